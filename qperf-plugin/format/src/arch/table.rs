@@ -1,0 +1,307 @@
+//! One row per architecture.
+
+use super::{Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern};
+
+pub static ALL: [&Arch; 6] = [&RISCV64, &RISCV32, &AARCH64, &X86_64, &LOONGARCH64, &CORTEX_M];
+
+const fn bits(mask: u32, value: u32) -> Pattern {
+    Pattern { mask, value }
+}
+
+const fn field(register: &'static str, mask: u64) -> Option<Field> {
+    Some(Field { register, mask })
+}
+
+const fn test(register: &'static str, mask: u64, modes: &'static [Option<Mode>]) -> ModeTest {
+    ModeTest { field: Field { register, mask }, modes }
+}
+
+/// The five hooks, from the bytes of their no-op as a function of the hook's number.
+macro_rules! hooks {
+    (|$number:ident| $bytes:expr) => {
+        hooks!($number, $bytes; WorkloadStart 1, WorkloadStop 2, Mark 3, TaskSwitch 4, Counter 5)
+    };
+    ($number:ident, $bytes:expr; $($hook:ident $value:literal),*) => {
+        [$((Hook::$hook, &const { let $number: u32 = $value; $bytes })),*]
+    };
+}
+
+const USER: Option<Mode> = Some(Mode::User);
+const KERNEL: Option<Mode> = Some(Mode::Kernel);
+const FIRMWARE: Option<Mode> = Some(Mode::Firmware);
+
+const RECORD_BELOW_FP: FrameRecord =
+    FrameRecord { caller_fp: -2, return_address: -1, caller_sp: 0, sp_is_exact: true };
+const RECORD_AT_FP: FrameRecord =
+    FrameRecord { caller_fp: 0, return_address: 1, caller_sp: 2, sp_is_exact: false };
+
+const RISCV: Arch = Arch {
+    name: "riscv64",
+    qemu_target: "riscv64",
+    board: &["-M", "virt", "-m", "1G"],
+    ram_base: Some(0x8000_0000),
+    firmware_in_ram: true,
+    elf_machine: 243,
+    word: 8,
+    page_size: 4096,
+    registers: &[
+        "zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "fp", "s1", "a0", "a1", "a2", "a3", "a4",
+        "a5", "a6", "a7", "s2", "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "t3", "t4",
+        "t5", "t6",
+    ],
+    sp: 2,
+    fp: 8,
+    link: Some(1),
+    arguments: &[10, 11, 12, 13, 14, 15, 16, 17],
+    result: 10,
+    pc: Some("pc"),
+    trap_pc: &[(Mode::Kernel, "sepc"), (Mode::Firmware, "mepc")],
+    mode_tests: &[test("priv", 3, &[USER, KERNEL, None, FIRMWARE])],
+    cpu_id: Some("mhartid"),
+    address_space: field("satp", (1 << 44) - 1),
+    halts: &[bits(!0, 0x1050_0073)],
+    port_accesses: &[],
+    signature_masks: None,
+    instruction_set_bits: 0,
+    stacks_exceptions: false,
+    banks_user_sp: false,
+    frame_record: RECORD_BELOW_FP,
+    calls: &[
+        (4, bits(0xff7, 0x0e7)),   // jal, jalr linking in ra
+        (4, bits(0xff7, 0x2e7)),   // the same in t0
+        (2, bits(0xf07f, 0x9002)), // c.jalr
+        (2, bits(0xe003, 0x2001)), // c.jal
+    ],
+    // slti zero, zero, 0x710 + number
+    hooks: hooks!(|number| (0x7100_2013 + (number << 20)).to_le_bytes()),
+    prefixes: &[],
+    unfailing: &[
+        bits(0x57, 0x13),     // arithmetic on registers and immediates
+        bits(0x5f, 0x17),     // lui, auipc
+        bits(0x3, 0x1),       // compressed arithmetic
+        bits(0x6003, 0x0002), // c.slli, c.mv, c.add
+    ],
+    repeat_prefix: None,
+    string_operations: &[],
+};
+
+pub static RISCV64: Arch = RISCV;
+
+pub static RISCV32: Arch = Arch {
+    name: "riscv32",
+    qemu_target: "riscv32",
+    word: 4,
+    address_space: field("satp", (1 << 22) - 1),
+    ..RISCV
+};
+
+pub static AARCH64: Arch = Arch {
+    name: "aarch64",
+    qemu_target: "aarch64",
+    board: &["-M", "virt", "-cpu", "cortex-a72", "-m", "1G"],
+    ram_base: Some(0x4000_0000),
+    firmware_in_ram: false,
+    elf_machine: 183,
+    word: 8,
+    page_size: 4096,
+    registers: &[
+        "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13",
+        "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26",
+        "x27", "x28", "x29", "x30", "sp",
+    ],
+    sp: 31,
+    fp: 29,
+    link: Some(30),
+    arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
+    result: 0,
+    pc: Some("pc"),
+    trap_pc: &[
+        (Mode::Kernel, "ELR_EL1"),
+        (Mode::Hypervisor, "ELR_EL2"),
+        (Mode::Firmware, "ELR_EL3"),
+    ],
+    mode_tests: &[test("cpsr", 0xc, &[USER, KERNEL, Some(Mode::Hypervisor), FIRMWARE])],
+    cpu_id: None,
+    address_space: field("TTBR0_EL1", (1 << 48) - 2),
+    halts: &[bits(!0, 0xd503_207f)],
+    port_accesses: &[],
+    signature_masks: Some(["pauth_cmask", "pauth_cmask_high"]),
+    instruction_set_bits: 0,
+    stacks_exceptions: false,
+    banks_user_sp: true,
+    frame_record: RECORD_AT_FP,
+    calls: &[
+        (4, bits(0xfc00_0000, 0x9400_0000)), // bl
+        (4, bits(0xfeff_f000, 0xd63f_0000)), // blr and its signed forms
+    ],
+    // movz xzr, #(0x7710 + number)
+    hooks: hooks!(|number| (0xd28e_e21f + (number << 5)).to_le_bytes()),
+    prefixes: &[],
+    unfailing: &[
+        bits(0x1c00_0000, 0x1000_0000), // arithmetic on immediates
+        bits(0x0e00_0000, 0x0a00_0000), // arithmetic on registers
+        bits(0xffff_f01f, 0xd503_201f), // hints
+    ],
+    repeat_prefix: None,
+    string_operations: &[],
+};
+
+pub static X86_64: Arch = Arch {
+    name: "x86_64",
+    qemu_target: "x86_64",
+    board: &["-M", "q35", "-m", "1G"],
+    ram_base: None,
+    firmware_in_ram: false,
+    elf_machine: 62,
+    word: 8,
+    page_size: 4096,
+    registers: &[
+        "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12",
+        "r13", "r14", "r15",
+    ],
+    sp: 7,
+    fp: 6,
+    link: None,
+    arguments: &[5, 4, 1, 2, 8, 9],
+    result: 0,
+    pc: Some("rip"),
+    trap_pc: &[],
+    mode_tests: &[
+        test("efer", 1 << 10, &[Some(Mode::Legacy), None]),
+        test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
+    ],
+    cpu_id: None,
+    address_space: field("cr3", (1 << 52) - 4096),
+    halts: &[bits(0xff, 0xf4), bits(0xff_ffff, 0xc9_010f)],
+    port_accesses: &[
+        (bits(0xfc, 0xe4), None),
+        (bits(0xfc, 0xec), Some("rdx")),
+        (bits(0xfc, 0x6c), Some("rdx")),
+    ],
+    signature_masks: None,
+    instruction_set_bits: 0,
+    stacks_exceptions: false,
+    banks_user_sp: false,
+    frame_record: FrameRecord { sp_is_exact: true, ..RECORD_AT_FP },
+    calls: &[
+        (5, bits(0xff, 0xe8)), // direct, then indirect with each length of operand
+        (2, bits(0x38ff, 0x10ff)),
+        (3, bits(0x38ff, 0x10ff)),
+        (4, bits(0xffff, 0x54ff)),
+        (6, bits(0x38ff, 0x10ff)),
+        (7, bits(0x7fff, 0x14ff)),
+    ],
+    // A seven-byte nopl.
+    hooks: hooks!(|number| [0x0f, 0x1f, 0x80, 0x71, 0x70, 0x66, number as u8]),
+    prefixes: &[bits(0xf0, 0x40), bits(0xfc, 0x64), bits(0xe7, 0x26), bits(0xfe, 0xf2)],
+    unfailing: &[
+        bits(0xc0c4, 0xc000), // arithmetic between registers
+        bits(0xc0f8, 0xc080), // arithmetic on immediates, test
+        bits(0xc0fc, 0xc088), // mov between registers
+        bits(0xc0fe, 0xc0c0), // shifts
+        bits(0xff, 0x8d),     // lea
+        bits(0xf0, 0xb0),     // mov of an immediate
+        bits(0xffff, 0x1f0f), // nop
+    ],
+    repeat_prefix: Some(bits(0xfe, 0xf2)),
+    string_operations: &[
+        (bits(0xfe, 0xa4), Access::Store), // movs
+        (bits(0xfe, 0xaa), Access::Store), // stos
+        (bits(0xfe, 0x6c), Access::Store), // ins
+        (bits(0xfe, 0x6e), Access::Load),  // outs
+        (bits(0xfe, 0xa6), Access::Load),  // cmps
+        (bits(0xfc, 0xac), Access::Load),  // lods, scas
+    ],
+};
+
+pub static LOONGARCH64: Arch = Arch {
+    name: "loongarch64",
+    qemu_target: "loongarch64",
+    board: &["-M", "virt", "-m", "1G"],
+    ram_base: None,
+    firmware_in_ram: false,
+    elf_machine: 258,
+    word: 8,
+    page_size: 4096,
+    registers: &[
+        "r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "r13",
+        "r14", "r15", "r16", "r17", "r18", "r19", "r20", "r21", "r22", "r23", "r24", "r25", "r26",
+        "r27", "r28", "r29", "r30", "r31",
+    ],
+    sp: 3,
+    fp: 22,
+    link: Some(1),
+    arguments: &[4, 5, 6, 7, 8, 9, 10, 11],
+    result: 4,
+    pc: None,
+    trap_pc: &[],
+    mode_tests: &[],
+    cpu_id: None,
+    address_space: None,
+    halts: &[bits(0xffff_8000, 0x0648_8000)],
+    port_accesses: &[],
+    signature_masks: None,
+    instruction_set_bits: 0,
+    stacks_exceptions: false,
+    banks_user_sp: false,
+    frame_record: RECORD_BELOW_FP,
+    calls: &[
+        (4, bits(0xfc00_0000, 0x5400_0000)), // bl
+        (4, bits(0xfc00_001f, 0x4c00_0001)), // jirl linking in ra
+    ],
+    // andi $zero, $zero, 0x710 + number
+    hooks: hooks!(|number| (0x035c_4000 + (number << 10)).to_le_bytes()),
+    prefixes: &[],
+    unfailing: &[
+        bits(0xfff0_0000, 0x0010_0000), // arithmetic on registers
+        bits(0xffc0_0000, 0x0040_0000), // shifts
+        bits(0xfe00_0000, 0x0200_0000), // arithmetic on immediates
+        bits(0xf000_0000, 0x1000_0000), // upper immediates
+    ],
+    repeat_prefix: None,
+    string_operations: &[],
+};
+
+pub static CORTEX_M: Arch = Arch {
+    name: "cortex-m",
+    qemu_target: "arm",
+    board: &["-M", "lm3s6965evb"],
+    ram_base: None,
+    firmware_in_ram: false,
+    elf_machine: 40,
+    word: 4,
+    page_size: 1024,
+    registers: &[
+        "r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "sp", "lr",
+    ],
+    sp: 13,
+    fp: 7,
+    link: Some(14),
+    arguments: &[0, 1, 2, 3],
+    result: 0,
+    pc: Some("pc"),
+    trap_pc: &[],
+    mode_tests: &[test("xpsr", 0x1ff, &[None]), test("control", 1, &[KERNEL, USER])],
+    cpu_id: None,
+    address_space: None,
+    halts: &[bits(0xffff, 0xbf30), bits(!0, 0x8003_f3af)],
+    port_accesses: &[],
+    signature_masks: None,
+    instruction_set_bits: 1,
+    stacks_exceptions: true,
+    banks_user_sp: false,
+    frame_record: RECORD_AT_FP,
+    calls: &[
+        (4, bits(0xd000_f800, 0xd000_f000)), // bl
+        (2, bits(0xff87, 0x4780)),           // blx
+    ],
+    // mov r11, r11, then a move of the register with the hook's number to itself
+    hooks: hooks!(|number| [0xdb, 0x46, 9 * number as u8, 0x46]),
+    prefixes: &[],
+    unfailing: &[
+        bits(0xc000, 0x0000), // shifts, and arithmetic on immediates
+        bits(0xf800, 0x4000), // arithmetic on registers
+    ],
+    repeat_prefix: None,
+    string_operations: &[],
+};

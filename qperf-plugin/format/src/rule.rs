@@ -1,0 +1,109 @@
+//! How to get from one frame to its caller, in a form simple enough to run inside QEMU.
+
+use crate::bytes::{Decoder, Encoder, Malformed};
+
+/// A register in DWARF's numbering, or one of the pseudo-registers below.
+pub type Register = u8;
+
+/// The register in which the processor leaves the interrupted address.
+pub const TRAP_PC: Register = 32;
+/// The result of the same rule's `sp`.
+pub const CALLER_SP: Register = 33;
+/// The stack pointer of user mode, where that has one of its own.
+pub const USER_SP: Register = 34;
+
+/// `base + offset`, or with a load, `memory[base + offset] + addend`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value {
+    pub base: Register,
+    pub offset: i32,
+    /// The addend, if the value is loaded from memory.
+    pub load: Option<i32>,
+}
+
+impl Value {
+    pub const fn register(base: Register) -> Self {
+        Self::sum(base, 0)
+    }
+
+    pub const fn sum(base: Register, offset: i32) -> Self {
+        Self { base, offset, load: None }
+    }
+
+    pub const fn stored_at(base: Register, offset: i32) -> Self {
+        Self { base, offset, load: Some(0) }
+    }
+}
+
+/// How the code that a rule covers was entered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Entry {
+    /// By a call: `pc` is a return address.
+    Call,
+    /// By a trap: `pc` is the instruction that was about to run.
+    Trap,
+    /// From nowhere that it could return to.
+    Root,
+}
+
+impl Entry {
+    pub(crate) const ALL: [Self; 3] = [Self::Call, Self::Trap, Self::Root];
+}
+
+/// The caller's registers in terms of this frame's. `None` is a value that cannot be recovered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rule {
+    pub entry: Entry,
+    pub sp: Option<Value>,
+    pub pc: Option<Value>,
+    pub fp: Option<Value>,
+    /// The interrupted code's link register, for a trap.
+    pub link: Option<Value>,
+    /// Its stack pointer if it is a user program, where that has one of its own.
+    pub user_sp: Option<Value>,
+    /// The caller's frame may be on another stack, far from this one.
+    pub switches_stack: bool,
+    /// Worked out from the instructions, and not stated by the toolchain.
+    pub derived: bool,
+}
+
+impl Rule {
+    /// A rule that recovers nothing.
+    pub const fn blank(entry: Entry) -> Self {
+        Self {
+            entry,
+            sp: None,
+            pc: None,
+            fp: None,
+            link: None,
+            user_sp: None,
+            switches_stack: false,
+            derived: false,
+        }
+    }
+
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        out.unsigned(self.entry as u8);
+        out.unsigned(self.switches_stack);
+        out.unsigned(self.derived);
+        for value in [self.sp, self.pc, self.fp, self.link, self.user_sp] {
+            out.optional(value.map(|value| value.base));
+            if let Some(value) = value {
+                out.signed(value.offset);
+                out.optional(value.load.map(i32::cast_unsigned));
+            }
+        }
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let entry = input.one_of(&Entry::ALL)?;
+        let (switches_stack, derived) = (input.flag()?, input.flag()?);
+        let mut value = || {
+            let Some(base) = input.optional()? else { return Ok(None) };
+            let offset = input.signed()?;
+            Ok(Some(Value { base, offset, load: input.optional()?.map(u32::cast_signed) }))
+        };
+        let (sp, pc, fp, link, user_sp) = (value()?, value()?, value()?, value()?, value()?);
+        Ok(Self { entry, sp, pc, fp, link, user_sp, switches_stack, derived })
+    }
+}
