@@ -1,0 +1,11 @@
+//! Takes the place of `signature.rs` on architectures that qperf does not profile.
+
+pub fn qperf_workload_start() {}
+
+pub fn qperf_workload_stop() {}
+
+pub fn qperf_mark_bytes(_name: *const u8, _length: usize) {}
+
+pub fn qperf_task_switch_bytes(_id: usize, _name: *const u8, _length: usize) {}
+
+pub fn qperf_count_bytes(_name: *const u8, _length: usize, _amount: usize) {}
