@@ -1,0 +1,155 @@
+//! The symbols that QEMU looks for, and the callbacks that it makes outside guest code.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint};
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+
+use qperf_format::settings::API_VARIABLE;
+
+use super::api::{self, Opaque};
+use super::{Block, Vcpu, block, vcpu};
+use crate::profiler::Profiler;
+
+/// The first version whose callbacks take no plugin id.
+const FIRST_API_WITHOUT_IDS: u32 = 7;
+
+/// What QEMU says about itself.
+pub struct Host {
+    pub target: String,
+    pub api: u32,
+    pub vcpus: usize,
+    pub max_vcpus: usize,
+}
+
+#[repr(C)]
+struct Info {
+    target: *const c_char,
+    oldest_api: c_int,
+    api: c_int,
+    is_system: bool,
+    system: SystemInfo,
+}
+
+#[repr(C)]
+struct SystemInfo {
+    vcpus: c_int,
+    max_vcpus: c_int,
+}
+
+static PROFILER: OnceLock<Profiler> = OnceLock::new();
+static ABANDONED: AtomicU64 = AtomicU64::new(0);
+
+#[unsafe(export_name = "qemu_plugin_version")]
+static DECLARED_API: AtomicI32 = AtomicI32::new(2);
+
+/// No one number suits every QEMU, and QEMU reads it only after the library's constructors ran.
+#[used]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
+static CONSTRUCTOR: extern "C" fn() = declare_api;
+
+extern "C" fn declare_api() {
+    if let Some(version) = std::env::var(API_VARIABLE).ok().and_then(|text| text.parse().ok()) {
+        DECLARED_API.store(version, Relaxed);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qemu_plugin_install(
+    id: u64,
+    info: &Info,
+    count: c_int,
+    arguments: *const *const c_char,
+) -> c_int {
+    // SAFETY: QEMU passes `count` C strings, and a C string as the target's name.
+    let (target, plan) = unsafe {
+        let mut arguments = (0..count as usize).map(|index| CStr::from_ptr(*arguments.add(index)));
+        let plan = arguments.find_map(|argument| argument.to_bytes().strip_prefix(b"plan="));
+        (CStr::from_ptr(info.target), plan)
+    };
+    let host = Host {
+        target: target.to_string_lossy().into_owned(),
+        api: info.api as u32,
+        vcpus: info.system.vcpus as usize,
+        max_vcpus: info.system.max_vcpus as usize,
+    };
+    let result = catch_unwind(|| match plan {
+        _ if !info.is_system => Err("it profiles whole systems; use qemu-system-*".into()),
+        None => Err("it needs plan=FILE; let cargo-qperf start QEMU".into()),
+        Some(plan) => install(id, &host, Path::new(OsStr::from_bytes(plan))),
+    });
+    match result {
+        Ok(Ok(())) => return 0,
+        Ok(Err(reason)) => eprintln!("qperf plugin: {reason}"),
+        Err(_panic) => {}
+    }
+    1
+}
+
+fn install(id: u64, host: &Host, plan: &Path) -> Result<(), String> {
+    let core = &api::load(host.api).ok_or("this QEMU lacks a function of its plugin API")?.core;
+    PROFILER.set(Profiler::new(host, plan)?).map_err(|_| "it was loaded twice")?;
+    let (init, translate) = match host.api >= FIRST_API_WITHOUT_IDS {
+        true => (vcpu_init as *const (), translate as *const ()),
+        false => (vcpu_init_with_id as *const (), translate_with_id as *const ()),
+    };
+    // SAFETY: the callbacks have this version's signatures, or ignore their arguments.
+    unsafe {
+        (core.on_vcpu_init)(id, init, null_mut());
+        (core.on_translate)(id, translate, null_mut());
+        (core.on_flush)(id, flush as *const (), null_mut());
+        (core.on_exit)(id, exit as *const (), null_mut());
+    }
+    Ok(())
+}
+
+/// Keeps a panic from unwinding into QEMU.
+#[inline(always)]
+pub(super) fn guarded(callback: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(callback)).is_err() {
+        ABANDONED.fetch_add(1, Relaxed);
+    }
+}
+
+/// How many callbacks ended in a panic.
+pub fn abandoned_callbacks() -> u64 {
+    ABANDONED.load(Relaxed)
+}
+
+fn with_profiler(callback: impl FnOnce(&'static Profiler)) {
+    if let Some(profiler) = PROFILER.get() {
+        guarded(|| callback(profiler));
+    }
+}
+
+extern "C" fn vcpu_init(index: c_uint) {
+    with_profiler(|profiler| profiler.vcpus.add(&Vcpu::current(index)));
+}
+
+extern "C" fn vcpu_init_with_id(_: u64, index: c_uint) {
+    vcpu_init(index);
+}
+
+extern "C" fn translate(block: Opaque) {
+    with_profiler(|profiler| profiler.translate(&Block::new(block)));
+}
+
+extern "C" fn translate_with_id(_: u64, block: Opaque) {
+    translate(block);
+}
+
+extern "C" fn flush() {
+    // SAFETY: QEMU has just dropped every translated block.
+    guarded(|| unsafe { block::free_callbacks() });
+}
+
+extern "C" fn exit() {
+    // The reader holds locks that finishing would wait for.
+    if !vcpu::is_reading() {
+        with_profiler(Profiler::finish);
+    }
+}

@@ -1,0 +1,52 @@
+//! Per-vCPU counters that translated code updates without a call.
+
+use super::api::{api, inline};
+
+/// A row of counters for each vCPU, all zero at first. It is never freed.
+#[derive(Clone, Copy)]
+pub struct Scoreboard {
+    handle: usize,
+    slots: usize,
+}
+
+impl Scoreboard {
+    /// QEMU moves a scoreboard when more vCPUs than this start.
+    pub const FIXED_VCPUS: usize = 16;
+
+    /// `None` on a QEMU without inline operations.
+    pub fn new(slots: usize) -> Option<Self> {
+        // SAFETY: any size is valid.
+        let handle = unsafe { (api().inline.as_ref()?.new_scoreboard)(slots * size_of::<u64>()) };
+        Some(Self { handle: handle.expose_provenance(), slots })
+    }
+
+    pub fn slot(self, index: usize) -> Slot {
+        assert!(index < self.slots);
+        Slot { scoreboard: self.handle, offset: index * size_of::<u64>() }
+    }
+}
+
+/// QEMU's `qemu_plugin_u64`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Slot {
+    scoreboard: usize,
+    offset: usize,
+}
+
+impl Slot {
+    pub fn get(self, vcpu: usize) -> u64 {
+        // SAFETY: the slot is within a live scoreboard, and QEMU checks the index.
+        unsafe { (inline().get)(self, vcpu as u32) }
+    }
+
+    pub fn set(self, vcpu: usize, value: u64) {
+        // SAFETY: as in `get`.
+        unsafe { (inline().set)(self, vcpu as u32, value) }
+    }
+
+    pub fn sum(self) -> u64 {
+        // SAFETY: as in `get`.
+        unsafe { (inline().sum)(self) }
+    }
+}
