@@ -1,0 +1,113 @@
+// The console log. Each line shows, and selects, what ran between it and the next.
+
+import { byId, element } from "./dom.js";
+import { compact } from "./format.js";
+import { lineOfTick, select, tracksOf } from "./selection.js";
+import { data, state } from "./state.js";
+import { firstWhere } from "./tree.js";
+
+/** As in the style sheet. Only the lines in sight are elements. */
+const LINE_HEIGHT = 18;
+
+const log = {
+  /** Where a selection started, and where it was last extended to. */
+  anchor: 0,
+  cursor: 0,
+  costs: new Float64Array(),
+  /** @type {Tab | null} */
+  tab: null,
+  /** The selection that was last scrolled to. */
+  revealed: "",
+};
+
+export function setUpConsole() {
+  const list = byId("console");
+  byId("console-lines").style.height = `${data.console.length * LINE_HEIGHT}px`;
+  const longest = data.console.reduce((most, [, text]) => Math.max(most, text.length), 0);
+  byId("console-lines").style.width = `${longest + 16}ch`;
+  const lineUnder = (/** @type {PointerEvent} */ { clientY }) =>
+    Math.floor((clientY - byId("console-lines").getBoundingClientRect().top) / LINE_HEIGHT);
+  const lines = byId("console-lines");
+  lines.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || event.pointerType === "touch") return;
+    lines.setPointerCapture(event.pointerId);
+    moveCursor(lineUnder(event), event.shiftKey, "none");
+  });
+  lines.addEventListener("pointermove", (event) => {
+    if (!lines.hasPointerCapture(event.pointerId) || lineUnder(event) === log.cursor) return;
+    moveCursor(lineUnder(event), true, "none");
+  });
+  lines.addEventListener("pointerup", (event) => {
+    if (event.button === 0) moveCursor(lineUnder(event), event.pointerType !== "touch", "push");
+  });
+  list.addEventListener("keydown", (event) => {
+    /** @type {Record<string, number | undefined>} */
+    const steps = { ArrowUp: -1, ArrowDown: 1, PageUp: -20, PageDown: 20, Home: -1e9, End: 1e9 };
+    const step = steps[event.key];
+    if (step === undefined) return;
+    event.preventDefault();
+    moveCursor(log.cursor + step, event.shiftKey, "push");
+  });
+  list.addEventListener("scroll", drawLines);
+}
+
+/** @param {number} line @param {boolean} extend @param {"push" | "none"} step */
+function moveCursor(line, extend, step) {
+  log.cursor = Math.min(Math.max(line, 0), data.console.length - 1);
+  if (!extend || !state.lines) log.anchor = log.cursor;
+  /** @type {Span} */
+  const lines = [Math.min(log.anchor, log.cursor), Math.max(log.anchor, log.cursor)];
+  log.revealed = String(lines);
+  const list = byId("console");
+  const top = log.cursor * LINE_HEIGHT;
+  list.scrollTop = Math.min(Math.max(list.scrollTop, top + LINE_HEIGHT - list.clientHeight), top);
+  select({ lines, time: null }, step);
+}
+
+/** @param {Shown} shown */
+export function drawConsole({ tab }) {
+  if (tab !== log.tab) {
+    const isInTab = tracksOf(tab);
+    log.tab = tab;
+    log.costs = new Float64Array(data.console.length);
+    data.ticks.track.forEach((track, tick) => {
+      if (isInTab[track]) log.costs[lineOfTick[tick]] += data.ticks.weight[tick];
+    });
+  }
+  const lines = selectedLines();
+  const wanted = String(lines ?? tab.name);
+  if (wanted !== log.revealed) {
+    log.revealed = wanted;
+    log.anchor = log.cursor = lines?.[0] ?? Math.max(log.costs.findIndex(Boolean), 0);
+    byId("console").scrollTop = (log.cursor - 3) * LINE_HEIGHT;
+  }
+  drawLines();
+}
+
+/** Those chosen, or those that a chosen time overlaps. @returns {Span | null} */
+function selectedLines() {
+  const lineAt = (/** @type {number} */ micros) =>
+    Math.max(firstWhere(0, data.console.length, (at) => data.console[at][2] > micros) - 1, 0);
+  return state.lines ?? (state.time && [lineAt(state.time[0]), lineAt(state.time[1])]);
+}
+
+function drawLines() {
+  const list = byId("console");
+  const first = Math.floor(list.scrollTop / LINE_HEIGHT);
+  const inSight = data.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
+  const [from, to] = selectedLines() ?? [-1, -1];
+  const dearest = log.costs.reduce((a, b) => Math.max(a, b), 1);
+  const rows = inSight.map(([number, text], offset) => {
+    const index = first + offset;
+    const cost = element("span", "cost", log.costs[index] ? compact(log.costs[index]) : "");
+    cost.style.setProperty("--share", `${(100 * log.costs[index]) / dearest}%`);
+    const row = element("div", "", element("span", "number", String(number || "")), cost, text);
+    row.id = `line-${index}`;
+    row.role = "option";
+    row.ariaSelected = String(index >= from && index <= to);
+    row.style.top = `${index * LINE_HEIGHT}px`;
+    return row;
+  });
+  byId("console-lines").replaceChildren(...rows);
+  list.setAttribute("aria-activedescendant", `line-${log.cursor}`);
+}

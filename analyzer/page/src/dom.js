@@ -1,0 +1,77 @@
+// Builds elements. Everything that is a string becomes text, never markup.
+
+/** @param {string} id */
+export function byId(id) {
+  const found = document.getElementById(id);
+  if (!found) throw new Error(`the page has no #${id}`);
+  return found;
+}
+
+/** @param {string} id */
+export const inputById = (id) => /** @type {HTMLInputElement} */ (byId(id));
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {(Node | string)[]} children
+ */
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * @param {() => void} action
+ * @param {(Node | string)[]} children
+ */
+export function button(action, ...children) {
+  const made = element("button", "", ...children);
+  made.addEventListener("click", action);
+  return made;
+}
+
+/**
+ * Replaces an element's children. If one of its buttons had the keyboard, its successor gets it.
+ * @param {HTMLElement} parent
+ * @param {(Node | string)[]} children
+ */
+export function refill(parent, children) {
+  const buttons = () => [...parent.querySelectorAll("button")];
+  const focused = buttons().findIndex((each) => each === document.activeElement);
+  parent.replaceChildren(...children);
+  buttons()[focused]?.focus({ preventScroll: true });
+}
+
+/**
+ * Sizes and clears a canvas, for drawing in CSS pixels.
+ * @param {HTMLElement} target
+ * @param {number} width
+ * @param {number} height
+ */
+export function blankCanvas(target, width, height) {
+  const canvas = /** @type {HTMLCanvasElement} */ (target);
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  canvas.style.width = `${width}px`;
+  canvas.style.height = `${height}px`;
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
+  pen.textBaseline = "middle";
+  return pen;
+}
+
+/**
+ * Remembers the result for the last key.
+ * @returns {<T>(key: unknown[], make: () => T) => T}
+ */
+export function lastResult() {
+  /** @type {{ key: unknown[], value: any } | undefined} */
+  let last;
+  return (key, make) => {
+    if (!last || last.key.some((part, index) => part !== key[index])) last = { key, value: make() };
+    return last.value;
+  };
+}

@@ -1,0 +1,143 @@
+// The flame graph, root at the top. Only the rows in sight are painted.
+
+import { LABEL_COLOUR, MATCH_COLOUR, changeColour, frameColour, inks } from "./colours.js";
+import { blankCanvas, byId, element } from "./dom.js";
+import { change, fitted, grouped, share } from "./format.js";
+import { GROUP_DEPTH } from "./stacks.js";
+import { data, state, update } from "./state.js";
+import { Tree } from "./tree.js";
+
+const ROW_HEIGHT = 17;
+const NARROWEST_BOX = 0.4;
+const HINT = `Click a frame to zoom.${data.isDiff ? "" : " Inlined frames are paler, in italics."}`;
+
+/** @typedef {{ box: Box, x: number, width: number }} Placed */
+/** @type {{ shown: Shown, tree: Tree, rows: Placed[][], cursor: Box } | undefined} */
+let graph;
+let zoomInSight = "";
+
+export function setUpFlame() {
+  const [frame, canvas] = [byId("flame-frame"), byId("flame")];
+  const boxUnder = (/** @type {MouseEvent} */ { offsetX, offsetY }) => {
+    const row = graph?.rows[Math.floor((offsetY + frame.scrollTop) / ROW_HEIGHT)];
+    return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.box;
+  };
+  canvas.addEventListener("mousemove", (event) => describeBox(boxUnder(event)));
+  canvas.addEventListener("mouseleave", () => describeBox(undefined));
+  canvas.addEventListener("click", (event) => zoomTo(boxUnder(event)));
+  frame.addEventListener("keydown", walkWithKeys);
+  for (const name of ["scroll", "focus", "blur"]) frame.addEventListener(name, paintFlame);
+}
+
+/** @param {Box | undefined} box */
+function zoomTo(box) {
+  if (!graph || !box) return;
+  const zoom = graph.tree.path(box);
+  update({ zoom, chosen: box.depth > GROUP_DEPTH ? graph.tree.name(box) : "" });
+}
+
+/** @param {KeyboardEvent} event */
+function walkWithKeys(event) {
+  if (!graph) return;
+  const { tree, cursor, rows } = graph;
+  const row = rows[cursor.depth].map(({ box }) => box);
+  const below = (rows[cursor.depth + 1] ?? []).map(({ box }) => box);
+  /** @type {Record<string, Box | null | undefined>} */
+  const moves = {
+    ArrowUp: cursor.parent,
+    ArrowDown: below
+      .filter((box) => box.parent === cursor)
+      .sort((a, b) => tree.width(b) - tree.width(a))[0],
+    ArrowLeft: row[row.indexOf(cursor) - 1],
+    ArrowRight: row[row.indexOf(cursor) + 1],
+  };
+  if (event.key === "Enter") zoomTo(cursor);
+  if (!Object.hasOwn(moves, event.key) || event.altKey) return;
+  event.preventDefault();
+  graph.cursor = moves[event.key] ?? cursor;
+  const [frame, top] = [byId("flame-frame"), graph.cursor.depth * ROW_HEIGHT];
+  frame.scrollTop = Math.min(Math.max(frame.scrollTop, top + ROW_HEIGHT - frame.clientHeight), top);
+  describeBox(graph.cursor);
+  paintFlame();
+}
+
+/** @param {Shown} shown */
+export function drawFlame(shown) {
+  const frame = byId("flame-frame");
+  const tree = new Tree(shown, state.inverted, state.baseWidths && data.isDiff);
+  const zoomed = tree.find(state.zoom);
+  const rows = placeBoxes(tree, zoomed, frame.clientWidth);
+  graph = { shown, tree, rows, cursor: zoomed };
+  byId("flame-rows").style.height = `${rows.length * ROW_HEIGHT}px`;
+  if (zoomInSight !== String(state.zoom)) frame.scrollTop = (zoomed.depth - 3) * ROW_HEIGHT;
+  zoomInSight = String(state.zoom);
+  describeBox(zoomed.parent ? zoomed : undefined);
+  paintFlame();
+}
+
+/** @param {Tree} tree @param {Box} zoomed @param {number} fullWidth */
+function placeBoxes(tree, zoomed, fullWidth) {
+  /** @type {Placed[][]} */
+  const rows = [];
+  for (let box = /** @type {Box | null} */ (zoomed); box; box = box.parent) {
+    rows.unshift([{ box, x: 0, width: fullWidth }]);
+  }
+  const scale = fullWidth / tree.width(zoomed);
+  const place = (/** @type {Box} */ box) => ({
+    box,
+    x: (tree.offsets[box.from] - tree.offsets[zoomed.from]) * scale,
+    width: tree.width(box) * scale,
+  });
+  for (;;) {
+    const children = rows[rows.length - 1].flatMap(({ box }) => tree.children(box));
+    const row = children.map(place).filter(({ width }) => width >= NARROWEST_BOX);
+    if (!row.length) return rows;
+    rows.push(row);
+  }
+}
+
+function paintFlame() {
+  if (!graph) return;
+  const { shown, tree, rows, cursor } = graph;
+  const frame = byId("flame-frame");
+  const { clientWidth, clientHeight, scrollTop } = frame;
+  const pen = blankCanvas(byId("flame"), clientWidth, clientHeight);
+  const [upright, characterWidth] = [pen.font, pen.measureText("m").width];
+  const first = Math.floor(scrollTop / ROW_HEIGHT);
+  for (const { box, x, width } of rows.slice(first, first + clientHeight / ROW_HEIGHT + 2).flat()) {
+    const [name, y] = [tree.name(box), box.depth * ROW_HEIGHT - scrollTop];
+    if (shown.matches?.functions[shown.stacks.functionOf[box.frame]]) pen.fillStyle = MATCH_COLOUR;
+    else if (data.isDiff) pen.fillStyle = changeColour(tree.weight(box));
+    else pen.fillStyle = frameColour(name, box.depth > GROUP_DEPTH ? box.frame : -1);
+    pen.fillRect(x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1);
+    pen.fillStyle = pen.strokeStyle = LABEL_COLOUR;
+    if (box === cursor && frame.matches(":focus-visible")) {
+      pen.lineWidth = 2;
+      pen.strokeRect(x + 1, y + 1, width - 3, ROW_HEIGHT - 3);
+    }
+    if (width < 4 * characterWidth) continue;
+    pen.font = data.frames[box.frame]?.[3] ? `italic ${upright}` : upright;
+    pen.fillText(fitted(name, Math.floor((width - 6) / characterWidth)), x + 3, y + ROW_HEIGHT / 2);
+  }
+  if (!tree.width(tree.root)) {
+    pen.fillStyle = inks().faint;
+    pen.fillText("No sample fell here.", 3, 2 * ROW_HEIGHT);
+  }
+}
+
+/** @param {Box | undefined} box */
+function describeBox(box) {
+  const status = byId("status");
+  if (!graph || !box) return status.replaceChildren(HINT);
+  const weight = graph.tree.weight(box);
+  const figure = data.isDiff
+    ? change(weight)
+    : `${grouped(weight.now)} (${share(weight.now, graph.shown.total.now)})`;
+  const note = data.frames[box.frame]?.[3] ? " inlined" : "";
+  status.replaceChildren(
+    element("b", "", figure),
+    " ",
+    element("code", "", graph.tree.name(box)),
+    note,
+  );
+}

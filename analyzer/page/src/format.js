@@ -1,0 +1,45 @@
+// Numbers and names as text.
+
+const GROUPED = new Intl.NumberFormat("en-US");
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
+
+/** @param {number} number */
+export const grouped = (number) => GROUPED.format(number);
+
+/** @param {number} number */
+export const compact = (number) => COMPACT.format(number).replace("B", "G");
+
+/** @param {number} number */
+export const signed = (number) => (number > 0 ? "+" : "") + grouped(number);
+
+/** @param {number} part @param {number} whole */
+export const share = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+
+/** @param {number} micros */
+export const seconds = (micros) => `${(micros / 1e6).toFixed(3)} s`;
+
+/** @param {Sides<number>} figure */
+export function change({ now, base }) {
+  if (now === base) return "no change";
+  const relative = !base ? "added" : !now ? "removed" : share(now - base, base);
+  return `${grouped(base)} → ${grouped(now)} (${base && now > base ? "+" : ""}${relative})`;
+}
+
+/**
+ * Drops a name's leading path before it cuts the name itself.
+ * @param {string} name
+ * @param {number} room in characters
+ */
+export function fitted(name, room) {
+  let [rest, depth] = [name, 0];
+  for (let at = 0; at < name.length && rest.length > room; at++) {
+    if (name[at] === "<") depth++;
+    if (name[at] === ">") depth--;
+    // A closure means nothing without its function.
+    if (depth <= 0 && name.startsWith("::", at) && name[at + 2] !== "{") rest = name.slice(at + 2);
+  }
+  return rest.length > room ? `${rest.slice(0, room - 1)}…` : rest;
+}

@@ -1,0 +1,97 @@
+// The title, the tabs, the warnings and the controls.
+
+import { categoryColour, isDark, modeColour } from "./colours.js";
+import { button, byId, element, inputById, refill } from "./dom.js";
+import { change, grouped, seconds, share } from "./format.js";
+import { select } from "./selection.js";
+import { data, state, update } from "./state.js";
+import { pattern, renamer } from "./transforms.js";
+
+const TEXT_CONTROLS = /** @type {const} */ (["search", "keep", "remove", "replace"]);
+const SWITCHES = /** @type {const} */ (["inverted", "collapse", "baseWidths"]);
+/** A transform redoes every stack, so it waits for a pause in typing. */
+const TYPING_PAUSE_MS = 200;
+
+export function setUpHeader() {
+  document.title = `qperf: ${data.title}`;
+  document.body.classList.toggle("diff", data.isDiff);
+  byId("title").textContent = data.title;
+  byId("facts").textContent = data.facts.join(" · ");
+  byId("warnings").append(...data.warnings.map((warning) => element("li", "", warning)));
+  for (const key of TEXT_CONTROLS) {
+    const input = inputById(key);
+    const apply = () => update({ [key]: input.value }, "replace");
+    let timer = 0;
+    input.addEventListener("input", () => {
+      clearTimeout(timer);
+      timer = setTimeout(apply, key === "search" ? 0 : TYPING_PAUSE_MS);
+    });
+    input.addEventListener("change", () => input.value !== state[key] && apply());
+  }
+  for (const key of SWITCHES) {
+    byId(key).addEventListener("change", () => update({ [key]: !state[key], zoom: [] }));
+  }
+  byId("theme").addEventListener("click", () => update({ theme: isDark() ? "light" : "dark" }));
+  byId("clear").addEventListener("click", () => select({ lines: null, time: null }));
+}
+
+/** @param {Tab} tab */
+export const showTab = (tab) => update({ tab: tab.name, lines: null, time: null, zoom: [] });
+
+/** @param {Shown} shown */
+export function drawHeader(shown) {
+  document.documentElement.style.colorScheme = isDark() ? "dark" : "light";
+  const tabs = data.tabs.map((tab) => {
+    const figure = element("small", "", tab.figure, tab.note && ` · ${tab.note}`);
+    const made = button(() => showTab(tab), element("b", "", tab.name), figure);
+    made.role = "tab";
+    made.ariaSelected = String(tab === shown.tab);
+    return made;
+  });
+  refill(byId("tabs"), tabs);
+
+  for (const key of TEXT_CONTROLS) {
+    const [input, text] = [inputById(key), state[key]];
+    if (input.dataset.applied !== text) input.value = input.dataset.applied = text;
+    const isValid = key === "search" || (key === "replace" ? renamer(text) : pattern(text));
+    input.ariaInvalid = String(Boolean(text && !isValid));
+  }
+  for (const key of SWITCHES) inputById(key).checked = state[key];
+
+  byId("matched").textContent = matchedText(shown);
+  byId("scope").textContent = scopeText(shown.tab);
+  byId("total").textContent = data.isDiff
+    ? `${data.unit}: ${change(shown.total)}`
+    : `${grouped(shown.total.now)} ${data.unit}`;
+  byId("clear").hidden = !state.lines && !state.time;
+  const modes = [...new Set(data.tracks.map((track) => track.mode))];
+  byId("modes").replaceChildren(...modes.map((mode) => swatch(mode, modeColour(mode))));
+  const categories = data.categories.map((name, index) => swatch(name, categoryColour(index)));
+  byId("categories").replaceChildren(...categories);
+}
+
+/** @param {string} name @param {string} colour */
+function swatch(name, colour) {
+  const made = element("span", "swatch", name);
+  made.style.setProperty("--colour", colour);
+  return made;
+}
+
+/** @param {Shown} shown */
+function matchedText({ matches, weights, total }) {
+  if (!matches) return "";
+  const [now, base] = [weights.now, weights.base].map((side) =>
+    side.reduce((sum, weight, stack) => sum + weight * matches.stacks[stack], 0),
+  );
+  return `Matched ${data.isDiff ? change({ now, base }) : `${grouped(now)} (${share(now, total.now)})`}`;
+}
+
+/** @param {Tab} tab */
+function scopeText(tab) {
+  const { lines, time } = state;
+  if (lines) {
+    const [first, last] = lines.map((index) => data.console[index]?.[0] || index);
+    return first === last ? `After console line ${first}` : `After console lines ${first}–${last}`;
+  }
+  return time ? `From ${seconds(time[0])} to ${seconds(time[1])}` : `The whole ${tab.name}`;
+}

@@ -1,0 +1,76 @@
+// The page's data, and the reader's choices, which live in the URL's fragment.
+
+import { byId } from "./dom.js";
+
+/** @type {Data} */
+export const data = JSON.parse(byId("data").textContent ?? "");
+
+/** @type {State} */
+const DEFAULTS = {
+  tab: data.mainTab,
+  lines: null,
+  time: null,
+  zoom: [],
+  search: "",
+  inverted: false,
+  baseWidths: false,
+  chosen: "",
+  sort: data.isDiff ? "Own change" : "Own",
+  ascending: false,
+  keep: "",
+  remove: "",
+  replace: "",
+  collapse: false,
+  theme: "",
+};
+
+export const state = stateInUrl();
+let redraw = () => {};
+
+/** @param {() => void} draw is called now, and after every change */
+export function follow(draw) {
+  redraw = draw;
+  addEventListener("popstate", () => {
+    Object.assign(state, stateInUrl());
+    draw();
+  });
+  draw();
+}
+
+/**
+ * @param {Partial<State>} changes
+ * @param {"push" | "replace" | "none"} step what it does to the browser's history
+ */
+export function update(changes, step = "push") {
+  Object.assign(state, changes);
+  const fragment = `#${fragmentOf(state)}`;
+  if (step !== "none" && fragment !== (location.hash || "#")) {
+    history[step === "push" ? "pushState" : "replaceState"](null, "", fragment);
+  }
+  redraw();
+}
+
+/** @param {State} chosen */
+function fragmentOf(chosen) {
+  const parameters = new URLSearchParams();
+  for (const [key, value] of Object.entries(chosen)) {
+    if (String(value) === String(DEFAULTS[/** @type {keyof State} */ (key)])) continue;
+    if (key === "zoom") for (const name of chosen.zoom) parameters.append(key, name);
+    else parameters.set(key, Array.isArray(value) ? value.join("-") : String(value));
+  }
+  return parameters;
+}
+
+/** @returns {State} */
+function stateInUrl() {
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
+    const text = parameters.get(key);
+    if (text === null) return [key, usual];
+    if (key === "zoom") return [key, parameters.getAll(key)];
+    if (usual !== null) return [key, typeof usual === "boolean" ? text === "true" : text];
+    const ends = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number);
+    return [key, ends && !data.isDiff ? ends.sort((a, b) => a - b) : null];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,109 @@
+// The call tree. With the stacks sorted by name, those that pass through one frame are neighbours,
+// and its weight is a difference of running sums. So a selection builds nothing, and only frames
+// wide enough to see are ever visited.
+
+import { lastResult } from "./dom.js";
+import { GROUP_DEPTH } from "./stacks.js";
+
+const rememberedOrder = lastResult();
+
+/** @param {Stacks} stacks @param {boolean} inverted */
+function sortedPaths({ paths, functionOf }, inverted) {
+  const invert = (/** @type {number[]} */ path) =>
+    path.slice(0, GROUP_DEPTH).concat(path.slice(GROUP_DEPTH).reverse());
+  const rows = inverted ? paths.map(invert) : paths;
+  const order = [...rows.keys()].sort((left, right) => {
+    const [a, b] = [rows[left], rows[right]];
+    for (let depth = 0; depth < a.length && depth < b.length; depth++) {
+      const difference = functionOf[a[depth]] - functionOf[b[depth]];
+      if (difference) return difference;
+    }
+    return a.length - b.length;
+  });
+  return { order, rows: order.map((stack) => rows[stack]) };
+}
+
+export class Tree {
+  /** @param {Shown} shown @param {boolean} inverted @param {boolean} baseWidths */
+  constructor({ stacks, weights }, inverted, baseWidths) {
+    /** @type {{ order: number[], rows: number[][] }} */
+    const { order, rows } = rememberedOrder([stacks, inverted], () =>
+      sortedPaths(stacks, inverted),
+    );
+    const [now, base] = [weights.now, weights.base].map((side) => {
+      const sums = new Float64Array(order.length + 1);
+      order.forEach((stack, index) => (sums[index + 1] = sums[index] + side[stack]));
+      return sums;
+    });
+    this.stacks = stacks;
+    this.rows = rows;
+    this.sums = { now, base };
+    /** The weight to the left of each sorted stack. */
+    this.offsets = baseWidths ? base : now;
+    /** @type {Box} */
+    this.root = { parent: null, depth: 0, frame: -1, from: 0, to: rows.length };
+  }
+
+  /** @param {Box} box */
+  name(box) {
+    return box.parent ? this.stacks.names[this.stacks.functionOf[box.frame]] : "all";
+  }
+
+  /** @param {Box} box */
+  width(box) {
+    return this.offsets[box.to] - this.offsets[box.from];
+  }
+
+  /** @param {Box} box @returns {Sides<number>} */
+  weight({ from, to }) {
+    const { now, base } = this.sums;
+    return { now: now[to] - now[from], base: base[to] - base[from] };
+  }
+
+  /** Those that have any width. @param {Box} parent */
+  children(parent) {
+    const { rows, offsets } = this;
+    const { functionOf } = this.stacks;
+    const { depth } = parent;
+    /** @type {Box[]} */
+    const boxes = [];
+    for (let from = parent.from; from < parent.to; from++) {
+      if (rows[from].length <= depth || offsets[from + 1] === offsets[from]) continue;
+      const frame = rows[from][depth];
+      const rank = (/** @type {number} */ row) => functionOf[rows[row][depth]] ?? -1;
+      const first = firstWhere(parent.from, from, (row) => rank(row) >= functionOf[frame]);
+      const to = firstWhere(from, parent.to, (row) => rank(row) > functionOf[frame]);
+      boxes.push({ parent, depth: depth + 1, frame, from: first, to });
+      from = to - 1;
+    }
+    return boxes;
+  }
+
+  /** The box at the end of a path of names, or as far along it as there is one. @param {string[]} path */
+  find(path) {
+    let box = this.root;
+    for (const name of path) {
+      const child = this.children(box).find((each) => this.name(each) === name);
+      if (!child) break;
+      box = child;
+    }
+    return box;
+  }
+
+  /** @param {Box} box */
+  path(box) {
+    const names = [];
+    for (let at = box; at.parent; at = at.parent) names.push(this.name(at));
+    return names.reverse();
+  }
+}
+
+/** A binary search. @param {number} low @param {number} high @param {(at: number) => boolean} holds */
+export function firstWhere(low, high, holds) {
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (holds(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

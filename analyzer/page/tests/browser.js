@@ -1,0 +1,26 @@
+// Starts the Chromium that CHROMIUM names, with nothing that reaches for a network.
+
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+/**
+ * Runs `use` with a tab at a laptop's size. It fails if the page reports any error.
+ * @param {(page: import("playwright-core").Page) => Promise<void>} use
+ */
+export async function withPage(use) {
+  const browser = await chromium.launch({
+    executablePath: process.env.CHROMIUM,
+    args: ["--disable-quic", "--enable-unsafe-swiftshader"],
+  });
+  try {
+    const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error));
+    await use(page).catch((error) => errors.push(error));
+    if (errors.length) throw errors[0];
+  } finally {
+    await browser.close();
+  }
+}
+
+export const fileUrl = (path) => pathToFileURL(path).href;

@@ -1,0 +1,90 @@
+// Uses the page as a reader does, and works out from folded files what it should say.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { fileUrl } from "./browser.js";
+
+const ROW_HEIGHT = 17;
+
+export const numberIn = (text) => Number(/[-+]?\d[\d,]*/.exec(text)[0].replaceAll(",", ""));
+
+export function folded(path) {
+  const lines = readFileSync(path, "utf8").split("\n").filter(Boolean);
+  assert.ok(lines.length > 0, `${path} is empty`);
+  return lines.map((line) => {
+    const cut = line.lastIndexOf(" ");
+    return { frames: line.slice(0, cut).split(";"), weight: Number(line.slice(cut + 1)) };
+  });
+}
+
+export const weightOf = (stacks, isCounted = () => true) =>
+  stacks.reduce((sum, { frames, weight }) => sum + (isCounted(frames) ? weight : 0), 0);
+
+/** Self and total, by function. */
+export function costsOf(stacks, groupDepth = 0) {
+  const costs = new Map();
+  for (const { frames, weight } of stacks) {
+    for (const name of new Set(frames.slice(groupDepth))) {
+      const [self, total] = costs.get(name) ?? [0, 0];
+      costs.set(name, [self + (name === frames.at(-1) ? weight : 0), total + weight]);
+    }
+  }
+  return costs;
+}
+
+export async function open(page, path, fragment = "") {
+  await page.goto("about:blank");
+  await page.goto(`${fileUrl(path)}#${fragment}`);
+}
+
+export const text = (page, id) => page.locator(`#${id}`).textContent();
+
+export async function type(page, id, value) {
+  await page.fill(`#${id}`, value);
+  await page.dispatchEvent(`#${id}`, "change");
+}
+
+/** The figures under these headings, for every function in the table. */
+export async function table(page, ...headings) {
+  while (await page.isVisible("#more")) await page.dispatchEvent("#more", "click");
+  const all = await page.locator("#headings th").allTextContents();
+  const rows = await page.$$eval("#functions tr", (rows) =>
+    rows.map((row) => [...row.cells].map((cell) => cell.firstChild.textContent)),
+  );
+  const figures = (row) => headings.map((heading) => numberIn(row[all.indexOf(heading)]));
+  return new Map(rows.map((row) => [row.at(-1).replaceAll(";", ":"), figures(row)]));
+}
+
+/** The total, and every function's figures, must be those of the folded file. */
+export async function assertShows(page, path, groupDepth = 0) {
+  const stacks = folded(path);
+  assert.equal(numberIn(await text(page, "total")), weightOf(stacks), path);
+  assert.deepEqual(await table(page, "Self", "Total"), costsOf(stacks, groupDepth));
+}
+
+/** Points at the flame graph, and gives the figure and the name that the page shows for it. */
+export async function pointAt(page, depth, across) {
+  const { x, y, width } = await page.locator("#flame").boundingBox();
+  await page.mouse.move(x + across * width, y + (depth + 0.5) * ROW_HEIGHT);
+  return described(page);
+}
+
+export async function described(page) {
+  const [figure, name] = await page.locator("#status > *").allTextContents();
+  return { figure, name };
+}
+
+/** The stacks that the widest frame at each depth leads to, must weigh what the page says. */
+export async function assertWidestPath(page, stacks) {
+  await page.focus("#flame-frame");
+  const path = [];
+  for (let depth = 0; depth < 8; depth++) {
+    await page.keyboard.press("ArrowDown");
+    const { figure, name } = await described(page);
+    const starts = (names) => (frames) => names.every((each, at) => frames[at] === each);
+    if (depth > 0 && !weightOf(stacks, (f) => starts(path)(f) && f.length > depth)) break;
+    path.push(name.replaceAll(";", ":"));
+    assert.equal(numberIn(figure), weightOf(stacks, starts(path)), path.join(";"));
+  }
+  return path;
+}

@@ -1,0 +1,204 @@
+//! Says when a profile should not be taken at face value, and what would help.
+
+use qperf_format::arch::Mode;
+use qperf_format::recording::{Summary, WalkEnd};
+use qperf_format::settings::{Event, FIRST_API_WITH_STACKS};
+
+use crate::names::printable;
+use crate::output::{grouped, percent};
+use crate::profile::{FunctionId, Naming};
+use crate::{GroupBy, Phase, Profile, Selection, View};
+
+/// With fewer, a share can be off by five points or more.
+const FEW_SAMPLES: u64 = 100;
+const WANTED_SAMPLES: u64 = 1000;
+/// The share of samples from which a flaw is worth a warning.
+const NOTABLE_PERCENT: f64 = 5.0;
+/// As linked, as loaded, and moved once or twice.
+const PLAUSIBLE_PLACEMENTS: usize = 5;
+
+/// Up to three of `names` that `wanted` may have been meant for, best first.
+pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let wanted = wanted.to_lowercase();
+    let similarity =
+        |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
+    let score =
+        |name: &str| similarity(name).max(similarity(name.rsplit("::").next().unwrap_or(name)));
+    let mut scored: Vec<_> =
+        names.into_iter().map(|name| (score(name), name)).filter(|&(s, _)| s >= 0.55).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    scored.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+pub(crate) fn about_losses(summary: Option<Summary>, damaged_chunks: u64) -> Vec<String> {
+    let Summary { dropped_samples, dropped_marks, faults, .. } = summary.unwrap_or_default();
+    let losses = [
+        (summary.is_none(), "the recording has no end, as QEMU was killed or the file was cut; its last samples are missing".into()),
+        (damaged_chunks > 0, format!("the recording is damaged; {damaged_chunks} unreadable part(s) were left out")),
+        (dropped_samples > 0, format!("{dropped_samples} samples could not be written; free some disk space")),
+        (dropped_marks > 0, format!("{dropped_marks} marks were not recorded; call the hooks less often")),
+        (faults > 0, format!("the plugin failed {faults} time(s), so figures may be short; please report this with qemu.log")),
+    ];
+    losses.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning).collect()
+}
+
+pub(crate) fn about_quality(profile: &Profile) -> Vec<String> {
+    let main = profile.view(profile.main_selection());
+    let mut warnings = Vec::new();
+    if profile.header.plugin_api < FIRST_API_WITH_STACKS {
+        warnings.push(
+            "this QEMU does not let plugins read memory, so the profile is flat; QEMU 9.2 or newer adds \
+             call stacks and the names of marks"
+                .into(),
+        );
+    }
+    if profile.samples.is_empty()
+        && !(profile.options.task.is_empty() && profile.options.cpu.is_empty())
+    {
+        warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu shows those there are".into());
+    } else if !profile.samples_everything() {
+        warnings.extend(too_few_in_phases(profile));
+    }
+    warnings.extend(focus_advice(profile));
+    warnings.extend(unnamed(&main));
+    warnings.extend(cut_short(&main));
+    warnings.extend(misplaced(profile));
+    if matches!(profile.options.group_by, GroupBy::Cpu | GroupBy::Task)
+        && profile.samples.iter().any(|(key, _)| key.cpu.is_none())
+    {
+        warnings.push(
+            "the vCPUs shared a host thread, where QEMU does not say which one runs; use \
+             `-accel tcg,thread=multi` without -icount to tell them apart"
+                .into(),
+        );
+    }
+    warnings
+}
+
+fn shorter_period(view: &View) -> String {
+    let settings = &view.profile.header.settings;
+    let events = (view.sample_count() * settings.period).max(settings.period / 2);
+    let period = 10_u64.pow((events / WANTED_SAMPLES).max(1).ilog10());
+    match settings.event {
+        Event::Wall | Event::Imported => "record with a higher --freq for more".into(),
+        _ => format!("record with --period {period} for more"),
+    }
+}
+
+fn too_few_in_phases(profile: &Profile) -> Option<String> {
+    let views = profile.parts().into_iter().map(|selection| profile.view(selection));
+    // A phase that did not happen is no fault of the period.
+    let few: Vec<_> = (views.filter(|view| view.sample_count() < FEW_SAMPLES))
+        .filter(|view| match view.selection {
+            Selection::Phase(Phase::Boot) => {
+                profile.window.start.is_some() || !profile.window.has_workload()
+            }
+            Selection::Phase(Phase::Workload) => profile.window.has_workload(),
+            Selection::Phase(Phase::Post) => profile.window.stop.is_some(),
+            _ => true,
+        })
+        .collect();
+    let most_wanted = few
+        .iter()
+        .max_by_key(|view| (view.selection == profile.main_selection(), view.sample_count()))?;
+    let counts: Vec<_> = few
+        .iter()
+        .map(|view| format!("{} has {}", view.selection.name(), view.sample_count()))
+        .collect();
+    Some(format!(
+        "too few samples to trust the shares ({}); {}",
+        counts.join(", "),
+        shorter_period(most_wanted)
+    ))
+}
+
+/// What to say if the focus has too few samples.
+fn focus_advice(profile: &Profile) -> Option<String> {
+    let focus = profile.options.focus.as_deref()?;
+    let view = profile.view(Selection::Focus);
+    let names =
+        (0..profile.sites.function_count() as FunctionId).map(|id| profile.sites.full_name(id));
+    Some(match view.sample_count() {
+        FEW_SAMPLES.. => return None,
+        1.. if profile.samples_everything() => return None,
+        0 => match nearest(focus, names)[..] {
+            [] => format!(
+                "no sampled stack matches the focus {focus:?}; if it runs only briefly, {}",
+                shorter_period(&view)
+            ),
+            ref near => format!(
+                "no sampled stack matches the focus {focus:?}; near names: {}",
+                near.join(", ")
+            ),
+        },
+        count => {
+            format!("the focus {focus:?} has only {count} sample(s); {}", shorter_period(&view))
+        }
+    })
+}
+
+fn notable_share(view: &View, samples: u64) -> Option<String> {
+    let share = percent(samples, view.sample_count());
+    (share >= NOTABLE_PERCENT).then(|| format!("{share:.0}% of the {}", view.selection.name()))
+}
+
+fn unnamed(view: &View) -> Vec<String> {
+    let with = |naming| view.count_samples(|key| view.profile.leaf(key.stack).naming == naming);
+    let in_mode = |mode| {
+        view.count_samples(|key| {
+            key.mode == mode && view.profile.leaf(key.stack).naming == Naming::NoElf
+        })
+    };
+    let mode = Mode::ALL
+        .into_iter()
+        .max_by_key(|&mode| in_mode(mode))
+        .filter(|&mode| mode != Mode::Unknown);
+    let mostly = mode.map(|mode| format!(", mostly in {} mode", mode.name())).unwrap_or_default();
+    let no_elf = notable_share(view, with(Naming::NoElf)).map(|share| {
+        format!("{share} is in code that no ELF holds{mostly}; add its ELF with --elf to name it")
+    });
+    let no_symbol = notable_share(view, with(Naming::NoSymbol)).map(|share| {
+        format!("{share} is in code without symbols; give --elf a file that is not stripped")
+    });
+    no_elf.into_iter().chain(no_symbol).collect()
+}
+
+fn cut_short(view: &View) -> Vec<String> {
+    let ending = |ends: &[WalkEnd]| {
+        notable_share(
+            view,
+            view.count_samples(|key| ends.contains(&view.profile.stacks[key.stack as usize].end)),
+        )
+    };
+    let depth = grouped(view.profile.header.settings.max_depth.into());
+    let truncated = ending(&[WalkEnd::DepthLimit]).map(|share| {
+        format!(
+            "{share} has stacks deeper than {depth} frames; raise --max-depth to see their roots"
+        )
+    });
+    let broken = ending(&[WalkEnd::NoRule, WalkEnd::BadStack, WalkEnd::BadReturnAddress]).map(|share| {
+        format!("{share} has stacks that end early, so callers' totals are too low; `perf doctor` says whether another build would help")
+    });
+    truncated.into_iter().chain(broken).collect()
+}
+
+fn misplaced(profile: &Profile) -> Vec<String> {
+    let modules = profile.header.settings.modules.iter().zip(0..);
+    let warning = |(module, index): (&qperf_format::settings::Module, u8)| {
+        let name = printable(&module.name);
+        match profile.placements.iter().filter(|placement| placement.module == index).count() {
+            0 if !profile.samples.is_empty()
+                && matches!(profile.header.settings.event, Event::Instructions | Event::Wall) =>
+            {
+                Some(format!(
+                    "no sample fell in the code of {name}; check that it is what the guest runs"
+                ))
+            }
+            count if count > PLAUSIBLE_PLACEMENTS => Some(format!(
+                "pieces of {name} were found at {count} different offsets; the guest probably runs another build of it"
+            )),
+            _ => None,
+        }
+    };
+    modules.filter_map(warning).collect()
+}

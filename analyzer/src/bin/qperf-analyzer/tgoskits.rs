@@ -1,0 +1,195 @@
+//! Reads version 3 of the `qperf.bin` that tgoskits' qperf writes. It has no header. Each record is
+//! elapsed_ns, pc, sp, fp, cpu, a callchain byte and a list of addresses, in bincode 2's varints.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::path::Path;
+
+use qperf_analyzer::ElfArgument;
+use qperf_analyzer::internal::Binary;
+use qperf_format::recording::{
+    Event, Header, Location, MAGIC, Moment, Placement, Sample, SampleEncoder, Summary, WalkEnd,
+    file_header,
+};
+use qperf_format::settings::{
+    self, Callchain, MAX_DEPTH, MAX_MODULES, Module, NEWEST_API, Settings,
+};
+use tempfile::NamedTempFile;
+
+use crate::{Failure, warn};
+
+const CHUNK_BYTES: usize = 64 << 10;
+/// The leaf is the pc, perhaps in another mapping of its page.
+const PAGE_BYTES: u64 = 4096;
+/// The two values of the callchain byte.
+const LEAF_ONLY: u8 = 0;
+const FRAME_POINTERS: u8 = 1;
+
+struct Record {
+    elapsed_ns: u64,
+    cpu: u32,
+    is_walked: bool,
+    /// Leaf first, and never empty.
+    addresses: Vec<u64>,
+}
+
+/// The same samples as a qperf recording. `None` if the file is not tgoskits', and so is for the
+/// usual reader to take or refuse.
+pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile>, Failure> {
+    let Ok(mut input) = File::open(path).map(BufReader::new) else { return Ok(None) };
+    if input.fill_buf().is_ok_and(|start| start.starts_with(MAGIC)) {
+        return Ok(None);
+    }
+    let Ok(Some(first)) = read_record(&mut input) else { return Ok(None) };
+    let binaries = Binary::open_all(elfs)?;
+    if binaries.len() > MAX_MODULES {
+        return Err(format!("give at most {MAX_MODULES} ELFs").into());
+    }
+    let code: Vec<_> =
+        binaries.iter().map(|(binary, offset)| (binary.sections(), *offset)).collect();
+    // The file does not say where an ELF ran, so that is as stated, or else as linked or loaded.
+    let locate = |address: u64| {
+        let found = code.iter().zip(0..).find_map(|((sections, stated), module)| {
+            sections.iter().find_map(|section| {
+                let moved = stated.map(|offset| section.address.wrapping_add(offset));
+                let starts = moved.map_or([section.address, section.load_address], |it| [it; 2]);
+                let mut distances = starts.into_iter().map(|start| address.wrapping_sub(start));
+                let distance = distances.find(|&distance| distance < section.bytes.len() as u64)?;
+                Some(Location { module: Some(module), address: section.address + distance })
+            })
+        });
+        found.unwrap_or(Location { module: None, address })
+    };
+
+    let mut output = NamedTempFile::new()?;
+    output.write_all(&file_header(&header(&binaries)))?;
+    let (mut encoder, mut summary) = (SampleEncoder::default(), Summary::default());
+    let (mut next, mut count, mut seen) = (Some(first), 0_u64, [false; MAX_MODULES]);
+    while let Some(record) = next {
+        let sample = sample(&record, locate);
+        for module in sample.stack.iter().filter_map(|frame| frame.module) {
+            if !std::mem::replace(&mut seen[usize::from(module)], true) {
+                let offset = code[usize::from(module)].1.unwrap_or(0);
+                let placement = Placement { module, offset };
+                output.write_all(Event::Placement(placement).chunk().bytes())?;
+            }
+        }
+        summary.micros = summary.micros.max(sample.moment.micros);
+        encoder.push(&sample);
+        count += 1;
+        next = read_record(&mut input).unwrap_or_else(|_| {
+            warn(&format!("{} is cut or damaged after {count} sample(s)", path.display()));
+            None
+        });
+        if next.is_none() || encoder.byte_count() > CHUNK_BYTES {
+            encoder.take().map_or(Ok(()), |(chunk, _)| output.write_all(chunk.bytes()))?;
+        }
+    }
+    output.write_all(Event::Summary(summary).chunk().bytes())?;
+    Ok(Some(output))
+}
+
+fn header(binaries: &[(Binary, Option<u64>)]) -> Header {
+    let module = |(binary, fixed_offset): &(Binary, _)| Module {
+        name: binary.name(),
+        identity: binary.identity(),
+        fixed_offset: *fixed_offset,
+    };
+    let settings = Settings {
+        arch: binaries[0].0.arch(),
+        event: settings::Event::Imported,
+        period: 1,
+        callchain: Callchain::FramePointer,
+        max_depth: MAX_DEPTH,
+        exact: false,
+        modules: binaries.iter().map(module).collect(),
+        watches: Vec::new(),
+        markers: Vec::new(),
+    };
+    Header { settings, plugin_api: NEWEST_API }
+}
+
+fn sample(record: &Record, locate: impl Fn(u64) -> Location) -> Sample {
+    // A return address is just past its call, which may be the last instruction of a function.
+    let callers =
+        record.addresses[1..].iter().filter(|&&address| address != 0 && address != u64::MAX);
+    let addresses = [record.addresses[0]].into_iter().chain(callers.map(|address| address - 1));
+    Sample {
+        moment: Moment { micros: record.elapsed_ns / 1000, ..Moment::default() },
+        cpu: Some(record.cpu),
+        end: if record.is_walked { WalkEnd::Root } else { WalkEnd::NotWalked },
+        stack: addresses.map(locate).collect(),
+        ..Sample::default()
+    }
+}
+
+/// `None` at the end of the file.
+fn read_record(input: &mut impl BufRead) -> io::Result<Option<Record>> {
+    if input.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let (elapsed_ns, pc, _sp, _fp) =
+        (varint(input)?, varint(input)?, varint(input)?, varint(input)?);
+    let cpu = u32::try_from(varint(input)?).map_err(|_| ErrorKind::InvalidData)?;
+    let ([callchain], depth) = (bytes(input)?, varint(input)?);
+    if callchain > FRAME_POINTERS || !(1..=u64::from(MAX_DEPTH)).contains(&depth) {
+        return Err(ErrorKind::InvalidData.into());
+    }
+    let addresses = (0..depth).map(|_| varint(input)).collect::<io::Result<Vec<_>>>()?;
+    // With no header to go by, this is what tells a record from the start of, say, an ELF.
+    if addresses[0] % PAGE_BYTES != pc % PAGE_BYTES {
+        return Err(ErrorKind::InvalidData.into());
+    }
+    Ok(Some(Record { elapsed_ns, cpu, is_walked: callchain != LEAF_ONLY, addresses }))
+}
+
+fn varint(input: &mut impl Read) -> io::Result<u64> {
+    Ok(match bytes(input)? {
+        [small @ 0..=250] => small.into(),
+        [251] => u16::from_le_bytes(bytes(input)?).into(),
+        [252] => u32::from_le_bytes(bytes(input)?).into(),
+        [253] => u64::from_le_bytes(bytes(input)?),
+        _ => return Err(ErrorKind::InvalidData.into()),
+    })
+}
+
+fn bytes<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    input.read_exact(&mut bytes).map(|()| bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WALKED: &[u8] = &[
+        251, 0xd0, 0x07, // 2,000 ns
+        252, 0x10, 0, 0x20, 0x80, // pc
+        7, 8, 3, 1, // sp, fp, cpu, callchain
+        3, // addresses
+        252, 0x10, 0, 0x20, 0x80, //
+        253, 4, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, //
+        0,
+    ];
+
+    #[test]
+    fn a_record_becomes_a_sample_whose_callers_point_into_their_calls() {
+        let mut input = WALKED;
+        let record = read_record(&mut input).unwrap().unwrap();
+        let sample = sample(&record, |address| Location { module: None, address });
+        let addresses: Vec<_> = sample.stack.iter().map(|frame| frame.address).collect();
+        assert_eq!(addresses, [0x8020_0010, 0xffff_ffff_0000_0003]);
+        assert_eq!((sample.moment.micros, sample.cpu), (2, Some(3)));
+        assert!(read_record(&mut input).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_cut_record_or_another_file_is_an_error() {
+        for length in 1..WALKED.len() {
+            assert!(read_record(&mut &WALKED[..length]).is_err());
+        }
+        for other in [&b"main;work 100\n"[..], &[0; 64], b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0"] {
+            assert!(read_record(&mut &other[..]).is_err());
+        }
+    }
+}

@@ -1,0 +1,135 @@
+use super::comparison::Presence;
+use super::snapshot::Method;
+use super::*;
+
+fn folded(text: &str) -> Snapshot {
+    Snapshot::of_stacks(folded_file::parse(text).unwrap())
+}
+
+fn sampled(text: &str) -> Snapshot {
+    let method = Method {
+        arch: "riscv64".into(),
+        event: "instructions".into(),
+        unit: "instructions".into(),
+        qemu: "10.0.2".into(),
+        period: 100,
+        exact: false,
+        deterministic: true,
+    };
+    let mut snapshot = Snapshot { method: Some(method), ..folded(text) };
+    snapshot.parts.values_mut().for_each(|part| part.error = 200);
+    snapshot
+}
+
+fn with(mut snapshot: Snapshot, change: impl FnOnce(&mut Method)) -> Snapshot {
+    change(snapshot.method.as_mut().unwrap());
+    snapshot
+}
+
+fn compare(base: &str, new: &str) -> Comparison {
+    Comparison::new(&folded(base), &folded(new), false).unwrap()
+}
+
+#[test]
+fn twice_the_cost_everywhere_is_a_change_unless_shares_are_compared() {
+    let (base, new) = ("p;a 10\np;b 30", "p;a 20\np;b 60");
+    assert_eq!(compare(base, new).main().total.percent(), Some(100.0));
+    let shares = Comparison::new(&folded(base), &folded(new), true).unwrap();
+    assert!(shares.main().functions.iter().all(|function| function.total.delta() == 0));
+}
+
+#[test]
+fn a_caller_grows_with_what_it_calls() {
+    let comparison = compare("p;a 10", "p;a 30");
+    let delta = |name, cost| comparison.main().function(name, cost).unwrap().delta();
+    assert_eq!(
+        [delta("p", Cost::Total), delta("p", Cost::Itself), delta("a", Cost::Itself)],
+        [20, 0, 20]
+    );
+}
+
+#[test]
+fn what_only_one_side_has_is_added_or_removed_and_is_drawn() {
+    let comparison = compare("p;kept 50\np;gone 10", "p;kept 50\np;fresh 20");
+    let causes: Vec<_> =
+        comparison.main().causes(9).0.iter().map(|f| (f.name.as_str(), f.presence)).collect();
+    assert_eq!(causes, [("fresh", Presence::Added), ("gone", Presence::Removed)]);
+    let [markdown, _, new, base, _] = diff_files(&comparison, &[]);
+    assert!(markdown.contains("`gone` (removed)"), "{markdown}");
+    assert!(new.contains("<title>fresh (20 ") && base.contains("<title>gone (10 "));
+}
+
+#[test]
+fn the_call_path_is_the_one_that_grew_and_not_the_largest() {
+    let comparison = compare("main;big;f 900\nmain;small;f 10", "main;big;f 900\nmain;small;f 60");
+    assert!(comparison.markdown(&[]).contains("Call path: `main` → `small` → `f`"));
+}
+
+#[test]
+fn a_change_within_sampling_error_is_labelled_and_breaks_no_limit() {
+    let comparison =
+        Comparison::new(&sampled("a 10000\nb 10000"), &sampled("a 11000\nb 9300"), false).unwrap();
+    assert!(!comparison.main().total.grew_by_more_than(0.0));
+    assert!(comparison.main().causes(9).0.is_empty());
+    assert!(comparison.markdown(&[]).contains("+300 (+1.50%), within sampling error"));
+}
+
+#[test]
+fn different_methods_are_refused_and_a_different_qemu_is_a_warning() {
+    let against = |change: fn(&mut Method)| {
+        Comparison::new(&sampled("a 1"), &with(sampled("a 1"), change), false)
+    };
+    assert!(
+        against(|method| method.arch = "aarch64".into())
+            .unwrap_err()
+            .to_string()
+            .contains("architectures")
+    );
+    assert!(
+        against(|method| method.event = "mmio".into()).unwrap_err().to_string().contains("events")
+    );
+    assert!(against(|method| method.exact = true).unwrap_err().to_string().contains("--exact"));
+    assert!(
+        against(|method| method.qemu = "11.1.0".into()).unwrap().warnings[0]
+            .contains("10.0.2 and 11.1.0")
+    );
+}
+
+#[test]
+fn a_folded_file_reads_the_same_however_it_was_saved() {
+    let clean = "p;a 10\np;é b 5\n";
+    let utf16: Vec<_> =
+        "\u{feff}p;a 10\r\np;é b 5".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let messy = "\u{feff}# stacks\r\n\r\np;é b\t5 \r\np;a 4\r\n  p;a  6";
+    for bytes in [messy.as_bytes(), &utf16] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        assert_eq!(Snapshot::read(file.path()).unwrap(), folded(clean));
+    }
+}
+
+#[test]
+fn what_is_not_folded_is_refused_with_its_line() {
+    for text in ["a 1\nb", "a 1\nb 1.5", "a 1\nb 1,000", "a 1\nb -1", "a 1\nb 9999999999999999999"]
+    {
+        assert!(folded_file::parse(text).unwrap_err().contains("line 2"), "{text}");
+    }
+    assert_eq!(folded_file::parse("\n").unwrap_err(), "it holds no stacks");
+}
+
+#[test]
+fn a_baseline_drops_only_small_functions_and_does_not_call_them_added() {
+    let run = sampled("main;big \"q\" x 100000000\nmain;tiny 100\nmain;budgeted 100");
+    let text = run.to_baseline(|_, function| function == "budgeted").unwrap();
+    let baseline = Snapshot::parse_baseline(&text.replace('\n', "\r\n"), "b".as_ref()).unwrap();
+    let kept: Vec<_> = baseline.parts["run"].functions.keys().collect();
+    assert_eq!(kept, ["big \"q\" x", "budgeted", "main"]);
+    let comparison = Comparison::new(&baseline, &run, false).unwrap();
+    assert!(
+        comparison
+            .main()
+            .functions
+            .iter()
+            .all(|f| f.presence == Presence::Both && !f.own.is_significant())
+    );
+}

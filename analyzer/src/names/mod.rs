@@ -1,0 +1,193 @@
+//! From linker symbols to names that read well, stay the same between builds, and are safe to show.
+
+mod rust;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::Error;
+use crate::advice::nearest;
+use crate::elf::Binary;
+
+/// How much of a function's path is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum SymbolStyle {
+    /// kernel::fs::Inode::read
+    #[default]
+    Full,
+    /// read
+    Short,
+    /// Inode::read
+    Module,
+}
+
+impl SymbolStyle {
+    pub(crate) fn apply(self, name: &str) -> String {
+        let kept = match self {
+            Self::Full => return name.to_owned(),
+            Self::Short => 1,
+            Self::Module => 2,
+        };
+        let segments = split_outside_brackets(name, "::");
+        // A closure means nothing without its function.
+        let closures = segments.iter().rev().take_while(|segment| segment.starts_with('{')).count();
+        let shown = &segments[segments.len().saturating_sub(kept + closures)..];
+        let shorten =
+            |segment: &&str| match segment.strip_prefix('<').and_then(|s| s.strip_suffix('>')) {
+                Some(inner) => Self::Short.apply(split_outside_brackets(inner, " as ")[0]),
+                None => (*segment).to_owned(),
+            };
+        shown.iter().map(shorten).collect::<Vec<_>>().join("::")
+    }
+}
+
+pub(crate) fn demangle(symbol: &str) -> String {
+    let symbol = without_clone_suffix(symbol);
+    // Legacy Rust symbols are valid C++ ones too, but only Rust ends them in a hash.
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol)
+        && (symbol.starts_with("_R") || symbol.contains("17h"))
+    {
+        return rust::normalize(&format!("{rust:#}"));
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    cpp.and_then(|cpp| cpp.demangle_with_options(&options).ok())
+        .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Optimizers add these to the copies and pieces that they make of a function.
+fn without_clone_suffix(symbol: &str) -> &str {
+    const SUFFIXES: [&str; 8] = [
+        ".llvm.",
+        ".isra.",
+        ".constprop.",
+        ".part.",
+        ".cold",
+        ".lto_priv.",
+        ".specialized.",
+        ".__uniq.",
+    ];
+    // Rust's legacy mangling writes `::` as `..`.
+    let starts = SUFFIXES.iter().filter_map(|suffix| symbol.rfind(suffix));
+    let start = starts.filter(|&start| start > 0 && !symbol[..start].ends_with('.')).min();
+    &symbol[..start.unwrap_or(symbol.len())]
+}
+
+/// Spells out characters that would act on a terminal, end a line, or make XML invalid.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let spell = |c: char| if is_active(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// Splits at each `separator` that is not inside `<>`, `()` or `[]`.
+fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0_u32);
+    for (index, character) in text.char_indices() {
+        match character {
+            '<' | '(' | '[' => depth += 1,
+            '>' if text[..index].ends_with('-') => {}
+            '>' | ')' | ']' => depth = depth.saturating_sub(1),
+            _ if depth == 0 && index >= start && text[index..].starts_with(separator) => {
+                parts.push(&text[start..index]);
+                start = index + separator.len();
+            }
+            _ => {}
+        }
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
+/// The entry points of the function that `wanted` names, each with the index of its binary.
+/// It may be a symbol, a whole path, or the end of one path.
+pub fn find_function(binaries: &[Binary], wanted: &str) -> Result<Vec<(usize, u64)>, Error> {
+    let mut by_name = BTreeMap::<String, Vec<(usize, u64)>>::new();
+    for (index, binary) in binaries.iter().enumerate() {
+        for symbol in binary.symbols().symbols {
+            for name in symbol
+                .names
+                .iter()
+                .filter(|name| !name.contains(".cold") && !name.contains(".part."))
+            {
+                let name = if name == wanted { name.clone() } else { demangle(name) };
+                let entries = by_name.entry(name).or_default();
+                if !entries.contains(&(index, symbol.start)) {
+                    entries.push((index, symbol.start));
+                }
+            }
+        }
+    }
+    if let Some(entries) = by_name.remove(wanted) {
+        return Ok(entries);
+    }
+    let ending = format!("::{wanted}");
+    let candidates: Vec<_> =
+        by_name.keys().filter(|name| name.ends_with(&ending)).map(String::as_str).collect();
+    let list = |names: &[&str]| printable(&names[..names.len().min(5)].join(", ")).into_owned();
+    Err(Error::Function(match candidates[..] {
+        [name] => return Ok(by_name[name].clone()),
+        [] => {
+            let near = nearest(wanted, by_name.keys().map(String::as_str));
+            let hint = if near.is_empty() {
+                String::new()
+            } else {
+                format!("\n  near names: {}", list(&near))
+            };
+            format!(
+                "no ELF has a function {wanted:?}; if it is always inlined, keep it out of line with \
+                 #[inline(never)] or __attribute__((noinline)){hint}"
+            )
+        }
+        _ => format!(
+            "{wanted:?} names several functions; give the whole path of one: {}",
+            list(&candidates)
+        ),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_lose_hashes_parameters_and_clone_suffixes() {
+        for (symbol, name) in [
+            ("_ZN6kernel2fs4read17h0123456789abcdefE", "kernel::fs::read"),
+            ("_ZN6kernel2fs4read17h0123456789abcdefE.llvm.123", "kernel::fs::read"),
+            ("_RNvNtCs1234_6kernel2fs4read", "kernel::fs::read"),
+            ("_ZN2fs5Inode4readEPci", "fs::Inode::read"),
+            ("_ZN2fs5Inode4readEPci.cold", "fs::Inode::read"),
+            ("vfs_read.part.0.isra.0", "vfs_read"),
+            ("i", "i"),
+        ] {
+            assert_eq!(demangle(symbol), name);
+        }
+    }
+
+    #[test]
+    fn styles_keep_the_end_of_the_path() {
+        for (name, short, module) in [
+            ("kernel::fs::Inode::read", "read", "Inode::read"),
+            ("<kernel::fs::Inode as core::ops::Drop>::drop", "drop", "Inode::drop"),
+            ("kernel::main::{{closure}}", "main::{{closure}}", "kernel::main::{{closure}}"),
+            ("[unknown user code]", "[unknown user code]", "[unknown user code]"),
+            ("memcpy", "memcpy", "memcpy"),
+        ] {
+            assert_eq!(SymbolStyle::Short.apply(name), short);
+            assert_eq!(SymbolStyle::Module.apply(name), module);
+        }
+    }
+
+    #[test]
+    fn active_characters_are_spelled_out() {
+        assert_eq!(printable("a\x1b[2J\né\u{202e}"), r"a\u{1b}[2J\né\u{202e}");
+    }
+}

@@ -1,0 +1,156 @@
+//! `profile.firefox.json`: a track for each vCPU, with phases and console lines as markers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fxprof_processed_profile::{
+    self as firefox, CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo,
+    MarkerFieldFlags, MarkerFieldFormat, MarkerLocations, MarkerTiming, ReferenceTimestamp,
+    SamplingInterval, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle, ThreadHandle,
+    Timestamp,
+};
+use qperf_format::recording::MarkKind;
+use rustc_hash::FxHashMap;
+
+use super::categories::Categories;
+use super::grouped;
+use crate::{Profile, Selection, View};
+
+const COLOURS: [CategoryColor; 8] = [
+    CategoryColor::Blue,
+    CategoryColor::Orange,
+    CategoryColor::Green,
+    CategoryColor::Purple,
+    CategoryColor::Yellow,
+    CategoryColor::Red,
+    CategoryColor::LightBlue,
+    CategoryColor::Brown,
+];
+
+pub fn json(profile: &Profile) -> Vec<u8> {
+    let view = profile.view(Selection::Whole);
+    let quantum = quantum(&view);
+    let title =
+        format!("{} (a sample is {} {})", profile.title(), grouped(quantum), profile.unit());
+    let mean_gap = profile.timeline.end_micros() / view.sample_count().max(1);
+    let mut out = firefox::Profile::new(
+        &title,
+        ReferenceTimestamp::from_millis_since_unix_epoch(0.0),
+        SamplingInterval::from_nanos(mean_gap.max(1).saturating_mul(1000)),
+    );
+    out.set_symbolicated(true);
+    let process = out.add_process(&profile.title(), 1, at(0));
+    let cpus: BTreeSet<_> = view.samples.iter().map(|(key, _)| key.cpu).collect();
+    let threads: BTreeMap<_, _> = (cpus.into_iter().zip(1..))
+        .map(|(cpu, id)| {
+            let thread = out.add_thread(process, id, at(0), false);
+            out.set_thread_name(thread, &super::lane_name(cpu));
+            out.add_initial_visible_thread(thread);
+            (cpu, thread)
+        })
+        .collect();
+
+    let frames = frames(profile, &mut out);
+    let mut stacks = FxHashMap::default();
+    for (tick, weight) in view.ticks() {
+        let thread = threads[&tick.key.cpu];
+        let stack = *stacks.entry(tick.key).or_insert_with(|| {
+            let group =
+                view.group(tick.key).map(|name| label(&mut out, &name, CategoryHandle::OTHER));
+            let calls = profile.frames(tick.key.stack).map(|f| frames[f.function as usize].clone());
+            out.intern_stack_frames(thread, group.into_iter().chain(calls))
+        });
+        let weight = i32::try_from(weight.div_ceil(quantum)).unwrap_or(i32::MAX);
+        out.add_sample(thread, at(tick.micros), stack, CpuDelta::ZERO, weight);
+    }
+    if let Some(&first) = threads.values().next() {
+        add_markers(profile, &mut out, first);
+    }
+    serde_json::to_vec(&out).expect("plain data with text keys")
+}
+
+/// The viewer counts samples in 32 bits. This is the weight that one of them stands for.
+fn quantum(view: &View) -> u64 {
+    let (mut divisor, mut heaviest) = (0, 1);
+    for (_, mut weight) in view.ticks() {
+        heaviest = heaviest.max(weight);
+        while weight > 0 {
+            (divisor, weight) = (weight, divisor % weight);
+        }
+    }
+    divisor.max(heaviest.div_ceil(i32::MAX as u64))
+}
+
+fn at(micros: u64) -> Timestamp {
+    Timestamp::from_nanos_since_reference(micros.saturating_mul(1000))
+}
+
+fn label(out: &mut firefox::Profile, name: &str, category: CategoryHandle) -> FrameInfo {
+    let frame = Frame::Label(out.intern_string(name));
+    FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
+}
+
+/// One for each function.
+fn frames(profile: &Profile, out: &mut firefox::Profile) -> Vec<FrameInfo> {
+    let Categories { names, of_function } = Categories::of(profile);
+    let coloured = names.iter().zip(COLOURS.into_iter().cycle());
+    let handles: Vec<_> = coloured.map(|(name, colour)| out.add_category(name, colour)).collect();
+    let frame = |(function, category): (u32, Option<usize>)| {
+        let category = category.map_or(CategoryHandle::OTHER, |index| handles[index]);
+        label(out, profile.sites.label(function), category)
+    };
+    (0..).zip(of_function).map(frame).collect()
+}
+
+fn add_markers(profile: &Profile, out: &mut firefox::Profile, thread: ThreadHandle) {
+    let mut add = |name: &str, text: &str, timing| {
+        let note = Note { name: out.intern_string(name), text: out.intern_string(text) };
+        out.add_marker(thread, timing, note);
+    };
+    for part in profile.parts() {
+        if let Some(span) = profile.view(part).span_micros() {
+            add("Phase", part.name(), MarkerTiming::Interval(at(span.start), at(span.end)));
+        }
+    }
+    for (line, micros) in profile.console.0.iter().zip(profile.line_micros()).skip(1) {
+        add("Console", &line.text, MarkerTiming::Instant(at(micros)));
+    }
+    for mark in profile.marks.iter().filter(|mark| mark.kind == MarkKind::Named) {
+        add("Mark", &mark.name, MarkerTiming::Instant(at(mark.moment.micros)));
+    }
+}
+
+struct Note {
+    name: StringHandle,
+    text: StringHandle,
+}
+
+impl StaticSchemaMarker for Note {
+    const UNIQUE_MARKER_TYPE_NAME: &'static str = "qperf";
+    const LOCATIONS: MarkerLocations = MarkerLocations::MARKER_CHART
+        .union(MarkerLocations::MARKER_TABLE)
+        .union(MarkerLocations::TIMELINE_OVERVIEW);
+    const CHART_LABEL: Option<&'static str> = Some("{marker.data.text}");
+    const TABLE_LABEL: Option<&'static str> = Some("{marker.data.text}");
+    const FIELDS: &'static [StaticSchemaMarkerField] = &[StaticSchemaMarkerField {
+        key: "text",
+        label: "Text",
+        format: MarkerFieldFormat::String,
+        flags: MarkerFieldFlags::SEARCHABLE,
+    }];
+
+    fn name(&self, _: &mut firefox::Profile) -> StringHandle {
+        self.name
+    }
+
+    fn category(&self, _: &mut firefox::Profile) -> CategoryHandle {
+        CategoryHandle::OTHER
+    }
+
+    fn string_field_value(&self, _: u32) -> StringHandle {
+        self.text
+    }
+
+    fn number_field_value(&self, _: u32) -> f64 {
+        unreachable!("its one field is text")
+    }
+}

@@ -1,0 +1,52 @@
+//! `hotspots.csv`: every function's figures in every view.
+
+use serde::Serialize;
+
+use super::percent;
+use crate::Profile;
+
+const HEADER: [&str; 10] = [
+    "phase",
+    "function",
+    "self",
+    "self_percent",
+    "own",
+    "own_percent",
+    "total",
+    "total_percent",
+    "entries",
+    "hottest_line",
+];
+
+pub fn csv(profile: &Profile) -> String {
+    let mut rows = Vec::new();
+    for view in profile.views() {
+        let whole = view.total();
+        let with_share = |cost| (cost, percent(cost, whole));
+        rows.extend(view.functions().into_iter().map(|function| {
+            let costs = [function.self_cost, function.own, function.total].map(with_share);
+            (
+                view.selection.name(),
+                as_text(function.name),
+                costs,
+                function.entries,
+                function.hottest_line.map(as_text),
+            )
+        }));
+    }
+    table(&HEADER, rows)
+}
+
+pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> String {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    let written = writer
+        .write_record(header)
+        .and_then(|()| rows.into_iter().try_for_each(|row| writer.serialize(row)));
+    written.expect("rows as wide as the header, written to memory");
+    String::from_utf8_lossy(&writer.into_inner().expect("written to memory")).into_owned()
+}
+
+/// A spreadsheet would take these for formulas.
+pub(crate) fn as_text(cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}

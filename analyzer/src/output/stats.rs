@@ -1,0 +1,128 @@
+//! How many samples a view has, and how good they are.
+
+use std::collections::BTreeMap;
+
+use qperf_format::recording::WalkEnd;
+use serde::Serialize;
+
+use super::{json, percent};
+use crate::profile::Naming;
+use crate::{Phase, View};
+
+#[derive(Serialize)]
+struct Stats {
+    version: u32,
+    view: &'static str,
+    unit: &'static str,
+    period: u64,
+    samples: u64,
+    dropped_samples: Option<u64>,
+    weight: u64,
+    distinct_stacks: usize,
+    unresolved: Unresolved,
+    walk_ends: BTreeMap<&'static str, Share>,
+    depth: Option<Spread>,
+    sample_cost_ns: Option<Spread>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Unresolved {
+    pub no_elf: Share,
+    pub no_symbol: Share,
+}
+
+#[derive(Serialize)]
+pub(super) struct Share {
+    samples: u64,
+    pub percent: f64,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+struct Spread {
+    min: u32,
+    median: u32,
+    mean: f64,
+    max: u32,
+}
+
+impl Spread {
+    fn of(histogram: &BTreeMap<u32, u64>) -> Option<Self> {
+        let count: u64 = histogram.values().sum();
+        let sum: f64 =
+            histogram.iter().map(|(&value, &count)| f64::from(value) * count as f64).sum();
+        let mut seen = 0;
+        let (&median, _) = histogram.iter().find(|&(_, here)| {
+            seen += here;
+            2 * seen >= count
+        })?;
+        let (&min, &max) = (histogram.keys().next()?, histogram.keys().next_back()?);
+        Some(Self { min, median, mean: (sum * 10.0 / count as f64).round() / 10.0, max })
+    }
+}
+
+impl View<'_> {
+    /// Totals and quality, as `docs/numbers.md` defines them.
+    pub fn stats_json(&self) -> String {
+        let profile = self.profile;
+        let mut costs = BTreeMap::new();
+        for phase in Phase::ALL.into_iter().filter(|&phase| self.selection.includes(phase)) {
+            for (&nanos, count) in &profile.phases[phase as usize].costs {
+                *costs.entry(nanos).or_default() += count;
+            }
+        }
+        let ending_in =
+            |end| self.count_samples(|key| profile.stacks[key.stack as usize].end == end);
+        json(&Stats {
+            version: 1,
+            view: self.selection.name(),
+            unit: profile.unit(),
+            period: profile.header.settings.period,
+            samples: self.sample_count(),
+            dropped_samples: profile.summary.map(|summary| summary.dropped_samples),
+            weight: self.sampled_weight(),
+            distinct_stacks: self.function_stacks().len(),
+            unresolved: self.unresolved(),
+            walk_ends: WalkEnd::ALL.map(|end| (end.name(), self.share(ending_in(end)))).into(),
+            depth: Spread::of(&self.depths()),
+            sample_cost_ns: Spread::of(&costs),
+        })
+    }
+
+    /// A `depth,samples` table.
+    pub fn depth_csv(&self) -> String {
+        let rows = self.depths().into_iter().map(|(depth, samples)| format!("{depth},{samples}\n"));
+        ["depth,samples\n".to_owned()].into_iter().chain(rows).collect()
+    }
+
+    pub(super) fn unresolved(&self) -> Unresolved {
+        let with = |naming| {
+            self.share(self.count_samples(|key| self.profile.leaf(key.stack).naming == naming))
+        };
+        Unresolved { no_elf: with(Naming::NoElf), no_symbol: with(Naming::NoSymbol) }
+    }
+
+    fn share(&self, samples: u64) -> Share {
+        Share { samples, percent: percent(samples, self.sample_count()) }
+    }
+
+    fn depths(&self) -> BTreeMap<u32, u64> {
+        let mut depths = BTreeMap::new();
+        for &(key, amount) in &self.samples {
+            *depths.entry(self.profile.frames(key.stack).count() as u32).or_default() +=
+                amount.samples;
+        }
+        depths
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spread_weighs_each_value_by_its_count() {
+        let spread = Spread::of(&[(1, 1), (2, 3), (13, 1)].into());
+        assert_eq!(spread, Some(Spread { min: 1, median: 2, mean: 4.0, max: 13 }));
+        assert_eq!(Spread::of(&BTreeMap::new()), None);
+    }
+}

@@ -1,0 +1,108 @@
+//! `run.json`: what the harness knows about a run and the recording does not.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::output::{json, write_atomically};
+use crate::text::read_text;
+use crate::window::WindowSpec;
+use crate::{ElfArgument, Error};
+
+pub const RUN_FILE: &str = "run.json";
+pub const RECORDING_FILE: &str = "qperf.bin";
+pub const CONSOLE_FILE: &str = "console.log";
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It is still running, or the harness was killed.
+    #[default]
+    Unfinished,
+    GuestExited,
+    QemuFailed,
+    FailurePattern,
+    StoppedBeforeStart,
+    Timeout,
+    WorkloadTimeout,
+    PostTimeout,
+    Interrupted,
+    DiskFull,
+    /// `perf stop` ended the sampling, and the guest ran on.
+    Stopped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunEnd {
+    pub reason: Ending,
+    /// The same in words, as in "the guest powered off after 3.1 s".
+    pub description: String,
+    pub seconds: f64,
+    pub qemu_exit_status: Option<i32>,
+}
+
+/// A copy of an ELF in the run folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptElf {
+    /// Relative to the folder.
+    pub path: PathBuf,
+    pub debug_path: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    #[serde(skip)]
+    pub folder: PathBuf,
+    pub qemu_version: String,
+    /// Without the arguments that attach qperf.
+    pub command: Vec<String>,
+    pub deterministic: bool,
+    pub elfs: Vec<KeptElf>,
+    pub window: WindowSpec,
+    pub end: RunEnd,
+    /// About how the run was set up.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Run {
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        let path = folder.join(RUN_FILE);
+        if !path.is_file() {
+            return Err(Error::stored(
+                folder,
+                format!("it is not a run folder, as it has no {RUN_FILE}"),
+            ));
+        }
+        let text = &read_text(&path, MAX_BYTES)?;
+        let damaged =
+            |error| Error::stored(&path, format!("it is damaged ({error}); record again"));
+        let Versioned::<()> { version, .. } = serde_json::from_str(text).map_err(damaged)?;
+        if version > VERSION {
+            return Err(Error::later_version(&path, version, VERSION));
+        }
+        Ok(Self { folder: folder.into(), ..serde_json::from_str(text).map_err(damaged)? })
+    }
+
+    pub fn save(&self) -> Result<(), Error> {
+        write_atomically(
+            &self.folder.join(RUN_FILE),
+            json(&Versioned { version: VERSION, content: self }),
+        )
+    }
+
+    pub fn kept_elfs(&self) -> Vec<ElfArgument> {
+        let paths = self.elfs.iter().flat_map(|elf| [&elf.path].into_iter().chain(&elf.debug_path));
+        paths.map(|path| ElfArgument { path: self.folder.join(path), address: None }).collect()
+    }
+}

@@ -1,0 +1,150 @@
+//! Derives rules by working back from each return to where its values come from. This needs no
+//! entry point, so it suits trap handlers: their exit shows where the interrupted registers are.
+
+use std::collections::VecDeque;
+
+use qperf_format::arch::Arch;
+use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, USER_SP, Value};
+
+use super::decode::{Effect, Flow};
+use super::listing::Listing;
+
+/// The rule before each instruction, or `None` where no way leads out of the code.
+pub fn rules(
+    arch: &Arch,
+    listing: &Listing,
+    is_entry: &[bool],
+    calls_keep_trap_pc: bool,
+) -> Vec<Option<Rule>> {
+    let count = listing.instructions.len();
+    let mut edges = Vec::new();
+    // Where paths differ, one that recovers the caller goes before one that does not.
+    let (mut whole, mut partial) = (VecDeque::new(), VecDeque::new());
+    for (index, instruction) in listing.instructions.iter().enumerate() {
+        let successors = listing.successors(index, |next| is_entry[next]);
+        edges.extend(successors.inside.into_iter().flatten().map(|next| (next, index)));
+        match instruction.flow {
+            Flow::Return(register) => {
+                whole.push_back((index, at_exit(arch, Entry::Call, register)))
+            }
+            Flow::TrapReturn => whole.push_back((index, at_exit(arch, Entry::Trap, TRAP_PC))),
+            _ if successors.escapes => partial.push_back((index, Rule::blank(Entry::Call))),
+            _ => {}
+        }
+    }
+    edges.sort_unstable();
+
+    let mut rules = vec![None; count];
+    while let Some((index, mut rule)) = whole.pop_front().or_else(|| partial.pop_front()) {
+        if rules[index].is_some() {
+            continue;
+        }
+        if let Flow::Call(_) = listing.instructions[index].flow {
+            undo_call(arch, &mut rule, frame_argument(arch, listing, index), calls_keep_trap_pc);
+        }
+        listing.effects(index).iter().rev().for_each(|&effect| undo(&mut rule, effect));
+        rules[index] = Some(usable(arch, rule));
+        let before = edges[edges.partition_point(|&(next, _)| next < index)..].iter();
+        for &(_, previous) in before.take_while(|&&(next, _)| next == index) {
+            match (rule.sp.and(rule.pc), rule.entry) {
+                (Some(_), _) => whole.push_back((previous, rule)),
+                (None, Entry::Trap) => partial.push_front((previous, rule)),
+                (None, _) => partial.push_back((previous, rule)),
+            }
+        }
+    }
+    rules
+}
+
+fn at_exit(arch: &Arch, entry: Entry, pc: Register) -> Rule {
+    Rule {
+        sp: Some(Value::register(arch.sp)),
+        pc: Some(Value::register(pc)),
+        fp: Some(Value::register(arch.fp)),
+        link: arch.link.filter(|_| entry == Entry::Trap).map(Value::register),
+        user_sp: (arch.banks_user_sp && entry == Entry::Trap).then_some(Value::register(USER_SP)),
+        ..Rule::blank(entry)
+    }
+}
+
+fn rewrite(rule: &mut Rule, change: impl Fn(Value) -> Option<Value>) {
+    for value in [&mut rule.sp, &mut rule.pc, &mut rule.fp, &mut rule.link, &mut rule.user_sp] {
+        *value = value.and_then(&change);
+    }
+}
+
+fn rebase(value: Value, base: Register, distance: i32) -> Value {
+    Value { base, offset: value.offset.wrapping_add(distance), ..value }
+}
+
+/// Turns a rule that holds after the effect into one that holds before it.
+fn undo(rule: &mut Rule, effect: Effect) {
+    let plain_sp = |rule: &Rule| rule.sp.filter(|sp| sp.load.is_none());
+    match effect {
+        Effect::Add { to, from, offset } => {
+            rewrite(rule, |value| {
+                Some(if value.base == to { rebase(value, from, offset) } else { value })
+            });
+        }
+        Effect::Load { to, base, offset } => {
+            // A value holds one load. Slots behind a loaded stack pointer are found from its result.
+            let sp = plain_sp(rule).filter(|sp| sp.base == to);
+            rewrite(rule, |value| match value.load {
+                _ if value.base != to => Some(value),
+                None => Some(Value { base, offset, load: Some(value.offset) }),
+                Some(_) => Some(rebase(value, CALLER_SP, sp?.offset.wrapping_neg())),
+            });
+        }
+        Effect::Store { from, base, offset } => {
+            rewrite(rule, |value| match value.load {
+                Some(addend) if (value.base, value.offset) == (base, offset) => {
+                    Some(Value::sum(from, addend))
+                }
+                _ => Some(value),
+            });
+            if let Some(sp) = plain_sp(rule) {
+                rewrite(rule, |v| {
+                    Some(if v.base == CALLER_SP { rebase(v, sp.base, sp.offset) } else { v })
+                });
+            }
+        }
+        Effect::Set { to, .. } | Effect::AddScaled { to, .. } | Effect::Clobber(to) => {
+            rewrite(rule, |value| Some(value).filter(|value| value.base != to));
+        }
+    }
+}
+
+/// A handler that is given the saved registers may return another task's, to switch to it. The
+/// interrupted code's are the ones that it was given, in the same layout.
+fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_trap_pc: bool) {
+    let frame_argument = frame_argument.filter(|_| rule.entry == Entry::Trap);
+    rewrite(rule, |value| match value.base {
+        CALLER_SP => Some(value),
+        TRAP_PC => keeps_trap_pc.then_some(value),
+        base if base == arch.sp || base == arch.fp => Some(value),
+        base if base == arch.result => Some(rebase(value, arch.sp, frame_argument?)),
+        _ => None,
+    });
+}
+
+/// The first argument of the call at `index`, if it is the stack pointer plus this.
+fn frame_argument(arch: &Arch, listing: &Listing, index: usize) -> Option<i32> {
+    const LOOK_BACK: usize = 8;
+    let effects = (index.saturating_sub(LOOK_BACK)..index).flat_map(|index| listing.effects(index));
+    let matters = |effect: &&Effect| {
+        effect.target().is_some_and(|to| to == arch.arguments[0] || to == arch.sp)
+    };
+    match *effects.rev().find(matters)? {
+        Effect::Add { to, from, offset } if to != arch.sp && from == arch.sp => Some(offset),
+        _ => None,
+    }
+}
+
+fn usable(arch: &Arch, mut rule: Rule) -> Rule {
+    // What lies below the stack pointer has not been stored yet.
+    rewrite(&mut rule, |value| {
+        Some(value).filter(|v| v.load.is_none() || v.base != arch.sp || v.offset >= 0)
+    });
+    let switches_stack = rule.sp.is_some_and(|sp| sp.load.is_some() || sp.base != arch.sp);
+    Rule { switches_stack, ..rule }
+}

@@ -1,0 +1,114 @@
+//! Rules from `.eh_frame` and `.debug_frame`.
+
+use addr2line::gimli::{
+    self, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
+    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
+};
+use qperf_format::arch::{AARCH64, Arch};
+use qperf_format::code_map::CodeMap;
+use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
+
+use super::Layer;
+use crate::elf::Binary;
+
+#[derive(Default)]
+pub struct Cfi {
+    pub layer: Layer,
+    /// Where each described function starts and ends, which helps when symbols are stripped.
+    pub boundaries: Vec<u64>,
+}
+
+/// Functions that `better` covers are left out.
+pub fn rules(binary: &Binary, map: &CodeMap, better: &Layer) -> Cfi {
+    let arch = binary.arch();
+    let vendor = if *arch == AARCH64 { Vendor::AArch64 } else { Vendor::Default };
+    // A linker moves the entries of functions that it discarded to address zero.
+    let is_wanted = |start| {
+        map.section_at(start).is_some()
+            && (start != 0 || map.function_start(0).is_some())
+            && better.at(start).is_none()
+    };
+    let mut cfi = Cfi::default();
+    if let Some((address, content)) = binary.content(".eh_frame") {
+        let mut section = EhFrame::new(&content, LittleEndian);
+        section.set_address_size(arch.word);
+        section.set_vendor(vendor);
+        cfi.read(arch, &section, &BaseAddresses::default().set_eh_frame(address), is_wanted);
+    }
+    if let Some((_, content)) = binary.content(".debug_frame") {
+        let mut section = DebugFrame::new(&content, LittleEndian);
+        section.set_address_size(arch.word);
+        section.set_vendor(vendor);
+        cfi.read(arch, &section, &BaseAddresses::default(), is_wanted);
+    }
+    Cfi { layer: cfi.layer.finish(), ..cfi }
+}
+
+impl Cfi {
+    /// What cannot be read is left without a rule, for the other sources to cover.
+    fn read<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
+        &mut self,
+        arch: &Arch,
+        section: &S,
+        bases: &BaseAddresses,
+        is_wanted: impl Fn(u64) -> bool,
+    ) {
+        let code_address = |address: u64| address & !arch.instruction_set_bits;
+        let mut context = Box::new(UnwindContext::new());
+        let mut entries = section.entries(bases);
+        while let Ok(Some(entry)) = entries.next() {
+            let CieOrFde::Fde(partial) = entry else { continue };
+            let Ok(function) = partial.parse(S::cie_from_offset) else { continue };
+            if !is_wanted(code_address(function.initial_address())) {
+                continue;
+            }
+            self.boundaries
+                .extend([function.initial_address(), function.end_address()].map(code_address));
+            let Ok(mut rows) = function.rows(section, bases, &mut context) else { continue };
+            while let Ok(Some(row)) = rows.next_row() {
+                if let Some(rule) = rule(arch, row, function.cie().return_address_register()) {
+                    self.layer.push(
+                        code_address(row.start_address()),
+                        code_address(row.end_address()),
+                        rule,
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Register) -> Option<Rule> {
+    if row.register(return_address) == Some(RegisterRule::Undefined) {
+        return Some(Rule::blank(Entry::Root));
+    }
+    let general = |register: gimli::Register| {
+        Register::try_from(register.0)
+            .ok()
+            .filter(|&number| usize::from(number) < arch.registers.len())
+    };
+    let &CfaRule::RegisterAndOffset { register, offset: frame_size } = row.cfa() else {
+        return None;
+    };
+    let base = general(register)?;
+    let recover = |register| match row.register(register) {
+        None | Some(RegisterRule::SameValue) => Some(Value::register(general(register)?)),
+        // Compilers do not say when a register is popped. Below the stack pointer, it has been.
+        Some(RegisterRule::Offset(offset))
+            if base == arch.sp && frame_size.saturating_add(offset) < 0 =>
+        {
+            Some(Value::register(general(register)?))
+        }
+        Some(RegisterRule::Offset(offset)) => {
+            Some(Value::stored_at(CALLER_SP, offset.try_into().ok()?))
+        }
+        Some(RegisterRule::Register(other)) => Some(Value::register(general(other)?)),
+        Some(_) => None,
+    };
+    Some(Rule {
+        sp: Some(Value::sum(base, frame_size.try_into().ok()?)),
+        pc: Some(recover(return_address)?),
+        fp: recover(gimli::Register(arch.fp.into())),
+        ..Rule::blank(Entry::Call)
+    })
+}

@@ -1,0 +1,136 @@
+//! One pass over all code, to find that which has no rules or doubtful ones.
+
+use std::ops::Range;
+
+use qperf_format::arch::Arch;
+use qperf_format::code_map::CodeMap;
+use qperf_format::rule::{Entry, Rule, TRAP_PC, Value};
+use rustc_hash::FxHashSet;
+
+use super::Layer;
+use super::cfi::Cfi;
+use super::decode::{self, Effect, Flow};
+use super::listing::{Instruction, Listing};
+use crate::elf::SymbolTable;
+
+/// Linux for x86 has megabytes of one-byte instructions between its functions.
+const SHORTEST_PADDING: usize = 16;
+
+#[derive(Default)]
+pub struct Survey {
+    /// The code that needs derived rules.
+    pub listing: Listing,
+    pub call_targets: FxHashSet<u64>,
+    /// Code other than a trap's own exit sets the trap PC, so it may change during any call.
+    pub trap_pc_is_shared: bool,
+    /// Functions that nothing calls directly, and that read the trap PC or never return.
+    pub jumped_to: Vec<(u64, Entry)>,
+    /// Assembly inside a compiled function, whose CFI describes an empty body. By address.
+    naked: Vec<Range<u64>>,
+}
+
+impl Survey {
+    pub fn new(arch: &Arch, map: &CodeMap, symbols: &SymbolTable, orc: &Layer, cfi: &Cfi) -> Self {
+        let mut boundaries = cfi.boundaries.clone();
+        boundaries.extend(symbols.symbols.iter().flat_map(|symbol| [symbol.start, symbol.end]));
+        boundaries.extend(map.sections.iter().flat_map(|section| [section.address, section.end()]));
+        boundaries.sort_unstable();
+        boundaries.dedup();
+
+        let mut survey = Self::default();
+        for pair in boundaries.windows(2) {
+            let (start, end) = (pair[0], pair[1]);
+            let Some(section) = map.section_at(start).filter(|_| orc.at(start).is_none()) else {
+                continue;
+            };
+            let code =
+                &section.bytes[(start - section.address) as usize..][..(end - start) as usize];
+            if code.len() >= SHORTEST_PADDING && code.iter().all(|&byte| byte == code[0]) {
+                continue;
+            }
+            let first = survey.listing.instructions.len();
+            survey.listing.decode(decode::decoder(arch), start, code, &symbols.data);
+            if !survey.needs_rules(arch, &cfi.layer, start..end, first) {
+                survey.listing.truncate(first);
+            }
+        }
+        survey.jumped_to.retain(|(start, _)| !survey.call_targets.contains(start));
+        survey
+    }
+
+    pub fn is_naked(&self, address: u64) -> bool {
+        let after = self.naked.partition_point(|range| range.start <= address);
+        self.naked[..after].last().is_some_and(|range| range.contains(&address))
+    }
+
+    /// Takes note of a function that was just decoded, from the instruction at index `first` on.
+    fn needs_rules(
+        &mut self,
+        arch: &Arch,
+        cfi: &Layer,
+        function: Range<u64>,
+        first: usize,
+    ) -> bool {
+        let listing = &self.listing;
+        let code = &listing.instructions[first..];
+        let effects = |count| (first..first + count).flat_map(|index| listing.effects(index));
+        let (mut returns_from_trap, mut may_return) = (false, false);
+        for instruction in code {
+            match instruction.flow {
+                Flow::Call(Some(target)) if target != instruction.end => {
+                    self.call_targets.insert(target);
+                }
+                Flow::TrapReturn => returns_from_trap = true,
+                Flow::Return(_) | Flow::Indirect => may_return = true,
+                Flow::Jump(target) | Flow::Branch(target) => {
+                    may_return |= !function.contains(&target)
+                }
+                _ => {}
+            }
+        }
+        let mut reads_trap_pc = false;
+        for effect in effects(code.len()) {
+            reads_trap_pc |= matches!(effect, Effect::Add { from: TRAP_PC, .. });
+            self.trap_pc_is_shared |= !returns_from_trap && effect.target() == Some(TRAP_PC);
+        }
+        if reads_trap_pc {
+            self.jumped_to.push((function.start, Entry::Trap));
+        } else if !may_return && !returns_from_trap {
+            self.jumped_to.push((function.start, Entry::Root));
+        }
+
+        let rules = cfi.within(&function);
+        let Some(at_start) = rules(function.start) else { return true };
+        let is_naked = at_start.sp == frameless(arch)
+            && at_start.entry == Entry::Call
+            && code.iter().all(|instruction| rules(instruction.address) == Some(at_start))
+            && effects(code.len().saturating_sub(1)).any(|effect| effect.target() == Some(arch.sp));
+        if is_naked {
+            self.naked.push(function.clone());
+        }
+        is_naked || returns_from_trap || !is_consistent(arch, rules, &function, code)
+    }
+}
+
+fn frameless(arch: &Arch) -> Option<Value> {
+    let pushed_by_call = if arch.link.is_some() { 0 } else { arch.word.into() };
+    Some(Value::sum(arch.sp, pushed_by_call))
+}
+
+/// Whether a function's CFI has the same frame at both ends of every jump, and none at its exits.
+/// Older compilers describe only the prologue, and newer ones can slip where they copied one.
+fn is_consistent<'a>(
+    arch: &Arch,
+    rules: impl Fn(u64) -> Option<&'a Rule>,
+    function: &Range<u64>,
+    code: &[Instruction],
+) -> bool {
+    let frame = |address| rules(address).and_then(|rule| rule.sp);
+    code.iter().all(|instruction| match instruction.flow {
+        Flow::Jump(target) | Flow::Branch(target) if function.contains(&target) => {
+            frame(instruction.address) == frame(target)
+        }
+        Flow::Jump(_) | Flow::Return(_) => frame(instruction.address) == frameless(arch),
+        _ => true,
+    })
+}

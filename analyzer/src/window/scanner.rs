@@ -1,0 +1,94 @@
+//! Feeds a window from a console log and a recording, which may both still be growing.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use qperf_format::console::VisibleText;
+use qperf_format::recording::{Event, Mark, Reader, Record};
+
+use super::{Window, WindowSpec};
+use crate::Error;
+
+/// The most console text taken in one step, so that a flood cannot starve the caller.
+const STEP_BYTES: u64 = 256 << 10;
+
+pub struct WindowScanner {
+    pub window: Window,
+    pub marks: Vec<Mark>,
+    marks_fed: usize,
+    console: Option<(PathBuf, File)>,
+    scanned: u64,
+    visible: VisibleText,
+    recording: PathBuf,
+    reader: Option<Reader<File>>,
+}
+
+impl WindowScanner {
+    pub fn new(spec: WindowSpec, recording: &Path, console: Option<&Path>) -> Result<Self, Error> {
+        let open = |path: &Path| Ok((path.into(), File::open(path).map_err(Error::reading(path))?));
+        Ok(Self {
+            window: Window::new(spec),
+            marks: Vec::new(),
+            marks_fed: 0,
+            console: console.map(open).transpose()?,
+            scanned: 0,
+            visible: VisibleText::default(),
+            recording: recording.into(),
+            reader: None,
+        })
+    }
+
+    /// How much of the console has been scanned.
+    pub fn scanned(&self) -> u64 {
+        self.scanned
+    }
+
+    pub fn finish(mut self) -> Result<(Window, Vec<Mark>), Error> {
+        while !self.step()?.is_empty() {}
+        self.feed_marks(u64::MAX);
+        Ok((self.window, self.marks))
+    }
+
+    /// Takes in what is new, and returns the new console bytes.
+    pub fn step(&mut self) -> Result<Vec<u8>, Error> {
+        let mut text = Vec::new();
+        if let Some((path, file)) = &mut self.console {
+            file.take(STEP_BYTES).read_to_end(&mut text).map_err(Error::reading(path))?;
+        }
+        // A mark is stored before the console text that follows it, so none is missed in this order.
+        self.read_marks().map_err(Error::reading(&self.recording))?;
+        for &byte in &text {
+            self.feed_marks(self.scanned);
+            self.scanned += 1;
+            if self.visible.shows(byte) {
+                self.window.console(byte, self.scanned);
+            }
+        }
+        self.feed_marks(self.scanned);
+        Ok(text)
+    }
+
+    fn feed_marks(&mut self, console: u64) {
+        while let Some(mark) =
+            self.marks.get(self.marks_fed).filter(|mark| mark.moment.console <= console)
+        {
+            self.window.mark(mark);
+            self.marks_fed += 1;
+        }
+    }
+
+    fn read_marks(&mut self) -> io::Result<()> {
+        // Until QEMU has loaded the plugin, there is no recording.
+        if self.reader.is_none() {
+            self.reader = File::open(&self.recording).ok().and_then(|file| Reader::open(file).ok());
+        }
+        let Some(reader) = &mut self.reader else { return Ok(()) };
+        while let Some(record) = reader.next_record()? {
+            if let Record::Event(Event::Mark(mark)) = record {
+                self.marks.push(mark);
+            }
+        }
+        Ok(())
+    }
+}

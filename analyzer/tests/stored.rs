@@ -1,0 +1,162 @@
+//! Files in each released format must open, whole, for good: never record the fixtures again.
+//!
+//! They are of `ci/guests/events.c` on riscv64, with `--exact --period 50`. It makes 1,100 calls
+//! to `allocate`, for 20,708,800 bytes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use qperf_analyzer::internal::{Comparison, Snapshot};
+use qperf_analyzer::{GroupBy, Options, Phase, Profile, Selection};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+#[test]
+fn a_version_1_run_opens_with_its_stacks_tasks_and_counts() {
+    let mut options = Options::default();
+    options.group_by = GroupBy::Task;
+    let profile = Profile::open_run(&fixture("run-v1"), &options).unwrap();
+    let workload = profile.view(Selection::Phase(Phase::Workload));
+    assert_eq!(
+        (workload.is_exact(), workload.total(), workload.sample_count()),
+        (true, 28_677, 580)
+    );
+    let allocate = &workload.functions()[0];
+    assert_eq!((allocate.name.as_str(), allocate.entries), ("allocate", Some(1100)));
+    assert!(workload.folded().contains("task 8 large;_start;guest_main;chatter;put_byte 1100\n"));
+}
+
+#[test]
+fn a_version_1_baseline_opens_and_equals_its_run() {
+    let [baseline, run] =
+        ["baseline-v1.toml", "run-v1"].map(|name| Snapshot::open(&fixture(name)).unwrap());
+    let comparison = Comparison::new(&baseline, &run, false).unwrap();
+    assert_eq!((comparison.phases.len(), comparison.main().total.base), (4, 28_677));
+    assert!(
+        comparison
+            .phases
+            .iter()
+            .all(|phase| phase.total.delta() == 0 && phase.causes(1).0.is_empty())
+    );
+    assert_eq!(
+        [comparison.metrics["allocated"].base, comparison.metrics["blk.reads"].new],
+        [20_708_800, 7]
+    );
+}
+
+#[test]
+fn a_later_version_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("run.json"), r#"{"version": 2}"#).unwrap();
+    fs::write(folder.path().join("baseline"), "qperf-baseline = 2").unwrap();
+    for path in [folder.path().into(), folder.path().join("baseline")] {
+        let error = Snapshot::open(&path).unwrap_err().to_string();
+        assert!(error.contains("version 2") && error.contains("update qperf"), "{error}");
+    }
+}
+
+/// Runs `qperf-analyzer resolve` beside `guest.elf` and `qperf.bin`.
+struct Resolver(tempfile::TempDir);
+
+impl Resolver {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let elf = fs::read_dir(fixture("run-v1/symbols")).unwrap().next().unwrap().unwrap().path();
+        fs::copy(elf, folder.path().join("guest.elf")).unwrap();
+        fs::copy(fixture("run-v1/qperf.bin"), folder.path().join("qperf.bin")).unwrap();
+        Self(folder)
+    }
+
+    #[track_caller]
+    fn run(&self, status: i32, arguments: &str) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_qperf-analyzer"));
+        command.current_dir(&self.0).arg("resolve").args(arguments.split(' '));
+        let Output { status: exit, stdout, stderr } = command.output().unwrap();
+        let printed = String::from_utf8([stdout, stderr].concat()).unwrap();
+        assert_eq!(exit.code(), Some(status), "{printed}");
+        printed
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn weight(&self, folded: &str) -> u64 {
+        self.read(folded)
+            .lines()
+            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap())
+            .sum()
+    }
+}
+
+#[test]
+fn resolve_writes_each_output_that_is_asked_for() {
+    let resolver = Resolver::new();
+    let printed = resolver.run(
+        0,
+        "-e guest.elf qperf.bin all --stats stats --depth-summary depth --flamegraph svg --top 1",
+    );
+    assert!(printed.contains("  allocate\n") && !printed.contains("  chatter\n"), "{printed}");
+    assert_eq!(resolver.weight("all"), 596 * 50);
+    assert!(
+        resolver.read("stats").contains("\"samples\": 596,")
+            && resolver.read("svg").contains("<title>allocate (")
+    );
+    let depths = resolver.read("depth");
+    let samples = depths
+        .strip_prefix("depth,samples\n")
+        .unwrap()
+        .lines()
+        .map(|row| row.split_once(',').unwrap().1);
+    assert_eq!(samples.map(|count| count.parse::<u64>().unwrap()).sum::<u64>(), 596);
+
+    resolver.run(0, "-e guest.elf qperf.bin focus --focus chatter");
+    assert_eq!(
+        resolver.read("focus"),
+        "_start;guest_main;chatter 1350\n_start;guest_main;chatter;put_byte 1100\n"
+    );
+}
+
+#[test]
+fn a_time_divides_the_samples_between_before_and_after() {
+    let resolver = Resolver::new();
+    let before_each = (1..15).map(|millis| {
+        let seconds = f64::from(millis) / 1e3;
+        resolver.run(0, &format!("-e guest.elf qperf.bin before --stop-sec {seconds}"));
+        resolver.run(0, &format!("-e guest.elf qperf.bin after --start-sec {seconds}"));
+        assert_eq!(resolver.weight("before") + resolver.weight("after"), 596 * 50);
+        resolver.weight("before")
+    });
+    let weights: Vec<_> = before_each.collect();
+    assert!(
+        weights.is_sorted() && weights.iter().any(|weight| (1..596 * 50).contains(weight)),
+        "{weights:?}"
+    );
+}
+
+#[test]
+fn resolve_refuses_a_rebuilt_elf_another_file_and_an_output_that_is_an_input() {
+    let resolver = Resolver::new();
+    let path = |name| resolver.0.path().join(name);
+    assert!(resolver.run(1, "-e guest.elf qperf.bin ./qperf.bin").contains("is an input"));
+    assert_eq!(
+        fs::read(path("qperf.bin")).unwrap(),
+        fs::read(fixture("run-v1/qperf.bin")).unwrap()
+    );
+
+    fs::write(path("empty"), "").unwrap();
+    for other in ["empty", "guest.elf"] {
+        assert!(
+            resolver.run(1, &format!("-e guest.elf {other} out")).contains("not a qperf recording")
+        );
+    }
+    let mut elf = fs::read(path("guest.elf")).unwrap();
+    // The code starts on the file's second page.
+    elf[0x1000] ^= 1;
+    fs::write(path("rebuilt.elf"), elf).unwrap();
+    assert!(resolver.run(1, "-e rebuilt.elf qperf.bin out").contains("other code"));
+    assert!(!path("out").exists());
+}

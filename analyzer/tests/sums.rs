@@ -1,0 +1,147 @@
+//! However a run is cut, grouped, transformed or exported, its weights add up to the same.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use prost::Message;
+use qperf_analyzer::internal::{Binary, Run, Trigger, report_files};
+use qperf_analyzer::{GroupBy, Options, Profile};
+use qperf_format::arch::Mode;
+use qperf_format::recording::{
+    Location, Moment, Reader, Sample, SampleEncoder, Task, WalkEnd, file_header,
+};
+use serde_json::Value;
+
+/// The markers end at 3 and 6.
+const CONSOLE: &str = "..A\n.B\n..";
+const PHASES: [(&str, std::ops::Range<u64>); 3] =
+    [("boot", 0..3), ("workload", 3..6), ("post", 6..10)];
+
+#[derive(Message)]
+struct Pprof {
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<PprofSample>,
+}
+
+#[derive(Message)]
+struct PprofSample {
+    #[prost(uint64, repeated, tag = "2")]
+    values: Vec<u64>,
+}
+
+/// Its addresses are offsets into the code.
+fn any_sample() -> impl Strategy<Value = Sample> {
+    let frame = (prop::option::weighted(0.9, Just(0)), 0..600_u64)
+        .prop_map(|(module, address)| Location { module, address });
+    let moment = (0..1000_u64, 0..10_u64);
+    let context = (prop::option::of(0..3_u32), select(&Mode::ALL), prop::option::of(0..3_u64));
+    let top = (prop::option::of(1..1_u64 << 24), select(&["", "idle", "stalled"]));
+    (moment, context, top, select(&WalkEnd::ALL), vec(frame, 1..6)).prop_map(
+        |((micros, console), (cpu, mode, task), (weight, note), end, stack)| Sample {
+            moment: Moment { micros, console, marks: 0 },
+            task: task.map(Task::AddressSpace),
+            note: note.into(),
+            cost_nanos: 0,
+            cpu,
+            mode,
+            weight,
+            end,
+            stack,
+        },
+    )
+}
+
+fn any_options() -> impl Strategy<Value = Options> {
+    let groups = select(&[GroupBy::None, GroupBy::Cpu, GroupBy::Task, GroupBy::Mode]);
+    let patterns = || vec("[aet]", 0..2);
+    (groups, patterns(), patterns(), any::<bool>()).prop_map(
+        |(group_by, keep, remove, collapse)| {
+            let mut options = Options::default();
+            (options.group_by, options.collapse_recursion) = (group_by, collapse);
+            options.keep = keep.iter().map(|pattern| pattern.parse().unwrap()).collect();
+            options.remove = remove.iter().map(|pattern| pattern.parse().unwrap()).collect();
+            options.category = vec!["io=put|chat".parse().unwrap()];
+            options
+        },
+    )
+}
+
+/// The reports of the fixture's guest, had it given these samples with a period of 1.
+fn reports(samples: &[Sample], options: &Options) -> BTreeMap<String, Vec<u8>> {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/run-v1");
+    let (stored, folder) = (Run::open(&fixture).unwrap(), tempfile::tempdir().unwrap());
+    let code = Binary::open_all(&stored.kept_elfs()).unwrap()[0].0.load_address();
+    let reader = Reader::open(File::open(fixture.join("qperf.bin")).unwrap()).unwrap();
+    let mut header = reader.header().clone();
+    (header.settings.exact, header.settings.period) = (false, 1);
+    let mut encoder = SampleEncoder::default();
+    for mut sample in samples.iter().cloned() {
+        sample.stack.iter_mut().for_each(|frame| frame.address += code);
+        encoder.push(&sample);
+    }
+    let recording = [&file_header(&header), encoder.take().unwrap().0.bytes()].concat();
+    fs::write(folder.path().join("qperf.bin"), recording).unwrap();
+    fs::write(folder.path().join("console.log"), CONSOLE).unwrap();
+    let mut run = Run { folder: folder.path().into(), ..Run::default() };
+    [run.window.start, run.window.stop] = ["A", "B"].map(|text| Some(Trigger::Marker(text.into())));
+
+    let profile = Profile::of_run(&run, &stored.kept_elfs(), options).unwrap();
+    let mut files = BTreeMap::new();
+    let keep =
+        |name: &str, content: &[u8]| files.insert(name.into(), content.into()).map_or(Ok(()), Err);
+    report_files(&profile, &run, keep).unwrap();
+    files
+}
+
+fn column_sum(file: &[u8], phase: &str, column: &str) -> u64 {
+    let rows = csv::Reader::from_reader(file).into_deserialize::<BTreeMap<String, String>>();
+    let rows = rows.map(Result::unwrap).filter(|row| row["phase"] == phase);
+    rows.map(|row| row[column].parse::<u64>().unwrap()).sum()
+}
+
+fn sum(list: &Value, of: impl Fn(&Value) -> &Value) -> u64 {
+    let numbers = list.as_array().unwrap().iter().flat_map(|item| of(item).as_array().unwrap());
+    numbers.map(|number| number.as_u64().unwrap()).sum()
+}
+
+proptest! {
+    #[test]
+    fn weights_add_up(samples in vec(any_sample(), 1..40), options in any_options()) {
+        let files = reports(&samples, &options);
+        let json = |name: &str| serde_json::from_slice::<Value>(&files[name]).unwrap();
+        let weight = |sample: &Sample| sample.weight.unwrap_or(1);
+        for (index, (phase, console)) in PHASES.into_iter().enumerate() {
+            let inside = samples.iter().filter(|sample| console.contains(&sample.moment.console));
+            let folded = str::from_utf8(&files[&format!("stack.{phase}.folded")]).unwrap();
+            let lines = folded.lines().map(|line| line.rsplit_once(' ').unwrap().1);
+            let sums = [
+                lines.map(|weight| weight.parse::<u64>().unwrap()).sum(),
+                json(&format!("resolve.{phase}.stats.json"))["weight"].as_u64().unwrap(),
+                json("report.json")["phases"][index]["total"].as_u64().unwrap(),
+                column_sum(&files["hotspots.csv"], phase, "self"),
+                column_sum(&files["hotspots.csv"], phase, "own"),
+                column_sum(&files["hotspot_categories.csv"], phase, "own"),
+                column_sum(&files["hotspot_categories.csv"], phase, "nearest"),
+            ];
+            prop_assert_eq!(sums, [inside.map(weight).sum::<u64>(); 7], "{}", phase);
+        }
+
+        let mut pprof = Vec::new();
+        flate2::read::GzDecoder::new(&files["profile.pb.gz"][..]).read_to_end(&mut pprof).unwrap();
+        let pprof = Pprof::decode(&pprof[..]).unwrap().samples;
+        let firefox = json("profile.firefox.json");
+        let title = firefox["meta"]["product"].as_str().unwrap().rsplit_once('(').unwrap().1;
+        let worth: u64 = title.replace(|it: char| !it.is_ascii_digit(), "").parse().unwrap();
+        let sums = [
+            worth * sum(&firefox["threads"], |thread| &thread["samples"]["weight"]),
+            sum(&json("profile.speedscope.json")["profiles"], |profile| &profile["weights"]),
+            pprof.iter().map(|sample| sample.values.last().unwrap()).sum(),
+        ];
+        prop_assert_eq!(sums, [samples.iter().map(weight).sum::<u64>(); 3]);
+    }
+}
