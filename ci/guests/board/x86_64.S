@@ -1,0 +1,123 @@
+/* QEMU's q35 board, entered through PVH. */
+#include "function.h"
+
+#define UART 0x3f8
+#define ACPI_CONTROL 0x604
+#define TIMER_VECTOR 32
+
+.section .note.Xen, "a", @note
+.balign 4
+    .long 4, 8, 18
+    .asciz "Xen"
+    .quad _start32
+
+.section .text.start, "ax"
+.code32
+function _start32
+    mov $page_tables, %eax
+    mov %eax, %cr3
+    mov $0x20, %eax
+    mov %eax, %cr4
+    mov $0xc0000080, %ecx
+    rdmsr
+    or $0x100, %eax
+    wrmsr
+    mov $0x80000011, %eax
+    mov %eax, %cr0
+    lgdt gdt_pointer
+    ljmp $8, $_start
+end _start32
+
+.code64
+function _start
+    xor %ebp, %ebp
+    mov %ebp, %ss
+    mov $stack_top, %esp
+    xor %edi, %edi
+    call guest_main
+    call power_off
+end _start
+
+.text
+function put_byte
+    mov %edi, %eax
+    mov $UART, %edx
+    out %al, %dx
+    ret
+end put_byte
+
+function power_off
+    mov $0x2000, %eax
+    mov $ACPI_CONTROL, %edx
+    out %ax, %dx
+    cli
+1:  hlt
+    jmp 1b
+end power_off
+
+.macro send port, bytes:vararg
+    .irp byte, \bytes
+        mov $\byte, %al
+        out %al, $\port
+    .endr
+.endm
+
+.macro arm_timer
+    send 0x43, 0x30
+    send 0x40, 24, 0
+.endm
+
+function start_timer
+    mov $trap_entry, %eax
+    mov %ax, timer_gate
+    shr $16, %eax
+    mov %ax, timer_gate + 6
+    lidt idt_pointer
+    send 0x20, 0x11
+    send 0x21, TIMER_VECTOR, 4, 1, 0xfe
+    arm_timer
+    sti
+    ret
+end start_timer
+
+function trap_entry
+    .irp register, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11
+        push %\register
+    .endr
+    call on_tick
+    arm_timer
+    send 0x20, 0x20
+    .irp register, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax
+        pop %\register
+    .endr
+    iretq
+end trap_entry
+
+.data
+.balign 4096
+page_tables:
+    .quad page_tables + 4096 + 3
+    .balign 4096
+    .quad page_tables + 8192 + 3, 0, 0, page_tables + 12288 + 3
+    .balign 4096
+    .irp page, 0,1,2,3,4,5,6,7
+        .quad \page << 21 | 0x83
+    .endr
+    .balign 4096
+    /* The devices at 0xfec00000. */
+    .zero 8 * 502
+    .quad 0xfec00000 | 0x83
+    .balign 4096
+gdt:
+    .quad 0, 0x00af9b000000ffff
+gdt_pointer:
+    .word 15
+    .long gdt
+idt:
+    .zero 16 * TIMER_VECTOR
+timer_gate:
+    .word 0, 8, 0x8e00, 0
+    .quad 0
+idt_pointer:
+    .word idt_pointer - idt - 1
+    .quad idt

@@ -1,0 +1,2 @@
+/* Gives the hooks to guests that are written in assembly. */
+#include <qperf.h>

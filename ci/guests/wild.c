@@ -1,0 +1,75 @@
+/* Runs with junk in its stack and frame pointers, and hands the same junk to the hooks. */
+
+#include "board.h"
+
+enum { PAGE = 4096, ROUNDS = 40, RANDOM_POINTERS = 10000 };
+
+/* Swaps both pointers with its first two operands, counts the third down, and swaps back. */
+#if defined(__riscv)
+#define SWAP(a, b) "xor " a "," a "," b "\n xor " b "," a "," b "\n xor " a "," a "," b "\n"
+#define SWAP_BOTH SWAP("sp", "%0") SWAP("s0", "%1")
+#define COUNT_DOWN "1: addi %2, %2, -1\n bnez %2, 1b\n"
+#elif defined(__aarch64__)
+#define SWAP(a, b) "mov x17, " a "\n mov " a "," b "\n mov " b ", x17\n"
+#define SWAP_BOTH SWAP("sp", "%0") SWAP("x29", "%1")
+#define COUNT_DOWN "1: sub %2, %2, 1\n cbnz %2, 1b\n"
+#elif defined(__x86_64__)
+#define SWAP_BOTH "xchg %%rsp, %0\n xchg %%rbp, %1\n"
+#define COUNT_DOWN "1: dec %2\n jnz 1b\n"
+#elif defined(__loongarch__)
+#define SWAP(a, b) "xor " a "," a "," b "\n xor " b "," a "," b "\n xor " a "," a "," b "\n"
+#define SWAP_BOTH SWAP("$sp", "%0") SWAP("$fp", "%1")
+#define COUNT_DOWN "1: addi.d %2, %2, -1\n bnez %2, 1b\n"
+#else
+#define SWAP(a, b) "mov ip, " a "\n mov " a "," b "\n mov " b ", ip\n"
+#define SWAP_BOTH SWAP("sp", "%0") SWAP("r7", "%1")
+#define COUNT_DOWN "1: subs %2, 1\n bne 1b\n"
+#endif
+
+/* The xorshift64 generator. */
+OUT_OF_LINE static unsigned long junk(void)
+{
+    static unsigned long long state;
+    state += state == 0 ? 1 : 0;
+    state ^= state << 13U;
+    state ^= state >> 7U;
+    state ^= state << 17U;
+    return (unsigned long)state;
+}
+
+/* The call gives it a frame, which the unwinder then looks for in the wrong place. */
+OUT_OF_LINE unsigned long with_pointers(unsigned long stack, unsigned long frame, unsigned long rounds)
+{
+    __asm__ volatile(SWAP_BOTH COUNT_DOWN SWAP_BOTH : "+r"(stack), "+r"(frame), "+r"(rounds) : : "cc");
+    return junk() + 1;
+}
+
+OUT_OF_LINE void with_pointers_near(unsigned long page)
+{
+    unsigned long stack = page + (junk() % PAGE & ~7UL);
+    unsigned long frame = (junk() & 1U) != 0 ? junk() : stack + 16;
+    const char *name = (const char *)stack; /* NOLINT(performance-no-int-to-ptr) */
+    qperf_task_switch_bytes(junk(), name, junk());
+    qperf_count_bytes(name, junk() % PAGE, 1);
+    with_pointers(stack, frame, ROUNDS);
+}
+
+/* The boards have their devices in these ranges. */
+static const unsigned long RANGES[][2] = {
+    {0, 0x20100000}, {0x40000000, 0x40100000}, {0xe0000000, 0xe0100000}, {0xfec00000, 0xff000000},
+};
+
+void guest_main(unsigned long cpu)
+{
+    OPAQUE(cpu);
+    for (unsigned range = 0; range < sizeof RANGES / sizeof RANGES[0]; range++) {
+        for (unsigned long page = RANGES[range][0]; page < RANGES[range][1]; page += PAGE) {
+            with_pointers_near(page);
+        }
+    }
+    for (int count = 0; count < RANDOM_POINTERS; count++) {
+        with_pointers_near(junk());
+    }
+    with_pointers_near(-(unsigned long)PAGE);
+    print("survived\n");
+}

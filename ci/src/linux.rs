@@ -1,0 +1,134 @@
+//! The Linux example: Debian 13's kernel and its symbols, with BusyBox as the whole user space.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::apt::private::PrivateApt;
+use crate::{Target, Tools, cache, cpio};
+
+/// What the guest's shell prints when it is ready for a command.
+pub const PROMPT: &str = "qperf# ";
+/// The shell command that runs `examples/linux/workload.sh`.
+pub const WORKLOAD: &str = "/workload.sh";
+/// The targets that [`fetch`] has a kernel for.
+pub const TARGETS: [Target; 3] = [Target::Aarch64, Target::X86_64, Target::Riscv64];
+
+const INIT_SCRIPT: &str = include_str!("../../examples/linux/init");
+const WORKLOAD_SCRIPT: &str = include_str!("../../examples/linux/workload.sh");
+const SUITE: &str = "trixie";
+
+/// The files of a Linux guest.
+#[derive(Clone, Debug)]
+pub struct Linux {
+    /// For `-kernel`.
+    pub image: PathBuf,
+    /// The same kernel as an ELF with debug information.
+    pub vmlinux: PathBuf,
+    /// A statically linked BusyBox, without symbols.
+    pub busybox: PathBuf,
+    /// For `-initrd`. It boots to a shell that prints [`PROMPT`].
+    pub initrd: PathBuf,
+    /// The serial port, for `console=` on the kernel's command line.
+    pub console: &'static str,
+}
+
+struct Flavour {
+    debian_arch: &'static str,
+    name: &'static str,
+    console: &'static str,
+}
+
+impl Flavour {
+    fn of(target: Target) -> Option<Flavour> {
+        let (debian_arch, name, console) = match target {
+            Target::Aarch64 => ("arm64", "cloud-arm64", "ttyAMA0"),
+            Target::X86_64 => ("amd64", "cloud-amd64", "ttyS0"),
+            Target::Riscv64 => ("riscv64", "riscv64", "ttyS0"),
+            _ => return None,
+        };
+        Some(Flavour { debian_arch, name, console })
+    }
+
+    fn download(&self, out: &Path, scratch: &Path) -> Result<()> {
+        let apt = PrivateApt::new(scratch, &[SUITE], self.debian_arch)?;
+        let kernel = apt.first_dependency(&format!("linux-image-{}", self.name))?;
+        let symbols = format!("{kernel}-dbg");
+        for (package, pattern, name) in [
+            ("busybox-static", "*/bin/busybox", "busybox"),
+            (&kernel, "./boot/vmlinu[xz]-*", "image"),
+            (&symbols, "./usr/lib/debug/boot/vmlinux-*", "vmlinux"),
+        ] {
+            apt.download(package)?.extract_file(pattern, &out.join(name))?;
+        }
+        Ok(fs::write(out.join("package"), kernel + "\n")?)
+    }
+}
+
+/// Downloads Debian's current kernel for `target`, unless an earlier call did. This installs
+/// nothing, so it needs no permission to.
+pub fn fetch(tools: &Tools, target: Target) -> Result<Linux> {
+    let arch = target.name();
+    let flavour = Flavour::of(target).with_context(|| {
+        let known = TARGETS.map(Target::name).join(", ");
+        format!("there is no Linux example for {arch}; there is for {known}")
+    })?;
+    let dir = tools
+        .cache
+        .entry(&format!("linux-{arch}"), |out, scratch| flavour.download(out, scratch))
+        .with_context(|| format!("cannot fetch Linux for {arch}"))?;
+
+    // Named after the scripts, so that editing one takes effect.
+    let mut scripts = DefaultHasher::new();
+    (INIT_SCRIPT, WORKLOAD_SCRIPT).hash(&mut scripts);
+    let linux = Linux {
+        image: dir.join("image"),
+        vmlinux: dir.join("vmlinux"),
+        busybox: dir.join("busybox"),
+        initrd: dir.join(format!("initrd-{:016x}.cpio", scripts.finish())),
+        console: flavour.console,
+    };
+    if !linux.initrd.exists() {
+        initrd_with(&linux, INIT_SCRIPT, &linux.initrd)?;
+    }
+    Ok(linux)
+}
+
+/// Writes an initrd like [`Linux::initrd`] to `out`, with `init_script` as its `/init`. The same
+/// script always gives the same bytes.
+///
+/// The script starts with `/bin/sh`, `/bin/busybox`, `/dev/console` and [`WORKLOAD`] in place, and
+/// nothing mounted.
+pub fn initrd_with(linux: &Linux, init_script: &str, out: &Path) -> Result<()> {
+    let busybox = fs::read(&linux.busybox)
+        .with_context(|| format!("cannot read {}", linux.busybox.display()))?;
+    let mut archive = cpio::Archive::default();
+    for name in ["bin", "dev", "proc", "sys", "tmp"] {
+        archive.directory(name);
+    }
+    archive.character_device("dev/console", 5, 1);
+    archive.executable("bin/busybox", &busybox);
+    archive.symlink("bin/sh", "busybox");
+    archive.executable("init", init_script.as_bytes());
+    archive.executable(WORKLOAD.trim_start_matches('/'), WORKLOAD_SCRIPT.as_bytes());
+    cache::write_atomically(out, &archive.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_init_script_sets_the_prompt_that_callers_wait_for() {
+        assert!(INIT_SCRIPT.contains(&format!("PS1='{PROMPT}'")));
+    }
+
+    #[test]
+    fn exactly_the_listed_targets_have_a_kernel() {
+        for target in Target::ALL {
+            assert_eq!(Flavour::of(target).is_some(), TARGETS.contains(&target));
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The programs that qperf's examples and tests run, and the packages that hold them.
+
+use std::path::{Path, PathBuf};
+
+use crate::platform::Platform;
+use crate::version::Version;
+use crate::{Target, command, conda};
+
+/// The first QEMU whose plugins can read guest memory, and so walk a stack.
+pub(crate) const OLDEST_QEMU: Version = Version::new(9, 2);
+/// The first LLVM with a LoongArch back end.
+const OLDEST_LLVM: Version = Version::new(16, 0);
+/// Homebrew keeps its LLVM off `PATH`.
+const HOMEBREW_LLVM: [&str; 2] = ["/opt/homebrew/opt/llvm/bin", "/usr/local/opt/llvm/bin"];
+
+/// A program from the system's package manager.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    /// clang 16 or newer.
+    Clang,
+    /// `ld.lld` 16 or newer. Version 16 cannot link LoongArch: see [`crate::Tools::rust_lld`].
+    Lld,
+    /// clang-tidy 16 or newer.
+    ClangTidy,
+    /// GCC for bare-metal RISC-V.
+    RiscvGcc,
+    /// A GDB that knows every architecture.
+    Gdb,
+    /// ShellCheck.
+    Shellcheck,
+    /// The linter for GitHub workflows. Few systems package it, so it comes from conda-forge.
+    Actionlint,
+    /// Chromium, or Chrome.
+    Chromium,
+    /// Node.js.
+    Node,
+    /// Its package manager.
+    Npm,
+    /// Go, for `go tool pprof`.
+    Go,
+}
+
+/// Package names for each [`Platform`], in the order of [`Platform::ALL`].
+type Packages = [&'static str; Platform::ALL.len()];
+
+impl Program {
+    /// Every program.
+    pub const ALL: [Program; 11] = [
+        Program::Clang,
+        Program::Lld,
+        Program::ClangTidy,
+        Program::RiscvGcc,
+        Program::Gdb,
+        Program::Shellcheck,
+        Program::Actionlint,
+        Program::Chromium,
+        Program::Node,
+        Program::Npm,
+        Program::Go,
+    ];
+
+    /// `None` for a program that comes from conda-forge.
+    #[rustfmt::skip]
+    fn packages(self) -> Option<Packages> {
+        const GCC: &str = "gcc-riscv64-unknown-elf";
+        Some(match self {
+            //                      Debian 12        Debian 13        Ubuntu           Fedora                   Arch               Homebrew
+            Program::Clang      => ["clang-16",      "clang",         "clang",         "clang",                 "clang",           "llvm"],
+            Program::Lld        => ["lld-16",        "lld",           "lld",           "lld",                   "lld",             "lld"],
+            Program::ClangTidy  => ["clang-tidy-16", "clang-tidy",    "clang-tidy",    "clang-tools-extra",     "clang",           "llvm"],
+            Program::RiscvGcc   => [GCC,             GCC,             GCC,             "gcc-riscv64-linux-gnu", "riscv64-elf-gcc", "riscv64-elf-gcc"],
+            Program::Gdb        => ["gdb-multiarch", "gdb-multiarch", "gdb-multiarch", "gdb",                   "gdb",             "gdb"],
+            Program::Shellcheck => ["shellcheck",    "shellcheck",    "shellcheck",    "ShellCheck",            "shellcheck",      "shellcheck"],
+            Program::Chromium   => ["chromium",      "chromium",      "chromium-browser", "chromium",           "chromium",        "chromium"],
+            Program::Node       => ["nodejs",        "nodejs",        "nodejs",        "nodejs",                "nodejs",          "node"],
+            Program::Npm        => ["npm",           "npm",           "npm",           "npm",                   "npm",             "node"],
+            Program::Go         => ["golang-go",     "golang-go",     "golang-go",     "golang",                "go",              "go"],
+            Program::Actionlint => return None,
+        })
+    }
+
+    fn executables(self) -> &'static [&'static str] {
+        match self {
+            Program::Clang => &["clang"],
+            Program::Lld => &["ld.lld"],
+            Program::ClangTidy => &["clang-tidy"],
+            Program::RiscvGcc => {
+                &["riscv64-unknown-elf-gcc", "riscv64-elf-gcc", "riscv64-linux-gnu-gcc"]
+            }
+            // Debian's plain `gdb` knows only the host; everyone else's knows all.
+            Program::Gdb if Platform::detect().is_some_and(Platform::uses_apt) => {
+                &["gdb-multiarch"]
+            }
+            Program::Gdb => &["gdb-multiarch", "gdb"],
+            Program::Shellcheck => &["shellcheck"],
+            Program::Actionlint => &["actionlint"],
+            Program::Chromium => &["chromium", "chromium-browser", "google-chrome"],
+            Program::Node => &["node"],
+            Program::Npm => &["npm"],
+            Program::Go => &["go"],
+        }
+    }
+
+    fn is_llvm(self) -> bool {
+        matches!(self, Program::Clang | Program::Lld | Program::ClangTidy)
+    }
+}
+
+#[rustfmt::skip]
+fn qemu_packages(target: Target) -> Packages {
+    let (debian, fedora, arch) = match target {
+        Target::Riscv64 |
+        Target::Riscv32     => ("qemu-system-riscv", "qemu-system-riscv",       "qemu-system-riscv"),
+        Target::Aarch64     => ("qemu-system-arm",   "qemu-system-aarch64",     "qemu-system-aarch64"),
+        Target::X86_64      => ("qemu-system-x86",   "qemu-system-x86",         "qemu-system-x86"),
+        Target::Loongarch64 => ("qemu-system-misc",  "qemu-system-loongarch64", "qemu-system-loongarch64"),
+        Target::CortexM     => ("qemu-system-arm",   "qemu-system-arm",         "qemu-system-arm"),
+    };
+    [debian, debian, debian, fedora, arch, "qemu"]
+}
+
+/// Something that a system package provides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    Qemu(Target),
+    Program(Program),
+}
+
+impl Need {
+    /// The first installed executable that is new enough.
+    pub fn find(self) -> Option<PathBuf> {
+        self.candidates().into_iter().find(|path| {
+            self.oldest_version()
+                .is_none_or(|oldest| Version::of_program(path).is_ok_and(|found| found >= oldest))
+        })
+    }
+
+    pub fn describe(self) -> String {
+        let name = match self {
+            Need::Qemu(target) => target.qemu_program(),
+            Need::Program(program) => program.executables()[0].to_owned(),
+        };
+        match self.oldest_version() {
+            Some(oldest) => format!("{name} {oldest} or newer"),
+            None => name,
+        }
+    }
+
+    pub fn is_qemu(self) -> bool {
+        matches!(self, Need::Qemu(_))
+    }
+
+    /// Its name on conda-forge, if that is where it comes from.
+    pub fn conda_package(self) -> Option<&'static str> {
+        match self {
+            Need::Program(program) if program.packages().is_none() => {
+                Some(program.executables()[0])
+            }
+            _ => None,
+        }
+    }
+
+    fn oldest_version(self) -> Option<Version> {
+        match self {
+            Need::Qemu(_) => Some(OLDEST_QEMU),
+            Need::Program(program) => program.is_llvm().then_some(OLDEST_LLVM),
+        }
+    }
+
+    fn candidates(self) -> Vec<PathBuf> {
+        match self {
+            Need::Qemu(target) => command::on_path(&target.qemu_program()),
+            Need::Program(program) if program.is_llvm() => {
+                llvm_candidates(program.executables()[0])
+            }
+            Need::Program(program) => {
+                let names = program.executables().iter();
+                let fetched = self.conda_package().and_then(conda::find);
+                names.flat_map(|name| command::on_path(name)).chain(fetched).collect()
+            }
+        }
+    }
+}
+
+/// Homebrew's comes first, because Apple's clang on `PATH` lacks most back ends.
+fn llvm_candidates(name: &str) -> Vec<PathBuf> {
+    let homebrew = HOMEBREW_LLVM.map(|dir| Path::new(dir).join(name));
+    let numbered = (OLDEST_LLVM.major..40).flat_map(|n| command::on_path(&format!("{name}-{n}")));
+    homebrew
+        .into_iter()
+        .filter(|path| command::is_executable(path))
+        .chain(command::on_path(name))
+        .chain(numbered)
+        .collect()
+}
+
+/// The packages that provide `needs` on `platform`, each once.
+pub(crate) fn packages_for(needs: &[Need], platform: Platform) -> Vec<&'static str> {
+    let mut names: Vec<_> = needs
+        .iter()
+        .filter_map(|need| match *need {
+            Need::Qemu(target) => Some(qemu_packages(target)),
+            Need::Program(program) => program.packages(),
+        })
+        .map(|packages| packages[platform as usize])
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
