@@ -1,0 +1,175 @@
+//! What a QEMU and an ELF offer a profile, and what would make it better.
+
+use qperf_analyzer::internal::{Binary, code_map, grouped};
+use qperf_format::arch::Pattern;
+use qperf_format::code_map::CodeMap;
+use qperf_format::settings::FIRST_API_WITH_STACKS;
+
+use crate::qemu::{Installation, Scratch};
+
+/// Hand-written assembly keeps even the best build below 100%.
+const MOST_PERCENT: usize = 90;
+/// Leaf functions may go without a frame pointer in a build that keeps them.
+const FRAME_POINTER_PERCENT: usize = 30;
+const PROLOGUE_BYTES: usize = 64;
+
+const RISCV: &[Pattern] = &[
+    Pattern { mask: 0x000f_ffff, value: 0x0001_0413 }, // addi s0, sp, N
+    Pattern { mask: 0xe07f, value: 0 },                // c.addi4spn s0, sp, N
+];
+
+/// From the first byte of an instruction, how far on the next may start.
+type Stride = fn(u8) -> usize;
+const RISCV_STRIDE: Stride = |byte| if byte & 3 == 3 { 4 } else { 2 };
+
+/// For each architecture, the instructions that set up a frame pointer.
+const FRAME_SETUP: [(&str, Stride, &[Pattern]); 6] = [
+    ("riscv64", RISCV_STRIDE, RISCV),
+    ("riscv32", RISCV_STRIDE, RISCV),
+    ("aarch64", |_| 4, &[Pattern { mask: 0xffc0_03ff, value: 0x9100_03fd }]), // add x29, sp, N
+    ("x86_64", |_| 1, &[Pattern { mask: 0x00ff_ffff, value: 0x00e5_8948 }]),  // mov rbp, rsp
+    ("loongarch64", |_| 4, &[Pattern { mask: 0xffc0_03ff, value: 0x02c0_0076 }]), // addi.d fp, sp, N
+    // add r7, sp, N; mov r7, sp
+    (
+        "cortex-m",
+        |_| 2,
+        &[Pattern { mask: 0xff00, value: 0xaf00 }, Pattern { mask: 0xffff, value: 0x466f }],
+    ),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grade {
+    Good,
+    Improvable,
+    Broken,
+}
+
+pub struct Finding {
+    pub grade: Grade,
+    pub subject: &'static str,
+    pub text: String,
+}
+
+/// Good, unless there is advice.
+fn finding(subject: &'static str, fact: String, advice: Option<&str>) -> Finding {
+    match advice {
+        None => Finding { grade: Grade::Good, subject, text: fact },
+        Some(advice) => {
+            Finding { grade: Grade::Improvable, subject, text: format!("{fact}\n{advice}") }
+        }
+    }
+}
+
+pub fn of_qemu(program: &str, scratch: &Scratch) -> Vec<Finding> {
+    let Installation { version, api } = match Installation::probe(program, scratch) {
+        Ok(installation) => installation,
+        Err(error) => {
+            return vec![Finding {
+                grade: Grade::Broken,
+                subject: "QEMU",
+                text: error.to_string(),
+            }];
+        }
+    };
+    let flat = "profiles are flat, as it cannot read stacks; install QEMU 9.2 or newer";
+    vec![
+        finding("QEMU", format!("{program} {version}"), None),
+        finding(
+            "plugin",
+            format!("loads, with API {api}"),
+            (api < FIRST_API_WITH_STACKS).then_some(flat),
+        ),
+    ]
+}
+
+pub fn of_elf(binary: &Binary) -> Vec<Finding> {
+    let (symbols, map) = (binary.symbols().symbols, code_map(binary));
+    let has = |section| binary.content(section).is_some();
+    let is_rust = symbols.iter().flat_map(|it| &it.names).any(|name| is_rust_name(name))
+        || binary.content(".comment").is_some_and(|(_, it)| it.windows(5).any(|it| it == b"rustc"));
+    let advise = |is_needed: bool, rust, c| is_needed.then_some(if is_rust { rust } else { c });
+
+    let functions: Vec<_> =
+        symbols.iter().filter(|it| it.is_function).map(|it| it.start..it.end).collect();
+    let share = |count: usize| 100 * count / functions.len().max(1);
+    let stated =
+        functions.iter().filter(|it| map.rule_at(it.start).is_some_and(|rule| !rule.derived));
+    let ruled = functions.iter().filter(|it| map.rule_at(it.start).is_some());
+    let (stated, ruled) = (share(stated.count()), share(ruled.count()));
+    let framed = share(functions.iter().filter(|it| sets_frame_pointer(binary, &map, it)).count());
+    let has_dwarf = has(".debug_info") && has(".debug_line");
+
+    let mut findings = vec![
+        finding(
+            "symbols",
+            format!("{} in the code", grouped(symbols.len() as u64)),
+            advise(
+                functions.is_empty(),
+                "for names, set strip = false in the cargo profile",
+                "for names, give the ELF from before `strip`, and link without -s",
+            ),
+        ),
+        finding(
+            "DWARF",
+            if has_dwarf { "present" } else { "missing" }.into(),
+            advise(
+                !has_dwarf,
+                "for inlined functions and source lines, set debug = true in the cargo profile",
+                "for inlined functions and source lines, compile with -g",
+            ),
+        ),
+    ];
+    if functions.is_empty() {
+        return findings;
+    }
+    findings.push(finding(
+        "CFI",
+        format!("for {stated}% of functions; {}% more are unwound from their code", ruled - stated),
+        advise(
+            stated < MOST_PERCENT && !(has_dwarf && ruled >= MOST_PERCENT && stated > 0),
+            "for surer stacks, set debug = true or -C force-unwind-tables=yes, and keep .eh_frame in the linker script",
+            "for surer stacks, compile with -g or -fasynchronous-unwind-tables, and keep .eh_frame in the linker script",
+        ),
+    ));
+    let is_enough = ruled >= MOST_PERCENT || framed >= FRAME_POINTER_PERCENT;
+    let remark = if is_enough && framed < FRAME_POINTER_PERCENT { "; none are needed" } else { "" };
+    findings.push(finding(
+        "frame pointers",
+        format!("in {framed}% of functions{remark}"),
+        advise(
+            !is_enough,
+            "where there is no CFI, -C force-frame-pointers=yes keeps stacks whole",
+            "where there is no CFI, -fno-omit-frame-pointer keeps stacks whole",
+        ),
+    ));
+    findings
+}
+
+/// In the v0 scheme, or in the legacy one with its hash.
+fn is_rust_name(name: &str) -> bool {
+    name.starts_with("_RN") || name.starts_with("_ZN") && name.contains("17h")
+}
+
+fn sets_frame_pointer(binary: &Binary, map: &CodeMap, function: &std::ops::Range<u64>) -> bool {
+    let row = FRAME_SETUP.iter().find(|(arch, ..)| *arch == binary.arch().name);
+    let (Some(&(_, stride, patterns)), Some(section)) = (row, map.section_at(function.start))
+    else {
+        return false;
+    };
+    let code = &section.bytes[(function.start - section.address) as usize..];
+    let length = code.len().min(PROLOGUE_BYTES).min((function.end - function.start) as usize);
+    let starts = std::iter::successors(Some(0), |&at| Some(at + stride(*code.get(at)?)));
+    starts.take_while(|&at| at < length).any(|at| patterns.iter().any(|it| it.matches(&code[at..])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_architecture_has_its_frame_setup() {
+        for arch in qperf_format::arch::ALL {
+            assert!(FRAME_SETUP.iter().any(|(name, ..)| *name == arch.name), "{}", arch.name);
+        }
+    }
+}

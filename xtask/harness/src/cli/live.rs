@@ -1,0 +1,137 @@
+//! `--interactive` and `--paused`: the terminal in which a controllable guest runs.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::thread;
+
+use qperf_analyzer::internal::Ending;
+
+use super::raw_mode::RawMode;
+use super::review::ShowFlags;
+use super::terminal::Terminal;
+use crate::error::Error;
+use crate::live::Controller;
+use crate::record::{Recorded, Recorder};
+use crate::store::Store;
+use crate::supervise::Observer;
+
+struct Session<'a> {
+    controller: &'a mut Controller,
+    terminal: &'a mut Terminal,
+    is_interactive: bool,
+}
+
+pub fn record(
+    recorder: &Recorder,
+    controller: &mut Controller,
+    terminal: &mut Terminal,
+) -> Result<Recorded, Error> {
+    let (is_interactive, has_escape_key) = (recorder.is_interactive(), recorder.has_escape_key());
+    announce(
+        controller,
+        terminal,
+        if is_interactive && has_escape_key { "Ctrl-A x" } else { "Ctrl-C" },
+    );
+    let raw_mode = is_interactive.then(|| RawMode::enter(has_escape_key)).transpose();
+    let _raw_mode =
+        raw_mode.map_err(Error::file("set the terminal's mode with", "stty".as_ref()))?;
+    let folder = controller.session();
+    recorder.record(
+        &folder,
+        &Store::default(),
+        &mut Session { controller, terminal, is_interactive },
+    )
+}
+
+pub fn announce(controller: &Controller, terminal: &mut Terminal, quit_keys: &str) {
+    let state = if controller.is_sampling() { "on" } else { "off" };
+    terminal.note(&format!(
+        "qperf {}: sampling is {state}; use `start` and `stop` in another terminal, and {quit_keys} to end",
+        std::process::id()
+    ));
+}
+
+/// Lists the session's runs, and shows the one that was still open.
+pub fn conclude(
+    controller: Controller,
+    session: Recorded,
+    show: &ShowFlags,
+    terminal: &mut Terminal,
+) -> Result<(), Error> {
+    let end = session.run.end.clone();
+    terminal.progress("writing reports");
+    let harvest = controller.finish(session)?;
+    for run in &harvest.stopped_runs {
+        match run {
+            Ok(folder) => {
+                terminal.print(&format!("{}\n", folder.join("flamegraph.html").display()))
+            }
+            Err(error) => terminal.warn(&[format!("a run was lost: {error}")]),
+        }
+    }
+    if let Some((recorded, profile)) = &harvest.last {
+        show.summarize(terminal, recorded, profile);
+        return recorded.verdict(profile);
+    }
+    if harvest.stopped_runs.is_empty() {
+        terminal.warn(&["nothing was recorded, as `start` was never run".into()]);
+    }
+    match end.reason {
+        Ending::QemuFailed | Ending::FailurePattern => Err(Error::Guest(end.description)),
+        Ending::DiskFull => Err(Error::Input(format!("{}; free some space", end.description))),
+        _ => Ok(()),
+    }
+}
+
+impl Observer for Session<'_> {
+    fn console_line(&mut self, line: &str) {
+        if !self.is_interactive {
+            self.terminal.console_line(line);
+        }
+    }
+
+    fn console_bytes(&mut self, bytes: &[u8]) {
+        if self.is_interactive {
+            let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+        }
+    }
+
+    fn keyboard(&mut self, mut keyboard: File) {
+        if self.is_interactive {
+            // A read from a terminal cannot be called off, so this thread ends with the process.
+            thread::spawn(move || io::copy(&mut Keys, &mut keyboard));
+        }
+    }
+
+    fn tick(&mut self) -> Result<(), Error> {
+        self.controller.poll()
+    }
+
+    fn progress(&mut self, _: &str) {
+        if !self.is_interactive {
+            self.terminal.progress(if self.controller.is_sampling() {
+                "sampling"
+            } else {
+                "paused"
+            });
+        }
+    }
+
+    fn note(&mut self, text: &str) {
+        self.terminal.note(text);
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.terminal.is_interrupted()
+    }
+}
+
+/// Standard input, hidden from `io::copy`: that may splice it, which holds the pipe's lock against
+/// QEMU for as long as no key comes.
+struct Keys;
+
+impl io::Read for Keys {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        io::stdin().read(buffer)
+    }
+}

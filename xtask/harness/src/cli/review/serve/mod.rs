@@ -1,0 +1,128 @@
+//! `perf serve`: the stored runs in a browser, for this machine only.
+
+mod index;
+mod url;
+
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use qperf_analyzer::internal::{
+    CONSOLE_FILE, Comparison, DIFF_NAMES, Snapshot, diff_files, report_names,
+};
+
+use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
+
+use crate::cli::terminal::Terminal;
+use crate::error::Error;
+use crate::store::{QEMU_LOG, Store, StoredRun};
+use crate::supervise::Observer;
+
+const HTML: &str = "text/html; charset=utf-8";
+const TEXT: &str = "text/plain; charset=utf-8";
+/// How soon Ctrl-C is noticed.
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The port on 127.0.0.1 [default: any that is free]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Open the list of runs in a browser
+    #[arg(long)]
+    open: bool,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<(), Error> {
+        let port = self.port.unwrap_or(0);
+        let server = Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|reason| {
+            Error::Input(format!("cannot listen on port {port}: {reason}; choose another --port"))
+        })?;
+        let (store, terminal) = (Store::default(), &mut Terminal::new(true));
+        let address = format!("http://{}/", server.server_addr());
+        terminal.print(&format!("serving {} until Ctrl-C at {address}\n", store.root().display()));
+        if self.open {
+            super::open_in_browser(terminal, address.as_ref());
+        }
+        while !terminal.is_interrupted() {
+            let received = server.recv_timeout(POLL).map_err(|reason| {
+                Error::Input(format!("cannot accept connections: {reason}; start it again"))
+            })?;
+            if let Some(request) = received {
+                // A long comparison or a slow reader must not hold up the rest. One that has
+                // left needs no answer.
+                std::thread::spawn(|| {
+                    let response = answer(&Store::default(), &request);
+                    let _ = request.respond(response);
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn answer(store: &Store, request: &Request) -> ResponseBox {
+    // Another site can point its own name at 127.0.0.1, but its requests then carry that name.
+    let host = request.headers().iter().find(|header| header.field.equiv("Host"));
+    if !host.is_some_and(|host| url::is_loopback(host.value.as_str())) {
+        return refusal(403, "use the address that perf serve printed");
+    }
+    if !matches!(request.method(), Method::Get | Method::Head) {
+        return refusal(405, "runs can only be read");
+    }
+    let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
+    // A request only picks among listed names. No path is ever made from its text.
+    let runs = store.runs();
+    let find = |name: &str| runs.iter().find(|run| run.name == url::decode(name));
+    let response = match path.split('/').collect::<Vec<_>>()[..] {
+        ["", ""] => Some(typed(Response::from_string(index::page(&runs)).boxed(), HTML)),
+        ["", "runs", run, file] => find(run).and_then(|run| report(run, file)),
+        ["", "diff"] => {
+            let [base, new] = ["base", "new"].map(|key| find(url::parameter(query, key)?));
+            base.zip(new).map(|(base, new)| match compare(base, new) {
+                Ok(page) => typed(Response::from_string(page).boxed(), HTML),
+                Err(error) => refusal(422, &error.to_string()),
+            })
+        }
+        _ => None,
+    };
+    response.unwrap_or_else(|| refusal(404, "there is no such run or report; the list is at /"))
+}
+
+fn report(run: &StoredRun, wanted: &str) -> Option<ResponseBox> {
+    let others = DIFF_NAMES.into_iter().chain([CONSOLE_FILE, QEMU_LOG]).map(String::from);
+    let name = report_names().into_iter().chain(others).find(|name| name == wanted)?;
+    let path = run.folder.join(&name);
+    // A link could lead out of the store.
+    path.symlink_metadata().ok().filter(|metadata| metadata.is_file())?;
+    let content_type = match name.rsplit('.').next()? {
+        "html" => HTML,
+        "svg" => "image/svg+xml",
+        "json" => "application/json",
+        "gz" => "application/gzip",
+        _ => TEXT,
+    };
+    Some(typed(Response::from_file(File::open(path).ok()?).boxed(), content_type))
+}
+
+fn compare(base: &StoredRun, new: &StoredRun) -> Result<String, qperf_analyzer::Error> {
+    let (base, new) = (Snapshot::open(&base.folder)?, Snapshot::open(&new.folder)?);
+    let [.., page] = diff_files(&Comparison::new(&base, &new, false)?, &[]);
+    Ok(page)
+}
+
+fn refusal(status: u16, reason: &str) -> ResponseBox {
+    typed(Response::from_string(format!("{reason}\n")).with_status_code(status).boxed(), TEXT)
+}
+
+fn typed(response: ResponseBox, content_type: &str) -> ResponseBox {
+    let headers = [
+        ("Content-Type", content_type),
+        ("X-Content-Type-Options", "nosniff"),
+        ("Cache-Control", "no-store"),
+    ];
+    headers.into_iter().fold(response, |response, (name, value)| {
+        response.with_header(Header::from_bytes(name, value).expect("plain ASCII"))
+    })
+}

@@ -1,0 +1,57 @@
+//! The commands that get a kernel ready for its first profile.
+
+mod doctor;
+mod init;
+mod plugin;
+
+use clap::{Args, Command};
+use clap_complete::Shell;
+
+use super::terminal::print;
+use crate::Perf;
+use crate::error::Error;
+use crate::guest::{BuildError, Guest};
+use crate::sampling::EVENTS;
+
+const PROGRAM: &str = "cargo-qperf";
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Write a commented qperf.toml for a kernel
+    Init(init::Init),
+    /// Check QEMU, the plugin and the kernel, and say what would improve the profile
+    Doctor(doctor::Doctor),
+    /// Print what to add to a QEMU that you start by hand
+    Plugin(Box<plugin::Plugin>),
+    /// List what can be sampled
+    Events,
+    /// Print a shell's completions for cargo-qperf
+    Completions { shell: Shell },
+}
+
+impl Action {
+    pub fn run(
+        self,
+        supply: impl FnOnce(Option<&str>) -> Result<Option<Guest>, BuildError>,
+    ) -> Result<(), Error> {
+        match self {
+            Self::Init(init) => init.run(),
+            Self::Doctor(doctor) => doctor.run(supply),
+            Self::Plugin(plugin) => plugin.run(),
+            Self::Events => {
+                for [name, unit, meaning] in [["EVENT", "UNIT", "MEANING"]].iter().chain(&EVENTS) {
+                    print(&format!("{name:<14}{unit:<14}{meaning}\n"));
+                }
+                Ok(())
+            }
+            Self::Completions { shell } => {
+                let mut command =
+                    Perf::augment_args(Command::new(PROGRAM)).mut_subcommands(|it| it.hide(false));
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut command, PROGRAM, &mut script);
+                print(&String::from_utf8_lossy(&script));
+                Ok(())
+            }
+        }
+    }
+}

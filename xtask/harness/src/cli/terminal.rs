@@ -1,0 +1,116 @@
+//! Shows a run as it happens, and notices Ctrl-C.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use qperf_analyzer::internal::printable;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use crate::supervise::Observer;
+
+/// Past this a flooding guest would only bury the summary. The log has it all.
+const MAX_CONSOLE_BYTES: usize = 4 << 20;
+
+pub struct Terminal {
+    spinner: Option<ProgressBar>,
+    console_budget: usize,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Terminal {
+    /// From now on a first Ctrl-C ends the guest and keeps the reports, and a second ends qperf.
+    pub fn new(quiet: bool) -> Self {
+        let interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            // Without the handlers a signal ends qperf at once, and the watchdog ends QEMU.
+            let _ = flag::register_conditional_default(signal, interrupted.clone());
+            let _ = flag::register(signal, interrupted.clone());
+        }
+        Self {
+            spinner: None,
+            console_budget: if quiet { 0 } else { MAX_CONSOLE_BYTES },
+            interrupted,
+        }
+    }
+
+    pub fn hide_console(&mut self) {
+        self.console_budget = 0;
+    }
+
+    pub fn print(&mut self, text: &str) {
+        self.end_progress();
+        print(text);
+    }
+
+    pub fn warn(&mut self, warnings: &[String]) {
+        self.end_progress();
+        warn(warnings);
+    }
+
+    pub fn end_progress(&mut self) {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+}
+
+/// A reader that has left the pipe is no reason to lose the run.
+pub fn print(text: &str) {
+    let _ = io::stdout().write_all(text.as_bytes());
+}
+
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        let _ = writeln!(io::stderr(), "warning: {}", printable(warning));
+    }
+}
+
+impl Observer for Terminal {
+    fn console_line(&mut self, line: &str) {
+        if self.console_budget == 0 {
+            return;
+        }
+        // A guest's escape sequences could rewrite the screen, or make the terminal type an answer.
+        let mut text = line.split('\t').map(printable).collect::<Vec<_>>().join("\t") + "\n";
+        self.console_budget = self.console_budget.saturating_sub(text.len());
+        if self.console_budget == 0 {
+            text += "[qperf: the rest of the console is in console.log]\n";
+        }
+        match &self.spinner {
+            Some(spinner) => spinner.suspend(|| print(&text)),
+            None => print(&text),
+        }
+    }
+
+    fn progress(&mut self, activity: &str) {
+        let spinner = self.spinner.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}")
+                .expect("a valid template");
+            let spinner = ProgressBar::new_spinner().with_style(style);
+            spinner.enable_steady_tick(Duration::from_millis(120));
+            spinner
+        });
+        if spinner.message() != activity {
+            spinner.set_message(activity.to_owned());
+        }
+    }
+
+    fn note(&mut self, text: &str) {
+        self.end_progress();
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Relaxed)
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.end_progress();
+    }
+}

@@ -1,0 +1,95 @@
+//! One call of the stand-in, which waits for our answer.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Pid, test_kill_process};
+
+use crate::qemu::Surroundings;
+
+pub struct Call {
+    pub name: String,
+    pub arguments: Vec<String>,
+    pub surroundings: Surroundings,
+    process: Option<Pid>,
+    /// Held open, so that the stand-in sees its end if this process dies.
+    answer: File,
+}
+
+impl Call {
+    /// A call that has not been taken yet.
+    pub fn take(calls: &Path) -> io::Result<Option<Self>> {
+        let mut folders = fs::read_dir(calls)?.flatten().map(|entry| entry.path());
+        let Some(folder) = folders.find(|it| fs::remove_file(it.join("ready")).is_ok()) else {
+            return Ok(None);
+        };
+        let answer = File::options().read(true).write(true).open(folder.join("answer"))?;
+        let words = fields(&folder.join("arguments"))?.into_iter().map(OsString::into_string);
+        let words = words.collect::<Result<Vec<_>, _>>();
+        let words = words.map_err(|word| io::Error::other(format!("{word:?} is not UTF-8")))?;
+        let [current, name, arguments @ ..] = &words[..] else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        let variable = |field: &OsString| {
+            let mut parts = field.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            Some((parts.next()?.into(), parts.next()?.into()))
+        };
+        let environment =
+            fields(&folder.join("environment"))?.iter().filter_map(variable).collect();
+        Ok(Some(Self {
+            name: name.clone(),
+            arguments: arguments.into(),
+            surroundings: Surroundings { folder: current.into(), environment },
+            process: folder.file_name().and_then(|id| Pid::from_raw(id.to_str()?.parse().ok()?)),
+            answer,
+        }))
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.process.is_none_or(|process| test_kill_process(process).is_ok())
+    }
+
+    /// The program that the launcher would have got without the stand-ins.
+    pub fn real_program(&self, stand_ins: &Path) -> Option<PathBuf> {
+        let Surroundings { folder, environment } = &self.surroundings;
+        let own = std::env::var_os("PATH");
+        let theirs = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
+        let folders = theirs.into_iter().chain(&own).flat_map(std::env::split_paths);
+        let folders = folders.filter(|candidate| candidate != stand_ins);
+        folders.map(|it| folder.join(it).join(&self.name)).find(|program| program.is_file())
+    }
+
+    /// Has the stand-in become this program.
+    pub fn run(&mut self, program: &Path) {
+        self.say("run", program);
+    }
+
+    /// Has the stand-in exit as QEMU did, after passing on the console if there was one.
+    pub fn exit(&mut self, status: i32, console: &Path) {
+        self.say(&status.to_string(), console);
+    }
+
+    fn say(&mut self, verb: &str, path: &Path) {
+        // The pipe is empty and has a reader, which is this process.
+        let _ = self
+            .answer
+            .write_all(&[verb.as_bytes(), path.as_os_str().as_bytes(), b""].join(&b'\n'));
+    }
+}
+
+/// Whether these arguments only ask QEMU something, and boot nothing.
+pub fn is_query(arguments: &[impl AsRef<str>]) -> bool {
+    arguments.iter().map(AsRef::as_ref).any(|argument| {
+        ["-h", "-help", "--help", "-version", "--version"].contains(&argument)
+            || argument.split(',').any(|it| it == "help" || it == "?" || it.starts_with("dumpdtb="))
+    })
+}
+
+fn fields(path: &Path) -> io::Result<Vec<OsString>> {
+    let bytes = fs::read(path)?;
+    let fields = bytes.strip_suffix(&[0]).unwrap_or(&bytes).split(|&byte| byte == 0);
+    Ok(fields.map(|field| OsStr::from_bytes(field).into()).collect())
+}

@@ -1,0 +1,204 @@
+//! A Makefile, script or xtask that starts QEMU. It finds stand-ins first on its PATH, and the one
+//! that it calls hands the command line over. QEMU is then our own child, as in any other run.
+
+mod call;
+
+use std::cell::RefCell;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+use qperf_analyzer::internal::printable;
+use rustix::process::Signal;
+
+use crate::error::Error;
+use crate::qemu::{CommandLine, Scratch, Watchdog};
+use call::{Call, is_query};
+
+const STAND_IN: &str = include_str!("stand-in.sh");
+const QEMU_PREFIX: &str = "qemu-system-";
+/// Set for the launcher, so that a cargo runner which is qperf again does not go round forever.
+const INSIDE_VARIABLE: &str = "QPERF_LAUNCHER";
+const TICK: Duration = Duration::from_millis(10);
+/// How often to look for a QEMU that went past the stand-ins.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+/// For a stand-in that the launcher left in the background as it ended.
+const STRAGGLER_TIME: Duration = Duration::from_secs(1);
+/// For the launcher's steps after QEMU.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
+
+pub fn is_launcher(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or(program);
+    !name.contains(QEMU_PREFIX) && name != "qemu-kvm"
+}
+
+pub fn refuse_nesting() -> Result<(), Error> {
+    let Some(outer) = env::var_os(INSIDE_VARIABLE) else { return Ok(()) };
+    Err(Error::Usage(format!(
+        "qperf was started by `{0}`, which qperf is already profiling; run `{0}` by itself",
+        outer.display()
+    )))
+}
+
+pub struct Launcher {
+    line: String,
+    child: Child,
+    /// The call that boots the guest.
+    boot: Option<Call>,
+    /// An answer lasts only as long as its pipe is open.
+    answered: Vec<Call>,
+    /// QEMU's exit status and the console's file, once the guest has run.
+    result: RefCell<(i32, PathBuf)>,
+    watchdog: Watchdog,
+    scratch: Scratch,
+}
+
+impl Launcher {
+    /// Runs the command until it asks for a guest, which takes as long as its build does.
+    pub fn start(words: &[String]) -> Result<(Self, CommandLine), Error> {
+        let scratch = Scratch::new()?;
+        let path =
+            place_stand_ins(scratch.path()).map_err(Error::file("write in", scratch.path()))?;
+        let watchdog = Watchdog::patient(&scratch)?;
+        let line = printable(&words.join(" ")).into_owned();
+        let child = Command::new(&words[0])
+            .args(&words[1..])
+            .env("PATH", path)
+            .env(INSIDE_VARIABLE, &line)
+            .process_group(watchdog.group())
+            .stdin(Stdio::null())
+            .stdout(io::stderr())
+            .spawn()
+            .map_err(Error::file("run", words[0].as_ref()))?;
+        let (answered, result) = (Vec::new(), RefCell::new((1, PathBuf::new())));
+        let mut launcher = Self { line, child, boot: None, answered, result, watchdog, scratch };
+        let (call, program) = launcher.await_boot()?;
+        let command = CommandLine {
+            program: program.display().to_string(),
+            arguments: call.arguments.clone(),
+            surroundings: Some(call.surroundings.clone()),
+        };
+        launcher.boot = Some(call);
+        Ok((launcher, command))
+    }
+
+    /// Whether it has ended what it takes for QEMU, as `timeout` does.
+    pub fn has_given_up(&self) -> bool {
+        self.boot.as_ref().is_some_and(|call| !call.is_waiting())
+    }
+
+    /// Passes a Ctrl-C on, as the terminal would have, so that it does not go on to its next step.
+    pub fn interrupt(&self) {
+        self.watchdog.signal_group(Signal::INT);
+    }
+
+    pub fn note_result(&self, status: i32, console: &Path) {
+        self.result.replace((status, console.into()));
+    }
+
+    /// Lets it go on from where it started QEMU. Gives a warning if it had to be ended.
+    pub fn finish(&mut self) -> Option<String> {
+        let (mut call, (status, console)) = (self.boot.take()?, self.result.take());
+        call.exit(status, &console);
+        let since = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) {
+            if !matches!(self.next_boot(), Ok(None)) {
+                return Some(format!("`{}` starts QEMU again; qperf ended it there", self.line));
+            }
+            if since.elapsed() > CLEAN_UP_TIME {
+                return Some(format!("`{}` ran on after QEMU; qperf ended it", self.line));
+            }
+            thread::sleep(TICK);
+        }
+        None
+    }
+
+    fn await_boot(&mut self) -> Result<(Call, PathBuf), Error> {
+        let cure = "have it call qemu-system-* by name, so that it is looked up in PATH, or give \
+                    QEMU's own command line after --";
+        let (mut searched, mut ended) = (Instant::now(), None);
+        loop {
+            let line = self.line.clone();
+            let lost = |error| Error::Input(format!("cannot follow `{line}`: {error}"));
+            if let Some(boot) = self.next_boot().map_err(lost)? {
+                return Ok(boot);
+            }
+            if let Some(status) = self.child.try_wait().map_err(lost)?
+                && ended.get_or_insert_with(Instant::now).elapsed() > STRAGGLER_TIME
+            {
+                return Err(Error::Input(match status.success() {
+                    true => {
+                        format!("`{line}` ended, and never started QEMU through PATH\n  {cure}")
+                    }
+                    false => format!(
+                        "`{line}` failed ({status}), and never started QEMU through PATH\n  \
+                         see its messages above"
+                    ),
+                }));
+            }
+            if searched.elapsed() > SEARCH_INTERVAL {
+                searched = Instant::now();
+                if let Some(program) = self.unprofiled_qemu() {
+                    return Err(Error::Input(format!(
+                        "`{line}` started {program} itself, where qperf cannot attach\n  {cure}"
+                    )));
+                }
+            }
+            thread::sleep(TICK);
+        }
+    }
+
+    /// Passes questions such as `--version` on to the real QEMU.
+    fn next_boot(&mut self) -> io::Result<Option<(Call, PathBuf)>> {
+        while let Some(mut call) = Call::take(&self.scratch.path().join("calls"))? {
+            let program = call.real_program(&self.scratch.path().join("bin"));
+            let program =
+                program.ok_or_else(|| io::Error::other(format!("{} is gone", call.name)))?;
+            if !is_query(&call.arguments) {
+                return Ok(Some((call, program)));
+            }
+            call.run(&program);
+            self.answered.push(call);
+        }
+        Ok(None)
+    }
+
+    /// A guest that runs without us might never end, and neither would our wait.
+    fn unprofiled_qemu(&self) -> Option<String> {
+        let listing =
+            Command::new("ps").args(["-Aww", "-o", "pgid=", "-o", "args="]).output().ok()?;
+        let group = self.watchdog.group().to_string();
+        String::from_utf8_lossy(&listing.stdout).lines().find_map(|line| {
+            let words: Vec<_> = line.split_whitespace().collect();
+            let [its_group, program, arguments @ ..] = &words[..] else { return None };
+            let boots = *its_group == group && !is_launcher(program) && !is_query(arguments);
+            boots.then(|| printable(program).into_owned())
+        })
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        self.finish();
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// One for each QEMU on PATH, so that a launcher sees the same choice. Gives the new PATH.
+fn place_stand_ins(scratch: &Path) -> io::Result<std::ffi::OsString> {
+    let bin = scratch.join("bin");
+    fs::create_dir(&bin)?;
+    fs::create_dir(scratch.join("calls"))?;
+    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(QEMU_PREFIX) && entry.path().is_file() {
+            let stand_in = bin.join(entry.file_name());
+            fs::write(&stand_in, STAND_IN)?;
+            fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o700))?;
+        }
+    }
+    env::join_paths([bin].into_iter().chain(folders)).map_err(io::Error::other)
+}

@@ -1,0 +1,18 @@
+#!/bin/sh
+# Stands in for qemu-system-*: tells qperf how it was called, and acts on the answer.
+# It is a script because qperf may be a library inside someone else's program.
+
+call=${0%/*}/../calls/$$
+mkdir "$call" && mkfifo "$call/answer" || exit 1
+printf '%s\0' "$PWD" "${0##*/}" "$@" >"$call/arguments"
+env -0 >"$call/environment"
+: >"$call/ready"
+{ read -r verb && read -r path; } <"$call/answer" || exit 1
+rm -rf "$call"
+
+[ "$verb" = run ] && exec "$path" "$@"
+# A launcher that captures QEMU's output still gets it.
+if [ -f "$path" ] && ! [ /dev/fd/1 -ef /dev/fd/2 ]; then
+    cat "$path"
+fi
+exit "$verb"

@@ -1,0 +1,48 @@
+//! Makes a run folder from one start and stop of a guest that keeps running.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{self, Path, PathBuf};
+
+use qperf_analyzer::Profile;
+use qperf_analyzer::internal::{CONSOLE_FILE, RECORDING_FILE, RUN_FILE, Run, terminal_summary};
+
+use super::channel::Reply;
+use crate::error::Error;
+use crate::excerpt;
+use crate::record::Recorded;
+use crate::store::{QEMU_LOG, RunFolder};
+
+/// `run` describes the new run, but its folder is still the session's.
+pub fn cut(mut run: Run, bytes: Range<u64>, target: PathBuf) -> Result<Recorded, Error> {
+    let session = std::mem::replace(&mut run.folder, target);
+    let mut folder = RunFolder::lock(&run.folder)?;
+    folder.remove(|_| true)?;
+    for name in run.elfs.iter().flat_map(|elf| elf.debug_path.iter().chain([&elf.path])) {
+        let (from, to) = (session.join(name), folder.claim(&name.to_string_lossy())?);
+        let share = || {
+            fs::create_dir_all(to.parent().unwrap_or(&to))?;
+            fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))
+        };
+        share().map_err(Error::file("write", &to))?;
+    }
+    // Samples hold positions in the whole console, so all of it comes along.
+    for name in [CONSOLE_FILE, QEMU_LOG].into_iter().filter(|name| session.join(name).exists()) {
+        let to = folder.claim(name)?;
+        fs::copy(session.join(name), &to).map_err(Error::file("write", &to))?;
+    }
+    excerpt::write(&session.join(RECORDING_FILE), bytes, |_| true, &folder.claim(RECORDING_FILE)?)?;
+    folder.claim(RUN_FILE)?;
+    run.save()?;
+    Ok(Recorded { folder, run, last_lines: Vec::new() })
+}
+
+/// What to tell a terminal that may be in another folder.
+pub fn describe(folder: &Path, profile: &Profile) -> Reply {
+    let page = folder.join("flamegraph.html");
+    Reply::Run {
+        page: path::absolute(&page).unwrap_or(page),
+        summary: terminal_summary(profile),
+        warnings: profile.warnings().into(),
+    }
+}

@@ -1,0 +1,224 @@
+//! QEMU's command line: built for a kernel, or the user's own.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use qperf_analyzer::internal::Binary;
+use qperf_format::arch::Arch;
+
+use super::Scratch;
+use crate::error::Error;
+use crate::flags::GuestFlags;
+
+/// No board has RAM up here, so an ELF that is loaded this high cannot be booted as it is.
+const PHYSICAL_LIMIT: u64 = 1 << 48;
+
+#[derive(Clone, Debug, Default)]
+pub struct CommandLine {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub surroundings: Option<Surroundings>,
+}
+
+/// Where a launcher would have run QEMU.
+#[derive(Clone, Debug)]
+pub struct Surroundings {
+    pub folder: PathBuf,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+impl CommandLine {
+    pub fn of_words(words: &[String]) -> Option<Self> {
+        let (program, arguments) = words.split_first()?;
+        Some(Self { program: program.clone(), arguments: arguments.into(), surroundings: None })
+    }
+
+    /// A user's command, with `--qemu-arg` and a console.
+    pub fn completed(mut self, flags: &GuestFlags) -> Self {
+        self.arguments.extend(extra_arguments(flags));
+        self.connect_console("stdio");
+        self
+    }
+
+    pub fn program_for(flags: &GuestFlags, arch: &Arch) -> Result<String, Error> {
+        flags.qemu.as_deref().map_or(Ok(format!("qemu-system-{}", arch.qemu_target)), text)
+    }
+
+    pub fn build(
+        flags: &GuestFlags,
+        arch: &Arch,
+        kernel: Option<&Binary>,
+        scratch: &Scratch,
+        is_interactive: bool,
+    ) -> Result<Self, Error> {
+        let extra = Self { arguments: extra_arguments(flags), ..Self::default() };
+        let mut command = Self { program: Self::program_for(flags, arch)?, ..Self::default() };
+        let is_usual_board =
+            extra.machine_options().all(|option| option.contains('=') || option == arch.board[1]);
+        if is_usual_board {
+            command.add(arch.board);
+        }
+        command.add(&["-no-reboot"]);
+        if !extra.has_any(&["display", "nographic"]) {
+            command.add(&["-display", "none"]);
+        }
+        if !extra.has_any(&["nic", "net", "netdev"]) {
+            command.add(&["-nic", "none"]);
+        }
+        if let Some(count) = flags.smp {
+            command.add(&["-smp", &count.to_string()]);
+        }
+        let load_address = kernel.map(Binary::load_address);
+        if arch.firmware_in_ram && load_address == arch.ram_base && !extra.has_any(&["bios"]) {
+            command.add(&["-bios", "none"]);
+        }
+        let is_loadable = |kernel: &Binary| {
+            !is_usual_board
+                || arch
+                    .ram_base
+                    .is_none_or(|base| (base..PHYSICAL_LIMIT).contains(&kernel.load_address()))
+        };
+        let image = match (&flags.image, kernel) {
+            (Some(image), _) => {
+                image.metadata().map(|_| image.clone()).map_err(Error::file("read", image))?
+            }
+            (None, Some(kernel)) if is_loadable(kernel) => kernel.path().into(),
+            (None, Some(kernel)) => scratch.write("kernel.bin", &kernel.raw_image()?)?,
+            (None, None) => {
+                return Err(Error::Usage(
+                    "name a kernel with --elf, or give the command that starts QEMU after --"
+                        .into(),
+                ));
+            }
+        };
+        command.add(&["-kernel", &text(&image)?]);
+        command.arguments.extend(extra.arguments);
+        command.connect_console(if is_interactive { "mon:stdio" } else { "stdio" });
+        Ok(command)
+    }
+
+    pub fn add(&mut self, arguments: &[&str]) {
+        self.arguments.extend(arguments.iter().map(|&argument| argument.to_owned()));
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        [std::slice::from_ref(&self.program), &self.arguments].concat()
+    }
+
+    /// The architecture that the program's name stands for.
+    pub fn arch(&self) -> Option<&'static Arch> {
+        Arch::of_qemu_target(self.program.rsplit_once("qemu-system-")?.1)
+    }
+
+    pub fn has_any(&self, options: &[&str]) -> bool {
+        self.arguments
+            .iter()
+            .filter_map(|argument| option_name(argument))
+            .any(|name| options.contains(&name))
+    }
+
+    /// The value of each use of an option.
+    pub fn values<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
+        let uses =
+            self.arguments.windows(2).filter(move |pair| option_name(&pair[0]) == Some(option));
+        uses.map(|pair| pair[1].as_str())
+    }
+
+    /// The comma-separated parts of every use of an option.
+    pub fn parts<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
+        self.values(option).flat_map(|value| value.split(','))
+    }
+
+    /// Refuses what would leave the plugin with nothing to see.
+    pub fn check(&self) -> Result<(), Error> {
+        let named = self.values("accel").filter_map(|value| value.split(',').next());
+        let in_machine = self.machine_options().filter_map(|option| option.strip_prefix("accel="));
+        let mut accelerators =
+            (named.chain(in_machine).flat_map(|list| list.trim_start_matches("accel=").split(':')))
+                .chain(self.has_any(&["enable-kvm"]).then_some("kvm"));
+        if let Some(name) = accelerators.find(|&name| name != "tcg") {
+            return Err(Error::Qemu(format!(
+                "the QEMU command asks for {name}, which runs the guest where no plugin can see it\n  \
+                 remove -enable-kvm or the accel option, and use `-cpu max` in place of `-cpu host`"
+            )));
+        }
+        if self.has_any(&["daemonize"]) {
+            return Err(Error::Qemu("with -daemonize, QEMU would outlive qperf; remove it".into()));
+        }
+        Ok(())
+    }
+
+    /// The files that it loads into the guest.
+    pub fn booted_files(&self) -> Vec<PathBuf> {
+        let loaders = self.values("device").filter(|device| device.starts_with("loader,"));
+        let loaded = loaders.filter_map(|it| it.split(',').find_map(|it| it.strip_prefix("file=")));
+        let folder = self.surroundings.as_ref().map_or(Path::new(""), |it| &it.folder);
+        let files = self.values("kernel").chain(loaded).chain(self.values("bios"));
+        files.map(|file| folder.join(file)).collect()
+    }
+
+    /// Where among the arguments the first such value of an option is.
+    pub(super) fn value_index(&self, option: &str, test: impl Fn(&str) -> bool) -> Option<usize> {
+        let is_wanted = |pair: &[String]| option_name(&pair[0]) == Some(option) && test(&pair[1]);
+        self.arguments.windows(2).position(is_wanted).map(|index| index + 1)
+    }
+
+    fn machine_options(&self) -> impl Iterator<Item = &str> {
+        self.parts("M")
+            .chain(self.parts("machine"))
+            .map(|option| option.trim_start_matches("type="))
+    }
+}
+
+/// QEMU takes one dash or two.
+fn option_name(argument: &str) -> Option<&str> {
+    argument.strip_prefix('-').map(|name| name.trim_start_matches('-'))
+}
+
+fn extra_arguments(flags: &GuestFlags) -> Vec<String> {
+    let parts = flags
+        .qemu_arg
+        .iter()
+        .flat_map(|argument| argument.splitn(if argument.starts_with('-') { 2 } else { 1 }, ' '));
+    parts.map(str::to_owned).collect()
+}
+
+fn text(path: &Path) -> Result<String, Error> {
+    let text = path.to_str().map(str::to_owned);
+    text.ok_or_else(|| Error::Input(format!("the path {} is not UTF-8; rename it", path.display())))
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn command(line: &str) -> CommandLine {
+        let words: Vec<_> =
+            format!("qemu-system-x86_64 {line}").split_whitespace().map(str::to_owned).collect();
+        CommandLine::of_words(&words).unwrap().completed(&GuestFlags::default())
+    }
+
+    #[test]
+    fn every_way_to_ask_for_an_accelerator_is_refused() {
+        for line in [
+            "-enable-kvm",
+            "--enable-kvm",
+            "-accel hvf",
+            "-M q35,accel=kvm:tcg",
+            "-accel accel=kvm,x=y",
+        ] {
+            assert!(command(line).check().is_err(), "{line}");
+        }
+        for line in ["-accel tcg,thread=single", "-machine accel=tcg", "-append kvm"] {
+            assert!(command(line).check().is_ok(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_console_is_added_only_where_there_is_none() {
+        assert_eq!(command("-m 1G").arguments, ["-m", "1G", "-serial", "stdio"]);
+        for line in ["-nographic", "-serial mon:stdio", "-chardev stdio,id=c", "-serial null"] {
+            assert_eq!(command(line).arguments.join(" "), line);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Where a command sends the guest's console, and how it also gets into `console.log`.
+
+use std::path::Path;
+
+use super::CommandLine;
+use super::scratch::option_value;
+
+const OWN_ID: &str = "qperf-console";
+
+impl CommandLine {
+    pub fn writes_console_to_stdout(&self) -> bool {
+        self.arguments.windows(2).any(|pair| mentions_stdio(&pair[1]) && !is_monitor(&pair[0]))
+            || self.has_any(&["nographic"]) && !self.has_any(&["serial", "nodefaults"])
+    }
+
+    /// Whether QEMU reads Ctrl-A as its own escape, and leaves Ctrl-C to the guest.
+    pub fn has_escape_key(&self) -> bool {
+        self.values("serial").any(|serial| serial == "mon:stdio")
+            || self.values("chardev").any(|it| mentions_stdio(it) && it.contains("mux=on"))
+    }
+
+    /// `-nographic` leaves out its monitor, and with it Ctrl-A, once there is a QMP socket like ours.
+    pub fn keep_escape_key(&mut self) {
+        let has_stdio = self.arguments.iter().any(|argument| mentions_stdio(argument));
+        if self.has_any(&["nographic"]) && !self.has_any(&["serial", "nodefaults"]) && !has_stdio {
+            self.add(&["-serial", "mon:stdio"]);
+        }
+    }
+
+    /// Gives a command that names no serial port this one.
+    pub(super) fn connect_console(&mut self, serial: &str) {
+        if !self.writes_console_to_stdout() && !self.has_any(&["serial"]) {
+            let is_taken = self.arguments.iter().any(|argument| mentions_stdio(argument));
+            self.add(&["-serial", if is_taken { "file:/dev/null" } else { serial }]);
+        }
+    }
+
+    /// The same command, with its first serial port also logged to a file, if QEMU can do that.
+    pub fn logging_console_to(&self, log: &Path) -> Option<Self> {
+        let logging = format!(",logfile={},logappend=on", option_value(log));
+        let mut command = self.clone();
+        let index = self.value_index("serial", |serial| !["none", "null"].contains(&serial))?;
+        let serial = self.arguments[index].as_str();
+        let backend = match serial.split_once(':').unwrap_or((serial, "")) {
+            ("chardev", id) => {
+                let id = format!("id={id}");
+                let index = self.value_index("chardev", |it| {
+                    it.split(',').any(|part| part == id) && !it.contains(",logfile=")
+                })?;
+                command.arguments[index] += &logging;
+                return Some(command);
+            }
+            ("tcp" | "telnet" | "unix", _) => {
+                command.arguments[index] += &logging;
+                return Some(command);
+            }
+            (kind @ ("file" | "pipe"), path) => {
+                format!("{kind},path={}", option_value(path.as_ref()))
+            }
+            (kind @ ("pty" | "vc"), "") => kind.into(),
+            _ => return None,
+        };
+        command.arguments[index] = format!("chardev:{OWN_ID}");
+        command.add(&["-chardev", &format!("{backend},id={OWN_ID}{logging}")]);
+        Some(command)
+    }
+}
+
+fn mentions_stdio(argument: &str) -> bool {
+    argument.split([',', ':']).any(|part| part == "stdio")
+}
+
+fn is_monitor(option: &str) -> bool {
+    ["monitor", "qmp", "qmp-pretty"].contains(&option.trim_start_matches('-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::command::tests::command;
+
+    #[test]
+    fn a_console_that_goes_elsewhere_is_logged_as_well() {
+        let logged = |line| {
+            assert!(!command(line).writes_console_to_stdout(), "{line}");
+            let logged = command(line).logging_console_to("l,g".as_ref());
+            logged.map(|it| it.arguments.join(" ").replace(",logfile=l,,g,logappend=on", "+LOG"))
+        };
+        let own = "-serial chardev:qperf-console -chardev";
+        assert_eq!(logged("-serial pty").unwrap(), format!("{own} pty,id=qperf-console+LOG"));
+        assert_eq!(
+            logged("-monitor stdio").unwrap(),
+            format!("-monitor stdio {own} file,path=/dev/null,id=qperf-console+LOG")
+        );
+        assert_eq!(
+            logged("-chardev pty,id=ab -chardev pty,id=a -serial chardev:a").unwrap(),
+            "-chardev pty,id=ab -chardev pty,id=a+LOG -serial chardev:a"
+        );
+        assert_eq!(logged("-serial null"), None);
+        assert_eq!(logged("-chardev pty,id=a,logfile=mine -serial chardev:a"), None);
+    }
+}

@@ -1,0 +1,93 @@
+//! Finds out, before a run, whether this QEMU can load the plugin and in which version.
+
+use std::io::{ErrorKind, Read, Seek};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use qperf_analyzer::internal::printable;
+use qperf_format::settings::{API_VARIABLE, NEWEST_API};
+use regex::Regex;
+use wait_timeout::ChildExt;
+
+use super::Scratch;
+use crate::error::Error;
+
+const OLDEST: (u32, u32) = (7, 2);
+const PATIENCE: Duration = Duration::from_secs(20);
+const GET_QEMU: &str = "install QEMU 9.2 or newer (Debian 13 and bookworm-backports, Fedora, Arch and Homebrew \
+                        have it), or name one with --qemu";
+
+pub struct Installation {
+    pub version: String,
+    /// The version of the plugin API to declare.
+    pub api: u32,
+}
+
+impl Installation {
+    pub fn probe(program: &str, scratch: &Scratch) -> Result<Self, Error> {
+        let refuse =
+            |cause: String, cure: &str| Err(Error::Qemu(format!("{program} {cause}\n  {cure}")));
+        let banner = output(Command::new(program).arg("--version"), program)?;
+        let Some([version, major, minor]) =
+            captures(r"QEMU emulator version ((\d+)\.(\d+)[.\d]*)", &banner)
+        else {
+            return refuse(
+                "is not a QEMU system emulator".into(),
+                "start the command with a qemu-system-* program",
+            );
+        };
+        if (major.parse().unwrap_or(0), minor.parse().unwrap_or(0)) < OLDEST {
+            return refuse(
+                format!("is QEMU {version}, and qperf needs at least {}.{}", OLDEST.0, OLDEST.1),
+                GET_QEMU,
+            );
+        }
+
+        // QEMU answers a version that is too high with the highest that it has.
+        let mut load = Command::new(program);
+        load.args(["-M", "none", "-nodefaults", "-nic", "none", "-display", "none", "-plugin"]);
+        let answer = output(
+            load.arg(scratch.plugin_option()).env(API_VARIABLE, i32::MAX.to_string()),
+            program,
+        )?;
+        if let Some(api) = captures(r"supports only up to version (\d+)", &answer)
+            .and_then(|[api]| api.parse().ok())
+        {
+            return Ok(Self { version: version.into(), api: NEWEST_API.min(api) });
+        }
+        if answer.contains("invalid option") || answer.contains("not enabled") {
+            let cure = "use a distribution's QEMU, or configure your own with --enable-plugins";
+            return refuse("was built without plugin support".into(), cure);
+        }
+        let cure = "if the temporary folder is mounted noexec, set TMPDIR to one that is not";
+        refuse(format!("could not load the plugin: {}", printable(answer.trim())), cure)
+    }
+}
+
+fn captures<'a, const N: usize>(pattern: &str, text: &'a str) -> Option<[&'a str; N]> {
+    Some(Regex::new(pattern).expect("a valid pattern").captures(text)?.extract().1)
+}
+
+/// What the command prints, on either stream.
+fn output(command: &mut Command, program: &str) -> Result<String, Error> {
+    let mut run = || {
+        let mut file = tempfile::tempfile()?;
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file.try_clone()?)
+            .spawn()?;
+        if child.wait_timeout(PATIENCE)?.is_none() {
+            child.kill()?;
+            child.wait()?;
+        }
+        let mut text = Vec::new();
+        file.rewind()?;
+        file.take(4096).read_to_end(&mut text)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    };
+    run().map_err(|error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => Error::Qemu(format!("{program} was not found\n  {GET_QEMU}")),
+        _ => Error::Qemu(format!("cannot run {program}: {error}")),
+    })
+}

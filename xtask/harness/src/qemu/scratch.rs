@@ -1,0 +1,54 @@
+//! A private folder for what only the running QEMU needs.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+use crate::error::Error;
+
+pub const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin"));
+pub const PLUGIN_FILE: &str = "qperf-plugin.so";
+/// Leaves room for our own names within the 104 bytes that a socket's path may have.
+const LONGEST_PARENT: usize = 70;
+
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    /// With the plugin in it.
+    pub fn new() -> Result<Self, Error> {
+        let is_usable = |parent: &PathBuf| {
+            parent.is_absolute() && parent.to_str().is_some_and(|p| p.len() <= LONGEST_PARENT)
+        };
+        let parent = Some(env::temp_dir()).filter(is_usable).unwrap_or("/tmp".into());
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("qperf-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let scratch =
+            Self(builder.tempdir_in(&parent).map_err(Error::file("create a folder in", &parent))?);
+        scratch.write(PLUGIN_FILE, PLUGIN)?;
+        Ok(scratch)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn write(&self, name: &str, content: &[u8]) -> Result<PathBuf, Error> {
+        let path = self.path().join(name);
+        fs::write(&path, content).map_err(Error::file("write", &path))?;
+        Ok(path)
+    }
+
+    pub fn option_value(&self, name: &str) -> String {
+        option_value(&self.path().join(name))
+    }
+
+    pub fn plugin_option(&self) -> String {
+        format!("file={}", self.option_value(PLUGIN_FILE))
+    }
+}
+
+/// A path as the value of a QEMU option, where a comma is written twice.
+pub fn option_value(path: &Path) -> String {
+    path.display().to_string().replace(',', ",,")
+}

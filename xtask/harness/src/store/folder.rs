@@ -1,0 +1,177 @@
+//! A folder that qperf writes into. It keeps a list of its own files there, and touches no others.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::io::{Read, Seek, Write};
+use std::path::{Component, Path, PathBuf};
+
+use qperf_analyzer::internal::write_atomically;
+
+use crate::error::Error;
+
+pub const QEMU_LOG: &str = "qemu.log";
+/// The list, which is also the lock.
+const MANIFEST: &str = ".qperf-files";
+/// Holds the earlier run until the new one has started.
+const ASIDE: &str = ".earlier";
+
+pub struct RunFolder {
+    path: PathBuf,
+    manifest: File,
+    own: BTreeSet<String>,
+    /// Between `begin` and `commit`, the files to go back to.
+    earlier: Option<BTreeSet<String>>,
+}
+
+impl RunFolder {
+    /// Creates the folder if need be, and holds it against other runs until dropped.
+    pub fn lock(path: &Path) -> Result<Self, Error> {
+        fs::create_dir_all(path).map_err(Error::file("create", path))?;
+        let options = File::options().read(true).write(true).create(true).truncate(false).clone();
+        let mut manifest =
+            options.open(path.join(MANIFEST)).map_err(Error::file("write in", path))?;
+        // A file system without locks is no reason to refuse.
+        if let Err(TryLockError::WouldBlock) = manifest.try_lock() {
+            return Err(Error::Input(format!(
+                "another qperf is using {}; wait for it, or choose another --out",
+                path.display()
+            )));
+        }
+        let mut list = String::new();
+        manifest.read_to_string(&mut list).map_err(Error::file("read", &path.join(MANIFEST)))?;
+        let is_inside = |name: &&str| {
+            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        let own = list
+            .lines()
+            .filter(|name| !name.is_empty())
+            .filter(is_inside)
+            .map(str::to_owned)
+            .collect();
+        Ok(Self { path: path.into(), manifest, own, earlier: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Takes over files that are certainly ours, in a run folder that was copied without its list.
+    pub fn adopt_if_unlisted(&mut self, names: &[String]) {
+        if self.own.is_empty() {
+            self.own.extend(names.iter().cloned());
+        }
+    }
+
+    /// Fails if someone else's file has one of these names.
+    pub fn ensure_free(&self, names: &[String]) -> Result<(), Error> {
+        let is_foreign = |name: &&String| {
+            !self.own.contains(*name) && self.path.join(name).symlink_metadata().is_ok()
+        };
+        match names.iter().find(is_foreign) {
+            None => Ok(()),
+            Some(name) => Err(Error::Input(format!(
+                "qperf did not write {} and will not replace it; move it, or choose another --out",
+                self.path.join(name).display()
+            ))),
+        }
+    }
+
+    /// Lists the name as ours, and gives its path.
+    pub fn claim(&mut self, name: &str) -> Result<PathBuf, Error> {
+        self.ensure_free(&[name.to_owned()])?;
+        if self.own.insert(name.into()) {
+            self.save()?;
+        }
+        Ok(self.path.join(name))
+    }
+
+    pub fn create(&mut self, name: &str) -> Result<File, Error> {
+        let path = self.claim(name)?;
+        File::create(&path).map_err(Error::file("create", &path))
+    }
+
+    pub fn write(&mut self, name: &str, content: &[u8]) -> Result<(), Error> {
+        Ok(write_atomically(&self.claim(name)?, content)?)
+    }
+
+    /// Removes those of our files that `is_stale` picks.
+    pub fn remove(&mut self, is_stale: impl Fn(&str) -> bool) -> Result<(), Error> {
+        for name in self.own.clone().into_iter().filter(|name| is_stale(name)) {
+            let path = self.path.join(&name);
+            if path.symlink_metadata().is_ok() {
+                fs::remove_file(&path).map_err(Error::file("remove", &path))?;
+            }
+            self.own.remove(&name);
+            // This works only once the subfolder is empty.
+            let _ = path.parent().filter(|&parent| parent != self.path).map(fs::remove_dir);
+        }
+        self.save()
+    }
+
+    /// Removes all our files, and the folder too if nothing else is in it.
+    pub fn discard(mut self) -> Result<(), Error> {
+        self.keep_only(&BTreeSet::new())
+    }
+
+    /// Until `commit`, dropping the folder leaves it as it is now.
+    pub fn begin(&mut self) -> Result<(), Error> {
+        self.commit()?;
+        self.earlier = Some(self.own.clone());
+        Ok(())
+    }
+
+    /// Like `remove`, but only `commit` makes it final.
+    pub fn set_aside(&mut self, is_stale: impl Fn(&str) -> bool) -> Result<(), Error> {
+        for name in self.own.clone().into_iter().filter(|name| is_stale(name)) {
+            let path = self.path.join(&name);
+            if path.symlink_metadata().is_ok() {
+                let aside = self.claim(&aside_name(&name))?;
+                fs::create_dir_all(self.path.join(ASIDE))
+                    .and_then(|()| fs::rename(&path, aside))
+                    .map_err(Error::file("move", &path))?;
+            }
+            self.own.remove(&name);
+        }
+        self.save()
+    }
+
+    pub fn commit(&mut self) -> Result<(), Error> {
+        self.earlier = None;
+        self.remove(|name| Path::new(name).starts_with(ASIDE))
+    }
+
+    fn keep_only(&mut self, names: &BTreeSet<String>) -> Result<(), Error> {
+        self.own.extend(names.iter().cloned());
+        let removed = self.remove(|name| !names.contains(name));
+        if self.own.is_empty() {
+            let manifest = self.path.join(MANIFEST);
+            let _ = fs::remove_file(manifest).and_then(|()| fs::remove_dir(&self.path));
+        }
+        removed
+    }
+
+    fn save(&mut self) -> Result<(), Error> {
+        let list: String = self.own.iter().map(|name| format!("{name}\n")).collect();
+        let file = &mut self.manifest;
+        let saved = file
+            .rewind()
+            .and_then(|()| file.write_all(list.as_bytes()))
+            .and_then(|()| file.set_len(list.len() as u64));
+        saved.map_err(Error::file("write", &self.path.join(MANIFEST)))
+    }
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        let Some(earlier) = self.earlier.take() else { return };
+        for name in &earlier {
+            // Only those that were set aside are there.
+            let _ = fs::rename(self.path.join(aside_name(name)), self.path.join(name));
+        }
+        let _ = self.keep_only(&earlier);
+    }
+}
+
+fn aside_name(name: &str) -> String {
+    format!("{ASIDE}/{}", name.replace('/', "_"))
+}

@@ -1,0 +1,142 @@
+//! Where runs are kept.
+
+mod folder;
+mod symbols;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use qperf_analyzer::internal::RUN_FILE;
+
+use crate::error::Error;
+pub use folder::{QEMU_LOG, RunFolder};
+pub use symbols::keep_symbols;
+
+/// Room to close a recording, and to say how its run ended.
+const RESERVE_BYTES: u64 = 1 << 20;
+
+/// On a full disk QEMU drops console text without a word, so a run ends before that.
+pub fn is_nearly_full(folder: &Path) -> bool {
+    // Some file systems report no size at all.
+    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
+    disk.is_some_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE_BYTES)
+}
+
+/// Where a new run goes.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Destination {
+    /// The run folder [default: a numbered one under target/qperf]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+
+    /// Use the run folder target/qperf/NAME
+    #[arg(long, value_name = "NAME", conflicts_with = "out", value_parser = case_name, hide_short_help = true)]
+    pub case: Option<String>,
+}
+
+pub fn case_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
+    let is_taken = name == "latest" || name.parse::<u64>().is_ok();
+    let cure = "use letters, digits, '-', '_' and '.', but not a number or \"latest\"";
+    (is_plain && !is_taken).then(|| name.into()).ok_or(cure)
+}
+
+pub struct StoredRun {
+    pub name: String,
+    pub folder: PathBuf,
+    pub recorded: SystemTime,
+}
+
+/// The folder of numbered and named runs.
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self { root: "target/qperf".into() }
+    }
+}
+
+impl Store {
+    pub fn folder_for(&self, destination: &Destination) -> Result<PathBuf, Error> {
+        if let Some(chosen) =
+            destination.out.clone().or(destination.case.as_ref().map(|name| self.named(name)))
+        {
+            return Ok(chosen);
+        }
+        fs::create_dir_all(&self.root).map_err(Error::file("create", &self.root))?;
+        let numbers =
+            self.folders().filter_map(|folder| folder.file_name()?.to_str()?.parse::<u32>().ok());
+        let mut number = u64::from(numbers.max().unwrap_or(0));
+        // Creating the folder is what claims its number, should another run start just now.
+        loop {
+            number += 1;
+            let folder = self.numbered(number);
+            match fs::create_dir(&folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                created => {
+                    return created
+                        .map(|()| folder.clone())
+                        .map_err(Error::file("create", &folder));
+                }
+            }
+        }
+    }
+
+    /// A run by its folder, its number, its case's name or `latest`.
+    pub fn find(&self, run: &Path) -> Result<PathBuf, Error> {
+        let name = run.to_str().unwrap_or_default();
+        let stored = match name.parse() {
+            Ok(number) => Some(self.numbered(number)),
+            Err(_) if name == "latest" => self.latest(),
+            Err(_) => Some(self.root.join(run)),
+        };
+        let candidates = [Some(run.to_owned()), stored];
+        let is_run = |folder: &&PathBuf| folder.join(RUN_FILE).exists();
+        let found =
+            candidates.iter().flatten().find(is_run).cloned().or(run.exists().then(|| run.into()));
+        found.ok_or_else(|| {
+            Error::Input(format!(
+                "there is no run {}; give a run folder, or a number, a name or `latest` for one in {}",
+                run.display(),
+                self.root.display()
+            ))
+        })
+    }
+
+    pub fn named(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(&self.root).into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The oldest first. A link to a run elsewhere is not one of them.
+    pub fn runs(&self) -> Vec<StoredRun> {
+        let stored = |folder: PathBuf| {
+            folder.symlink_metadata().ok().filter(|metadata| metadata.is_dir())?;
+            let recorded = folder.join(RUN_FILE).metadata().ok()?.modified().ok()?;
+            Some(StoredRun { name: folder.file_name()?.to_string_lossy().into(), recorded, folder })
+        };
+        let mut runs: Vec<_> = self.folders().filter_map(stored).collect();
+        runs.sort_by(|a, b| (a.recorded, &a.name).cmp(&(b.recorded, &b.name)));
+        runs
+    }
+
+    fn latest(&self) -> Option<PathBuf> {
+        self.runs().pop().map(|run| run.folder)
+    }
+
+    fn numbered(&self, number: u64) -> PathBuf {
+        self.root.join(format!("{number:04}"))
+    }
+}

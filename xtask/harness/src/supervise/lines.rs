@@ -1,0 +1,53 @@
+//! Cuts console bytes into lines of visible text, in bounded memory.
+
+use std::collections::VecDeque;
+
+use qperf_format::console::VisibleText;
+
+/// A longer line is broken.
+const LONGEST: usize = 4096;
+const RECENT: usize = 5;
+
+#[derive(Default)]
+pub struct Lines {
+    visible: VisibleText,
+    partial: Vec<u8>,
+    recent: VecDeque<String>,
+}
+
+impl Lines {
+    /// The bytes that show, and the lines that they complete.
+    pub fn feed(&mut self, bytes: &[u8]) -> (Vec<u8>, Vec<String>) {
+        let shown: Vec<_> =
+            bytes.iter().copied().filter(|&byte| self.visible.shows(byte)).collect();
+        let mut lines = Vec::new();
+        for &byte in &shown {
+            if byte != b'\n' {
+                self.partial.push(byte);
+            }
+            if byte == b'\n' || self.partial.len() >= LONGEST {
+                lines.push(self.end_line());
+            }
+        }
+        (shown, lines)
+    }
+
+    pub fn partial(&self) -> String {
+        String::from_utf8_lossy(&self.partial).into_owned()
+    }
+
+    pub fn end_line(&mut self) -> String {
+        let line = self.partial();
+        self.partial.clear();
+        if !line.trim().is_empty() {
+            self.recent.push_back(line.clone());
+            self.recent.drain(..self.recent.len().saturating_sub(RECENT));
+        }
+        line
+    }
+
+    /// The last few that are not blank.
+    pub fn into_recent(self) -> Vec<String> {
+        self.recent.into()
+    }
+}

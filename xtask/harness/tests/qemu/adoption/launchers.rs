@@ -1,0 +1,188 @@
+//! Makefiles, scripts and cargo as the ones that start QEMU.
+
+use std::fs;
+use std::process::Command;
+
+use qperf_ci::{Target, repo_root};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{QEMU, has_ended, words, write_script};
+use crate::markers::work_per_phase;
+use crate::process::wait_until;
+use crate::support::{Printed, Sandbox, text, tools};
+
+const MARKED: &str = "--out run --timeout 60 --start-marker BEGIN --stop-marker END";
+
+fn marked_guest() -> Sandbox {
+    Sandbox::scripted(b"~BEGIN~~END~~~\n")
+}
+
+fn launch(sandbox: &Sandbox, status: i32, command: &str) -> Printed {
+    sandbox.exits(status, &words(&format!("{MARKED} -- {command}")))
+}
+
+#[test]
+fn a_makefile_builds_asks_qemu_its_version_boots_and_goes_on() {
+    let sandbox = marked_guest();
+    fs::rename(sandbox.path("guest.elf"), sandbox.path("source")).unwrap();
+    sandbox.write(
+        "os dir/Makefile",
+        format!(
+            "qemu: guest.elf\n\t{QEMU} -serial stdio -name 'a \"b\" c'\n\ttouch after\n\
+             guest.elf:\n\techo END BEGIN 'panic: not the guest'\n\
+             \tqemu-system-riscv64 --version > version\n\tcp ../source $@\n"
+        ),
+    );
+    let arguments = words(&format!("{MARKED} --elf 'os dir/guest.elf' -- make -C 'os dir' qemu"));
+    sandbox.exits(0, &arguments).says(&["END BEGIN"]);
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
+    assert_eq!(sandbox.read("run/console.log"), "BEGINEND\n");
+    assert!(sandbox.read("os dir/version").contains("QEMU emulator version"));
+    assert!(sandbox.path("os dir/after").exists());
+    assert!(
+        sandbox.json("run/run.json")["command"].as_array().unwrap().contains(&"a \"b\" c".into())
+    );
+
+    launch(&sandbox, 0, "make -C 'os dir' qemu");
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3], "the booted ELF is found without --elf");
+}
+
+#[test]
+fn the_time_limit_leaves_out_the_build_and_a_script_gets_the_console_that_it_captures() {
+    let sandbox = marked_guest();
+    write_script(
+        &sandbox,
+        "run.sh",
+        &format!("sleep 6; {QEMU} -serial stdio >captured; echo $? >status"),
+    );
+    sandbox.exits(0, &words("--out run --timeout 5 --stop-marker END -- ./run.sh"));
+    assert_eq!([sandbox.read("captured"), sandbox.read("status")], ["BEGINEND\n", "0\n"]);
+}
+
+#[test]
+fn a_launcher_that_starts_no_qemu_through_path_is_reported() {
+    let sandbox = marked_guest();
+    launch(&sandbox, 1, "true").says(&["`true` ended, and never started QEMU", "PATH"]);
+    launch(&sandbox, 1, "sh -c 'exit 7'").says(&["failed (exit status: 7)"]);
+    launch(&sandbox, 1, "no-such-launcher").says(&["cannot run no-such-launcher"]);
+    let again = format!("'{}' --elf guest.elf", env!("CARGO_BIN_EXE_cargo-qperf"));
+    launch(&sandbox, 1, &again).says(&["is already profiling"]);
+
+    let qemu = text(&tools().qemu(Target::Riscv64).unwrap());
+    write_script(
+        &sandbox,
+        "direct",
+        &format!("'{qemu}' -M none -display none -nic none -pidfile pid &\nsleep 60; kill $!"),
+    );
+    launch(&sandbox, 1, "./direct").says(&["itself, where qperf cannot attach"]);
+    wait_until("QEMU's end", || has_ended(&sandbox.read("pid")));
+    assert!(!sandbox.path("run").exists());
+}
+
+#[test]
+fn only_the_first_boot_is_profiled() {
+    let sandbox = marked_guest();
+    write_script(&sandbox, "twice", &format!("{QEMU}\n{QEMU} -pidfile second"));
+    launch(&sandbox, 0, "./twice").says(&["starts QEMU again"]);
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
+    assert!(!sandbox.path("second").exists());
+}
+
+#[test]
+fn neither_qemu_nor_its_launcher_outlives_the_other_or_qperf() {
+    for kills_qperf in [true, false] {
+        let sandbox = Sandbox::scripted(b"up^");
+        write_script(
+            &sandbox,
+            "run.sh",
+            &format!("echo $$ >launcher; {QEMU} -pidfile qemu &\necho $! >stand-in; wait"),
+        );
+        let mut qperf =
+            sandbox.command(&words("--out run --timeout 90 -- ./run.sh")).spawn().unwrap();
+        wait_until("the boot", || {
+            fs::read(sandbox.path("run/console.log")).is_ok_and(|it| it == b"up")
+        });
+        let processes = ["launcher", "stand-in", "qemu"].map(|name| sandbox.read(name));
+        if kills_qperf {
+            qperf.kill().unwrap();
+        } else {
+            let stand_in = Pid::from_raw(processes[1].trim().parse().unwrap());
+            kill_process(stand_in.unwrap(), Signal::TERM).unwrap();
+        }
+        assert_eq!(qperf.wait().unwrap().success(), !kills_qperf);
+        wait_until("their end", || processes.iter().all(|process| has_ended(process)));
+        assert_eq!(sandbox.read("run/run.json").contains("its launcher ended it"), !kills_qperf);
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_the_launcher_during_its_build_and_during_the_run() {
+    for (step, sign) in [("echo half >$@; sleep 60", "image"), (QEMU, "run/console.log")] {
+        let sandbox = Sandbox::scripted(b"up^");
+        sandbox.write("Makefile", format!("all: image\n\ttouch after\nimage:\n\t{step}\n"));
+        let mut qperf = sandbox.command(&words("--out run --timeout 90 -- make")).spawn().unwrap();
+        wait_until(sign, || fs::read(sandbox.path(sign)).is_ok_and(|it| !it.is_empty()));
+        kill_process(Pid::from_child(&qperf), Signal::INT).unwrap();
+        assert_eq!(qperf.wait().unwrap().success(), step == QEMU);
+        wait_until("make's clean-up", || !sandbox.path("image").exists());
+        assert!(!sandbox.path("after").exists());
+    }
+}
+
+#[test]
+fn a_console_that_is_not_on_stdout_is_followed_and_the_users_qmp_socket_stays() {
+    let sandbox = marked_guest();
+    for console in [
+        "-serial file:mine -qmp unix:qmp,server=on,wait=off",
+        "-chardev file,id=c,path=mine -serial chardev:c -monitor stdio",
+        "-serial unix:serial,server=on,wait=off",
+        "-monitor stdio",
+    ] {
+        sandbox.write("mine", "");
+        launch(&sandbox, 0, &format!("{QEMU} {console}"));
+        assert_eq!(work_per_phase(&sandbox), [1, 2, 3], "{console}");
+        assert_eq!(sandbox.read("run/console.log"), "BEGINEND\n");
+        assert_eq!(sandbox.read("mine") == "BEGINEND\n", console.contains("mine"));
+    }
+    launch(&sandbox, 2, &format!("{QEMU} -serial null")).says(&["cannot log", "-serial stdio"]);
+    let typed = format!("--shell-prefix '>' --workload ls -- {QEMU} -serial file:mine");
+    sandbox.exits(2, &words(&typed)).says(&["types into", "-serial stdio"]);
+}
+
+#[test]
+fn a_raw_image_is_named_from_the_elf_beside_it() {
+    let sandbox = marked_guest();
+    sandbox.objcopy(&["-O", "binary", "guest.elf", "guest.bin"]);
+    let loader = "-device loader,file=guest.bin,addr=0x80000000";
+    launch(&sandbox, 0, &QEMU.replace("-kernel guest.elf", loader));
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
+}
+
+#[test]
+fn qperf_works_as_cargos_runner_and_around_it() {
+    let sandbox = Sandbox::new();
+    let kernel = repo_root().join("examples/own-xtask/kernel");
+    for name in ["Cargo.toml", "build.rs", "kernel.ld", "src/main.rs"] {
+        sandbox.write(name, fs::read(kernel.join(name)).unwrap());
+    }
+    sandbox.write("Cargo.toml", sandbox.read("Cargo.toml") + "[workspace]\n");
+    let (triple, qperf) = (Target::Riscv64.rust_triple(), env!("CARGO_BIN_EXE_cargo-qperf"));
+    let flags = tools().rust_flags(Target::Riscv64).unwrap();
+    let run = |runner: &[String], command: &str| {
+        sandbox.write(
+            ".cargo/config.toml",
+            format!("build.target = {triple:?}\n[target.{triple}]\nrunner = {runner:?}\nrustflags = {flags:?}\n"),
+        );
+        let command = words(command);
+        let mut process = Command::new(&command[0]);
+        process.args(&command[1..]).current_dir(sandbox.path("")).env("CARGO_TARGET_DIR", "target");
+        Printed::expecting(0, process.output().unwrap());
+        let workload = sandbox.folded("run/stack.workload.folded");
+        assert!(workload.with("kernel::is_prime").total() > workload.total() * 9 / 10);
+        fs::remove_dir_all(sandbox.path("run")).unwrap();
+    };
+    let qemu = QEMU.trim_end_matches(" guest.elf");
+    run(&words(&format!("'{qperf}' --elf")), &format!("cargo run --release -- {MARKED}"));
+    run(&words(&format!("'{qperf}' {MARKED} -- {qemu}")), "cargo run --release");
+    run(&words(qemu), &format!("'{qperf}' {MARKED} -- cargo run --release"));
+}

@@ -1,0 +1,254 @@
+//! Repeatable runs, `diff` and `check`, on the demo kernel with changes planted in it.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+
+use qperf_ci::{Target, demo as demo_kernel};
+
+use crate::support::{Printed, Sandbox, assert_near, demo, tools};
+
+/// Builds the demo as `elf`, with `old` replaced by `new` in one file.
+fn build_changed(sandbox: &Sandbox, elf: &str, change: Option<(&str, &str, &str)>) {
+    demo_kernel::copy_source(&sandbox.path("source")).unwrap();
+    if let Some((file, old, new)) = change {
+        let text = sandbox.read(&format!("source/{file}"));
+        assert_eq!(text.matches(old).count(), 1, "{old} in {file}");
+        sandbox.write(&format!("source/{file}"), text.replace(old, new));
+    }
+    let built = demo_kernel::build_from(
+        &tools(),
+        Target::Riscv64,
+        &sandbox.path("source"),
+        &sandbox.path("build"),
+    );
+    fs::copy(built.unwrap(), sandbox.path(elf)).unwrap();
+}
+
+fn waste(rounds: u64) -> String {
+    format!("for round in 0..{rounds}_u64 {{ core::hint::black_box(round); }}")
+}
+
+#[test]
+fn twenty_deterministic_runs_are_identical_half_of_them_on_a_loaded_host() {
+    let (sandbox, elf, is_done) = (Sandbox::new(), demo(Target::Riscv64), AtomicBool::new(false));
+    let run = || {
+        sandbox.record(&["--elf", &elf, "--deterministic", "--exact"]);
+        (
+            sandbox.read("run/stack.workload.folded"),
+            sandbox.hotspots("workload", "own"),
+            sandbox.hotspots("workload", "entries"),
+        )
+    };
+    let first = run();
+    assert!(first.0.lines().count() > 100 && first.1.len() > 30);
+    assert!((1..10).all(|_| run() == first));
+    thread::scope(|scope| {
+        let runs = scope.spawn(|| (0..10).all(|_| run() == first));
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    std::hint::black_box(());
+                }
+            });
+        }
+        let are_identical = runs.join();
+        is_done.store(true, Relaxed);
+        assert!(are_identical.unwrap());
+    });
+}
+
+#[test]
+fn repeat_reports_the_spread_and_a_typed_command_is_said_not_to_repeat() {
+    let sandbox = Sandbox::scripted(b"~{~}");
+    assert!(
+        sandbox
+            .profile(0, &["--deterministic", "--exact", "--repeat", "3"])
+            .stdout
+            .contains("identical")
+    );
+    let workload = &sandbox.json("run/repeat.json")["phases"][1];
+    assert_eq!(
+        (workload["totals"].as_array().unwrap().len(), &workload["identical"]),
+        (3, &true.into())
+    );
+    assert!(!sandbox.path("run/repeat-2").exists());
+
+    let sandbox = Sandbox::scripted(b"$");
+    let typed = ["--deterministic", "--repeat", "2", "--shell-prefix", "sh>", "--workload", "off"];
+    sandbox.profile(0, &typed).says(&["will not repeat", "typed command"]);
+    assert_eq!(sandbox.json("run/repeat.json")["phases"][0]["identical"], false);
+}
+
+#[test]
+fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_pass() {
+    let sandbox = Sandbox::new();
+    let (queries, entry) = ("src/workload/search.rs", "matches: &[Sentence]) {");
+    let slower = format!("{entry} {}", waste(950));
+    let boot = "fn boot() {";
+    let slower_boot = format!("{boot} {}", waste(2_000_000));
+    sandbox.write(
+        "qperf.toml",
+        "[case.demo]\nelf = 'kernel.elf'\n[[case.demo.limit]]\nrelative = '0.1%'\n",
+    );
+    build_changed(&sandbox, "kernel.elf", None);
+    sandbox.exits(0, &["check", "--save-baseline"]);
+    assert!(sandbox.read("qperf-baselines/demo.toml").len() < 64 << 10);
+    sandbox.exits(0, &["check"]);
+    assert!(
+        sandbox
+            .read("target/qperf/check/demo/diff.md")
+            .contains("workload instructions: no change")
+    );
+    sandbox.exits(0, &["--elf", "kernel.elf", "--deterministic", "--exact", "--case", "base"]);
+
+    build_changed(&sandbox, "kernel.elf", Some((queries, entry, &slower)));
+    sandbox.exits(3, &["check"]).says(&["case demo: workload is", "the limit is +0.1%"]);
+    sandbox.exits(
+        3,
+        &["diff", "base", "target/qperf/check/demo", "--fail-above", "0.1%", "--out", "diff"],
+    );
+    sandbox.exits(
+        0,
+        &["diff", "base", "target/qperf/check/demo", "--fail-above", "0.3%", "--out", "diff"],
+    );
+    for folder in ["target/qperf/check/demo", "diff"] {
+        let percent =
+            sandbox.json(&format!("{folder}/diff.json"))["phases"][0]["percent"].as_f64().unwrap();
+        assert_near(percent, 0.2, 0.03, "the planted slowdown");
+        let markdown = sandbox.read(&format!("{folder}/diff.md"));
+        assert_eq!(
+            markdown.split('`').nth(1),
+            Some("demo_kernel::workload::search::score_matches"),
+            "{markdown}"
+        );
+        assert!(markdown.contains("Call path: ") && markdown.len() < 4000, "{markdown}");
+    }
+
+    build_changed(
+        &sandbox,
+        "kernel.elf",
+        Some((queries, "QUERIES: usize = 80", "QUERIES: usize = 70")),
+    );
+    sandbox.exits(0, &["check"]);
+    build_changed(&sandbox, "kernel.elf", Some(("src/main.rs", boot, &slower_boot)));
+    sandbox.exits(0, &["check"]);
+    assert!(
+        sandbox.json("target/qperf/check/demo/diff.json")["phases"][1]["percent"].as_f64().unwrap()
+            > 3.0
+    );
+}
+
+/// Two cases with baselines saved. `slow.elf` works once more in boot and in the workload.
+fn two_cases(limits: &str) -> Sandbox {
+    let sandbox = Sandbox::scripted(b"~{~~}");
+    sandbox.write("slow.elf", fs::read(Sandbox::scripted(b"~~{~~~}").path("guest.elf")).unwrap());
+    let config = format!(
+        "elf = 'guest.elf'\nperiod = 10000\n[case.one]\n[case.two]\nbuild = 'cp ${{FROM:-guest}}.elf two.elf'\nelf = ['two.elf']\n{limits}"
+    );
+    sandbox.write("qperf.toml", format!("\u{feff}{}", config.replace('\n', "\r\n\r\n")));
+    sandbox.exits(0, &["check", "--save-baseline"]);
+    sandbox
+}
+
+fn check_slow(sandbox: &Sandbox, status: i32) -> Printed {
+    let mut qperf = sandbox.command(&["check", "--out", "out"]);
+    Printed::expecting(
+        status,
+        qperf.env("FROM", "slow").env("GITHUB_STEP_SUMMARY", "step.md").output().unwrap(),
+    )
+}
+
+#[test]
+fn each_kind_of_limit_holds_on_one_side_of_its_bound_and_breaks_on_the_other() {
+    for (limit, loose, tight) in [
+        ("relative", "'51%'", "'49%'"),
+        ("phase = 'boot'\nabsolute", "2_001_000", "1_999_000"),
+        ("phase = 'run'\nmax", "10_001_000", "9_999_000"),
+        ("function = 'work'\nrelative", "'50%'", "'49.9%'"),
+        ("function = 'guest_main'\ncost = 'total'\nrelative", "'60%'", "'40%'"),
+    ] {
+        for (bound, status) in [(loose, 0), (tight, 3)] {
+            check_slow(&two_cases(&format!("[[case.two.limit]]\n{limit} = {bound}\n")), status);
+        }
+    }
+}
+
+#[test]
+fn results_are_written_for_ci_systems() {
+    let sandbox = two_cases("");
+    check_slow(&sandbox, 3);
+    let junit = sandbox.read("out/junit.xml");
+    let junit = roxmltree::Document::parse(&junit).unwrap();
+    let suites = junit.descendants().filter(|node| node.has_tag_name("testsuite"));
+    let failures: Vec<_> = suites
+        .map(|suite| [suite.attribute("name").unwrap(), suite.attribute("failures").unwrap()])
+        .collect();
+    assert_eq!(failures, [["one", "0"], ["two", "1"]]);
+
+    let summary = sandbox.read("step.md");
+    assert!(
+        summary.contains("## qperf one: passed") && summary.contains("## qperf two: regressed"),
+        "{summary}"
+    );
+    let value = &sandbox.json("out/bencher.json")["two/workload"]["instructions"]["value"];
+    assert_near(value.as_f64().unwrap(), 6e6, 200.0, "Bencher's figure");
+    let entry =
+        serde_json::json!({ "name": "two/workload", "unit": "instructions", "value": value });
+    assert!(sandbox.json("out/benchmark.json").as_array().unwrap().contains(&entry));
+
+    sandbox.exits(0, &["check", "--out", "out", "--case", "one"]);
+    assert!(!sandbox.read("out/junit.xml").contains("two"));
+}
+
+#[test]
+fn what_is_missing_or_misspelt_is_an_error_and_never_a_pass() {
+    let sandbox = two_cases("");
+    let config = sandbox.read("qperf.toml");
+    let with = |more: &str, parts: &[&str]| {
+        sandbox.write("qperf.toml", format!("{config}{more}"));
+        sandbox.exits(1, &["check"]).says(parts);
+    };
+    with("[case.three]", &["no baseline qperf-baselines/three.toml", "--save-baseline"]);
+    with("[[case.two.limit]]\nfunction = 'wrok'\nmax = 1", &["\"wrok\"", "candidates: work"]);
+    with("[[case.two.limit]]\nfunction = 'spin'\nmax = 1", &["inlined"]);
+    with("start-mraker = 'A'", &["[case.two]", "did you mean \"start-marker\""]);
+    with("[[case.two.limit]]\nrelativ = '1%'", &["did you mean \"relative\""]);
+    with("[[case.two.limit]]\nrelative = 0.1", &["with its sign"]);
+    with("max-depth = 0", &["[case.two]", "max-depth"]);
+    with("[case.three]\nbuild = ", &["qperf.toml", "line"]);
+    sandbox.write("qperf.toml", format!("{config}[[case.two.limit]]\nphase = 'workload'\nmax = 1"));
+    sandbox.exits(1, &["check", "--case", "tow"]).says(&["no case \"tow\"", "two"]);
+
+    sandbox.write("slow.elf", fs::read(Sandbox::scripted(b"~").path("guest.elf")).unwrap());
+    check_slow(&sandbox, 1).says(&["workload phase"]);
+    fs::remove_file(sandbox.path("slow.elf")).unwrap();
+    check_slow(&sandbox, 1).says(&["the build failed"]);
+}
+
+#[test]
+fn a_run_that_was_cut_short_does_not_pass_for_a_fast_one() {
+    let sandbox = Sandbox::scripted(b"{~~}");
+    sandbox.exits(0, &["--elf", "guest.elf"]);
+    sandbox.write(
+        "guest.elf",
+        fs::read(Sandbox::scripted(b"{~panic: no\n").path("guest.elf")).unwrap(),
+    );
+    sandbox.exits(4, &["--elf", "guest.elf"]);
+    sandbox.exits(1, &["diff", "1", "2", "--fail-above", "1%"]).says(&["the new run is not whole"]);
+    sandbox.exits(0, &["diff", "1", "latest"]).says(&["the new run is not whole"]);
+}
+
+#[test]
+fn folded_files_are_compared_and_an_input_survives_being_named_as_an_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.folded", "p;a 10\n");
+    sandbox.write("diff.md", "p;a 30\n");
+    sandbox.exits(1, &["diff", "base.folded", "diff.md", "--out", "."]).says(&["will not replace"]);
+    sandbox.exits(1, &["diff", "base.folded", "diff.md", "--out", "base.folded"]);
+    assert_eq!([sandbox.read("base.folded"), sandbox.read("diff.md")], ["p;a 10\n", "p;a 30\n"]);
+    sandbox
+        .exits(3, &["diff", "base.folded", "diff.md", "--fail-above", "199%"])
+        .says(&["+200.00%"]);
+    assert_eq!(sandbox.json("target/qperf/diff/diff.json")["phases"][0]["change"], 20);
+}

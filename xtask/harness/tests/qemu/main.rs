@@ -1,0 +1,20 @@
+//! The real program on real QEMU, with guests whose right answer is known beforehand.
+//!
+//! Tests marked `ignore` download Linux or other QEMU releases; `cargo xtask test --full` runs them.
+
+mod adoption;
+mod broken_guests;
+mod counts;
+mod damage;
+mod disk;
+mod events;
+mod gate;
+mod linux;
+mod markers;
+mod names;
+mod placement;
+mod process;
+mod releases;
+mod stacks;
+mod support;
+mod viewers;

@@ -1,0 +1,71 @@
+//! The same build on older and newer QEMU releases than the one on PATH.
+
+use qperf_ci::guests::{Build, Compiler};
+use qperf_ci::{QemuRelease, Target};
+
+use crate::counts::assert_shares;
+use crate::placement::assert_harts_are_told_apart;
+use crate::stacks::{calls, is_right, percent_right};
+use crate::support::{Sandbox, demo, text, tools};
+
+fn qemu(release: QemuRelease, target: Target) -> String {
+    text(&tools().qemu_release(release, target).unwrap())
+}
+
+#[test]
+#[ignore = "downloads QEMU"]
+fn the_newest_qemu_gives_right_stacks_shares_and_counts() {
+    for target in Target::ALL {
+        let qemu = qemu(QemuRelease::V11_1, target);
+        let sandbox = Sandbox::with(&calls(target, Compiler::Clang, false, true));
+        sandbox.profile(0, &["--qemu", &qemu, "--period", "53"]);
+        assert!(
+            sandbox.json("run/report.json")["qemu_version"].as_str().unwrap().starts_with("11.1")
+        );
+        percent_right(&sandbox.folded("run/stack.folded"), is_right, target.name());
+
+        let sandbox = Sandbox::with(&Build::new(target, "counts.S"));
+        sandbox.profile(
+            0,
+            &[
+                "--qemu",
+                &qemu,
+                "--period",
+                "251",
+                "--exact",
+                "--start-at",
+                "hot",
+                "--stop-marker",
+                "END",
+            ],
+        );
+        assert_shares(&sandbox, target.name());
+        assert_eq!(sandbox.hotspots("workload", "own")["hot"], 6_000_003, "{}", target.name());
+    }
+    assert_harts_are_told_apart(&["--qemu", &qemu(QemuRelease::V11_1, Target::Riscv64)]);
+}
+
+#[test]
+#[ignore = "downloads QEMU"]
+fn the_oldest_qemu_gives_a_right_flat_profile_and_says_what_it_lacks() {
+    for target in Target::ALL {
+        let sandbox = Sandbox::with(&Build::new(target, "counts.S"));
+        let printed = sandbox.profile(
+            0,
+            &["--qemu", &qemu(QemuRelease::V7_2, target), "--period", "251", "--exact"],
+        );
+
+        printed.says(&["the profile is flat", "QEMU 9.2 or newer adds call stacks"]);
+        assert_shares(&sandbox, target.name());
+        assert_eq!(sandbox.hotspots("workload", "own")["hot"], 6_000_003, "{}", target.name());
+    }
+    let qemu = qemu(QemuRelease::V7_2, Target::Riscv64);
+    assert_harts_are_told_apart(&["--qemu", &qemu]);
+
+    let sandbox = Sandbox::new();
+    sandbox.record(&["--qemu", &qemu, "--elf", &demo(Target::Riscv64)]);
+    assert!(
+        sandbox.json("run/resolve.stats.json")["unresolved"]["no_elf"]["percent"].as_f64().unwrap()
+            < 1.0
+    );
+}

@@ -1,0 +1,179 @@
+//! Runs qperf as a user does, each time in a folder of its own.
+
+mod folded;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::{env, fs};
+
+pub use folded::Folded;
+use qperf_ci::guests::Build;
+use qperf_ci::{Install, Target, Tools};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// `cargo xtask test` installs the tools; a test that lacks one fails.
+pub fn tools() -> Tools {
+    Tools::new(Install::Forbidden)
+}
+
+pub fn demo(target: Target) -> String {
+    text(&qperf_ci::demo::build(&tools(), target).unwrap())
+}
+
+pub fn text(path: &Path) -> String {
+    path.to_str().unwrap().to_owned()
+}
+
+#[track_caller]
+pub fn assert_near(measured: f64, expected: f64, tolerance: f64, what: &str) {
+    assert!(
+        (measured - expected).abs() <= tolerance,
+        "{what}: {measured} is not within {tolerance} of {expected}"
+    );
+}
+
+/// An empty current folder.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    /// With the guest built as `guest.elf`.
+    pub fn with(guest: &Build) -> Self {
+        let sandbox = Self::new();
+        sandbox.build("guest.elf", guest);
+        sandbox
+    }
+
+    /// With a guest that prints `script`, in which some characters are actions: see `console.c`.
+    pub fn scripted(script: &[u8]) -> Self {
+        let literal: String = script.iter().map(|byte| format!("\\{byte:03o}")).collect();
+        Self::with(
+            &Build::new(Target::Riscv64, "console.c")
+                .flags(&["-g", &format!("-DSCRIPT=\"{literal}\"")]),
+        )
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        let bytes = fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Every file under a folder.
+    pub fn contents(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut files = BTreeMap::new();
+        for path in fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().path()) {
+            match path.is_dir() {
+                true => files.extend(self.contents(&text(&path))),
+                false => files.extend([(path.clone(), fs::read(path).unwrap())]),
+            }
+        }
+        files
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    pub fn folded(&self, name: &str) -> Folded {
+        Folded::parse(&self.read(name))
+    }
+
+    pub fn build(&self, elf: &str, guest: &Build) {
+        guest.to(&tools(), &self.path(elf)).unwrap();
+    }
+
+    pub fn objcopy(&self, arguments: &[&str]) {
+        let objcopy = tools().rust_lld().unwrap().parent().unwrap().with_file_name("rust-objcopy");
+        Printed::expecting(
+            0,
+            Command::new(objcopy).args(arguments).current_dir(&self.0).output().unwrap(),
+        );
+    }
+
+    /// qperf, not yet started.
+    pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-qperf"));
+        command.args(arguments).current_dir(&self.0).env_remove("GITHUB_STEP_SUMMARY");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Runs qperf, which must exit with `status`.
+    #[track_caller]
+    pub fn exits(&self, status: i32, arguments: &[impl AsRef<OsStr>]) -> Printed {
+        Printed::expecting(status, self.command(arguments).output().unwrap())
+    }
+
+    /// Records into the folder `run`, which must succeed.
+    #[track_caller]
+    pub fn record(&self, arguments: &[&str]) -> Printed {
+        self.exits(0, &[&["--out", "run"], arguments].concat())
+    }
+
+    /// Records `guest.elf` into the folder `run`.
+    #[track_caller]
+    pub fn profile(&self, status: i32, arguments: &[&str]) -> Printed {
+        self.exits(status, &[&["--out", "run", "--elf", "guest.elf"], arguments].concat())
+    }
+
+    /// One column of `run/hotspots.csv` in one phase, by function.
+    pub fn hotspots(&self, phase: &str, column: &str) -> BTreeMap<String, u64> {
+        let rows =
+            csv::Reader::from_path(self.path("run/hotspots.csv")).unwrap().into_deserialize();
+        let rows =
+            rows.map(Result::unwrap).filter(|row: &BTreeMap<String, String>| row["phase"] == phase);
+        let cells = rows.map(|row| (row["function"].clone(), row[column].parse().unwrap_or(0)));
+        cells.filter(|&(_, value)| value > 0).collect()
+    }
+
+    /// Replaces every occurrence in a file by bytes that are no longer, padded with zeros.
+    pub fn patch(&self, name: &str, old: &[u8], new: &[u8]) {
+        let mut bytes = fs::read(self.path(name)).unwrap();
+        let starts: Vec<_> =
+            (0..bytes.len()).filter(|&start| bytes[start..].starts_with(old)).collect();
+        assert!(!starts.is_empty() && new.len() <= old.len());
+        for start in starts {
+            bytes[start..start + old.len()].fill(0);
+            bytes[start..start + new.len()].copy_from_slice(new);
+        }
+        self.write(name, bytes);
+    }
+}
+
+pub struct Printed {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Printed {
+    #[track_caller]
+    pub fn expecting(status: i32, output: Output) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        assert_eq!(output.status.code(), Some(status), "stdout:\n{stdout}\nstderr:\n{stderr}");
+        Self { stdout, stderr }
+    }
+
+    /// Standard error must hold each of these.
+    #[track_caller]
+    pub fn says(&self, parts: &[&str]) {
+        for part in parts {
+            assert!(self.stderr.contains(part), "{part:?} is not in:\n{}", self.stderr);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! `perf runs`, `perf clean`, `perf serve` and `--open`.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Child;
+
+use super::{record_demo, recorded};
+use crate::support::{Printed, Sandbox};
+
+fn with_runs(count: usize) -> Sandbox {
+    let sandbox = Sandbox::new();
+    (0..count).for_each(|_| record_demo(&sandbox, &[]));
+    sandbox
+}
+
+fn listed(sandbox: &Sandbox) -> Vec<String> {
+    let listing = sandbox.exits(0, &["runs"]).stdout;
+    listing.lines().skip(1).map(|row| row.split(' ').next().unwrap().into()).collect()
+}
+
+#[test]
+fn clean_spares_the_newest_runs_those_in_use_and_other_peoples_files() {
+    let sandbox = with_runs(4);
+    assert_eq!(listed(&sandbox), ["0001", "0002", "0003", "0004"]);
+    assert!(sandbox.exits(0, &["runs"]).stdout.contains("instructions in the workload"));
+    sandbox.write("target/qperf/0002/notes.txt", "mine");
+    let in_use = File::open(sandbox.path("target/qperf/0003/.qperf-files")).unwrap();
+    in_use.lock().unwrap();
+
+    assert!(sandbox.exits(0, &["clean", "--keep-last", "1"]).stdout.contains("kept 0003"));
+    assert_eq!(listed(&sandbox), ["0003", "0004"]);
+    assert!(!sandbox.path("target/qperf/0001").exists());
+    assert_eq!(sandbox.read("target/qperf/0002/notes.txt"), "mine");
+    sandbox.exits(0, &["report", "4"]);
+
+    in_use.unlock().unwrap();
+    sandbox.exits(0, &["clean"]);
+    assert!(sandbox.exits(0, &["runs"]).stdout.starts_with("there are no runs"));
+}
+
+struct Server {
+    process: Child,
+    address: String,
+}
+
+impl Server {
+    fn start(sandbox: &Sandbox) -> Self {
+        let mut process = sandbox.command(&["serve"]).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let address = line.split("http://").nth(1).unwrap().trim_end_matches("/\n").into();
+        Self { process, address }
+    }
+
+    /// The status and the body.
+    fn get(&self, host: &str, path: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+#[test]
+fn serve_lists_opens_and_compares_runs_and_gives_out_nothing_else() {
+    let sandbox = with_runs(1);
+    record_demo(&sandbox, &["--out", "target/qperf/a <b>"]);
+    sandbox.write("outside/run.json", sandbox.read("target/qperf/0001/run.json"));
+    sandbox.write("outside/report.md", "private");
+    sandbox.write("target/qperf/0001/notes.txt", "private");
+    symlink(sandbox.path("outside"), sandbox.path("target/qperf/link")).unwrap();
+    symlink(sandbox.path("outside/report.md"), sandbox.path("target/qperf/0001/diff.md")).unwrap();
+
+    let server = Server::start(&sandbox);
+    assert!(server.address.starts_with("127.0.0.1:"));
+    let get = |path| server.get(&server.address, path);
+    let page = "/runs/a%20%3Cb%3E/flamegraph.html";
+    let (_, index) = get("/");
+    assert!(index.contains(page) && index.contains("a &lt;b&gt;") && !index.contains("<b>"));
+    assert!(get(page) == (200, sandbox.read("target/qperf/a <b>/flamegraph.html")));
+    sandbox.exits(0, &["diff", "1", "a <b>", "--out", "diff"]);
+    assert!(get("/diff?base=0001&new=a+%3Cb%3E") == (200, sandbox.read("diff/diff.html")));
+
+    assert_eq!(server.get("other.example", page).0, 403);
+    for path in [
+        "/runs/../../outside/report.md",
+        "/runs/..%2F..%2Foutside/report.md",
+        "/runs/link/report.md",
+        "/runs/0001/diff.md",
+        "/runs/0001/notes.txt",
+        "/diff?base=0001&new=..%2F..%2Foutside",
+    ] {
+        assert_eq!(get(path).0, 404, "{path}");
+    }
+    let port = server.address.rsplit(':').next().unwrap();
+    sandbox.exits(1, &["serve", "--port", port]).says(&["choose another --port"]);
+}
+
+#[test]
+fn open_hands_the_page_to_the_browser_and_only_warns_without_one() {
+    let sandbox = recorded(&[]);
+    let open_with = |browser: &str| {
+        let mut command = sandbox.command(&["report", "run", "--open"]);
+        Printed::expecting(0, command.env("BROWSER", sandbox.path(browser)).output().unwrap())
+    };
+    open_with("missing").says(&["cannot start a browser", "run/flamegraph.html"]);
+
+    sandbox.write("browser", "#!/bin/sh\necho \"$1\" > partial && mv partial opened\n");
+    fs::set_permissions(sandbox.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
+    open_with("browser");
+    // The browser outlives qperf.
+    for _ in (0..600).take_while(|_| !sandbox.path("opened").exists()) {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    assert_eq!(sandbox.read("opened"), "run/flamegraph.html\n");
+}
