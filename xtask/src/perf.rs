@@ -1,0 +1,69 @@
+//! `cargo xtask perf`, and the model for the same task in a kernel's own repository.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use cargo_qperf::{Guest, Perf};
+use qperf_ci::{Target, Tools, demo, linux};
+
+use crate::Setup;
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Example {
+    /// The small Rust kernel in examples/demo-kernel
+    #[default]
+    Demo,
+    /// Debian's Linux with a BusyBox shell, downloaded on first use
+    Linux,
+}
+
+#[derive(clap::Args)]
+pub struct PerfTask {
+    #[command(flatten)]
+    perf: Perf,
+    /// The example to profile [default: demo]
+    #[arg(long, value_enum, help_heading = "This repository", conflicts_with_all = ["elf", "image", "command"])]
+    example: Option<Example>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+impl PerfTask {
+    pub fn run(self) -> ExitCode {
+        self.perf.run_with(|arch| {
+            Ok(guest(self.example.unwrap_or_default(), arch, &self.setup.tools())?)
+        })
+    }
+}
+
+fn guest(example: Example, arch: Option<&str>, tools: &Tools) -> Result<Guest> {
+    let targets: &[Target] = match example {
+        Example::Demo => &demo::TARGETS,
+        Example::Linux => &linux::TARGETS,
+    };
+    let names: Vec<_> = targets.iter().map(|target| target.name()).collect();
+    let target = *(targets.iter().find(|target| arch.is_none_or(|name| name == target.name())))
+        .with_context(|| {
+            format!("this example runs on {}; choose one with --arch", names.join(", "))
+        })?;
+    match example {
+        Example::Demo => {
+            tools.prepare(&[target], &[])?;
+            Ok(Guest::new(demo::build(tools, target)?))
+        }
+        Example::Linux => {
+            tools.qemu(target)?;
+            let linux = linux::fetch(tools, target)?;
+            let (initrd, console) =
+                (linux.initrd.display().to_string(), format!("console={} panic=-1", linux.console));
+            Ok(Guest::new(linux.vmlinux)
+                .image(linux.image)
+                .qemu_args(["-initrd", &initrd, "-append", &console])
+                .shell(
+                    linux::PROMPT,
+                    &format!("echo START; {}; echo STOP; poweroff -f", linux::WORKLOAD),
+                )
+                .markers("START", "STOP"))
+        }
+    }
+}
