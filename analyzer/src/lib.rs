@@ -14,6 +14,7 @@
 //! ```
 
 mod advice;
+mod code;
 mod compare;
 mod elf;
 mod error;
@@ -41,6 +42,7 @@ pub use window::Phase;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::advice::nearest;
+    pub use crate::code::back_jumps;
     pub use crate::compare::*;
     pub use crate::elf::Binary;
     pub use crate::error::with_cure;

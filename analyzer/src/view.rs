@@ -7,7 +7,7 @@ use std::ops::Range;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
-use crate::profile::{Amount, FunctionId, SampleKey, Site, Tick};
+use crate::profile::{Amount, ExactCount, FunctionId, SampleKey, Site, Tick};
 use crate::{GroupBy, Phase, Profile};
 
 /// Which samples a view shows.
@@ -50,7 +50,7 @@ pub struct FunctionCost {
     pub own: u64,
     /// Wherever it is on the stack, once per sample.
     pub total: u64,
-    /// How often its first instruction ran, in an exact run.
+    /// How often it was entered, if an exact run can tell.
     pub entries: Option<u64>,
     /// The `file:line` with the most of `own`.
     pub hottest_line: Option<String>,
@@ -172,11 +172,18 @@ impl<'a> View<'a> {
             costs[innermost.function as usize].cost.self_cost += weight;
             let Costs { cost, lines } = &mut costs[outermost.function as usize];
             cost.own += weight;
-            if self.has_counts() {
-                *cost.entries.get_or_insert(0) += if site.is_entry { weight } else { 0 };
-            }
+            cost.entries = self.has_counts().then_some(0);
+
             if let Some(source) = outermost.source {
                 *lines.entry(source).or_default() += weight;
+            }
+        }
+
+        for count in self.counts().into_iter().flatten() {
+            let site = profile.sites.get(count.site);
+            if site.is_entry {
+                let entries = &mut costs[site.frames[0].function as usize].cost.entries;
+                *entries = entries.zip(count.entries).map(|(sum, more)| sum + more);
             }
         }
         let finish = |Costs { mut cost, lines }| {
@@ -248,12 +255,16 @@ impl<'a> View<'a> {
         }
     }
 
+    fn counts(&self) -> Option<impl Iterator<Item = &'a ExactCount>> {
+        let counts = self.profile.exact.as_ref().filter(|_| self.has_counts())?;
+        Some(counts.iter().filter(|count| self.selection.includes(count.phase)))
+    }
+
     /// Where the cost arose, and how much: counted if they were, and otherwise sampled.
     pub(crate) fn leaves(&self) -> Box<dyn Iterator<Item = (&'a Site, u64)> + '_> {
         let profile = self.profile;
-        match profile.exact.as_ref().filter(|_| self.has_counts()) {
+        match self.counts() {
             Some(counts) => {
-                let counts = counts.iter().filter(|count| self.selection.includes(count.phase));
                 Box::new(counts.map(|count| (profile.sites.get(count.site), count.count)))
             }
             None => Box::new(

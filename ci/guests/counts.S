@@ -2,52 +2,7 @@
  * Functions whose instructions can be counted from this source. `work NAME, ROUNDS, LENGTH` runs
  * 2 + ROUNDS * LENGTH + 1 of them, and put_byte stores to a device in the middle of a block.
  */
-#include "board/function.h"
-
-#if defined(__riscv)
-.option norelax
-.macro load value
-    lui a0, %hi(\value)
-    addi a0, a0, %lo(\value)
-.endm
-#define LOOP addi a0, a0, -1; bnez a0, 1b
-#define CALL jal
-#define RETURN ret
-#elif defined(__aarch64__)
-.macro load value
-    movz x0, #(\value & 0xffff)
-    movk x0, #(\value >> 16), lsl #16
-.endm
-#define LOOP subs x0, x0, 1; b.ne 1b
-#define CALL bl
-#define RETURN ret
-#elif defined(__x86_64__)
-.macro load value
-    xor %edi, %edi
-    add $(\value), %edi
-.endm
-#define LOOP dec %edi; jnz 1b
-#define CALL call
-#define RETURN ret
-#elif defined(__loongarch64)
-.macro load value
-    lu12i.w $a0, \value >> 12
-    ori $a0, $a0, \value & 0xfff
-.endm
-#define LOOP addi.d $a0, $a0, -1; bnez $a0, 1b
-#define CALL bl
-#define RETURN jr $ra
-#else
-.syntax unified
-.thumb
-.macro load value
-    movw r0, #(\value & 0xffff)
-    movt r0, #(\value >> 16)
-.endm
-#define LOOP subs r0, 1; bne 1b
-#define CALL bl
-#define RETURN bx lr
-#endif
+#include "portable.h"
 
 .macro nops count
     .rept \count

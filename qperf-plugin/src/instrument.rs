@@ -32,17 +32,13 @@ pub fn block(profiler: &'static Profiler, block: &Block) {
         }
         Event::Wall => wall::instrument(profiler, block),
         Event::Mmio => mmio::instrument(profiler, block),
-        Event::Call { entries, weight, .. } => {
-            for (index, _) in find(profiler, block, entries.iter().copied()) {
-                calls::instrument(profiler, block, index, *weight);
-            }
-        }
+        Event::Call { entries, weight, .. } => calls::instrument(profiler, block, entries, *weight),
         Event::Imported => {}
     }
 }
 
 /// The index of each instruction that is at one of these modules' addresses, with that one's index.
-fn find(
+pub fn find(
     profiler: &Profiler,
     block: &Block,
     wanted: impl Iterator<Item = (u8, u64)> + Clone,

@@ -13,7 +13,7 @@ use qperf_format::recording::{Cut, Event, Header, Moment, Summary};
 use qperf_format::settings::{self, Callchain, FIRST_API_WITH_STACKS, Plan, Settings};
 
 use crate::clock::Counters;
-use crate::events::wall;
+use crate::events::{calls, wall};
 use crate::exact::ExactCounts;
 use crate::hooks::GuestCounters;
 use crate::instrument;
@@ -37,6 +37,7 @@ pub struct Profiler {
     pub marks: Marks,
     pub guest_counters: GuestCounters,
     pub exact: Option<ExactCounts>,
+    pub rounds: calls::Rounds,
     pub console: File,
     samplers: Box<[Mutex<Option<Box<Sampler>>>]>,
     switch: Option<File>,
@@ -52,7 +53,7 @@ struct Running {
 
 impl Profiler {
     pub fn new(host: &Host, plan: &Path) -> Result<Self, String> {
-        let Plan { mut settings, recording, console, code_maps, switch } =
+        let Plan { mut settings, recording, console, code_maps, back_jumps, switch } =
             load(plan, Plan::decode)?;
         if host.target != settings.arch.qemu_target
             && (host.target.as_str(), settings.arch.qemu_target) != ("aarch64", "arm")
@@ -85,6 +86,7 @@ impl Profiler {
             is_paused: switch.as_ref().is_some_and(says_paused).into(),
             switch,
             exact: settings.exact.then(|| ExactCounts::new(&settings.markers)),
+            rounds: calls::Rounds::new(back_jumps),
             console: File::open(&console).map_err(failed(&console))?,
             samplers: (0..host.max_vcpus.max(1)).map(|_| Mutex::default()).collect(),
             running: OnceLock::new(),

@@ -12,7 +12,7 @@ let rowLimit = ROWS_AT_FIRST;
 /**
  * @typedef {object} Column
  * @property {string} heading
- * @property {ArrayLike<number>} values by function
+ * @property {ArrayLike<number>} values by function; NaN is unknown
  * @property {number} [whole] what the values are a share of
  */
 
@@ -42,7 +42,7 @@ function tableOf({ stacks, weights, total, tab }) {
   for (const [name, values] of tab.extra) {
     figures.set(
       name,
-      values.map((value, column) => value + (figures.get(name)?.[column] ?? 0)),
+      values.map((value, column) => (value ?? NaN) + (figures.get(name)?.[column] ?? 0)),
     );
   }
   /** @type {Column[]} */
@@ -84,7 +84,7 @@ export function drawFunctions(shown) {
   const sorted = columns.find(({ heading }) => heading === state.sort) ?? columns[0];
   const sortedBy = state.sort === "Function" ? state.sort : sorted.heading;
   if (sortedBy !== "Function") {
-    listed.sort((a, b) => Math.abs(sorted.values[b]) - Math.abs(sorted.values[a]));
+    listed.sort((a, b) => Math.abs(sorted.values[b] || 0) - Math.abs(sorted.values[a] || 0));
   }
   // Names start out ascending, and figures descending.
   if (state.ascending !== (sortedBy === "Function")) listed.reverse();
@@ -122,7 +122,7 @@ export function figureCell({ heading, whole }, value) {
   if (heading.endsWith("change")) {
     return element("td", value > 0 ? "grew" : value < 0 ? "shrank" : "", signed(value));
   }
-  const cell = element("td", "", element("span", "", grouped(value)));
+  const cell = element("td", "", element("span", "", isNaN(value) ? "?" : grouped(value)));
   if (whole === undefined) return cell;
   const bar = element("span", "cost", share(value, whole));
   bar.style.setProperty("--share", share(value, whole));

@@ -36,9 +36,9 @@ interface Tab {
   tracks: number[];
   /** A phase's host time. */
   span: Span | null;
-  /** Figures by function that stacks cannot give, and that hold only for the whole tab. */
+  /** Figures by function that stacks cannot give, and that hold only for the whole tab. Null is unknown. */
   extraHeadings: string[];
-  extra: [name: string, figures: number[]][];
+  extra: [name: string, figures: (number | null)[]][];
 }
 
 /** What ticks have in common. */

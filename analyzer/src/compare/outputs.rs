@@ -184,7 +184,10 @@ fn page(comparison: &Comparison, findings: &[String]) -> String {
             }
         }
         let own_changes = phase.functions.iter().map(|function| {
-            (folded_name(&function.name), [function.own.delta(), function.own.error.into()])
+            (
+                folded_name(&function.name),
+                [function.own.delta(), function.own.error.into()].map(Some),
+            )
         });
         data.tabs.push(Tab {
             name: phase.name.clone(),

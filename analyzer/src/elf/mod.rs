@@ -7,6 +7,7 @@ mod symbols;
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -157,9 +158,15 @@ impl Binary {
     }
 
     pub fn holds_code_at(&self, address: u64) -> bool {
-        self.code_ranges()
-            .iter()
-            .any(|&(start, bytes)| address.wrapping_sub(start) < bytes.len() as u64)
+        self.code(address..address.saturating_add(1)).is_some()
+    }
+
+    /// The bytes at these addresses, if one section has them all.
+    pub fn code(&self, addresses: Range<u64>) -> Option<&[u8]> {
+        self.code_ranges().into_iter().find_map(|(start, bytes)| {
+            let offset = |address: u64| usize::try_from(address.checked_sub(start)?).ok();
+            bytes.get(offset(addresses.start)?..offset(addresses.end)?)
+        })
     }
 
     /// The lowest address that a loader writes to.

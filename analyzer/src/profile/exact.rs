@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use qperf_format::arch::Mode;
 use qperf_format::recording::{Counts, Cut, Location};
 
-use super::SiteId;
+use rustc_hash::FxHashMap;
+
+use super::modules::Modules;
+use super::{SiteId, Sites};
 use crate::Options;
+use crate::code::Function;
 use crate::window::{Phase, Window};
 
 /// How often one instruction ran in one phase.
@@ -14,6 +18,8 @@ pub struct ExactCount {
     pub phase: Phase,
     pub site: SiteId,
     pub count: u64,
+    /// How many of those entered its function, unless that cannot be told.
+    pub entries: Option<u64>,
 }
 
 pub struct ExactTally {
@@ -58,7 +64,12 @@ impl ExactTally {
             [] if is_whole => {
                 let counts = self.counts.into_iter();
                 return Ok(counts
-                    .map(|((phase, site), count)| ExactCount { phase, site, count })
+                    .map(|((phase, site), count)| ExactCount {
+                        phase,
+                        site,
+                        count,
+                        entries: Some(0),
+                    })
                     .collect());
             }
             [] | [_] => "the recording is incomplete",
@@ -69,5 +80,25 @@ impl ExactTally {
         Err(format!(
             "the exact counts are not used, because {reason}; all figures come from samples"
         ))
+    }
+}
+
+/// Fills in the entries at each function's first instruction.
+pub fn count_entries(counts: &mut [ExactCount], sites: &Sites, modules: &Modules) {
+    let runs: FxHashMap<_, _> =
+        counts.iter().map(|it| ((it.phase, sites.get(it.site).code), it.count)).collect();
+    for (module, index) in modules.0.iter().zip(0..=u8::MAX) {
+        let Some(binary) = &module.binary else { continue };
+        let symbols = binary.symbols();
+        for ExactCount { phase, site, entries, .. } in &mut *counts {
+            let site = sites.get(*site);
+            if let Some((_, start)) =
+                site.code.filter(|&(holder, _)| site.is_entry && holder == index)
+            {
+                let runs =
+                    |address| runs.get(&(*phase, Some((index, address)))).copied().unwrap_or(0);
+                *entries = Function::at(binary, &symbols, start).entries(runs);
+            }
+        }
     }
 }

@@ -208,6 +208,9 @@ impl Profile {
         samples.sort_unstable();
         let mut sites = Sites::name(&tally.sites, &modules, options, &mut warnings);
         let mut stacks: Vec<_> = tally.stacks.into_iter().collect();
+        if let Some(counts) = &mut exact {
+            exact::count_entries(counts, &sites, &modules);
+        }
         transform::apply(
             &mut sites,
             &mut stacks,

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use qperf_format::arch::Arch;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, USER_SP, Value};
 
-use super::decode::{Effect, Flow};
-use super::listing::Listing;
+use crate::code::decode::{Effect, Flow};
+use crate::code::listing::Listing;
 
 /// The rule before each instruction, or `None` where no way leads out of the code.
 pub fn rules(

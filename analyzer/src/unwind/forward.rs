@@ -3,11 +3,11 @@
 use std::collections::hash_map::Entry as Slot;
 
 use qperf_format::arch::Arch;
-use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, USER_SP, Value};
+use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, USER_SP, Value};
 use rustc_hash::FxHashMap;
 
-use super::decode::{Effect, Flow};
-use super::listing::Listing;
+use crate::code::decode::{Effect, Flow};
+use crate::code::listing::Listing;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Content {
@@ -60,7 +60,7 @@ pub fn run(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) -> R
     }
 
     let Search { states, returns, .. } = search;
-    let reads = |effect: &Effect| matches!(effect, Effect::Add { from: TRAP_PC, .. });
+
     let rule = |index, mut state: State| {
         // A call's rule also serves for as long as the callee runs.
         if let Flow::Call(_) = flow(index) {
@@ -73,7 +73,9 @@ pub fn run(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) -> R
         }
     };
     Run {
-        reads_trap_pc: states.keys().any(|&index| listing.effects(index).iter().any(reads)),
+        reads_trap_pc: states
+            .keys()
+            .any(|&index| listing.effects(index).iter().any(|effect| effect.reads_trap_pc())),
         rules: states.into_iter().map(|(index, state)| (index, rule(index, state))).collect(),
         returns,
     }

@@ -5,10 +5,8 @@
 
 mod backward;
 mod cfi;
-mod decode;
 mod derive;
 mod forward;
-mod listing;
 mod orc;
 mod survey;
 

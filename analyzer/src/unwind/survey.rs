@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::Layer;
 use super::cfi::Cfi;
-use super::decode::{self, Effect, Flow};
-use super::listing::{Instruction, Listing};
+use crate::code::decode::{self, Flow};
+use crate::code::listing::{Instruction, Listing};
 use crate::elf::SymbolTable;
 
 /// Linux for x86 has megabytes of one-byte instructions between its functions.
@@ -90,7 +90,7 @@ impl Survey {
         }
         let mut reads_trap_pc = false;
         for effect in effects(code.len()) {
-            reads_trap_pc |= matches!(effect, Effect::Add { from: TRAP_PC, .. });
+            reads_trap_pc |= effect.reads_trap_pc();
             self.trap_pc_is_shared |= !returns_from_trap && effect.target() == Some(TRAP_PC);
         }
         if reads_trap_pc {

@@ -218,6 +218,15 @@ impl Settings {
     }
 }
 
+/// A jump from inside a function to its first instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackJump {
+    pub module: u8,
+    pub address: u64,
+    /// The instruction that runs if it is not taken.
+    pub next: u64,
+}
+
 /// The file named by the plugin's `plan=` argument: the settings, and where things are.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -227,6 +236,8 @@ pub struct Plan {
     pub console: PathBuf,
     /// One for each of the modules.
     pub code_maps: Vec<PathBuf>,
+    /// Those of the function whose entries are the event.
+    pub back_jumps: Vec<BackJump>,
     /// A file that pauses sampling for as long as its length is odd. Each pause is confirmed in
     /// the recording by a summary, which follows all samples taken before it.
     pub switch: Option<PathBuf>,
@@ -240,6 +251,11 @@ impl Plan {
         path(&mut out, &self.recording);
         path(&mut out, &self.console);
         out.list(&self.code_maps, path);
+        out.list(&self.back_jumps, |out, jump| {
+            out.unsigned(jump.module);
+            out.unsigned(jump.address);
+            out.unsigned(jump.next);
+        });
         out.list(self.switch.as_slice(), path);
         out.0
     }
@@ -252,6 +268,13 @@ impl Plan {
             recording: path(&mut input)?,
             console: path(&mut input)?,
             code_maps: input.list(path)?,
+            back_jumps: input.list(|input| {
+                Ok(BackJump {
+                    module: input.unsigned()?,
+                    address: input.unsigned()?,
+                    next: input.unsigned()?,
+                })
+            })?,
             switch: input.list(path)?.pop(),
         })
     }

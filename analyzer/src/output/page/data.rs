@@ -41,7 +41,7 @@ pub struct Tab {
     pub tracks: Vec<usize>,
     pub span: Option<[u64; 2]>,
     pub extra_headings: Vec<&'static str>,
-    pub extra: Vec<(String, [i128; 2])>,
+    pub extra: Vec<(String, [Option<i128>; 2])>,
 }
 
 #[derive(Default, PartialEq, Eq, Hash, Serialize)]

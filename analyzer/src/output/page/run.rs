@@ -127,7 +127,7 @@ fn tab(data: &Data, view: &View) -> Tab {
         tab.note = "exact".into();
         tab.extra_headings = vec!["Exact self", "Entries"];
         let counted = view.functions().into_iter().map(|function| {
-            (function.name, [function.self_cost, function.entries.unwrap_or(0)].map(i128::from))
+            (function.name, [Some(function.self_cost.into()), function.entries.map(i128::from)])
         });
         tab.extra = counted.collect();
     }

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::path::{self, Path, PathBuf};
 
 use qperf_analyzer::internal::{
-    Binary, CONSOLE_FILE, Ending, RECORDING_FILE, RUN_FILE, Run, WindowScanner, WindowSpec, json,
-    printable, report_names,
+    Binary, CONSOLE_FILE, Ending, RECORDING_FILE, RUN_FILE, Run, WindowScanner, WindowSpec,
+    back_jumps, json, printable, report_names,
 };
 
 use qperf_format::arch::Arch;
@@ -273,6 +273,7 @@ impl<'a> Recorder<'a> {
             recording: absolute.join(RECORDING_FILE),
             console: absolute.join(CONSOLE_FILE),
             code_maps: maps.iter().map(|map| absolute.join(map)).collect(),
+            back_jumps: back_jumps(&self.binaries, &self.settings.event),
             switch: self.flags.live.is_live().then(|| absolute.join(SWITCH_FILE)),
         };
         if plan.switch.is_some() {

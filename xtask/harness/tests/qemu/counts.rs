@@ -174,3 +174,23 @@ fn a_repeated_string_instruction_weighs_its_rounds() {
         }
     }
 }
+
+#[test]
+fn the_rounds_of_a_loop_at_the_first_instruction_are_not_entries() {
+    const FUNCTIONS: [&str; 3] = ["tests_last", "tests_first", "tests_twice"];
+    for target in Target::ALL {
+        let sandbox = Sandbox::with(&Build::new(target, "rounds.S"));
+        sandbox.profile(0, &["--exact"]);
+        let entries = sandbox.hotspots("workload", "entries");
+        assert_eq!(FUNCTIONS.map(|name| entries[name]), [3; 3], "{}", target.name());
+
+        sandbox.build("guest.elf", &Build::new(target, "rounds.S").flags(&["-DWITH_TIMER"]));
+        for function in FUNCTIONS {
+            sandbox.profile(0, &["--deterministic", "--event", &format!("call:{function}")]);
+            let folded = sandbox.folded("run/stack.folded");
+            let by_main = folded.weight(|stack| stack == ["_start", "guest_main", function]);
+            assert_eq!(by_main, 3, "{function} on {}", target.name());
+            assert_eq!(folded.total() > by_main, function == "tests_last", "{}", target.name());
+        }
+    }
+}

@@ -7,7 +7,7 @@ mod thumb;
 mod x86;
 
 use qperf_format::arch::{self, Arch};
-use qperf_format::rule::Register;
+use qperf_format::rule::{Register, TRAP_PC};
 
 /// Loads and stores are of a whole address; narrower loads clobber.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,10 @@ impl Effect {
             | Self::Clobber(to) => Some(to),
             Self::Store { .. } => None,
         }
+    }
+
+    pub fn reads_trap_pc(self) -> bool {
+        matches!(self, Self::Add { from: TRAP_PC, .. })
     }
 
     fn copy(to: Register, from: Register) -> Self {

@@ -1,0 +1,7 @@
+//! Reads machine code, for what an ELF's tables do not say.
+
+mod back_jumps;
+pub mod decode;
+pub mod listing;
+
+pub use back_jumps::{Function, back_jumps};
