@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Command};
+use clap::{Arg, Args, Command};
 use qperf_analyzer::internal::{nearest, read_text};
 use toml::{Table, Value};
 
@@ -39,11 +39,15 @@ impl<F: Args> Config<F> {
             let baselines = take(&mut shared, "baselines")?.unwrap_or(DEFAULT_BASELINES.into());
             let cases: Table = take(&mut shared, "case")?.unwrap_or_default();
             let top_level = Case::parse("", shared.clone(), &["baselines", "case"])?;
+            let flags = parser::<F>();
             let case = |(name, own): (String, Value)| {
                 let in_case = |reason: &str| format!("in [case.{name}]: {reason}");
                 case_name(&name).map_err(in_case)?;
                 let Value::Table(own) = own else { return Err(in_case("a case must be a table")) };
-                let keys = defaults.clone().into_iter().chain(shared.clone()).chain(own).collect();
+                let inherited = defaults.clone().into_iter().chain(shared.clone());
+                let mut keys: Table = inherited.collect();
+                keys.retain(|key, _| !own.keys().any(|own| sets_the_same(&flags, key, own)));
+                keys.extend(own);
                 Case::parse(&name, keys, &[]).map_err(|reason| in_case(&reason))
             };
             let cases = cases.into_iter().map(case).collect::<Result<_, _>>()?;
@@ -61,8 +65,7 @@ impl<F: Args> Case<F> {
         let build = take(&mut keys, "build")?;
         let command: Vec<String> = take(&mut keys, "command")?.unwrap_or_default();
 
-        let parser =
-            F::augment_args(Command::new(CONFIG_FILE)).no_binary_name(true).disable_help_flag(true);
+        let parser = parser::<F>();
         let flag_names =
             parser.get_arguments().flat_map(|flag| flag.get_long_and_visible_aliases()).flatten();
         let known: Vec<_> = flag_names
@@ -111,6 +114,21 @@ impl<F: Args> Case<F> {
         })?;
         Ok(Self { name: name.into(), build, flags, limits })
     }
+}
+
+fn parser<F: Args>() -> Command {
+    F::augment_args(Command::new(CONFIG_FILE)).no_binary_name(true).disable_help_flag(true)
+}
+
+/// Whether two keys are spellings of one flag, or flags that exclude each other.
+fn sets_the_same(parser: &Command, one: &str, other: &str) -> bool {
+    let flag = |key| {
+        let is_named =
+            |flag: &&Arg| flag.get_long_and_visible_aliases().is_some_and(|it| it.contains(&key));
+        parser.get_arguments().find(is_named)
+    };
+    let excludes = |a, b| parser.get_arg_conflicts_with(a).contains(&b);
+    flag(one).zip(flag(other)).is_some_and(|(a, b)| a == b || excludes(a, b) || excludes(b, a))
 }
 
 pub fn take<T: serde::de::DeserializeOwned>(

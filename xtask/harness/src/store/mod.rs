@@ -31,8 +31,8 @@ pub struct Destination {
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
 
-    /// Use the run folder target/qperf/NAME
-    #[arg(long, value_name = "NAME", conflicts_with = "out", value_parser = case_name, hide_short_help = true)]
+    /// Run this case of qperf.toml, if there is one, and make target/qperf/NAME the default run folder
+    #[arg(long, value_name = "NAME", value_parser = case_name, hide_short_help = true)]
     pub case: Option<String>,
 }
 

@@ -47,8 +47,7 @@ fn flags_override_a_case_which_overrides_the_top_level() {
         &words("--start-marker B --group-by none").iter().map(String::as_str).collect::<Vec<_>>(),
     );
     assert!(work_per_phase(&sandbox) == [3, 3, 0] && !is_grouped());
-    sandbox.exits(0, &["--case", "short"]);
-    sandbox.exits(0, &["report", "short", "--out", "run"]);
+    sandbox.record(&["--case", "short"]);
     assert!(work_per_phase(&sandbox) == [1, 2, 3] && is_grouped());
     sandbox.exits(0, &["--case", "shrot"]).says(&["the cases are short"]);
     sandbox.exits(1, &["--elf", "other.elf"]).says(&["other.elf"]);
@@ -57,6 +56,26 @@ fn flags_override_a_case_which_overrides_the_top_level() {
     sandbox.exits(1, &["--config", "other.toml"]).says(&["did you mean \"timeout\""]);
     sandbox.write("other.toml", "command = ['make']");
     sandbox.exits(2, &["--config", "other.toml", "--smp", "2"]).says(&["--smp"]);
+}
+
+#[test]
+fn a_cases_key_replaces_another_way_to_set_the_same_thing() {
+    let sandbox = Sandbox::scripted(b"~A~~{~~~}");
+    sandbox.write(
+        "qperf.toml",
+        r#"elf = "guest.elf"
+           start-marker = "A"
+           [case.late]
+           start-at = "qperf_workload_start""#,
+    );
+    sandbox.exits(0, &["--case", "late"]);
+    sandbox.exits(0, &["report", "late", "--out", "run"]);
+    assert_eq!(work_per_phase(&sandbox), [3, 3, 0]);
+
+    let typed = "shell-prefix = '$ '\nshell-init-cmd = 'ls'\n[case.typed]\nworkload = 'date'";
+    sandbox.write("qperf.toml", format!("elf = 'guest.elf'\n{typed}"));
+    sandbox.exits(4, &["--case", "typed"]).says(&["the prompt"]);
+    assert_eq!(sandbox.json("target/qperf/typed/run.json")["window"]["typing"]["command"], "date");
 }
 
 /// The grade and the text of each of the doctor's findings about a subject.
