@@ -62,7 +62,7 @@ impl Launcher {
         let scratch = Scratch::new()?;
         let path =
             place_stand_ins(scratch.path()).map_err(Error::file("write in", scratch.path()))?;
-        let watchdog = Watchdog::patient(&scratch)?;
+        let watchdog = Watchdog::patient()?;
         let line = printable(&words.join(" ")).into_owned();
         let child = Command::new(&words[0])
             .args(&words[1..])

@@ -1,6 +1,7 @@
 //! Finds out, before a run, whether this QEMU can load the plugin and in which version.
 
 use std::io::{ErrorKind, Read, Seek};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use qperf_format::settings::{API_VARIABLE, NEWEST_API};
 use regex::Regex;
 use wait_timeout::ChildExt;
 
-use super::Scratch;
+use super::{Scratch, Watchdog};
 use crate::error::Error;
 
 const OLDEST: (u32, u32) = (7, 2);
@@ -70,9 +71,11 @@ fn captures<'a, const N: usize>(pattern: &str, text: &'a str) -> Option<[&'a str
 
 /// What the command prints, on either stream.
 fn output(command: &mut Command, program: &str) -> Result<String, Error> {
+    let watchdog = Watchdog::start()?;
     let mut run = || {
         let mut file = tempfile::tempfile()?;
         let mut child = command
+            .process_group(watchdog.group())
             .stdin(Stdio::null())
             .stdout(file.try_clone()?)
             .stderr(file.try_clone()?)

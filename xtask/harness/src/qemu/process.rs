@@ -35,7 +35,7 @@ impl Process {
         scratch.write("plan", &plan.encode())?;
         let socket = scratch.path().join("qmp");
         let monitor = Monitor::listen(&socket).map_err(Error::file("listen on", &socket))?;
-        let watchdog = Watchdog::start(scratch)?;
+        let watchdog = Watchdog::start()?;
         let mut qemu = Command::new(&command.program);
         if let Some(surroundings) = &command.surroundings {
             qemu.current_dir(&surroundings.folder)

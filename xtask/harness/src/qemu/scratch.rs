@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
+use super::Watchdog;
 use crate::error::Error;
 
 pub const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin"));
@@ -12,7 +13,10 @@ pub const PLUGIN_FILE: &str = "qperf-plugin.so";
 /// Leaves room for our own names within the 104 bytes that a socket's path may have.
 const LONGEST_PARENT: usize = 70;
 
-pub struct Scratch(TempDir);
+pub struct Scratch {
+    folder: TempDir,
+    _watchdog: Watchdog,
+}
 
 impl Scratch {
     /// With the plugin in it.
@@ -23,14 +27,15 @@ impl Scratch {
         let parent = Some(env::temp_dir()).filter(is_usable).unwrap_or("/tmp".into());
         let mut builder = tempfile::Builder::new();
         builder.prefix("qperf-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let scratch =
-            Self(builder.tempdir_in(&parent).map_err(Error::file("create a folder in", &parent))?);
+        let folder =
+            builder.tempdir_in(&parent).map_err(Error::file("create a folder in", &parent))?;
+        let scratch = Self { _watchdog: Watchdog::removing(folder.path())?, folder };
         scratch.write(PLUGIN_FILE, PLUGIN)?;
         Ok(scratch)
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn write(&self, name: &str, content: &[u8]) -> Result<PathBuf, Error> {

@@ -1,35 +1,39 @@
-//! A process group that ends with this process, however that ends.
+//! Small shells that clean up after this process, however it ends. Each waits for its input to close.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::Scratch;
 use crate::error::Error;
 
-/// Waits for its input to close, and then cleans up and kills its own process group.
-const SCRIPT: &str = r#"read _; rm -rf -- "$1"; kill -s KILL 0"#;
+const KILL_GROUP: &str = "read _; kill -s KILL 0";
 
-/// The same, but asks first, so that a build can delete the file that it is halfway through.
-const PATIENT_SCRIPT: &str =
-    r#"trap '' INT TERM; read _; kill -s TERM 0; sleep 1; rm -rf -- "$1"; kill -s KILL 0"#;
+/// Asks first, so that a build can delete the file that it is halfway through.
+const END_GROUP: &str = "trap '' INT TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0";
+const REMOVE_FOLDER: &str = r#"read _; rm -rf -- "$1""#;
 
 /// A group of its own also keeps a Ctrl-C from reaching its members first.
 pub struct Watchdog(Child);
 
 impl Watchdog {
-    pub fn start(scratch: &Scratch) -> Result<Self, Error> {
-        Self::run(SCRIPT, scratch)
+    /// For a process group that is killed.
+    pub fn start() -> Result<Self, Error> {
+        Self::run(KILL_GROUP, None)
     }
 
-    pub fn patient(scratch: &Scratch) -> Result<Self, Error> {
-        Self::run(PATIENT_SCRIPT, scratch)
+    pub fn patient() -> Result<Self, Error> {
+        Self::run(END_GROUP, None)
     }
 
-    fn run(script: &str, scratch: &Scratch) -> Result<Self, Error> {
+    pub fn removing(folder: &Path) -> Result<Self, Error> {
+        Self::run(REMOVE_FOLDER, Some(folder))
+    }
+
+    fn run(script: &str, folder: Option<&Path>) -> Result<Self, Error> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", script, "qperf-watchdog"]).arg(scratch.path()).process_group(0);
+        shell.args(["-c", script, "qperf-watchdog"]).args(folder).process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         shell.spawn().map(Self).map_err(Error::file("run", "/bin/sh".as_ref()))
     }

@@ -64,6 +64,22 @@ fn qemu_does_not_outlive_a_killed_qperf_and_the_run_can_be_reported() {
 }
 
 #[test]
+fn a_qperf_that_is_killed_while_it_checks_qemu_leaves_nothing() {
+    let (sandbox, temporary) = (Sandbox::scripted(b""), tempfile::TempDir::new().unwrap());
+    sandbox.write("slow", "#!/bin/sh\necho $$ > partial && mv partial pid && exec sleep 90\n");
+    fs::set_permissions(sandbox.path("slow"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut qperf = sandbox.command(&["--elf", "guest.elf", "--qemu", "./slow"]);
+    let mut qperf = qperf.env("TMPDIR", temporary.path()).spawn().unwrap();
+    wait_until("the check", || sandbox.path("pid").exists());
+    let left = || fs::read_dir(temporary.path()).unwrap().count();
+    assert_eq!(left(), 1);
+    qperf.kill().unwrap();
+    qperf.wait().unwrap();
+    let checked = Pid::from_raw(sandbox.read("pid").trim().parse().unwrap()).unwrap();
+    wait_until("the clean-up", || has_ended(checked) && left() == 0);
+}
+
+#[test]
 fn a_killed_qemu_is_status_4_with_what_was_sampled() {
     let (sandbox, qperf, qemu) = hanging();
     kill_process(qemu, Signal::KILL).unwrap();
