@@ -43,7 +43,7 @@ impl Check {
         let defaults = toml::toml! { deterministic = true exact = true };
         let config = Config::<CaseFlags>::read(&self.config, &defaults)?;
         let cases = self.select(&config.cases)?;
-        let out = self.out.clone().unwrap_or_else(|| Store::default().named("check"));
+        let out = self.out.clone().unwrap_or_else(|| Store::default().checks());
         let mut folder = RunFolder::lock(&out)?;
         folder.remove(|name| CI_FILES.iter().any(|&(file, _)| file == name))?;
 

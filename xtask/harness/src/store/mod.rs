@@ -112,20 +112,30 @@ impl Store {
         self.root.join(name)
     }
 
+    /// Where `perf check` puts a run for each case, and its summaries.
+    pub fn checks(&self) -> PathBuf {
+        self.named("check")
+    }
+
+    /// Those that may be runs. A link to a folder elsewhere is not one of them.
     pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        fs::read_dir(&self.root).into_iter().flatten().flatten().map(|entry| entry.path())
+        let (mut folders, checks) = (subfolders(&self.root), self.checks());
+        if folders.contains(&checks) {
+            folders.extend(subfolders(&checks));
+        }
+        folders.into_iter()
     }
 
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// The oldest first. A link to a run elsewhere is not one of them.
+    /// The oldest first.
     pub fn runs(&self) -> Vec<StoredRun> {
         let stored = |folder: PathBuf| {
-            folder.symlink_metadata().ok().filter(|metadata| metadata.is_dir())?;
             let recorded = folder.join(RUN_FILE).metadata().ok()?.modified().ok()?;
-            Some(StoredRun { name: folder.file_name()?.to_string_lossy().into(), recorded, folder })
+            let name = folder.strip_prefix(&self.root).ok()?.to_string_lossy().into();
+            Some(StoredRun { name, recorded, folder })
         };
         let mut runs: Vec<_> = self.folders().filter_map(stored).collect();
         runs.sort_by(|a, b| (a.recorded, &a.name).cmp(&(b.recorded, &b.name)));
@@ -139,4 +149,12 @@ impl Store {
     fn numbered(&self, number: u64) -> PathBuf {
         self.root.join(format!("{number:04}"))
     }
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|it| it.path())
+        .collect()
 }

@@ -87,8 +87,11 @@ pub struct Clean {
 
 impl Clean {
     pub fn run(self) -> Result<(), Error> {
-        let terminal = &mut Terminal::new(true);
-        let mut runs = Store::default().runs();
+        let (store, terminal) = (Store::default(), &mut Terminal::new(true));
+        let mut runs = store.runs();
+        let has_checks =
+            |runs: &[StoredRun]| runs.iter().any(|run| run.folder.starts_with(store.checks()));
+        let had_checks = has_checks(&runs);
         runs.truncate(runs.len().saturating_sub(self.keep_last));
         if runs.is_empty() {
             terminal.print("there are no runs to remove\n");
@@ -104,6 +107,9 @@ impl Clean {
             };
             terminal.print(&format!("{outcome}\n"));
         }
-        Ok(())
+        // The summaries go with the last of their runs, unless a check is writing new ones.
+        let is_orphaned = had_checks && !has_checks(&store.runs()) && store.checks().exists();
+        let summaries = is_orphaned.then(|| RunFolder::lock(&store.checks()).ok()).flatten();
+        summaries.map_or(Ok(()), RunFolder::discard)
     }
 }

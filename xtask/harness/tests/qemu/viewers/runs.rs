@@ -40,6 +40,28 @@ fn clean_spares_the_newest_runs_those_in_use_and_other_peoples_files() {
     assert!(sandbox.exits(0, &["runs"]).stdout.starts_with("there are no runs"));
 }
 
+#[test]
+fn the_runs_of_a_check_are_stored_runs_too() {
+    let sandbox = Sandbox::scripted(b"~{~}");
+    sandbox.write("qperf.toml", "elf = 'guest.elf'\n[case.a]\n[case.b]");
+    sandbox.exits(0, &["check", "--save-baseline"]);
+    assert_eq!(listed(&sandbox), ["check/a", "check/b"]);
+    assert!(sandbox.exits(0, &["report", "latest"]).stdout.contains("check/b/flamegraph.html"));
+    let server = Server::start(&sandbox);
+    let page = "/runs/check%2Fa/flamegraph.html";
+    assert!(
+        server.get("localhost", "/").1.contains(page) && server.get("localhost", page).0 == 200
+    );
+
+    sandbox.exits(0, &["clean", "--keep-last", "1"]);
+    assert!(
+        listed(&sandbox) == ["check/b"] && sandbox.path("target/qperf/check/junit.xml").exists()
+    );
+    sandbox.exits(0, &["clean"]);
+    assert!(!sandbox.path("target/qperf/check").exists());
+    assert!(sandbox.path("qperf-baselines/a.toml").exists());
+}
+
 struct Server {
     process: Child,
     address: String,
