@@ -74,12 +74,12 @@ fn answer(store: &Store, request: &Request) -> ResponseBox {
     let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
     // A request only picks among listed names. No path is ever made from its text.
     let runs = store.runs();
-    let find = |name: &str| runs.iter().find(|run| run.name == url::decode(name));
+    let find = |name: &str| runs.iter().find(|run| run.name == name);
     let response = match path.split('/').collect::<Vec<_>>()[..] {
         ["", ""] => Some(typed(Response::from_string(index::page(&runs)).boxed(), HTML)),
-        ["", "runs", run, file] => find(run).and_then(|run| report(run, file)),
+        ["", "runs", run, file] => find(&url::decode(run)).and_then(|run| report(run, file)),
         ["", "diff"] => {
-            let [base, new] = ["base", "new"].map(|key| find(url::parameter(query, key)?));
+            let [base, new] = ["base", "new"].map(|key| find(&url::parameter(query, key)?));
             base.zip(new).map(|(base, new)| match compare(base, new) {
                 Ok(page) => typed(Response::from_string(page).boxed(), HTML),
                 Err(error) => refusal(422, &error.to_string()),

@@ -1,5 +1,9 @@
 //! The little that the server needs to know about URLs.
 
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
 /// With any port, since an SSH tunnel may use another.
 pub fn is_loopback(host: &str) -> bool {
     let with_port = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
@@ -7,32 +11,17 @@ pub fn is_loopback(host: &str) -> bool {
     ["127.0.0.1", "localhost", "[::1]"].iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
-/// Still encoded.
-pub fn parameter<'a>(query: &'a str, key: &str) -> Option<&'a str> {
-    query.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+pub fn parameter<'a>(query: &'a str, key: &str) -> Option<Cow<'a, str>> {
+    form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == key).map(|(_, value)| value)
 }
 
-pub fn encode(text: &str) -> String {
-    let encoded = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encoded).collect()
+pub fn encode(segment: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(segment, RESERVED).to_string()
 }
 
-/// Forms write a space as `+`.
-pub fn decode(text: &str) -> String {
-    let text = text.replace('+', " ");
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let escape = piece.split_at_checked(2);
-        match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
-            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
-            None => bytes.extend("%".bytes().chain(piece.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+pub fn decode(segment: &str) -> Cow<'_, str> {
+    percent_decode_str(segment).decode_utf8_lossy()
 }
 
 #[cfg(test)]
@@ -54,6 +43,6 @@ mod tests {
     #[test]
     fn a_name_survives_encoding_and_a_broken_escape_stays_as_it_is() {
         assert_eq!(decode(&encode("a b+größe/50%")), "a b+größe/50%");
-        assert_eq!(decode("a+%zz%aö%"), "a %zz%aö%");
+        assert_eq!(parameter("base=1&new=a+%zz%aö%", "new").unwrap(), "a %zz%aö%");
     }
 }
