@@ -42,7 +42,7 @@ pub use window::Phase;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::advice::nearest;
-    pub use crate::code::back_jumps;
+    pub use crate::code::{back_jumps, sets_frame_pointer};
     pub use crate::compare::*;
     pub use crate::elf::Binary;
     pub use crate::error::with_cure;

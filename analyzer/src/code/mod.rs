@@ -2,6 +2,8 @@
 
 mod back_jumps;
 pub mod decode;
+mod frame_pointer;
 pub mod listing;
 
 pub use back_jumps::{Function, back_jumps};
+pub use frame_pointer::sets_frame_pointer;

@@ -1,8 +1,6 @@
 //! What a QEMU and an ELF offer a profile, and what would make it better.
 
-use qperf_analyzer::internal::{Binary, code_map, grouped};
-use qperf_format::arch::Pattern;
-use qperf_format::code_map::CodeMap;
+use qperf_analyzer::internal::{Binary, code_map, grouped, sets_frame_pointer};
 use qperf_format::settings::FIRST_API_WITH_STACKS;
 
 use crate::qemu::{Installation, Scratch};
@@ -11,31 +9,6 @@ use crate::qemu::{Installation, Scratch};
 const MOST_PERCENT: usize = 90;
 /// Leaf functions may go without a frame pointer in a build that keeps them.
 const FRAME_POINTER_PERCENT: usize = 30;
-const PROLOGUE_BYTES: usize = 64;
-
-const RISCV: &[Pattern] = &[
-    Pattern { mask: 0x000f_ffff, value: 0x0001_0413 }, // addi s0, sp, N
-    Pattern { mask: 0xe07f, value: 0 },                // c.addi4spn s0, sp, N
-];
-
-/// From the first byte of an instruction, how far on the next may start.
-type Stride = fn(u8) -> usize;
-const RISCV_STRIDE: Stride = |byte| if byte & 3 == 3 { 4 } else { 2 };
-
-/// For each architecture, the instructions that set up a frame pointer.
-const FRAME_SETUP: [(&str, Stride, &[Pattern]); 6] = [
-    ("riscv64", RISCV_STRIDE, RISCV),
-    ("riscv32", RISCV_STRIDE, RISCV),
-    ("aarch64", |_| 4, &[Pattern { mask: 0xffc0_03ff, value: 0x9100_03fd }]), // add x29, sp, N
-    ("x86_64", |_| 1, &[Pattern { mask: 0x00ff_ffff, value: 0x00e5_8948 }]),  // mov rbp, rsp
-    ("loongarch64", |_| 4, &[Pattern { mask: 0xffc0_03ff, value: 0x02c0_0076 }]), // addi.d fp, sp, N
-    // add r7, sp, N; mov r7, sp
-    (
-        "cortex-m",
-        |_| 2,
-        &[Pattern { mask: 0xff00, value: 0xaf00 }, Pattern { mask: 0xffff, value: 0x466f }],
-    ),
-];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grade {
@@ -96,7 +69,7 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
         functions.iter().filter(|it| map.rule_at(it.start).is_some_and(|rule| !rule.derived));
     let ruled = functions.iter().filter(|it| map.rule_at(it.start).is_some());
     let (stated, ruled) = (share(stated.count()), share(ruled.count()));
-    let framed = share(functions.iter().filter(|it| sets_frame_pointer(binary, &map, it)).count());
+    let framed = share(functions.iter().filter(|it| sets_frame_pointer(binary, it)).count());
     let has_dwarf = has(".debug_info") && has(".debug_line");
 
     let mut findings = vec![
@@ -148,28 +121,4 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
 /// In the v0 scheme, or in the legacy one with its hash.
 fn is_rust_name(name: &str) -> bool {
     name.starts_with("_RN") || name.starts_with("_ZN") && name.contains("17h")
-}
-
-fn sets_frame_pointer(binary: &Binary, map: &CodeMap, function: &std::ops::Range<u64>) -> bool {
-    let row = FRAME_SETUP.iter().find(|(arch, ..)| *arch == binary.arch().name);
-    let (Some(&(_, stride, patterns)), Some(section)) = (row, map.section_at(function.start))
-    else {
-        return false;
-    };
-    let code = &section.bytes[(function.start - section.address) as usize..];
-    let length = code.len().min(PROLOGUE_BYTES).min((function.end - function.start) as usize);
-    let starts = std::iter::successors(Some(0), |&at| Some(at + stride(*code.get(at)?)));
-    starts.take_while(|&at| at < length).any(|at| patterns.iter().any(|it| it.matches(&code[at..])))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_architecture_has_its_frame_setup() {
-        for arch in qperf_format::arch::ALL {
-            assert!(FRAME_SETUP.iter().any(|(name, ..)| *name == arch.name), "{}", arch.name);
-        }
-    }
 }
