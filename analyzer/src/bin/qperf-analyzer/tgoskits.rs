@@ -160,6 +160,9 @@ fn bytes<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
     use super::*;
 
     const WALKED: &[u8] = &[
@@ -181,6 +184,21 @@ mod tests {
         assert_eq!(addresses, [0x8020_0010, 0xffff_ffff_0000_0003]);
         assert_eq!((sample.moment.micros, sample.cpu), (2, Some(3)));
         assert!(read_record(&mut input).unwrap().is_none());
+    }
+
+    proptest! {
+        #[test]
+        fn damage_gives_an_error_or_records_within_the_limits(
+            changes in vec((0..3 * WALKED.len(), prop_oneof![any::<u8>(), 250..=255_u8]), 1..6),
+        ) {
+            let mut file = WALKED.repeat(3);
+            changes.into_iter().for_each(|(index, byte)| file[index] = byte);
+            let mut input = &file[..];
+            while let Ok(Some(record)) = read_record(&mut input) {
+                let sample = sample(&record, |address| Location { module: None, address });
+                prop_assert!((1..=MAX_DEPTH as usize).contains(&sample.stack.len()));
+            }
+        }
     }
 
     #[test]
