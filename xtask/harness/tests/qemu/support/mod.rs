@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, Once};
 use std::{env, fs};
 
 pub use folded::Folded;
 use qperf_ci::guests::Build;
 use qperf_ci::{Install, Target, Tools};
 use serde_json::Value;
+use signal_hook::consts::SIGINT;
 use tempfile::TempDir;
 
 /// `cargo xtask test` installs the tools; a test that lacks one fails.
@@ -33,6 +35,14 @@ pub fn assert_near(measured: f64, expected: f64, tolerance: f64, what: &str) {
         (measured - expected).abs() <= tolerance,
         "{what}: {measured} is not within {tolerance} of {expected}"
     );
+}
+
+/// A background job ignores Ctrl-C, and so would its children. They do not inherit a handler.
+fn heed_ctrl_c() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        signal_hook::flag::register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
+    });
 }
 
 /// An empty current folder.
@@ -107,6 +117,7 @@ impl Sandbox {
 
     /// qperf, not yet started.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
+        heed_ctrl_c();
         let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-qperf"));
         command.args(arguments).current_dir(&self.0).env_remove("GITHUB_STEP_SUMMARY");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
