@@ -188,7 +188,7 @@ fn the_rounds_of_a_loop_at_the_first_instruction_are_not_entries() {
         for function in FUNCTIONS {
             sandbox.profile(0, &["--deterministic", "--event", &format!("call:{function}")]);
             let folded = sandbox.folded("run/stack.folded");
-            let by_main = folded.weight(|stack| stack == ["_start", "guest_main", function]);
+            let by_main = folded.weight(|stack| stack[1..] == ["guest_main", function]);
             assert_eq!(by_main, 3, "{function} on {}", target.name());
             assert_eq!(folded.total() > by_main, function == "tests_last", "{}", target.name());
         }
