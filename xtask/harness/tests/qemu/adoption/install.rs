@@ -124,4 +124,7 @@ fn a_kernels_own_xtask_gets_the_same_flags() {
 
     cmd!(sh, "cargo fmt --check --package kernel --package xtask").run().unwrap();
     cmd!(sh, "cargo clippy --package kernel -- -D warnings").run().unwrap();
+    cmd!(sh, "cargo clippy {QUICK...} --package xtask --target host-tuple -- -D warnings")
+        .run()
+        .unwrap();
 }
