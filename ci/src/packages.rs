@@ -22,6 +22,8 @@ pub enum Program {
     Lld,
     /// clang-tidy 16 or newer.
     ClangTidy,
+    /// llvm-objdump 16 or newer.
+    Objdump,
     /// GCC for bare-metal RISC-V.
     RiscvGcc,
     /// A GDB that knows every architecture.
@@ -45,10 +47,11 @@ type Packages = [&'static str; Platform::ALL.len()];
 
 impl Program {
     /// Every program.
-    pub const ALL: [Program; 11] = [
+    pub const ALL: [Program; 12] = [
         Program::Clang,
         Program::Lld,
         Program::ClangTidy,
+        Program::Objdump,
         Program::RiscvGcc,
         Program::Gdb,
         Program::Shellcheck,
@@ -68,6 +71,7 @@ impl Program {
             Program::Clang      => ["clang-16",      "clang",         "clang",         "clang",                 "clang",           "llvm"],
             Program::Lld        => ["lld-16",        "lld",           "lld",           "lld",                   "lld",             "lld"],
             Program::ClangTidy  => ["clang-tidy-16", "clang-tidy",    "clang-tidy",    "clang-tools-extra",     "clang",           "llvm"],
+            Program::Objdump    => ["llvm-16",       "llvm",          "llvm",          "llvm",                  "llvm",            "llvm"],
             Program::RiscvGcc   => [GCC,             GCC,             GCC,             "gcc-riscv64-linux-gnu", "riscv64-elf-gcc", "riscv64-elf-gcc"],
             Program::Gdb        => ["gdb-multiarch", "gdb-multiarch", "gdb-multiarch", "gdb",                   "gdb",             "gdb"],
             Program::Shellcheck => ["shellcheck",    "shellcheck",    "shellcheck",    "ShellCheck",            "shellcheck",      "shellcheck"],
@@ -84,6 +88,7 @@ impl Program {
             Program::Clang => &["clang"],
             Program::Lld => &["ld.lld"],
             Program::ClangTidy => &["clang-tidy"],
+            Program::Objdump => &["llvm-objdump"],
             Program::RiscvGcc => {
                 &["riscv64-unknown-elf-gcc", "riscv64-elf-gcc", "riscv64-linux-gnu-gcc"]
             }
@@ -102,7 +107,7 @@ impl Program {
     }
 
     fn is_llvm(self) -> bool {
-        matches!(self, Program::Clang | Program::Lld | Program::ClangTidy)
+        matches!(self, Program::Clang | Program::Lld | Program::ClangTidy | Program::Objdump)
     }
 }
 
