@@ -34,6 +34,17 @@ pub enum Error {
     Function(String),
 }
 
+impl From<qperf_binary::Error> for Error {
+    fn from(error: qperf_binary::Error) -> Self {
+        match error {
+            qperf_binary::Error::Read { path, reason } => Self::Read { path, reason },
+            qperf_binary::Error::Unusable { path, flaw } => {
+                Self::Elf { path, reason: flaw.to_string() }
+            }
+        }
+    }
+}
+
 /// The system's own message says only what went wrong.
 pub fn with_cure(reason: &io::Error) -> String {
     let cure = match reason.kind() {

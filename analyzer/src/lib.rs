@@ -14,9 +14,7 @@
 //! ```
 
 mod advice;
-mod code;
 mod compare;
-mod elf;
 mod error;
 mod names;
 mod options;
@@ -25,16 +23,15 @@ mod patterns;
 mod profile;
 mod run;
 mod text;
-mod unwind;
 mod view;
 mod window;
 
-pub use elf::ElfArgument;
 pub use error::Error;
 pub use names::SymbolStyle;
 pub use options::{GroupBy, Options};
 pub use patterns::{Category, Pattern, Replacement};
 pub use profile::Profile;
+pub use qperf_binary::ElfArgument;
 pub use view::{FunctionCost, Selection, View};
 pub use window::Phase;
 
@@ -42,17 +39,15 @@ pub use window::Phase;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::advice::nearest;
-    pub use crate::code::{back_jumps, sets_frame_pointer};
     pub use crate::compare::*;
-    pub use crate::elf::Binary;
     pub use crate::error::with_cure;
-    pub use crate::names::{find_function, printable};
+    pub use crate::names::{back_jumps, find_function, printable};
     pub use crate::output::{call_tree, code, dtrace_stacks, grouped, json, prose};
     pub use crate::output::{
         hottest_table, report_files, report_names, terminal_summary, write_atomically,
     };
     pub use crate::run::{CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Run, RunEnd};
     pub use crate::text::read_text;
-    pub use crate::unwind::code_map;
     pub use crate::window::{Trigger, Typing, Window, WindowScanner, WindowSpec};
+    pub use qperf_binary::{Binary, code_map, sets_frame_pointer};
 }

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use super::modules::Modules;
 use super::{SiteId, Sites};
 use crate::Options;
-use crate::code::Function;
 use crate::window::{Phase, Window};
+use qperf_binary::Function;
 
 /// How often one instruction ran in one phase.
 pub struct ExactCount {

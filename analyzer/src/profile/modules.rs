@@ -5,8 +5,8 @@ use std::ops::Range;
 use qperf_format::recording::Location;
 use qperf_format::settings::Settings;
 
-use crate::elf::Binary;
 use crate::{ElfArgument, Error};
+use qperf_binary::Binary;
 
 pub struct Module {
     pub name: String,

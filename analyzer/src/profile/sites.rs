@@ -7,9 +7,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::modules::Modules;
 use super::{FunctionId, SiteId};
-use crate::elf::{SourceFrame, symbolize};
-use crate::names::{demangle, printable};
+use crate::names::printable;
 use crate::{Options, Pattern};
+use qperf_binary::{SourceFrame, demangle, symbolize};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SiteKey {

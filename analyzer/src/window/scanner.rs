@@ -26,7 +26,9 @@ pub struct WindowScanner {
 
 impl WindowScanner {
     pub fn new(spec: WindowSpec, recording: &Path, console: Option<&Path>) -> Result<Self, Error> {
-        let open = |path: &Path| Ok((path.into(), File::open(path).map_err(Error::reading(path))?));
+        let open = |path: &Path| {
+            File::open(path).map(|file| (path.into(), file)).map_err(Error::reading(path))
+        };
         Ok(Self {
             window: Window::new(spec),
             marks: Vec::new(),

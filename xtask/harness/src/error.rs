@@ -8,6 +8,9 @@ pub enum Error {
     #[error(transparent)]
     Analyzer(#[from] qperf_analyzer::Error),
 
+    #[error(transparent)]
+    Binary(#[from] qperf_binary::Error),
+
     #[error("cannot {action} {}: {}", path.display(), with_cure(reason))]
     File { action: &'static str, path: PathBuf, reason: io::Error },
 
@@ -44,6 +47,7 @@ impl Error {
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Analyzer(_)
+            | Self::Binary(_)
             | Self::File { .. }
             | Self::Reports { .. }
             | Self::Qemu(_)

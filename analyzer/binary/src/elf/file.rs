@@ -10,9 +10,9 @@ use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
 use goblin::elf::section_header::{SHF_ALLOC, SHF_COMPRESSED, SHT_NOBITS};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header, program_header};
 use memmap2::Mmap;
-use qperf_format::arch::{self, Arch};
+use qperf_format::arch::Arch;
 
-use crate::Error;
+use crate::error::{Error, Flaw};
 
 const ELFCOMPRESS_ZSTD: u32 = 2;
 /// Offsets in DWARF have 32 bits.
@@ -30,37 +30,29 @@ pub struct ElfFile {
 
 impl ElfFile {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let invalid = |reason: String| Error::Elf { path: path.into(), reason };
         let file = File::open(path).map_err(Error::reading(path))?;
         if !file.metadata().map_err(Error::reading(path))?.is_file() {
-            return Err(invalid("it is not a file; name the kernel's ELF itself".into()));
+            return Err(Error::unusable(path, Flaw::NotAFile));
         }
         #[allow(unsafe_code)]
         // SAFETY: only a write to the file meanwhile could break this. Linkers replace their
         // output, and a run's own copies are never written again.
         let bytes = unsafe { Mmap::map(&file) }.map_err(Error::reading(path))?;
         if !bytes.starts_with(header::ELFMAG) {
-            return Err(invalid(
-                "it is not an ELF file; name the file that the linker wrote, and a raw image with --image"
-                    .into(),
-            ));
+            return Err(Error::unusable(path, Flaw::NotElf));
         }
-        let damaged = |error| invalid(format!("it is damaged ({error}); build it again"));
+        let damaged = |error: goblin::error::Error| Error::unusable(path, error);
         let header = Elf::parse_header(&bytes).map_err(damaged)?;
         let container = header.container().map_err(damaged)?;
         let context = Ctx::new(container, header.endianness().map_err(damaged)?);
         let word = if container.is_big() { 8 } else { 4 };
         let arch = Arch::of_elf(header.e_machine, word).filter(|_| context.is_little_endian());
         let arch = arch.ok_or_else(|| {
-            invalid(format!(
-                "it is for {}-bit {}; qperf knows little-endian {}",
-                8 * word,
-                header::machine_to_str(header.e_machine),
-                arch::ALL.map(|arch| arch.name).join(", ")
-            ))
+            let machine = header::machine_to_str(header.e_machine);
+            Error::unusable(path, Flaw::OtherArchitecture { bits: 8 * word, machine })
         })?;
         if header.e_type == header::ET_REL {
-            return Err(invalid("it is an object file; name the linked kernel".into()));
+            return Err(Error::unusable(path, Flaw::Unlinked));
         }
         let (at, count) = (header.e_phoff as usize, header.e_phnum.into());
         let mut segments = ProgramHeader::parse(&bytes, at, count, context).map_err(damaged)?;

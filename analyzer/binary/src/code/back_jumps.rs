@@ -1,32 +1,13 @@
 //! Jumps from inside a function to its first instruction. They start a loop's next round, which
 //! must not be taken for an entry.
 
-use qperf_format::settings::{BackJump, Event};
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::decode::{Flow, decoder};
 use super::listing::{Instruction, Listing};
 use crate::elf::{Binary, SymbolTable};
-
-/// Those of the function whose entries are the event.
-pub fn back_jumps(binaries: &[Binary], event: &Event) -> Vec<BackJump> {
-    let Event::Call { entries, .. } = event else { return Vec::new() };
-    let mut jumps = Vec::new();
-    for (binary, module) in binaries.iter().zip(0..) {
-        let symbols = binary.symbols();
-
-        for &(_, start) in entries.iter().filter(|&&(holder, _)| holder == module) {
-            let function = Function::at(binary, &symbols, start);
-            let back = function.jumps().filter(|&(target, _)| target == start);
-            jumps.extend(back.map(|(_, jump)| BackJump {
-                module,
-                address: jump.address,
-                next: jump.end,
-            }));
-        }
-    }
-    jumps
-}
 
 pub struct Function {
     start: u64,
@@ -39,6 +20,12 @@ impl Function {
         let mut listing = Listing::default();
         listing.decode(decoder(binary.arch()), start, code.unwrap_or_default(), &symbols.data);
         Self { start, listing }
+    }
+
+    /// The addresses of each jump to its first instruction.
+    pub fn back_jumps(&self) -> impl Iterator<Item = Range<u64>> {
+        let back = self.jumps().filter(|&(target, _)| target == self.start);
+        back.map(|(_, jump)| jump.address..jump.end)
     }
 
     /// How often it was entered, from how often the instruction at each address ran.

@@ -15,7 +15,7 @@ use qperf_format::arch::Arch;
 use qperf_format::code_map::Section;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use crate::Error;
+use crate::error::{Error, Flaw};
 use file::ElfFile;
 pub use symbolizer::{SourceFrame, symbolize};
 pub use symbols::{Symbol, SymbolTable};
@@ -74,11 +74,7 @@ impl Binary {
         }
         for debug in debug_files {
             let owner = programs.iter_mut().find(|(binary, _)| binary.is_described_by(&debug));
-            let (owner, _) = owner.ok_or_else(|| Error::Elf {
-                path: debug.path.clone(),
-                reason: "it holds no code; if it is a debug file, also name the ELF that it was split from"
-                    .into(),
-            })?;
+            let (owner, _) = owner.ok_or_else(|| Error::unusable(&debug.path, Flaw::NoCode))?;
             owner.debug = Some(debug);
         }
         for (binary, _) in &mut programs {
@@ -180,9 +176,7 @@ impl Binary {
         for (address, bytes) in self.loaded() {
             let start = address - lowest;
             if start > MAX_IMAGE_BYTES {
-                let reason =
-                    "its segments lie too far apart for a raw image; give one with --image";
-                return Err(Error::Elf { path: self.path().into(), reason: reason.into() });
+                return Err(Error::unusable(self.path(), Flaw::TooSparse));
             }
             let range = start as usize..start as usize + bytes.len();
             image.resize(image.len().max(range.end), 0);

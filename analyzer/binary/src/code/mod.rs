@@ -5,5 +5,5 @@ pub mod decode;
 mod frame_pointer;
 pub mod listing;
 
-pub use back_jumps::{Function, back_jumps};
+pub use back_jumps::Function;
 pub use frame_pointer::sets_frame_pointer;

@@ -1,0 +1,74 @@
+//! From linker symbols to names that read well and stay the same between builds.
+
+mod rust;
+
+pub fn demangle(symbol: &str) -> String {
+    let symbol = without_clone_suffix(symbol);
+    // Legacy Rust symbols are valid C++ ones too, but only Rust ends them in a hash.
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol)
+        && (symbol.starts_with("_R") || symbol.contains("17h"))
+    {
+        return rust::normalize(&format!("{rust:#}"));
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    cpp.and_then(|cpp| cpp.demangle_with_options(&options).ok())
+        .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Optimizers add these to the copies and pieces that they make of a function.
+fn without_clone_suffix(symbol: &str) -> &str {
+    const SUFFIXES: [&str; 8] = [
+        ".llvm.",
+        ".isra.",
+        ".constprop.",
+        ".part.",
+        ".cold",
+        ".lto_priv.",
+        ".specialized.",
+        ".__uniq.",
+    ];
+    // Rust's legacy mangling writes `::` as `..`.
+    let starts = SUFFIXES.iter().filter_map(|suffix| symbol.rfind(suffix));
+    let start = starts.filter(|&start| start > 0 && !symbol[..start].ends_with('.')).min();
+    &symbol[..start.unwrap_or(symbol.len())]
+}
+
+/// Splits at each `separator` that is not inside `<>`, `()` or `[]`.
+pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0_u32);
+    for (index, character) in text.char_indices() {
+        match character {
+            '<' | '(' | '[' => depth += 1,
+            '>' if text[..index].ends_with('-') => {}
+            '>' | ')' | ']' => depth = depth.saturating_sub(1),
+            _ if depth == 0 && index >= start && text[index..].starts_with(separator) => {
+                parts.push(&text[start..index]);
+                start = index + separator.len();
+            }
+            _ => {}
+        }
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_lose_hashes_parameters_and_clone_suffixes() {
+        for (symbol, name) in [
+            ("_ZN6kernel2fs4read17h0123456789abcdefE", "kernel::fs::read"),
+            ("_ZN6kernel2fs4read17h0123456789abcdefE.llvm.123", "kernel::fs::read"),
+            ("_RNvNtCs1234_6kernel2fs4read", "kernel::fs::read"),
+            ("_ZN2fs5Inode4readEPci", "fs::Inode::read"),
+            ("_ZN2fs5Inode4readEPci.cold", "fs::Inode::read"),
+            ("vfs_read.part.0.isra.0", "vfs_read"),
+            ("i", "i"),
+        ] {
+            assert_eq!(demangle(symbol), name);
+        }
+    }
+}
