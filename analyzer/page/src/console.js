@@ -3,7 +3,7 @@
 import { byId, element } from "./dom.js";
 import { compact } from "./format.js";
 import { lineOfTick, select, tracksOf } from "./selection.js";
-import { data, state } from "./state.js";
+import { data, page, state } from "./state.js";
 import { firstWhere } from "./tree.js";
 
 /** As in the style sheet. Only the lines in sight are elements. */
@@ -22,8 +22,8 @@ const log = {
 
 export function setUpConsole() {
   const list = byId("console");
-  byId("console-lines").style.height = `${data.console.length * LINE_HEIGHT}px`;
-  const longest = data.console.reduce((most, [, text]) => Math.max(most, text.length), 0);
+  byId("console-lines").style.height = `${page.console.length * LINE_HEIGHT}px`;
+  const longest = page.console.reduce((most, [, text]) => Math.max(most, text.length), 0);
   byId("console-lines").style.width = `${longest + 16}ch`;
   const lineUnder = (/** @type {PointerEvent} */ { clientY }) =>
     Math.floor((clientY - byId("console-lines").getBoundingClientRect().top) / LINE_HEIGHT);
@@ -53,7 +53,7 @@ export function setUpConsole() {
 
 /** @param {number} line @param {boolean} extend @param {"push" | "none"} step */
 function moveCursor(line, extend, step) {
-  log.cursor = Math.min(Math.max(line, 0), data.console.length - 1);
+  log.cursor = Math.min(Math.max(line, 0), page.console.length - 1);
   if (!extend || !state.lines) log.anchor = log.cursor;
   /** @type {Span} */
   const lines = [Math.min(log.anchor, log.cursor), Math.max(log.anchor, log.cursor)];
@@ -69,7 +69,7 @@ export function drawConsole({ tab }) {
   if (tab !== log.tab) {
     const isInTab = tracksOf(tab);
     log.tab = tab;
-    log.costs = new Float64Array(data.console.length);
+    log.costs = new Float64Array(page.console.length);
     data.ticks.track.forEach((track, tick) => {
       if (isInTab[track]) log.costs[lineOfTick[tick]] += data.ticks.weight[tick];
     });
@@ -87,14 +87,14 @@ export function drawConsole({ tab }) {
 /** Those chosen, or those that a chosen time overlaps. @returns {Span | null} */
 function selectedLines() {
   const lineAt = (/** @type {number} */ micros) =>
-    Math.max(firstWhere(0, data.console.length, (at) => data.console[at][2] > micros) - 1, 0);
+    Math.max(firstWhere(0, page.console.length, (at) => data.lineMicros[at] > micros) - 1, 0);
   return state.lines ?? (state.time && [lineAt(state.time[0]), lineAt(state.time[1])]);
 }
 
 function drawLines() {
   const list = byId("console");
   const first = Math.floor(list.scrollTop / LINE_HEIGHT);
-  const inSight = data.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
+  const inSight = page.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
   const [from, to] = selectedLines() ?? [-1, -1];
   const dearest = log.costs.reduce((a, b) => Math.max(a, b), 1);
   const rows = inSight.map(([number, text], offset) => {

@@ -4,7 +4,7 @@ import { categoryColour, isDark, modeColour } from "./colours.js";
 import { button, byId, element, inputById, refill } from "./dom.js";
 import { change, grouped, seconds, share } from "./format.js";
 import { select } from "./selection.js";
-import { data, state, update } from "./state.js";
+import { data, page, state, update } from "./state.js";
 import { pattern, renamer } from "./transforms.js";
 
 const TEXT_CONTROLS = /** @type {const} */ (["search", "keep", "remove", "replace"]);
@@ -90,7 +90,7 @@ function matchedText({ matches, weights, total }) {
 function scopeText(tab) {
   const { lines, time } = state;
   if (lines) {
-    const [first, last] = lines.map((index) => data.console[index]?.[0] || index);
+    const [first, last] = lines.map((index) => page.console[index]?.[0] || index);
     return first === last ? `After console line ${first}` : `After console lines ${first}–${last}`;
   }
   return time ? `From ${seconds(time[0])} to ${seconds(time[1])}` : `The whole ${tab.name}`;

@@ -2,8 +2,9 @@
 
 import { byId } from "./dom.js";
 
-/** @type {Data} */
-export const data = JSON.parse(byId("data").textContent ?? "");
+/** @type {Page} */
+export const page = JSON.parse(byId("data").textContent ?? "");
+export const [data] = page.events;
 
 /** @type {State} */
 const DEFAULTS = {

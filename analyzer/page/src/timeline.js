@@ -50,7 +50,7 @@ export function drawTimeline(shown) {
   drawPhases(pen);
   drawAxis(pen);
   const { lines } = state;
-  const lineTime = (/** @type {number} */ index) => data.console[index]?.[2] ?? END_MICROS;
+  const lineTime = (/** @type {number} */ index) => data.lineMicros[index] ?? END_MICROS;
   const span = lines ? [lineTime(lines[0]), lineTime(lines[1] + 1)] : state.time;
   if (!span) return;
   const [left, right] = span.map(xOfTime);
@@ -117,7 +117,7 @@ function drawPhases(pen) {
 function drawAxis(pen) {
   const width = plotWidth();
   pen.fillStyle = inks().faint;
-  const columns = data.console.map(([, , micros]) => Math.floor((micros / END_MICROS) * width));
+  const columns = data.lineMicros.map((micros) => Math.floor((micros / END_MICROS) * width));
   for (const column of new Set(columns)) pen.fillRect(GUTTER + column, LANES_END + 1, 1, 3);
   const least = Math.max((END_MICROS / width) * 70, 1);
   const power = 10 ** Math.floor(Math.log10(least));

@@ -1,5 +1,15 @@
 /** What `src/output/page/data.rs` writes into the page. */
+interface Page {
+  /** The console's lines, which all events share. A diff has none. */
+  console: [numberOrZero: number, text: string][];
+  /** At least one. The first is shown at first. */
+  events: Data[];
+}
+
+/** One event's profile, or its comparison between two runs. */
 interface Data {
+  /** The event's name, such as `mmio`. It is empty in a diff of folded files. */
+  event: string;
   title: string;
   facts: string[];
   warnings: string[];
@@ -21,7 +31,8 @@ interface Data {
   /** What times were rounded to. */
   stepMicros: number;
   lanes: string[];
-  console: [numberOrZero: number, text: string, micros: number][];
+  /** For each console line, the host time of the first sample after it. */
+  lineMicros: number[];
   marks: [name: string, micros: number][];
   categories: string[];
   categoryOf: Record<string, number>;

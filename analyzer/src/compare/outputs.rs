@@ -8,7 +8,7 @@ use super::comparison::Presence;
 use super::snapshot::Part;
 use super::{Change, Comparison, PhaseChange};
 use crate::names::printable;
-use crate::output::page::data::{Data, Tab, Track};
+use crate::output::page::data::{Data, Page, Tab, Track};
 use crate::output::page::html;
 use crate::output::{folded_name, json, render_flame_graph};
 
@@ -199,5 +199,5 @@ fn page(comparison: &Comparison, findings: &[String]) -> String {
         });
     }
     data.main_tab.clone_from(&main.name);
-    html(&data)
+    html(&Page { console: Vec::new(), events: vec![data] })
 }

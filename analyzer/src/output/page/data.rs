@@ -9,8 +9,15 @@ use serde::Serialize;
 type Table<T> = IndexSet<T, FxBuildHasher>;
 
 #[derive(Default, Serialize)]
+pub struct Page {
+    pub console: Vec<(u64, String)>,
+    pub events: Vec<Data>,
+}
+
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Data {
+    pub event: String,
     pub title: String,
     pub facts: Vec<String>,
     pub warnings: Vec<String>,
@@ -25,7 +32,7 @@ pub struct Data {
     pub ticks: Ticks,
     pub step_micros: u64,
     pub lanes: Vec<String>,
-    pub console: Vec<(u64, String, u64)>,
+    pub line_micros: Vec<u64>,
     pub marks: Vec<(String, u64)>,
     pub categories: Vec<String>,
     pub category_of: BTreeMap<String, usize>,

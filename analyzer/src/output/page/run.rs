@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use qperf_format::recording::MarkKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::data::{Calls, Data, Tab, Track};
+use super::data::{Calls, Data, Page, Tab, Track};
 use super::sources;
 use crate::names::printable;
 use crate::output::categories::Categories;
@@ -17,9 +17,9 @@ use crate::{Profile, Selection, View};
 pub fn page(profile: &Profile, run: &Run) -> String {
     let settings = &profile.header.settings;
     let whole = profile.view(Selection::Whole);
-    let lines = profile.console.0.iter().zip(profile.line_micros());
     let marks = profile.marks.iter().filter(|mark| mark.kind == MarkKind::Named);
     let mut data = Data {
+        event: settings.event.name(),
         title: profile.title(),
         facts: vec![
             settings.arch.name.into(),
@@ -31,7 +31,7 @@ pub fn page(profile: &Profile, run: &Run) -> String {
         unit: profile.unit().into(),
         main_tab: profile.main_selection().name().into(),
         step_micros: profile.timeline.step_micros,
-        console: lines.map(|(line, micros)| (line.number, line.text.clone(), micros)).collect(),
+        line_micros: profile.line_micros(),
         marks: marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect(),
         ..Data::default()
     };
@@ -40,7 +40,8 @@ pub fn page(profile: &Profile, run: &Run) -> String {
     let others = profile.views().into_iter().filter(|view| view.selection != Selection::Whole);
     data.tabs = [whole].into_iter().chain(others).map(|view| tab(&data, &view)).collect();
     data.sources = sources::lines_of(&data.calls, &run.folder.join(RECORDING_FILE));
-    super::html(&data)
+    let console = profile.console.0.iter().map(|line| (line.number, line.text.clone())).collect();
+    super::html(&Page { console, events: vec![data] })
 }
 
 fn add_ticks(data: &mut Data, whole: &View) {
