@@ -6,10 +6,11 @@ use std::collections::VecDeque;
 use qperf_format::arch::Arch;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, USER_SP, Value};
 
-use crate::code::decode::{Effect, Flow};
-use crate::code::listing::Listing;
+use crate::decode::{Effect, Flow, Listing};
 
 /// The rule before each instruction, or `None` where no way leads out of the code.
+///
+/// `calls_keep_trap_pc` says that no callee writes the trap PC.
 pub fn rules(
     arch: &Arch,
     listing: &Listing,
@@ -18,7 +19,8 @@ pub fn rules(
 ) -> Vec<Option<Rule>> {
     let count = listing.instructions.len();
     let mut edges = Vec::new();
-    // Where paths differ, one that recovers the caller goes before one that does not.
+    // An instruction keeps the first rule that reaches it. So rules that recover the caller wait
+    // in `whole`, which is emptied before any of `partial` is taken.
     let (mut whole, mut partial) = (VecDeque::new(), VecDeque::new());
     for (index, instruction) in listing.instructions.iter().enumerate() {
         let successors = listing.successors(index, |next| is_entry[next]);
@@ -56,6 +58,7 @@ pub fn rules(
     rules
 }
 
+/// The rule just after a return, when every register is the caller's again.
 fn at_exit(arch: &Arch, entry: Entry, pc: Register) -> Rule {
     Rule {
         sp: Some(Value::register(arch.sp)),
@@ -87,7 +90,8 @@ fn undo(rule: &mut Rule, effect: Effect) {
             });
         }
         Effect::Load { to, base, offset } => {
-            // A value holds one load. Slots behind a loaded stack pointer are found from its result.
+            // A `Value` can express only one load. A slot that is addressed through a loaded stack
+            // pointer would need two, so it is expressed from the rule's own `sp` instead.
             let sp = plain_sp(rule).filter(|sp| sp.base == to);
             rewrite(rule, |value| match value.load {
                 _ if value.base != to => Some(value),
@@ -114,8 +118,11 @@ fn undo(rule: &mut Rule, effect: Effect) {
     }
 }
 
-/// A handler that is given the saved registers may return another task's, to switch to it. The
-/// interrupted code's are the ones that it was given, in the same layout.
+/// Turns a rule that holds after a call into one that holds before it.
+///
+/// A trap's entry code may pass its saved registers to a handler, and restore from the pointer
+/// that the handler returns, which is how it switches tasks. The interrupted code's registers are
+/// then at `frame_argument`, in the same layout.
 fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_trap_pc: bool) {
     let frame_argument = frame_argument.filter(|_| rule.entry == Entry::Trap);
     rewrite(rule, |value| match value.base {
@@ -127,12 +134,13 @@ fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_tr
     });
 }
 
-/// The first argument of the call at `index`, if it is the stack pointer plus this.
+/// If the first argument of the call at `index` points into the stack, its offset from the stack
+/// pointer.
 fn frame_argument(arch: &Arch, listing: &Listing, index: usize) -> Option<i32> {
     const LOOK_BACK: usize = 8;
     let effects = (index.saturating_sub(LOOK_BACK)..index).flat_map(|index| listing.effects(index));
     let matters = |effect: &&Effect| {
-        effect.target().is_some_and(|to| to == arch.arguments[0] || to == arch.sp)
+        effect.written().is_some_and(|to| to == arch.arguments[0] || to == arch.sp)
     };
     match *effects.rev().find(matters)? {
         Effect::Add { to, from, offset } if to != arch.sp && from == arch.sp => Some(offset),
@@ -140,6 +148,7 @@ fn frame_argument(arch: &Arch, listing: &Listing, index: usize) -> Option<i32> {
     }
 }
 
+/// Drops the values that cannot be read yet, and notes whether the rule leads to another stack.
 fn usable(arch: &Arch, mut rule: Rule) -> Rule {
     // What lies below the stack pointer has not been stored yet.
     rewrite(&mut rule, |value| {

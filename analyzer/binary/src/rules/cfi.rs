@@ -8,18 +8,18 @@ use qperf_format::arch::{AARCH64, Arch};
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 
-use super::Layer;
-use crate::elf::Binary;
+use super::table::RuleTable;
+use crate::files::Binary;
 
 #[derive(Default)]
 pub struct Cfi {
-    pub layer: Layer,
+    pub table: RuleTable,
     /// Where each described function starts and ends, which helps when symbols are stripped.
     pub boundaries: Vec<u64>,
 }
 
-/// Functions that `better` covers are left out.
-pub fn rules(binary: &Binary, map: &CodeMap, better: &Layer) -> Cfi {
+/// Reads the CFI of every function that the table `better` does not cover.
+pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> Cfi {
     let arch = binary.arch();
     let vendor = if *arch == AARCH64 { Vendor::AArch64 } else { Vendor::Default };
     // A linker moves the entries of functions that it discarded to address zero.
@@ -41,11 +41,11 @@ pub fn rules(binary: &Binary, map: &CodeMap, better: &Layer) -> Cfi {
         section.set_vendor(vendor);
         cfi.read(arch, &section, &BaseAddresses::default(), is_wanted);
     }
-    Cfi { layer: cfi.layer.finish(), ..cfi }
+    Cfi { table: cfi.table.finish(), ..cfi }
 }
 
 impl Cfi {
-    /// What cannot be read is left without a rule, for the other sources to cover.
+    /// Reads one section. A damaged description is skipped, so that derived rules take its place.
     fn read<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
         &mut self,
         arch: &Arch,
@@ -67,7 +67,7 @@ impl Cfi {
             let Ok(mut rows) = function.rows(section, bases, &mut context) else { continue };
             while let Ok(Some(row)) = rows.next_row() {
                 if let Some(rule) = rule(arch, row, function.cie().return_address_register()) {
-                    self.layer.push(
+                    self.table.push(
                         code_address(row.start_address()),
                         code_address(row.end_address()),
                         rule,
@@ -93,7 +93,8 @@ fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Registe
     let base = general(register)?;
     let recover = |register| match row.register(register) {
         None | Some(RegisterRule::SameValue) => Some(Value::register(general(register)?)),
-        // Compilers do not say when a register is popped. Below the stack pointer, it has been.
+        // Compilers often do not say when a register is popped. A slot below the stack pointer
+        // has been, so the value is back in its register.
         Some(RegisterRule::Offset(offset))
             if base == arch.sp && frame_size.saturating_add(offset) < 0 =>
         {

@@ -1,18 +1,27 @@
-//! Derives rules from the instructions, and chooses which derivation holds.
+//! Derives rules from the instructions, and chooses for each between the two derivations.
+//!
+//! A called function is followed [`forward`] from its entry. A trap handler, and code that no
+//! entry leads to, is followed [`backward`] from its exits.
 
 use qperf_format::rule::{Entry, Rule};
 
 use super::survey::Survey;
-use super::{Layer, backward, forward};
-use crate::elf::{Binary, SymbolTable};
+use super::table::RuleTable;
+use super::{backward, forward};
+use crate::files::{Binary, SymbolTable};
 
-pub fn rules(binary: &Binary, symbols: &SymbolTable, survey: &Survey, cfi: &Layer) -> Layer {
+pub fn rules(
+    binary: &Binary,
+    symbols: &SymbolTable,
+    survey: &Survey,
+    cfi: &RuleTable,
+) -> RuleTable {
     let arch = binary.arch();
     let Survey { listing, call_targets, trap_pc_is_shared, .. } = survey;
     let address = |index: usize| listing.instructions[index].address;
     let has_cfi = |index| cfi.at(address(index)).is_some() && !survey.is_naked(address(index));
 
-    // GCC's `.cold` parts are typed as functions, but are jumped to with a frame already made.
+    // GCC's `.cold` pieces are typed as functions, but are jumped to with a frame already made.
     let functions =
         symbols.symbols.iter().filter(|s| s.is_function && !s.names[0].contains(".cold"));
     let mut is_entry = vec![false; listing.instructions.len()];
@@ -27,19 +36,20 @@ pub fn rules(binary: &Binary, symbols: &SymbolTable, survey: &Survey, cfi: &Laye
     let boot = listing.index_of(binary.entry()).filter(|_| !call_targets.contains(&binary.entry()));
     for entry in (0..is_entry.len()).filter(|&index| is_entry[index] && Some(index) != boot) {
         let is_called = call_targets.contains(&address(entry));
-        let run = forward::run(arch, listing, &is_entry, entry);
+        let from_entry = forward::rules(arch, listing, &is_entry, entry);
         // Compiled code may end in a trap return without being a handler: it is starting a task.
         let is_handler = !is_called
             && match from_exit[entry] {
                 Some(rule) if rule.entry == Entry::Trap => rule.pc.is_some() || !has_cfi(entry),
-                _ => run.reads_trap_pc && !run.returns && !has_cfi(entry),
+                _ => from_entry.reads_trap_pc && !from_entry.returns && !has_cfi(entry),
             };
-        for (index, rule) in run.rules {
+        for (index, rule) in from_entry.rules {
             let rule = match rule {
                 _ if is_handler => from_exit[index]
                     .filter(|rule| rule.entry == Entry::Trap)
                     .or(Some(Rule::blank(Entry::Trap))),
-                // It was called, but never returns and has not kept its return address.
+                // The function has dropped its return address. It does have a caller, so the
+                // stack must end as unknown and not as complete.
                 Some(Rule { entry: Entry::Root, .. }) if is_called && !has_cfi(index) => {
                     Some(Rule::blank(Entry::Call))
                 }
@@ -53,12 +63,12 @@ pub fn rules(binary: &Binary, symbols: &SymbolTable, survey: &Survey, cfi: &Laye
     }
     // Nothing called the code at the ELF's entry point.
     if let Some(boot) = boot.filter(|&boot| !has_cfi(boot)) {
-        for (index, _) in forward::run(arch, listing, &is_entry, boot).rules {
+        for (index, _) in forward::rules(arch, listing, &is_entry, boot).rules {
             rules[index] = rules[index].or(Some(Rule::blank(Entry::Root)));
         }
     }
 
-    let mut layer = Layer::default();
+    let mut table = RuleTable::default();
     for (index, instruction) in listing.instructions.iter().enumerate() {
         let fallback = || match from_exit[index] {
             _ if has_cfi(index) => None,
@@ -67,15 +77,16 @@ pub fn rules(binary: &Binary, symbols: &SymbolTable, survey: &Survey, cfi: &Laye
                 Some(rule).filter(|r| r.entry == Entry::Trap || r.sp.is_some() && r.pc.is_some())
             }
         };
+        // A rule that recovers nothing keeps the wrong CFI of a naked function from being used.
         let hiding_cfi =
             || survey.is_naked(instruction.address).then_some(Rule::blank(Entry::Call));
         if let Some(rule) = rules[index].or_else(fallback).or_else(hiding_cfi) {
-            layer.push(
+            table.push(
                 instruction.address,
                 instruction.end,
                 Rule { derived: !has_cfi(index), ..rule },
             );
         }
     }
-    layer.finish()
+    table.finish()
 }

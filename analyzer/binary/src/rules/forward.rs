@@ -1,14 +1,17 @@
 //! Derives rules by following a function from its entry, and noting where the caller's values go.
 
-use std::collections::hash_map::Entry as Slot;
+use std::collections::hash_map;
 
 use qperf_format::arch::Arch;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, USER_SP, Value};
 use rustc_hash::FxHashMap;
 
-use crate::code::decode::{Effect, Flow};
-use crate::code::listing::Listing;
+use crate::decode::{Effect, Flow, Listing};
 
+/// Code that is further than this from the last instruction belongs to another function.
+const LONGEST_GAP: u64 = 4096;
+
+/// What a register is known to hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Content {
     Unknown,
@@ -19,36 +22,40 @@ enum Content {
     CallerFp,
 }
 
+/// What is known just before an instruction, on every path that leads to it.
 #[derive(Clone, PartialEq, Eq)]
 struct State {
     registers: [Content; USER_SP as usize + 1],
-    /// Where the return address and the caller's frame pointer are saved.
+    /// Where each of [`SAVED`] is on the stack, as an offset from the caller's stack pointer.
     slots: [Option<i32>; 2],
 }
 
 const SAVED: [Content; 2] = [Content::ReturnAddress, Content::CallerFp];
 
-pub struct Run {
-    /// For each instruction reached.
+/// What was learned by following one function.
+pub struct Derivation {
+    /// The index of each instruction that was reached, with its rule if the caller can be found.
     pub rules: Vec<(usize, Option<Rule>)>,
     pub returns: bool,
     pub reads_trap_pc: bool,
 }
 
-pub fn run(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) -> Run {
+/// Follows the function whose first instruction has the index `entry`.
+pub fn rules(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) -> Derivation {
     let flow = |index: usize| listing.instructions[index].flow;
     let mut search =
         Search { arch, listing, is_entry, entry, states: FxHashMap::default(), returns: false };
     search.spread(entry, State::at_entry(arch));
 
-    // The targets of a jump table are not known, but they are what was not reached.
+    // The targets of a jump table are not known. They are taken to be the function's instructions
+    // that nothing else reached, and they start with the state at the indirect jump.
     let dispatches = search.states.iter().filter(|&(&index, _)| flow(index) == Flow::Indirect);
     let dispatch = dispatches.max_by_key(|&(&index, state)| (state.slots[0].is_some(), index));
     if let Some(state) = dispatch.map(|(_, state)| state.clone()) {
         let sure = search.states.clone();
         for index in (entry + 1..is_entry.len()).take_while(|&index| !is_entry[index]) {
             if listing.instructions[index - 1].end.abs_diff(listing.instructions[index].address)
-                > 4096
+                > LONGEST_GAP
             {
                 break;
             }
@@ -72,7 +79,7 @@ pub fn run(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) -> R
             Some(Rule::blank(Entry::Root))
         }
     };
-    Run {
+    Derivation {
         reads_trap_pc: states
             .keys()
             .any(|&index| listing.effects(index).iter().any(|effect| effect.reads_trap_pc())),
@@ -86,16 +93,17 @@ struct Search<'a> {
     listing: &'a Listing,
     is_entry: &'a [bool],
     entry: usize,
-    /// Before each instruction.
+    /// The state before each instruction that was reached, by its index.
     states: FxHashMap<usize, State>,
     returns: bool,
 }
 
 impl Search<'_> {
+    /// Carries `state` from the instruction at `start` along every path, until nothing changes.
     fn spread(&mut self, start: usize, state: State) {
         let sp = usize::from(self.arch.sp);
-        // A call may never return, and what follows it may belong to another path. So the way
-        // on from a call is taken last, and gives way to a path with another frame.
+        // A call may never return, and the instruction after it may belong to another path. So
+        // paths through calls are followed last, and are dropped where their frame disagrees.
         let (mut certain, mut after_calls) = (vec![(start, state)], Vec::new());
         loop {
             let is_after_call = certain.is_empty();
@@ -103,8 +111,8 @@ impl Search<'_> {
                 return;
             };
             let mut state = match self.states.entry(index) {
-                Slot::Vacant(slot) => slot.insert(arriving).clone(),
-                Slot::Occupied(known) => {
+                hash_map::Entry::Vacant(slot) => slot.insert(arriving).clone(),
+                hash_map::Entry::Occupied(known) => {
                     let known = known.into_mut();
                     let is_other_path =
                         is_after_call && known.registers[sp] != arriving.registers[sp];
@@ -195,7 +203,8 @@ impl State {
         }
     }
 
-    /// Only the stack and frame pointers can be recovered in a frame that has made a call.
+    /// Forgets all but the stack and frame pointers. The unwinder recovers no other register for a
+    /// frame that has made a call.
     fn call(&mut self, arch: &Arch) {
         let (sp, fp) = (self.get(arch.sp), self.get(arch.fp));
         self.registers.fill(Content::Unknown);

@@ -5,8 +5,8 @@ use qperf_format::arch::X86_64;
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{CALLER_SP, Entry, Rule, Value};
 
-use super::Layer;
-use crate::elf::Binary;
+use super::table::RuleTable;
+use crate::files::Binary;
 
 // ORC's own numbers for the registers that a frame can be based on.
 const UNDEFINED: u8 = 0;
@@ -25,48 +25,52 @@ const REGS_BP: i32 = 32;
 const REGS_IP: i32 = 128;
 const IP_TO_SP: i32 = 24;
 
+/// What kind of frame an ORC entry describes.
 #[derive(Clone, Copy)]
 enum Kind {
     Undefined,
     EndOfStack,
     Call,
+    /// A trap's frame, with all registers saved in a `pt_regs`.
     Registers,
+    /// A trap's frame, with only what the processor pushed.
     ProcessorFrame,
 }
 
-pub fn rules(binary: &Binary, map: &CodeMap) -> Layer {
-    let mut layer = Layer::default();
+pub fn rules(binary: &Binary, map: &CodeMap) -> RuleTable {
+    let mut table = RuleTable::default();
     let (Some((base, starts)), Some((_, entries))) =
         (binary.content(".orc_unwind_ip"), binary.content(".orc_unwind"))
     else {
-        return layer;
+        return table;
     };
     let (starts, entries) = (starts.as_chunks::<4>().0, entries.as_chunks::<6>().0);
-    // Most frames are based on sp. If that does not show, the layout is one that we do not know.
+    // Most of a kernel's frames are based on sp. If these are not, their layout is an unknown one.
     let on_sp = entries.iter().filter(|entry| entry[4] & 0xf == SP).count();
     if *binary.arch() != X86_64 || starts.len() != entries.len() || on_sp * 2 < entries.len() {
-        return layer;
+        return table;
     }
     let has_header = binary.content(".orc_header").is_some();
-    let mut table: Vec<_> =
+    let mut sorted: Vec<_> =
         (starts.iter().zip(entries).zip((0..).map(|index| base.wrapping_add(4 * index))))
             .map(|((&start, entry), at)| {
                 (at.wrapping_add_signed(i32::from_le_bytes(start).into()), rule(entry, has_header))
             })
             .collect();
     // An entry without a rule only closes a section, and gives way to a real one.
-    table.sort_by_key(|(start, rule)| (*start, rule.is_some()));
-    for pair in table.windows(2) {
+    sorted.sort_by_key(|(start, rule)| (*start, rule.is_some()));
+    for pair in sorted.windows(2) {
         if let [(start, Some(rule)), (end, _)] = *pair
             && let Some(section) = map.section_at(start)
         {
-            layer.push(start, end.min(section.end()), rule);
+            table.push(start, end.min(section.end()), rule);
         }
     }
-    layer.finish()
+    table.finish()
 }
 
-/// Linux 6.4 renumbered the kinds, and added the header section.
+/// Translates one `orc_entry`. Linux 6.4 renumbered the kinds and added the `.orc_header`
+/// section, so `has_header` tells which numbering holds.
 fn rule(entry: &[u8; 6], has_header: bool) -> Option<Rule> {
     use Kind::{Call, EndOfStack, ProcessorFrame, Registers, Undefined};
     let offset = |at: usize| i32::from(i16::from_le_bytes([entry[at], entry[at + 1]]));

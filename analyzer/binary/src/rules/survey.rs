@@ -1,4 +1,4 @@
-//! One pass over all code, to find that which has no rules or doubtful ones.
+//! Decodes every function once, to find those whose CFI is missing or contradicts their code.
 
 use std::ops::Range;
 
@@ -7,30 +7,39 @@ use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{Entry, Rule, TRAP_PC, Value};
 use rustc_hash::FxHashSet;
 
-use super::Layer;
 use super::cfi::Cfi;
-use crate::code::decode::{self, Flow};
-use crate::code::listing::{Instruction, Listing};
-use crate::elf::SymbolTable;
+use super::table::RuleTable;
+use crate::decode::{Flow, Instruction, Listing, decoder};
+use crate::files::SymbolTable;
 
-/// Linux for x86 has megabytes of one-byte instructions between its functions.
+/// A stretch of this many equal bytes is padding, and is not decoded. Linux for x86 has megabytes
+/// of one-byte instructions between its functions.
 const SHORTEST_PADDING: usize = 16;
 
 #[derive(Default)]
 pub struct Survey {
     /// The code that needs derived rules.
     pub listing: Listing,
+    /// Every address that is called directly.
     pub call_targets: FxHashSet<u64>,
-    /// Code other than a trap's own exit sets the trap PC, so it may change during any call.
+    /// Whether a function that does not return from a trap writes the trap PC. If one does, any
+    /// call may change that register.
     pub trap_pc_is_shared: bool,
     /// Functions that nothing calls directly, and that read the trap PC or never return.
     pub jumped_to: Vec<(u64, Entry)>,
-    /// Assembly inside a compiled function, whose CFI describes an empty body. By address.
+    /// Functions that move the stack pointer though their CFI says that they have no frame, as
+    /// happens when the body is inline assembly. They are sorted by address.
     naked: Vec<Range<u64>>,
 }
 
 impl Survey {
-    pub fn new(arch: &Arch, map: &CodeMap, symbols: &SymbolTable, orc: &Layer, cfi: &Cfi) -> Self {
+    pub fn new(
+        arch: &Arch,
+        map: &CodeMap,
+        symbols: &SymbolTable,
+        orc: &RuleTable,
+        cfi: &Cfi,
+    ) -> Self {
         let mut boundaries = cfi.boundaries.clone();
         boundaries.extend(symbols.symbols.iter().flat_map(|symbol| [symbol.start, symbol.end]));
         boundaries.extend(map.sections.iter().flat_map(|section| [section.address, section.end()]));
@@ -49,8 +58,8 @@ impl Survey {
                 continue;
             }
             let first = survey.listing.instructions.len();
-            survey.listing.decode(decode::decoder(arch), start, code, &symbols.data);
-            if !survey.needs_rules(arch, &cfi.layer, start..end, first) {
+            survey.listing.decode(decoder(arch), start, code, &symbols.data);
+            if !survey.needs_rules(arch, &cfi.table, start..end, first) {
                 survey.listing.truncate(first);
             }
         }
@@ -63,11 +72,12 @@ impl Survey {
         self.naked[..after].last().is_some_and(|range| range.contains(&address))
     }
 
-    /// Takes note of a function that was just decoded, from the instruction at index `first` on.
+    /// Notes the calls and traps of the function that was just decoded, and says whether it needs
+    /// derived rules. Its instructions are those of the listing from index `first` on.
     fn needs_rules(
         &mut self,
         arch: &Arch,
-        cfi: &Layer,
+        cfi: &RuleTable,
         function: Range<u64>,
         first: usize,
     ) -> bool {
@@ -91,7 +101,7 @@ impl Survey {
         let mut reads_trap_pc = false;
         for effect in effects(code.len()) {
             reads_trap_pc |= effect.reads_trap_pc();
-            self.trap_pc_is_shared |= !returns_from_trap && effect.target() == Some(TRAP_PC);
+            self.trap_pc_is_shared |= !returns_from_trap && effect.written() == Some(TRAP_PC);
         }
         if reads_trap_pc {
             self.jumped_to.push((function.start, Entry::Trap));
@@ -104,7 +114,8 @@ impl Survey {
         let is_naked = at_start.sp == frameless(arch)
             && at_start.entry == Entry::Call
             && code.iter().all(|instruction| rules(instruction.address) == Some(at_start))
-            && effects(code.len().saturating_sub(1)).any(|effect| effect.target() == Some(arch.sp));
+            && effects(code.len().saturating_sub(1))
+                .any(|effect| effect.written() == Some(arch.sp));
         if is_naked {
             self.naked.push(function.clone());
         }
@@ -112,6 +123,7 @@ impl Survey {
     }
 }
 
+/// The caller's stack pointer, in a function that has no frame.
 fn frameless(arch: &Arch) -> Option<Value> {
     let pushed_by_call = if arch.link.is_some() { 0 } else { arch.word.into() };
     Some(Value::sum(arch.sp, pushed_by_call))

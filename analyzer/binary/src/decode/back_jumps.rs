@@ -5,10 +5,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::decode::{Flow, decoder};
+use super::effect::Flow;
+use super::isa::decoder;
 use super::listing::{Instruction, Listing};
-use crate::elf::{Binary, SymbolTable};
+use crate::files::{Binary, SymbolTable};
 
+/// The instructions of one function.
 pub struct Function {
     start: u64,
     listing: Listing,
@@ -28,41 +30,46 @@ impl Function {
         back.map(|(_, jump)| jump.address..jump.end)
     }
 
-    /// How often it was entered, from how often the instruction at each address ran.
-    pub fn entries(&self, runs: impl Fn(u64) -> u64) -> Option<u64> {
+    /// How often the function was entered, given how often the instruction at each address ran.
+    /// It is `None` where those counts cannot tell entries from a loop's rounds.
+    pub fn entries(&self, count_at: impl Fn(u64) -> u64) -> Option<u64> {
         let mut jumps_to = FxHashMap::<_, Vec<_>>::default();
         for (target, jump) in self.jumps() {
             jumps_to.entry(target).or_default().push(jump);
         }
-        let has_dispatched = (self.listing.instructions.iter())
-            .any(|instruction| instruction.flow == Flow::Indirect && runs(instruction.address) > 0);
+        let has_dispatched = (self.listing.instructions.iter()).any(|instruction| {
+            instruction.flow == Flow::Indirect && count_at(instruction.address) > 0
+        });
         let end = self.listing.instructions.last().map_or(self.start, |last| last.end);
 
-        // A branch was taken as often as it ran, less the times that it went on. Those are the
-        // runs of the next instruction, less the jumps that were taken to there.
+        // Entries are the count of the first instruction, less the jumps taken to it. A branch was
+        // taken as often as it ran, less the times that it fell through. Those in turn are the
+        // count of the next instruction, less the jumps taken to there, and so on.
         let (mut rounds, mut targets) = (0_i128, vec![self.start]);
         while let Some(target) = targets.pop() {
             for jump in jumps_to.remove(&target).into_iter().flatten() {
-                rounds += i128::from(runs(jump.address));
-                // The end of Thumb's if-then block, which reads as a target, makes a jump a branch.
+                rounds += i128::from(count_at(jump.address));
+                // A jump that ends a Thumb if-then block is conditional. The `it` before it shows
+                // that, as it decodes to a branch to just past the jump.
                 let may_go_on =
                     matches!(jump.flow, Flow::Branch(_)) || jumps_to.contains_key(&jump.end);
-                if may_go_on && runs(jump.address) > 0 {
-                    // What else led to the next instruction is not known.
+                if may_go_on && count_at(jump.address) > 0 {
+                    // A jump table may also lead to the next instruction, or that instruction may
+                    // belong to another function. Either way its count says nothing.
                     if has_dispatched || jump.end == end {
                         return None;
                     }
-                    rounds -= i128::from(runs(jump.end));
+                    rounds -= i128::from(count_at(jump.end));
                     targets.push(jump.end);
                 }
             }
         }
-        // A phase can open or close between a jump and its target.
-        let first = runs(self.start);
+        // Counting can start or stop between a jump and its target, so the sum may be a little off.
+        let first = count_at(self.start);
         Some(first - rounds.clamp(0, first.into()) as u64)
     }
 
-    /// Each with its target.
+    /// Every direct jump and branch, with its target.
     fn jumps(&self) -> impl Iterator<Item = (u64, &Instruction)> {
         self.listing.instructions.iter().filter_map(|instruction| match instruction.flow {
             Flow::Jump(target) | Flow::Branch(target) => Some((target, instruction)),

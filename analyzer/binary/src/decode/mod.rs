@@ -1,9 +1,13 @@
 //! Reads machine code, for what an ELF's tables do not say.
 
 mod back_jumps;
-pub mod decode;
+mod effect;
 mod frame_pointer;
-pub mod listing;
+mod isa;
+mod listing;
 
 pub use back_jumps::Function;
+pub use effect::{Decoder, Effect, Flow};
 pub use frame_pointer::sets_frame_pointer;
+pub use isa::decoder;
+pub(crate) use listing::{Instruction, Listing};

@@ -2,7 +2,8 @@
 
 use qperf_format::rule::{Register, TRAP_PC, USER_SP};
 
-use super::{Bits, Effect, Flow, relative};
+use super::bits::{Bits, relative};
+use crate::decode::effect::{Effect, Flow};
 
 const LINK: Register = 30;
 const SP: Register = 31;

@@ -3,15 +3,15 @@
 use addr2line::{Context, gimli};
 
 use super::dwarf::{DebugInfo, Slice};
-use super::{Binary, Symbol};
+use crate::files::{Binary, Symbol};
 
 /// A linker leaves the debug information of functions that it discarded at address zero, where
-/// it overlaps real code in firmware. No function is longer than this.
+/// it overlaps real code in firmware. No function is so long that it would reach past this.
 const DISCARDED_CODE_END: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceFrame {
-    /// Still mangled.
+    /// The function's name, still mangled.
     pub name: String,
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -27,7 +27,7 @@ pub fn symbolize<T>(
     let (symbols, info) = (binary.symbols(), DebugInfo::load(binary));
     let mut is_damaged = info.is_damaged;
     let mut described = vec![Vec::new(); addresses.len()];
-    for context in info.parts().map(Context::from_dwarf) {
+    for context in info.batches().map(Context::from_dwarf) {
         let Ok(context) = context.inspect_err(|_| is_damaged = true) else { continue };
         let wanted = addresses.iter().zip(&mut described).filter(|(_, frames)| frames.is_empty());
         for (&(address, _), frames) in wanted {
@@ -62,7 +62,8 @@ fn dwarf_frames(context: &Context<Slice>, address: u64) -> gimli::Result<Vec<Sou
     Ok(frames)
 }
 
-/// The symbol has the full name even where DWARF has a short one or none. DWARF picks among aliases.
+/// Names the outermost frame after the symbol, because DWARF may have a short name or none. Where
+/// the symbol has several names, the one that DWARF uses is taken.
 fn name_outermost(frames: &mut Vec<SourceFrame>, symbol: &Symbol) {
     let described = frames.first().map_or("", |frame| &frame.name);
     let stem = described.split(['<', '{']).next().unwrap_or_default();

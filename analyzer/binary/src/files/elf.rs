@@ -15,7 +15,7 @@ use qperf_format::arch::Arch;
 use crate::error::{Error, Flaw};
 
 const ELFCOMPRESS_ZSTD: u32 = 2;
-/// Offsets in DWARF have 32 bits.
+/// A section that claims to unpack to more than this is damaged, as DWARF's offsets have 32 bits.
 const MAX_SECTION_BYTES: u64 = 4 << 30;
 
 pub struct ElfFile {
@@ -66,7 +66,7 @@ impl ElfFile {
         self.bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(length).ok()?)
     }
 
-    /// As stored; `None` if the file holds no bytes for the section.
+    /// A section's bytes, which may be compressed, or `None` if the file does not hold them.
     pub fn stored(&self, section: &SectionHeader) -> Option<&[u8]> {
         self.range(section.sh_offset, section.sh_size).filter(|_| section.sh_type != SHT_NOBITS)
     }
@@ -107,7 +107,7 @@ impl ElfFile {
         Some((section.sh_addr, content.into()))
     }
 
-    /// In hexadecimal.
+    /// The linker's build id, in hexadecimal.
     pub fn build_id(&self) -> Option<String> {
         const GNU_BUILD_ID: &[u8] = b"\x03\0\0\0GNU\0";
         let notes =

@@ -5,7 +5,7 @@ use std::ops::Range;
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_NOTYPE, STT_OBJECT, Sym, Symtab};
 
-use super::file::{ElfFile, holds_code};
+use super::elf::{ElfFile, holds_code};
 
 #[derive(Debug)]
 pub struct Symbol {
@@ -13,52 +13,55 @@ pub struct Symbol {
     pub end: u64,
     /// Every name of this address, the most telling first.
     pub names: Vec<String>,
-    /// Typed as a function, and not a mere label.
+    /// Whether the ELF types it as a function. Labels in assembly often have no type.
     pub is_function: bool,
 }
 
 #[derive(Default)]
 pub struct SymbolTable {
-    /// By address.
+    /// The symbols, sorted by address.
     pub symbols: Vec<Symbol>,
-    /// Data in the midst of code, by address.
+    /// The stretches of data among the code, such as literal pools, sorted by address.
     pub data: Vec<Range<u64>>,
 }
 
-struct Entry {
+/// One line of the ELF's table. Those that share an address become one [`Symbol`].
+struct RawSymbol {
     start: u64,
     section_end: u64,
     name: String,
-    raw: Sym,
+    header: Sym,
 }
 
 impl SymbolTable {
     pub(super) fn read(file: &ElfFile) -> Self {
-        let (mut mappings, mut entries): (Vec<_>, Vec<_>) =
-            entries(file).into_iter().partition(|entry| entry.name.starts_with('$'));
-        mappings.sort_by_key(|entry| entry.start);
-        let data = mappings.iter().enumerate().filter(|(_, entry)| entry.name.starts_with("$d"));
-        let data = data.map(|(index, entry)| {
+        // Assemblers mark where data starts with `$d`, and where code resumes with `$x` or `$t`.
+        let (mut mappings, mut named): (Vec<_>, Vec<_>) =
+            raw_symbols(file).into_iter().partition(|symbol| symbol.name.starts_with('$'));
+        mappings.sort_by_key(|symbol| symbol.start);
+        let data = mappings.iter().enumerate().filter(|(_, symbol)| symbol.name.starts_with("$d"));
+        let data = data.map(|(index, symbol)| {
             let next = mappings.get(index + 1).map_or(u64::MAX, |next| next.start);
-            entry.start..next.min(entry.section_end)
+            symbol.start..next.min(symbol.section_end)
         });
 
-        entries.sort_by(|a, b| a.start.cmp(&b.start).then_with(|| rank(a).cmp(&rank(b))));
-        let groups: Vec<_> = entries.chunk_by(|a, b| a.start == b.start).collect();
+        named.sort_by(|a, b| a.start.cmp(&b.start).then_with(|| rank(a).cmp(&rank(b))));
+        let groups: Vec<_> = named.chunk_by(|a, b| a.start == b.start).collect();
         let mut symbols = Vec::new();
         let mut sized_until = 0;
         for (index, group) in groups.iter().enumerate() {
             let best = &group[0];
-            let is_function = best.raw.st_type() == STT_FUNC;
+            let is_function = best.header.st_type() == STT_FUNC;
             let next = groups.get(index + 1).map_or(u64::MAX, |next| next[0].start);
-            // A label without a size reaches to the next symbol; inside a function it is only a label.
-            let end = match best.raw.st_size {
+            // A symbol without a size reaches to the next one.
+            let end = match best.header.st_size {
                 0 => next,
                 size => best.start.saturating_add(size),
             };
+            // A label inside a function must not take the rest of that function for itself.
             let is_inner_label = best.start < sized_until && !is_function;
-            if best.raw.st_type() != STT_OBJECT && !is_inner_label {
-                let names = group.iter().map(|entry| entry.name.clone()).collect();
+            if best.header.st_type() != STT_OBJECT && !is_inner_label {
+                let names = group.iter().map(|symbol| symbol.name.clone()).collect();
                 symbols.push(Symbol {
                     start: best.start,
                     end: end.min(best.section_end),
@@ -66,14 +69,14 @@ impl SymbolTable {
                     is_function,
                 });
             }
-            if best.raw.st_size > 0 {
+            if best.header.st_size > 0 {
                 sized_until = sized_until.max(end);
             }
         }
         Self { symbols, data: data.collect() }
     }
 
-    /// Never the nearest symbol: only one that covers the address.
+    /// The innermost symbol that covers `address`. One that is merely near would be a wrong name.
     pub fn at(&self, address: u64) -> Option<&Symbol> {
         const MOST_NESTED: usize = 8;
         let after = self.symbols.partition_point(|symbol| symbol.start <= address);
@@ -81,41 +84,41 @@ impl SymbolTable {
     }
 }
 
-fn entries(file: &ElfFile) -> Vec<Entry> {
+fn raw_symbols(file: &ElfFile) -> Vec<RawSymbol> {
     let table = |kind| file.sections.iter().find(|section| section.sh_type == kind);
     let Some(table) = table(SHT_SYMTAB).or_else(|| table(SHT_DYNSYM)) else { return Vec::new() };
     let count = table.sh_size as usize / Sym::size(file.context.container);
     let symbols = Symtab::parse(&file.bytes, table.sh_offset as usize, count, file.context);
-    let entry = |raw: Sym| {
-        let section = file.sections.get(raw.st_shndx).filter(|section| holds_code(section))?;
-        let name = file.string(table.sh_link as usize, raw.st_name)?;
-        let start = raw.st_value & !file.arch.instruction_set_bits;
+    let symbol = |header: Sym| {
+        let section = file.sections.get(header.st_shndx).filter(|section| holds_code(section))?;
+        let name = file.string(table.sh_link as usize, header.st_name)?;
+        let start = header.st_value & !file.arch.instruction_set_bits;
         let section_end = section.sh_addr.checked_add(section.sh_size)?;
-        let is_wanted = matches!(raw.st_type(), STT_FUNC | STT_NOTYPE | STT_OBJECT)
+        let is_wanted = matches!(header.st_type(), STT_FUNC | STT_NOTYPE | STT_OBJECT)
             && (section.sh_addr..section_end).contains(&start)
             && !name.is_empty()
             && !name.starts_with(b".L");
-        is_wanted.then(|| Entry {
+        is_wanted.then(|| RawSymbol {
             start,
             section_end,
             name: String::from_utf8_lossy(name).into_owned(),
-            raw,
+            header,
         })
     };
-    symbols.unwrap_or_default().iter().filter_map(entry).collect()
+    symbols.unwrap_or_default().iter().filter_map(symbol).collect()
 }
 
-/// Lower for the name that a reader would rather see, among those of one address.
-fn rank(entry: &Entry) -> impl Ord {
-    let Entry { name, raw, .. } = entry;
+/// Orders the names of one address, so that the one a reader would rather see comes first.
+fn rank(symbol: &RawSymbol) -> impl Ord {
+    let RawSymbol { name, header, .. } = symbol;
     let bare = name.trim_start_matches('_');
     let marks_a_section =
         bare.contains("text") || bare.ends_with("_start") || bare.ends_with("_end");
     (
-        raw.st_size == 0,
-        raw.st_type() != STT_FUNC,
+        header.st_size == 0,
+        header.st_type() != STT_FUNC,
         marks_a_section,
-        raw.st_bind() == STB_LOCAL,
+        header.st_bind() == STB_LOCAL,
         name.len() - bare.len(),
         name.as_str(),
     )

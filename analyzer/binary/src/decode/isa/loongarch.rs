@@ -2,7 +2,8 @@
 
 use qperf_format::rule::{Register, TRAP_PC};
 
-use super::{Bits, Effect, Flow, relative};
+use super::bits::{Bits, relative};
+use crate::decode::effect::{Effect, Flow};
 
 const ZERO: Register = 0;
 const RA: Register = 1;
@@ -73,7 +74,7 @@ fn data(bits: Bits, effects: &mut Vec<Effect>) {
         | 0x3858_0000..0x3872_0000 => Effect::Clobber(to),
         _ => return,
     };
-    if effect.target() != Some(ZERO) {
+    if effect.written() != Some(ZERO) {
         effects.push(effect);
     }
 }

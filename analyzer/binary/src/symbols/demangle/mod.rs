@@ -1,6 +1,9 @@
 //! From linker symbols to names that read well and stay the same between builds.
 
+mod brackets;
 mod rust;
+
+pub use brackets::split_outside_brackets;
 
 pub fn demangle(symbol: &str) -> String {
     let symbol = without_clone_suffix(symbol);
@@ -16,7 +19,8 @@ pub fn demangle(symbol: &str) -> String {
         .unwrap_or_else(|| symbol.to_owned())
 }
 
-/// Optimizers add these to the copies and pieces that they make of a function.
+/// Removes the suffix that an optimizer gives to a copy or a piece of a function, so that its cost
+/// counts under the original name.
 fn without_clone_suffix(symbol: &str) -> &str {
     const SUFFIXES: [&str; 8] = [
         ".llvm.",
@@ -32,25 +36,6 @@ fn without_clone_suffix(symbol: &str) -> &str {
     let starts = SUFFIXES.iter().filter_map(|suffix| symbol.rfind(suffix));
     let start = starts.filter(|&start| start > 0 && !symbol[..start].ends_with('.')).min();
     &symbol[..start.unwrap_or(symbol.len())]
-}
-
-/// Splits at each `separator` that is not inside `<>`, `()` or `[]`.
-pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0_u32);
-    for (index, character) in text.char_indices() {
-        match character {
-            '<' | '(' | '[' => depth += 1,
-            '>' if text[..index].ends_with('-') => {}
-            '>' | ')' | ']' => depth = depth.saturating_sub(1),
-            _ if depth == 0 && index >= start && text[index..].starts_with(separator) => {
-                parts.push(&text[start..index]);
-                start = index + separator.len();
-            }
-            _ => {}
-        }
-    }
-    parts.push(&text[start..]);
-    parts
 }
 
 #[cfg(test)]

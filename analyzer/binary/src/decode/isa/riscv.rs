@@ -2,7 +2,8 @@
 
 use qperf_format::rule::{Register, TRAP_PC};
 
-use super::{Bits, Effect, Flow, relative};
+use super::bits::{Bits, relative};
+use crate::decode::effect::{Effect, Flow};
 
 const ZERO: Register = 0;
 const RA: Register = 1;
@@ -16,7 +17,7 @@ pub fn decode<const WORD: u8>(
     effects: &mut Vec<Effect>,
 ) -> Option<(usize, Flow)> {
     let mut emit = |effect: Effect| {
-        if effect.target() != Some(ZERO) {
+        if effect.written() != Some(ZERO) {
             effects.push(effect);
         }
     };

@@ -3,7 +3,7 @@
 //! Legacy symbols name a generic function's parameters, and v0 symbols its arguments, so both
 //! lose them. That also keeps names short, and gathers the copies of one function.
 
-use super::split_outside_brackets;
+use super::brackets::split_outside_brackets;
 
 pub fn normalize(name: &str) -> String {
     let name = without_generic_arguments(name);

@@ -2,7 +2,8 @@
 
 use qperf_format::rule::Register;
 
-use super::{Bits, Effect, Flow, relative};
+use super::bits::{Bits, relative};
+use crate::decode::effect::{Effect, Flow};
 
 const SP: Register = 13;
 const LINK: Register = 14;

@@ -1,4 +1,5 @@
-//! Loads DWARF in parts, and so that one broken compile unit does not take the others with it.
+//! Loads DWARF in batches of compile units, to bound memory. A broken unit is left out, so that
+//! the others can still be read.
 
 use std::borrow::Cow;
 
@@ -6,18 +7,18 @@ use addr2line::gimli::{
     self, DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, SectionId,
 };
 
-use super::Binary;
+use crate::files::Binary;
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
-/// A reader keeps what it parses of every unit that it is given, so it gets about this much.
-const PART_BYTES: usize = 16 << 20;
+/// addr2line keeps what it parses of every unit, so it is given about this much at a time.
+const BATCH_BYTES: usize = 16 << 20;
 
 pub struct DebugInfo<'a> {
     sections: DwarfSections<Cow<'a, [u8]>>,
     /// `.debug_info` with the broken units emptied, if any are.
     mended: Option<Vec<u8>>,
-    /// Where in `.debug_info` each part but the first starts.
+    /// Where in `.debug_info` each batch but the first starts.
     cuts: Vec<usize>,
     pub is_damaged: bool,
 }
@@ -32,12 +33,12 @@ impl<'a> DebugInfo<'a> {
         };
         let Ok::<_, std::convert::Infallible>(sections) = DwarfSections::load(content);
         let mut info = Self { sections, mended: None, cuts: Vec::new(), is_damaged: false };
-        (info.mended, info.cuts) = survey(&info.dwarf());
+        (info.mended, info.cuts) = check_units(&info.dwarf());
         info.is_damaged = info.mended.is_some();
         info
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = gimli::Dwarf<Slice<'_>>> {
+    pub fn batches(&self) -> impl Iterator<Item = gimli::Dwarf<Slice<'_>>> {
         (0..=self.cuts.len()).map(|index| {
             let mut dwarf = self.dwarf();
             if !self.cuts.is_empty() {
@@ -45,7 +46,8 @@ impl<'a> DebugInfo<'a> {
                 let start = index.checked_sub(1).map_or(0, |before| self.cuts[before]);
                 let end = self.cuts.get(index).copied().unwrap_or(units.len());
                 dwarf.debug_info = Slice::new(&units[start..end], LittleEndian).into();
-                // This index has offsets into the whole, and each unit states its ranges too.
+                // `.debug_aranges` holds offsets into all of `.debug_info`, which are wrong for a
+                // batch. It can go, because each unit states its own ranges too.
                 dwarf.debug_aranges = Slice::new(&[], LittleEndian).into();
             }
             dwarf
@@ -62,9 +64,9 @@ impl<'a> DebugInfo<'a> {
 }
 
 /// Replaces each broken unit by an empty one of the same length, so that offsets still hold.
-/// Also finds where to cut, which is nowhere if any unit refers to another.
-fn survey(dwarf: &gimli::Dwarf<Slice>) -> (Option<Vec<u8>>, Vec<usize>) {
-    /// Version 4, the first abbreviations, 8-byte addresses, and no entry.
+/// Also finds where each batch starts. If any unit refers to another, all are one batch.
+fn check_units(dwarf: &gimli::Dwarf<Slice>) -> (Option<Vec<u8>>, Vec<usize>) {
+    /// A unit's body with version 4, the first abbreviations, 8-byte addresses, and no entry.
     const EMPTY_UNIT: [u8; 8] = [4, 0, 0, 0, 0, 0, 8, 0];
     let original = gimli::Section::reader(&dwarf.debug_info).slice();
     let mut mended = None::<Vec<u8>>;
@@ -74,7 +76,7 @@ fn survey(dwarf: &gimli::Dwarf<Slice>) -> (Option<Vec<u8>>, Vec<usize>) {
         let header = dwarf.debug_info.header_from_offset(DebugInfoOffset(start));
         let stated = u32::from_le_bytes(*length) as usize + 4;
         let end = start + header.as_ref().map_or(stated, |header| header.length_including_self());
-        if start - cuts.last().unwrap_or(&0) >= PART_BYTES {
+        if start - cuts.last().unwrap_or(&0) >= BATCH_BYTES {
             cuts.push(start);
         }
         if let Ok(unit) = header.and_then(|header| checked(dwarf, header)) {
@@ -84,7 +86,7 @@ fn survey(dwarf: &gimli::Dwarf<Slice>) -> (Option<Vec<u8>>, Vec<usize>) {
             match mended.get_mut(start + 4..end).and_then(|body| body.first_chunk_mut()) {
                 Some(body) => *body = EMPTY_UNIT,
                 None => {
-                    // With its length wrong, nothing shows where the next unit starts.
+                    // The unit's length is wrong, so nothing shows where the next one starts.
                     mended.truncate(start);
                     break;
                 }

@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use qperf_format::rule::{Register, TRAP_PC};
 
-use super::{Effect, Flow};
+use crate::decode::effect::{Effect, Flow};
 
 const BP: Register = 6;
 const SP: Register = 7;

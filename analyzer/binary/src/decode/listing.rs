@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::decode::{Decoder, Effect, Flow};
+use super::effect::{Decoder, Effect, Flow};
 
 pub struct Instruction {
     pub address: u64,
@@ -11,7 +11,7 @@ pub struct Instruction {
     effects: Range<u32>,
 }
 
-/// By address. It has gaps where code needs no derived rules.
+/// Instructions sorted by address. There may be gaps between them.
 #[derive(Default)]
 pub struct Listing {
     pub instructions: Vec<Instruction>,
@@ -20,8 +20,9 @@ pub struct Listing {
 
 /// Where control can go from an instruction.
 pub struct Successors {
+    /// The indexes of the instructions that can run next.
     pub inside: [Option<usize>; 2],
-    /// It can also go to an address that is not known or not listed.
+    /// Whether control can also go to an address that is not known or not listed.
     pub escapes: bool,
 }
 
@@ -62,7 +63,8 @@ impl Listing {
         self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
     }
 
-    /// A call that is followed by a function's entry does not return.
+    /// `is_entry` says which indexes start a function. A call just before one is taken never to
+    /// return, because control does not fall from one function into the next.
     pub fn successors(&self, index: usize, is_entry: impl Fn(usize) -> bool) -> Successors {
         let instruction = &self.instructions[index];
         let is_adjacent = |&next: &usize| {

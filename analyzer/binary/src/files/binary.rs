@@ -1,24 +1,19 @@
 //! A guest program: its ELF, and the separate debug file if it has one.
 
-mod dwarf;
-mod file;
-mod symbolizer;
-mod symbols;
-
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use qperf_format::arch::Arch;
 use qperf_format::code_map::Section;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::argument::ElfArgument;
+use super::elf::ElfFile;
+use super::symbol_table::SymbolTable;
 use crate::error::{Error, Flaw};
-use file::ElfFile;
-pub use symbolizer::{SourceFrame, symbolize};
-pub use symbols::{Symbol, SymbolTable};
 
 /// The largest raw image that is made from an ELF.
 const MAX_IMAGE_BYTES: u64 = 1 << 30;
@@ -26,33 +21,6 @@ const MAX_IMAGE_BYTES: u64 = 1 << 30;
 pub struct Binary {
     code: ElfFile,
     debug: Option<ElfFile>,
-}
-
-/// An ELF as a user names it: `PATH`, or `PATH@ADDRESS` for one whose lowest address runs there.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ElfArgument {
-    /// The file.
-    pub path: PathBuf,
-    /// Where its first loaded byte is while it runs, if that must not be left to evidence.
-    pub address: Option<u64>,
-}
-
-impl std::str::FromStr for ElfArgument {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let split = text.rsplit_once('@').filter(|(path, _)| {
-            !Path::new(text).exists() && (Path::new(path).exists() || text.contains("@0x"))
-        });
-        let Some((path, address)) = split else {
-            return Ok(Self { path: text.into(), address: None });
-        };
-        let digits = address.strip_prefix("0x").map(|digits| digits.replace('_', ""));
-        let address = digits.and_then(|digits| u64::from_str_radix(&digits, 16).ok());
-        let address =
-            address.ok_or("write the address in hexadecimal, as in kernel.elf@0x80200000")?;
-        Ok(Self { path: path.into(), address: Some(address) })
-    }
 }
 
 impl Binary {
@@ -101,7 +69,8 @@ impl Binary {
         self.debug.as_ref().map(|debug| debug.path.as_path())
     }
 
-    /// As linked. A higher-half kernel often states it as loaded.
+    /// The linked address of the entry point. The header of a higher-half kernel often gives the
+    /// load address instead, which is translated.
     pub fn entry(&self) -> u64 {
         let entry = self.code.header.e_entry & !self.arch().instruction_set_bits;
         let mut segments = self.code.segments.iter().filter(|_| !self.holds_code_at(entry));
@@ -112,7 +81,7 @@ impl Binary {
         })
     }
 
-    /// Equal for two files with the same code at the same addresses, stripped or not.
+    /// A hash of the code and its addresses, so stripping a file does not change it.
     pub fn identity(&self) -> String {
         let mut hash = Xxh3::new();
         for (address, bytes) in self.code_ranges() {
@@ -122,7 +91,7 @@ impl Binary {
         format!("{:032x}", hash.digest128())
     }
 
-    /// Differs whenever the code, the names or the source lines do.
+    /// A hash that changes whenever the code, the names or the source lines do.
     pub fn fingerprint(&self) -> String {
         // A linker's build id covers debug information too, and saves reading hundreds of megabytes.
         let describe = |file: &ElfFile| match file.build_id() {
@@ -143,6 +112,7 @@ impl Binary {
         )
     }
 
+    /// The executable sections, sorted by address.
     pub fn sections(&self) -> Vec<Section> {
         let section = |(address, bytes): (u64, &[u8])| {
             let mut segments = self.code.segments.iter();
@@ -194,6 +164,7 @@ impl Binary {
         self.debug.iter().chain([&self.code])
     }
 
+    /// The load address and the bytes of each segment.
     fn loaded(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let segments = self.code.segments.iter().filter(|segment| segment.p_filesz > 0);
         segments.filter_map(|s| Some((s.p_paddr, self.code.range(s.p_offset, s.p_filesz)?)))
@@ -215,6 +186,7 @@ impl Binary {
         ranges
     }
 
+    /// Whether `debug` was split from this very build.
     fn is_described_by(&self, debug: &ElfFile) -> bool {
         let layout = |file: &ElfFile| {
             file.code_sections().map(|s| (s.sh_addr, s.sh_size)).collect::<Vec<_>>()
@@ -222,7 +194,7 @@ impl Binary {
         self.code.build_id() == debug.build_id() && layout(&self.code) == layout(debug)
     }
 
-    /// Looks where GDB does: by debug link beside the ELF, then by build id.
+    /// Looks for the debug file where GDB does: by debug link beside the ELF, then by build id.
     fn find_debug_file(&self) -> Option<ElfFile> {
         let folder = self.path().parent()?;
         let linked = self.code.content(".gnu_debuglink").and_then(|(_, link)| {
