@@ -4,13 +4,14 @@ use anyhow::{Context, Result};
 use qperf_ci::{Target, viewers};
 use serde_json::Value;
 
-use super::Rig;
 use super::guest::Guest;
+use super::rig::Rig;
 
 pub fn run(rig: &Rig) -> Result<()> {
     viewers::prepare(&rig.tools)?;
     rig.record_samples(Guest::Linux(Target::Aarch64), 100_000)?;
-    let (samples, page) = (rig.samples("run")?, rig.folder().join("run/flamegraph.html"));
+    let run = rig.this.run;
+    let (samples, page) = (rig.samples(run)?, rig.folder().join(run).join("flamegraph.html"));
     let measured = viewers::script(&rig.sh, &rig.tools, "measure.js")?.arg(&page).read()?;
     let measured: Value = serde_json::from_str(&measured)?;
     let draw: f64 = serde_json::from_value(measured["draw"].clone())?;

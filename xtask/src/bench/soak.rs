@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Rig;
 use super::guest::Guest;
+use super::rig::Rig;
 
 const MINUTES: u64 = 10;
 const RUNS: [(&str, &[&str]); 2] = [("sampled", &[]), ("exact", &["--exact"])];
@@ -15,7 +15,7 @@ const RUNS: [(&str, &[&str]); 2] = [("sampled", &[]), ("exact", &["--exact"])];
 pub fn run(rig: &Rig) -> Result<()> {
     let flags = rig.flags(Guest::Rewriter)?;
     let start = |(name, more): (&str, &[&str])| {
-        let qperf = rig.qperf().args(&flags).args(more).args(["--out", name]).args([
+        let qperf = rig.command(&rig.this).args(&flags).args(more).args(["--out", name]).args([
             format!("--timeout={}", 60 * MINUTES + 10),
             format!("--qemu-arg=-pidfile {name}.pid"),
             "--qemu-arg=-accel tcg,tb-size=8".into(),

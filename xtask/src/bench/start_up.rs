@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use qperf_ci::linux;
 
-use super::Rig;
 use super::guest::Guest;
+use super::rig::Rig;
 use super::spread::shown;
 
 pub fn run(rig: &Rig) -> Result<()> {
@@ -20,7 +20,7 @@ pub fn run(rig: &Rig) -> Result<()> {
             rig.sh.remove_path("target")?;
             Ok((seconds(rig, &flags, "first")?, seconds(rig, &flags, "second")?))
         };
-        let (new, again) = (0..rig.bench.rounds).map(round).collect::<Result<_>>()?;
+        let (new, again) = (0..rig.plan.rounds).map(round).collect::<Result<_>>()?;
         println!("| {} | {} | {} |", target.name(), shown(new, 2, " s"), shown(again, 2, " s"));
     }
     Ok(())
@@ -29,7 +29,8 @@ pub fn run(rig: &Rig) -> Result<()> {
 /// The last thing that the plugin does as it loads is to create the recording.
 fn seconds(rig: &Rig, flags: &[String], case: &str) -> Result<f64> {
     let recording = rig.folder().join(format!("target/qperf/{case}/qperf.bin"));
-    let mut command = Command::from(rig.qperf().args(["--case", case, "--timeout=1"]).args(flags));
+    let mut command =
+        Command::from(rig.command(&rig.this).args(["--case", case, "--timeout=1"]).args(flags));
     let began = Instant::now();
     let mut qperf = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     while !recording.exists() && qperf.try_wait()?.is_none() {
