@@ -1,7 +1,8 @@
 // One function's hottest lines, callers and callees.
 
-import { byId, element, refill } from "./dom.js";
+import { byId, element } from "./dom.js";
 import { figureCell, nameCell } from "./functions.js";
+import { refill } from "./refill.js";
 import { GROUP_DEPTH } from "./stacks.js";
 import { data } from "./state.js";
 

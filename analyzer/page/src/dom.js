@@ -23,25 +23,16 @@ export function element(tag, className, ...children) {
 }
 
 /**
+ * @param {string} key tells the button from its neighbours, from one redraw to the next
  * @param {() => void} action
  * @param {(Node | string)[]} children
  */
-export function button(action, ...children) {
+export function button(key, action, ...children) {
   const made = element("button", "", ...children);
-  made.addEventListener("click", action);
+  made.setAttribute("value", key);
+  // `refill` can copy this property to the button that it keeps, which it could not do with a listener.
+  made.onclick = action;
   return made;
-}
-
-/**
- * Replaces an element's children. If one of its buttons had the keyboard, its successor gets it.
- * @param {HTMLElement} parent
- * @param {(Node | string)[]} children
- */
-export function refill(parent, children) {
-  const buttons = () => [...parent.querySelectorAll("button")];
-  const focused = buttons().findIndex((each) => each === document.activeElement);
-  parent.replaceChildren(...children);
-  buttons()[focused]?.focus({ preventScroll: true });
 }
 
 /**

@@ -12,9 +12,16 @@ const NARROWEST_BOX = 0.4;
 const HINT = `Click a frame to zoom.${data.isDiff ? "" : " Inlined frames are paler, in italics."}`;
 
 /** @typedef {{ box: Box, x: number, width: number }} Placed */
-/** @type {{ shown: Shown, tree: Tree, rows: Placed[][], cursor: Box } | undefined} */
+/**
+ * @typedef {object} Graph
+ * @property {Shown} shown
+ * @property {Tree} tree
+ * @property {Placed[][]} rows
+ * @property {Box} zoomed the frame that fills the width
+ * @property {Box} cursor the frame that the keyboard is on
+ */
+/** @type {Graph | undefined} */
 let graph;
-let zoomInSight = "";
 
 export function setUpFlame() {
   const [frame, canvas] = [byId("flame-frame"), byId("flame")];
@@ -23,7 +30,7 @@ export function setUpFlame() {
     return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.box;
   };
   canvas.addEventListener("mousemove", (event) => describeBox(boxUnder(event)));
-  canvas.addEventListener("mouseleave", () => describeBox(undefined));
+  canvas.addEventListener("mouseleave", describeCursor);
   canvas.addEventListener("click", (event) => zoomTo(boxUnder(event)));
   frame.addEventListener("keydown", walkWithKeys);
   for (const name of ["scroll", "focus", "blur"]) frame.addEventListener(name, paintFlame);
@@ -67,12 +74,33 @@ export function drawFlame(shown) {
   const tree = new Tree(shown, state.inverted, state.baseWidths && data.isDiff);
   const zoomed = tree.find(state.zoom);
   const rows = placeBoxes(tree, zoomed, frame.clientWidth);
-  graph = { shown, tree, rows, cursor: zoomed };
+  const previous = graph;
+  const isSameZoom =
+    previous &&
+    JSON.stringify(previous.tree.path(previous.zoomed)) === JSON.stringify(tree.path(zoomed));
+  const cursor = isSameZoom ? placedBox(tree, rows, previous.tree.path(previous.cursor)) : zoomed;
+  graph = { shown, tree, rows, zoomed, cursor };
   byId("flame-rows").style.height = `${rows.length * ROW_HEIGHT}px`;
-  if (zoomInSight !== String(state.zoom)) frame.scrollTop = (zoomed.depth - 3) * ROW_HEIGHT;
-  zoomInSight = String(state.zoom);
-  describeBox(zoomed.parent ? zoomed : undefined);
+  if (!isSameZoom) frame.scrollTop = (zoomed.depth - 3) * ROW_HEIGHT;
+  describeCursor();
   paintFlame();
+}
+
+/**
+ * The frame at the end of a path of names, or its nearest caller that is drawn.
+ * @param {Tree} tree
+ * @param {Placed[][]} rows
+ * @param {string[]} path
+ */
+function placedBox(tree, rows, path) {
+  let found = tree.root;
+  for (const name of path) {
+    const row = rows[found.depth + 1] ?? [];
+    const child = row.find(({ box }) => box.parent === found && tree.name(box) === name);
+    if (!child) break;
+    found = child.box;
+  }
+  return found;
 }
 
 /** @param {Tree} tree @param {Box} zoomed @param {number} fullWidth */
@@ -123,6 +151,11 @@ function paintFlame() {
     pen.fillStyle = inks().faint;
     pen.fillText("No sample fell here.", 3, 2 * ROW_HEIGHT);
   }
+}
+
+/** The cursor starts on the root, where the hint says more. */
+function describeCursor() {
+  describeBox(graph?.cursor.parent ? graph.cursor : undefined);
 }
 
 /** @param {Box | undefined} box */

@@ -1,7 +1,8 @@
 // The table of functions.
 
-import { button, byId, element, refill } from "./dom.js";
+import { button, byId, element } from "./dom.js";
 import { grouped, share, signed } from "./format.js";
+import { refill, showButton } from "./refill.js";
 import { isNarrowed } from "./selection.js";
 import { GROUP_DEPTH } from "./stacks.js";
 import { data, state, update } from "./state.js";
@@ -95,7 +96,7 @@ export function drawFunctions(shown) {
     const cell = element(
       "th",
       "",
-      button(() => update({ sort, ascending }), sort),
+      button(sort, () => update({ sort, ascending }), sort),
     );
     if (sort === sortedBy) cell.ariaSort = state.ascending ? "ascending" : "descending";
     return cell;
@@ -108,11 +109,15 @@ export function drawFunctions(shown) {
   });
   refill(byId("functions"), rows);
   const more = byId("more");
-  more.hidden = listed.length <= rowLimit;
+  const lastName = byId("functions").lastElementChild?.querySelector("button");
+  showButton(more, listed.length > rowLimit, lastName ?? more.closest("section"));
   more.textContent = `Show more of the ${grouped(listed.length)} functions`;
   more.onclick = () => {
+    const firstNew = rowLimit;
     rowLimit *= 4;
     drawFunctions(shown);
+    // The button has moved out of sight or is gone, so the keyboard goes on from the new rows.
+    byId("functions").children[firstNew].querySelector("button")?.focus();
   };
   return chosen;
 }
@@ -135,7 +140,7 @@ export function nameCell(name) {
   const cell = element(
     "td",
     "name",
-    button(() => update({ chosen: name }), element("bdi", "", name)),
+    button(name, () => update({ chosen: name }), element("bdi", "", name)),
   );
   cell.title = name;
   return cell;

@@ -1,16 +1,13 @@
 // The title, the tabs, the warnings and the controls.
 
 import { categoryColour, isDark, modeColour } from "./colours.js";
-import { button, byId, element, inputById, refill } from "./dom.js";
+import { button, byId, element, inputById } from "./dom.js";
 import { change, grouped, seconds, share } from "./format.js";
+import { refill, showButton } from "./refill.js";
 import { select } from "./selection.js";
 import { data, page, state, update } from "./state.js";
-import { pattern, renamer } from "./transforms.js";
 
-const TEXT_CONTROLS = /** @type {const} */ (["search", "keep", "remove", "replace"]);
 const SWITCHES = /** @type {const} */ (["inverted", "collapse", "baseWidths"]);
-/** A transform redoes every stack, so it waits for a pause in typing. */
-const TYPING_PAUSE_MS = 200;
 
 export function setUpHeader() {
   document.title = `qperf: ${data.title}`;
@@ -18,16 +15,6 @@ export function setUpHeader() {
   byId("title").textContent = data.title;
   byId("facts").textContent = data.facts.join(" · ");
   byId("warnings").append(...data.warnings.map((warning) => element("li", "", warning)));
-  for (const key of TEXT_CONTROLS) {
-    const input = inputById(key);
-    const apply = () => update({ [key]: input.value }, "replace");
-    let timer = 0;
-    input.addEventListener("input", () => {
-      clearTimeout(timer);
-      timer = setTimeout(apply, key === "search" ? 0 : TYPING_PAUSE_MS);
-    });
-    input.addEventListener("change", () => input.value !== state[key] && apply());
-  }
   for (const key of SWITCHES) {
     byId(key).addEventListener("change", () => update({ [key]: !state[key], zoom: [] }));
   }
@@ -43,19 +30,13 @@ export function drawHeader(shown) {
   document.documentElement.style.colorScheme = isDark() ? "dark" : "light";
   const tabs = data.tabs.map((tab) => {
     const figure = element("small", "", tab.figure, tab.note && ` · ${tab.note}`);
-    const made = button(() => showTab(tab), element("b", "", tab.name), figure);
+    const made = button(tab.name, () => showTab(tab), element("b", "", tab.name), figure);
     made.role = "tab";
     made.ariaSelected = String(tab === shown.tab);
     return made;
   });
   refill(byId("tabs"), tabs);
 
-  for (const key of TEXT_CONTROLS) {
-    const [input, text] = [inputById(key), state[key]];
-    if (input.dataset.applied !== text) input.value = input.dataset.applied = text;
-    const isValid = key === "search" || (key === "replace" ? renamer(text) : pattern(text));
-    input.ariaInvalid = String(Boolean(text && !isValid));
-  }
   for (const key of SWITCHES) inputById(key).checked = state[key];
 
   byId("matched").textContent = matchedText(shown);
@@ -63,7 +44,7 @@ export function drawHeader(shown) {
   byId("total").textContent = data.isDiff
     ? `${data.unit}: ${change(shown.total)}`
     : `${grouped(shown.total.now)} ${data.unit}`;
-  byId("clear").hidden = !state.lines && !state.time;
+  showButton(byId("clear"), Boolean(state.lines || state.time), byId("flame-frame"));
   const modes = [...new Set(data.tracks.map((track) => track.mode))];
   byId("modes").replaceChildren(...modes.map((mode) => swatch(mode, modeColour(mode))));
   const categories = data.categories.map((name, index) => swatch(name, categoryColour(index)));

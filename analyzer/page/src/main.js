@@ -10,10 +10,12 @@ import { drawHeader, setUpHeader, showTab } from "./header.js";
 import { currentlyShown, select } from "./selection.js";
 import { data, follow, state, update } from "./state.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
+import { drawTextFields, setUpTextFields } from "./typing.js";
 
 function drawPage() {
   const shown = currentlyShown();
   drawHeader(shown);
+  drawTextFields();
   if (!data.isDiff) {
     drawTimeline(shown);
     drawConsole(shown);
@@ -54,6 +56,7 @@ function handleKey(event) {
 }
 
 setUpHeader();
+setUpTextFields();
 setUpTimeline();
 setUpConsole();
 setUpFlame();

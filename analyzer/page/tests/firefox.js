@@ -6,12 +6,18 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { TIME_LIMIT_MS } from "./browser.js";
 import { costsOf, folded } from "./reader.js";
 
 const program = fileURLToPath(new URL("../node_modules/.bin/profiler-cli", import.meta.url));
-// It keeps a socket there, so the path must be short.
+// The program keeps a socket in this folder, and a socket's path must be short.
 const folder = mkdtempSync(join(tmpdir(), "qperf-"));
-const env = { ...process.env, PROFILER_CLI_SESSION_DIR: folder, PROFILER_CLI_NO_SYMBOLICATE: "1" };
+const env = {
+  ...process.env,
+  PROFILER_CLI_SESSION_DIR: folder,
+  PROFILER_CLI_NO_SYMBOLICATE: "1",
+  PROFILER_CLI_LOAD_TIMEOUT_MS: String(TIME_LIMIT_MS),
+};
 const ask = (...words) =>
   execFileSync(process.execPath, [program, ...words], { env, encoding: "utf8" });
 

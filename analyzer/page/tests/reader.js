@@ -41,7 +41,7 @@ export const text = (page, id) => page.locator(`#${id}`).textContent();
 
 export async function type(page, id, value) {
   await page.fill(`#${id}`, value);
-  await page.dispatchEvent(`#${id}`, "change");
+  await page.press(`#${id}`, "Enter");
 }
 
 /** The figures under these headings, for every function in the table. */
@@ -74,7 +74,7 @@ export async function described(page) {
   return { figure, name };
 }
 
-/** The stacks that the widest frame at each depth leads to, must weigh what the page says. */
+/** Walks down the widest frames by keyboard. Each must weigh what the stacks through it do. */
 export async function assertWidestPath(page, stacks) {
   await page.focus("#flame-frame");
   const path = [];

@@ -1,8 +1,13 @@
 // Console lines and times. `cut` is `run`, with its workload cut at the ends of two console lines.
+// `timed` is `run` between the first two arguments. The third is the time of the last sample.
 
 import assert from "node:assert/strict";
 import { withPage } from "./browser.js";
 import * as reader from "./reader.js";
+
+const [start, stop, last] = process.argv.slice(2).map(Number);
+/** The width of the labels on the timeline's left. */
+const GUTTER = 52;
 
 await withPage(async (page) => {
   const line = (name) => page.getByRole("option", { name });
@@ -23,7 +28,7 @@ await withPage(async (page) => {
   await page.click("#clear");
   const whole = await total();
   const { x, y, width } = await page.locator("#timeline").boundingBox();
-  await page.mouse.move(x + width / 2, y + 30);
+  await page.mouse.move(x + GUTTER + ((width - GUTTER) * (start + stop)) / 2 / last, y + 30);
   await page.mouse.down();
   await page.mouse.move(x - 5, y + 30, { steps: 3 });
   await page.mouse.up();
@@ -34,6 +39,6 @@ await withPage(async (page) => {
   await reader.open(page, "run/flamegraph.html", `tab=run&time=${end + 1}-${10 ** 12}`);
   assert.equal(early + (await total()), whole);
 
-  await reader.open(page, "run/flamegraph.html", "tab=run&time=50000-199999");
+  await reader.open(page, "run/flamegraph.html", `tab=run&time=${start}-${stop - 1}`);
   await reader.assertShows(page, "timed/stack.focus.folded");
 });

@@ -43,7 +43,7 @@ await withPage(async (page) => {
 
   await page.keyboard.press("/");
   await page.keyboard.type("lz::|sort");
-  await page.waitForURL(/sort$|sort&/);
+  await page.keyboard.press("Enter");
   const isMatch = (name) => /lz::|sort/i.test(name);
   const matched = weightOf(stacks, (frames) => frames.some(isMatch));
   assert.equal(numberIn(await text(page, "matched")), matched);

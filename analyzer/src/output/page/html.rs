@@ -25,12 +25,14 @@ const MODULES: &[(&str, &str)] = named_sources![
     "functions.js",
     "header.js",
     "main.js",
+    "refill.js",
     "selection.js",
     "stacks.js",
     "state.js",
     "timeline.js",
     "transforms.js",
-    "tree.js"
+    "tree.js",
+    "typing.js"
 ];
 
 /// The whole page, which loads no other file.

@@ -1,9 +1,25 @@
 //! The review page in Chromium. The scripts compare what it shows with the folded files.
 
-use super::{record_demo, recorded, report_into, run_script};
+use serde_json::Value;
 
-/// Cuts the demo at the ends of two console lines.  Those of its two tasks come in either order.
+use super::{record_demo, recorded, report_into, run_script};
+use crate::support::Sandbox;
+
+/// Cuts the demo at the ends of two console lines. Its two tasks' lines come in either order.
 const TWO_LINES: [&str; 4] = ["--start-marker", "1000 Hz\n", "--stop-marker", "documents\n"];
+
+/// The host time of each sample in the page of `run`, in order.
+fn sample_micros(sandbox: &Sandbox) -> Vec<u64> {
+    let html = sandbox.read("run/flamegraph.html");
+    let (_, rest) = html.split_once(r#"type="application/json">"#).unwrap();
+    let page: Value = serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap();
+    let gaps = page["events"][0]["ticks"]["micros"].as_array().unwrap();
+    let times = gaps.iter().scan(0, |micros, gap| {
+        *micros += gap.as_u64().unwrap();
+        Some(*micros)
+    });
+    times.collect()
+}
 
 #[test]
 fn tabs_zoom_search_and_details_show_the_folded_files_numbers() {
@@ -14,9 +30,13 @@ fn tabs_zoom_search_and_details_show_the_folded_files_numbers() {
 fn selecting_console_lines_or_a_time_equals_cutting_the_run_there() {
     let sandbox = recorded(&[]);
     report_into(&sandbox, "cut", &TWO_LINES);
-    let times = ["--start-sec", "0.05", "--stop-sec", "0.2", "--focus", "."];
-    report_into(&sandbox, "timed", &times);
-    run_script(&sandbox, "selection.js", &[]);
+    // The times come from the run, because a loaded host can leave any fixed span without samples.
+    let times = sample_micros(&sandbox);
+    let micros = [times.len() / 4, times.len() * 3 / 4, times.len() - 1].map(|at| times[at]);
+    let [start, stop, _] = micros.map(|micros| (micros as f64 / 1e6).to_string());
+    report_into(&sandbox, "timed", &["--start-sec", &start, "--stop-sec", &stop, "--focus", "."]);
+    let [start, stop, last] = micros.map(|micros| micros.to_string());
+    run_script(&sandbox, "selection.js", &[&start, &stop, &last]);
 }
 
 #[test]
@@ -43,6 +63,11 @@ fn live_transforms_equal_the_flags() {
         report_into(&sandbox, control, &["--group-by", "mode", &flag]);
     }
     run_script(&sandbox, "transforms.js", &[&serde_json::to_string(&controls).unwrap()]);
+}
+
+#[test]
+fn redraws_keep_the_keyboards_place_typed_text_and_clicks() {
+    run_script(&recorded(&[]), "redraws.js", &[]);
 }
 
 #[test]
