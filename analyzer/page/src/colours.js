@@ -1,6 +1,6 @@
-// What is drawn on a canvas cannot take its colours from the style sheet.
+// The colours of the flame graph and the timeline, which as canvases cannot use the style sheet.
 
-import { data, state } from "./state.js";
+import { state } from "./state.js";
 
 export const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 export const isDark = () => (state.theme ? state.theme === "dark" : prefersDark.matches);
@@ -10,7 +10,7 @@ const CATEGORY_HUES = [210, 28, 135, 265, 52, 355, 180, 90];
 const LIGHT = { faint: "#66707c", rest: "#d9dde3" };
 const DARK = { faint: "#97a1ad", rest: "#434b57" };
 export const MATCH_COLOUR = "#e879d6";
-/** Frames are light in both themes. */
+/** Labels are dark in both themes, because frames are light in both. */
 export const LABEL_COLOUR = "#14171c";
 export const inks = () => (isDark() ? DARK : LIGHT);
 
@@ -48,24 +48,29 @@ export const categoryColour = (index, fade = 0) =>
   tint(CATEGORY_HUES[index % CATEGORY_HUES.length], 0.85, fade);
 
 /**
- * By category if there are any, and otherwise by source folder, so that a subsystem is one colour.
+ * A frame is coloured by its category if the run has categories, and otherwise by its source
+ * folder, so that a subsystem has one colour.
+ * @param {Profile} profile
  * @param {string} name
  * @param {number} frame
  */
-export function frameColour(name, frame) {
+export function frameColour(profile, name, frame) {
   if (frame < 0 || name.startsWith("[")) return tint(215, 0.1, 13);
-  const [recorded, file, line, isInlined] = data.frames[frame];
+  const [recorded, file, line, isInlined] = profile.frames[frame];
   const fade = 10 * isInlined + 4 * hashed(name);
-  if (data.categories.length) {
-    const key = data.names[recorded];
-    const isListed = Object.hasOwn(data.categoryOf, key);
-    return isListed ? categoryColour(data.categoryOf[key], fade) : tint(215, 0.12, fade + 4);
+  if (profile.categories.length) {
+    const key = profile.names[recorded];
+    const isListed = Object.hasOwn(profile.categoryOf, key);
+    return isListed ? categoryColour(profile.categoryOf[key], fade) : tint(215, 0.12, fade + 4);
   }
-  const folder = line ? data.files[file].replace(/[^/]*$/, "") : name;
+  const folder = line ? profile.files[file].replace(/[^/]*$/, "") : name;
   return tint(6 + 44 * hashed(folder), 1, fade);
 }
 
-/** Red grew and blue shrank, the deeper the more. @param {Sides<number>} weight */
+/**
+ * A frame that grew is red and one that shrank is blue. A larger change has a deeper colour.
+ * @param {Sides<number>} weight
+ */
 export function changeColour({ now, base }) {
   if (now === base) return tint(215, 0.1, 13);
   const depth = Math.sqrt(Math.abs(now - base) / Math.max(now, base));

@@ -1,16 +1,18 @@
 // The console log. Each line shows, and selects, what ran between it and the next.
 
+import { page } from "./data.js";
 import { byId, element } from "./dom.js";
 import { compact } from "./format.js";
-import { lineOfTick, select, tracksOf } from "./selection.js";
-import { data, page, state } from "./state.js";
+import { currentProfile } from "./profile.js";
+import { select, tracksOf } from "./selection.js";
+import { state } from "./state.js";
 import { firstWhere } from "./tree.js";
 
-/** As in the style sheet. Only the lines in sight are elements. */
+/** This must equal the line height in page.css, which places the few lines that are in sight. */
 const LINE_HEIGHT = 18;
 
 const log = {
-  /** Where a selection started, and where it was last extended to. */
+  /** A selection starts at the anchor, and was last extended to the cursor. */
   anchor: 0,
   cursor: 0,
   costs: new Float64Array(),
@@ -65,13 +67,13 @@ function moveCursor(line, extend, step) {
 }
 
 /** @param {Shown} shown */
-export function drawConsole({ tab }) {
+export function drawConsole({ profile, tab }) {
   if (tab !== log.tab) {
-    const isInTab = tracksOf(tab);
+    const isInTab = tracksOf(profile, tab);
     log.tab = tab;
     log.costs = new Float64Array(page.console.length);
-    data.ticks.track.forEach((track, tick) => {
-      if (isInTab[track]) log.costs[lineOfTick[tick]] += data.ticks.weight[tick];
+    profile.ticks.track.forEach((track, tick) => {
+      if (isInTab[track]) log.costs[profile.lineOfTick[tick]] += profile.ticks.weight[tick];
     });
   }
   const lines = selectedLines();
@@ -84,10 +86,11 @@ export function drawConsole({ tab }) {
   drawLines();
 }
 
-/** Those chosen, or those that a chosen time overlaps. @returns {Span | null} */
+/** The selected lines, or those that the selected time overlaps. @returns {Span | null} */
 function selectedLines() {
+  const { lineMicros } = currentProfile();
   const lineAt = (/** @type {number} */ micros) =>
-    Math.max(firstWhere(0, page.console.length, (at) => data.lineMicros[at] > micros) - 1, 0);
+    Math.max(firstWhere(0, lineMicros.length, (at) => lineMicros[at] > micros) - 1, 0);
   return state.lines ?? (state.time && [lineAt(state.time[0]), lineAt(state.time[1])]);
 }
 
@@ -96,11 +99,11 @@ function drawLines() {
   const first = Math.floor(list.scrollTop / LINE_HEIGHT);
   const inSight = page.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
   const [from, to] = selectedLines() ?? [-1, -1];
-  const dearest = log.costs.reduce((a, b) => Math.max(a, b), 1);
+  const highestCost = log.costs.reduce((a, b) => Math.max(a, b), 1);
   const rows = inSight.map(([number, text], offset) => {
     const index = first + offset;
     const cost = element("span", "cost", log.costs[index] ? compact(log.costs[index]) : "");
-    cost.style.setProperty("--share", `${(100 * log.costs[index]) / dearest}%`);
+    cost.style.setProperty("--share", `${(100 * log.costs[index]) / highestCost}%`);
     const row = element("div", "", element("span", "number", String(number || "")), cost, text);
     row.id = `line-${index}`;
     row.role = "option";

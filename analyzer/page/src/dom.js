@@ -55,7 +55,7 @@ export function blankCanvas(target, width, height) {
 }
 
 /**
- * Remembers the result for the last key.
+ * Makes a cache of one value, which is computed again when any part of its key changes.
  * @returns {<T>(key: unknown[], make: () => T) => T}
  */
 export function lastResult() {

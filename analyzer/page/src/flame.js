@@ -1,15 +1,15 @@
 // The flame graph, root at the top. Only the rows in sight are painted.
 
-import { LABEL_COLOUR, MATCH_COLOUR, changeColour, frameColour, inks } from "./colours.js";
+import { LABEL_COLOUR, MATCH_COLOUR, changeColour, frameColour } from "./colours.js";
+import { isDiff } from "./data.js";
 import { blankCanvas, byId, element } from "./dom.js";
 import { change, fitted, grouped, share } from "./format.js";
-import { GROUP_DEPTH } from "./stacks.js";
-import { data, state, update } from "./state.js";
+import { state, update } from "./state.js";
 import { Tree } from "./tree.js";
 
 const ROW_HEIGHT = 17;
 const NARROWEST_BOX = 0.4;
-const HINT = `Click a frame to zoom.${data.isDiff ? "" : " Inlined frames are paler, in italics."}`;
+const HINT = `Click a frame to zoom.${isDiff ? "" : " Inlined frames are paler, in italics."}`;
 
 /** @typedef {{ box: Box, x: number, width: number }} Placed */
 /**
@@ -40,7 +40,7 @@ export function setUpFlame() {
 function zoomTo(box) {
   if (!graph || !box) return;
   const zoom = graph.tree.path(box);
-  update({ zoom, chosen: box.depth > GROUP_DEPTH ? graph.tree.name(box) : "" });
+  update({ zoom, chosen: box.depth > graph.shown.profile.groupDepth ? graph.tree.name(box) : "" });
 }
 
 /** @param {KeyboardEvent} event */
@@ -71,7 +71,7 @@ function walkWithKeys(event) {
 /** @param {Shown} shown */
 export function drawFlame(shown) {
   const frame = byId("flame-frame");
-  const tree = new Tree(shown, state.inverted, state.baseWidths && data.isDiff);
+  const tree = new Tree(shown, state.inverted, state.baseWidths && isDiff);
   const zoomed = tree.find(state.zoom);
   const rows = placeBoxes(tree, zoomed, frame.clientWidth);
   const previous = graph;
@@ -82,8 +82,19 @@ export function drawFlame(shown) {
   graph = { shown, tree, rows, zoomed, cursor };
   byId("flame-rows").style.height = `${rows.length * ROW_HEIGHT}px`;
   if (!isSameZoom) frame.scrollTop = (zoomed.depth - 3) * ROW_HEIGHT;
+  byId("empty").textContent = tree.width(tree.root) ? "" : whyEmpty(shown);
   describeCursor();
   paintFlame();
+}
+
+/** @param {Shown} shown */
+function whyEmpty({ profile, total }) {
+  if (!profile.ticks.weight.length) {
+    const samples = profile.event ? `samples of ${profile.event}` : "samples";
+    return isDiff ? `Neither run has ${samples}.` : `This run has no ${samples}.`;
+  }
+  if (total.base) return "Only the base has samples here. Base's widths shows them.";
+  return total.now ? "The base has no samples here." : "No sample fell here.";
 }
 
 /**
@@ -127,6 +138,7 @@ function placeBoxes(tree, zoomed, fullWidth) {
 function paintFlame() {
   if (!graph) return;
   const { shown, tree, rows, cursor } = graph;
+  const { profile } = shown;
   const frame = byId("flame-frame");
   const { clientWidth, clientHeight, scrollTop } = frame;
   const pen = blankCanvas(byId("flame"), clientWidth, clientHeight);
@@ -135,8 +147,9 @@ function paintFlame() {
   for (const { box, x, width } of rows.slice(first, first + clientHeight / ROW_HEIGHT + 2).flat()) {
     const [name, y] = [tree.name(box), box.depth * ROW_HEIGHT - scrollTop];
     if (shown.matches?.functions[shown.stacks.functionOf[box.frame]]) pen.fillStyle = MATCH_COLOUR;
-    else if (data.isDiff) pen.fillStyle = changeColour(tree.weight(box));
-    else pen.fillStyle = frameColour(name, box.depth > GROUP_DEPTH ? box.frame : -1);
+    else if (isDiff) pen.fillStyle = changeColour(tree.weight(box));
+    else
+      pen.fillStyle = frameColour(profile, name, box.depth > profile.groupDepth ? box.frame : -1);
     pen.fillRect(x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1);
     pen.fillStyle = pen.strokeStyle = LABEL_COLOUR;
     if (box === cursor && frame.matches(":focus-visible")) {
@@ -144,16 +157,12 @@ function paintFlame() {
       pen.strokeRect(x + 1, y + 1, width - 3, ROW_HEIGHT - 3);
     }
     if (width < 4 * characterWidth) continue;
-    pen.font = data.frames[box.frame]?.[3] ? `italic ${upright}` : upright;
+    pen.font = profile.frames[box.frame]?.[3] ? `italic ${upright}` : upright;
     pen.fillText(fitted(name, Math.floor((width - 6) / characterWidth)), x + 3, y + ROW_HEIGHT / 2);
-  }
-  if (!tree.width(tree.root)) {
-    pen.fillStyle = inks().faint;
-    pen.fillText("No sample fell here.", 3, 2 * ROW_HEIGHT);
   }
 }
 
-/** The cursor starts on the root, where the hint says more. */
+/** Describes the frame that the keyboard is on. For the root, it shows the hint instead. */
 function describeCursor() {
   describeBox(graph?.cursor.parent ? graph.cursor : undefined);
 }
@@ -163,10 +172,10 @@ function describeBox(box) {
   const status = byId("status");
   if (!graph || !box) return status.replaceChildren(HINT);
   const weight = graph.tree.weight(box);
-  const figure = data.isDiff
+  const figure = isDiff
     ? change(weight)
     : `${grouped(weight.now)} (${share(weight.now, graph.shown.total.now)})`;
-  const note = data.frames[box.frame]?.[3] ? " inlined" : "";
+  const note = graph.shown.profile.frames[box.frame]?.[3] ? " inlined" : "";
   status.replaceChildren(
     element("b", "", figure),
     " ",

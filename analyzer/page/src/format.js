@@ -29,7 +29,7 @@ export function change({ now, base }) {
 }
 
 /**
- * Drops a name's leading path before it cuts the name itself.
+ * Shortens a name to fit. It drops leading path segments first, and only then cuts the end.
  * @param {string} name
  * @param {number} room in characters
  */
@@ -38,7 +38,7 @@ export function fitted(name, room) {
   for (let at = 0; at < name.length && rest.length > room; at++) {
     if (name[at] === "<") depth++;
     if (name[at] === ">") depth--;
-    // A closure means nothing without its function.
+    // A closure keeps its function's name, because `{closure#0}` alone says nothing.
     if (depth <= 0 && name.startsWith("::", at) && name[at + 2] !== "{") rest = name.slice(at + 2);
   }
   return rest.length > room ? `${rest.slice(0, room - 1)}…` : rest;

@@ -1,11 +1,11 @@
 // The table of functions.
 
+import { isDiff } from "./data.js";
 import { button, byId, element } from "./dom.js";
 import { grouped, share, signed } from "./format.js";
 import { refill, showButton } from "./refill.js";
 import { isNarrowed } from "./selection.js";
-import { GROUP_DEPTH } from "./stacks.js";
-import { data, state, update } from "./state.js";
+import { state, update } from "./state.js";
 
 const ROWS_AT_FIRST = 60;
 let rowLimit = ROWS_AT_FIRST;
@@ -17,16 +17,21 @@ let rowLimit = ROWS_AT_FIRST;
  * @property {number} [whole] what the values are a share of
  */
 
-/** A function counts once for a stack, however often it is on it. @param {Stacks} stacks @param {Float64Array} weights */
-function functionCosts({ names, functionOf, paths }, weights) {
+/**
+ * Each function's costs. A stack adds to a function's total once, even if the function recurses.
+ * @param {Profile} profile
+ * @param {Stacks} stacks
+ * @param {Float64Array} weights
+ */
+function functionCosts(profile, { names, functionOf, paths }, weights) {
   const [self, own, total] = [0, 0, 0].map(() => new Float64Array(names.length));
   const countedFor = new Int32Array(names.length).fill(-1);
   weights.forEach((weight, stack) => {
     if (!weight) return;
     const path = paths[stack];
     self[functionOf[path[path.length - 1]]] += weight;
-    own[functionOf[path.findLast((frame) => !data.frames[frame][3]) ?? path[0]]] += weight;
-    for (let depth = GROUP_DEPTH; depth < path.length; depth++) {
+    own[functionOf[path.findLast((frame) => !profile.frames[frame][3]) ?? path[0]]] += weight;
+    for (let depth = profile.groupDepth; depth < path.length; depth++) {
       const id = functionOf[path[depth]];
       if (countedFor[id] !== stack) total[id] += weight;
       countedFor[id] = stack;
@@ -36,9 +41,12 @@ function functionCosts({ names, functionOf, paths }, weights) {
 }
 
 /** @param {Shown} shown */
-function tableOf({ stacks, weights, total, tab }) {
-  const [now, base] = [weights.now, weights.base].map((side) => functionCosts(stacks, side));
-  /** A short style can give several functions one name. @type {Map<string, number[]>} */
+function tableOf({ profile, stacks, weights, total, tab }) {
+  const [now, base] = [weights.now, weights.base].map((side) =>
+    functionCosts(profile, stacks, side),
+  );
+  // Shortened names can coincide, so the figures of functions with one name are added up.
+  /** @type {Map<string, number[]>} */
   const figures = new Map();
   for (const [name, values] of tab.extra) {
     figures.set(
@@ -52,7 +60,7 @@ function tableOf({ stacks, weights, total, tab }) {
     values: stacks.names.map((name) => figures.get(name)?.[column] ?? 0),
   }));
   /** @type {Column[]} */
-  const columns = data.isDiff
+  const columns = isDiff
     ? [
         ...extra,
         { heading: "Self change", values: now.self.map((cost, id) => cost - base.self[id]) },
@@ -61,7 +69,7 @@ function tableOf({ stacks, weights, total, tab }) {
         { heading: "New total", values: now.total },
       ]
     : [
-        // An inlined frame has no owner once that is filtered out.
+        // Own cost needs the function that code was inlined into, which a filter can drop.
         ...(state.keep || state.remove
           ? []
           : [{ heading: "Own", values: now.own, whole: total.now }]),
@@ -76,7 +84,8 @@ function tableOf({ stacks, weights, total, tab }) {
 /**
  * Fills the table.
  * @param {Shown} shown
- * @returns {string} the function whose details to show: the chosen one, or else the first
+ * @returns {string} the function whose details to show: the chosen one if this event
+ *   has it, or else the first
  */
 export function drawFunctions(shown) {
   const { names } = shown.stacks;
@@ -89,7 +98,7 @@ export function drawFunctions(shown) {
   }
   // Names start out ascending, and figures descending.
   if (state.ascending !== (sortedBy === "Function")) listed.reverse();
-  const chosen = state.chosen || (names[listed[0]] ?? "");
+  const chosen = names.includes(state.chosen) ? state.chosen : (names[listed[0]] ?? "");
 
   const headings = [...columns.map(({ heading }) => heading), "Function"].map((sort) => {
     const ascending = sort === sortedBy ? !state.ascending : sort === "Function";

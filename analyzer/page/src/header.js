@@ -1,20 +1,17 @@
 // The title, the tabs, the warnings and the controls.
 
 import { categoryColour, isDark, modeColour } from "./colours.js";
+import { isDiff, page } from "./data.js";
 import { button, byId, element, inputById } from "./dom.js";
 import { change, grouped, seconds, share } from "./format.js";
 import { refill, showButton } from "./refill.js";
 import { select } from "./selection.js";
-import { data, page, state, update } from "./state.js";
+import { state, update } from "./state.js";
 
 const SWITCHES = /** @type {const} */ (["inverted", "collapse", "baseWidths"]);
 
 export function setUpHeader() {
-  document.title = `qperf: ${data.title}`;
-  document.body.classList.toggle("diff", data.isDiff);
-  byId("title").textContent = data.title;
-  byId("facts").textContent = data.facts.join(" · ");
-  byId("warnings").append(...data.warnings.map((warning) => element("li", "", warning)));
+  document.body.classList.toggle("diff", isDiff);
   for (const key of SWITCHES) {
     byId(key).addEventListener("change", () => update({ [key]: !state[key], zoom: [] }));
   }
@@ -27,8 +24,14 @@ export const showTab = (tab) => update({ tab: tab.name, lines: null, time: null,
 
 /** @param {Shown} shown */
 export function drawHeader(shown) {
+  const { profile } = shown;
   document.documentElement.style.colorScheme = isDark() ? "dark" : "light";
-  const tabs = data.tabs.map((tab) => {
+  document.title = `qperf: ${profile.title}${page.events.length > 1 ? ` (${profile.event})` : ""}`;
+  refill(byId("title"), [new Text(profile.title)]);
+  refill(byId("facts"), [new Text(profile.facts.join(" · "))]);
+  const warnings = profile.warnings.map((warning) => element("li", "", warning));
+  refill(byId("warnings"), warnings);
+  const tabs = profile.tabs.map((tab) => {
     const figure = element("small", "", tab.figure, tab.note && ` · ${tab.note}`);
     const made = button(tab.name, () => showTab(tab), element("b", "", tab.name), figure);
     made.role = "tab";
@@ -41,13 +44,12 @@ export function drawHeader(shown) {
 
   byId("matched").textContent = matchedText(shown);
   byId("scope").textContent = scopeText(shown.tab);
-  byId("total").textContent = data.isDiff
-    ? `${data.unit}: ${change(shown.total)}`
-    : `${grouped(shown.total.now)} ${data.unit}`;
+  byId("total").textContent = isDiff
+    ? `${profile.unit}: ${change(shown.total)}`
+    : `${grouped(shown.total.now)} ${profile.unit}`;
   showButton(byId("clear"), Boolean(state.lines || state.time), byId("flame-frame"));
-  const modes = [...new Set(data.tracks.map((track) => track.mode))];
-  byId("modes").replaceChildren(...modes.map((mode) => swatch(mode, modeColour(mode))));
-  const categories = data.categories.map((name, index) => swatch(name, categoryColour(index)));
+  byId("modes").replaceChildren(...profile.modes.map((mode) => swatch(mode, modeColour(mode))));
+  const categories = profile.categories.map((name, index) => swatch(name, categoryColour(index)));
   byId("categories").replaceChildren(...categories);
 }
 
@@ -64,7 +66,7 @@ function matchedText({ matches, weights, total }) {
   const [now, base] = [weights.now, weights.base].map((side) =>
     side.reduce((sum, weight, stack) => sum + weight * matches.stacks[stack], 0),
   );
-  return `Matched ${data.isDiff ? change({ now, base }) : `${grouped(now)} (${share(now, total.now)})`}`;
+  return `Matched ${isDiff ? change({ now, base }) : `${grouped(now)} (${share(now, total.now)})`}`;
 }
 
 /** @param {Tab} tab */

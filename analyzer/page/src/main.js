@@ -2,21 +2,25 @@
 
 import { prefersDark } from "./colours.js";
 import { drawConsole, setUpConsole } from "./console.js";
+import { isDiff } from "./data.js";
 import { drawDetails } from "./details.js";
 import { byId } from "./dom.js";
 import { drawFlame, setUpFlame } from "./flame.js";
 import { drawFunctions } from "./functions.js";
 import { drawHeader, setUpHeader, showTab } from "./header.js";
+import { currentProfile } from "./profile.js";
 import { currentlyShown, select } from "./selection.js";
-import { data, follow, state, update } from "./state.js";
+import { follow, state, update } from "./state.js";
+import { drawSwitcher, setUpSwitcher } from "./switcher.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
 import { drawTextFields, setUpTextFields } from "./typing.js";
 
 function drawPage() {
   const shown = currentlyShown();
   drawHeader(shown);
+  drawSwitcher(shown);
   drawTextFields();
-  if (!data.isDiff) {
+  if (!isDiff) {
     drawTimeline(shown);
     drawConsole(shown);
   }
@@ -24,7 +28,7 @@ function drawPage() {
   drawDetails(shown, drawFunctions(shown));
 }
 
-/** Undoes the narrowest choice. */
+/** Undoes the zoom, or else the search, or else the selection. */
 function stepOut() {
   if (state.zoom.length) update({ zoom: [] });
   else if (state.search) update({ search: "" });
@@ -39,11 +43,12 @@ function handleKey(event) {
     return;
   }
   if (byId("keys").matches(":popover-open") && event.key === "Escape") return;
-  const tab = data.tabs[Number(event.key) - 1];
+  const tab = currentProfile().tabs[Number(event.key) - 1];
   /** @type {Record<string, (() => void) | undefined>} */
   const actions = {
     "/": () => byId("search").focus(),
     c: () => byId("console").focus(),
+    e: () => byId("event").focus(),
     f: () => byId("flame-frame").focus(),
     i: () => update({ inverted: !state.inverted, zoom: [] }),
     "?": () => byId("keys").togglePopover(),
@@ -56,6 +61,7 @@ function handleKey(event) {
 }
 
 setUpHeader();
+setUpSwitcher();
 setUpTextFields();
 setUpTimeline();
 setUpConsole();

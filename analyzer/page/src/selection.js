@@ -1,83 +1,90 @@
-// From the reader's choices to the weight of each stack.
+// Works out, from the reader's choices, which samples are shown and what each stack weighs.
 
 import { lastResult } from "./dom.js";
-import { stackOfTick, transformedStacks } from "./stacks.js";
-import { data, state, update } from "./state.js";
+import { currentProfile } from "./profile.js";
+import { transformedStacks } from "./stacks.js";
+import { state, update } from "./state.js";
 import { pattern } from "./transforms.js";
-
-/** @param {number[]} differences */
-function runningSums(differences) {
-  let sum = 0;
-  return Float64Array.from(differences, (difference) => (sum += difference));
-}
-
-export const microsOfTick = runningSums(data.ticks.micros);
-export const lineOfTick = runningSums(data.ticks.line);
 
 const rememberedStacks = lastResult();
 const rememberedWeights = lastResult();
 const rememberedMatches = lastResult();
 
-export const currentTab = () => data.tabs.find((tab) => tab.name === state.tab) ?? data.tabs[0];
+/**
+ * The chosen tab, or the main one if this event has no tab of that name.
+ * @param {Profile} profile
+ */
+function currentTab({ tabs, mainTab }) {
+  const named = (/** @type {string} */ name) => tabs.find((tab) => tab.name === name);
+  return named(state.tab) ?? named(mainTab) ?? tabs[0];
+}
 
-/** Whether the stacks are not simply the tab's. */
+/** Whether a selection or a transform makes the figures differ from those of the whole tab. */
 export const isNarrowed = () =>
   Boolean(state.lines || state.time || state.keep || state.remove || state.replace);
 
 /** @returns {Shown} */
 export function currentlyShown() {
-  const tab = currentTab();
+  const profile = currentProfile();
+  const tab = currentTab(profile);
   const { keep, remove, replace, collapse, search } = state;
   /** @type {Stacks} */
-  const stacks = rememberedStacks([keep, remove, replace, collapse], () =>
-    transformedStacks(state),
+  const stacks = rememberedStacks([profile, keep, remove, replace, collapse], () =>
+    transformedStacks(profile, state),
   );
   return {
+    profile,
     tab,
     stacks,
     matches: rememberedMatches([stacks, search], () => matchesOf(search, stacks)),
-    ...rememberedWeights([tab, state.lines, state.time], () => weigh(tab, stacks.paths.length)),
+    ...rememberedWeights([tab, state.lines, state.time], () => weigh(profile, tab)),
   };
 }
 
 /**
- * Selects console lines or a time. What reaches outside the phase is shown in the whole run.
+ * Selects console lines or a time. A selection that reaches outside the current phase switches
+ * to the tab of the whole run.
  * @param {Pick<State, "lines" | "time">} range
  * @param {"push" | "none"} step
  */
 export function select(range, step = "push") {
-  const tab = currentTab();
-  const isInTab = tracksOf(tab);
-  const isInRange = rangeTest(range);
-  const leavesTab = () => data.ticks.track.some((track, at) => !isInTab[track] && isInRange(at));
+  const profile = currentProfile();
+  const tab = currentTab(profile);
+  const isInTab = tracksOf(profile, tab);
+  const isInRange = rangeTest(profile, range);
+  const leavesTab = () => profile.ticks.track.some((track, at) => !isInTab[track] && isInRange(at));
   const widens = tab.name !== "focus" && (range.lines || range.time) && leavesTab();
-  update({ ...range, zoom: [], tab: (widens ? data.tabs[0] : tab).name }, step);
+  update({ ...range, zoom: [], tab: (widens ? profile.tabs[0] : tab).name }, step);
 }
 
-/** @param {Tab} tab */
-export const tracksOf = (tab) => data.tracks.map((_, track) => tab.tracks.includes(track));
+/** For each track, whether the tab shows it. @param {Profile} profile @param {Tab} tab */
+export const tracksOf = (profile, tab) =>
+  profile.tracks.map((_, track) => tab.tracks.includes(track));
 
 /**
+ * @param {Profile} profile
  * @param {Pick<State, "lines" | "time">} range
  * @returns {(tick: number) => boolean}
  */
-function rangeTest({ lines, time }) {
+function rangeTest({ lineOfTick, microsOfTick }, { lines, time }) {
   const [first, last] = lines ?? time ?? [];
   if (first === undefined || last === undefined) return () => true;
   const positions = lines ? lineOfTick : microsOfTick;
   return (tick) => positions[tick] >= first && positions[tick] <= last;
 }
 
-/** @param {Tab} tab @param {number} stackCount */
-function weigh(tab, stackCount) {
-  const { track, weight } = data.ticks;
-  const [isInTab, isInRange] = [tracksOf(tab), rangeTest(state)];
+/** @param {Profile} profile @param {Tab} tab */
+function weigh(profile, tab) {
+  const { stackOfTick } = profile;
+  const stackCount = profile.recordedPaths.length;
+  const { track, weight } = profile.ticks;
+  const [isInTab, isInRange] = [tracksOf(profile, tab), rangeTest(profile, state)];
   const isSelected = new Uint8Array(track.length);
   const weights = { now: new Float64Array(stackCount), base: new Float64Array(stackCount) };
   for (let tick = 0; tick < track.length; tick++) {
     if (!isInTab[track[tick]] || !isInRange(tick)) continue;
     isSelected[tick] = 1;
-    const side = data.tracks[track[tick]].isBase ? weights.base : weights.now;
+    const side = profile.tracks[track[tick]].isBase ? weights.base : weights.now;
     side[stackOfTick[tick]] += weight[tick];
   }
   const [now, base] = [weights.now, weights.base].map((side) => side.reduce((a, b) => a + b, 0));
@@ -85,7 +92,8 @@ function weigh(tab, stackCount) {
 }
 
 /**
- * A function's own name always matches, and text that is no pattern is taken as it is.
+ * Finds the functions and stacks that match a search. A function's full name always matches it,
+ * and a search that is not a valid regex is taken as plain text.
  * @param {string} search
  * @param {Stacks} stacks
  */

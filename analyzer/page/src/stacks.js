@@ -1,39 +1,20 @@
-// Unpacks the distinct stacks, with the reader's transforms applied.
+// Applies the reader's transforms to the distinct stacks.
 
-import { data } from "./state.js";
 import { dropRepeat, keeper, renamer } from "./transforms.js";
 
-/** How many frames at a stack's root are no function. */
-export const GROUP_DEPTH = Number(data.isGrouped);
-
-/** The frame for a stack that has none left. */
-const REMOVED = data.frames.push([data.names.push("[removed]") - 1, 0, 0, 0]) - 1;
-
-/** @type {Map<number, number>} */
-const stackOfNode = new Map();
-export const stackOfTick = Int32Array.from(data.ticks.node, (node) => {
-  if (!stackOfNode.has(node)) stackOfNode.set(node, stackOfNode.size);
-  return stackOfNode.get(node) ?? 0;
-});
-
-const recordedPaths = Array.from(stackOfNode.keys(), (leaf) => {
-  const path = [];
-  for (let node = leaf; node > 0; node = data.nodes[node - 1][0]) {
-    path.push(data.nodes[node - 1][1]);
-  }
-  return path.reverse();
-});
-
 /**
+ * @param {Profile} profile
  * @param {State} chosen
  * @returns {Stacks}
  */
-export function transformedStacks(chosen) {
+export function transformedStacks(profile, chosen) {
+  const { recordedPaths, removedFrame, groupDepth } = profile;
   const rename = renamer(chosen.replace);
-  const renamed = rename ? data.names.map(rename) : data.names;
-  const groups = new Set(data.isGrouped ? recordedPaths.map((path) => path[0]) : []);
-  const frameNames = data.frames.map(
-    ([name], frame) => (groups.has(frame) || frame === REMOVED ? data.names : renamed)[name],
+  const renamed = rename ? profile.names.map(rename) : profile.names;
+  const groups = new Set(profile.isGrouped ? recordedPaths.map((path) => path[0]) : []);
+  const frameNames = profile.frames.map(
+    ([name], frame) =>
+      (groups.has(frame) || frame === removedFrame ? profile.names : renamed)[name],
   );
   const names = [...new Set(frameNames)].sort();
   const indexes = new Map(names.map((name, index) => [name, index]));
@@ -46,12 +27,12 @@ export function transformedStacks(chosen) {
   const paths = recordedPaths.map((recorded) => {
     /** @type {number[]} */
     const path = [];
-    for (let depth = GROUP_DEPTH; depth < recorded.length; depth++) {
+    for (let depth = groupDepth; depth < recorded.length; depth++) {
       if (!isKept[functionOf[recorded[depth]]]) continue;
       path.push(recorded[depth]);
       if (chosen.collapse) dropRepeat(path, functionOf);
     }
-    return recorded.slice(0, GROUP_DEPTH).concat(path.length ? path : [REMOVED]);
+    return recorded.slice(0, groupDepth).concat(path.length ? path : [removedFrame]);
   });
   return { names, functionOf, paths };
 }

@@ -1,14 +1,11 @@
-// The page's data, and the reader's choices, which live in the URL's fragment.
+// The reader's choices, which live in the URL's fragment.
 
-import { byId } from "./dom.js";
-
-/** @type {Page} */
-export const page = JSON.parse(byId("data").textContent ?? "");
-export const [data] = page.events;
+import { isDiff, page } from "./data.js";
 
 /** @type {State} */
 const DEFAULTS = {
-  tab: data.mainTab,
+  event: page.events[0].event,
+  tab: page.events[0].mainTab,
   lines: null,
   time: null,
   zoom: [],
@@ -16,7 +13,7 @@ const DEFAULTS = {
   inverted: false,
   baseWidths: false,
   chosen: "",
-  sort: data.isDiff ? "Own change" : "Own",
+  sort: isDiff ? "Own change" : "Own",
   ascending: false,
   keep: "",
   remove: "",
@@ -28,7 +25,7 @@ const DEFAULTS = {
 export const state = stateInUrl();
 let redraw = () => {};
 
-/** @param {() => void} draw is called now, and after every change */
+/** Calls `draw` now, and after every change of the state. @param {() => void} draw */
 export function follow(draw) {
   redraw = draw;
   addEventListener("popstate", () => {
@@ -40,7 +37,7 @@ export function follow(draw) {
 
 /**
  * @param {Partial<State>} changes
- * @param {"push" | "replace" | "none"} step what it does to the browser's history
+ * @param {"push" | "replace" | "none"} step what the change does to the browser's history
  */
 export function update(changes, step = "push") {
   Object.assign(state, changes);
@@ -71,7 +68,7 @@ function stateInUrl() {
     if (key === "zoom") return [key, parameters.getAll(key)];
     if (usual !== null) return [key, typeof usual === "boolean" ? text === "true" : text];
     const ends = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number);
-    return [key, ends && !data.isDiff ? ends.sort((a, b) => a - b) : null];
+    return [key, ends && !isDiff ? ends.sort((a, b) => a - b) : null];
   });
   return Object.fromEntries(entries);
 }

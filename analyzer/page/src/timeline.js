@@ -1,28 +1,26 @@
-// A lane for each vCPU, in host time. Dragging over it selects.
+// The timeline: a lane for each vCPU, in host time. Dragging over it selects a time.
 
 import { MATCH_COLOUR, inks, modeColour } from "./colours.js";
 import { blankCanvas, byId } from "./dom.js";
-import { microsOfTick, select } from "./selection.js";
-import { stackOfTick } from "./stacks.js";
-import { data, state } from "./state.js";
+import { currentProfile } from "./profile.js";
+import { select } from "./selection.js";
+import { state } from "./state.js";
 
 const GUTTER = 52;
 const PHASE_BAND = 16;
 const AXIS_BAND = 20;
 const BAR_WIDTH = 2;
-const LANE_HEIGHT = Math.max(6, Math.min(38, Math.floor(76 / data.lanes.length)));
-const LANES_END = PHASE_BAND + LANE_HEIGHT * data.lanes.length;
-const END_MICROS = (microsOfTick.at(-1) ?? 0) + Math.max(data.stepMicros, 1);
-/** A bar's layers from the bottom: search matches, each mode, and what is not selected. */
-const MODES = [...new Set(data.tracks.map((track) => track.mode))];
-const LAYERS = MODES.length + 2;
 
+/** @param {Profile} profile */
+const laneHeightOf = ({ lanes }) => Math.max(6, Math.min(38, Math.floor(76 / lanes.length)));
+/** An event without samples has no lanes, and gets the room of one. @param {Profile} profile */
+const lanesEndOf = (profile) => PHASE_BAND + laneHeightOf(profile) * (profile.lanes.length || 1);
 const plotWidth = () => Math.max(byId("timeline-frame").clientWidth - GUTTER, BAR_WIDTH);
-/** @param {number} micros */
-const xOfTime = (micros) => GUTTER + (micros / END_MICROS) * plotWidth();
+/** @param {Profile} profile @param {number} micros */
+const xOfTime = ({ endMicros }, micros) => GUTTER + (micros / endMicros) * plotWidth();
 /** @param {number} x */
 const timeAtX = (x) =>
-  Math.round(Math.min(Math.max((x - GUTTER) / plotWidth(), 0), 1) * END_MICROS);
+  Math.round(Math.min(Math.max((x - GUTTER) / plotWidth(), 0), 1) * currentProfile().endMicros);
 
 export function setUpTimeline() {
   const canvas = byId("timeline");
@@ -45,67 +43,78 @@ export function setUpTimeline() {
 
 /** @param {Shown} shown */
 export function drawTimeline(shown) {
-  const pen = blankCanvas(byId("timeline"), GUTTER + plotWidth(), LANES_END + AXIS_BAND);
+  const { profile } = shown;
+  const lanesEnd = lanesEndOf(profile);
+  const pen = blankCanvas(byId("timeline"), GUTTER + plotWidth(), lanesEnd + AXIS_BAND);
   drawLanes(pen, shown);
-  drawPhases(pen);
-  drawAxis(pen);
+  drawPhases(pen, profile);
+  drawAxis(pen, profile);
   const { lines } = state;
-  const lineTime = (/** @type {number} */ index) => data.lineMicros[index] ?? END_MICROS;
+  const lineTime = (/** @type {number} */ index) => profile.lineMicros[index] ?? profile.endMicros;
   const span = lines ? [lineTime(lines[0]), lineTime(lines[1] + 1)] : state.time;
   if (!span) return;
-  const [left, right] = span.map(xOfTime);
+  const [left, right] = span.map((micros) => xOfTime(profile, micros));
   pen.fillStyle = "#3b82f626";
-  pen.fillRect(left, PHASE_BAND, right - left, LANES_END - PHASE_BAND);
+  pen.fillRect(left, PHASE_BAND, right - left, lanesEnd - PHASE_BAND);
   pen.fillStyle = "#3b82f6";
-  for (const x of [left, right - 1]) pen.fillRect(x, PHASE_BAND, 1, LANES_END - PHASE_BAND);
+  for (const x of [left, right - 1]) pen.fillRect(x, PHASE_BAND, 1, lanesEnd - PHASE_BAND);
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {Shown} shown */
-function drawLanes(pen, { isSelected, matches }) {
+function drawLanes(pen, { profile, isSelected, matches }) {
+  const { modes, microsOfTick, stackOfTick } = profile;
+  const laneHeight = laneHeightOf(profile);
+  // A bar's layers are, from the bottom: search matches, each mode, and what is not selected.
+  const layers = modes.length + 2;
   const count = Math.floor(plotWidth() / BAR_WIDTH);
-  const bars = new Float64Array(data.lanes.length * count * LAYERS);
-  const heights = new Float64Array(data.lanes.length * count);
-  const layerOf = data.tracks.map((track) => 1 + MODES.indexOf(track.mode));
-  data.ticks.track.forEach((track, tick) => {
-    const column = Math.floor((microsOfTick[tick] / END_MICROS) * count);
-    const bar = data.tracks[track].lane * count + column;
+  const bars = new Float64Array(profile.lanes.length * count * layers);
+  const heights = new Float64Array(profile.lanes.length * count);
+  const layerOf = profile.tracks.map((track) => 1 + modes.indexOf(track.mode));
+  profile.ticks.track.forEach((track, tick) => {
+    const column = Math.floor((microsOfTick[tick] / profile.endMicros) * count);
+    const bar = profile.tracks[track].lane * count + column;
     const layer = matches?.stacks[stackOfTick[tick]] ? 0 : layerOf[track];
-    bars[bar * LAYERS + (isSelected[tick] ? layer : LAYERS - 1)] += data.ticks.weight[tick];
-    heights[bar] += data.ticks.weight[tick];
+    bars[bar * layers + (isSelected[tick] ? layer : layers - 1)] += profile.ticks.weight[tick];
+    heights[bar] += profile.ticks.weight[tick];
   });
-  // A tight loop runs many times faster than other code. On a linear scale it would flatten the rest.
+  // Heights are square roots, because a tight loop runs so fast that it would dwarf all other bars.
   const tallest = heights.reduce((a, b) => Math.max(a, b), 0);
-  const colours = [MATCH_COLOUR, ...MODES.map(modeColour), inks().rest];
+  const colours = [MATCH_COLOUR, ...modes.map(modeColour), inks().rest];
   heights.forEach((height, bar) => {
     if (!height) return;
-    const scale = (Math.sqrt(height / tallest) * (LANE_HEIGHT - 2)) / height;
-    let y = PHASE_BAND + (Math.floor(bar / count) + 1) * LANE_HEIGHT;
+    const scale = (Math.sqrt(height / tallest) * (laneHeight - 2)) / height;
+    let y = PHASE_BAND + (Math.floor(bar / count) + 1) * laneHeight;
     colours.forEach((colour, layer) => {
-      const part = bars[bar * LAYERS + layer] * scale;
+      const part = bars[bar * layers + layer] * scale;
       if (!part) return;
       pen.fillStyle = colour;
       pen.fillRect(GUTTER + (bar % count) * BAR_WIDTH, (y -= part), BAR_WIDTH, part);
     });
   });
   pen.fillStyle = inks().faint;
-  const labelEvery = Math.ceil(12 / LANE_HEIGHT);
-  data.lanes.forEach((name, lane) => {
+  const labelEvery = Math.ceil(12 / laneHeight);
+  profile.lanes.forEach((name, lane) => {
     if (lane % labelEvery) return;
-    pen.fillText(name, 0, PHASE_BAND + (lane + 0.5) * LANE_HEIGHT, GUTTER - 4);
+    pen.fillText(name, 0, PHASE_BAND + (lane + 0.5) * laneHeight, GUTTER - 4);
   });
 }
 
-/** The phases, and then the guest's own marks, each named if there is room. @param {CanvasRenderingContext2D} pen */
-function drawPhases(pen) {
+/**
+ * Draws a line for each phase and each of the guest's marks. Phases get the room for a name first.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Profile} profile
+ */
+function drawPhases(pen, profile) {
+  const lanesEnd = lanesEndOf(profile);
   /** @type {[string, number][]} */
-  const phases = data.tabs.flatMap(({ name, span }) => (span ? [[name, span[0]]] : []));
+  const phases = profile.tabs.flatMap(({ name, span }) => (span ? [[name, span[0]]] : []));
   /** @type {Span[]} */
   const taken = [];
   pen.fillStyle = inks().faint;
-  for (const [name, micros] of [...phases, ...data.marks]) {
-    const x = Math.floor(xOfTime(micros));
+  for (const [name, micros] of [...phases, ...profile.marks]) {
+    const x = Math.floor(xOfTime(profile, micros));
     const end = x + pen.measureText(name).width + 8;
-    pen.fillRect(x, PHASE_BAND, 1, LANES_END - PHASE_BAND);
+    pen.fillRect(x, PHASE_BAND, 1, lanesEnd - PHASE_BAND);
     if (end > GUTTER + plotWidth() || taken.some(([from, to]) => x < to && end > from)) continue;
     pen.fillRect(x, 2, 1, PHASE_BAND);
     pen.fillText(name, x + 4, 8);
@@ -113,16 +122,23 @@ function drawPhases(pen) {
   }
 }
 
-/** Seconds, under a dash for each console line. @param {CanvasRenderingContext2D} pen */
-function drawAxis(pen) {
+/**
+ * Draws a dash for each console line, and the seconds below them.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Profile} profile
+ */
+function drawAxis(pen, profile) {
+  const lanesEnd = lanesEndOf(profile);
   const width = plotWidth();
   pen.fillStyle = inks().faint;
-  const columns = data.lineMicros.map((micros) => Math.floor((micros / END_MICROS) * width));
-  for (const column of new Set(columns)) pen.fillRect(GUTTER + column, LANES_END + 1, 1, 3);
-  const least = Math.max((END_MICROS / width) * 70, 1);
+  const columns = profile.lineMicros.map((micros) =>
+    Math.floor((micros / profile.endMicros) * width),
+  );
+  for (const column of new Set(columns)) pen.fillRect(GUTTER + column, lanesEnd + 1, 1, 3);
+  const least = Math.max((profile.endMicros / width) * 70, 1);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
-  for (let micros = 0; xOfTime(micros) < GUTTER + width - 30; micros += step) {
-    pen.fillText(`${micros / 1e6} s`, xOfTime(micros), LANES_END + 13);
+  for (let micros = 0; xOfTime(profile, micros) < GUTTER + width - 30; micros += step) {
+    pen.fillText(`${micros / 1e6} s`, xOfTime(profile, micros), lanesEnd + 13);
   }
 }

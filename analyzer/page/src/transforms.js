@@ -1,10 +1,11 @@
-// Keep, remove, rename and collapse, as `src/profile/transform.rs` does for the flags.
+// The transforms, which must do what the analyzer's --keep, --remove, --replace and
+// --collapse-recursion do.
 
 /** The most functions in a cycle that counts as recursion. */
 const LONGEST_CYCLE = 16;
 
 /**
- * `null` if the text is empty, or no regular expression.
+ * Compiles a regex. The result is `null` if the text is empty or invalid.
  * @param {string} text
  */
 export function pattern(text, flags = "") {
@@ -16,14 +17,14 @@ export function pattern(text, flags = "") {
 }
 
 /**
- * `null` unless the rule is REGEX=TEXT.
+ * Makes the function that applies a rule. The result is `null` unless the rule is REGEX=TEXT.
  * @param {string} rule
  * @returns {((name: string) => string) | null}
  */
 export function renamer(rule) {
   const cut = rule.lastIndexOf("=");
   const source = rule.slice(0, Math.max(cut, 0));
-  // Left alone, `.*` would match a second time at the name's end, which it does not in the flag.
+  // Without `(?!$)`, `.*` would match again at the name's end, which it does not with --replace.
   const regex = pattern(source) && pattern(`(?!$)(?:${source})`, "g");
   if (!regex) return null;
   return (name) => {

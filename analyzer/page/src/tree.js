@@ -1,16 +1,15 @@
-// The call tree. With the stacks sorted by name, those that pass through one frame are neighbours,
-// and its weight is a difference of running sums. So a selection builds nothing, and only frames
-// wide enough to see are ever visited.
+// The call tree. The stacks are sorted by their frames' names, so those that pass through one frame
+// are neighbours, and the frame's weight is a difference of two running sums. A new selection
+// therefore needs only new sums, and only frames that are wide enough to see are ever visited.
 
 import { lastResult } from "./dom.js";
-import { GROUP_DEPTH } from "./stacks.js";
 
 const rememberedOrder = lastResult();
 
-/** @param {Stacks} stacks @param {boolean} inverted */
-function sortedPaths({ paths, functionOf }, inverted) {
+/** @param {Stacks} stacks @param {number} groupDepth @param {boolean} inverted */
+function sortedPaths({ paths, functionOf }, groupDepth, inverted) {
   const invert = (/** @type {number[]} */ path) =>
-    path.slice(0, GROUP_DEPTH).concat(path.slice(GROUP_DEPTH).reverse());
+    path.slice(0, groupDepth).concat(path.slice(groupDepth).reverse());
   const rows = inverted ? paths.map(invert) : paths;
   const order = [...rows.keys()].sort((left, right) => {
     const [a, b] = [rows[left], rows[right]];
@@ -25,10 +24,10 @@ function sortedPaths({ paths, functionOf }, inverted) {
 
 export class Tree {
   /** @param {Shown} shown @param {boolean} inverted @param {boolean} baseWidths */
-  constructor({ stacks, weights }, inverted, baseWidths) {
+  constructor({ profile, stacks, weights }, inverted, baseWidths) {
     /** @type {{ order: number[], rows: number[][] }} */
     const { order, rows } = rememberedOrder([stacks, inverted], () =>
-      sortedPaths(stacks, inverted),
+      sortedPaths(stacks, profile.groupDepth, inverted),
     );
     const [now, base] = [weights.now, weights.base].map((side) => {
       const sums = new Float64Array(order.length + 1);
@@ -60,7 +59,7 @@ export class Tree {
     return { now: now[to] - now[from], base: base[to] - base[from] };
   }
 
-  /** Those that have any width. @param {Box} parent */
+  /** A frame's callees, without those that have no width. @param {Box} parent */
   children(parent) {
     const { rows, offsets } = this;
     const { functionOf } = this.stacks;
@@ -79,7 +78,10 @@ export class Tree {
     return boxes;
   }
 
-  /** The box at the end of a path of names, or as far along it as there is one. @param {string[]} path */
+  /**
+   * Follows a path of names from the root, and returns the last frame of it that exists.
+   * @param {string[]} path
+   */
   find(path) {
     let box = this.root;
     for (const name of path) {
@@ -98,7 +100,12 @@ export class Tree {
   }
 }
 
-/** A binary search. @param {number} low @param {number} high @param {(at: number) => boolean} holds */
+/**
+ * The first index from `low` for which `holds` is true, or `high`. It is a binary search.
+ * @param {number} low
+ * @param {number} high
+ * @param {(at: number) => boolean} holds
+ */
 export function firstWhere(low, high, holds) {
   while (low < high) {
     const middle = (low + high) >> 1;

@@ -1,4 +1,4 @@
-/** What `src/output/page/data.rs` writes into the page. */
+/** What the analyzer writes into the page. */
 interface Page {
   /** The console's lines, which all events share. A diff has none. */
   console: [numberOrZero: number, text: string][];
@@ -16,19 +16,22 @@ interface Data {
   /** What weights count. */
   unit: string;
   isDiff: boolean;
-  /** Each stack starts with a frame that is a group, and no function. */
+  /** Whether each stack starts with a frame that names a group, such as a vCPU. */
   isGrouped: boolean;
   tabs: Tab[];
   mainTab: string;
   names: string[];
   files: string[];
   frames: [name: number, file: number, lineOrZero: number, isInlined: number][];
-  /** Every stack is a node of this tree. They count from 1, and 0 is the root. */
+  /** Every stack is a node of this tree. Nodes count from 1, and 0 is the root. */
   nodes: [parent: number, frame: number][];
   tracks: Track[];
-  /** Samples in time order. `micros` and `line` hold differences, and are empty in a diff. */
+  /**
+   * A tick is one sample, or several equal ones that were merged. Ticks are in time order.
+   * `micros` and `line` hold the difference from the tick before, and are empty in a diff.
+   */
   ticks: { micros: number[]; line: number[]; track: number[]; node: number[]; weight: number[] };
-  /** What times were rounded to. */
+  /** Times are rounded down to a multiple of this. */
   stepMicros: number;
   lanes: string[];
   /** For each console line, the host time of the first sample after it. */
@@ -36,8 +39,25 @@ interface Data {
   marks: [name: string, micros: number][];
   categories: string[];
   categoryOf: Record<string, number>;
-  /** Text by file and line. */
+  /** Source text, by file and line. */
   sources: Record<number, Record<number, string> | undefined>;
+}
+
+/** An event's data, unpacked for drawing. */
+interface Profile extends Data {
+  /** The frame that stands for a stack whose frames were all dropped. */
+  removedFrame: number;
+  /** How many frames at a stack's root name a group instead of a function. */
+  groupDepth: number;
+  /** The frames of each distinct stack, root first, before any transform. */
+  recordedPaths: number[][];
+  stackOfTick: Int32Array;
+  microsOfTick: Float64Array;
+  lineOfTick: Float64Array;
+  /** The host time at the timeline's right edge. */
+  endMicros: number;
+  /** The privilege levels that have samples. */
+  modes: string[];
 }
 
 interface Tab {
@@ -47,12 +67,13 @@ interface Tab {
   tracks: number[];
   /** A phase's host time. */
   span: Span | null;
-  /** Figures by function that stacks cannot give, and that hold only for the whole tab. Null is unknown. */
+  /** More columns for the table, such as exact counts. They hold only for the whole tab. */
   extraHeadings: string[];
+  /** Each function's figures in those columns. Null is unknown. */
   extra: [name: string, figures: (number | null)[]][];
 }
 
-/** What ticks have in common. */
+/** The phase, vCPU and other properties that many ticks share. */
 interface Track {
   part: string;
   lane: number;
@@ -65,6 +86,7 @@ type Span = [first: number, last: number];
 
 /** All that the reader chose. It is kept in the URL's fragment. */
 interface State {
+  event: string;
   tab: string;
   /** Indexes of console lines, with both ends included. */
   lines: Span | null;
@@ -87,10 +109,11 @@ interface State {
 
 /** The distinct stacks, transformed. */
 interface Stacks {
-  /** Sorted. A function is an index into them. */
+  /** The functions' names, sorted. A function is an index into them. */
   names: string[];
+  /** Each frame's function. */
   functionOf: Int32Array;
-  /** Frames, root first. */
+  /** Each stack's frames, root first. */
   paths: number[][];
 }
 
@@ -102,14 +125,15 @@ interface Sides<T> {
 
 /** What every panel draws from. */
 interface Shown {
+  profile: Profile;
   tab: Tab;
   stacks: Stacks;
   /** For each tick, whether it is selected. */
   isSelected: Uint8Array;
-  /** By stack. */
+  /** Each stack's selected weight. */
   weights: Sides<Float64Array>;
   total: Sides<number>;
-  /** By function and by stack, if there is a search. */
+  /** Which functions and which stacks match the search, if there is one. */
   matches: { functions: Uint8Array; stacks: Uint8Array } | null;
 }
 

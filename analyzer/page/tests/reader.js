@@ -44,14 +44,15 @@ export async function type(page, id, value) {
   await page.press(`#${id}`, "Enter");
 }
 
-/** The figures under these headings, for every function in the table. */
+/** The figures under these headings, for every function in the table. Null is unknown. */
 export async function table(page, ...headings) {
   while (await page.isVisible("#more")) await page.dispatchEvent("#more", "click");
   const all = await page.locator("#headings th").allTextContents();
   const rows = await page.$$eval("#functions tr", (rows) =>
     rows.map((row) => [...row.cells].map((cell) => cell.firstChild.textContent)),
   );
-  const figures = (row) => headings.map((heading) => numberIn(row[all.indexOf(heading)]));
+  const figureIn = (cell) => (cell === "?" ? null : numberIn(cell));
+  const figures = (row) => headings.map((heading) => figureIn(row[all.indexOf(heading)]));
   return new Map(rows.map((row) => [row.at(-1).replaceAll(";", ":"), figures(row)]));
 }
 
@@ -87,4 +88,21 @@ export async function assertWidestPath(page, stacks) {
     assert.equal(numberIn(figure), weightOf(stacks, starts(path)), path.join(";"));
   }
   return path;
+}
+
+/** The event that is shown, with its unit, tab and total, and the whole table. */
+export async function summary(page) {
+  const headings = (await page.locator("#headings th").allTextContents()).slice(0, -1);
+  const byHeading = (figures) => Object.fromEntries(headings.map((h, at) => [h, figures[at]]));
+  const rows = [...(await table(page, ...headings))];
+  const line = await text(page, "total");
+  const [, figure, unit] = /^([\d,]+) (.*)$/.exec(line) ?? [];
+  const [diffUnit, change] = line.split(": ");
+  return {
+    event: await page.inputValue("#event"),
+    unit: unit ?? diffUnit,
+    tab: await page.locator("#tabs [aria-selected=true] b").textContent(),
+    total: figure ? numberIn(figure) : change,
+    functions: Object.fromEntries(rows.map(([name, figures]) => [name, byHeading(figures)])),
+  };
 }

@@ -1,5 +1,7 @@
 //! The review page in Chromium. The scripts compare what it shows with the folded files.
 
+use qperf_ci::Target;
+use qperf_ci::guests::Build;
 use serde_json::Value;
 
 use super::{record_demo, recorded, report_into, run_script};
@@ -79,6 +81,23 @@ fn the_diff_page_shows_both_sides() {
     sandbox.write("new.folded", "p;a 30\np;c 10\n");
     sandbox.exits(0, &["diff", "base.folded", "new.folded", "--out", "diff"]);
     run_script(&sandbox, "diff.js", &[]);
+}
+
+#[test]
+fn every_panel_follows_the_event_switcher() {
+    let guest = Build::new(Target::Riscv64, "events.c").flags(&["-g", "-DREADS=\"1\""]);
+    let sandbox = Sandbox::with(&guest);
+    let runs: [(&str, &[&str]); 3] = [
+        ("instructions", &["--period", "20", "--focus", "chatter"]),
+        ("mmio", &["--event", "mmio"]),
+        ("calls", &["--event", "call:allocate", "--weight", "arg1"]),
+    ];
+    for (run, flags) in runs {
+        sandbox
+            .exits(0, &[&["--out", run, "--elf", "guest.elf", "--timeout", "120"], flags].concat());
+        sandbox.exits(0, &["diff", run, run]);
+    }
+    run_script(&sandbox, "switcher.js", &[]);
 }
 
 #[test]
