@@ -1,10 +1,11 @@
 // Loads `run`'s export with the Firefox Profiler's own command line. The run's focus is everything.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync, watch, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { TIME_LIMIT_MS } from "./browser.js";
 import { costsOf, folded } from "./reader.js";
@@ -12,17 +13,33 @@ import { costsOf, folded } from "./reader.js";
 const program = fileURLToPath(new URL("../node_modules/.bin/profiler-cli", import.meta.url));
 // The program keeps a socket in this folder, and a socket's path must be short.
 const folder = mkdtempSync(join(tmpdir(), "qperf-"));
-const env = {
-  ...process.env,
-  PROFILER_CLI_SESSION_DIR: folder,
-  PROFILER_CLI_NO_SYMBOLICATE: "1",
-  PROFILER_CLI_LOAD_TIMEOUT_MS: String(TIME_LIMIT_MS),
-};
+const env = { ...process.env, PROFILER_CLI_SESSION_DIR: folder, PROFILER_CLI_NO_SYMBOLICATE: "1" };
 const ask = (...words) =>
   execFileSync(process.execPath, [program, ...words], { env, encoding: "utf8" });
 
-ask("load", "run/profile.firefox.json");
+// The `load` command gives its daemon only 500 ms to start, which a loaded machine can miss.
+// So this script runs the daemon in the foreground, and follows its log.
+const log = join(folder, "test.log");
+writeFileSync(log, "");
+const watcher = watch(log);
+const daemon = spawn(
+  process.execPath,
+  [program, "--daemon", resolve("run/profile.firefox.json"), "--session", "test"],
+  { env, stdio: "inherit", timeout: TIME_LIMIT_MS },
+);
+const exited = once(daemon, "exit");
+const loaded = new Promise((done, fail) => {
+  const failWithLog = () => fail(new Error(readFileSync(log, "utf8")));
+  watcher.on("change", () => {
+    const text = readFileSync(log, "utf8");
+    if (text.includes("Profile loaded successfully")) done();
+    else if (text.includes("[ERROR]")) failWithLog();
+  });
+  daemon.on("exit", failWithLog);
+});
+
 try {
+  await loaded;
   const { period } = JSON.parse(readFileSync("run/report.json", "utf8"));
   const costs = costsOf(folded("run/stack.focus.folded"));
   const { functions, totalFunctionCount } = JSON.parse(ask("thread", "functions", "--json"));
@@ -41,6 +58,8 @@ try {
     assert.match(listed, new RegExp(`${kind} .*${text}$`, "m"));
   }
 } finally {
-  ask("stop");
+  watcher.close();
+  daemon.kill();
+  await exited;
   rmSync(folder, { recursive: true, force: true });
 }
