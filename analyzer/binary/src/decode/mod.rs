@@ -5,6 +5,8 @@ mod effect;
 mod frame_pointer;
 mod isa;
 mod listing;
+#[cfg(test)]
+mod tests;
 
 pub use back_jumps::Function;
 pub use effect::{Decoder, Effect, Flow};

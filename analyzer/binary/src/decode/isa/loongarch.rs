@@ -7,6 +7,7 @@ use crate::decode::effect::{Effect, Flow};
 
 const ZERO: Register = 0;
 const RA: Register = 1;
+/// The control register that holds the interrupted address.
 const ERA: u32 = 6;
 
 pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(usize, Flow)> {
@@ -15,19 +16,20 @@ pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(u
     if let Some(jirl) = Bits::word(&code[4..])
         && bits.is(0xfe00_0000, 0x1e00_0000)
         && jirl.field(31, 26) == 0x13
-        && jirl.register(9, 5) == bits.register(4, 0)
+        && let base @ 1.. = bits.register(4, 0)
+        && jirl.register(9, 5) == base
     {
         let upper = relative(address, i64::from(bits.signed(&[(24, 5)])) << 18);
         let target = relative(upper, jirl.signed(&[(25, 10)]) << 2);
-        let is_call = jirl.register(4, 0) != ZERO;
-        return Some((8, if is_call { Flow::Call(Some(target)) } else { Flow::Jump(target) }));
+        let link = jirl.register(4, 0);
+        effects.extend((base != link).then_some(Effect::Clobber(base)));
+        return Some((8, jump(link, Some(target), effects)));
     }
     let target = |fields: &[_]| relative(address, bits.signed(fields) << 2);
     let flow = match (bits.field(31, 26), bits.register(4, 0), bits.register(9, 5)) {
         (0x10..=0x12, ..) => Flow::Branch(target(&[(4, 0), (25, 10)])),
         (0x13, ZERO, RA) => Flow::Return(RA),
-        (0x13, ZERO, _) => Flow::Indirect,
-        (0x13, ..) => Flow::Call(None),
+        (0x13, link, _) => jump(link, None, effects),
         (0x14, ..) => Flow::Jump(target(&[(9, 0), (25, 10)])),
         (0x15, ..) => Flow::Call(Some(target(&[(9, 0), (25, 10)]))),
         (0x16..=0x1b, ..) => Flow::Branch(target(&[(25, 10)])),
@@ -41,6 +43,15 @@ pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(u
     Some((4, flow))
 }
 
+fn jump(link: Register, target: Option<u64>, effects: &mut Vec<Effect>) -> Flow {
+    match link {
+        ZERO => return target.map_or(Flow::Indirect, Flow::Jump),
+        RA => {}
+        _ => effects.push(Effect::Clobber(link)),
+    }
+    Flow::Call(target)
+}
+
 fn data(bits: Bits, effects: &mut Vec<Effect>) {
     let (to, base, other) = (bits.register(4, 0), bits.register(9, 5), bits.register(14, 10));
     let immediate = bits.signed(&[(21, 10)]);
@@ -51,8 +62,13 @@ fn data(bits: Bits, effects: &mut Vec<Effect>) {
         0x0011_8000..0x0012_0000 => Effect::AddScaled { to, from: base, other, scale: -1 },
         0x02c0_0000..0x0300_0000 => Effect::Add { to, from: base, offset: immediate },
         0x0400_0000..0x0500_0000 if is_era && base == 0 => Effect::copy(to, TRAP_PC),
-        0x0400_0000..0x0500_0000 if is_era && base == 1 => {
-            effects.push(Effect::copy(TRAP_PC, to));
+        0x0400_0000..0x0500_0000 if is_era => {
+            // `csrwr` writes all of the register, and `csrxchg` some of its bits.
+            effects.push(if base == 1 {
+                Effect::copy(TRAP_PC, to)
+            } else {
+                Effect::Clobber(TRAP_PC)
+            });
             Effect::Clobber(to)
         }
         0x2600_0000..0x2800_0000 => {
@@ -61,17 +77,33 @@ fn data(bits: Bits, effects: &mut Vec<Effect>) {
         0x28c0_0000..0x2900_0000 | 0x29c0_0000..0x2a00_0000 => {
             Effect::transfer(!bits.bit(24), to, base, immediate)
         }
-        // Everything else that writes a general register: arithmetic, moves from floating-point
-        // and control registers, upper immediates, narrow and indexed loads, and atomics.
+        // `rdtime` also gives the counter's id.
+        0x6000..0x6c00 => {
+            effects.extend((base != ZERO).then_some(Effect::Clobber(base)));
+            Effect::Clobber(to)
+        }
+        // `dbcl`, `syscall` and `hvcl` hold a code where others name a register.
+        0x002a_8000..0x002c_0000 => return,
+        // Everything else that writes a general register: arithmetic, moves from floating-point,
+        // control and vector registers, upper immediates, the other loads, and atomics.
         0..0x0100_0000
         | 0x0114_b400..0x0114_c000
+        | 0x0114_c800..0x0114_cc00
+        | 0x0114_dc00..0x0114_e000
         | 0x0200_0000..0x0500_0000
+        | 0x0640_0000..0x0644_0000
+        | 0x0648_0000..0x0648_1000
         | 0x1000_0000..0x2500_0000
         | 0x2800_0000..0x2900_0000
         | 0x2a00_0000..0x2ac0_0000
         | 0x3800_0000..0x3810_0000
         | 0x3820_0000..0x382c_0000
-        | 0x3858_0000..0x3872_0000 => Effect::Clobber(to),
+        | 0x3857_0000..0x3872_0000
+        | 0x3878_0000..0x387c_0000
+        | 0x72ef_8000..0x72f0_0000
+        | 0x72f3_8000..0x72f4_0000
+        | 0x76ef_c000..0x76f0_0000
+        | 0x76f3_c000..0x76f4_0000 => Effect::Clobber(to),
         _ => return,
     };
     if effect.written() != Some(ZERO) {

@@ -30,11 +30,16 @@ pub fn decode<const WORD: u8>(
     if let Some(jalr) = Bits::word(&code[4..])
         && bits.is(0x7f, 0x17)
         && jalr.is(0x707f, 0x67)
-        && jalr.register(19, 15) == bits.register(11, 7)
+        && let base @ 1.. = bits.register(11, 7)
+        && jalr.register(19, 15) == base
     {
         let page = relative(address, bits.signed(&[(31, 12)]) << 12);
-        let target = relative(page, jalr.signed(&[(31, 20)]));
-        return Some((8, jump(jalr.register(11, 7), Some(target), &mut emit)));
+        let target = relative(page, jalr.signed(&[(31, 20)])) & u64::MAX >> (64 - 8 * WORD);
+        let link = jalr.register(11, 7);
+        if base != link {
+            emit(Effect::Clobber(base));
+        }
+        return Some((8, jump(link, Some(target), &mut emit)));
     }
     Some((4, full(bits, WORD, address, emit)))
 }
@@ -43,18 +48,20 @@ fn jump(link: Register, target: Option<u64>, emit: &mut impl FnMut(Effect)) -> F
     match link {
         ZERO => return target.map_or(Flow::Indirect, Flow::Jump),
         RA => {}
-        // Millicode, which may make or drop the frame.
-        _ => emit(Effect::Clobber(SP)),
+        // Another link register means millicode, which may make or drop the caller's frame.
+        _ => [link, SP].map(Effect::Clobber).into_iter().for_each(emit),
     }
     Flow::Call(target.filter(|_| link == RA))
 }
 
+/// A 32-bit instruction, by its opcode and `funct3`.
 fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flow {
     let (to, base, other) = (bits.register(11, 7), bits.register(19, 15), bits.register(24, 20));
     let (function, immediate) = (bits.field(14, 12), bits.signed(&[(31, 20)]));
     let is_word = 1 << function == word;
     let is_trap_pc = matches!(bits.field(31, 20), SEPC | MEPC);
     match (bits.field(6, 0), function) {
+        // `addiw` finishes a 32-bit constant, for which it is an addition like any other.
         (0x13 | 0x1b, 0) if base == ZERO => emit(Effect::Set { to, value: immediate }),
         (0x13 | 0x1b, 0) => emit(Effect::Add { to, from: base, offset: immediate }),
         (0x37, _) => emit(Effect::Set { to, value: bits.signed(&[(31, 12)]) << 12 }),
@@ -87,8 +94,13 @@ fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flo
             emit(Effect::Clobber(to));
         }
         (0x73, 2) if is_trap_pc && base == ZERO => emit(Effect::copy(to, TRAP_PC)),
-        // Floating-point comparisons, conversions and moves, and vector configuration.
+        (0x73, 2 | 3 | 5..) if is_trap_pc => {
+            [TRAP_PC, to].map(Effect::Clobber).into_iter().for_each(emit)
+        }
+        // Of the floating-point and vector instructions, only comparisons, conversions, moves,
+        // counts and `vsetvl` write a general register.
         (0x53, _) if matches!(bits.field(31, 27), 0x14 | 0x18 | 0x1c) => emit(Effect::Clobber(to)),
+        (0x57, 2) if bits.field(31, 26) == 0x10 => emit(Effect::Clobber(to)),
         (0x57, 7) => emit(Effect::Clobber(to)),
         (0x07 | 0x0f | 0x23 | 0x27 | 0x43..=0x57, _) => {}
         _ => emit(Effect::Clobber(to)),
@@ -96,6 +108,7 @@ fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flo
     Flow::Next
 }
 
+/// A 16-bit instruction, by its quadrant and `funct3`.
 fn compressed(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flow {
     let (to, other) = (bits.register(11, 7), bits.register(6, 2));
     let (short_base, short) = (8 + bits.register(9, 7), 8 + bits.register(4, 2));

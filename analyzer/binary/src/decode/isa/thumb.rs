@@ -35,17 +35,48 @@ fn listed(list: u32) -> impl Iterator<Item = Register> {
     (0..16).filter(move |register| list >> register & 1 == 1)
 }
 
-fn push(list: u32, effects: &mut Vec<Effect>) {
-    effects.push(Effect::bump(SP, -4 * list.count_ones() as i32));
-    let slots = listed(list).zip((0..).step_by(4));
-    effects.extend(slots.map(|(from, offset)| Effect::Store { from, base: SP, offset }));
+/// Writes to the program counter are left out: where they are allowed, they are flow.
+fn clobber(registers: impl IntoIterator<Item = Register>, effects: &mut Vec<Effect>) {
+    effects.extend(registers.into_iter().filter(|&register| register != PC).map(Effect::Clobber));
 }
 
-fn pop(list: u32, effects: &mut Vec<Effect>) -> Flow {
-    let slots = listed(list).zip((0..).step_by(4));
-    effects.extend(slots.map(|(to, offset)| Effect::Load { to, base: SP, offset }));
-    effects.push(Effect::bump(SP, 4 * list.count_ones() as i32));
-    if list >> PC == 1 { Flow::Return(PC) } else { Flow::Next }
+/// A load or store of whole registers, which lie one after the other from `base + offset` on.
+struct Transfer {
+    is_load: bool,
+    base: Register,
+    offset: i32,
+    /// How far the base moves.
+    step: i32,
+}
+
+impl Transfer {
+    /// `push` or `pop`.
+    fn on_stack(is_load: bool, list: u32, effects: &mut Vec<Effect>) -> Flow {
+        let size = 4 * list.count_ones() as i32;
+        let (offset, step) = if is_load { (0, size) } else { (-size, -size) };
+        Self { is_load, base: SP, offset, step }.of(listed(list), effects)
+    }
+
+    fn of(self, registers: impl IntoIterator<Item = Register>, effects: &mut Vec<Effect>) -> Flow {
+        let Self { is_load, base, offset, step } = self;
+        let (mut flow, mut load_of_base) = (Flow::Next, None);
+        for (register, offset) in registers.into_iter().zip((offset..).step_by(4)) {
+            let effect = Effect::transfer(is_load, register, base, offset);
+            match register {
+                PC if is_load && base == SP && step > 0 => {
+                    effects.push(effect);
+                    flow = Flow::Return(PC);
+                }
+                PC if is_load => flow = Flow::Indirect,
+                _ if base == PC => clobber(is_load.then_some(register), effects),
+                // Effects apply in order, so the base must be loaded last.
+                _ if is_load && register == base => load_of_base = Some(effect),
+                _ => effects.push(effect),
+            }
+        }
+        effects.extend(load_of_base.or((step != 0).then_some(Effect::bump(base, step))));
+        flow
+    }
 }
 
 fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
@@ -54,6 +85,7 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     let byte = bits.unsigned(&[(7, 0)]);
     let negated_if = |position, amount: i32| if bits.bit(position) { -amount } else { amount };
     let effect = match bits.0 >> 8 {
+        0x00 if bits.field(7, 6) == 0 => Effect::copy(low, bits.register(5, 3)),
         0x1c..=0x1f => Effect::Add {
             to: low,
             from: bits.register(5, 3),
@@ -61,8 +93,10 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
         },
         0x30..=0x3f => Effect::bump(high, negated_if(11, byte)),
         0x42 if bits.field(7, 6) != 1 => return Flow::Next,
+        0x46 if (any, source) == (PC, LINK) => return Flow::Return(LINK),
         0x44 | 0x46 if any == PC => return Flow::Indirect,
         0x44 => Effect::Clobber(any),
+        0x46 if source == PC => Effect::Clobber(any),
         0x46 => Effect::copy(any, source),
         0x47 if bits.bit(7) => return Flow::Call(None),
         0x47 if source == LINK => return Flow::Return(LINK),
@@ -74,10 +108,11 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
             return Flow::Branch(relative(pc, bits.unsigned(&[(9, 9), (7, 3)]) << 1));
         }
         0xb4 | 0xb5 => {
-            push(bits.field(7, 0) | bits.field(8, 8) << LINK, effects);
-            return Flow::Next;
+            return Transfer::on_stack(false, bits.field(7, 0) | bits.field(8, 8) << LINK, effects);
         }
-        0xbc | 0xbd => return pop(bits.field(7, 0) | bits.field(8, 8) << PC, effects),
+        0xbc | 0xbd => {
+            return Transfer::on_stack(true, bits.field(7, 0) | bits.field(8, 8) << PC, effects);
+        }
         0xc8..=0xcf => {
             effects.extend(listed(bits.field(7, 0)).map(Effect::Clobber));
             Effect::Clobber(high)
@@ -102,50 +137,111 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
 
 /// The first halfword is the upper one of `bits`.
 fn wide(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
-    let (from, loaded, to) = (bits.register(19, 16), bits.register(15, 12), bits.register(11, 8));
-    let immediate = bits.unsigned(&[(26, 26), (14, 12), (7, 0)]);
-    let signed = |amount: i32| if bits.bit(23) { -amount } else { amount };
-    if bits.is(0xf800_8000, 0xf000_8000) {
-        return control(bits, pc, effects);
-    } else if bits.is(0xffff_0000, 0xe92d_0000) {
-        push(bits.field(15, 0), effects);
-    } else if bits.is(0xffff_0000, 0xe8bd_0000) {
-        return pop(bits.field(15, 0), effects);
-    } else if bits.is(0xffff_0fff, 0xf84d_0d04) {
-        push(1 << loaded, effects);
-    } else if bits.is(0xffff_0fff, 0xf85d_0b04) {
-        return pop(1 << loaded, effects);
-    } else if bits.is(0xffbf_0e00, 0xed2d_0a00) || bits.is(0xffbf_0e00, 0xecbd_0a00) {
-        // vpush and vpop.
-        effects.push(Effect::bump(SP, -signed(4 * bits.unsigned(&[(7, 0)]))));
-    } else if bits.is(0xfff0_ffe0, 0xe8d0_f000) {
-        return Flow::Indirect;
-    } else if (bits.is(0xfbf0_0000, 0xf200_0000) || bits.is(0xfbf0_0000, 0xf2a0_0000)) && to != PC {
-        effects.push(Effect::Add { to, from, offset: signed(immediate) });
-    } else if (bits.is(0xfbe0_0000, 0xf100_0000) || bits.is(0xfbe0_0000, 0xf1a0_0000)) && to != PC {
-        // A small constant, or a byte rotated into place. The other forms repeat a byte.
-        effects.push(match immediate {
-            0..0x100 => Effect::Add { to, from, offset: signed(immediate) },
-            0x600.. => Effect::Add {
-                to,
-                from,
-                offset: signed((0x80 | immediate & 0x7f) << (32 - (immediate >> 7))),
-            },
-            _ => Effect::Clobber(to),
-        });
-    } else if bits.is(0xfe10_0000, 0xf810_0000) {
-        match loaded {
-            PC if bits.field(22, 21) == 2 => return Flow::Indirect,
-            _ => effects.push(Effect::Clobber(loaded)),
+    let (upper, to) = (bits.register(15, 12), bits.register(11, 8));
+    match bits.0 >> 24 {
+        0xe8 | 0xe9 if bits.bit(22) => return dual_or_exclusive(bits, effects),
+        0xe8 | 0xe9 => {
+            let size = 4 * bits.field(15, 0).count_ones() as i32;
+            let (offset, step) = if bits.bit(24) { (-size, -size) } else { (0, size) };
+            let step = if bits.bit(21) { step } else { 0 };
+            let transfer =
+                Transfer { is_load: bits.bit(20), base: bits.register(19, 16), offset, step };
+            return transfer.of(listed(bits.field(15, 0)), effects);
         }
-    } else if bits.is(0xfe50_0000, 0xe810_0000) {
-        effects.extend(listed(bits.field(15, 0)).map(Effect::Clobber));
-    } else if bits.is(0xfe50_0000, 0xe850_0000) || bits.is(0xff80_0000, 0xfb80_0000) {
-        effects.extend([Effect::Clobber(loaded), Effect::Clobber(to)]);
-    } else if matches!(bits.0 >> 24, 0xea | 0xeb | 0xf0..=0xf7 | 0xfa | 0xfb) {
-        effects.push(Effect::Clobber(to));
+        0xea if bits.is(0xffef_f0f0, 0xea4f_0000) && to != PC && bits.register(3, 0) != PC => {
+            effects.push(Effect::copy(to, bits.register(3, 0)));
+        }
+        0xf0..=0xf7 if bits.bit(15) => return control(bits, pc, effects),
+        0xf0..=0xf7 => immediate(bits, effects),
+        0xf8 | 0xf9 => return single(bits, effects),
+        // Long multiplications have two results.
+        0xfb if bits.bit(23) => clobber([upper, to], effects),
+        0xea | 0xeb | 0xfa | 0xfb => clobber([to], effects),
+        _ => coprocessor(bits, effects),
     }
     Flow::Next
+}
+
+fn immediate(bits: Bits, effects: &mut Vec<Effect>) {
+    let (from, to) = (bits.register(19, 16), bits.register(11, 8));
+    let field = bits.unsigned(&[(26, 26), (14, 12), (7, 0)]);
+    let amount = match bits.field(25, 20) {
+        _ if from == PC || to == PC => None,
+        // `addw` and `subw` hold the amount itself.
+        0x20 | 0x2a => Some(field),
+        // `add` and `sub` hold a byte, which is repeated or rotated into place.
+        0x10 | 0x11 | 0x1a | 0x1b => Some(match field >> 8 {
+            pattern @ 0..4 => (field & 0xff)
+                .wrapping_mul([1, 0x0001_0001, 0x0100_0100, 0x0101_0101][pattern as usize]),
+            _ => (0x80 | field & 0x7f).rotate_right(field as u32 >> 7),
+        }),
+        _ => None,
+    };
+    match amount.map(|amount| if bits.bit(23) { amount.wrapping_neg() } else { amount }) {
+        Some(offset) => effects.push(Effect::Add { to, from, offset }),
+        None => clobber([to], effects),
+    }
+}
+
+/// A load or store of one register.
+fn single(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    let (base, register, is_load) = (bits.register(19, 16), bits.register(15, 12), bits.bit(20));
+    let is_word = bits.field(22, 21) == 2;
+    let (offset, step) = if bits.bit(23) || base == PC {
+        (Some(bits.unsigned(&[(11, 0)])), 0)
+    } else if bits.bit(11) {
+        let amount = bits.unsigned(&[(7, 0)]) * if bits.bit(9) { 1 } else { -1 };
+        (Some(if bits.bit(10) { amount } else { 0 }), if bits.bit(8) { amount } else { 0 })
+    } else {
+        // The offset is in a register.
+        (None, 0)
+    };
+    match offset {
+        Some(offset) if is_word => Transfer { is_load, base, offset, step }.of([register], effects),
+        None if is_word && is_load && register == PC => Flow::Indirect,
+        _ => {
+            effects.extend((step != 0).then_some(Effect::bump(base, step)));
+            clobber(is_load.then_some(register), effects);
+            Flow::Next
+        }
+    }
+}
+
+fn dual_or_exclusive(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    const SECURE_GATEWAY: u32 = 0xe97f_e97f;
+    let (first, second, is_load) = (bits.register(15, 12), bits.register(11, 8), bits.bit(20));
+    let (is_indexed, is_upward, writes_back) = (bits.bit(24), bits.bit(23), bits.bit(21));
+    match (is_upward, is_load) {
+        _ if bits.0 == SECURE_GATEWAY => {}
+        _ if is_indexed || writes_back => {
+            let amount = bits.unsigned(&[(7, 0)]) * if is_upward { 4 } else { -4 };
+            let offset = if is_indexed { amount } else { 0 };
+            let step = if writes_back { amount } else { 0 };
+            let transfer = Transfer { is_load, base: bits.register(19, 16), offset, step };
+            return transfer.of([first, second], effects);
+        }
+        // `tbb` and `tbh` jump through a table.
+        (true, true) if bits.field(7, 5) == 0 => return Flow::Indirect,
+        (_, true) => clobber([first], effects),
+        // An exclusive store reports in a register whether it succeeded.
+        (false, false) => clobber([second], effects),
+        (true, false) => clobber(bits.bit(6).then_some(bits.register(3, 0)), effects),
+    }
+    Flow::Next
+}
+
+/// The floating-point unit is a coprocessor, so this covers `vpush`, `vpop` and `vmov`.
+fn coprocessor(bits: Bits, effects: &mut Vec<Effect>) {
+    let (base, register, is_read) = (bits.register(19, 16), bits.register(15, 12), bits.bit(20));
+    match bits.field(25, 21) {
+        0b00010 if is_read => clobber([register, base], effects),
+        0..0b10000 if bits.bit(21) => {
+            let step = bits.unsigned(&[(7, 0)]) * if bits.bit(23) { 4 } else { -4 };
+            effects.push(Effect::bump(base, step));
+        }
+        0b10000..0b11000 if is_read && bits.bit(4) => clobber([register], effects),
+        _ => {}
+    }
 }
 
 fn control(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
@@ -165,7 +261,7 @@ fn control(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
             ));
         }
         0x38 if bits.field(7, 0) == MSP => effects.push(Effect::Clobber(SP)),
-        0x3e => effects.push(Effect::Clobber(bits.register(11, 8))),
+        0x3e | 0x3f => clobber([bits.register(11, 8)], effects),
         0x7f => return Flow::Stop,
         _ => {}
     }
