@@ -1,0 +1,11 @@
+//! Tests of the crate on executables that real tools made. None of them needs QEMU.
+
+mod annotated;
+mod assemble;
+mod backward;
+mod cfi;
+mod disassembler;
+mod entries;
+mod forward;
+mod orc;
+mod survey;

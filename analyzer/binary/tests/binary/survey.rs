@@ -1,0 +1,101 @@
+//! Which functions keep their CFI, and which are taken for handlers and roots.
+
+use qperf_ci::Target::{Riscv64, X86_64};
+use qperf_format::rule::Entry;
+
+use crate::annotated::check;
+use crate::assemble::START;
+
+#[test]
+fn cfi_that_describes_no_epilogue_is_corrected() {
+    check(
+        Riscv64,
+        "func forgetful
+            .cfi_startproc
+            addi sp, sp, -16
+            .cfi_def_cfa_offset 16
+            sd ra, 8(sp)
+            .cfi_offset ra, -8
+            ld ra, 8(sp)      | stated sp+16 [cfa-8] fp
+            addi sp, sp, 16
+            ret               | stated sp ra fp
+            .cfi_endproc",
+    );
+}
+
+#[test]
+fn cfi_with_two_frames_at_the_ends_of_a_jump_is_corrected() {
+    check(
+        X86_64,
+        "func copied
+            .cfi_startproc
+            push rax
+            .cfi_def_cfa_offset 16
+            jz 1f
+            pop rax
+            .cfi_def_cfa_offset 8
+            ret
+         1: pop rax   | stated rsp+16 [cfa-8] rbp
+            ret       | stated rsp+8 [cfa-8] rbp
+            .cfi_endproc",
+    );
+}
+
+#[test]
+fn the_empty_cfi_of_a_naked_function_is_never_used() {
+    check(
+        Riscv64,
+        "func naked
+            .cfi_startproc
+            addi sp, sp, -16   | sp ra fp
+            mv sp, a0          | sp+16 ra fp
+            sub sp, sp, a1     | ? ? ?
+            ret
+            .cfi_endproc",
+    );
+}
+
+#[test]
+fn compiled_code_that_starts_a_task_is_no_handler() {
+    check(
+        Riscv64,
+        "func enter_user
+            .cfi_startproc
+            lui a0, 1       | stated sp ra fp
+            csrw sepc, a0   | stated sp ra fp
+            sret
+            .cfi_endproc",
+    );
+}
+
+#[test]
+fn uncalled_functions_are_handlers_if_they_read_the_trap_pc_and_roots_if_they_never_return() {
+    let map = check(
+        Riscv64,
+        ".option norvc
+         func handler
+            csrr a0, sepc
+            ret
+         func root
+            jal called
+         1: j 1b
+         func called
+         1: j 1b
+         func plain
+            ret   | sp ra fp",
+    );
+    assert_eq!(map.jumped_to, [(START, Entry::Trap), (START + 8, Entry::Root)]);
+}
+
+#[test]
+fn padding_between_functions_gets_no_rule() {
+    check(
+        X86_64,
+        "func first
+            ret   | rsp+8 [cfa-8] rbp
+            .size first, 1
+            .fill 31, 1, 0x90   | no rule
+         func next
+            ret   | rsp+8 [cfa-8] rbp",
+    );
+}
