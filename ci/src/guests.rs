@@ -1,25 +1,32 @@
 //! Builds the known-answer guests in `ci/guests`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::{Program, Target, Tools, command, repo_root};
+use crate::base::checkout::repo_root;
+use crate::base::command;
+use crate::base::content_key::ContentKey;
+use crate::base::target::Target;
+use crate::install::packages::Program;
+use crate::tools::Tools;
 
+const CACHED_ELF: &str = "guest.elf";
 const C_FLAGS: [&str; 7] =
     ["-O2", "-ffreestanding", "-fno-pic", "-fno-stack-protector", "-Wall", "-Wextra", "-Werror"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compiler {
     Clang,
-    /// For RISC-V only.
+    /// GCC is installed for RISC-V only.
     Gcc,
     Rustc,
 }
 
 /// One source file, to be linked with its board's start-up code.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Build {
     target: Target,
     source: PathBuf,
@@ -34,8 +41,9 @@ struct Board {
     source: &'static str,
     clang_target: &'static str,
     machine_flags: &'static [&'static str],
+    /// The address at which the board starts to run.
     code: u64,
-    /// Zero if it follows the code.
+    /// The address of the data, or zero if the data follows the code.
     data: u64,
 }
 
@@ -75,8 +83,16 @@ fn hooks_dir() -> PathBuf {
     repo_root().join("guest-hooks")
 }
 
+/// A key that covers every guest's source and the `program` that reads it.
+fn key_of_sources(tools: &Tools, program: Program) -> Result<ContentKey> {
+    tools
+        .content_key(include_str!("guests.rs"))?
+        .sources(&source_dir())?
+        .program(&tools.program(program)?)
+}
+
 impl Build {
-    /// With clang, or with rustc if `source` is Rust.
+    /// A build of the file `source` in `ci/guests`, with rustc if that is Rust and else with clang.
     pub fn new(target: Target, source: &str) -> Self {
         let compiler = if source.ends_with(".rs") { Compiler::Rustc } else { Compiler::Clang };
         Self {
@@ -105,20 +121,33 @@ impl Build {
         Self { board_flags: &["-g"], ..self }
     }
 
-    /// Makes it a Linux program that starts at `guest_main`.
+    /// Makes the guest a Linux program that starts at `guest_main`.
     pub fn for_linux(self) -> Self {
         Self { is_program: true, ..self }
     }
 
-    /// Links it somewhere other than where its board starts.
+    /// Links the guest somewhere other than where its board starts.
     pub fn at(self, address: u64) -> Self {
         Self { address, ..self }
     }
 
+    /// Writes the guest to `elf`. It is compiled only if the cache has no build of these sources
+    /// with these flags and compilers.
     pub fn to(&self, tools: &Tools, elf: &Path) -> Result<()> {
+        let mut key = key_of_sources(tools, Program::Clang)?.sources(&self.source)?.value(self);
+        if self.compiler == Compiler::Gcc {
+            key = key.program(&tools.program(Program::RiscvGcc)?)?;
+        }
+        let entry = tools.cache.entry(&format!("guests/{key}"), |out, scratch| {
+            self.compile(tools, &out.join(CACHED_ELF), scratch)
+        })?;
+        let copied = fs::copy(entry.join(CACHED_ELF), elf);
+        copied.map(drop).with_context(|| format!("cannot write {}", elf.display()))
+    }
+
+    fn compile(&self, tools: &Tools, elf: &Path, scratch: &Path) -> Result<()> {
         let sh = Shell::new()?;
-        let scratch = sh.create_temp_dir()?;
-        sh.change_dir(scratch.path());
+        sh.change_dir(scratch);
         let (Self { source, flags, .. }, board) = (self, board(self.target));
         let (clang, machine, include) =
             (tools.program(Program::Clang)?, board.machine_flags, hooks_dir().join("include"));
@@ -171,7 +200,7 @@ impl Build {
     }
 }
 
-/// Makes `guest.o` and `hooks.o`.
+/// Compiles a Rust guest to `guest.o`, and the hooks to `hooks.o`, in the current folder.
 fn compile_rust(
     sh: &Shell,
     tools: &Tools,
@@ -202,8 +231,14 @@ fn compile_rust(
     )
 }
 
-/// clang-tidy on the C guests and the hooks' header; rustfmt and clippy on the Rust guests.
+/// Runs clang-tidy on the C guests and the hooks' header, and rustfmt and clippy on the Rust
+/// guests, unless these very sources have passed before.
 pub fn lint(tools: &Tools) -> Result<()> {
+    let key = key_of_sources(tools, Program::ClangTidy)?;
+    tools.cache.check_once(&format!("guests-{key}"), || run_linters(tools))
+}
+
+fn run_linters(tools: &Tools) -> Result<()> {
     let sh = Shell::new()?;
     let scratch = sh.create_temp_dir()?;
     sh.change_dir(scratch.path());

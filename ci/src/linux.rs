@@ -1,13 +1,15 @@
 //! The Linux example: Debian 13's kernel and its symbols, with BusyBox as the whole user space.
 
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::apt::private::PrivateApt;
-use crate::{Target, Tools, cache, cpio};
+use crate::base::content_key::ContentKey;
+use crate::base::target::Target;
+use crate::base::{cache, cpio};
+use crate::install::apt::private::PrivateApt;
+use crate::tools::Tools;
 
 /// What the guest's shell prints when it is ready for a command.
 pub const PROMPT: &str = "qperf# ";
@@ -23,13 +25,13 @@ const SUITE: &str = "trixie";
 /// The files of a Linux guest.
 #[derive(Clone, Debug)]
 pub struct Linux {
-    /// For `-kernel`.
+    /// The kernel, for QEMU's `-kernel`.
     pub image: PathBuf,
     /// The same kernel as an ELF with debug information.
     pub vmlinux: PathBuf,
     /// A statically linked BusyBox, without symbols.
     pub busybox: PathBuf,
-    /// For `-initrd`. It boots to a shell that prints [`PROMPT`].
+    /// The archive for QEMU's `-initrd`. It boots to a shell that prints [`PROMPT`].
     pub initrd: PathBuf,
     /// The serial port, for `console=` on the kernel's command line.
     pub console: &'static str,
@@ -80,14 +82,13 @@ pub fn fetch(tools: &Tools, target: Target) -> Result<Linux> {
         .entry(&format!("linux-{arch}"), |out, scratch| flavour.download(out, scratch))
         .with_context(|| format!("cannot fetch Linux for {arch}"))?;
 
-    // Named after the scripts, so that editing one takes effect.
-    let mut scripts = DefaultHasher::new();
-    (INIT_SCRIPT, WORKLOAD_SCRIPT).hash(&mut scripts);
+    // The initrd is named after its scripts, so that editing one takes effect.
+    let scripts = ContentKey::default().value((INIT_SCRIPT, WORKLOAD_SCRIPT));
     let linux = Linux {
         image: dir.join("image"),
         vmlinux: dir.join("vmlinux"),
         busybox: dir.join("busybox"),
-        initrd: dir.join(format!("initrd-{:016x}.cpio", scripts.finish())),
+        initrd: dir.join(format!("initrd-{scripts}.cpio")),
         console: flavour.console,
     };
     if !linux.initrd.exists() {

@@ -7,7 +7,11 @@ use anyhow::{Result, ensure};
 use inferno::collapse::{Collapse, dtrace};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{Install, Program, Tools, command, repo_root};
+use crate::base::checkout::repo_root;
+use crate::base::command;
+use crate::base::content_key::ContentKey;
+use crate::install::packages::Program;
+use crate::tools::{Install, Tools};
 
 /// A copy of the lock file that the installed packages came from.
 const INSTALLED_LOCK: &str = "node_modules/.qperf-lock.json";
@@ -18,12 +22,14 @@ pub fn prepare(tools: &Tools) -> Result<()> {
     node_packages(tools)
 }
 
-/// Checks the types, the lints and the formatting of the page's source.
+/// Checks the types, the lints and the formatting of the page's source, unless this very source
+/// has passed before.
 pub fn lint(tools: &Tools) -> Result<()> {
     node_packages(tools)?;
     let (sh, npm) = (Shell::new()?, tools.program(Program::Npm)?);
     sh.change_dir(page_folder());
-    command::run(cmd!(sh, "{npm} run lint"))
+    let key = ContentKey::default().sources(&page_folder())?;
+    tools.cache.check_once(&format!("page-{key}"), || command::run(cmd!(sh, "{npm} run lint")))
 }
 
 /// A command that runs a script in `analyzer/page/tests`, which finds the browser in `CHROMIUM`.

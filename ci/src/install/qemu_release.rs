@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::apt::private::PrivateApt;
-use crate::cache::Cache;
-use crate::version::Version;
-use crate::{Target, command};
+use super::apt::private::PrivateApt;
+use crate::base::cache::Cache;
+use crate::base::command;
+use crate::base::executable::write_executable;
+use crate::base::target::Target;
+use crate::base::version::Version;
 
 /// A QEMU release at one end of the range that the plugin supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +23,7 @@ pub enum QemuRelease {
 
 struct Origin {
     version: Version,
-    /// QEMU comes from the first, and its libraries from any.
+    /// QEMU comes from the first of these Debian suites, and its libraries from any of them.
     suites: &'static [&'static str],
     packages: &'static [&'static str],
 }
@@ -88,10 +90,7 @@ impl Origin {
             .replace("@MULTIARCH@", &multiarch);
         for program in Target::ALL.map(Target::qemu_program) {
             let wrapper = out.join(&program);
-            // Written by another process: a file that this one had open for writing while another
-            // thread forked could not be executed ("text file busy").
-            let install = cmd!(sh, "install -m 755 /dev/stdin {wrapper}");
-            command::run(install.stdin(script.replace("@PROGRAM@", &program)))?;
+            write_executable(&wrapper, script.replace("@PROGRAM@", &program))?;
             let found = Version::of_program(&wrapper)?;
             ensure!(found == self.version, "{suite} now has QEMU {found}");
         }

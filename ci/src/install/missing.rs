@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::Target;
-use crate::packages::{Need, packages_for};
-use crate::platform::Platform;
+use super::packages::{Need, packages_for};
+use super::platform::Platform;
+use crate::base::target::Target;
 
 #[derive(Debug)]
 pub(crate) struct Missing {
@@ -78,7 +78,7 @@ impl fmt::Display for Missing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Program;
+    use crate::install::packages::Program;
 
     #[test]
     fn the_refusal_names_the_flag_and_each_platforms_packages_once() {

@@ -3,12 +3,12 @@
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use super::field;
 use super::mirror::Sources;
-use crate::command;
-use crate::packages::OLDEST_QEMU;
-use crate::platform::{Platform, as_root};
-use crate::version::Version;
+use super::output::field;
+use crate::base::command::{self, as_root};
+use crate::base::version::Version;
+use crate::install::packages::OLDEST_QEMU;
+use crate::install::platform::Platform;
 
 /// Debian 12 itself has only QEMU 7.2.
 const BACKPORTS: &str = "bookworm-backports";
@@ -31,13 +31,14 @@ pub(crate) fn install(platform: Platform, packages: &[&str], includes_qemu: bool
 }
 
 fn apt_get(sh: &Shell) -> Result<Cmd<'_>> {
-    // Through `env`, because sudo drops the caller's variables.
+    // The variable is set through `env`, because sudo drops the caller's variables.
     Ok(as_root(sh, "env")?
         .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-q"])
         .args(["-o", "DPkg::Lock::Timeout=300"]))
 }
 
-/// A broken third-party source fails the update. If it is one that matters, the install says so.
+/// Updates the indexes, and only warns if that fails, as one broken third-party source is enough
+/// to fail it. If a source that qperf needs is broken, the installation reports it.
 fn update(sh: &Shell) -> Result<()> {
     if let Err(error) = command::run(apt_get(sh)?.arg("update")) {
         eprintln!("qperf: carrying on, although {error:#}");

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, bail};
 use wait_timeout::ChildExt;
 use xshell::{Shell, cmd};
 
-use crate::{Target, command};
+use crate::base::command;
+use crate::base::target::Target;
 
 /// The limit is on time without progress, so that a slow download can still finish.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -51,13 +52,15 @@ fn wait_while_progressing(
     mut progress: impl FnMut() -> u64,
 ) -> Result<Option<ExitStatus>> {
     let (mut seen, mut seen_at) = (progress(), Instant::now());
-    while seen_at.elapsed() < limit {
+    loop {
         if let Some(status) = child.wait_timeout(limit / 60)? {
             return Ok(Some(status));
         }
         let now = progress();
         if now != seen {
             (seen, seen_at) = (now, Instant::now());
+        } else if seen_at.elapsed() >= limit {
+            break;
         }
     }
     child.kill()?;
@@ -92,7 +95,7 @@ mod tests {
             bytes += 1;
             bytes
         };
-        wait_while_progressing(&mut child, LIMIT, growing).unwrap();
-        assert!(child.wait().unwrap().success());
+        let status = wait_while_progressing(&mut child, LIMIT, growing).unwrap();
+        assert!(child.wait().unwrap().success() && status.is_some());
     }
 }

@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::field;
-use crate::command;
-use crate::platform::OsRelease;
+use super::output::field;
+use crate::base::command;
+use crate::install::platform::OsRelease;
 
 /// The package indexes in the machine's apt sources.
 pub(super) struct Sources {
     /// The indexes that apt has fetched, which say who publishes them.
     fetched: String,
-    /// All indexes. A new container has fetched none.
+    /// Every index that the sources name. In a new container, apt has fetched none of them yet.
     configured: String,
 }
 

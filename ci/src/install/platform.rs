@@ -1,10 +1,6 @@
-//! The host's package manager.
+//! Which operating system the host runs.
 
-use anyhow::{Context, Result, ensure};
-use xshell::{Cmd, Shell, cmd};
-
-use crate::packages::{Need, packages_for};
-use crate::{apt, command};
+use crate::base::command;
 
 /// A family of systems with the same package names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,33 +55,6 @@ impl Platform {
     pub fn uses_apt(self) -> bool {
         matches!(self, Platform::Debian12 | Platform::Debian13 | Platform::Ubuntu)
     }
-
-    /// Installs the packages for all of `needs` in one run of the package manager.
-    pub fn install(self, needs: &[Need]) -> Result<()> {
-        let sh = Shell::new()?;
-        let packages = packages_for(needs, self);
-        eprintln!("qperf: installing {}", packages.join(" "));
-        let installer = match self {
-            Platform::Debian12 | Platform::Debian13 | Platform::Ubuntu => {
-                let includes_qemu = needs.iter().any(|need| need.is_qemu());
-                return apt::system::install(self, &packages, includes_qemu);
-            }
-            Platform::Fedora => as_root(&sh, "dnf")?.args(["install", "-y"]),
-            Platform::Arch => as_root(&sh, "pacman")?.args(["-S", "--needed", "--noconfirm"]),
-            Platform::Homebrew => cmd!(sh, "brew install"),
-        };
-        command::run(installer.args(packages))
-    }
-}
-
-/// A command that runs `program` as root, through sudo if need be.
-pub(crate) fn as_root<'a>(sh: &'a Shell, program: &str) -> Result<Cmd<'a>> {
-    let user = command::read(cmd!(sh, "id -u")).context("cannot tell who is running qperf")?;
-    if user == "0" {
-        return Ok(cmd!(sh, "{program}"));
-    }
-    ensure!(command::exists("sudo"), "installing packages needs root, and there is no sudo");
-    Ok(cmd!(sh, "sudo {program}"))
 }
 
 /// The contents of `/etc/os-release`; empty where there is none.

@@ -8,13 +8,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use super::field;
 use super::mirror::Sources;
-use crate::command;
+use super::output::field;
+use crate::base::command;
 
 const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// Read after the machine's own settings, so proxies still apply, while its hooks and pins do not.
+/// apt reads this after the machine's own settings. The machine's proxies therefore still apply,
+/// while its hooks and pins are cleared.
 const CONFIG: &str = r#"
 #clear APT::Architectures;
 #clear APT::Default-Release;
@@ -159,7 +160,7 @@ impl Deb {
             .stdin(dpkg.stdout.take().expect("it is piped"))
             .stdout(file)
             .output();
-        // It ends on a broken pipe, so only tar's status means anything.
+        // dpkg-deb fails on a broken pipe when tar stops early, so only tar's status counts.
         dpkg.wait()?;
         let tar = tar.context("cannot start tar")?;
         ensure!(

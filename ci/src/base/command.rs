@@ -4,8 +4,8 @@ use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use xshell::Cmd;
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
 
 /// Runs a command silently and returns its standard output. If it fails, the error holds what it
 /// printed, so that parallel callers do not mix their diagnostics.
@@ -26,6 +26,16 @@ pub(crate) fn read(command: Cmd<'_>) -> Result<String> {
 /// Runs a command whose output matters only if it fails.
 pub fn run(command: Cmd<'_>) -> Result<()> {
     read(command).map(drop)
+}
+
+/// A command that runs `program` as root, through sudo if need be.
+pub(crate) fn as_root<'a>(sh: &'a Shell, program: &str) -> Result<Cmd<'a>> {
+    let user = read(cmd!(sh, "id -u")).context("cannot tell who is running qperf")?;
+    if user == "0" {
+        return Ok(cmd!(sh, "{program}"));
+    }
+    ensure!(exists("sudo"), "installing packages needs root, and there is no sudo");
+    Ok(cmd!(sh, "sudo {program}"))
 }
 
 /// The executables called `name` on `PATH`, in order.

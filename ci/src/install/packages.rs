@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::platform::Platform;
-use crate::version::Version;
-use crate::{Target, command, conda};
+use super::conda;
+use super::platform::Platform;
+use crate::base::command;
+use crate::base::target::Target;
+use crate::base::version::Version;
 
 /// The first QEMU whose plugins can read guest memory, and so walk a stack.
 pub(crate) const OLDEST_QEMU: Version = Version::new(9, 2);
@@ -14,7 +16,7 @@ const OLDEST_LLVM: Version = Version::new(16, 0);
 const HOMEBREW_LLVM: [&str; 2] = ["/opt/homebrew/opt/llvm/bin", "/usr/local/opt/llvm/bin"];
 
 /// A program from the system's package manager.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Program {
     /// clang 16 or newer.
     Clang,
@@ -36,7 +38,7 @@ pub enum Program {
     Chromium,
     /// Node.js.
     Node,
-    /// Its package manager.
+    /// Node's package manager.
     Npm,
     /// Go, for `go tool pprof`.
     Go,
@@ -62,7 +64,7 @@ impl Program {
         Program::Go,
     ];
 
-    /// `None` for a program that comes from conda-forge.
+    /// The program's system packages, or `None` if it comes from conda-forge.
     #[rustfmt::skip]
     fn packages(self) -> Option<Packages> {
         const GCC: &str = "gcc-riscv64-unknown-elf";
@@ -125,7 +127,7 @@ fn qemu_packages(target: Target) -> Packages {
 }
 
 /// Something that a system package provides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Need {
     Qemu(Target),
     Program(Program),
@@ -155,7 +157,7 @@ impl Need {
         matches!(self, Need::Qemu(_))
     }
 
-    /// Its name on conda-forge, if that is where it comes from.
+    /// The package's name on conda-forge, if no system package manager has it.
     pub fn conda_package(self) -> Option<&'static str> {
         match self {
             Need::Program(program) if program.packages().is_none() => {
@@ -187,7 +189,8 @@ impl Need {
     }
 }
 
-/// Homebrew's comes first, because Apple's clang on `PATH` lacks most back ends.
+/// The places of an LLVM tool. Homebrew's comes first, because Apple's clang on `PATH` lacks most
+/// back ends.
 fn llvm_candidates(name: &str) -> Vec<PathBuf> {
     let homebrew = HOMEBREW_LLVM.map(|dir| Path::new(dir).join(name));
     let numbered = (OLDEST_LLVM.major..40).flat_map(|n| command::on_path(&format!("{name}-{n}")));

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::cache::Cache;
-use crate::command;
+use crate::base::cache::Cache;
+use crate::base::command;
 
 pub(crate) fn find(program: &str) -> Option<PathBuf> {
     let path = Cache::from_env().path(program).join(program);
     command::is_executable(&path).then_some(path)
 }
 
-/// Only the executable is kept, so it must be one that needs nothing else from its package.
+/// Fetches the package called `program`, and keeps only its executable of that name. The program
+/// must therefore need nothing else from its package.
 pub(crate) fn install(program: &str) -> Result<()> {
     ensure!(
         command::exists("micromamba"),

@@ -6,6 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use super::command;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version {
     pub major: u32,
@@ -27,7 +29,7 @@ impl Version {
 
     pub fn of_program(program: &Path) -> Result<Version> {
         let sh = Shell::new()?;
-        let banner = crate::command::read(cmd!(sh, "{program} --version"))?;
+        let banner = command::read(cmd!(sh, "{program} --version"))?;
         Version::find_in(&banner)
             .with_context(|| format!("{} gave no version in {banner:?}", program.display()))
     }

@@ -1,30 +1,30 @@
-//! Bare-metal Rust targets: from rustup, or else built from the library's source.
-
-mod rustup;
-mod sysroot;
+//! The Rust compiler in use, and the targets that it has libraries for.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Shell, cmd};
 
-use crate::cache::Cache;
-use crate::{Target, command};
+use super::{rustup, sysroot};
+use crate::base::cache::Cache;
+use crate::base::command;
+use crate::base::side_by_side::side_by_side;
+use crate::base::target::Target;
 
-/// The Rust compiler in use.
-pub(crate) struct Toolchain<'a> {
-    cache: &'a Cache,
-    /// Such as `1.95.0`.
+#[derive(Debug)]
+pub(crate) struct Toolchain {
+    cache: Cache,
+    /// The version, such as `1.95.0`.
     release: String,
-    /// Tells apart compilers of one release, whose libraries do not mix.
+    /// The commit tells apart compilers of one release, whose libraries do not mix.
     commit: String,
     host: String,
     own_sysroot: PathBuf,
 }
 
-impl<'a> Toolchain<'a> {
-    pub fn current(cache: &'a Cache) -> Result<Toolchain<'a>> {
+impl Toolchain {
+    pub fn current(cache: Cache) -> Result<Toolchain> {
         let sh = Shell::new()?;
         let about = command::read(cmd!(sh, "rustc -vV"))?;
         let field = |name: &str| {
@@ -38,6 +38,11 @@ impl<'a> Toolchain<'a> {
             host: field("host: ")?.to_owned(),
             own_sysroot: command::read(cmd!(sh, "rustc --print sysroot"))?.into(),
         })
+    }
+
+    /// Text that differs between any two compilers.
+    pub fn identity(&self) -> String {
+        format!("{}-{}", self.release, self.commit)
     }
 
     pub fn supports(&self, target: Target) -> bool {
@@ -62,7 +67,8 @@ impl<'a> Toolchain<'a> {
     }
 
     pub fn add(&self, targets: &[Target]) -> Result<()> {
-        // The source is fetched only after rustup has failed, which is not worth waiting for twice.
+        // If the library's source is in the cache, rustup has failed here before. It takes long to
+        // fail, so it is not asked again.
         if !self.cache.path(&self.source_entry()).exists() {
             let Err(failure) = rustup::add_targets(targets) else {
                 return Ok(());
@@ -72,13 +78,14 @@ impl<'a> Toolchain<'a> {
         let source = self.cache.entry(&self.source_entry(), |out, scratch| {
             sysroot::fetch_source(&self.release, out, scratch)
         })?;
-        // rustup may have added some before it failed.
-        for &target in targets.iter().filter(|&&target| !self.supports(target)) {
+        // rustup may have added some of the targets before it failed.
+        let lacking = targets.iter().copied().filter(|&target| !self.supports(target));
+        let built = side_by_side(lacking, |target| {
             self.cache.entry(&self.sysroot_entry(target), |out, scratch| {
                 sysroot::build(&source, target, &library_dir(out, target), scratch)
-            })?;
-        }
-        Ok(())
+            })
+        });
+        built.into_iter().try_for_each(|entry| entry.map(drop))
     }
 
     fn source_entry(&self) -> String {
@@ -86,7 +93,7 @@ impl<'a> Toolchain<'a> {
     }
 
     fn sysroot_entry(&self, target: Target) -> String {
-        format!("sysroot-{}-{}-{}", self.release, self.commit, target.name())
+        format!("sysroot-{}-{}", self.identity(), target.name())
     }
 
     fn built_sysroot(&self, target: Target) -> PathBuf {
@@ -103,13 +110,4 @@ fn has_core(sysroot: &Path, target: Target) -> bool {
         let mut names = files.flatten().map(|file| file.file_name());
         names.any(|name| name.to_string_lossy().starts_with("libcore-"))
     })
-}
-
-/// Cargo, without the settings that the caller's environment meant for host builds.
-pub(crate) fn guest_cargo(sh: &Shell) -> Cmd<'_> {
-    let host_settings = std::env::vars_os().map(|(name, _)| name).filter(|name| {
-        let name = name.to_string_lossy();
-        name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_")
-    });
-    host_settings.fold(cmd!(sh, "cargo"), Cmd::env_remove)
 }

@@ -6,7 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{Target, command};
+use super::cargo::guest_cargo;
+use crate::base::command;
+use crate::base::target::Target;
 
 /// An empty package, for whose sake cargo builds the libraries.
 const MANIFEST: &str = r#"
@@ -23,7 +25,7 @@ debug = "limited"
 [workspace]
 "#;
 
-/// As rustup's own libraries are built, so that guests profile the same with either.
+/// rustup's own libraries are built with these flags, and a guest must profile the same with either.
 const RUSTFLAGS: &str = "-Cforce-frame-pointers=yes -Cembed-bitcode=yes";
 
 /// Puts conda-forge's copy of the standard library's source in `out/library`.
@@ -53,7 +55,7 @@ pub(super) fn build(source: &Path, target: Target, out: &Path, scratch: &Path) -
     sh.write_file("Cargo.toml", MANIFEST)?;
     sh.write_file("lib.rs", "#![no_std]\n")?;
     command::run(
-        super::guest_cargo(&sh)
+        guest_cargo(&sh)
             .args(["build", "--release", "-Zbuild-std=core,alloc"])
             .args(["--target", triple, "--target-dir", "target"])
             .env("RUSTC_BOOTSTRAP", "1")

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
+use super::checkout::repo_root;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Cache {
     root: PathBuf,
@@ -16,7 +18,7 @@ impl Cache {
     pub fn from_env() -> Cache {
         let root = std::env::var_os("QPERF_TOOLS_DIR")
             .and_then(|dir| std::path::absolute(dir).ok())
-            .unwrap_or_else(|| crate::repo_root().join("target/tools"));
+            .unwrap_or_else(|| repo_root().join("target/tools"));
         Cache { root }
     }
 
@@ -27,10 +29,11 @@ impl Cache {
     /// Waits for the lock called `name`, and holds it until the result is dropped.
     pub fn lock(&self, name: &str) -> Result<File> {
         let dir = self.path("locks");
+        let path = dir.join(name.replace('/', "-"));
         fs::create_dir_all(&dir)
-            .and_then(|()| File::create(dir.join(name)))
+            .and_then(|()| File::create(&path))
             .and_then(|file| file.lock().map(|()| file))
-            .with_context(|| format!("cannot lock {}", dir.join(name).display()))
+            .with_context(|| format!("cannot lock {}", path.display()))
     }
 
     /// The folder called `name`, which one caller fills while the others wait. It appears whole or
@@ -48,7 +51,7 @@ impl Cache {
         if entry.exists() {
             return Ok(entry);
         }
-        // A fixed name lets this attempt clear away one that was killed.
+        // The partial folder has a fixed name, so that what a killed attempt left is cleared away.
         let partial = self.path(&format!("{name}.partial"));
         remove_dir(&partial)?;
         let (contents, scratch) = (partial.join("contents"), partial.join("scratch"));
@@ -56,6 +59,11 @@ impl Cache {
         fs::create_dir_all(&scratch)?;
         let filled = fill(&contents, &scratch).and_then(|()| Ok(fs::rename(&contents, &entry)?));
         filled.and(remove_dir(&partial)).map(|()| entry)
+    }
+
+    /// Runs `check`, unless it has passed under this name before.
+    pub fn check_once(&self, name: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.entry(&format!("passed/{name}"), |_, _| check()).map(drop)
     }
 }
 
@@ -110,6 +118,18 @@ mod tests {
             }
         });
         assert_eq!(fills.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_check_runs_until_it_has_passed_under_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let cache = cache_in(&dir);
+        let fail = || anyhow::bail!("a warning");
+        assert!(cache.check_once("lint-1", fail).is_err());
+        assert!(cache.check_once("lint-1", fail).is_err());
+        cache.check_once("lint-1", || Ok(())).unwrap();
+        cache.check_once("lint-1", fail).unwrap();
+        assert!(cache.check_once("lint-2", fail).is_err());
     }
 
     #[test]

@@ -1,0 +1,11 @@
+//! Helpers that know nothing of any particular tool or guest.
+
+pub(crate) mod cache;
+pub(crate) mod checkout;
+pub(crate) mod command;
+pub(crate) mod content_key;
+pub(crate) mod cpio;
+pub(crate) mod executable;
+pub(crate) mod side_by_side;
+pub(crate) mod target;
+pub(crate) mod version;
