@@ -6,7 +6,8 @@ use anyhow::Result;
 use qperf_ci::{Target, Tools, demo};
 use xshell::Shell;
 
-/// It goes by the current folder, so that one xtask can build a base and a head.
+/// Builds the source in the current folder and not that of xtask's own checkout, so that one xtask
+/// can build both sides of a comparison.
 pub fn build(tools: &Tools) -> Result<()> {
     let source = Path::new("examples/demo-kernel");
     let elf = demo::build_from(tools, Target::Riscv64, source, Path::new("target/demo"))?;

@@ -3,12 +3,14 @@
 mod bench;
 mod demo;
 mod perf;
+mod setup;
 mod test;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use qperf_ci::{Install, Tools};
+
+use setup::Setup;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -21,19 +23,6 @@ enum Task {
     Bench(bench::Bench),
     /// Build the demo kernel of the checkout in the current folder, as target/demo.elf
     Demo(Setup),
-}
-
-#[derive(clap::Args)]
-struct Setup {
-    /// Install the tools that are missing
-    #[arg(long, help_heading = "This repository")]
-    install_deps: bool,
-}
-
-impl Setup {
-    fn tools(&self) -> Tools {
-        Tools::new(if self.install_deps { Install::Allowed } else { Install::Forbidden })
-    }
 }
 
 fn main() -> ExitCode {

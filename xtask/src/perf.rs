@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use cargo_qperf::{Guest, Perf};
 use qperf_ci::{Target, Tools, demo, linux};
 
-use crate::Setup;
+use crate::setup::Setup;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Example {

@@ -1,13 +1,34 @@
 //! `cargo xtask test`.
 
-use anyhow::{Context, Result};
-use qperf_ci::{Program, Target, Tools, demo, guests, repo_root, viewers};
+use std::num::NonZero;
+use std::thread;
+
+use anyhow::{Result, ensure};
+use qperf_ci::{Program, Target, Tools, demo, guests, quietly, repo_root, side_by_side, viewers};
 use xshell::{Shell, cmd};
 
-use crate::Setup;
+use crate::setup::Setup;
 
-const SHELL_SCRIPTS: [&str; 4] =
-    [".ci/run", "ci/regression.sh", "examples/linux/init", "examples/linux/workload.sh"];
+const SHELL_SCRIPTS: [&str; 5] = [
+    ".ci/run",
+    "ci/prove-gate.sh",
+    "ci/regression.sh",
+    "examples/linux/init",
+    "examples/linux/workload.sh",
+];
+
+type Lint = fn(&Tools) -> Result<()>;
+
+/// The lints by name. The slowest come first, so that all cores finish at about the same time.
+const LINTS: [(&str, Lint); 7] = [
+    ("clippy", clippy),
+    ("the page", viewers::lint),
+    ("the demo kernel", demo::lint),
+    ("the test guests", guests::lint),
+    ("rustfmt", rustfmt),
+    ("shellcheck", shellcheck),
+    ("actionlint", actionlint),
+];
 
 #[derive(clap::Args)]
 pub struct Test {
@@ -20,26 +41,57 @@ pub struct Test {
 
 impl Test {
     pub fn run(self) -> Result<()> {
-        let (sh, tools) = (Shell::new()?, self.setup.tools());
-        sh.change_dir(repo_root());
+        let (sh, tools) = (shell_in_checkout()?, self.setup.tools());
         tools.prepare(&Target::ALL, &Program::ALL)?;
         viewers::prepare(&tools)?;
+        if sh.var_os("RUST_TEST_THREADS").is_none() {
+            // The extra thread keeps the cores busy while a test waits for a time limit.
+            let cores = thread::available_parallelism().map_or(1, NonZero::get);
+            sh.set_var("RUST_TEST_THREADS", (cores + 1).to_string());
+        }
         if self.full {
             return Ok(cmd!(sh, "cargo test --locked --workspace --tests -- --ignored").run()?);
         }
-        lint(&sh, &tools)?;
+        lint(&tools)?;
         Ok(cmd!(sh, "cargo test --locked --workspace").run()?)
     }
 }
 
-fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
-    let (shellcheck, actionlint) =
-        (tools.program(Program::Shellcheck)?, tools.program(Program::Actionlint)?);
-    cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
-    cmd!(sh, "{shellcheck} {SHELL_SCRIPTS...}").run()?;
-    cmd!(sh, "{actionlint} ci/github-workflow.yml").run()?;
-    demo::lint(tools).context("the demo kernel fails its checks")?;
-    guests::lint(tools).context("a test guest fails its checks")?;
-    viewers::lint(tools).context("the page's source fails its checks")
+/// Runs every lint, even after one has failed, and prints what each failure said.
+fn lint(tools: &Tools) -> Result<()> {
+    let failures = side_by_side(LINTS, |(name, lint)| {
+        eprintln!("linting: {name}");
+        let error = lint(tools).err()?;
+        eprintln!("{error:#}");
+        Some(name)
+    });
+    let failed: Vec<_> = failures.into_iter().flatten().collect();
+    ensure!(failed.is_empty(), "these lints failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn shell_in_checkout() -> Result<Shell> {
+    let sh = Shell::new()?;
+    sh.change_dir(repo_root());
+    Ok(sh)
+}
+
+fn clippy(_: &Tools) -> Result<()> {
+    let sh = shell_in_checkout()?;
+    quietly(cmd!(sh, "cargo clippy --quiet --locked --workspace --all-targets -- -D warnings"))
+}
+
+fn rustfmt(_: &Tools) -> Result<()> {
+    let sh = shell_in_checkout()?;
+    quietly(cmd!(sh, "cargo fmt --all --check"))
+}
+
+fn shellcheck(tools: &Tools) -> Result<()> {
+    let (sh, shellcheck) = (shell_in_checkout()?, tools.program(Program::Shellcheck)?);
+    quietly(cmd!(sh, "{shellcheck} {SHELL_SCRIPTS...}"))
+}
+
+fn actionlint(tools: &Tools) -> Result<()> {
+    let (sh, actionlint) = (shell_in_checkout()?, tools.program(Program::Actionlint)?);
+    quietly(cmd!(sh, "{actionlint} ci/github-workflow.yml"))
 }
