@@ -27,12 +27,14 @@ void guest_main(unsigned long cpu)
     /* The timer ends a wfi without causing a trap. */
     __asm__ volatile("csrs mie, %0" : : "r"(TIMER_PENDING));
     qperf_workload_start();
+    unsigned long began = MTIME;
+    unsigned long slept = 0;
     for (int turn = 0; turn < TURNS; turn++) {
         unsigned long start = MTIME;
         sleep_until(start + TICKS);
-        unsigned long woken = MTIME;
-        /* A busy host wakes it late, so it works for as long as it really slept. */
-        work_until(woken + (woken - start));
+        slept += MTIME - start;
+        /* A busy host prolongs both halves of a turn, so the guest evens out its totals so far. */
+        work_until(began + 2 * slept);
     }
     qperf_workload_stop();
     OPAQUE(cpu);

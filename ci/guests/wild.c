@@ -2,7 +2,7 @@
 
 #include "board.h"
 
-enum { PAGE = 4096, ROUNDS = 40, RANDOM_POINTERS = 10000 };
+enum { PAGE = 4096, WINDOW = 0x10000, MEGABYTE = 0x100000, ROUNDS = 40, RANDOM_POINTERS = 10000 };
 
 /* Swaps both pointers with its first two operands, counts the third down, and swaps back. */
 #if defined(__riscv)
@@ -59,12 +59,20 @@ static const unsigned long RANGES[][2] = {
     {0, 0x20100000}, {0x40000000, 0x40100000}, {0xe0000000, 0xe0100000}, {0xfec00000, 0xff000000},
 };
 
+/* The first range is mostly holes. Its devices start a window, or lie in a megabyte's first window. */
+static int may_have_a_device(unsigned long page)
+{
+    return page >= RANGES[0][1] || page % WINDOW == 0 || page % MEGABYTE < WINDOW;
+}
+
 void guest_main(unsigned long cpu)
 {
     OPAQUE(cpu);
     for (unsigned range = 0; range < sizeof RANGES / sizeof RANGES[0]; range++) {
         for (unsigned long page = RANGES[range][0]; page < RANGES[range][1]; page += PAGE) {
-            with_pointers_near(page);
+            if (may_have_a_device(page)) {
+                with_pointers_near(page);
+            }
         }
     }
     for (int count = 0; count < RANDOM_POINTERS; count++) {

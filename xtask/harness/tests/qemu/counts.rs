@@ -26,7 +26,6 @@ const POST: [(&str, u64); 2] = [("post_only", work(500_000, 8)), EVERYWHERE];
 const PHASES: [(&str, &[(&str, u64)]); 3] =
     [("boot", &BOOT), ("workload", &WORKLOAD), ("post", &POST)];
 
-const BY_HOOKS: &[&str] = &[];
 const BY_MARKERS: &[&str] = &["--start-marker", "GO", "--stop-marker", "END"];
 const BY_FUNCTIONS: &[&str] = &["--start-at", "hot", "--stop-at", "post_only"];
 
@@ -38,6 +37,7 @@ fn sum(functions: &[(&str, u64)]) -> u64 {
     functions.iter().map(|(_, count)| count).sum()
 }
 
+/// The run in `run` must be of `counts.S`, with a period of 251.
 pub fn assert_shares(sandbox: &Sandbox, what: &str) {
     for (phase, functions) in PHASES {
         let mut folded = sandbox.folded(&format!("run/stack.{phase}.folded"));
@@ -45,6 +45,7 @@ pub fn assert_shares(sandbox: &Sandbox, what: &str) {
         folded.0.retain(|(stack, _)| {
             stack.last().is_some_and(|leaf| !leaf.starts_with("[unknown") && leaf != "power_off")
         });
+        folded.assert_samples(sum(functions) / 251 * 9 / 10, 251, &format!("{what}: {phase}"));
         for &(function, count) in functions {
             let truth = 100.0 * count as f64 / sum(functions) as f64;
             assert_near(
@@ -66,10 +67,13 @@ pub fn assert_shares(sandbox: &Sandbox, what: &str) {
 fn each_function_is_within_half_a_point_in_each_phase_however_it_is_cut() {
     for target in Target::ALL {
         let sandbox = guest(target);
-        for cuts in [BY_HOOKS, BY_MARKERS, BY_FUNCTIONS] {
-            sandbox.profile(0, &[&["--period", "251"], cuts].concat());
-            assert_shares(&sandbox, &format!("{} {cuts:?}", target.name()));
-        }
+        let check = |cuts| assert_shares(&sandbox, &format!("{} by {cuts}", target.name()));
+        sandbox.profile(0, &["--period", "251"]);
+        check("hooks");
+        sandbox.exits(0, &[&["report", "run"], BY_MARKERS].concat());
+        check("markers");
+        sandbox.profile(0, &[&["--period", "251"], BY_FUNCTIONS].concat());
+        check("functions");
     }
 }
 
@@ -78,6 +82,7 @@ fn a_loop_as_long_as_the_period_is_split_in_half() {
     let sandbox = guest(Target::Riscv64);
     sandbox.profile(0, &["--period", "100"]);
     let own = sandbox.hotspots("workload", "own");
+    assert_near((own["first_half"] + own["second_half"]) as f64, 6e6, 1000.0, "the whole loop");
     assert_near(
         100.0 * own["first_half"] as f64 / (own["first_half"] + own["second_half"]) as f64,
         50.0,
@@ -132,7 +137,7 @@ fn exact_counts_are_cut_within_a_thousand_instructions_of_a_marker() {
     assert_eq!(workload["exact"], true);
     assert_near(workload["total"].as_f64().unwrap(), sum(&WORKLOAD) as f64, 1000.0, "the workload");
 
-    // Nothing was cut at these, so the exact counts would be wrong for them.
+    // The plugin wrote no counts at these markers, so phases cut there can only be sampled.
     sandbox
         .exits(0, &["report", "run", "--start-marker", "G", "--stop-marker", "EN"])
         .says(&["exact counts are not used"]);

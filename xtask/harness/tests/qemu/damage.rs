@@ -1,6 +1,7 @@
-//! Each kind of file that qperf parses, with some of its bytes changed, is read or refused.
-//! A panic is the failure.
+//! Each kind of file that qperf parses, with some of its bytes changed. qperf must refuse it by
+//! name, or read it and give figures that the damage explains. It must never panic.
 
+use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 
@@ -8,76 +9,191 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
-use qperf_analyzer::internal::{Binary, Comparison, Run, Snapshot, code_map, report_files};
-use qperf_analyzer::{ElfArgument, Options, Profile};
+use qperf_analyzer::internal::{Binary, code_map};
+use qperf_analyzer::{ElfArgument, Options, Profile, Selection};
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
 
-use crate::support::Sandbox;
+use crate::support::{Printed, Sandbox};
 
-/// `is_read` gets each damaged copy of the file in its place. Some must still be readable.
-fn with_damage(path: &Path, is_read: impl Fn() -> bool) {
+/// What qperf did with a damaged file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outcome {
+    Read,
+    /// It refused the file, or reported the damage.
+    Noticed,
+}
+
+/// Puts damaged copies of a file in its place, and calls `attempt` on each. Each of the `expected`
+/// outcomes must occur, so that the damage is neither too slight nor too grave to test anything.
+#[track_caller]
+fn with_damage(path: &Path, expected: &[Outcome], attempt: impl Fn() -> Outcome) {
     let whole = fs::read(path).unwrap();
-    assert!(is_read(), "{} is not read as it is", path.display());
+    assert_eq!(attempt(), Outcome::Read, "{} as it is", path.display());
     // Padding is most of a small ELF, and damage to it shows nothing.
     let places: Vec<_> =
         (0..whole.len()).filter(|&at| whole[at.saturating_sub(8)..=at] != [0; 9]).collect();
     let byte = prop_oneof![any::<u8>(), Just(0), Just(0xff), Just(b'9')];
-    let outcome =
+    let has_occurred = [Cell::new(false), Cell::new(false)];
+    let search =
         TestRunner::default().run(&vec((any::<Index>(), byte, 1..9_usize), 1..5), |hits| {
             let mut damaged = whole.clone();
             for (place, byte, length) in hits {
                 damaged.iter_mut().skip(*place.get(&places)).take(length).for_each(|it| *it = byte);
             }
+            prop_assume!(damaged != whole);
             fs::write(path, damaged).unwrap();
-            is_read();
+            has_occurred[attempt() as usize].set(true);
             Ok(())
         });
-    outcome.unwrap();
+    search.unwrap();
+    for &outcome in expected {
+        assert!(has_occurred[outcome as usize].get(), "{} was never {outcome:?}", path.display());
+    }
     fs::write(path, whole).unwrap();
 }
 
-fn is_reported(folder: &Path, more_elfs: &[ElfArgument]) -> bool {
-    let Ok(run) = Run::open(folder) else { return false };
-    let profile = Profile::of_run(&run, more_elfs, &Options::default());
-    profile.is_ok_and(|profile| report_files(&profile, &run, |_, _| Ok::<_, ()>(())).is_ok())
+const BOTH: &[Outcome] = &[Outcome::Read, Outcome::Noticed];
+
+/// Runs qperf, and gives its exit status with what it printed.
+fn status_of(sandbox: &Sandbox, arguments: &[&str]) -> (i32, Printed) {
+    let output = sandbox.command(arguments).output().unwrap();
+    let status = output.status.code().unwrap_or_else(|| panic!("qperf was killed: {output:?}"));
+    (status, Printed::expecting(status, output))
 }
 
 #[test]
-fn an_elf_of_each_architecture() {
+fn a_damaged_elf_is_refused_by_name_or_keeps_every_sample() {
     for target in Target::ALL {
         let sandbox = Sandbox::with(&Build::new(target, "calls.c").flags(&["-g", "-DLENGTH=20"]));
-        sandbox.profile(0, &["--period", "100"]);
+        // x86's firmware would otherwise be nearly all of the recording.
+        sandbox.profile(0, &["--period", if target == Target::X86_64 { "997" } else { "100" }]);
         let elf = [ElfArgument { path: sandbox.path("guest.elf"), address: None }];
-        with_damage(&elf[0].path, || {
-            let Ok(binaries) = Binary::open_all(&elf) else { return false };
-            let _ = Profile::open(&sandbox.path("run/qperf.bin"), &elf, &Options::default());
-            binaries.iter().all(|(binary, _)| !code_map(binary).rows.is_empty())
+        let weight = || {
+            let profile = Profile::open(&sandbox.path("run/qperf.bin"), &elf, &Options::default());
+            profile.map(|profile| profile.view(Selection::Whole).total())
+        };
+        let recorded = weight().unwrap();
+        assert!(recorded >= 1000, "{}: {recorded}", target.name());
+        with_damage(&elf[0].path, BOTH, || {
+            // A recording starts by mapping the code, which must survive whatever opens as an ELF.
+            for (binary, _) in Binary::open_all(&elf).into_iter().flatten() {
+                assert!(!code_map(&binary).encode().is_empty());
+            }
+            match weight() {
+                Ok(weight) => {
+                    assert_eq!(weight, recorded);
+                    Outcome::Read
+                }
+                Err(error) => {
+                    assert!(error.to_string().contains("guest.elf"), "{error}");
+                    Outcome::Noticed
+                }
+            }
         });
     }
 }
 
-#[test]
-fn the_files_of_a_run_folder() {
+/// A sandbox with a run that has markers, a hook's mark, a guest figure and exact counts, and the
+/// number of its samples.
+fn varied_run() -> (Sandbox, u64) {
     let sandbox = Sandbox::scripted(b"\x1b[1mA\r\nQPERF_METRIC blk reads=7\n~!B\n");
     sandbox.profile(0, &["--start-marker", "A", "--stop-marker", "B", "--exact"]);
-    for name in ["run/run.json", "run/console.log", "run/qperf.bin"] {
-        with_damage(&sandbox.path(name), || is_reported(&sandbox.path("run"), &[]));
-    }
+    let samples = reported_samples(&sandbox, "run");
+    assert!(samples >= 19, "{samples} samples");
+    (sandbox, samples)
+}
+
+fn reported_samples(sandbox: &Sandbox, folder: &str) -> u64 {
+    let report = sandbox.json(&format!("{folder}/report.json"));
+    let phases = report["phases"].as_array().unwrap();
+    phases.iter().map(|phase| phase["samples"].as_u64().unwrap()).sum()
+}
+
+const REPORT: [&str; 4] = ["report", "run", "--out", "out"];
+
+/// Every chunk of a recording has a checksum.
+#[test]
+fn damage_to_a_recording_is_always_noticed_and_adds_no_sample() {
+    let (sandbox, samples) = varied_run();
+    let whole = fs::read(sandbox.path("run/qperf.bin")).unwrap();
+    with_damage(&sandbox.path("run/qperf.bin"), &[Outcome::Noticed], || {
+        let (status, printed) = status_of(&sandbox, &REPORT);
+        if fs::read(sandbox.path("run/qperf.bin")).unwrap() == whole {
+            assert_eq!((status, reported_samples(&sandbox, "out")), (0, samples));
+            return Outcome::Read;
+        }
+        match status {
+            1 => printed.says(&["qperf.bin"]),
+            0 => {
+                printed.says(&["the recording is damaged"]);
+                assert!(reported_samples(&sandbox, "out") <= samples);
+            }
+            _ => panic!("status {status}: {}", printed.stderr),
+        }
+        Outcome::Noticed
+    });
 }
 
 #[test]
-fn a_baseline_and_a_folded_file() {
-    let sandbox = Sandbox::scripted(b"~{~}~");
-    sandbox.write("qperf.toml", "[case.a]\nelf = 'guest.elf'");
-    sandbox.exits(0, &["check", "--save-baseline"]);
-    for name in ["qperf-baselines/a.toml", "target/qperf/check/a/stack.folded"] {
-        let whole = Snapshot::open(&sandbox.path(name)).unwrap();
-        with_damage(&sandbox.path(name), || {
-            let damaged = Snapshot::open(&sandbox.path(name));
-            damaged.is_ok_and(|damaged| Comparison::new(&damaged, &whole, true).is_ok())
+fn damage_to_the_rest_of_a_run_folder_is_refused_or_loses_no_sample() {
+    let (sandbox, samples) = varied_run();
+    for name in ["run/run.json", "run/console.log"] {
+        with_damage(&sandbox.path(name), BOTH, || {
+            let (status, printed) = status_of(&sandbox, &REPORT);
+            match status {
+                0 => {}
+                // Any bytes are a console log. The error names run.json, or an ELF that it names.
+                1 if name == "run/run.json" => printed.says(&[" run/"]),
+                4 => printed.says(&["marker", "appeared"]),
+                _ => panic!("status {status}: {}", printed.stderr),
+            }
+            if status != 1 {
+                assert_eq!(reported_samples(&sandbox, "out"), samples);
+            }
+            if status == 0 { Outcome::Read } else { Outcome::Noticed }
         });
     }
+}
+
+/// Compares damaged copies of the file `name` with the whole one. `stated_total` finds the total of
+/// a phase in the file's text, without qperf's code.
+fn compare_damaged(name: &str, stated_total: impl Fn(&str, &str) -> u64) {
+    let sandbox = Sandbox::scripted(b"~{~}~");
+    sandbox.write("qperf.toml", "baselines = '.'\n[case.a]\nelf = 'guest.elf'");
+    sandbox.exits(0, &["check", "--save-baseline", "--out", "runs"]);
+    sandbox.write("whole", sandbox.read(name));
+    with_damage(&sandbox.path(name), BOTH, || {
+        let (status, printed) = status_of(&sandbox, &["diff", name, "whole", "--out", "out"]);
+        if status != 0 {
+            let has_cause = [name, "cannot be compared"].map(|it| printed.stderr.contains(it));
+            assert!(status == 1 && has_cause.contains(&true), "{status}: {}", printed.stderr);
+            return Outcome::Noticed;
+        }
+        let compared = &sandbox.json("out/diff.json")["phases"][0];
+        let phase = compared["name"].as_str().unwrap();
+        let stated = [name, "whole"].map(|file| stated_total(&sandbox.read(file), phase));
+        assert_eq!([&compared["base"], &compared["new"]], stated);
+        assert!(stated[1] > 1_000_000);
+        Outcome::Read
+    });
+}
+
+#[test]
+fn a_damaged_baseline_is_refused_or_compared_as_it_reads() {
+    compare_damaged("a.toml", |text, phase| {
+        let baseline: toml::Table = text.parse().unwrap();
+        baseline["phase"][phase]["total"].as_integer().unwrap().try_into().unwrap()
+    });
+}
+
+#[test]
+fn a_damaged_folded_file_is_refused_or_compared_as_it_reads() {
+    compare_damaged("runs/a/stack.folded", |text, _| {
+        let stacks = text.split(['\n', '\r']).filter(|line| !line.starts_with("# "));
+        let weights = stacks.filter_map(|line| line.split_whitespace().last());
+        weights.map(|weight| weight.parse::<u64>().unwrap()).sum()
+    });
 }
 
 #[test]

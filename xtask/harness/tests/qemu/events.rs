@@ -82,6 +82,8 @@ fn a_guest_that_sleeps_half_of_the_time_is_half_idle_where_it_went_to_sleep() {
     let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "sleeper.c"));
     sandbox.profile(0, &["--freq", "2000"]);
     let folded = sandbox.folded("run/stack.folded");
+    // The guest sleeps for at least 0.8 s, and works as long.
+    folded.assert_samples(3000, 500_000, "the workload");
     assert_eq!(folded.with("[idle]").stacks(), ["_start;guest_main;sleep_until;[idle]"]);
 
     assert_near(folded.self_percent("[idle]"), 50.0, 10.0, "idle");
@@ -128,6 +130,7 @@ fn the_demos_two_tasks_are_told_apart() {
     let sandbox = Sandbox::new();
     sandbox.record(&["--elf", &demo(Target::Riscv64), "--group-by", "task"]);
     let folded = sandbox.folded("run/stack.folded");
+    folded.assert_samples(1000, 100_000, "the workload");
     for (task, body) in [("task 1 search", "search_task"), ("task 2 archive", "archive_task")] {
         let running = folded.with(&format!("demo_kernel::workload::{body}"));
         // The scheduler names the next task a few instructions before it leaves the last one's stack.
@@ -154,7 +157,9 @@ fn flags_that_do_not_fit_the_event_are_refused() {
         &["--event", "mmio", "--freq", "9"],
         &["--event", "wall", "--exact"],
     ] {
-        sandbox.profile(2, flags);
+        sandbox
+            .profile(2, flags)
+            .says(&[flags.iter().rfind(|word| word.starts_with("--")).unwrap()]);
     }
     let listed = sandbox.exits(0, &["events"]).stdout;
     assert!(

@@ -1,28 +1,17 @@
 //! Repeatable runs, `diff` and `check`, on the demo kernel with changes planted in it.
 
 use std::fs;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use qperf_ci::{Target, demo as demo_kernel};
+use qperf_ci::Target;
+use qperf_ci::demo::Edit;
 
-use crate::support::{Printed, Sandbox, assert_near, demo, tools};
+use crate::support::{Printed, Sandbox, assert_near, edited_short_demo, short_demo};
 
-/// Builds the demo as `elf`, with `old` replaced by `new` in one file.
-fn build_changed(sandbox: &Sandbox, elf: &str, change: Option<(&str, &str, &str)>) {
-    demo_kernel::copy_source(&sandbox.path("source")).unwrap();
-    if let Some((file, old, new)) = change {
-        let text = sandbox.read(&format!("source/{file}"));
-        assert_eq!(text.matches(old).count(), 1, "{old} in {file}");
-        sandbox.write(&format!("source/{file}"), text.replace(old, new));
-    }
-    let built = demo_kernel::build_from(
-        &tools(),
-        Target::Riscv64,
-        &sandbox.path("source"),
-        &sandbox.path("build"),
-    );
-    fs::copy(built.unwrap(), sandbox.path(elf)).unwrap();
+/// Puts the short demo into `kernel.elf`, with `old` replaced by `new` in one file.
+fn build_changed(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
+    let built = edited_short_demo(Target::Riscv64, &[Edit { file, old, new }]);
+    fs::copy(built, sandbox.path("kernel.elf")).unwrap();
 }
 
 fn waste(rounds: u64) -> String {
@@ -30,10 +19,11 @@ fn waste(rounds: u64) -> String {
 }
 
 #[test]
-fn twenty_deterministic_runs_are_identical_half_of_them_on_a_loaded_host() {
-    let (sandbox, elf, is_done) = (Sandbox::new(), demo(Target::Riscv64), AtomicBool::new(false));
+fn twenty_deterministic_runs_are_identical_even_when_they_compete_for_the_host() {
+    let elf = short_demo(Target::Riscv64);
     let run = || {
-        sandbox.record(&["--elf", &elf, "--deterministic", "--exact"]);
+        let sandbox = Sandbox::new();
+        sandbox.record(&["--elf", &elf, "--deterministic", "--exact", "--period", "20000"]);
         (
             sandbox.read("run/stack.workload.folded"),
             sandbox.hotspots("workload", "own"),
@@ -42,20 +32,15 @@ fn twenty_deterministic_runs_are_identical_half_of_them_on_a_loaded_host() {
     };
     let first = run();
     assert!(first.0.lines().count() > 100 && first.1.len() > 30);
-    assert!((1..10).all(|_| run() == first));
-    thread::scope(|scope| {
-        let runs = scope.spawn(|| (0..10).all(|_| run() == first));
-        for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                while !is_done.load(Relaxed) {
-                    std::hint::black_box(());
-                }
-            });
-        }
-        let are_identical = runs.join();
-        is_done.store(true, Relaxed);
-        assert!(are_identical.unwrap());
-    });
+    let rivals = 2 * thread::available_parallelism().unwrap().get();
+    for batch in Vec::from_iter(2..=20).chunks(rivals) {
+        thread::scope(|scope| {
+            for number in batch {
+                let first = &first;
+                scope.spawn(move || assert!(run() == *first, "run {number} differs"));
+            }
+        });
+    }
 }
 
 #[test]
@@ -84,14 +69,14 @@ fn repeat_reports_the_spread_and_a_typed_command_is_said_not_to_repeat() {
 fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_pass() {
     let sandbox = Sandbox::new();
     let (queries, entry) = ("src/workload/search.rs", "matches: &[Sentence]) {");
-    let slower = format!("{entry} {}", waste(950));
+    let slower = format!("{entry} {}", waste(100));
     let boot = "fn boot() {";
-    let slower_boot = format!("{boot} {}", waste(2_000_000));
+    let slower_boot = format!("{boot} {}", waste(300_000));
     sandbox.write(
         "qperf.toml",
         "[case.demo]\nelf = 'kernel.elf'\n[[case.demo.limit]]\nrelative = '0.1%'\n",
     );
-    build_changed(&sandbox, "kernel.elf", None);
+    fs::copy(short_demo(Target::Riscv64), sandbox.path("kernel.elf")).unwrap();
     sandbox.exits(0, &["check", "--save-baseline"]);
     assert!(sandbox.read("qperf-baselines/demo.toml").len() < 64 << 10);
     sandbox.exits(0, &["check"]);
@@ -102,7 +87,7 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
     );
     sandbox.exits(0, &["--elf", "kernel.elf", "--deterministic", "--exact", "--case", "base"]);
 
-    build_changed(&sandbox, "kernel.elf", Some((queries, entry, &slower)));
+    build_changed(&sandbox, queries, entry, &slower);
     sandbox.exits(3, &["check"]).says(&["case demo: workload is", "the limit is +0.1%"]);
     sandbox.exits(
         3,
@@ -110,12 +95,12 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
     );
     sandbox.exits(
         0,
-        &["diff", "base", "target/qperf/check/demo", "--fail-above", "0.3%", "--out", "diff"],
+        &["diff", "base", "target/qperf/check/demo", "--fail-above", "1%", "--out", "diff"],
     );
     for folder in ["target/qperf/check/demo", "diff"] {
-        let percent =
-            sandbox.json(&format!("{folder}/diff.json"))["phases"][0]["percent"].as_f64().unwrap();
-        assert_near(percent, 0.2, 0.03, "the planted slowdown");
+        // Each of the 320 calls wastes 100 rounds, and a round is 2 to 6 instructions.
+        let change = &sandbox.json(&format!("{folder}/diff.json"))["phases"][0]["change"];
+        assert_near(change.as_f64().unwrap() / 32_000.0, 4.0, 2.0, "instructions a round");
         let markdown = sandbox.read(&format!("{folder}/diff.md"));
         assert_eq!(
             markdown.split('`').nth(1),
@@ -125,13 +110,15 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
         assert!(markdown.contains("Call path: ") && markdown.len() < 4000, "{markdown}");
     }
 
-    build_changed(
-        &sandbox,
-        "kernel.elf",
-        Some((queries, "QUERIES: usize = 80", "QUERIES: usize = 70")),
-    );
+    build_changed(&sandbox, queries, "QUERIES: usize = 80", "QUERIES: usize = 70");
     sandbox.exits(0, &["check"]);
-    build_changed(&sandbox, "kernel.elf", Some(("src/main.rs", boot, &slower_boot)));
+    let diff = sandbox.json("target/qperf/check/demo/diff.json");
+    assert!(
+        diff["phases"][0]["percent"].as_f64().unwrap() < -1.0,
+        "{}",
+        diff["phases"][0]["percent"]
+    );
+    build_changed(&sandbox, "src/main.rs", boot, &slower_boot);
     sandbox.exits(0, &["check"]);
     assert!(
         sandbox.json("target/qperf/check/demo/diff.json")["phases"][1]["percent"].as_f64().unwrap()
@@ -168,9 +155,13 @@ fn each_kind_of_limit_holds_on_one_side_of_its_bound_and_breaks_on_the_other() {
         ("function = 'work'\nrelative", "'50%'", "'49.9%'"),
         ("function = 'guest_main'\ncost = 'total'\nrelative", "'60%'", "'40%'"),
     ] {
-        for (bound, status) in [(loose, 0), (tight, 3)] {
-            check_slow(&two_cases(&format!("[[case.two.limit]]\n{limit} = {bound}\n")), status);
-        }
+        let sandbox = two_cases(&format!("[[case.two.limit]]\n{limit} = {loose}\n"));
+        check_slow(&sandbox, 0);
+        assert!(sandbox.read("step.md").contains("## qperf two: passed"), "{limit}");
+        sandbox.write("qperf.toml", sandbox.read("qperf.toml").replace(loose, tight));
+        let printed = check_slow(&sandbox, 3);
+        printed.says(&["case two: ", "the limit is"]);
+        assert!(!printed.stderr.contains("case one: "), "{}", printed.stderr);
     }
 }
 
@@ -198,7 +189,8 @@ fn results_are_written_for_ci_systems() {
     assert!(sandbox.json("out/benchmark.json").as_array().unwrap().contains(&entry));
 
     sandbox.exits(0, &["check", "--out", "out", "--case", "one"]);
-    assert!(!sandbox.read("out/junit.xml").contains("two"));
+    let junit = sandbox.read("out/junit.xml");
+    assert!(junit.contains("\"one\"") && !junit.contains("two"), "{junit}");
 }
 
 #[test]
@@ -245,7 +237,9 @@ fn folded_files_are_compared_and_an_input_survives_being_named_as_an_output() {
     sandbox.write("base.folded", "p;a 10\n");
     sandbox.write("diff.md", "p;a 30\n");
     sandbox.exits(1, &["diff", "base.folded", "diff.md", "--out", "."]).says(&["will not replace"]);
-    sandbox.exits(1, &["diff", "base.folded", "diff.md", "--out", "base.folded"]);
+    sandbox
+        .exits(1, &["diff", "base.folded", "diff.md", "--out", "base.folded"])
+        .says(&["base.folded"]);
     assert_eq!([sandbox.read("base.folded"), sandbox.read("diff.md")], ["p;a 10\n", "p;a 30\n"]);
     sandbox
         .exits(3, &["diff", "base.folded", "diff.md", "--fail-above", "199%"])

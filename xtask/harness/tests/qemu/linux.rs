@@ -7,8 +7,7 @@ use qperf_ci::guests::Build;
 use qperf_ci::linux::{self, Linux};
 use qperf_ci::{Program, Target};
 
-use crate::process::wait_until;
-use crate::support::{Folded, Printed, Sandbox, assert_near, text, tools};
+use crate::support::{Folded, Printed, Sandbox, assert_near, text, tools, wait_until};
 
 /// Where Linux starts a CPU or a task, and where the processor enters it.
 const ENTRY_POINTS: &[&str] = &[
@@ -29,7 +28,7 @@ const ENTRY_POINTS: &[&str] = &[
     "handle_exception",
 ];
 
-/// Flags that boot it with an init that runs the example's workload between two markers.
+/// Flags that boot Linux with an init that runs the example's workload between two markers.
 pub fn booting(sandbox: &Sandbox, linux: &Linux, kernel_arguments: &str) -> Vec<String> {
     let mounts = "mount -t proc proc /proc; mount -t devtmpfs dev /dev; mount -t tmpfs tmp /tmp";
     let init = format!(
@@ -69,7 +68,7 @@ fn kernel_samples_are_named_and_reach_an_entry_point() {
         (Target::Riscv64, "rv64"),
     ] {
         let (sandbox, linux) = (Sandbox::new(), linux::fetch(&tools(), target).unwrap());
-        // Before this, x86 runs a decompressor, which is a program of its own and not in vmlinux.
+        // Before start_kernel, x86 runs a decompressor, which is a program of its own and not in vmlinux.
         let flags = [
             "--start-at",
             "start_kernel",
@@ -82,11 +81,14 @@ fn kernel_samples_are_named_and_reach_an_entry_point() {
         ];
         sandbox.exits(0, &with(&booting(&sandbox, &linux, ""), &flags));
         let offsets = &sandbox.json("run/report.json")["elfs"][0]["offsets"];
-        let is_moved = offsets.as_array().unwrap().iter().all(|offset| offset != "0x0");
+        let found_at = offsets.as_array().unwrap();
+        assert!(!found_at.is_empty(), "{}: the kernel's code was not found", target.name());
+        let is_moved = found_at.iter().all(|offset| offset != "0x0");
         assert!(is_moved || target == Target::Riscv64, "KASLR is off: {offsets}");
 
         let mut kernel = sandbox.folded("run/stack.workload.folded");
         kernel.0.retain(|(stack, _)| stack[0] == "kernel");
+        kernel.assert_samples(1000, 100_000, target.name());
         let named = kernel.percent(|stack| !stack.last().unwrap().starts_with('['));
         let rooted = kernel.percent(|stack| {
             let root = stack[1..].iter().find(|frame| *frame != "[trap]").unwrap();
@@ -203,7 +205,7 @@ fn stacks_agree_with_gdb() {
     }
 }
 
-/// Past the entry point, GDB reads on into whatever is there.
+/// Compares only up to the kernel's entry point, because GDB reads on into whatever lies past it.
 fn assert_same_callers(function: &str, trace: &str, folded: &Folded) {
     let frames = trace
         .lines()
@@ -230,7 +232,7 @@ fn a_user_program_is_named_only_in_its_own_address_space_and_under_its_system_ca
         Sandbox::with(&Build::new(Target::Aarch64, "program.c").flags(&["-g"]).for_linux());
     let linux = linux::fetch(&tools(), Target::Aarch64).unwrap();
     let flags = booting(&sandbox, &linux, "");
-    // BusyBox is linked at the same addresses.
+    // BusyBox is linked at the same addresses as this program, and must not get its names.
     let program = std::fs::read(sandbox.path("guest.elf")).unwrap();
     let octal: String = program.iter().map(|byte| format!("\\{byte:03o}")).collect();
     let count = "i=0; while [ $i -lt 3000 ]; do i=$((i + 1)); done";

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Sandbox, assert_near};
+use crate::support::{Sandbox, assert_near, interrupt};
 
 /// The instructions in one `~` of a script.
 pub const WORK: f64 = 2e6;
@@ -53,7 +53,16 @@ fn a_command_without_markers_is_the_workload_and_the_guest_runs_on_after_it() {
     let sandbox = Sandbox::scripted(b"~$");
     let printed = sandbox.profile(
         0,
-        &["--shell-prefix", "sh> ", "--workload", "work; work", "--post-timeout", "0.3"],
+        &[
+            "--shell-prefix",
+            "sh> ",
+            "--workload",
+            "work; work",
+            "--post-timeout",
+            "1",
+            "--period",
+            "2000",
+        ],
     );
     assert_eq!(work_per_phase(&sandbox), [1, 2, 0]);
     assert!(sandbox.folded("run/stack.post.folded").with("get_byte").total() > 0);
@@ -88,19 +97,18 @@ fn a_marker_that_never_comes_is_status_4_with_the_last_lines_and_reports() {
     Sandbox::scripted(b"STOP\nSTART\n^")
         .profile(4, &MARKERS)
         .says(&["start marker \"START\" had not appeared", "STOP"]);
-    let prompt = ["--shell-prefix", "# ", "--workload", "ls", "--timeout", "1"];
-    Sandbox::scripted(b"$").profile(4, &prompt).says(&[
-        "prompt \"# \" never appeared",
-        "--timeout",
-        "sh>",
-    ]);
+    let prompt = ["--shell-prefix", "# ", "--workload", "ls"];
+    Sandbox::scripted(b"sh> ").profile(4, &prompt).says(&["prompt \"# \" never appeared", "sh>"]);
+    Sandbox::scripted(b"$")
+        .profile(4, &[&prompt[..], &["--timeout", "1"]].concat())
+        .says(&["prompt \"# \" never appeared", "--timeout"]);
 }
 
 #[test]
 fn a_timeout_is_a_failure_only_while_a_marker_is_outstanding() {
     let sandbox = Sandbox::scripted(b"START\n^");
     sandbox
-        .profile(4, &[&MARKERS[..], &["--workload-timeout", "0.2"]].concat())
+        .profile(4, &[&MARKERS[..], &["--workload-timeout", "1"]].concat())
         .says(&["stop marker", "--workload-timeout"]);
     assert!(sandbox.folded("run/stack.workload.folded").with("hang").total() > 0);
     sandbox.profile(0, &["--timeout", "1"]);
@@ -109,7 +117,9 @@ fn a_timeout_is_a_failure_only_while_a_marker_is_outstanding() {
 
 #[test]
 fn a_panic_fails_the_run_and_talk_of_one_does_not() {
-    Sandbox::scripted(b"Kernel command line: panic=-1\n").profile(0, &[]);
+    let sandbox = Sandbox::scripted(b"Kernel command line: panic=-1\n");
+    assert!(sandbox.profile(0, &[]).stdout.contains("panic=-1"));
+    assert_eq!(sandbox.json("run/window.json")["end"]["reason"], "guest_exited");
     let sandbox = Sandbox::scripted(b"~Kernel panic - not syncing: oh^");
     sandbox.profile(4, &[]).says(&["\"Kernel panic\"", "not syncing: oh"]);
     assert!(sandbox.folded("run/stack.folded").with("work").total() > 0);
@@ -121,11 +131,14 @@ fn a_panic_fails_the_run_and_talk_of_one_does_not() {
 #[test]
 fn a_flood_that_is_not_text_is_logged_as_it_came_and_shown_in_pieces() {
     let sandbox = Sandbox::scripted(b"\xff\x1b[1mSTART\r*");
-    let printed = sandbox.profile(0, &["--start-marker", "START", "--workload-timeout", "1.5"]);
+    let qperf = sandbox.start_profile(&["--start-marker", "START"]);
+    sandbox.await_bytes("run/console.log", 10_000);
+    let printed = interrupt(qperf);
     let log = fs::read(sandbox.path("run/console.log")).unwrap();
     let flood = log.strip_prefix(b"\xff\x1b[1mSTART\r").unwrap();
     assert!(flood.len() > 8192 && flood.iter().all(|&byte| byte == 0xfe));
-    assert!(printed.stdout.lines().all(|line| line.chars().count() <= 4096));
+    let widths = printed.stdout.lines().map(|line| line.chars().count());
+    assert_eq!(widths.max(), Some(4096));
 }
 
 #[test]
@@ -133,6 +146,7 @@ fn a_run_is_cut_again_after_its_kernel_was_rebuilt() {
     let sandbox = Sandbox::scripted(b"~A~~B~~~C");
     sandbox.profile(0, &["--start-marker", "A", "--stop-marker", "B", "--focus", "work"]);
     assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
+    assert!(sandbox.path("run/stack.focus.folded").exists());
 
     sandbox.write("guest.elf", fs::read(Sandbox::scripted(b"other").path("guest.elf")).unwrap());
     sandbox.patch("guest.elf", &0x8082_u16.to_le_bytes(), &[1]);

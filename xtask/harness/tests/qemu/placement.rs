@@ -83,6 +83,8 @@ fn the_demo_is_named_and_unwound_on_every_architecture_before_and_after_paging()
         for view in ["boot", "workload", "post", "focus"] {
             let mut folded = sandbox.folded(&format!("run/stack.{view}.folded"));
             folded.0.retain(|(stack, _)| !(stack.len() == 1 && stack[0].ends_with(" code]")));
+            let least = if view == "focus" { 5 } else { 100 };
+            folded.assert_samples(least, 10_000, &format!("{} {view}", target.name()));
             assert!(
                 folded.percent(is_rooted) >= 99.9,
                 "{} {view}: {:?}",
@@ -91,10 +93,8 @@ fn the_demo_is_named_and_unwound_on_every_architecture_before_and_after_paging()
             );
         }
         let offsets = &sandbox.json("run/report.json")["elfs"][0]["offsets"];
-        assert!(
-            offsets.as_array().unwrap().len() == 2 || target == Target::Loongarch64,
-            "{offsets}"
-        );
+        // The demo runs at one address before paging, and at another after.
+        assert_eq!(offsets.as_array().unwrap().len(), 2, "{}: {offsets}", target.name());
     }
 }
 
@@ -103,13 +103,16 @@ fn x86_firmware_in_real_and_protected_mode_gets_no_kernel_name() {
     let sandbox = Sandbox::with(&Build::new(Target::X86_64, "repeat.S"));
     sandbox.profile(0, &["--period", "100", "--group-by", "mode"]);
     let boot = sandbox.folded("run/stack.boot.folded");
+    boot.assert_samples(10_000, 100, "the boot");
     assert!(boot.percent(|stack| stack == ["legacy", "[unknown legacy code]"]) > 99.99, "{boot:?}");
-    assert!(sandbox.folded("run/stack.folded").0.iter().all(|(stack, _)| stack[0] == "kernel"));
+    sandbox
+        .folded("run/stack.folded")
+        .assert_each_stack(|stack| stack[0] == "kernel", "the workload");
 }
 
 pub fn assert_harts_are_told_apart(more_flags: &[&str]) {
     let sandbox = Sandbox::with(
-        &Build::new(Target::Riscv64, "harts.c").flags(&["-DHARTS=4", "-DLENGTH=20000000"]),
+        &Build::new(Target::Riscv64, "harts.c").flags(&["-DHARTS=4", "-DLENGTH=5000000"]),
     );
     for threads in ["thread=multi", "thread=single"] {
         let accel = format!("-accel tcg,{threads}");
@@ -122,7 +125,7 @@ pub fn assert_harts_are_told_apart(more_flags: &[&str]) {
             .concat(),
         );
         let folded = sandbox.folded("run/stack.folded").with("share");
-        assert_near(folded.total() as f64, 4e8, 1e5, "all the work");
+        assert_near(folded.total() as f64, 1e8, 1e5, "all the work");
         for cpu in 0..4 {
             let share = folded.percent(|stack| stack[0] == format!("cpu {cpu}"));
             assert_near(
@@ -168,9 +171,9 @@ fn where_nothing_tells_vcpus_on_one_thread_apart_none_is_named() {
     let sandbox = Sandbox::with(&Build::new(Target::Aarch64, "counts.S"));
     let flags = ["--smp", "2", "--qemu-arg", "-accel tcg,thread=single", "--group-by", "cpu"];
     sandbox.profile(0, &flags).says(&["shared a host thread"]);
-    assert!(
-        sandbox.folded("run/stack.folded").0.iter().all(|(stack, _)| stack[0] == "[unknown cpu]")
-    );
+    let folded = sandbox.folded("run/stack.folded");
+    folded.assert_samples(150, 100_000, "the workload");
+    folded.assert_each_stack(|stack| stack[0] == "[unknown cpu]", "two vCPUs on one thread");
 }
 
 #[test]

@@ -1,42 +1,22 @@
 //! QEMU's process and the run folder, when things go wrong.
 
-use std::os::unix::fs::PermissionsExt;
 use std::process::Child;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::markers::work_per_phase;
-use crate::support::{Printed, Sandbox, text};
+use crate::support::{Printed, Sandbox, has_ended, interrupt, text, wait_until};
 
-#[track_caller]
-pub fn wait_until(what: &str, is_true: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !is_true() {
-        assert!(Instant::now() < deadline, "{what} did not happen");
-        thread::sleep(Duration::from_millis(20));
-    }
-}
-
-/// A guest that hangs in its workload, once some samples are on disk. QEMU's process id comes too.
+/// qperf on a guest that hangs in its workload, once samples of that are on disk, and QEMU's id.
 fn hanging() -> (Sandbox, Child, Pid) {
     let sandbox = Sandbox::scripted(b"~{^");
-    let arguments =
-        ["--elf", "guest.elf", "--out", "run", "--timeout", "90", "--qemu-arg", "-pidfile pid"];
-    let qperf = sandbox.command(&arguments).spawn().unwrap();
-    wait_until("sampling", || {
-        fs::metadata(sandbox.path("run/qperf.bin")).is_ok_and(|file| file.len() > 2000)
-    });
-    let qemu = Pid::from_raw(sandbox.read("pid").trim().parse().unwrap()).unwrap();
+    let qperf = sandbox.start_profile(&["--qemu-arg", "-pidfile pid"]);
+    // The header and the 20 samples of the boot take far fewer bytes.
+    sandbox.await_bytes("run/qperf.bin", 4000);
+    let qemu = sandbox.await_pid("pid");
     (sandbox, qperf, qemu)
-}
-
-fn has_ended(process: Pid) -> bool {
-    let state = std::process::Command::new("ps")
-        .args(["-o", "stat=", "-p", &process.as_raw_nonzero().to_string()])
-        .output();
-    matches!(state.unwrap().stdout.trim_ascii().first(), None | Some(b'Z'))
 }
 
 fn assert_hang_was_profiled(sandbox: &Sandbox) {
@@ -46,8 +26,7 @@ fn assert_hang_was_profiled(sandbox: &Sandbox) {
 #[test]
 fn ctrl_c_ends_qemu_and_still_yields_reports() {
     let (sandbox, qperf, qemu) = hanging();
-    kill_process(Pid::from_child(&qperf), Signal::INT).unwrap();
-    let printed = Printed::expecting(0, qperf.wait_with_output().unwrap());
+    let printed = interrupt(qperf);
     assert!(has_ended(qemu) && !printed.stderr.contains("no end"), "{}", printed.stderr);
     assert_eq!(sandbox.json("run/window.json")["end"]["reason"], "interrupted");
     assert_hang_was_profiled(&sandbox);
@@ -66,16 +45,14 @@ fn qemu_does_not_outlive_a_killed_qperf_and_the_run_can_be_reported() {
 #[test]
 fn a_qperf_that_is_killed_while_it_checks_qemu_leaves_nothing() {
     let (sandbox, temporary) = (Sandbox::scripted(b""), tempfile::TempDir::new().unwrap());
-    sandbox.write("slow", "#!/bin/sh\necho $$ > partial && mv partial pid && exec sleep 90\n");
-    fs::set_permissions(sandbox.path("slow"), fs::Permissions::from_mode(0o755)).unwrap();
+    sandbox.write_script("slow", "echo $$ >pid; exec sleep 90");
     let mut qperf = sandbox.command(&["--elf", "guest.elf", "--qemu", "./slow"]);
     let mut qperf = qperf.env("TMPDIR", temporary.path()).spawn().unwrap();
-    wait_until("the check", || sandbox.path("pid").exists());
+    let checked = sandbox.await_pid("pid");
     let left = || fs::read_dir(temporary.path()).unwrap().count();
     assert_eq!(left(), 1);
     qperf.kill().unwrap();
     qperf.wait().unwrap();
-    let checked = Pid::from_raw(sandbox.read("pid").trim().parse().unwrap()).unwrap();
     wait_until("the clean-up", || has_ended(checked) && left() == 0);
 }
 
@@ -101,15 +78,19 @@ fn a_qemu_that_does_not_answer_is_ended_all_the_same() {
 fn a_folder_in_use_is_refused_and_numbered_runs_do_not_collide() {
     let (sandbox, qperf, _) = hanging();
     sandbox.profile(1, &[]).says(&["another qperf is using run"]);
-    let both = [0, 1]
-        .map(|_| sandbox.command(&["--elf", "guest.elf", "--timeout", "0.5"]).spawn().unwrap());
+    interrupt(qperf);
+    sandbox.write("short.elf", fs::read(Sandbox::scripted(b"~").path("guest.elf")).unwrap());
+    let both = [0, 1].map(|_| sandbox.command(&["--elf", "short.elf"]).spawn().unwrap());
     for run in both {
         Printed::expecting(0, run.wait_with_output().unwrap());
     }
-    kill_process(Pid::from_child(&qperf), Signal::INT).unwrap();
-    Printed::expecting(0, qperf.wait_with_output().unwrap());
-    for run in ["1", "0002", "latest"] {
-        sandbox.exits(0, &["report", run]);
+    for (run, folder) in [("1", "0001"), ("0002", "0002"), ("latest", "target/qperf/000")] {
+        let printed = sandbox.exits(0, &["report", run]).stdout;
+        assert!(printed.lines().last().unwrap().contains(folder), "{run}: {printed}");
+    }
+    for folder in ["0001", "0002"] {
+        let folded = sandbox.folded(&format!("target/qperf/{folder}/stack.folded"));
+        assert!(folded.with("work").total() > 0, "{folder}");
     }
     sandbox.exits(1, &["report", "3"]).says(&["there is no run 3"]);
 }
@@ -121,10 +102,10 @@ fn a_reused_folder_loses_its_stale_files_and_keeps_the_users() {
     sandbox.exits(0, &["diff", "run", "run"]);
     sandbox.write("run/notes.txt", "mine");
     sandbox.write("run/stack.mine.folded", "mine 1");
+    let stale = ["run/stack.focus.folded", "run/flamegraph.workload.svg", "run/diff.md"];
+    assert_eq!(stale.map(|name| sandbox.path(name).exists()), [true; 3]);
     sandbox.profile(0, &[]);
-    for stale in ["stack.focus.folded", "flamegraph.workload.svg", "diff.md"] {
-        assert!(!sandbox.path(&format!("run/{stale}")).exists(), "{stale}");
-    }
+    assert_eq!(stale.map(|name| sandbox.path(name).exists()), [false; 3]);
     assert_eq!(
         [sandbox.read("run/notes.txt"), sandbox.read("run/stack.mine.folded")],
         ["mine", "mine 1"]
@@ -174,10 +155,9 @@ fn a_qemu_that_cannot_be_used_gets_one_message_with_the_cure() {
     let mock = |name: &str, version: &str| {
         let answer = format!("echo 'QEMU emulator version {version}'");
         let script = format!(
-            "#!/bin/sh\nif [ \"$1\" = --version ]; then {answer}; else echo 'qemu: -plugin: invalid option' >&2; exit 1; fi\n"
+            "if [ \"$1\" = --version ]; then {answer}; else echo 'qemu: -plugin: invalid option' >&2; exit 1; fi"
         );
-        sandbox.write(name, script);
-        fs::set_permissions(sandbox.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+        sandbox.write_script(name, &script);
         text(&sandbox.path(name))
     };
     refuses(&["--qemu", "no-such-qemu"], &["was not found", "install QEMU 9.2"]);
@@ -215,14 +195,14 @@ fn bad_input_is_refused_with_its_cause() {
     }
     sandbox.profile(1, &["--arch", "aarch64"]).says(&["is for riscv64"]);
     sandbox.exits(2, &[""; 0]).says(&["--elf"]);
-    for flags in [
-        ["--period", "0"],
-        ["--timeout", "-1"],
-        ["--start-marker", ""],
-        ["--workload", "ls"],
-        ["--fail-on", "("],
+    for (flag, value) in [
+        ("--period", "0"),
+        ("--timeout", "-1"),
+        ("--start-marker", ""),
+        ("--workload", "ls"),
+        ("--fail-on", "("),
     ] {
-        sandbox.profile(2, &flags);
+        sandbox.profile(2, &[&format!("{flag}={value}")]).says(&[flag]);
     }
     assert!(!sandbox.path("target").exists() && !sandbox.path("run").exists());
 }
@@ -251,10 +231,11 @@ fn a_cut_or_damaged_recording_keeps_what_is_readable_and_any_other_file_is_refus
 #[test]
 fn ctrl_c_at_any_stage_leaves_the_earlier_run_or_a_whole_new_one() {
     let sandbox = Sandbox::scripted(b"~~~~~~~~{~~~~~~~~}~~~~~~~~");
-    let arguments = ["--elf", "guest.elf", "--out", "run", "--period", "500"];
+    let arguments =
+        ["--elf", "guest.elf", "--out", "run", "--period", "500", "--post-timeout", "60"];
     let mut delay = Duration::ZERO;
     sandbox.profile(0, &[]);
-    // Later and later, until the signal comes too late to change anything.
+    // The signal comes later in each round, until qperf has finished before it.
     loop {
         let earlier = sandbox.contents("run");
         let mut qperf =

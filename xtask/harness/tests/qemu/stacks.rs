@@ -12,7 +12,7 @@ fn is_chain_from(root: &str, frames: &[String]) -> bool {
     frames.first().is_none_or(|first| first == root) && frames.windows(2).all(is_call)
 }
 
-/// Without frames that are inlined, or that are not the guest's own.
+/// The stack without `spin`, which is inlined and so shows only where there is DWARF.
 fn known_frames(stack: &[String]) -> Vec<String> {
     stack.iter().filter(|frame| *frame != "spin").cloned().collect()
 }
@@ -26,8 +26,10 @@ pub fn is_right(stack: &[String]) -> bool {
     }
 }
 
+/// The share of right stacks in a run of a `calls` guest with a period of 53. Nearly all must be.
 #[track_caller]
 pub fn percent_right(folded: &Folded, is_right: impl Fn(&[String]) -> bool, what: &str) -> f64 {
+    folded.assert_samples(20_000, 53, what);
     let percent = folded.percent(&is_right);
     let wrong: Vec<_> = folded.0.iter().filter(|(stack, _)| !is_right(stack)).collect();
     assert!(
@@ -77,11 +79,6 @@ fn accuracy() {
                     target.name()
                 );
                 let folded = sandbox.folded("run/stack.folded");
-                assert!(
-                    folded.total() / 53 >= 20_000,
-                    "{what} has {} samples",
-                    folded.total() / 53
-                );
                 table += &format!(" {:.2}% |", percent_right(&folded, is_right, &what));
             }
             table += "\n";
@@ -100,7 +97,10 @@ fn each_way_of_walking_gives_its_own_kind_of_stack() {
         };
         percent_right(&walk("fp"), is_right, &format!("{} by frame pointers", target.name()));
         percent_right(&walk("cfi"), is_right, &format!("{} by CFI", target.name()));
-        assert!(walk("leaf").0.iter().all(|(stack, _)| known_frames(stack).len() == 1));
+        let (leaves, what) = (walk("leaf"), format!("{} by leaves", target.name()));
+        leaves.assert_samples(20_000, 53, &what);
+        leaves.assert_each_stack(|stack| known_frames(stack).len() == 1, &what);
+        assert!(leaves.with("run_framed_leaf").total() > 0, "{what}: {leaves:?}");
     }
 }
 

@@ -12,8 +12,12 @@ use xshell::{Shell, cmd};
 use crate::markers::work_per_phase;
 use crate::support::{Folded, Printed, Sandbox, tools};
 
-const PACKAGES: [&str; 4] = ["qperf-format", "qperf-plugin", "qperf-analyzer", "cargo-qperf"];
-/// The quickest build there is, and the same for each test, so that they share dependencies.
+const PACKAGES: [&str; 5] =
+    ["qperf-format", "qperf-plugin", "qperf-binary", "qperf-analyzer", "cargo-qperf"];
+/// The target of the example's `cargo xtask`. Cargo keeps a build for a named target apart from one
+/// for none, so every test names it, and the dependencies are built once.
+const HOST: &str = "--target=host-tuple";
+/// The quickest profile there is. Every test uses it, for the same reason.
 const QUICK: [&str; 3] = [
     "--config=profile.dev.opt-level=0",
     "--config=profile.dev.debug=false",
@@ -24,15 +28,15 @@ fn shared_target() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("rebuilt")
 }
 
-/// Keeps only the dependencies in the shared folder: cargo would take our crates from one commit
-/// for those of the next. The tests take turns, so that none cleans up under another.
+/// Waits until no other test uses the shared target folder, and removes qperf's own crates from it.
+/// Cargo goes by file dates, and could mistake a build of one commit for that of another.
 fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let (sh, manifest, target) =
         (Shell::new().unwrap(), repo_root().join("Cargo.toml"), shared_target());
     let chosen = PACKAGES.map(|name| format!("--package={name}"));
-    cmd!(sh, "cargo clean --manifest-path {manifest} --target-dir {target} {chosen...}")
+    cmd!(sh, "cargo clean {HOST} --manifest-path {manifest} --target-dir {target} {chosen...}")
         .run()
         .unwrap();
     turn
@@ -48,9 +52,12 @@ fn elsewhere() -> (Shell, TempDir) {
 fn install_and_profile(sh: &Shell, source: &[String]) {
     let _turn = take_turn();
     let (root, target) = (sh.current_dir().join("installed"), shared_target());
-    cmd!(sh, "cargo install --debug {QUICK...} --root {root} --target-dir {target} {source...}")
-        .run()
-        .unwrap();
+    cmd!(
+        sh,
+        "cargo install --debug {QUICK...} {HOST} --root {root} --target-dir {target} {source...}"
+    )
+    .run()
+    .unwrap();
     assert_eq!(sh.read_dir(root.join("bin")).unwrap(), [root.join("bin/cargo-qperf")]);
 
     let sandbox = Sandbox::scripted(b"~{~~}");
@@ -124,7 +131,9 @@ fn a_kernels_own_xtask_gets_the_same_flags() {
 
     cmd!(sh, "cargo fmt --check --package kernel --package xtask").run().unwrap();
     cmd!(sh, "cargo clippy --package kernel -- -D warnings").run().unwrap();
-    cmd!(sh, "cargo clippy {QUICK...} --package xtask --target host-tuple -- -D warnings")
+    // Unlike `cargo clippy`, this lints against the dependencies that are already built.
+    cmd!(sh, "cargo rustc {QUICK...} --package xtask {HOST} -- -D warnings")
+        .env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver")
         .run()
         .unwrap();
 }

@@ -2,16 +2,17 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Instant;
 
 use qperf_ci::{Target, repo_root};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{QEMU, has_ended, words, write_script};
+use super::{QEMU, words};
 use crate::markers::work_per_phase;
-use crate::process::wait_until;
-use crate::support::{Printed, Sandbox, text, tools};
+use crate::support::{Printed, Sandbox, has_ended, text, tools, wait_until};
 
-const MARKED: &str = "--out run --timeout 60 --start-marker BEGIN --stop-marker END";
+const MARKED: &str =
+    "--out run --timeout 60 --post-timeout 60 --start-marker BEGIN --stop-marker END";
 
 fn marked_guest() -> Sandbox {
     Sandbox::scripted(b"~BEGIN~~END~~~\n")
@@ -48,14 +49,21 @@ fn a_makefile_builds_asks_qemu_its_version_boots_and_goes_on() {
 }
 
 #[test]
-fn the_time_limit_leaves_out_the_build_and_a_script_gets_the_console_that_it_captures() {
+fn the_time_limit_leaves_out_the_build() {
+    let sandbox = Sandbox::scripted(b"^");
+    sandbox.write_script("run.sh", &format!("sleep 1.5; {QEMU} -serial stdio"));
+    let began = Instant::now();
+    sandbox.exits(0, &words("--out run --timeout 1 -- ./run.sh"));
+    assert_eq!(sandbox.json("run/window.json")["end"]["reason"], "timeout");
+    // A slow host only makes this bound easier to meet.
+    assert!(began.elapsed().as_secs_f64() >= 1.5 + 1.0, "the guest did not get its whole second");
+}
+
+#[test]
+fn a_script_gets_the_console_that_it_captures() {
     let sandbox = marked_guest();
-    write_script(
-        &sandbox,
-        "run.sh",
-        &format!("sleep 6; {QEMU} -serial stdio >captured; echo $? >status"),
-    );
-    sandbox.exits(0, &words("--out run --timeout 5 --stop-marker END -- ./run.sh"));
+    sandbox.write_script("run.sh", &format!("{QEMU} -serial stdio >captured; echo $? >status"));
+    launch(&sandbox, 0, "./run.sh");
     assert_eq!([sandbox.read("captured"), sandbox.read("status")], ["BEGINEND\n", "0\n"]);
 }
 
@@ -69,20 +77,22 @@ fn a_launcher_that_starts_no_qemu_through_path_is_reported() {
     launch(&sandbox, 1, &again).says(&["is already profiling"]);
 
     let qemu = text(&tools().qemu(Target::Riscv64).unwrap());
-    write_script(
-        &sandbox,
-        "direct",
-        &format!("'{qemu}' -M none -display none -nic none -pidfile pid &\nsleep 60; kill $!"),
+    // The id is on file before there is a QEMU for qperf to find.
+    sandbox.write_script(
+        "boot",
+        &format!("echo $$ >pid; exec '{qemu}' -M none -display none -nic none"),
     );
+    sandbox.write_script("direct", "./boot &\nsleep 60; kill $!");
     launch(&sandbox, 1, "./direct").says(&["itself, where qperf cannot attach"]);
-    wait_until("QEMU's end", || has_ended(&sandbox.read("pid")));
+    let qemu = sandbox.await_pid("pid");
+    wait_until("QEMU's end", || has_ended(qemu));
     assert!(!sandbox.path("run").exists());
 }
 
 #[test]
 fn only_the_first_boot_is_profiled() {
     let sandbox = marked_guest();
-    write_script(&sandbox, "twice", &format!("{QEMU}\n{QEMU} -pidfile second"));
+    sandbox.write_script("twice", &format!("{QEMU}\n{QEMU} -pidfile second"));
     launch(&sandbox, 0, "./twice").says(&["starts QEMU again"]);
     assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
     assert!(!sandbox.path("second").exists());
@@ -92,8 +102,7 @@ fn only_the_first_boot_is_profiled() {
 fn neither_qemu_nor_its_launcher_outlives_the_other_or_qperf() {
     for kills_qperf in [true, false] {
         let sandbox = Sandbox::scripted(b"up^");
-        write_script(
-            &sandbox,
+        sandbox.write_script(
             "run.sh",
             &format!("echo $$ >launcher; {QEMU} -pidfile qemu &\necho $! >stand-in; wait"),
         );
@@ -102,15 +111,14 @@ fn neither_qemu_nor_its_launcher_outlives_the_other_or_qperf() {
         wait_until("the boot", || {
             fs::read(sandbox.path("run/console.log")).is_ok_and(|it| it == b"up")
         });
-        let processes = ["launcher", "stand-in", "qemu"].map(|name| sandbox.read(name));
+        let processes = ["launcher", "stand-in", "qemu"].map(|name| sandbox.await_pid(name));
         if kills_qperf {
             qperf.kill().unwrap();
         } else {
-            let stand_in = Pid::from_raw(processes[1].trim().parse().unwrap());
-            kill_process(stand_in.unwrap(), Signal::TERM).unwrap();
+            kill_process(processes[1], Signal::TERM).unwrap();
         }
         assert_eq!(qperf.wait().unwrap().success(), !kills_qperf);
-        wait_until("their end", || processes.iter().all(|process| has_ended(process)));
+        wait_until("their end", || processes.into_iter().all(has_ended));
         assert_eq!(sandbox.read("run/run.json").contains("its launcher ended it"), !kills_qperf);
     }
 }
@@ -121,7 +129,7 @@ fn ctrl_c_reaches_the_launcher_during_its_build_and_during_the_run() {
         let sandbox = Sandbox::scripted(b"up^");
         sandbox.write("Makefile", format!("all: image\n\ttouch after\nimage:\n\t{step}\n"));
         let mut qperf = sandbox.command(&words("--out run --timeout 90 -- make")).spawn().unwrap();
-        wait_until(sign, || fs::read(sandbox.path(sign)).is_ok_and(|it| !it.is_empty()));
+        sandbox.await_bytes(sign, 1);
         kill_process(Pid::from_child(&qperf), Signal::INT).unwrap();
         assert_eq!(qperf.wait().unwrap().success(), step == QEMU);
         wait_until("make's clean-up", || !sandbox.path("image").exists());

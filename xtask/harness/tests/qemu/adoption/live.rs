@@ -11,8 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::{QEMU, words};
-use crate::process::wait_until;
-use crate::support::{Printed, Sandbox, assert_near};
+use crate::support::{Printed, Sandbox, assert_near, interrupt, wait_until};
 
 /// Instructions in one `work` of the guest's shell.
 const WORK: f64 = 2e6;
@@ -48,11 +47,6 @@ impl User {
         self.sandbox.folded(&format!("target/qperf/{run}/stack.folded")).with("work").total() as f64
             / WORK
     }
-}
-
-fn interrupt(qperf: Child) -> Printed {
-    kill_process(Pid::from_child(&qperf), Signal::INT).unwrap();
-    Printed::expecting(0, qperf.wait_with_output().unwrap())
 }
 
 #[test]
@@ -96,7 +90,9 @@ fn each_start_and_stop_makes_a_run_of_only_what_ran_in_between() {
     }
     assert_eq!(fs::read_dir(user.sandbox.path("target/qperf")).unwrap().count(), 3);
     user.exits(0, "report 1");
+    assert_near(user.work_in("0001"), 2.0, 0.1, "the first run, reported again");
     user.exits(0, "diff 1 2");
+    assert!(user.sandbox.read("target/qperf/0002/diff.md").contains("`work`"));
     user.exits(1, "status").says(&["no guest can be controlled"]);
 }
 

@@ -7,7 +7,7 @@ use qperf_ci::guests::Build;
 
 use super::words;
 use crate::markers::work_per_phase;
-use crate::support::{Printed, Sandbox, demo};
+use crate::support::{Printed, Sandbox, short_demo};
 
 #[test]
 fn init_writes_a_file_that_works_as_it_is_and_with_every_key_turned_on() {
@@ -102,7 +102,7 @@ fn the_doctor_names_the_flags_that_a_build_lacks() {
     assert!(finding(&plain, "CFI").contains("for 0%"));
     sandbox.objcopy(&["--strip-all", "guest.elf", "bare.elf"]);
     assert!(finding(&sandbox.exits(0, &["doctor", "bare.elf"]), "symbols").contains("strip"));
-    sandbox.objcopy(&["--strip-debug", &demo(Target::Riscv64), "rust.elf"]);
+    sandbox.objcopy(&["--strip-debug", &short_demo(Target::Riscv64), "rust.elf"]);
     assert!(finding(&sandbox.exits(0, &["doctor", "rust.elf"]), "DWARF").contains("debug = true"));
 
     let broken = sandbox.exits(1, &["doctor", "guest.elf", "--qemu", "no-such-qemu"]);

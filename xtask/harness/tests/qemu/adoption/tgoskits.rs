@@ -6,8 +6,8 @@ use qperf_analyzer::ElfArgument;
 use qperf_analyzer::internal::Binary;
 use qperf_ci::{Target, repo_root};
 
-use super::{words, write_script};
-use crate::support::{Printed, Sandbox, demo};
+use super::words;
+use crate::support::{Printed, Sandbox, interrupt, short_demo, wait_until};
 
 #[test]
 fn a_starry_perf_command_line_works() {
@@ -44,7 +44,7 @@ fn a_starry_perf_command_line_works() {
 
 #[test]
 fn the_kernel_filter_drops_the_firmware_and_nothing_else() {
-    let (sandbox, kernel) = (Sandbox::new(), demo(Target::Riscv64));
+    let (sandbox, kernel) = (Sandbox::new(), short_demo(Target::Riscv64));
     let [whole, filtered] = [&[][..], &["--kernel-filter"]].map(|filter| {
         sandbox.record(&[&["--elf", &kernel, "--deterministic"], filter].concat());
         let boot = sandbox.folded("run/stack.boot.folded");
@@ -56,10 +56,9 @@ fn the_kernel_filter_drops_the_firmware_and_nothing_else() {
 
 #[test]
 fn host_perf_attaches_to_qemu_and_is_checked_beforehand() {
-    let sandbox = Sandbox::scripted(b"^");
+    let sandbox = Sandbox::scripted(b"up^");
     // Whether the real perf may count depends on the machine.
-    write_script(
-        &sandbox,
+    sandbox.write_script(
         "bin/perf",
         r#"case "$*" in
 *bogus*) echo 'unknown event' >&2; exit 1 ;;
@@ -67,27 +66,30 @@ fn host_perf_attaches_to_qemu_and_is_checked_beforehand() {
 esac
 seen="$4 $(ps -o args= -p "$6")"
 trap 'echo "$seen" >"$8"; exit' INT
+touch attached
 while kill -0 $PPID; do sleep 0.1; done"#,
     );
     let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
-    let run = |status, events| {
+    let start = |events| {
         let line = format!(
-            "--elf guest.elf --out run --timeout 2 --host-perf --host-perf-events {events}"
+            "--elf guest.elf --out run --timeout 120 --host-perf --host-perf-events {events}"
         );
-        Printed::expecting(
-            status,
-            sandbox.command(&words(&line)).env("PATH", &path).output().unwrap(),
-        )
+        sandbox.command(&words(&line)).env("PATH", &path).spawn().unwrap()
     };
-    run(1, "bogus").says(&["unknown event", "--host-time"]);
-    run(0, "cycles");
+    Printed::expecting(1, start("bogus").wait_with_output().unwrap())
+        .says(&["unknown event", "--host-time"]);
+    let qperf = start("cycles");
+    wait_until("perf's start", || sandbox.path("attached").exists());
+    sandbox.await_bytes("run/console.log", 1);
+    interrupt(qperf);
     assert!(sandbox.read("run/host-perf.csv").starts_with("cycles qemu-system-riscv64 "));
 }
 
 #[track_caller]
 fn analyzer(sandbox: &Sandbox, status: i32, line: &str) -> Printed {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--quiet", "--package", "qperf-analyzer", "--manifest-path"]);
+    // With --package, cargo would choose other features and build the dependencies again.
+    cargo.args(["run", "--quiet", "--bin", "qperf-analyzer", "--manifest-path"]);
     cargo.arg(repo_root().join("Cargo.toml")).arg("--").args(words(line));
     Printed::expecting(status, cargo.current_dir(sandbox.path("")).output().unwrap())
 }

@@ -20,8 +20,26 @@ impl Folded {
         self.0.iter().filter(|(stack, _)| is_counted(stack)).map(|(_, weight)| weight).sum()
     }
 
+    /// The share of the weight that is counted. There must be some weight.
+    #[track_caller]
     pub fn percent(&self, is_counted: impl Fn(&[String]) -> bool) -> f64 {
+        assert!(self.total() > 0, "an empty profile has no shares");
         100.0 * self.weight(is_counted) as f64 / self.total() as f64
+    }
+
+    /// There must be at least `count` samples, where each weighs `period`.
+    #[track_caller]
+    pub fn assert_samples(&self, count: u64, period: u64, what: &str) {
+        let found = self.total() / period;
+        assert!(found >= count, "{what} has {found} samples, and needs {count}");
+    }
+
+    /// There must be stacks, and each of them must be right.
+    #[track_caller]
+    pub fn assert_each_stack(&self, is_right: impl Fn(&[String]) -> bool, what: &str) {
+        assert!(self.total() > 0, "{what}: there are no stacks");
+        let wrong: Vec<_> = self.0.iter().filter(|(stack, _)| !is_right(stack)).collect();
+        assert!(wrong.is_empty(), "{what}: these stacks are wrong: {wrong:?}");
     }
 
     /// The share of the stacks that end in this function.

@@ -1,28 +1,49 @@
 //! Runs qperf as a user does, each time in a folder of its own.
 
 mod folded;
+mod printed;
+mod processes;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::sync::{Arc, Once};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock, Once};
 use std::{env, fs};
 
 pub use folded::Folded;
+pub use printed::Printed;
+pub use processes::{has_ended, interrupt, wait_until};
+use qperf_ci::demo::{Edit, build_edited};
 use qperf_ci::guests::Build;
-use qperf_ci::{Install, Target, Tools};
+use qperf_ci::{Install, Target, Tools, write_executable};
+use rustix::process::Pid;
 use serde_json::Value;
 use signal_hook::consts::SIGINT;
 use tempfile::TempDir;
 
 /// `cargo xtask test` installs the tools; a test that lacks one fails.
 pub fn tools() -> Tools {
-    Tools::new(Install::Forbidden)
+    static TOOLS: LazyLock<Tools> = LazyLock::new(|| Tools::new(Install::Forbidden));
+    TOOLS.clone()
 }
 
 pub fn demo(target: Target) -> String {
     text(&qperf_ci::demo::build(&tools(), target).unwrap())
+}
+
+/// The demo with a twelfth of its documents and a quarter of its heap, for tests that boot it often
+/// or slowly. The sources that its debug information names are not kept.
+pub fn short_demo(target: Target) -> String {
+    edited_short_demo(target, &[])
+}
+
+pub fn edited_short_demo(target: Target, edits: &[Edit<'_>]) -> String {
+    let shortening = [
+        Edit { file: "src/fs/mod.rs", old: "COUNT: usize = 48", new: "COUNT: usize = 4" },
+        Edit { file: "src/memory/mod.rs", old: "16 << 20", new: "4 << 20" },
+    ];
+    text(&build_edited(&tools(), target, &[&shortening, edits].concat()).unwrap())
 }
 
 pub fn text(path: &Path) -> String {
@@ -37,12 +58,22 @@ pub fn assert_near(measured: f64, expected: f64, tolerance: f64, what: &str) {
     );
 }
 
-/// A background job ignores Ctrl-C, and so would its children. They do not inherit a handler.
+/// Lets Ctrl-C reach qperf even if the tests run as a background job. Such a job ignores the
+/// signal, and children inherit that. With a handler installed here, they get the default action.
 fn heed_ctrl_c() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         signal_hook::flag::register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
     });
+}
+
+/// `arguments` for a recording, with ample time for what the guest does after its workload. A busy
+/// host can take longer for that than the default `--post-timeout` allows.
+pub fn unhurried<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
+    match arguments.contains(&"--post-timeout") {
+        true => arguments.into(),
+        false => [&["--post-timeout", "60"], arguments].concat(),
+    }
 }
 
 /// An empty current folder.
@@ -76,6 +107,25 @@ impl Sandbox {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Writes an executable shell script.
+    pub fn write_script(&self, name: &str, body: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        write_executable(&self.path(name), format!("#!/bin/sh\n{body}\n")).unwrap();
+    }
+
+    /// The process id in a file, once its writer has finished the line.
+    #[track_caller]
+    pub fn await_pid(&self, name: &str) -> Pid {
+        wait_until(name, || fs::read(self.path(name)).is_ok_and(|line| line.ends_with(b"\n")));
+        Pid::from_raw(self.read(name).trim().parse().unwrap()).unwrap()
+    }
+
+    /// Waits until a file has at least this many bytes.
+    #[track_caller]
+    pub fn await_bytes(&self, name: &str, count: u64) {
+        wait_until(name, || self.path(name).metadata().is_ok_and(|file| file.len() >= count));
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -133,13 +183,22 @@ impl Sandbox {
     /// Records into the folder `run`, which must succeed.
     #[track_caller]
     pub fn record(&self, arguments: &[&str]) -> Printed {
-        self.exits(0, &[&["--out", "run"], arguments].concat())
+        self.exits(0, &unhurried(&[&["--out", "run"], arguments].concat()))
     }
 
     /// Records `guest.elf` into the folder `run`.
     #[track_caller]
     pub fn profile(&self, status: i32, arguments: &[&str]) -> Printed {
-        self.exits(status, &[&["--out", "run", "--elf", "guest.elf"], arguments].concat())
+        self.exits(
+            status,
+            &unhurried(&[&["--out", "run", "--elf", "guest.elf"], arguments].concat()),
+        )
+    }
+
+    /// Starts to record `guest.elf` into the folder `run`, and does not wait for the end.
+    pub fn start_profile(&self, arguments: &[&str]) -> Child {
+        let fixed = ["--out", "run", "--elf", "guest.elf", "--timeout", "120"];
+        self.command(&[&fixed, arguments].concat()).spawn().unwrap()
     }
 
     /// One column of `run/hotspots.csv` in one phase, by function.
@@ -163,28 +222,5 @@ impl Sandbox {
             bytes[start..start + new.len()].copy_from_slice(new);
         }
         self.write(name, bytes);
-    }
-}
-
-pub struct Printed {
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Printed {
-    #[track_caller]
-    pub fn expecting(status: i32, output: Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr]
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        assert_eq!(output.status.code(), Some(status), "stdout:\n{stdout}\nstderr:\n{stderr}");
-        Self { stdout, stderr }
-    }
-
-    /// Standard error must hold each of these.
-    #[track_caller]
-    pub fn says(&self, parts: &[&str]) {
-        for part in parts {
-            assert!(self.stderr.contains(part), "{part:?} is not in:\n{}", self.stderr);
-        }
     }
 }

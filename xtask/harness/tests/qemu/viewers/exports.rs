@@ -86,6 +86,7 @@ fn inferno_collapses_the_raw_stacks_into_the_folded_file() {
     let raw = sandbox.exits(0, &[&flags[..], &["--format", "raw"]].concat()).stdout;
     let collapsed = by_stack(Folded::parse(&viewers::collapse_dtrace(&raw).unwrap()));
     let expected = by_stack(sandbox.folded("run/stack.folded"));
+    assert!(expected.len() > 50 && expected.keys().flatten().any(|name| name == "operator+"));
     assert_eq!(collapsed.iter().find(|(stack, _)| !expected.contains_key(*stack)), None);
     assert!(collapsed == expected);
 }
@@ -102,6 +103,7 @@ fn the_call_tree_adds_up_writes_no_file_and_survives_a_closed_pipe() {
         figures.map(|figure| figure.parse::<u64>().unwrap()).sum()
     };
     let folded = Folded::parse(&before);
+    folded.with(COMPRESS).assert_samples(100, 100_000, COMPRESS);
     assert_eq!(weight("workload"), folded.total());
     assert_eq!(weight(COMPRESS), folded.with(COMPRESS).total());
     assert_eq!(sandbox.read("run/stack.folded"), before);

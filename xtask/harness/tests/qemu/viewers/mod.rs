@@ -5,20 +5,37 @@ mod page;
 mod runs;
 mod transforms;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
 use qperf_ci::{Target, viewers};
 use xshell::Shell;
 
-use crate::support::{Sandbox, demo, tools};
+use crate::support::{Sandbox, demo, text, tools, unhurried};
 
-/// A sandbox with the demo recorded into `run`.
+/// The files of a run, by their paths in a sandbox.
+type RunFiles = Vec<(String, Vec<u8>)>;
+
+/// A sandbox with the demo recorded into `run`. Tests that give the same flags share one boot, and
+/// each gets its own copy of the files.
 fn recorded(flags: &[&str]) -> Sandbox {
+    static RUNS: Mutex<BTreeMap<String, Arc<OnceLock<RunFiles>>>> = Mutex::new(BTreeMap::new());
+    let run = RUNS.lock().unwrap().entry(format!("{flags:?}")).or_default().clone();
+    let files = run.get_or_init(|| {
+        let sandbox = Sandbox::new();
+        record_demo(&sandbox, &[&["--out", "run"], flags].concat());
+        let name = |path: PathBuf| text(path.strip_prefix(sandbox.path("")).unwrap());
+        sandbox.contents("run").into_iter().map(|(path, bytes)| (name(path), bytes)).collect()
+    });
     let sandbox = Sandbox::new();
-    record_demo(&sandbox, &[&["--out", "run"], flags].concat());
+    files.iter().for_each(|(name, bytes)| sandbox.write(name, bytes));
     sandbox
 }
 
 fn record_demo(sandbox: &Sandbox, flags: &[&str]) {
-    sandbox.exits(0, &[&["--elf", &demo(Target::Riscv64), "--timeout", "120"], flags].concat());
+    let elf = demo(Target::Riscv64);
+    sandbox.exits(0, &unhurried(&[&["--elf", &elf, "--timeout", "120"], flags].concat()));
 }
 
 /// Analyzes `run` again, into another folder.

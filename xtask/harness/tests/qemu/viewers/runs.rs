@@ -1,17 +1,19 @@
 //! `perf runs`, `perf clean`, `perf serve` and `--open`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::process::Child;
 
-use super::{record_demo, recorded};
-use crate::support::{Printed, Sandbox};
+use crate::support::{Printed, Sandbox, wait_until};
 
+/// A sandbox with `count` numbered runs of a small guest.
 fn with_runs(count: usize) -> Sandbox {
-    let sandbox = Sandbox::new();
-    (0..count).for_each(|_| record_demo(&sandbox, &[]));
+    let sandbox = Sandbox::scripted(b"~{~}");
+    for _ in 0..count {
+        sandbox.exits(0, &["--elf", "guest.elf"]);
+    }
     sandbox
 }
 
@@ -96,7 +98,7 @@ impl Drop for Server {
 #[test]
 fn serve_lists_opens_and_compares_runs_and_gives_out_nothing_else() {
     let sandbox = with_runs(1);
-    record_demo(&sandbox, &["--out", "target/qperf/a <b>"]);
+    sandbox.exits(0, &["--elf", "guest.elf", "--out", "target/qperf/a <b>", "--period", "70000"]);
     sandbox.write("outside/run.json", sandbox.read("target/qperf/0001/run.json"));
     sandbox.write("outside/report.md", "private");
     sandbox.write("target/qperf/0001/notes.txt", "private");
@@ -130,19 +132,17 @@ fn serve_lists_opens_and_compares_runs_and_gives_out_nothing_else() {
 
 #[test]
 fn open_hands_the_page_to_the_browser_and_only_warns_without_one() {
-    let sandbox = recorded(&[]);
+    let sandbox = Sandbox::scripted(b"~");
+    sandbox.profile(0, &[]);
     let open_with = |browser: &str| {
         let mut command = sandbox.command(&["report", "run", "--open"]);
         Printed::expecting(0, command.env("BROWSER", sandbox.path(browser)).output().unwrap())
     };
     open_with("missing").says(&["cannot start a browser", "run/flamegraph.html"]);
 
-    sandbox.write("browser", "#!/bin/sh\necho \"$1\" > partial && mv partial opened\n");
-    fs::set_permissions(sandbox.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
+    sandbox.write_script("browser", "echo \"$1\" >partial && mv partial opened");
     open_with("browser");
     // The browser outlives qperf.
-    for _ in (0..600).take_while(|_| !sandbox.path("opened").exists()) {
-        std::thread::sleep(std::time::Duration::from_millis(50));
-    }
+    wait_until("the browser", || sandbox.path("opened").exists());
     assert_eq!(sandbox.read("opened"), "run/flamegraph.html\n");
 }
