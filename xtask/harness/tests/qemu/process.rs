@@ -195,14 +195,14 @@ fn bad_input_is_refused_with_its_cause() {
     }
     sandbox.profile(1, &["--arch", "aarch64"]).says(&["is for riscv64"]);
     sandbox.exits(2, &[""; 0]).says(&["--elf"]);
-    for (flag, value) in [
-        ("--period", "0"),
-        ("--timeout", "-1"),
-        ("--start-marker", ""),
-        ("--workload", "ls"),
-        ("--fail-on", "("),
+    for (flag, named) in [
+        ("--period=0", "--period"),
+        ("--timeout=-1", "--timeout"),
+        ("--start-marker=", "--start-marker"),
+        ("--workload=ls", "--shell-prefix"),
+        ("--fail-on=(", "--fail-on"),
     ] {
-        sandbox.profile(2, &[&format!("{flag}={value}")]).says(&[flag]);
+        sandbox.profile(2, &[flag]).says(&[named]);
     }
     assert!(!sandbox.path("target").exists() && !sandbox.path("run").exists());
 }
