@@ -47,11 +47,20 @@ pub fn calls(target: Target, compiler: Compiler, has_frame_pointers: bool, has_c
             pick(has_cfi, "-g", "-Cforce-unwind-tables=no"),
         ]),
         _ => Build::new(target, "calls.c").compiler(compiler).flags(&[
-            "-DLENGTH=20000",
+            "-DLENGTH=12000",
             pick(has_frame_pointers, "-fno-omit-frame-pointer", "-fomit-frame-pointer"),
             pick(has_cfi, "-g", "-fno-asynchronous-unwind-tables"),
         ]),
     }
+}
+
+/// Records a `calls` guest. On x86 it boots with qboot, because the default firmware runs for longer
+/// than the guest does.
+#[track_caller]
+fn profile_calls(sandbox: &Sandbox, target: Target, flags: &[&str]) {
+    let firmware: &[_] =
+        if target == Target::X86_64 { &["--qemu-arg=-bios qboot.rom"] } else { &[] };
+    sandbox.profile(0, &[&["--period", "53"], firmware, flags].concat());
 }
 
 fn compilers(target: Target) -> Vec<Compiler> {
@@ -73,7 +82,7 @@ fn accuracy() {
                 [(true, true), (true, false), (false, true), (false, false)]
             {
                 let sandbox = Sandbox::with(&calls(target, compiler, has_frame_pointers, has_cfi));
-                sandbox.profile(0, &["--period", "53"]);
+                profile_calls(&sandbox, target, &[]);
                 let what = format!(
                     "{} {compiler:?}, CFI {has_cfi}, frame pointers {has_frame_pointers}",
                     target.name()
@@ -92,7 +101,7 @@ fn each_way_of_walking_gives_its_own_kind_of_stack() {
     for target in Target::ALL {
         let sandbox = Sandbox::with(&calls(target, Compiler::Clang, true, true));
         let walk = |how| {
-            sandbox.profile(0, &["--period", "53", "--callchain", how]);
+            profile_calls(&sandbox, target, &["--callchain", how]);
             sandbox.folded("run/stack.folded")
         };
         percent_right(&walk("fp"), is_right, &format!("{} by frame pointers", target.name()));
@@ -121,6 +130,7 @@ fn a_timer_handler_is_on_top_of_what_it_interrupted() {
             let sandbox = Sandbox::with(
                 &calls(target, Compiler::Clang, false, has_cfi).flags(&["-DWITH_TIMER"]),
             );
+            // Under qboot, the x86 guest gets no timer interrupts.
             sandbox.profile(0, &["--period", "53", "--deterministic"]);
             let folded = sandbox.folded("run/stack.folded");
             let is_right_through_trap = |stack: &[String]| {
