@@ -1,36 +1,61 @@
 //! Says when a profile should not be taken at face value, and what would help.
 
 use qperf_format::arch::Mode;
-use qperf_format::recording::{Summary, WalkEnd};
-use qperf_format::settings::{Event, FIRST_API_WITH_STACKS};
+use qperf_format::event::EventKind;
+use qperf_format::recording::{Module, Summary, WalkEnd};
+use qperf_format::settings::FIRST_API_WITH_STACKS;
 
-use crate::names::printable;
-use crate::output::{grouped, percent};
-use crate::profile::{FunctionId, Naming};
-use crate::{GroupBy, Phase, Profile, Selection, View};
+use crate::model::Naming;
+use crate::query::{FunctionId, GroupBy, Profile, Selection, View};
+use crate::raw::{RawProfile, UnusableCounts};
+use crate::support::{grouped, nearest, percent, printable};
+use crate::window::Phase;
 
-/// With fewer, a share can be off by five points or more.
+/// With fewer samples, a share can be off by five points or more.
 const FEW_SAMPLES: u64 = 100;
 const WANTED_SAMPLES: u64 = 1000;
 /// The share of samples from which a flaw is worth a warning.
 const NOTABLE_PERCENT: f64 = 5.0;
-/// As linked, as loaded, and moved once or twice.
+/// A kernel runs where it was linked and where it was loaded, and may move once or twice.
 const PLAUSIBLE_PLACEMENTS: usize = 5;
 
-/// Up to three of `names` that `wanted` may have been meant for, best first.
-pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let wanted = wanted.to_lowercase();
-    let similarity =
-        |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
-    let score =
-        |name: &str| similarity(name).max(similarity(name.rsplit("::").next().unwrap_or(name)));
-    let mut scored: Vec<_> =
-        names.into_iter().map(|name| (score(name), name)).filter(|&(s, _)| s >= 0.55).collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
-    scored.into_iter().take(3).map(|(_, name)| name).collect()
+/// Each is a sentence with a cause and a cure.
+pub fn warnings(profile: &Profile) -> Vec<String> {
+    let raw = profile.raw();
+    let mut warnings = profile.model.warnings.clone();
+    warnings.extend(raw.metrics.rejected.as_ref().map(|word| {
+        format!("{word:?} on a QPERF_METRIC line was ignored; print at most 1,024 names, each as NAME=WHOLE_NUMBER")
+    }));
+    warnings.extend(about_losses(raw));
+    let overweight: u64 = profile.facts.iter().map(|facts| facts.overweight).sum();
+    warnings.extend((overweight > 0).then(|| {
+        format!("{overweight} call(s) had an argument over 2^40 and weigh nothing; check that --weight names a size")
+    }));
+    if let Some(Err(reason)) = profile.counts {
+        warnings.push(about_unusable_counts(reason));
+    }
+    warnings.extend(profile.model.names.damaged_modules.iter().map(|name| {
+        format!(
+            "some of the debug information in {name} is damaged; the code that it describes is named \
+             from the symbol table, without inlined functions or lines"
+        )
+    }));
+    warnings.extend(about_quality(profile));
+    warnings
 }
 
-pub(crate) fn about_losses(summary: Option<Summary>, damaged_chunks: u64) -> Vec<String> {
+fn about_unusable_counts(reason: UnusableCounts) -> String {
+    let reason = match reason {
+        UnusableCounts::Filtered => "they cannot be divided by time, task or vCPU",
+        UnusableCounts::Incomplete => "the recording is incomplete",
+        UnusableCounts::CutElsewhere => {
+            "they were not cut where the phases are; record with these markers, hooks or functions"
+        }
+    };
+    format!("the exact counts are not used, because {reason}; all figures come from samples")
+}
+
+fn about_losses(&RawProfile { summary, damaged_chunks, .. }: &RawProfile) -> Vec<String> {
     let Summary { dropped_samples, dropped_marks, faults, .. } = summary.unwrap_or_default();
     let losses = [
         (summary.is_none(), "the recording has no end, as QEMU was killed or the file was cut; its last samples are missing".into()),
@@ -42,10 +67,10 @@ pub(crate) fn about_losses(summary: Option<Summary>, damaged_chunks: u64) -> Vec
     losses.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning).collect()
 }
 
-pub(crate) fn about_quality(profile: &Profile) -> Vec<String> {
+fn about_quality(profile: &Profile) -> Vec<String> {
     let main = profile.view(profile.main_selection());
     let mut warnings = Vec::new();
-    if profile.header.plugin_api < FIRST_API_WITH_STACKS {
+    if profile.raw().header.plugin_api < FIRST_API_WITH_STACKS {
         warnings.push(
             "this QEMU does not let plugins read memory, so the profile is flat; QEMU 9.2 or newer adds \
              call stacks and the names of marks"
@@ -53,17 +78,17 @@ pub(crate) fn about_quality(profile: &Profile) -> Vec<String> {
         );
     }
     if profile.samples.is_empty()
-        && !(profile.options.task.is_empty() && profile.options.cpu.is_empty())
+        && !(profile.options().task.is_empty() && profile.options().cpu.is_empty())
     {
         warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu shows those there are".into());
-    } else if !profile.samples_everything() {
+    } else if !profile.event().samples_everything() {
         warnings.extend(too_few_in_phases(profile));
     }
     warnings.extend(focus_advice(profile));
     warnings.extend(unnamed(&main));
     warnings.extend(cut_short(&main));
     warnings.extend(misplaced(profile));
-    if matches!(profile.options.group_by, GroupBy::Cpu | GroupBy::Task)
+    if matches!(profile.options().group_by, GroupBy::Cpu | GroupBy::Task)
         && profile.samples.iter().any(|(key, _)| key.cpu.is_none())
     {
         warnings.push(
@@ -76,25 +101,28 @@ pub(crate) fn about_quality(profile: &Profile) -> Vec<String> {
 }
 
 fn shorter_period(view: &View) -> String {
-    let settings = &view.profile.header.settings;
-    let events = (view.sample_count() * settings.period).max(settings.period / 2);
-    let period = 10_u64.pow((events / WANTED_SAMPLES).max(1).ilog10());
-    match settings.event {
-        Event::Wall | Event::Imported => "record with a higher --freq for more".into(),
+    let event = view.profile.event();
+    let occurrences = view.sample_count().saturating_mul(event.period).max(event.period / 2);
+    let period = 10_u64.pow((occurrences / WANTED_SAMPLES).max(1).ilog10());
+    match event.kind {
+        EventKind::Wall | EventKind::Foreign => "record with a higher --freq for more".into(),
+        _ if view.profile.settings().events.len() > 1 => {
+            format!("record with --event '{},period={period}' for more", event.name)
+        }
         _ => format!("record with --period {period} for more"),
     }
 }
 
 fn too_few_in_phases(profile: &Profile) -> Option<String> {
-    let views = profile.parts().into_iter().map(|selection| profile.view(selection));
+    let views = profile.phases().into_iter().map(|selection| profile.view(selection));
     // A phase that did not happen is no fault of the period.
     let few: Vec<_> = (views.filter(|view| view.sample_count() < FEW_SAMPLES))
         .filter(|view| match view.selection {
             Selection::Phase(Phase::Boot) => {
-                profile.window.start.is_some() || !profile.window.has_workload()
+                profile.window().start.is_some() || !profile.window().has_workload()
             }
-            Selection::Phase(Phase::Workload) => profile.window.has_workload(),
-            Selection::Phase(Phase::Post) => profile.window.stop.is_some(),
+            Selection::Phase(Phase::Workload) => profile.window().has_workload(),
+            Selection::Phase(Phase::Post) => profile.window().stop.is_some(),
             _ => true,
         })
         .collect();
@@ -114,13 +142,13 @@ fn too_few_in_phases(profile: &Profile) -> Option<String> {
 
 /// What to say if the focus has too few samples.
 fn focus_advice(profile: &Profile) -> Option<String> {
-    let focus = profile.options.focus.as_deref()?;
+    let focus = profile.options().focus.as_deref()?;
     let view = profile.view(Selection::Focus);
     let names =
         (0..profile.sites.function_count() as FunctionId).map(|id| profile.sites.full_name(id));
     Some(match view.sample_count() {
         FEW_SAMPLES.. => return None,
-        1.. if profile.samples_everything() => return None,
+        1.. if profile.event().samples_everything() => return None,
         0 => match nearest(focus, names)[..] {
             [] => format!(
                 "no sampled stack matches the focus {focus:?}; if it runs only briefly, {}",
@@ -170,7 +198,7 @@ fn cut_short(view: &View) -> Vec<String> {
             view.count_samples(|key| ends.contains(&view.profile.stacks[key.stack as usize].end)),
         )
     };
-    let depth = grouped(view.profile.header.settings.max_depth.into());
+    let depth = grouped(view.profile.settings().max_depth.into());
     let truncated = ending(&[WalkEnd::DepthLimit]).map(|share| {
         format!(
             "{share} has stacks deeper than {depth} frames; raise --max-depth to see their roots"
@@ -183,12 +211,12 @@ fn cut_short(view: &View) -> Vec<String> {
 }
 
 fn misplaced(profile: &Profile) -> Vec<String> {
-    let modules = profile.header.settings.modules.iter().zip(0..);
-    let warning = |(module, index): (&qperf_format::settings::Module, u8)| {
+    let RawProfile { modules, placements, .. } = profile.raw();
+    let warning = |module: &Module| {
         let name = printable(&module.name);
-        match profile.placements.iter().filter(|placement| placement.module == index).count() {
+        match placements.iter().filter(|placement| placement.module == module.id).count() {
             0 if !profile.samples.is_empty()
-                && matches!(profile.header.settings.event, Event::Instructions | Event::Wall) =>
+                && matches!(profile.event().kind, EventKind::Instructions | EventKind::Wall) =>
             {
                 Some(format!(
                     "no sample fell in the code of {name}; check that it is what the guest runs"
@@ -200,5 +228,5 @@ fn misplaced(profile: &Profile) -> Vec<String> {
             _ => None,
         }
     };
-    modules.filter_map(warning).collect()
+    modules.iter().filter_map(warning).collect()
 }

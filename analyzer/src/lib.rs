@@ -12,42 +12,64 @@
 //! std::fs::write("stack.folded", view.folded())?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A [`Profile`] is of one event. [`Profile::of_event`] gives the others of its recording.
 
+// The layers, lowest first: support, window, run and functions, raw, model, query, advice, open,
+// output, compare. Each uses only those before it.
 mod advice;
 mod compare;
-mod error;
-mod names;
-mod options;
+mod functions;
+mod model;
+mod open;
 mod output;
-mod patterns;
-mod profile;
+mod query;
+mod raw;
 mod run;
-mod text;
-mod view;
+mod support;
 mod window;
 
-pub use error::Error;
-pub use names::SymbolStyle;
-pub use options::{GroupBy, Options};
-pub use patterns::{Category, Pattern, Replacement};
-pub use profile::Profile;
 pub use qperf_binary::ElfArgument;
-pub use view::{FunctionCost, Selection, View};
+pub use query::{
+    Category, FunctionCost, GroupBy, Options, Pattern, Profile, Replacement, Selection,
+    SymbolStyle, View,
+};
+pub use support::Error;
 pub use window::Phase;
 
-/// What qperf's own programs need besides. It may change in any release.
+/// The interface for qperf's own programs, by topic. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::advice::nearest;
-    pub use crate::compare::*;
-    pub use crate::error::with_cure;
-    pub use crate::names::{back_jumps, find_function, printable};
-    pub use crate::output::{call_tree, code, dtrace_stacks, grouped, json, prose};
-    pub use crate::output::{
-        hottest_table, report_files, report_names, terminal_summary, write_atomically,
-    };
-    pub use crate::run::{CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Run, RunEnd};
-    pub use crate::text::read_text;
-    pub use crate::window::{Trigger, Typing, Window, WindowScanner, WindowSpec};
-    pub use qperf_binary::{Binary, code_map, sets_frame_pointer};
+    /// Names, numbers and files, as people read and save them.
+    pub mod text {
+        pub use crate::output::{code, prose};
+        pub use crate::support::{
+            grouped, json, nearest, printable, read_text, with_cure, write_atomically,
+        };
+    }
+
+    /// What a run folder holds, and what is needed to record one.
+    pub mod run {
+        pub use crate::functions::Functions;
+        pub use crate::query::find_event;
+        pub use crate::run::{
+            CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Run, RunEnd,
+        };
+        pub use crate::window::{Trigger, Typing, Window, WindowScanner, WindowSpec};
+    }
+
+    /// The reports of one run.
+    pub mod reports {
+        pub use crate::output::{
+            call_tree, dtrace_stacks, hottest_table, report_files, report_names, terminal_summary,
+        };
+    }
+
+    /// Baselines, and the comparison of two runs.
+    pub mod compare {
+        pub use crate::compare::{
+            Change, Comparison, Cost, DIFF_NAMES, EventChange, EventFigures, PhaseChange, Snapshot,
+            WHOLE, WORKLOAD, diff_files,
+        };
+    }
 }

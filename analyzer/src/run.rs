@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use qperf_binary::ElfArgument;
 use serde::{Deserialize, Serialize};
 
-use crate::output::{json, write_atomically};
-use crate::text::read_text;
+use crate::support::{Error, json, read_text, write_atomically};
 use crate::window::WindowSpec;
-use crate::{ElfArgument, Error};
 
 pub const RUN_FILE: &str = "run.json";
 pub const RECORDING_FILE: &str = "qperf.bin";
@@ -48,7 +47,7 @@ pub struct RunEnd {
 /// A copy of an ELF in the run folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeptElf {
-    /// Relative to the folder.
+    /// The path from the run folder.
     pub path: PathBuf,
     pub debug_path: Option<PathBuf>,
 }
@@ -58,14 +57,17 @@ pub struct Run {
     #[serde(skip)]
     pub folder: PathBuf,
     pub qemu_version: String,
-    /// Without the arguments that attach qperf.
+    /// QEMU's command line, without the arguments that attach qperf.
     pub command: Vec<String>,
     pub deterministic: bool,
     pub elfs: Vec<KeptElf>,
     pub window: WindowSpec,
     pub end: RunEnd,
-    /// About how the run was set up.
+    /// Doubts about how the run was set up.
     pub warnings: Vec<String>,
+    /// The flags under which `check` judged the run, so that `diff` compares it in the same way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compared_with: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

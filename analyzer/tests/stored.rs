@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use qperf_analyzer::internal::{Comparison, Snapshot};
+use qperf_analyzer::internal::compare::{Comparison, Snapshot};
 use qperf_analyzer::{GroupBy, Options, Phase, Profile, Selection};
 
 fn fixture(name: &str) -> PathBuf {
@@ -32,11 +32,12 @@ fn a_version_1_run_opens_with_its_stacks_tasks_and_counts() {
 #[test]
 fn a_version_1_baseline_opens_and_equals_its_run() {
     let [baseline, run] =
-        ["baseline-v1.toml", "run-v1"].map(|name| Snapshot::open(&fixture(name)).unwrap());
+        Snapshot::open_pair(&fixture("baseline-v1.toml"), &fixture("run-v1")).unwrap();
     let comparison = Comparison::new(&baseline, &run, false).unwrap();
-    assert_eq!((comparison.phases.len(), comparison.main().total.base), (4, 28_677));
+    assert_eq!((comparison.first().phases.len(), comparison.main().total.base), (4, 28_677));
     assert!(
         comparison
+            .first()
             .phases
             .iter()
             .all(|phase| phase.total.delta() == 0 && phase.causes(1).0.is_empty())
@@ -48,12 +49,36 @@ fn a_version_1_baseline_opens_and_equals_its_run() {
 }
 
 #[test]
+fn a_version_2_run_opens_with_each_of_its_events_and_equals_its_baseline() {
+    let first = Profile::open_run(&fixture("events-v2"), &Options::default()).unwrap();
+    let workload = |event| {
+        let profile = first.of_event(event).unwrap();
+        let view = profile.view(Selection::Phase(Phase::Workload));
+        (event, view.total(), view.sample_count(), view.is_exact())
+    };
+    let expected = [
+        ("instructions", 28_677, 580, true),
+        ("mmio", 300, 300, true),
+        ("call:allocate by arg1", 20_708_800, 1100, true),
+    ];
+    assert_eq!(Vec::from_iter(first.event_names().into_iter().map(workload)), expected);
+    let version_1 = Profile::open_run(&fixture("run-v1"), &Options::default()).unwrap();
+    assert_eq!(first.view(Selection::Whole).folded(), version_1.view(Selection::Whole).folded());
+
+    let pair = Snapshot::open_pair(&fixture("baseline-v1-events.toml"), &fixture("events-v2"));
+    let [baseline, run] = pair.unwrap();
+    let events = Comparison::new(&baseline, &run, false).unwrap().events;
+    let totals = events.iter().map(|event| (event.main().total.base, event.main().total.new));
+    assert_eq!(Vec::from_iter(totals), expected.map(|(_, total, ..)| (total, total)));
+}
+
+#[test]
 fn a_later_version_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("run.json"), r#"{"version": 2}"#).unwrap();
     fs::write(folder.path().join("baseline"), "qperf-baseline = 2").unwrap();
     for path in [folder.path().into(), folder.path().join("baseline")] {
-        let error = Snapshot::open(&path).unwrap_err().to_string();
+        let error = Snapshot::open_pair(&path, &path).unwrap_err().to_string();
         assert!(error.contains("version 2") && error.contains("update qperf"), "{error}");
     }
 }

@@ -5,22 +5,25 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use proptest::collection::vec;
+use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
 use prost::Message;
-use qperf_analyzer::internal::{Binary, Run, Trigger, report_files};
+use qperf_analyzer::internal::reports::report_files;
+use qperf_analyzer::internal::run::{Run, Trigger};
 use qperf_analyzer::{GroupBy, Options, Profile};
+use qperf_binary::Binary;
+use qperf_format::address::{Location, ModuleId};
 use qperf_format::arch::Mode;
-use qperf_format::recording::{
-    Location, Moment, Reader, Sample, SampleEncoder, Task, WalkEnd, file_header,
-};
+use qperf_format::event::Event;
+use qperf_format::recording::{self, Moment, Reader, Record, Sample, SampleEncoder, Task, WalkEnd};
 use serde_json::Value;
 
 /// The markers end at 3 and 6.
 const CONSOLE: &str = "..A\n.B\n..";
 const PHASES: [(&str, std::ops::Range<u64>); 3] =
     [("boot", 0..3), ("workload", 3..6), ("post", 6..10)];
+const EVENTS: [&str; 3] = ["instructions", "mmio", "call:f"];
 
 #[derive(Message)]
 struct Pprof {
@@ -36,20 +39,23 @@ struct PprofSample {
 
 /// Its addresses are offsets into the code.
 fn any_sample() -> impl Strategy<Value = Sample> {
-    let frame = (prop::option::weighted(0.9, Just(0)), 0..600_u64)
-        .prop_map(|(module, address)| Location { module, address });
+    let frame = (prop::option::weighted(0.9, Just(ModuleId(0))), 0..600_u64)
+        .prop_map(|(module, address)| Location::new(module, address));
+    let value = |(event, weight)| recording::Value { event, weight };
+    let values = btree_map(0..EVENTS.len() as u8, prop_oneof![Just(1), 1..1_u64 << 24], 1..3)
+        .prop_map(move |weights| weights.into_iter().map(value).collect());
     let moment = (0..1000_u64, 0..10_u64);
     let context = (prop::option::of(0..3_u32), select(&Mode::ALL), prop::option::of(0..3_u64));
-    let top = (prop::option::of(1..1_u64 << 24), select(&["", "idle", "stalled"]));
+    let top = (values, select(&["", "idle", "stalled"]));
     (moment, context, top, select(&WalkEnd::ALL), vec(frame, 1..6)).prop_map(
-        |((micros, console), (cpu, mode, task), (weight, note), end, stack)| Sample {
-            moment: Moment { micros, console, marks: 0 },
+        |((micros, console), (cpu, mode, task), (values, note), end, stack)| Sample {
+            moment: Moment { micros, console, ..Moment::default() },
             task: task.map(Task::AddressSpace),
             note: note.into(),
             cost_nanos: 0,
             cpu,
             mode,
-            weight,
+            values,
             end,
             stack,
         },
@@ -71,26 +77,30 @@ fn any_options() -> impl Strategy<Value = Options> {
     )
 }
 
-/// The reports of the fixture's guest, had it given these samples with a period of 1.
-fn reports(samples: &[Sample], options: &Options) -> BTreeMap<String, Vec<u8>> {
+/// The reports of one event of the fixture's guest, had it given these samples.
+fn reports(samples: &[Sample], event: &str, options: &Options) -> BTreeMap<String, Vec<u8>> {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/run-v1");
     let (stored, folder) = (Run::open(&fixture).unwrap(), tempfile::tempdir().unwrap());
     let code = Binary::open_all(&stored.kept_elfs()).unwrap()[0].0.load_address();
-    let reader = Reader::open(File::open(fixture.join("qperf.bin")).unwrap()).unwrap();
+    let mut reader = Reader::open(File::open(fixture.join("qperf.bin")).unwrap()).unwrap();
     let mut header = reader.header().clone();
-    (header.settings.exact, header.settings.period) = (false, 1);
+    header.settings.events =
+        vec![Event::instructions(1, false), Event::mmio(1), Event::call("f", None, 1)];
+    let Ok(Some(Record::Module(module))) = reader.next_record() else { panic!("no module") };
     let mut encoder = SampleEncoder::default();
     for mut sample in samples.iter().cloned() {
-        sample.stack.iter_mut().for_each(|frame| frame.address += code);
+        sample.stack.iter_mut().for_each(|frame| *frame = frame.plus(code));
         encoder.push(&sample);
     }
-    let recording = [&file_header(&header), encoder.take().unwrap().0.bytes()].concat();
+    let recording =
+        [&header.bytes(), module.chunk().bytes(), encoder.take().unwrap().0.bytes()].concat();
     fs::write(folder.path().join("qperf.bin"), recording).unwrap();
     fs::write(folder.path().join("console.log"), CONSOLE).unwrap();
     let mut run = Run { folder: folder.path().into(), ..Run::default() };
     [run.window.start, run.window.stop] = ["A", "B"].map(|text| Some(Trigger::Marker(text.into())));
 
-    let profile = Profile::of_run(&run, &stored.kept_elfs(), options).unwrap();
+    let profile =
+        Profile::of_run(&run, &stored.kept_elfs(), options).unwrap().of_event(event).unwrap();
     let mut files = BTreeMap::new();
     let keep =
         |name: &str, content: &[u8]| files.insert(name.into(), content.into()).map_or(Ok(()), Err);
@@ -111,15 +121,18 @@ fn sum(list: &Value, of: impl Fn(&Value) -> &Value) -> u64 {
 
 proptest! {
     #[test]
-    fn weights_add_up(samples in vec(any_sample(), 1..40), options in any_options()) {
-        let files = reports(&samples, &options);
+    fn weights_add_up(samples in vec(any_sample(), 1..40), options in any_options(), shown in 0..EVENTS.len()) {
+        let files = reports(&samples, EVENTS[shown], &options);
         let json = |name: &str| serde_json::from_slice::<Value>(&files[name]).unwrap();
-        let weight = |sample: &Sample| sample.weight.unwrap_or(1);
+        let weight_of = |event: usize, sample: &Sample| {
+            sample.values.iter().find(|it| usize::from(it.event) == event).map_or(0, |it| it.weight)
+        };
+        let weight = |sample: &Sample| weight_of(shown, sample);
         for (index, (phase, console)) in PHASES.into_iter().enumerate() {
             let inside = samples.iter().filter(|sample| console.contains(&sample.moment.console));
             let folded = str::from_utf8(&files[&format!("stack.{phase}.folded")]).unwrap();
             let lines = folded.lines().map(|line| line.rsplit_once(' ').unwrap().1);
-            let sums = [
+            let sums: [u64; _] = [
                 lines.map(|weight| weight.parse::<u64>().unwrap()).sum(),
                 json(&format!("resolve.{phase}.stats.json"))["weight"].as_u64().unwrap(),
                 json("report.json")["phases"][index]["total"].as_u64().unwrap(),
@@ -140,8 +153,17 @@ proptest! {
         let sums = [
             worth * sum(&firefox["threads"], |thread| &thread["samples"]["weight"]),
             sum(&json("profile.speedscope.json")["profiles"], |profile| &profile["weights"]),
-            pprof.iter().map(|sample| sample.values.last().unwrap()).sum(),
+            pprof.iter().map(|sample| sample.values[1]).sum(),
         ];
         prop_assert_eq!(sums, [samples.iter().map(weight).sum::<u64>(); 3]);
+
+        for (index, event) in (0..EVENTS.len()).filter(|&event| event != shown).enumerate() {
+            let phases = json("report.json")["other_events"][index]["phases"].clone();
+            let sums: [u64; _] = [
+                phases.as_array().unwrap().iter().map(|it| it["total"].as_u64().unwrap()).sum(),
+                pprof.iter().map(|sample| sample.values[2 + index]).sum(),
+            ];
+            prop_assert_eq!(sums, [samples.iter().map(|it| weight_of(event, it)).sum::<u64>(); 2]);
+        }
     }
 }

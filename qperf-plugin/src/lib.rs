@@ -1,20 +1,14 @@
 //! qperf's TCG plugin: samples a guest and streams addresses to a recording.
 //!
-//! QEMU enters through [`qemu`], which calls into [`profiler`]. There is no Rust interface.
+//! Each layer uses only those before it: [`qemu`], [`guest`], [`lane`], [`probes`], [`session`].
+//! QEMU loads the library and drives a session. There is no Rust interface.
 
-mod clock;
-mod events;
-mod exact;
-mod hooks;
-mod instrument;
-mod locate;
-mod machine;
-mod marks;
-mod output;
-mod profiler;
+mod guest;
+mod lane;
+mod probes;
 #[allow(unsafe_code)]
 mod qemu;
-mod sampler;
-mod span;
-mod unwind;
-mod vcpus;
+mod session;
+mod sync;
+
+qemu::export_plugin!(session::Session);

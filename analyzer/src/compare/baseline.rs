@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
-use super::snapshot::{Costs, Method, Part};
-use crate::Error;
-use crate::text::read_text;
+use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
+use crate::support::{Error, read_text};
 
 const VERSION: u32 = 1;
 const VERSION_KEY: &str = "qperf-baseline";
@@ -24,16 +23,26 @@ struct Version {
     version: u32,
 }
 
+/// `method` and `phase` are those of the first event.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     method: Method,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     metrics: BTreeMap<String, u64>,
-    phase: BTreeMap<String, StoredPart>,
+    phase: BTreeMap<String, StoredPhase>,
+    /// The other events, by name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    event: IndexMap<String, StoredEvent>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredPart {
+struct StoredEvent {
+    method: Method,
+    phase: BTreeMap<String, StoredPhase>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredPhase {
     total: u64,
     error: u64,
     floor: u64,
@@ -46,34 +55,17 @@ pub(super) fn is_baseline(text: &str) -> bool {
 }
 
 impl Snapshot {
-    /// `is_budgeted` gets a phase and a function, and says whether to keep it however small it is.
-    pub fn to_baseline(&self, is_budgeted: impl Fn(&str, &str) -> bool) -> Option<String> {
-        let store = |(name, part): (&String, &Part)| {
-            // The whole run's functions would only repeat its phases'.
-            let is_redundant = name == Self::WHOLE && self.parts.len() > 1;
-            let floor =
-                if is_redundant { part.total } else { round_down(part.total / FLOOR_RATIO) };
-            let kept = (part.functions.iter())
-                .filter(|(function, costs)| {
-                    !is_redundant && costs.total >= floor || is_budgeted(name, function)
-                })
-                .map(|(function, costs)| {
-                    (function.clone(), [costs.own, costs.self_cost, costs.total])
-                });
-            (
-                name.clone(),
-                StoredPart {
-                    total: part.total,
-                    error: part.error,
-                    floor,
-                    functions: kept.collect(),
-                },
-            )
-        };
+    /// `is_budgeted` gets an event, a phase and a function, and says whether to keep the function
+    /// however small it is. A folded file gives `None`.
+    pub fn to_baseline(&self, is_budgeted: impl Fn(&str, &str, &str) -> bool) -> Option<String> {
+        let mut events = self.events.iter().map(|event| StoredEvent::of(event, &is_budgeted));
+        let StoredEvent { method, phase } = events.next()??;
+        let others = events.map(|event| event.map(|it| (it.method.event.clone(), it)));
         let stored = Stored {
-            method: self.method.clone()?,
+            method,
             metrics: self.metrics.clone(),
-            phase: self.parts.iter().map(store).collect(),
+            phase,
+            event: others.collect::<Option<_>>()?,
         };
         let (version, body) =
             (toml::to_string(&Version { version: VERSION }).ok()?, toml::to_string(&stored).ok()?);
@@ -96,35 +88,51 @@ impl Snapshot {
         if version > VERSION {
             return Err(Error::later_version(path, version, VERSION));
         }
-        let Stored { method, metrics, phase } = toml::from_str(text).map_err(malformed)?;
-        if !phase.contains_key(Self::WHOLE) {
+        let Stored { method, metrics, phase, event } = toml::from_str(text).map_err(malformed)?;
+        let events = [StoredEvent { method, phase }].into_iter().chain(event.into_values());
+        let events: Vec<_> = events.map(StoredEvent::load).collect();
+        if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
             return Err(damaged("it lacks the whole run"));
         }
-        let load = |(name, StoredPart { total, error, floor, functions })| {
-            let functions = functions
-                .into_iter()
-                .map(|(name, [own, self_cost, total])| (name, Costs { own, self_cost, total }));
-            (
-                name,
-                Part {
-                    total,
-                    error,
-                    floor,
-                    functions: functions.collect(),
-                    stacks: BTreeMap::new(),
-                },
-            )
-        };
-        Ok(Self {
-            method: Some(method),
-            parts: phase.into_iter().map(load).collect(),
-            metrics,
-            flaw: None,
-        })
+        Ok(Self { events, metrics, flaw: None })
     }
 }
 
-/// To one digit, so that the floor does not move with every change.
+impl StoredEvent {
+    fn of(event: &EventFigures, is_budgeted: impl Fn(&str, &str, &str) -> bool) -> Option<Self> {
+        let store = |(name, figures): (&String, &PhaseFigures)| {
+            let PhaseFigures { total, error, .. } = *figures;
+            // The whole run's functions would only repeat its phases'.
+            let is_redundant = name == WHOLE && event.phases.len() > 1;
+            let floor = if is_redundant { total } else { round_down(total / FLOOR_RATIO) };
+            let kept = figures.functions.iter().filter(|(function, costs)| {
+                !is_redundant && costs.total >= floor || is_budgeted(event.name(), name, function)
+            });
+            let functions = kept.map(|(name, it)| (name.clone(), [it.own, it.self_cost, it.total]));
+            (name.clone(), StoredPhase { total, error, floor, functions: functions.collect() })
+        };
+        Some(Self {
+            method: event.method.clone()?,
+            phase: event.phases.iter().map(store).collect(),
+        })
+    }
+
+    fn load(self) -> EventFigures {
+        let load = |(name, StoredPhase { total, error, floor, functions })| {
+            let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
+                (name, Costs { own, self_cost, total })
+            };
+            let functions = functions.into_iter().map(costs).collect();
+            (name, PhaseFigures { total, error, floor, functions, stacks: BTreeMap::new() })
+        };
+        EventFigures {
+            method: Some(self.method),
+            phases: self.phase.into_iter().map(load).collect(),
+        }
+    }
+}
+
+/// Rounds down to one significant digit, so that the floor does not move with every change.
 fn round_down(number: u64) -> u64 {
     number - number % 10_u64.pow(number.max(1).ilog10())
 }

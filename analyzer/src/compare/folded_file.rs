@@ -1,27 +1,11 @@
 //! Reads folded stacks, ours or another tool's.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use super::Snapshot;
-use crate::Error;
-use crate::names::printable;
-use crate::text::read_text;
+use crate::support::printable;
 
-const MAX_BYTES: u64 = 512 << 20;
 /// Leaves room to add and subtract totals.
 const MAX_TOTAL: u64 = 1 << 62;
-
-impl Snapshot {
-    /// A baseline or a folded file, whichever it is.
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = read_text(path, MAX_BYTES)?;
-        if super::baseline::is_baseline(&text) {
-            return Self::parse_baseline(&text, path);
-        }
-        parse(&text).map(Self::of_stacks).map_err(|reason| Error::stored(path, reason))
-    }
-}
 
 pub(super) fn parse(text: &str) -> Result<BTreeMap<String, u64>, String> {
     let mut stacks = BTreeMap::new();

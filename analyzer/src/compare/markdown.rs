@@ -1,10 +1,11 @@
 //! `diff.md`, short enough for a comment on a pull request.
 
-use std::collections::BTreeMap;
-
-use super::comparison::{FunctionChange, Presence};
-use super::{Comparison, PhaseChange};
-use crate::output::{code, folded_name, grouped, prose};
+use super::change::Change;
+use super::comparison::{Comparison, EventChange};
+use super::phase::{PhaseChange, Presence};
+use super::snapshot::WHOLE;
+use crate::output::{code, prose};
+use crate::support::grouped;
 
 const MAIN_ROWS: usize = 8;
 const OTHER_ROWS: usize = 3;
@@ -12,94 +13,72 @@ const CALLERS_SHOWN: usize = 4;
 const LONGEST_NAME: usize = 120;
 
 impl Comparison {
-    /// `findings` are the limits that were broken. They follow the causes.
+    /// `findings` are the limits that were broken. They follow the first event's causes.
     pub fn markdown(&self, findings: &[String]) -> String {
-        let main = self.main();
-        let scaled =
-            if self.is_normalized { ", with the base scaled to the same total" } else { "" };
-        let mut lines = vec![format!(
-            "### {} {}: {}{scaled}\n",
-            main.name,
-            self.unit,
-            main.total.describe_with_doubt()
-        )];
-        lines.extend(causes(main, MAIN_ROWS));
+        let first = self.first();
+        let mut lines = vec![self.heading(first)];
+        lines.extend(causes(first.main(), MAIN_ROWS));
         lines.extend(
             findings.iter().map(|finding| format!("**Over the limit:** {}\n", prose(finding))),
         );
-        lines.push("| Phase | Base | New | Change |\n|---|--:|--:|---|".into());
-        lines.extend(self.phases.iter().map(|PhaseChange { name, total, .. }| {
-            format!(
-                "| {name} | {} | {} | {} |",
-                grouped(total.base),
-                grouped(total.new),
-                total.describe_with_doubt()
-            )
-        }));
-        lines.push(String::new());
-        let moved: Vec<_> =
-            self.metrics.iter().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS).collect();
-        if !moved.is_empty() {
-            lines.push("| Guest figure | Base | New | Change |\n|---|--:|--:|---|".into());
-            lines.extend(moved.into_iter().map(|(metric, change)| {
-                format!(
-                    "| {} | {} | {} | {} |",
-                    name(metric),
-                    grouped(change.base),
-                    grouped(change.new),
-                    change.describe()
-                )
-            }));
-            lines.push(String::new());
-        }
-        let others = self.phases[1..].iter().filter(|phase| phase.name != super::Snapshot::WHOLE);
-        for phase in others.filter(|phase| phase.total.is_significant()) {
-            lines.push(format!("#### {}\n", phase.name));
-            lines.extend(causes(phase, OTHER_ROWS));
+        lines.extend(phase_table(first));
+        lines.extend(self.metric_table());
+        lines.extend(other_phases(first));
+        for event in &self.events[1..] {
+            lines.push(self.heading(event));
+            // An event that did not move gets one line, so that many still fit in a comment.
+            let has_moved =
+                |it: &PhaseChange| it.total.is_significant() || !it.causes(1).0.is_empty();
+            if event.phases.iter().any(has_moved) {
+                lines.extend(causes(event.main(), OTHER_ROWS));
+                lines.extend(phase_table(event));
+            }
         }
         lines.extend(
             self.warnings.iter().map(|warning| format!("> **Warning:** {}.\n", prose(warning))),
         );
         lines.join("\n")
     }
+
+    fn heading(&self, event: &EventChange) -> String {
+        let main = event.main();
+        let what = match self.events.len() > 1 && event.name != event.unit {
+            true => format!("{} of {}", event.unit, name(&event.name)),
+            false => event.unit.clone(),
+        };
+        let scaled =
+            if self.is_normalized { ", with the base scaled to the same total" } else { "" };
+        format!("### {} {what}: {}{scaled}\n", main.name, main.total.describe_with_doubt())
+    }
+
+    fn metric_table(&self) -> Vec<String> {
+        let moved = self.metrics.iter().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
+        table("Guest figure", moved.map(|(metric, &change)| (name(metric), change)))
+    }
 }
 
-impl PhaseChange {
-    /// The functions whose own cost moved most, in the order of `functions`, and how many more moved.
-    pub fn causes(&self, count: usize) -> (Vec<&FunctionChange>, usize) {
-        let mut moved: Vec<_> = self
-            .functions
-            .iter()
-            .filter(|function| function.own.is_significant())
-            .enumerate()
-            .collect();
-        let more = moved.len().saturating_sub(count);
-        moved.sort_by_key(|&(index, function)| (index > 0, -function.own.delta().abs()));
-        moved.truncate(count);
-        moved.sort_by_key(|&(index, _)| index);
-        (moved.into_iter().map(|(_, function)| function).collect(), more)
-    }
+fn phase_table(event: &EventChange) -> Vec<String> {
+    table("Phase", event.phases.iter().map(|phase| (phase.name.clone(), phase.total)))
+}
 
-    /// The callers, outermost first, through which a function changed most; where the stacks are
-    /// too coarse to show that, those through which it mostly runs.
-    pub(super) fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
-        let name = folded_name(&function.name);
-        let mut paths = BTreeMap::<Vec<&str>, [i128; 2]>::new();
-        for (side, part) in [&self.base, &self.new].into_iter().enumerate() {
-            for (stack, &weight) in part.stacks.iter().filter(|(stack, _)| stack.contains(&name)) {
-                let frames: Vec<_> = stack.split(';').collect();
-                if let Some(depth) = frames.iter().position(|&frame| frame == name) {
-                    paths.entry(frames[..depth].to_vec()).or_default()[side] += i128::from(weight);
-                }
-            }
-        }
-        let direction = function.own.delta().signum();
-        let shows_change = !self.base.stacks.is_empty() && function.total.is_significant();
-        let score = |[base, new]: [i128; 2]| {
-            if shows_change { direction * (new - base) } else { base + new }
-        };
-        paths.into_iter().max_by_key(|&(_, weights)| score(weights)).map(|(path, _)| path)
-    }
+/// A table without rows has no lines.
+fn table(subject: &str, rows: impl Iterator<Item = (String, Change)>) -> Vec<String> {
+    let rows = rows.map(|(label, change)| {
+        let (base, new) = (grouped(change.base), grouped(change.new));
+        format!("| {label} | {base} | {new} | {} |\n", change.describe_with_doubt())
+    });
+    let rows = Some(rows.collect::<String>()).filter(|rows| !rows.is_empty());
+    Vec::from_iter(
+        rows.map(|rows| format!("| {subject} | Base | New | Change |\n|---|--:|--:|---|\n{rows}")),
+    )
+}
+
+fn other_phases(event: &EventChange) -> Vec<String> {
+    let others =
+        event.phases[1..].iter().filter(|it| it.name != WHOLE && it.total.is_significant());
+    let section =
+        |phase: &PhaseChange| [vec![format!("#### {}\n", phase.name)], causes(phase, OTHER_ROWS)];
+    others.flat_map(section).flatten().collect()
 }
 
 fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::comparison::Presence;
-use super::snapshot::Part;
-use super::{Change, Comparison, PhaseChange};
-use crate::names::printable;
+use super::change::Change;
+use super::comparison::{Comparison, EventChange};
+use super::phase::{PhaseChange, Presence};
+use super::snapshot::PhaseFigures;
 use crate::output::page::data::{Data, Page, Tab, Track};
 use crate::output::page::html;
-use crate::output::{folded_name, json, render_flame_graph};
+use crate::output::{folded_name, render_flame_graph};
+use crate::support::{json, printable};
 
 pub const DIFF_NAMES: [&str; 5] =
     ["diff.md", "diff.json", "diff.svg", "diff.base.svg", "diff.html"];
@@ -18,18 +19,28 @@ pub const DIFF_NAMES: [&str; 5] =
 /// The content of each of `DIFF_NAMES`.
 pub fn diff_files(comparison: &Comparison, findings: &[String]) -> [String; 5] {
     let [new, base] = [Widths::New, Widths::Base].map(|widths| flame_graph(comparison, widths));
-    let page = page(comparison, findings);
+    let events = comparison.events.iter().map(|event| page_data(comparison, event, findings));
+    let page = html(&Page { console: Vec::new(), events: events.collect() });
     [comparison.markdown(findings), diff_json(comparison), new, base, page]
 }
 
 #[derive(Serialize)]
 struct Diff<'a> {
     version: u32,
-    unit: &'a str,
+    #[serde(flatten)]
+    first: EventEntry<'a>,
     normalized: bool,
-    phases: Vec<PhaseEntry<'a>>,
     metrics: BTreeMap<&'a str, Figure>,
     warnings: &'a [String],
+    other_events: Vec<EventEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct EventEntry<'a> {
+    /// Folded files name no event.
+    event: Option<&'a str>,
+    unit: &'a str,
+    phases: Vec<PhaseEntry<'a>>,
 }
 
 #[derive(Serialize)]
@@ -75,8 +86,8 @@ impl From<Change> for Figure {
     }
 }
 
-fn diff_json(comparison: &Comparison) -> String {
-    let phases = comparison.phases.iter().map(|phase| {
+fn event_entry(event: &EventChange) -> EventEntry<'_> {
+    let phases = event.phases.iter().map(|phase| {
         let changed = phase
             .functions
             .iter()
@@ -96,18 +107,22 @@ fn diff_json(comparison: &Comparison) -> String {
             functions: functions.collect(),
         }
     });
-    let Comparison { unit, is_normalized, warnings, .. } = comparison;
+    let name = Some(event.name.as_str()).filter(|name| !name.is_empty());
+    EventEntry { event: name, unit: &event.unit, phases: phases.collect() }
+}
+
+fn diff_json(comparison: &Comparison) -> String {
     json(&Diff {
         version: 1,
-        unit,
-        normalized: *is_normalized,
-        phases: phases.collect(),
+        first: event_entry(comparison.first()),
+        normalized: comparison.is_normalized,
         metrics: comparison
             .metrics
             .iter()
             .map(|(name, &change)| (name.as_str(), change.into()))
             .collect(),
-        warnings,
+        warnings: &comparison.warnings,
+        other_events: comparison.events[1..].iter().map(event_entry).collect(),
     })
 }
 
@@ -118,13 +133,13 @@ enum Widths {
     Base,
 }
 
-/// The base's and the new run's. If either has none, both get one for each function.
+/// The stacks of the base and of the new run. If either has none, both get one for each function.
 fn comparable_stacks(PhaseChange { base, new, .. }: &PhaseChange) -> [BTreeMap<String, u64>; 2] {
     let has_stacks = !base.stacks.is_empty() && !new.stacks.is_empty();
-    let stacks = |part: &Part| match has_stacks {
-        true => part.stacks.clone(),
+    let stacks = |side: &PhaseFigures| match has_stacks {
+        true => side.stacks.clone(),
         false => {
-            part.functions.iter().map(|(name, costs)| (folded_name(name), costs.own)).collect()
+            side.functions.iter().map(|(name, costs)| (folded_name(name), costs.own)).collect()
         }
     };
     [base, new].map(stacks)
@@ -154,22 +169,23 @@ fn flame_graph(comparison: &Comparison, widths: Widths) -> String {
         }
     });
     options.negate_differentials = widths == Widths::Base;
-    options.count_name.clone_from(&comparison.unit);
+    options.count_name.clone_from(&comparison.first().unit);
     render_flame_graph(&folded, options)
 }
 
-fn page(comparison: &Comparison, findings: &[String]) -> String {
-    let main = comparison.main();
+fn page_data(comparison: &Comparison, event: &EventChange, findings: &[String]) -> Data {
+    let main = event.main();
     let scaling = comparison.is_normalized.then(|| "the base is scaled to the new total".into());
     let mut data = Data {
         title: format!("{}: {}", main.name, main.total.describe_with_doubt()),
         facts: ["red grew, blue shrank".into()].into_iter().chain(scaling).collect(),
         warnings: [findings, &comparison.warnings].concat(),
-        unit: comparison.unit.clone(),
+        event: printable(&event.name).into(),
+        unit: event.unit.clone(),
         is_diff: true,
         ..Data::default()
     };
-    for phase in &comparison.phases {
+    for phase in &event.phases {
         for (side, stacks) in comparable_stacks(phase).into_iter().enumerate() {
             let track = Track { part: phase.name.clone(), is_base: side == 0, ..Track::default() };
             let track = data.tracks.insert_full(track).0;
@@ -199,5 +215,5 @@ fn page(comparison: &Comparison, findings: &[String]) -> String {
         });
     }
     data.main_tab.clone_from(&main.name);
-    html(&Page { console: Vec::new(), events: vec![data] })
+    data
 }

@@ -1,17 +1,14 @@
 //! The figures of one side of a comparison.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
-use qperf_format::settings::Event;
 use serde::{Deserialize, Serialize};
 
-use crate::run::{Ending, Run};
-use crate::window::Trigger;
-use crate::{Error, Options, Profile, Selection, View};
+use crate::query::find_event;
+use crate::support::{Error, nearest};
 
-/// The most by which a console marker cuts exact counts late.
-const MARKER_ERROR: u64 = 1000;
+pub const WHOLE: &str = "run";
+pub const WORKLOAD: &str = "workload";
 
 /// How the figures were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,25 +30,31 @@ pub struct Costs {
     pub total: u64,
 }
 
-/// A phase, or the whole run.
+/// The figures of a phase, or of the whole run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Part {
+pub struct PhaseFigures {
     pub total: u64,
     /// The most by which `total` can be off.
     pub error: u64,
     /// A function that costs less than this in total may be left out.
     pub floor: u64,
     pub functions: BTreeMap<String, Costs>,
-    /// In folded form. A baseline has none.
+    /// The stacks in folded form. A baseline has none.
     pub stacks: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Snapshot {
-    /// A folded file does not say.
+pub struct EventFigures {
+    /// A folded file does not say how it was measured.
     pub method: Option<Method>,
     /// The whole run, and the phases that it had.
-    pub parts: BTreeMap<String, Part>,
+    pub phases: BTreeMap<String, PhaseFigures>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Never empty. The first is the one that is meant where no event is named.
+    pub events: Vec<EventFigures>,
     /// The guest's own figures.
     pub metrics: BTreeMap<String, u64>,
     /// Why the figures may be too low, which would pass for a speed-up.
@@ -59,72 +62,21 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub const WHOLE: &str = "run";
-    pub const WORKLOAD: &str = "workload";
-
-    /// A run folder, a baseline or a folded file.
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        if !path.is_dir() {
-            return Self::read(path);
-        }
-        let run = Run::open(path)?;
-        Ok(Self::of_run(&Profile::of_run(&run, &[], &Options::default())?, &run))
+    /// The event that a user means by `wanted`, or the first.
+    pub fn event(&self, wanted: Option<&str>) -> Result<&EventFigures, Error> {
+        let names: Vec<_> = self.events.iter().map(EventFigures::name).collect();
+        Ok(&self.events[wanted.map_or(Ok(0), |wanted| find_event(wanted, &names))?])
     }
 
-    pub fn of_run(profile: &Profile, run: &Run) -> Self {
-        let phases = profile.parts().into_iter().filter(|_| profile.window.has_workload());
-        let views = phases.chain([Selection::Whole]).map(|selection| profile.view(selection));
-        let is_cut_short = match run.end.reason {
-            Ending::GuestExited | Ending::Stopped => false,
-            Ending::QemuFailed | Ending::FailurePattern | Ending::DiskFull => true,
-            _ => profile.window.stop.is_none(),
-        };
-        let flaw =
-            (profile.window.outstanding().map(|missing| format!("{missing} never appeared")))
-                .or(is_cut_short.then(|| run.end.description.clone()))
-                .or((!profile.is_whole).then(|| "its recording is incomplete".into()));
-        Self {
-            method: Some(Method {
-                arch: profile.header.settings.arch.name.into(),
-                event: profile.header.settings.event.name(),
-                unit: profile.unit().into(),
-                qemu: run.qemu_version.clone(),
-                period: sample_weight(profile),
-                exact: profile.view(Selection::Whole).is_exact(),
-                deterministic: run.deterministic,
-            }),
-            parts: views.map(|view| (view.selection.name().into(), Part::of_view(&view))).collect(),
-            metrics: profile.metrics.clone(),
-            flaw,
-        }
+    /// Drops all events but one. A folded file has no name for its own, and stays as it is.
+    pub fn only(self, wanted: &str) -> Result<Self, Error> {
+        let wanted = Some(wanted).filter(|_| self.events[0].method.is_some());
+        Ok(Self { events: vec![self.event(wanted)?.clone()], ..self })
     }
 
-    /// The workload if there is one, and otherwise the whole run.
-    pub fn main_part(&self) -> &'static str {
-        if self.parts.contains_key(Self::WORKLOAD) { Self::WORKLOAD } else { Self::WHOLE }
-    }
-
-    /// The function with this name, or the only one whose path ends in it.
-    pub fn find_function(&self, part: &str, wanted: &str) -> Result<&str, Vec<&str>> {
-        let names = || {
-            self.parts
-                .get(part)
-                .into_iter()
-                .flat_map(|part| part.functions.keys().map(String::as_str))
-        };
-        let ending = format!("::{wanted}");
-        let candidates: Vec<_> = names().filter(|name| name.ends_with(&ending)).collect();
-        match (names().find(|&name| name == wanted), &candidates[..]) {
-            (Some(name), _) | (None, &[name]) => Ok(name),
-            (None, []) => Err(crate::advice::nearest(wanted, names())),
-            _ => Err(candidates),
-        }
-    }
-
-    /// What its `stack.folded` would give, for comparing with a folded file.
+    /// What the `stack.folded` of its first event would give, for comparing with a folded file.
     pub(super) fn as_folded(&self) -> Self {
-        let Part { stacks, .. } = &self.parts[self.main_part()];
-        Self { flaw: self.flaw.clone(), ..Self::of_stacks(stacks.clone()) }
+        Self { flaw: self.flaw.clone(), ..Self::of_stacks(self.events[0].main().stacks.clone()) }
     }
 
     pub(super) fn of_stacks(stacks: BTreeMap<String, u64>) -> Self {
@@ -138,12 +90,39 @@ impl Snapshot {
             leaf.own += weight;
             leaf.self_cost += weight;
         }
-        let part = Part { total: stacks.values().sum(), functions, stacks, ..Part::default() };
-        Self {
-            method: None,
-            parts: [(Self::WHOLE.into(), part)].into(),
-            metrics: BTreeMap::new(),
-            flaw: None,
+        let total = stacks.values().sum();
+        let whole = PhaseFigures { total, functions, stacks, ..PhaseFigures::default() };
+        let event = EventFigures { method: None, phases: [(WHOLE.into(), whole)].into() };
+        Self { events: vec![event], metrics: BTreeMap::new(), flaw: None }
+    }
+}
+
+impl EventFigures {
+    /// The event's name, which is empty for a folded file.
+    pub fn name(&self) -> &str {
+        self.method.as_ref().map_or("", |method| &method.event)
+    }
+
+    /// The workload if there is one, and otherwise the whole run.
+    pub fn main_phase(&self) -> &'static str {
+        if self.phases.contains_key(WORKLOAD) { WORKLOAD } else { WHOLE }
+    }
+
+    pub(super) fn main(&self) -> &PhaseFigures {
+        &self.phases[self.main_phase()]
+    }
+
+    /// The function with this name, or the only one whose path ends in it. The error has the names
+    /// that may have been meant.
+    pub fn find_function(&self, phase: &str, wanted: &str) -> Result<&str, Vec<&str>> {
+        let functions = self.phases.get(phase).map(|phase| &phase.functions);
+        let names = || functions.into_iter().flat_map(BTreeMap::keys).map(String::as_str);
+        let ending = format!("::{wanted}");
+        let candidates: Vec<_> = names().filter(|name| name.ends_with(&ending)).collect();
+        match (names().find(|&name| name == wanted), &candidates[..]) {
+            (Some(name), _) | (None, &[name]) => Ok(name),
+            (None, []) => Err(nearest(wanted, names())),
+            _ => Err(candidates),
         }
     }
 }
@@ -151,62 +130,4 @@ impl Snapshot {
 /// Three standard deviations.
 pub(super) fn sampling_error(variance: f64) -> u64 {
     (3.0 * variance.sqrt()) as u64
-}
-
-/// Where calls weigh their arguments, the heavy samples decide the error, so they count for more.
-fn sample_weight(profile: &Profile) -> u64 {
-    let settings = &profile.header.settings;
-    match settings.event {
-        _ if profile.samples_everything() => 0,
-        Event::Call { weight: Some(_), .. } => {
-            let amounts = || {
-                profile
-                    .samples
-                    .iter()
-                    .map(|(_, amount)| (amount.samples as f64, amount.weight as f64))
-            };
-            let squares: f64 = amounts().map(|(samples, weight)| weight * weight / samples).sum();
-            (squares / amounts().map(|(_, weight)| weight).sum::<f64>()) as u64
-        }
-        _ => settings.period,
-    }
-}
-
-impl Part {
-    fn of_view(view: &View) -> Self {
-        let profile = view.profile;
-        let boundaries = [&profile.window.start, &profile.window.stop].into_iter().flatten();
-        let is_cut_by_text = boundaries
-            .into_iter()
-            .any(|b| !matches!(b.trigger, Trigger::Hook | Trigger::Function(_)));
-        let cpus =
-            profile.samples.iter().map(|(key, _)| key.cpu).collect::<BTreeSet<_>>().len().max(1)
-                as u64;
-        let error = match view.is_exact() {
-            true if view.has_counts() && is_cut_by_text && view.selection != Selection::Whole => {
-                MARKER_ERROR * cpus
-            }
-            true => 0,
-            false
-                if matches!(profile.header.settings.event, Event::Call { weight: Some(_), .. }) =>
-            {
-                sampling_error(view.total() as f64 * sample_weight(profile) as f64)
-            }
-            // Each vCPU has one sample in every period, so only a phase's two ends are uncertain.
-            false => 2 * cpus * profile.header.settings.period,
-        };
-        let functions = view.costs().into_iter().map(|(id, cost)| {
-            (
-                profile.sites.full_name(id).into(),
-                Costs { own: cost.own, self_cost: cost.self_cost, total: cost.total },
-            )
-        });
-        Self {
-            total: view.total(),
-            error,
-            floor: 0,
-            functions: functions.collect(),
-            stacks: view.folded_stacks(),
-        }
-    }
 }

@@ -1,4 +1,7 @@
-use super::comparison::Presence;
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
+
+use super::phase::Presence;
 use super::snapshot::Method;
 use super::*;
 
@@ -16,14 +19,22 @@ fn sampled(text: &str) -> Snapshot {
         exact: false,
         deterministic: true,
     };
-    let mut snapshot = Snapshot { method: Some(method), ..folded(text) };
-    snapshot.parts.values_mut().for_each(|part| part.error = 200);
+    let mut snapshot = folded(text);
+    snapshot.events[0].method = Some(method);
+    snapshot.events[0].phases.values_mut().for_each(|phase| phase.error = 200);
     snapshot
 }
 
 fn with(mut snapshot: Snapshot, change: impl FnOnce(&mut Method)) -> Snapshot {
-    change(snapshot.method.as_mut().unwrap());
+    change(snapshot.events[0].method.as_mut().unwrap());
     snapshot
+}
+
+/// Each event has its name and its stacks.
+fn of_events<'a>(events: impl IntoIterator<Item = (&'a str, &'a str)>) -> Snapshot {
+    let event =
+        |(name, stacks): (&str, &str)| with(sampled(stacks), |it| it.event = name.into()).events;
+    Snapshot { events: events.into_iter().flat_map(event).collect(), ..folded("a 1") }
 }
 
 fn compare(base: &str, new: &str) -> Comparison {
@@ -120,9 +131,9 @@ fn what_is_not_folded_is_refused_with_its_line() {
 #[test]
 fn a_baseline_drops_only_small_functions_and_does_not_call_them_added() {
     let run = sampled("main;big \"q\" x 100000000\nmain;tiny 100\nmain;budgeted 100");
-    let text = run.to_baseline(|_, function| function == "budgeted").unwrap();
+    let text = run.to_baseline(|_, _, function| function == "budgeted").unwrap();
     let baseline = Snapshot::parse_baseline(&text.replace('\n', "\r\n"), "b".as_ref()).unwrap();
-    let kept: Vec<_> = baseline.parts["run"].functions.keys().collect();
+    let kept: Vec<_> = baseline.events[0].phases["run"].functions.keys().collect();
     assert_eq!(kept, ["big \"q\" x", "budgeted", "main"]);
     let comparison = Comparison::new(&baseline, &run, false).unwrap();
     assert!(
@@ -132,4 +143,83 @@ fn a_baseline_drops_only_small_functions_and_does_not_call_them_added() {
             .iter()
             .all(|f| f.presence == Presence::Both && !f.own.is_significant())
     );
+}
+
+#[test]
+fn events_are_paired_by_name_and_one_that_a_side_lacks_is_a_warning() {
+    let base = of_events([("mmio", "a 1000"), ("call:f", "f 5"), ("instructions", "a 9")]);
+    let new = of_events([("instructions", "a 9"), ("mmio", "a 1000\nkick 9000")]);
+    let comparison = Comparison::new(&base, &new, false).unwrap();
+    let deltas = comparison.events.iter().map(|it| (it.name.as_str(), it.main().total.delta()));
+    assert_eq!(Vec::from_iter(deltas), [("instructions", 0), ("mmio", 9000)]);
+    assert_eq!(comparison.warnings, ["only one run has the event(s) call:f"]);
+    let [markdown, json, ..] = diff_files(&comparison, &[]);
+    assert!(
+        markdown.contains("of `mmio`: +9,000 (+900.00%)\n") && markdown.contains("`kick` (added)"),
+        "{markdown}"
+    );
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(json["other_events"][0]["phases"][0]["change"], 9000);
+}
+
+/// Up to three events, whose names and functions need every kind of quoting.
+fn any_snapshot() -> impl Strategy<Value = Snapshot> {
+    let name = r#"[a-c"'\\=#.\[\]é]{1,6}"#;
+    let stacks = vec((vec(name, 1..4), 1..1_u64 << 40), 1..8).prop_map(|stacks| {
+        let lines =
+            stacks.iter().map(|(frames, weight)| format!("{} {weight}\n", frames.join(";")));
+        lines.collect::<String>()
+    });
+    (btree_map(name, stacks, 1..4), btree_map(name, 0..1_u64 << 63, 0..3)).prop_map(
+        |(events, metrics)| {
+            let events = events.iter().rev().map(|(name, stacks)| (&**name, &**stacks));
+            Snapshot { metrics, ..of_events(events) }
+        },
+    )
+}
+
+proptest! {
+    #[test]
+    fn a_baseline_equals_its_run_however_it_was_saved(run in any_snapshot(), line_end in "(\r?\n){1,2}") {
+        let text = run.to_baseline(|_, _, _| true).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("\u{feff}{}", text.replace('\n', &line_end))).unwrap();
+        let baseline = Snapshot::read(file.path()).unwrap();
+        prop_assert_eq!(baseline.to_baseline(|_, _, _| true).unwrap(), text);
+
+        let comparison = Comparison::new(&baseline, &run, false).unwrap();
+        prop_assert_eq!((comparison.events.len(), comparison.metrics.len()), (run.events.len(), run.metrics.len()));
+        for PhaseChange { total, functions, .. } in comparison.events.iter().map(EventChange::main) {
+            prop_assert!(total.new > 0 && total.delta() == 0 && !functions.is_empty());
+            prop_assert!(functions.iter().all(|it| it.own.delta() == 0 && it.total.delta() == 0));
+        }
+    }
+
+    #[test]
+    fn an_edited_baseline_is_compared_or_refused_with_its_name(
+        run in any_snapshot(),
+        edits in vec((any::<prop::sample::Index>(), r#"|[a-z\[\]"=.-]|9223372036854775807"#), 1..4),
+        dropped: Option<prop::sample::Index>,
+    ) {
+        let text = run.to_baseline(|_, _, _| true).unwrap();
+        let mut words: Vec<_> = text.split_inclusive([' ', '\n', '.', ',', '[']).map(String::from).collect();
+        for (at, word) in edits {
+            let old = at.get_mut(&mut words);
+            *old = word + &old[old.len() - 1..];
+        }
+        let text = words.concat();
+        let mut tables: Vec<_> = text.split("\n\n").collect();
+        if let Some(at) = dropped {
+            tables.remove(at.index(tables.len()));
+        }
+        let compared = Snapshot::parse_baseline(&tables.join("\n\n"), "b.toml".as_ref())
+            .and_then(|baseline| Comparison::new(&baseline, &run, false));
+        match compared {
+            Ok(comparison) => prop_assert!(diff_files(&comparison, &[])[0].starts_with("### run ")),
+            Err(error) => {
+                let text = error.to_string();
+                prop_assert!(text.starts_with("cannot use b.toml: ") || text.contains("different"), "{}", text);
+            }
+        }
+    }
 }

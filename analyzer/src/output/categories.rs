@@ -1,9 +1,9 @@
 //! `hotspot_categories.csv`: cost by the user's own groups of functions.
 
 use super::hotspots::{as_text, table};
-use super::percent;
-use crate::profile::Frame;
-use crate::{Profile, View};
+use crate::model::Frame;
+use crate::query::{Profile, View};
+use crate::support::percent;
 
 const HEADER: [&str; 8] = [
     "phase",
@@ -25,7 +25,7 @@ pub struct Categories<'a> {
 
 impl<'a> Categories<'a> {
     pub fn of(profile: &'a Profile) -> Self {
-        let (rules, sites) = (&profile.options.category, &profile.sites);
+        let (rules, sites) = (&profile.options().category, &profile.sites);
         let names: indexmap::IndexSet<_> = rules.iter().map(|rule| rule.name.as_str()).collect();
         let of_function = (0..sites.function_count() as u32).map(|function| {
             let rule = rules.iter().find(|rule| sites.matches(function, &rule.pattern))?;

@@ -12,8 +12,9 @@ use qperf_format::recording::MarkKind;
 use rustc_hash::FxHashMap;
 
 use super::categories::Categories;
-use super::grouped;
-use crate::{Profile, Selection, View};
+use super::viewers::lane_name;
+use crate::query::{Profile, Selection, View};
+use crate::support::grouped;
 
 const COLOURS: [CategoryColor; 8] = [
     CategoryColor::Blue,
@@ -43,7 +44,7 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     let threads: BTreeMap<_, _> = (cpus.into_iter().zip(1..))
         .map(|(cpu, id)| {
             let thread = out.add_thread(process, id, at(0), false);
-            out.set_thread_name(thread, &super::lane_name(cpu));
+            out.set_thread_name(thread, &lane_name(cpu));
             out.add_initial_visible_thread(thread);
             (cpu, thread)
         })
@@ -89,7 +90,7 @@ fn label(out: &mut firefox::Profile, name: &str, category: CategoryHandle) -> Fr
     FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
 }
 
-/// One for each function.
+/// A frame for each function.
 fn frames(profile: &Profile, out: &mut firefox::Profile) -> Vec<FrameInfo> {
     let Categories { names, of_function } = Categories::of(profile);
     let coloured = names.iter().zip(COLOURS.into_iter().cycle());
@@ -106,15 +107,15 @@ fn add_markers(profile: &Profile, out: &mut firefox::Profile, thread: ThreadHand
         let note = Note { name: out.intern_string(name), text: out.intern_string(text) };
         out.add_marker(thread, timing, note);
     };
-    for part in profile.parts() {
-        if let Some(span) = profile.view(part).span_micros() {
-            add("Phase", part.name(), MarkerTiming::Interval(at(span.start), at(span.end)));
+    for phase in profile.phases() {
+        if let Some(span) = profile.view(phase).span_micros() {
+            add("Phase", phase.name(), MarkerTiming::Interval(at(span.start), at(span.end)));
         }
     }
-    for (line, micros) in profile.console.0.iter().zip(profile.line_micros()).skip(1) {
+    for (line, micros) in profile.raw().console.0.iter().zip(profile.line_micros()).skip(1) {
         add("Console", &line.text, MarkerTiming::Instant(at(micros)));
     }
-    for mark in profile.marks.iter().filter(|mark| mark.kind == MarkKind::Named) {
+    for mark in profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named) {
         add("Mark", &mark.name, MarkerTiming::Instant(at(mark.moment.micros)));
     }
 }

@@ -3,9 +3,8 @@
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, TextTruncateDirection};
 
-use super::grouped;
-use crate::names::printable;
-use crate::{Selection, View};
+use crate::query::{Selection, View};
+use crate::support::{grouped, printable};
 
 const BRACKETED: Color = Color { r: 196, g: 200, b: 206 };
 
@@ -13,7 +12,7 @@ impl View<'_> {
     /// A self-contained SVG that zooms and searches in a browser.
     pub fn flame_graph(&self) -> String {
         let samples = self.sample_count();
-        let title = match (self.selection, &self.profile.options.focus) {
+        let title = match (self.selection, &self.profile.options().focus) {
             (Selection::Focus, Some(focus)) => format!("focus: {}", printable(focus)),
             (selection, _) => selection.name().into(),
         };
@@ -26,7 +25,7 @@ impl View<'_> {
             self.profile.unit(),
             grouped(samples)
         ));
-        options.min_width = self.profile.options.min_percent;
+        options.min_width = self.profile.options().min_percent;
         render(&self.folded(), options)
     }
 }

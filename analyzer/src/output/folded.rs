@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::View;
+use crate::query::View;
 
 impl View<'_> {
-    /// One sorted line per distinct stack, root first, with its weight in instructions.
+    /// One sorted line per distinct stack, root first, with its weight in the profile's unit.
     pub fn folded(&self) -> String {
         self.folded_stacks().iter().map(|(stack, weight)| format!("{stack} {weight}\n")).collect()
     }
@@ -24,7 +24,7 @@ impl View<'_> {
     }
 }
 
-/// The format has no escapes. A `;` would split the frame, a number after a space would be read
+/// Makes a name safe for the format, which has no escapes. A `;` would split the frame, a number after a space would be read
 /// as a second weight, and a line that starts with `# ` is a comment.
 pub(crate) fn folded_name(name: &str) -> String {
     let name = name.trim().replace(';', ":");

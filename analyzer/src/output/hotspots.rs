@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::percent;
-use crate::Profile;
+use crate::query::Profile;
+use crate::support::percent;
 
 const HEADER: [&str; 10] = [
     "phase",
@@ -46,7 +46,7 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = impl Seriali
     String::from_utf8_lossy(&writer.into_inner().expect("written to memory")).into_owned()
 }
 
-/// A spreadsheet would take these for formulas.
+/// Marks a cell as text if a spreadsheet would take it for a formula.
 pub(crate) fn as_text(cell: String) -> String {
     if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }

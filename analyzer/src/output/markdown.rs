@@ -1,14 +1,12 @@
 //! `report.md`, and the escaping that any Markdown output needs.
 
-use super::report::{Part, Usage};
-use super::{grouped, percent};
-use crate::Profile;
-use crate::names::printable;
-use crate::run::Run;
+use super::overview::{Overview, Usage};
+use super::subject::{Subject, own_warnings};
+use crate::query::Profile;
+use crate::support::{grouped, percent, printable};
 
-pub fn report(profile: &Profile, run: &Run) -> String {
-    let settings = &profile.header.settings;
-    let programs: Vec<_> = settings.modules.iter().map(|module| code(&module.name)).collect();
+pub fn report(&Subject { profile, others, run }: &Subject) -> String {
+    let programs: Vec<_> = profile.raw().modules.iter().map(|module| code(&module.name)).collect();
     let mut lines = vec![
         format!(
             "# Profile of {}\n",
@@ -16,10 +14,10 @@ pub fn report(profile: &Profile, run: &Run) -> String {
         ),
         format!(
             "{} on QEMU {}, event {} with a period of {}. End of the run: {}.\n",
-            settings.arch.name,
+            profile.settings().arch.name,
             prose(&run.qemu_version),
-            code(&settings.event.name()),
-            grouped(settings.period),
+            code(profile.event_name()),
+            grouped(profile.event().period),
             prose(&run.end.description)
         ),
     ];
@@ -27,22 +25,22 @@ pub fn report(profile: &Profile, run: &Run) -> String {
         profile.warnings().iter().map(|warning| format!("> **Warning:** {}.\n", prose(warning))),
     );
 
-    let parts: Vec<_> = profile.views().iter().map(Part::of).collect();
+    let overviews: Vec<_> = profile.views().iter().map(Overview::of).collect();
     lines.push(format!(
         "| Phase | Total, in {} | Share | Samples | Without a name |\n|---|--:|--:|--:|--:|",
         profile.unit()
     ));
-    lines.extend(parts.iter().map(|part| {
-        let Part { name, percent, unresolved, .. } = part;
+    lines.extend(overviews.iter().map(|overview| {
+        let Overview { name, percent, unresolved, .. } = overview;
         let unnamed = unresolved.no_elf.percent + unresolved.no_symbol.percent;
-        let (total, samples) = (grouped(part.total), grouped(part.samples));
+        let (total, samples) = (grouped(overview.total), grouped(overview.samples));
         format!("| {name} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |")
     }));
-    if !profile.metrics.is_empty() {
+    lines.extend(other_events(profile, others));
+    if !profile.raw().metrics.values.is_empty() {
         lines.push("\n| Guest figure | Value |\n|---|--:|".into());
         lines.extend(
-            profile
-                .metrics
+            (profile.raw().metrics.values)
                 .iter()
                 .map(|(name, &value)| format!("| {} | {} |", code(name), grouped(value))),
         );
@@ -52,18 +50,18 @@ pub fn report(profile: &Profile, run: &Run) -> String {
     {
         lines.push(format!("\nQEMU ran for {wall_seconds:.1} s, and used {cpu:.1} s of CPU time and at most {} MiB.", bytes >> 20));
     }
-    for part in parts.iter().filter(|part| !part.hottest.is_empty()) {
-        let pattern = profile.options.focus.as_deref().filter(|_| part.name == "focus");
+    for overview in overviews.iter().filter(|overview| !overview.hottest.is_empty()) {
+        let pattern = profile.options().focus.as_deref().filter(|_| overview.name == "focus");
         lines.push(format!(
             "\n## {}{}\n",
-            part.name,
+            overview.name,
             pattern.map(|text| format!(" {}", code(text))).unwrap_or_default()
         ));
         lines
             .push("| Function | Own | Self | Total | Hottest line |\n|---|--:|--:|--:|---|".into());
-        lines.extend(part.hottest.iter().map(|function| {
-            let [own, inner, total] =
-                [function.own, function.self_cost, function.total].map(|n| percent(n, part.total));
+        lines.extend(overview.hottest.iter().map(|function| {
+            let [own, inner, total] = [function.own, function.self_cost, function.total]
+                .map(|n| percent(n, overview.total));
             let line = function.hottest_line.as_deref().and_then(|line| line.rsplit('/').next());
             format!(
                 "| {} | {own:.1}% | {inner:.1}% | {total:.1}% | {} |",
@@ -74,6 +72,23 @@ pub fn report(profile: &Profile, run: &Run) -> String {
     }
     lines.push("\nOwn is a function with the code inlined into it, self is without, and total adds what it calls.\n".into());
     lines.join("\n")
+}
+
+fn other_events(profile: &Profile, others: &[Profile]) -> Vec<String> {
+    let (main, mut lines) = (profile.main_selection(), Vec::new());
+    if !others.is_empty() {
+        lines.push(format!("\n| Other event | In the {} | Unit |\n|---|--:|---|", main.name()));
+    }
+    lines.extend(others.iter().map(|other| {
+        let (name, total) = (code(other.event_name()), grouped(other.view(main).total()));
+        format!("| {name} | {total} | {} |", other.unit())
+    }));
+    for other in others {
+        lines.extend(own_warnings(other, profile).into_iter().map(|warning| {
+            format!("\n> **Warning** for {}: {}.", code(other.event_name()), prose(warning))
+        }));
+    }
+    lines
 }
 
 /// A code span that is safe in a table cell.

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use qperf_format::event::EventKind;
 use qperf_format::recording::{Cut, Mark, MarkKind};
-use qperf_format::settings::Event;
 use serde::Serialize;
 
-use super::stats::Unresolved;
-use super::{json, percent};
-use crate::run::{Run, RunEnd};
-use crate::window::{Boundary, Trigger};
-use crate::{FunctionCost, Phase, Profile, Selection, View};
+use super::overview::{Overview, Usage, seconds};
+use super::subject::Subject;
+use crate::query::{Profile, Selection};
+use crate::run::RunEnd;
+use crate::support::json;
+use crate::window::{Boundary, Phase, Trigger};
 
 #[derive(Serialize)]
 struct Report<'a> {
     version: u32,
     arch: &'static str,
-    event: String,
+    event: &'a str,
     unit: &'static str,
     period: u64,
     callchain: &'static str,
@@ -25,29 +26,21 @@ struct Report<'a> {
     command: &'a [String],
     end: &'a RunEnd,
     elfs: Vec<Elf<'a>>,
-    phases: Vec<Part>,
+    phases: Vec<Overview>,
     focus: Option<Focus<'a>>,
     metrics: &'a BTreeMap<String, u64>,
     qemu: Usage,
     warnings: &'a [String],
+    other_events: Vec<OtherEvent<'a>>,
 }
 
-/// What QEMU cost the host. A recording without an end has only the first.
 #[derive(Serialize)]
-pub(super) struct Usage {
-    pub wall_seconds: f64,
-    pub cpu_seconds: Option<f64>,
-    pub peak_memory_bytes: Option<u64>,
-}
-
-impl Usage {
-    pub fn of(profile: &Profile, run: &Run) -> Self {
-        Self {
-            wall_seconds: run.end.seconds,
-            cpu_seconds: profile.summary.map(|summary| seconds(summary.cpu_micros)),
-            peak_memory_bytes: profile.summary.map(|summary| summary.peak_memory_bytes),
-        }
-    }
+struct OtherEvent<'a> {
+    event: &'a str,
+    unit: &'static str,
+    period: u64,
+    phases: Vec<Overview>,
+    warnings: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -58,70 +51,54 @@ struct Elf<'a> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Part {
-    pub name: &'static str,
-    pub samples: u64,
-    pub total: u64,
-    pub exact: bool,
-    pub percent: f64,
-    pub unresolved: Unresolved,
-    pub hottest: Vec<FunctionCost>,
-}
-
-impl Part {
-    pub fn of(view: &View) -> Self {
-        let total = view.total();
-        let mut hottest = view.functions();
-        hottest.retain(|function| function.own > 0);
-        hottest.truncate(view.profile.options.top);
-        Self {
-            name: view.selection.name(),
-            samples: view.sample_count(),
-            total,
-            exact: view.is_exact(),
-            percent: percent(total, view.profile.view(Selection::Whole).total()),
-            unresolved: view.unresolved(),
-            hottest,
-        }
-    }
-}
-
-#[derive(Serialize)]
 struct Focus<'a> {
     pattern: &'a str,
     #[serde(flatten)]
-    part: Part,
+    overview: Overview,
 }
 
-pub fn report_json(profile: &Profile, run: &Run) -> String {
-    let settings = &profile.header.settings;
-    let elfs = settings.modules.iter().zip(0..).map(|(module, index)| {
-        let placements = profile.placements.iter().filter(|placement| placement.module == index);
+fn phases(profile: &Profile) -> Vec<Overview> {
+    profile.phases().into_iter().map(|phase| Overview::of(&profile.view(phase))).collect()
+}
+
+pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
+    let settings = profile.settings();
+    let elfs = profile.raw().modules.iter().map(|module| {
+        let placements = profile.raw().placements.iter().filter(|it| it.module == module.id);
         let offsets = placements.map(|placement| match placement.offset.cast_signed() {
             ..0 => format!("-{:#x}", placement.offset.wrapping_neg()),
             offset => format!("{offset:#x}"),
         });
         Elf { name: &module.name, identity: &module.identity, offsets: offsets.collect() }
     });
-    let focus = profile.options.focus.as_deref();
+    let focus = profile.options().focus.as_deref();
     json(&Report {
         version: 1,
         arch: settings.arch.name,
-        event: settings.event.name(),
+        event: profile.event_name(),
         unit: profile.unit(),
-        period: settings.period,
+        period: profile.event().period,
         callchain: settings.callchain.name(),
         deterministic: run.deterministic,
         qemu_version: &run.qemu_version,
         command: &run.command,
         end: &run.end,
         elfs: elfs.collect(),
-        phases: profile.parts().into_iter().map(|part| Part::of(&profile.view(part))).collect(),
-        focus: focus
-            .map(|pattern| Focus { pattern, part: Part::of(&profile.view(Selection::Focus)) }),
-        metrics: &profile.metrics,
+        phases: phases(profile),
+        focus: focus.map(|pattern| Focus {
+            pattern,
+            overview: Overview::of(&profile.view(Selection::Focus)),
+        }),
+        metrics: &profile.raw().metrics.values,
         qemu: Usage::of(profile, run),
         warnings: profile.warnings(),
+        other_events: Vec::from_iter(others.iter().map(|other| OtherEvent {
+            event: other.event_name(),
+            unit: other.unit(),
+            period: other.event().period,
+            phases: phases(other),
+            warnings: other.warnings(),
+        })),
     })
 }
 
@@ -145,12 +122,14 @@ struct Point {
 
 impl Point {
     fn of(mark: &Mark, profile: &Profile) -> Self {
+        let mut kinds = profile.settings().events.iter().map(|event| event.kind);
         Self {
             console_offset: mark.moment.console,
             seconds: Some(seconds(mark.moment.micros)),
             cpu: mark.cpu,
-            instructions: (profile.header.settings.event == Event::Instructions)
-                .then_some(mark.instructions),
+            instructions: kinds
+                .any(|it| it == EventKind::Instructions)
+                .then_some(mark.moment.instructions),
         }
     }
 }
@@ -171,21 +150,18 @@ struct NamedMark<'a> {
     point: Point,
 }
 
-fn seconds(micros: u64) -> f64 {
-    micros as f64 / 1e6
-}
-
-pub fn window_json(profile: &Profile, run: &Run) -> String {
-    let window = &profile.window;
+pub fn window_json(&Subject { profile, run, .. }: &Subject) -> String {
+    let window = profile.window();
     let point = |boundary: &Boundary, next: Phase| {
-        let mark = profile.marks.iter().find(|mark| boundary.cut == Cut::Mark(mark.moment.marks));
-        let seconds = profile.phases[next as usize].first_micros.map(seconds);
+        let mark =
+            profile.raw().marks.iter().find(|mark| boundary.cut == Cut::Mark(mark.moment.marks));
+        let seconds = profile.facts[next as usize].first_micros.map(seconds);
         mark.map_or(
             Point { console_offset: boundary.console, seconds, cpu: None, instructions: None },
             |mark| Point::of(mark, profile),
         )
     };
-    let named = profile.marks.iter().filter(|mark| mark.kind == MarkKind::Named);
+    let named = profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named);
     json(&Window {
         version: 1,
         start: window

@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
-use crate::profile::FunctionId;
-use crate::{Profile, View};
+use super::viewers::is_measure;
+use crate::query::{FunctionId, Profile, View};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,10 +91,10 @@ fn by_group<'a>(view: &View, stacks: &'a Stacks) -> Vec<Sampled<'a>> {
             _ => runs.push((stack, weight)),
         }
     }
-    let (part, unit) = (view.selection.name(), view.profile.unit());
+    let (selection, unit) = (view.selection.name(), view.profile.unit());
     let sampled = |(group, runs): (Option<String>, Vec<(usize, u64)>)| Sampled {
-        name: group.map_or(part.into(), |group| format!("{part}, {group}")),
-        unit: if super::MEASURED_UNITS.contains(&unit) { unit } else { "none" },
+        name: group.map_or(selection.into(), |group| format!("{selection}, {group}")),
+        unit: if is_measure(unit) { unit } else { "none" },
         start_value: 0,
         end_value: runs.iter().map(|(_, weight)| weight).sum(),
         samples: runs.iter().map(|&(stack, _)| &stacks.distinct[stack][..]).collect(),
@@ -103,7 +103,7 @@ fn by_group<'a>(view: &View, stacks: &'a Stacks) -> Vec<Sampled<'a>> {
     groups.into_iter().map(sampled).collect()
 }
 
-/// One for each function, at the first of its lines that was seen. A frame for each line would
+/// A frame for each function, at the first of its lines that was seen. A frame for each line would
 /// split the function in the viewer.
 fn frames(profile: &Profile) -> Vec<Frame<'_>> {
     let sites = &profile.sites;
@@ -116,7 +116,7 @@ fn frames(profile: &Profile) -> Vec<Frame<'_>> {
     }
     let frame = |function| Frame {
         name: sites.label(function),
-        file: first.get(&function).map(|&(_, file)| sites.file(file)),
+        file: first.get(&function).map(|&(_, file)| profile.file(file)),
         line: first.get(&function).map(|&(line, _)| line),
     };
     (0..sites.function_count() as FunctionId).map(frame).collect()

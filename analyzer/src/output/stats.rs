@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use qperf_format::recording::WalkEnd;
 use serde::Serialize;
 
-use super::{json, percent};
-use crate::profile::Naming;
-use crate::{Phase, View};
+use crate::model::Naming;
+use crate::query::View;
+use crate::support::{json, percent};
+use crate::window::Phase;
 
 #[derive(Serialize)]
 struct Stats {
@@ -66,7 +67,7 @@ impl View<'_> {
         let profile = self.profile;
         let mut costs = BTreeMap::new();
         for phase in Phase::ALL.into_iter().filter(|&phase| self.selection.includes(phase)) {
-            for (&nanos, count) in &profile.phases[phase as usize].costs {
+            for (&nanos, count) in &profile.facts[phase as usize].costs {
                 *costs.entry(nanos).or_default() += count;
             }
         }
@@ -76,9 +77,9 @@ impl View<'_> {
             version: 1,
             view: self.selection.name(),
             unit: profile.unit(),
-            period: profile.header.settings.period,
+            period: profile.event().period,
             samples: self.sample_count(),
-            dropped_samples: profile.summary.map(|summary| summary.dropped_samples),
+            dropped_samples: profile.raw().summary.map(|summary| summary.dropped_samples),
             weight: self.sampled_weight(),
             distinct_stacks: self.function_stacks().len(),
             unresolved: self.unresolved(),

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{grouped, percent};
-use crate::View;
+use crate::query::View;
+use crate::support::{grouped, percent};
 
 #[derive(Default)]
 struct Node<'a> {
@@ -39,7 +39,7 @@ pub fn call_tree(view: &View) -> String {
     while let Some((name, at, depth)) = pending.pop() {
         let node = &nodes[at];
         let [total, inner] = [node.total, node.self_cost].map(|cost| percent(cost, whole));
-        if depth > 0 && total < profile.options.min_percent {
+        if depth > 0 && total < profile.options().min_percent {
             continue;
         }
         let (weight, indent) = (grouped(node.total), "  ".repeat(depth));

@@ -1,31 +1,36 @@
 //! Feeds a window from a console log and a recording, which may both still be growing.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use qperf_format::console::VisibleText;
-use qperf_format::recording::{Event, Mark, Reader, Record};
+use qperf_format::recording::{Mark, Reader, Record};
 
-use super::{Window, WindowSpec};
-use crate::Error;
+use super::search::Window;
+use super::spec::WindowSpec;
+use crate::support::Error;
 
 /// The most console text taken in one step, so that a flood cannot starve the caller.
 const STEP_BYTES: u64 = 256 << 10;
 
 pub struct WindowScanner {
     pub window: Window,
-    pub marks: Vec<Mark>,
+    marks: Vec<Mark>,
     marks_fed: usize,
     console: Option<(PathBuf, File)>,
     scanned: u64,
     visible: VisibleText,
-    recording: PathBuf,
+    recording: Option<PathBuf>,
     reader: Option<Reader<File>>,
 }
 
 impl WindowScanner {
-    pub fn new(spec: WindowSpec, recording: &Path, console: Option<&Path>) -> Result<Self, Error> {
+    pub fn new(
+        spec: WindowSpec,
+        recording: Option<&Path>,
+        console: Option<&Path>,
+    ) -> Result<Self, Error> {
         let open = |path: &Path| {
             File::open(path).map(|file| (path.into(), file)).map_err(Error::reading(path))
         };
@@ -36,7 +41,7 @@ impl WindowScanner {
             console: console.map(open).transpose()?,
             scanned: 0,
             visible: VisibleText::default(),
-            recording: recording.into(),
+            recording: recording.map(PathBuf::from),
             reader: None,
         })
     }
@@ -46,10 +51,12 @@ impl WindowScanner {
         self.scanned
     }
 
-    pub fn finish(mut self) -> Result<(Window, Vec<Mark>), Error> {
-        while !self.step()?.is_empty() {}
-        self.feed_marks(u64::MAX);
-        Ok((self.window, self.marks))
+    /// The window of a run that has ended, whose marks are already read.
+    pub fn scan(spec: WindowSpec, marks: &[Mark], console: Option<&Path>) -> Result<Window, Error> {
+        let mut scanner = Self { marks: marks.into(), ..Self::new(spec, None, console)? };
+        while !scanner.step()?.is_empty() {}
+        scanner.feed_marks(u64::MAX);
+        Ok(scanner.window)
     }
 
     /// Takes in what is new, and returns the new console bytes.
@@ -59,7 +66,7 @@ impl WindowScanner {
             file.take(STEP_BYTES).read_to_end(&mut text).map_err(Error::reading(path))?;
         }
         // A mark is stored before the console text that follows it, so none is missed in this order.
-        self.read_marks().map_err(Error::reading(&self.recording))?;
+        self.read_marks()?;
         for &byte in &text {
             self.feed_marks(self.scanned);
             self.scanned += 1;
@@ -80,14 +87,15 @@ impl WindowScanner {
         }
     }
 
-    fn read_marks(&mut self) -> io::Result<()> {
+    fn read_marks(&mut self) -> Result<(), Error> {
+        let Some(path) = &self.recording else { return Ok(()) };
         // Until QEMU has loaded the plugin, there is no recording.
         if self.reader.is_none() {
-            self.reader = File::open(&self.recording).ok().and_then(|file| Reader::open(file).ok());
+            self.reader = File::open(path).ok().and_then(|file| Reader::open(file).ok());
         }
         let Some(reader) = &mut self.reader else { return Ok(()) };
-        while let Some(record) = reader.next_record()? {
-            if let Record::Event(Event::Mark(mark)) = record {
+        while let Some(record) = reader.next_record().map_err(Error::reading(path))? {
+            if let Record::Mark(mark) = record {
                 self.marks.push(mark);
             }
         }

@@ -1,6 +1,8 @@
 use std::io::Write;
+use std::ops::Range;
 
 use proptest::prelude::*;
+use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
 
 use super::*;
 
@@ -22,7 +24,7 @@ fn typed(spec: WindowSpec, echo: Range<u64>) -> WindowSpec {
 /// Writes the console in these pieces, scanning after each.
 fn scan<'a>(spec: WindowSpec, pieces: impl IntoIterator<Item = &'a [u8]>) -> Window {
     let mut console = tempfile::NamedTempFile::new().unwrap();
-    let mut scanner = WindowScanner::new(spec, "none".as_ref(), Some(console.path())).unwrap();
+    let mut scanner = WindowScanner::new(spec, None, Some(console.path())).unwrap();
     for piece in pieces {
         console.write_all(piece).unwrap();
         assert_eq!(scanner.step().unwrap(), piece);
@@ -41,7 +43,7 @@ fn console_cuts(start: u64, stop: u64) -> [Option<Cut>; 2] {
 fn feed(window: &mut Window, marks: &[(MarkKind, &str)]) {
     for (&(kind, name), marks) in marks.iter().zip(0..) {
         let moment = Moment { marks, ..Moment::default() };
-        window.mark(&Mark { kind, name: name.into(), moment, cpu: None, instructions: 0 });
+        window.mark(&Mark { kind, name: name.into(), moment, cpu: None });
     }
 }
 

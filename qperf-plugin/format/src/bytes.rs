@@ -51,6 +51,13 @@ impl Encoder {
         self.0.extend_from_slice(bytes);
     }
 
+    /// Writes fields behind their length, so that a later release can add more after them.
+    pub fn extensible(&mut self, fields: impl FnOnce(&mut Self)) {
+        let mut inner = Self::default();
+        fields(&mut inner);
+        self.bytes(inner.0);
+    }
+
     pub fn list<T>(&mut self, items: &[T], mut each: impl FnMut(&mut Self, &T)) {
         self.unsigned(items.len() as u64);
         for item in items {
@@ -103,6 +110,11 @@ impl<'a> Decoder<'a> {
         let (bytes, rest) = self.0.split_at_checked(length).ok_or(Malformed)?;
         self.0 = rest;
         Ok(bytes)
+    }
+
+    /// The fields that `Encoder::extensible` wrote. Those that are left unread are skipped.
+    pub fn extensible(&mut self) -> Result<Self, Malformed> {
+        self.bytes().map(Decoder)
     }
 
     pub fn text(&mut self) -> Result<String, Malformed> {

@@ -1,12 +1,15 @@
-//! What the plugin and the host side must agree on: the recording, the plugin's settings, the
-//! code map with its unwind rules, and the table of architectures.
+//! What the plugin and the host side must agree on: the recording, the plugin's plan, the code map
+//! with its unwind rules, and the table of architectures.
 //!
 //! The recording's bytes are a stable format. This crate's Rust interface is internal to qperf.
 
+pub mod address;
 pub mod arch;
 mod bytes;
 pub mod code_map;
 pub mod console;
+pub mod event;
+pub mod plan;
 pub mod recording;
 pub mod rule;
 pub mod settings;

@@ -3,8 +3,6 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use super::Slot;
-
 pub type Opaque = *mut c_void;
 pub type ExecCallback = extern "C" fn(c_uint, Opaque);
 pub type AccessCallback = extern "C" fn(c_uint, u32, u64, Opaque);
@@ -14,6 +12,14 @@ pub type AccessCallback = extern "C" fn(c_uint, u32, u64, Opaque);
 pub struct GArray {
     pub data: *mut u8,
     pub len: c_uint,
+}
+
+/// One counter of a scoreboard: QEMU's `qemu_plugin_u64`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Slot {
+    pub(super) scoreboard: usize,
+    pub(super) offset: usize,
 }
 
 unsafe extern "C" {

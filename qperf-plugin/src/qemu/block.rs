@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::ffi::{CStr, c_int, c_uint};
-
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use qperf_format::arch::Access;
 
-use super::api::{Opaque, api, inline};
-use super::entry::guarded;
-use super::{Slot, Vcpu};
+use super::api::{Opaque, Slot, api, inline};
+use super::guard::guarded;
+use super::vcpu::Vcpu;
+use crate::sync::lock;
 
 const READS_REGISTERS: c_int = 1;
 const ADD: c_int = 0;
@@ -35,14 +35,14 @@ static CALLBACKS: Mutex<Vec<Arc<dyn Any + Send + Sync>>> = Mutex::new(Vec::new()
 fn retain(callback: impl Any + Send + Sync) -> Opaque {
     let callback = Arc::new(callback);
     let pointer = Arc::as_ptr(&callback);
-    CALLBACKS.lock().unwrap_or_else(PoisonError::into_inner).push(callback);
+    lock(&CALLBACKS).push(callback);
     pointer.cast_mut().cast()
 }
 
 /// # Safety
 /// No block translated so far may run again.
 pub(super) unsafe fn free_callbacks() {
-    CALLBACKS.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    lock(&CALLBACKS).clear();
 }
 
 extern "C" fn run<C: Callback>(index: c_uint, callback: Opaque) {

@@ -2,17 +2,18 @@
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint};
 use std::os::unix::ffi::OsStrExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use qperf_format::settings::API_VARIABLE;
 
 use super::api::{self, Opaque};
-use super::{Block, Vcpu, block, vcpu};
-use crate::profiler::Profiler;
+use super::block::{self, Block};
+use super::guard::guarded;
+use super::vcpu::{self, Vcpu};
 
 /// The first version whose callbacks take no plugin id.
 const FIRST_API_WITHOUT_IDS: u32 = 7;
@@ -25,8 +26,38 @@ pub struct Host {
     pub max_vcpus: usize,
 }
 
+/// What QEMU drives. `export_plugin!` names the one type that implements it.
+pub trait Plugin: Send + Sync + 'static {
+    /// `plan` is the file named by the `plan=` argument. An error is shown to the user.
+    fn new(host: &Host, plan: &Path) -> Result<Self, String>
+    where
+        Self: Sized;
+    fn add_vcpu(&self, vcpu: &Vcpu);
+    fn translate(&'static self, block: &Block);
+    fn exit(&self);
+}
+
+/// Defines the function that QEMU calls once it has loaded the library.
+macro_rules! export_plugin {
+    ($plugin:ty) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn qemu_plugin_install(
+            id: u64,
+            info: &$crate::qemu::Info,
+            count: std::ffi::c_int,
+            arguments: *const *const std::ffi::c_char,
+        ) -> std::ffi::c_int {
+            // SAFETY: these are QEMU's own arguments.
+            unsafe { $crate::qemu::install::<$plugin>(id, info, count, arguments) }
+        }
+    };
+}
+pub(crate) use export_plugin;
+
+/// QEMU's `qemu_info_t`.
 #[repr(C)]
-struct Info {
+pub struct Info {
     target: *const c_char,
     oldest_api: c_int,
     api: c_int,
@@ -40,13 +71,13 @@ struct SystemInfo {
     max_vcpus: c_int,
 }
 
-static PROFILER: OnceLock<Profiler> = OnceLock::new();
-static ABANDONED: AtomicU64 = AtomicU64::new(0);
+static PLUGIN: OnceLock<Box<dyn Plugin>> = OnceLock::new();
 
 #[unsafe(export_name = "qemu_plugin_version")]
 static DECLARED_API: AtomicI32 = AtomicI32::new(2);
 
-/// No one number suits every QEMU, and QEMU reads it only after the library's constructors ran.
+/// Sets the declared API version as the library loads. No one version suits every QEMU, and QEMU
+/// reads it only after the library's constructors have run.
 #[used]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
 #[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
@@ -58,8 +89,9 @@ extern "C" fn declare_api() {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn qemu_plugin_install(
+/// # Safety
+/// The arguments must be those that QEMU passed to `qemu_plugin_install`.
+pub unsafe fn install<P: Plugin>(
     id: u64,
     info: &Info,
     count: c_int,
@@ -80,7 +112,7 @@ unsafe extern "C" fn qemu_plugin_install(
     let result = catch_unwind(|| match plan {
         _ if !info.is_system => Err("it profiles whole systems; use qemu-system-*".into()),
         None => Err("it needs plan=FILE; let cargo-qperf start QEMU".into()),
-        Some(plan) => install(id, &host, Path::new(OsStr::from_bytes(plan))),
+        Some(plan) => register::<P>(id, &host, Path::new(OsStr::from_bytes(plan))),
     });
     match result {
         Ok(Ok(())) => return 0,
@@ -90,9 +122,9 @@ unsafe extern "C" fn qemu_plugin_install(
     1
 }
 
-fn install(id: u64, host: &Host, plan: &Path) -> Result<(), String> {
+fn register<P: Plugin>(id: u64, host: &Host, plan: &Path) -> Result<(), String> {
     let core = &api::load(host.api).ok_or("this QEMU lacks a function of its plugin API")?.core;
-    PROFILER.set(Profiler::new(host, plan)?).map_err(|_| "it was loaded twice")?;
+    PLUGIN.set(Box::new(P::new(host, plan)?)).map_err(|_| "it was loaded twice")?;
     let (init, translate) = match host.api >= FIRST_API_WITHOUT_IDS {
         true => (vcpu_init as *const (), translate as *const ()),
         false => (vcpu_init_with_id as *const (), translate_with_id as *const ()),
@@ -107,27 +139,14 @@ fn install(id: u64, host: &Host, plan: &Path) -> Result<(), String> {
     Ok(())
 }
 
-/// Keeps a panic from unwinding into QEMU.
-#[inline(always)]
-pub(super) fn guarded(callback: impl FnOnce()) {
-    if catch_unwind(AssertUnwindSafe(callback)).is_err() {
-        ABANDONED.fetch_add(1, Relaxed);
-    }
-}
-
-/// How many callbacks ended in a panic.
-pub fn abandoned_callbacks() -> u64 {
-    ABANDONED.load(Relaxed)
-}
-
-fn with_profiler(callback: impl FnOnce(&'static Profiler)) {
-    if let Some(profiler) = PROFILER.get() {
-        guarded(|| callback(profiler));
+fn with_plugin(callback: impl FnOnce(&'static dyn Plugin)) {
+    if let Some(plugin) = PLUGIN.get() {
+        guarded(|| callback(&**plugin));
     }
 }
 
 extern "C" fn vcpu_init(index: c_uint) {
-    with_profiler(|profiler| profiler.vcpus.add(&Vcpu::current(index)));
+    with_plugin(|plugin| plugin.add_vcpu(&Vcpu::current(index)));
 }
 
 extern "C" fn vcpu_init_with_id(_: u64, index: c_uint) {
@@ -135,7 +154,7 @@ extern "C" fn vcpu_init_with_id(_: u64, index: c_uint) {
 }
 
 extern "C" fn translate(block: Opaque) {
-    with_profiler(|profiler| profiler.translate(&Block::new(block)));
+    with_plugin(|plugin| plugin.translate(&Block::new(block)));
 }
 
 extern "C" fn translate_with_id(_: u64, block: Opaque) {
@@ -148,8 +167,8 @@ extern "C" fn flush() {
 }
 
 extern "C" fn exit() {
-    // The reader holds locks that finishing would wait for.
+    // A device can end QEMU during our own read of it. That thread holds locks which `exit` needs.
     if !vcpu::is_reading() {
-        with_profiler(Profiler::finish);
+        with_plugin(Plugin::exit);
     }
 }

@@ -3,12 +3,16 @@
 mod api;
 mod block;
 mod entry;
+mod guard;
 mod scoreboard;
 mod usage;
 mod vcpu;
 
+pub use api::Slot;
 pub use block::{Block, Callback, DeviceCallback, HostPage, Instruction};
-pub use entry::{Host, abandoned_callbacks};
-pub use scoreboard::{Scoreboard, Slot};
+pub(crate) use entry::export_plugin;
+pub use entry::{Host, Info, Plugin, install};
+pub use guard::abandoned_callbacks;
+pub use scoreboard::Scoreboard;
 pub use usage::usage;
 pub use vcpu::{RegisterHandle, Vcpu};

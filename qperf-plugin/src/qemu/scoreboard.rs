@@ -1,6 +1,6 @@
 //! Per-vCPU counters that translated code updates without a call.
 
-use super::api::{api, inline};
+use super::api::{Slot, api, inline};
 
 /// A row of counters for each vCPU, all zero at first. It is never freed.
 #[derive(Clone, Copy)]
@@ -24,14 +24,6 @@ impl Scoreboard {
         assert!(index < self.slots);
         Slot { scoreboard: self.handle, offset: index * size_of::<u64>() }
     }
-}
-
-/// QEMU's `qemu_plugin_u64`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Slot {
-    scoreboard: usize,
-    offset: usize,
 }
 
 impl Slot {

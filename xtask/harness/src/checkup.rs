@@ -1,6 +1,7 @@
 //! What a QEMU and an ELF offer a profile, and what would make it better.
 
-use qperf_analyzer::internal::{Binary, code_map, grouped, sets_frame_pointer};
+use qperf_analyzer::internal::text::grouped;
+use qperf_binary::{Binary, code_map, sets_frame_pointer};
 use qperf_format::settings::FIRST_API_WITH_STACKS;
 
 use crate::qemu::{Installation, Scratch};
@@ -23,7 +24,7 @@ pub struct Finding {
     pub text: String,
 }
 
-/// Good, unless there is advice.
+/// A finding is good unless it comes with advice.
 fn finding(subject: &'static str, fact: String, advice: Option<&str>) -> Finding {
     match advice {
         None => Finding { grade: Grade::Good, subject, text: fact },
@@ -118,7 +119,7 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
     findings
 }
 
-/// In the v0 scheme, or in the legacy one with its hash.
+/// Whether the name is mangled in the v0 scheme, or in the legacy one with its hash.
 fn is_rust_name(name: &str) -> bool {
     name.starts_with("_RN") || name.starts_with("_ZN") && name.contains("17h")
 }

@@ -19,21 +19,19 @@
 
 #![warn(missing_docs)]
 
+// The layers, lowest first: error, job, qemu, launcher and checkup, store, supervise, record, live
+// and gate, cli. Each uses only those before it.
 mod checkup;
 mod cli;
-mod config;
 mod error;
-mod excerpt;
-mod flags;
 mod gate;
-mod guest;
+mod job;
 mod launcher;
 mod live;
 mod qemu;
 mod record;
-mod sampling;
 mod store;
 mod supervise;
 
 pub use cli::Perf;
-pub use guest::{BuildError, Guest};
+pub use job::{BuildError, Guest};

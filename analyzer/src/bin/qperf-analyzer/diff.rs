@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::{
-    Comparison, DIFF_NAMES, Snapshot, diff_files, grouped, write_atomically,
-};
+use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
+use qperf_analyzer::internal::text::{grouped, write_atomically};
 
-use crate::{Failure, print, refuse_overwriting, warn};
+use crate::io::{Failure, print, refuse_overwriting, warn};
 
 #[derive(clap::Args)]
 pub struct Diff {

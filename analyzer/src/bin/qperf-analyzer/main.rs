@@ -1,16 +1,13 @@
 //! qperf's analyzer by itself, for scripts that want one file at a time.
 
 mod diff;
+mod io;
 mod resolve;
 mod tgoskits;
 
-use std::io::Write;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use qperf_analyzer::internal::printable;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -20,8 +17,6 @@ enum Command {
     /// Compare two files of folded stacks
     Diff(diff::Diff),
 }
-
-type Failure = Box<dyn std::error::Error>;
 
 fn main() -> ExitCode {
     let mut arguments: Vec<_> = std::env::args_os().collect();
@@ -36,32 +31,4 @@ fn main() -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");
     ExitCode::FAILURE
-}
-
-/// A reader that has left the pipe wants no more.
-fn print(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes());
-}
-
-fn warn(warning: &str) {
-    eprintln!("warning: {}", printable(warning));
-}
-
-fn refuse_overwriting<'a>(
-    inputs: &[&PathBuf],
-    outputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<(), Failure> {
-    match outputs.into_iter().find(|output| inputs.iter().any(|input| is_same_file(input, output)))
-    {
-        None => Ok(()),
-        Some(path) => {
-            Err(format!("{} is an input; name another file for the output", path.display()).into())
-        }
-    }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity =
-        |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::{hottest_table, write_atomically};
+use qperf_analyzer::internal::reports::hottest_table;
+use qperf_analyzer::internal::text::write_atomically;
 use qperf_analyzer::{ElfArgument, Options, Profile, Selection, View};
 
-use crate::{Failure, print, refuse_overwriting, tgoskits, warn};
+use crate::io::{Failure, print, refuse_overwriting, warn};
+use crate::tgoskits;
 
 #[derive(clap::Args)]
 pub struct Resolve {
@@ -25,6 +27,9 @@ pub struct Resolve {
     /// Also write a flame graph, as SVG
     #[arg(long, value_name = "PATH")]
     flamegraph: Option<PathBuf>,
+    /// Which of the recording's events [default: its first]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -46,6 +51,10 @@ pub fn run(arguments: &Resolve) -> Result<(), Failure> {
     let converted = tgoskits::convert(&arguments.raw, &arguments.elf)?;
     let recording = converted.as_ref().map_or(arguments.raw.as_path(), |file| file.path());
     let profile = Profile::open(recording, &arguments.elf, &arguments.options)?;
+    let profile = match &arguments.event {
+        Some(name) => profile.of_event(name)?,
+        None => profile,
+    };
     let view = profile.view(if arguments.options.focus.is_some() {
         Selection::Focus
     } else {

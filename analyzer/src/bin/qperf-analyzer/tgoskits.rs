@@ -5,18 +5,16 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
-use qperf_analyzer::ElfArgument;
-use qperf_analyzer::internal::Binary;
+use qperf_binary::{Binary, ElfArgument};
+use qperf_format::address::{Location, ModuleId, Placement, ReturnAddress, RunningAddress};
+use qperf_format::event::Event;
 use qperf_format::recording::{
-    Event, Header, Location, MAGIC, Moment, Placement, Sample, SampleEncoder, Summary, WalkEnd,
-    file_header,
+    Header, MAGIC, Map, Module, Moment, Sample, SampleEncoder, Summary, Value, WalkEnd,
 };
-use qperf_format::settings::{
-    self, Callchain, MAX_DEPTH, MAX_MODULES, Module, NEWEST_API, Settings,
-};
+use qperf_format::settings::{Callchain, MAX_DEPTH, NEWEST_API, Settings};
 use tempfile::NamedTempFile;
 
-use crate::{Failure, warn};
+use crate::io::{Failure, warn};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// The leaf is the pc, perhaps in another mapping of its page.
@@ -42,36 +40,33 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
     }
     let Ok(Some(first)) = read_record(&mut input) else { return Ok(None) };
     let binaries = Binary::open_all(elfs)?;
-    if binaries.len() > MAX_MODULES {
-        return Err(format!("give at most {MAX_MODULES} ELFs").into());
-    }
     let code: Vec<_> =
         binaries.iter().map(|(binary, offset)| (binary.sections(), *offset)).collect();
     // The file does not say where an ELF ran, so that is as stated, or else as linked or loaded.
-    let locate = |address: u64| {
+    let locate = |RunningAddress(address)| {
         let found = code.iter().zip(0..).find_map(|((sections, stated), module)| {
             sections.iter().find_map(|section| {
                 let moved = stated.map(|offset| section.address.wrapping_add(offset));
                 let starts = moved.map_or([section.address, section.load_address], |it| [it; 2]);
                 let mut distances = starts.into_iter().map(|start| address.wrapping_sub(start));
                 let distance = distances.find(|&distance| distance < section.bytes.len() as u64)?;
-                Some(Location { module: Some(module), address: section.address + distance })
+                Some(Location::new(Some(ModuleId(module)), section.address + distance))
             })
         });
-        found.unwrap_or(Location { module: None, address })
+        found.unwrap_or(Location::new(None, address))
     };
 
     let mut output = NamedTempFile::new()?;
-    output.write_all(&file_header(&header(&binaries)))?;
+    output.write_all(&start(&binaries))?;
     let (mut encoder, mut summary) = (SampleEncoder::default(), Summary::default());
-    let (mut next, mut count, mut seen) = (Some(first), 0_u64, [false; MAX_MODULES]);
+    let (mut next, mut count, mut seen) = (Some(first), 0_u64, vec![false; binaries.len()]);
     while let Some(record) = next {
         let sample = sample(&record, locate);
-        for module in sample.stack.iter().filter_map(|frame| frame.module) {
-            if !std::mem::replace(&mut seen[usize::from(module)], true) {
-                let offset = code[usize::from(module)].1.unwrap_or(0);
+        for module in sample.stack.iter().filter_map(|frame| frame.module()) {
+            if !std::mem::replace(&mut seen[module.0 as usize], true) {
+                let offset = code[module.0 as usize].1.unwrap_or(0);
                 let placement = Placement { module, offset };
-                output.write_all(Event::Placement(placement).chunk().bytes())?;
+                output.write_all(Map::in_any_address_space(placement).chunk().bytes())?;
             }
         }
         summary.micros = summary.micros.max(sample.moment.micros);
@@ -85,38 +80,38 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
             encoder.take().map_or(Ok(()), |(chunk, _)| output.write_all(chunk.bytes()))?;
         }
     }
-    output.write_all(Event::Summary(summary).chunk().bytes())?;
+    output.write_all(summary.chunk().bytes())?;
     Ok(Some(output))
 }
 
-fn header(binaries: &[(Binary, Option<u64>)]) -> Header {
-    let module = |(binary, fixed_offset): &(Binary, _)| Module {
-        name: binary.name(),
-        identity: binary.identity(),
-        fixed_offset: *fixed_offset,
-    };
+/// The header and the modules.
+fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     let settings = Settings {
         arch: binaries[0].0.arch(),
-        event: settings::Event::Imported,
-        period: 1,
+        events: vec![Event::imported()],
         callchain: Callchain::FramePointer,
         max_depth: MAX_DEPTH,
-        exact: false,
-        modules: binaries.iter().map(module).collect(),
-        watches: Vec::new(),
+        marked_functions: Vec::new(),
         markers: Vec::new(),
     };
-    Header { settings, plugin_api: NEWEST_API }
+    let mut bytes = Header { settings, plugin_api: NEWEST_API }.bytes();
+    for (&(ref binary, fixed_offset), id) in binaries.iter().zip((0..).map(ModuleId)) {
+        let module = Module { id, name: binary.name(), identity: binary.identity(), fixed_offset };
+        bytes.extend(module.chunk().bytes());
+    }
+    bytes
 }
 
-fn sample(record: &Record, locate: impl Fn(u64) -> Location) -> Sample {
-    // A return address is just past its call, which may be the last instruction of a function.
+fn sample(record: &Record, locate: impl Fn(RunningAddress) -> Location) -> Sample {
     let callers =
         record.addresses[1..].iter().filter(|&&address| address != 0 && address != u64::MAX);
-    let addresses = [record.addresses[0]].into_iter().chain(callers.map(|address| address - 1));
+    let addresses = [RunningAddress(record.addresses[0])]
+        .into_iter()
+        .chain(callers.map(|&it| ReturnAddress(it).call()));
     Sample {
         moment: Moment { micros: record.elapsed_ns / 1000, ..Moment::default() },
         cpu: Some(record.cpu),
+        values: vec![Value { event: 0, weight: 1 }],
         end: if record.is_walked { WalkEnd::Root } else { WalkEnd::NotWalked },
         stack: addresses.map(locate).collect(),
         ..Sample::default()
@@ -179,8 +174,8 @@ mod tests {
     fn a_record_becomes_a_sample_whose_callers_point_into_their_calls() {
         let mut input = WALKED;
         let record = read_record(&mut input).unwrap().unwrap();
-        let sample = sample(&record, |address| Location { module: None, address });
-        let addresses: Vec<_> = sample.stack.iter().map(|frame| frame.address).collect();
+        let sample = sample(&record, Location::Unknown);
+        let addresses: Vec<_> = sample.stack.iter().map(|frame| frame.bits()).collect();
         assert_eq!(addresses, [0x8020_0010, 0xffff_ffff_0000_0003]);
         assert_eq!((sample.moment.micros, sample.cpu), (2, Some(3)));
         assert!(read_record(&mut input).unwrap().is_none());
@@ -195,7 +190,7 @@ mod tests {
             changes.into_iter().for_each(|(index, byte)| file[index] = byte);
             let mut input = &file[..];
             while let Ok(Some(record)) = read_record(&mut input) {
-                let sample = sample(&record, |address| Location { module: None, address });
+                let sample = sample(&record, Location::Unknown);
                 prop_assert!((1..=MAX_DEPTH as usize).contains(&sample.stack.len()));
             }
         }

@@ -6,23 +6,32 @@ use qperf_format::recording::MarkKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::data::{Calls, Data, Page, Tab, Track};
+use super::html::html;
 use super::sources;
-use crate::names::printable;
+use crate::model::SiteId;
 use crate::output::categories::Categories;
-use crate::output::{grouped, lane_name};
-use crate::profile::{SampleKey, SiteId};
+use crate::output::subject::Subject;
+use crate::output::viewers::lane_name;
+use crate::query::{Profile, SampleKey, Selection, View};
 use crate::run::{RECORDING_FILE, Run};
-use crate::{Profile, Selection, View};
+use crate::support::{grouped, printable};
 
-pub fn page(profile: &Profile, run: &Run) -> String {
-    let settings = &profile.header.settings;
+pub fn page(subject: &Subject) -> String {
+    let lines = subject.profile.raw().console.0.iter();
+    html(&Page {
+        console: lines.map(|line| (line.number, line.text.clone())).collect(),
+        events: subject.events().map(|profile| data(profile, subject.run)).collect(),
+    })
+}
+
+fn data(profile: &Profile, run: &Run) -> Data {
     let whole = profile.view(Selection::Whole);
-    let marks = profile.marks.iter().filter(|mark| mark.kind == MarkKind::Named);
+    let marks = profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named);
     let mut data = Data {
-        event: settings.event.name(),
+        event: printable(profile.event_name()).into(),
         title: profile.title(),
         facts: vec![
-            settings.arch.name.into(),
+            profile.settings().arch.name.into(),
             format!("QEMU {}", run.qemu_version),
             format!("{} samples", grouped(whole.sample_count())),
             run.end.description.clone(),
@@ -40,8 +49,7 @@ pub fn page(profile: &Profile, run: &Run) -> String {
     let others = profile.views().into_iter().filter(|view| view.selection != Selection::Whole);
     data.tabs = [whole].into_iter().chain(others).map(|view| tab(&data, &view)).collect();
     data.sources = sources::lines_of(&data.calls, &run.folder.join(RECORDING_FILE));
-    let console = profile.console.0.iter().map(|line| (line.number, line.text.clone())).collect();
-    super::html(&Page { console, events: vec![data] })
+    data
 }
 
 fn add_ticks(data: &mut Data, whole: &View) {
@@ -88,7 +96,7 @@ fn node(
     for &site in &view.profile.stacks[key.stack as usize].sites {
         let frames = site_frames.entry(site).or_insert_with(|| {
             let frames = sites.get(site).frames.iter().enumerate().map(|(depth, frame)| {
-                let source = frame.source.map(|(file, line)| (sites.file(file), line));
+                let source = frame.source.map(|(file, line)| (view.profile.file(file), line));
                 calls.frame(sites.label(frame.function), source, depth > 0)
             });
             frames.collect()
@@ -121,7 +129,8 @@ fn tab(data: &Data, view: &View) -> Tab {
         Selection::Whole => {}
         Selection::Phase(_) => tab.span = view.span_micros().map(|span| [span.start, span.end]),
         Selection::Focus => {
-            tab.note = printable(view.profile.options.focus.as_deref().unwrap_or_default()).into();
+            tab.note =
+                printable(view.profile.options().focus.as_deref().unwrap_or_default()).into();
         }
     }
     if view.has_counts() {

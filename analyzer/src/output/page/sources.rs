@@ -5,16 +5,15 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::data::Calls;
-use crate::names::printable;
-use crate::text::read_text;
+use crate::support::{printable, read_text};
 
-/// Debug information can name any file, and the page gets passed around.
+/// Only source files are quoted: debug information can name any file, and the page gets passed around.
 const EXTENSIONS: [&str; 14] =
     ["rs", "c", "h", "cc", "cpp", "cxx", "hh", "hpp", "s", "asm", "inc", "zig", "adb", "ads"];
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_LINE_CHARACTERS: usize = 120;
 
-/// By file and line.
+/// The text of each line that a frame names, by file and line number.
 pub fn lines_of(calls: &Calls, recording: &Path) -> BTreeMap<u32, BTreeMap<u32, String>> {
     let mut wanted = BTreeMap::<u32, BTreeSet<u32>>::new();
     for &(_, file, line, _) in calls.frames.iter().filter(|&&(_, _, line, _)| line > 0) {

@@ -23,6 +23,8 @@ pub struct Profile {
     pub period: u64,
     #[prost(uint64, repeated, tag = "13")]
     pub comment: Vec<u64>,
+    #[prost(uint64, tag = "14")]
+    pub default_sample_type: u64,
 }
 
 #[derive(prost::Message)]

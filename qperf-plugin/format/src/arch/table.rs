@@ -4,6 +4,20 @@ use super::{Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern};
 
 pub static ALL: [&Arch; 6] = [&RISCV64, &RISCV32, &AARCH64, &X86_64, &LOONGARCH64, &CORTEX_M];
 
+impl Arch {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ALL.into_iter().find(|arch| arch.name == name)
+    }
+
+    pub fn of_elf(machine: u16, word: u8) -> Option<&'static Self> {
+        ALL.into_iter().find(|arch| (arch.elf_machine, arch.word) == (machine, word))
+    }
+
+    pub fn of_qemu_target(target: &str) -> Option<&'static Self> {
+        ALL.into_iter().find(|arch| arch.qemu_target == target)
+    }
+}
+
 const fn bits(mask: u32, value: u32) -> Pattern {
     Pattern { mask, value }
 }

@@ -1,19 +1,22 @@
-//! The framing around each part of a recording.
+//! The framing around each record: its kind, its length and a checksum.
 
-use super::{Header, MAGIC, VERSION};
 use crate::bytes::Encoder;
 
-/// A kind, a length and a checksum.
 pub(super) const FRAME_LENGTH: usize = 9;
 /// Far above what the plugin writes, and low enough for a damaged length to be harmless.
-pub(super) const MAX_PAYLOAD: usize = 16 << 20;
+pub(super) const MAX_PAYLOAD: u32 = 16 << 20;
 
+// A new kind takes the next number. Readers skip the kinds that they do not know.
 pub(super) const HEADER: u8 = 1;
 pub(super) const SAMPLES: u8 = 2;
-pub(super) const EVENT: u8 = 3;
+pub(super) const MODULE: u8 = 3;
 pub(super) const COUNTER: u8 = 4;
+pub(super) const MAP: u8 = 5;
+pub(super) const MARK: u8 = 6;
+pub(super) const COUNTS: u8 = 7;
+pub(super) const SUMMARY: u8 = 8;
 
-/// Framed bytes, ready to be appended to a recording.
+/// A framed record, ready to be appended to a recording.
 pub struct Chunk(Vec<u8>);
 
 impl Chunk {
@@ -22,21 +25,38 @@ impl Chunk {
         Self([&[kind][..], &length, &checksum(kind, payload).to_le_bytes(), payload].concat())
     }
 
+    pub(super) fn encode(kind: u8, fields: impl FnOnce(&mut Encoder)) -> Self {
+        let mut out = Encoder::default();
+        fields(&mut out);
+        Self::new(kind, &out.0)
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
 }
 
-/// The first bytes of a recording.
-pub fn file_header(header: &Header) -> Vec<u8> {
-    let mut out = Encoder::default();
-    header.settings.encode(&mut out);
-    out.unsigned(header.plugin_api);
-    [MAGIC, &VERSION.to_le_bytes()[..], Chunk::new(HEADER, &out.0).bytes()].concat()
+/// What stands before a payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Frame {
+    pub kind: u8,
+    pub length: u32,
+    checksum: u32,
+}
+
+impl Frame {
+    pub fn decode([kind, l0, l1, l2, l3, checksum @ ..]: [u8; FRAME_LENGTH]) -> Self {
+        let length = u32::from_le_bytes([l0, l1, l2, l3]);
+        Self { kind, length, checksum: u32::from_le_bytes(checksum) }
+    }
+
+    pub fn vouches_for(self, payload: &[u8]) -> bool {
+        checksum(self.kind, payload) == self.checksum
+    }
 }
 
 /// 32-bit FNV-1a.
-pub(super) fn checksum(kind: u8, payload: &[u8]) -> u32 {
+fn checksum(kind: u8, payload: &[u8]) -> u32 {
     let step = |hash: u32, &byte: &u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     payload.iter().fold(step(0x811c_9dc5, &kind), step)
 }

@@ -2,124 +2,20 @@
 //! `docs/formats.md` describes the bytes.
 
 mod chunk;
-mod events;
+mod counts;
+mod header;
 mod reader;
-mod samples;
-
-pub use chunk::{Chunk, file_header};
-pub use events::{
-    Counter, Counts, Cut, Event, InstructionCount, Mark, MarkKind, Placement, Summary,
-};
-pub use reader::{Header, OpenError, Reader, Record};
-pub use samples::{SampleDecoder, SampleEncoder};
-
-use crate::arch::Mode;
-
-pub const MAGIC: &[u8; 8] = b"QPERFREC";
-pub const VERSION: u32 = 1;
-
-/// An address inside the instruction that a frame was running.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Location {
-    /// The module whose code is there. With one, the address is as linked; without, as run.
-    pub module: Option<u8>,
-    pub address: u64,
-}
-
-/// Why a stack has no more frames.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum WalkEnd {
-    /// The last frame has no caller.
-    #[default]
-    Root,
-    /// No walk was asked for, or this QEMU allows none.
-    NotWalked,
-    /// The sample is in code that no module holds.
-    UnknownCode,
-    /// The last frame was entered by a trap from code that no module holds.
-    TrapFromUnknownCode,
-    /// The last frame was entered by a trap, and what it interrupted cannot be recovered.
-    TrapStateLost,
-    DepthLimit,
-    NoRule,
-    /// The next frame would be unaligned, below this one, far from it or unmapped.
-    BadStack,
-    /// The return address does not follow a call in any module.
-    BadReturnAddress,
-}
-
-impl WalkEnd {
-    /// In the order of their numbers in a recording.
-    pub const ALL: [Self; 9] = [
-        Self::Root,
-        Self::NotWalked,
-        Self::UnknownCode,
-        Self::TrapFromUnknownCode,
-        Self::TrapStateLost,
-        Self::DepthLimit,
-        Self::NoRule,
-        Self::BadStack,
-        Self::BadReturnAddress,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Root => "root",
-            Self::NotWalked => "not_walked",
-            Self::UnknownCode => "unknown_code",
-            Self::TrapFromUnknownCode => "trap_from_unknown_code",
-            Self::TrapStateLost => "trap_state_lost",
-            Self::DepthLimit => "depth_limit",
-            Self::NoRule => "no_rule",
-            Self::BadStack => "bad_stack",
-            Self::BadReturnAddress => "bad_return_address",
-        }
-    }
-}
-
-/// How far the run had got.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Moment {
-    /// Host time since the guest's first instruction.
-    pub micros: u64,
-    /// Bytes written to the console.
-    pub console: u64,
-    /// Marks recorded.
-    pub marks: u64,
-}
-
-/// What a vCPU is working for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Task {
-    /// As the guest's task-switch hook last stated it.
-    Stated { id: u64, name: String },
-    /// The root of the user page table.
-    AddressSpace(u64),
-}
-
-/// The note on a sample of a halted vCPU.
-pub const IDLE: &str = "idle";
-/// The note on time that QEMU spent translating the sampled code.
-pub const TRANSLATING: &str = "translating";
-/// The note on time in which a vCPU neither ran nor was halted. Its stack means nothing.
-pub const STALLED: &str = "stalled";
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sample {
-    pub moment: Moment,
-    pub cpu: Option<u32>,
-    pub mode: Mode,
-    pub task: Option<Task>,
-    /// What it stands for, if that is not one period.
-    pub weight: Option<u64>,
-    /// What happened on top of the stack, such as an access to the device with this name.
-    pub note: String,
-    pub end: WalkEnd,
-    /// Host time spent on taking it.
-    pub cost_nanos: u32,
-    /// Leaf first.
-    pub stack: Vec<Location>,
-}
-
+mod records;
+mod sample;
+mod sample_codec;
 #[cfg(test)]
 mod tests;
+mod version1;
+
+pub use chunk::Chunk;
+pub use counts::{Counts, Cut, InstructionCount};
+pub use header::{Header, MAGIC, VERSION};
+pub use reader::{OpenError, Reader};
+pub use records::{Counter, Map, Mark, MarkKind, Module, Record, Summary, Unread};
+pub use sample::{IDLE, Moment, STALLED, Sample, TRANSLATING, Task, Value, WalkEnd};
+pub use sample_codec::{SampleDecoder, SampleEncoder};

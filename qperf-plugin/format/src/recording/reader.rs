@@ -1,19 +1,14 @@
-//! Reads a recording chunk by chunk, also one that is still being written.
+//! Reads a recording record by record, also one that is still being written.
 
-use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use super::chunk::{self, FRAME_LENGTH, MAX_PAYLOAD};
-use super::{Counter, Event, MAGIC, SampleDecoder, VERSION};
+use super::chunk::{self, FRAME_LENGTH, Frame, MAX_PAYLOAD};
+use super::counts::Counts;
+use super::header::{Header, MAGIC, VERSION};
+use super::records::{Record, Unread};
+use super::sample_codec::{LAYOUT, SampleDecoder};
+use super::version1;
 use crate::bytes::{Decoder, Malformed};
-use crate::settings::Settings;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Header {
-    pub settings: Settings,
-    /// The version of the plugin API that QEMU offered.
-    pub plugin_api: u32,
-}
 
 #[derive(Debug)]
 pub enum OpenError {
@@ -30,111 +25,153 @@ impl From<io::Error> for OpenError {
     }
 }
 
-pub enum Record<'a> {
-    Samples(SampleDecoder<'a>),
-    Event(Event),
-    /// A chunk whose checksum or content is wrong. The next may be sound.
-    Damaged,
-}
-
+/// Samples and counts are nearly all of a recording, and are read only on request. So the marks that
+/// cut a run can be found first, and no sample is read twice.
 pub struct Reader<R> {
-    input: R,
+    chunks: Chunks<R>,
     header: Header,
-    /// Where the next chunk starts.
-    position: u64,
-    payload: Vec<u8>,
-    counters: BTreeMap<String, u64>,
+    is_version_1: bool,
+    /// Records that came with the header.
+    pending: std::vec::IntoIter<Record>,
 }
 
 impl<R: Read + Seek> Reader<R> {
-    pub fn open(mut input: R) -> Result<Self, OpenError> {
-        let (mut magic, mut version) = ([0; 8], [0; 4]);
-        if !fill(&mut input, &mut magic)? || magic != *MAGIC || !fill(&mut input, &mut version)? {
-            return Err(OpenError::NotARecording);
-        }
-        let version = u32::from_le_bytes(version);
-        if version != VERSION {
+    pub fn open(input: R) -> Result<Self, OpenError> {
+        let mut chunks = Chunks::new(input)?;
+        let start = chunks.take::<12>()?.filter(|start| start.starts_with(MAGIC));
+        let [.., v0, v1, v2, v3] = start.ok_or(OpenError::NotARecording)?;
+        let version = u32::from_le_bytes([v0, v1, v2, v3]);
+        if !(1..=VERSION).contains(&version) {
             return Err(OpenError::Version(version));
         }
-        let mut payload = Vec::new();
-        let header = match read_chunk(&mut input, &mut payload)? {
-            Some(Ok(chunk::HEADER)) => decode_header(&payload),
-            _ => Err(Malformed),
-        };
-        let header = header.map_err(|Malformed| OpenError::DamagedHeader)?;
-        Ok(Self {
-            position: input.stream_position()?,
-            input,
-            header,
-            payload,
-            counters: BTreeMap::new(),
-        })
+        let first = chunks.next()?.filter(|first| first.frame.kind == chunk::HEADER);
+        let payload = chunks.payload(first.ok_or(OpenError::DamagedHeader)?)?;
+        let decoded = payload.and_then(|mut input| match version {
+            1 => version1::decode_header(&mut input),
+            _ => Ok((Header::decode(&mut input)?, Vec::new())),
+        });
+        let (header, pending) = decoded.map_err(|Malformed| OpenError::DamagedHeader)?;
+        Ok(Self { chunks, header, is_version_1: version == 1, pending: pending.into_iter() })
     }
 
     pub fn header(&self) -> &Header {
         &self.header
     }
 
-    /// The next whole chunk. After `None`, a later call finds what was appended in between.
-    pub fn next_record(&mut self) -> io::Result<Option<Record<'_>>> {
-        let kind = loop {
-            let Some(kind) = read_chunk(&mut self.input, &mut self.payload)? else {
-                self.input.seek(SeekFrom::Start(self.position))?;
-                return Ok(None);
+    /// The next whole record. After `None`, a later call finds what was appended in between.
+    pub fn next_record(&mut self) -> io::Result<Option<Record>> {
+        if let Some(record) = self.pending.next() {
+            return Ok(Some(record));
+        }
+        while let Some(chunk) = self.chunks.next()? {
+            let record = match chunk.frame.kind {
+                chunk::SAMPLES => Ok(Some(Record::Samples(chunk))),
+                _ if self.is_version_1 => (self.chunks.payload(chunk)?)
+                    .and_then(|mut input| version1::decode_record(chunk, &mut input).map(Some)),
+                chunk::COUNTS => Ok(Some(Record::Counts(chunk))),
+                kind => {
+                    self.chunks.payload(chunk)?.and_then(|mut it| Record::decode(kind, &mut it))
+                }
             };
-            self.position += (FRAME_LENGTH + self.payload.len()) as u64;
-            match (kind == Ok(chunk::COUNTER)).then(|| Counter::decode(&self.payload)) {
-                Some(Ok(Counter { name, total })) => self.counters.insert(name, total),
-                _ => break kind,
-            };
-        };
-        Ok(Some(match kind {
-            Ok(chunk::SAMPLES) => Record::Samples(SampleDecoder::new(&self.payload)),
-            Ok(chunk::EVENT) => Event::decode(&self.payload).map_or(Record::Damaged, Record::Event),
-            _ => Record::Damaged,
-        }))
+            if let Some(record) = record.unwrap_or(Some(Record::Damaged)) {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
     }
 
-    /// The guest's counters, as far as the file was read. Each later total replaces the last.
-    pub fn counters(&self) -> &BTreeMap<String, u64> {
-        &self.counters
+    pub fn samples(&mut self, chunk: Unread) -> io::Result<Result<SampleDecoder<'_>, Malformed>> {
+        let layout = if self.is_version_1 { version1::SAMPLE_LAYOUT } else { LAYOUT };
+        let events = &self.header.settings.events;
+        Ok(self.chunks.payload(chunk)?.map(|input| SampleDecoder::new(input.0, layout, events)))
     }
 
-    /// How many bytes of the file were read as whole chunks.
+    pub fn counts(&mut self, chunk: Unread) -> io::Result<Result<Counts, Malformed>> {
+        let counts = self.chunks.payload(chunk)?.and_then(|mut input| match self.is_version_1 {
+            true => version1::decode_counts(&mut input),
+            false => Counts::decode(input.unsigned()?, &mut input),
+        });
+        let has_event = |it: &Counts| usize::from(it.event) < self.header.settings.events.len();
+        Ok(counts.ok().filter(has_event).ok_or(Malformed))
+    }
+
+    /// How many bytes of the file were passed as whole chunks.
     pub fn position(&self) -> u64 {
-        self.position
+        self.chunks.next_start
+    }
+
+    /// Whether bytes follow the last whole chunk, once `next_record` has given `None`.
+    pub fn has_remainder(&self) -> bool {
+        self.chunks.has_remainder
     }
 }
 
-fn decode_header(payload: &[u8]) -> Result<Header, Malformed> {
-    let mut input = Decoder(payload);
-    Ok(Header { settings: Settings::decode(&mut input)?, plugin_api: input.unsigned()? })
+/// The file as a row of chunks.
+struct Chunks<R> {
+    input: BufReader<R>,
+    /// Where `input` stands.
+    cursor: u64,
+    /// The file's length when it was last looked at.
+    length: u64,
+    next_start: u64,
+    has_remainder: bool,
+    payload: Vec<u8>,
 }
 
-/// The chunk's kind, or `None` if no whole chunk is there.
-fn read_chunk(
-    input: &mut impl Read,
-    payload: &mut Vec<u8>,
-) -> io::Result<Option<Result<u8, Malformed>>> {
-    let mut frame = [0; FRAME_LENGTH];
-    if !fill(input, &mut frame)? {
-        return Ok(None);
+impl<R: Read + Seek> Chunks<R> {
+    fn new(mut input: R) -> io::Result<Self> {
+        let length = input.seek(SeekFrom::End(0))?;
+        let (input, payload) = (BufReader::new(input), Vec::new());
+        Ok(Self { input, cursor: length, length, next_start: 0, has_remainder: false, payload })
     }
-    let [kind, l0, l1, l2, l3, checksum @ ..] = frame;
-    let length = u32::from_le_bytes([l0, l1, l2, l3]) as usize;
-    if length > MAX_PAYLOAD {
-        return Ok(None);
-    }
-    payload.resize(length, 0);
-    let is_whole = fill(input, payload)?;
-    let is_sound = || chunk::checksum(kind, payload) == u32::from_le_bytes(checksum);
-    Ok(is_whole.then(|| is_sound().then_some(kind).ok_or(Malformed)))
-}
 
-/// Whether there was enough input to fill the buffer.
-fn fill(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<bool> {
-    match input.read_exact(buffer) {
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(false),
-        result => result.map(|()| true),
+    /// The next chunk, if all of it is there.
+    fn next(&mut self) -> io::Result<Option<Unread>> {
+        let start = self.next_start;
+        if let Some(frame) = self.take::<FRAME_LENGTH>()?.map(Frame::decode) {
+            let (position, end) = (self.next_start, self.next_start + u64::from(frame.length));
+            if frame.length <= MAX_PAYLOAD && self.reaches(end)? {
+                self.next_start = end;
+                return Ok(Some(Unread { frame, position }));
+            }
+        }
+        // On a full disk the plugin takes back a chunk that did not fit, so the length is not kept.
+        (self.has_remainder, self.next_start, self.length) = (self.length > start, start, start);
+        Ok(None)
+    }
+
+    fn payload(&mut self, chunk: Unread) -> io::Result<Result<Decoder<'_>, Malformed>> {
+        let mut payload = std::mem::take(&mut self.payload);
+        payload.resize(chunk.frame.length as usize, 0);
+        self.read_at(chunk.position, &mut payload)?;
+        self.payload = payload;
+        let is_sound = chunk.frame.vouches_for(&self.payload);
+        Ok(is_sound.then_some(Decoder(&self.payload)).ok_or(Malformed))
+    }
+
+    /// The next bytes, if the file has them yet.
+    fn take<const N: usize>(&mut self) -> io::Result<Option<[u8; N]>> {
+        let (mut bytes, end) = ([0; N], self.next_start + N as u64);
+        if !self.reaches(end)? {
+            return Ok(None);
+        }
+        self.read_at(self.next_start, &mut bytes)?;
+        self.next_start = end;
+        Ok(Some(bytes))
+    }
+
+    fn reaches(&mut self, end: u64) -> io::Result<bool> {
+        if self.length < end {
+            self.length = self.input.seek(SeekFrom::End(0))?;
+            self.cursor = self.length;
+        }
+        Ok(self.length >= end)
+    }
+
+    fn read_at(&mut self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        // A relative seek keeps what is buffered.
+        self.input.seek_relative(position.wrapping_sub(self.cursor).cast_signed())?;
+        self.cursor = position + buffer.len() as u64;
+        self.input.read_exact(buffer)
     }
 }

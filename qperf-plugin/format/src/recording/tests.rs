@@ -4,58 +4,61 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::sample_codec::{COST_STEP, LAYOUT};
 use super::*;
-use crate::arch::RISCV64;
-use crate::settings::{self, Callchain, Module, Settings, Watch};
+use crate::address::{Code, LinkedAddress, Location, ModuleId, Placement};
+use crate::arch::{Mode, RISCV64};
+use crate::bytes::Decoder;
+use crate::event::{Event, EventKind};
+use crate::settings::{Callchain, MarkedFunction, Settings};
+
+const LAST_MODULE: ModuleId = ModuleId(u32::MAX);
 
 fn header() -> Header {
-    let module = Module { name: "k".into(), identity: "id".into(), fixed_offset: Some(u64::MAX) };
+    let entry = Code { module: LAST_MODULE, address: LinkedAddress(8) };
     let settings = Settings {
         arch: &RISCV64,
-        event: settings::Event::Call { name: "f".into(), entries: vec![(0, 8)], weight: Some(1) },
-        period: 1000,
+        events: vec![Event::instructions(1000, true), Event::mmio(1), Event::call("f", Some(1), 3)],
         callchain: Callchain::FramePointer,
         max_depth: 9,
-        exact: true,
-        modules: vec![module],
-        watches: vec![Watch { name: "f".into(), module: 0, address: 8, once: true }],
+        marked_functions: vec![MarkedFunction { name: "f".into(), entry, once: true }],
         markers: vec!["GO".into()],
     };
     Header { settings, plugin_api: 4 }
 }
 
 fn any_sample() -> impl Strategy<Value = Sample> {
-    let address = prop_oneof![0..3_u64, any::<u64>()];
-    let location = (any::<Option<u8>>(), address)
-        .prop_map(|(module, address)| Location { module: module.filter(|m| m % 2 == 1), address });
-    let moment = (any::<u64>(), 0..3_u64, 0..3_u64).prop_map(|(micros, console, marks)| Moment {
-        micros,
-        console,
-        marks,
-    });
+    let module = select(&[None, Some(ModuleId(0)), Some(ModuleId(300)), Some(LAST_MODULE)]);
+    let location = (module, prop_oneof![0..3_u64, any::<u64>()])
+        .prop_map(|(module, address)| Location::new(module, address));
+    let moment = (any::<[u64; 2]>(), 0..3_u64, 0..3_u64).prop_map(
+        |([micros, instructions], console, marks)| Moment { micros, instructions, console, marks },
+    );
     let (mode, end) = (select(&Mode::ALL), select(&WalkEnd::ALL));
     let task = prop_oneof![
         any::<Option<u64>>().prop_map(|root| root.map(Task::AddressSpace)),
         (0..2_u64, "[aé]?").prop_map(|(id, name)| Some(Task::Stated { id, name })),
     ];
-    let context = (any::<Option<u32>>(), mode, task, any::<Option<u64>>(), "[aé]?");
-    (moment, context, end, any::<u32>(), vec(location, 1..5)).prop_map(
-        |(moment, (cpu, mode, task, weight, note), end, cost_nanos, stack)| Sample {
+    let value = (0..3_u8, prop_oneof![Just(1), any::<u64>()])
+        .prop_map(|(event, weight)| Value { event, weight });
+    let context = (any::<Option<u32>>(), mode, task, vec(value, 1..3), "[aé]?");
+    (moment, context, end, 0..u32::MAX / COST_STEP, vec(location, 1..5)).prop_map(
+        |(moment, (cpu, mode, task, values, note), end, cost, stack)| Sample {
             moment,
             cpu,
             mode,
             task,
-            weight,
+            values,
             note,
             end,
-            cost_nanos,
+            cost_nanos: cost * COST_STEP,
             stack,
         },
     )
 }
 
 fn recording(chunks: &[Vec<Sample>]) -> Vec<u8> {
-    let mut file = file_header(&header());
+    let mut file = header().bytes();
     let mut encoder = SampleEncoder::default();
     for samples in chunks {
         samples.iter().for_each(|sample| encoder.push(sample));
@@ -64,12 +67,19 @@ fn recording(chunks: &[Vec<Sample>]) -> Vec<u8> {
     file
 }
 
+fn records(reader: &mut Reader<impl std::io::Read + std::io::Seek>) -> Vec<Record> {
+    std::iter::from_fn(|| reader.next_record().unwrap()).collect()
+}
+
+/// As the analyzer does, it passes all records before it reads any samples.
 fn read_samples(file: &[u8]) -> Result<Vec<Sample>, OpenError> {
     let mut reader = Reader::open(Cursor::new(file))?;
     assert_eq!(*reader.header(), header());
     let mut samples = Vec::new();
-    while let Some(record) = reader.next_record()? {
-        if let Record::Samples(mut decoder) = record {
+    for record in records(&mut reader) {
+        if let Record::Samples(chunk) = record
+            && let Ok(mut decoder) = reader.samples(chunk)?
+        {
             while let Some(sample) = decoder.next_sample().unwrap() {
                 samples.push(sample.clone());
             }
@@ -105,35 +115,34 @@ proptest! {
     }
 
     #[test]
-    fn any_payload_decodes_or_is_refused(payload in vec(any::<u8>(), 0..64)) {
-        let mut decoder = SampleDecoder::new(&payload);
-        while let Ok(Some(sample)) = decoder.next_sample() {
-            prop_assert!(!sample.stack.is_empty());
+    fn any_payload_decodes_or_is_refused(payload in vec(prop_oneof![0..4_u8, any::<u8>()], 0..64)) {
+        let events = header().settings.events;
+        for layout in [LAYOUT, version1::SAMPLE_LAYOUT] {
+            let mut decoder = SampleDecoder::new(&payload, layout, &events);
+            while let Ok(Some(sample)) = decoder.next_sample() {
+                prop_assert!(!sample.stack.is_empty());
+                prop_assert!(sample.values.iter().all(|value| value.event < 3));
+            }
         }
-        if let Ok(event) = Event::decode(&payload) {
-            prop_assert_eq!(Event::decode(&event.chunk().bytes()[9..]), Ok(event));
+        for kind in 0..10 {
+            if let Ok(Some(record)) = Record::decode(kind, &mut Decoder(&payload)) {
+                let again = Record::decode(kind, &mut Decoder(payload_of(&chunk_of(&record))));
+                prop_assert_eq!(again, Ok(Some(record)));
+            }
         }
     }
 }
 
-#[test]
-fn events_come_back_as_written() {
-    let moment = Moment { micros: 1, console: 2, marks: 3 };
-    let location = Location { module: Some(1), address: u64::MAX };
-    let events = [
-        Event::Mark(Mark {
-            kind: MarkKind::Named,
-            name: "é".into(),
-            moment,
-            cpu: None,
-            instructions: 4,
-        }),
-        Event::Placement(Placement { module: 1, offset: 1 << 63 }),
-        Event::Counts(Counts {
-            instructions: vec![InstructionCount { location, mode: Mode::User, count: 7 }],
-            until: Some(Cut::Mark(2)),
-        }),
-        Event::Summary(Summary {
+fn small_records() -> [Record; 5] {
+    let (name, identity) = ("é".to_owned(), "id".to_owned());
+    let moment = Moment { micros: 1, instructions: 2, console: 3, marks: 4 };
+    let placement = Placement { module: LAST_MODULE, offset: 1 << 63 };
+    [
+        Record::Mark(Mark { kind: MarkKind::Named, name: name.clone(), moment, cpu: None }),
+        Record::Counter(Counter { name: name.clone(), total: 8 }),
+        Record::Module(Module { id: LAST_MODULE, name, identity, fixed_offset: Some(u64::MAX) }),
+        Record::Map(Map { placement, address_space: Some(0x1000) }),
+        Record::Summary(Summary {
             micros: 1,
             instructions: 2,
             dropped_samples: 3,
@@ -142,22 +151,78 @@ fn events_come_back_as_written() {
             cpu_micros: 6,
             peak_memory_bytes: 7,
         }),
-    ];
-    let mut file = file_header(&header());
-    file.extend(
-        [1, 8].map(|total| Counter { name: "n".into(), total }.chunk().bytes().to_vec()).concat(),
-    );
-    events.iter().for_each(|event| file.extend(event.chunk().bytes()));
-    let mut reader = Reader::open(Cursor::new(file)).unwrap();
-    for written in events {
-        assert!(matches!(reader.next_record(), Ok(Some(Record::Event(read))) if read == written));
+    ]
+}
+
+fn chunk_of(record: &Record) -> Chunk {
+    match record {
+        Record::Module(module) => module.chunk(),
+        Record::Map(map) => map.chunk(),
+        Record::Mark(mark) => mark.chunk(),
+        Record::Counter(counter) => counter.chunk(),
+        Record::Summary(summary) => summary.chunk(),
+        other => panic!("{other:?} is not a small record"),
     }
-    assert_eq!(reader.counters()["n"], 8);
+}
+
+fn payload_of(chunk: &Chunk) -> &[u8] {
+    &chunk.bytes()[chunk::FRAME_LENGTH..]
+}
+
+#[test]
+fn records_come_back_as_written_among_kinds_and_fields_of_a_later_release() {
+    let mut file = header().bytes();
+    for chunk in small_records().iter().map(chunk_of) {
+        let with_more_fields = [payload_of(&chunk), b"more"].concat();
+        file.extend(Chunk::new(chunk.bytes()[0], &with_more_fields).bytes());
+        file.extend(Chunk::new(200, b"a kind that is not known yet").bytes());
+    }
+    let mut reader = Reader::open(Cursor::new(file)).unwrap();
+    assert_eq!(records(&mut reader), small_records());
+    assert!(!reader.has_remainder());
+}
+
+#[test]
+fn an_event_of_a_later_release_keeps_its_name() {
+    let bytes = [&[11, 99, 4][..], b"miss", &[1], b"?", &[7, 0], b"x"].concat();
+    let event = Event::decode(&mut Decoder(&bytes)).unwrap();
+    assert_eq!((event.kind, &*event.name, event.period), (EventKind::Foreign, "miss", 7));
+}
+
+#[test]
+fn counts_come_back_as_written_unless_their_event_does_not_exist() {
+    let location = Location::new(Some(LAST_MODULE), u64::MAX);
+    let instructions = vec![InstructionCount { location, mode: Mode::User, count: 7 }];
+    for event in [2, 3] {
+        let counts =
+            Counts { event, instructions: instructions.clone(), until: Some(Cut::Mark(2)) };
+        let file = [&header().bytes(), counts.chunk().bytes()].concat();
+        let mut reader = Reader::open(Cursor::new(file)).unwrap();
+        let [Record::Counts(chunk)] = records(&mut reader)[..] else { panic!("no counts") };
+        assert_eq!(reader.counts(chunk).unwrap().ok(), (event == 2).then_some(counts));
+    }
+}
+
+#[test]
+fn a_growing_file_gives_each_record_once_it_is_whole() {
+    let path = std::env::temp_dir().join(format!("qperf-growing-{}", std::process::id()));
+    let mut file = std::fs::File::create(&path).unwrap();
+    let mut append = |bytes: &[u8]| std::io::Write::write_all(&mut file, bytes).unwrap();
+    append(&header().bytes());
+    let mut reader = Reader::open(std::fs::File::open(&path).unwrap()).unwrap();
+    std::fs::remove_file(path).unwrap();
+    for record in small_records() {
+        for byte in chunk_of(&record).bytes() {
+            assert_eq!(records(&mut reader), []);
+            append(&[*byte]);
+        }
+        assert_eq!(records(&mut reader), [record]);
+    }
 }
 
 #[test]
 fn other_files_and_later_versions_are_refused() {
     assert!(matches!(read_samples(b""), Err(OpenError::NotARecording)));
     assert!(matches!(read_samples(b"main;work 100\n"), Err(OpenError::NotARecording)));
-    assert!(matches!(read_samples(b"QPERFREC\x63\0\0\0"), Err(OpenError::Version(99))));
+    assert!(matches!(read_samples(b"QPERFREC\x03\0\0\0"), Err(OpenError::Version(3))));
 }

@@ -1,22 +1,23 @@
 //! `perf check`: run the configured cases against their baselines.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::{Snapshot, nearest, write_atomically};
+use qperf_analyzer::internal::compare::Snapshot;
+use qperf_analyzer::internal::run::find_event;
+use qperf_analyzer::internal::text::nearest;
 
 use super::diff;
-use super::settings::{CaseFlags, build};
 use super::terminal::Terminal;
-use crate::config::{CONFIG_FILE, Case, Config};
-use crate::error::Error;
-use crate::gate::{CI_FILES, CaseResult, Judged, Limit, summary};
+use crate::error::{Error, GuestError, InputError};
+use crate::gate::{CI_FILES, CaseResult, Judged, on_each_total, save_baseline, summary};
+use crate::job::{CONFIG_FILE, Case, Config, Sources};
 use crate::record::Recorder;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
 
-/// For a case that states no limit.
+/// The limit on each event of a case that states none.
 const DEFAULT_PERCENT: f64 = 0.1;
 
 #[derive(clap::Args)]
@@ -41,8 +42,8 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<(), Error> {
         let defaults = toml::toml! { deterministic = true exact = true };
-        let config = Config::<CaseFlags>::read(&self.config, &defaults)?;
-        let cases = self.select(&config.cases)?;
+        let config = Config::read(&self.config, &defaults)?;
+        let cases = self.select(&config)?;
         let out = self.out.clone().unwrap_or_else(|| Store::default().checks());
         let mut folder = RunFolder::lock(&out)?;
         folder.remove(|name| CI_FILES.iter().any(|&(file, _)| file == name))?;
@@ -73,109 +74,78 @@ impl Check {
         conclude(results)
     }
 
-    fn select<'a>(&self, cases: &'a [Case<CaseFlags>]) -> Result<Vec<&'a Case<CaseFlags>>, Error> {
-        let (config, names) = (
-            self.config.display(),
-            cases.iter().map(|case| case.name.as_str()).collect::<Vec<_>>(),
-        );
-        if cases.is_empty() {
-            return Err(Error::Input(format!("{config} has no cases; add a [case.NAME] table")));
+    fn select<'a>(&self, config: &'a Config) -> Result<Vec<&'a Case>, InputError> {
+        if config.cases.is_empty() {
+            return Err(InputError::NoCases(self.config.clone()));
         }
-        if let Some(unknown) = self.case.iter().find(|wanted| !names.contains(&wanted.as_str())) {
-            let near = Some(nearest(unknown, names.clone()))
-                .filter(|near| !near.is_empty())
-                .unwrap_or(names);
-            return Err(Error::Input(format!(
-                "{config} has no case {unknown:?}; it has {}",
-                near.join(", ")
-            )));
+        if let Some(wanted) = self.case.iter().find(|wanted| config.case(wanted).is_none()) {
+            let near = Some(nearest(wanted, config.case_names())).filter(|near| !near.is_empty());
+            let near = near.unwrap_or(config.case_names()).into_iter().map(String::from).collect();
+            return Err(InputError::UnknownCase {
+                config: self.config.clone(),
+                wanted: wanted.clone(),
+                near,
+            });
         }
-        Ok(cases
-            .iter()
-            .filter(|case| self.case.is_empty() || self.case.contains(&case.name))
-            .collect())
+        let is_chosen = |case: &&Case| self.case.is_empty() || self.case.contains(&case.name);
+        Ok(config.cases.iter().filter(is_chosen).collect())
     }
 
     fn check(
         &self,
-        case: &Case<CaseFlags>,
+        case: &Case,
         baseline: &Path,
         out: &Path,
         terminal: &mut Terminal,
         measured: &mut Option<Snapshot>,
     ) -> Result<Option<Judged>, Error> {
         if terminal.is_interrupted() {
-            return Err(Error::Input("interrupted".into()));
+            return Err(InputError::Interrupted.into());
         }
         if !self.save_baseline && !baseline.exists() {
-            return Err(Error::Input(format!(
-                "there is no baseline {}; write it with --save-baseline",
-                baseline.display()
-            )));
+            return Err(InputError::NoBaseline(baseline.into()).into());
         }
         let base = (!self.save_baseline).then(|| Snapshot::read_baseline(baseline)).transpose()?;
-        if let Some(script) = &case.build {
-            build(script)?;
+        let job = Sources { case: Some(case), ..Sources::default() }.into_job()?;
+        for event in case.limits.iter().filter_map(|limit| limit.event.as_ref()) {
+            find_event(event, &job.sampling.event_names())?;
         }
-        let mut recorded =
-            Recorder::prepare(&case.flags.record)?.record(out, &Store::default(), terminal)?;
-        let profile = recorded.report(&[], &case.flags.options)?;
+        let mut recorded = Recorder::prepare(&job)?.record(out, &Store::default(), terminal)?;
+        recorded.run.compared_with = job.options.comparison_flags();
+        recorded.run.save()?;
+        let profile = recorded.report(&job.options)?;
         terminal.warn(profile.warnings());
         recorded.verdict(&profile)?;
         let new = Snapshot::of_run(&profile, &recorded.run);
         if let Some(flaw) = &new.flaw {
-            return Err(Error::Guest(format!(
-                "the run is not whole: {flaw}; end the workload with a marker or a power-off"
-            )));
+            return Err(GuestError::NotWhole(flaw.clone()).into());
         }
         let new = measured.insert(new);
 
         let Some(base) = base else {
-            save(new, &case.limits, baseline)?;
+            save_baseline(new, &case.limits, baseline)?;
             terminal.print(&format!("saved {}\n", baseline.display()));
             return Ok(None);
         };
-        let default = [Limit::on_main_total(DEFAULT_PERCENT)];
-        let judged = Judged::new(
-            &base,
-            new,
-            false,
-            if case.limits.is_empty() { &default } else { &case.limits },
-        )?;
+        let default = on_each_total(new, DEFAULT_PERCENT);
+        let limits = if case.limits.is_empty() { &default } else { &case.limits };
+        let judged = Judged::new(&base, new, false, limits)?;
         judged.write(&mut recorded.folder)?;
         diff::show(terminal, &judged, out);
         Ok(Some(judged))
     }
 }
 
-fn save(snapshot: &Snapshot, limits: &[Limit], path: &Path) -> Result<(), Error> {
-    let budgeted =
-        limits.iter().map(|limit| limit.resolve(snapshot, "run")).collect::<Result<Vec<_>, _>>()?;
-    let text = snapshot.to_baseline(|phase, function| budgeted.contains(&(phase, Some(function))));
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
-    Ok(write_atomically(path, text.expect("a run has a method and figures that TOML can hold"))?)
-}
-
-/// One error for all cases. A case that could not be judged outranks a regression.
+/// One error for all cases, with a line for each fault.
 fn conclude(results: Vec<CaseResult>) -> Result<(), Error> {
     let mut faults = Vec::new();
     for CaseResult { name, outcome, .. } in results {
+        let regression = |breach| Error::Regression(vec![breach]);
         let errors = match outcome {
-            Ok(judged) => judged.iter().flat_map(Judged::breaches).map(Error::Regression).collect(),
+            Ok(judged) => judged.iter().flat_map(Judged::breaches).map(regression).collect(),
             Err(error) => vec![error],
         };
-        faults.extend(errors.into_iter().map(|error| (format!("case {name}: {error}"), error)));
+        faults.extend(errors.into_iter().map(|error| (name.clone(), error)));
     }
-    let message = faults.iter().map(|(text, _)| text.as_str()).collect::<Vec<_>>().join("\n  ");
-    let any = |test: fn(&Error) -> bool| faults.iter().any(|(_, error)| test(error));
-    if any(|error| !matches!(error, Error::Guest(_) | Error::Regression(_))) {
-        Err(Error::Input(message))
-    } else if any(|error| matches!(error, Error::Guest(_))) {
-        Err(Error::Guest(message))
-    } else if faults.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Regression(message))
-    }
+    if faults.is_empty() { Ok(()) } else { Err(Error::Cases(faults)) }
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use qperf_analyzer::internal::printable;
+use qperf_analyzer::internal::text::printable;
 
 use super::terminal::{print, warn};
-use crate::error::Error;
-use crate::flags::seconds;
+use crate::error::{Error, InputError, UsageError};
+use crate::job::seconds;
 use crate::live::channel::{Reply, Request, ask, running};
 
 #[derive(clap::Subcommand)]
@@ -47,36 +47,24 @@ impl Action {
 impl Choice {
     fn all(&self) -> Result<Vec<u32>, Error> {
         match (running()?, self.pid) {
-            (running, _) if running.is_empty() => Err(Error::Input(
-                "no guest can be controlled; start one with --interactive or --paused".into(),
-            )),
+            (running, _) if running.is_empty() => Err(InputError::NoLiveGuest.into()),
             (running, None) => Ok(running),
             (running, Some(wanted)) if running.contains(&wanted) => Ok(vec![wanted]),
-            (running, Some(wanted)) => Err(Error::Input(format!(
-                "process {wanted} is not a qperf that can be controlled; choose {}",
-                choices(&running)
-            ))),
+            (running, Some(wanted)) => Err(InputError::NotLive { wanted, running }.into()),
         }
     }
 
     fn only(&self) -> Result<u32, Error> {
         match self.all()?[..] {
             [only] => Ok(only),
-            ref several => Err(Error::Usage(format!(
-                "several guests are running; choose {}, which `status` describes",
-                choices(several)
-            ))),
+            ref several => Err(UsageError::SeveralGuests(several.into()).into()),
         }
     }
 }
 
-fn choices(processes: &[u32]) -> String {
-    processes.iter().map(|process| format!("--pid {process}")).collect::<Vec<_>>().join(" or ")
-}
-
 fn tell(process: u32, request: &Request) -> Result<(), Error> {
     match ask(process, request)? {
-        Reply::Refused(reason) => return Err(Error::Input(reason)),
+        Reply::Refused(reason) => return Err(InputError::Refused(reason).into()),
         Reply::Started => print("sampling; `stop` writes the run\n"),
         Reply::Status { guest, sampling_for, runs } => {
             let state = sampling_for.map_or("paused".into(), |time| {

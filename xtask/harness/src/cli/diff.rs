@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::{Snapshot, grouped};
+use qperf_analyzer::internal::compare::{EventChange, Snapshot};
+use qperf_analyzer::internal::text::{grouped, printable};
 
 use super::terminal::Terminal;
 use crate::error::Error;
-use crate::gate::{Judged, Limit, percentage};
+use crate::gate::{Judged, on_each_total};
+use crate::job::percentage;
 use crate::store::{RunFolder, Store};
 
 const CAUSES_SHOWN: usize = 5;
@@ -20,7 +22,10 @@ pub struct Diff {
     /// Where to write the diff [default: the new run's folder, or target/qperf/diff]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Exit with 3 if the workload, or else the whole run, grew by more than this
+    /// Compare only this event [default: all that both have]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// Exit with 3 if the workload, or else the whole run, grew by more than this in any event
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
     /// Compare shares, by scaling the base to the new total
@@ -32,16 +37,19 @@ impl Diff {
     pub fn run(self) -> Result<(), Error> {
         let store = Store::default();
         let (base, new) = (store.find(&self.base)?, store.find(&self.new)?);
-        let limits = Vec::from_iter(self.fail_above.map(Limit::on_main_total));
-        let judged =
-            Judged::new(&Snapshot::open(&base)?, &Snapshot::open(&new)?, self.normalize, &limits)?;
+        let [mut before, mut after] = Snapshot::open_pair(&base, &new)?;
+        if let Some(event) = &self.event {
+            (before, after) = (before.only(event)?, after.only(event)?);
+        }
+        let limits = self.fail_above.map(|percent| on_each_total(&after, percent));
+        let judged = Judged::new(&before, &after, self.normalize, &limits.unwrap_or_default())?;
 
         let out = self.out.unwrap_or_else(|| if new.is_dir() { new } else { store.named("diff") });
         judged.write(&mut RunFolder::lock(&out)?)?;
         show(&mut Terminal::new(true), &judged, &out);
         match judged.breaches() {
             breaches if breaches.is_empty() => Ok(()),
-            breaches => Err(Error::Regression(breaches.join("\n  "))),
+            breaches => Err(Error::Regression(breaches)),
         }
     }
 }
@@ -49,18 +57,26 @@ impl Diff {
 pub fn show(terminal: &mut Terminal, judged: &Judged, folder: &Path) {
     let comparison = &judged.comparison;
     terminal.warn(&comparison.warnings);
+    for event in &comparison.events {
+        if comparison.events.len() > 1 {
+            terminal.print(&format!("event {}\n", printable(&event.name)));
+        }
+        terminal.print(&table(event));
+    }
+    terminal.print(&format!("{}\n", folder.join("diff.md").display()));
+}
+
+/// The phases' totals, then the largest causes.
+fn table(event: &EventChange) -> String {
     let mut text = format!("{:<9}{:>16}{:>16}  change\n", "phase", "base", "new");
-    for phase in &comparison.phases {
+    for phase in &event.phases {
         let (name, base, new) = (&phase.name, grouped(phase.total.base), grouped(phase.total.new));
         text += &format!("{name:<9}{base:>16}{new:>16}  {}\n", phase.total.describe_with_doubt());
     }
-    for (index, function) in comparison.main().causes(CAUSES_SHOWN).0.into_iter().enumerate() {
-        text += &format!(
-            "{}{:>26}  {}\n",
-            if index == 0 { "\n" } else { "" },
-            function.own.describe(),
-            function.name
-        );
+    let (causes, _) = event.main().causes(CAUSES_SHOWN);
+    text += if causes.is_empty() { "" } else { "\n" };
+    for function in causes {
+        text += &format!("{:>26}  {}\n", function.own.describe(), function.name);
     }
-    terminal.print(&format!("{text}\n{}\n", folder.join("diff.md").display()));
+    text + "\n"
 }

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::thread;
 
-use qperf_analyzer::internal::Ending;
+use qperf_analyzer::internal::run::Ending;
 
 use super::raw_mode::RawMode;
-use super::review::ShowFlags;
+use super::show::ShowFlags;
 use super::terminal::Terminal;
-use crate::error::Error;
+use crate::error::{Error, GuestError, InputError};
 use crate::live::Controller;
 use crate::record::{Recorded, Recorder};
 use crate::store::Store;
@@ -26,7 +26,8 @@ pub fn record(
     controller: &mut Controller,
     terminal: &mut Terminal,
 ) -> Result<Recorded, Error> {
-    let (is_interactive, has_escape_key) = (recorder.is_interactive(), recorder.has_escape_key());
+    let (is_interactive, has_escape_key) =
+        (recorder.job.live.interactive, recorder.has_escape_key());
     announce(
         controller,
         terminal,
@@ -77,8 +78,10 @@ pub fn conclude(
         terminal.warn(&["nothing was recorded, as `start` was never run".into()]);
     }
     match end.reason {
-        Ending::QemuFailed | Ending::FailurePattern => Err(Error::Guest(end.description)),
-        Ending::DiskFull => Err(Error::Input(format!("{}; free some space", end.description))),
+        Ending::QemuFailed | Ending::FailurePattern => {
+            Err(GuestError::FailedWhilePaused(end.description).into())
+        }
+        Ending::DiskFull => Err(InputError::DiskFullWhilePaused(end.description).into()),
         _ => Ok(()),
     }
 }

@@ -2,22 +2,19 @@
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::RECORDING_FILE;
+use qperf_analyzer::internal::run::RECORDING_FILE;
 
 use super::live;
 use super::repeat::repeat;
-use super::review::ShowFlags;
-use super::settings::{Typed, build, read_config};
+use super::show::ShowFlags;
 use super::terminal::{Terminal, warn};
 use super::tgoskits::TgoskitsFlags;
 use crate::error::Error;
-use crate::excerpt::drop_foreign_samples;
-use crate::flags::RecordFlags;
-use crate::guest::{BuildError, Guest};
+use crate::job::{Case, Config, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply};
 use crate::launcher::refuse_nesting;
-use crate::live::{Controller, LiveFlags};
-use crate::qemu::HostFlags;
+use crate::live::Controller;
 use crate::record::Recorder;
+use crate::store::excerpt::drop_foreign_samples;
 use crate::store::{Destination, Store};
 use crate::supervise::Observer;
 
@@ -28,7 +25,7 @@ pub struct Record {
     #[command(flatten, next_help_heading = "Output")]
     destination: Destination,
     #[command(flatten)]
-    show: Typed<ShowFlags>,
+    show: ShowFlags,
     #[command(flatten, next_help_heading = "Running")]
     live: LiveFlags,
     /// Settings that these flags override [default: qperf.toml, if it is there]
@@ -47,29 +44,10 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn run(
-        mut self,
-        supply: impl FnOnce(Option<&str>) -> Result<Option<Guest>, BuildError>,
-    ) -> Result<(), Error> {
+    pub fn run(self, supply: Option<Supply>) -> Result<(), Error> {
         refuse_nesting()?;
-        self.tgoskits.apply_to_recording(&mut self.flags);
-        self.take_in_config()?;
-        self.tgoskits.apply_to_reports(&mut self.show.flags.options);
-        if !self.flags.names_a_guest() {
-            let guest = supply(self.flags.guest.arch.map(|arch| arch.name));
-            if let Some(Guest(defaults)) = guest.map_err(|it| Error::Input(format!("{it:#}")))? {
-                self.flags = self.flags.or(defaults);
-            }
-        }
-        if self.live.is_live() && (self.host.host_time || self.host.host_perf) {
-            return Err(Error::Usage(
-                "--host-time and --host-perf cover a whole run; drop --interactive and --paused"
-                    .into(),
-            ));
-        }
-        (self.flags.live, self.flags.host) = (self.live, self.host.clone());
-
-        let recorder = Recorder::prepare(&self.flags)?;
+        let job = self.job(supply)?;
+        let recorder = Recorder::prepare(&job)?;
         let mut destination = self.destination.clone();
         destination.out = destination.out.or(self.tgoskits.run_folder(recorder.arch().name));
         let terminal = &mut Terminal::new(self.quiet);
@@ -79,23 +57,33 @@ impl Record {
         }
     }
 
-    fn take_in_config(&mut self) -> Result<(), Error> {
-        let Some(mut config) = read_config(self.config.as_deref())? else { return Ok(()) };
-        let names: Vec<_> = config.cases.iter().map(|case| case.name.clone()).collect();
-        let wanted = self.destination.case.as_ref();
-        let case = match names.iter().position(|name| Some(name) == wanted) {
-            Some(index) => config.cases.swap_remove(index),
-            None => {
-                if let Some(wanted) = wanted.filter(|_| !names.is_empty()) {
-                    let names = names.join(", ");
-                    warn(&[format!("{wanted:?} only names the run folder; the cases are {names}")]);
-                }
-                config.shared
-            }
+    fn job(&self, supply: Option<Supply>) -> Result<Job, Error> {
+        let config = Config::find(self.config.as_deref())?;
+        let mut typed = self.flags.clone();
+        self.tgoskits.apply_to_recording(&mut typed);
+        let sources = Sources {
+            typed,
+            typed_options: Some(&self.show.options),
+            live: self.live,
+            host: self.host.clone(),
+            case: config.as_ref().map(|config| self.case(config)),
+            supply: supply.map(|supply| supply as Supply),
         };
-        self.flags = self.flags.clone().or(case.flags.record);
-        self.show.flags.options = self.show.over(case.flags.options)?;
-        case.build.as_deref().map_or(Ok(()), build)
+        let mut job = sources.into_job()?;
+        self.tgoskits.apply_to_reports(&mut job.options);
+        Ok(job)
+    }
+
+    /// The case that `--case` names, or else the top-level keys.
+    fn case<'a>(&self, config: &'a Config) -> &'a Case {
+        let Some(wanted) = &self.destination.case else { return &config.shared };
+        config.case(wanted).unwrap_or_else(|| {
+            if !config.cases.is_empty() {
+                let names = config.case_names().join(", ");
+                warn(&[format!("{wanted:?} only names the run folder; the cases are {names}")]);
+            }
+            &config.shared
+        })
     }
 
     fn record(
@@ -104,13 +92,13 @@ impl Record {
         destination: &Destination,
         terminal: &mut Terminal,
     ) -> Result<(), Error> {
-        let (store, show) = (Store::default(), &self.show.flags);
+        let (store, show) = (Store::default(), &self.show);
         let mut recorded = recorder.record(&store.folder_for(destination)?, &store, terminal)?;
         terminal.progress("writing reports");
         if self.tgoskits.kernel_filter {
             drop_foreign_samples(&recorded.folder.path().join(RECORDING_FILE))?;
         }
-        let profile = recorded.report(&[], &show.options)?;
+        let profile = recorded.report(&recorder.job.options)?;
         let verdict = recorded.verdict(&profile).and_then(|()| match self.repeat {
             Some(count) => repeat(&recorder, &mut recorded, count, terminal),
             None => Ok(()),
@@ -130,12 +118,12 @@ impl Record {
         destination: Destination,
         terminal: &mut Terminal,
     ) -> Result<(), Error> {
-        let options = self.show.flags.options.clone();
+        let options = recorder.job.options.clone();
         let mut controller =
             Controller::new(recorder.guest_name(), self.live.paused, options, destination)?;
         let session = live::record(&recorder, &mut controller, terminal)?;
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());
-        live::conclude(controller, session, &self.show.flags, terminal)
+        live::conclude(controller, session, &self.show, terminal)
     }
 }

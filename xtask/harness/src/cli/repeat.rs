@@ -1,6 +1,7 @@
 //! `--repeat`: run again, and say how much the figures moved.
 
-use qperf_analyzer::internal::{Snapshot, grouped, json};
+use qperf_analyzer::internal::compare::{EventFigures, Snapshot, WHOLE, WORKLOAD};
+use qperf_analyzer::internal::text::{grouped, json, printable};
 use qperf_analyzer::{Options, Profile};
 use serde::Serialize;
 
@@ -13,9 +14,17 @@ use crate::supervise::Observer;
 const REPEAT_FILE: &str = "repeat.json";
 
 #[derive(Serialize)]
-struct Repeats {
+struct Repeats<'a> {
     version: u32,
     runs: usize,
+    #[serde(flatten)]
+    first: &'a EventSpreads,
+    other_events: &'a [EventSpreads],
+}
+
+#[derive(Serialize)]
+struct EventSpreads {
+    event: String,
     phases: Vec<Spread>,
 }
 
@@ -44,8 +53,8 @@ pub fn repeat(
         Ok::<_, Error>((Snapshot::of_run(&profile, &recorded.run), recorded.verdict(&profile)))
     };
     let (reference, _) = measure(first)?;
-    let mut phases: Vec<_> =
-        reference.parts.iter().map(|(name, part)| (name, vec![part.total], true)).collect();
+    let mut events: Vec<_> = reference.events.iter().map(EventSpreads::new).collect();
+    let mut runs = 1;
     terminal.hide_console();
     for number in 2..=count {
         let mut recorded = recorder.record(
@@ -59,43 +68,61 @@ pub fn repeat(
             break;
         }
         if verdict.is_err() {
-            return recorded.report(&[], &Options::default()).and(verdict);
+            return recorded.report(&Options::default()).and(verdict);
         }
         recorded.folder.discard()?;
-        for (name, totals, is_identical) in &mut phases {
-            totals.push(snapshot.parts.get(*name).map_or(0, |part| part.total));
-            *is_identical &= snapshot.parts.get(*name) == reference.parts.get(*name);
+        for (spreads, figures) in
+            events.iter_mut().zip(reference.events.iter().zip(&snapshot.events))
+        {
+            spreads.add(figures);
+        }
+        runs += 1;
+    }
+
+    for spreads in &events {
+        let name = (events.len() > 1).then(|| format!("event {}\n", printable(&spreads.event)));
+        terminal.print(&format!("\n{}{}", name.unwrap_or_default(), spreads.table(runs)));
+    }
+    let repeats = Repeats { version: 1, runs, first: &events[0], other_events: &events[1..] };
+    first.folder.write(REPEAT_FILE, json(&repeats).as_bytes())
+}
+
+impl EventSpreads {
+    fn new(first: &EventFigures) -> Self {
+        let phases = ["boot", WORKLOAD, "post", WHOLE].into_iter().filter_map(|name| {
+            Some(Spread::new(name.into(), vec![first.phases.get(name)?.total], true))
+        });
+        Self { event: first.name().into(), phases: phases.collect() }
+    }
+
+    fn add(&mut self, (first, next): (&EventFigures, &EventFigures)) {
+        for spread in &mut self.phases {
+            let [before, now] = [first, next].map(|figures| figures.phases.get(&spread.name));
+            let totals = [&spread.totals[..], &[now.map_or(0, |phase| phase.total)]].concat();
+            *spread = Spread::new(spread.name.clone(), totals, spread.identical && before == now);
         }
     }
 
-    let runs = phases[0].1.len();
-    let mut phases: Vec<_> = phases
-        .into_iter()
-        .map(|(name, totals, identical)| spread(name, totals, identical))
-        .collect();
-    phases.sort_by_key(|phase| {
-        ["boot", Snapshot::WORKLOAD, "post", Snapshot::WHOLE].iter().position(|n| *n == phase.name)
-    });
-    let mut text = format!(
-        "\n{:<9}{:>16}{:>16}{:>16}  spread\n",
-        format!("{runs} runs"),
-        "min",
-        "median",
-        "max"
-    );
-    for Spread { name, min, median, max, spread_percent, identical, .. } in &phases {
-        let [min, median, max] = [min, median, max].map(|&total| grouped(total));
-        let spread = if *identical { "identical".into() } else { format!("{spread_percent:.4}%") };
-        text += &format!("{name:<9}{min:>16}{median:>16}{max:>16}  {spread}\n");
+    fn table(&self, runs: usize) -> String {
+        let runs = format!("{runs} runs");
+        let mut text = format!("{runs:<9}{:>16}{:>16}{:>16}  spread\n", "min", "median", "max");
+        for Spread { name, min, median, max, spread_percent, identical, .. } in &self.phases {
+            let [min, median, max] = [min, median, max].map(|&total| grouped(total));
+            let spread =
+                if *identical { "identical".into() } else { format!("{spread_percent:.4}%") };
+            text += &format!("{name:<9}{min:>16}{median:>16}{max:>16}  {spread}\n");
+        }
+        text
     }
-    terminal.print(&text);
-    first.folder.write(REPEAT_FILE, json(&Repeats { version: 1, runs, phases }).as_bytes())
 }
 
-fn spread(name: &str, totals: Vec<u64>, identical: bool) -> Spread {
-    let mut sorted = totals.clone();
-    sorted.sort_unstable();
-    let (min, median, max) = (sorted[0], sorted[(sorted.len() - 1) / 2], sorted[sorted.len() - 1]);
-    let spread_percent = (max - min) as f64 * 100.0 / median.max(1) as f64;
-    Spread { name: name.into(), totals, min, median, max, spread_percent, identical }
+impl Spread {
+    fn new(name: String, totals: Vec<u64>, identical: bool) -> Self {
+        let mut sorted = totals.clone();
+        sorted.sort_unstable();
+        let (min, median, max) =
+            (sorted[0], sorted[(sorted.len() - 1) / 2], sorted[sorted.len() - 1]);
+        let spread_percent = (max - min) as f64 * 100.0 / median.max(1) as f64;
+        Self { name, totals, min, median, max, spread_percent, identical }
+    }
 }

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use qperf_analyzer::Options;
 use qperf_format::settings::{Callchain, MAX_DEPTH};
 
-use crate::flags::RecordFlags;
+use crate::job::RecordFlags;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {

@@ -3,10 +3,21 @@
 use std::collections::BTreeMap;
 
 use html_escape::encode_quoted_attribute;
-use qperf_analyzer::internal::{json, printable, prose};
+use qperf_analyzer::internal::compare::Snapshot;
+use qperf_analyzer::internal::text::{json, printable, prose};
 use serde_json::json as object;
 
-use super::CaseResult;
+use super::judged::Judged;
+use crate::error::Error;
+
+/// What came of checking one case.
+pub struct CaseResult {
+    pub name: String,
+    /// The new run, if it got that far.
+    pub measured: Option<Snapshot>,
+    /// `None` when a baseline was saved in place of judging.
+    pub outcome: Result<Option<Judged>, Error>,
+}
 
 type Writer = fn(&[CaseResult]) -> String;
 
@@ -87,23 +98,24 @@ fn junit(results: &[CaseResult]) -> String {
     xml + "</testsuites>\n"
 }
 
-/// Each phase's total and each guest figure: its name, its unit and its value.
+/// Each phase's total and each guest figure: its name, its unit and its value. The first event goes
+/// unnamed, so that its history goes on when a case gains an event.
 fn totals(results: &[CaseResult]) -> impl Iterator<Item = (String, &str, u64)> {
-    let measured =
-        results.iter().filter_map(|result| Some((&result.name, result.measured.as_ref()?)));
-    measured.flat_map(|(case, snapshot)| {
-        let unit = snapshot.method.as_ref().map_or("", |method| &method.unit);
-        let phases = snapshot
-            .parts
-            .iter()
-            .map(move |(phase, part)| (format!("{case}/{phase}"), unit, part.total));
-        phases.chain(
-            snapshot
-                .metrics
-                .iter()
-                .map(move |(name, &value)| (format!("{case}/metric/{name}"), "count", value)),
-        )
-    })
+    let mut totals = Vec::new();
+    for CaseResult { name: case, measured, .. } in results {
+        let Some(snapshot) = measured else { continue };
+        for (index, event) in snapshot.events.iter().enumerate() {
+            let prefix = if index == 0 { case.clone() } else { format!("{case}/{}", event.name()) };
+            let unit = event.method.as_ref().map_or("", |method| &method.unit);
+            let phases = event.phases.iter();
+            totals.extend(phases.map(|(phase, it)| (format!("{prefix}/{phase}"), unit, it.total)));
+        }
+        let metrics = snapshot.metrics.iter();
+        totals.extend(
+            metrics.map(|(name, &value)| (format!("{case}/metric/{name}"), "count", value)),
+        );
+    }
+    totals.into_iter()
 }
 
 /// Bencher Metric Format.

@@ -11,10 +11,10 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
-use qperf_analyzer::internal::printable;
+use qperf_analyzer::internal::text::printable;
 use rustix::process::Signal;
 
-use crate::error::Error;
+use crate::error::{Error, InputError, UsageError};
 use crate::qemu::{CommandLine, Scratch, Watchdog};
 use call::{Call, is_query};
 
@@ -25,9 +25,9 @@ const INSIDE_VARIABLE: &str = "QPERF_LAUNCHER";
 const TICK: Duration = Duration::from_millis(10);
 /// How often to look for a QEMU that went past the stand-ins.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
-/// For a stand-in that the launcher left in the background as it ended.
+/// How long to wait for a stand-in that the launcher left in the background as it ended.
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
-/// For the launcher's steps after QEMU.
+/// How long the launcher's steps after QEMU may take.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
 pub fn is_launcher(program: &str) -> bool {
@@ -37,10 +37,7 @@ pub fn is_launcher(program: &str) -> bool {
 
 pub fn refuse_nesting() -> Result<(), Error> {
     let Some(outer) = env::var_os(INSIDE_VARIABLE) else { return Ok(()) };
-    Err(Error::Usage(format!(
-        "qperf was started by `{0}`, which qperf is already profiling; run `{0}` by itself",
-        outer.display()
-    )))
+    Err(UsageError::InsideLauncher(outer.display().to_string()).into())
 }
 
 pub struct Launcher {
@@ -48,7 +45,7 @@ pub struct Launcher {
     child: Child,
     /// The call that boots the guest.
     boot: Option<Call>,
-    /// An answer lasts only as long as its pipe is open.
+    /// Calls that were answered. They are kept, as an answer lasts only while its pipe is open.
     answered: Vec<Call>,
     /// QEMU's exit status and the console's file, once the guest has run.
     result: RefCell<(i32, PathBuf)>,
@@ -116,35 +113,26 @@ impl Launcher {
         None
     }
 
-    fn await_boot(&mut self) -> Result<(Call, PathBuf), Error> {
-        let cure = "have it call qemu-system-* by name, so that it is looked up in PATH, or give \
-                    QEMU's own command line after --";
+    fn await_boot(&mut self) -> Result<(Call, PathBuf), InputError> {
         let (mut searched, mut ended) = (Instant::now(), None);
         loop {
-            let line = self.line.clone();
-            let lost = |error| Error::Input(format!("cannot follow `{line}`: {error}"));
+            let launcher = self.line.clone();
+            let lost = |reason| InputError::LauncherLost { launcher: launcher.clone(), reason };
             if let Some(boot) = self.next_boot().map_err(lost)? {
                 return Ok(boot);
             }
             if let Some(status) = self.child.try_wait().map_err(lost)?
                 && ended.get_or_insert_with(Instant::now).elapsed() > STRAGGLER_TIME
             {
-                return Err(Error::Input(match status.success() {
-                    true => {
-                        format!("`{line}` ended, and never started QEMU through PATH\n  {cure}")
-                    }
-                    false => format!(
-                        "`{line}` failed ({status}), and never started QEMU through PATH\n  \
-                         see its messages above"
-                    ),
-                }));
+                return Err(match status.success() {
+                    true => InputError::LauncherEnded(launcher),
+                    false => InputError::LauncherFailed { launcher, status },
+                });
             }
             if searched.elapsed() > SEARCH_INTERVAL {
                 searched = Instant::now();
                 if let Some(program) = self.unprofiled_qemu() {
-                    return Err(Error::Input(format!(
-                        "`{line}` started {program} itself, where qperf cannot attach\n  {cure}"
-                    )));
+                    return Err(InputError::LauncherBypassed { launcher, program });
                 }
             }
             thread::sleep(TICK);
@@ -166,7 +154,7 @@ impl Launcher {
         Ok(None)
     }
 
-    /// A guest that runs without us might never end, and neither would our wait.
+    /// A QEMU that the launcher started past the stand-ins. It might never end, nor would our wait.
     fn unprofiled_qemu(&self) -> Option<String> {
         let listing =
             Command::new("ps").args(["-Aww", "-o", "pgid=", "-o", "args="]).output().ok()?;
@@ -187,7 +175,7 @@ impl Drop for Launcher {
     }
 }
 
-/// One for each QEMU on PATH, so that a launcher sees the same choice. Gives the new PATH.
+/// Places a stand-in for each QEMU on PATH, so that a launcher sees the same choice. Gives the new PATH.
 fn place_stand_ins(scratch: &Path) -> io::Result<std::ffi::OsString> {
     let bin = scratch.join("bin");
     fs::create_dir(&bin)?;

@@ -12,7 +12,7 @@ use std::{env, process};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, InputError};
 
 /// Leaves room for our own names within the 104 bytes that a socket's path may have.
 const LONGEST_PARENT: usize = 70;
@@ -99,9 +99,7 @@ pub fn running() -> Result<Vec<u32>, Error> {
 pub fn ask(process: u32, request: &Request) -> Result<Reply, Error> {
     let stream = UnixStream::connect(private_folder()?.join(process.to_string()));
     let reply = stream.and_then(|stream| send(&stream, request).and_then(|()| receive(&stream)));
-    reply.map_err(|_| {
-        Error::Input(format!("qperf {process} ended without an answer; see its terminal"))
-    })
+    reply.map_err(|_| InputError::NoAnswer(process).into())
 }
 
 fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
@@ -125,11 +123,7 @@ fn private_folder() -> Result<PathBuf, Error> {
     let _ = DirBuilder::new().mode(0o700).create(&folder);
     let found = folder.symlink_metadata().map_err(Error::file("create", &folder))?;
     if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
-        return Err(Error::Input(format!(
-            "{} is open to other users, who could control the guest; remove it, or set \
-             XDG_RUNTIME_DIR to a folder of your own",
-            folder.display()
-        )));
+        return Err(InputError::SharedSocketFolder(folder).into());
     }
     Ok(folder)
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::path::{self, Path, PathBuf};
 
 use qperf_analyzer::Profile;
-use qperf_analyzer::internal::{CONSOLE_FILE, RECORDING_FILE, RUN_FILE, Run, terminal_summary};
+use qperf_analyzer::internal::reports::terminal_summary;
+use qperf_analyzer::internal::run::{CONSOLE_FILE, RECORDING_FILE, RUN_FILE, Run};
 
 use super::channel::Reply;
 use crate::error::Error;
-use crate::excerpt;
 use crate::record::Recorded;
-use crate::store::{QEMU_LOG, RunFolder};
+use crate::store::{QEMU_LOG, RunFolder, excerpt};
 
 /// `run` describes the new run, but its folder is still the session's.
 pub fn cut(mut run: Run, bytes: Range<u64>, target: PathBuf) -> Result<Recorded, Error> {

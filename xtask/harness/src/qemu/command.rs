@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::Binary;
+use qperf_binary::Binary;
 use qperf_format::arch::Arch;
 
-use super::Scratch;
-use crate::error::Error;
-use crate::flags::GuestFlags;
+use super::scratch::Scratch;
+use crate::error::{Error, InputError, QemuError, UsageError};
+use crate::job::GuestFlags;
 
 /// No board has RAM up here, so an ELF that is loaded this high cannot be booted as it is.
 const PHYSICAL_LIMIT: u64 = 1 << 48;
@@ -84,12 +84,7 @@ impl CommandLine {
             }
             (None, Some(kernel)) if is_loadable(kernel) => kernel.path().into(),
             (None, Some(kernel)) => scratch.write("kernel.bin", &kernel.raw_image()?)?,
-            (None, None) => {
-                return Err(Error::Usage(
-                    "name a kernel with --elf, or give the command that starts QEMU after --"
-                        .into(),
-                ));
-            }
+            (None, None) => return Err(UsageError::NoKernel.into()),
         };
         command.add(&["-kernel", &text(&image)?]);
         command.arguments.extend(extra.arguments);
@@ -130,20 +125,17 @@ impl CommandLine {
     }
 
     /// Refuses what would leave the plugin with nothing to see.
-    pub fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), QemuError> {
         let named = self.values("accel").filter_map(|value| value.split(',').next());
         let in_machine = self.machine_options().filter_map(|option| option.strip_prefix("accel="));
         let mut accelerators =
             (named.chain(in_machine).flat_map(|list| list.trim_start_matches("accel=").split(':')))
                 .chain(self.has_any(&["enable-kvm"]).then_some("kvm"));
         if let Some(name) = accelerators.find(|&name| name != "tcg") {
-            return Err(Error::Qemu(format!(
-                "the QEMU command asks for {name}, which runs the guest where no plugin can see it\n  \
-                 remove -enable-kvm or the accel option, and use `-cpu max` in place of `-cpu host`"
-            )));
+            return Err(QemuError::Accelerator(name.into()));
         }
         if self.has_any(&["daemonize"]) {
-            return Err(Error::Qemu("with -daemonize, QEMU would outlive qperf; remove it".into()));
+            return Err(QemuError::Daemonize);
         }
         Ok(())
     }
@@ -185,7 +177,7 @@ fn extra_arguments(flags: &GuestFlags) -> Vec<String> {
 
 fn text(path: &Path) -> Result<String, Error> {
     let text = path.to_str().map(str::to_owned);
-    text.ok_or_else(|| Error::Input(format!("the path {} is not UTF-8; rename it", path.display())))
+    text.ok_or_else(|| InputError::PathNotUtf8(path.into()).into())
 }
 
 #[cfg(test)]

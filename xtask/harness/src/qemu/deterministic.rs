@@ -1,14 +1,12 @@
 //! Ties the guest's clocks and random numbers to its own instructions.
 
 use super::CommandLine;
-use crate::error::Error;
+use crate::error::UsageError;
 
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.
-pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, Error> {
+pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
     if command.parts("accel").any(|part| part == "thread=multi") {
-        return Err(Error::Usage(
-            "--deterministic needs all vCPUs on one host thread; remove thread=multi".into(),
-        ));
+        return Err(UsageError::DeterministicWithThreads);
     }
     let settings: [(&[&str], _); 4] = [
         (&["icount"], "shift=0,sleep=off,align=off"),

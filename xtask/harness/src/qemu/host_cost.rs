@@ -11,24 +11,12 @@ use serde::Serialize;
 use wait_timeout::ChildExt;
 
 use super::Process;
-use crate::error::Error;
+use crate::error::{Error, InputError};
+use crate::job::HostFlags;
 
 pub const HOST_TIME_FILE: &str = "host-time.json";
 pub const HOST_PERF_FILE: &str = "host-perf.csv";
 const PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct HostFlags {
-    /// Write QEMU's wall, user and system time to host-time.json
-    #[arg(long, hide_short_help = true)]
-    pub host_time: bool,
-    /// Count QEMU's own events with the host's `perf stat`, into host-perf.csv
-    #[arg(long, hide_short_help = true)]
-    pub host_perf: bool,
-    /// The events for --host-perf, with commas between them [default: perf's own]
-    #[arg(long, value_name = "EVENTS", requires = "host_perf", hide_short_help = true)]
-    pub host_perf_events: Option<String>,
-}
 
 #[derive(Serialize)]
 pub struct HostTime {
@@ -54,7 +42,7 @@ impl ChildTime {
     }
 }
 
-/// Attached to QEMU and not wrapped around it, which would hide a crash. It ends when QEMU does.
+/// A `perf stat` that ends when QEMU does. It is attached to QEMU, since wrapping would hide a crash.
 pub struct PerfStat(Child);
 
 impl PerfStat {
@@ -65,10 +53,7 @@ impl PerfStat {
             Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
             Err(error) => error.to_string(),
         };
-        Err(Error::Input(format!(
-            "--host-perf cannot use `perf stat`: {said}\n  install Linux's perf and let it count \
-             these events (kernel.perf_event_paranoid), or use --host-time"
-        )))
+        Err(InputError::PerfStat(said).into())
     }
 
     pub fn attach(flags: &HostFlags, qemu: &Process, output: &Path) -> Result<Self, Error> {

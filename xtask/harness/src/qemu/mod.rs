@@ -12,7 +12,7 @@ mod watchdog;
 
 pub use command::{CommandLine, Surroundings};
 pub use deterministic::make_repeatable;
-pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, HostFlags, PerfStat};
+pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
 pub use probe::Installation;
 pub use process::Process;
 pub use scratch::{PLUGIN, PLUGIN_FILE, Scratch, option_value};

@@ -5,18 +5,16 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use qperf_analyzer::internal::printable;
+use qperf_analyzer::internal::text::printable;
 use qperf_format::settings::{API_VARIABLE, NEWEST_API};
 use regex::Regex;
 use wait_timeout::ChildExt;
 
 use super::{Scratch, Watchdog};
-use crate::error::Error;
+use crate::error::{Error, QemuError};
 
 const OLDEST: (u32, u32) = (7, 2);
 const PATIENCE: Duration = Duration::from_secs(20);
-const GET_QEMU: &str = "install QEMU 9.2 or newer (Debian 13 and bookworm-backports, Fedora, Arch and Homebrew \
-                        have it), or name one with --qemu";
 
 pub struct Installation {
     pub version: String,
@@ -26,22 +24,15 @@ pub struct Installation {
 
 impl Installation {
     pub fn probe(program: &str, scratch: &Scratch) -> Result<Self, Error> {
-        let refuse =
-            |cause: String, cure: &str| Err(Error::Qemu(format!("{program} {cause}\n  {cure}")));
         let banner = output(Command::new(program).arg("--version"), program)?;
         let Some([version, major, minor]) =
             captures(r"QEMU emulator version ((\d+)\.(\d+)[.\d]*)", &banner)
         else {
-            return refuse(
-                "is not a QEMU system emulator".into(),
-                "start the command with a qemu-system-* program",
-            );
+            return Err(QemuError::NotQemu(program.into()).into());
         };
         if (major.parse().unwrap_or(0), minor.parse().unwrap_or(0)) < OLDEST {
-            return refuse(
-                format!("is QEMU {version}, and qperf needs at least {}.{}", OLDEST.0, OLDEST.1),
-                GET_QEMU,
-            );
+            let (program, version) = (program.into(), version.into());
+            return Err(QemuError::TooOld { program, version, oldest: OLDEST }.into());
         }
 
         // QEMU answers a version that is too high with the highest that it has.
@@ -57,11 +48,10 @@ impl Installation {
             return Ok(Self { version: version.into(), api: NEWEST_API.min(api) });
         }
         if answer.contains("invalid option") || answer.contains("not enabled") {
-            let cure = "use a distribution's QEMU, or configure your own with --enable-plugins";
-            return refuse("was built without plugin support".into(), cure);
+            return Err(QemuError::NoPlugins(program.into()).into());
         }
-        let cure = "if the temporary folder is mounted noexec, set TMPDIR to one that is not";
-        refuse(format!("could not load the plugin: {}", printable(answer.trim())), cure)
+        let said = printable(answer.trim()).into();
+        Err(QemuError::PluginNotLoaded { program: program.into(), said }.into())
     }
 }
 
@@ -89,8 +79,8 @@ fn output(command: &mut Command, program: &str) -> Result<String, Error> {
         file.take(4096).read_to_end(&mut text)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     };
-    run().map_err(|error: std::io::Error| match error.kind() {
-        ErrorKind::NotFound => Error::Qemu(format!("{program} was not found\n  {GET_QEMU}")),
-        _ => Error::Qemu(format!("cannot run {program}: {error}")),
+    run().map_err(|reason: std::io::Error| match reason.kind() {
+        ErrorKind::NotFound => QemuError::NotFound(program.into()).into(),
+        _ => QemuError::CannotRun { program: program.into(), reason }.into(),
     })
 }

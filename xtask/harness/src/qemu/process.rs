@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use qperf_format::settings::{API_VARIABLE, Plan};
+use qperf_format::plan::Plan;
+use qperf_format::settings::API_VARIABLE;
 use rustix::process::{Pid, Signal, kill_process};
 use wait_timeout::ChildExt;
 
@@ -34,7 +35,11 @@ impl Process {
     ) -> Result<Self, Error> {
         scratch.write("plan", &plan.encode())?;
         let socket = scratch.path().join("qmp");
-        let monitor = Monitor::listen(&socket).map_err(Error::file("listen on", &socket))?;
+        // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
+        // the guest is held until then, unless the command holds it for someone else to start.
+        let holds_guest = !command.has_any(&["S", "preconfig"]);
+        let monitor =
+            Monitor::listen(&socket, holds_guest).map_err(Error::file("listen on", &socket))?;
         let watchdog = Watchdog::start()?;
         let mut qemu = Command::new(&command.program);
         if let Some(surroundings) = &command.surroundings {
@@ -53,6 +58,7 @@ impl Process {
                 &format!("socket,id=qperf-qmp,path={}", scratch.option_value("qmp")),
             ])
             .args(["-qmp", "chardev:qperf-qmp"])
+            .args(holds_guest.then_some("-S"))
             .env(API_VARIABLE, installation.api.to_string())
             .process_group(watchdog.group())
             .stdin(Stdio::piped())
@@ -93,7 +99,7 @@ impl Process {
 
     /// Asks through QMP, then by signal, and last kills. Only a kill loses samples.
     pub fn stop(&mut self) -> io::Result<()> {
-        if self.monitor.execute("quit") && self.wait(GRACE)?.is_some()
+        if self.monitor.quit() && self.wait(GRACE)?.is_some()
             || self.wait(Duration::ZERO)?.is_some()
         {
             return Ok(());

@@ -19,7 +19,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// With the plugin in it.
+    /// Makes the folder, with the plugin in it.
     pub fn new() -> Result<Self, Error> {
         let is_usable = |parent: &PathBuf| {
             parent.is_absolute() && parent.to_str().is_some_and(|p| p.len() <= LONGEST_PARENT)

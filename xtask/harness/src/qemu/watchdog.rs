@@ -14,19 +14,22 @@ const KILL_GROUP: &str = "read _; kill -s KILL 0";
 const END_GROUP: &str = "trap '' INT TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 const REMOVE_FOLDER: &str = r#"read _; rm -rf -- "$1""#;
 
-/// A group of its own also keeps a Ctrl-C from reaching its members first.
+/// A watchdog leads a process group of its own, which also keeps a Ctrl-C from reaching the group's
+/// members before qperf.
 pub struct Watchdog(Child);
 
 impl Watchdog {
-    /// For a process group that is killed.
+    /// Kills its group.
     pub fn start() -> Result<Self, Error> {
         Self::run(KILL_GROUP, None)
     }
 
+    /// Asks its group to end, and kills it a second later.
     pub fn patient() -> Result<Self, Error> {
         Self::run(END_GROUP, None)
     }
 
+    /// Removes a folder.
     pub fn removing(folder: &Path) -> Result<Self, Error> {
         Self::run(REMOVE_FOLDER, Some(folder))
     }

@@ -1,51 +1,30 @@
-//! Checks that the flags, the ELFs and QEMU's command go together.
+//! Checks that a job, its ELFs and QEMU's command go together.
 
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::ElfArgument;
-use qperf_analyzer::internal::Binary;
+use qperf_binary::Binary;
 use qperf_format::arch::Arch;
 use qperf_format::settings::Settings;
 
-use crate::error::Error;
-use crate::flags::RecordFlags;
-use crate::qemu::{CommandLine, PerfStat};
-
-pub fn refuse_conflicts(flags: &RecordFlags) -> Result<(), Error> {
-    let guest = &flags.guest;
-    // The parser sees to this, unless one comes from qperf.toml and the other does not.
-    if !guest.command.is_empty()
-        && (guest.image.is_some() || guest.smp.is_some() || guest.qemu.is_some())
-    {
-        return Err(Error::Usage(
-            "--image, --smp and --qemu do not apply to a command of your own; put them in that command".into(),
-        ));
-    }
-    if flags.live.is_live() && flags.sampling.exact {
-        return Err(Error::Usage(
-            "--exact counts from the guest's start to its end, so it cannot be started and stopped; \
-             drop it, or cut the run with markers"
-                .into(),
-        ));
-    }
-    if flags.host.host_perf { PerfStat::check(&flags.host) } else { Ok(()) }
-}
+use crate::error::{Error, InputError, UsageError};
+use crate::job::Job;
+use crate::qemu::CommandLine;
 
 pub fn check_console(
-    flags: &RecordFlags,
+    job: &Job,
     settings: &Settings,
     command: &CommandLine,
-) -> Result<(), Error> {
-    let need = if command.writes_console_to_stdout() {
-        return Ok(());
-    } else if flags.live.interactive || flags.session.shell_init_cmd.is_some() {
-        "qperf types into QEMU's standard input, and the console is elsewhere"
+) -> Result<(), UsageError> {
+    if command.writes_console_to_stdout() {
+        Ok(())
+    } else if job.live.interactive || job.window.typing.is_some() {
+        Err(UsageError::ConsoleTakesNoKeys)
     } else if !settings.markers.is_empty() && command.logging_console_to(Path::new("")).is_none() {
-        "markers are read from the guest's console, and qperf cannot log this one"
+        Err(UsageError::ConsoleNotLogged)
     } else {
-        return Ok(());
-    };
-    Err(Error::Usage(format!("{need}; use -nographic or -serial stdio")))
+        Ok(())
+    }
 }
 
 /// The ELF of each file that a user's command boots: the file itself, or for `kernel.bin`, the
@@ -61,25 +40,17 @@ pub fn booted_elf(command: &CommandLine) -> Vec<(Binary, Option<u64>)> {
 }
 
 pub fn architecture(
-    flags: &RecordFlags,
+    job: &Job,
     binaries: &[Binary],
     command: Option<&CommandLine>,
 ) -> Result<&'static Arch, Error> {
-    let arch = flags
+    let arch = job
         .guest
         .arch
         .or(binaries.first().map(Binary::arch))
         .or(command.and_then(CommandLine::arch));
-    let arch = arch.ok_or_else(|| {
-        Error::Usage("name the kernel's ELF with --elf, or its architecture with --arch".into())
-    })?;
-    match binaries.iter().find(|binary| binary.arch() != arch) {
-        None => Ok(arch),
-        Some(other) => Err(Error::Input(format!(
-            "{} is for {}, but the guest is {}; name ELFs of one architecture",
-            other.path().display(),
-            other.arch().name,
-            arch.name
-        ))),
-    }
+    let arch = arch.ok_or(UsageError::NoArchitecture)?;
+    let Some(other) = binaries.iter().find(|binary| binary.arch() != arch) else { return Ok(arch) };
+    let (path, found) = (other.path().into(), other.arch().name);
+    Err(InputError::OtherArchitecture { path, found, guest: arch.name }.into())
 }

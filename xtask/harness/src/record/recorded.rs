@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use qperf_analyzer::internal::{Ending, Run, printable, report_files, report_names};
-use qperf_analyzer::{ElfArgument, Options, Profile};
+use qperf_analyzer::internal::reports::{report_files, report_names};
+use qperf_analyzer::internal::run::{Ending, Run};
+use qperf_analyzer::internal::text::printable;
+use qperf_analyzer::{Options, Profile};
 
-use crate::error::Error;
+use crate::error::{Error, GuestError, InputError};
 use crate::store::{QEMU_LOG, RunFolder};
 
 pub struct Recorded {
@@ -16,34 +18,29 @@ pub struct Recorded {
 }
 
 impl Recorded {
+    /// Analyzes the run, and writes the reports of its first event.
+    pub fn report(&mut self, options: &Options) -> Result<Profile, Error> {
+        let profile = Profile::of_run(&self.run, &[], options)?;
+        self.write_reports(&profile).map(|()| profile)
+    }
+
     /// Writes every report, in place of any that are there.
-    pub fn report(
-        &mut self,
-        more_elfs: &[ElfArgument],
-        options: &Options,
-    ) -> Result<Profile, Error> {
-        let profile = Profile::of_run(&self.run, more_elfs, options)?;
+    pub fn write_reports(&mut self, profile: &Profile) -> Result<(), Error> {
         let names = report_names();
         self.folder.ensure_free(&names)?;
         self.folder.remove(|name| names.iter().any(|report| report == name))?;
-        match report_files(&profile, &self.run, |name, content| self.folder.write(name, content)) {
-            Ok(()) => Ok(profile),
-            Err(error) => Err(Error::Reports { cause: error.into(), run: self.run.folder.clone() }),
-        }
+        report_files(profile, &self.run, |name, content| self.folder.write(name, content))
+            .map_err(|error| Error::Reports { cause: error.into(), run: self.run.folder.clone() })
     }
 
-    /// Fails if the guest did, or the disk.
+    /// Fails if the guest did not do what the run needed, or if the disk became full.
     pub fn verdict(&self, profile: &Profile) -> Result<(), Error> {
-        let end = &self.run.end;
+        let (end, reports) = (&self.run.end, self.folder.path().to_owned());
         if end.reason == Ending::DiskFull {
-            return Err(Error::Input(format!(
-                "{}; free some space, or choose another disk with --out\n  reports for what did run: {}",
-                end.description,
-                self.folder.path().display()
-            )));
+            return Err(InputError::DiskFull { ending: end.description.clone(), reports }.into());
         }
         let has_failed = matches!(end.reason, Ending::QemuFailed | Ending::FailurePattern);
-        let mut message = match profile.window().outstanding() {
+        let cause = match profile.window().outstanding() {
             _ if has_failed => end.description.clone(),
             Some(missing) => match &profile.window().stopped_early {
                 Some(stop) => format!("{missing} had not appeared when the stop {stop} did"),
@@ -51,23 +48,9 @@ impl Recorded {
             },
             None => return Ok(()),
         };
-        if let Some(said) =
-            last_words(self.folder.path()).filter(|_| end.reason == Ending::QemuFailed)
-        {
-            message += &format!("\n  QEMU said: {said}");
-        }
-        for (index, line) in self.last_lines.iter().enumerate() {
-            let shown: String = line.chars().take(200).collect();
-            message += &format!(
-                "{}\n    {}",
-                if index == 0 { "\n  last console lines:" } else { "" },
-                printable(&shown)
-            );
-        }
-        Err(Error::Guest(format!(
-            "{message}\n  reports for what did run: {}",
-            self.folder.path().display()
-        )))
+        let qemu_said = last_words(&reports).filter(|_| end.reason == Ending::QemuFailed);
+        let last_lines = self.last_lines.clone();
+        Err(GuestError::Failed { cause, qemu_said, last_lines, reports }.into())
     }
 }
 

@@ -5,15 +5,26 @@ use std::fs::{self, File, TryLockError};
 use std::io::{Read, Seek, Write};
 use std::path::{Component, Path, PathBuf};
 
-use qperf_analyzer::internal::write_atomically;
+use qperf_analyzer::internal::text::write_atomically;
 
-use crate::error::Error;
+use crate::error::{Error, InputError};
 
 pub const QEMU_LOG: &str = "qemu.log";
-/// The list, which is also the lock.
+/// The plugin pauses while this file's length is odd.
+pub const SWITCH_FILE: &str = "switch";
+/// The list of qperf's own files, which is also the lock.
 const MANIFEST: &str = ".qperf-files";
 /// Holds the earlier run until the new one has started.
 const ASIDE: &str = ".earlier";
+/// Room to close a recording, and to say how its run ended.
+const RESERVE_BYTES: u64 = 1 << 20;
+
+/// On a full disk QEMU drops console text without a word, so a run ends before that.
+pub fn is_nearly_full(folder: &Path) -> bool {
+    // Some file systems report no size at all.
+    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
+    disk.is_some_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE_BYTES)
+}
 
 pub struct RunFolder {
     path: PathBuf,
@@ -32,10 +43,7 @@ impl RunFolder {
             options.open(path.join(MANIFEST)).map_err(Error::file("write in", path))?;
         // A file system without locks is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = manifest.try_lock() {
-            return Err(Error::Input(format!(
-                "another qperf is using {}; wait for it, or choose another --out",
-                path.display()
-            )));
+            return Err(InputError::FolderInUse(path.into()).into());
         }
         let mut list = String::new();
         manifest.read_to_string(&mut list).map_err(Error::file("read", &path.join(MANIFEST)))?;
@@ -69,10 +77,7 @@ impl RunFolder {
         };
         match names.iter().find(is_foreign) {
             None => Ok(()),
-            Some(name) => Err(Error::Input(format!(
-                "qperf did not write {} and will not replace it; move it, or choose another --out",
-                self.path.join(name).display()
-            ))),
+            Some(name) => Err(InputError::ForeignFile(self.path.join(name)).into()),
         }
     }
 

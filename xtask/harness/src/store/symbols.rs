@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 use std::{fs, io, panic, thread};
 
-use qperf_analyzer::internal::{Binary, KeptElf, code_map};
+use qperf_analyzer::internal::run::KeptElf;
+use qperf_binary::{Binary, code_map};
 
 use super::{RunFolder, Store};
 use crate::error::Error;

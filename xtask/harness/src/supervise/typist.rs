@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use qperf_analyzer::internal::Typing;
+use qperf_analyzer::internal::run::Typing;
 use qperf_format::console::Matcher;
 
 /// The silence after which an echo that was seen is over.

@@ -9,8 +9,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
-use qperf_analyzer::internal::{Binary, code_map};
 use qperf_analyzer::{ElfArgument, Options, Profile, Selection};
+use qperf_binary::{Binary, code_map};
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
 

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use qperf_analyzer::internal::{Run, grouped, printable, read_text};
+use qperf_analyzer::internal::run::Run;
+use qperf_analyzer::internal::text::{grouped, printable, read_text};
 use serde::Deserialize;
 
 use crate::cli::terminal::Terminal;
-use crate::error::Error;
+use crate::error::{Error, InputError};
 use crate::store::{RunFolder, Store, StoredRun};
 
 pub const HEADINGS: [&str; 5] = ["run", "age", "guest", "cost", "end"];
@@ -99,7 +100,9 @@ impl Clean {
         for StoredRun { name, folder, .. } in runs {
             let name = printable(&name);
             let outcome = match RunFolder::lock(&folder) {
-                Err(Error::Input(_)) => format!("kept {name}, which another qperf is using"),
+                Err(Error::Input(InputError::FolderInUse(_))) => {
+                    format!("kept {name}, which another qperf is using")
+                }
                 locked => match locked?.discard().map(|()| folder.exists())? {
                     true => format!("removed {name}, except for files that qperf did not write"),
                     false => format!("removed {name}"),

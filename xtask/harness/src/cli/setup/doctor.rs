@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 
 use qperf_analyzer::ElfArgument;
-use qperf_analyzer::internal::{Binary, printable};
+use qperf_analyzer::internal::text::printable;
+use qperf_binary::Binary;
 use qperf_format::arch;
 
 use crate::checkup::{self, Finding, Grade};
-use crate::cli::settings::read_config;
 use crate::cli::terminal::print;
-use crate::error::Error;
-use crate::flags::GuestFlags;
-use crate::guest::{BuildError, Guest};
+use crate::error::{Error, QemuError};
+use crate::job::{Config, RecordFlags, Sources, Supply};
 use crate::launcher::is_launcher;
 use crate::qemu::Scratch;
 
@@ -28,19 +27,12 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub fn run(
-        self,
-        supply: impl FnOnce(Option<&str>) -> Result<Option<Guest>, BuildError>,
-    ) -> Result<(), Error> {
-        let mut guest =
-            GuestFlags { elf: [self.paths, self.elf].concat(), ..GuestFlags::default() };
-        if guest.elf.is_empty() {
-            guest = read_config(None)?.map_or(guest, |config| config.shared.flags.record.guest);
-        }
-        if guest.elf.is_empty() {
-            let supplied = supply(None).map_err(|error| Error::Input(format!("{error:#}")))?;
-            guest = supplied.map_or(guest, |Guest(flags)| flags.guest);
-        }
+    pub fn run(self, supply: Option<Supply>) -> Result<(), Error> {
+        let mut typed = RecordFlags::default();
+        typed.guest.elf = [self.paths, self.elf].concat();
+        let config = if typed.guest.elf.is_empty() { Config::find(None)? } else { None };
+        let (case, supply) = (config.as_ref().map(|it| &it.shared), supply.map(|it| it as Supply));
+        let guest = Sources { typed, case, supply, ..Sources::default() }.guest()?;
         let binaries = Binary::open_all(&guest.elf)?;
 
         let named = self.qemu.or(guest.qemu).map(|path| path.display().to_string());
@@ -68,7 +60,7 @@ impl Doctor {
             print("\nname the kernel's ELF to have it checked too\n");
         }
         match is_broken(&findings) {
-            true => Err(Error::Qemu("qperf cannot record until the failure above is cured".into())),
+            true => Err(QemuError::FailedCheckup.into()),
             false => Ok(()),
         }
     }

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::ElfArgument;
-use qperf_analyzer::internal::{Binary, write_atomically};
+use qperf_analyzer::internal::text::write_atomically;
+use qperf_binary::Binary;
 use toml::Value;
 
 use crate::cli::terminal::print;
-use crate::config::CONFIG_FILE;
-use crate::error::Error;
+use crate::error::{Error, InputError};
+use crate::job::CONFIG_FILE;
 
 /// In order of preference.
 const MAIN_FUNCTIONS: [&str; 6] =
@@ -37,9 +38,7 @@ impl Init {
         let path = self.path.or(self.elf).expect("clap requires one of them");
         let opened = Binary::open_all(&[ElfArgument { path, address: None }])?;
         if !self.force && Path::new(CONFIG_FILE).symlink_metadata().is_ok() {
-            return Err(Error::Input(format!(
-                "{CONFIG_FILE} exists; edit it, or replace it with --force"
-            )));
+            return Err(InputError::ConfigExists(CONFIG_FILE.into()).into());
         }
         write_atomically(CONFIG_FILE.as_ref(), template(&opened[0].0, &self.command))?;
         print(&format!("wrote {CONFIG_FILE}; `cargo qperf` now profiles this kernel\n"));

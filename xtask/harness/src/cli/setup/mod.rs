@@ -4,14 +4,12 @@ mod doctor;
 mod init;
 mod plugin;
 
-use clap::{Args, Command};
+use clap::Command;
 use clap_complete::Shell;
 
 use super::terminal::print;
-use crate::Perf;
 use crate::error::Error;
-use crate::guest::{BuildError, Guest};
-use crate::sampling::EVENTS;
+use crate::job::{EVENTS, Supply};
 
 const PROGRAM: &str = "cargo-qperf";
 
@@ -30,9 +28,11 @@ pub enum Action {
 }
 
 impl Action {
+    /// `add_flags` gives a command all of qperf's flags and subcommands, for completing them.
     pub fn run(
         self,
-        supply: impl FnOnce(Option<&str>) -> Result<Option<Guest>, BuildError>,
+        supply: Option<Supply>,
+        add_flags: fn(Command) -> Command,
     ) -> Result<(), Error> {
         match self {
             Self::Init(init) => init.run(),
@@ -46,7 +46,7 @@ impl Action {
             }
             Self::Completions { shell } => {
                 let mut command =
-                    Perf::augment_args(Command::new(PROGRAM)).mut_subcommands(|it| it.hide(false));
+                    add_flags(Command::new(PROGRAM)).mut_subcommands(|it| it.hide(false));
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command, PROGRAM, &mut script);
                 print(&String::from_utf8_lossy(&script));

@@ -8,13 +8,12 @@ use qperf_analyzer::ElfArgument;
 use qperf_format::settings::API_VARIABLE;
 
 use crate::cli::live;
-use crate::cli::review::ShowFlags;
+use crate::cli::show::ShowFlags;
 use crate::cli::terminal::Terminal;
-use crate::error::Error;
-use crate::flags::{CutFlags, RecordFlags};
+use crate::error::{Error, UsageError};
+use crate::job::{CutFlags, LiveFlags, RecordFlags, SamplingFlags, Sources};
 use crate::live::Controller;
 use crate::record::Recorder;
-use crate::sampling::SamplingFlags;
 use crate::store::{Destination, Store};
 use crate::supervise::Observer;
 
@@ -43,16 +42,17 @@ pub struct Plugin {
 
 impl Plugin {
     pub fn run(self) -> Result<(), Error> {
-        let mut flags =
-            RecordFlags { cuts: self.cuts, sampling: self.sampling, ..Default::default() };
-        (flags.guest.elf, flags.guest.qemu, flags.live.paused) = (self.elf, self.qemu, self.paused);
-        if flags.sampling.deterministic {
-            return Err(Error::Usage(
-                "--deterministic changes QEMU's command line; give that to qperf after --".into(),
-            ));
+        if self.sampling.deterministic {
+            return Err(UsageError::DeterministicByHand.into());
         }
-        let (recorder, store) = (Recorder::prepare(&flags)?, Store::default());
-        let options = self.show.options.clone();
+        let mut typed =
+            RecordFlags { cuts: self.cuts, sampling: self.sampling, ..Default::default() };
+        (typed.guest.elf, typed.guest.qemu) = (self.elf, self.qemu);
+        let (live, typed_options) =
+            (LiveFlags { paused: self.paused, interactive: false }, Some(&self.show.options));
+        let job = Sources { typed, typed_options, live, ..Sources::default() }.into_job()?;
+        let (recorder, store, options) =
+            (Recorder::prepare(&job)?, Store::default(), job.options.clone());
         let controller = self
             .paused
             .then(|| {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use qperf_analyzer::ElfArgument;
-use qperf_analyzer::internal::Binary;
+use qperf_binary::Binary;
 use qperf_ci::{Target, repo_root};
 
 use super::words;

@@ -7,14 +7,15 @@ use std::fs::File;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use qperf_analyzer::internal::{
-    CONSOLE_FILE, Comparison, DIFF_NAMES, Snapshot, diff_files, report_names,
-};
+use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
+use qperf_analyzer::internal::reports::report_names;
+use qperf_analyzer::internal::run::CONSOLE_FILE;
 
 use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 
+use crate::cli::show::open_in_browser;
 use crate::cli::terminal::Terminal;
-use crate::error::Error;
+use crate::error::{Error, InputError};
 use crate::store::{QEMU_LOG, Store, StoredRun};
 use crate::supervise::Observer;
 
@@ -36,19 +37,16 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> Result<(), Error> {
         let port = self.port.unwrap_or(0);
-        let server = Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|reason| {
-            Error::Input(format!("cannot listen on port {port}: {reason}; choose another --port"))
-        })?;
+        let server = Server::http((Ipv4Addr::LOCALHOST, port))
+            .map_err(|reason| InputError::CannotListen { port, reason: reason.to_string() })?;
         let (store, terminal) = (Store::default(), &mut Terminal::new(true));
         let address = format!("http://{}/", server.server_addr());
         terminal.print(&format!("serving {} until Ctrl-C at {address}\n", store.root().display()));
         if self.open {
-            super::open_in_browser(terminal, address.as_ref());
+            open_in_browser(terminal, address.as_ref());
         }
         while !terminal.is_interrupted() {
-            let received = server.recv_timeout(POLL).map_err(|reason| {
-                Error::Input(format!("cannot accept connections: {reason}; start it again"))
-            })?;
+            let received = server.recv_timeout(POLL).map_err(InputError::CannotAccept)?;
             if let Some(request) = received {
                 // A long comparison or a slow reader must not hold up the rest. One that has
                 // left needs no answer.
@@ -107,7 +105,7 @@ fn report(run: &StoredRun, wanted: &str) -> Option<ResponseBox> {
 }
 
 fn compare(base: &StoredRun, new: &StoredRun) -> Result<String, qperf_analyzer::Error> {
-    let (base, new) = (Snapshot::open(&base.folder)?, Snapshot::open(&new.folder)?);
+    let [base, new] = Snapshot::open_pair(&base.folder, &new.folder)?;
     let [.., page] = diff_files(&Comparison::new(&base, &new, false)?, &[]);
     Ok(page)
 }

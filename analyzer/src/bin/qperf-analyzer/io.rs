@@ -1,0 +1,37 @@
+//! What both commands need of the terminal and of files.
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use qperf_analyzer::internal::text::printable;
+
+pub type Failure = Box<dyn std::error::Error>;
+
+/// Ignores a closed pipe, whose reader wants no more.
+pub fn print(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+pub fn warn(warning: &str) {
+    eprintln!("warning: {}", printable(warning));
+}
+
+pub fn refuse_overwriting<'a>(
+    inputs: &[&PathBuf],
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<(), Failure> {
+    match outputs.into_iter().find(|output| inputs.iter().any(|input| is_same_file(input, output)))
+    {
+        None => Ok(()),
+        Some(path) => {
+            Err(format!("{} is an input; name another file for the output", path.display()).into())
+        }
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity =
+        |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}

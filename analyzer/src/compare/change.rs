@@ -1,0 +1,52 @@
+//! One figure before and after, and whether the measurement can tell them apart.
+
+use crate::support::grouped;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub base: u64,
+    pub new: u64,
+    /// The largest difference that the measurement alone could make.
+    pub error: u64,
+}
+
+impl Change {
+    pub fn delta(self) -> i128 {
+        i128::from(self.new) - i128::from(self.base)
+    }
+
+    /// `None` if there was nothing before.
+    pub fn percent(self) -> Option<f64> {
+        (self.base > 0).then(|| self.delta() as f64 * 100.0 / self.base as f64)
+    }
+
+    pub fn is_significant(self) -> bool {
+        self.new.abs_diff(self.base) > self.error
+    }
+
+    pub fn grew_by_more_than(self, amount: f64) -> bool {
+        self.is_significant() && self.delta() as f64 > amount
+    }
+
+    pub fn amount_for(self, percent: f64) -> f64 {
+        self.base as f64 * percent / 100.0
+    }
+
+    /// As in "+1,200 (+0.20%)".
+    pub fn describe(self) -> String {
+        let sign = if self.new < self.base { "-" } else { "+" };
+        let amount = format!("{sign}{}", grouped(self.new.abs_diff(self.base)));
+        match self.percent() {
+            _ if self.new == self.base => "no change".into(),
+            Some(percent) if percent.abs() < 0.1 => format!("{amount} ({percent:+.4}%)"),
+            Some(percent) => format!("{amount} ({percent:+.2}%)"),
+            None => amount,
+        }
+    }
+
+    /// As `describe`, and says so if it may be no change at all.
+    pub fn describe_with_doubt(self) -> String {
+        let is_doubtful = self.new != self.base && !self.is_significant();
+        self.describe() + if is_doubtful { ", within sampling error" } else { "" }
+    }
+}

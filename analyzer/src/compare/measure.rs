@@ -1,0 +1,96 @@
+//! Takes the snapshot of a run: its figures, and how far they can be off.
+
+use std::collections::BTreeSet;
+
+use qperf_format::event::EventKind;
+
+use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
+use crate::query::{Profile, Selection, View};
+use crate::run::{Ending, Run};
+use crate::window::Trigger;
+
+/// The most by which a console marker cuts exact counts late.
+const MARKER_ERROR: u64 = 1000;
+
+impl Snapshot {
+    /// Has the profile's own event first, then the others of its recording.
+    pub fn of_run(profile: &Profile, run: &Run) -> Self {
+        let is_cut_short = match run.end.reason {
+            Ending::GuestExited | Ending::Stopped => false,
+            Ending::QemuFailed | Ending::FailurePattern | Ending::DiskFull => true,
+            _ => profile.window().stop.is_none(),
+        };
+        let flaw =
+            (profile.window().outstanding().map(|missing| format!("{missing} never appeared")))
+                .or(is_cut_short.then(|| run.end.description.clone()))
+                .or((!profile.raw().is_whole()).then(|| "its recording is incomplete".into()));
+        let others = profile.of_other_events();
+        let events = [profile].into_iter().chain(&others).map(|it| event_figures(it, run));
+        Self { events: events.collect(), metrics: profile.raw().metrics.values.clone(), flaw }
+    }
+}
+
+fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
+    let phases = profile.phases().into_iter().filter(|_| profile.window().has_workload());
+    let views = phases.chain([Selection::Whole]).map(|selection| profile.view(selection));
+    EventFigures {
+        method: Some(Method {
+            arch: profile.settings().arch.name.into(),
+            event: profile.event_name().into(),
+            unit: profile.unit().into(),
+            qemu: run.qemu_version.clone(),
+            period: sample_weight(profile),
+            exact: profile.view(Selection::Whole).is_exact(),
+            deterministic: run.deterministic,
+        }),
+        phases: views.map(|view| (view.selection.name().into(), phase_figures(&view))).collect(),
+    }
+}
+
+fn phase_figures(view: &View) -> PhaseFigures {
+    let functions = view.costs().into_iter().map(|(id, cost)| {
+        let costs = Costs { own: cost.own, self_cost: cost.self_cost, total: cost.total };
+        (view.profile.sites.full_name(id).into(), costs)
+    });
+    PhaseFigures {
+        total: view.total(),
+        error: total_error(view),
+        floor: 0,
+        functions: functions.collect(),
+        stacks: view.folded_stacks(),
+    }
+}
+
+fn total_error(view: &View) -> u64 {
+    let (profile, window) = (view.profile, view.profile.window());
+    let mut boundaries = [&window.start, &window.stop].into_iter().flatten();
+    let is_cut_by_text = view.selection != Selection::Whole
+        && boundaries.any(|it| !matches!(it.trigger, Trigger::Hook | Trigger::Function(_)));
+    let cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
+    let cpus = cpus.len().max(1) as u64;
+    match view.is_exact() {
+        true if view.has_counts() && is_cut_by_text => MARKER_ERROR * cpus,
+        true => 0,
+        false if profile.event().kind == EventKind::WeighedCall => {
+            sampling_error(view.total() as f64 * sample_weight(profile) as f64)
+        }
+        // Each vCPU has one sample in every period, so only a phase's two ends are uncertain.
+        false => 2 * cpus * profile.event().period,
+    }
+}
+
+/// What one sample stands for. Where calls weigh their arguments, the heavy samples decide the
+/// error, so they count for more.
+fn sample_weight(profile: &Profile) -> u64 {
+    match profile.event() {
+        event if event.samples_everything() => 0,
+        event if event.kind == EventKind::WeighedCall => {
+            let amounts =
+                profile.samples.iter().map(|(_, it)| (it.samples as f64, it.weight as f64));
+            let squares: f64 =
+                amounts.clone().map(|(samples, weight)| weight * weight / samples).sum();
+            (squares / amounts.map(|(_, weight)| weight).sum::<f64>()) as u64
+        }
+        event => event.period,
+    }
+}

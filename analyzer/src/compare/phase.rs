@@ -1,0 +1,169 @@
+//! What changed in one phase of one event, function by function.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::change::Change;
+use super::snapshot::{Costs, Method, PhaseFigures, sampling_error};
+use crate::output::folded_name;
+
+/// Which of a function's figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cost {
+    #[default]
+    Own,
+    #[serde(rename = "self")]
+    Itself,
+    Total,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    Both,
+    Added,
+    Removed,
+}
+
+#[derive(Debug)]
+pub struct FunctionChange {
+    pub name: String,
+    pub presence: Presence,
+    pub own: Change,
+    pub self_cost: Change,
+    pub total: Change,
+}
+
+#[derive(Debug)]
+pub struct PhaseChange {
+    pub name: String,
+    pub total: Change,
+    /// Every function of either side, the largest cause of the total's change first.
+    pub functions: Vec<FunctionChange>,
+    pub(super) base: PhaseFigures,
+    pub(super) new: PhaseFigures,
+}
+
+/// The base or the new run, as it is compared.
+pub(super) struct Side {
+    figures: PhaseFigures,
+    /// What one sample weighs, or zero where that is not known.
+    period: f64,
+    is_exact: bool,
+}
+
+impl Side {
+    pub fn new(figures: &PhaseFigures, method: Option<&Method>, scale: f64) -> Self {
+        let mut figures = figures.clone();
+        if scale != 1.0 {
+            let costs = figures
+                .functions
+                .values_mut()
+                .flat_map(|Costs { own, self_cost, total }| [own, self_cost, total]);
+            for figure in costs.chain(figures.stacks.values_mut()).chain([
+                &mut figures.total,
+                &mut figures.error,
+                &mut figures.floor,
+            ]) {
+                *figure = (*figure as f64 * scale).round() as u64;
+            }
+        }
+        let (period, is_exact) = method.map_or((0, false), |method| (method.period, method.exact));
+        Self { figures, period: period as f64 * scale, is_exact }
+    }
+}
+
+impl PhaseChange {
+    pub fn function(&self, name: &str, cost: Cost) -> Option<Change> {
+        let function = self.functions.iter().find(|function| function.name == name)?;
+        Some(match cost {
+            Cost::Own => function.own,
+            Cost::Itself => function.self_cost,
+            Cost::Total => function.total,
+        })
+    }
+
+    pub(super) fn new(name: &str, [base, new]: [Side; 2]) -> Self {
+        let total = Change {
+            base: base.figures.total,
+            new: new.figures.total,
+            error: base.figures.error.saturating_add(new.figures.error),
+        };
+        let names: BTreeSet<_> =
+            base.figures.functions.keys().chain(new.figures.functions.keys()).collect();
+        let compare = |name: &String| {
+            let [before, after] =
+                [&base, &new].map(|side| side.figures.functions.get(name).copied());
+            // A function that a baseline left out cost anything up to its floor.
+            let unknown = before
+                .map_or(base.figures.floor, |_| 0)
+                .saturating_add(after.map_or(new.figures.floor, |_| 0));
+            let change = |figure: fn(Costs) -> u64, is_exact: bool| {
+                let [old, now] = [before, after].map(|costs| costs.map_or(0, figure));
+                let variance = old as f64 * base.period + now as f64 * new.period;
+                let error = if is_exact { total.error } else { sampling_error(variance) };
+                Change { base: old, new: now, error: error.saturating_add(unknown) }
+            };
+            let total = change(|costs| costs.total, false);
+            let own = change(|costs| costs.own, new.is_exact);
+            let presence = match (before, after) {
+                _ if !own.is_significant() && !total.is_significant() => Presence::Both,
+                (None, _) => Presence::Added,
+                (_, None) => Presence::Removed,
+                _ => Presence::Both,
+            };
+            FunctionChange {
+                name: name.clone(),
+                presence,
+                own,
+                self_cost: change(|c| c.self_cost, new.is_exact),
+                total,
+            }
+        };
+        let mut functions: Vec<_> = names.into_iter().map(compare).collect();
+        let direction = if total.delta() < 0 { 1 } else { -1 };
+        functions.sort_by_key(|function| {
+            (!function.own.is_significant(), direction * function.own.delta())
+        });
+        Self { name: name.into(), total, functions, base: base.figures, new: new.figures }
+    }
+
+    /// The functions whose own cost moved most, in the order of `functions`, and how many more moved.
+    pub fn causes(&self, count: usize) -> (Vec<&FunctionChange>, usize) {
+        let mut moved: Vec<_> = self
+            .functions
+            .iter()
+            .filter(|function| function.own.is_significant())
+            .enumerate()
+            .collect();
+        let more = moved.len().saturating_sub(count);
+        moved.sort_by_key(|&(index, function)| (index > 0, -function.own.delta().abs()));
+        moved.truncate(count);
+        moved.sort_by_key(|&(index, _)| index);
+        (moved.into_iter().map(|(_, function)| function).collect(), more)
+    }
+
+    /// The callers, outermost first, through which a function changed most; where the stacks are
+    /// too coarse to show that, those through which it mostly runs.
+    pub(super) fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
+        let name = folded_name(&function.name);
+        let mut paths = BTreeMap::<Vec<&str>, [i128; 2]>::new();
+        for (side, figures) in [&self.base, &self.new].into_iter().enumerate() {
+            for (stack, &weight) in figures.stacks.iter().filter(|(stack, _)| stack.contains(&name))
+            {
+                let frames: Vec<_> = stack.split(';').collect();
+                if let Some(depth) = frames.iter().position(|&frame| frame == name) {
+                    paths.entry(frames[..depth].to_vec()).or_default()[side] += i128::from(weight);
+                }
+            }
+        }
+        let direction = function.own.delta().signum();
+        let shows_change = !self.base.stacks.is_empty() && function.total.is_significant();
+        let score = |[base, new]: [i128; 2]| {
+            if shows_change { direction * (new - base) } else { base + new }
+        };
+        paths.into_iter().max_by_key(|&(_, weights)| score(weights)).map(|(path, _)| path)
+    }
+}

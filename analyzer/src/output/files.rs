@@ -1,0 +1,75 @@
+//! The list of a run folder's reports, each with its writer.
+
+use super::subject::Subject;
+use super::{categories, firefox, hotspots, markdown, page, pprof, report, speedscope};
+use crate::query::{Profile, Selection, View};
+use crate::run::Run;
+use crate::window::Phase;
+
+type ViewWriter = fn(&View) -> String;
+type RunWriter = fn(&Subject) -> Vec<u8>;
+
+/// The stem, the ending and the writer of each file that exists once for each view.
+const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
+    ("stack", "folded", |view| view.folded()),
+    ("flamegraph", "svg", |view| view.flame_graph()),
+    ("resolve", "stats.json", |view| view.stats_json()),
+    ("stack-depth-summary", "csv", |view| view.depth_csv()),
+];
+
+const RUN_FILES: [(&str, RunWriter); 9] = [
+    ("flamegraph.html", |subject| page::page(subject).into()),
+    ("window.json", |subject| report::window_json(subject).into()),
+    ("report.json", |subject| report::report_json(subject).into()),
+    ("report.md", |subject| markdown::report(subject).into()),
+    ("hotspots.csv", |subject| hotspots::csv(subject.profile).into()),
+    ("hotspot_categories.csv", |subject| categories::csv(subject.profile).into()),
+    ("profile.speedscope.json", |subject| speedscope::json(subject.profile)),
+    ("profile.pb.gz", pprof::gzipped),
+    ("profile.firefox.json", |subject| firefox::json(subject.profile)),
+];
+
+fn view_file(stem: &str, selection: Option<Selection>, ending: &str) -> String {
+    match selection {
+        Some(selection) => format!("{stem}.{}.{ending}", selection.name()),
+        None => format!("{stem}.{ending}"),
+    }
+}
+
+/// Every name that a report can have.
+pub fn report_names() -> Vec<String> {
+    let selections = Phase::ALL
+        .map(Selection::Phase)
+        .into_iter()
+        .chain([Selection::Focus])
+        .map(Some)
+        .chain([None]);
+    let per_view = selections.flat_map(|selection| {
+        VIEW_FILES.map(|(stem, ending, _)| view_file(stem, selection, ending))
+    });
+    per_view.chain(RUN_FILES.map(|(name, _)| name.to_owned())).collect()
+}
+
+/// Makes each report in turn, and hands it to `write` with its file name.
+pub fn report_files<E>(
+    profile: &Profile,
+    run: &Run,
+    mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let main = profile.main_selection();
+    let mut views = profile.views();
+    if views.iter().all(|view| view.selection != main) {
+        views.push(profile.view(main));
+    }
+    for view in &views {
+        for (stem, ending, writer) in VIEW_FILES {
+            let content = writer(view);
+            let suffixed = (view.selection != Selection::Whole).then_some(Some(view.selection));
+            for selection in suffixed.into_iter().chain((view.selection == main).then_some(None)) {
+                write(&view_file(stem, selection, ending), content.as_bytes())?;
+            }
+        }
+    }
+    let subject = Subject { profile, others: &profile.of_other_events(), run };
+    RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(&subject)))
+}

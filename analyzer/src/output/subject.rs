@@ -1,0 +1,25 @@
+//! What the reports of a whole run are about.
+
+use crate::query::Profile;
+use crate::run::Run;
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    /// The event that the run folder's files show.
+    pub profile: &'a Profile,
+    /// The run's other events, for the few files that hold them all.
+    pub others: &'a [Profile],
+    pub run: &'a Run,
+}
+
+impl<'a> Subject<'a> {
+    /// The shown event first.
+    pub fn events(&self) -> impl Iterator<Item = &'a Profile> + use<'a> {
+        [self.profile].into_iter().chain(self.others)
+    }
+}
+
+/// The warnings about another event that the shown one does not have too.
+pub fn own_warnings<'a>(other: &'a Profile, shown: &Profile) -> Vec<&'a String> {
+    other.warnings().iter().filter(|warning| !shown.warnings().contains(warning)).collect()
+}

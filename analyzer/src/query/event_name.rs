@@ -1,0 +1,54 @@
+//! Which of a run's events a user means.
+
+use crate::support::Error;
+
+/// The index of the event that `wanted` names. A call that is weighed by an argument answers to
+/// `call:f by arg0` and to `call:f,weight=arg0`, and to `call:f` if no other event does.
+pub fn find_event(wanted: &str, known: &[&str]) -> Result<usize, Error> {
+    // What was given to --event at recording finds the event again, though a rate is no part of a name.
+    let (mut name, mut weight) = (wanted, String::new());
+    while let Some((head, (key, value))) =
+        name.rsplit_once(',').and_then(|(head, setting)| Some((head, setting.split_once('=')?)))
+    {
+        match key {
+            "weight" => weight = format!(" by {value}"),
+            "period" | "freq" => {}
+            _ => break,
+        }
+        name = head;
+    }
+    let name = format!("{name}{weight}");
+    let is_weighed_form = |index: &usize| {
+        known[*index].rsplit_once(" by arg").is_some_and(|(plain, _)| plain == name)
+    };
+    let weighed: Vec<_> = (0..known.len()).filter(is_weighed_form).collect();
+    match (known.iter().position(|&known| known == name), &weighed[..]) {
+        (Some(index), _) | (None, &[index]) => Ok(index),
+        _ => Err(Error::UnknownEvent {
+            wanted: wanted.into(),
+            known: known.iter().map(|&name| name.into()).collect(),
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_answers_to_its_name_and_to_what_recorded_it() {
+        let known = [
+            "mmio",
+            "call:f",
+            "call:f by arg0",
+            "call:g<a,b> by arg1",
+            "call:h by arg0",
+            "call:h by arg1",
+        ];
+        let find = |wanted| find_event(wanted, &known).ok();
+        assert_eq!(["mmio", "mmio,period=5", "call:f"].map(find), [Some(0), Some(0), Some(1)]);
+        assert_eq!(["call:f by arg0", "call:f,weight=arg0,period=2"].map(find), [Some(2); 2]);
+        assert_eq!(find("call:g<a,b>"), Some(3));
+        assert_eq!(["call:h", "call:f,weight=arg1", "wall", ""].map(find), [None; 4]);
+    }
+}

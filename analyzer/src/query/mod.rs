@@ -1,0 +1,19 @@
+//! A query picks one event of a model and shapes it by [`Options`]. Its answer is a [`Profile`], of
+//! which a [`View`] shows one phase or the focus. Every report is a function of these.
+
+mod event_name;
+mod options;
+mod patterns;
+mod profile;
+mod sites;
+mod style;
+mod transform;
+mod view;
+
+pub use event_name::find_event;
+pub use options::{GroupBy, Options};
+pub use patterns::{Category, Pattern, Replacement};
+pub use profile::{Profile, Query, SampleKey};
+pub use sites::FunctionId;
+pub use style::SymbolStyle;
+pub use view::{FunctionCost, Selection, View};

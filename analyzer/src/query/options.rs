@@ -1,0 +1,213 @@
+//! What shapes a profile: which samples it has, how frames are named, and which are shown.
+
+use std::ops::Range;
+
+use clap::{Args, FromArgMatches, ValueEnum};
+use qperf_format::recording::Task;
+
+use super::patterns::{Category, Pattern, Replacement};
+use super::style::SymbolStyle;
+
+/// What to put a root frame on each stack for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum GroupBy {
+    /// No root frame
+    #[default]
+    None,
+    /// The vCPU
+    Cpu,
+    /// The task that the guest's hook named, or else the address space
+    Task,
+    /// The privilege level
+    Mode,
+}
+
+/// How a recording is analyzed and shown. These are also the flags of the command-line tools.
+#[derive(Clone, Debug, PartialEq, clap::Args)]
+#[non_exhaustive]
+pub struct Options {
+    /// Also show the stacks that have a frame with this name, or one matching this pattern
+    #[arg(long, value_name = "REGEX")]
+    pub focus: Option<String>,
+
+    /// Put a root frame on each stack
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
+    pub group_by: GroupBy,
+
+    /// Use only the samples of this task: an id, a name or an address space. It can be repeated
+    #[arg(long, value_name = "TASK", hide_short_help = true)]
+    pub task: Vec<String>,
+
+    /// Use only the samples of this vCPU. It can be repeated
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub cpu: Vec<u32>,
+
+    /// Show only the frames that match; repeat it for several patterns
+    #[arg(long, value_name = "REGEX", hide_short_help = true)]
+    pub keep: Vec<Pattern>,
+
+    /// Leave out the frames that match, and give their cost to their callers
+    #[arg(long, value_name = "REGEX", hide_short_help = true)]
+    pub remove: Vec<Pattern>,
+
+    /// Rename frames; those that end up with one name become one function
+    #[arg(long, value_name = "REGEX=TEXT", hide_short_help = true)]
+    pub replace: Vec<Replacement>,
+
+    /// Show calls that repeat back to back only once
+    #[arg(long, hide_short_help = true)]
+    pub collapse_recursion: bool,
+
+    /// Add up the functions that match under a name, in hotspot_categories.csv
+    #[arg(long, value_name = "NAME=REGEX", hide_short_help = true)]
+    pub category: Vec<Category>,
+
+    /// How much of a function's path to show
+    #[arg(long, value_name = "STYLE", value_enum, default_value_t, hide_short_help = true)]
+    pub symbol_style: SymbolStyle,
+
+    /// Show names as the linker has them
+    #[arg(long, hide_short_help = true)]
+    pub no_demangle: bool,
+
+    /// Leave frames narrower than this out of SVG flame graphs and call trees
+    #[arg(long, value_name = "PERCENT", default_value_t = Self::default().min_percent, value_parser = percent, hide_short_help = true)]
+    pub min_percent: f64,
+
+    /// How many functions to list
+    #[arg(long, value_name = "N", default_value_t = Self::default().top, hide_short_help = true)]
+    pub top: usize,
+
+    /// Ignore samples taken before this many seconds of host time
+    #[arg(long, value_name = "SECONDS", value_parser = non_negative, hide_short_help = true)]
+    pub start_sec: Option<f64>,
+
+    /// Ignore samples taken from this many seconds of host time on
+    #[arg(long, value_name = "SECONDS", value_parser = non_negative, hide_short_help = true)]
+    pub stop_sec: Option<f64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            focus: None,
+            group_by: GroupBy::None,
+            task: Vec::new(),
+            cpu: Vec::new(),
+            keep: Vec::new(),
+            remove: Vec::new(),
+            replace: Vec::new(),
+            collapse_recursion: false,
+            category: Vec::new(),
+            symbol_style: SymbolStyle::Full,
+            no_demangle: false,
+            min_percent: 0.02,
+            top: 10,
+            start_sec: None,
+            stop_sec: None,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn leaves_samples_out(&self) -> bool {
+        self.start_sec.or(self.stop_sec).is_some() || !self.task.is_empty() || !self.cpu.is_empty()
+    }
+
+    /// The host time from which samples are used.
+    pub(crate) fn seconds(&self) -> Range<f64> {
+        self.start_sec.unwrap_or(0.0)..self.stop_sec.unwrap_or(f64::INFINITY)
+    }
+
+    pub(crate) fn includes(&self, cpu: Option<u32>, task: Option<&Task>) -> bool {
+        let is_task = |wanted: &String| {
+            let number = wanted
+                .strip_prefix("0x")
+                .map_or(wanted.parse(), |digits| u64::from_str_radix(digits, 16));
+            match task {
+                Some(Task::Stated { id, name }) => number == Ok(*id) || name == wanted,
+                Some(Task::AddressSpace(root)) => number == Ok(*root),
+                None => false,
+            }
+        };
+        (self.cpu.is_empty() || cpu.is_some_and(|cpu| self.cpu.contains(&cpu)))
+            && (self.task.is_empty() || self.task.iter().any(is_task))
+    }
+
+    /// The flags that give those of these options on which a comparison depends.
+    #[doc(hidden)]
+    pub fn comparison_flags(&self) -> Vec<String> {
+        // A new option must be sorted into one of the two groups before this compiles.
+        let Self {
+            focus: _,
+            category: _,
+            min_percent: _,
+            top: _,
+            group_by,
+            task,
+            cpu,
+            keep,
+            remove,
+            replace,
+            collapse_recursion,
+            symbol_style,
+            no_demangle,
+            start_sec,
+            stop_sec,
+        } = self;
+        let patterns = |patterns: &[Pattern]| patterns.iter().map(|it| it.0.to_string()).collect();
+        let seconds = |seconds: &Option<f64>| seconds.iter().map(f64::to_string).collect();
+        let valued: [(_, Vec<String>); 9] = [
+            ("group-by", unless_default(group_by)),
+            ("symbol-style", unless_default(symbol_style)),
+            ("task", task.clone()),
+            ("cpu", cpu.iter().map(u32::to_string).collect()),
+            ("keep", patterns(keep)),
+            ("remove", patterns(remove)),
+            ("replace", replace.iter().map(Replacement::rule).collect()),
+            ("start-sec", seconds(start_sec)),
+            ("stop-sec", seconds(stop_sec)),
+        ];
+        let valued = valued.into_iter().flat_map(|(flag, values)| {
+            values.into_iter().map(move |value| format!("--{flag}={value}"))
+        });
+        let switches =
+            [("--collapse-recursion", collapse_recursion), ("--no-demangle", no_demangle)];
+        valued.chain(switches.into_iter().filter(|it| *it.1).map(|it| it.0.into())).collect()
+    }
+
+    pub(crate) fn of_flags(flags: &[String]) -> Result<Self, clap::Error> {
+        let parser = Self::augment_args(clap::Command::new("options").no_binary_name(true));
+        Self::from_arg_matches(&parser.try_get_matches_from(flags)?)
+    }
+}
+
+fn unless_default<T: ValueEnum + Default + PartialEq>(value: &T) -> Vec<String> {
+    let named = value.to_possible_value().filter(|_| *value != T::default());
+    named.iter().map(|value| value.get_name().into()).collect()
+}
+
+fn non_negative(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or("write a number that is not negative, such as 1.5")
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = non_negative(text.trim_end_matches('%')).ok().filter(|&number| number <= 100.0);
+    number.ok_or("write a percentage from 0 to 100, such as 0.5")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_options_of_a_comparison_come_back_from_their_flags() {
+        let flags = "--group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
+            --remove=^-- --replace=x==$1 --start-sec=0.1 --stop-sec=2 --collapse-recursion --no-demangle";
+        let flags: Vec<_> = flags.split_whitespace().map(String::from).collect();
+        assert_eq!(Options::of_flags(&flags).unwrap().comparison_flags(), flags);
+        assert_eq!(Options::default().comparison_flags(), [""; 0]);
+    }
+}

@@ -1,0 +1,203 @@
+//! The answer to a query: one event's samples, with names and stacks as the options want them.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use qperf_format::arch::Mode;
+use qperf_format::event::Event;
+use qperf_format::recording::{Task, WalkEnd};
+use qperf_format::settings::Settings;
+use rustc_hash::FxBuildHasher;
+
+use super::options::{GroupBy, Options};
+use super::sites::{SiteCopier, Sites};
+use super::transform;
+use crate::model::{ExactCount, Frame, Model, Site, SiteId};
+use crate::raw::{Amount, Context, Facts, RawProfile, Timeline, UnusableCounts};
+use crate::support::printable;
+use crate::window::{Phase, Window};
+
+pub type StackId = u32;
+
+#[derive(Clone)]
+pub struct Query {
+    /// An index into the recording's events.
+    pub event: usize,
+    pub options: Options,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// Root first, starting with a bracketed site if the walk ended early.
+    pub sites: Box<[SiteId]>,
+    pub end: WalkEnd,
+}
+
+/// All that a profile's samples are told apart by.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SampleKey {
+    pub phase: Phase,
+    pub cpu: Option<u32>,
+    pub mode: Mode,
+    /// An index into the recording's tasks, when samples are grouped by them.
+    pub task: Option<u32>,
+    pub stack: StackId,
+}
+
+/// One event of a recording, with its addresses named. Its size follows the distinct stacks, not
+/// the samples.
+pub struct Profile {
+    pub(crate) model: Arc<Model>,
+    pub(crate) query: Query,
+    pub(crate) sites: Sites,
+    pub(crate) stacks: Vec<Stack>,
+    /// Sorted by key.
+    pub(crate) samples: Vec<(SampleKey, Amount)>,
+    pub(crate) timeline: Timeline<SampleKey>,
+    /// One for each phase.
+    pub(crate) facts: [Facts; 3],
+    /// `None` if the event was recorded without exact counts.
+    pub(crate) counts: Option<Result<Vec<ExactCount>, UnusableCounts>>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Query {
+    /// The profile has no warnings yet, as those are about its views.
+    pub fn answer(self, model: Arc<Model>) -> Profile {
+        let (raw, options) = (&model.raw, &self.options);
+        let tally = &raw.tallies[self.event];
+        let mut facts: [Facts; 3] = Default::default();
+        let chosen = tally.contexts.iter().map(|(context, own_facts)| {
+            let task = context.task.map(|task| &raw.places.tasks[task as usize]);
+            options.includes(context.cpu, task).then(|| {
+                facts[context.phase as usize].merge(own_facts);
+                *context
+            })
+        });
+        let chosen: Vec<_> = chosen.collect();
+
+        let mut copier = SiteCopier::new(&model, options);
+        let mut stacks = IndexSet::<_, FxBuildHasher>::default();
+        let keys = tally.samples.keys().map(|&(context, stack)| {
+            let Context { phase, cpu, mode, task } = chosen[context as usize]?;
+            let stack = &raw.places.stacks[stack as usize];
+            let sites = stack.places.iter().map(|&place| copier.copy(model.names.site_of(place)));
+            let stack = stacks.insert_full(Stack { sites: sites.collect(), end: stack.end }).0;
+            let task = task.filter(|_| options.group_by == GroupBy::Task);
+            Some(SampleKey { phase, cpu, mode, task, stack: stack as StackId })
+        });
+        let keys: Vec<_> = keys.collect();
+        let samples = keys.iter().zip(tally.samples.values());
+        let samples = merged(samples.filter_map(|(&key, &amount)| Some((key?, amount))).collect());
+        let timeline = tally.timeline.rekeyed(|index| keys[index as usize]);
+
+        let mut counts = model.counts[self.event].as_ref().map(|counts| match counts {
+            _ if options.leaves_samples_out() => Err(UnusableCounts::Filtered),
+            Err(reason) => Err(*reason),
+            Ok(counts) => Ok(Vec::from_iter(
+                counts.iter().map(|&it| ExactCount { site: copier.copy(it.site), ..it }),
+            )),
+        });
+        let (mut sites, mut stacks) = (copier.sites, Vec::from_iter(stacks));
+        let usable = counts.as_mut().and_then(|counts| counts.as_deref_mut().ok());
+        let paths = stacks.iter_mut().map(|stack| &mut stack.sites);
+        transform::apply(&mut sites, paths, usable.unwrap_or_default(), options);
+        let warnings = Vec::new();
+        Profile { model, query: self, sites, stacks, samples, timeline, facts, counts, warnings }
+    }
+}
+
+fn merged(mut samples: Vec<(SampleKey, Amount)>) -> Vec<(SampleKey, Amount)> {
+    samples.sort_unstable();
+    samples.dedup_by(|next, kept| {
+        let is_same = next.0 == kept.0;
+        if is_same {
+            kept.1 += next.1;
+        }
+        is_same
+    });
+    samples
+}
+
+impl Profile {
+    /// What makes this profile less complete or less sure than it looks, each as a sentence.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// What its weights count, in the plural.
+    pub fn unit(&self) -> &'static str {
+        self.event().unit
+    }
+
+    /// The name of its event, such as `instructions` or `call:kmalloc by arg0`.
+    pub fn event_name(&self) -> &str {
+        &self.event().name
+    }
+
+    /// The names of all the events in its recording, in the order in which they were asked for.
+    pub fn event_names(&self) -> Vec<&str> {
+        self.settings().events.iter().map(|event| event.name.as_str()).collect()
+    }
+
+    #[doc(hidden)]
+    pub fn window(&self) -> &Window {
+        &self.raw().window
+    }
+
+    pub(crate) fn raw(&self) -> &RawProfile {
+        &self.model.raw
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.raw().header.settings
+    }
+
+    pub(crate) fn event(&self) -> &Event {
+        &self.settings().events[self.query.event]
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.query.options
+    }
+
+    /// The names of the files that were profiled.
+    pub(crate) fn title(&self) -> String {
+        let names: Vec<_> = self.model.images.iter().map(|image| image.name.as_str()).collect();
+        if names.is_empty() { "a guest".into() } else { printable(&names.join(", ")).into() }
+    }
+
+    /// For each console line, the host time of the first sample after it.
+    pub(crate) fn line_micros(&self) -> Vec<u64> {
+        let mut times = Vec::new();
+        for tick in &self.timeline.ticks {
+            times.resize(times.len().max(tick.line as usize + 1), tick.micros);
+        }
+        times.resize(self.raw().console.0.len(), self.timeline.end_micros());
+        times
+    }
+
+    /// The stack's frames, root first.
+    pub(crate) fn frames(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &Frame> {
+        self.stacks[stack as usize].sites.iter().flat_map(|&site| &self.sites.get(site).frames)
+    }
+
+    pub(crate) fn leaf(&self, stack: StackId) -> &Site {
+        self.sites.get(*self.stacks[stack as usize].sites.last().expect("a sample has a leaf"))
+    }
+
+    /// The source file that a frame names by its index.
+    pub(crate) fn file(&self, index: u32) -> &str {
+        &self.model.names.files[index as usize]
+    }
+
+    /// The name of the root frame for a task.
+    pub(crate) fn task_label(&self, index: u32) -> String {
+        match &self.raw().places.tasks[index as usize] {
+            Task::Stated { id, name } => {
+                printable(format!("task {id} {name}").trim_end()).replace(';', ":")
+            }
+            Task::AddressSpace(root) => format!("address space {root:#x}"),
+        }
+    }
+}

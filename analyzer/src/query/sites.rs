@@ -1,0 +1,106 @@
+//! The sites of one profile, under the names that its options give their functions.
+
+use indexmap::IndexSet;
+use qperf_binary::demangle;
+use rustc_hash::FxBuildHasher;
+
+use super::options::Options;
+use super::patterns::Pattern;
+use crate::model::{Frame, Model, Name, Site, SiteId};
+use crate::support::printable;
+
+pub type FunctionId = u32;
+
+#[derive(Default)]
+pub struct Sites {
+    sites: Vec<Site>,
+    /// Full names, which are what makes two functions the same.
+    names: IndexSet<String, FxBuildHasher>,
+    /// The names in the chosen style.
+    labels: Vec<String>,
+}
+
+impl Sites {
+    pub fn get(&self, site: SiteId) -> &Site {
+        &self.sites[site as usize]
+    }
+
+    pub fn all(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// Whether the pattern matches the function's full name, or its name as it is shown.
+    pub fn matches(&self, function: FunctionId, Pattern(regex): &Pattern) -> bool {
+        regex.is_match(self.full_name(function)) || regex.is_match(self.label(function))
+    }
+
+    pub fn function_count(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn full_name(&self, function: FunctionId) -> &str {
+        &self.names[function as usize]
+    }
+
+    pub fn label(&self, function: FunctionId) -> &str {
+        &self.labels[function as usize]
+    }
+
+    pub(super) fn add(&mut self, site: Site) -> SiteId {
+        self.sites.push(site);
+        self.sites.len() as SiteId - 1
+    }
+
+    /// Adds a site that has nothing but a label, which no option renames.
+    pub(super) fn add_labelled(&mut self, label: &str) -> SiteId {
+        let function = self.function(label, &Options::default());
+        self.add(Site { frames: [Frame { function, source: None }].into(), ..Site::default() })
+    }
+
+    fn function(&mut self, name: &str, options: &Options) -> FunctionId {
+        let name = options.replace.iter().fold(name.to_owned(), |name, rule| rule.apply(name));
+        let (index, is_new) = self.names.insert_full(printable(&name).into_owned());
+        self.labels.extend(is_new.then(|| options.symbol_style.apply(&self.names[index])));
+        index as FunctionId
+    }
+}
+
+/// Copies a model's sites as a query comes across them, so that a profile has only its own.
+pub(super) struct SiteCopier<'a> {
+    model: &'a Model,
+    options: &'a Options,
+    pub sites: Sites,
+    /// For each of the model's sites and functions, its copy.
+    copied_sites: Vec<Option<SiteId>>,
+    copied_functions: Vec<Option<FunctionId>>,
+}
+
+impl<'a> SiteCopier<'a> {
+    pub fn new(model: &'a Model, options: &'a Options) -> Self {
+        let copied_sites = vec![None; model.names.sites.len()];
+        let copied_functions = vec![None; model.names.functions.len()];
+        Self { model, options, sites: Sites::default(), copied_sites, copied_functions }
+    }
+
+    pub fn copy(&mut self, id: SiteId) -> SiteId {
+        self.copied_sites[id as usize].unwrap_or_else(|| {
+            let site = &self.model.names.sites[id as usize];
+            let frames =
+                site.frames.iter().map(|&it| Frame { function: self.function(it.function), ..it });
+            let copy = Site { frames: frames.collect(), ..*site };
+            *self.copied_sites[id as usize].insert(self.sites.add(copy))
+        })
+    }
+
+    fn function(&mut self, id: u32) -> FunctionId {
+        let options = self.options;
+        *self.copied_functions[id as usize].get_or_insert_with(|| {
+            match &self.model.names.functions[id as usize] {
+                Name::Symbol(name) if !options.no_demangle => {
+                    self.sites.function(&demangle(name), options)
+                }
+                Name::Symbol(name) | Name::Label(name) => self.sites.function(name, options),
+            }
+        })
+    }
+}

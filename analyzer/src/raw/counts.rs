@@ -1,0 +1,63 @@
+//! Sorts exact counts into phases. They can be cut only where the plugin cut them.
+
+use std::collections::BTreeMap;
+
+use qperf_format::recording::{Counts, Cut};
+
+use super::places::{PlaceId, Places};
+use crate::window::{Phase, Window};
+
+/// Why a recording's exact counts would give wrong figures.
+#[derive(Clone, Copy, Debug)]
+pub enum UnusableCounts {
+    Incomplete,
+    CutElsewhere,
+    /// Only some of the samples were asked for.
+    Filtered,
+}
+
+pub struct PhasedCounts {
+    phase: Phase,
+    /// The cuts still to come, last first, each with the phase that follows it.
+    awaited: Vec<(Cut, Phase)>,
+    counts: BTreeMap<(Phase, PlaceId), u64>,
+}
+
+impl PhasedCounts {
+    pub(super) fn new(window: &Window) -> Self {
+        let boundaries = [(&window.stop, Phase::Post), (&window.start, Phase::Workload)];
+        let cuts = boundaries
+            .into_iter()
+            .filter_map(|(boundary, next)| Some((boundary.as_ref()?.cut, next)));
+        let awaited = [(Cut::End, Phase::Post)].into_iter().chain(cuts).collect();
+        let starts_at_reset = window.has_workload() && window.start.is_none();
+        Self {
+            phase: if starts_at_reset { Phase::Workload } else { Phase::Boot },
+            awaited,
+            counts: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {
+        for instruction in &counts.instructions {
+            let place = places.of_location(instruction.location, instruction.mode);
+            let total = self.counts.entry((self.phase, place)).or_default();
+            *total = total.saturating_add(instruction.count);
+        }
+        if let Some((_, next)) = self.awaited.pop_if(|(cut, _)| Some(*cut) == counts.until) {
+            self.phase = next;
+        }
+    }
+
+    /// `is_whole` says that the recording lost nothing.
+    pub fn checked(
+        &self,
+        is_whole: bool,
+    ) -> Result<&BTreeMap<(Phase, PlaceId), u64>, UnusableCounts> {
+        match self.awaited[..] {
+            [] if is_whole => Ok(&self.counts),
+            [] | [_] => Err(UnusableCounts::Incomplete),
+            _ => Err(UnusableCounts::CutElsewhere),
+        }
+    }
+}

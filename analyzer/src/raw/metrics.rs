@@ -1,0 +1,79 @@
+//! Figures that the guest prints, as in `QPERF_METRIC blk reads=2111 kicks=2899`.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead};
+use std::ops::Range;
+
+use qperf_format::console::VisibleText;
+
+use crate::support::printable;
+
+const KEYWORD: &str = "QPERF_METRIC ";
+const MAX_LINE_BYTES: usize = 4096;
+const MAX_METRICS: usize = 1024;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Metrics {
+    pub values: BTreeMap<String, u64>,
+    /// The first thing on such a line that could not be used.
+    pub rejected: Option<String>,
+}
+
+impl Metrics {
+    /// `echo` is a typed command, which may well quote such a line.
+    pub fn read(log: impl BufRead, echo: Range<u64>) -> io::Result<Self> {
+        let (mut metrics, mut visible, mut line) =
+            (Self::default(), VisibleText::default(), Vec::new());
+        for (byte, position) in log.bytes().zip(0..) {
+            match byte? {
+                byte if !visible.shows(byte) || echo.contains(&position) => {}
+                // A line that is unfinished or too long may end in the middle of a number.
+                b'\n' if line.len() > MAX_LINE_BYTES => line.clear(),
+                b'\n' => metrics.take(&String::from_utf8_lossy(&std::mem::take(&mut line))),
+                byte if line.len() <= MAX_LINE_BYTES => line.push(byte),
+                _ => {}
+            }
+        }
+        Ok(metrics)
+    }
+
+    fn take(&mut self, line: &str) {
+        let Some((_, rest)) = line.split_once(KEYWORD) else { return };
+        let mut words = rest.split_whitespace().peekable();
+        let group = words
+            .next_if(|word| !word.contains('='))
+            .map(|group| format!("{group}."))
+            .unwrap_or_default();
+        for word in words {
+            let pair = word.split_once('=').filter(|(name, _)| !name.is_empty());
+            // A baseline holds signed 64-bit numbers.
+            let parsed = pair.and_then(|(name, value)| {
+                Some((name, u64::try_from(value.parse::<i64>().ok()?).ok()?))
+            });
+            match parsed
+                .map(|(name, value)| (printable(&format!("{group}{name}")).into_owned(), value))
+            {
+                Some((name, value))
+                    if self.values.len() < MAX_METRICS || self.values.contains_key(&name) =>
+                {
+                    self.values.insert(name, value);
+                }
+                _ => _ = self.rejected.get_or_insert_with(|| word.chars().take(60).collect()),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_whole_value_wins_and_the_rest_is_reported() {
+        let log = "# QPERF_METRIC echo=1\nQPERF_METRIC a x=1 y=2\r\n[0.1] QPERF_METRIC a x=3 z=0.5\nQPERF_METRIC n=4\nQPERF_METRIC n=5";
+        let metrics = Metrics::read(log.as_bytes(), 2..21).unwrap();
+        let values =
+            [("a.x", 3), ("a.y", 2), ("n", 4)].map(|(name, value)| (name.to_owned(), value));
+        assert_eq!(metrics, Metrics { values: values.into(), rejected: Some("z=0.5".into()) });
+    }
+}

@@ -1,0 +1,15 @@
+//! A recording as addresses, added up in one pass. Nothing here opens an executable.
+
+mod console;
+mod counts;
+mod metrics;
+mod places;
+mod profile;
+mod tally;
+mod timeline;
+
+pub use counts::UnusableCounts;
+pub use places::{Place, PlaceId, Places};
+pub use profile::{RawProfile, Reading};
+pub use tally::{Context, Facts};
+pub use timeline::{Amount, Tick, Timeline};

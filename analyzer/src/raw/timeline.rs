@@ -1,0 +1,123 @@
+//! Samples in time order. A long run has its times rounded, so that equal samples merge.
+
+/// Up to this many samples each keep their own time.
+pub const MAX_TICKS: usize = 250_000;
+/// Rounding stops before the run is fewer steps long than this.
+const MIN_STEPS: u64 = 128;
+
+/// Some samples, and what they weigh together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amount {
+    pub samples: u64,
+    pub weight: u64,
+}
+
+impl std::ops::AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.weight = self.weight.saturating_add(other.weight);
+    }
+}
+
+/// The samples with one key from one step of time. A tick never spans two console lines.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick<Key> {
+    /// Host time.
+    pub micros: u64,
+    /// The index of the console line that it follows.
+    pub line: u32,
+    pub key: Key,
+    pub amount: Amount,
+}
+
+pub struct Timeline<Key> {
+    pub ticks: Vec<Tick<Key>>,
+    /// What times are rounded down to.
+    pub step_micros: u64,
+    capacity: usize,
+}
+
+impl<Key: Copy + Ord> Timeline<Key> {
+    /// Times are rounded once there are more than `capacity` ticks.
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { ticks: Vec::new(), step_micros: 1, capacity }
+    }
+
+    pub(super) fn push(&mut self, tick: Tick<Key>) {
+        if self.ticks.len() >= self.capacity {
+            self.make_room();
+        }
+        self.ticks.push(tick);
+    }
+
+    /// The ticks whose key `new_key` keeps, under their new keys, in order.
+    pub fn rekeyed<New: Copy + Ord>(&self, new_key: impl Fn(Key) -> Option<New>) -> Timeline<New> {
+        let ticks = self.ticks.iter().filter_map(|&Tick { micros, line, key, amount }| {
+            Some(Tick { micros, line, key: new_key(key)?, amount })
+        });
+        let Self { step_micros, capacity, .. } = *self;
+        let mut timeline = Timeline { ticks: ticks.collect(), step_micros, capacity };
+        timeline.settle();
+        timeline
+    }
+
+    pub fn end_micros(&self) -> u64 {
+        self.ticks.last().map_or(0, |tick| tick.micros.saturating_add(self.step_micros))
+    }
+
+    /// Rounds, sorts and merges the ticks.
+    fn settle(&mut self) {
+        for tick in &mut self.ticks {
+            tick.micros -= tick.micros % self.step_micros;
+        }
+        self.ticks.sort_unstable();
+        self.ticks.dedup_by(|next, kept| {
+            let is_same = (next.micros, next.line, next.key) == (kept.micros, kept.line, kept.key);
+            if is_same {
+                kept.amount += next.amount;
+            }
+            is_same
+        });
+    }
+
+    fn make_room(&mut self) {
+        self.settle();
+        let longest_step = self.end_micros() / MIN_STEPS;
+        while self.ticks.len() > self.capacity * 3 / 4 && self.step_micros * 4 <= longest_step {
+            self.step_micros *= 4;
+            self.settle();
+        }
+        // What is left differs in stack or line, and must be kept.
+        self.capacity = self.capacity.max(self.ticks.len() * 4 / 3);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_is_merged_within_its_lines_and_loses_nothing() {
+        let mut timeline = Timeline::new(MAX_TICKS);
+        for index in 0..1_000_000 {
+            let (micros, line) = (u64::from(index) * 50, index / 100_001);
+            timeline.push(Tick {
+                micros,
+                line,
+                key: index % 7,
+                amount: Amount { samples: 1, weight: 2 },
+            });
+        }
+        let timeline = timeline.rekeyed(Some);
+        assert!(timeline.ticks.len() <= MAX_TICKS && timeline.ticks.is_sorted());
+        let samples_after = |line| -> u64 {
+            timeline
+                .ticks
+                .iter()
+                .filter(|tick| tick.line == line)
+                .map(|tick| tick.amount.weight / 2)
+                .sum()
+        };
+        assert_eq!([0, 4, 9].map(samples_after), [100_001, 100_001, 99_991]);
+    }
+}

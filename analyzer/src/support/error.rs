@@ -1,0 +1,97 @@
+//! The one error type of the library.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use qperf_format::recording::{OpenError, VERSION};
+
+use super::text::printable;
+
+/// Why an input could not be analyzed. Each message names the cause and the cure.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot read {}: {reason}", path.display())]
+    Read { path: PathBuf, reason: io::Error },
+
+    #[error("cannot write {}: {}", path.display(), with_cure(reason))]
+    Write { path: PathBuf, reason: io::Error },
+
+    #[error("cannot use {}: {reason}", path.display())]
+    Elf { path: PathBuf, reason: String },
+
+    /// A recording, run folder or other file of qperf's own that is not what it should be.
+    #[error("cannot use {}: {reason}", path.display())]
+    Stored { path: PathBuf, reason: String },
+
+    #[error(
+        "{} holds other code than the {recorded} that was recorded; it was probably rebuilt\n  \
+         use the copy in the run's symbols folder, which `perf report` does by itself, or record again",
+        path.display()
+    )]
+    DifferentElf { path: PathBuf, recorded: String },
+
+    #[error("the two cannot be compared: {0}")]
+    Incomparable(String),
+
+    #[error("{0}")]
+    Function(String),
+
+    /// The name is that of none of the recorded events, or could mean several.
+    #[error(
+        "no one event is called {wanted:?}; choose from {}, or record again with that --event",
+        printable(&known.join(", "))
+    )]
+    UnknownEvent { wanted: String, known: Vec<String> },
+}
+
+/// The system's own message, which says only what went wrong, and a cure where one is known.
+pub fn with_cure(reason: &io::Error) -> String {
+    let cure = match reason.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "free some space; `perf clean` removes stored runs"
+        }
+        ErrorKind::ReadOnlyFilesystem => "choose a folder that you may write in",
+        ErrorKind::PermissionDenied => "change its permissions, or choose another",
+        _ => return reason.to_string(),
+    };
+    format!("{reason}\n  {cure}")
+}
+
+impl Error {
+    pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |reason| Self::Read { path: path.into(), reason }
+    }
+
+    pub(crate) fn of_binary(error: qperf_binary::Error) -> Self {
+        match error {
+            qperf_binary::Error::Read { path, reason } => Self::Read { path, reason },
+            qperf_binary::Error::Unusable { path, flaw } => {
+                Self::Elf { path, reason: flaw.to_string() }
+            }
+        }
+    }
+
+    pub(crate) fn stored(path: &Path, reason: impl Into<String>) -> Self {
+        Self::Stored { path: path.into(), reason: reason.into() }
+    }
+
+    pub(crate) fn later_version(path: &Path, found: u32, known: u32) -> Self {
+        let reason = format!(
+            "it has format version {found}, and this qperf knows up to {known}; update qperf"
+        );
+        Self::stored(path, reason)
+    }
+
+    pub(crate) fn opening(path: &Path, error: OpenError) -> Self {
+        match error {
+            OpenError::Io(reason) => Self::Read { path: path.into(), reason },
+            OpenError::Version(found) => Self::later_version(path, found, VERSION),
+            OpenError::DamagedHeader => Self::stored(path, "its header is damaged; record again"),
+            OpenError::NotARecording => Self::stored(
+                path,
+                "it is not a qperf recording; name the qperf.bin of a run folder",
+            ),
+        }
+    }
+}

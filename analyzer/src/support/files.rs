@@ -1,0 +1,55 @@
+//! Reads and writes whole files.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::error::Error;
+
+/// Reads text as people really save it, with any byte order mark. A file that is longer than `limit`
+/// bytes is refused.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    let too_long = || {
+        Error::stored(path, format!("it is over the limit of {} MiB for such a file", limit >> 20))
+    };
+    let file = File::open(path).map_err(Error::reading(path))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+        return Err(too_long());
+    }
+    let mut bytes = Vec::new();
+    if file.take(limit + 1).read_to_end(&mut bytes).map_err(Error::reading(path))? as u64 > limit {
+        return Err(too_long());
+    }
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    Ok(match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    })
+}
+
+/// Replaces a file so that a reader sees the old file or the new one, never a part.
+pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
+    let write = || {
+        // A device, a pipe or a link must be written through, not replaced.
+        if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return std::fs::write(path, content);
+        }
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let permissions = std::fs::Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new()
+            .prefix(".qperf-")
+            .permissions(permissions)
+            .tempfile_in(folder)?;
+        file.as_file_mut().write_all(content.as_ref())?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|reason| Error::Write { path: path.into(), reason })
+}
+
+pub fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("plain data with text keys") + "\n"
+}

@@ -1,0 +1,9 @@
+//! What every other layer may use: errors, files and text for people. It knows nothing of profiles.
+
+mod error;
+mod files;
+mod text;
+
+pub use error::{Error, with_cure};
+pub use files::{json, read_text, write_atomically};
+pub use text::{grouped, nearest, percent, printable};

@@ -1,0 +1,189 @@
+//! Finds where the workload starts and stops.
+
+use qperf_format::console::Matcher;
+use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
+
+use super::spec::{Phase, Trigger, Typing, WindowSpec};
+
+/// Where the workload starts or stops.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Boundary {
+    pub cut: Cut,
+    pub trigger: Trigger,
+    /// The console's length there.
+    pub console: u64,
+}
+
+/// The search for the workload's start and stop, fed with console text and marks in order.
+#[derive(Clone)]
+pub struct Window {
+    pub spec: WindowSpec,
+    pub start: Option<Boundary>,
+    pub stop: Option<Boundary>,
+    /// The stop came while the start was still awaited.
+    pub stopped_early: Option<Trigger>,
+    start_text: Option<Matcher>,
+    stop_text: Option<(Matcher, Trigger)>,
+}
+
+impl Window {
+    pub fn new(spec: WindowSpec) -> Self {
+        let start_text = match &spec.start {
+            Some(Trigger::Marker(text)) => Some(Matcher::new(text)),
+            _ => None,
+        };
+        let mut window = Self {
+            spec,
+            start: None,
+            stop: None,
+            stopped_early: None,
+            start_text,
+            stop_text: None,
+        };
+        window.await_stop_text();
+        window
+    }
+
+    /// Whether the run has phases at all.
+    pub fn is_used(&self) -> bool {
+        self.spec != WindowSpec::default() || self.start.is_some() || self.stop.is_some()
+    }
+
+    pub fn has_workload(&self) -> bool {
+        self.start.is_some() || self.starts_at_reset()
+    }
+
+    pub fn phase_at(&self, moment: Moment) -> Phase {
+        let has_passed =
+            |boundary: &Option<Boundary>| boundary.as_ref().is_some_and(|b| b.cut.precedes(moment));
+        if has_passed(&self.stop) {
+            Phase::Post
+        } else if has_passed(&self.start) || self.starts_at_reset() {
+            Phase::Workload
+        } else {
+            Phase::Boot
+        }
+    }
+
+    /// What was asked for and has not come, as in "the start marker "GO"".
+    pub fn outstanding(&self) -> Option<String> {
+        let untyped = self.spec.typing.as_ref().filter(|typing| typing.echo.is_none());
+        let start = self.spec.start.as_ref().filter(|_| self.start.is_none());
+        let stop = self.spec.stop.as_ref().filter(|_| self.stop.is_none());
+        (untyped.map(|typing| format!("the prompt {:?}", typing.prompt)))
+            .or_else(|| start.map(|trigger| format!("the start {trigger}")))
+            .or_else(|| stop.map(|trigger| format!("the stop {trigger}")))
+    }
+
+    /// Takes a visible byte, after which the console is `length` bytes long.
+    pub fn console(&mut self, byte: u8, length: u64) {
+        let echo = self
+            .spec
+            .typing
+            .as_ref()
+            .map(|typing| typing.echo.clone().unwrap_or(u64::MAX..u64::MAX));
+        if echo.as_ref().is_some_and(|echo| echo.contains(&(length - 1))) {
+            return;
+        }
+        let is_entered = echo.as_ref().is_some_and(|echo| length > echo.end);
+        let here = |trigger| Boundary { cut: Cut::Console(length), trigger, console: length };
+        if self.start.is_none() {
+            let is_marked = self.start_text.as_mut().is_some_and(|text| text.completed_by(byte));
+            match &self.spec.start {
+                Some(trigger) if is_marked => return self.open(here(trigger.clone())),
+                None if is_entered => self.open(here(Trigger::Command)),
+                _ => {}
+            }
+        }
+        // Before the command is entered, its stop marker could only be something else's text.
+        if let Some((text, trigger)) =
+            self.stop_text.as_mut().filter(|_| is_entered || echo.is_none())
+            && text.completed_by(byte)
+        {
+            let boundary = here(trigger.clone());
+            self.close(boundary);
+        }
+    }
+
+    pub fn mark(&mut self, mark: &Mark) {
+        let here = |trigger| Boundary {
+            cut: Cut::Mark(mark.moment.marks),
+            trigger,
+            console: mark.moment.console,
+        };
+        let function =
+            Some(Trigger::Function(mark.name.clone())).filter(|_| mark.kind == MarkKind::Function);
+        // Hooks are more exact than a typed command and its prompt, and take their place.
+        let yields_to_hooks = self.spec.start.is_none()
+            && [&self.start, &self.stop]
+                .into_iter()
+                .flatten()
+                .all(|boundary| matches!(boundary.trigger, Trigger::Command | Trigger::Prompt(_)));
+        match (mark.kind, function) {
+            (MarkKind::WorkloadStart, _) if yields_to_hooks => {
+                self.stop = None;
+                self.open(here(Trigger::Hook));
+            }
+            (MarkKind::WorkloadStop, _) if self.spec.stop.is_none() && !self.awaits_start() => {
+                self.close(here(Trigger::Hook));
+            }
+            (_, Some(function))
+                if self.start.is_none() && self.spec.start.as_ref() == Some(&function) =>
+            {
+                self.open(here(function));
+            }
+            // A function may well run during boot too, so an early entry is no fault.
+            (_, Some(function))
+                if self.spec.stop.as_ref() == Some(&function) && !self.awaits_start() =>
+            {
+                self.close(here(function));
+            }
+            _ => {}
+        }
+    }
+
+    fn starts_at_reset(&self) -> bool {
+        self.start.is_none()
+            && !self.awaits_start()
+            && (self.spec.stop.is_some() || self.stop.is_some())
+    }
+
+    fn awaits_start(&self) -> bool {
+        self.start.is_none() && (self.spec.start.is_some() || self.spec.typing.is_some())
+    }
+
+    fn open(&mut self, boundary: Boundary) {
+        if self.stopped_early.is_none() {
+            self.start = Some(boundary);
+            self.await_stop_text();
+        }
+    }
+
+    fn close(&mut self, boundary: Boundary) {
+        if !self.awaits_start() {
+            self.stop.get_or_insert(boundary);
+            return;
+        }
+        let is_part_of_start = matches!(
+            (&self.spec.start, &boundary.trigger),
+            (Some(Trigger::Marker(start)), Trigger::Marker(stop)) if start.contains(stop)
+        );
+        if !is_part_of_start {
+            self.stopped_early.get_or_insert(boundary.trigger);
+        }
+    }
+
+    /// A stop text counts only if all of it comes after this point.
+    fn await_stop_text(&mut self) {
+        let is_hooked = self.start.as_ref().is_some_and(|start| start.trigger == Trigger::Hook);
+        self.stop_text = match (&self.spec.stop, &self.spec.typing) {
+            (Some(trigger @ Trigger::Marker(text)), _) => {
+                Some((Matcher::new(text), trigger.clone()))
+            }
+            (None, Some(Typing { prompt, .. })) if !is_hooked => {
+                Some((Matcher::new(prompt), Trigger::Prompt(prompt.clone())))
+            }
+            _ => None,
+        };
+    }
+}

@@ -1,0 +1,204 @@
+//! What a row of the table says of an architecture, and the questions that a row answers.
+
+/// A privilege level, under one name for all architectures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mode {
+    #[default]
+    Unknown,
+    User,
+    Kernel,
+    Hypervisor,
+    /// RISC-V machine mode, or Arm EL3.
+    Firmware,
+    /// x86 real mode or 32-bit protected mode.
+    Legacy,
+}
+
+impl Mode {
+    /// In the order of their numbers in a recording.
+    pub const ALL: [Self; 6] =
+        [Self::Unknown, Self::User, Self::Kernel, Self::Hypervisor, Self::Firmware, Self::Legacy];
+
+    pub fn name(self) -> &'static str {
+        ["unknown", "user", "kernel", "hypervisor", "firmware", "legacy"][self as usize]
+    }
+}
+
+/// Some bits of a register.
+#[derive(Debug)]
+pub struct Field {
+    pub register: &'static str,
+    pub mask: u64,
+}
+
+/// One step in finding the privilege level. The value of the field indexes `modes`: `None` leaves
+/// the answer to the next step, and a value past the end means the kernel.
+#[derive(Debug)]
+pub struct ModeTest {
+    pub field: Field,
+    pub modes: &'static [Option<Mode>],
+}
+
+/// A test on up to four instruction bytes, read as a little-endian number.
+#[derive(Clone, Copy, Debug)]
+pub struct Pattern {
+    pub mask: u32,
+    pub value: u32,
+}
+
+impl Pattern {
+    pub fn matches(self, bytes: &[u8]) -> bool {
+        let word = bytes.iter().take(4).rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+        word & self.mask == self.value
+    }
+}
+
+/// Where a function that keeps a frame pointer saves things, in words from that pointer.
+#[derive(Debug)]
+pub struct FrameRecord {
+    pub caller_fp: i64,
+    pub return_address: i64,
+    pub caller_sp: i64,
+    /// Whether `caller_sp` is exact and not merely a lower bound.
+    pub sp_is_exact: bool,
+}
+
+/// A guest hook, known by the no-op that it starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    WorkloadStart,
+    WorkloadStop,
+    Mark,
+    TaskSwitch,
+    Counter,
+}
+
+/// The kind of memory access that a repeated string instruction makes once per element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Load,
+    Store,
+}
+
+#[derive(Debug)]
+pub struct Arch {
+    pub name: &'static str,
+    /// What follows `qemu-system-`.
+    pub qemu_target: &'static str,
+    /// The QEMU arguments for the usual board.
+    pub board: &'static [&'static str],
+    /// Where that board's RAM starts, if QEMU boots raw images on it.
+    pub ram_base: Option<u64>,
+    /// Whether QEMU puts firmware at `ram_base` unless it is told not to.
+    pub firmware_in_ram: bool,
+    pub elf_machine: u16,
+    /// Bytes in an address.
+    pub word: u8,
+    pub page_size: u64,
+    /// QEMU's names for the general registers, in DWARF's order.
+    pub registers: &'static [&'static str],
+    pub sp: u8,
+    pub fp: u8,
+    pub link: Option<u8>,
+    pub arguments: &'static [u8],
+    pub result: u8,
+    /// `None` where QEMU leaves the register stale between blocks.
+    pub pc: Option<&'static str>,
+    /// The register that holds the interrupted address, for a handler in each mode.
+    pub trap_pc: &'static [(Mode, &'static str)],
+    pub mode_tests: &'static [ModeTest],
+    pub cpu_id: Option<&'static str>,
+    /// The root of the user page table.
+    pub address_space: Option<Field>,
+    /// Instructions that wait for an interrupt.
+    pub halts: &'static [Pattern],
+    /// Instructions that reach an I/O port, each with the register that holds the port's number
+    /// if their last byte does not.
+    pub port_accesses: &'static [(Pattern, Option<&'static str>)],
+    /// Registers that show which bits of a low and of a high return address are a signature.
+    pub signature_masks: Option<[&'static str; 2]>,
+    /// Bits of a code address that select the instruction set.
+    pub instruction_set_bits: u64,
+    /// Whether the processor itself stacks registers and sets a magic return address on a trap.
+    pub stacks_exceptions: bool,
+    /// Whether user mode has a stack pointer of its own, which a trap leaves alone.
+    pub banks_user_sp: bool,
+    pub frame_record: FrameRecord,
+    /// Call instructions, each with its length.
+    pub calls: &'static [(u8, Pattern)],
+    pub hooks: [(Hook, &'static [u8]); 5],
+    /// Prefix bytes to skip before matching `unfailing` or `string_operations`.
+    pub prefixes: &'static [Pattern],
+    /// Common instructions that can neither fault nor reach a device.
+    pub unfailing: &'static [Pattern],
+    /// The prefix that repeats a string operation.
+    pub repeat_prefix: Option<Pattern>,
+    pub string_operations: &'static [(Pattern, Access)],
+}
+
+impl PartialEq for Arch {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Arch {
+    /// Cuts the result of 64-bit arithmetic down to an address.
+    pub fn wrap(&self, address: u64) -> u64 {
+        address & (u64::MAX >> (64 - 8 * self.word))
+    }
+
+    pub fn mode(&self, mut read: impl FnMut(&'static str) -> Option<u64>) -> Mode {
+        for ModeTest { field, modes } in self.mode_tests {
+            let Some(value) = read(field.register) else { break };
+            let index = (value & field.mask) >> field.mask.trailing_zeros();
+            match modes.get(index as usize) {
+                Some(Some(mode)) => return *mode,
+                Some(None) => {}
+                None => return Mode::Kernel,
+            }
+        }
+        Mode::Unknown
+    }
+
+    /// Whether the last instruction in `code` can be a call.
+    pub fn ends_in_call(&self, code: &[u8]) -> bool {
+        self.calls.iter().any(|&(length, pattern)| {
+            let start = code.len().checked_sub(length.into());
+            start.is_some_and(|start| pattern.matches(&code[start..]))
+        })
+    }
+
+    /// Whether execution can stop at this instruction without reaching the next.
+    pub fn may_fail(&self, instruction: &[u8]) -> bool {
+        let (_, opcode) = self.split_prefixes(instruction);
+        !self.unfailing.iter().any(|pattern| pattern.matches(opcode))
+    }
+
+    pub fn is_halt(&self, instruction: &[u8]) -> bool {
+        self.halts.iter().any(|pattern| pattern.matches(instruction))
+    }
+
+    /// If the instruction reaches an I/O port, the register with its number, as in `port_accesses`.
+    pub fn port_access(&self, instruction: &[u8]) -> Option<Option<&'static str>> {
+        let (_, opcode) = self.split_prefixes(instruction);
+        self.port_accesses
+            .iter()
+            .find(|(pattern, _)| pattern.matches(opcode))
+            .map(|&(_, register)| register)
+    }
+
+    /// The access that counts the rounds of a repeated string instruction, if this is one.
+    pub fn repeated_access(&self, instruction: &[u8]) -> Option<Access> {
+        let repeat = self.repeat_prefix?;
+        let (prefixes, opcode) = self.split_prefixes(instruction);
+        prefixes.iter().find(|&&byte| repeat.matches(&[byte]))?;
+        let operation = self.string_operations.iter().find(|(pattern, _)| pattern.matches(opcode));
+        operation.map(|&(_, access)| access)
+    }
+
+    fn split_prefixes<'a>(&self, instruction: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+        let is_prefix = |&&byte: &&u8| self.prefixes.iter().any(|prefix| prefix.matches(&[byte]));
+        instruction.split_at(instruction.iter().take_while(is_prefix).count())
+    }
+}

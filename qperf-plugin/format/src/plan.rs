@@ -1,0 +1,101 @@
+//! The file named by the plugin's `plan=` argument: the settings, and all else that the plugin needs.
+//! The host writes it for its own plugin, so it has no version.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crate::address::Code;
+use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::event::EventId;
+use crate::recording::Module;
+use crate::settings::Settings;
+
+/// The plugin compares unknown code with each module in turn.
+pub const MAX_MODULES: usize = 64;
+
+/// A jump from inside a function to its first instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackJump {
+    pub jump: Code,
+    /// The instruction that runs if the jump is not taken.
+    pub next: Code,
+}
+
+/// The function whose entries are an event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CalledFunction {
+    pub event: EventId,
+    /// Several functions can have one name.
+    pub entries: Vec<Code>,
+    /// The index of the argument that each call weighs.
+    pub weight: Option<u8>,
+    pub back_jumps: Vec<BackJump>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub settings: Settings,
+    /// Each with the file of its code map. A module's id is its index here.
+    pub modules: Vec<(Module, PathBuf)>,
+    pub called_functions: Vec<CalledFunction>,
+    pub recording: PathBuf,
+    /// The file that QEMU writes the console to.
+    pub console: PathBuf,
+    /// A file that pauses sampling for as long as its length is odd. Each pause is confirmed in
+    /// the recording by a summary, which follows all samples taken before it.
+    pub switch: Option<PathBuf>,
+}
+
+impl Plan {
+    pub fn encode(&self) -> Vec<u8> {
+        let path = |out: &mut Encoder, path: &PathBuf| out.bytes(path.as_os_str().as_bytes());
+        let mut out = Encoder::default();
+        self.settings.encode(&mut out);
+        out.list(&self.modules, |out, (module, code_map)| {
+            module.encode(out);
+            path(out, code_map);
+        });
+        out.list(&self.called_functions, |out, function| function.encode(out));
+        path(&mut out, &self.recording);
+        path(&mut out, &self.console);
+        out.list(self.switch.as_slice(), path);
+        out.0
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        let path = |input: &mut Decoder| Ok(PathBuf::from(OsStr::from_bytes(input.bytes()?)));
+        let mut input = Decoder(bytes);
+        Ok(Self {
+            settings: Settings::decode(&mut input)?,
+            modules: input.list(|input| Ok((Module::decode(input)?, path(input)?)))?,
+            called_functions: input.list(CalledFunction::decode)?,
+            recording: path(&mut input)?,
+            console: path(&mut input)?,
+            switch: input.list(path)?.pop(),
+        })
+    }
+}
+
+impl CalledFunction {
+    fn encode(&self, out: &mut Encoder) {
+        out.unsigned(self.event);
+        out.list(&self.entries, |out, entry| entry.encode(out));
+        out.optional(self.weight);
+        out.list(&self.back_jumps, |out, BackJump { jump, next }| {
+            jump.encode(out);
+            next.encode(out);
+        });
+    }
+
+    fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        Ok(Self {
+            event: input.unsigned()?,
+            entries: input.list(Code::decode)?,
+            weight: input.optional()?,
+            back_jumps: input.list(|input| {
+                Ok(BackJump { jump: Code::decode(input)?, next: Code::decode(input)? })
+            })?,
+        })
+    }
+}

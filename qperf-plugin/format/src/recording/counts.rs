@@ -1,0 +1,83 @@
+//! Exact counts of an event for each instruction, between two cuts.
+
+use super::chunk::{self, Chunk};
+use super::sample::Moment;
+use crate::address::{Location, ModuleId};
+use crate::arch::Mode;
+use crate::bytes::{Decoder, Malformed};
+use crate::event::EventId;
+
+/// A place at which a run can be cut into phases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// When the console reached this length.
+    Console(u64),
+    /// At the mark with this index.
+    Mark(u64),
+    End,
+}
+
+impl Cut {
+    pub fn precedes(self, moment: Moment) -> bool {
+        match self {
+            Self::Console(length) => moment.console >= length,
+            Self::Mark(index) => moment.marks > index,
+            Self::End => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InstructionCount {
+    pub location: Location,
+    pub mode: Mode,
+    pub count: u64,
+}
+
+/// What was counted since the last cut. A long list takes several records, of which the last names
+/// the cut that ends it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counts {
+    pub event: EventId,
+    pub instructions: Vec<InstructionCount>,
+    pub until: Option<Cut>,
+}
+
+impl Counts {
+    pub fn chunk(&self) -> Chunk {
+        Chunk::encode(chunk::COUNTS, |out| {
+            out.unsigned(self.event);
+            let (mut address, mut count) = (0, 0);
+            out.list(&self.instructions, |out, instruction| {
+                out.optional(instruction.location.module().map(|module| module.0));
+                out.delta(&mut address, instruction.location.bits());
+                out.unsigned(instruction.mode as u8);
+                out.delta(&mut count, instruction.count);
+            });
+            let (kind, position) = match self.until {
+                None => (0_u8, 0),
+                Some(Cut::Console(length)) => (1, length),
+                Some(Cut::Mark(index)) => (2, index),
+                Some(Cut::End) => (3, 0),
+            };
+            out.unsigned(position);
+            out.unsigned(kind);
+        })
+    }
+
+    /// Reads what follows the event's id.
+    pub(super) fn decode(event: EventId, input: &mut Decoder) -> Result<Self, Malformed> {
+        let (mut address, mut count) = (0, 0);
+        let instructions = input.list(|input| {
+            let module = input.optional()?.map(ModuleId);
+            Ok(InstructionCount {
+                location: Location::new(module, input.delta(&mut address)?),
+                mode: input.one_of(&Mode::ALL)?,
+                count: input.delta(&mut count)?,
+            })
+        })?;
+        let position = input.unsigned()?;
+        let cuts = [None, Some(Cut::Console(position)), Some(Cut::Mark(position)), Some(Cut::End)];
+        Ok(Self { event, instructions, until: input.one_of(&cuts)? })
+    }
+}

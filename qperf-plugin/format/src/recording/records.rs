@@ -1,0 +1,209 @@
+//! The kinds of record. A reader ignores bytes after the fields that it knows, so a later release
+//! can add fields at the end of each.
+
+use super::chunk::{self, Chunk, Frame};
+use super::sample::Moment;
+use crate::address::{ModuleId, Placement};
+use crate::bytes::{Decoder, Encoder, Malformed};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    Samples(Unread),
+    Counts(Unread),
+    Module(Module),
+    Map(Map),
+    Mark(Mark),
+    Counter(Counter),
+    Summary(Summary),
+    /// A chunk whose checksum or content is wrong. The next may be sound.
+    Damaged,
+}
+
+/// A large record that the reader passed over. It can read it when asked, then or later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unread {
+    pub(super) frame: Frame,
+    /// Where its payload starts in the file.
+    pub(super) position: u64,
+}
+
+impl Record {
+    /// Decodes one of the small records. Gives `None` for a kind that this release does not know.
+    pub(super) fn decode(kind: u8, input: &mut Decoder) -> Result<Option<Self>, Malformed> {
+        Ok(Some(match kind {
+            chunk::MODULE => Self::Module(Module::decode(input)?),
+            chunk::MAP => Self::Map(Map::decode(input)?),
+            chunk::MARK => Self::Mark(Mark::decode(input)?),
+            chunk::COUNTER => Self::Counter(Counter::decode(input)?),
+            chunk::SUMMARY => Self::Summary(Summary::decode(input)?),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// A file whose code the guest runs. It can be declared at any point of a recording.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub id: ModuleId,
+    pub name: String,
+    /// Equal for two files exactly when they hold the same code.
+    pub identity: String,
+    /// Its distance from where it was linked, if the user stated that.
+    pub fixed_offset: Option<u64>,
+}
+
+impl Module {
+    pub fn chunk(&self) -> Chunk {
+        Chunk::encode(chunk::MODULE, |out| self.encode(out))
+    }
+
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        out.unsigned(self.id.0);
+        out.bytes(&self.name);
+        out.bytes(&self.identity);
+        out.optional(self.fixed_offset);
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        Self::decode_after_id(ModuleId(input.unsigned()?), input)
+    }
+
+    pub(super) fn decode_after_id(id: ModuleId, input: &mut Decoder) -> Result<Self, Malformed> {
+        let (name, identity) = (input.text()?, input.text()?);
+        Ok(Self { id, name, identity, fixed_offset: input.optional()? })
+    }
+}
+
+/// A module's code was found running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Map {
+    pub placement: Placement,
+    /// The root of the page table in which the placement holds, or `None` if it may hold in any.
+    pub address_space: Option<u64>,
+}
+
+impl Map {
+    pub fn in_any_address_space(placement: Placement) -> Self {
+        Self { placement, address_space: None }
+    }
+
+    pub fn chunk(&self) -> Chunk {
+        Chunk::encode(chunk::MAP, |out| {
+            out.unsigned(self.placement.module.0);
+            out.unsigned(self.placement.offset);
+            out.optional(self.address_space);
+        })
+    }
+
+    fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let (module, offset) = (ModuleId(input.unsigned()?), input.unsigned()?);
+        Ok(Self { placement: Placement { module, offset }, address_space: input.optional()? })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MarkKind {
+    WorkloadStart,
+    WorkloadStop,
+    /// The guest's own named mark.
+    Named,
+    /// The entry of the marked function with the mark's name.
+    Function,
+}
+
+impl MarkKind {
+    /// In the order of their numbers in a recording.
+    pub const ALL: [Self; 4] =
+        [Self::WorkloadStart, Self::WorkloadStop, Self::Named, Self::Function];
+}
+
+/// A point in the guest's instruction stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub kind: MarkKind,
+    pub name: String,
+    /// The moment's count of marks is this mark's index.
+    pub moment: Moment,
+    pub cpu: Option<u32>,
+}
+
+impl Mark {
+    pub fn chunk(&self) -> Chunk {
+        let Moment { micros, instructions, console, marks } = self.moment;
+        Chunk::encode(chunk::MARK, |out| {
+            out.unsigned(self.kind as u8);
+            out.bytes(&self.name);
+            [micros, console, marks].into_iter().for_each(|number| out.unsigned(number));
+            out.optional(self.cpu);
+            out.unsigned(instructions);
+        })
+    }
+
+    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let (kind, name) = (input.one_of(&MarkKind::ALL)?, input.text()?);
+        let (micros, console, marks) = (input.unsigned()?, input.unsigned()?, input.unsigned()?);
+        let (cpu, instructions) = (input.optional()?, input.unsigned()?);
+        Ok(Self { kind, name, moment: Moment { micros, instructions, console, marks }, cpu })
+    }
+}
+
+/// The sum so far of what the guest added to one of its counters. A later one replaces it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counter {
+    pub name: String,
+    pub total: u64,
+}
+
+impl Counter {
+    pub fn chunk(&self) -> Chunk {
+        Chunk::encode(chunk::COUNTER, |out| {
+            out.bytes(&self.name);
+            out.unsigned(self.total);
+        })
+    }
+
+    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        Ok(Self { name: input.text()?, total: input.unsigned()? })
+    }
+}
+
+/// Written when QEMU exits in good order, and when sampling is paused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub micros: u64,
+    /// Those of all vCPUs, if they are an event.
+    pub instructions: u64,
+    pub dropped_samples: u64,
+    pub dropped_marks: u64,
+    /// Callbacks that the plugin abandoned because of a fault of its own.
+    pub faults: u64,
+    /// QEMU's own, in all its threads.
+    pub cpu_micros: u64,
+    pub peak_memory_bytes: u64,
+}
+
+impl Summary {
+    pub fn chunk(&self) -> Chunk {
+        Chunk::encode(chunk::SUMMARY, |out| {
+            out.unsigned(self.micros);
+            out.unsigned(self.instructions);
+            out.unsigned(self.dropped_samples);
+            out.unsigned(self.dropped_marks);
+            out.unsigned(self.faults);
+            out.unsigned(self.cpu_micros);
+            out.unsigned(self.peak_memory_bytes);
+        })
+    }
+
+    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        Ok(Self {
+            micros: input.unsigned()?,
+            instructions: input.unsigned()?,
+            dropped_samples: input.unsigned()?,
+            dropped_marks: input.unsigned()?,
+            faults: input.unsigned()?,
+            cpu_micros: input.unsigned()?,
+            peak_memory_bytes: input.unsigned()?,
+        })
+    }
+}

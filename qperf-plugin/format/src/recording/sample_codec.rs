@@ -1,0 +1,230 @@
+//! Samples, each stored as its difference from the one before it in the chunk.
+
+use super::chunk::{self, Chunk};
+use super::sample::{Sample, Task, Value, WalkEnd};
+use crate::address::{Location, ModuleId};
+use crate::arch::Mode;
+use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::event::Event;
+use crate::settings::MAX_DEPTH;
+
+// A sample starts with flags for the fields that differ from the sample before. The rarest are
+// past the first byte.
+const NEW_CONSOLE: u16 = 1;
+const NEW_MODE: u16 = 1 << 1;
+const NEW_END: u16 = 1 << 2;
+const NEW_MODULES: u16 = 1 << 3;
+const NEW_TASK: u16 = 1 << 4;
+pub(super) const NEW_VALUES: u16 = 1 << 5;
+const NEW_NOTE: u16 = 1 << 6;
+const NEW_MARKS: u16 = 1 << 7;
+const NEW_CPU: u16 = 1 << 8;
+
+/// A sample's cost is stored in steps of this many nanoseconds, so that it mostly takes one byte.
+pub(super) const COST_STEP: u32 = 64;
+
+/// The last address seen inside a module, and the last seen outside, as the two are far apart.
+#[derive(Default)]
+struct Cursor {
+    module: Option<ModuleId>,
+    addresses: [u64; 2],
+}
+
+impl Cursor {
+    fn address(&mut self) -> &mut u64 {
+        &mut self.addresses[usize::from(self.module.is_some())]
+    }
+}
+
+#[derive(Default)]
+pub struct SampleEncoder {
+    out: Encoder,
+    last: Sample,
+    cursor: Cursor,
+    count: u64,
+}
+
+impl SampleEncoder {
+    pub fn push(&mut self, sample: &Sample) {
+        let Self { out, last, cursor, count } = self;
+        let from_root = sample.stack.iter().rev().zip(last.stack.iter().rev());
+        let shared = from_root.take_while(|(new, old)| new == old).count();
+        let fresh = &sample.stack[..sample.stack.len() - shared];
+        let changes = [
+            (NEW_CONSOLE, sample.moment.console != last.moment.console),
+            (NEW_MARKS, sample.moment.marks != last.moment.marks),
+            (NEW_CPU, sample.cpu != last.cpu),
+            (NEW_MODE, sample.mode != last.mode),
+            (NEW_END, sample.end != last.end),
+            (NEW_TASK, sample.task != last.task),
+            (NEW_VALUES, sample.values != last.values),
+            (NEW_NOTE, sample.note != last.note),
+            (NEW_MODULES, fresh.iter().any(|frame| frame.module() != cursor.module)),
+        ];
+        let flags: u16 = changes.iter().map(|&(flag, changed)| flag * u16::from(changed)).sum();
+
+        out.unsigned(flags);
+        out.delta(&mut last.moment.micros, sample.moment.micros);
+        if flags & NEW_CONSOLE != 0 {
+            out.delta(&mut last.moment.console, sample.moment.console);
+        }
+        if flags & NEW_MARKS != 0 {
+            out.delta(&mut last.moment.marks, sample.moment.marks);
+        }
+        if flags & NEW_CPU != 0 {
+            out.optional(sample.cpu);
+        }
+        if flags & NEW_MODE != 0 {
+            out.unsigned(sample.mode as u8);
+        }
+        if flags & NEW_END != 0 {
+            out.unsigned(sample.end as u8);
+        }
+        if flags & NEW_TASK != 0 {
+            encode_task(out, sample.task.as_ref());
+            last.task.clone_from(&sample.task);
+        }
+        if flags & NEW_VALUES != 0 {
+            out.list(&sample.values, |out, value| {
+                out.unsigned(value.event);
+                out.unsigned(value.weight);
+            });
+            last.values.clone_from(&sample.values);
+        }
+        out.delta(&mut last.moment.instructions, sample.moment.instructions);
+        if flags & NEW_NOTE != 0 {
+            out.bytes(&sample.note);
+            last.note.clone_from(&sample.note);
+        }
+        out.unsigned(sample.cost_nanos.saturating_add(COST_STEP / 2) / COST_STEP);
+        out.unsigned(shared as u64);
+        out.list(fresh, |out, frame| {
+            if flags & NEW_MODULES != 0 {
+                cursor.module = frame.module();
+                out.unsigned(cursor.module.map_or(0, |module| u64::from(module.0) + 1));
+            }
+            out.delta(cursor.address(), frame.bits());
+        });
+
+        (last.cpu, last.mode, last.end) = (sample.cpu, sample.mode, sample.end);
+        last.stack.clone_from(&sample.stack);
+        *count += 1;
+    }
+
+    pub fn byte_count(&self) -> usize {
+        self.out.0.len()
+    }
+
+    /// The samples pushed since the last call, if any, and how many they are.
+    pub fn take(&mut self) -> Option<(Chunk, u64)> {
+        let Self { out, count, .. } = std::mem::take(self);
+        (count > 0).then(|| (Chunk::new(chunk::SAMPLES, &out.0), count))
+    }
+}
+
+/// How a version of the format stores the fields in which versions differ.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    /// Reads what lies between a sample's task and its note, given the sample's flags.
+    pub measures: fn(&mut Decoder, u16, &[Event], &mut Sample) -> Result<(), Malformed>,
+    pub cost_step: u32,
+}
+
+pub(super) const LAYOUT: Layout = Layout { measures: decode_measures, cost_step: COST_STEP };
+
+pub struct SampleDecoder<'a> {
+    input: Decoder<'a>,
+    layout: Layout,
+    events: &'a [Event],
+    sample: Sample,
+    cursor: Cursor,
+}
+
+impl<'a> SampleDecoder<'a> {
+    pub(super) fn new(payload: &'a [u8], layout: Layout, events: &'a [Event]) -> Self {
+        let (sample, cursor) = Default::default();
+        Self { input: Decoder(payload), layout, events, sample, cursor }
+    }
+
+    pub fn next_sample(&mut self) -> Result<Option<&Sample>, Malformed> {
+        let Self { input, layout, events, sample, cursor } = self;
+        if input.0.is_empty() {
+            return Ok(None);
+        }
+        let flags: u16 = input.unsigned()?;
+        input.delta(&mut sample.moment.micros)?;
+        if flags & NEW_CONSOLE != 0 {
+            input.delta(&mut sample.moment.console)?;
+        }
+        if flags & NEW_MARKS != 0 {
+            input.delta(&mut sample.moment.marks)?;
+        }
+        if flags & NEW_CPU != 0 {
+            sample.cpu = input.optional()?;
+        }
+        if flags & NEW_MODE != 0 {
+            sample.mode = input.one_of(&Mode::ALL)?;
+        }
+        if flags & NEW_END != 0 {
+            sample.end = input.one_of(&WalkEnd::ALL)?;
+        }
+        if flags & NEW_TASK != 0 {
+            sample.task = decode_task(input)?;
+        }
+        (layout.measures)(input, flags, events, sample)?;
+        if flags & NEW_NOTE != 0 {
+            sample.note = input.text()?;
+        }
+        sample.cost_nanos = input.unsigned::<u32>()?.saturating_mul(layout.cost_step);
+        let stale = sample.stack.len().checked_sub(input.unsigned()?).ok_or(Malformed)?;
+        let fresh = input.list(|input| {
+            if flags & NEW_MODULES != 0 {
+                let id = input.unsigned::<u64>()?.checked_sub(1).map(u32::try_from);
+                cursor.module = id.transpose().map_err(|_| Malformed)?.map(ModuleId);
+            }
+            Ok(Location::new(cursor.module, input.delta(cursor.address())?))
+        })?;
+        sample.stack.splice(..stale, fresh);
+        let is_stack = (1..=MAX_DEPTH as usize).contains(&sample.stack.len());
+        is_stack.then_some(Some(&*sample)).ok_or(Malformed)
+    }
+}
+
+fn decode_measures(
+    input: &mut Decoder,
+    flags: u16,
+    events: &[Event],
+    sample: &mut Sample,
+) -> Result<(), Malformed> {
+    if flags & NEW_VALUES != 0 {
+        sample.values = input.list(|input| {
+            let value = Value { event: input.unsigned()?, weight: input.unsigned()? };
+            (usize::from(value.event) < events.len()).then_some(value).ok_or(Malformed)
+        })?;
+    }
+    input.delta(&mut sample.moment.instructions).map(drop)
+}
+
+fn encode_task(out: &mut Encoder, task: Option<&Task>) {
+    match task {
+        None => out.unsigned(0_u8),
+        Some(Task::AddressSpace(root)) => {
+            out.unsigned(1_u8);
+            out.unsigned(*root);
+        }
+        Some(Task::Stated { id, name }) => {
+            out.unsigned(2_u8);
+            out.unsigned(*id);
+            out.bytes(name);
+        }
+    }
+}
+
+fn decode_task(input: &mut Decoder) -> Result<Option<Task>, Malformed> {
+    match input.unsigned::<u8>()? {
+        0 => Ok(None),
+        1 => Ok(Some(Task::AddressSpace(input.unsigned()?))),
+        2 => Ok(Some(Task::Stated { id: input.unsigned()?, name: input.text()? })),
+        _ => Err(Malformed),
+    }
+}

@@ -1,0 +1,71 @@
+//! The guest as the unwinder and the locator see it.
+
+use qperf_format::arch::Arch;
+
+use super::vcpus::RegisterSet;
+use crate::qemu::{HostPage, Vcpu};
+
+pub trait Machine {
+    fn register(&self, name: &str) -> Option<u64>;
+    /// The range must lie within one page.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
+
+    /// An argument of the function that is just being entered.
+    fn argument(&self, arch: &Arch, index: usize) -> Option<u64> {
+        self.register(arch.registers[usize::from(*arch.arguments.get(index)?)])
+    }
+}
+
+pub struct LiveMachine<'a> {
+    pub vcpu: &'a Vcpu,
+    pub registers: &'a RegisterSet,
+    /// On an old QEMU, the only memory that can be read.
+    pub host_page: Option<HostPage>,
+}
+
+impl Machine for LiveMachine<'_> {
+    fn register(&self, name: &str) -> Option<u64> {
+        self.vcpu.register(*self.registers.get(name)?)
+    }
+
+    fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
+        match self.host_page {
+            Some(page) => page.read(address, buffer),
+            None => self.vcpu.read(address, buffer),
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod fake {
+    use std::cell::RefCell;
+    use std::collections::{BTreeMap, HashMap};
+
+    /// A guest written by hand. A page is mapped once any byte in it was set.
+    #[derive(Default)]
+    pub struct FakeMachine {
+        pub registers: HashMap<&'static str, u64>,
+        pub bytes: BTreeMap<u64, u8>,
+        pub reads: RefCell<Vec<u64>>,
+    }
+
+    impl FakeMachine {
+        pub fn write(&mut self, address: u64, bytes: &[u8]) {
+            self.bytes.extend((address..).zip(bytes.iter().copied()));
+        }
+    }
+
+    impl super::Machine for FakeMachine {
+        fn register(&self, name: &str) -> Option<u64> {
+            self.registers.get(name).copied()
+        }
+
+        fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
+            self.reads.borrow_mut().push(address);
+            for (index, byte) in buffer.iter_mut().enumerate() {
+                *byte = self.bytes.get(&(address + index as u64)).copied().unwrap_or(0);
+            }
+            self.bytes.range(address & !0xfff..=address | 0xfff).next().is_some()
+        }
+    }
+}

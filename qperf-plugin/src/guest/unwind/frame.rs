@@ -1,0 +1,64 @@
+//! The registers of one frame, as far as a walk has recovered them.
+
+use qperf_format::address::{ReturnAddress, RunningAddress};
+
+/// Where a frame goes on. How it was left decides which of its registers can be known.
+#[derive(Clone, Copy)]
+pub enum Resumption {
+    /// The frame is running, so every register is its own.
+    Live(RunningAddress),
+    Return(ReturnAddress),
+    /// A trap interrupted the frame before this instruction.
+    Interrupted(RunningAddress),
+}
+
+impl Resumption {
+    /// The instruction that the frame is charged to. For a caller, that is its call.
+    pub fn instruction(self) -> RunningAddress {
+        match self {
+            Self::Live(address) | Self::Interrupted(address) => address,
+            Self::Return(address) => address.call(),
+        }
+    }
+
+    /// The value of the program counter once the frame goes on.
+    pub fn pc(self) -> u64 {
+        match self {
+            Self::Live(address) | Self::Interrupted(address) => address.0,
+            Self::Return(address) => address.0,
+        }
+    }
+
+    pub fn with_pc(self, pc: u64) -> Self {
+        match self {
+            Self::Live(_) => Self::Live(RunningAddress(pc)),
+            Self::Return(_) => Self::Return(ReturnAddress(pc)),
+            Self::Interrupted(_) => Self::Interrupted(RunningAddress(pc)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub at: Resumption,
+    pub sp: u64,
+    /// When this is false, `sp` is only a lower bound.
+    pub sp_is_exact: bool,
+    pub fp: Option<u64>,
+    pub link: Option<u64>,
+}
+
+impl Frame {
+    /// A frame that made a call, which overwrote its link register.
+    pub fn calling(pc: u64, sp: u64, sp_is_exact: bool, fp: Option<u64>) -> Self {
+        Self { at: Resumption::Return(ReturnAddress(pc)), sp, sp_is_exact, fp, link: None }
+    }
+
+    pub fn interrupted(pc: u64, sp: u64, fp: Option<u64>, link: Option<u64>) -> Self {
+        Self { at: Resumption::Interrupted(RunningAddress(pc)), sp, sp_is_exact: true, fp, link }
+    }
+
+    pub fn is_calling(&self) -> bool {
+        matches!(self.at, Resumption::Return(_))
+    }
+}

@@ -1,0 +1,91 @@
+//! Reads words from a guest stack. A read reaches devices, so wild addresses stop here.
+
+use qperf_format::arch::Arch;
+use qperf_format::recording::WalkEnd;
+
+use crate::guest::machine::Machine;
+
+/// No frame is larger than this.
+const LARGEST_FRAME: u64 = 1 << 20;
+/// A prime, as stacks are often a power of two apart.
+const KNOWN_PAGES: usize = 251;
+
+/// Where a saved word can be.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// Close above this stack pointer.
+    Above(u64),
+    /// The code is known to switch stacks.
+    Anywhere,
+}
+
+/// Reading a page costs little more than reading a word, so the last page is kept. But a page may
+/// be a device's until it has held a return address, and until then it is read a word at a time.
+pub struct StackReader {
+    word: usize,
+    start: Option<u64>,
+    page: Box<[u8]>,
+    /// The starts of pages that have held a return address, each at its hash.
+    known: [Option<u64>; KNOWN_PAGES],
+    /// The words of this walk that came from other pages, each with its page's start.
+    probed: Vec<(u64, u64)>,
+}
+
+impl StackReader {
+    pub fn new(arch: &Arch) -> Self {
+        Self {
+            word: arch.word.into(),
+            start: None,
+            page: vec![0; arch.page_size as usize].into(),
+            known: [None; _],
+            probed: Vec::new(),
+        }
+    }
+
+    /// Drops what was read, as the guest has run since.
+    pub fn forget(&mut self) {
+        self.start = None;
+        self.probed.clear();
+    }
+
+    /// Notes that this word is a return address, which shows that its page is a stack.
+    pub fn confirm(&mut self, return_address: u64) {
+        for (_, start) in self.probed.drain(..).filter(|&(word, _)| word == return_address) {
+            self.known[start as usize % KNOWN_PAGES] = Some(start);
+        }
+    }
+
+    pub fn word(
+        &mut self,
+        address: u64,
+        reach: Reach,
+        machine: &impl Machine,
+    ) -> Result<u64, WalkEnd> {
+        let is_in_reach = match reach {
+            Reach::Above(sp) => {
+                address.checked_sub(sp).is_some_and(|height| height < LARGEST_FRAME)
+            }
+            Reach::Anywhere => true,
+        };
+        let offset = (address % self.page.len() as u64) as usize;
+        let start = address - offset as u64;
+        if !is_in_reach || !offset.is_multiple_of(self.word) {
+            return Err(WalkEnd::BadStack);
+        }
+        let mut word = [0; 8];
+        if self.start != Some(start) {
+            if self.known[start as usize % KNOWN_PAGES] != Some(start) {
+                machine
+                    .read(address, &mut word[..self.word])
+                    .then_some(())
+                    .ok_or(WalkEnd::BadStack)?;
+                self.probed.push((u64::from_le_bytes(word), start));
+                return Ok(u64::from_le_bytes(word));
+            }
+            self.start = machine.read(start, &mut self.page).then_some(start);
+        }
+        self.start.ok_or(WalkEnd::BadStack)?;
+        word[..self.word].copy_from_slice(&self.page[offset..offset + self.word]);
+        Ok(u64::from_le_bytes(word))
+    }
+}

@@ -1,0 +1,76 @@
+//! Which vCPUs exist, and whether QEMU's vCPU index can be believed.
+//!
+//! When several vCPUs share a host thread, QEMU bakes the index of whichever translated a block
+//! into it. Then all of them share one *lane* (clock and sample buffer); otherwise each has its own.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
+
+use crate::qemu::{Host, RegisterHandle, Vcpu};
+use crate::sync::lock;
+
+pub type RegisterSet = HashMap<String, RegisterHandle>;
+
+pub struct Vcpus {
+    /// Only one vCPU exists at first, so nothing shows yet whether more would share its thread.
+    undecided: bool,
+    share_a_thread: AtomicBool,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    threads: HashMap<ThreadId, usize>,
+    registers: HashMap<usize, Arc<RegisterSet>>,
+    /// The registers that have the same handle on every vCPU.
+    common: Option<Arc<RegisterSet>>,
+}
+
+impl Vcpus {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            undecided: host.vcpus == 1 && host.max_vcpus > 1,
+            share_a_thread: AtomicBool::new(false),
+            known: Mutex::default(),
+        }
+    }
+
+    pub fn add(&self, vcpu: &Vcpu) {
+        // A QEMU without registers announces every vCPU on its main thread, and bakes in no index.
+        let Some(registers) = vcpu.register_handles().map(Arc::new) else { return };
+        let mut known = lock(&self.known);
+        if *known.threads.entry(thread::current().id()).or_insert(vcpu.index()) != vcpu.index() {
+            self.share_a_thread.store(true, Relaxed);
+        }
+        let common = known.common.get_or_insert_with(|| registers.clone());
+        Arc::make_mut(common).retain(|name, handle| registers.get(name) == Some(handle));
+        known.registers.insert(vcpu.index(), registers);
+    }
+
+    pub fn share_a_thread(&self) -> bool {
+        self.share_a_thread.load(Relaxed)
+    }
+
+    /// Inline operations use the baked index as an address, so a wrong one corrupts memory.
+    pub fn allow_inline_operations(&self) -> bool {
+        !self.undecided && !self.share_a_thread()
+    }
+
+    #[inline]
+    pub fn lane(&self, vcpu: &Vcpu) -> usize {
+        if self.share_a_thread() { 0 } else { vcpu.index() }
+    }
+
+    pub fn registers(&self, lane: usize) -> Arc<RegisterSet> {
+        if self.share_a_thread() {
+            return self.common_registers();
+        }
+        lock(&self.known).registers.get(&lane).cloned().unwrap_or_default()
+    }
+
+    pub fn common_registers(&self) -> Arc<RegisterSet> {
+        lock(&self.known).common.clone().unwrap_or_default()
+    }
+}

@@ -1,0 +1,61 @@
+//! How far the run has got, by each measure that all lanes share.
+
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use qperf_format::recording::Moment;
+
+use super::countdown::Countdowns;
+
+/// The file that QEMU writes the guest's console to.
+pub struct Console(pub File);
+
+impl Console {
+    /// QEMU writes the console from the vCPU's thread, so the file's length is never behind.
+    pub fn length(&self) -> u64 {
+        (&self.0).seek(SeekFrom::End(0)).unwrap_or(0)
+    }
+
+    /// Gives the part of the buffer that was filled.
+    pub fn read_at<'a>(&self, position: u64, buffer: &'a mut [u8]) -> &'a [u8] {
+        let count = self.0.read_at(buffer, position).unwrap_or(0);
+        &buffer[..count]
+    }
+}
+
+pub struct Clock {
+    pub console: &'static Console,
+    pub countdowns: Countdowns,
+    /// Whether the countdowns count instructions. A timer that samples host time uses them too.
+    pub counts_instructions: bool,
+    pub(super) marks: AtomicU64,
+    started: Instant,
+}
+
+impl Clock {
+    /// Host time counts from this call.
+    pub fn start(
+        console: &'static Console,
+        countdowns: Countdowns,
+        counts_instructions: bool,
+    ) -> Self {
+        Self { console, countdowns, counts_instructions, marks: 0.into(), started: Instant::now() }
+    }
+
+    pub fn micros(&self, now: Instant) -> u64 {
+        (now - self.started).as_micros() as u64
+    }
+
+    /// How many marks were recorded.
+    pub fn marks(&self) -> u64 {
+        self.marks.load(Relaxed)
+    }
+
+    pub(super) fn moment(&self, now: Instant, instructions: u64) -> Moment {
+        let (console, marks) = (self.console.length(), self.marks());
+        Moment { micros: self.micros(now), instructions, console, marks }
+    }
+}

@@ -1,0 +1,149 @@
+//! For each lane, a number that translated code adds to and that calls the plugin when it is due.
+//!
+//! A countdown holds the lane's instruction clock minus the time of its next alarm, so it is
+//! "negative" until the alarm is due. It starts at zero, which makes the first block set an alarm.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use qperf_format::arch::Access;
+
+use crate::guest::Vcpus;
+use crate::qemu::{Callback, Instruction, Scoreboard, Slot, Vcpu};
+
+/// A countdown below this has passed its alarm. It fits an immediate operand on every host.
+const DUE_BELOW: u64 = 1 << 30;
+
+/// Beside each countdown is the address of the repeated string instruction that ran last.
+pub struct Countdowns(Storage);
+
+enum Storage {
+    /// Translated code updates these without a call.
+    Inline {
+        value: Slot,
+        last_repeat: Slot,
+    },
+    Plain(Plain),
+}
+
+struct Plain {
+    vcpus: &'static Vcpus,
+    lanes: Box<[PlainCountdown]>,
+}
+
+/// On a cache line of its own, so that lanes do not slow each other.
+#[derive(Default)]
+#[repr(align(128))]
+struct PlainCountdown {
+    value: AtomicU64,
+    last_repeat: AtomicU64,
+}
+
+impl PlainCountdown {
+    /// Only the lane's own thread adds, so this needs no atomic addition.
+    #[inline]
+    fn add(&self, amount: u64) -> u64 {
+        let value = self.value.load(Relaxed).wrapping_add(amount);
+        // When host time is sampled, nothing is added and it is the timer that writes.
+        if amount > 0 {
+            self.value.store(value, Relaxed);
+        }
+        value
+    }
+}
+
+impl Countdowns {
+    pub fn new(vcpus: &'static Vcpus, lanes: usize, allow_inline: bool) -> Self {
+        const SLOTS_PER_CACHE_LINE: usize = 16;
+        Self(match allow_inline.then(|| Scoreboard::new(SLOTS_PER_CACHE_LINE)).flatten() {
+            Some(board) => Storage::Inline { value: board.slot(0), last_repeat: board.slot(1) },
+            None => {
+                let lanes = (0..lanes).map(|_| PlainCountdown::default()).collect();
+                Storage::Plain(Plain { vcpus, lanes })
+            }
+        })
+    }
+
+    pub fn are_inline(&self) -> bool {
+        matches!(self.0, Storage::Inline { .. })
+    }
+
+    pub fn get(&self, lane: usize) -> u64 {
+        match &self.0 {
+            Storage::Inline { value, .. } => value.get(lane),
+            Storage::Plain(plain) => plain.lanes[lane].value.load(Relaxed),
+        }
+    }
+
+    pub fn set(&self, lane: usize, to: u64) {
+        match &self.0 {
+            Storage::Inline { value, .. } => value.set(lane, to),
+            Storage::Plain(plain) => plain.lanes[lane].value.store(to, Relaxed),
+        }
+    }
+
+    pub fn last_repeat(&self, lane: usize) -> u64 {
+        match &self.0 {
+            Storage::Inline { last_repeat, .. } => last_repeat.get(lane),
+            Storage::Plain(plain) => plain.lanes[lane].last_repeat.load(Relaxed),
+        }
+    }
+
+    /// Makes the instruction add `amount` to its lane's countdown, and run `alarm` if that is due.
+    pub fn attach(&'static self, instruction: &Instruction, amount: u64, alarm: impl Callback) {
+        match &self.0 {
+            Storage::Inline { value, .. } => {
+                if amount > 0 {
+                    instruction.add(*value, amount);
+                }
+                instruction.call_if_below(*value, DUE_BELOW, alarm);
+            }
+            Storage::Plain(Plain { vcpus, lanes }) => {
+                instruction.call(AddAndTest { vcpus, lanes, amount, alarm });
+            }
+        }
+    }
+
+    /// Makes a repeated string instruction add one for each round, which is each such access.
+    pub fn attach_to_rounds(&'static self, instruction: &Instruction, access: Access) {
+        let address = instruction.address();
+        match &self.0 {
+            Storage::Inline { value, last_repeat } => {
+                instruction.store(*last_repeat, address);
+                instruction.add_per_access(access, *value);
+            }
+            Storage::Plain(plain) => {
+                instruction.call_per_access(access, AddRound { plain, address })
+            }
+        }
+    }
+}
+
+/// What the inline addition and comparison do, as a call.
+struct AddAndTest<A> {
+    vcpus: &'static Vcpus,
+    lanes: &'static [PlainCountdown],
+    amount: u64,
+    alarm: A,
+}
+
+impl<A: Callback> Callback for AddAndTest<A> {
+    #[inline]
+    fn run(&self, vcpu: &Vcpu) {
+        if self.lanes[self.vcpus.lane(vcpu)].add(self.amount) < DUE_BELOW {
+            self.alarm.run(vcpu);
+        }
+    }
+}
+
+struct AddRound {
+    plain: &'static Plain,
+    address: u64,
+}
+
+impl Callback for AddRound {
+    fn run(&self, vcpu: &Vcpu) {
+        let countdown = &self.plain.lanes[self.plain.vcpus.lane(vcpu)];
+        countdown.add(1);
+        countdown.last_repeat.store(self.address, Relaxed);
+    }
+}

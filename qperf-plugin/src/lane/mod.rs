@@ -1,0 +1,18 @@
+//! A lane is the clock and the sample buffer of one host thread: of one vCPU, or of all vCPUs where
+//! they share a thread. Lanes take and store samples, and do not know what asks for them.
+
+mod clock;
+mod countdown;
+mod lanes;
+mod marks;
+mod output;
+mod sampler;
+mod schedule;
+
+pub use clock::{Clock, Console};
+pub use countdown::Countdowns;
+pub use lanes::Lanes;
+pub use marks::Marks;
+pub use output::Output;
+pub use sampler::Lane;
+pub use schedule::Schedule;

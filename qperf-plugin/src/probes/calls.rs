@@ -1,0 +1,90 @@
+//! Samples a function's entries.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use qperf_format::plan::CalledFunction;
+
+use super::probe::{Probe, Sampling, Translation};
+use crate::guest::{Machine, Point};
+use crate::lane::Lane;
+use crate::qemu::{Callback, Vcpu};
+use crate::sync::lock;
+
+pub struct Calls {
+    sampling: Sampling,
+    function: &'static CalledFunction,
+    /// The frames that are jumping back to the function's first instruction, which is a loop's round
+    /// and no entry. A trap can come in between and enter the function, so each frame is known by
+    /// its stack pointer.
+    looping: Mutex<BTreeSet<u64>>,
+}
+
+impl Calls {
+    pub fn new(sampling: Sampling, function: &'static CalledFunction) -> Self {
+        Self { sampling, function, looping: Mutex::default() }
+    }
+
+    /// The stack pointer. On a QEMU that shows no registers, only the lane tells frames apart.
+    fn frame(&self, lane: &Lane, vcpu: &Vcpu) -> u64 {
+        let arch = self.sampling.lanes.guest.arch;
+        let sp = lane.machine(vcpu).register(arch.registers[usize::from(arch.sp)]);
+        sp.unwrap_or(lane.index as u64)
+    }
+}
+
+impl Probe for Calls {
+    fn attach(&'static self, &Translation { block, .. }: &Translation) {
+        let (guest, jumps) = (self.sampling.lanes.guest, self.function.back_jumps.iter());
+        // One instruction can have several of these three roles, so their order matters.
+        for (index, _) in guest.find(block, jumps.clone().map(|it| it.next)) {
+            block.instruction(index).call(Branch { probe: self, goes_back: false });
+        }
+        for (index, _) in guest.find(block, self.function.entries.iter().copied()) {
+            block.instruction(index).call(Entry { probe: self, point: Point::new(block, index) });
+        }
+        for (index, _) in guest.find(block, jumps.map(|it| it.jump)) {
+            block.instruction(index).call(Branch { probe: self, goes_back: true });
+        }
+    }
+}
+
+/// A jump back to the first instruction, or the instruction that runs if the jump is not taken.
+struct Branch {
+    probe: &'static Calls,
+    goes_back: bool,
+}
+
+impl Callback for Branch {
+    fn run(&self, vcpu: &Vcpu) {
+        let frame = self.probe.sampling.lanes.with(vcpu, |lane| self.probe.frame(lane, vcpu));
+        let mut looping = lock(&self.probe.looping);
+        match self.goes_back {
+            true => looping.insert(frame),
+            false => looping.remove(&frame),
+        };
+    }
+}
+
+struct Entry {
+    probe: &'static Calls,
+    point: Point,
+}
+
+impl Callback for Entry {
+    fn run(&self, vcpu: &Vcpu) {
+        let Calls { sampling, function, looping } = self.probe;
+        sampling.lanes.with(vcpu, |lane| {
+            let is_round = !function.back_jumps.is_empty()
+                && lock(looping).remove(&self.probe.frame(lane, vcpu));
+            if is_round || !lane.schedule(sampling.event).count_one() {
+                return;
+            }
+            let weight = function.weight.map_or(1, |index| {
+                lane.machine(vcpu).argument(sampling.lanes.guest.arch, index.into()).unwrap_or(0)
+            });
+            let value = sampling.value(weight.saturating_mul(sampling.period));
+            lane.take(&self.point, vcpu, value, |_, _| {});
+        });
+    }
+}

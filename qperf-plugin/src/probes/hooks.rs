@@ -1,0 +1,103 @@
+//! The guest's hooks, known by the no-op that each starts with.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use qperf_format::arch::{Arch, Hook};
+use qperf_format::recording::{Counter, MarkKind, Task};
+
+use super::probe::{Probe, Translation};
+use crate::guest::Machine;
+use crate::lane::{Lanes, Marks};
+use crate::qemu::{Callback, Vcpu};
+use crate::sync::lock;
+
+const MAX_NAME_BYTES: u64 = 128;
+const MAX_COUNTERS: usize = 1024;
+
+pub struct Hooks {
+    lanes: &'static Lanes,
+    marks: &'static Marks,
+    /// Each of the guest's counters has its total, and whether that is still to be written.
+    counters: Mutex<BTreeMap<String, (u64, bool)>>,
+}
+
+impl Hooks {
+    pub fn new(lanes: &'static Lanes, marks: &'static Marks) -> Self {
+        Self { lanes, marks, counters: Mutex::default() }
+    }
+
+    fn count(&self, name: String, amount: u64) {
+        let mut counters = lock(&self.counters);
+        if counters.len() < MAX_COUNTERS || counters.contains_key(&name) {
+            let counter = counters.entry(name).or_default();
+            *counter = (counter.0.saturating_add(amount), true);
+        }
+    }
+}
+
+impl Probe for Hooks {
+    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
+        let second_is = |rest: &[u8]| {
+            block.len() > 1 && block.instruction(1).with_bytes(|second| second == rest)
+        };
+        let found = block.instruction(0).with_bytes(|first| {
+            arch.hooks.iter().find(|(_, signature)| {
+                signature
+                    .strip_prefix(first)
+                    .is_some_and(|rest| rest.is_empty() || !first.is_empty() && second_is(rest))
+            })
+        });
+        if let Some(&(hook, _)) = found {
+            block.instruction(0).call(HookCall { probe: self, hook });
+        }
+    }
+
+    fn flush(&self) {
+        let mut counters = lock(&self.counters);
+        for (name, (total, is_unwritten)) in counters.iter_mut().filter(|(_, counter)| counter.1) {
+            let counter = Counter { name: name.clone(), total: *total };
+            *is_unwritten = !self.lanes.output.append(&counter.chunk());
+        }
+    }
+}
+
+struct HookCall {
+    probe: &'static Hooks,
+    hook: Hook,
+}
+
+impl Callback for HookCall {
+    fn run(&self, vcpu: &Vcpu) {
+        let (lanes, arch) = (self.probe.lanes, self.probe.lanes.guest.arch);
+        let number = |index| lanes.with(vcpu, |lane| lane.machine(vcpu).argument(arch, index));
+        let text = |index| lanes.with(vcpu, |lane| text_argument(arch, &lane.machine(vcpu), index));
+        let mark = |kind, name| self.probe.marks.record(vcpu, kind, name);
+        match self.hook {
+            Hook::WorkloadStart => mark(MarkKind::WorkloadStart, String::new()),
+            Hook::WorkloadStop => mark(MarkKind::WorkloadStop, String::new()),
+            Hook::Mark => mark(MarkKind::Named, text(0).unwrap_or_default()),
+            Hook::TaskSwitch => {
+                let Some(id) = number(0) else { return };
+                let task = Task::Stated { id, name: text(1).unwrap_or_default() };
+                lanes.with(vcpu, |lane| lane.switch_task(vcpu, task));
+            }
+            Hook::Counter => {
+                if let Some((name, amount)) = text(0).zip(number(2)) {
+                    self.probe.count(name, amount);
+                }
+            }
+        }
+    }
+}
+
+/// The text that a pointer argument and the length after it describe.
+fn text_argument(arch: &Arch, machine: &impl Machine, index: usize) -> Option<String> {
+    let pointer = machine.argument(arch, index)?;
+    let mut text = vec![0; machine.argument(arch, index + 1)?.min(MAX_NAME_BYTES) as usize];
+    let in_first_page = (arch.page_size - pointer % arch.page_size).min(text.len() as u64);
+    let (head, tail) = text.split_at_mut(in_first_page as usize);
+    let is_read = machine.read(pointer, head)
+        && (tail.is_empty() || machine.read(pointer.wrapping_add(in_first_page), tail));
+    is_read.then(|| String::from_utf8_lossy(&text).into_owned())
+}

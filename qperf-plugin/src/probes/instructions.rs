@@ -1,0 +1,104 @@
+//! Samples by instruction count. Each block adds its length to the clock before it runs.
+
+use qperf_format::address::{Location, RunningAddress};
+use qperf_format::arch::Mode;
+use qperf_format::recording::{Sample, WalkEnd};
+
+use super::probe::{Probe, Sampling, Stretch, Translation};
+use crate::guest::{ALIAS_ALIGNMENT, Point};
+use crate::lane::Lane;
+use crate::qemu::{Callback, Vcpu};
+
+pub struct Instructions {
+    pub sampling: Sampling,
+    pub poll: Option<Poll>,
+}
+
+/// Something to run on each lane at least once in every `period` instructions.
+pub struct Poll {
+    pub period: u64,
+    pub run: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Probe for Instructions {
+    fn attach(&'static self, translation: &Translation) {
+        let (block, countdowns) = (translation.block, &self.sampling.lanes.clock.countdowns);
+        for Stretch { plain, repeat } in translation.stretches() {
+            let sizes = plain.clone().map(|index| block.instruction(index).size() as u8).collect();
+            let alarm = Alarm { probe: self, point: Point::new(block, plain.start), sizes };
+            countdowns.attach(&block.instruction(plain.start), plain.len() as u64, alarm);
+            if let Some(access) = repeat {
+                countdowns.attach_to_rounds(&block.instruction(plain.end), access);
+            }
+        }
+    }
+}
+
+/// Runs at the start of a stretch in which the lane's alarm is due.
+struct Alarm {
+    probe: &'static Instructions,
+    point: Point,
+    /// The size of each of the stretch's instructions.
+    sizes: Box<[u8]>,
+}
+
+impl Callback for Alarm {
+    #[inline(never)]
+    fn run(&self, vcpu: &Vcpu) {
+        self.probe.sampling.lanes.with(vcpu, |lane| self.sample_what_is_due(lane, vcpu));
+        if let Some(poll) = &self.probe.poll {
+            (poll.run)();
+        }
+    }
+}
+
+impl Alarm {
+    fn sample_what_is_due(&self, lane: &mut Lane, vcpu: &Vcpu) {
+        let Instructions { sampling, poll } = self.probe;
+        let (lanes, lane_index, clock) = (sampling.lanes, lane.index, lane.instructions());
+        let mut due = lane.schedule(sampling.event).due();
+        while due < clock {
+            lane.schedule(sampling.event).advance();
+            lane.take(&self.point, vcpu, sampling.one_period(), |sample, machine| {
+                sample.moment.instructions = due;
+                // The stretch's length is already on the clock, so the overshoot picks the instruction.
+                match (self.sizes.len() as u64).checked_sub(clock - due) {
+                    Some(index) => {
+                        let before = self.sizes[..index as usize].iter().copied().map(u64::from);
+                        sample.stack[0] = sample.stack[0].plus(before.sum());
+                    }
+                    // The sample fell before the stretch, in the rounds of a repeated instruction.
+                    None => {
+                        let repeat = RunningAddress(lanes.clock.countdowns.last_repeat(lane_index));
+                        let locate = || lanes.guest.locator.location(repeat, machine);
+                        move_to_repeat(sample, repeat, locate);
+                    }
+                }
+            });
+            due = lane.schedule(sampling.event).due();
+        }
+        lane.set_alarm(poll.as_ref().map_or(due + 1, |poll| (due + 1).min(clock + poll.period)));
+    }
+}
+
+/// Turns the stack of what ran next into that of the repeated instruction at `repeat`. What ran
+/// next is that instruction again, the one after it, or a trap handler on top of either.
+fn move_to_repeat(sample: &mut Sample, repeat: RunningAddress, locate: impl FnOnce() -> Location) {
+    const LONGEST_REPEAT: u64 = 5;
+    let distance = |frame: Location| frame.bits().wrapping_sub(repeat.0) % ALIAS_ALIGNMENT;
+    match sample.stack.iter().position(|&frame| distance(frame) <= LONGEST_REPEAT) {
+        Some(depth) => {
+            sample.stack.drain(..depth);
+            sample.stack[0] = sample.stack[0].plus(distance(sample.stack[0]).wrapping_neg());
+        }
+        None => {
+            let location = locate();
+            sample.stack = vec![location];
+            (sample.mode, sample.end) = match (location, sample.end) {
+                (Location::Unknown(_), _) => (Mode::Unknown, WalkEnd::UnknownCode),
+                (Location::Known(_), WalkEnd::NotWalked) => (sample.mode, WalkEnd::NotWalked),
+                (Location::Known(_), _) => (sample.mode, WalkEnd::NoRule),
+            };
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Samples accesses to devices, through memory or through x86's I/O ports.
+
+use std::cell::Cell;
+
+use qperf_format::arch::Access;
+
+use super::probe::{Probe, Sampling, Translation};
+use crate::guest::{LiveMachine, Machine, Point};
+use crate::qemu::{Callback, DeviceCallback, Vcpu};
+
+const PAGE: u64 = 4096;
+
+pub struct Mmio(pub Sampling);
+
+impl Probe for Mmio {
+    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
+        for index in 0..block.len() {
+            let accessor = || Accessor { sampling: &self.0, point: Point::new(block, index) };
+            let instruction = block.instruction(index);
+            instruction.with_bytes(|bytes| match arch.port_access(bytes) {
+                Some(register) => {
+                    let (number, rounds) = (bytes.last().copied(), arch.repeated_access(bytes));
+                    let port = Port { accessor: accessor(), register, number, rounds };
+                    match rounds {
+                        Some(access) => instruction.call_per_access(access, port),
+                        None => instruction.call(port),
+                    }
+                }
+                None if arch.may_fail(bytes) => {
+                    instruction.call_per_device_access(Memory(accessor()));
+                }
+                None => {}
+            });
+        }
+    }
+}
+
+/// An instruction that can reach a device.
+struct Accessor {
+    sampling: &'static Sampling,
+    point: Point,
+}
+
+impl Accessor {
+    fn count(&self, vcpu: &Vcpu, device: impl FnOnce(&LiveMachine) -> String) {
+        let Self { sampling, point } = self;
+        sampling.lanes.with(vcpu, |lane| {
+            if lane.schedule(sampling.event).count_one() {
+                let value = sampling.one_period();
+                lane.take(point, vcpu, value, |sample, machine| sample.note = device(machine));
+            }
+        });
+    }
+}
+
+struct Memory(Accessor);
+
+impl DeviceCallback for Memory {
+    fn run(&self, vcpu: &Vcpu, device: &str, physical_address: u64) {
+        // QEMU names no device that is smaller than a page, and makes up a name from a host address.
+        self.0.count(vcpu, |_| match device.starts_with("anon") {
+            true => format!("device {:#x}", physical_address & !(PAGE - 1)),
+            false => format!("device {device}"),
+        });
+    }
+}
+
+struct Port {
+    accessor: Accessor,
+    /// The register with the port's number, if the instruction does not hold it.
+    register: Option<&'static str>,
+    number: Option<u8>,
+    rounds: Option<Access>,
+}
+
+thread_local! {
+    static IS_TRIAL_STORE: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Callback for Port {
+    fn run(&self, vcpu: &Vcpu) {
+        // For each round of `rep ins`, QEMU tries the store before it reads the port.
+        if self.rounds == Some(Access::Store) && !IS_TRIAL_STORE.replace(!IS_TRIAL_STORE.get()) {
+            return;
+        }
+        self.accessor.count(vcpu, |machine| {
+            let number =
+                self.register.map_or(self.number.map(u64::from), |name| machine.register(name));
+            number.map_or("port".into(), |number| format!("port {:#x}", number & 0xffff))
+        });
+    }
+}

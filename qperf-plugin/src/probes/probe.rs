@@ -1,0 +1,74 @@
+//! What every probe is, and what it is told.
+
+use std::ops::Range;
+
+use qperf_format::arch::{Access, Arch};
+use qperf_format::event::EventId;
+use qperf_format::recording::Value;
+
+use crate::lane::Lanes;
+use crate::qemu::Block;
+
+pub trait Probe: Send + Sync {
+    /// Called for each block that QEMU translates. Operations on one instruction run in the order in
+    /// which they were attached.
+    fn attach(&'static self, translation: &Translation);
+
+    /// Called before the guest's first instruction runs.
+    fn start(&'static self) {}
+
+    /// Called a few times a second, to write what would be lost if QEMU were killed.
+    fn flush(&self) {}
+
+    /// Called when QEMU exits.
+    fn finish(&self) {}
+}
+
+/// What a probe needs to sample one event.
+#[derive(Clone, Copy)]
+pub struct Sampling {
+    pub lanes: &'static Lanes,
+    pub event: EventId,
+    pub period: u64,
+}
+
+impl Sampling {
+    pub fn value(&self, weight: u64) -> Value {
+        Value { event: self.event, weight }
+    }
+
+    pub fn one_period(&self) -> Value {
+        self.value(self.period)
+    }
+}
+
+/// A block that is being translated. It is never empty.
+pub struct Translation<'a> {
+    pub arch: &'static Arch,
+    pub block: &'a Block,
+    /// The entries of marked functions in it, in order: the instruction's index and the function's.
+    pub marked: Vec<(usize, usize)>,
+}
+
+/// Instructions of a block that all belong to one phase.
+pub struct Stretch {
+    /// Those that count once each.
+    pub plain: Range<usize>,
+    /// Set if a repeated string instruction follows them, which counts once for each such access.
+    pub repeat: Option<Access>,
+}
+
+impl Translation<'_> {
+    /// Code can fall into a marked function, so a block is cut at each one's entry.
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch> {
+        let cuts = self.marked.iter().map(|&(index, _)| index);
+        let ranges = [0].into_iter().chain(cuts.clone()).zip(cuts.chain([self.block.len()]));
+        ranges.filter(|(start, end)| start < end).map(|(start, end)| {
+            // A repeated string instruction always ends its block.
+            let repeat = self.arch.repeat_prefix.and_then(|_| {
+                self.block.instruction(end - 1).with_bytes(|bytes| self.arch.repeated_access(bytes))
+            });
+            Stretch { plain: start..end - usize::from(repeat.is_some()), repeat }
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! The plugin's life from installation to exit. Only the session knows all probes, and joins them.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use qperf_format::code_map::CodeMap;
+use qperf_format::event::EventKind;
+use qperf_format::plan::Plan;
+use qperf_format::recording::{Header, Map, Summary};
+use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
+
+use crate::guest::{Guest, Locator, Vcpus};
+use crate::lane::{Clock, Console, Countdowns, Lane, Lanes, Marks, Output};
+use crate::probes::{
+    CONSOLE_POLL_PERIOD, Calls, ExactCounts, Hooks, Instructions, MarkedFunctions, Mmio, Poll,
+    Probe, Sampling, Translation, Wall,
+};
+use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
+use crate::sync::{forever, spawn};
+
+/// The most that is lost when QEMU is killed.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+const SWITCH_INTERVAL: Duration = Duration::from_millis(10);
+
+pub struct Session {
+    plan: Plan,
+    guest: Guest,
+    console: Console,
+    output: &'static Output,
+    switch: Option<File>,
+    max_lanes: usize,
+    running: OnceLock<Running>,
+}
+
+/// What is settled at the first translation, when the vCPUs' threads are known.
+struct Running {
+    lanes: &'static Lanes,
+    marks: &'static Marks,
+    probes: Vec<&'static dyn Probe>,
+}
+
+impl Plugin for Session {
+    fn new(host: &Host, plan: &Path) -> Result<Self, String> {
+        let mut plan = load(plan, Plan::decode)?;
+        fit_to_host(&mut plan, host)?;
+        let modules = plan
+            .modules
+            .iter()
+            .map(|(module, code_map)| Ok((load(code_map, CodeMap::decode)?, module.fixed_offset)));
+        let modules = modules.collect::<Result<Vec<_>, String>>()?;
+
+        let mut start = Header { settings: plan.settings.clone(), plugin_api: host.api }.bytes();
+        plan.modules.iter().for_each(|(module, _)| start.extend(module.chunk().bytes()));
+        let output =
+            forever(Output::create(&plan.recording, &start).map_err(failed(&plan.recording))?);
+        let open = |path: &Path| File::open(path).map_err(failed(path));
+        let switch = plan.switch.as_deref().map(open).transpose()?;
+        output.set_paused(switch.as_ref().is_some_and(says_paused));
+
+        let arch = plan.settings.arch;
+        let locator = Locator::new(arch, modules, |placement| {
+            output.append(&Map::in_any_address_space(placement).chunk());
+        });
+        Ok(Self {
+            guest: Guest { arch, vcpus: Vcpus::new(host), locator },
+            console: Console(open(&plan.console)?),
+            max_lanes: host.max_vcpus.max(1),
+            running: OnceLock::new(),
+            output,
+            switch,
+            plan,
+        })
+    }
+
+    fn add_vcpu(&self, vcpu: &Vcpu) {
+        self.guest.vcpus.add(vcpu);
+    }
+
+    fn translate(&'static self, block: &Block) {
+        let running = self.running.get_or_init(|| self.start());
+        if block.len() == 0 {
+            return;
+        }
+        let entries = self.plan.settings.marked_functions.iter().map(|function| function.entry);
+        let marked = self.guest.find(block, entries);
+        let translation = Translation { arch: self.guest.arch, block, marked };
+        running.probes.iter().for_each(|probe| probe.attach(&translation));
+    }
+
+    fn exit(&self) {
+        self.running.get().iter().flat_map(|it| &it.probes).for_each(|probe| probe.finish());
+        self.summarize();
+        self.output.close();
+    }
+}
+
+impl Session {
+    fn start(&'static self) -> Running {
+        let (settings, vcpus) = (&self.plan.settings, &self.guest.vcpus);
+        let has = |kind| settings.events.iter().any(|event| event.kind == kind);
+        // The timer writes to the countdowns from its own thread, so they must never move.
+        let may_move = has(EventKind::Wall) && self.max_lanes > Scoreboard::FIXED_VCPUS;
+        let allow_inline = vcpus.allow_inline_operations() && !may_move;
+        let countdowns = Countdowns::new(vcpus, self.max_lanes, allow_inline);
+        let clock = forever(Clock::start(&self.console, countdowns, has(EventKind::Instructions)));
+        let lanes = forever(Lanes::new(self.max_lanes, settings, &self.guest, clock, self.output));
+
+        let running = Running::with_probes(&self.plan, lanes);
+        running.probes.iter().for_each(|probe| probe.start());
+        spawn("qperf flush", || self.keep_flushing());
+        running
+    }
+
+    fn keep_flushing(&self) {
+        let mut last_flush = Instant::now();
+        loop {
+            thread::sleep(if self.switch.is_some() { SWITCH_INTERVAL } else { FLUSH_INTERVAL });
+            if self.output.set_paused(self.switch.as_ref().is_some_and(says_paused)) {
+                self.summarize();
+            } else if last_flush.elapsed() >= FLUSH_INTERVAL {
+                self.running.get().inspect(|running| running.flush());
+                last_flush = Instant::now();
+            }
+        }
+    }
+
+    /// A summary without any time says that the guest never ran.
+    fn summarize(&self) {
+        let mut summary = Summary::default();
+        if let Some(running @ Running { lanes, marks, .. }) = self.running.get() {
+            running.flush();
+            lanes.each(|lane| summary.instructions += lane.instructions());
+            summary.micros = lanes.clock.micros(Instant::now());
+            summary.dropped_marks = marks.dropped();
+        }
+        let (cpu_time, peak_memory_bytes) = qemu::usage();
+        let summary = Summary {
+            dropped_samples: self.output.dropped_samples(),
+            faults: qemu::abandoned_callbacks(),
+            cpu_micros: cpu_time.as_micros() as u64,
+            peak_memory_bytes,
+            ..summary
+        };
+        self.output.append(&summary.chunk());
+    }
+}
+
+impl Running {
+    /// Marks come first, so that a mark at an instruction precedes whatever counts or samples it.
+    fn with_probes(plan: &'static Plan, lanes: &'static Lanes) -> Self {
+        let settings = &plan.settings;
+        let events = || settings.events.iter().zip(0..);
+        let counted = events().find(|(event, _)| event.has_counts);
+        let exact = counted.map(|(_, id)| forever(ExactCounts::new(lanes, id, &settings.markers)));
+        let marks = forever(Marks::new(lanes, move |cut| exact.iter().for_each(|it| it.cut(cut))));
+        let poll_console = || {
+            let exact = exact.filter(|_| !settings.markers.is_empty())?;
+            Some(Poll { period: CONSOLE_POLL_PERIOD, run: Box::new(|| exact.cut_at_markers()) })
+        };
+
+        let mut probes: Vec<&dyn Probe> = vec![
+            forever(Hooks::new(lanes, marks)),
+            forever(MarkedFunctions::new(&settings.marked_functions, lanes.clock, marks)),
+        ];
+        for (event, id) in events() {
+            let sampling = Sampling { lanes, event: id, period: event.period };
+            let called = plan.called_functions.iter().find(|function| function.event == id);
+            probes.push(match (event.kind, called) {
+                (_, Some(function)) => forever(Calls::new(sampling, function)),
+                (EventKind::Instructions, _) => {
+                    forever(Instructions { sampling, poll: poll_console() })
+                }
+                (EventKind::Wall, _) => forever(Wall::new(sampling)),
+                (EventKind::Mmio, _) => forever(Mmio(sampling)),
+                (EventKind::Call | EventKind::WeighedCall | EventKind::Foreign, None) => continue,
+            });
+        }
+        probes.extend(exact.map(|exact| exact as &dyn Probe));
+        Self { lanes, marks, probes }
+    }
+
+    fn flush(&self) {
+        self.lanes.each(Lane::flush);
+        self.probes.iter().for_each(|probe| probe.flush());
+    }
+}
+
+/// Refuses what this QEMU cannot do, and gives up stacks if it cannot read them.
+fn fit_to_host(plan: &mut Plan, host: &Host) -> Result<(), String> {
+    let (arch, target) = (plan.settings.arch.name, plan.settings.arch.qemu_target);
+    if host.target != target && (host.target.as_str(), target) != ("aarch64", "arm") {
+        return Err(format!("a {arch} guest needs qemu-system-{target}, not {}", host.target));
+    }
+    if host.api < FIRST_API_WITH_STACKS {
+        if plan.called_functions.iter().any(|function| function.weight.is_some()) {
+            return Err("--weight needs QEMU 9.2 or newer".into());
+        }
+        plan.settings.callchain = Callchain::Leaf;
+    }
+    Ok(())
+}
+
+fn load<T, E: ToString>(path: &Path, decode: fn(&[u8]) -> Result<T, E>) -> Result<T, String> {
+    decode(&fs::read(path).map_err(failed(path))?).map_err(failed(path))
+}
+
+fn failed<E: ToString>(path: &Path) -> impl Fn(E) -> String {
+    move |error| format!("cannot use {}: {}", path.display(), error.to_string())
+}
+
+fn says_paused(switch: &File) -> bool {
+    switch.metadata().is_ok_and(|file| file.len() % 2 == 1)
+}

@@ -1,0 +1,57 @@
+//! The classes of error.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use qperf_analyzer::internal::text::with_cure;
+
+use super::guest::GuestError;
+use super::input::InputError;
+use super::limit::LimitError;
+use super::qemu::QemuError;
+use super::usage::UsageError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+
+    #[error(transparent)]
+    Input(#[from] InputError),
+
+    #[error(transparent)]
+    Analyzer(#[from] qperf_analyzer::Error),
+
+    #[error(transparent)]
+    Binary(#[from] qperf_binary::Error),
+
+    #[error(transparent)]
+    Qemu(#[from] QemuError),
+
+    #[error(transparent)]
+    Limit(#[from] LimitError),
+
+    #[error(transparent)]
+    Guest(#[from] GuestError),
+
+    #[error("cannot {action} {}: {}", path.display(), with_cure(reason))]
+    File { action: &'static str, path: PathBuf, reason: io::Error },
+
+    /// The recording is safe, but its reports could not be written.
+    #[error("{cause}\n  the recording is kept, and `perf report {}` writes its reports", run.display())]
+    Reports { cause: Box<Error>, run: PathBuf },
+
+    /// Each limit that was broken, in words.
+    #[error("{}", .0.join("\n  "))]
+    Regression(Vec<String>),
+
+    /// What went wrong in `check`, each with the name of its case.
+    #[error("{}", Vec::from_iter(.0.iter().map(|(case, error)| format!("case {case}: {error}"))).join("\n  "))]
+    Cases(Vec<(String, Error)>),
+}
+
+impl Error {
+    pub fn file(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |reason| Self::File { action, path: path.into(), reason }
+    }
+}

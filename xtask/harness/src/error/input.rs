@@ -1,0 +1,124 @@
+//! Files, folders, programs and other inputs that are not as they must be.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use super::usage::pid_flags;
+
+/// Why a kernel could not be built.
+pub type BuildError = Box<dyn std::error::Error + Send + Sync>;
+
+const USE_PATH: &str = "have it call qemu-system-* by name, so that it is looked up in PATH, or give \
+                        QEMU's own command line after --";
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("{}: {reason}", path.display())]
+    Config { path: PathBuf, reason: String },
+
+    #[error("{} exists; edit it, or replace it with --force", .0.display())]
+    ConfigExists(PathBuf),
+
+    #[error("{} has no cases; add a [case.NAME] table", .0.display())]
+    NoCases(PathBuf),
+
+    #[error("{} has no case {wanted:?}; it has {}", config.display(), near.join(", "))]
+    UnknownCase { config: PathBuf, wanted: String, near: Vec<String> },
+
+    #[error("there is no baseline {}; write it with --save-baseline", .0.display())]
+    NoBaseline(PathBuf),
+
+    #[error("the build failed ({status}): {script}")]
+    BuildFailed { status: ExitStatus, script: String },
+
+    /// The program that embeds qperf could not supply its kernel.
+    #[error("{0:#}")]
+    Supplier(BuildError),
+
+    #[error("{} is for {found}, but the guest is {guest}; name ELFs of one architecture", path.display())]
+    OtherArchitecture { path: PathBuf, found: &'static str, guest: &'static str },
+
+    #[error("the path {} is not UTF-8; rename it", .0.display())]
+    PathNotUtf8(PathBuf),
+
+    #[error(
+        "--host-perf cannot use `perf stat`: {0}\n  install Linux's perf and let it count these \
+         events (kernel.perf_event_paranoid), or use --host-time"
+    )]
+    PerfStat(String),
+
+    #[error("cannot follow `{launcher}`: {reason}")]
+    LauncherLost { launcher: String, reason: io::Error },
+
+    #[error("`{0}` ended, and never started QEMU through PATH\n  {USE_PATH}")]
+    LauncherEnded(String),
+
+    #[error(
+        "`{launcher}` failed ({status}), and never started QEMU through PATH\n  see its messages above"
+    )]
+    LauncherFailed { launcher: String, status: ExitStatus },
+
+    #[error("`{launcher}` started {program} itself, where qperf cannot attach\n  {USE_PATH}")]
+    LauncherBypassed { launcher: String, program: String },
+
+    #[error("another qperf is using {}; wait for it, or choose another --out", .0.display())]
+    FolderInUse(PathBuf),
+
+    #[error(
+        "qperf did not write {} and will not replace it; move it, or choose another --out",
+        .0.display()
+    )]
+    ForeignFile(PathBuf),
+
+    #[error(
+        "there is no run {}; give a run folder, or a number, a name or `latest` for one in {}",
+        run.display(),
+        store.display()
+    )]
+    UnknownRun { run: PathBuf, store: PathBuf },
+
+    #[error(
+        "{ending}; free some space, or choose another disk with --out\n  reports for what did run: {}",
+        reports.display()
+    )]
+    DiskFull { ending: String, reports: PathBuf },
+
+    #[error("{0}; free some space")]
+    DiskFullWhilePaused(String),
+
+    #[error("interrupted")]
+    Interrupted,
+
+    #[error("interrupted before the guest started; nothing was recorded")]
+    InterruptedBeforeStart,
+
+    #[error("no guest can be controlled; start one with --interactive or --paused")]
+    NoLiveGuest,
+
+    #[error(
+        "process {wanted} is not a qperf that can be controlled; choose {}",
+        pid_flags(running)
+    )]
+    NotLive { wanted: u32, running: Vec<u32> },
+
+    #[error("qperf {0} ended without an answer; see its terminal")]
+    NoAnswer(u32),
+
+    /// The qperf that runs the guest refused a request, in these words.
+    #[error("{0}")]
+    Refused(String),
+
+    #[error(
+        "{} is open to other users, who could control the guest; remove it, or set XDG_RUNTIME_DIR \
+         to a folder of your own",
+        .0.display()
+    )]
+    SharedSocketFolder(PathBuf),
+
+    #[error("cannot listen on port {port}: {reason}; choose another --port")]
+    CannotListen { port: u16, reason: String },
+
+    #[error("cannot accept connections: {0}; start it again")]
+    CannotAccept(io::Error),
+}

@@ -1,0 +1,16 @@
+//! Everything that can go wrong, as types to match on. Each message names the cause and the cure.
+//! The command line prints them, and picks the exit status by their class.
+
+mod any;
+mod guest;
+mod input;
+mod limit;
+mod qemu;
+mod usage;
+
+pub use any::Error;
+pub use guest::GuestError;
+pub use input::{BuildError, InputError};
+pub use limit::LimitError;
+pub use qemu::QemuError;
+pub use usage::UsageError;

@@ -1,0 +1,52 @@
+//! A QEMU that cannot be used, or that did not start.
+
+use std::io;
+
+const GET_QEMU: &str = "install QEMU 9.2 or newer (Debian 13 and bookworm-backports, Fedora, Arch and \
+                        Homebrew have it), or name one with --qemu";
+
+#[derive(Debug, thiserror::Error)]
+pub enum QemuError {
+    #[error("{0} was not found\n  {GET_QEMU}")]
+    NotFound(String),
+
+    #[error("cannot run {program}: {reason}")]
+    CannotRun { program: String, reason: io::Error },
+
+    #[error("{0} is not a QEMU system emulator\n  start the command with a qemu-system-* program")]
+    NotQemu(String),
+
+    #[error("{program} is QEMU {version}, and qperf needs at least {}.{}\n  {GET_QEMU}", oldest.0, oldest.1)]
+    TooOld { program: String, version: String, oldest: (u32, u32) },
+
+    #[error(
+        "{0} was built without plugin support\n  use a distribution's QEMU, or configure your own \
+         with --enable-plugins"
+    )]
+    NoPlugins(String),
+
+    #[error(
+        "{program} could not load the plugin: {said}\n  if the temporary folder is mounted noexec, \
+         set TMPDIR to one that is not"
+    )]
+    PluginNotLoaded { program: String, said: String },
+
+    #[error(
+        "the QEMU command asks for {0}, which runs the guest where no plugin can see it\n  remove \
+         -enable-kvm or the accel option, and use `-cpu max` in place of `-cpu host`"
+    )]
+    Accelerator(String),
+
+    #[error("with -daemonize, QEMU would outlive qperf; remove it")]
+    Daemonize,
+
+    #[error("QEMU did not start the guest: {said}\n  command: {command}")]
+    DidNotStart { said: String, command: String },
+
+    #[error("lost track of QEMU: {0}")]
+    Lost(io::Error),
+
+    /// `doctor` has printed the cause.
+    #[error("qperf cannot record until the failure above is cured")]
+    FailedCheckup,
+}

@@ -1,0 +1,98 @@
+//! Flags or config keys that do not go together.
+
+use qperf_format::event::MAX_EVENTS;
+use qperf_format::plan::MAX_MODULES;
+
+#[derive(Debug, thiserror::Error)]
+pub enum UsageError {
+    #[error("{0}")]
+    Flags(clap::Error),
+
+    #[error("name a kernel with --elf, or give the command that starts QEMU after --")]
+    NoKernel,
+
+    #[error("name the kernel's ELF with --elf, or its architecture with --arch")]
+    NoArchitecture,
+
+    #[error("give at most {MAX_MODULES} ELFs")]
+    TooManyElfs,
+
+    #[error(
+        "--image, --smp and --qemu do not apply to a command of your own; put them in that command"
+    )]
+    FlagsBesideCommand,
+
+    #[error("qperf was started by `{0}`, which qperf is already profiling; run `{0}` by itself")]
+    InsideLauncher(String),
+
+    #[error("a command needs --shell-prefix, the prompt at which to type it")]
+    CommandWithoutPrompt,
+
+    #[error("--shell-prefix needs --shell-init-cmd, the command to type")]
+    PromptWithoutCommand,
+
+    #[error(
+        "qperf types into QEMU's standard input, and the console is elsewhere; use -nographic or \
+         -serial stdio"
+    )]
+    ConsoleTakesNoKeys,
+
+    #[error(
+        "markers are read from the guest's console, and qperf cannot log this one; use -nographic \
+         or -serial stdio"
+    )]
+    ConsoleNotLogged,
+
+    #[error("--deterministic needs all vCPUs on one host thread; remove thread=multi")]
+    DeterministicWithThreads,
+
+    #[error("--deterministic changes QEMU's command line; give that to qperf after --")]
+    DeterministicByHand,
+
+    #[error("--host-time and --host-perf cover a whole run; drop --interactive and --paused")]
+    HostCostWhileLive,
+
+    #[error(
+        "--exact counts from the guest's start to its end, so it cannot be started and stopped; \
+         drop it, or cut the run with markers"
+    )]
+    ExactWhileLive,
+
+    #[error("several guests are running; choose {}, which `status` describes", pid_flags(.0))]
+    SeveralGuests(Vec<u32>),
+
+    #[error("{0} events are too many for one run; record at most {MAX_EVENTS} at a time")]
+    TooManyEvents(usize),
+
+    #[error("the event {0:?} is asked for twice; drop one")]
+    RepeatedEvent(String),
+
+    #[error(
+        "wall cannot be combined with another event, as it would measure what sampling that event \
+         costs; record it in a run of its own"
+    )]
+    WallWithOthers,
+
+    #[error("host time is sampled at a rate; use --freq in place of --period")]
+    PeriodForWall,
+
+    #[error("host time cannot be counted exactly; drop --exact, or set exact = false")]
+    ExactWall,
+
+    #[error("--freq is for host time; use --period with this event")]
+    FrequencyWithoutWall,
+
+    #[error("with {0}, --exact means a period of 1; drop one of the two, or set exact = false")]
+    ExactWithPeriod(String),
+
+    #[error("--weight needs --event call:FN")]
+    WeightWithoutCall,
+
+    #[error("{arch} passes only arg0 to arg{last} in registers")]
+    ArgumentNotInRegister { arch: &'static str, last: usize },
+}
+
+/// The flags that choose each of these processes.
+pub(super) fn pid_flags(processes: &[u32]) -> String {
+    processes.iter().map(|process| format!("--pid {process}")).collect::<Vec<_>>().join(" or ")
+}

@@ -1,0 +1,27 @@
+//! What to run and how. Flags, `qperf.toml` and a library caller's kernel are merged here, once, into
+//! a [`Job`]. Everything that starts a guest takes a job.
+
+mod config;
+mod event;
+mod flags;
+mod guest;
+mod keys;
+mod limit;
+mod resolved;
+mod sampling;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod typed;
+
+pub use config::{CONFIG_FILE, Case, Config, case_name};
+pub use event::EVENTS;
+pub use flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, RecordFlags, seconds};
+pub use guest::{Guest, Supply};
+pub use limit::{Limit, percentage};
+pub use resolved::{Job, Supervision};
+pub use sampling::{Sampling, SamplingFlags};
+pub use sources::Sources;
+pub use typed::Typed;
+
+pub use crate::error::BuildError;

@@ -1,0 +1,103 @@
+//! A job, with every default filled in and every conflict between its settings refused.
+
+use std::time::Duration;
+
+use qperf_analyzer::Options;
+use qperf_analyzer::internal::run::{Typing, WindowSpec};
+use regex::Regex;
+
+use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, SessionFlags};
+use super::sampling::Sampling;
+use crate::error::UsageError;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_POST_TIMEOUT: Duration = Duration::from_secs(3);
+const PANICS: &str = r"(?i:kernel panic|panicked at)|^\W*(panic|PANIC)[:(]|ZEPHYR FATAL ERROR";
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub guest: GuestFlags,
+    pub window: WindowSpec,
+    pub supervision: Supervision,
+    pub sampling: Sampling,
+    pub live: LiveFlags,
+    pub host: HostFlags,
+    /// How its runs are reported and compared.
+    pub options: Options,
+}
+
+/// What ends a run that its guest does not end. `Duration::MAX` is no limit.
+#[derive(Clone, Debug)]
+pub struct Supervision {
+    pub timeout: Duration,
+    pub workload_timeout: Duration,
+    pub post_timeout: Duration,
+    pub fail_on: Option<Regex>,
+}
+
+impl Job {
+    pub(super) fn checked(self) -> Result<Self, UsageError> {
+        let Self { guest, live, host, sampling, .. } = &self;
+        // The parser refuses this too, but not if one comes from qperf.toml and the other is typed.
+        if !guest.command.is_empty()
+            && (guest.image.is_some() || guest.smp.is_some() || guest.qemu.is_some())
+        {
+            Err(UsageError::FlagsBesideCommand)
+        } else if live.is_live() && (host.host_time || host.host_perf) {
+            Err(UsageError::HostCostWhileLive)
+        } else if live.is_live() && sampling.exact {
+            Err(UsageError::ExactWhileLive)
+        } else {
+            Ok(self)
+        }
+    }
+}
+
+impl Supervision {
+    /// A live guest runs until its user ends it, unless a flag says otherwise.
+    pub(super) fn new(session: &SessionFlags, live: LiveFlags) -> Self {
+        let unless_live = |limit| if live.is_live() { Duration::MAX } else { limit };
+        let panics = || (!live.interactive).then(|| Regex::new(PANICS).expect("a valid pattern"));
+        Self {
+            timeout: session.timeout.unwrap_or(unless_live(DEFAULT_TIMEOUT)),
+            workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
+            post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
+            fail_on: session.fail_on.clone().or_else(panics).filter(|it| !it.as_str().is_empty()),
+        }
+    }
+}
+
+pub(super) fn window(cuts: &CutFlags, session: &SessionFlags) -> Result<WindowSpec, UsageError> {
+    let typing = match (session.shell_prefix.clone(), session.shell_init_cmd.clone()) {
+        (Some(prompt), Some(command)) => Some(Typing { prompt, command, echo: None }),
+        (None, None) => None,
+        (None, Some(_)) => return Err(UsageError::CommandWithoutPrompt),
+        (Some(_), None) => return Err(UsageError::PromptWithoutCommand),
+    };
+    Ok(WindowSpec { start: cuts.start(), stop: cuts.stop(), typing })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn panics_are_told_from_talk_of_panics() {
+        let pattern = Regex::new(PANICS).unwrap();
+        for line in [
+            "[ 1.2] Kernel panic - not syncing: VFS",
+            "panic: acquire",
+            "[kernel] Panicked at a.rs:3",
+        ] {
+            assert!(pattern.is_match(line), "{line}");
+        }
+        for line in [
+            "Kernel command line: console=ttyS0 panic=-1",
+            "panic=-1",
+            "pvpanic: loaded",
+            "panic_on_oops=1",
+        ] {
+            assert!(!pattern.is_match(line), "{line}");
+        }
+    }
+}

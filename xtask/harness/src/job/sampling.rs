@@ -1,0 +1,192 @@
+//! What is sampled: the flags that say so, and the events that follow from them.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qperf_format::event::{Event, MAX_EVENTS, MAX_PERIOD};
+use qperf_format::settings::{Callchain, MAX_DEPTH};
+
+use super::event::{EventFlag, EventName, EventSettings, MAX_FREQUENCY, argument_index};
+use crate::error::UsageError;
+
+const DEFAULT_PERIOD: u64 = 100_000;
+const DEFAULT_MAX_DEPTH: u32 = 256;
+const DEFAULT_FREQUENCY: u64 = 1000;
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+const EVENT_HELP: &str = "What is sampled: instructions, wall, mmio or call:FN. Repeat it to record \
+    several in one run. Add ,period=N or ,weight=argN to set those for one event [default: instructions]";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SamplingFlags {
+    /// instructions (default), wall, mmio or call:FN; repeat it for several
+    #[arg(long, value_name = "NAME", long_help = EVENT_HELP)]
+    pub event: Vec<EventFlag>,
+
+    /// Sample host time, this many times a second
+    #[arg(long, value_name = "HZ", hide_short_help = true, conflicts_with = "period", value_parser = clap::value_parser!(u64).range(1..=MAX_FREQUENCY))]
+    pub freq: Option<u64>,
+
+    /// Weigh each call by an argument, such as arg0
+    #[arg(long, value_name = "ARG", hide_short_help = true, value_parser = argument_index)]
+    pub weight: Option<u8>,
+
+    /// Events per sample [default: 100000 instructions, or every access or call]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_PERIOD))]
+    pub period: Option<u64>,
+
+    /// How stacks are walked [default: auto]
+    #[arg(long, value_name = "HOW", hide_short_help = true, value_parser = PossibleValuesParser::new(Callchain::ALL.map(Callchain::name))
+        .map(|name| Callchain::ALL.into_iter().find(|how| how.name() == name).expect("a listed name")))]
+    pub callchain: Option<Callchain>,
+
+    /// The most frames in a stack [default: 256]
+    #[arg(long, value_name = "N", hide_short_help = true, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
+    pub max_depth: Option<u32>,
+
+    /// Make the run repeatable, instruction for instruction
+    #[arg(long)]
+    pub deterministic: bool,
+
+    /// Count every instruction and function entry, as well as sampling
+    #[arg(long)]
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sampling {
+    /// Never empty.
+    pub events: Vec<SampledEvent>,
+    pub callchain: Callchain,
+    pub max_depth: u32,
+    pub deterministic: bool,
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct SampledEvent {
+    pub event: Event,
+    /// For a call, the function as the user named it, and the argument that it weighs.
+    pub call: Option<(String, Option<u8>)>,
+}
+
+impl Sampling {
+    /// Typed events replace the stored ones. An event that both have keeps its stored settings,
+    /// except for those that were typed.
+    pub(super) fn merge(typed: &SamplingFlags, stored: &SamplingFlags) -> Result<Self, UsageError> {
+        let stored_events = stored.events();
+        let mut events = match typed.event.is_empty() && typed.freq.is_none() {
+            true => stored_events.iter().map(|it| bare(it.name.clone())).collect(),
+            false => typed.events(),
+        };
+        check_list(&events)?;
+        let names = |events: &[EventFlag]| Vec::from_iter(events.iter().map(|it| it.name.clone()));
+        let is_same_list = names(&events) == names(&stored_events);
+        let stored_events = stored.with_common_settings(stored_events);
+        events = typed.with_common_settings(events);
+        typed.check_common_settings(&events)?;
+        if is_same_list {
+            stored.check_common_settings(&stored_events)?;
+        }
+
+        let exact = typed.exact || stored.exact;
+        let mut sampled = Vec::<SampledEvent>::new();
+        for (index, EventFlag { name, settings }) in events.into_iter().enumerate() {
+            let namesake = match is_same_list {
+                true => stored_events.get(index),
+                false => stored_events.iter().find(|it| it.name == name),
+            };
+            let settings = settings.or(namesake.map(|it| it.settings).unwrap_or_default());
+            let next = SampledEvent::new(name, settings, exact)?;
+            if sampled.iter().any(|earlier| earlier.event.name == next.event.name) {
+                return Err(UsageError::RepeatedEvent(next.event.name));
+            }
+            sampled.push(next);
+        }
+        Ok(Self {
+            events: sampled,
+            callchain: typed.callchain.or(stored.callchain).unwrap_or(Callchain::Auto),
+            max_depth: typed.max_depth.or(stored.max_depth).unwrap_or(DEFAULT_MAX_DEPTH),
+            deterministic: typed.deterministic || stored.deterministic,
+            exact,
+        })
+    }
+
+    pub fn event_names(&self) -> Vec<&str> {
+        self.events.iter().map(|sampled| sampled.event.name.as_str()).collect()
+    }
+}
+
+impl SamplingFlags {
+    /// With no `--event`, it is `--freq` that asks for host time.
+    fn events(&self) -> Vec<EventFlag> {
+        match (&self.event[..], self.freq) {
+            ([], None) => vec![bare(EventName::Instructions)],
+            ([], Some(_)) => vec![bare(EventName::Wall)],
+            (events, _) => events.into(),
+        }
+    }
+
+    /// Gives `--period`, `--freq` and `--weight` to the events that they are for. A period that suits
+    /// instructions would miss nearly every call or access, so beside instructions those get none.
+    fn with_common_settings(&self, mut events: Vec<EventFlag>) -> Vec<EventFlag> {
+        let has_instructions = events.iter().any(|it| it.name == EventName::Instructions);
+        for EventFlag { name, settings } in &mut events {
+            *settings = settings.or(EventSettings {
+                period: self
+                    .period
+                    .filter(|_| *name == EventName::Instructions || !has_instructions),
+                frequency: self.freq,
+                weight: self.weight.filter(|_| matches!(name, EventName::Call(_))),
+            });
+        }
+        events
+    }
+
+    fn check_common_settings(&self, events: &[EventFlag]) -> Result<(), UsageError> {
+        match self.weight.is_some()
+            && !events.iter().any(|it| matches!(it.name, EventName::Call(_)))
+        {
+            true => Err(UsageError::WeightWithoutCall),
+            false => Ok(()),
+        }
+    }
+}
+
+impl SampledEvent {
+    fn new(name: EventName, settings: EventSettings, exact: bool) -> Result<Self, UsageError> {
+        let EventSettings { period, frequency, weight } = settings;
+        let event = match &name {
+            EventName::Wall if period.is_some() => return Err(UsageError::PeriodForWall),
+            EventName::Wall if exact => return Err(UsageError::ExactWall),
+            EventName::Wall => {
+                Event::wall(NANOS_PER_SECOND / frequency.unwrap_or(DEFAULT_FREQUENCY))
+            }
+            _ if frequency.is_some() => return Err(UsageError::FrequencyWithoutWall),
+            EventName::Instructions => Event::instructions(period.unwrap_or(DEFAULT_PERIOD), exact),
+            EventName::Mmio => Event::mmio(period.unwrap_or(1)),
+            EventName::Call(function) => Event::call(function, weight, period.unwrap_or(1)),
+        };
+        if exact && event.kind.is_discrete() && event.period > 1 {
+            return Err(UsageError::ExactWithPeriod(event.name));
+        }
+        match name {
+            EventName::Call(function) => Ok(Self { event, call: Some((function, weight)) }),
+            _ if weight.is_some() => Err(UsageError::WeightWithoutCall),
+            _ => Ok(Self { event, call: None }),
+        }
+    }
+}
+
+fn bare(name: EventName) -> EventFlag {
+    EventFlag { name, settings: EventSettings::default() }
+}
+
+fn check_list(events: &[EventFlag]) -> Result<(), UsageError> {
+    let is_wall = |event: &EventFlag| event.name == EventName::Wall;
+    match events.len() {
+        count if count > MAX_EVENTS => Err(UsageError::TooManyEvents(count)),
+        _ if events.iter().any(is_wall) && !events.iter().all(is_wall) => {
+            Err(UsageError::WallWithOthers)
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,280 @@
+//! Checks a job's inputs, starts QEMU with the plugin, and stores what the run leaves.
+
+use std::fs::File;
+use std::path::{self, Path, PathBuf};
+
+use qperf_analyzer::internal::reports::report_names;
+use qperf_analyzer::internal::run::{
+    CONSOLE_FILE, Ending, RECORDING_FILE, RUN_FILE, Run, WindowScanner,
+};
+use qperf_analyzer::internal::text::{json, printable};
+use qperf_binary::Binary;
+use qperf_format::arch::Arch;
+use qperf_format::plan::Plan;
+use qperf_format::recording::{Reader, Record};
+
+use super::inputs::{architecture, booted_elf, check_console};
+use super::plan::PlanDraft;
+use super::recorded::{Recorded, last_words};
+use crate::error::{Error, InputError, QemuError};
+use crate::job::Job;
+use crate::launcher::{Launcher, is_launcher};
+use crate::qemu::{
+    ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
+    PerfStat, Process, Scratch, make_repeatable, option_value,
+};
+use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full, keep_symbols};
+use crate::supervise::{Observer, Outcome, supervise};
+
+const PLAN_FILE: &str = "qperf.plan";
+
+/// A job with all its inputs checked. Nothing is written until it is recorded.
+pub struct Recorder<'a> {
+    pub job: &'a Job,
+    binaries: Vec<Binary>,
+    draft: PlanDraft,
+    command: CommandLine,
+    installation: Installation,
+    scratch: Scratch,
+    launcher: Option<Launcher>,
+    warnings: Vec<String>,
+}
+
+/// A run folder that waits for a QEMU which the user starts.
+pub struct ByHand {
+    pub recorded: Recorded,
+    pub plugin_option: String,
+    pub api: u32,
+    pub console: PathBuf,
+}
+
+impl<'a> Recorder<'a> {
+    /// A launcher is run up to where it starts QEMU, as the ELFs may not be built before that.
+    pub fn prepare(job: &'a Job) -> Result<Self, Error> {
+        if job.host.host_perf {
+            PerfStat::check(&job.host)?;
+        }
+        let (launcher, own_command) = match CommandLine::of_words(&job.guest.command) {
+            Some(command) if is_launcher(&command.program) => {
+                Some(Launcher::start(&job.guest.command)?).unzip()
+            }
+            command => (None, command),
+        };
+        let own_command = own_command.map(|command| command.completed(&job.guest));
+        let (binaries, offsets): (Vec<_>, Vec<_>) = match (&job.guest.elf[..], &own_command) {
+            ([], Some(command)) => booted_elf(command),
+            (elfs, _) => Binary::open_all(elfs)?,
+        }
+        .into_iter()
+        .unzip();
+        let arch = architecture(job, &binaries, own_command.as_ref())?;
+        let draft = PlanDraft::new(job, arch, &binaries, &offsets)?;
+
+        let scratch = Scratch::new()?;
+        let mut command = own_command.map_or_else(
+            || {
+                CommandLine::build(
+                    &job.guest,
+                    arch,
+                    binaries.first(),
+                    &scratch,
+                    job.live.interactive,
+                )
+            },
+            Ok,
+        )?;
+        command.check()?;
+        if job.live.interactive {
+            command.keep_escape_key();
+        }
+        check_console(job, &draft.settings, &command)?;
+        let mut warnings = Vec::new();
+        if job.sampling.deterministic {
+            warnings = make_repeatable(&mut command)?;
+            warnings.extend(job.window.typing.as_ref().map(|_| {
+                "the run will not repeat: a typed command arrives in host time; start the workload from the guest's init"
+                    .to_owned()
+            }));
+        }
+        let installation = Installation::probe(&command.program, &scratch)?;
+        Ok(Self { job, binaries, draft, command, installation, scratch, launcher, warnings })
+    }
+
+    pub fn arch(&self) -> &'static Arch {
+        self.draft.settings.arch
+    }
+
+    pub fn guest_name(&self) -> String {
+        let kernel = self.binaries.first().map(|kernel| kernel.path().display().to_string());
+        kernel.unwrap_or(self.command.program.clone())
+    }
+
+    pub fn has_escape_key(&self) -> bool {
+        self.command.has_escape_key()
+    }
+
+    /// Lets a launcher run to its end, and gives a warning if it had to be cut off.
+    pub fn finish(self) -> Option<String> {
+        self.launcher?.finish()
+    }
+
+    /// Replaces any earlier run in the folder, unless the guest never starts.
+    pub fn record(
+        &self,
+        path: &Path,
+        store: &Store,
+        observer: &mut dyn Observer,
+    ) -> Result<Recorded, Error> {
+        observer.progress("reading symbols");
+        let (Recorded { mut folder, mut run, .. }, plan) = self.set_up(path, store)?;
+        if observer.is_interrupted() {
+            return Err(InputError::InterruptedBeforeStart.into());
+        }
+        let (console, log) = (folder.create(CONSOLE_FILE)?, folder.create(QEMU_LOG)?);
+        let logging = (!self.command.writes_console_to_stdout())
+            .then(|| self.command.logging_console_to(&plan.console))
+            .flatten();
+        let stdout = match logging {
+            Some(_) => log.try_clone().map_err(Error::file("write in", path))?,
+            None => console,
+        };
+        let command = logging.as_ref().unwrap_or(&self.command);
+        let scanner = WindowScanner::new(
+            self.job.window.clone(),
+            Some(&plan.recording),
+            Some(&plan.console),
+        )?;
+
+        let (host, child_time) = (&self.job.host, ChildTime::now());
+        let qemu =
+            Process::start(command, &self.installation, &plan, &self.scratch, [stdout, log])?;
+        let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
+        let perf_stat = host.host_perf.then(attach).transpose()?;
+        let rules = &self.job.supervision;
+        let outcome = supervise(qemu, scanner, rules, path, self.launcher.as_ref(), observer);
+        let has_run = guest_ran(&plan.recording);
+        if has_run {
+            folder.commit()?;
+        }
+        let Outcome { end, window, last_lines, is_workload_open } = outcome?;
+        let host_time = child_time.elapsed(end.seconds);
+        drop(perf_stat);
+
+        if !has_run && observer.is_interrupted() {
+            return Err(InputError::InterruptedBeforeStart.into());
+        } else if !has_run {
+            let said = last_words(path).unwrap_or(end.description);
+            let command = printable(&run.command.join(" ")).into();
+            return Err(QemuError::DidNotStart { said, command }.into());
+        }
+        if let Some(launcher) = &self.launcher {
+            if observer.is_interrupted() {
+                launcher.interrupt();
+            }
+            let has_failed = end.reason == Ending::QemuFailed;
+            launcher.note_result(end.qemu_exit_status.unwrap_or(has_failed.into()), &plan.console);
+        }
+        if host.host_time {
+            folder.write(HOST_TIME_FILE, json(&host_time).as_bytes())?;
+            observer.note(&format!(
+                "QEMU took {:.2} s, with {:.2} s of user and {:.2} s of system time",
+                host_time.wall_seconds, host_time.user_seconds, host_time.system_seconds
+            ));
+        }
+        let awaited_prompt = self.job.window.typing.is_some() && self.job.window.stop.is_none();
+        if awaited_prompt && is_workload_open && end.reason == Ending::Timeout {
+            run.warnings.push(
+                "the typed command had not finished; raise --timeout to see all of it".into(),
+            );
+        }
+        if end.reason == Ending::DiskFull {
+            run.warnings.push(format!("{}, so the rest of the run is missing", end.description));
+        }
+        (run.end, run.window) = (end, window);
+        run.save()?;
+        Ok(Recorded { folder, run, last_lines })
+    }
+
+    /// Puts all that the plugin needs into the run folder, where it outlasts this process.
+    pub fn leave_to_user(&self, path: &Path, store: &Store) -> Result<ByHand, Error> {
+        let (mut recorded, plan) = self.set_up(path, store)?;
+        let Recorded { folder, run, .. } = &mut recorded;
+        folder.create(CONSOLE_FILE)?;
+        folder.write(PLUGIN_FILE, PLUGIN)?;
+        folder.write(PLAN_FILE, &plan.encode())?;
+        run.command.clear();
+        (run.end.reason, run.end.description) =
+            (Ending::GuestExited, "QEMU was run by hand".into());
+        run.save()?;
+        folder.commit()?;
+        let [plugin, plan_file] =
+            [PLUGIN_FILE, PLAN_FILE].map(|name| option_value(&plan.console.with_file_name(name)));
+        let plugin_option = format!("file={plugin},plan={plan_file}");
+        Ok(ByHand { recorded, plugin_option, api: self.installation.api, console: plan.console })
+    }
+
+    fn set_up(&self, path: &Path, store: &Store) -> Result<(Recorded, Plan), Error> {
+        let mut folder = RunFolder::lock(path)?;
+        folder.begin()?;
+        folder.ensure_free(
+            &[
+                report_names(),
+                [RUN_FILE, RECORDING_FILE, CONSOLE_FILE, QEMU_LOG].map(String::from).into(),
+            ]
+            .concat(),
+        )?;
+        let kept = self.binaries.iter().map(|binary| keep_symbols(binary, &mut folder, store));
+        let (elfs, maps): (Vec<_>, Vec<_>) = kept.collect::<Result<_, _>>()?;
+        let in_use: Vec<_> = elfs
+            .iter()
+            .flat_map(|elf| elf.debug_path.iter().chain([&elf.path]))
+            .chain(&maps)
+            .collect();
+        folder.set_aside(|name| in_use.iter().all(|kept| *kept != Path::new(name)))?;
+        if is_nearly_full(path) {
+            let reason = std::io::ErrorKind::StorageFull.into();
+            return Err(Error::file("record in", path)(reason));
+        }
+
+        let mut run = Run {
+            folder: path.into(),
+            qemu_version: self.installation.version.clone(),
+            command: self.command.words(),
+            deterministic: self.job.sampling.deterministic,
+            elfs,
+            window: self.job.window.clone(),
+            warnings: self.warnings.clone(),
+            ..Run::default()
+        };
+        run.end.description = "qperf did not see it end".into();
+        folder.claim(RUN_FILE)?;
+        run.save()?;
+
+        let absolute = path::absolute(path).map_err(Error::file("find", path))?;
+        let plan = self.draft.in_folder(&absolute, &maps);
+        if plan.switch.is_some() {
+            folder.write(SWITCH_FILE, if self.job.live.paused { b"." } else { b"" })?;
+        }
+        folder.claim(RECORDING_FILE)?;
+        Ok((Recorded { folder, run, last_lines: Vec::new() }, plan))
+    }
+}
+
+/// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only
+/// the recording tells.
+fn guest_ran(recording: &Path) -> bool {
+    let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
+    else {
+        return false;
+    };
+    // A run that starts paused may have more than one summary.
+    let mut has_summary = false;
+    while let Ok(Some(record)) = reader.next_record() {
+        match record {
+            Record::Module(_) => {}
+            Record::Summary(summary) if summary.micros == 0 => has_summary = true,
+            _ => return true,
+        }
+    }
+    !has_summary
+}

@@ -1,0 +1,109 @@
+//! Makes a recording out of a part of another.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use qperf_format::recording::{Counter, Reader, Record, Sample, SampleEncoder, Summary};
+
+use crate::error::Error;
+
+/// A summary, and the guest's counters at that point.
+type Totals = (Summary, BTreeMap<String, u64>);
+
+/// Replaces a recording by one with only the samples whose leaf is in an ELF.
+pub fn drop_foreign_samples(recording: &Path) -> Result<(), Error> {
+    let is_kept =
+        |sample: &Sample| sample.stack.first().is_some_and(|leaf| leaf.module().is_some());
+    write(recording, 0..u64::MAX, is_kept, recording)
+}
+
+/// Writes the chosen samples of the chunks that start within `bytes`. Unless that is from the very
+/// beginning, time counts from the first of them.
+pub fn write(
+    source: &Path,
+    bytes: Range<u64>,
+    is_kept: impl Fn(&Sample) -> bool,
+    target: &Path,
+) -> Result<(), Error> {
+    let replace = || {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".partial-").permissions(source.metadata()?.permissions());
+        let partial = builder.tempfile_in(target.parent().unwrap_or(target))?;
+        copy(source, bytes, is_kept, &mut BufWriter::new(&partial))?;
+        partial.persist(target).map(drop).map_err(|error| error.error)
+    };
+    replace().map_err(Error::file("write", target))
+}
+
+fn copy(
+    source: &Path,
+    bytes: Range<u64>,
+    is_kept: impl Fn(&Sample) -> bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let damaged = || io::Error::other(format!("{} is damaged", source.display()));
+    let mut reader = Reader::open(File::open(source)?).map_err(|_| damaged())?;
+    out.write_all(&reader.header().bytes())?;
+    let mut origin = (bytes.start == 0).then_some(0);
+    // The totals before the part, and at each summary in it.
+    let (mut before, mut inside) = (Totals::default(), Vec::new());
+    let (mut encoder, mut counters) = (SampleEncoder::default(), BTreeMap::new());
+    while reader.position() < bytes.end {
+        let is_inside = reader.position() >= bytes.start;
+        let Some(record) = reader.next_record()? else { break };
+        let mut since_origin = |micros: u64| micros.saturating_sub(*origin.get_or_insert(micros));
+        match record {
+            Record::Counter(Counter { name, total }) => _ = counters.insert(name, total),
+            Record::Summary(summary) => match (summary, counters.clone()) {
+                totals if is_inside => inside.push(totals),
+                totals => before = totals,
+            },
+            Record::Samples(_) | Record::Counts(_) | Record::Mark(_) | Record::Damaged
+                if !is_inside => {}
+            Record::Samples(chunk) => {
+                let mut samples = reader.samples(chunk)?.map_err(|_| damaged())?;
+                while let Some(sample) = samples.next_sample().map_err(|_| damaged())? {
+                    if is_kept(sample) {
+                        let mut sample = sample.clone();
+                        sample.moment.micros = since_origin(sample.moment.micros);
+                        encoder.push(&sample);
+                    }
+                }
+                encoder.take().map_or(Ok(()), |(chunk, _)| out.write_all(chunk.bytes()))?;
+            }
+            Record::Mark(mut mark) => {
+                mark.moment.micros = since_origin(mark.moment.micros);
+                out.write_all(mark.chunk().bytes())?;
+            }
+            Record::Counts(chunk) => {
+                out.write_all(reader.counts(chunk)?.map_err(|_| damaged())?.chunk().bytes())?;
+            }
+            // These two hold for all later samples, so those from before the part are kept too.
+            Record::Module(module) => out.write_all(module.chunk().bytes())?,
+            Record::Map(map) => out.write_all(map.chunk().bytes())?,
+            Record::Damaged => return Err(damaged()),
+        }
+    }
+    // The plugin also writes a summary when sampling resumes, which leaves the pause out.
+    if bytes.start > 0 && inside.len() > 1 {
+        before = inside.remove(0);
+    }
+    let (before, counters_before) = before;
+    for (name, total) in counters {
+        let total = total.wrapping_sub(counters_before.get(&name).copied().unwrap_or(0));
+        out.write_all(Counter { name, total }.chunk().bytes())?;
+    }
+    if let Some((mut summary, _)) = inside.pop() {
+        summary.cpu_micros = summary.cpu_micros.saturating_sub(before.cpu_micros);
+        summary.micros = summary.micros.saturating_sub(origin.unwrap_or(summary.micros));
+        summary.instructions = summary.instructions.saturating_sub(before.instructions);
+        summary.dropped_samples = summary.dropped_samples.saturating_sub(before.dropped_samples);
+        summary.dropped_marks = summary.dropped_marks.saturating_sub(before.dropped_marks);
+        summary.faults = summary.faults.saturating_sub(before.faults);
+        out.write_all(summary.chunk().bytes())?;
+    }
+    out.flush()
+}

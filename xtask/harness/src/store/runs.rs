@@ -1,0 +1,134 @@
+//! The folder of numbered and named runs.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use qperf_analyzer::internal::run::RUN_FILE;
+
+use crate::error::{Error, InputError};
+use crate::job::case_name;
+
+/// Where a new run goes.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Destination {
+    /// The run folder [default: a numbered one under target/qperf]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+
+    /// Run this case of qperf.toml, if there is one, and make target/qperf/NAME the default run folder
+    #[arg(long, value_name = "NAME", value_parser = case_name, hide_short_help = true)]
+    pub case: Option<String>,
+}
+
+pub struct StoredRun {
+    pub name: String,
+    pub folder: PathBuf,
+    pub recorded: SystemTime,
+}
+
+/// The folder of numbered and named runs.
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self { root: "target/qperf".into() }
+    }
+}
+
+impl Store {
+    pub fn folder_for(&self, destination: &Destination) -> Result<PathBuf, Error> {
+        if let Some(chosen) =
+            destination.out.clone().or(destination.case.as_ref().map(|name| self.named(name)))
+        {
+            return Ok(chosen);
+        }
+        fs::create_dir_all(&self.root).map_err(Error::file("create", &self.root))?;
+        let numbers =
+            self.folders().filter_map(|folder| folder.file_name()?.to_str()?.parse::<u32>().ok());
+        let mut number = u64::from(numbers.max().unwrap_or(0));
+        // Creating the folder is what claims its number, should another run start just now.
+        loop {
+            number += 1;
+            let folder = self.numbered(number);
+            match fs::create_dir(&folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                created => {
+                    return created
+                        .map(|()| folder.clone())
+                        .map_err(Error::file("create", &folder));
+                }
+            }
+        }
+    }
+
+    /// A run by its folder, its number, its case's name or `latest`.
+    pub fn find(&self, run: &Path) -> Result<PathBuf, Error> {
+        let name = run.to_str().unwrap_or_default();
+        let stored = match name.parse() {
+            Ok(number) => Some(self.numbered(number)),
+            Err(_) if name == "latest" => self.latest(),
+            Err(_) => Some(self.root.join(run)),
+        };
+        let candidates = [Some(run.to_owned()), stored];
+        let is_run = |folder: &&PathBuf| folder.join(RUN_FILE).exists();
+        let found =
+            candidates.iter().flatten().find(is_run).cloned().or(run.exists().then(|| run.into()));
+        found.ok_or_else(|| {
+            InputError::UnknownRun { run: run.into(), store: self.root.clone() }.into()
+        })
+    }
+
+    pub fn named(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// Where `perf check` puts a run for each case, and its summaries.
+    pub fn checks(&self) -> PathBuf {
+        self.named("check")
+    }
+
+    /// The folders that may be runs. A link to a folder elsewhere is not one of them.
+    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        let (mut folders, checks) = (subfolders(&self.root), self.checks());
+        if folders.contains(&checks) {
+            folders.extend(subfolders(&checks));
+        }
+        folders.into_iter()
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The runs, oldest first.
+    pub fn runs(&self) -> Vec<StoredRun> {
+        let stored = |folder: PathBuf| {
+            let recorded = folder.join(RUN_FILE).metadata().ok()?.modified().ok()?;
+            let name = folder.strip_prefix(&self.root).ok()?.to_string_lossy().into();
+            Some(StoredRun { name, recorded, folder })
+        };
+        let mut runs: Vec<_> = self.folders().filter_map(stored).collect();
+        runs.sort_by(|a, b| (a.recorded, &a.name).cmp(&(b.recorded, &b.name)));
+        runs
+    }
+
+    fn latest(&self) -> Option<PathBuf> {
+        self.runs().pop().map(|run| run.folder)
+    }
+
+    fn numbered(&self, number: u64) -> PathBuf {
+        self.root.join(format!("{number:04}"))
+    }
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|it| it.path())
+        .collect()
+}

@@ -1,0 +1,24 @@
+//! How a running guest is shown, and how its user stops it.
+
+use std::fs::File;
+
+use crate::error::Error;
+
+/// Whoever shows a run to the user.
+pub trait Observer {
+    fn console_line(&mut self, line: &str);
+    fn progress(&mut self, activity: &str);
+    fn note(&mut self, text: &str);
+    fn is_interrupted(&self) -> bool;
+
+    /// The console as it came.
+    fn console_bytes(&mut self, _bytes: &[u8]) {}
+
+    /// Offers a way to type into the guest.
+    fn keyboard(&mut self, _keyboard: File) {}
+
+    /// Called every few milliseconds while the guest runs.
+    fn tick(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! The loop that follows the console and the clock, and says why a run ended.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use qperf_analyzer::internal::run::{Ending, RunEnd, WindowScanner, WindowSpec};
+
+use super::lines::Lines;
+use super::observer::Observer;
+use super::typist::Typist;
+use crate::error::{Error, QemuError};
+use crate::job::Supervision;
+use crate::launcher::Launcher;
+use crate::qemu::Process;
+use crate::store::is_nearly_full;
+
+const TICK: Duration = Duration::from_millis(10);
+/// Time for a failing guest to print the rest of its message.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+pub struct Outcome {
+    pub end: RunEnd,
+    /// The job's window, with the typed command's echo filled in.
+    pub window: WindowSpec,
+    pub last_lines: Vec<String>,
+    pub is_workload_open: bool,
+}
+
+pub fn supervise(
+    mut qemu: Process,
+    scanner: WindowScanner,
+    rules: &Supervision,
+    folder: &Path,
+    launcher: Option<&Launcher>,
+    observer: &mut dyn Observer,
+) -> Result<Outcome, Error> {
+    qemu.keyboard().into_iter().for_each(|keyboard| observer.keyboard(keyboard));
+    let mut supervisor = Supervisor {
+        typist: Typist::new(scanner.window.spec.typing.as_ref()),
+        lines: Lines::default(),
+        began: Instant::now(),
+        opened: None,
+        closed: None,
+        failure: None,
+        scanner,
+        rules,
+        observer,
+    };
+    let (status, verdict) = loop {
+        let status = qemu.wait(TICK).map_err(QemuError::Lost)?;
+        supervisor.read_console(&mut qemu)?;
+        supervisor.observer.tick()?;
+        let abandoned = launcher.filter(|launcher| launcher.has_given_up());
+        let abandoned = abandoned.map(|_| (Ending::Interrupted, "its launcher ended it".into()));
+        let no_room =
+            is_nearly_full(folder).then(|| (Ending::DiskFull, "the disk was full".into()));
+        let verdict = no_room.or(supervisor.verdict()).or(abandoned);
+        if status.is_some() || verdict.is_some() {
+            break (status, verdict.filter(|_| status.is_none()));
+        }
+        let activity = supervisor.activity();
+        supervisor.observer.progress(activity);
+    };
+    let seconds = supervisor.began.elapsed().as_secs_f64();
+    qemu.stop().map_err(QemuError::Lost)?;
+    while supervisor.read_console(&mut qemu)? {}
+    supervisor.end_line();
+
+    let (reason, what) = match (supervisor.failure.map(|(_, failure)| failure).or(verdict), status)
+    {
+        (Some(verdict), _) => verdict,
+        (None, status) => exit(
+            status.expect("only an exit ends the loop without a verdict"),
+            qemu.shutdown_reason(),
+        ),
+    };
+    let description = format!("{what} after {seconds:.1} s");
+    Ok(Outcome {
+        end: RunEnd {
+            reason,
+            description,
+            seconds,
+            qemu_exit_status: status.and_then(|status| status.code()),
+        },
+        window: supervisor.scanner.window.spec,
+        is_workload_open: supervisor.opened.is_some() && supervisor.closed.is_none(),
+        last_lines: supervisor.lines.into_recent(),
+    })
+}
+
+/// Guests set QEMU's exit status on purpose, so only a signal counts as a failure.
+fn exit(status: ExitStatus, shutdown_reason: Option<&str>) -> (Ending, String) {
+    match (status.signal(), status.code(), shutdown_reason) {
+        (Some(signal), ..) => (Ending::QemuFailed, format!("QEMU was killed by signal {signal}")),
+        (_, _, Some("host-signal")) => (Ending::Interrupted, "QEMU was told to end".into()),
+        (_, _, Some("guest-panic")) => {
+            (Ending::FailurePattern, "the guest reported a panic".into())
+        }
+        (_, _, Some("guest-reset")) => (Ending::GuestExited, "the guest reset itself".into()),
+        (_, Some(code @ 1..), _) => {
+            (Ending::GuestExited, format!("QEMU exited with status {code}"))
+        }
+        _ => (Ending::GuestExited, "the guest powered off".into()),
+    }
+}
+
+struct Supervisor<'a> {
+    scanner: WindowScanner,
+    rules: &'a Supervision,
+    observer: &'a mut dyn Observer,
+    typist: Typist,
+    lines: Lines,
+    began: Instant,
+    opened: Option<Instant>,
+    closed: Option<Instant>,
+    failure: Option<(Instant, (Ending, String))>,
+}
+
+impl Supervisor<'_> {
+    /// Takes in new console text, and says whether there was any.
+    fn read_console(&mut self, qemu: &mut Process) -> Result<bool, Error> {
+        let bytes = self.scanner.step()?;
+        self.observer.console_bytes(&bytes);
+        let (text, lines) = self.lines.feed(&bytes);
+        for line in &lines {
+            self.observer.console_line(line);
+            self.check_for_failure(line);
+        }
+        self.check_for_failure(&self.lines.partial());
+
+        let (now, length) = (Instant::now(), self.scanner.scanned());
+        let typing = self.scanner.window.spec.typing.as_mut();
+        if let Some(keys) = typing.and_then(|typing| self.typist.step(&text, length, typing, now)) {
+            qemu.type_text(&keys);
+            if !self.typist.is_typing() {
+                self.end_line();
+            }
+        }
+        let window = &self.scanner.window;
+        self.opened = window.has_workload().then(|| self.opened.unwrap_or(now));
+        self.closed = window.stop.as_ref().map(|_| self.closed.unwrap_or(now));
+        if let Some(stop) = &window.stopped_early {
+            self.failure.get_or_insert((
+                now,
+                (Ending::StoppedBeforeStart, format!("the stop {stop} came first")),
+            ));
+        }
+        Ok(!bytes.is_empty())
+    }
+
+    fn end_line(&mut self) {
+        let line = self.lines.end_line();
+        if !line.is_empty() {
+            self.observer.console_line(&line);
+        }
+    }
+
+    fn check_for_failure(&mut self, line: &str) {
+        let pattern = self
+            .rules
+            .fail_on
+            .as_ref()
+            .filter(|_| self.failure.is_none() && !self.typist.is_typing());
+        if let Some(found) =
+            pattern.and_then(|pattern| pattern.find(line)).filter(|found| !found.is_empty())
+        {
+            let what = format!("the guest printed {:?}", found.as_str());
+            self.failure = Some((Instant::now(), (Ending::FailurePattern, what)));
+        }
+    }
+
+    /// Why the run should end now, if it should.
+    fn verdict(&self) -> Option<(Ending, String)> {
+        let has_passed =
+            |since: Option<Instant>, limit| since.is_some_and(|since| since.elapsed() >= limit);
+        let &Supervision { timeout, workload_timeout, post_timeout, .. } = self.rules;
+        let (reason, what) = if self.observer.is_interrupted() {
+            (Ending::Interrupted, "it was interrupted")
+        } else if let Some((since, failure)) = &self.failure {
+            return has_passed(Some(*since), LAST_WORDS).then(|| failure.clone());
+        } else if has_passed(self.closed, post_timeout) {
+            (Ending::PostTimeout, "--post-timeout ended it")
+        } else if self.closed.is_none() && has_passed(self.opened, workload_timeout) {
+            (Ending::WorkloadTimeout, "--workload-timeout ended it")
+        } else if has_passed(Some(self.began), timeout) {
+            (Ending::Timeout, "--timeout ended it")
+        } else {
+            return None;
+        };
+        Some((reason, what.into()))
+    }
+
+    fn activity(&self) -> &'static str {
+        match (&self.typist, self.opened, self.closed) {
+            (Typist::AwaitingPrompt(_), ..) => "waiting for the prompt",
+            (_, _, Some(_)) => "post",
+            (_, Some(_), _) => "workload",
+            _ if self.scanner.window.is_used() => "boot",
+            _ => "running",
+        }
+    }
+}
