@@ -32,7 +32,7 @@ impl Change {
         self.base as f64 * percent / 100.0
     }
 
-    /// As in "+1,200 (+0.20%)".
+    /// The change in words, as in "+1,200 (+0.20%)".
     pub fn describe(self) -> String {
         let sign = if self.new < self.base { "-" } else { "+" };
         let amount = format!("{sign}{}", grouped(self.new.abs_diff(self.base)));

@@ -14,7 +14,7 @@ use crate::support::json;
 use crate::window::{Boundary, Phase, Trigger};
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct ReportFile<'a> {
     version: u32,
     arch: &'static str,
     event: &'a str,
@@ -72,7 +72,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
         Elf { name: &module.name, identity: &module.identity, offsets: offsets.collect() }
     });
     let focus = profile.options().focus.as_deref();
-    json(&Report {
+    json(&ReportFile {
         version: 1,
         arch: settings.arch.name,
         event: profile.event_name(),
@@ -103,7 +103,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
 }
 
 #[derive(Serialize)]
-struct Window<'a> {
+struct WindowFile<'a> {
     version: u32,
     start: Option<Edge<'a>>,
     stop: Option<Edge<'a>>,
@@ -113,14 +113,14 @@ struct Window<'a> {
 }
 
 #[derive(Serialize)]
-struct Point {
+struct Position {
     console_offset: u64,
     seconds: Option<f64>,
     cpu: Option<u32>,
     instructions: Option<u64>,
 }
 
-impl Point {
+impl Position {
     fn of(mark: &Mark, profile: &Profile) -> Self {
         let mut kinds = profile.settings().events.iter().map(|event| event.kind);
         Self {
@@ -139,7 +139,7 @@ struct Edge<'a> {
     #[serde(flatten)]
     trigger: &'a Trigger,
     #[serde(flatten)]
-    point: Point,
+    position: Position,
 }
 
 #[derive(Serialize)]
@@ -147,37 +147,37 @@ struct NamedMark<'a> {
     name: &'a str,
     phase: &'static str,
     #[serde(flatten)]
-    point: Point,
+    position: Position,
 }
 
 pub fn window_json(&Subject { profile, run, .. }: &Subject) -> String {
     let window = profile.window();
-    let point = |boundary: &Boundary, next: Phase| {
+    let position = |boundary: &Boundary, next: Phase| {
         let mark =
             profile.raw().marks.iter().find(|mark| boundary.cut == Cut::Mark(mark.moment.marks));
         let seconds = profile.facts[next as usize].first_micros.map(seconds);
         mark.map_or(
-            Point { console_offset: boundary.console, seconds, cpu: None, instructions: None },
-            |mark| Point::of(mark, profile),
+            Position { console_offset: boundary.console, seconds, cpu: None, instructions: None },
+            |mark| Position::of(mark, profile),
         )
     };
     let named = profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named);
-    json(&Window {
+    json(&WindowFile {
         version: 1,
-        start: window
-            .start
-            .as_ref()
-            .map(|start| Edge { trigger: &start.trigger, point: point(start, Phase::Workload) }),
+        start: window.start.as_ref().map(|start| Edge {
+            trigger: &start.trigger,
+            position: position(start, Phase::Workload),
+        }),
         stop: window
             .stop
             .as_ref()
-            .map(|stop| Edge { trigger: &stop.trigger, point: point(stop, Phase::Post) }),
+            .map(|stop| Edge { trigger: &stop.trigger, position: position(stop, Phase::Post) }),
         missing: window.outstanding(),
         marks: named
             .map(|mark| NamedMark {
                 name: &mark.name,
                 phase: window.phase_at(mark.moment).name(),
-                point: Point::of(mark, profile),
+                position: Position::of(mark, profile),
             })
             .collect(),
         end: &run.end,

@@ -51,7 +51,7 @@ pub fn call_tree(view: &View) -> String {
     text
 }
 
-/// As DTrace prints an aggregation of stacks: leaf first, then the weight, the heaviest last.
+/// The stacks as DTrace prints an aggregation: leaf first, then the weight, the heaviest last.
 pub fn dtrace_stacks(view: &View) -> String {
     let mut stacks: Vec<_> = view.folded_stacks().into_iter().collect();
     stacks.sort_by_key(|&(_, weight)| weight);

@@ -36,7 +36,7 @@ pub struct CalledFunction {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub settings: Settings,
-    /// Each with the file of its code map. A module's id is its index here.
+    /// Each module, with the file of its code map. A module's id is its index here.
     pub modules: Vec<(Module, PathBuf)>,
     pub called_functions: Vec<CalledFunction>,
     pub recording: PathBuf,

@@ -30,7 +30,7 @@ struct Plain {
     lanes: Box<[PlainCountdown]>,
 }
 
-/// On a cache line of its own, so that lanes do not slow each other.
+/// Each countdown has a cache line of its own, so that lanes do not slow each other.
 #[derive(Default)]
 #[repr(align(128))]
 struct PlainCountdown {

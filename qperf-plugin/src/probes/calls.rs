@@ -41,7 +41,7 @@ impl Probe for Calls {
             block.instruction(index).call(Branch { probe: self, goes_back: false });
         }
         for (index, _) in guest.find(block, self.function.entries.iter().copied()) {
-            block.instruction(index).call(Entry { probe: self, point: Point::new(block, index) });
+            block.instruction(index).call(OnEntry { probe: self, point: Point::new(block, index) });
         }
         for (index, _) in guest.find(block, jumps.map(|it| it.jump)) {
             block.instruction(index).call(Branch { probe: self, goes_back: true });
@@ -66,12 +66,12 @@ impl Callback for Branch {
     }
 }
 
-struct Entry {
+struct OnEntry {
     probe: &'static Calls,
     point: Point,
 }
 
-impl Callback for Entry {
+impl Callback for OnEntry {
     fn run(&self, vcpu: &Vcpu) {
         let Calls { sampling, function, looping } = self.probe;
         sampling.lanes.with(vcpu, |lane| {

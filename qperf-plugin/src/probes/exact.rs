@@ -70,14 +70,14 @@ struct Segment {
 
 #[derive(Default)]
 struct Segments {
-    /// Each with the part of its total that is already written.
+    /// Each segment's tally, and how much of its total is already written.
     tallies: HashMap<Segment, (Tally, u64)>,
     scoreboard: Option<Scoreboard>,
 }
 
 struct MarkerSearch {
     visible: VisibleText,
-    /// Each with the cuts that it may still make.
+    /// A matcher for each marker, and how many cuts that marker may still make.
     matchers: Vec<(Matcher, u32)>,
     scanned: u64,
 }

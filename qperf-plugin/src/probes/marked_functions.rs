@@ -15,7 +15,7 @@ pub struct MarkedFunctions {
     functions: &'static [MarkedFunction],
     clock: &'static Clock,
     marks: &'static Marks,
-    /// By the function's name.
+    /// What was recorded for each function, by its name.
     histories: Mutex<HashMap<&'static str, History>>,
 }
 
@@ -40,18 +40,18 @@ impl MarkedFunctions {
 impl Probe for MarkedFunctions {
     fn attach(&'static self, translation: &Translation) {
         for &(index, function) in &translation.marked {
-            let entry = Entry { probe: self, function: &self.functions[function] };
+            let entry = OnEntry { probe: self, function: &self.functions[function] };
             translation.block.instruction(index).call(entry);
         }
     }
 }
 
-struct Entry {
+struct OnEntry {
     probe: &'static MarkedFunctions,
     function: &'static MarkedFunction,
 }
 
-impl Callback for Entry {
+impl Callback for OnEntry {
     /// A hot function would flood the recording, so only an entry that could end a phase is marked:
     /// the first two, and the first after the console or the marks have moved on.
     fn run(&self, vcpu: &Vcpu) {

@@ -56,7 +56,7 @@ macro_rules! functions {
 }
 
 functions! {
-    /// In every version. The `on_` functions gained their last argument in version 7; the
+    /// What every version of the API has. The `on_` functions gained their last argument in version 7; the
     /// earlier ones ignore it. What they call differs by version, so it is passed untyped.
     Core {
         on_vcpu_init = c"qemu_plugin_register_vcpu_init_cb": fn(u64, *const (), Opaque);
@@ -82,7 +82,7 @@ functions! {
 }
 
 functions! {
-    /// From version 2.
+    /// Access to registers, from version 2.
     Registers {
         list = c"qemu_plugin_get_registers": fn() -> *mut GArray;
         // The result changed its type in version 6, so the array's length is used in its place.
@@ -95,7 +95,7 @@ functions! {
 }
 
 functions! {
-    /// From version 3.
+    /// Operations that run without a call, from version 3.
     Inline {
         new_scoreboard = c"qemu_plugin_scoreboard_new": fn(usize) -> Opaque;
         get = c"qemu_plugin_u64_get": fn(Slot, c_uint) -> u64;
@@ -115,7 +115,7 @@ functions! {
 }
 
 functions! {
-    /// From version 4.
+    /// Access to the guest's memory, from version 4.
     Memory {
         read = c"qemu_plugin_read_memory_vaddr": fn(u64, *mut GArray, usize) -> bool;
     }

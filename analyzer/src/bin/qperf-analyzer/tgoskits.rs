@@ -23,7 +23,7 @@ const PAGE_BYTES: u64 = 4096;
 const LEAF_ONLY: u8 = 0;
 const FRAME_POINTERS: u8 = 1;
 
-struct Record {
+struct TheirRecord {
     elapsed_ns: u64,
     cpu: u32,
     is_walked: bool,
@@ -102,7 +102,7 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     bytes
 }
 
-fn sample(record: &Record, locate: impl Fn(RunningAddress) -> Location) -> Sample {
+fn sample(record: &TheirRecord, locate: impl Fn(RunningAddress) -> Location) -> Sample {
     let callers =
         record.addresses[1..].iter().filter(|&&address| address != 0 && address != u64::MAX);
     let addresses = [RunningAddress(record.addresses[0])]
@@ -119,7 +119,7 @@ fn sample(record: &Record, locate: impl Fn(RunningAddress) -> Location) -> Sampl
 }
 
 /// `None` at the end of the file.
-fn read_record(input: &mut impl BufRead) -> io::Result<Option<Record>> {
+fn read_record(input: &mut impl BufRead) -> io::Result<Option<TheirRecord>> {
     if input.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -135,7 +135,7 @@ fn read_record(input: &mut impl BufRead) -> io::Result<Option<Record>> {
     if addresses[0] % PAGE_BYTES != pc % PAGE_BYTES {
         return Err(ErrorKind::InvalidData.into());
     }
-    Ok(Some(Record { elapsed_ns, cpu, is_walked: callchain != LEAF_ONLY, addresses }))
+    Ok(Some(TheirRecord { elapsed_ns, cpu, is_walked: callchain != LEAF_ONLY, addresses }))
 }
 
 fn varint(input: &mut impl Read) -> io::Result<u64> {

@@ -61,7 +61,7 @@ pub struct Track {
     pub is_base: bool,
 }
 
-/// In columns, with times and lines as differences, to keep the numbers short.
+/// The samples in time order. They are stored in columns, with times and lines as differences, to keep the numbers short.
 #[derive(Default, Serialize)]
 pub struct Ticks {
     pub micros: Vec<u64>,

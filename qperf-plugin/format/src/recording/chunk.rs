@@ -1,8 +1,8 @@
-//! The framing around each record: its kind, its length and a checksum.
+//! The envelope around each record: its kind, its length and a checksum.
 
 use crate::bytes::Encoder;
 
-pub(super) const FRAME_LENGTH: usize = 9;
+pub(super) const ENVELOPE_LENGTH: usize = 9;
 /// Far above what the plugin writes, and low enough for a damaged length to be harmless.
 pub(super) const MAX_PAYLOAD: u32 = 16 << 20;
 
@@ -16,7 +16,7 @@ pub(super) const MARK: u8 = 6;
 pub(super) const COUNTS: u8 = 7;
 pub(super) const SUMMARY: u8 = 8;
 
-/// A framed record, ready to be appended to a recording.
+/// A record in its envelope, ready to be appended to a recording.
 pub struct Chunk(Vec<u8>);
 
 impl Chunk {
@@ -38,14 +38,14 @@ impl Chunk {
 
 /// What stands before a payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Frame {
+pub(super) struct Envelope {
     pub kind: u8,
     pub length: u32,
     checksum: u32,
 }
 
-impl Frame {
-    pub fn decode([kind, l0, l1, l2, l3, checksum @ ..]: [u8; FRAME_LENGTH]) -> Self {
+impl Envelope {
+    pub fn decode([kind, l0, l1, l2, l3, checksum @ ..]: [u8; ENVELOPE_LENGTH]) -> Self {
         let length = u32::from_le_bytes([l0, l1, l2, l3]);
         Self { kind, length, checksum: u32::from_le_bytes(checksum) }
     }

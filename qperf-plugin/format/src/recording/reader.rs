@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use super::chunk::{self, FRAME_LENGTH, Frame, MAX_PAYLOAD};
+use super::chunk::{self, ENVELOPE_LENGTH, Envelope, MAX_PAYLOAD};
 use super::counts::Counts;
 use super::header::{Header, MAGIC, VERSION};
 use super::records::{Record, Unread};
@@ -44,7 +44,7 @@ impl<R: Read + Seek> Reader<R> {
         if !(1..=VERSION).contains(&version) {
             return Err(OpenError::Version(version));
         }
-        let first = chunks.next()?.filter(|first| first.frame.kind == chunk::HEADER);
+        let first = chunks.next()?.filter(|first| first.envelope.kind == chunk::HEADER);
         let payload = chunks.payload(first.ok_or(OpenError::DamagedHeader)?)?;
         let decoded = payload.and_then(|mut input| match version {
             1 => version1::decode_header(&mut input),
@@ -64,7 +64,7 @@ impl<R: Read + Seek> Reader<R> {
             return Ok(Some(record));
         }
         while let Some(chunk) = self.chunks.next()? {
-            let record = match chunk.frame.kind {
+            let record = match chunk.envelope.kind {
                 chunk::SAMPLES => Ok(Some(Record::Samples(chunk))),
                 _ if self.is_version_1 => (self.chunks.payload(chunk)?)
                     .and_then(|mut input| version1::decode_record(chunk, &mut input).map(Some)),
@@ -128,11 +128,11 @@ impl<R: Read + Seek> Chunks<R> {
     /// The next chunk, if all of it is there.
     fn next(&mut self) -> io::Result<Option<Unread>> {
         let start = self.next_start;
-        if let Some(frame) = self.take::<FRAME_LENGTH>()?.map(Frame::decode) {
-            let (position, end) = (self.next_start, self.next_start + u64::from(frame.length));
-            if frame.length <= MAX_PAYLOAD && self.reaches(end)? {
+        if let Some(envelope) = self.take::<ENVELOPE_LENGTH>()?.map(Envelope::decode) {
+            let (position, end) = (self.next_start, self.next_start + u64::from(envelope.length));
+            if envelope.length <= MAX_PAYLOAD && self.reaches(end)? {
                 self.next_start = end;
-                return Ok(Some(Unread { frame, position }));
+                return Ok(Some(Unread { envelope, position }));
             }
         }
         // On a full disk the plugin takes back a chunk that did not fit, so the length is not kept.
@@ -142,10 +142,10 @@ impl<R: Read + Seek> Chunks<R> {
 
     fn payload(&mut self, chunk: Unread) -> io::Result<Result<Decoder<'_>, Malformed>> {
         let mut payload = std::mem::take(&mut self.payload);
-        payload.resize(chunk.frame.length as usize, 0);
+        payload.resize(chunk.envelope.length as usize, 0);
         self.read_at(chunk.position, &mut payload)?;
         self.payload = payload;
-        let is_sound = chunk.frame.vouches_for(&self.payload);
+        let is_sound = chunk.envelope.vouches_for(&self.payload);
         Ok(is_sound.then_some(Decoder(&self.payload)).ok_or(Malformed))
     }
 

@@ -1,7 +1,7 @@
 //! The kinds of record. A reader ignores bytes after the fields that it knows, so a later release
 //! can add fields at the end of each.
 
-use super::chunk::{self, Chunk, Frame};
+use super::chunk::{self, Chunk, Envelope};
 use super::sample::Moment;
 use crate::address::{ModuleId, Placement};
 use crate::bytes::{Decoder, Encoder, Malformed};
@@ -22,7 +22,7 @@ pub enum Record {
 /// A large record that the reader passed over. It can read it when asked, then or later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unread {
-    pub(super) frame: Frame,
+    pub(super) envelope: Envelope,
     /// Where its payload starts in the file.
     pub(super) position: u64,
 }

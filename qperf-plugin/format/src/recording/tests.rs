@@ -166,7 +166,7 @@ fn chunk_of(record: &Record) -> Chunk {
 }
 
 fn payload_of(chunk: &Chunk) -> &[u8] {
-    &chunk.bytes()[chunk::FRAME_LENGTH..]
+    &chunk.bytes()[chunk::ENVELOPE_LENGTH..]
 }
 
 #[test]

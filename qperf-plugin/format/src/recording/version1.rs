@@ -38,10 +38,10 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
 
 /// Decodes any chunk but one of samples.
 pub fn decode_record(chunk: Unread, input: &mut Decoder) -> Result<Record, Malformed> {
-    if chunk.frame.kind == chunk::COUNTER {
+    if chunk.envelope.kind == chunk::COUNTER {
         return Counter::decode(input).map(Record::Counter);
     }
-    Ok(match (chunk.frame.kind, input.unsigned::<u8>()?) {
+    Ok(match (chunk.envelope.kind, input.unsigned::<u8>()?) {
         (TAGGED, 0) => Record::Mark(Mark::decode(input)?),
         (TAGGED, 1) => {
             let (module, offset) = (ModuleId(input.unsigned()?), input.unsigned()?);

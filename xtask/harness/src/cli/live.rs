@@ -15,7 +15,7 @@ use crate::record::{Recorded, Recorder};
 use crate::store::Store;
 use crate::supervise::Observer;
 
-struct Session<'a> {
+struct LiveTerminal<'a> {
     controller: &'a mut Controller,
     terminal: &'a mut Terminal,
     is_interactive: bool,
@@ -40,7 +40,7 @@ pub fn record(
     recorder.record(
         &folder,
         &Store::default(),
-        &mut Session { controller, terminal, is_interactive },
+        &mut LiveTerminal { controller, terminal, is_interactive },
     )
 }
 
@@ -86,7 +86,7 @@ pub fn conclude(
     }
 }
 
-impl Observer for Session<'_> {
+impl Observer for LiveTerminal<'_> {
     fn console_line(&mut self, line: &str) {
         if !self.is_interactive {
             self.terminal.console_line(line);

@@ -20,7 +20,7 @@ struct Arguments {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    record: record::Record,
+    record: record::RecordCommand,
 }
 
 #[derive(clap::Subcommand)]

@@ -19,7 +19,7 @@ use crate::store::{Destination, Store};
 use crate::supervise::Observer;
 
 #[derive(clap::Args)]
-pub struct Record {
+pub struct RecordCommand {
     #[command(flatten)]
     flags: RecordFlags,
     #[command(flatten, next_help_heading = "Output")]
@@ -43,7 +43,7 @@ pub struct Record {
     tgoskits: TgoskitsFlags,
 }
 
-impl Record {
+impl RecordCommand {
     pub fn run(self, supply: Option<Supply>) -> Result<(), Error> {
         refuse_nesting()?;
         let job = self.job(supply)?;

@@ -15,11 +15,11 @@ const MAX_REPORT_BYTES: u64 = 16 << 20;
 
 /// What a listing takes from `report.json`.
 #[derive(Deserialize)]
-struct Report {
+struct Listed {
     arch: String,
     unit: String,
     elfs: Vec<Named>,
-    phases: Vec<Phase>,
+    phases: Vec<PhaseTotal>,
 }
 
 #[derive(Deserialize)]
@@ -28,7 +28,7 @@ struct Named {
 }
 
 #[derive(Deserialize)]
-struct Phase {
+struct PhaseTotal {
     name: String,
     total: u64,
 }
@@ -36,11 +36,11 @@ struct Phase {
 /// A cell for each of `HEADINGS`. A run that is damaged or still going is listed with what it has.
 pub fn describe(run: &StoredRun) -> [String; 5] {
     let text = read_text(&run.folder.join("report.json"), MAX_REPORT_BYTES).ok();
-    let report = text.and_then(|text| serde_json::from_str::<Report>(&text).ok());
-    let guest = report.as_ref().map(|Report { arch, elfs, .. }| {
+    let report = text.and_then(|text| serde_json::from_str::<Listed>(&text).ok());
+    let guest = report.as_ref().map(|Listed { arch, elfs, .. }| {
         format!("{} ({arch})", elfs.first().map_or("no ELF", |elf| &elf.name))
     });
-    let cost = report.as_ref().map(|Report { unit, phases, .. }| {
+    let cost = report.as_ref().map(|Listed { unit, phases, .. }| {
         match phases.iter().find(|phase| phase.name == "workload" && phase.total > 0) {
             Some(workload) => format!("{} {unit} in the workload", grouped(workload.total)),
             None => {

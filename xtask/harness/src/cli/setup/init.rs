@@ -12,7 +12,7 @@ use crate::cli::terminal::print;
 use crate::error::{Error, InputError};
 use crate::job::CONFIG_FILE;
 
-/// In order of preference.
+/// Names that a kernel's main function often has, in order of preference.
 const MAIN_FUNCTIONS: [&str; 6] =
     ["start_kernel", "kernel_main", "kmain", "rust_main", "main", "_start"];
 const MAKE_TARGETS: [&str; 3] = ["qemu-nox", "qemu", "run"];

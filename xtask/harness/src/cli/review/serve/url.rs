@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-/// With any port, since an SSH tunnel may use another.
+/// Whether a Host header names this machine. Any port will do, since an SSH tunnel may use another.
 pub fn is_loopback(host: &str) -> bool {
     let with_port = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     let name = with_port.map_or(host, |(name, _)| name);
