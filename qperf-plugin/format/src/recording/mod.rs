@@ -8,6 +8,7 @@ mod reader;
 mod records;
 mod sample;
 mod sample_codec;
+mod stack_codec;
 #[cfg(test)]
 mod tests;
 mod version1;

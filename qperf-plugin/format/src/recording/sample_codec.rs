@@ -2,7 +2,8 @@
 
 use super::chunk::{self, Chunk};
 use super::sample::{Sample, Task, Value, WalkEnd};
-use crate::address::{Location, ModuleId};
+use super::stack_codec::Cursor;
+use crate::address::Location;
 use crate::arch::Mode;
 use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::event::Event;
@@ -22,19 +23,6 @@ const NEW_CPU: u16 = 1 << 8;
 
 /// A sample's cost is stored in steps of this many nanoseconds, so that it mostly takes one byte.
 pub(super) const COST_STEP: u32 = 64;
-
-/// The last address seen inside a module, and the last seen outside, as the two are far apart.
-#[derive(Default)]
-struct Cursor {
-    module: Option<ModuleId>,
-    addresses: [u64; 2],
-}
-
-impl Cursor {
-    fn address(&mut self) -> &mut u64 {
-        &mut self.addresses[usize::from(self.module.is_some())]
-    }
-}
 
 #[derive(Default)]
 pub struct SampleEncoder {
@@ -98,13 +86,7 @@ impl SampleEncoder {
         }
         out.unsigned(sample.cost_nanos.saturating_add(COST_STEP / 2) / COST_STEP);
         out.unsigned(shared as u64);
-        out.list(fresh, |out, frame| {
-            if flags & NEW_MODULES != 0 {
-                cursor.module = frame.module();
-                out.unsigned(cursor.module.map_or(0, |module| u64::from(module.0) + 1));
-            }
-            out.delta(cursor.address(), frame.bits());
-        });
+        cursor.encode(out, flags & NEW_MODULES != 0, &sample.stack, shared);
 
         (last.cpu, last.mode, last.end) = (sample.cpu, sample.mode, sample.end);
         last.stack.clone_from(&sample.stack);
@@ -122,15 +104,20 @@ impl SampleEncoder {
     }
 }
 
+type FrameDecoder =
+    fn(&mut Cursor, &mut Decoder, bool, &mut Vec<Location>) -> Result<(), Malformed>;
+
 /// How a version of the format stores the fields in which versions differ.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     /// Reads what lies between a sample's task and its note, given the sample's flags.
     pub measures: fn(&mut Decoder, u16, &[Event], &mut Sample) -> Result<(), Malformed>,
     pub cost_step: u32,
+    pub frames: FrameDecoder,
 }
 
-pub(super) const LAYOUT: Layout = Layout { measures: decode_measures, cost_step: COST_STEP };
+pub(super) const LAYOUT: Layout =
+    Layout { measures: decode_measures, cost_step: COST_STEP, frames: Cursor::decode };
 
 pub struct SampleDecoder<'a> {
     input: Decoder<'a>,
@@ -177,14 +164,8 @@ impl<'a> SampleDecoder<'a> {
         }
         sample.cost_nanos = input.unsigned::<u32>()?.saturating_mul(layout.cost_step);
         let stale = sample.stack.len().checked_sub(input.unsigned()?).ok_or(Malformed)?;
-        let fresh = input.list(|input| {
-            if flags & NEW_MODULES != 0 {
-                let id = input.unsigned::<u64>()?.checked_sub(1).map(u32::try_from);
-                cursor.module = id.transpose().map_err(|_| Malformed)?.map(ModuleId);
-            }
-            Ok(Location::new(cursor.module, input.delta(cursor.address())?))
-        })?;
-        sample.stack.splice(..stale, fresh);
+        sample.stack.drain(..stale);
+        (layout.frames)(cursor, input, flags & NEW_MODULES != 0, &mut sample.stack)?;
         let is_stack = (1..=MAX_DEPTH as usize).contains(&sample.stack.len());
         is_stack.then_some(Some(&*sample)).ok_or(Malformed)
     }

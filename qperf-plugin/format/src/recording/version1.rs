@@ -9,7 +9,8 @@ use super::header::Header;
 use super::records::{Counter, Map, Mark, Module, Record, Summary, Unread};
 use super::sample::{Sample, Value};
 use super::sample_codec::{Layout, NEW_VALUES};
-use crate::address::{Code, ModuleId, Placement};
+use super::stack_codec::Cursor;
+use crate::address::{Code, Location, ModuleId, Placement};
 use crate::arch::Arch;
 use crate::bytes::{Decoder, Malformed};
 use crate::event::Event;
@@ -18,7 +19,8 @@ use crate::settings::{Callchain, MarkedFunction, Settings};
 /// The kind of chunk whose first number says which record it holds.
 const TAGGED: u8 = 3;
 
-pub const SAMPLE_LAYOUT: Layout = Layout { measures: decode_weight, cost_step: 1 };
+pub const SAMPLE_LAYOUT: Layout =
+    Layout { measures: decode_weight, cost_step: 1, frames: decode_frames };
 
 /// The header, and a record for each of the modules in it.
 pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malformed> {
@@ -85,5 +87,22 @@ fn decode_weight(
         let weight = if is_stated { input.optional()? } else { None };
         sample.values = vec![Value { event: 0, weight: weight.unwrap_or(events[0].period) }];
     }
+    Ok(())
+}
+
+/// Frames come leaf first, each as its distance from the one before.
+fn decode_frames(
+    cursor: &mut Cursor,
+    input: &mut Decoder,
+    has_modules: bool,
+    stack: &mut Vec<Location>,
+) -> Result<(), Malformed> {
+    let fresh = input.list(|input| {
+        if has_modules {
+            cursor.decode_module(input)?;
+        }
+        Ok(Location::new(cursor.module, input.delta(cursor.last_address())?))
+    })?;
+    stack.splice(..0, fresh);
     Ok(())
 }
