@@ -53,7 +53,8 @@ pub struct Profile {
     pub(crate) stacks: Vec<Stack>,
     /// Sorted by key.
     pub(crate) samples: Vec<(SampleKey, Amount)>,
-    pub(crate) timeline: Timeline<SampleKey>,
+    /// Its keys are indexes into `samples`.
+    pub(crate) timeline: Timeline<u32>,
     /// One for each phase.
     pub(crate) facts: [Facts; 3],
     /// `None` if the event was recorded without exact counts.
@@ -89,7 +90,9 @@ impl Query {
         let keys: Vec<_> = keys.collect();
         let samples = keys.iter().zip(tally.samples.values());
         let samples = merged(samples.filter_map(|(&key, &amount)| Some((key?, amount))).collect());
-        let timeline = tally.timeline.rekeyed(|index| keys[index as usize]);
+        let position = |key| samples.partition_point(|&(other, _)| other < key) as u32;
+        let positions: Vec<_> = keys.into_iter().map(|key| key.map(position)).collect();
+        let timeline = tally.timeline.rekeyed(|index| positions[index as usize]);
 
         let mut counts = model.counts[self.event].as_ref().map(|counts| match counts {
             _ if options.leaves_samples_out() => Err(UnusableCounts::Filtered),

@@ -226,14 +226,20 @@ impl<'a> View<'a> {
     }
 
     /// Its samples in time order, each with its weight.
-    pub(crate) fn ticks(&self) -> impl DoubleEndedIterator<Item = (&'a Tick<SampleKey>, u64)> {
-        let is_shown = |tick: &&Tick<SampleKey>| match self.selection {
+    pub(crate) fn ticks(&self) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, u64)> {
+        let is_shown = |tick: &Tick<SampleKey>| match self.selection {
             Selection::Focus => {
                 self.samples.binary_search_by_key(&tick.key, |&(key, _)| key).is_ok()
             }
             selection => selection.includes(tick.key.phase),
         };
-        let ticks = self.profile.timeline.ticks.iter().filter(is_shown);
+        let with_key = |&Tick { micros, line, key, amount }: &Tick<u32>| Tick {
+            micros,
+            line,
+            key: self.profile.samples[key as usize].0,
+            amount,
+        };
+        let ticks = self.profile.timeline.ticks.iter().map(with_key).filter(is_shown);
         ticks.map(|tick| (tick, tick.amount.weight))
     }
 

@@ -56,8 +56,11 @@ impl<Key: Copy + Ord> Timeline<Key> {
             Some(Tick { micros, line, key: new_key(key)?, amount })
         });
         let Self { step_micros, capacity, .. } = *self;
-        let mut timeline = Timeline { ticks: ticks.collect(), step_micros, capacity };
+        let room = Vec::with_capacity(self.ticks.len());
+        let mut timeline = Timeline { ticks: room, step_micros, capacity };
+        timeline.ticks.extend(ticks);
         timeline.settle();
+        timeline.ticks.shrink_to_fit();
         timeline
     }
 
