@@ -15,8 +15,7 @@ use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 use crate::guest::{Guest, Locator, Vcpus};
 use crate::lane::{Clock, Console, Countdowns, Lane, Lanes, Marks, Output};
 use crate::probes::{
-    CONSOLE_POLL_PERIOD, Calls, ExactCounts, Hooks, Instructions, MarkedFunctions, Mmio, Poll,
-    Probe, Sampling, Translation, Wall,
+    Calls, Cuts, Cutter, ExactCounts, Hooks, Instructions, Mmio, Probe, Sampling, Translation, Wall,
 };
 use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
 use crate::sync::{forever, spawn};
@@ -154,24 +153,19 @@ impl Running {
         let settings = &plan.settings;
         let events = || settings.events.iter().zip(0..);
         let counted = events().find(|(event, _)| event.has_counts);
-        let exact = counted.map(|(_, id)| forever(ExactCounts::new(lanes, id, &settings.markers)));
-        let marks = forever(Marks::new(lanes, move |cut| exact.iter().for_each(|it| it.cut(cut))));
-        let poll_console = || {
-            let exact = exact.filter(|_| !settings.markers.is_empty())?;
-            Some(Poll { period: CONSOLE_POLL_PERIOD, run: Box::new(|| exact.cut_at_markers()) })
-        };
+        let exact = counted.map(|(_, id)| forever(ExactCounts::new(lanes, id, plan)));
+        let cutter = exact.map(|exact| forever(move |cut| exact.cut(cut)) as Cutter);
+        let cuts = forever(Cuts::new(plan, lanes, cutter));
+        let marks = cuts.marks;
 
-        let mut probes: Vec<&dyn Probe> = vec![
-            forever(Hooks::new(lanes, marks)),
-            forever(MarkedFunctions::new(&settings.marked_functions, lanes.clock, marks)),
-        ];
+        let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];
         for (event, id) in events() {
             let sampling = Sampling { lanes, event: id, period: event.period };
             let called = plan.called_functions.iter().find(|function| function.event == id);
             probes.push(match (event.kind, called) {
                 (_, Some(function)) => forever(Calls::new(sampling, function)),
                 (EventKind::Instructions, _) => {
-                    forever(Instructions { sampling, poll: poll_console() })
+                    forever(Instructions { sampling, poll: cuts.poll() })
                 }
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),
                 (EventKind::Mmio, _) => forever(Mmio(sampling)),

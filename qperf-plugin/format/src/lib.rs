@@ -8,6 +8,7 @@ pub mod arch;
 mod bytes;
 pub mod code_map;
 pub mod console;
+pub mod cuts;
 pub mod event;
 pub mod plan;
 pub mod recording;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use crate::address::Code;
 use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::cuts::Cuts;
 use crate::event::EventId;
 use crate::recording::Module;
 use crate::settings::Settings;
@@ -39,12 +40,15 @@ pub struct Plan {
     /// Each module, with the file of its code map. A module's id is its index here.
     pub modules: Vec<(Module, PathBuf)>,
     pub called_functions: Vec<CalledFunction>,
+    pub cuts: Cuts,
     pub recording: PathBuf,
     /// The file that QEMU writes the console to.
     pub console: PathBuf,
     /// A file that pauses sampling for as long as its length is odd. Each pause is confirmed in
     /// the recording by a summary, which follows all samples taken before it.
     pub switch: Option<PathBuf>,
+    /// The socket at which the host serves holds, in a run that is to repeat.
+    pub holds: Option<PathBuf>,
 }
 
 impl Plan {
@@ -57,9 +61,11 @@ impl Plan {
             path(out, code_map);
         });
         out.list(&self.called_functions, |out, function| function.encode(out));
+        self.cuts.encode(&mut out);
         path(&mut out, &self.recording);
         path(&mut out, &self.console);
         out.list(self.switch.as_slice(), path);
+        out.list(self.holds.as_slice(), path);
         out.0
     }
 
@@ -70,9 +76,11 @@ impl Plan {
             settings: Settings::decode(&mut input)?,
             modules: input.list(|input| Ok((Module::decode(input)?, path(input)?)))?,
             called_functions: input.list(CalledFunction::decode)?,
+            cuts: Cuts::decode(&mut input)?,
             recording: path(&mut input)?,
             console: path(&mut input)?,
             switch: input.list(path)?.pop(),
+            holds: input.list(path)?.pop(),
         })
     }
 }

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use qperf_format::address::{Location, RunningAddress};
 use qperf_format::arch::{Access, Mode};
-use qperf_format::console::{Matcher, VisibleText};
 use qperf_format::event::EventId;
+use qperf_format::plan::Plan;
 use qperf_format::recording::{Counts, Cut, InstructionCount};
 
 use super::probe::{Probe, Stretch, Translation};
@@ -17,10 +17,6 @@ use crate::lane::Lanes;
 use crate::qemu::{Callback, Instruction, Scoreboard, Slot, Vcpu};
 use crate::sync::lock;
 
-/// Instructions between looks at the console, and so the most by which a marker's cut is late.
-pub const CONSOLE_POLL_PERIOD: u64 = 900;
-/// Enough for a marker that was echoed or quoted before it really came.
-const MAX_CUTS_PER_MARKER: u32 = 16;
 const SLOTS_PER_SCOREBOARD: usize = 4096;
 const COUNTS_PER_RECORD: usize = 100_000;
 
@@ -75,18 +71,10 @@ struct Segments {
     scoreboard: Option<Scoreboard>,
 }
 
-struct MarkerSearch {
-    visible: VisibleText,
-    /// A matcher for each marker, and how many cuts that marker may still make.
-    matchers: Vec<(Matcher, u32)>,
-    scanned: u64,
-}
-
 pub struct ExactCounts {
     lanes: &'static Lanes,
     event: EventId,
     segments: Mutex<Segments>,
-    search: Option<Mutex<MarkerSearch>>,
 }
 
 impl Probe for ExactCounts {
@@ -129,18 +117,8 @@ impl Probe for ExactCounts {
 }
 
 impl ExactCounts {
-    pub fn new(lanes: &'static Lanes, event: EventId, markers: &[String]) -> Self {
-        let matchers =
-            markers.iter().map(|text| (Matcher::new(text), MAX_CUTS_PER_MARKER)).collect();
-        let search = MarkerSearch { visible: VisibleText::default(), matchers, scanned: 0 };
-        let search = (!markers.is_empty()).then(|| Mutex::new(search));
-        Self { lanes, event, segments: Mutex::default(), search }
-    }
-
-    /// Cuts the counts here, after any marker that came before.
-    pub fn cut(&self, until: Cut) {
-        self.cut_at_markers();
-        self.write_counts(until);
+    pub fn new(lanes: &'static Lanes, event: EventId, _plan: &'static Plan) -> Self {
+        Self { lanes, event, segments: Mutex::default() }
     }
 
     fn tally(&self, segment: Segment) -> Tally {
@@ -156,32 +134,8 @@ impl ExactCounts {
         tally.clone()
     }
 
-    /// Cuts once for each marker that the console has completed since the last call.
-    pub fn cut_at_markers(&self) {
-        let Some(search) = &self.search else { return };
-        let console = self.lanes.clock.console;
-        let length = console.length();
-        let MarkerSearch { visible, matchers, scanned } = &mut *lock(search);
-        while *scanned < length {
-            let mut buffer = [0; 512];
-            let text @ [_, ..] = console.read_at(*scanned, &mut buffer) else { return };
-            for &byte in text {
-                *scanned += 1;
-                if !visible.shows(byte) {
-                    continue;
-                }
-                for (matcher, cuts_left) in matchers.iter_mut() {
-                    if matcher.completed_by(byte) && *cuts_left > 0 {
-                        *cuts_left -= 1;
-                        self.write_counts(Cut::Console(*scanned));
-                    }
-                }
-            }
-        }
-    }
-
     /// Writes how often each instruction ran since the last cut.
-    fn write_counts(&self, until: Cut) {
+    pub fn cut(&self, until: Cut) {
         let mut segments = lock(&self.segments);
         let mut instructions = Vec::new();
         for (segment, (tally, written)) in &mut segments.tallies {

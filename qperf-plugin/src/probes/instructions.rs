@@ -4,7 +4,7 @@ use qperf_format::address::{Location, RunningAddress};
 use qperf_format::arch::Mode;
 use qperf_format::recording::{Sample, WalkEnd};
 
-use super::probe::{Probe, Sampling, Stretch, Translation};
+use super::probe::{Poll, Probe, Sampling, Stretch, Translation};
 use crate::guest::{ALIAS_ALIGNMENT, Point};
 use crate::lane::Lane;
 use crate::qemu::{Callback, Vcpu};
@@ -12,12 +12,6 @@ use crate::qemu::{Callback, Vcpu};
 pub struct Instructions {
     pub sampling: Sampling,
     pub poll: Option<Poll>,
-}
-
-/// Something to run on each lane at least once in every `period` instructions.
-pub struct Poll {
-    pub period: u64,
-    pub run: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Probe for Instructions {
@@ -47,7 +41,7 @@ impl Callback for Alarm {
     fn run(&self, vcpu: &Vcpu) {
         self.probe.sampling.lanes.with(vcpu, |lane| self.sample_what_is_due(lane, vcpu));
         if let Some(poll) = &self.probe.poll {
-            (poll.run)();
+            (poll.run)(vcpu);
         }
     }
 }

@@ -2,19 +2,19 @@
 //! file that implements [`Probe`] and knows no other. A probe that a run does not need is not made.
 
 mod calls;
+mod cuts;
 mod exact;
 mod hooks;
 mod instructions;
-mod marked_functions;
 mod mmio;
 mod probe;
 mod wall;
 
 pub use calls::Calls;
-pub use exact::{CONSOLE_POLL_PERIOD, ExactCounts};
+pub use cuts::{Cuts, Cutter};
+pub use exact::ExactCounts;
 pub use hooks::Hooks;
-pub use instructions::{Instructions, Poll};
-pub use marked_functions::MarkedFunctions;
+pub use instructions::Instructions;
 pub use mmio::Mmio;
 pub use probe::{Probe, Sampling, Translation};
 pub use wall::Wall;

@@ -7,7 +7,7 @@ use qperf_format::event::EventId;
 use qperf_format::recording::Value;
 
 use crate::lane::Lanes;
-use crate::qemu::Block;
+use crate::qemu::{Block, Vcpu};
 
 pub trait Probe: Send + Sync {
     /// Called for each block that QEMU translates. Operations on one instruction run in the order in
@@ -22,6 +22,12 @@ pub trait Probe: Send + Sync {
 
     /// Called when QEMU exits.
     fn finish(&self) {}
+}
+
+/// Something to run on each lane once in every `period` instructions.
+pub struct Poll {
+    pub period: u64,
+    pub run: Box<dyn Fn(&Vcpu) + Send + Sync>,
 }
 
 /// What a probe needs to sample one event.

@@ -1,5 +1,6 @@
 //! Runs a job once, into a run folder with its reports.
 
+mod cuts;
 mod inputs;
 mod plan;
 mod recorded;

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::run::{CONSOLE_FILE, Functions, RECORDING_FILE, Trigger};
+use qperf_analyzer::internal::run::{CONSOLE_FILE, Functions, RECORDING_FILE};
 use qperf_binary::Binary;
 use qperf_format::address::ModuleId;
 use qperf_format::arch::Arch;
 use qperf_format::plan::{CalledFunction, MAX_MODULES, Plan};
 use qperf_format::recording::Module;
-use qperf_format::settings::{MarkedFunction, Settings};
+use qperf_format::settings::Settings;
 
+use super::cuts::CutsDraft;
 use crate::error::{Error, UsageError};
 use crate::job::{Job, Sampling};
 use crate::store::SWITCH_FILE;
@@ -19,6 +20,7 @@ pub struct PlanDraft {
     pub settings: Settings,
     modules: Vec<Module>,
     called_functions: Vec<CalledFunction>,
+    cuts: CutsDraft,
     is_live: bool,
 }
 
@@ -33,21 +35,8 @@ impl PlanDraft {
         if binaries.len() > MAX_MODULES {
             return Err(UsageError::TooManyElfs.into());
         }
-        let (Job { window, sampling, .. }, functions) = (job, Functions::of(binaries));
-        let (mut marked_functions, mut markers) = (Vec::new(), Vec::new());
-        let prompt = window.typing.as_ref().map(|typing| Trigger::Marker(typing.prompt.clone()));
-        // A function that is both the start and the stop is marked only as the stop, which serves both.
-        let start = window.start.as_ref().filter(|_| window.start != window.stop);
-        for (trigger, once) in [(start, true), (window.stop.as_ref().or(prompt.as_ref()), false)] {
-            match trigger {
-                Some(Trigger::Marker(text)) => markers.push(text.clone()),
-                Some(Trigger::Function(name)) => {
-                    let marked = |entry| MarkedFunction { name: name.clone(), entry, once };
-                    marked_functions.extend(functions.entries(name)?.into_iter().map(marked));
-                }
-                _ => {}
-            }
-        }
+        let (sampling, functions) = (&job.sampling, Functions::of(binaries));
+        let cuts = CutsDraft::new(job, &functions)?;
         let modules =
             (binaries.iter().zip(offsets).zip(0..)).map(|((binary, &fixed_offset), id)| Module {
                 id: ModuleId(id),
@@ -61,11 +50,12 @@ impl PlanDraft {
                 events: sampling.events.iter().map(|sampled| sampled.event.clone()).collect(),
                 callchain: sampling.callchain,
                 max_depth: sampling.max_depth,
-                marked_functions,
-                markers,
+                marked_functions: cuts.marked_functions.clone(),
+                markers: cuts.markers.clone(),
             },
             modules: modules.collect(),
             called_functions: called_functions(sampling, arch, &functions)?,
+            cuts,
             is_live: job.live.is_live(),
         })
     }
@@ -77,9 +67,11 @@ impl PlanDraft {
             settings: self.settings.clone(),
             modules: self.modules.iter().cloned().zip(code_maps).collect(),
             called_functions: self.called_functions.clone(),
+            cuts: self.cuts.in_folder(folder),
             recording: folder.join(RECORDING_FILE),
             console: folder.join(CONSOLE_FILE),
             switch: self.is_live.then(|| folder.join(SWITCH_FILE)),
+            holds: None,
         }
     }
 }

@@ -125,6 +125,18 @@ impl<'a> Recorder<'a> {
         store: &Store,
         observer: &mut dyn Observer,
     ) -> Result<Recorded, Error> {
+        self.record_schedule(0, path, store, observer)
+    }
+
+    /// Each schedule of a deterministic job shifts the guest's timing in its own fixed way. Schedule
+    /// 0 is the job as it is.
+    pub fn record_schedule(
+        &self,
+        _schedule: u32,
+        path: &Path,
+        store: &Store,
+        observer: &mut dyn Observer,
+    ) -> Result<Recorded, Error> {
         observer.progress("reading symbols");
         let (Recorded { mut folder, mut run, .. }, plan) = self.set_up(path, store)?;
         if observer.is_interrupted() {

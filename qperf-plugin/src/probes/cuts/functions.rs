@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use qperf_format::recording::MarkKind;
 use qperf_format::settings::MarkedFunction;
 
-use super::probe::{Probe, Translation};
 use crate::lane::{Clock, Marks};
+use crate::probes::probe::{Probe, Translation};
 use crate::qemu::{Callback, Vcpu};
 use crate::sync::lock;
 

@@ -1,0 +1,1 @@
+//! `--ignore`: waiting is left out, and exact totals stay exact.

@@ -1,0 +1,1 @@
+//! `--deterministic` with typed commands, disks and several vCPUs.

@@ -1,0 +1,1 @@
+//! `--schedules`, and what `--repeat` says of runs that differ.

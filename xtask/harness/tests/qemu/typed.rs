@@ -1,0 +1,1 @@
+//! The typist, and where a typed workload is cut.
