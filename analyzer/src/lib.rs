@@ -16,13 +16,14 @@
 //! A [`Profile`] is of one event. [`Profile::of_event`] gives the others of its recording.
 
 // The layers, lowest first: support, window, run and functions, raw, model, query, advice, open,
-// output, compare. Each uses only those before it.
+// output, compare and parting. Each uses only those before it.
 mod advice;
 mod compare;
 mod functions;
 mod model;
 mod open;
 mod output;
+mod parting;
 mod query;
 mod raw;
 mod run;
@@ -71,5 +72,6 @@ pub mod internal {
             Change, Comparison, Cost, DIFF_NAMES, EventChange, EventFigures, PhaseChange, Snapshot,
             WHOLE, WORKLOAD, diff_files,
         };
+        pub use crate::parting::Parting;
     }
 }

@@ -1,6 +1,6 @@
 //! `--repeat`: run again, and say how much the figures moved.
 
-use qperf_analyzer::internal::compare::{EventFigures, Snapshot, WHOLE, WORKLOAD};
+use qperf_analyzer::internal::compare::{EventFigures, Parting, Snapshot, WHOLE, WORKLOAD};
 use qperf_analyzer::internal::text::{grouped, json, printable};
 use qperf_analyzer::{Options, Profile};
 use serde::Serialize;
@@ -20,6 +20,16 @@ struct Repeats<'a> {
     #[serde(flatten)]
     first: &'a EventSpreads,
     other_events: &'a [EventSpreads],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parting: Option<PartingRun>,
+}
+
+/// The run that parts soonest from the first.
+#[derive(Serialize)]
+struct PartingRun {
+    run: u32,
+    #[serde(flatten)]
+    place: Parting,
 }
 
 #[derive(Serialize)]
@@ -50,11 +60,15 @@ pub fn repeat(
 ) -> Result<(), Error> {
     let measure = |recorded: &Recorded| {
         let profile = Profile::of_run(&recorded.run, &[], &Options::default())?;
-        Ok::<_, Error>((Snapshot::of_run(&profile, &recorded.run), recorded.verdict(&profile)))
+        Ok::<_, Error>((
+            Snapshot::of_run(&profile, &recorded.run),
+            recorded.verdict(&profile),
+            profile,
+        ))
     };
-    let (reference, _) = measure(first)?;
+    let (reference, _, first_profile) = measure(first)?;
     let mut events: Vec<_> = reference.events.iter().map(EventSpreads::new).collect();
-    let mut runs = 1;
+    let (mut runs, mut parting) = (1, None::<PartingRun>);
     terminal.hide_console();
     for number in 2..=count {
         let mut recorded = recorder.record(
@@ -62,13 +76,19 @@ pub fn repeat(
             &Store::default(),
             terminal,
         )?;
-        let (snapshot, verdict) = measure(&recorded)?;
+        let (snapshot, verdict, profile) = measure(&recorded)?;
         if terminal.is_interrupted() {
             recorded.folder.discard()?;
             break;
         }
         if verdict.is_err() {
             return recorded.report(&Options::default()).and(verdict);
+        }
+        if let Some(place) =
+            Parting::find([(&first.run, &first_profile), (&recorded.run, &profile)])?
+            && parting.as_ref().is_none_or(|so_far| place.is_earlier_than(&so_far.place))
+        {
+            parting = Some(PartingRun { run: number, place });
         }
         recorded.folder.discard()?;
         for (spreads, figures) in
@@ -83,7 +103,11 @@ pub fn repeat(
         let name = (events.len() > 1).then(|| format!("event {}\n", printable(&spreads.event)));
         terminal.print(&format!("\n{}{}", name.unwrap_or_default(), spreads.table(runs)));
     }
-    let repeats = Repeats { version: 1, runs, first: &events[0], other_events: &events[1..] };
+    if let Some(PartingRun { run, place }) = &parting {
+        terminal.print(&format!("\n{}", place.describe([1, *run])));
+    }
+    let repeats =
+        Repeats { version: 1, runs, first: &events[0], other_events: &events[1..], parting };
     first.folder.write(REPEAT_FILE, json(&repeats).as_bytes())
 }
 

@@ -1,1 +1,3 @@
 //! `--schedules`, and what `--repeat` says of runs that differ.
+
+mod parting;

@@ -1,0 +1,162 @@
+//! What is likely to have parted two runs, by the evidence that they left.
+
+use serde::Serialize;
+
+use super::search::Fork;
+use super::steps::Step;
+use crate::run::{Ending, Run};
+use crate::window::Phase;
+
+/// How a run's warning begins if it names something that follows the host.
+const HAZARD: &str = "the run may not repeat: ";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CauseKind {
+    NotDeterministic,
+    PrintedFromHost,
+    End,
+    Typing,
+    FollowsHost,
+    VcpuOrder,
+    AfterWorkload,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Cause {
+    pub kind: CauseKind,
+    /// The cause and its cure, in words.
+    pub text: String,
+}
+
+pub struct Evidence<'a> {
+    pub runs: [&'a Run; 2],
+    pub fork: &'a Fork,
+    /// The phase of the last step that agreed.
+    pub phase: Phase,
+    /// Whether the consoles differ at a byte that both have.
+    pub texts_differ: bool,
+}
+
+impl Evidence<'_> {
+    /// The likeliest first. Never empty.
+    pub fn causes(&self) -> Vec<Cause> {
+        let Self { runs: [run, _], fork, .. } = self;
+        let is_text_alone = self.texts_differ && fork.steps_agree();
+        let is_at_end = fork.is_at_end() && !self.texts_differ;
+        let mut causes = Vec::new();
+        let mut add = |applies: bool, kind, text: &str| {
+            causes.extend(applies.then(|| Cause { kind, text: text.into() }));
+        };
+        add(
+            !run.deterministic,
+            CauseKind::NotDeterministic,
+            "the guest's clocks and vCPUs follow the host; add --deterministic",
+        );
+        add(
+            is_text_alone,
+            CauseKind::PrintedFromHost,
+            "the consoles differ while the samples still agree, so the guest printed something \
+             that it got from the host, such as a date or a random number",
+        );
+        add(is_at_end, CauseKind::End, &self.ending());
+        add(
+            !is_at_end && !is_text_alone && self.is_while_typing(),
+            CauseKind::Typing,
+            "the runs part while a command is typed, so its keys reached the guest at different \
+             points; start the workload from the guest's init to rule that out",
+        );
+        for hazard in run.warnings.iter().filter_map(|warning| warning.strip_prefix(HAZARD)) {
+            add(true, CauseKind::FollowsHost, hazard);
+        }
+        add(
+            matches!(&fork.next, [Some(one), Some(other)] if one.cpu != other.cpu),
+            CauseKind::VcpuOrder,
+            "the runs go on with different vCPUs, so those took their turns in another order; try \
+             one vCPU to rule that out",
+        );
+        add(
+            !is_at_end && self.phase == Phase::Post,
+            CauseKind::AfterWorkload,
+            "the runs part only after the workload, as when a guest shuts down or waits; the \
+             workload's figures are not affected",
+        );
+        if causes.is_empty() {
+            let text = "unknown; narrow the place down with a shorter --period, and add --event \
+                        instructions --event mmio to see which device the guest read last";
+            causes.push(Cause { kind: CauseKind::Unknown, text: text.into() });
+        }
+        causes
+    }
+
+    fn ending(&self) -> String {
+        match self.runs.iter().find(|run| run.end.reason != Ending::GuestExited) {
+            Some(run) => format!(
+                "the runs agree until one ends, and the host chose that moment ({}); let the guest \
+                 power off, or compare the workload alone",
+                run.end.description
+            ),
+            None => "the runs agree up to the last sample that both have, so they part at the \
+                     very end, as when a guest runs on while QEMU shuts down; a shorter --period \
+                     shows more"
+                .into(),
+        }
+    }
+
+    /// A guest that waits at its prompt has printed all up to the echo's start.
+    fn is_while_typing(&self) -> bool {
+        let console = |step: &Step| step.moment.console;
+        let from = self.fork.agreed.as_ref().map_or(0, console);
+        let to = self.fork.next.iter().flatten().map(console).max().unwrap_or(u64::MAX);
+        let mut echoes = self.runs.iter().filter_map(|it| it.window.typing.as_ref()?.echo.as_ref());
+        echoes.any(|echo| from <= echo.end && to >= echo.start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use qperf_format::recording::Moment;
+    use serde_json::json;
+
+    use super::CauseKind::*;
+    use super::*;
+
+    fn step(console: u64, cpu: u32, digest: u64) -> Option<Step> {
+        let moment = Moment { console, ..Moment::default() };
+        Some(Step { moment, cpu: Some(cpu), digest, ..Step::default() })
+    }
+
+    fn kinds(run: &Run, next: [Option<Step>; 2], phase: Phase, texts: bool) -> Vec<CauseKind> {
+        let fork = &Fork { agreed: step(10, 0, 0), next };
+        let evidence = Evidence { runs: [run, run], fork, phase, texts_differ: texts };
+        evidence.causes().into_iter().map(|cause| cause.kind).collect()
+    }
+
+    #[test]
+    fn each_kind_of_evidence_gives_its_cause_and_none_gives_unknown() {
+        let plain = Run { deterministic: true, ..Run::default() };
+        let apart = || [step(20, 0, 1), step(20, 0, 2)];
+        let in_boot = |run: &Run, next| kinds(run, next, Phase::Boot, false);
+        assert_eq!(in_boot(&plain, apart()), [Unknown]);
+        assert_eq!(in_boot(&Run::default(), apart()), [NotDeterministic]);
+        assert_eq!(in_boot(&plain, [step(20, 0, 1), step(20, 1, 1)]), [VcpuOrder]);
+        assert_eq!(in_boot(&plain, [None, step(20, 0, 1)]), [End]);
+        assert_eq!(kinds(&plain, apart(), Phase::Post, false), [AfterWorkload]);
+        assert_eq!(kinds(&plain, [None, None], Phase::Boot, true), [PrintedFromHost]);
+
+        let warnings = vec!["something else".into(), format!("{HAZARD}packets arrive")];
+        assert_eq!(in_boot(&Run { warnings, ..plain }, apart()), [FollowsHost]);
+    }
+
+    #[test]
+    fn typing_is_blamed_only_where_the_runs_part_around_the_echo() {
+        for (start, cause) in [(2, Unknown), (8, Typing), (20, Typing), (21, Unknown)] {
+            let echo = json!({ "start": start, "end": start + 3 });
+            let mut run = Run { deterministic: true, ..Run::default() };
+            let typing = json!({ "prompt": "$", "command": "abc", "echo": echo });
+            run.window.typing = serde_json::from_value(typing).unwrap();
+            assert_eq!(kinds(&run, [step(20, 0, 1), step(20, 0, 2)], Phase::Boot, false), [cause]);
+        }
+    }
+}

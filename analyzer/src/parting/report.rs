@@ -1,0 +1,187 @@
+//! Finds where two runs part, and puts names to the place.
+
+use std::collections::BTreeSet;
+
+use qperf_binary::demangle;
+use qperf_format::address::Location;
+use serde::Serialize;
+
+use super::cause::{Cause, Evidence};
+use super::consoles::{Line, first_difference, line_holding};
+use super::search::Fork;
+use super::steps::{Samples, Step};
+use crate::model::Name;
+use crate::query::Profile;
+use crate::raw::Place;
+use crate::run::{CONSOLE_FILE, RECORDING_FILE, Run};
+use crate::support::{Error, grouped, printable};
+use crate::window::Phase;
+
+const FUNCTIONS_SHOWN: usize = 3;
+
+/// A run that has ended, and its profile.
+type Side<'a> = (&'a Run, &'a Profile);
+
+/// Where two runs of one job first differ.
+#[derive(Clone, Debug, Serialize)]
+pub struct Parting {
+    /// The phase of the last sample that agreed, if the run has phases.
+    phase: Option<&'static str>,
+    /// The last console line that was begun by then.
+    console_line: Option<Line>,
+    last_agreed: Option<Spot>,
+    /// In each run, the first sample after the runs parted. A run that ended before has none.
+    first_after: [Option<Spot>; 2],
+    /// In each run, the first console line that differs, which may come much later.
+    differing_lines: [Option<Line>; 2],
+    /// The likeliest first.
+    causes: Vec<Cause>,
+    #[serde(skip)]
+    fork: Fork,
+}
+
+/// A sample or a mark, with names.
+#[derive(Clone, Debug, Serialize)]
+struct Spot {
+    /// How many had run, if they were counted.
+    instructions: Option<u64>,
+    cpu: Option<u32>,
+    /// The innermost function, then its nearest callers.
+    functions: Vec<String>,
+}
+
+impl Parting {
+    /// Gives `None` if the samples, the marks, the consoles and the counts of instructions agree.
+    pub fn find(sides: [Side; 2]) -> Result<Option<Self>, Error> {
+        let [first, other] = sides.map(|(run, _)| run.folder.join(CONSOLE_FILE));
+        let difference = first_difference([&first, &other])?;
+        let fork = earliest_fork(sides, difference)?;
+        let counts = sides.map(|(_, profile)| profile.raw().summary.map(|it| it.instructions));
+        if difference.is_none() && fork.steps_agree() && counts[0] == counts[1] {
+            return Ok(None);
+        }
+
+        let line = |log, at: Option<u64>| at.map_or(Ok(None), |at| line_holding(log, at));
+        let differing_lines = [line(&first, difference)?, line(&other, difference)?];
+        let (profile, agreed) = (sides[0].1, fork.agreed.as_ref());
+        let phase = agreed.map_or(Phase::Boot, |step| profile.window().phase_at(step.moment));
+        let evidence = Evidence {
+            runs: sides.map(|(run, _)| run),
+            fork: &fork,
+            phase,
+            texts_differ: differing_lines.iter().all(Option::is_some),
+        };
+        Ok(Some(Self {
+            phase: profile.window().has_workload().then(|| phase.name()),
+            console_line: line(&first, agreed.and_then(|it| it.moment.console.checked_sub(1)))?,
+            last_agreed: agreed.map(|step| Spot::new(step, profile)),
+            first_after: [0, 1].map(|at| Some(Spot::new(fork.next[at].as_ref()?, sides[at].1))),
+            differing_lines,
+            causes: evidence.causes(),
+            fork,
+        }))
+    }
+
+    pub fn is_earlier_than(&self, other: &Self) -> bool {
+        self.fork.order() < other.fork.order()
+    }
+
+    /// Some lines for the terminal, for runs with these numbers.
+    pub fn describe(&self, numbers: [u32; 2]) -> String {
+        let mut rows = vec![
+            ("console".to_owned(), self.console_line.as_ref().map_or("empty so far".into(), quote)),
+            (
+                "last agreed".into(),
+                self.last_agreed.as_ref().map_or("reset".into(), Spot::describe),
+            ),
+        ];
+        for (number, spot) in numbers.iter().zip(&self.first_after) {
+            let place = spot.as_ref().map_or("no more samples".into(), Spot::describe);
+            rows.push((format!("then run {number}"), place));
+        }
+        for (number, line) in numbers.iter().zip(&self.differing_lines) {
+            rows.extend(line.iter().map(|line| (format!("run {number} printed"), quote(line))));
+        }
+        for (index, cause) in self.causes.iter().enumerate() {
+            let label = if index == 0 { "likely cause" } else { "also" };
+            rows.push((label.into(), printable(&cause.text).into()));
+        }
+        let rows: String =
+            rows.iter().map(|(label, text)| format!("  {label:<16} {text}\n")).collect();
+        let phase = self.phase.map(|phase| format!(" in {phase}")).unwrap_or_default();
+        format!("runs {} and {} first part{phase}{}\n{rows}", numbers[0], numbers[1], self.range())
+    }
+
+    fn range(&self) -> String {
+        let steps = [self.fork.agreed.as_ref(), self.fork.end()];
+        match steps.map(|step| step.map_or(0, |step| step.moment.instructions)) {
+            [0, 0] => String::new(),
+            [0, to] => format!(", by instruction {}", grouped(to)),
+            [from, 0] => format!(", after instruction {}", grouped(from)),
+            [from, to] => format!(", between instructions {} and {}", grouped(from), grouped(to)),
+        }
+    }
+}
+
+fn quote(Line { number, text }: &Line) -> String {
+    format!("line {number}: {text}")
+}
+
+/// Marks show a difference too, and may do so before the next sample.
+fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fork, Error> {
+    let (run, profile) = sides[0];
+    let mut cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
+    if run.deterministic || cpus.len() < 2 {
+        cpus = [None].into();
+    }
+    let mut forks = Vec::new();
+    for cpu in cpus {
+        let [first, other] =
+            sides.map(|(it, _)| Samples::open(&it.folder.join(RECORDING_FILE), cpu));
+        forks.push(Fork::find([first?, other?], console_difference)?);
+    }
+    let of_samples = forks.into_iter().min_by_key(Fork::order).unwrap_or_default();
+
+    let marks = sides.map(|(_, it)| it.raw().marks.iter().map(|mark| Ok(Step::of_mark(mark))));
+    let of_marks = Fork::find(marks, console_difference)?;
+    let is_sooner = !of_marks.is_at_end() && of_marks.order() < of_samples.order();
+    // A mark says whether the runs still agree, but only a sample has a function to show.
+    let agreed = of_samples.agreed.clone().or(of_marks.agreed.clone().filter(|_| is_sooner));
+    Ok(Fork { agreed, next: if is_sooner { of_marks.next } else { of_samples.next } })
+}
+
+impl Spot {
+    fn new(step: &Step, profile: &Profile) -> Self {
+        let note = (!step.note.is_empty()).then(|| format!("[{}]", step.note));
+        let functions = step.frames.iter().flat_map(|&frame| functions_at(frame, step, profile));
+        let names = note.into_iter().chain(functions.take(FUNCTIONS_SHOWN));
+        Self {
+            instructions: Some(step.moment.instructions).filter(|&count| count > 0),
+            cpu: step.cpu,
+            functions: names.map(|name| printable(&name).into()).collect(),
+        }
+    }
+
+    fn describe(&self) -> String {
+        let cpu = self.cpu.map(|cpu| format!(", on vCPU {cpu}")).unwrap_or_default();
+        self.functions.join(" < ") + &cpu
+    }
+}
+
+/// The innermost first.
+fn functions_at(frame: Location, step: &Step, profile: &Profile) -> Vec<String> {
+    let place = match frame {
+        Location::Known(code) => Place::Known(code),
+        Location::Unknown(address) => Place::Unknown(address, step.mode),
+    };
+    let Some(place) = profile.raw().places.all.get_index_of(&place) else {
+        return vec!["[unknown]".into()];
+    };
+    let names = &profile.model.names;
+    let frames = names.sites[names.site_of(place as u32) as usize].frames.iter().rev();
+    let name = |function: u32| match &names.functions[function as usize] {
+        Name::Symbol(symbol) => profile.options().symbol_style.apply(&demangle(symbol)),
+        Name::Label(label) => label.clone(),
+    };
+    frames.map(|frame| name(frame.function)).collect()
+}

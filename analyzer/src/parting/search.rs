@@ -1,0 +1,102 @@
+//! Walks the steps of two runs side by side, to the first sign that they differ.
+
+use super::steps::Step;
+use crate::support::Error;
+
+/// The stretch in which two runs part.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fork {
+    /// The last step before the stretch, unless the stretch starts with the run.
+    pub agreed: Option<Step>,
+    /// Each run's first step after it, if the run went on that long. These are equal where only the
+    /// consoles have parted.
+    pub next: [Option<Step>; 2],
+}
+
+impl Fork {
+    /// Stops at the first steps that differ, or that follow the consoles' first difference. If there
+    /// are none, the fork is at the end.
+    pub fn find(
+        [mut first, mut other]: [impl Iterator<Item = Result<Step, Error>>; 2],
+        console_difference: Option<u64>,
+    ) -> Result<Self, Error> {
+        let is_past = |step: &Step| console_difference.is_some_and(|at| step.moment.console > at);
+        let mut agreed = None;
+        loop {
+            match [first.next().transpose()?, other.next().transpose()?] {
+                [Some(one), Some(another)] if one == another && !is_past(&one) => {
+                    agreed = Some(one)
+                }
+                next => return Ok(Self { agreed, next }),
+            }
+        }
+    }
+
+    /// Whether the runs agree for as long as both have steps.
+    pub fn is_at_end(&self) -> bool {
+        self.next.iter().any(Option::is_none)
+    }
+
+    /// Whether the runs still did the same after the stretch.
+    pub fn steps_agree(&self) -> bool {
+        self.next[0] == self.next[1]
+    }
+
+    /// The runs have parted by this step, the earlier of the two after the stretch.
+    pub fn end(&self) -> Option<&Step> {
+        self.next.iter().flatten().min_by_key(|step| progress(step))
+    }
+
+    /// Sorts forks by how far the runs got. Those that show nothing come last.
+    pub fn order(&self) -> impl Ord + use<> {
+        (self.is_at_end(), self.end().is_none(), self.end().map(progress))
+    }
+}
+
+/// Where instructions are not counted, the console and the marks still give an order.
+fn progress(step: &Step) -> (u64, u64, u64) {
+    (step.moment.instructions, step.moment.console, step.moment.marks)
+}
+
+#[cfg(test)]
+mod tests {
+    use qperf_format::recording::Moment;
+
+    use super::*;
+
+    /// Each letter is the stack of a step. A step takes ten instructions, and prints one byte.
+    fn fork(runs: [&str; 2], console_difference: Option<u64>) -> Fork {
+        let step = |(index, stack): (u64, u8)| {
+            let moment = Moment { instructions: index * 10, console: index, ..Moment::default() };
+            Ok(Step { moment, digest: stack.into(), ..Step::default() })
+        };
+        Fork::find(runs.map(|run| (1..).zip(run.bytes()).map(step)), console_difference).unwrap()
+    }
+
+    fn range(fork: &Fork) -> [Option<u64>; 2] {
+        [fork.agreed.as_ref(), fork.end()].map(|step| Some(step?.moment.instructions))
+    }
+
+    #[test]
+    fn a_fork_is_at_the_first_difference_even_if_the_runs_meet_again() {
+        let fork = fork(["abcde", "abxde"], Some(4));
+        assert_eq!(range(&fork), [Some(20), Some(30)]);
+        assert!(!fork.steps_agree() && !fork.is_at_end());
+    }
+
+    #[test]
+    fn consoles_can_part_before_the_steps() {
+        let fork = fork(["abcde", "abcdx"], Some(1));
+        assert_eq!(range(&fork), [Some(10), Some(20)]);
+        assert!(fork.steps_agree());
+    }
+
+    #[test]
+    fn a_run_that_only_goes_on_for_longer_parts_at_the_end() {
+        let (longer, same, early) =
+            (fork(["ab", "abc"], None), fork(["a", "a"], None), fork(["abcd", "abcx"], None));
+        assert!(longer.is_at_end() && !longer.steps_agree());
+        assert!(same.is_at_end() && same.steps_agree());
+        assert!(early.order() < longer.order() && longer.order() < same.order());
+    }
+}
