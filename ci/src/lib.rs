@@ -9,6 +9,7 @@
 pub mod demo;
 pub mod guests;
 pub mod linux;
+pub mod linux_disk;
 pub mod viewers;
 
 mod base;

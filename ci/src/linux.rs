@@ -18,7 +18,7 @@ pub const WORKLOAD: &str = "/workload.sh";
 /// The targets that [`fetch`] has a kernel for.
 pub const TARGETS: [Target; 3] = [Target::Aarch64, Target::X86_64, Target::Riscv64];
 
-const INIT_SCRIPT: &str = include_str!("../../examples/linux/init");
+pub(crate) const INIT_SCRIPT: &str = include_str!("../../examples/linux/init");
 const WORKLOAD_SCRIPT: &str = include_str!("../../examples/linux/workload.sh");
 const SUITE: &str = "trixie";
 
@@ -35,6 +35,8 @@ pub struct Linux {
     pub initrd: PathBuf,
     /// The serial port, for `console=` on the kernel's command line.
     pub console: &'static str,
+    /// The name of the Debian package that holds the kernel and its modules.
+    pub(crate) package: String,
 }
 
 struct Flavour {
@@ -54,8 +56,12 @@ impl Flavour {
         Some(Flavour { debian_arch, name, console })
     }
 
+    fn apt(&self, scratch: &Path) -> Result<PrivateApt> {
+        PrivateApt::new(scratch, &[SUITE], self.debian_arch)
+    }
+
     fn download(&self, out: &Path, scratch: &Path) -> Result<()> {
-        let apt = PrivateApt::new(scratch, &[SUITE], self.debian_arch)?;
+        let apt = self.apt(scratch)?;
         let kernel = apt.first_dependency(&format!("linux-image-{}", self.name))?;
         let symbols = format!("{kernel}-dbg");
         for (package, pattern, name) in [
@@ -90,6 +96,7 @@ pub fn fetch(tools: &Tools, target: Target) -> Result<Linux> {
         busybox: dir.join("busybox"),
         initrd: dir.join(format!("initrd-{scripts}.cpio")),
         console: flavour.console,
+        package: fs::read_to_string(dir.join("package"))?.trim().to_owned(),
     };
     if !linux.initrd.exists() {
         initrd_with(&linux, INIT_SCRIPT, &linux.initrd)?;
@@ -103,6 +110,29 @@ pub fn fetch(tools: &Tools, target: Target) -> Result<Linux> {
 /// The script starts with `/bin/sh`, `/bin/busybox`, `/dev/console` and [`WORKLOAD`] in place, and
 /// nothing mounted.
 pub fn initrd_with(linux: &Linux, init_script: &str, out: &Path) -> Result<()> {
+    cache::write_atomically(out, &user_space(linux, init_script)?.finish())
+}
+
+/// Unpacks the whole package of `linux`, which is the kernel for `target`, into `root`.
+pub(crate) fn unpack_package(
+    linux: &Linux,
+    target: Target,
+    root: &Path,
+    scratch: &Path,
+) -> Result<()> {
+    let apt = Flavour::of(target).context("there is no such Linux example")?.apt(scratch)?;
+    let package = apt.download(&linux.package).with_context(|| {
+        let folder = linux.image.parent().unwrap_or(&linux.image).display();
+        format!(
+            "cannot download {}\n  if Debian has replaced it, remove {folder} to get the new kernel",
+            linux.package
+        )
+    })?;
+    package.unpack(root)
+}
+
+/// The files that every initrd has.
+pub(crate) fn user_space(linux: &Linux, init_script: &str) -> Result<cpio::Archive> {
     let busybox = fs::read(&linux.busybox)
         .with_context(|| format!("cannot read {}", linux.busybox.display()))?;
     let mut archive = cpio::Archive::default();
@@ -114,7 +144,7 @@ pub fn initrd_with(linux: &Linux, init_script: &str, out: &Path) -> Result<()> {
     archive.symlink("bin/sh", "busybox");
     archive.executable("init", init_script.as_bytes());
     archive.executable(WORKLOAD.trim_start_matches('/'), WORKLOAD_SCRIPT.as_bytes());
-    cache::write_atomically(out, &archive.finish())
+    Ok(archive)
 }
 
 #[cfg(test)]

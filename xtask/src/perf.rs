@@ -1,10 +1,12 @@
 //! `cargo xtask perf`, and the model for the same task in a kernel's own repository.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use cargo_qperf::{Guest, Perf};
-use qperf_ci::{Target, Tools, demo, linux};
+use qperf_ci::linux::{self, Linux};
+use qperf_ci::{Target, Tools, demo, linux_disk};
 
 use crate::setup::Setup;
 
@@ -15,6 +17,8 @@ enum Example {
     Demo,
     /// Debian's Linux with a BusyBox shell, downloaded on first use
     Linux,
+    /// The same Linux, at work on an ext4 virtio disk
+    LinuxDisk,
 }
 
 #[derive(clap::Args)]
@@ -39,7 +43,7 @@ impl PerfTask {
 fn guest(example: Example, arch: Option<&str>, tools: &Tools) -> Result<Guest> {
     let targets: &[Target] = match example {
         Example::Demo => &demo::TARGETS,
-        Example::Linux => &linux::TARGETS,
+        Example::Linux | Example::LinuxDisk => &linux::TARGETS,
     };
     let names: Vec<_> = targets.iter().map(|target| target.name()).collect();
     let target = *(targets.iter().find(|target| arch.is_none_or(|name| name == target.name())))
@@ -54,16 +58,28 @@ fn guest(example: Example, arch: Option<&str>, tools: &Tools) -> Result<Guest> {
         Example::Linux => {
             tools.qemu(target)?;
             let linux = linux::fetch(tools, target)?;
-            let (initrd, console) =
-                (linux.initrd.display().to_string(), format!("console={} panic=-1", linux.console));
-            Ok(Guest::new(linux.vmlinux)
-                .image(linux.image)
-                .qemu_args(["-initrd", &initrd, "-append", &console])
-                .shell(
-                    linux::PROMPT,
-                    &format!("echo START; {}; echo STOP; poweroff -f", linux::WORKLOAD),
-                )
-                .markers("START", "STOP"))
+            Ok(typed_at_linux(&linux, &linux.initrd, linux::WORKLOAD))
+        }
+        Example::LinuxDisk => {
+            tools.qemu(target)?;
+            let (linux, disk) = (linux::fetch(tools, target)?, linux_disk::fetch(tools, target)?);
+            let drive = format!("{},snapshot=on", linux_disk::drive(&disk.image));
+            Ok(typed_at_linux(&linux, &disk.initrd, linux_disk::WORKLOAD).qemu_args([
+                "-drive",
+                &drive,
+                "-device",
+                disk.device,
+            ]))
         }
     }
+}
+
+fn typed_at_linux(linux: &Linux, initrd: &Path, workload: &str) -> Guest {
+    let (initrd, console) =
+        (initrd.display().to_string(), format!("console={} panic=-1", linux.console));
+    Guest::new(&linux.vmlinux)
+        .image(&linux.image)
+        .qemu_args(["-initrd", &initrd, "-append", &console])
+        .shell(linux::PROMPT, &format!("echo START; {workload}; echo STOP; poweroff -f"))
+        .markers("START", "STOP")
 }

@@ -9,11 +9,13 @@ use xshell::{Shell, cmd};
 
 use crate::setup::Setup;
 
-const SHELL_SCRIPTS: [&str; 5] = [
+const SHELL_SCRIPTS: [&str; 7] = [
     ".ci/run",
     "ci/prove-gate.sh",
     "ci/regression.sh",
+    "examples/linux/disk-workload.sh",
     "examples/linux/init",
+    "examples/linux/mount-disk.sh",
     "examples/linux/workload.sh",
 ];
 

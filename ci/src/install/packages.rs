@@ -14,6 +14,12 @@ pub(crate) const OLDEST_QEMU: Version = Version::new(9, 2);
 const OLDEST_LLVM: Version = Version::new(16, 0);
 /// Homebrew keeps its LLVM off `PATH`.
 const HOMEBREW_LLVM: [&str; 2] = ["/opt/homebrew/opt/llvm/bin", "/usr/local/opt/llvm/bin"];
+/// Debian puts mke2fs on root's `PATH` alone, and Homebrew on nobody's.
+const MKE2FS_OFF_PATH: [&str; 3] = [
+    "/sbin/mke2fs",
+    "/opt/homebrew/opt/e2fsprogs/sbin/mke2fs",
+    "/usr/local/opt/e2fsprogs/sbin/mke2fs",
+];
 
 /// A program from the system's package manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +48,10 @@ pub enum Program {
     Npm,
     /// Go, for `go tool pprof`.
     Go,
+    /// mke2fs, which makes the Linux example's disk.
+    Mke2fs,
+    /// xz, which unpacks Linux's modules.
+    Xz,
 }
 
 /// Package names for each [`Platform`], in the order of [`Platform::ALL`].
@@ -49,7 +59,7 @@ type Packages = [&'static str; Platform::ALL.len()];
 
 impl Program {
     /// Every program.
-    pub const ALL: [Program; 12] = [
+    pub const ALL: [Program; 14] = [
         Program::Clang,
         Program::Lld,
         Program::ClangTidy,
@@ -62,6 +72,8 @@ impl Program {
         Program::Node,
         Program::Npm,
         Program::Go,
+        Program::Mke2fs,
+        Program::Xz,
     ];
 
     /// The program's system packages, or `None` if it comes from conda-forge.
@@ -81,6 +93,8 @@ impl Program {
             Program::Node       => ["nodejs",        "nodejs",        "nodejs",        "nodejs",                "nodejs",          "node"],
             Program::Npm        => ["npm",           "npm",           "npm",           "npm",                   "npm",             "node"],
             Program::Go         => ["golang-go",     "golang-go",     "golang-go",     "golang",                "go",              "go"],
+            Program::Mke2fs     => ["e2fsprogs",     "e2fsprogs",     "e2fsprogs",     "e2fsprogs",             "e2fsprogs",       "e2fsprogs"],
+            Program::Xz         => ["xz-utils",      "xz-utils",      "xz-utils",      "xz",                    "xz",              "xz"],
             Program::Actionlint => return None,
         })
     }
@@ -105,6 +119,8 @@ impl Program {
             Program::Node => &["node"],
             Program::Npm => &["npm"],
             Program::Go => &["go"],
+            Program::Mke2fs => &["mke2fs"],
+            Program::Xz => &["xz"],
         }
     }
 
@@ -179,6 +195,11 @@ impl Need {
             Need::Qemu(target) => command::on_path(&target.qemu_program()),
             Need::Program(program) if program.is_llvm() => {
                 llvm_candidates(program.executables()[0])
+            }
+            Need::Program(Program::Mke2fs) => {
+                let off_path = MKE2FS_OFF_PATH.map(PathBuf::from).into_iter();
+                let off_path = off_path.filter(|path| command::is_executable(path));
+                command::on_path("mke2fs").into_iter().chain(off_path).collect()
             }
             Need::Program(program) => {
                 let names = program.executables().iter();
