@@ -12,6 +12,8 @@ void on_tick(void);
 
 void put_byte(int byte);
 void start_timer(void);
+/* Makes another vCPU call guest_main. Cortex-M has no other. */
+void start_cpu(unsigned long cpu);
 __attribute__((noreturn)) void power_off(void);
 
 #define OUT_OF_LINE __attribute__((noinline))

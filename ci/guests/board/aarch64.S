@@ -89,3 +89,24 @@ function trap_entry
     add sp, sp, #176
     eret
 end trap_entry
+
+/* PSCI's CPU_ON hands its third argument to the new vCPU. */
+.section .text.start_cpu, "ax"
+function start_cpu
+    mov x1, x0
+    adr x2, secondary_start
+    mov x3, x0
+    mov w0, #0xc4000000
+    add w0, w0, #3
+    hvc #0
+    ret
+end start_cpu
+
+function secondary_start
+    adrp x1, stack_top
+    sub x1, x1, x0, lsl #12
+    mov sp, x1
+    mov x29, xzr
+    bl guest_main
+    bl power_off
+end secondary_start

@@ -3,10 +3,13 @@
 
 #define UART 0x1fe001e0
 #define ACPI_SLEEP_CONTROL 0x100e001c
+#define IPI_SEND 0x1040
+#define MAIL_SEND 0x1048
 #define CRMD 0x0
 #define ECFG 0x4
 #define ERA 0x6
 #define EENTRY 0xc
+#define CPUID 0x20
 #define TCFG 0x41
 #define TICLR 0x44
 
@@ -73,3 +76,42 @@ function trap_entry
     addi.d $sp, $sp, 176
     ertn
 end trap_entry
+
+/* QEMU's boot code clears a vCPU's mailbox, waits for an IPI, and jumps to the address in the
+ * mailbox. Nothing shows when it is ready, so this pauses and sends until the vCPU answers. */
+.section .text.start_cpu, "ax"
+function start_cpu
+    slli.d $t0, $a0, 16
+    la.pcrel $t1, secondary_start
+    slli.d $t1, $t1, 32
+    or $t1, $t1, $t0
+    la.pcrel $t2, last_started
+1:  li.w $t3, 250000
+2:  addi.d $t3, $t3, -1
+    bnez $t3, 2b
+    ld.d $t3, $t2, 0
+    beq $t3, $a0, 3f
+    li.w $t3, MAIL_SEND
+    iocsrwr.d $t1, $t3
+    li.w $t3, IPI_SEND
+    iocsrwr.w $t0, $t3
+    b 1b
+3:  jr $ra
+end start_cpu
+
+function secondary_start
+    csrrd $a0, CPUID
+    la.pcrel $t0, last_started
+    st.d $a0, $t0, 0
+    la.pcrel $sp, stack_top
+    slli.d $t0, $a0, 12
+    sub.d $sp, $sp, $t0
+    move $fp, $zero
+    bl guest_main
+    bl power_off
+end secondary_start
+
+.section .bss.last_started, "aw", @nobits
+.balign 8
+last_started:
+    .zero 8

@@ -78,3 +78,9 @@ function trap_entry
     addi sp, sp, 128
     mret
 end trap_entry
+
+/* Every hart starts by itself. */
+.section .text.start_cpu, "ax"
+function start_cpu
+    ret
+end start_cpu

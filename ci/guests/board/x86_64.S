@@ -4,6 +4,11 @@
 #define UART 0x3f8
 #define ACPI_CONTROL 0x604
 #define TIMER_VECTOR 32
+#define APIC_COMMAND 0xfee00300
+#define APIC_INIT 0x4500
+#define APIC_STARTUP 0x4600
+/* A vCPU starts in real mode, so its first code must lie in the first megabyte. */
+#define TRAMPOLINE 0x8000
 
 .section .note.Xen, "a", @note
 .balign 4
@@ -11,9 +16,7 @@
     .asciz "Xen"
     .quad _start32
 
-.section .text.start, "ax"
-.code32
-function _start32
+.macro enable_long_mode
     mov $page_tables, %eax
     mov %eax, %cr3
     mov $0x20, %eax
@@ -24,6 +27,12 @@ function _start32
     wrmsr
     mov $0x80000011, %eax
     mov %eax, %cr0
+.endm
+
+.section .text.start, "ax"
+.code32
+function _start32
+    enable_long_mode
     lgdt gdt_pointer
     ljmp $8, $_start
 end _start32
@@ -93,6 +102,46 @@ function trap_entry
     iretq
 end trap_entry
 
+.section .text.start_cpu, "ax"
+function start_cpu
+    mov %edi, %edx
+    mov $trampoline, %esi
+    mov $TRAMPOLINE, %edi
+    mov $(trampoline_end - trampoline), %ecx
+    rep movsb
+    mov $APIC_COMMAND, %eax
+    shl $24, %edx
+    mov %edx, 0x10(%rax)
+    movl $APIC_INIT, (%rax)
+    movl $(APIC_STARTUP | TRAMPOLINE >> 12), (%rax)
+    ret
+end start_cpu
+
+.code16
+trampoline:
+    lgdtl %cs:(trampoline_gdt_pointer - trampoline)
+    enable_long_mode
+    ljmpl $8, $secondary_start
+trampoline_gdt_pointer:
+    .word 15
+    .long gdt
+trampoline_end:
+
+.code64
+function secondary_start
+    xor %ebp, %ebp
+    mov %ebp, %ss
+    mov $1, %eax
+    cpuid
+    shr $24, %ebx
+    mov %ebx, %edi
+    shl $12, %ebx
+    mov $stack_top, %esp
+    sub %ebx, %esp
+    call guest_main
+    call power_off
+end secondary_start
+
 .data
 .balign 4096
 page_tables:
@@ -104,9 +153,9 @@ page_tables:
         .quad \page << 21 | 0x83
     .endr
     .balign 4096
-    /* The devices at 0xfec00000. */
+    /* The devices at 0xfec00000, and the local APIC. */
     .zero 8 * 502
-    .quad 0xfec00000 | 0x83
+    .quad 0xfec00000 | 0x83, 0xfee00000 | 0x83
     .balign 4096
 gdt:
     .quad 0, 0x00af9b000000ffff
