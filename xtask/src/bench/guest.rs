@@ -1,10 +1,11 @@
 //! The guests that are measured.
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use qperf_ci::guests::Build;
-use qperf_ci::{Target, Tools, demo, linux};
+use qperf_ci::{Target, Tools, demo, linux, linux_disk};
 
 const LINUX_INIT: &str = "#!/bin/sh\n/bin/busybox --install -s /bin\nmount -t proc proc /proc\n\
                           mount -t devtmpfs dev /dev\necho START; /workload.sh; echo STOP; poweroff -f\n";
@@ -18,11 +19,16 @@ pub enum Guest {
     /// It rewrites its code until it is stopped.
     Rewriter,
     Linux(Target),
+    /// It mounts a virtio disk and waits at its shell.
+    LinuxWithDisk(Target),
 }
 
 impl Guest {
     pub fn target(self) -> Target {
-        if let Self::Linux(target) = self { target } else { Target::Riscv64 }
+        match self {
+            Self::Linux(target) | Self::LinuxWithDisk(target) => target,
+            _ => Target::Riscv64,
+        }
     }
 
     /// The flags that boot it, from files that are put into `folder`.
@@ -32,6 +38,14 @@ impl Guest {
             let elf = folder.join("guest.elf");
             Build::new(self.target(), source).flags(&["-g"]).flags(macros).to(tools, &elf)?;
             Ok(flag("elf=", &elf))
+        };
+        let booting = |linux: &linux::Linux, initrd: &Path| {
+            vec![
+                flag("elf=", &linux.vmlinux),
+                flag("image=", &linux.image),
+                flag("qemu-arg=-initrd ", initrd),
+                format!("--qemu-arg=-append console={}", linux.console),
+            ]
         };
         Ok(match self {
             Self::Demo => vec![flag("elf=", &demo::build(tools, self.target())?)],
@@ -44,12 +58,15 @@ impl Guest {
             Self::Linux(target) => {
                 let (linux, initrd) = (linux::fetch(tools, target)?, folder.join("initrd"));
                 linux::initrd_with(&linux, LINUX_INIT, &initrd)?;
-                vec![
-                    flag("elf=", &linux.vmlinux),
-                    flag("image=", &linux.image),
-                    flag("qemu-arg=-initrd ", &initrd),
-                    format!("--qemu-arg=-append console={}", linux.console),
-                ]
+                booting(&linux, &initrd)
+            }
+            Self::LinuxWithDisk(target) => {
+                let (disk, image) = (linux_disk::fetch(tools, target)?, folder.join("disk.img"));
+                fs::copy(&disk.image, &image)?;
+                let mut flags = booting(&linux::fetch(tools, target)?, &disk.initrd);
+                flags.push(format!("--qemu-arg=-drive {}", linux_disk::drive(&image)));
+                flags.push(format!("--qemu-arg=-device {}", disk.device));
+                flags
             }
         })
     }

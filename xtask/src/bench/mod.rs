@@ -5,6 +5,7 @@ mod base;
 mod guest;
 mod overhead;
 mod page;
+mod repeatable;
 mod rig;
 mod soak;
 mod spread;
@@ -19,7 +20,8 @@ use rig::{Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 5] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 6] = [
+    ("repeatable", repeatable::run),
     ("start-up", start_up::run),
     ("analysis", analysis::of_linux),
     ("scale", analysis::at_scale),

@@ -16,7 +16,7 @@ pub const TIME_LIMIT: &str = "600";
 /// The flags that say what is measured.
 #[derive(clap::Args)]
 pub struct Plan {
-    /// Run only start-up, analysis, scale, page, soak, or the overhead rows with this text in their names
+    /// Run only repeatable, start-up, analysis, scale, page, soak, or the overhead rows with this text in their names
     #[arg(long, value_name = "TEXT")]
     pub only: Vec<String>,
     /// How often each row runs
