@@ -3,7 +3,7 @@
 use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{Module, Summary, WalkEnd};
-use qperf_format::settings::FIRST_API_WITH_STACKS;
+use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
 use crate::model::Naming;
 use crate::query::{FunctionId, GroupBy, Profile, Selection, View};
@@ -32,7 +32,7 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
         format!("{overweight} call(s) had an argument over 2^40 and weigh nothing; check that --weight names a size")
     }));
     if let Some(Err(reason)) = profile.counts {
-        warnings.push(about_unusable_counts(reason));
+        warnings.push(about_unusable_counts(reason, profile));
     }
     warnings.extend(profile.model.names.damaged_modules.iter().map(|name| {
         format!(
@@ -44,12 +44,20 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     warnings
 }
 
-fn about_unusable_counts(reason: UnusableCounts) -> String {
+fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {
     let reason = match reason {
         UnusableCounts::Filtered => "they cannot be divided by time, task or vCPU",
         UnusableCounts::Incomplete => "the recording is incomplete",
         UnusableCounts::CutElsewhere => {
             "they were not cut where the phases are; record with these markers, hooks or functions"
+        }
+        UnusableCounts::CallsNotWatched
+            if profile.raw().header.plugin_api < FIRST_API_WITH_STACKS =>
+        {
+            "only QEMU 9.2 or newer shows what runs beneath an ignored function"
+        }
+        UnusableCounts::CallsNotWatched => {
+            "they do not show what ran beneath the ignored functions; record with the same --ignore"
         }
     };
     format!("the exact counts are not used, because {reason}; all figures come from samples")
@@ -84,6 +92,7 @@ fn about_quality(profile: &Profile) -> Vec<String> {
     } else if !profile.event().samples_everything() {
         warnings.extend(too_few_in_phases(profile));
     }
+    warnings.extend(ignored_without_stacks(profile));
     warnings.extend(focus_advice(profile));
     warnings.extend(unnamed(&main));
     warnings.extend(cut_short(&main));
@@ -98,6 +107,15 @@ fn about_quality(profile: &Profile) -> Vec<String> {
         );
     }
     warnings
+}
+
+fn ignored_without_stacks(profile: &Profile) -> Option<String> {
+    let is_flat = profile.settings().callchain == Callchain::Leaf;
+    (is_flat && !profile.ignored_names().is_empty()).then(|| {
+        "the samples have no callers, so --ignore leaves in those of what the ignored functions call; \
+         record with stacks, or ignore the callees too"
+            .into()
+    })
 }
 
 fn shorter_period(view: &View) -> String {

@@ -1,23 +1,26 @@
-//! Finds the functions that a user names, so that the plugin can watch their entries.
+//! Finds the functions that a user names: their entries, or all their code.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use qperf_binary::{Binary, Function, SymbolTable, demangle};
-use qperf_format::address::{Code, LinkedAddress, ModuleId};
+use qperf_binary::{Binary, Function, SymbolTable, demangle, inlined_copies};
+use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
 use qperf_format::plan::BackJump;
+use qperf_format::settings::IgnoredFunction;
 
 use crate::support::{Error, nearest, printable};
 
 /// Each binary's module id is its index. Symbols are read when first needed, and only once.
 pub struct Functions<'a> {
-    binaries: &'a [Binary],
+    binaries: Vec<&'a Binary>,
     symbols: OnceCell<Vec<SymbolTable>>,
     by_path: OnceCell<BTreeMap<String, BTreeSet<Code>>>,
 }
 
 impl<'a> Functions<'a> {
-    pub fn of(binaries: &'a [Binary]) -> Self {
+    pub fn of(binaries: impl IntoIterator<Item = &'a Binary>) -> Self {
+        let binaries = Vec::from_iter(binaries);
         Self { binaries, symbols: OnceCell::new(), by_path: OnceCell::new() }
     }
 
@@ -35,29 +38,37 @@ impl<'a> Functions<'a> {
         if !entries.is_empty() {
             return Ok(Vec::from_iter(entries));
         }
-        let ending = format!("::{wanted}");
-        let candidates: Vec<_> =
-            by_path.keys().filter(|name| name.ends_with(&ending)).map(String::as_str).collect();
-        let list = |names: &[&str]| printable(&names[..names.len().min(5)].join(", ")).into_owned();
-        Err(Error::Function(match candidates[..] {
-            [name] => return Ok(by_path[name].iter().copied().collect()),
-            [] => {
-                let near = nearest(wanted, by_path.keys().map(String::as_str));
-                let hint = if near.is_empty() {
-                    String::new()
-                } else {
-                    format!("\n  near names: {}", list(&near))
-                };
-                format!(
-                    "no ELF has a function {wanted:?}; if it is always inlined, keep it out of line with \
-                 #[inline(never)] or __attribute__((noinline)){hint}"
-                )
-            }
-            _ => format!(
-                "{wanted:?} names several functions; give the whole path of one: {}",
-                list(&candidates)
-            ),
-        }))
+        let cure = "if it is always inlined, keep it out of line with #[inline(never)] or \
+                    __attribute__((noinline))";
+        let path = path_ending_in(wanted, by_path.keys().map(String::as_str), cure)?;
+        Ok(by_path[path].iter().copied().collect())
+    }
+
+    /// All the code of each function that is named as for `entries`, wherever it was inlined too.
+    pub fn ignored(&self, wanted: &[String]) -> Result<Vec<IgnoredFunction>, Error> {
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let pieces = self.pieces(|name| {
+            let path = demangle(name);
+            wanted
+                .iter()
+                .any(|wanted| wanted == name || *wanted == path || is_end_of(&path, wanted))
+        });
+        let code_of = |wanted: &str| {
+            let named = pieces.iter().filter(|piece| piece.name == wanted || piece.path == wanted);
+            CodeRanges::new(named.flat_map(|piece| piece.code.iter().cloned()))
+        };
+        let paths: BTreeSet<_> = pieces.iter().map(|piece| piece.path.as_str()).collect();
+        let function = |name: &String| {
+            let cure = "if it is always inlined, build with debug information";
+            let code = match pieces.iter().any(|it| it.name == *name || it.path == *name) {
+                true => code_of(name),
+                false => code_of(path_ending_in(name, paths.iter().copied(), cure)?),
+            };
+            Ok(IgnoredFunction { name: name.clone(), code })
+        };
+        wanted.iter().map(function).collect()
     }
 
     /// The jumps from inside the functions with these entries to their own first instructions.
@@ -65,7 +76,7 @@ impl<'a> Functions<'a> {
         let mut jumps = Vec::new();
         for &Code { module, address } in entries {
             let index = module.0 as usize;
-            let function = Function::at(&self.binaries[index], &self.symbols()[index], address.0);
+            let function = Function::at(self.binaries[index], &self.symbols()[index], address.0);
             let code = |address| Code { module, address: LinkedAddress(address) };
             let found = function.back_jumps();
             jumps.extend(found.map(|it| BackJump { jump: code(it.start), next: code(it.end) }));
@@ -74,7 +85,24 @@ impl<'a> Functions<'a> {
     }
 
     fn symbols(&self) -> &[SymbolTable] {
-        self.symbols.get_or_init(|| self.binaries.iter().map(Binary::symbols).collect())
+        self.symbols.get_or_init(|| self.binaries.iter().map(|binary| binary.symbols()).collect())
+    }
+
+    /// Every symbol and every inlined function. Of the latter, only the wanted have their code.
+    fn pieces(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        for ((binary, table), id) in self.binaries.iter().zip(self.symbols()).zip(0..) {
+            let code = |address| Code { module: ModuleId(id), address: LinkedAddress(address) };
+            let symbols = table.symbols.iter().flat_map(|symbol| {
+                let body = Vec::from_iter([symbol.start..symbol.end]);
+                symbol.names.iter().map(move |name| (name.clone(), body.clone()))
+            });
+            for (name, ranges) in symbols.chain(inlined_copies(binary, &is_wanted)) {
+                let code = ranges.into_iter().map(|it| code(it.start)..code(it.end)).collect();
+                pieces.push(Piece { path: demangle(&name), name, code });
+            }
+        }
+        pieces
     }
 
     /// Every symbol's names with its start, except for the pieces that a compiler splits off.
@@ -87,4 +115,40 @@ impl<'a> Functions<'a> {
             })
         })
     }
+}
+
+/// Some of a function's code.
+struct Piece {
+    /// As the linker has it.
+    name: String,
+    /// The function's demangled name, which all its pieces share.
+    path: String,
+    code: Vec<Range<Code>>,
+}
+
+fn is_end_of(path: &str, wanted: &str) -> bool {
+    path.strip_suffix(wanted).is_some_and(|start| start.ends_with("::"))
+}
+
+/// The only one of the distinct `paths` that ends in `wanted`. `cure` is for when there is none.
+fn path_ending_in<'a>(
+    wanted: &str,
+    paths: impl Iterator<Item = &'a str> + Clone,
+    cure: &str,
+) -> Result<&'a str, Error> {
+    let candidates: Vec<_> = paths.clone().filter(|path| is_end_of(path, wanted)).collect();
+    let list = |names: &[&str]| printable(&names[..names.len().min(5)].join(", ")).into_owned();
+    Err(Error::Function(match candidates[..] {
+        [path] => return Ok(path),
+        [] => match nearest(wanted, paths)[..] {
+            [] => format!("no ELF has a function {wanted:?}; {cure}"),
+            ref near => {
+                format!("no ELF has a function {wanted:?}; {cure}\n  near names: {}", list(near))
+            }
+        },
+        _ => format!(
+            "{wanted:?} names several functions; give the whole path of one: {}",
+            list(&candidates)
+        ),
+    }))
 }

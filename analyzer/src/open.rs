@@ -19,7 +19,7 @@ impl Profile {
     pub fn open(recording: &Path, elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
         let (window, seconds) = (WindowSpec::default(), options.seconds());
         let raw = RawProfile::read(Reading { recording, console: None, window, seconds })?;
-        Ok(Self::of_first_event(Model::new(raw, elfs, Vec::new())?, options))
+        Ok(Self::of_first_event(Model::new(raw, elfs, &options.ignore, Vec::new())?, options))
     }
 
     /// Reads a run folder, with the ELFs kept in it and the markers that it was recorded with, and
@@ -37,7 +37,8 @@ impl Profile {
             seconds: options.seconds(),
         })?;
         let elfs = [&run.kept_elfs(), more_elfs].concat();
-        Ok(Self::of_first_event(Model::new(raw, &elfs, run.warnings.clone())?, options))
+        let model = Model::new(raw, &elfs, &options.ignore, run.warnings.clone())?;
+        Ok(Self::of_first_event(model, options))
     }
 
     /// Another event of the same recording, under the same options. Nothing is read again.

@@ -14,8 +14,8 @@ mod files;
 mod rules;
 mod symbols;
 
-pub use decode::{Function, sets_frame_pointer};
+pub use decode::{Function, is_call, sets_frame_pointer};
 pub use error::{Error, Flaw};
 pub use files::{Binary, ElfArgument, Symbol, SymbolTable};
-pub use rules::code_map;
-pub use symbols::{SourceFrame, demangle, split_outside_brackets, symbolize};
+pub use rules::{Traps, code_map};
+pub use symbols::{SourceFrame, demangle, inlined_copies, split_outside_brackets, symbolize};

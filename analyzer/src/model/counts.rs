@@ -6,9 +6,10 @@ use qperf_binary::Function;
 use qperf_format::address::LinkedAddress;
 use rustc_hash::FxHashMap;
 
+use super::ignored::Ignored;
 use super::modules::Modules;
 use super::names::{Names, SiteId};
-use crate::raw::PlaceId;
+use crate::raw::{PlaceId, Runs, UnusableCounts};
 use crate::window::Phase;
 
 /// How often one instruction ran in one phase.
@@ -21,20 +22,42 @@ pub struct ExactCount {
     pub entries: Option<u64>,
 }
 
+/// The counts of one event.
+#[derive(Clone)]
+pub struct ExactCounts {
+    pub kept: Vec<ExactCount>,
+    /// For each phase, the sum of those that were left out.
+    pub ignored: [u64; 3],
+}
+
 pub fn by_site(
-    by_place: &BTreeMap<(Phase, PlaceId), u64>,
+    by_place: &BTreeMap<(Phase, PlaceId), Runs>,
     names: &Names,
     modules: &Modules,
-) -> Vec<ExactCount> {
-    let mut totals = BTreeMap::<_, u64>::new();
-    for (&(phase, place), &count) in by_place {
-        let total = totals.entry((phase, names.site_of(place))).or_default();
-        *total = total.saturating_add(count);
+    ignored: &Ignored,
+) -> Result<ExactCounts, UnusableCounts> {
+    let mut totals = BTreeMap::<_, Runs>::new();
+    for (&(phase, place), &runs) in by_place {
+        *totals.entry((phase, names.site_of(place))).or_default() += runs;
     }
-    let exact = |((phase, site), count)| ExactCount { phase, site, count, entries: Some(0) };
-    let mut counts: Vec<_> = totals.into_iter().map(exact).collect();
-    count_entries(&mut counts, names, modules);
-    counts
+    let uses_watched_calls = ignored.uses_watched_calls(totals.keys().map(|&(_, site)| site))?;
+    let mut left_out = [0_u64; 3];
+    let mut leave_out = |phase: Phase, count| {
+        left_out[phase as usize] = left_out[phase as usize].saturating_add(count);
+    };
+    let exact = |((phase, site), runs): (_, Runs)| {
+        let beneath = if uses_watched_calls { runs.beneath_ignored } else { 0 };
+        leave_out(phase, beneath);
+        ExactCount { phase, site, count: runs.all - beneath, entries: Some(0) }
+    };
+    let mut kept: Vec<_> = totals.into_iter().map(exact).collect();
+    count_entries(&mut kept, names, modules);
+    for count in kept.iter_mut().filter(|count| ignored.holds(count.site)) {
+        leave_out(count.phase, std::mem::take(&mut count.count));
+    }
+    // A function can start with an inlined copy of an ignored one, and is entered there all the same.
+    kept.retain(|it| it.count > 0 || it.entries != Some(0));
+    Ok(ExactCounts { kept, ignored: left_out })
 }
 
 /// Fills in the entries at each function's first instruction.

@@ -1,10 +1,13 @@
-//! A recording with its addresses named. It holds every event, and no option has shaped it.
+//! A recording with its addresses named. It holds every event, and all that takes an executable to
+//! find out, such as which code is ignored.
 
 mod counts;
+mod ignored;
 mod modules;
 mod named;
 mod names;
 
-pub use counts::ExactCount;
+pub use counts::{ExactCount, ExactCounts};
+pub use ignored::Fate;
 pub use named::Model;
 pub use names::{Frame, Name, Naming, Site, SiteId};

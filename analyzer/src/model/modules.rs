@@ -13,7 +13,7 @@ pub type Instruction = (u32, LinkedAddress);
 
 pub struct Module {
     /// An ELF that came after the recording has none.
-    id: Option<ModuleId>,
+    pub id: Option<ModuleId>,
     pub name: String,
     pub binary: Option<Binary>,
     /// For an ELF that came after the recording: where it is taken to have run.

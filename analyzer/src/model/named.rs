@@ -2,7 +2,8 @@
 
 use qperf_binary::ElfArgument;
 
-use super::counts::{self, ExactCount};
+use super::counts::{self, ExactCounts};
+use super::ignored::{Fate, Ignored};
 use super::modules::{Image, Module, Modules};
 use super::names::Names;
 use crate::raw::{RawProfile, UnusableCounts};
@@ -14,25 +15,31 @@ pub struct Model {
     /// One for each module.
     pub images: Vec<Image>,
     /// For each event, its exact counts if it was recorded with any.
-    pub counts: Vec<Option<Result<Vec<ExactCount>, UnusableCounts>>>,
+    pub counts: Vec<Option<Result<ExactCounts, UnusableCounts>>>,
+    /// One for each of the raw stacks.
+    pub fates: Vec<Fate>,
     /// Doubts about the run's set-up and about the ELFs that were given.
     pub warnings: Vec<String>,
 }
 
 impl Model {
-    /// The ELFs are closed again when this returns. `warnings` are those known so far.
+    /// The ELFs are closed again when this returns. `ignore` names the functions to leave out, and
+    /// `warnings` are those known so far.
     pub fn new(
         raw: RawProfile,
         elfs: &[ElfArgument],
+        ignore: &[String],
         mut warnings: Vec<String>,
     ) -> Result<Self, Error> {
         let modules = Modules::match_up(&raw, elfs, &mut warnings)?;
         let names = Names::new(&raw.places, &modules);
+        let ignored = Ignored::new(ignore, &raw, &modules, &names)?;
+        let fates = ignored.fates(&raw);
         let counts = raw.tallies.iter().map(|tally| {
             let by_place = tally.counts.as_ref()?.checked(raw.is_whole());
-            Some(by_place.map(|by_place| counts::by_site(by_place, &names, &modules)))
+            Some(by_place.and_then(|it| counts::by_site(it, &names, &modules, &ignored)))
         });
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
-        Ok(Self { raw, names, images, counts, warnings })
+        Ok(Self { raw, names, images, counts, fates, warnings })
     }
 }

@@ -1,6 +1,6 @@
 //! `report.md`, and the escaping that any Markdown output needs.
 
-use super::overview::{Overview, Usage};
+use super::overview::{Overview, Usage, ignored_note};
 use super::subject::{Subject, own_warnings};
 use crate::query::Profile;
 use crate::support::{grouped, percent, printable};
@@ -36,6 +36,9 @@ pub fn report(&Subject { profile, others, run }: &Subject) -> String {
         let (total, samples) = (grouped(overview.total), grouped(overview.samples));
         format!("| {name} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |")
     }));
+    lines.extend(
+        ignored_note(profile, code).map(|note| format!("\nThe totals leave out what is {note}.")),
+    );
     lines.extend(other_events(profile, others));
     if !profile.raw().metrics.values.is_empty() {
         lines.push("\n| Guest figure | Value |\n|---|--:|".into());

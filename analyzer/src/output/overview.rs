@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::stats::Unresolved;
 use crate::query::{FunctionCost, Profile, Selection, View};
 use crate::run::Run;
-use crate::support::percent;
+use crate::support::{grouped, percent};
 
 /// The total and the hottest functions of one view.
 #[derive(Serialize)]
@@ -13,6 +13,7 @@ pub struct Overview {
     pub name: &'static str,
     pub samples: u64,
     pub total: u64,
+    pub ignored: u64,
     pub exact: bool,
     pub percent: f64,
     pub unresolved: Unresolved,
@@ -29,12 +30,29 @@ impl Overview {
             name: view.selection.name(),
             samples: view.sample_count(),
             total,
+            ignored: view.ignored(),
             exact: view.is_exact(),
             percent: percent(total, view.profile.view(Selection::Whole).total()),
             unresolved: view.unresolved(),
             hottest,
         }
     }
+}
+
+/// Says what `--ignore` left out of the main view, with each function's name as `quote` gives it.
+pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option<String> {
+    let names: Vec<_> = profile.ignored_names().iter().map(|name| quote(name)).collect();
+    (!names.is_empty()).then(|| {
+        let main = profile.view(profile.main_selection());
+        let (ignored, unit) = (main.ignored(), profile.unit());
+        format!(
+            "ignored in and beneath {}: {} {unit}, or {:.1}% of the {}",
+            names.join(", "),
+            grouped(ignored),
+            percent(ignored, ignored.saturating_add(main.total())),
+            main.selection.name()
+        )
+    })
 }
 
 /// What QEMU cost the host. A recording without an end has only the wall time.

@@ -26,6 +26,7 @@ struct ReportFile<'a> {
     command: &'a [String],
     end: &'a RunEnd,
     elfs: Vec<Elf<'a>>,
+    ignore: &'a [String],
     phases: Vec<Overview>,
     focus: Option<Focus<'a>>,
     metrics: &'a BTreeMap<String, u64>,
@@ -84,6 +85,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
         command: &run.command,
         end: &run.end,
         elfs: elfs.collect(),
+        ignore: profile.ignored_names(),
         phases: phases(profile),
         focus: focus.map(|pattern| Focus {
             pattern,

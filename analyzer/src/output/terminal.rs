@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::overview::Overview;
+use super::overview::{Overview, ignored_note};
 use super::subject::own_warnings;
 use crate::query::{Profile, View};
 use crate::support::{grouped, percent, printable};
@@ -19,6 +19,7 @@ pub fn terminal_summary(profile: &Profile) -> String {
             grouped(samples)
         );
     }
+    text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
     let main = profile.view(profile.main_selection());
     text + "\n" + &hottest_table(&main) + &callers_table(&main) + &other_events_table(profile)
 }

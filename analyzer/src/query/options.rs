@@ -31,6 +31,10 @@ pub struct Options {
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<String>,
 
+    /// Leave out the cost in this function and beneath it, such as spinning or idling. It can be repeated
+    #[arg(long, value_name = "FN")]
+    pub ignore: Vec<String>,
+
     /// Put a root frame on each stack
     #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
     pub group_by: GroupBy,
@@ -92,6 +96,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             focus: None,
+            ignore: Vec::new(),
             group_by: GroupBy::None,
             task: Vec::new(),
             cpu: Vec::new(),
@@ -144,6 +149,7 @@ impl Options {
             category: _,
             min_percent: _,
             top: _,
+            ignore,
             group_by,
             task,
             cpu,
@@ -158,7 +164,8 @@ impl Options {
         } = self;
         let patterns = |patterns: &[Pattern]| patterns.iter().map(|it| it.0.to_string()).collect();
         let seconds = |seconds: &Option<f64>| seconds.iter().map(f64::to_string).collect();
-        let valued: [(_, Vec<String>); 9] = [
+        let valued: [(_, Vec<String>); 10] = [
+            ("ignore", ignore.clone()),
             ("group-by", unless_default(group_by)),
             ("symbol-style", unless_default(symbol_style)),
             ("task", task.clone()),
@@ -204,7 +211,7 @@ mod tests {
 
     #[test]
     fn the_options_of_a_comparison_come_back_from_their_flags() {
-        let flags = "--group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
+        let flags = "--ignore=a::b --group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
             --remove=^-- --replace=x==$1 --start-sec=0.1 --stop-sec=2 --collapse-recursion --no-demangle";
         let flags: Vec<_> = flags.split_whitespace().map(String::from).collect();
         assert_eq!(Options::of_flags(&flags).unwrap().comparison_flags(), flags);

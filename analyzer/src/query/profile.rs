@@ -12,8 +12,8 @@ use rustc_hash::FxBuildHasher;
 use super::options::{GroupBy, Options};
 use super::sites::{SiteCopier, Sites};
 use super::transform;
-use crate::model::{ExactCount, Frame, Model, Site, SiteId};
-use crate::raw::{Amount, Context, Facts, RawProfile, Timeline, UnusableCounts};
+use crate::model::{ExactCount, ExactCounts, Fate, Frame, Model, Site, SiteId};
+use crate::raw::{Amount, Context, Facts, RawProfile, TRAP, Timeline, UnusableCounts};
 use crate::support::printable;
 use crate::window::{Phase, Window};
 
@@ -53,12 +53,14 @@ pub struct Profile {
     pub(crate) stacks: Vec<Stack>,
     /// Sorted by key.
     pub(crate) samples: Vec<(SampleKey, Amount)>,
+    /// For each phase, the weight of the samples that `--ignore` left out.
+    pub(crate) ignored_weights: [u64; 3],
     /// Its keys are indexes into `samples`.
     pub(crate) timeline: Timeline<u32>,
     /// One for each phase.
     pub(crate) facts: [Facts; 3],
     /// `None` if the event was recorded without exact counts.
-    pub(crate) counts: Option<Result<Vec<ExactCount>, UnusableCounts>>,
+    pub(crate) counts: Option<Result<ExactCounts, UnusableCounts>>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -79,11 +81,25 @@ impl Query {
 
         let mut copier = SiteCopier::new(&model, options);
         let mut stacks = IndexSet::<_, FxBuildHasher>::default();
-        let keys = tally.samples.keys().map(|&(context, stack)| {
+        let (mut ignored_weights, mut trap) = ([0_u64; 3], None);
+        let keys = tally.samples.iter().map(|(&(context, stack), amount)| {
             let Context { phase, cpu, mode, task } = chosen[context as usize]?;
+            let (root, depth) = match model.fates[stack as usize] {
+                Fate::Kept => (None, 0),
+                Fate::KeptFrom(depth) => {
+                    (Some(*trap.get_or_insert_with(|| copier.sites.add_labelled(TRAP))), depth)
+                }
+                Fate::Ignored => {
+                    let ignored = &mut ignored_weights[phase as usize];
+                    *ignored = ignored.saturating_add(amount.weight);
+                    return None;
+                }
+            };
             let stack = &raw.places.stacks[stack as usize];
-            let sites = stack.places.iter().map(|&place| copier.copy(model.names.site_of(place)));
-            let stack = stacks.insert_full(Stack { sites: sites.collect(), end: stack.end }).0;
+            let sites =
+                stack.places[depth..].iter().map(|&it| copier.copy(model.names.site_of(it)));
+            let sites = root.into_iter().chain(sites).collect();
+            let stack = stacks.insert_full(Stack { sites, end: stack.end }).0;
             let task = task.filter(|_| options.group_by == GroupBy::Task);
             Some(SampleKey { phase, cpu, mode, task, stack: stack as StackId })
         });
@@ -97,16 +113,28 @@ impl Query {
         let mut counts = model.counts[self.event].as_ref().map(|counts| match counts {
             _ if options.leaves_samples_out() => Err(UnusableCounts::Filtered),
             Err(reason) => Err(*reason),
-            Ok(counts) => Ok(Vec::from_iter(
-                counts.iter().map(|&it| ExactCount { site: copier.copy(it.site), ..it }),
-            )),
+            Ok(ExactCounts { kept, ignored }) => {
+                let kept = kept.iter().map(|&it| ExactCount { site: copier.copy(it.site), ..it });
+                Ok(ExactCounts { kept: kept.collect(), ignored: *ignored })
+            }
         });
         let (mut sites, mut stacks) = (copier.sites, Vec::from_iter(stacks));
-        let usable = counts.as_mut().and_then(|counts| counts.as_deref_mut().ok());
+        let usable = counts.as_mut().and_then(|counts| Some(&mut counts.as_mut().ok()?.kept[..]));
         let paths = stacks.iter_mut().map(|stack| &mut stack.sites);
         transform::apply(&mut sites, paths, usable.unwrap_or_default(), options);
         let warnings = Vec::new();
-        Profile { model, query: self, sites, stacks, samples, timeline, facts, counts, warnings }
+        Profile {
+            model,
+            query: self,
+            sites,
+            stacks,
+            samples,
+            ignored_weights,
+            timeline,
+            facts,
+            counts,
+            warnings,
+        }
     }
 }
 
@@ -141,6 +169,11 @@ impl Profile {
     /// The names of all the events in its recording, in the order in which they were asked for.
     pub fn event_names(&self) -> Vec<&str> {
         self.settings().events.iter().map(|event| event.name.as_str()).collect()
+    }
+
+    /// The functions whose cost it leaves out, as [`Options::ignore`] names them.
+    pub fn ignored_names(&self) -> &[String] {
+        &self.options().ignore
     }
 
     #[doc(hidden)]

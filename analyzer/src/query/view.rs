@@ -149,6 +149,18 @@ impl<'a> View<'a> {
         self.leaves().map(|(_, weight)| weight).fold(0, u64::saturating_add)
     }
 
+    /// The cost that [`Options::ignore`](crate::Options::ignore) left out of [`total`](Self::total).
+    /// It is exact if that is. The focus is taken from what remains, and so has none.
+    pub fn ignored(&self) -> u64 {
+        let by_phase = match &self.profile.counts {
+            _ if self.selection == Selection::Focus => return 0,
+            Some(Ok(counts)) => counts.ignored,
+            _ => self.profile.ignored_weights,
+        };
+        let phases = Phase::ALL.into_iter().filter(|&phase| self.selection.includes(phase));
+        phases.map(|phase| by_phase[phase as usize]).fold(0, u64::saturating_add)
+    }
+
     /// Every function that ran or called one that did, the largest `own` first.
     pub fn functions(&self) -> Vec<FunctionCost> {
         let sites = &self.profile.sites;
@@ -265,7 +277,7 @@ impl<'a> View<'a> {
 
     fn counts(&self) -> Option<impl Iterator<Item = &'a ExactCount>> {
         let counts = self.profile.counts.as_ref()?.as_ref().ok().filter(|_| self.has_counts())?;
-        Some(counts.iter().filter(|count| self.selection.includes(count.phase)))
+        Some(counts.kept.iter().filter(|count| self.selection.includes(count.phase)))
     }
 
     /// The sites at which the cost arose, each with its cost: counted if it was, and otherwise sampled.

@@ -14,13 +14,30 @@ pub enum UnusableCounts {
     CutElsewhere,
     /// Only some of the samples were asked for.
     Filtered,
+    /// The functions to ignore made calls, which were not watched.
+    CallsNotWatched,
+}
+
+/// How often an instruction ran.
+#[derive(Clone, Copy, Default)]
+pub struct Runs {
+    pub all: u64,
+    /// The part of them that was beneath a call which a function made that the run ignored.
+    pub beneath_ignored: u64,
+}
+
+impl std::ops::AddAssign for Runs {
+    fn add_assign(&mut self, other: Self) {
+        self.all = self.all.saturating_add(other.all);
+        self.beneath_ignored = self.beneath_ignored.saturating_add(other.beneath_ignored);
+    }
 }
 
 pub struct PhasedCounts {
     phase: Phase,
     /// The cuts still to come, last first, each with the phase that follows it.
     awaited: Vec<(Cut, Phase)>,
-    counts: BTreeMap<(Phase, PlaceId), u64>,
+    counts: BTreeMap<(Phase, PlaceId), Runs>,
 }
 
 impl PhasedCounts {
@@ -41,8 +58,8 @@ impl PhasedCounts {
     pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {
         for instruction in &counts.instructions {
             let place = places.of_location(instruction.location, instruction.mode);
-            let total = self.counts.entry((self.phase, place)).or_default();
-            *total = total.saturating_add(instruction.count);
+            *self.counts.entry((self.phase, place)).or_default() +=
+                Runs { all: instruction.count, beneath_ignored: instruction.beneath_ignored };
         }
         if let Some((_, next)) = self.awaited.pop_if(|(cut, _)| Some(*cut) == counts.until) {
             self.phase = next;
@@ -53,7 +70,7 @@ impl PhasedCounts {
     pub fn checked(
         &self,
         is_whole: bool,
-    ) -> Result<&BTreeMap<(Phase, PlaceId), u64>, UnusableCounts> {
+    ) -> Result<&BTreeMap<(Phase, PlaceId), Runs>, UnusableCounts> {
         match self.awaited[..] {
             [] if is_whole => Ok(&self.counts),
             [] | [_] => Err(UnusableCounts::Incomplete),

@@ -8,8 +8,8 @@ mod profile;
 mod tally;
 mod timeline;
 
-pub use counts::UnusableCounts;
-pub use places::{Place, PlaceId, Places};
+pub use counts::{Runs, UnusableCounts};
+pub use places::{Place, PlaceId, Places, TRAP};
 pub use profile::{RawProfile, Reading};
 pub use tally::{Context, Facts};
 pub use timeline::{Amount, Tick, Timeline};

@@ -6,6 +6,9 @@ use qperf_format::arch::Mode;
 use qperf_format::recording::{STALLED, Sample, Task, WalkEnd};
 use rustc_hash::FxBuildHasher;
 
+/// The root of a stack that starts at a trap's handler.
+pub const TRAP: &str = "[trap]";
+
 pub type PlaceId = u32;
 type Table<T> = IndexSet<T, FxBuildHasher>;
 
@@ -78,7 +81,7 @@ fn place(location: Location, mode: Mode) -> Place {
 fn ending(end: WalkEnd) -> Option<Place> {
     Some(Place::Ending(match end {
         WalkEnd::Root | WalkEnd::NotWalked | WalkEnd::UnknownCode => return None,
-        WalkEnd::TrapFromUnknownCode | WalkEnd::TrapStateLost => "[trap]",
+        WalkEnd::TrapFromUnknownCode | WalkEnd::TrapStateLost => TRAP,
         WalkEnd::DepthLimit => "[truncated]",
         WalkEnd::NoRule | WalkEnd::BadStack | WalkEnd::BadReturnAddress => "[unknown caller]",
     }))

@@ -1,6 +1,8 @@
 //! Addresses of code. Each kind has a type of its own, because mixing them up gives a wrong name
 //! and no error.
 
+use std::ops::Range;
+
 use crate::bytes::{Decoder, Encoder, Malformed};
 
 /// A file of code that the guest runs, such as its kernel.
@@ -41,6 +43,61 @@ impl Code {
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
         Ok(Self { module: ModuleId(input.unsigned()?), address: LinkedAddress(input.unsigned()?) })
+    }
+}
+
+/// Some of the code of any modules.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CodeRanges(
+    /// Sorted and apart. Each lies in one module.
+    Vec<Range<Code>>,
+);
+
+impl CodeRanges {
+    pub fn new(ranges: impl IntoIterator<Item = Range<Code>>) -> Self {
+        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches {
+                kept.end = kept.end.max(next.end);
+            }
+            touches
+        });
+        Self(ranges)
+    }
+
+    pub fn union<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self::new(parts.into_iter().flat_map(|part| part.0.iter().cloned()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, code: Code) -> bool {
+        let after = self.0.partition_point(|range| range.start <= code);
+        self.0[..after].last().is_some_and(|range| code < range.end)
+    }
+
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        let mut previous = 0;
+        out.list(&self.0, |out, range| {
+            out.unsigned(range.start.module.0);
+            out.delta(&mut previous, range.start.address.0);
+            out.delta(&mut previous, range.end.address.0);
+        });
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let mut previous = 0;
+        let ranges = input.list(|input| {
+            let module = ModuleId(input.unsigned()?);
+            let mut code =
+                || Ok(Code { module, address: LinkedAddress(input.delta(&mut previous)?) });
+            Ok(code()?..code()?)
+        });
+        ranges.map(Self::new)
     }
 }
 

@@ -136,4 +136,12 @@ impl<'a> Decoder<'a> {
         }
         Ok(items)
     }
+
+    /// A list at the end of a record, which may be left out if it is empty.
+    pub fn trailing_list<T>(
+        &mut self,
+        each: impl FnMut(&mut Self) -> Result<T, Malformed>,
+    ) -> Result<Vec<T>, Malformed> {
+        if self.0.is_empty() { Ok(Vec::new()) } else { self.list(each) }
+    }
 }

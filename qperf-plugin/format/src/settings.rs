@@ -1,6 +1,6 @@
 //! How a run is sampled. The plugin is given this, and stores it at the start of the recording.
 
-use crate::address::Code;
+use crate::address::{Code, CodeRanges};
 use crate::arch::Arch;
 use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::event::{Event, MAX_EVENTS, MAX_PERIOD};
@@ -47,6 +47,15 @@ impl MarkedFunction {
     }
 }
 
+/// A function that `--ignore` named.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IgnoredFunction {
+    /// As the user gave it.
+    pub name: String,
+    /// Its body, the pieces that were split off it, and its inlined copies.
+    pub code: CodeRanges,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub arch: &'static Arch,
@@ -57,6 +66,8 @@ pub struct Settings {
     pub marked_functions: Vec<MarkedFunction>,
     /// Console texts at which exact counts are cut.
     pub markers: Vec<String>,
+    /// Exact counts tell what ran beneath these from the rest.
+    pub ignored: Vec<IgnoredFunction>,
 }
 
 impl Settings {
@@ -72,6 +83,10 @@ impl Settings {
                 out.unsigned(function.once);
             });
             out.list(&self.markers, |out, marker| out.bytes(marker));
+            out.list(&self.ignored, |out, function| {
+                out.bytes(&function.name);
+                function.code.encode(out);
+            });
         });
     }
 
@@ -84,6 +99,9 @@ impl Settings {
             max_depth: input.unsigned()?,
             marked_functions: input.list(MarkedFunction::decode)?,
             markers: input.list(Decoder::text)?,
+            ignored: input.trailing_list(|input| {
+                Ok(IgnoredFunction { name: input.text()?, code: CodeRanges::decode(input)? })
+            })?,
         };
         settings.checked()
     }

@@ -12,5 +12,5 @@ pub use context::Guest;
 pub use locate::Locator;
 pub use machine::{LiveMachine, Machine};
 pub use point::{ALIAS_ALIGNMENT, Point};
-pub use unwind::Unwinder;
+pub use unwind::{Call, Unwinder};
 pub use vcpus::{RegisterSet, Vcpus};

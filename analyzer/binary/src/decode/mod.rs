@@ -1,6 +1,7 @@
 //! Reads machine code, for what an ELF's tables do not say.
 
 mod back_jumps;
+mod calls;
 mod effect;
 mod frame_pointer;
 mod isa;
@@ -9,6 +10,7 @@ mod listing;
 mod tests;
 
 pub use back_jumps::Function;
+pub use calls::is_call;
 pub use effect::{Decoder, Effect, Flow};
 pub use frame_pointer::sets_frame_pointer;
 pub use isa::decoder;

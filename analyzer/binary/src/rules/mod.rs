@@ -7,24 +7,11 @@ mod backward;
 mod cfi;
 mod derive;
 mod forward;
+mod map;
 mod orc;
 mod survey;
 mod table;
+mod traps;
 
-use qperf_format::code_map::CodeMap;
-
-use crate::files::Binary;
-use survey::Survey;
-
-/// All that the plugin needs to recognize the code of `binary` and to unwind through it.
-pub fn code_map(binary: &Binary) -> CodeMap {
-    let symbols = binary.symbols();
-    let function_starts = symbols.symbols.iter().map(|symbol| symbol.start).collect();
-    let map = CodeMap { sections: binary.sections(), function_starts, ..CodeMap::default() };
-    let orc = orc::rules(binary, &map);
-    let cfi = cfi::rules(binary, &map, &orc);
-    let survey = Survey::new(binary.arch(), &map, &symbols, &orc, &cfi);
-    let derived = derive::rules(binary, &symbols, &survey, &cfi.table);
-    let (rows, rules) = orc.over(&derived).over(&cfi.table).into_rows();
-    CodeMap { jumped_to: survey.jumped_to, rows, rules, ..map }
-}
+pub use map::code_map;
+pub use traps::Traps;

@@ -2,7 +2,9 @@
 
 mod demangle;
 mod dwarf;
+mod inlined;
 mod symbolizer;
 
 pub use demangle::{demangle, split_outside_brackets};
+pub use inlined::inlined_copies;
 pub use symbolizer::{SourceFrame, symbolize};

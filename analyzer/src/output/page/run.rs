@@ -10,6 +10,7 @@ use super::html::html;
 use super::sources;
 use crate::model::SiteId;
 use crate::output::categories::Categories;
+use crate::output::overview::ignored_note;
 use crate::output::subject::Subject;
 use crate::output::viewers::lane_name;
 use crate::query::{Profile, SampleKey, Selection, View};
@@ -44,6 +45,7 @@ fn data(profile: &Profile, run: &Run) -> Data {
         marks: marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect(),
         ..Data::default()
     };
+    data.facts.extend(ignored_note(profile, |name| printable(name).into()));
     add_ticks(&mut data, &whole);
     add_categories(&mut data, profile);
     let others = profile.views().into_iter().filter(|view| view.selection != Selection::Whole);

@@ -32,6 +32,8 @@ pub struct InstructionCount {
     pub location: Location,
     pub mode: Mode,
     pub count: u64,
+    /// The part of `count` that ran beneath a call which an ignored function made.
+    pub beneath_ignored: u64,
 }
 
 /// What was counted since the last cut. A long list takes several records, of which the last names
@@ -62,22 +64,36 @@ impl Counts {
             };
             out.unsigned(position);
             out.unsigned(kind);
+            let beneath = self.instructions.iter().map(|it| it.beneath_ignored).zip(0_u64..);
+            let beneath: Vec<_> = beneath.filter(|&(count, _)| count > 0).collect();
+            out.list(&beneath, |out, &(count, index)| {
+                out.unsigned(index);
+                out.unsigned(count);
+            });
         })
     }
 
     /// Reads what follows the event's id.
     pub(super) fn decode(event: EventId, input: &mut Decoder) -> Result<Self, Malformed> {
         let (mut address, mut count) = (0, 0);
-        let instructions = input.list(|input| {
+        let mut instructions = input.list(|input| {
             let module = input.optional()?.map(ModuleId);
             Ok(InstructionCount {
                 location: Location::new(module, input.delta(&mut address)?),
                 mode: input.one_of(&Mode::ALL)?,
                 count: input.delta(&mut count)?,
+                beneath_ignored: 0,
             })
         })?;
         let position = input.unsigned()?;
         let cuts = [None, Some(Cut::Console(position)), Some(Cut::Mark(position)), Some(Cut::End)];
-        Ok(Self { event, instructions, until: input.one_of(&cuts)? })
+        let until = input.one_of(&cuts)?;
+        input.trailing_list(|input| {
+            let instruction = instructions.get_mut(input.unsigned::<usize>()?).ok_or(Malformed)?;
+            let beneath = Some(input.unsigned()?).filter(|&part| part <= instruction.count);
+            instruction.beneath_ignored = beneath.ok_or(Malformed)?;
+            Ok(())
+        })?;
+        Ok(Self { event, instructions, until })
     }
 }

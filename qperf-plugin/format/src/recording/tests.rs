@@ -6,16 +6,17 @@ use proptest::sample::select;
 
 use super::sample_codec::{COST_STEP, LAYOUT};
 use super::*;
-use crate::address::{Code, LinkedAddress, Location, ModuleId, Placement};
+use crate::address::{Code, CodeRanges, LinkedAddress, Location, ModuleId, Placement};
 use crate::arch::{Mode, RISCV64};
 use crate::bytes::Decoder;
 use crate::event::{Event, EventKind};
-use crate::settings::{Callchain, MarkedFunction, Settings};
+use crate::settings::{Callchain, IgnoredFunction, MarkedFunction, Settings};
 
 const LAST_MODULE: ModuleId = ModuleId(u32::MAX);
 
 fn header() -> Header {
     let entry = Code { module: LAST_MODULE, address: LinkedAddress(8) };
+    let end = Code { address: LinkedAddress(u64::MAX), ..entry };
     let settings = Settings {
         arch: &RISCV64,
         events: vec![Event::instructions(1000, true), Event::mmio(1), Event::call("f", Some(1), 3)],
@@ -23,6 +24,7 @@ fn header() -> Header {
         max_depth: 9,
         marked_functions: vec![MarkedFunction { name: "f".into(), entry, once: true }],
         markers: vec!["GO".into()],
+        ignored: vec![IgnoredFunction { name: "wait".into(), code: CodeRanges::new([entry..end]) }],
     };
     Header { settings, plugin_api: 4 }
 }
@@ -192,7 +194,8 @@ fn an_event_of_a_later_release_keeps_its_name() {
 #[test]
 fn counts_come_back_as_written_unless_their_event_does_not_exist() {
     let location = Location::new(Some(LAST_MODULE), u64::MAX);
-    let instructions = vec![InstructionCount { location, mode: Mode::User, count: 7 }];
+    let instructions =
+        vec![InstructionCount { location, mode: Mode::User, count: 7, beneath_ignored: 3 }];
     for event in [2, 3] {
         let counts =
             Counts { event, instructions: instructions.clone(), until: Some(Cut::Mark(2)) };

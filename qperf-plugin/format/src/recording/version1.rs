@@ -34,7 +34,15 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
     })?;
     let marked_functions = input.list(MarkedFunction::decode)?;
     let markers = input.list(Decoder::text)?;
-    let settings = Settings { arch, events, callchain, max_depth, marked_functions, markers };
+    let settings = Settings {
+        arch,
+        events,
+        callchain,
+        max_depth,
+        marked_functions,
+        markers,
+        ignored: Vec::new(),
+    };
     Ok((Header { settings: settings.checked()?, plugin_api: input.unsigned()? }, modules))
 }
 

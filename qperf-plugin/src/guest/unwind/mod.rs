@@ -7,4 +7,4 @@ mod stack;
 mod tests;
 mod walk;
 
-pub use walk::Unwinder;
+pub use walk::{Call, Unwinder};

@@ -1,6 +1,6 @@
 //! One walk, from a running frame to the last caller that can be found.
 
-use qperf_format::address::{Location, Placement, ReturnAddress, RunningAddress};
+use qperf_format::address::{Code, Location, Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::code_map::CodeMap;
 use qperf_format::recording::WalkEnd;
@@ -12,6 +12,14 @@ use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
 use crate::guest::locate::Locator;
 use crate::guest::machine::Machine;
+
+/// A call that has not returned yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The caller's stack pointer, or a lower bound where frame pointers give no more.
+    pub sp: u64,
+    pub returns_to: Location,
+}
 
 pub struct Unwinder {
     arch: &'static Arch,
@@ -49,12 +57,42 @@ impl Unwinder {
                 }
             }
             Location::Known(code) => {
-                self.walk(locator, machine, mode, pc, Placement::of(code, pc), frames)
+                let max_depth = self.max_depth;
+                self.walk(locator, machine, mode, pc, Placement::of(code, pc), |_, location| {
+                    let has_room = frames.len() < max_depth;
+                    frames.extend(has_room.then_some(location));
+                    has_room
+                })
             }
         }
     }
 
-    /// Appends the callers of the code at `pc` to `frames`, which holds the leaf.
+    /// The outermost of the calls that led to the code at `pc` for which `is_wanted` holds. Code
+    /// that a trap interrupted did not lead to the handler, so the search ends there.
+    pub fn outermost_call(
+        &mut self,
+        locator: &Locator,
+        machine: &impl Machine,
+        mode: Mode,
+        (pc, leaf): (RunningAddress, Code),
+        is_wanted: impl Fn(Code) -> bool,
+    ) -> Option<Call> {
+        // The rules are for 64-bit code.
+        if mode == Mode::Legacy {
+            return None;
+        }
+        let (mut found, mut room) = (None, self.max_depth);
+        self.walk(locator, machine, mode, pc, Placement::of(leaf, pc), |frame, location| {
+            if frame.is_calling() && matches!(location, Location::Known(code) if is_wanted(code)) {
+                found = Some(Call { sp: frame.sp, returns_to: location.plus(1) });
+            }
+            room -= 1;
+            frame.is_calling() && room > 0
+        });
+        found
+    }
+
+    /// Visits the callers of the code at `pc`, for as long as `visit` returns true.
     fn walk(
         &mut self,
         locator: &Locator,
@@ -62,7 +100,7 @@ impl Unwinder {
         mode: Mode,
         pc: RunningAddress,
         placement: Placement,
-        frames: &mut Vec<Location>,
+        mut visit: impl FnMut(&Frame, Location) -> bool,
     ) -> WalkEnd {
         self.stack.forget();
         let arch = self.arch;
@@ -77,10 +115,9 @@ impl Unwinder {
                 Ok(caller) => caller,
                 Err(end) => return end,
             };
-            if frames.len() >= walk.unwinder.max_depth {
+            if !visit(&frame, walk.placement.location(frame.at.instruction())) {
                 return WalkEnd::DepthLimit;
             }
-            frames.push(walk.placement.location(frame.at.instruction()));
         }
     }
 }

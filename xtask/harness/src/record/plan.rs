@@ -52,6 +52,7 @@ impl PlanDraft {
                 max_depth: sampling.max_depth,
                 marked_functions: cuts.marked_functions.clone(),
                 markers: cuts.markers.clone(),
+                ignored: functions.ignored(&job.options.ignore)?,
             },
             modules: modules.collect(),
             called_functions: called_functions(sampling, arch, &functions)?,

@@ -1,1 +1,170 @@
 //! `--ignore`: waiting is left out, and exact totals stay exact.
+
+use std::collections::BTreeMap;
+
+use qperf_ci::Target;
+use qperf_ci::guests::Build;
+use serde_json::Value;
+
+use crate::support::{Printed, Sandbox, assert_near};
+
+const WAITS: [&str; 5] =
+    ["wait_with_calls", "wait_inlined", "wait_recursively", "wait_and_jump", "wait_for_last_tick"];
+const PERIOD: u64 = 101;
+const EXACTLY: [&str; 4] = ["--deterministic", "--exact", "--period", "101"];
+/// These follow from the source of `waits.c`.
+const TICKS: u64 = 60;
+const CALLS_FROM_WORK: u64 = 3 * 3;
+
+fn waits(target: Target, flags: &[&str]) -> Build {
+    Build::new(target, "waits.c").flags(&["-g"]).flags(flags)
+}
+
+fn ignoring<'a>(functions: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
+    functions.iter().flat_map(|&name| ["--ignore", name]).chain(more.iter().copied()).collect()
+}
+
+fn workload(sandbox: &Sandbox) -> Value {
+    sandbox.json("run/report.json")["phases"][1].clone()
+}
+
+fn figure(phase: &Value, name: &str) -> u64 {
+    phase[name].as_u64().unwrap()
+}
+
+fn report(sandbox: &Sandbox, functions: &[&str]) -> Printed {
+    sandbox.exits(0, &[&["report", "run"], &ignoring(functions, &[])[..]].concat())
+}
+
+/// What each function but the waits costs where the waits call nothing, counted without `--ignore`.
+fn counts_without_waits(target: Target) -> BTreeMap<String, u64> {
+    let sandbox = Sandbox::with(&waits(target, &["-DLENGTH=0"]));
+    sandbox.profile(0, &EXACTLY);
+    let mut counts = sandbox.hotspots("workload", "own");
+    let inlined = sandbox.hotspots("workload", "self")["wait_inlined"];
+    *counts.get_mut("holds_a_wait").unwrap() -= inlined;
+    counts.retain(|name, _| !WAITS.contains(&name.as_str()));
+    counts
+}
+
+#[test]
+fn what_is_left_is_exact_however_long_the_waits_are() {
+    for target in Target::ALL {
+        let (expected, what) = (counts_without_waits(target), target.name());
+        let sandbox = Sandbox::with(&waits(target, &["-DLENGTH=300"]));
+        sandbox.profile(0, &ignoring(&WAITS, &EXACTLY));
+        assert_eq!(sandbox.hotspots("workload", "own"), expected, "{what}");
+        let entries = sandbox.hotspots("workload", "entries");
+        let found = ["on_tick", "shared", "holds_a_wait"].map(|name| entries[name]);
+        assert_eq!(found, [TICKS, TICKS + CALLS_FROM_WORK, 3], "{what}");
+        let kept = workload(&sandbox);
+        assert_eq!(figure(&kept, "total"), expected.values().sum::<u64>(), "{what}");
+        assert_eq!(kept["exact"], true, "{what}");
+
+        let folded = sandbox.folded("run/stack.workload.folded");
+        folded.assert_samples(100, PERIOD, what);
+        folded.assert_each_stack(|stack| !stack.iter().any(|it| WAITS.contains(&&**it)), what);
+        let in_leaf = expected["leaf"] as f64;
+        assert_near(folded.with("leaf").total() as f64, in_leaf, in_leaf * 0.15, what);
+        let handled = folded.with("on_tick");
+        assert!(handled.percent(|stack| stack[0] == "[trap]") > 90.0, "{what}: {handled:?}");
+
+        report(&sandbox, &[]);
+        let whole = workload(&sandbox);
+        assert_eq!((&whole["exact"], figure(&whole, "ignored")), (&true.into(), 0), "{what}");
+        let sum = figure(&kept, "total") + figure(&kept, "ignored");
+        assert_eq!(figure(&whole, "total"), sum, "{what}");
+    }
+}
+
+#[test]
+fn any_run_can_be_reported_with_ignores_and_says_when_its_counts_cannot_follow() {
+    let sandbox = Sandbox::with(&waits(Target::Riscv64, &["-DLENGTH=300"]));
+    sandbox.profile(0, &ignoring(&["wait_recursively"], &EXACTLY));
+    report(&sandbox, &[]);
+    let whole = figure(&workload(&sandbox), "total");
+    let spun = sandbox.hotspots("workload", "own")["wait_for_last_tick"];
+    let sampled = sandbox.folded("run/stack.workload.folded");
+
+    // This wait calls nothing, so its addresses are enough.
+    let printed = report(&sandbox, &["wait_for_last_tick"]);
+    let phase = workload(&sandbox);
+    assert_eq!([figure(&phase, "total"), figure(&phase, "ignored")], [whole - spun, spun]);
+    assert_eq!(phase["exact"], true);
+    assert!(printed.stdout.contains("ignored in and beneath wait_for_last_tick: "));
+    assert!(sandbox.read("run/report.md").contains("beneath `wait_for_last_tick`: "));
+
+    report(&sandbox, &["wait_for_last_tick", "wait_recursively"]);
+    assert_eq!(workload(&sandbox)["exact"], true);
+
+    report(&sandbox, &["wait_inlined"]).says(&["record with the same --ignore"]);
+    let phase = workload(&sandbox);
+    let inlined = sampled.with("wait_inlined");
+    let beneath = inlined.total() - inlined.with("trap_entry").total();
+    assert!(beneath > 100 * PERIOD && phase["exact"] == false);
+    let figures = [figure(&phase, "total"), figure(&phase, "ignored")];
+    assert_eq!(figures, [sampled.total() - beneath, beneath]);
+}
+
+#[test]
+fn every_event_leaves_the_waits_out() {
+    let sandbox = Sandbox::with(&waits(Target::Riscv64, &["-DLENGTH=20"]));
+    let events = ["--deterministic", "--event", "instructions", "--event", "call:shared"];
+    sandbox.profile(0, &ignoring(&WAITS, &events));
+    let calls = &sandbox.json("run/report.json")["other_events"][0]["phases"][1];
+    // In each of 3 turns, `wait_with_calls` runs twice with 3 calls a round, the inlined wait twice,
+    // and the recursion is 5 deep.
+    let figures = [figure(calls, "total"), figure(calls, "ignored")];
+    assert_eq!(figures, [TICKS + CALLS_FROM_WORK, 3 * 20 * (2 * 3 + 2 + 5)]);
+}
+
+#[test]
+fn an_unknown_name_is_refused_before_qemu_starts() {
+    let sandbox = Sandbox::with(&waits(Target::Riscv64, &["-DLENGTH=20"]));
+    let printed = sandbox.profile(1, &["--ignore", "wait_inlind"]);
+    printed.says(&["no ELF has a function \"wait_inlind\"", "near names: wait_inlined"]);
+    assert!(!sandbox.path("run").exists());
+}
+
+#[test]
+fn tasks_are_not_beneath_the_scheduler_that_switches_to_them() {
+    const TURNS: u64 = 4 * 50;
+    let guest = |harts: &str| {
+        Sandbox::with(&Build::new(Target::Riscv64, "scheduler.c").flags(&["-DLENGTH=2000", harts]))
+    };
+    let ignored = ["acquire", "scheduler"];
+    let figures = |sandbox: &Sandbox| {
+        let [own, entries] = ["own", "entries"].map(|column| sandbox.hotspots("run", column));
+        assert_eq!([entries["release"], entries["note"]], [TURNS; 2]);
+        [own["release"], own["note"]]
+    };
+    let alone = guest("-DHARTS=1");
+    alone.profile(0, &ignoring(&ignored, &["--exact"]));
+
+    let three = guest("-DHARTS=3");
+    for threads in [&["--deterministic"][..], &[]] {
+        three.profile(0, &ignoring(&ignored, &[&["--exact", "--smp", "3"], threads].concat()));
+        assert_eq!(figures(&three), figures(&alone), "{threads:?}");
+    }
+}
+
+#[test]
+fn work_that_grows_inside_a_wait_of_fixed_length_fails_once_the_wait_is_ignored() {
+    let sandbox = Sandbox::with(&waits(Target::Riscv64, &["-DLENGTH=20", "-DWORK=1000"]));
+    let case = |name: &str, keys: &str| {
+        format!(
+            "[case.{name}]\nelf = 'guest.elf'\n{keys}\n[[case.{name}.limit]]\nrelative = '1%'\n"
+        )
+    };
+    let cases = [case("all", ""), case("busy", "ignore = ['wait_for_last_tick']")];
+    sandbox.write("qperf.toml", cases.concat());
+    sandbox.exits(0, &["check", "--save-baseline"]);
+
+    sandbox.build("guest.elf", &waits(Target::Riscv64, &["-DLENGTH=20", "-DWORK=2000"]));
+    sandbox.exits(0, &["check", "--case", "all"]);
+    sandbox.exits(3, &["check", "--case", "busy"]);
+    let [all, busy] =
+        ["all", "busy"].map(|case| sandbox.read(&format!("target/qperf/check/{case}/diff.md")));
+    assert!(all.contains("`work`") && all.contains("`wait_for_last_tick`"), "{all}");
+    assert!(busy.contains("`work`") && busy.contains("+6,000"), "{busy}");
+}

@@ -1,60 +1,23 @@
-//! Counts every instruction, and writes the counts out wherever the run may later be cut.
+//! The probe. It cuts blocks into segments, gives each a tally, and writes the tallies out.
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use qperf_format::address::{Location, RunningAddress};
-use qperf_format::arch::{Access, Mode};
+use qperf_format::arch::Mode;
 use qperf_format::event::EventId;
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Counts, Cut, InstructionCount};
 
-use super::probe::{Probe, Stretch, Translation};
+use super::ignored::IgnoredCalls;
+use super::tally::{Counting, Runs, Tally};
 use crate::guest::Machine;
 use crate::lane::Lanes;
-use crate::qemu::{Callback, Instruction, Scoreboard, Slot, Vcpu};
+use crate::probes::probe::{Probe, Stretch, Translation};
 use crate::sync::lock;
 
-const SLOTS_PER_SCOREBOARD: usize = 4096;
 const COUNTS_PER_RECORD: usize = 100_000;
-
-/// How often a segment has run.
-#[derive(Clone)]
-enum Tally {
-    Inline(Slot),
-    Shared(Arc<AtomicU64>),
-}
-
-impl Tally {
-    /// Counts each time that the instruction starts, or each access of this kind that it makes.
-    fn attach(self, instruction: &Instruction, per_access: Option<Access>) {
-        match (self, per_access) {
-            (Self::Inline(slot), None) => instruction.add(slot, 1),
-            (Self::Inline(slot), Some(access)) => instruction.add_per_access(access, slot),
-            (Self::Shared(count), None) => instruction.call(Increment(count)),
-            (Self::Shared(count), Some(access)) => {
-                instruction.call_per_access(access, Increment(count))
-            }
-        }
-    }
-
-    fn total(&self) -> u64 {
-        match self {
-            Self::Inline(slot) => slot.sum(),
-            Self::Shared(count) => count.load(Relaxed),
-        }
-    }
-}
-
-struct Increment(Arc<AtomicU64>);
-
-impl Callback for Increment {
-    fn run(&self, _: &Vcpu) {
-        self.0.fetch_add(1, Relaxed);
-    }
-}
 
 /// Instructions that always run together. Translating them again reuses their tally.
 #[derive(PartialEq, Eq, Hash)]
@@ -67,13 +30,15 @@ struct Segment {
 #[derive(Default)]
 struct Segments {
     /// Each segment's tally, and how much of its total is already written.
-    tallies: HashMap<Segment, (Tally, u64)>,
-    scoreboard: Option<Scoreboard>,
+    tallies: HashMap<Segment, (Tally, Runs)>,
+    unused: Vec<Tally>,
 }
 
 pub struct ExactCounts {
     lanes: &'static Lanes,
     event: EventId,
+    counting: Counting,
+    ignored: Option<IgnoredCalls>,
     segments: Mutex<Segments>,
 }
 
@@ -92,8 +57,11 @@ impl Probe for ExactCounts {
             let first = block.instruction(range.start);
             let start = origin.plus(first.address().wrapping_sub(block_start));
             let sizes = range.map(|index| block.instruction(index).size() as u8).collect();
-            self.tally(Segment { start, mode, sizes }).attach(&first, per_access);
+            self.counting.attach(self.tally(Segment { start, mode, sizes }), &first, per_access);
         };
+        if let Some(ignored) = &self.ignored {
+            ignored.attach_to_start(block, origin);
+        }
         for Stretch { plain, repeat } in translation.stretches() {
             // A fault or a device access leaves a block early, so a new segment starts after each.
             let mut start = plain.start;
@@ -109,6 +77,9 @@ impl Probe for ExactCounts {
                 attach(start..start + 1, repeat);
             }
         }
+        if let Some(ignored) = &self.ignored {
+            ignored.attach_to_end(block, origin);
+        }
     }
 
     fn finish(&self) {
@@ -117,21 +88,23 @@ impl Probe for ExactCounts {
 }
 
 impl ExactCounts {
-    pub fn new(lanes: &'static Lanes, event: EventId, _plan: &'static Plan) -> Self {
-        Self { lanes, event, segments: Mutex::default() }
+    pub fn new(lanes: &'static Lanes, event: EventId, plan: &'static Plan) -> Self {
+        let ignored = IgnoredCalls::new(lanes, &plan.settings);
+        let counting = Counting {
+            may_be_inline: lanes.clock.countdowns.are_inline(),
+            has_one_thread: lanes.capacity() == 1 || lanes.guest.vcpus.share_a_thread(),
+            ignores: ignored.is_some(),
+        };
+        Self { lanes, event, counting, ignored, segments: Mutex::default() }
     }
 
     fn tally(&self, segment: Segment) -> Tally {
-        let Segments { tallies, scoreboard } = &mut *lock(&self.segments);
-        let slot = tallies.len() % SLOTS_PER_SCOREBOARD;
-        let (tally, _) = tallies.entry(segment).or_insert_with(|| {
-            if slot == 0 && self.lanes.clock.countdowns.are_inline() {
-                *scoreboard = Scoreboard::new(SLOTS_PER_SCOREBOARD);
-            }
-            let inline = scoreboard.map(|board| Tally::Inline(board.slot(slot)));
-            (inline.unwrap_or_else(|| Tally::Shared(Arc::default())), 0)
-        });
-        tally.clone()
+        let Segments { tallies, unused } = &mut *lock(&self.segments);
+        if unused.is_empty() {
+            *unused = self.counting.batch();
+        }
+        let make = || (unused.pop().expect("a batch has tallies"), Runs::default());
+        tallies.entry(segment).or_insert_with(make).0
     }
 
     /// Writes how often each instruction ran since the last cut.
@@ -139,11 +112,13 @@ impl ExactCounts {
         let mut segments = lock(&self.segments);
         let mut instructions = Vec::new();
         for (segment, (tally, written)) in &mut segments.tallies {
-            let total = tally.total();
-            let count = total - std::mem::replace(written, total);
+            let (now, mode) = (tally.runs(), segment.mode);
+            let before = std::mem::replace(written, now);
+            let (count, beneath_ignored) =
+                (now.all - before.all, now.beneath_ignored - before.beneath_ignored);
             let mut location = segment.start;
             for &size in segment.sizes.iter().filter(|_| count > 0) {
-                instructions.push(InstructionCount { location, mode: segment.mode, count });
+                instructions.push(InstructionCount { location, mode, count, beneath_ignored });
                 location = location.plus(size.into());
             }
         }

@@ -1,0 +1,134 @@
+//! Finds where a function was inlined, in one pass over all of a binary's DWARF.
+
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+
+use addr2line::gimli::{
+    self, AttributeValue, DebuggingInformationEntry, Dwarf, Unit, UnitHeader, UnitOffset,
+};
+use rustc_hash::FxHashMap;
+
+use super::dwarf::{DebugInfo, Slice};
+use crate::files::Binary;
+
+/// An entry leads to its name through at most this many others, unless the DWARF is broken.
+const LONGEST_CHAIN: usize = 16;
+
+/// For each function that was inlined anywhere, by its mangled name, the addresses of its copies.
+/// They are left empty unless `is_wanted`, which is asked once for each name. A broken unit gives
+/// what precedes its flaw.
+pub fn inlined_copies(
+    binary: &Binary,
+    mut is_wanted: impl FnMut(&str) -> bool,
+) -> Vec<(String, Vec<Range<u64>>)> {
+    let info = DebugInfo::load(binary);
+    let mut copies = FxHashMap::<&[u8], Option<Vec<Range<u64>>>>::default();
+    for dwarf in info.batches() {
+        let mut headers = dwarf.units();
+        let headers: Vec<_> = std::iter::from_fn(|| headers.next().ok()?).collect();
+        let mut names = Names { dwarf: &dwarf, headers: &headers, known: FxHashMap::default() };
+        for unit in headers.iter().filter_map(|&header| dwarf.unit(header).ok()) {
+            let _ = each_copy(&dwarf, &unit, |copy| {
+                let Some(name) = names.of_copy(&unit, copy) else { return Ok(()) };
+                let ask = || is_wanted(&String::from_utf8_lossy(name)).then(Vec::new);
+                if let Some(found) = copies.entry(name).or_insert_with(ask) {
+                    let mut ranges = dwarf.die_ranges(&unit, copy)?;
+                    while let Some(range) = ranges.next()? {
+                        found.push(range.begin..range.end);
+                    }
+                }
+                Ok(())
+            });
+        }
+    }
+    let named = |(name, ranges): (_, Option<_>)| {
+        (String::from_utf8_lossy(name).into_owned(), ranges.unwrap_or_default())
+    };
+    copies.into_iter().map(named).collect()
+}
+
+/// Visits the unit's inlined copies. Most entries are types, whose attributes are only skipped.
+fn each_copy<'a>(
+    dwarf: &Dwarf<Slice<'a>>,
+    unit: &Unit<Slice<'a>>,
+    mut visit: impl FnMut(&DebuggingInformationEntry<Slice<'a>>) -> gimli::Result<()>,
+) -> gimli::Result<()> {
+    let (mut entries, mut entry) = (unit.entries_raw(None)?, DebuggingInformationEntry::null());
+    let mut is_discarded = false;
+    while !entries.is_empty() {
+        let Some(kind) = entries.read_abbreviation()? else { continue };
+        let has_address = || kind.attributes().iter().any(|it| it.name() == gimli::DW_AT_low_pc);
+        match kind.tag() {
+            gimli::DW_TAG_inlined_subroutine if !is_discarded => {
+                entries.read_attributes(kind.attributes(), &mut entry.attrs)?;
+                visit(&entry)?;
+            }
+            // A linker leaves a function that it discarded at address zero, on top of real code.
+            gimli::DW_TAG_subprogram if has_address() => {
+                entries.read_attributes(kind.attributes(), &mut entry.attrs)?;
+                let start = entry.attr_value(gimli::DW_AT_low_pc);
+                is_discarded =
+                    start.map_or(Ok(None), |it| dwarf.attr_address(unit, it))? == Some(0);
+            }
+            tag => {
+                is_discarded &= tag != gimli::DW_TAG_subprogram || !has_ranges(kind);
+                entries.skip_attributes(kind.attributes())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn has_ranges(kind: &gimli::Abbreviation) -> bool {
+    kind.attributes().iter().any(|attribute| attribute.name() == gimli::DW_AT_ranges)
+}
+
+/// Names functions as the symbolizer does: by the linkage name if there is one.
+struct Names<'a, 'b> {
+    dwarf: &'b Dwarf<Slice<'a>>,
+    headers: &'b [UnitHeader<Slice<'a>>],
+    /// The units that others refer to, by their index in `headers`.
+    known: FxHashMap<usize, Unit<Slice<'a>>>,
+}
+
+impl<'a> Names<'a, '_> {
+    fn of_copy(
+        &mut self,
+        home: &Unit<Slice<'a>>,
+        copy: &DebuggingInformationEntry<Slice<'a>>,
+    ) -> Option<&'a [u8]> {
+        let mut reference = copy.attr_value(gimli::DW_AT_abstract_origin)?;
+        let mut other_unit = None;
+        for _ in 0..LONGEST_CHAIN {
+            let offset = match reference {
+                AttributeValue::UnitRef(offset) => offset,
+                AttributeValue::DebugInfoRef(offset) => {
+                    let (index, offset) = self.open_unit_at(offset.0)?;
+                    other_unit = Some(index);
+                    offset
+                }
+                _ => return None,
+            };
+            let unit = other_unit.map_or(home, |index| &self.known[&index]);
+            let entry = unit.entry(offset).ok()?;
+            let first_of = |names: &[_]| names.iter().find_map(|&name| entry.attr_value(name));
+            let names =
+                [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
+            if let Some(name) = first_of(&names) {
+                return Some(self.dwarf.attr_string(unit, name).ok()?.slice());
+            }
+            reference = first_of(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])?;
+        }
+        None
+    }
+
+    /// Gives the index of the unit that holds this offset of `.debug_info`, and the offset in it.
+    fn open_unit_at(&mut self, offset: usize) -> Option<(usize, UnitOffset)> {
+        let index = self.headers.partition_point(|it| it.offset().0 <= offset).checked_sub(1)?;
+        let header = self.headers[index];
+        if let Entry::Vacant(place) = self.known.entry(index) {
+            place.insert(self.dwarf.unit(header).ok()?);
+        }
+        Some((index, UnitOffset(offset - header.offset().0)))
+    }
+}
