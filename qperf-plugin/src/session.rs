@@ -2,9 +2,9 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::sync::OnceLock;
-use std::thread;
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use qperf_format::code_map::CodeMap;
 use qperf_format::event::EventKind;
@@ -13,9 +13,10 @@ use qperf_format::recording::{Header, Map, Summary};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
 use crate::guest::{Guest, Locator, Vcpus};
-use crate::lane::{Clock, Console, Countdowns, Lane, Lanes, Marks, Output};
+use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output};
 use crate::probes::{
-    Calls, Cuts, Cutter, ExactCounts, Hooks, Instructions, Mmio, Probe, Sampling, Translation, Wall,
+    Calls, Cuts, Cutter, ExactCounts, Holds, Hooks, Instructions, Mmio, Probe, Sampling,
+    Translation, Wall,
 };
 use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
 use crate::sync::{forever, spawn};
@@ -30,8 +31,10 @@ pub struct Session {
     console: Console,
     output: &'static Output,
     switch: Option<File>,
+    host: Option<HostLink>,
     max_lanes: usize,
     running: OnceLock<Running>,
+    ended: Once,
 }
 
 /// What is settled at the first translation, when the vCPUs' threads are known.
@@ -59,6 +62,7 @@ impl Plugin for Session {
         let switch = plan.switch.as_deref().map(open).transpose()?;
         output.set_paused(switch.as_ref().is_some_and(says_paused));
 
+        let connect = |socket: &Path| HostLink::connect(socket).map_err(failed(socket));
         let arch = plan.settings.arch;
         let locator = Locator::new(arch, modules, |placement| {
             output.append(&Map::in_any_address_space(placement).chunk());
@@ -67,7 +71,9 @@ impl Plugin for Session {
             guest: Guest { arch, vcpus: Vcpus::new(host), locator },
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
+            host: plan.holds.as_deref().map(connect).transpose()?,
             running: OnceLock::new(),
+            ended: Once::new(),
             output,
             switch,
             plan,
@@ -90,9 +96,12 @@ impl Plugin for Session {
     }
 
     fn exit(&self) {
-        self.running.get().iter().flat_map(|it| &it.probes).for_each(|probe| probe.finish());
-        self.summarize();
-        self.output.close();
+        // The host may have ended the recording already.
+        self.ended.call_once(|| {
+            self.running.get().iter().flat_map(|it| &it.probes).for_each(|probe| probe.finish());
+            self.summarize();
+            self.output.close();
+        });
     }
 }
 
@@ -104,10 +113,13 @@ impl Session {
         let may_move = has(EventKind::Wall) && self.max_lanes > Scoreboard::FIXED_VCPUS;
         let allow_inline = vcpus.allow_inline_operations() && !may_move;
         let countdowns = Countdowns::new(vcpus, self.max_lanes, allow_inline);
-        let clock = forever(Clock::start(&self.console, countdowns, has(EventKind::Instructions)));
-        let lanes = forever(Lanes::new(self.max_lanes, settings, &self.guest, clock, self.output));
+        let host = self.host.as_ref();
+        let counts_instructions = has(EventKind::Instructions) || host.is_some();
+        let clock = forever(Clock::start(&self.console, countdowns, counts_instructions));
+        let lanes =
+            forever(Lanes::new(self.max_lanes, settings, &self.guest, clock, self.output, host));
 
-        let running = Running::with_probes(&self.plan, lanes);
+        let running = Running::with_probes(&self.plan, lanes, || self.exit());
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || self.keep_flushing());
         running
@@ -131,7 +143,7 @@ impl Session {
         let mut summary = Summary::default();
         if let Some(running @ Running { lanes, marks, .. }) = self.running.get() {
             running.flush();
-            lanes.each(|lane| summary.instructions += lane.instructions());
+            summary.instructions = lanes.instructions();
             summary.micros = lanes.clock.micros(Instant::now());
             summary.dropped_marks = marks.dropped();
         }
@@ -149,7 +161,11 @@ impl Session {
 
 impl Running {
     /// Marks come first, so that a mark at an instruction precedes whatever counts or samples it.
-    fn with_probes(plan: &'static Plan, lanes: &'static Lanes) -> Self {
+    fn with_probes(
+        plan: &'static Plan,
+        lanes: &'static Lanes,
+        end: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
         let settings = &plan.settings;
         let events = || settings.events.iter().zip(0..);
         let counted = events().find(|(event, _)| event.has_counts);
@@ -157,6 +173,9 @@ impl Running {
         let cutter = exact.map(|exact| forever(move |cut| exact.cut(cut)) as Cutter);
         let cuts = forever(Cuts::new(plan, lanes, cutter));
         let marks = cuts.marks;
+        let holds = lanes.host.map(|host| forever(Holds::new(lanes, host, end)));
+        let looks = holds.map(|holds| holds.poll(lanes.guest.vcpus.count()));
+        let mut polls = Vec::from_iter(cuts.poll().into_iter().chain(looks));
 
         let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];
         for (event, id) in events() {
@@ -164,15 +183,21 @@ impl Running {
             let called = plan.called_functions.iter().find(|function| function.event == id);
             probes.push(match (event.kind, called) {
                 (_, Some(function)) => forever(Calls::new(sampling, function)),
-                (EventKind::Instructions, _) => {
-                    forever(Instructions { sampling, poll: cuts.poll() })
-                }
+                (EventKind::Instructions, _) => forever(Instructions {
+                    lanes,
+                    sampling: Some(sampling),
+                    polls: mem::take(&mut polls),
+                }),
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),
                 (EventKind::Mmio, _) => forever(Mmio(sampling)),
                 (EventKind::Call | EventKind::WeighedCall | EventKind::Foreign, None) => continue,
             });
         }
+        if lanes.clock.counts_instructions && !polls.is_empty() {
+            probes.push(forever(Instructions { lanes, sampling: None, polls }));
+        }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
+        probes.extend(holds.map(|holds| holds as &dyn Probe));
         Self { lanes, marks, probes }
     }
 

@@ -10,6 +10,7 @@ pub mod code_map;
 pub mod console;
 pub mod cuts;
 pub mod event;
+pub mod hold;
 pub mod plan;
 pub mod recording;
 pub mod rule;

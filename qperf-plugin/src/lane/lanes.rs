@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use qperf_format::settings::Settings;
 
 use super::clock::Clock;
+use super::host_link::HostLink;
 use super::output::Output;
 use super::sampler::Lane;
 use crate::guest::Guest;
@@ -15,6 +16,8 @@ pub struct Lanes {
     pub guest: &'static Guest,
     pub clock: &'static Clock,
     pub output: &'static Output,
+    /// Set in a run that has holds.
+    pub host: Option<&'static HostLink>,
     settings: &'static Settings,
     /// A lane is made when its thread first needs it.
     lanes: Box<[Mutex<Option<Box<Lane>>>]>,
@@ -27,11 +30,13 @@ impl Lanes {
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
+        host: Option<&'static HostLink>,
     ) -> Self {
         Self {
             guest,
             clock,
             output,
+            host,
             settings,
             lanes: (0..count).map(|_| Mutex::default()).collect(),
         }
@@ -45,8 +50,17 @@ impl Lanes {
     /// Holds the lane of the running vCPU for as long as `action` takes.
     pub fn with<T>(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Lane) -> T) -> T {
         let index = self.guest.vcpus.lane(vcpu);
-        let make = || Lane::new(index, self.settings, self.guest, self.clock, self.output).into();
+        let make = || {
+            Lane::new(index, self.settings, self.guest, self.clock, self.output, self.host).into()
+        };
         action(lock(&self.lanes[index]).get_or_insert_with(make))
+    }
+
+    /// The instructions that all lanes have run.
+    pub fn instructions(&self) -> u64 {
+        let mut sum = 0;
+        self.each(|lane| sum += lane.instructions());
+        sum
     }
 
     pub fn each(&self, mut action: impl FnMut(&mut Lane)) {

@@ -3,6 +3,8 @@
 
 mod clock;
 mod countdown;
+mod host_link;
+mod identity;
 mod lanes;
 mod marks;
 mod output;
@@ -11,6 +13,7 @@ mod schedule;
 
 pub use clock::{Clock, Console};
 pub use countdown::Countdowns;
+pub use host_link::HostLink;
 pub use lanes::Lanes;
 pub use marks::Marks;
 pub use output::Output;

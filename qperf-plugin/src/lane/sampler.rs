@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use qperf_format::event::EventId;
+use qperf_format::hold::{Hold, Reply};
 use qperf_format::recording::{Moment, Sample, SampleEncoder, Task, Value};
 use qperf_format::settings::Settings;
 
 use super::clock::Clock;
+use super::host_link::HostLink;
+use super::identity::Identities;
 use super::output::Output;
 use super::schedule::Schedule;
 use crate::guest::{Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder};
@@ -21,7 +24,9 @@ pub struct Lane {
     guest: &'static Guest,
     clock: &'static Clock,
     output: &'static Output,
+    host: Option<&'static HostLink>,
     registers: Arc<RegisterSet>,
+    identities: Identities,
     /// One for each event.
     schedules: Vec<Schedule>,
     /// The number of instructions at which the lane's countdown reaches zero.
@@ -41,13 +46,16 @@ impl Lane {
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
+        host: Option<&'static HostLink>,
     ) -> Self {
         Self {
             index,
             guest,
             clock,
             output,
+            host,
             registers: guest.vcpus.registers(index),
+            identities: Identities::default(),
             schedules: settings.events.iter().map(|it| Schedule::new(it.period, index)).collect(),
             alarm: 0,
             tasks: HashMap::new(),
@@ -86,15 +94,24 @@ impl Lane {
     }
 
     /// The running vCPU's number, if that can be told.
-    pub fn cpu(&self, vcpu: &Vcpu) -> Option<u32> {
+    pub fn cpu(&mut self, vcpu: &Vcpu) -> Option<u32> {
         if !self.guest.vcpus.share_a_thread() {
             return Some(self.index as u32);
         }
-        self.machine(vcpu).register(self.guest.arch.cpu_id?)?.try_into().ok()
+        let machine = LiveMachine { vcpu, registers: &self.registers, host_page: None };
+        if let Some(register) = self.guest.arch.cpu_id {
+            return machine.register(register)?.try_into().ok();
+        }
+        let host = self.host?;
+        self.identities.find(self.guest.arch, &machine, |registers| {
+            let Reply::Vcpu(number) = host.ask(&Hold::Identify(registers))? else { return None };
+            number
+        })
     }
 
     pub fn switch_task(&mut self, vcpu: &Vcpu, task: Task) {
-        self.tasks.extend(self.cpu(vcpu).map(|cpu| (cpu, task)));
+        let cpu = self.cpu(vcpu);
+        self.tasks.extend(cpu.map(|cpu| (cpu, task)));
     }
 
     /// Samples the stack at the point, and lets `adjust` fill in what the event adds.

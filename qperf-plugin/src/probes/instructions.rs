@@ -1,4 +1,5 @@
-//! Samples by instruction count. Each block adds its length to the clock before it runs.
+//! Counts instructions, to sample them and to run polls. Each block adds its length to the clock
+//! before it runs.
 
 use qperf_format::address::{Location, RunningAddress};
 use qperf_format::arch::Mode;
@@ -6,17 +7,19 @@ use qperf_format::recording::{Sample, WalkEnd};
 
 use super::probe::{Poll, Probe, Sampling, Stretch, Translation};
 use crate::guest::{ALIAS_ALIGNMENT, Point};
-use crate::lane::Lane;
+use crate::lane::{Lane, Lanes};
 use crate::qemu::{Callback, Vcpu};
 
 pub struct Instructions {
-    pub sampling: Sampling,
-    pub poll: Option<Poll>,
+    pub lanes: &'static Lanes,
+    /// Set if instructions are an event.
+    pub sampling: Option<Sampling>,
+    pub polls: Vec<Poll>,
 }
 
 impl Probe for Instructions {
     fn attach(&'static self, translation: &Translation) {
-        let (block, countdowns) = (translation.block, &self.sampling.lanes.clock.countdowns);
+        let (block, countdowns) = (translation.block, &self.lanes.clock.countdowns);
         for Stretch { plain, repeat } in translation.stretches() {
             let sizes = plain.clone().map(|index| block.instruction(index).size() as u8).collect();
             let alarm = Alarm { probe: self, point: Point::new(block, plain.start), sizes };
@@ -39,16 +42,22 @@ struct Alarm {
 impl Callback for Alarm {
     #[inline(never)]
     fn run(&self, vcpu: &Vcpu) {
-        self.probe.sampling.lanes.with(vcpu, |lane| self.sample_what_is_due(lane, vcpu));
-        if let Some(poll) = &self.probe.poll {
-            (poll.run)(vcpu);
-        }
+        let Instructions { lanes, sampling, polls } = self.probe;
+        // A poll may end the recording, and the stretch has not run yet.
+        polls.iter().for_each(|poll| (poll.run)(vcpu));
+        lanes.with(vcpu, |lane| {
+            let sample = sampling.map(|sampling| self.sample_what_is_due(sampling, lane, vcpu));
+            // Polls fall on multiples of their periods, so that samples cannot move them.
+            let clock = lane.instructions();
+            let polls = polls.iter().map(|poll| (clock + 1).next_multiple_of(poll.period));
+            lane.set_alarm(polls.chain(sample).min().unwrap_or(u64::MAX));
+        });
     }
 }
 
 impl Alarm {
-    fn sample_what_is_due(&self, lane: &mut Lane, vcpu: &Vcpu) {
-        let Instructions { sampling, poll } = self.probe;
+    /// Gives the clock at which the next sample is due.
+    fn sample_what_is_due(&self, sampling: Sampling, lane: &mut Lane, vcpu: &Vcpu) -> u64 {
         let (lanes, lane_index, clock) = (sampling.lanes, lane.index, lane.instructions());
         let mut due = lane.schedule(sampling.event).due();
         while due < clock {
@@ -71,7 +80,7 @@ impl Alarm {
             });
             due = lane.schedule(sampling.event).due();
         }
-        lane.set_alarm(poll.as_ref().map_or(due + 1, |poll| (due + 1).min(clock + poll.period)));
+        due + 1
     }
 }
 

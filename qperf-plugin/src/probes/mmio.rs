@@ -6,7 +6,7 @@ use qperf_format::arch::Access;
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{LiveMachine, Machine, Point};
-use crate::qemu::{Callback, DeviceCallback, Vcpu};
+use crate::qemu::{Callback, DeviceAccess, DeviceCallback, Vcpu};
 
 const PAGE: u64 = 4096;
 
@@ -27,7 +27,8 @@ impl Probe for Mmio {
                     }
                 }
                 None if arch.may_fail(bytes) => {
-                    instruction.call_per_device_access(Memory(accessor()));
+                    instruction
+                        .call_per_device_access(&[Access::Load, Access::Store], Memory(accessor()));
                 }
                 None => {}
             });
@@ -56,11 +57,13 @@ impl Accessor {
 struct Memory(Accessor);
 
 impl DeviceCallback for Memory {
-    fn run(&self, vcpu: &Vcpu, device: &str, physical_address: u64) {
+    fn run(&self, vcpu: &Vcpu, access: &DeviceAccess) {
         // QEMU names no device that is smaller than a page, and makes up a name from a host address.
-        self.0.count(vcpu, |_| match device.starts_with("anon") {
-            true => format!("device {:#x}", physical_address & !(PAGE - 1)),
-            false => format!("device {device}"),
+        self.0.count(vcpu, |_| match access.device_name() {
+            name if name.starts_with("anon") => {
+                format!("device {:#x}", access.physical_address() & !(PAGE - 1))
+            }
+            name => format!("device {name}"),
         });
     }
 }

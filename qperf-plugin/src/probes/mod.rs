@@ -4,6 +4,7 @@
 mod calls;
 mod cuts;
 mod exact;
+mod holds;
 mod hooks;
 mod instructions;
 mod mmio;
@@ -13,6 +14,7 @@ mod wall;
 pub use calls::Calls;
 pub use cuts::{Cuts, Cutter};
 pub use exact::ExactCounts;
+pub use holds::Holds;
 pub use hooks::Hooks;
 pub use instructions::Instructions;
 pub use mmio::Mmio;

@@ -24,7 +24,8 @@ pub trait Probe: Send + Sync {
     fn finish(&self) {}
 }
 
-/// Something to run on each lane once in every `period` instructions.
+/// Something to run on each lane whenever its instructions pass a multiple of `period`. It may also
+/// run in between.
 pub struct Poll {
     pub period: u64,
     pub run: Box<dyn Fn(&Vcpu) + Send + Sync>,

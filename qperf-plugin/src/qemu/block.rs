@@ -1,6 +1,7 @@
 //! A block under translation, and the operations that can be attached to its instructions.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::ffi::{CStr, c_int, c_uint};
 use std::sync::{Arc, Mutex};
 
@@ -26,7 +27,22 @@ pub trait Callback: Send + Sync + 'static {
 
 /// Something to run after an instruction has reached a device through memory.
 pub trait DeviceCallback: Send + Sync + 'static {
-    fn run(&self, vcpu: &Vcpu, device: &str, physical_address: u64);
+    fn run(&self, vcpu: &Vcpu, access: &DeviceAccess);
+}
+
+/// Lives only within the callback for the access.
+pub struct DeviceAccess(Opaque);
+
+impl DeviceAccess {
+    pub fn physical_address(&self) -> u64 {
+        // SAFETY: the handle is valid throughout the callback.
+        unsafe { (api().core.physical_address)(self.0) }
+    }
+
+    pub fn device_name(&self) -> Cow<'static, str> {
+        // SAFETY: as above. QEMU interns the name.
+        unsafe { CStr::from_ptr((api().core.device_name)(self.0)).to_string_lossy() }
+    }
 }
 
 /// QEMU never frees what a callback points to, so it is kept here until the blocks are flushed.
@@ -62,17 +78,12 @@ extern "C" fn run_on_device<C: DeviceCallback>(
     callback: Opaque,
 ) {
     // SAFETY: the arguments describe the access just made, which is when these functions work.
-    // QEMU interns the name, and `callback` is as in `run`.
+    // `callback` is as in `run`.
     guarded(|| unsafe {
         let core = &api().core;
         let target = (core.target_of)(access, address);
         if !target.is_null() && (core.is_device)(target) {
-            let name = CStr::from_ptr((core.device_name)(target)).to_string_lossy();
-            (*callback.cast::<C>()).run(
-                &Vcpu::current(index),
-                &name,
-                (core.physical_address)(target),
-            );
+            (*callback.cast::<C>()).run(&Vcpu::current(index), &DeviceAccess(target));
         }
     });
 }
@@ -224,9 +235,8 @@ impl Instruction<'_> {
         }
     }
 
-    pub fn call_per_device_access<C: DeviceCallback>(&self, callback: C) {
-        let (access, data) =
-            (access_flag(Access::Load) | access_flag(Access::Store), retain(callback));
+    pub fn call_per_device_access<C: DeviceCallback>(&self, kinds: &[Access], callback: C) {
+        let (access, data) = (kinds.iter().copied().map(access_flag).sum(), retain(callback));
         // SAFETY: as in `call`.
         unsafe {
             (api().core.call_per_access)(

@@ -4,15 +4,17 @@ mod api;
 mod block;
 mod entry;
 mod guard;
+mod main_loop;
 mod scoreboard;
 mod usage;
 mod vcpu;
 
 pub use api::Slot;
-pub use block::{Block, Callback, DeviceCallback, HostPage, Instruction};
+pub use block::{Block, Callback, DeviceAccess, DeviceCallback, HostPage, Instruction};
 pub(crate) use entry::export_plugin;
 pub use entry::{Host, Info, Plugin, install};
 pub use guard::abandoned_callbacks;
+pub use main_loop::MainLoop;
 pub use scoreboard::Scoreboard;
 pub use usage::usage;
 pub use vcpu::{RegisterHandle, Vcpu};

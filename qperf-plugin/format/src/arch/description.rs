@@ -108,10 +108,15 @@ pub struct Arch {
     pub trap_pc: &'static [(Mode, &'static str)],
     pub mode_tests: &'static [ModeTest],
     pub cpu_id: Option<&'static str>,
+    /// Registers in which kernels keep the address of each CPU's own data.
+    pub per_cpu_bases: &'static [&'static str],
     /// The root of the user page table.
     pub address_space: Option<Field>,
     /// Instructions that wait for an interrupt.
     pub halts: &'static [Pattern],
+    /// Instructions that call firmware which QEMU itself provides, and the values of the first
+    /// argument with which they power off or reset.
+    pub power_calls: (&'static [Pattern], &'static [u64]),
     /// Instructions that reach an I/O port, each with the register that holds the port's number
     /// if their last byte does not.
     pub port_accesses: &'static [(Pattern, Option<&'static str>)],
@@ -169,6 +174,11 @@ impl Arch {
         })
     }
 
+    pub fn is_call(&self, instruction: &[u8]) -> bool {
+        let is_whole = |length: u8| usize::from(length) == instruction.len();
+        self.calls.iter().any(|&(length, pattern)| is_whole(length) && pattern.matches(instruction))
+    }
+
     /// Whether execution can stop at this instruction without reaching the next.
     pub fn may_fail(&self, instruction: &[u8]) -> bool {
         let (_, opcode) = self.split_prefixes(instruction);
@@ -186,6 +196,12 @@ impl Arch {
             .iter()
             .find(|(pattern, _)| pattern.matches(opcode))
             .map(|&(_, register)| register)
+    }
+
+    pub fn writes_port(&self, instruction: &[u8]) -> bool {
+        const DIRECTION_BIT: u8 = 2;
+        let (_, opcode) = self.split_prefixes(instruction);
+        self.port_access(instruction).is_some() && opcode[0] & DIRECTION_BIT != 0
     }
 
     /// The access that counts the rounds of a repeated string instruction, if this is one.

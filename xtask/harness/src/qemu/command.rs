@@ -144,9 +144,13 @@ impl CommandLine {
     pub fn booted_files(&self) -> Vec<PathBuf> {
         let loaders = self.values("device").filter(|device| device.starts_with("loader,"));
         let loaded = loaders.filter_map(|it| it.split(',').find_map(|it| it.strip_prefix("file=")));
-        let folder = self.surroundings.as_ref().map_or(Path::new(""), |it| &it.folder);
         let files = self.values("kernel").chain(loaded).chain(self.values("bios"));
-        files.map(|file| folder.join(file)).collect()
+        files.map(|file| self.folder().join(file)).collect()
+    }
+
+    /// Where its relative paths start.
+    fn folder(&self) -> &Path {
+        self.surroundings.as_ref().map_or(Path::new(""), |it| &it.folder)
     }
 
     /// Where among the arguments the first such value of an option is.
@@ -163,7 +167,7 @@ impl CommandLine {
 }
 
 /// QEMU takes one dash or two.
-fn option_name(argument: &str) -> Option<&str> {
+pub(super) fn option_name(argument: &str) -> Option<&str> {
     argument.strip_prefix('-').map(|name| name.trim_start_matches('-'))
 }
 

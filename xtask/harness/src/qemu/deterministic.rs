@@ -1,7 +1,54 @@
 //! Ties the guest's clocks and random numbers to its own instructions.
 
+use qperf_analyzer::internal::text::printable;
+
 use super::CommandLine;
+use super::options::Settings;
 use crate::error::UsageError;
+
+/// The guest time in which each vCPU gets a turn.
+const SLICE_MICROS: u64 = 200;
+
+/// Devices whose work no hold waits for, by the start of their names.
+const UNHELD_DEVICES: [(&[&str], &str); 3] = [
+    (&["vhost"], "a vhost device works in host time"),
+    (
+        &[
+            "usb-storage",
+            "usb-uas",
+            "usb-bot",
+            "lsi",
+            "megasas",
+            "mptsas",
+            "pvscsi",
+            "am53c974",
+            "dc390",
+            "ufs",
+            "floppy",
+        ],
+        "this disk controller finishes requests in host time; use virtio-blk, AHCI or NVMe",
+    ),
+    (&["usb-host", "vfio", "ivshmem", "tpm"], "a device of the host answers in host time"),
+];
+
+pub fn may_not_repeat(hazard: &str) -> String {
+    format!("the run may not repeat: {hazard}")
+}
+
+/// Schedules differ in their slices by steps that share no factor with a round tick.
+pub fn slice_micros(schedule: u32) -> u64 {
+    SLICE_MICROS + u64::from(schedule) * 7 % 61
+}
+
+/// The command with the random numbers of a schedule. Those of schedule 0 are its own.
+pub fn with_seed_of(schedule: u32, command: &CommandLine) -> CommandLine {
+    let mut command = command.clone();
+    if let Some(index) = command.value_index("seed", |_| schedule > 0) {
+        let seed = command.arguments[index].parse().unwrap_or(0_u64);
+        command.arguments[index] = seed.wrapping_add(schedule.into()).to_string();
+    }
+    command
+}
 
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.
 pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
@@ -26,10 +73,6 @@ pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageEr
     });
     let has_network = command.has_any(&["netdev"])
         || ["nic", "net"].iter().any(|o| has(o, &|part| part != "none"));
-    let has_several_vcpus =
-        has("smp", &|part| part.rsplit('=').next().is_some_and(|count| count != "1"));
-    let has_disk = command.has_any(&["blockdev", "hda", "hdb", "cdrom", "sd", "virtfs", "fsdev"])
-        || command.values("drive").any(|drive| !drive.contains("if=pflash"));
     let hazards = [
         (
             !has("icount", &|part| part == "sleep=off")
@@ -40,24 +83,30 @@ pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageEr
             !has("rtc", &|part| part == "clock=vm") || !has_fixed_date,
             "-rtc follows the host unless it has clock=vm and a date as its base",
         ),
-        (
-            has_several_vcpus,
-            "-smp gives several vCPUs, and host time decides when each gets its turn",
-        ),
         (has_network, "network packets arrive in host time; use -nic none"),
         (
-            has_disk,
-            "disk requests complete in host time, and writes outlast the run; put the files in an initrd",
+            command.has_any(&["virtfs", "fsdev"]),
+            "a shared folder answers in host time, and writes outlast the run; put the files in a disk image",
+        ),
+        (
+            command.has_any(&["fda", "fdb"]) || has("drive", &|part| part == "if=floppy"),
+            "a floppy's requests finish in host time; use another kind of disk",
         ),
         (
             has("object", &|part| part.starts_with("rng-random")),
             "rng-random reads the host's entropy; use rng-builtin",
         ),
-        (has("device", &|part| part.starts_with("vhost")), "a vhost device works in host time"),
         (command.has_any(&["s", "gdb"]), "a debugger changes the guest's timing"),
     ];
-    let found = hazards.into_iter().filter(|(applies, _)| *applies);
-    Ok(found.map(|(_, hazard)| format!("the run may not repeat: {hazard}")).collect())
+    let found = hazards.into_iter().filter(|(applies, _)| *applies).map(|it| it.1.to_owned());
+    let devices = command.values("device").filter_map(|device| {
+        let settings = Settings::parse(device);
+        let name = settings.get("driver").or(settings.keys().next())?;
+        let is_named = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
+        let (_, hazard) = UNHELD_DEVICES.iter().find(|(names, _)| is_named(names))?;
+        Some(format!("-device {}: {hazard}", printable(name)))
+    });
+    Ok(found.chain(devices).map(|hazard| may_not_repeat(&hazard)).collect())
 }
 
 #[cfg(test)]
@@ -67,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_plain_command_gets_every_setting_and_no_warning() {
-        let mut command = command("-nographic -smp 1 -drive if=pflash,file=fw");
+        let mut command = command("-nographic -smp 3 -drive if=virtio,file=disk");
         assert_eq!(make_repeatable(&mut command).unwrap(), [""; 0]);
         let added =
             "-icount shift=0,sleep=off,align=off -rtc clock=vm,base=2020-01-01 -seed 1 -nic none";
@@ -80,9 +129,10 @@ mod tests {
             ("-icount shift=auto", "-icount"),
             ("-icount 3", "-icount"),
             ("-rtc base=utc,clock=vm", "-rtc"),
-            ("-smp cpus=1,maxcpus=2", "-smp"),
             ("-netdev user,id=n", "network"),
-            ("-drive file=disk.img", "disk"),
+            ("-virtfs local,path=.", "shared folder"),
+            ("-device usb-storage,drive=d", "usb-storage"),
+            (r#"-device {"driver":"vhost-vsock-pci"}"#, "vhost-vsock-pci"),
             ("-object rng-random,id=r", "entropy"),
             ("-s", "debugger"),
         ] {

@@ -3,17 +3,22 @@
 mod command;
 mod console;
 mod deterministic;
+mod disks;
+mod holds;
 mod host_cost;
 mod monitor;
+mod options;
 mod probe;
 mod process;
 mod scratch;
 mod watchdog;
 
 pub use command::{CommandLine, Surroundings};
-pub use deterministic::make_repeatable;
+pub use deterministic::{make_repeatable, may_not_repeat, slice_micros, with_seed_of};
+pub use disks::with_held_devices;
+pub use holds::Release;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
 pub use probe::Installation;
-pub use process::Process;
+pub use process::{Process, Repeating};
 pub use scratch::{PLUGIN, PLUGIN_FILE, Scratch, option_value};
 pub use watchdog::Watchdog;

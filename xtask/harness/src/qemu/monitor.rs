@@ -1,34 +1,37 @@
-//! Our end of QEMU's machine protocol (QMP). Nothing here blocks.
+//! Our end of QEMU's machine protocol (QMP).
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
+
+const CALL_PATIENCE: Duration = Duration::from_secs(30);
+const CALL_PAUSE: Duration = Duration::from_micros(200);
 
 pub struct Monitor {
     listener: UnixListener,
     stream: Option<UnixStream>,
     unread: Vec<u8>,
-    starts_guest: bool,
-    /// QEMU takes commands once it has greeted us.
-    is_greeted: bool,
+    has_hung_up: bool,
+    /// The answer to the last command, or QEMU's reason for refusing it.
+    answer: Option<Result<Value, String>>,
+    /// QEMU has built its machine, takes commands and reports its events.
+    pub is_ready: bool,
     /// Why QEMU is shutting down, in its own words, such as `guest-shutdown`.
     pub shutdown_reason: Option<String>,
 }
 
 impl Monitor {
-    /// With `starts_guest`, a stopped guest is started as soon as QEMU reports its events.
-    pub fn listen(socket: &Path, starts_guest: bool) -> io::Result<Self> {
-        // An earlier run with the same scratch folder leaves its socket behind.
-        let _ = std::fs::remove_file(socket);
-        let listener = UnixListener::bind(socket)?;
+    pub fn new(listener: UnixListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        let (stream, unread, shutdown_reason) = Default::default();
-        Ok(Self { listener, stream, unread, starts_guest, is_greeted: false, shutdown_reason })
+        let (stream, unread, has_hung_up, answer, is_ready, shutdown_reason) = Default::default();
+        Ok(Self { listener, stream, unread, has_hung_up, answer, is_ready, shutdown_reason })
     }
 
-    /// Takes QEMU's call when it comes, and reads its messages so that they do not pile up.
+    /// Takes QEMU's call when it comes, and reads its messages so that they do not pile up. This
+    /// never blocks.
     pub fn poll(&mut self) {
         if self.stream.is_none() {
             let stream = self.listener.accept().ok().map(|(stream, _)| stream);
@@ -36,32 +39,48 @@ impl Monitor {
         }
         let Some(stream) = &mut self.stream else { return };
         // This ends in an error when there is no more for now, and keeps what it read.
-        let _ = stream.read_to_end(&mut self.unread);
+        self.has_hung_up = stream.read_to_end(&mut self.unread).is_ok();
         let whole = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
         let lines: Vec<_> = self.unread.drain(..whole).collect();
         let messages = serde_json::Deserializer::from_slice(&lines).into_iter();
-        messages.map_while(Result::ok).for_each(|message| self.take(&message));
+        messages.map_while(Result::ok).for_each(|message| self.take(message));
     }
 
-    /// Whether the request was sent.
-    pub fn quit(&mut self) -> bool {
-        self.is_greeted && self.execute("quit")
+    /// Sends a command without waiting for its answer, and says whether it was sent.
+    pub fn execute(&mut self, command: &str) -> bool {
+        self.is_ready && self.send(&json!({ "execute": command }))
     }
 
-    fn take(&mut self, message: &Value) {
+    /// Runs a command and waits for its answer. No other may be under way.
+    pub fn call(&mut self, command: &str, arguments: Value) -> Result<Value, String> {
+        self.answer = None;
+        let (is_sent, began) =
+            (self.send(&json!({ "execute": command, "arguments": arguments })), Instant::now());
+        while is_sent
+            && self.answer.is_none()
+            && !self.has_hung_up
+            && began.elapsed() < CALL_PATIENCE
+        {
+            thread::sleep(CALL_PAUSE);
+            self.poll();
+        }
+        self.answer.take().unwrap_or_else(|| Err("QEMU did not answer".into()))
+    }
+
+    fn take(&mut self, mut message: Value) {
         if message["QMP"].is_object() {
-            // QEMU runs commands in order, so events are on before the guest starts.
-            self.is_greeted = self.execute("qmp_capabilities");
-            if self.starts_guest {
-                self.execute("cont");
-            }
+            self.send(&json!({ "execute": "qmp_capabilities" }));
         } else if message["event"] == "SHUTDOWN" {
             self.shutdown_reason = message["data"]["reason"].as_str().map(str::to_owned);
+        } else if let Some(reason) = message["error"]["desc"].as_str() {
+            self.answer = Some(Err(reason.into()));
+        } else if let Some(answer) = message.get_mut("return") {
+            (self.answer, self.is_ready) = (Some(Ok(answer.take())), true);
         }
     }
 
-    fn execute(&mut self, command: &str) -> bool {
-        let message = format!("{}\n", serde_json::json!({ "execute": command }));
-        self.stream.as_mut().is_some_and(|stream| stream.write_all(message.as_bytes()).is_ok())
+    fn send(&mut self, message: &Value) -> bool {
+        let line = format!("{message}\n");
+        self.stream.as_mut().is_some_and(|stream| stream.write_all(line.as_bytes()).is_ok())
     }
 }

@@ -1,10 +1,12 @@
 //! A running QEMU, which never outlives this process.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use qperf_format::plan::Plan;
@@ -12,6 +14,8 @@ use qperf_format::settings::API_VARIABLE;
 use rustix::process::{Pid, Signal, kill_process};
 use wait_timeout::ChildExt;
 
+use super::disks::cover_disks;
+use super::holds::{HoldSockets, Holds, Release};
 use super::monitor::Monitor;
 use super::{CommandLine, Installation, Scratch, Watchdog};
 use crate::error::Error;
@@ -19,10 +23,29 @@ use crate::error::Error;
 /// How long QEMU gets to obey each request to end.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// What a run needs if it is to repeat.
+pub struct Repeating {
+    /// The guest time in which each vCPU gets a turn. A run without it has no holds.
+    pub slice_micros: Option<u64>,
+    /// Takes what is found to follow the host once QEMU runs.
+    pub hazards: Sender<String>,
+}
+
 pub struct Process {
     qemu: Child,
+    keyboard: PipeWriter,
     monitor: Monitor,
+    launch: Option<Launch>,
+    has_holds: bool,
+    holds: Option<Holds>,
     _watchdog: Watchdog,
+}
+
+/// What is left to do once QEMU's monitor is ready.
+struct Launch {
+    disks: Option<(Arc<Scratch>, Sender<String>)>,
+    hold_sockets: Option<HoldSockets>,
+    starts_guest: bool,
 }
 
 impl Process {
@@ -30,16 +53,23 @@ impl Process {
         command: &CommandLine,
         installation: &Installation,
         plan: &Plan,
-        scratch: &Scratch,
+        repeating: Option<Repeating>,
+        scratch: &Arc<Scratch>,
         [console, log]: [File; 2],
     ) -> Result<Self, Error> {
-        scratch.write("plan", &plan.encode())?;
-        let socket = scratch.path().join("qmp");
+        let cannot_run = Error::file("run", command.program.as_ref());
+        let (keys, keyboard) = io::pipe().map_err(&cannot_run)?;
+        let listen =
+            |slice| HoldSockets::listen(scratch, keys.try_clone().map_err(&cannot_run)?, slice);
+        let hold_sockets =
+            repeating.as_ref().and_then(|it| it.slice_micros).map(listen).transpose()?;
+        let holds = hold_sockets.as_ref().map(|sockets| sockets.plugin_path.clone());
+        scratch.write("plan", &Plan { holds, ..plan.clone() }.encode())?;
+        let (socket, listener) = scratch.listen("qmp")?;
         // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
-        // the guest is held until then, unless the command holds it for someone else to start.
-        let holds_guest = !command.has_any(&["S", "preconfig"]);
-        let monitor =
-            Monitor::listen(&socket, holds_guest).map_err(Error::file("listen on", &socket))?;
+        // the guest is stopped until then, unless the command stops it for someone else to start.
+        let starts_guest = !command.has_any(&["S", "preconfig"]);
+        let monitor = Monitor::new(listener).map_err(Error::file("listen on", &socket))?;
         let watchdog = Watchdog::start()?;
         let mut qemu = Command::new(&command.program);
         if let Some(surroundings) = &command.surroundings {
@@ -58,25 +88,70 @@ impl Process {
                 &format!("socket,id=qperf-qmp,path={}", scratch.option_value("qmp")),
             ])
             .args(["-qmp", "chardev:qperf-qmp"])
-            .args(holds_guest.then_some("-S"))
+            .args(hold_sockets.iter().flat_map(HoldSockets::qemu_arguments))
+            .args(starts_guest.then_some("-S"))
             .env(API_VARIABLE, installation.api.to_string())
             .process_group(watchdog.group())
-            .stdin(Stdio::piped())
+            .stdin(keys)
             .stdout(console)
             .stderr(log)
             .spawn()
-            .map_err(Error::file("run", command.program.as_ref()))?;
-        Ok(Self { qemu, monitor, _watchdog: watchdog })
+            .map_err(&cannot_run)?;
+        let has_holds = hold_sockets.is_some();
+        let disks = repeating.map(|it| (scratch.clone(), it.hazards));
+        let launch = Some(Launch { disks, hold_sockets, starts_guest });
+        Ok(Self { qemu, keyboard, monitor, launch, has_holds, holds: None, _watchdog: watchdog })
     }
 
-    /// QEMU's status, if it ends within this time.
+    /// QEMU's status, if it ends within this time. A look ends the wait early.
     pub fn wait(&mut self, time: Duration) -> io::Result<Option<ExitStatus>> {
-        // `Child::wait_timeout` would close the guest's keyboard.
-        let keyboard = self.qemu.stdin.take();
-        let status = self.qemu.wait_timeout(time);
-        self.qemu.stdin = keyboard;
+        self.holds.take_if(|holds| !holds.serve(time, &mut self.monitor));
+        let status = match self.holds {
+            Some(_) => self.qemu.try_wait(),
+            None => self.qemu.wait_timeout(time),
+        };
         self.monitor.poll();
+        if let Some(launch) = self.launch.take_if(|_| self.monitor.is_ready) {
+            self.launch_guest(launch);
+        }
         status
+    }
+
+    fn launch_guest(&mut self, Launch { disks, hold_sockets, starts_guest }: Launch) {
+        if let Some((scratch, hazards)) = disks {
+            cover_disks(&mut self.monitor, &scratch)
+                .into_iter()
+                .for_each(|it| drop(hazards.send(it)));
+        }
+        self.holds = hold_sockets.and_then(|sockets| sockets.accept().ok());
+        if starts_guest {
+            self.monitor.execute("cont");
+        }
+    }
+
+    /// Whether the guest decides when the console is looked at and when keys arrive.
+    pub fn is_held_by_guest(&self) -> bool {
+        self.has_holds
+    }
+
+    /// The guest's progress, while it is held for a look.
+    pub fn hold(&self) -> Option<u64> {
+        Some(self.holds.as_ref()?.look()?.0)
+    }
+
+    /// Whether the guest is held at a halt instruction.
+    pub fn is_idle(&self) -> bool {
+        self.holds.as_ref().and_then(Holds::look).is_some_and(|(_, is_halt)| is_halt)
+    }
+
+    /// Gives a key to the held guest, unless its UART has no room.
+    pub fn press(&mut self, key: u8) -> bool {
+        let write = || drop(self.keyboard.write_all(&[key]));
+        self.holds.as_mut().is_some_and(|holds| holds.press(write, &mut self.monitor))
+    }
+
+    pub fn release(&mut self, release: Release) {
+        self.holds.iter_mut().for_each(|holds| holds.release(release, &mut self.monitor));
     }
 
     pub fn id(&self) -> u32 {
@@ -85,7 +160,7 @@ impl Process {
 
     /// Another way into QEMU's standard input.
     pub fn keyboard(&self) -> Option<File> {
-        self.qemu.stdin.as_ref()?.as_fd().try_clone_to_owned().ok().map(File::from)
+        self.keyboard.try_clone().ok().map(|pipe| OwnedFd::from(pipe).into())
     }
 
     pub fn shutdown_reason(&self) -> Option<&str> {
@@ -94,12 +169,14 @@ impl Process {
 
     pub fn type_text(&mut self, text: &str) {
         // This fails only if QEMU has ended, which the next wait reports.
-        let _ = self.qemu.stdin.as_mut().map(|keyboard| keyboard.write_all(text.as_bytes()));
+        let _ = self.keyboard.write_all(text.as_bytes());
     }
 
     /// Asks through QMP, then by signal, and last kills. Only a kill loses samples.
     pub fn stop(&mut self) -> io::Result<()> {
-        if self.monitor.quit() && self.wait(GRACE)?.is_some()
+        // The plugin lets its vCPU go when we hang up.
+        (self.launch, self.holds) = (None, None);
+        if self.monitor.execute("quit") && self.wait(GRACE)?.is_some()
             || self.wait(Duration::ZERO)?.is_some()
         {
             return Ok(());

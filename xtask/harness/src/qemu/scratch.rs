@@ -1,5 +1,6 @@
 //! A private folder for what only the running QEMU needs.
 
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -42,6 +43,14 @@ impl Scratch {
         let path = self.path().join(name);
         fs::write(&path, content).map_err(Error::file("write", &path))?;
         Ok(path)
+    }
+
+    pub fn listen(&self, name: &str) -> Result<(PathBuf, UnixListener), Error> {
+        let path = self.path().join(name);
+        // An earlier run with the same folder leaves its socket behind.
+        let _ = fs::remove_file(&path);
+        let listener = UnixListener::bind(&path).map_err(Error::file("listen on", &path))?;
+        Ok((path, listener))
     }
 
     pub fn option_value(&self, name: &str) -> String {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{self, Path, PathBuf};
+use std::sync::{Arc, mpsc};
 
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::{
@@ -10,6 +11,7 @@ use qperf_analyzer::internal::run::{
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_binary::Binary;
 use qperf_format::arch::Arch;
+use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Reader, Record};
 
@@ -21,7 +23,8 @@ use crate::job::Job;
 use crate::launcher::{Launcher, is_launcher};
 use crate::qemu::{
     ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
-    PerfStat, Process, Scratch, make_repeatable, option_value,
+    PerfStat, Process, Repeating, Scratch, make_repeatable, may_not_repeat, option_value,
+    slice_micros, with_held_devices, with_seed_of,
 };
 use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full, keep_symbols};
 use crate::supervise::{Observer, Outcome, supervise};
@@ -35,7 +38,7 @@ pub struct Recorder<'a> {
     draft: PlanDraft,
     command: CommandLine,
     installation: Installation,
-    scratch: Scratch,
+    scratch: Arc<Scratch>,
     launcher: Option<Launcher>,
     warnings: Vec<String>,
 }
@@ -70,7 +73,7 @@ impl<'a> Recorder<'a> {
         let arch = architecture(job, &binaries, own_command.as_ref())?;
         let draft = PlanDraft::new(job, arch, &binaries, &offsets)?;
 
-        let scratch = Scratch::new()?;
+        let scratch = Arc::new(Scratch::new()?);
         let mut command = own_command.map_or_else(
             || {
                 CommandLine::build(
@@ -91,10 +94,14 @@ impl<'a> Recorder<'a> {
         let mut warnings = Vec::new();
         if job.sampling.deterministic {
             warnings = make_repeatable(&mut command)?;
-            warnings.extend(job.window.typing.as_ref().map(|_| {
-                "the run will not repeat: a typed command arrives in host time; start the workload from the guest's init"
-                    .to_owned()
-            }));
+            let hazards = [
+                (job.live.interactive, "your keys arrive in host time"),
+                (
+                    !has_holds(job),
+                    "--event wall samples host time, so qperf does not hold the guest for keys and disks",
+                ),
+            ];
+            warnings.extend(hazards.iter().filter(|it| it.0).map(|it| may_not_repeat(it.1)));
         }
         let installation = Installation::probe(&command.program, &scratch)?;
         Ok(Self { job, binaries, draft, command, installation, scratch, launcher, warnings })
@@ -132,7 +139,7 @@ impl<'a> Recorder<'a> {
     /// 0 is the job as it is.
     pub fn record_schedule(
         &self,
-        _schedule: u32,
+        schedule: u32,
         path: &Path,
         store: &Store,
         observer: &mut dyn Observer,
@@ -150,7 +157,12 @@ impl<'a> Recorder<'a> {
             Some(_) => log.try_clone().map_err(Error::file("write in", path))?,
             None => console,
         };
-        let command = logging.as_ref().unwrap_or(&self.command);
+        let command = with_seed_of(schedule, logging.as_ref().unwrap_or(&self.command));
+        let is_deterministic = self.job.sampling.deterministic;
+        let command = if is_deterministic { with_held_devices(&command) } else { command };
+        let (hazards, found_hazards) = mpsc::channel();
+        let slice_micros = has_holds(self.job).then(|| slice_micros(schedule));
+        let repeating = is_deterministic.then_some(Repeating { slice_micros, hazards });
         let scanner = WindowScanner::new(
             self.job.window.clone(),
             Some(&plan.recording),
@@ -158,8 +170,14 @@ impl<'a> Recorder<'a> {
         )?;
 
         let (host, child_time) = (&self.job.host, ChildTime::now());
-        let qemu =
-            Process::start(command, &self.installation, &plan, &self.scratch, [stdout, log])?;
+        let qemu = Process::start(
+            &command,
+            &self.installation,
+            &plan,
+            repeating,
+            &self.scratch,
+            [stdout, log],
+        )?;
         let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
         let perf_stat = host.host_perf.then(attach).transpose()?;
         let rules = &self.job.supervision;
@@ -169,6 +187,7 @@ impl<'a> Recorder<'a> {
             folder.commit()?;
         }
         let Outcome { end, window, last_lines, is_workload_open } = outcome?;
+        run.warnings.extend(found_hazards.try_iter().map(|hazard| may_not_repeat(&hazard)));
         let host_time = child_time.elapsed(end.seconds);
         drop(perf_stat);
 
@@ -270,6 +289,11 @@ impl<'a> Recorder<'a> {
         folder.claim(RECORDING_FILE)?;
         Ok((Recorded { folder, run, last_lines: Vec::new() }, plan))
     }
+}
+
+/// A hold would be sampled as host time.
+fn has_holds(Job { sampling, .. }: &Job) -> bool {
+    sampling.deterministic && sampling.events.iter().all(|it| it.event.kind != EventKind::Wall)
 }
 
 /// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only

@@ -1,0 +1,79 @@
+//! Looks: the points at which the host may read the console and type. The guest alone decides
+//! them, by its instruction count and its halts.
+
+use std::sync::Mutex;
+
+use qperf_format::hold::{HALT_PROGRESS, Hold, LOOK_PERIOD, Reply};
+
+use super::caller::Caller;
+use crate::lane::Lanes;
+use crate::probes::probe::Translation;
+use crate::qemu::{Callback, MainLoop, Vcpu};
+use crate::sync::lock;
+
+pub struct Looks {
+    lanes: &'static Lanes,
+    caller: &'static Caller,
+    main_loop: MainLoop,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The instruction count from which the next look is due.
+    due: u64,
+    halts: u64,
+    /// The console's length and the number of marks at the last hold.
+    seen: Option<(u64, u64)>,
+    /// The progress that the host is waiting for.
+    awaited: Option<u64>,
+    was_held_at_halt: bool,
+}
+
+impl Looks {
+    pub fn new(lanes: &'static Lanes, caller: &'static Caller) -> Self {
+        Self { lanes, caller, main_loop: MainLoop::find(), state: Mutex::default() }
+    }
+
+    pub fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
+        for instruction in (0..block.len()).map(|index| block.instruction(index)) {
+            if instruction.with_bytes(|bytes| arch.is_halt(bytes)) {
+                instruction.call(Halt(self));
+            }
+        }
+    }
+
+    pub fn look_if_due(&self) {
+        let (mut state, instructions) = (lock(&self.state), self.lanes.instructions());
+        if instructions >= state.due {
+            state.due = (instructions + 1).next_multiple_of(LOOK_PERIOD);
+            self.look(&mut state, false);
+        }
+    }
+
+    fn look(&self, state: &mut State, is_halt: bool) {
+        let clock = self.lanes.clock;
+        let progress = self.lanes.instructions() + state.halts * HALT_PROGRESS;
+        let seen = Some((clock.console.length(), clock.marks()));
+        let is_awaited =
+            state.awaited.is_some_and(|it| progress >= it || is_halt || state.was_held_at_halt);
+        if (seen != state.seen || is_awaited)
+            && let Some(Reply::Until(awaited)) = self.caller.hold(&Hold::Look { progress, is_halt })
+        {
+            (state.seen, state.awaited, state.was_held_at_halt) = (seen, awaited, is_halt);
+        }
+    }
+}
+
+struct Halt(&'static Looks);
+
+impl Callback for Halt {
+    fn run(&self, _: &Vcpu) {
+        let (Self(looks), mut state) = (self, lock(&self.0.state));
+        if looks.caller.host.is_open() {
+            state.halts += 1;
+            looks.look(&mut state, true);
+            looks.main_loop.await_sleep();
+        }
+    }
+}

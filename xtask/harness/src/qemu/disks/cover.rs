@@ -1,0 +1,78 @@
+//! Puts qperf's layers between each device and its disk. That is done through the monitor, before
+//! the guest starts, so it does not matter how the command named the disk.
+
+use qperf_analyzer::internal::text::printable;
+use serde_json::{Value, json};
+
+use super::layers::{empty_overlay, serializer};
+use crate::qemu::command::{CommandLine, option_name};
+use crate::qemu::monitor::Monitor;
+use crate::qemu::options::Settings;
+use crate::qemu::scratch::{Scratch, option_value};
+
+/// No table of a larger overlay would fit into its first block of reference counts.
+const MAX_BYTES: u64 = 1 << 50;
+
+/// The command with each kick of a virtio device handled on the vCPU's thread, where the plugin
+/// sees it end, and with its image files opened only to read.
+pub fn with_held_devices(command: &CommandLine) -> CommandLine {
+    let mut command = command.clone();
+    for index in 1..command.arguments.len() {
+        if option_name(&command.arguments[index - 1]) == Some("device") {
+            let mut settings = Settings::parse(&command.arguments[index]);
+            ["iothread", "ioeventfd"].into_iter().for_each(|key| settings.remove(key));
+            command.arguments[index] = settings.text();
+        }
+    }
+    command.add(&["-global", "virtio-mmio.ioeventfd=off", "-global", "virtio-pci.ioeventfd=off"]);
+    // QEMU refuses to open a writable host folder only to read.
+    if !command.arguments.iter().any(|it| it.contains("fat:") && it.contains(":rw:")) {
+        command.add(&["-snapshot"]);
+    }
+    command
+}
+
+/// Gives a warning for each disk that could not be covered.
+pub fn cover_disks(monitor: &mut Monitor, scratch: &Scratch) -> Vec<String> {
+    let disks = monitor.call("query-block", json!({})).unwrap_or_default();
+    let disks = disks.as_array().into_iter().flatten();
+    let in_use = disks.filter(|disk| disk["inserted"].is_object() && disk["qdev"].is_string());
+    let failures = in_use.enumerate().filter_map(|(number, disk)| {
+        let reason = cover(disk, &format!("qperf-disk{number}"), monitor, scratch).err()?;
+        let device = [&disk["device"], &disk["qdev"]].into_iter().filter_map(Value::as_str);
+        let device = device.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
+        Some(
+            printable(&format!(
+                "the disk {device} follows the host, and may keep the run's writes: {reason}"
+            ))
+            .into(),
+        )
+    });
+    failures.collect()
+}
+
+fn cover(disk: &Value, name: &str, monitor: &mut Monitor, scratch: &Scratch) -> Result<(), String> {
+    let size = disk["inserted"]["image"]["virtual-size"].as_u64();
+    let size =
+        size.filter(|size| (1..=MAX_BYTES).contains(size)).ok_or("its size is out of range")?;
+    let beneath = disk["inserted"]["node-name"].as_str().unwrap_or_default();
+    let write = |extension, content: &[u8]| {
+        scratch.write(&format!("{name}.{extension}"), content).map_err(|error| error.to_string())
+    };
+    let overlay = write("qcow2", &empty_overlay(size))?;
+    let descriptor = write("vmdk", serializer(size, &overlay).as_bytes())?;
+
+    // `blockdev-add` has no way to give an extent its options.
+    let settings = format!(
+        "driver=vmdk,node-name={name},cache.no-flush=on,file.filename={},\
+         extents.0.driver=qcow2,extents.0.backing={beneath}",
+        option_value(&descriptor)
+    );
+    let line = format!("drive_add -n none {}", Value::from(settings));
+    let complaint = monitor.call("human-monitor-command", json!({ "command-line": line }))?;
+    if let Some(complaint) = complaint.as_str().map(str::trim).filter(|it| !it.is_empty()) {
+        return Err(complaint.into());
+    }
+    let change = json!({ "path": disk["qdev"], "property": "drive", "value": name });
+    monitor.call("qom-set", change).map(drop)
+}

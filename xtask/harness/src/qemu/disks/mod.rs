@@ -1,0 +1,7 @@
+//! The disks of a run that is to repeat. Every run starts from the same content, the user's files
+//! are only read, and requests finish in the order in which they were made.
+
+mod cover;
+mod layers;
+
+pub use cover::{cover_disks, with_held_devices};

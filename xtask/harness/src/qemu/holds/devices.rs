@@ -1,0 +1,107 @@
+//! Which device registers start work that QEMU finishes in the background, by QEMU's names for
+//! them in `info mtree -f`.
+
+use std::ops::RangeInclusive;
+
+use qperf_format::hold::{Bus, Reply, Request};
+
+/// Says whether a store at this offset in a device is a request.
+type Register = fn(u64) -> bool;
+
+/// A name that ends in `-` stands for all that start with it.
+const DEVICES: &[(&str, Request, Register)] = &[
+    ("virtio-mmio", Request::Work, |offset| offset == 0x50),
+    ("virtio-pci-notify-", Request::Work, |_| true),
+    // The legacy interface, in I/O ports.
+    ("virtio-pci", Request::Work, |offset| offset == 0x10),
+    // Each port's command and issue registers.
+    ("ahci", Request::Work, |offset| offset >= 0x100 && [0x18, 0x38].contains(&(offset % 0x80))),
+    ("nvme", Request::Work, |_| true),
+    ("ide", Request::Work, |offset| offset == 7),
+    ("piix-bmdma", Request::Work, |offset| offset == 0),
+    ("riscv.sifive.test", Request::Power, |_| true),
+    ("riscv.htif.uart", Request::Power, |_| true),
+    ("acpi-cnt", Request::Power, |_| true),
+    ("acpi-ged-regs", Request::Power, |_| true),
+    ("isa-debug-exit", Request::Power, |_| true),
+    ("lpc-reset-control", Request::Power, |_| true),
+    ("piix-reset-control", Request::Power, |_| true),
+    ("pvpanic", Request::Power, |_| true),
+    ("bcm2835-powermgt", Request::Power, |_| true),
+];
+
+/// A stretch of one device on a bus.
+struct Region<'a> {
+    addresses: RangeInclusive<u64>,
+    name: &'a str,
+    /// Where in the device it starts.
+    offset: u64,
+}
+
+/// Says what a store to the address is, given what `info mtree -f` printed.
+pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
+    let heading = match bus {
+        Bus::Memory => "AS \"memory\"",
+        Bus::Ports => "AS \"I/O\"",
+    };
+    let view = memory_tree.split("FlatView #").find(|view| view.contains(heading));
+    let mut regions = view.into_iter().flat_map(str::lines).filter_map(Region::parse);
+    let alone = |request| Reply::Device { addresses: address..=address, request };
+    let Some(region) = regions.find(|region| region.addresses.contains(&address)) else {
+        return alone(None);
+    };
+    let is_named =
+        |name: &str| region.name == name || name.ends_with('-') && region.name.starts_with(name);
+    match DEVICES.iter().find(|(name, ..)| is_named(name)) {
+        Some(&(_, request, is_request)) => {
+            alone(is_request(address - region.addresses.start() + region.offset).then_some(request))
+        }
+        // A gap may get a device later, when the guest assigns PCI addresses.
+        None if region.name == "io" || region.name.ends_with("_window") => alone(None),
+        None => Reply::Device { addresses: region.addresses, request: None },
+    }
+}
+
+impl<'a> Region<'a> {
+    /// A line is `FIRST-LAST (prio 0, i/o): NAME`, with ` @OFFSET` unless that is zero.
+    fn parse(line: &'a str) -> Option<Self> {
+        let number = |text: &str| u64::from_str_radix(text, 16).ok();
+        let (addresses, rest) = line.trim().split_once(' ')?;
+        let ((first, last), (_, device)) = (addresses.split_once('-')?, rest.split_once("): ")?);
+        let (name, offset) = device.split_once(" @").unwrap_or((device, "0"));
+        Some(Self { addresses: number(first)?..=number(last)?, name, offset: number(offset)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TREE: &str = "FlatView #0\r
+ AS \"I/O\", root: io\r
+  0000000000000000-0000000000000603 (prio 0, i/o): io\r
+  0000000000000604-0000000000000605 (prio 0, i/o): acpi-cnt\r
+FlatView #1\r
+ AS \"memory\", root: system\r
+  0000000000000600-00000000000006ff (prio 0, i/o): serial\r
+  0000000000001000-00000000000011ff (prio 0, i/o): virtio-mmio\r
+  0000000000002040-00000000000021ff (prio 0, i/o): virtio-mmio @0000000000000040\r
+  0000000000003000-0000000000003fff (prio 0, i/o): virtio-pci-notify-virtio-blk\r
+";
+
+    #[test]
+    fn only_the_registers_that_start_something_are_requests() {
+        for (bus, address, addresses, request) in [
+            (Bus::Ports, 0x604, 0x604..=0x604, Some(Request::Power)),
+            (Bus::Ports, 0x80, 0x80..=0x80, None),
+            (Bus::Memory, 0x604, 0x600..=0x6ff, None),
+            (Bus::Memory, 0x1050, 0x1050..=0x1050, Some(Request::Work)),
+            (Bus::Memory, 0x1064, 0x1064..=0x1064, None),
+            (Bus::Memory, 0x2050, 0x2050..=0x2050, Some(Request::Work)),
+            (Bus::Memory, 0x3004, 0x3004..=0x3004, Some(Request::Work)),
+            (Bus::Memory, 0x9000, 0x9000..=0x9000, None),
+        ] {
+            assert_eq!(survey(TREE, bus, address), Reply::Device { addresses, request });
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The host's end of holds. While the plugin holds a vCPU, QEMU's main loop goes on and the guest's
+//! clock stands still, so whatever is finished during a hold reaches the guest at the same point in
+//! every run.
+
+mod devices;
+mod human_monitor;
+mod registers;
+mod server;
+
+pub use server::{HoldSockets, Holds, Release};

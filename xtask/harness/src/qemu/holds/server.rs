@@ -1,0 +1,263 @@
+//! Serves the plugin's holds, and leaves looks to the supervisor.
+
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use qperf_format::hold::{Hold, Reply, Request};
+
+use super::human_monitor::{HumanMonitor, is_timeout};
+use super::{devices, registers};
+use crate::error::Error;
+use crate::qemu::monitor::Monitor;
+use crate::qemu::scratch::{Scratch, option_value};
+
+/// A line that does nothing, for a few rounds of the main loop.
+const IDLE_LINE: &str = "  ";
+/// This waits for the requests of all disks, not only those of the empty drive that it names.
+const DRAIN: &str = "qemu-io qperf aio_flush";
+const SLICES_OFF: &str = "qom-set qperf-slices status off";
+const SLICES_ON: &str = "qom-set qperf-slices status on";
+
+/// The main loop may itself be waiting for the held vCPU, as it does to reset the machine or to
+/// stop it for a debugger. These are the times after which the vCPU is let go.
+const PATIENCE: Duration = Duration::from_secs(20);
+const POWER_PATIENCE: Duration = Duration::from_secs(2);
+/// QEMU skips at once to a halted guest's next timer, so one that is silent this long has none.
+const SLEEP: Duration = Duration::from_secs(1);
+
+/// How the supervisor ends a look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// The next is to come when the console or the marks move, or at this progress.
+    Until(Option<u64>),
+    /// The recording ends here.
+    End,
+}
+
+/// The sockets that QEMU calls as it starts.
+pub struct HoldSockets {
+    pub plugin_path: PathBuf,
+    monitor_path: PathBuf,
+    plugin: UnixListener,
+    monitor: UnixListener,
+    keys: PipeReader,
+    slice_micros: u64,
+}
+
+impl HoldSockets {
+    /// `keys` is QEMU's standard input. Several vCPUs share each `slice_micros` of guest time.
+    pub fn listen(scratch: &Scratch, keys: PipeReader, slice_micros: u64) -> Result<Self, Error> {
+        let listen = |name| {
+            let (path, listener) = scratch.listen(name)?;
+            listener.set_nonblocking(true).map_err(Error::file("listen on", &path))?;
+            Ok::<_, Error>((path, listener))
+        };
+        let ((plugin_path, plugin), (monitor_path, monitor)) = (listen("holds")?, listen("hmp")?);
+        Ok(Self { plugin_path, monitor_path, plugin, monitor, keys, slice_micros })
+    }
+
+    pub fn qemu_arguments(&self) -> [String; 6] {
+        let socket = format!("socket,id=qperf-hmp,path={}", option_value(&self.monitor_path));
+        let drive = "if=none,id=qperf,driver=null-co,snapshot=off";
+        ["-chardev", &socket, "-monitor", "chardev:qperf-hmp", "-drive", drive].map(String::from)
+    }
+
+    /// QEMU has called both sockets by the time that it takes commands.
+    pub fn accept(self) -> io::Result<Holds> {
+        let accept = |listener: UnixListener| {
+            let (stream, _) = listener.accept()?;
+            stream.set_nonblocking(false).map(|()| stream)
+        };
+        Ok(Holds {
+            plugin: BufReader::new(accept(self.plugin)?),
+            monitor: HumanMonitor::new(accept(self.monitor)?)?,
+            keys: self.keys,
+            slice_micros: self.slice_micros,
+            are_slices_on: None,
+            guest: Guest::Running,
+            slept: 0,
+        })
+    }
+}
+
+pub struct Holds {
+    plugin: BufReader<UnixStream>,
+    monitor: HumanMonitor,
+    keys: PipeReader,
+    slice_micros: u64,
+    /// `None` with one vCPU.
+    are_slices_on: Option<bool>,
+    guest: Guest,
+    /// The progress that was granted to a sleeping guest, which the plugin does not know of.
+    slept: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Guest {
+    Running,
+    Held {
+        progress: u64,
+        is_halt: bool,
+    },
+    /// It was let go into a halt at this progress, while a later one was awaited.
+    Halted {
+        progress: u64,
+        awaited: u64,
+        since: Instant,
+    },
+    /// Nothing but a key will wake it, so it is as good as held until it gets one.
+    Asleep {
+        progress: u64,
+        has_key: bool,
+    },
+}
+
+impl Holds {
+    /// Ends any look, and serves holds for this time or until the next. Says whether the plugin is still there.
+    pub fn serve(&mut self, time: Duration, events: &mut Monitor) -> bool {
+        self.release(Release::Until(None), events);
+        let began = Instant::now();
+        while self.look().is_none() {
+            let Some(left) = time.checked_sub(began.elapsed()).filter(|it| !it.is_zero()) else {
+                break;
+            };
+            let waited = self.plugin.get_ref().set_read_timeout(Some(left));
+            match waited.and_then(|()| self.plugin.fill_buf().map(drop)) {
+                Err(error) if is_timeout(&error) => self.notice_sleep(),
+                _ => match Hold::receive(&mut self.plugin) {
+                    Ok(hold) => self.take(hold, events),
+                    Err(_) => return false,
+                },
+            }
+        }
+        true
+    }
+
+    /// The guest's progress and whether it is at a halt, while it is held for a look.
+    pub fn look(&self) -> Option<(u64, bool)> {
+        match self.guest {
+            Guest::Held { progress, is_halt } => Some((progress, is_halt)),
+            Guest::Asleep { progress, .. } => Some((progress, true)),
+            Guest::Running | Guest::Halted { .. } => None,
+        }
+    }
+
+    /// Has `write` put a key into QEMU's standard input, and says whether the guest's UART took it.
+    pub fn press(&mut self, write: impl FnOnce(), events: &mut Monitor) -> bool {
+        // The first key wakes a sleeping guest, so a second would race with it.
+        if matches!(self.guest, Guest::Asleep { has_key: true, .. }) {
+            return false;
+        }
+        write();
+        self.run(&[IDLE_LINE], PATIENCE, events);
+        // QEMU would read a key that is left in the pipe at a time of the host's.
+        if rustix::io::ioctl_fionread(&self.keys).is_ok_and(|waiting| waiting > 0) {
+            return self.keys.read(&mut [0]).is_err();
+        }
+        if let Guest::Asleep { has_key, .. } = &mut self.guest {
+            *has_key = true;
+        }
+        true
+    }
+
+    pub fn release(&mut self, release: Release, events: &mut Monitor) {
+        let awaited = if let Release::Until(awaited) = release { awaited } else { None };
+        let Some((progress, is_halt)) = self.look() else { return };
+        let halted = |since| {
+            let awaited = awaited.filter(|_| is_halt)?;
+            Some(Guest::Halted { progress, awaited, since })
+        };
+        let now = Instant::now();
+        self.guest = match self.guest {
+            Guest::Asleep { has_key: false, .. } => halted(now.checked_sub(SLEEP).unwrap_or(now)),
+            Guest::Asleep { .. } => halted(now),
+            _ => {
+                // The slices' timer would keep QEMU busy while all vCPUs are halted.
+                self.set_slices(release != Release::End && halted(now).is_none(), events);
+                self.reply(&match release {
+                    Release::Until(_) => {
+                        Reply::Until(awaited.map(|it| it.saturating_sub(self.slept)))
+                    }
+                    Release::End => Reply::End,
+                });
+                halted(Instant::now())
+            }
+        }
+        .unwrap_or(Guest::Running);
+    }
+
+    fn take(&mut self, hold: Hold, events: &mut Monitor) {
+        self.guest = Guest::Running;
+        let reply = match hold {
+            Hold::Look { progress, is_halt } => {
+                self.guest = Guest::Held { progress: progress + self.slept, is_halt };
+                return;
+            }
+            Hold::Identify(values) => {
+                let listing = self.run(&["info registers -a"], PATIENCE, events);
+                return self.reply(&Reply::Vcpu(registers::vcpu_with(&listing, &values)));
+            }
+            Hold::Start { vcpus: ..=1 } => Reply::Go,
+            Hold::Start { .. } => {
+                self.start_slices(events);
+                Reply::Go
+            }
+            Hold::Survey { bus, address } => {
+                devices::survey(&self.run(&["info mtree -f"], PATIENCE, events), bus, address)
+            }
+            Hold::Request(Request::Work) => {
+                self.run(&[DRAIN, IDLE_LINE], PATIENCE, events);
+                Reply::Go
+            }
+            Hold::Request(Request::Power) => {
+                self.run(&[IDLE_LINE], POWER_PATIENCE, events);
+                Reply::Go
+            }
+        };
+        // The guest would run on for as long as the host takes to stop it.
+        self.reply(if events.shutdown_reason.is_some() { &Reply::End } else { &reply });
+    }
+
+    fn notice_sleep(&mut self) {
+        if let Guest::Halted { progress, awaited, since } = self.guest
+            && since.elapsed() >= SLEEP
+        {
+            self.slept += awaited.saturating_sub(progress);
+            self.guest = Guest::Asleep { progress: awaited.max(progress), has_key: false };
+        }
+    }
+
+    /// Under `-icount` a vCPU runs until the next timer, which can be long for one that spins on
+    /// another. A network filter that is attached to nothing is a timer that the guest cannot see.
+    fn start_slices(&mut self, events: &mut Monitor) {
+        let filter = format!(
+            "object_add filter-buffer,id=qperf-slices,netdev=qperf-hub,interval={}",
+            self.slice_micros
+        );
+        self.run(&["netdev_add hubport,id=qperf-hub,hubid=9999", &filter], PATIENCE, events);
+        self.are_slices_on = Some(true);
+    }
+
+    fn set_slices(&mut self, on: bool, events: &mut Monitor) {
+        if self.are_slices_on == Some(!on) {
+            self.run(&[if on { SLICES_ON } else { SLICES_OFF }], PATIENCE, events);
+            self.are_slices_on = Some(on);
+        }
+    }
+
+    /// Gives no text if QEMU does not answer, as when it is shutting down.
+    fn run(&mut self, lines: &[&str], patience: Duration, events: &mut Monitor) -> String {
+        let gives_up = |waited| {
+            events.poll();
+            events.shutdown_reason.is_some() || waited > patience
+        };
+        self.monitor.run(lines, gives_up).unwrap_or_default()
+    }
+
+    fn reply(&self, reply: &Reply) {
+        // This fails only if QEMU has ended, which the next wait reports.
+        let _ = reply.send(self.plugin.get_ref());
+    }
+}
