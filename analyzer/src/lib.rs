@@ -56,7 +56,7 @@ pub mod internal {
         pub use crate::run::{
             CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Run, RunEnd,
         };
-        pub use crate::window::{Trigger, Typing, Window, WindowScanner, WindowSpec};
+        pub use crate::window::{Echo, Trigger, Typing, Window, WindowScanner, WindowSpec};
     }
 
     /// The reports of one run.

@@ -1,6 +1,7 @@
 //! Cuts a run into boot, workload and post. The harness follows a live run with the same code
 //! that the analyzer uses afterwards, so the two cannot disagree.
 
+mod echoes;
 mod scanner;
 mod search;
 mod spec;
@@ -9,4 +10,4 @@ mod tests;
 
 pub use scanner::WindowScanner;
 pub use search::{Boundary, Window};
-pub use spec::{Phase, Trigger, Typing, WindowSpec};
+pub use spec::{Echo, Phase, Trigger, Typing, WindowSpec};

@@ -3,6 +3,7 @@
 use qperf_format::console::Matcher;
 use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
 
+use super::echoes::Echoes;
 use super::spec::{Phase, Trigger, Typing, WindowSpec};
 
 /// Where the workload starts or stops.
@@ -22,6 +23,7 @@ pub struct Window {
     pub stop: Option<Boundary>,
     /// The stop came while the start was still awaited.
     pub stopped_early: Option<Trigger>,
+    echoes: Echoes,
     start_text: Option<Matcher>,
     stop_text: Option<(Matcher, Trigger)>,
 }
@@ -37,6 +39,7 @@ impl Window {
             start: None,
             stop: None,
             stopped_early: None,
+            echoes: Echoes::default(),
             start_text,
             stop_text: None,
         };
@@ -46,7 +49,12 @@ impl Window {
 
     /// Whether the run has phases at all.
     pub fn is_used(&self) -> bool {
-        self.spec != WindowSpec::default() || self.start.is_some() || self.stop.is_some()
+        let WindowSpec { start, stop, typing, .. } = &self.spec;
+        start.is_some()
+            || stop.is_some()
+            || typing.is_some()
+            || self.start.is_some()
+            || self.stop.is_some()
     }
 
     pub fn has_workload(&self) -> bool {
@@ -69,23 +77,20 @@ impl Window {
     pub fn outstanding(&self) -> Option<String> {
         let untyped = self.spec.typing.as_ref().filter(|typing| typing.echo.is_none());
         let start = self.spec.start.as_ref().filter(|_| self.start.is_none());
+        let unanswered = self.spec.typing.as_ref().filter(|_| self.start.is_none());
         let stop = self.spec.stop.as_ref().filter(|_| self.stop.is_none());
         (untyped.map(|typing| format!("the prompt {:?}", typing.prompt)))
             .or_else(|| start.map(|trigger| format!("the start {trigger}")))
+            .or_else(|| unanswered.map(|typing| format!("a response to {:?}", typing.command)))
             .or_else(|| stop.map(|trigger| format!("the stop {trigger}")))
     }
 
     /// Takes a visible byte, after which the console is `length` bytes long.
     pub fn console(&mut self, byte: u8, length: u64) {
-        let echo = self
-            .spec
-            .typing
-            .as_ref()
-            .map(|typing| typing.echo.clone().unwrap_or(u64::MAX..u64::MAX));
-        if echo.as_ref().is_some_and(|echo| echo.contains(&(length - 1))) {
+        if self.echoes.cover(&self.spec, byte, length) {
             return;
         }
-        let is_entered = echo.as_ref().is_some_and(|echo| length > echo.end);
+        let is_entered = self.entered_at().is_some_and(|entered| length > entered);
         let here = |trigger| Boundary { cut: Cut::Console(length), trigger, console: length };
         if self.start.is_none() {
             let is_marked = self.start_text.as_mut().is_some_and(|text| text.completed_by(byte));
@@ -97,7 +102,7 @@ impl Window {
         }
         // Before the command is entered, its stop marker could only be something else's text.
         if let Some((text, trigger)) =
-            self.stop_text.as_mut().filter(|_| is_entered || echo.is_none())
+            self.stop_text.as_mut().filter(|_| is_entered || self.spec.typing.is_none())
             && text.completed_by(byte)
         {
             let boundary = here(trigger.clone());
@@ -140,6 +145,10 @@ impl Window {
             }
             _ => {}
         }
+    }
+
+    fn entered_at(&self) -> Option<u64> {
+        self.spec.typing.as_ref()?.entered_at()
     }
 
     fn starts_at_reset(&self) -> bool {

@@ -51,13 +51,38 @@ impl fmt::Display for Trigger {
     }
 }
 
+/// The workload's command.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Typing {
     pub prompt: String,
     pub command: String,
-    /// The console bytes written between typing the command and pressing Enter. They can only be
-    /// its echo. An end of `u64::MAX` means that Enter has not been pressed.
+    /// The console bytes written between the first key of the first command and the workload's
+    /// Enter. Nothing in them cuts the run. An end of `u64::MAX` means that Enter was not pressed.
     pub echo: Option<Range<u64>>,
+    /// As in [`Echo`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repaint_starts: Option<String>,
+}
+
+impl Typing {
+    pub fn new(prompt: String, command: String) -> Self {
+        Self { prompt, command, echo: None, repaint_starts: None }
+    }
+
+    /// The console's length when Enter was pressed.
+    pub fn entered_at(&self) -> Option<u64> {
+        self.echo.as_ref().map(|echo| echo.end).filter(|&end| end != u64::MAX)
+    }
+}
+
+/// The console text that a shell wrote to show a typed line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Echo {
+    /// From the first key to Enter.
+    pub bytes: Range<u64>,
+    /// The characters with which the shell may begin to paint the line again after Enter. A shell
+    /// without echo has none.
+    pub repaint_starts: Option<String>,
 }
 
 /// A side with no trigger is left to the guest's hooks, or else to the typed command.
@@ -66,4 +91,10 @@ pub struct WindowSpec {
     pub start: Option<Trigger>,
     pub stop: Option<Trigger>,
     pub typing: Option<Typing>,
+    /// The echo of each `--setup` command, in a run that types no workload.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub setup_echoes: Vec<Echo>,
+    /// Says which command was never entered, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unentered: Option<String>,
 }

@@ -11,12 +11,12 @@ fn marker(text: &str) -> Option<Trigger> {
 }
 
 fn markers(start: &str, stop: &str) -> WindowSpec {
-    WindowSpec { start: marker(start), stop: marker(stop), typing: None }
+    WindowSpec { start: marker(start), stop: marker(stop), ..WindowSpec::default() }
 }
 
 fn typed(spec: WindowSpec, echo: Range<u64>) -> WindowSpec {
     WindowSpec {
-        typing: Some(Typing { prompt: "# ".into(), command: "x".into(), echo: Some(echo) }),
+        typing: Some(Typing { echo: Some(echo), ..Typing::new("# ".into(), "x".into()) }),
         ..spec
     }
 }
@@ -69,6 +69,25 @@ fn a_command_without_markers_lasts_until_the_prompt_returns() {
 }
 
 #[test]
+fn a_line_that_is_painted_again_after_enter_is_still_echo() {
+    let scanned = |spec, console: &str| {
+        let mut spec = typed(spec, 2..4);
+        spec.typing.as_mut().unwrap().repaint_starts = Some("#G".into());
+        cuts(&scan(spec, [console.as_bytes()]))
+    };
+    assert_eq!(scanned(WindowSpec::default(), "# GO\r# GO\r\n# "), console_cuts(11, 13));
+    assert_eq!(scanned(markers("GO", "# "), "# GO\x1b[9D~# GO\nGO# "), console_cuts(16, 18));
+    assert_eq!(scanned(markers("RUN", "# "), "# GO\rRUN\n# "), console_cuts(8, 11));
+}
+
+#[test]
+fn without_a_workload_a_setup_command_prints_the_markers_and_its_echo_does_not() {
+    let setup_echoes = vec![Echo { bytes: 2..5, repaint_starts: Some("#".into()) }];
+    let spec = WindowSpec { setup_echoes, ..markers("A", "B") };
+    assert_eq!(cuts(&scan(spec, [&b"# A;B\r# A;B\nA\nB"[..]])), console_cuts(13, 15));
+}
+
+#[test]
 fn one_text_can_both_start_and_stop() {
     assert_eq!(cuts(&scan(markers("==", "=="), [&b"===a=="[..]])), console_cuts(2, 6));
     assert_eq!(cuts(&scan(markers("RUN 1", "RUN"), [&b"RUN 1 RUN"[..]])), console_cuts(5, 9));
@@ -104,8 +123,11 @@ fn only_the_first_pair_of_hooks_counts_and_markers_override_them() {
 #[test]
 fn a_stop_function_counts_only_after_the_start() {
     let function = |name: &str| Some(Trigger::Function(name.into()));
-    let mut window =
-        Window::new(WindowSpec { start: function("a"), stop: function("b"), typing: None });
+    let mut window = Window::new(WindowSpec {
+        start: function("a"),
+        stop: function("b"),
+        ..WindowSpec::default()
+    });
     feed(&mut window, &["b", "a", "b", "b"].map(|name| (MarkKind::Function, name)));
     assert_eq!(cuts(&window), [Some(Cut::Mark(1)), Some(Cut::Mark(2))]);
 }

@@ -71,6 +71,34 @@ impl Matcher {
     }
 }
 
+/// What a line editor paints after Enter: often the prompt and the command once more. It lasts up
+/// to the first newline.
+#[derive(Clone, Default)]
+pub struct Repaint {
+    /// The console's length at Enter, and the characters with which a repaint may begin.
+    awaited: Option<(u64, Vec<u8>)>,
+    is_under_way: bool,
+}
+
+impl Repaint {
+    /// A shell that has no echo has no `starts`, and repaints nothing.
+    pub fn after_enter(length: u64, starts: Option<&str>) -> Self {
+        Self { awaited: starts.map(|starts| (length, starts.into())), is_under_way: false }
+    }
+
+    /// Takes a visible byte, after which the console is `length` bytes long.
+    pub fn covers(&mut self, byte: u8, length: u64) -> bool {
+        // Some shells echo Enter as a bare carriage return, and the command's output follows that
+        // at once. An escape sequence takes more bytes.
+        if let Some((entered_at, starts)) = self.awaited.take() {
+            self.is_under_way =
+                length > entered_at + 2 || !byte.is_ascii_graphic() || starts.contains(&byte);
+        }
+        self.is_under_way &= byte != b'\n';
+        self.is_under_way
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

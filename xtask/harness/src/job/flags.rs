@@ -12,9 +12,8 @@ use qperf_format::console::VisibleText;
 use regex::Regex;
 
 use super::sampling::SamplingFlags;
+use super::script::{Answer, MAX_TEXT_BYTES};
 
-/// A guest's terminal is sure to hold a line of this length.
-const MAX_TEXT_BYTES: usize = 4000;
 const MAX_SECONDS: f64 = 1e9;
 
 // These are also the keys of `qperf.toml`.
@@ -90,6 +89,14 @@ pub struct SessionFlags {
     /// The command to type
     #[arg(long, visible_alias = "workload", value_name = "CMD", value_parser = command_line)]
     pub shell_init_cmd: Option<String>,
+
+    /// A command to type first, as part of boot; repeat it for more
+    #[arg(long, value_name = "CMD", value_parser = command_line, hide_short_help = true)]
+    pub setup: Vec<String>,
+
+    /// Type TEXT and Enter when PROMPT appears, as for a login; end TEXT with \c for no Enter
+    #[arg(long, value_name = "PROMPT=TEXT", allow_hyphen_values = true, hide_short_help = true)]
+    pub answer: Vec<Answer>,
 
     /// The guest's time limit [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]

@@ -9,6 +9,7 @@ mod keys;
 mod limit;
 mod resolved;
 mod sampling;
+mod script;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use guest::{Guest, Supply};
 pub use limit::{Limit, percentage};
 pub use resolved::{Job, Supervision};
 pub use sampling::{Sampling, SamplingFlags};
+pub use script::{Answer, Script};
 pub use sources::Sources;
 pub use typed::Typed;
 

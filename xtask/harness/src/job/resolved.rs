@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, SessionFlags};
 use super::sampling::Sampling;
+use super::script::Script;
 use crate::error::UsageError;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -26,13 +27,14 @@ pub struct Job {
     pub options: Options,
 }
 
-/// What ends a run that its guest does not end. `Duration::MAX` is no limit.
+/// What is typed into a run, and what ends it if its guest does not. `Duration::MAX` is no limit.
 #[derive(Clone, Debug)]
 pub struct Supervision {
     pub timeout: Duration,
     pub workload_timeout: Duration,
     pub post_timeout: Duration,
     pub fail_on: Option<Regex>,
+    pub script: Script,
 }
 
 impl Job {
@@ -63,18 +65,27 @@ impl Supervision {
             workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
             post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
             fail_on: session.fail_on.clone().or_else(panics).filter(|it| !it.as_str().is_empty()),
+            script: Script {
+                prompt: session.shell_prefix.clone(),
+                setup: session.setup.clone(),
+                answers: session.answer.clone(),
+                has_real_terminal: live.interactive,
+            },
         }
     }
 }
 
 pub(super) fn window(cuts: &CutFlags, session: &SessionFlags) -> Result<WindowSpec, UsageError> {
     let typing = match (session.shell_prefix.clone(), session.shell_init_cmd.clone()) {
-        (Some(prompt), Some(command)) => Some(Typing { prompt, command, echo: None }),
-        (None, None) => None,
-        (None, Some(_)) => return Err(UsageError::CommandWithoutPrompt),
-        (Some(_), None) => return Err(UsageError::PromptWithoutCommand),
+        (Some(prompt), Some(command)) => Some(Typing::new(prompt, command)),
+        (None, None) if session.setup.is_empty() => None,
+        (None, _) => return Err(UsageError::CommandWithoutPrompt),
+        (Some(_), None) if session.setup.is_empty() => {
+            return Err(UsageError::PromptWithoutCommand);
+        }
+        (Some(_), None) => None,
     };
-    Ok(WindowSpec { start: cuts.start(), stop: cuts.stop(), typing })
+    Ok(WindowSpec { start: cuts.start(), stop: cuts.stop(), typing, ..WindowSpec::default() })
 }
 
 #[cfg(test)]

@@ -85,6 +85,12 @@ fn over(flags: RecordFlags, defaults: RecordFlags) -> RecordFlags {
         session: SessionFlags {
             shell_prefix: session.shell_prefix.or(defaults.session.shell_prefix),
             shell_init_cmd: session.shell_init_cmd.or(defaults.session.shell_init_cmd),
+            setup: if session.setup.is_empty() { defaults.session.setup } else { session.setup },
+            answer: if session.answer.is_empty() {
+                defaults.session.answer
+            } else {
+                session.answer
+            },
             timeout: session.timeout.or(defaults.session.timeout),
             workload_timeout: session.workload_timeout.or(defaults.session.workload_timeout),
             post_timeout: session.post_timeout.or(defaults.session.post_timeout),

@@ -18,7 +18,7 @@ pub fn check_console(
 ) -> Result<(), UsageError> {
     if command.writes_console_to_stdout() {
         Ok(())
-    } else if job.live.interactive || job.window.typing.is_some() {
+    } else if job.live.interactive || !job.supervision.script.is_empty() {
         Err(UsageError::ConsoleTakesNoKeys)
     } else if !settings.markers.is_empty() && command.logging_console_to(Path::new("")).is_none() {
         Err(UsageError::ConsoleNotLogged)

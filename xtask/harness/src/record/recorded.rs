@@ -40,13 +40,15 @@ impl Recorded {
             return Err(InputError::DiskFull { ending: end.description.clone(), reports }.into());
         }
         let has_failed = matches!(end.reason, Ending::QemuFailed | Ending::FailurePattern);
-        let cause = match profile.window().outstanding() {
+        let window = profile.window();
+        let cause = match (window.outstanding(), &window.stopped_early, &window.spec.unentered) {
             _ if has_failed => end.description.clone(),
-            Some(missing) => match &profile.window().stopped_early {
-                Some(stop) => format!("{missing} had not appeared when the stop {stop} did"),
-                None => format!("{missing} never appeared; {}", end.description),
-            },
-            None => return Ok(()),
+            (Some(missing), Some(stop), _) => {
+                format!("{missing} had not appeared when the stop {stop} did")
+            }
+            (_, _, Some(unentered)) => format!("{unentered}; {}", end.description),
+            (Some(missing), ..) => format!("{missing} never appeared; {}", end.description),
+            (None, ..) => return Ok(()),
         };
         let qemu_said = last_words(&reports).filter(|_| end.reason == Ending::QemuFailed);
         let last_lines = self.last_lines.clone();

@@ -16,8 +16,8 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// The bytes that show, and the lines that they complete.
-    pub fn feed(&mut self, bytes: &[u8]) -> (Vec<u8>, Vec<String>) {
+    /// The lines that these bytes complete.
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         let shown: Vec<_> =
             bytes.iter().copied().filter(|&byte| self.visible.shows(byte)).collect();
         let mut lines = Vec::new();
@@ -29,7 +29,7 @@ impl Lines {
                 lines.push(self.end_line());
             }
         }
-        (shown, lines)
+        lines
     }
 
     pub fn partial(&self) -> String {

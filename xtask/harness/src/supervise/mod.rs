@@ -1,9 +1,10 @@
 //! Watches a running guest until something ends the run.
 
+mod driver;
 mod lines;
 mod observer;
 mod supervisor;
 mod typist;
 
 pub use observer::Observer;
-pub use supervisor::{Outcome, supervise};
+pub use supervisor::{Outcome, supervise, supervise_schedule};

@@ -1,5 +1,6 @@
 //! The loop that follows the console and the clock, and says why a run ended.
 
+use std::mem;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use qperf_analyzer::internal::run::{Ending, RunEnd, WindowScanner, WindowSpec};
 
+use super::driver::Driver;
 use super::lines::Lines;
 use super::observer::Observer;
 use super::typist::Typist;
@@ -16,7 +18,6 @@ use crate::launcher::Launcher;
 use crate::qemu::Process;
 use crate::store::is_nearly_full;
 
-const TICK: Duration = Duration::from_millis(10);
 /// Time for a failing guest to print the rest of its message.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -28,29 +29,48 @@ pub struct Outcome {
     pub is_workload_open: bool,
 }
 
+/// [`supervise_schedule`] for schedule 0, without its warnings.
 pub fn supervise(
-    mut qemu: Process,
+    qemu: Process,
     scanner: WindowScanner,
     rules: &Supervision,
     folder: &Path,
     launcher: Option<&Launcher>,
     observer: &mut dyn Observer,
 ) -> Result<Outcome, Error> {
+    supervise_schedule(qemu, scanner, rules, 0, folder, launcher, observer).map(|it| it.0)
+}
+
+/// Follows the run to its end. Also gives warnings about what was typed.
+pub fn supervise_schedule(
+    mut qemu: Process,
+    scanner: WindowScanner,
+    rules: &Supervision,
+    schedule: u32,
+    folder: &Path,
+    launcher: Option<&Launcher>,
+    observer: &mut dyn Observer,
+) -> Result<(Outcome, Vec<String>), Error> {
     qemu.keyboard().into_iter().for_each(|keyboard| observer.keyboard(keyboard));
+    let driver = Driver::of(&qemu);
+    let workload = scanner.window.spec.typing.as_ref().map(|typing| typing.command.as_str());
     let mut supervisor = Supervisor {
-        typist: Typist::new(scanner.window.spec.typing.as_ref()),
+        typist: Typist::new(&rules.script, workload, driver.pace(schedule)),
+        unread: Vec::new(),
+        entered: None,
         lines: Lines::default(),
         began: Instant::now(),
         opened: None,
         closed: None,
         failure: None,
+        driver,
         scanner,
         rules,
         observer,
     };
     let (status, verdict) = loop {
-        let status = qemu.wait(TICK).map_err(QemuError::Lost)?;
-        supervisor.read_console(&mut qemu)?;
+        let status = qemu.wait(supervisor.driver.tick()).map_err(QemuError::Lost)?;
+        supervisor.follow(&mut qemu)?;
         supervisor.observer.tick()?;
         let abandoned = launcher.filter(|launcher| launcher.has_given_up());
         let abandoned = abandoned.map(|_| (Ending::Interrupted, "its launcher ended it".into()));
@@ -65,8 +85,10 @@ pub fn supervise(
     };
     let seconds = supervisor.began.elapsed().as_secs_f64();
     qemu.stop().map_err(QemuError::Lost)?;
-    while supervisor.read_console(&mut qemu)? {}
+    while supervisor.read_console()? {}
     supervisor.end_line();
+    let warnings =
+        supervisor.typist.finish(&supervisor.unread, &mut supervisor.scanner.window.spec);
 
     let (reason, what) = match (supervisor.failure.map(|(_, failure)| failure).or(verdict), status)
     {
@@ -77,7 +99,7 @@ pub fn supervise(
         ),
     };
     let description = format!("{what} after {seconds:.1} s");
-    Ok(Outcome {
+    let outcome = Outcome {
         end: RunEnd {
             reason,
             description,
@@ -87,7 +109,8 @@ pub fn supervise(
         window: supervisor.scanner.window.spec,
         is_workload_open: supervisor.opened.is_some() && supervisor.closed.is_none(),
         last_lines: supervisor.lines.into_recent(),
-    })
+    };
+    Ok((outcome, warnings))
 }
 
 /// Guests set QEMU's exit status on purpose, so only a signal counts as a failure.
@@ -111,6 +134,11 @@ struct Supervisor<'a> {
     rules: &'a Supervision,
     observer: &'a mut dyn Observer,
     typist: Typist,
+    driver: Driver,
+    /// Console bytes that wait for the typist's next turn.
+    unread: Vec<u8>,
+    /// The command that was just entered, while the console's line may be a repaint of it.
+    entered: Option<String>,
     lines: Lines,
     began: Instant,
     opened: Option<Instant>,
@@ -119,25 +147,44 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
+    /// Takes in new console text, and gives the typist its turn if it may have one.
+    fn follow(&mut self, qemu: &mut Process) -> Result<(), Error> {
+        let look = self.driver.look(qemu);
+        // A held guest writes nothing, and the typist must see all that it wrote before the hold.
+        while self.read_console()? && look.is_some() && qemu.is_held_by_guest() {}
+        let Some(look) = look else { return Ok(()) };
+
+        self.typist.read(&mem::take(&mut self.unread), look.now);
+        let was_typing = self.typist.typing().map(String::from);
+        let window = &mut self.scanner.window;
+        let due = self.typist.decide(look.now, look.is_halted, &mut window.spec);
+        let post = window.stop.as_ref().map(|_| self.rules.post_timeout);
+        if was_typing.is_some() && self.typist.typing().is_none() {
+            self.end_line();
+            self.entered = was_typing;
+        }
+        if let Some(what) = self.typist.garbled() {
+            self.failure.get_or_insert((Instant::now(), (Ending::FailurePattern, what.into())));
+        }
+        self.driver.resume(qemu, &mut self.typist, look, due, post);
+        Ok(())
+    }
+
     /// Takes in new console text, and says whether there was any.
-    fn read_console(&mut self, qemu: &mut Process) -> Result<bool, Error> {
+    fn read_console(&mut self) -> Result<bool, Error> {
         let bytes = self.scanner.step()?;
         self.observer.console_bytes(&bytes);
-        let (text, lines) = self.lines.feed(&bytes);
-        for line in &lines {
-            self.observer.console_line(line);
-            self.check_for_failure(line);
+        for line in self.lines.feed(&bytes) {
+            self.observer.console_line(&line);
+            self.check_for_failure(&line);
+            self.entered = None;
         }
         self.check_for_failure(&self.lines.partial());
-
-        let (now, length) = (Instant::now(), self.scanner.scanned());
-        let typing = self.scanner.window.spec.typing.as_mut();
-        if let Some(keys) = typing.and_then(|typing| self.typist.step(&text, length, typing, now)) {
-            qemu.type_text(&keys);
-            if !self.typist.is_typing() {
-                self.end_line();
-            }
+        if !self.rules.script.is_empty() && !self.driver.has_closed_recording() {
+            self.unread.extend(&bytes);
         }
+
+        let now = Instant::now();
         let window = &self.scanner.window;
         self.opened = window.has_workload().then(|| self.opened.unwrap_or(now));
         self.closed = window.stop.as_ref().map(|_| self.closed.unwrap_or(now));
@@ -162,7 +209,8 @@ impl Supervisor<'_> {
             .rules
             .fail_on
             .as_ref()
-            .filter(|_| self.failure.is_none() && !self.typist.is_typing());
+            .filter(|_| self.failure.is_none() && self.typist.typing().is_none())
+            .filter(|pattern| !self.entered.as_ref().is_some_and(|it| pattern.is_match(it)));
         if let Some(found) =
             pattern.and_then(|pattern| pattern.find(line)).filter(|found| !found.is_empty())
         {
@@ -180,7 +228,7 @@ impl Supervisor<'_> {
             (Ending::Interrupted, "it was interrupted")
         } else if let Some((since, failure)) = &self.failure {
             return has_passed(Some(*since), LAST_WORDS).then(|| failure.clone());
-        } else if has_passed(self.closed, post_timeout) {
+        } else if has_passed(self.closed, post_timeout) && self.driver.may_end() {
             (Ending::PostTimeout, "--post-timeout ended it")
         } else if self.closed.is_none() && has_passed(self.opened, workload_timeout) {
             (Ending::WorkloadTimeout, "--workload-timeout ended it")
@@ -193,8 +241,8 @@ impl Supervisor<'_> {
     }
 
     fn activity(&self) -> &'static str {
-        match (&self.typist, self.opened, self.closed) {
-            (Typist::AwaitingPrompt(_), ..) => "waiting for the prompt",
+        match (self.typist.awaits_prompt(), self.opened, self.closed) {
+            (true, ..) => "waiting for the prompt",
             (_, _, Some(_)) => "post",
             (_, Some(_), _) => "workload",
             _ if self.scanner.window.is_used() => "boot",

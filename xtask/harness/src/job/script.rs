@@ -1,0 +1,72 @@
+//! All that qperf types into a guest, apart from the workload's command.
+
+use std::str::FromStr;
+
+use qperf_format::console::VisibleText;
+
+/// A guest's terminal is sure to hold a line of this length.
+pub const MAX_TEXT_BYTES: usize = 4000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    /// The shell's prompt. It is there whenever a command is to be typed.
+    pub prompt: Option<String>,
+    pub setup: Vec<String>,
+    pub answers: Vec<Answer>,
+    /// The user's own terminal has the console, and answers its queries.
+    pub has_real_terminal: bool,
+}
+
+impl Script {
+    pub fn is_empty(&self) -> bool {
+        self.prompt.is_none() && self.answers.is_empty()
+    }
+}
+
+/// What to type when a text appears. The keys may be a password, so no message shows them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub prompt: String,
+    /// They end with Enter, if that is to be pressed.
+    pub keys: String,
+}
+
+impl FromStr for Answer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let divides = |&at: &usize| at > 0 && !text[..at].ends_with('\\');
+        let at = text.match_indices('=').map(|(at, _)| at).find(divides);
+        let at = at.ok_or(r"write PROMPT=TEXT, with \= for an = in the prompt")?;
+        let (prompt, reply) = (text[..at].replace(r"\=", "="), &text[at + 1..]);
+        if !(1..=MAX_TEXT_BYTES).contains(&VisibleText::of(prompt.as_bytes()).len())
+            || reply.len() > MAX_TEXT_BYTES
+        {
+            return Err(format!(
+                "give a visible prompt, and at most {MAX_TEXT_BYTES} bytes a side"
+            ));
+        }
+        let keys = reply.strip_suffix(r"\c").map_or_else(|| format!("{reply}\r"), String::from);
+        Ok(Self { prompt, keys })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_split_at_the_first_plain_equals_sign() {
+        for (text, prompt, keys) in [
+            ("login: =root", "login: ", "root\r"),
+            ("=> =setenv a=b", "=> ", "setenv a=b\r"),
+            (r"x\=? =1\c", "x=? ", "1"),
+            ("Press Enter=", "Press Enter", "\r"),
+        ] {
+            assert_eq!(text.parse(), Ok(Answer { prompt: prompt.into(), keys: keys.into() }));
+        }
+        for text in ["", "login", "=root", r"a\=b", "\r=x"] {
+            assert!(text.parse::<Answer>().is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Types one command, each key once the one before has come back. It asks only whether a key
+//! shows, so wraps, colours and redraws do not matter.
+
+use super::pace::{Pace, Times};
+
+/// The most console text that is kept as evidence.
+const KEPT_BYTES: usize = 16 << 10;
+/// The keys that a redrawn line must show. An editor that scrolls sideways shows only the last.
+const REDRAWN_KEYS: usize = 8;
+
+pub enum Next {
+    Press(char),
+    WaitUntil(u64),
+    /// Only Enter is left to press.
+    Complete,
+    Garbled,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shell {
+    Unknown,
+    Echoes,
+    Silent,
+}
+
+pub struct Line {
+    pub command: String,
+    prompt: Vec<u8>,
+    /// How many bytes of the command were sent.
+    sent: usize,
+    shell: Shell,
+    shown: Vec<u8>,
+    shown_since_key: Vec<u8>,
+    /// Whether anything came since the last key, even if it does not show.
+    has_reacted: bool,
+}
+
+impl Line {
+    pub fn new(command: String, prompt: &[u8]) -> Self {
+        Self {
+            command,
+            prompt: prompt.into(),
+            sent: 0,
+            shell: Shell::Unknown,
+            shown: Vec::new(),
+            shown_since_key: Vec::new(),
+            has_reacted: false,
+        }
+    }
+
+    pub fn read(&mut self, byte: u8, shows: bool) {
+        self.has_reacted = true;
+        for text in [&mut self.shown, &mut self.shown_since_key].into_iter().filter(|_| shows) {
+            if text.len() == 2 * KEPT_BYTES {
+                text.drain(..KEPT_BYTES);
+            }
+            text.push(byte);
+        }
+    }
+
+    pub fn has_echo(&self) -> bool {
+        self.shell == Shell::Echoes || is_subsequence(&graphic(self.sent().as_bytes()), &self.shown)
+    }
+
+    pub fn sent(&self) -> &str {
+        &self.command[..self.sent]
+    }
+
+    pub fn shown(&self) -> &[u8] {
+        &self.shown
+    }
+
+    pub fn next(&mut self, times: Times, pace: &Pace) -> Next {
+        if let Some(not_yet) = self.await_last_key(times, pace) {
+            return not_yet;
+        }
+        if let Some(key) = self.command[self.sent..].chars().next() {
+            self.sent += key.len_utf8();
+            self.shown_since_key.clear();
+            self.has_reacted = false;
+            return Next::Press(key);
+        }
+        let is_damaged = self.has_damaged_late_echo();
+        let silence = if is_damaged { pace.lost_after } else { pace.quiet };
+        match times.quiet_at(silence, times.last_key + silence + pace.patience) {
+            end if times.now < end => Next::WaitUntil(end),
+            _ if is_damaged => Next::Garbled,
+            _ => Next::Complete,
+        }
+    }
+
+    /// Gives nothing once the last key is dealt with.
+    fn await_last_key(&mut self, times: Times, pace: &Pace) -> Option<Next> {
+        let key = self.sent().chars().next_back()?;
+        let wait = |end| (times.now < end).then_some(Next::WaitUntil(end));
+        if self.shell == Shell::Silent {
+            return wait(times.last_key + pace.blind_gap);
+        }
+        if self.has_come_back(key) {
+            // A log line may hold the key by chance, so it is no proof of an echo.
+            if !self.shown_since_key.contains(&b'\n') {
+                self.shell = Shell::Echoes;
+            }
+            return wait(times.quiet_at(pace.key_gap, times.last_key + pace.quiet));
+        }
+        if key.is_control() {
+            return wait(times.last_key + pace.quiet);
+        }
+        if self.shell == Shell::Echoes {
+            return wait(times.last_key + pace.lost_after).or(Some(Next::Garbled));
+        }
+        let waiting = wait(times.last_key + pace.patience);
+        if waiting.is_none() {
+            self.shell = Shell::Silent;
+        }
+        waiting
+    }
+
+    fn has_come_back(&self, key: char) -> bool {
+        if !key.is_ascii_graphic() {
+            return self.has_reacted;
+        }
+        // A redrawn line repeats earlier keys, and one of those must not pass for this one.
+        let (text, sent) = (&self.shown_since_key, self.sent().as_bytes());
+        let is_redrawn =
+            contains(text, &self.prompt) && !text.contains(&b'\n') && !contains(sent, &self.prompt);
+        let (keys, wanted) = (graphic(sent), if is_redrawn { REDRAWN_KEYS } else { 1 });
+        is_subsequence(&keys[keys.len().saturating_sub(wanted)..], text)
+    }
+
+    /// Whether a shell that seemed silent has echoed most of the command, but not all. It then
+    /// lost or changed the very first key.
+    fn has_damaged_late_echo(&self) -> bool {
+        let (sent, shown) = (graphic(self.sent().as_bytes()), graphic(&self.shown));
+        let is_part = |text: &[u8]| !text.is_empty() && is_subsequence(text, &sent);
+        !self.has_echo()
+            && 2 * shown.len() >= sent.len()
+            && (is_part(&shown) || shown.get(1..).is_some_and(is_part))
+    }
+}
+
+fn graphic(text: &[u8]) -> Vec<u8> {
+    text.iter().copied().filter(u8::is_ascii_graphic).collect()
+}
+
+fn contains(text: &[u8], part: &[u8]) -> bool {
+    text.windows(part.len()).any(|window| window == part)
+}
+
+fn is_subsequence(part: &[u8], text: &[u8]) -> bool {
+    let mut text = text.iter();
+    part.iter().all(|wanted| text.any(|byte| byte == wanted))
+}

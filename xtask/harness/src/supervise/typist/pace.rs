@@ -1,0 +1,61 @@
+//! How long the typist waits, on either of its clocks.
+
+const MILLION: u64 = 1_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// The silence that ends the echo of one key.
+    pub key_gap: u64,
+    /// The time between keys that get no echo.
+    pub blind_gap: u64,
+    /// The silence after which a guest is taken to wait for input.
+    pub quiet: u64,
+    /// The wait for something that may never come, such as a first echo or silence.
+    pub patience: u64,
+    /// The wait after which a key is lost, at a shell that has echoed others.
+    pub lost_after: u64,
+    /// A further wait before the workload's Enter.
+    pub enter_delay: u64,
+}
+
+impl Pace {
+    /// In nanoseconds of host time.
+    pub const HOST: Self = Self {
+        key_gap: MILLION,
+        blind_gap: 10 * MILLION,
+        quiet: 50 * MILLION,
+        patience: 2_000 * MILLION,
+        lost_after: 5_000 * MILLION,
+        enter_delay: 0,
+    };
+
+    /// In the guest's progress. The waits are short, because a guest that polls executes them.
+    pub fn guest(schedule: u32) -> Self {
+        let odd_multiple = (2 * u64::from(schedule)).saturating_sub(1);
+        Self {
+            key_gap: 40_000,
+            blind_gap: MILLION,
+            quiet: 3 * MILLION,
+            patience: 50 * MILLION,
+            lost_after: 200 * MILLION,
+            enter_delay: odd_multiple * 1_370_003 % (10 * MILLION),
+        }
+    }
+}
+
+/// The typist's view of the clock at one look.
+#[derive(Clone, Copy, Default)]
+pub struct Times {
+    pub now: u64,
+    /// When the guest took the last key.
+    pub last_key: u64,
+    pub last_output: u64,
+}
+
+impl Times {
+    /// When nothing will have moved for `silence`. A console that never rests is awaited only
+    /// until `latest`.
+    pub fn quiet_at(self, silence: u64, latest: u64) -> u64 {
+        (self.last_key.max(self.last_output) + silence).min(latest)
+    }
+}

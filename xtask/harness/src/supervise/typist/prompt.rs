@@ -1,0 +1,65 @@
+//! Says when the shell waits at its prompt.
+
+use qperf_format::console::{Matcher, VisibleText};
+
+use super::pace::{Pace, Times};
+
+pub struct Prompt {
+    pub text: Vec<u8>,
+    matcher: Matcher,
+    sighting: Option<Sighting>,
+    /// The first character of the console's present line.
+    line_start: Option<u8>,
+}
+
+struct Sighting {
+    at: u64,
+    line_start: Option<u8>,
+    /// A newline has followed. Either a log line came after the prompt, or this was no prompt.
+    is_buried: bool,
+}
+
+impl Prompt {
+    pub fn new(text: &str) -> Self {
+        let (matcher, text) = (Matcher::new(text), VisibleText::of(text.as_bytes()));
+        Self { text, matcher, sighting: None, line_start: None }
+    }
+
+    /// Takes a visible byte, and says whether it completes the prompt.
+    pub fn read(&mut self, byte: u8, now: u64) -> bool {
+        if byte == b'\n' {
+            self.line_start = None;
+            self.sighting.iter_mut().for_each(|sighting| sighting.is_buried = true);
+        } else if byte.is_ascii_graphic() {
+            self.line_start.get_or_insert(byte);
+        }
+        let is_complete = self.matcher.completed_by(byte);
+        if is_complete {
+            self.sighting =
+                Some(Sighting { at: now, line_start: self.line_start, is_buried: false });
+        }
+        is_complete
+    }
+
+    /// Only a prompt that comes after this counts.
+    pub fn forget(&mut self) {
+        self.sighting = None;
+    }
+
+    /// When typing may begin, if the prompt has appeared.
+    pub fn ready_at(&self, times: Times, pace: &Pace) -> Option<u64> {
+        let &Sighting { at, is_buried, .. } = self.sighting.as_ref()?;
+        Some(match is_buried {
+            true => times.quiet_at(pace.patience, at + pace.lost_after),
+            false => times.quiet_at(pace.quiet, at + pace.patience),
+        })
+    }
+
+    /// The characters with which a repaint of this prompt and command may begin.
+    pub fn repaint_starts(&self, command: &str) -> String {
+        let first = |text: &[u8]| text.iter().copied().find(u8::is_ascii_graphic);
+        let line_start = self.sighting.as_ref().and_then(|sighting| sighting.line_start);
+        let starts = [line_start, first(&self.text), first(command.as_bytes())];
+        starts.into_iter().flatten().map(char::from).collect()
+    }
+}
