@@ -1,1 +1,0 @@
-//! The typist, and where a typed workload is cut.

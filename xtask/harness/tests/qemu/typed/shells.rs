@@ -1,0 +1,123 @@
+//! Shells, logins and terminals that a typist must cope with.
+
+use super::Shell;
+
+/// `bench` with 20 words, which works 21 times.
+fn long_command() -> String {
+    format!("bench{}", " word".repeat(20))
+}
+
+fn runs_a_long_command(macros: &[&str]) {
+    Shell::both_ways(macros, |shell| {
+        shell.profile(0, &["--workload", &long_command()]);
+        assert_eq!([shell.works("boot"), shell.works("workload")], [2, 21]);
+    });
+}
+
+#[test]
+fn a_plain_shell_gets_the_whole_command() {
+    runs_a_long_command(&[]);
+}
+
+#[test]
+fn a_shell_that_asks_for_the_cursor_gets_its_true_column() {
+    runs_a_long_command(&["-DASKS_CURSOR"]);
+}
+
+#[test]
+fn a_shell_with_a_small_ring_gets_no_more_keys_than_it_takes() {
+    runs_a_long_command(&["-DSMALL_RING"]);
+}
+
+#[test]
+fn a_shell_that_halts_between_ticks_gets_the_whole_command() {
+    runs_a_long_command(&["-DHALTS"]);
+}
+
+#[test]
+fn a_line_that_is_redrawn_at_each_key_and_at_enter_cuts_nothing() {
+    runs_a_long_command(&["-DREDRAWS"]);
+    Shell::both_ways(&["-DREDRAWS"], |shell| {
+        let markers = ["--start-marker", "BEGIN", "--stop-marker", "END", "--fail-on", "FAIL"];
+        shell.profile(0, &[&markers[..], &["--workload", "marked BEGIN END FAIL"]].concat());
+        assert_eq!(shell.works("workload"), 4);
+    });
+}
+
+#[test]
+fn a_command_that_loses_a_key_is_not_entered() {
+    for (loses, says) in [("-DLOSES='n'", r#"sent "ben", and"#), ("-DLOSES='b'", r#"echoed "ench""#)] {
+        Shell::both_ways(&[loses], |shell| {
+            shell.profile(4, &["--workload", "bench"]).says(&["garbled", says]);
+            assert!(!shell.sandbox.read("run/console.log").contains("not found"));
+        });
+    }
+}
+
+#[test]
+fn answers_and_setup_get_through_a_menu_and_a_login() {
+    Shell::both_ways(&["-DLOGIN"], |shell| {
+        let answers = ["Password: =s3=cret", "Token: =hidden", "login: =root", r"choice? =2\c"];
+        let mut arguments = answers.map(|answer| ["--answer", answer]).concat();
+        arguments.extend(["--setup", "bench 1 2", "--setup", "bench", "--workload", "bench 1"]);
+        let printed = shell.profile(0, &arguments);
+        assert_eq!([shell.works("boot"), shell.works("workload")], [6, 2]);
+        printed.says(&[r#"its prompt "Token: " never appeared"#]);
+        let all = [printed.stdout, printed.stderr, shell.sandbox.read("run/run.json")].concat();
+        assert!(!all.contains("cret") && !all.contains("hidden"), "{all}");
+    });
+}
+
+#[test]
+fn setup_and_answers_need_no_workload() {
+    Shell::both_ways(&[], |shell| {
+        let markers = ["--start-marker", "BEGIN", "--stop-marker", "END"];
+        shell.profile(0, &[&markers[..], &["--setup", "bench END", "--setup", "marked 1 2"]].concat());
+        assert_eq!([shell.works("boot"), shell.works("workload")], [4, 3]);
+
+        let answer = ["--answer", "sh> =hooked 1", "--post-timeout", "0"];
+        shell.sandbox.profile(0, &[shell.timing, &answer].concat());
+        assert_eq!([shell.works("boot"), shell.works("workload")], [2, 2]);
+    });
+}
+
+#[test]
+fn a_command_that_the_shell_does_not_know_gets_a_warning() {
+    Shell::both_ways(&[], |shell| {
+        shell.profile(0, &["--setup", "prepare", "--workload", "nosuch"]).says(&[
+            r#""prepare" may not have run: the guest printed "sh: not found""#,
+            r#""nosuch" may not have run: the guest printed "sh: not found""#,
+        ]);
+    });
+}
+
+#[test]
+fn a_command_that_never_ran_is_status_4() {
+    Shell::both_ways(&[], |shell| {
+        for last in ["--workload", "--setup"] {
+            shell.profile(4, &["--setup", "off", last, "bench"]).says(&[
+                r#"the prompt did not come back after "off""#,
+                r#""bench" was never entered"#,
+                "powered off",
+            ]);
+        }
+    });
+    Shell::both_ways(&["-DSILENT"], |shell| {
+        shell.profile(4, &["--workload", "off"]).says(&[r#"a response to "off" never appeared"#]);
+    });
+}
+
+#[test]
+fn a_deterministic_run_repeats_to_its_end_whether_the_guest_polls_halts_or_sleeps() {
+    for (macros, command) in [(&[][..], "bench"), (&["-DHALTS"], "bench"), (&[], "sleep")] {
+        let shell = Shell::deterministic(macros);
+        let [first, second] = [(); 2].map(|()| {
+            shell.profile(0, &["--workload", command, "--post-timeout", "0.05"]);
+            assert_eq!(shell.sandbox.json("run/window.json")["end"]["reason"], "post_timeout");
+            assert_eq!(shell.works("workload"), 1);
+            let stacks = ["boot", "workload", "post"];
+            stacks.map(|phase| shell.sandbox.read(&format!("run/stack.{phase}.folded")))
+        });
+        assert_eq!(first, second, "{macros:?} {command}");
+    }
+}
