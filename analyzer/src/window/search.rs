@@ -24,6 +24,10 @@ pub struct Window {
     /// The stop came while the start was still awaited.
     pub stopped_early: Option<Trigger>,
     echoes: Echoes,
+    /// The plugin's mark of the typed command's Enter.
+    enter: Option<Boundary>,
+    /// Whether the guest has printed or marked anything since Enter.
+    has_responded: bool,
     start_text: Option<Matcher>,
     stop_text: Option<(Matcher, Trigger)>,
 }
@@ -40,6 +44,8 @@ impl Window {
             stop: None,
             stopped_early: None,
             echoes: Echoes::default(),
+            enter: None,
+            has_responded: false,
             start_text,
             stop_text: None,
         };
@@ -75,9 +81,11 @@ impl Window {
 
     /// What was asked for and has not come, as in "the start marker "GO"".
     pub fn outstanding(&self) -> Option<String> {
-        let untyped = self.spec.typing.as_ref().filter(|typing| typing.echo.is_none());
+        let untyped = self.workload_typing().filter(|typing| typing.echo.is_none());
         let start = self.spec.start.as_ref().filter(|_| self.start.is_none());
-        let unanswered = self.spec.typing.as_ref().filter(|_| self.start.is_none());
+        let is_unanswered = (self.start.as_ref())
+            .is_none_or(|start| start.trigger == Trigger::Command && !self.has_responded);
+        let unanswered = self.workload_typing().filter(|_| is_unanswered);
         let stop = self.spec.stop.as_ref().filter(|_| self.stop.is_none());
         (untyped.map(|typing| format!("the prompt {:?}", typing.prompt)))
             .or_else(|| start.map(|trigger| format!("the start {trigger}")))
@@ -91,18 +99,24 @@ impl Window {
             return;
         }
         let is_entered = self.entered_at().is_some_and(|entered| length > entered);
+        self.has_responded |= is_entered;
         let here = |trigger| Boundary { cut: Cut::Console(length), trigger, console: length };
         if self.start.is_none() {
             let is_marked = self.start_text.as_mut().is_some_and(|text| text.completed_by(byte));
             match &self.spec.start {
                 Some(trigger) if is_marked => return self.open(here(trigger.clone())),
-                None if is_entered => self.open(here(Trigger::Command)),
+                // A shell shows by a newline that it has taken the command. Any other text may
+                // come long after that.
+                None if is_entered => {
+                    let enter = self.enter.take().filter(|_| byte != b'\n');
+                    self.open(enter.unwrap_or(here(Trigger::Command)));
+                }
                 _ => {}
             }
         }
         // Before the command is entered, its stop marker could only be something else's text.
-        if let Some((text, trigger)) =
-            self.stop_text.as_mut().filter(|_| is_entered || self.spec.typing.is_none())
+        let may_stop = is_entered || self.workload_typing().is_none();
+        if let Some((text, trigger)) = self.stop_text.as_mut().filter(|_| may_stop)
             && text.completed_by(byte)
         {
             let boundary = here(trigger.clone());
@@ -124,7 +138,16 @@ impl Window {
                 .into_iter()
                 .flatten()
                 .all(|boundary| matches!(boundary.trigger, Trigger::Command | Trigger::Prompt(_)));
+        self.has_responded |= self.enter.is_some();
         match (mark.kind, function) {
+            (MarkKind::Enter, _) => {
+                self.enter = Some(here(Trigger::Command));
+                let is_silent =
+                    self.workload_typing().is_some_and(|it| it.repaint_starts.is_none());
+                if is_silent && self.start.is_none() && self.spec.start.is_none() {
+                    self.open(here(Trigger::Command));
+                }
+            }
             (MarkKind::WorkloadStart, _) if yields_to_hooks => {
                 self.stop = None;
                 self.open(here(Trigger::Hook));
@@ -148,7 +171,12 @@ impl Window {
     }
 
     fn entered_at(&self) -> Option<u64> {
-        self.spec.typing.as_ref()?.entered_at()
+        self.workload_typing()?.entered_at()
+    }
+
+    /// The typed command, unless the workload was over before it.
+    fn workload_typing(&self) -> Option<&Typing> {
+        self.spec.typing.as_ref().filter(|_| !self.spec.stops_in_boot)
     }
 
     fn starts_at_reset(&self) -> bool {
@@ -158,7 +186,7 @@ impl Window {
     }
 
     fn awaits_start(&self) -> bool {
-        self.start.is_none() && (self.spec.start.is_some() || self.spec.typing.is_some())
+        self.start.is_none() && (self.spec.start.is_some() || self.workload_typing().is_some())
     }
 
     fn open(&mut self, boundary: Boundary) {

@@ -97,4 +97,7 @@ pub struct WindowSpec {
     /// Says which command was never entered, and why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unentered: Option<String>,
+    /// A typed run is being cut again, at a stop marker that came before any typing.
+    #[serde(skip)]
+    pub stops_in_boot: bool,
 }

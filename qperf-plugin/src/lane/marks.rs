@@ -2,12 +2,13 @@
 //! for all lanes.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use qperf_format::recording::{Cut, Mark, MarkKind};
 
 use super::lanes::Lanes;
+use super::typing::Typing;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
 
@@ -17,26 +18,61 @@ const MAX_MARKS: u64 = 100_000;
 /// is a long list.
 const MAX_HOOK_CUTS: u64 = 8;
 
+/// How many marks of each kind were asked for.
+type PerKind = [u64; MarkKind::ALL.len()];
+
 pub struct Marks {
     lanes: &'static Lanes,
-    /// How many marks of each kind were asked for.
-    per_kind: Mutex<[u64; MarkKind::ALL.len()]>,
+    per_kind: Mutex<PerKind>,
     dropped: AtomicU64,
-    on_cut: Box<dyn Fn(Cut) + Send + Sync>,
+    typing: Option<&'static Typing>,
+    has_marked_enter: AtomicBool,
+    on_cut: Box<dyn Fn(MarkKind, Cut) + Send + Sync>,
 }
 
 impl Marks {
     /// `on_cut` runs after each mark at which a phase may start or stop.
-    pub fn new(lanes: &'static Lanes, on_cut: impl Fn(Cut) + Send + Sync + 'static) -> Self {
-        Self { lanes, per_kind: Mutex::default(), dropped: 0.into(), on_cut: Box::new(on_cut) }
+    pub fn new(
+        lanes: &'static Lanes,
+        typing: Option<&'static Typing>,
+        on_cut: impl Fn(MarkKind, Cut) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            lanes,
+            per_kind: Mutex::default(),
+            dropped: 0.into(),
+            typing,
+            has_marked_enter: false.into(),
+            on_cut: Box::new(on_cut),
+        }
     }
 
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
 
+    /// Marks the workload's Enter, the first time that it is found to be pressed.
+    pub fn note_enter(&self, vcpu: &Vcpu) {
+        if !self.has_marked_enter.load(Relaxed) && self.typing.is_some_and(Typing::is_entered) {
+            let per_kind = &mut lock(&self.per_kind);
+            if per_kind[MarkKind::Enter as usize] == 0 {
+                self.append(vcpu, MarkKind::Enter, String::new(), per_kind);
+                self.has_marked_enter.store(true, Relaxed);
+            }
+        }
+    }
+
     pub fn record(&self, vcpu: &Vcpu, kind: MarkKind, name: String) {
-        let of_kind = &mut lock(&self.per_kind)[kind as usize];
+        // A `--setup` command is part of boot, even if it runs the workload's code.
+        let is_hook = matches!(kind, MarkKind::WorkloadStart | MarkKind::WorkloadStop);
+        if !(is_hook && self.typing.is_some_and(Typing::is_under_way)) {
+            self.note_enter(vcpu);
+            self.append(vcpu, kind, name, &mut lock(&self.per_kind));
+        }
+    }
+
+    fn append(&self, vcpu: &Vcpu, kind: MarkKind, name: String, per_kind: &mut PerKind) {
+        let of_kind = &mut per_kind[kind as usize];
         *of_kind += 1;
         if *of_kind > MAX_MARKS {
             self.dropped.fetch_add(1, Relaxed);
@@ -49,11 +85,11 @@ impl Marks {
         self.lanes.clock.marks.store(moment.marks + 1, Relaxed);
         let may_cut = match kind {
             MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_CUTS,
-            MarkKind::Function => true,
+            MarkKind::Function | MarkKind::Enter => true,
             MarkKind::Named => false,
         };
         if may_cut {
-            (self.on_cut)(Cut::Mark(moment.marks));
+            (self.on_cut)(kind, Cut::Mark(moment.marks));
         }
     }
 }

@@ -10,6 +10,7 @@ mod marks;
 mod output;
 mod sampler;
 mod schedule;
+mod typing;
 
 pub use clock::{Clock, Console};
 pub use countdown::Countdowns;
@@ -19,3 +20,4 @@ pub use marks::Marks;
 pub use output::Output;
 pub use sampler::Lane;
 pub use schedule::Schedule;
+pub use typing::Typing;

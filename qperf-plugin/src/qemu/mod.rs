@@ -6,6 +6,7 @@ mod entry;
 mod guard;
 mod main_loop;
 mod scoreboard;
+mod shared_byte;
 mod usage;
 mod vcpu;
 
@@ -16,5 +17,6 @@ pub use entry::{Host, Info, Plugin, install};
 pub use guard::abandoned_callbacks;
 pub use main_loop::MainLoop;
 pub use scoreboard::Scoreboard;
+pub use shared_byte::SharedByte;
 pub use usage::usage;
 pub use vcpu::{RegisterHandle, Vcpu};

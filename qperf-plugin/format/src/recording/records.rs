@@ -109,12 +109,14 @@ pub enum MarkKind {
     Named,
     /// The entry of the marked function with the mark's name.
     Function,
+    /// The host has pressed Enter after the workload's command.
+    Enter,
 }
 
 impl MarkKind {
     /// In the order of their numbers in a recording.
-    pub const ALL: [Self; 4] =
-        [Self::WorkloadStart, Self::WorkloadStop, Self::Named, Self::Function];
+    pub const ALL: [Self; 5] =
+        [Self::WorkloadStart, Self::WorkloadStop, Self::Named, Self::Function, Self::Enter];
 }
 
 /// A point in the guest's instruction stream.

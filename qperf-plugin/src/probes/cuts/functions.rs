@@ -1,48 +1,102 @@
-//! Records a mark at the entry of each function at which a phase starts or stops.
+//! Marks the one entry of a function that starts the workload, and the one that stops it. Any
+//! other entry costs a few loads, so that the function may be a hot one.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
+use qperf_format::cuts::Edge;
+use qperf_format::plan::Plan;
 use qperf_format::recording::MarkKind;
 use qperf_format::settings::MarkedFunction;
 
-use crate::lane::{Clock, Marks};
+use super::markers::Markers;
+use super::rounds::Rounds;
+use crate::lane::{Lanes, Marks, Typing};
 use crate::probes::probe::{Probe, Translation};
 use crate::qemu::{Callback, Vcpu};
-use crate::sync::lock;
+
+/// How often between two polls an entry of the stop function may look for the start in the console.
+const LOOKS_PER_POLL: u32 = 2;
 
 pub struct MarkedFunctions {
     functions: &'static [MarkedFunction],
-    clock: &'static Clock,
     marks: &'static Marks,
-    /// What was recorded for each function, by its name.
-    histories: Mutex<HashMap<&'static str, History>>,
+    markers: &'static Markers,
+    typing: Option<&'static Typing>,
+    start: Option<Watch>,
+    stop: Option<Watch>,
+    /// The stop function also starts the workload.
+    has_one_function: bool,
+    looks_left: AtomicU32,
 }
 
-#[derive(Default)]
-struct History {
-    /// The entries that were recorded.
-    entries: u64,
-    /// The console's length and the number of marks, just after the last of them.
-    progress: (u64, u64),
+struct Watch {
+    rounds: Rounds,
+    is_done: AtomicBool,
 }
 
 impl MarkedFunctions {
     pub fn new(
-        functions: &'static [MarkedFunction],
-        clock: &'static Clock,
+        plan: &'static Plan,
+        lanes: &'static Lanes,
         marks: &'static Marks,
+        markers: &'static Markers,
+        typing: Option<&'static Typing>,
     ) -> Self {
-        Self { functions, clock, marks, histories: Mutex::default() }
+        let watch = |edge: &'static Option<Edge>| match edge {
+            Some(Edge::Function(back_jumps)) => {
+                Some(Watch { rounds: Rounds::new(lanes, back_jumps), is_done: false.into() })
+            }
+            _ => None,
+        };
+        let functions = &plan.settings.marked_functions;
+        let (start, stop) = (watch(&plan.cuts.start), watch(&plan.cuts.stop));
+        let has_one_function = start.is_some() && !functions.iter().any(|function| function.once);
+        // A run that counts no instructions has no polls, and then every entry must look.
+        let looks_left = u32::MAX.into();
+        Self { functions, marks, markers, typing, start, stop, has_one_function, looks_left }
+    }
+
+    pub fn allow_looks(&self) {
+        self.looks_left.store(LOOKS_PER_POLL, Relaxed);
+    }
+
+    /// The watch that follows a function's loops, unless it has nothing left to mark.
+    fn watch(&self, is_only_start: bool) -> Option<&Watch> {
+        let watch = if is_only_start { &self.start } else { &self.stop };
+        watch.as_ref().filter(|watch| !watch.is_done.load(Relaxed))
+    }
+
+    /// The watch for which an entry of this function is the awaited one.
+    fn armed(&self, function: &MarkedFunction) -> Option<&Watch> {
+        if function.once || self.has_one_function && !self.markers.has_started() {
+            return self.start.as_ref().filter(|_| self.typing.is_none_or(Typing::is_entered));
+        }
+        let looks_left = self.looks_left.load(Relaxed);
+        if looks_left > 0 && self.markers.awaits_start() {
+            self.looks_left.store(looks_left - u32::from(looks_left < u32::MAX), Relaxed);
+            self.markers.catch_up();
+        }
+        let is_armed = self.markers.has_started() && !self.typing.is_some_and(Typing::is_under_way);
+        self.stop.as_ref().filter(|_| is_armed)
     }
 }
 
 impl Probe for MarkedFunctions {
     fn attach(&'static self, translation: &Translation) {
-        for &(index, function) in &translation.marked {
-            let entry = OnEntry { probe: self, function: &self.functions[function] };
-            translation.block.instruction(index).call(entry);
+        let Translation { block, marked, .. } = translation;
+        let watches = || {
+            let start = self.watch(true).filter(|_| !self.has_one_function);
+            start.into_iter().chain(self.watch(false))
+        };
+        // One instruction can have several of these three roles, so their order matters.
+        watches().for_each(|watch| watch.rounds.attach_to_exits(block));
+        for &(index, function) in marked {
+            let function = &self.functions[function];
+            if self.watch(function.once).is_some() {
+                block.instruction(index).call(OnEntry { probe: self, function });
+            }
         }
+        watches().for_each(|watch| watch.rounds.attach_to_jumps(block));
     }
 }
 
@@ -52,18 +106,15 @@ struct OnEntry {
 }
 
 impl Callback for OnEntry {
-    /// A hot function would flood the recording, so only an entry that could end a phase is marked:
-    /// the first two, and the first after the console or the marks have moved on.
     fn run(&self, vcpu: &Vcpu) {
-        let MarkedFunctions { clock, marks, histories, .. } = self.probe;
-        let MarkedFunction { name, once, .. } = self.function;
-        let progress = || (clock.console.length(), clock.marks());
-        let mut histories = lock(histories);
-        let history = histories.entry(name).or_default();
-        if history.entries == 0 || !once && (history.entries == 1 || progress() != history.progress)
-        {
-            marks.record(vcpu, MarkKind::Function, name.clone());
-            *history = History { entries: history.entries + 1, progress: progress() };
+        let Self { probe, function } = *self;
+        if probe.watch(function.once).is_none_or(|watch| watch.rounds.completes_one(vcpu)) {
+            return;
+        }
+        // The entry may be the command's first act at a shell without echo.
+        probe.marks.note_enter(vcpu);
+        if probe.armed(function).is_some_and(|watch| !watch.is_done.swap(true, Relaxed)) {
+            probe.marks.record(vcpu, MarkKind::Function, function.name.clone());
         }
     }
 }

@@ -6,6 +6,7 @@ use super::CommandLine;
 use super::scratch::option_value;
 
 const OWN_ID: &str = "qperf-console";
+const SEMIHOSTING_ID: &str = "qperf-semihosting";
 
 impl CommandLine {
     pub fn writes_console_to_stdout(&self) -> bool {
@@ -27,16 +28,43 @@ impl CommandLine {
         }
     }
 
-    /// Gives a command that names no serial port this one.
+    /// Gives a command that names no serial port this one, and connects semihosting.
     pub(super) fn connect_console(&mut self, serial: &str) {
         if !self.writes_console_to_stdout() && !self.has_any(&["serial"]) {
             let is_taken = self.arguments.iter().any(|argument| mentions_stdio(argument));
             self.add(&["-serial", if is_taken { "file:/dev/null" } else { serial }]);
         }
+        self.connect_semihosting();
     }
 
-    /// The same command, with its first serial port also logged to a file, if QEMU can do that.
+    /// Without a device of its own, semihosting prints to standard error, where no marker is seen.
+    fn connect_semihosting(&mut self) {
+        let config = || self.parts("semihosting-config");
+        let is_unconnected = self.has_any(&["semihosting", "semihosting-config"])
+            && !config().any(|part| part.starts_with("chardev=") || part == "enable=off");
+        if !is_unconnected {
+            return;
+        }
+        // A second `-semihosting-config` would give the guest the arguments of the first twice.
+        match self.value_index("semihosting-config", |_| true) {
+            Some(index) => self.arguments[index] += &format!(",chardev={SEMIHOSTING_ID}"),
+            None => self.add(&["-semihosting-config", &format!("chardev={SEMIHOSTING_ID}")]),
+        }
+        self.add(&["-chardev", &semihosting_device("/dev/stdout".as_ref())]);
+    }
+
+    /// The same command, with its console also logged to a file, if QEMU can do that.
     pub fn logging_console_to(&self, log: &Path) -> Option<Self> {
+        let with_serial = self.logging_serial_to(log);
+        let Some(index) = self.value_index("chardev", |it| it.ends_with(SEMIHOSTING_ID)) else {
+            return with_serial;
+        };
+        let mut command = with_serial.unwrap_or(self.clone());
+        command.arguments[index] = semihosting_device(log);
+        Some(command)
+    }
+
+    fn logging_serial_to(&self, log: &Path) -> Option<Self> {
         let logging = format!(",logfile={},logappend=on", option_value(log));
         let mut command = self.clone();
         let index = self.value_index("serial", |serial| !["none", "null"].contains(&serial))?;
@@ -64,6 +92,10 @@ impl CommandLine {
         command.add(&["-chardev", &format!("{backend},id={OWN_ID}{logging}")]);
         Some(command)
     }
+}
+
+fn semihosting_device(log: &Path) -> String {
+    format!("file,path={},append=on,id={SEMIHOSTING_ID}", option_value(log))
 }
 
 fn mentions_stdio(argument: &str) -> bool {

@@ -3,38 +3,61 @@
 use std::path::Path;
 
 use qperf_analyzer::internal::run::{Functions, Trigger};
-use qperf_format::cuts::Cuts;
+use qperf_format::cuts::{Cuts, Edge};
 use qperf_format::settings::MarkedFunction;
 
 use crate::error::Error;
 use crate::job::Job;
+use crate::store::TYPING_FILE;
 
+#[derive(Default)]
 pub struct CutsDraft {
     pub marked_functions: Vec<MarkedFunction>,
     pub markers: Vec<String>,
+    start: Option<Edge>,
+    stop: Option<Edge>,
+    is_typed: bool,
 }
 
 impl CutsDraft {
     pub fn new(Job { window, .. }: &Job, functions: &Functions) -> Result<Self, Error> {
-        let (mut marked_functions, mut markers) = (Vec::new(), Vec::new());
+        let mut draft = Self { is_typed: window.typing.is_some(), ..Self::default() };
         let prompt = window.typing.as_ref().map(|typing| Trigger::Marker(typing.prompt.clone()));
         // A function that is both the start and the stop is marked only as the stop, which serves both.
-        let start = window.start.as_ref().filter(|_| window.start != window.stop);
-        for (trigger, once) in [(start, true), (window.stop.as_ref().or(prompt.as_ref()), false)] {
-            match trigger {
-                Some(Trigger::Marker(text)) => markers.push(text.clone()),
-                Some(Trigger::Function(name)) => {
-                    let marked = |entry| MarkedFunction { name: name.clone(), entry, once };
-                    marked_functions.extend(functions.entries(name)?.into_iter().map(marked));
-                }
-                _ => {}
-            }
+        let is_both = window.start.is_some() && window.start == window.stop;
+        draft.start = draft.edge(window.start.as_ref().filter(|_| !is_both), true, functions)?;
+        draft.stop = draft.edge(window.stop.as_ref().or(prompt.as_ref()), false, functions)?;
+        if is_both {
+            draft.start = draft.stop.clone();
         }
-        Ok(Self { marked_functions, markers })
+        Ok(draft)
     }
 
     /// The cuts of a run in this folder.
-    pub fn in_folder(&self, _folder: &Path) -> Cuts {
-        Cuts { markers: self.markers.clone() }
+    pub fn in_folder(&self, folder: &Path) -> Cuts {
+        let typing = self.is_typed.then(|| folder.join(TYPING_FILE));
+        Cuts { start: self.start.clone(), stop: self.stop.clone(), typing }
+    }
+
+    fn edge(
+        &mut self,
+        trigger: Option<&Trigger>,
+        once: bool,
+        functions: &Functions,
+    ) -> Result<Option<Edge>, Error> {
+        Ok(match trigger {
+            Some(Trigger::Marker(text)) => {
+                self.markers.push(text.clone());
+                Some(Edge::Text(text.clone()))
+            }
+            Some(Trigger::Function(name)) => {
+                let entries = functions.entries(name)?;
+                let marked = |&entry| MarkedFunction { name: name.clone(), entry, once };
+                self.marked_functions.extend(entries.iter().map(marked));
+                let back_jumps = functions.back_jumps(&entries).into_iter();
+                Some(Edge::Function(back_jumps.map(|it| [it.jump, it.next]).collect()))
+            }
+            _ => None,
+        })
     }
 }

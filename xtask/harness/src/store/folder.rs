@@ -12,6 +12,8 @@ use crate::error::{Error, InputError};
 pub const QEMU_LOG: &str = "qemu.log";
 /// The plugin pauses while this file's length is odd.
 pub const SWITCH_FILE: &str = "switch";
+/// Tells the plugin how far the workload has been typed, for as long as the run lasts.
+pub const TYPING_FILE: &str = ".qperf-typing";
 /// The list of qperf's own files, which is also the lock.
 const MANIFEST: &str = ".qperf-files";
 /// Holds the earlier run until the new one has started.
@@ -90,9 +92,12 @@ impl RunFolder {
         Ok(self.path.join(name))
     }
 
+    /// An empty file that is written only at its end, so that QEMU can open it a second time.
     pub fn create(&mut self, name: &str) -> Result<File, Error> {
         let path = self.claim(name)?;
-        File::create(&path).map_err(Error::file("create", &path))
+        File::create(&path)
+            .and_then(|_| File::options().append(true).open(&path))
+            .map_err(Error::file("create", &path))
     }
 
     pub fn write(&mut self, name: &str, content: &[u8]) -> Result<(), Error> {

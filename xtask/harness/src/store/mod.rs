@@ -5,6 +5,6 @@ mod folder;
 mod runs;
 mod symbols;
 
-pub use folder::{QEMU_LOG, RunFolder, SWITCH_FILE, is_nearly_full};
+pub use folder::{QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_nearly_full};
 pub use runs::{Destination, Store, StoredRun};
 pub use symbols::keep_symbols;

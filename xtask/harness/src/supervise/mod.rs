@@ -3,6 +3,7 @@
 mod driver;
 mod lines;
 mod observer;
+mod stage_file;
 mod supervisor;
 mod typist;
 

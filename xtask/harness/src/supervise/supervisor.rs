@@ -11,6 +11,7 @@ use qperf_analyzer::internal::run::{Ending, RunEnd, WindowScanner, WindowSpec};
 use super::driver::Driver;
 use super::lines::Lines;
 use super::observer::Observer;
+use super::stage_file::StageFile;
 use super::typist::Typist;
 use crate::error::{Error, QemuError};
 use crate::job::Supervision;
@@ -56,6 +57,7 @@ pub fn supervise_schedule(
     let workload = scanner.window.spec.typing.as_ref().map(|typing| typing.command.as_str());
     let mut supervisor = Supervisor {
         typist: Typist::new(&rules.script, workload, driver.pace(schedule)),
+        stage_file: workload.map(|_| StageFile::create(folder)).transpose()?,
         unread: Vec::new(),
         entered: None,
         lines: Lines::default(),
@@ -135,6 +137,7 @@ struct Supervisor<'a> {
     observer: &'a mut dyn Observer,
     typist: Typist,
     driver: Driver,
+    stage_file: Option<StageFile>,
     /// Console bytes that wait for the typist's next turn.
     unread: Vec<u8>,
     /// The command that was just entered, while the console's line may be a repaint of it.
@@ -159,6 +162,9 @@ impl Supervisor<'_> {
         let window = &mut self.scanner.window;
         let due = self.typist.decide(look.now, look.is_halted, &mut window.spec);
         let post = window.stop.as_ref().map(|_| self.rules.post_timeout);
+        if let Some((file, typing)) = self.stage_file.as_mut().zip(window.spec.typing.as_ref()) {
+            file.update(typing)?;
+        }
         if was_typing.is_some() && self.typist.typing().is_none() {
             self.end_line();
             self.entered = was_typing;

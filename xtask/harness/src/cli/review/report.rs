@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use qperf_analyzer::internal::reports::{call_tree, dtrace_stacks, report_names};
-use qperf_analyzer::internal::run::Run;
+use qperf_analyzer::internal::run::{CONSOLE_FILE, Run, Trigger, WindowScanner, WindowSpec};
 use qperf_analyzer::{ElfArgument, Options, Phase, Profile, Selection};
 
 use crate::cli::show::ShowFlags;
@@ -64,8 +64,7 @@ impl Report {
             (Some(&self.show.options), config.as_ref().map(|it| &it.shared));
         let options = Sources { typed_options, case, ..Sources::default() }.options()?;
         let mut run = Run::open(&Store::default().find(&self.run)?)?;
-        run.window.start = self.cuts.start().or(run.window.start);
-        run.window.stop = self.cuts.stop().or(run.window.stop);
+        self.cut_again(&mut run)?;
         if let Some(format) = self.format {
             return self.print(&run, &options, format);
         }
@@ -80,6 +79,37 @@ impl Report {
         recorded.write_reports(&profile)?;
         self.show.summarize(terminal, &recorded, &profile);
         recorded.verdict(&profile)
+    }
+
+    fn cut_again(&self, run: &mut Run) -> Result<(), Error> {
+        let (start, stop) = (self.cuts.start(), self.cuts.stop());
+        let recorded = run.window.clone();
+        run.window.start = start.clone().or(recorded.start.clone());
+        run.window.stop = stop.clone().or(recorded.stop);
+        if run.window.start != recorded.start
+            && matches!(run.window.stop, Some(Trigger::Function(_)))
+        {
+            run.warnings.push(
+                "the stop function was watched only from the recorded start, so an entry may be \
+                 missed; record again with this start"
+                    .into(),
+            );
+        }
+        let console = run.folder.join(CONSOLE_FILE);
+        if self.cuts.stop_marker.is_none() || recorded.typing.is_none() || !console.is_file() {
+            return Ok(());
+        }
+        // The marker is taken for a line of boot only if the typed command did not print it.
+        let stops = |start: &Option<Trigger>, stops_in_boot| {
+            let spec = WindowSpec { start: start.clone(), stops_in_boot, ..run.window.clone() };
+            WindowScanner::scan(spec, &[], Some(&console)).map(|window| window.stop.is_some())
+        };
+        if !stops(&None, false)? && stops(&None, true)? {
+            let keeps_start = start.is_some() || stops(&run.window.start, true)?;
+            run.window.start.take_if(|_| !keeps_start);
+            run.window.stops_in_boot = true;
+        }
+        Ok(())
     }
 
     fn profile(&self, run: &Run, options: &Options) -> Result<Profile, Error> {

@@ -91,10 +91,6 @@ impl Typist {
         matches!(self.state, State::Watching) && !self.commands.is_empty()
     }
 
-    pub fn has_entered_workload(&self) -> bool {
-        self.has_workload && self.commands.is_empty()
-    }
-
     /// What was sent and what came back, if the two differ.
     pub fn garbled(&self) -> Option<&str> {
         match &self.state {

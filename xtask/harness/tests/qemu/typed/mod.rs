@@ -1,5 +1,6 @@
 //! The typist, and where a typed workload is cut. Each case runs in host time and deterministically.
 
+mod cuts;
 mod shells;
 
 use qperf_ci::Target;
@@ -35,7 +36,7 @@ impl Shell {
     #[track_caller]
     fn profile(&self, status: i32, arguments: &[&str]) -> Printed {
         let mut arguments = [self.timing, arguments].concat();
-        for default in [["--shell-prefix", "sh> "], ["--post-timeout", "0"], ["--timeout", "120"]] {
+        for default in [["--shell-prefix", "sh> "], ["--post-timeout", "0"], ["--period", "2000"]] {
             if !arguments.contains(&default[0]) {
                 arguments.extend(default);
             }

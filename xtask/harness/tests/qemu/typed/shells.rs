@@ -46,7 +46,9 @@ fn a_line_that_is_redrawn_at_each_key_and_at_enter_cuts_nothing() {
 
 #[test]
 fn a_command_that_loses_a_key_is_not_entered() {
-    for (loses, says) in [("-DLOSES='n'", r#"sent "ben", and"#), ("-DLOSES='b'", r#"echoed "ench""#)] {
+    for (loses, says) in
+        [("-DLOSES='n'", r#"sent "ben", and"#), ("-DLOSES='b'", r#"echoed "ench""#)]
+    {
         Shell::both_ways(&[loses], |shell| {
             shell.profile(4, &["--workload", "bench"]).says(&["garbled", says]);
             assert!(!shell.sandbox.read("run/console.log").contains("not found"));
@@ -72,10 +74,13 @@ fn answers_and_setup_get_through_a_menu_and_a_login() {
 fn setup_and_answers_need_no_workload() {
     Shell::both_ways(&[], |shell| {
         let markers = ["--start-marker", "BEGIN", "--stop-marker", "END"];
-        shell.profile(0, &[&markers[..], &["--setup", "bench END", "--setup", "marked 1 2"]].concat());
+        shell.profile(
+            0,
+            &[&markers[..], &["--setup", "bench END", "--setup", "marked 1 2"]].concat(),
+        );
         assert_eq!([shell.works("boot"), shell.works("workload")], [4, 3]);
 
-        let answer = ["--answer", "sh> =hooked 1", "--post-timeout", "0"];
+        let answer = ["--answer", "sh> =hooked 1", "--post-timeout", "0", "--period", "2000"];
         shell.sandbox.profile(0, &[shell.timing, &answer].concat());
         assert_eq!([shell.works("boot"), shell.works("workload")], [2, 2]);
     });
