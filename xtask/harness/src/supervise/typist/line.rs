@@ -101,7 +101,9 @@ impl Line {
             if !self.shown_since_key.contains(&b'\n') {
                 self.shell = Shell::Echoes;
             }
-            return wait(times.quiet_at(pace.key_gap, times.last_key + pace.quiet));
+            // A guest that has halted has finished its echo, and may have no timer to wake it.
+            let gap = if times.is_halted { 0 } else { pace.key_gap };
+            return wait(times.quiet_at(gap, times.last_key + pace.quiet));
         }
         if key.is_control() {
             return wait(times.last_key + pace.quiet);

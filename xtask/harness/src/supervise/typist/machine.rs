@@ -143,7 +143,7 @@ impl Typist {
     /// Decides on the next keys, and notes in `window` which console text is their echo. Gives the
     /// time of the next decision, unless only the console can bring one.
     pub fn decide(&mut self, now: u64, is_halted: bool, window: &mut WindowSpec) -> Option<u64> {
-        self.times.now = now;
+        (self.times.now, self.times.is_halted) = (now, is_halted);
         self.halts.look(is_halted);
         if !self.keys.is_empty() {
             return Some(now);

@@ -47,6 +47,7 @@ impl Pace {
 #[derive(Clone, Copy, Default)]
 pub struct Times {
     pub now: u64,
+    pub is_halted: bool,
     /// When the guest took the last key.
     pub last_key: u64,
     pub last_output: u64,
