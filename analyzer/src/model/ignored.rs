@@ -89,7 +89,7 @@ impl<'a> Ignored<'a> {
     }
 
     /// Whether what the plugin counted as beneath ignored calls is to be left out, given the sites
-    /// that ran. It is of no use if it watched other calls than those that are to be ignored.
+    /// that ran. It is of no use unless all that it watched is to be ignored, and no other call is.
     pub fn uses_watched_calls(
         &self,
         counted: impl Iterator<Item = SiteId>,
@@ -97,10 +97,10 @@ impl<'a> Ignored<'a> {
         let (mut has_wanted_calls, mut differs) = (false, false);
         for site in counted.map(|site| site as usize) {
             let (is_wanted, was_watched) = (self.is_wanted[site], self.was_watched[site]);
-            if (is_wanted || was_watched) && self.may_be_call(site) {
-                has_wanted_calls |= is_wanted;
-                differs |= is_wanted != was_watched;
-            }
+            let is_wanted_call = is_wanted && self.may_be_call(site);
+            has_wanted_calls |= is_wanted_call;
+            // The plugin does not keep track within the code that it was told to ignore.
+            differs |= if was_watched { !is_wanted } else { is_wanted_call };
         }
         match differs {
             true if has_wanted_calls => Err(UnusableCounts::CallsNotWatched),

@@ -1,7 +1,8 @@
 //! Watches for what runs beneath the functions that `--ignore` names. Their own code needs no
 //! watching, as its addresses tell it apart.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,17 +15,17 @@ use super::trail::{Position, Step, Trail};
 use crate::guest::{Call, Machine, Point, Unwinder};
 use crate::lane::Lanes;
 use crate::qemu::{Block, Callback, RegisterHandle, Vcpu};
-use crate::sync::lock;
+use crate::sync::{forever, lock};
 
 thread_local! {
     /// A lane is a host thread, and its lock would cost too much for every block.
-    static TRAIL: Cell<Trail> = const { Cell::new(Trail::UNKNOWN) };
+    static TRAIL: RefCell<Trail> = const { RefCell::new(Trail::UNKNOWN) };
 }
 
 /// Whether the block that this thread is running is beneath a call which ignored code made.
 #[inline]
 pub fn is_beneath() -> bool {
-    TRAIL.get().is_beneath()
+    TRAIL.with_borrow(Trail::is_beneath)
 }
 
 pub struct IgnoredCalls {
@@ -34,7 +35,9 @@ pub struct IgnoredCalls {
     /// The register that shows the active exception, with the bits that do.
     exception: Option<(RegisterHandle, u64)>,
     /// Until ignored code has made a call, nothing is beneath it and no register is read.
-    has_called: AtomicBool,
+    has_called: Flag,
+    /// By its start, whether a function has ever run beneath an ignored call.
+    has_run_beneath: Mutex<HashMap<Location, &'static Flag>>,
     /// One for each lane, made when it is first needed. They go as deep as they can, whatever the
     /// run's samples do.
     unwinders: Box<[Mutex<Option<Unwinder>>]>,
@@ -53,7 +56,8 @@ impl IgnoredCalls {
             sp: *registers.get(arch.registers[usize::from(arch.sp)])?,
             exception: exception
                 .and_then(|test| Some((*registers.get(test.field.register)?, test.field.mask))),
-            has_called: false.into(),
+            has_called: Flag::default(),
+            has_run_beneath: Mutex::default(),
             unwinders: (0..lanes.capacity()).map(|_| Mutex::default()).collect(),
         })
     }
@@ -61,25 +65,30 @@ impl IgnoredCalls {
     /// Attaches what must run before the block's instructions are counted.
     pub fn attach_to_start(&'static self, block: &Block, start: Location) {
         let first = block.instruction(0);
-        match self.step(start, last_instruction(block, start)) {
-            Some(step) => first.call(OnBlock { calls: self, step, point: Point::new(block, 0) }),
-            None => first.call(OnBlockWithoutCaller),
-        }
+        let Some(step) = self.step(block, start) else { return first.call(OnBlockWithoutCaller) };
+        let has_run_beneath = *lock(&self.has_run_beneath)
+            .entry(Location::new(start.module(), step.function))
+            .or_insert_with(|| forever(Flag::default()));
+        first.call(OnBlock { calls: self, step, has_run_beneath, point: Point::new(block, 0) });
     }
 
     /// Attaches what must run after they are. A call always ends its block.
     pub fn attach_to_end(&'static self, block: &Block, start: Location) {
-        let (last, location) = (block.instruction(block.len() - 1), last_instruction(block, start));
-        if matches!(location, Location::Known(code) if self.code.contains(code))
-            && last.with_bytes(|bytes| is_call(self.lanes.guest.arch, bytes))
+        let index = block.len() - 1;
+        let (last, location) = (block.instruction(index), locate(block, start, index));
+        if self.ignores(location) && last.with_bytes(|bytes| is_call(self.lanes.guest.arch, bytes))
         {
             last.call(OnCall { calls: self, returns_to: location.plus(last.size() as u64) });
         }
     }
 
+    fn ignores(&self, location: Location) -> bool {
+        matches!(location, Location::Known(code) if self.code.contains(code))
+    }
+
     /// `None` for code that has no caller: a trap's entry and exit, a stack's root, and code that no
     /// module holds.
-    fn step(&self, start: Location, last: Location) -> Option<Step> {
+    fn step(&self, block: &Block, start: Location) -> Option<Step> {
         let Location::Known(Code { module, address }) = start else { return None };
         let (arch, map) = (self.lanes.guest.arch, self.lanes.guest.locator.map(module));
         if map.rule_at(address.0).is_some_and(|rule| rule.entry != Entry::Call) {
@@ -89,10 +98,12 @@ impl IgnoredCalls {
             let sp = map.rule_at(address)?.sp?;
             (sp.base == arch.sp && sp.load.is_none()).then_some(i64::from(sp.offset))
         };
+        let last = locate(block, start, block.len() - 1);
         let sizes = frame_size(address.0).zip(frame_size(last.bits()));
         Some(Step {
             start,
             function: map.function_start(address.0).unwrap_or(0),
+            is_ignored: (0..block.len()).all(|index| self.ignores(locate(block, start, index))),
             sp_change: sizes.map_or(0, |(before, after)| before - after),
         })
     }
@@ -122,9 +133,9 @@ impl IgnoredCalls {
     }
 }
 
-fn last_instruction(block: &Block, start: Location) -> Location {
-    let [first, last] = [0, block.len() - 1].map(|index| block.instruction(index).address());
-    start.plus(last.wrapping_sub(first))
+/// The location of an instruction in the block at `start`.
+fn locate(block: &Block, start: Location, index: usize) -> Location {
+    start.plus(block.instruction(index).address().wrapping_sub(block.instruction(0).address()))
 }
 
 fn is_call(arch: &Arch, instruction: &[u8]) -> bool {
@@ -133,29 +144,44 @@ fn is_call(arch: &Arch, instruction: &[u8]) -> bool {
     arch.calls.iter().any(|&(length, it)| usize::from(length) == opcode.len() && it.matches(opcode))
 }
 
-#[inline]
-fn follow(change: impl FnOnce(&mut Trail)) {
-    TRAIL.with(|cell| {
-        let mut trail = cell.get();
-        change(&mut trail);
-        cell.set(trail);
-    });
+#[derive(Default)]
+struct Flag(AtomicBool);
+
+impl Flag {
+    fn is_raised(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    /// A store every time would make the vCPUs fight for the flag's cache line.
+    fn raise(&self) {
+        if !self.is_raised() {
+            self.0.store(true, Relaxed);
+        }
+    }
 }
 
 struct OnBlock {
     calls: &'static IgnoredCalls,
     step: Step,
+    has_run_beneath: &'static Flag,
     point: Point,
 }
 
 impl Callback for OnBlock {
     #[inline]
     fn run(&self, vcpu: &Vcpu) {
-        let Self { calls, step, point } = self;
-        if calls.has_called.load(Relaxed) {
-            let now = calls.position(vcpu);
-            follow(|trail| trail.step(step, now, || calls.outermost_call(point, vcpu)));
+        let Self { calls, step, has_run_beneath, point } = self;
+        if !calls.has_called.is_raised() {
+            return;
         }
+        TRAIL.with_borrow_mut(|trail| {
+            if !trail.pass(step, has_run_beneath.is_raised()) {
+                trail.step(step, calls.position(vcpu), || calls.outermost_call(point, vcpu));
+                if trail.is_beneath() {
+                    has_run_beneath.raise();
+                }
+            }
+        });
     }
 }
 
@@ -174,11 +200,8 @@ struct OnCall {
 
 impl Callback for OnCall {
     fn run(&self, vcpu: &Vcpu) {
-        // A store on every call would make the vCPUs fight for the flag's cache line.
-        if !self.calls.has_called.load(Relaxed) {
-            self.calls.has_called.store(true, Relaxed);
-        }
+        self.calls.has_called.raise();
         let now = self.calls.position(vcpu);
-        follow(|trail| trail.call(now, self.returns_to));
+        TRAIL.with_borrow_mut(|trail| trail.call(now, self.returns_to));
     }
 }

@@ -1,7 +1,8 @@
 //! Follows one host thread from block to block, and says whether it runs beneath an ignored call.
 //!
 //! Along ordinary flow the answer changes only at that call and at its return. Wherever flow may have
-//! gone to another stack, or into or out of a trap, a walk of the stack finds the answer afresh.
+//! gone to another stack, or into or out of a trap, a walk of the stack finds the answer afresh. That
+//! shows in the stack pointer, which is slow to read, and so is read only where it can matter.
 
 use std::cmp::Ordering::{Equal, Greater};
 
@@ -19,6 +20,8 @@ pub struct Step {
     pub start: Location,
     /// The start of its function.
     pub function: u64,
+    /// Whether all its instructions are ignored by their addresses, whatever they are beneath.
+    pub is_ignored: bool,
     /// How far it moves the stack pointer, as far as the unwind rules tell.
     pub sp_change: i64,
 }
@@ -40,10 +43,12 @@ pub struct Trail {
     /// The function in which flow last arrived from elsewhere. It may have been halfway through a
     /// switch of stacks, where a walk goes astray, so the walk is repeated once it is left.
     arrived_in: Option<u64>,
+    /// The function of the last block.
+    function: Option<u64>,
 }
 
 impl Trail {
-    pub const UNKNOWN: Self = Self { call: None, expected: None, arrived_in: None };
+    pub const UNKNOWN: Self = Self { call: None, expected: None, arrived_in: None, function: None };
 
     pub fn is_beneath(&self) -> bool {
         self.call.is_some()
@@ -52,15 +57,32 @@ impl Trail {
     /// Ignored code is about to make a call.
     pub fn call(&mut self, now: Position, returns_to: Location) {
         self.call.get_or_insert(Call { sp: now.sp, returns_to });
-        self.expected = self.expected.map(|_| now);
+        self.expected = self.is_near(now).then_some(now);
+    }
+
+    /// Takes a block without a look at the registers, and returns true, if that is safe. Another
+    /// vCPU may have taken over in the same function, which shows once the function is left. Until
+    /// then that changes nothing in ignored code, or in a function that no stack can have beneath an
+    /// ignored call because it has never run there.
+    #[inline]
+    pub fn pass(&mut self, step: &Step, has_run_beneath: bool) -> bool {
+        let is_entry = step.start.bits() == step.function;
+        let is_safe = self.function == Some(step.function)
+            && match self.call {
+                Some(call) => step.is_ignored && step.start != call.returns_to,
+                None => step.is_ignored || !(has_run_beneath || is_entry),
+            };
+        if is_safe && let Some(expected) = &mut self.expected {
+            expected.sp = expected.sp.wrapping_add_signed(step.sp_change);
+        }
+        is_safe
     }
 
     /// A block is about to run. `walk` finds the outermost ignored call on its stack.
     #[inline]
     pub fn step(&mut self, step: &Step, now: Position, walk: impl FnOnce() -> Option<Call>) {
-        let is_ordinary = self.expected.is_some_and(|expected| {
-            expected.sp.abs_diff(now.sp) <= SMALL_FRAME && expected.exception == now.exception
-        });
+        let is_ordinary = self.is_near(now);
+        self.function = Some(step.function);
         self.expected = Some(Position { sp: now.sp.wrapping_add_signed(step.sp_change), ..now });
         if !is_ordinary {
             (self.call, self.arrived_in) = (walk(), Some(step.function));
@@ -75,6 +97,12 @@ impl Trail {
             }
         }
     }
+
+    fn is_near(&self, now: Position) -> bool {
+        self.expected.is_some_and(|expected| {
+            expected.sp.abs_diff(now.sp) <= SMALL_FRAME && expected.exception == now.exception
+        })
+    }
 }
 
 #[cfg(test)]
@@ -85,13 +113,15 @@ mod tests {
 
     const CALL: Call = Call { sp: 0x8000, returns_to: Location::Unknown(RunningAddress(0x104)) };
 
-    /// Runs a block of the function at `start & !0xff`. Gives whether that took a walk, and whether
-    /// the block is beneath the call.
-    fn run(trail: &mut Trail, start: u64, sp: u64, on_stack: Option<Call>) -> (bool, bool) {
+    fn block(start: u64) -> Step {
         let function = start & !0xff;
-        let step = Step { start: Location::new(None, start), function, sp_change: 0 };
+        Step { start: Location::new(None, start), function, is_ignored: false, sp_change: 0 }
+    }
+
+    /// Runs a block. Gives whether that took a walk, and whether the block is beneath the call.
+    fn run(trail: &mut Trail, start: u64, sp: u64, on_stack: Option<Call>) -> (bool, bool) {
         let mut has_walked = false;
-        trail.step(&step, Position { sp, exception: 0 }, || {
+        trail.step(&block(start), Position { sp, exception: 0 }, || {
             has_walked = true;
             on_stack
         });
@@ -112,6 +142,21 @@ mod tests {
         assert_eq!(run(trail, 0x200, 0x8000, None), (false, true));
         assert_eq!(run(trail, 0x300, 0x7fc0, None), (false, true));
         assert_eq!(run(trail, 0x104, 0x8000, None), (false, false));
+    }
+
+    #[test]
+    fn registers_are_read_wherever_another_vcpu_could_be_beneath_a_call() {
+        let trail = &mut { Trail::UNKNOWN };
+        run(trail, 0x200, 0x9000, None);
+        assert!(trail.pass(&block(0x210), false));
+        assert!(!trail.pass(&block(0x210), true));
+        assert!(!trail.pass(&block(0x200), false));
+        assert!(!trail.pass(&block(0x310), false));
+
+        // This call is made on another stack, of which nothing is known yet.
+        assert!(trail.pass(&Step { is_ignored: true, ..block(0x220) }, true));
+        trail.call(Position { sp: 0x7f00, exception: 0 }, CALL.returns_to);
+        assert_eq!(run(trail, 0x300, 0x7f00, Some(CALL)), (true, true));
     }
 
     #[test]
