@@ -69,8 +69,9 @@ pub mod internal {
     /// Baselines, and the comparison of two runs.
     pub mod compare {
         pub use crate::compare::{
-            Change, Comparison, Cost, DIFF_NAMES, EventChange, EventFigures, PhaseChange, Snapshot,
-            WHOLE, WORKLOAD, diff_files,
+            CarrierSearch, Carriers, Change, Comparison, Cost, DIFF_NAMES, EventChange,
+            EventFigures, PhaseChange, SCHEDULES_FILE, Schedules, Snapshot, WHOLE, WORKLOAD,
+            diff_files,
         };
         pub use crate::parting::Parting;
     }

@@ -65,7 +65,8 @@ pub struct Run {
     pub end: RunEnd,
     /// Doubts about how the run was set up.
     pub warnings: Vec<String>,
-    /// The flags under which `check` judged the run, so that `diff` compares it in the same way.
+    /// The flags under which `check` judged the run or its schedules were measured, so that `diff`
+    /// compares it in the same way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compared_with: Vec<String>,
 }
@@ -101,6 +102,15 @@ impl Run {
             &self.folder.join(RUN_FILE),
             json(&Versioned { version: VERSION, content: self }),
         )
+    }
+
+    /// Whether QEMU's command line asks for more than one.
+    pub fn has_several_vcpus(&self) -> bool {
+        let topologies =
+            self.command.windows(2).filter(|pair| matches!(&*pair[0], "-smp" | "--smp"));
+        let parts = topologies.flat_map(|pair| pair[1].split(','));
+        let mut counts = parts.filter(|it| !it.starts_with("maxcpus="));
+        counts.any(|part| part.rsplit('=').next() != Some("1"))
     }
 
     pub fn kept_elfs(&self) -> Vec<ElfArgument> {

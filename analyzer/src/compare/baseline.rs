@@ -6,7 +6,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
+use super::snapshot::{Costs, Deviations, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
 use crate::support::{Error, read_text};
 
 const VERSION: u32 = 1;
@@ -29,6 +29,8 @@ struct Stored {
     method: Method,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     metrics: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    metric_deviations: BTreeMap<String, u64>,
     phase: BTreeMap<String, StoredPhase>,
     /// The other events, by name.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -46,8 +48,13 @@ struct StoredPhase {
     total: u64,
     error: u64,
     floor: u64,
+    /// The standard deviation of `total` between schedules, if it varies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deviation: Option<u64>,
     #[serde(default)]
     functions: BTreeMap<String, [u64; 3]>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    deviations: BTreeMap<String, [u64; 3]>,
 }
 
 pub(super) fn is_baseline(text: &str) -> bool {
@@ -64,6 +71,7 @@ impl Snapshot {
         let stored = Stored {
             method,
             metrics: self.metrics.clone(),
+            metric_deviations: self.metric_deviations.clone(),
             phase,
             event: others.collect::<Option<_>>()?,
         };
@@ -88,13 +96,14 @@ impl Snapshot {
         if version > VERSION {
             return Err(Error::later_version(path, version, VERSION));
         }
-        let Stored { method, metrics, phase, event } = toml::from_str(text).map_err(malformed)?;
+        let Stored { method, metrics, metric_deviations, phase, event } =
+            toml::from_str(text).map_err(malformed)?;
         let events = [StoredEvent { method, phase }].into_iter().chain(event.into_values());
         let events: Vec<_> = events.map(StoredEvent::load).collect();
         if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
             return Err(damaged("it lacks the whole run"));
         }
-        Ok(Self { events, metrics, flaw: None })
+        Ok(Self { metric_deviations, ..Self::new(events, metrics) })
     }
 }
 
@@ -108,8 +117,14 @@ impl StoredEvent {
             let kept = figures.functions.iter().filter(|(function, costs)| {
                 !is_redundant && costs.total >= floor || is_budgeted(event.name(), name, function)
             });
-            let functions = kept.map(|(name, it)| (name.clone(), [it.own, it.self_cost, it.total]));
-            (name.clone(), StoredPhase { total, error, floor, functions: functions.collect() })
+            let line =
+                |(name, it): (&String, &Costs)| (name.clone(), [it.own, it.self_cost, it.total]);
+            let functions: BTreeMap<_, _> = kept.map(line).collect();
+            let varying = figures.deviations.functions.iter();
+            let deviations =
+                varying.filter(|(it, _)| functions.contains_key(*it)).map(line).collect();
+            let deviation = Some(figures.deviations.total).filter(|&deviation| deviation > 0);
+            (name.clone(), StoredPhase { total, error, floor, deviation, functions, deviations })
         };
         Some(Self {
             method: event.method.clone()?,
@@ -118,13 +133,28 @@ impl StoredEvent {
     }
 
     fn load(self) -> EventFigures {
-        let load = |(name, StoredPhase { total, error, floor, functions })| {
-            let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
-                (name, Costs { own, self_cost, total })
+        let load =
+            |(name, StoredPhase { total, error, floor, deviation, functions, deviations })| {
+                let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
+                    (name, Costs { own, self_cost, total })
+                };
+                let functions = functions.into_iter().map(costs).collect();
+                let deviations = Deviations {
+                    total: deviation.unwrap_or(0),
+                    functions: deviations.into_iter().map(costs).collect(),
+                };
+                (
+                    name,
+                    PhaseFigures {
+                        total,
+                        error,
+                        floor,
+                        functions,
+                        deviations,
+                        stacks: BTreeMap::new(),
+                    },
+                )
             };
-            let functions = functions.into_iter().map(costs).collect();
-            (name, PhaseFigures { total, error, floor, functions, stacks: BTreeMap::new() })
-        };
         EventFigures {
             method: Some(self.method),
             phases: self.phase.into_iter().map(load).collect(),

@@ -8,9 +8,15 @@ pub struct Change {
     pub new: u64,
     /// The largest difference that the measurement alone could make.
     pub error: u64,
+    /// The part of `error` that comes from the spread between schedules.
+    pub schedule_error: u64,
 }
 
 impl Change {
+    pub(super) fn new([base, new]: [u64; 2], measurement_error: u64, schedule_error: u64) -> Self {
+        Self { base, new, error: measurement_error.saturating_add(schedule_error), schedule_error }
+    }
+
     pub fn delta(self) -> i128 {
         i128::from(self.new) - i128::from(self.base)
     }
@@ -44,9 +50,15 @@ impl Change {
         }
     }
 
-    /// As `describe`, and says so if it may be no change at all.
+    /// As `describe`, with the error if schedules gave one, and says so if it may be no change at all.
     pub fn describe_with_doubt(self) -> String {
         let is_doubtful = self.new != self.base && !self.is_significant();
-        self.describe() + if is_doubtful { ", within sampling error" } else { "" }
+        let (change, error) = (self.describe(), grouped(self.error));
+        match (self.schedule_error > 0, is_doubtful) {
+            (false, false) => change,
+            (false, true) => format!("{change}, within sampling error"),
+            (true, false) => format!("{change}, with an error of {error}"),
+            (true, true) => format!("{change}, within the error of {error}"),
+        }
     }
 }

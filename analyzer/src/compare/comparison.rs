@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::change::Change;
 use super::phase::{PhaseChange, Side};
 use super::snapshot::{EventFigures, Method, Snapshot, WHOLE, WORKLOAD};
-use crate::support::Error;
+use super::statistics::{Confidence, Scatter, schedule_error};
+use crate::support::{Error, printable};
 
 /// The most names that a warning lists.
 const NAMES_SHOWN: usize = 5;
@@ -22,6 +23,8 @@ pub struct EventChange {
 #[derive(Debug)]
 pub struct Comparison {
     pub is_normalized: bool,
+    /// Over how many schedules the base's figures and the new ones are means.
+    pub schedules: [u32; 2],
     /// The events that both sides have, in the new one's order. Never empty.
     pub events: Vec<EventChange>,
     /// The guest's figures that both sides have.
@@ -54,7 +57,29 @@ impl Comparison {
             let warning = "without --deterministic, runs also vary by themselves, which the sampling error leaves out";
             comparison.warnings.push(warning.into());
         }
+        comparison.warnings.extend(new.unshifted_warning().or(base.unshifted_warning()));
         Ok(comparison)
+    }
+
+    /// A sentence that says what the figures are, if schedules went into them.
+    pub fn schedules_note(&self) -> Option<String> {
+        let borrowed = "which is taken to vary as much";
+        Some(match self.schedules {
+            [..=1, ..=1] => return None,
+            [base, new] if base == new => format!("Figures are means over {new} schedules."),
+            [base, ..=1] => format!(
+                "The base's figures are means over {base} schedules. The new run has one, {borrowed}."
+            ),
+            [..=1, new] => format!(
+                "The new figures are means over {new} schedules. The base has one, {borrowed}."
+            ),
+            [base, new] => format!("Figures are means over {base} base and {new} new schedules."),
+        })
+    }
+
+    /// If a side is a folded file, the one total that was compared, whatever the other side calls it.
+    pub fn folded_total(&self) -> Option<&PhaseChange> {
+        self.first().name.is_empty().then(|| self.main())
     }
 
     /// The event that the graphs show.
@@ -79,8 +104,13 @@ impl Comparison {
             .then(|| "only one of the runs has a workload phase".into());
         let flaws: Vec<_> =
             [flaw("base", base), flaw("new", new), lopsided].into_iter().flatten().collect();
-        let metric = |(name, &base): (&String, &u64)| {
-            Some((name.clone(), Change { base, new: *new.metrics.get(name)?, error: 0 }))
+        let metric = |(name, &before): (&String, &u64)| {
+            let scatter = [base, new].map(|side| Scatter {
+                deviation: side.metric_deviations.get(name).copied().unwrap_or(0),
+                schedules: side.schedules(),
+            });
+            let spread = schedule_error(scatter, Confidence::Single);
+            Some((name.clone(), Change::new([before, *new.metrics.get(name)?], 0, spread)))
         };
         let one_sided = [
             one_sided("event", [base, new].map(event_names)),
@@ -91,6 +121,7 @@ impl Comparison {
         ];
         Self {
             is_normalized,
+            schedules: [base, new].map(Snapshot::schedules),
             events: pairs(base, new).map(|pair| EventChange::new(pair, is_normalized)).collect(),
             metrics: base.metrics.iter().filter_map(metric).collect(),
             warnings: flaws.iter().cloned().chain(one_sided.into_iter().flatten()).collect(),
@@ -145,6 +176,14 @@ fn check_alike(base: &Snapshot, new: &Snapshot, [old, now]: [&Method; 2]) -> Res
     if pairs(base, new).next().is_none() {
         let [before, after] = [base, new].map(|side| Vec::from_iter(event_names(side)).join(" + "));
         return refuse("events", [&before, &after], "record both with one --event");
+    }
+    if old.ignored != now.ignored {
+        let [before, after] = [old, now].map(|method| match method.ignored.is_empty() {
+            true => "none".into(),
+            false => Vec::from_iter(method.ignored.iter().map(|it| printable(it))).join(" + "),
+        });
+        let cure = "record both with the same --ignore, or save the baseline again";
+        return refuse("ignored functions", [&before, &after], cure);
     }
     let kind = |event: &EventFigures| match event.method.as_ref().is_some_and(|it| it.exact) {
         true => "exact counts",

@@ -17,6 +17,7 @@ impl Comparison {
     pub fn markdown(&self, findings: &[String]) -> String {
         let first = self.first();
         let mut lines = vec![self.heading(first)];
+        lines.extend(self.schedules_note().map(|note| note + "\n"));
         lines.extend(causes(first.main(), MAIN_ROWS));
         lines.extend(
             findings.iter().map(|finding| format!("**Over the limit:** {}\n", prose(finding))),

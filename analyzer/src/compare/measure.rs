@@ -26,7 +26,7 @@ impl Snapshot {
                 .or((!profile.raw().is_whole()).then(|| "its recording is incomplete".into()));
         let others = profile.of_other_events();
         let events = [profile].into_iter().chain(&others).map(|it| event_figures(it, run));
-        Self { events: events.collect(), metrics: profile.raw().metrics.values.clone(), flaw }
+        Self { flaw, ..Self::new(events.collect(), profile.raw().metrics.values.clone()) }
     }
 }
 
@@ -42,6 +42,8 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
             period: sample_weight(profile),
             exact: profile.view(Selection::Whole).is_exact(),
             deterministic: run.deterministic,
+            ignored: profile.options().ignore.iter().cloned().collect(),
+            schedules: 1,
         }),
         phases: views.map(|view| (view.selection.name().into(), phase_figures(&view))).collect(),
     }
@@ -55,9 +57,9 @@ fn phase_figures(view: &View) -> PhaseFigures {
     PhaseFigures {
         total: view.total(),
         error: total_error(view),
-        floor: 0,
         functions: functions.collect(),
         stacks: view.folded_stacks(),
+        ..PhaseFigures::default()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Compares two runs, baselines or folded files.
 
 mod baseline;
+mod carriers;
 mod change;
 mod comparison;
 mod folded_file;
@@ -9,12 +10,18 @@ mod measure;
 mod open;
 mod outputs;
 mod phase;
+#[cfg(test)]
+mod schedule_tests;
+mod schedules;
 mod snapshot;
+mod statistics;
 #[cfg(test)]
 mod tests;
 
+pub use carriers::{CarrierSearch, Carriers};
 pub use change::Change;
 pub use comparison::{Comparison, EventChange};
 pub use outputs::{DIFF_NAMES, diff_files};
 pub use phase::{Cost, PhaseChange};
+pub use schedules::{SCHEDULES_FILE, Schedules};
 pub use snapshot::{EventFigures, Snapshot, WHOLE, WORKLOAD};

@@ -30,9 +30,17 @@ struct Diff<'a> {
     #[serde(flatten)]
     first: EventEntry<'a>,
     normalized: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedules: Option<ScheduleCounts>,
     metrics: BTreeMap<&'a str, Figure>,
     warnings: &'a [String],
     other_events: Vec<EventEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct ScheduleCounts {
+    base: u32,
+    new: u32,
 }
 
 #[derive(Serialize)]
@@ -69,18 +77,21 @@ struct Figure {
     change: i64,
     percent: Option<f64>,
     error: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule_error: Option<u64>,
     significant: bool,
 }
 
 impl From<Change> for Figure {
     fn from(change: Change) -> Self {
-        let Change { base, new, error } = change;
+        let Change { base, new, error, schedule_error } = change;
         Self {
             base,
             new,
             change: change.delta() as i64,
             percent: change.percent(),
             error,
+            schedule_error: Some(schedule_error).filter(|&error| error > 0),
             significant: change.is_significant(),
         }
     }
@@ -112,10 +123,12 @@ fn event_entry(event: &EventChange) -> EventEntry<'_> {
 }
 
 fn diff_json(comparison: &Comparison) -> String {
+    let [base, new] = comparison.schedules;
     json(&Diff {
         version: 1,
         first: event_entry(comparison.first()),
         normalized: comparison.is_normalized,
+        schedules: (base > 1 || new > 1).then_some(ScheduleCounts { base, new }),
         metrics: comparison
             .metrics
             .iter()
@@ -176,9 +189,14 @@ fn flame_graph(comparison: &Comparison, widths: Widths) -> String {
 fn page_data(comparison: &Comparison, event: &EventChange, findings: &[String]) -> Data {
     let main = event.main();
     let scaling = comparison.is_normalized.then(|| "the base is scaled to the new total".into());
+    let schedules = comparison.schedules_note().map(|it| it + " The graph shows the first.");
     let mut data = Data {
         title: format!("{}: {}", main.name, main.total.describe_with_doubt()),
-        facts: ["red grew, blue shrank".into()].into_iter().chain(scaling).collect(),
+        facts: ["red grew, blue shrank".into()]
+            .into_iter()
+            .chain(scaling)
+            .chain(schedules)
+            .collect(),
         warnings: [findings, &comparison.warnings].concat(),
         event: printable(&event.name).into(),
         unit: event.unit.clone(),

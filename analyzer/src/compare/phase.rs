@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Change;
 use super::snapshot::{Costs, Method, PhaseFigures, sampling_error};
+use super::statistics::{Confidence, Scatter, schedule_error};
 use crate::output::folded_name;
 
 /// Which of a function's figures.
@@ -52,6 +53,7 @@ pub(super) struct Side {
     /// What one sample weighs, or zero where that is not known.
     period: f64,
     is_exact: bool,
+    schedules: u32,
 }
 
 impl Side {
@@ -61,17 +63,24 @@ impl Side {
             let costs = figures
                 .functions
                 .values_mut()
+                .chain(figures.deviations.functions.values_mut())
                 .flat_map(|Costs { own, self_cost, total }| [own, self_cost, total]);
             for figure in costs.chain(figures.stacks.values_mut()).chain([
                 &mut figures.total,
                 &mut figures.error,
                 &mut figures.floor,
+                &mut figures.deviations.total,
             ]) {
                 *figure = (*figure as f64 * scale).round() as u64;
             }
         }
         let (period, is_exact) = method.map_or((0, false), |method| (method.period, method.exact));
-        Self { figures, period: period as f64 * scale, is_exact }
+        let schedules = method.map_or(1, |method| method.schedules);
+        Self { figures, period: period as f64 * scale, is_exact, schedules }
+    }
+
+    fn scatter(&self, deviation: u64) -> Scatter {
+        Scatter { deviation, schedules: self.schedules }
     }
 }
 
@@ -86,16 +95,18 @@ impl PhaseChange {
     }
 
     pub(super) fn new(name: &str, [base, new]: [Side; 2]) -> Self {
-        let total = Change {
-            base: base.figures.total,
-            new: new.figures.total,
-            error: base.figures.error.saturating_add(new.figures.error),
-        };
+        let sides = [&base, &new];
+        let cut_error = base.figures.error.saturating_add(new.figures.error);
+        let scatter = sides.map(|side| side.scatter(side.figures.deviations.total));
+        let total = Change::new(
+            sides.map(|side| side.figures.total),
+            cut_error,
+            schedule_error(scatter, Confidence::Single),
+        );
         let names: BTreeSet<_> =
             base.figures.functions.keys().chain(new.figures.functions.keys()).collect();
         let compare = |name: &String| {
-            let [before, after] =
-                [&base, &new].map(|side| side.figures.functions.get(name).copied());
+            let [before, after] = sides.map(|side| side.figures.functions.get(name).copied());
             // A function that a baseline left out cost anything up to its floor.
             let unknown = before
                 .map_or(base.figures.floor, |_| 0)
@@ -103,8 +114,13 @@ impl PhaseChange {
             let change = |figure: fn(Costs) -> u64, is_exact: bool| {
                 let [old, now] = [before, after].map(|costs| costs.map_or(0, figure));
                 let variance = old as f64 * base.period + now as f64 * new.period;
-                let error = if is_exact { total.error } else { sampling_error(variance) };
-                Change { base: old, new: now, error: error.saturating_add(unknown) }
+                let error = if is_exact { cut_error } else { sampling_error(variance) };
+                let scatter = sides.map(|side| {
+                    let deviations = side.figures.deviations.functions.get(name);
+                    side.scatter(deviations.copied().map_or(0, figure))
+                });
+                let spread = schedule_error(scatter, Confidence::OneOfMany);
+                Change::new([old, now], error.saturating_add(unknown), spread)
             };
             let total = change(|costs| costs.total, false);
             let own = change(|costs| costs.own, new.is_exact);
@@ -123,9 +139,14 @@ impl PhaseChange {
             }
         };
         let mut functions: Vec<_> = names.into_iter().map(compare).collect();
-        let direction = if total.delta() < 0 { 1 } else { -1 };
+        // A total that schedules alone may have moved does not say which way the code went.
+        let trend = match total.is_significant() || total.schedule_error == 0 {
+            true => total.delta(),
+            false => functions.iter().map(|function| firm_delta(function.own)).sum(),
+        };
+        let direction = if trend < 0 { 1 } else { -1 };
         functions.sort_by_key(|function| {
-            (!function.own.is_significant(), direction * function.own.delta())
+            (!function.own.is_significant(), direction * firm_delta(function.own))
         });
         Self { name: name.into(), total, functions, base: base.figures, new: new.figures }
     }
@@ -139,7 +160,7 @@ impl PhaseChange {
             .enumerate()
             .collect();
         let more = moved.len().saturating_sub(count);
-        moved.sort_by_key(|&(index, function)| (index > 0, -function.own.delta().abs()));
+        moved.sort_by_key(|&(index, function)| (index > 0, -firm_delta(function.own).abs()));
         moved.truncate(count);
         moved.sort_by_key(|&(index, _)| index);
         (moved.into_iter().map(|(_, function)| function).collect(), more)
@@ -166,4 +187,11 @@ impl PhaseChange {
         };
         paths.into_iter().max_by_key(|&(_, weights)| score(weights)).map(|(path, _)| path)
     }
+}
+
+/// The part of a change that schedules cannot have made. Ranking by it keeps a function that swings
+/// widely from coming before one that surely changed.
+fn firm_delta(change: Change) -> i128 {
+    let delta = change.delta();
+    delta.signum() * (delta.abs() - i128::from(change.schedule_error)).max(0)
 }

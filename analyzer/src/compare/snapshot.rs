@@ -21,6 +21,20 @@ pub struct Method {
     pub period: u64,
     pub exact: bool,
     pub deterministic: bool,
+    /// The functions that were left out, as `--ignore` named them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub ignored: BTreeSet<String>,
+    /// Over how many schedules each figure is the mean.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub schedules: u32,
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn is_one(count: &u32) -> bool {
+    *count == 1
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +42,14 @@ pub struct Costs {
     pub own: u64,
     pub self_cost: u64,
     pub total: u64,
+}
+
+/// The standard deviations of a phase's figures between schedules.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deviations {
+    pub total: u64,
+    /// Only those that vary.
+    pub functions: BTreeMap<String, Costs>,
 }
 
 /// The figures of a phase, or of the whole run.
@@ -39,6 +61,7 @@ pub struct PhaseFigures {
     /// A function that costs less than this in total may be left out.
     pub floor: u64,
     pub functions: BTreeMap<String, Costs>,
+    pub deviations: Deviations,
     /// The stacks in folded form. A baseline has none.
     pub stacks: BTreeMap<String, u64>,
 }
@@ -57,11 +80,44 @@ pub struct Snapshot {
     pub events: Vec<EventFigures>,
     /// The guest's own figures.
     pub metrics: BTreeMap<String, u64>,
+    /// The standard deviations between schedules of those that vary.
+    pub metric_deviations: BTreeMap<String, u64>,
+    /// The functions that carry the spread between schedules. A baseline has none.
+    pub carriers: Vec<String>,
     /// Why the figures may be too low, which would pass for a speed-up.
     pub flaw: Option<String>,
 }
 
 impl Snapshot {
+    pub(super) fn new(events: Vec<EventFigures>, metrics: BTreeMap<String, u64>) -> Self {
+        Self {
+            events,
+            metrics,
+            metric_deviations: BTreeMap::new(),
+            carriers: Vec::new(),
+            flaw: None,
+        }
+    }
+
+    /// Over how many schedules each figure is the mean.
+    pub fn schedules(&self) -> u32 {
+        self.events[0].method.as_ref().map_or(1, |method| method.schedules)
+    }
+
+    /// A warning, if it has several schedules and no figure differs between them.
+    pub fn unshifted_warning(&self) -> Option<String> {
+        let mut phases = self.events.iter().flat_map(|event| event.phases.values());
+        let is_steady = phases.all(|phase| phase.deviations == Deviations::default());
+        (self.schedules() > 1 && is_steady && self.metric_deviations.is_empty()).then(|| {
+            format!(
+                "all {} schedules gave the same figures in every phase, so nothing was shifted and \
+                 no error was measured; a guest that heeds no timer, key, random number or second \
+                 vCPU needs only one",
+                self.schedules()
+            )
+        })
+    }
+
     /// The event that a user means by `wanted`, or the first.
     pub fn event(&self, wanted: Option<&str>) -> Result<&EventFigures, Error> {
         let names: Vec<_> = self.events.iter().map(EventFigures::name).collect();
@@ -93,7 +149,7 @@ impl Snapshot {
         let total = stacks.values().sum();
         let whole = PhaseFigures { total, functions, stacks, ..PhaseFigures::default() };
         let event = EventFigures { method: None, phases: [(WHOLE.into(), whole)].into() };
-        Self { events: vec![event], metrics: BTreeMap::new(), flaw: None }
+        Self::new(vec![event], BTreeMap::new())
     }
 }
 

@@ -9,7 +9,7 @@ fn folded(text: &str) -> Snapshot {
     Snapshot::of_stacks(folded_file::parse(text).unwrap())
 }
 
-fn sampled(text: &str) -> Snapshot {
+pub(super) fn sampled(text: &str) -> Snapshot {
     let method = Method {
         arch: "riscv64".into(),
         event: "instructions".into(),
@@ -18,6 +18,8 @@ fn sampled(text: &str) -> Snapshot {
         period: 100,
         exact: false,
         deterministic: true,
+        ignored: [].into(),
+        schedules: 1,
     };
     let mut snapshot = folded(text);
     snapshot.events[0].method = Some(method);
@@ -25,7 +27,7 @@ fn sampled(text: &str) -> Snapshot {
     snapshot
 }
 
-fn with(mut snapshot: Snapshot, change: impl FnOnce(&mut Method)) -> Snapshot {
+pub(super) fn with(mut snapshot: Snapshot, change: impl FnOnce(&mut Method)) -> Snapshot {
     change(snapshot.events[0].method.as_mut().unwrap());
     snapshot
 }
@@ -100,6 +102,8 @@ fn different_methods_are_refused_and_a_different_qemu_is_a_warning() {
         against(|method| method.event = "mmio".into()).unwrap_err().to_string().contains("events")
     );
     assert!(against(|method| method.exact = true).unwrap_err().to_string().contains("--exact"));
+    let refusal = against(|method| method.ignored = ["spin".into()].into()).unwrap_err();
+    assert!(refusal.to_string().contains("ignored functions, none and spin"), "{refusal}");
     assert!(
         against(|method| method.qemu = "11.1.0".into()).unwrap().warnings[0]
             .contains("10.0.2 and 11.1.0")

@@ -9,16 +9,19 @@ use qperf_analyzer::internal::run::find_event;
 use qperf_analyzer::internal::text::nearest;
 
 use super::diff;
+use super::reruns::Reruns;
 use super::terminal::Terminal;
 use crate::error::{Error, GuestError, InputError};
 use crate::gate::{CI_FILES, CaseResult, Judged, on_each_total, save_baseline, summary};
-use crate::job::{CONFIG_FILE, Case, Config, Sources};
+use crate::job::{CONFIG_FILE, Case, Config, RecordFlags, Sources, schedule_count};
 use crate::record::Recorder;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
 
 /// The limit on each event of a case that states none.
 const DEFAULT_PERCENT: f64 = 0.1;
+const UNMEASURED: &str = "the run has several vCPUs and one schedule, so its error is not measured: \
+    unrelated code can shift their turns, and with those the figures; set schedules = 10";
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -31,6 +34,9 @@ pub struct Check {
     /// Write the baselines, and judge nothing
     #[arg(long)]
     save_baseline: bool,
+    /// Run each case under N schedules, whose spread is its error [default: the config's, or 1]
+    #[arg(long, value_name = "N", value_parser = schedule_count())]
+    schedules: Option<u32>,
     /// The folder of baselines [default: the config's, or qperf-baselines]
     #[arg(long, value_name = "DIR")]
     baselines: Option<PathBuf>,
@@ -106,30 +112,43 @@ impl Check {
             return Err(InputError::NoBaseline(baseline.into()).into());
         }
         let base = (!self.save_baseline).then(|| Snapshot::read_baseline(baseline)).transpose()?;
-        let job = Sources { case: Some(case), ..Sources::default() }.into_job()?;
+        let mut typed = RecordFlags::default();
+        typed.sampling.schedules = self.schedules;
+        let job = Sources { typed, case: Some(case), ..Sources::default() }.into_job()?;
         for event in case.limits.iter().filter_map(|limit| limit.event.as_ref()) {
             find_event(event, &job.sampling.event_names())?;
         }
-        let mut recorded = Recorder::prepare(&job)?.record(out, &Store::default(), terminal)?;
+        let recorder = &Recorder::prepare(&job)?;
+        let mut recorded = recorder.record(out, &Store::default(), terminal)?;
         recorded.run.compared_with = job.options.comparison_flags();
         recorded.run.save()?;
         let profile = recorded.report(&job.options)?;
         terminal.warn(profile.warnings());
         recorded.verdict(&profile)?;
-        let new = Snapshot::of_run(&profile, &recorded.run);
+        let new =
+            Reruns { recorder, first: &mut recorded, profile: &profile, terminal }.schedules()?;
+        if new.schedules() < job.sampling.schedules {
+            return Err(InputError::Interrupted.into());
+        }
         if let Some(flaw) = &new.flaw {
             return Err(GuestError::NotWhole(flaw.clone()).into());
         }
         let new = measured.insert(new);
 
+        let schedules = new.schedules().max(base.as_ref().map_or(1, Snapshot::schedules));
+        let is_unmeasured =
+            job.sampling.deterministic && schedules == 1 && recorded.run.has_several_vcpus();
+        let unmeasured = is_unmeasured.then(|| UNMEASURED.to_owned());
         let Some(base) = base else {
+            terminal.warn(unmeasured.or(new.unshifted_warning()).as_slice());
             save_baseline(new, &case.limits, baseline)?;
             terminal.print(&format!("saved {}\n", baseline.display()));
             return Ok(None);
         };
         let default = on_each_total(new, DEFAULT_PERCENT);
         let limits = if case.limits.is_empty() { &default } else { &case.limits };
-        let judged = Judged::new(&base, new, false, limits)?;
+        let mut judged = Judged::new(&base, new, false, limits)?;
+        judged.comparison.warnings.extend(unmeasured);
         judged.write(&mut recorded.folder)?;
         diff::show(terminal, &judged, out);
         Ok(Some(judged))

@@ -57,6 +57,9 @@ impl Diff {
 pub fn show(terminal: &mut Terminal, judged: &Judged, folder: &Path) {
     let comparison = &judged.comparison;
     terminal.warn(&comparison.warnings);
+    if let Some(note) = comparison.schedules_note() {
+        terminal.print(&format!("{note}\n"));
+    }
     for event in &comparison.events {
         if comparison.events.len() > 1 {
             terminal.print(&format!("event {}\n", printable(&event.name)));

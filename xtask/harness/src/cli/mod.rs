@@ -9,10 +9,11 @@ mod live;
 mod perf;
 mod raw_mode;
 mod record;
-mod repeat;
+mod reruns;
 mod review;
 mod setup;
 mod show;
+mod spreads;
 mod terminal;
 mod tgoskits;
 

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use qperf_analyzer::internal::run::RECORDING_FILE;
 
 use super::live;
-use super::repeat::repeat;
+use super::reruns::Reruns;
 use super::show::ShowFlags;
 use super::terminal::{Terminal, warn};
 use super::tgoskits::TgoskitsFlags;
-use crate::error::Error;
+use crate::error::{Error, UsageError};
 use crate::job::{Case, Config, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply};
 use crate::launcher::refuse_nesting;
 use crate::live::Controller;
@@ -32,7 +32,7 @@ pub struct RecordCommand {
     #[arg(long, value_name = "PATH", hide_short_help = true)]
     config: Option<PathBuf>,
     /// Run this many times, and report the spread
-    #[arg(long, value_name = "N", hide_short_help = true, conflicts_with_all = ["interactive", "paused"], value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, value_name = "N", hide_short_help = true, conflicts_with_all = ["interactive", "paused", "schedules"], value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: Option<u32>,
     /// Do not show the guest's console
     #[arg(short, long, hide_short_help = true, conflicts_with = "interactive")]
@@ -61,17 +61,33 @@ impl RecordCommand {
         let config = Config::find(self.config.as_deref())?;
         let mut typed = self.flags.clone();
         self.tgoskits.apply_to_recording(&mut typed);
+        let case = config.as_ref().map(|config| self.case(config));
+        let schedules =
+            typed.sampling.schedules.or(case.and_then(|it| it.flags.sampling.schedules));
+        if let Some(flag) = self.single_run_flag().filter(|_| schedules > Some(1)) {
+            return Err(UsageError::SchedulesWith(flag).into());
+        }
         let sources = Sources {
             typed,
             typed_options: Some(&self.show.options),
             live: self.live,
             host: self.host.clone(),
-            case: config.as_ref().map(|config| self.case(config)),
+            case,
             supply: supply.map(|supply| supply as Supply),
         };
         let mut job = sources.into_job()?;
         self.tgoskits.apply_to_reports(&mut job.options);
         Ok(job)
+    }
+
+    /// A flag that was typed and that needs the job to have one run.
+    fn single_run_flag(&self) -> Option<&'static str> {
+        let flags = [
+            (self.live.interactive, "--interactive"),
+            (self.live.paused, "--paused"),
+            (self.tgoskits.kernel_filter, "--kernel-filter"),
+        ];
+        flags.into_iter().find_map(|(is_typed, flag)| is_typed.then_some(flag))
     }
 
     /// The case that `--case` names, or else the top-level keys.
@@ -99,9 +115,14 @@ impl RecordCommand {
             drop_foreign_samples(&recorded.folder.path().join(RECORDING_FILE))?;
         }
         let profile = recorded.report(&recorder.job.options)?;
-        let verdict = recorded.verdict(&profile).and_then(|()| match self.repeat {
-            Some(count) => repeat(&recorder, &mut recorded, count, terminal),
-            None => Ok(()),
+        let verdict = recorded.verdict(&profile).and_then(|()| {
+            let reruns =
+                Reruns { recorder: &recorder, first: &mut recorded, profile: &profile, terminal };
+            match (self.repeat, recorder.job.sampling.schedules) {
+                (Some(count), _) => reruns.repeat(count),
+                (None, 1) => Ok(()),
+                (None, _) => reruns.schedules().map(|it| warn(it.unshifted_warning().as_slice())),
+            }
         });
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());

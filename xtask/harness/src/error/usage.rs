@@ -49,6 +49,15 @@ pub enum UsageError {
     #[error("--deterministic changes QEMU's command line; give that to qperf after --")]
     DeterministicByHand,
 
+    #[error("--schedules starts QEMU several times; give its command line to qperf after --")]
+    SchedulesByHand,
+
+    #[error(
+        "--schedules compares several whole runs, so it does not go with {0}; drop one of the two, \
+         or override qperf.toml with --schedules 1"
+    )]
+    SchedulesWith(&'static str),
+
     #[error("--host-time and --host-perf cover a whole run; drop --interactive and --paused")]
     HostCostWhileLive,
 
@@ -78,6 +87,11 @@ pub enum UsageError {
 
     #[error("host time cannot be counted exactly; drop --exact, or set exact = false")]
     ExactWall,
+
+    #[error(
+        "host time varies under any schedule; measure that with --repeat in place of --schedules"
+    )]
+    SchedulesOfWall,
 
     #[error("--freq is for host time; use --period with this event")]
     FrequencyWithoutWall,

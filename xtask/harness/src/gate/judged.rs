@@ -2,7 +2,7 @@
 
 use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
 
-use super::judgement::{Judgement, judge};
+use super::judgement::{Judgement, measure};
 use crate::error::{Error, LimitError};
 use crate::job::Limit;
 use crate::store::RunFolder;
@@ -30,14 +30,13 @@ impl Judged {
         if let Some(flaw) = comparison.flaws.first().filter(|_| !limits.is_empty()) {
             return Err(LimitError::Flawed(flaw.clone()).into());
         }
-        // Against a folded file only the first event is compared.
-        let limits = if comparison.first().name.is_empty() {
-            &limits[..limits.len().min(1)]
-        } else {
-            limits
+        let figures = match comparison.folded_total() {
+            Some(only) => vec![(only.name.clone(), only.total)],
+            None => (limits.iter().map(|limit| measure(limit, [base, new], &comparison)))
+                .collect::<Result<_, _>>()?,
         };
-        let judgements = limits.iter().map(|limit| judge(limit, [base, new], &comparison));
-        let judgements = judgements.collect::<Result<Vec<_>, _>>()?;
+        let judge = |(limit, figure)| Judgement::new(limit, figure, &new.carriers);
+        let judgements: Vec<_> = limits.iter().zip(figures).map(judge).collect();
         comparison.warnings.extend(judgements.iter().filter_map(|it| it.doubt.clone()));
         Ok(Self { comparison, judgements })
     }

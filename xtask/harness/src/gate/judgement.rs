@@ -1,7 +1,7 @@
 //! Judges one limit against a comparison.
 
 use qperf_analyzer::internal::compare::{Change, Comparison, Cost, EventFigures, Snapshot};
-use qperf_analyzer::internal::text::{grouped, nearest};
+use qperf_analyzer::internal::text::{grouped, nearest, printable};
 
 use crate::error::{Error, LimitError};
 use crate::job::Limit;
@@ -16,6 +16,34 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// `carriers` are the functions that carry the spread between schedules.
+    pub fn new(limit: &Limit, (subject, change): (String, Change), carriers: &[String]) -> Self {
+        let growths = [
+            limit.relative.map(|percent| change.amount_for(percent)),
+            limit.absolute.map(|amount| amount as f64),
+        ];
+        let growth = growths.into_iter().flatten().reduce(f64::min);
+        let bounds = [
+            limit.relative.map(|percent| format!("+{percent}%")),
+            limit.absolute.map(|amount| format!("+{}", grouped(amount))),
+            limit.max.map(|max| format!("{} in all", grouped(max))),
+        ];
+        Self {
+            is_broken: growth.is_some_and(|growth| change.grew_by_more_than(growth))
+                || limit.max.is_some_and(|max| change.new > max),
+            doubt: growth.filter(|&growth| growth < change.error as f64).map(|_| {
+                format!(
+                    "the limit on {subject} is finer than the measurement, which can be off by {}; {}",
+                    grouped(change.error),
+                    cure(change, carriers)
+                )
+            }),
+            bounds: bounds.into_iter().flatten().collect::<Vec<_>>().join(" and "),
+            subject,
+            change,
+        }
+    }
+
     pub fn describe(&self) -> String {
         let Self { subject, change, bounds, .. } = self;
         format!(
@@ -24,6 +52,26 @@ impl Judgement {
             change.describe_with_doubt()
         )
     }
+}
+
+/// What would shrink the larger part of a change's error.
+fn cure(change: Change, carriers: &[String]) -> String {
+    if change.schedule_error <= change.error / 2 {
+        return "use --exact with hooks or --start-at, or a shorter --period".into();
+    }
+    let flags = if carriers.is_empty() { "--ignore".into() } else { ignore_flags(carriers) };
+    format!(
+        "leave out what only waits with {flags}, or use more --schedules: four times as many halve the error"
+    )
+}
+
+/// The flags that ignore these functions, ready for a shell.
+pub fn ignore_flags(functions: &[String]) -> String {
+    let flag = |function: &String| {
+        let name = printable(function);
+        format!("--ignore {}", shlex::try_quote(&name).expect("printable text has no zero byte"))
+    };
+    functions.iter().map(flag).collect::<Vec<_>>().join(" ")
 }
 
 /// What a limit is about, under the names that one snapshot has for it.
@@ -63,48 +111,12 @@ impl<'a> Target<'a> {
     }
 }
 
-pub fn judge(
-    limit: &Limit,
-    [base, new]: [&Snapshot; 2],
-    comparison: &Comparison,
-) -> Result<Judgement, Error> {
-    let (subject, change) = measure(limit, [base, new], comparison)?;
-    let growths = [
-        limit.relative.map(|percent| change.amount_for(percent)),
-        limit.absolute.map(|amount| amount as f64),
-    ];
-    let growth = growths.into_iter().flatten().reduce(f64::min);
-    let bounds = [
-        limit.relative.map(|percent| format!("+{percent}%")),
-        limit.absolute.map(|amount| format!("+{}", grouped(amount))),
-        limit.max.map(|max| format!("{} in all", grouped(max))),
-    ];
-    Ok(Judgement {
-        is_broken: growth.is_some_and(|growth| change.grew_by_more_than(growth))
-            || limit.max.is_some_and(|max| change.new > max),
-        doubt: growth.filter(|&growth| growth < change.error as f64).map(|_| {
-            format!(
-                "the limit on {subject} is finer than the measurement, which can be off by {}; \
-                     use --exact with hooks or --start-at, or a shorter --period",
-                grouped(change.error)
-            )
-        }),
-        bounds: bounds.into_iter().flatten().collect::<Vec<_>>().join(" and "),
-        subject,
-        change,
-    })
-}
-
 /// The figure that the limit is about, and its name.
-fn measure(
+pub fn measure(
     limit: &Limit,
     [base, new]: [&Snapshot; 2],
     comparison: &Comparison,
 ) -> Result<(String, Change), Error> {
-    // A folded file has one total, whatever the other side calls it.
-    if comparison.first().name.is_empty() {
-        return Ok((comparison.main().name.clone(), comparison.main().total));
-    }
     let new_event = new.event(limit.event.as_deref())?;
     let missing = || LimitError::NoEvent { event: new_event.name().into() };
     let base_event = base.events.iter().find(|it| it.name() == new_event.name());

@@ -10,3 +10,4 @@ mod tests;
 pub use baseline::save_baseline;
 pub use ci_files::{CI_FILES, CaseResult, summary};
 pub use judged::{Judged, on_each_total};
+pub use judgement::ignore_flags;

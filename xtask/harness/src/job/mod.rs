@@ -21,7 +21,7 @@ pub use flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, RecordFlags, seconds
 pub use guest::{Guest, Supply};
 pub use limit::{Limit, percentage};
 pub use resolved::{Job, Supervision};
-pub use sampling::{Sampling, SamplingFlags};
+pub use sampling::{Sampling, SamplingFlags, schedule_count};
 pub use script::{Answer, Script};
 pub use sources::Sources;
 pub use typed::Typed;

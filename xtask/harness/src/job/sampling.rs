@@ -1,7 +1,7 @@
 //! What is sampled: the flags that say so, and the events that follow from them.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qperf_format::event::{Event, MAX_EVENTS, MAX_PERIOD};
+use qperf_format::event::{Event, EventKind, MAX_EVENTS, MAX_PERIOD};
 use qperf_format::settings::{Callchain, MAX_DEPTH};
 
 use super::event::{EventFlag, EventName, EventSettings, MAX_FREQUENCY, argument_index};
@@ -9,6 +9,7 @@ use crate::error::UsageError;
 
 const DEFAULT_PERIOD: u64 = 100_000;
 const DEFAULT_MAX_DEPTH: u32 = 256;
+const MAX_SCHEDULES: i64 = 100;
 const DEFAULT_FREQUENCY: u64 = 1000;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -46,6 +47,10 @@ pub struct SamplingFlags {
     #[arg(long)]
     pub deterministic: bool,
 
+    /// Make N deterministic runs, each shifted in its own way; their spread is the error in diff and check
+    #[arg(long, value_name = "N", hide_short_help = true, value_parser = schedule_count())]
+    pub schedules: Option<u32>,
+
     /// Count every instruction and function entry, as well as sampling
     #[arg(long)]
     pub exact: bool,
@@ -58,6 +63,8 @@ pub struct Sampling {
     pub callchain: Callchain,
     pub max_depth: u32,
     pub deterministic: bool,
+    /// At least 1.
+    pub schedules: u32,
     pub exact: bool,
 }
 
@@ -101,11 +108,16 @@ impl Sampling {
             }
             sampled.push(next);
         }
+        let schedules = typed.schedules.or(stored.schedules).unwrap_or(1);
+        if schedules > 1 && sampled[0].event.kind == EventKind::Wall {
+            return Err(UsageError::SchedulesOfWall);
+        }
         Ok(Self {
             events: sampled,
             callchain: typed.callchain.or(stored.callchain).unwrap_or(Callchain::Auto),
             max_depth: typed.max_depth.or(stored.max_depth).unwrap_or(DEFAULT_MAX_DEPTH),
-            deterministic: typed.deterministic || stored.deterministic,
+            deterministic: typed.is_deterministic() || stored.is_deterministic(),
+            schedules,
             exact,
         })
     }
@@ -116,6 +128,10 @@ impl Sampling {
 }
 
 impl SamplingFlags {
+    pub fn is_deterministic(&self) -> bool {
+        self.deterministic || self.schedules.is_some()
+    }
+
     /// With no `--event`, it is `--freq` that asks for host time.
     fn events(&self) -> Vec<EventFlag> {
         match (&self.event[..], self.freq) {
@@ -174,6 +190,10 @@ impl SampledEvent {
             _ => Ok(Self { event, call: None }),
         }
     }
+}
+
+pub fn schedule_count() -> impl TypedValueParser<Value = u32> {
+    clap::value_parser!(u32).range(1..=MAX_SCHEDULES)
 }
 
 fn bare(name: EventName) -> EventFlag {

@@ -42,7 +42,9 @@ pub struct Plugin {
 
 impl Plugin {
     pub fn run(self) -> Result<(), Error> {
-        if self.sampling.deterministic {
+        if self.sampling.schedules.is_some() {
+            return Err(UsageError::SchedulesByHand.into());
+        } else if self.sampling.deterministic {
             return Err(UsageError::DeterministicByHand.into());
         }
         let mut typed =
