@@ -138,6 +138,8 @@ pub struct Arch {
     pub unfailing: &'static [Pattern],
     /// The prefix that repeats a string operation.
     pub repeat_prefix: Option<Pattern>,
+    /// The register with the rounds that it has left.
+    pub repeat_counter: Option<&'static str>,
     pub string_operations: &'static [(Pattern, Access)],
 }
 
@@ -198,10 +200,11 @@ impl Arch {
             .map(|&(_, register)| register)
     }
 
-    pub fn writes_port(&self, instruction: &[u8]) -> bool {
-        const DIRECTION_BIT: u8 = 2;
+    /// Whether the instruction writes to a port, or reads more than a byte, as from a disk's data port.
+    pub fn drives_port(&self, instruction: &[u8]) -> bool {
+        const OUTPUT_OR_WIDE: u8 = 3;
         let (_, opcode) = self.split_prefixes(instruction);
-        self.port_access(instruction).is_some() && opcode[0] & DIRECTION_BIT != 0
+        self.port_access(instruction).is_some() && opcode[0] & OUTPUT_OR_WIDE != 0
     }
 
     /// The access that counts the rounds of a repeated string instruction, if this is one.

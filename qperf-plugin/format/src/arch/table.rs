@@ -98,6 +98,7 @@ const RISCV: Arch = Arch {
         bits(0x6003, 0x0002), // c.slli, c.mv, c.add
     ],
     repeat_prefix: None,
+    repeat_counter: None,
     string_operations: &[],
 };
 
@@ -162,6 +163,7 @@ pub static AARCH64: Arch = Arch {
         bits(0xffff_f01f, 0xd503_201f), // hints
     ],
     repeat_prefix: None,
+    repeat_counter: None,
     string_operations: &[],
 };
 
@@ -225,6 +227,7 @@ pub static X86_64: Arch = Arch {
         bits(0xffff, 0x1f0f), // nop
     ],
     repeat_prefix: Some(bits(0xfe, 0xf2)),
+    repeat_counter: Some("rcx"),
     string_operations: &[
         (bits(0xfe, 0xa4), Access::Store), // movs
         (bits(0xfe, 0xaa), Access::Store), // stos
@@ -282,6 +285,7 @@ pub static LOONGARCH64: Arch = Arch {
         bits(0xf000_0000, 0x1000_0000), // upper immediates
     ],
     repeat_prefix: None,
+    repeat_counter: None,
     string_operations: &[],
 };
 
@@ -328,5 +332,6 @@ pub static CORTEX_M: Arch = Arch {
         bits(0xf800, 0x4000), // arithmetic on registers
     ],
     repeat_prefix: None,
+    repeat_counter: None,
     string_operations: &[],
 };

@@ -36,8 +36,10 @@ impl Requests {
     pub fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
         let last = block.instruction(block.len() - 1);
         last.with_bytes(|bytes| {
-            if let Some(register) = arch.port_access(bytes).filter(|_| arch.writes_port(bytes)) {
-                last.call(PortWrite { requests: self, register, number: bytes.last().copied() });
+            if let Some(register) = arch.port_access(bytes).filter(|_| arch.drives_port(bytes)) {
+                let counter = arch.repeated_access(bytes).and(arch.repeat_counter);
+                let number = bytes.last().copied();
+                last.call(PortAccess { requests: self, register, number, counter });
             } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {
                 last.call(FirmwareCall(self));
             } else if arch.may_fail(bytes) && !arch.is_call(bytes) {
@@ -81,16 +83,21 @@ impl DeviceCallback for Store {
     }
 }
 
-struct PortWrite {
+struct PortAccess {
     requests: &'static Requests,
     /// The register with the port's number, if the instruction does not hold it.
     register: Option<&'static str>,
     number: Option<u8>,
+    /// For a repeated instruction, the register with the rounds that are left. Only the last counts.
+    counter: Option<&'static str>,
 }
 
-impl Callback for PortWrite {
+impl Callback for PortAccess {
     fn run(&self, vcpu: &Vcpu) {
         let read = |name| self.requests.lanes.with(vcpu, |lane| lane.machine(vcpu).register(name));
+        if self.counter.and_then(read).is_some_and(|rounds| rounds > 1) {
+            return;
+        }
         let port = self.register.map_or(self.number.map(u64::from), read);
         if let Some(request) = port.and_then(|it| self.requests.request_at(Bus::Ports, it & 0xffff))
         {

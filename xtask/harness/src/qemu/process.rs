@@ -122,8 +122,8 @@ impl Process {
             cover_disks(&mut self.monitor, &scratch)
                 .into_iter()
                 .for_each(|it| drop(hazards.send(it)));
+            self.holds = hold_sockets.and_then(|sockets| sockets.accept(hazards).ok());
         }
-        self.holds = hold_sockets.and_then(|sockets| sockets.accept().ok());
         if starts_guest {
             self.monitor.execute("cont");
         }

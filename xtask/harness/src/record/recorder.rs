@@ -1,5 +1,6 @@
 //! Checks a job's inputs, starts QEMU with the plugin, and stores what the run leaves.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -187,7 +188,10 @@ impl<'a> Recorder<'a> {
             folder.commit()?;
         }
         let Outcome { end, window, last_lines, is_workload_open } = outcome?;
-        run.warnings.extend(found_hazards.try_iter().map(|hazard| may_not_repeat(&hazard)));
+        let has_timed_out = matches!(end.reason, Ending::Timeout | Ending::WorkloadTimeout);
+        let timeout = (is_deterministic && has_timed_out).then(|| "a time limit ended it".into());
+        let hazards = BTreeSet::from_iter(found_hazards.try_iter().chain(timeout));
+        run.warnings.extend(hazards.iter().map(|hazard| may_not_repeat(hazard)));
         let host_time = child_time.elapsed(end.seconds);
         drop(perf_stat);
 

@@ -17,7 +17,8 @@ const DEVICES: &[(&str, Request, Register)] = &[
     // Each port's command and issue registers.
     ("ahci", Request::Work, |offset| offset >= 0x100 && [0x18, 0x38].contains(&(offset % 0x80))),
     ("nvme", Request::Work, |_| true),
-    ("ide", Request::Work, |offset| offset == 7),
+    // The data, control and command registers.
+    ("ide", Request::Work, |offset| offset == 0 || offset == 7),
     ("piix-bmdma", Request::Work, |offset| offset == 0),
     ("riscv.sifive.test", Request::Power, |_| true),
     ("riscv.htif.uart", Request::Power, |_| true),

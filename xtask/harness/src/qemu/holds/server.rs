@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use qperf_format::hold::{Hold, Reply, Request};
@@ -65,7 +66,7 @@ impl HoldSockets {
     }
 
     /// QEMU has called both sockets by the time that it takes commands.
-    pub fn accept(self) -> io::Result<Holds> {
+    pub fn accept(self, hazards: Sender<String>) -> io::Result<Holds> {
         let accept = |listener: UnixListener| {
             let (stream, _) = listener.accept()?;
             stream.set_nonblocking(false).map(|()| stream)
@@ -78,6 +79,7 @@ impl HoldSockets {
             are_slices_on: None,
             guest: Guest::Running,
             slept: 0,
+            hazards,
         })
     }
 }
@@ -92,6 +94,7 @@ pub struct Holds {
     guest: Guest,
     /// The progress that was granted to a sleeping guest, which the plugin does not know of.
     slept: u64,
+    hazards: Sender<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -251,6 +254,9 @@ impl Holds {
     fn run(&mut self, lines: &[&str], patience: Duration, events: &mut Monitor) -> String {
         let gives_up = |waited| {
             events.poll();
+            if waited > PATIENCE {
+                let _ = self.hazards.send("QEMU did not answer while the guest was held".into());
+            }
             events.shutdown_reason.is_some() || waited > patience
         };
         self.monitor.run(lines, gives_up).unwrap_or_default()
