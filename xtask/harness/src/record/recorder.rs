@@ -28,7 +28,7 @@ use crate::qemu::{
     slice_micros, with_held_devices, with_seed_of,
 };
 use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full, keep_symbols};
-use crate::supervise::{Observer, Outcome, supervise};
+use crate::supervise::{Observer, Outcome, supervise_schedule};
 
 const PLAN_FILE: &str = "qperf.plan";
 
@@ -182,12 +182,21 @@ impl<'a> Recorder<'a> {
         let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
         let perf_stat = host.host_perf.then(attach).transpose()?;
         let rules = &self.job.supervision;
-        let outcome = supervise(qemu, scanner, rules, path, self.launcher.as_ref(), observer);
+        let outcome = supervise_schedule(
+            qemu,
+            scanner,
+            rules,
+            schedule,
+            path,
+            self.launcher.as_ref(),
+            observer,
+        );
         let has_run = guest_ran(&plan.recording);
         if has_run {
             folder.commit()?;
         }
-        let Outcome { end, window, last_lines, is_workload_open } = outcome?;
+        let (Outcome { end, window, last_lines, is_workload_open }, warnings) = outcome?;
+        run.warnings.extend(warnings);
         let has_timed_out = matches!(end.reason, Ending::Timeout | Ending::WorkloadTimeout);
         let timeout = (is_deterministic && has_timed_out).then(|| "a time limit ended it".into());
         let hazards = BTreeSet::from_iter(found_hazards.try_iter().chain(timeout));
