@@ -43,6 +43,8 @@
 
 #define UART ((volatile unsigned char *)0x10000000)
 enum { LINE_STATUS = 5, DATA_READY = 1, RING = 8, BURST_GAP = 2000, LONGEST_LINE = 255, HOT_CALLS = 200000 };
+/* Each look at the UART costs the host as much as hundreds of instructions. */
+enum { POLL_ROUNDS = 100 };
 
 /* Runs 200,000 instructions and a few. */
 OUT_OF_LINE void work(void)
@@ -62,8 +64,11 @@ __asm__(".text\n.globl say\n.type say, @function\n"
         "say: lbu t0, 0(a0)\n li t1, 0x10000000\n sb t0, 0(t1)\n addi a0, a0, 1\n lbu t0, 0(a0)\n bnez t0, say\n ret\n"
         ".size say, . - say\n");
 
+static volatile unsigned ticks;
+
 void on_tick(void)
 {
+    ticks++;
 }
 
 static int has_key(void)
@@ -78,6 +83,7 @@ OUT_OF_LINE static char get_key(void)
     static unsigned tail;
     while (head == tail) {
         hot();
+        spin(POLL_ROUNDS);
         if (HALTS && !has_key()) {
             __asm__ volatile("wfi");
         }
@@ -191,6 +197,12 @@ static void run(const char *line)
         for (int count = 0; count < 40; count++) {
             print("sh> \r\n");
         }
+    } else if (starts_with(line, "phase")) {
+        print("until the tick");
+        for (unsigned first = ticks; ticks == first; spin(POLL_ROUNDS)) {
+            put_byte('.');
+        }
+        print("\r\n");
     } else if (starts_with(line, "sleep")) {
         work();
         print("sh> ");

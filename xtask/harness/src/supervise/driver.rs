@@ -11,6 +11,8 @@ const TYPING_TICK: Duration = Duration::from_millis(1);
 const TICK: Duration = Duration::from_millis(10);
 /// The guest's progress that stands for a second of `--post-timeout`.
 const PROGRESS_PER_SECOND: f64 = 1e8;
+/// The same for a shell that polls its UART at the prompt, of which QEMU runs no more in a second.
+const POLLING_PER_SECOND: f64 = 3e6;
 /// The most progress between offers of a key for which the guest had no room.
 const LONGEST_RETRY: u64 = 10_000_000;
 
@@ -96,23 +98,21 @@ impl Driver {
             }
             Self::Guest(holds) => {
                 let is_taken = typist.press_keys(|key| qemu.press(key));
-                qemu.release(holds.release(now, is_taken, due, post));
+                holds.set_deadline(now, post, typist.sees_polling_shell());
+                qemu.release(holds.release(now, is_taken, due));
             }
         }
     }
 }
 
 impl Holds {
-    fn release(
-        &mut self,
-        now: u64,
-        is_taken: bool,
-        due: Option<u64>,
-        post: Option<Duration>,
-    ) -> Release {
-        let progress = |time: Duration| (time.as_secs_f64() * PROGRESS_PER_SECOND) as u64;
-        self.deadline =
-            post.map(|post| self.deadline.unwrap_or(now.saturating_add(progress(post))));
+    fn set_deadline(&mut self, now: u64, post: Option<Duration>, is_polling: bool) {
+        let rate = if is_polling { POLLING_PER_SECOND } else { PROGRESS_PER_SECOND };
+        let from_now = post.map(|post| now.saturating_add((post.as_secs_f64() * rate) as u64));
+        self.deadline = from_now.map(|it| it.min(self.deadline.unwrap_or(u64::MAX)));
+    }
+
+    fn release(&mut self, now: u64, is_taken: bool, due: Option<u64>) -> Release {
         self.has_ended = self.deadline.is_some_and(|deadline| now >= deadline);
         if self.has_ended {
             return Release::End;

@@ -10,7 +10,7 @@ const SILENT_HALTS: u32 = 6;
 #[derive(Default)]
 pub struct Halts {
     /// Whether the guest has halted since the command's first key.
-    any: bool,
+    pub any: bool,
     /// How often it has halted since the last key or output.
     silent: u32,
     is_halted: bool,

@@ -91,6 +91,11 @@ impl Typist {
         matches!(self.state, State::Watching) && !self.commands.is_empty()
     }
 
+    /// Whether all commands are done, and the shell is back at its prompt without ever halting.
+    pub fn sees_polling_shell(&self) -> bool {
+        self.commands.is_empty() && self.prompt.has_appeared() && !self.halts.any
+    }
+
     /// What was sent and what came back, if the two differ.
     pub fn garbled(&self) -> Option<&str> {
         match &self.state {
@@ -145,6 +150,9 @@ impl Typist {
     pub fn decide(&mut self, now: u64, is_halted: bool, window: &mut WindowSpec) -> Option<u64> {
         (self.times.now, self.times.is_halted) = (now, is_halted);
         self.halts.look(is_halted);
+        if is_halted {
+            self.pace = self.pace.for_halting_guest();
+        }
         if !self.keys.is_empty() {
             return Some(now);
         }
@@ -175,9 +183,7 @@ impl Typist {
                 (State::Watching, Some(Response { command, .. })) => {
                     format!("the prompt did not come back after {}", quote(command.as_bytes()))
                 }
-                (State::Watching, None)
-                    if self.prompt.ready_at(self.times, &self.pace).is_none() =>
-                {
+                (State::Watching, None) if !self.prompt.has_appeared() => {
                     format!("the prompt {} never appeared", quote(&self.prompt.text))
                 }
                 _ => "the typing was not finished".into(),

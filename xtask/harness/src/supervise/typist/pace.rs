@@ -16,6 +16,8 @@ pub struct Pace {
     pub lost_after: u64,
     /// A further wait before the workload's Enter.
     pub enter_delay: u64,
+    /// How much longer the two long waits are, once the guest is known to halt.
+    halting_factor: u64,
 }
 
 impl Pace {
@@ -27,6 +29,7 @@ impl Pace {
         patience: 2_000 * MILLION,
         lost_after: 5_000 * MILLION,
         enter_delay: 0,
+        halting_factor: 1,
     };
 
     /// In the guest's progress. The waits are short, because a guest that polls executes them.
@@ -36,9 +39,20 @@ impl Pace {
             key_gap: 40_000,
             blind_gap: MILLION,
             quiet: 3 * MILLION,
-            patience: 50 * MILLION,
-            lost_after: 200 * MILLION,
+            patience: 20 * MILLION,
+            lost_after: 40 * MILLION,
             enter_delay: odd_multiple * 1_370_003 % (10 * MILLION),
+            halting_factor: 5,
+        }
+    }
+
+    /// A guest that halts passes a wait at little cost to the host.
+    pub fn for_halting_guest(self) -> Self {
+        Self {
+            patience: self.patience * self.halting_factor,
+            lost_after: self.lost_after * self.halting_factor,
+            halting_factor: 1,
+            ..self
         }
     }
 }

@@ -41,6 +41,10 @@ impl Prompt {
         is_complete
     }
 
+    pub fn has_appeared(&self) -> bool {
+        self.sighting.is_some()
+    }
+
     /// Only a prompt that comes after this counts.
     pub fn forget(&mut self) {
         self.sighting = None;

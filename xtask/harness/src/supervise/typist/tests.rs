@@ -137,7 +137,7 @@ fn a_reply_that_comes_back_as_echo_is_cleared_away() {
 fn a_prompt_in_the_middle_of_the_log_is_trusted_only_after_a_long_silence() {
     let first_key = |banner| Scene { banner, ..workload("go") }.play(plain).keys[0].0;
     assert!(first_key("costs 5$ each\n$ ") < 4_000_000);
-    assert!(first_key("$ [1.0] link is up\n") > 50_000_000);
+    assert!(first_key("$ [1.0] link is up\n") > 20_000_000);
 }
 
 #[test]

@@ -9,10 +9,11 @@ use crate::support::{Sandbox, assert_near};
 const MARKERS: [&str; 4] = ["--start-marker", "BEGIN", "--stop-marker", "END"];
 
 /// The workload must hold exactly this many whole calls of `work`, and at most `rest` other
-/// instructions.
+/// instructions outside the timer's ticks.
 #[track_caller]
 fn assert_counted(sandbox: &Sandbox, calls: u64, rest: u64) {
-    let counts = sandbox.hotspots("workload", "own");
+    let mut counts = sandbox.hotspots("workload", "own");
+    counts.retain(|name, _| !["trap_entry", "on_tick"].contains(&name.as_str()));
     let work = counts.get("work").copied().unwrap_or(0);
     assert_near(work as f64, calls as f64 * WORK, 1000.0, "counted in work");
     assert!(counts.values().sum::<u64>() - work <= rest, "{counts:?}");

@@ -113,6 +113,22 @@ fn a_command_that_never_ran_is_status_4() {
 }
 
 #[test]
+fn a_longer_boot_does_not_move_enter_within_the_tick() {
+    let ticks = ["-DPADDING=0", "-DPADDING=3111", "-DPADDING=7333"].map(|padding| {
+        let shell = Shell::deterministic(&["-DHALTS", padding]);
+        shell.profile(0, &["--workload", "phase"]);
+        let console = shell.sandbox.read("run/console.log");
+        console
+            .lines()
+            .find(|line| line.starts_with("until the tick"))
+            .unwrap()
+            .matches('.')
+            .count()
+    });
+    assert!(ticks[0] > 10 && ticks.iter().all(|it| it.abs_diff(ticks[0]) <= 1), "{ticks:?}");
+}
+
+#[test]
 fn a_deterministic_run_repeats_to_its_end_whether_the_guest_polls_halts_or_sleeps() {
     for (macros, command) in [(&[][..], "bench"), (&["-DHALTS"], "bench"), (&[], "sleep")] {
         let shell = Shell::deterministic(macros);
