@@ -16,8 +16,8 @@ pub enum CauseKind {
     NotDeterministic,
     PrintedFromHost,
     End,
-    Typing,
     FollowsHost,
+    Typing,
     VcpuOrder,
     AfterWorkload,
     Unknown,
@@ -61,15 +61,15 @@ impl Evidence<'_> {
              that it got from the host, such as a date or a random number",
         );
         add(is_at_end, CauseKind::End, &self.ending());
-        add(
-            !is_at_end && !is_text_alone && self.is_while_typing(),
-            CauseKind::Typing,
-            "the runs part while a command is typed, so its keys reached the guest at different \
-             points; start the workload from the guest's init to rule that out",
-        );
         for hazard in run.warnings.iter().filter_map(|warning| warning.strip_prefix(HAZARD)) {
             add(true, CauseKind::FollowsHost, hazard);
         }
+        add(
+            !is_at_end && !is_text_alone && self.is_while_typing(),
+            CauseKind::Typing,
+            "the runs part while commands are typed, so a key may have reached the guest at \
+             different points; start the workload from the guest's init to rule that out",
+        );
         add(
             matches!(&fork.next, [Some(one), Some(other)] if one.cpu != other.cpu),
             CauseKind::VcpuOrder,
@@ -109,7 +109,10 @@ impl Evidence<'_> {
         let console = |step: &Step| step.moment.console;
         let from = self.fork.agreed.as_ref().map_or(0, console);
         let to = self.fork.next.iter().flatten().map(console).max().unwrap_or(u64::MAX);
-        let mut echoes = self.runs.iter().filter_map(|it| it.window.typing.as_ref()?.echo.as_ref());
+        let mut echoes = self.runs.iter().flat_map(|Run { window, .. }| {
+            let of_workload = window.typing.iter().flat_map(|typing| &typing.echo);
+            of_workload.chain(window.setup_echoes.iter().map(|echo| &echo.bytes))
+        });
         echoes.any(|echo| from <= echo.end && to >= echo.start)
     }
 }

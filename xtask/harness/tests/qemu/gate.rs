@@ -44,7 +44,7 @@ fn twenty_deterministic_runs_are_identical_even_when_they_compete_for_the_host()
 }
 
 #[test]
-fn repeat_reports_the_spread_and_a_typed_command_is_said_not_to_repeat() {
+fn repeat_reports_the_spread_and_only_a_deterministic_typed_command_has_none() {
     let sandbox = Sandbox::scripted(b"~{~}");
     assert!(
         sandbox
@@ -60,9 +60,11 @@ fn repeat_reports_the_spread_and_a_typed_command_is_said_not_to_repeat() {
     assert!(!sandbox.path("run/repeat-2").exists());
 
     let sandbox = Sandbox::scripted(b"$");
-    let typed = ["--deterministic", "--repeat", "2", "--shell-prefix", "sh>", "--workload", "off"];
-    sandbox.profile(0, &typed).says(&["will not repeat", "typed command"]);
-    assert_eq!(sandbox.json("run/repeat.json")["phases"][0]["identical"], false);
+    let typed = ["--exact", "--repeat", "2", "--shell-prefix", "sh>", "--workload", "off"];
+    for flags in [&[][..], &["--deterministic"]] {
+        sandbox.profile(0, &[&typed, flags].concat());
+        assert_eq!(sandbox.json("run/repeat.json")["phases"][0]["identical"], !flags.is_empty());
+    }
 }
 
 #[test]
