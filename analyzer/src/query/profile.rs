@@ -13,7 +13,7 @@ use super::options::{GroupBy, Options};
 use super::sites::{SiteCopier, Sites};
 use super::transform;
 use crate::model::{ExactCount, ExactCounts, Fate, Frame, Model, Site, SiteId};
-use crate::raw::{Amount, Context, Facts, RawProfile, TRAP, Timeline, UnusableCounts};
+use crate::raw::{Amount, Context, Facts, RawProfile, TRAP, Timeline, UnusableCounts, merge_equal};
 use crate::support::printable;
 use crate::window::{Phase, Window};
 
@@ -105,7 +105,8 @@ impl Query {
         });
         let keys: Vec<_> = keys.collect();
         let samples = keys.iter().zip(tally.samples.values());
-        let samples = merged(samples.filter_map(|(&key, &amount)| Some((key?, amount))).collect());
+        let mut samples = samples.filter_map(|(&key, &amount)| Some((key?, amount))).collect();
+        merge_equal(&mut samples, |&(key, _)| key, |(_, amount)| amount);
         let position = |key| samples.partition_point(|&(other, _)| other < key) as u32;
         let positions: Vec<_> = keys.into_iter().map(|key| key.map(position)).collect();
         let timeline = tally.timeline.rekeyed(|index| positions[index as usize]);
@@ -136,18 +137,6 @@ impl Query {
             warnings,
         }
     }
-}
-
-fn merged(mut samples: Vec<(SampleKey, Amount)>) -> Vec<(SampleKey, Amount)> {
-    samples.sort_unstable();
-    samples.dedup_by(|next, kept| {
-        let is_same = next.0 == kept.0;
-        if is_same {
-            kept.1 += next.1;
-        }
-        is_same
-    });
-    samples
 }
 
 impl Profile {

@@ -12,4 +12,4 @@ pub use counts::{Runs, UnusableCounts};
 pub use places::{Place, PlaceId, Places, TRAP};
 pub use profile::{RawProfile, Reading};
 pub use tally::{Context, Facts};
-pub use timeline::{Amount, Tick, Timeline};
+pub use timeline::{Amount, Tick, Timeline, merge_equal};

@@ -1,16 +1,15 @@
 //! Places are what raw stacks are made of. Each distinct place, stack and task is stored once.
 
-use indexmap::IndexSet;
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::Mode;
 use qperf_format::recording::{STALLED, Sample, Task, WalkEnd};
-use rustc_hash::FxBuildHasher;
+
+use crate::support::{Table, intern};
 
 /// The root of a stack that starts at a trap's handler.
 pub const TRAP: &str = "[trap]";
 
 pub type PlaceId = u32;
-type Table<T> = IndexSet<T, FxBuildHasher>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
@@ -64,11 +63,6 @@ impl Places {
     fn id(&mut self, place: Place) -> PlaceId {
         self.all.insert_full(place).0 as PlaceId
     }
-}
-
-/// Copies the item only if it is new.
-fn intern<T: Clone + Eq + std::hash::Hash>(table: &mut Table<T>, item: &T) -> u32 {
-    table.get_index_of(item).unwrap_or_else(|| table.insert_full(item.clone()).0) as u32
 }
 
 fn place(location: Location, mode: Mode) -> Place {

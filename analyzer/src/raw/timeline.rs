@@ -19,6 +19,22 @@ impl std::ops::AddAssign for Amount {
     }
 }
 
+/// Sorts the items by their keys, and adds up the amounts of those with one key.
+pub fn merge_equal<T, Key: Ord>(
+    items: &mut Vec<T>,
+    key: impl Fn(&T) -> Key,
+    amount: impl Fn(&mut T) -> &mut Amount,
+) {
+    items.sort_unstable_by_key(&key);
+    items.dedup_by(|next, kept| {
+        let is_same = key(next) == key(kept);
+        if is_same {
+            *amount(kept) += *amount(next);
+        }
+        is_same
+    });
+}
+
 /// The samples with one key from one step of time. A tick never spans two console lines.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick<Key> {
@@ -73,14 +89,7 @@ impl<Key: Copy + Ord> Timeline<Key> {
         for tick in &mut self.ticks {
             tick.micros -= tick.micros % self.step_micros;
         }
-        self.ticks.sort_unstable();
-        self.ticks.dedup_by(|next, kept| {
-            let is_same = (next.micros, next.line, next.key) == (kept.micros, kept.line, kept.key);
-            if is_same {
-                kept.amount += next.amount;
-            }
-            is_same
-        });
+        merge_equal(&mut self.ticks, |it| (it.micros, it.line, it.key), |it| &mut it.amount);
     }
 
     fn make_room(&mut self) {

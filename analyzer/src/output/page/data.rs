@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-type Table<T> = IndexSet<T, FxBuildHasher>;
+use crate::support::{Table, intern};
 
 #[derive(Default, Serialize)]
 pub struct Page {
@@ -92,10 +90,6 @@ impl Calls {
     pub fn child(&mut self, parent: u32, frame: u32) -> u32 {
         self.nodes.insert_full((parent, frame)).0 as u32 + 1
     }
-}
-
-fn intern(table: &mut Table<String>, text: &str) -> u32 {
-    table.get_index_of(text).unwrap_or_else(|| table.insert_full(text.into()).0) as u32
 }
 
 impl Data {

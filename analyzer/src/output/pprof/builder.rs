@@ -13,6 +13,7 @@ use crate::model::Site;
 use crate::output::subject::Subject;
 use crate::output::viewers::is_measure;
 use crate::query::{Profile, SampleKey, Selection, View};
+use crate::support::intern;
 
 pub fn gzipped(subject: &Subject) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -87,8 +88,7 @@ fn location((id, Place { mapping_id, address, lines }): (u64, Place)) -> Locatio
 
 impl Tables {
     fn string(&mut self, text: &str) -> u64 {
-        let known = self.strings.get_index_of(text);
-        known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as u64
+        intern(&mut self.strings, text).into()
     }
 
     fn value_type(&mut self, kind: &str, unit: &str) -> ValueType {
