@@ -73,6 +73,23 @@ fn a_version_2_run_opens_with_each_of_its_events_and_equals_its_baseline() {
 }
 
 #[test]
+fn a_version_2_run_opens_with_and_without_the_functions_that_it_ignored() {
+    let workload = |ignore: &str| {
+        let mut options = Options::default();
+        options.ignore = ignore.split_whitespace().map(String::from).collect();
+        let profile = Profile::open_run(&fixture("ignored-v2"), &options).unwrap();
+        let view = profile.view(Selection::Phase(Phase::Workload));
+        assert!(view.is_exact());
+        let shared = view.functions().into_iter().find(|function| function.name == "shared");
+        (view.total() + view.ignored(), shared.unwrap().entries)
+    };
+    let waits = "wait_with_calls wait_inlined wait_recursively wait_and_jump wait_for_last_tick";
+    let (whole, calls) = workload("");
+    // The timer calls `shared` 60 times, the work 9 times and the waits 780 times.
+    assert_eq!((calls, workload(waits)), (Some(60 + 9 + 780), (whole, Some(60 + 9))));
+}
+
+#[test]
 fn a_later_version_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("run.json"), r#"{"version": 2}"#).unwrap();

@@ -10,7 +10,7 @@
 #define WORK 1000
 #endif
 
-enum { TURNS = 3, TICKS = 60, LARGE_FRAME = 600, DEPTH = 4 };
+enum { TURNS = 3, TICKS = 60, LARGE_FRAME = 600, DEPTH = 4, COPIES = 20 };
 
 static const volatile unsigned long length = LENGTH;
 static volatile unsigned long ticks;
@@ -62,6 +62,17 @@ OUT_OF_LINE void holds_a_wait(unsigned long rounds)
     wait_inlined();
     OPAQUE(rounds);
 }
+
+#ifdef UNUSED_WAIT
+/* The linker discards this, and leaves its debug information at address zero. */
+void holds_unused_waits(void)
+{
+#pragma clang loop unroll(full)
+    for (int copy = 0; copy < COPIES; copy++) {
+        wait_inlined();
+    }
+}
+#endif
 
 /* What follows the inner call's return is still beneath the outer ones. */
 OUT_OF_LINE void wait_recursively(unsigned long depth) /* NOLINT(misc-no-recursion) */

@@ -168,3 +168,29 @@ fn work_that_grows_inside_a_wait_of_fixed_length_fails_once_the_wait_is_ignored(
     assert!(all.contains("`work`") && all.contains("`wait_for_last_tick`"), "{all}");
     assert!(busy.contains("`work`") && busy.contains("+6,000"), "{busy}");
 }
+
+#[test]
+fn a_rust_function_is_named_by_the_end_of_its_path_even_if_it_is_only_inlined() {
+    let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "names.rs").flags(&["-g"]));
+    sandbox.profile(0, &["--exact"]);
+    let own = sandbox.hotspots("run", "own");
+    report(&sandbox, &["inlined", "Queue::drain"]);
+    let left = sandbox.hotspots("run", "own");
+    let ignored = figure(&sandbox.json("run/report.json")["phases"][0], "ignored");
+    // Each of the two spins for 200,000 rounds of two instructions.
+    assert_near(ignored as f64, 800_000.0, 50.0, "ignored");
+    assert!(left["names::größe"] < 10 && !left.contains_key("names::Queue::drain"), "{left:?}");
+    assert_eq!(left.values().sum::<u64>() + ignored, own.values().sum::<u64>());
+}
+
+#[test]
+fn debug_information_of_a_discarded_function_ignores_nothing() {
+    let flags = ["-DLENGTH=20", "-ffunction-sections", "-DUNUSED_WAIT"];
+    let sandboxes = [&flags[..], &flags[..2]].map(|it| Sandbox::with(&waits(Target::CortexM, it)));
+    let [with, without] = sandboxes.map(|sandbox| {
+        sandbox.profile(0, &ignoring(&WAITS, &EXACTLY));
+        ["boot", "workload"].map(|phase| sandbox.hotspots(phase, "own"))
+    });
+    assert!(without[0].contains_key("_start"));
+    assert_eq!(with, without);
+}
