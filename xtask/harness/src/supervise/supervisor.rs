@@ -30,18 +30,6 @@ pub struct Outcome {
     pub is_workload_open: bool,
 }
 
-/// [`supervise_schedule`] for schedule 0, without its warnings.
-pub fn supervise(
-    qemu: Process,
-    scanner: WindowScanner,
-    rules: &Supervision,
-    folder: &Path,
-    launcher: Option<&Launcher>,
-    observer: &mut dyn Observer,
-) -> Result<Outcome, Error> {
-    supervise_schedule(qemu, scanner, rules, 0, folder, launcher, observer).map(|it| it.0)
-}
-
 /// Follows the run to its end. Also gives warnings about what was typed.
 pub fn supervise_schedule(
     mut qemu: Process,
