@@ -94,8 +94,8 @@ impl<'a> Functions<'a> {
         for ((binary, table), id) in self.binaries.iter().zip(self.symbols()).zip(0..) {
             let code = |address| Code { module: ModuleId(id), address: LinkedAddress(address) };
             let symbols = table.symbols.iter().flat_map(|symbol| {
-                let body = Vec::from_iter([symbol.start..symbol.end]);
-                symbol.names.iter().map(move |name| (name.clone(), body.clone()))
+                let body = symbol.start..symbol.end;
+                symbol.names.iter().map(move |name| (name.clone(), vec![body.clone()]))
             });
             for (name, ranges) in symbols.chain(inlined_copies(binary, &is_wanted)) {
                 let code = ranges.into_iter().map(|it| code(it.start)..code(it.end)).collect();
