@@ -43,6 +43,7 @@ void guest_main(unsigned long cpu)
             times += key == 'w';
         }
         print("\r\n");
+        spin(CUT_MARGIN);
         for (; times > 0; times--) {
             work();
         }

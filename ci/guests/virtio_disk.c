@@ -124,6 +124,7 @@ static void await_line(void)
         key = uart[0];
     }
     put_byte('\n');
+    spin(CUT_MARGIN);
 }
 #endif
 

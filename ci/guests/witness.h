@@ -5,6 +5,9 @@
 
 #include "board.h"
 
+/* A cut at console text may be 1,000 instructions off. Spinning this long keeps work clear of it. */
+enum { CUT_MARGIN = 1000 };
+
 static unsigned long history;
 
 static inline void witness(unsigned long event)

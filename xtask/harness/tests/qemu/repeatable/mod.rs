@@ -1,1 +1,11 @@
 //! `--deterministic` with typed commands, disks and several vCPUs.
+//!
+//! The guests hash the time of each key, disk request and turn at a lock into their console and their
+//! work (see `witness.h`), so runs that differ at all differ here.
+
+mod disks;
+mod ends;
+mod images;
+mod keys;
+mod reruns;
+mod vcpus;
