@@ -151,6 +151,16 @@ impl PhaseChange {
         Self { name: name.into(), total, functions, base: base.figures, new: new.figures }
     }
 
+    /// Where the spread between schedules hides what the total did: by how much its functions surely
+    /// grew, less what they surely shrank. Each counts with its change beyond its own error.
+    pub fn hidden_growth(&self) -> u64 {
+        if self.total.schedule_error == 0 || self.total.is_significant() {
+            return 0;
+        }
+        let changes = self.functions.iter().map(|it| beyond(it.own, it.own.error));
+        changes.sum::<i128>().clamp(0, u64::MAX.into()) as u64
+    }
+
     /// The functions whose own cost moved most, in the order of `functions`, and how many more moved.
     pub fn causes(&self, count: usize) -> (Vec<&FunctionChange>, usize) {
         let mut moved: Vec<_> = self
@@ -192,6 +202,10 @@ impl PhaseChange {
 /// The part of a change that schedules cannot have made. Ranking by it keeps a function that swings
 /// widely from coming before one that surely changed.
 fn firm_delta(change: Change) -> i128 {
+    beyond(change, change.schedule_error)
+}
+
+fn beyond(change: Change, error: u64) -> i128 {
     let delta = change.delta();
-    delta.signum() * (delta.abs() - i128::from(change.schedule_error)).max(0)
+    delta.signum() * (delta.abs() - i128::from(error)).max(0)
 }

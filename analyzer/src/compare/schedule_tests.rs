@@ -63,6 +63,18 @@ fn a_sure_change_comes_before_a_larger_one_that_schedules_may_have_made() {
 }
 
 #[test]
+fn growth_is_hidden_only_by_a_total_that_is_within_its_error() {
+    let base = scheduled(1_000_000, &WAITS.map(|wait| wait + 500_000));
+    let hidden = |work, more: u64| {
+        compare(&base, &scheduled(work, &WAITS.map(|wait| wait + more))).main().hidden_growth()
+    };
+    assert_eq!([hidden(1_005_000, 470_000), hidden(1_005_000, 530_000)], [5000; 2]);
+    assert_eq!([hidden(1_000_000, 550_000), hidden(995_000, 550_000)], [0; 2]);
+    // Work that surely saves more waiting than it costs is a speed-up.
+    assert_eq!(hidden(1_005_000, 420_000), 0);
+}
+
+#[test]
 fn a_side_with_one_schedule_borrows_the_others_spread() {
     let comparison = compare(&scheduled(1000, &WAITS), &scheduled(1000, &[200_000]));
     assert!(!comparison.main().total.is_significant());

@@ -2,7 +2,7 @@
 
 use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
 
-use super::judgement::{Judgement, measure};
+use super::judgement::{Figure, Judgement, measure};
 use crate::error::{Error, LimitError};
 use crate::job::Limit;
 use crate::store::RunFolder;
@@ -31,7 +31,7 @@ impl Judged {
             return Err(LimitError::Flawed(flaw.clone()).into());
         }
         let figures = match comparison.folded_total() {
-            Some(only) => vec![(only.name.clone(), only.total)],
+            Some(only) => vec![Figure::plain(only.name.clone(), only.total)],
             None => (limits.iter().map(|limit| measure(limit, [base, new], &comparison)))
                 .collect::<Result<_, _>>()?,
         };

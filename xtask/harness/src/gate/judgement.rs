@@ -6,18 +6,35 @@ use qperf_analyzer::internal::text::{grouped, nearest, printable};
 use crate::error::{Error, LimitError};
 use crate::job::Limit;
 
+/// What a limit is about, as the comparison has it.
+pub struct Figure {
+    subject: String,
+    change: Change,
+    /// For a total, what its functions surely grew by although its error hides that.
+    hidden_growth: u64,
+}
+
+impl Figure {
+    pub fn plain(subject: String, change: Change) -> Self {
+        Self { subject, change, hidden_growth: 0 }
+    }
+}
+
 pub struct Judgement {
     pub subject: String,
     pub change: Change,
     pub bounds: String,
     pub is_broken: bool,
+    /// The figure's hidden growth, if that breaks the limit.
+    hidden_breach: Option<u64>,
     /// A warning, if the limit is finer than the measurement.
     pub doubt: Option<String>,
 }
 
 impl Judgement {
     /// `carriers` are the functions that carry the spread between schedules.
-    pub fn new(limit: &Limit, (subject, change): (String, Change), carriers: &[String]) -> Self {
+    pub fn new(limit: &Limit, figure: Figure, carriers: &[String]) -> Self {
+        let Figure { subject, change, hidden_growth } = figure;
         let growths = [
             limit.relative.map(|percent| change.amount_for(percent)),
             limit.absolute.map(|amount| amount as f64),
@@ -28,8 +45,11 @@ impl Judgement {
             limit.absolute.map(|amount| format!("+{}", grouped(amount))),
             limit.max.map(|max| format!("{} in all", grouped(max))),
         ];
+        let hidden_breach =
+            Some(hidden_growth).filter(|&it| growth.is_some_and(|most| it as f64 > most));
         Self {
-            is_broken: growth.is_some_and(|growth| change.grew_by_more_than(growth))
+            hidden_breach,
+            is_broken: hidden_breach.is_some() || growth.is_some_and(|growth| change.grew_by_more_than(growth))
                 || limit.max.is_some_and(|max| change.new > max),
             doubt: growth.filter(|&growth| growth < change.error as f64).map(|_| {
                 format!(
@@ -45,11 +65,15 @@ impl Judgement {
     }
 
     pub fn describe(&self) -> String {
-        let Self { subject, change, bounds, .. } = self;
+        let Self { subject, change, bounds, hidden_breach, .. } = self;
+        let hidden = hidden_breach.map(|growth| {
+            format!(", but its functions grew by {} beyond their own errors", grouped(growth))
+        });
         format!(
-            "{subject} is {}, {}; the limit is {bounds}",
+            "{subject} is {}, {}{}; the limit is {bounds}",
             grouped(change.new),
-            change.describe_with_doubt()
+            change.describe_with_doubt(),
+            hidden.unwrap_or_default()
         )
     }
 }
@@ -111,12 +135,11 @@ impl<'a> Target<'a> {
     }
 }
 
-/// The figure that the limit is about, and its name.
 pub fn measure(
     limit: &Limit,
     [base, new]: [&Snapshot; 2],
     comparison: &Comparison,
-) -> Result<(String, Change), Error> {
+) -> Result<Figure, Error> {
     let new_event = new.event(limit.event.as_deref())?;
     let missing = || LimitError::NoEvent { event: new_event.name().into() };
     let base_event = base.events.iter().find(|it| it.name() == new_event.name());
@@ -125,7 +148,7 @@ pub fn measure(
     let before = Target::find(limit, base, base_event, "baseline")?;
     let after = Target::find(limit, new, new_event, "run")?;
     if let Some(metric) = &limit.metric {
-        return Ok((format!("metric {metric}"), comparison.metrics[metric]));
+        return Ok(Figure::plain(format!("metric {metric}"), comparison.metrics[metric]));
     }
 
     let Target { event, phase, function } = after;
@@ -137,12 +160,18 @@ pub fn measure(
         true => phase.to_owned(),
         false => format!("{phase} ({event})"),
     };
-    let Some(name) = function else { return Ok((place, changes.total)) };
+    let Some(name) = function else {
+        return Ok(Figure {
+            subject: place,
+            change: changes.total,
+            hidden_growth: changes.hidden_growth(),
+        });
+    };
     let change = changes.function(name, limit.cost).filter(|_| before == after);
     let change = change.ok_or_else(|| LimitError::OtherPath(name.into()))?;
     // An inlined function's instructions belong to its caller, so the limit could never break.
     if limit.cost == Cost::Own && change.new == 0 {
         return Err(LimitError::NoOwnCost(name.into()).into());
     }
-    Ok((format!("{name} in {place}"), change))
+    Ok(Figure::plain(format!("{name} in {place}"), change))
 }

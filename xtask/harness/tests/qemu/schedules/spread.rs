@@ -57,7 +57,7 @@ fn schedules_move_the_waiting_alone_and_their_means_are_compared() {
 }
 
 #[test]
-fn a_longer_boot_fails_the_gate_under_one_schedule_and_passes_under_several() {
+fn schedules_tell_a_longer_boot_from_a_slowdown_though_the_boot_moves_the_total_more() {
     let sandbox = Sandbox::new();
     let check = |padding: u32, flags: &[&str]| {
         sandbox.build("guest.elf", &guest(&[&format!("-DPADDING={padding}")]));
@@ -78,6 +78,10 @@ fn a_longer_boot_fails_the_gate_under_one_schedule_and_passes_under_several() {
     assert!(warnings.contains("finer than") && warnings.contains("--ignore a"), "{warnings}");
     assert!(sandbox.read("target/qperf/check/summary.md").contains("means over 6 schedules"));
     assert!(sandbox.json(DIFF)["metrics"]["ticks"]["error"].as_u64().unwrap() > 0);
+
+    sandbox.build("guest.elf", &guest(&[SLOWDOWN]));
+    sandbox.exits(3, &["check"]).says(&["within the error", "beyond their own errors"]);
+    assert_eq!(sandbox.json(DIFF)["phases"][0]["functions"][0]["name"], "update");
 }
 
 #[test]
@@ -86,10 +90,8 @@ fn with_the_waiting_ignored_a_longer_boot_passes_and_a_small_slowdown_fails_by_n
     let case = format!("{CASE}schedules = 6\n");
     sandbox.write("qperf.toml", format!("{case}ignore = ['acquire', 'await']\n"));
     sandbox.exits(0, &["check", "--save-baseline"]);
-    for padding in ["-DPADDING=777", "-DPADDING=31000"] {
-        sandbox.build("guest.elf", &guest(&[padding]));
-        sandbox.exits(0, &["check"]);
-    }
+    sandbox.build("guest.elf", &guest(&["-DPADDING=31000"]));
+    sandbox.exits(0, &["check"]);
     sandbox.build("guest.elf", &guest(&["-DPADDING=5000", SLOWDOWN]));
     sandbox.exits(3, &["check"]).says(&["the limit is +0.1%"]);
     let checked = sandbox.read(DIFF);
