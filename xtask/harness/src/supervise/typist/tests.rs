@@ -82,8 +82,8 @@ fn silent(line: &str) -> String {
 #[test]
 fn commands_are_typed_in_order_however_the_shell_shows_them() {
     let starred = |line: &str| if line.ends_with('\r') { plain(line) } else { "*".into() };
-    let shells: [(&dyn Fn(&str) -> String, _); 4] =
-        [(&plain, true), (&redrawing, true), (&silent, false), (&starred, false)];
+    let shells: [(fn(&str) -> _, _); 4] =
+        [(plain, true), (redrawing, true), (silent, false), (starred, false)];
     for (shell, has_echo) in shells {
         let session = Scene { setup: &["cd /", "echo '$ é'"], ..workload("run  it") }.play(shell);
         assert_eq!(session.typed(), "cd /\recho '$ é'\rrun  it\r");
