@@ -174,7 +174,7 @@ impl Running {
         let cuts = forever(Cuts::new(plan, lanes, cutter));
         let marks = cuts.marks;
         let holds = lanes.host.map(|host| forever(Holds::new(lanes, host, end)));
-        let looks = holds.map(|holds| holds.poll(lanes.guest.vcpus.count()));
+        let looks = holds.map(Holds::poll);
         let mut polls = Vec::from_iter(cuts.poll().into_iter().chain(looks));
 
         let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];

@@ -20,8 +20,6 @@ pub enum Bus {
 /// Why the plugin holds a vCPU.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// The guest is about to run its first instruction.
-    Start { vcpus: u32 },
     /// Progress is the instructions that have run, plus `HALT_PROGRESS` for each halt.
     Look { progress: u64, is_halt: bool },
     /// The guest has written to a device at which it was not seen before.
@@ -65,22 +63,20 @@ impl Hold {
         send(
             stream,
             &match *self {
-                Self::Start { vcpus } => vec![0, vcpus.into()],
-                Self::Look { progress, is_halt } => vec![1, progress, is_halt.into()],
-                Self::Survey { bus, address } => vec![2, bus as u64, address],
-                Self::Request(request) => vec![3, request as u64],
-                Self::Identify(ref registers) => [&[4], &registers[..]].concat(),
+                Self::Look { progress, is_halt } => vec![0, progress, is_halt.into()],
+                Self::Survey { bus, address } => vec![1, bus as u64, address],
+                Self::Request(request) => vec![2, request as u64],
+                Self::Identify(ref registers) => [&[3], &registers[..]].concat(),
             },
         )
     }
 
     pub fn receive(stream: impl Read) -> io::Result<Self> {
         Ok(match receive(stream)?[..] {
-            [0, vcpus] => Self::Start { vcpus: vcpus as u32 },
-            [1, progress, is_halt] => Self::Look { progress, is_halt: is_halt != 0 },
-            [2, bus @ 0..2, address] => Self::Survey { bus: BUSES[bus as usize], address },
-            [3, request @ 0..2] => Self::Request(REQUESTS[request as usize]),
-            [4, ref registers @ ..] => Self::Identify(registers.into()),
+            [0, progress, is_halt] => Self::Look { progress, is_halt: is_halt != 0 },
+            [1, bus @ 0..2, address] => Self::Survey { bus: BUSES[bus as usize], address },
+            [2, request @ 0..2] => Self::Request(REQUESTS[request as usize]),
+            [3, ref registers @ ..] => Self::Identify(registers.into()),
             _ => return Err(invalid(Malformed)),
         })
     }
@@ -141,7 +137,6 @@ mod tests {
     #[test]
     fn every_message_comes_back_as_it_was_sent() {
         for hold in [
-            Hold::Start { vcpus: 3 },
             Hold::Look { progress: u64::MAX, is_halt: true },
             Hold::Survey { bus: Bus::Ports, address: 0x604 },
             Hold::Request(Request::Power),

@@ -4,7 +4,7 @@
 //! into it. Then all of them share one *lane* (clock and sample buffer); otherwise each has its own.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
@@ -16,7 +16,6 @@ pub type RegisterSet = HashMap<String, RegisterHandle>;
 pub struct Vcpus {
     /// Only one vCPU exists at first, so nothing shows yet whether more would share its thread.
     undecided: bool,
-    count: AtomicUsize,
     share_a_thread: AtomicBool,
     known: Mutex<Known>,
 }
@@ -33,14 +32,12 @@ impl Vcpus {
     pub fn new(host: &Host) -> Self {
         Self {
             undecided: host.vcpus == 1 && host.max_vcpus > 1,
-            count: AtomicUsize::new(host.vcpus),
             share_a_thread: AtomicBool::new(false),
             known: Mutex::default(),
         }
     }
 
     pub fn add(&self, vcpu: &Vcpu) {
-        self.count.fetch_max(vcpu.index() + 1, Relaxed);
         // A QEMU without registers announces every vCPU on its main thread, and bakes in no index.
         let Some(registers) = vcpu.register_handles().map(Arc::new) else { return };
         let mut known = lock(&self.known);
@@ -50,10 +47,6 @@ impl Vcpus {
         let common = known.common.get_or_insert_with(|| registers.clone());
         Arc::make_mut(common).retain(|name, handle| registers.get(name) == Some(handle));
         known.registers.insert(vcpu.index(), registers);
-    }
-
-    pub fn count(&self) -> usize {
-        self.count.load(Relaxed)
     }
 
     pub fn share_a_thread(&self) -> bool {

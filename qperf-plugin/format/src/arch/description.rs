@@ -177,8 +177,10 @@ impl Arch {
     }
 
     pub fn is_call(&self, instruction: &[u8]) -> bool {
-        let is_whole = |length: u8| usize::from(length) == instruction.len();
-        self.calls.iter().any(|&(length, pattern)| is_whole(length) && pattern.matches(instruction))
+        let (_, opcode) = self.split_prefixes(instruction);
+        self.calls
+            .iter()
+            .any(|&(length, it)| usize::from(length) == opcode.len() && it.matches(opcode))
     }
 
     /// Whether execution can stop at this instruction without reaching the next.

@@ -7,7 +7,6 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use qperf_format::address::{Code, CodeRanges, Location};
-use qperf_format::arch::Arch;
 use qperf_format::rule::Entry;
 use qperf_format::settings::{Callchain, MAX_DEPTH, Settings};
 
@@ -76,8 +75,7 @@ impl IgnoredCalls {
     pub fn attach_to_end(&'static self, block: &Block, start: Location) {
         let index = block.len() - 1;
         let (last, location) = (block.instruction(index), locate(block, start, index));
-        if self.ignores(location) && last.with_bytes(|bytes| is_call(self.lanes.guest.arch, bytes))
-        {
+        if self.ignores(location) && last.with_bytes(|bytes| self.lanes.guest.arch.is_call(bytes)) {
             last.call(OnCall { calls: self, returns_to: location.plus(last.size() as u64) });
         }
     }
@@ -136,12 +134,6 @@ impl IgnoredCalls {
 /// The location of an instruction in the block at `start`.
 fn locate(block: &Block, start: Location, index: usize) -> Location {
     start.plus(block.instruction(index).address().wrapping_sub(block.instruction(0).address()))
-}
-
-fn is_call(arch: &Arch, instruction: &[u8]) -> bool {
-    let is_prefix = |&byte: &u8| arch.prefixes.iter().any(|prefix| prefix.matches(&[byte]));
-    let opcode = &instruction[instruction.iter().take_while(|byte| is_prefix(byte)).count()..];
-    arch.calls.iter().any(|&(length, it)| usize::from(length) == opcode.len() && it.matches(opcode))
 }
 
 #[derive(Default)]

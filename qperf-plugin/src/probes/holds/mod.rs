@@ -5,9 +5,7 @@ mod caller;
 mod looks;
 mod requests;
 
-use std::sync::Once;
-
-use qperf_format::hold::{Hold, LOOK_PERIOD};
+use qperf_format::hold::LOOK_PERIOD;
 
 use super::probe::{Poll, Probe, Translation};
 use crate::lane::{HostLink, Lanes};
@@ -17,10 +15,8 @@ use looks::Looks;
 use requests::Requests;
 
 pub struct Holds {
-    caller: &'static Caller,
     looks: Looks,
     requests: Requests,
-    started: Once,
 }
 
 impl Holds {
@@ -32,12 +28,11 @@ impl Holds {
     ) -> Self {
         let caller = forever(Caller { host, end: Box::new(end) });
         let (looks, requests) = (Looks::new(lanes, caller), Requests::new(lanes, caller));
-        Self { caller, looks, requests, started: Once::new() }
+        Self { looks, requests }
     }
 
-    pub fn poll(&'static self, vcpus: usize) -> Poll {
+    pub fn poll(&'static self) -> Poll {
         let run = move |_: &_| {
-            self.started.call_once(|| drop(self.caller.hold(&Hold::Start { vcpus: vcpus as u32 })));
             self.requests.finish_pending();
             self.looks.look_if_due();
         };

@@ -123,6 +123,7 @@ impl Process {
                 .into_iter()
                 .for_each(|it| drop(hazards.send(it)));
             self.holds = hold_sockets.and_then(|sockets| sockets.accept(hazards).ok());
+            self.holds.iter_mut().for_each(|holds| holds.prepare_vcpus(&mut self.monitor));
         }
         if starts_guest {
             self.monitor.execute("cont");

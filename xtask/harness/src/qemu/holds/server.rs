@@ -7,6 +7,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use qperf_format::hold::{Hold, Reply, Request};
+use serde_json::json;
 
 use super::human_monitor::{HumanMonitor, is_timeout};
 use super::{devices, registers};
@@ -18,6 +19,9 @@ use crate::qemu::scratch::{Scratch, option_value};
 const IDLE_LINE: &str = "  ";
 /// This waits for the requests of all disks, not only those of the empty drive that it names.
 const DRAIN: &str = "qemu-io qperf aio_flush";
+/// A device that cannot be added makes QEMU finish its deferred clean-ups. QEMU 11 would otherwise
+/// end a vCPU's turn for those of its start-up, at a time of the host's.
+const FINISH_CLEAN_UPS: &str = "device_add none";
 const SLICES_OFF: &str = "qom-set qperf-slices status off";
 const SLICES_ON: &str = "qom-set qperf-slices status on";
 
@@ -202,11 +206,6 @@ impl Holds {
                 let listing = self.run(&["info registers -a"], PATIENCE, events);
                 return self.reply(&Reply::Vcpu(registers::vcpu_with(&listing, &values)));
             }
-            Hold::Start { vcpus: ..=1 } => Reply::Go,
-            Hold::Start { .. } => {
-                self.start_slices(events);
-                Reply::Go
-            }
             Hold::Survey { bus, address } => {
                 devices::survey(&self.run(&["info mtree -f"], PATIENCE, events), bus, address)
             }
@@ -234,12 +233,17 @@ impl Holds {
 
     /// Under `-icount` a vCPU runs until the next timer, which can be long for one that spins on
     /// another. A network filter that is attached to nothing is a timer that the guest cannot see.
-    fn start_slices(&mut self, events: &mut Monitor) {
+    pub fn prepare_vcpus(&mut self, events: &mut Monitor) {
+        let vcpus = events.call("query-cpus-fast", json!({})).unwrap_or_default();
+        if vcpus.as_array().is_none_or(|vcpus| vcpus.len() < 2) {
+            return;
+        }
         let filter = format!(
             "object_add filter-buffer,id=qperf-slices,netdev=qperf-hub,interval={}",
             self.slice_micros
         );
-        self.run(&["netdev_add hubport,id=qperf-hub,hubid=9999", &filter], PATIENCE, events);
+        let lines = ["netdev_add hubport,id=qperf-hub,hubid=9999", &filter, FINISH_CLEAN_UPS];
+        self.run(&lines, PATIENCE, events);
         self.are_slices_on = Some(true);
     }
 
