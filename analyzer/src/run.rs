@@ -25,6 +25,8 @@ pub enum Ending {
     GuestExited,
     QemuFailed,
     FailurePattern,
+    /// The guest's echo of a command differed from what was typed.
+    Garbled,
     StoppedBeforeStart,
     Timeout,
     WorkloadTimeout,

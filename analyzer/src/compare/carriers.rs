@@ -21,6 +21,9 @@ const MAX_WORK_LOST: f64 = 0.1;
 const MIN_COST_LEFT: f64 = 0.01;
 /// A further carrier must take away this share of the variance that is left.
 const MIN_GAIN: f64 = 0.3;
+/// It must also take this share of the variance at the start. With few runs, some function always
+/// seems to explain the last of it.
+const MIN_GAIN_OF_ALL: f64 = 0.03;
 /// Carriers that take away this much of the best one's gain are as good as it.
 const NEAR_BEST: f64 = 0.95;
 /// The search ends at this share of the variance, which is a twentieth of the spread.
@@ -182,6 +185,7 @@ impl CarrierSearch {
             !is_root
                 && !name.starts_with('[')
                 && gain(it) >= MIN_GAIN * left.variance()
+                && gain(it) >= MIN_GAIN_OF_ALL * whole.variance()
                 && it.left.work >= (1.0 - MAX_WORK_LOST) * whole.work
                 && it.left.mean() >= MIN_COST_LEFT * whole.mean()
         };

@@ -17,7 +17,9 @@ impl Snapshot {
     pub fn of_run(profile: &Profile, run: &Run) -> Self {
         let is_cut_short = match run.end.reason {
             Ending::GuestExited | Ending::Stopped => false,
-            Ending::QemuFailed | Ending::FailurePattern | Ending::DiskFull => true,
+            Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled | Ending::DiskFull => {
+                true
+            }
             _ => profile.window().stop.is_none(),
         };
         let flaw =

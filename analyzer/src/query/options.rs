@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<String>,
 
-    /// Leave out the cost in this function and beneath it, such as spinning or idling. It can be repeated
+    /// Leave out the cost in and beneath it, such as spinning; repeat it for several
     #[arg(long, value_name = "FN")]
     pub ignore: Vec<String>,
 

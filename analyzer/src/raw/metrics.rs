@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead};
-use std::ops::Range;
 
 use qperf_format::console::VisibleText;
 
 use crate::support::printable;
+use crate::window::{Echoes, WindowSpec};
 
 const KEYWORD: &str = "QPERF_METRIC ";
 const MAX_LINE_BYTES: usize = 4096;
@@ -20,13 +20,14 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// `echo` is a typed command, which may well quote such a line.
-    pub fn read(log: impl BufRead, echo: Range<u64>) -> io::Result<Self> {
+    /// The echo of the window's typed commands is left out, as it may well quote such a line.
+    pub fn read(log: impl BufRead, window: &WindowSpec) -> io::Result<Self> {
         let (mut metrics, mut visible, mut line) =
             (Self::default(), VisibleText::default(), Vec::new());
-        for (byte, position) in log.bytes().zip(0..) {
+        let mut echoes = Echoes::default();
+        for (byte, length) in log.bytes().zip(1..) {
             match byte? {
-                byte if !visible.shows(byte) || echo.contains(&position) => {}
+                byte if !visible.shows(byte) || echoes.cover(window, byte, length) => {}
                 // A line that is unfinished or too long may end in the middle of a number.
                 b'\n' if line.len() > MAX_LINE_BYTES => line.clear(),
                 b'\n' => metrics.take(&String::from_utf8_lossy(&std::mem::take(&mut line))),
@@ -67,11 +68,14 @@ impl Metrics {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::window::Echo;
 
     #[test]
     fn the_last_whole_value_wins_and_the_rest_is_reported() {
         let log = "# QPERF_METRIC echo=1\nQPERF_METRIC a x=1 y=2\r\n[0.1] QPERF_METRIC a x=3 z=0.5\nQPERF_METRIC n=4\nQPERF_METRIC n=5";
-        let metrics = Metrics::read(log.as_bytes(), 2..21).unwrap();
+        let setup_echoes = vec![Echo { bytes: 2..21, repaint_starts: None }];
+        let window = WindowSpec { setup_echoes, ..WindowSpec::default() };
+        let metrics = Metrics::read(log.as_bytes(), &window).unwrap();
         let values =
             [("a.x", 3), ("a.y", 2), ("n", 4)].map(|(name, value)| (name.to_owned(), value));
         assert_eq!(metrics, Metrics { values: values.into(), rejected: Some("z=0.5".into()) });

@@ -71,9 +71,8 @@ impl RawProfile {
         let Contents { modules, placements, marks, counters, summary, damaged_chunks, unread } =
             Contents::list(&mut reader).map_err(Error::reading(recording))?;
 
-        let echo = window.typing.as_ref().and_then(|it| it.echo.clone()).unwrap_or_default();
         let window = WindowScanner::scan(window, &marks, console)?;
-        let mut metrics = read_log(console, |log| Metrics::read(log, echo))?;
+        let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
         metrics.values = counters.into_iter().chain(metrics.values).collect();
 
         let events = &header.settings.events;

@@ -8,6 +8,7 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
+pub use echoes::Echoes;
 pub use scanner::WindowScanner;
 pub use search::{Boundary, Window};
 pub use spec::{Echo, Phase, Trigger, Typing, WindowSpec};

@@ -78,7 +78,7 @@ pub fn conclude(
         terminal.warn(&["nothing was recorded, as `start` was never run".into()]);
     }
     match end.reason {
-        Ending::QemuFailed | Ending::FailurePattern => {
+        Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled => {
             Err(GuestError::FailedWhilePaused(end.description).into())
         }
         Ending::DiskFull => Err(InputError::DiskFullWhilePaused(end.description).into()),

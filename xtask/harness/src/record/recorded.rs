@@ -39,7 +39,8 @@ impl Recorded {
         if end.reason == Ending::DiskFull {
             return Err(InputError::DiskFull { ending: end.description.clone(), reports }.into());
         }
-        let has_failed = matches!(end.reason, Ending::QemuFailed | Ending::FailurePattern);
+        let has_failed =
+            matches!(end.reason, Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled);
         let window = profile.window();
         let cause = match (window.outstanding(), &window.stopped_early, &window.spec.unentered) {
             _ if has_failed => end.description.clone(),

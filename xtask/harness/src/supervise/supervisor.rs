@@ -158,7 +158,7 @@ impl Supervisor<'_> {
             self.entered = was_typing;
         }
         if let Some(what) = self.typist.garbled() {
-            self.failure.get_or_insert((Instant::now(), (Ending::FailurePattern, what.into())));
+            self.failure.get_or_insert((Instant::now(), (Ending::Garbled, what.into())));
         }
         self.driver.resume(qemu, &mut self.typist, look, due, post);
         Ok(())

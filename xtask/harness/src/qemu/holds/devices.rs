@@ -31,6 +31,8 @@ const DEVICES: &[(&str, Request, Register)] = &[
     ("bcm2835-powermgt", Request::Power, |_| true),
 ];
 
+const PCI_CONFIGURATION: [&str; 2] = ["pci-conf-data", "pcie-mmcfg-mmio"];
+
 /// A stretch of one device on a bus.
 struct Region<'a> {
     addresses: RangeInclusive<u64>,
@@ -41,14 +43,8 @@ struct Region<'a> {
 
 /// Says what a store to the address is, given what `info mtree -f` printed.
 pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
-    let heading = match bus {
-        Bus::Memory => "AS \"memory\"",
-        Bus::Ports => "AS \"I/O\"",
-    };
-    let view = memory_tree.split("FlatView #").find(|view| view.contains(heading));
-    let mut regions = view.into_iter().flat_map(str::lines).filter_map(Region::parse);
     let alone = |request| Reply::Device { addresses: address..=address, request };
-    let Some(region) = regions.find(|region| region.addresses.contains(&address)) else {
+    let Some(region) = Region::at(memory_tree, bus, address) else {
         return alone(None);
     };
     let is_named =
@@ -63,7 +59,22 @@ pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
     }
 }
 
+/// Whether a store to the address configures a PCI device, which can move that device's memory.
+pub fn configures_pci(memory_tree: &str, bus: Bus, address: u64) -> bool {
+    Region::at(memory_tree, bus, address).is_some_and(|it| PCI_CONFIGURATION.contains(&it.name))
+}
+
 impl<'a> Region<'a> {
+    fn at(memory_tree: &'a str, bus: Bus, address: u64) -> Option<Self> {
+        let heading = match bus {
+            Bus::Memory => "AS \"memory\"",
+            Bus::Ports => "AS \"I/O\"",
+        };
+        let view = memory_tree.split("FlatView #").find(|view| view.contains(heading));
+        let mut regions = view.into_iter().flat_map(str::lines).filter_map(Region::parse);
+        regions.find(|region| region.addresses.contains(&address))
+    }
+
     /// A line is `FIRST-LAST (prio 0, i/o): NAME`, with ` @OFFSET` unless that is zero.
     fn parse(line: &'a str) -> Option<Self> {
         let number = |text: &str| u64::from_str_radix(text, 16).ok();

@@ -22,6 +22,8 @@ const DRAIN: &str = "qemu-io qperf aio_flush";
 /// A device that cannot be added makes QEMU finish its deferred clean-ups. QEMU 11 would otherwise
 /// end a vCPU's turn for those of its start-up, at a time of the host's.
 const FINISH_CLEAN_UPS: &str = "device_add none";
+const PCI_HAZARD: &str = "after the guest sets up PCI devices, this QEMU may end a vCPU's turn at \
+    a time of the host's; use one vCPU, or QEMU 10.0";
 const SLICES_OFF: &str = "qom-set qperf-slices status off";
 const SLICES_ON: &str = "qom-set qperf-slices status on";
 
@@ -81,6 +83,7 @@ impl HoldSockets {
             keys: self.keys,
             slice_micros: self.slice_micros,
             are_slices_on: None,
+            clean_ups_end_turns: false,
             guest: Guest::Running,
             slept: 0,
             hazards,
@@ -95,6 +98,7 @@ pub struct Holds {
     slice_micros: u64,
     /// `None` with one vCPU.
     are_slices_on: Option<bool>,
+    clean_ups_end_turns: bool,
     guest: Guest,
     /// The progress that was granted to a sleeping guest, which the plugin does not know of.
     slept: u64,
@@ -207,7 +211,11 @@ impl Holds {
                 return self.reply(&Reply::Vcpu(registers::vcpu_with(&listing, &values)));
             }
             Hold::Survey { bus, address } => {
-                devices::survey(&self.run(&["info mtree -f"], PATIENCE, events), bus, address)
+                let tree = self.run(&["info mtree -f"], PATIENCE, events);
+                if self.clean_ups_end_turns && devices::configures_pci(&tree, bus, address) {
+                    let _ = self.hazards.send(PCI_HAZARD.into());
+                }
+                devices::survey(&tree, bus, address)
             }
             Hold::Request(Request::Work) => {
                 self.run(&[DRAIN, IDLE_LINE], PATIENCE, events);
@@ -245,6 +253,9 @@ impl Holds {
         let lines = ["netdev_add hubport,id=qperf-hub,hubid=9999", &filter, FINISH_CLEAN_UPS];
         self.run(&lines, PATIENCE, events);
         self.are_slices_on = Some(true);
+        let version = events.call("query-version", json!({})).unwrap_or_default();
+        let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
+        self.clean_ups_end_turns = (number("major"), number("minor")) > (10, 0);
     }
 
     fn set_slices(&mut self, on: bool, events: &mut Monitor) {
