@@ -7,5 +7,6 @@ mod disks;
 mod ends;
 mod images;
 mod keys;
+mod linux;
 mod reruns;
 mod vcpus;
