@@ -48,5 +48,7 @@ fn contending_vcpus_repeat_and_are_told_apart_on_loongarch64() {
 #[test]
 #[ignore = "downloads QEMU"]
 fn contending_vcpus_repeat_and_are_told_apart_on_the_newest_qemu() {
-    assert_contention_repeats(Qemu::Newest, Target::Riscv64);
+    for target in [Target::Riscv64, Target::Aarch64, Target::X86_64, Target::Loongarch64] {
+        assert_contention_repeats(Qemu::Newest, target);
+    }
 }
