@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<String>,
 
-    /// Leave out the cost in and beneath it, such as spinning; repeat it for several
+    /// Leave out the cost in and beneath it, such as spinning; repeatable
     #[arg(long, value_name = "FN")]
     pub ignore: Vec<String>,
 

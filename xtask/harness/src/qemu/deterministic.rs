@@ -40,14 +40,12 @@ pub fn slice_micros(schedule: u32) -> u64 {
     SLICE_MICROS + u64::from(schedule) * 7 % 61
 }
 
-/// The command with the random numbers of a schedule. Those of schedule 0 are its own.
-pub fn with_seed_of(schedule: u32, command: &CommandLine) -> CommandLine {
-    let mut command = command.clone();
+/// Gives the command the random numbers of a schedule. Those of schedule 0 are its own.
+pub fn set_seed(command: &mut CommandLine, schedule: u32) {
     if let Some(index) = command.value_index("seed", |_| schedule > 0) {
         let seed = command.arguments[index].parse().unwrap_or(0_u64);
         command.arguments[index] = seed.wrapping_add(schedule.into()).to_string();
     }
-    command
 }
 
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.

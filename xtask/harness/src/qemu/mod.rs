@@ -14,8 +14,8 @@ mod scratch;
 mod watchdog;
 
 pub use command::{CommandLine, Surroundings};
-pub use deterministic::{make_repeatable, may_not_repeat, slice_micros, with_seed_of};
-pub use disks::with_held_devices;
+pub use deterministic::{make_repeatable, may_not_repeat, set_seed, slice_micros};
+pub use disks::tie_devices_to_vcpus;
 pub use holds::Release;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
 pub use probe::Installation;

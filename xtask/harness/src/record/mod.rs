@@ -5,6 +5,7 @@ mod inputs;
 mod plan;
 mod recorded;
 mod recorder;
+mod repeating;
 
 pub use recorded::Recorded;
 pub use recorder::Recorder;

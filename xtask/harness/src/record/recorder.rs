@@ -1,9 +1,8 @@
 //! Checks a job's inputs, starts QEMU with the plugin, and stores what the run leaves.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{self, Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::{
@@ -12,23 +11,22 @@ use qperf_analyzer::internal::run::{
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_binary::Binary;
 use qperf_format::arch::Arch;
-use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Reader, Record};
 
 use super::inputs::{architecture, booted_elf, check_console};
 use super::plan::PlanDraft;
 use super::recorded::{Recorded, last_words};
+use super::repeating::{for_schedule, prepare_to_repeat};
 use crate::error::{Error, InputError, QemuError};
 use crate::job::Job;
 use crate::launcher::{Launcher, is_launcher};
 use crate::qemu::{
     ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
-    PerfStat, Process, Repeating, Scratch, make_repeatable, may_not_repeat, option_value,
-    slice_micros, with_held_devices, with_seed_of,
+    PerfStat, Process, Scratch, option_value,
 };
 use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full, keep_symbols};
-use crate::supervise::{Observer, Outcome, supervise_schedule};
+use crate::supervise::{Observer, Outcome, supervise};
 
 const PLAN_FILE: &str = "qperf.plan";
 
@@ -94,15 +92,7 @@ impl<'a> Recorder<'a> {
         check_console(job, &draft.settings, &command)?;
         let mut warnings = Vec::new();
         if job.sampling.deterministic {
-            warnings = make_repeatable(&mut command)?;
-            let hazards = [
-                (job.live.interactive, "your keys arrive in host time"),
-                (
-                    !has_holds(job),
-                    "--event wall samples host time, so qperf does not hold the guest for keys and disks",
-                ),
-            ];
-            warnings.extend(hazards.iter().filter(|it| it.0).map(|it| may_not_repeat(it.1)));
+            warnings = prepare_to_repeat(job, &mut command)?;
         }
         let installation = Installation::probe(&command.program, &scratch)?;
         Ok(Self { job, binaries, draft, command, installation, scratch, launcher, warnings })
@@ -158,12 +148,8 @@ impl<'a> Recorder<'a> {
             Some(_) => log.try_clone().map_err(Error::file("write in", path))?,
             None => console,
         };
-        let command = with_seed_of(schedule, logging.as_ref().unwrap_or(&self.command));
-        let is_deterministic = self.job.sampling.deterministic;
-        let command = if is_deterministic { with_held_devices(&command) } else { command };
-        let (hazards, found_hazards) = mpsc::channel();
-        let slice_micros = has_holds(self.job).then(|| slice_micros(schedule));
-        let repeating = is_deterministic.then_some(Repeating { slice_micros, hazards });
+        let mut command = logging.unwrap_or_else(|| self.command.clone());
+        let (repeating, hazards) = for_schedule(self.job, schedule, &mut command).unzip();
         let scanner = WindowScanner::new(
             self.job.window.clone(),
             Some(&plan.recording),
@@ -182,25 +168,15 @@ impl<'a> Recorder<'a> {
         let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
         let perf_stat = host.host_perf.then(attach).transpose()?;
         let rules = &self.job.supervision;
-        let outcome = supervise_schedule(
-            qemu,
-            scanner,
-            rules,
-            schedule,
-            path,
-            self.launcher.as_ref(),
-            observer,
-        );
+        let outcome =
+            supervise(qemu, scanner, rules, schedule, path, self.launcher.as_ref(), observer);
         let has_run = guest_ran(&plan.recording);
         if has_run {
             folder.commit()?;
         }
-        let (Outcome { end, window, last_lines, is_workload_open }, warnings) = outcome?;
+        let Outcome { end, window, last_lines, is_workload_open, warnings } = outcome?;
         run.warnings.extend(warnings);
-        let has_timed_out = matches!(end.reason, Ending::Timeout | Ending::WorkloadTimeout);
-        let timeout = (is_deterministic && has_timed_out).then(|| "a time limit ended it".into());
-        let hazards = BTreeSet::from_iter(found_hazards.try_iter().chain(timeout));
-        run.warnings.extend(hazards.iter().map(|hazard| may_not_repeat(hazard)));
+        run.warnings.extend(hazards.into_iter().flat_map(|it| it.warnings(end.reason)));
         let host_time = child_time.elapsed(end.seconds);
         drop(perf_stat);
 
@@ -302,11 +278,6 @@ impl<'a> Recorder<'a> {
         folder.claim(RECORDING_FILE)?;
         Ok((Recorded { folder, run, last_lines: Vec::new() }, plan))
     }
-}
-
-/// A hold would be sampled as host time.
-fn has_holds(Job { sampling, .. }: &Job) -> bool {
-    sampling.deterministic && sampling.events.iter().all(|it| it.event.kind != EventKind::Wall)
 }
 
 /// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only

@@ -8,4 +8,4 @@ mod supervisor;
 mod typist;
 
 pub use observer::Observer;
-pub use supervisor::{Outcome, supervise_schedule};
+pub use supervisor::{Outcome, supervise};

@@ -28,10 +28,12 @@ pub struct Outcome {
     pub window: WindowSpec,
     pub last_lines: Vec<String>,
     pub is_workload_open: bool,
+    /// Doubts about what was typed.
+    pub warnings: Vec<String>,
 }
 
-/// Follows the run to its end. Also gives warnings about what was typed.
-pub fn supervise_schedule(
+/// Follows the run to its end.
+pub fn supervise(
     mut qemu: Process,
     scanner: WindowScanner,
     rules: &Supervision,
@@ -39,7 +41,7 @@ pub fn supervise_schedule(
     folder: &Path,
     launcher: Option<&Launcher>,
     observer: &mut dyn Observer,
-) -> Result<(Outcome, Vec<String>), Error> {
+) -> Result<Outcome, Error> {
     qemu.keyboard().into_iter().for_each(|keyboard| observer.keyboard(keyboard));
     let driver = Driver::of(&qemu);
     let workload = scanner.window.spec.typing.as_ref().map(|typing| typing.command.as_str());
@@ -89,7 +91,7 @@ pub fn supervise_schedule(
         ),
     };
     let description = format!("{what} after {seconds:.1} s");
-    let outcome = Outcome {
+    Ok(Outcome {
         end: RunEnd {
             reason,
             description,
@@ -99,8 +101,8 @@ pub fn supervise_schedule(
         window: supervisor.scanner.window.spec,
         is_workload_open: supervisor.opened.is_some() && supervisor.closed.is_none(),
         last_lines: supervisor.lines.into_recent(),
-    };
-    Ok((outcome, warnings))
+        warnings,
+    })
 }
 
 /// Guests set QEMU's exit status on purpose, so only a signal counts as a failure.

@@ -13,10 +13,9 @@ use crate::qemu::scratch::{Scratch, option_value};
 /// No table of a larger overlay would fit into its first block of reference counts.
 const MAX_BYTES: u64 = 1 << 50;
 
-/// The command with each kick of a virtio device handled on the vCPU's thread, where the plugin
-/// sees it end, and with its image files opened only to read.
-pub fn with_held_devices(command: &CommandLine) -> CommandLine {
-    let mut command = command.clone();
+/// Has each kick of a virtio device handled on the vCPU's thread, where the plugin sees it end, and
+/// the image files opened only to read.
+pub fn tie_devices_to_vcpus(command: &mut CommandLine) {
     for index in 1..command.arguments.len() {
         if option_name(&command.arguments[index - 1]) == Some("device") {
             let mut settings = Settings::parse(&command.arguments[index]);
@@ -29,7 +28,6 @@ pub fn with_held_devices(command: &CommandLine) -> CommandLine {
     if !command.arguments.iter().any(|it| it.contains("fat:") && it.contains(":rw:")) {
         command.add(&["-snapshot"]);
     }
-    command
 }
 
 /// Gives a warning for each disk that could not be covered.

@@ -4,4 +4,4 @@
 mod cover;
 mod layers;
 
-pub use cover::{cover_disks, with_held_devices};
+pub use cover::{cover_disks, tie_devices_to_vcpus};

@@ -1,0 +1,56 @@
+//! What `--deterministic` adds to a job and to each of its runs, and what it warns of.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::{self, Receiver};
+
+use qperf_analyzer::internal::run::Ending;
+use qperf_format::event::EventKind;
+
+use crate::error::UsageError;
+use crate::job::Job;
+use crate::qemu::{
+    CommandLine, Repeating, make_repeatable, may_not_repeat, set_seed, slice_micros,
+    tie_devices_to_vcpus,
+};
+
+/// What is found to follow the host while a run goes on.
+pub struct Hazards(Receiver<String>);
+
+impl Hazards {
+    pub fn warnings(self, ending: Ending) -> Vec<String> {
+        let has_timed_out = matches!(ending, Ending::Timeout | Ending::WorkloadTimeout);
+        let timeout = has_timed_out.then(|| "a time limit ended it".into());
+        let hazards = BTreeSet::from_iter(self.0.try_iter().chain(timeout));
+        hazards.iter().map(|hazard| may_not_repeat(hazard)).collect()
+    }
+}
+
+/// Completes the job's command, and gives the warnings that hold for all its runs.
+pub fn prepare_to_repeat(job: &Job, command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
+    const WALL: &str =
+        "--event wall samples host time, so qperf does not hold the guest for keys and disks";
+    let hazards =
+        [(job.live.interactive, "your keys arrive in host time"), (!has_holds(job), WALL)];
+    let own = hazards.into_iter().filter(|it| it.0).map(|it| may_not_repeat(it.1));
+    Ok(make_repeatable(command)?.into_iter().chain(own).collect())
+}
+
+/// Fits the command to one run of the job, if that is deterministic.
+pub fn for_schedule(
+    job: &Job,
+    schedule: u32,
+    command: &mut CommandLine,
+) -> Option<(Repeating, Hazards)> {
+    job.sampling.deterministic.then(|| {
+        set_seed(command, schedule);
+        tie_devices_to_vcpus(command);
+        let (hazards, found) = mpsc::channel();
+        let slice_micros = has_holds(job).then(|| slice_micros(schedule));
+        (Repeating { slice_micros, hazards }, Hazards(found))
+    })
+}
+
+/// A hold would be sampled as host time.
+fn has_holds(job: &Job) -> bool {
+    job.sampling.events.iter().all(|it| it.event.kind != EventKind::Wall)
+}
