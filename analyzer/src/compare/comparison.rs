@@ -65,12 +65,12 @@ impl Comparison {
     pub fn schedules_note(&self) -> Option<String> {
         let borrowed = "which is taken to vary as much";
         Some(match self.schedules {
-            [..=1, ..=1] => return None,
+            [0 | 1, 0 | 1] => return None,
             [base, new] if base == new => format!("Figures are means over {new} schedules."),
-            [base, ..=1] => format!(
+            [base, 0 | 1] => format!(
                 "The base's figures are means over {base} schedules. The new run has one, {borrowed}."
             ),
-            [..=1, new] => format!(
+            [0 | 1, new] => format!(
                 "The new figures are means over {new} schedules. The base has one, {borrowed}."
             ),
             [base, new] => format!("Figures are means over {base} base and {new} new schedules."),
