@@ -123,7 +123,9 @@ impl Process {
                 .into_iter()
                 .for_each(|it| drop(hazards.send(it)));
             self.holds = hold_sockets.and_then(|sockets| sockets.accept(hazards).ok());
-            self.holds.iter_mut().for_each(|holds| holds.prepare_vcpus(&mut self.monitor));
+            self.holds
+                .iter_mut()
+                .for_each(|holds| holds.prepare_vcpus(self.qemu.id(), &mut self.monitor));
         }
         if starts_guest {
             self.monitor.execute("cont");
@@ -193,6 +195,8 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.qemu.kill();
+        // The holds may be tracing one of its threads.
+        self.holds = None;
         let _ = self.qemu.wait();
     }
 }

@@ -31,8 +31,6 @@ const DEVICES: &[(&str, Request, Register)] = &[
     ("bcm2835-powermgt", Request::Power, |_| true),
 ];
 
-const PCI_CONFIGURATION: [&str; 2] = ["pci-conf-data", "pcie-mmcfg-mmio"];
-
 /// A stretch of one device on a bus.
 struct Region<'a> {
     addresses: RangeInclusive<u64>,
@@ -57,11 +55,6 @@ pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
         None if region.name == "io" || region.name.ends_with("_window") => alone(None),
         None => Reply::Device { addresses: region.addresses, request: None },
     }
-}
-
-/// Whether a store to the address configures a PCI device, which can move that device's memory.
-pub fn configures_pci(memory_tree: &str, bus: Bus, address: u64) -> bool {
-    Region::at(memory_tree, bus, address).is_some_and(|it| PCI_CONFIGURATION.contains(&it.name))
 }
 
 impl<'a> Region<'a> {

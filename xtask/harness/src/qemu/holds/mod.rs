@@ -2,6 +2,8 @@
 //! clock stands still, so whatever is finished during a hold reaches the guest at the same point in
 //! every run.
 
+#[cfg(target_os = "linux")]
+mod clean_ups;
 mod devices;
 mod human_monitor;
 mod registers;

@@ -1,5 +1,6 @@
 //! Serves the plugin's holds, and leaves looks to the supervisor.
 
+use std::any::Any;
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -19,11 +20,10 @@ use crate::qemu::scratch::{Scratch, option_value};
 const IDLE_LINE: &str = "  ";
 /// This waits for the requests of all disks, not only those of the empty drive that it names.
 const DRAIN: &str = "qemu-io qperf aio_flush";
-/// A device that cannot be added makes QEMU finish its deferred clean-ups. QEMU 11 would otherwise
-/// end a vCPU's turn for those of its start-up, at a time of the host's.
+/// A device that cannot be added makes QEMU finish its deferred clean-ups.
 const FINISH_CLEAN_UPS: &str = "device_add none";
-const PCI_HAZARD: &str = "after the guest sets up PCI devices, this QEMU may end a vCPU's turn at \
-    a time of the host's; use one vCPU, or QEMU 10.0";
+const CLEAN_UP_HAZARD: &str = "this QEMU can end a vCPU's turn at a time of the host's, and qperf may \
+    not trace it to prevent that; allow ptrace, or use one vCPU or QEMU 10.0";
 const SLICES_OFF: &str = "qom-set qperf-slices status off";
 const SLICES_ON: &str = "qom-set qperf-slices status on";
 
@@ -83,7 +83,7 @@ impl HoldSockets {
             keys: self.keys,
             slice_micros: self.slice_micros,
             are_slices_on: None,
-            clean_ups_end_turns: false,
+            stopped_clean_ups: None,
             guest: Guest::Running,
             slept: 0,
             hazards,
@@ -98,7 +98,8 @@ pub struct Holds {
     slice_micros: u64,
     /// `None` with one vCPU.
     are_slices_on: Option<bool>,
-    clean_ups_end_turns: bool,
+    /// It keeps QEMU's clean-ups stopped for as long as there are holds.
+    stopped_clean_ups: Option<Box<dyn Any>>,
     guest: Guest,
     /// The progress that was granted to a sleeping guest, which the plugin does not know of.
     slept: u64,
@@ -211,11 +212,7 @@ impl Holds {
                 return self.reply(&Reply::Vcpu(registers::vcpu_with(&listing, &values)));
             }
             Hold::Survey { bus, address } => {
-                let tree = self.run(&["info mtree -f"], PATIENCE, events);
-                if self.clean_ups_end_turns && devices::configures_pci(&tree, bus, address) {
-                    let _ = self.hazards.send(PCI_HAZARD.into());
-                }
-                devices::survey(&tree, bus, address)
+                devices::survey(&self.run(&["info mtree -f"], PATIENCE, events), bus, address)
             }
             Hold::Request(Request::Work) => {
                 self.run(&[DRAIN, IDLE_LINE], PATIENCE, events);
@@ -241,7 +238,7 @@ impl Holds {
 
     /// Under `-icount` a vCPU runs until the next timer, which can be long for one that spins on
     /// another. A network filter that is attached to nothing is a timer that the guest cannot see.
-    pub fn prepare_vcpus(&mut self, events: &mut Monitor) {
+    pub fn prepare_vcpus(&mut self, qemu: u32, events: &mut Monitor) {
         let vcpus = events.call("query-cpus-fast", json!({})).unwrap_or_default();
         if vcpus.as_array().is_none_or(|vcpus| vcpus.len() < 2) {
             return;
@@ -255,7 +252,14 @@ impl Holds {
         self.are_slices_on = Some(true);
         let version = events.call("query-version", json!({})).unwrap_or_default();
         let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
-        self.clean_ups_end_turns = (number("major"), number("minor")) > (10, 0);
+        if (number("major"), number("minor")) > (10, 0) {
+            #[cfg(target_os = "linux")]
+            if let Some(stopped) = super::clean_ups::StoppedCleanUps::stop(qemu) {
+                self.stopped_clean_ups = Some(Box::new(stopped));
+                return;
+            }
+            let _ = self.hazards.send(CLEAN_UP_HAZARD.into());
+        }
     }
 
     fn set_slices(&mut self, on: bool, events: &mut Monitor) {

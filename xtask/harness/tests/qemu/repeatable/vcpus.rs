@@ -48,8 +48,7 @@ fn contending_vcpus_repeat_and_are_told_apart_on_loongarch64() {
 #[test]
 #[ignore = "downloads QEMU"]
 fn contending_vcpus_repeat_and_are_told_apart_on_the_newest_qemu() {
-    // x86 firmware sets up PCI devices, after which this QEMU may end a turn by itself.
-    for target in [Target::Riscv64, Target::Aarch64, Target::Loongarch64] {
+    for target in [Target::Riscv64, Target::Aarch64, Target::X86_64, Target::Loongarch64] {
         assert_contention_repeats(Qemu::Newest, target);
     }
 }

@@ -1,0 +1,49 @@
+//! Keeps QEMU's thread for deferred clean-ups stopped while several vCPUs take turns.
+//!
+//! QEMU frees old memory maps and hash tables on that thread, once no vCPU can be using them. In
+//! QEMU 11.1 it ends the running vCPU's turn when it has waited for 50 ms or has much to free, which
+//! is at a time of the host's. While it is stopped, that memory stays in use.
+
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, thread};
+
+use nix::sys::ptrace;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
+
+const THREAD_NAME: &str = "call_rcu\n";
+/// The thread holds no lock once it sleeps. It gets this many pauses to do so.
+const PAUSES: usize = 5000;
+const PAUSE: Duration = Duration::from_millis(1);
+
+/// The thread runs again when this is dropped.
+pub struct StoppedCleanUps(Pid);
+
+impl StoppedCleanUps {
+    /// Gives `None` if the host lets no process trace its child, or QEMU has no such thread.
+    pub fn stop(qemu: u32) -> Option<Self> {
+        let says = |task: &Path, file, text| {
+            fs::read_to_string(task.join(file)).is_ok_and(|content| content.contains(text))
+        };
+        let mut tasks = fs::read_dir(format!("/proc/{qemu}/task")).ok()?.flatten();
+        let task = tasks.find(|task| says(&task.path(), "comm", THREAD_NAME))?;
+        let id = Pid::from_raw(task.file_name().to_str()?.parse().ok()?);
+        let mut pauses = (0..PAUSES).inspect(|_| thread::sleep(PAUSE));
+        pauses.find(|_| says(&task.path(), "stat", ") S "))?;
+
+        ptrace::seize(id, ptrace::Options::empty()).ok()?;
+        let stopped = Self(id);
+        ptrace::interrupt(id).ok()?;
+        waitpid(id, Some(WaitPidFlag::__WALL)).ok().map(|_| stopped)
+    }
+}
+
+impl Drop for StoppedCleanUps {
+    fn drop(&mut self) {
+        // A traced thread that has ended must be collected before its process can be.
+        if ptrace::detach(self.0, None).is_err() {
+            let _ = waitpid(self.0, Some(WaitPidFlag::__WALL));
+        }
+    }
+}
