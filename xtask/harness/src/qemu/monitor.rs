@@ -14,6 +14,8 @@ pub struct Monitor {
     listener: UnixListener,
     stream: Option<UnixStream>,
     unread: Vec<u8>,
+    /// QEMU queues commands once it has greeted us, which is before it is ready.
+    is_greeted: bool,
     has_hung_up: bool,
     /// The answer to the last command, or QEMU's reason for refusing it.
     answer: Option<Result<Value, String>>,
@@ -26,8 +28,16 @@ pub struct Monitor {
 impl Monitor {
     pub fn new(listener: UnixListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        let (stream, unread, has_hung_up, answer, is_ready, shutdown_reason) = Default::default();
-        Ok(Self { listener, stream, unread, has_hung_up, answer, is_ready, shutdown_reason })
+        Ok(Self {
+            listener,
+            stream: None,
+            unread: Vec::new(),
+            is_greeted: false,
+            has_hung_up: false,
+            answer: None,
+            is_ready: false,
+            shutdown_reason: None,
+        })
     }
 
     /// Takes QEMU's call when it comes, and reads its messages so that they do not pile up. This
@@ -48,7 +58,7 @@ impl Monitor {
 
     /// Sends a command without waiting for its answer, and says whether it was sent.
     pub fn execute(&mut self, command: &str) -> bool {
-        self.is_ready && self.send(&json!({ "execute": command }))
+        self.is_greeted && self.send(&json!({ "execute": command }))
     }
 
     /// Runs a command and waits for its answer. No other may be under way.
@@ -69,7 +79,7 @@ impl Monitor {
 
     fn take(&mut self, mut message: Value) {
         if message["QMP"].is_object() {
-            self.send(&json!({ "execute": "qmp_capabilities" }));
+            self.is_greeted = self.send(&json!({ "execute": "qmp_capabilities" }));
         } else if message["event"] == "SHUTDOWN" {
             self.shutdown_reason = message["data"]["reason"].as_str().map(str::to_owned);
         } else if let Some(reason) = message["error"]["desc"].as_str() {
