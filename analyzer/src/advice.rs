@@ -26,6 +26,10 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     warnings.extend(raw.metrics.rejected.as_ref().map(|word| {
         format!("{word:?} on a QPERF_METRIC line was ignored; print at most 1,024 names, each as NAME=WHOLE_NUMBER")
     }));
+    warnings.extend(raw.metrics.doubled.as_ref().map(|name| {
+        format!("{name:?} is both a counter and a QPERF_METRIC figure, and only the latter is shown; rename one")
+    }));
+    warnings.extend(later_workloads(profile));
     warnings.extend(about_losses(raw));
     let overweight: u64 = profile.facts.iter().map(|facts| facts.overweight).sum();
     warnings.extend((overweight > 0).then(|| {
@@ -42,6 +46,18 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     }));
     warnings.extend(about_quality(profile));
     warnings
+}
+
+pub fn later_workloads(profile: &Profile) -> Option<String> {
+    let window = profile.window();
+    let (start, count) = (window.start.as_ref()?, window.later_starts);
+    (count > 0).then(|| {
+        format!(
+            "the start {} came {count} more time(s) after the stop, and only the first workload is \
+             measured; put one start and one stop around all, or give each workload a run of its own",
+            start.trigger
+        )
+    })
 }
 
 fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {

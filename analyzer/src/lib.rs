@@ -54,7 +54,8 @@ pub mod internal {
         pub use crate::functions::Functions;
         pub use crate::query::find_event;
         pub use crate::run::{
-            CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Run, RunEnd,
+            CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, RECORDING_FILE, RUN_FILE, Request,
+            Run, RunEnd,
         };
         pub use crate::window::{Echo, Trigger, Typing, Window, WindowScanner, WindowSpec};
     }
@@ -69,9 +70,9 @@ pub mod internal {
     /// Baselines, and the comparison of two runs.
     pub mod compare {
         pub use crate::compare::{
-            CarrierSearch, Carriers, Change, Comparison, Cost, DIFF_NAMES, EventChange,
-            EventFigures, PhaseChange, SCHEDULES_FILE, Schedules, Snapshot, WHOLE, WORKLOAD,
-            diff_files,
+            CarrierSearch, Carriers, Change, Comparison, Conditions, Cost, DIFF_NAMES, EventChange,
+            EventFigures, FunctionChange, PhaseChange, Presence, SCHEDULES_FILE, Schedules,
+            Snapshot, WHOLE, WORKLOAD, diff_files, is_baseline,
         };
         pub use crate::parting::Parting;
     }

@@ -1,11 +1,13 @@
 //! `run.json`: what the harness knows about a run and the recording does not.
 
+use std::fmt;
+use std::ops::Not;
 use std::path::{Path, PathBuf};
 
 use qperf_binary::ElfArgument;
 use serde::{Deserialize, Serialize};
 
-use crate::support::{Error, json, read_text, write_atomically};
+use crate::support::{Error, json, printable, read_text, write_atomically};
 use crate::window::WindowSpec;
 
 pub const RUN_FILE: &str = "run.json";
@@ -44,6 +46,65 @@ pub struct RunEnd {
     pub description: String,
     pub seconds: f64,
     pub qemu_exit_status: Option<i32>,
+    /// QEMU ended because the guest asked for a reset.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_reset: bool,
+    /// The guest reset itself, and QEMU booted it again.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_rebooted: bool,
+}
+
+/// The last thing that the guest itself did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuestEnd {
+    /// It ended QEMU with this status, which is 0 for a power-off.
+    Status(i32),
+    Reset,
+    /// It was still running when something else ended the run.
+    Running,
+}
+
+impl RunEnd {
+    pub fn of_guest(&self) -> GuestEnd {
+        match (self.reason, self.qemu_exit_status) {
+            (Ending::GuestExited, _) if self.is_reset => GuestEnd::Reset,
+            (Ending::GuestExited, Some(status)) => GuestEnd::Status(status),
+            _ => GuestEnd::Running,
+        }
+    }
+}
+
+impl fmt::Display for GuestEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status(status) => write!(f, "ended with status {status}"),
+            Self::Reset => f.write_str("reset itself"),
+            Self::Running => f.write_str("ran on"),
+        }
+    }
+}
+
+/// The commit that was checked out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    /// Tracked files differed from it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub dirty: bool,
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.10}{}", printable(&self.id), if self.dirty { "+changes" } else { "" })
+    }
+}
+
+/// What a job asked for, beyond its command and its window.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub setup: Vec<String>,
+    pub guest_status: Option<i32>,
 }
 
 /// A copy of an ELF in the run folder.
@@ -71,6 +132,11 @@ pub struct Run {
     /// compares it in the same way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compared_with: Vec<String>,
+    /// A run of the first release has none, and is compared by its method alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,15 +170,6 @@ impl Run {
             &self.folder.join(RUN_FILE),
             json(&Versioned { version: VERSION, content: self }),
         )
-    }
-
-    /// Whether QEMU's command line asks for more than one.
-    pub fn has_several_vcpus(&self) -> bool {
-        let topologies =
-            self.command.windows(2).filter(|pair| matches!(&*pair[0], "-smp" | "--smp"));
-        let parts = topologies.flat_map(|pair| pair[1].split(','));
-        let mut counts = parts.filter(|it| !it.starts_with("maxcpus="));
-        counts.any(|part| part.rsplit('=').next() != Some("1"))
     }
 
     pub fn kept_elfs(&self) -> Vec<ElfArgument> {

@@ -92,11 +92,11 @@ fn a_version_2_run_opens_with_and_without_the_functions_that_it_ignored() {
 #[test]
 fn a_later_version_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("run.json"), r#"{"version": 2}"#).unwrap();
-    fs::write(folder.path().join("baseline"), "qperf-baseline = 2").unwrap();
+    fs::write(folder.path().join("run.json"), r#"{"version": 3}"#).unwrap();
+    fs::write(folder.path().join("baseline"), "qperf-baseline = 3").unwrap();
     for path in [folder.path().into(), folder.path().join("baseline")] {
         let error = Snapshot::open_pair(&path, &path).unwrap_err().to_string();
-        assert!(error.contains("version 2") && error.contains("update qperf"), "{error}");
+        assert!(error.contains("version 3") && error.contains("update qperf"), "{error}");
     }
 }
 

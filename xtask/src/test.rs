@@ -95,5 +95,5 @@ fn shellcheck(tools: &Tools) -> Result<()> {
 
 fn actionlint(tools: &Tools) -> Result<()> {
     let (sh, actionlint) = (shell_in_checkout()?, tools.program(Program::Actionlint)?);
-    quietly(cmd!(sh, "{actionlint} ci/github-workflow.yml"))
+    quietly(cmd!(sh, "{actionlint} ci/github-workflow.yml ci/github-comment.yml"))
 }

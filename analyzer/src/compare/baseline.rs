@@ -6,10 +6,12 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::conditions::Conditions;
 use super::snapshot::{Costs, Deviations, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
+use crate::run::Commit;
 use crate::support::{Error, read_text};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const VERSION_KEY: &str = "qperf-baseline";
 const MAX_BYTES: u64 = 16 << 20;
 /// Functions below one part in this many of their phase are left out, which keeps the file small.
@@ -26,6 +28,9 @@ struct Version {
 /// `method` and `phase` are those of the first event.
 #[derive(Serialize, Deserialize)]
 struct Stored {
+    commit: Option<Commit>,
+    /// Version 1 has none.
+    conditions: Option<Conditions>,
     method: Method,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     metrics: BTreeMap<String, u64>,
@@ -55,9 +60,12 @@ struct StoredPhase {
     functions: BTreeMap<String, [u64; 3]>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     deviations: BTreeMap<String, [u64; 3]>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    stacks: BTreeMap<String, u64>,
 }
 
-pub(super) fn is_baseline(text: &str) -> bool {
+/// Whether the text was written as a baseline, be it sound or not.
+pub fn is_baseline(text: &str) -> bool {
     text.lines().any(|line| line.split('=').next().map(str::trim) == Some(VERSION_KEY))
 }
 
@@ -65,18 +73,30 @@ impl Snapshot {
     /// `is_budgeted` gets an event, a phase and a function, and says whether to keep the function
     /// however small it is. A folded file gives `None`.
     pub fn to_baseline(&self, is_budgeted: impl Fn(&str, &str, &str) -> bool) -> Option<String> {
-        let mut events = self.events.iter().map(|event| StoredEvent::of(event, &is_budgeted));
+        self.encode(|event| StoredEvent::of(event, Some(&is_budgeted)))
+    }
+
+    /// A baseline with every function, and with the stacks of each event's main phase.
+    pub fn to_whole_baseline(&self) -> Option<String> {
+        self.encode(|event| StoredEvent::of(event, None))
+    }
+
+    fn encode(&self, store: impl Fn(&EventFigures) -> Option<StoredEvent>) -> Option<String> {
+        let mut events = self.events.iter().map(store);
         let StoredEvent { method, phase } = events.next()??;
         let others = events.map(|event| event.map(|it| (it.method.event.clone(), it)));
         let stored = Stored {
+            commit: self.commit.clone(),
+            conditions: self.conditions.clone(),
             method,
             metrics: self.metrics.clone(),
             metric_deviations: self.metric_deviations.clone(),
             phase,
             event: others.collect::<Option<_>>()?,
         };
+        let version = if self.conditions.is_some() { VERSION } else { 1 };
         let (version, body) =
-            (toml::to_string(&Version { version: VERSION }).ok()?, toml::to_string(&stored).ok()?);
+            (toml::to_string(&Version { version }).ok()?, toml::to_string(&stored).ok()?);
         Some(format!("{HEADING}{version}\n{body}"))
     }
 
@@ -96,26 +116,34 @@ impl Snapshot {
         if version > VERSION {
             return Err(Error::later_version(path, version, VERSION));
         }
-        let Stored { method, metrics, metric_deviations, phase, event } =
+        let Stored { commit, conditions, method, metrics, metric_deviations, phase, event } =
             toml::from_str(text).map_err(malformed)?;
         let events = [StoredEvent { method, phase }].into_iter().chain(event.into_values());
         let events: Vec<_> = events.map(StoredEvent::load).collect();
         if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
             return Err(damaged("it lacks the whole run"));
         }
-        Ok(Self { metric_deviations, ..Self::new(events, metrics) })
+        if version > 1 && conditions.is_none() {
+            return Err(damaged("it lacks its conditions"));
+        }
+        Ok(Self { metric_deviations, conditions, commit, ..Self::new(events, metrics) })
     }
 }
 
+type IsBudgeted<'a> = &'a dyn Fn(&str, &str, &str) -> bool;
+
 impl StoredEvent {
-    fn of(event: &EventFigures, is_budgeted: impl Fn(&str, &str, &str) -> bool) -> Option<Self> {
+    /// Without `is_budgeted`, it is whole.
+    fn of(event: &EventFigures, is_budgeted: Option<IsBudgeted>) -> Option<Self> {
         let store = |(name, figures): (&String, &PhaseFigures)| {
             let PhaseFigures { total, error, .. } = *figures;
             // The whole run's functions would only repeat its phases'.
             let is_redundant = name == WHOLE && event.phases.len() > 1;
             let floor = if is_redundant { total } else { round_down(total / FLOOR_RATIO) };
+            let floor = is_budgeted.map_or(0, |_| floor);
             let kept = figures.functions.iter().filter(|(function, costs)| {
-                !is_redundant && costs.total >= floor || is_budgeted(event.name(), name, function)
+                !is_redundant && costs.total >= floor
+                    || is_budgeted.is_none_or(|it| it(event.name(), name, function))
             });
             let line =
                 |(name, it): (&String, &Costs)| (name.clone(), [it.own, it.self_cost, it.total]);
@@ -124,7 +152,12 @@ impl StoredEvent {
             let deviations =
                 varying.filter(|(it, _)| functions.contains_key(*it)).map(line).collect();
             let deviation = Some(figures.deviations.total).filter(|&deviation| deviation > 0);
-            (name.clone(), StoredPhase { total, error, floor, deviation, functions, deviations })
+            let has_stacks = is_budgeted.is_none() && name == event.main_phase();
+            let stacks = if has_stacks { figures.stacks.clone() } else { BTreeMap::new() };
+            (
+                name.clone(),
+                StoredPhase { total, error, floor, deviation, functions, deviations, stacks },
+            )
         };
         Some(Self {
             method: event.method.clone()?,
@@ -133,28 +166,20 @@ impl StoredEvent {
     }
 
     fn load(self) -> EventFigures {
-        let load =
-            |(name, StoredPhase { total, error, floor, deviation, functions, deviations })| {
-                let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
-                    (name, Costs { own, self_cost, total })
-                };
-                let functions = functions.into_iter().map(costs).collect();
-                let deviations = Deviations {
-                    total: deviation.unwrap_or(0),
-                    functions: deviations.into_iter().map(costs).collect(),
-                };
-                (
-                    name,
-                    PhaseFigures {
-                        total,
-                        error,
-                        floor,
-                        functions,
-                        deviations,
-                        stacks: BTreeMap::new(),
-                    },
-                )
+        let load = |(
+            name,
+            StoredPhase { total, error, floor, deviation, functions, deviations, stacks },
+        )| {
+            let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
+                (name, Costs { own, self_cost, total })
             };
+            let functions = functions.into_iter().map(costs).collect();
+            let deviations = Deviations {
+                total: deviation.unwrap_or(0),
+                functions: deviations.into_iter().map(costs).collect(),
+            };
+            (name, PhaseFigures { total, error, floor, functions, deviations, stacks })
+        };
         EventFigures {
             method: Some(self.method),
             phases: self.phase.into_iter().map(load).collect(),

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use qperf_format::event::EventKind;
 
+use super::conditions::Conditions;
 use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
+use crate::advice::later_workloads;
 use crate::query::{Profile, Selection, View};
 use crate::run::{Ending, Run};
 use crate::window::Trigger;
@@ -28,7 +30,16 @@ impl Snapshot {
                 .or((!profile.raw().is_whole()).then(|| "its recording is incomplete".into()));
         let others = profile.of_other_events();
         let events = [profile].into_iter().chain(&others).map(|it| event_figures(it, run));
-        Self { flaw, ..Self::new(events.collect(), profile.raw().metrics.values.clone()) }
+        let (metrics, conditions) = (&profile.raw().metrics, Conditions::of_run(profile, run));
+        let cautions = run.warnings.iter().cloned().chain(later_workloads(profile));
+        Self {
+            flaw,
+            doubled_metric: metrics.doubled.clone(),
+            cautions: cautions.filter(|_| conditions.is_some()).collect(),
+            conditions,
+            commit: run.commit.clone(),
+            ..Self::new(events.collect(), metrics.values.clone())
+        }
     }
 }
 

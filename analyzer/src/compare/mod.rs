@@ -4,6 +4,7 @@ mod baseline;
 mod carriers;
 mod change;
 mod comparison;
+mod conditions;
 mod folded_file;
 mod markdown;
 mod measure;
@@ -18,10 +19,12 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 
+pub use baseline::is_baseline;
 pub use carriers::{CarrierSearch, Carriers};
 pub use change::Change;
 pub use comparison::{Comparison, EventChange};
+pub use conditions::Conditions;
 pub use outputs::{DIFF_NAMES, diff_files};
-pub use phase::{Cost, PhaseChange};
+pub use phase::{Cost, FunctionChange, PhaseChange, Presence};
 pub use schedules::{SCHEDULES_FILE, Schedules};
 pub use snapshot::{EventFigures, Snapshot, WHOLE, WORKLOAD};

@@ -14,19 +14,44 @@ use crate::support::{Error, printable, read_text};
 
 const MAX_BYTES: u64 = 512 << 20;
 
-impl Snapshot {
-    /// Each side is a run folder, a baseline or a folded file. If `check` judged the new run or it has
-    /// schedules, or else the base, both are read under that run's options, so the comparison is the same.
-    pub fn open_pair(base: &Path, new: &Path) -> Result<[Self; 2], Error> {
-        let run = |path: &Path| path.is_dir().then(|| Run::open(path)).transpose();
-        let (base_run, new_run) = (run(base)?, run(new)?);
-        let checked = new_run.iter().chain(&base_run).find(|run| !run.compared_with.is_empty());
-        let options = checked.map_or(Ok(Options::default()), options_of)?;
-        let open = |path, run: Option<Run>| match run {
-            Some(run) => Self::of_stored_run(&run, &options),
-            None => Self::read(path),
+enum Side<'a> {
+    Run(Box<Run>),
+    File(&'a Path, Box<Snapshot>),
+}
+
+impl<'a> Side<'a> {
+    fn open(path: &'a Path) -> Result<Self, Error> {
+        Ok(match path.is_dir() {
+            true => Self::Run(Run::open(path)?.into()),
+            false => Self::File(path, Snapshot::read(path)?.into()),
+        })
+    }
+
+    /// The options that it was measured under, if it states any.
+    fn options(&self) -> Result<Option<Options>, Error> {
+        let (path, flags) = match self {
+            Self::Run(run) => (run.folder.join(RUN_FILE), Some(&run.compared_with)),
+            Self::File(path, it) => (path.into(), it.conditions.as_ref().map(|it| &it.filters)),
         };
-        Ok([open(base, base_run)?, open(new, new_run)?])
+        let options = flags.filter(|flags| !flags.is_empty()).map(|flags| Options::of_flags(flags));
+        options.transpose().map_err(|error| {
+            let reason = format!("its filters are not valid ({}); run `check` again", error.kind());
+            Error::stored(&path, reason)
+        })
+    }
+}
+
+impl Snapshot {
+    /// Each side is a run folder, a baseline or a folded file. Runs are read under one set of options:
+    /// those under which `check` judged the new run or its schedules were measured, or else the base's.
+    pub fn open_pair(base: &Path, new: &Path) -> Result<[Self; 2], Error> {
+        let (base, new) = (Side::open(base)?, Side::open(new)?);
+        let options = new.options()?.or(base.options()?).unwrap_or_default();
+        let read = |side| match side {
+            Side::Run(run) => Self::of_stored_run(&run, &options),
+            Side::File(_, snapshot) => Ok(*snapshot),
+        };
+        Ok([read(base)?, read(new)?])
     }
 
     /// A run keeps the `--ignore` that it was recorded with, as its exact counts hold for no other.
@@ -68,12 +93,4 @@ fn ignored_when_recorded(run: &Run) -> Result<Vec<String>, Error> {
     let file = File::open(path).map_err(Error::reading(path))?;
     let reader = Reader::open(file).map_err(|error| Error::opening(path, error))?;
     Ok(reader.header().settings.ignored.iter().map(|function| function.name.clone()).collect())
-}
-
-fn options_of(run: &Run) -> Result<Options, Error> {
-    Options::of_flags(&run.compared_with).map_err(|error| {
-        let reason =
-            format!("its compared_with is not valid ({}); run `check` again", error.kind());
-        Error::stored(&run.folder.join(RUN_FILE), reason)
-    })
 }

@@ -178,7 +178,7 @@ impl PhaseChange {
 
     /// The callers, outermost first, through which a function changed most; where the stacks are
     /// too coarse to show that, those through which it mostly runs.
-    pub(super) fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
+    pub fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
         let name = folded_name(&function.name);
         let mut paths = BTreeMap::<Vec<&str>, [i128; 2]>::new();
         for (side, figures) in [&self.base, &self.new].into_iter().enumerate() {

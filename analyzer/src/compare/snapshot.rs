@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::conditions::Conditions;
 use crate::query::find_event;
+use crate::run::Commit;
 use crate::support::{Error, nearest};
 
 pub const WHOLE: &str = "run";
@@ -62,7 +64,7 @@ pub struct PhaseFigures {
     pub floor: u64,
     pub functions: BTreeMap<String, Costs>,
     pub deviations: Deviations,
-    /// The stacks in folded form. A baseline has none.
+    /// The stacks in folded form. A baseline has none, unless it is a whole one.
     pub stacks: BTreeMap<String, u64>,
 }
 
@@ -86,6 +88,13 @@ pub struct Snapshot {
     pub carriers: Vec<String>,
     /// Why the figures may be too low, which would pass for a speed-up.
     pub flaw: Option<String>,
+    /// A name that both a counter and the console gave a figure, so that neither can be trusted.
+    pub doubled_metric: Option<String>,
+    /// The run's warnings that bear on a verdict. A baseline has none.
+    pub cautions: Vec<String>,
+    /// A folded file has none, nor has anything that the first release stored.
+    pub conditions: Option<Conditions>,
+    pub commit: Option<Commit>,
 }
 
 impl Snapshot {
@@ -96,6 +105,10 @@ impl Snapshot {
             metric_deviations: BTreeMap::new(),
             carriers: Vec::new(),
             flaw: None,
+            doubled_metric: None,
+            cautions: Vec::new(),
+            conditions: None,
+            commit: None,
         }
     }
 

@@ -12,11 +12,13 @@ const KEYWORD: &str = "QPERF_METRIC ";
 const MAX_LINE_BYTES: usize = 4096;
 const MAX_METRICS: usize = 1024;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub struct Metrics {
     pub values: BTreeMap<String, u64>,
     /// The first thing on such a line that could not be used.
     pub rejected: Option<String>,
+    /// The first name that a counter has too.
+    pub doubled: Option<String>,
 }
 
 impl Metrics {
@@ -28,17 +30,27 @@ impl Metrics {
         for (byte, length) in log.bytes().zip(1..) {
             match byte? {
                 byte if !visible.shows(byte) || echoes.cover(window, byte, length) => {}
-                // A line that is unfinished or too long may end in the middle of a number.
-                b'\n' if line.len() > MAX_LINE_BYTES => line.clear(),
-                b'\n' => metrics.take(&String::from_utf8_lossy(&std::mem::take(&mut line))),
+                b'\n' => metrics.take(&std::mem::take(&mut line)),
                 byte if line.len() <= MAX_LINE_BYTES => line.push(byte),
                 _ => {}
             }
         }
+        metrics.take(&line);
         Ok(metrics)
     }
 
-    fn take(&mut self, line: &str) {
+    /// Adds the totals of the counter hook.
+    pub fn add_counters(&mut self, counters: BTreeMap<String, u64>) {
+        self.doubled = counters.keys().find(|name| self.values.contains_key(*name)).cloned();
+        self.values = counters.into_iter().chain(std::mem::take(&mut self.values)).collect();
+    }
+
+    fn take(&mut self, line: &[u8]) {
+        // A line that is too long may have been cut in the middle of a number.
+        if line.len() > MAX_LINE_BYTES {
+            return;
+        }
+        let line = String::from_utf8_lossy(line);
         let Some((_, rest)) = line.split_once(KEYWORD) else { return };
         let mut words = rest.split_whitespace().peekable();
         let group = words
@@ -71,13 +83,13 @@ mod tests {
     use crate::window::Echo;
 
     #[test]
-    fn the_last_whole_value_wins_and_the_rest_is_reported() {
+    fn the_last_value_wins_and_the_rest_is_reported() {
         let log = "# QPERF_METRIC echo=1\nQPERF_METRIC a x=1 y=2\r\n[0.1] QPERF_METRIC a x=3 z=0.5\nQPERF_METRIC n=4\nQPERF_METRIC n=5";
         let setup_echoes = vec![Echo { bytes: 2..21, repaint_starts: None }];
         let window = WindowSpec { setup_echoes, ..WindowSpec::default() };
         let metrics = Metrics::read(log.as_bytes(), &window).unwrap();
         let values =
-            [("a.x", 3), ("a.y", 2), ("n", 4)].map(|(name, value)| (name.to_owned(), value));
-        assert_eq!(metrics, Metrics { values: values.into(), rejected: Some("z=0.5".into()) });
+            [("a.x", 3), ("a.y", 2), ("n", 5)].map(|(name, value)| (name.to_owned(), value));
+        assert_eq!((metrics.values, metrics.rejected), (values.into(), Some("z=0.5".into())));
     }
 }

@@ -73,7 +73,7 @@ impl RawProfile {
 
         let window = WindowScanner::scan(window, &marks, console)?;
         let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
-        metrics.values = counters.into_iter().chain(metrics.values).collect();
+        metrics.add_counters(counters);
 
         let events = &header.settings.events;
         let max_ticks = MAX_TICKS * FULL_TIMELINES / events.len().max(FULL_TIMELINES);

@@ -23,6 +23,8 @@ pub struct Window {
     pub stop: Option<Boundary>,
     /// The stop came while the start was still awaited.
     pub stopped_early: Option<Trigger>,
+    /// How often the start hook or marker came again after the stop.
+    pub later_starts: u64,
     echoes: Echoes,
     /// The plugin's mark of the typed command's Enter.
     enter: Option<Boundary>,
@@ -43,6 +45,7 @@ impl Window {
             start: None,
             stop: None,
             stopped_early: None,
+            later_starts: 0,
             echoes: Echoes::default(),
             enter: None,
             has_responded: false,
@@ -113,6 +116,8 @@ impl Window {
                 }
                 _ => {}
             }
+        } else if let Some(text) = self.start_text.as_mut().filter(|_| self.stop.is_some()) {
+            self.later_starts += u64::from(text.completed_by(byte));
         }
         // Before the command is entered, its stop marker could only be something else's text.
         let may_stop = is_entered || self.workload_typing().is_none();
@@ -151,6 +156,9 @@ impl Window {
             (MarkKind::WorkloadStart, _) if yields_to_hooks => {
                 self.stop = None;
                 self.open(here(Trigger::Hook));
+            }
+            (MarkKind::WorkloadStart, _) if self.spec.start.is_none() && self.stop.is_some() => {
+                self.later_starts += 1;
             }
             (MarkKind::WorkloadStop, _) if self.spec.stop.is_none() && !self.awaits_start() => {
                 self.close(here(Trigger::Hook));

@@ -19,12 +19,13 @@
 
 #![warn(missing_docs)]
 
-// The layers, lowest first: error, job, qemu, launcher and checkup, store, supervise, record, live
-// and gate, cli. Each uses only those before it.
+// The layers, lowest first: error, job, qemu, git, launcher and checkup, store, supervise, record,
+// live and gate, cli. Each uses only those before it.
 mod checkup;
 mod cli;
 mod error;
 mod gate;
+mod git;
 mod job;
 mod launcher;
 mod live;

@@ -8,7 +8,7 @@ const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-ar
 const COMMANDS_AND_EXAMPLES: &str = "\
 Commands, each with its own --help:
   report, runs, serve, clean         Look at stored runs
-  diff, check                        Compare runs, and gate on baselines
+  diff, check, bisect                Compare runs, gate a change, and find the commit
   start, stop, status, plugin        Control a running guest, or one started by hand
   init, doctor, events, completions  Set up
 

@@ -1,9 +1,9 @@
 //! The command line, with a file for each command. Only this module prints.
 
-mod check;
 mod control;
 mod diff;
 mod exit_status;
+mod gate;
 mod help;
 mod live;
 mod perf;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::exit_status::exit_status;
-use super::{check, control, diff, help, record, review, setup};
+use super::{control, diff, gate, help, record, review, setup};
 use crate::job::{BuildError, Guest, Supply};
 
 /// qperf's flags and commands, to be flattened into a clap parser or made a subcommand of one.
@@ -29,8 +29,10 @@ enum Action {
     Review(review::Action),
     /// Compare two runs, baselines or folded files
     Diff(diff::Diff),
-    /// Run the cases in qperf.toml against their baselines
-    Check(check::Check),
+    /// Run the cases in qperf.toml against their baselines, or against another commit
+    Check(gate::Check),
+    /// Find the first commit that breaks a limit of qperf.toml
+    Bisect(gate::Bisect),
     #[command(flatten)]
     Control(control::Action),
     #[command(flatten)]
@@ -58,6 +60,7 @@ impl Perf {
             Some(Action::Review(action)) => action.run(),
             Some(Action::Diff(diff)) => diff.run(),
             Some(Action::Check(check)) => check.run(),
+            Some(Action::Bisect(bisect)) => bisect.run(),
             Some(Action::Control(action)) => action.run(),
             Some(Action::Setup(action)) => action.run(supply, Self::augment_args),
         };

@@ -10,6 +10,7 @@ use super::show::ShowFlags;
 use super::terminal::{Terminal, warn};
 use super::tgoskits::TgoskitsFlags;
 use crate::error::{Error, UsageError};
+use crate::git::checked_out;
 use crate::job::{Case, Config, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply};
 use crate::launcher::refuse_nesting;
 use crate::live::Controller;
@@ -74,6 +75,8 @@ impl RecordCommand {
             host: self.host.clone(),
             case,
             supply: supply.map(|supply| supply as Supply),
+            commit: checked_out(),
+            ..Sources::default()
         };
         let mut job = sources.into_job()?;
         self.tgoskits.apply_to_reports(&mut job.options);

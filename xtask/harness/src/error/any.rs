@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::text::with_cure;
 
+use super::class::{Class, Fault};
+use super::git::GitError;
 use super::guest::GuestError;
 use super::input::InputError;
 use super::limit::LimitError;
@@ -34,6 +36,9 @@ pub enum Error {
     #[error(transparent)]
     Guest(#[from] GuestError),
 
+    #[error(transparent)]
+    Git(#[from] GitError),
+
     #[error("cannot {action} {}: {}", path.display(), with_cure(reason))]
     File { action: &'static str, path: PathBuf, reason: io::Error },
 
@@ -45,13 +50,34 @@ pub enum Error {
     #[error("{}", .0.join("\n  "))]
     Regression(Vec<String>),
 
-    /// What went wrong in `check`, each with the name of its case.
-    #[error("{}", Vec::from_iter(.0.iter().map(|(case, error)| format!("case {case}: {error}"))).join("\n  "))]
-    Cases(Vec<(String, Error)>),
+    /// What went wrong in `check`.
+    #[error("{}", Vec::from_iter(.0.iter().map(Fault::to_string)).join("\n  "))]
+    Cases(Vec<Fault>),
 }
 
 impl Error {
     pub fn file(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |reason| Self::File { action, path: path.into(), reason }
+    }
+
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Input(_)
+            | Self::Analyzer(_)
+            | Self::Binary(_)
+            | Self::Qemu(_)
+            | Self::Limit(_)
+            | Self::Git(_)
+            | Self::File { .. }
+            | Self::Reports { .. } => Class::Failure,
+            Self::Usage(_) => Class::Usage,
+            Self::Regression(_) => Class::Regression,
+            Self::Guest(_) => Class::GuestFailed,
+            Self::Cases(faults) => match faults.iter().map(|fault| fault.class).max() {
+                // A case's flags come from a file, so a conflict between them is bad input.
+                None | Some(Class::Usage) => Class::Failure,
+                Some(class) => class,
+            },
+        }
     }
 }

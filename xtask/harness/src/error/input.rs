@@ -29,6 +29,22 @@ pub enum InputError {
     #[error("there is no baseline {}; write it with --save-baseline", .0.display())]
     NoBaseline(PathBuf),
 
+    #[error(
+        "{} is not a baseline, and qperf will not replace it; rename the case, or choose another \
+         folder of baselines",
+        .0.display()
+    )]
+    NotBaseline(PathBuf),
+
+    #[error("no result of it is under {}; see why the job that has it failed", .0.display())]
+    NoResult(PathBuf),
+
+    #[error("cannot use {}: {reason}; run that job again, with this qperf", path.display())]
+    UnusableResults { path: PathBuf, reason: String },
+
+    #[error("case {0:?} has no history yet; `check` and `bisect` add to it, in a git repository")]
+    NoHistory(String),
+
     #[error("the build failed ({status}): {script}")]
     BuildFailed { status: ExitStatus, script: String },
 

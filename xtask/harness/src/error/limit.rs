@@ -5,6 +5,17 @@ pub enum LimitError {
     #[error("no limit can be judged, because {0}; record it again")]
     Flawed(String),
 
+    /// Each difference, in words.
+    #[error(
+        "the two runs were not measured alike: {}\n  undo that, or else save the baseline again; \
+         against another commit, give the changed case a new name",
+        .0.join("; ")
+    )]
+    Unlike(Vec<String>),
+
+    #[error("{0:?} is both a counter and a QPERF_METRIC figure; rename one of the two")]
+    DoubledMetric(String),
+
     #[error(
         "the baseline has no event {event:?}; save it again, or with `diff`, choose another with \
          --event"
@@ -35,6 +46,19 @@ pub enum LimitError {
          its cost = \"self\" or \"total\""
     )]
     NoOwnCost(String),
+}
+
+impl LimitError {
+    /// For a run that stood in for its own base.
+    pub fn about_run(mut self) -> Self {
+        if let Self::NoMetric { side, .. }
+        | Self::NoPhase { side, .. }
+        | Self::NoFunction { side, .. } = &mut self
+        {
+            *side = "run";
+        }
+        self
+    }
 }
 
 fn candidates(names: &[String]) -> String {

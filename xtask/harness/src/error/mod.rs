@@ -2,6 +2,8 @@
 //! The command line prints them, and picks the exit status by their class.
 
 mod any;
+mod class;
+mod git;
 mod guest;
 mod input;
 mod limit;
@@ -9,6 +11,8 @@ mod qemu;
 mod usage;
 
 pub use any::Error;
+pub use class::{Class, Fault};
+pub use git::GitError;
 pub use guest::GuestError;
 pub use input::{BuildError, InputError};
 pub use limit::LimitError;

@@ -3,12 +3,23 @@
 use std::fs;
 use std::path::Path;
 
-use qperf_analyzer::internal::compare::Snapshot;
-use qperf_analyzer::internal::text::write_atomically;
+use qperf_analyzer::internal::compare::{Snapshot, is_baseline};
+use qperf_analyzer::internal::text::{read_text, write_atomically};
 
 use super::judgement::Target;
-use crate::error::Error;
+use crate::error::{Error, InputError};
 use crate::job::Limit;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Fails if the file is there and is something else than a baseline.
+pub fn ensure_replaceable(path: &Path) -> Result<(), Error> {
+    let is_ours = |text: String| is_baseline(&text) || text.trim().is_empty();
+    match !path.exists() || is_ours(read_text(path, MAX_BYTES)?) {
+        true => Ok(()),
+        false => Err(InputError::NotBaseline(path.into()).into()),
+    }
+}
 
 /// Keeps each function that a limit names, however small, and fails if the run lacks one.
 pub fn save_baseline(run: &Snapshot, limits: &[Limit], path: &Path) -> Result<(), Error> {

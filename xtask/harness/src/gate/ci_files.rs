@@ -3,92 +3,77 @@
 use std::collections::BTreeMap;
 
 use html_escape::encode_quoted_attribute;
-use qperf_analyzer::internal::compare::Snapshot;
 use qperf_analyzer::internal::text::{json, printable, prose};
 use serde_json::json as object;
 
-use super::judged::Judged;
-use crate::error::Error;
+use super::results::{CaseResult, Failure, Results, Test, Total, Verdict, warning};
+use crate::error::Class;
 
-/// What came of checking one case.
-pub struct CaseResult {
-    pub name: String,
-    /// The new run, if it got that far.
-    pub measured: Option<Snapshot>,
-    /// `None` when a baseline was saved in place of judging.
-    pub outcome: Result<Option<Judged>, Error>,
-}
+pub const RESULTS_FILE: &str = "results.json";
+/// The CI jobs know their own comment by this.
+const COMMENT_MARK: &str = "<!-- qperf -->";
+/// GitHub refuses a comment of over 65,536 characters. This leaves room for the cases' headings.
+const COMMENT_BYTES: usize = 50_000;
 
-type Writer = fn(&[CaseResult]) -> String;
+type Writer = fn(&Results) -> String;
 
-pub const CI_FILES: [(&str, Writer); 4] = [
+pub const CI_FILES: [(&str, Writer); 5] = [
+    (RESULTS_FILE, |results| json(results)),
     ("summary.md", summary),
     ("junit.xml", junit),
     ("bencher.json", bencher),
     ("benchmark.json", benchmark_action),
 ];
 
-pub fn summary(results: &[CaseResult]) -> String {
-    let section = |result: &CaseResult| {
-        let (verdict, body) = match &result.outcome {
-            Ok(None) => ("baseline saved", String::new()),
-            Ok(Some(judged)) => {
-                let findings = judged.breaches();
-                (
-                    if findings.is_empty() { "passed" } else { "regressed" },
-                    judged.comparison.markdown(&findings),
-                )
-            }
-            Err(error) => (
-                "error",
-                error.to_string().lines().map(|line| prose(line.trim()) + "  \n").collect(),
-            ),
-        };
-        format!("## qperf {}: {verdict}\n\n{body}\n", prose(&result.name))
-    };
-    results.iter().map(section).collect()
+pub fn summary(results: &Results) -> String {
+    let mut text = if results.merged { headline(&results.cases) } else { String::new() };
+    for CaseResult { name, verdict, markdown, .. } in &results.cases {
+        let fits = !results.merged || text.len() + markdown.len() < COMMENT_BYTES;
+        let body = if fits { markdown } else { "The details are in the job's artifacts.\n" };
+        text += &format!("## qperf {}: {}\n\n{body}\n", prose(name), verdict.words());
+    }
+    text.extend(results.warnings.iter().map(|it| warning(it) + "\n"));
+    if let (Some(commit), Some(base)) = (&results.commit, &results.base) {
+        text += &prose(&format!("Commit {commit} was compared with {base}"));
+        text += ".\n";
+    }
+    text
 }
 
-fn junit(results: &[CaseResult]) -> String {
-    let attribute = |text: &str| {
-        let lines: Vec<_> = text
-            .lines()
-            .map(|line| encode_quoted_attribute(&printable(line)).into_owned())
-            .collect();
-        lines.join("&#10;")
+/// The one verdict of several jobs.
+fn headline(cases: &[CaseResult]) -> String {
+    let mut counts = BTreeMap::<Verdict, usize>::new();
+    cases.iter().for_each(|case| *counts.entry(case.verdict).or_default() += 1);
+    let has_failed = counts.keys().any(|&verdict| verdict <= Verdict::Regressed);
+    let counts = Vec::from_iter(counts.iter().map(|(it, count)| format!("{count} {}", it.words())));
+    let verdict = if has_failed { "failed" } else { "passed" };
+    format!("{COMMENT_MARK}\n# qperf {verdict}\n\nCases: {}.\n\n", counts.join(", "))
+}
+
+fn junit(results: &Results) -> String {
+    let escaped = |text: &str| {
+        let line = |line| encode_quoted_attribute(&printable(line)).into_owned();
+        Vec::from_iter(text.lines().map(line)).join("&#10;")
     };
+    let kind = |it: &Failure| if it.class == Class::Regression { "failure" } else { "error" };
     let mut xml =
         String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"qperf\">\n");
-    for result in results {
-        // Each test's name, and the element and message that say how it failed.
-        let tests: Vec<(&str, Option<(&str, String)>)> = match &result.outcome {
-            Ok(None) => vec![("save baseline", None)],
-            Ok(Some(judged)) => (judged.judgements.iter())
-                .map(|judgement| {
-                    (
-                        judgement.subject.as_str(),
-                        judgement.is_broken.then(|| ("failure", judgement.describe())),
-                    )
-                })
-                .collect(),
-            Err(error) => vec![("run", Some(("error", error.to_string())))],
-        };
-        let count = |kind| {
-            tests
-                .iter()
-                .filter(|(_, fault)| fault.as_ref().is_some_and(|(k, _)| *k == kind))
-                .count()
+    for CaseResult { name, tests, .. } in &results.cases {
+        let count = |wanted| {
+            tests.iter().flat_map(|it| &it.failure).filter(|it| kind(it) == wanted).count()
         };
         let (suite, total, failures, errors) =
-            (attribute(&result.name), tests.len(), count("failure"), count("error"));
+            (escaped(name), tests.len(), count("failure"), count("error"));
         xml += &format!(
             "  <testsuite name=\"{suite}\" tests=\"{total}\" failures=\"{failures}\" errors=\"{errors}\">\n"
         );
-        for (name, fault) in &tests {
-            let fault = fault
-                .as_ref()
-                .map(|(kind, message)| format!("<{kind} message=\"{}\"/>", attribute(message)));
-            let (name, fault) = (attribute(name), fault.unwrap_or_default());
+        for Test { name, failure } in tests {
+            // Some readers show the attribute, and others, such as GitLab, the text.
+            let fault = failure.as_ref().map(|failure| {
+                let (kind, message) = (kind(failure), escaped(&failure.message));
+                format!("<{kind} message=\"{message}\">{message}</{kind}>")
+            });
+            let (name, fault) = (escaped(name), fault.unwrap_or_default());
             xml += &format!(
                 "    <testcase classname=\"qperf.{suite}\" name=\"{name}\">{fault}</testcase>\n"
             );
@@ -98,40 +83,18 @@ fn junit(results: &[CaseResult]) -> String {
     xml + "</testsuites>\n"
 }
 
-/// Each phase's total and each guest figure: its name, its unit and its value. The first event goes
-/// unnamed, so that its history goes on when a case gains an event.
-fn totals(results: &[CaseResult]) -> impl Iterator<Item = (String, &str, u64)> {
-    let mut totals = Vec::new();
-    for CaseResult { name: case, measured, .. } in results {
-        let Some(snapshot) = measured else { continue };
-        for (index, event) in snapshot.events.iter().enumerate() {
-            let prefix = if index == 0 { case.clone() } else { format!("{case}/{}", event.name()) };
-            let unit = event.method.as_ref().map_or("", |method| &method.unit);
-            let phases = event.phases.iter();
-            totals.extend(phases.map(|(phase, it)| (format!("{prefix}/{phase}"), unit, it.total)));
-        }
-        let metrics = snapshot.metrics.iter();
-        totals.extend(
-            metrics.map(|(name, &value)| (format!("{case}/metric/{name}"), "count", value)),
-        );
-    }
-    totals.into_iter()
+fn totals(results: &Results) -> impl Iterator<Item = &Total> {
+    results.cases.iter().flat_map(|case| &case.totals)
 }
 
 /// Bencher Metric Format.
-fn bencher(results: &[CaseResult]) -> String {
-    json(
-        &totals(results)
-            .map(|(name, unit, value)| (name, object!({ unit: { "value": value } })))
-            .collect::<BTreeMap<_, _>>(),
-    )
+fn bencher(results: &Results) -> String {
+    let entry =
+        |Total { name, unit, value }: &Total| (name.clone(), object!({ unit: { "value": value } }));
+    json(&BTreeMap::from_iter(totals(results).map(entry)))
 }
 
 /// github-action-benchmark's `customSmallerIsBetter`.
-fn benchmark_action(results: &[CaseResult]) -> String {
-    json(
-        &totals(results)
-            .map(|(name, unit, value)| object!({ "name": name, "unit": unit, "value": value }))
-            .collect::<Vec<_>>(),
-    )
+fn benchmark_action(results: &Results) -> String {
+    json(&Vec::from_iter(totals(results)))
 }

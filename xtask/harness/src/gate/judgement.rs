@@ -10,19 +10,32 @@ use crate::job::Limit;
 pub struct Figure {
     subject: String,
     change: Change,
+    place: Option<Place>,
     /// For a total, what its functions surely grew by although its error hides that.
     hidden_growth: u64,
 }
 
 impl Figure {
     pub fn plain(subject: String, change: Change) -> Self {
-        Self { subject, change, hidden_growth: 0 }
+        Self { subject, change, place: None, hidden_growth: 0 }
     }
+}
+
+/// Where in a comparison a figure is. A metric has no place.
+pub struct Place {
+    pub event: String,
+    pub phase: String,
+    pub function: Option<String>,
 }
 
 pub struct Judgement {
     pub subject: String,
     pub change: Change,
+    pub place: Option<Place>,
+    /// The most by which the figure may grow.
+    pub growth: Option<f64>,
+    /// The base lacks the figure, so only `min` and `max` hold it.
+    pub is_new: bool,
     pub bounds: String,
     pub is_broken: bool,
     /// The figure's hidden growth, if that breaks the limit.
@@ -34,7 +47,7 @@ pub struct Judgement {
 impl Judgement {
     /// `carriers` are the functions that carry the spread between schedules.
     pub fn new(limit: &Limit, figure: Figure, carriers: &[String]) -> Self {
-        let Figure { subject, change, hidden_growth } = figure;
+        let Figure { subject, change, place, hidden_growth } = figure;
         let growths = [
             limit.relative.map(|percent| change.amount_for(percent)),
             limit.absolute.map(|amount| amount as f64),
@@ -44,13 +57,20 @@ impl Judgement {
             limit.relative.map(|percent| format!("+{percent}%")),
             limit.absolute.map(|amount| format!("+{}", grouped(amount))),
             limit.max.map(|max| format!("{} in all", grouped(max))),
+            limit.shrink.map(|percent| format!("-{percent}%")),
+            limit.min.map(|min| format!("at least {}", grouped(min))),
         ];
+        let has_shrunk = |percent| {
+            change.is_significant() && -change.delta() as f64 > change.amount_for(percent)
+        };
         let hidden_breach =
             Some(hidden_growth).filter(|&it| growth.is_some_and(|most| it as f64 > most));
         Self {
             hidden_breach,
             is_broken: hidden_breach.is_some() || growth.is_some_and(|growth| change.grew_by_more_than(growth))
-                || limit.max.is_some_and(|max| change.new > max),
+                || limit.max.is_some_and(|max| change.new > max)
+                || limit.shrink.is_some_and(has_shrunk)
+                || limit.min.is_some_and(|min| change.new < min),
             doubt: growth.filter(|&growth| growth < change.error as f64).map(|_| {
                 format!(
                     "the limit on {subject} is finer than the measurement, which can be off by {}; {}",
@@ -61,18 +81,21 @@ impl Judgement {
             bounds: bounds.into_iter().flatten().collect::<Vec<_>>().join(" and "),
             subject,
             change,
+            place,
+            growth,
+            is_new: false,
         }
     }
 
     pub fn describe(&self) -> String {
-        let Self { subject, change, bounds, hidden_breach, .. } = self;
+        let Self { subject, change, bounds, hidden_breach, is_new, .. } = self;
         let hidden = hidden_breach.map(|growth| {
             format!(", but its functions grew by {} beyond their own errors", grouped(growth))
         });
         format!(
             "{subject} is {}, {}{}; the limit is {bounds}",
             grouped(change.new),
-            change.describe_with_doubt(),
+            if *is_new { "and new".into() } else { change.describe_with_doubt() },
             hidden.unwrap_or_default()
         )
     }
@@ -160,9 +183,15 @@ pub fn measure(
         true => phase.to_owned(),
         false => format!("{phase} ({event})"),
     };
+    let found = Some(Place {
+        event: event.into(),
+        phase: phase.into(),
+        function: function.map(String::from),
+    });
     let Some(name) = function else {
         return Ok(Figure {
             subject: place,
+            place: found,
             change: changes.total,
             hidden_growth: changes.hidden_growth(),
         });
@@ -173,5 +202,5 @@ pub fn measure(
     if limit.cost == Cost::Own && change.new == 0 {
         return Err(LimitError::NoOwnCost(name.into()).into());
     }
-    Ok(Figure::plain(format!("{name} in {place}"), change))
+    Ok(Figure { place: found, ..Figure::plain(format!("{name} in {place}"), change) })
 }

@@ -24,7 +24,7 @@ pub struct Config {
     pub cases: Vec<Case>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Case {
     pub name: String,
     /// A shell command.
@@ -32,6 +32,8 @@ pub struct Case {
     pub flags: RecordFlags,
     pub options: Options,
     pub limits: Vec<Limit>,
+    /// All that it was made from, apart from its limits.
+    pub keys: Table,
 }
 
 // The flags that can be keys.
@@ -50,7 +52,8 @@ impl Config {
         path.map(|path| Self::read(path, &Table::new())).transpose()
     }
 
-    /// Each case starts from `defaults`, then takes the file's top-level keys, then its own.
+    /// Each case starts from `defaults`, then takes the file's top-level keys, then its own. It has
+    /// the top-level limits as well as its own.
     pub fn read(path: &Path, defaults: &Table) -> Result<Self, Error> {
         Self::parse(&read_text(path, MAX_BYTES)?, defaults).map_err(|reason| {
             InputError::Config { path: path.into(), reason: reason.trim_end().into() }.into()
@@ -65,7 +68,7 @@ impl Config {
         self.cases.iter().map(|case| case.name.as_str()).collect()
     }
 
-    fn parse(text: &str, defaults: &Table) -> Result<Self, String> {
+    pub fn parse(text: &str, defaults: &Table) -> Result<Self, String> {
         let mut shared: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
         let baselines = take(&mut shared, "baselines")?.unwrap_or(DEFAULT_BASELINES.into());
         let cases: Table = take(&mut shared, "case")?.unwrap_or_default();
@@ -77,9 +80,12 @@ impl Config {
             let Value::Table(own) = own else { return Err(in_case("a case must be a table")) };
             let inherited = defaults.clone().into_iter().chain(shared.clone());
             let mut keys: Table = inherited.collect();
+            keys.remove("limit");
             keys.retain(|key, _| !own.keys().any(|own| sets_the_same(&flags, key, own)));
             keys.extend(own);
-            Case::parse(&name, keys, &[]).map_err(|reason| in_case(&reason))
+            let mut case = Case::parse(&name, keys, &[]).map_err(|reason| in_case(&reason))?;
+            case.limits.splice(..0, top_level.limits.iter().cloned());
+            Ok(case)
         };
         let cases = cases.into_iter().map(case).collect::<Result<_, _>>()?;
         Ok(Self { baselines, shared: top_level, cases })
@@ -87,9 +93,10 @@ impl Config {
 }
 
 impl Case {
-    fn parse(name: &str, mut keys: Table, other_keys: &[&str]) -> Result<Self, String> {
+    pub(super) fn parse(name: &str, mut keys: Table, other_keys: &[&str]) -> Result<Self, String> {
         let limits: Vec<Table> = take(&mut keys, "limit")?.unwrap_or_default();
         let limits = limits.into_iter().map(Limit::parse).collect::<Result<_, _>>()?;
+        let all_keys = keys.clone();
         let build = take(&mut keys, "build")?;
         let command: Vec<String> = take(&mut keys, "command")?.unwrap_or_default();
 
@@ -110,7 +117,7 @@ impl Case {
             let cause = text.trim_start_matches("error: ").split("\n\n").next();
             cause.unwrap_or_default().replace("'--", "'")
         })?;
-        Ok(Self { name: name.into(), build, flags, options, limits })
+        Ok(Self { name: name.into(), build, flags, options, limits, keys: all_keys })
     }
 }
 

@@ -113,6 +113,10 @@ pub struct SessionFlags {
     /// A console line that means the guest failed; "" for none [default: kernel panics]
     #[arg(long, value_name = "REGEX", hide_short_help = true)]
     pub fail_on: Option<Regex>,
+
+    /// The status with which the guest must end QEMU; a power-off is 0 [default: any]
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub guest_status: Option<u8>,
 }
 
 // The next two belong to one invocation, and so are no keys of `qperf.toml`.

@@ -8,7 +8,7 @@ use super::keys::{refuse_unknown, take};
 const PHASES: [&str; 4] = ["boot", WORKLOAD, "post", WHOLE];
 
 /// A limit is broken if any of its bounds is.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limit {
     /// By default the run's first event.
     pub event: Option<String>,
@@ -24,6 +24,10 @@ pub struct Limit {
     pub absolute: Option<u64>,
     /// The most that the figure itself may be.
     pub max: Option<u64>,
+    /// The least that it may be.
+    pub min: Option<u64>,
+    /// The most by which it may fall, in percent of the baseline.
+    pub shrink: Option<f64>,
 }
 
 /// The `%` is required, so that 0.1 cannot be taken for a tenth.
@@ -38,10 +42,15 @@ impl Limit {
     pub(super) fn parse(mut keys: Table) -> Result<Self, String> {
         refuse_unknown(
             &keys,
-            &["event", "phase", "function", "cost", "metric", "relative", "absolute", "max"],
+            &[
+                "event", "phase", "function", "cost", "metric", "relative", "absolute", "max",
+                "min", "shrink",
+            ],
         )?;
-        let relative =
-            keys.remove("relative").map(|value| percentage(value.as_str().unwrap_or_default()));
+        let [relative, shrink] = ["relative", "shrink"].map(|key| {
+            let percent = keys.remove(key).map(|it| percentage(it.as_str().unwrap_or_default()));
+            percent.transpose().map_err(|cure| format!("{key}: {cure}"))
+        });
         let cost = take(&mut keys, "cost")?;
         let limit = Self {
             event: take(&mut keys, "event")?,
@@ -49,16 +58,21 @@ impl Limit {
             function: take(&mut keys, "function")?,
             cost: cost.unwrap_or_default(),
             metric: take(&mut keys, "metric")?,
-            relative: relative.transpose().map_err(|cure| format!("relative: {cure}"))?,
+            relative: relative?,
             absolute: take(&mut keys, "absolute")?,
             max: take(&mut keys, "max")?,
+            min: take(&mut keys, "min")?,
+            shrink: shrink?,
         };
         match &limit {
             Self { phase: Some(phase), .. } if !PHASES.contains(&phase.as_str()) => {
                 Err(format!("there is no phase {phase:?}; the phases are {}", PHASES.join(", ")))
             }
-            Self { relative: None, absolute: None, max: None, .. } => {
-                Err("a limit needs relative, absolute or max".into())
+            Self { relative: None, absolute: None, max: None, min: None, shrink: None, .. } => {
+                Err("a limit needs relative, absolute or max, or else min or shrink".into())
+            }
+            Self { min: Some(min), max: Some(max), .. } if min > max => {
+                Err("min is above max, so nothing could pass".into())
             }
             Self { metric: Some(_), phase, function, .. }
                 if phase.is_some() || function.is_some() =>

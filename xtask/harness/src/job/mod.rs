@@ -2,6 +2,7 @@
 //! a [`Job`]. Everything that starts a guest takes a job.
 
 mod config;
+mod earlier;
 mod event;
 mod flags;
 mod guest;
@@ -11,6 +12,7 @@ mod resolved;
 mod sampling;
 mod script;
 mod sources;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod typed;
@@ -23,7 +25,8 @@ pub use limit::{Limit, percentage};
 pub use resolved::{Job, Supervision};
 pub use sampling::{Sampling, SamplingFlags, schedule_count};
 pub use script::{Answer, Script};
-pub use sources::Sources;
+pub use sources::{Sources, build_command, build_outcome};
+pub use surroundings::Surroundings;
 pub use typed::Typed;
 
 pub use crate::error::BuildError;

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use qperf_analyzer::Options;
-use qperf_analyzer::internal::run::{Typing, WindowSpec};
+use qperf_analyzer::internal::run::{Commit, Typing, WindowSpec};
 use regex::Regex;
 
 use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, SessionFlags};
 use super::sampling::Sampling;
 use super::script::Script;
+use super::surroundings::Surroundings;
 use crate::error::UsageError;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -25,6 +26,9 @@ pub struct Job {
     pub host: HostFlags,
     /// How its runs are reported and compared.
     pub options: Options,
+    /// What was checked out when the kernel was built.
+    pub commit: Option<Commit>,
+    pub surroundings: Option<Surroundings>,
 }
 
 /// What is typed into a run, and what ends it if its guest does not. `Duration::MAX` is no limit.
@@ -34,6 +38,7 @@ pub struct Supervision {
     pub workload_timeout: Duration,
     pub post_timeout: Duration,
     pub fail_on: Option<Regex>,
+    pub guest_status: Option<u8>,
     pub script: Script,
 }
 
@@ -65,6 +70,7 @@ impl Supervision {
             workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
             post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
             fail_on: session.fail_on.clone().or_else(panics).filter(|it| !it.as_str().is_empty()),
+            guest_status: session.guest_status,
             script: Script {
                 prompt: session.shell_prefix.clone(),
                 setup: session.setup.clone(),

@@ -2,15 +2,17 @@
 //! the kernel that a library caller supplies.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use qperf_analyzer::Options;
+use qperf_analyzer::internal::run::Commit;
 
 use super::config::Case;
 use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, RecordFlags, SessionFlags};
 use super::guest::{Guest, Supply};
 use super::resolved::{Job, Supervision, window};
 use super::sampling::Sampling;
+use super::surroundings::Surroundings;
 use super::typed::Typed;
 use crate::error::{Error, InputError};
 
@@ -23,6 +25,10 @@ pub struct Sources<'a> {
     pub case: Option<&'a Case>,
     /// It is called only if no other source names a guest.
     pub supply: Option<Supply<'a>>,
+    /// The case's build command has been run already.
+    pub is_built: bool,
+    pub commit: Option<Commit>,
+    pub surroundings: Option<Surroundings>,
 }
 
 impl Sources<'_> {
@@ -31,12 +37,16 @@ impl Sources<'_> {
         let stored = self.case.map(|case| case.flags.sampling.clone()).unwrap_or_default();
         let sampling = Sampling::merge(&self.typed.sampling, &stored)?;
         let (options, live, host) = (self.options()?, self.live, self.host.clone());
-        if let Some(script) = self.case.and_then(|case| case.build.as_ref()) {
-            build(script)?;
+        if let Some(script) =
+            self.case.and_then(|case| case.build.as_ref()).filter(|_| !self.is_built)
+        {
+            build_outcome(script, build_command(script).status())?;
         }
+        let (commit, surroundings) = (self.commit.clone(), self.surroundings.clone());
         let RecordFlags { guest, cuts, session, .. } = self.merged_flags()?;
         let (window, supervision) = (window(&cuts, &session)?, Supervision::new(&session, live));
-        Ok(Job { guest, window, supervision, sampling, live, host, options }.checked()?)
+        Ok(Job { guest, window, supervision, sampling, live, host, options, commit, surroundings }
+            .checked()?)
     }
 
     /// The part of a job that says how a run is shown.
@@ -95,6 +105,7 @@ fn over(flags: RecordFlags, defaults: RecordFlags) -> RecordFlags {
             workload_timeout: session.workload_timeout.or(defaults.session.workload_timeout),
             post_timeout: session.post_timeout.or(defaults.session.post_timeout),
             fail_on: session.fail_on.or(defaults.session.fail_on),
+            guest_status: session.guest_status.or(defaults.session.guest_status),
         },
         sampling,
     }
@@ -110,9 +121,13 @@ fn cuts_over(mut cuts: CutFlags, defaults: CutFlags) -> CutFlags {
     cuts
 }
 
-fn build(script: &str) -> Result<(), Error> {
+pub fn build_command(script: &str) -> Command {
     let mut shell = Command::new("/bin/sh");
-    let status = shell.args(["-c", script]).stdin(Stdio::null()).stdout(io::stderr()).status();
+    shell.args(["-c", script]).stdin(Stdio::null()).stdout(io::stderr());
+    shell
+}
+
+pub fn build_outcome(script: &str, status: io::Result<ExitStatus>) -> Result<(), Error> {
     match status.map_err(Error::file("run", "/bin/sh".as_ref()))? {
         status if status.success() => Ok(()),
         status => Err(InputError::BuildFailed { status, script: script.into() }.into()),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, test_kill_process};
 
-use crate::qemu::Surroundings;
+use crate::job::Surroundings;
 
 pub struct Call {
     pub name: String,

@@ -15,6 +15,7 @@ use qperf_analyzer::internal::text::printable;
 use rustix::process::Signal;
 
 use crate::error::{Error, InputError, UsageError};
+use crate::job::Surroundings;
 use crate::qemu::{CommandLine, Scratch, Watchdog};
 use call::{Call, is_query};
 
@@ -55,13 +56,18 @@ pub struct Launcher {
 
 impl Launcher {
     /// Runs the command until it asks for a guest, which takes as long as its build does.
-    pub fn start(words: &[String]) -> Result<(Self, CommandLine), Error> {
+    pub fn start(
+        words: &[String],
+        surroundings: Option<&Surroundings>,
+    ) -> Result<(Self, CommandLine), Error> {
         let scratch = Scratch::new()?;
         let path =
             place_stand_ins(scratch.path()).map_err(Error::file("write in", scratch.path()))?;
         let watchdog = Watchdog::patient()?;
         let line = printable(&words.join(" ")).into_owned();
-        let child = Command::new(&words[0])
+        let mut command = Command::new(&words[0]);
+        surroundings.iter().for_each(|it| it.apply(&mut command));
+        let child = command
             .args(&words[1..])
             .env("PATH", path)
             .env(INSIDE_VARIABLE, &line)

@@ -1,6 +1,5 @@
 //! QEMU's command line: built for a kernel, or the user's own.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use qperf_binary::Binary;
@@ -8,7 +7,7 @@ use qperf_format::arch::Arch;
 
 use super::scratch::Scratch;
 use crate::error::{Error, InputError, QemuError, UsageError};
-use crate::job::GuestFlags;
+use crate::job::{GuestFlags, Surroundings};
 
 /// No board has RAM up here, so an ELF that is loaded this high cannot be booted as it is.
 const PHYSICAL_LIMIT: u64 = 1 << 48;
@@ -17,14 +16,8 @@ const PHYSICAL_LIMIT: u64 = 1 << 48;
 pub struct CommandLine {
     pub program: String,
     pub arguments: Vec<String>,
+    /// Where a launcher would have run it, or the work tree of another commit.
     pub surroundings: Option<Surroundings>,
-}
-
-/// Where a launcher would have run QEMU.
-#[derive(Clone, Debug)]
-pub struct Surroundings {
-    pub folder: PathBuf,
-    pub environment: Vec<(OsString, OsString)>,
 }
 
 impl CommandLine {
@@ -38,6 +31,15 @@ impl CommandLine {
         self.arguments.extend(extra_arguments(flags));
         self.connect_console("stdio");
         self
+    }
+
+    /// To be run elsewhere, but with the same QEMU.
+    pub fn within(mut self, surroundings: Option<&Surroundings>) -> Self {
+        if surroundings.is_some() && self.program.contains('/') {
+            let absolute = std::path::absolute(&self.program);
+            self.program = absolute.map_or(self.program, |path| path.display().to_string());
+        }
+        Self { surroundings: surroundings.cloned(), ..self }
     }
 
     pub fn program_for(flags: &GuestFlags, arch: &Arch) -> Result<String, Error> {
@@ -146,6 +148,12 @@ impl CommandLine {
         let loaded = loaders.filter_map(|it| it.split(',').find_map(|it| it.strip_prefix("file=")));
         let files = self.values("kernel").chain(loaded).chain(self.values("bios"));
         files.map(|file| self.folder().join(file)).collect()
+    }
+
+    /// Every file that its arguments name, such as disks.
+    pub fn named_files(&self) -> impl Iterator<Item = PathBuf> {
+        let words = self.arguments.iter().flat_map(|argument| argument.split([',', '=', '"']));
+        words.map(|word| self.folder().join(word)).filter(|path| path.is_file())
     }
 
     /// Where its relative paths start.

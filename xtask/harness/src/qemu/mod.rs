@@ -13,7 +13,7 @@ mod process;
 mod scratch;
 mod watchdog;
 
-pub use command::{CommandLine, Surroundings};
+pub use command::CommandLine;
 pub use deterministic::{make_repeatable, may_not_repeat, set_seed, slice_micros};
 pub use disks::tie_devices_to_vcpus;
 pub use holds::Release;

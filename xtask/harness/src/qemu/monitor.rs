@@ -23,6 +23,8 @@ pub struct Monitor {
     pub is_ready: bool,
     /// Why QEMU is shutting down, in its own words, such as `guest-shutdown`.
     pub shutdown_reason: Option<String>,
+    /// The guest has reset itself, and QEMU went on.
+    pub has_rebooted: bool,
 }
 
 impl Monitor {
@@ -37,6 +39,7 @@ impl Monitor {
             answer: None,
             is_ready: false,
             shutdown_reason: None,
+            has_rebooted: false,
         })
     }
 
@@ -82,6 +85,8 @@ impl Monitor {
             self.is_greeted = self.send(&json!({ "execute": "qmp_capabilities" }));
         } else if message["event"] == "SHUTDOWN" {
             self.shutdown_reason = message["data"]["reason"].as_str().map(str::to_owned);
+        } else if message["event"] == "RESET" {
+            self.has_rebooted |= message["data"]["guest"] == true;
         } else if let Some(reason) = message["error"]["desc"].as_str() {
             self.answer = Some(Err(reason.into()));
         } else if let Some(answer) = message.get_mut("return") {

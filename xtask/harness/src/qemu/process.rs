@@ -72,11 +72,7 @@ impl Process {
         let monitor = Monitor::new(listener).map_err(Error::file("listen on", &socket))?;
         let watchdog = Watchdog::start()?;
         let mut qemu = Command::new(&command.program);
-        if let Some(surroundings) = &command.surroundings {
-            qemu.current_dir(&surroundings.folder)
-                .env_clear()
-                .envs(surroundings.environment.clone());
-        }
+        command.surroundings.iter().for_each(|it| it.apply(&mut qemu));
         let qemu = qemu
             .args(&command.arguments)
             .args([
@@ -168,6 +164,10 @@ impl Process {
 
     pub fn shutdown_reason(&self) -> Option<&str> {
         self.monitor.shutdown_reason.as_deref()
+    }
+
+    pub fn has_rebooted(&self) -> bool {
+        self.monitor.has_rebooted
     }
 
     pub fn type_text(&mut self, text: &str) {

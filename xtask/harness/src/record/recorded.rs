@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use qperf_analyzer::internal::reports::{report_files, report_names};
-use qperf_analyzer::internal::run::{Ending, Run};
+use qperf_analyzer::internal::run::{Ending, GuestEnd, Run};
 use qperf_analyzer::internal::text::printable;
 use qperf_analyzer::{Options, Profile};
 
@@ -49,11 +49,22 @@ impl Recorded {
             }
             (_, _, Some(unentered)) => format!("{unentered}; {}", end.description),
             (Some(missing), ..) => format!("{missing} never appeared; {}", end.description),
-            (None, ..) => return Ok(()),
+            (None, ..) => match self.wrong_status() {
+                Some(cause) => cause,
+                None => return Ok(()),
+            },
         };
         let qemu_said = last_words(&reports).filter(|_| end.reason == Ending::QemuFailed);
         let last_lines = self.last_lines.clone();
         Err(GuestError::Failed { cause, qemu_said, last_lines, reports }.into())
+    }
+
+    fn wrong_status(&self) -> Option<String> {
+        let (end, wanted) = (&self.run.end, self.run.request.as_ref()?.guest_status?);
+        let is_users_doing = matches!(end.reason, Ending::Interrupted | Ending::Stopped);
+        let is_unseen = end.reason == Ending::GuestExited && end.qemu_exit_status.is_none();
+        (end.of_guest() != GuestEnd::Status(wanted) && !is_users_doing && !is_unseen)
+            .then(|| format!("the guest was to end with status {wanted}, but {}", end.description))
     }
 }
 

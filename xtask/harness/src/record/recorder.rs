@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::{
-    CONSOLE_FILE, Ending, RECORDING_FILE, RUN_FILE, Run, WindowScanner,
+    CONSOLE_FILE, Ending, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
 };
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_binary::Binary;
@@ -58,9 +58,9 @@ impl<'a> Recorder<'a> {
         }
         let (launcher, own_command) = match CommandLine::of_words(&job.guest.command) {
             Some(command) if is_launcher(&command.program) => {
-                Some(Launcher::start(&job.guest.command)?).unzip()
+                Some(Launcher::start(&job.guest.command, job.surroundings.as_ref())?).unzip()
             }
-            command => (None, command),
+            command => (None, command.map(|it| it.within(job.surroundings.as_ref()))),
         };
         let own_command = own_command.map(|command| command.completed(&job.guest));
         let (binaries, offsets): (Vec<_>, Vec<_>) = match (&job.guest.elf[..], &own_command) {
@@ -82,6 +82,7 @@ impl<'a> Recorder<'a> {
                     &scratch,
                     job.live.interactive,
                 )
+                .map(|it| it.within(job.surroundings.as_ref()))
             },
             Ok,
         )?;
@@ -105,6 +106,13 @@ impl<'a> Recorder<'a> {
     pub fn guest_name(&self) -> String {
         let kernel = self.binaries.first().map(|kernel| kernel.path().display().to_string());
         kernel.unwrap_or(self.command.program.clone())
+    }
+
+    /// The kernel's files, and then the others that QEMU's command names.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        let elfs = self.binaries.iter().map(|binary| binary.path().to_owned());
+        let files = elfs.chain(self.command.booted_files()).chain(self.command.named_files());
+        files.filter(|file| !file.starts_with(self.scratch.path())).collect()
     }
 
     pub fn has_escape_key(&self) -> bool {
@@ -264,6 +272,11 @@ impl<'a> Recorder<'a> {
             elfs,
             window: self.job.window.clone(),
             warnings: self.warnings.clone(),
+            request: Some(Request {
+                setup: self.job.supervision.script.setup.clone(),
+                guest_status: self.job.supervision.guest_status.map(i32::from),
+            }),
+            commit: self.job.commit.clone(),
             ..Run::default()
         };
         run.end.description = "qperf did not see it end".into();

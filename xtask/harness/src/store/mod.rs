@@ -2,9 +2,13 @@
 
 pub mod excerpt;
 mod folder;
+mod history;
 mod runs;
+mod stamp;
 mod symbols;
 
 pub use folder::{QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_nearly_full};
+pub use history::{History, Reuse, Step};
 pub use runs::{Destination, Store, StoredRun};
+pub use stamp::Stamp;
 pub use symbols::keep_symbols;

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use qperf_analyzer::internal::run::RUN_FILE;
 
+use super::history::History;
 use crate::error::{Error, InputError};
 use crate::job::case_name;
 
@@ -89,6 +90,11 @@ impl Store {
     /// Where `perf check` puts a run for each case, and its summaries.
     pub fn checks(&self) -> PathBuf {
         self.named("check")
+    }
+
+    /// No case's name can start as this one does.
+    pub fn history(&self) -> History {
+        History::new(self.named("_history"))
     }
 
     /// The folders that may be runs. A link to a folder elsewhere is not one of them.

@@ -97,6 +97,8 @@ pub fn supervise(
             description,
             seconds,
             qemu_exit_status: status.and_then(|status| status.code()),
+            is_reset: qemu.shutdown_reason() == Some("guest-reset"),
+            has_rebooted: qemu.has_rebooted(),
         },
         window: supervisor.scanner.window.spec,
         is_workload_open: supervisor.opened.is_some() && supervisor.closed.is_none(),

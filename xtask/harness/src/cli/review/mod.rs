@@ -1,5 +1,6 @@
 //! The commands that look at runs already recorded.
 
+mod history;
 mod report;
 mod runs;
 mod serve;
@@ -10,8 +11,8 @@ use crate::error::Error;
 pub enum Action {
     /// Analyze a run again, with other markers, focus or symbols
     Report(Box<report::Report>),
-    /// List the stored runs
-    Runs,
+    /// List the stored runs, or a case's figure at each commit
+    Runs(runs::Runs),
     /// Remove the stored runs
     Clean(runs::Clean),
     /// Browse and compare the stored runs in a browser on this machine
@@ -22,10 +23,7 @@ impl Action {
     pub fn run(self) -> Result<(), Error> {
         match self {
             Self::Report(report) => report.run(),
-            Self::Runs => {
-                runs::list();
-                Ok(())
-            }
+            Self::Runs(runs) => runs.run(),
             Self::Clean(clean) => clean.run(),
             Self::Serve(serve) => serve.run(),
         }

@@ -6,11 +6,13 @@ use qperf_analyzer::internal::run::Run;
 use qperf_analyzer::internal::text::{grouped, printable, read_text};
 use serde::Deserialize;
 
-use crate::cli::terminal::Terminal;
+use super::history;
+use crate::cli::terminal::{Terminal, print};
 use crate::error::{Error, InputError};
+use crate::job::case_name;
 use crate::store::{RunFolder, Store, StoredRun};
 
-pub const HEADINGS: [&str; 5] = ["run", "age", "guest", "cost", "end"];
+pub const HEADINGS: [&str; 6] = ["run", "age", "guest", "cost", "commit", "end"];
 const MAX_REPORT_BYTES: u64 = 16 << 20;
 
 /// What a listing takes from `report.json`.
@@ -34,7 +36,7 @@ struct PhaseTotal {
 }
 
 /// A cell for each of `HEADINGS`. A run that is damaged or still going is listed with what it has.
-pub fn describe(run: &StoredRun) -> [String; 5] {
+pub fn describe(run: &StoredRun) -> [String; 6] {
     let text = read_text(&run.folder.join("report.json"), MAX_REPORT_BYTES).ok();
     let report = text.and_then(|text| serde_json::from_str::<Listed>(&text).ok());
     let guest = report.as_ref().map(|Listed { arch, elfs, .. }| {
@@ -49,9 +51,11 @@ pub fn describe(run: &StoredRun) -> [String; 5] {
             }
         }
     });
-    let end = Run::open(&run.folder).map_or("unreadable".into(), |run| run.end.description);
+    let stored = Run::open(&run.folder).ok();
+    let commit = stored.as_ref().and_then(|run| Some(run.commit.as_ref()?.to_string()));
+    let end = stored.map_or("unreadable".into(), |run| run.end.description);
     let age = age(SystemTime::now().duration_since(run.recorded).unwrap_or_default());
-    [Some(run.name.clone()), Some(age), guest, cost, Some(end)]
+    [Some(run.name.clone()), Some(age), guest, cost, commit, Some(end)]
         .map(|cell| printable(cell.as_deref().unwrap_or("-")).into_owned())
 }
 
@@ -64,24 +68,54 @@ fn age(elapsed: Duration) -> String {
     }
 }
 
-pub fn list() {
-    let (store, terminal) = (Store::default(), &mut Terminal::new(true));
-    let mut rows = vec![HEADINGS.map(String::from)];
-    rows.extend(store.runs().iter().map(describe));
-    if rows.len() == 1 {
-        return terminal.print(&format!("there are no runs in {}\n", store.root().display()));
+#[derive(clap::Args)]
+pub struct Runs {
+    /// Show this case's figure at each commit that `check` or `bisect` has measured
+    #[arg(long, value_name = "NAME", value_parser = case_name)]
+    case: Option<String>,
+}
+
+impl Runs {
+    pub fn run(self) -> Result<(), Error> {
+        let store = Store::default();
+        let Some(case) = self.case else {
+            let rows = Vec::from_iter(store.runs().iter().map(describe));
+            print(&match rows.is_empty() {
+                true => format!("there are no runs in {}\n", store.root().display()),
+                false => table(HEADINGS, rows),
+            });
+            return Ok(());
+        };
+        let steps = store.history().steps(&case);
+        if steps.is_empty() {
+            return Err(InputError::NoHistory(case).into());
+        }
+        let plotted = history::rows(&steps).into_iter().zip(history::bars(&steps));
+        let rows = plotted
+            .map(|([commit, cost, change, subject], bar)| [commit, cost, change, bar, subject]);
+        let [commit, cost, change, subject] = history::HEADINGS;
+        print(&table([commit, cost, change, "least to most", subject], rows.collect()));
+        Ok(())
     }
+}
+
+fn table<const COLUMNS: usize>(
+    headings: [&str; COLUMNS],
+    mut rows: Vec<[String; COLUMNS]>,
+) -> String {
+    rows.insert(0, headings.map(String::from));
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<_> = (0..HEADINGS.len()).filter_map(width).collect();
-    for row in &rows {
+    let widths: Vec<_> = (0..COLUMNS).filter_map(width).collect();
+    let line = |row: &[String; COLUMNS]| {
         let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:<width$}  "));
-        terminal.print(&format!("{}\n", cells.collect::<String>().trim_end()));
-    }
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 #[derive(clap::Args)]
 pub struct Clean {
-    /// Keep this many of the newest runs
+    /// Keep this many of the newest runs, and the cases' histories
     #[arg(long, value_name = "N", default_value_t = 0)]
     keep_last: usize,
 }
@@ -96,6 +130,9 @@ impl Clean {
         runs.truncate(runs.len().saturating_sub(self.keep_last));
         if runs.is_empty() {
             terminal.print("there are no runs to remove\n");
+        }
+        if self.keep_last == 0 {
+            store.history().remove();
         }
         for StoredRun { name, folder, .. } in runs {
             let name = printable(&name);

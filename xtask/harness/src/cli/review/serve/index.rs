@@ -1,10 +1,10 @@
-//! The list of runs, as a page.
+//! The list of runs and each case's history, as a page.
 
 use html_escape::{encode_double_quoted_attribute, encode_text};
 
-use super::url;
+use super::{plot, url};
 use crate::cli::review::runs::{HEADINGS, describe};
-use crate::store::StoredRun;
+use crate::store::{History, StoredRun};
 
 const START: &str = "<!doctype html>
 <meta charset=utf-8>
@@ -14,6 +14,11 @@ const START: &str = "<!doctype html>
 body { margin: 2em }
 table { margin-bottom: 1em; border-collapse: collapse }
 th, td { padding: .4em .8em; border-bottom: 1px solid #8884; text-align: left }
+svg { display: block; max-width: 864px }
+svg polyline { fill: none; stroke: #888; stroke-width: 1.5 }
+svg text { fill: currentColor; font-size: 12px; text-anchor: end; dominant-baseline: middle }
+svg circle { fill: #888 }
+svg a circle { fill: #d9622b }
 </style>
 <h1>Runs</h1>
 ";
@@ -24,18 +29,21 @@ const DOWNLOADS: [(&str, &str); 4] = [
     ("Firefox", "profile.firefox.json"),
 ];
 
+pub fn page(runs: &[StoredRun], history: &History) -> String {
+    let plot = |case: &String| plot::section(case, &history.steps(case));
+    format!("{START}{}{}", list(runs), String::from_iter(history.cases().iter().map(plot)))
+}
+
 /// The newest first, with the newest two chosen for comparing.
-pub fn page(runs: &[StoredRun]) -> String {
+fn list(runs: &[StoredRun]) -> String {
     if runs.is_empty() {
-        return format!(
-            "{START}<p>There are none yet. Record one, and load this page again.</p>\n"
-        );
+        return "<p>There are none yet. Record one, and load this page again.</p>\n".into();
     }
     let headings = ["base", "new"].into_iter().chain(HEADINGS).chain(["files"]);
     let headings: String = headings.map(|heading| format!("<th>{heading}")).collect();
     let rows: String = runs.iter().rev().enumerate().map(row).collect();
     format!(
-        "{START}<form action=/diff>\n<table>\n<tr>{headings}\n{rows}</table>\n\
+        "<form action=/diff>\n<table>\n<tr>{headings}\n{rows}</table>\n\
          <button>Compare</button>\n</form>\n"
     )
 }

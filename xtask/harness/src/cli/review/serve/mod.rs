@@ -1,13 +1,15 @@
 //! `perf serve`: the stored runs in a browser, for this machine only.
 
 mod index;
+mod plot;
 mod url;
 
 use std::fs::File;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::time::Duration;
 
-use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
+use qperf_analyzer::internal::compare::{DIFF_NAMES, Snapshot, diff_files};
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::CONSOLE_FILE;
 
@@ -16,7 +18,8 @@ use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 use crate::cli::show::open_in_browser;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, InputError};
-use crate::store::{QEMU_LOG, Store, StoredRun};
+use crate::gate::Judged;
+use crate::store::{History, QEMU_LOG, Store, StoredRun};
 use crate::supervise::Observer;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -74,15 +77,15 @@ fn answer(store: &Store, request: &Request) -> ResponseBox {
     let runs = store.runs();
     let find = |name: &str| runs.iter().find(|run| run.name == name);
     let response = match path.split('/').collect::<Vec<_>>()[..] {
-        ["", ""] => Some(typed(Response::from_string(index::page(&runs)).boxed(), HTML)),
+        ["", ""] => {
+            Some(typed(Response::from_string(index::page(&runs, &store.history())).boxed(), HTML))
+        }
         ["", "runs", run, file] => find(&url::decode(run)).and_then(|run| report(run, file)),
         ["", "diff"] => {
             let [base, new] = ["base", "new"].map(|key| find(&url::parameter(query, key)?));
-            base.zip(new).map(|(base, new)| match compare(base, new) {
-                Ok(page) => typed(Response::from_string(page).boxed(), HTML),
-                Err(error) => refusal(422, &error.to_string()),
-            })
+            base.zip(new).map(|(base, new)| compare(&base.folder, &new.folder))
         }
+        ["", "step"] => step(&store.history(), query),
         _ => None,
     };
     response.unwrap_or_else(|| refusal(404, "there is no such run or report; the list is at /"))
@@ -104,10 +107,23 @@ fn report(run: &StoredRun, wanted: &str) -> Option<ResponseBox> {
     Some(typed(Response::from_file(File::open(path).ok()?).boxed(), content_type))
 }
 
-fn compare(base: &StoredRun, new: &StoredRun) -> Result<String, qperf_analyzer::Error> {
-    let [base, new] = Snapshot::open_pair(&base.folder, &new.folder)?;
-    let [.., page] = diff_files(&Comparison::new(&base, &new, false)?, &[]);
-    Ok(page)
+fn step(history: &History, query: &str) -> Option<ResponseBox> {
+    let wanted = url::parameter(query, "case")?;
+    let steps = history.steps(history.cases().iter().find(|case| **case == wanted)?);
+    let find =
+        |key| steps.iter().find(|step| url::parameter(query, key) == Some(step.name().into()));
+    Some(compare(&find("base")?.figures, &find("new")?.figures))
+}
+
+fn compare(base: &Path, new: &Path) -> ResponseBox {
+    let pair = Snapshot::open_pair(base, new).map_err(Error::from);
+    match pair.and_then(|[base, new]| Judged::new(&base, &new, false, &[])) {
+        Ok(judged) => {
+            let [.., page] = diff_files(&judged.comparison, &[]);
+            typed(Response::from_string(page).boxed(), HTML)
+        }
+        Err(error) => refusal(422, &error.to_string()),
+    }
 }
 
 fn refusal(status: u16, reason: &str) -> ResponseBox {

@@ -1,0 +1,94 @@
+//! The conditions of a run: what must be equal before its figures can stand against another's.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+
+use serde::{Deserialize, Serialize};
+
+use crate::query::Profile;
+use crate::run::{GuestEnd, Run};
+use crate::window::Trigger;
+
+/// The options of QEMU that describe the machine, and never name a file.
+const MACHINE_OPTIONS: [&str; 5] = ["M", "machine", "cpu", "m", "icount"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// What opened the workload, and what closed it.
+    pub start: Option<Trigger>,
+    pub stop: Option<Trigger>,
+    /// The typed command, and those that came before it.
+    pub command: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub setup: Vec<String>,
+    /// The flags that choose samples and change frames, apart from `--ignore`.
+    pub filters: Vec<String>,
+    pub vcpus: u32,
+    /// How stacks were walked, as flags.
+    pub stacks: String,
+    pub machine: String,
+    pub end: GuestEnd,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub rebooted: bool,
+    /// The `--guest-status` to which the run was held.
+    pub guest_status: Option<i32>,
+}
+
+impl Conditions {
+    pub(super) fn of_run(profile: &Profile, run: &Run) -> Option<Self> {
+        let (request, window, settings) =
+            (run.request.as_ref()?, profile.window(), profile.settings());
+        let mut filters = profile.options().comparison_flags();
+        filters.retain(|flag| !flag.starts_with("--ignore="));
+        // Only replacements depend on their order.
+        filters.sort_by_key(|flag| (!flag.starts_with("--replace=")).then(|| flag.clone()));
+        let machine = options(&run.command).filter(|(name, _)| MACHINE_OPTIONS.contains(name));
+        let (callchain, depth) = (settings.callchain.name(), settings.max_depth);
+        Some(Self {
+            start: window.start.as_ref().map(|start| start.trigger.clone()),
+            stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),
+            command: window.spec.typing.as_ref().map(|typing| typing.command.clone()),
+            setup: request.setup.clone(),
+            filters,
+            vcpus: vcpus(&run.command),
+            stacks: format!("--callchain {callchain} --max-depth {depth}"),
+            machine: Vec::from_iter(machine.map(|(name, it)| format!("-{name} {it}"))).join(" "),
+            end: run.end.of_guest(),
+            rebooted: run.end.has_rebooted,
+            guest_status: request.guest_status,
+        })
+    }
+}
+
+fn options(command: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = command.windows(2).filter(|pair| pair[0].starts_with('-'));
+    pairs.map(|pair| (pair[0].trim_start_matches('-'), pair[1].as_str()))
+}
+
+/// QEMU takes the count if there is one, else `maxcpus`, and else the product of the topology.
+fn vcpus(command: &[String]) -> u32 {
+    let parts = options(command).filter(|it| it.0 == "smp").flat_map(|it| it.1.split(','));
+    let settings = parts.map(|part| part.split_once('=').unwrap_or(("cpus", part)));
+    let counts: BTreeMap<_, u32> =
+        settings.filter_map(|(name, count)| Some((name, count.parse().ok()?))).collect();
+    let stated = counts.get("cpus").or(counts.get("maxcpus")).copied();
+    stated.unwrap_or_else(|| counts.into_values().fold(1, u32::saturating_mul))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_ask_for_vcpus_is_counted() {
+        for (line, count) in [
+            ("qemu -m 4", 1),
+            ("qemu -smp 3", 3),
+            ("qemu --smp cpus=1,maxcpus=4", 1),
+            ("qemu -smp sockets=2,cores=3", 6),
+            ("qemu -smp 2 -smp 4", 4),
+        ] {
+            assert_eq!(vcpus(&Vec::from_iter(line.split(' ').map(String::from))), count, "{line}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Which cases to run.
+
+use std::env;
+use std::path::{self, Path, PathBuf};
+
+use qperf_analyzer::internal::text::nearest;
+use toml::Table;
+
+use crate::error::{Error, InputError};
+use crate::git::Repository;
+use crate::job::{CONFIG_FILE, Case, Config, schedule_count};
+
+#[derive(clap::Args)]
+pub struct CaseFlags {
+    /// The cases. Paths in it are relative to the current folder [default: qperf.toml, here or further up in the repository]
+    #[arg(long, value_name = "PATH")]
+    config: Option<PathBuf>,
+    /// Run only this case; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    case: Vec<String>,
+    /// Run each case under N schedules, whose spread is its error [default: the config's, or 1]
+    #[arg(long, value_name = "N", value_parser = schedule_count())]
+    pub schedules: Option<u32>,
+}
+
+/// One of several jobs that share the cases.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    /// From 0.
+    index: usize,
+    count: usize,
+}
+
+impl CaseFlags {
+    /// Moves up to the config's folder if it is not in this one, and gives that folder. The paths
+    /// that were `typed` keep their meaning.
+    pub fn enter_project<'a>(
+        &self,
+        typed: impl IntoIterator<Item = &'a mut PathBuf>,
+    ) -> Result<Option<PathBuf>, Error> {
+        if self.config_path().exists() || self.config.is_some() {
+            return Ok(None);
+        }
+        let Ok(Repository { root, prefix }) = Repository::find() else { return Ok(None) };
+        let mut folders = prefix.ancestors().map(|folder| root.join(folder));
+        let Some(folder) = folders.find(|it| it.join(CONFIG_FILE).exists()) else {
+            return Ok(None);
+        };
+        for path in typed {
+            *path = path::absolute(&path).map_err(Error::file("find", &path.clone()))?;
+        }
+        env::set_current_dir(&folder).map_err(Error::file("enter", &folder))?;
+        Ok(Some(folder.components().collect()))
+    }
+
+    pub fn config_path(&self) -> &Path {
+        self.config.as_deref().unwrap_or(CONFIG_FILE.as_ref())
+    }
+
+    pub fn read(&self) -> Result<Config, Error> {
+        Config::read(self.config_path(), &defaults())
+    }
+
+    pub fn select<'a>(&self, config: &'a Config) -> Result<Vec<&'a Case>, InputError> {
+        if config.cases.is_empty() {
+            return Err(InputError::NoCases(self.config_path().into()));
+        }
+        if let Some(wanted) = self.case.iter().find(|wanted| config.case(wanted).is_none()) {
+            let near = Some(nearest(wanted, config.case_names())).filter(|near| !near.is_empty());
+            let near = near.unwrap_or(config.case_names()).into_iter().map(String::from).collect();
+            let config = self.config_path().into();
+            return Err(InputError::UnknownCase { config, wanted: wanted.clone(), near });
+        }
+        let is_chosen = |case: &&Case| self.case.is_empty() || self.case.contains(&case.name);
+        Ok(config.cases.iter().filter(is_chosen).collect())
+    }
+}
+
+/// The keys that a gated case has unless it says otherwise.
+pub fn defaults() -> Table {
+    toml::toml! { deterministic = true exact = true }
+}
+
+impl Shard {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let numbers = text.split_once('/').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
+        match numbers {
+            Some((number @ 1.., count)) if number <= count => Ok(Self { index: number - 1, count }),
+            _ => Err("write the job's number, from 1, and the number of jobs, such as 2/3"),
+        }
+    }
+
+    pub fn share<T>(self, cases: Vec<T>) -> Vec<T> {
+        cases.into_iter().skip(self.index).step_by(self.count).collect()
+    }
+}

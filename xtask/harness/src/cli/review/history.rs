@@ -1,0 +1,41 @@
+//! A case's figure from commit to commit, as `runs` and `serve` both show it.
+
+use qperf_analyzer::internal::compare::Change;
+use qperf_analyzer::internal::text::{grouped, printable};
+
+use crate::store::Step;
+
+pub const HEADINGS: [&str; 4] = ["commit", "cost", "change", "subject"];
+const BAR_WIDTH: f64 = 19.0;
+
+/// For each step, a cell for each of `HEADINGS`.
+pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
+    let row = |(index, step): (usize, &Step)| {
+        let Step { commit, facts, phase, unit, total, .. } = step;
+        let change = index.checked_sub(1).map(|before| match &steps[before] {
+            before if before.measure != step.measure => "measured otherwise".into(),
+            before => {
+                Change { base: before.total, new: *total, error: 0, schedule_error: 0 }.describe()
+            }
+        });
+        let cost = format!("{} {unit} in the {phase}", grouped(*total));
+        [commit.to_string(), cost, change.unwrap_or("-".into()), facts.subject.clone()]
+            .map(|cell| printable(&cell).into_owned())
+    };
+    steps.iter().enumerate().map(row).collect()
+}
+
+/// Where each step lies between the least total, which is 0, and the greatest, which is 1.
+pub fn heights(steps: &[Step]) -> Vec<f64> {
+    let (least, most) = range(steps);
+    steps.iter().map(|step| (step.total - least) as f64 / (most - least).max(1) as f64).collect()
+}
+
+pub fn range(steps: &[Step]) -> (u64, u64) {
+    let totals = || steps.iter().map(|step| step.total);
+    (totals().min().unwrap_or(0), totals().max().unwrap_or(0))
+}
+
+pub fn bars(steps: &[Step]) -> Vec<String> {
+    heights(steps).iter().map(|it| "█".repeat(1 + (it * BAR_WIDTH).round() as usize)).collect()
+}

@@ -1,0 +1,63 @@
+//! A case's history as a plot and a table, in which each step links to its diff.
+
+use html_escape::{encode_double_quoted_attribute, encode_text};
+use qperf_analyzer::internal::text::grouped;
+
+use super::url;
+use crate::cli::review::history::{HEADINGS, heights, range, rows};
+use crate::store::Step;
+
+/// The area of the points, and the room around it for labels.
+const WIDTH: f64 = 720.0;
+const HEIGHT: f64 = 160.0;
+const LEFT: f64 = 130.0;
+const MARGIN: f64 = 14.0;
+
+/// `steps` is never empty.
+pub fn section(case: &str, steps: &[Step]) -> String {
+    let rows = rows(steps);
+    let linked = |index: usize, content: String| match index.checked_sub(1) {
+        None => content,
+        Some(before) => {
+            let [case, base, new] =
+                [case.into(), steps[before].name(), steps[index].name()].map(|it| url::encode(&it));
+            let label = encode_double_quoted_attribute(&rows[index].join(", ")).into_owned();
+            format!(
+                "<a href=\"/step?case={case}&amp;base={base}&amp;new={new}\" aria-label=\"{label}\">{content}</a>"
+            )
+        }
+    };
+    let gap = WIDTH / steps.len().saturating_sub(1).max(1) as f64;
+    let places = heights(steps).into_iter().enumerate();
+    let places = Vec::from_iter(
+        places.map(|(index, height)| (LEFT + gap * index as f64, MARGIN + HEIGHT * (1.0 - height))),
+    );
+    let line: String = places.iter().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
+    let point = |(index, (x, y)): (usize, &(f64, f64))| {
+        let title = encode_text(&rows[index].join("\n")).into_owned();
+        linked(index, format!("<circle cx={x:.1} cy={y:.1} r=6><title>{title}</title></circle>"))
+    };
+    let points: String = places.iter().enumerate().map(point).collect();
+    let (least, most) = range(steps);
+    let labels =
+        [(least, MARGIN + HEIGHT), (most, MARGIN)].into_iter().take(1 + usize::from(most > least));
+    let labels: String = labels
+        .map(|(total, y)| format!("<text x={} y={y}>{}</text>", LEFT - MARGIN, grouped(total)))
+        .collect();
+
+    let row = |(index, [commit, cost, change, subject]): (usize, &[String; 4])| {
+        let [commit, cost, change, subject] = [commit, cost, change, subject].map(encode_text);
+        format!("<tr><td>{commit}<td>{cost}<td>{}<td>{subject}\n", linked(index, change.into()))
+    };
+    let table: String = rows.iter().enumerate().rev().map(row).collect();
+    format!(
+        "<h2>Case {}</h2>\n<svg viewBox=\"0 0 {} {}\"><polyline points=\"{line}\"/>{labels}{points}</svg>\n\
+         <details><summary>{} commit(s), the oldest on the left; a point opens its diff</summary>\n\
+         <table>\n<tr><th>{}\n{table}</table>\n</details>\n",
+        encode_text(case),
+        LEFT + WIDTH + MARGIN,
+        HEIGHT + 2.0 * MARGIN,
+        steps.len(),
+        HEADINGS.join("<th>"),
+    )
+}

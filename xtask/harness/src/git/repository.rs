@@ -1,0 +1,94 @@
+//! Questions about commits.
+
+use std::path::{Path, PathBuf};
+
+use qperf_analyzer::internal::run::Commit;
+use qperf_analyzer::internal::text::printable;
+use serde::{Deserialize, Serialize};
+
+use super::command::git;
+use crate::error::GitError;
+
+/// The repository that the current folder is in.
+pub struct Repository {
+    pub root: PathBuf,
+    /// The current folder's path from the root.
+    pub prefix: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CommitFacts {
+    pub subject: String,
+    /// When it was committed, in seconds of Unix time.
+    pub time: u64,
+    /// Orders the commits of one second, such as a rebase makes.
+    pub rank: u64,
+}
+
+/// `None` outside a repository, and before its first commit.
+pub fn checked_out() -> Option<Commit> {
+    let flags = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no"];
+    let status = git(".".as_ref(), &[&["status"], &flags[..]].concat()).ok()?;
+    let id = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
+    let id = id.filter(|&id| id != "(initial)")?.into();
+    Some(Commit { id, dirty: status.lines().any(|line| !line.starts_with('#')) })
+}
+
+impl Repository {
+    pub fn find() -> Result<Self, GitError> {
+        let ask = |flag| match git(".".as_ref(), &["rev-parse", flag]) {
+            Err(GitError::Failed { said, .. }) => Err(GitError::NoRepository(said)),
+            answer => answer.map(PathBuf::from),
+        };
+        Ok(Self { root: ask("--show-toplevel")?, prefix: ask("--show-prefix")? })
+    }
+
+    /// A commit's id. `REV...` is the commit at which `HEAD` forked from `REV`.
+    pub fn resolve(&self, revision: &str) -> Result<String, GitError> {
+        let id = match revision.strip_suffix("...") {
+            Some(other) => self.git(&["merge-base", &self.resolve(other)?, "HEAD"]),
+            None => (self.git(&["rev-parse", "--verify", "--end-of-options", revision]))
+                .and_then(|id| self.git(&["rev-parse", "--verify", &format!("{id}^{{commit}}")])),
+        };
+        id.ok().filter(|id| !id.starts_with('^')).ok_or_else(|| GitError::NoCommit(revision.into()))
+    }
+
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+        self.git(&["merge-base", "--is-ancestor", older, newer]).is_ok()
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.git(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
+    }
+
+    pub fn facts(&self, id: &str) -> Result<CommitFacts, GitError> {
+        let line =
+            self.git(&["show", "--no-patch", "--no-show-signature", "--format=%ct %s", id])?;
+        let (time, subject) = line.split_once(' ').unwrap_or((&line, ""));
+        let rank = self.git(&["rev-list", "--count", &format!("--max-age={time}"), id])?;
+        let [time, rank] = [time, &rank].map(|number| number.parse().unwrap_or(0));
+        Ok(CommitFacts { subject: printable(subject).into(), time, rank })
+    }
+
+    /// The commits that lead from `good` to `bad`, parents first. Each is its id, then its parents'.
+    pub fn path(&self, good: &str, bad: &str) -> Result<Vec<Vec<String>>, GitError> {
+        let flags = ["rev-list", "--ancestry-path", "--topo-order", "--reverse", "--parents"];
+        let lines = self.git(&[&flags[..], &[&format!("{good}..{bad}")]].concat())?;
+        Ok(lines.lines().map(|line| line.split(' ').map(String::from).collect()).collect())
+    }
+
+    /// A file's path from the root, if git tracks it.
+    pub fn tracked_name(&self, file: &Path) -> Option<String> {
+        let name = file.canonicalize().ok()?.strip_prefix(&self.root).ok()?.to_str()?.to_owned();
+        let pattern = format!(":(literal){name}");
+        self.git(&["ls-files", "--error-unmatch", "--", &pattern]).ok().map(|_| name)
+    }
+
+    pub fn file_at(&self, id: &str, name: &str) -> Option<String> {
+        self.git(&["cat-file", "blob", &format!("{id}:{name}")]).ok()
+    }
+
+    fn git(&self, arguments: &[&str]) -> Result<String, GitError> {
+        git(&self.root, arguments)
+    }
+}
