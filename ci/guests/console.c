@@ -3,6 +3,7 @@
 #include "board.h"
 
 enum { WORK = '~', HANG = '^', FLOOD = '*', SHELL = '$', START = '{', STOP = '}', MARK = '!', RESET = '%' };
+enum { FAIL = '@', COUNT = '|' };
 enum { LINE_STATUS = 5, DATA_READY = 1, COLUMNS = 16 };
 
 OUT_OF_LINE void work(void)
@@ -80,6 +81,13 @@ static void reset(void)
     hang();
 }
 
+/* Ends QEMU with status 7. */
+static void fail(void)
+{
+    *(volatile unsigned *)0x100000 = 0x73333;
+    hang();
+}
+
 static void flood(void)
 {
     for (;;) {
@@ -96,6 +104,8 @@ void guest_main(unsigned long cpu)
         case FLOOD: flood(); break;
         case SHELL: shell(); break;
         case RESET: reset(); break;
+        case FAIL: fail(); break;
+        case COUNT: qperf_count("kicks", 1); break;
         case START: qperf_workload_start(); break;
         case STOP: qperf_workload_stop(); break;
         case MARK: qperf_mark("=half <way>"); break;

@@ -3,6 +3,7 @@
 mod folded;
 mod printed;
 mod processes;
+mod server;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -19,8 +20,11 @@ use qperf_ci::guests::Build;
 use qperf_ci::{Install, Target, Tools, write_executable};
 use rustix::process::Pid;
 use serde_json::Value;
+pub use server::Server;
 use signal_hook::consts::SIGINT;
 use tempfile::TempDir;
+
+pub const QPERF: &str = env!("CARGO_BIN_EXE_cargo-qperf");
 
 /// `cargo xtask test` installs the tools; a test that lacks one fails.
 pub fn tools() -> Tools {
@@ -44,6 +48,12 @@ pub fn edited_short_demo(target: Target, edits: &[Edit<'_>]) -> String {
         Edit { file: "src/memory/mod.rs", old: "16 << 20", new: "4 << 20" },
     ];
     text(&build_edited(&tools(), target, &[&shortening, edits].concat()).unwrap())
+}
+
+/// A guest that prints `script`, in which some characters are actions: see `console.c`.
+pub fn scripted(script: &[u8]) -> Build {
+    let literal: String = script.iter().map(|byte| format!("\\{byte:03o}")).collect();
+    Build::new(Target::Riscv64, "console.c").flags(&["-g", &format!("-DSCRIPT=\"{literal}\"")])
 }
 
 pub fn text(path: &Path) -> String {
@@ -91,13 +101,8 @@ impl Sandbox {
         sandbox
     }
 
-    /// With a guest that prints `script`, in which some characters are actions: see `console.c`.
     pub fn scripted(script: &[u8]) -> Self {
-        let literal: String = script.iter().map(|byte| format!("\\{byte:03o}")).collect();
-        Self::with(
-            &Build::new(Target::Riscv64, "console.c")
-                .flags(&["-g", &format!("-DSCRIPT=\"{literal}\"")]),
-        )
+        Self::with(&scripted(script))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -167,8 +172,18 @@ impl Sandbox {
 
     /// qperf, not yet started.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
+        self.program(QPERF, arguments)
+    }
+
+    pub fn program(&self, program: &str, arguments: &[impl AsRef<OsStr>]) -> Command {
         heed_ctrl_c();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-qperf"));
+        let mut command = Command::new(program);
+        // Git must find neither this checkout nor its user's settings.
+        command.env("GIT_CEILING_DIRECTORIES", env!("CARGO_TARGET_TMPDIR"));
+        command
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env_remove("GIT_DIR")
+            .env_remove("GIT_INDEX_FILE");
         command.args(arguments).current_dir(&self.0).env_remove("GITHUB_STEP_SUMMARY");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -16,6 +16,15 @@ impl Printed {
         Self { stdout, stderr }
     }
 
+    /// Standard output must hold each of these.
+    #[track_caller]
+    pub fn shows(&self, parts: &[&str]) -> &Self {
+        for part in parts {
+            assert!(self.stdout.contains(part), "{part:?} is not in:\n{}", self.stdout);
+        }
+        self
+    }
+
     /// Standard error must hold each of these.
     #[track_caller]
     pub fn says(&self, parts: &[&str]) {

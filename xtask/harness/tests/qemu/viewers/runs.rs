@@ -1,12 +1,9 @@
 //! `perf runs`, `perf clean`, `perf serve` and `--open`.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::symlink;
-use std::process::Child;
 
-use crate::support::{Printed, Sandbox, wait_until};
+use crate::support::{Printed, Sandbox, Server, wait_until};
 
 /// A sandbox with `count` numbered runs of a small guest.
 fn with_runs(count: usize) -> Sandbox {
@@ -49,7 +46,7 @@ fn the_runs_of_a_check_are_stored_runs_too() {
     sandbox.exits(0, &["check", "--save-baseline"]);
     assert_eq!(listed(&sandbox), ["check/a", "check/b"]);
     assert!(sandbox.exits(0, &["report", "latest"]).stdout.contains("check/b/flamegraph.html"));
-    let server = Server::start(&sandbox);
+    let server = Server::start(sandbox.command(&["serve"]));
     let page = "/runs/check%2Fa/flamegraph.html";
     assert!(
         server.get("localhost", "/").1.contains(page) && server.get("localhost", page).0 == 200
@@ -64,37 +61,6 @@ fn the_runs_of_a_check_are_stored_runs_too() {
     assert!(sandbox.path("qperf-baselines/a.toml").exists());
 }
 
-struct Server {
-    process: Child,
-    address: String,
-}
-
-impl Server {
-    fn start(sandbox: &Sandbox) -> Self {
-        let mut process = sandbox.command(&["serve"]).spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let address = line.split("http://").nth(1).unwrap().trim_end_matches("/\n").into();
-        Self { process, address }
-    }
-
-    /// The status and the body.
-    fn get(&self, host: &str, path: &str) -> (u16, String) {
-        let mut stream = TcpStream::connect(&self.address).unwrap();
-        write!(stream, "GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
-    }
-}
-
 #[test]
 fn serve_lists_opens_and_compares_runs_and_gives_out_nothing_else() {
     let sandbox = with_runs(1);
@@ -105,7 +71,7 @@ fn serve_lists_opens_and_compares_runs_and_gives_out_nothing_else() {
     symlink(sandbox.path("outside"), sandbox.path("target/qperf/link")).unwrap();
     symlink(sandbox.path("outside/report.md"), sandbox.path("target/qperf/0001/diff.md")).unwrap();
 
-    let server = Server::start(&sandbox);
+    let server = Server::start(sandbox.command(&["serve"]));
     assert!(server.address.starts_with("127.0.0.1:"));
     let get = |path| server.get(&server.address, path);
     let page = "/runs/a%20%3Cb%3E/flamegraph.html";

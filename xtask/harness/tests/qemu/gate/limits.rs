@@ -6,7 +6,7 @@ use std::thread;
 use qperf_ci::Target;
 use qperf_ci::demo::Edit;
 
-use crate::support::{Printed, Sandbox, assert_near, edited_short_demo, short_demo};
+use crate::support::{Printed, Sandbox, assert_near, edited_short_demo, scripted, short_demo};
 
 /// Puts the short demo into `kernel.elf`, with `old` replaced by `new` in one file.
 fn build_changed(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
@@ -131,7 +131,7 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
 /// Two cases with baselines saved. `slow.elf` works once more in boot and in the workload.
 fn two_cases(limits: &str) -> Sandbox {
     let sandbox = Sandbox::scripted(b"~{~~}");
-    sandbox.write("slow.elf", fs::read(Sandbox::scripted(b"~~{~~~}").path("guest.elf")).unwrap());
+    sandbox.build("slow.elf", &scripted(b"~~{~~~}"));
     let config = format!(
         "elf = 'guest.elf'\nperiod = 10000\n[case.one]\n[case.two]\nbuild = 'cp ${{FROM:-guest}}.elf two.elf'\nelf = ['two.elf']\n{limits}"
     );
@@ -214,8 +214,8 @@ fn what_is_missing_or_misspelt_is_an_error_and_never_a_pass() {
     sandbox.write("qperf.toml", format!("{config}[[case.two.limit]]\nphase = 'workload'\nmax = 1"));
     sandbox.exits(1, &["check", "--case", "tow"]).says(&["no case \"tow\"", "two"]);
 
-    sandbox.write("slow.elf", fs::read(Sandbox::scripted(b"~").path("guest.elf")).unwrap());
-    check_slow(&sandbox, 1).says(&["workload phase"]);
+    sandbox.build("slow.elf", &scripted(b"~"));
+    check_slow(&sandbox, 4).says(&["without reaching the hook"]);
     fs::remove_file(sandbox.path("slow.elf")).unwrap();
     check_slow(&sandbox, 1).says(&["the build failed"]);
 }
@@ -224,10 +224,7 @@ fn what_is_missing_or_misspelt_is_an_error_and_never_a_pass() {
 fn a_run_that_was_cut_short_does_not_pass_for_a_fast_one() {
     let sandbox = Sandbox::scripted(b"{~~}");
     sandbox.exits(0, &["--elf", "guest.elf"]);
-    sandbox.write(
-        "guest.elf",
-        fs::read(Sandbox::scripted(b"{~panic: no\n").path("guest.elf")).unwrap(),
-    );
+    sandbox.build("guest.elf", &scripted(b"{~panic: no\n"));
     sandbox.exits(4, &["--elf", "guest.elf"]);
     sandbox.exits(1, &["diff", "1", "2", "--fail-above", "1%"]).says(&["the new run is not whole"]);
     sandbox.exits(0, &["diff", "1", "latest"]).says(&["the new run is not whole"]);

@@ -1,0 +1,218 @@
+//! `check --base`, and the script that calls it.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use qperf_ci::repo_root;
+
+use super::project::{Project, SHARED_KEYS, SLOWER};
+use crate::support::{Printed, QPERF, text};
+
+const BLAME: &str = "workload is 2,006,";
+
+/// `check` must pass while the kernel is as committed, and fail once it is slower. It gets the status
+/// to expect.
+fn assert_both_verdicts(project: &Project, check: impl Fn(i32) -> Printed) {
+    project.commit("the base");
+    check(0).shows(&["no change"]);
+    project.kernel(&[SLOWER]);
+    check(3).shows(&["checksum", "+6,000"]).says(&[BLAME]);
+}
+
+fn script(project: &Project, status: i32, qperf: &str, arguments: &str) -> Printed {
+    let mut script = project.program(&text(&repo_root().join("ci/regression.sh")), arguments);
+    Printed::expecting(status, script.env("QPERF", qperf).output().unwrap())
+}
+
+#[test]
+fn uncommitted_changes_are_judged_and_no_file_of_the_users_is_touched() {
+    let project = Project::new();
+    project.kernel(&[SLOWER]);
+    project.write("staged", "mine");
+    project.git("add staged");
+    project.write("untracked", "mine");
+    project.sandbox.write_script("repo/.git/hooks/post-checkout", "echo >>\"$BUILDS\"");
+    let before = project.files();
+    project.exits(3, "check --base HEAD").says(&[BLAME]);
+    assert!(project.files() == before && project.is_tidy());
+    assert_eq!(project.take_builds(), 2);
+
+    let head = &project.git("rev-parse HEAD")[..10];
+    let summary = project.read("target/qperf/check/summary.md");
+    assert!(summary.contains(&format!("{head}+changes was compared with {head}")), "{summary}");
+    assert!(summary.contains("Call path: "), "{summary}");
+}
+
+#[test]
+fn an_absolute_elf_is_the_bases_own() {
+    let project = Project::new();
+    let keys = SHARED_KEYS.replace("out/kernel", &format!("{}/out/kernel", project.root()));
+    project.write("qperf.toml", &format!("{keys}[case.a]"));
+    assert_both_verdicts(&project, |status| script(&project, status, QPERF, "HEAD"));
+}
+
+#[test]
+fn a_named_config_works_in_the_repository_and_outside_it() {
+    for config in ["ci/gate.toml", "../gate.toml"] {
+        let project = Project::new();
+        project.write(config, &project.read("qperf.toml"));
+        project.git("rm qperf.toml");
+        let arguments = format!("HEAD --config {config}");
+        assert_both_verdicts(&project, |status| script(&project, status, QPERF, &arguments));
+    }
+}
+
+#[test]
+fn the_script_takes_a_relative_qperf() {
+    let project = Project::new();
+    symlink(QPERF, project.sandbox.path("qperf")).unwrap();
+    assert_both_verdicts(&project, |status| script(&project, status, "../qperf", "HEAD"));
+}
+
+#[test]
+fn it_works_from_a_subfolder_with_a_config_of_its_own_or_without() {
+    let own = SHARED_KEYS.replace("source", "../source") + "[case.a]";
+    for (name, content) in [("os/qperf.toml", own.as_str()), ("os/main.c", "")] {
+        let project = Project::new();
+        project.write(name, content);
+        assert_both_verdicts(&project, |status| {
+            let mut qperf = project.qperf("check --base HEAD --out results");
+            let output = qperf.current_dir(project.sandbox.path("repo/os")).output().unwrap();
+            assert!(project.sandbox.path("repo/os/results/summary.md").exists());
+            Printed::expecting(status, output)
+        });
+    }
+}
+
+#[test]
+fn a_makefile_builds_and_boots_each_side() {
+    let project = Project::new();
+    let qemu = "qemu-system-riscv64 -M virt -bios none -nic none -nographic -kernel";
+    project.write(
+        "Makefile",
+        &format!("qemu: out\n\t{qemu} $(CURDIR)/out\nout: source.elf\n\tcp $< $@\n"),
+    );
+    project.write("qperf.toml", "[case.a]\ncommand = ['make', 'qemu']");
+    assert_both_verdicts(&project, |status| project.exits(status, "check --base HEAD"));
+}
+
+#[test]
+fn a_submodule_is_built_as_the_base_has_it() {
+    let (project, module) = (Project::new(), Project::new());
+    project.git(&format!("-c protocol.file.allow=always submodule add '{}' os", module.root()));
+    project.write("qperf.toml", &(SHARED_KEYS.replace("source", "os/source") + "[case.a]"));
+    project.commit("the base");
+    module.kernel(&[SLOWER]);
+    module.commit("slower");
+    project.git("-C os pull --ff-only");
+    project.commit("a newer submodule");
+    let before = project.files();
+    project.exits(3, "check --base HEAD^").says(&[BLAME]);
+    assert!(project.files() == before && project.is_tidy());
+}
+
+#[test]
+fn a_new_case_is_reported_as_new_and_the_others_are_still_judged() {
+    let project = Project::new();
+    let config = project.read("qperf.toml") + "[case.b]\nelf = 'new.elf'\n";
+    project.write("qperf.toml", &config);
+    fs::copy(project.sandbox.path("repo/source.elf"), project.sandbox.path("repo/new.elf"))
+        .unwrap();
+    script(&project, 0, QPERF, "HEAD").shows(&["does not have this case"]);
+    let summary = project.read("target/qperf/check/summary.md");
+    assert!(summary.contains("qperf a: passed") && summary.contains("qperf b: new"), "{summary}");
+
+    project.kernel(&[SLOWER]);
+    project.write("qperf.toml", &(config + "[[case.b.limit]]\nmax = 1000"));
+    project.exits(3, "check --base HEAD").says(&["case a: workload is", "case b: workload is"]);
+}
+
+#[test]
+fn a_renamed_function_is_new_and_a_renamed_case_is_not() {
+    let project = Project::new();
+    let limit = "[case.b]\n[[case.b.limit]]\nfunction = 'digest'\nrelative = '1%'";
+    project.write("qperf.toml", &format!("{SHARED_KEYS}{limit}"));
+    project.kernel(&["-Dchecksum=digest"]);
+    script(&project, 0, QPERF, "HEAD").says(&["digest in workload is new"]);
+    project.kernel(&["-Dchecksum=digest", SLOWER]);
+    script(&project, 3, QPERF, "HEAD").says(&[BLAME]);
+}
+
+#[test]
+fn the_pull_request_that_adds_the_config_is_judged_if_the_base_can_run_it() {
+    let project = Project::new();
+    let config = project.read("qperf.toml");
+    project.git("rm qperf.toml source.elf");
+    project.commit("no kernel");
+    project.kernel(&[]);
+    project.commit("no config");
+    project.write("qperf.toml", &config);
+    project.kernel(&[SLOWER]);
+    project.commit("the gate");
+    project.exits(3, "check --base HEAD~1").says(&[BLAME]);
+    project.exits(0, "check --base HEAD~2").shows(&["new: the base has no config"]);
+}
+
+#[test]
+fn a_changed_filter_applies_to_both_sides() {
+    let project = Project::new();
+    project.write("qperf.toml", &(project.read("qperf.toml") + "ignore = 'reply'"));
+    project.kernel(&[SLOWER]);
+    project.exits(3, "check --base HEAD").says(&["+1.50%", "measured the new way"]);
+}
+
+#[test]
+fn the_base_is_built_again_only_for_another_commit_job_or_toolchain() {
+    let project = Project::new();
+    project.kernel(&[SLOWER]);
+    let builds = |arguments: &str, flags: &str| {
+        let mut qperf = project.qperf(&format!("check --base HEAD {arguments}"));
+        Printed::expecting(3, qperf.env("CFLAGS", flags).output().unwrap()).says(&[BLAME]);
+        project.take_builds()
+    };
+    assert_eq!(builds("", ""), 2);
+    let diff = project.read("target/qperf/check/a/diff.md");
+    assert_eq!(builds("", ""), 1);
+    assert_eq!(project.read("target/qperf/check/a/diff.md"), diff);
+    assert_eq!([builds("--no-cache", ""), builds("", "-O0"), builds("", "-O0")], [2, 2, 1]);
+    project.write("qperf.toml", &(project.read("qperf.toml") + "max-depth = 9"));
+    assert_eq!(builds("", "-O0"), 2);
+    project.git("commit --allow-empty --message later");
+    assert_eq!([builds("", "-O0"), builds("", "-O0")], [2, 1]);
+}
+
+#[test]
+fn a_kernel_is_never_compared_with_itself() {
+    let project = Project::new();
+    let outside = project.sandbox.path("kernel.elf");
+    fs::copy(project.sandbox.path("repo/source.elf"), &outside).unwrap();
+    project.write("qperf.toml", &format!("[case.a]\nelf = '{}'", text(&outside)));
+    project.commit("the base");
+    project.exits(1, "check --base HEAD").says(&["compared with itself"]);
+
+    let build = format!("\nbuild = 'cp source.elf {}'", text(&outside));
+    project.write("qperf.toml", &(project.read("qperf.toml") + &build));
+    assert_both_verdicts(&project, |status| project.exits(status, "check --base HEAD"));
+}
+
+#[test]
+fn a_base_that_is_missing_or_does_not_build_is_an_error() {
+    let project = Project::new();
+    project.exits(1, "check --base mian").says(&["no commit \"mian\""]);
+    project.git("rm source.elf");
+    project.commit("broken");
+    project.kernel(&[]);
+    project.exits(1, "check --base HEAD").says(&["could not be measured", "the build failed"]);
+    assert!(project.is_tidy());
+}
+
+#[test]
+fn a_base_that_has_moved_on_gets_a_warning_and_its_fork_point_does_not() {
+    let project = Project::new();
+    project.kernel(&[SLOWER]);
+    project.commit("slower");
+    project.git("switch --create topic HEAD^");
+    project.kernel(&[SLOWER]);
+    project.exits(0, "check --base main").says(&["--base main..."]);
+    project.exits(3, "check --base main...").says(&[BLAME]);
+}

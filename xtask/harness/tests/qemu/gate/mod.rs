@@ -1,0 +1,9 @@
+//! `diff`, `check` and `bisect`.
+
+mod base;
+mod bisect;
+mod ci_jobs;
+mod limits;
+mod matrix;
+mod project;
+mod verdicts;

@@ -1,0 +1,229 @@
+//! Runs that look faster, or no slower, than their baseline and must not pass for that.
+
+use qperf_ci::guests::Build;
+use qperf_ci::{Target, repo_root};
+
+use crate::support::{Printed, Sandbox, scripted};
+
+fn configure(sandbox: &Sandbox, keys: &str) {
+    sandbox.write("qperf.toml", format!("elf = 'guest.elf'\nperiod = 10000\n[case.a]\n{keys}"));
+}
+
+/// With the case `a`, which has these keys, and its baseline.
+fn saved(guest: &Build, keys: &str) -> Sandbox {
+    let sandbox = Sandbox::with(guest);
+    configure(&sandbox, keys);
+    sandbox.exits(0, &["check", "--save-baseline"]);
+    sandbox
+}
+
+#[track_caller]
+fn check(sandbox: &Sandbox, status: i32, guest: &Build) -> Printed {
+    sandbox.build("guest.elf", guest);
+    let printed = sandbox.exits(status, &["check"]);
+    let summary = sandbox.read("target/qperf/check/summary.md");
+    assert_eq!(summary.contains("passed"), status == 0, "{summary}");
+    printed
+}
+
+#[test]
+fn a_guest_that_ends_inside_its_workload_is_broken() {
+    let sandbox = saved(&scripted(b"{~~}"), "");
+    check(&sandbox, 4, &scripted(b"{~%")).says(&["stop was the hook", "reset itself"]);
+    check(&sandbox, 4, &scripted(b"{~")).says(&["stop was the hook", "ended with status 0"]);
+}
+
+#[test]
+fn a_guest_without_its_start_hook_is_broken() {
+    let sandbox = saved(&scripted(b"{~~}"), "");
+    check(&sandbox, 4, &scripted(b"~}")).says(&["start was the hook and is reset"]);
+}
+
+#[test]
+fn a_failing_status_is_broken_unless_it_is_the_stated_one() {
+    let (sandbox, failing) = (saved(&scripted(b"{~}"), ""), scripted(b"{~}@"));
+    check(&sandbox, 4, &failing).says(&["ended with status 7", "guest-status = 7"]);
+    check(&sandbox, 4, &scripted(b"{~}%")).says(&["reset itself"]);
+    configure(&sandbox, "guest-status = 7");
+    check(&sandbox, 4, &scripted(b"{~}")).says(&["was to end with status 7"]);
+    check(&sandbox, 0, &failing);
+
+    sandbox.profile(0, &[]);
+    sandbox.profile(4, &["--guest-status", "0"]);
+}
+
+#[test]
+fn a_guest_with_no_phases_that_gives_up_through_semihosting_is_broken() {
+    let guest = |macros| Build::new(Target::Riscv64, "gives_up.c").flags(macros);
+    let sandbox = saved(&guest(&["-DLENGTH=1000000"]), "qemu-arg = '-semihosting'");
+    check(&sandbox, 4, &guest(&["-DLENGTH=20000", "-DSTATUS=1"])).says(&["ended with status 1"]);
+    check(&sandbox, 0, &guest(&["-DLENGTH=20000"]));
+}
+
+#[test]
+fn a_guest_that_boots_again_is_broken() {
+    let command = "command = ['qemu-system-riscv64', '-M', 'virt', '-bios', 'none', '-nic', 'none', \
+                   '-nographic', '-kernel', 'guest.elf']\npost-timeout = 0.2";
+    let sandbox = saved(&scripted(b"{~}^"), command);
+    check(&sandbox, 4, &scripted(b"{~}%")).says(&["reset itself and booted again"]);
+}
+
+#[test]
+fn a_large_gain_says_that_the_baseline_is_stale_and_a_lower_bound_stops_it() {
+    let (sandbox, tenth) = (saved(&scripted(b"{~~~~~~~~~~}"), ""), scripted(b"{~}"));
+    check(&sandbox, 0, &tenth).says(&["fell by 90.0%", "stale", "still does its work"]);
+    for (bound, status) in [
+        ("shrink = '89%'", 3),
+        ("shrink = '91%'", 0),
+        ("min = 2_001_000", 3),
+        ("min = 2_000_000", 0),
+    ] {
+        configure(&sandbox, &format!("[[case.a.limit]]\n{bound}"));
+        check(&sandbox, status, &tenth);
+    }
+}
+
+#[test]
+fn a_top_level_limit_holds_beside_those_of_a_case() {
+    let limits = "[[case.a.limit]]\nphase = 'boot'\nrelative = '1%'\n[[limit]]\nrelative = '1%'";
+    let sandbox = saved(&scripted(b"~{~}"), limits);
+    check(&sandbox, 3, &scripted(b"~{~~}")).says(&["case a: workload is"]);
+    check(&sandbox, 3, &scripted(b"~~{~}")).says(&["case a: boot is"]);
+}
+
+#[test]
+fn a_job_that_changed_since_its_baseline_is_refused_by_the_difference() {
+    let markers = "start-marker = 'A'\nstop-marker = 'C'\n";
+    let sandbox = saved(&scripted(b"A~B~C"), markers);
+    for (keys, difference) in [
+        (markers.replace('A', "B"), "start was the marker \"A\" and is the marker \"B\""),
+        (markers.replace('C', "B"), "stop was the marker \"C\" and is the marker \"B\""),
+        (format!("{markers}remove = '^work$'"), "filters changed from none to --remove=^work$"),
+        (format!("{markers}replace = 'work=rest'"), "--replace=work=rest"),
+        (format!("{markers}cpu = 0"), "--cpu=0"),
+        (format!("{markers}ignore = 'work'"), "ignore"),
+        (format!("{markers}smp = 2"), "vCPUs changed from 1 to 2"),
+    ] {
+        configure(&sandbox, &keys);
+        sandbox.exits(1, &["check"]).says(&[difference]);
+    }
+}
+
+#[test]
+fn another_typed_command_is_refused() {
+    let typed =
+        |command| format!("shell-prefix = 'sh>'\nworkload = '{command}'\npost-timeout = 0.1");
+    let sandbox = saved(&scripted(b"$"), &typed("work; work"));
+    configure(&sandbox, &typed("work"));
+    sandbox.exits(1, &["check"]).says(&["typed command changed from \"work; work\" to \"work\""]);
+}
+
+#[test]
+fn growth_inside_a_wait_is_named_and_fails_once_the_wait_is_ignored() {
+    let guest = |work| Build::new(Target::Riscv64, "waits.c").flags(&["-g", "-DLENGTH=20", work]);
+    let (before, after) = (guest("-DWORK=10000"), guest("-DWORK=20000"));
+    let cure = "ignore = [\"wait_for_last_tick\"]";
+    check(&saved(&before, ""), 0, &after)
+        .says(&["kept its total, but work moved by +60,000", cure]);
+    check(&saved(&before, cure), 3, &after);
+}
+
+#[test]
+fn a_last_metric_without_a_newline_counts() {
+    let limit = "[[case.a.limit]]\nmetric = 'reads'\nabsolute = 0";
+    let sandbox = saved(&scripted(b"{~}QPERF_METRIC reads=1\n"), limit);
+    check(&sandbox, 3, &scripted(b"{~}QPERF_METRIC reads=1\nQPERF_METRIC reads=2"))
+        .says(&["metric reads is 2"]);
+}
+
+#[test]
+fn a_metric_with_the_name_of_a_counter_is_an_error() {
+    let sandbox = saved(&scripted(b"{|}"), "[[case.a.limit]]\nmetric = 'kicks'\nabsolute = 0");
+    check(&sandbox, 1, &scripted(b"{||}QPERF_METRIC kicks=1\n")).says(&["\"kicks\" is both"]);
+}
+
+#[test]
+fn workloads_after_the_first_get_a_warning() {
+    let sandbox = saved(&scripted(b"{~}{~}"), "");
+    check(&sandbox, 0, &scripted(b"{~}{~~}")).says(&["came 1 more time(s) after the stop"]);
+    assert!(sandbox.read("target/qperf/check/summary.md").contains("only the first workload"));
+}
+
+#[test]
+fn a_limit_on_the_end_repeats_or_else_gets_a_warning() {
+    let limits = ["post", "run"].map(|it| format!("[[limit]]\nphase = '{it}'\nabsolute = 0\n"));
+    let lingerer = Build::new(Target::Riscv64, "lingerer.c").flags(&["-DLENGTH=200000"]);
+    let sandbox = saved(&lingerer, &limits.concat());
+    for _ in 0..8 {
+        assert!(!check(&sandbox, 0, &lingerer).stderr.contains("the limit on"));
+    }
+    let sandbox = saved(&scripted(b"{~}^"), &format!("post-timeout = 0.1\n{}", limits[0]));
+    sandbox.exits(0, &["check"]).says(&["lasts until post-timeout"]);
+}
+
+#[test]
+fn an_error_leaves_no_earlier_verdict_behind() {
+    let guest = scripted(b"{~}");
+    let sandbox = saved(&guest, "");
+    for mistake in ["perod = 1", "build = 'false'"] {
+        configure(&sandbox, "");
+        check(&sandbox, 0, &guest);
+        configure(&sandbox, mistake);
+        check(&sandbox, 1, &guest);
+        assert!(sandbox.read("target/qperf/check/junit.xml").contains("<error "), "{mistake}");
+        assert_eq!(sandbox.json("target/qperf/check/bencher.json"), serde_json::json!({}));
+    }
+    assert!(!sandbox.path("target/qperf/check/a/diff.md").exists());
+}
+
+#[test]
+fn a_baseline_never_replaces_another_file() {
+    let (sandbox, config) =
+        (Sandbox::scripted(b"~"), "baselines = '.'\n[case.qperf]\nelf = 'guest.elf'");
+    sandbox.write("qperf.toml", config);
+    sandbox.exits(1, &["check", "--save-baseline"]).says(&["qperf.toml is not a baseline"]);
+    assert_eq!(sandbox.read("qperf.toml"), config);
+}
+
+#[test]
+fn junit_has_each_reason_as_text_and_no_name_twice() {
+    let limits = "[[limit]]\nrelative = '1%'\n[[limit]]\nabsolute = 5";
+    let sandbox = saved(&scripted(b"{~}"), limits);
+    check(&sandbox, 3, &scripted(b"{~~}"));
+    let junit = sandbox.read("target/qperf/check/junit.xml");
+    let junit = roxmltree::Document::parse(&junit).unwrap();
+    let tests = Vec::from_iter(junit.descendants().filter(|node| node.has_tag_name("testcase")));
+    assert!(tests.len() == 2 && tests[0].attribute("name") != tests[1].attribute("name"));
+    for failure in tests.iter().map(|test| test.first_element_child().unwrap()) {
+        assert!(failure.text().is_some_and(|reason| reason.contains("the limit is")));
+        assert_eq!(failure.text(), failure.attribute("message"));
+    }
+}
+
+#[test]
+fn diff_gives_the_figures_and_the_verdict_of_check() {
+    let sandbox = saved(&scripted(b"{~~}"), "replace = '^work$=renamed'");
+    let diff = |status| {
+        let sides = ["qperf-baselines/a.toml", "check/a"];
+        sandbox
+            .exits(status, &[&["diff"], &sides[..], &["--fail-above=0.1%", "--out=diff"]].concat())
+    };
+    check(&sandbox, 3, &scripted(b"{~~~}"));
+    diff(3);
+    let figures = sandbox.json("diff/diff.json");
+    assert!(figures.to_string().contains("renamed"));
+    assert_eq!(figures, sandbox.json("target/qperf/check/a/diff.json"));
+    check(&sandbox, 4, &scripted(b"{~%"));
+    diff(4);
+}
+
+#[test]
+fn a_version_1_baseline_gates_and_says_what_it_cannot_check() {
+    let fixture = repo_root().join("analyzer/tests/fixtures/baseline-v1.toml");
+    let sandbox = Sandbox::new();
+    sandbox.write("qperf-baselines/a.toml", std::fs::read(fixture).unwrap());
+    configure(&sandbox, "");
+    check(&sandbox, 0, &scripted(b"{}")).says(&["stored in version 1", "are not checked"]);
+    check(&sandbox, 3, &scripted(b"{~}"));
+    check(&sandbox, 4, &scripted(b"{%")).says(&["had a stop", "reset itself"]);
+}
