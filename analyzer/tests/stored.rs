@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use qperf_analyzer::internal::compare::{Comparison, Snapshot};
+use qperf_analyzer::internal::run::{GuestEnd, Trigger};
 use qperf_analyzer::{GroupBy, Options, Phase, Profile, Selection};
 
 fn fixture(name: &str) -> PathBuf {
@@ -87,6 +88,19 @@ fn a_version_2_run_opens_with_and_without_the_functions_that_it_ignored() {
     let (whole, calls) = workload("");
     // The timer calls `shared` 60 times, the work 9 times and the waits 780 times.
     assert_eq!((calls, workload(waits)), (Some(60 + 9 + 780), (whole, Some(60 + 9))));
+}
+
+#[test]
+fn a_version_2_baseline_opens_with_its_conditions_and_a_step_with_its_stacks() {
+    let pair = Snapshot::open_pair(&fixture("baseline-v2.toml"), &fixture("step-v1.toml"));
+    let [baseline, step] = pair.unwrap();
+    let conditions = baseline.conditions.as_ref().unwrap();
+    let expected = (&Some(Trigger::Hook), 1, GuestEnd::Status(0));
+    assert_eq!((&conditions.stop, conditions.vcpus, conditions.end), expected);
+    assert!(baseline.commit.is_some() && baseline.commit == step.commit);
+    let total = Comparison::new(&baseline, &step, false).unwrap().main().total;
+    assert_eq!((total.base, total.new), (2_000_027, 2_000_027));
+    assert_eq!(step.events[0].phases["workload"].stacks["_start;guest_main;reply;spin"], 1_600_000);
 }
 
 #[test]

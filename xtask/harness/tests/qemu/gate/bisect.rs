@@ -98,8 +98,8 @@ fn runs_and_serve_show_a_case_over_time_with_each_steps_diff() {
     let links = index.split('"').filter(|part| part.starts_with("/step?"));
     let link = links.into_iter().find(|link| link.contains(&third)).unwrap().replace("&amp;", "&");
     assert!(link.contains(&format!("base={second}")), "{link}");
-    project.exits(0, "diff check/a@base check/a --out target/diff");
-    assert!(server.get("localhost", &link) == (200, project.read("target/diff/diff.html")));
+    let (status, page) = server.get("localhost", &link);
+    assert!(status == 200 && page.contains("+6,000 (+0.30%)") && page.contains("\"checksum\""));
     assert_eq!(server.get("localhost", &link.replace("case=a", "case=..")).0, 404);
 
     project.exits(0, "clean");

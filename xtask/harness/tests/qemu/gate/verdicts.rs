@@ -40,24 +40,24 @@ fn a_guest_without_its_start_hook_is_broken() {
 }
 
 #[test]
-fn a_failing_status_is_broken_unless_it_is_the_stated_one() {
-    let (sandbox, failing) = (saved(&scripted(b"{~}"), ""), scripted(b"{~}@"));
-    check(&sandbox, 4, &failing).says(&["ended with status 7", "guest-status = 7"]);
+fn a_guest_that_fails_or_resets_after_its_workload_is_broken() {
+    let sandbox = saved(&scripted(b"{~}"), "");
+    check(&sandbox, 4, &scripted(b"{~}@")).says(&["reported a panic"]);
     check(&sandbox, 4, &scripted(b"{~}%")).says(&["reset itself"]);
-    configure(&sandbox, "guest-status = 7");
-    check(&sandbox, 4, &scripted(b"{~}")).says(&["was to end with status 7"]);
-    check(&sandbox, 0, &failing);
-
-    sandbox.profile(0, &[]);
-    sandbox.profile(4, &["--guest-status", "0"]);
 }
 
 #[test]
-fn a_guest_with_no_phases_that_gives_up_through_semihosting_is_broken() {
+fn a_failing_status_is_broken_unless_it_is_the_stated_one() {
     let guest = |macros| Build::new(Target::Riscv64, "gives_up.c").flags(macros);
-    let sandbox = saved(&guest(&["-DLENGTH=1000000"]), "qemu-arg = '-semihosting'");
-    check(&sandbox, 4, &guest(&["-DLENGTH=20000", "-DSTATUS=1"])).says(&["ended with status 1"]);
-    check(&sandbox, 0, &guest(&["-DLENGTH=20000"]));
+    let (whole, failing) = (guest(&["-DLENGTH=1000000"]), guest(&["-DLENGTH=20000", "-DSTATUS=7"]));
+    let sandbox = saved(&whole, "qemu-arg = '-semihosting'");
+    check(&sandbox, 4, &failing).says(&["ended with status 7", "guest-status = 7"]);
+    configure(&sandbox, "qemu-arg = '-semihosting'\nguest-status = 7");
+    check(&sandbox, 4, &whole).says(&["was to end with status 7"]);
+    check(&sandbox, 0, &failing);
+
+    sandbox.profile(0, &["--qemu-arg=-semihosting"]);
+    sandbox.profile(4, &["--qemu-arg=-semihosting", "--guest-status", "0"]);
 }
 
 #[test]
