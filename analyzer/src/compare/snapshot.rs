@@ -131,6 +131,15 @@ impl Snapshot {
         })
     }
 
+    /// Makes it a snapshot of one schedule if all gave the same figures, and says whether they did.
+    pub fn drop_equal_schedules(&mut self) -> bool {
+        let are_equal = self.unshifted_warning().is_some();
+        if are_equal {
+            self.events.iter_mut().flat_map(|it| &mut it.method).for_each(|it| it.schedules = 1);
+        }
+        are_equal
+    }
+
     /// The event that a user means by `wanted`, or the first.
     pub fn event(&self, wanted: Option<&str>) -> Result<&EventFigures, Error> {
         let names: Vec<_> = self.events.iter().map(EventFigures::name).collect();

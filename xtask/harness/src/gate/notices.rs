@@ -89,6 +89,20 @@ pub fn unmeasured_error(run: &Snapshot, schedules: u32) -> Option<String> {
     })
 }
 
+/// A shifted timer moves many functions a little, where a change of code mostly moves a few.
+pub fn diffuse_growth(judgement: &Judgement, comparison: &Comparison) -> Option<String> {
+    let Judgement { subject, change, place, is_broken: true, .. } = judgement else { return None };
+    let place = place.as_ref().filter(|it| it.function.is_none() && change.delta() > 0)?;
+    let functions = &comparison.event(&place.event)?.phase(&place.phase)?.functions;
+    let largest = functions.iter().map(|function| function.own.delta()).max()?;
+    (comparison.schedules == [1, 1] && 2 * largest < change.delta()).then(|| {
+        format!(
+            "no function has half of the growth of {subject}, and with one schedule its error is \
+             not measured: unrelated code may only have shifted the timer's ticks; set schedules = 10"
+        )
+    })
+}
+
 /// What a run that is saved as a baseline will let through.
 pub fn saved_notices(run: &Snapshot) -> Vec<String> {
     let is_open =

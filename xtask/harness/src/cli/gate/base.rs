@@ -39,6 +39,7 @@ impl Base {
         past: &mut Past,
         commit: &Commit,
         cases: &[&Case],
+        schedules: Option<u32>,
         out: &Path,
         terminal: &mut Terminal,
     ) -> Result<Vec<Result<Self, Error>>, Error> {
@@ -50,6 +51,7 @@ impl Base {
             earlier.is_none_or(|it| it.is_some()).then(|| Wanted {
                 case,
                 earlier: earlier.flatten(),
+                schedules,
                 out,
             })
         };

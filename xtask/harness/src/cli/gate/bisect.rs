@@ -18,6 +18,9 @@ use crate::job::Case;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
 
+/// With one schedule, a commit that only shifts the timer's ticks can seem to be the first bad one.
+const SCHEDULES: u32 = 5;
+
 #[derive(clap::Args)]
 pub struct Bisect {
     /// The commit against which all others are judged
@@ -39,11 +42,14 @@ pub struct Bisect {
 
 /// The search, once it has a case that is good at one end and bad at the other.
 struct Search<'a> {
-    case: &'a Case,
+    trial: Trial<'a>,
     good: String,
     /// By commit.
     measured: BTreeMap<String, Snapshot>,
 }
+
+/// A case, and the number of schedules if that is not its own.
+type Trial<'a> = (&'a Case, Option<u32>);
 
 struct Bench<'a> {
     past: Past<'a>,
@@ -90,9 +96,23 @@ impl Bisect {
         [good, bad]: [&str; 2],
         bench: &mut Bench,
     ) -> Result<Search<'a>, Error> {
-        let (before, after) = (bench.measure(good, cases)?, bench.measure(bad, cases)?);
+        let is_open = |case: &Case| {
+            self.cases.schedules.is_none() && case.flags.sampling.leaves_schedules_open()
+        };
+        let trial = |&case| (case, self.cases.schedules.or(is_open(case).then_some(SCHEDULES)));
+        let mut trials = Vec::from_iter(cases.iter().map(trial));
+        let mut before = bench.measure(good, &trials)?;
+        for ((case, schedules), before) in trials.iter_mut().zip(&mut before) {
+            // A guest that no schedule moves needs only one.
+            if is_open(case) && before.as_mut().is_ok_and(Snapshot::drop_equal_schedules) {
+                *schedules = None;
+            }
+        }
+        let after = bench.measure(bad, &trials)?;
         let mut first_error = None;
-        for (&case, (before, after)) in cases.iter().zip(before.into_iter().zip(after)) {
+        for (trial @ (case, _), (before, after)) in
+            trials.into_iter().zip(before.into_iter().zip(after))
+        {
             let search = before.and_then(|before| {
                 if let Some(breach) = Judged::without_base(&before, &case.limits)
                     .ok()
@@ -101,7 +121,7 @@ impl Bisect {
                     return Err(GitError::BadFromStart { good: self.good.clone(), breach }.into());
                 }
                 let measured = [(good.into(), before), (bad.into(), after?)].into();
-                let search = Search { case, good: good.into(), measured };
+                let search = Search { trial, good: good.into(), measured };
                 Ok((search.judge(bad)?.breaches(), search))
             });
             match search {
@@ -124,7 +144,7 @@ impl Search<'_> {
         Judged::against_commit(
             &self.measured[&self.good],
             &self.measured[commit],
-            &self.case.limits,
+            &self.trial.0.limits,
         )
     }
 
@@ -137,7 +157,7 @@ impl Search<'_> {
     ) -> Result<Option<bool>, Error> {
         let title = bench.title(commit)?;
         bench.terminal.print(&format!("\n{suspects} commits left; trying {title}\n"));
-        let judged = bench.measure(commit, &[self.case])?.remove(0).and_then(|snapshot| {
+        let judged = bench.measure(commit, &[self.trial])?.remove(0).and_then(|snapshot| {
             self.measured.insert(commit.into(), snapshot);
             self.judge(commit)
         });
@@ -177,7 +197,7 @@ impl Search<'_> {
         let mut text = format!(
             "\nThe first commit that breaks a limit of case {}, found in {} build(s):\n\
              commit     {culprit} {subject}\n",
-            self.case.name, bench.past.builds
+            self.trial.0.name, bench.past.builds
         );
         let broken = Vec::from_iter(overall.judgements.iter().filter(|it| it.is_broken));
         text.extend(broken.iter().map(|it| format!("limit      {}\n", it.describe())));
@@ -206,12 +226,13 @@ impl Bench<'_> {
     fn measure(
         &mut self,
         id: &str,
-        cases: &[&Case],
+        trials: &[Trial],
     ) -> Result<Vec<Result<Snapshot, Error>>, Error> {
         let commit = clean(id);
         let config = self.past.config_at(&commit);
-        let wanted = Vec::from_iter(cases.iter().map(|&case| Wanted {
+        let wanted = Vec::from_iter(trials.iter().map(|&(case, schedules)| Wanted {
             case,
+            schedules,
             earlier: config.as_ref().and_then(|config| config.counterpart(case)),
             out: self.run.clone(),
         }));

@@ -146,6 +146,6 @@ impl Check {
         let mut past = Past::new(&repository, &self.cases);
         (past.jobs, past.reuses_results) = (self.jobs.get(), !self.no_cache);
         let commit = base::choose(&past, revision, config, results)?;
-        Base::at_commit(&mut past, &commit, cases, out, terminal)
+        Base::at_commit(&mut past, &commit, cases, self.cases.schedules, out, terminal)
     }
 }

@@ -29,7 +29,6 @@ pub struct Past<'a> {
     /// How many commits had to be checked out.
     pub builds: usize,
     config_path: &'a Path,
-    schedules: Option<u32>,
     toolchain: u64,
     tree: Option<Tree>,
 }
@@ -38,6 +37,8 @@ pub struct Past<'a> {
 pub struct Wanted<'a> {
     pub case: &'a Case,
     pub earlier: Option<&'a Case>,
+    /// In place of the case's own number.
+    pub schedules: Option<u32>,
     pub out: PathBuf,
 }
 
@@ -57,7 +58,6 @@ impl<'a> Past<'a> {
             keeps_builds: false,
             builds: 0,
             config_path: flags.config_path(),
-            schedules: flags.schedules,
             toolchain: toolchain::digest(),
             tree: None,
         }
@@ -77,10 +77,11 @@ impl<'a> Past<'a> {
         terminal: &mut Terminal,
     ) -> Result<Vec<Result<Earlier, Error>>, Error> {
         let (mut outcomes, mut missing) = (Vec::new(), Vec::new());
-        for (index, Wanted { case, earlier, out }) in wanted.iter().enumerate() {
+        for (index, Wanted { case, earlier, schedules, out }) in wanted.iter().enumerate() {
             let case = case.with_guest_of(earlier.unwrap_or(case)).map_err(self.unfit())?;
-            let known = self.recall(&case, commit, out, terminal);
-            missing.extend(known.is_none().then_some((index, case)));
+            let key = self.key(&case, *schedules);
+            let known = self.recall(&case.name, key, commit, out, terminal);
+            missing.extend(known.is_none().then_some((index, case, key)));
             outcomes.push(known.map(Ok));
         }
         if !missing.is_empty() {
@@ -89,21 +90,23 @@ impl<'a> Past<'a> {
         let Some(tree) = &self.tree else { return Ok(outcomes.into_iter().flatten().collect()) };
 
         let place = &tree.surroundings;
-        let moved = missing.iter().map(|(_, it)| it.moved_to(&place.folder, |it| tree.rewrite(it)));
+        let moved =
+            missing.iter().map(|(_, it, _)| it.moved_to(&place.folder, |it| tree.rewrite(it)));
         let moved: Vec<_> = moved.collect::<Result<_, _>>().map_err(self.unfit())?;
-        let tasks = moved.iter().zip(&missing).map(|(case, &(index, _))| Task {
+        let tasks = moved.iter().zip(&missing).map(|(case, &(index, ..))| Task {
             case,
             title: format!("case {} at {commit}", case.name),
-            schedules: self.schedules,
+            schedules: wanted[index].schedules,
             commit: Some(commit.clone()),
             surroundings: Some(place),
             out: wanted[index].out.clone(),
         });
         let began = SystemTime::now();
         measure_all(&Vec::from_iter(tasks), self.jobs, terminal, |number, measured, terminal| {
-            let (index, case) = &missing[number];
-            outcomes[*index] =
-                Some(measured.and_then(|it| self.accept(case, it, tree, began, terminal)));
+            let (index, case, key) = &missing[number];
+            outcomes[*index] = Some(
+                measured.and_then(|it| self.accept(&case.name, *key, it, tree, began, terminal)),
+            );
         });
         Ok(outcomes.into_iter().flatten().collect())
     }
@@ -124,16 +127,17 @@ impl<'a> Past<'a> {
         Ok(())
     }
 
-    fn key(&self, case: &Case) -> u64 {
+    fn key(&self, case: &Case, schedules: Option<u32>) -> u64 {
         let mut hasher = DefaultHasher::new();
-        let job = (case.keys.to_string(), self.schedules, &self.repository.prefix);
+        let job = (case.keys.to_string(), schedules, &self.repository.prefix);
         (job, self.toolchain).hash(&mut hasher);
         hasher.finish()
     }
 
     fn recall(
         &self,
-        case: &Case,
+        case: &str,
+        key: u64,
         commit: &Commit,
         out: &Path,
         terminal: &mut Terminal,
@@ -143,15 +147,16 @@ impl<'a> Past<'a> {
             let _ = RunFolder::lock(out).and_then(RunFolder::discard);
         }
         let history = Some(Store::default().history()).filter(|_| self.reuses_results)?;
-        let snapshot = history.reusable(&case.name, commit, self.key(case))?;
-        terminal.print(&format!("case {} at {commit} is cached\n", case.name));
+        let snapshot = history.reusable(case, commit, key)?;
+        terminal.print(&format!("case {case} at {commit} is cached\n"));
         Some(Earlier { snapshot, left_outside: Vec::new() })
     }
 
     /// Makes sure that what ran was the commit's own kernel, and adds it to the history.
     fn accept(
         &self,
-        case: &Case,
+        case: &str,
+        key: u64,
         Measured { mut snapshot, inputs }: Measured,
         tree: &Tree,
         began: SystemTime,
@@ -175,8 +180,8 @@ impl<'a> Past<'a> {
             && snapshot.cautions.is_empty()
             && snapshot.doubled_metric.is_none()
             && left_outside.is_empty();
-        let reuse = repeats.then(|| Reuse { key: self.key(case), inputs: outside });
-        remember(self.repository, &case.name, &snapshot, reuse, terminal);
+        let reuse = repeats.then(|| Reuse { key, inputs: outside });
+        remember(self.repository, case, &snapshot, reuse, terminal);
         Ok(Earlier { snapshot, left_outside })
     }
 }

@@ -11,8 +11,8 @@ use crate::cli::diff;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, GitError, GuestError, LimitError};
 use crate::gate::{
-    CaseResult, Differences, Judged, gains, odd_ending, save_baseline, saved_notices,
-    unmeasured_error,
+    CaseResult, Differences, Judged, diffuse_growth, gains, odd_ending, save_baseline,
+    saved_notices, unmeasured_error,
 };
 use crate::job::Case;
 use crate::store::RunFolder;
@@ -50,9 +50,11 @@ pub fn judge(
         }
     };
     let of_base = old.cautions.iter().filter(|it| !new.cautions.contains(it));
+    let diffuse = judged.judgements.iter().find_map(|it| diffuse_growth(it, &judged.comparison));
+    let diffuse = diffuse.filter(|_| case.flags.sampling.leaves_schedules_open());
     let warnings = &mut judged.comparison.warnings;
     warnings.extend(of_base.map(|caution| format!("in the base, {caution}")));
-    warnings.extend(unmeasured_error(new, new.schedules().max(old.schedules())));
+    warnings.extend(unmeasured_error(new, new.schedules().max(old.schedules())).or(diffuse));
     warnings.extend(gains(&judged.judgements, matches!(base, Base::Saved(_))));
     judged.write(&mut RunFolder::lock(out)?)?;
     diff::show(terminal, &judged, out);

@@ -2,9 +2,11 @@
 
 use std::fs;
 
+use qperf_ci::Target;
+use qperf_ci::guests::Build;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::project::{Project, SLOWER};
+use super::project::{Project, SHARED_KEYS, SLOWER};
 use crate::support::{Printed, Server, has_ended, wait_until};
 
 /// Sixteen commits, each with another boot. Those from `slow` on add 0.3%, and `broken` does not build.
@@ -40,6 +42,24 @@ fn the_commit_and_its_function_are_found_in_seven_builds_past_one_that_fails() {
 
     project.exits(0, "bisect HEAD~15 HEAD").shows(&[&commits[11]]);
     assert_eq!(project.take_builds(), 1, "all but the broken commit are cached");
+}
+
+#[test]
+fn a_commit_that_only_shifts_the_schedule_is_not_blamed() {
+    let project = Project::new();
+    let keys = SHARED_KEYS.replace("period = 1000", "period = 10000");
+    project.write("qperf.toml", &format!("{keys}[case.a]\nsmp = 3\npost-timeout = 60"));
+    for (padding, slowdown) in [(0, 0), (31_000, 0), (777, 0), (5000, 25), (31_000, 25)] {
+        let macros = [format!("-DPADDING={padding}"), format!("-DSLOWDOWN={slowdown}")];
+        let guest = Build::new(Target::Riscv64, "contention.c").flags(&[&macros[0], &macros[1]]);
+        project.sandbox.build("repo/source.elf", &guest);
+        project.commit(&format!("boot of {padding}"));
+    }
+    let culprit = format!("commit     {}", project.git("rev-parse HEAD^"));
+    project.exits(0, "bisect HEAD~4 HEAD").shows(&[&culprit, "function   update, +15,000"]);
+    let misled = project.qperf("bisect HEAD~4 HEAD --schedules 1").output().unwrap();
+    let misled = String::from_utf8(misled.stdout).unwrap();
+    assert!(!misled.contains("function   update"), "one schedule is enough here: {misled}");
 }
 
 #[test]

@@ -129,6 +129,15 @@ fn growth_inside_a_wait_is_named_and_fails_once_the_wait_is_ignored() {
 }
 
 #[test]
+fn growth_that_no_one_function_explains_calls_for_schedules() {
+    let guest = |length| Build::new(Target::Riscv64, "waits.c").flags(&["-g", length]);
+    let sandbox = saved(&guest("-DLENGTH=20"), "ignore = 'wait_for_last_tick'");
+    check(&sandbox, 3, &guest("-DLENGTH=200")).says(&["no function has half", "schedules = 10"]);
+    let printed = check(&sandbox, 3, &guest("-DLENGTH=20").flags(&["-DWORK=20000"]));
+    assert!(!printed.stderr.contains("schedules"), "{}", printed.stderr);
+}
+
+#[test]
 fn a_last_metric_without_a_newline_counts() {
     let limit = "[[case.a.limit]]\nmetric = 'reads'\nabsolute = 0";
     let sandbox = saved(&scripted(b"{~}QPERF_METRIC reads=1\n"), limit);
