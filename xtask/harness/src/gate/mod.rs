@@ -17,5 +17,5 @@ pub use ci_files::{CI_FILES, RESULTS_FILE, summary};
 pub use judged::{Judged, on_each_total};
 pub use judgement::{Judgement, ignore_flags};
 pub use likeness::{Differences, odd_ending};
-pub use notices::{diffuse_growth, gains, saved_notices, unmeasured_error};
+pub use notices::{diffuse_change, gains, saved_notices, unmeasured_error};
 pub use results::{CaseResult, Results, Verdict};

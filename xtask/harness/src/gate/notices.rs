@@ -89,16 +89,19 @@ pub fn unmeasured_error(run: &Snapshot, schedules: u32) -> Option<String> {
     })
 }
 
-/// A shifted timer moves many functions a little, where a change of code mostly moves a few.
-pub fn diffuse_growth(judgement: &Judgement, comparison: &Comparison) -> Option<String> {
-    let Judgement { subject, change, place, is_broken: true, .. } = judgement else { return None };
-    let place = place.as_ref().filter(|it| it.function.is_none() && change.delta() > 0)?;
+/// A shifted timer moves many functions a little, where a change of code mostly moves a few. Such a
+/// shift can break a limit, and can as well hide what should have.
+pub fn diffuse_change(judgement: &Judgement, comparison: &Comparison) -> Option<String> {
+    let Judgement { subject, growth, place, .. } = judgement;
+    let (allowed, place) = ((*growth)?, place.as_ref().filter(|it| it.function.is_none())?);
     let functions = &comparison.event(&place.event)?.phase(&place.phase)?.functions;
-    let largest = functions.iter().map(|function| function.own.delta()).max()?;
-    (comparison.schedules == [1, 1] && 2 * largest < change.delta()).then(|| {
+    let moved = functions.iter().filter(|function| function.own.is_significant());
+    let moves = Vec::from_iter(moved.map(|function| function.own.delta().abs()));
+    let (largest, all) = (moves.iter().max()?, moves.iter().sum::<i128>());
+    (comparison.schedules == [1, 1] && all as f64 > allowed && 2 * largest < all).then(|| {
         format!(
-            "no function has half of the growth of {subject}, and with one schedule its error is \
-             not measured: unrelated code may only have shifted the timer's ticks; set schedules = 10"
+            "many functions moved in {subject}, and with one schedule its error is not measured: \
+             shifted timer ticks may have decided the verdict; set schedules = 10"
         )
     })
 }

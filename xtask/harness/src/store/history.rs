@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use qperf_analyzer::internal::compare::Snapshot;
+use qperf_analyzer::internal::compare::{Comparison, Snapshot};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{json, read_text, write_atomically};
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,8 @@ pub struct Step {
     pub phase: String,
     pub unit: String,
     pub total: u64,
+    /// By how much another measurement of the same cost could differ.
+    pub error: u64,
     /// Steps that differ in this were not measured alike.
     pub measure: String,
     reuse: Option<Reuse>,
@@ -78,6 +80,7 @@ impl History {
             phase: event.main_phase().into(),
             unit: method.unit.clone(),
             total: event.phases[event.main_phase()].total,
+            error: Comparison::new(snapshot, snapshot, false)?.main().total.error,
             measure: measure(snapshot),
             reuse,
             figures: note.with_extension("toml"),

@@ -11,7 +11,7 @@ use crate::cli::diff;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, GitError, GuestError, LimitError};
 use crate::gate::{
-    CaseResult, Differences, Judged, diffuse_growth, gains, odd_ending, save_baseline,
+    CaseResult, Differences, Judged, diffuse_change, gains, odd_ending, save_baseline,
     saved_notices, unmeasured_error,
 };
 use crate::job::Case;
@@ -50,7 +50,7 @@ pub fn judge(
         }
     };
     let of_base = old.cautions.iter().filter(|it| !new.cautions.contains(it));
-    let diffuse = judged.judgements.iter().find_map(|it| diffuse_growth(it, &judged.comparison));
+    let diffuse = judged.judgements.iter().find_map(|it| diffuse_change(it, &judged.comparison));
     let diffuse = diffuse.filter(|_| case.flags.sampling.leaves_schedules_open());
     let warnings = &mut judged.comparison.warnings;
     warnings.extend(of_base.map(|caution| format!("in the base, {caution}")));

@@ -14,15 +14,21 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
         let Step { commit, facts, phase, unit, total, .. } = step;
         let change = index.checked_sub(1).map(|before| match &steps[before] {
             before if before.measure != step.measure => "measured otherwise".into(),
-            before => {
-                Change { base: before.total, new: *total, error: 0, schedule_error: 0 }.describe()
-            }
+            before => describe_change(before, step),
         });
         let cost = format!("{} {unit} in the {phase}", grouped(*total));
         [commit.to_string(), cost, change.unwrap_or("-".into()), facts.subject.clone()]
             .map(|cell| printable(&cell).into_owned())
     };
     steps.iter().enumerate().map(row).collect()
+}
+
+/// The steps' notes give the error roughly, so it goes unstated; their diff has it.
+fn describe_change(before: &Step, after: &Step) -> String {
+    let error = before.error.max(after.error);
+    let change = Change { base: before.total, new: after.total, error, schedule_error: 0 };
+    let is_doubtful = change.delta() != 0 && !change.is_significant();
+    change.describe() + if is_doubtful { ", within error" } else { "" }
 }
 
 /// Where each step lies between the least total, which is 0, and the greatest, which is 1.

@@ -57,6 +57,7 @@ fn a_commit_that_only_shifts_the_schedule_is_not_blamed() {
     }
     let culprit = format!("commit     {}", project.git("rev-parse HEAD^"));
     project.exits(0, "bisect HEAD~4 HEAD").shows(&[&culprit, "function   update, +15,000"]);
+    project.exits(0, "runs --case a").shows(&["within error"]);
     let misled = project.qperf("bisect HEAD~4 HEAD --schedules 1").output().unwrap();
     let misled = String::from_utf8(misled.stdout).unwrap();
     assert!(!misled.contains("function   update"), "one schedule is enough here: {misled}");

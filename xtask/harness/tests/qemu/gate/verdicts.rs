@@ -129,10 +129,11 @@ fn growth_inside_a_wait_is_named_and_fails_once_the_wait_is_ignored() {
 }
 
 #[test]
-fn growth_that_no_one_function_explains_calls_for_schedules() {
+fn a_change_that_no_one_function_explains_calls_for_schedules() {
     let guest = |length| Build::new(Target::Riscv64, "waits.c").flags(&["-g", length]);
     let sandbox = saved(&guest("-DLENGTH=20"), "ignore = 'wait_for_last_tick'");
-    check(&sandbox, 3, &guest("-DLENGTH=200")).says(&["no function has half", "schedules = 10"]);
+    check(&sandbox, 3, &guest("-DLENGTH=200")).says(&["many functions moved", "schedules = 10"]);
+    check(&sandbox, 0, &guest("-DLENGTH=2")).says(&["many functions moved"]);
     let printed = check(&sandbox, 3, &guest("-DLENGTH=20").flags(&["-DWORK=20000"]));
     assert!(!printed.stderr.contains("schedules"), "{}", printed.stderr);
 }
