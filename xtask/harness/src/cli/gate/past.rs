@@ -180,7 +180,7 @@ impl<'a> Past<'a> {
             && snapshot.cautions.is_empty()
             && snapshot.doubled_metric.is_none()
             && left_outside.is_empty();
-        let reuse = repeats.then(|| Reuse { key, inputs: outside });
+        let reuse = repeats.then_some(Reuse { key, inputs: outside });
         remember(self.repository, case, &snapshot, reuse, terminal);
         Ok(Earlier { snapshot, left_outside })
     }
