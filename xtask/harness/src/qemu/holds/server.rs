@@ -24,6 +24,12 @@ const DRAIN: &str = "qemu-io qperf aio_flush";
 const FINISH_CLEAN_UPS: &str = "device_add none";
 const CLEAN_UP_HAZARD: &str = "this QEMU can end a vCPU's turn at a time of the host's, and qperf may \
     not trace it to prevent that; allow ptrace, or use one vCPU or QEMU 10.0";
+/// A request that finds no idle I/O thread starts one, and that ends the vCPU's turn. Whether one is
+/// idle depends on the host, so all that there may be are started at once, and kept.
+const FIX_IO_THREADS: &str =
+    "object_add main-loop,id=qperf-loop,thread-pool-min=4,thread-pool-max=4";
+const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at times of the host's, which end a vCPU's \
+    turn; remove -object main-loop from the command";
 const SLICES_OFF: &str = "qom-set qperf-slices status off";
 const SLICES_ON: &str = "qom-set qperf-slices status on";
 
@@ -247,6 +253,9 @@ impl Holds {
             "object_add filter-buffer,id=qperf-slices,netdev=qperf-hub,interval={}",
             self.slice_micros
         );
+        if !self.run(&[FIX_IO_THREADS], PATIENCE, events).trim().is_empty() {
+            let _ = self.hazards.send(IO_THREAD_HAZARD.into());
+        }
         let lines = ["netdev_add hubport,id=qperf-hub,hubid=9999", &filter, FINISH_CLEAN_UPS];
         self.run(&lines, PATIENCE, events);
         self.are_slices_on = Some(true);

@@ -14,6 +14,7 @@ const BY_INTERRUPT: &[&str] = &["-DBY_INTERRUPT"];
 
 const LEGACY_MMIO: &[&str] = &["-device virtio-blk-device,drive=disk"];
 const MMIO: &[&str] = &[LEGACY_MMIO[0], "-global virtio-mmio.force-legacy=false"];
+const MMIO_AND_VCPUS: &[&str] = &[MMIO[0], MMIO[1], "-smp 3"];
 const LEGACY_PCI: &[&str] = &["-device virtio-blk-pci,drive=disk,disable-modern=on"];
 const PCI: &[&str] = &["-device virtio-blk-pci,drive=disk,disable-legacy=on"];
 
@@ -98,6 +99,19 @@ fn a_disk_that_is_kicked_through_an_io_port_repeats() {
 }
 
 #[test]
+fn a_polled_disk_repeats_beside_other_vcpus() {
+    assert_disk_repeats(Qemu::OnPath, Target::Riscv64, POLLED, MMIO_AND_VCPUS, RAW);
+}
+
+#[test]
+fn io_threads_that_cannot_be_fixed_get_a_warning() {
+    let (sandbox, flags) = (Sandbox::scripted(b"^"), ["--deterministic", "--smp=2", "--timeout=2"]);
+    assert!(!sandbox.profile(0, &flags).stderr.contains("I/O threads"));
+    let own_loop = ["--qemu-arg=-object main-loop,id=mine"];
+    sandbox.profile(0, &[&flags[..], &own_loop].concat()).says(&["I/O threads"]);
+}
+
+#[test]
 fn a_qcow2_disk_repeats() {
     assert_disk_repeats(Qemu::OnPath, Target::Riscv64, POLLED, MMIO, QCOW2);
 }
@@ -123,6 +137,7 @@ fn a_command_typed_on_a_disk_repeats_through_a_makefile() {
 fn disks_repeat_on_the_newest_qemu() {
     for (waiting, device, drive) in [
         (POLLED, LEGACY_MMIO, RAW),
+        (POLLED, MMIO_AND_VCPUS, RAW),
         (POLLED, PCI, BLOCKDEV),
         (BY_INTERRUPT, MMIO, QCOW2),
         (BY_INTERRUPT, PCI, RAW),
