@@ -131,8 +131,10 @@ static void await_line(void)
 void guest_main(unsigned long cpu)
 {
     /* Any other vCPU only takes its turns, which moves the clock that the first one reads. */
-    while (cpu != 0) {
-        spin(100);
+    if (cpu != 0) {
+        for (;;) {
+            spin(100);
+        }
     }
     start_disk();
     start_interrupts(interrupt_source);
