@@ -1,6 +1,8 @@
 //! Judges one limit against a comparison.
 
-use qperf_analyzer::internal::compare::{Change, Comparison, Cost, EventFigures, Snapshot};
+use qperf_analyzer::internal::compare::{
+    Change, Comparison, Cost, EventFigures, PhaseChange, Snapshot,
+};
 use qperf_analyzer::internal::text::{grouped, nearest, printable};
 
 use crate::error::{Error, LimitError};
@@ -26,6 +28,12 @@ pub struct Place {
     pub event: String,
     pub phase: String,
     pub function: Option<String>,
+}
+
+impl Place {
+    pub fn phase_in<'a>(&self, comparison: &'a Comparison) -> Option<&'a PhaseChange> {
+        comparison.event(&self.event)?.phase(&self.phase)
+    }
 }
 
 pub struct Judgement {

@@ -43,7 +43,7 @@ pub(super) fn growth_inside_wait(judgement: &Judgement, comparison: &Comparison)
         return None;
     };
     let (allowed, place) = ((*growth)?, place.as_ref().filter(|it| it.function.is_none())?);
-    let functions = &comparison.event(&place.event)?.phase(&place.phase)?.functions;
+    let functions = &place.phase_in(comparison)?.functions;
     let moved = || functions.iter().filter(|function| function.own.is_significant());
     let delta = |function: &&FunctionChange| function.own.delta();
     let grown = moved().max_by_key(delta).filter(|it| it.own.grew_by_more_than(allowed))?;
@@ -94,7 +94,7 @@ pub fn unmeasured_error(run: &Snapshot, schedules: u32) -> Option<String> {
 pub fn diffuse_change(judgement: &Judgement, comparison: &Comparison) -> Option<String> {
     let Judgement { subject, growth, place, .. } = judgement;
     let (allowed, place) = ((*growth)?, place.as_ref().filter(|it| it.function.is_none())?);
-    let functions = &comparison.event(&place.event)?.phase(&place.phase)?.functions;
+    let functions = &place.phase_in(comparison)?.functions;
     let moved = functions.iter().filter(|function| function.own.is_significant());
     let moves = Vec::from_iter(moved.map(|function| function.own.delta().abs()));
     let (largest, all) = (moves.iter().max()?, moves.iter().sum::<i128>());

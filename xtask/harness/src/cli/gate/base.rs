@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use qperf_analyzer::internal::compare::Snapshot;
 use qperf_analyzer::internal::run::Commit;
 
-use super::past::{Earlier, Past, Wanted};
+use super::past::{Earlier, Past, Wanted, unmeasured};
 use crate::cli::terminal::Terminal;
-use crate::error::{Error, GitError, InputError};
+use crate::error::{Error, InputError};
 use crate::gate::{Results, ensure_replaceable};
 use crate::job::{Case, Config};
 use crate::supervise::Observer;
@@ -63,12 +63,10 @@ impl Base {
         let base = |&case| match wanted(case).and_then(|_| outcomes.next()) {
             None => Ok(Self::Missing(format!("{commit} does not have this case"))),
             Some(Ok(earlier)) => Ok(Self::Built { earlier, is_on_trial }),
-            Some(Err(error @ Error::Git(_))) => Err(error),
-            Some(Err(error)) if is_on_trial => Ok(Self::Missing(failed_trial(&error))),
-            Some(Err(error)) => {
-                Err(GitError::Unmeasured { commit: commit.to_string(), cause: error.to_string() }
-                    .into())
+            Some(Err(error)) if is_on_trial && !matches!(error, Error::Git(_)) => {
+                Ok(Self::Missing(failed_trial(&error)))
             }
+            Some(Err(error)) => Err(unmeasured(commit, error)),
         };
         Ok(cases.iter().map(base).collect())
     }

@@ -8,7 +8,7 @@ use qperf_analyzer::internal::run::Commit;
 
 use super::blame::blame;
 use super::cases::CaseFlags;
-use super::past::{Past, Wanted};
+use super::past::{Past, Wanted, unmeasured};
 use super::publish::remove_diff;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, GitError, InputError};
@@ -240,12 +240,7 @@ impl Bench<'_> {
         if self.terminal.is_interrupted() {
             return Err(InputError::Interrupted.into());
         }
-        let explain = |error| match error {
-            Error::Git(_) => error,
-            _ => {
-                GitError::Unmeasured { commit: commit.to_string(), cause: error.to_string() }.into()
-            }
-        };
+        let explain = |error| unmeasured(&commit, error);
         Ok(outcomes?.into_iter().map(|it| it.map(|it| it.snapshot).map_err(explain)).collect())
     }
 

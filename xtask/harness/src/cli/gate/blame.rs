@@ -8,7 +8,7 @@ use crate::gate::Judgement;
 /// The function that the limit names, or else the one that moved its phase most.
 pub fn blame(broken: &Judgement, comparison: &Comparison) -> Option<String> {
     let place = broken.place.as_ref();
-    let phase = place.and_then(|it| comparison.event(&it.event)?.phase(&it.phase));
+    let phase = place.and_then(|it| it.phase_in(comparison));
     let phase = phase.unwrap_or(comparison.main());
     let named = place.and_then(|it| it.function.as_ref());
     let named =

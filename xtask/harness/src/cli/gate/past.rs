@@ -186,6 +186,14 @@ impl<'a> Past<'a> {
     }
 }
 
+/// Says which commit a failed build or run was of. An error about commits says enough already.
+pub fn unmeasured(commit: &Commit, error: Error) -> Error {
+    match error {
+        Error::Git(_) => error,
+        _ => GitError::Unmeasured { commit: commit.to_string(), cause: error.to_string() }.into(),
+    }
+}
+
 /// Adds to the case's history. A verdict does not depend on that, so a failure is only a warning.
 pub fn remember(
     repository: &Repository,
