@@ -170,6 +170,10 @@ impl Process {
         self.monitor.has_rebooted
     }
 
+    pub fn has_unread_keys(&self) -> bool {
+        rustix::io::ioctl_fionread(&self.keyboard).is_ok_and(|waiting| waiting > 0)
+    }
+
     pub fn type_text(&mut self, text: &str) {
         // This fails only if QEMU has ended, which the next wait reports.
         let _ = self.keyboard.write_all(text.as_bytes());

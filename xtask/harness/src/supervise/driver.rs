@@ -1,6 +1,7 @@
 //! Gives the typist its clock and carries its keys: in host time, or at the points at which a
 //! deterministic guest is held.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::typist::{Pace, Typist};
@@ -17,7 +18,7 @@ const POLLING_PER_SECOND: f64 = 3e6;
 const LONGEST_RETRY: u64 = 10_000_000;
 
 pub enum Driver {
-    Host { began: Instant, is_busy: bool },
+    Host { elapsed: Duration, last_look: Instant, is_busy: bool },
     Guest(Holds),
 }
 
@@ -41,7 +42,9 @@ impl Driver {
     pub fn of(qemu: &Process) -> Self {
         match qemu.is_held_by_guest() {
             true => Self::Guest(Holds::default()),
-            false => Self::Host { began: Instant::now(), is_busy: false },
+            false => {
+                Self::Host { elapsed: Duration::ZERO, last_look: Instant::now(), is_busy: false }
+            }
         }
     }
 
@@ -57,10 +60,15 @@ impl Driver {
         if matches!(self, Self::Host { is_busy: true, .. }) { TYPING_TICK } else { TICK }
     }
 
-    pub fn look(&self, qemu: &Process) -> Option<Look> {
+    pub fn look(&mut self, qemu: &Process) -> Option<Look> {
         match self {
-            Self::Host { began, .. } => {
-                Some(Look { now: began.elapsed().as_nanos() as u64, is_halted: false })
+            Self::Host { elapsed, last_look, .. } => {
+                let passed = mem::replace(last_look, Instant::now()).elapsed();
+                // A QEMU that the host holds up must not pass for a shell without echo.
+                if !qemu.has_unread_keys() {
+                    *elapsed += passed;
+                }
+                Some(Look { now: elapsed.as_nanos() as u64, is_halted: false })
             }
             Self::Guest(_) => qemu.hold().map(|now| Look { now, is_halted: qemu.is_idle() }),
         }

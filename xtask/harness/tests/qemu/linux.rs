@@ -128,7 +128,9 @@ fn a_typed_workload_is_cut_and_focused() {
         "pipe_write",
     ];
     let mut flags = with(&booting(&sandbox, &linux, ""), &flags);
-    flags.extend(["--start-marker", "START", "--stop-marker", "STOP"].map(String::from));
+    // No sample at all may fall in a wrong phase, so every run must take the same ones.
+    let cuts = ["--start-marker", "START", "--stop-marker", "STOP", "--deterministic"];
+    flags.extend(cuts.map(String::from));
     sandbox.exits(0, &flags);
     let weights = |function| {
         ["boot", "workload", "post"].map(|phase| {

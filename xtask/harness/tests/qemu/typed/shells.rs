@@ -1,6 +1,12 @@
 //! Shells, logins and terminals that a typist must cope with.
 
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::{Signal, kill_process};
+
 use super::Shell;
+use crate::support::{Printed, wait_until};
 
 /// `bench` with 20 words, which works 21 times.
 fn long_command() -> String {
@@ -42,6 +48,27 @@ fn a_line_that_is_redrawn_at_each_key_and_at_enter_cuts_nothing() {
         shell.profile(0, &[&markers[..], &["--workload", "marked BEGIN END FAIL"]].concat());
         assert_eq!(shell.works("workload"), 4);
     });
+}
+
+#[test]
+fn a_qemu_that_the_host_holds_up_at_the_prompt_is_not_taken_for_a_silent_shell() {
+    let shell = Shell::deterministic(&[]);
+    let sandbox = &shell.sandbox;
+    sandbox.write_script("qemu", "echo $$ >pid; exec qemu-system-riscv64 \"$@\"");
+    let flags =
+        "--qemu ./qemu --period 2000 --post-timeout 0 --start-marker BEGIN --stop-marker END";
+    let typing = ["--shell-prefix", "sh> ", "--workload", "marked BEGIN END"];
+    let qperf = sandbox.start_profile(&[&Vec::from_iter(flags.split(' ')), &typing[..]].concat());
+    sandbox.await_bytes("run/console.log", 1);
+    wait_until("the prompt", || sandbox.read("run/console.log").contains("sh> "));
+    let qemu = sandbox.await_pid("pid");
+    // On a slow host, the run may be over by now.
+    let _ = kill_process(qemu, Signal::STOP);
+    // This is longer than the typist waits for an echo, and then takes to type without one.
+    thread::sleep(Duration::from_secs(3));
+    let _ = kill_process(qemu, Signal::CONT);
+    Printed::expecting(0, qperf.wait_with_output().unwrap());
+    assert_eq!(shell.works("workload"), 3);
 }
 
 #[test]
