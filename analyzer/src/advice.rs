@@ -2,7 +2,7 @@
 
 use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
-use qperf_format::recording::{Module, Summary, WalkEnd};
+use qperf_format::recording::{Module, Role, Summary, WalkEnd};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
 use crate::model::Naming;
@@ -38,12 +38,16 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     if let Some(Err(reason)) = profile.counts {
         warnings.push(about_unusable_counts(reason, profile));
     }
-    warnings.extend(profile.model.names.damaged_modules.iter().map(|name| {
-        format!(
+    for (name, faults) in &profile.model.names.faults {
+        warnings.extend(faults.is_damaged.then(|| format!(
             "some of the debug information in {name} is damaged; the code that it describes is named \
              from the symbol table, without inlined functions or lines"
-        )
-    }));
+        )));
+        warnings.extend(faults.lacks_split_units.then(|| format!(
+            "the split DWARF of {name} is missing, so its inlined functions are not shown; keep its \
+             .dwo files where they were built, or its .dwp file beside it"
+        )));
+    }
     warnings.extend(about_quality(profile));
     warnings
 }
@@ -217,12 +221,20 @@ fn unnamed(view: &View) -> Vec<String> {
         .filter(|&mode| mode != Mode::Unknown);
     let mostly = mode.map(|mode| format!(", mostly in {} mode", mode.name())).unwrap_or_default();
     let no_elf = notable_share(view, with(Naming::NoElf)).map(|share| {
-        format!("{share} is in code that no ELF holds{mostly}; add its ELF with --elf to name it")
+        let ranges = view.unnamed_ranges().into_iter().take(3).map(|(range, samples)| {
+            format!("{:#x}..{:#x} ({:.0}%)", range.start, range.end, percent(samples, view.sample_count()))
+        });
+        let ranges = Vec::from_iter(ranges).join(", ");
+        let hottest = if ranges.is_empty() { ranges } else { format!("\n  hottest addresses: {ranges}") };
+        format!("{share} is in code that no ELF holds{mostly}; add its ELF with --elf, or its folder with --symbols, to name it{hottest}")
     });
     let no_symbol = notable_share(view, with(Naming::NoSymbol)).map(|share| {
-        format!("{share} is in code without symbols; give --elf a file that is not stripped")
+        format!("{share} is in code without symbols; give --elf a file that is not stripped, or --symbols a folder of debug files")
     });
-    no_elf.into_iter().chain(no_symbol).collect()
+    let disputed = notable_share(view, with(Naming::Disputed)).map(|share| {
+        format!("{share} is in code that several files have under different names; give only those that the guest runs")
+    });
+    no_elf.into_iter().chain(no_symbol).chain(disputed).collect()
 }
 
 fn cut_short(view: &View) -> Vec<String> {
@@ -253,14 +265,18 @@ fn misplaced(profile: &Profile) -> Vec<String> {
                 && matches!(profile.event().kind, EventKind::Instructions | EventKind::Wall) =>
             {
                 Some(format!(
-                    "no sample fell in the code of {name}; check that it is what the guest runs"
+                    "no sample fell in the code of {name}, which was never seen to run; check that it is what the guest runs"
                 ))
             }
-            count if count > PLAUSIBLE_PLACEMENTS => Some(format!(
+            count if count > PLAUSIBLE_PLACEMENTS && module.role == Role::Kernel => Some(format!(
                 "pieces of {name} were found at {count} different offsets; the guest probably runs another build of it"
             )),
             _ => None,
         }
     };
-    modules.iter().filter_map(warning).collect()
+    modules
+        .iter()
+        .filter(|module| matches!(module.role, Role::Kernel | Role::Program))
+        .filter_map(warning)
+        .collect()
 }

@@ -13,19 +13,46 @@ use crate::support::{Error, nearest, printable};
 
 /// Each binary's module id is its index. Symbols are read when first needed, and only once.
 pub struct Functions<'a> {
-    binaries: Vec<&'a Binary>,
+    /// Each with the name that reports give it.
+    binaries: Vec<(&'a str, &'a Binary)>,
     symbols: OnceCell<Vec<SymbolTable>>,
     by_path: OnceCell<BTreeMap<String, BTreeSet<Code>>>,
 }
 
 impl<'a> Functions<'a> {
-    pub fn of(binaries: impl IntoIterator<Item = &'a Binary>) -> Self {
+    pub fn of(binaries: impl IntoIterator<Item = (&'a str, &'a Binary)>) -> Self {
         let binaries = Vec::from_iter(binaries);
         Self { binaries, symbols: OnceCell::new(), by_path: OnceCell::new() }
     }
 
     /// The entries of the function that `wanted` names: a symbol, a whole path, or the end of one.
+    /// It may be followed by a file's name in brackets.
     pub fn entries(&self, wanted: &str) -> Result<Vec<Code>, Error> {
+        let (function, file) = split_off_file(wanted);
+        let mut entries = self.entries_anywhere(function)?;
+        entries.retain(|entry| self.is_in(entry.module, file));
+        if entries.is_empty() { Err(not_in_file(wanted)) } else { Ok(entries) }
+    }
+
+    /// The returns of the functions with these entries.
+    pub fn returns(&self, entries: &[Code]) -> Vec<Code> {
+        let returns = |&entry: &Code| {
+            let addresses = Vec::from_iter(self.function(entry).returns());
+            addresses.into_iter().map(move |it| Code { address: LinkedAddress(it), ..entry })
+        };
+        entries.iter().flat_map(returns).collect()
+    }
+
+    fn is_in(&self, module: ModuleId, file: Option<&str>) -> bool {
+        file.is_none_or(|file| self.binaries[module.0 as usize].0 == file)
+    }
+
+    fn function(&self, Code { module, address }: Code) -> Function {
+        let index = module.0 as usize;
+        Function::at(self.binaries[index].1, &self.symbols()[index], address.0)
+    }
+
+    fn entries_anywhere(&self, wanted: &str) -> Result<Vec<Code>, Error> {
         let by_path = self.by_path.get_or_init(|| {
             let mut by_path = BTreeMap::<_, BTreeSet<_>>::new();
             for (name, entry) in self.names() {
@@ -51,22 +78,26 @@ impl<'a> Functions<'a> {
         }
         let pieces = self.pieces(|name| {
             let path = demangle(name);
-            wanted
-                .iter()
-                .any(|wanted| wanted == name || *wanted == path || is_end_of(&path, wanted))
+            let mut functions = wanted.iter().map(|wanted| split_off_file(wanted).0);
+            functions.any(|wanted| wanted == name || wanted == path || is_end_of(&path, wanted))
         });
-        let code_of = |wanted: &str| {
+        let code_of = |wanted: &str, file: Option<&str>| {
             let named = pieces.iter().filter(|piece| piece.name == wanted || piece.path == wanted);
-            CodeRanges::new(named.flat_map(|piece| piece.code.iter().cloned()))
+            let code = named.flat_map(|piece| piece.code.iter().cloned());
+            Vec::from_iter(code.filter(|range| self.is_in(range.start.module, file)))
         };
         let paths: BTreeSet<_> = pieces.iter().map(|piece| piece.path.as_str()).collect();
-        let function = |name: &String| {
+        let function = |whole: &String| {
+            let (name, file) = split_off_file(whole);
             let cure = "if it is always inlined, build with debug information";
-            let code = match pieces.iter().any(|it| it.name == *name || it.path == *name) {
-                true => code_of(name),
-                false => code_of(path_ending_in(name, paths.iter().copied(), cure)?),
+            let code = match pieces.iter().any(|it| it.name == name || it.path == name) {
+                true => code_of(name, file),
+                false => code_of(path_ending_in(name, paths.iter().copied(), cure)?, file),
             };
-            Ok(IgnoredFunction { name: name.clone(), code })
+            if code.is_empty() && file.is_some() {
+                return Err(not_in_file(whole));
+            }
+            Ok(IgnoredFunction { name: whole.clone(), code: CodeRanges::new(code) })
         };
         wanted.iter().map(function).collect()
     }
@@ -74,10 +105,9 @@ impl<'a> Functions<'a> {
     /// The jumps from inside the functions with these entries to their own first instructions.
     pub fn back_jumps(&self, entries: &[Code]) -> Vec<BackJump> {
         let mut jumps = Vec::new();
-        for &Code { module, address } in entries {
-            let index = module.0 as usize;
-            let function = Function::at(self.binaries[index], &self.symbols()[index], address.0);
-            let code = |address| Code { module, address: LinkedAddress(address) };
+        for &entry in entries {
+            let function = self.function(entry);
+            let code = |address| Code { address: LinkedAddress(address), ..entry };
             let found = function.back_jumps();
             jumps.extend(found.map(|it| BackJump { jump: code(it.start), next: code(it.end) }));
         }
@@ -85,13 +115,14 @@ impl<'a> Functions<'a> {
     }
 
     fn symbols(&self) -> &[SymbolTable] {
-        self.symbols.get_or_init(|| self.binaries.iter().map(|binary| binary.symbols()).collect())
+        self.symbols
+            .get_or_init(|| self.binaries.iter().map(|(_, binary)| binary.symbols()).collect())
     }
 
     /// Every symbol and every inlined function. Of the latter, only the wanted have their code.
     fn pieces(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Piece> {
         let mut pieces = Vec::new();
-        for ((binary, table), id) in self.binaries.iter().zip(self.symbols()).zip(0..) {
+        for (((_, binary), table), id) in self.binaries.iter().zip(self.symbols()).zip(0..) {
             let code = |address| Code { module: ModuleId(id), address: LinkedAddress(address) };
             let symbols = table.symbols.iter().flat_map(|symbol| {
                 let body = symbol.start..symbol.end;
@@ -124,6 +155,18 @@ struct Piece {
     /// The function's demangled name, which all its pieces share.
     path: String,
     code: Vec<Range<Code>>,
+}
+
+/// Splits `main [ls]`, as reports show a function that several files have.
+pub fn split_off_file(wanted: &str) -> (&str, Option<&str>) {
+    let parts = wanted.strip_suffix(']').and_then(|rest| rest.rsplit_once(" ["));
+    parts.map_or((wanted, None), |(function, file)| (function, Some(file)))
+}
+
+fn not_in_file(wanted: &str) -> Error {
+    Error::Function(format!(
+        "{wanted:?} names a file that has no such function; write the file as --group-by module shows it"
+    ))
 }
 
 fn is_end_of(path: &str, wanted: &str) -> bool {

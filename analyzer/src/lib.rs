@@ -51,7 +51,7 @@ pub mod internal {
 
     /// What a run folder holds, and what is needed to record one.
     pub mod run {
-        pub use crate::functions::Functions;
+        pub use crate::functions::{Functions, split_off_file};
         pub use crate::query::find_event;
         pub use crate::run::{
             CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, RECORDING_FILE, RUN_FILE, Request,

@@ -36,7 +36,8 @@ impl Profile {
             window: run.window.clone(),
             seconds: options.seconds(),
         })?;
-        let elfs = [&run.kept_elfs(), more_elfs].concat();
+        let kept = run.kept_elfs_where(|id| raw.modules.iter().any(|module| module.id.0 == id));
+        let elfs = [&kept, more_elfs].concat();
         let model = Model::new(raw, &elfs, &options.ignore, run.warnings.clone())?;
         Ok(Self::of_first_event(model, options))
     }

@@ -113,6 +113,18 @@ pub struct KeptElf {
     /// The path from the run folder.
     pub path: PathBuf,
     pub debug_path: Option<PathBuf>,
+    /// Its split DWARF.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split_path: Option<PathBuf>,
+    /// For a file that a search found, its id. It counts only once the recording has declared that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_as: Option<u32>,
+}
+
+impl KeptElf {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.path].into_iter().chain(&self.debug_path).chain(&self.split_path)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,7 +185,12 @@ impl Run {
     }
 
     pub fn kept_elfs(&self) -> Vec<ElfArgument> {
-        let paths = self.elfs.iter().flat_map(|elf| [&elf.path].into_iter().chain(&elf.debug_path));
+        self.kept_elfs_where(|_| true)
+    }
+
+    pub(crate) fn kept_elfs_where(&self, is_declared: impl Fn(u32) -> bool) -> Vec<ElfArgument> {
+        let elfs = self.elfs.iter().filter(|elf| elf.found_as.is_none_or(&is_declared));
+        let paths = elfs.flat_map(|elf| [&elf.path].into_iter().chain(&elf.debug_path));
         paths.map(|path| ElfArgument { path: self.folder.join(path), address: None }).collect()
     }
 }

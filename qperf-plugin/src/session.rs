@@ -8,14 +8,16 @@ use std::{mem, thread};
 
 use qperf_format::code_map::CodeMap;
 use qperf_format::event::EventKind;
-use qperf_format::plan::Plan;
-use qperf_format::recording::{Header, Map, Summary};
+use qperf_format::plan::{ModuleFile, Plan};
+use qperf_format::question::{Answer, Question};
+use qperf_format::recording::{Header, Module, Summary};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
+use qperf_format::tasks::TaskPlan;
 
-use crate::guest::{Guest, Locator, Vcpus};
+use crate::guest::{FileSource, Guest, Locator, Origin, Questions, TaskReader, Vcpus};
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output};
 use crate::probes::{
-    Calls, Cuts, Cutter, ExactCounts, Holds, Hooks, Instructions, Mmio, Probe, Sampling,
+    Calls, Cuts, Cutter, ExactCounts, Holds, Hooks, Instructions, Mmio, Probe, Sampling, Switches,
     Translation, Wall,
 };
 use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
@@ -48,14 +50,9 @@ impl Plugin for Session {
     fn new(host: &Host, plan: &Path) -> Result<Self, String> {
         let mut plan = load(plan, Plan::decode)?;
         fit_to_host(&mut plan, host)?;
-        let modules = plan
-            .modules
-            .iter()
-            .map(|(module, code_map)| Ok((load(code_map, CodeMap::decode)?, module.fixed_offset)));
-        let modules = modules.collect::<Result<Vec<_>, String>>()?;
+        let modules = plan.modules.iter().map(load_module).collect::<Result<Vec<_>, _>>()?;
 
-        let mut start = Header { settings: plan.settings.clone(), plugin_api: host.api }.bytes();
-        plan.modules.iter().for_each(|(module, _)| start.extend(module.chunk().bytes()));
+        let start = Header { settings: plan.settings.clone(), plugin_api: host.api }.bytes();
         let output =
             forever(Output::create(&plan.recording, &start).map_err(failed(&plan.recording))?);
         let open = |path: &Path| File::open(path).map_err(failed(path));
@@ -64,11 +61,20 @@ impl Plugin for Session {
 
         let connect = |socket: &Path| HostLink::connect(socket).map_err(failed(socket));
         let arch = plan.settings.arch;
-        let locator = Locator::new(arch, modules, |placement| {
-            output.append(&Map::in_any_address_space(placement).chunk());
+        let call = |socket: &Path| Questions::connect(socket).map(forever).map_err(failed(socket));
+        let questions = plan.questions.as_deref().map(call).transpose()?;
+        let source = questions.filter(|_| plan.has_more_files).map(more_files);
+        let locator = Locator::new(arch, modules, source, |chunk| _ = output.append(&chunk));
+        let tasks = questions.zip(plan.tasks.reading.clone()).map(|(questions, reading)| {
+            let is_memory =
+                |cpu, address| match questions.ask(&Question::IsMemory { cpu, address })? {
+                    Answer::IsMemory(is_memory) => is_memory,
+                    Answer::Files(_) => None,
+                };
+            TaskReader::new(arch, reading, Box::new(is_memory))
         });
         Ok(Self {
-            guest: Guest { arch, vcpus: Vcpus::new(host), locator },
+            guest: Guest { arch, vcpus: Vcpus::new(host), locator, tasks },
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
             host: plan.holds.as_deref().map(connect).transpose()?,
@@ -90,8 +96,9 @@ impl Plugin for Session {
             return;
         }
         let entries = self.plan.settings.marked_functions.iter().map(|function| function.entry);
-        let marked = self.guest.find(block, entries);
-        let translation = Translation { arch: self.guest.arch, block, marked };
+        let origin = Origin::of(&self.guest, block);
+        let translation =
+            Translation { arch: self.guest.arch, block, marked: origin.find(entries), origin };
         running.probes.iter().for_each(|probe| probe.attach(&translation));
     }
 
@@ -117,7 +124,7 @@ impl Session {
         let counts_instructions = has(EventKind::Instructions) || host.is_some();
         let clock = forever(Clock::start(&self.console, countdowns, counts_instructions));
         let lanes =
-            forever(Lanes::new(self.max_lanes, settings, &self.guest, clock, self.output, host));
+            forever(Lanes::new(self.max_lanes, &self.plan, &self.guest, clock, self.output, host));
 
         let running = Running::with_probes(&self.plan, lanes, || self.exit());
         running.probes.iter().for_each(|probe| probe.start());
@@ -142,6 +149,7 @@ impl Session {
     fn summarize(&self) {
         let mut summary = Summary::default();
         if let Some(running @ Running { lanes, marks, .. }) = self.running.get() {
+            lanes.each(|lane| lane.name_waiting(|| None));
             running.flush();
             summary.instructions = lanes.instructions();
             summary.micros = lanes.clock.micros(Instant::now());
@@ -178,6 +186,9 @@ impl Running {
         let mut polls = Vec::from_iter(cuts.poll().into_iter().chain(looks));
 
         let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];
+        if !plan.tasks.switches.is_empty() {
+            probes.push(forever(Switches::new(lanes, &plan.tasks)));
+        }
         for (event, id) in events() {
             let sampling = Sampling { lanes, event: id, period: event.period };
             let called = plan.called_functions.iter().find(|function| function.event == id);
@@ -218,8 +229,22 @@ fn fit_to_host(plan: &mut Plan, host: &Host) -> Result<(), String> {
             return Err("--weight needs QEMU 9.2 or newer".into());
         }
         plan.settings.callchain = Callchain::Leaf;
+        plan.tasks = TaskPlan::default();
     }
     Ok(())
+}
+
+fn more_files(questions: &'static Questions) -> FileSource {
+    Box::new(|page| match questions.ask(&Question::Files(page.into())) {
+        Some(Answer::Files(files)) => {
+            files.iter().filter_map(|file| load_module(file).ok()).collect()
+        }
+        _ => Vec::new(),
+    })
+}
+
+fn load_module(file: &ModuleFile) -> Result<(Module, CodeMap), String> {
+    Ok((file.module.clone(), load(&file.code_map, CodeMap::decode)?))
 }
 
 fn load<T, E: ToString>(path: &Path, decode: fn(&[u8]) -> Result<T, E>) -> Result<T, String> {

@@ -20,7 +20,7 @@ pub enum Flaw {
     NotAFile,
 
     #[error(
-        "it is not an ELF file; name the file that the linker wrote, and a raw image with --image"
+        "it is not an ELF file, a PE image or a list of symbols; name the file that the linker wrote, and a raw image with --image"
     )]
     NotElf,
 
@@ -33,8 +33,31 @@ pub enum Flaw {
     )]
     OtherArchitecture { bits: u8, machine: &'static str },
 
-    #[error("it is an object file; name the linked kernel")]
+    #[error("it is an object file; name the linked kernel first")]
     Unlinked,
+
+    #[error(
+        "it has no symbols; keep its PDB file beside it, or name its vmlinux or System.map and boot it with --image"
+    )]
+    Nameless,
+
+    #[error("a list of symbols has no code; also name the kernel's image with --image")]
+    ListWithoutImage,
+
+    #[error("its symbols do not fit the code in {}; use the list from the same build", .0.display())]
+    ListOfAnother(PathBuf),
+
+    #[error("all its addresses are zero; read /proc/kallsyms as root")]
+    HiddenAddresses,
+
+    #[error("its kernel is not packed with gzip, xz or zstd; name the kernel's vmlinux with --elf")]
+    OtherPacking,
+
+    #[error("it has too many sections; build it without -ffunction-sections")]
+    TooManySections,
+
+    #[error("it was written to while it was being read; let the build finish, and run again")]
+    Overwritten,
 
     #[error("it holds no code; if it is a debug file, also name the ELF that it was split from")]
     NoCode,
@@ -46,6 +69,10 @@ pub enum Flaw {
 impl Error {
     pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
         move |reason| Self::Read { path: path.into(), reason }
+    }
+
+    pub(crate) fn damaged(path: &Path, how: &str) -> Self {
+        Self::unusable(path, goblin::error::Error::Malformed(how.into()))
     }
 
     pub(crate) fn unusable(path: &Path, flaw: impl Into<Flaw>) -> Self {

@@ -3,19 +3,31 @@
 //! This crate knows nothing of profiles. Its Rust interface is internal to qperf. Each layer uses
 //! only those listed before it:
 //!
-//! 1. `files` opens an ELF, and gives its sections and its symbol table.
+//! 1. `files` reads an ELF, and gives its sections and its symbol table.
 //! 2. `decode` turns machine code into instructions.
-//! 3. `rules` says, for every address, where the caller's registers are.
-//! 4. `symbols` gives an address its function names and source lines.
+//! 3. `convert` makes an ELF of an object, a PE image or a list of symbols, and `open` uses that.
+//! 4. `rules` says, for every address, where the caller's registers are.
+//! 5. `symbols` gives an address its function names and source lines.
+//! 6. `catalog` finds, in whole folders, the files that have some code.
+//! 7. `expression` compiles the way to a kernel's current task.
 
+mod catalog;
+mod convert;
 pub mod decode;
 mod error;
+mod expression;
 mod files;
+mod open;
 mod rules;
 mod symbols;
 
+pub use catalog::{Catalog, FileNumber, Scan};
 pub use decode::{Function, is_call, sets_frame_pointer};
 pub use error::{Error, Flaw};
+pub use expression::{ExpressionError, Expressions};
 pub use files::{Binary, ElfArgument, Symbol, SymbolTable};
 pub use rules::{Traps, code_map};
-pub use symbols::{SourceFrame, demangle, inlined_copies, split_outside_brackets, symbolize};
+pub use symbols::{
+    DwarfFaults, SourceFrame, SplitFile, demangle, inlined_copies, split_file,
+    split_outside_brackets, symbolize,
+};

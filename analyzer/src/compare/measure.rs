@@ -1,13 +1,13 @@
 //! Takes the snapshot of a run: its figures, and how far they can be off.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use qperf_format::event::EventKind;
 
 use super::conditions::Conditions;
 use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
 use crate::advice::later_workloads;
-use crate::query::{Profile, Selection, View};
+use crate::query::{FunctionId, Profile, Selection, View};
 use crate::run::{Ending, Run};
 use crate::window::Trigger;
 
@@ -38,9 +38,23 @@ impl Snapshot {
             cautions: cautions.filter(|_| conditions.is_some()).collect(),
             conditions,
             commit: run.commit.clone(),
+            aliases: aliases(profile),
             ..Self::new(events.collect(), metrics.values.clone())
         }
     }
+}
+
+fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
+    let functions = 0..sites.function_count() as FunctionId;
+    let pairs = functions.clone().flat_map(|id| {
+        sites.aliases(id).iter().map(move |alias| (alias.clone(), sites.full_name(id).to_owned()))
+    });
+    let mut aliases = BTreeMap::from_iter(pairs);
+    // A name that some function goes by means that function.
+    for id in functions {
+        aliases.remove(sites.spellings(id)[1]);
+    }
+    aliases
 }
 
 fn event_figures(profile: &Profile, run: &Run) -> EventFigures {

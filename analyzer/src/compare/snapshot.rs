@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Conditions;
+use crate::functions::split_off_file;
 use crate::query::find_event;
 use crate::run::Commit;
 use crate::support::{Error, nearest};
@@ -95,6 +96,8 @@ pub struct Snapshot {
     /// A folded file has none, nor has anything that the first release stored.
     pub conditions: Option<Conditions>,
     pub commit: Option<Commit>,
+    /// For each other symbol of a function, the name that it goes by. A baseline has none.
+    pub aliases: BTreeMap<String, String>,
 }
 
 impl Snapshot {
@@ -109,6 +112,7 @@ impl Snapshot {
             cautions: Vec::new(),
             conditions: None,
             commit: None,
+            aliases: BTreeMap::new(),
         }
     }
 
@@ -196,7 +200,9 @@ impl EventFigures {
         let functions = self.phases.get(phase).map(|phase| &phase.functions);
         let names = || functions.into_iter().flat_map(BTreeMap::keys).map(String::as_str);
         let ending = format!("::{wanted}");
-        let candidates: Vec<_> = names().filter(|name| name.ends_with(&ending)).collect();
+        let is_meant = |name: &str| name == wanted || name.ends_with(&ending);
+        let candidates: Vec<_> =
+            names().filter(|&it| is_meant(it) || is_meant(split_off_file(it).0)).collect();
         match (names().find(|&name| name == wanted), &candidates[..]) {
             (Some(name), _) | (None, &[name]) => Ok(name),
             (None, []) => Err(nearest(wanted, names())),

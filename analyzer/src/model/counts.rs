@@ -1,5 +1,6 @@
 //! Exact counts by site, and how often each function was entered.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use qperf_binary::Function;
@@ -67,7 +68,7 @@ fn count_entries(counts: &mut [ExactCount], names: &Names, modules: &Modules) {
         counts.iter().map(|it| ((it.phase, site(it.site).code), it.count)).collect();
     for (module, index) in modules.0.iter().zip(0..) {
         let Some(binary) = &module.binary else { continue };
-        let symbols = binary.symbols();
+        let symbols = LazyCell::new(|| binary.symbols());
         for count in counts.iter_mut().filter(|count| site(count.site).is_entry) {
             if let Some((_, start)) = site(count.site).code.filter(|&(holder, _)| holder == index) {
                 let key = |address| (count.phase, Some((index, LinkedAddress(address))));

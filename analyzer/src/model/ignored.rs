@@ -38,7 +38,7 @@ impl<'a> Ignored<'a> {
         // The recording has the code of the functions that it ignored, which saves a long search.
         let recorded = &raw.header.settings.ignored;
         let by_recorded_id = |code: CodeRanges| {
-            sites_where(names, |(index, address)| {
+            sites_where(names, modules, |(index, address)| {
                 let module = modules.0[index as usize].id;
                 module.is_some_and(|module| code.contains(Code { module, address }))
             })
@@ -50,11 +50,13 @@ impl<'a> Ignored<'a> {
 
         let mut others = wanted.to_vec();
         others.retain(|name| recorded.iter().all(|function| function.name != *name));
-        let opened = modules.0.iter().zip(0..).filter_map(|(it, n)| Some((it.binary.as_ref()?, n)));
+        let files = modules.0.iter().zip(0..).filter(|(module, _)| !module.is_shared());
+        let opened =
+            files.filter_map(|(it, n)| Some(((it.name.as_str(), it.binary.as_deref()?), n)));
         let (binaries, indexes): (Vec<_>, Vec<u32>) = opened.unzip();
         let found = Functions::of(binaries).ignored(&others)?;
         let found = CodeRanges::union(found.iter().map(|function| &function.code));
-        let is_found = sites_where(names, |(index, address)| {
+        let is_found = sites_where(names, modules, |(index, address)| {
             let id = indexes.binary_search(&index);
             id.is_ok_and(|id| found.contains(Code { module: ModuleId(id as u32), address }))
         });
@@ -70,7 +72,7 @@ impl<'a> Ignored<'a> {
     /// as its work is the same wherever it lands.
     pub fn fates(&self, raw: &RawProfile) -> Vec<Fate> {
         let modules = self.modules.0.iter();
-        let traps: Vec<_> = modules.map(|module| module.binary.as_ref().map(Traps::of)).collect();
+        let traps: Vec<_> = modules.map(|module| module.binary.as_deref().map(Traps::of)).collect();
         let fate = |places: &[_]| {
             let site = |depth: usize| self.names.site_of(places[depth]);
             let Some(last) = (0..places.len()).rfind(|&depth| self.holds(site(depth))) else {
@@ -117,6 +119,7 @@ impl<'a> Ignored<'a> {
     }
 }
 
-fn sites_where(names: &Names, holds: impl Fn(Instruction) -> bool) -> Vec<bool> {
-    names.sites.iter().map(|site| site.code.is_some_and(&holds)).collect()
+fn sites_where(names: &Names, modules: &Modules, holds: impl Fn(Instruction) -> bool) -> Vec<bool> {
+    let is_held = |code| modules.in_files(code).any(&holds);
+    names.sites.iter().map(|site| site.code.is_some_and(is_held)).collect()
 }

@@ -3,6 +3,7 @@
 
 mod counts;
 mod ignored;
+mod lookup;
 mod modules;
 mod named;
 mod names;

@@ -1,11 +1,12 @@
 //! Sites are the named places that stacks are made of. Debug information is read once for all.
 
 use indexmap::IndexSet;
-use qperf_binary::{SourceFrame, symbolize};
+use qperf_binary::{DwarfFaults, SourceFrame, demangle};
 use qperf_format::arch::Mode;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::modules::{Instruction, Modules};
+use super::lookup::{Found, Namesakes, look_up};
+use super::modules::{Instruction, Module, Modules};
 use crate::raw::{Place, PlaceId, Places};
 use crate::support::printable;
 
@@ -25,6 +26,8 @@ pub enum Naming {
     Named,
     /// The code is in an ELF, but in none of its functions.
     NoSymbol,
+    /// Several files have the code, under different names.
+    Disputed,
     NoElf,
 }
 
@@ -40,10 +43,21 @@ pub struct Site {
 
 #[derive(PartialEq, Eq, Hash)]
 pub enum Name {
-    /// As the linker has it.
-    Symbol(String),
+    /// As the linker has it, with the name of its file if another file has the same symbol.
+    Symbol(String, Option<String>),
     /// Text in brackets, for what is no function.
     Label(String),
+}
+
+impl Name {
+    pub fn text(&self, is_demangled: bool) -> String {
+        let readable = |name: &String| if is_demangled { demangle(name) } else { name.clone() };
+        match self {
+            Self::Symbol(name, Some(file)) => format!("{} [{file}]", readable(name)),
+            Self::Symbol(name, None) => readable(name),
+            Self::Label(label) => label.clone(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -51,8 +65,10 @@ pub struct Names {
     pub sites: Vec<Site>,
     pub functions: IndexSet<Name, FxBuildHasher>,
     pub files: IndexSet<String, FxBuildHasher>,
+    /// By the index of a function's name, all the symbols at its address if there are several.
+    pub aliases: FxHashMap<u32, Vec<String>>,
     /// The modules in which some debug information could not be read.
-    pub damaged_modules: Vec<String>,
+    pub faults: Vec<(String, DwarfFaults)>,
     site_of_place: Vec<SiteId>,
 }
 
@@ -73,18 +89,17 @@ impl Names {
         let mut names =
             Self { site_of_place: places.all.iter().map(site_of).collect(), ..Self::default() };
 
-        let mut wanted = vec![Vec::new(); modules.0.len()];
-        for (index, key) in keys.iter().enumerate() {
+        let code = keys.iter().filter_map(|key| match *key {
+            SiteKey::Code(code) => Some(code),
+            _ => None,
+        });
+        let mut found = look_up(code, modules, &mut names.faults).into_iter();
+        let namesakes = Namesakes::among(modules);
+        for key in &keys {
             let site = match *key {
-                SiteKey::Code(code @ (module, address)) => {
-                    let (module, wanted) =
-                        (&modules.0[module as usize], &mut wanted[module as usize]);
-                    let site = if module.binary.is_some() {
-                        wanted.push((address.0, index));
-                        Site::default()
-                    } else {
-                        names.labelled(format!("[{}]", module.name), Naming::NoElf)
-                    };
+                SiteKey::Code(code) => {
+                    let (module, found) = (&modules.0[code.0 as usize], found.next());
+                    let site = names.of_code(found.unwrap_or_default(), module, &namesakes);
                     Site { code: Some(code), ..site }
                 }
                 SiteKey::Region(Mode::Unknown) => {
@@ -100,16 +115,6 @@ impl Names {
             };
             names.sites.push(site);
         }
-        for (module, mut wanted) in modules.0.iter().zip(wanted) {
-            wanted.sort_unstable();
-            if let Some(binary) = module.binary.as_ref().filter(|_| !wanted.is_empty())
-                && symbolize(binary, wanted, |index, found, is_entry| {
-                    names.fill(index, found, is_entry)
-                })
-            {
-                names.damaged_modules.push(module.name.clone());
-            }
-        }
         names
     }
 
@@ -117,12 +122,26 @@ impl Names {
         self.site_of_place[place as usize]
     }
 
-    fn fill(&mut self, index: usize, found: &[SourceFrame], is_entry: bool) {
-        let site = match found.iter().map(|frame| self.frame(frame)).collect::<Box<[_]>>() {
-            frames if frames.is_empty() => self.labelled("[unknown]".into(), Naming::NoSymbol),
-            frames => Site { frames, is_entry, ..Site::default() },
-        };
-        self.sites[index] = Site { code: self.sites[index].code, ..site };
+    fn of_code(&mut self, found: Found, module: &Module, namesakes: &Namesakes) -> Site {
+        if found.frames.is_empty() {
+            let naming = match module.binary {
+                None => Naming::NoElf,
+                Some(_) if found.is_disputed => Naming::Disputed,
+                Some(_) => Naming::NoSymbol,
+            };
+            let is_nameless = module.is_kernel && naming == Naming::NoSymbol;
+            let label = if is_nameless { "unknown" } else { &module.name };
+            return self.labelled(format!("[{label}]"), naming);
+        }
+        let frames = found.frames.iter().map(|frame| {
+            let needs_file = !module.is_kernel && namesakes.has(&frame.name);
+            self.frame(frame, needs_file.then(|| module.name.clone()))
+        });
+        let frames: Box<[_]> = frames.collect();
+        if found.aliases.len() > 1 {
+            self.aliases.entry(frames[0].function).or_insert(found.aliases);
+        }
+        Site { frames, is_entry: found.is_entry, ..Site::default() }
     }
 
     fn labelled(&mut self, label: String, naming: Naming) -> Site {
@@ -130,8 +149,8 @@ impl Names {
         Site { frames: [Frame { function, source: None }].into(), naming, ..Site::default() }
     }
 
-    fn frame(&mut self, found: &SourceFrame) -> Frame {
-        let function = self.functions.insert_full(Name::Symbol(found.name.clone())).0 as u32;
+    fn frame(&mut self, found: &SourceFrame, file: Option<String>) -> Frame {
+        let function = self.functions.insert_full(Name::Symbol(found.name.clone(), file)).0 as u32;
         let source = found.file.as_ref().zip(found.line.filter(|&line| line > 0));
         let source = source.map(|(file, line)| {
             (self.files.insert_full(printable(file).into_owned()).0 as u32, line)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use qperf_format::event::EventKind;
-use qperf_format::recording::{Cut, Mark, MarkKind};
+use qperf_format::recording::{Cut, Mark, MarkKind, Role};
 use serde::Serialize;
 
 use super::overview::{Overview, Usage, seconds};
@@ -26,6 +26,8 @@ struct ReportFile<'a> {
     command: &'a [String],
     end: &'a RunEnd,
     elfs: Vec<Elf<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unnamed_ranges: Vec<UnnamedRange>,
     ignore: &'a [String],
     phases: Vec<Overview>,
     focus: Option<Focus<'a>>,
@@ -52,6 +54,13 @@ struct Elf<'a> {
 }
 
 #[derive(Serialize)]
+struct UnnamedRange {
+    start: String,
+    end: String,
+    samples: u64,
+}
+
+#[derive(Serialize)]
 struct Focus<'a> {
     pattern: &'a str,
     #[serde(flatten)]
@@ -64,7 +73,8 @@ fn phases(profile: &Profile) -> Vec<Overview> {
 
 pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
     let settings = profile.settings();
-    let elfs = profile.raw().modules.iter().map(|module| {
+    let files = profile.raw().modules.iter().filter(|it| !matches!(it.role, Role::Shared(_)));
+    let elfs = files.map(|module| {
         let placements = profile.raw().placements.iter().filter(|it| it.module == module.id);
         let offsets = placements.map(|placement| match placement.offset.cast_signed() {
             ..0 => format!("-{:#x}", placement.offset.wrapping_neg()),
@@ -72,6 +82,14 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
         });
         Elf { name: &module.name, identity: &module.identity, offsets: offsets.collect() }
     });
+    let unnamed =
+        profile.view(profile.main_selection()).unnamed_ranges().into_iter().map(|(it, samples)| {
+            UnnamedRange {
+                start: format!("{:#x}", it.start),
+                end: format!("{:#x}", it.end),
+                samples,
+            }
+        });
     let focus = profile.options().focus.as_deref();
     json(&ReportFile {
         version: 1,
@@ -85,6 +103,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
         command: &run.command,
         end: &run.end,
         elfs: elfs.collect(),
+        unnamed_ranges: unnamed.collect(),
         ignore: profile.ignored_names(),
         phases: phases(profile),
         focus: focus.map(|pattern| Focus {

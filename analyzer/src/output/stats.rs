@@ -96,10 +96,15 @@ impl View<'_> {
     }
 
     pub(super) fn unresolved(&self) -> Unresolved {
-        let with = |naming| {
-            self.share(self.count_samples(|key| self.profile.leaf(key.stack).naming == naming))
+        let with = |namings: &[Naming]| {
+            self.share(
+                self.count_samples(|key| namings.contains(&self.profile.leaf(key.stack).naming)),
+            )
         };
-        Unresolved { no_elf: with(Naming::NoElf), no_symbol: with(Naming::NoSymbol) }
+        Unresolved {
+            no_elf: with(&[Naming::NoElf]),
+            no_symbol: with(&[Naming::NoSymbol, Naming::Disputed]),
+        }
     }
 
     fn share(&self, samples: u64) -> Share {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use qperf_binary::demangle;
 use qperf_format::address::Location;
 use serde::Serialize;
 
@@ -180,7 +179,7 @@ fn functions_at(frame: Location, step: &Step, profile: &Profile) -> Vec<String> 
     let names = &profile.model.names;
     let frames = names.sites[names.site_of(place as u32) as usize].frames.iter().rev();
     let name = |function: u32| match &names.functions[function as usize] {
-        Name::Symbol(symbol) => profile.options().symbol_style.apply(&demangle(symbol)),
+        symbol @ Name::Symbol(..) => profile.options().symbol_style.apply(&symbol.text(true)),
         Name::Label(label) => label.clone(),
     };
     frames.map(|frame| name(frame.function)).collect()

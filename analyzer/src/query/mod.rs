@@ -8,6 +8,7 @@ mod profile;
 mod sites;
 mod style;
 mod transform;
+mod unnamed;
 mod view;
 
 pub use event_name::find_event;

@@ -17,10 +17,12 @@ pub enum GroupBy {
     None,
     /// The vCPU
     Cpu,
-    /// The task that the guest's hook named, or else the address space
+    /// The task, or the address space where tasks are not known
     Task,
     /// The privilege level
     Mode,
+    /// The file whose code ran: the kernel, a module, a program or a library
+    Module,
 }
 
 /// How a recording is analyzed and shown. These are also the flags of the command-line tools.
@@ -133,7 +135,11 @@ impl Options {
             match task {
                 Some(Task::Stated { id, name }) => number == Ok(*id) || name == wanted,
                 Some(Task::AddressSpace(root)) => number == Ok(*root),
-                None => false,
+                Some(Task::Observed { id, name, address_space }) => {
+                    name == wanted
+                        || number.is_ok_and(|it| [*id, *address_space].contains(&Some(it)))
+                }
+                Some(Task::Nobody) | None => false,
             }
         };
         (self.cpu.is_empty() || cpu.is_some_and(|cpu| self.cpu.contains(&cpu)))

@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 use super::options::{GroupBy, Options};
 use super::sites::{SiteCopier, Sites};
 use super::transform;
-use crate::model::{ExactCount, ExactCounts, Fate, Frame, Model, Site, SiteId};
+use crate::model::{ExactCount, ExactCounts, Fate, Frame, Model, Naming, Site, SiteId};
 use crate::raw::{Amount, Context, Facts, RawProfile, TRAP, Timeline, UnusableCounts, merge_equal};
 use crate::support::printable;
 use crate::window::{Phase, Window};
@@ -188,7 +188,8 @@ impl Profile {
 
     /// The names of the files that were profiled.
     pub(crate) fn title(&self) -> String {
-        let names: Vec<_> = self.model.images.iter().map(|image| image.name.as_str()).collect();
+        let named = self.model.images.iter().filter(|image| image.is_named);
+        let names: Vec<_> = named.map(|image| image.name.as_str()).collect();
         if names.is_empty() { "a guest".into() } else { printable(&names.join(", ")).into() }
     }
 
@@ -218,11 +219,28 @@ impl Profile {
 
     /// The name of the root frame for a task.
     pub(crate) fn task_label(&self, index: u32) -> String {
-        match &self.raw().places.tasks[index as usize] {
-            Task::Stated { id, name } => {
-                printable(format!("task {id} {name}").trim_end()).replace(';', ":")
+        // Larger ids are addresses.
+        const LARGEST_NUMBER: u64 = 1 << 24;
+        let label = match &self.raw().places.tasks[index as usize] {
+            Task::Observed { id: Some(id @ LARGEST_NUMBER..), name, .. } => {
+                format!("task {id:#x} {name}")
             }
+            Task::Stated { id, name } | Task::Observed { id: Some(id), name, .. } => {
+                format!("task {id} {name}")
+            }
+            Task::Observed { id: None, name, .. } => format!("task {name}"),
             Task::AddressSpace(root) => format!("address space {root:#x}"),
-        }
+            Task::Nobody => "[no task]".into(),
+        };
+        printable(label.trim_end()).replace(';', ":")
+    }
+
+    /// The name of the root frame for the file in which a stack ends.
+    pub(crate) fn module_label(&self, stack: StackId) -> String {
+        let mut sites = self.stacks[stack as usize].sites.iter().map(|&site| self.sites.get(site));
+        let leaf = sites.rfind(|site| site.code.is_some() || site.naming == Naming::NoElf);
+        leaf.and_then(|site| site.code).map_or("[no file]".into(), |(module, _)| {
+            printable(&self.model.images[module as usize].name).replace(';', ":")
+        })
     }
 }

@@ -6,7 +6,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::options::Options;
 use super::patterns::Pattern;
-use crate::model::{Frame, Model, Name, Site, SiteId};
+use crate::functions::split_off_file;
+use crate::model::{Frame, Model, Site, SiteId};
 use crate::support::printable;
 
 pub type FunctionId = u32;
@@ -18,6 +19,8 @@ pub struct Sites {
     names: IndexSet<String, FxBuildHasher>,
     /// The names in the chosen style.
     labels: Vec<String>,
+    /// The other symbols at each function's address.
+    aliases: Vec<Vec<String>>,
 }
 
 impl Sites {
@@ -29,9 +32,19 @@ impl Sites {
         &self.sites
     }
 
-    /// Whether the pattern matches the function's full name, or its name as it is shown.
+    /// Whether the pattern matches any spelling of the function's name.
     pub fn matches(&self, function: FunctionId, Pattern(regex): &Pattern) -> bool {
-        regex.is_match(self.full_name(function)) || regex.is_match(self.label(function))
+        self.spellings(function).into_iter().any(|name| regex.is_match(name))
+    }
+
+    /// Its full name, that without its file, and its name as it is shown.
+    pub fn spellings(&self, function: FunctionId) -> [&str; 3] {
+        let full = self.full_name(function);
+        [full, split_off_file(full).0, self.label(function)]
+    }
+
+    pub fn aliases(&self, function: FunctionId) -> &[String] {
+        &self.aliases[function as usize]
     }
 
     pub fn function_count(&self) -> usize {
@@ -61,6 +74,7 @@ impl Sites {
         let name = options.replace.iter().fold(name.to_owned(), |name, rule| rule.apply(name));
         let (index, is_new) = self.names.insert_full(printable(&name).into_owned());
         self.labels.extend(is_new.then(|| options.symbol_style.apply(&self.names[index])));
+        self.aliases.resize(self.names.len(), Vec::new());
         index as FunctionId
     }
 }
@@ -95,12 +109,12 @@ impl<'a> SiteCopier<'a> {
     fn function(&mut self, id: u32) -> FunctionId {
         let options = self.options;
         *self.copied_functions[id as usize].get_or_insert_with(|| {
-            match &self.model.names.functions[id as usize] {
-                Name::Symbol(name) if !options.no_demangle => {
-                    self.sites.function(&demangle(name), options)
-                }
-                Name::Symbol(name) | Name::Label(name) => self.sites.function(name, options),
-            }
+            let names = &self.model.names;
+            let name = names.functions[id as usize].text(!options.no_demangle);
+            let function = self.sites.function(&name, options);
+            let aliases = names.aliases.get(&id).into_iter().flatten();
+            self.sites.aliases[function as usize].extend(aliases.map(|it| demangle(it)));
+            function
         })
     }
 }

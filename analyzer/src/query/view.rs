@@ -114,9 +114,10 @@ impl Profile {
             Some(pattern) => Some(name) == focus || pattern.is_match(name),
             None => focus.is_some_and(|focus| name.contains(focus)),
         };
+        let is_alias = |id| self.sites.aliases(id).iter().any(|it| Some(it.as_str()) == focus);
         let functions = 0..self.sites.function_count() as FunctionId;
         functions
-            .map(|id| matches(self.sites.full_name(id)) || matches(self.sites.label(id)))
+            .map(|id| self.sites.spellings(id).into_iter().any(matches) || is_alias(id))
             .collect()
     }
 }
@@ -268,6 +269,7 @@ impl<'a> View<'a> {
             (GroupBy::Task, ..) => {
                 Some(key.task.map_or("[unknown task]".into(), |task| self.profile.task_label(task)))
             }
+            (GroupBy::Module, ..) => Some(self.profile.module_label(key.stack)),
             (GroupBy::Cpu, Some(cpu), _) => Some(format!("cpu {cpu}")),
             (GroupBy::Cpu, None, _) => Some("[unknown cpu]".into()),
             (GroupBy::Mode, _, qperf_format::arch::Mode::Unknown) => Some("[unknown mode]".into()),

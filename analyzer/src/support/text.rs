@@ -20,8 +20,15 @@ pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Ve
     let wanted = wanted.to_lowercase();
     let similarity =
         |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
-    let score =
-        |name: &str| similarity(name).max(similarity(name.rsplit("::").next().unwrap_or(name)));
+    // Kernels decorate the names that their sources call, as `kmalloc` is `__kmalloc_noprof`.
+    let as_part = |name: &str| {
+        let is_part = wanted.len() > 3 && name.to_lowercase().contains(&wanted);
+        if is_part { 0.55 + 0.4 * wanted.len() as f64 / name.len() as f64 } else { 0.0 }
+    };
+    let score = |name: &str| {
+        let last = name.rsplit("::").next().unwrap_or(name);
+        similarity(name).max(similarity(last)).max(as_part(last))
+    };
     let mut scored: Vec<_> =
         names.into_iter().map(|name| (score(name), name)).filter(|&(s, _)| s >= 0.55).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));

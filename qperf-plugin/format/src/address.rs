@@ -140,7 +140,7 @@ impl Location {
 }
 
 /// How far from where it was linked a module's code runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Placement {
     pub module: ModuleId,
     pub offset: u64,

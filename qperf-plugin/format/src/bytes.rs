@@ -1,6 +1,9 @@
 //! Variable-length integers and strings, the vocabulary of every binary file here.
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 /// The bytes do not decode as what they should hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +52,10 @@ impl Encoder {
         let bytes = bytes.as_ref();
         self.unsigned(bytes.len() as u64);
         self.0.extend_from_slice(bytes);
+    }
+
+    pub fn path(&mut self, path: &Path) {
+        self.bytes(path.as_os_str().as_bytes());
     }
 
     /// Writes fields behind their length, so that a later release can add more after them.
@@ -115,6 +122,10 @@ impl<'a> Decoder<'a> {
     /// The fields that `Encoder::extensible` wrote. Those that are left unread are skipped.
     pub fn extensible(&mut self) -> Result<Self, Malformed> {
         self.bytes().map(Decoder)
+    }
+
+    pub fn path(&mut self) -> Result<PathBuf, Malformed> {
+        Ok(OsStr::from_bytes(self.bytes()?).into())
     }
 
     pub fn text(&mut self) -> Result<String, Malformed> {

@@ -1,24 +1,11 @@
-//! All that the plugin knows of an ELF: its code bytes, where functions start, and unwind rules.
+//! All that the plugin knows of a file: its code bytes, where functions start, and unwind rules.
 //! The host writes it for its own plugin, so it needs no version.
+
+use std::ops::Range;
 
 use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::rule::{Entry, Rule};
-
-/// A stretch of executable bytes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Section {
-    /// Where it was linked.
-    pub address: u64,
-    /// Where a loader puts it, which differs in a higher-half kernel.
-    pub load_address: u64,
-    pub bytes: Vec<u8>,
-}
-
-impl Section {
-    pub fn end(&self) -> u64 {
-        self.address.saturating_add(self.bytes.len() as u64)
-    }
-}
+use crate::section::Section;
 
 /// From `start` up to the next row, the rule with this index holds, or none does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +14,22 @@ pub struct Row {
     pub rule: Option<u32>,
 }
 
+/// Where a file's code may be put.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Linkage {
+    /// It was linked for one address.
+    #[default]
+    Fixed,
+    /// A loader chooses the address, as for a shared library.
+    Movable,
+    /// A loader chooses one for each section, as for a kernel module.
+    Unlinked,
+}
+
 /// Every list but `rules` is sorted by address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CodeMap {
+    pub linkage: Linkage,
     pub sections: Vec<Section>,
     pub function_starts: Vec<u64>,
     /// Functions that may be entered by a jump, and from where: a trap's entry, or nowhere.
@@ -40,8 +40,12 @@ pub struct CodeMap {
 
 impl CodeMap {
     pub fn section_at(&self, address: u64) -> Option<&Section> {
+        Some(&self.sections[self.section_index_at(address)?])
+    }
+
+    pub fn section_index_at(&self, address: u64) -> Option<usize> {
         let after = self.sections.partition_point(|section| section.address <= address);
-        self.sections[..after].last().filter(|section| address < section.end())
+        after.checked_sub(1).filter(|&index| address < self.sections[index].end())
     }
 
     /// The code that leads up to `address`.
@@ -53,6 +57,13 @@ impl CodeMap {
     pub fn function_start(&self, address: u64) -> Option<u64> {
         let after = self.function_starts.partition_point(|&start| start <= address);
         self.function_starts[..after].last().copied()
+    }
+
+    /// From the start of the function at `address` to that of the next.
+    pub fn function_at(&self, address: u64) -> Range<u64> {
+        let after = self.function_starts.partition_point(|&start| start <= address);
+        let start = self.function_starts[..after].last().copied().unwrap_or(0);
+        start..self.function_starts.get(after).copied().unwrap_or(u64::MAX)
     }
 
     /// How the function at `address` was entered, given that it has no valid return address.
@@ -74,11 +85,8 @@ impl CodeMap {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Encoder::default();
         let mut previous = 0;
-        out.list(&self.sections, |out, section| {
-            out.unsigned(section.address);
-            out.unsigned(section.load_address);
-            out.bytes(&section.bytes);
-        });
+        out.unsigned(self.linkage as u8);
+        out.list(&self.sections, |out, section| section.encode(out));
         out.list(&self.function_starts, |out, &start| out.delta(&mut previous, start));
         out.list(&self.jumped_to, |out, &(start, entry)| {
             out.delta(&mut previous, start);
@@ -96,13 +104,8 @@ impl CodeMap {
         let mut input = Decoder(bytes);
         let mut previous = 0;
         Ok(Self {
-            sections: input.list(|input| {
-                Ok(Section {
-                    address: input.unsigned()?,
-                    load_address: input.unsigned()?,
-                    bytes: input.bytes()?.to_vec(),
-                })
-            })?,
+            linkage: input.one_of(&[Linkage::Fixed, Linkage::Movable, Linkage::Unlinked])?,
+            sections: input.list(Section::decode)?,
             function_starts: input.list(|input| input.delta(&mut previous))?,
             jumped_to: input
                 .list(|input| Ok((input.delta(&mut previous)?, input.one_of(&Entry::ALL)?)))?,

@@ -1,7 +1,5 @@
 //! What the plugin is told of the places at which the workload starts and stops.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::address::Code;
@@ -29,15 +27,14 @@ impl Cuts {
         for edge in [&self.start, &self.stop] {
             out.list(edge.as_slice(), |out, edge| edge.encode(out));
         }
-        out.list(self.typing.as_slice(), |out, path| out.bytes(path.as_os_str().as_bytes()));
+        out.list(self.typing.as_slice(), |out, path| out.path(path));
     }
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        let path = |input: &mut Decoder| Ok(PathBuf::from(OsStr::from_bytes(input.bytes()?)));
         Ok(Self {
             start: input.list(Edge::decode)?.pop(),
             stop: input.list(Edge::decode)?.pop(),
-            typing: input.list(path)?.pop(),
+            typing: input.list(Decoder::path)?.pop(),
         })
     }
 }

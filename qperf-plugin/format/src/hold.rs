@@ -4,7 +4,8 @@
 use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
 
-use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::bytes::Decoder;
+use crate::message;
 
 /// The instructions between two looks at the console.
 pub const LOOK_PERIOD: u64 = 20_000;
@@ -77,7 +78,7 @@ impl Hold {
             [1, bus @ 0..2, address] => Self::Survey { bus: BUSES[bus as usize], address },
             [2, request @ 0..2] => Self::Request(REQUESTS[request as usize]),
             [3, ref registers @ ..] => Self::Identify(registers.into()),
-            _ => return Err(invalid(Malformed)),
+            _ => return Err(io::ErrorKind::InvalidData.into()),
         })
     }
 }
@@ -106,28 +107,18 @@ impl Reply {
             },
             [3, ref number @ ..] => Self::Vcpu(number.first().map(|&it| it as u32)),
             [4] => Self::End,
-            _ => return Err(invalid(Malformed)),
+            _ => return Err(io::ErrorKind::InvalidData.into()),
         })
     }
 }
 
-/// A message is a list of numbers after its length in bytes. It goes out in one write.
-fn send(mut stream: impl Write, numbers: &[u64]) -> io::Result<()> {
-    let mut body = Encoder::default();
-    body.list(numbers, |out, &number| out.unsigned(number));
-    stream.write_all(&[&(body.0.len() as u16).to_le_bytes(), &body.0[..]].concat())
+/// Each message is a list of numbers.
+fn send(stream: impl Write, numbers: &[u64]) -> io::Result<()> {
+    message::send(stream, |out| out.list(numbers, |out, &number| out.unsigned(number)))
 }
 
-fn receive(mut stream: impl Read) -> io::Result<Vec<u64>> {
-    let mut length = [0; 2];
-    stream.read_exact(&mut length)?;
-    let mut body = vec![0; u16::from_le_bytes(length).into()];
-    stream.read_exact(&mut body)?;
-    Decoder(&body).list(Decoder::unsigned).map_err(invalid)
-}
-
-fn invalid(_: Malformed) -> io::Error {
-    io::ErrorKind::InvalidData.into()
+fn receive(stream: impl Read) -> io::Result<Vec<u64>> {
+    message::receive(stream, |input| input.list(Decoder::unsigned))
 }
 
 #[cfg(test)]

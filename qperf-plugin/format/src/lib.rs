@@ -4,6 +4,7 @@
 //! The recording's bytes are a stable format. This crate's Rust interface is internal to qperf.
 
 pub mod address;
+pub mod anchors;
 pub mod arch;
 mod bytes;
 pub mod code_map;
@@ -11,9 +12,13 @@ pub mod console;
 pub mod cuts;
 pub mod event;
 pub mod hold;
+mod message;
 pub mod plan;
+pub mod question;
 pub mod recording;
 pub mod rule;
+pub mod section;
 pub mod settings;
+pub mod tasks;
 
 pub use bytes::Malformed;

@@ -1,8 +1,6 @@
 //! The file named by the plugin's `plan=` argument: the settings, and all else that the plugin needs.
 //! The host writes it for its own plugin, so it has no version.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::address::Code;
@@ -11,9 +9,16 @@ use crate::cuts::Cuts;
 use crate::event::EventId;
 use crate::recording::Module;
 use crate::settings::Settings;
+use crate::tasks::TaskPlan;
 
-/// The plugin compares unknown code with each module in turn.
-pub const MAX_MODULES: usize = 64;
+/// The most files that the plugin is given, at the start or later.
+pub const MAX_MODULES: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModuleFile {
+    pub module: Module,
+    pub code_map: PathBuf,
+}
 
 /// A jump from inside a function to its first instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,10 +42,11 @@ pub struct CalledFunction {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub settings: Settings,
-    /// Each module, with the file of its code map. A module's id is its index here.
-    pub modules: Vec<(Module, PathBuf)>,
+    /// A module's id is its index here.
+    pub modules: Vec<ModuleFile>,
     pub called_functions: Vec<CalledFunction>,
     pub cuts: Cuts,
+    pub tasks: TaskPlan,
     pub recording: PathBuf,
     /// The file that QEMU writes the console to.
     pub console: PathBuf,
@@ -49,39 +55,57 @@ pub struct Plan {
     pub switch: Option<PathBuf>,
     /// The socket at which the host serves holds, in a run that is to repeat.
     pub holds: Option<PathBuf>,
+    /// The socket at which the host answers questions, in a run that may have any.
+    pub questions: Option<PathBuf>,
+    /// Whether the host knows of files beyond `modules`.
+    pub has_more_files: bool,
 }
 
 impl Plan {
     pub fn encode(&self) -> Vec<u8> {
-        let path = |out: &mut Encoder, path: &PathBuf| out.bytes(path.as_os_str().as_bytes());
+        let path = |out: &mut Encoder, path: &PathBuf| out.path(path);
         let mut out = Encoder::default();
         self.settings.encode(&mut out);
-        out.list(&self.modules, |out, (module, code_map)| {
-            module.encode(out);
-            path(out, code_map);
-        });
+        out.list(&self.modules, |out, file| file.encode(out));
         out.list(&self.called_functions, |out, function| function.encode(out));
         self.cuts.encode(&mut out);
+        self.tasks.encode(&mut out);
         path(&mut out, &self.recording);
         path(&mut out, &self.console);
         out.list(self.switch.as_slice(), path);
         out.list(self.holds.as_slice(), path);
+        out.list(self.questions.as_slice(), path);
+        out.unsigned(self.has_more_files);
         out.0
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let path = |input: &mut Decoder| Ok(PathBuf::from(OsStr::from_bytes(input.bytes()?)));
+        let path = Decoder::path;
         let mut input = Decoder(bytes);
         Ok(Self {
             settings: Settings::decode(&mut input)?,
-            modules: input.list(|input| Ok((Module::decode(input)?, path(input)?)))?,
+            modules: input.list(ModuleFile::decode)?,
             called_functions: input.list(CalledFunction::decode)?,
             cuts: Cuts::decode(&mut input)?,
+            tasks: TaskPlan::decode(&mut input)?,
             recording: path(&mut input)?,
             console: path(&mut input)?,
             switch: input.list(path)?.pop(),
             holds: input.list(path)?.pop(),
+            questions: input.list(path)?.pop(),
+            has_more_files: input.flag()?,
         })
+    }
+}
+
+impl ModuleFile {
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        out.extensible(|out| self.module.encode(out));
+        out.path(&self.code_map);
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        Ok(Self { module: Module::decode(&mut input.extensible()?)?, code_map: input.path()? })
     }
 }
 

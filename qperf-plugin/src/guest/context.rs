@@ -1,10 +1,13 @@
 //! What is known of the guest throughout a run, and what that tells about a block being translated.
 
+use std::cell::OnceCell;
+
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::Arch;
 
 use super::locate::Locator;
 use super::machine::LiveMachine;
+use super::tasks::TaskReader;
 use super::vcpus::Vcpus;
 use crate::qemu::Block;
 
@@ -12,6 +15,7 @@ pub struct Guest {
     pub arch: &'static Arch,
     pub vcpus: Vcpus,
     pub locator: Locator,
+    pub tasks: Option<TaskReader>,
 }
 
 impl Guest {
@@ -20,32 +24,42 @@ impl Guest {
         let (vcpu, registers) = (&block.vcpu(), &self.vcpus.common_registers());
         read(&LiveMachine { vcpu, registers, host_page: block.host_page() })
     }
+}
 
-    /// Finds the wanted instructions in a block. Gives each one's index in the block, and in `wanted`.
-    pub fn find(
-        &self,
-        block: &Block,
-        wanted: impl Iterator<Item = Code> + Clone,
-    ) -> Vec<(usize, usize)> {
+/// Whose code a block is. That is found out once, and only if it is asked.
+pub struct Origin<'a> {
+    guest: &'a Guest,
+    block: &'a Block,
+    start: OnceCell<Location>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(guest: &'a Guest, block: &'a Block) -> Self {
+        let last = block.instruction(block.len() - 1);
+        guest.locator.note_translation(block.instruction(0).address(), last.address());
+        Self { guest, block, start: OnceCell::new() }
+    }
+
+    /// The location of the block's first instruction.
+    pub fn start(&self) -> Location {
+        let (guest, address) = (self.guest, RunningAddress(self.block.instruction(0).address()));
+        let locate = |machine: &LiveMachine| guest.locator.location(address, machine);
+        *self.start.get_or_init(|| guest.at_translation(self.block, locate))
+    }
+
+    /// Finds the wanted instructions. Gives each one's index in the block, and in `wanted`.
+    pub fn find(&self, wanted: impl Iterator<Item = Code> + Clone) -> Vec<(usize, usize)> {
+        let (block, locator) = (self.block, &self.guest.locator);
         let start = block.instruction(0).address();
         let distance = |index| block.instruction(index).address().wrapping_sub(start);
-        // Code keeps its place within a page wherever it is mapped, which rules out most blocks.
-        let may_hold_one = wanted.clone().any(|code| {
-            self.locator.any_placement(code.module, |placement| {
-                let from_start = placement.running(code.address).0.wrapping_sub(start);
-                from_start % self.arch.page_size <= distance(block.len() - 1)
-            })
-        });
-        if !may_hold_one {
+        let (running, length) = (RunningAddress(start), distance(block.len() - 1));
+        if wanted.clone().all(|code| locator.cannot_be_near(running, length, code)) {
             return Vec::new();
         }
-        let first = self
-            .at_translation(block, |machine| self.locator.location(RunningAddress(start), machine));
         let mut found = Vec::new();
         for index in 0..block.len() {
-            let here = first.plus(distance(index));
-            let hits =
-                wanted.clone().enumerate().filter(|&(_, code)| Location::Known(code) == here);
+            let here = self.start().plus(distance(index));
+            let hits = wanted.clone().enumerate().filter(|&(_, code)| locator.is(here, code));
             found.extend(hits.map(|(which, _)| (index, which)));
         }
         found

@@ -10,6 +10,12 @@ pub trait Machine {
     /// The range must lie within one page.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
 
+    /// The root of the user page table, if there is one.
+    fn address_space(&self, arch: &Arch) -> Option<u64> {
+        let field = arch.address_space.as_ref()?;
+        Some(self.register(field.register)? & field.mask).filter(|&root| root != 0)
+    }
+
     /// An argument of the function that is just being entered.
     fn argument(&self, arch: &Arch, index: usize) -> Option<u64> {
         self.register(arch.registers[usize::from(*arch.arguments.get(index)?)])

@@ -2,15 +2,19 @@
 //! Nothing here knows of samples or events.
 
 mod context;
+mod host;
 mod locate;
 mod machine;
 mod point;
+mod tasks;
 mod unwind;
 mod vcpus;
 
-pub use context::Guest;
-pub use locate::Locator;
+pub use context::{Guest, Origin};
+pub use host::Questions;
+pub use locate::{FileSource, Locator};
 pub use machine::{LiveMachine, Machine};
 pub use point::{ALIAS_ALIGNMENT, Point};
+pub use tasks::{TaskReader, Viewpoint};
 pub use unwind::{Call, Unwinder};
 pub use vcpus::{RegisterSet, Vcpus};

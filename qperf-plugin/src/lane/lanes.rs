@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use qperf_format::settings::Settings;
+use qperf_format::plan::Plan;
 
 use super::clock::Clock;
 use super::host_link::HostLink;
@@ -18,7 +18,7 @@ pub struct Lanes {
     pub output: &'static Output,
     /// Set in a run that has holds.
     pub host: Option<&'static HostLink>,
-    settings: &'static Settings,
+    plan: &'static Plan,
     /// A lane is made when its thread first needs it.
     lanes: Box<[Mutex<Option<Box<Lane>>>]>,
 }
@@ -26,7 +26,7 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(
         count: usize,
-        settings: &'static Settings,
+        plan: &'static Plan,
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
@@ -37,7 +37,7 @@ impl Lanes {
             clock,
             output,
             host,
-            settings,
+            plan,
             lanes: (0..count).map(|_| Mutex::default()).collect(),
         }
     }
@@ -50,9 +50,8 @@ impl Lanes {
     /// Holds the lane of the running vCPU for as long as `action` takes.
     pub fn with<T>(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Lane) -> T) -> T {
         let index = self.guest.vcpus.lane(vcpu);
-        let make = || {
-            Lane::new(index, self.settings, self.guest, self.clock, self.output, self.host).into()
-        };
+        let make =
+            || Lane::new(index, self.plan, self.guest, self.clock, self.output, self.host).into();
         action(lock(&self.lanes[index]).get_or_insert_with(make))
     }
 

@@ -10,6 +10,7 @@ mod marks;
 mod output;
 mod sampler;
 mod schedule;
+mod tasks;
 mod typing;
 
 pub use clock::{Clock, Console};

@@ -1,20 +1,22 @@
 //! Takes and buffers the samples of one lane, whatever event asks for them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use qperf_format::address::{Location, Placement};
+use qperf_format::arch::Mode;
 use qperf_format::event::EventId;
 use qperf_format::hold::{Hold, Reply};
+use qperf_format::plan::Plan;
 use qperf_format::recording::{Moment, Sample, SampleEncoder, Task, Value};
-use qperf_format::settings::Settings;
 
 use super::clock::Clock;
 use super::host_link::HostLink;
 use super::identity::Identities;
 use super::output::Output;
 use super::schedule::Schedule;
-use crate::guest::{Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder};
+use super::tasks::Tasks;
+use crate::guest::{Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder, Viewpoint};
 use crate::qemu::Vcpu;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -31,18 +33,20 @@ pub struct Lane {
     schedules: Vec<Schedule>,
     /// The number of instructions at which the lane's countdown reaches zero.
     alarm: u64,
-    /// By vCPU, what the task-switch hook said last.
-    tasks: HashMap<u32, Task>,
+    tasks: Tasks,
+    /// The offset at which the kernel was last seen to run.
+    kernel_offset: Option<u64>,
     unwinder: Unwinder,
     /// The sample taken last.
     sample: Sample,
+    is_task_known: bool,
     encoder: SampleEncoder,
 }
 
 impl Lane {
     pub(super) fn new(
         index: usize,
-        settings: &Settings,
+        Plan { settings, tasks, .. }: &Plan,
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
@@ -58,9 +62,11 @@ impl Lane {
             identities: Identities::default(),
             schedules: settings.events.iter().map(|it| Schedule::new(it.period, index)).collect(),
             alarm: 0,
-            tasks: HashMap::new(),
+            tasks: Tasks::new(!tasks.switches.is_empty()),
+            kernel_offset: None,
             unwinder: Unwinder::new(guest.arch, settings.callchain, settings.max_depth),
             sample: Sample::default(),
+            is_task_known: false,
             encoder: SampleEncoder::default(),
         }
     }
@@ -110,8 +116,43 @@ impl Lane {
     }
 
     pub fn switch_task(&mut self, vcpu: &Vcpu, task: Task) {
-        let cpu = self.cpu(vcpu);
-        self.tasks.extend(cpu.map(|cpu| (cpu, task)));
+        if let Some(cpu) = self.cpu(vcpu) {
+            self.tasks.state(cpu, task);
+        }
+    }
+
+    pub fn resume_task(&mut self, cpu: u32, task: Task) {
+        let named = self.tasks.resume(cpu, task);
+        self.encode(&named);
+    }
+
+    pub fn leave_task(&mut self, cpu: u32, task: Option<Task>) {
+        let named = self.tasks.leave(cpu, task);
+        self.encode(&named);
+    }
+
+    /// Called at a point in the kernel just before a switch. It reads nothing unless a sample waits.
+    pub fn read_leaving_task(&mut self, point: &Point, vcpu: &Vcpu) {
+        let Some(cpu) = (!self.tasks.is_at_rest()).then(|| self.cpu(vcpu)).flatten() else {
+            return;
+        };
+        let (guest, machine) = (self.guest, &self.machine(vcpu));
+        let read = || {
+            let mode = guest.arch.mode(|name| machine.register(name));
+            let (pc, Location::Known(code)) = point.locate(guest, machine, mode) else {
+                return None;
+            };
+            let offset = home_offset(guest, &[Placement::of(code, pc)]).or(self.kernel_offset)?;
+            guest.tasks.as_ref()?.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset })
+        };
+        let task = self.tasks.has_waiting(cpu).then(read).flatten();
+        self.leave_task(cpu, task);
+    }
+
+    /// Stores the samples that wait for their task. `name` is asked where nothing else tells it.
+    pub fn name_waiting(&mut self, mut name: impl FnMut() -> Option<Task>) {
+        let samples = self.tasks.give_up(&mut name);
+        self.encode(&samples);
     }
 
     /// Samples the stack at the point, and lets `adjust` fill in what the event adds.
@@ -151,16 +192,26 @@ impl Lane {
 
         let sample = &mut self.sample;
         (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
-        sample.task = cpu.and_then(|cpu| self.tasks.get(&cpu).cloned()).or_else(|| {
-            let field = guest.arch.address_space.as_ref()?;
-            let root = machine.register(field.register)? & field.mask;
-            (root != 0).then_some(Task::AddressSpace(root))
-        });
         sample.note.clear();
         let leaf = point.locate(guest, machine, mode);
         sample.end = self.unwinder.stack(&guest.locator, machine, mode, leaf, &mut sample.stack);
         adjust(sample, machine);
+
+        let task = self.tasks.known(cpu).or_else(|| {
+            let (reader, here) =
+                (guest.tasks.as_ref()?, home_offset(guest, self.unwinder.placements()));
+            self.kernel_offset = here.or(self.kernel_offset);
+            // Elsewhere, the kernel's addresses and registers may mean something else.
+            let is_in_kernel = here.is_some() && (mode != Mode::User || !reader.needs_registers());
+            let may_try = is_in_kernel || !self.tasks.is_watching() && !reader.needs_registers();
+            let offset = self.kernel_offset.filter(|_| may_try)?;
+            reader.read(&Viewpoint { machine, mode, cpu, offset })
+        });
+        let named = cpu.zip(task.as_ref()).map(|(cpu, task)| self.tasks.read(cpu, task));
+        self.is_task_known = task.is_some() || !self.tasks.is_watching();
+        sample.task = task.or_else(|| machine.address_space(guest.arch).map(Task::AddressSpace));
         sample.cost_nanos = began.elapsed().as_nanos().try_into().unwrap_or(u32::MAX);
+        self.encode(&named.unwrap_or_default());
     }
 
     pub fn flush(&mut self) {
@@ -170,9 +221,24 @@ impl Lane {
     fn store(&mut self, value: Value) {
         self.sample.values.clear();
         self.sample.values.push(value);
-        self.encoder.push(&self.sample);
+        if self.is_task_known {
+            self.encoder.push(&self.sample);
+        }
+        let due = if self.is_task_known { Vec::new() } else { self.tasks.delay(&self.sample) };
+        self.encode(&due);
+    }
+
+    fn encode(&mut self, samples: &[Sample]) {
+        samples.iter().for_each(|sample| self.encoder.push(sample));
         if self.encoder.byte_count() >= CHUNK_BYTES {
             self.flush();
         }
     }
+}
+
+/// The offset of the kernel that tasks are read from, if one of these placements shows it.
+fn home_offset(guest: &Guest, placements: &[Placement]) -> Option<u64> {
+    let kernel = guest.tasks.as_ref()?.kernel();
+    let mut placements = placements.iter().filter(|placement| placement.module == kernel);
+    placements.find(|&&placement| guest.locator.is_at_home(placement)).map(|it| it.offset)
 }

@@ -34,16 +34,16 @@ impl Calls {
 }
 
 impl Probe for Calls {
-    fn attach(&'static self, &Translation { block, .. }: &Translation) {
-        let (guest, jumps) = (self.sampling.lanes.guest, self.function.back_jumps.iter());
+    fn attach(&'static self, Translation { block, origin, .. }: &Translation) {
+        let jumps = self.function.back_jumps.iter();
         // One instruction can have several of these three roles, so their order matters.
-        for (index, _) in guest.find(block, jumps.clone().map(|it| it.next)) {
+        for (index, _) in origin.find(jumps.clone().map(|it| it.next)) {
             block.instruction(index).call(Branch { probe: self, goes_back: false });
         }
-        for (index, _) in guest.find(block, self.function.entries.iter().copied()) {
+        for (index, _) in origin.find(self.function.entries.iter().copied()) {
             block.instruction(index).call(OnEntry { probe: self, point: Point::new(block, index) });
         }
-        for (index, _) in guest.find(block, jumps.map(|it| it.jump)) {
+        for (index, _) in origin.find(jumps.map(|it| it.jump)) {
             block.instruction(index).call(Branch { probe: self, goes_back: true });
         }
     }

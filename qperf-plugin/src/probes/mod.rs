@@ -9,6 +9,7 @@ mod hooks;
 mod instructions;
 mod mmio;
 mod probe;
+mod switches;
 mod wall;
 
 pub use calls::Calls;
@@ -19,4 +20,5 @@ pub use hooks::Hooks;
 pub use instructions::Instructions;
 pub use mmio::Mmio;
 pub use probe::{Probe, Sampling, Translation};
+pub use switches::Switches;
 pub use wall::Wall;

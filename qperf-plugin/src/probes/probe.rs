@@ -6,6 +6,7 @@ use qperf_format::arch::{Access, Arch};
 use qperf_format::event::EventId;
 use qperf_format::recording::Value;
 
+use crate::guest::Origin;
 use crate::lane::Lanes;
 use crate::qemu::{Block, Vcpu};
 
@@ -53,6 +54,7 @@ impl Sampling {
 pub struct Translation<'a> {
     pub arch: &'static Arch,
     pub block: &'a Block,
+    pub origin: Origin<'a>,
     /// The entries of marked functions in it, in order: the instruction's index and the function's.
     pub marked: Vec<(usize, usize)>,
 }

@@ -30,6 +30,13 @@ impl Function {
         back.map(|(_, jump)| jump.address..jump.end)
     }
 
+    /// The addresses of its returns.
+    pub fn returns(&self) -> impl Iterator<Item = u64> {
+        let returns =
+            self.listing.instructions.iter().filter(|it| matches!(it.flow, Flow::Return(_)));
+        returns.map(|instruction| instruction.address)
+    }
+
     /// How often the function was entered, given how often the instruction at each address ran.
     /// It is `None` where those counts cannot tell entries from a loop's rounds.
     pub fn entries(&self, count_at: impl Fn(u64) -> u64) -> Option<u64> {

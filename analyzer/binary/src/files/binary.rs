@@ -1,58 +1,38 @@
 //! A guest program: its ELF, and the separate debug file if it has one.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use goblin::elf::header::{ELFMAG, ET_DYN};
 use qperf_format::arch::Arch;
-use qperf_format::code_map::Section;
+use qperf_format::code_map::Linkage;
+use qperf_format::section::Section;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::argument::ElfArgument;
-use super::elf::ElfFile;
+use super::bytes::Bytes;
+use super::elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile};
 use super::symbol_table::SymbolTable;
+use super::unpack::PACKED_EXTENSIONS;
 use crate::error::{Error, Flaw};
 
 /// The largest raw image that is made from an ELF.
 const MAX_IMAGE_BYTES: u64 = 1 << 30;
 
+/// How much of a file is needed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Enough to recognize it.
+    Code,
+    Whole,
+}
+
 pub struct Binary {
-    code: ElfFile,
-    debug: Option<ElfFile>,
+    pub(crate) code: ElfFile,
+    pub(crate) debug: Option<ElfFile>,
 }
 
 impl Binary {
-    /// Opens each ELF with its offset from where it was linked, if the argument states one.
-    /// A debug file among them joins the ELF that it was split from.
-    pub fn open_all(arguments: &[ElfArgument]) -> Result<Vec<(Self, Option<u64>)>, Error> {
-        let mut programs = Vec::<(Self, Option<u64>)>::new();
-        let mut debug_files = Vec::new();
-        for argument in arguments {
-            let code = ElfFile::open(&argument.path)?;
-            let binary = Self { code, debug: None };
-            if binary.code_ranges().is_empty() {
-                debug_files.push(binary.code);
-                continue;
-            }
-            let lowest = binary.code.segments.iter().map(|segment| segment.p_vaddr).min();
-            let offset = argument.address.map(|address| address.wrapping_sub(lowest.unwrap_or(0)));
-            programs.push((binary, offset));
-        }
-        for debug in debug_files {
-            let owner = programs.iter_mut().find(|(binary, _)| binary.is_described_by(&debug));
-            let (owner, _) = owner.ok_or_else(|| Error::unusable(&debug.path, Flaw::NoCode))?;
-            owner.debug = Some(debug);
-        }
-        for (binary, _) in &mut programs {
-            if binary.debug.is_none() && binary.code.section(".debug_info").is_none() {
-                binary.debug = binary.find_debug_file();
-            }
-        }
-        Ok(programs)
-    }
-
     pub fn arch(&self) -> &'static Arch {
         self.code.arch
     }
@@ -62,7 +42,74 @@ impl Binary {
     }
 
     pub fn name(&self) -> String {
-        self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+        name_of(self.path())
+    }
+
+    pub fn linkage(&self) -> Linkage {
+        match self.code.header.e_type {
+            ET_LAID_OUT => Linkage::Unlinked,
+            ET_DYN | ET_CONVERTED => Linkage::Movable,
+            _ => Linkage::Fixed,
+        }
+    }
+
+    /// Whether its file is no ELF, but a PE image or a list of symbols.
+    pub fn is_converted(&self) -> bool {
+        self.code.header.e_type == ET_CONVERTED
+    }
+
+    /// Whether its file is the ELF as it stands, neither packed, unlinked nor converted.
+    pub fn is_plain(&self) -> bool {
+        matches!(self.code.bytes, Bytes::Mapped(..))
+    }
+
+    /// Whether it can run only once a kernel has loaded it.
+    pub fn needs_loader(&self) -> bool {
+        let interpreter = self.code.section(".interp");
+        let needs_libraries =
+            interpreter.is_some() && self.code.section(".gnu.version_r").is_some();
+        self.linkage() == Linkage::Unlinked || needs_libraries
+    }
+
+    pub fn is_linux_kernel(&self) -> bool {
+        let may_be = self.is_converted() || self.code.section(".init.text").is_some();
+        may_be && self.addresses_of(["linux_banner", "start_kernel"]).iter().all(Option::is_some)
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.files().any(|file| file.section(".debug_info").is_some())
+    }
+
+    /// The libraries that Linux has inside it, and maps into every process.
+    pub fn vdsos(&self) -> Vec<Self> {
+        let data = self.code.sections.iter().filter(|it| it.is_alloc() && !it.is_executable());
+        let pages = data.filter_map(|it| Some((it.sh_addr, self.code.stored(it)?))).flat_map(
+            |(address, bytes)| {
+                let first = (address.wrapping_neg() % self.arch().page_size) as usize;
+                (first..bytes.len()).step_by(self.arch().page_size as usize).map(|at| &bytes[at..])
+            },
+        );
+        let library = |rest: &[u8]| {
+            let header =
+                goblin::elf::Elf::parse_header(rest).ok().filter(|it| it.e_type == ET_DYN)?;
+            let length = header
+                .e_shoff
+                .checked_add(u64::from(header.e_shnum) * u64::from(header.e_shentsize))?;
+            let bytes = Bytes::Made(rest.get(..length as usize)?.to_vec());
+            let code = ElfFile::parse(Path::new("vdso"), bytes)
+                .ok()
+                .filter(|it| it.arch == self.arch())?;
+            Some(Self { code, debug: None })
+        };
+        pages.filter(|rest| rest.starts_with(ELFMAG)).filter_map(library).collect()
+    }
+
+    /// The ELF and its debug file, as they were when they were opened.
+    pub fn contents(&self) -> Result<(&[u8], Option<&[u8]>), Error> {
+        match self.files().find(|file| file.bytes.is_overwritten(&file.path)) {
+            Some(file) => Err(Error::unusable(&file.path, Flaw::Overwritten)),
+            None => Ok((&self.code.bytes, self.debug.as_ref().map(|debug| &*debug.bytes))),
+        }
     }
 
     pub fn debug_path(&self) -> Option<&Path> {
@@ -107,18 +154,31 @@ impl Binary {
     }
 
     pub fn symbols(&self) -> SymbolTable {
-        SymbolTable::read(
-            self.files().find(|file| file.section(".symtab").is_some()).unwrap_or(&self.code),
-        )
+        SymbolTable::read(self.with_symbols(), &self.code)
+    }
+
+    /// The addresses of any symbols, those of variables too.
+    pub fn addresses_of<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
+        let file = self.with_symbols();
+        let symbols = file.symbols_in(file.symbol_section());
+        names.map(|wanted| {
+            let found =
+                symbols.iter().find(|(name, it)| *name == wanted.as_bytes() && it.st_shndx != 0);
+            found.map(|(_, symbol)| symbol.st_value)
+        })
+    }
+
+    fn with_symbols(&self) -> &ElfFile {
+        self.files().find(|file| file.section(".symtab").is_some()).unwrap_or(&self.code)
     }
 
     /// The executable sections, sorted by address.
     pub fn sections(&self) -> Vec<Section> {
-        let section = |(address, bytes): (u64, &[u8])| {
-            let mut segments = self.code.segments.iter();
-            let segment = segments.find(|s| address.wrapping_sub(s.p_vaddr) < s.p_filesz);
-            let shift = segment.map_or(0, |segment| segment.p_paddr.wrapping_sub(segment.p_vaddr));
-            Section { address, load_address: address.wrapping_add(shift), bytes: bytes.to_vec() }
+        let section = |(address, bytes): (u64, &[u8])| Section {
+            address,
+            load_address: self.code.load_address_of(address),
+            bytes: bytes.to_vec(),
+            loose: Vec::new(),
         };
         self.code_ranges().into_iter().map(section).collect()
     }
@@ -171,7 +231,7 @@ impl Binary {
     }
 
     /// Executable sections by address, or executable segments if sections were stripped too.
-    fn code_ranges(&self) -> Vec<(u64, &[u8])> {
+    pub(crate) fn code_ranges(&self) -> Vec<(u64, &[u8])> {
         let file = &self.code;
         let mut ranges: Vec<_> = match file.sections.is_empty() {
             false => {
@@ -185,33 +245,12 @@ impl Binary {
         ranges.sort_by_key(|&(address, _)| address);
         ranges
     }
+}
 
-    /// Whether `debug` was split from this very build.
-    fn is_described_by(&self, debug: &ElfFile) -> bool {
-        let layout = |file: &ElfFile| {
-            file.code_sections().map(|s| (s.sh_addr, s.sh_size)).collect::<Vec<_>>()
-        };
-        self.code.build_id() == debug.build_id() && layout(&self.code) == layout(debug)
-    }
-
-    /// Looks for the debug file where GDB does: by debug link beside the ELF, then by build id.
-    fn find_debug_file(&self) -> Option<ElfFile> {
-        let folder = self.path().parent()?;
-        let linked = self.code.content(".gnu_debuglink").and_then(|(_, link)| {
-            let name = OsStr::from_bytes(link.split(|&byte| byte == 0).next()?);
-            let checksum = u32::from_le_bytes(*link.last_chunk()?);
-            let places = [folder.join(name), folder.join(".debug").join(name)];
-            places.iter().filter_map(|path| ElfFile::open(path).ok()).find(|file| {
-                let mut crc = flate2::Crc::new();
-                crc.update(&file.bytes);
-                crc.sum() == checksum
-            })
-        });
-        let by_id = || {
-            let id = self.code.build_id()?;
-            let (head, tail) = id.split_at_checked(2)?;
-            ElfFile::open(Path::new(&format!("/usr/lib/debug/.build-id/{head}/{tail}.debug"))).ok()
-        };
-        linked.or_else(by_id).filter(|debug| self.is_described_by(debug))
-    }
+/// What a file is called in reports, packed or not.
+pub fn name_of(path: &Path) -> String {
+    let is_packed =
+        path.extension().is_some_and(|it| PACKED_EXTENSIONS.iter().any(|packed| it == *packed));
+    let name = if is_packed { path.file_stem() } else { path.file_name() };
+    name.unwrap_or_default().to_string_lossy().into_owned()
 }

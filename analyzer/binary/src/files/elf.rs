@@ -1,18 +1,29 @@
 //! One ELF file's headers and sections.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use goblin::container::Ctx;
 use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
-use goblin::elf::section_header::{SHF_ALLOC, SHF_COMPRESSED, SHT_NOBITS};
+use goblin::elf::reloc::{Reloc, RelocSection};
+use goblin::elf::section_header::{
+    SHF_ALLOC, SHF_COMPRESSED, SHT_DYNSYM, SHT_NOBITS, SHT_REL, SHT_RELA, SHT_SYMTAB,
+};
+use goblin::elf::sym::{Sym, Symtab};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header, program_header};
-use memmap2::Mmap;
 use qperf_format::arch::Arch;
 
+use super::bytes::Bytes;
+use super::unpack::unpack;
 use crate::error::{Error, Flaw};
+
+/// Types of the files that qperf writes, from the range that ELF leaves to systems: an object
+/// whose sections a loader places one by one, and an image that was converted from another format.
+pub const ET_LAID_OUT: u16 = 0xfe00;
+pub const ET_CONVERTED: u16 = 0xfe01;
+/// In those files, the start and the end of each stretch of code that a loader changes.
+pub const LOOSE_SECTION: &str = ".qperf.loose";
 
 const ELFCOMPRESS_ZSTD: u32 = 2;
 /// A section that claims to unpack to more than this is damaged, as DWARF's offsets have 32 bits.
@@ -20,24 +31,21 @@ const MAX_SECTION_BYTES: u64 = 4 << 30;
 
 pub struct ElfFile {
     pub path: PathBuf,
-    pub bytes: Mmap,
+    pub bytes: Bytes,
     pub arch: &'static Arch,
     pub header: Header,
     pub context: Ctx,
+    /// The loaded ones.
     pub segments: Vec<ProgramHeader>,
     pub sections: Vec<SectionHeader>,
 }
 
 impl ElfFile {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = File::open(path).map_err(Error::reading(path))?;
-        if !file.metadata().map_err(Error::reading(path))?.is_file() {
-            return Err(Error::unusable(path, Flaw::NotAFile));
-        }
-        #[allow(unsafe_code)]
-        // SAFETY: only a write to the file meanwhile could break this. Linkers replace their
-        // output, and a run's own copies are never written again.
-        let bytes = unsafe { Mmap::map(&file) }.map_err(Error::reading(path))?;
+        Self::parse(path, Bytes::open(path)?)
+    }
+
+    pub fn parse(path: &Path, bytes: Bytes) -> Result<Self, Error> {
         if !bytes.starts_with(header::ELFMAG) {
             return Err(Error::unusable(path, Flaw::NotElf));
         }
@@ -51,9 +59,6 @@ impl ElfFile {
             let machine = header::machine_to_str(header.e_machine);
             Error::unusable(path, Flaw::OtherArchitecture { bits: 8 * word, machine })
         })?;
-        if header.e_type == header::ET_REL {
-            return Err(Error::unusable(path, Flaw::Unlinked));
-        }
         let (at, count) = (header.e_phoff as usize, header.e_phnum.into());
         let mut segments = ProgramHeader::parse(&bytes, at, count, context).map_err(damaged)?;
         segments.retain(|segment| segment.p_type == program_header::PT_LOAD);
@@ -76,11 +81,53 @@ impl ElfFile {
         self.stored(self.sections.get(table)?)?.get(offset..)?.split(|&byte| byte == 0).next()
     }
 
+    pub fn name_of(&self, section: &SectionHeader) -> &[u8] {
+        self.string(self.header.e_shstrndx.into(), section.sh_name).unwrap_or_default()
+    }
+
     pub fn section(&self, name: &str) -> Option<&SectionHeader> {
-        let names = self.header.e_shstrndx.into();
-        self.sections
-            .iter()
-            .find(|section| self.string(names, section.sh_name) == Some(name.as_bytes()))
+        self.sections.iter().find(|section| self.name_of(section) == name.as_bytes())
+    }
+
+    /// The bytes that are loaded at these addresses, if one section has them all.
+    pub fn loaded(&self, address: u64, length: u64) -> Option<&[u8]> {
+        self.sections.iter().filter(|section| section.is_alloc()).find_map(|section| {
+            let start = usize::try_from(address.checked_sub(section.sh_addr)?).ok()?;
+            self.stored(section)?.get(start..)?.get(..usize::try_from(length).ok()?)
+        })
+    }
+
+    /// Where a loader puts what is linked at this address.
+    pub fn load_address_of(&self, address: u64) -> u64 {
+        let segment =
+            self.segments.iter().find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz);
+        address.wrapping_add(segment.map_or(0, |it| it.p_paddr.wrapping_sub(it.p_vaddr)))
+    }
+
+    /// The fullest symbol table.
+    pub fn symbol_section(&self) -> Option<&SectionHeader> {
+        let table = |kind| self.sections.iter().find(|section| section.sh_type == kind);
+        table(SHT_SYMTAB).or_else(|| table(SHT_DYNSYM))
+    }
+
+    /// Every line of a symbol table, with its name.
+    pub fn symbols_in(&self, table: Option<&SectionHeader>) -> Vec<(&[u8], Sym)> {
+        let Some(table) = table else { return Vec::new() };
+        let count = table.sh_size as usize / Sym::size(self.context.container);
+        let symbols = Symtab::parse(&self.bytes, table.sh_offset as usize, count, self.context);
+        let name = |it: &Sym| self.string(table.sh_link as usize, it.st_name).unwrap_or_default();
+        symbols.unwrap_or_default().iter().map(|it| (name(&it), it)).collect()
+    }
+
+    /// The relocations that a section lists, if it is one for that.
+    pub fn relocations(&self, section: &SectionHeader) -> Vec<Reloc> {
+        let (at, size) = (section.sh_offset as usize, section.sh_size as usize);
+        let parse =
+            |has_addends| RelocSection::parse(&self.bytes, at, size, has_addends, self.context);
+        match section.sh_type {
+            SHT_REL | SHT_RELA => parse(section.sh_type == SHT_RELA).unwrap_or_default().to_vec(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn code_sections(&self) -> impl Iterator<Item = &SectionHeader> {
@@ -90,21 +137,27 @@ impl ElfFile {
     /// A section's address and its content, decompressed.
     pub fn content(&self, name: &str) -> Option<(u64, Cow<'_, [u8]>)> {
         let section = self.section(name)?;
+        Some((section.sh_addr, self.content_of(section)?))
+    }
+
+    pub fn content_of(&self, section: &SectionHeader) -> Option<Cow<'_, [u8]>> {
         let stored = self.stored(section)?;
         if section.sh_flags & u64::from(SHF_COMPRESSED) == 0 {
-            return Some((section.sh_addr, stored.into()));
+            return Some(stored.into());
         }
         let header = CompressionHeader::parse(stored, 0, self.context).ok()?;
         let packed = stored.get(CompressionHeader::size(self.context)..);
         let packed = packed.filter(|_| header.ch_size <= MAX_SECTION_BYTES)?;
-        let decoder: Box<dyn Read> = match header.ch_type {
-            ELFCOMPRESS_ZLIB => Box::new(flate2::read::ZlibDecoder::new(packed)),
-            ELFCOMPRESS_ZSTD => Box::new(ruzstd::decoding::StreamingDecoder::new(packed).ok()?),
-            _ => return None,
-        };
-        let mut content = Vec::new();
-        decoder.take(header.ch_size).read_to_end(&mut content).ok()?;
-        Some((section.sh_addr, content.into()))
+        match header.ch_type {
+            ELFCOMPRESS_ZLIB => {
+                let mut content = Vec::new();
+                let decoder = flate2::read::ZlibDecoder::new(packed);
+                decoder.take(header.ch_size).read_to_end(&mut content).ok()?;
+                Some(content.into())
+            }
+            ELFCOMPRESS_ZSTD => Some(unpack(packed, header.ch_size)?.ok()?.into()),
+            _ => None,
+        }
     }
 
     /// The linker's build id, in hexadecimal.

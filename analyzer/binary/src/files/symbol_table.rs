@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
-use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_NOTYPE, STT_OBJECT, Sym, Symtab};
+use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, Sym};
 
 use super::elf::{ElfFile, holds_code};
+use super::stubs::stubs;
 
 #[derive(Debug)]
 pub struct Symbol {
@@ -15,6 +15,13 @@ pub struct Symbol {
     pub names: Vec<String>,
     /// Whether the ELF types it as a function. Labels in assembly often have no type.
     pub is_function: bool,
+}
+
+impl Symbol {
+    /// Whether a compiler split it off a function, which jumps to it or calls it.
+    pub fn is_piece(&self) -> bool {
+        self.names[0].contains(".cold") || self.names[0].contains(".part.")
+    }
 }
 
 #[derive(Default)]
@@ -34,10 +41,21 @@ struct RawSymbol {
 }
 
 impl SymbolTable {
-    pub(super) fn read(file: &ElfFile) -> Self {
+    /// The symbols of `file`, which describes `code` or is the same.
+    pub(super) fn read(file: &ElfFile, code: &ElfFile) -> Self {
         // Assemblers mark where data starts with `$d`, and where code resumes with `$x` or `$t`.
         let (mut mappings, mut named): (Vec<_>, Vec<_>) =
             raw_symbols(file).into_iter().partition(|symbol| symbol.name.starts_with('$'));
+        named.extend(stubs(code).into_iter().map(|(start, name, section)| RawSymbol {
+            start,
+            section_end: section.sh_addr.saturating_add(section.sh_size),
+            // What precedes the stubs is jumped to from them.
+            header: Sym {
+                st_info: if name.ends_with("@plt") { STT_FUNC } else { STT_NOTYPE },
+                ..Sym::default()
+            },
+            name,
+        }));
         mappings.sort_by_key(|symbol| symbol.start);
         let data = mappings.iter().enumerate().filter(|(_, symbol)| symbol.name.starts_with("$d"));
         let data = data.map(|(index, symbol)| {
@@ -85,35 +103,41 @@ impl SymbolTable {
 }
 
 fn raw_symbols(file: &ElfFile) -> Vec<RawSymbol> {
-    let table = |kind| file.sections.iter().find(|section| section.sh_type == kind);
-    let Some(table) = table(SHT_SYMTAB).or_else(|| table(SHT_DYNSYM)) else { return Vec::new() };
-    let count = table.sh_size as usize / Sym::size(file.context.container);
-    let symbols = Symtab::parse(&file.bytes, table.sh_offset as usize, count, file.context);
-    let symbol = |header: Sym| {
+    let symbol = |(name, mut header): (&[u8], Sym)| {
         let section = file.sections.get(header.st_shndx).filter(|section| holds_code(section))?;
-        let name = file.string(table.sh_link as usize, header.st_name)?;
+        // A shared library's names may end in a version.
+        let mut name =
+            String::from_utf8_lossy(name.split(|&byte| byte == b'@').next()?).into_owned();
+        if header.st_type() == STT_GNU_IFUNC {
+            name += "@resolver";
+            header.st_info = header.st_bind() << 4 | STT_FUNC;
+        }
         let start = header.st_value & !file.arch.instruction_set_bits;
         let section_end = section.sh_addr.checked_add(section.sh_size)?;
         let is_wanted = matches!(header.st_type(), STT_FUNC | STT_NOTYPE | STT_OBJECT)
             && (section.sh_addr..section_end).contains(&start)
             && !name.is_empty()
-            && !name.starts_with(b".L");
-        is_wanted.then(|| RawSymbol {
-            start,
-            section_end,
-            name: String::from_utf8_lossy(name).into_owned(),
-            header,
-        })
+            && !name.starts_with(".L");
+        is_wanted.then(|| RawSymbol { start, section_end, name, header })
     };
-    symbols.unwrap_or_default().iter().filter_map(symbol).collect()
+    file.symbols_in(file.symbol_section()).into_iter().filter_map(symbol).collect()
 }
+
+/// Linker scripts mark these with labels, often with an `s` for the start or an `e` for the end.
+const REGIONS: [&str; 4] = ["text", "kernel", "trampoline", "init"];
 
 /// Orders the names of one address, so that the one a reader would rather see comes first.
 fn rank(symbol: &RawSymbol) -> impl Ord {
     let RawSymbol { name, header, .. } = symbol;
     let bare = name.trim_start_matches('_');
-    let marks_a_section =
-        bare.contains("text") || bare.ends_with("_start") || bare.ends_with("_end");
+    let is_region = |word: &str| {
+        let without_side = word.strip_prefix(['s', 'e']).filter(|it| REGIONS.contains(it));
+        REGIONS.contains(&without_side.unwrap_or(word))
+    };
+    let marks_a_section = is_region(bare)
+        || bare.split('_').any(|word| word.ends_with("text") && !word.ends_with("context"))
+        || bare.ends_with("_start")
+        || bare.ends_with("_end");
     (
         header.st_size == 0,
         header.st_type() != STT_FUNC,

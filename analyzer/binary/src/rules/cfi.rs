@@ -1,10 +1,12 @@
 //! Rules from `.eh_frame` and `.debug_frame`.
 
+use std::ops::Range;
+
 use addr2line::gimli::{
     self, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
     RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
 };
-use qperf_format::arch::{AARCH64, Arch};
+use qperf_format::arch::{AARCH64, Arch, X86_64};
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 
@@ -29,7 +31,9 @@ pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> Cfi {
             && better.at(start).is_none()
     };
     let mut cfi = Cfi::default();
-    if let Some((address, content)) = binary.content(".eh_frame") {
+    for (address, content) in
+        [".eh_frame", ".init.eh_frame"].iter().filter_map(|it| binary.content(it))
+    {
         let mut section = EhFrame::new(&content, LittleEndian);
         section.set_address_size(arch.word);
         section.set_vendor(vendor);
@@ -66,6 +70,11 @@ impl Cfi {
                 .extend([function.initial_address(), function.end_address()].map(code_address));
             let Ok(mut rows) = function.rows(section, bases, &mut context) else { continue };
             while let Ok(Some(row)) = rows.next_row() {
+                if let CfaRule::Expression(expression) = row.cfa()
+                    && let Ok(expression) = expression.get(section)
+                {
+                    self.add_stubs(row.start_address()..row.end_address(), expression.0.slice());
+                }
                 if let Some(rule) = rule(arch, row, function.cie().return_address_register()) {
                     self.table.push(
                         code_address(row.start_address()),
@@ -74,6 +83,28 @@ impl Cfi {
                     );
                 }
             }
+        }
+    }
+
+    /// A linker for x86 describes all of a program's stubs in one expression: each has 16 bytes,
+    /// and has pushed a word from some offset on.
+    fn add_stubs(&mut self, addresses: Range<u64>, expression: &[u8]) {
+        const MOST_STUBS: usize = 1 << 16;
+        let &[0x77, 8, 0x80, 0, 0x3f, 0x1a, literal @ 0x30..0x40, 0x2a, 0x33, 0x24, 0x22] =
+            expression
+        else {
+            return;
+        };
+        let frame = |size| Rule {
+            sp: Some(Value::sum(X86_64.sp, size)),
+            pc: Some(Value::stored_at(CALLER_SP, -8)),
+            fp: Some(Value::register(X86_64.fp)),
+            ..Rule::blank(Entry::Call)
+        };
+        for start in addresses.step_by(16).take(MOST_STUBS) {
+            let pushed = start.wrapping_add((literal & 0xf).into());
+            self.table.push(start, pushed, frame(8));
+            self.table.push(pushed, start.wrapping_add(16), frame(16));
         }
     }
 }

@@ -14,4 +14,5 @@ mod table;
 mod traps;
 
 pub use map::code_map;
+pub(crate) use map::joined;
 pub use traps::Traps;

@@ -3,13 +3,10 @@
 
 use std::borrow::Cow;
 
-use addr2line::gimli::{
-    self, DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, SectionId,
-};
+use addr2line::gimli::{self, DebugInfoOffset, DwarfSections, LittleEndian, SectionId};
 
+use super::split::{Slice, SplitFile};
 use crate::files::Binary;
-
-pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// addr2line keeps what it parses of every unit, so it is given about this much at a time.
 const BATCH_BYTES: usize = 16 << 20;
@@ -25,6 +22,14 @@ pub struct DebugInfo<'a> {
 
 impl<'a> DebugInfo<'a> {
     pub fn load(binary: &'a Binary) -> Self {
+        let mut info = Self::unchecked(binary);
+        (info.mended, info.cuts) = check_units(&info.dwarf());
+        info.is_damaged = info.mended.is_some();
+        info
+    }
+
+    /// For a reader that stops early, and minds no broken unit.
+    pub fn unchecked(binary: &'a Binary) -> Self {
         let content = |id: SectionId| match id {
             SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro => {
                 Ok(Cow::default())
@@ -32,10 +37,7 @@ impl<'a> DebugInfo<'a> {
             _ => Ok(binary.content(id.name()).map(|(_, content)| content).unwrap_or_default()),
         };
         let Ok::<_, std::convert::Infallible>(sections) = DwarfSections::load(content);
-        let mut info = Self { sections, mended: None, cuts: Vec::new(), is_damaged: false };
-        (info.mended, info.cuts) = check_units(&info.dwarf());
-        info.is_damaged = info.mended.is_some();
-        info
+        Self { sections, mended: None, cuts: Vec::new(), is_damaged: false }
     }
 
     pub fn batches(&self) -> impl Iterator<Item = gimli::Dwarf<Slice<'_>>> {
@@ -54,13 +56,20 @@ impl<'a> DebugInfo<'a> {
         })
     }
 
-    fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {
+    pub fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {
         let mut dwarf = self.sections.borrow(|content| Slice::new(content, LittleEndian));
         if let Some(mended) = &self.mended {
             dwarf.debug_info = Slice::new(mended, LittleEndian).into();
         }
         dwarf
     }
+}
+
+/// The binary's split DWARF as one file, if it has any.
+pub fn split_file(binary: &Binary) -> Option<SplitFile> {
+    // Every split unit has its addresses there.
+    binary.content(SectionId::DebugAddr.name())?;
+    SplitFile::find(binary, &DebugInfo::unchecked(binary).dwarf())
 }
 
 /// Replaces each broken unit by an empty one of the same length, so that offsets still hold.

@@ -8,7 +8,8 @@ use addr2line::gimli::{
 };
 use rustc_hash::FxHashMap;
 
-use super::dwarf::{DebugInfo, Slice};
+use super::dwarf::{DebugInfo, split_file};
+use super::split::{Slice, SplitFile};
 use crate::files::Binary;
 
 /// An entry leads to its name through at most this many others, unless the DWARF is broken.
@@ -21,30 +22,51 @@ pub fn inlined_copies(
     binary: &Binary,
     mut is_wanted: impl FnMut(&str) -> bool,
 ) -> Vec<(String, Vec<Range<u64>>)> {
-    let info = DebugInfo::load(binary);
-    let mut copies = FxHashMap::<&[u8], Option<Vec<Range<u64>>>>::default();
+    let (info, split) = (DebugInfo::load(binary), split_file(binary));
+    let split = split.as_ref().map(SplitFile::sections).unwrap_or_default();
+    let mut copies = Copies::default();
     for dwarf in info.batches() {
         let mut headers = dwarf.units();
         let headers: Vec<_> = std::iter::from_fn(|| headers.next().ok()?).collect();
         let mut names = Names { dwarf: &dwarf, headers: &headers, known: FxHashMap::default() };
         for unit in headers.iter().filter_map(|&header| dwarf.unit(header).ok()) {
-            let _ = each_copy(&dwarf, &unit, |copy| {
-                let Some(name) = names.of_copy(&unit, copy) else { return Ok(()) };
-                let ask = || is_wanted(&String::from_utf8_lossy(name)).then(Vec::new);
-                if let Some(found) = copies.entry(name).or_insert_with(ask) {
-                    let mut ranges = dwarf.die_ranges(&unit, copy)?;
-                    while let Some(range) = ranges.next()? {
-                        found.push(range.begin..range.end);
-                    }
+            let _ = match unit.dwo_id.and_then(|id| split.unit(id, &dwarf)) {
+                Some((dwarf, mut full)) => {
+                    full.copy_relocated_attributes(&unit);
+                    let mut names =
+                        Names { dwarf: &dwarf, headers: &[], known: FxHashMap::default() };
+                    add_copies(&mut copies, &mut names, &full, &mut is_wanted)
                 }
-                Ok(())
-            });
+                None => add_copies(&mut copies, &mut names, &unit, &mut is_wanted),
+            };
         }
     }
     let named = |(name, ranges): (_, Option<_>)| {
         (String::from_utf8_lossy(name).into_owned(), ranges.unwrap_or_default())
     };
     copies.into_iter().map(named).collect()
+}
+
+type Copies<'a> = FxHashMap<&'a [u8], Option<Vec<Range<u64>>>>;
+
+fn add_copies<'a>(
+    copies: &mut Copies<'a>,
+    names: &mut Names<'a, '_>,
+    unit: &Unit<Slice<'a>>,
+    is_wanted: &mut impl FnMut(&str) -> bool,
+) -> gimli::Result<()> {
+    let dwarf = names.dwarf;
+    each_copy(dwarf, unit, |copy| {
+        let Some(name) = names.of_copy(unit, copy) else { return Ok(()) };
+        let ask = || is_wanted(&String::from_utf8_lossy(name)).then(Vec::new);
+        if let Some(found) = copies.entry(name).or_insert_with(ask) {
+            let mut ranges = dwarf.die_ranges(unit, copy)?;
+            while let Some(range) = ranges.next()? {
+                found.push(range.begin..range.end);
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Visits the unit's inlined copies. Most entries are types, whose attributes are only skipped.

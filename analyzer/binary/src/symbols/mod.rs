@@ -3,8 +3,13 @@
 mod demangle;
 mod dwarf;
 mod inlined;
+mod split;
 mod symbolizer;
 
 pub use demangle::{demangle, split_outside_brackets};
+pub(crate) use dwarf::DebugInfo;
+pub use dwarf::split_file;
 pub use inlined::inlined_copies;
-pub use symbolizer::{SourceFrame, symbolize};
+pub use split::SplitFile;
+pub(crate) use split::{Slice, SplitSections};
+pub use symbolizer::{DwarfFaults, SourceFrame, symbolize};

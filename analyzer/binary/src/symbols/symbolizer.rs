@@ -1,8 +1,11 @@
 //! Gives addresses their functions, inlined callers and source lines.
 
-use addr2line::{Context, gimli};
+use std::sync::Arc;
 
-use super::dwarf::{DebugInfo, Slice};
+use addr2line::{Context, LookupContinuation, LookupResult, gimli};
+
+use super::dwarf::{DebugInfo, split_file};
+use super::split::{Slice, SplitFile, SplitSections};
 use crate::files::{Binary, Symbol};
 
 /// A linker leaves the debug information of functions that it discarded at address zero, where
@@ -17,21 +20,29 @@ pub struct SourceFrame {
     pub line: Option<u32>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DwarfFaults {
+    pub is_damaged: bool,
+    /// Whether a `.dwo` file was gone, or from another build.
+    pub lacks_split_units: bool,
+}
+
 /// Calls `each` with every address's tag, its frames (outermost first, none if it has no name), and
-/// whether it is a function's first instruction. Returns whether any DWARF was broken.
+/// the symbol that covers it. Returns what was wrong with the DWARF.
 pub fn symbolize<T>(
     binary: &Binary,
     addresses: Vec<(u64, T)>,
-    mut each: impl FnMut(T, &[SourceFrame], bool),
-) -> bool {
-    let (symbols, info) = (binary.symbols(), DebugInfo::load(binary));
-    let mut is_damaged = info.is_damaged;
+    mut each: impl FnMut(T, &[SourceFrame], Option<&Symbol>),
+) -> DwarfFaults {
+    let (symbols, info, split) = (binary.symbols(), DebugInfo::load(binary), split_file(binary));
+    let split = split.as_ref().map(SplitFile::sections).unwrap_or_default();
+    let (mut is_damaged, mut lacks_split_units) = (info.is_damaged, false);
     let mut described = vec![Vec::new(); addresses.len()];
     for context in info.batches().map(Context::from_dwarf) {
         let Ok(context) = context.inspect_err(|_| is_damaged = true) else { continue };
         let wanted = addresses.iter().zip(&mut described).filter(|(_, frames)| frames.is_empty());
         for (&(address, _), frames) in wanted {
-            let found = dwarf_frames(&context, address);
+            let found = dwarf_frames(&context, &split, address, &mut lacks_split_units);
             is_damaged |= found.is_err();
             *frames = found.unwrap_or_default();
         }
@@ -42,13 +53,28 @@ pub fn symbolize<T>(
             name_outermost(&mut frames, symbol);
         }
         frames.retain(|frame| !frame.name.is_empty());
-        each(tag, &frames, symbol.is_some_and(|symbol| symbol.start == address));
+        each(tag, &frames, symbol);
     }
-    is_damaged
+    DwarfFaults { is_damaged, lacks_split_units }
 }
 
-fn dwarf_frames(context: &Context<Slice>, address: u64) -> gimli::Result<Vec<SourceFrame>> {
-    let mut found = context.find_frames(address).skip_all_loads()?;
+fn dwarf_frames<'a>(
+    context: &Context<Slice<'a>>,
+    split: &'a SplitSections,
+    address: u64,
+    lacks_split_units: &mut bool,
+) -> gimli::Result<Vec<SourceFrame>> {
+    let mut lookup = context.find_frames(address);
+    let mut found = loop {
+        match lookup {
+            LookupResult::Output(found) => break found?,
+            LookupResult::Load { load, continuation } => {
+                let unit = split.unit(load.dwo_id, &load.parent);
+                *lacks_split_units |= unit.is_none();
+                lookup = continuation.resume(unit.map(|(dwarf, _)| Arc::new(dwarf)));
+            }
+        }
+    };
     let mut frames = Vec::new();
     while let Some(frame) = found.next()? {
         let name = frame.function.map(|function| function.name.to_string_lossy().into_owned());

@@ -97,7 +97,8 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     };
     let mut bytes = Header { settings, plugin_api: NEWEST_API }.bytes();
     for (&(ref binary, fixed_offset), id) in binaries.iter().zip((0..).map(ModuleId)) {
-        let module = Module { id, name: binary.name(), identity: binary.identity(), fixed_offset };
+        let (name, identity) = (binary.name(), binary.identity());
+        let module = Module { id, name, identity, fixed_offset, role: Default::default() };
         bytes.extend(module.chunk().bytes());
     }
     bytes

@@ -110,6 +110,8 @@ pub struct Arch {
     pub cpu_id: Option<&'static str>,
     /// Registers in which kernels keep the address of each CPU's own data.
     pub per_cpu_bases: &'static [&'static str],
+    /// Other system registers from which a kernel may find its current task.
+    pub task_registers: &'static [&'static str],
     /// The root of the user page table.
     pub address_space: Option<Field>,
     /// Instructions that wait for an interrupt.

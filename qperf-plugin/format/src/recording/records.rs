@@ -50,6 +50,22 @@ pub struct Module {
     pub identity: String,
     /// Its distance from where it was linked, if the user stated that.
     pub fixed_offset: Option<u64>,
+    pub role: Role,
+}
+
+/// How a module came to be in the run, which decides what it takes to recognize its code.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It is booted, so it may patch, free and map parts of itself as it likes.
+    #[default]
+    Kernel,
+    /// The user named it.
+    Program,
+    /// It was found in a search, and is declared only once it has run.
+    Found,
+    /// It is no file, but code that these have in common. Its addresses are those of the first, and
+    /// each placement says how far above a file's own they are.
+    Shared(Vec<Placement>),
 }
 
 impl Module {
@@ -62,15 +78,40 @@ impl Module {
         out.bytes(&self.name);
         out.bytes(&self.identity);
         out.optional(self.fixed_offset);
+        let (role, members): (u8, &[_]) = match &self.role {
+            Role::Kernel => (0, &[]),
+            Role::Program => (1, &[]),
+            Role::Found => (2, &[]),
+            Role::Shared(members) => (3, members),
+        };
+        out.unsigned(role);
+        out.list(members, |out, member| {
+            out.unsigned(member.module.0);
+            out.unsigned(member.offset);
+        });
     }
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Self::decode_after_id(ModuleId(input.unsigned()?), input)
+        let module = Self::decode_after_id(ModuleId(input.unsigned()?), input)?;
+        if input.0.is_empty() {
+            return Ok(module);
+        }
+        let role = input.unsigned::<u64>()?;
+        let members = input.trailing_list(|input| {
+            Ok(Placement { module: ModuleId(input.unsigned()?), offset: input.unsigned()? })
+        })?;
+        let role = match role {
+            1 => Role::Program,
+            2 => Role::Found,
+            3 => Role::Shared(members),
+            _ => Role::Kernel,
+        };
+        Ok(Self { role, ..module })
     }
 
     pub(super) fn decode_after_id(id: ModuleId, input: &mut Decoder) -> Result<Self, Malformed> {
         let (name, identity) = (input.text()?, input.text()?);
-        Ok(Self { id, name, identity, fixed_offset: input.optional()? })
+        Ok(Self { id, name, identity, fixed_offset: input.optional()?, role: Role::Kernel })
     }
 }
 

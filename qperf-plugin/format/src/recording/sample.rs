@@ -76,6 +76,10 @@ pub enum Task {
     Stated { id: u64, name: String },
     /// The root of the user page table.
     AddressSpace(u64),
+    /// As the kernel's own data has it, or numbered by its stack. The name may be empty.
+    Observed { id: Option<u64>, name: String, address_space: Option<u64> },
+    /// The kernel's pointer to the current task is null, as in a scheduler's own loop.
+    Nobody,
 }
 
 /// The note on a sample of a halted vCPU.

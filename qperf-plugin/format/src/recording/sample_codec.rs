@@ -198,6 +198,13 @@ fn encode_task(out: &mut Encoder, task: Option<&Task>) {
             out.unsigned(*id);
             out.bytes(name);
         }
+        Some(Task::Observed { id, name, address_space }) => {
+            out.unsigned(3_u8);
+            out.optional(*id);
+            out.bytes(name);
+            out.optional(*address_space);
+        }
+        Some(Task::Nobody) => out.unsigned(4_u8),
     }
 }
 
@@ -206,6 +213,11 @@ fn decode_task(input: &mut Decoder) -> Result<Option<Task>, Malformed> {
         0 => Ok(None),
         1 => Ok(Some(Task::AddressSpace(input.unsigned()?))),
         2 => Ok(Some(Task::Stated { id: input.unsigned()?, name: input.text()? })),
+        3 => {
+            let (id, name) = (input.optional()?, input.text()?);
+            Ok(Some(Task::Observed { id, name, address_space: input.optional()? }))
+        }
+        4 => Ok(Some(Task::Nobody)),
         _ => Err(Malformed),
     }
 }

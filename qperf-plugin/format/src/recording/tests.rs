@@ -40,6 +40,9 @@ fn any_sample() -> impl Strategy<Value = Sample> {
     let task = prop_oneof![
         any::<Option<u64>>().prop_map(|root| root.map(Task::AddressSpace)),
         (0..2_u64, "[aé]?").prop_map(|(id, name)| Some(Task::Stated { id, name })),
+        (any::<Option<u64>>(), "[aé]?", any::<Option<u64>>())
+            .prop_map(|(id, name, address_space)| Some(Task::Observed { id, name, address_space })),
+        Just(Some(Task::Nobody)),
     ];
     let value = (0..3_u8, prop_oneof![Just(1), any::<u64>()])
         .prop_map(|(event, weight)| Value { event, weight });
@@ -142,7 +145,13 @@ fn small_records() -> [Record; 5] {
     [
         Record::Mark(Mark { kind: MarkKind::Named, name: name.clone(), moment, cpu: None }),
         Record::Counter(Counter { name: name.clone(), total: 8 }),
-        Record::Module(Module { id: LAST_MODULE, name, identity, fixed_offset: Some(u64::MAX) }),
+        Record::Module(Module {
+            id: LAST_MODULE,
+            name,
+            identity,
+            fixed_offset: Some(u64::MAX),
+            role: Role::Shared(vec![placement]),
+        }),
         Record::Map(Map { placement, address_space: Some(0x1000) }),
         Record::Summary(Summary {
             micros: 1,

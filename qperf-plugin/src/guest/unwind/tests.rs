@@ -4,9 +4,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use qperf_format::address::{Location, ModuleId, RunningAddress};
 use qperf_format::arch::{AARCH64, Arch, Mode, RISCV64};
-use qperf_format::code_map::{CodeMap, Row, Section};
-use qperf_format::recording::WalkEnd;
+use qperf_format::code_map::{CodeMap, Row};
+use qperf_format::recording::{Module, Role, WalkEnd};
 use qperf_format::rule::{CALLER_SP, Entry, Rule, Value};
+use qperf_format::section::Section;
 use qperf_format::settings::Callchain;
 
 use super::Unwinder;
@@ -55,6 +56,7 @@ fn walk(
             address: CODE,
             load_address: CODE,
             bytes: function.repeat(rules.len()),
+            loose: Vec::new(),
         }],
         rows: rows
             .map(|((&start, rule), index)| Row { start, rule: rule.and(Some(index)) })
@@ -62,7 +64,7 @@ fn walk(
             .collect(),
         rules: rules.iter().map(|rule| rule.unwrap_or(ROOT)).collect(),
         function_starts,
-        jumped_to: Vec::new(),
+        ..CodeMap::default()
     };
     let mut machine = FakeMachine::default();
     machine.registers.extend([("sp", STACK)].iter().chain(registers).copied());
@@ -71,7 +73,9 @@ fn walk(
 
     let mut unwinder = Unwinder::new(arch, Callchain::Auto, 8);
     let leaf = (RunningAddress(CODE + 0x10), Location::new(Some(ModuleId(0)), CODE + 0x10));
-    let (locator, mut frames) = (Locator::new(arch, [(map, None)], |_| {}), Vec::new());
+    let (name, identity) = Default::default();
+    let module = Module { id: ModuleId(0), name, identity, fixed_offset: None, role: Role::Kernel };
+    let (locator, mut frames) = (Locator::new(arch, [(module, map)], None, |_| {}), Vec::new());
     let end = unwinder.stack(&locator, &machine, Mode::Kernel, leaf, &mut frames);
     (frames.iter().map(|frame| (frame.bits() - CODE) / 0x100).collect(), end, machine.reads.take())
 }

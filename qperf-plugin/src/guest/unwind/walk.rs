@@ -10,7 +10,7 @@ use qperf_format::settings::Callchain;
 use super::frame::{Frame, Resumption};
 use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
-use crate::guest::locate::Locator;
+use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
 
 /// A call that has not returned yet.
@@ -27,12 +27,25 @@ pub struct Unwinder {
     max_depth: usize,
     stack: StackReader,
     rules: RecentRules,
+    /// Those that the last stack was walked through, leaf first.
+    placements: Vec<Placement>,
 }
 
 impl Unwinder {
     pub fn new(arch: &'static Arch, callchain: Callchain, max_depth: u32) -> Self {
         let (stack, rules) = (StackReader::new(arch), RecentRules::default());
-        Self { arch, callchain, max_depth: max_depth as usize, stack, rules }
+        Self {
+            arch,
+            callchain,
+            max_depth: max_depth as usize,
+            stack,
+            rules,
+            placements: Vec::new(),
+        }
+    }
+
+    pub fn placements(&self) -> &[Placement] {
+        &self.placements
     }
 
     /// Replaces `frames` with the stack of the code at `pc`, leaf first.
@@ -46,6 +59,10 @@ impl Unwinder {
     ) -> WalkEnd {
         frames.clear();
         frames.push(leaf);
+        self.placements.clear();
+        if let Location::Known(code) = leaf {
+            self.placements.push(Placement::of(code, pc));
+        }
         match leaf {
             Location::Unknown(_) => WalkEnd::UnknownCode,
             Location::Known(_) if self.callchain == Callchain::Leaf => WalkEnd::NotWalked,
@@ -81,6 +98,7 @@ impl Unwinder {
         if mode == Mode::Legacy {
             return None;
         }
+        self.placements.clear();
         let (mut found, mut room) = (None, self.max_depth);
         self.walk(locator, machine, mode, pc, Placement::of(leaf, pc), |frame, location| {
             if frame.is_calling() && matches!(location, Location::Known(code) if is_wanted(code)) {
@@ -115,6 +133,9 @@ impl Unwinder {
                 Ok(caller) => caller,
                 Err(end) => return end,
             };
+            if walk.unwinder.placements.last() != Some(&walk.placement) {
+                walk.unwinder.placements.push(walk.placement);
+            }
             if !visit(&frame, walk.placement.location(frame.at.instruction())) {
                 return WalkEnd::DepthLimit;
             }
@@ -170,7 +191,8 @@ impl<'a, M: Machine> Walk<'a, M> {
             None if !is_call => self.without_rule(frame)?,
             rule => self.by_frame_pointer(frame, rule)?,
         };
-        let arrived = self.arrive(caller).inspect(|_| self.unwinder.stack.confirm(caller.at.pc()));
+        let arrived =
+            self.arrive(frame, caller).inspect(|_| self.unwinder.stack.confirm(caller.at.pc()));
         arrived.map_err(|end| match (end, map.entry_without_call(address)) {
             (WalkEnd::BadReturnAddress, Some(Entry::Root)) => WalkEnd::Root,
             (WalkEnd::BadReturnAddress, Some(Entry::Trap)) => WalkEnd::TrapStateLost,
@@ -186,8 +208,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         let link = self.evaluate(rule.link, frame, Some(sp), reach).ok();
         if rule.entry == Entry::Trap {
             let is_other_program = || {
-                self.locator
-                    .caller(RunningAddress(pc), self.placement, self.machine)
+                self.place(frame, RunningAddress(pc), true)
                     .is_some_and(|found| found.module != self.placement.module)
             };
             let sp = match self.unwinder.arch.banks_user_sp && is_other_program() {
@@ -283,8 +304,19 @@ impl<'a, M: Machine> Walk<'a, M> {
         }
     }
 
+    /// The placement of the code at an address that the walk has come to from `frame`.
+    fn place(
+        &self,
+        frame: &Frame,
+        address: RunningAddress,
+        is_interrupted: bool,
+    ) -> Option<Placement> {
+        let arrival = Arrival { from: (frame.at.instruction(), self.placement), is_interrupted };
+        self.locator.caller(address, arrival, self.machine)
+    }
+
     /// Accepts a caller only if its address is in a module's code, and just after a call.
-    fn arrive(&mut self, mut caller: Frame) -> Result<Frame, WalkEnd> {
+    fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
         const EXCEPTION_RETURNS: u64 = 0xffff_ff00;
         if self.unwinder.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
             caller = self.stacked_by_processor(&caller)?;
@@ -294,13 +326,14 @@ impl<'a, M: Machine> Walk<'a, M> {
         if pc == 0 {
             return Err(WalkEnd::Root);
         }
-        let placement = self.locator.caller(caller.at.instruction(), self.placement, self.machine);
+        let placement = self.place(frame, caller.at.instruction(), !caller.is_calling());
         if !caller.is_calling() {
             self.trap_pc = None;
             self.placement = placement.ok_or(WalkEnd::TrapFromUnknownCode)?;
             return Ok(caller);
         }
-        self.placement = placement.unwrap_or(self.placement);
+        let placed = placement.or_else(|| self.place(frame, RunningAddress(pc), false));
+        self.placement = placed.ok_or(WalkEnd::BadReturnAddress)?;
         if placement.is_some() && self.follows_call(ReturnAddress(pc)) {
             return Ok(caller);
         }

@@ -89,14 +89,14 @@ impl Probe for MarkedFunctions {
             start.into_iter().chain(self.watch(false))
         };
         // One instruction can have several of these three roles, so their order matters.
-        watches().for_each(|watch| watch.rounds.attach_to_exits(block));
+        watches().for_each(|watch| watch.rounds.attach_to_exits(translation));
         for &(index, function) in marked {
             let function = &self.functions[function];
             if self.watch(function.once).is_some() {
                 block.instruction(index).call(OnEntry { probe: self, function });
             }
         }
-        watches().for_each(|watch| watch.rounds.attach_to_jumps(block));
+        watches().for_each(|watch| watch.rounds.attach_to_jumps(translation));
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use qperf_format::address::Code;
 
 use crate::lane::Lanes;
-use crate::qemu::{Block, Callback, Vcpu};
+use crate::probes::probe::Translation;
+use crate::qemu::{Callback, Vcpu};
 
 pub struct Rounds {
     lanes: &'static Lanes,
@@ -20,14 +21,14 @@ impl Rounds {
         Self { lanes, back_jumps, under_way: (0..lanes.capacity()).map(|_| 0.into()).collect() }
     }
 
-    pub fn attach_to_jumps(&'static self, block: &Block) {
-        for (index, _) in self.lanes.guest.find(block, self.back_jumps.iter().map(|it| it[0])) {
+    pub fn attach_to_jumps(&'static self, Translation { block, origin, .. }: &Translation) {
+        for (index, _) in origin.find(self.back_jumps.iter().map(|it| it[0])) {
             block.instruction(index).call(Branch { rounds: self, goes_back: true });
         }
     }
 
-    pub fn attach_to_exits(&'static self, block: &Block) {
-        for (index, _) in self.lanes.guest.find(block, self.back_jumps.iter().map(|it| it[1])) {
+    pub fn attach_to_exits(&'static self, Translation { block, origin, .. }: &Translation) {
+        for (index, _) in origin.find(self.back_jumps.iter().map(|it| it[1])) {
             block.instruction(index).call(Branch { rounds: self, goes_back: false });
         }
     }

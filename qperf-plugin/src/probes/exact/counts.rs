@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use qperf_format::address::{Location, RunningAddress};
+use qperf_format::address::Location;
 use qperf_format::arch::Mode;
 use qperf_format::event::EventId;
 use qperf_format::plan::Plan;
@@ -46,13 +46,14 @@ impl Probe for ExactCounts {
     fn attach(&'static self, translation: &Translation) {
         let (&Translation { arch, block, .. }, guest) = (translation, self.lanes.guest);
         let block_start = block.instruction(0).address();
-        let (origin, mode) = guest.at_translation(block, |machine| {
-            match guest.locator.location(RunningAddress(block_start), machine) {
-                known @ Location::Known(_) => (known, Mode::Unknown),
-                // Only code that no module holds is named by its mode.
-                unknown => (unknown, arch.mode(|name| machine.register(name))),
+        let origin = translation.origin.start();
+        let mode = match origin {
+            Location::Known(_) => Mode::Unknown,
+            // Only code that no module holds is named by its mode.
+            Location::Unknown(_) => {
+                guest.at_translation(block, |it| arch.mode(|name| it.register(name)))
             }
-        });
+        };
         let attach = |range: Range<usize>, per_access| {
             let first = block.instruction(range.start);
             let start = origin.plus(first.address().wrapping_sub(block_start));

@@ -4,6 +4,9 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use qperf_analyzer::internal::text::printable;
+use qperf_binary::ExpressionError;
+
 use super::usage::pid_flags;
 
 /// Why a kernel could not be built.
@@ -54,6 +57,17 @@ pub enum InputError {
 
     #[error("{} is for {found}, but the guest is {guest}; name ELFs of one architecture", path.display())]
     OtherArchitecture { path: PathBuf, found: &'static str, guest: &'static str },
+
+    #[error("cannot use {flag} {text:.80?}: {}", printable(&reason.to_string()))]
+    Expression { flag: &'static str, text: String, reason: ExpressionError },
+
+    #[error("--task-name and --task-id read the kernel's variables; name its ELF with --elf")]
+    TasksWithoutKernel,
+
+    #[error(
+        "--switch-at {0:?} has no return instruction; name the function that swaps the stack pointer and returns"
+    )]
+    SwitchNeverReturns(String),
 
     #[error("the path {} is not UTF-8; rename it", .0.display())]
     PathNotUtf8(PathBuf),

@@ -49,6 +49,11 @@ pub enum UsageError {
     #[error("--deterministic changes QEMU's command line; give that to qperf after --")]
     DeterministicByHand,
 
+    #[error(
+        "--symbols, --task-name and --task-id need qperf beside QEMU; give QEMU's command line to qperf after --"
+    )]
+    QuestionsByHand,
+
     #[error("--schedules starts QEMU several times; give its command line to qperf after --")]
     SchedulesByHand,
 

@@ -171,6 +171,8 @@ pub fn measure(
     [base, new]: [&Snapshot; 2],
     comparison: &Comparison,
 ) -> Result<Figure, Error> {
+    let function = limit.function.as_ref().map(|name| new.aliases.get(name).unwrap_or(name));
+    let limit = &Limit { function: function.cloned(), ..limit.clone() };
     let new_event = new.event(limit.event.as_deref())?;
     let missing = || LimitError::NoEvent { event: new_event.name().into() };
     let base_event = base.events.iter().find(|it| it.name() == new_event.name());

@@ -8,6 +8,8 @@ use toml::Value;
 use super::config::{Case, Config};
 
 const GUEST_KEYS: [&str; 6] = ["build", "elf", "image", "command", "qemu-arg", "guest-status"];
+/// These follow the kernel's own files and fields, but a commit from before they were set uses today's.
+const NAMING_KEYS: [&str; 4] = ["symbols", "task-name", "task-id", "switch-at"];
 /// A command of the user's own takes the place of these.
 const BOARD_KEYS: [&str; 2] = ["smp", "qemu"];
 
@@ -22,8 +24,11 @@ impl Case {
     /// It has no limits, as only today's are judged.
     pub fn with_guest_of(&self, earlier: &Self) -> Result<Self, String> {
         let has_command = [self, earlier].iter().any(|case| case.keys.contains_key("command"));
-        let is_earlier =
-            |key: &str| GUEST_KEYS.contains(&key) || has_command && BOARD_KEYS.contains(&key);
+        let is_earlier = |key: &str| {
+            GUEST_KEYS.contains(&key)
+                || has_command && BOARD_KEYS.contains(&key)
+                || NAMING_KEYS.contains(&key) && earlier.keys.contains_key(key)
+        };
         let kept = self.keys.clone().into_iter().filter(|(key, _)| !is_earlier(key));
         let taken = earlier.keys.clone().into_iter().filter(|(key, _)| is_earlier(key));
         Self::parse(&self.name, kept.chain(taken).collect(), &[])
@@ -36,7 +41,8 @@ impl Case {
         rewrite: impl Fn(&str) -> String,
     ) -> Result<Self, String> {
         let mut keys = self.keys.clone();
-        for (_, value) in keys.iter_mut().filter(|(key, _)| GUEST_KEYS.contains(&key.as_str())) {
+        let may_have_paths = |key: &str| GUEST_KEYS.contains(&key) || key == "symbols";
+        for (_, value) in keys.iter_mut().filter(|(key, _)| may_have_paths(key)) {
             let values = match value {
                 Value::Array(values) => values,
                 value => std::slice::from_mut(value),
@@ -50,7 +56,7 @@ impl Case {
         let mut case = Self::parse(&self.name, keys, &[])?;
         let guest = &mut case.flags.guest;
         let files = guest.elf.iter_mut().map(|elf| &mut elf.path).chain(&mut guest.image);
-        files.for_each(|path| *path = folder.join(&path));
+        files.chain(&mut guest.symbols).for_each(|path| *path = folder.join(&path));
         Ok(case)
     }
 }

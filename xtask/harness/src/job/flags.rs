@@ -35,6 +35,10 @@ pub struct GuestFlags {
     #[arg(long, value_name = "PATH[@ADDR]")]
     pub elf: Vec<ElfArgument>,
 
+    /// Search this folder for the modules and programs that run; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub symbols: Vec<PathBuf>,
+
     /// Boot this file in place of the first ELF
     #[arg(long, value_name = "PATH", conflicts_with = "command", hide_short_help = true)]
     pub image: Option<PathBuf>,
@@ -55,6 +59,18 @@ pub struct GuestFlags {
     /// One more for QEMU, such as "-m 2G"
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub qemu_arg: Vec<String>,
+
+    /// Where the running task's name is, as in cpus[$cpu].proc->name
+    #[arg(long, value_name = "EXPR", hide_short_help = true)]
+    pub task_name: Option<String>,
+
+    /// Where the running task's number is, or a pointer to the task
+    #[arg(long, value_name = "EXPR", hide_short_help = true)]
+    pub task_id: Option<String>,
+
+    /// The function that switches tasks; repeatable
+    #[arg(long, value_name = "FN", hide_short_help = true)]
+    pub switch_at: Vec<String>,
 
     /// QEMU's command line, or one that runs QEMU
     #[arg(last = true, value_name = "COMMAND")]

@@ -80,6 +80,14 @@ fn over(flags: RecordFlags, defaults: RecordFlags) -> RecordFlags {
     RecordFlags {
         guest: GuestFlags {
             elf: if guest.elf.is_empty() { defaults.guest.elf } else { guest.elf },
+            symbols: [defaults.guest.symbols, guest.symbols].concat(),
+            task_name: guest.task_name.or(defaults.guest.task_name),
+            task_id: guest.task_id.or(defaults.guest.task_id),
+            switch_at: if guest.switch_at.is_empty() {
+                defaults.guest.switch_at
+            } else {
+                guest.switch_at
+            },
             image: guest.image.or(defaults.guest.image),
             arch: guest.arch.or(defaults.guest.arch),
             smp: guest.smp.or(defaults.guest.smp),

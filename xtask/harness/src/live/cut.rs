@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 
 use qperf_analyzer::Profile;
 use qperf_analyzer::internal::reports::terminal_summary;
-use qperf_analyzer::internal::run::{CONSOLE_FILE, RECORDING_FILE, RUN_FILE, Run};
+use qperf_analyzer::internal::run::{CONSOLE_FILE, KeptElf, RECORDING_FILE, RUN_FILE, Run};
 
 use super::channel::Reply;
 use crate::error::Error;
@@ -18,7 +18,7 @@ pub fn cut(mut run: Run, bytes: Range<u64>, target: PathBuf) -> Result<Recorded,
     let session = std::mem::replace(&mut run.folder, target);
     let mut folder = RunFolder::lock(&run.folder)?;
     folder.remove(|_| true)?;
-    for name in run.elfs.iter().flat_map(|elf| elf.debug_path.iter().chain([&elf.path])) {
+    for name in run.elfs.iter().flat_map(KeptElf::paths) {
         let (from, to) = (session.join(name), folder.claim(&name.to_string_lossy())?);
         let share = || {
             fs::create_dir_all(to.parent().unwrap_or(&to))?;

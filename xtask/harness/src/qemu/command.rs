@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use qperf_binary::Binary;
+use qperf_binary::{Binary, Flaw};
 use qperf_format::arch::Arch;
+use qperf_format::code_map::Linkage;
 
 use super::scratch::Scratch;
 use crate::error::{Error, InputError, QemuError, UsageError};
@@ -84,7 +85,15 @@ impl CommandLine {
             (Some(image), _) => {
                 image.metadata().map(|_| image.clone()).map_err(Error::file("read", image))?
             }
-            (None, Some(kernel)) if is_loadable(kernel) => kernel.path().into(),
+            (None, Some(kernel)) if kernel.linkage() == Linkage::Unlinked => {
+                let path = kernel.path().into();
+                return Err(qperf_binary::Error::Unusable { path, flaw: Flaw::Unlinked }.into());
+            }
+            (None, Some(kernel)) if kernel.is_converted() => kernel.path().into(),
+            (None, Some(kernel)) if is_loadable(kernel) => match kernel.is_plain() {
+                true => kernel.path().into(),
+                false => scratch.write("kernel.elf", kernel.contents()?.0)?,
+            },
             (None, Some(kernel)) => scratch.write("kernel.bin", &kernel.raw_image()?)?,
             (None, None) => return Err(UsageError::NoKernel.into()),
         };

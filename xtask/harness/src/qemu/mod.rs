@@ -6,6 +6,8 @@ mod deterministic;
 mod disks;
 mod holds;
 mod host_cost;
+mod human_monitor;
+mod memory_map;
 mod monitor;
 mod options;
 mod probe;
@@ -18,6 +20,7 @@ pub use deterministic::{make_repeatable, may_not_repeat, set_seed, slice_micros}
 pub use disks::tie_devices_to_vcpus;
 pub use holds::Release;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
+pub use memory_map::MemoryMap;
 pub use probe::Installation;
 pub use process::{Process, Repeating};
 pub use scratch::{PLUGIN, PLUGIN_FILE, Scratch, option_value};

@@ -1,11 +1,14 @@
 //! Runs a job once, into a run folder with its reports.
 
 mod cuts;
+mod files;
 mod inputs;
 mod plan;
+mod questions;
 mod recorded;
 mod recorder;
 mod repeating;
+mod tasks;
 
 pub use recorded::Recorded;
 pub use recorder::Recorder;

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::run::{CONSOLE_FILE, Functions, RECORDING_FILE};
-use qperf_binary::Binary;
-use qperf_format::address::ModuleId;
 use qperf_format::arch::Arch;
-use qperf_format::plan::{CalledFunction, MAX_MODULES, Plan};
+use qperf_format::plan::{CalledFunction, ModuleFile, Plan};
 use qperf_format::recording::Module;
 use qperf_format::settings::Settings;
+use qperf_format::tasks::TaskPlan;
 
 use super::cuts::CutsDraft;
+use super::files::Files;
+use super::tasks::plan_tasks;
 use crate::error::{Error, UsageError};
 use crate::job::{Job, Sampling};
 use crate::store::SWITCH_FILE;
@@ -21,29 +22,15 @@ pub struct PlanDraft {
     modules: Vec<Module>,
     called_functions: Vec<CalledFunction>,
     cuts: CutsDraft,
+    tasks: TaskPlan,
+    has_more_files: bool,
     is_live: bool,
 }
 
 impl PlanDraft {
-    /// `offsets` has each binary's stated distance from where it was linked.
-    pub fn new(
-        job: &Job,
-        arch: &'static Arch,
-        binaries: &[Binary],
-        offsets: &[Option<u64>],
-    ) -> Result<Self, Error> {
-        if binaries.len() > MAX_MODULES {
-            return Err(UsageError::TooManyElfs.into());
-        }
-        let (sampling, functions) = (&job.sampling, Functions::of(binaries));
+    pub fn new(job: &Job, files: &Files) -> Result<Self, Error> {
+        let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
         let cuts = CutsDraft::new(job, &functions)?;
-        let modules =
-            (binaries.iter().zip(offsets).zip(0..)).map(|((binary, &fixed_offset), id)| Module {
-                id: ModuleId(id),
-                name: binary.name(),
-                identity: binary.identity(),
-                fixed_offset,
-            });
         Ok(Self {
             settings: Settings {
                 arch,
@@ -54,25 +41,30 @@ impl PlanDraft {
                 markers: cuts.markers.clone(),
                 ignored: functions.ignored(&job.options.ignore)?,
             },
-            modules: modules.collect(),
+            modules: files.modules.clone(),
             called_functions: called_functions(sampling, arch, &functions)?,
             cuts,
+            tasks: plan_tasks(&job.guest, files, &functions)?,
+            has_more_files: !files.catalog.is_empty(),
             is_live: job.live.is_live(),
         })
     }
 
     /// The plan for a run in this folder, which must be absolute. Each module has a code map there.
     pub fn in_folder(&self, folder: &Path, code_maps: &[PathBuf]) -> Plan {
-        let code_maps = code_maps.iter().map(|map| folder.join(map));
+        let file = |(module, map)| ModuleFile { module, code_map: folder.join(map) };
         Plan {
             settings: self.settings.clone(),
-            modules: self.modules.iter().cloned().zip(code_maps).collect(),
+            modules: self.modules.iter().cloned().zip(code_maps).map(file).collect(),
             called_functions: self.called_functions.clone(),
             cuts: self.cuts.in_folder(folder),
             recording: folder.join(RECORDING_FILE),
             console: folder.join(CONSOLE_FILE),
             switch: self.is_live.then(|| folder.join(SWITCH_FILE)),
+            tasks: self.tasks.clone(),
             holds: None,
+            questions: None,
+            has_more_files: self.has_more_files,
         }
     }
 }

@@ -1,12 +1,13 @@
 //! A run that has ended: its reports, and whether it went as it should.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 
 use qperf_analyzer::internal::reports::{report_files, report_names};
 use qperf_analyzer::internal::run::{Ending, GuestEnd, Run};
 use qperf_analyzer::internal::text::printable;
 use qperf_analyzer::{Options, Profile};
+use qperf_format::recording::{Reader, Record};
 
 use crate::error::{Error, GuestError, InputError};
 use crate::store::{QEMU_LOG, RunFolder};
@@ -74,4 +75,23 @@ pub(super) fn last_words(folder: &Path) -> Option<String> {
     let log = String::from_utf8_lossy(&log[log.len().saturating_sub(2000)..]);
     let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).map(printable).collect();
     (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(8)..].join("\n    "))
+}
+
+/// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only
+/// the recording tells.
+pub fn guest_ran(recording: &Path) -> bool {
+    let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
+    else {
+        return false;
+    };
+    // A run that starts paused may have more than one summary.
+    let mut has_summary = false;
+    while let Ok(Some(record)) = reader.next_record() {
+        match record {
+            Record::Module(_) => {}
+            Record::Summary(summary) if summary.micros == 0 => has_summary = true,
+            _ => return true,
+        }
+    }
+    !has_summary
 }

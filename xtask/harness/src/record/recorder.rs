@@ -1,31 +1,30 @@
 //! Checks a job's inputs, starts QEMU with the plugin, and stores what the run leaves.
 
-use std::fs::File;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::{
-    CONSOLE_FILE, Ending, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
+    CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
 };
 use qperf_analyzer::internal::text::{json, printable};
-use qperf_binary::Binary;
 use qperf_format::arch::Arch;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Reader, Record};
 
-use super::inputs::{architecture, booted_elf, check_console};
+use super::files::Files;
+use super::inputs::check_console;
 use super::plan::PlanDraft;
-use super::recorded::{Recorded, last_words};
+use super::questions::{Librarian, Questions, drop_unused_files};
+use super::recorded::{Recorded, guest_ran, last_words};
 use super::repeating::{for_schedule, prepare_to_repeat};
-use crate::error::{Error, InputError, QemuError};
+use crate::error::{Error, InputError, QemuError, UsageError};
 use crate::job::Job;
 use crate::launcher::{Launcher, is_launcher};
 use crate::qemu::{
     ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
     PerfStat, Process, Scratch, option_value,
 };
-use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full, keep_symbols};
+use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full};
 use crate::supervise::{Observer, Outcome, supervise};
 
 const PLAN_FILE: &str = "qperf.plan";
@@ -33,7 +32,7 @@ const PLAN_FILE: &str = "qperf.plan";
 /// A job with all its inputs checked. Nothing is written until it is recorded.
 pub struct Recorder<'a> {
     pub job: &'a Job,
-    binaries: Vec<Binary>,
+    files: Files,
     draft: PlanDraft,
     command: CommandLine,
     installation: Installation,
@@ -63,22 +62,16 @@ impl<'a> Recorder<'a> {
             command => (None, command.map(|it| it.within(job.surroundings.as_ref()))),
         };
         let own_command = own_command.map(|command| command.completed(&job.guest));
-        let (binaries, offsets): (Vec<_>, Vec<_>) = match (&job.guest.elf[..], &own_command) {
-            ([], Some(command)) => booted_elf(command),
-            (elfs, _) => Binary::open_all(elfs)?,
-        }
-        .into_iter()
-        .unzip();
-        let arch = architecture(job, &binaries, own_command.as_ref())?;
-        let draft = PlanDraft::new(job, arch, &binaries, &offsets)?;
+        let files = Files::open(job, own_command.as_ref())?;
+        let draft = PlanDraft::new(job, &files)?;
 
         let scratch = Arc::new(Scratch::new()?);
         let mut command = own_command.map_or_else(
             || {
                 CommandLine::build(
                     &job.guest,
-                    arch,
-                    binaries.first(),
+                    files.arch,
+                    files.named().next().map(|(_, kernel)| kernel),
                     &scratch,
                     job.live.interactive,
                 )
@@ -91,12 +84,12 @@ impl<'a> Recorder<'a> {
             command.keep_escape_key();
         }
         check_console(job, &draft.settings, &command)?;
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(files.warning());
         if job.sampling.deterministic {
-            warnings = prepare_to_repeat(job, &mut command)?;
+            warnings.extend(prepare_to_repeat(job, &mut command)?);
         }
         let installation = Installation::probe(&command.program, &scratch)?;
-        Ok(Self { job, binaries, draft, command, installation, scratch, launcher, warnings })
+        Ok(Self { job, files, draft, command, installation, scratch, launcher, warnings })
     }
 
     pub fn arch(&self) -> &'static Arch {
@@ -104,13 +97,14 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn guest_name(&self) -> String {
-        let kernel = self.binaries.first().map(|kernel| kernel.path().display().to_string());
+        let kernel =
+            self.files.named().next().map(|(_, kernel)| kernel.path().display().to_string());
         kernel.unwrap_or(self.command.program.clone())
     }
 
     /// The kernel's files, and then the others that QEMU's command names.
     pub fn input_files(&self) -> Vec<PathBuf> {
-        let elfs = self.binaries.iter().map(|binary| binary.path().to_owned());
+        let elfs = self.files.named().map(|(_, binary)| binary.path().to_owned());
         let files = elfs.chain(self.command.booted_files()).chain(self.command.named_files());
         files.filter(|file| !file.starts_with(self.scratch.path())).collect()
     }
@@ -144,7 +138,7 @@ impl<'a> Recorder<'a> {
         observer: &mut dyn Observer,
     ) -> Result<Recorded, Error> {
         observer.progress("reading symbols");
-        let (Recorded { mut folder, mut run, .. }, plan) = self.set_up(path, store)?;
+        let (Recorded { mut folder, mut run, .. }, mut plan) = self.set_up(path, store)?;
         if observer.is_interrupted() {
             return Err(InputError::InterruptedBeforeStart.into());
         }
@@ -158,6 +152,7 @@ impl<'a> Recorder<'a> {
         };
         let mut command = logging.unwrap_or_else(|| self.command.clone());
         let (repeating, hazards) = for_schedule(self.job, schedule, &mut command).unzip();
+        let questions = Questions::listen(&mut plan, &mut command, &self.scratch)?;
         let scanner = WindowScanner::new(
             self.job.window.clone(),
             Some(&plan.recording),
@@ -176,11 +171,17 @@ impl<'a> Recorder<'a> {
         let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
         let perf_stat = host.host_perf.then(attach).transpose()?;
         let rules = &self.job.supervision;
-        let outcome =
-            supervise(qemu, scanner, rules, schedule, path, self.launcher.as_ref(), observer);
+        let supervise =
+            || supervise(qemu, scanner, rules, schedule, path, self.launcher.as_ref(), observer);
+        let librarian = Librarian { files: &self.files, store, folder: &mut folder, run: &mut run };
+        let outcome = match questions {
+            Some(questions) => questions.answer_during(librarian, supervise),
+            None => supervise(),
+        };
         let has_run = guest_ran(&plan.recording);
         if has_run {
             folder.commit()?;
+            drop_unused_files(&mut folder, &mut run)?;
         }
         let Outcome { end, window, last_lines, is_workload_open, warnings } = outcome?;
         run.warnings.extend(warnings);
@@ -225,7 +226,14 @@ impl<'a> Recorder<'a> {
 
     /// Puts all that the plugin needs into the run folder, where it outlasts this process.
     pub fn leave_to_user(&self, path: &Path, store: &Store) -> Result<ByHand, Error> {
-        let (mut recorded, plan) = self.set_up(path, store)?;
+        let guest = &self.job.guest;
+        if !guest.symbols.is_empty() || guest.task_name.is_some() || guest.task_id.is_some() {
+            return Err(UsageError::QuestionsByHand.into());
+        }
+        let (mut recorded, mut plan) = self.set_up(path, store)?;
+        if plan.tasks.reading.is_some() {
+            plan.tasks = Default::default();
+        }
         let Recorded { folder, run, .. } = &mut recorded;
         folder.create(CONSOLE_FILE)?;
         folder.write(PLUGIN_FILE, PLUGIN)?;
@@ -251,13 +259,8 @@ impl<'a> Recorder<'a> {
             ]
             .concat(),
         )?;
-        let kept = self.binaries.iter().map(|binary| keep_symbols(binary, &mut folder, store));
-        let (elfs, maps): (Vec<_>, Vec<_>) = kept.collect::<Result<_, _>>()?;
-        let in_use: Vec<_> = elfs
-            .iter()
-            .flat_map(|elf| elf.debug_path.iter().chain([&elf.path]))
-            .chain(&maps)
-            .collect();
+        let (elfs, maps) = self.files.keep(&mut folder, store)?;
+        let in_use: Vec<_> = elfs.iter().flat_map(KeptElf::paths).chain(&maps).collect();
         folder.set_aside(|name| in_use.iter().all(|kept| *kept != Path::new(name)))?;
         if is_nearly_full(path) {
             let reason = std::io::ErrorKind::StorageFull.into();
@@ -291,23 +294,4 @@ impl<'a> Recorder<'a> {
         folder.claim(RECORDING_FILE)?;
         Ok((Recorded { folder, run, last_lines: Vec::new() }, plan))
     }
-}
-
-/// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only
-/// the recording tells.
-fn guest_ran(recording: &Path) -> bool {
-    let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
-    else {
-        return false;
-    };
-    // A run that starts paused may have more than one summary.
-    let mut has_summary = false;
-    while let Ok(Some(record)) = reader.next_record() {
-        match record {
-            Record::Module(_) => {}
-            Record::Summary(summary) if summary.micros == 0 => has_summary = true,
-            _ => return true,
-        }
-    }
-    !has_summary
 }

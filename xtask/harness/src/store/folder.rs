@@ -28,6 +28,10 @@ pub fn is_nearly_full(folder: &Path) -> bool {
     disk.is_some_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE_BYTES)
 }
 
+pub fn is_run_folder(path: &Path) -> bool {
+    path.join(MANIFEST).exists()
+}
+
 pub struct RunFolder {
     path: PathBuf,
     manifest: File,
@@ -182,6 +186,7 @@ impl Drop for RunFolder {
     }
 }
 
-fn aside_name(name: &str) -> String {
+/// Where `set_aside` puts a file.
+pub(super) fn aside_name(name: &str) -> String {
     format!("{ASIDE}/{}", name.replace('/', "_"))
 }

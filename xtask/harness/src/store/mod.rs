@@ -1,5 +1,6 @@
 //! Where runs are kept, and the files of one run's folder.
 
+mod cache;
 pub mod excerpt;
 mod folder;
 mod history;
@@ -7,7 +8,8 @@ mod runs;
 mod stamp;
 mod symbols;
 
-pub use folder::{QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_nearly_full};
+pub use cache::catalog_file;
+pub use folder::{QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_nearly_full, is_run_folder};
 pub use history::{History, Reuse, Step};
 pub use runs::{Destination, Store, StoredRun};
 pub use stamp::Stamp;

@@ -1,17 +1,21 @@
 //! Keeps each ELF in its run's folder, so that the run can be analyzed after a rebuild. Files
 //! are named by content, and runs of one build share them through hard links.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 use std::{fs, io, panic, thread};
 
 use qperf_analyzer::internal::run::KeptElf;
-use qperf_binary::{Binary, code_map};
+use qperf_binary::{Binary, SplitFile, code_map, split_file};
 
+use super::cache::{build_stamp, kept_as, note_kept};
+use super::folder::aside_name;
 use super::{RunFolder, Store};
 use crate::error::Error;
 
 const FOLDER: &str = "symbols";
+/// A smaller file is not worth sharing beyond the store.
+const LARGE_BYTES: u64 = 1 << 20;
 
 /// The kept files, and the name of the plugin's code map.
 pub fn keep_symbols(
@@ -26,18 +30,30 @@ pub fn keep_symbols(
     };
     let (path, map) = (claim("elf")?, claim(&format!("{}.map", build_stamp()))?);
     let debug_path = binary.debug_path().map(|_| claim("debug")).transpose()?;
-    let run = folder.path();
-    let copy = |name, source: &Path| keep(run, name, store, |to| fs::copy(source, to).map(drop));
+    let run = folder.path().to_owned();
+    // What was read is written, as the file itself may have been replaced since.
+    let copy = |name: &Path, bytes: &[u8]| {
+        keep(&run, name, store, |to| {
+            fs::write(to, bytes)?;
+            binary.contents().map(drop).map_err(io::Error::other)
+        })
+    };
+    let (code, debug) = binary.contents()?;
     // For Linux, the copy takes about as long as the map.
     thread::scope(|scope| {
         let copying = scope.spawn(|| {
-            copy(&path, binary.path())?;
-            debug_path.iter().zip(binary.debug_path()).try_for_each(|(to, from)| copy(to, from))
+            copy(&path, code)?;
+            debug_path.iter().zip(debug).try_for_each(|(name, bytes)| copy(name, bytes))
         });
-        let mapped = keep(run, &map, store, |to| fs::write(to, code_map(binary).encode()));
+        let mapped = keep(&run, &map, store, |to| fs::write(to, code_map(binary).encode()));
         copying.join().unwrap_or_else(|panic| panic::resume_unwind(panic)).and(mapped)
     })?;
-    Ok((KeptElf { path, debug_path }, map))
+    let split_path = split_file(binary).map(|split| {
+        let name = SplitFile::path_beside(&path);
+        // It is not shared, as units that an earlier run lacked may be there now.
+        folder.write(&name.to_string_lossy(), split.bytes()).map(|()| name)
+    });
+    Ok((KeptElf { path, debug_path, split_path: split_path.transpose()?, found_as: None }, map))
 }
 
 /// Links to another run's file of this name, or else has `make` write it.
@@ -50,23 +66,22 @@ fn keep(
     let (path, parent) = (run.join(name), run.join(FOLDER));
     let put = || {
         fs::create_dir_all(&parent)?;
-        if path.exists() || store.folders().any(|run| fs::hard_link(run.join(name), &path).is_ok())
-        {
+        let replaced = run.join(aside_name(&name.to_string_lossy()));
+        let stored = store.folders().map(|run| run.join(name));
+        let mut others = [replaced].into_iter().chain(stored).chain(kept_as(name));
+        if path.exists() || others.any(|other| fs::hard_link(other, &path).is_ok()) {
             return Ok(());
         }
         // Others link to whatever has the final name, so that must never be half a file.
-        let partial = tempfile::Builder::new().prefix(".partial-").tempfile_in(&parent)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".partial-").permissions(fs::Permissions::from_mode(0o666));
+        let partial = builder.tempfile_in(&parent)?;
         make(partial.path())?;
         partial.persist(&path).map(drop).map_err(|error| error.error)
     };
-    put().map_err(Error::file("write", &path))
-}
-
-/// A code map is good only for the build of qperf that made it.
-fn build_stamp() -> String {
-    let built =
-        std::env::current_exe().and_then(fs::metadata).and_then(|program| program.modified());
-    let stamp =
-        built.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-    format!("{}-{:x}", env!("CARGO_PKG_VERSION"), stamp.as_nanos())
+    put().map_err(Error::file("write", &path))?;
+    if path.metadata().is_ok_and(|file| file.len() >= LARGE_BYTES) {
+        note_kept(&path);
+    }
+    Ok(())
 }

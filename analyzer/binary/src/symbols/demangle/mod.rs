@@ -6,6 +6,9 @@ mod rust;
 pub use brackets::split_outside_brackets;
 
 pub fn demangle(symbol: &str) -> String {
+    if let Some((function, role @ ("plt" | "resolver"))) = symbol.rsplit_once('@') {
+        return format!("{}@{role}", demangle(function));
+    }
     let symbol = without_clone_suffix(symbol);
     // Legacy Rust symbols are valid C++ ones too, but only Rust ends them in a hash.
     if let Ok(rust) = rustc_demangle::try_demangle(symbol)
@@ -51,6 +54,7 @@ mod tests {
             ("_ZN2fs5Inode4readEPci", "fs::Inode::read"),
             ("_ZN2fs5Inode4readEPci.cold", "fs::Inode::read"),
             ("vfs_read.part.0.isra.0", "vfs_read"),
+            ("_ZN2fs5Inode4readEPci@plt", "fs::Inode::read@plt"),
             ("i", "i"),
         ] {
             assert_eq!(demangle(symbol), name);

@@ -33,7 +33,7 @@ impl Doctor {
         let config = if typed.guest.elf.is_empty() { Config::find(None)? } else { None };
         let (case, supply) = (config.as_ref().map(|it| &it.shared), supply.map(|it| it as Supply));
         let guest = Sources { typed, case, supply, ..Sources::default() }.guest()?;
-        let binaries = Binary::open_all(&guest.elf)?;
+        let binaries = Binary::open_all_for(&guest.elf, guest.image.as_deref())?;
 
         let named = self.qemu.or(guest.qemu).map(|path| path.display().to_string());
         let named = named.or(guest.command.into_iter().next().filter(|it| !is_launcher(it)));

@@ -5,7 +5,6 @@
 #[cfg(target_os = "linux")]
 mod clean_ups;
 mod devices;
-mod human_monitor;
 mod registers;
 mod server;
 

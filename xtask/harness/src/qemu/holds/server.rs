@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use qperf_format::hold::{Hold, Reply, Request};
 use serde_json::json;
 
-use super::human_monitor::{HumanMonitor, is_timeout};
 use super::{devices, registers};
 use crate::error::Error;
+use crate::qemu::human_monitor::{HumanMonitor, is_timeout};
 use crate::qemu::monitor::Monitor;
 use crate::qemu::scratch::{Scratch, option_value};
 

@@ -86,12 +86,13 @@ pub fn unhurried<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
     }
 }
 
-/// An empty current folder.
-pub struct Sandbox(TempDir);
+/// An empty current folder, and an empty cache folder.
+pub struct Sandbox(TempDir, TempDir);
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+        let folder = || TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Self(folder(), folder())
     }
 
     /// With the guest built as `guest.elf`.
@@ -185,6 +186,7 @@ impl Sandbox {
             .env_remove("GIT_DIR")
             .env_remove("GIT_INDEX_FILE");
         command.args(arguments).current_dir(&self.0).env_remove("GITHUB_STEP_SUMMARY");
+        command.env("XDG_CACHE_HOME", self.1.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

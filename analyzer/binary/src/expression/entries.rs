@@ -1,0 +1,138 @@
+//! Finds DWARF's entries by name. Units are read in order and only until one has the name, which in
+//! a large kernel is usually among the first.
+
+use std::rc::Rc;
+
+use addr2line::gimli::{self, AttributeValue, DwAt, DwTag, Dwarf, Operation, Unit, UnitOffset};
+
+use crate::symbols::{Slice, SplitSections};
+
+/// References lead through at most this many entries, unless the DWARF is broken.
+pub const LONGEST_CHAIN: usize = 32;
+
+#[derive(Clone)]
+pub struct Entry<'a> {
+    dwarf: Rc<Dwarf<Slice<'a>>>,
+    unit: Rc<Unit<Slice<'a>>>,
+    offset: UnitOffset,
+}
+
+pub struct Entries<'a> {
+    pub dwarf: Rc<Dwarf<Slice<'a>>>,
+    pub split: &'a SplitSections<'a>,
+}
+
+impl<'a> Entries<'a> {
+    /// The entries with one of these tags, whose paths end in `path`.
+    pub fn named(&self, tags: &[DwTag], path: &str) -> impl Iterator<Item = Entry<'a>> {
+        let mut headers = self.dwarf.units();
+        let units = std::iter::from_fn(move || headers.next().ok()?)
+            .filter_map(|it| self.dwarf.unit(it).ok());
+        units.flat_map(move |unit| {
+            let (dwarf, unit) = match unit.dwo_id.and_then(|id| self.split.unit(id, &self.dwarf)) {
+                Some((dwarf, mut full)) => {
+                    full.copy_relocated_attributes(&unit);
+                    (Rc::new(dwarf), full)
+                }
+                None => (self.dwarf.clone(), unit),
+            };
+            let root = Entry { dwarf, offset: unit.header.root_offset(), unit: Rc::new(unit) };
+            let (mut found, mut scopes) = (Vec::new(), vec![(root, String::new())]);
+            while let Some((scope, prefix)) = scopes.pop() {
+                for child in scope
+                    .children_tagged(|tag| tag == gimli::DW_TAG_namespace || tags.contains(&tag))
+                {
+                    let whole = format!("{prefix}::{}", child.name().unwrap_or_default());
+                    if child.tag() == gimli::DW_TAG_namespace {
+                        scopes.push((child, whole));
+                    } else if whole.strip_suffix(path).is_some_and(|start| start.ends_with("::")) {
+                        found.push(child);
+                    }
+                }
+            }
+            found
+        })
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn tag(&self) -> DwTag {
+        self.unit.entry(self.offset).map_or(gimli::DW_TAG_null, |entry| entry.tag())
+    }
+
+    pub fn name(&self) -> Option<String> {
+        let name = self.dwarf.attr_string(&self.unit, self.inherited(gimli::DW_AT_name)?.1).ok()?;
+        Some(name.to_string_lossy().into_owned())
+    }
+
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.value(name)?.udata_value()
+    }
+
+    pub fn has(&self, name: DwAt) -> bool {
+        self.value(name).is_some()
+    }
+
+    pub fn its_type(&self) -> Option<Self> {
+        let (owner, reference) = self.inherited(gimli::DW_AT_type)?;
+        owner.referred(reference)
+    }
+
+    /// A variable's linked address.
+    pub fn address(&self) -> Option<u64> {
+        let location = self.value(gimli::DW_AT_location)?.exprloc_value()?;
+        let mut operations = location.operations(self.unit.encoding());
+        let address = match operations.next().ok()?? {
+            Operation::Address { address } => address,
+            Operation::AddressIndex { index } => self.dwarf.address(&self.unit, index).ok()?,
+            _ => return None,
+        };
+        // A compiler may merge variables, and then each is at an offset from the first.
+        match operations.next().ok()? {
+            None => Some(address),
+            Some(Operation::PlusConstant { value }) => address.checked_add(value),
+            Some(_) => None,
+        }
+    }
+
+    pub fn children_tagged(&self, is_wanted: impl Fn(DwTag) -> bool) -> Vec<Self> {
+        let mut found = Vec::new();
+        let Ok(mut tree) = self.unit.entries_tree(Some(self.offset)) else { return found };
+        let Ok(mut children) = tree.root().map(|root| root.children()) else { return found };
+        while let Ok(Some(child)) = children.next() {
+            if is_wanted(child.entry().tag()) {
+                found.push(Self { offset: child.entry().offset(), ..self.clone() });
+            }
+        }
+        found
+    }
+
+    fn value(&self, name: DwAt) -> Option<AttributeValue<Slice<'a>>> {
+        self.unit.entry(self.offset).ok()?.attr_value(name)
+    }
+
+    /// A definition leaves its name and its type to its declaration.
+    fn inherited(&self, name: DwAt) -> Option<(Self, AttributeValue<Slice<'a>>)> {
+        let declaration = || self.referred(self.value(gimli::DW_AT_specification)?);
+        let own = |entry: Self| entry.value(name).map(|value| (entry, value));
+        own(self.clone()).or_else(|| own(declaration()?))
+    }
+
+    fn referred(&self, reference: AttributeValue<Slice<'a>>) -> Option<Self> {
+        match reference {
+            AttributeValue::UnitRef(offset) => Some(Self { offset, ..self.clone() }),
+            AttributeValue::DebugInfoRef(offset) => {
+                let mut headers = self.dwarf.units();
+                let mut headers = std::iter::from_fn(|| headers.next().ok()?);
+                let (offset, header) =
+                    headers.find_map(|it| Some((offset.to_unit_offset(&it)?, it)))?;
+                Some(Self {
+                    dwarf: self.dwarf.clone(),
+                    unit: Rc::new(self.dwarf.unit(header).ok()?),
+                    offset,
+                })
+            }
+            _ => None,
+        }
+    }
+}

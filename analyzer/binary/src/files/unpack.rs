@@ -1,0 +1,36 @@
+//! The compression that kernels use for their images and modules.
+
+use std::io::{self, Read};
+
+use ruzstd::decoding::StreamingDecoder;
+
+/// Nothing that a guest runs unpacks to more.
+pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
+pub const PACKED_EXTENSIONS: [&str; 3] = ["gz", "xz", "zst"];
+
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+
+/// Up to `limit` of the bytes that are packed here, or `None` if none are. What follows the packed
+/// stream is ignored, as a kernel's image has its size there.
+pub fn unpack(packed: &[u8], limit: u64) -> Option<io::Result<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    let mut read = |decoder: &mut dyn Read| decoder.take(limit).read_to_end(&mut bytes).map(drop);
+    let result = match packed {
+        [0x1f, 0x8b, ..] => read(&mut flate2::read::GzDecoder::new(packed)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            read(&mut lzma_rust2::XzReader::new(packed, false))
+        }
+        _ if packed.starts_with(ZSTD) => zstd_frames(packed, limit, &mut bytes),
+        _ => return None,
+    };
+    Some(result.map(|()| bytes))
+}
+
+/// A linker that compresses on several threads writes a frame for each.
+fn zstd_frames(mut packed: &[u8], limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
+    while packed.starts_with(ZSTD) && (bytes.len() as u64) < limit {
+        let frame = StreamingDecoder::new(&mut packed);
+        frame.map_err(io::Error::other)?.take(limit - bytes.len() as u64).read_to_end(bytes)?;
+    }
+    Ok(())
+}

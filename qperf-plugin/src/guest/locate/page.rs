@@ -1,0 +1,45 @@
+//! A page of the guest's memory, and how it compares with a file.
+
+use qperf_format::address::{Placement, RunningAddress};
+use qperf_format::arch::Arch;
+use qperf_format::section::{Agreement, Section};
+
+use crate::guest::machine::Machine;
+
+/// Fewer matching bytes than this are no evidence, unless the file has no more.
+pub const LEAST_EVIDENCE: usize = 48;
+
+pub struct Page {
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Page {
+    pub fn start_of(arch: &Arch, address: u64) -> u64 {
+        address & !(arch.page_size - 1)
+    }
+
+    /// The page that holds the address.
+    pub fn read(arch: &Arch, address: u64, machine: &impl Machine) -> Option<Self> {
+        let (start, mut bytes) = (Self::start_of(arch, address), vec![0; arch.page_size as usize]);
+        machine.read(start, &mut bytes).then_some(Self { start, bytes })
+    }
+
+    /// Compares it with a section that runs under this placement.
+    pub fn compare(&self, section: &Section, placement: Placement) -> Agreement {
+        section.compare(placement.linked(RunningAddress(self.start)).0, &self.bytes, 0)
+    }
+
+    pub fn hash(&self) -> u64 {
+        let mix = |hash: u64, word: u64| {
+            let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        };
+        // Four chains of multiplications run side by side.
+        let mut chains = [1, 2, 3, 4];
+        for words in self.bytes.as_chunks::<8>().0.as_chunks::<4>().0 {
+            chains = [0, 1, 2, 3].map(|at| mix(chains[at], u64::from_le_bytes(words[at])));
+        }
+        chains.into_iter().fold(0, mix)
+    }
+}

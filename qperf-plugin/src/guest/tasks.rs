@@ -1,0 +1,140 @@
+//! Reads the running task from the kernel's own data. A pointer there may be junk, and a read
+//! reaches devices, so the host says for each page whether it is memory.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use qperf_format::address::ModuleId;
+use qperf_format::arch::{Arch, Mode};
+use qperf_format::recording::Task;
+use qperf_format::tasks::{Reading, Step};
+
+use super::machine::Machine;
+use crate::sync::lock;
+
+const MAX_NAME_BYTES: u64 = 64;
+
+/// Given a vCPU and a virtual address, says whether that is memory, or `None` if it is not mapped.
+pub type MemoryTest = Box<dyn Fn(u32, u64) -> Option<bool> + Send + Sync>;
+
+pub struct TaskReader {
+    arch: &'static Arch,
+    reading: Reading,
+    test: MemoryTest,
+    /// By its start, whether a page is memory.
+    pages: Mutex<HashMap<u64, bool>>,
+}
+
+/// The vCPU that a task is read for.
+pub struct Viewpoint<'a, M> {
+    pub machine: &'a M,
+    pub mode: Mode,
+    pub cpu: Option<u32>,
+    /// How far from where it was linked the kernel runs.
+    pub offset: u64,
+}
+
+enum Stop {
+    NoTask,
+    Unreadable,
+}
+
+impl TaskReader {
+    pub fn new(arch: &'static Arch, reading: Reading, test: MemoryTest) -> Self {
+        Self { arch, reading, test, pages: Mutex::default() }
+    }
+
+    pub fn kernel(&self) -> ModuleId {
+        self.reading.kernel
+    }
+
+    /// Whether it needs a register, which outside the kernel holds someone else's value.
+    pub fn needs_registers(&self) -> bool {
+        let mut steps = self.reading.id.iter().chain(&self.reading.name);
+        steps.any(|step| matches!(step, Step::Register(_)))
+    }
+
+    /// `None` if the task cannot be read from here.
+    pub fn read(&self, view: &Viewpoint<impl Machine>) -> Option<Task> {
+        let read = || {
+            let id = self.run(&self.reading.id, view)?.pop();
+            let name = match self.run(&self.reading.name, view)?[..] {
+                [address, length] => self.text(address, length, view)?,
+                _ => String::new(),
+            };
+            Ok(Task::Observed { id, name, address_space: view.machine.address_space(self.arch) })
+        };
+        match read() {
+            Ok(task) => Some(task),
+            Err(Stop::NoTask) => Some(Task::Nobody),
+            Err(Stop::Unreadable) => None,
+        }
+    }
+
+    fn run(&self, steps: &[Step], view: &Viewpoint<impl Machine>) -> Result<Vec<u64>, Stop> {
+        let mut stack = Vec::<u64>::new();
+        for step in steps {
+            let value = match step {
+                Step::Number(number) => Some(*number),
+                Step::KernelAddress(linked) => Some(linked.wrapping_add(view.offset)),
+                Step::Register(name) => view.machine.register(name),
+                Step::Cpu => view.cpu.map(u64::from),
+                Step::PerCpuBase => self.per_cpu_base(view),
+                Step::NotNull if stack.last() == Some(&0) => return Err(Stop::NoTask),
+                Step::NotNull => continue,
+                Step::Load(size) => stack.pop().and_then(|address| {
+                    let mut bytes = [0; 8];
+                    let is_read = self.load(address, &mut bytes[..usize::from(*size)], view);
+                    is_read.then(|| u64::from_le_bytes(bytes))
+                }),
+                Step::Binary(operator) => {
+                    stack.pop().zip(stack.pop()).map(|(right, left)| operator.apply(left, right))
+                }
+            };
+            stack.push(value.ok_or(Stop::Unreadable)?);
+        }
+        Ok(stack)
+    }
+
+    fn per_cpu_base(&self, view: &Viewpoint<impl Machine>) -> Option<u64> {
+        let mut bases = self.arch.per_cpu_bases.iter().map(|name| view.machine.register(name));
+        match (view.mode, self.arch.banks_user_sp) {
+            (Mode::Hypervisor, _) => bases.nth(1)?,
+            (_, true) => bases.next()?,
+            // x86 swaps the kernel's base with the program's, which is the lower address.
+            (_, false) => bases.max()?,
+        }
+    }
+
+    /// The text up to a NUL.
+    fn text(
+        &self,
+        address: u64,
+        length: u64,
+        view: &Viewpoint<impl Machine>,
+    ) -> Result<String, Stop> {
+        let mut bytes = vec![0; if address == 0 { 0 } else { length.min(MAX_NAME_BYTES) as usize }];
+        let in_page = (self.arch.page_size - address % self.arch.page_size).min(bytes.len() as u64);
+        let (head, tail) = bytes.split_at_mut(in_page as usize);
+        let is_read = (head.is_empty() || self.load(address, head, view))
+            && (head.contains(&0)
+                || tail.is_empty()
+                || self.load(address.wrapping_add(in_page), tail, view));
+        let name = bytes.split(|&byte| byte == 0).next().filter(|_| is_read);
+        name.map(|name| String::from_utf8_lossy(name).into_owned()).ok_or(Stop::Unreadable)
+    }
+
+    fn load(&self, address: u64, buffer: &mut [u8], view: &Viewpoint<impl Machine>) -> bool {
+        let address = self.arch.wrap(address);
+        let within = address % self.arch.page_size;
+        let (page, mut pages) = (address - within, lock(&self.pages));
+        let is_memory = pages.get(&page).copied().or_else(|| {
+            let is_memory = (self.test)(view.cpu.unwrap_or(0), address)?;
+            pages.insert(page, is_memory);
+            Some(is_memory)
+        });
+        is_memory == Some(true)
+            && within + buffer.len() as u64 <= self.arch.page_size
+            && view.machine.read(address, buffer)
+    }
+}

@@ -1,0 +1,61 @@
+//! What runs in different places share, in the user's cache folder. All of it may be deleted at any
+//! time, and none of it is needed.
+
+use std::env;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::fs::symlink;
+use std::path::{self, Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// What has not been used for this long is removed.
+const LIFETIME: Duration = Duration::from_secs(14 * 24 * 3600);
+
+fn folder(name: &str) -> Option<PathBuf> {
+    let stated = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    Some(stated.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("qperf").join(name))
+}
+
+fn hashed(path: &Path) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(path))
+}
+
+/// Where to remember what a folder of symbols holds.
+pub fn catalog_file(root: &Path) -> Option<PathBuf> {
+    let folder = folder("catalogs")?;
+    let file = folder.join(format!("{}-{}", hashed(&root.canonicalize().ok()?), build_stamp()));
+    let _ = File::open(&file).and_then(|file| file.set_modified(SystemTime::now()));
+    for other in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let age =
+            other.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        if age > Some(LIFETIME) {
+            let _ = fs::remove_file(other.path());
+        }
+    }
+    Some(file)
+}
+
+/// Notes that a run keeps this file, so that runs outside the store can share it.
+pub fn note_kept(file: &Path) -> Option<()> {
+    let (folder, file) = (folder("kept")?, path::absolute(file).ok()?);
+    fs::create_dir_all(&folder).ok()?;
+    symlink(&file, folder.join(hashed(&file))).ok()
+}
+
+/// The noted files of this name. Those that are gone are forgotten.
+pub fn kept_as(name: &Path) -> impl Iterator<Item = PathBuf> {
+    let links = folder("kept").and_then(|folder| fs::read_dir(folder).ok());
+    let files = links.into_iter().flatten().flatten().filter_map(|link| {
+        let file = fs::read_link(link.path()).ok().filter(|file| file.exists());
+        file.or_else(|| fs::remove_file(link.path()).ok().and(None))
+    });
+    files.filter(move |file| file.ends_with(name))
+}
+
+/// A code map or a catalog is good only for the build of qperf that made it.
+pub fn build_stamp() -> String {
+    let built = env::current_exe().and_then(fs::metadata).and_then(|program| program.modified());
+    let stamp =
+        built.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    format!("{}-{:x}", env!("CARGO_PKG_VERSION"), stamp.as_nanos())
+}
