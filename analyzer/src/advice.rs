@@ -43,6 +43,10 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
             "some of the debug information in {name} is damaged; the code that it describes is named \
              from the symbol table, without inlined functions or lines"
         )));
+        warnings.extend(faults.lacks_split_lengths.then(|| format!(
+            "the split DWARF of {name} gives its functions no lengths, as GCC's for RISC-V does, so \
+             inlined functions are not shown; build without -gsplit-dwarf"
+        )));
         warnings.extend(faults.lacks_split_units.then(|| format!(
             "the split DWARF of {name} is missing, so its inlined functions are not shown; keep its \
              .dwo files where they were built, or its .dwp file beside it"

@@ -14,6 +14,8 @@ use crate::install::packages::Program;
 use crate::tools::Tools;
 
 const CACHED_ELF: &str = "guest.elf";
+/// What `-gsplit-dwarf` leaves, which is put beside the guest.
+const SPLIT_DWARF: &str = "guest.dwo";
 const C_FLAGS: [&str; 7] =
     ["-O2", "-ffreestanding", "-fno-pic", "-fno-stack-protector", "-Wall", "-Wextra", "-Werror"];
 
@@ -34,7 +36,14 @@ pub struct Build {
     flags: Vec<String>,
     board_flags: &'static [&'static str],
     address: u64,
-    is_program: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Form {
+    Kernel,
+    LinuxProgram,
+    Object,
 }
 
 struct Board {
@@ -101,7 +110,7 @@ impl Build {
             compiler,
             flags: Vec::new(),
             board_flags: &[],
-            is_program: false,
+            form: Form::Kernel,
             address: board(target).code,
         }
     }
@@ -123,7 +132,12 @@ impl Build {
 
     /// Makes the guest a Linux program that starts at `guest_main`.
     pub fn for_linux(self) -> Self {
-        Self { is_program: true, ..self }
+        Self { form: Form::LinuxProgram, ..self }
+    }
+
+    /// Leaves it as the compiler's object file.
+    pub fn unlinked(self) -> Self {
+        Self { form: Form::Object, ..self }
     }
 
     /// Links the guest somewhere other than where its board starts.
@@ -141,6 +155,9 @@ impl Build {
         let entry = tools.cache.entry(&format!("guests/{key}"), |out, scratch| {
             self.compile(tools, &out.join(CACHED_ELF), scratch)
         })?;
+        if entry.join(SPLIT_DWARF).exists() {
+            fs::copy(entry.join(SPLIT_DWARF), elf.with_file_name(SPLIT_DWARF))?;
+        }
         let copied = fs::copy(entry.join(CACHED_ELF), elf);
         copied.map(drop).with_context(|| format!("cannot write {}", elf.display()))
     }
@@ -183,7 +200,13 @@ impl Build {
             inputs.push("hooks.o");
         }
         let (lld, script) = (tools.rust_lld()?, source_dir().join("guest.ld"));
-        if self.is_program {
+        if sh.path_exists(SPLIT_DWARF) {
+            sh.copy_file(SPLIT_DWARF, elf.with_file_name(SPLIT_DWARF))?;
+        }
+        if self.form == Form::Object {
+            return Ok(sh.copy_file("guest.o", elf)?);
+        }
+        if self.form == Form::LinuxProgram {
             return command::run(cmd!(
                 sh,
                 "{lld} --gc-sections -e guest_main --image-base=0x400000 guest.o -o {elf}"
@@ -243,7 +266,8 @@ fn run_linters(tools: &Tools) -> Result<()> {
     let scratch = sh.create_temp_dir()?;
     sh.change_dir(scratch.path());
     let (tidy, include) = (tools.program(Program::ClangTidy)?, hooks_dir().join("include"));
-    let macros = ["-DLENGTH=1", "-DSCRIPT=\"\"", "-DREADS=\"\"", "-DHARTS=1", "-DKERNEL=1"];
+    let macros =
+        ["-DLENGTH=1", "-DSCRIPT=\"\"", "-DREADS=\"\"", "-DHARTS=1", "-DKERNEL=1", "-DAS_WORKER"];
     for source in sh.read_dir(source_dir())? {
         match source.extension().and_then(|extension| extension.to_str()) {
             Some("c") => command::run(cmd!(

@@ -10,6 +10,7 @@ pub mod demo;
 pub mod guests;
 pub mod linux;
 pub mod linux_disk;
+pub mod linux_system;
 pub mod viewers;
 
 mod base;

@@ -113,6 +113,17 @@ pub fn initrd_with(linux: &Linux, init_script: &str, out: &Path) -> Result<()> {
     cache::write_atomically(out, &user_space(linux, init_script)?.finish())
 }
 
+/// Unpacks Debian's packages for `target` into `root`.
+pub(crate) fn unpack_packages(
+    names: &[&str],
+    target: Target,
+    root: &Path,
+    scratch: &Path,
+) -> Result<()> {
+    let apt = Flavour::of(target).context("there is no such Linux example")?.apt(scratch)?;
+    names.iter().try_for_each(|name| apt.download(name)?.unpack(root))
+}
+
 /// Unpacks the whole package of `linux`, which is the kernel for `target`, into `root`.
 pub(crate) fn unpack_package(
     linux: &Linux,

@@ -80,7 +80,7 @@ pub fn fetch(tools: &Tools, target: Target) -> Result<LinuxDisk> {
     Ok(LinuxDisk { image: image(tools)?, initrd, device })
 }
 
-/// Fills `out/modules` with files whose names sort in the order in which they must be loaded.
+/// Fills `out/modules`.
 fn download_modules(
     tools: &Tools,
     linux: &Linux,
@@ -88,21 +88,33 @@ fn download_modules(
     out: &Path,
     scratch: &Path,
 ) -> Result<()> {
-    let (sh, xz, root) = (Shell::new()?, tools.program(Program::Xz)?, scratch.join("root"));
+    let root = scratch.join("root");
     linux::unpack_package(linux, target, &root, scratch)?;
+    for (name, elf) in drivers(tools, &root, &DRIVERS)? {
+        Shell::new()?.write_file(out.join("modules").join(name), elf)?;
+    }
+    Ok(())
+}
+
+/// The modules for these drivers in an unpacked package, under names that sort in the order in
+/// which they must be loaded.
+pub(crate) fn drivers(
+    tools: &Tools,
+    root: &Path,
+    wanted: &[&str],
+) -> Result<Vec<(String, Vec<u8>)>> {
+    let (sh, xz) = (Shell::new()?, tools.program(Program::Xz)?);
     let versions = sh.read_dir(root.join("usr/lib/modules"))?;
-    let folder = versions.first().with_context(|| format!("{} has no modules", linux.package))?;
+    let folder = versions.first().context("the package has no modules")?;
     let decompress = |path: &Path| {
         let path = path.with_extension("ko.xz");
         let output = Command::new(&xz).args(["--decompress", "--stdout"]).arg(&path).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(output.stdout)
     };
-    let modules = kernel_modules::in_load_order(folder, &DRIVERS, &decompress)?;
-    for (place, module) in modules.iter().enumerate() {
-        sh.write_file(out.join(format!("modules/{place:02}-{}.ko", module.name)), &module.elf)?;
-    }
-    Ok(())
+    let modules =
+        kernel_modules::in_load_order(folder, wanted, &decompress)?.into_iter().enumerate();
+    Ok(modules.map(|(place, it)| (format!("{place:02}-{}.ko", it.name), it.elf)).collect())
 }
 
 fn write_initrd(linux: &Linux, modules: &Path, out: &Path) -> Result<()> {

@@ -9,13 +9,14 @@ use xshell::{Shell, cmd};
 
 use crate::setup::Setup;
 
-const SHELL_SCRIPTS: [&str; 7] = [
+const SHELL_SCRIPTS: [&str; 8] = [
     ".ci/run",
     "ci/prove-gate.sh",
     "ci/regression.sh",
     "examples/linux/disk-workload.sh",
     "examples/linux/init",
     "examples/linux/mount-disk.sh",
+    "examples/linux/system-workload.sh",
     "examples/linux/workload.sh",
 ];
 

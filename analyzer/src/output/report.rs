@@ -1,14 +1,16 @@
 //! `report.json` and `window.json`.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use qperf_format::event::EventKind;
-use qperf_format::recording::{Cut, Mark, MarkKind, Role};
+use qperf_format::recording::{Cut, Mark, MarkKind, Module, Role};
 use serde::Serialize;
 
 use super::overview::{Overview, Usage, seconds};
 use super::subject::Subject;
 use crate::query::{Profile, Selection};
+use crate::raw::Place;
 use crate::run::RunEnd;
 use crate::support::json;
 use crate::window::{Boundary, Phase, Trigger};
@@ -51,6 +53,9 @@ struct Elf<'a> {
     name: &'a str,
     identity: &'a str,
     offsets: Vec<String>,
+    /// All that was seen of it is in other files too, so it may not be the one that ran.
+    #[serde(skip_serializing_if = "Not::not")]
+    uncertain: bool,
 }
 
 #[derive(Serialize)]
@@ -73,6 +78,12 @@ fn phases(profile: &Profile) -> Vec<Overview> {
 
 pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
     let settings = profile.settings();
+    let raw = profile.raw();
+    let is_uncertain = |id| {
+        let is_member = |it: &Module| matches!(&it.role, Role::Shared(all) if all.iter().any(|it| it.module == id));
+        let is_own = |place: &Place| matches!(place, Place::Known(code) if code.module == id);
+        raw.modules.iter().any(is_member) && !raw.places.all.iter().any(is_own)
+    };
     let files = profile.raw().modules.iter().filter(|it| !matches!(it.role, Role::Shared(_)));
     let elfs = files.map(|module| {
         let placements = profile.raw().placements.iter().filter(|it| it.module == module.id);
@@ -80,7 +91,12 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
             ..0 => format!("-{:#x}", placement.offset.wrapping_neg()),
             offset => format!("{offset:#x}"),
         });
-        Elf { name: &module.name, identity: &module.identity, offsets: offsets.collect() }
+        Elf {
+            name: &module.name,
+            identity: &module.identity,
+            offsets: offsets.collect(),
+            uncertain: is_uncertain(module.id),
+        }
     });
     let unnamed =
         profile.view(profile.main_selection()).unnamed_ranges().into_iter().map(|(it, samples)| {

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::bytes::{Decoder, Encoder, Malformed};
 
+/// Fewer matching bytes than this are no evidence, unless the file has no more.
+pub const LEAST_EVIDENCE: usize = 48;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Section {
     /// Where it was linked.

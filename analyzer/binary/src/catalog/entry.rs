@@ -4,6 +4,7 @@ use std::path::Path;
 
 use qperf_format::anchors::anchors;
 use qperf_format::code_map::Linkage;
+use qperf_format::section::{LEAST_EVIDENCE, Section};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -53,6 +54,8 @@ pub struct Outline {
     /// The sorted keys of its functions' names.
     pub names: Vec<u32>,
     pub stretches: Vec<Stretch>,
+    /// The bytes and the loose bits of a module's sections that start a page and lack anchors.
+    pub openings: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
 /// Code that is loaded in one piece.
@@ -91,6 +94,17 @@ impl Outline {
             _ => Kind::Movable,
         };
         let sections = if kind == Kind::Linux { Vec::new() } else { marked_sections(binary) };
+        let is_opening = |it: &&Section| {
+            binary.linkage() == Linkage::Unlinked
+                && it.address.is_multiple_of(binary.arch().page_size)
+                && it.firm_bytes(0..it.bytes.len()) >= LEAST_EVIDENCE
+                && anchors(it, DENSE_SPACING).nth(1).is_none()
+        };
+        let openings = sections
+            .iter()
+            .filter(is_opening)
+            .map(|it| (it.bytes.clone(), it.loose.clone()))
+            .collect();
         let stretches = joined(sections, binary.linkage()).into_iter().map(|section| {
             let is_small = section.bytes.len() <= SMALL_SECTION_BYTES;
             let found = anchors(&section, if is_small { DENSE_SPACING } else { SPARSE_SPACING });
@@ -105,6 +119,7 @@ impl Outline {
             has_dwarf: binary.has_dwarf(),
             names: name_keys(binary),
             stretches: stretches.collect(),
+            openings,
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Finds a file by a page of its code, or by the name of a function.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use qperf_format::anchors::{ANCHOR_BYTES, Anchor, AnchorIndex, Lead, key};
 use qperf_format::arch::Arch;
+use qperf_format::section::Section;
 use rustc_hash::FxHashMap;
 
 use super::entry::{Entry, Outline, name_key};
@@ -25,6 +27,7 @@ struct File {
 pub struct Catalog {
     files: Vec<File>,
     index: AnchorIndex,
+    openings: Vec<(FileNumber, Section)>,
     /// By build id, with the keys of their names.
     debug_files: FxHashMap<String, (PathBuf, Vec<u32>)>,
     /// Each file that was left out for a fault, with that fault.
@@ -64,7 +67,12 @@ impl Catalog {
         }
         let anchors = Vec::from_iter(files.iter().map(|file| anchors(&file.outline)));
         let index = AnchorIndex::new(&Vec::from_iter((0..).zip(anchors.iter().map(Vec::as_slice))));
-        Self { files, index, debug_files, unusable }
+        let openings = (0..).zip(&mut files).flat_map(|(number, file)| {
+            let section = |(bytes, loose)| Section { bytes, loose, ..Section::default() };
+            file.outline.openings.drain(..).map(move |it| (FileNumber(number), section(it)))
+        });
+        let openings = openings.collect();
+        Self { files, index, openings, debug_files, unusable }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,12 +103,16 @@ impl Catalog {
     }
 
     /// The files that very likely have code in a page with these bytes.
-    pub fn with_page(&self, page: &[u8]) -> Vec<FileNumber> {
+    pub fn with_page(&self, page: &[u8]) -> BTreeSet<FileNumber> {
         let mut leads = self.index.leads(page, 0..page.len());
         leads.dedup_by_key(|lead| (lead.file, lead.linked));
         leads.retain(|lead| is_borne_out(&self.files[lead.file as usize].outline, lead, page));
-        leads.dedup_by_key(|lead| lead.file);
-        leads.iter().map(|lead| FileNumber(lead.file)).collect()
+        let opened = self.openings.iter().filter(|(_, section)| section.matches(0, page));
+        leads
+            .iter()
+            .map(|lead| FileNumber(lead.file))
+            .chain(opened.map(|&(file, _)| file))
+            .collect()
     }
 
     /// The files that very likely have a function of this name.

@@ -24,7 +24,7 @@ pub fn select(files: &[&Outline], named: &[Binary]) -> Vec<bool> {
             !named_names.first().is_some_and(|kernel| is_trial_link(&file.names, kernel))
         }
         Kind::Object => {
-            2 * file.names.iter().filter(|it| linked_names.contains(it)).count() <= file.names.len()
+            2 * file.names.iter().filter(|it| linked_names.contains(it)).count() < file.names.len()
         }
         Kind::Movable => true,
     };

@@ -8,7 +8,9 @@ use goblin::elf::sym::{STB_WEAK, STT_SECTION, Sym};
 
 use super::relocations::{Action, Kind};
 use crate::error::{Error, Flaw};
-use crate::files::{CODE, Depth, Draft, ET_LAID_OUT, ElfFile, Label, Part, holds_code};
+use crate::files::{
+    CODE, Depth, Draft, ET_LAID_OUT, ElfFile, Label, Part, holds_code, lists_relocations,
+};
 
 /// DWARF below this address is suspected of describing discarded code.
 const BASE: u64 = 1 << 20;
@@ -32,7 +34,7 @@ pub fn link(object: &ElfFile, depth: Depth) -> Result<ElfFile, Error> {
             draft.labels.push(Label { name: name.into(), part, address, size, info });
         }
     }
-    for list in object.sections.iter().filter(|list| list.is_relocation()) {
+    for list in object.sections.iter().filter(|list| lists_relocations(list)) {
         let Some(&Some(index)) = parts.get(list.sh_info as usize) else { continue };
         let part = &mut draft.parts[index];
         for relocation in object.relocations(list) {

@@ -24,8 +24,8 @@ pub fn convert(path: &Path, bytes: &[u8]) -> Result<ElfFile, Error> {
     let damaged = |error| Error::unusable(path, error);
     let image = PE::parse_with_opts(bytes, &options).map_err(damaged)?;
     let arch = architecture(&image).map_err(|flaw| Error::unusable(path, flaw))?;
+    // The draft gets no entry point, as that would be a root, and firmware calls this one.
     let mut draft = Draft::new(arch, ET_CONVERTED);
-    draft.entry = image.image_base.wrapping_add(image.entry.into());
     for section in &image.sections {
         let part = part(&image, section, bytes);
         draft.parts.push(part.ok_or_else(|| Error::damaged(path, "a section is cut short"))?);

@@ -16,6 +16,9 @@ use crate::files::{CODE, Draft, ET_CONVERTED, ElfFile, Part, holds_code};
 
 /// How much of an image is decoded for its calls.
 const SURVEYED_BYTES: usize = 1 << 20;
+const FEWEST_TARGETS: usize = 3;
+/// Linux for x86 has such a symbol before every function, so a wrong shift would fit those.
+const PADDING: &str = "__pfx_";
 /// Where Linux's code ends. A list may have nothing but code, and then shows no other end.
 const ENDS_OF_CODE: [&str; 2] = ["_etext", "_einittext"];
 /// Linux's tables for unwinding, which an image without sections has between these symbols.
@@ -155,21 +158,23 @@ impl<'a> SymbolList<'a> {
         }
         let mut targets = Vec::from_iter(calls.keys().copied());
         targets.sort_unstable_by_key(|target| (std::cmp::Reverse(calls[target]), *target));
-        let starts = self.0.iter().filter(|line| line.is_code());
+        let starts = self.0.iter().filter(|it| it.is_code() && !it.name.starts_with(PADDING));
         let starts = FxHashSet::from_iter(starts.map(|it| it.address & !arch.instruction_set_bits));
-        // Data among the code decodes to a few calls that lead nowhere.
-        let fits = |&shift: &u64| {
-            let mut misses = targets
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| !starts.contains(&it.wrapping_add(shift)));
-            !misses
-                .by_ref()
-                .enumerate()
-                .any(|(earlier, (index, _))| earlier >= (index / 10).max(2).min(targets.len() / 10))
-        };
-        let commonest = *targets.first().filter(|_| targets.len() > 2)?;
-        let mut shifts = starts.iter().map(|start| start.wrapping_sub(commonest)).filter(fits);
+        let commonest = *targets.first().filter(|_| targets.len() >= FEWEST_TARGETS)?;
+        let mut shifts =
+            starts.iter().map(|start| start.wrapping_sub(commonest)).filter(|&shift| {
+                are_nearly_all(&targets, |target| starts.contains(&target.wrapping_add(shift)))
+            });
         shifts.next().filter(|_| shifts.next().is_none())
     }
+}
+
+/// One in ten may fail, as data among the code decodes to calls that lead nowhere. It gives up as
+/// soon as the first few look bad, because nearly every shift is wrong.
+fn are_nearly_all(targets: &[u64], is_function: impl Fn(u64) -> bool) -> bool {
+    let mut misses = 0;
+    targets.iter().enumerate().all(|(index, &target)| {
+        misses += usize::from(!is_function(target));
+        misses <= (index / 10 + 2).min(targets.len() / 10)
+    })
 }

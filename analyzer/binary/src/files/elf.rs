@@ -122,12 +122,10 @@ impl ElfFile {
     /// The relocations that a section lists, if it is one for that.
     pub fn relocations(&self, section: &SectionHeader) -> Vec<Reloc> {
         let (at, size) = (section.sh_offset as usize, section.sh_size as usize);
-        let parse =
-            |has_addends| RelocSection::parse(&self.bytes, at, size, has_addends, self.context);
-        match section.sh_type {
-            SHT_REL | SHT_RELA => parse(section.sh_type == SHT_RELA).unwrap_or_default().to_vec(),
-            _ => Vec::new(),
-        }
+        let parse = || {
+            RelocSection::parse(&self.bytes, at, size, section.sh_type == SHT_RELA, self.context)
+        };
+        lists_relocations(section).then(parse).and_then(Result::ok).unwrap_or_default().to_vec()
     }
 
     pub fn code_sections(&self) -> impl Iterator<Item = &SectionHeader> {
@@ -177,6 +175,10 @@ impl ElfFile {
             }
         })
     }
+}
+
+pub fn lists_relocations(section: &SectionHeader) -> bool {
+    matches!(section.sh_type, SHT_REL | SHT_RELA)
 }
 
 pub fn holds_code(section: &SectionHeader) -> bool {

@@ -16,7 +16,7 @@ pub use binary::Binary;
 pub(crate) use binary::{Depth, name_of};
 pub(crate) use bytes::{Bytes, Stamp};
 pub(crate) use draft::{CODE, Draft, Label, Part};
-pub(crate) use elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile, holds_code};
+pub(crate) use elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile, holds_code, lists_relocations};
 pub(crate) use loose::marked_sections;
 pub use symbol_table::{Symbol, SymbolTable};
 pub(crate) use unpack::{MAX_UNPACKED_BYTES, unpack};

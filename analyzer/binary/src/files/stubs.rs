@@ -5,7 +5,7 @@ use goblin::elf::sym::STT_GNU_IFUNC;
 use qperf_format::arch::{AARCH64, Arch, LOONGARCH64, X86_64};
 use rustc_hash::FxHashMap;
 
-use super::elf::ElfFile;
+use super::elf::{ElfFile, lists_relocations};
 
 /// The start and the name of each stub, with the section that it is in. What precedes the first in a
 /// section goes by that section's name.
@@ -42,7 +42,7 @@ fn slot_names(file: &ElfFile) -> FxHashMap<u64, &[u8]> {
     let mut chosen = Vec::from_iter(chosen);
     chosen.sort_by_key(|(name, _)| name.len());
     let mut names = FxHashMap::default();
-    for list in file.sections.iter().filter(|it| it.is_alloc() && it.is_relocation()) {
+    for list in file.sections.iter().filter(|it| it.is_alloc() && lists_relocations(it)) {
         let symbols = file.symbols_in(file.sections.get(list.sh_link as usize));
         names.extend(file.relocations(list).iter().filter_map(|relocation| {
             // A slot without a symbol gets the choice of the resolver at the addend.

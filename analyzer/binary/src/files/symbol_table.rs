@@ -142,6 +142,8 @@ fn rank(symbol: &RawSymbol) -> impl Ord {
         header.st_size == 0,
         header.st_type() != STT_FUNC,
         marks_a_section,
+        // Every module of Linux has these as second names.
+        matches!(bare, "init_module" | "cleanup_module"),
         header.st_bind() == STB_LOCAL,
         name.len() - bare.len(),
         name.as_str(),

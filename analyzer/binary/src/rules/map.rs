@@ -1,6 +1,7 @@
 //! Lays the rules of all sources over each other.
 
 use qperf_format::code_map::{CodeMap, Linkage};
+use qperf_format::rule::Entry;
 use qperf_format::section::Section;
 
 use super::survey::Survey;
@@ -20,9 +21,13 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let survey = Survey::new(binary.arch(), &map, &symbols, &orc, &cfi);
     let derived = derive::rules(binary, &symbols, &survey, &cfi.table);
     let (rows, rules) = orc.over(&derived).over(&cfi.table).into_rows();
-    let linkage = binary.linkage();
+    let (linkage, mut jumped_to) = (binary.linkage(), survey.jumped_to);
+    // Other files call into a library or a module, so a function that it never calls is no root.
+    if binary.needs_loader() {
+        jumped_to.retain(|&(_, entry)| entry != Entry::Root);
+    }
     let sections = joined(map.sections, linkage);
-    CodeMap { linkage, sections, jumped_to: survey.jumped_to, rows, rules, ..map }
+    CodeMap { linkage, sections, jumped_to, rows, rules, ..map }
 }
 
 /// Neighbours are loaded together, so the stubs in a small section are known by the code beside it.

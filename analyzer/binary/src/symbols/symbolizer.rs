@@ -25,6 +25,8 @@ pub struct DwarfFaults {
     pub is_damaged: bool,
     /// Whether a `.dwo` file was gone, or from another build.
     pub lacks_split_units: bool,
+    /// Whether a `.dwo` file gives every function a length of zero, as GCC's for RISC-V can.
+    pub lacks_split_lengths: bool,
 }
 
 /// Calls `each` with every address's tag, its frames (outermost first, none if it has no name), and
@@ -36,14 +38,14 @@ pub fn symbolize<T>(
 ) -> DwarfFaults {
     let (symbols, info, split) = (binary.symbols(), DebugInfo::load(binary), split_file(binary));
     let split = split.as_ref().map(SplitFile::sections).unwrap_or_default();
-    let (mut is_damaged, mut lacks_split_units) = (info.is_damaged, false);
+    let mut faults = DwarfFaults { is_damaged: info.is_damaged, ..DwarfFaults::default() };
     let mut described = vec![Vec::new(); addresses.len()];
     for context in info.batches().map(Context::from_dwarf) {
-        let Ok(context) = context.inspect_err(|_| is_damaged = true) else { continue };
+        let Ok(context) = context.inspect_err(|_| faults.is_damaged = true) else { continue };
         let wanted = addresses.iter().zip(&mut described).filter(|(_, frames)| frames.is_empty());
         for (&(address, _), frames) in wanted {
-            let found = dwarf_frames(&context, &split, address, &mut lacks_split_units);
-            is_damaged |= found.is_err();
+            let found = dwarf_frames(&context, &split, address, &mut faults);
+            faults.is_damaged |= found.is_err();
             *frames = found.unwrap_or_default();
         }
     }
@@ -55,14 +57,14 @@ pub fn symbolize<T>(
         frames.retain(|frame| !frame.name.is_empty());
         each(tag, &frames, symbol);
     }
-    DwarfFaults { is_damaged, lacks_split_units }
+    faults
 }
 
 fn dwarf_frames<'a>(
     context: &Context<Slice<'a>>,
     split: &'a SplitSections,
     address: u64,
-    lacks_split_units: &mut bool,
+    faults: &mut DwarfFaults,
 ) -> gimli::Result<Vec<SourceFrame>> {
     let mut lookup = context.find_frames(address);
     let mut found = loop {
@@ -70,7 +72,9 @@ fn dwarf_frames<'a>(
             LookupResult::Output(found) => break found?,
             LookupResult::Load { load, continuation } => {
                 let unit = split.unit(load.dwo_id, &load.parent);
-                *lacks_split_units |= unit.is_none();
+                faults.lacks_split_units |= unit.is_none();
+                faults.lacks_split_lengths |=
+                    unit.as_ref().is_some_and(|(_, it)| lacks_lengths(it));
                 lookup = continuation.resume(unit.map(|(dwarf, _)| Arc::new(dwarf)));
             }
         }
@@ -86,6 +90,13 @@ fn dwarf_frames<'a>(
     }
     frames.reverse();
     Ok(frames)
+}
+
+fn lacks_lengths(unit: &gimli::Unit<Slice>) -> bool {
+    let mut entries = unit.entries();
+    let lengths =
+        std::iter::from_fn(|| Some(entries.next_dfs().ok()??.attr_value(gimli::DW_AT_high_pc)));
+    lengths.flatten().filter_map(|length| length.udata_value()).reduce(u64::max) == Some(0)
 }
 
 /// Names the outermost frame after the symbol, because DWARF may have a short name or none. Where

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use qperf_format::address::{ModuleId, Placement, RunningAddress};
 use qperf_format::anchors::{AnchorIndex, anchors};
 use qperf_format::code_map::CodeMap;
+use qperf_format::section::LEAST_EVIDENCE;
 
-use super::page::{LEAST_EVIDENCE, Page};
+use super::page::Page;
 use crate::sync::lock;
 
 const ANCHOR_SPACING: usize = 64;

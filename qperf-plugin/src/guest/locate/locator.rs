@@ -158,9 +158,17 @@ impl Locator {
             let is_safe = linkage == Linkage::Movable && self.kernel(callee.module).is_none()
                 || lock(&self.programs).translations.has(start)
                 || is_from_task();
-            match is_safe.then(|| page.as_ref())? {
-                Some(page) => self.in_program(page, address, machine),
-                None => is_from_task().then(|| self.in_unmapped_page(address, machine))?,
+            let is_call = !is_interrupted && linkage == Linkage::Movable;
+            let space = is_call.then(|| machine.address_space(self.arch)).flatten();
+            let call = space.map(|space| (space, callee, address.0));
+            match (is_safe.then(|| page.as_ref())?, call) {
+                (Some(page), _) => self.in_program(page, address, machine).inspect(|&found| {
+                    call.into_iter().for_each(|it| lock(&self.programs).note_caller(it, found));
+                }),
+                (None, Some(call)) if self.modules.is_randomized(callee.module) => {
+                    lock(&self.programs).earlier_caller(&call)
+                }
+                (None, _) => is_from_task().then(|| self.in_unmapped_page(address, machine))?,
             }
         };
         // A kernel's link address can be a program's too, and a program's match is the stricter.

@@ -59,6 +59,12 @@ impl Modules {
         }
     }
 
+    /// Whether its offset is chosen at random, so that one offset in an address space is one process.
+    pub fn is_randomized(&self, module: ModuleId) -> bool {
+        const SURELY_RANDOM: usize = 32;
+        lock(&self.offsets).get(&module).is_some_and(|offsets| offsets.len() >= SURELY_RANDOM)
+    }
+
     /// The one placement for code that runs under all of these.
     pub fn common_to(&self, placements: &[Placement]) -> Option<Placement> {
         placements.iter().for_each(|&placement| self.note(placement));

@@ -6,9 +6,6 @@ use qperf_format::section::{Agreement, Section};
 
 use crate::guest::machine::Machine;
 
-/// Fewer matching bytes than this are no evidence, unless the file has no more.
-pub const LEAST_EVIDENCE: usize = 48;
-
 pub struct Page {
     pub start: u64,
     pub bytes: Vec<u8>,

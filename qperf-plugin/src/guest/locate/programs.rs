@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use qperf_format::address::{LinkedAddress, ModuleId, Placement, RunningAddress};
-use qperf_format::anchors::{Anchor, AnchorIndex, anchors};
+use qperf_format::anchors::{Anchor, AnchorIndex, Lead, anchors};
 use qperf_format::arch::Arch;
 use qperf_format::code_map::{CodeMap, Linkage};
 use qperf_format::recording::Module;
-use qperf_format::section::Section;
+use qperf_format::section::{LEAST_EVIDENCE, Section};
 
 use super::modules::Modules;
-use super::page::{LEAST_EVIDENCE, Page};
+use super::page::Page;
 use super::translations::Translations;
 use crate::guest::machine::Machine;
 
@@ -52,22 +52,54 @@ pub struct Programs {
     pub translations: Translations,
     source: Option<FileSource>,
     anchors: Vec<(u32, Vec<Anchor>)>,
+    /// A module's sections that start a page. One may be so full of relocations that it has no anchor.
+    openings: Vec<Lead>,
     /// It is made again when a file has been added.
     index: Option<AnchorIndex>,
     /// By the hash of a page's bytes.
     matches: HashMap<u64, Vec<Match>>,
     verdicts: HashMap<Mapping, Verdict>,
+    callers: HashMap<Call, Placement>,
 }
+
+/// The address space, the placement of the code that was called, and the address of the call.
+pub type Call = (u64, Placement, u64);
 
 impl Programs {
     pub fn new(arch: &'static Arch, source: Option<FileSource>) -> Self {
-        let (translations, anchors, matches, verdicts) = Default::default();
-        Self { arch, translations, source, anchors, index: None, matches, verdicts }
+        let (translations, anchors, matches, verdicts, callers) = Default::default();
+        Self {
+            arch,
+            translations,
+            source,
+            anchors,
+            openings: Vec::new(),
+            index: None,
+            matches,
+            verdicts,
+            callers,
+        }
+    }
+
+    /// A process that exits loses its pages one by one, while its stack still leads to them.
+    pub fn note_caller(&mut self, call: Call, caller: Placement) {
+        if self.callers.len() >= MOST_REMEMBERED {
+            self.callers.clear();
+        }
+        self.callers.insert(call, caller);
+    }
+
+    pub fn earlier_caller(&self, call: &Call) -> Option<Placement> {
+        self.callers.get(call).copied()
     }
 
     pub fn add(&mut self, module: ModuleId, map: &CodeMap) {
         let all = map.sections.iter().flat_map(|section| anchors(section, ANCHOR_SPACING));
         self.anchors.push((module.0, all.collect()));
+        let starts =
+            map.sections.iter().map(|it| it.address).filter(|_| map.linkage == Linkage::Unlinked);
+        let starts = starts.filter(|start| start.is_multiple_of(self.arch.page_size));
+        self.openings.extend(starts.map(|linked| Lead { file: module.0, linked, anchor: linked }));
         self.index = None;
         self.matches.retain(|_, matches| !matches.is_empty());
     }
@@ -195,6 +227,8 @@ impl Programs {
             AnchorIndex::new(&Vec::from_iter(self.anchors.iter().map(|(id, all)| (*id, &all[..]))))
         });
         let mut leads = index.leads(&page.bytes, 0..page.bytes.len());
+        leads.extend(&self.openings);
+        leads.sort_unstable();
         leads.dedup_by_key(|lead| (lead.file, lead.linked));
         let mut matches = Vec::new();
         for lead in leads {

@@ -6,7 +6,7 @@ use std::path::Path;
 use qperf_analyzer::internal::compare::{Snapshot, is_baseline};
 use qperf_analyzer::internal::text::{read_text, write_atomically};
 
-use super::judgement::Target;
+use super::judgement::{Target, in_terms_of};
 use crate::error::{Error, InputError};
 use crate::job::Limit;
 
@@ -23,8 +23,9 @@ pub fn ensure_replaceable(path: &Path) -> Result<(), Error> {
 
 /// Keeps each function that a limit names, however small, and fails if the run lacks one.
 pub fn save_baseline(run: &Snapshot, limits: &[Limit], path: &Path) -> Result<(), Error> {
+    let limits = Vec::from_iter(limits.iter().map(|limit| in_terms_of(run, limit)));
     let mut budgeted = Vec::new();
-    for limit in limits {
+    for limit in &limits {
         budgeted.push(Target::find(limit, run, run.event(limit.event.as_deref())?, "run")?);
     }
     let text = run.to_baseline(|event, phase, function| {

@@ -166,13 +166,18 @@ impl<'a> Target<'a> {
     }
 }
 
+/// The limit, with its function under the name that the run gives it.
+pub fn in_terms_of(run: &Snapshot, limit: &Limit) -> Limit {
+    let function = limit.function.as_ref().map(|name| run.aliases.get(name).unwrap_or(name));
+    Limit { function: function.cloned(), ..limit.clone() }
+}
+
 pub fn measure(
     limit: &Limit,
     [base, new]: [&Snapshot; 2],
     comparison: &Comparison,
 ) -> Result<Figure, Error> {
-    let function = limit.function.as_ref().map(|name| new.aliases.get(name).unwrap_or(name));
-    let limit = &Limit { function: function.cloned(), ..limit.clone() };
+    let limit = &in_terms_of(new, limit);
     let new_event = new.event(limit.event.as_deref())?;
     let missing = || LimitError::NoEvent { event: new_event.name().into() };
     let base_event = base.events.iter().find(|it| it.name() == new_event.name());

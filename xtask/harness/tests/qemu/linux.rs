@@ -10,7 +10,7 @@ use qperf_ci::{Program, Target};
 use crate::support::{Folded, Printed, Sandbox, assert_near, text, tools, wait_until};
 
 /// Where Linux starts a CPU or a task, and where the processor enters it.
-const ENTRY_POINTS: &[&str] = &[
+pub const ENTRY_POINTS: &[&str] = &[
     "secondary_startup_64",
     "secondary_startup_64_no_verify",
     "common_startup_64",

@@ -17,7 +17,7 @@ pub use printed::Printed;
 pub use processes::{has_ended, interrupt, wait_until};
 use qperf_ci::demo::{Edit, build_edited};
 use qperf_ci::guests::Build;
-use qperf_ci::{Install, Target, Tools, write_executable};
+use qperf_ci::{Install, Program, Target, Tools, write_executable};
 use rustix::process::Pid;
 use serde_json::Value;
 pub use server::Server;
@@ -52,8 +52,13 @@ pub fn edited_short_demo(target: Target, edits: &[Edit<'_>]) -> String {
 
 /// A guest that prints `script`, in which some characters are actions: see `console.c`.
 pub fn scripted(script: &[u8]) -> Build {
-    let literal: String = script.iter().map(|byte| format!("\\{byte:03o}")).collect();
-    Build::new(Target::Riscv64, "console.c").flags(&["-g", &format!("-DSCRIPT=\"{literal}\"")])
+    Build::new(Target::Riscv64, "console.c")
+        .flags(&["-g", &format!("-DSCRIPT={}", literal(script))])
+}
+
+/// The bytes as a string in C.
+pub fn literal(bytes: &[u8]) -> String {
+    format!("\"{}\"", String::from_iter(bytes.iter().map(|byte| format!("\\{byte:03o}"))))
 }
 
 pub fn text(path: &Path) -> String {
@@ -134,9 +139,12 @@ impl Sandbox {
         wait_until(name, || self.path(name).metadata().is_ok_and(|file| file.len() >= count));
     }
 
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
     pub fn read(&self, name: &str) -> String {
-        let bytes = fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
-        String::from_utf8_lossy(&bytes).into_owned()
+        String::from_utf8_lossy(&self.bytes(name)).into_owned()
     }
 
     /// Every file under a folder.
@@ -165,10 +173,26 @@ impl Sandbox {
 
     pub fn objcopy(&self, arguments: &[&str]) {
         let objcopy = tools().rust_lld().unwrap().parent().unwrap().with_file_name("rust-objcopy");
+        self.run(&objcopy, arguments);
+    }
+
+    /// Runs Rust's `ld.lld` or `lld-link`.
+    pub fn link(&self, linker: &str, arguments: &[&str]) {
+        self.run(&tools().rust_lld().unwrap().with_file_name(linker), arguments);
+    }
+
+    /// Runs one of the programs that come with `llvm-objdump`.
+    pub fn llvm(&self, name: &str, arguments: &[&str]) -> Printed {
+        let objdump = tools().program(Program::Objdump).unwrap().canonicalize().unwrap();
+        self.run(&objdump.with_file_name(name), arguments)
+    }
+
+    #[track_caller]
+    pub fn run(&self, program: &Path, arguments: &[&str]) -> Printed {
         Printed::expecting(
             0,
-            Command::new(objcopy).args(arguments).current_dir(&self.0).output().unwrap(),
-        );
+            Command::new(program).args(arguments).current_dir(&self.0).output().unwrap(),
+        )
     }
 
     /// qperf, not yet started.
