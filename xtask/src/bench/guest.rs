@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use qperf_ci::guests::Build;
-use qperf_ci::{Target, Tools, demo, linux, linux_disk};
+use qperf_ci::{Target, Tools, demo, linux, linux_disk, linux_system};
 
 const LINUX_INIT: &str = "#!/bin/sh\n/bin/busybox --install -s /bin\nmount -t proc proc /proc\n\
                           mount -t devtmpfs dev /dev\necho START; /workload.sh; echo STOP; poweroff -f\n";
@@ -21,12 +21,14 @@ pub enum Guest {
     Linux(Target),
     /// It mounts a virtio disk and waits at its shell.
     LinuxWithDisk(Target),
+    /// It waits at its shell, with modules and programs at hand and a disk that is not mounted.
+    LinuxSystem(Target),
 }
 
 impl Guest {
     pub fn target(self) -> Target {
         match self {
-            Self::Linux(target) | Self::LinuxWithDisk(target) => target,
+            Self::Linux(target) | Self::LinuxWithDisk(target) | Self::LinuxSystem(target) => target,
             _ => Target::Riscv64,
         }
     }
@@ -66,6 +68,13 @@ impl Guest {
                 let mut flags = booting(&linux::fetch(tools, target)?, &disk.initrd);
                 flags.push(format!("--qemu-arg=-drive {}", linux_disk::drive(&image)));
                 flags.push(format!("--qemu-arg=-device {}", disk.device));
+                flags
+            }
+            Self::LinuxSystem(target) => {
+                let initrd = linux_system::fetch(tools, target)?.initrd;
+                let mut flags = booting(&linux::fetch(tools, target)?, &initrd);
+                let disk = linux_system::attach_disk(&folder.join("disk.img"))?;
+                flags.extend(disk.map(|arguments| format!("--qemu-arg={arguments}")));
                 flags
             }
         })

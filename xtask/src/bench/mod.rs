@@ -3,6 +3,7 @@
 mod analysis;
 mod base;
 mod guest;
+mod names;
 mod overhead;
 mod page;
 mod repeatable;
@@ -16,12 +17,13 @@ use qperf_ci::repo_root;
 use xshell::{Shell, cmd};
 
 use crate::Setup;
-use rig::{Plan, Qperf, Rig};
+use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 6] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 7] = [
     ("repeatable", repeatable::run),
+    ("names", names::run),
     ("start-up", start_up::run),
     ("analysis", analysis::of_linux),
     ("scale", analysis::at_scale),
@@ -46,6 +48,7 @@ impl Bench {
         let xtask = std::env::current_exe()?;
         let target = xtask.ancestors().nth(2).context("xtask is not in a target folder")?;
         sh.change_dir(folder.path());
+        sh.set_var("XDG_CACHE_HOME", folder.path().join(CACHE));
         let this = Qperf { program: target.join("release/cargo-qperf"), run: "run" };
         let rig = Rig { plan: self.plan, tools: self.setup.tools(), sh, this, folder };
         if let Some(base) = base {

@@ -150,7 +150,7 @@ impl<'a> TimedGuest<'a> {
 }
 
 /// A script that runs QEMU and leaves its CPU time in the file `times`, for both sides alike.
-fn timed(qemu: &Path, folder: &Path) -> Result<String> {
+pub fn timed(qemu: &Path, folder: &Path) -> Result<String> {
     let script = folder.join(qemu.file_name().context("QEMU has no name")?);
     let quoted = qemu.display().to_string().replace('\'', r"'\''");
     fs::write(
@@ -164,7 +164,7 @@ fn timed(qemu: &Path, folder: &Path) -> Result<String> {
 }
 
 /// The shell's second line has its children's user and system time, as in `0m1.234s 0m0.056s`.
-fn cpu_seconds(sh: &Shell) -> Result<f64> {
+pub fn cpu_seconds(sh: &Shell) -> Result<f64> {
     let times = sh.read_file("times")?;
     let seconds = |time: &str| {
         let (minutes, seconds) = time.strip_suffix('s')?.split_once('m')?;

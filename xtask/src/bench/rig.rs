@@ -12,11 +12,13 @@ use super::guest::Guest;
 
 /// For each guest, in seconds.
 pub const TIME_LIMIT: &str = "600";
+/// In the rig's folder, what stands for the user's cache.
+pub const CACHE: &str = "cache";
 
 /// The flags that say what is measured.
 #[derive(clap::Args)]
 pub struct Plan {
-    /// Run only repeatable, start-up, analysis, scale, page, soak, or the overhead rows with this text in their names
+    /// Run only repeatable, names, start-up, analysis, scale, page, soak, or the overhead rows with this text in their names
     #[arg(long, value_name = "TEXT")]
     pub only: Vec<String>,
     /// How often each row runs

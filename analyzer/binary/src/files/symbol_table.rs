@@ -118,7 +118,7 @@ fn raw_symbols(file: &ElfFile) -> Vec<RawSymbol> {
             && (section.sh_addr..section_end).contains(&start)
             && !name.is_empty()
             && !name.starts_with(".L");
-        is_wanted.then(|| RawSymbol { start, section_end, name, header })
+        is_wanted.then_some(RawSymbol { start, section_end, name, header })
     };
     file.symbols_in(file.symbol_section()).into_iter().filter_map(symbol).collect()
 }
