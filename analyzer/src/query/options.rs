@@ -29,7 +29,7 @@ pub enum GroupBy {
 #[derive(Clone, Debug, PartialEq, clap::Args)]
 #[non_exhaustive]
 pub struct Options {
-    /// Also show the stacks that have a frame with this name, or one matching this pattern
+    /// Also show the stacks with a frame that has this name or matches it
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<String>,
 

@@ -74,6 +74,9 @@ fn template(kernel: &Binary, command: &[String]) -> String {
 # The kernel, for {name}. List more ELFs for firmware.
 elf = [{elf}]
 
+# Folders to search for the modules and programs that run.
+#symbols = ["."]
+
 # A shell command to run first.
 #build = {build}
 
