@@ -79,7 +79,7 @@ pub(super) fn last_words(folder: &Path) -> Option<String> {
 
 /// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only
 /// the recording tells.
-pub fn guest_ran(recording: &Path) -> bool {
+pub fn guest_ran(recording: &Path, is_interrupted: bool) -> bool {
     let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
     else {
         return false;
@@ -93,5 +93,6 @@ pub fn guest_ran(recording: &Path) -> bool {
             _ => return true,
         }
     }
-    !has_summary
+    // A killed QEMU leaves no summary. Ctrl-C kills only one that is too young to handle a signal.
+    !has_summary && !is_interrupted
 }

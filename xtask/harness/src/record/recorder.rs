@@ -178,7 +178,7 @@ impl<'a> Recorder<'a> {
             Some(questions) => questions.answer_during(librarian, supervise),
             None => supervise(),
         };
-        let has_run = guest_ran(&plan.recording);
+        let has_run = guest_ran(&plan.recording, observer.is_interrupted());
         if has_run {
             folder.commit()?;
             drop_unused_files(&mut folder, &mut run)?;
