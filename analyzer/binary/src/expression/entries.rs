@@ -95,6 +95,21 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// A member's distance from the start of its record, if that is fixed.
+    pub fn member_offset(&self) -> Option<u64> {
+        let Some(location) = self.value(gimli::DW_AT_data_member_location) else {
+            // A union's members have none. Nor has a static member, which is not in the record.
+            return (!self.has(gimli::DW_AT_declaration)).then_some(0);
+        };
+        // DWARF 2 has it as an addition.
+        let Some(expression) = location.exprloc_value() else { return location.udata_value() };
+        let mut operations = expression.operations(self.unit.encoding());
+        match (operations.next().ok()?, operations.next().ok()?) {
+            (Some(Operation::PlusConstant { value }), None) => Some(value),
+            _ => None,
+        }
+    }
+
     pub fn children_tagged(&self, is_wanted: impl Fn(DwTag) -> bool) -> Vec<Self> {
         let mut found = Vec::new();
         let Ok(mut tree) = self.unit.entries_tree(Some(self.offset)) else { return found };

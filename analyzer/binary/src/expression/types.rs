@@ -64,8 +64,8 @@ impl<'a> Types<'a> {
             for member in scope.children_tagged(|tag| {
                 tag == gimli::DW_TAG_member || tag == gimli::DW_TAG_inheritance
             }) {
-                let offset = start
-                    .wrapping_add(member.number(gimli::DW_AT_data_member_location).unwrap_or(0));
+                let Some(offset) = member.member_offset() else { continue };
+                let offset = start.wrapping_add(offset);
                 match (member.name(), self.of(&member)) {
                     (Some(name), of_type) => fields.push(Field {
                         // Rust calls a tuple's first field `__0`.

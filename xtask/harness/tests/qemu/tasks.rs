@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use qperf_ci::Target;
-use qperf_ci::guests::Build;
+use qperf_ci::guests::{Build, Compiler};
 
 use crate::support::{Folded, Sandbox, assert_near};
 
@@ -58,6 +58,18 @@ fn known_kernels_need_no_flags() {
         Vec::from_iter(by_task(&xv6, "work", &["--task", "two", "--task", "11"]).keys()),
         ["task 11 one", "task 12 two"]
     );
+}
+
+#[test]
+fn fields_are_found_in_every_version_of_dwarf() {
+    let expected = [("11 one", 1), ("12 two", 2), (r"13 thr:\nee", 3), ("[no task]", 1)];
+    for compiler in [Compiler::Gcc, Compiler::Clang] {
+        for version in ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5"] {
+            let guest = Build::new(Target::Riscv64, "tasks.c").compiler(compiler);
+            let sandbox = Sandbox::with(&guest.flags(&["-DAS_XV6", version]));
+            assert_shares(&by_task(&sandbox, "work", &[]), &expected);
+        }
+    }
 }
 
 #[test]
