@@ -70,13 +70,38 @@ impl Section {
         Agreement { compared: self.firm_bytes(first..first + running.len()), differing }
     }
 
-    /// Whether it has some of the running bytes, and none of those differs. Most code is not this,
-    /// so it stops at the first that does.
+    /// Whether it has some of the running bytes, and none of those differs.
     pub fn matches(&self, start: u64, running: &[u8]) -> bool {
-        self.overlap(start, running).is_some_and(|(first, running)| {
-            let mut pairs = running.iter().zip(&self.bytes[first..]).zip(first..);
-            !running.is_empty() && pairs.all(|((is, was), index)| is == was || self.is_loose(index))
-        })
+        self.overlap(start, running).is_some_and(|(_, running)| !running.is_empty())
+            && self.evidence(start, running).is_some()
+    }
+
+    /// How many of the running bytes match, or `None` if one differs. Most code is not this, so it
+    /// stops at the first that does.
+    pub fn evidence(&self, start: u64, running: &[u8]) -> Option<usize> {
+        let Some((first, running)) = self.overlap(start, running) else { return Some(0) };
+        let (expected, mut index) = (&self.bytes[first..first + running.len()], 0);
+        if expected != running {
+            while let Some(equal) = first_difference(&expected[index..], &running[index..]) {
+                self.is_loose(first + index + equal).then_some(())?;
+                index += equal + 1;
+            }
+        }
+        Some(self.firm_bytes(first..first + running.len()))
+    }
+
+    /// Like `compare`, but many times faster on other code. A moved address counts as differing,
+    /// and each loose byte excuses one that differs anywhere.
+    pub fn compare_roughly(&self, start: u64, running: &[u8]) -> Agreement {
+        let Some((first, running)) = self.overlap(start, running) else {
+            return Agreement::default();
+        };
+        // Sums of single bytes are what the compiler turns into vector code.
+        let chunks = running.chunks(128).zip(self.bytes[first..].chunks(128));
+        let equal = chunks
+            .map(|(is, was)| is.iter().zip(was).map(|(is, was)| u8::from(is == was)).sum::<u8>());
+        let compared = self.firm_bytes(first..first + running.len());
+        Agreement { compared, differing: compared.saturating_sub(equal.map(usize::from).sum()) }
     }
 
     /// How many of the bytes with these indexes are not loose.
@@ -85,7 +110,9 @@ impl Section {
         let rest = (indexes.end / 8 * 8).max(whole);
         let edges = (indexes.start..whole).chain(rest..indexes.end).filter(|&it| self.is_loose(it));
         let middle = self.loose.get(whole / 8..rest / 8).unwrap_or_default();
-        let middle: u32 = middle.iter().map(|bits| bits.count_ones()).sum();
+        let (words, bytes) = middle.as_chunks::<8>();
+        let words = words.iter().map(|&word| u64::from_ne_bytes(word));
+        let middle: u32 = words.chain(bytes.iter().map(|&it| it.into())).map(u64::count_ones).sum();
         indexes.len() - edges.count() - middle as usize
     }
 
@@ -146,9 +173,9 @@ mod tests {
     proptest! {
         #[test]
         fn every_firm_byte_that_both_have_is_compared(
-            bytes in vec(0..2_u8, 0..60),
-            running in vec(0..2_u8, 0..60),
-            loose in (0..60_u64, 0..30_u64),
+            bytes in vec(0..2_u8, 0..160),
+            running in vec(0..2_u8, 0..160),
+            loose in (0..60_u64, 0..130_u64),
             start in -70..70_i64,
         ) {
             let mut section = Section { bytes: bytes.clone(), ..Section::default() };
@@ -161,6 +188,10 @@ mod tests {
             let expected =
                 Agreement { compared: pairs.clone().count(), differing: pairs.filter(|&it| it).count() };
             prop_assert_eq!(section.compare(start as u64, &running, 0), expected);
+            let rough = section.compare_roughly(start as u64, &running);
+            prop_assert!(rough.compared == expected.compared && rough.differing <= expected.differing);
+            let evidence = (expected.differing == 0).then_some(expected.compared);
+            prop_assert_eq!(section.evidence(start as u64, &running), evidence);
             let is_match = section.matches(start as u64, &running);
             prop_assert!(expected.compared == 0 || is_match == (expected.differing == 0));
         }

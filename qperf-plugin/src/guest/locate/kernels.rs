@@ -1,6 +1,7 @@
 //! Recognizes kernels. One may free parts of itself, map a page twice, or patch itself in ways that
 //! its file does not tell. So each page stands alone, and may differ a little.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -13,7 +14,7 @@ use super::page::Page;
 use crate::sync::lock;
 
 const ANCHOR_SPACING: usize = 64;
-/// How far on each side of an address anchors are looked for.
+/// How far at least, on each side of an address, anchors are looked for.
 const NEARBY: usize = 512;
 /// One byte in this many may differ without a known reason: in a page, and in the running function.
 const PAGE_SLACK: usize = 8;
@@ -23,6 +24,7 @@ const PATCH_BYTES: usize = 8;
 /// The evidence for code that has left its place in a page. Less may be a shared library function.
 const SHIFTED_EVIDENCE: usize = 256;
 const MOST_OFFSETS: usize = 64;
+const MOST_SEARCHES: usize = 1 << 15;
 const CHECKED_PAGES: usize = 8191;
 
 pub struct Kernel {
@@ -33,6 +35,9 @@ pub struct Kernel {
     is_stated: bool,
     found: Mutex<Vec<Found>>,
     index: OnceLock<AnchorIndex>,
+    /// What `likely_starts` gave, by the page's hash and the part. Code in no file comes up again
+    /// and again.
+    searches: Mutex<HashMap<(u64, usize), Vec<u64>>>,
     /// A hash of the address and the offset of each page that has matched, at its number.
     checked: Box<[AtomicU64]>,
 }
@@ -57,6 +62,7 @@ impl Kernel {
             is_stated: fixed_offset.is_some(),
             found: Mutex::default(),
             index: OnceLock::new(),
+            searches: Mutex::default(),
             checked: (0..CHECKED_PAGES).map(|_| 0.into()).collect(),
         }
     }
@@ -81,26 +87,46 @@ impl Kernel {
         if self.is_stated {
             return Vec::new();
         }
-        let index = self.index.get_or_init(|| {
-            let all = self.map.sections.iter().flat_map(|it| anchors(it, ANCHOR_SPACING));
-            AnchorIndex::new(&[(0, &Vec::from_iter(all))])
-        });
-        let here = (address.0 - page.start) as usize & !3;
-        let mut leads =
-            index.leads(&page.bytes, (here.saturating_sub(NEARBY)..here + NEARBY).step_by(4));
-        leads.dedup_by_key(|lead| lead.linked);
-        let mut found =
-            self.holding(address, leads.iter().map(|it| page.start.wrapping_sub(it.linked)));
+        let window = (address.0 - page.start) as usize / NEARBY;
+        let mut searches = lock(&self.searches);
+        if searches.len() >= MOST_SEARCHES {
+            searches.clear();
+        }
+        let starts = searches
+            .entry((page.hash(), window))
+            .or_insert_with(|| self.likely_starts(page, window));
+        let mut found = self.holding(address, starts.iter().map(|&it| page.start.wrapping_sub(it)));
         found.retain(|&placement| {
             self.map.section_at(placement.linked(address).0).is_some_and(|section| {
                 let least = match placement.offset.is_multiple_of(page.bytes.len() as u64) {
                     true => LEAST_EVIDENCE,
                     false => (section.bytes.len() / 2).clamp(LEAST_EVIDENCE, SHIFTED_EVIDENCE),
                 };
-                page.compare(section, placement).compared >= least
+                let start = page.start.wrapping_sub(placement.offset);
+                section.compare_roughly(start, &page.bytes).compared >= least
             })
         });
         found
+    }
+
+    /// Where the page's first byte may be linked, by the anchors in and around one part of it. A
+    /// common prologue gives hundreds of leads, nearly all of which a glance rules out.
+    fn likely_starts(&self, page: &Page, window: usize) -> Vec<u64> {
+        let index = self.index.get_or_init(|| {
+            let all = self.map.sections.iter().flat_map(|it| anchors(it, ANCHOR_SPACING));
+            AnchorIndex::new(&[(0, &Vec::from_iter(all))])
+        });
+        let positions = window.saturating_sub(1) * NEARBY..(window + 2) * NEARBY;
+        let mut leads = index.leads(&page.bytes, positions.step_by(4));
+        leads.dedup_by_key(|lead| lead.linked);
+        leads.retain(|lead| {
+            let rough = self
+                .map
+                .section_at(lead.anchor)
+                .map(|it| it.compare_roughly(lead.linked, &page.bytes));
+            rough.is_some_and(|it| 2 * it.differing <= it.compared)
+        });
+        leads.iter().map(|lead| lead.linked).collect()
     }
 
     /// How many bytes of the page differ, if it is the kernel's code that is at the address.
@@ -118,15 +144,17 @@ impl Kernel {
             section.compare(linked.wrapping_sub(before), bytes, placement.offset)
         };
         let rest = page.bytes.len() as u64 - here;
-        let whole = compare(here, rest);
         let own = compare(here.min(linked - function.start), rest.min(function.end - linked));
+        if own.differing > PATCH_BYTES.max(own.compared / FUNCTION_SLACK) {
+            return None;
+        }
+        let whole = compare(here, rest);
         let is_page_right = whole.compared > 0 && whole.differing * PAGE_SLACK <= whole.compared;
-        let is_function_right = own.differing <= PATCH_BYTES.max(own.compared / FUNCTION_SLACK);
         // A function can share its page with variables.
         let stands_alone = || {
             own.differing == 0 && own.compared >= PATCH_BYTES && self.is_at_home(placement.offset)
         };
-        (is_function_right && (is_page_right || stands_alone())).then_some(whole.differing)
+        (is_page_right || stands_alone()).then_some(whole.differing)
     }
 
     /// Notes that the page is the kernel's.

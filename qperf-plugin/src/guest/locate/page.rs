@@ -2,7 +2,7 @@
 
 use qperf_format::address::{Placement, RunningAddress};
 use qperf_format::arch::Arch;
-use qperf_format::section::{Agreement, Section};
+use qperf_format::section::Section;
 
 use crate::guest::machine::Machine;
 
@@ -22,9 +22,9 @@ impl Page {
         machine.read(start, &mut bytes).then_some(Self { start, bytes })
     }
 
-    /// Compares it with a section that runs under this placement.
-    pub fn compare(&self, section: &Section, placement: Placement) -> Agreement {
-        section.compare(placement.linked(RunningAddress(self.start)).0, &self.bytes, 0)
+    /// How many of its bytes match a section under this placement, or `None` if one differs.
+    pub fn evidence(&self, section: &Section, placement: Placement) -> Option<usize> {
+        section.evidence(placement.linked(RunningAddress(self.start)).0, &self.bytes)
     }
 
     pub fn hash(&self) -> u64 {

@@ -153,14 +153,16 @@ impl Programs {
             machine.address_space(arch).filter(|_| map.linkage != Linkage::Unlinked);
         let mapping =
             Mapping { address_space: address_space.unwrap_or(0), placement, section: index };
-        let compare = |start| Some(Page::read(arch, start, machine)?.compare(section, placement));
+        let evidence_in = |start| {
+            Page::read(arch, start, machine).map_or(Some(0), |it| it.evidence(section, placement))
+        };
         match self.verdicts.get(&mapping) {
             Some(&Verdict::Whole { checked_at })
                 if may_remember && !self.translations.have_changed(pages.clone(), checked_at) =>
             {
                 return true;
             }
-            Some(&Verdict::Refuted(page)) if compare(page).is_some_and(|it| it.differing > 0) => {
+            Some(&Verdict::Refuted(page)) if evidence_in(page).is_none() => {
                 return false;
             }
             _ => {}
@@ -170,11 +172,10 @@ impl Programs {
         let below = (0..here.saturating_sub(pages.start) / arch.page_size)
             .map(|n| here - (n + 1) * arch.page_size);
         let mut evidence = 0;
-        let wrong = (here..pages.end).step_by(size).chain(below).find(|&start| {
-            let agreement = compare(start).unwrap_or_default();
-            evidence += agreement.compared;
-            agreement.differing > 0
-        });
+        let wrong = (here..pages.end)
+            .step_by(size)
+            .chain(below)
+            .find(|&start| evidence_in(start).inspect(|more| evidence += more).is_none());
         if wrong.is_none()
             && evidence < LEAST_EVIDENCE
             && !self.has_support(map, placement, here, machine)
@@ -198,8 +199,8 @@ impl Programs {
         machine: &impl Machine,
     ) -> bool {
         let Some(page) = Page::read(self.arch, page, machine) else { return false };
-        let agreements = map.sections.iter().map(|section| page.compare(section, placement));
-        let evidence: usize = agreements.filter(|it| it.differing == 0).map(|it| it.compared).sum();
+        let evidence: usize =
+            map.sections.iter().filter_map(|it| page.evidence(it, placement)).sum();
         let all = |section: &Section| section.firm_bytes(0..section.bytes.len());
         evidence >= LEAST_EVIDENCE || evidence == map.sections.iter().map(all).sum()
     }
