@@ -83,8 +83,9 @@ impl Section {
         let (expected, mut index) = (&self.bytes[first..first + running.len()], 0);
         if expected != running {
             while let Some(equal) = first_difference(&expected[index..], &running[index..]) {
-                self.is_loose(first + index + equal).then_some(())?;
-                index += equal + 1;
+                let differing = first + index + equal;
+                self.is_loose(differing).then_some(())?;
+                index = (self.next_firm(differing) - first).min(running.len());
             }
         }
         Some(self.firm_bytes(first..first + running.len()))
@@ -114,6 +115,14 @@ impl Section {
         let words = words.iter().map(|&word| u64::from_ne_bytes(word));
         let middle: u32 = words.chain(bytes.iter().map(|&it| it.into())).map(u64::count_ones).sum();
         indexes.len() - edges.count() - middle as usize
+    }
+
+    /// The first index from this one on that is not loose.
+    fn next_firm(&self, mut index: usize) -> usize {
+        while self.is_loose(index) {
+            index += (self.loose[index / 8] >> (index % 8)).trailing_ones() as usize;
+        }
+        index
     }
 
     /// The index of the first of the running bytes that it has, and all that it has.

@@ -28,6 +28,8 @@ fn modules_programs_and_tasks_are_named_from_folders_alone() {
             ["--smp=2", "--group-by=task", "--period=20000", "--timeout=600", "--post-timeout=0"]
                 .map(String::from),
         );
+        // Otherwise a busy host adds spinning and interrupts, and the shares follow it.
+        flags.push("--deterministic".into());
         sandbox.exits(0, &flags);
         let console = sandbox.read("run/console.log");
         assert!(
