@@ -21,6 +21,7 @@ pub fn run(rig: &Rig) -> Result<()> {
         let flags = rig.flags(Guest::Linux(target))?;
         let round = |_| {
             rig.sh.remove_path("target")?;
+            rig.sh.remove_path(CACHE)?;
             Ok((seconds(rig, &flags, "first")?, seconds(rig, &flags, "second")?))
         };
         let (new, again) = (0..rig.plan.rounds).map(round).collect::<Result<_>>()?;
