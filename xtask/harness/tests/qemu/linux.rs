@@ -28,6 +28,13 @@ pub const ENTRY_POINTS: &[&str] = &[
     "handle_exception",
 ];
 
+/// Leaves out the switch itself, in which Linux changes its current task and its stack one by one.
+pub fn between_switches(mut folded: Folded) -> Folded {
+    let is_switching = |frame: &String| frame.starts_with("__switch_to");
+    folded.0.retain(|(stack, _)| !stack.iter().any(is_switching));
+    folded
+}
+
 /// Flags that boot Linux with an init that runs the example's workload between two markers.
 pub fn booting(sandbox: &Sandbox, linux: &Linux, kernel_arguments: &str) -> Vec<String> {
     let mounts = "mount -t proc proc /proc; mount -t devtmpfs dev /dev; mount -t tmpfs tmp /tmp";
@@ -272,8 +279,7 @@ fn a_user_program_is_named_only_in_its_own_address_space_and_under_its_system_ca
         in_kernel.0.first()
     );
     let spaces = |function| {
-        folded
-            .with(function)
+        between_switches(folded.with(function))
             .0
             .into_iter()
             .map(|(stack, _)| stack[0].clone())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use qperf_ci::{Target, linux, linux_system};
 
-use crate::linux::{ENTRY_POINTS, booting};
+use crate::linux::{ENTRY_POINTS, between_switches, booting};
 use crate::support::{Sandbox, assert_near, text, tools};
 
 /// With `--nocapture`, this prints the figures in `docs/names.md`.
@@ -54,7 +54,7 @@ fn modules_programs_and_tasks_are_named_from_folders_alone() {
         );
 
         // It starts 300 times, each at another address.
-        let visits = folded.with("visit");
+        let visits = between_switches(folded.with("visit"));
         assert_near(
             visits.weight(|it| it.last().unwrap() == "spin") as f64,
             6e7,
