@@ -105,6 +105,12 @@ impl Section {
         Agreement { compared, differing: compared.saturating_sub(equal.map(usize::from).sum()) }
     }
 
+    /// How many of the running bytes a comparison would look at.
+    pub fn comparable(&self, start: u64, running: &[u8]) -> usize {
+        self.overlap(start, running)
+            .map_or(0, |(first, it)| self.firm_bytes(first..first + it.len()))
+    }
+
     /// How many of the bytes with these indexes are not loose.
     pub fn firm_bytes(&self, indexes: Range<usize>) -> usize {
         let whole = indexes.start.next_multiple_of(8).min(indexes.end);
@@ -197,6 +203,7 @@ mod tests {
             let expected =
                 Agreement { compared: pairs.clone().count(), differing: pairs.filter(|&it| it).count() };
             prop_assert_eq!(section.compare(start as u64, &running, 0), expected);
+            prop_assert_eq!(section.comparable(start as u64, &running), expected.compared);
             let rough = section.compare_roughly(start as u64, &running);
             prop_assert!(rough.compared == expected.compared && rough.differing <= expected.differing);
             let evidence = (expected.differing == 0).then_some(expected.compared);

@@ -10,6 +10,7 @@ use qperf_format::anchors::{AnchorIndex, anchors};
 use qperf_format::code_map::CodeMap;
 use qperf_format::section::LEAST_EVIDENCE;
 
+use super::memo::with_room;
 use super::page::Page;
 use crate::sync::lock;
 
@@ -24,7 +25,6 @@ const PATCH_BYTES: usize = 8;
 /// The evidence for code that has left its place in a page. Less may be a shared library function.
 const SHIFTED_EVIDENCE: usize = 256;
 const MOST_OFFSETS: usize = 64;
-const MOST_SEARCHES: usize = 1 << 15;
 const CHECKED_PAGES: usize = 8191;
 
 pub struct Kernel {
@@ -89,10 +89,7 @@ impl Kernel {
         }
         let window = (address.0 - page.start) as usize / NEARBY;
         let mut searches = lock(&self.searches);
-        if searches.len() >= MOST_SEARCHES {
-            searches.clear();
-        }
-        let starts = searches
+        let starts = with_room(&mut searches)
             .entry((page.hash(), window))
             .or_insert_with(|| self.likely_starts(page, window));
         let mut found = self.holding(address, starts.iter().map(|&it| page.start.wrapping_sub(it)));
@@ -103,7 +100,7 @@ impl Kernel {
                     false => (section.bytes.len() / 2).clamp(LEAST_EVIDENCE, SHIFTED_EVIDENCE),
                 };
                 let start = page.start.wrapping_sub(placement.offset);
-                section.compare_roughly(start, &page.bytes).compared >= least
+                section.comparable(start, &page.bytes) >= least
             })
         });
         found

@@ -3,6 +3,7 @@
 
 mod kernels;
 mod locator;
+mod memo;
 mod modules;
 mod page;
 mod programs;

@@ -11,14 +11,13 @@ use qperf_format::code_map::{CodeMap, Linkage};
 use qperf_format::recording::Module;
 use qperf_format::section::{LEAST_EVIDENCE, Section};
 
+use super::memo::with_room;
 use super::modules::Modules;
 use super::page::Page;
 use super::translations::Translations;
 use crate::guest::machine::Machine;
 
 const ANCHOR_SPACING: usize = 32;
-/// What is remembered of pages, and of address spaces, is dropped when there is this much of it.
-const MOST_REMEMBERED: usize = 1 << 15;
 
 /// Gives the files, beyond those that it gave before, that have code in a page with these bytes.
 pub type FileSource = Box<dyn Fn(&[u8]) -> Vec<(Module, CodeMap)> + Send + Sync>;
@@ -83,10 +82,7 @@ impl Programs {
 
     /// A process that exits loses its pages one by one, while its stack still leads to them.
     pub fn note_caller(&mut self, call: Call, caller: Placement) {
-        if self.callers.len() >= MOST_REMEMBERED {
-            self.callers.clear();
-        }
-        self.callers.insert(call, caller);
+        with_room(&mut self.callers).insert(call, caller);
     }
 
     pub fn earlier_caller(&self, call: &Call) -> Option<Placement> {
@@ -182,11 +178,8 @@ impl Programs {
         {
             return false;
         }
-        if self.verdicts.len() >= MOST_REMEMBERED {
-            self.verdicts.clear();
-        }
         let whole = Verdict::Whole { checked_at: self.translations.clock };
-        self.verdicts.insert(mapping, wrong.map_or(whole, Verdict::Refuted));
+        with_room(&mut self.verdicts).insert(mapping, wrong.map_or(whole, Verdict::Refuted));
         wrong.is_none()
     }
 
@@ -214,11 +207,8 @@ impl Programs {
                 self.add(module.id, &map);
                 modules.add(module, Arc::new(map));
             }
-            if self.matches.len() >= MOST_REMEMBERED {
-                self.matches.clear();
-            }
             let matches = self.search(modules, page);
-            self.matches.insert(hash, matches);
+            with_room(&mut self.matches).insert(hash, matches);
         }
         &self.matches[&hash]
     }

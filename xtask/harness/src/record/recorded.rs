@@ -77,8 +77,8 @@ pub(super) fn last_words(folder: &Path) -> Option<String> {
     (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(8)..].join("\n    "))
 }
 
-/// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so only
-/// the recording tells.
+/// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so this
+/// goes by the recording.
 pub fn guest_ran(recording: &Path, is_interrupted: bool) -> bool {
     let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
     else {

@@ -35,6 +35,20 @@ pub fn between_switches(mut folded: Folded) -> Folded {
     folded
 }
 
+/// Also prints the two shares, as a row for the docs.
+#[track_caller]
+pub fn assert_named_and_rooted(
+    folded: &Folded,
+    period: u64,
+    target: Target,
+    is_rooted: impl Fn(&[String]) -> bool,
+) {
+    let named = folded.percent(|stack| !stack.last().unwrap().starts_with('['));
+    let (rooted, name) = (folded.percent(is_rooted), target.name());
+    println!("| {name} | {} | {named:.2}% | {rooted:.2}% |", folded.total() / period);
+    assert!(named >= 99.0 && rooted >= 98.0, "{name}: {named} named, {rooted} rooted");
+}
+
 /// Flags that boot Linux with an init that runs the example's workload between two markers.
 pub fn booting(sandbox: &Sandbox, linux: &Linux, kernel_arguments: &str) -> Vec<String> {
     let mounts = "mount -t proc proc /proc; mount -t devtmpfs dev /dev; mount -t tmpfs tmp /tmp";
@@ -96,21 +110,10 @@ fn kernel_samples_are_named_and_reach_an_entry_point() {
         let mut kernel = sandbox.folded("run/stack.workload.folded");
         kernel.0.retain(|(stack, _)| stack[0] == "kernel");
         kernel.assert_samples(1000, 100_000, target.name());
-        let named = kernel.percent(|stack| !stack.last().unwrap().starts_with('['));
-        let rooted = kernel.percent(|stack| {
+        assert_named_and_rooted(&kernel, 100_000, target, |stack| {
             let root = stack[1..].iter().find(|frame| *frame != "[trap]").unwrap();
             ENTRY_POINTS.contains(&root.as_str()) || root.starts_with("asm_")
         });
-        println!(
-            "| {} | {} | {named:.2}% | {rooted:.2}% |",
-            target.name(),
-            kernel.total() / 100_000
-        );
-        assert!(
-            named >= 99.0 && rooted >= 98.0,
-            "{}: {named} named, {rooted} rooted",
-            target.name()
-        );
         let is_tick_on_kernel_code = |stack: &[String]| {
             stack[1] != "[trap]" && stack.iter().any(|frame| frame == "hrtimer_interrupt")
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use qperf_ci::{Target, linux, linux_system};
 
-use crate::linux::{ENTRY_POINTS, between_switches, booting};
+use crate::linux::{ENTRY_POINTS, assert_named_and_rooted, between_switches, booting};
 use crate::support::{Sandbox, assert_near, text, tools};
 
 /// With `--nocapture`, this prints the figures in `docs/names.md`.
@@ -40,18 +40,7 @@ fn modules_programs_and_tasks_are_named_from_folders_alone() {
 
         let folded = sandbox.folded("run/stack.workload.folded");
         folded.assert_samples(10_000, 20_000, target.name());
-        let named = folded.percent(|stack| !stack.last().unwrap().starts_with('['));
-        let rooted = folded.percent(|stack| is_root(&stack[1..]));
-        println!(
-            "| {} | {} | {named:.2}% | {rooted:.2}% |",
-            target.name(),
-            folded.total() / 20_000
-        );
-        assert!(
-            named >= 99.0 && rooted >= 98.0,
-            "{}: {named} named, {rooted} rooted",
-            target.name()
-        );
+        assert_named_and_rooted(&folded, 20_000, target, |stack| is_root(&stack[1..]));
 
         // It starts 300 times, each at another address.
         let visits = between_switches(folded.with("visit"));
