@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Not;
 
+use qperf_format::address::ModuleId;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{Cut, Mark, MarkKind, Module, Role};
 use serde::Serialize;
@@ -10,7 +11,7 @@ use serde::Serialize;
 use super::overview::{Overview, Usage, seconds};
 use super::subject::Subject;
 use crate::query::{Profile, Selection};
-use crate::raw::Place;
+use crate::raw::{Place, RawProfile};
 use crate::run::RunEnd;
 use crate::support::json;
 use crate::window::{Boundary, Phase, Trigger};
@@ -76,14 +77,18 @@ fn phases(profile: &Profile) -> Vec<Overview> {
     profile.phases().into_iter().map(|phase| Overview::of(&profile.view(phase))).collect()
 }
 
+/// Whether all of the file's code that was seen is in other files too.
+fn is_only_shared(raw: &RawProfile, id: ModuleId) -> bool {
+    let has_it = |module: &Module| match &module.role {
+        Role::Shared(members) => members.iter().any(|member| member.module == id),
+        _ => false,
+    };
+    let is_own = |place: &Place| matches!(place, Place::Known(code) if code.module == id);
+    raw.modules.iter().any(has_it) && !raw.places.all.iter().any(is_own)
+}
+
 pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
     let settings = profile.settings();
-    let raw = profile.raw();
-    let is_uncertain = |id| {
-        let is_member = |it: &Module| matches!(&it.role, Role::Shared(all) if all.iter().any(|it| it.module == id));
-        let is_own = |place: &Place| matches!(place, Place::Known(code) if code.module == id);
-        raw.modules.iter().any(is_member) && !raw.places.all.iter().any(is_own)
-    };
     let files = profile.raw().modules.iter().filter(|it| !matches!(it.role, Role::Shared(_)));
     let elfs = files.map(|module| {
         let placements = profile.raw().placements.iter().filter(|it| it.module == module.id);
@@ -95,7 +100,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
             name: &module.name,
             identity: &module.identity,
             offsets: offsets.collect(),
-            uncertain: is_uncertain(module.id),
+            uncertain: is_only_shared(profile.raw(), module.id),
         }
     });
     let unnamed =

@@ -8,7 +8,7 @@ use qperf_ci::{Target, linux, linux_system, quietly};
 
 use super::guest::Guest;
 use super::overhead::{cpu_seconds, timed};
-use super::rig::Rig;
+use super::rig::{Qperf, Rig};
 use super::spread::{quartiles, ratios, shown};
 
 struct Seconds {
@@ -51,8 +51,8 @@ fn measure(rig: &Rig, target: Target, more: &[String]) -> Result<Seconds> {
     // Each side replaces its own run, as a user's next run would.
     let run = if more.is_empty() { "alone" } else { "searching" };
     let typed = ["--shell-prefix", linux::PROMPT, "--workload", linux_system::WORKLOAD];
-    let recording = rig.command(&rig.this).args(["-q", "--out", run, "--qemu", &qemu]);
-    let recording = recording.args(flags).args(typed).args(more).arg("--post-timeout=0");
+    let recording = rig.record(&Qperf { program: rig.this.program.clone(), run }, &flags);
+    let recording = recording.args(["--qemu", &qemu, "--post-timeout=0"]).args(typed).args(more);
     let began = Instant::now();
     quietly(recording)?;
     let whole = began.elapsed().as_secs_f64();

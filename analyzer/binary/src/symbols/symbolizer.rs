@@ -96,7 +96,8 @@ fn lacks_lengths(unit: &gimli::Unit<Slice>) -> bool {
     let mut entries = unit.entries();
     let lengths =
         std::iter::from_fn(|| Some(entries.next_dfs().ok()??.attr_value(gimli::DW_AT_high_pc)));
-    lengths.flatten().filter_map(|length| length.udata_value()).reduce(u64::max) == Some(0)
+    let mut lengths = lengths.flatten().filter_map(|length| length.udata_value());
+    lengths.next() == Some(0) && lengths.all(|length| length == 0)
 }
 
 /// Names the outermost frame after the symbol, because DWARF may have a short name or none. Where

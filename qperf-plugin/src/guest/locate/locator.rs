@@ -162,9 +162,13 @@ impl Locator {
             let space = is_call.then(|| machine.address_space(self.arch)).flatten();
             let call = space.map(|space| (space, callee, address.0));
             match (is_safe.then(|| page.as_ref())?, call) {
-                (Some(page), _) => self.in_program(page, address, machine).inspect(|&found| {
-                    call.into_iter().for_each(|it| lock(&self.programs).note_caller(it, found));
-                }),
+                (Some(page), _) => {
+                    let found = self.in_program(page, address, machine)?;
+                    if let Some(call) = call {
+                        lock(&self.programs).note_caller(call, found);
+                    }
+                    Some(found)
+                }
                 (None, Some(call)) if self.modules.is_randomized(callee.module) => {
                     lock(&self.programs).earlier_caller(&call)
                 }

@@ -3,7 +3,7 @@
 use qperf_ci::Target;
 use qperf_ci::guests::{Build, Compiler};
 
-use crate::support::{Folded, Sandbox};
+use crate::support::{Folded, Sandbox, quick_boot};
 
 /// In the `calls` guests, each function's name is its caller's plus a word.
 fn is_chain_from(root: &str, frames: &[String]) -> bool {
@@ -54,13 +54,10 @@ pub fn calls(target: Target, compiler: Compiler, has_frame_pointers: bool, has_c
     }
 }
 
-/// Records a `calls` guest. On x86 it boots with qboot, because the default firmware runs for longer
-/// than the guest does.
+/// Records a `calls` guest.
 #[track_caller]
 fn profile_calls(sandbox: &Sandbox, target: Target, flags: &[&str]) {
-    let firmware: &[_] =
-        if target == Target::X86_64 { &["--qemu-arg=-bios qboot.rom"] } else { &[] };
-    sandbox.profile(0, &[&["--period", "53"], firmware, flags].concat());
+    sandbox.profile(0, &[&["--period", "53"], quick_boot(target), flags].concat());
 }
 
 fn compilers(target: Target) -> Vec<Compiler> {

@@ -5,9 +5,9 @@ use std::fs;
 use qperf_ci::Target;
 use qperf_ci::guests::Compiler;
 
-use super::loading::{Image, applet, applet_stacks, quick_boot};
+use super::loading::{Image, applet, applet_stacks};
 use crate::stacks::{calls, is_right, percent_right};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, quick_boot};
 
 #[test]
 fn a_pe_image_is_named_and_unwound_with_a_pdb_or_with_dwarf() {

@@ -69,11 +69,6 @@ impl Sandbox {
     }
 }
 
-/// On x86, the default firmware runs for longer than these guests do.
-pub fn quick_boot(target: Target) -> &'static [&'static str] {
-    if target == Target::X86_64 { &["--qemu-arg=-bios qboot.rom"] } else { &[] }
-}
-
 /// Every stack under an applet's entry, for the one whose own function has this name.
 pub fn applet_stacks(own: &str) -> [String; 5] {
     [

@@ -5,9 +5,9 @@ use std::io::Write;
 use qperf_ci::guests::Compiler;
 use qperf_ci::{Program, Target};
 
-use super::loading::{applet, load_address, quick_boot};
+use super::loading::{applet, load_address};
 use crate::stacks::{calls, is_right, percent_right};
-use crate::support::{Sandbox, assert_near, tools};
+use crate::support::{Sandbox, assert_near, quick_boot, tools};
 
 #[test]
 fn a_module_has_right_chains_on_every_architecture() {

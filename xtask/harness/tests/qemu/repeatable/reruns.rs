@@ -6,7 +6,7 @@ use std::{hint, thread};
 
 use qperf_ci::{QemuRelease, Target};
 
-use crate::support::{Printed, Sandbox, text, tools};
+use crate::support::{Printed, Sandbox, quick_boot, text, tools};
 
 /// The exact counts of every phase are in `hotspots.csv`.
 const COMPARED: [&str; 4] =
@@ -33,10 +33,7 @@ impl Qemu {
 pub fn assert_guest_repeats(sandbox: &Sandbox, qemu: Qemu, target: Target, flags: &[&str]) {
     let qemu = qemu.program(target);
     let fixed = ["--elf", "guest.elf", "--qemu", &qemu, "--period", "997", "--timeout", "120"];
-    // x86's usual firmware takes ten times as long as these guests do.
-    let firmware: &[_] =
-        if target == Target::X86_64 { &["--qemu-arg=-bios qboot.rom"] } else { &[] };
-    assert_repeats(sandbox, 10, &[&fixed, firmware, flags].concat());
+    assert_repeats(sandbox, 10, &[&fixed, quick_boot(target), flags].concat());
 }
 
 /// Records this many runs, and leaves the first in the folder `run`. The later half run all at once,

@@ -56,6 +56,11 @@ pub fn scripted(script: &[u8]) -> Build {
         .flags(&["-g", &format!("-DSCRIPT={}", literal(script))])
 }
 
+/// On x86, the default firmware runs for longer than a small guest does.
+pub fn quick_boot(target: Target) -> &'static [&'static str] {
+    if target == Target::X86_64 { &["--qemu-arg=-bios qboot.rom"] } else { &[] }
+}
+
 /// The bytes as a string in C.
 pub fn literal(bytes: &[u8]) -> String {
     format!("\"{}\"", String::from_iter(bytes.iter().map(|byte| format!("\\{byte:03o}"))))
