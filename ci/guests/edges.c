@@ -30,9 +30,10 @@ __asm__(".text\n"
         "addi sp, sp, -32\n sd ra, 0(sp)\n sd s0, 8(sp)\n sd s1, 16(sp)\n"
         "not s1, sp\n andi sp, sp, -64\n mv s0, a0\n"
         ".Lcall: call under_a_bad_frame\n"
-        "after_the_bad_call:\n"
-        "not sp, s1\n ld ra, 0(sp)\n ld s0, 8(sp)\n ld s1, 16(sp)\n addi sp, sp, 32\n ret\n");
-extern const char after_the_bad_call[];
+        ".Lafter:\n"
+        "not sp, s1\n ld ra, 0(sp)\n ld s0, 8(sp)\n ld s1, 16(sp)\n addi sp, sp, 32\n ret\n"
+        ".section .rodata\n.balign 8\nafter_the_bad_call: .dword .Lafter\n.text\n");
+extern const void *const after_the_bad_call;
 
 OUT_OF_LINE static void frame_that_points_to_itself(void)
 {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::sync::{Once, OnceLock};
+use std::sync::{LazyLock, Once, OnceLock};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -14,13 +14,15 @@ use qperf_format::recording::{Header, Module, Summary};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 use qperf_format::tasks::TaskPlan;
 
-use crate::guest::{FileSource, Guest, Locator, Origin, Questions, TaskReader, Vcpus};
+use crate::guest::{
+    FileSource, Guest, Locator, Origin, PhysicalMemory, Questions, TaskReader, TrapNotes, Vcpus,
+};
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output};
 use crate::probes::{
     Calls, Cuts, Cutter, ExactCounts, Holds, Hooks, Instructions, Mmio, Probe, Sampling, Switches,
-    Translation, Wall,
+    Translation, Traps, Wall,
 };
-use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
+use crate::qemu::{self, Block, Host, Plugin, Ram, Scoreboard, Vcpu};
 use crate::sync::{forever, spawn};
 
 /// The most that is lost when QEMU is killed.
@@ -30,6 +32,7 @@ const SWITCH_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Session {
     plan: Plan,
     guest: Guest,
+    notes_traps: bool,
     console: Console,
     output: &'static Output,
     switch: Option<File>,
@@ -64,17 +67,20 @@ impl Plugin for Session {
         let call = |socket: &Path| Questions::connect(socket).map(forever).map_err(failed(socket));
         let questions = plan.questions.as_deref().map(call).transpose()?;
         let source = questions.filter(|_| plan.has_more_files).map(more_files);
+        let may_hide_traps = modules.iter().any(|(_, map)| map.may_hide_traps);
         let locator = Locator::new(arch, modules, source, |chunk| _ = output.append(&chunk));
         let tasks = questions.zip(plan.tasks.reading.clone()).map(|(questions, reading)| {
             let is_memory =
                 |cpu, address| match questions.ask(&Question::IsMemory { cpu, address })? {
                     Answer::IsMemory(is_memory) => is_memory,
-                    Answer::Files(_) => None,
+                    _ => None,
                 };
             TaskReader::new(arch, reading, Box::new(is_memory))
         });
+        let (traps, memory) = (TrapNotes::new(arch), physical_memory(questions));
         Ok(Self {
-            guest: Guest { arch, vcpus: Vcpus::new(host), locator, tasks },
+            guest: Guest { arch, vcpus: Vcpus::new(host), locator, tasks, traps, memory },
+            notes_traps: may_hide_traps && plan.settings.callchain != Callchain::Leaf,
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
             host: plan.holds.as_deref().map(connect).transpose()?,
@@ -126,7 +132,7 @@ impl Session {
         let lanes =
             forever(Lanes::new(self.max_lanes, &self.plan, &self.guest, clock, self.output, host));
 
-        let running = Running::with_probes(&self.plan, lanes, || self.exit());
+        let running = Running::with_probes(&self.plan, lanes, self.notes_traps, || self.exit());
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || self.keep_flushing());
         running
@@ -168,10 +174,12 @@ impl Session {
 }
 
 impl Running {
-    /// Marks come first, so that a mark at an instruction precedes whatever counts or samples it.
+    /// Notes of traps and marks come first, so that they precede whatever counts or samples the same
+    /// instruction.
     fn with_probes(
         plan: &'static Plan,
         lanes: &'static Lanes,
+        notes_traps: bool,
         end: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let settings = &plan.settings;
@@ -186,6 +194,9 @@ impl Running {
         let mut polls = Vec::from_iter(cuts.poll().into_iter().chain(looks));
 
         let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];
+        if let Some(system) = settings.arch.system.as_ref().filter(|_| notes_traps) {
+            probes.insert(0, forever(Traps::new(lanes, system)));
+        }
         if !plan.tasks.switches.is_empty() {
             probes.push(forever(Switches::new(lanes, &plan.tasks)));
         }
@@ -241,6 +252,15 @@ fn more_files(questions: &'static Questions) -> FileSource {
         }
         _ => Vec::new(),
     })
+}
+
+/// The host is asked where RAM is when a walk first needs that.
+fn physical_memory(questions: Option<&'static Questions>) -> PhysicalMemory {
+    let ram = LazyLock::new(move || match questions?.ask(&Question::Ram)? {
+        Answer::Ram(block) => block.map(Ram::new),
+        _ => None,
+    });
+    Box::new(move |address, buffer| ram.as_ref().is_some_and(|ram| ram.read(address, buffer)))
 }
 
 fn load_module(file: &ModuleFile) -> Result<(Module, CodeMap), String> {

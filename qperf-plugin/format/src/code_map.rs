@@ -26,6 +26,14 @@ pub enum Linkage {
     Unlinked,
 }
 
+/// The function at a call's target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Callee {
+    pub start: u64,
+    /// Whether it may give its place on the stack to another, by a tail call.
+    pub may_leave: bool,
+}
+
 /// Every list but `rules` is sorted by address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CodeMap {
@@ -34,6 +42,10 @@ pub struct CodeMap {
     pub function_starts: Vec<u64>,
     /// Functions that may be entered by a jump, and from where: a trap's entry, or nowhere.
     pub jumped_to: Vec<(u64, Entry)>,
+    /// Functions that end in a call, by that call's return address, which starts the next function.
+    pub last_calls: Vec<(u64, Callee)>,
+    /// Whether it has trap handlers that may hide from the rules what they interrupted.
+    pub may_hide_traps: bool,
     pub rows: Vec<Row>,
     pub rules: Vec<Rule>,
 }
@@ -73,6 +85,18 @@ impl CodeMap {
         Some(self.jumped_to[index].1)
     }
 
+    /// Whether a return address that starts a function can come from a call that led to the code at
+    /// `callee`, which is `None` in another file. If not, a kernel has put it on a new task's stack.
+    pub fn may_return_to_entry(&self, entry: u64, callee: Option<u64>) -> bool {
+        let callee = callee.and_then(|address| self.function_start(address));
+        let call = self.last_calls.binary_search_by_key(&entry, |&(address, _)| address);
+        match call.map(|index| self.last_calls[index].1) {
+            Ok(called) if Some(called.start) == callee => true,
+            Ok(Callee { may_leave: false, .. }) => false,
+            _ => callee != Some(entry),
+        }
+    }
+
     pub fn rule_at(&self, address: u64) -> Option<&Rule> {
         self.rules.get(self.rule_index_at(address)? as usize)
     }
@@ -92,6 +116,12 @@ impl CodeMap {
             out.delta(&mut previous, start);
             out.unsigned(entry as u8);
         });
+        out.list(&self.last_calls, |out, &(address, callee)| {
+            out.delta(&mut previous, address);
+            out.unsigned(callee.start);
+            out.unsigned(callee.may_leave);
+        });
+        out.unsigned(self.may_hide_traps);
         out.list(&self.rows, |out, row| {
             out.delta(&mut previous, row.start);
             out.unsigned(row.rule.map_or(0, |index| index + 1));
@@ -109,6 +139,11 @@ impl CodeMap {
             function_starts: input.list(|input| input.delta(&mut previous))?,
             jumped_to: input
                 .list(|input| Ok((input.delta(&mut previous)?, input.one_of(&Entry::ALL)?)))?,
+            last_calls: input.list(|input| {
+                let address = input.delta(&mut previous)?;
+                Ok((address, Callee { start: input.unsigned()?, may_leave: input.flag()? }))
+            })?,
+            may_hide_traps: input.flag()?,
             rows: input.list(|input| {
                 let start = input.delta(&mut previous)?;
                 Ok(Row { start, rule: input.unsigned::<u32>()?.checked_sub(1) })

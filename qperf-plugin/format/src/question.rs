@@ -12,6 +12,16 @@ pub enum Question {
     Files(Vec<u8>),
     /// Does this virtual address lead to memory, and not to a device?
     IsMemory { cpu: u32, address: u64 },
+    /// Where is the guest's main memory?
+    Ram,
+}
+
+/// A stretch of guest-physical addresses, and where QEMU's process has its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RamBlock {
+    pub start: u64,
+    pub length: u64,
+    pub host_address: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +29,7 @@ pub enum Answer {
     Files(Vec<ModuleFile>),
     /// `None` if the address is not mapped.
     IsMemory(Option<bool>),
+    Ram(Option<RamBlock>),
 }
 
 impl Question {
@@ -31,6 +42,7 @@ impl Question {
             &Self::IsMemory { cpu, address } => {
                 [1, cpu.into(), address].into_iter().for_each(|number| out.unsigned(number));
             }
+            Self::Ram => out.unsigned(2_u8),
         })
     }
 
@@ -38,6 +50,7 @@ impl Question {
         message::receive(stream, |input| match input.unsigned::<u8>()? {
             0 => Ok(Self::Files(input.bytes()?.into())),
             1 => Ok(Self::IsMemory { cpu: input.unsigned()?, address: input.unsigned()? }),
+            2 => Ok(Self::Ram),
             _ => Err(Malformed),
         })
     }
@@ -54,6 +67,10 @@ impl Answer {
                 out.unsigned(1_u8);
                 out.optional(*is_memory);
             }
+            Self::Ram(None) => out.unsigned(2_u8),
+            &Self::Ram(Some(RamBlock { start, length, host_address })) => {
+                [3, start, length, host_address].into_iter().for_each(|it| out.unsigned(it));
+            }
         })
     }
 
@@ -61,6 +78,11 @@ impl Answer {
         message::receive(stream, |input| match input.unsigned::<u8>()? {
             0 => input.list(ModuleFile::decode).map(Self::Files),
             1 => Ok(Self::IsMemory(input.optional::<u8>()?.map(|flag| flag != 0))),
+            2 => Ok(Self::Ram(None)),
+            3 => {
+                let (start, length) = (input.unsigned()?, input.unsigned()?);
+                Ok(Self::Ram(Some(RamBlock { start, length, host_address: input.unsigned()? })))
+            }
             _ => Err(Malformed),
         })
     }

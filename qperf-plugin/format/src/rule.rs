@@ -82,6 +82,11 @@ impl Rule {
         }
     }
 
+    /// Whether its code has a frame like any function's, as a trap's entry code has not.
+    pub fn is_of_function(&self) -> bool {
+        self.entry != Entry::Trap && self.sp.is_some()
+    }
+
     pub(crate) fn encode(&self, out: &mut Encoder) {
         out.unsigned(self.entry as u8);
         out.unsigned(self.switches_stack);

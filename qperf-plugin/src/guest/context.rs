@@ -7,7 +7,10 @@ use qperf_format::arch::Arch;
 
 use super::locate::Locator;
 use super::machine::LiveMachine;
+use super::spaces::PhysicalMemory;
 use super::tasks::TaskReader;
+use super::traps::TrapNotes;
+use super::unwind::Sources;
 use super::vcpus::Vcpus;
 use crate::qemu::Block;
 
@@ -16,9 +19,15 @@ pub struct Guest {
     pub vcpus: Vcpus,
     pub locator: Locator,
     pub tasks: Option<TaskReader>,
+    pub traps: TrapNotes,
+    pub memory: PhysicalMemory,
 }
 
 impl Guest {
+    pub fn sources(&self) -> Sources<'_> {
+        Sources { locator: &self.locator, traps: &self.traps, memory: &self.memory }
+    }
+
     /// Lets `read` see the guest as far as it can be read while a block is translated.
     pub fn at_translation<T>(&self, block: &Block, read: impl FnOnce(&LiveMachine) -> T) -> T {
         let (vcpu, registers) = (&block.vcpu(), &self.vcpus.common_registers());

@@ -1,6 +1,7 @@
 //! The guest as the unwinder and the locator see it.
 
 use qperf_format::arch::Arch;
+use qperf_format::rule::Register;
 
 use super::vcpus::RegisterSet;
 use crate::qemu::{HostPage, Vcpu};
@@ -10,10 +11,19 @@ pub trait Machine {
     /// The range must lie within one page.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
 
+    /// A register by DWARF's number.
+    fn general(&self, arch: &Arch, number: Register) -> Option<u64> {
+        self.register(arch.registers.get(usize::from(number))?)
+    }
+
     /// The root of the user page table, if there is one.
     fn address_space(&self, arch: &Arch) -> Option<u64> {
-        let field = arch.address_space.as_ref()?;
-        Some(self.register(field.register)? & field.mask).filter(|&root| root != 0)
+        Some(self.root_register(arch)? & arch.address_space.as_ref()?.mask).filter(|&it| it != 0)
+    }
+
+    /// The whole of the register that holds that root.
+    fn root_register(&self, arch: &Arch) -> Option<u64> {
+        self.register(arch.address_space.as_ref()?.register)
     }
 
     /// An argument of the function that is just being entered.

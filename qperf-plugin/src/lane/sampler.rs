@@ -8,7 +8,7 @@ use qperf_format::arch::Mode;
 use qperf_format::event::EventId;
 use qperf_format::hold::{Hold, Reply};
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Moment, Sample, SampleEncoder, Task, Value};
+use qperf_format::recording::{Moment, Sample, SampleEncoder, Task, Value, WalkEnd};
 
 use super::clock::Clock;
 use super::host_link::HostLink;
@@ -20,6 +20,8 @@ use crate::guest::{Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder, Vi
 use crate::qemu::Vcpu;
 
 const CHUNK_BYTES: usize = 64 << 10;
+/// The most bytes of code that restore registers before a return from a trap.
+const LONGEST_WAY_OUT: u64 = 1024;
 
 pub struct Lane {
     pub index: usize,
@@ -40,6 +42,8 @@ pub struct Lane {
     /// The sample taken last.
     sample: Sample,
     is_task_known: bool,
+    /// Samples that fell on a trap's way out, each with whether its task is known.
+    returning: Vec<(Sample, bool)>,
     encoder: SampleEncoder,
 }
 
@@ -67,6 +71,7 @@ impl Lane {
             unwinder: Unwinder::new(guest.arch, settings.callchain, settings.max_depth),
             sample: Sample::default(),
             is_task_known: false,
+            returning: Vec::new(),
             encoder: SampleEncoder::default(),
         }
     }
@@ -151,8 +156,39 @@ impl Lane {
 
     /// Stores the samples that wait for their task. `name` is asked where nothing else tells it.
     pub fn name_waiting(&mut self, mut name: impl FnMut() -> Option<Task>) {
+        self.store_returning();
         let samples = self.tasks.give_up(&mut name);
         self.encode(&samples);
+    }
+
+    /// The stack at the point, leaf first. It is no sample.
+    pub fn walk(&mut self, point: &Point, vcpu: &Vcpu) -> (Vec<Location>, WalkEnd) {
+        let (guest, mut stack) = (self.guest, Vec::new());
+        let machine = &LiveMachine { vcpu, registers: &self.registers, host_page: None };
+        let mode = guest.arch.mode(|name| machine.register(name));
+        let leaf = point.locate(guest, machine, mode);
+        let end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut stack);
+        (stack, end)
+    }
+
+    /// Called at the instruction that returns from a trap. There all registers are those of the code
+    /// that goes on, which the rules may not have found a moment ago.
+    pub fn return_from_trap(&mut self, point: &Point, vcpu: &Vcpu) {
+        let Some(cpu) = (!self.returning.is_empty()).then(|| self.cpu(vcpu)) else { return };
+        let (stack, end) = self.walk(point, vcpu);
+        for (sample, _) in &mut self.returning {
+            let (here, there) = (stack[0], sample.stack[0]);
+            let is_near = here.bits().wrapping_sub(there.bits()) < LONGEST_WAY_OUT;
+            if is_near
+                && here.module() == there.module()
+                && sample.cpu.is_some()
+                && sample.cpu == cpu
+            {
+                sample.stack.extend(&stack[1..]);
+                sample.end = end;
+            }
+        }
+        self.store_returning();
     }
 
     /// Samples the stack at the point, and lets `adjust` fill in what the event adds.
@@ -194,7 +230,7 @@ impl Lane {
         (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
         sample.note.clear();
         let leaf = point.locate(guest, machine, mode);
-        sample.end = self.unwinder.stack(&guest.locator, machine, mode, leaf, &mut sample.stack);
+        sample.end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut sample.stack);
         adjust(sample, machine);
 
         let task = self.tasks.known(cpu).or_else(|| {
@@ -221,11 +257,26 @@ impl Lane {
     fn store(&mut self, value: Value) {
         self.sample.values.clear();
         self.sample.values.push(value);
-        if self.is_task_known {
-            self.encoder.push(&self.sample);
+        let may_be_returning = self.sample.end == WalkEnd::TrapStateLost
+            && self.sample.stack.len() == 1
+            && self.guest.traps.has_any();
+        if !may_be_returning || self.returning.len() as u64 >= LONGEST_WAY_OUT {
+            self.store_returning();
         }
-        let due = if self.is_task_known { Vec::new() } else { self.tasks.delay(&self.sample) };
+        let mut due = Vec::new();
+        match (may_be_returning, self.is_task_known) {
+            (true, is_task_known) => self.returning.push((self.sample.clone(), is_task_known)),
+            (false, true) => self.encoder.push(&self.sample),
+            (false, false) => due = self.tasks.delay(&self.sample),
+        }
         self.encode(&due);
+    }
+
+    fn store_returning(&mut self) {
+        for (sample, is_task_known) in std::mem::take(&mut self.returning) {
+            let due = if is_task_known { vec![sample] } else { self.tasks.delay(&sample) };
+            self.encode(&due);
+        }
     }
 
     fn encode(&mut self, samples: &[Sample]) {

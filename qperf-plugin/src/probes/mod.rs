@@ -10,6 +10,7 @@ mod instructions;
 mod mmio;
 mod probe;
 mod switches;
+mod traps;
 mod wall;
 
 pub use calls::Calls;
@@ -21,4 +22,5 @@ pub use instructions::Instructions;
 pub use mmio::Mmio;
 pub use probe::{Probe, Sampling, Translation};
 pub use switches::Switches;
+pub use traps::Traps;
 pub use wall::Wall;

@@ -76,7 +76,7 @@ pub fn rules(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) ->
         if state.has_return_address() || returns {
             state.rule(arch)
         } else {
-            Some(Rule::blank(Entry::Root))
+            Some(Rule { sp: state.caller_sp(arch), ..Rule::blank(Entry::Root) })
         }
     };
     Derivation {
@@ -234,12 +234,16 @@ impl State {
         self.rule(arch).is_some()
     }
 
-    fn rule(&self, arch: &Arch) -> Option<Rule> {
-        let height = |register| match self.get(register) {
-            Content::Stack(offset) => Some((register, offset)),
+    fn caller_sp(&self, arch: &Arch) -> Option<Value> {
+        [arch.sp, arch.fp].into_iter().find_map(|register| match self.get(register) {
+            Content::Stack(offset) => Some(Value::sum(register, offset.wrapping_neg())),
             _ => None,
-        };
-        let (base, offset) = height(arch.sp).or_else(|| height(arch.fp))?;
+        })
+    }
+
+    fn rule(&self, arch: &Arch) -> Option<Rule> {
+        let sp = self.caller_sp(arch)?;
+        let (base, offset) = (sp.base, sp.offset.wrapping_neg());
         let find = |which: usize| {
             // A slot below the stack pointer was popped, and a trap may have written over it.
             let slot = self.slots[which].filter(|&slot| base != arch.sp || slot >= offset);
@@ -248,7 +252,7 @@ impl State {
                 .or_else(|| holder().map(|register| Value::register(register as Register)))
         };
         Some(Rule {
-            sp: Some(Value::sum(base, offset.wrapping_neg())),
+            sp: Some(sp),
             pc: Some(find(0)?),
             fp: find(1),
             switches_stack: base != arch.sp,

@@ -1,10 +1,11 @@
 //! Lays the rules of all sources over each other.
 
 use qperf_format::code_map::{CodeMap, Linkage};
-use qperf_format::rule::Entry;
+use qperf_format::rule::{Entry, Rule};
 use qperf_format::section::Section;
 
 use super::survey::Survey;
+use super::table::RuleTable;
 use super::{cfi, derive, orc};
 use crate::files::{Binary, marked_sections};
 
@@ -20,14 +21,29 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let cfi = cfi::rules(binary, &map, &orc);
     let survey = Survey::new(binary.arch(), &map, &symbols, &orc, &cfi);
     let derived = derive::rules(binary, &symbols, &survey, &cfi.table);
-    let (rows, rules) = orc.over(&derived).over(&cfi.table).into_rows();
+    let (rows, rules) =
+        orc.over(&root(binary, &survey)).over(&derived).over(&cfi.table).into_rows();
+    let last_calls = survey.last_calls();
+    // Linux leaves its traps in ways that the rules follow, and takes too many to note for nothing.
+    let may_hide_traps = survey.returns_from_traps && !binary.is_linux_kernel();
     let (linkage, mut jumped_to) = (binary.linkage(), survey.jumped_to);
     // Other files call into a library or a module, so a function that it never calls is no root.
     if binary.needs_loader() {
         jumped_to.retain(|&(_, entry)| entry != Entry::Root);
     }
     let sections = joined(map.sections, linkage);
-    CodeMap { linkage, sections, jumped_to, rows, rules, ..map }
+    CodeMap { linkage, sections, jumped_to, last_calls, may_hide_traps, rows, rules, ..map }
+}
+
+/// A program may start in a compiled function, which saves whatever its loader left in the link
+/// register.
+fn root(binary: &Binary, survey: &Survey) -> RuleTable {
+    let has_entry = binary.linkage() == Linkage::Fixed || binary.entry() != 0;
+    let mut table = RuleTable::default();
+    if let Some(function) = survey.uncalled_and_endless(binary.entry()).filter(|_| has_entry) {
+        table.push(function.start, function.end, Rule::blank(Entry::Root));
+    }
+    table
 }
 
 /// Neighbours are loaded together, so the stubs in a small section are known by the code beside it.

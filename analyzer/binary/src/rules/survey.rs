@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use qperf_format::arch::Arch;
-use qperf_format::code_map::CodeMap;
+use qperf_format::code_map::{Callee, CodeMap};
 use qperf_format::rule::{Entry, Rule, TRAP_PC, Value};
 use rustc_hash::FxHashSet;
 
@@ -27,6 +27,13 @@ pub struct Survey {
     pub trap_pc_is_shared: bool,
     /// Functions that nothing calls directly, and that read the trap PC or never return.
     pub jumped_to: Vec<(u64, Entry)>,
+    /// The addresses of each function that never returns.
+    endless: Vec<Range<u64>>,
+    pub returns_from_traps: bool,
+    /// The return address and the target of each direct call that ends a function.
+    last_calls: Vec<(u64, u64)>,
+    /// The starts of the functions that never jump to another.
+    without_tail_calls: FxHashSet<u64>,
     /// Functions that move the stack pointer though their CFI says that they have no frame, as
     /// happens when the body is inline assembly. They are sorted by address.
     naked: Vec<Range<u64>>,
@@ -67,6 +74,16 @@ impl Survey {
         survey
     }
 
+    pub fn last_calls(&self) -> Vec<(u64, Callee)> {
+        let callee = |start| Callee { start, may_leave: !self.without_tail_calls.contains(&start) };
+        self.last_calls.iter().map(|&(address, target)| (address, callee(target))).collect()
+    }
+
+    /// The function that starts here, if nothing calls it directly and it never returns.
+    pub fn uncalled_and_endless(&self, start: u64) -> Option<&Range<u64>> {
+        self.endless.iter().find(|it| it.start == start && !self.call_targets.contains(&start))
+    }
+
     pub fn is_naked(&self, address: u64) -> bool {
         let after = self.naked.partition_point(|range| range.start <= address);
         self.naked[..after].last().is_some_and(|range| range.contains(&address))
@@ -84,19 +101,32 @@ impl Survey {
         let listing = &self.listing;
         let code = &listing.instructions[first..];
         let effects = |count| (first..first + count).flat_map(|index| listing.effects(index));
-        let (mut returns_from_trap, mut may_return) = (false, false);
+        let (mut returns_from_trap, mut returns, mut may_leave) = (false, false, false);
         for instruction in code {
             match instruction.flow {
                 Flow::Call(Some(target)) if target != instruction.end => {
                     self.call_targets.insert(target);
                 }
                 Flow::TrapReturn => returns_from_trap = true,
-                Flow::Return(_) | Flow::Indirect => may_return = true,
+                Flow::Return(_) => returns = true,
+                Flow::Indirect => may_leave = true,
                 Flow::Jump(target) | Flow::Branch(target) => {
-                    may_return |= !function.contains(&target)
+                    may_leave |= !function.contains(&target)
                 }
                 _ => {}
             }
+        }
+        self.returns_from_traps |= returns_from_trap;
+        let mut may_fall_out = false;
+        match code.last() {
+            Some(&Instruction { flow: Flow::Call(Some(target)), end, .. }) => {
+                self.last_calls.push((end, target));
+            }
+            Some(Instruction { flow: Flow::Next | Flow::Branch(_), .. }) => may_fall_out = true,
+            _ => {}
+        }
+        if !may_leave && !may_fall_out {
+            self.without_tail_calls.insert(function.start);
         }
         let mut reads_trap_pc = false;
         for effect in effects(code.len()) {
@@ -105,8 +135,9 @@ impl Survey {
         }
         if reads_trap_pc {
             self.jumped_to.push((function.start, Entry::Trap));
-        } else if !may_return && !returns_from_trap {
+        } else if !returns && !may_leave && !returns_from_trap {
             self.jumped_to.push((function.start, Entry::Root));
+            self.endless.push(function.clone());
         }
 
         let rules = cfi.within(&function);

@@ -1,28 +1,8 @@
 //! What a row of the table says of an architecture, and the questions that a row answers.
 
-/// A privilege level, under one name for all architectures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Mode {
-    #[default]
-    Unknown,
-    User,
-    Kernel,
-    Hypervisor,
-    /// RISC-V machine mode, or Arm EL3.
-    Firmware,
-    /// x86 real mode or 32-bit protected mode.
-    Legacy,
-}
-
-impl Mode {
-    /// In the order of their numbers in a recording.
-    pub const ALL: [Self; 6] =
-        [Self::Unknown, Self::User, Self::Kernel, Self::Hypervisor, Self::Firmware, Self::Legacy];
-
-    pub fn name(self) -> &'static str {
-        ["unknown", "user", "kernel", "hypervisor", "firmware", "legacy"][self as usize]
-    }
-}
+use super::mode::Mode;
+use super::pattern::Pattern;
+use super::system::System;
 
 /// Some bits of a register.
 #[derive(Debug)]
@@ -37,20 +17,6 @@ pub struct Field {
 pub struct ModeTest {
     pub field: Field,
     pub modes: &'static [Option<Mode>],
-}
-
-/// A test on up to four instruction bytes, read as a little-endian number.
-#[derive(Clone, Copy, Debug)]
-pub struct Pattern {
-    pub mask: u32,
-    pub value: u32,
-}
-
-impl Pattern {
-    pub fn matches(self, bytes: &[u8]) -> bool {
-        let word = bytes.iter().take(4).rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
-        word & self.mask == self.value
-    }
 }
 
 /// Where a function that keeps a frame pointer saves things, in words from that pointer.
@@ -114,6 +80,8 @@ pub struct Arch {
     pub task_registers: &'static [&'static str],
     /// The root of the user page table.
     pub address_space: Option<Field>,
+    /// `None` where QEMU shows no register with the address of the trap vectors.
+    pub system: Option<System>,
     /// Instructions that wait for an interrupt.
     pub halts: &'static [Pattern],
     /// Instructions that call firmware which QEMU itself provides, and the values of the first
@@ -168,6 +136,11 @@ impl Arch {
             }
         }
         Mode::Unknown
+    }
+
+    /// The register that holds the interrupted address, for a handler in this mode.
+    pub fn trap_pc_in(&self, mode: Mode) -> Option<&'static str> {
+        self.trap_pc.iter().find(|(handler, _)| *handler == mode).map(|&(_, name)| name)
     }
 
     /// Whether the last instruction in `code` can be a call.

@@ -1,9 +1,15 @@
 //! Everything that differs between guest architectures, as data.
 
 mod description;
+mod mode;
+mod pattern;
+mod system;
 mod table;
 
-pub use description::{Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern};
+pub use description::{Access, Arch, Field, FrameRecord, Hook, ModeTest};
+pub use mode::Mode;
+pub use pattern::Pattern;
+pub use system::{System, Tables};
 pub use table::{AARCH64, ALL, CORTEX_M, LOONGARCH64, RISCV32, RISCV64, X86_64};
 
 #[cfg(test)]

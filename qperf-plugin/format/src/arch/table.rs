@@ -1,6 +1,6 @@
 //! One row per architecture.
 
-use super::{Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern};
+use super::{Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern, system};
 
 pub static ALL: [&Arch; 6] = [&RISCV64, &RISCV32, &AARCH64, &X86_64, &LOONGARCH64, &CORTEX_M];
 
@@ -75,6 +75,7 @@ const RISCV: Arch = Arch {
     per_cpu_bases: &[],
     task_registers: &["sscratch", "mscratch"],
     address_space: field("satp", (1 << 44) - 1),
+    system: Some(system::RISCV64),
     halts: &[bits(!0, 0x1050_0073)],
     power_calls: (&[], &[]),
     port_accesses: &[],
@@ -110,6 +111,7 @@ pub static RISCV32: Arch = Arch {
     qemu_target: "riscv32",
     word: 4,
     address_space: field("satp", (1 << 22) - 1),
+    system: Some(system::RISCV32),
     ..RISCV
 };
 
@@ -143,6 +145,7 @@ pub static AARCH64: Arch = Arch {
     per_cpu_bases: &["TPIDR_EL1", "TPIDR_EL2"],
     task_registers: &["SP_EL0", "TPIDR_EL0"],
     address_space: field("TTBR0_EL1", (1 << 48) - 2),
+    system: Some(system::AARCH64),
     halts: &[bits(!0, 0xd503_207f)],
     // hvc and smc, with PSCI's SYSTEM_OFF and SYSTEM_RESET
     power_calls: (&[bits(0xffe0_001e, 0xd400_0002)], &[0x8400_0008, 0x8400_0009]),
@@ -197,6 +200,7 @@ pub static X86_64: Arch = Arch {
     per_cpu_bases: &["gs_base", "k_gs_base"],
     task_registers: &["fs_base"],
     address_space: field("cr3", (1 << 52) - 4096),
+    system: None,
     halts: &[bits(0xff, 0xf4), bits(0xff_ffff, 0xc9_010f)],
     power_calls: (&[], &[]),
     port_accesses: &[
@@ -267,6 +271,7 @@ pub static LOONGARCH64: Arch = Arch {
     per_cpu_bases: &[],
     task_registers: &[],
     address_space: None,
+    system: None,
     halts: &[bits(0xffff_8000, 0x0648_8000)],
     power_calls: (&[], &[]),
     port_accesses: &[],
@@ -317,6 +322,7 @@ pub static CORTEX_M: Arch = Arch {
     per_cpu_bases: &[],
     task_registers: &[],
     address_space: None,
+    system: None,
     halts: &[bits(0xffff, 0xbf30), bits(!0, 0x8003_f3af)],
     power_calls: (&[], &[]),
     port_accesses: &[],

@@ -10,8 +10,8 @@ use qperf_format::anchors::{AnchorIndex, anchors};
 use qperf_format::code_map::CodeMap;
 use qperf_format::section::LEAST_EVIDENCE;
 
-use super::memo::with_room;
 use super::page::Page;
+use crate::guest::memo::with_room;
 use crate::sync::lock;
 
 const ANCHOR_SPACING: usize = 64;

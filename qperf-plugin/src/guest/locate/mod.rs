@@ -3,7 +3,6 @@
 
 mod kernels;
 mod locator;
-mod memo;
 mod modules;
 mod page;
 mod programs;

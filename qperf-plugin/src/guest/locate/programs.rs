@@ -11,11 +11,11 @@ use qperf_format::code_map::{CodeMap, Linkage};
 use qperf_format::recording::Module;
 use qperf_format::section::{LEAST_EVIDENCE, Section};
 
-use super::memo::with_room;
 use super::modules::Modules;
 use super::page::Page;
 use super::translations::Translations;
 use crate::guest::machine::Machine;
+use crate::guest::memo::with_room;
 
 const ANCHOR_SPACING: usize = 32;
 

@@ -1,10 +1,12 @@
 //! Walks a guest stack with the code maps' rules, or by frame pointers where there are none.
 
+mod cortex_m;
 mod frame;
 mod rules;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod unwinder;
 mod walk;
 
-pub use walk::{Call, Unwinder};
+pub use unwinder::{Call, Sources, Unwinder};

@@ -2,7 +2,9 @@
 
 use qperf_format::arch::Arch;
 use qperf_format::recording::WalkEnd;
+use qperf_format::rule::Rule;
 
+use super::frame::Frame;
 use crate::guest::machine::Machine;
 
 /// No frame is larger than this.
@@ -17,6 +19,12 @@ pub enum Reach {
     Above(u64),
     /// The code is known to switch stacks.
     Anywhere,
+}
+
+impl Reach {
+    pub fn of(rule: &Rule, frame: &Frame) -> Self {
+        if rule.switches_stack { Self::Anywhere } else { Self::Above(frame.sp) }
+    }
 }
 
 /// Reading a page costs little more than reading a word, so the last page is kept. But a page may
@@ -46,6 +54,11 @@ impl StackReader {
     pub fn forget(&mut self) {
         self.start = None;
         self.probed.clear();
+    }
+
+    /// Drops the page that is kept, as its address may now mean another.
+    pub fn leave_page(&mut self) {
+        self.start = None;
     }
 
     /// Notes that this word is a return address, which shows that its page is a stack.

@@ -10,9 +10,9 @@ use qperf_format::rule::{CALLER_SP, Entry, Rule, Value};
 use qperf_format::section::Section;
 use qperf_format::settings::Callchain;
 
-use super::Unwinder;
-use crate::guest::Locator;
+use super::{Sources, Unwinder};
 use crate::guest::machine::fake::FakeMachine;
+use crate::guest::{Locator, PhysicalMemory, TrapNotes};
 
 const CODE: u64 = 0x8000_0000;
 const STACK: u64 = 0x8010_0000;
@@ -76,7 +76,9 @@ fn walk(
     let (name, identity) = Default::default();
     let module = Module { id: ModuleId(0), name, identity, fixed_offset: None, role: Role::Kernel };
     let (locator, mut frames) = (Locator::new(arch, [(module, map)], None, |_| {}), Vec::new());
-    let end = unwinder.stack(&locator, &machine, Mode::Kernel, leaf, &mut frames);
+    let memory: PhysicalMemory = Box::new(|_, _| false);
+    let sources = Sources { locator: &locator, traps: &TrapNotes::new(arch), memory: &memory };
+    let end = unwinder.stack(sources, &machine, Mode::Kernel, leaf, &mut frames);
     (frames.iter().map(|frame| (frame.bits() - CODE) / 0x100).collect(), end, machine.reads.take())
 }
 

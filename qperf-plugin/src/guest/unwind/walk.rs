@@ -1,156 +1,35 @@
-//! One walk, from a running frame to the last caller that can be found.
+//! The step from one frame to its caller.
 
-use qperf_format::address::{Code, Location, Placement, ReturnAddress, RunningAddress};
+use qperf_format::address::{Code, LinkedAddress, Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::code_map::CodeMap;
 use qperf_format::recording::WalkEnd;
-use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, Value};
+use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, Value};
 use qperf_format::settings::Callchain;
 
+use super::cortex_m::{EXCEPTION_RETURNS, stacked_by_processor};
 use super::frame::{Frame, Resumption};
 use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
 use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
+use crate::guest::spaces::{InSpace, Space};
+use crate::guest::traps::{HandOver, Interrupted, TrapNotes};
 
-/// A call that has not returned yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
-    /// The caller's stack pointer, or a lower bound where frame pointers give no more.
-    pub sp: u64,
-    pub returns_to: Location,
-}
-
-pub struct Unwinder {
-    arch: &'static Arch,
-    callchain: Callchain,
-    max_depth: usize,
-    stack: StackReader,
-    rules: RecentRules,
-    /// Those that the last stack was walked through, leaf first.
-    placements: Vec<Placement>,
-}
-
-impl Unwinder {
-    pub fn new(arch: &'static Arch, callchain: Callchain, max_depth: u32) -> Self {
-        let (stack, rules) = (StackReader::new(arch), RecentRules::default());
-        Self {
-            arch,
-            callchain,
-            max_depth: max_depth as usize,
-            stack,
-            rules,
-            placements: Vec::new(),
-        }
-    }
-
-    pub fn placements(&self) -> &[Placement] {
-        &self.placements
-    }
-
-    /// Replaces `frames` with the stack of the code at `pc`, leaf first.
-    pub fn stack(
-        &mut self,
-        locator: &Locator,
-        machine: &impl Machine,
-        mode: Mode,
-        (pc, leaf): (RunningAddress, Location),
-        frames: &mut Vec<Location>,
-    ) -> WalkEnd {
-        frames.clear();
-        frames.push(leaf);
-        self.placements.clear();
-        if let Location::Known(code) = leaf {
-            self.placements.push(Placement::of(code, pc));
-        }
-        match leaf {
-            Location::Unknown(_) => WalkEnd::UnknownCode,
-            Location::Known(_) if self.callchain == Callchain::Leaf => WalkEnd::NotWalked,
-            // The rules are for 64-bit code.
-            Location::Known(code) if mode == Mode::Legacy => {
-                match locator.map(code.module).rule_at(code.address.0) {
-                    Some(Rule { entry: Entry::Root, .. }) => WalkEnd::Root,
-                    _ => WalkEnd::NoRule,
-                }
-            }
-            Location::Known(code) => {
-                let max_depth = self.max_depth;
-                self.walk(locator, machine, mode, pc, Placement::of(code, pc), |_, location| {
-                    let has_room = frames.len() < max_depth;
-                    frames.extend(has_room.then_some(location));
-                    has_room
-                })
-            }
-        }
-    }
-
-    /// The outermost of the calls that led to the code at `pc` for which `is_wanted` holds. Code
-    /// that a trap interrupted did not lead to the handler, so the search ends there.
-    pub fn outermost_call(
-        &mut self,
-        locator: &Locator,
-        machine: &impl Machine,
-        mode: Mode,
-        (pc, leaf): (RunningAddress, Code),
-        is_wanted: impl Fn(Code) -> bool,
-    ) -> Option<Call> {
-        // The rules are for 64-bit code.
-        if mode == Mode::Legacy {
-            return None;
-        }
-        self.placements.clear();
-        let (mut found, mut room) = (None, self.max_depth);
-        self.walk(locator, machine, mode, pc, Placement::of(leaf, pc), |frame, location| {
-            if frame.is_calling() && matches!(location, Location::Known(code) if is_wanted(code)) {
-                found = Some(Call { sp: frame.sp, returns_to: location.plus(1) });
-            }
-            room -= 1;
-            frame.is_calling() && room > 0
-        });
-        found
-    }
-
-    /// Visits the callers of the code at `pc`, for as long as `visit` returns true.
-    fn walk(
-        &mut self,
-        locator: &Locator,
-        machine: &impl Machine,
-        mode: Mode,
-        pc: RunningAddress,
-        placement: Placement,
-        mut visit: impl FnMut(&Frame, Location) -> bool,
-    ) -> WalkEnd {
-        self.stack.forget();
-        let arch = self.arch;
-        let trap_pc =
-            arch.trap_pc.iter().find(|(handler, _)| *handler == mode).map(|&(_, name)| name);
-        let mut walk = Walk { unwinder: self, locator, machine, placement, trap_pc };
-        let Some(sp) = walk.live(arch.sp) else { return WalkEnd::BadStack };
-        let (fp, link) = (walk.live(arch.fp), arch.link.and_then(|link| walk.live(link)));
-        let mut frame = Frame { at: Resumption::Live(pc), sp, sp_is_exact: true, fp, link };
-        loop {
-            frame = match walk.caller(&frame) {
-                Ok(caller) => caller,
-                Err(end) => return end,
-            };
-            if walk.unwinder.placements.last() != Some(&walk.placement) {
-                walk.unwinder.placements.push(walk.placement);
-            }
-            if !visit(&frame, walk.placement.location(frame.at.instruction())) {
-                return WalkEnd::DepthLimit;
-            }
-        }
-    }
-}
-
-struct Walk<'a, M> {
-    unwinder: &'a mut Unwinder,
-    locator: &'a Locator,
-    machine: &'a M,
+pub struct Walk<'a, M> {
+    pub arch: &'static Arch,
+    pub callchain: Callchain,
+    pub stack: &'a mut StackReader,
+    pub rules: &'a mut RecentRules,
+    pub locator: &'a Locator,
+    pub traps: &'a TrapNotes,
+    pub machine: &'a InSpace<'a, M>,
     /// The placement of the code of the frame that was reached last.
-    placement: Placement,
-    /// The register with the interrupted address. It knows only of the innermost trap.
-    trap_pc: Option<&'static str>,
+    pub placement: Placement,
+    /// That frame's mode, while the mode's trap registers tell of the trap that it is in.
+    pub handler: Option<Mode>,
+    /// The program that the last step came to or tried to, if a note led there.
+    pub program: Option<Interrupted>,
 }
 
 impl<'a, M: Machine> Walk<'a, M> {
@@ -163,36 +42,14 @@ impl<'a, M: Machine> Walk<'a, M> {
         self.placement.linked(address).0
     }
 
-    fn live(&self, register: Register) -> Option<u64> {
-        self.machine.register(self.unwinder.arch.registers.get(usize::from(register))?)
-    }
-
-    fn caller(&mut self, frame: &Frame) -> Result<Frame, WalkEnd> {
-        let (arch, callchain) = (self.unwinder.arch, self.unwinder.callchain);
+    pub fn caller(&mut self, frame: &Frame) -> Result<Frame, WalkEnd> {
         let (map, address) = (self.map(), self.linked(frame.at.instruction()));
-        let rule = self.unwinder.rules.at(map, self.placement.module, address);
-        let needs_sp = |rule: &Rule| rule.sp.is_some_and(|value| value.base == arch.sp);
-        let is_call = frame.is_calling();
-        let caller = match rule {
-            Some(Rule { entry: Entry::Root, .. }) => return Err(WalkEnd::Root),
-            Some(rule) if callchain == Callchain::Cfi && rule.derived => {
-                return Err(WalkEnd::NoRule);
-            }
-            None if callchain == Callchain::Cfi => return Err(WalkEnd::NoRule),
-            Some(rule) if rule.entry == Entry::Trap => match frame.sp_is_exact || !needs_sp(rule) {
-                true => self.by_rule(frame, rule).map_err(|_| WalkEnd::TrapStateLost)?,
-                false => return Err(WalkEnd::TrapStateLost),
-            },
-            // Frame pointers alone cannot tell whether a function has made its frame yet.
-            Some(rule) if callchain == Callchain::FramePointer && is_call => {
-                self.by_frame_pointer(frame, Some(rule))?
-            }
-            Some(rule) if frame.sp_is_exact || !needs_sp(rule) => self.by_rule(frame, rule)?,
-            None if !is_call => self.without_rule(frame)?,
-            rule => self.by_frame_pointer(frame, rule)?,
+        let rule = self.rules.at(map, self.placement.module, address);
+        let caller = match self.noted(frame, rule) {
+            Some(note) => self.cross_as_noted(note?),
+            None => self.as_described(frame, rule)?,
         };
-        let arrived =
-            self.arrive(frame, caller).inspect(|_| self.unwinder.stack.confirm(caller.at.pc()));
+        let arrived = self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.at.pc()));
         arrived.map_err(|end| match (end, map.entry_without_call(address)) {
             (WalkEnd::BadReturnAddress, Some(Entry::Root)) => WalkEnd::Root,
             (WalkEnd::BadReturnAddress, Some(Entry::Trap)) => WalkEnd::TrapStateLost,
@@ -200,21 +57,113 @@ impl<'a, M: Machine> Walk<'a, M> {
         })
     }
 
+    fn as_described(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
+        let (callchain, is_call) = (self.callchain, frame.is_calling());
+        match rule {
+            Some(Rule { entry: Entry::Root, .. }) => Err(WalkEnd::Root),
+            Some(rule) if callchain == Callchain::Cfi && rule.derived => Err(WalkEnd::NoRule),
+            None if callchain == Callchain::Cfi => Err(WalkEnd::NoRule),
+            Some(rule) if rule.entry == Entry::Trap => (self.can_apply(frame, rule))
+                .then(|| self.by_rule(frame, rule).ok())
+                .flatten()
+                .ok_or(WalkEnd::TrapStateLost),
+            // Frame pointers alone cannot tell whether a function has made its frame yet.
+            Some(rule) if callchain == Callchain::FramePointer && is_call => {
+                self.by_frame_pointer(frame, Some(rule))
+            }
+            Some(rule) if self.can_apply(frame, rule) => self.by_rule(frame, rule),
+            None if !is_call => self.without_rule(frame),
+            rule => self.by_frame_pointer(frame, rule),
+        }
+    }
+
+    fn can_apply(&self, frame: &Frame, rule: &Rule) -> bool {
+        frame.sp_is_exact || rule.sp.is_none_or(|value| value.base != self.arch.sp)
+    }
+
+    /// If the frame is the outermost of a trap that was noted, what that trap interrupted.
+    fn noted(
+        &mut self,
+        frame: &Frame,
+        rule: Option<&Rule>,
+    ) -> Option<Result<Interrupted, WalkEnd>> {
+        if !self.traps.has_any() {
+            return None;
+        }
+        let start = self.map().function_start(self.linked(frame.at.instruction()))?;
+        let function = Code { module: self.placement.module, address: LinkedAddress(start) };
+        let is_function = rule.is_some_and(Rule::is_of_function);
+        let handler = self.handler.filter(|_| !frame.is_calling());
+        if let Some(entering) = handler.and_then(|mode| self.traps.entering(mode, self.machine))
+            && (!is_function || entering.vector == function)
+        {
+            return Some(entering.interrupted.ok_or(WalkEnd::TrapStateLost));
+        }
+        let rule = rule.filter(|rule| self.can_apply(frame, rule));
+        let (saved_sp, saved_pc) = rule.map_or((None, None), |rule| (rule.sp, rule.pc));
+        let reach = rule.map_or(Reach::Above(frame.sp), |rule| Reach::of(rule, frame));
+        let caller_sp = self.evaluate(saved_sp, frame, None, reach).ok();
+        // Entry code may call several handlers. Only the first call is noted, so where the rule
+        // finds the stack pointer of a kernel, the note must have the same.
+        if let Some((how, note)) = self.traps.handled_at(frame.sp)
+            && how == HandOver::CallFrom(function)
+            && (is_function || note.mode == Mode::User || caller_sp.is_none_or(|sp| sp == note.sp))
+            && (is_function || saved_pc.is_none() || frame.is_calling())
+        {
+            return Some(Ok(note));
+        }
+        let (HandOver::JumpWith(link), note) = self.traps.handled_at(caller_sp?)? else {
+            return None;
+        };
+        // Another return address means that the stack has since been put to another use.
+        let returns_to = self.evaluate(saved_pc, frame, caller_sp, reach).ok();
+        let is_same = returns_to.is_none_or(|it| self.code_address(it) == self.code_address(link));
+        (is_function && is_same).then_some(Ok(note))
+    }
+
+    fn cross_as_noted(&mut self, note: Interrupted) -> Frame {
+        self.program = (note.mode == Mode::User).then_some(note);
+        self.cross(Some(note.mode), note.root_register);
+        Frame::interrupted(note.pc, note.sp, note.fp, note.link)
+    }
+
+    /// Goes on with the memory and the trap registers of interrupted code, whose mode and page
+    /// tables are these as far as they are known.
+    fn cross(&mut self, mode: Option<Mode>, root: Option<u64>) {
+        let Some(system) = &self.arch.system else { return self.handler = None };
+        let (machine, handler) = (self.machine, self.handler.take());
+        let read = |name: &str| machine.register(name);
+        let current = machine.root_register(self.arch);
+        // Firmware runs without the page tables that are set.
+        let is_out_of_firmware = |&mode: &Mode| mode != Mode::Firmware;
+        let below_firmware = handler
+            .filter(|&handler| handler == Mode::Firmware)
+            .and_then(|handler| mode.or_else(|| Some((system.interrupted)(handler, &read)?.0)))
+            .filter(is_out_of_firmware);
+        let other = root.filter(|_| root != current).or(below_firmware.and(current));
+        let other = other.filter(|&root| (system.tables)(root, &read).is_some());
+        machine.space.set(match (other, machine.space.get()) {
+            (Some(root), _) | (None, Space::Other(root)) => Space::Other(root),
+            (None, _) => Space::WithUserPages,
+        });
+        self.handler = below_firmware;
+        self.stack.leave_page();
+    }
+
     fn by_rule(&mut self, frame: &Frame, rule: &Rule) -> Result<Frame, WalkEnd> {
-        let reach = if rule.switches_stack { Reach::Anywhere } else { Reach::Above(frame.sp) };
+        let reach = Reach::of(rule, frame);
         let sp = self.evaluate(rule.sp, frame, None, reach)?;
         let pc = self.evaluate(rule.pc, frame, Some(sp), reach)?;
         let fp = self.evaluate(rule.fp, frame, Some(sp), reach).ok();
         let link = self.evaluate(rule.link, frame, Some(sp), reach).ok();
         if rule.entry == Entry::Trap {
+            let user_sp = self.evaluate(rule.user_sp, frame, Some(sp), reach);
+            self.cross(None, None);
             let is_other_program = || {
                 self.place(frame, RunningAddress(pc), true)
                     .is_some_and(|found| found.module != self.placement.module)
             };
-            let sp = match self.unwinder.arch.banks_user_sp && is_other_program() {
-                true => self.evaluate(rule.user_sp, frame, Some(sp), reach)?,
-                false => sp,
-            };
+            let sp = if self.arch.banks_user_sp && is_other_program() { user_sp? } else { sp };
             return Ok(Frame::interrupted(pc, sp, fp, link));
         }
         let has_risen = sp > frame.sp || sp == frame.sp && !frame.is_calling();
@@ -231,40 +180,40 @@ impl<'a, M: Machine> Walk<'a, M> {
         caller_sp: Option<u64>,
         reach: Reach,
     ) -> Result<u64, WalkEnd> {
-        let arch = self.unwinder.arch;
+        let arch = self.arch;
         let Value { base, offset, load } = value.ok_or(WalkEnd::NoRule)?;
         let base = match base {
             CALLER_SP => caller_sp,
-            TRAP_PC => self.trap_pc.and_then(|name| self.machine.register(name)),
+            TRAP_PC => self.handler.and_then(|it| self.machine.register(arch.trap_pc_in(it)?)),
             _ if base == arch.sp => Some(frame.sp),
             _ if base == arch.fp => frame.fp,
             _ if Some(base) == arch.link => frame.link,
-            _ if matches!(frame.at, Resumption::Live(_)) => self.live(base),
+            _ if matches!(frame.at, Resumption::Live(_)) => self.machine.general(arch, base),
             _ => None,
         };
         let sum = arch.wrap(base.ok_or(WalkEnd::NoRule)?.wrapping_add_signed(offset.into()));
         let Some(addend) = load else { return Ok(sum) };
-        let stored = self.unwinder.stack.word(sum, reach, self.machine)?;
+        let stored = self.stack.word(sum, reach, self.machine)?;
         Ok(arch.wrap(stored.wrapping_add_signed(addend.into())))
     }
 
     /// `rule`, if it says where the frame record lies, makes the caller's `sp` exact.
     fn by_frame_pointer(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
-        let arch = self.unwinder.arch;
+        let arch = self.arch;
         let record = &arch.frame_record;
         let fp = frame.fp.ok_or(WalkEnd::NoRule)?;
         let at = |words: i64| arch.wrap(fp.wrapping_add_signed(words * i64::from(arch.word)));
         // Nothing shows that this function keeps a frame pointer, or that it has no caller.
         if fp == 0 || at(record.caller_sp) <= frame.sp {
-            let is_last_record = fp == 0 && self.unwinder.callchain == Callchain::FramePointer;
+            let is_last_record = fp == 0 && self.callchain == Callchain::FramePointer;
             return Err(if is_last_record { WalkEnd::Root } else { WalkEnd::BadStack });
         }
         let reach = match rule {
             Some(Rule { switches_stack: true, .. }) => Reach::Anywhere,
             _ => Reach::Above(frame.sp),
         };
-        let pc = self.unwinder.stack.word(at(record.return_address), reach, self.machine)?;
-        let caller_fp = self.unwinder.stack.word(at(record.caller_fp), reach, self.machine)?;
+        let pc = self.stack.word(at(record.return_address), reach, self.machine)?;
+        let caller_fp = self.stack.word(at(record.caller_fp), reach, self.machine)?;
         let (sp, sp_is_exact) = match rule.and_then(|rule| rule.fp) {
             Some(Value { base: CALLER_SP, offset, load: Some(0) }) => {
                 (at(record.caller_fp).wrapping_add_signed(-i64::from(offset)), true)
@@ -292,7 +241,7 @@ impl<'a, M: Machine> Walk<'a, M> {
     /// Strips a pointer signature and instruction-set bits.
     fn code_address(&self, pointer: u64) -> u64 {
         const HIGH_HALF: u64 = 1 << 55;
-        let arch = self.unwinder.arch;
+        let arch = self.arch;
         let pointer = pointer & !arch.instruction_set_bits;
         let is_code = || self.map().section_at(self.linked(RunningAddress(pointer))).is_some();
         let masks = arch.signature_masks.filter(|_| !is_code());
@@ -317,9 +266,8 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// Accepts a caller only if its address is in a module's code, and just after a call.
     fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
-        const EXCEPTION_RETURNS: u64 = 0xffff_ff00;
-        if self.unwinder.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
-            caller = self.stacked_by_processor(&caller)?;
+        if self.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
+            caller = stacked_by_processor(&caller, self.stack, self.machine)?;
         }
         let pc = self.code_address(caller.at.pc());
         caller.at = caller.at.with_pc(pc);
@@ -328,55 +276,36 @@ impl<'a, M: Machine> Walk<'a, M> {
         }
         let placement = self.place(frame, caller.at.instruction(), !caller.is_calling());
         if !caller.is_calling() {
-            self.trap_pc = None;
             self.placement = placement.ok_or(WalkEnd::TrapFromUnknownCode)?;
             return Ok(caller);
         }
         let placed = placement.or_else(|| self.place(frame, RunningAddress(pc), false));
+        let callee = (self.placement.module, self.linked(frame.at.instruction()));
         self.placement = placed.ok_or(WalkEnd::BadReturnAddress)?;
-        if placement.is_some() && self.follows_call(ReturnAddress(pc)) {
+        let (map, linked) = (self.map(), self.linked(RunningAddress(pc)));
+        let is_entry = map.function_start(linked) == Some(linked);
+        let callee = Some(callee.1).filter(|_| callee.0 == self.placement.module);
+        if placement.is_some()
+            && self.follows_call(ReturnAddress(pc))
+            && (!is_entry || map.may_return_to_entry(linked, callee))
+        {
             return Ok(caller);
         }
         // A kernel plants addresses that no call pushed: the way out of a trap, or a new task's entry.
-        let planted = self.linked(RunningAddress(pc));
-        match self.map().rule_at(planted) {
+        match map.rule_at(linked) {
             Some(Rule { entry: Entry::Trap, .. }) => {
                 Ok(Frame { at: Resumption::Interrupted(RunningAddress(pc)), ..caller })
             }
-            _ if self.map().function_start(planted) == Some(planted) => Err(WalkEnd::Root),
+            _ if is_entry => Err(WalkEnd::Root),
             _ => Err(WalkEnd::BadReturnAddress),
         }
     }
 
     fn follows_call(&self, ReturnAddress(pc): ReturnAddress) -> bool {
-        let arch = self.unwinder.arch;
+        let arch = self.arch;
         // Kernels patch calls into their code, so the running bytes are asked if the file has none.
         let mut running = [0; 8];
         arch.ends_in_call(self.map().code_before(self.linked(RunningAddress(pc))))
             || self.machine.read(pc.wrapping_sub(8), &mut running) && arch.ends_in_call(&running)
-    }
-
-    /// The frame that a Cortex-M saved on taking the exception that `handler` returns from.
-    fn stacked_by_processor(&mut self, handler: &Frame) -> Result<Frame, WalkEnd> {
-        const AFTER_RESET: u64 = 0xffff_fffe;
-        const ON_PROCESS_STACK: u64 = 1 << 2;
-        const WITHOUT_FLOATS: u64 = 1 << 4;
-        const WAS_PADDED: u64 = 1 << 9;
-        if handler.at.pc() >= AFTER_RESET {
-            return Err(WalkEnd::Root);
-        }
-        let base = match handler.at.pc() & ON_PROCESS_STACK {
-            0 => handler.sp_is_exact.then_some(handler.sp),
-            _ => self.machine.register("psp"),
-        };
-        let base = base.ok_or(WalkEnd::TrapStateLost)?;
-        let mut word = |index: u64| {
-            let word = self.unwinder.stack.word(base + 4 * index, Reach::Above(base), self.machine);
-            word.map_err(|_| WalkEnd::TrapStateLost)
-        };
-        let (link, pc, status) = (word(5)?, word(6)?, word(7)?);
-        let words = if handler.at.pc() & WITHOUT_FLOATS == 0 { 26 } else { 8 };
-        let sp = base + 4 * (words + u64::from(status & WAS_PADDED != 0));
-        Ok(Frame::interrupted(pc, sp, handler.fp, Some(link)))
     }
 }

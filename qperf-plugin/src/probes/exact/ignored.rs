@@ -124,7 +124,7 @@ impl IgnoredCalls {
             };
             lock(&self.unwinders[lane.index])
                 .get_or_insert_with(|| Unwinder::new(guest.arch, Callchain::Auto, MAX_DEPTH))
-                .outermost_call(&guest.locator, machine, mode, (pc, leaf), |code| {
+                .outermost_call(guest.sources(), machine, mode, (pc, leaf), |code| {
                     self.code.contains(code)
                 })
         })

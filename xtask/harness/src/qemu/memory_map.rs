@@ -1,8 +1,9 @@
-//! Asks QEMU whether an address of the guest leads to memory. The plugin cannot find that out
-//! without touching it.
+//! Asks QEMU where the guest's memory is. The plugin cannot find that out without touching it.
 
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
+
+use qperf_format::question::RamBlock;
 
 use super::command::CommandLine;
 use super::human_monitor::HumanMonitor;
@@ -11,6 +12,7 @@ use crate::error::Error;
 
 /// The main loop may itself be waiting for the vCPU that asks.
 const PATIENCE: Duration = Duration::from_secs(2);
+const HOST_ADDRESS: &str = "Host virtual address";
 
 pub struct MemoryMap {
     listener: UnixListener,
@@ -28,13 +30,33 @@ impl MemoryMap {
 
     /// `None` if the virtual address is not mapped on this vCPU.
     pub fn is_memory(&mut self, cpu: u32, address: u64) -> Option<bool> {
+        let translated = self.run(&[&format!("cpu {cpu}"), &format!("gva2gpa {address:#x}")])?;
+        let physical = translated.trim().strip_prefix("gpa: ")?;
+        Some(self.run(&[&format!("gpa2hva {physical}")])?.starts_with(HOST_ADDRESS))
+    }
+
+    /// The largest stretch of RAM.
+    pub fn ram(&mut self) -> Option<RamBlock> {
+        let tree = self.run(&["info mtree -f"])?;
+        let view = tree.split("FlatView #").find(|view| view.contains("AS \"memory\""))?;
+        let stretches = view.lines().filter(|line| line.contains(", ram): ")).filter_map(|line| {
+            let (first, last) = line.split_whitespace().next()?.split_once('-')?;
+            Some((hexadecimal(first)?, hexadecimal(last)?.checked_sub(hexadecimal(first)?)? + 1))
+        });
+        let (start, length) = stretches.max_by_key(|&(_, length)| length)?;
+        let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
+        let (_, host_address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
+        Some(RamBlock { start, length, host_address: hexadecimal(host_address)? })
+    }
+
+    fn run(&mut self, lines: &[&str]) -> Option<String> {
         if self.monitor.is_none() {
             self.monitor = HumanMonitor::new(self.listener.accept().ok()?.0).ok();
         }
-        let monitor = self.monitor.as_mut()?;
-        let mut run = |lines: &[&str]| monitor.run(lines, |waited| waited > PATIENCE);
-        let translated = run(&[&format!("cpu {cpu}"), &format!("gva2gpa {address:#x}")])?;
-        let physical = translated.trim().strip_prefix("gpa: ")?;
-        Some(run(&[&format!("gpa2hva {physical}")])?.starts_with("Host virtual address"))
+        self.monitor.as_mut()?.run(lines, |waited| waited > PATIENCE)
     }
+}
+
+fn hexadecimal(digits: &str) -> Option<u64> {
+    u64::from_str_radix(digits, 16).ok()
 }

@@ -15,6 +15,7 @@ use qperf_format::address::ModuleId;
 use qperf_format::plan::{MAX_MODULES, ModuleFile, Plan};
 use qperf_format::question::{Answer, Question};
 use qperf_format::recording::{Module, Reader, Record, Role};
+use qperf_format::settings::Callchain;
 
 use super::files::Files;
 use crate::error::{Error, UsageError};
@@ -42,8 +43,11 @@ impl Questions {
         command: &mut CommandLine,
         scratch: &Scratch,
     ) -> Result<Option<Self>, Error> {
-        let memory =
-            plan.tasks.reading.as_ref().map(|_| MemoryMap::attach(command, scratch)).transpose()?;
+        let settings = &plan.settings;
+        let may_read_tables =
+            settings.arch.system.is_some() && settings.callchain != Callchain::Leaf;
+        let asks_of_memory = may_read_tables || plan.tasks.reading.is_some();
+        let memory = asks_of_memory.then(|| MemoryMap::attach(command, scratch)).transpose()?;
         if memory.is_none() && !plan.has_more_files {
             return Ok(None);
         }
@@ -72,6 +76,7 @@ impl Questions {
                 Question::IsMemory { cpu, address } => {
                     Answer::IsMemory(self.memory.as_mut().and_then(|it| it.is_memory(cpu, address)))
                 }
+                Question::Ram => Answer::Ram(self.memory.as_mut().and_then(MemoryMap::ram)),
                 Question::Files(page) => {
                     let new = librarian
                         .files

@@ -58,6 +58,11 @@ impl Folded {
         )
     }
 
+    /// The stacks that do not pass a test.
+    pub fn without(&self, is_left_out: impl Fn(&[String]) -> bool) -> Self {
+        Self(self.0.iter().filter(|(stack, _)| !is_left_out(stack)).cloned().collect())
+    }
+
     pub fn stacks(&self) -> Vec<String> {
         self.0.iter().map(|(stack, _)| stack.join(";")).collect()
     }

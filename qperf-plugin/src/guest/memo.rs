@@ -1,4 +1,4 @@
-//! Bounds what is remembered of pages and address spaces, which a long run has without end.
+//! Bounds what is remembered of pages, address spaces and stacks, which a long run has without end.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! Call chains against known call graphs.
+//! Functions of every shape, from each compiler on each architecture.
 
 use qperf_ci::Target;
 use qperf_ci::guests::{Build, Compiler};
@@ -184,8 +184,8 @@ fn naked_functions_and_jumps_into_c_get_no_false_caller() {
     assert_eq!(
         folded.with("work").stacks(),
         [
-            "[trap];calling_vector;skip_the_ecall;work",
-            "[trap];last_handler;work",
+            "kernel_main;calling_vector;skip_the_ecall;work",
+            "kernel_main;last_handler;work",
             "kernel_main;with_a_hidden_frame;work"
         ]
     );

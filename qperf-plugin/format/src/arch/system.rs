@@ -1,0 +1,110 @@
+//! How a processor takes traps and maps addresses, where QEMU shows the registers that tell.
+
+use super::mode::Mode;
+use super::pattern::Pattern;
+
+/// Reads a register by QEMU's name for it.
+pub type Registers<'a> = &'a dyn Fn(&str) -> Option<u64>;
+
+#[derive(Debug)]
+pub struct System {
+    pub trap_returns: &'static [Pattern],
+    /// Whether a trap into this mode starts at this address.
+    pub is_vector: fn(u64, Mode, Registers) -> bool,
+    /// For a handler in this mode, the mode that it interrupted. The register is the one that has
+    /// that mode's stack pointer at the vector.
+    pub interrupted: fn(Mode, Registers) -> Option<(Mode, &'static str)>,
+    /// The page tables that a value of the `address_space` register selects.
+    pub tables: fn(u64, Registers) -> Option<Tables>,
+    /// The physical address in a valid entry, and whether another table may be there.
+    pub entry: fn(u64) -> Option<(u64, bool)>,
+}
+
+/// A tree of tables, each a page of entries that are as wide as an address.
+#[derive(Clone, Copy, Debug)]
+pub struct Tables {
+    pub root: u64,
+    pub page_bits: u32,
+    pub address_bits: u32,
+    /// Whether they also map the top of the address space.
+    pub has_high_half: bool,
+}
+
+pub(super) const RISCV64: System = System {
+    // sret and mret
+    trap_returns: &[Pattern { mask: 0xdfff_ffff, value: 0x1020_0073 }],
+    is_vector: |address, mode, read| {
+        let names = if mode == Mode::Firmware { ["mtvec", "mcause"] } else { ["stvec", "scause"] };
+        (mode != Mode::User).then(|| read(names[0])).flatten().is_some_and(|vector| {
+            let offset = address.wrapping_sub(vector & !3);
+            let is_for_cause = || read(names[1]).is_some_and(|cause| offset == 4 * (cause & 0xfff));
+            offset == 0 || vector & 1 == 1 && is_for_cause()
+        })
+    },
+    interrupted: |mode, read| {
+        let previous = match mode {
+            Mode::Firmware => read("mstatus")? >> 11 & 3,
+            _ => read("sstatus")? >> 8 & 1,
+        };
+        Some(([Mode::User, Mode::Kernel, Mode::Unknown, Mode::Firmware][previous as usize], "sp"))
+    },
+    tables: |satp, _| {
+        let levels = (satp >> 60).checked_sub(5).filter(|levels| (3..=5).contains(levels))? as u32;
+        let root = (satp & ((1 << 44) - 1)) << 12;
+        Some(Tables { root, page_bits: 12, address_bits: 12 + 9 * levels, has_high_half: true })
+    },
+    entry: |entry| (entry & 1 == 1).then_some((entry << 10 >> 20 << 12, entry & 0xe == 0)),
+};
+
+pub(super) const RISCV32: System = System {
+    tables: |satp, _| {
+        let root = (satp & ((1 << 22) - 1)) << 12;
+        let tables = Tables { root, page_bits: 12, address_bits: 32, has_high_half: false };
+        (satp >> 31 == 1).then_some(tables)
+    },
+    ..RISCV64
+};
+
+pub(super) const AARCH64: System = System {
+    // eret and its signed forms
+    trap_returns: &[Pattern { mask: 0xffff_f3e0, value: 0xd69f_03e0 }],
+    is_vector: |address, mode, read| {
+        let base = || match mode {
+            // The name depends on QEMU's version.
+            Mode::Kernel => read("VBAR").or_else(|| read("VBAR_EL1")),
+            Mode::Hypervisor => read("VBAR_EL2"),
+            Mode::Firmware => read("VBAR_EL3"),
+            _ => None,
+        };
+        // A trap masks all interrupts, and other code may lie in the slots that are never used.
+        address.is_multiple_of(0x80)
+            && base().is_some_and(|base| address.wrapping_sub(base) < 0x600)
+            && read("cpsr").is_some_and(|status| status & 0x3c0 == 0x3c0)
+    },
+    interrupted: |mode, read| {
+        let status = read(match mode {
+            Mode::Hypervisor => "SPSR_EL2",
+            Mode::Firmware => "SPSR_EL3",
+            _ => "SPSR_EL1",
+        })?;
+        let level = (status >> 2 & 3) as usize;
+        let previous = [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][level];
+        // A lower kernel's addresses go through tables that are not followed.
+        let is_followed = previous == mode || previous == Mode::User && mode != Mode::Firmware;
+        is_followed.then_some((previous, if status & 1 == 0 { "SP_EL0" } else { "sp" }))
+    },
+    tables: |ttbr, read| {
+        let control = read("TCR_EL1")?;
+        let page_bits = *[12, 16, 14].get((control >> 14 & 3) as usize)?;
+        let address_bits = 64 - (control & 0x3f) as u32;
+        let root = ttbr & ((1 << 48) - 64);
+        // Wider addresses have entries of another form.
+        (25..=48).contains(&address_bits).then_some(Tables {
+            root,
+            page_bits,
+            address_bits,
+            has_high_half: false,
+        })
+    },
+    entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 48) - 4096), entry & 2 != 0)),
+};

@@ -1,0 +1,82 @@
+//! Reads the memory of interrupted code. Its handler may have other page tables, or no right to it.
+
+use std::cell::Cell;
+
+use qperf_format::arch::{Arch, System, Tables};
+
+use super::machine::Machine;
+
+/// Fills a buffer from a physical address, if RAM is there.
+pub type PhysicalMemory = Box<dyn Fn(u64, &mut [u8]) -> bool + Send + Sync>;
+
+/// Whose addresses are read.
+#[derive(Clone, Copy)]
+pub enum Space {
+    /// Those of the running code.
+    Running,
+    /// The same, with the pages that its privilege does not allow.
+    WithUserPages,
+    /// Those that this value of the `address_space` register gives.
+    Other(u64),
+}
+
+/// The guest as the code of one frame has it.
+pub struct InSpace<'a, M> {
+    pub arch: &'static Arch,
+    pub machine: &'a M,
+    pub memory: &'a PhysicalMemory,
+    pub space: Cell<Space>,
+}
+
+impl<M: Machine> Machine for InSpace<'_, M> {
+    fn register(&self, name: &str) -> Option<u64> {
+        match (self.space.get(), &self.arch.address_space) {
+            (Space::Other(root), Some(field)) if field.register == name => Some(root),
+            _ => self.machine.register(name),
+        }
+    }
+
+    fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
+        match self.space.get() {
+            Space::Running => self.machine.read(address, buffer),
+            Space::WithUserPages => {
+                self.machine.read(address, buffer) || self.read_by_tables(address, buffer)
+            }
+            Space::Other(_) => self.read_by_tables(address, buffer),
+        }
+    }
+}
+
+impl<M: Machine> InSpace<'_, M> {
+    fn read_by_tables(&self, address: u64, buffer: &mut [u8]) -> bool {
+        let physical = self.arch.system.as_ref().and_then(|system| {
+            let tables = (system.tables)(self.root_register(self.arch)?, &|it| self.register(it))?;
+            self.translate(system, tables, address)
+        });
+        physical.is_some_and(|physical| (self.memory)(physical, buffer))
+    }
+
+    fn translate(&self, system: &System, tables: Tables, address: u64) -> Option<u64> {
+        let Tables { root: mut table, page_bits, address_bits, has_high_half } = tables;
+        let is_high = has_high_half && address.cast_signed() >> (address_bits - 1) == -1;
+        if address >> address_bits != 0 && !is_high {
+            return None;
+        }
+        let word = self.arch.word;
+        let (index_bits, mut rest) = (page_bits - word.ilog2(), low_bits(address, address_bits));
+        for shift in (page_bits..address_bits).step_by(index_bits as usize).rev() {
+            let (at, mut entry) = (table + (rest >> shift) * u64::from(word), [0; 8]);
+            (self.memory)(at, &mut entry[..word.into()]).then_some(())?;
+            let (target, may_be_table) = (system.entry)(u64::from_le_bytes(entry))?;
+            (table, rest) = (target, low_bits(rest, shift));
+            if !may_be_table || shift == page_bits {
+                return Some(target - low_bits(target, shift) + rest);
+            }
+        }
+        None
+    }
+}
+
+fn low_bits(value: u64, count: u32) -> u64 {
+    value & ((1 << count) - 1)
+}

@@ -1,0 +1,6 @@
+//! Call chains, on guests whose call graphs are known.
+
+mod calls;
+mod traps;
+
+pub use calls::{calls, is_right, percent_right};

@@ -1,0 +1,99 @@
+//! Stacks that go through traps which the rules cannot follow back, and those of new tasks.
+
+use qperf_ci::Target;
+use qperf_ci::guests::Build;
+
+use crate::support::{Folded, Sandbox, quick_boot};
+
+/// Each function of `traps.c` with those that it calls.
+const CALLS: [(&str, &[&str]); 9] = [
+    ("user_start", &["user_main"]),
+    ("user_main", &["user_alpha", "user_beta"]),
+    ("user_alpha", &["user_asks"]),
+    ("user_beta", &["user_asks"]),
+    ("on_user_trap", &["serve_alpha", "serve_beta", "preempt", "resume_user"]),
+    ("kernel_vector", &["on_kernel_trap"]),
+    ("on_kernel_trap", &["preempt"]),
+    ("preempt", &["switch_context", "tick_alpha", "tick_beta"]),
+    ("task_entry", &["resume_user"]),
+];
+
+fn is_possible(caller: &str, callee: &str) -> bool {
+    match callee {
+        "user_vector" | "leave_to_user" | "on_user_trap" => {
+            caller.starts_with("user_") && caller != "user_vector"
+        }
+        "kernel_vector" => {
+            ["on_user_trap", "serve_alpha", "serve_beta", "resume_user"].contains(&caller)
+        }
+        "vector_table" => {
+            is_possible(caller, "user_vector") || is_possible(caller, "kernel_vector")
+        }
+        _ => CALLS.iter().any(|(name, callees)| *name == caller && callees.contains(&callee)),
+    }
+}
+
+/// Whether every frame stands on one that it can, whatever is missing below them.
+fn has_no_wrong_caller(stack: &[String]) -> bool {
+    let frames = &stack[usize::from(stack[0].starts_with('['))..];
+    let has = |name| frames.iter().any(|frame| frame.ends_with(name));
+    let is_served = frames.iter().any(|frame| frame.starts_with("serve_"));
+    frames.windows(2).all(|pair| is_possible(&pair[0], &pair[1]))
+        && !(has("_alpha") && has("_beta"))
+        && (!is_served || !has("user_main") || has("user_asks"))
+}
+
+fn is_whole(stack: &[String]) -> bool {
+    ["user_start", "task_entry"].contains(&&*stack[0]) && has_no_wrong_caller(stack)
+}
+
+fn profile_traps(target: Target, flags: &[&str]) -> Folded {
+    let (program, cpu): (_, &[_]) = match target {
+        Target::Aarch64 => (0x4100_0000, &["--qemu-arg=-cpu cortex-a76"]),
+        _ => (0x8100_0000, &[]),
+    };
+    let build = Build::new(target, "traps.c").flags(flags);
+    let sandbox = Sandbox::with(&build);
+    sandbox.build("user.elf", &build.flags(&["-DAS_PROGRAM"]).at(program));
+    let loaded = ["--elf=user.elf", "--qemu-arg=-device loader,file=user.elf"];
+    let inlined = "^(spin|qperf_.*|system_call|is_system_call|.*trap_(address|status|state)|allow_.*|a[ir]m_.*)$";
+    let options = ["--deterministic", "--period=53", "--remove", inlined];
+    sandbox.profile(0, &[&loaded, cpu, &options].concat());
+    sandbox.folded("run/stack.folded")
+}
+
+#[test]
+fn a_handler_stands_on_what_it_interrupted_however_it_returns() {
+    for target in [Target::Riscv64, Target::Riscv32, Target::Aarch64] {
+        for flags in [
+            ["-g", "-USHARED_TABLES"],
+            ["-fno-asynchronous-unwind-tables", "-USHARED_TABLES"],
+            ["-g", "-DSHARED_TABLES"],
+        ] {
+            let (folded, what) = (profile_traps(target, &flags), format!("{target:?} {flags:?}"));
+            folded.assert_samples(20_000, 53, &what);
+            folded.assert_each_stack(has_no_wrong_caller, &what);
+            let (percent, cut) = (folded.percent(is_whole), folded.without(is_whole));
+            assert!(percent >= 99.9, "{what}: {percent:.2}% are whole, and not {cut:?}");
+            println!("{what}: {percent:.2}%");
+            for nested in ["tick_alpha", "tick_beta"] {
+                let share =
+                    folded.with("kernel_vector").with(nested).total() * 100 / folded.total();
+                assert!(share >= 2, "{what}: {share}% are in {nested} under a nested trap");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_new_task_is_not_joined_to_the_code_before_its_entry() {
+    for target in Target::ALL {
+        for planted in ["-URETURNS_TO_EXIT", "-DRETURNS_TO_EXIT"] {
+            let sandbox = Sandbox::with(&Build::new(target, "first_frame.c").flags(&[planted]));
+            sandbox.profile(0, &[&["--period=53", "--remove=qperf"], quick_boot(target)].concat());
+            let (folded, what) = (sandbox.folded("run/stack.folded"), target.name());
+            folded.assert_samples(20_000, 53, what);
+            assert_eq!(folded.stacks(), ["task_entry", "task_entry;task_work"], "{what} {planted}");
+        }
+    }
+}
