@@ -41,7 +41,7 @@ OUT_OF_LINE void chatter(void)
     spin(1);
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 /* 50 reads of the UART's status in one instruction, then 20 of the HPET's counter. */
 OUT_OF_LINE void read_devices(void)
 {
@@ -63,7 +63,7 @@ void guest_main(unsigned long cpu)
     qperf_task_switch(8, "large");
     growing_buffers();
     chatter();
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
     read_devices();
 #endif
     qperf_workload_stop();

@@ -19,3 +19,6 @@ SECTIONS {
 }
 
 PROVIDE(on_tick = power_off);
+/* Only the discarded tables name these. */
+PROVIDE(__aeabi_unwind_cpp_pr0 = 0);
+PROVIDE(__aeabi_unwind_cpp_pr1 = 0);

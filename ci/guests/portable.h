@@ -25,7 +25,7 @@
 #define JUMP b
 #define CALL bl
 #define RETURN ret
-#elif defined(__x86_64__)
+#elif defined(__x86_64__) || defined(__i386__)
 .macro load value
     xor %edi, %edi
     add $(\value), %edi
@@ -49,14 +49,18 @@
 #define RETURN jr $ra
 #else
 .syntax unified
+#ifdef __thumb__
 .thumb
+#define IF_ZERO(label) cbz r0, label
+#else
+#define IF_ZERO(label) cmp r0, 0; beq label
+#endif
 .macro load value
     movw r0, #(\value & 0xffff)
     movt r0, #(\value >> 16)
 .endm
 #define DECREMENT subs r0, 1
 #define LOOP DECREMENT; bne 1b
-#define IF_ZERO(label) cbz r0, label
 #define JUMP b
 #define CALL bl
 #define RETURN bx lr

@@ -1,7 +1,8 @@
-/* For x86: 6 million rounds of `rep`, short and long, beside 2 million plain instructions. */
+/* For x86: 7 million rounds of `rep`, short and long, beside 2 million plain instructions. */
 #include "board/function.h"
 
 #define BUFFER 0x800000
+#define LINE_STATUS 0x3fd
 
 .text
 function fill_long
@@ -22,6 +23,23 @@ function copy_short
     ret
 end copy_short
 
+/* QEMU makes two accesses for each round of these. */
+function compare
+    mov $BUFFER, %esi
+    mov $BUFFER, %edi
+    mov $700000, %ecx
+    repe cmpsb
+    ret
+end compare
+
+function read_port
+    mov $BUFFER, %edi
+    mov $LINE_STATUS, %edx
+    mov $300000, %ecx
+    rep insb
+    ret
+end read_port
+
 function plain
     mov $1000000, %ecx
 1:  dec %ecx
@@ -38,6 +56,8 @@ function guest_main
         call fill_long
     .endr
     call copy_short
+    call compare
+    call read_port
     call plain
     call qperf_workload_stop
     ret

@@ -16,6 +16,9 @@ enum { PAGE = 4096, WINDOW = 0x10000, MEGABYTE = 0x100000, ROUNDS = 40, RANDOM_P
 #elif defined(__x86_64__)
 #define SWAP_BOTH "xchg %%rsp, %0\n xchg %%rbp, %1\n"
 #define COUNT_DOWN "1: dec %2\n jnz 1b\n"
+#elif defined(__i386__)
+#define SWAP_BOTH "xchg %%esp, %0\n xchg %%ebp, %1\n"
+#define COUNT_DOWN "1: dec %2\n jnz 1b\n"
 #elif defined(__loongarch__)
 #define SWAP(a, b) "xor " a "," a "," b "\n xor " b "," a "," b "\n xor " a "," a "," b "\n"
 #define SWAP_BOTH SWAP("$sp", "%0") SWAP("$fp", "%1")

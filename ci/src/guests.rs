@@ -22,7 +22,7 @@ const C_FLAGS: [&str; 7] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compiler {
     Clang,
-    /// GCC is installed for RISC-V only.
+    /// GCC is installed for RISC-V and 32-bit Arm only.
     Gcc,
     Rustc,
 }
@@ -37,6 +37,7 @@ pub struct Build {
     board_flags: &'static [&'static str],
     address: u64,
     form: Form,
+    has_libgcc: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,9 +80,26 @@ fn board(target: Target) -> Board {
             ("x86_64", "x86_64", &["-mno-red-zone", "-mgeneral-regs-only"], 0x10_0000, 0)
         }
         Target::Loongarch64 => ("loongarch64", "loongarch64", &[], 0x20_0000, 0),
-        Target::CortexM => ("cortex-m", "thumbv7m-none-eabi", &[], 0, 0x2000_0000),
+        Target::CortexM => ("cortex-m", "thumbv7m-none-eabi", &["-mcpu=cortex-m3"], 0, 0x2000_0000),
+        Target::I386 => ("i386", "i386", &["-march=i686", "-mgeneral-regs-only"], 0x10_0000, 0),
+        Target::Arm => (
+            "arm",
+            "armv7a-none-eabi",
+            &["-mcpu=cortex-a15", "-mfloat-abi=soft", "-mno-unaligned-access"],
+            0x4020_0000,
+            0,
+        ),
     };
     Board { source, clang_target, machine_flags, code, data }
+}
+
+/// GCC for the target. Its `libgcc` has the helpers that any compiler's code for size may call.
+fn gcc(target: Target) -> Option<Program> {
+    match target {
+        Target::Riscv64 | Target::Riscv32 => Some(Program::RiscvGcc),
+        Target::CortexM | Target::Arm => Some(Program::ArmGcc),
+        _ => None,
+    }
 }
 
 fn source_dir() -> PathBuf {
@@ -111,6 +129,7 @@ impl Build {
             flags: Vec::new(),
             board_flags: &[],
             form: Form::Kernel,
+            has_libgcc: false,
             address: board(target).code,
         }
     }
@@ -128,6 +147,11 @@ impl Build {
     /// Gives the start-up code a compile unit of its own, ahead of the source's.
     pub fn with_board_debug_info(self) -> Self {
         Self { board_flags: &["-g"], ..self }
+    }
+
+    /// Links GCC's library, whichever the compiler is.
+    pub fn with_libgcc(self) -> Self {
+        Self { has_libgcc: true, ..self }
     }
 
     /// Makes the guest a Linux program that starts at `guest_main`.
@@ -149,8 +173,8 @@ impl Build {
     /// with these flags and compilers.
     pub fn to(&self, tools: &Tools, elf: &Path) -> Result<()> {
         let mut key = key_of_sources(tools, Program::Clang)?.sources(&self.source)?.value(self);
-        if self.compiler == Compiler::Gcc {
-            key = key.program(&tools.program(Program::RiscvGcc)?)?;
+        if let Some(gcc) = self.gcc(tools)? {
+            key = key.program(&gcc)?;
         }
         let entry = tools.cache.entry(&format!("guests/{key}"), |out, scratch| {
             self.compile(tools, &out.join(CACHED_ELF), scratch)
@@ -160,6 +184,14 @@ impl Build {
         }
         let copied = fs::copy(entry.join(CACHED_ELF), elf);
         copied.map(drop).with_context(|| format!("cannot write {}", elf.display()))
+    }
+
+    /// `None` if the build does without.
+    fn gcc(&self, tools: &Tools) -> Result<Option<PathBuf>> {
+        let is_needed = self.compiler == Compiler::Gcc || self.has_libgcc;
+        let find =
+            || tools.program(gcc(self.target).context("no GCC is installed for this target")?);
+        is_needed.then(find).transpose()
     }
 
     fn compile(&self, tools: &Tools, elf: &Path, scratch: &Path) -> Result<()> {
@@ -184,7 +216,7 @@ impl Build {
                 command::run(clang().args(flags).arg(source).args(["-o", "guest.o"]))?
             }
             Compiler::Gcc => {
-                let gcc = tools.program(Program::RiscvGcc)?;
+                let gcc = self.gcc(tools)?.unwrap_or_default();
                 command::run(cmd!(
                     sh,
                     "{gcc} {machine...} {C_FLAGS...} -I {include} {flags...} -c {source} -o guest.o"
@@ -199,6 +231,12 @@ impl Build {
             command::run(clang().arg(source_dir().join("hooks.c")).args(["-o", "hooks.o"]))?;
             inputs.push("hooks.o");
         }
+        // GCC has a library for each processor.
+        let variant = flags.iter().filter(|flag| flag.starts_with("-mcpu"));
+        let ask = |gcc| {
+            command::read(cmd!(sh, "{gcc} {machine...} {variant...} -print-libgcc-file-name"))
+        };
+        let libgcc = self.gcc(tools)?.map(ask).transpose()?;
         let (lld, script) = (tools.rust_lld()?, source_dir().join("guest.ld"));
         if sh.path_exists(SPLIT_DWARF) {
             sh.copy_file(SPLIT_DWARF, elf.with_file_name(SPLIT_DWARF))?;
@@ -218,7 +256,7 @@ impl Build {
         ];
         command::run(cmd!(
             sh,
-            "{lld} --gc-sections {addresses...} -T {script} {inputs...} -o {elf}"
+            "{lld} --gc-sections {addresses...} -T {script} {inputs...} {libgcc...} -o {elf}"
         ))
     }
 }
@@ -234,11 +272,13 @@ fn compile_rust(
 ) -> Result<()> {
     let (triple, sysroot, hooks) =
         (target.rust_triple(), tools.rust_flags(target)?, hooks_dir().join("src/lib.rs"));
+    // The hooks' build script says this in a build by cargo.
+    let thumb = (target == Target::CortexM).then_some("--cfg=thumb");
     let rustc = || {
         let sysroot = &sysroot;
         cmd!(
             sh,
-            "{rustc} --edition=2024 --crate-type=lib -O -Crelocation-model=static --target={triple} {sysroot...}"
+            "{rustc} --edition=2024 --crate-type=lib -O -Crelocation-model=static --target={triple} {sysroot...} {thumb...} -Cpanic=abort"
         )
     };
     command::run(

@@ -13,8 +13,8 @@
  * needs no symbols, and the same build runs unchanged on hardware, at any privilege level.
  *
  * Include this header from any number of C or C++ files; there is nothing to link. The hooks work
- * with GCC and clang on ELF targets for RISC-V, AArch64, x86_64, LoongArch64 and Thumb, and are
- * empty elsewhere. Their code is in sections named .text.qperf_*.
+ * with GCC and clang on ELF targets for RISC-V, Arm, x86 and LoongArch64, and are empty
+ * elsewhere. Their code is in sections named .text.qperf_*.
  */
 
 #ifndef QPERF_H
@@ -27,7 +27,7 @@
 #define QPERF_BODY_(number) "slti x0, x0, 0x710 + " #number "\nret\n"
 #elif defined(__aarch64__)
 #define QPERF_BODY_(number) "movz xzr, #(0x7710 + " #number ")\nret\n"
-#elif defined(__x86_64__)
+#elif defined(__x86_64__) || defined(__i386__)
 /* A seven-byte nopl. */
 #define QPERF_BODY_(number) ".byte 0x0f, 0x1f, 0x80, 0x71, 0x70, 0x66, " #number "\nret\n"
 #elif defined(__loongarch64)
@@ -35,6 +35,9 @@
 #elif defined(__thumb__)
 /* mov r11, r11; then mov rN, rN in the high-register encoding, which leaves the flags alone. */
 #define QPERF_BODY_(number) ".inst.n 0x46db\n.inst.n 0x4600 + 9 * " #number "\nbx lr\n"
+#elif defined(__arm__)
+/* add r11, r11, #0, with the hook's number as the rotation of the zero. */
+#define QPERF_BODY_(number) ".inst 0xe28bb000 + 256 * " #number "\nbx lr\n"
 #endif
 
 #ifdef __cplusplus
@@ -47,6 +50,13 @@ extern "C" {
 #define QPERF_MODE_ ".thumb\n.thumb_func\n"
 #else
 #define QPERF_MODE_ ""
+#endif
+
+/* On i386 the arguments must be on the stack, whatever -mregparm says. */
+#ifdef __i386__
+#define QPERF_HOOK_ __attribute__((visibility("hidden"), regparm(0)))
+#else
+#define QPERF_HOOK_ __attribute__((visibility("hidden")))
 #endif
 
 /*
@@ -78,15 +88,16 @@ QPERF_DEFINE_(qperf_mark_bytes, 3);
 QPERF_DEFINE_(qperf_task_switch_bytes, 4);
 QPERF_DEFINE_(qperf_count_bytes, 5);
 
-__attribute__((visibility("hidden"))) void qperf_workload_start(void);
-__attribute__((visibility("hidden"))) void qperf_workload_stop(void);
+QPERF_HOOK_ void qperf_workload_start(void);
+QPERF_HOOK_ void qperf_workload_stop(void);
 /* The forms that end in _bytes are for a name that need not end in a zero byte. */
-__attribute__((visibility("hidden"))) void qperf_mark_bytes(const char *name, unsigned long length);
-__attribute__((visibility("hidden"))) void qperf_task_switch_bytes(unsigned long task, const char *name, unsigned long length);
-__attribute__((visibility("hidden"))) void qperf_count_bytes(const char *name, unsigned long length, unsigned long amount);
+QPERF_HOOK_ void qperf_mark_bytes(const char *name, unsigned long length);
+QPERF_HOOK_ void qperf_task_switch_bytes(unsigned long task, const char *name, unsigned long length);
+QPERF_HOOK_ void qperf_count_bytes(const char *name, unsigned long length, unsigned long amount);
 
 #undef QPERF_BODY_
 #undef QPERF_MODE_
+#undef QPERF_HOOK_
 #undef QPERF_DEFINE_
 
 #else

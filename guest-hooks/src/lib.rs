@@ -13,7 +13,7 @@
 //! Each hook is a call to a function of a no-op and a return. qperf recognizes the no-op, so it
 //! needs no symbols, and the same build runs unchanged on hardware, at any privilege level.
 //!
-//! The hooks work on RISC-V, AArch64, x86_64, LoongArch64 and Thumb, and are empty elsewhere.
+//! The hooks work on RISC-V, Arm, x86 and LoongArch64, and are empty elsewhere.
 //! `include/qperf.h` has them for C and C++.
 
 #![no_std]
@@ -24,8 +24,9 @@
         target_arch = "riscv64",
         target_arch = "aarch64",
         target_arch = "x86_64",
+        target_arch = "x86",
         target_arch = "loongarch64",
-        thumb,
+        target_arch = "arm",
     )),
     path = "unsupported.rs"
 )]

@@ -38,12 +38,19 @@ hooks!("C": "movz xzr, #(0x7710 + {number})", "ret");
 #[cfg(target_arch = "x86_64")]
 hooks!("sysv64": ".byte 0x0f, 0x1f, 0x80, 0x71, 0x70, 0x66, {number}", "ret");
 
+#[cfg(target_arch = "x86")]
+hooks!("cdecl": ".byte 0x0f, 0x1f, 0x80, 0x71, 0x70, 0x66, {number}", "ret");
+
 #[cfg(target_arch = "loongarch64")]
 hooks!("C": "andi $r0, $r0, 0x710 + {number}", "jr $ra");
 
 // `mov r11, r11`, then `mov rN, rN` in the high-register encoding, which leaves the flags alone.
 #[cfg(thumb)]
 hooks!("C": ".inst.n 0x46db", ".inst.n 0x4600 + 9 * {number}", "bx lr");
+
+// `add r11, r11, #0`, with the hook's number as the rotation of the zero.
+#[cfg(all(target_arch = "arm", not(thumb)))]
+hooks!("C": ".inst 0xe28bb000 + 256 * {number}", "bx lr");
 
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests {

@@ -79,7 +79,7 @@ impl Plugin for Session {
         });
         let (traps, memory) = (TrapNotes::new(arch), physical_memory(questions));
         Ok(Self {
-            guest: Guest { arch, vcpus: Vcpus::new(host), locator, tasks, traps, memory },
+            guest: Guest { arch, vcpus: Vcpus::new(host, arch), locator, tasks, traps, memory },
             notes_traps: may_hide_traps && plan.settings.callchain != Callchain::Leaf,
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
@@ -103,8 +103,8 @@ impl Plugin for Session {
         }
         let entries = self.plan.settings.marked_functions.iter().map(|function| function.entry);
         let origin = Origin::of(&self.guest, block);
-        let translation =
-            Translation { arch: self.guest.arch, block, marked: origin.find(entries), origin };
+        let arch = self.guest.instruction_set(block);
+        let translation = Translation { arch, block, marked: origin.find(entries), origin };
         running.probes.iter().for_each(|probe| probe.attach(&translation));
     }
 
@@ -122,8 +122,9 @@ impl Session {
     fn start(&'static self) -> Running {
         let (settings, vcpus) = (&self.plan.settings, &self.guest.vcpus);
         let has = |kind| settings.events.iter().any(|event| event.kind == kind);
-        // The timer writes to the countdowns from its own thread, so they must never move.
-        let may_move = has(EventKind::Wall) && self.max_lanes > Scoreboard::FIXED_VCPUS;
+        // The timer and a live pause use the countdowns from other threads, so those must never move.
+        let may_move = (has(EventKind::Wall) || self.switch.is_some())
+            && self.max_lanes > Scoreboard::FIXED_VCPUS;
         let allow_inline = vcpus.allow_inline_operations() && !may_move;
         let countdowns = Countdowns::new(vcpus, self.max_lanes, allow_inline);
         let host = self.host.as_ref();
@@ -232,7 +233,8 @@ impl Running {
 /// Refuses what this QEMU cannot do, and gives up stacks if it cannot read them.
 fn fit_to_host(plan: &mut Plan, host: &Host) -> Result<(), String> {
     let (arch, target) = (plan.settings.arch.name, plan.settings.arch.qemu_target);
-    if host.target != target && (host.target.as_str(), target) != ("aarch64", "arm") {
+    let wider = plan.settings.arch.wider_qemu.as_ref().map(|wider| wider.target);
+    if host.target != target && wider != Some(&host.target) {
         return Err(format!("a {arch} guest needs qemu-system-{target}, not {}", host.target));
     }
     if host.api < FIRST_API_WITH_STACKS {

@@ -22,7 +22,7 @@ mod rules;
 mod symbols;
 
 pub use catalog::{Catalog, FileNumber, Scan};
-pub use decode::{Function, is_call, sets_frame_pointer};
+pub use decode::{Function, Helpers, is_call, sets_frame_pointer};
 pub use error::{Error, Flaw};
 pub use expression::{ExpressionError, Expressions};
 pub use files::{Binary, ElfArgument, Symbol, SymbolTable};

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use qperf_binary::Function;
+use qperf_binary::{Function, Helpers};
 use qperf_format::address::LinkedAddress;
 use rustc_hash::FxHashMap;
 
@@ -53,6 +53,9 @@ pub fn by_site(
     };
     let mut kept: Vec<_> = totals.into_iter().map(exact).collect();
     count_entries(&mut kept, names, modules);
+    // Helpers that ignored code calls have been left out already.
+    let is_left_out = |site, is_call| is_call && uses_watched_calls && ignored.holds(site);
+    charge_helpers(&mut kept, names, modules, is_left_out);
     for count in kept.iter_mut().filter(|count| ignored.holds(count.site)) {
         leave_out(count.phase, std::mem::take(&mut count.count));
     }
@@ -74,6 +77,46 @@ fn count_entries(counts: &mut [ExactCount], names: &Names, modules: &Modules) {
                 let key = |address| (count.phase, Some((index, LinkedAddress(address))));
                 let runs = |address| runs.get(&key(address)).copied().unwrap_or(0);
                 count.entries = Function::at(binary, &symbols, start.0).entries(runs);
+            }
+        }
+    }
+}
+
+/// Moves the counts in a compiler's helpers to the instructions that led there. A helper runs
+/// straight through, so each of its instructions ran once for each time that those did.
+fn charge_helpers(
+    counts: &mut [ExactCount],
+    names: &Names,
+    modules: &Modules,
+    is_left_out: impl Fn(SiteId, bool) -> bool,
+) {
+    let place = |(index, count): (usize, &ExactCount)| {
+        let (module, address) = names.sites[count.site as usize].code?;
+        Some(((module, count.phase, address.0), index))
+    };
+    let places: BTreeMap<_, _> = counts.iter().enumerate().filter_map(place).collect();
+    for (module, number) in modules.0.iter().zip(0..) {
+        let own = places.range((number, Phase::Boot, 0)..(number + 1, Phase::Boot, 0));
+        let Some(binary) = module.binary.as_ref().filter(|_| own.clone().next().is_some()) else {
+            continue;
+        };
+        let symbols = binary.symbols();
+        let helpers = Helpers::of(binary, &symbols);
+        for (&(_, phase, address), &site) in own.take_while(|_| !helpers.is_empty()) {
+            let run =
+                helpers.run_from(address).filter(|run| !is_left_out(counts[site].site, run.0));
+            let runs = counts[site].count;
+            for range in run.into_iter().flat_map(|(_, path)| path) {
+                for (_, &index) in
+                    places.range((number, phase, range.start)..(number, phase, range.end))
+                {
+                    let moved = runs.min(counts[index].count);
+                    counts[index].count -= moved;
+                    counts[site].count += moved;
+                    if counts[index].count == 0 {
+                        counts[index].entries = Some(0);
+                    }
+                }
             }
         }
     }

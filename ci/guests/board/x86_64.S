@@ -1,14 +1,6 @@
 /* QEMU's q35 board, entered through PVH. */
 #include "function.h"
-
-#define UART 0x3f8
-#define ACPI_CONTROL 0x604
-#define TIMER_VECTOR 32
-#define APIC_COMMAND 0xfee00300
-#define APIC_INIT 0x4500
-#define APIC_STARTUP 0x4600
-/* A vCPU starts in real mode, so its first code must lie in the first megabyte. */
-#define TRAMPOLINE 0x8000
+#include "pc.h"
 
 .section .note.Xen, "a", @note
 .balign 4
@@ -56,36 +48,11 @@ function put_byte
 end put_byte
 
 function power_off
-    mov $0x2000, %eax
-    mov $ACPI_CONTROL, %edx
-    out %ax, %dx
-    cli
-1:  hlt
-    jmp 1b
+    switch_off
 end power_off
 
-.macro send port, bytes:vararg
-    .irp byte, \bytes
-        mov $\byte, %al
-        out %al, $\port
-    .endr
-.endm
-
-.macro arm_timer
-    send 0x43, 0x30
-    send 0x40, 24, 0
-.endm
-
 function start_timer
-    mov $trap_entry, %eax
-    mov %ax, timer_gate
-    shr $16, %eax
-    mov %ax, timer_gate + 6
-    lidt idt_pointer
-    send 0x20, 0x11
-    send 0x21, TIMER_VECTOR, 4, 1, 0xfe
-    arm_timer
-    sti
+    start_ticks
     ret
 end start_timer
 
@@ -94,8 +61,7 @@ function trap_entry
         push %\register
     .endr
     call on_tick
-    arm_timer
-    send 0x20, 0x20
+    next_tick
     .irp register, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax
         pop %\register
     .endr
@@ -105,15 +71,7 @@ end trap_entry
 .section .text.start_cpu, "ax"
 function start_cpu
     mov %edi, %edx
-    mov $trampoline, %esi
-    mov $TRAMPOLINE, %edi
-    mov $(trampoline_end - trampoline), %ecx
-    rep movsb
-    mov $APIC_COMMAND, %eax
-    shl $24, %edx
-    mov %edx, 0x10(%rax)
-    movl $APIC_INIT, (%rax)
-    movl $(APIC_STARTUP | TRAMPOLINE >> 12), (%rax)
+    wake_vcpu %rax
     ret
 end start_cpu
 

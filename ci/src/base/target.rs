@@ -15,17 +15,23 @@ pub enum Target {
     Loongarch64,
     /// Armv7-M microcontrollers.
     CortexM,
+    /// 32-bit x86.
+    I386,
+    /// The A and R profiles of 32-bit Arm.
+    Arm,
 }
 
 impl Target {
     /// Every target.
-    pub const ALL: [Target; 6] = [
+    pub const ALL: [Target; 8] = [
         Target::Riscv64,
         Target::Riscv32,
         Target::Aarch64,
         Target::X86_64,
         Target::Loongarch64,
         Target::CortexM,
+        Target::I386,
+        Target::Arm,
     ];
 
     /// The name that `--arch` takes.
@@ -37,6 +43,8 @@ impl Target {
             Target::X86_64 => "x86_64",
             Target::Loongarch64 => "loongarch64",
             Target::CortexM => "cortex-m",
+            Target::I386 => "i386",
+            Target::Arm => "arm",
         }
     }
 
@@ -45,7 +53,12 @@ impl Target {
         Target::ALL.into_iter().find(|target| target.name() == name)
     }
 
-    /// The bare-metal Rust target.
+    /// Whether it is x86 of either width.
+    pub fn is_x86(self) -> bool {
+        matches!(self, Target::X86_64 | Target::I386)
+    }
+
+    /// The Rust target. i386 has none for bare metal, but `core` for Linux needs no kernel.
     pub fn rust_triple(self) -> &'static str {
         match self {
             Target::Riscv64 => "riscv64gc-unknown-none-elf",
@@ -54,6 +67,8 @@ impl Target {
             Target::X86_64 => "x86_64-unknown-none",
             Target::Loongarch64 => "loongarch64-unknown-none",
             Target::CortexM => "thumbv7m-none-eabi",
+            Target::I386 => "i586-unknown-linux-gnu",
+            Target::Arm => "armv7a-none-eabi",
         }
     }
 

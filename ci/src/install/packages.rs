@@ -34,6 +34,8 @@ pub enum Program {
     Objdump,
     /// GCC for bare-metal RISC-V.
     RiscvGcc,
+    /// GCC for bare-metal 32-bit Arm.
+    ArmGcc,
     /// A GDB that knows every architecture.
     Gdb,
     /// ShellCheck.
@@ -59,12 +61,13 @@ type Packages = [&'static str; Platform::ALL.len()];
 
 impl Program {
     /// Every program.
-    pub const ALL: [Program; 14] = [
+    pub const ALL: [Program; 15] = [
         Program::Clang,
         Program::Lld,
         Program::ClangTidy,
         Program::Objdump,
         Program::RiscvGcc,
+        Program::ArmGcc,
         Program::Gdb,
         Program::Shellcheck,
         Program::Actionlint,
@@ -80,6 +83,7 @@ impl Program {
     #[rustfmt::skip]
     fn packages(self) -> Option<Packages> {
         const GCC: &str = "gcc-riscv64-unknown-elf";
+        const ARM: &str = "gcc-arm-none-eabi";
         Some(match self {
             //                      Debian 12        Debian 13        Ubuntu           Fedora                   Arch               Homebrew
             Program::Clang      => ["clang-16",      "clang",         "clang",         "clang",                 "clang",           "llvm"],
@@ -87,6 +91,7 @@ impl Program {
             Program::ClangTidy  => ["clang-tidy-16", "clang-tidy",    "clang-tidy",    "clang-tools-extra",     "clang",           "llvm"],
             Program::Objdump    => ["llvm-16",       "llvm",          "llvm",          "llvm",                  "llvm",            "llvm"],
             Program::RiscvGcc   => [GCC,             GCC,             GCC,             "gcc-riscv64-linux-gnu", "riscv64-elf-gcc", "riscv64-elf-gcc"],
+            Program::ArmGcc     => [ARM,             ARM,             ARM,             "arm-none-eabi-gcc-cs",  "arm-none-eabi-gcc", "arm-none-eabi-gcc"],
             Program::Gdb        => ["gdb-multiarch", "gdb-multiarch", "gdb-multiarch", "gdb",                   "gdb",             "gdb"],
             Program::Shellcheck => ["shellcheck",    "shellcheck",    "shellcheck",    "ShellCheck",            "shellcheck",      "shellcheck"],
             Program::Chromium   => ["chromium",      "chromium",      "chromium-browser", "chromium",           "chromium",        "chromium"],
@@ -108,6 +113,7 @@ impl Program {
             Program::RiscvGcc => {
                 &["riscv64-unknown-elf-gcc", "riscv64-elf-gcc", "riscv64-linux-gnu-gcc"]
             }
+            Program::ArmGcc => &["arm-none-eabi-gcc"],
             // Debian's plain `gdb` knows only the host; everyone else's knows all.
             Program::Gdb if Platform::detect().is_some_and(Platform::uses_apt) => {
                 &["gdb-multiarch"]
@@ -135,8 +141,10 @@ fn qemu_packages(target: Target) -> Packages {
         Target::Riscv64 |
         Target::Riscv32     => ("qemu-system-riscv", "qemu-system-riscv",       "qemu-system-riscv"),
         Target::Aarch64     => ("qemu-system-arm",   "qemu-system-aarch64",     "qemu-system-aarch64"),
+        Target::I386 |
         Target::X86_64      => ("qemu-system-x86",   "qemu-system-x86",         "qemu-system-x86"),
         Target::Loongarch64 => ("qemu-system-misc",  "qemu-system-loongarch64", "qemu-system-loongarch64"),
+        Target::Arm |
         Target::CortexM     => ("qemu-system-arm",   "qemu-system-arm",         "qemu-system-arm"),
     };
     [debian, debian, debian, fedora, arch, "qemu"]

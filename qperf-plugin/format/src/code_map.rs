@@ -34,6 +34,18 @@ pub struct Callee {
     pub may_leave: bool,
 }
 
+/// A way in which a compiler's helper comes to run with a certain return address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HelperUse {
+    pub returns_to: u64,
+    pub helper: u64,
+    /// The instruction that leads to the helper, in the function that it serves.
+    pub site: u64,
+    /// Whether that is the call before `returns_to`. Otherwise it is a jump in the function which
+    /// that call entered.
+    pub is_call: bool,
+}
+
 /// Every list but `rules` is sorted by address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CodeMap {
@@ -44,6 +56,7 @@ pub struct CodeMap {
     pub jumped_to: Vec<(u64, Entry)>,
     /// Functions that end in a call, by that call's return address, which starts the next function.
     pub last_calls: Vec<(u64, Callee)>,
+    pub helper_uses: Vec<HelperUse>,
     /// Whether it has trap handlers that may hide from the rules what they interrupted.
     pub may_hide_traps: bool,
     pub rows: Vec<Row>,
@@ -97,6 +110,16 @@ impl CodeMap {
         }
     }
 
+    /// If the code at `address` is a helper's, how it came to run with this return address.
+    pub fn helper_use(&self, address: u64, returns_to: u64) -> Option<&HelperUse> {
+        let uses =
+            &self.helper_uses[self.helper_uses.partition_point(|it| it.returns_to < returns_to)..];
+        let uses = &uses[..uses.partition_point(|it| it.returns_to == returns_to)];
+        // One helper may run on into the next.
+        let nearest = uses.iter().rfind(|it| it.helper <= address).or(uses.first())?;
+        self.rule_at(address)?.is_helper.then_some(nearest)
+    }
+
     pub fn rule_at(&self, address: u64) -> Option<&Rule> {
         self.rules.get(self.rule_index_at(address)? as usize)
     }
@@ -121,6 +144,12 @@ impl CodeMap {
             out.unsigned(callee.start);
             out.unsigned(callee.may_leave);
         });
+        out.list(&self.helper_uses, |out, it| {
+            [it.returns_to, it.helper, it.site]
+                .into_iter()
+                .for_each(|it| out.delta(&mut previous, it));
+            out.unsigned(it.is_call);
+        });
         out.unsigned(self.may_hide_traps);
         out.list(&self.rows, |out, row| {
             out.delta(&mut previous, row.start);
@@ -142,6 +171,11 @@ impl CodeMap {
             last_calls: input.list(|input| {
                 let address = input.delta(&mut previous)?;
                 Ok((address, Callee { start: input.unsigned()?, may_leave: input.flag()? }))
+            })?,
+            helper_uses: input.list(|input| {
+                let mut next = || input.delta(&mut previous);
+                let (returns_to, helper, site) = (next()?, next()?, next()?);
+                Ok(HelperUse { returns_to, helper, site, is_call: input.flag()? })
             })?,
             may_hide_traps: input.flag()?,
             rows: input.list(|input| {

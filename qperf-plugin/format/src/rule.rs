@@ -11,6 +11,10 @@ pub const TRAP_PC: Register = 32;
 pub const CALLER_SP: Register = 33;
 /// The stack pointer of user mode, where that has one of its own.
 pub const USER_SP: Register = 34;
+/// The same for its link register.
+pub const USER_LINK: Register = 35;
+/// How many registers there are, pseudo-registers included.
+pub const REGISTERS: usize = 36;
 
 /// `base + offset`, or with a load, `memory[base + offset] + addend`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +65,10 @@ pub struct Rule {
     pub link: Option<Value>,
     /// Its stack pointer if it is a user program, where that has one of its own.
     pub user_sp: Option<Value>,
+    /// The caller's value of the architecture's spare register.
+    pub spare: Option<Value>,
+    /// The code is a compiler's helper, which leaves the registers of the function that it serves alone.
+    pub is_helper: bool,
     /// The caller's frame may be on another stack, far from this one.
     pub switches_stack: bool,
     /// Worked out from the instructions, and not stated by the toolchain.
@@ -77,6 +85,8 @@ impl Rule {
             fp: None,
             link: None,
             user_sp: None,
+            spare: None,
+            is_helper: false,
             switches_stack: false,
             derived: false,
         }
@@ -91,7 +101,8 @@ impl Rule {
         out.unsigned(self.entry as u8);
         out.unsigned(self.switches_stack);
         out.unsigned(self.derived);
-        for value in [self.sp, self.pc, self.fp, self.link, self.user_sp] {
+        out.unsigned(self.is_helper);
+        for value in [self.sp, self.pc, self.fp, self.link, self.user_sp, self.spare] {
             out.optional(value.map(|value| value.base));
             if let Some(value) = value {
                 out.signed(value.offset);
@@ -102,13 +113,24 @@ impl Rule {
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
         let entry = input.one_of(&Entry::ALL)?;
-        let (switches_stack, derived) = (input.flag()?, input.flag()?);
+        let (switches_stack, derived, is_helper) = (input.flag()?, input.flag()?, input.flag()?);
         let mut value = || {
             let Some(base) = input.optional()? else { return Ok(None) };
             let offset = input.signed()?;
             Ok(Some(Value { base, offset, load: input.optional()?.map(u32::cast_signed) }))
         };
         let (sp, pc, fp, link, user_sp) = (value()?, value()?, value()?, value()?, value()?);
-        Ok(Self { entry, sp, pc, fp, link, user_sp, switches_stack, derived })
+        Ok(Self {
+            entry,
+            sp,
+            pc,
+            fp,
+            link,
+            user_sp,
+            spare: value()?,
+            is_helper,
+            switches_stack,
+            derived,
+        })
     }
 }

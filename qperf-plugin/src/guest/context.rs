@@ -6,7 +6,7 @@ use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::Arch;
 
 use super::locate::Locator;
-use super::machine::LiveMachine;
+use super::machine::{LiveMachine, Machine};
 use super::spaces::PhysicalMemory;
 use super::tasks::TaskReader;
 use super::traps::TrapNotes;
@@ -26,6 +26,17 @@ pub struct Guest {
 impl Guest {
     pub fn sources(&self) -> Sources<'_> {
         Sources { locator: &self.locator, traps: &self.traps, memory: &self.memory }
+    }
+
+    /// The row by which to recognize the block's instructions.
+    pub fn instruction_set(&self, block: &Block) -> &'static Arch {
+        const THUMB_STATE: u64 = 1 << 5;
+        let Some(thumb) = self.arch.thumb else { return self.arch };
+        let is_thumb = match self.at_translation(block, |machine| machine.register("cpsr")) {
+            Some(status) => status & THUMB_STATE != 0,
+            None => (0..block.len()).any(|index| block.instruction(index).size() == 2),
+        };
+        if is_thumb { thumb } else { self.arch }
     }
 
     /// Lets `read` see the guest as far as it can be read while a block is translated.

@@ -28,7 +28,12 @@ pub trait Machine {
 
     /// An argument of the function that is just being entered.
     fn argument(&self, arch: &Arch, index: usize) -> Option<u64> {
-        self.register(arch.registers[usize::from(*arch.arguments.get(index)?)])
+        if !arch.arguments.is_empty() {
+            return self.general(arch, *arch.arguments.get(index)?);
+        }
+        let (size, mut word) = (usize::from(arch.word), [0; 8]);
+        let address = self.general(arch, arch.sp)? + ((index + 1) * size) as u64;
+        self.read(arch.wrap(address), &mut word[..size]).then(|| u64::from_le_bytes(word))
     }
 }
 

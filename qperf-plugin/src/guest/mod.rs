@@ -21,5 +21,5 @@ pub use point::{ALIAS_ALIGNMENT, Point};
 pub use spaces::PhysicalMemory;
 pub use tasks::{TaskReader, Viewpoint};
 pub use traps::{HandOver, TrapNotes};
-pub use unwind::{Call, Unwinder};
+pub use unwind::{Call, Unwinder, fold_helpers};
 pub use vcpus::{RegisterSet, Vcpus};

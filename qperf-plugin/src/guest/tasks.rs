@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use qperf_format::address::ModuleId;
-use qperf_format::arch::{Arch, Mode};
+use qperf_format::arch::{Arch, Mode, UserStack};
 use qperf_format::recording::Task;
 use qperf_format::tasks::{Reading, Step};
 
@@ -98,7 +98,7 @@ impl TaskReader {
 
     fn per_cpu_base(&self, view: &Viewpoint<impl Machine>) -> Option<u64> {
         let mut bases = self.arch.per_cpu_bases.iter().map(|name| view.machine.register(name));
-        match (view.mode, self.arch.banks_user_sp) {
+        match (view.mode, self.arch.user_stack != UserStack::Shared) {
             (Mode::Hypervisor, _) => bases.nth(1)?,
             (_, true) => bases.next()?,
             // x86 swaps the kernel's base with the program's, which is the lower address.

@@ -21,6 +21,7 @@ pub struct Interrupted {
     pub sp: u64,
     pub fp: Option<u64>,
     pub link: Option<u64>,
+    pub spare: Option<u64>,
     pub root_register: Option<u64>,
 }
 
@@ -149,6 +150,7 @@ impl TrapNotes {
             sp: machine.register(sp)?,
             fp: machine.general(arch, arch.fp),
             link: arch.link.and_then(|link| machine.general(arch, link)),
+            spare: arch.spare().and_then(|spare| machine.general(arch, spare)),
             root_register: machine.root_register(arch),
         })
     }

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
+use qperf_format::arch::Arch;
+
 use crate::qemu::{Host, RegisterHandle, Vcpu};
 use crate::sync::lock;
 
@@ -17,6 +19,8 @@ pub struct Vcpus {
     /// Only one vCPU exists at first, so nothing shows yet whether more would share its thread.
     undecided: bool,
     share_a_thread: AtomicBool,
+    /// The architecture's names for the registers that this QEMU may call differently.
+    aliases: &'static [(&'static str, &'static str)],
     known: Mutex<Known>,
 }
 
@@ -29,17 +33,22 @@ struct Known {
 }
 
 impl Vcpus {
-    pub fn new(host: &Host) -> Self {
+    pub fn new(host: &Host, arch: &Arch) -> Self {
         Self {
             undecided: host.vcpus == 1 && host.max_vcpus > 1,
             share_a_thread: AtomicBool::new(false),
+            aliases: arch.wider_qemu.as_ref().map_or(&[], |wider| wider.names),
             known: Mutex::default(),
         }
     }
 
     pub fn add(&self, vcpu: &Vcpu) {
         // A QEMU without registers announces every vCPU on its main thread, and bakes in no index.
-        let Some(registers) = vcpu.register_handles().map(Arc::new) else { return };
+        let Some(mut registers) = vcpu.register_handles() else { return };
+        for &(alias, name) in self.aliases {
+            registers.extend(registers.get(name).map(|&handle| (alias.into(), handle)));
+        }
+        let registers = Arc::new(registers);
         let mut known = lock(&self.known);
         if *known.threads.entry(thread::current().id()).or_insert(vcpu.index()) != vcpu.index() {
             self.share_a_thread.store(true, Relaxed);

@@ -3,9 +3,10 @@
 //! A countdown holds the lane's instruction clock minus the time of its next alarm, so it is
 //! "negative" until the alarm is due. It starts at zero, which makes the first block set an alarm.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use qperf_format::arch::Access;
+use qperf_format::arch::Rounds;
 
 use crate::guest::Vcpus;
 use crate::qemu::{Callback, Instruction, Scoreboard, Slot, Vcpu};
@@ -103,17 +104,16 @@ impl Countdowns {
         }
     }
 
-    /// Makes a repeated string instruction add one for each round, which is each such access.
-    pub fn attach_to_rounds(&'static self, instruction: &Instruction, access: Access) {
-        let address = instruction.address();
-        match &self.0 {
-            Storage::Inline { value, last_repeat } => {
-                instruction.store(*last_repeat, address);
-                instruction.add_per_access(access, *value);
+    /// Makes a repeated string instruction add one for each round.
+    pub fn attach_to_rounds(&'static self, instruction: &Instruction, rounds: Rounds) {
+        let (address, Rounds { access, is_doubled }) = (instruction.address(), rounds);
+        match self.0 {
+            Storage::Inline { value, last_repeat } if !is_doubled => {
+                instruction.store(last_repeat, address);
+                instruction.add_per_access(access, value);
             }
-            Storage::Plain(plain) => {
-                instruction.call_per_access(access, AddRound { plain, address })
-            }
+            _ => instruction
+                .call_per_access(access, AddRound { storage: &self.0, address, is_doubled }),
         }
     }
 }
@@ -136,14 +136,30 @@ impl<A: Callback> Callback for AddAndTest<A> {
 }
 
 struct AddRound {
-    plain: &'static Plain,
+    storage: &'static Storage,
     address: u64,
+    is_doubled: bool,
+}
+
+thread_local! {
+    static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Callback for AddRound {
     fn run(&self, vcpu: &Vcpu) {
-        let countdown = &self.plain.lanes[self.plain.vcpus.lane(vcpu)];
-        countdown.add(1);
-        countdown.last_repeat.store(self.address, Relaxed);
+        if self.is_doubled && !IS_MID_ROUND.replace(!IS_MID_ROUND.get()) {
+            return;
+        }
+        match self.storage {
+            Storage::Inline { value, last_repeat } => {
+                value.set(vcpu.index(), value.get(vcpu.index()).wrapping_add(1));
+                last_repeat.set(vcpu.index(), self.address);
+            }
+            Storage::Plain(Plain { vcpus, lanes }) => {
+                let countdown = &lanes[vcpus.lane(vcpu)];
+                countdown.add(1);
+                countdown.last_repeat.store(self.address, Relaxed);
+            }
+        }
     }
 }

@@ -16,7 +16,9 @@ use super::identity::Identities;
 use super::output::Output;
 use super::schedule::Schedule;
 use super::tasks::Tasks;
-use crate::guest::{Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder, Viewpoint};
+use crate::guest::{
+    Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder, Viewpoint, fold_helpers,
+};
 use crate::qemu::Vcpu;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -185,6 +187,7 @@ impl Lane {
                 && sample.cpu == cpu
             {
                 sample.stack.extend(&stack[1..]);
+                fold_helpers(&self.guest.locator, &mut sample.stack);
                 sample.end = end;
             }
         }
@@ -232,6 +235,7 @@ impl Lane {
         let leaf = point.locate(guest, machine, mode);
         sample.end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut sample.stack);
         adjust(sample, machine);
+        fold_helpers(&guest.locator, &mut sample.stack);
 
         let task = self.tasks.known(cpu).or_else(|| {
             let (reader, here) =

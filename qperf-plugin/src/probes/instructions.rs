@@ -24,8 +24,8 @@ impl Probe for Instructions {
             let sizes = plain.clone().map(|index| block.instruction(index).size() as u8).collect();
             let alarm = Alarm { probe: self, point: Point::new(block, plain.start), sizes };
             countdowns.attach(&block.instruction(plain.start), plain.len() as u64, alarm);
-            if let Some(access) = repeat {
-                countdowns.attach_to_rounds(&block.instruction(plain.end), access);
+            if let Some(rounds) = repeat {
+                countdowns.attach_to_rounds(&block.instruction(plain.end), rounds);
             }
         }
     }

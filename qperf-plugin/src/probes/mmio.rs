@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use qperf_format::arch::Access;
+use qperf_format::arch::{Access, Rounds};
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{LiveMachine, Machine, Point};
@@ -19,10 +19,10 @@ impl Probe for Mmio {
             let instruction = block.instruction(index);
             instruction.with_bytes(|bytes| match arch.port_access(bytes) {
                 Some(register) => {
-                    let (number, rounds) = (bytes.last().copied(), arch.repeated_access(bytes));
+                    let (number, rounds) = (bytes.last().copied(), arch.rounds(bytes));
                     let port = Port { accessor: accessor(), register, number, rounds };
                     match rounds {
-                        Some(access) => instruction.call_per_access(access, port),
+                        Some(rounds) => instruction.call_per_access(rounds.access, port),
                         None => instruction.call(port),
                     }
                 }
@@ -73,7 +73,7 @@ struct Port {
     /// The register with the port's number, if the instruction does not hold it.
     register: Option<&'static str>,
     number: Option<u8>,
-    rounds: Option<Access>,
+    rounds: Option<Rounds>,
 }
 
 thread_local! {
@@ -83,7 +83,9 @@ thread_local! {
 impl Callback for Port {
     fn run(&self, vcpu: &Vcpu) {
         // For each round of `rep ins`, QEMU tries the store before it reads the port.
-        if self.rounds == Some(Access::Store) && !IS_TRIAL_STORE.replace(!IS_TRIAL_STORE.get()) {
+        if self.rounds.is_some_and(|it| it.is_doubled)
+            && !IS_TRIAL_STORE.replace(!IS_TRIAL_STORE.get())
+        {
             return;
         }
         self.accessor.count(vcpu, |machine| {

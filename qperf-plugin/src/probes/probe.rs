@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use qperf_format::arch::{Access, Arch};
+use qperf_format::arch::{Arch, Rounds};
 use qperf_format::event::EventId;
 use qperf_format::recording::Value;
 
@@ -63,8 +63,8 @@ pub struct Translation<'a> {
 pub struct Stretch {
     /// Those that count once each.
     pub plain: Range<usize>,
-    /// Set if a repeated string instruction follows them, which counts once for each such access.
-    pub repeat: Option<Access>,
+    /// Set if a repeated string instruction follows them, which counts once for each round.
+    pub repeat: Option<Rounds>,
 }
 
 impl Translation<'_> {
@@ -75,7 +75,7 @@ impl Translation<'_> {
         ranges.filter(|(start, end)| start < end).map(|(start, end)| {
             // A repeated string instruction always ends its block.
             let repeat = self.arch.repeat_prefix.and_then(|_| {
-                self.block.instruction(end - 1).with_bytes(|bytes| self.arch.repeated_access(bytes))
+                self.block.instruction(end - 1).with_bytes(|bytes| self.arch.rounds(bytes))
             });
             Stretch { plain: start..end - usize::from(repeat.is_some()), repeat }
         })

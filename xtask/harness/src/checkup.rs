@@ -57,7 +57,8 @@ pub fn of_qemu(program: &str, scratch: &Scratch) -> Vec<Finding> {
 }
 
 pub fn of_elf(binary: &Binary) -> Vec<Finding> {
-    let (symbols, map) = (binary.symbols().symbols, code_map(binary));
+    let (table, map) = (binary.symbols(), code_map(binary));
+    let symbols = &table.symbols;
     let has = |section| binary.content(section).is_some();
     let is_rust = symbols.iter().flat_map(|it| &it.names).any(|name| is_rust_name(name))
         || binary.content(".comment").is_some_and(|(_, it)| it.windows(5).any(|it| it == b"rustc"));
@@ -70,7 +71,8 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
         functions.iter().filter(|it| map.rule_at(it.start).is_some_and(|rule| !rule.derived));
     let ruled = functions.iter().filter(|it| map.rule_at(it.start).is_some());
     let (stated, ruled) = (share(stated.count()), share(ruled.count()));
-    let framed = share(functions.iter().filter(|it| sets_frame_pointer(binary, it)).count());
+    let framed =
+        share(functions.iter().filter(|it| sets_frame_pointer(binary, &table, it)).count());
     let has_dwarf = has(".debug_info") && has(".debug_line");
 
     let mut findings = vec![

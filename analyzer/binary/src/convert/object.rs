@@ -74,7 +74,7 @@ fn lay_out<'a>(
         name if holds_code(section) => Some(u8::from(name.starts_with(b".init"))),
         _ if section.is_alloc() => Some(2),
         _ if depth == Depth::Code || section.sh_flags & u64::from(SHF_GROUP) != 0 => None,
-        name => name.starts_with(b".debug_").then_some(3),
+        name => (name.starts_with(b".debug_") || name == b".riscv.attributes").then_some(3),
     };
     let sections = object.sections.iter().enumerate();
     let sections = sections.filter(|(_, it)| it.sh_type != SHT_NOBITS || holds_code(it));

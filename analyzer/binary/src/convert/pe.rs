@@ -54,6 +54,7 @@ fn architecture(image: &PE) -> Result<&'static Arch, Flaw> {
     const LOONGARCH64: u16 = 0x6264;
     match image.header.coff_header.machine {
         header::COFF_MACHINE_X86_64 => Ok(&arch::X86_64),
+        header::COFF_MACHINE_X86 => Ok(&arch::I386),
         header::COFF_MACHINE_ARM64 => Ok(&arch::AARCH64),
         header::COFF_MACHINE_RISCV64 => Ok(&arch::RISCV64),
         header::COFF_MACHINE_RISCV32 => Ok(&arch::RISCV32),

@@ -1,7 +1,7 @@
 //! The relocations that matter for reading an object: those of calls, jumps and tables. Their
 //! numbers and fields are from each architecture's ELF supplement.
 
-use qperf_format::arch::{AARCH64, Arch, CORTEX_M, LOONGARCH64, X86_64};
+use qperf_format::arch::{AARCH64, ARM, Arch, CORTEX_M, I386, LOONGARCH64, X86_64};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -37,13 +37,18 @@ impl Kind {
             0 => return None,
             _ if *arch == X86_64 => x86(number),
             _ if *arch == AARCH64 => aarch64(number),
-            _ if *arch == CORTEX_M => thumb(number),
+            _ if *arch == I386 => i386(number),
+            _ if *arch == CORTEX_M || *arch == ARM => arm(number),
             100 | 102 if *arch == LOONGARCH64 => return None,
             _ if *arch == LOONGARCH64 => loongarch(number),
             43 | 51 => return None,
             _ => riscv(number),
         };
-        let opcode_bytes = if *arch == X86_64 && matches!(number, 41 | 42) { 3 } else { 0 };
+        let opcode_bytes = match number {
+            41 | 42 if *arch == X86_64 => 3,
+            43 if *arch == I386 => 2,
+            _ => 0,
+        };
         Some(Self { bytes, opcode_bytes, action, pieces })
     }
 
@@ -96,6 +101,14 @@ fn x86(number: u32) -> Row {
         2 | 4 => (4, Action::Relative, &[]),
         10 | 11 => (4, Action::Absolute, &[]),
         24 => (8, Action::Relative, &[]),
+        _ => OTHER,
+    }
+}
+
+fn i386(number: u32) -> Row {
+    match number {
+        1 => (4, Action::Absolute, &[]),
+        2 | 4 => (4, Action::Relative, &[]),
         _ => OTHER,
     }
 }
@@ -156,11 +169,13 @@ fn loongarch(number: u32) -> Row {
     }
 }
 
-/// The long branches are right within 4 MB, and the conditional one within 256 kB.
-fn thumb(number: u32) -> Row {
+/// Thumb's long branches are right within 4 MB, and its conditional one within 256 kB.
+fn arm(number: u32) -> Row {
     match number {
         2 | 38 => (4, Action::Absolute, &[]),
         3 => (4, Action::Relative, &[]),
+        1 | 27..=29 => (4, Action::Relative, &[(2, 24, 0, 0)]),
+        42 => (4, Action::Relative, &[(0, 31, 0, 0)]),
         10 | 30 => (4, Action::Relative, &[(1, 11, 16, 0), (12, 11, 0, 0)]),
         51 => (
             4,

@@ -10,7 +10,7 @@ use qperf_format::arch::{self, Arch};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::boot_image::unwrapped;
-use crate::decode::{Flow, Listing, decoder};
+use crate::decode::{Flow, Listing, Reader};
 use crate::error::{Error, Flaw};
 use crate::files::{CODE, Draft, ET_CONVERTED, ElfFile, Part, holds_code};
 
@@ -145,8 +145,12 @@ impl<'a> SymbolList<'a> {
 
     /// What must be added to the targets of the calls in `code` for nearly all to be functions.
     fn shift(&self, arch: &Arch, start: u64, code: &[u8]) -> Option<u64> {
+        let is_thumb =
+            |line: &Line| line.is_code() && line.address & arch.instruction_set_bits != 0;
+        let reader =
+            Reader::plain(if self.0.iter().any(is_thumb) { &arch::CORTEX_M } else { arch });
         let mut listing = Listing::default();
-        listing.decode(decoder(arch), start, &code[..code.len().min(SURVEYED_BYTES)], &[]);
+        listing.decode(reader, start, &code[..code.len().min(SURVEYED_BYTES)]);
         let mut calls = FxHashMap::<u64, usize>::default();
         for instruction in &listing.instructions {
             if let Flow::Call(Some(target)) = instruction.flow

@@ -6,8 +6,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::effect::Flow;
-use super::isa::decoder;
 use super::listing::{Instruction, Listing};
+use super::reader::Reader;
 use crate::files::{Binary, SymbolTable};
 
 /// The instructions of one function.
@@ -20,7 +20,7 @@ impl Function {
     pub fn at(binary: &Binary, symbols: &SymbolTable, start: u64) -> Self {
         let code = symbols.at(start).and_then(|symbol| binary.code(start..symbol.end));
         let mut listing = Listing::default();
-        listing.decode(decoder(binary.arch()), start, code.unwrap_or_default(), &symbols.data);
+        listing.decode(Reader::of(binary, symbols), start, code.unwrap_or_default());
         Self { start, listing }
     }
 
@@ -45,7 +45,7 @@ impl Function {
             jumps_to.entry(target).or_default().push(jump);
         }
         let has_dispatched = (self.listing.instructions.iter()).any(|instruction| {
-            instruction.flow == Flow::Indirect && count_at(instruction.address) > 0
+            instruction.flow.is_computed_jump() && count_at(instruction.address) > 0
         });
         let end = self.listing.instructions.last().map_or(self.start, |last| last.end);
 

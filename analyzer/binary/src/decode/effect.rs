@@ -66,12 +66,20 @@ pub enum Flow {
     Branch(u64),
     /// A jump to a computed address.
     Indirect,
+    /// The same, if it may also go on to the next instruction.
+    MaybeIndirect,
     /// A return to the address in this register.
     Return(Register),
     /// A return to the interrupted code, at the address in `TRAP_PC`.
     TrapReturn,
     /// An instruction that always traps, as compilers put where control cannot get.
     Stop,
+}
+
+impl Flow {
+    pub fn is_computed_jump(self) -> bool {
+        matches!(self, Self::Indirect | Self::MaybeIndirect)
+    }
 }
 
 /// Decodes the first instruction of some code at an address. It appends the effects, and gives

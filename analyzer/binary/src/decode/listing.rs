@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::effect::{Decoder, Effect, Flow};
+use super::effect::{Effect, Flow};
+use super::reader::Reader;
 
 pub struct Instruction {
     pub address: u64,
@@ -27,17 +28,15 @@ pub struct Successors {
 }
 
 impl Listing {
-    /// Appends the instructions of `code`, except in the sorted `data` ranges.
-    pub fn decode(&mut self, decoder: Decoder, start: u64, code: &[u8], data: &[Range<u64>]) {
-        let mut data = &data[data.partition_point(|range| range.end <= start)..];
+    /// Appends the instructions of `code`.
+    pub fn decode(&mut self, reader: Reader, start: u64, code: &[u8]) {
         let mut address = start;
         while let Some(rest @ [_, ..]) = code.get((address - start) as usize..) {
-            if let Some((range, later)) =
-                data.split_first().filter(|(range, _)| range.start <= address)
-            {
-                (address, data) = (address.max(range.end), later);
+            if let Some(end) = reader.end_of_data(address) {
+                address = end;
                 continue;
             }
+            let decoder = reader.decoder_at(address);
             let first = self.effects.len() as u32;
             let Some((length, flow)) = decoder(rest, address, &mut self.effects) else { break };
             let (end, effects) = (address + length as u64, first..self.effects.len() as u32);
@@ -79,6 +78,7 @@ impl Listing {
                 ([next, self.index_of(target)], self.index_of(target).is_none())
             }
             Flow::Indirect => ([None, None], true),
+            Flow::MaybeIndirect => ([next, None], true),
             Flow::Return(_) | Flow::TrapReturn | Flow::Stop => ([None, None], false),
         };
         Successors { inside, escapes }

@@ -4,8 +4,10 @@ mod back_jumps;
 mod calls;
 mod effect;
 mod frame_pointer;
+mod helpers;
 mod isa;
 mod listing;
+mod reader;
 #[cfg(test)]
 mod tests;
 
@@ -13,5 +15,7 @@ pub use back_jumps::Function;
 pub use calls::is_call;
 pub use effect::{Decoder, Effect, Flow};
 pub use frame_pointer::sets_frame_pointer;
+pub use helpers::Helpers;
 pub use isa::decoder;
 pub(crate) use listing::{Instruction, Listing};
+pub use reader::Reader;

@@ -4,10 +4,10 @@
 //! it does at address 0x1000. `?` is a value that the decoder does not follow.
 
 use qperf_format::arch::{self, Arch};
-use qperf_format::rule::{Register, TRAP_PC, USER_SP};
+use qperf_format::rule::{Register, TRAP_PC, USER_LINK, USER_SP};
 
-use super::effect::{Effect, Flow};
-use super::isa::decoder;
+use super::effect::{Decoder, Effect, Flow};
+use super::isa::{decoder, thumb_decoder, zcm_decoder};
 
 const ADDRESS: u64 = 0x1000;
 
@@ -19,10 +19,15 @@ fn bytes(digits: &str) -> Vec<u8> {
 
 #[track_caller]
 fn check(arch: &Arch, table: &str) {
+    check_decoder(arch, decoder(arch), table);
+}
+
+#[track_caller]
+fn check_decoder(arch: &Arch, decoder: Decoder, table: &str) {
     for row in table.trim().lines() {
         let columns: Vec<_> = row.split('|').map(str::trim).collect();
         let (code, mut effects) = (bytes(columns[0]), Vec::new());
-        let (length, flow) = decoder(arch)(&code, ADDRESS, &mut effects).expect(row);
+        let (length, flow) = decoder(&code, ADDRESS, &mut effects).expect(row);
         assert_eq!((length, &*describe(arch, &effects, flow)), (code.len(), columns[2]), "{row}");
     }
 }
@@ -31,6 +36,7 @@ fn describe(arch: &Arch, effects: &[Effect], flow: Flow) -> String {
     let name = |register: Register| match register {
         TRAP_PC => "trap_pc",
         USER_SP => "user_sp",
+        USER_LINK => "user_link",
         _ => arch.registers.get(usize::from(register)).unwrap_or(&"pc"),
     };
     let sum = |base, offset| match offset {
@@ -55,6 +61,7 @@ fn describe(arch: &Arch, effects: &[Effect], flow: Flow) -> String {
         Flow::Jump(target) => Some(format!("jump {target:#x}")),
         Flow::Branch(target) => Some(format!("branch {target:#x}")),
         Flow::Indirect => Some("indirect".into()),
+        Flow::MaybeIndirect => Some("maybe indirect".into()),
         Flow::Return(register) => Some(format!("return {}", name(register))),
         Flow::TrapReturn => Some("trap return".into()),
         Flow::Stop => Some("stop".into()),
@@ -81,7 +88,7 @@ fn riscv64() {
         13000100 | addi zero, sp, 0       |
         eff0dfff | jal ra, -4             | call 0xffc
         6f001000 | jal zero, 2048         | jump 0x1800
-        ef028000 | jal t0, 8              | t0 = ?; sp = ?; call
+        ef028000 | jal t0, 8              | t0 = ?; sp = ?; call 0x1008
         e7000500 | jalr ra, 0(a0)         | call
         67000500 | jalr zero, 0(a0)       | indirect
         67800000 | jalr zero, 0(ra)       | return ra
@@ -255,6 +262,70 @@ fn thumb() {
         fede     | udf #254                 | stop
     ";
     check(&arch::CORTEX_M, table);
+}
+
+#[test]
+fn arm() {
+    let table = "
+        00482de9 | push {r11, lr}           | [sp-8] = r11; [sp-4] = lr; sp = sp-8
+        0088bde8 | pop {r11, pc}            | r11 = [sp]; pc = [sp+4]; sp = sp+8; return pc
+        0088bd08 | popeq {r11, pc}          |
+        00a89de8 | ldm sp, {r11, sp, pc}    | r11 = [sp]; pc = [sp+8]; sp = [sp+4]; return pc
+        01da4de2 | sub sp, sp, #4096        | sp = sp-4096
+        0db0a0e1 | mov r11, sp              | r11 = sp
+        00b0a011 | movne r11, r0            | r11 = ?
+        fdffffeb | bl #-12                  | call 0xffc
+        000000fb | blx #2                   | call 0x100a
+        0000001a | bne #0                   | branch 0x1008
+        00f19f97 | ldrls pc, [pc, r0, lsl #2] | maybe indirect
+        1eff2fe1 | bx lr                    | return lr
+        130002f1 | cps #0x13                | sp = ?; lr = ?
+        000abdf8 | rfeia sp!                | trap_pc = [sp]; sp = sp+8; trap return
+        04f05ee2 | subs pc, lr, #4          | trap_pc = lr-4; sp = user_sp; lr = user_link; trap return
+        0060dde8 | ldm sp, {sp, lr}^        | user_sp = [sp]; user_link = [sp+4]
+        00e0dde8 | ldm sp, {sp, lr, pc}^    | lr = [sp+4]; trap_pc = [sp+8]; sp = [sp]; trap return
+        0080fde8 | ldm sp!, {pc}^           | trap_pc = [sp]; sp = sp+4; sp = user_sp; lr = user_link; trap return
+    ";
+    check(&arch::ARM, table);
+    let thumb = "
+        00f002e8 | blx #4                   | call 0x1008
+        aff31381 | cps #0x13                | sp = ?; lr = ?
+        2de813c0 | srsdb sp!, #0x13         | sp = ?
+        bde900c0 | rfeia sp!                | trap_pc = [sp]; sp = sp+8; trap return
+        def3048f | subs pc, lr, #4          | trap_pc = lr-4; sp = user_sp; lr = user_link; trap return
+        f0f70080 | smc #0                   |
+    ";
+    check_decoder(&arch::ARM, thumb_decoder(), thumb);
+}
+
+#[test]
+fn riscv_with_zcm() {
+    let table = "
+        56b8 | cm.push {ra, s0}, -32    | [sp-8] = ra; [sp-4] = fp; sp = sp-32
+        42ba | cm.pop {ra}, 16          | ra = [sp+12]; sp = sp+16
+        52be | cm.popret {ra, s0}, 16   | ra = [sp+8]; fp = [sp+12]; sp = sp+16; return ra
+        42bc | cm.popretz {ra}, 16      | ra = [sp+12]; sp = sp+16; a0 = 0; return ra
+        26ac | cm.mvsa01 s0, s1         | fp = a0; s1 = a1
+        66ac | cm.mva01s s0, s1         | a0 = fp; a1 = s1
+        06a0 | cm.jt 1                  | indirect
+        82a0 | cm.jalt 32               | call
+        4111 | c.addi sp, -16           | sp = sp-16
+    ";
+    check_decoder(&arch::RISCV32, zcm_decoder(&arch::RISCV32), table);
+}
+
+#[test]
+fn i386() {
+    let table = "
+        55         | push ebp     | [esp-4] = ebp; esp = esp-4
+        89e5       | mov ebp, esp | ebp = esp
+        1f         | pop ds       | esp = esp+4
+        c9         | leave        | esp = ebp; ebp = [esp]; esp = esp+4
+        e800000000 | call .+5     | esp = esp-4
+        c20400     | ret 4        | pc = [esp]; esp = esp+8; return pc
+        cf         | iret         | trap_pc = [esp]; user_sp = [esp+12]; esp = esp+12; trap return
+    ";
+    check(&arch::I386, table);
 }
 
 #[test]

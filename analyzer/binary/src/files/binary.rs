@@ -10,6 +10,7 @@ use qperf_format::code_map::Linkage;
 use qperf_format::section::Section;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::attributes::has_zcm;
 use super::bytes::Bytes;
 use super::elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile};
 use super::symbol_table::SymbolTable;
@@ -74,6 +75,11 @@ impl Binary {
     pub fn is_linux_kernel(&self) -> bool {
         let may_be = self.is_converted() || self.code.section(".init.text").is_some();
         may_be && self.addresses_of(["linux_banner", "start_kernel"]).iter().all(Option::is_some)
+    }
+
+    /// Whether it may have RISC-V's instructions that push and pop, or jump through a table.
+    pub fn has_zcm(&self) -> bool {
+        self.content(".riscv.attributes").is_some_and(|(_, section)| has_zcm(&section))
     }
 
     pub fn has_dwarf(&self) -> bool {

@@ -12,12 +12,12 @@ use goblin::elf::section_header::{
 };
 use goblin::elf::sym::Sym;
 use goblin::elf::{Header, ProgramHeader, SectionHeader};
-use qperf_format::arch::Arch;
+use qperf_format::arch::{ARM, Arch};
 use scroll::Pwrite;
 use scroll::ctx::{SizeWith, TryIntoCtx};
 
 use super::bytes::Bytes;
-use super::elf::{ET_CONVERTED, ElfFile, LOOSE_SECTION};
+use super::elf::{EF_ARM_CODE, ET_CONVERTED, ElfFile, LOOSE_SECTION};
 use crate::error::{Error, Flaw};
 
 pub const CODE: u32 = SHF_ALLOC | SHF_EXECINSTR;
@@ -147,6 +147,7 @@ impl<'a> Draft<'a> {
             e_type: self.kind,
             e_machine: self.arch.elf_machine,
             e_entry: self.entry,
+            e_flags: if *self.arch == ARM { EF_ARM_CODE } else { 0 },
             e_phnum: segments.len() as u16,
             e_shnum: sections.len() as u16,
             e_shstrndx: last as u16,

@@ -12,8 +12,9 @@ use goblin::elf::section_header::{
 };
 use goblin::elf::sym::{Sym, Symtab};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header, program_header};
-use qperf_format::arch::Arch;
+use qperf_format::arch::{ARM, Arch, CORTEX_M};
 
+use super::attributes::is_for_arm_code;
 use super::bytes::Bytes;
 use super::unpack::unpack;
 use crate::error::{Error, Flaw};
@@ -22,6 +23,8 @@ use crate::error::{Error, Flaw};
 /// whose sections a loader places one by one, and an image that was converted from another format.
 pub const ET_LAID_OUT: u16 = 0xfe00;
 pub const ET_CONVERTED: u16 = 0xfe01;
+/// In those files, the flag that tells 32-bit Arm's other profiles from M.
+pub const EF_ARM_CODE: u32 = 1;
 /// In those files, the start and the end of each stretch of code that a loader changes.
 pub const LOOSE_SECTION: &str = ".qperf.loose";
 
@@ -64,7 +67,24 @@ impl ElfFile {
         segments.retain(|segment| segment.p_type == program_header::PT_LOAD);
         let (at, count) = (header.e_shoff as usize, header.e_shnum.into());
         let sections = SectionHeader::parse(&bytes, at, count, context).map_err(damaged)?;
-        Ok(Self { path: path.into(), bytes, arch, header, context, segments, sections })
+        let file = Self { path: path.into(), bytes, arch, header, context, segments, sections };
+        Ok(if *arch == CORTEX_M && file.has_arm_code() {
+            Self { arch: &ARM, ..file }
+        } else {
+            file
+        })
+    }
+
+    /// Whether a file for 32-bit Arm is for another profile than M.
+    fn has_arm_code(&self) -> bool {
+        if matches!(self.header.e_type, ET_LAID_OUT | ET_CONVERTED) {
+            return self.header.e_flags & EF_ARM_CODE != 0;
+        }
+        let is_marked = || {
+            let symbols = self.symbols_in(self.symbol_section());
+            symbols.iter().any(|(name, _)| name.starts_with(b"$a"))
+        };
+        self.content(".ARM.attributes").map_or_else(is_marked, |(_, it)| is_for_arm_code(&it))
     }
 
     pub fn range(&self, offset: u64, length: u64) -> Option<&[u8]> {

@@ -1,6 +1,7 @@
 //! Reads and writes ELF files: their headers, sections and symbol tables.
 
 mod argument;
+mod attributes;
 mod binary;
 mod bytes;
 mod debug_file;

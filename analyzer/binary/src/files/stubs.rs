@@ -2,7 +2,7 @@
 
 use goblin::elf::SectionHeader;
 use goblin::elf::sym::STT_GNU_IFUNC;
-use qperf_format::arch::{AARCH64, Arch, LOONGARCH64, X86_64};
+use qperf_format::arch::{AARCH64, ARM, I386, LOONGARCH64, X86_64};
 use rustc_hash::FxHashMap;
 
 use super::elf::{ElfFile, lists_relocations};
@@ -19,12 +19,10 @@ pub fn stubs(file: &ElfFile) -> Vec<(u64, String, &SectionHeader)> {
     for table in tables {
         let (code, first) = (file.stored(table).unwrap_or_default(), stubs.len());
         // Every stub for x86 starts at a multiple of eight, perhaps with a landing pad.
-        let step = if *file.arch == X86_64 { 8 } else { 4 };
+        let step = if [&X86_64, &I386].contains(&file.arch) { 8 } else { 4 };
         for offset in (0..code.len()).step_by(step) {
             let start = table.sh_addr.wrapping_add(offset as u64);
-            if let Some(name) =
-                slot(file.arch, start, &code[offset..]).and_then(|it| names.get(&it))
-            {
+            if let Some(name) = slot(file, start, &code[offset..]).and_then(|it| names.get(&it)) {
                 stubs.push((start, format!("{}@plt", String::from_utf8_lossy(name)), table));
             }
         }
@@ -61,13 +59,33 @@ fn slot_names(file: &ElfFile) -> FxHashMap<u64, &[u8]> {
 }
 
 /// The address that the code loads its target from, if it is a stub.
-fn slot(arch: &Arch, address: u64, code: &[u8]) -> Option<u64> {
+fn slot(file: &ElfFile, address: u64, code: &[u8]) -> Option<u64> {
+    let arch = file.arch;
     let word = |at: usize| Some(i32::from_le_bytes(*code.get(at..)?.first_chunk()?));
     let distance = if *arch == X86_64 {
         let rest = code.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(code);
         let rest = rest.strip_prefix(b"\xf2").unwrap_or(rest).strip_prefix(b"\xff\x25")?;
         let at = code.len() - rest.len();
         i64::from(word(at)?) + at as i64 + 4
+    } else if *arch == I386 {
+        let rest = code.strip_prefix(b"\xf3\x0f\x1e\xfb").unwrap_or(code);
+        // Code that may be anywhere has the table's address in ebx.
+        let base = match rest.first_chunk()? {
+            b"\xff\x25" => 0,
+            b"\xff\xa3" => file.section(".got.plt").or(file.section(".got"))?.sh_addr,
+            _ => return None,
+        };
+        return Some(
+            arch.wrap(base.wrapping_add_signed(word(code.len() - rest.len() + 2)?.into())),
+        );
+    } else if *arch == ARM {
+        // Two additions to the program counter, and a load.
+        let field = |at, opcode| {
+            word(at).filter(|it| it.cast_unsigned() >> 12 == opcode).map(|it| it & 0xfff)
+        };
+        let rotated = |field: i32| (field & 0xff).rotate_right(2 * (field >> 8).cast_unsigned());
+        let upper = rotated(field(0, 0xe28fc)?).wrapping_add(rotated(field(4, 0xe28cc)?));
+        i64::from(upper) + i64::from(field(8, 0xe5bcf)?) + 8
     } else if *arch == AARCH64 {
         const BTI_C: u32 = 0xd503_245f;
         let at = if word(0)?.cast_unsigned() == BTI_C { 4 } else { 0 };

@@ -18,6 +18,18 @@ pub struct Symbol {
 }
 
 impl Symbol {
+    /// Whether it is code that a compiler shares between functions, to make them smaller.
+    pub fn is_helper(&self) -> bool {
+        const HELPERS: [&str; 4] =
+            ["OUTLINED_FUNCTION_", "__riscv_save_", "__riscv_restore_", "__x86.get_pc_thunk."];
+        self.is_switch_helper() || HELPERS.iter().any(|start| self.names[0].starts_with(start))
+    }
+
+    /// Whether it is one that returns to a case of its caller's `switch`.
+    pub fn is_switch_helper(&self) -> bool {
+        self.names[0].starts_with("__gnu_thumb1_case_")
+    }
+
     /// Whether a compiler split it off a function, which jumps to it or calls it.
     pub fn is_piece(&self) -> bool {
         self.names[0].contains(".cold") || self.names[0].contains(".part.")
@@ -30,6 +42,9 @@ pub struct SymbolTable {
     pub symbols: Vec<Symbol>,
     /// The stretches of data among the code, such as literal pools, sorted by address.
     pub data: Vec<Range<u64>>,
+    /// The stretches of Thumb code, sorted too. Without marks, an odd address shows it: a function's,
+    /// or else the entry point's.
+    pub thumb: Vec<Range<u64>>,
 }
 
 /// One line of the ELF's table. Those that share an address become one [`Symbol`].
@@ -43,7 +58,7 @@ struct RawSymbol {
 impl SymbolTable {
     /// The symbols of `file`, which describes `code` or is the same.
     pub(super) fn read(file: &ElfFile, code: &ElfFile) -> Self {
-        // Assemblers mark where data starts with `$d`, and where code resumes with `$x` or `$t`.
+        // Assemblers mark where data starts with `$d`, and where code resumes with `$x`, `$a` or `$t`.
         let (mut mappings, mut named): (Vec<_>, Vec<_>) =
             raw_symbols(file).into_iter().partition(|symbol| symbol.name.starts_with('$'));
         named.extend(stubs(code).into_iter().map(|(start, name, section)| RawSymbol {
@@ -57,11 +72,14 @@ impl SymbolTable {
             name,
         }));
         mappings.sort_by_key(|symbol| symbol.start);
-        let data = mappings.iter().enumerate().filter(|(_, symbol)| symbol.name.starts_with("$d"));
-        let data = data.map(|(index, symbol)| {
-            let next = mappings.get(index + 1).map_or(u64::MAX, |next| next.start);
-            symbol.start..next.min(symbol.section_end)
-        });
+        let marked = |mark| {
+            let starts = mappings.iter().enumerate().filter(|(_, it)| it.name.starts_with(mark));
+            Vec::from_iter(starts.map(|(index, symbol)| {
+                let next = mappings.get(index + 1).map_or(u64::MAX, |next| next.start);
+                symbol.start..next.min(symbol.section_end)
+            }))
+        };
+        let (data, mut thumb) = (marked("$d"), marked("$t"));
 
         named.sort_by(|a, b| a.start.cmp(&b.start).then_with(|| rank(a).cmp(&rank(b))));
         let groups: Vec<_> = named.chunk_by(|a, b| a.start == b.start).collect();
@@ -87,11 +105,20 @@ impl SymbolTable {
                     is_function,
                 });
             }
+            if mappings.is_empty() && best.header.st_value != best.start {
+                thumb.push(best.start..end.min(next));
+            }
             if best.header.st_size > 0 {
                 sized_until = sized_until.max(end);
             }
         }
-        Self { symbols, data: data.collect() }
+        if mappings.is_empty()
+            && symbols.is_empty()
+            && code.header.e_entry & code.arch.instruction_set_bits != 0
+        {
+            thumb.push(0..u64::MAX);
+        }
+        Self { symbols, data, thumb }
     }
 
     /// The innermost symbol that covers `address`. One that is merely near would be a wrong name.

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, UserStack};
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, USER_SP, Value};
 
 use crate::decode::{Effect, Flow, Listing};
@@ -65,13 +65,25 @@ fn at_exit(arch: &Arch, entry: Entry, pc: Register) -> Rule {
         pc: Some(Value::register(pc)),
         fp: Some(Value::register(arch.fp)),
         link: arch.link.filter(|_| entry == Entry::Trap).map(Value::register),
-        user_sp: (arch.banks_user_sp && entry == Entry::Trap).then_some(Value::register(USER_SP)),
+        user_sp: (arch.user_stack != UserStack::Shared && entry == Entry::Trap)
+            .then_some(Value::register(USER_SP)),
+        spare: arch
+            .other_fp
+            .or(arch.other_link.filter(|_| entry == Entry::Trap))
+            .map(Value::register),
         ..Rule::blank(entry)
     }
 }
 
 fn rewrite(rule: &mut Rule, change: impl Fn(Value) -> Option<Value>) {
-    for value in [&mut rule.sp, &mut rule.pc, &mut rule.fp, &mut rule.link, &mut rule.user_sp] {
+    for value in [
+        &mut rule.sp,
+        &mut rule.pc,
+        &mut rule.fp,
+        &mut rule.link,
+        &mut rule.user_sp,
+        &mut rule.spare,
+    ] {
         *value = value.and_then(&change);
     }
 }
@@ -128,7 +140,7 @@ fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_tr
     rewrite(rule, |value| match value.base {
         CALLER_SP => Some(value),
         TRAP_PC => keeps_trap_pc.then_some(value),
-        base if base == arch.sp || base == arch.fp => Some(value),
+        base if base == arch.sp || base == arch.fp || Some(base) == arch.other_fp => Some(value),
         base if base == arch.result => Some(rebase(value, arch.sp, frame_argument?)),
         _ => None,
     });
@@ -139,9 +151,12 @@ fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_tr
 fn frame_argument(arch: &Arch, listing: &Listing, index: usize) -> Option<i32> {
     const LOOK_BACK: usize = 8;
     let effects = (index.saturating_sub(LOOK_BACK)..index).flat_map(|index| listing.effects(index));
-    let matters = |effect: &&Effect| {
-        effect.written().is_some_and(|to| to == arch.arguments[0] || to == arch.sp)
+    let Some(&argument) = arch.arguments.first() else {
+        let pushes_sp = matches!(listing.effects(index.checked_sub(1)?), [Effect::Store { from, .. }, _] if *from == arch.sp);
+        return pushes_sp.then_some(arch.word.into());
     };
+    let matters =
+        |effect: &&Effect| effect.written().is_some_and(|to| to == argument || to == arch.sp);
     match *effects.rev().find(matters)? {
         Effect::Add { to, from, offset } if to != arch.sp && from == arch.sp => Some(offset),
         _ => None,

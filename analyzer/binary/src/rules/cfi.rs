@@ -6,7 +6,7 @@ use addr2line::gimli::{
     self, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
     RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
 };
-use qperf_format::arch::{AARCH64, Arch, X86_64};
+use qperf_format::arch::{AARCH64, Arch};
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 
@@ -73,7 +73,11 @@ impl Cfi {
                 if let CfaRule::Expression(expression) = row.cfa()
                     && let Ok(expression) = expression.get(section)
                 {
-                    self.add_stubs(row.start_address()..row.end_address(), expression.0.slice());
+                    self.add_stubs(
+                        arch,
+                        row.start_address()..row.end_address(),
+                        expression.0.slice(),
+                    );
                 }
                 if let Some(rule) = rule(arch, row, function.cie().return_address_register()) {
                     self.table.push(
@@ -88,23 +92,35 @@ impl Cfi {
 
     /// A linker for x86 describes all of a program's stubs in one expression: each has 16 bytes,
     /// and has pushed a word from some offset on.
-    fn add_stubs(&mut self, addresses: Range<u64>, expression: &[u8]) {
+    fn add_stubs(&mut self, arch: &Arch, addresses: Range<u64>, expression: &[u8]) {
         const MOST_STUBS: usize = 1 << 16;
-        let &[0x77, 8, 0x80, 0, 0x3f, 0x1a, literal @ 0x30..0x40, 0x2a, 0x33, 0x24, 0x22] =
-            expression
+        let &[
+            0x77 | 0x74,
+            8 | 4,
+            0x80 | 0x78,
+            0,
+            0x3f,
+            0x1a,
+            literal @ 0x30..0x40,
+            0x2a,
+            0x33 | 0x32,
+            0x24,
+            0x22,
+        ] = expression
         else {
             return;
         };
-        let frame = |size| Rule {
-            sp: Some(Value::sum(X86_64.sp, size)),
-            pc: Some(Value::stored_at(CALLER_SP, -8)),
-            fp: Some(Value::register(X86_64.fp)),
+        let word = i32::from(arch.word);
+        let frame = |words| Rule {
+            sp: Some(Value::sum(arch.sp, words * word)),
+            pc: Some(Value::stored_at(CALLER_SP, -word)),
+            fp: Some(Value::register(arch.fp)),
             ..Rule::blank(Entry::Call)
         };
         for start in addresses.step_by(16).take(MOST_STUBS) {
             let pushed = start.wrapping_add((literal & 0xf).into());
-            self.table.push(start, pushed, frame(8));
-            self.table.push(pushed, start.wrapping_add(16), frame(16));
+            self.table.push(start, pushed, frame(1));
+            self.table.push(pushed, start.wrapping_add(16), frame(2));
         }
     }
 }
@@ -141,6 +157,7 @@ fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Registe
         sp: Some(Value::sum(base, frame_size.try_into().ok()?)),
         pc: Some(recover(return_address)?),
         fp: recover(gimli::Register(arch.fp.into())),
+        spare: arch.other_fp.and_then(|register| recover(gimli::Register(register.into()))),
         ..Rule::blank(Entry::Call)
     })
 }

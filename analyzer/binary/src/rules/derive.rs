@@ -3,7 +3,7 @@
 //! A called function is followed [`forward`] from its entry. A trap handler, and code that no
 //! entry leads to, is followed [`backward`] from its exits.
 
-use qperf_format::rule::{Entry, Rule};
+use qperf_format::rule::{Entry, Rule, Value};
 
 use super::survey::Survey;
 use super::table::RuleTable;
@@ -17,7 +17,7 @@ pub fn rules(
     cfi: &RuleTable,
 ) -> RuleTable {
     let arch = binary.arch();
-    let Survey { listing, call_targets, trap_pc_is_shared, .. } = survey;
+    let (listing, call_targets) = (&survey.listing, &survey.calls.targets);
     let address = |index: usize| listing.instructions[index].address;
     let has_cfi = |index| cfi.at(address(index)).is_some() && !survey.is_naked(address(index));
 
@@ -30,13 +30,18 @@ pub fn rules(
             is_entry[index] = true;
         }
     }
-    let from_exit = backward::rules(arch, listing, &is_entry, !trap_pc_is_shared);
+    let from_exit = backward::rules(arch, listing, &is_entry, !survey.trap_pc_is_shared);
 
+    let is_helper = |index| survey.helpers.holds(address(index));
     let mut rules = vec![None; is_entry.len()];
     let boot = listing.index_of(binary.entry()).filter(|_| !call_targets.contains(&binary.entry()));
     for entry in (0..is_entry.len()).filter(|&index| is_entry[index] && Some(index) != boot) {
         let is_called = call_targets.contains(&address(entry));
-        let from_entry = forward::rules(arch, listing, &is_entry, entry);
+        // A helper that is jumped to starts with the frame of the function that it serves.
+        if is_helper(entry) && !is_called {
+            continue;
+        }
+        let from_entry = forward::rules(arch, survey, &is_entry, entry);
         // Compiled code may end in a trap return without being a handler: it is starting a task.
         let is_handler = !is_called
             && match from_exit[entry] {
@@ -58,12 +63,15 @@ pub fn rules(
                 }
                 rule => rule,
             };
-            rules[index] = rules[index].or(rule);
+            rules[index] = match (rules[index], rule) {
+                (Some(one), Some(other)) if is_helper(index) => Some(common(one, other)),
+                (one, other) => one.or(other),
+            };
         }
     }
     // Nothing called the code at the ELF's entry point.
     if let Some(boot) = boot.filter(|&boot| !has_cfi(boot)) {
-        for (index, _) in forward::rules(arch, listing, &is_entry, boot).rules {
+        for (index, _) in forward::rules(arch, survey, &is_entry, boot).rules {
             rules[index] = rules[index].or(Some(Rule::blank(Entry::Root)));
         }
     }
@@ -72,7 +80,8 @@ pub fn rules(
     for (index, instruction) in listing.instructions.iter().enumerate() {
         let fallback = || match from_exit[index] {
             _ if has_cfi(index) => None,
-            None => Some(Rule::blank(Entry::Root)),
+            None if !is_helper(index) => Some(Rule::blank(Entry::Root)),
+            None => None,
             Some(rule) => {
                 Some(rule).filter(|r| r.entry == Entry::Trap || r.sp.is_some() && r.pc.is_some())
             }
@@ -84,9 +93,16 @@ pub fn rules(
             table.push(
                 instruction.address,
                 instruction.end,
-                Rule { derived: !has_cfi(index), ..rule },
+                Rule { derived: !has_cfi(index), is_helper: is_helper(index), ..rule },
             );
         }
     }
     table.finish()
+}
+
+/// What holds in a helper whichever of two functions it serves.
+fn common(one: Rule, other: Rule) -> Rule {
+    let same = |one: Option<Value>, other| one.filter(|_| one == other);
+    let (sp, pc, fp) = (same(one.sp, other.sp), same(one.pc, other.pc), same(one.fp, other.fp));
+    Rule { sp, pc, fp, spare: same(one.spare, other.spare), ..one }
 }

@@ -3,34 +3,17 @@
 use std::collections::hash_map;
 
 use qperf_format::arch::Arch;
-use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, USER_SP, Value};
+use qperf_format::rule::{Entry, Register, Rule};
 use rustc_hash::FxHashMap;
 
+use super::state::State;
+use super::survey::Survey;
 use crate::decode::{Effect, Flow, Listing};
 
 /// Code that is further than this from the last instruction belongs to another function.
 const LONGEST_GAP: u64 = 4096;
-
-/// What a register is known to hold.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Content {
-    Unknown,
-    Constant(i32),
-    /// The caller's stack pointer plus this.
-    Stack(i32),
-    ReturnAddress,
-    CallerFp,
-}
-
-/// What is known just before an instruction, on every path that leads to it.
-#[derive(Clone, PartialEq, Eq)]
-struct State {
-    registers: [Content; USER_SP as usize + 1],
-    /// Where each of [`SAVED`] is on the stack, as an offset from the caller's stack pointer.
-    slots: [Option<i32>; 2],
-}
-
-const SAVED: [Content; 2] = [Content::ReturnAddress, Content::CallerFp];
+/// How deep the calls between helpers are followed.
+const NESTED_HELPERS: u8 = 4;
 
 /// What was learned by following one function.
 pub struct Derivation {
@@ -40,17 +23,27 @@ pub struct Derivation {
     pub reads_trap_pc: bool,
 }
 
-/// Follows the function whose first instruction has the index `entry`.
-pub fn rules(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) -> Derivation {
+/// Follows the function whose first instruction has the index `entry`, through the helpers that it
+/// jumps to.
+pub fn rules(arch: &Arch, survey: &Survey, is_entry: &[bool], entry: usize) -> Derivation {
+    let listing = &survey.listing;
     let flow = |index: usize| listing.instructions[index].flow;
     let mut search =
-        Search { arch, listing, is_entry, entry, states: FxHashMap::default(), returns: false };
-    search.spread(entry, State::at_entry(arch));
+        Search { arch, survey, is_entry, entry, states: FxHashMap::default(), returns: false };
+    let link = survey.calls.helper_links.get(&listing.instructions[entry].address).copied();
+    search.spread(entry, State::at_entry(arch, link.or(arch.link)));
 
     // The targets of a jump table are not known. They are taken to be the function's instructions
     // that nothing else reached, and they start with the state at the indirect jump.
-    let dispatches = search.states.iter().filter(|&(&index, _)| flow(index) == Flow::Indirect);
-    let dispatch = dispatches.max_by_key(|&(&index, state)| (state.slots[0].is_some(), index));
+    let is_dispatch = |index: usize| match flow(index) {
+        Flow::Call(Some(target)) => survey.helpers.is_for_switch(target),
+        flow => {
+            flow.is_computed_jump() && !survey.helpers.holds(listing.instructions[index].address)
+        }
+    };
+    let dispatches = search.states.iter().filter(|&(&index, _)| is_dispatch(index));
+    let dispatch =
+        dispatches.max_by_key(|&(&index, state)| (state.has_saved_return_address(), index));
     if let Some(state) = dispatch.map(|(_, state)| state.clone()) {
         let sure = search.states.clone();
         for index in (entry + 1..is_entry.len()).take_while(|&index| !is_entry[index]) {
@@ -59,7 +52,7 @@ pub fn rules(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) ->
             {
                 break;
             }
-            if !search.states.contains_key(&index) && state.can_unwind(arch) {
+            if !search.states.contains_key(&index) && state.rule(arch).is_some() {
                 search.spread(index, state.clone());
             }
         }
@@ -70,8 +63,14 @@ pub fn rules(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) ->
 
     let rule = |index, mut state: State| {
         // A call's rule also serves for as long as the callee runs.
-        if let Flow::Call(_) = flow(index) {
-            state.call(arch);
+        match called_helper(survey, flow(index)) {
+            Some(helper) if stays_in_helpers(survey, helper) => {
+                link_of(arch, survey, helper)
+                    .into_iter()
+                    .for_each(|it| state.apply(Effect::Clobber(it)));
+            }
+            _ if matches!(flow(index), Flow::Call(_)) => state.call(arch),
+            _ => {}
         }
         if state.has_return_address() || returns {
             state.rule(arch)
@@ -90,7 +89,7 @@ pub fn rules(arch: &Arch, listing: &Listing, is_entry: &[bool], entry: usize) ->
 
 struct Search<'a> {
     arch: &'a Arch,
-    listing: &'a Listing,
+    survey: &'a Survey<'a>,
     is_entry: &'a [bool],
     entry: usize,
     /// The state before each instruction that was reached, by its index.
@@ -101,7 +100,7 @@ struct Search<'a> {
 impl Search<'_> {
     /// Carries `state` from the instruction at `start` along every path, until nothing changes.
     fn spread(&mut self, start: usize, state: State) {
-        let sp = usize::from(self.arch.sp);
+        let (arch, listing) = (self.arch, &self.survey.listing);
         // A call may never return, and the instruction after it may belong to another path. So
         // paths through calls are followed last, and are dropped where their frame disagrees.
         let (mut certain, mut after_calls) = (vec![(start, state)], Vec::new());
@@ -114,149 +113,84 @@ impl Search<'_> {
                 hash_map::Entry::Vacant(slot) => slot.insert(arriving).clone(),
                 hash_map::Entry::Occupied(known) => {
                     let known = known.into_mut();
-                    let is_other_path =
-                        is_after_call && known.registers[sp] != arriving.registers[sp];
+                    let is_other_path = is_after_call && !known.has_same(&arriving, arch.sp);
                     if is_other_path || !known.meet(&arriving) {
                         continue;
                     }
                     known.clone()
                 }
             };
-            self.listing.effects(index).iter().for_each(|&effect| state.apply(effect));
-            let flow = self.listing.instructions[index].flow;
+            let flow = listing.instructions[index].flow;
+            advance(arch, self.survey, listing, index, &mut state, NESTED_HELPERS);
             self.returns |= matches!(flow, Flow::Return(_));
-            let queue = match flow {
-                Flow::Call(_) => {
-                    state.call(self.arch);
-                    &mut after_calls
-                }
-                _ => &mut certain,
+            let is_call = matches!(flow, Flow::Call(_));
+            let is_helper =
+                |index: usize| self.survey.helpers.holds(listing.instructions[index].address);
+            // A function may end in a jump to a helper, but only a helper falls into one.
+            let is_own = |&next: &usize| {
+                !self.is_entry[next]
+                    || next == self.entry
+                    || is_helper(next) && (flow != Flow::Next || is_helper(index))
             };
-            let successors = self.listing.successors(index, |next| self.is_entry[next]).inside;
-            let own =
-                successors.into_iter().flatten().filter(|&n| !self.is_entry[n] || n == self.entry);
+            let successors = listing.successors(index, |next| self.is_entry[next]).inside;
+            let own = successors.into_iter().flatten().filter(is_own);
+            let queue = if is_call { &mut after_calls } else { &mut certain };
             queue.extend(own.map(|next| (next, state.clone())));
         }
     }
 }
 
-impl State {
-    fn at_entry(arch: &Arch) -> Self {
-        let mut state = Self { registers: [Content::Unknown; _], slots: [None; 2] };
-        let pushed = if arch.link.is_some() { 0 } else { -i32::from(arch.word) };
-        state.set(arch.sp, Content::Stack(pushed));
-        state.set(arch.fp, Content::CallerFp);
-        match arch.link {
-            Some(link) => state.set(link, Content::ReturnAddress),
-            None => state.slots[0] = Some(pushed),
+/// Makes `state` that after an instruction. A call of a helper does what the helper's code does.
+fn advance(
+    arch: &Arch,
+    survey: &Survey,
+    listing: &Listing,
+    index: usize,
+    state: &mut State,
+    depth: u8,
+) {
+    let flow = listing.instructions[index].flow;
+    let Some(helper) = called_helper(survey, flow).filter(|_| depth > 0) else {
+        listing.effects(index).iter().for_each(|&effect| state.apply(effect));
+        if let Flow::Call(target) = flow {
+            state.call(arch);
+            let popped = target.and_then(|target| survey.calls.popped_arguments.get(&target));
+            popped.into_iter().for_each(|&bytes| state.apply(Effect::bump(arch.sp, bytes)));
         }
-        state
+        return;
+    };
+    let pushed = Effect::bump(arch.sp, -i32::from(arch.word));
+    state.apply(link_of(arch, survey, helper).map_or(pushed, Effect::Clobber));
+    for inner in survey.helpers.path(helper) {
+        advance(arch, survey, &survey.helpers.listing, inner, state, depth - 1);
     }
-
-    fn get(&self, register: Register) -> Content {
-        self.registers[usize::from(register)]
-    }
-
-    fn set(&mut self, register: Register, content: Content) {
-        self.registers[usize::from(register)] = content;
-    }
-
-    fn plus(&self, register: Register, amount: i32) -> Content {
-        match self.get(register) {
-            Content::Constant(value) => Content::Constant(value.wrapping_add(amount)),
-            Content::Stack(offset) => Content::Stack(offset.wrapping_add(amount)),
-            content if amount == 0 => content,
-            _ => Content::Unknown,
-        }
-    }
-
-    fn apply(&mut self, effect: Effect) {
-        match effect {
-            Effect::Add { to, from, offset } => self.set(to, self.plus(from, offset)),
-            Effect::Set { to, value } => self.set(to, Content::Constant(value)),
-            Effect::AddScaled { to, from, other, scale } => match self.get(other) {
-                Content::Constant(value) => {
-                    self.set(to, self.plus(from, value.wrapping_mul(scale)))
-                }
-                _ => self.set(to, Content::Unknown),
-            },
-            Effect::Clobber(register) => self.set(register, Content::Unknown),
-            Effect::Load { to, base, offset } => {
-                let address = self.plus(base, offset);
-                let slot =
-                    self.slots.iter().position(|slot| slot.map(Content::Stack) == Some(address));
-                self.set(to, slot.map_or(Content::Unknown, |slot| SAVED[slot]));
-            }
-            Effect::Store { from, base, offset } => {
-                let (Content::Stack(address), content) = (self.plus(base, offset), self.get(from))
-                else {
-                    return;
-                };
-                for (slot, saved) in self.slots.iter_mut().zip(SAVED) {
-                    if content == saved {
-                        *slot = Some(address);
-                    } else if *slot == Some(address) {
-                        *slot = None;
-                    }
-                }
-            }
+    if leaves_by_tail_call(survey, helper) {
+        state.call(arch);
+        if arch.link.is_none() {
+            state.apply(Effect::bump(arch.sp, arch.word.into()));
         }
     }
+}
 
-    /// Forgets all but the stack and frame pointers. The unwinder recovers no other register for a
-    /// frame that has made a call.
-    fn call(&mut self, arch: &Arch) {
-        let (sp, fp) = (self.get(arch.sp), self.get(arch.fp));
-        self.registers.fill(Content::Unknown);
-        self.set(arch.sp, sp);
-        self.set(arch.fp, fp);
-    }
+fn called_helper(survey: &Survey, flow: Flow) -> Option<u64> {
+    let Flow::Call(target) = flow else { return None };
+    target.filter(|&target| survey.helpers.holds(target))
+}
 
-    /// Keeps only what holds on both paths. Returns whether that changed anything.
-    fn meet(&mut self, other: &Self) -> bool {
-        let before = self.clone();
-        for (mine, theirs) in self.registers.iter_mut().zip(other.registers) {
-            if *mine != theirs {
-                *mine = Content::Unknown;
-            }
-        }
-        for (mine, theirs) in self.slots.iter_mut().zip(other.slots) {
-            *mine = mine.filter(|_| *mine == theirs);
-        }
-        *self != before
-    }
+fn link_of(arch: &Arch, survey: &Survey, helper: u64) -> Option<Register> {
+    survey.calls.helper_links.get(&helper).copied().or(arch.link)
+}
 
-    fn has_return_address(&self) -> bool {
-        self.slots[0].is_some() || self.registers.contains(&Content::ReturnAddress)
-    }
+fn leaves_by_tail_call(survey: &Survey, helper: u64) -> bool {
+    let last =
+        survey.helpers.path(helper).last().map(|it| survey.helpers.listing.instructions[it].flow);
+    // A jump through the helpers' own link register is their return.
+    !matches!(last, Some(Flow::Return(_))) && !survey.calls.helper_links.contains_key(&helper)
+}
 
-    fn can_unwind(&self, arch: &Arch) -> bool {
-        self.rule(arch).is_some()
-    }
-
-    fn caller_sp(&self, arch: &Arch) -> Option<Value> {
-        [arch.sp, arch.fp].into_iter().find_map(|register| match self.get(register) {
-            Content::Stack(offset) => Some(Value::sum(register, offset.wrapping_neg())),
-            _ => None,
-        })
-    }
-
-    fn rule(&self, arch: &Arch) -> Option<Rule> {
-        let sp = self.caller_sp(arch)?;
-        let (base, offset) = (sp.base, sp.offset.wrapping_neg());
-        let find = |which: usize| {
-            // A slot below the stack pointer was popped, and a trap may have written over it.
-            let slot = self.slots[which].filter(|&slot| base != arch.sp || slot >= offset);
-            let holder = || self.registers.iter().position(|&content| content == SAVED[which]);
-            slot.map(|slot| Value::stored_at(CALLER_SP, slot))
-                .or_else(|| holder().map(|register| Value::register(register as Register)))
-        };
-        Some(Rule {
-            sp: Some(sp),
-            pc: Some(find(0)?),
-            fp: find(1),
-            switches_stack: base != arch.sp,
-            ..Rule::blank(Entry::Call)
-        })
-    }
+/// Whether no function runs before the helper returns, so that its caller keeps all its registers.
+fn stays_in_helpers(survey: &Survey, helper: u64) -> bool {
+    let flow = |index: usize| survey.helpers.listing.instructions[index].flow;
+    !leaves_by_tail_call(survey, helper)
+        && !survey.helpers.path(helper).any(|index| matches!(flow(index), Flow::Call(_)))
 }

@@ -6,7 +6,7 @@ use qperf_format::section::Section;
 
 use super::survey::Survey;
 use super::table::RuleTable;
-use super::{cfi, derive, orc};
+use super::{cfi, derive, exidx, orc};
 use crate::files::{Binary, marked_sections};
 
 /// Sections that are nearer than this have only padding between them.
@@ -17,31 +17,48 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let symbols = binary.symbols();
     let function_starts = symbols.symbols.iter().map(|symbol| symbol.start).collect();
     let map = CodeMap { sections: marked_sections(binary), function_starts, ..CodeMap::default() };
-    let orc = orc::rules(binary, &map);
-    let cfi = cfi::rules(binary, &map, &orc);
-    let survey = Survey::new(binary.arch(), &map, &symbols, &orc, &cfi);
+    let orc = orc::rules(binary, &map, &symbols);
+    let (cfi, exidx) = (cfi::rules(binary, &map, &orc), exidx::rules(binary, &map));
+    let boundaries = [cfi.boundaries, exidx.boundaries].concat();
+    let survey = Survey::new(binary, &map, &symbols, [&orc, &cfi.table], boundaries);
     let derived = derive::rules(binary, &symbols, &survey, &cfi.table);
-    let (rows, rules) =
-        orc.over(&root(binary, &survey)).over(&derived).over(&cfi.table).into_rows();
-    let last_calls = survey.last_calls();
-    // Linux leaves its traps in ways that the rules follow, and takes too many to note for nothing.
-    let may_hide_traps = survey.returns_from_traps && !binary.is_linux_kernel();
-    let (linkage, mut jumped_to) = (binary.linkage(), survey.jumped_to);
-    // Other files call into a library or a module, so a function that it never calls is no root.
-    if binary.needs_loader() {
-        jumped_to.retain(|&(_, entry)| entry != Entry::Root);
+    let layers = [&root(binary, &survey), &derived, &cfi.table, &exidx.table];
+    let (rows, rules) = layers.into_iter().fold(orc, RuleTable::over).into_rows();
+    CodeMap {
+        linkage: binary.linkage(),
+        sections: joined(map.sections, binary.linkage()),
+        jumped_to: jumped_to(binary, &survey),
+        last_calls: survey.calls.last_calls(),
+        helper_uses: survey.calls.helper_uses(&survey.helpers),
+        // Linux leaves its traps in ways that the rules follow, and takes too many to note for nothing.
+        may_hide_traps: survey.returns_from_traps && !binary.is_linux_kernel(),
+        rows,
+        rules,
+        ..map
     }
-    let sections = joined(map.sections, linkage);
-    CodeMap { linkage, sections, jumped_to, last_calls, may_hide_traps, rows, rules, ..map }
+}
+
+fn jumped_to(binary: &Binary, survey: &Survey) -> Vec<(u64, Entry)> {
+    // Other files call into a library or a module, so a function that it never calls is no root.
+    let (has_roots, entry_point) = (!binary.needs_loader(), binary.entry());
+    let starts = survey.unusual.iter().map(|(function, entry)| (function.start, *entry));
+    let is_plausible = |&(start, entry): &(u64, Entry)| {
+        (has_roots || entry != Entry::Root)
+            && (start == entry_point || !survey.calls.targets.contains(&start))
+    };
+    starts.filter(is_plausible).collect()
 }
 
 /// A program may start in a compiled function, which saves whatever its loader left in the link
 /// register.
 fn root(binary: &Binary, survey: &Survey) -> RuleTable {
-    let has_entry = binary.linkage() == Linkage::Fixed || binary.entry() != 0;
-    let mut table = RuleTable::default();
-    if let Some(function) = survey.uncalled_and_endless(binary.entry()).filter(|_| has_entry) {
-        table.push(function.start, function.end, Rule::blank(Entry::Root));
+    let (start, mut table) = (binary.entry(), RuleTable::default());
+    let has_entry = binary.linkage() == Linkage::Fixed || start != 0;
+    if has_entry
+        && !survey.calls.targets.contains(&start)
+        && let Some((function, Entry::Root)) = survey.unusual.iter().find(|it| it.0.start == start)
+    {
+        table.push(start, function.end, Rule { derived: true, ..Rule::blank(Entry::Root) });
     }
     table
 }

@@ -3,22 +3,50 @@
 
 use qperf_format::arch::X86_64;
 use qperf_format::code_map::CodeMap;
-use qperf_format::rule::{CALLER_SP, Entry, Rule, Value};
+use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 
 use super::table::RuleTable;
-use crate::files::Binary;
+use crate::files::{Binary, SymbolTable};
 
-// ORC's own numbers for the registers that a frame can be based on.
-const UNDEFINED: u8 = 0;
-const PREVIOUS_SP: u8 = 1;
-const DX: u8 = 2;
-const DI: u8 = 3;
-const BP: u8 = 4;
-const SP: u8 = 5;
-const R10: u8 = 6;
-const R13: u8 = 7;
-const BP_INDIRECT: u8 = 8;
-const SP_INDIRECT: u8 = 9;
+/// What a frame can be based on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Base {
+    Undefined,
+    PreviousSp,
+    Register(Register),
+    BpIndirect,
+    SpIndirect,
+}
+
+const AX: Base = Base::Register(0);
+const DX: Base = Base::Register(1);
+const DI: Base = Base::Register(5);
+const BP: Base = Base::Register(6);
+const SP: Base = Base::Register(7);
+const R10: Base = Base::Register(10);
+const R13: Base = Base::Register(13);
+
+/// The bases in the order of their numbers, before Linux 7.2 and since.
+const NUMBERINGS: [[Base; 11]; 2] = {
+    use Base::{BpIndirect, PreviousSp, SpIndirect, Undefined};
+    [
+        [Undefined, PreviousSp, DX, DI, BP, SP, R10, R13, BpIndirect, SpIndirect, AX],
+        [Undefined, AX, DX, SP, BP, DI, R10, R13, PreviousSp, SpIndirect, BpIndirect],
+    ]
+};
+
+/// Nothing in a kernel tells its layout for sure, as distributions take these changes back into
+/// older versions one by one.
+#[derive(Clone, Copy)]
+struct Layout {
+    bases: &'static [Base; 11],
+    /// Linux 6.4 made two kinds of what were flags.
+    has_five_kinds: bool,
+}
+
+/// How many functions a layout is checked on, and how many in ten must bear it out.
+const CHECKED_FUNCTIONS: usize = 2000;
+const LEAST_TENTHS: usize = 8;
 
 // Offsets in `pt_regs`, and of the stack pointer in the frame that the processor pushes.
 const REGS_BP: i32 = 32;
@@ -37,7 +65,9 @@ enum Kind {
     ProcessorFrame,
 }
 
-pub fn rules(binary: &Binary, map: &CodeMap) -> RuleTable {
+type Entries<'a> = [(u64, &'a [u8; 6])];
+
+pub fn rules(binary: &Binary, map: &CodeMap, symbols: &SymbolTable) -> RuleTable {
     let mut table = RuleTable::default();
     let (Some((base, starts)), Some((_, entries))) =
         (binary.content(".orc_unwind_ip"), binary.content(".orc_unwind"))
@@ -45,23 +75,24 @@ pub fn rules(binary: &Binary, map: &CodeMap) -> RuleTable {
         return table;
     };
     let (starts, entries) = (starts.as_chunks::<4>().0, entries.as_chunks::<6>().0);
-    // Most of a kernel's frames are based on sp. If these are not, their layout is an unknown one.
-    let on_sp = entries.iter().filter(|entry| entry[4] & 0xf == SP).count();
-    if *binary.arch() != X86_64 || starts.len() != entries.len() || on_sp * 2 < entries.len() {
+    if *binary.arch() != X86_64 || starts.len() != entries.len() {
         return table;
     }
-    let has_header = binary.content(".orc_header").is_some();
-    let mut sorted: Vec<_> =
-        (starts.iter().zip(entries).zip((0..).map(|index| base.wrapping_add(4 * index))))
-            .map(|((&start, entry), at)| {
-                (at.wrapping_add_signed(i32::from_le_bytes(start).into()), rule(entry, has_header))
-            })
-            .collect();
-    // An entry without a rule only closes a section, and gives way to a real one.
-    sorted.sort_by_key(|(start, rule)| (*start, rule.is_some()));
+    let places = (0..).map(|index| base.wrapping_add(4 * index));
+    let starts =
+        places.zip(starts).map(|(at, &it)| at.wrapping_add_signed(i32::from_le_bytes(it).into()));
+    let mut sorted = Vec::from_iter(starts.zip(entries));
+    // An entry of zeros only closes a section, and gives way to a real one.
+    sorted.sort_by_key(|&(start, entry)| (start, entry[4..] != [0, 0]));
+    let mut layouts = NUMBERINGS
+        .iter()
+        .flat_map(|bases| [true, false].map(|has_five_kinds| Layout { bases, has_five_kinds }));
+    let Some(layout) = layouts.find(|&layout| fits_the_code(layout, &sorted, map, symbols)) else {
+        return table;
+    };
     for pair in sorted.windows(2) {
-        if let [(start, Some(rule)), (end, _)] = *pair
-            && let Some(section) = map.section_at(start)
+        if let [(start, entry), (end, _)] = *pair
+            && let Some((rule, section)) = rule(entry, layout).zip(map.section_at(start))
         {
             table.push(start, end.min(section.end()), rule);
         }
@@ -69,31 +100,50 @@ pub fn rules(binary: &Binary, map: &CodeMap) -> RuleTable {
     table.finish()
 }
 
-/// Translates one `orc_entry`. Linux 6.4 renumbered the kinds and added the `.orc_header`
-/// section, so `has_header` tells which numbering holds.
-fn rule(entry: &[u8; 6], has_header: bool) -> Option<Rule> {
+/// Whether nearly all functions start without a frame, and grow it with each register that they push.
+fn fits_the_code(layout: Layout, sorted: &Entries, map: &CodeMap, symbols: &SymbolTable) -> bool {
+    let entry_at = |address| {
+        let after = sorted.partition_point(|&(start, _)| start <= address);
+        sorted[..after].last().map(|&(_, entry)| entry).filter(|entry| entry[4] & 0xf != 0)
+    };
+    let has_frame = |address, size| {
+        let rule = entry_at(address).and_then(|entry| rule(entry, layout));
+        rule.is_some_and(|it| it.entry == Entry::Call && it.sp == Some(Value::sum(X86_64.sp, size)))
+    };
+    // A cold piece starts with its function's frame.
+    let functions = symbols.symbols.iter().filter(|it| it.is_function && !it.is_piece());
+    let functions = functions.step_by(symbols.symbols.len().div_ceil(CHECKED_FUNCTIONS).max(1));
+    let verdicts =
+        Vec::from_iter(functions.filter(|it| entry_at(it.start).is_some()).map(|function| {
+            let start = function.start;
+            let pushes = matches!(map.code_before(start + 1).last(), Some(0x50..0x58));
+            has_frame(start, 8) && (!pushes || has_frame(start + 1, 16))
+        }));
+    let right = verdicts.iter().filter(|&&is_right| is_right).count();
+    right > 0 && 10 * right >= LEAST_TENTHS * verdicts.len()
+}
+
+/// Translates one `orc_entry`.
+fn rule(entry: &[u8; 6], layout: Layout) -> Option<Rule> {
     use Kind::{Call, EndOfStack, ProcessorFrame, Registers, Undefined};
     let offset = |at: usize| i32::from(i16::from_le_bytes([entry[at], entry[at + 1]]));
-    let (sp_offset, bp_offset, sp_base, bp_base) =
-        (offset(0), offset(2), entry[4] & 0xf, entry[4] >> 4);
-    let kind = match (has_header, sp_base) {
+    let base = |number: u8| layout.bases.get(usize::from(number)).copied();
+    let (sp_offset, bp_offset, sp_base) = (offset(0), offset(2), base(entry[4] & 0xf)?);
+    let kind = match (layout.has_five_kinds, sp_base) {
         (true, _) => *[Undefined, EndOfStack, Call, Registers, ProcessorFrame]
             .get(usize::from(entry[5] & 7))?,
-        (false, UNDEFINED) if entry[5] & 0xc != 0 => EndOfStack,
-        (false, UNDEFINED) => Undefined,
+        (false, Base::Undefined) if entry[5] & 0xc != 0 => EndOfStack,
+        (false, Base::Undefined) => Undefined,
         (false, _) => *[Call, Registers, ProcessorFrame].get(usize::from(entry[5] & 3))?,
     };
     let (sp, fp) = (X86_64.sp, X86_64.fp);
     let frame = match sp_base {
         SP => Some(Value::sum(sp, sp_offset)),
         BP => Some(Value::sum(fp, sp_offset)),
-        SP_INDIRECT => Some(Value { base: sp, offset: 0, load: Some(sp_offset) }),
-        BP_INDIRECT => Some(Value::stored_at(fp, sp_offset)),
-        DX => Some(Value::register(1)),
-        DI => Some(Value::register(5)),
-        R10 => Some(Value::register(10)),
-        R13 => Some(Value::register(13)),
-        _ => None,
+        Base::SpIndirect => Some(Value { base: sp, offset: 0, load: Some(sp_offset) }),
+        Base::BpIndirect => Some(Value::stored_at(fp, sp_offset)),
+        Base::Register(register) => Some(Value::register(register)),
+        Base::Undefined | Base::PreviousSp => None,
     };
     let in_frame = |offset| {
         frame
@@ -115,10 +165,10 @@ fn rule(entry: &[u8; 6], has_header: bool) -> Option<Rule> {
         Call => Rule {
             sp: Some(frame?),
             pc: Some(Value::stored_at(CALLER_SP, -8)),
-            fp: match bp_base {
-                UNDEFINED => Some(Value::register(fp)),
-                PREVIOUS_SP => Some(Value::stored_at(CALLER_SP, bp_offset)),
-                BP => Some(Value::stored_at(fp, bp_offset)),
+            fp: match base(entry[4] >> 4) {
+                Some(Base::Undefined) => Some(Value::register(fp)),
+                Some(Base::PreviousSp) => Some(Value::stored_at(CALLER_SP, bp_offset)),
+                Some(BP) => Some(Value::stored_at(fp, bp_offset)),
                 _ => None,
             },
             // With frame pointers, Linux finds its way back from an interrupt stack through rbp.

@@ -3,57 +3,54 @@
 use std::ops::Range;
 
 use qperf_format::arch::Arch;
-use qperf_format::code_map::{Callee, CodeMap};
+use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{Entry, Rule, TRAP_PC, Value};
-use rustc_hash::FxHashSet;
 
-use super::cfi::Cfi;
+use super::calls::Calls;
 use super::table::RuleTable;
-use crate::decode::{Flow, Instruction, Listing, decoder};
-use crate::files::SymbolTable;
+use crate::decode::{Flow, Helpers, Instruction, Listing, Reader};
+use crate::files::{Binary, SymbolTable};
 
 /// A stretch of this many equal bytes is padding, and is not decoded. Linux for x86 has megabytes
 /// of one-byte instructions between its functions.
 const SHORTEST_PADDING: usize = 16;
 
-#[derive(Default)]
-pub struct Survey {
+pub struct Survey<'a> {
     /// The code that needs derived rules.
     pub listing: Listing,
-    /// Every address that is called directly.
-    pub call_targets: FxHashSet<u64>,
+    pub helpers: Helpers<'a>,
+    pub calls: Calls,
+    pub returns_from_traps: bool,
     /// Whether a function that does not return from a trap writes the trap PC. If one does, any
     /// call may change that register.
     pub trap_pc_is_shared: bool,
-    /// Functions that nothing calls directly, and that read the trap PC or never return.
-    pub jumped_to: Vec<(u64, Entry)>,
-    /// The addresses of each function that never returns.
-    endless: Vec<Range<u64>>,
-    pub returns_from_traps: bool,
-    /// The return address and the target of each direct call that ends a function.
-    last_calls: Vec<(u64, u64)>,
-    /// The starts of the functions that never jump to another.
-    without_tail_calls: FxHashSet<u64>,
-    /// Functions that move the stack pointer though their CFI says that they have no frame, as
-    /// happens when the body is inline assembly. They are sorted by address.
+    /// Functions that read the trap PC, or else never return. They may be entered by a jump.
+    pub unusual: Vec<(Range<u64>, Entry)>,
+    /// Functions whose CFI says that they have no frame, whatever they do. That is so for helpers,
+    /// and when the body is inline assembly. They are sorted by address.
     naked: Vec<Range<u64>>,
 }
 
-impl Survey {
+impl<'a> Survey<'a> {
+    /// `boundaries` are where tables say that functions start or end.
     pub fn new(
-        arch: &Arch,
+        binary: &'a Binary,
         map: &CodeMap,
-        symbols: &SymbolTable,
-        orc: &RuleTable,
-        cfi: &Cfi,
+        symbols: &'a SymbolTable,
+        [orc, cfi]: [&RuleTable; 2],
+        mut boundaries: Vec<u64>,
     ) -> Self {
-        let mut boundaries = cfi.boundaries.clone();
+        let (arch, reader) = (binary.arch(), Reader::of(binary, symbols));
         boundaries.extend(symbols.symbols.iter().flat_map(|symbol| [symbol.start, symbol.end]));
         boundaries.extend(map.sections.iter().flat_map(|section| [section.address, section.end()]));
         boundaries.sort_unstable();
         boundaries.dedup();
 
-        let mut survey = Self::default();
+        let helpers = Helpers::of(binary, symbols);
+        let (listing, calls, returns_from_traps, trap_pc_is_shared, unusual, naked) =
+            Default::default();
+        let mut survey =
+            Self { listing, helpers, calls, returns_from_traps, trap_pc_is_shared, unusual, naked };
         for pair in boundaries.windows(2) {
             let (start, end) = (pair[0], pair[1]);
             let Some(section) = map.section_at(start).filter(|_| orc.at(start).is_none()) else {
@@ -65,23 +62,12 @@ impl Survey {
                 continue;
             }
             let first = survey.listing.instructions.len();
-            survey.listing.decode(decoder(arch), start, code, &symbols.data);
-            if !survey.needs_rules(arch, &cfi.table, start..end, first) {
+            survey.listing.decode(reader, start, code);
+            if !survey.needs_rules(arch, cfi, start..end, first) {
                 survey.listing.truncate(first);
             }
         }
-        survey.jumped_to.retain(|(start, _)| !survey.call_targets.contains(start));
         survey
-    }
-
-    pub fn last_calls(&self) -> Vec<(u64, Callee)> {
-        let callee = |start| Callee { start, may_leave: !self.without_tail_calls.contains(&start) };
-        self.last_calls.iter().map(|&(address, target)| (address, callee(target))).collect()
-    }
-
-    /// The function that starts here, if nothing calls it directly and it never returns.
-    pub fn uncalled_and_endless(&self, start: u64) -> Option<&Range<u64>> {
-        self.endless.iter().find(|it| it.start == start && !self.call_targets.contains(&start))
     }
 
     pub fn is_naked(&self, address: u64) -> bool {
@@ -101,43 +87,21 @@ impl Survey {
         let listing = &self.listing;
         let code = &listing.instructions[first..];
         let effects = |count| (first..first + count).flat_map(|index| listing.effects(index));
-        let (mut returns_from_trap, mut returns, mut may_leave) = (false, false, false);
-        for instruction in code {
-            match instruction.flow {
-                Flow::Call(Some(target)) if target != instruction.end => {
-                    self.call_targets.insert(target);
-                }
-                Flow::TrapReturn => returns_from_trap = true,
-                Flow::Return(_) => returns = true,
-                Flow::Indirect => may_leave = true,
-                Flow::Jump(target) | Flow::Branch(target) => {
-                    may_leave |= !function.contains(&target)
-                }
-                _ => {}
-            }
-        }
-        self.returns_from_traps |= returns_from_trap;
-        let mut may_fall_out = false;
-        match code.last() {
-            Some(&Instruction { flow: Flow::Call(Some(target)), end, .. }) => {
-                self.last_calls.push((end, target));
-            }
-            Some(Instruction { flow: Flow::Next | Flow::Branch(_), .. }) => may_fall_out = true,
-            _ => {}
-        }
-        if !may_leave && !may_fall_out {
-            self.without_tail_calls.insert(function.start);
-        }
+        let exits = self.calls.add(arch, &self.helpers, (listing, first), &function);
+        self.returns_from_traps |= exits.returns_from_trap;
         let mut reads_trap_pc = false;
         for effect in effects(code.len()) {
             reads_trap_pc |= effect.reads_trap_pc();
-            self.trap_pc_is_shared |= !returns_from_trap && effect.written() == Some(TRAP_PC);
+            self.trap_pc_is_shared |= !exits.returns_from_trap && effect.written() == Some(TRAP_PC);
         }
         if reads_trap_pc {
-            self.jumped_to.push((function.start, Entry::Trap));
-        } else if !returns && !may_leave && !returns_from_trap {
-            self.jumped_to.push((function.start, Entry::Root));
-            self.endless.push(function.clone());
+            self.unusual.push((function.clone(), Entry::Trap));
+        } else if !exits.may_return && !exits.returns_from_trap {
+            self.unusual.push((function.clone(), Entry::Root));
+        }
+        if self.helpers.holds(function.start) {
+            self.naked.push(function);
+            return true;
         }
 
         let rules = cfi.within(&function);
@@ -150,7 +114,10 @@ impl Survey {
         if is_naked {
             self.naked.push(function.clone());
         }
-        is_naked || returns_from_trap || !is_consistent(arch, rules, &function, code)
+        is_naked
+            || exits.returns_from_trap
+            || exits.uses_helper
+            || !is_consistent(arch, rules, &function, code)
     }
 }
 

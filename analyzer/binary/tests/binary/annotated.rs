@@ -8,7 +8,7 @@ use qperf_binary::code_map;
 use qperf_ci::Target;
 use qperf_format::arch::Arch;
 use qperf_format::code_map::CodeMap;
-use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, USER_SP, Value};
+use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, USER_LINK, USER_SP, Value};
 
 use crate::assemble::assemble;
 
@@ -50,6 +50,7 @@ fn describe(arch: &Arch, rule: &Rule) -> String {
         (!rule.derived, "stated"),
         (rule.entry == Entry::Trap, "trap"),
         (rule.entry == Entry::Root, "root"),
+        (rule.is_helper, "helper"),
         (rule.switches_stack, "switches"),
     ];
     let mut words: Vec<_> = flags.iter().filter(|it| it.0).map(|it| it.1.to_owned()).collect();
@@ -69,6 +70,7 @@ fn expression(arch: &Arch, value: Value) -> String {
         CALLER_SP => "cfa",
         TRAP_PC => "trap_pc",
         USER_SP => "user_sp",
+        USER_LINK => "user_link",
         register => arch.registers[usize::from(register)],
     };
     match value.load {

@@ -36,6 +36,8 @@ pub fn assemble(target: Target, source: &str, linker_flags: &[&str]) -> Assemble
         Target::X86_64 => (&["--target=x86_64"], ".intel_syntax noprefix"),
         Target::Loongarch64 => (&["--target=loongarch64"], ""),
         Target::CortexM => (&["--target=thumbv7em-none-eabihf"], ".syntax unified"),
+        Target::I386 => (&["--target=i386"], ".intel_syntax noprefix"),
+        Target::Arm => (&["--target=armv7a-none-eabihf", "-mcpu=cortex-a15"], ".syntax unified"),
     };
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("code.s"), format!("{syntax}\n{source}\n")).unwrap();

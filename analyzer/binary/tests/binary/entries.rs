@@ -70,6 +70,10 @@ fn counting_that_stops_after_a_back_jump_gives_no_negative_count() {
 fn a_frame_pointer_is_set_from_the_stack_pointer() {
     for (prologue, is_set) in [("mov rbp, rsp", true), ("mov rbp, rdi", false)] {
         let code = assemble(X86_64, &format!("push rbp; {prologue}"), &[]);
-        assert_eq!(sets_frame_pointer(&code.binary, &(START..START + 4)), is_set, "{prologue}");
+        assert_eq!(
+            sets_frame_pointer(&code.binary, &code.binary.symbols(), &(START..START + 4)),
+            is_set,
+            "{prologue}"
+        );
     }
 }

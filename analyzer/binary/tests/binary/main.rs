@@ -6,6 +6,7 @@ mod backward;
 mod cfi;
 mod disassembler;
 mod entries;
+mod exidx;
 mod forward;
 mod orc;
 mod survey;

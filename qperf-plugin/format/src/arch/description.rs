@@ -39,11 +39,39 @@ pub enum Hook {
     Counter,
 }
 
-/// The kind of memory access that a repeated string instruction makes once per element.
+/// The accesses that QEMU makes for each element of a repeated string instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rounds {
+    pub access: Access,
+    /// Whether there are two of them.
+    pub is_doubled: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Load,
     Store,
+}
+
+/// Where a user program's stack pointer is while the kernel runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UserStack {
+    /// Where a handler puts that of any code that it interrupts.
+    Shared,
+    /// In this register, which a trap leaves alone.
+    Banked(&'static str),
+    /// In a register that QEMU does not show. So is the program's link register.
+    Hidden,
+    /// The processor pushes it, which it does not for a kernel's.
+    Pushed,
+}
+
+/// A QEMU for a 64-bit processor that also runs the architecture.
+#[derive(Debug)]
+pub struct WiderQemu {
+    pub target: &'static str,
+    /// Each register that it calls differently: the architecture's name, then its own.
+    pub names: &'static [(&'static str, &'static str)],
 }
 
 #[derive(Debug)]
@@ -51,6 +79,7 @@ pub struct Arch {
     pub name: &'static str,
     /// What follows `qemu-system-`.
     pub qemu_target: &'static str,
+    pub wider_qemu: Option<WiderQemu>,
     /// The QEMU arguments for the usual board.
     pub board: &'static [&'static str],
     /// Where that board's RAM starts, if QEMU boots raw images on it.
@@ -66,6 +95,11 @@ pub struct Arch {
     pub sp: u8,
     pub fp: u8,
     pub link: Option<u8>,
+    /// The frame pointer of Thumb code, where that mixes with Arm code.
+    pub other_fp: Option<u8>,
+    /// The link register with which a compiler calls its own helpers.
+    pub other_link: Option<u8>,
+    /// Empty where all are passed on the stack.
     pub arguments: &'static [u8],
     pub result: u8,
     /// `None` where QEMU leaves the register stale between blocks.
@@ -96,8 +130,9 @@ pub struct Arch {
     pub instruction_set_bits: u64,
     /// Whether the processor itself stacks registers and sets a magic return address on a trap.
     pub stacks_exceptions: bool,
-    /// Whether user mode has a stack pointer of its own, which a trap leaves alone.
-    pub banks_user_sp: bool,
+    /// The row to recognize instructions by while those bits are set, if this one is not for them.
+    pub thumb: Option<&'static Arch>,
+    pub user_stack: UserStack,
     pub frame_record: FrameRecord,
     /// Call instructions, each with its length.
     pub calls: &'static [(u8, Pattern)],
@@ -110,7 +145,7 @@ pub struct Arch {
     pub repeat_prefix: Option<Pattern>,
     /// The register with the rounds that it has left.
     pub repeat_counter: Option<&'static str>,
-    pub string_operations: &'static [(Pattern, Access)],
+    pub string_operations: &'static [(Pattern, Rounds)],
 }
 
 impl PartialEq for Arch {
@@ -120,6 +155,16 @@ impl PartialEq for Arch {
 }
 
 impl Arch {
+    /// The register that a walk recovers besides the stack and frame pointers and the link register.
+    pub fn spare(&self) -> Option<u8> {
+        self.other_fp.or(self.other_link)
+    }
+
+    /// The row for the instruction set that a code address selects.
+    pub fn for_address(&self, address: u64) -> &Self {
+        self.thumb.filter(|_| address & self.instruction_set_bits != 0).unwrap_or(self)
+    }
+
     /// Cuts the result of 64-bit arithmetic down to an address.
     pub fn wrap(&self, address: u64) -> u64 {
         address & (u64::MAX >> (64 - 8 * self.word))
@@ -184,13 +229,13 @@ impl Arch {
         self.port_access(instruction).is_some() && opcode[0] & OUTPUT_OR_WIDE != 0
     }
 
-    /// The access that counts the rounds of a repeated string instruction, if this is one.
-    pub fn repeated_access(&self, instruction: &[u8]) -> Option<Access> {
+    /// How to count the rounds of a repeated string instruction, if this is one.
+    pub fn rounds(&self, instruction: &[u8]) -> Option<Rounds> {
         let repeat = self.repeat_prefix?;
         let (prefixes, opcode) = self.split_prefixes(instruction);
         prefixes.iter().find(|&&byte| repeat.matches(&[byte]))?;
         let operation = self.string_operations.iter().find(|(pattern, _)| pattern.matches(opcode));
-        operation.map(|&(_, access)| access)
+        operation.map(|&(_, rounds)| rounds)
     }
 
     fn split_prefixes<'a>(&self, instruction: &'a [u8]) -> (&'a [u8], &'a [u8]) {

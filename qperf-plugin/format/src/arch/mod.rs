@@ -6,11 +6,13 @@ mod pattern;
 mod system;
 mod table;
 
-pub use description::{Access, Arch, Field, FrameRecord, Hook, ModeTest};
+pub use description::{
+    Access, Arch, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
+};
 pub use mode::Mode;
 pub use pattern::Pattern;
 pub use system::{System, Tables};
-pub use table::{AARCH64, ALL, CORTEX_M, LOONGARCH64, RISCV32, RISCV64, X86_64};
+pub use table::{AARCH64, ALL, ARM, CORTEX_M, I386, LOONGARCH64, RISCV32, RISCV64, X86_64};
 
 #[cfg(test)]
 mod tests {
@@ -26,17 +28,23 @@ mod tests {
         assert_eq!(mode(&AARCH64, &[("cpsr", 0x3c5)]), Mode::Kernel);
         assert_eq!(mode(&X86_64, &[("efer", 0), ("cs", 0xf003)]), Mode::Legacy);
         assert_eq!(mode(&X86_64, &[("efer", 0xd01), ("cs", 0x33)]), Mode::User);
+        assert_eq!(mode(&I386, &[("cr0", 0x10), ("cs", 0xf003)]), Mode::Legacy);
+        assert_eq!(mode(&I386, &[("cr0", 0x11), ("cs", 0x1b)]), Mode::User);
+        assert_eq!(mode(&ARM, &[("cpsr", 0x30)]), Mode::User);
+        assert_eq!(mode(&ARM, &[("cpsr", 0x1df)]), Mode::Kernel);
         assert_eq!(mode(&CORTEX_M, &[("xpsr", 0x0100_000f), ("control", 3)]), Mode::Kernel);
         assert_eq!(mode(&CORTEX_M, &[("xpsr", 0x0100_0000), ("control", 3)]), Mode::User);
     }
 
     #[test]
     fn only_string_operations_repeat() {
-        assert_eq!(X86_64.repeated_access(&[0xf3, 0x48, 0xab]), Some(Access::Store));
-        assert_eq!(X86_64.repeated_access(&[0xf2, 0xae]), Some(Access::Load));
-        assert_eq!(X86_64.repeated_access(&[0xa4]), None, "movsb without rep");
-        assert_eq!(X86_64.repeated_access(&[0xf3, 0x90]), None, "pause");
-        assert_eq!(X86_64.repeated_access(&[0xf3, 0xc3]), None, "rep ret");
+        let rounds = |code: &[u8]| X86_64.rounds(code).map(|it| (it.access, it.is_doubled));
+        assert_eq!(rounds(&[0xf3, 0x48, 0xab]), Some((Access::Store, false)));
+        assert_eq!(rounds(&[0xf2, 0xae]), Some((Access::Load, false)));
+        assert_eq!(rounds(&[0xf3, 0xa6]), Some((Access::Load, true)), "cmps");
+        assert_eq!(rounds(&[0xa4]), None, "movsb without rep");
+        assert_eq!(rounds(&[0xf3, 0x90]), None, "pause");
+        assert_eq!(rounds(&[0xf3, 0xc3]), None, "rep ret");
     }
 
     #[test]

@@ -10,7 +10,7 @@ pub enum Mode {
     Hypervisor,
     /// RISC-V machine mode, or Arm EL3.
     Firmware,
-    /// x86 real mode or 32-bit protected mode.
+    /// An x86 mode that is narrower than the guest's own.
     Legacy,
 }
 

@@ -1,14 +1,19 @@
 //! One row per architecture.
 
-use super::{Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern, system};
+use super::{
+    Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern, Rounds, UserStack, WiderQemu,
+    system,
+};
 
-pub static ALL: [&Arch; 6] = [&RISCV64, &RISCV32, &AARCH64, &X86_64, &LOONGARCH64, &CORTEX_M];
+pub static ALL: [&Arch; 8] =
+    [&RISCV64, &RISCV32, &AARCH64, &X86_64, &LOONGARCH64, &CORTEX_M, &I386, &ARM];
 
 impl Arch {
     pub fn named(name: &str) -> Option<&'static Self> {
         ALL.into_iter().find(|arch| arch.name == name)
     }
 
+    /// For 32-bit Arm this is Cortex-M, as the header does not tell the profile.
     pub fn of_elf(machine: u16, word: u8) -> Option<&'static Self> {
         ALL.into_iter().find(|arch| (arch.elf_machine, arch.word) == (machine, word))
     }
@@ -30,6 +35,14 @@ const fn test(register: &'static str, mask: u64, modes: &'static [Option<Mode>])
     ModeTest { field: Field { register, mask }, modes }
 }
 
+const fn once(access: Access) -> Rounds {
+    Rounds { access, is_doubled: false }
+}
+
+const fn twice(access: Access) -> Rounds {
+    Rounds { access, is_doubled: true }
+}
+
 /// The five hooks, from the bytes of their no-op as a function of the hook's number.
 macro_rules! hooks {
     (|$number:ident| $bytes:expr) => {
@@ -42,7 +55,10 @@ macro_rules! hooks {
 
 const USER: Option<Mode> = Some(Mode::User);
 const KERNEL: Option<Mode> = Some(Mode::Kernel);
+const HYPERVISOR: Option<Mode> = Some(Mode::Hypervisor);
 const FIRMWARE: Option<Mode> = Some(Mode::Firmware);
+
+const PSCI_OFF_AND_RESET: &[u64] = &[0x8400_0008, 0x8400_0009];
 
 const RECORD_BELOW_FP: FrameRecord =
     FrameRecord { caller_fp: -2, return_address: -1, caller_sp: 0, sp_is_exact: true };
@@ -52,6 +68,7 @@ const RECORD_AT_FP: FrameRecord =
 const RISCV: Arch = Arch {
     name: "riscv64",
     qemu_target: "riscv64",
+    wider_qemu: None,
     board: &["-M", "virt", "-m", "1G"],
     ram_base: Some(0x8000_0000),
     firmware_in_ram: true,
@@ -66,6 +83,8 @@ const RISCV: Arch = Arch {
     sp: 2,
     fp: 8,
     link: Some(1),
+    other_fp: None,
+    other_link: Some(5),
     arguments: &[10, 11, 12, 13, 14, 15, 16, 17],
     result: 10,
     pc: Some("pc"),
@@ -82,13 +101,15 @@ const RISCV: Arch = Arch {
     signature_masks: None,
     instruction_set_bits: 0,
     stacks_exceptions: false,
-    banks_user_sp: false,
+    thumb: None,
+    user_stack: UserStack::Shared,
     frame_record: RECORD_BELOW_FP,
     calls: &[
         (4, bits(0xff7, 0x0e7)),   // jal, jalr linking in ra
         (4, bits(0xff7, 0x2e7)),   // the same in t0
         (2, bits(0xf07f, 0x9002)), // c.jalr
         (2, bits(0xe003, 0x2001)), // c.jal
+        (2, bits(0xfc03, 0xa002)), // cm.jalt
     ],
     // slti zero, zero, 0x710 + number
     hooks: hooks!(|number| (0x7100_2013 + (number << 20)).to_le_bytes()),
@@ -118,6 +139,7 @@ pub static RISCV32: Arch = Arch {
 pub static AARCH64: Arch = Arch {
     name: "aarch64",
     qemu_target: "aarch64",
+    wider_qemu: None,
     board: &["-M", "virt", "-cpu", "cortex-a72", "-m", "1G"],
     ram_base: Some(0x4000_0000),
     firmware_in_ram: false,
@@ -132,6 +154,8 @@ pub static AARCH64: Arch = Arch {
     sp: 31,
     fp: 29,
     link: Some(30),
+    other_fp: None,
+    other_link: None,
     arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
     result: 0,
     pc: Some("pc"),
@@ -140,20 +164,21 @@ pub static AARCH64: Arch = Arch {
         (Mode::Hypervisor, "ELR_EL2"),
         (Mode::Firmware, "ELR_EL3"),
     ],
-    mode_tests: &[test("cpsr", 0xc, &[USER, KERNEL, Some(Mode::Hypervisor), FIRMWARE])],
+    mode_tests: &[test("cpsr", 0xc, &[USER, KERNEL, HYPERVISOR, FIRMWARE])],
     cpu_id: None,
     per_cpu_bases: &["TPIDR_EL1", "TPIDR_EL2"],
     task_registers: &["SP_EL0", "TPIDR_EL0"],
     address_space: field("TTBR0_EL1", (1 << 48) - 2),
     system: Some(system::AARCH64),
     halts: &[bits(!0, 0xd503_207f)],
-    // hvc and smc, with PSCI's SYSTEM_OFF and SYSTEM_RESET
-    power_calls: (&[bits(0xffe0_001e, 0xd400_0002)], &[0x8400_0008, 0x8400_0009]),
+    // hvc and smc
+    power_calls: (&[bits(0xffe0_001e, 0xd400_0002)], PSCI_OFF_AND_RESET),
     port_accesses: &[],
     signature_masks: Some(["pauth_cmask", "pauth_cmask_high"]),
     instruction_set_bits: 0,
     stacks_exceptions: false,
-    banks_user_sp: true,
+    thumb: None,
+    user_stack: UserStack::Banked("SP_EL0"),
     frame_record: RECORD_AT_FP,
     calls: &[
         (4, bits(0xfc00_0000, 0x9400_0000)), // bl
@@ -172,9 +197,10 @@ pub static AARCH64: Arch = Arch {
     string_operations: &[],
 };
 
-pub static X86_64: Arch = Arch {
+const X86: Arch = Arch {
     name: "x86_64",
     qemu_target: "x86_64",
+    wider_qemu: None,
     board: &["-M", "q35", "-m", "1G"],
     ram_base: None,
     firmware_in_ram: false,
@@ -188,6 +214,8 @@ pub static X86_64: Arch = Arch {
     sp: 7,
     fp: 6,
     link: None,
+    other_fp: None,
+    other_link: None,
     arguments: &[5, 4, 1, 2, 8, 9],
     result: 0,
     pc: Some("rip"),
@@ -211,7 +239,8 @@ pub static X86_64: Arch = Arch {
     signature_masks: None,
     instruction_set_bits: 0,
     stacks_exceptions: false,
-    banks_user_sp: false,
+    thumb: None,
+    user_stack: UserStack::Shared,
     frame_record: FrameRecord { sp_is_exact: true, ..RECORD_AT_FP },
     calls: &[
         (5, bits(0xff, 0xe8)), // direct, then indirect with each length of operand
@@ -236,18 +265,56 @@ pub static X86_64: Arch = Arch {
     repeat_prefix: Some(bits(0xfe, 0xf2)),
     repeat_counter: Some("rcx"),
     string_operations: &[
-        (bits(0xfe, 0xa4), Access::Store), // movs
-        (bits(0xfe, 0xaa), Access::Store), // stos
-        (bits(0xfe, 0x6c), Access::Store), // ins
-        (bits(0xfe, 0x6e), Access::Load),  // outs
-        (bits(0xfe, 0xa6), Access::Load),  // cmps
-        (bits(0xfc, 0xac), Access::Load),  // lods, scas
+        (bits(0xfe, 0xa4), once(Access::Store)),  // movs
+        (bits(0xfe, 0xaa), once(Access::Store)),  // stos
+        (bits(0xfe, 0x6c), twice(Access::Store)), // ins, whose store QEMU tries first
+        (bits(0xfe, 0x6e), once(Access::Load)),   // outs
+        (bits(0xfe, 0xa6), twice(Access::Load)),  // cmps
+        (bits(0xfc, 0xac), once(Access::Load)),   // lods, scas
     ],
+};
+
+pub static X86_64: Arch = X86;
+
+#[rustfmt::skip]
+const X86_64_NAMES: &[(&str, &str)] = &[
+    ("eax", "rax"), ("ecx", "rcx"), ("edx", "rdx"), ("ebx", "rbx"), ("esp", "rsp"), ("ebp", "rbp"),
+    ("esi", "rsi"), ("edi", "rdi"), ("eip", "rip"),
+];
+
+pub static I386: Arch = Arch {
+    name: "i386",
+    qemu_target: "i386",
+    wider_qemu: Some(WiderQemu { target: "x86_64", names: X86_64_NAMES }),
+    elf_machine: 3,
+    word: 4,
+    registers: &["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"],
+    sp: 4,
+    fp: 5,
+    arguments: &[],
+    pc: Some("eip"),
+    mode_tests: &[
+        test("cr0", 1, &[Some(Mode::Legacy), None]),
+        test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
+    ],
+    per_cpu_bases: &[],
+    task_registers: &["fs_base", "gs_base"],
+    address_space: field("cr3", (1 << 32) - 32),
+    port_accesses: &[
+        (bits(0xfc, 0xe4), None),
+        (bits(0xfc, 0xec), Some("edx")),
+        (bits(0xfc, 0x6c), Some("edx")),
+    ],
+    user_stack: UserStack::Pushed,
+    prefixes: &[bits(0xfc, 0x64), bits(0xe7, 0x26), bits(0xfe, 0xf2)],
+    repeat_counter: Some("ecx"),
+    ..X86
 };
 
 pub static LOONGARCH64: Arch = Arch {
     name: "loongarch64",
     qemu_target: "loongarch64",
+    wider_qemu: None,
     board: &["-M", "virt", "-m", "1G"],
     ram_base: None,
     firmware_in_ram: false,
@@ -262,6 +329,8 @@ pub static LOONGARCH64: Arch = Arch {
     sp: 3,
     fp: 22,
     link: Some(1),
+    other_fp: None,
+    other_link: None,
     arguments: &[4, 5, 6, 7, 8, 9, 10, 11],
     result: 4,
     pc: None,
@@ -278,7 +347,8 @@ pub static LOONGARCH64: Arch = Arch {
     signature_masks: None,
     instruction_set_bits: 0,
     stacks_exceptions: false,
-    banks_user_sp: false,
+    thumb: None,
+    user_stack: UserStack::Shared,
     frame_record: RECORD_BELOW_FP,
     calls: &[
         (4, bits(0xfc00_0000, 0x5400_0000)), // bl
@@ -298,9 +368,10 @@ pub static LOONGARCH64: Arch = Arch {
     string_operations: &[],
 };
 
-pub static CORTEX_M: Arch = Arch {
+const THUMB: Arch = Arch {
     name: "cortex-m",
     qemu_target: "arm",
+    wider_qemu: Some(WiderQemu { target: "aarch64", names: &[] }),
     board: &["-M", "lm3s6965evb"],
     ram_base: None,
     firmware_in_ram: false,
@@ -313,6 +384,8 @@ pub static CORTEX_M: Arch = Arch {
     sp: 13,
     fp: 7,
     link: Some(14),
+    other_fp: None,
+    other_link: None,
     arguments: &[0, 1, 2, 3],
     result: 0,
     pc: Some("pc"),
@@ -329,7 +402,8 @@ pub static CORTEX_M: Arch = Arch {
     signature_masks: None,
     instruction_set_bits: 1,
     stacks_exceptions: true,
-    banks_user_sp: false,
+    thumb: None,
+    user_stack: UserStack::Shared,
     frame_record: RECORD_AT_FP,
     calls: &[
         (4, bits(0xd000_f800, 0xd000_f000)), // bl
@@ -345,4 +419,57 @@ pub static CORTEX_M: Arch = Arch {
     repeat_prefix: None,
     repeat_counter: None,
     string_operations: &[],
+};
+
+pub static CORTEX_M: Arch = THUMB;
+
+/// The A and R profiles of 32-bit Arm.
+const A32: Arch = Arch {
+    name: "arm",
+    board: &["-M", "virt", "-cpu", "cortex-a15", "-m", "1G"],
+    ram_base: Some(0x4000_0000),
+    page_size: 4096,
+    fp: 11,
+    other_fp: Some(7),
+    mode_tests: &[test(
+        "cpsr",
+        0xf,
+        &[
+            USER, KERNEL, KERNEL, KERNEL, KERNEL, KERNEL, FIRMWARE, KERNEL, KERNEL, KERNEL,
+            HYPERVISOR,
+        ],
+    )],
+    per_cpu_bases: &["TPIDRPRW"],
+    task_registers: &["TPIDRURO", "TPIDRURW"],
+    address_space: field("TTBR0", (1 << 40) - 128),
+    halts: &[bits(!0, 0xe320_f003)],
+    power_calls: (&[bits(0xffd0_00f0, 0xe140_0070)], PSCI_OFF_AND_RESET),
+    stacks_exceptions: false,
+    user_stack: UserStack::Hidden,
+    calls: &[
+        (4, bits(0x0f00_0000, 0x0b00_0000)), // bl
+        (4, bits(0xfe00_0000, 0xfa00_0000)), // blx to an address
+        (4, bits(0x0fff_fff0, 0x012f_ff30)), // blx to a register
+    ],
+    // add r11, r11, #0, with the hook's number as the rotation of the zero
+    hooks: hooks!(|number| (0xe28b_b000 + (number << 8)).to_le_bytes()),
+    unfailing: &[
+        bits(0x0e00_0000, 0x0200_0000), // arithmetic on immediates
+        bits(0x0e00_0010, 0x0000_0000), // arithmetic on registers
+    ],
+    ..THUMB
+};
+
+pub static ARM: Arch = Arch { thumb: Some(&T32), ..A32 };
+
+static T32: Arch = Arch {
+    halts: THUMB.halts,
+    power_calls: (&[bits(0xf000_ffe0, 0x8000_f7e0)], PSCI_OFF_AND_RESET),
+    calls: &[
+        (4, bits(0xc000_f800, 0xc000_f000)), // bl, and blx to an address
+        (2, bits(0xff87, 0x4780)),           // blx to a register
+    ],
+    hooks: THUMB.hooks,
+    unfailing: THUMB.unfailing,
+    ..A32
 };

@@ -1,6 +1,9 @@
 //! The registers of one frame, as far as a walk has recovered them.
 
 use qperf_format::address::{ReturnAddress, RunningAddress};
+use qperf_format::arch::Arch;
+
+use crate::guest::machine::Machine;
 
 /// Where a frame goes on. How it was left decides which of its registers can be known.
 #[derive(Clone, Copy)]
@@ -46,16 +49,33 @@ pub struct Frame {
     pub sp_is_exact: bool,
     pub fp: Option<u64>,
     pub link: Option<u64>,
+    pub spare: Option<u64>,
+    /// Whether the vCPU's other registers are the frame's own.
+    pub has_registers: bool,
+    /// Whether its call went to a compiler's helper, for which it need not have made a frame.
+    pub calls_helper: bool,
 }
 
 impl Frame {
+    /// The frame that the vCPU is running.
+    pub fn live(arch: &Arch, pc: RunningAddress, machine: &impl Machine) -> Option<Self> {
+        let read = |register| machine.general(arch, register);
+        let frame =
+            Self::interrupted(pc.0, read(arch.sp)?, read(arch.fp), arch.link.and_then(read));
+        let spare = arch.other_fp.and_then(read);
+        Some(Self { at: Resumption::Live(pc), spare, has_registers: true, ..frame })
+    }
+
     /// A frame that made a call, which overwrote its link register.
     pub fn calling(pc: u64, sp: u64, sp_is_exact: bool, fp: Option<u64>) -> Self {
-        Self { at: Resumption::Return(ReturnAddress(pc)), sp, sp_is_exact, fp, link: None }
+        let at = Resumption::Return(ReturnAddress(pc));
+        Self { at, sp_is_exact, ..Self::interrupted(pc, sp, fp, None) }
     }
 
     pub fn interrupted(pc: u64, sp: u64, fp: Option<u64>, link: Option<u64>) -> Self {
-        Self { at: Resumption::Interrupted(RunningAddress(pc)), sp, sp_is_exact: true, fp, link }
+        let at = Resumption::Interrupted(RunningAddress(pc));
+        let (spare, has_registers, calls_helper) = Default::default();
+        Self { at, sp, sp_is_exact: true, fp, link, spare, has_registers, calls_helper }
     }
 
     pub fn is_calling(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod cortex_m;
 mod frame;
+mod helpers;
 mod rules;
 mod stack;
 #[cfg(test)]
@@ -9,4 +10,5 @@ mod tests;
 mod unwinder;
 mod walk;
 
+pub use helpers::fold_helpers;
 pub use unwinder::{Call, Sources, Unwinder};

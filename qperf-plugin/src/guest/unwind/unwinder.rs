@@ -6,7 +6,7 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
 use qperf_format::settings::Callchain;
 
-use super::frame::{Frame, Resumption};
+use super::frame::Frame;
 use super::rules::RecentRules;
 use super::stack::StackReader;
 use super::walk::Walk;
@@ -79,7 +79,7 @@ impl Unwinder {
         match leaf {
             Location::Unknown(_) => WalkEnd::UnknownCode,
             Location::Known(_) if self.callchain == Callchain::Leaf => WalkEnd::NotWalked,
-            // The rules are for 64-bit code.
+            // The rules are for wider code.
             Location::Known(code) if mode == Mode::Legacy => {
                 match sources.locator.map(code.module).rule_at(code.address.0) {
                     Some(Rule { entry: Entry::Root, .. }) => WalkEnd::Root,
@@ -126,7 +126,7 @@ impl Unwinder {
         (pc, leaf): (RunningAddress, Code),
         is_wanted: impl Fn(Code) -> bool,
     ) -> Option<Call> {
-        // The rules are for 64-bit code.
+        // The rules are for wider code.
         if mode == Mode::Legacy {
             return None;
         }
@@ -169,10 +169,7 @@ impl Unwinder {
             handler,
             program,
         };
-        let Some(sp) = machine.general(arch, arch.sp) else { return WalkEnd::BadStack };
-        let fp = machine.general(arch, arch.fp);
-        let link = arch.link.and_then(|link| machine.general(arch, link));
-        let mut frame = Frame { at: Resumption::Live(pc), sp, sp_is_exact: true, fp, link };
+        let Some(mut frame) = Frame::live(arch, pc, machine) else { return WalkEnd::BadStack };
         let mut depth = 0;
         self.program = None;
         loop {

@@ -1,10 +1,10 @@
 //! The step from one frame to its caller.
 
 use qperf_format::address::{Code, LinkedAddress, Placement, ReturnAddress, RunningAddress};
-use qperf_format::arch::{Arch, Mode};
+use qperf_format::arch::{Arch, Mode, UserStack};
 use qperf_format::code_map::CodeMap;
 use qperf_format::recording::WalkEnd;
-use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, Value};
+use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, USER_SP, Value};
 use qperf_format::settings::Callchain;
 
 use super::cortex_m::{EXCEPTION_RETURNS, stacked_by_processor};
@@ -59,6 +59,8 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     fn as_described(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
         let (callchain, is_call) = (self.callchain, frame.is_calling());
+        // Where there are two frame pointers, only a rule tells which a function keeps.
+        let keeps_record = is_call && !frame.calls_helper && self.arch.other_fp.is_none();
         match rule {
             Some(Rule { entry: Entry::Root, .. }) => Err(WalkEnd::Root),
             Some(rule) if callchain == Callchain::Cfi && rule.derived => Err(WalkEnd::NoRule),
@@ -68,7 +70,7 @@ impl<'a, M: Machine> Walk<'a, M> {
                 .flatten()
                 .ok_or(WalkEnd::TrapStateLost),
             // Frame pointers alone cannot tell whether a function has made its frame yet.
-            Some(rule) if callchain == Callchain::FramePointer && is_call => {
+            Some(rule) if callchain == Callchain::FramePointer && keeps_record => {
                 self.by_frame_pointer(frame, Some(rule))
             }
             Some(rule) if self.can_apply(frame, rule) => self.by_rule(frame, rule),
@@ -124,7 +126,7 @@ impl<'a, M: Machine> Walk<'a, M> {
     fn cross_as_noted(&mut self, note: Interrupted) -> Frame {
         self.program = (note.mode == Mode::User).then_some(note);
         self.cross(Some(note.mode), note.root_register);
-        Frame::interrupted(note.pc, note.sp, note.fp, note.link)
+        Frame { spare: note.spare, ..Frame::interrupted(note.pc, note.sp, note.fp, note.link) }
     }
 
     /// Goes on with the memory and the trap registers of interrupted code, whose mode and page
@@ -154,23 +156,34 @@ impl<'a, M: Machine> Walk<'a, M> {
         let reach = Reach::of(rule, frame);
         let sp = self.evaluate(rule.sp, frame, None, reach)?;
         let pc = self.evaluate(rule.pc, frame, Some(sp), reach)?;
-        let fp = self.evaluate(rule.fp, frame, Some(sp), reach).ok();
-        let link = self.evaluate(rule.link, frame, Some(sp), reach).ok();
+        let [fp, link, spare, user_sp] = [rule.fp, rule.link, rule.spare, rule.user_sp]
+            .map(|value| self.evaluate(value, frame, Some(sp), reach).ok());
         if rule.entry == Entry::Trap {
-            let user_sp = self.evaluate(rule.user_sp, frame, Some(sp), reach);
             self.cross(None, None);
-            let is_other_program = || {
-                self.place(frame, RunningAddress(pc), true)
-                    .is_some_and(|found| found.module != self.placement.module)
+            let is_program = self.arch.user_stack != UserStack::Shared
+                && (self.place(frame, RunningAddress(pc), true))
+                    .is_some_and(|found| found.module != self.placement.module);
+            // A handler that restores its own stack pointer restores its own link register too.
+            let is_hidden = self.arch.user_stack == UserStack::Hidden && rule.sp != rule.user_sp;
+            let (sp, link) = match is_program {
+                true => (user_sp.ok_or(WalkEnd::NoRule)?, link.filter(|_| !is_hidden)),
+                false => (sp, link),
             };
-            let sp = if self.arch.banks_user_sp && is_other_program() { user_sp? } else { sp };
-            return Ok(Frame::interrupted(pc, sp, fp, link));
+            return Ok(Frame { spare, ..Frame::interrupted(pc, sp, fp, link) });
         }
-        let has_risen = sp > frame.sp || sp == frame.sp && !frame.is_calling();
-        if !has_risen && !rule.switches_stack {
+        let may_be_frameless = !frame.is_calling() || frame.calls_helper;
+        let has_risen = sp > frame.sp || sp == frame.sp && may_be_frameless;
+        // A helper may pop a frame for the function that it serves.
+        if !has_risen && !rule.switches_stack && !rule.is_helper {
             return Err(WalkEnd::BadStack);
         }
-        Ok(Frame::calling(pc, sp, true, fp))
+        let caller = Frame { spare, ..Frame::calling(pc, sp, true, fp) };
+        let Frame { link, has_registers, .. } = *frame;
+        Ok(if rule.is_helper {
+            Frame { link, has_registers, calls_helper: true, ..caller }
+        } else {
+            caller
+        })
     }
 
     fn evaluate(
@@ -188,7 +201,14 @@ impl<'a, M: Machine> Walk<'a, M> {
             _ if base == arch.sp => Some(frame.sp),
             _ if base == arch.fp => frame.fp,
             _ if Some(base) == arch.link => frame.link,
-            _ if matches!(frame.at, Resumption::Live(_)) => self.machine.general(arch, base),
+            _ if Some(base) == arch.spare() && frame.spare.is_some() => frame.spare,
+            USER_SP
+                if frame.has_registers
+                    && let UserStack::Banked(name) = arch.user_stack =>
+            {
+                self.machine.register(name)
+            }
+            _ if frame.has_registers => self.machine.general(arch, base),
             _ => None,
         };
         let sum = arch.wrap(base.ok_or(WalkEnd::NoRule)?.wrapping_add_signed(offset.into()));
@@ -269,7 +289,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         if self.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
             caller = stacked_by_processor(&caller, self.stack, self.machine)?;
         }
-        let pc = self.code_address(caller.at.pc());
+        let (pc, set) = (self.code_address(caller.at.pc()), self.arch.for_address(caller.at.pc()));
         caller.at = caller.at.with_pc(pc);
         if pc == 0 {
             return Err(WalkEnd::Root);
@@ -286,7 +306,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         let is_entry = map.function_start(linked) == Some(linked);
         let callee = Some(callee.1).filter(|_| callee.0 == self.placement.module);
         if placement.is_some()
-            && self.follows_call(ReturnAddress(pc))
+            && self.follows_call(set, ReturnAddress(pc))
             && (!is_entry || map.may_return_to_entry(linked, callee))
         {
             return Ok(caller);
@@ -301,8 +321,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         }
     }
 
-    fn follows_call(&self, ReturnAddress(pc): ReturnAddress) -> bool {
-        let arch = self.arch;
+    fn follows_call(&self, arch: &Arch, ReturnAddress(pc): ReturnAddress) -> bool {
         // Kernels patch calls into their code, so the running bytes are asked if the file has none.
         let mut running = [0; 8];
         arch.ends_in_call(self.map().code_before(self.linked(RunningAddress(pc))))

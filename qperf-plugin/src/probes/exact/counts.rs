@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use qperf_format::address::Location;
-use qperf_format::arch::Mode;
+use qperf_format::arch::{Mode, Rounds};
 use qperf_format::event::EventId;
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Counts, Cut, InstructionCount};
@@ -25,6 +25,8 @@ struct Segment {
     start: Location,
     mode: Mode,
     sizes: Box<[u8]>,
+    /// Whether its tally goes up by two for each run.
+    is_doubled: bool,
 }
 
 #[derive(Default)]
@@ -54,11 +56,13 @@ impl Probe for ExactCounts {
                 guest.at_translation(block, |it| arch.mode(|name| it.register(name)))
             }
         };
-        let attach = |range: Range<usize>, per_access| {
+        let attach = |range: Range<usize>, rounds: Option<Rounds>| {
             let first = block.instruction(range.start);
             let start = origin.plus(first.address().wrapping_sub(block_start));
             let sizes = range.map(|index| block.instruction(index).size() as u8).collect();
-            self.counting.attach(self.tally(Segment { start, mode, sizes }), &first, per_access);
+            let is_doubled = rounds.is_some_and(|it| it.is_doubled);
+            let tally = self.tally(Segment { start, mode, sizes, is_doubled });
+            self.counting.attach(tally, &first, rounds.map(|it| it.access));
         };
         if let Some(ignored) = &self.ignored {
             ignored.attach_to_start(block, origin);
@@ -79,7 +83,7 @@ impl Probe for ExactCounts {
             }
         }
         if let Some(ignored) = &self.ignored {
-            ignored.attach_to_end(block, origin);
+            ignored.attach_to_end(arch, block, origin);
         }
     }
 
@@ -113,7 +117,10 @@ impl ExactCounts {
         let mut segments = lock(&self.segments);
         let mut instructions = Vec::new();
         for (segment, (tally, written)) in &mut segments.tallies {
-            let (now, mode) = (tally.runs(), segment.mode);
+            let (Runs { all, beneath_ignored }, shift) =
+                (tally.runs(), u8::from(segment.is_doubled));
+            let now = Runs { all: all >> shift, beneath_ignored: beneath_ignored >> shift };
+            let mode = segment.mode;
             let before = std::mem::replace(written, now);
             let (count, beneath_ignored) =
                 (now.all - before.all, now.beneath_ignored - before.beneath_ignored);

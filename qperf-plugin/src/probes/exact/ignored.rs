@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use qperf_format::address::{Code, CodeRanges, Location};
+use qperf_format::arch::Arch;
 use qperf_format::rule::Entry;
 use qperf_format::settings::{Callchain, MAX_DEPTH, Settings};
 
@@ -72,10 +73,10 @@ impl IgnoredCalls {
     }
 
     /// Attaches what must run after they are. A call always ends its block.
-    pub fn attach_to_end(&'static self, block: &Block, start: Location) {
+    pub fn attach_to_end(&'static self, arch: &Arch, block: &Block, start: Location) {
         let index = block.len() - 1;
         let (last, location) = (block.instruction(index), locate(block, start, index));
-        if self.ignores(location) && last.with_bytes(|bytes| self.lanes.guest.arch.is_call(bytes)) {
+        if self.ignores(location) && last.with_bytes(|bytes| arch.is_call(bytes)) {
             last.call(OnCall { calls: self, returns_to: location.plus(last.size() as u64) });
         }
     }

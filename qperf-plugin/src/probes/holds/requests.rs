@@ -37,7 +37,7 @@ impl Requests {
         let last = block.instruction(block.len() - 1);
         last.with_bytes(|bytes| {
             if let Some(register) = arch.port_access(bytes).filter(|_| arch.drives_port(bytes)) {
-                let counter = arch.repeated_access(bytes).and(arch.repeat_counter);
+                let counter = arch.rounds(bytes).and(arch.repeat_counter);
                 let number = bytes.last().copied();
                 last.call(PortAccess { requests: self, register, number, counter });
             } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {

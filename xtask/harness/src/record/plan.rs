@@ -77,8 +77,9 @@ fn called_functions(
     let mut called = Vec::new();
     for (sampled, event) in sampling.events.iter().zip(0..) {
         let Some((name, weight)) = &sampled.call else { continue };
-        let last = arch.arguments.len() - 1;
-        if weight.is_some_and(|index| usize::from(index) > last) {
+        if let Some(last) = arch.arguments.len().checked_sub(1)
+            && weight.is_some_and(|index| usize::from(index) > last)
+        {
             return Err(UsageError::ArgumentNotInRegister { arch: arch.name, last }.into());
         }
         let entries = functions.entries(name)?;

@@ -98,7 +98,9 @@ fn exact_counts_equal_those_of_the_source() {
         sandbox.profile(0, &["--exact", "--deterministic"]);
         let put_byte = match target {
             Target::Riscv64 | Target::Riscv32 | Target::Aarch64 => 3,
-            Target::X86_64 | Target::Loongarch64 | Target::CortexM => 4,
+            Target::X86_64 | Target::I386 | Target::Loongarch64 | Target::CortexM | Target::Arm => {
+                4
+            }
         };
         // The workload opens before the start hook's first instruction, and closes before the stop's.
         let hook = if target == Target::CortexM { 3 } else { 2 };
@@ -157,6 +159,8 @@ fn a_repeated_string_instruction_weighs_its_rounds() {
     let expected = [
         ("fill_long", 4 * (3 + 1_000_000)),
         ("copy_short", 2 + 2000 * (5 + 1000)),
+        ("compare", 4 + 700_000),
+        ("read_port", 4 + 300_000),
         ("plain", 2 + 2_000_000),
     ];
     for (timer, mode) in [

@@ -67,7 +67,7 @@ fn a_damaged_elf_is_refused_by_name_or_keeps_every_sample() {
     for target in Target::ALL {
         let sandbox = Sandbox::with(&Build::new(target, "calls.c").flags(&["-g", "-DLENGTH=20"]));
         // x86's firmware would otherwise be nearly all of the recording.
-        sandbox.profile(0, &["--period", if target == Target::X86_64 { "997" } else { "100" }]);
+        sandbox.profile(0, &["--period", if target.is_x86() { "997" } else { "100" }]);
         let elf = [ElfArgument { path: sandbox.path("guest.elf"), address: None }];
         let weight = || {
             let profile = Profile::open(&sandbox.path("run/qperf.bin"), &elf, &Options::default());

@@ -62,9 +62,11 @@ fn device_accesses_are_exact_and_on_the_stack_that_made_them() {
         sandbox.profile(0, &["--event", "mmio"]);
         let expected: &[(&str, u64)] = match target {
             Target::Riscv64 | Target::Riscv32 => &[("chatter;put_byte;[device 0x10000000]", 300)],
-            Target::Aarch64 | Target::CortexM => &[("chatter;put_byte;[device pl011]", 300)],
+            Target::Aarch64 | Target::CortexM | Target::Arm => {
+                &[("chatter;put_byte;[device pl011]", 300)]
+            }
             Target::Loongarch64 => &[("chatter;put_byte;[device 0x1fe00000]", 300)],
-            Target::X86_64 => &[
+            Target::X86_64 | Target::I386 => &[
                 ("chatter;put_byte;[port 0x3f8]", 300),
                 ("read_devices;[device 0xfed00000]", 20),
                 ("read_devices;[port 0x3fd]", 50),

@@ -63,7 +63,7 @@ fn each_of_three_events_has_the_figures_of_a_run_with_it_alone() {
     for target in Target::ALL {
         let totals =
             assert_each_is_as_if_alone(&Sandbox::with(&guest(target, &[])), &THREE, &["--exact"]);
-        let accesses = if target == Target::X86_64 { 370 } else { 300 };
+        let accesses = if target.is_x86() { 370 } else { 300 };
         assert_eq!(totals[1..], [accesses, BYTES], "{}", target.name());
     }
 }

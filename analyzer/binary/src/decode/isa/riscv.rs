@@ -51,7 +51,7 @@ fn jump(link: Register, target: Option<u64>, emit: &mut impl FnMut(Effect)) -> F
         // Another link register means millicode, which may make or drop the caller's frame.
         _ => [link, SP].map(Effect::Clobber).into_iter().for_each(emit),
     }
-    Flow::Call(target.filter(|_| link == RA))
+    Flow::Call(target)
 }
 
 /// A 32-bit instruction, by its opcode and `funct3`.

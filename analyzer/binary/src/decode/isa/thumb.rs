@@ -1,13 +1,13 @@
-//! Thumb and Thumb-2, as Cortex-M runs them.
+//! Thumb and Thumb-2, of every profile.
 
-use qperf_format::rule::Register;
+use qperf_format::rule::{Register, TRAP_PC};
 
+use super::arm_memory::{
+    LINK, PC, SP, Transfer, block, clobber, coprocessor, exception_state, listed,
+    return_to_other_bank, vector_structure,
+};
 use super::bits::{Bits, relative};
 use crate::decode::effect::{Effect, Flow};
-
-const SP: Register = 13;
-const LINK: Register = 14;
-const PC: Register = 15;
 
 pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(usize, Flow)> {
     let first = Bits::half(code)?;
@@ -29,54 +29,6 @@ pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(u
 
 fn length(first: Bits) -> usize {
     if first.field(15, 11) >= 0b11101 { 4 } else { 2 }
-}
-
-fn listed(list: u32) -> impl Iterator<Item = Register> {
-    (0..16).filter(move |register| list >> register & 1 == 1)
-}
-
-/// Writes to the program counter are left out: where they are allowed, they are flow.
-fn clobber(registers: impl IntoIterator<Item = Register>, effects: &mut Vec<Effect>) {
-    effects.extend(registers.into_iter().filter(|&register| register != PC).map(Effect::Clobber));
-}
-
-/// A load or store of whole registers, which lie one after the other from `base + offset` on.
-struct Transfer {
-    is_load: bool,
-    base: Register,
-    offset: i32,
-    /// How far the base moves.
-    step: i32,
-}
-
-impl Transfer {
-    /// `push` or `pop`.
-    fn on_stack(is_load: bool, list: u32, effects: &mut Vec<Effect>) -> Flow {
-        let size = 4 * list.count_ones() as i32;
-        let (offset, step) = if is_load { (0, size) } else { (-size, -size) };
-        Self { is_load, base: SP, offset, step }.of(listed(list), effects)
-    }
-
-    fn of(self, registers: impl IntoIterator<Item = Register>, effects: &mut Vec<Effect>) -> Flow {
-        let Self { is_load, base, offset, step } = self;
-        let (mut flow, mut load_of_base) = (Flow::Next, None);
-        for (register, offset) in registers.into_iter().zip((offset..).step_by(4)) {
-            let effect = Effect::transfer(is_load, register, base, offset);
-            match register {
-                PC if is_load && base == SP && step > 0 => {
-                    effects.push(effect);
-                    flow = Flow::Return(PC);
-                }
-                PC if is_load => flow = Flow::Indirect,
-                _ if base == PC => clobber(is_load.then_some(register), effects),
-                // Effects apply in order, so the base must be loaded last.
-                _ if is_load && register == base => load_of_base = Some(effect),
-                _ => effects.push(effect),
-            }
-        }
-        effects.extend(load_of_base.or((step != 0).then_some(Effect::bump(base, step))));
-        flow
-    }
 }
 
 fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
@@ -140,14 +92,15 @@ fn wide(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     let (upper, to) = (bits.register(15, 12), bits.register(11, 8));
     match bits.0 >> 24 {
         0xe8 | 0xe9 if bits.bit(22) => return dual_or_exclusive(bits, effects),
-        0xe8 | 0xe9 => {
-            let size = 4 * bits.field(15, 0).count_ones() as i32;
-            let (offset, step) = if bits.bit(24) { (-size, -size) } else { (0, size) };
-            let step = if bits.bit(21) { step } else { 0 };
-            let transfer =
-                Transfer { is_load: bits.bit(20), base: bits.register(19, 16), offset, step };
-            return transfer.of(listed(bits.field(15, 0)), effects);
+        0xe8 | 0xe9 if bits.bit(24) == bits.bit(23) => {
+            return exception_state(block(bits, 2, bits.bit(23), !bits.bit(23)), effects);
         }
+        0xe8 | 0xe9 => {
+            let list = bits.field(15, 0);
+            return block(bits, list.count_ones(), bits.bit(23), bits.bit(24))
+                .of(listed(list), effects);
+        }
+        0xf9 if !bits.bit(20) => vector_structure(bits, effects),
         0xea if bits.is(0xffef_f0f0, 0xea4f_0000) && to != PC && bits.register(3, 0) != PC => {
             effects.push(Effect::copy(to, bits.register(3, 0)));
         }
@@ -222,6 +175,7 @@ fn dual_or_exclusive(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
         }
         // `tbb` and `tbh` jump through a table.
         (true, true) if bits.field(7, 5) == 0 => return Flow::Indirect,
+        (true, true) if bits.field(5, 4) == 3 => clobber([first, second], effects),
         (_, true) => clobber([first], effects),
         // An exclusive store reports in a register whether it succeeded.
         (false, false) => clobber([second], effects),
@@ -230,25 +184,13 @@ fn dual_or_exclusive(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
     Flow::Next
 }
 
-/// The floating-point unit is a coprocessor, so this covers `vpush`, `vpop` and `vmov`.
-fn coprocessor(bits: Bits, effects: &mut Vec<Effect>) {
-    let (base, register, is_read) = (bits.register(19, 16), bits.register(15, 12), bits.bit(20));
-    match bits.field(25, 21) {
-        0b00010 if is_read => clobber([register, base], effects),
-        0..0b10000 if bits.bit(21) => {
-            let step = bits.unsigned(&[(7, 0)]) * if bits.bit(23) { 4 } else { -4 };
-            effects.push(Effect::bump(base, step));
-        }
-        0b10000..0b11000 if is_read && bits.bit(4) => clobber([register], effects),
-        _ => {}
-    }
-}
-
 fn control(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     const MSP: u32 = 8;
-    if bits.bit(12) {
+    if bits.bit(12) || bits.bit(14) {
         // Two of the offset's bits are stored inverted unless it is negative.
         let flipped = Bits(bits.0 ^ if bits.bit(26) { 0 } else { 0x2800 });
+        // `blx` goes to Arm code, which is aligned.
+        let pc = if bits.bit(12) { pc } else { pc & !3 };
         let target =
             relative(pc, flipped.signed(&[(26, 26), (13, 13), (11, 11), (25, 16), (10, 0)]) << 1);
         return if bits.bit(14) { Flow::Call(Some(target)) } else { Flow::Jump(target) };
@@ -262,7 +204,17 @@ fn control(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
         }
         0x38 if bits.field(7, 0) == MSP => effects.push(Effect::Clobber(SP)),
         0x3e | 0x3f => clobber([bits.register(11, 8)], effects),
-        0x7f => return Flow::Stop,
+        // `cps` with a mode, whose stack pointer and link register are its own.
+        0x3a if bits.bit(8) => clobber([SP, LINK], effects),
+        0x3d => {
+            effects.push(Effect::Add {
+                to: TRAP_PC,
+                from: LINK,
+                offset: -bits.unsigned(&[(7, 0)]),
+            });
+            return return_to_other_bank(effects);
+        }
+        0x7f if bits.bit(13) => return Flow::Stop,
         _ => {}
     }
     Flow::Next

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use qperf_binary::Binary;
-use qperf_binary::decode::{Effect, Flow, decoder};
+use qperf_binary::decode::{Decoder, Effect, Flow, Reader};
 use qperf_ci::Target;
 use qperf_format::arch::Arch;
 
 use super::meaning::Meaning;
 use super::objdump::{Line, disassemble};
-use super::{aarch64, loongarch, riscv, thumb, x86};
+use super::{aarch64, arm, loongarch, riscv, thumb, x86};
 
 /// What an instruction is counted as. One instruction can be several of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,11 +65,14 @@ impl Comparison {
             Target::Riscv64 => riscv::meaning::<64>,
             Target::Riscv32 => riscv::meaning::<32>,
             Target::Aarch64 => aarch64::meaning,
-            Target::X86_64 => x86::meaning,
+            Target::X86_64 => x86::meaning::<8>,
+            Target::I386 => x86::meaning::<4>,
+            Target::Arm => arm::meaning,
             Target::Loongarch64 => loongarch::meaning,
             Target::CortexM => thumb::meaning,
         };
-        let sections = binary.sections();
+        let (sections, table) = (binary.sections(), binary.symbols());
+        let reader = Reader::of(binary, &table);
         disassemble(self.target, binary.path(), symbols, |lines| {
             let mut index = 0;
             while let Some(line) = lines.get(index) {
@@ -80,7 +83,13 @@ impl Comparison {
                 };
                 let section = sections.iter().rfind(|it| it.address <= line.address).unwrap();
                 let code = &section.bytes[(line.address - section.address) as usize..];
-                self.compare(binary.arch(), &lines[index..][..meaning.lines], &meaning, code);
+                self.compare(
+                    binary.arch(),
+                    reader.decoder_at(line.address),
+                    &lines[index..][..meaning.lines],
+                    &meaning,
+                    code,
+                );
                 index += meaning.lines;
             }
         });
@@ -92,7 +101,11 @@ impl Comparison {
             format!("{count} times {mnemonic}: {how}: {example}")
         });
         // x86 has no link register, and a Cortex-M handler returns like any other function.
-        let absent = [(Target::X86_64, Kind::WritesLink), (Target::CortexM, Kind::TrapReturn)];
+        let absent = [
+            (Target::X86_64, Kind::WritesLink),
+            (Target::I386, Kind::WritesLink),
+            (Target::CortexM, Kind::TrapReturn),
+        ];
         let floors = floors.iter().filter(|(kind, _)| !absent.contains(&(self.target, *kind)));
         let shortfalls = floors.filter_map(|&(kind, floor)| {
             let count = self.counts.get(&kind).copied().unwrap_or(0);
@@ -101,11 +114,18 @@ impl Comparison {
         disagreements.chain(shortfalls).map(|it| format!("{}: {it}", self.target.name())).collect()
     }
 
-    fn compare(&mut self, arch: &Arch, lines: &[Line], meaning: &Meaning, code: &[u8]) {
+    fn compare(
+        &mut self,
+        arch: &Arch,
+        decoder: Decoder,
+        lines: &[Line],
+        meaning: &Meaning,
+        code: &[u8],
+    ) {
         kinds(arch, meaning).for_each(|kind| self.count(kind));
         let (address, length) = (lines[0].address, lines.iter().map(|line| line.length).sum());
         let mut effects = Vec::new();
-        let decoded = decoder(arch)(code, address, &mut effects);
+        let decoded = decoder(code, address, &mut effects);
         let disagreement = match decoded {
             Some((decoded_length, _)) if decoded_length != length => Some("the length is wrong"),
             Some((_, flow)) if flow != meaning.flow => Some("the flow is wrong"),
@@ -134,7 +154,7 @@ fn kinds(arch: &Arch, meaning: &Meaning) -> impl Iterator<Item = Kind> + use<> {
         Flow::Call(None) => Some(Kind::IndirectCall),
         Flow::Jump(_) => Some(Kind::Jump),
         Flow::Branch(_) => Some(Kind::Branch),
-        Flow::Indirect => Some(Kind::IndirectJump),
+        Flow::Indirect | Flow::MaybeIndirect => Some(Kind::IndirectJump),
         Flow::Return(_) => Some(Kind::Return),
         Flow::TrapReturn => Some(Kind::TrapReturn),
         Flow::Next | Flow::Stop => None,

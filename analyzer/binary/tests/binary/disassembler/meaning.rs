@@ -2,7 +2,7 @@
 
 use qperf_binary::decode::{Effect, Flow};
 use qperf_format::arch::Arch;
-use qperf_format::rule::{Register, TRAP_PC, USER_SP};
+use qperf_format::rule::{REGISTERS, Register, TRAP_PC};
 
 /// What the architecture's manual says of the instruction that the disassembler printed.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Meaning {
         self.effects.iter().for_each(|&effect| right.apply(effect, &start));
         decoded.iter().for_each(|&effect| found.apply(effect, &found.clone()));
 
-        for register in 0..=USER_SP {
+        for register in 0..REGISTERS as Register {
             let is_needed = |effect: &Effect| {
                 effect.written() == Some(register) && is_needed_to_unwind(arch, *effect)
             };
@@ -96,7 +96,7 @@ fn is_needed_to_unwind(arch: &Arch, effect: Effect) -> bool {
 /// Registers and memory that start with values unlike each other. `None` is an unknown value.
 #[derive(Clone)]
 struct Machine {
-    registers: [Option<i64>; USER_SP as usize + 1],
+    registers: [Option<i64>; REGISTERS],
     /// Each with its address.
     stores: Vec<(Option<i64>, Option<i64>)>,
     has_zero_register: bool,

@@ -5,6 +5,7 @@
 //! instructions of each kind they compared.
 
 mod aarch64;
+mod arm;
 mod arm_address;
 mod comparison;
 mod loongarch;
@@ -89,6 +90,10 @@ fn on_the_guests_and_the_rust_library() {
         let calls = Build::new(target, "calls.c").flags(&["-DLENGTH=1", "-DWITH_TIMER"]);
         calls.to(&TOOLS, &guest).unwrap();
         comparison.add(&open(&guest));
+        if target == Target::Arm {
+            calls.flags(&["-mthumb"]).to(&TOOLS, &guest).unwrap();
+            comparison.add(&open(&guest));
+        }
         if demo::TARGETS.contains(&target) {
             comparison.add(&open(&demo::build(&TOOLS, target).unwrap()));
         }
@@ -98,8 +103,14 @@ fn on_the_guests_and_the_rust_library() {
 /// Compilers use few of the forms that assembly can. x86 is left out, as iced takes its bits apart.
 #[test]
 fn on_every_short_encoding_and_random_long_ones() {
-    let targets =
-        [Target::Riscv64, Target::Riscv32, Target::Aarch64, Target::Loongarch64, Target::CortexM];
+    let targets = [
+        Target::Riscv64,
+        Target::Riscv32,
+        Target::Aarch64,
+        Target::Loongarch64,
+        Target::CortexM,
+        Target::Arm,
+    ];
     let floors = [
         (Kind::Any, 50_000),
         (Kind::Branch, 2000),
@@ -149,6 +160,13 @@ fn encodings(target: Target) -> Vec<u8> {
         ),
         // Most instructions are in a small corner of the space, with many leading zeros.
         Target::Loongarch64 => (vec![], words.map(|word| word >> (1 + word % 11)).collect()),
+        // Half of them get the condition that always holds.
+        Target::Arm => (
+            vec![],
+            words
+                .map(|it| if it.count_ones() % 2 == 0 { it << 4 >> 4 | 0xe << 28 } else { it })
+                .collect(),
+        ),
         _ => (vec![], words.collect()),
     };
     let halves = halves.into_iter().flat_map(u16::to_le_bytes);

@@ -23,6 +23,8 @@ const PREFIXES: [&str; 16] = [
 pub struct Line<'a> {
     pub address: u64,
     pub length: usize,
+    /// The instruction, where that is printed as one 32-bit word, as Arm code is and Thumb code is not.
+    pub word: Option<u32>,
     /// Whether it has an x86 `rep` prefix.
     pub is_repeated: bool,
     /// Empty for a prefix on a line of its own.
@@ -59,9 +61,10 @@ fn flags(target: Target) -> &'static [&'static str] {
     match target {
         Target::Riscv64 | Target::Riscv32 => &[RISCV, "-Mno-aliases"],
         Target::Aarch64 => &["--mattr=+v8.8a,+sve2,+mte,+aes,+sha3", "-Mno-aliases"],
-        Target::X86_64 => &["--x86-asm-syntax=intel"],
+        Target::X86_64 | Target::I386 => &["--x86-asm-syntax=intel"],
         Target::Loongarch64 => &["--mattr=+d"],
         Target::CortexM => &["--triple=thumbv8m.main", "--mcpu=cortex-m33"],
+        Target::Arm => &["--mcpu=cortex-a15"],
     }
 }
 
@@ -104,6 +107,7 @@ fn parse(text: &str) -> Option<Line<'_>> {
     let address = u64::from_str_radix(address.trim_start(), 16).ok()?;
     let (bytes, text) = text.split_once('\t')?;
     let length = bytes.bytes().filter(u8::is_ascii_hexdigit).count() / 2;
+    let word = u32::from_str_radix(bytes.trim(), 16).ok().filter(|_| length == 4);
     if text.contains("<unknown>") || text.starts_with('.') {
         return None;
     }
@@ -111,7 +115,14 @@ fn parse(text: &str) -> Option<Line<'_>> {
     loop {
         let (mnemonic, rest) = text.split_once(['\t', ' ']).unwrap_or((text, ""));
         if !PREFIXES.contains(&mnemonic) {
-            return Some(Line { address, length, is_repeated, mnemonic, operands: operands(rest) });
+            return Some(Line {
+                address,
+                length,
+                word,
+                is_repeated,
+                mnemonic,
+                operands: operands(rest),
+            });
         }
         is_repeated |= mnemonic.starts_with("rep");
         text = rest.trim_start();

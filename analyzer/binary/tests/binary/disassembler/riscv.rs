@@ -31,7 +31,7 @@ fn jump(link: Register, target: Option<u64>) -> Option<Meaning> {
         ZERO => Meaning::control(target.map_or(Flow::Indirect, Flow::Jump)),
         RA => Meaning::control(Flow::Call(target)),
         // Another link register means millicode, which may move the stack pointer.
-        _ => Meaning::new(Flow::Call(None), [Effect::Clobber(link), Effect::Clobber(SP)]),
+        _ => Meaning::new(Flow::Call(target), [Effect::Clobber(link), Effect::Clobber(SP)]),
     }
 }
 

@@ -7,13 +7,13 @@ use super::arm_address::Address;
 use super::meaning::{Meaning, add, transfer};
 use super::objdump::{Line, number};
 
-const SP: Register = 13;
-const LINK: Register = 14;
-const PC: Register = 15;
+pub const SP: Register = 13;
+pub const LINK: Register = 14;
+pub const PC: Register = 15;
 const CONDITIONS: [&str; 14] =
     ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
 
-fn register(name: &str) -> Option<Register> {
+pub fn register(name: &str) -> Option<Register> {
     match name {
         "sp" => Some(SP),
         "lr" => Some(LINK),
@@ -41,7 +41,7 @@ pub fn meaning(lines: &[Line], index: usize) -> Option<Meaning> {
     let flow = match name {
         "b" => Flow::Jump(target()),
         "bl" => Flow::Call(Some(target())),
-        "blx" | "blxns" => Flow::Call(None),
+        "blx" | "blxns" => Flow::Call(line.target()),
         "bx" | "bxns" if line.operand(0) == "lr" => Flow::Return(LINK),
         "mov" if line.operands == ["pc", "lr"] && line.length == 2 => Flow::Return(LINK),
         "mov" | "add" if line.operand(0) == "pc" && line.length == 2 => Flow::Indirect,
@@ -74,7 +74,7 @@ fn with_flow(name: &str, mut effects: Vec<Effect>) -> Option<Meaning> {
 }
 
 /// `None` where the manual calls the instruction unpredictable.
-fn effects(name: &str, line: &Line) -> Option<Vec<Effect>> {
+pub fn effects(name: &str, line: &Line) -> Option<Vec<Effect>> {
     let is_list = ["push", "pop", "ldm", "stm"].iter().any(|family| name.contains(family));
     if is_list && !name.starts_with("vl") || name.starts_with("vldm") {
         return multiple(name, line);
@@ -152,8 +152,10 @@ fn multiple(name: &str, line: &Line) -> Option<Vec<Effect>> {
         return None;
     }
     let size = list.len() as i64 * if list[0].starts_with('d') { 8 } else { 4 };
-    let descends = name.ends_with("push") || name.ends_with("db");
-    let slots = registers.into_iter().zip((if descends { -size } else { 0 }..).step_by(4));
+    let descends = name.ends_with("push") || name.ends_with("db") || name.ends_with("da");
+    let lowest = if descends { -size } else { 0 }
+        + 4 * i64::from(name.ends_with("ib") || name.ends_with("da"));
+    let slots = registers.into_iter().zip((lowest..).step_by(4));
     let mut effects: Vec<_> = slots.map(|(it, at)| transfer(is_load, it, base, at)).collect();
     effects.extend(writes_back.then_some(add(base, base, if descends { -size } else { size })));
     Some(effects)

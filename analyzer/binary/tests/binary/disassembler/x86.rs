@@ -1,8 +1,8 @@
-//! What x86-64's mnemonics mean, in Intel's syntax.
+//! What x86's mnemonics mean, in Intel's syntax. All but the last step use x86-64's numbers.
 
 use qperf_binary::decode::{Effect, Flow};
-use qperf_format::arch::X86_64;
-use qperf_format::rule::{Register, TRAP_PC};
+use qperf_format::arch::{I386, X86_64};
+use qperf_format::rule::{Register, TRAP_PC, USER_SP};
 
 use super::meaning::{Meaning, add, transfer};
 use super::objdump::{Line, number};
@@ -18,9 +18,28 @@ const SP: Register = 7;
 const R11: Register = 11;
 const RIP: Register = 16;
 
-/// A register under its 64-bit name.
-fn whole(name: &str) -> Option<Register> {
-    X86_64.registers.iter().position(|&known| known == name).map(|number| number as Register)
+/// A register under the name that it has at full width.
+fn whole<const WORD: i64>(name: &str) -> Option<Register> {
+    let names = if WORD == 8 { X86_64.registers } else { I386.registers };
+    register(name).filter(|_| names.contains(&name))
+}
+
+/// The effect with i386's numbers for the registers.
+fn renumbered(effect: Effect) -> Effect {
+    let of = |register: Register| match register {
+        RIP => 8,
+        0..8 => [0, 2, 1, 3, 6, 7, 5, 4][usize::from(register)],
+        _ => register,
+    };
+    match effect {
+        Effect::Add { to, from, offset } => Effect::Add { to: of(to), from: of(from), offset },
+        Effect::Load { to, base, offset } => Effect::Load { to: of(to), base: of(base), offset },
+        Effect::Store { from, base, offset } => {
+            Effect::Store { from: of(from), base: of(base), offset }
+        }
+        Effect::Clobber(register) => Effect::Clobber(of(register)),
+        Effect::AddScaled { .. } | Effect::Set { .. } => unreachable!("no x86 mnemonic means this"),
+    }
 }
 
 /// A register under any of its names.
@@ -39,28 +58,41 @@ fn register(name: &str) -> Option<Register> {
 }
 
 /// The base and the offset in `qword ptr [rsp + 8]`, if the address has nothing else.
-fn address(operand: &str) -> Option<(Register, i64)> {
-    let inside = operand.trim_start_matches("qword ptr ").strip_prefix('[')?.strip_suffix(']')?;
+fn address<const WORD: i64>(operand: &str) -> Option<(Register, i64)> {
+    let inside = operand
+        .trim_start_matches(if WORD == 8 { "qword ptr " } else { "dword ptr " })
+        .strip_prefix('[')?
+        .strip_suffix(']')?;
     match inside.split(' ').collect::<Vec<_>>()[..] {
-        [base] => Some((whole(base)?, 0)),
-        [base, "+", offset] => Some((whole(base)?, number(offset)?)),
-        [base, "-", offset] => Some((whole(base)?, -number(offset)?)),
+        [base] => Some((whole::<WORD>(base)?, 0)),
+        [base, "+", offset] => Some((whole::<WORD>(base)?, number(offset)?)),
+        [base, "-", offset] => Some((whole::<WORD>(base)?, -number(offset)?)),
         _ => None,
     }
 }
 
-pub fn meaning(lines: &[Line], index: usize) -> Option<Meaning> {
+pub fn meaning<const WORD: i64>(lines: &[Line], index: usize) -> Option<Meaning> {
     // A prefix on a line of its own belongs to the instruction that follows.
     let prefixes = lines[index..].iter().take_while(|line| line.mnemonic.is_empty()).count();
     let line = lines.get(index + prefixes)?;
     let target = line.target();
     let (flow, effects) = match line.mnemonic {
         "ret" => {
-            let popped = 8 + number(line.operand(0)).unwrap_or(0) % 0x1_0000;
-            (Flow::Return(RIP), vec![transfer(true, RIP, SP, 0), add(SP, SP, popped)])
+            let popped = WORD + number(line.operand(0)).unwrap_or(0) % 0x1_0000;
+            (
+                Flow::Return(if WORD == 8 { RIP } else { 8 }),
+                vec![transfer(true, RIP, SP, 0), add(SP, SP, popped)],
+            )
         }
         "iretq" => {
             (Flow::TrapReturn, vec![transfer(true, TRAP_PC, SP, 0), transfer(true, SP, SP, 24)])
+        }
+        "iretd" if WORD == 4 => {
+            let loads = [transfer(true, TRAP_PC, SP, 0), transfer(true, USER_SP, SP, 12)];
+            (Flow::TrapReturn, [&loads[..], &[add(SP, SP, 12)]].concat())
+        }
+        "call" if WORD == 4 && target == Some(line.address + 5) => {
+            (Flow::Next, vec![add(SP, SP, -4)])
         }
         "sysretq" => (Flow::TrapReturn, vec![add(TRAP_PC, CX, 0)]),
         "int3" | "ud0" | "ud1" | "ud2" => (Flow::Stop, vec![]),
@@ -73,36 +105,44 @@ pub fn meaning(lines: &[Line], index: usize) -> Option<Meaning> {
         "loop" | "loope" | "loopne" => (Flow::Branch(target?), vec![Effect::Clobber(CX)]),
         "xbegin" => (Flow::Branch(target?), vec![Effect::Clobber(AX)]),
         name if name.starts_with('j') => (Flow::Branch(target?), vec![]),
-        _ => (Flow::Next, pointer_effects(line).unwrap_or_else(|| clobbers(line))),
+        _ => (Flow::Next, pointer_effects::<WORD>(line).unwrap_or_else(|| clobbers(line))),
     };
+    let effects = if WORD == 8 { effects } else { effects.into_iter().map(renumbered).collect() };
     Some(Meaning { lines: prefixes + 1, flow, effects })
 }
 
-fn pointer_effects(line: &Line) -> Option<Vec<Effect>> {
+fn pointer_effects<const WORD: i64>(line: &Line) -> Option<Vec<Effect>> {
     let (first, second) = (line.operand(0), line.operand(1));
     let is_narrow =
-        first.starts_with("word") || register(first).is_some() && whole(first).is_none();
-    let width = if is_narrow || matches!(line.mnemonic, "pushf" | "popf") { 2 } else { 8 };
-    Some(match (line.mnemonic, whole(first), whole(second)) {
-        ("push" | "pushf" | "pushfq", from, _) => {
-            let store = from.map(|from| transfer(false, from, SP, -8));
+        first.starts_with("word") || register(first).is_some() && whole::<WORD>(first).is_none();
+    let width = if is_narrow || matches!(line.mnemonic, "pushf" | "popf") { 2 } else { WORD };
+    Some(match (line.mnemonic, whole::<WORD>(first), whole::<WORD>(second)) {
+        ("push" | "pushf" | "pushfd" | "pushfq", from, _) => {
+            let store = from.map(|from| transfer(false, from, SP, -WORD));
             store.into_iter().chain([add(SP, SP, -width)]).collect()
         }
         // The load comes last, as `pop rsp` keeps what it loaded.
-        ("pop", Some(to), _) => vec![add(SP, SP, 8), transfer(true, to, SP, 0)],
-        ("pop" | "popf" | "popfq", ..) => {
+        ("pop", Some(to), _) => vec![add(SP, SP, WORD), transfer(true, to, SP, 0)],
+        ("pop" | "popf" | "popfd" | "popfq", ..) => {
             [add(SP, SP, width)].into_iter().chain(register(first).map(Effect::Clobber)).collect()
         }
-        ("leave", ..) => vec![add(SP, BP, 8), transfer(true, BP, BP, 0)],
+        (name @ ("pushal" | "popal"), ..) => {
+            let (is_pop, top) = if name == "popal" { (true, 32) } else { (false, 0) };
+            let slots = [AX, CX, DX, BX, SP, BP, SI, DI].into_iter().zip(1..);
+            let moved = slots.map(|(it, slot)| transfer(is_pop, it, SP, top - 4 * slot));
+            // The sum comes last, as `popal` skips the stack pointer.
+            moved.chain([add(SP, SP, 2 * top - 32)]).collect()
+        }
+        ("leave", ..) => vec![add(SP, BP, WORD), transfer(true, BP, BP, 0)],
         ("mov", Some(to), Some(from)) => vec![add(to, from, 0)],
         ("mov", Some(to), _) => {
-            address(second).map(|(base, at)| vec![transfer(true, to, base, at)])?
+            address::<WORD>(second).map(|(base, at)| vec![transfer(true, to, base, at)])?
         }
         ("mov", _, Some(from)) => {
-            address(first).map(|(base, at)| vec![transfer(false, from, base, at)])?
+            address::<WORD>(first).map(|(base, at)| vec![transfer(false, from, base, at)])?
         }
         ("lea", Some(to), _) => {
-            address(second).map(|(base, offset)| vec![add(to, base, offset)])?
+            address::<WORD>(second).map(|(base, offset)| vec![add(to, base, offset)])?
         }
         ("add", Some(to), _) => vec![add(to, to, number(second)?)],
         ("sub", Some(to), _) => vec![add(to, to, -number(second)?)],

@@ -152,6 +152,17 @@ fn the_terminal_is_restored_on_every_way_out() {
     }
 }
 
+/// QEMU moves its inline counters when a seventeenth vCPU starts.
+#[test]
+fn twenty_vcpus_can_be_started_and_stopped() {
+    let user = User::new(b"up^");
+    let qperf = user.command("--elf guest.elf --paused --smp 20 --timeout 120").spawn().unwrap();
+    user.await_console(&qperf, "p");
+    user.exits(0, "start --duration 1");
+    interrupt(qperf);
+    assert!(user.sandbox.folded("target/qperf/0001/stack.folded").total() > 0);
+}
+
 #[test]
 fn a_qemu_started_by_hand_is_profiled_with_the_printed_argument() {
     let user = User::new(b"~BEGIN~~END~~~");

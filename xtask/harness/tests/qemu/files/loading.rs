@@ -12,8 +12,8 @@ pub struct Image(pub Vec<u8>, pub u64);
 pub fn load_address(target: Target) -> u64 {
     match target {
         Target::Riscv64 | Target::Riscv32 => 0x8080_0000,
-        Target::Aarch64 => 0x4080_0000,
-        Target::X86_64 | Target::Loongarch64 => 0x80_0000,
+        Target::Aarch64 | Target::Arm => 0x4080_0000,
+        Target::X86_64 | Target::I386 | Target::Loongarch64 => 0x80_0000,
         Target::CortexM => 0x2000_a000,
     }
 }

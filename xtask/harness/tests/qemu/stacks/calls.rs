@@ -13,7 +13,7 @@ fn is_chain_from(root: &str, frames: &[String]) -> bool {
 }
 
 /// The stack without `spin`, which is inlined and so shows only where there is DWARF.
-fn known_frames(stack: &[String]) -> Vec<String> {
+pub(super) fn known_frames(stack: &[String]) -> Vec<String> {
     stack.iter().filter(|frame| *frame != "spin").cloned().collect()
 }
 
@@ -60,9 +60,15 @@ fn profile_calls(sandbox: &Sandbox, target: Target, flags: &[&str]) {
     sandbox.profile(0, &[&["--period", "53"], quick_boot(target), flags].concat());
 }
 
-fn compilers(target: Target) -> Vec<Compiler> {
-    let gcc = matches!(target, Target::Riscv64 | Target::Riscv32).then_some(Compiler::Gcc);
-    [Compiler::Clang, Compiler::Rustc].into_iter().chain(gcc).collect()
+/// Each with the flag for another instruction set, if it is to use one.
+fn compilers(target: Target) -> Vec<(Compiler, Option<&'static str>)> {
+    let has_gcc =
+        matches!(target, Target::Riscv64 | Target::Riscv32 | Target::CortexM | Target::Arm);
+    let all =
+        [Compiler::Clang, Compiler::Rustc].into_iter().chain(has_gcc.then_some(Compiler::Gcc));
+    let has_thumb = |&compiler: &Compiler| target == Target::Arm && compiler != Compiler::Rustc;
+    let in_thumb = all.clone().filter(has_thumb).map(|it| (it, Some("-mthumb")));
+    all.map(|it| (it, None)).chain(in_thumb).collect()
 }
 
 /// With `--nocapture`, this prints the table in `docs/stacks.md`.
@@ -73,15 +79,18 @@ fn accuracy() {
     );
     table += "|---|--:|--:|--:|--:|\n";
     for target in Target::ALL {
-        for compiler in compilers(target) {
-            table += &format!("| {}, {} |", target.name(), format!("{compiler:?}").to_lowercase());
+        for (compiler, set) in compilers(target) {
+            let how = format!("{compiler:?}{}", set.map_or(String::new(), |it| format!(" `{it}`")));
+            table += &format!("| {}, {} |", target.name(), how.to_lowercase());
             for (has_cfi, has_frame_pointers) in
                 [(true, true), (true, false), (false, true), (false, false)]
             {
-                let sandbox = Sandbox::with(&calls(target, compiler, has_frame_pointers, has_cfi));
+                let sandbox = Sandbox::with(
+                    &calls(target, compiler, has_frame_pointers, has_cfi).flags(set.as_slice()),
+                );
                 profile_calls(&sandbox, target, &[]);
                 let what = format!(
-                    "{} {compiler:?}, CFI {has_cfi}, frame pointers {has_frame_pointers}",
+                    "{} {how}, CFI {has_cfi}, frame pointers {has_frame_pointers}",
                     target.name()
                 );
                 let folded = sandbox.folded("run/stack.folded");
@@ -111,12 +120,32 @@ fn each_way_of_walking_gives_its_own_kind_of_stack() {
 }
 
 #[test]
+fn a_32_bit_guest_is_walked_on_the_qemu_for_64_bits() {
+    for (target, qemu) in [(Target::I386, "x86_64"), (Target::Arm, "aarch64")] {
+        let sandbox = Sandbox::with(&calls(target, Compiler::Clang, false, false));
+        profile_calls(&sandbox, target, &["--qemu", &format!("qemu-system-{qemu}")]);
+        percent_right(&sandbox.folded("run/stack.folded"), is_right, target.name());
+    }
+}
+
+#[test]
 fn signed_return_addresses_are_stripped() {
     let guest = calls(Target::Aarch64, Compiler::Clang, true, true)
         .flags(&["-mbranch-protection=pac-ret+leaf", "-DSIGNED"]);
     let sandbox = Sandbox::with(&guest);
     sandbox.profile(0, &["--period", "53", "--qemu-arg", "-cpu max"]);
     percent_right(&sandbox.folded("run/stack.folded"), is_right, "with signatures");
+}
+
+pub(super) fn is_right_through_trap(target: Target, stack: &[String]) -> bool {
+    let frames = known_frames(stack);
+    let handler = frames.iter().position(|frame| frame == "trap_entry" || frame == "on_tick");
+    let (interrupted, handler) = frames.split_at(handler.unwrap_or(frames.len()));
+    let handler = handler.strip_prefix(&["trap_entry".to_owned()]).unwrap_or(handler);
+    // LoongArch shows no trap registers, so the entry's first block cannot know.
+    let is_admitted =
+        target == Target::Loongarch64 && interrupted == ["[trap]"] && handler.is_empty();
+    is_admitted || is_right(interrupted) && is_chain_from("on_tick", handler)
 }
 
 /// Under `-icount` the timer interrupts at any instruction, in prologues and epilogues too.
@@ -130,20 +159,8 @@ fn a_timer_handler_is_on_top_of_what_it_interrupted() {
             // Under qboot, the x86 guest gets no timer interrupts.
             sandbox.profile(0, &["--period", "53", "--deterministic"]);
             let folded = sandbox.folded("run/stack.folded");
-            let is_right_through_trap = |stack: &[String]| {
-                let frames = known_frames(stack);
-                let handler =
-                    frames.iter().position(|frame| frame == "trap_entry" || frame == "on_tick");
-                let (interrupted, handler) = frames.split_at(handler.unwrap_or(frames.len()));
-                let handler = handler.strip_prefix(&["trap_entry".to_owned()]).unwrap_or(handler);
-                // LoongArch shows no trap registers, so the entry's first block cannot know.
-                let is_admitted = target == Target::Loongarch64
-                    && interrupted == ["[trap]"]
-                    && handler.is_empty();
-                is_admitted || is_right(interrupted) && is_chain_from("on_tick", handler)
-            };
             let what = format!("{} with CFI {has_cfi}", target.name());
-            percent_right(&folded, is_right_through_trap, &what);
+            percent_right(&folded, |stack| is_right_through_trap(target, stack), &what);
             let handled = folded.with("on_tick_leaf");
             assert!(
                 handled.total() * 10 > folded.total() && handled.0.len() >= 12,

@@ -1,6 +1,7 @@
 //! Call chains, on guests whose call graphs are known.
 
 mod calls;
+mod small_code;
 mod traps;
 
 pub use calls::{calls, is_right, percent_right};

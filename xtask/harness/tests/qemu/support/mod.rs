@@ -58,7 +58,7 @@ pub fn scripted(script: &[u8]) -> Build {
 
 /// On x86, the default firmware runs for longer than a small guest does.
 pub fn quick_boot(target: Target) -> &'static [&'static str] {
-    if target == Target::X86_64 { &["--qemu-arg=-bios qboot.rom"] } else { &[] }
+    if target.is_x86() { &["--qemu-arg=-bios qboot.rom"] } else { &[] }
 }
 
 /// The bytes as a string in C.

@@ -1,0 +1,202 @@
+//! A32, the Arm code of the A and R profiles.
+
+use qperf_format::rule::{TRAP_PC, USER_LINK, USER_SP};
+
+use super::arm_memory::{
+    LINK, PC, SP, Transfer, block, clobber, coprocessor, exception_state, listed,
+    return_to_other_bank, vector_structure,
+};
+use super::bits::{Bits, relative};
+use crate::decode::effect::{Effect, Flow};
+
+const ALWAYS: u32 = 0xe;
+const UNCONDITIONAL: u32 = 0xf;
+
+pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(usize, Flow)> {
+    let (bits, first) = (Bits::word(code)?, effects.len());
+    // Branches count from eight bytes past the instruction.
+    let target = relative(address + 8, bits.signed(&[(23, 0)]) << 2) & u64::from(u32::MAX);
+    let flow = match bits.field(31, 28) {
+        UNCONDITIONAL => unconditional(bits, target, effects),
+        ALWAYS => if_taken(bits, target, effects),
+        _ => conditional(if_taken(bits, target, effects), effects.split_off(first), effects),
+    };
+    Some((4, flow))
+}
+
+/// What holds at the next instruction, given what one with a condition does if that is met.
+fn conditional(flow: Flow, if_met: Vec<Effect>, effects: &mut Vec<Effect>) -> Flow {
+    let written = if_met.iter().filter_map(|effect| effect.written());
+    match flow {
+        Flow::Jump(target) => return Flow::Branch(target),
+        Flow::Call(_) => return flow,
+        // Compilers move the stack pointer under a condition only on the way out of a function.
+        Flow::Next if written.clone().all(|it| it != SP) => {
+            effects.extend(written.map(Effect::Clobber))
+        }
+        // The cases of a jump table follow it.
+        Flow::Indirect => return Flow::MaybeIndirect,
+        _ => {}
+    }
+    Flow::Next
+}
+
+fn unconditional(bits: Bits, target: u64, effects: &mut Vec<Effect>) -> Flow {
+    match bits.field(27, 25) {
+        // `cps` with a mode, whose stack pointer and link register are its own.
+        0b000 if bits.is(0x0ff3_0020, 0x0102_0000) => clobber([SP, LINK], effects),
+        0b010 if bits.is(0x0110_0000, 0) => vector_structure(bits, effects),
+        0b100 => return exception_state(block(bits, 2, bits.bit(23), bits.bit(24)), effects),
+        0b101 => return Flow::Call(Some(target + 2 * u64::from(bits.bit(24)))),
+        0b110 | 0b111 => coprocessor(bits, effects),
+        _ => {}
+    }
+    Flow::Next
+}
+
+fn if_taken(bits: Bits, target: u64, effects: &mut Vec<Effect>) -> Flow {
+    // The comparisons that would not set the flags make room for other instructions.
+    let is_other = bits.is(0x0190_0000, 0x0100_0000);
+    match bits.field(27, 25) {
+        0b000 if bits.is(0xf0, 0x90) => multiply_or_exclusive(bits, effects),
+        0b000 if bits.is(0x90, 0x90) => return half_or_dual(bits, effects),
+        0b000 if is_other => return miscellaneous(bits, effects),
+        0b001 if is_other && !bits.bit(21) => clobber([bits.register(15, 12)], effects),
+        // `msr` of a constant is how code before `cps` changed its mode.
+        0b001 if is_other => {
+            clobber([SP, LINK].into_iter().filter(|_| bits.bit(16) && !bits.bit(22)), effects)
+        }
+        0b000 | 0b001 => return arithmetic(bits, effects),
+        0b011 if bits.bit(4) => return media(bits, effects),
+        0b010 | 0b011 => {
+            let amount = (!bits.bit(25)).then(|| bits.unsigned(&[(11, 0)]));
+            return indexed(bits, amount, bits.bit(20), usize::from(!bits.bit(22)), effects);
+        }
+        0b100 => return multiple(bits, effects),
+        0b101 if bits.bit(24) => return Flow::Call(Some(target)),
+        0b101 => return Flow::Jump(target),
+        _ => coprocessor(bits, effects),
+    }
+    Flow::Next
+}
+
+fn arithmetic(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    const SUB: u32 = 2;
+    const ADD: u32 = 4;
+    const MOV: u32 = 13;
+    let (to, from) = (bits.register(15, 12), bits.register(19, 16));
+    let amount = bits.unsigned(&[(7, 0)]).rotate_right(2 * bits.field(11, 8));
+    let sum = match (bits.field(24, 21), bits.bit(25)) {
+        (8..=11, _) => return Flow::Next,
+        (ADD, true) => Some((from, amount)),
+        (SUB, true) => Some((from, amount.wrapping_neg())),
+        (MOV, false) if bits.field(11, 4) == 0 => Some((bits.register(3, 0), 0)),
+        _ => None,
+    };
+    let sum = sum.filter(|&(from, _)| from != PC);
+    let write =
+        |to| sum.map_or(Effect::Clobber(to), |(from, offset)| Effect::Add { to, from, offset });
+    match to {
+        PC if bits.bit(20) => {
+            effects.push(write(TRAP_PC));
+            return return_to_other_bank(effects);
+        }
+        PC if sum == Some((LINK, 0)) => return Flow::Return(LINK),
+        PC => return Flow::Indirect,
+        _ => effects.push(write(to)),
+    }
+    Flow::Next
+}
+
+fn miscellaneous(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    let (upper, lower) = (bits.register(19, 16), bits.register(15, 12));
+    match (bits.field(7, 4), bits.field(22, 21)) {
+        (8.., 2) => clobber([upper, lower], effects),
+        (8.., _) => clobber([upper], effects),
+        (1 | 2, 1) if bits.register(3, 0) == LINK => return Flow::Return(LINK),
+        (1 | 2, 1) => return Flow::Indirect,
+        (3, 1) => return Flow::Call(None),
+        // `eret`, which in hypervisor mode takes its address from a register of its own.
+        (6, 3) => {
+            effects.push(Effect::Clobber(TRAP_PC));
+            return return_to_other_bank(effects);
+        }
+        (0, 1 | 3) | (7, _) => {}
+        _ => clobber([lower], effects),
+    }
+    Flow::Next
+}
+
+fn multiply_or_exclusive(bits: Bits, effects: &mut Vec<Effect>) {
+    let (upper, lower) = (bits.register(19, 16), bits.register(15, 12));
+    match bits.field(24, 20) {
+        0..=3 | 6 => clobber([upper], effects),
+        4..16 => clobber([upper, lower], effects),
+        // `ldrexd`
+        0b11011 => clobber([lower, lower | 1], effects),
+        _ => clobber([lower], effects),
+    }
+}
+
+fn media(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    let (upper, lower) = (bits.register(19, 16), bits.register(15, 12));
+    match bits.field(24, 20) {
+        0b11111 if bits.field(7, 5) == 7 => return Flow::Stop,
+        0b10100 => clobber([upper, lower], effects),
+        0b10000..=0b11000 => clobber([upper], effects),
+        _ => clobber([lower], effects),
+    }
+    Flow::Next
+}
+
+fn half_or_dual(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    let amount = bits.bit(22).then(|| bits.unsigned(&[(11, 8), (3, 0)]));
+    match !bits.bit(20) && bits.bit(6) {
+        true => indexed(bits, amount, !bits.bit(5), 2, effects),
+        false => indexed(bits, amount, bits.bit(20), 0, effects),
+    }
+}
+
+/// A load or store of this many whole registers, or with none, of a part of one. `amount` is `None`
+/// if a register has it.
+fn indexed(
+    bits: Bits,
+    amount: Option<i32>,
+    is_load: bool,
+    words: usize,
+    effects: &mut Vec<Effect>,
+) -> Flow {
+    let (base, first, steps_first) = (bits.register(19, 16), bits.register(15, 12), bits.bit(24));
+    let (registers, writes_back) = ((first..=PC).take(words.max(1)), !steps_first || bits.bit(21));
+    let amount = amount.map(|amount| if bits.bit(23) { amount } else { -amount });
+    if let Some(amount) = amount.filter(|_| words > 0) {
+        let offset = if steps_first { amount } else { 0 };
+        let step = if writes_back { amount } else { 0 };
+        return Transfer { is_load, base, offset, step }.of(registers, effects);
+    }
+    let step = amount.map_or(Effect::Clobber(base), |amount| Effect::bump(base, amount));
+    effects.extend(writes_back.then_some(step));
+    clobber(registers.filter(|_| is_load), effects);
+    if is_load && first == PC { Flow::Indirect } else { Flow::Next }
+}
+
+/// With a `^`, it returns from an exception if it loads the program counter. Otherwise it moves the
+/// registers of user mode.
+fn multiple(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
+    let list = bits.field(15, 0);
+    let transfer = block(bits, list.count_ones(), bits.bit(23), bits.bit(24));
+    let returns = bits.bit(22) && transfer.is_load && bits.bit(PC.into());
+    let is_users = bits.bit(22) && !returns;
+    let registers = listed(list).map(|register| match register {
+        PC if returns => TRAP_PC,
+        SP if is_users => USER_SP,
+        LINK if is_users => USER_LINK,
+        _ => register,
+    });
+    match transfer.of(registers, effects) {
+        // A handler that loads its stack pointer too returns to code in its own mode.
+        _ if returns && bits.bit(SP.into()) => Flow::TrapReturn,
+        _ if returns => return_to_other_bank(effects),
+        flow => flow,
+    }
+}

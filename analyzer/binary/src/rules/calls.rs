@@ -1,0 +1,137 @@
+//! How functions lead to each other: by calls, by tail calls, and through a compiler's helpers.
+
+use std::ops::Range;
+
+use qperf_format::arch::Arch;
+use qperf_format::code_map::{Callee, HelperUse};
+use qperf_format::rule::Register;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::decode::{Effect, Flow, Helpers, Listing};
+
+/// How many functions are followed from one call, through tail calls.
+const MOST_TAIL_CALLS: usize = 16;
+
+#[derive(Default)]
+pub struct Calls {
+    /// Every address that is called directly.
+    pub targets: FxHashSet<u64>,
+    /// The link register of each helper that is called with another than the usual one.
+    pub helper_links: FxHashMap<u64, Register>,
+    /// The bytes of arguments that each function pops as it returns, if it does.
+    pub popped_arguments: FxHashMap<u64, i32>,
+    /// The return address and the target of each direct call that ends a function.
+    last: Vec<(u64, u64)>,
+    /// The starts of the functions that never go on to another.
+    without_tail_calls: FxHashSet<u64>,
+    /// In a file that has helpers: each direct call with its target, and by the start of its
+    /// function, each direct jump out of that with its own.
+    all: Vec<(Range<u64>, u64)>,
+    jumps_out: FxHashMap<u64, Vec<(u64, u64)>>,
+}
+
+/// The ways out of one function.
+#[derive(Default)]
+pub struct Exits {
+    pub may_return: bool,
+    pub returns_from_trap: bool,
+    pub uses_helper: bool,
+}
+
+impl Calls {
+    /// Notes a function, whose instructions are those of the listing from index `first` on.
+    pub fn add(
+        &mut self,
+        arch: &Arch,
+        helpers: &Helpers,
+        (listing, first): (&Listing, usize),
+        function: &Range<u64>,
+    ) -> Exits {
+        let (mut exits, mut may_leave) = (Exits::default(), false);
+        for (index, instruction) in listing.instructions.iter().enumerate().skip(first) {
+            let effects = listing.effects(index);
+            match instruction.flow {
+                Flow::Call(Some(target)) if target != instruction.end => {
+                    let link = arch.other_link.filter(|&it| effects.contains(&Effect::Clobber(it)));
+                    let link = link.filter(|_| effects.contains(&Effect::Clobber(arch.sp)));
+                    exits.uses_helper |= helpers.holds(target);
+                    self.helper_links.extend(link.map(|link| (target, link)));
+                    if link.is_none() || helpers.holds(target) {
+                        self.targets.insert(target);
+                    }
+                    if !helpers.is_empty() {
+                        self.all.push((instruction.address..instruction.end, target));
+                    }
+                }
+                Flow::Jump(target) | Flow::Branch(target) if !function.contains(&target) => {
+                    may_leave = true;
+                    exits.uses_helper |= helpers.holds(target);
+                    if !helpers.is_empty() {
+                        let jumps = self.jumps_out.entry(function.start).or_default();
+                        jumps.push((instruction.address, target));
+                    }
+                }
+                Flow::Return(_) => {
+                    exits.may_return = true;
+                    if let (None, Some(&Effect::Add { offset, .. })) = (arch.link, effects.last())
+                        && let bytes @ 1.. = offset - i32::from(arch.word)
+                    {
+                        self.popped_arguments.insert(function.start, bytes);
+                    }
+                }
+                Flow::TrapReturn => exits.returns_from_trap = true,
+                flow => may_leave |= flow.is_computed_jump(),
+            }
+        }
+        let last = listing.instructions[first..].last().map(|last| (last.flow, last.end));
+        if let Some((Flow::Call(Some(target)), end)) = last {
+            self.last.push((end, target));
+        }
+        if !may_leave && !matches!(last, Some((Flow::Next | Flow::Branch(_), _))) {
+            self.without_tail_calls.insert(function.start);
+        }
+        Exits { may_return: exits.may_return || may_leave, ..exits }
+    }
+
+    pub fn last_calls(&self) -> Vec<(u64, Callee)> {
+        let callee = |start| Callee { start, may_leave: !self.without_tail_calls.contains(&start) };
+        self.last.iter().map(|&(address, target)| (address, callee(target))).collect()
+    }
+
+    /// They are sorted.
+    pub fn helper_uses(&self, helpers: &Helpers) -> Vec<HelperUse> {
+        let mut uses = Vec::new();
+        for (call, target) in &self.all {
+            let is_call = helpers.holds(*target);
+            let sites = if is_call {
+                vec![(call.start, *target)]
+            } else {
+                self.jumps_to_helpers(helpers, *target)
+            };
+            let with = |(site, helper)| HelperUse { returns_to: call.end, helper, site, is_call };
+            uses.extend(sites.into_iter().map(with));
+        }
+        uses.sort_unstable();
+        uses
+    }
+
+    /// The jumps to helpers, with their targets, that a call of this function may end in. There are
+    /// none if two functions may then end in the same helper, as nothing would tell which did.
+    fn jumps_to_helpers(&self, helpers: &Helpers, start: u64) -> Vec<(u64, u64)> {
+        let (mut functions, mut found, mut next) = (vec![start], Vec::new(), 0);
+        while let Some(&function) = functions.get(next).filter(|_| next < MOST_TAIL_CALLS) {
+            let earlier = found.len();
+            for &(site, target) in self.jumps_out.get(&function).into_iter().flatten() {
+                if found[..earlier].iter().any(|&(_, helper)| helper == target) {
+                    return Vec::new();
+                } else if helpers.holds(target) {
+                    found.push((site, target));
+                } else if !functions.contains(&target) {
+                    functions.push(target);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+}

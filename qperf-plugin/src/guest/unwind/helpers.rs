@@ -1,0 +1,25 @@
+//! Charges a compiler's helpers to the functions that they serve.
+
+use qperf_format::address::{Code, LinkedAddress, Location};
+
+use crate::guest::locate::Locator;
+
+/// Replaces each helper's frame by the instruction that led to it. The stack is leaf first.
+pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>) {
+    let mut depth = 0;
+    while let Some(&[frame, caller]) = stack.get(depth..depth + 2) {
+        if let (Location::Known(code), Location::Known(call)) = (frame, caller)
+            && code.module == call.module
+            && let Some(found) =
+                locator.map(code.module).helper_use(code.address.0, call.address.0 + 1)
+        {
+            stack[depth] = Location::Known(Code { address: LinkedAddress(found.site), ..code });
+            if found.is_call {
+                // The instruction may be in a helper again.
+                stack.remove(depth + 1);
+                continue;
+            }
+        }
+        depth += 1;
+    }
+}
