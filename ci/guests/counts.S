@@ -23,7 +23,13 @@
 .macro say bytes:vararg
     .irp byte, \bytes
         load \byte
+#ifdef __i386__
+        push %edi
         CALL put_byte
+        pop %edi
+#else
+        CALL put_byte
+#endif
     .endr
 .endm
 

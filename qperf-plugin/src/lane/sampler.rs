@@ -24,6 +24,7 @@ use crate::qemu::Vcpu;
 const CHUNK_BYTES: usize = 64 << 10;
 /// The most bytes of code that restore registers before a return from a trap.
 const LONGEST_WAY_OUT: u64 = 1024;
+const MOST_RETURNING: usize = 1024;
 
 pub struct Lane {
     pub index: usize,
@@ -179,13 +180,7 @@ impl Lane {
         let Some(cpu) = (!self.returning.is_empty()).then(|| self.cpu(vcpu)) else { return };
         let (stack, end) = self.walk(point, vcpu);
         for (sample, _) in &mut self.returning {
-            let (here, there) = (stack[0], sample.stack[0]);
-            let is_near = here.bits().wrapping_sub(there.bits()) < LONGEST_WAY_OUT;
-            if is_near
-                && here.module() == there.module()
-                && sample.cpu.is_some()
-                && sample.cpu == cpu
-            {
+            if is_on_the_way(sample, stack[0]) && sample.cpu.is_some() && sample.cpu == cpu {
                 sample.stack.extend(&stack[1..]);
                 fold_helpers(&self.guest.locator, &mut sample.stack);
                 sample.end = end;
@@ -261,10 +256,12 @@ impl Lane {
     fn store(&mut self, value: Value) {
         self.sample.values.clear();
         self.sample.values.push(value);
-        let may_be_returning = self.sample.end == WalkEnd::TrapStateLost
-            && self.sample.stack.len() == 1
-            && self.guest.traps.has_any();
-        if !may_be_returning || self.returning.len() as u64 >= LONGEST_WAY_OUT {
+        let may_be_returning =
+            matches!(self.sample.end, WalkEnd::TrapStateLost | WalkEnd::TrapFromUnknownCode)
+                && self.sample.stack.len() == 1
+                && self.guest.traps.has_any();
+        let has_left = |(first, _): &(Sample, _)| !is_on_the_way(first, self.sample.stack[0]);
+        if self.returning.first().is_some_and(has_left) || self.returning.len() >= MOST_RETURNING {
             self.store_returning();
         }
         let mut due = Vec::new();
@@ -296,4 +293,10 @@ fn home_offset(guest: &Guest, placements: &[Placement]) -> Option<u64> {
     let kernel = guest.tasks.as_ref()?.kernel();
     let mut placements = placements.iter().filter(|placement| placement.module == kernel);
     placements.find(|&&placement| guest.locator.is_at_home(placement)).map(|it| it.offset)
+}
+
+/// Whether the code at `here` may be further along the way out of a trap on which the sample fell.
+fn is_on_the_way(sample: &Sample, here: Location) -> bool {
+    let there = sample.stack[0];
+    here.module() == there.module() && here.bits().wrapping_sub(there.bits()) < LONGEST_WAY_OUT
 }

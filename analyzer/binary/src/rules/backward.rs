@@ -169,6 +169,9 @@ fn usable(arch: &Arch, mut rule: Rule) -> Rule {
     rewrite(&mut rule, |value| {
         Some(value).filter(|v| v.load.is_none() || v.base != arch.sp || v.offset >= 0)
     });
-    let switches_stack = rule.sp.is_some_and(|sp| sp.load.is_some() || sp.base != arch.sp);
+    let is_off_stack =
+        |value: Value| value.load.is_some() && value.base != arch.sp && value.base != CALLER_SP;
+    let switches_stack = rule.sp.is_some_and(|sp| sp.load.is_some() || sp.base != arch.sp)
+        || rule.entry == Entry::Trap && rule.link.is_some_and(is_off_stack);
     Rule { switches_stack, ..rule }
 }

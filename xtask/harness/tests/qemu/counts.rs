@@ -104,8 +104,9 @@ fn exact_counts_equal_those_of_the_source() {
         };
         // The workload opens before the start hook's first instruction, and closes before the stop's.
         let hook = if target == Target::CortexM { 3 } else { 2 };
+        let per_byte = if target == Target::I386 { 5 } else { 3 };
         let glue = [
-            ("guest_main", 6 + 3 * 3 + 1),
+            ("guest_main", 6 + 3 * per_byte + 1),
             ("put_byte", 3 * put_byte),
             ("qperf_workload_start", hook),
         ];

@@ -26,7 +26,9 @@ pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(u
 
 /// What holds at the next instruction, given what one with a condition does if that is met.
 fn conditional(flow: Flow, if_met: Vec<Effect>, effects: &mut Vec<Effect>) -> Flow {
-    let written = if_met.iter().filter_map(|effect| effect.written());
+    let changes =
+        |effect: &&Effect| !matches!(effect, Effect::Add { to, from, offset: 0 } if to == from);
+    let written = if_met.iter().filter(changes).filter_map(|effect| effect.written());
     match flow {
         Flow::Jump(target) => return Flow::Branch(target),
         Flow::Call(_) => return flow,
@@ -175,8 +177,12 @@ fn indexed(
         return Transfer { is_load, base, offset, step }.of(registers, effects);
     }
     let step = amount.map_or(Effect::Clobber(base), |amount| Effect::bump(base, amount));
+    if words > 0 && !steps_first {
+        Transfer { is_load, base, offset: 0, step: 0 }.of(registers, effects);
+    } else {
+        clobber(registers.filter(|_| is_load), effects);
+    }
     effects.extend(writes_back.then_some(step));
-    clobber(registers.filter(|_| is_load), effects);
     if is_load && first == PC { Flow::Indirect } else { Flow::Next }
 }
 

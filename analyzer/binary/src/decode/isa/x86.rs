@@ -41,7 +41,10 @@ pub fn decode<const WORD: u32>(
         DecoderError::NoMoreBytes => return None,
         _ => return Some((1, Flow::Stop)),
     }
-    let target = instruction.near_branch_target();
+    // Segments are taken to start at zero.
+    let is_far = instruction.is_jmp_far() || instruction.is_call_far();
+    let target =
+        if is_far { instruction.far_branch32().into() } else { instruction.near_branch_target() };
     let flow = match (instruction.flow_control(), instruction.mnemonic()) {
         (_, Mnemonic::Ret) => {
             effects.push(Effect::Load { to: ip, base: sp, offset: 0 });

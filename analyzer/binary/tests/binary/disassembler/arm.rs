@@ -15,7 +15,8 @@ pub fn meaning(lines: &[Line], index: usize) -> Option<Meaning> {
         return if_met(name, line);
     }
     let Meaning { flow, effects, .. } = if_met(&name[..name.len() - 2], line)?;
-    let written = Vec::from_iter(effects.iter().filter_map(|effect| effect.written()));
+    let changes = effects.iter().filter(|it| it.written().is_none_or(|to| **it != add(to, to, 0)));
+    let written = Vec::from_iter(changes.filter_map(|effect| effect.written()));
     match flow {
         Flow::Jump(target) => Meaning::control(Flow::Branch(target)),
         Flow::Call(_) => Meaning::control(flow),
@@ -79,7 +80,9 @@ fn with_flow(name: &str, line: &Line) -> Option<Meaning> {
     let has_rotation =
         line.operands.iter().rev().take(2).filter(|it| number(it).is_some()).count() == 2;
     // The literal instructions in the decoder's own tests cover the forms with a `^`.
-    if line.operands.last().is_some_and(|it| it.ends_with('^')) || has_rotation && name.len() <= 4 {
+    if line.operands.last().is_some_and(|it| it.ends_with('^'))
+        || has_rotation && matches!(name, "add" | "adds" | "sub" | "subs")
+    {
         return None;
     }
     let mut effects = thumb::effects(name, line)?;

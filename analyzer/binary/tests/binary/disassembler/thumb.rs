@@ -99,8 +99,13 @@ pub fn effects(name: &str, line: &Line) -> Option<Vec<Effect>> {
         ("cmp" | "cmn" | "tst" | "teq" | "vlldm" | "vlstm", ..) => 0..0,
         ("mrc" | "mrc2", ..) => 2..3,
         ("mrrc" | "mrrc2", ..) => 2..4,
-        ("vmov", Some(_), _) | ("umull" | "smull" | "umaal", ..) => 0..2,
-        _ if ["umlal", "smlal", "smlsld"].iter().any(|family| name.starts_with(family)) => 0..2,
+        ("vmov", Some(_), _) | ("umaal", ..) => 0..2,
+        _ if ["umull", "smull", "umlal", "smlal", "smlsld"]
+            .iter()
+            .any(|family| name.starts_with(family)) =>
+        {
+            0..2
+        }
         _ => 0..1,
     };
     Some(written.filter_map(at).map(Effect::Clobber).collect())
@@ -110,6 +115,9 @@ fn single(name: &str, line: &Line, address: &Address) -> Option<Vec<Effect>> {
     let registers = line.operands[..address.position].iter().filter_map(|it| register(it));
     let registers: Vec<_> = registers.collect();
     let is_load = name.starts_with("ld");
+    if name.starts_with("swp") {
+        return Some(vec![Effect::Clobber(registers[0])]);
+    }
     if address.write_back.is_some() && (address.base == PC || registers.contains(&address.base))
         || is_load && matches!(registers[..], [a, b] if a == b)
         || !is_load && (registers.contains(&PC) || address.base == PC)
