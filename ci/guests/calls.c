@@ -127,6 +127,9 @@ void on_tick(void)
 {
     on_tick_leaf();
     spin(500);
+#ifdef AFTER_TICK
+    AFTER_TICK();
+#endif
 }
 
 void guest_main(unsigned long cpu)

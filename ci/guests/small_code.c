@@ -84,7 +84,11 @@ OUT_OF_LINE unsigned run_cases(unsigned x)
 OUT_OF_LINE void run(void)
 {
     for (unsigned round = 0; round < LENGTH; round++) {
-        sink = run_one(round, 1) + run_two(round, 2) + run_three(round, 3);
+        unsigned (*by_pointer)(unsigned, unsigned) = run_two;
+#ifndef DIRECT_CALLS
+        OPAQUE(by_pointer);
+#endif
+        sink = run_one(round, 1) + by_pointer(round, 2) + run_three(round, 3);
         sink = run_bare(round) + run_plain(round) + run_many(round) + run_cases(round);
     }
 }

@@ -310,10 +310,13 @@ fn run_linters(tools: &Tools) -> Result<()> {
         ["-DLENGTH=1", "-DSCRIPT=\"\"", "-DREADS=\"\"", "-DHARTS=1", "-DKERNEL=1", "-DAS_WORKER"];
     for source in sh.read_dir(source_dir())? {
         match source.extension().and_then(|extension| extension.to_str()) {
-            Some("c") => command::run(cmd!(
-                sh,
-                "{tidy} --quiet {source} -- --target=riscv64 {C_FLAGS...} {macros...} -I {include}"
-            ))?,
+            Some("c") => {
+                let target = if source.ends_with("roundabout.c") { "x86_64" } else { "riscv64" };
+                command::run(cmd!(
+                    sh,
+                    "{tidy} --quiet {source} -- --target={target} {C_FLAGS...} {macros...} -I {include}"
+                ))?
+            }
             Some("rs") => {
                 command::run(cmd!(sh, "rustfmt --edition=2024 --check {source}"))?;
                 compile_rust(

@@ -19,8 +19,8 @@ use crate::guest::{
 };
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output};
 use crate::probes::{
-    Calls, Cuts, Cutter, ExactCounts, Holds, Hooks, Instructions, Mmio, Probe, Sampling, Switches,
-    Translation, Traps, Wall,
+    Calls, Cuts, Cutter, ExactCounts, HelperJumps, Holds, Hooks, Instructions, Mmio, Probe,
+    Sampling, Switches, Translation, Traps, Wall,
 };
 use crate::qemu::{self, Block, Host, Plugin, Ram, Scoreboard, Vcpu};
 use crate::sync::{forever, spawn};
@@ -32,7 +32,7 @@ const SWITCH_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Session {
     plan: Plan,
     guest: Guest,
-    notes_traps: bool,
+    stack_aids: StackAids,
     console: Console,
     output: &'static Output,
     switch: Option<File>,
@@ -40,6 +40,13 @@ pub struct Session {
     max_lanes: usize,
     running: OnceLock<Running>,
     ended: Once,
+}
+
+/// What must be noted as it happens, for this guest's stacks to be whole.
+#[derive(Clone, Copy)]
+struct StackAids {
+    traps: bool,
+    helper_jumps: bool,
 }
 
 /// What is settled at the first translation, when the vCPUs' threads are known.
@@ -67,7 +74,13 @@ impl Plugin for Session {
         let call = |socket: &Path| Questions::connect(socket).map(forever).map_err(failed(socket));
         let questions = plan.questions.as_deref().map(call).transpose()?;
         let source = questions.filter(|_| plan.has_more_files).map(more_files);
-        let may_hide_traps = modules.iter().any(|(_, map)| map.may_hide_traps);
+        let maps = || {
+            modules.iter().map(|it| &it.1).filter(|_| plan.settings.callchain != Callchain::Leaf)
+        };
+        let stack_aids = StackAids {
+            traps: maps().any(|map| map.may_hide_traps),
+            helper_jumps: maps().any(|map| !map.helper_jumps.is_empty()),
+        };
         let locator = Locator::new(arch, modules, source, |chunk| _ = output.append(&chunk));
         let tasks = questions.zip(plan.tasks.reading.clone()).map(|(questions, reading)| {
             let is_memory =
@@ -80,7 +93,7 @@ impl Plugin for Session {
         let (traps, memory) = (TrapNotes::new(arch), physical_memory(questions));
         Ok(Self {
             guest: Guest { arch, vcpus: Vcpus::new(host, arch), locator, tasks, traps, memory },
-            notes_traps: may_hide_traps && plan.settings.callchain != Callchain::Leaf,
+            stack_aids,
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
             host: plan.holds.as_deref().map(connect).transpose()?,
@@ -133,7 +146,7 @@ impl Session {
         let lanes =
             forever(Lanes::new(self.max_lanes, &self.plan, &self.guest, clock, self.output, host));
 
-        let running = Running::with_probes(&self.plan, lanes, self.notes_traps, || self.exit());
+        let running = Running::with_probes(&self.plan, lanes, self.stack_aids, || self.exit());
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || self.keep_flushing());
         running
@@ -180,7 +193,7 @@ impl Running {
     fn with_probes(
         plan: &'static Plan,
         lanes: &'static Lanes,
-        notes_traps: bool,
+        stack_aids: StackAids,
         end: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let settings = &plan.settings;
@@ -195,7 +208,7 @@ impl Running {
         let mut polls = Vec::from_iter(cuts.poll().into_iter().chain(looks));
 
         let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];
-        if let Some(system) = settings.arch.system.as_ref().filter(|_| notes_traps) {
+        if let Some(system) = settings.arch.system.as_ref().filter(|_| stack_aids.traps) {
             probes.insert(0, forever(Traps::new(lanes, system)));
         }
         if !plan.tasks.switches.is_empty() {
@@ -218,6 +231,9 @@ impl Running {
         }
         if lanes.clock.counts_instructions && !polls.is_empty() {
             probes.push(forever(Instructions { lanes, sampling: None, polls }));
+        }
+        if stack_aids.helper_jumps {
+            probes.push(forever(HelperJumps(lanes)));
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
         probes.extend(holds.map(|holds| holds as &dyn Probe));

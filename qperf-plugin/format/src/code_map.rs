@@ -57,6 +57,8 @@ pub struct CodeMap {
     /// Functions that end in a call, by that call's return address, which starts the next function.
     pub last_calls: Vec<(u64, Callee)>,
     pub helper_uses: Vec<HelperUse>,
+    /// The instructions with which functions end in a jump to a helper.
+    pub helper_jumps: Vec<u64>,
     /// Whether it has trap handlers that may hide from the rules what they interrupted.
     pub may_hide_traps: bool,
     pub rows: Vec<Row>,
@@ -150,6 +152,7 @@ impl CodeMap {
                 .for_each(|it| out.delta(&mut previous, it));
             out.unsigned(it.is_call);
         });
+        out.list(&self.helper_jumps, |out, &site| out.delta(&mut previous, site));
         out.unsigned(self.may_hide_traps);
         out.list(&self.rows, |out, row| {
             out.delta(&mut previous, row.start);
@@ -177,6 +180,7 @@ impl CodeMap {
                 let (returns_to, helper, site) = (next()?, next()?, next()?);
                 Ok(HelperUse { returns_to, helper, site, is_call: input.flag()? })
             })?,
+            helper_jumps: input.list(|input| input.delta(&mut previous))?,
             may_hide_traps: input.flag()?,
             rows: input.list(|input| {
                 let start = input.delta(&mut previous)?;

@@ -11,6 +11,21 @@ pub trait Machine {
     /// The range must lie within one page.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
 
+    /// The range may lie in two pages.
+    fn read_across_pages(&self, arch: &Arch, address: u64, buffer: &mut [u8]) -> bool {
+        let in_first = (arch.page_size - address % arch.page_size).min(buffer.len() as u64);
+        let (head, tail) = buffer.split_at_mut(in_first as usize);
+        self.read(address, head)
+            && (tail.is_empty() || self.read(address.wrapping_add(in_first), tail))
+    }
+
+    fn word(&self, arch: &Arch, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        let is_read =
+            self.read_across_pages(arch, arch.wrap(address), &mut word[..arch.word.into()]);
+        is_read.then(|| u64::from_le_bytes(word))
+    }
+
     /// A register by DWARF's number.
     fn general(&self, arch: &Arch, number: Register) -> Option<u64> {
         self.register(arch.registers.get(usize::from(number))?)
@@ -31,9 +46,7 @@ pub trait Machine {
         if !arch.arguments.is_empty() {
             return self.general(arch, *arch.arguments.get(index)?);
         }
-        let (size, mut word) = (usize::from(arch.word), [0; 8]);
-        let address = self.general(arch, arch.sp)? + ((index + 1) * size) as u64;
-        self.read(arch.wrap(address), &mut word[..size]).then(|| u64::from_le_bytes(word))
+        self.word(arch, self.general(arch, arch.sp)? + (index as u64 + 1) * u64::from(arch.word))
     }
 }
 

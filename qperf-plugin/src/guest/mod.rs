@@ -2,6 +2,7 @@
 //! Nothing here knows of samples or events.
 
 mod context;
+mod entrances;
 mod host;
 mod locate;
 mod machine;
@@ -14,6 +15,7 @@ mod unwind;
 mod vcpus;
 
 pub use context::{Guest, Origin};
+pub use entrances::{Entrance, Entrances};
 pub use host::Questions;
 pub use locate::{FileSource, Locator};
 pub use machine::{LiveMachine, Machine};

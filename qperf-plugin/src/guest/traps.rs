@@ -9,28 +9,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use qperf_format::address::{Code, Location};
 use qperf_format::arch::{Arch, Mode};
 
+use super::entrances::Interrupted;
 use super::machine::Machine;
 use super::memo::with_room;
 use crate::sync::lock;
-
-/// The registers of interrupted code.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Interrupted {
-    pub mode: Mode,
-    pub pc: u64,
-    pub sp: u64,
-    pub fp: Option<u64>,
-    pub link: Option<u64>,
-    pub spare: Option<u64>,
-    pub root_register: Option<u64>,
-}
 
 /// How a trap's entry code gave way to its handler.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HandOver {
     /// By a call from the function that starts here.
     CallFrom(Code),
-    /// By a jump, with this in the link register.
+    /// By a jump, with this where a return address would be.
     JumpWith(u64),
 }
 
@@ -78,15 +67,20 @@ impl TrapNotes {
     }
 
     /// Called at a vector's first instruction.
-    pub fn enter(&self, vector: Code, mode: Mode, machine: &impl Machine) -> Option<Interrupted> {
-        let owner = self.owner(mode, machine)?;
+    pub fn enter(
+        &self,
+        vector: Code,
+        mode: Mode,
+        state: Option<Interrupted>,
+        machine: &impl Machine,
+    ) {
+        let Some(owner) = self.owner(mode, machine) else { return };
         // An entry that is still open may be another vCPU's. Then neither note can be trusted.
         let is_unclear = self.leave(mode, machine).is_some()
             && self.shares_thread.load(Relaxed)
             && self.arch.cpu_id.is_none();
-        let interrupted = self.read(mode, machine).filter(|_| !is_unclear);
+        let interrupted = state.filter(|_| !is_unclear);
         ENTERING.with_borrow_mut(|all| all.push(Entering { owner, vector, interrupted }));
-        interrupted
     }
 
     pub fn wants_stack_of(&self, state: &Interrupted) -> bool {
@@ -139,19 +133,5 @@ impl TrapNotes {
             return Some((mode, 0));
         }
         Some((mode, machine.register(self.arch.cpu_id.or(self.arch.trap_pc_in(mode))?)?))
-    }
-
-    fn read(&self, handler: Mode, machine: &impl Machine) -> Option<Interrupted> {
-        let arch = self.arch;
-        let (mode, sp) = (arch.system.as_ref()?.interrupted)(handler, &|it| machine.register(it))?;
-        Some(Interrupted {
-            mode,
-            pc: machine.register(arch.trap_pc_in(handler)?)?,
-            sp: machine.register(sp)?,
-            fp: machine.general(arch, arch.fp),
-            link: arch.link.and_then(|link| machine.general(arch, link)),
-            spare: arch.spare().and_then(|spare| machine.general(arch, spare)),
-            root_register: machine.root_register(arch),
-        })
     }
 }

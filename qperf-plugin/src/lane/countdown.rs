@@ -14,7 +14,8 @@ use crate::qemu::{Callback, Instruction, Scoreboard, Slot, Vcpu};
 /// A countdown below this has passed its alarm. It fits an immediate operand on every host.
 const DUE_BELOW: u64 = 1 << 30;
 
-/// Beside each countdown is the address of the repeated string instruction that ran last.
+/// Beside each countdown are the addresses of the repeated string instruction that ran last, and of
+/// the last jump to a compiler's helper.
 pub struct Countdowns(Storage);
 
 enum Storage {
@@ -22,6 +23,7 @@ enum Storage {
     Inline {
         value: Slot,
         last_repeat: Slot,
+        last_jump: Slot,
     },
     Plain(Plain),
 }
@@ -37,6 +39,7 @@ struct Plain {
 struct PlainCountdown {
     value: AtomicU64,
     last_repeat: AtomicU64,
+    last_jump: AtomicU64,
 }
 
 impl PlainCountdown {
@@ -56,7 +59,11 @@ impl Countdowns {
     pub fn new(vcpus: &'static Vcpus, lanes: usize, allow_inline: bool) -> Self {
         const SLOTS_PER_CACHE_LINE: usize = 16;
         Self(match allow_inline.then(|| Scoreboard::new(SLOTS_PER_CACHE_LINE)).flatten() {
-            Some(board) => Storage::Inline { value: board.slot(0), last_repeat: board.slot(1) },
+            Some(board) => Storage::Inline {
+                value: board.slot(0),
+                last_repeat: board.slot(1),
+                last_jump: board.slot(2),
+            },
             None => {
                 let lanes = (0..lanes).map(|_| PlainCountdown::default()).collect();
                 Storage::Plain(Plain { vcpus, lanes })
@@ -89,6 +96,21 @@ impl Countdowns {
         }
     }
 
+    pub fn last_jump(&self, lane: usize) -> u64 {
+        match &self.0 {
+            Storage::Inline { last_jump, .. } => last_jump.get(lane),
+            Storage::Plain(plain) => plain.lanes[lane].last_jump.load(Relaxed),
+        }
+    }
+
+    /// Makes the instruction leave this address as that of its lane's last jump.
+    pub fn attach_to_jump(&'static self, instruction: &Instruction, address: u64) {
+        match &self.0 {
+            Storage::Inline { last_jump, .. } => instruction.store(*last_jump, address),
+            Storage::Plain(plain) => instruction.call(NoteJump { plain, address }),
+        }
+    }
+
     /// Makes the instruction add `amount` to its lane's countdown, and run `alarm` if that is due.
     pub fn attach(&'static self, instruction: &Instruction, amount: u64, alarm: impl Callback) {
         match &self.0 {
@@ -108,7 +130,7 @@ impl Countdowns {
     pub fn attach_to_rounds(&'static self, instruction: &Instruction, rounds: Rounds) {
         let (address, Rounds { access, is_doubled }) = (instruction.address(), rounds);
         match self.0 {
-            Storage::Inline { value, last_repeat } if !is_doubled => {
+            Storage::Inline { value, last_repeat, .. } if !is_doubled => {
                 instruction.store(last_repeat, address);
                 instruction.add_per_access(access, value);
             }
@@ -135,6 +157,17 @@ impl<A: Callback> Callback for AddAndTest<A> {
     }
 }
 
+struct NoteJump {
+    plain: &'static Plain,
+    address: u64,
+}
+
+impl Callback for NoteJump {
+    fn run(&self, vcpu: &Vcpu) {
+        self.plain.lanes[self.plain.vcpus.lane(vcpu)].last_jump.store(self.address, Relaxed);
+    }
+}
+
 struct AddRound {
     storage: &'static Storage,
     address: u64,
@@ -151,7 +184,7 @@ impl Callback for AddRound {
             return;
         }
         match self.storage {
-            Storage::Inline { value, last_repeat } => {
+            Storage::Inline { value, last_repeat, .. } => {
                 value.set(vcpu.index(), value.get(vcpu.index()).wrapping_add(1));
                 last_repeat.set(vcpu.index(), self.address);
             }

@@ -182,7 +182,7 @@ impl Lane {
         for (sample, _) in &mut self.returning {
             if is_on_the_way(sample, stack[0]) && sample.cpu.is_some() && sample.cpu == cpu {
                 sample.stack.extend(&stack[1..]);
-                fold_helpers(&self.guest.locator, &mut sample.stack);
+                fold_helpers(&self.guest.locator, &mut sample.stack, 0);
                 sample.end = end;
             }
         }
@@ -230,7 +230,11 @@ impl Lane {
         let leaf = point.locate(guest, machine, mode);
         sample.end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut sample.stack);
         adjust(sample, machine);
-        fold_helpers(&guest.locator, &mut sample.stack);
+        fold_helpers(
+            &guest.locator,
+            &mut sample.stack,
+            self.clock.countdowns.last_jump(self.index),
+        );
 
         let task = self.tasks.known(cpu).or_else(|| {
             let (reader, here) =

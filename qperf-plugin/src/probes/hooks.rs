@@ -95,9 +95,7 @@ impl Callback for HookCall {
 fn text_argument(arch: &Arch, machine: &impl Machine, index: usize) -> Option<String> {
     let pointer = machine.argument(arch, index)?;
     let mut text = vec![0; machine.argument(arch, index + 1)?.min(MAX_NAME_BYTES) as usize];
-    let in_first_page = (arch.page_size - pointer % arch.page_size).min(text.len() as u64);
-    let (head, tail) = text.split_at_mut(in_first_page as usize);
-    let is_read = machine.read(pointer, head)
-        && (tail.is_empty() || machine.read(pointer.wrapping_add(in_first_page), tail));
-    is_read.then(|| String::from_utf8_lossy(&text).into_owned())
+    machine
+        .read_across_pages(arch, pointer, &mut text)
+        .then(|| String::from_utf8_lossy(&text).into_owned())
 }

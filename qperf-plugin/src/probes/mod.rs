@@ -4,6 +4,7 @@
 mod calls;
 mod cuts;
 mod exact;
+mod helpers;
 mod holds;
 mod hooks;
 mod instructions;
@@ -16,6 +17,7 @@ mod wall;
 pub use calls::Calls;
 pub use cuts::{Cuts, Cutter};
 pub use exact::ExactCounts;
+pub use helpers::HelperJumps;
 pub use holds::Holds;
 pub use hooks::Hooks;
 pub use instructions::Instructions;

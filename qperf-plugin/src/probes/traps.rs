@@ -3,6 +3,7 @@
 //! QEMU translates a block just before it first runs. So a block that is translated between a vector
 //! and its hand-over to a handler is the trap's entry code, and nothing else needs watching.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -12,14 +13,15 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
 
 use super::probe::{Probe, Translation};
-use crate::guest::{HandOver, LiveMachine, Machine, Point};
+use crate::guest::{Entrance, Entrances, HandOver, LiveMachine, Machine, Point};
 use crate::lane::Lanes;
-use crate::qemu::{Block, Callback, Vcpu};
+use crate::qemu::{Block, Callback, LoadCallback, Vcpu};
 use crate::sync::lock;
 
 pub struct Traps {
     lanes: &'static Lanes,
     system: &'static System,
+    entrances: Entrances,
     /// Each function that has been seen to be entry code: its running addresses, and its start.
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
 }
@@ -29,16 +31,18 @@ impl Probe for Traps {
         let (&Translation { arch, block, .. }, guest) = (translation, self.lanes.guest);
         let (address, index) = (block.instruction(0).address(), block.len() - 1);
         // QEMU translates the same code anew for each mode.
-        let (mode, is_vector, entering) = guest.at_translation(block, |machine| {
+        let (mode, entrance, entering) = guest.at_translation(block, |machine| {
             let mode = arch.mode(|name| machine.register(name));
-            let is_vector = (self.system.is_vector)(address, mode, &|it| machine.register(it));
-            (mode, is_vector, guest.traps.entering(mode, machine))
+            (mode, self.entrances.at(address, mode, machine), guest.traps.entering(mode, machine))
         });
+        if self.system.vectors.is_none() && mode == Mode::Kernel {
+            self.watch_x86_set_up(block);
+        }
         let watch = |step| Watch { probe: self, mode, step };
-        if (is_vector || entering.is_some())
+        let arrival = entrance.map(Arrival::Trap).or(entering.map(|it| Arrival::After(it.vector)));
+        if let Some(arrival) = arrival
             && let Location::Known(code) = translation.origin.start()
-            && let Some(step) =
-                self.study(block, code, entering.filter(|_| !is_vector).map(|it| it.vector))
+            && let Some(step) = self.study(block, code, arrival)
         {
             block.instruction(0).call(watch(step));
         }
@@ -55,30 +59,46 @@ impl Probe for Traps {
 
 impl Traps {
     pub fn new(lanes: &'static Lanes, system: &'static System) -> Self {
-        Self { lanes, system, entry_code: Mutex::default() }
+        Self {
+            lanes,
+            system,
+            entrances: Entrances::new(lanes.guest.arch),
+            entry_code: Mutex::default(),
+        }
     }
 
-    /// What must happen at the start of a block that is a vector, or that runs after the vector in
-    /// the function `after`.
-    fn study(&self, block: &Block, code: Code, after: Option<Code>) -> Option<Step> {
+    fn watch_x86_set_up(&'static self, block: &Block) {
+        for instruction in (0..block.len()).map(|index| block.instruction(index)) {
+            instruction.with_bytes(|bytes| match self.lanes.guest.arch.opcode(bytes) {
+                &[0x0f, 0x01, operand, ..] if operand & 0x38 == 0x18 && operand < 0xc0 => {
+                    instruction.call_per_load(LoadsGates(self));
+                }
+                [0x0f, 0x30] => instruction.call(WritesModelRegister(self)),
+                _ => {}
+            });
+        }
+    }
+
+    /// What must happen at the start of a block of entry code.
+    fn study(&self, block: &Block, code: Code, arrival: Arrival) -> Option<Step> {
         let (guest, linked) = (self.lanes.guest, code.address.0);
         let (map, address) = (guest.locator.map(code.module), block.instruction(0).address());
         let start = Code { address: LinkedAddress(map.function_start(linked)?), ..code };
         let rule = map.rule_at(linked);
         let is_function = rule.is_some_and(Rule::is_of_function);
-        let step = match after {
-            None => {
+        let step = match arrival {
+            Arrival::Trap(entrance) => {
                 let leads_back =
                     rule.is_some_and(|it| it.entry == Entry::Trap && it.sp.and(it.pc).is_some());
                 let is_mid_function = is_function && code != start;
                 (map.may_hide_traps && !leads_back && !is_mid_function).then_some(())?;
                 guest.traps.begin(guest.vcpus.share_a_thread());
-                Some(Step::Vector(start, Point::new(block, 0)))
+                Some(Step::Vector(entrance, start, Point::new(block, 0)))
             }
-            Some(vector) if vector != start && is_function => {
+            Arrival::After(vector) if vector != start && is_function => {
                 return Some(Step::Jump { address, code, is_entry: start == code });
             }
-            Some(_) => None,
+            Arrival::After(_) => None,
         };
         let (function, offset) = (map.function_at(linked), address.wrapping_sub(linked));
         let end = function.end.min(map.section_at(linked)?.end());
@@ -96,9 +116,16 @@ impl Traps {
     }
 }
 
+/// Why a block is entry code.
+enum Arrival {
+    Trap(Entrance),
+    /// It runs after the vector in the function that starts here.
+    After(Code),
+}
+
 enum Step {
     /// A trap starts, in the function that starts here.
-    Vector(Code, Point),
+    Vector(Entrance, Code, Point),
     /// The entry code in the function that starts here makes a call.
     Call(Code),
     /// Entry code has jumped into an ordinary function.
@@ -124,8 +151,10 @@ impl Callback for Watch {
             return;
         }
         lanes.with(vcpu, |lane| match &self.step {
-            Step::Vector(function, point) => {
-                let interrupted = notes.enter(*function, self.mode, &lane.machine(vcpu));
+            Step::Vector(entrance, function, point) => {
+                let machine = &lane.machine(vcpu);
+                let interrupted = self.probe.entrances.interrupted(*entrance, self.mode, machine);
+                notes.enter(*function, self.mode, interrupted, machine);
                 if let Some(new) = interrupted.filter(|it| notes.wants_stack_of(it)) {
                     let (stack, end) = lane.walk(point, vcpu);
                     notes.keep_stack(new, (end == WalkEnd::Root).then(|| &stack[1..]));
@@ -145,10 +174,17 @@ impl Watch {
         let guest = self.probe.lanes.guest;
         let (arch, notes) = (guest.arch, &guest.traps);
         let interrupted = notes.leave(self.mode, machine)?.interrupted;
+        let mut sp = machine.general(arch, arch.sp)?;
         let (how, is_sure) = match self.step {
             Step::Call(function) => (HandOver::CallFrom(function), true),
             Step::Jump { address, code, is_entry } => {
-                let link = machine.general(arch, arch.link?)?;
+                let link = match arch.link {
+                    Some(link) => machine.general(arch, link)?,
+                    None => {
+                        sp = sp.wrapping_add(arch.word.into());
+                        machine.word(arch, sp.wrapping_sub(arch.word.into())).unwrap_or(0)
+                    }
+                };
                 let map = guest.locator.map(code.module);
                 let linked = code.address.0.wrapping_add(link.wrapping_sub(address));
                 // A call shows that the hand-over was earlier, in a block that is not watched.
@@ -159,7 +195,28 @@ impl Watch {
             }
             Step::Vector(..) | Step::Return(_) => return None,
         };
-        notes.hand_over(machine.general(arch, arch.sp)?, how, interrupted.filter(|_| is_sure));
+        notes.hand_over(sp, how, interrupted.filter(|_| is_sure));
         Some(())
+    }
+}
+
+/// `lidt`, which loads the table's limit and then, two bytes on, its start.
+struct LoadsGates(&'static Traps);
+
+impl LoadCallback for LoadsGates {
+    fn run(&self, vcpu: &Vcpu, address: u64) {
+        thread_local!(static LAST_LOAD: Cell<u64> = const { Cell::new(0) });
+        let limit = LAST_LOAD.replace(address);
+        if limit.wrapping_add(2) == address {
+            self.0.lanes.with(vcpu, |lane| self.0.entrances.load_gates(limit, &lane.machine(vcpu)));
+        }
+    }
+}
+
+struct WritesModelRegister(&'static Traps);
+
+impl Callback for WritesModelRegister {
+    fn run(&self, vcpu: &Vcpu) {
+        self.0.lanes.with(vcpu, |lane| self.0.entrances.write_model_register(&lane.machine(vcpu)));
     }
 }

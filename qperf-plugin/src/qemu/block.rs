@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use qperf_format::arch::Access;
 
-use super::api::{Opaque, Slot, api, inline};
+use super::api::{AccessCallback, Opaque, Slot, api, inline};
 use super::guard::guarded;
 use super::vcpu::Vcpu;
 use crate::sync::lock;
@@ -28,6 +28,11 @@ pub trait Callback: Send + Sync + 'static {
 /// Something to run after an instruction has reached a device through memory.
 pub trait DeviceCallback: Send + Sync + 'static {
     fn run(&self, vcpu: &Vcpu, access: &DeviceAccess);
+}
+
+/// Something to run after an instruction has loaded from a virtual address.
+pub trait LoadCallback: Send + Sync + 'static {
+    fn run(&self, vcpu: &Vcpu, address: u64);
 }
 
 /// Lives only within the callback for the access.
@@ -69,6 +74,12 @@ extern "C" fn run<C: Callback>(index: c_uint, callback: Opaque) {
 
 extern "C" fn run_on_access<C: Callback>(index: c_uint, _: u32, _: u64, callback: Opaque) {
     run::<C>(index, callback);
+}
+
+extern "C" fn run_on_load<C: LoadCallback>(index: c_uint, _: u32, address: u64, callback: Opaque) {
+    // SAFETY: as in `run`.
+    let callback = unsafe { &*callback.cast::<C>() };
+    guarded(|| callback.run(&Vcpu::current(index), address));
 }
 
 extern "C" fn run_on_device<C: DeviceCallback>(
@@ -222,31 +233,22 @@ impl Instruction<'_> {
     }
 
     pub fn call_per_access<C: Callback>(&self, access: Access, callback: C) {
-        let (access, data) = (access_flag(access), retain(callback));
-        // SAFETY: as in `call`.
-        unsafe {
-            (api().core.call_per_access)(
-                self.handle,
-                run_on_access::<C>,
-                READS_REGISTERS,
-                access,
-                data,
-            )
-        }
+        self.on_access(&[access], run_on_access::<C>, retain(callback));
+    }
+
+    pub fn call_per_load<C: LoadCallback>(&self, callback: C) {
+        self.on_access(&[Access::Load], run_on_load::<C>, retain(callback));
     }
 
     pub fn call_per_device_access<C: DeviceCallback>(&self, kinds: &[Access], callback: C) {
-        let (access, data) = (kinds.iter().copied().map(access_flag).sum(), retain(callback));
+        self.on_access(kinds, run_on_device::<C>, retain(callback));
+    }
+
+    /// `data` must be what `run` expects.
+    fn on_access(&self, kinds: &[Access], run: AccessCallback, data: Opaque) {
+        let kinds = kinds.iter().copied().map(access_flag).sum();
         // SAFETY: as in `call`.
-        unsafe {
-            (api().core.call_per_access)(
-                self.handle,
-                run_on_device::<C>,
-                READS_REGISTERS,
-                access,
-                data,
-            )
-        }
+        unsafe { (api().core.call_per_access)(self.handle, run, READS_REGISTERS, kinds, data) }
     }
 
     pub fn add(&self, slot: Slot, amount: u64) {

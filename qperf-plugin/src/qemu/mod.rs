@@ -12,7 +12,9 @@ mod usage;
 mod vcpu;
 
 pub use api::Slot;
-pub use block::{Block, Callback, DeviceAccess, DeviceCallback, HostPage, Instruction};
+pub use block::{
+    Block, Callback, DeviceAccess, DeviceCallback, HostPage, Instruction, LoadCallback,
+};
 pub(crate) use entry::export_plugin;
 pub use entry::{Host, Info, Plugin, install};
 pub use guard::abandoned_callbacks;

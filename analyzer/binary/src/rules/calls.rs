@@ -115,6 +115,16 @@ impl Calls {
         uses
     }
 
+    /// They are sorted.
+    pub fn helper_jumps(&self, helpers: &Helpers) -> Vec<u64> {
+        let jumps = self.jumps_out.values().flatten();
+        let to_helpers =
+            jumps.filter(|&&(site, target)| helpers.holds(target) && !helpers.holds(site));
+        let mut sites = Vec::from_iter(to_helpers.map(|&(site, _)| site));
+        sites.sort_unstable();
+        sites
+    }
+
     /// The jumps to helpers, with their targets, that a call of this function may end in. There are
     /// none if two functions may then end in the same helper, as nothing would tell which did.
     fn jumps_to_helpers(&self, helpers: &Helpers, start: u64) -> Vec<(u64, u64)> {

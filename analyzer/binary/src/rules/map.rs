@@ -30,6 +30,7 @@ pub fn code_map(binary: &Binary) -> CodeMap {
         jumped_to: jumped_to(binary, &survey),
         last_calls: survey.calls.last_calls(),
         helper_uses: survey.calls.helper_uses(&survey.helpers),
+        helper_jumps: survey.calls.helper_jumps(&survey.helpers),
         // Linux leaves its traps in ways that the rules follow, and takes too many to note for nothing.
         may_hide_traps: survey.returns_from_traps && !binary.is_linux_kernel(),
         rows,

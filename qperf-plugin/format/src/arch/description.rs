@@ -114,7 +114,7 @@ pub struct Arch {
     pub task_registers: &'static [&'static str],
     /// The root of the user page table.
     pub address_space: Option<Field>,
-    /// `None` where QEMU shows no register with the address of the trap vectors.
+    /// `None` where QEMU does not show what a trap interrupts.
     pub system: Option<System>,
     /// Instructions that wait for an interrupt.
     pub halts: &'static [Pattern],
@@ -197,7 +197,7 @@ impl Arch {
     }
 
     pub fn is_call(&self, instruction: &[u8]) -> bool {
-        let (_, opcode) = self.split_prefixes(instruction);
+        let opcode = self.opcode(instruction);
         self.calls
             .iter()
             .any(|&(length, it)| usize::from(length) == opcode.len() && it.matches(opcode))
@@ -205,7 +205,7 @@ impl Arch {
 
     /// Whether execution can stop at this instruction without reaching the next.
     pub fn may_fail(&self, instruction: &[u8]) -> bool {
-        let (_, opcode) = self.split_prefixes(instruction);
+        let opcode = self.opcode(instruction);
         !self.unfailing.iter().any(|pattern| pattern.matches(opcode))
     }
 
@@ -215,7 +215,7 @@ impl Arch {
 
     /// If the instruction reaches an I/O port, the register with its number, as in `port_accesses`.
     pub fn port_access(&self, instruction: &[u8]) -> Option<Option<&'static str>> {
-        let (_, opcode) = self.split_prefixes(instruction);
+        let opcode = self.opcode(instruction);
         self.port_accesses
             .iter()
             .find(|(pattern, _)| pattern.matches(opcode))
@@ -225,7 +225,7 @@ impl Arch {
     /// Whether the instruction writes to a port, or reads more than a byte, as from a disk's data port.
     pub fn drives_port(&self, instruction: &[u8]) -> bool {
         const OUTPUT_OR_WIDE: u8 = 3;
-        let (_, opcode) = self.split_prefixes(instruction);
+        let opcode = self.opcode(instruction);
         self.port_access(instruction).is_some() && opcode[0] & OUTPUT_OR_WIDE != 0
     }
 
@@ -236,6 +236,11 @@ impl Arch {
         prefixes.iter().find(|&&byte| repeat.matches(&[byte]))?;
         let operation = self.string_operations.iter().find(|(pattern, _)| pattern.matches(opcode));
         operation.map(|&(_, rounds)| rounds)
+    }
+
+    /// The instruction without its prefixes.
+    pub fn opcode<'a>(&self, instruction: &'a [u8]) -> &'a [u8] {
+        self.split_prefixes(instruction).1
     }
 
     fn split_prefixes<'a>(&self, instruction: &'a [u8]) -> (&'a [u8], &'a [u8]) {

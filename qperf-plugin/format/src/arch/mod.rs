@@ -11,7 +11,7 @@ pub use description::{
 };
 pub use mode::Mode;
 pub use pattern::Pattern;
-pub use system::{System, Tables};
+pub use system::{System, Tables, Vectors};
 pub use table::{AARCH64, ALL, ARM, CORTEX_M, I386, LOONGARCH64, RISCV32, RISCV64, X86_64};
 
 #[cfg(test)]

@@ -9,15 +9,21 @@ pub type Registers<'a> = &'a dyn Fn(&str) -> Option<u64>;
 #[derive(Debug)]
 pub struct System {
     pub trap_returns: &'static [Pattern],
+    /// `None` on x86, whose vectors are in a table in memory, and which pushes what it interrupts.
+    pub vectors: Option<Vectors>,
+    /// The page tables that a value of the `address_space` register selects.
+    pub tables: fn(u64, Registers) -> Option<Tables>,
+    /// The physical address in a valid entry, and whether another table may be there.
+    pub entry: fn(u64) -> Option<(u64, bool)>,
+}
+
+#[derive(Debug)]
+pub struct Vectors {
     /// Whether a trap into this mode starts at this address.
     pub is_vector: fn(u64, Mode, Registers) -> bool,
     /// For a handler in this mode, the mode that it interrupted. The register is the one that has
     /// that mode's stack pointer at the vector.
     pub interrupted: fn(Mode, Registers) -> Option<(Mode, &'static str)>,
-    /// The page tables that a value of the `address_space` register selects.
-    pub tables: fn(u64, Registers) -> Option<Tables>,
-    /// The physical address in a valid entry, and whether another table may be there.
-    pub entry: fn(u64) -> Option<(u64, bool)>,
 }
 
 /// A tree of tables, each a page of entries that are as wide as an address.
@@ -33,21 +39,28 @@ pub struct Tables {
 pub(super) const RISCV64: System = System {
     // sret and mret
     trap_returns: &[Pattern { mask: 0xdfff_ffff, value: 0x1020_0073 }],
-    is_vector: |address, mode, read| {
-        let names = if mode == Mode::Firmware { ["mtvec", "mcause"] } else { ["stvec", "scause"] };
-        (mode != Mode::User).then(|| read(names[0])).flatten().is_some_and(|vector| {
-            let offset = address.wrapping_sub(vector & !3);
-            let is_for_cause = || read(names[1]).is_some_and(|cause| offset == 4 * (cause & 0xfff));
-            offset == 0 || vector & 1 == 1 && is_for_cause()
-        })
-    },
-    interrupted: |mode, read| {
-        let previous = match mode {
-            Mode::Firmware => read("mstatus")? >> 11 & 3,
-            _ => read("sstatus")? >> 8 & 1,
-        };
-        Some(([Mode::User, Mode::Kernel, Mode::Unknown, Mode::Firmware][previous as usize], "sp"))
-    },
+    vectors: Some(Vectors {
+        is_vector: |address, mode, read| {
+            let names =
+                if mode == Mode::Firmware { ["mtvec", "mcause"] } else { ["stvec", "scause"] };
+            (mode != Mode::User).then(|| read(names[0])).flatten().is_some_and(|vector| {
+                let offset = address.wrapping_sub(vector & !3);
+                let is_for_cause =
+                    || read(names[1]).is_some_and(|cause| offset == 4 * (cause & 0xfff));
+                offset == 0 || vector & 1 == 1 && is_for_cause()
+            })
+        },
+        interrupted: |mode, read| {
+            let previous = match mode {
+                Mode::Firmware => read("mstatus")? >> 11 & 3,
+                _ => read("sstatus")? >> 8 & 1,
+            };
+            Some((
+                [Mode::User, Mode::Kernel, Mode::Unknown, Mode::Firmware][previous as usize],
+                "sp",
+            ))
+        },
+    }),
     tables: |satp, _| {
         let levels = (satp >> 60).checked_sub(5).filter(|levels| (3..=5).contains(levels))? as u32;
         let root = (satp & ((1 << 44) - 1)) << 12;
@@ -68,31 +81,33 @@ pub(super) const RISCV32: System = System {
 pub(super) const AARCH64: System = System {
     // eret and its signed forms
     trap_returns: &[Pattern { mask: 0xffff_f3e0, value: 0xd69f_03e0 }],
-    is_vector: |address, mode, read| {
-        let base = || match mode {
-            // The name depends on QEMU's version.
-            Mode::Kernel => read("VBAR").or_else(|| read("VBAR_EL1")),
-            Mode::Hypervisor => read("VBAR_EL2"),
-            Mode::Firmware => read("VBAR_EL3"),
-            _ => None,
-        };
-        // A trap masks all interrupts, and other code may lie in the slots that are never used.
-        address.is_multiple_of(0x80)
-            && base().is_some_and(|base| address.wrapping_sub(base) < 0x600)
-            && read("cpsr").is_some_and(|status| status & 0x3c0 == 0x3c0)
-    },
-    interrupted: |mode, read| {
-        let status = read(match mode {
-            Mode::Hypervisor => "SPSR_EL2",
-            Mode::Firmware => "SPSR_EL3",
-            _ => "SPSR_EL1",
-        })?;
-        let level = (status >> 2 & 3) as usize;
-        let previous = [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][level];
-        // A lower kernel's addresses go through tables that are not followed.
-        let is_followed = previous == mode || previous == Mode::User && mode != Mode::Firmware;
-        is_followed.then_some((previous, if status & 1 == 0 { "SP_EL0" } else { "sp" }))
-    },
+    vectors: Some(Vectors {
+        is_vector: |address, mode, read| {
+            let base = || match mode {
+                // The name depends on QEMU's version.
+                Mode::Kernel => read("VBAR").or_else(|| read("VBAR_EL1")),
+                Mode::Hypervisor => read("VBAR_EL2"),
+                Mode::Firmware => read("VBAR_EL3"),
+                _ => None,
+            };
+            // A trap masks all interrupts, and other code may lie in the slots that are never used.
+            address.is_multiple_of(0x80)
+                && base().is_some_and(|base| address.wrapping_sub(base) < 0x600)
+                && read("cpsr").is_some_and(|status| status & 0x3c0 == 0x3c0)
+        },
+        interrupted: |mode, read| {
+            let status = read(match mode {
+                Mode::Hypervisor => "SPSR_EL2",
+                Mode::Firmware => "SPSR_EL3",
+                _ => "SPSR_EL1",
+            })?;
+            let level = (status >> 2 & 3) as usize;
+            let previous = [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][level];
+            // A lower kernel's addresses go through tables that are not followed.
+            let is_followed = previous == mode || previous == Mode::User && mode != Mode::Firmware;
+            is_followed.then_some((previous, if status & 1 == 0 { "SP_EL0" } else { "sp" }))
+        },
+    }),
     tables: |ttbr, read| {
         let control = read("TCR_EL1")?;
         let page_bits = *[12, 16, 14].get((control >> 14 & 3) as usize)?;
@@ -107,4 +122,40 @@ pub(super) const AARCH64: System = System {
         })
     },
     entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 48) - 4096), entry & 2 != 0)),
+};
+
+const PAGING_IS_ON: u64 = 1 << 31;
+
+pub(super) const X86_64: System = System {
+    // iretq and sysretq
+    trap_returns: &[
+        Pattern { mask: 0xffff, value: 0xcf48 },
+        Pattern { mask: 0xff_ffff, value: 0x07_0f48 },
+    ],
+    vectors: None,
+    tables: |cr3, read| {
+        let address_bits = if read("cr4")? & 1 << 12 == 0 { 48 } else { 57 };
+        Some(Tables {
+            root: cr3 & ((1 << 52) - 4096),
+            page_bits: 12,
+            address_bits,
+            has_high_half: true,
+        })
+    },
+    entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 52) - 4096), entry & 0x80 == 0)),
+};
+
+pub(super) const I386: System = System {
+    trap_returns: &[Pattern { mask: 0xff, value: 0xcf }],
+    tables: |cr3, read| {
+        // With PAE, entries are wider than an address.
+        let is_plain = read("cr0")? & PAGING_IS_ON != 0 && read("cr4")? & 1 << 5 == 0;
+        is_plain.then_some(Tables {
+            root: cr3 & !0xfff,
+            page_bits: 12,
+            address_bits: 32,
+            has_high_half: false,
+        })
+    },
+    ..X86_64
 };

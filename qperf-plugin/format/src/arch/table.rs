@@ -228,7 +228,7 @@ const X86: Arch = Arch {
     per_cpu_bases: &["gs_base", "k_gs_base"],
     task_registers: &["fs_base"],
     address_space: field("cr3", (1 << 52) - 4096),
-    system: None,
+    system: Some(system::X86_64),
     halts: &[bits(0xff, 0xf4), bits(0xff_ffff, 0xc9_010f)],
     power_calls: (&[], &[]),
     port_accesses: &[
@@ -300,6 +300,7 @@ pub static I386: Arch = Arch {
     per_cpu_bases: &[],
     task_registers: &["fs_base", "gs_base"],
     address_space: field("cr3", (1 << 32) - 32),
+    system: Some(system::I386),
     port_accesses: &[
         (bits(0xfc, 0xe4), None),
         (bits(0xfc, 0xec), Some("edx")),

@@ -4,8 +4,9 @@ use qperf_format::address::{Code, LinkedAddress, Location};
 
 use crate::guest::locate::Locator;
 
-/// Replaces each helper's frame by the instruction that led to it. The stack is leaf first.
-pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>) {
+/// Replaces each helper's frame by the instruction that led to it. The stack is leaf first, and
+/// `last_jump` is the linked address of the jump to a helper that ran last.
+pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>, last_jump: u64) {
     let mut depth = 0;
     while let Some(&[frame, caller]) = stack.get(depth..depth + 2) {
         if let (Location::Known(code), Location::Known(call)) = (frame, caller)
@@ -21,5 +22,13 @@ pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>) {
             }
         }
         depth += 1;
+    }
+    // A call through a pointer does not tell which function has jumped to the running helper.
+    if let [Location::Known(Code { module, address }), _, ..] = &mut stack[..]
+        && let map = locator.map(*module)
+        && map.helper_jumps.binary_search(&last_jump).is_ok()
+        && map.rule_at(address.0).is_some_and(|rule| rule.is_helper)
+    {
+        *address = LinkedAddress(last_jump);
     }
 }

@@ -10,10 +10,11 @@ use super::frame::Frame;
 use super::rules::RecentRules;
 use super::stack::StackReader;
 use super::walk::Walk;
+use crate::guest::entrances::Interrupted;
 use crate::guest::locate::Locator;
 use crate::guest::machine::Machine;
 use crate::guest::spaces::{InSpace, PhysicalMemory, Space};
-use crate::guest::traps::{Interrupted, TrapNotes};
+use crate::guest::traps::TrapNotes;
 
 /// A call that has not returned yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

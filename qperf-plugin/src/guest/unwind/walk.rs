@@ -11,10 +11,11 @@ use super::cortex_m::{EXCEPTION_RETURNS, stacked_by_processor};
 use super::frame::{Frame, Resumption};
 use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
+use crate::guest::entrances::Interrupted;
 use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
 use crate::guest::spaces::{InSpace, Space};
-use crate::guest::traps::{HandOver, Interrupted, TrapNotes};
+use crate::guest::traps::{HandOver, TrapNotes};
 
 pub struct Walk<'a, M> {
     pub arch: &'static Arch,
@@ -140,7 +141,9 @@ impl<'a, M: Machine> Walk<'a, M> {
         let is_out_of_firmware = |&mode: &Mode| mode != Mode::Firmware;
         let below_firmware = handler
             .filter(|&handler| handler == Mode::Firmware)
-            .and_then(|handler| mode.or_else(|| Some((system.interrupted)(handler, &read)?.0)))
+            .and_then(|handler| {
+                mode.or_else(|| Some((system.vectors.as_ref()?.interrupted)(handler, &read)?.0))
+            })
             .filter(is_out_of_firmware);
         let other = root.filter(|_| root != current).or(below_firmware.and(current));
         let other = other.filter(|&root| (system.tables)(root, &read).is_some());
@@ -291,10 +294,14 @@ impl<'a, M: Machine> Walk<'a, M> {
         }
         let (pc, set) = (self.code_address(caller.at.pc()), self.arch.for_address(caller.at.pc()));
         caller.at = caller.at.with_pc(pc);
-        if pc == 0 {
+        // Zero ends a chain, unless a program that starts there was interrupted.
+        let may_be_code = pc != 0 || !caller.is_calling() && !self.arch.stacks_exceptions;
+        let placement =
+            may_be_code.then(|| self.place(frame, caller.at.instruction(), !caller.is_calling()));
+        let placement = placement.flatten();
+        if pc == 0 && placement.is_none_or(|found| found.module == self.placement.module) {
             return Err(WalkEnd::Root);
         }
-        let placement = self.place(frame, caller.at.instruction(), !caller.is_calling());
         if !caller.is_calling() {
             self.placement = placement.ok_or(WalkEnd::TrapFromUnknownCode)?;
             return Ok(caller);

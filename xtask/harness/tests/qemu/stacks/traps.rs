@@ -3,6 +3,7 @@
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
 
+use super::calls::{is_right_through_trap, percent_right};
 use crate::support::{Folded, Sandbox, quick_boot};
 
 /// Each function of `traps.c` with those that it calls.
@@ -81,6 +82,22 @@ fn a_handler_stands_on_what_it_interrupted_however_it_returns() {
                     folded.with("kernel_vector").with(nested).total() * 100 / folded.total();
                 assert!(share >= 2, "{what}: {share}% are in {nested} under a nested trap");
             }
+        }
+    }
+}
+
+#[test]
+fn on_x86_a_handler_that_keeps_the_stack_pointer_in_a_variable_stands_on_what_it_interrupted() {
+    for target in [Target::X86_64, Target::I386] {
+        for tables in ["-g", "-fno-asynchronous-unwind-tables"] {
+            let guest = Build::new(target, "roundabout.c").flags(&["-DLENGTH=12000", tables]);
+            let sandbox = Sandbox::with(&guest);
+            let options = ["--remove=^send$", "--replace=^(enter|leave)_handler$=trap_entry"];
+            sandbox.profile(0, &[&["--period=53", "--deterministic"], &options[..]].concat());
+            let (folded, what) =
+                (sandbox.folded("run/stack.folded"), format!("{target:?} {tables}"));
+            percent_right(&folded, |stack| is_right_through_trap(target, stack), &what);
+            assert!(folded.with("on_tick_leaf").0.len() >= 12, "{what}: {folded:?}");
         }
     }
 }
