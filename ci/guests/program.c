@@ -1,4 +1,4 @@
-/* A static program for aarch64 Linux that computes, and makes system calls. */
+/* A static program for Linux on AArch64 or RISC-V that computes, and makes system calls. */
 
 #include "board.h"
 
@@ -12,7 +12,10 @@ static inline __attribute__((always_inline)) void system_call(long number, long 
                      : "r"(number), "r"(first), "r"(second)
                      : "x0", "x1", "x2", "x8", "memory");
 #else
-    (void)(number + first + second);
+    __asm__ volatile("mv a7, %0\n mv a0, %1\n mv a1, %2\n li a2, 0\n ecall"
+                     :
+                     : "r"(number), "r"(first), "r"(second)
+                     : "a0", "a1", "a2", "a7", "memory");
 #endif
 }
 

@@ -9,13 +9,21 @@
 
 #include "board.h"
 
+/* With ONLY_CALLS it does little but system calls, and the timer is slow enough for the host's time. */
+#ifdef ONLY_CALLS
+#define spin(rounds) spin((rounds) / 100)
+enum { CALLS = ONLY_CALLS, TICK_MICROSECONDS = 10000 };
+#else
+enum { CALLS = 600, TICK_MICROSECONDS = 7 };
+#endif
+
 #ifdef __riscv
 #include "traps_riscv.h"
 #else
 #include "traps_aarch64.h"
 #endif
 
-enum { TASKS = 2, CALLS = 600, PAGE = 4096, ENTRIES = PAGE / sizeof(long), TABLES = 16 };
+enum { TASKS = 2, PAGE = 4096, ENTRIES = PAGE / sizeof(long), TABLES = 16 };
 enum { USER_STACK = 0x20000000, PROGRAM = RAM + 0x1000000 };
 
 #ifdef AS_PROGRAM

@@ -93,7 +93,7 @@ static inline void aim_traps_at(void (*vector)(void))
 /* The interrupt follows the timer's level, so it needs no acknowledgement. */
 static inline void arm_timer(void)
 {
-    WRITE("cntv_tval_el0", READ("cntfrq_el0") / 143000);
+    WRITE("cntv_tval_el0", READ("cntfrq_el0") * TICK_MICROSECONDS / 1000000);
 }
 
 static inline unsigned long table_entry(unsigned long table)

@@ -96,7 +96,7 @@ static inline void aim_traps_at(void (*vector)(void))
 /* These are stimecmp and its high half. */
 static inline void arm_timer(void)
 {
-    WRITE("0x14d", READ("time") + 70);
+    WRITE("0x14d", READ("time") + 10UL * TICK_MICROSECONDS);
 #if __riscv_xlen == 32
     WRITE("0x15d", 0);
 #endif

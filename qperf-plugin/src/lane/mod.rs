@@ -8,6 +8,7 @@ mod identity;
 mod lanes;
 mod marks;
 mod output;
+mod returning;
 mod sampler;
 mod schedule;
 mod tasks;

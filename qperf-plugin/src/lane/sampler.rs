@@ -14,6 +14,7 @@ use super::clock::Clock;
 use super::host_link::HostLink;
 use super::identity::Identities;
 use super::output::Output;
+use super::returning::Returning;
 use super::schedule::Schedule;
 use super::tasks::Tasks;
 use crate::guest::{
@@ -22,9 +23,6 @@ use crate::guest::{
 use crate::qemu::Vcpu;
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// The most bytes of code that restore registers before a return from a trap.
-const LONGEST_WAY_OUT: u64 = 1024;
-const MOST_RETURNING: usize = 1024;
 
 pub struct Lane {
     pub index: usize,
@@ -45,8 +43,7 @@ pub struct Lane {
     /// The sample taken last.
     sample: Sample,
     is_task_known: bool,
-    /// Samples that fell on a trap's way out, each with whether its task is known.
-    returning: Vec<(Sample, bool)>,
+    returning: Returning,
     encoder: SampleEncoder,
 }
 
@@ -74,7 +71,7 @@ impl Lane {
             unwinder: Unwinder::new(guest.arch, settings.callchain, settings.max_depth),
             sample: Sample::default(),
             is_task_known: false,
-            returning: Vec::new(),
+            returning: Returning::default(),
             encoder: SampleEncoder::default(),
         }
     }
@@ -174,18 +171,12 @@ impl Lane {
         (stack, end)
     }
 
-    /// Called at the instruction that returns from a trap. There all registers are those of the code
-    /// that goes on, which the rules may not have found a moment ago.
+    /// Called at the instruction that returns from a trap.
     pub fn return_from_trap(&mut self, point: &Point, vcpu: &Vcpu) {
         let Some(cpu) = (!self.returning.is_empty()).then(|| self.cpu(vcpu)) else { return };
-        let (stack, end) = self.walk(point, vcpu);
-        for (sample, _) in &mut self.returning {
-            if is_on_the_way(sample, stack[0]) && sample.cpu.is_some() && sample.cpu == cpu {
-                sample.stack.extend(&stack[1..]);
-                fold_helpers(&self.guest.locator, &mut sample.stack, 0);
-                sample.end = end;
-            }
-        }
+        let (mut stack, end) = self.walk(point, vcpu);
+        fold_helpers(&self.guest.locator, &mut stack, 0);
+        self.returning.complete(cpu, &stack, end);
         self.store_returning();
     }
 
@@ -260,17 +251,13 @@ impl Lane {
     fn store(&mut self, value: Value) {
         self.sample.values.clear();
         self.sample.values.push(value);
-        let may_be_returning =
-            matches!(self.sample.end, WalkEnd::TrapStateLost | WalkEnd::TrapFromUnknownCode)
-                && self.sample.stack.len() == 1
-                && self.guest.traps.has_any();
-        let has_left = |(first, _): &(Sample, _)| !is_on_the_way(first, self.sample.stack[0]);
-        if self.returning.first().is_some_and(has_left) || self.returning.len() >= MOST_RETURNING {
+        let may_be_returning = self.guest.traps.has_any() && Returning::may_complete(&self.sample);
+        if self.returning.is_overtaken_by(&self.sample) {
             self.store_returning();
         }
         let mut due = Vec::new();
         match (may_be_returning, self.is_task_known) {
-            (true, is_task_known) => self.returning.push((self.sample.clone(), is_task_known)),
+            (true, is_task_known) => self.returning.keep(&self.sample, is_task_known),
             (false, true) => self.encoder.push(&self.sample),
             (false, false) => due = self.tasks.delay(&self.sample),
         }
@@ -278,7 +265,7 @@ impl Lane {
     }
 
     fn store_returning(&mut self) {
-        for (sample, is_task_known) in std::mem::take(&mut self.returning) {
+        for (sample, is_task_known) in self.returning.take() {
             let due = if is_task_known { vec![sample] } else { self.tasks.delay(&sample) };
             self.encode(&due);
         }
@@ -297,10 +284,4 @@ fn home_offset(guest: &Guest, placements: &[Placement]) -> Option<u64> {
     let kernel = guest.tasks.as_ref()?.kernel();
     let mut placements = placements.iter().filter(|placement| placement.module == kernel);
     placements.find(|&&placement| guest.locator.is_at_home(placement)).map(|it| it.offset)
-}
-
-/// Whether the code at `here` may be further along the way out of a trap on which the sample fell.
-fn is_on_the_way(sample: &Sample, here: Location) -> bool {
-    let there = sample.stack[0];
-    here.module() == there.module() && here.bits().wrapping_sub(there.bits()) < LONGEST_WAY_OUT
 }

@@ -16,6 +16,8 @@ pub enum Guest {
     /// Tiny functions, and so the shortest blocks.
     Calls,
     Harts(u32),
+    /// It does little but system calls, in a kernel whose traps are noted.
+    Traps,
     /// It rewrites its code until it is stopped.
     Rewriter,
     Linux(Target),
@@ -56,6 +58,13 @@ impl Guest {
                 small("harts.c", &["-DLENGTH=500000000", &format!("-DHARTS={count}")])?,
                 format!("--smp={count}"),
             ],
+            Self::Traps => {
+                let (calls, program) = ("-DONLY_CALLS=200000", folder.join("program.elf"));
+                let build = Build::new(self.target(), "traps.c").flags(&[calls, "-DAS_PROGRAM"]);
+                build.at(0x8100_0000).to(tools, &program)?;
+                let loaded = flag("qemu-arg=-device loader,file=", &program);
+                vec![small("traps.c", &[calls])?, flag("elf=", &program), loaded]
+            }
             Self::Rewriter => vec![small("rewriter.c", &["-DLENGTH=-1UL"])?],
             Self::Linux(target) => {
                 let (linux, initrd) = (linux::fetch(tools, target)?, folder.join("initrd"));

@@ -37,11 +37,12 @@ const fn row(name: &'static str, guest: Guest, flags: &'static [&'static str]) -
     Row { name, guest, flags }
 }
 
-pub const ROWS: [Row; 20] = [
+pub const ROWS: [Row; 21] = [
     row("bare metal: demo", Guest::Demo, &[]),
     row("bare metal: tiny functions", Guest::Calls, &[]),
     row("bare metal: a tight loop, 1 vCPU", Guest::Harts(1), &[]),
     row("bare metal: a tight loop, 2 vCPUs", Guest::Harts(2), &[]),
+    row("bare metal: system calls", Guest::Traps, &[]),
     row("Linux: aarch64", LINUX, &[]),
     row("Linux: x86_64", Guest::Linux(Target::X86_64), &[]),
     row("Linux: riscv64", Guest::Linux(Target::Riscv64), &[]),

@@ -21,17 +21,18 @@ enum Length {
 #[derive(Clone, Copy)]
 struct Layout {
     size: usize,
-    /// Otherwise the address has 32 bits, and counts from the entry.
-    is_absolute: bool,
+    /// How many bytes the address has, if it is absolute. Otherwise it has 32 bits, and counts from
+    /// the entry.
+    absolute: Option<usize>,
     length: Length,
 }
 
 const fn relative(size: usize, length: Length) -> Layout {
-    Layout { size, is_absolute: false, length }
+    Layout { size, absolute: None, length }
 }
 
-const fn absolute(size: usize, length: Length) -> Layout {
-    Layout { size, is_absolute: true, length }
+const fn absolute(word: usize, size: usize, length: Length) -> Layout {
+    Layout { size, absolute: Some(word), length }
 }
 
 /// Linux's tables by the start of their sections' names, with the layouts of different versions and
@@ -41,10 +42,13 @@ const TABLES: [(&str, &[Layout]); 14] = {
     [
         (".altinstructions", &[relative(14, At(12)), relative(13, At(10)), relative(12, At(10))]),
         (".alternative", &[relative(16, At(10))]),
-        (".parainstructions", &[absolute(16, At(9))]),
-        ("__jump_table", &[relative(16, Fixed(5))]),
-        ("__mcount_loc", &[absolute(8, Fixed(8))]),
-        ("__patchable_function_entries", &[absolute(8, Fixed(16))]),
+        (".parainstructions", &[absolute(8, 16, At(9)), absolute(4, 8, At(5))]),
+        (
+            "__jump_table",
+            &[relative(16, Fixed(5)), relative(12, Fixed(5)), absolute(4, 12, Fixed(4))],
+        ),
+        ("__mcount_loc", &[absolute(8, 8, Fixed(8)), absolute(4, 4, Fixed(5))]),
+        ("__patchable_function_entries", &[absolute(8, 8, Fixed(16))]),
         (".static_call_sites", &[relative(8, Fixed(6))]),
         (".retpoline_sites", &[relative(4, Fixed(6))]),
         (".return_sites", &[relative(4, Fixed(6))]),
@@ -100,9 +104,9 @@ impl Code<'_> {
 }
 
 fn site(layout: &Layout, address: u64, entry: &[u8]) -> Option<Range<u64>> {
-    let start = match layout.is_absolute {
-        true => u64::from_le_bytes(*entry.first_chunk()?),
-        false => address.wrapping_add_signed(i32::from_le_bytes(*entry.first_chunk()?).into()),
+    let start = match layout.absolute {
+        Some(word) => entry[..word].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)),
+        None => address.wrapping_add_signed(i32::from_le_bytes(*entry.first_chunk()?).into()),
     };
     let length = match layout.length {
         Length::Fixed(length) => length,

@@ -20,6 +20,9 @@ pub struct Calls {
     pub helper_links: FxHashMap<u64, Register>,
     /// The bytes of arguments that each function pops as it returns, if it does.
     pub popped_arguments: FxHashMap<u64, i32>,
+    /// Where the instructions start with which Arm code that was built with `-pg` pushes its link
+    /// register and calls the profiler, which pops it.
+    pub profiling: FxHashSet<u64>,
     /// The return address and the target of each direct call that ends a function.
     last: Vec<(u64, u64)>,
     /// The starts of the functions that never go on to another.
@@ -39,6 +42,25 @@ pub struct Exits {
 }
 
 impl Calls {
+    /// Notes the calls of the profiler in the listing from index `first` on.
+    pub fn add_profiling(
+        &mut self,
+        arch: &Arch,
+        (listing, first): (&Listing, usize),
+        is_profiler: impl Fn(u64) -> bool,
+    ) {
+        let Some(link) = arch.link.filter(|_| arch.instruction_set_bits != 0) else { return };
+        let push =
+            [Effect::Store { from: link, base: arch.sp, offset: -4 }, Effect::bump(arch.sp, -4)];
+        for (pair, index) in listing.instructions[first..].windows(2).zip(first..) {
+            if listing.effects(index) == push
+                && matches!(pair[1].flow, Flow::Call(Some(it)) if is_profiler(it))
+            {
+                self.profiling.extend(pair.iter().map(|instruction| instruction.address));
+            }
+        }
+    }
+
     /// Notes a function, whose instructions are those of the listing from index `first` on.
     pub fn add(
         &mut self,

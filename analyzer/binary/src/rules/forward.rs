@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::state::State;
 use super::survey::Survey;
-use crate::decode::{Effect, Flow, Listing};
+use crate::decode::{Effect, Flow, Instruction, Listing};
 
 /// Code that is further than this from the last instruction belongs to another function.
 const LONGEST_GAP: u64 = 4096;
@@ -149,7 +149,10 @@ fn advance(
     state: &mut State,
     depth: u8,
 ) {
-    let flow = listing.instructions[index].flow;
+    let Instruction { address, flow, .. } = listing.instructions[index];
+    if survey.calls.profiling.contains(&address) {
+        return state.apply(Effect::bump(arch.sp, if flow == Flow::Next { -4 } else { 4 }));
+    }
     let Some(helper) = called_helper(survey, flow).filter(|_| depth > 0) else {
         listing.effects(index).iter().for_each(|&effect| state.apply(effect));
         if let Flow::Call(target) = flow {

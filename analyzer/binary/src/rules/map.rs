@@ -7,7 +7,7 @@ use qperf_format::section::Section;
 use super::survey::Survey;
 use super::table::RuleTable;
 use super::{cfi, derive, exidx, orc};
-use crate::files::{Binary, marked_sections};
+use crate::files::{Binary, SymbolTable, marked_sections};
 
 /// Sections that are nearer than this have only padding between them.
 const LONGEST_PADDING: u64 = 64;
@@ -22,7 +22,7 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let boundaries = [cfi.boundaries, exidx.boundaries].concat();
     let survey = Survey::new(binary, &map, &symbols, [&orc, &cfi.table], boundaries);
     let derived = derive::rules(binary, &symbols, &survey, &cfi.table);
-    let layers = [&root(binary, &survey), &derived, &cfi.table, &exidx.table];
+    let layers = [&root(binary, &symbols, &survey), &derived, &cfi.table, &exidx.table];
     let (rows, rules) = layers.into_iter().fold(orc, RuleTable::over).into_rows();
     CodeMap {
         linkage: binary.linkage(),
@@ -52,14 +52,19 @@ fn jumped_to(binary: &Binary, survey: &Survey) -> Vec<(u64, Entry)> {
 
 /// A program may start in a compiled function, which saves whatever its loader left in the link
 /// register.
-fn root(binary: &Binary, survey: &Survey) -> RuleTable {
+fn root(binary: &Binary, symbols: &SymbolTable, survey: &Survey) -> RuleTable {
     let (start, mut table) = (binary.entry(), RuleTable::default());
-    let has_entry = binary.linkage() == Linkage::Fixed || start != 0;
-    if has_entry
-        && !survey.calls.targets.contains(&start)
-        && let Some((function, Entry::Root)) = survey.unusual.iter().find(|it| it.0.start == start)
-    {
-        table.push(start, function.end, Rule { derived: true, ..Rule::blank(Entry::Root) });
+    let endless = survey.unusual.iter().find(|it| it.0.start == start && it.1 == Entry::Root);
+    let endless = endless.map(|(function, _)| function.end);
+    let end = match binary.linkage() {
+        Linkage::Fixed => {
+            endless.or(symbols.at(start).filter(|it| it.start == start).map(|it| it.end))
+        }
+        // Firmware calls a UEFI program, which may return.
+        _ => endless.filter(|_| start != 0),
+    };
+    if let Some(end) = end.filter(|_| !survey.calls.targets.contains(&start)) {
+        table.push(start, end, Rule { derived: true, ..Rule::blank(Entry::Root) });
     }
     table
 }

@@ -51,6 +51,11 @@ impl<'a> Survey<'a> {
             Default::default();
         let mut survey =
             Self { listing, helpers, calls, returns_from_traps, trap_pc_is_shared, unusual, naked };
+        // A module calls the kernel's. No other call in compiled code follows a push of one word.
+        let is_profiler = |target| match symbols.at(target) {
+            Some(symbol) => symbol.names.iter().any(|name| name == "__gnu_mcount_nc"),
+            None => map.section_at(target).is_none(),
+        };
         for pair in boundaries.windows(2) {
             let (start, end) = (pair[0], pair[1]);
             let Some(section) = map.section_at(start).filter(|_| orc.at(start).is_none()) else {
@@ -63,6 +68,7 @@ impl<'a> Survey<'a> {
             }
             let first = survey.listing.instructions.len();
             survey.listing.decode(reader, start, code);
+            survey.calls.add_profiling(arch, (&survey.listing, first), is_profiler);
             if !survey.needs_rules(arch, cfi, start..end, first) {
                 survey.listing.truncate(first);
             }

@@ -1,6 +1,6 @@
 //! Rules that are derived by following a function from its entry.
 
-use qperf_ci::Target::{Aarch64, CortexM, Loongarch64, Riscv32, Riscv64, X86_64};
+use qperf_ci::Target::{Aarch64, Arm, CortexM, Loongarch64, Riscv32, Riscv64, X86_64};
 
 use crate::annotated::check;
 
@@ -242,4 +242,25 @@ fn the_entry_point_is_a_root_and_a_called_function_never_is() {
             jalr a0         | ? ? ?
          1: j 1b            | ? ? ?",
     );
+}
+
+#[test]
+fn the_profiler_pops_the_link_register_that_arm_code_pushes_for_it() {
+    let source = "
+        func framed
+        push {r4, lr}
+        push {lr}
+        bl __gnu_mcount_nc
+        bl leaf           | sp+8 [cfa-4] r11
+        pop {r4, pc}
+        func leaf
+        push {lr}
+        bl __gnu_mcount_nc
+        bx lr             | sp lr r11
+        func __gnu_mcount_nc
+        mov ip, lr
+        pop {lr}
+        bx ip
+    ";
+    check(Arm, source);
 }

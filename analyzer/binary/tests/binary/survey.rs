@@ -1,10 +1,12 @@
 //! Which functions keep their CFI, and which are taken for handlers and roots.
 
-use qperf_ci::Target::{Riscv64, X86_64};
+use qperf_binary::code_map;
+use qperf_ci::Target::{I386, Riscv64, X86_64};
 use qperf_format::rule::Entry;
 
 use crate::annotated::check;
 use crate::assemble::START;
+use crate::assemble::assemble;
 
 #[test]
 fn cfi_that_describes_no_epilogue_is_corrected() {
@@ -98,4 +100,18 @@ fn padding_between_functions_gets_no_rule() {
          func next
             ret   | rsp+8 [cfa-8] rbp",
     );
+}
+
+#[test]
+fn the_calls_that_a_32_bit_linux_lists_for_patching_are_loose() {
+    let source = "
+        call elsewhere
+        9: call elsewhere
+        elsewhere: ret
+        .section __mcount_loc, \"a\"
+        .long 9b
+    ";
+    let map = code_map(&assemble(I386, source, &[]).binary);
+    let loose = Vec::from_iter((0..11).filter(|&index| map.sections[0].is_loose(index)));
+    assert!(loose.ends_with(&[5, 6, 7, 8, 9]) && !loose.contains(&0), "{loose:?}");
 }

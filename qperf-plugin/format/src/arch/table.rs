@@ -297,8 +297,8 @@ pub static I386: Arch = Arch {
         test("cr0", 1, &[Some(Mode::Legacy), None]),
         test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
     ],
-    per_cpu_bases: &[],
-    task_registers: &["fs_base", "gs_base"],
+    per_cpu_bases: &["fs_base"],
+    task_registers: &["gs_base"],
     address_space: field("cr3", (1 << 32) - 32),
     system: Some(system::I386),
     port_accesses: &[

@@ -1,6 +1,7 @@
 //! Walks a guest stack with the code maps' rules, or by frame pointers where there are none.
 
 mod cortex_m;
+mod crossing;
 mod frame;
 mod helpers;
 mod rules;

@@ -1,6 +1,6 @@
 //! The step from one frame to its caller.
 
-use qperf_format::address::{Code, LinkedAddress, Placement, ReturnAddress, RunningAddress};
+use qperf_format::address::{Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode, UserStack};
 use qperf_format::code_map::CodeMap;
 use qperf_format::recording::WalkEnd;
@@ -14,8 +14,8 @@ use super::stack::{Reach, StackReader};
 use crate::guest::entrances::Interrupted;
 use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
-use crate::guest::spaces::{InSpace, Space};
-use crate::guest::traps::{HandOver, TrapNotes};
+use crate::guest::spaces::InSpace;
+use crate::guest::traps::TrapNotes;
 
 pub struct Walk<'a, M> {
     pub arch: &'static Arch,
@@ -34,12 +34,12 @@ pub struct Walk<'a, M> {
 }
 
 impl<'a, M: Machine> Walk<'a, M> {
-    fn map(&self) -> &'a CodeMap {
+    pub(super) fn map(&self) -> &'a CodeMap {
         self.locator.map(self.placement.module)
     }
 
     /// The address as the current frame's code map has it.
-    fn linked(&self, address: RunningAddress) -> u64 {
+    pub(super) fn linked(&self, address: RunningAddress) -> u64 {
         self.placement.linked(address).0
     }
 
@@ -80,79 +80,8 @@ impl<'a, M: Machine> Walk<'a, M> {
         }
     }
 
-    fn can_apply(&self, frame: &Frame, rule: &Rule) -> bool {
+    pub(super) fn can_apply(&self, frame: &Frame, rule: &Rule) -> bool {
         frame.sp_is_exact || rule.sp.is_none_or(|value| value.base != self.arch.sp)
-    }
-
-    /// If the frame is the outermost of a trap that was noted, what that trap interrupted.
-    fn noted(
-        &mut self,
-        frame: &Frame,
-        rule: Option<&Rule>,
-    ) -> Option<Result<Interrupted, WalkEnd>> {
-        if !self.traps.has_any() {
-            return None;
-        }
-        let start = self.map().function_start(self.linked(frame.at.instruction()))?;
-        let function = Code { module: self.placement.module, address: LinkedAddress(start) };
-        let is_function = rule.is_some_and(Rule::is_of_function);
-        let handler = self.handler.filter(|_| !frame.is_calling());
-        if let Some(entering) = handler.and_then(|mode| self.traps.entering(mode, self.machine))
-            && (!is_function || entering.vector == function)
-        {
-            return Some(entering.interrupted.ok_or(WalkEnd::TrapStateLost));
-        }
-        let rule = rule.filter(|rule| self.can_apply(frame, rule));
-        let (saved_sp, saved_pc) = rule.map_or((None, None), |rule| (rule.sp, rule.pc));
-        let reach = rule.map_or(Reach::Above(frame.sp), |rule| Reach::of(rule, frame));
-        let caller_sp = self.evaluate(saved_sp, frame, None, reach).ok();
-        // Entry code may call several handlers. Only the first call is noted, so where the rule
-        // finds the stack pointer of a kernel, the note must have the same.
-        if let Some((how, note)) = self.traps.handled_at(frame.sp)
-            && how == HandOver::CallFrom(function)
-            && (is_function || note.mode == Mode::User || caller_sp.is_none_or(|sp| sp == note.sp))
-            && (is_function || saved_pc.is_none() || frame.is_calling())
-        {
-            return Some(Ok(note));
-        }
-        let (HandOver::JumpWith(link), note) = self.traps.handled_at(caller_sp?)? else {
-            return None;
-        };
-        // Another return address means that the stack has since been put to another use.
-        let returns_to = self.evaluate(saved_pc, frame, caller_sp, reach).ok();
-        let is_same = returns_to.is_none_or(|it| self.code_address(it) == self.code_address(link));
-        (is_function && is_same).then_some(Ok(note))
-    }
-
-    fn cross_as_noted(&mut self, note: Interrupted) -> Frame {
-        self.program = (note.mode == Mode::User).then_some(note);
-        self.cross(Some(note.mode), note.root_register);
-        Frame { spare: note.spare, ..Frame::interrupted(note.pc, note.sp, note.fp, note.link) }
-    }
-
-    /// Goes on with the memory and the trap registers of interrupted code, whose mode and page
-    /// tables are these as far as they are known.
-    fn cross(&mut self, mode: Option<Mode>, root: Option<u64>) {
-        let Some(system) = &self.arch.system else { return self.handler = None };
-        let (machine, handler) = (self.machine, self.handler.take());
-        let read = |name: &str| machine.register(name);
-        let current = machine.root_register(self.arch);
-        // Firmware runs without the page tables that are set.
-        let is_out_of_firmware = |&mode: &Mode| mode != Mode::Firmware;
-        let below_firmware = handler
-            .filter(|&handler| handler == Mode::Firmware)
-            .and_then(|handler| {
-                mode.or_else(|| Some((system.vectors.as_ref()?.interrupted)(handler, &read)?.0))
-            })
-            .filter(is_out_of_firmware);
-        let other = root.filter(|_| root != current).or(below_firmware.and(current));
-        let other = other.filter(|&root| (system.tables)(root, &read).is_some());
-        machine.space.set(match (other, machine.space.get()) {
-            (Some(root), _) | (None, Space::Other(root)) => Space::Other(root),
-            (None, _) => Space::WithUserPages,
-        });
-        self.handler = below_firmware;
-        self.stack.leave_page();
     }
 
     fn by_rule(&mut self, frame: &Frame, rule: &Rule) -> Result<Frame, WalkEnd> {
@@ -189,7 +118,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         })
     }
 
-    fn evaluate(
+    pub(super) fn evaluate(
         &mut self,
         value: Option<Value>,
         frame: &Frame,
@@ -262,7 +191,7 @@ impl<'a, M: Machine> Walk<'a, M> {
     }
 
     /// Strips a pointer signature and instruction-set bits.
-    fn code_address(&self, pointer: u64) -> u64 {
+    pub(super) fn code_address(&self, pointer: u64) -> u64 {
         const HIGH_HALF: u64 = 1 << 55;
         let arch = self.arch;
         let pointer = pointer & !arch.instruction_set_bits;

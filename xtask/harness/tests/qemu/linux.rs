@@ -240,9 +240,14 @@ fn assert_same_callers(function: &str, trace: &str, folded: &Folded) {
 #[test]
 #[ignore = "downloads Linux"]
 fn a_user_program_is_named_only_in_its_own_address_space_and_under_its_system_calls() {
-    let sandbox =
-        Sandbox::with(&Build::new(Target::Aarch64, "program.c").flags(&["-g"]).for_linux());
-    let linux = linux::fetch(&tools(), Target::Aarch64).unwrap();
+    // Neither kernel may read the program's pages: the first has PAN, and the second keeps SUM off.
+    assert_program_is_named(Target::Aarch64, "cortex-a76", "el0t_64_sync");
+    assert_program_is_named(Target::Riscv64, "rv64", "handle_exception");
+}
+
+fn assert_program_is_named(target: Target, cpu: &str, kernel_entry: &str) {
+    let sandbox = Sandbox::with(&Build::new(target, "program.c").flags(&["-g"]).for_linux());
+    let linux = linux::fetch(&tools(), target).unwrap();
     let flags = booting(&sandbox, &linux, "");
     // BusyBox is linked at the same addresses as this program, and must not get its names.
     let program = std::fs::read(sandbox.path("guest.elf")).unwrap();
@@ -263,6 +268,7 @@ fn a_user_program_is_named_only_in_its_own_address_space_and_under_its_system_ca
         "task",
         "--period",
         "10000",
+        &format!("--qemu-arg=-cpu {cpu}"),
     ];
     sandbox.exits(0, &with(&flags, &more));
 
@@ -271,11 +277,11 @@ fn a_user_program_is_named_only_in_its_own_address_space_and_under_its_system_ca
         folded.weight(|stack| stack[1..] == ["guest_main", "compute", "spin"]) as f64,
         4e7,
         1e6,
-        "compute",
+        &format!("compute on {target:?}, in {:?}", folded.with("compute").0.first()),
     );
     let in_kernel = folded.with("get_random_bytes_user").with("guest_main");
     let is_called =
-        |stack: &[String]| stack[1..4] == ["guest_main", "draw_random_bytes", "el0t_64_sync"];
+        |stack: &[String]| stack[1..4] == ["guest_main", "draw_random_bytes", kernel_entry];
     assert!(
         in_kernel.total() > 10_000_000 && in_kernel.percent(is_called) == 100.0,
         "{:?}",
