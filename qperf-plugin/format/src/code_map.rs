@@ -26,6 +26,15 @@ pub enum Linkage {
     Unlinked,
 }
 
+/// The function in which a file's code starts. If it is compiled, it saves whatever its loader has
+/// left where a return address would be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EntryPoint {
+    pub function: Range<u64>,
+    /// Whether the file itself calls it too.
+    pub is_called: bool,
+}
+
 /// The function at a call's target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Callee {
@@ -54,6 +63,7 @@ pub struct CodeMap {
     pub function_starts: Vec<u64>,
     /// Functions that may be entered by a jump, and from where: a trap's entry, or nowhere.
     pub jumped_to: Vec<(u64, Entry)>,
+    pub entry_point: Option<EntryPoint>,
     /// Functions that end in a call, by that call's return address, which starts the next function.
     pub last_calls: Vec<(u64, Callee)>,
     pub helper_uses: Vec<HelperUse>,
@@ -141,6 +151,10 @@ impl CodeMap {
             out.delta(&mut previous, start);
             out.unsigned(entry as u8);
         });
+        out.list(self.entry_point.as_slice(), |out, EntryPoint { function, is_called }| {
+            [function.start, function.end].into_iter().for_each(|address| out.unsigned(address));
+            out.unsigned(*is_called);
+        });
         out.list(&self.last_calls, |out, &(address, callee)| {
             out.delta(&mut previous, address);
             out.unsigned(callee.start);
@@ -171,6 +185,12 @@ impl CodeMap {
             function_starts: input.list(|input| input.delta(&mut previous))?,
             jumped_to: input
                 .list(|input| Ok((input.delta(&mut previous)?, input.one_of(&Entry::ALL)?)))?,
+            entry_point: input
+                .list(|input| {
+                    let function = input.unsigned()?..input.unsigned()?;
+                    Ok(EntryPoint { function, is_called: input.flag()? })
+                })?
+                .pop(),
             last_calls: input.list(|input| {
                 let address = input.delta(&mut previous)?;
                 Ok((address, Callee { start: input.unsigned()?, may_leave: input.flag()? }))

@@ -13,8 +13,10 @@ pub const CALLER_SP: Register = 33;
 pub const USER_SP: Register = 34;
 /// The same for its link register.
 pub const USER_LINK: Register = 35;
+/// The register that selects the page tables. No rule is based on it.
+pub const PAGE_TABLES: Register = 36;
 /// How many registers there are, pseudo-registers included.
-pub const REGISTERS: usize = 36;
+pub const REGISTERS: usize = 37;
 
 /// `base + offset`, or with a load, `memory[base + offset] + addend`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

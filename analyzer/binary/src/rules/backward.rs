@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use qperf_format::arch::{Arch, UserStack};
-use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, TRAP_PC, USER_SP, Value};
+use qperf_format::rule::{CALLER_SP, Entry, PAGE_TABLES, Register, Rule, TRAP_PC, USER_SP, Value};
 
 use crate::decode::{Effect, Flow, Listing};
 
@@ -44,7 +44,7 @@ pub fn rules(
         if let Flow::Call(_) = listing.instructions[index].flow {
             undo_call(arch, &mut rule, frame_argument(arch, listing, index), calls_keep_trap_pc);
         }
-        listing.effects(index).iter().rev().for_each(|&effect| undo(&mut rule, effect));
+        listing.effects(index).iter().rev().for_each(|&effect| undo(arch, &mut rule, effect));
         rules[index] = Some(usable(arch, rule));
         let before = edges[edges.partition_point(|&(next, _)| next < index)..].iter();
         for &(_, previous) in before.take_while(|&&(next, _)| next == index) {
@@ -93,7 +93,7 @@ fn rebase(value: Value, base: Register, distance: i32) -> Value {
 }
 
 /// Turns a rule that holds after the effect into one that holds before it.
-fn undo(rule: &mut Rule, effect: Effect) {
+fn undo(arch: &Arch, rule: &mut Rule, effect: Effect) {
     let plain_sp = |rule: &Rule| rule.sp.filter(|sp| sp.load.is_none());
     match effect {
         Effect::Add { to, from, offset } => {
@@ -123,6 +123,13 @@ fn undo(rule: &mut Rule, effect: Effect) {
                     Some(if v.base == CALLER_SP { rebase(v, sp.base, sp.offset) } else { v })
                 });
             }
+        }
+        // Only the stack is sure to be the same memory under both sets of tables.
+        Effect::Clobber(PAGE_TABLES) => {
+            rewrite(rule, |value| {
+                Some(value)
+                    .filter(|it| it.load.is_none() || [arch.sp, CALLER_SP].contains(&it.base))
+            });
         }
         Effect::Set { to, .. } | Effect::AddScaled { to, .. } | Effect::Clobber(to) => {
             rewrite(rule, |value| Some(value).filter(|value| value.base != to));

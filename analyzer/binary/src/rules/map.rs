@@ -1,7 +1,7 @@
 //! Lays the rules of all sources over each other.
 
-use qperf_format::code_map::{CodeMap, Linkage};
-use qperf_format::rule::{Entry, Rule};
+use qperf_format::code_map::{CodeMap, EntryPoint, Linkage};
+use qperf_format::rule::Entry;
 use qperf_format::section::Section;
 
 use super::survey::Survey;
@@ -22,12 +22,13 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let boundaries = [cfi.boundaries, exidx.boundaries].concat();
     let survey = Survey::new(binary, &map, &symbols, [&orc, &cfi.table], boundaries);
     let derived = derive::rules(binary, &symbols, &survey, &cfi.table);
-    let layers = [&root(binary, &symbols, &survey), &derived, &cfi.table, &exidx.table];
+    let layers = [&derived, &cfi.table, &exidx.table];
     let (rows, rules) = layers.into_iter().fold(orc, RuleTable::over).into_rows();
     CodeMap {
         linkage: binary.linkage(),
         sections: joined(map.sections, binary.linkage()),
         jumped_to: jumped_to(binary, &survey),
+        entry_point: entry_point(binary, &symbols, &survey),
         last_calls: survey.calls.last_calls(),
         helper_uses: survey.calls.helper_uses(&survey.helpers),
         helper_jumps: survey.calls.helper_jumps(&survey.helpers),
@@ -41,32 +42,18 @@ pub fn code_map(binary: &Binary) -> CodeMap {
 
 fn jumped_to(binary: &Binary, survey: &Survey) -> Vec<(u64, Entry)> {
     // Other files call into a library or a module, so a function that it never calls is no root.
-    let (has_roots, entry_point) = (!binary.needs_loader(), binary.entry());
+    let has_roots = !binary.needs_loader();
     let starts = survey.unusual.iter().map(|(function, entry)| (function.start, *entry));
     let is_plausible = |&(start, entry): &(u64, Entry)| {
-        (has_roots || entry != Entry::Root)
-            && (start == entry_point || !survey.calls.targets.contains(&start))
+        (has_roots || entry != Entry::Root) && !survey.calls.targets.contains(&start)
     };
     starts.filter(is_plausible).collect()
 }
 
-/// A program may start in a compiled function, which saves whatever its loader left in the link
-/// register.
-fn root(binary: &Binary, symbols: &SymbolTable, survey: &Survey) -> RuleTable {
-    let (start, mut table) = (binary.entry(), RuleTable::default());
-    let endless = survey.unusual.iter().find(|it| it.0.start == start && it.1 == Entry::Root);
-    let endless = endless.map(|(function, _)| function.end);
-    let end = match binary.linkage() {
-        Linkage::Fixed => {
-            endless.or(symbols.at(start).filter(|it| it.start == start).map(|it| it.end))
-        }
-        // Firmware calls a UEFI program, which may return.
-        _ => endless.filter(|_| start != 0),
-    };
-    if let Some(end) = end.filter(|_| !survey.calls.targets.contains(&start)) {
-        table.push(start, end, Rule { derived: true, ..Rule::blank(Entry::Root) });
-    }
-    table
+fn entry_point(binary: &Binary, symbols: &SymbolTable, survey: &Survey) -> Option<EntryPoint> {
+    let start = Some(binary.entry()).filter(|&it| it != 0 || binary.linkage() == Linkage::Fixed)?;
+    let end = symbols.at(start).filter(|symbol| symbol.start == start)?.end;
+    Some(EntryPoint { function: start..end, is_called: survey.calls.targets.contains(&start) })
 }
 
 /// Neighbours are loaded together, so the stubs in a small section are known by the code beside it.

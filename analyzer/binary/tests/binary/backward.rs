@@ -105,3 +105,16 @@ fn code_under_no_function_is_unwound_from_its_return() {
             ret               | sp ra fp",
     );
 }
+
+#[test]
+fn a_saved_frame_is_not_read_before_the_page_tables_that_map_it_are_set() {
+    check(
+        Riscv64,
+        "func resume
+            csrw satp, a1   | trap ? ? fp link=ra
+            ld t0, 8(a0)    | trap switches [a0] [a0+8] fp link=ra
+            csrw sepc, t0
+            ld sp, 0(a0)
+            sret",
+    );
+}

@@ -45,12 +45,20 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     pub fn caller(&mut self, frame: &Frame) -> Result<Frame, WalkEnd> {
         let (map, address) = (self.map(), self.linked(frame.at.instruction()));
-        let rule = self.rules.at(map, self.placement.module, address);
+        let module = self.placement.module;
+        let rule = self.rules.at(map, module, address);
         let caller = match self.noted(frame, rule) {
             Some(note) => self.cross_as_noted(note?),
             None => self.as_described(frame, rule)?,
         };
         let arrived = self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.at.pc()));
+        // Only a loader in another file calls an entry point that its own file does not.
+        if let Some(entry) = map.entry_point.as_ref().filter(|it| it.function.contains(&address))
+            && caller.is_calling()
+            && (arrived.is_err() || !entry.is_called && self.placement.module == module)
+        {
+            return Err(WalkEnd::Root);
+        }
         arrived.map_err(|end| match (end, map.entry_without_call(address)) {
             (WalkEnd::BadReturnAddress, Some(Entry::Root)) => WalkEnd::Root,
             (WalkEnd::BadReturnAddress, Some(Entry::Trap)) => WalkEnd::TrapStateLost,

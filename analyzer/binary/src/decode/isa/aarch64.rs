@@ -1,6 +1,6 @@
 //! A64. Register 31 is the stack pointer in some instructions, and zero in the others.
 
-use qperf_format::rule::{Register, TRAP_PC, USER_SP};
+use qperf_format::rule::{PAGE_TABLES, Register, TRAP_PC, USER_SP};
 
 use super::bits::{Bits, relative};
 use crate::decode::effect::{Effect, Flow};
@@ -245,6 +245,7 @@ fn control(bits: Bits, address: u64, effects: &mut Vec<Effect>) -> Flow {
 
 /// Moves from and to system registers. Unwinding follows ELR_ELx and SP_EL0.
 fn system(bits: Bits, effects: &mut Vec<Effect>) {
+    const WRITE_TTBR0: u32 = 0xd518_2000;
     let (register, is_read) = (bits.register(4, 0), bits.bit(21));
     let followed = (bits.is(0xffd8_ffe0, 0xd518_4020).then_some(TRAP_PC))
         .or(bits.is(0xffdf_ffe0, 0xd518_4100).then_some(USER_SP));
@@ -256,6 +257,7 @@ fn system(bits: Bits, effects: &mut Vec<Effect>) {
         (None, true, _) => Some(Effect::Clobber(register)),
         (Some(system), false, ZERO) => Some(Effect::Clobber(system)),
         (Some(system), false, _) => Some(Effect::copy(system, register)),
+        (None, false, _) if bits.is(0xffff_ffe0, WRITE_TTBR0) => Some(Effect::Clobber(PAGE_TABLES)),
         (None, false, _) => writes_spsel.then_some(Effect::Clobber(SP)),
     });
 }

@@ -1,6 +1,6 @@
 //! RV32 and RV64, with compressed instructions. `WORD` is the bytes in a register.
 
-use qperf_format::rule::{Register, TRAP_PC};
+use qperf_format::rule::{PAGE_TABLES, Register, TRAP_PC};
 
 use super::bits::{Bits, relative};
 use crate::decode::effect::{Effect, Flow};
@@ -9,6 +9,7 @@ const ZERO: Register = 0;
 const RA: Register = 1;
 const SP: Register = 2;
 const SEPC: u32 = 0x141;
+const SATP: u32 = 0x180;
 const MEPC: u32 = 0x341;
 
 pub fn decode<const WORD: u8>(
@@ -92,6 +93,9 @@ fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flo
         (0x73, 1) if is_trap_pc => {
             emit(Effect::copy(TRAP_PC, base));
             emit(Effect::Clobber(to));
+        }
+        (0x73, 1) if bits.field(31, 20) == SATP => {
+            [PAGE_TABLES, to].map(Effect::Clobber).into_iter().for_each(emit)
         }
         (0x73, 2) if is_trap_pc && base == ZERO => emit(Effect::copy(to, TRAP_PC)),
         (0x73, 2 | 3 | 5..) if is_trap_pc => {

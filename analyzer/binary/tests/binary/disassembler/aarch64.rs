@@ -1,7 +1,7 @@
 //! What A64's mnemonics mean.
 
 use qperf_binary::decode::{Effect, Flow};
-use qperf_format::rule::{Register, TRAP_PC, USER_SP};
+use qperf_format::rule::{PAGE_TABLES, Register, TRAP_PC, USER_SP};
 
 use super::arm_address::Address;
 use super::meaning::{Meaning, add, transfer};
@@ -71,6 +71,7 @@ pub fn meaning(lines: &[Line], index: usize) -> Option<Meaning> {
             Some(add(to, whole(third)?, 0))
         }
         ("mrs", Some(to), ..) if special(second).is_some() => Some(add(to, special(second)?, 0)),
+        ("msr", ..) if first == "TTBR0_EL1" => Some(Effect::Clobber(PAGE_TABLES)),
         ("msr", ..) if first == "SPSel" => Some(Effect::Clobber(SP)),
         ("msr", _, from, _) => {
             special(first).map(|to| from.map_or(Effect::Clobber(to), |from| add(to, from, 0)))

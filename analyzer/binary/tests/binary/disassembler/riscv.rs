@@ -2,7 +2,7 @@
 
 use qperf_binary::decode::{Effect, Flow};
 use qperf_format::arch::RISCV64;
-use qperf_format::rule::{Register, TRAP_PC};
+use qperf_format::rule::{PAGE_TABLES, Register, TRAP_PC};
 
 use super::meaning::{Meaning, add, transfer};
 use super::objdump::{Line, number};
@@ -97,6 +97,9 @@ pub fn meaning<const BITS: u32>(lines: &[Line], index: usize) -> Option<Meaning>
                 ("csrrs", "zero") => vec![add(at(0), TRAP_PC, 0)],
                 _ => vec![Effect::Clobber(TRAP_PC), Effect::Clobber(at(0))],
             });
+        }
+        ("csrrw", _) if line.operand(1) == "satp" => {
+            return Meaning::data([PAGE_TABLES, at(0)].map(Effect::Clobber));
         }
         ("sb" | "sh" | "sw" | "swsp", _) => return Meaning::data([]),
         _ if ["hsv.", "fence.", "inval."].iter().any(|family| name.contains(family)) => {

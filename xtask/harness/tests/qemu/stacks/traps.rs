@@ -114,3 +114,15 @@ fn a_new_task_is_not_joined_to_the_code_before_its_entry() {
         }
     }
 }
+
+#[test]
+fn an_entry_point_has_no_caller_in_its_own_file() {
+    let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "stale_entry.c").flags(&["-g"]));
+    let symbols = sandbox.llvm("llvm-nm", &["guest.elf"]).stdout;
+    let line = symbols.lines().find(|line| line.ends_with(" program_entry")).unwrap();
+    sandbox.objcopy(&[&format!("--set-start=0x{}", &line[..16]), "guest.elf", "program.elf"]);
+    let booted = ["--elf=program.elf", "--image=guest.elf", "--period=53", "--remove=^spin$"];
+    sandbox.record(&booted);
+    let stacks = sandbox.folded("run/stack.folded").with("program_work");
+    assert_eq!(stacks.stacks(), ["program_entry;program_work"]);
+}
