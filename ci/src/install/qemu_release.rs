@@ -60,7 +60,8 @@ impl QemuRelease {
 
     pub(crate) fn fetch(self, cache: &Cache, target: Target) -> Result<PathBuf> {
         let origin = self.origin();
-        let name = format!("qemu-{}", origin.version);
+        // The entry has a program for each target, so a new target needs a new one.
+        let name = format!("qemu-{}-for-{}", origin.version, Target::ALL.len());
         let dir = cache
             .entry(&name, |out, scratch| origin.unpack(out, scratch))
             .with_context(|| format!("cannot fetch QEMU {}", origin.version))?;

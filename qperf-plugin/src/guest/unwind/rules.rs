@@ -11,6 +11,7 @@ struct Slot {
     module: ModuleId,
     address: u64,
     rule: Option<u32>,
+    precedes_entry: bool,
 }
 
 pub struct RecentRules(Box<[Option<Slot>]>);
@@ -23,10 +24,21 @@ impl Default for RecentRules {
 
 impl RecentRules {
     pub fn at<'a>(&mut self, map: &'a CodeMap, module: ModuleId, address: u64) -> Option<&'a Rule> {
+        map.rules.get(self.slot(map, module, address).rule? as usize)
+    }
+
+    /// Whether a function starts at this return address. A caller's rule is that of the byte before.
+    pub fn is_entry(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> bool {
+        self.slot(map, module, address.wrapping_sub(1)).precedes_entry
+    }
+
+    fn slot(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> Slot {
         let slot = &mut self.0[address as usize % SLOTS];
         slot.take_if(|slot| (slot.module, slot.address) != (module, address));
-        let slot =
-            slot.get_or_insert_with(|| Slot { module, address, rule: map.rule_index_at(address) });
-        map.rules.get(slot.rule? as usize)
+        *slot.get_or_insert_with(|| {
+            let precedes_entry =
+                map.function_starts.binary_search(&address.wrapping_add(1)).is_ok();
+            Slot { module, address, rule: map.rule_index_at(address), precedes_entry }
+        })
     }
 }

@@ -247,7 +247,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         let callee = (self.placement.module, self.linked(frame.at.instruction()));
         self.placement = placed.ok_or(WalkEnd::BadReturnAddress)?;
         let (map, linked) = (self.map(), self.linked(RunningAddress(pc)));
-        let is_entry = map.function_start(linked) == Some(linked);
+        let is_entry = self.rules.is_entry(map, self.placement.module, linked);
         let callee = Some(callee.1).filter(|_| callee.0 == self.placement.module);
         if placement.is_some()
             && self.follows_call(set, ReturnAddress(pc))

@@ -1,10 +1,12 @@
 //! Stacks that go through traps which the rules cannot follow back, and those of new tasks.
 
-use qperf_ci::Target;
 use qperf_ci::guests::Build;
+use qperf_ci::{QemuRelease, Target};
 
 use super::calls::{is_right_through_trap, percent_right};
-use crate::support::{Folded, Sandbox, quick_boot};
+use crate::support::{Folded, Sandbox, quick_boot, text, tools};
+
+const TARGETS: [Target; 3] = [Target::Riscv64, Target::Riscv32, Target::Aarch64];
 
 /// Each function of `traps.c` with those that it calls.
 const CALLS: [(&str, &[&str]); 9] = [
@@ -48,7 +50,7 @@ fn is_whole(stack: &[String]) -> bool {
     ["user_start", "task_entry"].contains(&&*stack[0]) && has_no_wrong_caller(stack)
 }
 
-fn profile_traps(target: Target, flags: &[&str]) -> Folded {
+fn profile_traps(target: Target, flags: &[&str], qemu: &[&str]) -> Folded {
     let (program, cpu): (_, &[_]) = match target {
         Target::Aarch64 => (0x4100_0000, &["--qemu-arg=-cpu cortex-a76"]),
         _ => (0x8100_0000, &[]),
@@ -59,29 +61,39 @@ fn profile_traps(target: Target, flags: &[&str]) -> Folded {
     let loaded = ["--elf=user.elf", "--qemu-arg=-device loader,file=user.elf"];
     let inlined = "^(spin|qperf_.*|system_call|is_system_call|.*trap_(address|status|state)|allow_.*|a[ir]m_.*)$";
     let options = ["--deterministic", "--period=53", "--remove", inlined];
-    sandbox.profile(0, &[&loaded, cpu, &options].concat());
+    sandbox.profile(0, &[&loaded, cpu, &options, qemu].concat());
     sandbox.folded("run/stack.folded")
 }
 
 #[test]
 fn a_handler_stands_on_what_it_interrupted_however_it_returns() {
-    for target in [Target::Riscv64, Target::Riscv32, Target::Aarch64] {
-        for flags in [
-            ["-g", "-USHARED_TABLES"],
-            ["-fno-asynchronous-unwind-tables", "-USHARED_TABLES"],
-            ["-g", "-DSHARED_TABLES"],
-        ] {
-            let (folded, what) = (profile_traps(target, &flags), format!("{target:?} {flags:?}"));
-            folded.assert_samples(20_000, 53, &what);
-            folded.assert_each_stack(has_no_wrong_caller, &what);
-            let (percent, cut) = (folded.percent(is_whole), folded.without(is_whole));
-            assert!(percent >= 99.9, "{what}: {percent:.2}% are whole, and not {cut:?}");
-            println!("{what}: {percent:.2}%");
-            for nested in ["tick_alpha", "tick_beta"] {
-                let share =
-                    folded.with("kernel_vector").with(nested).total() * 100 / folded.total();
-                assert!(share >= 2, "{what}: {share}% are in {nested} under a nested trap");
-            }
+    TARGETS.into_iter().for_each(|target| assert_traps_are_crossed(target, &[]));
+}
+
+#[test]
+#[ignore = "downloads QEMU"]
+fn so_it_does_on_the_newest_qemu() {
+    for target in TARGETS {
+        let qemu = tools().qemu_release(QemuRelease::V11_1, target).unwrap();
+        assert_traps_are_crossed(target, &["--qemu", &text(&qemu)]);
+    }
+}
+
+fn assert_traps_are_crossed(target: Target, qemu: &[&str]) {
+    for flags in [
+        ["-g", "-USHARED_TABLES"],
+        ["-fno-asynchronous-unwind-tables", "-USHARED_TABLES"],
+        ["-g", "-DSHARED_TABLES"],
+    ] {
+        let (folded, what) = (profile_traps(target, &flags, qemu), format!("{target:?} {flags:?}"));
+        folded.assert_samples(20_000, 53, &what);
+        folded.assert_each_stack(has_no_wrong_caller, &what);
+        let (percent, cut) = (folded.percent(is_whole), folded.without(is_whole));
+        assert!(percent >= 99.9, "{what}: {percent:.2}% are whole, and not {cut:?}");
+        println!("{what}: {percent:.2}%");
+        for nested in ["tick_alpha", "tick_beta"] {
+            let share = folded.with("kernel_vector").with(nested).total() * 100 / folded.total();
+            assert!(share >= 2, "{what}: {share}% are in {nested} under a nested trap");
         }
     }
 }
@@ -100,6 +112,14 @@ fn on_x86_a_handler_that_keeps_the_stack_pointer_in_a_variable_stands_on_what_it
             assert!(folded.with("on_tick_leaf").0.len() >= 12, "{what}: {folded:?}");
         }
     }
+}
+
+#[test]
+fn so_does_one_that_the_syscall_instruction_enters() {
+    let sandbox = Sandbox::with(&Build::new(Target::X86_64, "system_call.c"));
+    sandbox.profile(0, &[&["--period=53"], quick_boot(Target::X86_64)].concat());
+    let served = sandbox.folded("run/stack.folded").with("serve");
+    assert_eq!(served.stacks(), ["_start;guest_main;ask;enter_kernel;serve"]);
 }
 
 #[test]
