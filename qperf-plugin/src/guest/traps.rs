@@ -19,8 +19,8 @@ use crate::sync::lock;
 pub enum HandOver {
     /// By a call from the function that starts here.
     CallFrom(Code),
-    /// By a jump, with this where a return address would be.
-    JumpWith(u64),
+    /// By a jump to the function that starts here, with this where a return address would be.
+    JumpTo(Code, u64),
 }
 
 /// A trap whose entry code is running.

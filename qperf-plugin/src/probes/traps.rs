@@ -191,7 +191,7 @@ impl Watch {
                 let was_called = interrupted.is_none_or(|it| it.link != Some(link))
                     && arch.ends_in_call(map.code_before(linked))
                     && map.rule_at(linked).is_some_and(Rule::is_of_function);
-                (HandOver::JumpWith(link), is_entry && !was_called)
+                (HandOver::JumpTo(code, link), is_entry && !was_called)
             }
             Step::Vector(..) | Step::Return(_) => return None,
         };

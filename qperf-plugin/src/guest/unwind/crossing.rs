@@ -26,8 +26,8 @@ impl<M: Machine> Walk<'_, M> {
         let start = self.map().function_start(self.linked(frame.at.instruction()))?;
         let function = Code { module: self.placement.module, address: LinkedAddress(start) };
         let is_function = rule.is_some_and(Rule::is_of_function);
-        let handler = self.handler.filter(|_| !frame.is_calling());
-        if let Some(entering) = handler.and_then(|mode| self.traps.entering(mode, self.machine))
+        let mode = self.handler.filter(|_| !frame.is_calling());
+        if let Some(entering) = mode.and_then(|mode| self.traps.entering(mode, self.machine))
             && (!is_function || entering.vector == function)
         {
             return Some(entering.interrupted.ok_or(WalkEnd::TrapStateLost));
@@ -45,12 +45,17 @@ impl<M: Machine> Walk<'_, M> {
         {
             return Some(Ok(note));
         }
-        let (HandOver::JumpWith(link), note) = self.traps.handled_at(caller_sp?)? else {
+        let (HandOver::JumpTo(handler, link), note) = self.traps.handled_at(caller_sp?)? else {
             return None;
         };
-        // Another return address means that the stack has since been put to another use.
+        // The stack may since have been given to a new task. A handler's tail call is told from that
+        // by the link register, which it hands on. On x86 the old word would still be on the stack.
         let returns_to = self.evaluate(saved_pc, frame, caller_sp, reach).ok();
-        let is_same = returns_to.is_none_or(|it| self.code_address(it) == self.code_address(link));
+        let has_link = returns_to.map(|it| self.code_address(it) == self.code_address(link));
+        let is_same = match function == handler {
+            true => has_link != Some(false),
+            false => has_link == Some(true) && link != 0 && self.arch.link.is_some(),
+        };
         (is_function && is_same).then_some(Ok(note))
     }
 

@@ -2,7 +2,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use qperf_format::address::{Location, ModuleId, RunningAddress};
+use qperf_format::address::{Code, LinkedAddress, Location, ModuleId, RunningAddress};
 use qperf_format::arch::{AARCH64, Arch, Mode, RISCV64};
 use qperf_format::code_map::{CodeMap, Row};
 use qperf_format::recording::{Module, Role, WalkEnd};
@@ -11,8 +11,9 @@ use qperf_format::section::Section;
 use qperf_format::settings::Callchain;
 
 use super::{Sources, Unwinder};
+use crate::guest::entrances::Interrupted;
 use crate::guest::machine::fake::FakeMachine;
-use crate::guest::{Locator, PhysicalMemory, TrapNotes};
+use crate::guest::{HandOver, Locator, PhysicalMemory, TrapNotes};
 
 const CODE: u64 = 0x8000_0000;
 const STACK: u64 = 0x8010_0000;
@@ -46,6 +47,16 @@ fn walk(
     registers: &[(&'static str, u64)],
     stack: &[u64],
 ) -> (Vec<u64>, WalkEnd, Vec<u64>) {
+    walk_with_notes(arch, rules, registers, stack, &TrapNotes::new(arch))
+}
+
+fn walk_with_notes(
+    arch: &'static Arch,
+    rules: &[Option<Rule>],
+    registers: &[(&'static str, u64)],
+    stack: &[u64],
+    traps: &TrapNotes,
+) -> (Vec<u64>, WalkEnd, Vec<u64>) {
     let mut function = [0x13; 0x100];
     function[..4].copy_from_slice(&arch.calls[0].1.value.to_le_bytes());
     let function_starts: Vec<_> =
@@ -77,7 +88,7 @@ fn walk(
     let module = Module { id: ModuleId(0), name, identity, fixed_offset: None, role: Role::Kernel };
     let (locator, mut frames) = (Locator::new(arch, [(module, map)], None, |_| {}), Vec::new());
     let memory: PhysicalMemory = Box::new(|_, _| false);
-    let sources = Sources { locator: &locator, traps: &TrapNotes::new(arch), memory: &memory };
+    let sources = Sources { locator: &locator, traps, memory: &memory };
     let end = unwinder.stack(sources, &machine, Mode::Kernel, leaf, &mut frames);
     (frames.iter().map(|frame| (frame.bits() - CODE) / 0x100).collect(), end, machine.reads.take())
 }
@@ -147,6 +158,27 @@ fn a_trap_leads_to_the_interrupted_instruction_and_its_link_register() {
         walk(&RISCV64, &[Some(Rule::blank(Entry::Trap))], &[], &[0]).1,
         WalkEnd::TrapStateLost
     );
+}
+
+#[test]
+fn a_note_serves_its_handler_and_that_ones_tail_calls_but_no_new_task_on_the_same_stack() {
+    const USERS_LINK: u64 = 0x1234;
+    let endless = Rule { sp: FRAMED.sp, ..ROOT };
+    let walked = |handler: u64, rule, saved_link| {
+        let (traps, pc) = (TrapNotes::new(&RISCV64), CODE + 0x110);
+        let (fp, link, spare, root_register) = Default::default();
+        let note =
+            Interrupted { mode: Mode::Kernel, pc, sp: STACK + 64, fp, link, spare, root_register };
+        let handler = Code { module: ModuleId(0), address: LinkedAddress(CODE + handler * 0x100) };
+        traps.begin(false);
+        traps.hand_over(STACK + 16, HandOver::JumpTo(handler, USERS_LINK), Some(note));
+        walk_with_notes(&RISCV64, &[Some(rule), Some(ROOT)], &[], &[0, saved_link], &traps).0
+    };
+    assert_eq!(walked(0, FRAMED, USERS_LINK), [0, 1]);
+    assert_eq!(walked(0, endless, 0), [0, 1]);
+    assert_eq!(walked(5, FRAMED, USERS_LINK), [0, 1], "a tail call");
+    assert_eq!(walked(5, FRAMED, CODE), [0], "a new task");
+    assert_eq!(walked(5, endless, 0), [0], "a new task that keeps no return address");
 }
 
 #[test]
