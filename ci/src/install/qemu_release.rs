@@ -33,7 +33,7 @@ const WRAPPER: &str = r#"#!/bin/sh
 root=$(dirname "$(readlink -f "$0")")/root
 export QEMU_MODULE_DIR="$root/usr/lib/@MULTIARCH@/qemu"
 exec "$root/@LOADER@" --library-path "$root/usr/lib/@MULTIARCH@:$root/lib/@MULTIARCH@" \
-    "$root/usr/bin/@PROGRAM@" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios" \
+    "$root/@PROGRAM@" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios" \
     -L "$root/usr/lib/ipxe/qemu" "$@"
 "#;
 
@@ -91,7 +91,12 @@ impl Origin {
             .replace("@MULTIARCH@", &multiarch);
         for program in Target::ALL.map(Target::qemu_program) {
             let wrapper = out.join(&program);
-            write_executable(&wrapper, script.replace("@PROGRAM@", &program))?;
+            // Debian 12 has a script in the place of the program for i386.
+            let mut places =
+                ["usr/libexec", "usr/bin"].into_iter().map(|it| format!("{it}/{program}"));
+            let path = places.find(|it| root.join(it).exists());
+            let path = path.with_context(|| format!("{suite} has no {program}"))?;
+            write_executable(&wrapper, script.replace("@PROGRAM@", &path))?;
             let found = Version::of_program(&wrapper)?;
             ensure!(found == self.version, "{suite} now has QEMU {found}");
         }
