@@ -142,12 +142,10 @@ impl<'a, M: Machine> Walk<'a, M> {
             _ if base == arch.fp => frame.fp,
             _ if Some(base) == arch.link => frame.link,
             _ if Some(base) == arch.spare() && frame.spare.is_some() => frame.spare,
-            USER_SP
-                if frame.has_registers
-                    && let UserStack::Banked(name) = arch.user_stack =>
-            {
-                self.machine.register(name)
-            }
+            USER_SP => match arch.user_stack {
+                UserStack::Banked(name) if frame.has_registers => self.machine.register(name),
+                _ => None,
+            },
             _ if frame.has_registers => self.machine.general(arch, base),
             _ => None,
         };
