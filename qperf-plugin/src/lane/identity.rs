@@ -43,9 +43,7 @@ impl Identities {
         // In user mode, x86 has the kernel's base in its second register. It is the higher address.
         let anchor = match arch.per_cpu_bases.iter().filter_map(|it| machine.register(it)).max() {
             Some(base @ 1..) => Anchor::Base(base),
-            _ => {
-                Anchor::Stack(machine.register(arch.registers[usize::from(arch.sp)])? / STACK_PIECE)
-            }
+            _ => Anchor::Stack(machine.general(arch, arch.sp)? / STACK_PIECE),
         };
         let moves = &mut self.moves[usize::from(matches!(anchor, Anchor::Stack(_)))];
         let known = self.owners.get(&anchor).copied();

@@ -28,7 +28,7 @@ impl Calls {
     /// The stack pointer. On a QEMU that shows no registers, only the lane tells frames apart.
     fn frame(&self, lane: &Lane, vcpu: &Vcpu) -> u64 {
         let arch = self.sampling.lanes.guest.arch;
-        let sp = lane.machine(vcpu).register(arch.registers[usize::from(arch.sp)]);
+        let sp = lane.machine(vcpu).general(arch, arch.sp);
         sp.unwrap_or(lane.index as u64)
     }
 }

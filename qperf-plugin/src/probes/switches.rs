@@ -38,7 +38,7 @@ impl Switches {
     /// The vCPU's number and its stack pointer.
     fn position(&self, lane: &mut Lane, vcpu: &Vcpu) -> Option<(u32, u64)> {
         let arch = self.lanes.guest.arch;
-        lane.cpu(vcpu).zip(lane.machine(vcpu).register(arch.registers[usize::from(arch.sp)]))
+        lane.cpu(vcpu).zip(lane.machine(vcpu).general(arch, arch.sp))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::calls::code_from;
 use super::effect::Flow;
 use super::listing::Listing;
 use super::reader::Reader;
@@ -46,9 +47,7 @@ impl<'a> Helpers<'a> {
     /// If the instruction at `site` is in a function and leads to a helper, whether it is a call, and
     /// the addresses of each instruction that then runs in helpers.
     pub fn run_from(&self, site: u64) -> Option<(bool, Vec<Range<u64>>)> {
-        let code =
-            [8, 5, 4, 2].into_iter().find_map(|length| self.binary.code(site..site + length));
-        let code = code.filter(|_| !self.holds(site))?;
+        let code = code_from(self.binary, site).filter(|_| !self.holds(site))?;
         let (_, flow) = self.reader.decoder_at(site)(code, site, &mut Vec::new())?;
         let (Flow::Call(Some(target)) | Flow::Jump(target)) = flow else { return None };
         let mut path = Vec::from_iter(self.path(target));

@@ -30,8 +30,8 @@ pub fn rules(arch: &Arch, survey: &Survey, is_entry: &[bool], entry: usize) -> D
     let flow = |index: usize| listing.instructions[index].flow;
     let mut search =
         Search { arch, survey, is_entry, entry, states: FxHashMap::default(), returns: false };
-    let link = survey.calls.helper_links.get(&listing.instructions[entry].address).copied();
-    search.spread(entry, State::at_entry(arch, link.or(arch.link)));
+    let link = link_of(arch, survey, listing.instructions[entry].address);
+    search.spread(entry, State::at_entry(arch, link));
 
     // The targets of a jump table are not known. They are taken to be the function's instructions
     // that nothing else reached, and they start with the state at the indirect jump.
@@ -180,8 +180,8 @@ fn called_helper(survey: &Survey, flow: Flow) -> Option<u64> {
     target.filter(|&target| survey.helpers.holds(target))
 }
 
-fn link_of(arch: &Arch, survey: &Survey, helper: u64) -> Option<Register> {
-    survey.calls.helper_links.get(&helper).copied().or(arch.link)
+fn link_of(arch: &Arch, survey: &Survey, callee: u64) -> Option<Register> {
+    survey.calls.helper_links.get(&callee).copied().or(arch.link)
 }
 
 fn leaves_by_tail_call(survey: &Survey, helper: u64) -> bool {

@@ -43,11 +43,10 @@ pub fn code_map(binary: &Binary) -> CodeMap {
 fn jumped_to(binary: &Binary, survey: &Survey) -> Vec<(u64, Entry)> {
     // Other files call into a library or a module, so a function that it never calls is no root.
     let has_roots = !binary.needs_loader();
-    let starts = survey.unusual.iter().map(|(function, entry)| (function.start, *entry));
     let is_plausible = |&(start, entry): &(u64, Entry)| {
         (has_roots || entry != Entry::Root) && !survey.calls.targets.contains(&start)
     };
-    starts.filter(is_plausible).collect()
+    survey.unusual.iter().copied().filter(is_plausible).collect()
 }
 
 fn entry_point(binary: &Binary, symbols: &SymbolTable, survey: &Survey) -> Option<EntryPoint> {

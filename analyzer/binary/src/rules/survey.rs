@@ -24,8 +24,8 @@ pub struct Survey<'a> {
     /// Whether a function that does not return from a trap writes the trap PC. If one does, any
     /// call may change that register.
     pub trap_pc_is_shared: bool,
-    /// Functions that read the trap PC, or else never return. They may be entered by a jump.
-    pub unusual: Vec<(Range<u64>, Entry)>,
+    /// The starts of functions that read the trap PC, or else never return. A jump may enter them.
+    pub unusual: Vec<(u64, Entry)>,
     /// Functions whose CFI says that they have no frame, whatever they do. That is so for helpers,
     /// and when the body is inline assembly. They are sorted by address.
     naked: Vec<Range<u64>>,
@@ -101,9 +101,9 @@ impl<'a> Survey<'a> {
             self.trap_pc_is_shared |= !exits.returns_from_trap && effect.written() == Some(TRAP_PC);
         }
         if reads_trap_pc {
-            self.unusual.push((function.clone(), Entry::Trap));
+            self.unusual.push((function.start, Entry::Trap));
         } else if !exits.may_return && !exits.returns_from_trap {
-            self.unusual.push((function.clone(), Entry::Root));
+            self.unusual.push((function.start, Entry::Root));
         }
         if self.helpers.holds(function.start) {
             self.naked.push(function);

@@ -3,10 +3,12 @@
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
+use qperf_format::hold::Bus;
 use qperf_format::question::RamBlock;
 
 use super::command::CommandLine;
 use super::human_monitor::HumanMonitor;
+use super::regions::regions;
 use super::scratch::{Scratch, option_value};
 use crate::error::Error;
 
@@ -38,15 +40,14 @@ impl MemoryMap {
     /// The largest stretch of RAM.
     pub fn ram(&mut self) -> Option<RamBlock> {
         let tree = self.run(&["info mtree -f"])?;
-        let view = tree.split("FlatView #").find(|view| view.contains("AS \"memory\""))?;
-        let stretches = view.lines().filter(|line| line.contains(", ram): ")).filter_map(|line| {
-            let (first, last) = line.split_whitespace().next()?.split_once('-')?;
-            Some((hexadecimal(first)?, hexadecimal(last)?.checked_sub(hexadecimal(first)?)? + 1))
+        let stretches = regions(&tree, Bus::Memory).filter(|it| it.is_ram).map(|it| {
+            let (first, last) = it.addresses.into_inner();
+            (first, last - first + 1)
         });
         let (start, length) = stretches.max_by_key(|&(_, length)| length)?;
         let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
         let (_, host_address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
-        Some(RamBlock { start, length, host_address: hexadecimal(host_address)? })
+        Some(RamBlock { start, length, host_address: u64::from_str_radix(host_address, 16).ok()? })
     }
 
     fn run(&mut self, lines: &[&str]) -> Option<String> {
@@ -55,8 +56,4 @@ impl MemoryMap {
         }
         self.monitor.as_mut()?.run(lines, |waited| waited > PATIENCE)
     }
-}
-
-fn hexadecimal(digits: &str) -> Option<u64> {
-    u64::from_str_radix(digits, 16).ok()
 }

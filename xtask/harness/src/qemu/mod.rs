@@ -12,6 +12,7 @@ mod monitor;
 mod options;
 mod probe;
 mod process;
+mod regions;
 mod scratch;
 mod watchdog;
 

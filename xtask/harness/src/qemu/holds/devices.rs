@@ -1,9 +1,9 @@
 //! Which device registers start work that QEMU finishes in the background, by QEMU's names for
 //! them in `info mtree -f`.
 
-use std::ops::RangeInclusive;
-
 use qperf_format::hold::{Bus, Reply, Request};
+
+use crate::qemu::regions::regions;
 
 /// Says whether a store at this offset in a device is a request.
 type Register = fn(u64) -> bool;
@@ -31,18 +31,10 @@ const DEVICES: &[(&str, Request, Register)] = &[
     ("bcm2835-powermgt", Request::Power, |_| true),
 ];
 
-/// A stretch of one device on a bus.
-struct Region<'a> {
-    addresses: RangeInclusive<u64>,
-    name: &'a str,
-    /// Where in the device it starts.
-    offset: u64,
-}
-
 /// Says what a store to the address is, given what `info mtree -f` printed.
 pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
     let alone = |request| Reply::Device { addresses: address..=address, request };
-    let Some(region) = Region::at(memory_tree, bus, address) else {
+    let Some(region) = regions(memory_tree, bus).find(|it| it.addresses.contains(&address)) else {
         return alone(None);
     };
     let is_named =
@@ -54,27 +46,6 @@ pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
         // A gap may get a device later, when the guest assigns PCI addresses.
         None if region.name == "io" || region.name.ends_with("_window") => alone(None),
         None => Reply::Device { addresses: region.addresses, request: None },
-    }
-}
-
-impl<'a> Region<'a> {
-    fn at(memory_tree: &'a str, bus: Bus, address: u64) -> Option<Self> {
-        let heading = match bus {
-            Bus::Memory => "AS \"memory\"",
-            Bus::Ports => "AS \"I/O\"",
-        };
-        let view = memory_tree.split("FlatView #").find(|view| view.contains(heading));
-        let mut regions = view.into_iter().flat_map(str::lines).filter_map(Region::parse);
-        regions.find(|region| region.addresses.contains(&address))
-    }
-
-    /// A line is `FIRST-LAST (prio 0, i/o): NAME`, with ` @OFFSET` unless that is zero.
-    fn parse(line: &'a str) -> Option<Self> {
-        let number = |text: &str| u64::from_str_radix(text, 16).ok();
-        let (addresses, rest) = line.trim().split_once(' ')?;
-        let ((first, last), (_, device)) = (addresses.split_once('-')?, rest.split_once("): ")?);
-        let (name, offset) = device.split_once(" @").unwrap_or((device, "0"));
-        Some(Self { addresses: number(first)?..=number(last)?, name, offset: number(offset)? })
     }
 }
 
