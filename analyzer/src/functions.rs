@@ -4,7 +4,9 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use qperf_binary::{Binary, Function, SymbolTable, demangle, inlined_copies};
+use qperf_binary::{
+    Binary, Exits, Function, SymbolTable, demangle, has_parameters, inlined_copies, stack_switches,
+};
 use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
 use qperf_format::plan::BackJump;
 use qperf_format::settings::IgnoredFunction;
@@ -41,6 +43,40 @@ impl<'a> Functions<'a> {
             addresses.into_iter().map(move |it| Code { address: LinkedAddress(it), ..entry })
         };
         entries.iter().flat_map(returns).collect()
+    }
+
+    /// How the calls of the function with this entry end.
+    pub fn exits(&self, Code { module, address }: Code) -> Exits {
+        let index = module.0 as usize;
+        Exits::of(self.binaries[index].1, &self.symbols()[index], address.0)
+    }
+
+    /// As its DWARF says, or else as its instructions suggest.
+    pub fn takes_argument(&self, entry: Code) -> bool {
+        let binary = self.binaries[entry.module.0 as usize].1;
+        has_parameters(binary, entry.address.0)
+            .unwrap_or_else(|| self.function(entry).may_use_argument(binary.arch()))
+    }
+
+    /// The entries of a module's functions that swap stacks.
+    pub fn switches(&self, module: ModuleId) -> Vec<Code> {
+        let index = module.0 as usize;
+        let entries = stack_switches(self.binaries[index].1, &self.symbols()[index]);
+        entries
+            .into_iter()
+            .map(|address| Code { module, address: LinkedAddress(address) })
+            .collect()
+    }
+
+    /// The entries of a module's functions that have this name, in any Rust module. There may be none.
+    pub fn called(&self, name: &str, module: ModuleId) -> Vec<Code> {
+        let is_meant = |symbol: &str| {
+            symbol == name || symbol.contains(name) && is_end_of(&demangle(symbol), name)
+        };
+        self.names()
+            .filter(|&(symbol, entry)| entry.module == module && is_meant(symbol))
+            .map(|it| it.1)
+            .collect()
     }
 
     fn is_in(&self, module: ModuleId, file: Option<&str>) -> bool {

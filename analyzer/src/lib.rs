@@ -63,7 +63,8 @@ pub mod internal {
     /// The reports of one run.
     pub mod reports {
         pub use crate::output::{
-            call_tree, dtrace_stacks, hottest_table, report_files, report_names, terminal_summary,
+            call_tree, dtrace_stacks, hottest_table, is_timed_report, report_files, report_names,
+            terminal_summary,
         };
     }
 
@@ -72,8 +73,9 @@ pub mod internal {
         pub use crate::compare::{
             CarrierSearch, Carriers, Change, Comparison, Conditions, Cost, DIFF_NAMES, EventChange,
             EventFigures, FunctionChange, PhaseChange, Presence, SCHEDULES_FILE, Schedules,
-            Snapshot, WHOLE, WORKLOAD, diff_files, is_baseline,
+            Snapshot, TimedFigure, WHOLE, WORKLOAD, diff_files, is_baseline,
         };
         pub use crate::parting::Parting;
+        pub use crate::query::{CALL_FIGURES, LOCK_FIGURES};
     }
 }

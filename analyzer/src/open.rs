@@ -18,7 +18,9 @@ impl Profile {
     /// it into phases.
     pub fn open(recording: &Path, elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
         let (window, seconds) = (WindowSpec::default(), options.seconds());
-        let raw = RawProfile::read(Reading { recording, console: None, window, seconds })?;
+        let includes = &|cpu, task: Option<&_>| options.includes(cpu, task);
+        let raw =
+            RawProfile::read(Reading { recording, console: None, window, seconds, includes })?;
         Ok(Self::of_first_event(Model::new(raw, elfs, &options.ignore, Vec::new())?, options))
     }
 
@@ -35,6 +37,7 @@ impl Profile {
             console: Some(&run.folder.join(CONSOLE_FILE)),
             window: run.window.clone(),
             seconds: options.seconds(),
+            includes: &|cpu, task| options.includes(cpu, task),
         })?;
         let kept = run.kept_elfs_where(|id| raw.modules.iter().any(|module| module.id.0 == id));
         let elfs = [&kept, more_elfs].concat();

@@ -15,12 +15,13 @@ use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 use qperf_format::tasks::TaskPlan;
 
 use crate::guest::{
-    FileSource, Guest, Locator, Origin, PhysicalMemory, Questions, TaskReader, TrapNotes, Vcpus,
+    Entrances, FileSource, Guest, Locator, Origin, PhysicalMemory, Questions, TaskReader,
+    TrapNotes, Vcpus,
 };
-use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output};
+use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output, Timekeeper};
 use crate::probes::{
-    Calls, Cuts, Cutter, ExactCounts, HelperJumps, Holds, Hooks, Instructions, Mmio, Probe,
-    Sampling, Switches, Translation, Traps, Wall,
+    Calls, Causes, Cuts, Cutter, ExactCounts, Gates, Halts, HelperJumps, Holds, Hooks,
+    Instructions, Mmio, Probe, Sampling, Switches, Time, Timed, Translation, Traps, Wall,
 };
 use crate::qemu::{self, Block, Host, Plugin, Ram, Scoreboard, Vcpu};
 use crate::sync::{forever, spawn};
@@ -91,8 +92,9 @@ impl Plugin for Session {
             TaskReader::new(arch, reading, Box::new(is_memory))
         });
         let (traps, memory) = (TrapNotes::new(arch), physical_memory(questions));
+        let (vcpus, entrances) = (Vcpus::new(host, arch), Entrances::new(arch));
         Ok(Self {
-            guest: Guest { arch, vcpus: Vcpus::new(host, arch), locator, tasks, traps, memory },
+            guest: Guest { arch, vcpus, locator, tasks, entrances, traps, memory },
             stack_aids,
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
@@ -141,7 +143,8 @@ impl Session {
         let allow_inline = vcpus.allow_inline_operations() && !may_move;
         let countdowns = Countdowns::new(vcpus, self.max_lanes, allow_inline);
         let host = self.host.as_ref();
-        let counts_instructions = has(EventKind::Instructions) || host.is_some();
+        let counts_instructions =
+            has(EventKind::Instructions) || host.is_some() || settings.timing.is_some();
         let clock = forever(Clock::start(&self.console, countdowns, counts_instructions));
         let lanes =
             forever(Lanes::new(self.max_lanes, &self.plan, &self.guest, clock, self.output, host));
@@ -157,6 +160,8 @@ impl Session {
         loop {
             thread::sleep(if self.switch.is_some() { SWITCH_INTERVAL } else { FLUSH_INTERVAL });
             if self.output.set_paused(self.switch.as_ref().is_some_and(says_paused)) {
+                let probes = self.running.get().into_iter().flat_map(|it| &it.probes);
+                probes.for_each(|probe| probe.set_paused(self.output.is_paused()));
                 self.summarize();
             } else if last_flush.elapsed() >= FLUSH_INTERVAL {
                 self.running.get().inspect(|running| running.flush());
@@ -188,8 +193,8 @@ impl Session {
 }
 
 impl Running {
-    /// Notes of traps and marks come first, so that they precede whatever counts or samples the same
-    /// instruction.
+    /// Notes of traps, marks and spans come first, so that they precede whatever counts or samples the
+    /// same instruction.
     fn with_probes(
         plan: &'static Plan,
         lanes: &'static Lanes,
@@ -201,15 +206,35 @@ impl Running {
         let counted = events().find(|(event, _)| event.has_counts);
         let exact = counted.map(|(_, id)| forever(ExactCounts::new(lanes, id, plan)));
         let cutter = exact.map(|exact| forever(move |cut| exact.cut(cut)) as Cutter);
-        let cuts = forever(Cuts::new(plan, lanes, cutter));
+        let timekeeper = settings
+            .timing
+            .as_ref()
+            .map(|it| forever(Timekeeper::new(lanes, it.instruction_shift)));
+        let time = timekeeper.map(|timekeeper| forever(Time::new(lanes, timekeeper)));
+        let cuts = forever(Cuts::new(plan, lanes, timekeeper, cutter));
         let marks = cuts.marks;
         let holds = lanes.host.map(|host| forever(Holds::new(lanes, host, end)));
         let looks = holds.map(Holds::poll);
-        let mut polls = Vec::from_iter(cuts.poll().into_iter().chain(looks));
+        let mut polls =
+            Vec::from_iter([time.map(Time::poll), cuts.poll(), looks].into_iter().flatten());
 
-        let mut probes: Vec<&dyn Probe> = vec![forever(Hooks::new(lanes, marks)), cuts];
-        if let Some(system) = settings.arch.system.as_ref().filter(|_| stack_aids.traps) {
-            probes.insert(0, forever(Traps::new(lanes, system)));
+        let trap = events().find(|(event, _)| event.kind == EventKind::Trap);
+        let mut probes = Vec::from_iter(time.map(|time| time as &dyn Probe));
+        if let Some(system) = &settings.arch.system {
+            if system.vectors.is_none() && (stack_aids.traps || trap.is_some()) {
+                probes.push(forever(Gates(lanes)));
+            }
+            if stack_aids.traps {
+                probes.push(forever(Traps::new(lanes, system)));
+            }
+        }
+        probes.extend([forever(Hooks::new(lanes, marks)) as &dyn Probe, cuts]);
+        if let Some(timekeeper) = timekeeper {
+            if let Some((event, id)) = trap {
+                let sampling = Sampling { lanes, event: id, period: event.period };
+                probes.push(forever(Causes { sampling, timekeeper }));
+            }
+            probes.push(forever(Timed::new(plan, lanes, timekeeper)));
         }
         if !plan.tasks.switches.is_empty() {
             probes.push(forever(Switches::new(lanes, &plan.tasks)));
@@ -226,7 +251,7 @@ impl Running {
                 }),
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),
                 (EventKind::Mmio, _) => forever(Mmio(sampling)),
-                (EventKind::Call | EventKind::WeighedCall | EventKind::Foreign, None) => continue,
+                _ => continue,
             });
         }
         if lanes.clock.counts_instructions && !polls.is_empty() {
@@ -236,6 +261,7 @@ impl Running {
             probes.push(forever(HelperJumps(lanes)));
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
+        probes.extend(time.map(|time| forever(Halts(time)) as &dyn Probe));
         probes.extend(holds.map(|holds| holds as &dyn Probe));
         Self { lanes, marks, probes }
     }
@@ -256,6 +282,11 @@ fn fit_to_host(plan: &mut Plan, host: &Host) -> Result<(), String> {
     if host.api < FIRST_API_WITH_STACKS {
         if plan.called_functions.iter().any(|function| function.weight.is_some()) {
             return Err("--weight needs QEMU 9.2 or newer".into());
+        }
+        if plan.settings.timing.is_some() {
+            return Err(
+                "--trace, --lock and the events off-cpu and trap need QEMU 9.2 or newer".into()
+            );
         }
         plan.settings.callchain = Callchain::Leaf;
         plan.tasks = TaskPlan::default();

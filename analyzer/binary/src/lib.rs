@@ -22,12 +22,12 @@ mod rules;
 mod symbols;
 
 pub use catalog::{Catalog, FileNumber, Scan};
-pub use decode::{Function, Helpers, is_call, sets_frame_pointer};
+pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer, stack_switches};
 pub use error::{Error, Flaw};
 pub use expression::{ExpressionError, Expressions};
-pub use files::{Binary, ElfArgument, Symbol, SymbolTable};
+pub use files::{Binary, ElfArgument, Symbol, SymbolTable, Variables};
 pub use rules::{Traps, code_map};
 pub use symbols::{
-    DwarfFaults, SourceFrame, SplitFile, demangle, inlined_copies, split_file,
+    DwarfFaults, SourceFrame, SplitFile, demangle, has_parameters, inlined_copies, split_file,
     split_outside_brackets, symbolize,
 };

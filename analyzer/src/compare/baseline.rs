@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conditions::Conditions;
 use super::snapshot::{Costs, Deviations, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
+use super::timed::is_in_phase;
 use crate::run::Commit;
 use crate::support::{Error, read_text};
 
@@ -36,6 +37,10 @@ struct Stored {
     metrics: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     metric_deviations: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    timed: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    timed_deviations: BTreeMap<String, u64>,
     phase: BTreeMap<String, StoredPhase>,
     /// The other events, by name.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -76,6 +81,15 @@ impl Snapshot {
         self.encode(|event| StoredEvent::of(event, Some(&is_budgeted)))
     }
 
+    /// Drops the timed figures outside the main phase, but for these.
+    pub fn with_timed_only(&self, names: &[String]) -> Self {
+        let (mut kept, main) = (self.clone(), self.events[0].main_phase());
+        for figures in [&mut kept.timed, &mut kept.timed_deviations] {
+            figures.retain(|name, _| is_in_phase(name, main) || names.contains(name));
+        }
+        kept
+    }
+
     /// A baseline with every function, and with the stacks of each event's main phase.
     pub fn to_whole_baseline(&self) -> Option<String> {
         self.encode(|event| StoredEvent::of(event, None))
@@ -91,6 +105,8 @@ impl Snapshot {
             method,
             metrics: self.metrics.clone(),
             metric_deviations: self.metric_deviations.clone(),
+            timed: self.timed.clone(),
+            timed_deviations: self.timed_deviations.clone(),
             phase,
             event: others.collect::<Option<_>>()?,
         };
@@ -116,8 +132,17 @@ impl Snapshot {
         if version > VERSION {
             return Err(Error::later_version(path, version, VERSION));
         }
-        let Stored { commit, conditions, method, metrics, metric_deviations, phase, event } =
-            toml::from_str(text).map_err(malformed)?;
+        let Stored {
+            commit,
+            conditions,
+            method,
+            metrics,
+            metric_deviations,
+            timed,
+            timed_deviations,
+            phase,
+            event,
+        } = toml::from_str(text).map_err(malformed)?;
         let events = [StoredEvent { method, phase }].into_iter().chain(event.into_values());
         let events: Vec<_> = events.map(StoredEvent::load).collect();
         if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
@@ -126,7 +151,14 @@ impl Snapshot {
         if version > 1 && conditions.is_none() {
             return Err(damaged("it lacks its conditions"));
         }
-        Ok(Self { metric_deviations, conditions, commit, ..Self::new(events, metrics) })
+        Ok(Self {
+            metric_deviations,
+            timed,
+            timed_deviations,
+            conditions,
+            commit,
+            ..Self::new(events, metrics)
+        })
     }
 }
 

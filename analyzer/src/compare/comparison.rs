@@ -6,6 +6,7 @@ use super::change::Change;
 use super::phase::{PhaseChange, Side};
 use super::snapshot::{EventFigures, Method, Snapshot, WHOLE, WORKLOAD};
 use super::statistics::{Confidence, Scatter, schedule_error};
+use super::timed::is_in_phase;
 use crate::support::{Error, printable};
 
 /// The most names that a warning lists.
@@ -29,6 +30,8 @@ pub struct Comparison {
     pub events: Vec<EventChange>,
     /// The guest's figures that both sides have.
     pub metrics: BTreeMap<String, Change>,
+    /// The same for traced calls, locks, traps and switches.
+    pub timed: BTreeMap<String, Change>,
     pub warnings: Vec<String>,
     /// Why a limit must not be judged on it.
     pub flaws: Vec<String>,
@@ -92,6 +95,19 @@ impl Comparison {
         self.first().main()
     }
 
+    /// The main phase's timed figures that surely moved, those that did so by the largest factor first.
+    pub fn moved_timed(&self) -> Vec<(&str, Change)> {
+        let moved = self
+            .timed
+            .iter()
+            .filter(|(name, it)| is_in_phase(name, &self.main().name) && it.is_significant());
+        let mut moved = Vec::from_iter(moved.map(|(name, &change)| (name.as_str(), change)));
+        let factor =
+            |it: &Change| (it.base.max(it.new) as f64 + 1.0) / (it.base.min(it.new) as f64 + 1.0);
+        moved.sort_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)));
+        moved
+    }
+
     pub fn event(&self, name: &str) -> Option<&EventChange> {
         self.events.iter().find(|event| event.name == name)
     }
@@ -104,14 +120,6 @@ impl Comparison {
             .then(|| "only one of the runs has a workload phase".into());
         let flaws: Vec<_> =
             [flaw("base", base), flaw("new", new), lopsided].into_iter().flatten().collect();
-        let metric = |(name, &before): (&String, &u64)| {
-            let scatter = [base, new].map(|side| Scatter {
-                deviation: side.metric_deviations.get(name).copied().unwrap_or(0),
-                schedules: side.schedules(),
-            });
-            let spread = schedule_error(scatter, Confidence::Single);
-            Some((name.clone(), Change::new([before, *new.metrics.get(name)?], 0, spread)))
-        };
         let one_sided = [
             one_sided("event", [base, new].map(event_names)),
             one_sided(
@@ -123,7 +131,8 @@ impl Comparison {
             is_normalized,
             schedules: [base, new].map(Snapshot::schedules),
             events: pairs(base, new).map(|pair| EventChange::new(pair, is_normalized)).collect(),
-            metrics: base.metrics.iter().filter_map(metric).collect(),
+            metrics: named_changes([base, new], |it| [&it.metrics, &it.metric_deviations]),
+            timed: named_changes([base, new], |it| [&it.timed, &it.timed_deviations]),
             warnings: flaws.iter().cloned().chain(one_sided.into_iter().flatten()).collect(),
             flaws,
         }
@@ -154,6 +163,23 @@ impl EventChange {
             phases: [WORKLOAD, "boot", "post", WHOLE].into_iter().filter_map(compare).collect(),
         }
     }
+}
+
+/// `of` gives a side's figures by name, and their deviations.
+fn named_changes(
+    sides: [&Snapshot; 2],
+    of: fn(&Snapshot) -> [&BTreeMap<String, u64>; 2],
+) -> BTreeMap<String, Change> {
+    let [[base, _], [new, _]] = sides.map(of);
+    let change = |(name, &before): (&String, &u64)| {
+        let scatter = sides.map(|side| Scatter {
+            deviation: of(side)[1].get(name).copied().unwrap_or(0),
+            schedules: side.schedules(),
+        });
+        let spread = schedule_error(scatter, Confidence::Single);
+        Some((name.clone(), Change::new([before, *new.get(name)?], 0, spread)))
+    };
+    base.iter().filter_map(change).collect()
 }
 
 /// Each event that both have, as the base and as the new one measured it.

@@ -24,6 +24,8 @@ impl Comparison {
         );
         lines.extend(phase_table(first));
         lines.extend(self.metric_table());
+        let timed = self.moved_timed().into_iter().take(MAIN_ROWS);
+        lines.extend(table("Timed", timed.map(|(figure, change)| (name(figure), change))));
         lines.extend(other_phases(first));
         for event in &self.events[1..] {
             lines.push(self.heading(event));

@@ -6,7 +6,8 @@ use qperf_format::event::EventKind;
 
 use super::conditions::Conditions;
 use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
-use crate::advice::later_workloads;
+use super::timed::timed_figures;
+use crate::advice::{doubts_about_spans, later_workloads};
 use crate::query::{FunctionId, Profile, Selection, View};
 use crate::run::{Ending, Run};
 use crate::window::Trigger;
@@ -29,9 +30,14 @@ impl Snapshot {
                 .or(is_cut_short.then(|| run.end.description.clone()))
                 .or((!profile.raw().is_whole()).then(|| "its recording is incomplete".into()));
         let others = profile.of_other_events();
-        let events = [profile].into_iter().chain(&others).map(|it| event_figures(it, run));
+        let events = Vec::from_iter([profile].into_iter().chain(&others));
         let (metrics, conditions) = (&profile.raw().metrics, Conditions::of_run(profile, run));
-        let cautions = run.warnings.iter().cloned().chain(later_workloads(profile));
+        let cautions = run
+            .warnings
+            .iter()
+            .cloned()
+            .chain(later_workloads(profile))
+            .chain(doubts_about_spans(profile));
         Self {
             flaw,
             doubled_metric: metrics.doubled.clone(),
@@ -39,7 +45,11 @@ impl Snapshot {
             conditions,
             commit: run.commit.clone(),
             aliases: aliases(profile),
-            ..Self::new(events.collect(), metrics.values.clone())
+            timed: timed_figures(&events, &selections(profile)),
+            ..Self::new(
+                events.iter().map(|it| event_figures(it, run)).collect(),
+                metrics.values.clone(),
+            )
         }
     }
 }
@@ -57,9 +67,13 @@ fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
     aliases
 }
 
-fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
+fn selections(profile: &Profile) -> Vec<Selection> {
     let phases = profile.phases().into_iter().filter(|_| profile.window().has_workload());
-    let views = phases.chain([Selection::Whole]).map(|selection| profile.view(selection));
+    phases.chain([Selection::Whole]).collect()
+}
+
+fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
+    let views = selections(profile).into_iter().map(|selection| profile.view(selection));
     EventFigures {
         method: Some(Method {
             arch: profile.settings().arch.name.into(),

@@ -18,6 +18,7 @@ mod snapshot;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod timed;
 
 pub use baseline::is_baseline;
 pub use carriers::{CarrierSearch, Carriers};
@@ -28,3 +29,4 @@ pub use outputs::{DIFF_NAMES, diff_files};
 pub use phase::{Cost, FunctionChange, PhaseChange, Presence};
 pub use schedules::{SCHEDULES_FILE, Schedules};
 pub use snapshot::{EventFigures, Snapshot, WHOLE, WORKLOAD};
+pub use timed::TimedFigure;

@@ -33,6 +33,8 @@ struct Diff<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     schedules: Option<ScheduleCounts>,
     metrics: BTreeMap<&'a str, Figure>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    timed: BTreeMap<&'a str, Figure>,
     warnings: &'a [String],
     other_events: Vec<EventEntry<'a>>,
 }
@@ -124,16 +126,15 @@ fn event_entry(event: &EventChange) -> EventEntry<'_> {
 
 fn diff_json(comparison: &Comparison) -> String {
     let [base, new] = comparison.schedules;
+    let [metrics, timed] = [&comparison.metrics, &comparison.timed]
+        .map(|changes| changes.iter().map(|(name, &it)| (name.as_str(), it.into())).collect());
     json(&Diff {
         version: 1,
         first: event_entry(comparison.first()),
         normalized: comparison.is_normalized,
         schedules: (base > 1 || new > 1).then_some(ScheduleCounts { base, new }),
-        metrics: comparison
-            .metrics
-            .iter()
-            .map(|(name, &change)| (name.as_str(), change.into()))
-            .collect(),
+        metrics,
+        timed,
         warnings: &comparison.warnings,
         other_events: comparison.events[1..].iter().map(event_entry).collect(),
     })

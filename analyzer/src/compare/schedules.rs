@@ -29,6 +29,8 @@ pub struct Schedules {
     flaw: Option<String>,
     pub suggested_ignore: Option<Carriers>,
     metrics: BTreeMap<String, Series>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    timed: BTreeMap<String, Series>,
     /// By event, then by phase.
     events: BTreeMap<String, BTreeMap<String, PhaseSeries>>,
 }
@@ -61,6 +63,7 @@ impl Schedules {
             flaw: None,
             suggested_ignore: None,
             metrics: BTreeMap::new(),
+            timed: BTreeMap::new(),
             events: BTreeMap::new(),
         }
     }
@@ -76,8 +79,12 @@ impl Schedules {
             series.resize(index, 0);
             series.push(value);
         };
-        for (name, &value) in &snapshot.metrics {
-            set(self.metrics.entry(name.clone()).or_default(), value);
+        for (all, figures) in
+            [(&mut self.metrics, &snapshot.metrics), (&mut self.timed, &snapshot.timed)]
+        {
+            figures
+                .iter()
+                .for_each(|(name, &value)| set(all.entry(name.clone()).or_default(), value));
         }
         for event in &snapshot.events {
             let phases = self.events.entry(event.name().into()).or_default();
@@ -137,13 +144,19 @@ impl Schedules {
                 phases.get(name).into_iter().for_each(|series| series.average(figures));
             }
         }
-        let metrics = |of: fn(&[u64]) -> u64| {
-            self.metrics.iter().map(move |(name, series)| (name.clone(), of(series)))
-        };
+        let [(metrics, metric_deviations), (timed, timed_deviations)] =
+            [&self.metrics, &self.timed].map(|all| {
+                let each = |of: fn(&[u64]) -> u64| {
+                    all.iter().map(move |(name, series)| (name.clone(), of(series)))
+                };
+                (each(mean).collect(), each(deviation).filter(|&(_, it)| it > 0).collect())
+            });
         let carriers = self.suggested_ignore.iter().flat_map(|it| it.functions.clone());
         Snapshot {
-            metrics: metrics(mean).collect(),
-            metric_deviations: metrics(deviation).filter(|&(_, it)| it > 0).collect(),
+            metrics,
+            metric_deviations,
+            timed,
+            timed_deviations,
             carriers: carriers.collect(),
             flaw: first.flaw.or(self.flaw.clone()),
             ..first
@@ -156,7 +169,7 @@ impl Schedules {
             let functions = functions.values_mut();
             functions.flat_map(|it| [&mut it.own, &mut it.self_cost, &mut it.total]).chain([totals])
         });
-        of_phases.chain(self.metrics.values_mut())
+        of_phases.chain(self.metrics.values_mut()).chain(self.timed.values_mut())
     }
 }
 

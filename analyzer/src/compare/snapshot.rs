@@ -85,6 +85,9 @@ pub struct Snapshot {
     pub metrics: BTreeMap<String, u64>,
     /// The standard deviations between schedules of those that vary.
     pub metric_deviations: BTreeMap<String, u64>,
+    /// The figures of traced calls, locks, traps and switches, and their deviations.
+    pub timed: BTreeMap<String, u64>,
+    pub timed_deviations: BTreeMap<String, u64>,
     /// The functions that carry the spread between schedules. A baseline has none.
     pub carriers: Vec<String>,
     /// Why the figures may be too low, which would pass for a speed-up.
@@ -106,6 +109,8 @@ impl Snapshot {
             events,
             metrics,
             metric_deviations: BTreeMap::new(),
+            timed: BTreeMap::new(),
+            timed_deviations: BTreeMap::new(),
             carriers: Vec::new(),
             flaw: None,
             doubled_metric: None,
@@ -125,7 +130,11 @@ impl Snapshot {
     pub fn unshifted_warning(&self) -> Option<String> {
         let mut phases = self.events.iter().flat_map(|event| event.phases.values());
         let is_steady = phases.all(|phase| phase.deviations == Deviations::default());
-        (self.schedules() > 1 && is_steady && self.metric_deviations.is_empty()).then(|| {
+        (self.schedules() > 1
+            && is_steady
+            && self.metric_deviations.is_empty()
+            && self.timed_deviations.is_empty())
+        .then(|| {
             format!(
                 "all {} schedules gave the same figures in every phase, so nothing was shifted and \
                  no error was measured; a guest that heeds no timer, key, random number or second \

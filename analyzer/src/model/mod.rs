@@ -3,6 +3,7 @@
 
 mod counts;
 mod ignored;
+mod locks;
 mod lookup;
 mod modules;
 mod named;

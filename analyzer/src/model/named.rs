@@ -1,9 +1,11 @@
 //! The one model that every query is answered from.
 
 use qperf_binary::ElfArgument;
+use rustc_hash::FxHashMap;
 
 use super::counts::{self, ExactCounts};
 use super::ignored::{Fate, Ignored};
+use super::locks::lock_names;
 use super::modules::{Image, Module, Modules};
 use super::names::Names;
 use crate::raw::{RawProfile, UnusableCounts};
@@ -18,6 +20,8 @@ pub struct Model {
     pub counts: Vec<Option<Result<ExactCounts, UnusableCounts>>>,
     /// One for each of the raw stacks.
     pub fates: Vec<Fate>,
+    /// By address.
+    pub lock_names: FxHashMap<u64, String>,
     /// Doubts about the run's set-up and about the ELFs that were given.
     pub warnings: Vec<String>,
 }
@@ -40,6 +44,7 @@ impl Model {
             Some(by_place.and_then(|it| counts::by_site(it, &names, &modules, &ignored)))
         });
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
-        Ok(Self { raw, names, images, counts, fates, warnings })
+        let lock_names = lock_names(&raw, &modules);
+        Ok(Self { raw, names, images, counts, fates, lock_names, warnings })
     }
 }

@@ -1,13 +1,16 @@
 //! The list of a run folder's reports, each with its writer.
 
 use super::subject::Subject;
-use super::{categories, firefox, hotspots, markdown, page, pprof, report, speedscope};
+use super::{
+    categories, firefox, hotspots, markdown, page, perfetto, pprof, report, speedscope, timings,
+};
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
 use crate::window::Phase;
 
 type ViewWriter = fn(&View) -> String;
 type RunWriter = fn(&Subject) -> Vec<u8>;
+type OptionalWriter = fn(&Profile) -> Option<Vec<u8>>;
 
 /// The stem, the ending and the writer of each file that exists once for each view.
 const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
@@ -29,6 +32,13 @@ const RUN_FILES: [(&str, RunWriter); 9] = [
     ("profile.firefox.json", |subject| firefox::json(subject.profile)),
 ];
 
+/// Only a run that timed something has these.
+const TIMED_FILES: [(&str, OptionalWriter); 3] = [
+    ("calls.csv", |profile| timings::csv::calls(profile).map(Vec::from)),
+    ("locks.csv", |profile| timings::csv::locks(profile).map(Vec::from)),
+    ("profile.perfetto-trace", perfetto::trace),
+];
+
 fn view_file(stem: &str, selection: Option<Selection>, ending: &str) -> String {
     match selection {
         Some(selection) => format!("{stem}.{}.{ending}", selection.name()),
@@ -47,7 +57,13 @@ pub fn report_names() -> Vec<String> {
     let per_view = selections.flat_map(|selection| {
         VIEW_FILES.map(|(stem, ending, _)| view_file(stem, selection, ending))
     });
-    per_view.chain(RUN_FILES.map(|(name, _)| name.to_owned())).collect()
+    let others = RUN_FILES.map(|it| it.0).into_iter().chain(TIMED_FILES.map(|it| it.0));
+    per_view.chain(others.map(String::from)).collect()
+}
+
+/// Whether only a run that timed something has the report with this name.
+pub fn is_timed_report(name: &str) -> bool {
+    TIMED_FILES.iter().any(|it| it.0 == name)
 }
 
 /// Makes each report in turn, and hands it to `write` with its file name.
@@ -69,6 +85,9 @@ pub fn report_files<E>(
                 write(&view_file(stem, selection, ending), content.as_bytes())?;
             }
         }
+    }
+    for (name, writer) in TIMED_FILES {
+        writer(profile).map_or(Ok(()), |content| write(name, &content))?;
     }
     let subject = Subject { profile, others: &profile.of_other_events(), run };
     RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(&subject)))

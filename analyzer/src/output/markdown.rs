@@ -1,9 +1,11 @@
-//! `report.md`, and the escaping that any Markdown output needs.
+//! `report.md`.
 
+use super::escape::{code, prose};
 use super::overview::{Overview, Usage, ignored_note};
 use super::subject::{Subject, own_warnings};
+use super::timings;
 use crate::query::Profile;
-use crate::support::{grouped, percent, printable};
+use crate::support::{grouped, percent};
 
 pub fn report(&Subject { profile, others, run }: &Subject) -> String {
     let programs: Vec<_> = profile.raw().modules.iter().map(|module| code(&module.name)).collect();
@@ -73,7 +75,9 @@ pub fn report(&Subject { profile, others, run }: &Subject) -> String {
             )
         }));
     }
-    lines.push("\nOwn is a function with the code inlined into it, self is without, and total adds what it calls.\n".into());
+    lines.push("\nOwn is a function with the code inlined into it, self is without, and total adds what it calls.".into());
+    lines.extend(timings::markdown::sections(profile));
+    lines.push(String::new());
     lines.join("\n")
 }
 
@@ -92,16 +96,4 @@ fn other_events(profile: &Profile, others: &[Profile]) -> Vec<String> {
         }));
     }
     lines
-}
-
-/// A code span that is safe in a table cell.
-pub fn code(text: &str) -> String {
-    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let (fence, pad) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
-    format!("{fence}{pad}{}{pad}{fence}", printable(text).replace('|', "\\|"))
-}
-
-pub fn prose(text: &str) -> String {
-    let escaped = |c: char| "\\`*_[]<>&|~$@#".contains(c).then_some('\\').into_iter().chain([c]);
-    printable(text).chars().flat_map(escaped).collect()
 }

@@ -1,6 +1,7 @@
 //! One writer for each kind of output. Each is a function of a profile, or of one view of it.
 
 mod categories;
+mod escape;
 mod files;
 mod firefox;
 mod flamegraph;
@@ -9,6 +10,7 @@ mod hotspots;
 mod markdown;
 mod overview;
 pub(crate) mod page;
+mod perfetto;
 mod pprof;
 mod report;
 mod speedscope;
@@ -16,11 +18,12 @@ mod stats;
 mod subject;
 mod terminal;
 mod text;
+mod timings;
 mod viewers;
 
-pub use files::{report_files, report_names};
+pub use escape::{code, prose};
+pub use files::{is_timed_report, report_files, report_names};
 pub(crate) use flamegraph::render as render_flame_graph;
 pub(crate) use folded::folded_name;
-pub use markdown::{code, prose};
 pub use terminal::{hottest_table, terminal_summary};
 pub use text::{call_tree, dtrace_stacks};

@@ -16,6 +16,8 @@ pub struct Overview {
     pub ignored: u64,
     pub exact: bool,
     pub percent: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_switches: Option<u64>,
     pub unresolved: Unresolved,
     pub hottest: Vec<FunctionCost>,
 }
@@ -33,6 +35,7 @@ impl Overview {
             ignored: view.ignored(),
             exact: view.is_exact(),
             percent: percent(total, view.profile.view(Selection::Whole).total()),
+            task_switches: view.profile.task_switches(view.selection),
             unresolved: view.unresolved(),
             hottest,
         }

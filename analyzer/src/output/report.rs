@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::overview::{Overview, Usage, seconds};
 use super::subject::Subject;
+use super::timings::json::Timed;
 use crate::query::{Profile, Selection};
 use crate::raw::{Place, RawProfile};
 use crate::run::RunEnd;
@@ -35,6 +36,8 @@ struct ReportFile<'a> {
     phases: Vec<Overview>,
     focus: Option<Focus<'a>>,
     metrics: &'a BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timed: Option<Timed>,
     qemu: Usage,
     warnings: &'a [String],
     other_events: Vec<OtherEvent<'a>>,
@@ -132,6 +135,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
             overview: Overview::of(&profile.view(Selection::Focus)),
         }),
         metrics: &profile.raw().metrics.values,
+        timed: Timed::of(profile),
         qemu: Usage::of(profile, run),
         warnings: profile.warnings(),
         other_events: Vec::from_iter(others.iter().map(|other| OtherEvent {

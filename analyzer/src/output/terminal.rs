@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::overview::{Overview, ignored_note};
 use super::subject::own_warnings;
+use super::timings;
 use crate::query::{Profile, View};
 use crate::support::{grouped, percent, printable};
 
@@ -21,7 +22,11 @@ pub fn terminal_summary(profile: &Profile) -> String {
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
     let main = profile.view(profile.main_selection());
-    text + "\n" + &hottest_table(&main) + &callers_table(&main) + &other_events_table(profile)
+    text + "\n"
+        + &hottest_table(&main)
+        + &callers_table(&main)
+        + &timings::terminal::tables(profile)
+        + &other_events_table(profile)
 }
 
 pub fn hottest_table(view: &View) -> String {

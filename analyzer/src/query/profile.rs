@@ -14,7 +14,7 @@ use super::sites::{SiteCopier, Sites};
 use super::transform;
 use crate::model::{ExactCount, ExactCounts, Fate, Frame, Model, Naming, Site, SiteId};
 use crate::raw::{Amount, Context, Facts, RawProfile, TRAP, Timeline, UnusableCounts, merge_equal};
-use crate::support::printable;
+use crate::support::{number_or_address, printable};
 use crate::window::{Phase, Window};
 
 pub type StackId = u32;
@@ -219,14 +219,10 @@ impl Profile {
 
     /// The name of the root frame for a task.
     pub(crate) fn task_label(&self, index: u32) -> String {
-        // Larger ids are addresses.
-        const LARGEST_NUMBER: u64 = 1 << 24;
         let label = match &self.raw().places.tasks[index as usize] {
-            Task::Observed { id: Some(id @ LARGEST_NUMBER..), name, .. } => {
-                format!("task {id:#x} {name}")
-            }
-            Task::Stated { id, name } | Task::Observed { id: Some(id), name, .. } => {
-                format!("task {id} {name}")
+            Task::Stated { id, name } => format!("task {id} {name}"),
+            Task::Observed { id: Some(id), name, .. } => {
+                format!("task {} {name}", number_or_address(*id))
             }
             Task::Observed { id: None, name, .. } => format!("task {name}"),
             Task::AddressSpace(root) => format!("address space {root:#x}"),

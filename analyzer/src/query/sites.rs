@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 use qperf_binary::demangle;
+use regex::Regex;
 use rustc_hash::FxBuildHasher;
 
 use super::options::Options;
@@ -35,6 +36,18 @@ impl Sites {
     /// Whether the pattern matches any spelling of the function's name.
     pub fn matches(&self, function: FunctionId, Pattern(regex): &Pattern) -> bool {
         self.spellings(function).into_iter().any(|name| regex.is_match(name))
+    }
+
+    /// For each function, whether the focus matches it. Text that is no pattern is taken as it is.
+    pub(super) fn focused(&self, focus: Option<&str>) -> Vec<bool> {
+        let pattern = focus.and_then(|focus| Regex::new(focus).ok());
+        let matches = |name: &str| match &pattern {
+            Some(pattern) => Some(name) == focus || pattern.is_match(name),
+            None => focus.is_some_and(|focus| name.contains(focus)),
+        };
+        let is_alias = |id| self.aliases(id).iter().any(|it| Some(it.as_str()) == focus);
+        let functions = 0..self.function_count() as FunctionId;
+        functions.map(|id| self.spellings(id).into_iter().any(matches) || is_alias(id)).collect()
     }
 
     /// Its full name, that without its file, and its name as it is shown.

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::options::GroupBy;
@@ -70,7 +69,8 @@ pub struct View<'a> {
 impl Profile {
     /// Selects samples to show.
     pub fn view(&self, selection: Selection) -> View<'_> {
-        let focused = (selection == Selection::Focus).then(|| self.focused_functions());
+        let focused = (selection == Selection::Focus)
+            .then(|| self.sites.focused(self.options().focus.as_deref()));
         let is_shown = |(key, _): &&(SampleKey, Amount)| match &focused {
             Some(focused) => self.frames(key.stack).any(|frame| focused[frame.function as usize]),
             None => selection.includes(key.phase),
@@ -104,21 +104,6 @@ impl Profile {
     pub(crate) fn views(&self) -> Vec<View<'_>> {
         let focus = self.options().focus.as_ref().map(|_| Selection::Focus);
         self.phases().into_iter().chain(focus).map(|selection| self.view(selection)).collect()
-    }
-
-    /// For each function, whether the focus matches it. Text that is no pattern is taken as it is.
-    fn focused_functions(&self) -> Vec<bool> {
-        let focus = self.options().focus.as_deref();
-        let pattern = focus.and_then(|focus| Regex::new(focus).ok());
-        let matches = |name: &str| match &pattern {
-            Some(pattern) => Some(name) == focus || pattern.is_match(name),
-            None => focus.is_some_and(|focus| name.contains(focus)),
-        };
-        let is_alias = |id| self.sites.aliases(id).iter().any(|it| Some(it.as_str()) == focus);
-        let functions = 0..self.sites.function_count() as FunctionId;
-        functions
-            .map(|id| self.sites.spellings(id).into_iter().any(matches) || is_alias(id))
-            .collect()
     }
 }
 

@@ -44,7 +44,7 @@ impl Places {
     }
 
     /// The index of the sample's stack.
-    pub(super) fn stack(&mut self, sample: &Sample) -> u32 {
+    pub fn stack(&mut self, sample: &Sample) -> u32 {
         // Whatever ran after a stall did not cause it.
         let walked = (sample.note != STALLED).then(|| {
             let frames = sample.stack.iter().rev().map(|&frame| place(frame, sample.mode));
@@ -56,7 +56,13 @@ impl Places {
         self.stacks.insert_full(RawStack { places, end: sample.end }).0 as u32
     }
 
-    pub(super) fn task(&mut self, task: &Task) -> u32 {
+    pub fn note_on(&self, stack: u32) -> Option<&str> {
+        let top = *self.stacks[stack as usize].places.last()?;
+        let Place::Note(text) = self.all[top as usize] else { return None };
+        Some(&self.notes[text as usize])
+    }
+
+    pub fn task(&mut self, task: &Task) -> u32 {
         intern(&mut self.tasks, task)
     }
 

@@ -1,5 +1,5 @@
 //! Reads a recording, once. Its small records come first, because the marks among them decide the
-//! phases, and then its samples and counts.
+//! phases, and then its samples, counts and spans.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,19 +9,26 @@ use std::path::Path;
 
 use qperf_format::Malformed;
 use qperf_format::address::Placement;
-use qperf_format::recording::{Header, Mark, Module, Reader, Record, Sample, Summary};
+use qperf_format::event::EventKind;
+use qperf_format::recording::{
+    Header, Mark, Module, Reader, Record, Sample, Span, SpanKind, Summary, Task, Value,
+};
 
 use super::console::Console;
 use super::counts::PhasedCounts;
 use super::metrics::Metrics;
 use super::places::Places;
+use super::spans::{Clock, Spans};
 use super::tally::{Context, Tally};
 use super::timeline::MAX_TICKS;
 use crate::support::{Error, printable};
-use crate::window::{Trigger, Window, WindowScanner, WindowSpec};
+use crate::window::{Phase, Trigger, Window, WindowScanner, WindowSpec};
 
 /// Beyond this many events, their timelines share the room, which bounds memory and the page's size.
 const FULL_TIMELINES: usize = 4;
+
+/// The note on a sleep that lasted until the recording's end.
+const NEVER_RESUMED: &str = "never resumed";
 
 /// What to read. Samples lose their exact moments as they are added up, so all that goes by moment
 /// is settled here and not by a query.
@@ -31,6 +38,8 @@ pub struct Reading<'a> {
     pub window: WindowSpec,
     /// Samples from outside these seconds of host time are left out.
     pub seconds: Range<f64>,
+    /// Whether to use the spans of this vCPU and this task. A query selects samples by itself.
+    pub includes: &'a dyn Fn(Option<u32>, Option<&Task>) -> bool,
 }
 
 /// Its size follows the distinct stacks, not the samples.
@@ -48,9 +57,11 @@ pub struct RawProfile {
     pub places: Places,
     /// One for each of the header's events.
     pub tallies: Vec<Tally>,
+    /// Set for a run that has any.
+    pub spans: Option<Spans>,
 }
 
-/// All of a recording's records. Those with samples or counts are still unread.
+/// All of a recording's records. The large ones are still unread.
 #[derive(Default)]
 struct Contents {
     modules: Vec<Module>,
@@ -63,26 +74,34 @@ struct Contents {
 }
 
 impl RawProfile {
-    pub fn read(Reading { recording, console, window, seconds }: Reading) -> Result<Self, Error> {
+    pub fn read(reading: Reading) -> Result<Self, Error> {
+        let Reading { recording, console, ref window, ref seconds, .. } = reading;
         let file = File::open(recording).map_err(Error::reading(recording))?;
         let mut reader = Reader::open(file).map_err(|error| Error::opening(recording, error))?;
         let header = reader.header().clone();
-        check_marked(&header, &window)?;
-        let Contents { modules, placements, marks, counters, summary, damaged_chunks, unread } =
+        check_marked(&header, window)?;
+        let Contents { modules, placements, marks, counters, summary, damaged_chunks, mut unread } =
             Contents::list(&mut reader).map_err(Error::reading(recording))?;
 
-        let window = WindowScanner::scan(window, &marks, console)?;
+        let window = WindowScanner::scan(window.clone(), &marks, console)?;
         let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
         metrics.add_counters(counters);
 
         let events = &header.settings.events;
         let max_ticks = MAX_TICKS * FULL_TIMELINES / events.len().max(FULL_TIMELINES);
         let tallies = (events.iter()).map(|event| {
-            Tally::new(max_ticks, event.has_counts.then(|| PhasedCounts::new(&window)))
+            Tally::new(event.kind, max_ticks, event.has_counts.then(|| PhasedCounts::new(&window)))
+        });
+        let console = read_log(console, Console::read)?;
+        let spans = header.settings.timing.clone().map(|timing| {
+            let clock =
+                Clock::new(timing.instruction_shift.is_none(), &console, marks.len(), seconds);
+            Spans::new(timing, clock)
         });
         let mut profile = Self {
             tallies: tallies.collect(),
-            console: read_log(console, Console::read)?,
+            spans,
+            console,
             places: Places::default(),
             header,
             modules,
@@ -93,8 +112,10 @@ impl RawProfile {
             window,
             metrics,
         };
+        // A sleep is divided among the phases, so their times must be known first.
+        unread.sort_by_key(|record| !matches!(record, Record::Times(_)));
         for record in unread {
-            let added = profile.add_record(record, &mut reader, &seconds);
+            let added = profile.add_record(record, &mut reader, &reading);
             profile.damaged_chunks += u64::from(added.map_err(Error::reading(recording))?.is_err());
         }
         Ok(profile)
@@ -110,13 +131,15 @@ impl RawProfile {
         &mut self,
         record: Record,
         reader: &mut Reader<File>,
-        seconds: &Range<f64>,
+        reading: &Reading,
     ) -> io::Result<Result<(), Malformed>> {
+        let is_in_time =
+            |sample: &Sample| reading.seconds.contains(&(sample.moment.micros as f64 / 1e6));
         Ok(match record {
             Record::Samples(chunk) => reader.samples(chunk)?.and_then(|mut decoder| {
                 while let Some(sample) = decoder.next_sample()? {
-                    if seconds.contains(&(sample.moment.micros as f64 / 1e6)) {
-                        self.add_sample(sample);
+                    if is_in_time(sample) {
+                        self.add_sample(sample, self.window.phase_at(sample.moment));
                     }
                 }
                 Ok(())
@@ -126,12 +149,48 @@ impl RawProfile {
                     phased.add(&counts, &mut self.places);
                 }
             }),
+            Record::Times(chunk) => reader.times(chunk)?.map(|times| {
+                if let Some(Spans { clock, .. }) = &mut self.spans {
+                    times.0.into_iter().for_each(|it| clock.add(it, &self.window, &self.console));
+                }
+            }),
+            Record::Spans(chunk) => reader.spans(chunk)?.and_then(|mut decoder| {
+                while let Some(span @ Span { sample, .. }) = decoder.next_span()? {
+                    let phase = self.window.phase_at(sample.moment);
+                    if span.kind == SpanKind::Sleep {
+                        self.add_sleep(span, phase);
+                    } else if let Some(spans) = &mut self.spans
+                        && is_in_time(sample)
+                        && (reading.includes)(sample.cpu, sample.task.as_ref())
+                    {
+                        spans.add(span, phase, &mut self.places);
+                    }
+                }
+                Ok(())
+            }),
             _ => Ok(()),
         })
     }
 
-    fn add_sample(&mut self, sample: &Sample) {
-        let (phase, stack) = (self.window.phase_at(sample.moment), self.places.stack(sample));
+    /// Makes a sample of `off-cpu` for each phase that the sleep reaches into.
+    fn add_sleep(&mut self, span: &Span, phase: Phase) -> Option<()> {
+        let event =
+            self.header.settings.events.iter().position(|it| it.kind == EventKind::OffCpu)? as u8;
+        span.sample.stack.first()?;
+        let time = span.start_nanos..span.start_nanos.saturating_add(span.elapsed_nanos);
+        let parts =
+            Vec::from_iter(self.spans.as_ref()?.clock.divide(time, (phase, span.sample.moment)));
+        let note = if span.is_unfinished { NEVER_RESUMED } else { "" };
+        let mut sample = Sample { note: note.into(), ..span.sample.clone() };
+        for (phase, moment, weight) in parts {
+            (sample.moment, sample.values) = (moment, vec![Value { event, weight }]);
+            self.add_sample(&sample, phase);
+        }
+        Some(())
+    }
+
+    fn add_sample(&mut self, sample: &Sample, phase: Phase) {
+        let stack = self.places.stack(sample);
         let task = sample.task.as_ref().map(|task| self.places.task(task));
         let context = Context { phase, cpu: sample.cpu, mode: sample.mode, task };
         let line = self.console.line_at(sample.moment.console);
@@ -146,7 +205,9 @@ impl Contents {
         let mut contents = Self::default();
         while let Some(record) = reader.next_record()? {
             match record {
-                Record::Samples(_) | Record::Counts(_) => contents.unread.push(record),
+                Record::Samples(_) | Record::Counts(_) | Record::Spans(_) | Record::Times(_) => {
+                    contents.unread.push(record)
+                }
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),

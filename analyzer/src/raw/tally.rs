@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use qperf_format::arch::Mode;
+use qperf_format::event::EventKind;
 use qperf_format::recording::Sample;
 use rustc_hash::FxBuildHasher;
 
@@ -13,7 +14,7 @@ use crate::window::Phase;
 
 /// A larger weight is an argument that is an address or a negative number, and would drown every
 /// other call.
-const MAX_WEIGHT: u64 = 1 << 40;
+const MAX_ARGUMENT: u64 = 1 << 40;
 
 /// All that a query can select samples by, apart from their stack.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,12 +54,14 @@ pub struct Tally {
     /// The keys are indexes into `samples`.
     pub timeline: Timeline<u32>,
     pub counts: Option<PhasedCounts>,
+    max_weight: u64,
 }
 
 impl Tally {
-    pub(super) fn new(max_ticks: usize, counts: Option<PhasedCounts>) -> Self {
+    pub(super) fn new(kind: EventKind, max_ticks: usize, counts: Option<PhasedCounts>) -> Self {
         let (contexts, samples) = Default::default();
-        Self { contexts, samples, timeline: Timeline::new(max_ticks), counts }
+        let max_weight = if kind == EventKind::OffCpu { u64::MAX } else { MAX_ARGUMENT };
+        Self { contexts, samples, timeline: Timeline::new(max_ticks), counts, max_weight }
     }
 
     /// `line` is the index of the console line that the sample follows.
@@ -75,9 +78,10 @@ impl Tally {
         let (context, facts) = (entry.index() as u32, entry.or_default());
         *facts.costs.entry(sample.cost_nanos).or_default() += 1;
         facts.first_micros = Some(facts.first_micros.map_or(micros, |first| first.min(micros)));
-        facts.overweight += u64::from(weight > MAX_WEIGHT);
+        facts.overweight += u64::from(weight > self.max_weight);
 
-        let amount = Amount { samples: 1, weight: if weight > MAX_WEIGHT { 0 } else { weight } };
+        let amount =
+            Amount { samples: 1, weight: if weight > self.max_weight { 0 } else { weight } };
         let entry = self.samples.entry((context, stack));
         self.timeline.push(Tick { micros, line, key: entry.index() as u32, amount });
         *entry.or_default() += amount;

@@ -8,4 +8,4 @@ mod text;
 pub use error::{Error, with_cure};
 pub use files::{json, read_text, write_atomically};
 pub use table::{Table, intern};
-pub use text::{grouped, nearest, percent, printable};
+pub use text::{duration, grouped, nearest, number_or_address, percent, printable};

@@ -40,6 +40,21 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { (part as f64 * 1e6 / whole as f64).round() / 1e4 }
 }
 
+/// A large number is an address, and is written as one.
+pub fn number_or_address(value: u64) -> String {
+    if value < 1 << 24 { value.to_string() } else { format!("{value:#x}") }
+}
+
+/// Nanoseconds in the unit that suits them.
+pub fn duration(nanos: u64) -> String {
+    match nanos {
+        0..1000 => format!("{nanos} ns"),
+        1000..1_000_000 => format!("{:.1} µs", nanos as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} ms", nanos as f64 / 1e6),
+        _ => format!("{:.2} s", nanos as f64 / 1e9),
+    }
+}
+
 /// The number with commas between thousands.
 pub fn grouped(number: u64) -> String {
     match number {

@@ -5,7 +5,7 @@ use crate::bytes::{Decoder, Encoder, Malformed};
 pub const MAX_EVENTS: usize = 64;
 pub const MAX_PERIOD: u64 = 1_000_000_000;
 
-const UNITS: [&str; 5] = ["instructions", "nanoseconds", "accesses", "calls", "samples"];
+const UNITS: [&str; 6] = ["instructions", "nanoseconds", "accesses", "calls", "samples", "traps"];
 const ARGUMENT_UNITS: [&str; 8] = [
     "arg0 units",
     "arg1 units",
@@ -36,16 +36,28 @@ pub enum EventKind {
     WeighedCall,
     /// Samples that another profiler or a later qperf took.
     Foreign,
+    /// Time in which a task was switched out. It is stored as spans.
+    OffCpu,
+    /// Exceptions, interrupts and system calls.
+    Trap,
 }
 
 impl EventKind {
     /// In the order of their numbers in a recording.
-    const ALL: [Self; 6] =
-        [Self::Instructions, Self::Wall, Self::Mmio, Self::Call, Self::WeighedCall, Self::Foreign];
+    const ALL: [Self; 8] = [
+        Self::Instructions,
+        Self::Wall,
+        Self::Mmio,
+        Self::Call,
+        Self::WeighedCall,
+        Self::Foreign,
+        Self::OffCpu,
+        Self::Trap,
+    ];
 
     /// Whether the plugin is called for each occurrence, so that a period of 1 misses none.
     pub fn is_discrete(self) -> bool {
-        matches!(self, Self::Mmio | Self::Call | Self::WeighedCall)
+        matches!(self, Self::Mmio | Self::Call | Self::WeighedCall | Self::OffCpu | Self::Trap)
     }
 }
 
@@ -76,6 +88,14 @@ impl Event {
 
     pub fn mmio(period: u64) -> Self {
         Self::new(EventKind::Mmio, "mmio", "accesses", period)
+    }
+
+    pub fn off_cpu() -> Self {
+        Self::new(EventKind::OffCpu, "off-cpu", "nanoseconds", 1)
+    }
+
+    pub fn trap(period: u64) -> Self {
+        Self::new(EventKind::Trap, "trap", "traps", period)
     }
 
     /// `weight` is the index of the argument that each call weighs.

@@ -29,6 +29,8 @@ pub enum Hold {
     Request(Request),
     /// The running vCPU has these general registers, and the plugin wants its number.
     Identify(Vec<u64>),
+    /// A vCPU has halted, so QEMU may have skipped the guest's clock ahead.
+    ReadClock,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,8 @@ pub enum Reply {
         request: Option<Request>,
     },
     Vcpu(Option<u32>),
+    /// The guest's clock, in microseconds since it started.
+    Clock(Option<u64>),
     /// The recording ends here, and there are no more holds.
     End,
 }
@@ -68,6 +72,7 @@ impl Hold {
                 Self::Survey { bus, address } => vec![1, bus as u64, address],
                 Self::Request(request) => vec![2, request as u64],
                 Self::Identify(ref registers) => [&[3], &registers[..]].concat(),
+                Self::ReadClock => vec![4],
             },
         )
     }
@@ -78,6 +83,7 @@ impl Hold {
             [1, bus @ 0..2, address] => Self::Survey { bus: BUSES[bus as usize], address },
             [2, request @ 0..2] => Self::Request(REQUESTS[request as usize]),
             [3, ref registers @ ..] => Self::Identify(registers.into()),
+            [4] => Self::ReadClock,
             _ => return Err(io::ErrorKind::InvalidData.into()),
         })
     }
@@ -93,6 +99,7 @@ impl Reply {
             }
             Self::Vcpu(number) => (vec![3], number.map(u64::from)),
             Self::End => (vec![4], None),
+            Self::Clock(micros) => (vec![5], micros),
         };
         send(stream, &[&fields[..], optional.as_slice()].concat())
     }
@@ -107,6 +114,7 @@ impl Reply {
             },
             [3, ref number @ ..] => Self::Vcpu(number.first().map(|&it| it as u32)),
             [4] => Self::End,
+            [5, ref micros @ ..] => Self::Clock(micros.first().copied()),
             _ => return Err(io::ErrorKind::InvalidData.into()),
         })
     }
@@ -132,6 +140,7 @@ mod tests {
             Hold::Survey { bus: Bus::Ports, address: 0x604 },
             Hold::Request(Request::Power),
             Hold::Identify(vec![u64::MAX; 32]),
+            Hold::ReadClock,
         ] {
             let mut bytes = Vec::new();
             hold.send(&mut bytes).unwrap();
@@ -145,6 +154,7 @@ mod tests {
             Reply::Device { addresses: 5..=5, request: Some(Request::Work) },
             Reply::Vcpu(Some(0)),
             Reply::Vcpu(None),
+            Reply::Clock(Some(7)),
             Reply::End,
         ] {
             let mut bytes = Vec::new();

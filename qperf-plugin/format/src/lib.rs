@@ -20,5 +20,6 @@ pub mod rule;
 pub mod section;
 pub mod settings;
 pub mod tasks;
+pub mod timing;
 
 pub use bytes::Malformed;

@@ -10,6 +10,7 @@ use crate::event::EventId;
 use crate::recording::Module;
 use crate::settings::Settings;
 use crate::tasks::TaskPlan;
+use crate::timing::TimingPlan;
 
 /// The most files that the plugin is given, at the start or later.
 pub const MAX_MODULES: usize = 4096;
@@ -47,6 +48,7 @@ pub struct Plan {
     pub called_functions: Vec<CalledFunction>,
     pub cuts: Cuts,
     pub tasks: TaskPlan,
+    pub timing: TimingPlan,
     pub recording: PathBuf,
     /// The file that QEMU writes the console to.
     pub console: PathBuf,
@@ -70,6 +72,7 @@ impl Plan {
         out.list(&self.called_functions, |out, function| function.encode(out));
         self.cuts.encode(&mut out);
         self.tasks.encode(&mut out);
+        self.timing.encode(&mut out);
         path(&mut out, &self.recording);
         path(&mut out, &self.console);
         out.list(self.switch.as_slice(), path);
@@ -88,6 +91,7 @@ impl Plan {
             called_functions: input.list(CalledFunction::decode)?,
             cuts: Cuts::decode(&mut input)?,
             tasks: TaskPlan::decode(&mut input)?,
+            timing: TimingPlan::decode(&mut input)?,
             recording: path(&mut input)?,
             console: path(&mut input)?,
             switch: input.list(path)?.pop(),

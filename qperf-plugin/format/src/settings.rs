@@ -4,6 +4,7 @@ use crate::address::{Code, CodeRanges};
 use crate::arch::Arch;
 use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::event::{Event, MAX_EVENTS, MAX_PERIOD};
+use crate::timing::Timing;
 
 /// The environment variable that tells the plugin which API version to declare to QEMU.
 pub const API_VARIABLE: &str = "QPERF_PLUGIN_API";
@@ -68,6 +69,8 @@ pub struct Settings {
     pub markers: Vec<String>,
     /// Exact counts tell what ran beneath these from the rest.
     pub ignored: Vec<IgnoredFunction>,
+    /// Set in a run that has spans.
+    pub timing: Option<Timing>,
 }
 
 impl Settings {
@@ -87,6 +90,7 @@ impl Settings {
                 out.bytes(&function.name);
                 function.code.encode(out);
             });
+            out.list(self.timing.as_slice(), |out, timing| timing.encode(out));
         });
     }
 
@@ -102,6 +106,7 @@ impl Settings {
             ignored: input.trailing_list(|input| {
                 Ok(IgnoredFunction { name: input.text()?, code: CodeRanges::decode(input)? })
             })?,
+            timing: input.trailing_list(Timing::decode)?.pop(),
         };
         settings.checked()
     }

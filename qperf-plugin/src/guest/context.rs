@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::Arch;
 
+use super::entrances::Entrances;
 use super::locate::Locator;
 use super::machine::{LiveMachine, Machine};
 use super::spaces::PhysicalMemory;
@@ -19,6 +20,7 @@ pub struct Guest {
     pub vcpus: Vcpus,
     pub locator: Locator,
     pub tasks: Option<TaskReader>,
+    pub entrances: Entrances,
     pub traps: TrapNotes,
     pub memory: PhysicalMemory,
 }

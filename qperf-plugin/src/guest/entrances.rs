@@ -1,11 +1,13 @@
 //! Where traps enter a kernel, and what they have interrupted when they get there.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use qperf_format::arch::{Arch, Mode, Vectors};
+use qperf_format::arch::{Arch, Cause, Mode, Vectors};
 
 use super::machine::Machine;
+use super::memo::with_room;
 use crate::sync::lock;
 
 /// The exceptions for which x86 pushes an error code.
@@ -31,22 +33,25 @@ pub enum Entrance {
     /// x86 has pushed it, and then perhaps an error code.
     Gate {
         has_error_code: bool,
+        cause: Cause,
     },
     /// x86's `syscall` leaves the address in `rcx`.
     SystemCall,
+    /// Its `sysenter` keeps nothing.
+    BareSystemCall,
 }
 
 pub struct Entrances {
     arch: &'static Arch,
-    /// On x86, each table of gates that a vCPU has loaded, and the target of `syscall`. QEMU shows
-    /// neither register.
+    /// On x86, each table of gates that a vCPU has loaded, and the targets of system calls. QEMU
+    /// shows none of those registers.
     gates: Mutex<Vec<Range<u64>>>,
-    system_call: Mutex<Option<u64>>,
+    system_calls: Mutex<HashMap<u64, Entrance>>,
 }
 
 impl Entrances {
     pub fn new(arch: &'static Arch) -> Self {
-        Self { arch, gates: Mutex::default(), system_call: Mutex::default() }
+        Self { arch, gates: Mutex::default(), system_calls: Mutex::default() }
     }
 
     /// Called when `lidt` has read the operand at this address.
@@ -69,11 +74,17 @@ impl Entrances {
     /// Called before `wrmsr`.
     pub fn write_model_register(&self, machine: &impl Machine) -> Option<()> {
         const LSTAR: u32 = 0xc000_0082;
-        let half = |name| machine.register(name).map(|value| value as u32);
-        if half("rcx")? == LSTAR {
-            *lock(&self.system_call) =
-                Some(u64::from(half("rdx")?) << 32 | u64::from(half("rax")?));
-        }
+        const CSTAR: u32 = 0xc000_0083;
+        const SYSENTER_EIP: u32 = 0x176;
+        let width = if self.arch.word == 8 { 'r' } else { 'e' };
+        let half = |name| machine.register(&format!("{width}{name}")).map(|value| value as u32);
+        let entrance = match half("cx")? {
+            LSTAR | CSTAR if self.arch.word == 8 => Entrance::SystemCall,
+            SYSENTER_EIP => Entrance::BareSystemCall,
+            _ => return None,
+        };
+        let target = u64::from(half("dx")?) << 32 | u64::from(half("ax")?);
+        with_room(&mut lock(&self.system_calls)).insert(target, entrance);
         Some(())
     }
 
@@ -83,14 +94,27 @@ impl Entrances {
             Some(vectors) => (vectors.is_vector)(address, mode, &|name| machine.register(name))
                 .then_some(Entrance::InRegisters(vectors)),
             None if mode != Mode::Kernel => None,
-            None if *lock(&self.system_call) == Some(address) => Some(Entrance::SystemCall),
-            None => {
-                let number = lock(&self.gates)
-                    .iter()
-                    .rev()
-                    .find_map(|it| self.gate_to(address, it, machine))?;
-                Some(Entrance::Gate { has_error_code: WITH_ERROR_CODE.contains(&number) })
+            None => lock(&self.system_calls).get(&address).copied().or_else(|| {
+                lock(&self.gates).iter().rev().find_map(|it| self.gate_to(address, it, machine))
+            }),
+        }
+    }
+
+    /// Called at the first instruction of a handler, which has this address and this mode.
+    pub fn cause(
+        &self,
+        entrance: Entrance,
+        address: u64,
+        mode: Mode,
+        machine: &impl Machine,
+    ) -> Cause {
+        match entrance {
+            Entrance::InRegisters(vectors) => {
+                let read = |name: &str| machine.register(name);
+                (vectors.cause)(address, mode, self.arch.word, &read).unwrap_or(Cause::Unknown)
             }
+            Entrance::Gate { cause, .. } => cause,
+            Entrance::SystemCall | Entrance::BareSystemCall => Cause::SystemCall,
         }
     }
 
@@ -108,7 +132,8 @@ impl Entrances {
                 (mode, machine.register(arch.trap_pc_in(handler)?)?, machine.register(sp)?)
             }
             Entrance::SystemCall => (Mode::User, machine.register("rcx")?, general(arch.sp)?),
-            Entrance::Gate { has_error_code } => {
+            Entrance::BareSystemCall => return None,
+            Entrance::Gate { has_error_code, .. } => {
                 let top = general(arch.sp)?;
                 let slot = |index| {
                     top.wrapping_add((index + u64::from(has_error_code)) * u64::from(arch.word))
@@ -137,17 +162,29 @@ impl Entrances {
         2 * usize::from(self.arch.word)
     }
 
-    /// The number of the last gate to this address. Where one handler has many, those of devices come
+    /// The last gate to this address. Where one handler has many, those of devices come
     /// last, and are the ones that a working kernel takes.
-    fn gate_to(&self, address: u64, table: &Range<u64>, machine: &impl Machine) -> Option<usize> {
+    fn gate_to(
+        &self,
+        address: u64,
+        table: &Range<u64>,
+        machine: &impl Machine,
+    ) -> Option<Entrance> {
         const IS_PRESENT: u8 = 0x80;
+        const IS_FOR_PROGRAMS: u8 = 0x60;
         let mut bytes = vec![0; (table.end - table.start) as usize];
         machine.read_across_pages(self.arch, table.start, &mut bytes).then_some(())?;
         let wanted = &address.to_le_bytes()[..self.arch.word.into()];
-        bytes.chunks_exact(self.gate_bytes()).rposition(|gate| {
+        let mut gates = bytes.chunks_exact(self.gate_bytes()).enumerate().filter(|(_, gate)| {
             gate[..2] == wanted[..2]
                 && gate[6..].starts_with(&wanted[2..])
                 && gate[5] & IS_PRESENT != 0
-        })
+        });
+        let (number, gate) = gates.next_back()?;
+        let cause = match gates.next() {
+            Some(_) => Cause::Unknown,
+            None => Cause::of_x86(number as u16, gate[5] & IS_FOR_PROGRAMS == IS_FOR_PROGRAMS),
+        };
+        Some(Entrance::Gate { has_error_code: WITH_ERROR_CODE.contains(&number), cause })
     }
 }

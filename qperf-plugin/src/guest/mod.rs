@@ -15,13 +15,14 @@ mod unwind;
 mod vcpus;
 
 pub use context::{Guest, Origin};
-pub use entrances::{Entrance, Entrances};
+pub use entrances::{Entrance, Entrances, Interrupted};
 pub use host::Questions;
 pub use locate::{FileSource, Locator};
 pub use machine::{LiveMachine, Machine};
+pub use memo::with_room;
 pub use point::{ALIAS_ALIGNMENT, Point};
 pub use spaces::PhysicalMemory;
 pub use tasks::{TaskReader, Viewpoint};
 pub use traps::{HandOver, TrapNotes};
-pub use unwind::{Call, Unwinder, fold_helpers};
+pub use unwind::{Call, EXCEPTION_RETURNS, Unwinder, fold_helpers};
 pub use vcpus::{RegisterSet, Vcpus};

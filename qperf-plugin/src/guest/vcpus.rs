@@ -58,6 +58,11 @@ impl Vcpus {
         known.registers.insert(vcpu.index(), registers);
     }
 
+    /// The indexes of those that exist.
+    pub fn indexes(&self) -> Vec<usize> {
+        lock(&self.known).registers.keys().copied().collect()
+    }
+
     pub fn share_a_thread(&self) -> bool {
         self.share_a_thread.load(Relaxed)
     }

@@ -49,6 +49,10 @@ impl Clock {
         (now - self.started).as_micros() as u64
     }
 
+    pub fn nanos(&self, now: Instant) -> u64 {
+        (now - self.started).as_nanos() as u64
+    }
+
     /// How many marks were recorded.
     pub fn marks(&self) -> u64 {
         self.marks.load(Relaxed)

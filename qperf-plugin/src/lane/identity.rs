@@ -33,6 +33,11 @@ pub struct Identities {
 }
 
 impl Identities {
+    pub fn is_sure_of(&self, base: u64) -> bool {
+        self.agreements >= CONFIRMATIONS << self.moves[0].min(32)
+            && matches!(self.owners.get(&Anchor::Base(base)), Some(Some(_)))
+    }
+
     /// `ask` gets the general registers, and gives the number of the vCPU that has them.
     pub fn find(
         &mut self,
@@ -40,10 +45,9 @@ impl Identities {
         machine: &impl Machine,
         ask: impl FnOnce(Vec<u64>) -> Option<u32>,
     ) -> Option<u32> {
-        // In user mode, x86 has the kernel's base in its second register. It is the higher address.
-        let anchor = match arch.per_cpu_bases.iter().filter_map(|it| machine.register(it)).max() {
-            Some(base @ 1..) => Anchor::Base(base),
-            _ => Anchor::Stack(machine.general(arch, arch.sp)? / STACK_PIECE),
+        let anchor = match per_cpu_base(arch, machine) {
+            Some(base) => Anchor::Base(base),
+            None => Anchor::Stack(machine.general(arch, arch.sp)? / STACK_PIECE),
         };
         let moves = &mut self.moves[usize::from(matches!(anchor, Anchor::Stack(_)))];
         let known = self.owners.get(&anchor).copied();
@@ -69,6 +73,11 @@ impl Identities {
         }
         Some(vcpu)
     }
+}
+
+/// In user mode, x86 has the kernel's base in its second register. It is the higher address.
+pub fn per_cpu_base(arch: &Arch, machine: &impl Machine) -> Option<u64> {
+    arch.per_cpu_bases.iter().filter_map(|it| machine.register(it)).max().filter(|&it| it != 0)
 }
 
 #[cfg(test)]

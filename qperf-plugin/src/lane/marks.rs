@@ -8,6 +8,7 @@ use std::time::Instant;
 use qperf_format::recording::{Cut, Mark, MarkKind};
 
 use super::lanes::Lanes;
+use super::timekeeper::Timekeeper;
 use super::typing::Typing;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
@@ -26,6 +27,7 @@ pub struct Marks {
     per_kind: Mutex<PerKind>,
     dropped: AtomicU64,
     typing: Option<&'static Typing>,
+    timekeeper: Option<&'static Timekeeper>,
     has_marked_enter: AtomicBool,
     on_cut: Box<dyn Fn(MarkKind, Cut) + Send + Sync>,
 }
@@ -35,6 +37,7 @@ impl Marks {
     pub fn new(
         lanes: &'static Lanes,
         typing: Option<&'static Typing>,
+        timekeeper: Option<&'static Timekeeper>,
         on_cut: impl Fn(MarkKind, Cut) + Send + Sync + 'static,
     ) -> Self {
         Self {
@@ -42,6 +45,7 @@ impl Marks {
             per_kind: Mutex::default(),
             dropped: 0.into(),
             typing,
+            timekeeper,
             has_marked_enter: false.into(),
             on_cut: Box::new(on_cut),
         }
@@ -83,6 +87,7 @@ impl Marks {
             self.dropped.fetch_add(1, Relaxed);
         }
         self.lanes.clock.marks.store(moment.marks + 1, Relaxed);
+        self.timekeeper.inspect(|timekeeper| self.lanes.with(vcpu, |lane| timekeeper.note(lane)));
         let may_cut = match kind {
             MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_CUTS,
             MarkKind::Function | MarkKind::Enter => true,

@@ -11,7 +11,9 @@ mod output;
 mod returning;
 mod sampler;
 mod schedule;
+mod shares;
 mod tasks;
+mod timekeeper;
 mod typing;
 
 pub use clock::{Clock, Console};
@@ -22,4 +24,5 @@ pub use marks::Marks;
 pub use output::Output;
 pub use sampler::Lane;
 pub use schedule::Schedule;
+pub use timekeeper::{Stamp, Timekeeper};
 pub use typing::Typing;

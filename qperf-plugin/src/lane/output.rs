@@ -7,9 +7,12 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use qperf_format::recording::{Chunk, SampleEncoder};
+use qperf_format::recording::Chunk;
 
 use crate::sync::lock;
+
+/// A buffer is written out when it has grown to this.
+pub const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Output {
     file: File,
@@ -38,8 +41,9 @@ impl Output {
         self.is_paused.swap(is_paused, Relaxed) != is_paused
     }
 
-    pub fn drain(&self, samples: &mut SampleEncoder) {
-        if let Some((chunk, count)) = samples.take()
+    /// Takes a chunk of samples or spans, with their number.
+    pub fn drain(&self, buffered: Option<(Chunk, u64)>) {
+        if let Some((chunk, count)) = buffered
             && !self.append(&chunk)
         {
             self.dropped_samples.fetch_add(count, Relaxed);

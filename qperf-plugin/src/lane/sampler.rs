@@ -13,16 +13,14 @@ use qperf_format::recording::{Moment, Sample, SampleEncoder, Task, Value, WalkEn
 use super::clock::Clock;
 use super::host_link::HostLink;
 use super::identity::Identities;
-use super::output::Output;
+use super::output::{CHUNK_BYTES, Output};
 use super::returning::Returning;
 use super::schedule::Schedule;
 use super::tasks::Tasks;
 use crate::guest::{
-    Guest, LiveMachine, Machine, Point, RegisterSet, Unwinder, Viewpoint, fold_helpers,
+    Guest, Interrupted, LiveMachine, Machine, Point, RegisterSet, Unwinder, Viewpoint, fold_helpers,
 };
 use crate::qemu::Vcpu;
-
-const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Lane {
     pub index: usize,
@@ -120,6 +118,11 @@ impl Lane {
         })
     }
 
+    /// Whether this per-CPU base has proved to be one vCPU's alone.
+    pub fn is_sure_of_base(&self, base: u64) -> bool {
+        self.identities.is_sure_of(base)
+    }
+
     pub fn switch_task(&mut self, vcpu: &Vcpu, task: Task) {
         if let Some(cpu) = self.cpu(vcpu) {
             self.tasks.state(cpu, task);
@@ -141,17 +144,24 @@ impl Lane {
         let Some(cpu) = (!self.tasks.is_at_rest()).then(|| self.cpu(vcpu)).flatten() else {
             return;
         };
-        let (guest, machine) = (self.guest, &self.machine(vcpu));
-        let read = || {
-            let mode = guest.arch.mode(|name| machine.register(name));
-            let (pc, Location::Known(code)) = point.locate(guest, machine, mode) else {
-                return None;
-            };
-            let offset = home_offset(guest, &[Placement::of(code, pc)]).or(self.kernel_offset)?;
-            guest.tasks.as_ref()?.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset })
-        };
-        let task = self.tasks.has_waiting(cpu).then(read).flatten();
+        let task = self.tasks.has_waiting(cpu).then(|| self.read_task(point, vcpu, cpu)).flatten();
         self.leave_task(cpu, task);
+    }
+
+    /// The task that a hook or a switch has told of.
+    pub fn known_task(&self, cpu: u32) -> Option<Task> {
+        self.tasks.known(Some(cpu))
+    }
+
+    /// The task that the kernel's own data has, if that can be read at this point.
+    pub fn read_task(&self, point: &Point, vcpu: &Vcpu, cpu: u32) -> Option<Task> {
+        let (guest, machine) = (self.guest, &self.machine(vcpu));
+        let (reader, mode) =
+            (guest.tasks.as_ref()?, guest.arch.mode(|name| machine.register(name)));
+        let (pc, Location::Known(code)) = point.locate(guest, machine, mode) else { return None };
+        let offset = home_offset(guest, &[Placement::of(code, pc)]).or(self.kernel_offset)?;
+        let is_readable = mode != Mode::User || !reader.needs_registers();
+        is_readable.then(|| reader.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset }))?
     }
 
     /// Stores the samples that wait for their task. `name` is asked where nothing else tells it.
@@ -194,6 +204,27 @@ impl Lane {
         }
     }
 
+    /// Called at a vector. Samples the stack that its trap has interrupted, with a note on top.
+    /// Without that code's state, it goes by the vector's rule.
+    pub fn take_trap(
+        &mut self,
+        vector: &Point,
+        state: Option<Interrupted>,
+        vcpu: &Vcpu,
+        value: Value,
+        note: &str,
+    ) {
+        if !self.output.is_paused() {
+            self.capture_from(vector, state, vcpu, |sample, _| {
+                sample.note.push_str(note);
+                if state.is_none() && sample.stack.len() > 1 {
+                    sample.stack.remove(0);
+                }
+            });
+            self.store(value);
+        }
+    }
+
     /// Stores the stack that was captured last again, as of now.
     pub fn repeat(&mut self, value: Value, note: &str) {
         if !self.output.is_paused() {
@@ -210,16 +241,33 @@ impl Lane {
         vcpu: &Vcpu,
         adjust: impl FnOnce(&mut Sample, &LiveMachine),
     ) {
+        self.capture_from(point, None, vcpu, adjust);
+    }
+
+    fn capture_from(
+        &mut self,
+        point: &Point,
+        interrupted: Option<Interrupted>,
+        vcpu: &Vcpu,
+        adjust: impl FnOnce(&mut Sample, &LiveMachine),
+    ) {
         let began = Instant::now();
         let (guest, cpu, moment) = (self.guest, self.cpu(vcpu), self.moment(began));
         let machine = &LiveMachine { vcpu, registers: &self.registers, host_page: point.host_page };
         let mode = guest.arch.mode(|name| machine.register(name));
 
         let sample = &mut self.sample;
-        (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
         sample.note.clear();
-        let leaf = point.locate(guest, machine, mode);
-        sample.end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut sample.stack);
+        let (leaf, sources, stack) =
+            (point.locate(guest, machine, mode), guest.sources(), &mut sample.stack);
+        sample.end = match interrupted {
+            Some(state) => {
+                self.unwinder.stack_before_trap(sources, machine, mode, leaf, state, stack)
+            }
+            None => self.unwinder.stack(sources, machine, mode, leaf, stack),
+        };
+        let mode = interrupted.map_or(mode, |state| state.mode);
+        (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
         adjust(sample, machine);
         fold_helpers(
             &guest.locator,
@@ -245,7 +293,7 @@ impl Lane {
     }
 
     pub fn flush(&mut self) {
-        self.output.drain(&mut self.encoder);
+        self.output.drain(self.encoder.take());
     }
 
     fn store(&mut self, value: Value) {

@@ -1,4 +1,4 @@
-//! The guest's hooks, known by the no-op that each starts with.
+//! The guest's hooks: marks, counters, and the task that runs.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -37,19 +37,9 @@ impl Hooks {
 }
 
 impl Probe for Hooks {
-    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
-        let second_is = |rest: &[u8]| {
-            block.len() > 1 && block.instruction(1).with_bytes(|second| second == rest)
-        };
-        let found = block.instruction(0).with_bytes(|first| {
-            arch.hooks.iter().find(|(_, signature)| {
-                signature
-                    .strip_prefix(first)
-                    .is_some_and(|rest| rest.is_empty() || !first.is_empty() && second_is(rest))
-            })
-        });
-        if let Some(&(hook, _)) = found {
-            block.instruction(0).call(HookCall { probe: self, hook });
+    fn attach(&'static self, translation: &Translation) {
+        if let Some(hook) = translation.hook() {
+            translation.block.instruction(0).call(HookCall { probe: self, hook });
         }
     }
 

@@ -2,8 +2,10 @@
 //! file that implements [`Probe`] and knows no other. A probe that a run does not need is not made.
 
 mod calls;
+mod causes;
 mod cuts;
 mod exact;
+mod gates;
 mod helpers;
 mod holds;
 mod hooks;
@@ -11,12 +13,16 @@ mod instructions;
 mod mmio;
 mod probe;
 mod switches;
+mod time;
+mod timed;
 mod traps;
 mod wall;
 
 pub use calls::Calls;
+pub use causes::Causes;
 pub use cuts::{Cuts, Cutter};
 pub use exact::ExactCounts;
+pub use gates::Gates;
 pub use helpers::HelperJumps;
 pub use holds::Holds;
 pub use hooks::Hooks;
@@ -24,5 +30,7 @@ pub use instructions::Instructions;
 pub use mmio::Mmio;
 pub use probe::{Probe, Sampling, Translation};
 pub use switches::Switches;
+pub use time::{Halts, Time};
+pub use timed::Timed;
 pub use traps::Traps;
 pub use wall::Wall;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use qperf_format::arch::{Arch, Rounds};
+use qperf_format::arch::{Arch, Hook, Rounds};
 use qperf_format::event::EventId;
 use qperf_format::recording::Value;
 
@@ -20,6 +20,9 @@ pub trait Probe: Send + Sync {
 
     /// Called a few times a second, to write what would be lost if QEMU were killed.
     fn flush(&self) {}
+
+    /// Called when sampling is paused or goes on, before the summary that confirms it.
+    fn set_paused(&self, _is_paused: bool) {}
 
     /// Called when QEMU exits.
     fn finish(&self) {}
@@ -68,6 +71,29 @@ pub struct Stretch {
 }
 
 impl Translation<'_> {
+    /// The hook that the block is, known by the no-op that each starts with.
+    pub fn hook(&self) -> Option<Hook> {
+        let Self { arch, block, .. } = self;
+        let second_is = |rest: &[u8]| {
+            block.len() > 1 && block.instruction(1).with_bytes(|second| second == rest)
+        };
+        let found = block.instruction(0).with_bytes(|first| {
+            arch.hooks.iter().find(|(_, signature)| {
+                signature
+                    .strip_prefix(first)
+                    .is_some_and(|rest| rest.is_empty() || !first.is_empty() && second_is(rest))
+            })
+        });
+        found.map(|&(hook, _)| hook)
+    }
+
+    /// How many instructions, from this one on, are already counted when it starts. That holds for a
+    /// probe that is attached before the one that counts.
+    pub fn counted_ahead(&self, index: usize) -> i64 {
+        let stretch = self.stretches().find(|it| it.plain.start < index && index < it.plain.end);
+        stretch.map_or(0, |it| (it.plain.end - index) as i64)
+    }
+
     /// Code can fall into a marked function, so a block is cut at each one's entry.
     pub fn stretches(&self) -> impl Iterator<Item = Stretch> {
         let cuts = self.marked.iter().map(|&(index, _)| index);

@@ -3,7 +3,6 @@
 //! QEMU translates a block just before it first runs. So a block that is translated between a vector
 //! and its hand-over to a handler is the trap's entry code, and nothing else needs watching.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -13,15 +12,14 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
 
 use super::probe::{Probe, Translation};
-use crate::guest::{Entrance, Entrances, HandOver, LiveMachine, Machine, Point};
+use crate::guest::{Entrance, HandOver, LiveMachine, Machine, Point};
 use crate::lane::Lanes;
-use crate::qemu::{Block, Callback, LoadCallback, Vcpu};
+use crate::qemu::{Block, Callback, Vcpu};
 use crate::sync::lock;
 
 pub struct Traps {
     lanes: &'static Lanes,
     system: &'static System,
-    entrances: Entrances,
     /// Each function that has been seen to be entry code: its running addresses, and its start.
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
 }
@@ -33,11 +31,8 @@ impl Probe for Traps {
         // QEMU translates the same code anew for each mode.
         let (mode, entrance, entering) = guest.at_translation(block, |machine| {
             let mode = arch.mode(|name| machine.register(name));
-            (mode, self.entrances.at(address, mode, machine), guest.traps.entering(mode, machine))
+            (mode, guest.entrances.at(address, mode, machine), guest.traps.entering(mode, machine))
         });
-        if self.system.vectors.is_none() && mode == Mode::Kernel {
-            self.watch_x86_set_up(block);
-        }
         let watch = |step| Watch { probe: self, mode, step };
         let arrival = entrance.map(Arrival::Trap).or(entering.map(|it| Arrival::After(it.vector)));
         if let Some(arrival) = arrival
@@ -59,24 +54,7 @@ impl Probe for Traps {
 
 impl Traps {
     pub fn new(lanes: &'static Lanes, system: &'static System) -> Self {
-        Self {
-            lanes,
-            system,
-            entrances: Entrances::new(lanes.guest.arch),
-            entry_code: Mutex::default(),
-        }
-    }
-
-    fn watch_x86_set_up(&'static self, block: &Block) {
-        for instruction in (0..block.len()).map(|index| block.instruction(index)) {
-            instruction.with_bytes(|bytes| match self.lanes.guest.arch.opcode(bytes) {
-                &[0x0f, 0x01, operand, ..] if operand & 0x38 == 0x18 && operand < 0xc0 => {
-                    instruction.call_per_load(LoadsGates(self));
-                }
-                [0x0f, 0x30] => instruction.call(WritesModelRegister(self)),
-                _ => {}
-            });
-        }
+        Self { lanes, system, entry_code: Mutex::default() }
     }
 
     /// What must happen at the start of a block of entry code.
@@ -153,7 +131,7 @@ impl Callback for Watch {
         lanes.with(vcpu, |lane| match &self.step {
             Step::Vector(entrance, function, point) => {
                 let machine = &lane.machine(vcpu);
-                let interrupted = self.probe.entrances.interrupted(*entrance, self.mode, machine);
+                let interrupted = lanes.guest.entrances.interrupted(*entrance, self.mode, machine);
                 notes.enter(*function, self.mode, interrupted, machine);
                 if let Some(new) = interrupted.filter(|it| notes.wants_stack_of(it)) {
                     let (stack, end) = lane.walk(point, vcpu);
@@ -197,26 +175,5 @@ impl Watch {
         };
         notes.hand_over(sp, how, interrupted.filter(|_| is_sure));
         Some(())
-    }
-}
-
-/// `lidt`, which loads the table's limit and then, two bytes on, its start.
-struct LoadsGates(&'static Traps);
-
-impl LoadCallback for LoadsGates {
-    fn run(&self, vcpu: &Vcpu, address: u64) {
-        thread_local!(static LAST_LOAD: Cell<u64> = const { Cell::new(0) });
-        let limit = LAST_LOAD.replace(address);
-        if limit.wrapping_add(2) == address {
-            self.0.lanes.with(vcpu, |lane| self.0.entrances.load_gates(limit, &lane.machine(vcpu)));
-        }
-    }
-}
-
-struct WritesModelRegister(&'static Traps);
-
-impl Callback for WritesModelRegister {
-    fn run(&self, vcpu: &Vcpu) {
-        self.0.lanes.with(vcpu, |lane| self.0.entrances.write_model_register(&lane.machine(vcpu)));
     }
 }

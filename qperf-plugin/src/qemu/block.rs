@@ -15,6 +15,7 @@ use crate::sync::lock;
 const READS_REGISTERS: c_int = 1;
 const ADD: c_int = 0;
 const STORE: c_int = 1;
+const NOT_EQUAL: c_int = 3;
 const LESS_THAN: c_int = 4;
 const LONGEST_INSTRUCTION: usize = 16;
 /// Older releases show plugins neither the size nor the bytes of a LoongArch instruction.
@@ -225,11 +226,17 @@ impl Instruction<'_> {
     }
 
     pub fn call_if_below<C: Callback>(&self, slot: Slot, limit: u64, callback: C) {
+        self.call_if(LESS_THAN, slot, limit, callback);
+    }
+
+    pub fn call_unless_zero<C: Callback>(&self, slot: Slot, callback: C) {
+        self.call_if(NOT_EQUAL, slot, 0, callback);
+    }
+
+    fn call_if<C: Callback>(&self, test: c_int, slot: Slot, value: u64, callback: C) {
         let (attach, handle) = self.attaching(inline().call_if_at_start, inline().call_if);
         // SAFETY: as in `call`.
-        unsafe {
-            attach(handle, run::<C>, READS_REGISTERS, LESS_THAN, slot, limit, retain(callback))
-        }
+        unsafe { attach(handle, run::<C>, READS_REGISTERS, test, slot, value, retain(callback)) }
     }
 
     pub fn call_per_access<C: Callback>(&self, access: Access, callback: C) {

@@ -13,7 +13,7 @@ use crate::files::{Binary, SymbolTable};
 /// The instructions of one function.
 pub struct Function {
     start: u64,
-    listing: Listing,
+    pub(super) listing: Listing,
 }
 
 impl Function {

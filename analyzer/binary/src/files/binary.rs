@@ -15,6 +15,7 @@ use super::bytes::Bytes;
 use super::elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile};
 use super::symbol_table::SymbolTable;
 use super::unpack::PACKED_EXTENSIONS;
+use super::variables::Variables;
 use crate::error::{Error, Flaw};
 
 /// The largest raw image that is made from an ELF.
@@ -161,6 +162,10 @@ impl Binary {
 
     pub fn symbols(&self) -> SymbolTable {
         SymbolTable::read(self.with_symbols(), &self.code)
+    }
+
+    pub fn variables(&self) -> Variables {
+        Variables::read(self.with_symbols())
     }
 
     /// The addresses of any symbols, those of variables too.

@@ -11,6 +11,7 @@ mod loose;
 mod stubs;
 mod symbol_table;
 mod unpack;
+mod variables;
 
 pub use argument::ElfArgument;
 pub use binary::Binary;
@@ -21,3 +22,4 @@ pub(crate) use elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile, holds_code, lists_reloc
 pub(crate) use loose::marked_sections;
 pub use symbol_table::{Symbol, SymbolTable};
 pub(crate) use unpack::{MAX_UNPACKED_BYTES, unpack};
+pub use variables::Variables;

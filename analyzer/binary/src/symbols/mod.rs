@@ -3,6 +3,7 @@
 mod demangle;
 mod dwarf;
 mod inlined;
+mod parameters;
 mod split;
 mod symbolizer;
 
@@ -10,6 +11,7 @@ pub use demangle::{demangle, split_outside_brackets};
 pub(crate) use dwarf::DebugInfo;
 pub use dwarf::split_file;
 pub use inlined::inlined_copies;
+pub use parameters::has_parameters;
 pub use split::SplitFile;
 pub(crate) use split::{Slice, SplitSections};
 pub use symbolizer::{DwarfFaults, SourceFrame, symbolize};

@@ -94,6 +94,7 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
         marked_functions: Vec::new(),
         markers: Vec::new(),
         ignored: Vec::new(),
+        timing: None,
     };
     let mut bytes = Header { settings, plugin_api: NEWEST_API }.bytes();
     for (&(ref binary, fixed_offset), id) in binaries.iter().zip((0..).map(ModuleId)) {

@@ -160,6 +160,11 @@ impl Arch {
         self.other_fp.or(self.other_link)
     }
 
+    /// Whether QEMU shows enough to find a vector, and to tell why it was reached.
+    pub fn shows_traps(&self) -> bool {
+        self.system.is_some() || self.stacks_exceptions || self.user_stack == UserStack::Hidden
+    }
+
     /// The row for the instruction set that a code address selects.
     pub fn for_address(&self, address: u64) -> &Self {
         self.thumb.filter(|_| address & self.instruction_set_bits != 0).unwrap_or(self)

@@ -1,11 +1,13 @@
 //! Everything that differs between guest architectures, as data.
 
+mod cause;
 mod description;
 mod mode;
 mod pattern;
 mod system;
 mod table;
 
+pub use cause::Cause;
 pub use description::{
     Access, Arch, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
 };

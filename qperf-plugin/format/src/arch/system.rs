@@ -1,5 +1,6 @@
 //! How a processor takes traps and maps addresses, where QEMU shows the registers that tell.
 
+use super::cause::Cause;
 use super::mode::Mode;
 use super::pattern::Pattern;
 
@@ -24,6 +25,9 @@ pub struct Vectors {
     /// For a handler in this mode, the mode that it interrupted. The register is the one that has
     /// that mode's stack pointer at the vector.
     pub interrupted: fn(Mode, Registers) -> Option<(Mode, &'static str)>,
+    /// Why the vector at this address was reached, for a handler in this mode and with this many
+    /// bytes in a register.
+    pub cause: fn(u64, Mode, u8, Registers) -> Option<Cause>,
 }
 
 /// A tree of tables, each a page of entries that are as wide as an address.
@@ -59,6 +63,10 @@ pub(super) const RISCV64: System = System {
                 [Mode::User, Mode::Kernel, Mode::Unknown, Mode::Firmware][previous as usize],
                 "sp",
             ))
+        },
+        cause: |_, mode, word, read| {
+            let cause = read(if mode == Mode::Firmware { "mcause" } else { "scause" })?;
+            Some(Cause::of_riscv(cause >> (8 * word - 1) == 1, cause as u16 & 0xfff))
         },
     }),
     tables: |satp, _| {
@@ -106,6 +114,14 @@ pub(super) const AARCH64: System = System {
             // A lower kernel's addresses go through tables that are not followed.
             let is_followed = previous == mode || previous == Mode::User && mode != Mode::Firmware;
             is_followed.then_some((previous, if status & 1 == 0 { "SP_EL0" } else { "sp" }))
+        },
+        cause: |address, mode, _, read| {
+            let syndrome = read(match mode {
+                Mode::Hypervisor => "ESR_EL2",
+                Mode::Firmware => "ESR_EL3",
+                _ => "ESR_EL1",
+            })?;
+            Some(Cause::of_aarch64(address >> 7 & 3, (syndrome >> 26 & 0x3f) as u16))
         },
     }),
     tables: |ttbr, read| {

@@ -8,9 +8,11 @@ mod reader;
 mod records;
 mod sample;
 mod sample_codec;
+mod span;
 mod stack_codec;
 #[cfg(test)]
 mod tests;
+mod times;
 mod version1;
 
 pub use chunk::Chunk;
@@ -20,3 +22,5 @@ pub use reader::{OpenError, Reader};
 pub use records::{Counter, Map, Mark, MarkKind, Module, Record, Role, Summary, Unread};
 pub use sample::{IDLE, Moment, STALLED, Sample, TRANSLATING, Task, Value, WalkEnd};
 pub use sample_codec::{SampleDecoder, SampleEncoder};
+pub use span::{Span, SpanDecoder, SpanEncoder, SpanKind};
+pub use times::Times;

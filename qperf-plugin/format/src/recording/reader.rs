@@ -7,6 +7,8 @@ use super::counts::Counts;
 use super::header::{Header, MAGIC, VERSION};
 use super::records::{Record, Unread};
 use super::sample_codec::{LAYOUT, SampleDecoder};
+use super::span::SpanDecoder;
+use super::times::Times;
 use super::version1;
 use crate::bytes::{Decoder, Malformed};
 
@@ -25,7 +27,7 @@ impl From<io::Error> for OpenError {
     }
 }
 
-/// Samples and counts are nearly all of a recording, and are read only on request. So the marks that
+/// Samples, counts and spans are nearly all of a recording, and are read only on request. So the marks that
 /// cut a run can be found first, and no sample is read twice.
 pub struct Reader<R> {
     chunks: Chunks<R>,
@@ -69,6 +71,8 @@ impl<R: Read + Seek> Reader<R> {
                 _ if self.is_version_1 => (self.chunks.payload(chunk)?)
                     .and_then(|mut input| version1::decode_record(chunk, &mut input).map(Some)),
                 chunk::COUNTS => Ok(Some(Record::Counts(chunk))),
+                chunk::SPANS => Ok(Some(Record::Spans(chunk))),
+                chunk::TIMES => Ok(Some(Record::Times(chunk))),
                 kind => {
                     self.chunks.payload(chunk)?.and_then(|mut it| Record::decode(kind, &mut it))
                 }
@@ -93,6 +97,14 @@ impl<R: Read + Seek> Reader<R> {
         });
         let has_event = |it: &Counts| usize::from(it.event) < self.header.settings.events.len();
         Ok(counts.ok().filter(has_event).ok_or(Malformed))
+    }
+
+    pub fn spans(&mut self, chunk: Unread) -> io::Result<Result<SpanDecoder<'_>, Malformed>> {
+        Ok(self.chunks.payload(chunk)?.map(SpanDecoder::new))
+    }
+
+    pub fn times(&mut self, chunk: Unread) -> io::Result<Result<Times, Malformed>> {
+        Ok(self.chunks.payload(chunk)?.and_then(|mut input| Times::decode(&mut input)))
     }
 
     /// How many bytes of the file were passed as whole chunks.

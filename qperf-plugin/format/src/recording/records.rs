@@ -10,6 +10,8 @@ use crate::bytes::{Decoder, Encoder, Malformed};
 pub enum Record {
     Samples(Unread),
     Counts(Unread),
+    Spans(Unread),
+    Times(Unread),
     Module(Module),
     Map(Map),
     Mark(Mark),

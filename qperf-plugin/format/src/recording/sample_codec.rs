@@ -186,7 +186,7 @@ fn decode_measures(
     input.delta(&mut sample.moment.instructions).map(drop)
 }
 
-fn encode_task(out: &mut Encoder, task: Option<&Task>) {
+pub(super) fn encode_task(out: &mut Encoder, task: Option<&Task>) {
     match task {
         None => out.unsigned(0_u8),
         Some(Task::AddressSpace(root)) => {
@@ -208,7 +208,7 @@ fn encode_task(out: &mut Encoder, task: Option<&Task>) {
     }
 }
 
-fn decode_task(input: &mut Decoder) -> Result<Option<Task>, Malformed> {
+pub(super) fn decode_task(input: &mut Decoder) -> Result<Option<Task>, Malformed> {
     match input.unsigned::<u8>()? {
         0 => Ok(None),
         1 => Ok(Some(Task::AddressSpace(input.unsigned()?))),

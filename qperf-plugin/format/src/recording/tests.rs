@@ -12,6 +12,8 @@ use crate::bytes::Decoder;
 use crate::event::{Event, EventKind};
 use crate::settings::{Callchain, IgnoredFunction, MarkedFunction, Settings};
 
+use crate::timing::{Timed, Timing};
+
 const LAST_MODULE: ModuleId = ModuleId(u32::MAX);
 
 fn header() -> Header {
@@ -25,6 +27,11 @@ fn header() -> Header {
         marked_functions: vec![MarkedFunction { name: "f".into(), entry, once: true }],
         markers: vec!["GO".into()],
         ignored: vec![IgnoredFunction { name: "wait".into(), code: CodeRanges::new([entry..end]) }],
+        timing: Some(Timing {
+            traced: vec![Timed { name: "read".into(), argument: Some(1) }],
+            instruction_shift: Some(0),
+            ..Timing::default()
+        }),
     };
     Header { settings, plugin_api: 4 }
 }

@@ -42,6 +42,7 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
         marked_functions,
         markers,
         ignored: Vec::new(),
+        timing: None,
     };
     Ok((Header { settings: settings.checked()?, plugin_api: input.unsigned()? }, modules))
 }

@@ -1,6 +1,6 @@
 //! The step from a trap's handler to the code that it interrupted.
 
-use qperf_format::address::{Code, LinkedAddress};
+use qperf_format::address::{Code, LinkedAddress, Location, Placement};
 use qperf_format::arch::Mode;
 use qperf_format::recording::WalkEnd;
 use qperf_format::rule::Rule;
@@ -57,6 +57,26 @@ impl<M: Machine> Walk<'_, M> {
             false => has_link == Some(true) && link != 0 && self.arch.link.is_some(),
         };
         (is_function && is_same).then_some(Ok(note))
+    }
+
+    /// The frame that a trap has just interrupted. `vector` is `None` in code that no module holds.
+    pub(super) fn before_trap(
+        &mut self,
+        vector: Option<&Frame>,
+        state: Interrupted,
+    ) -> Result<Frame, WalkEnd> {
+        let frame = self.cross_as_noted(state);
+        let pc = frame.at.instruction();
+        match vector {
+            Some(vector) => self.arrive(vector, frame),
+            None => match self.locator.location(pc, self.machine) {
+                Location::Known(code) => {
+                    self.placement = Placement::of(code, pc);
+                    Ok(frame)
+                }
+                Location::Unknown(_) => Err(WalkEnd::TrapFromUnknownCode),
+            },
+        }
     }
 
     pub(super) fn cross_as_noted(&mut self, note: Interrupted) -> Frame {

@@ -11,5 +11,6 @@ mod tests;
 mod unwinder;
 mod walk;
 
+pub use cortex_m::EXCEPTION_RETURNS;
 pub use helpers::fold_helpers;
 pub use unwinder::{Call, Sources, Unwinder};

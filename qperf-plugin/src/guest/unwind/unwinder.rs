@@ -1,6 +1,6 @@
 //! Starts walks, and keeps what they share.
 
-use qperf_format::address::{Code, Location, Placement, RunningAddress};
+use qperf_format::address::{Code, Location, ModuleId, Placement, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
@@ -30,6 +30,22 @@ pub struct Sources<'a> {
     pub locator: &'a Locator,
     pub traps: &'a TrapNotes,
     pub memory: &'a PhysicalMemory,
+}
+
+/// Where a walk starts.
+#[derive(Clone, Copy)]
+struct Start {
+    pc: RunningAddress,
+    /// `None` in code that no module holds.
+    placement: Option<Placement>,
+    /// Set at a vector: what its trap has just interrupted.
+    interrupted: Option<Interrupted>,
+}
+
+impl Start {
+    fn in_code(pc: RunningAddress, code: Code) -> Self {
+        Self { pc, placement: Some(Placement::of(code, pc)), interrupted: None }
+    }
 }
 
 pub struct Unwinder {
@@ -88,8 +104,8 @@ impl Unwinder {
                 }
             }
             Location::Known(code) => {
-                let (max_depth, placement) = (self.max_depth, Placement::of(code, pc));
-                let end = self.walk(sources, machine, mode, pc, placement, |_, location| {
+                let (max_depth, start) = (self.max_depth, Start::in_code(pc, code));
+                let end = self.walk(sources, machine, mode, start, |_, location| {
                     let has_room = frames.len() < max_depth;
                     frames.extend(has_room.then_some(location));
                     has_room
@@ -97,6 +113,36 @@ impl Unwinder {
                 self.restore_program(sources.traps, frames, end).unwrap_or(end)
             }
         }
+    }
+
+    /// Called at a vector. Replaces `frames` with the stack that its trap has interrupted.
+    pub fn stack_before_trap(
+        &mut self,
+        sources: Sources,
+        machine: &impl Machine,
+        mode: Mode,
+        (pc, vector): (RunningAddress, Location),
+        state: Interrupted,
+        frames: &mut Vec<Location>,
+    ) -> WalkEnd {
+        frames.clear();
+        self.placements.clear();
+        let placement = match vector {
+            Location::Known(code) => Some(Placement::of(code, pc)),
+            Location::Unknown(_) => None,
+        };
+        let (max_depth, is_flat) = (self.max_depth, self.callchain == Callchain::Leaf);
+        let start = Start { pc, placement, interrupted: Some(state) };
+        let end = self.walk(sources, machine, mode, start, |_, location| {
+            let has_room = frames.len() < max_depth;
+            frames.extend(has_room.then_some(location));
+            has_room && !is_flat
+        });
+        if frames.is_empty() {
+            frames.push(Location::Unknown(RunningAddress(state.pc)));
+            return WalkEnd::UnknownCode;
+        }
+        if is_flat { WalkEnd::NotWalked } else { end }
     }
 
     /// Where the walk got less far in a program than one did when the trap was taken, its pages are
@@ -133,7 +179,7 @@ impl Unwinder {
         }
         self.placements.clear();
         let (mut found, mut room) = (None, self.max_depth);
-        self.walk(sources, machine, mode, pc, Placement::of(leaf, pc), |frame, location| {
+        self.walk(sources, machine, mode, Start::in_code(pc, leaf), |frame, location| {
             if frame.is_calling() && matches!(location, Location::Known(code) if is_wanted(code)) {
                 found = Some(Call { sp: frame.sp, returns_to: location.plus(1) });
             }
@@ -143,14 +189,13 @@ impl Unwinder {
         found
     }
 
-    /// Visits the callers of the code at `pc`, for as long as `visit` returns true.
+    /// Visits the callers of the code at the start, for as long as `visit` returns true.
     fn walk(
         &mut self,
         sources: Sources,
         machine: &impl Machine,
         mode: Mode,
-        pc: RunningAddress,
-        placement: Placement,
+        Start { pc, placement: known, mut interrupted }: Start,
         mut visit: impl FnMut(&Frame, Location) -> bool,
     ) -> WalkEnd {
         self.stack.forget();
@@ -158,6 +203,8 @@ impl Unwinder {
         let Sources { locator, traps, memory } = sources;
         let machine = &InSpace { arch, machine, memory, space: Space::Running.into() };
         let (handler, program) = (Some(mode), None);
+        // A walk from unknown code replaces this before it uses it.
+        let placement = known.unwrap_or(Placement { module: ModuleId(0), offset: 0 });
         let mut walk = Walk {
             arch,
             callchain,
@@ -174,7 +221,10 @@ impl Unwinder {
         let mut depth = 0;
         self.program = None;
         loop {
-            let caller = walk.caller(&frame);
+            let caller = match interrupted.take() {
+                Some(state) => walk.before_trap(known.and(Some(&frame)), state),
+                None => walk.caller(&frame),
+            };
             depth += 1;
             self.program = self.program.or(walk.program.map(|state| (depth, state)));
             frame = match caller {

@@ -223,7 +223,7 @@ impl<'a, M: Machine> Walk<'a, M> {
     }
 
     /// Accepts a caller only if its address is in a module's code, and just after a call.
-    fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
+    pub(super) fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
         if self.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
             caller = stacked_by_processor(&caller, self.stack, self.machine)?;
         }

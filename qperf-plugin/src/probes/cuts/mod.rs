@@ -11,7 +11,7 @@ use qperf_format::cuts::Edge;
 use qperf_format::plan::Plan;
 
 use super::probe::{Poll, Probe, Translation};
-use crate::lane::{Lanes, Marks, Typing};
+use crate::lane::{Lanes, Marks, Timekeeper, Typing};
 use crate::qemu::Vcpu;
 use crate::sync::forever;
 use functions::MarkedFunctions;
@@ -39,11 +39,18 @@ pub struct Cuts {
 }
 
 impl Cuts {
-    pub fn new(plan: &'static Plan, lanes: &'static Lanes, cutter: Option<Cutter>) -> Self {
+    pub fn new(
+        plan: &'static Plan,
+        lanes: &'static Lanes,
+        timekeeper: Option<&'static Timekeeper>,
+        cutter: Option<Cutter>,
+    ) -> Self {
         let cuts = &plan.cuts;
         let typing = cuts.typing.as_deref().and_then(Typing::open).map(forever);
         let markers = forever(Markers::new(cuts, lanes.clock.console, typing, cutter));
-        let marks = forever(Marks::new(lanes, typing, |kind, cut| markers.pass_mark(kind, cut)));
+        let marks = forever(Marks::new(lanes, typing, timekeeper, |kind, cut| {
+            markers.pass_mark(kind, cut)
+        }));
         let is_text = |edge: &Option<Edge>| matches!(edge, Some(Edge::Text(_)));
         let starts_at_text = is_text(&cuts.start) || cuts.start.is_none() && typing.is_some();
         Self {

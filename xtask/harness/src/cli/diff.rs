@@ -66,6 +66,13 @@ pub fn show(terminal: &mut Terminal, judged: &Judged, folder: &Path) {
         }
         terminal.print(&table(event));
     }
+    let timed = comparison.moved_timed().into_iter().take(CAUSES_SHOWN);
+    let timed = String::from_iter(
+        timed.map(|(name, it)| format!("{:>26}  {}\n", it.describe(), printable(name))),
+    );
+    if !timed.is_empty() {
+        terminal.print(&(timed + "\n"));
+    }
     terminal.print(&format!("{}\n", folder.join("diff.md").display()));
 }
 

@@ -69,6 +69,12 @@ pub enum InputError {
     )]
     SwitchNeverReturns(String),
 
+    #[error(
+        "{0:?} never returns, as neither it nor anything that it jumps to has a return instruction; \
+         time a function that it calls, or count its entries with --event call:FN"
+    )]
+    NeverReturns(String),
+
     #[error("the path {} is not UTF-8; rename it", .0.display())]
     PathNotUtf8(PathBuf),
 

@@ -28,6 +28,13 @@ pub enum LimitError {
     )]
     NoMetric { side: &'static str, metric: String, near: Vec<String> },
 
+    #[error(
+        "the {side} has no figure {name:?}; give the case its trace, lock or event, and \
+         deterministic = true for an elapsed time, and save the baseline again{}",
+        candidates(near)
+    )]
+    NoTimed { side: &'static str, name: String, near: Vec<String> },
+
     #[error("the {side} has no {phase} phase; give the case markers or hooks")]
     NoPhase { side: &'static str, phase: String },
 
@@ -52,6 +59,7 @@ impl LimitError {
     /// For a run that stood in for its own base.
     pub fn about_run(mut self) -> Self {
         if let Self::NoMetric { side, .. }
+        | Self::NoTimed { side, .. }
         | Self::NoPhase { side, .. }
         | Self::NoFunction { side, .. } = &mut self
         {

@@ -2,6 +2,7 @@
 
 use qperf_format::event::MAX_EVENTS;
 use qperf_format::plan::MAX_MODULES;
+use qperf_format::timing::MAX_TIMED;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UsageError {
@@ -86,6 +87,24 @@ pub enum UsageError {
          costs; record it in a run of its own"
     )]
     WallWithOthers,
+
+    #[error("wall would measure what --trace and --lock cost; record it in a run of its own")]
+    WallWithTimed,
+
+    #[error("give --trace and --lock at most {MAX_TIMED} times each")]
+    TooManyTimed,
+
+    #[error("{flag} names {name:?} twice; drop one")]
+    RepeatedTimed { flag: &'static str, name: String },
+
+    #[error("off-cpu measures every sleep, and has no period; drop it")]
+    PeriodForOffCpu,
+
+    #[error(
+        "QEMU shows plugins none of the trap registers of {0}; count a handler's entries with \
+         --event call:FN"
+    )]
+    TrapsNotShown(&'static str),
 
     #[error("host time is sampled at a rate; use --freq in place of --period")]
     PeriodForWall,

@@ -6,7 +6,7 @@ use std::path::Path;
 use qperf_analyzer::internal::compare::{Snapshot, is_baseline};
 use qperf_analyzer::internal::text::{read_text, write_atomically};
 
-use super::judgement::{Target, in_terms_of};
+use super::judgement::{Target, in_terms_of, timed_name};
 use crate::error::{Error, InputError};
 use crate::job::Limit;
 
@@ -21,14 +21,15 @@ pub fn ensure_replaceable(path: &Path) -> Result<(), Error> {
     }
 }
 
-/// Keeps each function that a limit names, however small, and fails if the run lacks one.
+/// Keeps each function and figure that a limit names, however small, and fails if the run lacks one.
 pub fn save_baseline(run: &Snapshot, limits: &[Limit], path: &Path) -> Result<(), Error> {
     let limits = Vec::from_iter(limits.iter().map(|limit| in_terms_of(run, limit)));
-    let mut budgeted = Vec::new();
+    let (mut budgeted, mut timed) = (Vec::new(), Vec::new());
     for limit in &limits {
         budgeted.push(Target::find(limit, run, run.event(limit.event.as_deref())?, "run")?);
+        timed.extend(timed_name(limit, run, "run")?);
     }
-    let text = run.to_baseline(|event, phase, function| {
+    let text = run.with_timed_only(&timed).to_baseline(|event, phase, function| {
         budgeted.contains(&Target { event, phase, function: Some(function) })
     });
     let folder = path.parent().unwrap_or(path);

@@ -81,6 +81,7 @@ impl Judged {
                 Err(Error::Limit(
                     LimitError::NoFunction { side: "baseline", .. }
                         | LimitError::NoMetric { side: "baseline", .. }
+                        | LimitError::NoTimed { side: "baseline", .. }
                         | LimitError::OtherPath(_)
                 ))
             )

@@ -166,6 +166,26 @@ impl<'a> Target<'a> {
     }
 }
 
+/// The name that the snapshot has for the limit's timed figure, if it is on one.
+pub fn timed_name(
+    limit: &Limit,
+    snapshot: &Snapshot,
+    side: &'static str,
+) -> Result<Option<String>, LimitError> {
+    let phase = limit.phase.as_deref().unwrap_or(snapshot.events[0].main_phase());
+    match limit.timed.as_ref().map(|figure| figure.name(phase)) {
+        Some(name) if !snapshot.timed.contains_key(&name) => {
+            let near = nearest(&name, snapshot.timed.keys().map(String::as_str));
+            Err(LimitError::NoTimed {
+                side,
+                near: near.into_iter().map(String::from).collect(),
+                name,
+            })
+        }
+        name => Ok(name),
+    }
+}
+
 /// The limit, with its function under the name that the run gives it.
 pub fn in_terms_of(run: &Snapshot, limit: &Limit) -> Limit {
     let function = limit.function.as_ref().map(|name| run.aliases.get(name).unwrap_or(name));
@@ -177,6 +197,11 @@ pub fn measure(
     [base, new]: [&Snapshot; 2],
     comparison: &Comparison,
 ) -> Result<Figure, Error> {
+    if let Some(name) = timed_name(limit, new, "run")? {
+        timed_name(limit, base, "baseline")?;
+        let change = comparison.timed.get(&name).copied();
+        return Ok(Figure::plain(name.clone(), change.ok_or(LimitError::OtherPath(name))?));
+    }
     let limit = &in_terms_of(new, limit);
     let new_event = new.event(limit.event.as_deref())?;
     let missing = || LimitError::NoEvent { event: new_event.name().into() };

@@ -7,7 +7,7 @@ use qperf_format::event::MAX_PERIOD;
 pub const MAX_FREQUENCY: u64 = 20_000;
 
 /// Each event's name, unit and meaning.
-pub const EVENTS: [[&str; 3]; 4] = [
+pub const EVENTS: [[&str; 3]; 6] = [
     ["instructions", "instructions", "guest instructions, repeatable; the default"],
     [
         "wall",
@@ -16,6 +16,8 @@ pub const EVENTS: [[&str; 3]; 4] = [
     ],
     ["mmio", "accesses", "each access to a device, x86 ports included"],
     ["call:FN", "calls", "each entry to a function; --weight arg0 weighs it by an argument"],
+    ["off-cpu", "nanoseconds", "time in which a task was switched out, on the stack that it left"],
+    ["trap", "traps", "each exception, interrupt and system call, by its cause"],
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub enum EventName {
     Wall,
     Mmio,
     Call(String),
+    OffCpu,
+    Trap,
 }
 
 /// What can be set for one event alone.
@@ -86,6 +90,8 @@ impl FromStr for EventFlag {
             ("instructions", _) => EventName::Instructions,
             ("wall", _) => EventName::Wall,
             ("mmio", _) => EventName::Mmio,
+            ("off-cpu", _) => EventName::OffCpu,
+            ("trap", _) => EventName::Trap,
             (_, Some(function)) if !function.is_empty() => EventName::Call(function.into()),
             _ => {
                 let names = EVENTS.map(|[name, ..]| name).join(", ");

@@ -15,6 +15,7 @@ mod sources;
 mod surroundings;
 #[cfg(test)]
 mod tests;
+mod timed;
 mod typed;
 
 pub use config::{CONFIG_FILE, Case, Config, case_name};
@@ -27,6 +28,7 @@ pub use sampling::{Sampling, SamplingFlags, schedule_count};
 pub use script::{Answer, Script};
 pub use sources::{Sources, build_command, build_outcome};
 pub use surroundings::Surroundings;
+pub use timed::LockArgument;
 pub use typed::Typed;
 
 pub use crate::error::BuildError;

@@ -3,8 +3,10 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qperf_format::event::{Event, EventKind, MAX_EVENTS, MAX_PERIOD};
 use qperf_format::settings::{Callchain, MAX_DEPTH};
+use qperf_format::timing::MAX_TIMED;
 
 use super::event::{EventFlag, EventName, EventSettings, MAX_FREQUENCY, argument_index};
+use super::timed::{LockFlag, TraceFlag};
 use crate::error::UsageError;
 
 const DEFAULT_PERIOD: u64 = 100_000;
@@ -13,14 +15,22 @@ const MAX_SCHEDULES: i64 = 100;
 const DEFAULT_FREQUENCY: u64 = 1000;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
-const EVENT_HELP: &str = "What is sampled: instructions, wall, mmio or call:FN. Repeat it to record \
-    several in one run. Add ,period=N or ,weight=argN to set those for one event [default: instructions]";
+const EVENT_HELP: &str = "What is sampled: instructions, wall, mmio, call:FN, off-cpu or trap. Repeat it \
+    to record several in one run. Add ,period=N or ,weight=argN to set those for one event [default: instructions]";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct SamplingFlags {
-    /// instructions (default), wall, mmio or call:FN; repeat it for several
+    /// instructions (default), wall, mmio, call:FN, off-cpu or trap; repeatable
     #[arg(long, value_name = "NAME", long_help = EVENT_HELP)]
     pub event: Vec<EventFlag>,
+
+    /// Time every call of it, by an argument if one is named; repeatable
+    #[arg(long, value_name = "FN[:argN]")]
+    pub trace: Vec<TraceFlag>,
+
+    /// Time the waits and holds of these functions' locks; repeatable
+    #[arg(long, value_name = "ACQUIRE,RELEASE", hide_short_help = true)]
+    pub lock: Vec<LockFlag>,
 
     /// Sample host time, this many times a second
     #[arg(long, value_name = "HZ", hide_short_help = true, conflicts_with = "period", value_parser = clap::value_parser!(u64).range(1..=MAX_FREQUENCY))]
@@ -60,6 +70,8 @@ pub struct SamplingFlags {
 pub struct Sampling {
     /// Never empty.
     pub events: Vec<SampledEvent>,
+    pub traces: Vec<TraceFlag>,
+    pub locks: Vec<LockFlag>,
     pub callchain: Callchain,
     pub max_depth: u32,
     pub deterministic: bool,
@@ -112,14 +124,44 @@ impl Sampling {
         if schedules > 1 && sampled[0].event.kind == EventKind::Wall {
             return Err(UsageError::SchedulesOfWall);
         }
-        Ok(Self {
+        Self {
             events: sampled,
+            traces: if typed.trace.is_empty() { &stored.trace } else { &typed.trace }.clone(),
+            locks: if typed.lock.is_empty() { &stored.lock } else { &typed.lock }.clone(),
             callchain: typed.callchain.or(stored.callchain).unwrap_or(Callchain::Auto),
             max_depth: typed.max_depth.or(stored.max_depth).unwrap_or(DEFAULT_MAX_DEPTH),
             deterministic: typed.is_deterministic() || stored.is_deterministic(),
             schedules,
             exact,
-        })
+        }
+        .with_timing_checked()
+    }
+
+    /// Whether the run has spans.
+    pub fn is_timed(&self) -> bool {
+        self.traces.len() + self.locks.len() > 0
+            || self.has(EventKind::OffCpu)
+            || self.has(EventKind::Trap)
+    }
+
+    pub fn has(&self, kind: EventKind) -> bool {
+        self.events.iter().any(|sampled| sampled.event.kind == kind)
+    }
+
+    fn with_timing_checked(self) -> Result<Self, UsageError> {
+        let (traces, locks) = (&self.traces, &self.locks);
+        if traces.len().max(locks.len()) > MAX_TIMED {
+            return Err(UsageError::TooManyTimed);
+        }
+        let traced = Vec::from_iter(traces.iter().map(|it| &it.function));
+        let pairs = Vec::from_iter(locks.iter().map(|it| &it.functions));
+        let twice = (repeated(&traced).map(|it| ("--trace", (*it).clone())))
+            .or(repeated(&pairs).map(|it| ("--lock", it.join(","))));
+        match twice {
+            Some((flag, name)) => Err(UsageError::RepeatedTimed { flag, name }),
+            None if self.is_timed() && self.has(EventKind::Wall) => Err(UsageError::WallWithTimed),
+            None => Ok(self),
+        }
     }
 
     pub fn event_names(&self) -> Vec<&str> {
@@ -150,11 +192,13 @@ impl SamplingFlags {
     /// instructions would miss nearly every call or access, so beside instructions those get none.
     fn with_common_settings(&self, mut events: Vec<EventFlag>) -> Vec<EventFlag> {
         let has_instructions = events.iter().any(|it| it.name == EventName::Instructions);
+        let is_alone = events.len() == 1;
         for EventFlag { name, settings } in &mut events {
             *settings = settings.or(EventSettings {
-                period: self
-                    .period
-                    .filter(|_| *name == EventName::Instructions || !has_instructions),
+                period: self.period.filter(|_| {
+                    *name == EventName::Instructions
+                        || !has_instructions && (*name != EventName::OffCpu || is_alone)
+                }),
                 frequency: self.freq,
                 weight: self.weight.filter(|_| matches!(name, EventName::Call(_))),
             });
@@ -184,6 +228,9 @@ impl SampledEvent {
             _ if frequency.is_some() => return Err(UsageError::FrequencyWithoutWall),
             EventName::Instructions => Event::instructions(period.unwrap_or(DEFAULT_PERIOD), exact),
             EventName::Mmio => Event::mmio(period.unwrap_or(1)),
+            EventName::OffCpu if period.is_some() => return Err(UsageError::PeriodForOffCpu),
+            EventName::OffCpu => Event::off_cpu(),
+            EventName::Trap => Event::trap(period.unwrap_or(1)),
             EventName::Call(function) => Event::call(function, weight, period.unwrap_or(1)),
         };
         if exact && event.kind.is_discrete() && event.period > 1 {
@@ -199,6 +246,10 @@ impl SampledEvent {
 
 pub fn schedule_count() -> impl TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(1..=MAX_SCHEDULES)
+}
+
+fn repeated<T: PartialEq>(items: &[T]) -> Option<&T> {
+    items.iter().enumerate().find(|(index, item)| items[..*index].contains(item)).map(|it| it.1)
 }
 
 fn bare(name: EventName) -> EventFlag {

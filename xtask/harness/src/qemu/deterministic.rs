@@ -48,6 +48,11 @@ pub fn set_seed(command: &mut CommandLine, schedule: u32) {
     }
 }
 
+/// Under a fixed `-icount`, an instruction takes 2^this nanoseconds.
+pub fn instruction_shift(command: &CommandLine) -> Option<u8> {
+    command.parts("icount").find_map(|part| part.trim_start_matches("shift=").parse().ok())
+}
+
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.
 pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
     if command.parts("accel").any(|part| part == "thread=multi") {

@@ -17,7 +17,9 @@ mod scratch;
 mod watchdog;
 
 pub use command::CommandLine;
-pub use deterministic::{make_repeatable, may_not_repeat, set_seed, slice_micros};
+pub use deterministic::{
+    instruction_shift, make_repeatable, may_not_repeat, set_seed, slice_micros,
+};
 pub use disks::tie_devices_to_vcpus;
 pub use holds::Release;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};

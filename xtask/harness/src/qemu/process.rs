@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use wait_timeout::ChildExt;
 
 use super::disks::cover_disks;
-use super::holds::{HoldSockets, Holds, Release};
+use super::holds::{ClockSocket, HoldSockets, Holds, Release};
 use super::monitor::Monitor;
 use super::{CommandLine, Installation, Scratch, Watchdog};
 use crate::error::Error;
@@ -45,6 +45,7 @@ pub struct Process {
 struct Launch {
     disks: Option<(Arc<Scratch>, Sender<String>)>,
     hold_sockets: Option<HoldSockets>,
+    clock_socket: Option<ClockSocket>,
     starts_guest: bool,
 }
 
@@ -64,6 +65,9 @@ impl Process {
         let hold_sockets =
             repeating.as_ref().and_then(|it| it.slice_micros).map(listen).transpose()?;
         let holds = hold_sockets.as_ref().map(|sockets| sockets.plugin_path.clone());
+        let has_guest_time =
+            plan.settings.timing.as_ref().is_some_and(|it| it.instruction_shift.is_some());
+        let clock_socket = has_guest_time.then(|| ClockSocket::listen(scratch)).transpose()?;
         scratch.write("plan", &Plan { holds, ..plan.clone() }.encode())?;
         let (socket, listener) = scratch.listen("qmp")?;
         // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
@@ -85,6 +89,7 @@ impl Process {
             ])
             .args(["-qmp", "chardev:qperf-qmp"])
             .args(hold_sockets.iter().flat_map(HoldSockets::qemu_arguments))
+            .args(clock_socket.iter().flat_map(ClockSocket::qemu_arguments))
             .args(starts_guest.then_some("-S"))
             .env(API_VARIABLE, installation.api.to_string())
             .process_group(watchdog.group())
@@ -95,7 +100,7 @@ impl Process {
             .map_err(&cannot_run)?;
         let has_holds = hold_sockets.is_some();
         let disks = repeating.map(|it| (scratch.clone(), it.hazards));
-        let launch = Some(Launch { disks, hold_sockets, starts_guest });
+        let launch = Some(Launch { disks, hold_sockets, clock_socket, starts_guest });
         Ok(Self { qemu, keyboard, monitor, launch, has_holds, holds: None, _watchdog: watchdog })
     }
 
@@ -113,15 +118,16 @@ impl Process {
         status
     }
 
-    fn launch_guest(&mut self, Launch { disks, hold_sockets, starts_guest }: Launch) {
+    fn launch_guest(&mut self, Launch { disks, hold_sockets, clock_socket, starts_guest }: Launch) {
         if let Some((scratch, hazards)) = disks {
             cover_disks(&mut self.monitor, &scratch)
                 .into_iter()
                 .for_each(|it| drop(hazards.send(it)));
             self.holds = hold_sockets.and_then(|sockets| sockets.accept(hazards).ok());
-            self.holds
-                .iter_mut()
-                .for_each(|holds| holds.prepare_vcpus(self.qemu.id(), &mut self.monitor));
+            if let Some(holds) = &mut self.holds {
+                clock_socket.into_iter().for_each(|it| holds.prepare_clock(it, &mut self.monitor));
+                holds.prepare_vcpus(self.qemu.id(), &mut self.monitor);
+            }
         }
         if starts_guest {
             self.monitor.execute("cont");

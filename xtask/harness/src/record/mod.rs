@@ -9,6 +9,7 @@ mod recorded;
 mod recorder;
 mod repeating;
 mod tasks;
+mod timing;
 
 pub use recorded::Recorded;
 pub use recorder::Recorder;

@@ -8,11 +8,13 @@ use qperf_format::plan::{CalledFunction, ModuleFile, Plan};
 use qperf_format::recording::Module;
 use qperf_format::settings::Settings;
 use qperf_format::tasks::TaskPlan;
+use qperf_format::timing::TimingPlan;
 
 use super::cuts::CutsDraft;
 use super::files::Files;
 use super::tasks::plan_tasks;
-use crate::error::{Error, UsageError};
+use super::timing::{check_argument, plan_timing};
+use crate::error::Error;
 use crate::job::{Job, Sampling};
 use crate::store::SWITCH_FILE;
 
@@ -23,6 +25,7 @@ pub struct PlanDraft {
     called_functions: Vec<CalledFunction>,
     cuts: CutsDraft,
     tasks: TaskPlan,
+    timing: TimingPlan,
     has_more_files: bool,
     is_live: bool,
 }
@@ -31,6 +34,8 @@ impl PlanDraft {
     pub fn new(job: &Job, files: &Files) -> Result<Self, Error> {
         let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
         let cuts = CutsDraft::new(job, &functions)?;
+        let tasks = plan_tasks(&job.guest, files, &functions)?;
+        let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
         Ok(Self {
             settings: Settings {
                 arch,
@@ -40,11 +45,13 @@ impl PlanDraft {
                 marked_functions: cuts.marked_functions.clone(),
                 markers: cuts.markers.clone(),
                 ignored: functions.ignored(&job.options.ignore)?,
+                timing,
             },
             modules: files.modules.clone(),
             called_functions: called_functions(sampling, arch, &functions)?,
             cuts,
-            tasks: plan_tasks(&job.guest, files, &functions)?,
+            tasks,
+            timing: timing_plan,
             has_more_files: !files.catalog.is_empty(),
             is_live: job.live.is_live(),
         })
@@ -62,6 +69,7 @@ impl PlanDraft {
             console: folder.join(CONSOLE_FILE),
             switch: self.is_live.then(|| folder.join(SWITCH_FILE)),
             tasks: self.tasks.clone(),
+            timing: self.timing.clone(),
             holds: None,
             questions: None,
             has_more_files: self.has_more_files,
@@ -77,11 +85,7 @@ fn called_functions(
     let mut called = Vec::new();
     for (sampled, event) in sampling.events.iter().zip(0..) {
         let Some((name, weight)) = &sampled.call else { continue };
-        if let Some(last) = arch.arguments.len().checked_sub(1)
-            && weight.is_some_and(|index| usize::from(index) > last)
-        {
-            return Err(UsageError::ArgumentNotInRegister { arch: arch.name, last }.into());
-        }
+        check_argument(arch, *weight)?;
         let entries = functions.entries(name)?;
         let back_jumps = functions.back_jumps(&entries);
         called.push(CalledFunction { event, entries, weight: *weight, back_jumps });

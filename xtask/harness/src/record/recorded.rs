@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use qperf_analyzer::internal::reports::{report_files, report_names};
+use qperf_analyzer::internal::reports::{is_timed_report, report_files, report_names};
 use qperf_analyzer::internal::run::{Ending, GuestEnd, Run};
 use qperf_analyzer::internal::text::printable;
 use qperf_analyzer::{Options, Profile};
@@ -28,7 +28,9 @@ impl Recorded {
     /// Writes every report, in place of any that are there.
     pub fn write_reports(&mut self, profile: &Profile) -> Result<(), Error> {
         let names = report_names();
-        self.folder.ensure_free(&names)?;
+        self.folder.ensure_free(&Vec::from_iter(
+            names.iter().filter(|it| !is_timed_report(it)).cloned(),
+        ))?;
         self.folder.remove(|name| names.iter().any(|report| report == name))?;
         report_files(profile, &self.run, |name, content| self.folder.write(name, content))
             .map_err(|error| Error::Reports { cause: error.into(), run: self.run.folder.clone() })

@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use qperf_analyzer::internal::reports::report_names;
+use qperf_analyzer::internal::reports::{is_timed_report, report_names};
 use qperf_analyzer::internal::run::{
     CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
 };
@@ -22,7 +22,7 @@ use crate::job::Job;
 use crate::launcher::{Launcher, is_launcher};
 use crate::qemu::{
     ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
-    PerfStat, Process, Scratch, option_value,
+    PerfStat, Process, Scratch, instruction_shift, option_value,
 };
 use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full};
 use crate::supervise::{Observer, Outcome, supervise};
@@ -63,7 +63,7 @@ impl<'a> Recorder<'a> {
         };
         let own_command = own_command.map(|command| command.completed(&job.guest));
         let files = Files::open(job, own_command.as_ref())?;
-        let draft = PlanDraft::new(job, &files)?;
+        let mut draft = PlanDraft::new(job, &files)?;
 
         let scratch = Arc::new(Scratch::new()?);
         let mut command = own_command.map_or_else(
@@ -87,6 +87,11 @@ impl<'a> Recorder<'a> {
         let mut warnings = Vec::from_iter(files.warning());
         if job.sampling.deterministic {
             warnings.extend(prepare_to_repeat(job, &mut command)?);
+            draft
+                .settings
+                .timing
+                .iter_mut()
+                .for_each(|it| it.instruction_shift = instruction_shift(&command));
         }
         let installation = Installation::probe(&command.program, &scratch)?;
         Ok(Self { job, files, draft, command, installation, scratch, launcher, warnings })
@@ -252,13 +257,10 @@ impl<'a> Recorder<'a> {
     fn set_up(&self, path: &Path, store: &Store) -> Result<(Recorded, Plan), Error> {
         let mut folder = RunFolder::lock(path)?;
         folder.begin()?;
-        folder.ensure_free(
-            &[
-                report_names(),
-                [RUN_FILE, RECORDING_FILE, CONSOLE_FILE, QEMU_LOG].map(String::from).into(),
-            ]
-            .concat(),
-        )?;
+        let mut names = report_names();
+        names.retain(|name| self.job.sampling.is_timed() || !is_timed_report(name));
+        names.extend([RUN_FILE, RECORDING_FILE, CONSOLE_FILE, QEMU_LOG].map(String::from));
+        folder.ensure_free(&names)?;
         let (elfs, maps) = self.files.keep(&mut folder, store)?;
         let in_use: Vec<_> = elfs.iter().flat_map(KeptElf::paths).chain(&maps).collect();
         folder.set_aside(|name| in_use.iter().all(|kept| *kept != Path::new(name)))?;

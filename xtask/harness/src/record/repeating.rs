@@ -52,5 +52,5 @@ pub fn for_schedule(
 
 /// A hold would be sampled as host time.
 fn has_holds(job: &Job) -> bool {
-    job.sampling.events.iter().all(|it| it.event.kind != EventKind::Wall)
+    !job.sampling.has(EventKind::Wall)
 }

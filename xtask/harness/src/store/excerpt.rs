@@ -6,7 +6,9 @@ use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use qperf_format::recording::{Counter, Reader, Record, Sample, SampleEncoder, Summary};
+use qperf_format::recording::{
+    Counter, Reader, Record, Sample, SampleEncoder, SpanEncoder, Summary,
+};
 
 use crate::error::Error;
 
@@ -61,7 +63,12 @@ fn copy(
                 totals if is_inside => inside.push(totals),
                 totals => before = totals,
             },
-            Record::Samples(_) | Record::Counts(_) | Record::Mark(_) | Record::Damaged
+            Record::Samples(_)
+            | Record::Counts(_)
+            | Record::Spans(_)
+            | Record::Times(_)
+            | Record::Mark(_)
+            | Record::Damaged
                 if !is_inside => {}
             Record::Samples(chunk) => {
                 let mut samples = reader.samples(chunk)?.map_err(|_| damaged())?;
@@ -73,6 +80,23 @@ fn copy(
                     }
                 }
                 encoder.take().map_or(Ok(()), |(chunk, _)| out.write_all(chunk.bytes()))?;
+            }
+            Record::Spans(chunk) => {
+                let (mut spans, mut encoder) =
+                    (reader.spans(chunk)?.map_err(|_| damaged())?, SpanEncoder::default());
+                while let Some(mut span) = spans.next_span().map_err(|_| damaged())?.cloned() {
+                    span.sample.moment.micros = since_origin(span.sample.moment.micros);
+                    encoder.push(&span);
+                }
+                encoder.take().map_or(Ok(()), |(chunk, _)| out.write_all(chunk.bytes()))?;
+            }
+            Record::Times(chunk) => {
+                let mut times = reader.times(chunk)?.map_err(|_| damaged())?;
+                times
+                    .0
+                    .iter_mut()
+                    .for_each(|(_, moment)| moment.micros = since_origin(moment.micros));
+                out.write_all(times.chunk().bytes())?;
             }
             Record::Mark(mut mark) => {
                 mark.moment.micros = since_origin(mark.moment.micros);

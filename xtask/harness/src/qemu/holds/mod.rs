@@ -4,8 +4,10 @@
 
 #[cfg(target_os = "linux")]
 mod clean_ups;
+mod clock;
 mod devices;
 mod registers;
 mod server;
 
+pub use clock::ClockSocket;
 pub use server::{HoldSockets, Holds, Release};

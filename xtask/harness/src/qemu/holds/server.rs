@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use qperf_format::hold::{Hold, Reply, Request};
 use serde_json::json;
 
+use super::clock::{ClockSocket, GuestClock};
 use super::{devices, registers};
 use crate::error::Error;
 use crate::qemu::human_monitor::{HumanMonitor, is_timeout};
@@ -30,6 +31,8 @@ const FIX_IO_THREADS: &str =
     "object_add main-loop,id=qperf-loop,thread-pool-min=4,thread-pool-max=4";
 const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at times of the host's, which end a vCPU's \
     turn; remove -object main-loop from the command";
+const CLOCK_HAZARD: &str = "QEMU did not show the guest's clock, so elapsed times leave out the time in \
+    which all vCPUs were halted";
 const SLICES_OFF: &str = "qom-set qperf-slices status off";
 const SLICES_ON: &str = "qom-set qperf-slices status on";
 
@@ -90,6 +93,7 @@ impl HoldSockets {
             slice_micros: self.slice_micros,
             are_slices_on: None,
             stopped_clean_ups: None,
+            clock: None,
             guest: Guest::Running,
             slept: 0,
             hazards,
@@ -106,6 +110,7 @@ pub struct Holds {
     are_slices_on: Option<bool>,
     /// It keeps QEMU's clean-ups stopped for as long as there are holds.
     stopped_clean_ups: Option<Box<dyn Any>>,
+    clock: Option<GuestClock>,
     guest: Guest,
     /// The progress that was granted to a sleeping guest, which the plugin does not know of.
     slept: u64,
@@ -217,6 +222,7 @@ impl Holds {
                 let listing = self.run(&["info registers -a"], PATIENCE, events);
                 return self.reply(&Reply::Vcpu(registers::vcpu_with(&listing, &values)));
             }
+            Hold::ReadClock => return self.read_clock(events),
             Hold::Survey { bus, address } => {
                 devices::survey(&self.run(&["info mtree -f"], PATIENCE, events), bus, address)
             }
@@ -231,6 +237,22 @@ impl Holds {
         };
         // The guest would run on for as long as the host takes to stop it.
         self.reply(if events.shutdown_reason.is_some() { &Reply::End } else { &reply });
+    }
+
+    pub fn prepare_clock(&mut self, socket: ClockSocket, events: &mut Monitor) {
+        self.clock = socket.connect(events);
+    }
+
+    fn read_clock(&mut self, events: &mut Monitor) {
+        let mut clock = self.clock.take();
+        let micros = clock
+            .as_mut()
+            .and_then(|it| it.read(|| drop(self.run(&[IDLE_LINE], PATIENCE, events))));
+        if micros.is_none() && events.shutdown_reason.is_none() {
+            let _ = self.hazards.send(CLOCK_HAZARD.into());
+        }
+        self.clock = clock;
+        self.reply(&Reply::Clock(micros));
     }
 
     fn notice_sleep(&mut self) {

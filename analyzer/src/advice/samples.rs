@@ -1,4 +1,4 @@
-//! Says when a profile should not be taken at face value, and what would help.
+//! Warnings about a recording and its samples.
 
 use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
@@ -19,7 +19,6 @@ const NOTABLE_PERCENT: f64 = 5.0;
 /// A kernel runs where it was linked and where it was loaded, and may move once or twice.
 const PLAUSIBLE_PLACEMENTS: usize = 5;
 
-/// Each is a sentence with a cause and a cure.
 pub fn warnings(profile: &Profile) -> Vec<String> {
     let raw = profile.raw();
     let mut warnings = profile.model.warnings.clone();

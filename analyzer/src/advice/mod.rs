@@ -1,0 +1,13 @@
+//! Says when a profile should not be taken at face value, and what would help.
+
+mod samples;
+mod spans;
+
+use crate::query::Profile;
+pub use samples::later_workloads;
+pub use spans::doubts as doubts_about_spans;
+
+/// Each is a sentence with a cause and a cure.
+pub fn warnings(profile: &Profile) -> Vec<String> {
+    [samples::warnings(profile), spans::doubts(profile), spans::gaps(profile)].concat()
+}

@@ -1,0 +1,91 @@
+//! Warnings about traced calls, locks and switches.
+
+use qperf_format::event::EventKind;
+
+use crate::query::{LockUse, Profile, Selection};
+use crate::raw::{MAX_KEYS, MAX_LOCKS, RowKey};
+use crate::support::{grouped, printable};
+
+/// A few locks are always held when a run ends.
+const NOTABLE_UNPAIRED: u64 = 16;
+
+/// What may make the figures wrong.
+pub fn doubts(profile: &Profile) -> Vec<String> {
+    let Some(spans) = &profile.raw().spans else { return Vec::new() };
+    let doubts = [
+        spans.lacks_vcpus.then(|| {
+            "no call, lock or switch was timed, because the vCPUs shared a host thread and could not be \
+             told apart; use --deterministic, or `-accel tcg,thread=multi` without -icount".into()
+        }),
+        (spans.unseen_switches > 0).then(|| format!(
+            "{} call(s) overlapped as only a switch of tasks explains, and no switch was seen, so their \
+             instructions include other tasks'; name the function that switches with --switch-at",
+            grouped(spans.unseen_switches)
+        )),
+    ];
+    doubts.into_iter().flatten().collect()
+}
+
+/// What was asked for and is missing.
+pub fn gaps(profile: &Profile) -> Vec<String> {
+    let spans = profile.raw().spans.as_ref().filter(|spans| !spans.lacks_vcpus);
+    let Some((spans, timings)) = spans.zip(profile.timings(Selection::Whole)) else {
+        return Vec::new();
+    };
+    let (timing, mut gaps) = (&spans.timing, Vec::new());
+    for calls in timings.calls.chunk_by(|a, b| a.function == b.function) {
+        let (name, unfinished) =
+            (&calls[0].function, calls.iter().map(|it| it.row.unfinished).sum::<u64>());
+        if calls.iter().all(|it| it.row.instructions.count == 0) {
+            gaps.push(match unfinished {
+                0 => format!("no call of {name} was seen; calls that were inlined cannot be, so keep it out of line"),
+                _ => format!("none of the {} call(s) of {name} returned, so it has no figures; trace what it calls", grouped(unfinished)),
+            });
+        }
+    }
+    let is_crowded = |is_wanted: fn(&RowKey) -> bool| {
+        spans.rows.all.keys().any(|it| it.key.is_none() && is_wanted(it))
+    };
+    gaps.extend(is_crowded(RowKey::is_call).then(|| format!(
+        "a traced function had more than {} keys, and the later ones are added up as [others]; check that :argN names a small number",
+        grouped(MAX_KEYS as u64)
+    )));
+    gaps.extend(is_crowded(|it| !it.is_call()).then(|| {
+        format!(
+            "there were more than {} locks, and the later ones are added up as [others]",
+            grouped(MAX_LOCKS as u64)
+        )
+    }));
+    gaps.extend(
+        timing.locks.first().and_then(|pair| unpaired(&timings.locks, &printable(&pair.name))),
+    );
+    if profile.options().focus.is_some()
+        && !timing.has_all_stacks
+        && timing.traced.len() + timing.locks.len() > 0
+    {
+        gaps.push("calls and locks have no figures for the focus, as only the slowest kept their stacks; record with --focus".into());
+    }
+    if profile.event().kind == EventKind::OffCpu
+        && profile.task_switches(Selection::Whole) == Some(0)
+    {
+        gaps.push("no switch of tasks was seen; name the function that switches with --switch-at, or call the task_switch hook".into());
+    }
+    gaps
+}
+
+fn unpaired(locks: &[LockUse], acquire: &str) -> Option<String> {
+    let sum = |figure: fn(&LockUse) -> u64| locks.iter().map(figure).sum::<u64>();
+    let (all, unreleased, stray) = (
+        sum(|it| it.wait.instructions.count),
+        sum(|it| it.hold.unfinished),
+        sum(|it| it.stray_releases),
+    );
+    if all == 0 {
+        return Some("no lock was seen to be acquired; calls that were inlined cannot be, so keep both functions out of line".into());
+    }
+    (unreleased + stray >= NOTABLE_UNPAIRED.min(all).max(2)).then(|| format!(
+        "{} of {} acquisitions had no release, and {} releases had no acquisition, so holds are missing; \
+         add a --lock for each other pair of functions, keep them out of line, or if they take no lock, write {acquire}:none",
+        grouped(unreleased), grouped(all), grouped(stray)
+    ))
+}

@@ -1,0 +1,121 @@
+//! Builds a trace whose slices nest, whatever it is given.
+
+use std::ops::Range;
+
+use prost::Message;
+
+use super::messages::{
+    Annotation, BY_RANK, INSTANT, Packet, SLICE_BEGIN, SLICE_END, Trace, TrackDescriptor,
+    TrackEvent,
+};
+
+/// A track is known by its place in the list, from 1.
+#[derive(Clone, Copy)]
+pub struct TrackId(usize);
+
+struct Track {
+    name: String,
+    parent: Option<TrackId>,
+    /// The ends of its slices that are open, the innermost last.
+    open: Vec<u64>,
+    /// It takes the slices that overlap those without lying inside them.
+    overflow: Option<TrackId>,
+}
+
+#[derive(Default)]
+pub struct Builder {
+    tracks: Vec<Track>,
+    bytes: Vec<u8>,
+    /// Each event's time, and where it is in `bytes`.
+    events: Vec<(u64, Range<usize>)>,
+}
+
+impl Builder {
+    /// Tracks are shown in the order in which they are made.
+    pub fn track(&mut self, name: &str, parent: Option<TrackId>) -> TrackId {
+        self.tracks.push(Track { name: name.into(), parent, open: Vec::new(), overflow: None });
+        TrackId(self.tracks.len())
+    }
+
+    pub fn instant(&mut self, track: TrackId, nanos: u64, name: String) {
+        self.close_until(track, nanos);
+        self.add(track, nanos, INSTANT, Some(name), &[]);
+    }
+
+    /// A track's slices must come in the order of their starts, each before those that it contains.
+    pub fn slice(
+        &mut self,
+        mut track: TrackId,
+        time: Range<u64>,
+        name: String,
+        figures: &[(&str, u64)],
+    ) {
+        self.close_until(track, time.start);
+        while self.get(track).open.last().is_some_and(|&end| end < time.end) {
+            let overflow = self.get(track).overflow.unwrap_or_else(|| {
+                let (name, parent) = (self.get(track).name.clone(), self.get(track).parent);
+                self.track(&name, parent)
+            });
+            self.get(track).overflow = Some(overflow);
+            track = overflow;
+            self.close_until(track, time.start);
+        }
+        self.add(track, time.start, SLICE_BEGIN, Some(name), figures);
+        self.get(track).open.push(time.end);
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        (1..=self.tracks.len()).for_each(|id| self.close_until(TrackId(id), u64::MAX));
+        let mut out = Vec::with_capacity(self.bytes.len());
+        for (Track { name, parent, .. }, uuid) in self.tracks.into_iter().zip(1..) {
+            let (parent_uuid, sibling_order_rank) = (parent.map(|it| it.0 as u64), uuid as i32);
+            let track = TrackDescriptor {
+                uuid,
+                name,
+                parent_uuid,
+                child_ordering: BY_RANK,
+                sibling_order_rank,
+            };
+            write(Packet { track_descriptor: Some(track), ..Packet::default() }, &mut out);
+        }
+        // The sort is stable, so events at one time keep their order.
+        self.events.sort_by_key(|(nanos, _)| *nanos);
+        self.events.into_iter().for_each(|(_, bytes)| out.extend(&self.bytes[bytes]));
+        out
+    }
+
+    fn get(&mut self, track: TrackId) -> &mut Track {
+        &mut self.tracks[track.0 - 1]
+    }
+
+    fn close_until(&mut self, track: TrackId, nanos: u64) {
+        while let Some(end) = self.get(track).open.pop_if(|end| *end <= nanos) {
+            self.add(track, end, SLICE_END, None, &[]);
+        }
+    }
+
+    fn add(
+        &mut self,
+        track: TrackId,
+        nanos: u64,
+        kind: i32,
+        name: Option<String>,
+        figures: &[(&str, u64)],
+    ) {
+        let annotation =
+            |&(name, uint_value): &(&str, u64)| Annotation { uint_value, name: name.into() };
+        let debug_annotations = figures.iter().map(annotation).collect();
+        let event = TrackEvent { debug_annotations, kind, track_uuid: track.0 as u64, name };
+        let start = self.bytes.len();
+        write(
+            Packet { timestamp: Some(nanos), track_event: Some(event), ..Packet::default() },
+            &mut self.bytes,
+        );
+        self.events.push((nanos, start..self.bytes.len()));
+    }
+}
+
+fn write(packet: Packet, out: &mut Vec<u8>) {
+    let trace = Trace { packet: Packet { trusted_packet_sequence_id: 1, ..packet } };
+    trace.encode(out).expect("a vector grows as it must");
+}

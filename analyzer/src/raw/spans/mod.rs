@@ -1,0 +1,65 @@
+//! A recording's spans, added up. Their room does not follow their number.
+
+mod clock;
+mod distribution;
+mod rows;
+mod slices;
+
+use qperf_format::recording::{Span, SpanKind};
+use qperf_format::timing::Timing;
+
+use super::places::Places;
+use crate::window::Phase;
+pub use clock::Clock;
+pub use distribution::Distribution;
+use rows::Rows;
+pub use rows::{MAX_KEYS, MAX_LOCKS, Row, RowKey, Slow};
+use slices::Slices;
+pub use slices::{MAX_SLICES, Slice};
+
+pub struct Spans {
+    pub timing: Timing,
+    pub clock: Clock,
+    pub rows: Rows,
+    pub calls: Slices,
+    pub turns: Slices,
+    pub traps: Slices,
+    /// For each phase, the switches of tasks.
+    pub switches: [u64; 3],
+    pub unseen_switches: u64,
+    /// The vCPUs could not be told apart, so nothing was timed.
+    pub lacks_vcpus: bool,
+}
+
+impl Spans {
+    pub fn new(timing: Timing, clock: Clock) -> Self {
+        let (rows, calls, turns, traps, switches, unseen_switches, lacks_vcpus) =
+            Default::default();
+        Self { timing, clock, rows, calls, turns, traps, switches, unseen_switches, lacks_vcpus }
+    }
+
+    /// A sleep is a sample of an event, and is not for this.
+    pub fn add(&mut self, span: &Span, phase: Phase, places: &mut Places) {
+        let (is_in_workload, subject) = (phase == Phase::Workload, usize::from(span.subject));
+        let has_all_stacks = self.timing.has_all_stacks;
+        match span.kind {
+            SpanKind::Call if subject < self.timing.traced.len() => {
+                self.rows.add(span, phase, has_all_stacks, places);
+                self.calls.add(span, is_in_workload, places);
+            }
+            SpanKind::Wait | SpanKind::Hold | SpanKind::StrayRelease
+                if subject < self.timing.locks.len() =>
+            {
+                self.rows.add(span, phase, has_all_stacks, places);
+            }
+            SpanKind::Turn => {
+                self.switches[phase as usize] += span.key.min(1);
+                self.turns.add(span, is_in_workload, places);
+            }
+            SpanKind::Trap => self.traps.add(span, is_in_workload, places),
+            SpanKind::UnseenSwitch if span.sample.cpu.is_none() => self.lacks_vcpus = true,
+            SpanKind::UnseenSwitch => self.unseen_switches += 1,
+            _ => {}
+        }
+    }
+}

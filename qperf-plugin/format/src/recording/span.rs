@@ -1,0 +1,188 @@
+//! Spans are stretches of a run that were timed. Each is stored as its difference from the one
+//! before it in the chunk.
+
+use super::chunk::{self, Chunk};
+use super::sample::{Sample, WalkEnd};
+use super::sample_codec::{decode_task, encode_task};
+use super::stack_codec::Cursor;
+use crate::arch::Mode;
+use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::settings::MAX_DEPTH;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SpanKind {
+    /// A call of a traced function.
+    #[default]
+    Call,
+    /// A call that acquires a lock.
+    Wait,
+    /// From that call's return to the call that releases the lock.
+    Hold,
+    /// A release of a lock that nobody was seen to hold. It has no length.
+    StrayRelease,
+    /// A task's turn on a vCPU. Unless it is unfinished, a switch ended it.
+    Turn,
+    /// The time in which a task was switched out.
+    Sleep,
+    /// A trap was taken. It has no length.
+    Trap,
+    /// Calls overlapped as only a switch of tasks explains, and none was seen. It has no length.
+    UnseenSwitch,
+    /// A kind that a later release added.
+    Unknown,
+}
+
+impl SpanKind {
+    /// In the order of their numbers in a recording.
+    pub const KNOWN: [Self; 8] = [
+        Self::Call,
+        Self::Wait,
+        Self::Hold,
+        Self::StrayRelease,
+        Self::Turn,
+        Self::Sleep,
+        Self::Trap,
+        Self::UnseenSwitch,
+    ];
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub kind: SpanKind,
+    /// The index of its traced function, or of its pair of lock functions.
+    pub subject: u8,
+    /// A call's key, a lock's address or a trap's cause.
+    pub key: u64,
+    /// Its end was not seen. A sleep or a turn then lasts until the recording ends.
+    pub is_unfinished: bool,
+    /// On the run's clock.
+    pub start_nanos: u64,
+    pub elapsed_nanos: u64,
+    /// Those of a call's task, or of the vCPU that waits for or holds a lock.
+    pub instructions: u64,
+    /// Tells tasks apart, whatever they are called.
+    pub context: u64,
+    /// Its start's moment and vCPU, its task, and its stack or an empty one. Nothing else is stored.
+    pub sample: Sample,
+}
+
+const HAS_STACK: u8 = 1;
+const IS_UNFINISHED: u8 = 1 << 1;
+const NEW_KIND: u8 = 1 << 2;
+const NEW_KEY: u8 = 1 << 3;
+const NEW_POSITION: u8 = 1 << 4;
+const NEW_OWNER: u8 = 1 << 5;
+
+#[derive(Default)]
+pub struct SpanEncoder {
+    out: Encoder,
+    last: Span,
+    cursor: Cursor,
+    count: u64,
+}
+
+impl SpanEncoder {
+    pub fn push(&mut self, span: &Span) {
+        let Self { out, last, cursor, count } = self;
+        let (sample, before) = (&span.sample, &mut last.sample);
+        let position = |it: &Sample| (it.moment.console, it.moment.marks);
+        let is_same_owner =
+            (span.context, sample.cpu, &sample.task) == (last.context, before.cpu, &before.task);
+        let changes = [
+            (HAS_STACK, !sample.stack.is_empty()),
+            (IS_UNFINISHED, span.is_unfinished),
+            (NEW_KIND, (span.kind, span.subject) != (last.kind, last.subject)),
+            (NEW_KEY, span.key != last.key),
+            (NEW_POSITION, position(sample) != position(before)),
+            (NEW_OWNER, !is_same_owner),
+        ];
+        let flags: u8 = changes.iter().map(|&(flag, changed)| flag * u8::from(changed)).sum();
+
+        out.unsigned(flags);
+        if flags & NEW_KIND != 0 {
+            out.unsigned(span.kind as u8);
+            out.unsigned(span.subject);
+            (last.kind, last.subject) = (span.kind, span.subject);
+        }
+        if flags & NEW_KEY != 0 {
+            out.delta(&mut last.key, span.key);
+        }
+        if flags & NEW_POSITION != 0 {
+            out.delta(&mut before.moment.console, sample.moment.console);
+            out.delta(&mut before.moment.marks, sample.moment.marks);
+        }
+        if flags & NEW_OWNER != 0 {
+            out.delta(&mut last.context, span.context);
+            out.optional(sample.cpu);
+            encode_task(out, sample.task.as_ref());
+            before.cpu = sample.cpu;
+            before.task.clone_from(&sample.task);
+        }
+        out.delta(&mut before.moment.micros, sample.moment.micros);
+        out.delta(&mut last.start_nanos, span.start_nanos);
+        out.unsigned(span.elapsed_nanos);
+        out.unsigned(span.instructions);
+        if flags & HAS_STACK != 0 {
+            out.unsigned(sample.mode as u8);
+            out.unsigned(sample.end as u8);
+            cursor.encode(out, true, &sample.stack, 0);
+        }
+        *count += 1;
+    }
+
+    pub fn byte_count(&self) -> usize {
+        self.out.0.len()
+    }
+
+    /// The spans pushed since the last call, if any, and how many they are.
+    pub fn take(&mut self) -> Option<(Chunk, u64)> {
+        let Self { out, count, .. } = std::mem::take(self);
+        (count > 0).then(|| (Chunk::new(chunk::SPANS, &out.0), count))
+    }
+}
+
+pub struct SpanDecoder<'a> {
+    input: Decoder<'a>,
+    span: Span,
+    cursor: Cursor,
+}
+
+impl<'a> SpanDecoder<'a> {
+    pub(super) fn new(input: Decoder<'a>) -> Self {
+        Self { input, span: Span::default(), cursor: Cursor::default() }
+    }
+
+    pub fn next_span(&mut self) -> Result<Option<&Span>, Malformed> {
+        let Self { input, span, cursor } = self;
+        if input.0.is_empty() {
+            return Ok(None);
+        }
+        let (flags, sample) = (input.unsigned::<u8>()?, &mut span.sample);
+        span.is_unfinished = flags & IS_UNFINISHED != 0;
+        if flags & NEW_KIND != 0 {
+            let kind = SpanKind::KNOWN.get(input.unsigned::<usize>()?);
+            (span.kind, span.subject) = (*kind.unwrap_or(&SpanKind::Unknown), input.unsigned()?);
+        }
+        if flags & NEW_KEY != 0 {
+            input.delta(&mut span.key)?;
+        }
+        if flags & NEW_POSITION != 0 {
+            input.delta(&mut sample.moment.console)?;
+            input.delta(&mut sample.moment.marks)?;
+        }
+        if flags & NEW_OWNER != 0 {
+            input.delta(&mut span.context)?;
+            (sample.cpu, sample.task) = (input.optional()?, decode_task(input)?);
+        }
+        input.delta(&mut sample.moment.micros)?;
+        input.delta(&mut span.start_nanos)?;
+        (span.elapsed_nanos, span.instructions) = (input.unsigned()?, input.unsigned()?);
+        sample.stack.clear();
+        (sample.mode, sample.end) = Default::default();
+        if flags & HAS_STACK != 0 {
+            (sample.mode, sample.end) = (input.one_of(&Mode::ALL)?, input.one_of(&WalkEnd::ALL)?);
+            cursor.decode(input, true, &mut sample.stack)?;
+        }
+        (sample.stack.len() <= MAX_DEPTH as usize).then_some(Some(&*span)).ok_or(Malformed)
+    }
+}

@@ -1,0 +1,32 @@
+//! What the run's clock showed as the console grew and as marks came.
+
+use super::chunk::{self, Chunk};
+use super::sample::Moment;
+use crate::bytes::{Decoder, Malformed};
+
+/// Each reading is in nanoseconds, with its moment. That has no instructions.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Times(pub Vec<(u64, Moment)>);
+
+impl Times {
+    pub fn chunk(&self) -> Chunk {
+        let mut last = [0; 4];
+        Chunk::encode(chunk::TIMES, |out| {
+            out.list(&self.0, |out, &(nanos, Moment { micros, console, marks, .. })| {
+                for (last, value) in last.iter_mut().zip([nanos, micros, console, marks]) {
+                    out.delta(last, value);
+                }
+            });
+        })
+    }
+
+    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let mut last = [0; 4];
+        let readings = input.list(|input| {
+            last.iter_mut().try_for_each(|last| input.delta(last).map(drop))?;
+            let [nanos, micros, console, marks] = last;
+            Ok((nanos, Moment { micros, instructions: 0, console, marks }))
+        });
+        readings.map(Self)
+    }
+}

@@ -1,0 +1,152 @@
+//! What a run times: calls, locks and the tasks' turns. The recording's header has [`Timing`], and
+//! only the plugin's plan has the addresses.
+
+use crate::address::Code;
+use crate::bytes::{Decoder, Encoder, Malformed};
+
+/// The most functions that a run traces, and the most pairs of lock functions.
+pub const MAX_TIMED: usize = 64;
+/// How many of a function's slowest calls keep their stacks, for each key and each measure.
+pub const SLOWEST_KEPT: usize = 3;
+
+/// A function that `--trace` named, or a pair that `--lock` did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Timed {
+    pub name: String,
+    /// The index of the argument that tells calls apart, or that is the lock.
+    pub argument: Option<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Timing {
+    pub traced: Vec<Timed>,
+    pub locks: Vec<Timed>,
+    /// Whether every call has its stack, and not only the slowest.
+    pub has_all_stacks: bool,
+    /// Set if times are the guest's own, in which an instruction takes 2^this nanoseconds.
+    /// Otherwise they are the host's.
+    pub instruction_shift: Option<u8>,
+}
+
+impl Timing {
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        out.extensible(|out| {
+            for list in [&self.traced, &self.locks] {
+                out.list(list, |out, timed| {
+                    out.bytes(&timed.name);
+                    out.optional(timed.argument);
+                });
+            }
+            out.unsigned(self.has_all_stacks);
+            out.optional(self.instruction_shift);
+        });
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let input = &mut input.extensible()?;
+        let timed = |it: &mut Decoder| Ok(Timed { name: it.text()?, argument: it.optional()? });
+        Ok(Self {
+            traced: input.list(timed)?,
+            locks: input.list(timed)?,
+            has_all_stacks: input.flag()?,
+            instruction_shift: input.optional()?,
+        })
+    }
+}
+
+/// Why a function is watched. A number is an index into a list of [`Timing`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Trace(u8),
+    Acquire(u8),
+    Release(u8),
+    /// It is entered in one task, and may return in another.
+    Switch,
+    /// It ends the task that enters it.
+    End,
+    /// The task that enters it is about to get another name.
+    Rename,
+}
+
+/// How a function can come to its first instruction again, within one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reentry {
+    Never,
+    /// By a loop of its own, which makes no new call.
+    Loop,
+    /// By a chain of tail calls.
+    TailCall,
+}
+
+/// An instruction that ends a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Return {
+    pub code: Code,
+    /// The bytes that it takes off the stack.
+    pub pops: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WatchedFunction {
+    pub purpose: Purpose,
+    pub entry: Code,
+    pub argument: Option<u8>,
+    pub reentry: Reentry,
+    /// Its own, and those of what it jumps to. They end the calls that no call instruction made.
+    pub returns: Vec<Return>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TimingPlan {
+    pub functions: Vec<WatchedFunction>,
+    /// Whether what boots each vCPU goes on as its scheduler or idle loop, and so is no task.
+    pub boot_becomes_idle: bool,
+}
+
+impl TimingPlan {
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        out.list(&self.functions, |out, function| function.encode(out));
+        out.unsigned(self.boot_becomes_idle);
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let functions = input.list(WatchedFunction::decode)?;
+        Ok(Self { functions, boot_becomes_idle: input.flag()? })
+    }
+}
+
+impl WatchedFunction {
+    fn encode(&self, out: &mut Encoder) {
+        let (index, kind): (u8, u8) = match self.purpose {
+            Purpose::Trace(index) => (index, 0),
+            Purpose::Acquire(index) => (index, 1),
+            Purpose::Release(index) => (index, 2),
+            Purpose::Switch => (0, 3),
+            Purpose::End => (0, 4),
+            Purpose::Rename => (0, 5),
+        };
+        out.unsigned(index);
+        out.unsigned(kind);
+        self.entry.encode(out);
+        out.optional(self.argument);
+        out.unsigned(self.reentry as u8);
+        out.list(&self.returns, |out, Return { code, pops }| {
+            code.encode(out);
+            out.unsigned(*pops);
+        });
+    }
+
+    fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        use Purpose::{Acquire, End, Release, Rename, Switch, Trace};
+        let index = input.unsigned()?;
+        let purposes = [Trace(index), Acquire(index), Release(index), Switch, End, Rename];
+        Ok(Self {
+            purpose: input.one_of(&purposes)?,
+            entry: Code::decode(input)?,
+            argument: input.optional()?,
+            reentry: input.one_of(&[Reentry::Never, Reentry::Loop, Reentry::TailCall])?,
+            returns: input
+                .list(|it| Ok(Return { code: Code::decode(it)?, pops: it.unsigned()? }))?,
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! The clocks of a run that has spans, and the buffers for those.
+//!
+//! In a deterministic run the time is the guest's: its instructions, plus what QEMU skips while all
+//! vCPUs are halted. Otherwise the guest's clock follows the host's, which is read in its place.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use qperf_format::hold::{Hold, Reply};
+use qperf_format::recording::{Moment, Span, SpanEncoder, Times};
+
+use super::lanes::Lanes;
+use super::output::CHUNK_BYTES;
+use super::sampler::Lane;
+use super::shares::Shares;
+use crate::qemu::Vcpu;
+use crate::sync::lock;
+
+/// The time is noted at least this often, so that host time can be turned into it.
+const NOTE_INTERVAL_MICROS: u64 = 1000;
+
+/// Where a vCPU has got to.
+#[derive(Clone, Copy, Default)]
+pub struct Stamp {
+    pub cpu: u32,
+    /// Its own, also where it shares a thread.
+    pub instructions: u64,
+    pub nanos: u64,
+}
+
+pub struct Timekeeper {
+    lanes: &'static Lanes,
+    /// Set if the time is the guest's.
+    instruction_shift: Option<u8>,
+    skipped_nanos: AtomicU64,
+    has_halted: AtomicBool,
+    shares: Mutex<Shares>,
+    /// The readings that are still to be written, and the moment of the last.
+    times: Mutex<(Times, Moment)>,
+    /// One for each lane.
+    spans: Box<[Mutex<SpanEncoder>]>,
+}
+
+impl Timekeeper {
+    pub fn new(lanes: &'static Lanes, instruction_shift: Option<u8>) -> Self {
+        let (skipped_nanos, shares, times) = Default::default();
+        // The host counts from its first reading.
+        let has_halted = instruction_shift.is_some().into();
+        let spans = (0..lanes.capacity()).map(|_| Mutex::default()).collect();
+        Self { lanes, instruction_shift, skipped_nanos, has_halted, shares, times, spans }
+    }
+
+    /// `ahead` instructions are on the lane's clock, and have not run yet. `None` if vCPUs cannot be
+    /// told apart.
+    pub fn stamp(&self, lane: &mut Lane, vcpu: &Vcpu, ahead: i64) -> Option<Stamp> {
+        let (guest, counted) = (self.lanes.guest, lane.instructions().wrapping_add_signed(-ahead));
+        let (cpu, instructions) = match guest.vcpus.share_a_thread() {
+            true => lock(&self.shares).observe(guest.arch, lane, vcpu, counted)?,
+            false => (lane.index as u32, counted),
+        };
+        Some(Stamp { cpu, instructions, nanos: self.nanos(counted) })
+    }
+
+    /// Called before a block runs on a shared thread. Says whether another vCPU has taken over.
+    pub fn has_turn_passed(&self, lane: &mut Lane, vcpu: &Vcpu) -> bool {
+        let (mut shares, now) = (lock(&self.shares), lane.instructions());
+        shares.running() != shares.observe(self.lanes.guest.arch, lane, vcpu, now).map(|it| it.0)
+    }
+
+    /// Called at an instruction that halts. The next block then runs the polls.
+    pub fn halt(&self, lane: &mut Lane) {
+        self.note(lane);
+        self.has_halted.store(self.instruction_shift.is_some(), Relaxed);
+        lane.set_alarm(lane.instructions());
+    }
+
+    /// Keeps the time for the console's length and the marks, if they have moved.
+    pub fn note(&self, lane: &Lane) {
+        let (nanos, now) = (self.nanos(lane.instructions()), lane.moment(Instant::now()));
+        let (Times(readings), last) = &mut *lock(&self.times);
+        if (now.console, now.marks) != (last.console, last.marks)
+            || now.micros >= last.micros + NOTE_INTERVAL_MICROS
+        {
+            readings.push((nanos, now));
+            *last = now;
+        }
+    }
+
+    /// The time and the moment, for a thread that runs no vCPU.
+    pub fn now(&self) -> (u64, Moment) {
+        let instructions = self.lanes.instructions();
+        (self.last_known(instructions), self.lanes.clock.moment(Instant::now(), instructions))
+    }
+
+    pub fn write(&self, lane: usize, span: &Span) {
+        let mut spans = lock(&self.spans[lane]);
+        spans.push(span);
+        if spans.byte_count() >= CHUNK_BYTES {
+            self.lanes.output.drain(spans.take());
+        }
+    }
+
+    pub fn flush(&self) {
+        self.spans.iter().for_each(|spans| self.lanes.output.drain(lock(spans).take()));
+        let times = std::mem::take(&mut lock(&self.times).0);
+        self.lanes.output.drain((!times.0.is_empty()).then(|| (times.chunk(), 0)));
+    }
+
+    /// Notes the time at which a recording ends or pauses.
+    pub fn note_end(&self) {
+        let now = self.now();
+        lock(&self.times).0.0.push(now);
+    }
+
+    /// QEMU brings its clock up to date when a vCPU stops, so it is right in the first block after a halt.
+    fn nanos(&self, instructions: u64) -> u64 {
+        if self.has_halted.load(Relaxed) {
+            self.has_halted.store(false, Relaxed);
+            if let Some(Reply::Clock(Some(micros))) =
+                self.lanes.host.and_then(|it| it.ask(&Hold::ReadClock))
+            {
+                let skipped = (micros * 1000).saturating_sub(self.last_known(instructions));
+                self.skipped_nanos.fetch_add(skipped, Relaxed);
+            }
+        }
+        self.last_known(instructions)
+    }
+
+    fn last_known(&self, instructions: u64) -> u64 {
+        match self.instruction_shift {
+            Some(shift) => (instructions << shift) + self.skipped_nanos.load(Relaxed),
+            None => self.lanes.clock.nanos(Instant::now()),
+        }
+    }
+}

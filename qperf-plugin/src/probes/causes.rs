@@ -1,0 +1,119 @@
+//! Samples traps at their vectors, each on the stack that took it and under its cause.
+
+use std::time::Instant;
+
+use qperf_format::arch::{Arch, Cause, Mode, UserStack};
+use qperf_format::recording::{Sample, Span, SpanKind};
+
+use super::probe::{Probe, Sampling, Translation};
+use crate::guest::{EXCEPTION_RETURNS, Entrance, Machine, Point};
+use crate::lane::Timekeeper;
+use crate::qemu::{Callback, Vcpu};
+
+pub struct Causes {
+    pub sampling: Sampling,
+    pub timekeeper: &'static Timekeeper,
+}
+
+#[derive(Clone, Copy)]
+enum Vector {
+    Entrance(Entrance),
+    /// One of the eight of 32-bit Arm.
+    Slot(u16),
+    /// A Cortex-M's handler, which is an ordinary function.
+    Handler,
+}
+
+impl Probe for Causes {
+    fn attach(&'static self, &Translation { block, .. }: &Translation) {
+        let (guest, first) = (self.sampling.lanes.guest, block.instruction(0));
+        let (arch, address) = (guest.arch, first.address());
+        // QEMU translates the same code anew for each mode.
+        let (mode, vector) = guest.at_translation(block, |machine| {
+            let mode = arch.mode(|name| machine.register(name));
+            let vector = if arch.stacks_exceptions {
+                is_handler(arch, address, machine).map(|()| Vector::Handler)
+            } else if arch.user_stack == UserStack::Hidden {
+                slot_at(address, machine).map(Vector::Slot)
+            } else {
+                guest.entrances.at(address, mode, machine).map(Vector::Entrance)
+            };
+            (mode, vector)
+        });
+        if let Some(vector) = vector {
+            first.call(OnVector {
+                probe: self,
+                vector,
+                address,
+                mode,
+                point: Point::new(block, 0),
+            });
+        }
+    }
+}
+
+/// The exception that a Cortex-M has taken, while the link register is as that left it.
+fn active_exception(machine: &impl Machine) -> Option<u16> {
+    let number = (machine.register("xpsr")? & 0x1ff) as u16;
+    (number != 0 && machine.register("lr")? >= EXCEPTION_RETURNS).then_some(number)
+}
+
+fn is_handler(arch: &Arch, address: u64, machine: &impl Machine) -> Option<()> {
+    const VTOR: u64 = 0xe000_ed08;
+    let number = u64::from(active_exception(machine)?);
+    (machine.word(arch, machine.word(arch, VTOR)? + 4 * number)? & !1 == address).then_some(())
+}
+
+fn slot_at(address: u64, machine: &impl Machine) -> Option<u16> {
+    const HIGH_VECTORS: u64 = 1 << 13;
+    /// The processor's mode at each vector. Reset is no trap, and the sixth is not used.
+    const MODES: [u64; 8] = [0, 0x1b, 0x13, 0x17, 0x17, 0, 0x12, 0x11];
+    let slot = (address % 32 / 4) as usize;
+    (MODES[slot] == machine.register("cpsr")? & 0x1f).then_some(())?;
+    let base = match machine.register("SCTLR")? & HIGH_VECTORS {
+        0 => machine.register("VBAR").unwrap_or(0),
+        _ => 0xffff_0000,
+    };
+    (address == base + 4 * slot as u64).then_some(slot as u16)
+}
+
+struct OnVector {
+    probe: &'static Causes,
+    vector: Vector,
+    address: u64,
+    mode: Mode,
+    point: Point,
+}
+
+impl Callback for OnVector {
+    fn run(&self, vcpu: &Vcpu) {
+        let Causes { sampling, timekeeper } = self.probe;
+        let (lanes, entrances) = (sampling.lanes, &sampling.lanes.guest.entrances);
+        lanes.with(vcpu, |lane| {
+            let machine = &lane.machine(vcpu);
+            let cause = match self.vector {
+                Vector::Entrance(it) => entrances.cause(it, self.address, self.mode, machine),
+                Vector::Slot(slot) => Cause::of_arm(slot),
+                Vector::Handler => Cause::of_cortex_m(active_exception(machine)?),
+            };
+            (lane.schedule(sampling.event).count_one() && !lanes.output.is_paused())
+                .then_some(())?;
+            let state = match self.vector {
+                Vector::Entrance(it) => entrances.interrupted(it, self.mode, &lane.machine(vcpu)),
+                Vector::Slot(_) | Vector::Handler => None,
+            };
+            lane.take_trap(&self.point, state, vcpu, sampling.one_period(), &cause.to_string());
+
+            let stamp = timekeeper.stamp(lane, vcpu, 0)?;
+            let sample = Sample {
+                moment: lane.moment(Instant::now()),
+                cpu: Some(stamp.cpu),
+                ..Sample::default()
+            };
+            let (kind, key, start_nanos) = (SpanKind::Trap, cause.code(), stamp.nanos);
+            timekeeper
+                .write(lane.index, &Span { kind, key, start_nanos, sample, ..Span::default() });
+            Some(())
+        });
+    }
+}

@@ -1,0 +1,216 @@
+//! Times calls from entry to return: those of traced functions, of locks, and of task switches.
+
+mod contexts;
+mod here;
+mod ledger;
+mod locks;
+mod open;
+mod sites;
+mod slowest;
+
+use std::sync::{Mutex, Once};
+
+use qperf_format::arch::{Hook, Mode};
+use qperf_format::plan::Plan;
+use qperf_format::recording::{Span, SpanKind};
+use qperf_format::timing::{Return, WatchedFunction};
+
+use super::probe::{Probe, Translation};
+use crate::guest::{ALIAS_ALIGNMENT, Machine, Point};
+use crate::lane::{Lane, Lanes, Timekeeper};
+use crate::qemu::{Callback, Vcpu};
+use crate::sync::{forever, lock};
+use here::Here;
+use ledger::{End, Ledger};
+use open::Call;
+use sites::{Site, Sites};
+
+pub struct Timed {
+    lanes: &'static Lanes,
+    timekeeper: &'static Timekeeper,
+    functions: &'static [WatchedFunction],
+    returns: Vec<Return>,
+    sites: &'static Sites,
+    ledger: Mutex<Ledger>,
+    unknown_vcpu: Once,
+}
+
+impl Probe for Timed {
+    fn attach(&'static self, translation: &Translation) {
+        let Translation { arch, block, origin, .. } = translation;
+        let (first, last) = (block.instruction(0), block.instruction(block.len() - 1));
+        let watch = |index, step| {
+            let (point, ahead) = (Point::new(block, index), translation.counted_ahead(index));
+            Watch { probe: self, point, ahead, step }
+        };
+        if translation.hook() == Some(Hook::TaskSwitch) {
+            first.call(watch(0, Step::Hook));
+        }
+        if self.functions.is_empty() {
+            return;
+        }
+        if self.may_follow_call(translation) {
+            let site = Site::at(first.address());
+            self.sites.attach(&first, site, watch(0, Step::Returned(site)));
+        }
+        for (index, function) in origin.find(self.functions.iter().map(|it| it.entry)) {
+            let mode =
+                self.lanes.guest.at_translation(block, |it| arch.mode(|name| it.register(name)));
+            block
+                .instruction(index)
+                .call(watch(index, Step::Enters(&self.functions[function], mode)));
+        }
+        // Both a call and a return end their block.
+        if last.with_bytes(|bytes| arch.is_call(bytes)) {
+            let site = Site::at(last.address() + last.size() as u64);
+            self.sites.attach(&last, site, CallsAgain { probe: self, site });
+        }
+        for (index, which) in origin.find(self.returns.iter().map(|it| it.code)) {
+            let watch = watch(index, Step::Returns { pops: self.returns[which].pops });
+            // The return itself is a part of the call.
+            block.instruction(index).call(Watch { ahead: watch.ahead - 1, ..watch });
+        }
+    }
+
+    fn set_paused(&self, is_paused: bool) {
+        let (now, mut ledger) = (self.timekeeper.now(), lock(&self.ledger));
+        match is_paused {
+            true => ledger.pause(now.0),
+            false => ledger.restart(now),
+        }
+        self.write(0, &mut ledger);
+    }
+
+    fn finish(&self) {
+        let ((nanos, _), mut ledger) = (self.timekeeper.now(), lock(&self.ledger));
+        if !self.lanes.output.is_paused() {
+            ledger.finish(nanos);
+            self.write(0, &mut ledger);
+        }
+    }
+}
+
+impl Timed {
+    pub fn new(
+        plan: &'static Plan,
+        lanes: &'static Lanes,
+        timekeeper: &'static Timekeeper,
+    ) -> Self {
+        let (functions, sites) = (&plan.timing.functions, forever(Sites::new(lanes)));
+        let mut returns = Vec::from_iter(functions.iter().flat_map(|it| &it.returns).copied());
+        returns.sort_unstable_by_key(|it| it.code);
+        returns.dedup();
+        let ledger = Mutex::new(Ledger::new(plan, sites));
+        Self { lanes, timekeeper, functions, returns, sites, ledger, unknown_vcpu: Once::new() }
+    }
+
+    fn may_follow_call(&self, &Translation { arch, block, .. }: &Translation) -> bool {
+        let (address, mut before) = (block.instruction(0).address(), [0; 8]);
+        // What precedes a page need not be code.
+        address % arch.page_size.min(ALIAS_ALIGNMENT) < before.len() as u64
+            || !self.lanes.guest.at_translation(block, |it| it.read(address - 8, &mut before))
+            || arch.ends_in_call(&before)
+    }
+
+    /// Takes the calls that end with the running stack pointer, once `pops` bytes are off the stack.
+    fn take(&self, ledger: &mut Ledger, machine: &impl Machine, pops: u32, end: End) -> Vec<Call> {
+        let arch = self.lanes.guest.arch;
+        let sp = machine.general(arch, arch.sp).unwrap_or(0).wrapping_add(pops.into());
+        ledger.take(sp, end, || machine.address_space(arch))
+    }
+
+    fn with_ledger(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Ledger, &mut Lane)) {
+        self.lanes.with(vcpu, |lane| {
+            let ledger = &mut lock(&self.ledger);
+            action(ledger, lane);
+            if self.lanes.output.is_paused() {
+                ledger.out.clear();
+            }
+            self.write(lane.index, ledger);
+        });
+    }
+
+    fn write(&self, lane: usize, ledger: &mut Ledger) {
+        ledger.out.drain(..).for_each(|span| self.timekeeper.write(lane, &span));
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    /// The function's first instruction, which runs in this mode.
+    Enters(&'static WatchedFunction, Mode),
+    /// The instruction after a call.
+    Returned(Site),
+    Returns {
+        pops: u32,
+    },
+    Hook,
+}
+
+struct Watch {
+    probe: &'static Timed,
+    point: Point,
+    /// The instructions that are on the lane's clock, and come after the step.
+    ahead: i64,
+    step: Step,
+}
+
+impl Callback for Watch {
+    #[inline]
+    fn run(&self, vcpu: &Vcpu) {
+        let is_awaited = match self.step {
+            Step::Returned(site) => self.probe.sites.is_awaited(site),
+            Step::Returns { .. } => self.probe.sites.is_any_planted(),
+            Step::Enters(..) | Step::Hook => true,
+        };
+        if is_awaited {
+            self.probe.with_ledger(vcpu, |ledger, lane| self.follow(ledger, lane, vcpu));
+        }
+    }
+}
+
+impl Watch {
+    #[inline(never)]
+    fn follow(&self, ledger: &mut Ledger, lane: &mut Lane, vcpu: &Vcpu) {
+        let Timed { lanes, timekeeper, unknown_vcpu, .. } = self.probe;
+        let (end, pops) = match self.step {
+            Step::Returned(site) => (Some(End::At(site)), 0),
+            Step::Returns { pops } => (Some(End::Inside), pops),
+            Step::Enters(..) | Step::Hook => (None, 0),
+        };
+        let ended = end.map(|end| (self.probe.take(ledger, &lane.machine(vcpu), pops, end), end));
+        if ended.as_ref().is_some_and(|(calls, _)| calls.is_empty()) {
+            return;
+        }
+        let Some(stamp) = timekeeper.stamp(lane, vcpu, self.ahead) else {
+            // Such a span without a vCPU tells why there are no others.
+            let span = Span { kind: SpanKind::UnseenSwitch, ..Span::default() };
+            return unknown_vcpu.call_once(|| timekeeper.write(lane.index, &span));
+        };
+        let here = &mut Here { guest: lanes.guest, lane, vcpu, point: &self.point, stamp };
+        match (self.step, ended) {
+            (_, Some((calls, end))) => ledger.close(here, calls, end),
+            (Step::Enters(function, mode), _) => drop(ledger.enter(here, function, mode)),
+            _ => ledger.follow_hook(here),
+        }
+    }
+}
+
+/// A call instruction. What it called before with the same stack pointer is over, as after a
+/// `longjmp` or on the stack of a task that has ended.
+struct CallsAgain {
+    probe: &'static Timed,
+    site: Site,
+}
+
+impl Callback for CallsAgain {
+    #[inline]
+    fn run(&self, vcpu: &Vcpu) {
+        if self.probe.sites.is_awaited(self.site) {
+            self.probe.with_ledger(vcpu, |ledger, lane| {
+                let calls = self.probe.take(ledger, &lane.machine(vcpu), 0, End::At(self.site));
+                ledger.abandon(calls);
+            });
+        }
+    }
+}

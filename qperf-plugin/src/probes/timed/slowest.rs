@@ -1,0 +1,62 @@
+//! Decides which spans are worth a stack: those that may turn out to be among the slowest.
+
+use std::collections::HashMap;
+
+use qperf_format::recording::{Span, SpanKind};
+use qperf_format::timing::SLOWEST_KEPT;
+
+use crate::guest::with_room;
+
+/// Phases are cut afterwards, at any length of the console or any mark. So the contest starts anew
+/// whenever one of those has moved.
+#[derive(Default)]
+pub struct Slowest(HashMap<(SpanKind, u8, u64), Contest>);
+
+#[derive(Default)]
+struct Contest {
+    position: (u64, u64),
+    /// The most instructions and the longest times, each in rising order.
+    best: [[Option<u64>; SLOWEST_KEPT]; 2],
+}
+
+impl Slowest {
+    pub fn admits(&mut self, span: &Span) -> bool {
+        let position = (span.sample.moment.console, span.sample.moment.marks);
+        let contest =
+            with_room(&mut self.0).entry((span.kind, span.subject, span.key)).or_default();
+        if position < contest.position {
+            return true;
+        } else if position > contest.position {
+            *contest = Contest { position, ..Contest::default() };
+        }
+        let mut is_admitted = false;
+        for (best, value) in contest.best.iter_mut().zip([span.instructions, span.elapsed_nanos]) {
+            if Some(value) > best[0] {
+                best[0] = Some(value);
+                best.sort_unstable();
+                is_admitted = true;
+            }
+        }
+        is_admitted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_calls_stop_getting_stacks_until_the_console_moves() {
+        let mut slowest = Slowest::default();
+        let mut admits = |instructions, console| {
+            let mut span = Span { instructions, ..Span::default() };
+            span.sample.moment.console = console;
+            slowest.admits(&span)
+        };
+        assert_eq!((0..100).filter(|_| admits(7, 0)).count(), SLOWEST_KEPT);
+        assert_eq!(
+            [admits(8, 0), admits(6, 0), admits(1, 5), admits(1, 0)],
+            [true, false, true, true]
+        );
+    }
+}

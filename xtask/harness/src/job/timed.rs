@@ -1,0 +1,109 @@
+//! The texts of `--trace` and `--lock`.
+
+use std::str::FromStr;
+
+use qperf_binary::split_outside_brackets;
+
+use super::event::argument_index;
+
+/// `FN`, or `FN:argN`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceFlag {
+    pub function: String,
+    pub argument: Option<u8>,
+}
+
+/// Which argument of a pair of functions is the lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockArgument {
+    /// The first, if the function that acquires takes any.
+    Unstated,
+    None,
+    /// That of the function that acquires, and that of the one that releases.
+    At([u8; 2]),
+}
+
+/// `ACQUIRE,RELEASE`. Each may end in `:argN`, and the first in `:none`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockFlag {
+    pub functions: [String; 2],
+    pub argument: LockArgument,
+}
+
+/// Splits off what follows a single colon. A path has two.
+fn suffixed(text: &str) -> (&str, Option<&str>) {
+    let parts = text.rsplit_once(':').filter(|(function, suffix)| {
+        !function.ends_with(':') && suffix.chars().all(char::is_alphanumeric)
+    });
+    parts.map_or((text.trim(), None), |(function, suffix)| (function.trim(), Some(suffix)))
+}
+
+impl FromStr for TraceFlag {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match suffixed(text) {
+            ("", _) => Err("name a function, as in read or syscall:arg0"),
+            (function, suffix) => Ok(Self {
+                function: function.into(),
+                argument: suffix.map(argument_index).transpose()?,
+            }),
+        }
+    }
+}
+
+impl FromStr for LockFlag {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = Vec::from_iter(split_outside_brackets(text, ",").into_iter().map(suffixed));
+        let [(acquire, first), (release, second)] = parts[..] else {
+            return Err(
+                "name two functions, as in spin_lock,spin_unlock; for more pairs, repeat --lock",
+            );
+        };
+        if acquire.is_empty() || release.is_empty() || acquire == release {
+            return Err("name the function that acquires, and then the other that releases");
+        }
+        let argument = match [first, second] {
+            [None, None] => LockArgument::Unstated,
+            [Some("none"), None | Some("none")] | [None, Some("none")] => LockArgument::None,
+            _ => LockArgument::At([
+                first.map_or(Ok(0), argument_index)?,
+                second.map_or(Ok(0), argument_index)?,
+            ]),
+        };
+        Ok(Self { functions: [acquire, release].map(String::from), argument })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suffix_is_told_from_a_path() {
+        let parse =
+            |text: &str| text.parse::<TraceFlag>().map(|it| (it.function, it.argument)).ok();
+        assert_eq!(parse("fs::read:arg2"), Some(("fs::read".into(), Some(2))));
+        assert_eq!(parse("fs::arg0"), Some(("fs::arg0".into(), None)));
+        assert_eq!(["", ":arg0", "read:0", "read:"].map(parse), [const { None }; 4]);
+    }
+
+    #[test]
+    fn a_pair_is_split_outside_its_generics() {
+        let parse = |text: &str| {
+            text.parse::<LockFlag>().map(|it| (it.functions.join("|"), it.argument)).ok()
+        };
+        assert_eq!(
+            parse("M<A, B>::lock, unlock"),
+            Some(("M<A, B>::lock|unlock".into(), LockArgument::Unstated))
+        );
+        assert_eq!(parse("off:none,on"), Some(("off|on".into(), LockArgument::None)));
+        assert_eq!(
+            parse("lock:arg1,unlock"),
+            Some(("lock|unlock".into(), LockArgument::At([1, 0])))
+        );
+        assert_eq!(["a", "a,b,c", "a,a", ",b", "a:none,b:arg0"].map(parse), [const { None }; 5]);
+    }
+}

@@ -1,0 +1,82 @@
+//! Reads the guest's clock. Neither a plugin nor a monitor is shown it, but a network filter stamps
+//! each packet with it. The filter is on a network that the guest cannot see.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::error::Error;
+use crate::qemu::monitor::Monitor;
+use crate::qemu::scratch::{Scratch, option_value};
+
+/// Its length, and one byte.
+const PACKET: [u8; 5] = [0, 0, 0, 1, 0];
+/// In a pcap file, a packet follows its seconds, its microseconds and two lengths.
+const RECORD_BYTES: usize = 17;
+
+/// The socket that QEMU calls as it starts.
+pub struct ClockSocket {
+    path: PathBuf,
+    listener: UnixListener,
+    dump: PathBuf,
+}
+
+impl ClockSocket {
+    pub fn listen(scratch: &Scratch) -> Result<Self, Error> {
+        let (path, listener) = scratch.listen("clock")?;
+        listener.set_nonblocking(true).map_err(Error::file("listen on", &path))?;
+        Ok(Self { path, listener, dump: scratch.path().join("clock.pcap") })
+    }
+
+    pub fn qemu_arguments(&self) -> [String; 2] {
+        ["-chardev".into(), format!("socket,id=qperf-clock,path={}", option_value(&self.path))]
+    }
+
+    pub fn connect(self, qemu: &mut Monitor) -> Option<GuestClock> {
+        let near = "qperf-clock-near";
+        // A filter sees only the packets that have somewhere to go.
+        qemu.call("netdev_add", json!({"type": "hubport", "id": "qperf-clock-far", "hubid": 9997}))
+            .ok()?;
+        qemu.call(
+            "netdev_add",
+            json!({"type": "hubport", "id": near, "hubid": 9998, "netdev": "qperf-clock-far"}),
+        )
+        .ok()?;
+        let filters = [
+            json!({"qom-type": "filter-redirector", "id": "qperf-clock-in", "netdev": near, "queue": "tx", "indev": "qperf-clock"}),
+            json!({"qom-type": "filter-dump", "id": "qperf-clock-out", "netdev": near, "queue": "tx", "file": self.dump}),
+        ];
+        filters
+            .into_iter()
+            .try_for_each(|filter| qemu.call("object-add", filter).map(drop))
+            .ok()?;
+        let (packets, mut dump) = (self.listener.accept().ok()?.0, File::open(&self.dump).ok()?);
+        io::copy(&mut dump, &mut io::sink()).ok()?;
+        Some(GuestClock { packets, dump, first_second: None })
+    }
+}
+
+pub struct GuestClock {
+    packets: UnixStream,
+    dump: File,
+    /// The date at which the guest's clock started.
+    first_second: Option<u64>,
+}
+
+impl GuestClock {
+    /// In microseconds. The first reading must come in the guest's first second. `catch_up` returns
+    /// once QEMU's main loop has done all that was waiting.
+    pub fn read(&mut self, catch_up: impl FnOnce()) -> Option<u64> {
+        self.packets.write_all(&PACKET).ok()?;
+        catch_up();
+        let mut records = Vec::new();
+        self.dump.read_to_end(&mut records).ok()?;
+        let &[s0, s1, s2, s3, m0, m1, m2, m3, ..] = records.last_chunk::<RECORD_BYTES>()?;
+        let [seconds, micros] =
+            [[s0, s1, s2, s3], [m0, m1, m2, m3]].map(|it| u64::from(u32::from_ne_bytes(it)));
+        Some(seconds.checked_sub(*self.first_second.get_or_insert(seconds))? * 1_000_000 + micros)
+    }
+}

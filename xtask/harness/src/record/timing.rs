@@ -1,0 +1,162 @@
+//! Finds the functions that a timed run watches: those that flags name, and those that switch tasks.
+
+use qperf_analyzer::internal::run::Functions;
+use qperf_format::address::{Code, LinkedAddress, ModuleId};
+use qperf_format::arch::Arch;
+use qperf_format::event::EventKind;
+use qperf_format::recording::Role;
+use qperf_format::tasks::TaskPlan;
+use qperf_format::timing::{Purpose, Return, Timed, Timing, TimingPlan, WatchedFunction};
+
+use super::files::Files;
+use crate::error::{Error, InputError, UsageError};
+use crate::job::{Job, LockArgument};
+
+/// Linux switches in the first of these that it has. It is too large to be searched quickly.
+const LINUX_SWITCHES: [&str; 2] = ["__switch_to_asm", "__switch_to"];
+/// FreeRTOS, and Zephyr on Cortex-M, pick the next task in these and switch as they leave the trap.
+const PICKERS: [&str; 2] = ["vTaskSwitchContext", "z_arm_pendsv"];
+/// Those of Linux, xv6, rCore and ArceOS.
+const ENDS: [&str; 5] =
+    ["do_task_dead", "exit", "kexit", "exit_current_and_run_next", "exit_current"];
+const RENAMES: [&str; 3] = ["__set_task_comm", "exec", "kexec"];
+/// The loops in which each vCPU's boot ends, in Linux, xv6 and rCore. Each needs all its names.
+const IDLE_LOOPS: [&[&str]; 3] =
+    [&["cpu_startup_entry"], &["scheduler", "swtch", "forkret"], &["run_tasks", "__switch"]];
+
+struct Planner<'a> {
+    arch: &'static Arch,
+    functions: &'a Functions<'a>,
+    plan: TimingPlan,
+}
+
+/// The timing is `None` for a job that needs none. Its time is the host's.
+pub fn plan_timing(
+    job: &Job,
+    files: &Files,
+    functions: &Functions,
+    tasks: &TaskPlan,
+) -> Result<(Option<Timing>, TimingPlan), Error> {
+    let (sampling, arch) = (&job.sampling, files.arch);
+    if !sampling.is_timed() {
+        return Ok(Default::default());
+    } else if sampling.has(EventKind::Trap) && !arch.shows_traps() {
+        return Err(UsageError::TrapsNotShown(arch.name).into());
+    }
+    let mut planner = Planner { arch, functions, plan: TimingPlan::default() };
+    let mut timing = Timing { has_all_stacks: job.options.focus.is_some(), ..Timing::default() };
+    for (trace, index) in sampling.traces.iter().zip(0..) {
+        planner.watch_named(&trace.function, Purpose::Trace(index), trace.argument)?;
+        timing.traced.push(Timed { name: trace.function.clone(), argument: trace.argument });
+    }
+    for (lock, index) in sampling.locks.iter().zip(0..) {
+        let [acquire, release] = &lock.functions;
+        let arguments = match lock.argument {
+            LockArgument::At(indexes) => Some(indexes),
+            LockArgument::None => None,
+            LockArgument::Unstated => {
+                functions.takes_argument(functions.entries(acquire)?[0]).then_some([0; 2])
+            }
+        };
+        planner.watch_named(acquire, Purpose::Acquire(index), arguments.map(|it| it[0]))?;
+        planner.watch_named(release, Purpose::Release(index), arguments.map(|it| it[1]))?;
+        timing.locks.push(Timed { name: acquire.clone(), argument: arguments.map(|it| it[0]) });
+    }
+    // A traced function that switches must be entered before its task has left.
+    for name in &job.guest.switch_at {
+        planner.watch_named(name, Purpose::Switch, None)?;
+    }
+    for (kernel, _) in files.named().filter(|(module, _)| module.role == Role::Kernel) {
+        planner.watch_tasks(kernel.id, tasks, job.guest.switch_at.is_empty());
+    }
+    Ok((Some(timing), planner.plan))
+}
+
+pub fn check_argument(arch: &Arch, index: Option<u8>) -> Result<(), UsageError> {
+    match arch.arguments.len().checked_sub(1) {
+        Some(last) if index.is_some_and(|index| usize::from(index) > last) => {
+            Err(UsageError::ArgumentNotInRegister { arch: arch.name, last })
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Planner<'_> {
+    fn watch_named(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        argument: Option<u8>,
+    ) -> Result<(), Error> {
+        check_argument(self.arch, argument)?;
+        let entries = self.functions.entries(name)?;
+        let returning =
+            entries.into_iter().filter(|&entry| self.watch(entry, purpose, argument)).count();
+        match purpose {
+            Purpose::Trace(_) | Purpose::Acquire(_) if returning == 0 => {
+                Err(InputError::NeverReturns(name.into()).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn watch_tasks(&mut self, kernel: ModuleId, tasks: &TaskPlan, finds_switches: bool) {
+        let functions = self.functions;
+        let called = |names: &[&str]| {
+            Vec::from_iter(names.iter().flat_map(|it| functions.called(it, kernel)))
+        };
+        let mut switches = Vec::new();
+        if finds_switches {
+            let of_linux =
+                LINUX_SWITCHES.map(|name| called(&[name])).into_iter().find(|it| !it.is_empty());
+            switches = of_linux.unwrap_or_else(|| functions.switches(kernel));
+            switches.extend(called(&PICKERS).into_iter().filter(|_| tasks.reading.is_some()));
+        }
+        let renames =
+            called(&RENAMES).into_iter().filter(|it| tasks.switches.contains(it)).collect();
+        for (entries, purpose) in
+            [(switches, Purpose::Switch), (called(&ENDS), Purpose::End), (renames, Purpose::Rename)]
+        {
+            entries.into_iter().for_each(|entry| _ = self.watch(entry, purpose, None));
+        }
+        self.plan.boot_becomes_idle |=
+            IDLE_LOOPS.iter().any(|names| names.iter().all(|&it| !called(&[it]).is_empty()));
+    }
+
+    /// Says whether the function may return.
+    fn watch(&mut self, entry: Code, purpose: Purpose, argument: Option<u8>) -> bool {
+        let exits = self.functions.exits(entry);
+        let may_return = exits.may_escape || !exits.returns.is_empty();
+        let is_measured = match purpose {
+            Purpose::Trace(_) | Purpose::Acquire(_) => true,
+            // There, a handler is an ordinary function that no call enters.
+            Purpose::Switch => self.arch.stacks_exceptions,
+            Purpose::Release(_) | Purpose::End | Purpose::Rename => false,
+        };
+        let returns = exits.returns.into_iter().filter(|_| is_measured);
+        let returns = returns.map(|(address, pops)| Return {
+            code: Code { address: LinkedAddress(address), ..entry },
+            pops,
+        });
+        let function = WatchedFunction {
+            purpose,
+            entry,
+            argument,
+            reentry: exits.reentry,
+            returns: returns.collect(),
+        };
+        // Several pairs may share a function, and each of its calls must count once.
+        let is_watched = |it: &WatchedFunction| {
+            let is_same_purpose = match (it.purpose, purpose) {
+                (Purpose::Acquire(_), Purpose::Acquire(_))
+                | (Purpose::Release(_), Purpose::Release(_)) => argument.is_some(),
+                (one, other) => one == other,
+            };
+            is_same_purpose && (it.entry, it.argument) == (entry, argument)
+        };
+        if !self.plan.functions.iter().any(is_watched) {
+            self.plan.functions.push(function);
+        }
+        may_return
+    }
+}
