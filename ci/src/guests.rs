@@ -311,8 +311,9 @@ fn run_linters(tools: &Tools) -> Result<()> {
     for source in sh.read_dir(source_dir())? {
         match source.extension().and_then(|extension| extension.to_str()) {
             Some("c") => {
-                let is_for_x86 =
-                    ["roundabout.c", "system_call.c"].iter().any(|it| source.ends_with(it));
+                let is_for_x86 = ["caller.c", "roundabout.c", "system_call.c"]
+                    .iter()
+                    .any(|it| source.ends_with(it));
                 let target = if is_for_x86 { "x86_64" } else { "riscv64" };
                 command::run(cmd!(
                     sh,

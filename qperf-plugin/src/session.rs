@@ -21,7 +21,7 @@ use crate::guest::{
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lane, Lanes, Marks, Output, Timekeeper};
 use crate::probes::{
     Calls, Causes, Cuts, Cutter, ExactCounts, Gates, Halts, HelperJumps, Holds, Hooks,
-    Instructions, Mmio, Probe, Sampling, Switches, Time, Timed, Translation, Traps, Wall,
+    Instructions, Mmio, Probe, Restarts, Sampling, Switches, Time, Timed, Translation, Traps, Wall,
 };
 use crate::qemu::{self, Block, Host, Plugin, Ram, Scoreboard, Vcpu};
 use crate::sync::{forever, spawn};
@@ -234,6 +234,7 @@ impl Running {
                 let sampling = Sampling { lanes, event: id, period: event.period };
                 probes.push(forever(Causes { sampling, timekeeper }));
             }
+            probes.push(forever(Restarts::new(lanes, timekeeper)));
             probes.push(forever(Timed::new(plan, lanes, timekeeper)));
         }
         if !plan.tasks.switches.is_empty() {

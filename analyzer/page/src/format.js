@@ -21,6 +21,12 @@ export const share = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFi
 /** @param {number} micros */
 export const seconds = (micros) => `${(micros / 1e6).toFixed(3)} s`;
 
+/** @param {number} nanos */
+export function duration(nanos) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(nanos, 1)) / 3), 3);
+  return `${Number((nanos / 1000 ** power).toPrecision(3))} ${["ns", "µs", "ms", "s"][power]}`;
+}
+
 /** @param {Sides<number>} figure */
 export function change({ now, base }) {
   if (now === base) return "no change";

@@ -1,5 +1,6 @@
 // Draws every panel from the state, and handles the keys that work anywhere.
 
+import { drawCalls } from "./calls.js";
 import { prefersDark } from "./colours.js";
 import { drawConsole, setUpConsole } from "./console.js";
 import { isDiff } from "./data.js";
@@ -24,6 +25,7 @@ function drawPage() {
     drawTimeline(shown);
     drawConsole(shown);
   }
+  drawCalls(shown);
   drawFlame(shown);
   drawDetails(shown, drawFunctions(shown));
 }

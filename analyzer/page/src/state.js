@@ -13,6 +13,7 @@ const DEFAULTS = {
   inverted: false,
   baseWidths: false,
   chosen: "",
+  calls: "",
   sort: isDiff ? "Own change" : "Own",
   ascending: false,
   keep: "",

@@ -4,6 +4,43 @@ interface Page {
   console: [numberOrZero: number, text: string][];
   /** At least one. The first is shown at first. */
   events: Data[];
+  /** Empty unless the run traced calls or locks. */
+  timed: Timed[];
+}
+
+/** The calls of a traced function with one key, or the waits for a lock, or its holds. */
+interface Timed {
+  /** The name of the tab that they are in. */
+  tab: string;
+  label: string;
+  count: number;
+  unfinished: number;
+  instructions: Spread;
+  /** In nanoseconds. */
+  elapsed: Spread;
+  slowest: SlowCall[];
+}
+
+interface Spread {
+  total: number;
+  min: number;
+  max: number;
+  /** A lock has none, and no bars. */
+  percentiles: [median: number, p99: number] | null;
+  /** How many fall into each step of a logarithmic scale from `min` to `max`. */
+  bars: number[];
+}
+
+interface SlowCall {
+  instructions: number;
+  elapsed: number;
+  /** Its host time. */
+  span: Span;
+  /** The number of the console line that it follows. */
+  line: number;
+  task: string | null;
+  /** Root first. */
+  stack: string[];
 }
 
 /** One event's profile, or its comparison between two runs. */
@@ -98,6 +135,8 @@ interface State {
   baseWidths: boolean;
   /** The function whose details are shown. */
   chosen: string;
+  /** The label of the calls whose slowest are shown. */
+  calls: string;
   sort: string;
   ascending: boolean;
   keep: string;

@@ -20,7 +20,7 @@ pub const DIFF_NAMES: [&str; 5] =
 pub fn diff_files(comparison: &Comparison, findings: &[String]) -> [String; 5] {
     let [new, base] = [Widths::New, Widths::Base].map(|widths| flame_graph(comparison, widths));
     let events = comparison.events.iter().map(|event| page_data(comparison, event, findings));
-    let page = html(&Page { console: Vec::new(), events: events.collect() });
+    let page = html(&Page { events: events.collect(), ..Page::default() });
     [comparison.markdown(findings), diff_json(comparison), new, base, page]
 }
 

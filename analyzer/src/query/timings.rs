@@ -91,12 +91,6 @@ impl TracedCalls {
     pub fn label(&self) -> String {
         call_label(&self.function, &self.key)
     }
-
-    /// Those with the most instructions, then the others with the longest times.
-    pub fn slowest(&self) -> impl Iterator<Item = &Slow> {
-        let [by_instructions, by_time] = &self.row.slowest;
-        by_instructions.iter().chain(by_time.iter().filter(|it| !by_instructions.contains(it)))
-    }
 }
 
 pub fn call_label(function: &str, key: &str) -> String {

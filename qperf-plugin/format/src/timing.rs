@@ -2,6 +2,7 @@
 //! only the plugin's plan has the addresses.
 
 use crate::address::Code;
+use crate::arch::Condition;
 use crate::bytes::{Decoder, Encoder, Malformed};
 
 /// The most functions that a run traces, and the most pairs of lock functions.
@@ -84,6 +85,7 @@ pub struct Return {
     pub code: Code,
     /// The bytes that it takes off the stack.
     pub pops: u32,
+    pub condition: Option<Condition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,9 +132,10 @@ impl WatchedFunction {
         self.entry.encode(out);
         out.optional(self.argument);
         out.unsigned(self.reentry as u8);
-        out.list(&self.returns, |out, Return { code, pops }| {
+        out.list(&self.returns, |out, Return { code, pops, condition }| {
             code.encode(out);
             out.unsigned(*pops);
+            out.optional(condition.map(|it| it.0));
         });
     }
 
@@ -145,8 +148,10 @@ impl WatchedFunction {
             entry: Code::decode(input)?,
             argument: input.optional()?,
             reentry: input.one_of(&[Reentry::Never, Reentry::Loop, Reentry::TailCall])?,
-            returns: input
-                .list(|it| Ok(Return { code: Code::decode(it)?, pops: it.unsigned()? }))?,
+            returns: input.list(|it| {
+                let (code, pops) = (Code::decode(it)?, it.unsigned()?);
+                Ok(Return { code, pops, condition: it.optional()?.map(Condition) })
+            })?,
         })
     }
 }

@@ -30,12 +30,20 @@ pub struct Identities {
     /// How many bases, and how many stacks, have been seen on two vCPUs. Each doubles the
     /// confirmations that its kind needs, so anchors that move with tasks are soon not believed.
     moves: [u32; 2],
+    is_in_doubt: bool,
 }
 
 impl Identities {
     pub fn is_sure_of(&self, base: u64) -> bool {
         self.agreements >= CONFIRMATIONS << self.moves[0].min(32)
             && matches!(self.owners.get(&Anchor::Base(base)), Some(Some(_)))
+    }
+
+    /// Makes the next `find` ask, unless the stack is `expected`'s and no stack has ever moved.
+    pub fn doubt(&mut self, arch: &Arch, machine: &impl Machine, expected: Option<u32>) {
+        if let Some(stack @ Anchor::Stack(_)) = anchor(arch, machine) {
+            self.is_in_doubt = self.moves[1] > 0 || self.owners.get(&stack) != Some(&expected);
+        }
     }
 
     /// `ask` gets the general registers, and gives the number of the vCPU that has them.
@@ -45,14 +53,12 @@ impl Identities {
         machine: &impl Machine,
         ask: impl FnOnce(Vec<u64>) -> Option<u32>,
     ) -> Option<u32> {
-        let anchor = match per_cpu_base(arch, machine) {
-            Some(base) => Anchor::Base(base),
-            None => Anchor::Stack(machine.general(arch, arch.sp)? / STACK_PIECE),
-        };
+        let anchor = anchor(arch, machine)?;
         let moves = &mut self.moves[usize::from(matches!(anchor, Anchor::Stack(_)))];
         let known = self.owners.get(&anchor).copied();
         self.uses += 1;
-        let is_believed = self.agreements >= CONFIRMATIONS << (*moves).min(32);
+        let is_believed = !std::mem::take(&mut self.is_in_doubt)
+            && self.agreements >= CONFIRMATIONS << (*moves).min(32);
         if let Some(Some(vcpu)) =
             known.filter(|_| is_believed && !self.uses.is_multiple_of(SPOT_CHECK_PERIOD))
         {
@@ -73,6 +79,13 @@ impl Identities {
         }
         Some(vcpu)
     }
+}
+
+fn anchor(arch: &Arch, machine: &impl Machine) -> Option<Anchor> {
+    Some(match per_cpu_base(arch, machine) {
+        Some(base) => Anchor::Base(base),
+        None => Anchor::Stack(machine.general(arch, arch.sp)? / STACK_PIECE),
+    })
 }
 
 /// In user mode, x86 has the kernel's base in its second register. It is the higher address.

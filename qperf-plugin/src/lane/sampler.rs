@@ -118,6 +118,15 @@ impl Lane {
         })
     }
 
+    /// The same, where one wrong answer would spoil all that follows. `last` is the vCPU that ran before.
+    pub fn cpu_for_certain(&mut self, vcpu: &Vcpu, last: Option<u32>) -> Option<u32> {
+        if self.guest.arch.cpu_id.is_none() {
+            let machine = LiveMachine { vcpu, registers: &self.registers, host_page: None };
+            self.identities.doubt(self.guest.arch, &machine, last);
+        }
+        self.cpu(vcpu)
+    }
+
     /// Whether this per-CPU base has proved to be one vCPU's alone.
     pub fn is_sure_of_base(&self, base: u64) -> bool {
         self.identities.is_sure_of(base)
@@ -205,24 +214,16 @@ impl Lane {
     }
 
     /// Called at a vector. Samples the stack that its trap has interrupted, with a note on top.
-    /// Without that code's state, it goes by the vector's rule.
-    pub fn take_trap(
+    pub fn take_interrupted(
         &mut self,
         vector: &Point,
-        state: Option<Interrupted>,
+        state: Interrupted,
         vcpu: &Vcpu,
         value: Value,
         note: &str,
     ) {
-        if !self.output.is_paused() {
-            self.capture_from(vector, state, vcpu, |sample, _| {
-                sample.note.push_str(note);
-                if state.is_none() && sample.stack.len() > 1 {
-                    sample.stack.remove(0);
-                }
-            });
-            self.store(value);
-        }
+        self.capture_from(vector, Some(state), vcpu, |sample, _| sample.note.push_str(note));
+        self.store(value);
     }
 
     /// Stores the stack that was captured last again, as of now.

@@ -49,7 +49,7 @@ impl Shares {
         self.seen_at = self.seen_at.max(now);
         // To tell another's number may take a question to the host.
         if arch.cpu_id.is_some() || !self.looks_the_same(arch, lane, vcpu) {
-            self.running = lane.cpu(vcpu);
+            self.running = lane.cpu_for_certain(vcpu, self.running);
         }
         self.running.map(|cpu| (cpu, self.instructions.get(&cpu).copied().unwrap_or(0)))
     }

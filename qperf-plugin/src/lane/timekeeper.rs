@@ -38,23 +38,37 @@ pub struct Timekeeper {
     shares: Mutex<Shares>,
     /// The readings that are still to be written, and the moment of the last.
     times: Mutex<(Times, Moment)>,
+    /// For each lane, how many instructions were counted twice, and its count when that was last so.
+    taken_back: Box<[[AtomicU64; 2]]>,
     /// One for each lane.
     spans: Box<[Mutex<SpanEncoder>]>,
 }
 
 impl Timekeeper {
     pub fn new(lanes: &'static Lanes, instruction_shift: Option<u8>) -> Self {
-        let (skipped_nanos, shares, times) = Default::default();
+        let (skipped_nanos, shares) = Default::default();
+        let times = Mutex::new((Times(vec![Default::default()]), Moment::default()));
         // The host counts from its first reading.
         let has_halted = instruction_shift.is_some().into();
+        let taken_back = (0..lanes.capacity()).map(|_| Default::default()).collect();
         let spans = (0..lanes.capacity()).map(|_| Mutex::default()).collect();
-        Self { lanes, instruction_shift, skipped_nanos, has_halted, shares, times, spans }
+        Self {
+            lanes,
+            instruction_shift,
+            skipped_nanos,
+            has_halted,
+            shares,
+            times,
+            taken_back,
+            spans,
+        }
     }
 
     /// `ahead` instructions are on the lane's clock, and have not run yet. `None` if vCPUs cannot be
     /// told apart.
     pub fn stamp(&self, lane: &mut Lane, vcpu: &Vcpu, ahead: i64) -> Option<Stamp> {
-        let (guest, counted) = (self.lanes.guest, lane.instructions().wrapping_add_signed(-ahead));
+        let (guest, counted) =
+            (self.lanes.guest, self.instructions(lane).wrapping_add_signed(-ahead));
         let (cpu, instructions) = match guest.vcpus.share_a_thread() {
             true => lock(&self.shares).observe(guest.arch, lane, vcpu, counted)?,
             false => (lane.index as u32, counted),
@@ -64,7 +78,7 @@ impl Timekeeper {
 
     /// Called before a block runs on a shared thread. Says whether another vCPU has taken over.
     pub fn has_turn_passed(&self, lane: &mut Lane, vcpu: &Vcpu) -> bool {
-        let (mut shares, now) = (lock(&self.shares), lane.instructions());
+        let (mut shares, now) = (lock(&self.shares), self.instructions(lane));
         shares.running() != shares.observe(self.lanes.guest.arch, lane, vcpu, now).map(|it| it.0)
     }
 
@@ -75,9 +89,18 @@ impl Timekeeper {
         lane.set_alarm(lane.instructions());
     }
 
+    /// Called when so many of the lane's instructions are counted that have not run, and will be
+    /// counted again. One instruction may make several accesses, and counts once.
+    pub fn take_back(&self, lane: &Lane, instructions: u64) {
+        let [total, last_count] = &self.taken_back[lane.index];
+        if last_count.swap(lane.instructions(), Relaxed) != lane.instructions() {
+            total.fetch_add(instructions, Relaxed);
+        }
+    }
+
     /// Keeps the time for the console's length and the marks, if they have moved.
     pub fn note(&self, lane: &Lane) {
-        let (nanos, now) = (self.nanos(lane.instructions()), lane.moment(Instant::now()));
+        let (nanos, now) = (self.nanos(self.instructions(lane)), lane.moment(Instant::now()));
         let (Times(readings), last) = &mut *lock(&self.times);
         if (now.console, now.marks) != (last.console, last.marks)
             || now.micros >= last.micros + NOTE_INTERVAL_MICROS
@@ -89,7 +112,8 @@ impl Timekeeper {
 
     /// The time and the moment, for a thread that runs no vCPU.
     pub fn now(&self) -> (u64, Moment) {
-        let instructions = self.lanes.instructions();
+        let mut instructions = 0;
+        self.lanes.each(|lane| instructions += self.instructions(lane));
         (self.last_known(instructions), self.lanes.clock.moment(Instant::now(), instructions))
     }
 
@@ -111,6 +135,10 @@ impl Timekeeper {
     pub fn note_end(&self) {
         let now = self.now();
         lock(&self.times).0.0.push(now);
+    }
+
+    fn instructions(&self, lane: &Lane) -> u64 {
+        lane.instructions().saturating_sub(self.taken_back[lane.index][0].load(Relaxed))
     }
 
     /// QEMU brings its clock up to date when a vCPU stops, so it is right in the first block after a halt.

@@ -2,13 +2,17 @@
 
 use std::time::Instant;
 
+use qperf_format::address::RunningAddress;
 use qperf_format::arch::{Arch, Cause, Mode, UserStack};
-use qperf_format::recording::{Sample, Span, SpanKind};
+use qperf_format::recording::{Sample, Span, SpanKind, WalkEnd};
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{EXCEPTION_RETURNS, Entrance, Machine, Point};
-use crate::lane::Timekeeper;
+use crate::lane::{Lane, Timekeeper};
 use crate::qemu::{Callback, Vcpu};
+
+/// At each vector of 32-bit Arm, how far the link register is past the instruction that was trapped.
+const LINK_OFFSETS: [u64; 8] = [0, 2, 2, 4, 8, 0, 4, 4];
 
 pub struct Causes {
     pub sampling: Sampling,
@@ -98,11 +102,7 @@ impl Callback for OnVector {
             };
             (lane.schedule(sampling.event).count_one() && !lanes.output.is_paused())
                 .then_some(())?;
-            let state = match self.vector {
-                Vector::Entrance(it) => entrances.interrupted(it, self.mode, &lane.machine(vcpu)),
-                Vector::Slot(_) | Vector::Handler => None,
-            };
-            lane.take_trap(&self.point, state, vcpu, sampling.one_period(), &cause.to_string());
+            self.sample(lane, vcpu, &cause.to_string());
 
             let stamp = timekeeper.stamp(lane, vcpu, 0)?;
             let sample = Sample {
@@ -114,6 +114,31 @@ impl Callback for OnVector {
             timekeeper
                 .write(lane.index, &Span { kind, key, start_nanos, sample, ..Span::default() });
             Some(())
+        });
+    }
+}
+
+impl OnVector {
+    fn sample(&self, lane: &mut Lane, vcpu: &Vcpu, cause: &str) {
+        let (guest, value) = (self.probe.sampling.lanes.guest, self.probe.sampling.one_period());
+        if let Vector::Entrance(entrance) = self.vector
+            && let Some(state) =
+                guest.entrances.interrupted(entrance, self.mode, &lane.machine(vcpu))
+        {
+            return lane.take_interrupted(&self.point, state, vcpu, value, cause);
+        }
+        lane.take(&self.point, vcpu, value, |sample, machine| {
+            sample.note.push_str(cause);
+            match (self.vector, machine.register("lr")) {
+                // The interrupted mode's stack pointer is hidden, so only its instruction is known.
+                (Vector::Slot(slot), Some(link)) => {
+                    let pc = RunningAddress(link.wrapping_sub(LINK_OFFSETS[usize::from(slot)]));
+                    (sample.stack, sample.end) =
+                        (vec![guest.locator.location(pc, machine)], WalkEnd::NoRule);
+                }
+                _ if sample.stack.len() > 1 => drop(sample.stack.remove(0)),
+                _ => {}
+            }
         });
     }
 }

@@ -28,7 +28,12 @@ impl<'a> Reader<'a> {
     }
 
     pub fn decoder_at(&self, address: u64) -> Decoder {
-        if holding(self.thumb, address).is_some() { thumb_decoder() } else { self.usual }
+        if self.is_thumb(address) { thumb_decoder() } else { self.usual }
+    }
+
+    /// Whether it is Thumb code in a file that may have Arm code too.
+    pub(super) fn is_thumb(&self, address: u64) -> bool {
+        holding(self.thumb, address).is_some()
     }
 
     /// If there is data at the address, where it ends.

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::timed::Timed;
 use crate::support::{Table, intern};
 
 #[derive(Default, Serialize)]
 pub struct Page {
     pub console: Vec<(u64, String)>,
     pub events: Vec<Data>,
+    pub timed: Vec<Timed>,
 }
 
 #[derive(Default, Serialize)]

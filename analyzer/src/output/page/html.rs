@@ -16,6 +16,7 @@ macro_rules! named_sources {
 
 /// Every script of the page, with its file name. The browser starts at `main.js`.
 const MODULES: &[(&str, &str)] = named_sources![
+    "calls.js",
     "colours.js",
     "console.js",
     "data.js",

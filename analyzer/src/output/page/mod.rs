@@ -5,6 +5,7 @@ pub(crate) mod data;
 mod html;
 mod run;
 mod sources;
+mod timed;
 
 pub(crate) use html::html;
 pub use run::page;

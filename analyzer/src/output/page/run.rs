@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::data::{Calls, Data, Page, Tab, Track};
 use super::html::html;
 use super::sources;
+use super::timed::timed;
 use crate::model::SiteId;
 use crate::output::categories::Categories;
 use crate::output::overview::ignored_note;
@@ -22,6 +23,7 @@ pub fn page(subject: &Subject) -> String {
     html(&Page {
         console: lines.map(|line| (line.number, line.text.clone())).collect(),
         events: subject.events().map(|profile| data(profile, subject.run)).collect(),
+        timed: timed(subject.profile),
     })
 }
 
@@ -45,6 +47,8 @@ fn data(profile: &Profile, run: &Run) -> Data {
         marks: marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect(),
         ..Data::default()
     };
+    let switches = profile.task_switches(Selection::Whole);
+    data.facts.extend(switches.map(|count| format!("{} task switches", grouped(count))));
     data.facts.extend(ignored_note(profile, |name| printable(name).into()));
     add_ticks(&mut data, &whole);
     add_categories(&mut data, profile);

@@ -70,7 +70,7 @@ impl Calls {
             function: calls.function.clone(),
             key: Some(calls.key.clone()).filter(|key| !key.is_empty()),
             figures: CALL_FIGURES.into_iter().zip(calls.figures()).collect(),
-            slowest: calls.slowest().map(|slow| Call::of(timings, slow)).collect(),
+            slowest: calls.row.all_slowest().map(|slow| Call::of(timings, slow)).collect(),
         }
     }
 }

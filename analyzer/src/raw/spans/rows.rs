@@ -40,6 +40,7 @@ pub struct Slow {
     pub instructions: u64,
     pub elapsed_nanos: u64,
     pub start_nanos: u64,
+    pub host_micros: u64,
     pub moment: Moment,
     pub cpu: Option<u32>,
     /// Indexes into the places' tasks and stacks.
@@ -64,6 +65,12 @@ impl Row {
         for (measure, slowest) in other.slowest.iter().enumerate() {
             slowest.iter().for_each(|&slow| self.enter(measure, slow));
         }
+    }
+
+    /// Those with the most instructions, then the others with the longest times.
+    pub fn all_slowest(&self) -> impl Iterator<Item = &Slow> {
+        let [by_instructions, by_time] = &self.slowest;
+        by_instructions.iter().chain(by_time.iter().filter(|it| !by_instructions.contains(it)))
     }
 
     fn enter(&mut self, measure: usize, slow: Slow) {
@@ -119,13 +126,22 @@ impl Rows {
         add(&mut row.elapsed, span.elapsed_nanos);
         for measure in 0..row.slowest.len() {
             if row.may_enter(measure, span) {
-                let Span { instructions, elapsed_nanos, start_nanos, .. } = *span;
+                let Span { instructions, elapsed_nanos, start_nanos, host_micros, .. } = *span;
                 let (task, stack) =
                     (sample.task.as_ref().map(|it| places.task(it)), stack_in(places));
                 let (moment, cpu) = (sample.moment, sample.cpu);
                 row.enter(
                     measure,
-                    Slow { instructions, elapsed_nanos, start_nanos, moment, cpu, task, stack },
+                    Slow {
+                        instructions,
+                        elapsed_nanos,
+                        start_nanos,
+                        host_micros,
+                        moment,
+                        cpu,
+                        task,
+                        stack,
+                    },
                 );
             }
         }

@@ -1,6 +1,7 @@
 //! Everything that differs between guest architectures, as data.
 
 mod cause;
+mod condition;
 mod description;
 mod mode;
 mod pattern;
@@ -8,6 +9,7 @@ mod system;
 mod table;
 
 pub use cause::Cause;
+pub use condition::Condition;
 pub use description::{
     Access, Arch, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
 };

@@ -102,13 +102,10 @@ pub(super) const AARCH64: System = System {
             address.is_multiple_of(0x80)
                 && base().is_some_and(|base| address.wrapping_sub(base) < 0x600)
                 && read("cpsr").is_some_and(|status| status & 0x3c0 == 0x3c0)
+                && read(saved_status(mode)).is_some_and(|status| fits_slot(address, mode, status))
         },
         interrupted: |mode, read| {
-            let status = read(match mode {
-                Mode::Hypervisor => "SPSR_EL2",
-                Mode::Firmware => "SPSR_EL3",
-                _ => "SPSR_EL1",
-            })?;
+            let status = read(saved_status(mode))?;
             let level = (status >> 2 & 3) as usize;
             let previous = [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][level];
             // A lower kernel's addresses go through tables that are not followed.
@@ -139,6 +136,26 @@ pub(super) const AARCH64: System = System {
     },
     entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 48) - 4096), entry & 2 != 0)),
 };
+
+fn saved_status(handler: Mode) -> &'static str {
+    match handler {
+        Mode::Hypervisor => "SPSR_EL2",
+        Mode::Firmware => "SPSR_EL3",
+        _ => "SPSR_EL1",
+    }
+}
+
+/// Whether code with this status can have been trapped to the vector at this address.
+fn fits_slot(address: u64, handler: Mode, status: u64) -> bool {
+    let level =
+        [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][(status >> 2 & 3) as usize];
+    if level != handler {
+        return address >> 9 & 3 == 2;
+    }
+    // Each of these three masks the vector's kind of trap, unless that goes to a higher level.
+    let mask = [0, 0x80, 0x40, 0x100][(address >> 7 & 3) as usize];
+    address >> 9 & 3 == status & 1 && status & mask == 0
+}
 
 const PAGING_IS_ON: u64 = 1 << 31;
 

@@ -58,6 +58,8 @@ pub struct Span {
     /// On the run's clock.
     pub start_nanos: u64,
     pub elapsed_nanos: u64,
+    /// The same in host time, if it has a stack.
+    pub host_micros: u64,
     /// Those of a call's task, or of the vCPU that waits for or holds a lock.
     pub instructions: u64,
     /// Tells tasks apart, whatever they are called.
@@ -125,6 +127,7 @@ impl SpanEncoder {
         if flags & HAS_STACK != 0 {
             out.unsigned(sample.mode as u8);
             out.unsigned(sample.end as u8);
+            out.unsigned(span.host_micros);
             cursor.encode(out, true, &sample.stack, 0);
         }
         *count += 1;
@@ -178,9 +181,10 @@ impl<'a> SpanDecoder<'a> {
         input.delta(&mut span.start_nanos)?;
         (span.elapsed_nanos, span.instructions) = (input.unsigned()?, input.unsigned()?);
         sample.stack.clear();
-        (sample.mode, sample.end) = Default::default();
+        (sample.mode, sample.end, span.host_micros) = Default::default();
         if flags & HAS_STACK != 0 {
             (sample.mode, sample.end) = (input.one_of(&Mode::ALL)?, input.one_of(&WalkEnd::ALL)?);
+            span.host_micros = input.unsigned()?;
             cursor.decode(input, true, &mut sample.stack)?;
         }
         (sample.stack.len() <= MAX_DEPTH as usize).then_some(Some(&*span)).ok_or(Malformed)

@@ -260,6 +260,7 @@ impl Ledger {
     fn add_stack(&mut self, here: &mut Here, span: &mut Span) -> bool {
         let is_wanted = !span.is_unfinished && (self.has_all_stacks || self.slowest.admits(span));
         if is_wanted {
+            span.host_micros = here.moment().micros.saturating_sub(span.sample.moment.micros);
             here.walk(&mut span.sample);
         }
         is_wanted

@@ -66,7 +66,7 @@ impl Probe for Timed {
             self.sites.attach(&last, site, CallsAgain { probe: self, site });
         }
         for (index, which) in origin.find(self.returns.iter().map(|it| it.code)) {
-            let watch = watch(index, Step::Returns { pops: self.returns[which].pops });
+            let watch = watch(index, Step::Returns(&self.returns[which]));
             // The return itself is a part of the call.
             block.instruction(index).call(Watch { ahead: watch.ahead - 1, ..watch });
         }
@@ -141,9 +141,7 @@ enum Step {
     Enters(&'static WatchedFunction, Mode),
     /// The instruction after a call.
     Returned(Site),
-    Returns {
-        pops: u32,
-    },
+    Returns(&'static Return),
     Hook,
 }
 
@@ -160,7 +158,7 @@ impl Callback for Watch {
     fn run(&self, vcpu: &Vcpu) {
         let is_awaited = match self.step {
             Step::Returned(site) => self.probe.sites.is_awaited(site),
-            Step::Returns { .. } => self.probe.sites.is_any_planted(),
+            Step::Returns(_) => self.probe.sites.is_any_planted(),
             Step::Enters(..) | Step::Hook => true,
         };
         if is_awaited {
@@ -175,7 +173,8 @@ impl Watch {
         let Timed { lanes, timekeeper, unknown_vcpu, .. } = self.probe;
         let (end, pops) = match self.step {
             Step::Returned(site) => (Some(End::At(site)), 0),
-            Step::Returns { pops } => (Some(End::Inside), pops),
+            Step::Returns(exit) if !is_taken(exit, &lane.machine(vcpu)) => return,
+            Step::Returns(exit) => (Some(End::Inside), exit.pops),
             Step::Enters(..) | Step::Hook => (None, 0),
         };
         let ended = end.map(|end| (self.probe.take(ledger, &lane.machine(vcpu), pops, end), end));
@@ -194,6 +193,11 @@ impl Watch {
             _ => ledger.follow_hook(here),
         }
     }
+}
+
+fn is_taken(exit: &Return, machine: &impl Machine) -> bool {
+    let status = || machine.register("cpsr").or_else(|| machine.register("xpsr"));
+    exit.condition.is_none_or(|condition| status().is_some_and(|it| condition.holds(it)))
 }
 
 /// A call instruction. What it called before with the same stack pointer is over, as after a

@@ -29,8 +29,8 @@ pub enum LimitError {
     NoMetric { side: &'static str, metric: String, near: Vec<String> },
 
     #[error(
-        "the {side} has no figure {name:?}; give the case its trace, lock or event, and \
-         deterministic = true for an elapsed time, and save the baseline again{}",
+        "the {side} has no figure {name:?}; give the case its trace, lock or event, and save the \
+         baseline again{}",
         candidates(near)
     )]
     NoTimed { side: &'static str, name: String, near: Vec<String> },

@@ -134,9 +134,10 @@ impl Planner<'_> {
             Purpose::Release(_) | Purpose::End | Purpose::Rename => false,
         };
         let returns = exits.returns.into_iter().filter(|_| is_measured);
-        let returns = returns.map(|(address, pops)| Return {
-            code: Code { address: LinkedAddress(address), ..entry },
-            pops,
+        let returns = returns.map(|it| Return {
+            code: Code { address: LinkedAddress(it.address), ..entry },
+            pops: it.pops,
+            condition: it.condition,
         });
         let function = WatchedFunction {
             purpose,

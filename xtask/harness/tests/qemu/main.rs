@@ -24,5 +24,6 @@ mod several_events;
 mod stacks;
 mod support;
 mod tasks;
+mod timed;
 mod typed;
 mod viewers;

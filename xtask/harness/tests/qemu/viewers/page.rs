@@ -42,6 +42,15 @@ fn selecting_console_lines_or_a_time_equals_cutting_the_run_there() {
 }
 
 #[test]
+fn traced_calls_show_their_distribution_and_a_slow_one_selects_its_moment() {
+    let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "timed_calls.c"));
+    let flags =
+        "--trace request:arg1 --trace serve --period 1000 --start-marker GO --stop-marker END";
+    sandbox.profile(0, &Vec::from_iter(flags.split(' ')));
+    run_script(&sandbox, "calls.js", &[]);
+}
+
+#[test]
 fn a_large_run_is_merged_and_its_lines_stay_exact() {
     let sandbox = recorded(&["--period", "2000"]);
     report_into(&sandbox, "cut", &TWO_LINES);

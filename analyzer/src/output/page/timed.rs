@@ -1,0 +1,95 @@
+//! The page's data on traced calls and locks. `page/src/types.d.ts` explains each field.
+
+use serde::Serialize;
+
+use crate::query::{Profile, Selection, Timings};
+use crate::raw::{Distribution, Row, Slow};
+
+const MOST_ROWS: usize = 100;
+const BARS: usize = 32;
+
+#[derive(Serialize)]
+pub struct Timed {
+    tab: &'static str,
+    label: String,
+    count: u64,
+    unfinished: u64,
+    instructions: Spread,
+    elapsed: Spread,
+    slowest: Vec<SlowCall>,
+}
+
+#[derive(Serialize)]
+struct Spread {
+    total: u64,
+    min: u64,
+    max: u64,
+    percentiles: Option<[u64; 2]>,
+    bars: Vec<u64>,
+}
+
+#[derive(Serialize)]
+struct SlowCall {
+    instructions: u64,
+    elapsed: u64,
+    span: [u64; 2],
+    line: u64,
+    task: Option<String>,
+    stack: Vec<String>,
+}
+
+pub fn timed(profile: &Profile) -> Vec<Timed> {
+    let mut all = profile.all_timings();
+    all.retain(|timings| timings.selection != Selection::Whole);
+    all.extend(profile.timings(Selection::Whole));
+    all.iter().flat_map(rows).collect()
+}
+
+fn rows(timings: &Timings) -> Vec<Timed> {
+    let functions = timings.calls.chunk_by(|a, b| a.function == b.function);
+    let calls =
+        functions.flat_map(|keyed| keyed.iter().take(MOST_ROWS)).map(|it| (it.label(), &it.row));
+    let locks = timings.locks.iter().take(MOST_ROWS / 4).flat_map(|lock| {
+        [
+            (format!("wait for {}", lock.name), &lock.wait),
+            (format!("hold of {}", lock.name), &lock.hold),
+        ]
+    });
+    let row = |(label, row): (_, &Row)| Timed {
+        tab: timings.selection.name(),
+        label,
+        count: row.instructions.count,
+        unfinished: row.unfinished,
+        instructions: Spread::of(&row.instructions),
+        elapsed: Spread::of(&row.elapsed),
+        slowest: row.all_slowest().map(|slow| SlowCall::of(timings, slow)).collect(),
+    };
+    calls.chain(locks).map(row).collect()
+}
+
+impl Spread {
+    fn of(values: &Distribution) -> Self {
+        let (min, max, has_buckets) = (values.min(), values.max, values.buckets().next().is_some());
+        let place = |value: u64| (value as f64).ln_1p() - (min as f64).ln_1p();
+        let mut bars = vec![0; if has_buckets { BARS } else { 0 }];
+        for (value, count) in values.buckets() {
+            let share = if min < max { place(value) / place(max) } else { 0.5 };
+            bars[((share * BARS as f64) as usize).min(BARS - 1)] += count;
+        }
+        let percentiles = has_buckets.then(|| [50, 99].map(|percent| values.percentile(percent)));
+        Self { total: values.total, min, max, percentiles, bars }
+    }
+}
+
+impl SlowCall {
+    fn of(timings: &Timings, slow: &Slow) -> Self {
+        Self {
+            instructions: slow.instructions,
+            elapsed: slow.elapsed_nanos,
+            span: [slow.moment.micros, slow.moment.micros.saturating_add(slow.host_micros)],
+            line: timings.console_line(slow),
+            task: timings.task(slow),
+            stack: timings.stack(slow).into_iter().map(String::from).collect(),
+        }
+    }
+}
