@@ -8,6 +8,8 @@ use qperf_binary::{
     Binary, Exits, Function, SymbolTable, demangle, has_parameters, inlined_copies, stack_switches,
 };
 use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
+use qperf_format::argument::Argument;
+use qperf_format::code_map::Linkage;
 use qperf_format::plan::BackJump;
 use qperf_format::settings::IgnoredFunction;
 
@@ -49,6 +51,20 @@ impl<'a> Functions<'a> {
     pub fn exits(&self, Code { module, address }: Code) -> Exits {
         let index = module.0 as usize;
         Exits::of(self.binaries[index].1, &self.symbols()[index], address.0)
+    }
+
+    /// Where the function with this entry has an argument. On i386, Linux and its modules pass the first
+    /// three in `eax`, `edx` and `ecx`.
+    pub fn argument(&self, entry: Code, index: u8) -> Argument {
+        let binary = self.binaries[entry.module.0 as usize].1;
+        let has_linux = || self.binaries.iter().any(|(_, it)| it.is_linux_kernel());
+        let is_linux =
+            || binary.is_linux_kernel() || binary.linkage() == Linkage::Unlinked && has_linux();
+        let registers: &[_] =
+            if binary.arch().arguments.is_empty() && is_linux() { &[0, 2, 1] } else { &[] };
+        registers
+            .get(usize::from(index))
+            .map_or_else(|| Argument::Usual(index - registers.len() as u8), |&it| Argument::In(it))
     }
 
     /// As its DWARF says, or else as its instructions suggest.

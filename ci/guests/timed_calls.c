@@ -5,7 +5,10 @@
 #ifndef SLOW
 #define SLOW 5000
 #endif
-enum { CALLS = 1000, USUAL = 50, SLOWEST = 200000, DEPTH = 9 };
+#ifndef CALLS
+#define CALLS 1000
+#endif
+enum { USUAL = 50, SLOWEST = 200000, DEPTH = 9 };
 
 WORKER(serve);
 WORKER(work);
@@ -57,7 +60,7 @@ void guest_main(unsigned long cpu)
         serve(USUAL);
     }
     print("GO\n");
-    /* 985 are usual, 14 are slow, and one is the slowest. */
+    /* Of 1,000, 985 are usual, 14 are slow, and one is the slowest. */
     for (unsigned long call = 0; call < CALLS; call++) {
         OPAQUE(call);
         if (call == CALLS / 2 + 1) {

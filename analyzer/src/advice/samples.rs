@@ -1,6 +1,6 @@
 //! Warnings about a recording and its samples.
 
-use qperf_format::arch::Mode;
+use qperf_format::arch::{Mode, UserStack};
 use qperf_format::event::EventKind;
 use qperf_format::recording::{Module, Role, Summary, WalkEnd};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
@@ -118,7 +118,12 @@ fn about_quality(profile: &Profile) -> Vec<String> {
     warnings.extend(ignored_without_stacks(profile));
     warnings.extend(focus_advice(profile));
     warnings.extend(unnamed(&main));
-    warnings.extend(cut_short(&main));
+    // No build would show the callers of what a trap has just interrupted there.
+    if profile.event().kind != EventKind::Trap
+        || profile.settings().arch.user_stack != UserStack::Hidden
+    {
+        warnings.extend(cut_short(&main));
+    }
     warnings.extend(misplaced(profile));
     if matches!(profile.options().group_by, GroupBy::Cpu | GroupBy::Task)
         && profile.samples.iter().any(|(key, _)| key.cpu.is_none())

@@ -83,9 +83,16 @@ fn unpaired(locks: &[LockUse], acquire: &str) -> Option<String> {
     if all == 0 {
         return Some("no lock was seen to be acquired; calls that were inlined cannot be, so keep both functions out of line".into());
     }
+    let cure = match unreleased > all / 2 {
+        true => format!("check the pair, and if it takes no lock, write {acquire}:none"),
+        false => {
+            "add a --lock for each other pair that takes these locks, and keep all out of line"
+                .into()
+        }
+    };
+    let [unreleased_text, all_text, stray_text] = [unreleased, all, stray].map(grouped);
     (unreleased + stray >= NOTABLE_UNPAIRED.min(all).max(2)).then(|| format!(
-        "{} of {} acquisitions had no release, and {} releases had no acquisition, so holds are missing; \
-         add a --lock for each other pair of functions, keep them out of line, or if they take no lock, write {acquire}:none",
-        grouped(unreleased), grouped(all), grouped(stray)
+        "{unreleased_text} of {all_text} acquisitions had no release, and {stray_text} releases had no \
+         acquisition, so some holds are missing or too long; {cure}"
     ))
 }

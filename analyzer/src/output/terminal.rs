@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use qperf_format::event::EventKind;
+
 use super::overview::{Overview, ignored_note};
 use super::subject::own_warnings;
 use super::timings;
 use crate::query::{Profile, View};
-use crate::support::{grouped, percent, printable};
+use crate::support::{duration, grouped, percent, printable};
 
 pub fn terminal_summary(profile: &Profile) -> String {
     let mut text = format!("{:<9}{:>16}{:>8}{:>11}\n", "phase", profile.unit(), "share", "samples");
@@ -42,7 +44,9 @@ pub fn hottest_table(view: &View) -> String {
 /// Where the leaf is always a device or the one function, what matters is who got there.
 fn callers_table(view: &View) -> String {
     let profile = view.profile;
-    if !profile.event().kind.is_discrete() {
+    if profile.event().kind == EventKind::OffCpu {
+        return sleeps_table(view);
+    } else if !profile.event().kind.is_discrete() {
         return String::new();
     }
     let mut callers = BTreeMap::<&str, u64>::new();
@@ -62,6 +66,35 @@ fn callers_table(view: &View) -> String {
         .map(|&(name, weight)| format!("{:>14.1}%  {name}\n", percent(weight, whole)));
     let heading = format!("\n{:>15}  from\n", "share");
     (!callers.is_empty()).then_some(heading).into_iter().chain(rows).collect()
+}
+
+/// Every stack ends in the switch, so it takes several frames to tell why a task waited. Tasks that
+/// never woke would fill the list, and come last.
+fn sleeps_table(view: &View) -> String {
+    const FRAMES_SHOWN: usize = 6;
+    let (profile, mut sleeps) = (view.profile, BTreeMap::<_, u64>::new());
+    for &(key, amount) in &view.samples {
+        let sites =
+            profile.stacks[key.stack as usize].sites.iter().rev().map(|&it| profile.sites.get(it));
+        let (has_woken, names) = (
+            profile.leaf(key.stack).code.is_some(),
+            sites.map(|it| profile.sites.label(it.frames[0].function)),
+        );
+        let stack = Vec::from_iter(names.take(FRAMES_SHOWN)).join(" < ");
+        let text = view.group(key).map_or(stack.clone(), |group| format!("{group}: {stack}"));
+        *sleeps.entry((has_woken, text)).or_default() += amount.weight;
+    }
+    let mut sleeps = Vec::from_iter(sleeps);
+    sleeps.sort_by_key(|&((has_woken, _), nanos)| Reverse((has_woken, nanos)));
+    let rows = sleeps
+        .iter()
+        .take(profile.options().top)
+        .map(|((_, text), nanos)| format!("{:>15}  {text}\n", duration(*nanos)));
+    (!sleeps.is_empty())
+        .then(|| format!("\n{:>15}  in\n", "switched out"))
+        .into_iter()
+        .chain(rows)
+        .collect()
 }
 
 fn other_events_table(profile: &Profile) -> String {

@@ -6,6 +6,7 @@
 pub mod address;
 pub mod anchors;
 pub mod arch;
+pub mod argument;
 mod bytes;
 pub mod code_map;
 pub mod console;

@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 
 use crate::address::Code;
+use crate::argument::Argument;
 use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::cuts::Cuts;
 use crate::event::EventId;
@@ -35,8 +36,8 @@ pub struct CalledFunction {
     pub event: EventId,
     /// Several functions can have one name.
     pub entries: Vec<Code>,
-    /// The index of the argument that each call weighs.
-    pub weight: Option<u8>,
+    /// What each call weighs.
+    pub weight: Option<Argument>,
     pub back_jumps: Vec<BackJump>,
 }
 
@@ -117,7 +118,7 @@ impl CalledFunction {
     fn encode(&self, out: &mut Encoder) {
         out.unsigned(self.event);
         out.list(&self.entries, |out, entry| entry.encode(out));
-        out.optional(self.weight);
+        Argument::encode(self.weight, out);
         out.list(&self.back_jumps, |out, BackJump { jump, next }| {
             jump.encode(out);
             next.encode(out);
@@ -128,7 +129,7 @@ impl CalledFunction {
         Ok(Self {
             event: input.unsigned()?,
             entries: input.list(Code::decode)?,
-            weight: input.optional()?,
+            weight: Argument::decode(input)?,
             back_jumps: input.list(|input| {
                 Ok(BackJump { jump: Code::decode(input)?, next: Code::decode(input)? })
             })?,

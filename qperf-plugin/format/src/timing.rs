@@ -3,6 +3,7 @@
 
 use crate::address::Code;
 use crate::arch::Condition;
+use crate::argument::Argument;
 use crate::bytes::{Decoder, Encoder, Malformed};
 
 /// The most functions that a run traces, and the most pairs of lock functions.
@@ -92,7 +93,7 @@ pub struct Return {
 pub struct WatchedFunction {
     pub purpose: Purpose,
     pub entry: Code,
-    pub argument: Option<u8>,
+    pub argument: Option<Argument>,
     pub reentry: Reentry,
     /// Its own, and those of what it jumps to. They end the calls that no call instruction made.
     pub returns: Vec<Return>,
@@ -130,7 +131,7 @@ impl WatchedFunction {
         out.unsigned(index);
         out.unsigned(kind);
         self.entry.encode(out);
-        out.optional(self.argument);
+        Argument::encode(self.argument, out);
         out.unsigned(self.reentry as u8);
         out.list(&self.returns, |out, Return { code, pops, condition }| {
             code.encode(out);
@@ -146,7 +147,7 @@ impl WatchedFunction {
         Ok(Self {
             purpose: input.one_of(&purposes)?,
             entry: Code::decode(input)?,
-            argument: input.optional()?,
+            argument: Argument::decode(input)?,
             reentry: input.one_of(&[Reentry::Never, Reentry::Loop, Reentry::TailCall])?,
             returns: input.list(|it| {
                 let (code, pops) = (Code::decode(it)?, it.unsigned()?);

@@ -1,6 +1,7 @@
 //! The guest as the unwinder and the locator see it.
 
 use qperf_format::arch::Arch;
+use qperf_format::argument::Argument;
 use qperf_format::rule::Register;
 
 use super::vcpus::RegisterSet;
@@ -39,6 +40,13 @@ pub trait Machine {
     /// The whole of the register that holds that root.
     fn root_register(&self, arch: &Arch) -> Option<u64> {
         self.register(arch.address_space.as_ref()?.register)
+    }
+
+    fn argument_at(&self, arch: &Arch, place: Argument) -> Option<u64> {
+        match place {
+            Argument::Usual(index) => self.argument(arch, index.into()),
+            Argument::In(register) => self.general(arch, register),
+        }
     }
 
     /// An argument of the function that is just being entered.

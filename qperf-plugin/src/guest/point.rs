@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use qperf_format::address::{Location, RunningAddress};
-use qperf_format::arch::Mode;
+use qperf_format::arch::{Arch, Mode};
 
 use super::context::Guest;
 use super::machine::{LiveMachine, Machine};
@@ -28,6 +28,13 @@ impl Point {
             host_page: block.host_page(),
             location: OnceLock::new(),
         }
+    }
+
+    /// Whether a block's first instruction is running at this address.
+    pub fn runs_at(&self, address: u64, arch: &Arch, machine: &impl Machine) -> bool {
+        let is_alias = || arch.pc.is_none_or(|name| machine.register(name) == Some(address));
+        self.address == address
+            || self.address % ALIAS_ALIGNMENT == address % ALIAS_ALIGNMENT && is_alias()
     }
 
     /// The address at which the instruction is running, and whose code it is.

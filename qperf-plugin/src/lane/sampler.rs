@@ -267,6 +267,9 @@ impl Lane {
             }
             None => self.unwinder.stack(sources, machine, mode, leaf, stack),
         };
+        // Firmware runs without the page tables of the kernel that it has interrupted.
+        let is_in_firmware = mode == Mode::Firmware
+            && guest.tasks.as_ref().is_some_and(|it| leaf.1.module() != Some(it.kernel()));
         let mode = interrupted.map_or(mode, |state| state.mode);
         (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
         adjust(sample, machine);
@@ -281,7 +284,9 @@ impl Lane {
                 (guest.tasks.as_ref()?, home_offset(guest, self.unwinder.placements()));
             self.kernel_offset = here.or(self.kernel_offset);
             // Elsewhere, the kernel's addresses and registers may mean something else.
-            let is_in_kernel = here.is_some() && (mode != Mode::User || !reader.needs_registers());
+            let is_in_kernel = here.is_some()
+                && !is_in_firmware
+                && (mode != Mode::User || !reader.needs_registers());
             let may_try = is_in_kernel || !self.tasks.is_watching() && !reader.needs_registers();
             let offset = self.kernel_offset.filter(|_| may_try)?;
             reader.read(&Viewpoint { machine, mode, cpu, offset })

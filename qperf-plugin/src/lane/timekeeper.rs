@@ -35,6 +35,7 @@ pub struct Timekeeper {
     instruction_shift: Option<u8>,
     skipped_nanos: AtomicU64,
     has_halted: AtomicBool,
+    has_stamped: AtomicBool,
     shares: Mutex<Shares>,
     /// The readings that are still to be written, and the moment of the last.
     times: Mutex<(Times, Moment)>,
@@ -46,7 +47,7 @@ pub struct Timekeeper {
 
 impl Timekeeper {
     pub fn new(lanes: &'static Lanes, instruction_shift: Option<u8>) -> Self {
-        let (skipped_nanos, shares) = Default::default();
+        let (skipped_nanos, has_stamped, shares) = Default::default();
         let times = Mutex::new((Times(vec![Default::default()]), Moment::default()));
         // The host counts from its first reading.
         let has_halted = instruction_shift.is_some().into();
@@ -57,6 +58,7 @@ impl Timekeeper {
             instruction_shift,
             skipped_nanos,
             has_halted,
+            has_stamped,
             shares,
             times,
             taken_back,
@@ -70,10 +72,19 @@ impl Timekeeper {
         let (guest, counted) =
             (self.lanes.guest, self.instructions(lane).wrapping_add_signed(-ahead));
         let (cpu, instructions) = match guest.vcpus.share_a_thread() {
-            true => lock(&self.shares).observe(guest.arch, lane, vcpu, counted)?,
+            true => {
+                self.has_stamped.store(true, Relaxed);
+                lock(&self.shares).observe(guest.arch, lane, vcpu, counted)?
+            }
             false => (lane.index as u32, counted),
         };
         Some(Stamp { cpu, instructions, nanos: self.nanos(counted) })
+    }
+
+    /// Until then nothing needs the vCPUs of a shared thread told apart, which in firmware is slow.
+    #[inline]
+    pub fn has_stamped(&self) -> bool {
+        self.has_stamped.load(Relaxed)
     }
 
     /// Called before a block runs on a shared thread. Says whether another vCPU has taken over.

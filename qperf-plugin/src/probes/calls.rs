@@ -80,8 +80,8 @@ impl Callback for OnEntry {
             if is_round || !lane.schedule(sampling.event).count_one() {
                 return;
             }
-            let weight = function.weight.map_or(1, |index| {
-                lane.machine(vcpu).argument(sampling.lanes.guest.arch, index.into()).unwrap_or(0)
+            let weight = function.weight.map_or(1, |place| {
+                lane.machine(vcpu).argument_at(sampling.lanes.guest.arch, place).unwrap_or(0)
             });
             let value = sampling.value(weight.saturating_mul(sampling.period));
             lane.take(&self.point, vcpu, value, |_, _| {});

@@ -83,6 +83,9 @@ struct OnBlock {
 impl Callback for OnBlock {
     #[inline]
     fn run(&self, vcpu: &Vcpu) {
+        if !self.probe.timekeeper.has_stamped() {
+            return;
+        }
         // Only one thread comes here, so nothing needs an atomic update.
         let Steps { last_block, unchecked_blocks, known } = self.steps;
         let step = last_block.load(Relaxed).rotate_left(7) ^ self.hash;

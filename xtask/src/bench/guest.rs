@@ -16,6 +16,8 @@ pub enum Guest {
     /// Tiny functions, and so the shortest blocks.
     Calls,
     Harts(u32),
+    /// It calls the function `serve` so many times.
+    Serving(u64),
     /// It does little but system calls, in a kernel whose traps are noted.
     Traps,
     /// It rewrites its code until it is stopped.
@@ -54,6 +56,7 @@ impl Guest {
         Ok(match self {
             Self::Demo => vec![flag("elf=", &demo::build(tools, self.target())?)],
             Self::Calls => vec![small("calls.c", &["-DLENGTH=3000000"])?],
+            Self::Serving(calls) => vec![small("timed_calls.c", &[&format!("-DCALLS={calls}")])?],
             Self::Harts(count) => vec![
                 small("harts.c", &["-DLENGTH=500000000", &format!("-DHARTS={count}")])?,
                 format!("--smp={count}"),

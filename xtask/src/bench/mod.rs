@@ -11,6 +11,7 @@ mod rig;
 mod soak;
 mod spread;
 mod start_up;
+mod timed;
 
 use anyhow::{Context, Result};
 use qperf_ci::repo_root;
@@ -21,7 +22,8 @@ use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 7] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 8] = [
+    ("timed", timed::run),
     ("repeatable", repeatable::run),
     ("names", names::run),
     ("start-up", start_up::run),

@@ -217,7 +217,8 @@ impl Contexts {
     fn stay(&mut self, here: &Here, Parked { context, left, .. }: Parked) {
         let turn = self.turn(here);
         if let Some((start, follows_switch)) = turn.before.take() {
-            let ran = left.reading.stamp.instructions - start.reading.stamp.instructions;
+            let ran =
+                left.reading.stamp.instructions.saturating_sub(start.reading.stamp.instructions);
             let context = Context { instructions: context.instructions - ran, ..context };
             *turn = Turn { context, start, follows_switch, before: None };
         }
@@ -228,7 +229,9 @@ impl Contexts {
         let turn = self.turn(here);
         out.extend(turn.span_before());
         turn.before = None;
-        if here.stamp.instructions - turn.start.reading.stamp.instructions > LONGEST_SWITCH {
+        if here.stamp.instructions.saturating_sub(turn.start.reading.stamp.instructions)
+            > LONGEST_SWITCH
+        {
             out.push(turn.span(here.stamp.nanos));
             (turn.start, turn.follows_switch) =
                 (Start { reading: turn.reading(here), moment: here.moment() }, true);

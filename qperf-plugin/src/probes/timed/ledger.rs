@@ -14,7 +14,7 @@ use super::contexts::Contexts;
 use super::here::{Here, Start};
 use super::locks::{Lock, Locks, Release};
 use super::open::{Call, OpenCalls};
-use super::sites::{Site, Sites};
+use super::sites::Sites;
 use super::slowest::Slowest;
 use crate::guest::{Machine, Unwinder, with_room};
 
@@ -22,7 +22,7 @@ use crate::guest::{Machine, Unwinder, with_room};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
     /// In its caller, after the call instruction.
-    At(Site),
+    InCaller,
     /// At its own return instruction.
     Inside,
 }
@@ -73,7 +73,7 @@ impl Ledger {
         mode: Mode,
     ) -> Option<()> {
         let arch = here.guest.arch;
-        let argument = function.argument.and_then(|it| here.machine().argument(arch, it.into()));
+        let argument = function.argument.and_then(|it| here.machine().argument_at(arch, it));
         match function.purpose {
             Purpose::End => self.contexts.expect_end(here),
             Purpose::Rename => self.contexts.expect_rename(here),
@@ -92,16 +92,15 @@ impl Ledger {
         self.contexts.follow_hook(here, &mut self.out);
     }
 
-    /// Takes the calls that end with this stack pointer.
+    /// Takes those of the running program's calls that end with this stack pointer, and are wanted.
     pub fn take(
         &mut self,
         sp: u64,
-        end: End,
+        is_wanted: impl Fn(&Call) -> bool,
         address_space: impl Fn() -> Option<u64>,
     ) -> Vec<Call> {
         self.open.take(sp, |call| {
-            (end == End::At(call.site) || end == End::Inside && call.is_planted)
-                && call.address_space.is_none_or(|it| Some(it) == address_space())
+            is_wanted(call) && call.address_space.is_none_or(|it| Some(it) == address_space())
         })
     }
 
@@ -154,12 +153,12 @@ impl Ledger {
             // On i386 a function may take its arguments off the stack too.
             sp += function.returns.first().map_or(arch.word.into(), |it| u64::from(it.pops));
         }
-        let site = Site::at(link & !arch.instruction_set_bits);
+        let returns_to = link & !arch.instruction_set_bits;
         let address_space = (mode == Mode::User).then(|| machine.address_space(arch)).flatten();
         let is_planted = !self.is_called(here, link, mode);
         let reading = self.contexts.reading(here);
 
-        let is_alike = |it: &Call| (it.site, it.address_space) == (site, address_space);
+        let is_alike = |it: &Call| (it.returns_to, it.address_space) == (returns_to, address_space);
         let earlier =
             self.open.at(sp).iter().rfind(|it| is_alike(it) && std::ptr::eq(it.function, function));
         match (earlier.map(|it| it.start.reading.context == reading.context), function.reentry) {
@@ -179,7 +178,8 @@ impl Ledger {
             Purpose::Release(pair) => self.release(here, Lock { pair, address: argument }),
             _ => start.moment = here.moment(),
         }
-        let call = Call { function, site, is_planted, address_space, argument, start, parked };
+        let call =
+            Call { function, returns_to, is_planted, address_space, argument, start, parked };
         let dropped = self.open.add(sp, call);
         self.abandon(dropped);
         Some(())
@@ -226,7 +226,7 @@ impl Ledger {
         if self.add_stack(here, &mut span) {
             let stack = &mut span.sample.stack;
             match end {
-                End::At(_) => stack[0] = stack[0].plus(u64::MAX),
+                End::InCaller => stack[0] = stack[0].plus(u64::MAX),
                 End::Inside => drop(stack.remove(0)),
             }
             stack.insert(0, Location::Known(call.function.entry));

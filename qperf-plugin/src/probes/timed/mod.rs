@@ -113,10 +113,16 @@ impl Timed {
     }
 
     /// Takes the calls that end with the running stack pointer, once `pops` bytes are off the stack.
-    fn take(&self, ledger: &mut Ledger, machine: &impl Machine, pops: u32, end: End) -> Vec<Call> {
+    fn take(
+        &self,
+        ledger: &mut Ledger,
+        machine: &impl Machine,
+        pops: u32,
+        is_wanted: impl Fn(&Call) -> bool,
+    ) -> Vec<Call> {
         let arch = self.lanes.guest.arch;
         let sp = machine.general(arch, arch.sp).unwrap_or(0).wrapping_add(pops.into());
-        ledger.take(sp, end, || machine.address_space(arch))
+        ledger.take(sp, is_wanted, || machine.address_space(arch))
     }
 
     fn with_ledger(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Ledger, &mut Lane)) {
@@ -171,13 +177,19 @@ impl Watch {
     #[inline(never)]
     fn follow(&self, ledger: &mut Ledger, lane: &mut Lane, vcpu: &Vcpu) {
         let Timed { lanes, timekeeper, unknown_vcpu, .. } = self.probe;
-        let (end, pops) = match self.step {
-            Step::Returned(site) => (Some(End::At(site)), 0),
-            Step::Returns(exit) if !is_taken(exit, &lane.machine(vcpu)) => return,
-            Step::Returns(exit) => (Some(End::Inside), exit.pops),
-            Step::Enters(..) | Step::Hook => (None, 0),
+        let machine = &lane.machine(vcpu);
+        let ended = match self.step {
+            Step::Returned(_) => {
+                let is_wanted =
+                    |call: &Call| self.point.runs_at(call.returns_to, lanes.guest.arch, machine);
+                Some((self.probe.take(ledger, machine, 0, is_wanted), End::InCaller))
+            }
+            Step::Returns(exit) if !is_taken(exit, machine) => return,
+            Step::Returns(exit) => {
+                Some((self.probe.take(ledger, machine, exit.pops, |it| it.is_planted), End::Inside))
+            }
+            Step::Enters(..) | Step::Hook => None,
         };
-        let ended = end.map(|end| (self.probe.take(ledger, &lane.machine(vcpu), pops, end), end));
         if ended.as_ref().is_some_and(|(calls, _)| calls.is_empty()) {
             return;
         }
@@ -212,7 +224,9 @@ impl Callback for CallsAgain {
     fn run(&self, vcpu: &Vcpu) {
         if self.probe.sites.is_awaited(self.site) {
             self.probe.with_ledger(vcpu, |ledger, lane| {
-                let calls = self.probe.take(ledger, &lane.machine(vcpu), 0, End::At(self.site));
+                let calls = self.probe.take(ledger, &lane.machine(vcpu), 0, |it| {
+                    Site::at(it.returns_to) == self.site
+                });
                 ledger.abandon(calls);
             });
         }

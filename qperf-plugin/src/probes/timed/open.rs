@@ -14,7 +14,7 @@ const MOST_OPEN: usize = 1 << 16;
 
 pub struct Call {
     pub function: &'static WatchedFunction,
-    pub site: Site,
+    pub returns_to: u64,
     /// Whether no call instruction made it, so that its return may not be seen at its site.
     pub is_planted: bool,
     /// Set for a call in a program, as other programs have the same addresses.
@@ -51,7 +51,7 @@ impl OpenCalls {
             let middle = *times.select_nth_unstable(MOST_OPEN / 2).1;
             dropped = self.take_anywhere(|it| it.start.reading.stamp.nanos <= middle);
         }
-        self.sites.expect(call.site, call.is_planted);
+        self.sites.expect(Site::at(call.returns_to), call.is_planted);
         self.by_frame.entry(sp).or_insert_with(|| Vec::with_capacity(1)).push(call);
         self.count += 1;
         dropped
@@ -64,7 +64,7 @@ impl OpenCalls {
             false => calls.into_iter().partition(is_wanted),
         };
         self.by_frame.extend((!kept.is_empty()).then_some((sp, kept)));
-        taken.iter().for_each(|call| self.sites.forget(call.site, call.is_planted));
+        taken.iter().for_each(|call| self.sites.forget(Site::at(call.returns_to), call.is_planted));
         self.count -= taken.len();
         taken
     }

@@ -88,7 +88,8 @@ fn called_functions(
         check_argument(arch, *weight)?;
         let entries = functions.entries(name)?;
         let back_jumps = functions.back_jumps(&entries);
-        called.push(CalledFunction { event, entries, weight: *weight, back_jumps });
+        let weight = weight.map(|index| functions.argument(entries[0], index));
+        called.push(CalledFunction { event, entries, weight, back_jumps });
     }
     Ok(called)
 }

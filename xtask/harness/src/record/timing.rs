@@ -126,6 +126,7 @@ impl Planner<'_> {
     /// Says whether the function may return.
     fn watch(&mut self, entry: Code, purpose: Purpose, argument: Option<u8>) -> bool {
         let exits = self.functions.exits(entry);
+        let argument = argument.map(|index| self.functions.argument(entry, index));
         let may_return = exits.may_escape || !exits.returns.is_empty();
         let is_measured = match purpose {
             Purpose::Trace(_) | Purpose::Acquire(_) => true,

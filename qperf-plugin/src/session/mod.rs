@@ -1,0 +1,6 @@
+//! Only the session knows all probes, and joins them.
+
+mod life;
+mod running;
+
+pub use life::Session;
