@@ -104,6 +104,28 @@ fn a_version_2_baseline_opens_with_its_conditions_and_a_step_with_its_stacks() {
 }
 
 #[test]
+fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
+    let [baseline, run] =
+        Snapshot::open_pair(&fixture("baseline-v2-timed.toml"), &fixture("timed-v2")).unwrap();
+    assert_eq!(
+        (&baseline.timed, baseline.events[0].phases["run"].total),
+        (&run.timed, run.events[0].phases["run"].total)
+    );
+    let figures = [
+        "work(3000) max",
+        "transfer calls",
+        "transfer unfinished",
+        "task switches",
+        "timer interrupt traps",
+        "lock block acquisitions",
+    ];
+    assert_eq!(figures.map(|it| run.timed[&format!("{it} in run")]), [6001, 20, 1, 46, 550, 20]);
+    let slept =
+        run.events[0].phases["run"].stacks["run_mover;transfer;block;hand_over;switch_stacks"];
+    assert!(slept.abs_diff(run.metrics["slept"]) < slept / 100, "{slept}");
+}
+
+#[test]
 fn a_later_version_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("run.json"), r#"{"version": 3}"#).unwrap();

@@ -32,7 +32,7 @@ fn on_linux(rig: &Rig, target: Target, dispatcher: &str) -> Result<()> {
     let variants = [
         String::new(),
         format!("--trace {dispatcher}"),
-        "--lock _raw_spin_lock_irqsave,_raw_spin_unlock_irqrestore".into(),
+        "--lock mutex_lock,mutex_unlock".into(),
         "--event instructions --event off-cpu".into(),
         "--event instructions --event trap".into(),
     ];

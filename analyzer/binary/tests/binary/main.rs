@@ -7,6 +7,7 @@ mod cfi;
 mod disassembler;
 mod entries;
 mod exidx;
+mod exits;
 mod forward;
 mod orc;
 mod survey;

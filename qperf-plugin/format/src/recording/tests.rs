@@ -107,6 +107,28 @@ proptest! {
     }
 
     #[test]
+    fn spans_and_times_come_back_as_written(
+        parts in vec((any_sample(), select(&SpanKind::KNOWN), 0..2_u8, any::<[u64; 4]>(), 0..3_u64, any::<[bool; 2]>()), 1..9),
+    ) {
+        let (mut spans, mut times, mut encoder) = (Vec::new(), Times::default(), SpanEncoder::default());
+        for (whole, kind, subject, [key, start_nanos, elapsed_nanos, instructions], context, [has_stack, is_unfinished]) in parts {
+            let Sample { moment, cpu, task, mode, end, stack, .. } = whole;
+            let bare = Sample { moment: Moment { instructions: 0, ..moment }, cpu, task, ..Sample::default() };
+            times.0.push((start_nanos, bare.moment));
+            let (sample, host_micros) = if has_stack { (Sample { mode, end, stack, ..bare }, key) } else { (bare, 0) };
+            let span = Span { kind, subject, key, is_unfinished, start_nanos, elapsed_nanos, host_micros, instructions, context, sample };
+            encoder.push(&span);
+            spans.push(span);
+        }
+        let file = [&header().bytes(), encoder.take().unwrap().0.bytes(), times.chunk().bytes()].concat();
+        let mut reader = Reader::open(Cursor::new(file)).unwrap();
+        let [Record::Spans(first), Record::Times(second)] = records(&mut reader)[..] else { panic!("other records") };
+        prop_assert_eq!(reader.times(second).unwrap(), Ok(times));
+        let mut decoder = reader.spans(first).unwrap().unwrap();
+        prop_assert_eq!(Vec::from_iter(std::iter::from_fn(|| decoder.next_span().unwrap().cloned())), spans);
+    }
+
+    #[test]
     fn a_cut_file_keeps_its_whole_chunks(chunks in vec(vec(any_sample(), 1..9), 2), cut in 1..9_usize) {
         let file = recording(&chunks);
         prop_assert_eq!(&read_samples(&file[..file.len() - cut]).unwrap(), &chunks[0]);

@@ -142,7 +142,7 @@ pub struct LiveFlags {
     #[arg(short, long)]
     pub interactive: bool,
     /// Sample nothing until `start` is run in another terminal
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pub paused: bool,
 }
 

@@ -50,6 +50,27 @@ impl User {
 }
 
 #[test]
+fn a_run_has_only_the_traced_calls_between_its_start_and_its_stop() {
+    let user = User::new(b"~~~$");
+    let mut qperf =
+        user.command("--elf guest.elf --interactive --paused --timeout 120 --trace work");
+    let mut qperf = qperf.stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut keyboard = qperf.stdin.take().unwrap();
+    user.await_console(&qperf, "sh>");
+    for (run, times) in [("0001", 2), ("0002", 3)] {
+        user.exits(0, "start");
+        write!(keyboard, "{}echo {run}\r", "work; ".repeat(times)).unwrap();
+        user.await_console(&qperf, &format!("\n{run}\r\nsh>"));
+        user.exits(0, "stop");
+        write!(keyboard, "work; echo after{run}\r").unwrap();
+        user.await_console(&qperf, &format!("\nafter{run}\r\nsh>"));
+        let calls = user.sandbox.read(&format!("target/qperf/{run}/calls.csv"));
+        assert!(calls.contains(&format!("\nrun,work,,{times},")), "{calls}");
+    }
+    interrupt(qperf);
+}
+
+#[test]
 fn each_start_and_stop_makes_a_run_of_only_what_ran_in_between() {
     let user = User::new(b"~~~$");
     let mut qperf =

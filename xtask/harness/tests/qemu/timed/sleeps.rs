@@ -1,9 +1,9 @@
 //! Calls that block, and the event `off-cpu`, on `timed_tasks.c`.
 
-use qperf_ci::Target;
+use qperf_ci::{QemuRelease, Target};
 
 use super::{TARGETS, Table, guest, profile, profile_with_ticks};
-use crate::support::{Sandbox, assert_near};
+use crate::support::{Sandbox, assert_near, text, tools};
 
 /// Of each call of `transfer`, without its calls and the switch.
 const OWN: u64 = 6001 + 4001;
@@ -48,9 +48,26 @@ fn a_call_that_resumes_on_another_vcpu_has_only_its_own_instructions() {
 
 #[test]
 fn a_sleep_is_charged_to_the_stack_that_left_also_while_the_guest_is_halted() {
+    assert_sleeps_across_halts(|_| String::new());
+}
+
+#[test]
+#[ignore = "downloads QEMU"]
+fn the_newest_qemu_shows_its_clock_too_and_the_oldest_is_refused() {
+    let qemu = |release, target| text(&tools().qemu_release(release, target).unwrap());
+    assert_sleeps_across_halts(|target| format!("--qemu={}", qemu(QemuRelease::V11_1, target)));
+    let (sandbox, oldest) =
+        (guest(Target::Riscv64, "timed_calls.c", ""), qemu(QemuRelease::V7_2, Target::Riscv64));
+    sandbox.profile(1, &["--qemu", &oldest, "--trace=serve"]).says(&["need QEMU 9.2 or newer"]);
+}
+
+fn assert_sleeps_across_halts(flag_for: impl Fn(Target) -> String) {
     for target in TARGETS {
         let sandbox = guest(target, "timed_tasks.c", "-DHARTS=1 -DWITH_HALTS");
-        profile_with_ticks(&sandbox, "--event off-cpu --event instructions --period 1000");
+        profile_with_ticks(
+            &sandbox,
+            &format!("--event off-cpu --trace on_tick {}", flag_for(target)),
+        );
         let report = sandbox.json("run/report.json");
         let slept = report["metrics"]["slept"].as_f64().unwrap();
         assert!(slept > 9e6, "{slept}");
