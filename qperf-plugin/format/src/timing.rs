@@ -66,7 +66,7 @@ pub enum Purpose {
     Switch,
     /// It ends the task that enters it.
     End,
-    /// The task that enters it is about to get another name.
+    /// The task that calls it may have another name afterwards.
     Rename,
 }
 

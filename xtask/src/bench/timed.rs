@@ -11,34 +11,38 @@ use super::overhead::{cpu_seconds, timed};
 use super::rig::Rig;
 use super::spread::{ratios, shown};
 
-/// Each has the function that dispatches system calls, and the argument with their number.
-const KERNELS: [(Target, &str); 2] =
-    [(Target::X86_64, "do_syscall_64:arg1"), (Target::Aarch64, "invoke_syscall:arg1")];
+/// The function that dispatches system calls, with the argument that has their number.
+const X86_64_CALLS: &str = "--trace do_syscall_64:arg1";
+const AARCH64_CALLS: &str = "--trace invoke_syscall:arg1";
+const LOCK: &str = "--lock mutex_lock,mutex_unlock";
+const OFF_CPU: &str = "--event instructions --event off-cpu";
+const TRAP: &str = "--event instructions --event trap";
 const CALL_COUNTS: [u64; 2] = [1_000_000, 10_000_000];
 
 pub fn run(rig: &Rig) -> Result<()> {
     println!("Over a default run of the same build, in {} interleaved rounds\n", rig.plan.rounds);
     println!("| Linux | Flags | QEMU's CPU time | Whole command |\n|---|---|--:|--:|");
-    KERNELS.into_iter().try_for_each(|(target, dispatcher)| on_linux(rig, target, dispatcher))?;
+    on_linux(rig, Target::X86_64, "", ["", X86_64_CALLS, LOCK, OFF_CPU, TRAP])?;
+    on_linux(rig, Target::Aarch64, "", ["", AARCH64_CALLS, LOCK, OFF_CPU, TRAP])?;
+    on_linux(rig, Target::Aarch64, "--deterministic --smp 2", ["", AARCH64_CALLS])?;
     println!(
         "\n| Traced calls | Recording | QEMU's peak memory | Analysis | Its peak memory |\n|--:|--:|--:|--:|--:|"
     );
     CALL_COUNTS.into_iter().try_for_each(|calls| at_scale(rig, calls))
 }
 
-fn on_linux(rig: &Rig, target: Target, dispatcher: &str) -> Result<()> {
+/// Every side has the `shared` flags, and the first has no others.
+fn on_linux<const SIDES: usize>(
+    rig: &Rig,
+    target: Target,
+    shared: &str,
+    own: [&str; SIDES],
+) -> Result<()> {
     let mut common = rig.flags(Guest::Linux(target))?;
     common.extend(["--qemu".into(), timed(&rig.tools.qemu(target)?, rig.folder())?]);
-    let variants = [
-        String::new(),
-        format!("--trace {dispatcher}"),
-        "--lock mutex_lock,mutex_unlock".into(),
-        "--event instructions --event off-cpu".into(),
-        "--event instructions --event trap".into(),
-    ];
-    let sides = variants.each_ref().map(|more| {
-        let flags =
-            Vec::from_iter(common.iter().cloned().chain(more.split_whitespace().map(String::from)));
+    let sides = own.map(|own| {
+        let more = shared.split_whitespace().chain(own.split_whitespace());
+        let flags = Vec::from_iter(common.iter().cloned().chain(more.map(String::from)));
         move || {
             let began = Instant::now();
             quietly(rig.record(&rig.this, &flags))?;
@@ -48,12 +52,11 @@ fn on_linux(rig: &Rig, target: Target, dispatcher: &str) -> Result<()> {
     // The first run fills the caches.
     sides[0]()?;
     let times = rig.interleave(sides.each_ref().map(|side| side as &dyn Fn() -> Result<_>))?;
-    let [(default_cpu, default_wall), others @ ..]: [(Vec<_>, Vec<_>); 5] =
-        times.map(|it| it.into_iter().unzip());
-    for (flags, (cpu, wall)) in variants[1..].iter().zip(others) {
+    let times: [(Vec<_>, Vec<_>); SIDES] = times.map(|rounds| rounds.into_iter().unzip());
+    for (flags, (cpu, wall)) in own.iter().zip(&times).skip(1) {
         let [cpu, wall] =
-            [ratios(&cpu, &default_cpu), ratios(&wall, &default_wall)].map(|it| shown(it, 2, "×"));
-        println!("| {} | `{flags}` | {cpu} | {wall} |", target.name());
+            [ratios(cpu, &times[0].0), ratios(wall, &times[0].1)].map(|it| shown(it, 2, "×"));
+        println!("| {} {shared} | `{flags}` | {cpu} | {wall} |", target.name());
     }
     Ok(())
 }

@@ -22,8 +22,6 @@ struct Context {
     /// Up to the start of its present turn.
     instructions: u64,
     task: Option<Arc<Task>>,
-    /// Its task must be read again, as it is about to be renamed.
-    is_stale: bool,
     is_idle: bool,
     is_ending: bool,
     /// Its instructions at the entry and the return of the call that ended last.
@@ -63,9 +61,7 @@ pub struct Contexts {
 impl Contexts {
     pub fn reading(&mut self, here: &Here) -> Reading {
         let turn = self.turn(here);
-        if turn.context.is_stale
-            || turn.context.task.as_deref().is_none_or(|it| *it == Task::Nobody)
-        {
+        if turn.context.task.as_deref().is_none_or(|it| *it == Task::Nobody) {
             self.name(here);
         }
         self.turn(here).reading(here)
@@ -73,11 +69,6 @@ impl Contexts {
 
     pub fn is_running(&self, serial: u64) -> bool {
         self.turns.values().any(|turn| turn.context.serial == serial)
-    }
-
-    pub fn expect_rename(&mut self, here: &Here) {
-        self.name(here);
-        self.turn(here).context.is_stale = true;
     }
 
     pub fn expect_end(&mut self, here: &Here) {
@@ -167,8 +158,9 @@ impl Contexts {
         })
     }
 
-    /// Some kernels point to the next task before they switch, so a task that has an id keeps it.
-    fn name(&mut self, here: &Here) {
+    /// Reads the running task's name. Some kernels point to the next task before they switch, so one
+    /// that has an id keeps it.
+    pub fn name(&mut self, here: &Here) {
         let cpu = here.stamp.cpu;
         let (may_number, number) = (self.numbers_tasks, self.numbers + 1);
         let context = &mut self.turn(here).context;
@@ -184,7 +176,7 @@ impl Contexts {
         match found {
             Some(task) if id.is_some() && id != id_of(&task) => {}
             Some(task) if context.task.as_deref().is_some_and(|it| has_same_name(it, &task)) => {}
-            Some(task) => (context.task, context.is_stale) = (Some(task.into()), false),
+            Some(task) => context.task = Some(task.into()),
             None if may_number && context.task.is_none() => {
                 let address_space = here.machine().address_space(here.guest.arch);
                 context.task = Some(
@@ -210,7 +202,7 @@ impl Contexts {
         let next = Turn { context, start: left.clone(), follows_switch: true, before };
         let context = std::mem::replace(turn, next).context;
         let instructions = left.reading.task_instructions;
-        Parked { context: Context { instructions, is_stale: false, ..context }, left, stack }
+        Parked { context: Context { instructions, ..context }, left, stack }
     }
 
     /// The call switched to no other task.

@@ -76,7 +76,6 @@ impl Ledger {
         let argument = function.argument.and_then(|it| here.machine().argument_at(arch, it));
         match function.purpose {
             Purpose::End => self.contexts.expect_end(here),
-            Purpose::Rename => self.contexts.expect_rename(here),
             Purpose::Switch if self.has_hook => {}
             // Only a loop back to its start makes it matter when a release returns.
             Purpose::Release(pair) if function.reentry != Reentry::Loop => {
@@ -110,6 +109,7 @@ impl Ledger {
             match (call.function.purpose, call.parked.take()) {
                 (_, Some(parked)) => self.contexts.come_back(here, *parked, &mut self.out),
                 (Purpose::Trace(_) | Purpose::Acquire(_), _) => self.measure(here, &call, end),
+                (Purpose::Rename, _) => self.contexts.name(here),
                 _ => {}
             }
         }
