@@ -73,14 +73,22 @@ OUT_OF_LINE void vTaskSwitchContext(struct task *next)
 }
 #endif
 
+static inline void state(const struct task *task)
+{
+    qperf_task_switch(task == &mover ? 1 : task == &visitor ? 2 : 0, task->pcTaskName);
+}
+
 OUT_OF_LINE void hand_over(struct task *from, struct task *to)
 {
 #ifdef WITH_HOOK
-    qperf_task_switch(to == &mover ? 1 : to == &visitor ? 2 : 0, to->pcTaskName);
+    state(to);
 #elif defined(AS_FREERTOS)
     vTaskSwitchContext(to);
 #endif
     switch_stacks(&from->sp, &to->sp);
+#ifdef WITH_LATE_HOOK
+    state(from);
+#endif
     NO_TAIL_CALL();
 }
 
@@ -106,6 +114,9 @@ OUT_OF_LINE void transfer(void)
 
 OUT_OF_LINE void run_mover(void)
 {
+#ifdef WITH_LATE_HOOK
+    state(&mover);
+#endif
     for (;;) {
         transfer();
     }
@@ -150,7 +161,7 @@ void guest_main(unsigned long cpu)
     if (cpu == 0) {
         prepare(&mover, stacks[0], run_mover);
 #ifdef WITH_HOOK
-        qperf_task_switch(0, "loop");
+        state(loops);
 #endif
 #ifdef WITH_HALTS
         start_timer();
@@ -180,4 +191,5 @@ void guest_main(unsigned long cpu)
     print_metric("slept", slept);
     OPAQUE(cpu);
     (void)nanoseconds;
+    (void)state;
 }

@@ -24,7 +24,10 @@ await withPage(async (page) => {
   assert.equal(await slowest.getAttribute("aria-pressed"), "true");
   const [own] = (await reader.table(page, "Self")).get("serve");
   assert.ok(Math.abs(own - 400_000) <= 10_000, `the selection has ${own} of serve`);
-  assert.match(await page.getByRole("option", { selected: true, name: "halfway" }).textContent(), /halfway/);
+  assert.match(
+    await page.getByRole("option", { selected: true, name: "halfway" }).textContent(),
+    /halfway/,
+  );
   await page.reload();
   assert.equal(await reader.text(page, "slowest-of"), "serve");
 

@@ -56,7 +56,8 @@ fn on_linux<const SIDES: usize>(
     for (flags, (cpu, wall)) in own.iter().zip(&times).skip(1) {
         let [cpu, wall] =
             [ratios(cpu, &times[0].0), ratios(wall, &times[0].1)].map(|it| shown(it, 2, "×"));
-        println!("| {} {shared} | `{flags}` | {cpu} | {wall} |", target.name());
+        let linux = format!("{} {shared}", target.name());
+        println!("| {} | `{flags}` | {cpu} | {wall} |", linux.trim_end());
     }
     Ok(())
 }

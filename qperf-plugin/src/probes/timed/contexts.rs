@@ -7,9 +7,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use qperf_format::event::EventKind;
+use qperf_format::plan::Plan;
 use qperf_format::recording::{Moment, Sample, Span, SpanKind, Task};
+use qperf_format::timing::Purpose;
 
 use super::here::{Here, Reading, Start};
+use super::hook::Hook;
 use crate::guest::Machine;
 
 /// No switch takes more instructions than this. A context that ran for longer was a task.
@@ -46,10 +50,11 @@ pub struct Parked {
 
 #[derive(Default)]
 pub struct Contexts {
-    pub records_sleeps: bool,
-    pub boot_becomes_idle: bool,
+    records_sleeps: bool,
+    boot_becomes_idle: bool,
     /// Whether tasks that nothing names get numbers.
-    pub numbers_tasks: bool,
+    numbers_tasks: bool,
+    hook: Hook,
     /// By vCPU.
     turns: BTreeMap<u32, Turn>,
     /// By their ids, the tasks that left without a change of stack being seen.
@@ -59,6 +64,22 @@ pub struct Contexts {
 }
 
 impl Contexts {
+    pub fn new(Plan { settings, timing, tasks, .. }: &Plan) -> Self {
+        let has_switch_function = timing.functions.iter().any(|it| it.purpose == Purpose::Switch);
+        Self {
+            records_sleeps: settings.events.iter().any(|it| it.kind == EventKind::OffCpu),
+            boot_becomes_idle: timing.boot_becomes_idle,
+            numbers_tasks: has_switch_function && tasks.reading.is_none(),
+            hook: Hook::new(has_switch_function),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it is a function that shows a switch, and not the hook.
+    pub fn follows_functions(&self) -> bool {
+        !self.hook.is_the_switch()
+    }
+
     pub fn reading(&mut self, here: &Here) -> Reading {
         let turn = self.turn(here);
         if turn.context.task.as_deref().is_none_or(|it| *it == Task::Nobody) {
@@ -85,6 +106,10 @@ impl Contexts {
     /// Called as the running task enters a function that switches.
     pub fn leave(&mut self, here: &mut Here, out: &mut Vec<Span>) -> Parked {
         self.name(here);
+        let since = self.turn(here).start.reading.stamp.instructions;
+        if let Some(task) = self.hook.own_task(here, since) {
+            self.turn(here).context.task = task.map(Arc::new);
+        }
         self.park(here, out)
     }
 
@@ -103,11 +128,11 @@ impl Contexts {
 
     /// Called at the hook, which has stated the task that runs from now on.
     pub fn follow_hook(&mut self, here: &mut Here, out: &mut Vec<Span>) {
-        let stated = here.lane.known_task(here.stamp.cpu);
+        let (stated, is_the_switch) = (self.hook.follow(here), self.hook.is_the_switch());
         let Some(id) = stated.as_ref().and_then(id_of) else { return };
         let context = &mut self.turn(here).context;
         match context.task.as_deref() {
-            Some(&Task::Stated { id: running, .. }) if running != id => {
+            Some(&Task::Stated { id: running, .. }) if is_the_switch && running != id => {
                 let parked = self.park(here, out);
                 self.swap(here, parked, id, stated, out);
             }

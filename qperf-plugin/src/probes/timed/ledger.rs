@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use qperf_format::address::Location;
 use qperf_format::arch::Mode;
-use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Moment, Span, SpanKind};
 use qperf_format::settings::Callchain;
@@ -38,29 +37,21 @@ pub struct Ledger {
     unwinder: Unwinder,
     has_all_stacks: bool,
     max_depth: usize,
-    /// The guest's hook tells of switches, so functions need not.
-    has_hook: bool,
     /// The spans that are still to be written.
     pub out: Vec<Span>,
 }
 
 impl Ledger {
-    pub fn new(Plan { settings, timing, tasks, .. }: &Plan, sites: &'static Sites) -> Self {
-        let mut contexts = Contexts::default();
-        contexts.records_sleeps = settings.events.iter().any(|it| it.kind == EventKind::OffCpu);
-        contexts.boot_becomes_idle = timing.boot_becomes_idle;
-        contexts.numbers_tasks = tasks.reading.is_none()
-            && timing.functions.iter().any(|it| it.purpose == Purpose::Switch);
+    pub fn new(plan @ Plan { settings, .. }: &Plan, sites: &'static Sites) -> Self {
         Self {
             open: OpenCalls::new(sites),
-            contexts,
+            contexts: Contexts::new(plan),
             locks: Locks::default(),
             slowest: Slowest::default(),
             follows_call: HashMap::new(),
             unwinder: Unwinder::new(settings.arch, Callchain::Auto, 1),
             has_all_stacks: settings.timing.as_ref().is_some_and(|it| it.has_all_stacks),
             max_depth: settings.max_depth as usize,
-            has_hook: false,
             out: Vec::new(),
         }
     }
@@ -76,7 +67,7 @@ impl Ledger {
         let argument = function.argument.and_then(|it| here.machine().argument_at(arch, it));
         match function.purpose {
             Purpose::End => self.contexts.expect_end(here),
-            Purpose::Switch if self.has_hook => {}
+            Purpose::Switch if !self.contexts.follows_functions() => {}
             // Only a loop back to its start makes it matter when a release returns.
             Purpose::Release(pair) if function.reentry != Reentry::Loop => {
                 self.release(here, Lock { pair, address: argument });
@@ -87,7 +78,6 @@ impl Ledger {
     }
 
     pub fn follow_hook(&mut self, here: &mut Here) {
-        self.has_hook = true;
         self.contexts.follow_hook(here, &mut self.out);
     }
 

@@ -2,6 +2,7 @@
 
 mod contexts;
 mod here;
+mod hook;
 mod ledger;
 mod locks;
 mod open;

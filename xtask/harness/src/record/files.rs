@@ -164,5 +164,12 @@ fn wanted_functions(job: &Job) -> impl Iterator<Item = &String> {
             _ => None,
         });
     let called = job.sampling.events.iter().filter_map(|event| Some(&event.call.as_ref()?.0));
-    edges.chain(called).chain(&job.options.ignore).chain(&job.guest.switch_at)
+    let traced = job.sampling.traces.iter().map(|trace| &trace.function);
+    let locking = job.sampling.locks.iter().flat_map(|lock| &lock.functions);
+    edges
+        .chain(called)
+        .chain(traced)
+        .chain(locking)
+        .chain(&job.options.ignore)
+        .chain(&job.guest.switch_at)
 }

@@ -107,10 +107,10 @@ impl Planner<'_> {
         };
         let mut switches = Vec::new();
         if finds_switches {
-            let of_linux =
-                LINUX_SWITCHES.map(|name| called(&[name])).into_iter().find(|it| !it.is_empty());
-            switches = of_linux.unwrap_or_else(|| functions.switches(kernel));
-            switches.extend(called(&PICKERS).into_iter().filter(|_| tasks.reading.is_some()));
+            let pickers = if tasks.reading.is_some() { called(&PICKERS) } else { Vec::new() };
+            let mut known = LINUX_SWITCHES.map(|name| called(&[name])).into_iter().chain([pickers]);
+            switches =
+                known.find(|it| !it.is_empty()).unwrap_or_else(|| functions.switches(kernel));
         }
         let renames =
             called(&RENAMES).into_iter().filter(|it| tasks.switches.contains(it)).collect();

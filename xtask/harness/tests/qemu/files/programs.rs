@@ -51,6 +51,12 @@ fn a_function_of_two_programs_is_two_and_can_be_asked_for_in_one() {
         sandbox.folded("run/stack.folded").total()
     };
     assert_eq!(["library_hash", "library_hash [ls]", "search"].map(calls), [2000, 1000, 100]);
+    sandbox.profile(0, &["--symbols", "bin", "--trace", "library_hash [ls]", "--trace", "search"]);
+    let traced = sandbox.read("run/calls.csv");
+    assert!(
+        traced.contains("run,library_hash [ls],,1000,") && traced.contains("run,search,,100,"),
+        "{traced}"
+    );
     sandbox.profile(0, &["--symbols", "bin", "--exact", "--ignore", "library_call [ls]"]);
     let own = sandbox.hotspots("run", "own");
     assert!(

@@ -100,15 +100,16 @@ fn a_sleep_is_divided_among_the_phases() {
 }
 
 #[test]
-fn a_hook_a_picker_or_a_flag_tells_of_a_switch_that_cannot_be_found() {
+fn a_hook_a_picker_or_a_flag_tells_of_switches_and_tasks() {
     let flags = "--deterministic --event off-cpu --group-by task --trace transfer";
     for (macros, more, task) in [
+        ("-DHIDDEN -DWITH_HOOK", "", "task 1 mover"),
         ("-DWITH_HOOK", "", "task 1 mover"),
-        ("-DAS_FREERTOS -g", "", " mover"),
-        ("", "--switch-at hand_over", "task 2"),
+        ("-DWITH_LATE_HOOK", "", "task 1 mover"),
+        ("-DHIDDEN -DAS_FREERTOS -g", "", " mover"),
+        ("-DHIDDEN", "--switch-at hand_over", "task 2"),
     ] {
-        let sandbox =
-            guest(Target::Riscv64, "timed_tasks.c", &format!("-DHARTS=1 -DHIDDEN {macros}"));
+        let sandbox = guest(Target::Riscv64, "timed_tasks.c", &format!("-DHARTS=1 {macros}"));
         profile(&sandbox, Target::Riscv64, &format!("{flags} {more}"));
         assert_only_own_instructions(&sandbox, macros);
         assert_near(time_blocked(&sandbox), 20.0 * MEANWHILE, MEANWHILE / 5.0, macros);
