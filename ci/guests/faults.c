@@ -64,11 +64,20 @@ static void catch_traps(void)
 #endif
 
 #ifdef FAULT
-#define TAKES(name, code) \
-    OUT_OF_LINE void name(void) { __asm__ volatile(code : : : CLOBBERED, "cc", "memory"); }
-TAKES(call_kernel, CALL_KERNEL)
-TAKES(be_illegal, BE_ILLEGAL)
-TAKES(fault, FAULT)
+OUT_OF_LINE void call_kernel(void)
+{
+    __asm__ volatile(CALL_KERNEL : : : CLOBBERED, "cc", "memory");
+}
+
+OUT_OF_LINE void be_illegal(void)
+{
+    __asm__ volatile(BE_ILLEGAL : : : CLOBBERED, "cc", "memory");
+}
+
+OUT_OF_LINE void fault(void)
+{
+    __asm__ volatile(FAULT : : : CLOBBERED, "cc", "memory");
+}
 
 static void repeat(void (*action)(void), int count)
 {

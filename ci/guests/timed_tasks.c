@@ -180,8 +180,10 @@ void guest_main(unsigned long cpu)
         hand_over(loop, &mover);
         __atomic_store_n(&round_due, round + 1, __ATOMIC_RELEASE);
     }
-    while (cpu != ROUNDS % HARTS) {
-        spin(20);
+    if (cpu != ROUNDS % HARTS) {
+        for (;;) {
+            spin(20);
+        }
     }
     for (int visit = 0; visit < 2; visit++) {
         prepare(&visitor, stacks[1], run_visitor);
