@@ -12,6 +12,7 @@ pub mod linux;
 pub mod linux_disk;
 pub mod linux_system;
 pub mod viewers;
+pub mod yardsticks;
 
 mod base;
 mod install;

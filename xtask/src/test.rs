@@ -4,7 +4,9 @@ use std::num::NonZero;
 use std::thread;
 
 use anyhow::{Result, ensure};
-use qperf_ci::{Program, Target, Tools, demo, guests, quietly, repo_root, side_by_side, viewers};
+use qperf_ci::{
+    Program, Target, Tools, demo, guests, quietly, repo_root, side_by_side, viewers, yardsticks,
+};
 use xshell::{Shell, cmd};
 
 use crate::setup::Setup;
@@ -23,11 +25,12 @@ const SHELL_SCRIPTS: [&str; 8] = [
 type Lint = fn(&Tools) -> Result<()>;
 
 /// The lints by name. The slowest come first, so that all cores finish at about the same time.
-const LINTS: [(&str, Lint); 7] = [
+const LINTS: [(&str, Lint); 8] = [
     ("clippy", clippy),
     ("the page", viewers::lint),
     ("the demo kernel", demo::lint),
     ("the test guests", guests::lint),
+    ("the benchmark's plugins", yardsticks::lint),
     ("rustfmt", rustfmt),
     ("shellcheck", shellcheck),
     ("actionlint", actionlint),

@@ -30,6 +30,7 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     }));
     warnings.extend(later_workloads(profile));
     warnings.extend(about_losses(raw));
+    warnings.extend(profile.gap());
     let overweight: u64 = profile.facts.iter().map(|facts| facts.overweight).sum();
     warnings.extend((overweight > 0).then(|| {
         format!("{overweight} call(s) had an argument over 2^40 and weigh nothing; check that --weight names a size")
@@ -134,7 +135,17 @@ fn about_quality(profile: &Profile) -> Vec<String> {
                 .into(),
         );
     }
+    warnings.extend(shared_first_level(profile));
     warnings
+}
+
+fn shared_first_level(profile: &Profile) -> Option<String> {
+    let has_unknown_cpu = profile.samples.iter().any(|(key, _)| key.cpu.is_none());
+    (profile.event().kind.is_modelled() && has_unknown_cpu).then(|| {
+        "the vCPUs shared a host thread and could not be told apart, so the model gave them one \
+         first level and one TLB; use --deterministic, or `-accel tcg,thread=multi` without -icount"
+            .into()
+    })
 }
 
 fn ignored_without_stacks(profile: &Profile) -> Option<String> {

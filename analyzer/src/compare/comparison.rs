@@ -17,6 +17,8 @@ pub struct EventChange {
     /// Folded files have an empty one.
     pub name: String,
     pub unit: String,
+    /// Set if its figures come from the cache model.
+    pub model: Option<String>,
     /// The phases that both sides have, the main one first.
     pub phases: Vec<PhaseChange>,
 }
@@ -160,6 +162,7 @@ impl EventChange {
         Self {
             name: new.name().into(),
             unit: new.method.as_ref().map_or("units", |method| &method.unit).into(),
+            model: new.method.as_ref().and_then(|method| method.model.clone()),
             phases: [WORKLOAD, "boot", "post", WHOLE].into_iter().filter_map(compare).collect(),
         }
     }
@@ -210,6 +213,13 @@ fn check_alike(base: &Snapshot, new: &Snapshot, [old, now]: [&Method; 2]) -> Res
         });
         let cure = "record both with the same --ignore, or save the baseline again";
         return refuse("ignored functions", [&before, &after], cure);
+    }
+    let model =
+        |event: &EventFigures| Some(printable(event.method.as_ref()?.model.as_ref()?).into_owned());
+    if let Some(pair) = pairs(base, new).find(|&[before, after]| model(before) != model(after)) {
+        let [before, after] = pair.map(|event| format!("({})", model(event).unwrap_or_default()));
+        let cure = "record both with the same --cache, --cycle-weight and --only, or save the baseline again";
+        return refuse("cache models", [&before, &after], cure);
     }
     let kind = |event: &EventFigures| match event.method.as_ref().is_some_and(|it| it.exact) {
         true => "exact counts",

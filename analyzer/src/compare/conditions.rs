@@ -21,6 +21,9 @@ pub struct Conditions {
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub setup: Vec<String>,
+    /// The one phase that was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
     /// The flags that choose samples and change frames, apart from `--ignore`.
     pub filters: Vec<String>,
     pub vcpus: u32,
@@ -49,6 +52,7 @@ impl Conditions {
             stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),
             command: window.spec.typing.as_ref().map(|typing| typing.command.clone()),
             setup: request.setup.clone(),
+            only: settings.only.map(|phase| phase.name().into()),
             filters,
             vcpus: vcpus(&run.command),
             stacks: format!("--callchain {callchain} --max-depth {depth}"),

@@ -4,7 +4,7 @@ use super::change::Change;
 use super::comparison::{Comparison, EventChange};
 use super::phase::{PhaseChange, Presence};
 use super::snapshot::WHOLE;
-use crate::output::{code, prose};
+use crate::output::{code, model_note, prose};
 use crate::support::grouped;
 
 const MAIN_ROWS: usize = 8;
@@ -37,6 +37,10 @@ impl Comparison {
                 lines.extend(phase_table(event));
             }
         }
+        // The description of cycles has all that those of misses do.
+        let models = self.events.iter().filter_map(|event| event.model.as_deref());
+        let note = models.max_by_key(|model| model.len()).map(model_note);
+        lines.extend(note.map(|note| format!("Misses and cycles are {}.\n", prose(&note))));
         lines.extend(
             self.warnings.iter().map(|warning| format!("> **Warning:** {}.\n", prose(warning))),
         );

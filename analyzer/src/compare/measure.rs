@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use qperf_format::event::EventKind;
+use qperf_format::recording::Cut;
 
 use super::conditions::Conditions;
 use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
@@ -12,7 +13,8 @@ use crate::query::{FunctionId, Profile, Selection, View};
 use crate::run::{Ending, Run};
 use crate::window::Trigger;
 
-/// The most by which a console marker cuts exact counts late.
+/// The most instructions by which exact counts are cut late, at Enter or at text that was not seen
+/// as it was sent.
 const MARKER_ERROR: u64 = 1000;
 
 impl Snapshot {
@@ -27,6 +29,7 @@ impl Snapshot {
         };
         let flaw =
             (profile.window().outstanding().map(|missing| format!("{missing} never appeared")))
+                .or(profile.gap())
                 .or(is_cut_short.then(|| run.end.description.clone()))
                 .or((!profile.raw().is_whole()).then(|| "its recording is incomplete".into()));
         let others = profile.of_other_events();
@@ -84,6 +87,7 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
             exact: profile.view(Selection::Whole).is_exact(),
             deterministic: run.deterministic,
             ignored: profile.options().ignore.iter().cloned().collect(),
+            model: profile.cache_model(),
             schedules: 1,
         }),
         phases: views.map(|view| (view.selection.name().into(), phase_figures(&view))).collect(),
@@ -107,12 +111,15 @@ fn phase_figures(view: &View) -> PhaseFigures {
 fn total_error(view: &View) -> u64 {
     let (profile, window) = (view.profile, view.profile.window());
     let mut boundaries = [&window.start, &window.stop].into_iter().flatten();
-    let is_cut_by_text = view.selection != Selection::Whole
-        && boundaries.any(|it| !matches!(it.trigger, Trigger::Hook | Trigger::Function(_)));
+    let counts = profile.raw().tallies[profile.query.event].counts.as_ref();
+    let is_cut_late = (view.selection != Selection::Whole || profile.settings().only.is_some())
+        && (counts.is_some_and(|counts| counts.has_late_cut)
+            || boundaries
+                .any(|it| it.trigger == Trigger::Command && matches!(it.cut, Cut::Mark(_))));
     let cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
     let cpus = cpus.len().max(1) as u64;
     match view.is_exact() {
-        true if view.has_counts() && is_cut_by_text => MARKER_ERROR * cpus,
+        true if view.has_counts() && is_cut_late => MARKER_ERROR * cpus * instruction_cost(profile),
         true => 0,
         false if profile.event().kind == EventKind::WeighedCall => {
             sampling_error(view.total() as f64 * sample_weight(profile) as f64)
@@ -120,6 +127,13 @@ fn total_error(view: &View) -> u64 {
         // Each vCPU has one sample in every period, so only a phase's two ends are uncertain.
         false => 2 * cpus * profile.event().period,
     }
+}
+
+/// What an instruction costs if it misses every level once.
+fn instruction_cost(profile: &Profile) -> u64 {
+    let model =
+        profile.settings().cache.as_ref().filter(|_| profile.event().kind == EventKind::Cycles);
+    model.map_or(1, |model| model.instruction_weight + model.miss_weights.iter().sum::<u64>())
 }
 
 /// What one sample stands for. Where calls weigh their arguments, the heavy samples decide the

@@ -10,7 +10,7 @@ use super::phase::{PhaseChange, Presence};
 use super::snapshot::PhaseFigures;
 use crate::output::page::data::{Data, Page, Tab, Track};
 use crate::output::page::html;
-use crate::output::{folded_name, render_flame_graph};
+use crate::output::{folded_name, model_note, render_flame_graph};
 use crate::support::{json, printable};
 
 pub const DIFF_NAMES: [&str; 5] =
@@ -50,6 +50,8 @@ struct EventEntry<'a> {
     /// Folded files name no event.
     event: Option<&'a str>,
     unit: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
     phases: Vec<PhaseEntry<'a>>,
 }
 
@@ -121,7 +123,12 @@ fn event_entry(event: &EventChange) -> EventEntry<'_> {
         }
     });
     let name = Some(event.name.as_str()).filter(|name| !name.is_empty());
-    EventEntry { event: name, unit: &event.unit, phases: phases.collect() }
+    EventEntry {
+        event: name,
+        unit: &event.unit,
+        model: event.model.as_deref(),
+        phases: phases.collect(),
+    }
 }
 
 fn diff_json(comparison: &Comparison) -> String {
@@ -197,6 +204,7 @@ fn page_data(comparison: &Comparison, event: &EventChange, findings: &[String]) 
             .into_iter()
             .chain(scaling)
             .chain(schedules)
+            .chain(event.model.as_deref().map(model_note))
             .collect(),
         warnings: [findings, &comparison.warnings].concat(),
         event: printable(&event.name).into(),

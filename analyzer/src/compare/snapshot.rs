@@ -27,6 +27,9 @@ pub struct Method {
     /// The functions that were left out, as `--ignore` named them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub ignored: BTreeSet<String>,
+    /// For an event that comes from the cache model, all that its figures depend on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// Over how many schedules each figure is the mean.
     #[serde(default = "one", skip_serializing_if = "is_one")]
     pub schedules: u32,

@@ -11,6 +11,7 @@ fn folded(text: &str) -> Snapshot {
 
 pub(super) fn sampled(text: &str) -> Snapshot {
     let method = Method {
+        model: None,
         arch: "riscv64".into(),
         event: "instructions".into(),
         unit: "instructions".into(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use qperf_binary::{Function, Helpers};
 use qperf_format::address::LinkedAddress;
+use qperf_format::event::EventKind;
 use rustc_hash::FxHashMap;
 
 use super::ignored::Ignored;
@@ -32,6 +33,7 @@ pub struct ExactCounts {
 }
 
 pub fn by_site(
+    kind: EventKind,
     by_place: &BTreeMap<(Phase, PlaceId), Runs>,
     names: &Names,
     modules: &Modules,
@@ -41,7 +43,10 @@ pub fn by_site(
     for (&(phase, place), &runs) in by_place {
         *totals.entry((phase, names.site_of(place))).or_default() += runs;
     }
-    let uses_watched_calls = ignored.uses_watched_calls(totals.keys().map(|&(_, site)| site))?;
+    let uses_watched_calls = match kind.is_modelled() {
+        true => ignored.is_as_watched()?,
+        false => ignored.uses_watched_calls(totals.keys().map(|&(_, site)| site))?,
+    };
     let mut left_out = [0_u64; 3];
     let mut leave_out = |phase: Phase, count| {
         left_out[phase as usize] = left_out[phase as usize].saturating_add(count);
@@ -52,10 +57,13 @@ pub fn by_site(
         ExactCount { phase, site, count: runs.all - beneath, entries: Some(0) }
     };
     let mut kept: Vec<_> = totals.into_iter().map(exact).collect();
-    count_entries(&mut kept, names, modules);
-    // Helpers that ignored code calls have been left out already.
-    let is_left_out = |site, is_call| is_call && uses_watched_calls && ignored.holds(site);
-    charge_helpers(&mut kept, names, modules, is_left_out);
+    // Both of these go by how often an instruction ran.
+    if kind == EventKind::Instructions {
+        count_entries(&mut kept, names, modules);
+        // Helpers that ignored code calls have been left out already.
+        let is_left_out = |site, is_call| is_call && uses_watched_calls && ignored.holds(site);
+        charge_helpers(&mut kept, names, modules, is_left_out);
+    }
     for count in kept.iter_mut().filter(|count| ignored.holds(count.site)) {
         leave_out(count.phase, std::mem::take(&mut count.count));
     }

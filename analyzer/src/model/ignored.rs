@@ -26,6 +26,8 @@ pub struct Ignored<'a> {
     is_wanted: Vec<bool>,
     /// The same for the code whose calls the plugin watched.
     was_watched: Vec<bool>,
+    wants_nothing: bool,
+    are_names_as_watched: bool,
 }
 
 impl<'a> Ignored<'a> {
@@ -61,7 +63,11 @@ impl<'a> Ignored<'a> {
             id.is_ok_and(|id| found.contains(Code { module: ModuleId(id as u32), address }))
         });
         let is_wanted = is_known.iter().zip(is_found).map(|(known, found)| known | found).collect();
-        Ok(Self { modules, names, is_wanted, was_watched })
+        let are_names_as_watched = raw.header.plugin_api >= FIRST_API_WITH_STACKS
+            && others.is_empty()
+            && recorded.iter().all(|function| wanted.contains(&function.name));
+        let wants_nothing = wanted.is_empty();
+        Ok(Self { modules, names, is_wanted, was_watched, wants_nothing, are_names_as_watched })
     }
 
     pub fn holds(&self, site: SiteId) -> bool {
@@ -108,6 +114,15 @@ impl<'a> Ignored<'a> {
             true if has_wanted_calls => Err(UnusableCounts::CallsNotWatched),
             // The plugin also sees the calls that a kernel patches into its code.
             _ => Ok(self.is_wanted == self.was_watched || has_wanted_calls),
+        }
+    }
+
+    /// The same for counts that do not show every call that ran.
+    pub fn is_as_watched(&self) -> Result<bool, UnusableCounts> {
+        match self.are_names_as_watched {
+            _ if self.wants_nothing => Ok(false),
+            true => Ok(true),
+            false => Err(UnusableCounts::CallsNotWatched),
         }
     }
 

@@ -39,9 +39,11 @@ impl Model {
         let names = Names::new(&raw.places, &modules);
         let ignored = Ignored::new(ignore, &raw, &modules, &names)?;
         let fates = ignored.fates(&raw);
-        let counts = raw.tallies.iter().map(|tally| {
+        let counts = raw.tallies.iter().zip(&raw.header.settings.events).map(|(tally, event)| {
             let by_place = tally.counts.as_ref()?.checked(raw.is_whole());
-            Some(by_place.and_then(|it| counts::by_site(it, &names, &modules, &ignored)))
+            Some(
+                by_place.and_then(|it| counts::by_site(event.kind, it, &names, &modules, &ignored)),
+            )
         });
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
         let lock_names = lock_names(&raw, &modules);

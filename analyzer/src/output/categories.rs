@@ -1,6 +1,6 @@
 //! `hotspot_categories.csv`: cost by the user's own groups of functions.
 
-use super::hotspots::{as_text, table};
+use super::hotspots::{as_text, table_of_costs};
 use crate::model::Frame;
 use crate::query::{Profile, View};
 use crate::support::percent;
@@ -75,5 +75,5 @@ pub fn csv(profile: &Profile) -> String {
             (view.selection.name(), as_text((*name).into()), with_shares)
         }));
     }
-    table(&HEADER, rows)
+    table_of_costs(profile, &HEADER, rows)
 }

@@ -34,7 +34,19 @@ pub fn csv(profile: &Profile) -> String {
             )
         }));
     }
-    table(&HEADER, rows)
+    table_of_costs(profile, &HEADER, rows)
+}
+
+/// A model's figures have their unit in one more column, so that they cannot pass for measured ones.
+pub(super) fn table_of_costs(
+    profile: &Profile,
+    header: &[&str],
+    rows: Vec<impl Serialize>,
+) -> String {
+    match profile.event().kind.is_modelled() {
+        true => table(&[header, &["unit"]].concat(), rows.iter().map(|row| (row, profile.unit()))),
+        false => table(header, rows),
+    }
 }
 
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> String {

@@ -1,7 +1,7 @@
 //! `report.md`.
 
 use super::escape::{code, prose};
-use super::overview::{Overview, Usage, ignored_note};
+use super::overview::{Overview, Usage, ignored_note, method_notes};
 use super::subject::{Subject, own_warnings};
 use super::timings;
 use crate::query::Profile;
@@ -41,6 +41,7 @@ pub fn report(&Subject { profile, others, run }: &Subject) -> String {
     lines.extend(
         ignored_note(profile, code).map(|note| format!("\nThe totals leave out what is {note}.")),
     );
+    lines.extend(method_notes(profile).iter().map(|note| format!("\n**Note:** {}.", prose(note))));
     lines.extend(other_events(profile, others));
     if !profile.raw().metrics.values.is_empty() {
         lines.push("\n| Guest figure | Value |\n|---|--:|".into());

@@ -25,5 +25,6 @@ pub use escape::{code, prose};
 pub use files::{is_timed_report, report_files, report_names};
 pub(crate) use flamegraph::render as render_flame_graph;
 pub(crate) use folded::folded_name;
+pub(crate) use overview::model_note;
 pub use terminal::{hottest_table, terminal_summary};
 pub use text::{call_tree, dtrace_stacks};

@@ -58,6 +58,17 @@ pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option
     })
 }
 
+/// What a reader must know of how the figures came about, in one sentence each.
+pub fn method_notes(profile: &Profile) -> Vec<String> {
+    let only =
+        profile.settings().only.map(|it| format!("only the phase {} was recorded", it.name()));
+    only.into_iter().chain(profile.cache_model().as_deref().map(model_note)).collect()
+}
+
+pub fn model_note(model: &str) -> String {
+    format!("from a model, not from hardware: {model}")
+}
+
 /// What QEMU cost the host. A recording without an end has only the wall time.
 #[derive(Serialize)]
 pub struct Usage {

@@ -24,6 +24,10 @@ struct ReportFile<'a> {
     event: &'a str,
     unit: &'static str,
     period: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    only: Option<&'static str>,
     callchain: &'static str,
     deterministic: bool,
     qemu_version: &'a str,
@@ -48,6 +52,8 @@ struct OtherEvent<'a> {
     event: &'a str,
     unit: &'static str,
     period: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
     phases: Vec<Overview>,
     warnings: &'a [String],
 }
@@ -121,6 +127,8 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
         event: profile.event_name(),
         unit: profile.unit(),
         period: profile.event().period,
+        model: profile.cache_model(),
+        only: settings.only.map(Phase::name),
         callchain: settings.callchain.name(),
         deterministic: run.deterministic,
         qemu_version: &run.qemu_version,
@@ -142,6 +150,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
             event: other.event_name(),
             unit: other.unit(),
             period: other.event().period,
+            model: other.cache_model(),
             phases: phases(other),
             warnings: other.warnings(),
         })),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use qperf_format::event::EventKind;
 
-use super::overview::{Overview, ignored_note};
+use super::overview::{Overview, ignored_note, method_notes};
 use super::subject::own_warnings;
 use super::timings;
 use crate::query::{Profile, View};
@@ -23,6 +23,7 @@ pub fn terminal_summary(profile: &Profile) -> String {
         );
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
+    text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
     let main = profile.view(profile.main_selection());
     text + "\n"
         + &hottest_table(&main)
@@ -103,12 +104,13 @@ fn other_events_table(profile: &Profile) -> String {
         return String::new();
     }
     let mut text =
-        format!("\n{:>15}  {:<14}other event, for `report --event`\n", main.name(), "unit");
+        format!("\n{:>15}  {:<17}other event, for `report --event`\n", main.name(), "unit");
     for other in &others {
         let (name, total) = (printable(other.event_name()), grouped(other.view(main).total()));
-        text += &format!("{total:>15}  {:<14}{name}\n", other.unit());
+        text += &format!("{total:>15}  {:<17}{name}\n", other.unit());
         for warning in own_warnings(other, profile) {
-            text += &format!("{:>17}warning: {}\n", "", printable(warning));
+            let lines = format!("warning: {warning}");
+            text.extend(lines.lines().map(|line| format!("{:>17}{}\n", "", printable(line))));
         }
     }
     text

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use qperf_format::arch::Mode;
-use qperf_format::event::Event;
+use qperf_format::event::{Event, EventKind};
 use qperf_format::recording::{Task, WalkEnd};
 use qperf_format::settings::Settings;
 use rustc_hash::FxBuildHasher;
@@ -184,6 +184,38 @@ impl Profile {
 
     pub(crate) fn options(&self) -> &Options {
         &self.query.options
+    }
+
+    /// For an event that comes from the cache model, all that its figures depend on.
+    pub(crate) fn cache_model(&self) -> Option<String> {
+        let kind = self.event().kind;
+        let model = self.settings().cache.as_ref().filter(|_| kind.is_modelled())?;
+        let levels = model.levels.map(|level| level.to_string()).join(" ");
+        let formula = (kind == EventKind::Cycles).then(|| format!("cycles = {}", model.formula()));
+        let start = model.starts_cold.then(|| "it starts cold".to_owned());
+        Some(Vec::from_iter([levels].into_iter().chain(formula).chain(start)).join("; "))
+    }
+
+    /// In a run of one phase, why some or all of that is missing.
+    #[doc(hidden)]
+    pub fn gap(&self) -> Option<String> {
+        let (phase, window) = (self.settings().only?, self.window());
+        let (name, is_missing) = match phase {
+            Phase::Boot => ("boot", false),
+            Phase::Workload => ("workload", !window.has_workload()),
+            Phase::Post => ("post", window.stop.is_none()),
+        };
+        if is_missing {
+            return Some(format!(
+                "--only {name} recorded nothing, as no marker, function or hook began that phase"
+            ));
+        }
+        self.raw().has_gap.then(|| {
+            format!(
+                "--only {name} missed a part of that phase, as its console lags or its cuts are not \
+                 the ones that were watched for; cut it with --start-at and --stop-at, or record without --only"
+            )
+        })
     }
 
     /// The names of the files that were profiled.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use qperf_format::event::EventKind;
 use rustc_hash::FxHashMap;
 
 use super::options::GroupBy;
@@ -82,9 +83,11 @@ impl Profile {
         }
     }
 
-    /// The workload if there is one, and otherwise the whole run.
+    /// The one phase that was recorded, or the workload if there is one, or else the whole run.
     pub fn main_selection(&self) -> Selection {
-        if self.window().has_workload() {
+        if let Some(phase) = self.settings().only {
+            Selection::Phase(phase)
+        } else if self.window().has_workload() {
             Selection::Phase(Phase::Workload)
         } else {
             Selection::Whole
@@ -93,7 +96,9 @@ impl Profile {
 
     /// The selections that add up to the run: its phases, or the whole if it has none.
     pub(crate) fn phases(&self) -> Vec<Selection> {
-        if self.window().is_used() {
+        if let Some(phase) = self.settings().only {
+            vec![Selection::Phase(phase)]
+        } else if self.window().is_used() {
             Phase::ALL.map(Selection::Phase).into()
         } else {
             vec![Selection::Whole]
@@ -125,9 +130,13 @@ impl<'a> View<'a> {
         self.has_counts() || self.profile.event().samples_everything()
     }
 
-    /// Whether it has `--exact`'s instruction counts.
+    /// Whether it has a count for each instruction.
     pub(crate) fn has_counts(&self) -> bool {
         matches!(self.profile.counts, Some(Ok(_))) && self.selection != Selection::Focus
+    }
+
+    pub(crate) fn has_entries(&self) -> bool {
+        self.has_counts() && self.profile.event().kind == EventKind::Instructions
     }
 
     /// Its cost, in the profile's unit.
@@ -174,7 +183,7 @@ impl<'a> View<'a> {
             costs[innermost.function as usize].cost.self_cost += weight;
             let Costs { cost, lines } = &mut costs[outermost.function as usize];
             cost.own += weight;
-            cost.entries = self.has_counts().then_some(0);
+            cost.entries = self.has_entries().then_some(0);
 
             if let Some(source) = outermost.source {
                 *lines.entry(source).or_default() += weight;

@@ -38,10 +38,14 @@ pub struct PhasedCounts {
     /// The cuts still to come, last first, each with the phase that follows it.
     awaited: Vec<(Cut, Phase)>,
     counts: BTreeMap<(Phase, PlaceId), Runs>,
+    /// The one phase that was recorded.
+    only: Option<Phase>,
+    /// A cut at console text came some instructions after the one that sent it.
+    pub has_late_cut: bool,
 }
 
 impl PhasedCounts {
-    pub(super) fn new(window: &Window) -> Self {
+    pub(super) fn new(window: &Window, only: Option<Phase>) -> Self {
         let boundaries = [(&window.stop, Phase::Post), (&window.start, Phase::Workload)];
         let cuts = boundaries
             .into_iter()
@@ -52,17 +56,21 @@ impl PhasedCounts {
             phase: if starts_at_reset { Phase::Workload } else { Phase::Boot },
             awaited,
             counts: BTreeMap::new(),
+            only,
+            has_late_cut: false,
         }
     }
 
     pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {
-        for instruction in &counts.instructions {
+        let is_recorded = self.only.is_none_or(|only| only == self.phase);
+        for instruction in counts.instructions.iter().filter(|_| is_recorded) {
             let place = places.of_location(instruction.location, instruction.mode);
             *self.counts.entry((self.phase, place)).or_default() +=
                 Runs { all: instruction.count, beneath_ignored: instruction.beneath_ignored };
         }
-        if let Some((_, next)) = self.awaited.pop_if(|(cut, _)| Some(*cut) == counts.until) {
+        if let Some((cut, next)) = self.awaited.pop_if(|(cut, _)| Some(*cut) == counts.until) {
             self.phase = next;
+            self.has_late_cut |= matches!(cut, Cut::Console(_)) && !counts.is_at_sender;
         }
     }
 

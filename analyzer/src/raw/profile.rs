@@ -11,7 +11,8 @@ use qperf_format::Malformed;
 use qperf_format::address::Placement;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{
-    Header, Mark, Module, Reader, Record, Sample, Span, SpanKind, Summary, Task, Value,
+    Header, Mark, Module, Moment, Reader, Record, Rest, Sample, Span, SpanKind, Summary, Task,
+    Value,
 };
 
 use super::console::Console;
@@ -51,6 +52,8 @@ pub struct RawProfile {
     pub summary: Option<Summary>,
     pub damaged_chunks: u64,
     pub window: Window,
+    /// In a run of one phase, whether the plugin rested during a part of that.
+    pub has_gap: bool,
     pub console: Console,
     /// The guest's own figures, from its counters and its console.
     pub metrics: Metrics,
@@ -67,6 +70,7 @@ struct Contents {
     modules: Vec<Module>,
     placements: Vec<Placement>,
     marks: Vec<Mark>,
+    rests: Vec<Rest>,
     counters: BTreeMap<String, u64>,
     summary: Option<Summary>,
     damaged_chunks: u64,
@@ -80,17 +84,29 @@ impl RawProfile {
         let mut reader = Reader::open(file).map_err(|error| Error::opening(recording, error))?;
         let header = reader.header().clone();
         check_marked(&header, window)?;
-        let Contents { modules, placements, marks, counters, summary, damaged_chunks, mut unread } =
-            Contents::list(&mut reader).map_err(Error::reading(recording))?;
+        let Contents {
+            modules,
+            placements,
+            marks,
+            rests,
+            counters,
+            summary,
+            damaged_chunks,
+            mut unread,
+        } = Contents::list(&mut reader).map_err(Error::reading(recording))?;
 
         let window = WindowScanner::scan(window.clone(), &marks, console)?;
         let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
         metrics.add_counters(counters);
 
-        let events = &header.settings.events;
+        let (events, only) = (&header.settings.events, header.settings.only);
         let max_ticks = MAX_TICKS * FULL_TIMELINES / events.len().max(FULL_TIMELINES);
         let tallies = (events.iter()).map(|event| {
-            Tally::new(event.kind, max_ticks, event.has_counts.then(|| PhasedCounts::new(&window)))
+            Tally::new(
+                event.kind,
+                max_ticks,
+                event.has_counts.then(|| PhasedCounts::new(&window, only)),
+            )
         });
         let console = read_log(console, Console::read)?;
         let spans = header.settings.timing.clone().map(|timing| {
@@ -100,6 +116,7 @@ impl RawProfile {
         });
         let mut profile = Self {
             tallies: tallies.collect(),
+            has_gap: only.is_some_and(|phase| reach_into(&rests, phase, &window)),
             spans,
             console,
             places: Places::default(),
@@ -190,6 +207,9 @@ impl RawProfile {
     }
 
     fn add_sample(&mut self, sample: &Sample, phase: Phase) {
+        if self.header.settings.only.is_some_and(|only| only != phase) {
+            return;
+        }
         let stack = self.places.stack(sample);
         let task = sample.task.as_ref().map(|task| self.places.task(task));
         let context = Context { phase, cpu: sample.cpu, mode: sample.mode, task };
@@ -211,6 +231,7 @@ impl Contents {
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),
+                Record::Rest(rest) => contents.rests.push(rest),
                 Record::Counter(counter) => {
                     // A baseline holds signed 64-bit numbers.
                     let total = counter.total.min(i64::MAX as u64);
@@ -223,6 +244,14 @@ impl Contents {
         contents.damaged_chunks += u64::from(reader.has_remainder());
         Ok(contents)
     }
+}
+
+/// Whether any rest lasted into the phase. The last may have no end.
+fn reach_into(rests: &[Rest], phase: Phase, window: &Window) -> bool {
+    let last = Moment { console: u64::MAX, marks: u64::MAX, ..Moment::default() };
+    let ends = rests.iter().skip(1).map(|rest| rest.moment).chain([last]);
+    let mut spans = rests.iter().zip(ends).filter(|(rest, _)| rest.begins);
+    spans.any(|(rest, end)| (window.phase_at(rest.moment)..=window.phase_at(end)).contains(&phase))
 }
 
 fn read_log<T: Default>(

@@ -9,6 +9,7 @@ mod spec;
 mod tests;
 
 pub use echoes::Echoes;
+pub use qperf_format::phase::Phase;
 pub use scanner::WindowScanner;
 pub use search::{Boundary, Window};
-pub use spec::{Echo, Phase, Trigger, Typing, WindowSpec};
+pub use spec::{Echo, Trigger, Typing, WindowSpec};

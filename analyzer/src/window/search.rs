@@ -1,10 +1,11 @@
 //! Finds where the workload starts and stops.
 
 use qperf_format::console::Matcher;
+use qperf_format::phase::Phase;
 use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
 
 use super::echoes::Echoes;
-use super::spec::{Phase, Trigger, Typing, WindowSpec};
+use super::spec::{Trigger, Typing, WindowSpec};
 
 /// Where the workload starts or stops.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,30 +1,9 @@
-//! The phases, and what a run is asked to be cut at.
+//! What a run is asked to be cut at.
 
 use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-
-/// One of the three stretches into which markers or hooks cut a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Phase {
-    /// Up to the workload's start.
-    Boot,
-    /// From its start to its stop.
-    Workload,
-    /// After its stop.
-    Post,
-}
-
-impl Phase {
-    /// In the order in which they run.
-    pub const ALL: [Self; 3] = [Self::Boot, Self::Workload, Self::Post];
-
-    /// Its name in file names and reports.
-    pub fn name(self) -> &'static str {
-        ["boot", "workload", "post"][self as usize]
-    }
-}
 
 /// What opens or closes the workload.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

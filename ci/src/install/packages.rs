@@ -54,6 +54,8 @@ pub enum Program {
     Mke2fs,
     /// xz, which unpacks Linux's modules.
     Xz,
+    /// Valgrind, whose cachegrind the cache model is held against.
+    Valgrind,
 }
 
 /// Package names for each [`Platform`], in the order of [`Platform::ALL`].
@@ -61,7 +63,7 @@ type Packages = [&'static str; Platform::ALL.len()];
 
 impl Program {
     /// Every program.
-    pub const ALL: [Program; 15] = [
+    pub const ALL: [Program; 16] = [
         Program::Clang,
         Program::Lld,
         Program::ClangTidy,
@@ -77,6 +79,7 @@ impl Program {
         Program::Go,
         Program::Mke2fs,
         Program::Xz,
+        Program::Valgrind,
     ];
 
     /// The program's system packages, or `None` if it comes from conda-forge.
@@ -100,6 +103,7 @@ impl Program {
             Program::Go         => ["golang-go",     "golang-go",     "golang-go",     "golang",                "go",              "go"],
             Program::Mke2fs     => ["e2fsprogs",     "e2fsprogs",     "e2fsprogs",     "e2fsprogs",             "e2fsprogs",       "e2fsprogs"],
             Program::Xz         => ["xz-utils",      "xz-utils",      "xz-utils",      "xz",                    "xz",              "xz"],
+            Program::Valgrind   => ["valgrind",      "valgrind",      "valgrind",      "valgrind",              "valgrind",        "valgrind"],
             Program::Actionlint => return None,
         })
     }
@@ -127,6 +131,7 @@ impl Program {
             Program::Go => &["go"],
             Program::Mke2fs => &["mke2fs"],
             Program::Xz => &["xz"],
+            Program::Valgrind => &["valgrind"],
         }
     }
 

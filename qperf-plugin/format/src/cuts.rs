@@ -18,6 +18,8 @@ pub enum Edge {
 pub struct Cuts {
     pub start: Option<Edge>,
     pub stop: Option<Edge>,
+    /// The stop is the shell's prompt, which gives way to hooks.
+    pub stops_at_prompt: bool,
     /// The file that holds the [`TypingStage`], in a run whose workload is typed.
     pub typing: Option<PathBuf>,
 }
@@ -27,6 +29,7 @@ impl Cuts {
         for edge in [&self.start, &self.stop] {
             out.list(edge.as_slice(), |out, edge| edge.encode(out));
         }
+        out.unsigned(self.stops_at_prompt);
         out.list(self.typing.as_slice(), |out, path| out.path(path));
     }
 
@@ -34,6 +37,7 @@ impl Cuts {
         Ok(Self {
             start: input.list(Edge::decode)?.pop(),
             stop: input.list(Edge::decode)?.pop(),
+            stops_at_prompt: input.flag()?,
             typing: input.list(Decoder::path)?.pop(),
         })
     }

@@ -1,11 +1,16 @@
 //! An event is a thing that a run samples, such as instructions or calls to one function.
 
 use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::cache::Level;
 
 pub const MAX_EVENTS: usize = 64;
 pub const MAX_PERIOD: u64 = 1_000_000_000;
 
-const UNITS: [&str; 6] = ["instructions", "nanoseconds", "accesses", "calls", "samples", "traps"];
+/// Every output shows its unit, and so says that these were not measured.
+pub const MISSES: &str = "modelled misses";
+pub const CYCLES: &str = "modelled cycles";
+const UNITS: [&str; 8] =
+    ["instructions", "nanoseconds", "accesses", "calls", "samples", "traps", MISSES, CYCLES];
 const ARGUMENT_UNITS: [&str; 8] = [
     "arg0 units",
     "arg1 units",
@@ -40,11 +45,15 @@ pub enum EventKind {
     OffCpu,
     /// Exceptions, interrupts and system calls.
     Trap,
+    /// Misses in one level of the cache model.
+    Miss(Level),
+    /// Instructions and misses, each with its weight.
+    Cycles,
 }
 
 impl EventKind {
     /// In the order of their numbers in a recording.
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 13] = [
         Self::Instructions,
         Self::Wall,
         Self::Mmio,
@@ -53,9 +62,18 @@ impl EventKind {
         Self::Foreign,
         Self::OffCpu,
         Self::Trap,
+        Self::Miss(Level::Instructions),
+        Self::Miss(Level::Data),
+        Self::Miss(Level::Last),
+        Self::Miss(Level::Tlb),
+        Self::Cycles,
     ];
 
-    /// Whether the plugin is called for each occurrence, so that a period of 1 misses none.
+    pub fn is_modelled(self) -> bool {
+        matches!(self, Self::Miss(_) | Self::Cycles)
+    }
+
+    /// Whether its occurrences are rare enough that each is a sample, unless a period is given.
     pub fn is_discrete(self) -> bool {
         matches!(self, Self::Mmio | Self::Call | Self::WeighedCall | Self::OffCpu | Self::Trap)
     }
@@ -98,6 +116,14 @@ impl Event {
         Self::new(EventKind::Trap, "trap", "traps", period)
     }
 
+    pub fn miss(level: Level, period: u64, has_counts: bool) -> Self {
+        Self { has_counts, ..Self::new(EventKind::Miss(level), level.event_name(), MISSES, period) }
+    }
+
+    pub fn cycles(period: u64, has_counts: bool) -> Self {
+        Self { has_counts, ..Self::new(EventKind::Cycles, "cycles", CYCLES, period) }
+    }
+
     /// `weight` is the index of the argument that each call weighs.
     pub fn call(function: &str, weight: Option<u8>, period: u64) -> Self {
         let Some(index) = weight else {
@@ -114,7 +140,7 @@ impl Event {
 
     /// Whether every occurrence is a sample, so that nothing is estimated.
     pub fn samples_everything(&self) -> bool {
-        self.period == 1 && self.kind.is_discrete()
+        self.period == 1 && (self.kind.is_discrete() || matches!(self.kind, EventKind::Miss(_)))
     }
 
     fn new(kind: EventKind, name: &str, unit: &'static str, period: u64) -> Self {
@@ -123,7 +149,8 @@ impl Event {
 
     pub(crate) fn encode(&self, out: &mut Encoder) {
         out.extensible(|out| {
-            out.unsigned(self.kind as u8);
+            let number = EventKind::ALL.iter().position(|&kind| kind == self.kind);
+            out.unsigned(number.expect("every kind is listed") as u64);
             out.bytes(&self.name);
             out.bytes(self.unit);
             out.unsigned(self.period);

@@ -56,6 +56,9 @@ pub struct Plan {
     /// A file that pauses sampling for as long as its length is odd. Each pause is confirmed in
     /// the recording by a summary, which follows all samples taken before it.
     pub switch: Option<PathBuf>,
+    /// The host stops and continues the guest after each change of the switch, so that the plugin
+    /// needs nothing in the guest's code to learn of it.
+    pub is_nudged: bool,
     /// The socket at which the host serves holds, in a run that is to repeat.
     pub holds: Option<PathBuf>,
     /// The socket at which the host answers questions, in a run that may have any.
@@ -77,6 +80,7 @@ impl Plan {
         path(&mut out, &self.recording);
         path(&mut out, &self.console);
         out.list(self.switch.as_slice(), path);
+        out.unsigned(self.is_nudged);
         out.list(self.holds.as_slice(), path);
         out.list(self.questions.as_slice(), path);
         out.unsigned(self.has_more_files);
@@ -96,6 +100,7 @@ impl Plan {
             recording: path(&mut input)?,
             console: path(&mut input)?,
             switch: input.list(path)?.pop(),
+            is_nudged: input.flag()?,
             holds: input.list(path)?.pop(),
             questions: input.list(path)?.pop(),
             has_more_files: input.flag()?,

@@ -3,7 +3,9 @@
 use crate::address::{Code, CodeRanges};
 use crate::arch::Arch;
 use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::cache::CacheModel;
 use crate::event::{Event, MAX_EVENTS, MAX_PERIOD};
+use crate::phase::Phase;
 use crate::timing::Timing;
 
 /// The environment variable that tells the plugin which API version to declare to QEMU.
@@ -71,6 +73,10 @@ pub struct Settings {
     pub ignored: Vec<IgnoredFunction>,
     /// Set in a run that has spans.
     pub timing: Option<Timing>,
+    /// Set in a run with an event that comes from it.
+    pub cache: Option<CacheModel>,
+    /// The one phase that is recorded.
+    pub only: Option<Phase>,
 }
 
 impl Settings {
@@ -91,6 +97,8 @@ impl Settings {
                 function.code.encode(out);
             });
             out.list(self.timing.as_slice(), |out, timing| timing.encode(out));
+            out.list(self.cache.as_slice(), |out, cache| cache.encode(out));
+            out.list(self.only.as_slice(), |out, &phase| out.unsigned(phase as u8));
         });
     }
 
@@ -107,6 +115,8 @@ impl Settings {
                 Ok(IgnoredFunction { name: input.text()?, code: CodeRanges::decode(input)? })
             })?,
             timing: input.trailing_list(Timing::decode)?.pop(),
+            cache: input.trailing_list(CacheModel::decode)?.pop(),
+            only: input.trailing_list(|input| input.one_of(&Phase::ALL))?.pop(),
         };
         settings.checked()
     }

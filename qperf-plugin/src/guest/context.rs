@@ -1,9 +1,10 @@
 //! What is known of the guest throughout a run, and what that tells about a block being translated.
 
 use std::cell::OnceCell;
+use std::sync::LazyLock;
 
 use qperf_format::address::{Code, Location, RunningAddress};
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, Mode};
 
 use super::entrances::Entrances;
 use super::locate::Locator;
@@ -13,7 +14,10 @@ use super::tasks::TaskReader;
 use super::traps::TrapNotes;
 use super::unwind::Sources;
 use super::vcpus::Vcpus;
-use crate::qemu::Block;
+use crate::qemu::{Block, Ram};
+
+/// The host is asked where RAM is when that is first needed.
+pub type LazyRam = LazyLock<Option<Ram>, Box<dyn FnOnce() -> Option<Ram> + Send>>;
 
 pub struct Guest {
     pub arch: &'static Arch,
@@ -23,6 +27,7 @@ pub struct Guest {
     pub entrances: Entrances,
     pub traps: TrapNotes,
     pub memory: PhysicalMemory,
+    pub ram: &'static LazyRam,
 }
 
 impl Guest {
@@ -67,6 +72,16 @@ impl<'a> Origin<'a> {
         let (guest, address) = (self.guest, RunningAddress(self.block.instruction(0).address()));
         let locate = |machine: &LiveMachine| guest.locator.location(address, machine);
         *self.start.get_or_init(|| guest.at_translation(self.block, locate))
+    }
+
+    /// The mode that an exact count has. Only code that no module holds is named by it.
+    pub fn naming_mode(&self) -> Mode {
+        match self.start() {
+            Location::Known(_) => Mode::Unknown,
+            Location::Unknown(_) => {
+                self.guest.at_translation(self.block, |machine| machine.mode(self.guest.arch))
+            }
+        }
     }
 
     /// Finds the wanted instructions. Gives each one's index in the block, and in `wanted`.

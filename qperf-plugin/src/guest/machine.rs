@@ -1,6 +1,6 @@
 //! The guest as the unwinder and the locator see it.
 
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, Mode};
 use qperf_format::argument::Argument;
 use qperf_format::rule::Register;
 
@@ -25,6 +25,10 @@ pub trait Machine {
         let is_read =
             self.read_across_pages(arch, arch.wrap(address), &mut word[..arch.word.into()]);
         is_read.then(|| u64::from_le_bytes(word))
+    }
+
+    fn mode(&self, arch: &Arch) -> Mode {
+        arch.mode(|name| self.register(name))
     }
 
     /// A register by DWARF's number.

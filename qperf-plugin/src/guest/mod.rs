@@ -14,14 +14,13 @@ mod traps;
 mod unwind;
 mod vcpus;
 
-pub use context::{Guest, Origin};
+pub use context::{Guest, LazyRam, Origin};
 pub use entrances::{Entrance, Entrances, Interrupted};
 pub use host::Questions;
 pub use locate::{FileSource, Locator};
 pub use machine::{LiveMachine, Machine};
 pub use memo::with_room;
 pub use point::{ALIAS_ALIGNMENT, Point};
-pub use spaces::PhysicalMemory;
 pub use tasks::{TaskReader, Viewpoint};
 pub use traps::{HandOver, TrapNotes};
 pub use unwind::{Call, EXCEPTION_RETURNS, Unwinder, fold_helpers};

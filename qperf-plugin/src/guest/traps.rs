@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use qperf_format::address::{Code, Location};
 use qperf_format::arch::{Arch, Mode};
@@ -28,6 +28,7 @@ pub enum HandOver {
 pub struct Entering {
     /// The handler's mode, and what tells its vCPU from the others of the thread.
     owner: (Mode, u64),
+    era: u32,
     /// The start of the function that holds the vector.
     pub vector: Code,
     /// `None` if it cannot be told.
@@ -43,6 +44,8 @@ pub struct TrapNotes {
     has_any: AtomicBool,
     /// Whether several vCPUs take their traps on one thread.
     shares_thread: AtomicBool,
+    /// How often all notes were dropped. Other threads drop theirs when they see that.
+    era: AtomicU32,
     /// By the stack pointer with which the handler started.
     handled: Mutex<HashMap<u64, (HandOver, Interrupted)>>,
     /// The stack of each program's state, walked when that was first interrupted. A handler that
@@ -52,8 +55,15 @@ pub struct TrapNotes {
 
 impl TrapNotes {
     pub fn new(arch: &'static Arch) -> Self {
-        let (has_any, shares_thread, handled, stacks) = Default::default();
-        Self { arch, has_any, shares_thread, handled, stacks }
+        let (has_any, shares_thread, era, handled, stacks) = Default::default();
+        Self { arch, has_any, shares_thread, era, handled, stacks }
+    }
+
+    /// Called when traps have gone unseen, as a note may now be that of an earlier one.
+    pub fn forget(&self) {
+        self.era.fetch_add(1, Relaxed);
+        lock(&self.handled).clear();
+        lock(&self.stacks).clear();
     }
 
     /// Called when a vector is found whose traps need notes.
@@ -80,7 +90,8 @@ impl TrapNotes {
             && self.shares_thread.load(Relaxed)
             && self.arch.cpu_id.is_none();
         let interrupted = state.filter(|_| !is_unclear);
-        ENTERING.with_borrow_mut(|all| all.push(Entering { owner, vector, interrupted }));
+        let entering = Entering { owner, era: self.era.load(Relaxed), vector, interrupted };
+        ENTERING.with_borrow_mut(|all| all.push(entering));
     }
 
     pub fn wants_stack_of(&self, state: &Interrupted) -> bool {
@@ -98,7 +109,11 @@ impl TrapNotes {
 
     /// Whether this thread is in any trap's entry code. It reads nothing of the guest.
     pub fn may_be_entering(&self) -> bool {
-        self.has_any() && ENTERING.with_borrow(|all| !all.is_empty())
+        self.has_any()
+            && ENTERING.with_borrow_mut(|all| {
+                all.retain(|it| it.era == self.era.load(Relaxed));
+                !all.is_empty()
+            })
     }
 
     pub fn entering(&self, mode: Mode, machine: &impl Machine) -> Option<Entering> {

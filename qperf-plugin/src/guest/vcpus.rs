@@ -4,6 +4,7 @@
 //! into it. Then all of them share one *lane* (clock and sample buffer); otherwise each has its own.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
@@ -13,7 +14,21 @@ use qperf_format::arch::Arch;
 use crate::qemu::{Host, RegisterHandle, Vcpu};
 use crate::sync::lock;
 
-pub type RegisterSet = HashMap<String, RegisterHandle>;
+pub type RegisterSet = HashMap<String, RegisterHandle, BuildHasherDefault<NameHasher>>;
+
+/// Each sample looks up several registers, and the usual hash takes as long as reading one.
+#[derive(Default)]
+pub struct NameHasher(u64);
+
+impl Hasher for NameHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash.rotate_left(7) ^ u64::from(byte));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32)
+    }
+}
 
 pub struct Vcpus {
     /// Only one vCPU exists at first, so nothing shows yet whether more would share its thread.
@@ -44,7 +59,9 @@ impl Vcpus {
 
     pub fn add(&self, vcpu: &Vcpu) {
         // A QEMU without registers announces every vCPU on its main thread, and bakes in no index.
-        let Some(mut registers) = vcpu.register_handles() else { return };
+        let Some(mut registers) = vcpu.register_handles().map(RegisterSet::from_iter) else {
+            return;
+        };
         for &(alias, name) in self.aliases {
             registers.extend(registers.get(name).map(|&handle| (alias.into(), handle)));
         }

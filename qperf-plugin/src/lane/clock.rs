@@ -58,8 +58,12 @@ impl Clock {
         self.marks.load(Relaxed)
     }
 
+    /// The part of a moment that decides its phase.
+    pub fn position(&self) -> Moment {
+        Moment { console: self.console.length(), marks: self.marks(), ..Moment::default() }
+    }
+
     pub(super) fn moment(&self, now: Instant, instructions: u64) -> Moment {
-        let (console, marks) = (self.console.length(), self.marks());
-        Moment { micros: self.micros(now), instructions, console, marks }
+        Moment { micros: self.micros(now), instructions, ..self.position() }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use qperf_format::recording::{Cut, Mark, MarkKind};
+use qperf_format::recording::{Mark, MarkKind, Moment};
 
 use super::lanes::Lanes;
 use super::timekeeper::Timekeeper;
@@ -22,6 +22,8 @@ const MAX_HOOK_CUTS: u64 = 8;
 /// How many marks of each kind were asked for.
 type PerKind = [u64; MarkKind::ALL.len()];
 
+type OnCut = Box<dyn Fn(&Vcpu, MarkKind, Moment) + Send + Sync>;
+
 pub struct Marks {
     lanes: &'static Lanes,
     per_kind: Mutex<PerKind>,
@@ -29,16 +31,16 @@ pub struct Marks {
     typing: Option<&'static Typing>,
     timekeeper: Option<&'static Timekeeper>,
     has_marked_enter: AtomicBool,
-    on_cut: Box<dyn Fn(MarkKind, Cut) + Send + Sync>,
+    on_cut: OnCut,
 }
 
 impl Marks {
-    /// `on_cut` runs after each mark at which a phase may start or stop.
+    /// `on_cut` runs after each mark at which a phase may start or stop, with its moment.
     pub fn new(
         lanes: &'static Lanes,
         typing: Option<&'static Typing>,
         timekeeper: Option<&'static Timekeeper>,
-        on_cut: impl Fn(MarkKind, Cut) + Send + Sync + 'static,
+        on_cut: impl Fn(&Vcpu, MarkKind, Moment) + Send + Sync + 'static,
     ) -> Self {
         Self {
             lanes,
@@ -53,6 +55,10 @@ impl Marks {
 
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
+    }
+
+    pub fn awaits_enter(&self) -> bool {
+        self.typing.is_some() && !self.has_marked_enter.load(Relaxed)
     }
 
     /// Marks the workload's Enter, the first time that it is found to be pressed.
@@ -94,7 +100,7 @@ impl Marks {
             MarkKind::Named => false,
         };
         if may_cut {
-            (self.on_cut)(kind, Cut::Mark(moment.marks));
+            (self.on_cut)(vcpu, kind, moment);
         }
     }
 }

@@ -34,6 +34,8 @@ pub struct Lane {
     schedules: Vec<Schedule>,
     /// The number of instructions at which the lane's countdown reaches zero.
     alarm: u64,
+    /// A number of instructions at which the polls are to run once more.
+    pub extra_alarm: Option<u64>,
     tasks: Tasks,
     /// The offset at which the kernel was last seen to run.
     kernel_offset: Option<u64>,
@@ -64,6 +66,7 @@ impl Lane {
             identities: Identities::default(),
             schedules: settings.events.iter().map(|it| Schedule::new(it.period, index)).collect(),
             alarm: 0,
+            extra_alarm: None,
             tasks: Tasks::new(!tasks.switches.is_empty()),
             kernel_offset: None,
             unwinder: Unwinder::new(guest.arch, settings.callchain, settings.max_depth),
@@ -96,6 +99,13 @@ impl Lane {
         let remaining = self.instructions().wrapping_sub(instructions);
         self.clock.countdowns.set(self.index, remaining);
         self.alarm = instructions;
+    }
+
+    /// Makes the countdown due within so many instructions, whatever else it is set to meanwhile.
+    pub fn add_alarm(&mut self, delay: u64) {
+        let at = self.instructions() + delay;
+        self.extra_alarm = Some(at);
+        self.set_alarm(self.alarm.min(at));
     }
 
     pub fn moment(&self, now: Instant) -> Moment {
@@ -165,12 +175,21 @@ impl Lane {
     /// The task that the kernel's own data has, if that can be read at this point.
     pub fn read_task(&self, point: &Point, vcpu: &Vcpu, cpu: u32) -> Option<Task> {
         let (guest, machine) = (self.guest, &self.machine(vcpu));
-        let (reader, mode) =
-            (guest.tasks.as_ref()?, guest.arch.mode(|name| machine.register(name)));
+        let (reader, mode) = (guest.tasks.as_ref()?, machine.mode(guest.arch));
         let (pc, Location::Known(code)) = point.locate(guest, machine, mode) else { return None };
         let offset = home_offset(guest, &[Placement::of(code, pc)]).or(self.kernel_offset)?;
         let is_readable = mode != Mode::User || !reader.needs_registers();
         is_readable.then(|| reader.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset }))?
+    }
+
+    pub fn awaits_task(&self) -> bool {
+        self.tasks.has_any_waiting()
+    }
+
+    /// Called when switches may have gone unseen.
+    pub fn forget_tasks(&mut self) {
+        self.name_waiting(|| None);
+        self.tasks.forget();
     }
 
     /// Stores the samples that wait for their task. `name` is asked where nothing else tells it.
@@ -184,7 +203,7 @@ impl Lane {
     pub fn walk(&mut self, point: &Point, vcpu: &Vcpu) -> (Vec<Location>, WalkEnd) {
         let (guest, mut stack) = (self.guest, Vec::new());
         let machine = &LiveMachine { vcpu, registers: &self.registers, host_page: None };
-        let mode = guest.arch.mode(|name| machine.register(name));
+        let mode = machine.mode(guest.arch);
         let leaf = point.locate(guest, machine, mode);
         let end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut stack);
         (stack, end)
@@ -255,7 +274,7 @@ impl Lane {
         let began = Instant::now();
         let (guest, cpu, moment) = (self.guest, self.cpu(vcpu), self.moment(began));
         let machine = &LiveMachine { vcpu, registers: &self.registers, host_page: point.host_page };
-        let mode = guest.arch.mode(|name| machine.register(name));
+        let mode = machine.mode(guest.arch);
 
         let sample = &mut self.sample;
         sample.note.clear();

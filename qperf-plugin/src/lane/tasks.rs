@@ -50,6 +50,15 @@ impl Tasks {
         self.vcpus.get(&cpu).is_some_and(|vcpu| !vcpu.waiting.is_empty())
     }
 
+    pub fn has_any_waiting(&self) -> bool {
+        self.vcpus.values().any(|vcpu| !vcpu.waiting.is_empty())
+    }
+
+    /// Keeps only what the guest's hook has said.
+    pub fn forget(&mut self) {
+        self.vcpus.values_mut().for_each(|vcpu| (vcpu.read, vcpu.resumed) = (None, None));
+    }
+
     /// Each of the next three gives the samples that now have their task.
     pub fn read(&mut self, cpu: u32, task: &Task) -> Vec<Sample> {
         let vcpu = self.vcpus.entry(cpu).or_default();

@@ -34,7 +34,7 @@ impl Probe for Causes {
         let (arch, address) = (guest.arch, first.address());
         // QEMU translates the same code anew for each mode.
         let (mode, vector) = guest.at_translation(block, |machine| {
-            let mode = arch.mode(|name| machine.register(name));
+            let mode = machine.mode(arch);
             let vector = if arch.stacks_exceptions {
                 is_handler(arch, address, machine).map(|()| Vector::Handler)
             } else if arch.user_stack == UserStack::Hidden {

@@ -2,19 +2,19 @@
 
 use std::cell::Cell;
 
-use qperf_format::arch::Mode;
+use qperf_format::arch::{Access, Mode};
 
 use super::probe::{Probe, Translation};
 use crate::guest::Machine;
 use crate::lane::Lanes;
-use crate::qemu::{Callback, LoadCallback, Vcpu};
+use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
 
 pub struct Gates(pub &'static Lanes);
 
 impl Probe for Gates {
     fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
         let is_kernel = || {
-            let mode = self.0.guest.at_translation(block, |it| arch.mode(|name| it.register(name)));
+            let mode = self.0.guest.at_translation(block, |it| it.mode(arch));
             mode == Mode::Kernel
         };
         for instruction in (0..block.len()).map(|index| block.instruction(index)) {
@@ -22,20 +22,25 @@ impl Probe for Gates {
                 &[0x0f, 0x01, operand, ..]
                     if operand & 0x38 == 0x18 && operand < 0xc0 && is_kernel() =>
                 {
-                    instruction.call_per_load(LoadsGates(self.0));
+                    instruction.watch_accesses(&[Access::Load], LoadsGates(self.0));
                 }
                 [0x0f, 0x30] if is_kernel() => instruction.call(WritesModelRegister(self.0)),
                 _ => {}
             });
         }
     }
+
+    /// A kernel says it once, as it boots.
+    fn stays_at_rest(&self) -> bool {
+        true
+    }
 }
 
 /// `lidt`, which loads the table's limit and then, two bytes on, its start.
 struct LoadsGates(&'static Lanes);
 
-impl LoadCallback for LoadsGates {
-    fn run(&self, vcpu: &Vcpu, address: u64) {
+impl AccessCallback for LoadsGates {
+    fn run(&self, vcpu: &Vcpu, &MemoryAccess { address, .. }: &MemoryAccess) {
         thread_local!(static LAST_LOAD: Cell<u64> = const { Cell::new(0) });
         let limit = LAST_LOAD.replace(address);
         if limit.wrapping_add(2) == address {

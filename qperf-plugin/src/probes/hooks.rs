@@ -43,6 +43,10 @@ impl Probe for Hooks {
         }
     }
 
+    fn stays_at_rest(&self) -> bool {
+        true
+    }
+
     fn flush(&self) {
         let mut counters = lock(&self.counters);
         for (name, (total, is_unwritten)) in counters.iter_mut().filter(|(_, counter)| counter.1) {

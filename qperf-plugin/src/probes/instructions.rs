@@ -29,6 +29,11 @@ impl Probe for Instructions {
             }
         }
     }
+
+    /// The looks of a run with holds go by the count.
+    fn stays_at_rest(&self) -> bool {
+        self.lanes.host.is_some()
+    }
 }
 
 /// Runs at the start of a stretch in which the lane's alarm is due.
@@ -50,7 +55,8 @@ impl Callback for Alarm {
             // Polls fall on multiples of their periods, so that samples cannot move them.
             let clock = lane.instructions();
             let polls = polls.iter().map(|poll| (clock + 1).next_multiple_of(poll.period));
-            lane.set_alarm(polls.chain(sample).min().unwrap_or(u64::MAX));
+            let asked = lane.extra_alarm.filter(|&at| at > clock);
+            lane.set_alarm(polls.chain(sample).chain(asked).min().unwrap_or(u64::MAX));
         });
     }
 }

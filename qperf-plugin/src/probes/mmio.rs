@@ -6,7 +6,7 @@ use qperf_format::arch::{Access, Rounds};
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{LiveMachine, Machine, Point};
-use crate::qemu::{Callback, DeviceAccess, DeviceCallback, Vcpu};
+use crate::qemu::{AccessCallback, Block, Callback, MemoryAccess, Vcpu};
 
 const PAGE: u64 = 4096;
 
@@ -14,7 +14,8 @@ pub struct Mmio(pub Sampling);
 
 impl Probe for Mmio {
     fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
-        for index in 0..block.len() {
+        let first = if Block::ends_at_devices() { block.len() - 1 } else { 0 };
+        for index in first..block.len() {
             let accessor = || Accessor { sampling: &self.0, point: Point::new(block, index) };
             let instruction = block.instruction(index);
             instruction.with_bytes(|bytes| match arch.port_access(bytes) {
@@ -26,9 +27,8 @@ impl Probe for Mmio {
                         None => instruction.call(port),
                     }
                 }
-                None if arch.may_fail(bytes) => {
-                    instruction
-                        .call_per_device_access(&[Access::Load, Access::Store], Memory(accessor()));
+                None if arch.may_reach_device(bytes) => {
+                    instruction.watch_accesses(&[Access::Load, Access::Store], Memory(accessor()));
                 }
                 None => {}
             });
@@ -56,12 +56,13 @@ impl Accessor {
 
 struct Memory(Accessor);
 
-impl DeviceCallback for Memory {
-    fn run(&self, vcpu: &Vcpu, access: &DeviceAccess) {
+impl AccessCallback for Memory {
+    fn run(&self, vcpu: &Vcpu, access: &MemoryAccess) {
+        let Some(device) = access.device() else { return };
         // QEMU names no device that is smaller than a page, and makes up a name from a host address.
-        self.0.count(vcpu, |_| match access.device_name() {
+        self.0.count(vcpu, |_| match device.device_name() {
             name if name.starts_with("anon") => {
-                format!("device {:#x}", access.physical_address() & !(PAGE - 1))
+                format!("device {:#x}", device.physical_address() & !(PAGE - 1))
             }
             name => format!("device {name}"),
         });

@@ -1,6 +1,7 @@
 //! A probe attaches operations to translated code, and turns what they see into records. Each is one
 //! file that implements [`Probe`] and knows no other. A probe that a run does not need is not made.
 
+mod caches;
 mod calls;
 mod causes;
 mod cuts;
@@ -19,10 +20,11 @@ mod timed;
 mod traps;
 mod wall;
 
+pub use caches::Caches;
 pub use calls::Calls;
 pub use causes::Causes;
-pub use cuts::{Cuts, Cutter};
-pub use exact::ExactCounts;
+pub use cuts::{Cuts, Cutter, SetResting};
+pub use exact::{ExactCounts, is_beneath};
 pub use gates::Gates;
 pub use helpers::HelperJumps;
 pub use holds::Holds;

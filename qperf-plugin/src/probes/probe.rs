@@ -15,6 +15,14 @@ pub trait Probe: Send + Sync {
     /// which they were attached.
     fn attach(&'static self, translation: &Translation);
 
+    /// Whether it is also attached while the plugin rests, when nothing is sampled or counted.
+    fn stays_at_rest(&self) -> bool {
+        false
+    }
+
+    /// Called when a rest ends, to forget what may have changed unseen.
+    fn wake(&self) {}
+
     /// Called before the guest's first instruction runs.
     fn start(&'static self) {}
 
@@ -85,6 +93,13 @@ impl Translation<'_> {
             })
         });
         found.map(|&(hook, _)| hook)
+    }
+
+    /// The indexes of the instructions that wait for an interrupt.
+    pub fn halts(&self) -> impl Iterator<Item = usize> {
+        let is_halt = |bytes: &[u8]| self.arch.is_halt(bytes);
+        (0..self.block.len())
+            .filter(move |&index| self.block.instruction(index).with_bytes(is_halt))
     }
 
     /// How many instructions, from this one on, are already counted when it starts. That holds for a

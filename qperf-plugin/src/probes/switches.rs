@@ -63,6 +63,18 @@ impl Probe for Switches {
         }
     }
 
+    /// The last samples before a rest may need the next switch to learn their task.
+    fn stays_at_rest(&self) -> bool {
+        let mut is_awaited = false;
+        self.lanes.each(|lane| is_awaited |= lane.awaits_task());
+        is_awaited
+    }
+
+    fn wake(&self) {
+        self.lanes.each(Lane::forget_tasks);
+        lock(&self.stacks).running.clear();
+    }
+
     fn finish(&self) {
         // A task that has never switched has no number yet.
         if self.plan.reading.is_none() {

@@ -30,7 +30,7 @@ impl Probe for Traps {
         let (address, index) = (block.instruction(0).address(), block.len() - 1);
         // QEMU translates the same code anew for each mode.
         let (mode, entrance, entering) = guest.at_translation(block, |machine| {
-            let mode = arch.mode(|name| machine.register(name));
+            let mode = machine.mode(arch);
             (mode, guest.entrances.at(address, mode, machine), guest.traps.entering(mode, machine))
         });
         let watch = |step| Watch { probe: self, mode, step };
@@ -49,6 +49,10 @@ impl Probe for Traps {
                 .then(|| Step::Return(Point::new(block, index))),
         });
         step.into_iter().for_each(|step| last.call(watch(step)));
+    }
+
+    fn wake(&self) {
+        self.lanes.guest.traps.forget();
     }
 }
 

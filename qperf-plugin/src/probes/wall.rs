@@ -37,17 +37,19 @@ struct Account {
 }
 
 impl Probe for Wall {
-    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
+    fn attach(&'static self, translation: &Translation) {
+        let block = translation.block;
         let tick = Tick { probe: self, point: Point::new(block, 0), translated: Instant::now() };
         self.sampling.lanes.clock.countdowns.attach(&block.instruction(0), 0, tick);
         // QEMU's own idle callbacks never fire where vCPUs share a thread, so halts are found here.
-        for index in 0..block.len() {
-            if block.instruction(index).with_bytes(|bytes| arch.is_halt(bytes)) {
-                block
-                    .instruction(index)
-                    .call(Halt { probe: self, point: Point::new(block, index) });
-            }
+        for index in translation.halts() {
+            block.instruction(index).call(Halt { probe: self, point: Point::new(block, index) });
         }
+    }
+
+    /// A vCPU that halts during a rest may still be halted after it.
+    fn stays_at_rest(&self) -> bool {
+        true
     }
 
     fn start(&'static self) {

@@ -1,11 +1,12 @@
 //! QEMU's and glib's functions, looked up at run time so that one build loads into any version.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 pub type Opaque = *mut c_void;
 pub type ExecCallback = extern "C" fn(c_uint, Opaque);
-pub type AccessCallback = extern "C" fn(c_uint, u32, u64, Opaque);
+pub type AccessFunction = extern "C" fn(c_uint, u32, u64, Opaque);
 
 /// The public part of a `GArray` or `GByteArray`.
 #[repr(C)]
@@ -20,6 +21,13 @@ pub struct GArray {
 pub struct Slot {
     pub(super) scoreboard: usize,
     pub(super) offset: usize,
+}
+
+/// QEMU's `qemu_plugin_mem_value`. Only as many of the bytes are set as the access had.
+#[repr(C)]
+pub struct AccessValue {
+    width: c_int,
+    pub bytes: [MaybeUninit<u64>; 2],
 }
 
 unsafe extern "C" {
@@ -63,6 +71,8 @@ functions! {
         on_translate = c"qemu_plugin_register_vcpu_tb_trans_cb": fn(u64, *const (), Opaque);
         on_flush = c"qemu_plugin_register_flush_cb": fn(u64, *const (), Opaque);
         on_exit = c"qemu_plugin_register_atexit_cb": fn(u64, *const (), Opaque);
+        reset = c"qemu_plugin_reset": fn(u64, *const (), Opaque);
+        on_resume = c"qemu_plugin_register_vcpu_resume_cb": fn(u64, *const (), Opaque);
         block_length = c"qemu_plugin_tb_n_insns": fn(Opaque) -> usize;
         instruction = c"qemu_plugin_tb_get_insn": fn(Opaque, usize) -> Opaque;
         address = c"qemu_plugin_insn_vaddr": fn(Opaque) -> u64;
@@ -73,7 +83,9 @@ functions! {
         call = c"qemu_plugin_register_vcpu_insn_exec_cb": fn(Opaque, ExecCallback, c_int, Opaque);
         call_at_start = c"qemu_plugin_register_vcpu_tb_exec_cb": fn(Opaque, ExecCallback, c_int, Opaque);
         call_per_access = c"qemu_plugin_register_vcpu_mem_cb":
-            fn(Opaque, AccessCallback, c_int, c_int, Opaque);
+            fn(Opaque, AccessFunction, c_int, c_int, Opaque);
+        size_shift = c"qemu_plugin_mem_size_shift": fn(u32) -> c_uint;
+        is_store = c"qemu_plugin_mem_is_store": fn(u32) -> bool;
         target_of = c"qemu_plugin_get_hwaddr": fn(u32, u64) -> Opaque;
         is_device = c"qemu_plugin_hwaddr_is_io": fn(Opaque) -> bool;
         device_name = c"qemu_plugin_hwaddr_device_name": fn(Opaque) -> *const c_char;
@@ -118,6 +130,7 @@ functions! {
     /// Access to the guest's memory, from version 4.
     Memory {
         read = c"qemu_plugin_read_memory_vaddr": fn(u64, *mut GArray, usize) -> bool;
+        value = c"qemu_plugin_mem_get_value": fn(u32) -> AccessValue;
     }
 }
 

@@ -1,13 +1,14 @@
 //! A block under translation, and the operations that can be attached to its instructions.
 
 use std::any::Any;
-use std::borrow::Cow;
-use std::ffi::{CStr, c_int, c_uint};
+use std::ffi::{c_int, c_uint};
 use std::sync::{Arc, Mutex};
 
 use qperf_format::arch::Access;
+use qperf_format::settings::FIRST_API_WITH_STACKS;
 
-use super::api::{AccessCallback, Opaque, Slot, api, inline};
+use super::access::MemoryAccess;
+use super::api::{AccessFunction, Opaque, Slot, api, inline};
 use super::guard::guarded;
 use super::vcpu::Vcpu;
 use crate::sync::lock;
@@ -26,29 +27,9 @@ pub trait Callback: Send + Sync + 'static {
     fn run(&self, vcpu: &Vcpu);
 }
 
-/// Something to run after an instruction has reached a device through memory.
-pub trait DeviceCallback: Send + Sync + 'static {
-    fn run(&self, vcpu: &Vcpu, access: &DeviceAccess);
-}
-
-/// Something to run after an instruction has loaded from a virtual address.
-pub trait LoadCallback: Send + Sync + 'static {
-    fn run(&self, vcpu: &Vcpu, address: u64);
-}
-
-/// Lives only within the callback for the access.
-pub struct DeviceAccess(Opaque);
-
-impl DeviceAccess {
-    pub fn physical_address(&self) -> u64 {
-        // SAFETY: the handle is valid throughout the callback.
-        unsafe { (api().core.physical_address)(self.0) }
-    }
-
-    pub fn device_name(&self) -> Cow<'static, str> {
-        // SAFETY: as above. QEMU interns the name.
-        unsafe { CStr::from_ptr((api().core.device_name)(self.0)).to_string_lossy() }
-    }
+/// Something to run after each load or store of an instruction.
+pub trait AccessCallback: Send + Sync + 'static {
+    fn run(&self, vcpu: &Vcpu, access: &MemoryAccess);
 }
 
 /// QEMU never frees what a callback points to, so it is kept here until the blocks are flushed.
@@ -73,31 +54,19 @@ extern "C" fn run<C: Callback>(index: c_uint, callback: Opaque) {
     guarded(|| callback.run(&Vcpu::current(index)));
 }
 
-extern "C" fn run_on_access<C: Callback>(index: c_uint, _: u32, _: u64, callback: Opaque) {
+extern "C" fn run_on_any_access<C: Callback>(index: c_uint, _: u32, _: u64, callback: Opaque) {
     run::<C>(index, callback);
 }
 
-extern "C" fn run_on_load<C: LoadCallback>(index: c_uint, _: u32, address: u64, callback: Opaque) {
-    // SAFETY: as in `run`.
-    let callback = unsafe { &*callback.cast::<C>() };
-    guarded(|| callback.run(&Vcpu::current(index), address));
-}
-
-extern "C" fn run_on_device<C: DeviceCallback>(
+extern "C" fn run_on_access<C: AccessCallback>(
     index: c_uint,
-    access: u32,
+    info: u32,
     address: u64,
     callback: Opaque,
 ) {
-    // SAFETY: the arguments describe the access just made, which is when these functions work.
-    // `callback` is as in `run`.
-    guarded(|| unsafe {
-        let core = &api().core;
-        let target = (core.target_of)(access, address);
-        if !target.is_null() && (core.is_device)(target) {
-            (*callback.cast::<C>()).run(&Vcpu::current(index), &DeviceAccess(target));
-        }
-    });
+    // SAFETY: as in `run`.
+    let callback = unsafe { &*callback.cast::<C>() };
+    guarded(|| callback.run(&Vcpu::current(index), &MemoryAccess::new(info, address)));
 }
 
 /// Lives only within QEMU's translation callback.
@@ -118,6 +87,12 @@ impl Block {
         let handle = unsafe { (api().core.instruction)(self.0, index) };
         assert!(!handle.is_null());
         Instruction { handle, starts: (index == 0).then_some(self) }
+    }
+
+    /// Whether only a block's last instruction can reach a device. When any other tries to, QEMU
+    /// runs it again as a block of its own. Old releases do that only under `-icount`.
+    pub fn ends_at_devices() -> bool {
+        api().version >= FIRST_API_WITH_STACKS
     }
 
     /// The vCPU that is translating. QEMU does not say which it is, so its index means nothing.
@@ -172,6 +147,12 @@ impl Instruction<'_> {
 
     pub fn size(&self) -> usize {
         self.stated_size().unwrap_or(UNSTATED_SIZE)
+    }
+
+    /// Where QEMU's process has it, or zero.
+    pub fn host_address(&self) -> u64 {
+        // SAFETY: the handle is valid throughout the callback.
+        unsafe { (api().core.host_address)(self.handle) }.addr() as u64
     }
 
     fn host_page(&self) -> Option<HostPage> {
@@ -240,19 +221,15 @@ impl Instruction<'_> {
     }
 
     pub fn call_per_access<C: Callback>(&self, access: Access, callback: C) {
-        self.on_access(&[access], run_on_access::<C>, retain(callback));
+        self.on_access(&[access], run_on_any_access::<C>, retain(callback));
     }
 
-    pub fn call_per_load<C: LoadCallback>(&self, callback: C) {
-        self.on_access(&[Access::Load], run_on_load::<C>, retain(callback));
-    }
-
-    pub fn call_per_device_access<C: DeviceCallback>(&self, kinds: &[Access], callback: C) {
-        self.on_access(kinds, run_on_device::<C>, retain(callback));
+    pub fn watch_accesses<C: AccessCallback>(&self, kinds: &[Access], callback: C) {
+        self.on_access(kinds, run_on_access::<C>, retain(callback));
     }
 
     /// `data` must be what `run` expects.
-    fn on_access(&self, kinds: &[Access], run: AccessCallback, data: Opaque) {
+    fn on_access(&self, kinds: &[Access], run: AccessFunction, data: Opaque) {
         let kinds = kinds.iter().copied().map(access_flag).sum();
         // SAFETY: as in `call`.
         unsafe { (api().core.call_per_access)(self.handle, run, READS_REGISTERS, kinds, data) }

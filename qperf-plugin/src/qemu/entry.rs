@@ -6,7 +6,7 @@ use std::panic::catch_unwind;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use qperf_format::settings::API_VARIABLE;
 
@@ -34,6 +34,9 @@ pub trait Plugin: Send + Sync + 'static {
         Self: Sized;
     fn add_vcpu(&self, vcpu: &Vcpu);
     fn translate(&'static self, block: &Block);
+    /// A vCPU that was halted or stopped is about to run, but QEMU does not say which. This is never
+    /// called under `-icount`, or where vCPUs share a thread.
+    fn resume(&'static self, vcpu: &Vcpu);
     fn exit(&self);
 }
 
@@ -72,6 +75,7 @@ struct SystemInfo {
 }
 
 static PLUGIN: OnceLock<Box<dyn Plugin>> = OnceLock::new();
+static ID: AtomicU64 = AtomicU64::new(0);
 
 #[unsafe(export_name = "qemu_plugin_version")]
 static DECLARED_API: AtomicI32 = AtomicI32::new(2);
@@ -123,9 +127,16 @@ pub unsafe fn install<P: Plugin>(
 }
 
 fn register<P: Plugin>(id: u64, host: &Host, plan: &Path) -> Result<(), String> {
-    let core = &api::load(host.api).ok_or("this QEMU lacks a function of its plugin API")?.core;
+    api::load(host.api).ok_or("this QEMU lacks a function of its plugin API")?;
     PLUGIN.set(Box::new(P::new(host, plan)?)).map_err(|_| "it was loaded twice")?;
-    let (init, translate) = match host.api >= FIRST_API_WITHOUT_IDS {
+    ID.store(id, Relaxed);
+    register_callbacks();
+    Ok(())
+}
+
+extern "C" fn register_callbacks() {
+    let (id, api::Api { core, version, .. }) = (ID.load(Relaxed), api::api());
+    let (init, translate) = match *version >= FIRST_API_WITHOUT_IDS {
         true => (vcpu_init as *const (), translate as *const ()),
         false => (vcpu_init_with_id as *const (), translate_with_id as *const ()),
     };
@@ -133,10 +144,19 @@ fn register<P: Plugin>(id: u64, host: &Host, plan: &Path) -> Result<(), String> 
     unsafe {
         (core.on_vcpu_init)(id, init, null_mut());
         (core.on_translate)(id, translate, null_mut());
+        (core.on_resume)(id, resume as *const (), null_mut());
         (core.on_flush)(id, flush as *const (), null_mut());
         (core.on_exit)(id, exit as *const (), null_mut());
     }
-    Ok(())
+}
+
+/// Makes QEMU drop all translated code once the running block ends. It does so only if it is asked
+/// on a vCPU's thread.
+pub fn translate_anew(_: &Vcpu) {
+    // SAFETY: QEMU also drops every callback, and then calls this one, which takes no argument.
+    unsafe {
+        (api::api().core.reset)(ID.load(Relaxed), register_callbacks as *const (), null_mut())
+    }
 }
 
 fn with_plugin(callback: impl FnOnce(&'static dyn Plugin)) {
@@ -159,6 +179,10 @@ extern "C" fn translate(block: Opaque) {
 
 extern "C" fn translate_with_id(_: u64, block: Opaque) {
     translate(block);
+}
+
+extern "C" fn resume() {
+    with_plugin(|plugin| plugin.resume(&Vcpu::current(0)));
 }
 
 extern "C" fn flush() {

@@ -1,5 +1,6 @@
 //! A safe face on every version of QEMU's plugin API. All of the plugin's `unsafe` is here.
 
+mod access;
 mod api;
 mod block;
 mod entry;
@@ -11,12 +12,11 @@ mod shared_byte;
 mod usage;
 mod vcpu;
 
+pub use access::MemoryAccess;
 pub use api::Slot;
-pub use block::{
-    Block, Callback, DeviceAccess, DeviceCallback, HostPage, Instruction, LoadCallback,
-};
+pub use block::{AccessCallback, Block, Callback, HostPage, Instruction};
 pub(crate) use entry::export_plugin;
-pub use entry::{Host, Info, Plugin, install};
+pub use entry::{Host, Info, Plugin, install, translate_anew};
 pub use guard::abandoned_callbacks;
 pub use main_loop::MainLoop;
 pub use ram::Ram;

@@ -10,6 +10,12 @@ impl Ram {
         Self(block)
     }
 
+    /// The physical address of what QEMU's process has at this one.
+    pub fn physical_address(&self, host_address: u64) -> Option<u64> {
+        let offset = host_address.checked_sub(self.0.host_address);
+        Some(self.0.start + offset.filter(|&offset| offset < self.0.length)?)
+    }
+
     /// Fails unless all of the range is RAM.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
         let RamBlock { start, length, host_address } = self.0;

@@ -1,7 +1,6 @@
 //! Registers and memory of the vCPU on whose behalf QEMU is calling.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_uint};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
@@ -46,7 +45,7 @@ impl Vcpu {
     }
 
     /// `None` on a QEMU that shows no registers.
-    pub fn register_handles(&self) -> Option<HashMap<String, RegisterHandle>> {
+    pub fn register_handles(&self) -> Option<Vec<(String, RegisterHandle)>> {
         let registers = api().registers.as_ref()?;
         // SAFETY: there is a current vCPU. The array is ours, and holds `len` descriptors.
         unsafe {

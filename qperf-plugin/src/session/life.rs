@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::sync::{LazyLock, Once, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,8 +17,7 @@ use qperf_format::tasks::TaskPlan;
 
 use super::running::{Running, StackAids};
 use crate::guest::{
-    Entrances, FileSource, Guest, Locator, Origin, PhysicalMemory, Questions, TaskReader,
-    TrapNotes, Vcpus,
+    Entrances, FileSource, Guest, LazyRam, Locator, Origin, Questions, TaskReader, TrapNotes, Vcpus,
 };
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lanes, Output};
 use crate::probes::Translation;
@@ -35,6 +35,8 @@ pub struct Session {
     console: Console,
     output: &'static Output,
     switch: Option<File>,
+    /// QEMU tells of each vCPU that goes on after a stop, so a pause can be a rest.
+    is_told_of_resumes: AtomicBool,
     host: Option<HostLink>,
     max_lanes: usize,
     running: OnceLock<Running>,
@@ -75,10 +77,13 @@ impl Plugin for Session {
                 };
             TaskReader::new(arch, reading, Box::new(is_memory))
         });
-        let (traps, memory) = (TrapNotes::new(arch), physical_memory(questions));
+        let (traps, ram) = (TrapNotes::new(arch), forever(ram(questions)));
+        let memory = Box::new(|address, buffer: &mut [u8]| {
+            ram.as_ref().is_some_and(|ram| ram.read(address, buffer))
+        });
         let (vcpus, entrances) = (Vcpus::new(host, arch), Entrances::new(arch));
         Ok(Self {
-            guest: Guest { arch, vcpus, locator, tasks, entrances, traps, memory },
+            guest: Guest { arch, vcpus, locator, tasks, entrances, traps, memory, ram },
             stack_aids,
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
@@ -87,6 +92,7 @@ impl Plugin for Session {
             ended: Once::new(),
             output,
             switch,
+            is_told_of_resumes: false.into(),
             plan,
         })
     }
@@ -104,13 +110,20 @@ impl Plugin for Session {
         let origin = Origin::of(&self.guest, block);
         let arch = self.guest.instruction_set(block);
         let translation = Translation { arch, block, marked: origin.find(entries), origin };
-        running.probes.iter().for_each(|probe| probe.attach(&translation));
+        running.attach(&translation);
+    }
+
+    fn resume(&'static self, vcpu: &Vcpu) {
+        self.is_told_of_resumes.store(true, Relaxed);
+        if let Some((running, switch)) = self.running.get().zip(self.switch_for_rests()) {
+            running.set_resting(vcpu, says_paused(switch));
+        }
     }
 
     fn exit(&self) {
         // The host may have ended the recording already.
         self.ended.call_once(|| {
-            self.running.get().iter().flat_map(|it| &it.probes).for_each(|probe| probe.finish());
+            self.running.get().inspect(|running| running.finish());
             self.summarize();
             self.output.close();
         });
@@ -127,23 +140,40 @@ impl Session {
         let allow_inline = vcpus.allow_inline_operations() && !may_move;
         let countdowns = Countdowns::new(vcpus, self.max_lanes, allow_inline);
         let host = self.host.as_ref();
-        let counts_instructions =
-            has(EventKind::Instructions) || host.is_some() || settings.timing.is_some();
+        let counts_instructions = has(EventKind::Instructions)
+            || host.is_some()
+            || settings.timing.is_some()
+            || settings.events.iter().any(|event| event.has_counts);
         let clock = forever(Clock::start(&self.console, countdowns, counts_instructions));
         let lanes =
             forever(Lanes::new(self.max_lanes, &self.plan, &self.guest, clock, self.output, host));
 
-        let running = Running::with_probes(&self.plan, lanes, self.stack_aids, || self.exit());
+        let set_resting = Box::new(|vcpu: &Vcpu, is_resting| {
+            self.running.get().inspect(|running| running.set_resting(vcpu, is_resting));
+        });
+        let end = || self.exit();
+        let running = Running::with_probes(&self.plan, lanes, self.stack_aids, end, set_resting);
+        if self.switch_for_rests().is_some_and(says_paused) {
+            running.start_at_rest();
+        }
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || self.keep_flushing());
         running
+    }
+
+    /// The switch, if the plugin may rest for as long as that pauses it. Spans would not outlast a rest.
+    fn switch_for_rests(&self) -> Option<&File> {
+        let may_rest = self.plan.is_nudged
+            && self.plan.settings.timing.is_none()
+            && self.is_told_of_resumes.load(Relaxed);
+        self.switch.as_ref().filter(|_| may_rest)
     }
 
     fn keep_flushing(&self) {
         let mut last_flush = Instant::now();
         loop {
             thread::sleep(if self.switch.is_some() { SWITCH_INTERVAL } else { FLUSH_INTERVAL });
-            if self.output.set_paused(self.switch.as_ref().is_some_and(says_paused)) {
+            if self.switch.as_ref().is_some_and(|it| self.output.set_paused(says_paused(it))) {
                 let probes = self.running.get().into_iter().flat_map(|it| &it.probes);
                 probes.for_each(|probe| probe.set_paused(self.output.is_paused()));
                 self.summarize();
@@ -192,6 +222,10 @@ fn fit_to_host(plan: &mut Plan, host: &Host) -> Result<(), String> {
                 "--trace, --lock and the events off-cpu and trap need QEMU 9.2 or newer".into()
             );
         }
+        if plan.settings.only.is_some() {
+            return Err("--only needs QEMU 9.2 or newer".into());
+        }
+        plan.is_nudged = false;
         plan.settings.callchain = Callchain::Leaf;
         plan.tasks = TaskPlan::default();
     }
@@ -207,13 +241,11 @@ fn more_files(questions: &'static Questions) -> FileSource {
     })
 }
 
-/// The host is asked where RAM is when a walk first needs that.
-fn physical_memory(questions: Option<&'static Questions>) -> PhysicalMemory {
-    let ram = LazyLock::new(move || match questions?.ask(&Question::Ram)? {
+fn ram(questions: Option<&'static Questions>) -> LazyRam {
+    LazyRam::new(Box::new(move || match questions?.ask(&Question::Ram)? {
         Answer::Ram(block) => block.map(Ram::new),
         _ => None,
-    });
-    Box::new(move |address, buffer| ram.as_ref().is_some_and(|ram| ram.read(address, buffer)))
+    }))
 }
 
 fn load_module(file: &ModuleFile) -> Result<(Module, CodeMap), String> {

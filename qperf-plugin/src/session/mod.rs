@@ -1,5 +1,6 @@
 //! Only the session knows all probes, and joins them.
 
+mod counts;
 mod life;
 mod running;
 

@@ -1,15 +1,21 @@
 //! Which probes a run needs, and in which order they are attached.
 
 use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use qperf_format::arch::Hook;
 use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
+use qperf_format::recording::Cut;
 
+use super::counts::CountsWriter;
 use crate::lane::{Lane, Lanes, Marks, Timekeeper};
 use crate::probes::{
-    Calls, Causes, Cuts, Cutter, ExactCounts, Gates, Halts, HelperJumps, Holds, Hooks,
-    Instructions, Mmio, Probe, Restarts, Sampling, Switches, Time, Timed, Traps, Wall,
+    Caches, Calls, Causes, Cuts, Cutter, ExactCounts, Gates, Halts, HelperJumps, Holds, Hooks,
+    Instructions, Mmio, Probe, Restarts, Sampling, SetResting, Switches, Time, Timed, Translation,
+    Traps, Wall, is_beneath,
 };
+use crate::qemu::{Vcpu, translate_anew};
 use crate::sync::forever;
 
 /// What must be noted as it happens, for this guest's stacks to be whole.
@@ -24,6 +30,11 @@ pub struct Running {
     pub lanes: &'static Lanes,
     pub marks: &'static Marks,
     pub probes: Vec<&'static dyn Probe>,
+    counts: Option<&'static CountsWriter>,
+    /// Set while blocks get only what is needed to notice that a rest is over.
+    is_resting: AtomicBool,
+    /// A block with a mark has all probes even then, as the phase may begin in the midst of it.
+    has_one_phase: bool,
 }
 
 impl Running {
@@ -34,18 +45,33 @@ impl Running {
         lanes: &'static Lanes,
         stack_aids: StackAids,
         end: impl Fn() + Send + Sync + 'static,
+        set_resting: SetResting,
     ) -> Self {
         let settings = &plan.settings;
         let events = || settings.events.iter().zip(0..);
-        let counted = events().find(|(event, _)| event.has_counts);
-        let exact = counted.map(|(_, id)| forever(ExactCounts::new(lanes, id, plan)));
-        let cutter = exact.map(|exact| forever(move |cut| exact.cut(cut)) as Cutter);
+        let counted = || settings.events.iter().filter(|event| event.has_counts);
+        // The probe that counts instructions also follows ignored calls.
+        let needs_exact = counted()
+            .any(|it| !matches!(it.kind, EventKind::Miss(_)) || !settings.ignored.is_empty());
+        let exact = needs_exact.then(|| forever(ExactCounts::new(lanes, plan)));
+        let caches =
+            settings.cache.as_ref().map(|it| forever(Caches::new(lanes, settings, it, is_beneath)));
+        let counts = counted().next().map(|_| {
+            forever(CountsWriter {
+                settings,
+                output: lanes.output.into(),
+                instructions: exact,
+                caches,
+            })
+        });
+        let cutter =
+            counts.map(|it| forever(|cut, is_at_sender| it.cut(cut, is_at_sender)) as Cutter);
         let timekeeper = settings
             .timing
             .as_ref()
             .map(|it| forever(Timekeeper::new(lanes, it.instruction_shift)));
         let time = timekeeper.map(|timekeeper| forever(Time::new(lanes, timekeeper)));
-        let cuts = forever(Cuts::new(plan, lanes, timekeeper, cutter));
+        let cuts = forever(Cuts::new(plan, lanes, timekeeper, cutter, set_resting));
         let marks = cuts.marks;
         let holds = lanes.host.map(|host| forever(Holds::new(lanes, host, end)));
         let looks = holds.map(Holds::poll);
@@ -96,9 +122,40 @@ impl Running {
             probes.push(forever(HelperJumps(lanes)));
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
+        probes.extend(caches.map(|caches| caches as &dyn Probe));
+        probes.extend(cuts.senders());
         probes.extend(time.map(|time| forever(Halts(time)) as &dyn Probe));
         probes.extend(holds.map(|holds| holds as &dyn Probe));
-        Self { lanes, marks, probes }
+        let (is_resting, has_one_phase) = (cuts.starts_at_rest().into(), settings.only.is_some());
+        Self { lanes, marks, probes, counts, is_resting, has_one_phase }
+    }
+
+    pub fn attach(&self, translation: &Translation) {
+        let has_mark = || {
+            !translation.marked.is_empty()
+                || matches!(translation.hook(), Some(Hook::WorkloadStart | Hook::WorkloadStop))
+        };
+        let has_all = !self.is_resting.load(Relaxed) || self.has_one_phase && has_mark();
+        let probes = self.probes.iter().filter(|probe| has_all || probe.stays_at_rest());
+        probes.for_each(|probe| probe.attach(translation));
+    }
+
+    /// This holds from the next block on.
+    pub fn set_resting(&self, vcpu: &Vcpu, is_resting: bool) {
+        if self.is_resting.swap(is_resting, Relaxed) != is_resting {
+            self.probes.iter().filter(|_| !is_resting).for_each(|probe| probe.wake());
+            translate_anew(vcpu);
+        }
+    }
+
+    /// Makes the plugin start at rest. No block may have been translated yet.
+    pub fn start_at_rest(&self) {
+        self.is_resting.store(true, Relaxed);
+    }
+
+    pub fn finish(&self) {
+        self.probes.iter().for_each(|probe| probe.finish());
+        self.counts.inspect(|counts| counts.cut(Cut::End, false));
     }
 
     pub fn flush(&self) {

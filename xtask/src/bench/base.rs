@@ -1,4 +1,4 @@
-//! `--base`: this build's costs over those of another, in interleaved rounds.
+//! `--base`: this build's costs over those of another.
 
 use std::path::Path;
 
@@ -7,18 +7,15 @@ use qperf_ci::{Target, quietly};
 
 use super::analysis::report;
 use super::guest::Guest;
-use super::overhead::{self, Row, TimedGuest};
+use super::interval::Ratio;
+use super::overhead::{Side, TimedGuest, Times};
 use super::rig::{Qperf, Rig};
-use super::spread::{fastest, quartiles, ratios, shown};
+use super::rows::{ROWS, Row};
+use super::spread::{quartiles, ratios, shown};
 
 /// The overhead rows that run unless `--only` picks others. They keep a comparison short.
-const USUAL_ROWS: [&str; 5] = [
-    "bare metal: demo",
-    "bare metal: tiny functions",
-    "bare metal: a tight loop, 1 vCPU",
-    "Linux: riscv64",
-    "three events, demo",
-];
+const USUAL_ROWS: [&str; 4] =
+    ["default, demo", "default, tiny functions", "default, a tight loop", "default, Linux riscv64"];
 
 /// Each row's name, its guest and about how many samples it has.
 const ANALYSES: [(&str, Guest, u64); 2] = [
@@ -45,17 +42,17 @@ pub fn compare(rig: &Rig, base: &Qperf) -> Result<()> {
         true => USUAL_ROWS.contains(&row.name),
         false => plan.wants(row.name),
     };
-    let rows: Vec<_> = overhead::ROWS.iter().filter(is_wanted).collect();
+    let rows: Vec<_> = ROWS.iter().filter(is_wanted).collect();
     let analyses: Vec<_> = ANALYSES.into_iter().filter(|(name, ..)| plan.wants(name)).collect();
     ensure!(
         !rows.is_empty() || !analyses.is_empty(),
         "--only matches no row; --base compares the overhead rows and the analysis"
     );
     if !rows.is_empty() {
-        println!("QEMU's CPU time over plain QEMU's, in {} interleaved rounds\n", plan.rounds);
+        println!("QEMU's CPU time over plain QEMU's, with its 95% confidence interval\n");
         println!(
-            "| Run | Plain QEMU | Base | This build | This over base | Fastest over fastest \
-             | Bytes a sample, base | Bytes a sample |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+            "| Run | Rounds | Base | This build | This over base \
+             | Bytes a sample, base | Bytes a sample |\n|---|--:|--:|--:|--:|--:|--:|"
         );
         rows.into_iter().try_for_each(|row| compare_overhead(rig, base, row))?;
         println!();
@@ -76,25 +73,19 @@ pub fn compare(rig: &Rig, base: &Qperf) -> Result<()> {
 
 fn compare_overhead(rig: &Rig, base: &Qperf, row: &Row) -> Result<()> {
     let guest = TimedGuest::new(rig, row)?;
-    let (plain, this) = (|| guest.plain(None), || guest.profiled(&rig.this));
-    // The base may be from before a run could have several events.
-    if row.has_several_events() {
-        let [plain, this] = rig.interleave([&plain, &this])?;
-        let overhead = shown(ratios(&this, &plain), 2, "×");
-        println!("| {} | {:.1} s | | {overhead} | | | | |", row.name, quartiles(plain)[1]);
-        return Ok(());
-    }
-    // This run fills the base's caches, as `TimedGuest::new` did for this build.
-    guest.profiled(base)?;
-    let [plain, before, this] = rig.interleave([&plain, &|| guest.profiled(base), &this])?;
+    guest.warm_up(base).with_context(|| format!("the base cannot run the row {:?}", row.name))?;
+    let sides = [Side::Plain(None), Side::Profiled(base), Side::Profiled(&rig.this)];
+    let ratio = |times: &[Times], side: usize, other: usize| {
+        Ratio::of(&times[side].qemu, &times[other].qemu)
+    };
+    let times = guest.rounds(&sides, |times| ratio(times, 2, 1))?;
     println!(
-        "| {} | {:.1} s | {} | {} | {} | {:.2}× | {} | {} |",
+        "| {} | {} | {} | {} | {} | {} | {} |",
         row.name,
-        quartiles(plain.clone())[1],
-        shown(ratios(&before, &plain), 2, "×"),
-        shown(ratios(&this, &plain), 2, "×"),
-        shown(ratios(&this, &before), 2, "×"),
-        fastest(&this) / fastest(&before),
+        times[0].qemu.len(),
+        ratio(&times, 1, 0),
+        ratio(&times, 2, 0),
+        ratio(&times, 2, 1),
         guest.bytes_a_sample(base)?,
         guest.bytes_a_sample(&rig.this)?
     );

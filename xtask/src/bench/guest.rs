@@ -16,6 +16,8 @@ pub enum Guest {
     /// Tiny functions, and so the shortest blocks.
     Calls,
     Harts(u32),
+    /// Its boot is a tight loop, and its workload next to nothing.
+    LongBoot,
     /// It calls the function `serve` so many times.
     Serving(u64),
     /// It does little but system calls, in a kernel whose traps are noted.
@@ -61,6 +63,7 @@ impl Guest {
                 small("harts.c", &["-DLENGTH=500000000", &format!("-DHARTS={count}")])?,
                 format!("--smp={count}"),
             ],
+            Self::LongBoot => vec![small("phases.c", &["-DHOOKED", "-DBOOT_ROUNDS=2000000000"])?],
             Self::Traps => {
                 let (calls, program) = ("-DONLY_CALLS=200000", folder.join("program.elf"));
                 let build = Build::new(self.target(), "traps.c").flags(&[calls, "-DAS_PROGRAM"]);

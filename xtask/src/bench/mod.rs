@@ -3,11 +3,15 @@
 mod analysis;
 mod base;
 mod guest;
+mod interval;
 mod names;
 mod overhead;
 mod page;
+mod qemu_time;
+mod race;
 mod repeatable;
 mod rig;
+mod rows;
 mod soak;
 mod spread;
 mod start_up;

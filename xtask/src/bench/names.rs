@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use qperf_ci::{Target, linux, linux_system, quietly};
 
 use super::guest::Guest;
-use super::overhead::{cpu_seconds, timed};
+use super::qemu_time::{USUAL_FILE, cpu_seconds, timed};
 use super::rig::{Qperf, Rig};
 use super::spread::{quartiles, ratios, shown};
 
@@ -59,5 +59,5 @@ fn measure(rig: &Rig, target: Target, more: &[String]) -> Result<Seconds> {
     let console = rig.sh.read_binary_file(format!("{run}/console.log"))?;
     let has_succeeded = String::from_utf8_lossy(&console).contains(linux_system::SUCCESS);
     ensure!(has_succeeded, "the workload failed on {}", target.name());
-    Ok(Seconds { qemu_cpu: cpu_seconds(&rig.sh)?, whole })
+    Ok(Seconds { qemu_cpu: cpu_seconds(&rig.sh, USUAL_FILE)?, whole })
 }

@@ -1,179 +1,185 @@
 //! QEMU's CPU time with qperf, over its CPU time without.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
-use qperf_ci::{Target, quietly};
-use xshell::{Shell, cmd};
+use anyhow::{Result, anyhow};
+use qperf_ci::quietly;
+use qperf_ci::yardsticks::Yardstick;
+use qperf_format::recording::Reader;
+use xshell::cmd;
 
 use super::guest::Guest;
+use super::interval::Ratio;
+use super::qemu_time::{FILE_VARIABLE, cpu_seconds, timed};
+use super::race::race;
 use super::rig::{Qperf, Rig, TIME_LIMIT};
-use super::spread::{fastest, quartiles, ratios, shown};
+use super::rows::{Aim, ROWS, Reference, Row};
+use super::spread::quartiles;
 
-const EXACT: &[&str] = &["--deterministic", "--exact"];
-const EXACT_AT_MARKERS: &[&str] =
-    &["--deterministic", "--exact", "--start-marker", "START", "--stop-marker", "STOP"];
-/// Next to no samples, which leaves what QEMU spends on the counter.
-const COUNTER_ALONE: &[&str] = &["--period", "1000000000"];
 /// With no more, a recording is mostly its header.
 const FEW_SAMPLES: u64 = 100;
-const LINUX: Guest = Guest::Linux(Target::Aarch64);
-
-pub struct Row {
-    pub name: &'static str,
-    guest: Guest,
-    flags: &'static [&'static str],
-}
-
-impl Row {
-    pub fn has_several_events(&self) -> bool {
-        self.flags.iter().filter(|flag| **flag == "--event").count() > 1
-    }
-}
-
-const fn row(name: &'static str, guest: Guest, flags: &'static [&'static str]) -> Row {
-    Row { name, guest, flags }
-}
-
-pub const ROWS: [Row; 21] = [
-    row("bare metal: demo", Guest::Demo, &[]),
-    row("bare metal: tiny functions", Guest::Calls, &[]),
-    row("bare metal: a tight loop, 1 vCPU", Guest::Harts(1), &[]),
-    row("bare metal: a tight loop, 2 vCPUs", Guest::Harts(2), &[]),
-    row("bare metal: system calls", Guest::Traps, &[]),
-    row("Linux: aarch64", LINUX, &[]),
-    row("Linux: x86_64", Guest::Linux(Target::X86_64), &[]),
-    row("Linux: riscv64", Guest::Linux(Target::Riscv64), &[]),
-    row("counter alone, demo", Guest::Demo, COUNTER_ALONE),
-    row("counter alone, Linux riscv64", Guest::Linux(Target::Riscv64), COUNTER_ALONE),
-    row("exact, demo", Guest::Demo, EXACT),
-    row("exact, Linux aarch64", LINUX, EXACT),
-    row("exact with markers, Linux aarch64", LINUX, EXACT_AT_MARKERS),
-    row("event wall, demo", Guest::Demo, &["--event", "wall"]),
-    row("event mmio, demo", Guest::Demo, &["--event", "mmio"]),
-    row("event call, demo", Guest::Demo, &["--event", "call:__rust_alloc"]),
-    row("event wall, Linux aarch64", LINUX, &["--event", "wall"]),
-    row("event mmio, Linux aarch64", LINUX, &["--event", "mmio"]),
-    row("event call, Linux aarch64", LINUX, &["--event", "call:__kmalloc_noprof"]),
-    row("three events, demo", Guest::Demo, &three_events("call:__rust_alloc")),
-    row("three events, Linux aarch64", LINUX, &three_events("call:__kmalloc_noprof")),
-];
-
-const fn three_events(call: &'static str) -> [&'static str; 6] {
-    ["--event", "instructions", "--event", "mmio", "--event", call]
-}
 
 pub fn run(rig: &Rig) -> Result<()> {
-    let plan = &rig.plan;
-    let rows: Vec<_> = ROWS.iter().filter(|row| plan.wants(row.name)).collect();
+    let rows: Vec<_> = ROWS.iter().filter(|row| rig.plan.wants(row.name)).collect();
     if rows.is_empty() {
         return Ok(());
     }
-    let peer = if plan.against.is_some() { ("| Other plugin ", "|--:") } else { ("", "") };
-    println!("QEMU's CPU time over plain QEMU's, in {} interleaved rounds\n", plan.rounds);
+    println!("CPU time, with its 95% confidence interval\n");
     println!(
-        "| Run | Plain QEMU | With qperf | Fastest over fastest | Bytes a sample {}|\n|---|--:|--:|--:|--:{}|",
-        peer.0, peer.1
+        "| Run | Rounds | Plain QEMU | With qperf, over that | Held against | That, over plain QEMU \
+         | With qperf, over that | The whole command | Target | Bytes a sample |\n\
+         |---|--:|--:|--:|---|--:|--:|--:|---|--:|"
     );
-    for row in rows {
-        let guest = TimedGuest::new(rig, row)?;
-        let (plain, profiled) = (|| guest.plain(None), || guest.profiled(&rig.this));
-        let (plain, profiled, peer) = match &plan.against {
-            None => {
-                let [plain, profiled] = rig.interleave([&plain, &profiled])?;
-                (plain, profiled, String::new())
-            }
-            Some(plugin) => {
-                let other = || guest.plain(Some(plugin));
-                let [plain, profiled, other] = rig.interleave([&plain, &profiled, &other])?;
-                let peer = format!("| {} ", shown(ratios(&other, &plain), 2, "×"));
-                (plain, profiled, peer)
-            }
-        };
-        println!(
-            "| {} | {:.1} s | {} | {:.2}× | {} {peer}|",
-            row.name,
-            quartiles(plain.clone())[1],
-            shown(ratios(&profiled, &plain), 2, "×"),
-            fastest(&profiled) / fastest(&plain),
-            guest.bytes_a_sample(&rig.this)?
-        );
-    }
+    rows.into_iter().try_for_each(|row| measure(rig, row))?;
     println!();
     Ok(())
 }
 
-/// A row's guest, whose runs each give QEMU's CPU time in seconds.
+fn measure(rig: &Rig, row: &Row) -> Result<()> {
+    let guest = TimedGuest::new(rig, row)?;
+    let (reference, aim) = match (row.reference, &rig.plan.against) {
+        (Reference::Other, None) => (Reference::Plain, Aim::None),
+        (Reference::Other, _) | (_, None) => (row.reference, row.aim),
+        (_, Some(_)) => (Reference::Other, Aim::None),
+    };
+    let plugin = guest.plugin(reference)?;
+    let mut sides = vec![Side::Profiled(&rig.this), Side::Plain(None)];
+    sides.extend(plugin.as_deref().map(|plugin| Side::Plain(Some(plugin))));
+    let against = |times: &[Times]| {
+        let (ours, theirs) = (&times[0], &times[times.len() - 1].qemu);
+        [&ours.qemu, &ours.whole].map(|ours| Ratio::of(ours, theirs))
+    };
+    let times = guest
+        .rounds(&sides, |times| against(times)[usize::from(matches!(aim, Aim::OfWhole(_)))])?;
+
+    let ([of_qemu, of_whole], plain) = (against(&times), &times[1].qemu);
+    let target = match aim {
+        Aim::None => String::new(),
+        Aim::OfQemu(most) => format!("{most}×: {}", of_qemu.verdict(most)),
+        Aim::OfWhole(most) => format!("{most}× in all: {}", of_whole.verdict(most)),
+    };
+    let held = times.get(2).map(|it| format!("{} | {of_qemu}", Ratio::of(&it.qemu, plain)));
+    println!(
+        "| {} | {} | {:.1} s | {} | {} | {} | {of_whole} | {target} | {} |",
+        row.name,
+        plain.len(),
+        quartiles(plain.clone())[1],
+        Ratio::of(&times[0].qemu, plain),
+        reference.name(),
+        held.unwrap_or("|".into()),
+        guest.bytes_a_sample(&rig.this)?
+    );
+    Ok(())
+}
+
+/// One way to run a row's guest.
+#[derive(Clone, Copy)]
+pub enum Side<'a> {
+    Profiled(&'a Qperf),
+    /// Without qperf, and with another plugin if one is given.
+    Plain(Option<&'a Path>),
+}
+
+/// A side's CPU seconds in each round.
+#[derive(Clone, Default)]
+pub struct Times {
+    pub qemu: Vec<f64>,
+    pub whole: Vec<f64>,
+}
+
 pub struct TimedGuest<'a> {
     rig: &'a Rig,
     row: &'a Row,
     flags: Vec<String>,
-    /// QEMU's command line without qperf.
-    command: Vec<String>,
+    qemu: PathBuf,
+    /// QEMU's arguments without qperf's.
+    arguments: Vec<String>,
 }
 
 impl<'a> TimedGuest<'a> {
     pub fn new(rig: &'a Rig, row: &'a Row) -> Result<Self> {
-        let qemu = timed(&rig.tools.qemu(row.guest.target())?, rig.folder())?;
+        let qemu = rig.tools.qemu(row.guest.target())?;
         let mut flags = rig.flags(row.guest)?;
-        flags.extend(["--qemu", &qemu].iter().chain(row.flags).map(|&flag| flag.to_owned()));
-        // The first run fills the caches, and shows the command line that qperf builds.
-        quietly(rig.record(&rig.this, &flags))?;
-        let command = serde_json::from_value(rig.report(rig.this.run)?["command"].clone())?;
-        Ok(Self { rig, row, flags, command })
+        flags.extend(["--qemu".into(), timed(&qemu, rig.folder())?]);
+        // The first run fills the caches, and shows the command line that qperf builds. One that is
+        // paused would leave no report, and one with the model would take long.
+        let is_needed = |flag: &&&str| **flag != "--paused" && row.reference != Reference::Other;
+        let first = row.flags.iter().filter(is_needed);
+        quietly(rig.record(&rig.this, &flags).args(first))?;
+        flags.extend(row.flags.iter().map(|&flag| flag.to_owned()));
+        let command: Vec<String> =
+            serde_json::from_value(rig.report(rig.this.run)?["command"].clone())?;
+        Ok(Self { rig, row, flags, qemu, arguments: command[1..].into() })
     }
 
-    pub fn profiled(&self, qperf: &Qperf) -> Result<f64> {
-        quietly(self.rig.record(qperf, &self.flags))?;
-        cpu_seconds(&self.rig.sh)
+    pub fn warm_up(&self, qperf: &Qperf) -> Result<()> {
+        quietly(self.rig.record(qperf, &self.flags))
     }
 
-    /// Runs QEMU without qperf, and with another plugin if one is given.
-    pub fn plain(&self, plugin: Option<&Path>) -> Result<f64> {
-        let (sh, command) = (&self.rig.sh, &self.command);
-        let plugin = plugin.into_iter().flat_map(|plugin| ["-plugin".as_ref(), plugin]);
-        quietly(cmd!(sh, "timeout {TIME_LIMIT} {command...} {plugin...}"))?;
-        cpu_seconds(sh)
+    /// Runs all sides in each round, until the ratio that `judged` gives is precise enough.
+    pub fn rounds(&self, sides: &[Side], judged: impl Fn(&[Times]) -> Ratio) -> Result<Vec<Times>> {
+        let (plan, mut times) = (&self.rig.plan, vec![Times::default(); sides.len()]);
+        let mut order = Vec::from_iter(0..sides.len());
+        for round in 1..=plan.most_rounds.max(plan.rounds) {
+            let commands = order.iter().map(|&side| self.command(sides[side])).collect();
+            let seconds = race(commands, matches!(self.row.guest, Guest::Harts(2..)))?;
+            for (&side, whole) in order.iter().zip(seconds) {
+                times[side].whole.push(whole);
+                times[side].qemu.push(match sides[side] {
+                    Side::Profiled(qperf) => cpu_seconds(&self.rig.sh, &times_file(qperf))?,
+                    Side::Plain(_) => whole,
+                });
+            }
+            if round >= plan.rounds && judged(&times).is_within(plan.precision) {
+                break;
+            }
+            order.reverse();
+        }
+        Ok(times)
     }
 
     /// The figure for the build's last run, or an empty text where it would mislead.
     pub fn bytes_a_sample(&self, qperf: &Qperf) -> Result<String> {
-        let bytes = self.rig.folder().join(qperf.run).join("qperf.bin").metadata()?.len();
         let samples = self.rig.samples(qperf.run)?;
-        // `report.json` counts only the first event's samples.
-        if samples <= FEW_SAMPLES || self.row.has_several_events() {
+        // Other flags add records, or samples that `report.json` does not count.
+        if samples <= FEW_SAMPLES || !self.row.flags.is_empty() {
             return Ok(String::new());
         }
-        Ok(format!("{:.1}", bytes as f64 / samples as f64))
+        Ok(format!("{:.1}", self.recording(qperf).metadata()?.len() as f64 / samples as f64))
+    }
+
+    fn command(&self, side: Side) -> Command {
+        let Self { rig: Rig { sh, .. }, qemu, arguments, .. } = self;
+        Command::from(match side {
+            Side::Profiled(qperf) => {
+                self.rig.record(qperf, &self.flags).env(FILE_VARIABLE, times_file(qperf))
+            }
+            Side::Plain(plugin) => {
+                let plugin = plugin.into_iter().flat_map(|plugin| ["-plugin".as_ref(), plugin]);
+                cmd!(sh, "timeout {TIME_LIMIT} {qemu} {arguments...} {plugin...}")
+            }
+        })
+    }
+
+    fn plugin(&self, reference: Reference) -> Result<Option<PathBuf>> {
+        let yardstick = match reference {
+            Reference::Plain => return Ok(None),
+            Reference::Other => return Ok(self.rig.plan.against.clone()),
+            Reference::Empty => Yardstick::Empty,
+            Reference::Floor => Yardstick::Floor,
+        };
+        let recording = Reader::open(File::open(self.recording(&self.rig.this))?);
+        let api = recording.map_err(|_| anyhow!("the recording is damaged"))?.header().plugin_api;
+        yardstick.build(&self.rig.tools, api, self.rig.folder()).map(Some)
+    }
+
+    fn recording(&self, qperf: &Qperf) -> PathBuf {
+        self.rig.folder().join(qperf.run).join("qperf.bin")
     }
 }
 
-/// A script that runs QEMU and leaves its CPU time in the file `times`, for both sides alike.
-pub fn timed(qemu: &Path, folder: &Path) -> Result<String> {
-    let script = folder.join(qemu.file_name().context("QEMU has no name")?);
-    let quoted = qemu.display().to_string().replace('\'', r"'\''");
-    fs::write(
-        &script,
-        format!(
-            "#!/usr/bin/env bash\n'{quoted}' \"$@\"\nstatus=$?\nLC_ALL=C times >times\nexit $status\n"
-        ),
-    )?;
-    fs::set_permissions(&script, fs::Permissions::from_mode(0o755))?;
-    Ok(script.display().to_string())
-}
-
-/// The shell's second line has its children's user and system time, as in `0m1.234s 0m0.056s`.
-pub fn cpu_seconds(sh: &Shell) -> Result<f64> {
-    let times = sh.read_file("times")?;
-    let seconds = |time: &str| {
-        let (minutes, seconds) = time.strip_suffix('s')?.split_once('m')?;
-        Some(60.0 * minutes.parse::<f64>().ok()? + seconds.parse::<f64>().ok()?)
-    };
-    let children = times.lines().nth(1).unwrap_or_default().split(' ');
-    children
-        .map(seconds)
-        .sum::<Option<f64>>()
-        .with_context(|| format!("cannot read the times {times:?}"))
+fn times_file(qperf: &Qperf) -> String {
+    format!("{}.times", qperf.run)
 }

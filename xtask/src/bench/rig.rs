@@ -21,10 +21,16 @@ pub struct Plan {
     /// Run only timed, repeatable, names, start-up, analysis, scale, page, soak, or the overhead rows with this text in their names
     #[arg(long, value_name = "TEXT")]
     pub only: Vec<String>,
-    /// How often each row runs
+    /// How often each row runs at least
     #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
     pub rounds: u32,
-    /// Also measure another plugin, given as QEMU's -plugin takes it
+    /// An overhead row runs on until its interval is within this many percent on each side
+    #[arg(long, value_name = "PERCENT", default_value_t = 1.0)]
+    pub precision: f64,
+    /// Or until it has run this often
+    #[arg(long, value_name = "N", default_value_t = 25)]
+    pub most_rounds: u32,
+    /// Hold the overhead rows against another plugin, given as QEMU's -plugin takes it
     #[arg(long, value_name = "PLUGIN", conflicts_with = "base")]
     pub against: Option<PathBuf>,
     /// Compare overhead and analysis with another checkout's target/release/cargo-qperf

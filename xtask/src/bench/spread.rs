@@ -19,8 +19,3 @@ pub fn shown(values: Vec<f64>, decimals: usize, unit: &str) -> String {
 pub fn ratios(values: &[f64], references: &[f64]) -> Vec<f64> {
     values.iter().zip(references).map(|(value, reference)| value / reference).collect()
 }
-
-/// A busy host only ever adds time, so the fastest run is the least disturbed.
-pub fn fastest(times: &[f64]) -> f64 {
-    times.iter().copied().fold(f64::INFINITY, f64::min)
-}

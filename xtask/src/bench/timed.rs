@@ -7,7 +7,7 @@ use qperf_ci::{Target, quietly};
 
 use super::analysis::report;
 use super::guest::Guest;
-use super::overhead::{cpu_seconds, timed};
+use super::qemu_time::{USUAL_FILE, cpu_seconds, timed};
 use super::rig::Rig;
 use super::spread::{ratios, shown};
 
@@ -46,7 +46,7 @@ fn on_linux<const SIDES: usize>(
         move || {
             let began = Instant::now();
             quietly(rig.record(&rig.this, &flags))?;
-            Ok((cpu_seconds(&rig.sh)?, began.elapsed().as_secs_f64()))
+            Ok((cpu_seconds(&rig.sh, USUAL_FILE)?, began.elapsed().as_secs_f64()))
         }
     });
     // The first run fills the caches.

@@ -95,6 +95,8 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
         markers: Vec::new(),
         ignored: Vec::new(),
         timing: None,
+        cache: None,
+        only: None,
     };
     let mut bytes = Header { settings, plugin_api: NEWEST_API }.bytes();
     for (&(ref binary, fixed_offset), id) in binaries.iter().zip((0..).map(ModuleId)) {

@@ -11,7 +11,7 @@ use super::sources;
 use super::timed::timed;
 use crate::model::SiteId;
 use crate::output::categories::Categories;
-use crate::output::overview::ignored_note;
+use crate::output::overview::{ignored_note, method_notes};
 use crate::output::subject::Subject;
 use crate::output::viewers::lane_name;
 use crate::query::{Profile, SampleKey, Selection, View};
@@ -50,6 +50,7 @@ fn data(profile: &Profile, run: &Run) -> Data {
     let switches = profile.task_switches(Selection::Whole);
     data.facts.extend(switches.map(|count| format!("{} task switches", grouped(count))));
     data.facts.extend(ignored_note(profile, |name| printable(name).into()));
+    data.facts.extend(method_notes(profile));
     add_ticks(&mut data, &whole);
     add_categories(&mut data, profile);
     let others = profile.views().into_iter().filter(|view| view.selection != Selection::Whole);
@@ -146,6 +147,7 @@ fn tab(data: &Data, view: &View) -> Tab {
             (function.name, [Some(function.self_cost.into()), function.entries.map(i128::from)])
         });
         tab.extra = counted.collect();
+        tab.extra_headings.truncate(1 + usize::from(view.has_entries()));
     }
     tab
 }

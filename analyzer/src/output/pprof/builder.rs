@@ -49,7 +49,8 @@ fn message(subject: &Subject) -> messages::Profile {
     for (index, profile) in subject.events().enumerate() {
         let unit = profile.unit();
         let name = if subject.others.is_empty() { unit } else { profile.event_name() };
-        sample_type.push(tables.value_type(name, if is_measure(unit) { unit } else { "count" }));
+        let is_shown = is_measure(unit) || name != unit && profile.event().kind.is_modelled();
+        sample_type.push(tables.value_type(name, if is_shown { unit } else { "count" }));
         comment.extend(profile.warnings().iter().map(|warning| tables.string(warning)));
 
         let view = profile.view(Selection::Whole);

@@ -124,6 +124,12 @@ pub struct Arch {
     /// Instructions that reach an I/O port, each with the register that holds the port's number
     /// if their last byte does not.
     pub port_accesses: &'static [(Pattern, Option<&'static str>)],
+    /// Instructions that ask QEMU itself for a service, such as printing.
+    pub semihosting_calls: &'static [Pattern],
+    /// Returns that load their address from the stack.
+    pub loading_returns: &'static [Pattern],
+    /// Loads that have done all their work by the time that QEMU tells a plugin of them.
+    pub finished_loads: &'static [Pattern],
     /// Registers that show which bits of a low and of a high return address are a signature.
     pub signature_masks: Option<[&'static str; 2]>,
     /// Bits of a code address that select the instruction set.
@@ -212,6 +218,14 @@ impl Arch {
     pub fn may_fail(&self, instruction: &[u8]) -> bool {
         let opcode = self.opcode(instruction);
         !self.unfailing.iter().any(|pattern| pattern.matches(opcode))
+    }
+
+    /// Whether the instruction can load or store anywhere but on the stack as it calls or returns.
+    pub fn may_reach_device(&self, instruction: &[u8]) -> bool {
+        let opcode = self.opcode(instruction);
+        self.may_fail(instruction)
+            && !self.is_call(instruction)
+            && !self.loading_returns.iter().any(|pattern| pattern.matches(opcode))
     }
 
     pub fn is_halt(&self, instruction: &[u8]) -> bool {

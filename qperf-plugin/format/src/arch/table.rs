@@ -98,6 +98,10 @@ const RISCV: Arch = Arch {
     halts: &[bits(!0, 0x1050_0073)],
     power_calls: (&[], &[]),
     port_accesses: &[],
+    semihosting_calls: &[bits(!0, 0x0010_0073)],
+    loading_returns: &[],
+    // ld and lw, then their compressed forms
+    finished_loads: &[bits(0x607f, 0x2003), bits(0xc001, 0x4000)],
     signature_masks: None,
     instruction_set_bits: 0,
     stacks_exceptions: false,
@@ -174,6 +178,9 @@ pub static AARCH64: Arch = Arch {
     // hvc and smc
     power_calls: (&[bits(0xffe0_001e, 0xd400_0002)], PSCI_OFF_AND_RESET),
     port_accesses: &[],
+    semihosting_calls: &[bits(!0, 0xd45e_0000)],
+    loading_returns: &[],
+    finished_loads: &[bits(0xffc0_0000, 0xf940_0000)],
     signature_masks: Some(["pauth_cmask", "pauth_cmask_high"]),
     instruction_set_bits: 0,
     stacks_exceptions: false,
@@ -236,6 +243,9 @@ const X86: Arch = Arch {
         (bits(0xfc, 0xec), Some("rdx")),
         (bits(0xfc, 0x6c), Some("rdx")),
     ],
+    semihosting_calls: &[],
+    loading_returns: &[bits(0xfe, 0xc2)],
+    finished_loads: &[],
     signature_masks: None,
     instruction_set_bits: 0,
     stacks_exceptions: false,
@@ -345,6 +355,10 @@ pub static LOONGARCH64: Arch = Arch {
     halts: &[bits(0xffff_8000, 0x0648_8000)],
     power_calls: (&[], &[]),
     port_accesses: &[],
+    semihosting_calls: &[],
+    loading_returns: &[],
+    // ld.d and ldptr.d
+    finished_loads: &[bits(0xffc0_0000, 0x28c0_0000), bits(0xff00_0000, 0x2600_0000)],
     signature_masks: None,
     instruction_set_bits: 0,
     stacks_exceptions: false,
@@ -400,6 +414,11 @@ const THUMB: Arch = Arch {
     halts: &[bits(0xffff, 0xbf30), bits(!0, 0x8003_f3af)],
     power_calls: (&[], &[]),
     port_accesses: &[],
+    // bkpt, svc and hlt
+    semihosting_calls: &[bits(0xffff, 0xbeab), bits(0xffff, 0xdfab), bits(0xffff, 0xbabc)],
+    // pop with pc, narrow and wide
+    loading_returns: &[bits(0xff00, 0xbd00), bits(0x8000_ffff, 0x8000_e8bd)],
+    finished_loads: &[],
     signature_masks: None,
     instruction_set_bits: 1,
     stacks_exceptions: true,
@@ -454,6 +473,8 @@ const A32: Arch = Arch {
     ],
     // add r11, r11, #0, with the hook's number as the rotation of the zero
     hooks: hooks!(|number| (0xe28b_b000 + (number << 8)).to_le_bytes()),
+    semihosting_calls: &[bits(0x0fff_ffff, 0x0f12_3456), bits(!0, 0xe10f_0070)],
+    loading_returns: &[bits(0x0fff_8000, 0x08bd_8000)],
     unfailing: &[
         bits(0x0e00_0000, 0x0200_0000), // arithmetic on immediates
         bits(0x0e00_0010, 0x0000_0000), // arithmetic on registers
@@ -471,6 +492,8 @@ static T32: Arch = Arch {
         (2, bits(0xff87, 0x4780)),           // blx to a register
     ],
     hooks: THUMB.hooks,
+    semihosting_calls: THUMB.semihosting_calls,
+    loading_returns: THUMB.loading_returns,
     unfailing: THUMB.unfailing,
     ..A32
 };

@@ -17,6 +17,7 @@ pub(super) const COUNTS: u8 = 7;
 pub(super) const SUMMARY: u8 = 8;
 pub(super) const SPANS: u8 = 9;
 pub(super) const TIMES: u8 = 10;
+pub(super) const REST: u8 = 11;
 
 /// A record in its envelope, ready to be appended to a recording.
 pub struct Chunk(Vec<u8>);

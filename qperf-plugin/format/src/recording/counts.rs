@@ -43,6 +43,8 @@ pub struct Counts {
     pub event: EventId,
     pub instructions: Vec<InstructionCount>,
     pub until: Option<Cut>,
+    /// A cut at console text was made at the very instruction that sent its last byte.
+    pub is_at_sender: bool,
 }
 
 impl Counts {
@@ -70,6 +72,7 @@ impl Counts {
                 out.unsigned(index);
                 out.unsigned(count);
             });
+            out.unsigned(self.is_at_sender);
         })
     }
 
@@ -94,6 +97,7 @@ impl Counts {
             instruction.beneath_ignored = beneath.ok_or(Malformed)?;
             Ok(())
         })?;
-        Ok(Self { event, instructions, until })
+        let is_at_sender = !input.0.is_empty() && input.flag()?;
+        Ok(Self { event, instructions, until, is_at_sender })
     }
 }

@@ -19,7 +19,7 @@ pub use chunk::Chunk;
 pub use counts::{Counts, Cut, InstructionCount};
 pub use header::{Header, MAGIC, VERSION};
 pub use reader::{OpenError, Reader};
-pub use records::{Counter, Map, Mark, MarkKind, Module, Record, Role, Summary, Unread};
+pub use records::{Counter, Map, Mark, MarkKind, Module, Record, Rest, Role, Summary, Unread};
 pub use sample::{IDLE, Moment, STALLED, Sample, TRANSLATING, Task, Value, WalkEnd};
 pub use sample_codec::{SampleDecoder, SampleEncoder};
 pub use span::{Span, SpanDecoder, SpanEncoder, SpanKind};

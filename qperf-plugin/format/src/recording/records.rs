@@ -17,6 +17,7 @@ pub enum Record {
     Mark(Mark),
     Counter(Counter),
     Summary(Summary),
+    Rest(Rest),
     /// A chunk whose checksum or content is wrong. The next may be sound.
     Damaged,
 }
@@ -38,6 +39,7 @@ impl Record {
             chunk::MARK => Self::Mark(Mark::decode(input)?),
             chunk::COUNTER => Self::Counter(Counter::decode(input)?),
             chunk::SUMMARY => Self::Summary(Summary::decode(input)?),
+            chunk::REST => Self::Rest(Rest::decode(input)?),
             _ => return Ok(None),
         }))
     }
@@ -209,6 +211,29 @@ impl Counter {
 
     pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
         Ok(Self { name: input.text()?, total: input.unsigned()? })
+    }
+}
+
+/// In a run of one phase, the plugin has stopped watching the guest, or goes on watching it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rest {
+    pub begins: bool,
+    /// The first moment that is missed, or the last. It has no time and no instructions.
+    pub moment: Moment,
+}
+
+impl Rest {
+    pub fn chunk(&self) -> Chunk {
+        Chunk::encode(chunk::REST, |out| {
+            out.unsigned(self.begins);
+            out.unsigned(self.moment.console);
+            out.unsigned(self.moment.marks);
+        })
+    }
+
+    fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let (begins, console, marks) = (input.flag()?, input.unsigned()?, input.unsigned()?);
+        Ok(Self { begins, moment: Moment { console, marks, ..Moment::default() } })
     }
 }
 

@@ -27,6 +27,8 @@ fn header() -> Header {
         marked_functions: vec![MarkedFunction { name: "f".into(), entry, once: true }],
         markers: vec!["GO".into()],
         ignored: vec![IgnoredFunction { name: "wait".into(), code: CodeRanges::new([entry..end]) }],
+        cache: Some(crate::cache::CacheModel { starts_cold: true, ..Default::default() }),
+        only: Some(crate::phase::Phase::Workload),
         timing: Some(Timing {
             traced: vec![Timed { name: "read".into(), argument: Some(1) }],
             instruction_shift: Some(0),
@@ -235,8 +237,12 @@ fn counts_come_back_as_written_unless_their_event_does_not_exist() {
     let instructions =
         vec![InstructionCount { location, mode: Mode::User, count: 7, beneath_ignored: 3 }];
     for event in [2, 3] {
-        let counts =
-            Counts { event, instructions: instructions.clone(), until: Some(Cut::Mark(2)) };
+        let counts = Counts {
+            event,
+            instructions: instructions.clone(),
+            until: Some(Cut::Mark(2)),
+            is_at_sender: true,
+        };
         let file = [&header().bytes(), counts.chunk().bytes()].concat();
         let mut reader = Reader::open(Cursor::new(file)).unwrap();
         let [Record::Counts(chunk)] = records(&mut reader)[..] else { panic!("no counts") };

@@ -43,6 +43,8 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
         markers,
         ignored: Vec::new(),
         timing: None,
+        cache: None,
+        only: None,
     };
     Ok((Header { settings: settings.checked()?, plugin_api: input.unsigned()? }, modules))
 }

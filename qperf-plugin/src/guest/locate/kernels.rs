@@ -37,9 +37,17 @@ pub struct Kernel {
     index: OnceLock<AnchorIndex>,
     /// What `likely_starts` gave, by the page's hash and the part. Code in no file comes up again
     /// and again.
-    searches: Mutex<HashMap<(u64, usize), Vec<u64>>>,
+    searches: Mutex<HashMap<(u64, usize, Fit), Vec<u64>>>,
     /// A hash of the address and the offset of each page that has matched, at its number.
     checked: Box<[AtomicU64]>,
+}
+
+/// How well a page must agree with the file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Fit {
+    Rough,
+    /// As a program's must. Other code is then ruled out by its first few bytes.
+    Exact,
 }
 
 #[derive(Clone, Copy)]
@@ -83,15 +91,15 @@ impl Kernel {
     }
 
     /// The placements for which the page has enough evidence, whatever else it has.
-    pub fn search(&self, page: &Page, address: RunningAddress) -> Vec<Placement> {
+    pub fn search(&self, page: &Page, address: RunningAddress, fit: Fit) -> Vec<Placement> {
         if self.is_stated {
             return Vec::new();
         }
         let window = (address.0 - page.start) as usize / NEARBY;
         let mut searches = lock(&self.searches);
         let starts = with_room(&mut searches)
-            .entry((page.hash(), window))
-            .or_insert_with(|| self.likely_starts(page, window));
+            .entry((page.hash(), window, fit))
+            .or_insert_with(|| self.likely_starts(page, window, fit));
         let mut found = self.holding(address, starts.iter().map(|&it| page.start.wrapping_sub(it)));
         found.retain(|&placement| {
             self.map.section_at(placement.linked(address).0).is_some_and(|section| {
@@ -108,7 +116,7 @@ impl Kernel {
 
     /// Where the page's first byte may be linked, by the anchors in and around one part of it. A
     /// common prologue gives hundreds of leads, nearly all of which a glance rules out.
-    fn likely_starts(&self, page: &Page, window: usize) -> Vec<u64> {
+    fn likely_starts(&self, page: &Page, window: usize, fit: Fit) -> Vec<u64> {
         let index = self.index.get_or_init(|| {
             let all = self.map.sections.iter().flat_map(|it| anchors(it, ANCHOR_SPACING));
             AnchorIndex::new(&[(0, &Vec::from_iter(all))])
@@ -117,11 +125,13 @@ impl Kernel {
         let mut leads = index.leads(&page.bytes, positions.step_by(4));
         leads.dedup_by_key(|lead| lead.linked);
         leads.retain(|lead| {
-            let rough = self
-                .map
-                .section_at(lead.anchor)
-                .map(|it| it.compare_roughly(lead.linked, &page.bytes));
-            rough.is_some_and(|it| 2 * it.differing <= it.compared)
+            self.map.section_at(lead.anchor).is_some_and(|section| match fit {
+                Fit::Exact => section.evidence(lead.linked, &page.bytes).is_some(),
+                Fit::Rough => {
+                    let rough = section.compare_roughly(lead.linked, &page.bytes);
+                    2 * rough.differing <= rough.compared
+                }
+            })
         });
         leads.iter().map(|lead| lead.linked).collect()
     }

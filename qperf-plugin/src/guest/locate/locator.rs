@@ -8,7 +8,7 @@ use qperf_format::arch::{Arch, Mode};
 use qperf_format::code_map::{CodeMap, Linkage};
 use qperf_format::recording::{Chunk, Module, Role};
 
-use super::kernels::Kernel;
+use super::kernels::{Fit, Kernel};
 use super::modules::Modules;
 use super::page::Page;
 use super::programs::{FileSource, Programs};
@@ -242,8 +242,10 @@ impl Locator {
         address: RunningAddress,
         machine: &impl Machine,
     ) -> Option<Placement> {
-        let candidates = |it: &Kernel| [it.expected(address), it.search(page, address)].concat();
-        if self.arch.mode(|name| machine.register(name)) != Mode::User {
+        let fit = if machine.mode(self.arch) == Mode::User { Fit::Exact } else { Fit::Rough };
+        let candidates =
+            |it: &Kernel| [it.expected(address), it.search(page, address, fit)].concat();
+        if fit == Fit::Rough {
             return self.in_kernel(page, address, candidates);
         }
         // What was taken for a kernel may be a program, and must then match as one does.

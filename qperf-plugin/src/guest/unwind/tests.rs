@@ -13,7 +13,8 @@ use qperf_format::settings::Callchain;
 use super::{Sources, Unwinder};
 use crate::guest::entrances::Interrupted;
 use crate::guest::machine::fake::FakeMachine;
-use crate::guest::{HandOver, Locator, PhysicalMemory, TrapNotes};
+use crate::guest::spaces::PhysicalMemory;
+use crate::guest::{HandOver, Locator, TrapNotes};
 
 const CODE: u64 = 0x8000_0000;
 const STACK: u64 = 0x8010_0000;

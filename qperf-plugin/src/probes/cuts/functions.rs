@@ -8,7 +8,7 @@ use qperf_format::plan::Plan;
 use qperf_format::recording::MarkKind;
 use qperf_format::settings::MarkedFunction;
 
-use super::markers::Markers;
+use super::markers::{Markers, Sender};
 use super::rounds::Rounds;
 use crate::lane::{Lanes, Marks, Typing};
 use crate::probes::probe::{Probe, Translation};
@@ -74,7 +74,7 @@ impl MarkedFunctions {
         let looks_left = self.looks_left.load(Relaxed);
         if looks_left > 0 && self.markers.awaits_start() {
             self.looks_left.store(looks_left - u32::from(looks_left < u32::MAX), Relaxed);
-            self.markers.catch_up();
+            self.markers.catch_up(Sender::Unknown);
         }
         let is_armed = self.markers.has_started() && !self.typing.is_some_and(Typing::is_under_way);
         self.stop.as_ref().filter(|_| is_armed)

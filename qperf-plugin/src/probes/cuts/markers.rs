@@ -1,21 +1,40 @@
 //! Follows the console while the guest runs, as the analyzer will afterwards, to learn when the
 //! workload starts and where exact counts must be cut.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use qperf_format::console::{Matcher, Repaint, VisibleText};
 use qperf_format::cuts::{Cuts, Edge, TypingStage};
+use qperf_format::phase::Phase;
 use qperf_format::recording::{Cut, MarkKind};
 
+use super::progress::{Progress, Sign};
 use crate::lane::{Console, Typing};
 use crate::sync::lock;
 
 /// Enough for a marker that was echoed or quoted before it really came.
 const MAX_CUTS_PER_MARKER: u32 = 16;
 
-/// Cuts exact counts.
-pub type Cutter = &'static (dyn Fn(Cut) + Send + Sync);
+/// Cuts exact counts, and is told whether that is at the instruction which sent a marker.
+pub type Cutter = &'static (dyn Fn(Cut, bool) + Send + Sync);
+
+/// What the guest has done just before a look at the console.
+#[derive(Clone, Copy)]
+pub enum Sender {
+    Unknown,
+    /// It has stored this byte to a device.
+    Store(Option<u8>),
+}
+
+/// What a look has found.
+pub struct Growth {
+    /// The console's length at the last look, and now.
+    pub lengths: Range<u64>,
+    /// The text cannot have come earlier.
+    pub is_from_sender: bool,
+}
 
 pub struct Markers {
     cuts: &'static Cuts,
@@ -30,6 +49,11 @@ pub struct Markers {
 struct Search {
     visible: VisibleText,
     scanned: u64,
+    /// The console's length at the last look.
+    seen: u64,
+    /// The instruction before the next look may send text.
+    is_text_expected: bool,
+    progress: Progress,
     start: Option<Marker>,
     stop: Option<Marker>,
     stage: TypingStage,
@@ -38,6 +62,7 @@ struct Search {
     awaits_response: bool,
 }
 
+#[derive(Clone)]
 struct Marker {
     matcher: Matcher,
     cuts_left: u32,
@@ -67,6 +92,9 @@ impl Markers {
         let search = Search {
             visible: VisibleText::default(),
             scanned: 0,
+            seen: 0,
+            is_text_expected: false,
+            progress: Progress::AT_RESET,
             start: Marker::of(&cuts.start),
             stop: Marker::of(&cuts.stop),
             stage: TypingStage::NotBegun,
@@ -99,10 +127,35 @@ impl Markers {
             && !self.has_stopped.load(Relaxed)
     }
 
+    pub fn expect_text(&self) {
+        lock(&self.search).is_text_expected = true;
+    }
+
+    pub fn phase(&self) -> Phase {
+        lock(&self.search).progress.phase
+    }
+
+    /// Whether the workload may have begun without a sign: at reset, or at Enter.
+    pub fn may_be_in_workload(&self) -> bool {
+        let starts_at_reset = self.cuts.start.is_none() && self.cuts.stop.is_some();
+        self.typing.map_or(starts_at_reset, Typing::is_entered)
+    }
+
+    /// Whether the phase could begin if this text came next.
+    pub fn may_begin(&self, phase: Phase, text: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+        let (mut visible, mut marker) = match (phase, &*lock(&self.search)) {
+            (Phase::Workload, it) if self.awaits_start() => (it.visible.clone(), it.start.clone()),
+            (Phase::Post, it) if self.awaits_stop() => (it.visible.clone(), it.stop.clone()),
+            _ => return false,
+        };
+        let completes = |&byte: &u8| visible.shows(byte) && Marker::cuts_at(&mut marker, byte);
+        text().is_none_or(|text| text.iter().any(completes))
+    }
+
     /// Cuts at a mark, after all console text that came before it.
     pub fn pass_mark(&self, kind: MarkKind, cut: Cut) {
-        self.catch_up();
-        self.cut(cut);
+        self.catch_up(Sender::Unknown);
+        self.cut(cut, false);
         let search = &mut *lock(&self.search);
         let is_start = match (kind, &self.cuts.start, &search.stage) {
             (MarkKind::WorkloadStart, None, _) => true,
@@ -111,16 +164,32 @@ impl Markers {
             (MarkKind::Enter, None, TypingStage::Entered { repaint_starts: None, .. }) => true,
             _ => false,
         };
-        if is_start {
-            self.start(search);
+        let takes_stop_hook = self.cuts.stop.is_none() || self.cuts.stops_at_prompt;
+        match kind {
+            MarkKind::WorkloadStart if is_start => self.start(search, Sign::Hook),
+            _ if is_start => self.start(search, Sign::Other),
+            MarkKind::WorkloadStop if takes_stop_hook && self.has_started() => {
+                search.progress.stop(Sign::Hook);
+            }
+            MarkKind::Function => search.progress.stop(Sign::Other),
+            _ => {}
         }
     }
 
     /// Takes in the console's new text, and cuts wherever that may start or stop a phase.
-    pub fn catch_up(&self) {
+    pub fn catch_up(&self, sender: Sender) -> Growth {
         let search = &mut *lock(&self.search);
         // The stage is read second, so that it is never older than the text.
         let length = self.console.length();
+        let lengths = std::mem::replace(&mut search.seen, length)..length;
+        let is_from_sender = match sender {
+            _ if std::mem::take(&mut search.is_text_expected) => true,
+            Sender::Unknown => false,
+            Sender::Store(stored) => {
+                length == lengths.start + 1
+                    && self.console.read_at(lengths.start, &mut [0]).first() == stored.as_ref()
+            }
+        };
         if let Some(typing) = self.typing
             && !matches!(search.stage, TypingStage::Entered { .. })
         {
@@ -136,18 +205,20 @@ impl Markers {
             let wanted = (end - search.scanned).min(buffer.len() as u64) as usize;
             let text = self.console.read_at(search.scanned, &mut buffer[..wanted]);
             if text.is_empty() {
-                return;
+                break;
             }
             for &byte in text {
                 search.scanned += 1;
                 if search.visible.shows(byte) {
-                    self.take(search, byte);
+                    let is_at_sender = is_from_sender && search.scanned > lengths.start;
+                    self.take(search, byte, is_at_sender);
                 }
             }
         }
+        Growth { lengths, is_from_sender }
     }
 
-    fn take(&self, search: &mut Search, byte: u8) {
+    fn take(&self, search: &mut Search, byte: u8, is_at_sender: bool) {
         let here = Cut::Console(search.scanned);
         let is_entered = match search.stage {
             TypingStage::Entered { since, at, .. } if search.scanned > since => {
@@ -161,28 +232,33 @@ impl Markers {
         let is_response = is_entered && std::mem::take(&mut search.awaits_response);
         let is_start_marker = Marker::cuts_at(&mut search.start, byte);
         if is_start_marker || is_response && self.cuts.start.is_none() {
-            self.cut(here);
+            self.cut(here, is_at_sender);
             if !self.has_started() {
-                self.start(search);
+                self.start(search, Sign::Other);
                 if is_start_marker {
                     return;
                 }
             }
         }
         if (is_entered || self.typing.is_none()) && Marker::cuts_at(&mut search.stop, byte) {
-            self.cut(here);
-            self.has_stopped.store(self.has_started(), Relaxed);
+            self.cut(here, is_at_sender);
+            if self.has_started() {
+                self.has_stopped.store(true, Relaxed);
+                let sign = if self.cuts.stops_at_prompt { Sign::Prompt } else { Sign::Other };
+                search.progress.stop(sign);
+            }
         }
     }
 
     /// A stop text counts only if all of it comes after the start.
-    fn start(&self, search: &mut Search) {
+    fn start(&self, search: &mut Search, sign: Sign) {
+        search.progress.start(sign);
         search.stop = Marker::of(&self.cuts.stop);
         self.has_started.store(true, Relaxed);
         self.has_stopped.store(false, Relaxed);
     }
 
-    fn cut(&self, cut: Cut) {
-        self.cutter.inspect(|cutter| cutter(cut));
+    fn cut(&self, cut: Cut, is_at_sender: bool) {
+        self.cutter.inspect(|cutter| cutter(cut, is_at_sender));
     }
 }

@@ -1,41 +1,45 @@
 //! Finds each place at which a phase may start or stop: a typed command's Enter, marked functions
 //! and console markers.
 
+mod attention;
 mod functions;
+mod look;
 mod markers;
+mod progress;
 mod rounds;
-
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+mod senders;
 
 use qperf_format::cuts::Edge;
 use qperf_format::plan::Plan;
+use qperf_format::recording::{Cut, Moment};
 
 use super::probe::{Poll, Probe, Translation};
 use crate::lane::{Lanes, Marks, Timekeeper, Typing};
-use crate::qemu::Vcpu;
+use crate::qemu::{Block, Vcpu};
 use crate::sync::forever;
+use attention::Attention;
+pub use attention::SetResting;
 use functions::MarkedFunctions;
+use look::{LATEST_LOOK, Lookout};
 pub use markers::Cutter;
-use markers::Markers;
+use markers::{Markers, Sender};
+use senders::Senders;
 
-/// Instructions between looks at the console, and so the most by which a marker's cut is late.
-const CONSOLE_POLL_PERIOD: u64 = 900;
-/// Where a marker is unlikely to matter, only one poll in this many looks, as a look is a system
-/// call. That is before a command is typed, and after the workload.
-const POLLS_PER_IDLE_LOOK: u32 = 16;
+/// Instructions between looks for text that no instruction was seen to send, as when another of
+/// QEMU's threads writes the console.
+const STRAY_TEXT_PERIOD: u64 = 20_000;
 /// A poll also runs before each sample, which is all that the mark of Enter needs.
 const SAMPLES_ONLY: u64 = 1 << 30;
 
 pub struct Cuts {
     pub marks: &'static Marks,
-    markers: &'static Markers,
+    lookout: &'static Lookout,
     functions: MarkedFunctions,
-    typing: Option<&'static Typing>,
-    /// Samples hold the console's length, so only exact counts are cut at its text here.
-    cuts_counts_at_text: bool,
+    is_typed: bool,
+    /// Samples hold the console's length, so its text matters here only to exact counts and rests.
+    follows_text: bool,
     /// The stop function is armed by console text.
     arms_by_text: bool,
-    idle_polls: AtomicU32,
 }
 
 impl Cuts {
@@ -44,46 +48,55 @@ impl Cuts {
         lanes: &'static Lanes,
         timekeeper: Option<&'static Timekeeper>,
         cutter: Option<Cutter>,
+        set_resting: SetResting,
     ) -> Self {
         let cuts = &plan.cuts;
         let typing = cuts.typing.as_deref().and_then(Typing::open).map(forever);
         let markers = forever(Markers::new(cuts, lanes.clock.console, typing, cutter));
-        let marks = forever(Marks::new(lanes, typing, timekeeper, |kind, cut| {
-            markers.pass_mark(kind, cut)
-        }));
+        let attention =
+            plan.settings.only.map(|it| forever(Attention::new(it, lanes, markers, set_resting)));
+        let on_cut = move |vcpu: &Vcpu, kind, moment: Moment| {
+            markers.pass_mark(kind, Cut::Mark(moment.marks));
+            attention.inspect(|attention| attention.follow(vcpu, moment));
+        };
+        let marks = forever(Marks::new(lanes, typing, timekeeper, on_cut));
         let is_text = |edge: &Option<Edge>| matches!(edge, Some(Edge::Text(_)));
         let starts_at_text = is_text(&cuts.start) || cuts.start.is_none() && typing.is_some();
         Self {
             marks,
-            markers,
+            lookout: forever(Lookout { lanes, marks, markers, attention }),
             functions: MarkedFunctions::new(plan, lanes, marks, markers, typing),
-            typing,
-            cuts_counts_at_text: cutter.is_some() && (starts_at_text || is_text(&cuts.stop)),
+            is_typed: typing.is_some(),
+            follows_text: (cutter.is_some() || attention.is_some())
+                && (starts_at_text || is_text(&cuts.stop)),
             arms_by_text: starts_at_text && matches!(cuts.stop, Some(Edge::Function(_))),
-            idle_polls: 0.into(),
         }
     }
 
+    pub fn starts_at_rest(&self) -> bool {
+        self.lookout.attention.is_some_and(Attention::is_resting)
+    }
+
+    /// The probe on the instructions that reach the console, if the run needs it.
+    pub fn senders(&self) -> Option<&'static dyn Probe> {
+        (self.follows_text && Block::ends_at_devices()).then(|| forever(Senders(self.lookout)) as _)
+    }
+
     pub fn poll(&'static self) -> Option<Poll> {
-        let period = match self.cuts_counts_at_text || self.arms_by_text {
-            true => CONSOLE_POLL_PERIOD,
-            false => self.typing.map(|_| SAMPLES_ONLY)?,
+        let period = match self.follows_text {
+            _ if self.arms_by_text => LATEST_LOOK,
+            true if Block::ends_at_devices() => STRAY_TEXT_PERIOD,
+            true => LATEST_LOOK,
+            false => self.is_typed.then_some(SAMPLES_ONLY)?,
         };
         Some(Poll { period, run: Box::new(|vcpu| self.look(vcpu)) })
     }
 
     fn look(&self, vcpu: &Vcpu) {
-        self.marks.note_enter(vcpu);
         self.functions.allow_looks();
-        if !self.cuts_counts_at_text {
-            return;
-        }
-        let is_entered = self.typing.is_none_or(Typing::is_entered);
-        let awaits_start = self.markers.awaits_start();
-        let is_urgent = is_entered && (awaits_start || self.markers.awaits_stop());
-        let is_turn = || self.idle_polls.fetch_add(1, Relaxed).is_multiple_of(POLLS_PER_IDLE_LOOK);
-        if is_urgent || (is_entered || awaits_start) && is_turn() {
-            self.markers.catch_up();
+        match self.follows_text {
+            true => _ = self.lookout.look(vcpu, Sender::Unknown),
+            false => self.marks.note_enter(vcpu),
         }
     }
 }
@@ -93,9 +106,13 @@ impl Probe for Cuts {
         self.functions.attach(translation);
     }
 
+    fn stays_at_rest(&self) -> bool {
+        true
+    }
+
     fn finish(&self) {
-        if self.cuts_counts_at_text {
-            self.markers.catch_up();
+        if self.follows_text {
+            self.lookout.markers.catch_up(Sender::Unknown);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The probe. It cuts blocks into segments, gives each a tally, and writes the tallies out.
+//! The probe. It cuts blocks into segments, and gives each a tally.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,18 +6,14 @@ use std::sync::Mutex;
 
 use qperf_format::address::Location;
 use qperf_format::arch::{Mode, Rounds};
-use qperf_format::event::EventId;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Counts, Cut, InstructionCount};
+use qperf_format::recording::InstructionCount;
 
 use super::ignored::IgnoredCalls;
 use super::tally::{Counting, Runs, Tally};
-use crate::guest::Machine;
 use crate::lane::Lanes;
 use crate::probes::probe::{Probe, Stretch, Translation};
 use crate::sync::lock;
-
-const COUNTS_PER_RECORD: usize = 100_000;
 
 /// Instructions that always run together. Translating them again reuses their tally.
 #[derive(PartialEq, Eq, Hash)]
@@ -37,8 +33,6 @@ struct Segments {
 }
 
 pub struct ExactCounts {
-    lanes: &'static Lanes,
-    event: EventId,
     counting: Counting,
     ignored: Option<IgnoredCalls>,
     segments: Mutex<Segments>,
@@ -46,16 +40,10 @@ pub struct ExactCounts {
 
 impl Probe for ExactCounts {
     fn attach(&'static self, translation: &Translation) {
-        let (&Translation { arch, block, .. }, guest) = (translation, self.lanes.guest);
+        let &Translation { arch, block, .. } = translation;
         let block_start = block.instruction(0).address();
         let origin = translation.origin.start();
-        let mode = match origin {
-            Location::Known(_) => Mode::Unknown,
-            // Only code that no module holds is named by its mode.
-            Location::Unknown(_) => {
-                guest.at_translation(block, |it| arch.mode(|name| it.register(name)))
-            }
-        };
+        let mode = translation.origin.naming_mode();
         let attach = |range: Range<usize>, rounds: Option<Rounds>| {
             let first = block.instruction(range.start);
             let start = origin.plus(first.address().wrapping_sub(block_start));
@@ -87,20 +75,20 @@ impl Probe for ExactCounts {
         }
     }
 
-    fn finish(&self) {
-        self.cut(Cut::End);
+    fn wake(&self) {
+        self.ignored.iter().for_each(IgnoredCalls::suspect_calls);
     }
 }
 
 impl ExactCounts {
-    pub fn new(lanes: &'static Lanes, event: EventId, plan: &'static Plan) -> Self {
+    pub fn new(lanes: &'static Lanes, plan: &'static Plan) -> Self {
         let ignored = IgnoredCalls::new(lanes, &plan.settings);
         let counting = Counting {
             may_be_inline: lanes.clock.countdowns.are_inline(),
             has_one_thread: lanes.capacity() == 1 || lanes.guest.vcpus.share_a_thread(),
             ignores: ignored.is_some(),
         };
-        Self { lanes, event, counting, ignored, segments: Mutex::default() }
+        Self { counting, ignored, segments: Mutex::default() }
     }
 
     fn tally(&self, segment: Segment) -> Tally {
@@ -112,8 +100,8 @@ impl ExactCounts {
         tallies.entry(segment).or_insert_with(make).0
     }
 
-    /// Writes how often each instruction ran since the last cut.
-    pub fn cut(&self, until: Cut) {
+    /// How often each instruction ran since this was last asked.
+    pub fn take(&self) -> Vec<InstructionCount> {
         let mut segments = lock(&self.segments);
         let mut instructions = Vec::new();
         for (segment, (tally, written)) in &mut segments.tallies {
@@ -130,16 +118,6 @@ impl ExactCounts {
                 location = location.plus(size.into());
             }
         }
-        instructions.sort_unstable_by_key(|instruction| instruction.location);
-        let mut parts = instructions.chunks(COUNTS_PER_RECORD);
-        let last = parts.next_back().unwrap_or_default();
-        let write = |part: &[InstructionCount], until| {
-            let counts = Counts { event: self.event, instructions: part.to_vec(), until };
-            self.lanes.output.append(&counts.chunk())
-        };
-        // A list with a part missing must not be closed, or it would pass for a whole one.
-        if parts.all(|part| write(part, None)) {
-            write(last, Some(until));
-        }
+        instructions
     }
 }

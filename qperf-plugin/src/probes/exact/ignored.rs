@@ -62,6 +62,11 @@ impl IgnoredCalls {
         })
     }
 
+    /// Called when calls may have been made unseen.
+    pub fn suspect_calls(&self) {
+        self.has_called.raise();
+    }
+
     /// Attaches what must run before the block's instructions are counted.
     pub fn attach_to_start(&'static self, block: &Block, start: Location) {
         let first = block.instruction(0);
@@ -119,7 +124,7 @@ impl IgnoredCalls {
         let guest = self.lanes.guest;
         self.lanes.with(vcpu, |lane| {
             let machine = &lane.machine(vcpu);
-            let mode = guest.arch.mode(|name| machine.register(name));
+            let mode = machine.mode(guest.arch);
             let (pc, Location::Known(leaf)) = point.locate(guest, machine, mode) else {
                 return None;
             };

@@ -1,4 +1,4 @@
-//! Counts every instruction, and writes the counts out wherever the run may later be cut.
+//! Counts every instruction.
 
 mod counts;
 mod ignored;
@@ -6,3 +6,4 @@ mod tally;
 mod trail;
 
 pub use counts::ExactCounts;
+pub use ignored::is_beneath;

@@ -35,12 +35,8 @@ impl Looks {
         Self { lanes, caller, main_loop: MainLoop::find(), state: Mutex::default() }
     }
 
-    pub fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
-        for instruction in (0..block.len()).map(|index| block.instruction(index)) {
-            if instruction.with_bytes(|bytes| arch.is_halt(bytes)) {
-                instruction.call(Halt(self));
-            }
-        }
+    pub fn attach(&'static self, translation: &Translation) {
+        translation.halts().for_each(|index| translation.block.instruction(index).call(Halt(self)));
     }
 
     pub fn look_if_due(&self) {

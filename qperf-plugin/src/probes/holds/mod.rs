@@ -45,4 +45,8 @@ impl Probe for Holds {
         self.looks.attach(translation);
         self.requests.attach(translation);
     }
+
+    fn stays_at_rest(&self) -> bool {
+        true
+    }
 }

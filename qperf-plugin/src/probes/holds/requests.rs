@@ -11,7 +11,7 @@ use super::caller::Caller;
 use crate::guest::Machine;
 use crate::lane::Lanes;
 use crate::probes::probe::Translation;
-use crate::qemu::{Callback, DeviceAccess, DeviceCallback, Vcpu};
+use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
 use crate::sync::lock;
 
 /// By its first address, a range's last address and what a store to it is.
@@ -42,8 +42,8 @@ impl Requests {
                 last.call(PortAccess { requests: self, register, number, counter });
             } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {
                 last.call(FirmwareCall(self));
-            } else if arch.may_fail(bytes) && !arch.is_call(bytes) {
-                last.call_per_device_access(&[Access::Store], Store(self));
+            } else if arch.may_reach_device(bytes) {
+                last.watch_accesses(&[Access::Store], Store(self));
             }
         });
     }
@@ -75,9 +75,11 @@ impl Requests {
 
 struct Store(&'static Requests);
 
-impl DeviceCallback for Store {
-    fn run(&self, _: &Vcpu, access: &DeviceAccess) {
-        if let Some(request) = self.0.request_at(Bus::Memory, access.physical_address()) {
+impl AccessCallback for Store {
+    fn run(&self, _: &Vcpu, access: &MemoryAccess) {
+        if let Some(device) = access.device()
+            && let Some(request) = self.0.request_at(Bus::Memory, device.physical_address())
+        {
             self.0.caller.hold(&Hold::Request(request));
         }
     }

@@ -29,7 +29,7 @@ impl Here<'_> {
     /// Gives the sample the stack that is running.
     pub fn walk(&mut self, sample: &mut Sample) {
         let machine = self.machine();
-        sample.mode = self.guest.arch.mode(|name| machine.register(name));
+        sample.mode = machine.mode(self.guest.arch);
         (sample.stack, sample.end) = self.lane.walk(self.point, self.vcpu);
         fold_helpers(&self.guest.locator, &mut sample.stack, 0);
     }

@@ -55,8 +55,7 @@ impl Probe for Timed {
             self.sites.attach(&first, site, watch(0, Step::Returned(site)));
         }
         for (index, function) in origin.find(self.functions.iter().map(|it| it.entry)) {
-            let mode =
-                self.lanes.guest.at_translation(block, |it| arch.mode(|name| it.register(name)));
+            let mode = self.lanes.guest.at_translation(block, |it| it.mode(arch));
             block
                 .instruction(index)
                 .call(watch(index, Step::Enters(&self.functions[function], mode)));

@@ -106,8 +106,8 @@ impl Observer for LiveTerminal<'_> {
         }
     }
 
-    fn tick(&mut self) -> Result<(), Error> {
-        self.controller.poll()
+    fn tick(&mut self, nudge: &mut dyn FnMut()) -> Result<(), Error> {
+        self.controller.poll(nudge)
     }
 
     fn progress(&mut self, _: &str) {

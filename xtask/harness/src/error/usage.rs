@@ -73,6 +73,26 @@ pub enum UsageError {
     )]
     ExactWhileLive,
 
+    #[error("`start` and `stop` already choose what is recorded; drop --only")]
+    OnlyWhileLive,
+
+    #[error(
+        "--trace, --lock, off-cpu and trap follow the guest from its reset, so they do not go with \
+         --only; drop it, as each phase has its own figures anyway"
+    )]
+    OnlyWithTimed,
+
+    #[error(
+        "--cache is for the model's events; add one, such as --event l1d-miss or --event cycles"
+    )]
+    CacheWithoutMisses,
+
+    #[error("--cycle-weight needs --event cycles")]
+    WeightWithoutCycles,
+
+    #[error("the cache model cannot be built: {0}")]
+    ImpossibleModel(String),
+
     #[error("several guests are running; choose {}, which `status` describes", pid_flags(.0))]
     SeveralGuests(Vec<u32>),
 

@@ -83,6 +83,7 @@ impl Differences {
         };
         self.unlike.extend(compare("the typed command", |it| quoted(&it.command)));
         self.unlike.extend(compare("the setup", |it| quoted(&it.setup)));
+        self.unlike.extend(compare("--only", |it| it.only.clone().unwrap_or_default()));
         self.unlike.extend(compare("the filters", |it| it.filters.join(" ")));
         self.unlike.extend(compare("the number of vCPUs", |it| it.vcpus.to_string()));
         self.notes.extend(compare("QEMU's machine", |it| it.machine.clone()));

@@ -137,10 +137,10 @@ fn as_flags(keys: Table) -> Result<Vec<String>, String> {
             Value::Array(values) => values,
             // A table is for a flag that takes NAME=VALUE.
             Value::Table(named) => (named.into_iter())
-                .map(|(name, value)| {
-                    value
-                        .as_str()
-                        .map_or(Value::Array(Vec::new()), |text| format!("{name}={text}").into())
+                .map(|(name, value)| match value {
+                    Value::String(text) => format!("{name}={text}").into(),
+                    Value::Integer(number) => format!("{name}={number}").into(),
+                    _ => Value::Array(Vec::new()),
                 })
                 .collect(),
             value => vec![value],

@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
-use qperf_format::event::MAX_PERIOD;
+use qperf_format::cache::Level;
+use qperf_format::event::{CYCLES, MAX_PERIOD, MISSES};
 
 pub const MAX_FREQUENCY: u64 = 20_000;
 
 /// Each event's name, unit and meaning.
-pub const EVENTS: [[&str; 3]; 6] = [
+pub const EVENTS: [[&str; 3]; 11] = [
     ["instructions", "instructions", "guest instructions, repeatable; the default"],
     [
         "wall",
@@ -18,6 +19,11 @@ pub const EVENTS: [[&str; 3]; 6] = [
     ["call:FN", "calls", "each entry to a function; --weight arg0 weighs it by an argument"],
     ["off-cpu", "nanoseconds", "time in which a task was switched out, on the stack that it left"],
     ["trap", "traps", "each exception, interrupt and system call, by its cause"],
+    ["l1i-miss", MISSES, "fetches that miss a vCPU's first-level cache; --cache sets the model"],
+    ["l1d-miss", MISSES, "loads and stores that do"],
+    ["ll-miss", MISSES, "those of both that also miss the shared last level"],
+    ["tlb-miss", MISSES, "fetches, loads and stores that miss a vCPU's TLB"],
+    ["cycles", CYCLES, "instructions and misses, added up by --cycle-weight"],
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +34,15 @@ pub enum EventName {
     Call(String),
     OffCpu,
     Trap,
+    Miss(Level),
+    Cycles,
+}
+
+impl EventName {
+    /// Whether it comes about as often as an instruction does.
+    pub fn is_clock(&self) -> bool {
+        matches!(self, Self::Instructions | Self::Cycles)
+    }
 }
 
 /// What can be set for one event alone.
@@ -92,10 +107,14 @@ impl FromStr for EventFlag {
             ("mmio", _) => EventName::Mmio,
             ("off-cpu", _) => EventName::OffCpu,
             ("trap", _) => EventName::Trap,
+            ("cycles", _) => EventName::Cycles,
             (_, Some(function)) if !function.is_empty() => EventName::Call(function.into()),
             _ => {
+                let level = Level::ALL.into_iter().find(|level| level.event_name() == text);
                 let names = EVENTS.map(|[name, ..]| name).join(", ");
-                return Err(format!("the events are {names}; for several, repeat --event"));
+                EventName::Miss(
+                    level.ok_or(format!("the events are {names}; for several, repeat --event"))?,
+                )
             }
         };
         Ok(Self { name, settings })

@@ -1,6 +1,7 @@
 //! What to run and how. Flags, `qperf.toml` and a library caller's kernel are merged here, once, into
 //! a [`Job`]. Everything that starts a guest takes a job.
 
+mod cache;
 mod config;
 mod earlier;
 mod event;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use qperf_analyzer::Options;
 use qperf_analyzer::internal::run::{Commit, Typing, WindowSpec};
+use qperf_analyzer::{Options, Phase};
 use regex::Regex;
 
 use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, SessionFlags};
@@ -54,9 +54,24 @@ impl Job {
             Err(UsageError::HostCostWhileLive)
         } else if live.is_live() && sampling.exact {
             Err(UsageError::ExactWhileLive)
+        } else if live.is_live() && sampling.only.is_some() {
+            Err(UsageError::OnlyWhileLive)
+        } else if sampling.is_timed() && sampling.only.is_some() {
+            Err(UsageError::OnlyWithTimed)
         } else {
-            Ok(self)
+            Ok(self.with_model_fitted())
         }
+    }
+
+    /// The model sees nothing before its phase or a `start`, and counts cannot be started and stopped.
+    fn with_model_fitted(mut self) -> Self {
+        let is_live = self.live.is_live();
+        let skips_boot = self.sampling.only.is_some_and(|phase| phase != Phase::Boot);
+        if let Some(model) = &mut self.sampling.cache {
+            model.starts_cold = is_live || skips_boot;
+        }
+        self.sampling.events.iter_mut().for_each(|it| it.event.has_counts &= !is_live);
+        self
     }
 }
 

@@ -1,26 +1,31 @@
 //! What is sampled: the flags that say so, and the events that follow from them.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qperf_format::cache::{CacheModel, Level};
 use qperf_format::event::{Event, EventKind, MAX_EVENTS, MAX_PERIOD};
+use qperf_format::phase::Phase;
 use qperf_format::settings::{Callchain, MAX_DEPTH};
 use qperf_format::timing::MAX_TIMED;
 
+use super::cache::{self, CacheFlags};
 use super::event::{EventFlag, EventName, EventSettings, MAX_FREQUENCY, argument_index};
 use super::timed::{LockFlag, TraceFlag};
 use crate::error::UsageError;
 
 const DEFAULT_PERIOD: u64 = 100_000;
+/// For misses in a first level, and for those in the last or the TLB, which are rarer.
+const DEFAULT_MISS_PERIODS: [u64; 2] = [1000, 100];
 const DEFAULT_MAX_DEPTH: u32 = 256;
 const MAX_SCHEDULES: i64 = 100;
 const DEFAULT_FREQUENCY: u64 = 1000;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
-const EVENT_HELP: &str = "What is sampled: instructions, wall, mmio, call:FN, off-cpu or trap. Repeat it \
-    to record several in one run. Add ,period=N or ,weight=argN to set those for one event [default: instructions]";
+const EVENT_HELP: &str = "What is sampled: instructions, wall, mmio, call:FN, off-cpu, trap, or from a model \
+    l1i-miss, l1d-miss, ll-miss, tlb-miss or cycles. Repeat it to record several in one run. Add ,period=N or ,weight=argN to set those for one event [default: instructions]";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct SamplingFlags {
-    /// instructions (default), wall, mmio, call:FN, off-cpu or trap; repeatable
+    /// instructions (default), cycles, wall, call:FN, or see `events`; repeatable
     #[arg(long, value_name = "NAME", long_help = EVENT_HELP)]
     pub event: Vec<EventFlag>,
 
@@ -64,6 +69,14 @@ pub struct SamplingFlags {
     /// Count every instruction and function entry, as well as sampling
     #[arg(long)]
     pub exact: bool,
+
+    /// Record this phase alone, and let the others run at full speed
+    #[arg(long, value_name = "PHASE", hide_short_help = true, value_parser = PossibleValuesParser::new(Phase::ALL.map(Phase::name))
+        .map(|name| Phase::ALL.into_iter().find(|phase| phase.name() == name).expect("a listed name")))]
+    pub only: Option<Phase>,
+
+    #[command(flatten)]
+    pub model: CacheFlags,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +91,10 @@ pub struct Sampling {
     /// At least 1.
     pub schedules: u32,
     pub exact: bool,
+    /// The one phase to record.
+    pub only: Option<Phase>,
+    /// Set if an event comes from it.
+    pub cache: Option<CacheModel>,
 }
 
 #[derive(Clone, Debug)]
@@ -124,7 +141,9 @@ impl Sampling {
         if schedules > 1 && sampled[0].event.kind == EventKind::Wall {
             return Err(UsageError::SchedulesOfWall);
         }
+        let kinds = Vec::from_iter(sampled.iter().map(|it| it.event.kind));
         Self {
+            cache: cache::model(&typed.model, &stored.model, &kinds)?,
             events: sampled,
             traces: if typed.trace.is_empty() { &stored.trace } else { &typed.trace }.clone(),
             locks: if typed.lock.is_empty() { &stored.lock } else { &typed.lock }.clone(),
@@ -133,6 +152,7 @@ impl Sampling {
             deterministic: typed.is_deterministic() || stored.is_deterministic(),
             schedules,
             exact,
+            only: typed.only.or(stored.only),
         }
         .with_timing_checked()
     }
@@ -189,15 +209,14 @@ impl SamplingFlags {
     }
 
     /// Gives `--period`, `--freq` and `--weight` to the events that they are for. A period that suits
-    /// instructions would miss nearly every call or access, so beside instructions those get none.
+    /// instructions or cycles would miss nearly all of any other event, so beside those it gets none.
     fn with_common_settings(&self, mut events: Vec<EventFlag>) -> Vec<EventFlag> {
-        let has_instructions = events.iter().any(|it| it.name == EventName::Instructions);
+        let has_clock = events.iter().any(|it| it.name.is_clock());
         let is_alone = events.len() == 1;
         for EventFlag { name, settings } in &mut events {
             *settings = settings.or(EventSettings {
                 period: self.period.filter(|_| {
-                    *name == EventName::Instructions
-                        || !has_instructions && (*name != EventName::OffCpu || is_alone)
+                    name.is_clock() || !has_clock && (*name != EventName::OffCpu || is_alone)
                 }),
                 frequency: self.freq,
                 weight: self.weight.filter(|_| matches!(name, EventName::Call(_))),
@@ -231,6 +250,15 @@ impl SampledEvent {
             EventName::OffCpu if period.is_some() => return Err(UsageError::PeriodForOffCpu),
             EventName::OffCpu => Event::off_cpu(),
             EventName::Trap => Event::trap(period.unwrap_or(1)),
+            EventName::Miss(level) => {
+                let is_rare = matches!(level, Level::Last | Level::Tlb);
+                Event::miss(
+                    *level,
+                    period.unwrap_or(DEFAULT_MISS_PERIODS[usize::from(is_rare)]),
+                    true,
+                )
+            }
+            EventName::Cycles => Event::cycles(period.unwrap_or(DEFAULT_PERIOD), true),
             EventName::Call(function) => Event::call(function, weight, period.unwrap_or(1)),
         };
         if exact && event.kind.is_discrete() && event.period > 1 {

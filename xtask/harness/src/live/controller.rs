@@ -90,12 +90,14 @@ impl Controller {
         self.interval.is_some()
     }
 
-    pub fn poll(&mut self) -> Result<(), Error> {
+    /// `nudge` makes the plugin look at its switch, to begin or end a rest.
+    pub fn poll(&mut self, nudge: &mut dyn FnMut()) -> Result<(), Error> {
         let confirmation = self.read_to_summary();
         if let Some(Interval { began, duration, stopped, .. }) = self.interval {
             match stopped {
                 Some(stopped) if confirmation || stopped.elapsed() > CONFIRMATION_TIME => {
                     self.write_run();
+                    nudge();
                 }
                 None if duration.is_some_and(|limit| began.elapsed() >= limit) => self.stop()?,
                 _ => {}
@@ -104,7 +106,7 @@ impl Controller {
         // A request can wait for the moment that a stop takes.
         let is_stopping = self.interval.as_ref().is_some_and(|it| it.stopped.is_some());
         match (!is_stopping).then(|| self.listener.next_request()).flatten() {
-            Some((request, caller)) => self.serve(request, caller),
+            Some((request, caller)) => self.serve(request, caller, nudge),
             None => Ok(()),
         }
     }
@@ -117,7 +119,7 @@ impl Controller {
             Some(interval) => interval.duration = Some(Duration::ZERO),
             None => return Ok(false),
         }
-        self.poll().map(|()| true)
+        self.poll(&mut || ()).map(|()| true)
     }
 
     /// Takes the session once its guest has ended, and removes its folder.
@@ -144,7 +146,12 @@ impl Controller {
         Ok(Harvest { stopped_runs, last })
     }
 
-    fn serve(&mut self, request: Request, caller: Caller) -> Result<(), Error> {
+    fn serve(
+        &mut self,
+        request: Request,
+        caller: Caller,
+        nudge: &mut dyn FnMut(),
+    ) -> Result<(), Error> {
         let refusal = match (request, &mut self.interval) {
             (Request::Status, interval) => {
                 let sampling_for = interval.as_ref().map(|interval| interval.began.elapsed());
@@ -152,7 +159,7 @@ impl Controller {
                 caller.reply(&Reply::Status { guest, sampling_for, runs });
                 return Ok(());
             }
-            (Request::Start { duration }, None) => return self.start(duration, caller),
+            (Request::Start { duration }, None) => return self.start(duration, caller, nudge),
             (Request::Stop, Some(interval)) => {
                 interval.callers.push(caller);
                 return self.stop();
@@ -169,9 +176,15 @@ impl Controller {
         Ok(())
     }
 
-    fn start(&mut self, duration: Option<Duration>, caller: Caller) -> Result<(), Error> {
+    fn start(
+        &mut self,
+        duration: Option<Duration>,
+        caller: Caller,
+        nudge: &mut dyn FnMut(),
+    ) -> Result<(), Error> {
         let mut interval = Interval::new(self.flip()?.max(1), duration);
         // Whatever the caller does next is sampled.
+        nudge();
         thread::sleep(SWITCH_TIME);
         match duration {
             Some(_) => interval.callers.push(caller),

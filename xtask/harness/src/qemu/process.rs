@@ -12,6 +12,7 @@ use std::time::Duration;
 use qperf_format::plan::Plan;
 use qperf_format::settings::API_VARIABLE;
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 use wait_timeout::ChildExt;
 
 use super::disks::cover_disks;
@@ -157,6 +158,19 @@ impl Process {
 
     pub fn release(&mut self, release: Release) {
         self.holds.iter_mut().for_each(|holds| holds.release(release, &mut self.monitor));
+    }
+
+    /// Stops a running guest and lets it go on, which makes QEMU call the plugin on each vCPU's thread.
+    pub fn nudge(&mut self) {
+        // A held vCPU could not stop, and a guest that has not started needs no nudge.
+        if self.has_holds || !self.monitor.is_ready {
+            return;
+        }
+        let mut call = |command| self.monitor.call(command, json!({}));
+        if call("query-status").is_ok_and(|status| status["running"] == true) {
+            // These fail only if QEMU is ending, which the next wait reports.
+            let _ = call("stop").and_then(|_| call("cont"));
+        }
     }
 
     pub fn id(&self) -> u32 {

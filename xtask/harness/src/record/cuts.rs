@@ -16,6 +16,7 @@ pub struct CutsDraft {
     pub markers: Vec<String>,
     start: Option<Edge>,
     stop: Option<Edge>,
+    stops_at_prompt: bool,
     is_typed: bool,
 }
 
@@ -23,6 +24,7 @@ impl CutsDraft {
     pub fn new(Job { window, .. }: &Job, functions: &Functions) -> Result<Self, Error> {
         let mut draft = Self { is_typed: window.typing.is_some(), ..Self::default() };
         let prompt = window.typing.as_ref().map(|typing| Trigger::Marker(typing.prompt.clone()));
+        draft.stops_at_prompt = draft.is_typed && window.stop.is_none();
         // A function that is both the start and the stop is marked only as the stop, which serves both.
         let is_both = window.start.is_some() && window.start == window.stop;
         draft.start = draft.edge(window.start.as_ref().filter(|_| !is_both), true, functions)?;
@@ -36,7 +38,12 @@ impl CutsDraft {
     /// The cuts of a run in this folder.
     pub fn in_folder(&self, folder: &Path) -> Cuts {
         let typing = self.is_typed.then(|| folder.join(TYPING_FILE));
-        Cuts { start: self.start.clone(), stop: self.stop.clone(), typing }
+        Cuts {
+            start: self.start.clone(),
+            stop: self.stop.clone(),
+            stops_at_prompt: self.stops_at_prompt,
+            typing,
+        }
     }
 
     fn edge(

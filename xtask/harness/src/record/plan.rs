@@ -28,6 +28,7 @@ pub struct PlanDraft {
     timing: TimingPlan,
     has_more_files: bool,
     is_live: bool,
+    is_nudged: bool,
 }
 
 impl PlanDraft {
@@ -46,6 +47,8 @@ impl PlanDraft {
                 markers: cuts.markers.clone(),
                 ignored: functions.ignored(&job.options.ignore)?,
                 timing,
+                cache: sampling.cache.clone(),
+                only: sampling.only,
             },
             modules: files.modules.clone(),
             called_functions: called_functions(sampling, arch, &functions)?,
@@ -54,6 +57,7 @@ impl PlanDraft {
             timing: timing_plan,
             has_more_files: !files.catalog.is_empty(),
             is_live: job.live.is_live(),
+            is_nudged: job.live.is_live() && !sampling.deterministic,
         })
     }
 
@@ -70,6 +74,7 @@ impl PlanDraft {
             switch: self.is_live.then(|| folder.join(SWITCH_FILE)),
             tasks: self.tasks.clone(),
             timing: self.timing.clone(),
+            is_nudged: self.is_nudged,
             holds: None,
             questions: None,
             has_more_files: self.has_more_files,

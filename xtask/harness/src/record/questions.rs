@@ -46,7 +46,8 @@ impl Questions {
         let settings = &plan.settings;
         let may_read_tables =
             settings.arch.system.is_some() && settings.callchain != Callchain::Leaf;
-        let asks_of_memory = may_read_tables || plan.tasks.reading.is_some();
+        let asks_of_memory =
+            may_read_tables || settings.cache.is_some() || plan.tasks.reading.is_some();
         let memory = asks_of_memory.then(|| MemoryMap::attach(command, scratch)).transpose()?;
         if memory.is_none() && !plan.has_more_files {
             return Ok(None);

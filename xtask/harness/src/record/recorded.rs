@@ -52,7 +52,7 @@ impl Recorded {
             }
             (_, _, Some(unentered)) => format!("{unentered}; {}", end.description),
             (Some(missing), ..) => format!("{missing} never appeared; {}", end.description),
-            (None, ..) => match self.wrong_status() {
+            (None, ..) => match profile.gap().or(self.wrong_status()) {
                 Some(cause) => cause,
                 None => return Ok(()),
             },

@@ -236,6 +236,7 @@ impl<'a> Recorder<'a> {
             return Err(UsageError::QuestionsByHand.into());
         }
         let (mut recorded, mut plan) = self.set_up(path, store)?;
+        plan.is_nudged = false;
         if plan.tasks.reading.is_some() {
             plan.tasks = Default::default();
         }

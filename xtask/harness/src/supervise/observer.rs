@@ -17,8 +17,8 @@ pub trait Observer {
     /// Offers a way to type into the guest.
     fn keyboard(&mut self, _keyboard: File) {}
 
-    /// Called every few milliseconds while the guest runs.
-    fn tick(&mut self) -> Result<(), Error> {
+    /// Called every few milliseconds while the guest runs. `nudge` makes the plugin look at its switch.
+    fn tick(&mut self, _nudge: &mut dyn FnMut()) -> Result<(), Error> {
         Ok(())
     }
 }

@@ -63,7 +63,7 @@ pub fn supervise(
     let (status, verdict) = loop {
         let status = qemu.wait(supervisor.driver.tick()).map_err(QemuError::Lost)?;
         supervisor.follow(&mut qemu)?;
-        supervisor.observer.tick()?;
+        supervisor.observer.tick(&mut || qemu.nudge())?;
         let abandoned = launcher.filter(|launcher| launcher.has_given_up());
         let abandoned = abandoned.map(|_| (Ending::Interrupted, "its launcher ended it".into()));
         let no_room =

@@ -133,12 +133,12 @@ fn exact_counts_equal_those_of_the_source() {
 }
 
 #[test]
-fn exact_counts_are_cut_within_a_thousand_instructions_of_a_marker() {
+fn exact_counts_serve_only_the_markers_that_they_were_cut_at() {
     let sandbox = guest(Target::Riscv64);
     sandbox.profile(0, &[&["--exact"], BY_MARKERS].concat());
     let workload = &sandbox.json("run/report.json")["phases"][1];
     assert_eq!(workload["exact"], true);
-    assert_near(workload["total"].as_f64().unwrap(), sum(&WORKLOAD) as f64, 1000.0, "the workload");
+    assert_near(workload["total"].as_f64().unwrap(), sum(&WORKLOAD) as f64, 50.0, "the workload");
 
     // The plugin wrote no counts at these markers, so phases cut there can only be sampled.
     sandbox

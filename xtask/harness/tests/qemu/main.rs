@@ -4,6 +4,7 @@
 
 mod adoption;
 mod broken_guests;
+mod caches;
 mod counts;
 mod damage;
 mod disk;
@@ -15,6 +16,7 @@ mod ignored;
 mod linux;
 mod markers;
 mod names;
+mod one_phase;
 mod placement;
 mod process;
 mod releases;

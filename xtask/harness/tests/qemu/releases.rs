@@ -3,7 +3,9 @@
 use qperf_ci::guests::{Build, Compiler};
 use qperf_ci::{QemuRelease, Target};
 
+use crate::caches::assert_known_misses;
 use crate::counts::assert_shares;
+use crate::one_phase::assert_cut_at_senders;
 use crate::placement::assert_harts_are_told_apart;
 use crate::stacks::{calls, is_right, percent_right};
 use crate::support::{Sandbox, demo, text, tools};
@@ -43,6 +45,17 @@ fn the_newest_qemu_gives_right_stacks_shares_and_counts() {
         assert_eq!(sandbox.hotspots("workload", "own")["hot"], 6_000_003, "{}", target.name());
     }
     assert_harts_are_told_apart(&["--qemu", &qemu(QemuRelease::V11_1, Target::Riscv64)]);
+}
+
+#[test]
+#[ignore = "downloads QEMU"]
+fn other_releases_give_the_same_misses_and_cuts() {
+    for target in [Target::Riscv64, Target::Aarch64, Target::X86_64] {
+        let [oldest, newest] = [QemuRelease::V7_2, QemuRelease::V11_1].map(|it| qemu(it, target));
+        assert_known_misses(target, &["--qemu", &oldest]);
+        assert_known_misses(target, &["--qemu", &newest, "--only", "workload"]);
+        assert_cut_at_senders(target, &["--qemu", &newest]);
+    }
 }
 
 #[test]

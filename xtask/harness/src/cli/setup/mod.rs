@@ -40,7 +40,7 @@ impl Action {
             Self::Plugin(plugin) => plugin.run(),
             Self::Events => {
                 for [name, unit, meaning] in [["EVENT", "UNIT", "MEANING"]].iter().chain(&EVENTS) {
-                    print(&format!("{name:<14}{unit:<14}{meaning}\n"));
+                    print(&format!("{name:<14}{unit:<17}{meaning}\n"));
                 }
                 Ok(())
             }

@@ -84,7 +84,7 @@ impl Plugin {
         };
         live::announce(&controller, terminal, "Ctrl-C");
         while !terminal.is_interrupted() {
-            controller.poll()?;
+            controller.poll(&mut || ())?;
             thread::sleep(TICK);
         }
         // This QEMU is not ours to end, so it must not be left sampling.

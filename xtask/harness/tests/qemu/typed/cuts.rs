@@ -144,3 +144,20 @@ fn a_semihosting_console_is_logged_in_order_with_the_uart() {
         assert_counted(&sandbox, 2, 2000);
     }
 }
+
+#[test]
+fn a_typed_workload_alone_loses_nothing() {
+    for macros in [&[][..], &["-DHALTS"], &["-DSILENT"]] {
+        Shell::both_ways(macros, |shell| {
+            for (cuts, command) in [(&[][..], "bench"), (&MARKERS, "marked"), (&[], "hooked")] {
+                let (workload, only) =
+                    (format!("{command} 1 2"), ["--exact", "--only", "workload"]);
+                shell.profile(
+                    0,
+                    &[cuts, &only, &["--setup", command, "--workload", &workload]].concat(),
+                );
+                assert_counted(&shell.sandbox, 3, u64::MAX);
+            }
+        });
+    }
+}

@@ -1,0 +1,105 @@
+//! The runs whose overhead is measured, each with what it is held against.
+
+use qperf_ci::Target;
+
+use super::guest::Guest;
+
+const EXACT: &[&str] = &["--deterministic", "--exact"];
+const EXACT_AT_MARKERS: &[&str] =
+    &["--deterministic", "--exact", "--start-marker", "START", "--stop-marker", "STOP"];
+/// The phase is no more than the power-off.
+const LAST_PHASE: &[&str] = &["--only", "workload", "--start-marker", "STOP"];
+const MODEL: &[&str] = &[
+    "--event=cycles",
+    "--event=l1i-miss",
+    "--event=l1d-miss",
+    "--event=ll-miss",
+    "--event=tlb-miss",
+];
+const LINUX: Guest = Guest::Linux(Target::Aarch64);
+const LINUX_X86: Guest = Guest::Linux(Target::X86_64);
+
+/// The same QEMU command, with some plugin in place of qperf's or with none.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reference {
+    Plain,
+    Empty,
+    Floor,
+    /// The one that `--against` names.
+    Other,
+}
+
+impl Reference {
+    pub fn name(self) -> &'static str {
+        ["plain QEMU", "an empty plugin", "the floor", "the other plugin"][self as usize]
+    }
+}
+
+/// The most that a row may cost, as a factor.
+#[derive(Clone, Copy)]
+pub enum Aim {
+    None,
+    OfQemu(f64),
+    /// With qperf's own start-up and reports.
+    OfWhole(f64),
+}
+
+pub struct Row {
+    pub name: &'static str,
+    pub guest: Guest,
+    pub flags: &'static [&'static str],
+    pub reference: Reference,
+    pub aim: Aim,
+}
+
+const fn row(
+    name: &'static str,
+    guest: Guest,
+    flags: &'static [&'static str],
+    held: (Reference, Aim),
+) -> Row {
+    Row { name, guest, flags, reference: held.0, aim: held.1 }
+}
+
+const SAMPLING: (Reference, Aim) = (Reference::Floor, Aim::OfWhole(1.03));
+const RESTING: (Reference, Aim) = (Reference::Empty, Aim::OfQemu(1.03));
+const DEVICES: (Reference, Aim) = (Reference::Floor, Aim::OfQemu(1.15));
+const COUNTING: (Reference, Aim) = (Reference::Plain, Aim::OfQemu(1.5));
+const COUNTING_AT_MARKERS: (Reference, Aim) = (Reference::Plain, Aim::OfQemu(1.35));
+const MODELLING: (Reference, Aim) = (Reference::Other, Aim::OfQemu(0.5));
+const NO_TARGET: (Reference, Aim) = (Reference::Plain, Aim::None);
+
+pub const ROWS: [Row; 28] = [
+    row("default, demo", Guest::Demo, &[], SAMPLING),
+    row("default, tiny functions", Guest::Calls, &[], SAMPLING),
+    row("default, a tight loop", Guest::Harts(1), &[], SAMPLING),
+    row("default, that loop on 2 vCPUs", Guest::Harts(2), &[], SAMPLING),
+    row("default, system calls", Guest::Traps, &[], SAMPLING),
+    row("default, Linux aarch64", LINUX, &[], SAMPLING),
+    row("default, Linux x86_64", LINUX_X86, &[], SAMPLING),
+    row("default, Linux riscv64", Guest::Linux(Target::Riscv64), &[], SAMPLING),
+    row("outside the phase, a tight loop", Guest::LongBoot, &["--only", "workload"], RESTING),
+    row("outside the phase, Linux aarch64", LINUX, LAST_PHASE, RESTING),
+    row("outside the phase, Linux x86_64", LINUX_X86, LAST_PHASE, RESTING),
+    row("paused, a tight loop", Guest::LongBoot, &["--paused"], RESTING),
+    row("paused, Linux aarch64", LINUX, &["--paused"], RESTING),
+    row("mmio, demo", Guest::Demo, &["--event", "mmio"], DEVICES),
+    row("mmio, Linux aarch64", LINUX, &["--event", "mmio"], DEVICES),
+    row("mmio, Linux x86_64", LINUX_X86, &["--event", "mmio"], DEVICES),
+    row("exact at markers, Linux aarch64", LINUX, EXACT_AT_MARKERS, COUNTING_AT_MARKERS),
+    row("exact at hooks, demo", Guest::Demo, EXACT, COUNTING),
+    row("exact and uncut, Linux aarch64", LINUX, EXACT, COUNTING),
+    row("model, demo", Guest::Demo, MODEL, MODELLING),
+    row("model, tiny functions", Guest::Calls, MODEL, MODELLING),
+    row("model, Linux aarch64", LINUX, MODEL, MODELLING),
+    row("wall, demo", Guest::Demo, &["--event", "wall"], NO_TARGET),
+    row("wall, Linux aarch64", LINUX, &["--event", "wall"], NO_TARGET),
+    row("call, demo", Guest::Demo, &["--event", "call:__rust_alloc"], NO_TARGET),
+    row("call, Linux aarch64", LINUX, &["--event", "call:__kmalloc_noprof"], NO_TARGET),
+    row("three events, demo", Guest::Demo, &three_events("call:__rust_alloc"), NO_TARGET),
+    row("three events, Linux aarch64", LINUX, &three_events("call:__kmalloc_noprof"), NO_TARGET),
+];
+
+const fn three_events(call: &'static str) -> [&'static str; 6] {
+    ["--event", "instructions", "--event", "mmio", "--event", call]
+}
