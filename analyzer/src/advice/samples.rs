@@ -172,6 +172,10 @@ fn shorter_period(view: &View) -> String {
 
 fn too_few_in_phases(profile: &Profile) -> Option<String> {
     let views = profile.phases().into_iter().map(|selection| profile.view(selection));
+    // A model has several events, and counts each exactly.
+    let is_counted = |view: &View| profile.event().kind.is_modelled() && view.has_counts();
+    let views =
+        views.filter(|view| view.selection == profile.main_selection() || !is_counted(view));
     // A phase that did not happen is no fault of the period.
     let few: Vec<_> = (views.filter(|view| view.sample_count() < FEW_SAMPLES))
         .filter(|view| match view.selection {
@@ -244,7 +248,7 @@ fn unnamed(view: &View) -> Vec<String> {
             format!("{:#x}..{:#x} ({:.0}%)", range.start, range.end, percent(samples, view.sample_count()))
         });
         let ranges = Vec::from_iter(ranges).join(", ");
-        let hottest = if ranges.is_empty() { ranges } else { format!("\n  hottest addresses: {ranges}") };
+        let hottest = if ranges.is_empty() { ranges } else { format!("; hottest addresses: {ranges}") };
         format!("{share} is in code that no ELF holds{mostly}; add its ELF with --elf, or its folder with --symbols, to name it{hottest}")
     });
     let no_symbol = notable_share(view, with(Naming::NoSymbol)).map(|share| {

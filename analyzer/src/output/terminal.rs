@@ -103,14 +103,14 @@ fn other_events_table(profile: &Profile) -> String {
     if others.is_empty() {
         return String::new();
     }
+    let width = others.iter().map(|other| other.unit().len() + 2).fold(14, usize::max);
     let mut text =
-        format!("\n{:>15}  {:<17}other event, for `report --event`\n", main.name(), "unit");
+        format!("\n{:>15}  {:<width$}other event, for `report --event`\n", main.name(), "unit");
     for other in &others {
         let (name, total) = (printable(other.event_name()), grouped(other.view(main).total()));
-        text += &format!("{total:>15}  {:<17}{name}\n", other.unit());
+        text += &format!("{total:>15}  {:<width$}{name}\n", other.unit());
         for warning in own_warnings(other, profile) {
-            let lines = format!("warning: {warning}");
-            text.extend(lines.lines().map(|line| format!("{:>17}{}\n", "", printable(line))));
+            text += &format!("{:>17}warning: {}\n", "", printable(warning));
         }
     }
     text

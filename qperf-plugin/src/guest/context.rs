@@ -84,6 +84,14 @@ impl<'a> Origin<'a> {
         }
     }
 
+    /// Whether this is a program's block, far from the kernel that has this code. That is much
+    /// quicker to tell than whose block it is.
+    pub fn is_program_beside(&self, code: Code) -> bool {
+        let (guest, address) = (self.guest, RunningAddress(self.block.instruction(0).address()));
+        guest.locator.is_kernel_elsewhere(code.module, address)
+            && guest.at_translation(self.block, |machine| machine.mode(guest.arch)) == Mode::User
+    }
+
     /// Finds the wanted instructions. Gives each one's index in the block, and in `wanted`.
     pub fn find(&self, wanted: impl Iterator<Item = Code> + Clone) -> Vec<(usize, usize)> {
         let (block, locator) = (self.block, &self.guest.locator);

@@ -55,6 +55,9 @@ fn numbered(id: u64) -> Task {
 
 impl Probe for Switches {
     fn attach(&'static self, Translation { block, origin, .. }: &Translation) {
+        if self.plan.switches.iter().all(|&switch| origin.is_program_beside(switch)) {
+            return;
+        }
         for (index, _) in origin.find(self.plan.switches.iter().copied()) {
             block.instruction(index).call(OnEntry { probe: self, point: Point::new(block, index) });
         }

@@ -60,7 +60,7 @@ impl Guest {
             Self::Calls => vec![small("calls.c", &["-DLENGTH=3000000"])?],
             Self::Serving(calls) => vec![small("timed_calls.c", &[&format!("-DCALLS={calls}")])?],
             Self::Harts(count) => vec![
-                small("harts.c", &["-DLENGTH=500000000", &format!("-DHARTS={count}")])?,
+                small("harts.c", &["-DLENGTH=2000000000", &format!("-DHARTS={count}")])?,
                 format!("--smp={count}"),
             ],
             Self::LongBoot => vec![small("phases.c", &["-DHOOKED", "-DBOOT_ROUNDS=2000000000"])?],

@@ -80,6 +80,10 @@ impl Kernel {
         self.holding(address, lock(&self.found).iter().rev().map(|found| found.offset))
     }
 
+    pub fn has_run(&self) -> bool {
+        !lock(&self.found).is_empty()
+    }
+
     pub fn expected(&self, address: RunningAddress) -> Vec<Placement> {
         self.holding(address, self.expected.iter().copied())
     }

@@ -91,6 +91,11 @@ impl Locator {
         })
     }
 
+    /// Whether the module is a kernel that has been seen to run, but not at this address.
+    pub fn is_kernel_elsewhere(&self, module: ModuleId, address: RunningAddress) -> bool {
+        self.kernel(module).is_some_and(|it| it.has_run() && it.known(address).is_empty())
+    }
+
     /// Whether a kernel's variables have moved as far as this code of it.
     pub fn is_at_home(&self, placement: Placement) -> bool {
         self.kernel(placement.module).is_none_or(|kernel| kernel.is_at_home(placement.offset))

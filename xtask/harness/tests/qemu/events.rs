@@ -152,7 +152,7 @@ fn flags_that_do_not_fit_the_event_are_refused() {
         "inlined",
         "noinline",
     ]);
-    sandbox.profile(2, &["--event", "cycles"]).says(&["instructions, wall, mmio, call:FN"]);
+    sandbox.profile(2, &["--event", "branches"]).says(&["instructions, wall, mmio, call:FN"]);
     sandbox.profile(2, &["--event", "call:allocate", "--weight", "arg4"]).says(&["arg0 to arg3"]);
     for flags in [
         &["--weight", "arg0"][..],

@@ -77,11 +77,11 @@ fn misses_repeat_on_several_vcpus() {
     let run = || {
         sandbox.profile(
             0,
-            &with_all_events(&["--deterministic", "--smp=3", "--cache=l1d=64:1:16,l1i=64:1:16"]),
+            &with_all_events(&["--deterministic", "--smp=3", "--cache=l1d=16:1:16,l1i=64:1:16"]),
         );
-        ["l1d-miss", "cycles"].map(|event| {
+        ["l1d-miss", "l1i-miss", "cycles"].map(|event| {
             let counts = figures(&sandbox, event, "workload", "own");
-            assert!(counts.0.values().sum::<u64>() > 1000, "{counts:?}");
+            assert!(counts.0.values().sum::<u64>() > 100, "{counts:?}");
             (counts, sandbox.read("run/stack.folded"))
         })
     };
