@@ -126,6 +126,20 @@ fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
 }
 
 #[test]
+fn a_version_2_run_of_one_phase_opens_with_its_misses_and_equals_its_baseline() {
+    let [baseline, run] =
+        Snapshot::open_pair(&fixture("baseline-v2-caches.toml"), &fixture("caches-v2")).unwrap();
+    assert_eq!((&baseline.conditions, &run.flaw), (&run.conditions, &None));
+    for (stored, measured) in baseline.events.iter().zip(&run.events) {
+        assert_eq!(stored.method, measured.method);
+        assert_eq!(stored.phases["workload"].total, measured.phases["workload"].total);
+    }
+    let misses = run.event(Some("l1d-miss")).unwrap();
+    assert_eq!(Vec::from_iter(misses.phases.keys()), ["run", "workload"]);
+    assert_eq!(misses.phases["workload"].functions["fits_nowhere_loop"].own, 10 * 256);
+}
+
+#[test]
 fn a_later_version_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("run.json"), r#"{"version": 3}"#).unwrap();

@@ -9,8 +9,8 @@ static volatile unsigned char small[8 * KB] __attribute__((aligned(8 * KB)));
 static volatile unsigned char large[16 * KB] __attribute__((aligned(8 * KB)));
 
 #define ALONE OUT_OF_LINE __attribute__((aligned(KB)))
-#define LOAD(place) (void)*(place)
-#define STORE(place) *(place) = 0
+#define LOAD(place) ((void)*(place))
+#define STORE(place) (*(place) = 0)
 
 #define ROUTINE(name, access)                                                                      \
     static inline __attribute__((always_inline)) void name(volatile unsigned char *place)          \
@@ -44,7 +44,7 @@ ROUTINE(stores, STORE)
 ROUTINE(loads_what_was_stored, LOAD)
 
 #ifdef __x86_64__
-#define LOAD_EIGHT(place) (void)*(volatile unsigned long *)(place)
+#define LOAD_EIGHT(place) ((void)*(volatile unsigned long *)(place))
 ROUTINE(straddles, LOAD_EIGHT)
 ROUTINE(loads_through_an_alias, LOAD)
 

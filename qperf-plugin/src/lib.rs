@@ -4,6 +4,7 @@
 //! QEMU loads the library and drives a session. There is no Rust interface.
 
 mod guest;
+mod hash;
 mod lane;
 mod probes;
 #[allow(unsafe_code)]

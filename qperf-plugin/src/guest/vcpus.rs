@@ -4,31 +4,17 @@
 //! into it. Then all of them share one *lane* (clock and sample buffer); otherwise each has its own.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use qperf_format::arch::Arch;
 
+use crate::hash::QuickMap;
 use crate::qemu::{Host, RegisterHandle, Vcpu};
 use crate::sync::lock;
 
-pub type RegisterSet = HashMap<String, RegisterHandle, BuildHasherDefault<NameHasher>>;
-
-/// Each sample looks up several registers, and the usual hash takes as long as reading one.
-#[derive(Default)]
-pub struct NameHasher(u64);
-
-impl Hasher for NameHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash.rotate_left(7) ^ u64::from(byte));
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32)
-    }
-}
+pub type RegisterSet = QuickMap<String, RegisterHandle>;
 
 pub struct Vcpus {
     /// Only one vCPU exists at first, so nothing shows yet whether more would share its thread.

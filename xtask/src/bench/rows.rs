@@ -7,8 +7,8 @@ use super::guest::Guest;
 const EXACT: &[&str] = &["--deterministic", "--exact"];
 const EXACT_AT_MARKERS: &[&str] =
     &["--deterministic", "--exact", "--start-marker", "START", "--stop-marker", "STOP"];
-/// The phase is no more than the power-off.
-const LAST_PHASE: &[&str] = &["--only", "workload", "--start-marker", "STOP"];
+/// The phase is what follows Linux's last words.
+const LAST_PHASE: &[&str] = &["--only", "workload", "--start-marker", "Power down"];
 const MODEL: &[&str] = &[
     "--event=cycles",
     "--event=l1i-miss",

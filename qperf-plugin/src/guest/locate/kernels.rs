@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use qperf_format::address::{ModuleId, Placement, RunningAddress};
 use qperf_format::anchors::{AnchorIndex, anchors};
 use qperf_format::code_map::CodeMap;
-use qperf_format::section::LEAST_EVIDENCE;
+use qperf_format::section::{Agreement, LEAST_EVIDENCE};
 
 use super::page::Page;
 use crate::guest::memo::with_room;
@@ -38,6 +38,9 @@ pub struct Kernel {
     /// What `likely_starts` gave, by the page's hash and the part. Code in no file comes up again
     /// and again.
     searches: Mutex<HashMap<(u64, usize, Fit), Vec<u64>>>,
+    /// How well each page agreed, by its hash and address, the offset and the section. Most pages
+    /// have many blocks.
+    agreements: Mutex<HashMap<[u64; 4], Agreement>>,
     /// A hash of the address and the offset of each page that has matched, at its number.
     checked: Box<[AtomicU64]>,
 }
@@ -71,6 +74,7 @@ impl Kernel {
             found: Mutex::default(),
             index: OnceLock::new(),
             searches: Mutex::default(),
+            agreements: Mutex::default(),
             checked: (0..CHECKED_PAGES).map(|_| 0.into()).collect(),
         }
     }
@@ -159,7 +163,10 @@ impl Kernel {
         if own.differing > PATCH_BYTES.max(own.compared / FUNCTION_SLACK) {
             return None;
         }
-        let whole = compare(here, rest);
+        let key = [page.hash(), page.start, placement.offset, section.address];
+        let whole = *with_room(&mut lock(&self.agreements))
+            .entry(key)
+            .or_insert_with(|| compare(here, rest));
         let is_page_right = whole.compared > 0 && whole.differing * PAGE_SLACK <= whole.compared;
         // A function can share its page with variables.
         let stands_alone = || {

@@ -80,10 +80,8 @@ impl Model {
     /// The running vCPU's lane, and its number.
     #[inline(always)]
     pub fn position(&self, vcpu: &Vcpu) -> (usize, usize) {
-        match &self.turns {
-            Some(turns) => (0, turns.running.load(Relaxed)),
-            None => (vcpu.index(), vcpu.index()),
-        }
+        let lane = self.lanes.guest.vcpus.lane(vcpu);
+        (lane, self.turns.as_ref().map_or(lane, |turns| turns.running.load(Relaxed)))
     }
 
     /// Called before a block runs on a shared thread.

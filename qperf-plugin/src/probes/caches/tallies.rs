@@ -1,6 +1,5 @@
 //! Each instruction's exact misses.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
@@ -9,6 +8,7 @@ use qperf_format::arch::Mode;
 use qperf_format::cache::Level;
 use qperf_format::recording::InstructionCount;
 
+use crate::hash::QuickMap;
 use crate::sync::{forever, lock};
 
 /// For each level, the misses that were not beneath an ignored call, and those that were.
@@ -27,7 +27,7 @@ impl Culprit {
 }
 
 #[derive(Default)]
-pub struct Tallies(Mutex<HashMap<(Location, Mode), &'static Misses>>);
+pub struct Tallies(Mutex<QuickMap<(Location, Mode), &'static Misses>>);
 
 impl Tallies {
     pub fn add(&self, culprit: &Culprit, level: Level, is_beneath_ignored: bool) {

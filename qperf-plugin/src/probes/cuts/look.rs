@@ -1,5 +1,7 @@
 //! The moments at which the console is looked at, and what follows from each look.
 
+use std::time::Duration;
+
 use qperf_format::recording::Moment;
 
 use super::attention::Attention;
@@ -9,6 +11,9 @@ use crate::qemu::Vcpu;
 
 /// The most instructions by which a cut is late, unless it is at the marker's sender.
 pub const LATEST_LOOK: u64 = 900;
+
+/// Another vCPU may see a marker just before its sender does. So little of a phase is not missed.
+const NEGLIGIBLE: Duration = Duration::from_millis(1);
 
 pub struct Lookout {
     pub lanes: &'static Lanes,
@@ -24,7 +29,9 @@ impl Lookout {
         let grown = self.markers.catch_up(sender);
         if let Some(attention) = self.attention {
             // With holds the polls go on, and bound how late any look is.
-            let is_in_time = grown.is_from_sender || self.lanes.host.is_some();
+            let is_in_time = grown.is_from_sender
+                || grown.since_last_look < NEGLIGIBLE
+                || self.lanes.host.is_some();
             let console = if is_in_time { grown.lengths.start } else { grown.lengths.end };
             let marks = self.lanes.clock.marks();
             attention.follow(vcpu, Moment { console, marks, ..Moment::default() });

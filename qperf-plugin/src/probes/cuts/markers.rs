@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use qperf_format::console::{Matcher, Repaint, VisibleText};
 use qperf_format::cuts::{Cuts, Edge, TypingStage};
@@ -34,6 +35,7 @@ pub struct Growth {
     pub lengths: Range<u64>,
     /// The text cannot have come earlier.
     pub is_from_sender: bool,
+    pub since_last_look: Duration,
 }
 
 pub struct Markers {
@@ -51,6 +53,7 @@ struct Search {
     scanned: u64,
     /// The console's length at the last look.
     seen: u64,
+    last_look: Instant,
     /// The instruction before the next look may send text.
     is_text_expected: bool,
     progress: Progress,
@@ -93,6 +96,7 @@ impl Markers {
             visible: VisibleText::default(),
             scanned: 0,
             seen: 0,
+            last_look: Instant::now(),
             is_text_expected: false,
             progress: Progress::AT_RESET,
             start: Marker::of(&cuts.start),
@@ -182,6 +186,7 @@ impl Markers {
         // The stage is read second, so that it is never older than the text.
         let length = self.console.length();
         let lengths = std::mem::replace(&mut search.seen, length)..length;
+        let since_last_look = std::mem::replace(&mut search.last_look, Instant::now()).elapsed();
         let is_from_sender = match sender {
             _ if std::mem::take(&mut search.is_text_expected) => true,
             Sender::Unknown => false,
@@ -215,7 +220,7 @@ impl Markers {
                 }
             }
         }
-        Growth { lengths, is_from_sender }
+        Growth { lengths, is_from_sender, since_last_look }
     }
 
     fn take(&self, search: &mut Search, byte: u8, is_at_sender: bool) {

@@ -33,7 +33,8 @@ impl Probe for Senders {
                 }
             } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
                 last.call(Call { lookout, text: Text::Semihosted });
-            } else if arch.may_reach_device(bytes) {
+            } else if arch.may_reach_device(bytes) && arch.rounds(bytes).is_none() {
+                // No console is fed by a repeated instruction, and each of its rounds would call.
                 let kinds = [Access::Store, Access::Load];
                 last.watch_accesses(&kinds[..1 + usize::from(awaits_enter)], InMemory(lookout));
             }

@@ -1,6 +1,5 @@
 //! The probe. It cuts blocks into segments, and gives each a tally.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -11,6 +10,7 @@ use qperf_format::recording::InstructionCount;
 
 use super::ignored::IgnoredCalls;
 use super::tally::{Counting, Runs, Tally};
+use crate::hash::QuickMap;
 use crate::lane::Lanes;
 use crate::probes::probe::{Probe, Stretch, Translation};
 use crate::sync::lock;
@@ -28,7 +28,7 @@ struct Segment {
 #[derive(Default)]
 struct Segments {
     /// Each segment's tally, and how much of its total is already written.
-    tallies: HashMap<Segment, (Tally, Runs)>,
+    tallies: QuickMap<Segment, (Tally, Runs)>,
     unused: Vec<Tally>,
 }
 

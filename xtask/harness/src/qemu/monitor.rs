@@ -67,8 +67,10 @@ impl Monitor {
     /// Runs a command and waits for its answer. No other may be under way.
     pub fn call(&mut self, command: &str, arguments: Value) -> Result<Value, String> {
         self.answer = None;
-        let (is_sent, began) =
-            (self.send(&json!({ "execute": command, "arguments": arguments })), Instant::now());
+        let (is_sent, began) = (
+            self.send(&json!({ "execute": command, "arguments": arguments, "id": command })),
+            Instant::now(),
+        );
         while is_sent
             && self.answer.is_none()
             && !self.has_hung_up
@@ -87,10 +89,13 @@ impl Monitor {
             self.shutdown_reason = message["data"]["reason"].as_str().map(str::to_owned);
         } else if message["event"] == "RESET" {
             self.has_rebooted |= message["data"]["guest"] == true;
+        } else if message["id"].is_null() {
+            // It is for no call, and must not pass for the answer to one.
+            self.is_ready |= message.get("return").is_some();
         } else if let Some(reason) = message["error"]["desc"].as_str() {
             self.answer = Some(Err(reason.into()));
         } else if let Some(answer) = message.get_mut("return") {
-            (self.answer, self.is_ready) = (Some(Ok(answer.take())), true);
+            self.answer = Some(Ok(answer.take()));
         }
     }
 

@@ -119,3 +119,33 @@ fn the_gate_takes_a_phase_alone_but_not_against_a_whole_run() {
     sandbox.write("qperf.toml", "[case.a]\nelf = 'guest.elf'");
     sandbox.exits(1, &["check"]).says(&["--only changed from workload to none"]);
 }
+
+/// This UART sends from a timer, and the guest touches no device until its workload is over.
+#[test]
+fn a_marker_from_a_late_console_has_an_error_and_may_not_start_a_phase_alone() {
+    let sandbox = guest(Target::Riscv64, &["-DLATE_UART"]);
+    let flags = [
+        BY_MARKERS,
+        &[
+            "--exact",
+            "--qemu-arg=-M sifive_u",
+            "--qemu-arg=-bios none",
+            "--smp=2",
+            "--post-timeout",
+            "0",
+        ],
+    ]
+    .concat();
+    sandbox.profile(0, &[&flags[..], &["--deterministic"]].concat());
+    let counted = sandbox.hotspots("workload", "own")["measured_work"];
+    assert!(counted.abs_diff(2 * 20_000_000) < 1000, "{counted}");
+    assert!(error(&sandbox) >= 2 * 1000);
+
+    let alone = sandbox
+        .command(&[&["--out=run", "--elf=guest.elf", "--only=workload"], &flags[..]].concat())
+        .output()
+        .unwrap();
+    let counted = sandbox.hotspots("workload", "own").get("measured_work").copied().unwrap_or(0);
+    // If the host happened to write the text in time, nothing was missed.
+    assert!(alone.status.code() == Some(4) || counted > 20_000_000, "{alone:?}");
+}
