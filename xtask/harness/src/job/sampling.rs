@@ -25,7 +25,7 @@ const EVENT_HELP: &str = "What is sampled: instructions, wall, mmio, call:FN, of
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct SamplingFlags {
-    /// instructions (default), cycles, wall, call:FN, or see `events`; repeatable
+    /// instructions (default), cycles, wall, or see `events`; repeatable
     #[arg(long, value_name = "NAME", long_help = EVENT_HELP)]
     pub event: Vec<EventFlag>,
 
