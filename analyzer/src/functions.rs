@@ -23,6 +23,33 @@ pub struct Functions<'a> {
     by_path: OnceCell<BTreeMap<String, BTreeSet<Code>>>,
 }
 
+/// The name itself, or the only one whose path ends in it. The error has the names that may have
+/// been meant.
+pub fn find_by_name<'a>(
+    wanted: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Result<&'a str, Vec<&'a str>> {
+    let ending = format!("::{wanted}");
+    let is_meant = |name: &str| name == wanted || name.ends_with(&ending);
+    let candidates: Vec<_> =
+        names.clone().filter(|&it| is_meant(it) || is_meant(split_off_file(it).0)).collect();
+    match (names.clone().find(|&name| name == wanted), &candidates[..]) {
+        (Some(name), _) | (None, &[name]) => Ok(name),
+        (None, []) => Err(nearest(wanted, names)),
+        _ => Err(candidates),
+    }
+}
+
+/// For a name that picks no one function among those that have a cost.
+pub fn no_such_function(wanted: &str, near: &[&str]) -> Error {
+    const MOST_OFFERED: usize = 8;
+    let cure = match near {
+        [] => "hotspots.csv lists those that have".into(),
+        _ => format!("choose from {}", near[..near.len().min(MOST_OFFERED)].join(", ")),
+    };
+    Error::Function(format!("no one function called {wanted:?} has a cost here; {cure}"))
+}
+
 impl<'a> Functions<'a> {
     pub fn of(binaries: impl IntoIterator<Item = (&'a str, &'a Binary)>) -> Self {
         let binaries = Vec::from_iter(binaries);

@@ -45,7 +45,8 @@ pub mod internal {
     pub mod text {
         pub use crate::output::{code, prose};
         pub use crate::support::{
-            grouped, json, nearest, printable, read_text, with_cure, write_atomically,
+            check_printed, grouped, invocation, json, nearest, print, printable, read_text,
+            set_invocation, with_cure, write_atomically,
         };
     }
 
@@ -62,9 +63,10 @@ pub mod internal {
 
     /// The reports of one run.
     pub mod reports {
+        pub use crate::model::SOURCES_FILE;
         pub use crate::output::{
-            call_tree, dtrace_stacks, hottest_table, is_timed_report, report_files, report_names,
-            terminal_summary,
+            PAGE_FILE, annotation, call_tree, dtrace_stacks, hottest_table, is_timed_report,
+            report_files, report_names, terminal_summary,
         };
     }
 
@@ -72,8 +74,9 @@ pub mod internal {
     pub mod compare {
         pub use crate::compare::{
             CarrierSearch, Carriers, Change, Comparison, Conditions, Cost, DIFF_NAMES, EventChange,
-            EventFigures, FunctionChange, PhaseChange, Presence, SCHEDULES_FILE, Schedules,
-            Snapshot, TimedFigure, WHOLE, WORKLOAD, diff_files, is_baseline,
+            EventFigures, FunctionChange, JudgedLimit, Origin, PhaseChange, Presence,
+            SCHEDULES_FILE, Schedules, Snapshot, TimedFigure, WHOLE, WORKLOAD, changed_lines,
+            diff_files, is_baseline, vcpus,
         };
         pub use crate::parting::Parting;
         pub use crate::query::{CALL_FIGURES, LOCK_FIGURES};

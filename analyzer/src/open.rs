@@ -6,7 +6,7 @@ use std::sync::Arc;
 use qperf_binary::ElfArgument;
 
 use crate::advice;
-use crate::model::Model;
+use crate::model::{Model, Sources};
 use crate::query::{Options, Profile, Query, find_event};
 use crate::raw::{RawProfile, Reading};
 use crate::run::{CONSOLE_FILE, RECORDING_FILE, Run};
@@ -21,7 +21,8 @@ impl Profile {
         let includes = &|cpu, task: Option<&_>| options.includes(cpu, task);
         let raw =
             RawProfile::read(Reading { recording, console: None, window, seconds, includes })?;
-        Ok(Self::of_first_event(Model::new(raw, elfs, &options.ignore, Vec::new())?, options))
+        let model = Model::new(raw, elfs, &options.ignore, Sources::default(), Vec::new())?;
+        Ok(Self::of_first_event(model, options))
     }
 
     /// Reads a run folder, with the ELFs kept in it and the markers that it was recorded with, and
@@ -41,7 +42,8 @@ impl Profile {
         })?;
         let kept = run.kept_elfs_where(|id| raw.modules.iter().any(|module| module.id.0 == id));
         let elfs = [&kept, more_elfs].concat();
-        let model = Model::new(raw, &elfs, &options.ignore, run.warnings.clone())?;
+        let model =
+            Model::new(raw, &elfs, &options.ignore, Sources::of_run(run)?, run.warnings.clone())?;
         Ok(Self::of_first_event(model, options))
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Not;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use qperf_binary::ElfArgument;
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,7 @@ pub enum Ending {
     PostTimeout,
     Interrupted,
     DiskFull,
-    /// `perf stop` ended the sampling, and the guest ran on.
+    /// `stop` ended the sampling, and the guest ran on.
     Stopped,
 }
 
@@ -149,6 +150,9 @@ pub struct Run {
     pub request: Option<Request>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<Commit>,
+    /// When it was recorded, in milliseconds since 1970. A copy or a cache changes its files' times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded_at: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -182,6 +186,17 @@ impl Run {
             &self.folder.join(RUN_FILE),
             json(&Versioned { version: VERSION, content: self }),
         )
+    }
+
+    pub fn note_time(&mut self) {
+        self.recorded_at = UNIX_EPOCH.elapsed().ok().map(|time| time.as_millis() as u64);
+    }
+
+    /// For a run that did not note its time, that of its recording, which no report rewrites.
+    pub fn time(&self) -> Option<SystemTime> {
+        let noted =
+            self.recorded_at.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_millis(it)));
+        noted.or_else(|| self.folder.join(RECORDING_FILE).metadata().ok()?.modified().ok())
     }
 
     pub fn kept_elfs(&self) -> Vec<ElfArgument> {

@@ -252,3 +252,13 @@ fn resolve_refuses_a_rebuilt_elf_another_file_and_an_output_that_is_an_input() {
     assert!(resolver.run(1, "-e rebuilt.elf qperf.bin out").contains("other code"));
     assert!(!path("out").exists());
 }
+
+#[test]
+fn a_version_2_baseline_opens_with_its_calls_and_lines() {
+    let baseline = Snapshot::read(&fixture("baseline-v2-lines.toml")).unwrap();
+    let workload = &baseline.events[0].phases["workload"];
+    assert_eq!(workload.stacks["_start;guest_main;reply;spin"], 6_000_000);
+    let lines = &workload.lines["checksum"];
+    let rounds = lines.iter().filter(|line| line.digest != 0).map(|line| line.cost / 2000);
+    assert_eq!(Vec::from_iter(rounds.filter(|&thousands| thousands > 0)), [400, 100, 50]);
+}

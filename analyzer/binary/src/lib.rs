@@ -10,7 +10,9 @@
 //! 5. `symbols` gives an address its function names and source lines.
 //! 6. `catalog` finds, in whole folders, the files that have some code.
 //! 7. `expression` compiles the way to a kernel's current task.
+//! 8. `assembly` spells instructions out for people.
 
+mod assembly;
 mod catalog;
 mod convert;
 pub mod decode;
@@ -21,6 +23,7 @@ mod open;
 mod rules;
 mod symbols;
 
+pub use assembly::{Disassembler, Spelled};
 pub use catalog::{Catalog, FileNumber, Scan};
 pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer, stack_switches};
 pub use error::{Error, Flaw};

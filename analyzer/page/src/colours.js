@@ -68,11 +68,11 @@ export function frameColour(profile, name, frame) {
 }
 
 /**
- * A frame that grew is red and one that shrank is blue. A larger change has a deeper colour.
- * @param {Sides<number>} weight
+ * A frame that grew is red, one that shrank is blue, and one within the error is grey.
+ * @param {number} trend from -1 to 1; the larger it is, the deeper the colour
  */
-export function changeColour({ now, base }) {
-  if (now === base) return tint(215, 0.1, 13);
-  const depth = Math.sqrt(Math.abs(now - base) / Math.max(now, base));
-  return tint(now > base ? 4 : 214, 0.15 + 0.85 * depth, 16 - 13 * depth);
+export function changeColour(trend) {
+  if (!trend) return tint(215, 0.1, 13);
+  const depth = Math.abs(trend);
+  return tint(trend > 0 ? 4 : 214, 0.55 + 0.45 * depth, 17 - 26 * depth);
 }

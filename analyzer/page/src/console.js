@@ -2,9 +2,10 @@
 
 import { page } from "./data.js";
 import { byId, element } from "./dom.js";
-import { compact } from "./format.js";
+import { drawFinds, foundLines } from "./finds.js";
+import { briefAmount } from "./format.js";
 import { currentProfile } from "./profile.js";
-import { select, tracksOf } from "./selection.js";
+import { select } from "./selection.js";
 import { state } from "./state.js";
 import { firstWhere } from "./tree.js";
 
@@ -16,10 +17,10 @@ const log = {
   anchor: 0,
   cursor: 0,
   costs: new Float64Array(),
-  /** @type {Tab | null} */
-  tab: null,
   /** The selection that was last scrolled to. */
   revealed: "",
+  /** The search whose first line was last scrolled to. */
+  sought: "",
 };
 
 export function setUpConsole() {
@@ -67,21 +68,24 @@ function moveCursor(line, extend, step) {
 }
 
 /** @param {Shown} shown */
-export function drawConsole({ profile, tab }) {
-  if (tab !== log.tab) {
-    const isInTab = tracksOf(profile, tab);
-    log.tab = tab;
-    log.costs = new Float64Array(page.console.length);
-    profile.ticks.track.forEach((track, tick) => {
-      if (isInTab[track]) log.costs[profile.lineOfTick[tick]] += profile.ticks.weight[tick];
-    });
-  }
+export function drawConsole(shown) {
+  const { profile, tab } = shown;
+  log.costs = new Float64Array(page.console.length);
+  shown.isInScope.forEach((isInScope, tick) => {
+    if (isInScope) log.costs[profile.lineOfTick[tick]] += profile.ticks.weight[tick];
+  });
+  drawFinds(shown, log.costs);
   const lines = selectedLines();
   const wanted = String(lines ?? tab.name);
   if (wanted !== log.revealed) {
     log.revealed = wanted;
     log.anchor = log.cursor = lines?.[0] ?? Math.max(log.costs.findIndex(Boolean), 0);
     byId("console").scrollTop = (log.cursor - 3) * LINE_HEIGHT;
+  }
+  if (state.find !== log.sought) {
+    log.sought = state.find;
+    const [first] = foundLines();
+    if (first !== undefined && !lines) byId("console").scrollTop = (first - 3) * LINE_HEIGHT;
   }
   drawLines();
 }
@@ -100,11 +104,22 @@ function drawLines() {
   const inSight = page.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
   const [from, to] = selectedLines() ?? [-1, -1];
   const highestCost = log.costs.reduce((a, b) => Math.max(a, b), 1);
+  const [{ unit }, found] = [currentProfile(), foundLines()];
   const rows = inSight.map(([number, text], offset) => {
     const index = first + offset;
-    const cost = element("span", "cost", log.costs[index] ? compact(log.costs[index]) : "");
+    const cost = element(
+      "span",
+      "cost",
+      log.costs[index] ? briefAmount(unit, log.costs[index]) : "",
+    );
     cost.style.setProperty("--share", `${(100 * log.costs[index]) / highestCost}%`);
-    const row = element("div", "", element("span", "number", String(number || "")), cost, text);
+    const row = element(
+      "div",
+      found.has(index) ? "found" : "",
+      element("span", "number", String(number || "")),
+      cost,
+      text,
+    );
     row.id = `line-${index}`;
     row.role = "option";
     row.ariaSelected = String(index >= from && index <= to);

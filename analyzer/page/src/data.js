@@ -2,8 +2,15 @@
 
 import { byId } from "./dom.js";
 
-/** @type {Page} */
-export const page = JSON.parse(byId("data").textContent ?? "");
+async function unpacked() {
+  const packed = atob(byId("data").textContent ?? "");
+  const bytes = new Uint8Array(packed.length);
+  for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
+  const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return JSON.parse(await new Response(json).text());
+}
 
-/** A page compares two runs in all of its events, or in none. */
-export const { isDiff } = page.events[0];
+/** @type {Page} */
+export const page = await unpacked();
+
+export const isDiff = Boolean(page.summary);

@@ -1,97 +1,156 @@
-// One function's hottest lines, callers and callees.
+// One function's lines, callers and callees.
 
-import { isDiff } from "./data.js";
+import {
+  changeColumn,
+  figureColumn,
+  inlinedLink,
+  nameCell,
+  smallTable,
+  sourceCell,
+  stackMethod,
+} from "./cells.js";
+import { sampledFigure, tablesOf } from "./changes.js";
+import { costsInside, neighbours } from "./costs.js";
+import { page } from "./data.js";
 import { byId, element } from "./dom.js";
-import { figureCell, nameCell } from "./functions.js";
+import { isSure, placeOf } from "./format.js";
 import { refill } from "./refill.js";
+import { state, update } from "./state.js";
 
 const MOST_LINES = 20;
 const MOST_NEIGHBOURS = 20;
 
-/** @typedef {Map<number, number>} Tally */
-
-/**
- * The weight of a function's frames, callers and callees. A stack counts once for each of them.
- * In a recursion only the innermost frame counts, so that the lines add up to the function's total.
- * @param {Shown} shown
- * @param {number} id
- */
-function neighbours({ profile, stacks: { paths, functionOf }, weights }, id) {
-  /** @type {Tally[]} */
-  const [frames, callers, callees] = [new Map(), new Map(), new Map()];
-  /** @param {Tally} tally @param {number} key @param {number} weight */
-  const add = (tally, key, weight) => tally.set(key, (tally.get(key) ?? 0) + weight);
-  paths.forEach((path, stack) => {
-    const weight = weights.now[stack] - weights.base[stack];
-    if (!weight) return;
-    const depths = [];
-    for (let depth = profile.groupDepth; depth < path.length; depth++) {
-      if (functionOf[path[depth]] === id) depths.push(depth);
-    }
-    if (!depths.length) return;
-    add(frames, path[depths[depths.length - 1]], weight);
-    const above = depths
-      .filter((at) => at > profile.groupDepth)
-      .map((at) => functionOf[path[at - 1]]);
-    const below = depths.filter((at) => at + 1 < path.length).map((at) => functionOf[path[at + 1]]);
-    for (const caller of new Set(above)) add(callers, caller, weight);
-    for (const callee of new Set(below)) add(callees, callee, weight);
+/** The first is the `hottest_line` of `hotspots.csv`. @param {Shown} shown @param {number} id */
+function hottestLines(shown, id) {
+  const { profile, whole } = shown;
+  const { frames, files, unit } = profile;
+  const lineOf = (/** @type {number} */ frame) =>
+    frames[frame][2] ? frames[frame][1] * 2 ** 32 + frames[frame][2] : null;
+  const lines = [...costsInside(shown, id, lineOf).values()].map((cost) => {
+    const [, file, line] = frames[cost.frame];
+    return { ...cost, path: files[file], line, text: profile.sources[file]?.[line] ?? "" };
   });
-  return { frames, callers, callees };
+  const byPlace = (/** @type {typeof lines[0]} */ a, /** @type {typeof lines[0]} */ b) =>
+    a.path === b.path ? a.line - b.line : a.path < b.path ? -1 : 1;
+  lines.sort(
+    (a, b) =>
+      b.own - a.own ||
+      b.inlined - a.inlined ||
+      (a.own ? 0 : b.beneath - a.beneath) ||
+      byPlace(a, b),
+  );
+  const ofLeaves = shown.counted ? "counted" : stackMethod(profile);
+  const costs = /** @type {const} */ ([
+    ["Own", "own", ofLeaves],
+    ["Inlined", "inlined", ofLeaves],
+    ["Beneath", "beneath", stackMethod(profile)],
+  ]);
+  const columns = costs
+    .filter(([, cost]) => lines.some((line) => line[cost]))
+    .map(([heading, cost, method]) =>
+      figureColumn(
+        heading,
+        method,
+        unit,
+        lines.map((line) => line[cost]),
+        whole,
+      ),
+    );
+  // A line that only calls may matter more than one that costs little itself.
+  const weight = (/** @type {number} */ row) =>
+    lines[row].own + lines[row].inlined + lines[row].beneath;
+  const heaviest = new Set(
+    [...lines.keys()].sort((a, b) => weight(b) - weight(a)).slice(0, MOST_LINES),
+  );
+  const rows = [...lines.keys()].filter((row) => !row || heaviest.has(row));
+  return smallTable("Hottest lines", columns, rows, (row) => {
+    const { path, line, text } = lines[row];
+    const cell = sourceCell(placeOf(path, line), text);
+    cell.title = `${path}:${line}\n${text}`;
+    return cell;
+  });
 }
 
-/**
- * Adds up the frames of each source line. A line has two if it ran both inlined and not.
- * @param {Profile} profile
- * @param {Tally} frames
- */
-function byLine(profile, frames) {
-  /** @type {Map<string, [frame: number, weight: number]>} */
-  const lines = new Map();
-  for (const [frame, weight] of frames) {
-    const [, file, line] = profile.frames[frame];
-    const key = `${file}:${line}`;
-    if (line) lines.set(key, [frame, (lines.get(key)?.[1] ?? 0) + weight]);
-  }
-  return new Map(lines.values());
+/** Those that surely changed come first, the largest at the top. @param {Shown} shown @param {TabChange} change @param {string} name */
+function changedLines({ profile, isWholeTab }, change, name) {
+  const lines = tablesOf(change).lines.get(name) ?? [];
+  const method = change.isExact ? "counted" : "sampled";
+  const side = (/** @type {number} */ at) => lines.map((line) => line[3][at]);
+  const columns = [
+    changeColumn("Change", method, profile.unit, (row) => lines[row][3]),
+    figureColumn("Base", method, profile.unit, side(0)),
+    figureColumn("New", method, profile.unit, side(1)),
+  ];
+  const size = (/** @type {number} */ row) =>
+    isSure(lines[row][3]) ? Math.abs(columns[0].rank(row)) : 0;
+  const rows = [...lines.keys()].sort((a, b) => size(b) - size(a));
+  return smallTable(isWholeTab ? "Lines" : "Lines, under all callers", columns, rows, (row) => {
+    const [place, text, inner] = lines[row];
+    return sourceCell(
+      place,
+      text,
+      inlinedLink(inner, () => update({ chosen: inner })),
+    );
+  });
 }
 
-/** @param {Profile} profile @param {number} frame */
-function lineCell(profile, frame) {
-  const [, file, line] = profile.frames[frame];
-  const place = element("span", "place", `${profile.files[file].split("/").at(-1)}:${line}`);
-  const text = profile.sources[file]?.[line] ?? "";
-  const cell = element("td", "name", place, " ", text);
-  cell.title = `${profile.files[file]}:${line}\n${text}`;
-  return cell;
+/** @param {Shown} shown @param {string} name */
+function neighbourTables(shown, name) {
+  const { profile, stacks, tab, weights } = shown;
+  const id = stacks.names.indexOf(name);
+  const [now, base] = [neighbours(shown, id, weights.now), neighbours(shown, id, weights.base)];
+  const sides = /** @type {const} */ ([
+    ["Callers", "callers"],
+    ["Callees", "callees"],
+  ]);
+  return sides.flatMap(([title, side]) => {
+    const { change } = tab;
+    const column = change
+      ? changeColumn("Change", profile.isSampled ? "sampled" : "", profile.unit, (row) =>
+          sampledFigure(
+            change,
+            { now: now[side][row], base: base[side][row] },
+            side === "callers" ? name : stacks.names[row],
+          ),
+        )
+      : figureColumn("Cost", stackMethod(profile), profile.unit, now[side], shown.total.now);
+    const rows = [...stacks.names.keys()].filter((row) => now[side][row] || base[side][row]);
+    rows.sort(
+      (a, b) => Math.abs(column.rank(b)) - Math.abs(column.rank(a)) || now[side][b] - now[side][a],
+    );
+    return smallTable(title, [column], rows.slice(0, MOST_NEIGHBOURS), (row) =>
+      nameCell(stacks.names[row]),
+    );
+  });
+}
+
+/** Leads from a diff to the same function in the new run's page. @param {Shown} shown @param {string} chosen */
+function drawRunLink({ profile, tab }, chosen) {
+  const link = /** @type {HTMLAnchorElement} */ (byId("in-run"));
+  const view = new URLSearchParams({
+    event: profile.event,
+    tab: tab.name,
+    chosen,
+    code: "true",
+    theme: state.theme,
+  });
+  link.hidden = !page.summary?.runPage || !chosen;
+  link.href = `${page.summary?.runPage}#${view}`;
 }
 
 /** @param {Shown} shown @param {string} name */
 export function drawDetails(shown, name) {
-  const { profile } = shown;
-  const { names } = shown.stacks;
-  const { frames, callers, callees } = neighbours(shown, names.indexOf(name));
-  const column = { heading: isDiff ? "change" : "", whole: shown.total.now };
-  /** @param {string} title @param {Tally} tally @param {number} most @param {(key: number) => Node} cell */
-  const section = (title, tally, most, cell) => {
-    const heaviest = [...tally].sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, most);
-    const rows = heaviest.map(([key, weight]) =>
-      element("tr", "", figureCell(column, weight), cell(key)),
-    );
-    const table = element("table", "", element("caption", "", title), ...rows);
-    return rows.length ? [table] : [];
-  };
-  const functionCell = (/** @type {number} */ id) => nameCell(names[id]);
+  const { change } = shown.tab;
+  const lines = change
+    ? changedLines(shown, change, name)
+    : hottestLines(shown, shown.stacks.names.indexOf(name));
+  const tables = [...lines, element("div", "", ...neighbourTables(shown, name))];
+  if (byId("chosen").textContent !== name) byId("details").scrollTo(0, 0);
   byId("chosen").textContent = byId("chosen").title = name;
-  refill(byId("details"), [
-    ...section("Hottest lines", byLine(profile, frames), MOST_LINES, (frame) =>
-      lineCell(profile, frame),
-    ),
-    element(
-      "div",
-      "",
-      ...section("Callers", callers, MOST_NEIGHBOURS, functionCell),
-      ...section("Callees", callees, MOST_NEIGHBOURS, functionCell),
-    ),
-  ]);
+  const isEmpty = !tables.some((table) => table.textContent);
+  const reason = change
+    ? "Neither side has lines or stacks of it."
+    : "It has no lines, callers or callees in this selection.";
+  refill(byId("details"), isEmpty && name ? [element("p", "place", reason)] : tables);
+  drawRunLink(shown, name);
 }

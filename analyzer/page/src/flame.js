@@ -1,9 +1,10 @@
 // The flame graph, root at the top. Only the rows in sight are painted.
 
+import { frameChange, trendOf, wayTrend } from "./changes.js";
 import { LABEL_COLOUR, MATCH_COLOUR, changeColour, frameColour } from "./colours.js";
 import { isDiff } from "./data.js";
 import { blankCanvas, byId, element } from "./dom.js";
-import { change, fitted, grouped, share } from "./format.js";
+import { amount, change, fitted, share } from "./format.js";
 import { state, update } from "./state.js";
 import { Tree } from "./tree.js";
 
@@ -72,7 +73,7 @@ function walkWithKeys(event) {
 export function drawFlame(shown) {
   const frame = byId("flame-frame");
   const tree = new Tree(shown, state.inverted, state.baseWidths && isDiff);
-  const zoomed = tree.find(state.zoom);
+  const zoomed = tree.find(shown.zoom);
   const rows = placeBoxes(tree, zoomed, frame.clientWidth);
   const previous = graph;
   const isSameZoom =
@@ -93,7 +94,8 @@ function whyEmpty({ profile, total }) {
     const samples = profile.event ? `samples of ${profile.event}` : "samples";
     return isDiff ? `Neither run has ${samples}.` : `This run has no ${samples}.`;
   }
-  if (total.base) return "Only the base has samples here. Base's widths shows them.";
+  if (total.base && !state.baseWidths)
+    return "Only the base has samples here. Base's widths shows them.";
   return total.now ? "The base has no samples here." : "No sample fell here.";
 }
 
@@ -147,7 +149,7 @@ function paintFlame() {
   for (const { box, x, width } of rows.slice(first, first + clientHeight / ROW_HEIGHT + 2).flat()) {
     const [name, y] = [tree.name(box), box.depth * ROW_HEIGHT - scrollTop];
     if (shown.matches?.functions[shown.stacks.functionOf[box.frame]]) pen.fillStyle = MATCH_COLOUR;
-    else if (isDiff) pen.fillStyle = changeColour(tree.weight(box));
+    else if (shown.tab.change) pen.fillStyle = changeColour(trend(shown.tab.change, tree, box));
     else
       pen.fillStyle = frameColour(profile, name, box.depth > profile.groupDepth ? box.frame : -1);
     pen.fillRect(x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1);
@@ -162,6 +164,27 @@ function paintFlame() {
   }
 }
 
+/** @param {TabChange} change @param {Tree} tree @param {Box} box */
+function trend(change, tree, box) {
+  if (!box.parent) return 0;
+  const { shown } = frameChange(change, tree.weight(box), tree.name(box));
+  return (shown ? trendOf(shown) : 0) || (state.inverted ? 0 : wayTrend(change, tree.path(box)));
+}
+
+/** @param {Graph} graph @param {Box} box */
+function figureOf({ shown: { profile, tab }, tree }, box) {
+  const [weight, { unit }] = [tree.weight(box), profile];
+  const mark = profile.isSampled && !(tab.change?.isFlat && tab.change.isExact) ? "≈ " : "";
+  if (!tab.change)
+    return `${mark}${amount(unit, weight.now)} (${share(weight.now, tree.weight(tree.root).now)})`;
+  const { sampled, counted } = frameChange(tab.change, weight, box.parent ? tree.name(box) : "");
+  return (
+    mark +
+    change(unit, sampled) +
+    (counted && counted !== sampled ? `; counted in all its calls, ${change(unit, counted)}` : "")
+  );
+}
+
 /** Describes the frame that the keyboard is on. For the root, it shows the hint instead. */
 function describeCursor() {
   describeBox(graph?.cursor.parent ? graph.cursor : undefined);
@@ -171,13 +194,9 @@ function describeCursor() {
 function describeBox(box) {
   const status = byId("status");
   if (!graph || !box) return status.replaceChildren(HINT);
-  const weight = graph.tree.weight(box);
-  const figure = isDiff
-    ? change(weight)
-    : `${grouped(weight.now)} (${share(weight.now, graph.shown.total.now)})`;
   const note = graph.shown.profile.frames[box.frame]?.[3] ? " inlined" : "";
   status.replaceChildren(
-    element("b", "", figure),
+    element("b", "", figureOf(graph, box)),
     " ",
     element("code", "", graph.tree.name(box)),
     note,

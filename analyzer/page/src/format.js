@@ -10,10 +10,7 @@ const COMPACT = new Intl.NumberFormat("en-US", {
 export const grouped = (number) => GROUPED.format(number);
 
 /** @param {number} number */
-export const compact = (number) => COMPACT.format(number).replace("B", "G");
-
-/** @param {number} number */
-export const signed = (number) => (number > 0 ? "+" : "") + grouped(number);
+const compact = (number) => COMPACT.format(number).replace("B", "G");
 
 /** @param {number} part @param {number} whole */
 export const share = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
@@ -27,12 +24,42 @@ export function duration(nanos) {
   return `${Number((nanos / 1000 ** power).toPrecision(3))} ${["ns", "µs", "ms", "s"][power]}`;
 }
 
-/** @param {Sides<number>} figure */
-export function change({ now, base }) {
-  if (now === base) return "no change";
-  const relative = !base ? "added" : !now ? "removed" : share(now - base, base);
-  return `${grouped(base)} → ${grouped(now)} (${base && now > base ? "+" : ""}${relative})`;
+const isTime = (/** @type {string} */ unit) => unit === "nanoseconds";
+
+/** A figure without its unit, but for a time. @param {string} unit @param {number} value */
+export const amount = (unit, value) => (isTime(unit) ? duration(value) : grouped(value));
+
+/** The same in a few characters. @param {string} unit @param {number} value */
+export const briefAmount = (unit, value) => (isTime(unit) ? duration(value) : compact(value));
+
+/** @param {string} unit @param {number} value */
+export const amountWithUnit = (unit, value) =>
+  isTime(unit) ? duration(value) : `${grouped(value)} ${unit}`;
+
+/** @param {string} unit @param {number} value */
+export const signed = (unit, value) =>
+  value ? (value > 0 ? "+" : "-") + amount(unit, Math.abs(value)) : "0";
+
+/** Whether the two sides differ by more than the error. @param {Figure} figure */
+export const isSure = ([base, now, error]) => Math.abs(now - base) > error;
+
+/** @param {Figure} figure */
+export function relative([base, now]) {
+  if (!base || !now) return base ? "removed" : "added";
+  const percent = (100 * (now - base)) / base;
+  return `${percent > 0 ? "+" : ""}${percent.toFixed(Math.abs(percent) < 0.1 ? 4 : 2)}%`;
 }
+
+/** @param {string} unit @param {Figure} figure */
+export function change(unit, figure) {
+  const [base, now] = figure;
+  if (now === base) return "no change";
+  const doubt = isSure(figure) ? "" : ", within the error";
+  return `${amount(unit, base)} → ${amount(unit, now)} (${relative(figure)}${doubt})`;
+}
+
+/** A file's name without its folder, and a line. @param {string} file @param {number} line */
+export const placeOf = (file, line) => `${file.split("/").at(-1)}:${line}`;
 
 /**
  * Shortens a name to fit. It drops leading path segments first, and only then cuts the end.

@@ -1,40 +1,58 @@
 // Draws every panel from the state, and handles the keys that work anywhere.
 
 import { drawCalls } from "./calls.js";
+import { drawCode } from "./code.js";
 import { prefersDark } from "./colours.js";
 import { drawConsole, setUpConsole } from "./console.js";
 import { isDiff } from "./data.js";
 import { drawDetails } from "./details.js";
 import { byId } from "./dom.js";
+import { setUpFinds } from "./finds.js";
 import { drawFlame, setUpFlame } from "./flame.js";
 import { drawFunctions } from "./functions.js";
 import { drawHeader, setUpHeader, showTab } from "./header.js";
+import { drawLegends } from "./legend.js";
 import { currentProfile } from "./profile.js";
-import { currentlyShown, select } from "./selection.js";
+import { drawScope, setUpScope } from "./scope.js";
+import { clearSelection, currentlyShown, invert } from "./selection.js";
 import { follow, state, update } from "./state.js";
+import { drawSummary, setUpSummary } from "./summary.js";
 import { drawSwitcher, setUpSwitcher } from "./switcher.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
 import { drawTextFields, setUpTextFields } from "./typing.js";
 
+/** The canvases come last, as the other panels decide how much room they have. */
 function drawPage() {
   const shown = currentlyShown();
   drawHeader(shown);
   drawSwitcher(shown);
+  drawSummary(shown);
+  drawScope(shown);
   drawTextFields();
+  drawLegends(shown);
+  drawCalls(shown);
+  const chosen = drawFunctions(shown);
+  drawDetails(shown, chosen);
+  drawCode(shown, chosen);
   if (!isDiff) {
     drawTimeline(shown);
     drawConsole(shown);
   }
-  drawCalls(shown);
   drawFlame(shown);
-  drawDetails(shown, drawFunctions(shown));
 }
 
-/** Undoes the zoom, or else the search, or else the selection. */
+/** Leaves the instructions, or undoes the zoom, or else the search, or else the selection. */
 function stepOut() {
-  if (state.zoom.length) update({ zoom: [] });
+  if (state.code) update({ code: false });
+  else if (state.zoom.length) update({ zoom: [] });
   else if (state.search) update({ search: "" });
-  else select({ lines: null, time: null });
+  else clearSelection();
+}
+
+/** Moves the keyboard to the first element in sight that a selector picks. @param {string} selector */
+function goTo(selector) {
+  const elements = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
+  elements.find((element) => element.checkVisibility())?.focus();
 }
 
 /** @param {KeyboardEvent} event */
@@ -48,11 +66,19 @@ function handleKey(event) {
   const tab = currentProfile().tabs[Number(event.key) - 1];
   /** @type {Record<string, (() => void) | undefined>} */
   const actions = {
-    "/": () => byId("search").focus(),
-    c: () => byId("console").focus(),
-    e: () => byId("event").focus(),
-    f: () => byId("flame-frame").focus(),
-    i: () => update({ inverted: !state.inverted, zoom: [] }),
+    "/": () => goTo("#search"),
+    a: () => {
+      update({ code: !state.code && !isDiff });
+      goTo("#code, #flame-frame");
+    },
+    c: () => goTo("#console"),
+    e: () => goTo("#event"),
+    f: () => goTo("#flame-frame, #code"),
+    g: () => goTo("#find"),
+    i: invert,
+    l: () => goTo("#functions button"),
+    s: () => goTo("#selection select"),
+    t: () => goTo("#timeline-frame"),
     "?": () => byId("keys").togglePopover(),
     Escape: stepOut,
   };
@@ -64,7 +90,10 @@ function handleKey(event) {
 
 setUpHeader();
 setUpSwitcher();
+setUpSummary();
+setUpScope();
 setUpTextFields();
+setUpFinds();
 setUpTimeline();
 setUpConsole();
 setUpFlame();
@@ -72,3 +101,4 @@ addEventListener("keydown", handleKey);
 addEventListener("resize", drawPage);
 prefersDark.addEventListener("change", drawPage);
 follow(drawPage);
+document.body.ariaBusy = "false";

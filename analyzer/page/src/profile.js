@@ -29,10 +29,11 @@ function unpack(data) {
   return {
     ...data,
     names: [...data.names, "[removed]"],
-    frames: [...data.frames, [data.names.length, 0, 0, 0]],
+    frames: [...data.frames, [data.names.length, 0, 0, 0, 0]],
     removedFrame: data.frames.length,
     groupDepth: Number(data.isGrouped),
     recordedPaths: Array.from(stackOfNode.keys(), (leaf) => pathTo(leaf, data.nodes)),
+    countedPaths: data.counts?.node.map((leaf) => pathTo(leaf, data.nodes)) ?? [],
     stackOfTick,
     microsOfTick,
     lineOfTick: runningSums(data.ticks.line),
@@ -46,9 +47,9 @@ function unpack(data) {
  * @param {number} leaf
  * @param {Data["nodes"]} nodes
  */
-function pathTo(leaf, nodes) {
+function pathTo(leaf, { back, frame }) {
   const path = [];
-  for (let node = leaf; node > 0; node = nodes[node - 1][0]) path.push(nodes[node - 1][1]);
+  for (let node = leaf; node > 0; node -= back[node - 1]) path.push(frame[node - 1]);
   return path.reverse();
 }
 

@@ -4,7 +4,10 @@ import { lastResult } from "./dom.js";
 import { currentProfile } from "./profile.js";
 import { transformedStacks } from "./stacks.js";
 import { state, update } from "./state.js";
-import { pattern } from "./transforms.js";
+import { searcher } from "./transforms.js";
+import { countWeights, rangeTest, shownTracks, stackWeights, sum, zoomed } from "./weights.js";
+
+const NO_TRANSFORMS = { keep: "", remove: "", replace: "", collapse: false };
 
 const rememberedStacks = lastResult();
 const rememberedWeights = lastResult();
@@ -19,25 +22,28 @@ function currentTab({ tabs, mainTab }) {
   return named(state.tab) ?? named(mainTab) ?? tabs[0];
 }
 
-/** Whether a selection or a transform makes the figures differ from those of the whole tab. */
-export const isNarrowed = () =>
-  Boolean(state.lines || state.time || state.keep || state.remove || state.replace);
-
 /** @returns {Shown} */
 export function currentlyShown() {
   const profile = currentProfile();
   const tab = currentTab(profile);
-  const { keep, remove, replace, collapse, search } = state;
+  // A single row of functions has no callers to give a frame's cost to.
+  const transforms = tab.change?.isFlat ? NO_TRANSFORMS : state;
+  const { keep, remove, replace, collapse } = transforms;
   /** @type {Stacks} */
   const stacks = rememberedStacks([profile, keep, remove, replace, collapse], () =>
-    transformedStacks(profile, state),
+    transformedStacks(profile, transforms),
   );
+  const { cpu, task, module, lines, time, zoom, within, inverted, search } = state;
+  const selection = JSON.stringify([cpu, task, module, lines, time, zoom, within, inverted]);
+  const weighed = rememberedWeights([stacks, tab, selection], () => weigh(profile, tab, stacks));
+  const isZoomed = weighed.zoom.length + weighed.within.length > 0;
   return {
     profile,
     tab,
     stacks,
     matches: rememberedMatches([stacks, search], () => matchesOf(search, stacks)),
-    ...rememberedWeights([tab, state.lines, state.time], () => weigh(profile, tab)),
+    isWholeTab: Boolean(tab.change?.isFlat) || !(isZoomed || keep || remove || replace),
+    ...weighed,
   };
 }
 
@@ -50,59 +56,68 @@ export function currentlyShown() {
 export function select(range, step = "push") {
   const profile = currentProfile();
   const tab = currentTab(profile);
-  const isInTab = tracksOf(profile, tab);
+  const isInTab = shownTracks(profile, tab, { cpu: "", task: "", module: "" });
   const isInRange = rangeTest(profile, range);
   const leavesTab = () => profile.ticks.track.some((track, at) => !isInTab[track] && isInRange(at));
   const widens = tab.name !== "focus" && (range.lines || range.time) && leavesTab();
-  update({ ...range, zoom: [], tab: (widens ? profile.tabs[0] : tab).name }, step);
+  update({ ...range, tab: (widens ? profile.tabs[0] : tab).name }, step);
 }
 
-/** For each track, whether the tab shows it. @param {Profile} profile @param {Tab} tab */
-export const tracksOf = (profile, tab) =>
-  profile.tracks.map((_, track) => tab.tracks.includes(track));
+/** Whether the reader has selected anything within the tab. */
+export const hasSelection = () =>
+  Boolean(state.cpu || state.task || state.module || state.lines || state.time) ||
+  state.zoom.length + state.within.length > 0;
 
-/**
- * @param {Profile} profile
- * @param {Pick<State, "lines" | "time">} range
- * @returns {(tick: number) => boolean}
- */
-function rangeTest({ lineOfTick, microsOfTick }, { lines, time }) {
-  const [first, last] = lines ?? time ?? [];
-  if (first === undefined || last === undefined) return () => true;
-  const positions = lines ? lineOfTick : microsOfTick;
-  return (tick) => positions[tick] >= first && positions[tick] <= last;
-}
+export const clearSelection = () =>
+  update({ cpu: "", task: "", module: "", lines: null, time: null, zoom: [], within: [] });
 
-/** @param {Profile} profile @param {Tab} tab */
-function weigh(profile, tab) {
-  const { stackOfTick } = profile;
-  const stackCount = profile.recordedPaths.length;
-  const { track, weight } = profile.ticks;
-  const [isInTab, isInRange] = [tracksOf(profile, tab), rangeTest(profile, state)];
-  const isSelected = new Uint8Array(track.length);
-  const weights = { now: new Float64Array(stackCount), base: new Float64Array(stackCount) };
+/** Turns the graph over. The stacks that were zoomed into stay selected. */
+export const invert = () =>
+  update({ inverted: !state.inverted, zoom: state.within, within: state.zoom });
+
+/** @param {Profile} profile @param {Tab} tab @param {Stacks} stacks */
+function weigh(profile, tab, stacks) {
+  const [isShown, isInRange] = [shownTracks(profile, tab, state), rangeTest(profile, state)];
+  const rootDepth = (/** @type {boolean} */ isInverted) =>
+    isInverted ? profile.groupDepth : Infinity;
+  const all = stackWeights(profile, isShown, isInRange);
+  const outer = zoomed(stacks, all, state.within, rootDepth(!state.inverted));
+  const inner = zoomed(stacks, outer.weights, state.zoom, rootDepth(state.inverted));
+
+  const { track } = profile.ticks;
+  const [isInScope, isSelected] = [0, 0].map(() => new Uint8Array(track.length));
   for (let tick = 0; tick < track.length; tick++) {
-    if (!isInTab[track[tick]] || !isInRange(tick)) continue;
-    isSelected[tick] = 1;
-    const side = profile.tracks[track[tick]].isBase ? weights.base : weights.now;
-    side[stackOfTick[tick]] += weight[tick];
+    const stack = profile.stackOfTick[tick];
+    isInScope[tick] =
+      isShown[track[tick]] & (outer.isKept?.[stack] ?? 1) & (inner.isKept?.[stack] ?? 1);
+    isSelected[tick] = isInScope[tick] && Number(isInRange(tick));
   }
-  const [now, base] = [weights.now, weights.base].map((side) => side.reduce((a, b) => a + b, 0));
-  return { isSelected, weights, total: { now, base } };
+  const { cpu, task, lines, time } = state;
+  const needsSamples = cpu || task || lines || time || outer.path.length || inner.path.length;
+  const counted = needsSamples ? null : countWeights(profile, tab, state.module);
+  const total = { now: sum(inner.weights.now), base: sum(inner.weights.base) };
+  return {
+    isInScope,
+    isSelected,
+    weights: inner.weights,
+    total,
+    unzoomed: outer.weights,
+    zoom: inner.path,
+    within: outer.path,
+    counted,
+    whole: counted ? sum(counted) : total.now,
+  };
 }
 
 /**
- * Finds the functions and stacks that match a search. A function's full name always matches it,
- * and a search that is not a valid regex is taken as plain text.
+ * Finds the functions and stacks that match a search. A function's full name always matches it.
  * @param {string} search
  * @param {Stacks} stacks
  */
 function matchesOf(search, { names, functionOf, paths }) {
   if (!search) return null;
-  const regex = pattern(search, /[A-Z]/.test(search) ? "" : "i");
-  const functions = Uint8Array.from(names, (name) =>
-    Number(name === search || (regex ? regex.test(name) : name.includes(search))),
-  );
+  const matches = searcher(search);
+  const functions = Uint8Array.from(names, (name) => Number(matches(name)));
   const hasMatch = (/** @type {number[]} */ path) =>
     Number(path.some((frame) => functions[functionOf[frame]]));
   return { functions, stacks: Uint8Array.from(paths, hasMatch) };

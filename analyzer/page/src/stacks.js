@@ -4,11 +4,11 @@ import { dropRepeat, keeper, renamer } from "./transforms.js";
 
 /**
  * @param {Profile} profile
- * @param {State} chosen
+ * @param {Pick<State, "keep" | "remove" | "replace" | "collapse">} chosen
  * @returns {Stacks}
  */
 export function transformedStacks(profile, chosen) {
-  const { recordedPaths, removedFrame, groupDepth } = profile;
+  const { recordedPaths, countedPaths, removedFrame, groupDepth } = profile;
   const rename = renamer(chosen.replace);
   const renamed = rename ? profile.names.map(rename) : profile.names;
   const groups = new Set(profile.isGrouped ? recordedPaths.map((path) => path[0]) : []);
@@ -20,11 +20,12 @@ export function transformedStacks(profile, chosen) {
   const indexes = new Map(names.map((name, index) => [name, index]));
   const functionOf = Int32Array.from(frameNames, (name) => indexes.get(name) ?? 0);
   if (!chosen.keep && !chosen.remove && !chosen.collapse) {
-    return { names, functionOf, paths: recordedPaths };
+    return { names, functionOf, paths: recordedPaths, countedPaths };
   }
 
   const isKept = names.map(keeper(chosen));
-  const paths = recordedPaths.map((recorded) => {
+  /** @param {number[]} recorded @param {number} groupDepth */
+  const transformed = (recorded, groupDepth) => {
     /** @type {number[]} */
     const path = [];
     for (let depth = groupDepth; depth < recorded.length; depth++) {
@@ -33,6 +34,7 @@ export function transformedStacks(profile, chosen) {
       if (chosen.collapse) dropRepeat(path, functionOf);
     }
     return recorded.slice(0, groupDepth).concat(path.length ? path : [removedFrame]);
-  });
-  return { names, functionOf, paths };
+  };
+  const paths = recordedPaths.map((path) => transformed(path, groupDepth));
+  return { names, functionOf, paths, countedPaths: countedPaths.map((it) => transformed(it, 0)) };
 }

@@ -2,20 +2,30 @@
 
 import { isDiff, page } from "./data.js";
 
+const [base, now] = page.events[0].tabs[0].change?.total ?? [0, 0];
+const PATHS = ["zoom", "within"];
+
 /** @type {State} */
 const DEFAULTS = {
   event: page.events[0].event,
   tab: page.events[0].mainTab,
+  cpu: "",
+  task: "",
+  module: "",
   lines: null,
   time: null,
   zoom: [],
+  within: [],
   search: "",
+  find: "",
+  code: false,
+  categories: false,
   inverted: false,
   baseWidths: false,
   chosen: "",
   calls: "",
   sort: isDiff ? "Own change" : "Own",
-  ascending: false,
+  ascending: now < base,
   keep: "",
   remove: "",
   replace: "",
@@ -54,7 +64,8 @@ function fragmentOf(chosen) {
   const parameters = new URLSearchParams();
   for (const [key, value] of Object.entries(chosen)) {
     if (String(value) === String(DEFAULTS[/** @type {keyof State} */ (key)])) continue;
-    if (key === "zoom") for (const name of chosen.zoom) parameters.append(key, name);
+    if (PATHS.includes(key))
+      for (const name of /** @type {string[]} */ (value)) parameters.append(key, name);
     else parameters.set(key, Array.isArray(value) ? value.join("-") : String(value));
   }
   return parameters;
@@ -66,7 +77,7 @@ function stateInUrl() {
   const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
     const text = parameters.get(key);
     if (text === null) return [key, usual];
-    if (key === "zoom") return [key, parameters.getAll(key)];
+    if (PATHS.includes(key)) return [key, parameters.getAll(key)];
     if (usual !== null) return [key, typeof usual === "boolean" ? text === "true" : text];
     const ends = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number);
     return [key, ends && !isDiff ? ends.sort((a, b) => a - b) : null];

@@ -2,6 +2,7 @@
 
 import { MATCH_COLOUR, inks, modeColour } from "./colours.js";
 import { blankCanvas, byId } from "./dom.js";
+import { duration } from "./format.js";
 import { currentProfile } from "./profile.js";
 import { select } from "./selection.js";
 import { state } from "./state.js";
@@ -10,6 +11,8 @@ const GUTTER = 52;
 const PHASE_BAND = 16;
 const AXIS_BAND = 20;
 const BAR_WIDTH = 2;
+/** The first arrow key selects one of so many parts of the run. */
+const FIRST_PARTS = 8;
 
 /** @param {Profile} profile */
 const laneHeightOf = ({ lanes }) => Math.max(6, Math.min(38, Math.floor(76 / lanes.length)));
@@ -39,6 +42,35 @@ export function setUpTimeline() {
   canvas.addEventListener("pointermove", (event) => dragTo(event, "none"));
   canvas.addEventListener("pointerup", (event) => dragTo(event, "push"));
   canvas.addEventListener("lostpointercapture", () => (anchor = null));
+  byId("timeline-frame").addEventListener("keydown", selectWithKeys);
+}
+
+/** Left and right move the selected time, or with Shift its end. Up halves it, and down doubles it. @param {KeyboardEvent} event */
+function selectWithKeys(event) {
+  const { endMicros } = currentProfile();
+  const [start, end] = state.time ?? [0, endMicros];
+  const [length, step] = [end - start, (end - start) / 4];
+  const shift = (/** @type {number} */ by) => {
+    const moved = Math.min(Math.max(by, -start), Math.max(endMicros - end, 0));
+    return event.shiftKey
+      ? [start, end + by]
+      : state.time
+        ? [start + moved, end + moved]
+        : [0, endMicros / FIRST_PARTS];
+  };
+  /** @type {Record<string, number[] | undefined>} */
+  const moves = {
+    ArrowLeft: shift(-step),
+    ArrowRight: shift(step),
+    ArrowUp: [start + step, end - step],
+    ArrowDown: [start - length / 2 - 1, end + length / 2 + 1],
+  };
+  const ends = moves[event.key]?.map((micros) =>
+    Math.round(Math.min(Math.max(micros, 0), endMicros)),
+  );
+  if (!ends || event.altKey) return;
+  event.preventDefault();
+  select({ lines: null, time: [ends[0], ends[1]] });
 }
 
 /** @param {Shown} shown */
@@ -139,6 +171,6 @@ function drawAxis(pen, profile) {
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
   for (let micros = 0; xOfTime(profile, micros) < GUTTER + width - 30; micros += step) {
-    pen.fillText(`${micros / 1e6} s`, xOfTime(profile, micros), lanesEnd + 13);
+    pen.fillText(micros ? duration(micros * 1000) : "0", xOfTime(profile, micros), lanesEnd + 13);
   }
 }

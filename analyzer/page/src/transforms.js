@@ -8,11 +8,34 @@ const LONGEST_CYCLE = 16;
  * Compiles a regex. The result is `null` if the text is empty or invalid.
  * @param {string} text
  */
-export function pattern(text, flags = "") {
+function pattern(text, flags = "") {
   try {
     return text ? new RegExp(text, flags) : null;
   } catch {
     return null;
+  }
+}
+
+/**
+ * Case counts only if the search has a capital. One that is no valid regex is taken as plain text.
+ * @param {string} search
+ * @returns {(text: string) => boolean}
+ */
+export function searcher(search) {
+  const regex = pattern(search, /[A-Z]/.test(search) ? "" : "i");
+  return (text) => text === search || (regex ? regex.test(text) : text.includes(search));
+}
+
+/**
+ * What is wrong with a regex, in the browser's words, or nothing.
+ * @param {string} text
+ */
+export function patternFault(text) {
+  try {
+    new RegExp(text);
+    return "";
+  } catch (error) {
+    return String(error).split(": ").at(-1) ?? "";
   }
 }
 
@@ -34,7 +57,7 @@ export function renamer(rule) {
 }
 
 /**
- * @param {State} chosen
+ * @param {Pick<State, "keep" | "remove">} chosen
  * @returns {(name: string) => boolean}
  */
 export function keeper(chosen) {

@@ -24,12 +24,12 @@ function sortedPaths({ paths, functionOf }, groupDepth, inverted) {
 
 export class Tree {
   /** @param {Shown} shown @param {boolean} inverted @param {boolean} baseWidths */
-  constructor({ profile, stacks, weights }, inverted, baseWidths) {
+  constructor({ profile, stacks, unzoomed }, inverted, baseWidths) {
     /** @type {{ order: number[], rows: number[][] }} */
     const { order, rows } = rememberedOrder([stacks, inverted], () =>
       sortedPaths(stacks, profile.groupDepth, inverted),
     );
-    const [now, base] = [weights.now, weights.base].map((side) => {
+    const [now, base] = [unzoomed.now, unzoomed.base].map((side) => {
       const sums = new Float64Array(order.length + 1);
       order.forEach((stack, index) => (sums[index + 1] = sums[index] + side[stack]));
       return sums;

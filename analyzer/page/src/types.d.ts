@@ -6,7 +6,60 @@ interface Page {
   events: Data[];
   /** Empty unless the run traced calls or locks. */
   timed: Timed[];
+  code: Code;
+  /** Only a diff has one. */
+  summary: Summary | null;
 }
+
+/** The instructions of the functions that cost most. */
+interface Code {
+  /** In the order of their instructions. */
+  functions: [hexadecimalAddress: string, instructionCount: number][];
+  /** `line` counts from 1 in `lines`, and is 0 where there is none. */
+  instructions: [offset: number, text: string, line: number][];
+  lines: [file: number, line: number, text: string, inlined: [name: string, from: string]][];
+  files: string[];
+}
+
+/** A figure on both sides of a diff. They differ for sure only by more than the error. */
+type Figure = [base: number, now: number, error: number];
+
+interface Summary {
+  verdict: string;
+  hasFailed: boolean;
+  limits: [text: string, isBroken: boolean][];
+  compared: [subject: string, base: string, now: string][];
+  metrics: [name: string, figure: Figure][];
+  /** The new run's own page, if it lies beside this one. */
+  runPage: string | null;
+}
+
+/** One phase of a diff, with the figures of `diff.json`. */
+interface TabChange {
+  total: Figure;
+  /** What one sample weighs on each side, or zero where there is no sampling error. */
+  periods: [base: number, now: number];
+  /** Whether own and self costs were counted. */
+  isExact: boolean;
+  hasSchedules: boolean;
+  /** A side has no stacks, so the graph has one frame for each function. */
+  isFlat: boolean;
+  /** Frames that weigh less than this are in `[other]`. */
+  stackFloor: number;
+  /** A baseline leaves out the functions that cost less than this. */
+  floors: [base: number, now: number];
+  /** A smaller change in a function gives its frames no colour. */
+  leastNotable: number;
+  /** The functions whose totals differ by no more than they do between schedules. */
+  unsteady: string[];
+  functions: [name: string, figures: [own: Figure, self: Figure, total: Figure]][];
+  /** The largest first. Callers are outermost first. */
+  causes: { name: string; callers: string[] }[];
+  /** Each function's lines, in the order of the source. */
+  lines: [name: string, lines: ChangedLine[]][];
+}
+
+type ChangedLine = [place: string, text: string, inlinedFunction: string, figure: Figure];
 
 /** The calls of a traced function with one key, or the waits for a lock, or its holds. */
 interface Timed {
@@ -52,25 +105,46 @@ interface Data {
   warnings: string[];
   /** What weights count. */
   unit: string;
-  isDiff: boolean;
+  /** It is false if every occurrence is a sample, which makes the stacks exact. */
+  isSampled: boolean;
   /** Whether each stack starts with a frame that names a group, such as a vCPU. */
   isGrouped: boolean;
   tabs: Tab[];
   mainTab: string;
   names: string[];
   files: string[];
-  frames: [name: number, file: number, lineOrZero: number, isInlined: number][];
-  /** Every stack is a node of this tree. Nodes count from 1, and 0 is the root. */
-  nodes: [parent: number, frame: number][];
+  /** `instruction` counts from 1 in the page's code, and is 0 where that lacks it. */
+  frames: [
+    name: number,
+    file: number,
+    lineOrZero: number,
+    isInlined: number,
+    instruction: number,
+  ][];
+  /**
+   * Every stack is a node of this tree. Nodes count from 1, and 0 is the root. A node's parent is
+   * `back` places before it.
+   */
+  nodes: { back: number[]; frame: number[] };
   tracks: Track[];
   /**
    * A tick is one sample, or several equal ones that were merged. Ticks are in time order.
    * `micros` and `line` hold the difference from the tick before, and are empty in a diff.
    */
   ticks: { micros: number[]; line: number[]; track: number[]; node: number[]; weight: number[] };
+  /** Exact counts, which know no callers, vCPUs, tasks or times. Null entries are unknown. */
+  counts: {
+    part: string[];
+    module: number[];
+    node: number[];
+    weight: number[];
+    entries: (number | null)[];
+  } | null;
   /** Times are rounded down to a multiple of this. */
   stepMicros: number;
   lanes: string[];
+  tasks: string[];
+  modules: string[];
   /** For each console line, the host time of the first sample after it. */
   lineMicros: number[];
   marks: [name: string, micros: number][];
@@ -88,6 +162,8 @@ interface Profile extends Data {
   groupDepth: number;
   /** The frames of each distinct stack, root first, before any transform. */
   recordedPaths: number[][];
+  /** The same for each count: its function, and those that are inlined there. */
+  countedPaths: number[][];
   stackOfTick: Int32Array;
   microsOfTick: Float64Array;
   lineOfTick: Float64Array;
@@ -99,21 +175,19 @@ interface Profile extends Data {
 
 interface Tab {
   name: string;
-  figure: string;
+  total: number;
   note: string;
-  tracks: number[];
   /** A phase's host time. */
   span: Span | null;
-  /** More columns for the table, such as exact counts. They hold only for the whole tab. */
-  extraHeadings: string[];
-  /** Each function's figures in those columns. Null is unknown. */
-  extra: [name: string, figures: (number | null)[]][];
+  change: TabChange | null;
 }
 
 /** The phase, vCPU and other properties that many ticks share. */
 interface Track {
   part: string;
   lane: number;
+  task: number;
+  module: number;
   mode: string;
   isFocused: boolean;
   isBase: boolean;
@@ -125,12 +199,24 @@ type Span = [first: number, last: number];
 interface State {
   event: string;
   tab: string;
+  /** The names of the one vCPU, task and module that are shown. Empty is all. */
+  cpu: string;
+  task: string;
+  module: string;
   /** Indexes of console lines, with both ends included. */
   lines: Span | null;
   time: Span | null;
   /** The names from the root to the frame that fills the width. */
   zoom: string[];
+  /** The zoom that was made with the graph the other way up. It still selects its stacks. */
+  within: string[];
   search: string;
+  /** The search in the console. */
+  find: string;
+  /** Whether the chosen function's instructions stand in place of the graph. */
+  code: boolean;
+  /** Whether the table lists categories in place of functions. */
+  categories: boolean;
   inverted: boolean;
   baseWidths: boolean;
   /** The function whose details are shown. */
@@ -154,6 +240,7 @@ interface Stacks {
   functionOf: Int32Array;
   /** Each stack's frames, root first. */
   paths: number[][];
+  countedPaths: number[][];
 }
 
 /** One figure for the run, or the new run, and one for a diff's base. */
@@ -167,11 +254,24 @@ interface Shown {
   profile: Profile;
   tab: Tab;
   stacks: Stacks;
-  /** For each tick, whether it is selected. */
+  /** For each tick, whether it is selected but for its time, and whether it is selected. */
+  isInScope: Uint8Array;
   isSelected: Uint8Array;
   /** Each stack's selected weight. */
   weights: Sides<Float64Array>;
+  /** Their sum. */
   total: Sides<number>;
+  /** The same before the zoom, because the graph also shows the frames above that. */
+  unzoomed: Sides<Float64Array>;
+  /** The parts of `zoom` and `within` that have samples. */
+  zoom: string[];
+  within: string[];
+  /** Each count's selected weight, unless the selection is finer than counts are. */
+  counted: Float64Array | null;
+  /** The counted total if there is one, and else the sampled. */
+  whole: number;
+  /** In a diff, whether the figures are those of the whole tab, which were compared beforehand. */
+  isWholeTab: boolean;
   /** Which functions and which stacks match the search, if there is one. */
   matches: { functions: Uint8Array; stacks: Uint8Array } | null;
 }
@@ -185,4 +285,14 @@ interface Box {
   frame: number;
   from: number;
   to: number;
+}
+
+/** A column of figures in a table. */
+interface Column {
+  heading: string;
+  /** How its figures came about. */
+  method: "counted" | "sampled" | "";
+  cell: (row: number) => HTMLElement;
+  /** What rows are sorted by. */
+  rank: (row: number) => number;
 }

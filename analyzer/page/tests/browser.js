@@ -19,6 +19,18 @@ export async function withPage(use) {
   try {
     const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
     page.setDefaultTimeout(TIME_LIMIT_MS);
+    // A page unpacks its data after it has loaded.
+    for (const way of ["goto", "reload"]) {
+      const load = page[way].bind(page);
+      page[way] = async (...where) => {
+        await load(...where);
+        await Promise.race([
+          failed,
+          page.waitForSelector("[aria-busy=true]", { state: "detached" }),
+        ]);
+      };
+    }
+    const failed = new Promise((done) => page.once("pageerror", done));
     const errors = [];
     page.on("pageerror", (error) => errors.push(error));
     await use(page).catch((error) => errors.push(error));

@@ -16,7 +16,7 @@ async function assertCompares(page, ...paths) {
 await withPage(async (page) => {
   await reader.open(page, "diff/diff.html");
   await assertCompares(page, "base.folded", "new.folded");
-  assert.deepEqual(await reader.pointAt(page, 2, 0.1), { name: "a", figure: "10 → 30 (+200.0%)" });
+  assert.deepEqual(await reader.pointAt(page, 2, 0.1), { name: "a", figure: "10 → 30 (+200.00%)" });
   assert.deepEqual(await reader.pointAt(page, 2, 0.9), { name: "c", figure: "0 → 10 (added)" });
   const [red, , blue] = await page.$eval("#flame", (canvas) => [
     ...canvas.getContext("2d").getImageData(200, 42, 1, 1).data,
@@ -24,6 +24,11 @@ await withPage(async (page) => {
   assert.ok(red > blue + 50, "what grew is red");
   await page.check("#baseWidths");
   assert.deepEqual(await reader.pointAt(page, 2, 0.9), { name: "b", figure: "5 → 0 (removed)" });
+
+  const order = async () => [...(await reader.table(page)).keys()].join("");
+  assert.equal(await order(), "acpb");
+  await page.getByRole("button", { name: "Own change" }).click();
+  assert.equal(await order(), "bpca", "what shrank can come first");
 
   await reader.open(page, "run/diff.html");
   for (const phase of ["boot", "workload"]) {

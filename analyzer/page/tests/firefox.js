@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { TIME_LIMIT_MS } from "./browser.js";
-import { costsOf, folded } from "./reader.js";
+import { costsOf, csv, folded, json } from "./reader.js";
 
 const program = fileURLToPath(new URL("../node_modules/.bin/profiler-cli", import.meta.url));
 // The program keeps a socket in this folder, and a socket's path must be short.
@@ -49,6 +49,16 @@ try {
     const expected = costs.get(name.replaceAll(";", ":"));
     assert.deepEqual([selfSamples * period, totalSamples * period], expected, name);
   }
+  const [thread] = json("run/profile.firefox.json").threads;
+  const { frameTable, funcTable, stringArray } = thread;
+  const places = frameTable.func.map(
+    (func, frame) =>
+      `${stringArray[funcTable.name[func]]} ${stringArray[funcTable.fileName[func]]}:${frameTable.line[frame]}`,
+  );
+  const rows = csv("run/hotspots.csv").filter((row) => row.phase === "focus" && row.hottest_line);
+  assert.ok(rows.length > 10);
+  for (const row of rows.slice(0, 10))
+    assert.ok(places.includes(`${row.function} ${row.hottest_line}`), row.function);
   for (const [kind, text] of [
     ["Phase", "workload"],
     ["Console", "powering off"],

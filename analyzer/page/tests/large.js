@@ -6,7 +6,7 @@ import * as reader from "./reader.js";
 
 await withPage(async (page) => {
   await reader.open(page, "run/flamegraph.html");
-  const [{ ticks, stepMicros }] = JSON.parse(await reader.text(page, "data")).events;
+  const [{ ticks, stepMicros }] = reader.dataOf("run/flamegraph.html").events;
   assert.ok(stepMicros > 1 && ticks.weight.length <= 250_000, "the samples were merged");
   await reader.assertShows(page, "run/stack.folded");
   const position = { x: 150, y: 8 };

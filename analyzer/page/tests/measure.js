@@ -7,7 +7,10 @@ await withPage(async (page) => {
     // A timer that is set in a frame runs once that frame is painted.
     window.painted = () =>
       new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
-    addEventListener("DOMContentLoaded", () => (window.drawn = window.painted()));
+    window.drawn = new Promise((done) => {
+      const watcher = new MutationObserver(() => done(window.painted()));
+      watcher.observe(document, { subtree: true, attributeFilter: ["aria-busy"] });
+    });
   });
   await page.goto(`${fileUrl(process.argv[2])}#tab=run`);
   const draw = await page.evaluate(() => window.drawn);
@@ -23,6 +26,14 @@ await withPage(async (page) => {
     for (let step = 0; step < 15; step++) {
       const start = await window.painted();
       press(step < 5 ? "ArrowDown" : "PageDown", true);
+      times.push((await window.painted()) - start);
+    }
+    // Then a zoom, and the way back out of it.
+    const graph = document.getElementById("flame-frame");
+    for (const keys of [["ArrowDown", "ArrowDown", "ArrowDown", "Enter"], ["Escape"]]) {
+      const start = await window.painted();
+      for (const key of keys)
+        graph.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
       times.push((await window.painted()) - start);
     }
     return times;

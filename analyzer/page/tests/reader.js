@@ -2,9 +2,47 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { gunzipSync, gzipSync } from "node:zlib";
 import { fileUrl } from "./browser.js";
 
 const ROW_HEIGHT = 17;
+
+const DATA = /(?<=<script id="data" type="application\/gzip">)[^<]*/;
+
+export const dataOf = (path) =>
+  JSON.parse(gunzipSync(Buffer.from(DATA.exec(readFileSync(path, "utf8"))[0], "base64")));
+
+/** The text of a page, with other data. */
+export const withData = (path, data) =>
+  readFileSync(path, "utf8").replace(DATA, gzipSync(JSON.stringify(data)).toString("base64"));
+
+export const json = (path) => JSON.parse(readFileSync(path, "utf8"));
+
+/** The rows of a CSV file, as objects. */
+export function csv(path) {
+  const cellsOf = (line) =>
+    [...line.matchAll(/(?:^|,)(?:"((?:[^"]|"")*)"|([^,]*))/g)].map(
+      ([, quoted, plain]) => plain ?? quoted.replaceAll('""', '"'),
+    );
+  const [names, ...rows] = readFileSync(path, "utf8").split("\n").filter(Boolean).map(cellsOf);
+  return rows.map((cells) => Object.fromEntries(names.map((name, at) => [name, cells[at]])));
+}
+
+/** The texts of a small table's rows. A figure comes without its share. */
+export const rowsOf = (page, selector, title) =>
+  page
+    .locator(`${selector} table`, { has: page.locator("th", { hasText: title }) })
+    .locator("tbody tr")
+    .evaluateAll((rows) =>
+      rows.map((row) =>
+        [...row.cells].map(
+          (cell) => (cell.matches(".name") ? cell : (cell.firstChild ?? cell)).textContent,
+        ),
+      ),
+    );
+
+export const inUrl = (page, key) =>
+  page.evaluate((key) => new URLSearchParams(location.hash.slice(1)).get(key), key);
 
 export const numberIn = (text) => Number(/[-+]?\d[\d,]*/.exec(text)[0].replaceAll(",", ""));
 
@@ -57,14 +95,18 @@ export async function table(page, ...headings) {
 }
 
 /** The total, and every function's figures, must be those of the folded file. */
-export async function assertShows(page, path, groupDepth = 0) {
-  const stacks = folded(path);
-  assert.equal(numberIn(await text(page, "total")), weightOf(stacks), path);
+export const assertShows = (page, path, groupDepth = 0) =>
+  assertShowsStacks(page, folded(path), groupDepth);
+
+export async function assertShowsStacks(page, stacks, groupDepth = 0) {
+  assert.ok(stacks.length > 0);
+  assert.equal(numberIn(await text(page, "total")), weightOf(stacks));
   assert.deepEqual(await table(page, "Self", "Total"), costsOf(stacks, groupDepth));
 }
 
 /** Points at the flame graph, and gives the figure and the name that the page shows for it. */
 export async function pointAt(page, depth, across) {
+  await page.locator("#flame").scrollIntoViewIfNeeded();
   const { x, y, width } = await page.locator("#flame").boundingBox();
   await page.mouse.move(x + across * width, y + (depth + 0.5) * ROW_HEIGHT);
   return described(page);

@@ -12,8 +12,7 @@ const focused = (page) =>
   });
 const fireTimers = (page) => page.clock.runFor(1000);
 const resize = (page) => page.evaluate(() => dispatchEvent(new Event("resize")));
-const inUrl = (page, key) =>
-  page.evaluate((key) => new URLSearchParams(location.hash.slice(1)).get(key), key);
+const { inUrl } = reader;
 /** Changes the view as Back and Forward do, which leaves the keyboard where it is. */
 const navigate = (page, fragment) =>
   page.evaluate((fragment) => {

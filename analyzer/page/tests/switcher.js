@@ -2,36 +2,35 @@
 // Their pages are merged here, so that each event can be compared with a page of its own.
 
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { withPage } from "./browser.js";
 import * as reader from "./reader.js";
 
 const RUNS = ["instructions", "mmio", "calls"];
-const DATA = /(?<=<script id="data" type="application\/json">)[^<]*/;
-const dataOf = (path) => JSON.parse(DATA.exec(readFileSync(path, "utf8"))[0]);
-const eventsOf = (file) => RUNS.map((run) => dataOf(`${run}/${file}`).events[0]);
+const eventsOf = (file) => RUNS.map((run) => reader.dataOf(`${run}/${file}`).events[0]);
 
 /** Writes a copy of a page, with other events. */
 function writePage(path, original, events) {
-  const json = JSON.stringify({ ...dataOf(original), events }).replaceAll("<", "\\u003c");
-  writeFileSync(
-    path,
-    readFileSync(original, "utf8").replace(DATA, () => json),
-  );
+  writeFileSync(path, reader.withData(original, { ...reader.dataOf(original), events }));
 }
 
 function withoutSamples(data, event) {
   const ticks = { micros: [], line: [], track: [], node: [], weight: [] };
-  const tabs = data.tabs.map((tab) => ({ ...tab, figure: "0", tracks: [], extra: [] }));
-  const lists = { names: [], files: [], frames: [], nodes: [], tracks: [], lanes: [] };
-  return { ...data, ...lists, event, ticks, tabs };
+  const nothing = { total: [0, 0, 0], functions: [], causes: [], lines: [] };
+  const tabs = data.tabs.map((tab) => ({
+    ...tab,
+    total: 0,
+    change: tab.change && { ...tab.change, ...nothing },
+  }));
+  const lists = { names: [], files: [], frames: [], tracks: [], lanes: [], tasks: [], modules: [] };
+  return { ...data, ...lists, nodes: { back: [], frame: [] }, event, ticks, tabs };
 }
 
 /** The text of all that depends on the event, and the pixels of the canvases that are in sight. */
 const panels = (page) =>
   page.evaluate(() => {
     const ids = ["title", "facts", "tabs", "warnings", "total", "headings", "functions", "chosen"];
-    const texts = [...ids, "details", "modes", "console", "status", "empty"].map((id) => [
+    const texts = [...ids, "details", "causes", "modes", "console", "status", "empty"].map((id) => [
       id,
       document.getElementById(id).textContent,
     ]);

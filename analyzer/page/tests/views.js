@@ -57,13 +57,7 @@ await withPage(async (page) => {
   );
 
   await page.locator("#functions").getByRole("button", { name: COMPRESS, exact: true }).click();
-  const rows = (caption) =>
-    page
-      .locator("#details table", { hasText: caption })
-      .locator("tr")
-      .evaluateAll((rows) =>
-        rows.map((row) => [row.cells[0].firstChild.textContent, row.cells[1].textContent]),
-      );
+  const rows = (title) => reader.rowsOf(page, "#details", title);
   for (const [caption, step] of [
     ["Callers", -1],
     ["Callees", 1],
@@ -72,7 +66,7 @@ await withPage(async (page) => {
     const isNeighbour = (f) => f.some((each, at) => each === COMPRESS && f[at + step] === name);
     assert.equal(numberIn(figure), weightOf(stacks, isNeighbour), caption);
   }
-  const [[, hottest]] = await rows("Hottest lines");
+  const hottest = (await rows("Hottest lines"))[0].at(-1);
   const [, line, quoted] = /^lz\.rs:(\d+) (.+)$/.exec(hottest);
   const source = new URL("../../../examples/demo-kernel/src/algorithms/lz.rs", import.meta.url);
   assert.equal(quoted, readFileSync(source, "utf8").split("\n")[line - 1].trim());

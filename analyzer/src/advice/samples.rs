@@ -8,7 +8,7 @@ use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 use crate::model::Naming;
 use crate::query::{FunctionId, GroupBy, Profile, Selection, View};
 use crate::raw::{RawProfile, UnusableCounts};
-use crate::support::{grouped, nearest, percent, printable};
+use crate::support::{grouped, invocation, nearest, percent, printable};
 use crate::window::Phase;
 
 /// With fewer samples, a share can be off by five points or more.
@@ -274,7 +274,7 @@ fn cut_short(view: &View) -> Vec<String> {
         )
     });
     let broken = ending(&[WalkEnd::NoRule, WalkEnd::BadStack, WalkEnd::BadReturnAddress]).map(|share| {
-        format!("{share} has stacks that end early, so callers' totals are too low; `perf doctor` says whether another build would help")
+        format!("{share} has stacks that end early, so callers' totals are too low; `{} doctor` says whether another build would help", invocation())
     });
     truncated.into_iter().chain(broken).collect()
 }

@@ -6,7 +6,10 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::call_tree::{of_outline, to_outline};
 use super::conditions::Conditions;
+use super::lines::Line;
+use super::origin::Origin;
 use super::snapshot::{Costs, Deviations, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
 use super::timed::is_in_phase;
 use crate::run::Commit;
@@ -17,6 +20,9 @@ const VERSION_KEY: &str = "qperf-baseline";
 const MAX_BYTES: u64 = 16 << 20;
 /// Functions below one part in this many of their phase are left out, which keeps the file small.
 const FLOOR_RATIO: u64 = 5000;
+/// The same for the frames of its stacks and for the functions that keep their lines: in the main
+/// phase, and in the others.
+const DETAIL_RATIOS: [u64; 2] = [1000, 200];
 const HEADING: &str =
     "# Written by `qperf check --save-baseline`. Functions are [own, self, total].\n";
 
@@ -67,6 +73,14 @@ struct StoredPhase {
     deviations: BTreeMap<String, [u64; 3]>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     stacks: BTreeMap<String, u64>,
+    /// In place of `stacks`, their outline down to the frames that weigh `call_floor`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    calls: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    call_floor: Option<u64>,
+    /// Each line's offset, digest and cost.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    lines: BTreeMap<String, Vec<(u32, u32, u64)>>,
 }
 
 /// Whether the text was written as a baseline, be it sound or not.
@@ -144,7 +158,9 @@ impl Snapshot {
             event,
         } = toml::from_str(text).map_err(malformed)?;
         let events = [StoredEvent { method, phase }].into_iter().chain(event.into_values());
-        let events: Vec<_> = events.map(StoredEvent::load).collect();
+        let events: Option<Vec<_>> = events.map(StoredEvent::load).collect();
+        let events =
+            events.ok_or_else(|| damaged("a line of its calls is not DEPTH WEIGHT NAME"))?;
         if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
             return Err(damaged("it lacks the whole run"));
         }
@@ -157,6 +173,7 @@ impl Snapshot {
             timed_deviations,
             conditions,
             commit,
+            origin: Origin::of_file("baseline", path),
             ..Self::new(events, metrics)
         })
     }
@@ -184,12 +201,32 @@ impl StoredEvent {
             let deviations =
                 varying.filter(|(it, _)| functions.contains_key(*it)).map(line).collect();
             let deviation = Some(figures.deviations.total).filter(|&deviation| deviation > 0);
-            let has_stacks = is_budgeted.is_none() && name == event.main_phase();
-            let stacks = if has_stacks { figures.stacks.clone() } else { BTreeMap::new() };
-            (
-                name.clone(),
-                StoredPhase { total, error, floor, deviation, functions, deviations, stacks },
-            )
+            let is_main = name == event.main_phase();
+            let is_whole = is_budgeted.is_none() && is_main;
+            let least = round_down(total / DETAIL_RATIOS[usize::from(!is_main)]).max(1);
+            let call_floor = Some(least).filter(|_| !is_whole && !is_redundant);
+            let has_detail = |(function, lines): &(&String, &Vec<Line>)| {
+                let cost = lines.iter().map(|line| line.cost).fold(0, u64::saturating_add);
+                is_whole
+                    || !is_redundant && cost >= least
+                    || is_budgeted.is_some_and(|it| it(event.name(), name, function))
+            };
+            let lines = figures.lines.iter().filter(has_detail).map(|(function, lines)| {
+                (function.clone(), lines.iter().map(|it| (it.offset, it.digest, it.cost)).collect())
+            });
+            let stored = StoredPhase {
+                total,
+                error,
+                floor,
+                deviation,
+                functions,
+                deviations,
+                stacks: if is_whole { figures.stacks.clone() } else { BTreeMap::new() },
+                calls: call_floor.map(|floor| to_outline(&figures.stacks, floor)),
+                call_floor,
+                lines: lines.collect(),
+            };
+            (name.clone(), stored)
         };
         Some(Self {
             method: event.method.clone()?,
@@ -197,25 +234,33 @@ impl StoredEvent {
         })
     }
 
-    fn load(self) -> EventFigures {
-        let load = |(
-            name,
-            StoredPhase { total, error, floor, deviation, functions, deviations, stacks },
-        )| {
-            let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
-                (name, Costs { own, self_cost, total })
-            };
-            let functions = functions.into_iter().map(costs).collect();
-            let deviations = Deviations {
-                total: deviation.unwrap_or(0),
-                functions: deviations.into_iter().map(costs).collect(),
-            };
-            (name, PhaseFigures { total, error, floor, functions, deviations, stacks })
+    fn load(self) -> Option<EventFigures> {
+        let phases = self.phase.into_iter().map(|(name, phase)| Some((name, phase.load()?)));
+        Some(EventFigures { method: Some(self.method), phases: phases.collect::<Option<_>>()? })
+    }
+}
+
+impl StoredPhase {
+    fn load(self) -> Option<PhaseFigures> {
+        let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
+            (name, Costs { own, self_cost, total })
         };
-        EventFigures {
-            method: Some(self.method),
-            phases: self.phase.into_iter().map(load).collect(),
-        }
+        let line = |(offset, digest, cost)| Line { offset, digest, cost, ..Line::default() };
+        let lines =
+            self.lines.into_iter().map(|(name, it)| (name, it.into_iter().map(line).collect()));
+        Some(PhaseFigures {
+            total: self.total,
+            error: self.error,
+            floor: self.floor,
+            functions: self.functions.into_iter().map(costs).collect(),
+            deviations: Deviations {
+                total: self.deviation.unwrap_or(0),
+                functions: self.deviations.into_iter().map(costs).collect(),
+            },
+            stacks: self.calls.map_or(Some(self.stacks), |outline| of_outline(&outline))?,
+            stack_floor: self.call_floor.unwrap_or(0),
+            lines: lines.collect(),
+        })
     }
 }
 

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::change::Change;
+use super::description::describe;
 use super::phase::{PhaseChange, Side};
 use super::snapshot::{EventFigures, Method, Snapshot, WHOLE, WORKLOAD};
 use super::statistics::{Confidence, Scatter, schedule_error};
 use super::timed::is_in_phase;
+use crate::query::{Options, SymbolStyle};
 use crate::support::{Error, printable};
 
 /// The most names that a warning lists.
@@ -23,8 +27,21 @@ pub struct EventChange {
     pub phases: Vec<PhaseChange>,
 }
 
+/// A limit that a comparison was held to.
+#[derive(Debug, Serialize)]
+pub struct JudgedLimit {
+    #[serde(rename = "text")]
+    pub words: String,
+    #[serde(rename = "broken")]
+    pub is_broken: bool,
+}
+
 #[derive(Debug)]
 pub struct Comparison {
+    /// What the sides are: a subject, and what holds for the base and for the new run.
+    pub compared: Vec<(&'static str, [String; 2])>,
+    /// Its files go into the new run's folder, so its page can link to the run's.
+    pub is_beside_run: bool,
     pub is_normalized: bool,
     /// Over how many schedules the base's figures and the new ones are means.
     pub schedules: [u32; 2],
@@ -44,8 +61,10 @@ impl Comparison {
     pub fn new(base: &Snapshot, new: &Snapshot, normalize: bool) -> Result<Self, Error> {
         let firsts = [base, new].map(|side| &side.events[0]);
         let [Some(old), Some(now)] = firsts.map(|first| first.method.as_ref()) else {
-            if firsts.iter().any(|first| first.method.is_some() && first.main().stacks.is_empty()) {
-                let reason = "one is a folded file, and the other holds no stacks";
+            if firsts.iter().any(|first| first.method.is_some() && !first.main().has_whole_stacks())
+            {
+                let reason =
+                    "one is a folded file, and the other holds no stacks, or only the larger ones";
                 return Err(Error::Incomparable(reason.into()));
             }
             return Ok(Self::of(&base.as_folded(), &new.as_folded(), normalize));
@@ -129,10 +148,16 @@ impl Comparison {
                 [base, new].map(|it| it.metrics.keys().map(String::as_str).collect()),
             ),
         ];
+        let filters = new.conditions.as_ref().and_then(|it| Options::of_flags(&it.filters).ok());
+        let style = filters.map(|options| options.symbol_style).unwrap_or_default();
         Self {
+            compared: describe([base, new]),
+            is_beside_run: false,
             is_normalized,
             schedules: [base, new].map(Snapshot::schedules),
-            events: pairs(base, new).map(|pair| EventChange::new(pair, is_normalized)).collect(),
+            events: pairs(base, new)
+                .map(|pair| EventChange::new(pair, is_normalized, style))
+                .collect(),
             metrics: named_changes([base, new], |it| [&it.metrics, &it.metric_deviations]),
             timed: named_changes([base, new], |it| [&it.timed, &it.timed_deviations]),
             warnings: flaws.iter().cloned().chain(one_sided.into_iter().flatten()).collect(),
@@ -151,13 +176,17 @@ impl EventChange {
         self.phases.iter().find(|phase| phase.name == name)
     }
 
-    fn new([base, new]: [&EventFigures; 2], is_normalized: bool) -> Self {
+    fn new([base, new]: [&EventFigures; 2], is_normalized: bool, style: SymbolStyle) -> Self {
         let compare = |name: &str| {
             let (before, after) = (base.phases.get(name)?, new.phases.get(name)?);
             let scale =
                 if is_normalized { after.total as f64 / before.total.max(1) as f64 } else { 1.0 };
             let before = Side::new(before, base.method.as_ref(), scale);
-            Some(PhaseChange::new(name, [before, Side::new(after, new.method.as_ref(), 1.0)]))
+            Some(PhaseChange::new(
+                name,
+                [before, Side::new(after, new.method.as_ref(), 1.0)],
+                style,
+            ))
         };
         Self {
             name: new.name().into(),

@@ -70,7 +70,7 @@ fn options(command: &[String]) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// QEMU takes the count if there is one, else `maxcpus`, and else the product of the topology.
-fn vcpus(command: &[String]) -> u32 {
+pub fn vcpus(command: &[String]) -> u32 {
     let parts = options(command).filter(|it| it.0 == "smp").flat_map(|it| it.1.split(','));
     let settings = parts.map(|part| part.split_once('=').unwrap_or(("cpus", part)));
     let counts: BTreeMap<_, u32> =

@@ -6,6 +6,8 @@ use qperf_format::event::EventKind;
 use qperf_format::recording::Cut;
 
 use super::conditions::Conditions;
+use super::lines::{Line, digest};
+use super::origin::Origin;
 use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
 use super::timed::timed_figures;
 use crate::advice::{doubts_about_spans, later_workloads};
@@ -47,6 +49,11 @@ impl Snapshot {
             cautions: cautions.filter(|_| conditions.is_some()).collect(),
             conditions,
             commit: run.commit.clone(),
+            origin: Origin {
+                folder: Some(run.folder.clone()),
+                command: run.command.clone(),
+                ..Origin::of_file("run", &run.folder)
+            },
             aliases: aliases(profile),
             timed: timed_figures(&events, &selections(profile)),
             ..Self::new(
@@ -104,8 +111,32 @@ fn phase_figures(view: &View) -> PhaseFigures {
         error: total_error(view),
         functions: functions.collect(),
         stacks: view.folded_stacks(),
+        lines: lines(view),
         ..PhaseFigures::default()
     }
+}
+
+fn lines(view: &View) -> BTreeMap<String, Vec<Line>> {
+    let (profile, quotes) = (view.profile, view.profile.model.quotes());
+    let functions = view.line_costs().into_iter().map(|(function, costs)| {
+        // The order of files' indexes differs from run to run.
+        let costs =
+            BTreeMap::from_iter(costs.iter().map(|(it, cost)| ((profile.file(it.0), it.1), cost)));
+        let mut firsts = BTreeMap::new();
+        let lines = costs.into_iter().map(|((file, number), cost)| {
+            let text = quotes.get(file, number).unwrap_or_default();
+            Line {
+                offset: number - *firsts.entry(file).or_insert(number),
+                digest: digest(text),
+                cost: cost.own + cost.inlined,
+                place: Some((file.into(), number)),
+                text: text.into(),
+                inner: cost.heaviest_inner().map_or("", |it| profile.sites.full_name(it)).into(),
+            }
+        });
+        (profile.sites.full_name(function).into(), lines.collect())
+    });
+    functions.collect()
 }
 
 fn total_error(view: &View) -> u64 {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use qperf_format::recording::Reader;
 
+use super::origin::Origin;
 use super::schedules::Schedules;
 use super::snapshot::Snapshot;
 use super::{baseline, folded_file};
@@ -84,7 +85,8 @@ impl Snapshot {
         if baseline::is_baseline(&text) {
             return Self::parse_baseline(&text, path);
         }
-        folded_file::parse(&text).map(Self::of_stacks).map_err(|reason| Error::stored(path, reason))
+        let stacks = folded_file::parse(&text).map_err(|reason| Error::stored(path, reason))?;
+        Ok(Self { origin: Origin::of_file("folded file", path), ..Self::of_stacks(stacks) })
     }
 }
 

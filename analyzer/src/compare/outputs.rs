@@ -5,23 +5,27 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::change::Change;
-use super::comparison::{Comparison, EventChange};
-use super::phase::{PhaseChange, Presence};
-use super::snapshot::PhaseFigures;
-use crate::output::page::data::{Data, Page, Tab, Track};
-use crate::output::page::html;
-use crate::output::{folded_name, model_note, render_flame_graph};
-use crate::support::{json, printable};
+use super::comparison::{Comparison, EventChange, JudgedLimit};
+use super::detail::{CAUSES_SHOWN, LineChange};
+use super::graph::{Widths, flame_graph};
+use super::page::page;
+use super::phase::Presence;
+use crate::support::json;
 
 pub const DIFF_NAMES: [&str; 5] =
     ["diff.md", "diff.json", "diff.svg", "diff.base.svg", "diff.html"];
 
 /// The content of each of `DIFF_NAMES`.
-pub fn diff_files(comparison: &Comparison, findings: &[String]) -> [String; 5] {
+pub fn diff_files(comparison: &Comparison, limits: &[JudgedLimit]) -> [String; 5] {
     let [new, base] = [Widths::New, Widths::Base].map(|widths| flame_graph(comparison, widths));
-    let events = comparison.events.iter().map(|event| page_data(comparison, event, findings));
-    let page = html(&Page { events: events.collect(), ..Page::default() });
-    [comparison.markdown(findings), diff_json(comparison), new, base, page]
+    let broken = Vec::from_iter(limits.iter().filter(|it| it.is_broken).map(|it| it.words.clone()));
+    [
+        comparison.markdown(&broken),
+        diff_json(comparison, limits),
+        new,
+        base,
+        page(comparison, limits),
+    ]
 }
 
 #[derive(Serialize)]
@@ -37,6 +41,8 @@ struct Diff<'a> {
     timed: BTreeMap<&'a str, Figure>,
     warnings: &'a [String],
     other_events: Vec<EventEntry<'a>>,
+    compared: BTreeMap<&'a str, &'a [String; 2]>,
+    limits: &'a [JudgedLimit],
 }
 
 #[derive(Serialize)]
@@ -61,7 +67,33 @@ struct PhaseEntry<'a> {
     #[serde(flatten)]
     total: Figure,
     call_path: Option<Vec<&'a str>>,
+    causes: Vec<CauseEntry<'a>>,
     functions: Vec<FunctionEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct CauseEntry<'a> {
+    name: &'a str,
+    call_path: Option<Vec<&'a str>>,
+    lines: Vec<LineEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct LineEntry<'a> {
+    /// A line that only the base has, has no place.
+    file: Option<&'a str>,
+    line: Option<u32>,
+    text: &'a str,
+    #[serde(flatten)]
+    figure: Figure,
+}
+
+impl<'a> From<LineChange<'a>> for LineEntry<'a> {
+    fn from(LineChange { line, is_gone, change }: LineChange<'a>) -> Self {
+        let place = line.place.as_ref().filter(|_| !is_gone);
+        let (file, number) = place.map(|(file, number)| (file.as_str(), *number)).unzip();
+        Self { file, line: number, text: &line.text, figure: change.into() }
+    }
 }
 
 #[derive(Serialize)]
@@ -115,7 +147,13 @@ fn event_entry(event: &EventChange) -> EventEntry<'_> {
             total: function.total.into(),
         });
         let call_path = phase.causes(1).0.first().and_then(|first| phase.call_path(first));
+        let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| CauseEntry {
+            name: &cause.name,
+            call_path: phase.call_path(cause),
+            lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
+        });
         PhaseEntry {
+            causes: causes.collect(),
             name: &phase.name,
             total: phase.total.into(),
             call_path,
@@ -131,7 +169,7 @@ fn event_entry(event: &EventChange) -> EventEntry<'_> {
     }
 }
 
-fn diff_json(comparison: &Comparison) -> String {
+fn diff_json(comparison: &Comparison, limits: &[JudgedLimit]) -> String {
     let [base, new] = comparison.schedules;
     let [metrics, timed] = [&comparison.metrics, &comparison.timed]
         .map(|changes| changes.iter().map(|(name, &it)| (name.as_str(), it.into())).collect());
@@ -144,103 +182,7 @@ fn diff_json(comparison: &Comparison) -> String {
         timed,
         warnings: &comparison.warnings,
         other_events: comparison.events[1..].iter().map(event_entry).collect(),
+        compared: comparison.compared.iter().map(|(what, sides)| (*what, sides)).collect(),
+        limits,
     })
-}
-
-/// A frame has no width on the side that lacks it, so each side gets a graph.
-#[derive(Clone, Copy, PartialEq)]
-enum Widths {
-    New,
-    Base,
-}
-
-/// The stacks of the base and of the new run. If either has none, both get one for each function.
-fn comparable_stacks(PhaseChange { base, new, .. }: &PhaseChange) -> [BTreeMap<String, u64>; 2] {
-    let has_stacks = !base.stacks.is_empty() && !new.stacks.is_empty();
-    let stacks = |side: &PhaseFigures| match has_stacks {
-        true => side.stacks.clone(),
-        false => {
-            side.functions.iter().map(|(name, costs)| (folded_name(name), costs.own)).collect()
-        }
-    };
-    [base, new].map(stacks)
-}
-
-fn flame_graph(comparison: &Comparison, widths: Widths) -> String {
-    let PhaseChange { name, total, .. } = comparison.main();
-    let [base, new] = comparable_stacks(comparison.main());
-    let (colours_from, widths_from) = if widths == Widths::New { (base, new) } else { (new, base) };
-    let mut columns = BTreeMap::<String, [u64; 2]>::new();
-    for (column, stacks) in [colours_from, widths_from].into_iter().enumerate() {
-        for (stack, weight) in stacks {
-            columns.entry(stack).or_default()[column] += weight;
-        }
-    }
-    let folded: String = columns
-        .iter()
-        .map(|(stack, [other, shown])| format!("{stack} {other} {shown}\n"))
-        .collect();
-
-    let mut options = inferno::flamegraph::Options::default();
-    options.title = format!("{name}: {}", total.describe_with_doubt());
-    options.subtitle = Some(match widths {
-        Widths::New => "Widths are the new run's. Red grew, blue shrank.".into(),
-        Widths::Base => {
-            "Widths are the base's, so what disappeared shows. Red grew, blue shrank.".into()
-        }
-    });
-    options.negate_differentials = widths == Widths::Base;
-    options.count_name.clone_from(&comparison.first().unit);
-    render_flame_graph(&folded, options)
-}
-
-fn page_data(comparison: &Comparison, event: &EventChange, findings: &[String]) -> Data {
-    let main = event.main();
-    let scaling = comparison.is_normalized.then(|| "the base is scaled to the new total".into());
-    let schedules = comparison.schedules_note().map(|it| it + " The graph shows the first.");
-    let mut data = Data {
-        title: format!("{}: {}", main.name, main.total.describe_with_doubt()),
-        facts: ["red grew, blue shrank".into()]
-            .into_iter()
-            .chain(scaling)
-            .chain(schedules)
-            .chain(event.model.as_deref().map(model_note))
-            .collect(),
-        warnings: [findings, &comparison.warnings].concat(),
-        event: printable(&event.name).into(),
-        unit: event.unit.clone(),
-        is_diff: true,
-        ..Data::default()
-    };
-    for phase in &event.phases {
-        for (side, stacks) in comparable_stacks(phase).into_iter().enumerate() {
-            let track = Track { part: phase.name.clone(), is_base: side == 0, ..Track::default() };
-            let track = data.tracks.insert_full(track).0;
-            for (stack, weight) in stacks {
-                let node = stack.split(';').fold(0, |parent, name| {
-                    let frame = data.calls.frame(&printable(name), None, false);
-                    data.calls.child(parent, frame)
-                });
-                data.ticks.track.push(track);
-                data.ticks.node.push(node);
-                data.ticks.weight.push(weight);
-            }
-        }
-        let own_changes = phase.functions.iter().map(|function| {
-            (
-                folded_name(&function.name),
-                [function.own.delta(), function.own.error.into()].map(Some),
-            )
-        });
-        data.tabs.push(Tab {
-            name: phase.name.clone(),
-            figure: phase.total.describe_with_doubt(),
-            tracks: data.tracks_where(|track| track.part == phase.name),
-            extra_headings: vec!["Own change", "± error"],
-            extra: own_changes.collect(),
-            ..Tab::default()
-        });
-    }
-    data.main_tab.clone_from(&main.name);
-    data
 }

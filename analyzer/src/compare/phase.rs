@@ -1,6 +1,6 @@
 //! What changed in one phase of one event, function by function.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use super::change::Change;
 use super::snapshot::{Costs, Method, PhaseFigures, sampling_error};
 use super::statistics::{Confidence, Scatter, schedule_error};
 use crate::output::folded_name;
+use crate::query::SymbolStyle;
 
 /// Which of a function's figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -45,6 +46,11 @@ pub struct PhaseChange {
     pub functions: Vec<FunctionChange>,
     pub(super) base: PhaseFigures,
     pub(super) new: PhaseFigures,
+    /// What one sample weighs on each side, or zero where that is not known.
+    pub(super) periods: [f64; 2],
+    pub(super) is_exact: bool,
+    /// How the stacks spell names.
+    style: SymbolStyle,
 }
 
 /// The base or the new run, as it is compared.
@@ -56,6 +62,13 @@ pub(super) struct Side {
     schedules: u32,
 }
 
+impl FunctionChange {
+    /// Stacks are of one schedule, so they show a change only if schedules cannot have made it.
+    pub(super) fn is_steady(&self) -> bool {
+        self.total.schedule_error == 0 || self.total.is_significant()
+    }
+}
+
 impl Side {
     pub fn new(figures: &PhaseFigures, method: Option<&Method>, scale: f64) -> Self {
         let mut figures = figures.clone();
@@ -65,7 +78,9 @@ impl Side {
                 .values_mut()
                 .chain(figures.deviations.functions.values_mut())
                 .flat_map(|Costs { own, self_cost, total }| [own, self_cost, total]);
-            for figure in costs.chain(figures.stacks.values_mut()).chain([
+            let lines = figures.lines.values_mut().flatten().map(|line| &mut line.cost);
+            for figure in costs.chain(figures.stacks.values_mut()).chain(lines).chain([
+                &mut figures.stack_floor,
                 &mut figures.total,
                 &mut figures.error,
                 &mut figures.floor,
@@ -94,7 +109,7 @@ impl PhaseChange {
         })
     }
 
-    pub(super) fn new(name: &str, [base, new]: [Side; 2]) -> Self {
+    pub(super) fn new(name: &str, [base, new]: [Side; 2], style: SymbolStyle) -> Self {
         let sides = [&base, &new];
         let cut_error = base.figures.error.saturating_add(new.figures.error);
         let scatter = sides.map(|side| side.scatter(side.figures.deviations.total));
@@ -148,7 +163,9 @@ impl PhaseChange {
         functions.sort_by_key(|function| {
             (!function.own.is_significant(), direction * firm_delta(function.own))
         });
-        Self { name: name.into(), total, functions, base: base.figures, new: new.figures }
+        let (periods, is_exact) = ([base.period, new.period], new.is_exact);
+        let (base, new) = (base.figures, new.figures);
+        Self { name: name.into(), total, functions, base, new, periods, is_exact, style }
     }
 
     /// Where the spread between schedules hides what the total did: by how much its functions surely
@@ -176,26 +193,9 @@ impl PhaseChange {
         (moved.into_iter().map(|(_, function)| function).collect(), more)
     }
 
-    /// The callers, outermost first, through which a function changed most; where the stacks are
-    /// too coarse to show that, those through which it mostly runs.
-    pub fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
-        let name = folded_name(&function.name);
-        let mut paths = BTreeMap::<Vec<&str>, [i128; 2]>::new();
-        for (side, figures) in [&self.base, &self.new].into_iter().enumerate() {
-            for (stack, &weight) in figures.stacks.iter().filter(|(stack, _)| stack.contains(&name))
-            {
-                let frames: Vec<_> = stack.split(';').collect();
-                if let Some(depth) = frames.iter().position(|&frame| frame == name) {
-                    paths.entry(frames[..depth].to_vec()).or_default()[side] += i128::from(weight);
-                }
-            }
-        }
-        let direction = function.own.delta().signum();
-        let shows_change = !self.base.stacks.is_empty() && function.total.is_significant();
-        let score = |[base, new]: [i128; 2]| {
-            if shows_change { direction * (new - base) } else { base + new }
-        };
-        paths.into_iter().max_by_key(|&(_, weights)| score(weights)).map(|(path, _)| path)
+    /// A function's name as the stacks have it.
+    pub(super) fn frame_name(&self, function: &str) -> String {
+        folded_name(&self.style.apply(function))
     }
 }
 

@@ -94,9 +94,10 @@ fn a_baseline_keeps_the_deviations_and_says_nothing_of_a_single_schedule() {
     let text = run.to_baseline(|_, _, _| false).unwrap();
     let mut baseline = Snapshot::parse_baseline(&text, "b".as_ref()).unwrap();
     baseline.events[0].phases.values_mut().for_each(|phase| {
-        (phase.floor, phase.stacks) = (0, run.events[0].main().stacks.clone());
+        (phase.floor, phase.stack_floor, phase.stacks) =
+            (0, 0, run.events[0].main().stacks.clone());
     });
-    assert_eq!(baseline, run);
+    assert_eq!(Snapshot { origin: run.origin.clone(), ..baseline }, run);
     let plain = scheduled(1000, &[7]).to_baseline(|_, _, _| false).unwrap();
     assert!(!plain.contains("schedules") && !plain.contains("deviation"), "{plain}");
 }

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Conditions;
-use crate::functions::split_off_file;
+use super::lines::Line;
+use super::origin::Origin;
+use crate::functions::find_by_name;
 use crate::query::find_event;
 use crate::run::Commit;
-use crate::support::{Error, nearest};
+use crate::support::Error;
 
 pub const WHOLE: &str = "run";
 pub const WORKLOAD: &str = "workload";
@@ -68,8 +70,12 @@ pub struct PhaseFigures {
     pub floor: u64,
     pub functions: BTreeMap<String, Costs>,
     pub deviations: Deviations,
-    /// The stacks in folded form. A baseline has none, unless it is a whole one.
+    /// The stacks in folded form.
     pub stacks: BTreeMap<String, u64>,
+    /// Frames that weigh less than this are cut off. It is zero if the stacks are whole.
+    pub stack_floor: u64,
+    /// By function, in the order of the source. A baseline has those of the larger functions.
+    pub lines: BTreeMap<String, Vec<Line>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,8 +108,15 @@ pub struct Snapshot {
     /// A folded file has none, nor has anything that the first release stored.
     pub conditions: Option<Conditions>,
     pub commit: Option<Commit>,
+    pub origin: Origin,
     /// For each other symbol of a function, the name that it goes by. A baseline has none.
     pub aliases: BTreeMap<String, String>,
+}
+
+impl PhaseFigures {
+    pub(super) fn has_whole_stacks(&self) -> bool {
+        !self.stacks.is_empty() && self.stack_floor == 0
+    }
 }
 
 impl Snapshot {
@@ -120,6 +133,7 @@ impl Snapshot {
             cautions: Vec::new(),
             conditions: None,
             commit: None,
+            origin: Origin::default(),
             aliases: BTreeMap::new(),
         }
     }
@@ -170,7 +184,8 @@ impl Snapshot {
 
     /// What the `stack.folded` of its first event would give, for comparing with a folded file.
     pub(super) fn as_folded(&self) -> Self {
-        Self { flaw: self.flaw.clone(), ..Self::of_stacks(self.events[0].main().stacks.clone()) }
+        let (flaw, origin) = (self.flaw.clone(), self.origin.clone());
+        Self { flaw, origin, ..Self::of_stacks(self.events[0].main().stacks.clone()) }
     }
 
     pub(super) fn of_stacks(stacks: BTreeMap<String, u64>) -> Self {
@@ -210,16 +225,7 @@ impl EventFigures {
     /// that may have been meant.
     pub fn find_function(&self, phase: &str, wanted: &str) -> Result<&str, Vec<&str>> {
         let functions = self.phases.get(phase).map(|phase| &phase.functions);
-        let names = || functions.into_iter().flat_map(BTreeMap::keys).map(String::as_str);
-        let ending = format!("::{wanted}");
-        let is_meant = |name: &str| name == wanted || name.ends_with(&ending);
-        let candidates: Vec<_> =
-            names().filter(|&it| is_meant(it) || is_meant(split_off_file(it).0)).collect();
-        match (names().find(|&name| name == wanted), &candidates[..]) {
-            (Some(name), _) | (None, &[name]) => Ok(name),
-            (None, []) => Err(nearest(wanted, names())),
-            _ => Err(candidates),
-        }
+        find_by_name(wanted, functions.into_iter().flat_map(BTreeMap::keys).map(String::as_str))
     }
 }
 

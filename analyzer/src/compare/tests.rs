@@ -116,11 +116,11 @@ fn a_folded_file_reads_the_same_however_it_was_saved() {
     let clean = "p;a 10\np;é b 5\n";
     let utf16: Vec<_> =
         "\u{feff}p;a 10\r\np;é b 5".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let messy = "\u{feff}# stacks\r\n\r\np;é b\t5 \r\np;a 4\r\n  p;a  6";
+    let messy = "\u{feff}# stacks\r\n#\n#samples 15\r\n\r\np;é b\t5 \r\np;a 4.0\r\n  p;a  6";
     for bytes in [messy.as_bytes(), &utf16] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        assert_eq!(Snapshot::read(file.path()).unwrap(), folded(clean));
+        assert_eq!(Snapshot::read(file.path()).unwrap().events, folded(clean).events);
     }
 }
 
@@ -131,6 +131,47 @@ fn what_is_not_folded_is_refused_with_its_line() {
         assert!(folded_file::parse(text).unwrap_err().contains("line 2"), "{text}");
     }
     assert_eq!(folded_file::parse("\n").unwrap_err(), "it holds no stacks");
+    assert!(folded_file::parse("a;b 0.25").unwrap_err().contains("fractional"));
+    assert!(folded_file::parse("a;b 10 20\na 0 5").unwrap_err().contains("two weights"));
+    assert_eq!(folded_file::parse("pool;worker 1 20\npool 5").unwrap()["pool;worker 1"], 20);
+}
+
+fn baseline_of(run: &Snapshot) -> Snapshot {
+    Snapshot::parse_baseline(&run.to_baseline(|_, _, _| false).unwrap(), "b".as_ref()).unwrap()
+}
+
+#[test]
+fn a_baseline_shows_the_path_that_grew_and_cuts_the_other_side_off_as_itself() {
+    let stacks = |small| format!("main;big;f 9000000\nmain;small;f {small}\nmain;tiny;g 100");
+    let baseline = baseline_of(&sampled(&stacks(10_000)));
+    let same = Comparison::new(&baseline, &sampled(&stacks(10_000)), false).unwrap();
+    let [base, new] = same.main().comparable_stacks();
+    assert!(base == new && base["main;[other]"] == 100);
+
+    let grown = Comparison::new(&baseline, &sampled(&stacks(60_000)), false).unwrap();
+    let f = grown.main().functions.iter().find(|function| function.name == "f").unwrap();
+    assert_eq!(grown.main().call_path(f).unwrap(), ["main", "small"]);
+    assert!(Comparison::new(&baseline, &folded("main 1"), false).is_err());
+}
+
+#[test]
+fn a_graph_colours_the_frames_that_surely_changed_and_no_others() {
+    let base = sampled("main;a;f 100000\nmain;b;f 100000\nmain;noisy 100000\nmain;less 100000");
+    let new = sampled("main;a;f 200000\nmain;b;f 100000\nmain;noisy 101000\nmain;less 50000");
+    let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap(), &[]);
+    let redness = |tooltip: &str| {
+        let (_, rest) = svg.split_once(&format!("<title>{tooltip}")).expect(tooltip);
+        let parts = rest.split_once("rgb(").unwrap().1.split([',', ')']).take(3);
+        let parts = Vec::from_iter(parts.map(|part| part.parse::<i32>().unwrap()));
+        (parts[0] - parts[2]) / 100
+    };
+    assert_eq!(
+        ["a (", "f (200,000", "less (", "b (", "f (100,000", "noisy ("].map(redness),
+        [1, 1, -1, 0, 0, 0]
+    );
+    assert!(
+        svg.contains("; +100,000, +100.00%)</title>") && svg.chars().all(|it| it < '\u{f0000}')
+    );
 }
 
 #[test]

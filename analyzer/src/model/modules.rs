@@ -37,6 +37,8 @@ pub struct Image {
     pub is_named: bool,
     /// The linked addresses of its code.
     pub code: Range<u64>,
+    /// How to open it again, and the identity that it must then have.
+    pub(super) files: Option<(Vec<ElfArgument>, String)>,
 }
 
 impl Module {
@@ -60,7 +62,13 @@ impl Module {
     pub fn image(&self) -> Image {
         let sections = self.binary.iter().flat_map(|binary| binary.sections());
         let ranges = sections.map(|s| s.address..s.address.saturating_add(s.bytes.len() as u64));
+        let files = self.binary.as_ref().map(|binary| {
+            let paths = [binary.path()].into_iter().chain(binary.debug_path());
+            let arguments = paths.map(|path| ElfArgument { path: path.into(), address: None });
+            (arguments.collect(), binary.identity())
+        });
         Image {
+            files,
             name: self.name.clone(),
             build_id: self.binary.as_deref().and_then(Binary::build_id),
             is_named: self.is_named,

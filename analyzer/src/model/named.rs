@@ -1,5 +1,7 @@
 //! The one model that every query is answered from.
 
+use std::sync::OnceLock;
+
 use qperf_binary::ElfArgument;
 use rustc_hash::FxHashMap;
 
@@ -8,6 +10,7 @@ use super::ignored::{Fate, Ignored};
 use super::locks::lock_names;
 use super::modules::{Image, Module, Modules};
 use super::names::Names;
+use super::sources::{Quotes, Sources};
 use crate::raw::{RawProfile, UnusableCounts};
 use crate::support::Error;
 
@@ -24,6 +27,8 @@ pub struct Model {
     pub lock_names: FxHashMap<u64, String>,
     /// Doubts about the run's set-up and about the ELFs that were given.
     pub warnings: Vec<String>,
+    pub sources: Sources,
+    quotes: OnceLock<Quotes>,
 }
 
 impl Model {
@@ -33,6 +38,7 @@ impl Model {
         raw: RawProfile,
         elfs: &[ElfArgument],
         ignore: &[String],
+        sources: Sources,
         mut warnings: Vec<String>,
     ) -> Result<Self, Error> {
         let modules = Modules::match_up(&raw, elfs, &mut warnings)?;
@@ -47,6 +53,16 @@ impl Model {
         });
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
         let lock_names = lock_names(&raw, &modules);
-        Ok(Self { raw, names, images, counts, fates, lock_names, warnings })
+        let quotes = OnceLock::new();
+        Ok(Self { raw, names, images, counts, fates, lock_names, warnings, sources, quotes })
+    }
+
+    /// The text of each line that a site names.
+    pub fn quotes(&self) -> &Quotes {
+        self.quotes.get_or_init(|| {
+            let frames = self.names.sites.iter().flat_map(|site| &site.frames);
+            let lines = frames.filter_map(|frame| frame.source);
+            self.sources.quote(lines.map(|(file, line)| (&*self.names.files[file as usize], line)))
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! The list of a run folder's reports, each with its writer.
 
+use std::{panic, thread};
+
 use super::subject::Subject;
 use super::{
     categories, firefox, hotspots, markdown, page, perfetto, pprof, report, speedscope, timings,
@@ -20,8 +22,9 @@ const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
     ("stack-depth-summary", "csv", |view| view.depth_csv()),
 ];
 
-const RUN_FILES: [(&str, RunWriter); 9] = [
-    ("flamegraph.html", |subject| page::page(subject).into()),
+pub const PAGE_FILE: &str = "flamegraph.html";
+
+const RUN_FILES: [(&str, RunWriter); 8] = [
     ("window.json", |subject| report::window_json(subject).into()),
     ("report.json", |subject| report::report_json(subject).into()),
     ("report.md", |subject| markdown::report(subject).into()),
@@ -58,7 +61,7 @@ pub fn report_names() -> Vec<String> {
         VIEW_FILES.map(|(stem, ending, _)| view_file(stem, selection, ending))
     });
     let others = RUN_FILES.map(|it| it.0).into_iter().chain(TIMED_FILES.map(|it| it.0));
-    per_view.chain(others.map(String::from)).collect()
+    per_view.chain(others.chain([PAGE_FILE]).map(String::from)).collect()
 }
 
 /// Whether only a run that timed something has the report with this name.
@@ -72,6 +75,20 @@ pub fn report_files<E>(
     run: &Run,
     mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
+    let subject = Subject { profile, others: &profile.of_other_events(), run };
+    // The page reads debug information again, which takes about as long as all the other reports.
+    thread::scope(|scope| {
+        let page = scope.spawn(|| page::page(&subject));
+        files_beside_page(&subject, &mut write)?;
+        write(PAGE_FILE, page.join().unwrap_or_else(|it| panic::resume_unwind(it)).as_bytes())
+    })
+}
+
+fn files_beside_page<E>(
+    subject: &Subject,
+    mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let profile = subject.profile;
     let main = profile.main_selection();
     let mut views = profile.views();
     if views.iter().all(|view| view.selection != main) {
@@ -89,6 +106,5 @@ pub fn report_files<E>(
     for (name, writer) in TIMED_FILES {
         writer(profile).map_or(Ok(()), |content| write(name, &content))?;
     }
-    let subject = Subject { profile, others: &profile.of_other_events(), run };
-    RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(&subject)))
+    RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(subject)))
 }

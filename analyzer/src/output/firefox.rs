@@ -12,6 +12,7 @@ use qperf_format::recording::MarkKind;
 use rustc_hash::FxHashMap;
 
 use super::categories::Categories;
+use super::firefox_lines::Labels;
 use super::viewers::lane_name;
 use crate::query::{Profile, Selection, View};
 use crate::support::grouped;
@@ -50,14 +51,21 @@ pub fn json(profile: &Profile) -> Vec<u8> {
         })
         .collect();
 
-    let frames = frames(profile, &mut out);
+    let (categories, mut labels) = (categories(profile, &mut out), Labels::default());
+    let mut frames = FxHashMap::default();
     let mut stacks = FxHashMap::default();
     for (tick, weight) in view.ticks() {
         let thread = threads[&tick.key.cpu];
         let stack = *stacks.entry(tick.key).or_insert_with(|| {
             let group =
                 view.group(tick.key).map(|name| label(&mut out, &name, CategoryHandle::OTHER));
-            let calls = profile.frames(tick.key.stack).map(|f| frames[f.function as usize].clone());
+            let calls = Vec::from_iter(profile.frames(tick.key.stack).map(|&frame| {
+                let category = categories[frame.function as usize];
+                frames
+                    .entry(frame)
+                    .or_insert_with(|| label(&mut out, &labels.of(frame), category))
+                    .clone()
+            }));
             out.intern_stack_frames(thread, group.into_iter().chain(calls))
         });
         let weight = i32::try_from(weight.div_ceil(quantum)).unwrap_or(i32::MAX);
@@ -66,7 +74,8 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     if let Some(&first) = threads.values().next() {
         add_markers(profile, &mut out, first);
     }
-    serde_json::to_vec(&out).expect("plain data with text keys")
+    let json = serde_json::to_vec(&out).and_then(|json| labels.resolve(&json, profile));
+    json.expect("plain data with text keys")
 }
 
 /// The viewer counts samples in 32 bits. This is the weight that one of them stands for.
@@ -90,16 +99,12 @@ fn label(out: &mut firefox::Profile, name: &str, category: CategoryHandle) -> Fr
     FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
 }
 
-/// A frame for each function.
-fn frames(profile: &Profile, out: &mut firefox::Profile) -> Vec<FrameInfo> {
+/// The category of each function.
+fn categories(profile: &Profile, out: &mut firefox::Profile) -> Vec<CategoryHandle> {
     let Categories { names, of_function } = Categories::of(profile);
     let coloured = names.iter().zip(COLOURS.into_iter().cycle());
     let handles: Vec<_> = coloured.map(|(name, colour)| out.add_category(name, colour)).collect();
-    let frame = |(function, category): (u32, Option<usize>)| {
-        let category = category.map_or(CategoryHandle::OTHER, |index| handles[index]);
-        label(out, profile.sites.label(function), category)
-    };
-    (0..).zip(of_function).map(frame).collect()
+    of_function.into_iter().map(|it| it.map_or(CategoryHandle::OTHER, |at| handles[at])).collect()
 }
 
 fn add_markers(profile: &Profile, out: &mut firefox::Profile, thread: ThreadHandle) {

@@ -1,9 +1,11 @@
 //! One writer for each kind of output. Each is a function of a profile, or of one view of it.
 
+mod annotation;
 mod categories;
 mod escape;
 mod files;
 mod firefox;
+mod firefox_lines;
 mod flamegraph;
 mod folded;
 mod hotspots;
@@ -21,8 +23,9 @@ mod text;
 mod timings;
 mod viewers;
 
+pub use annotation::annotation;
 pub use escape::{code, prose};
-pub use files::{is_timed_report, report_files, report_names};
+pub use files::{PAGE_FILE, is_timed_report, report_files, report_names};
 pub(crate) use flamegraph::render as render_flame_graph;
 pub(crate) use folded::folded_name;
 pub(crate) use overview::model_note;

@@ -8,8 +8,8 @@ use qperf_format::event::EventKind;
 use super::overview::{Overview, ignored_note, method_notes};
 use super::subject::own_warnings;
 use super::timings;
-use crate::query::{Profile, View};
-use crate::support::{duration, grouped, percent, printable};
+use crate::query::{Neighbours, Profile, Selection, View};
+use crate::support::{columns, duration, grouped, percent, printable};
 
 pub fn terminal_summary(profile: &Profile) -> String {
     let mut text = format!("{:<9}{:>16}{:>8}{:>11}\n", "phase", profile.unit(), "share", "samples");
@@ -24,12 +24,40 @@ pub fn terminal_summary(profile: &Profile) -> String {
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
-    let main = profile.view(profile.main_selection());
     text + "\n"
-        + &hottest_table(&main)
-        + &callers_table(&main)
+        + &function_tables(profile)
         + &timings::terminal::tables(profile)
         + &other_events_table(profile)
+}
+
+/// Of the focus if it has samples, and else of the main phase.
+fn function_tables(profile: &Profile) -> String {
+    let focus = profile.view(Selection::Focus);
+    if focus.samples.is_empty() {
+        let main = profile.view(profile.main_selection());
+        return hottest_table(&main) + &callers_table(&main);
+    }
+    let is_focused = profile.sites.focused(profile.options().focus.as_deref());
+    let sleeps = (profile.event().kind == EventKind::OffCpu).then(|| sleeps_table(&focus));
+    hottest_table(&focus)
+        + &neighbour_tables(&focus, &is_focused, "the focus")
+        + &sleeps.unwrap_or_default()
+}
+
+/// The callers and the callees of the chosen functions, which `subject` names.
+pub(super) fn neighbour_tables(view: &View, is_chosen: &[bool], subject: &str) -> String {
+    let (Neighbours { callers, callees }, whole) =
+        (view.neighbours(is_chosen), view.sampled_weight());
+    let how = if view.profile.event().samples_everything() { "counted" } else { "sampled" };
+    let table = |(title, calls): (&str, Vec<(&str, u64)>)| {
+        let heading = [how.into(), "share".into(), format!("{title} of {subject}")];
+        let rows = calls.iter().take(view.profile.options().top).map(|&(name, weight)| {
+            [grouped(weight), format!("{:.1}%", percent(weight, whole)), name.into()]
+        });
+        let rows = Vec::from_iter([heading].into_iter().chain(rows));
+        (rows.len() > 1).then(|| format!("\n{}", columns(&rows)))
+    };
+    [("callers", callers), ("callees", callees)].into_iter().filter_map(table).collect()
 }
 
 pub fn hottest_table(view: &View) -> String {

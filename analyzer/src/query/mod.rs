@@ -2,6 +2,7 @@
 //! which a [`View`] shows one phase or the focus. Every report is a function of these.
 
 mod event_name;
+mod inside;
 mod options;
 mod patterns;
 mod profile;
@@ -13,6 +14,7 @@ mod unnamed;
 mod view;
 
 pub use event_name::find_event;
+pub use inside::Neighbours;
 pub use options::{GroupBy, Options};
 pub use patterns::{Category, Pattern, Replacement};
 pub use profile::{Profile, Query, SampleKey};

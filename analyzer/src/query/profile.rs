@@ -55,8 +55,8 @@ pub struct Profile {
     pub(crate) samples: Vec<(SampleKey, Amount)>,
     /// For each phase, the weight of the samples that `--ignore` left out.
     pub(crate) ignored_weights: [u64; 3],
-    /// Its keys are indexes into `samples`.
-    pub(crate) timeline: Timeline<u32>,
+    /// Its keys are an index into `samples`, and the task, however samples are grouped.
+    pub(crate) timeline: Timeline<(u32, Option<u32>)>,
     /// One for each phase.
     pub(crate) facts: [Facts; 3],
     /// `None` if the event was recorded without exact counts.
@@ -109,7 +109,9 @@ impl Query {
         merge_equal(&mut samples, |&(key, _)| key, |(_, amount)| amount);
         let position = |key| samples.partition_point(|&(other, _)| other < key) as u32;
         let positions: Vec<_> = keys.into_iter().map(|key| key.map(position)).collect();
-        let timeline = tally.timeline.rekeyed(|index| positions[index as usize]);
+        let tasks = Vec::from_iter(tally.samples.keys().map(|it| chosen[it.0 as usize]?.task));
+        let timeline =
+            tally.timeline.rekeyed(|at| Some((positions[at as usize]?, tasks[at as usize])));
 
         let mut counts = model.counts[self.event].as_ref().map(|counts| match counts {
             _ if options.leaves_samples_out() => Err(UnusableCounts::Filtered),
@@ -168,6 +170,12 @@ impl Profile {
     #[doc(hidden)]
     pub fn window(&self) -> &Window {
         &self.raw().window
+    }
+
+    /// What a run keeps of its source files, if any is at hand.
+    #[doc(hidden)]
+    pub fn source_lines(&self) -> Option<String> {
+        self.model.quotes().to_json()
     }
 
     pub(crate) fn raw(&self) -> &RawProfile {
@@ -265,7 +273,11 @@ impl Profile {
 
     /// The name of the root frame for the file in which a stack ends.
     pub(crate) fn module_label(&self, stack: StackId) -> String {
-        let mut sites = self.stacks[stack as usize].sites.iter().map(|&site| self.sites.get(site));
+        self.module_of(&self.stacks[stack as usize].sites)
+    }
+
+    pub(crate) fn module_of(&self, sites: &[SiteId]) -> String {
+        let mut sites = sites.iter().map(|&site| self.sites.get(site));
         let leaf = sites.rfind(|site| site.code.is_some() || site.naming == Naming::NoElf);
         leaf.and_then(|site| site.code).map_or("[no file]".into(), |(module, _)| {
             printable(&self.model.images[module as usize].name).replace(';', ":")

@@ -39,7 +39,7 @@ impl Sites {
     }
 
     /// For each function, whether the focus matches it. Text that is no pattern is taken as it is.
-    pub(super) fn focused(&self, focus: Option<&str>) -> Vec<bool> {
+    pub fn focused(&self, focus: Option<&str>) -> Vec<bool> {
         let pattern = focus.and_then(|focus| Regex::new(focus).ok());
         let matches = |name: &str| match &pattern {
             Some(pattern) => Some(name) == focus || pattern.is_match(name),

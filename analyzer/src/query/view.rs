@@ -234,20 +234,22 @@ impl<'a> View<'a> {
 
     /// Its samples in time order, each with its weight.
     pub(crate) fn ticks(&self) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, u64)> {
-        let is_shown = |tick: &Tick<SampleKey>| match self.selection {
+        self.ticks_with_tasks().map(|(tick, _)| (tick, tick.amount.weight))
+    }
+
+    pub(crate) fn ticks_with_tasks(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, Option<u32>)> {
+        let is_shown = |(tick, _): &(Tick<SampleKey>, _)| match self.selection {
             Selection::Focus => {
                 self.samples.binary_search_by_key(&tick.key, |&(key, _)| key).is_ok()
             }
             selection => selection.includes(tick.key.phase),
         };
-        let with_key = |&Tick { micros, line, key, amount }: &Tick<u32>| Tick {
-            micros,
-            line,
-            key: self.profile.samples[key as usize].0,
-            amount,
+        let with_key = |&Tick { micros, line, key: (key, task), amount }: &Tick<(u32, _)>| {
+            (Tick { micros, line, key: self.profile.samples[key as usize].0, amount }, task)
         };
-        let ticks = self.profile.timeline.ticks.iter().map(with_key).filter(is_shown);
-        ticks.map(|tick| (tick, tick.amount.weight))
+        self.profile.timeline.ticks.iter().map(with_key).filter(is_shown)
     }
 
     /// The host time from its first sample to its last.
@@ -271,7 +273,7 @@ impl<'a> View<'a> {
         }
     }
 
-    fn counts(&self) -> Option<impl Iterator<Item = &'a ExactCount>> {
+    pub(crate) fn counts(&self) -> Option<impl Iterator<Item = &'a ExactCount>> {
         let counts = self.profile.counts.as_ref()?.as_ref().ok().filter(|_| self.has_counts())?;
         Some(counts.kept.iter().filter(|count| self.selection.includes(count.phase)))
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use qperf_format::recording::{OpenError, VERSION};
 
+use super::invocation::invocation;
 use super::text::printable;
 
 /// Why an input could not be analyzed. Each message names the cause and the cure.
@@ -26,8 +27,9 @@ pub enum Error {
 
     #[error(
         "{} holds other code than the {recorded} that was recorded; it was probably rebuilt\n  \
-         use the copy in the run's symbols folder, which `perf report` does by itself, or record again",
-        path.display()
+         use the copy in the run's symbols folder, which `{} report` does by itself, or record again",
+        path.display(),
+        invocation()
     )]
     DifferentElf { path: PathBuf, recorded: String },
 
@@ -49,7 +51,7 @@ pub enum Error {
 pub fn with_cure(reason: &io::Error) -> String {
     let cure = match reason.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            "free some space; `perf clean` removes stored runs"
+            &format!("free some space; `{} clean` removes stored runs", invocation())
         }
         ErrorKind::ReadOnlyFilesystem => "choose a folder that you may write in",
         ErrorKind::PermissionDenied => "change its permissions, or choose another",

@@ -2,10 +2,16 @@
 
 mod error;
 mod files;
+mod invocation;
+mod stdout;
 mod table;
 mod text;
 
 pub use error::{Error, with_cure};
 pub use files::{json, read_text, write_atomically};
+pub use invocation::{invocation, set_invocation};
+pub use stdout::{check_printed, print};
 pub use table::{Table, intern};
-pub use text::{duration, grouped, nearest, number_or_address, percent, printable};
+pub use text::{
+    columns, duration, grouped, nearest, number_or_address, percent, place_of, printable,
+};

@@ -63,6 +63,22 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A file's name without its folder, and a line.
+pub fn place_of(file: &str, line: u32) -> String {
+    format!("{}:{line}", file.rsplit('/').next().unwrap_or(file))
+}
+
+/// Lines up figures to the right. The last cell of each row is text.
+pub fn columns<const COUNT: usize>(rows: &[[String; COUNT]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths = Vec::from_iter((0..COUNT - 1).filter_map(width).chain([0]));
+    let line = |row: &[String; COUNT]| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("  {cell:>width$}"));
+        format!("{}\n", String::from_iter(cells).trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -131,6 +131,19 @@ fn difference(title: &str, released: &str, now: &str) -> Option<String> {
         let lost = released.lines().filter(|line| !now.lines().any(|kept| kept == *line));
         let lost: Vec<_> = lost.collect();
         (!lost.is_empty()).then(|| format!("gone: {}", lost.join("\n  gone: ")))
+    } else if title.ends_with(".svg") && released.contains("%; ") {
+        // A diff's tooltip ends in a remark on the frame's change, after its name and weight.
+        let weights = |frames: &str| {
+            let weight =
+                |line: &str| line.split_once("%; ").map_or(line.into(), |it| format!("{}%)", it.0));
+            let mut lines = Vec::from_iter(frames.lines().map(weight));
+            lines.sort();
+            lines.join("\n")
+        };
+        difference("", &weights(released), &weights(now))
+    } else if title.ends_with("standard output") && now.contains("hottest in the focus") {
+        // With a focus, the tables after that of the phases are about the focus.
+        difference("", released.split("\n\n").next()?, now.split("\n\n").next()?)
     } else {
         (released != now).then(|| {
             let pairs = released.split_inclusive('\n').zip(now.split_inclusive('\n'));

@@ -16,6 +16,8 @@ pub enum Guest {
     /// Tiny functions, and so the shortest blocks.
     Calls,
     Harts(u32),
+    /// Nearly every sample has a stack of its own.
+    Maze,
     /// Its boot is a tight loop, and its workload next to nothing.
     LongBoot,
     /// It calls the function `serve` so many times.
@@ -58,6 +60,7 @@ impl Guest {
         Ok(match self {
             Self::Demo => vec![flag("elf=", &demo::build(tools, self.target())?)],
             Self::Calls => vec![small("calls.c", &["-DLENGTH=3000000"])?],
+            Self::Maze => vec![small("maze.c", &["-DLENGTH=1000000"])?],
             Self::Serving(calls) => vec![small("timed_calls.c", &[&format!("-DCALLS={calls}")])?],
             Self::Harts(count) => vec![
                 small("harts.c", &["-DLENGTH=2000000000", &format!("-DHARTS={count}")])?,

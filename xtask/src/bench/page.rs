@@ -1,4 +1,6 @@
-//! The review page of a Linux run: its size, and how fast it draws and answers a selection.
+//! The review page of large runs: its size, and how fast it draws and answers a selection.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use qperf_ci::{Target, viewers};
@@ -7,9 +9,24 @@ use serde_json::Value;
 use super::guest::Guest;
 use super::rig::Rig;
 
+/// Each with its number of samples. The second's make over 100,000 distinct stacks.
+const GUESTS: [(&str, Guest, u64); 2] = [
+    ("Linux aarch64", Guest::Linux(Target::Aarch64), 100_000),
+    ("Random calls", Guest::Maze, 105_000),
+];
+
 pub fn run(rig: &Rig) -> Result<()> {
     viewers::prepare(&rig.tools)?;
-    rig.record_samples(Guest::Linux(Target::Aarch64), 100_000)?;
+    println!("The page in headless Chromium. The targets are 10 MB, 2,000 ms and 200 ms\n");
+    println!(
+        "| Guest | Samples | Distinct stacks | Size | First draw | Selection, median | Slowest |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    GUESTS.into_iter().try_for_each(|(name, guest, samples)| measure(rig, name, guest, samples))
+}
+
+fn measure(rig: &Rig, name: &str, guest: Guest, samples: u64) -> Result<()> {
+    rig.record_samples(guest, samples)?;
     let run = rig.this.run;
     let (samples, page) = (rig.samples(run)?, rig.folder().join(run).join("flamegraph.html"));
     let measured = viewers::script(&rig.sh, &rig.tools, "measure.js")?.arg(&page).read()?;
@@ -18,12 +35,22 @@ pub fn run(rig: &Rig) -> Result<()> {
     let mut selections: Vec<f64> = serde_json::from_value(measured["selections"].clone())?;
     selections.sort_by(f64::total_cmp);
     let slowest = selections.last().context("no selection was timed")?;
-
-    println!("The page of a Linux run of {samples} samples, in headless Chromium\n");
-    println!("| Figure | Measured | Target |\n|---|--:|--:|");
-    println!("| Size | {:.1} MB | 10 MB |", page.metadata()?.len() as f64 / 1e6);
-    println!("| First draw | {draw:.0} ms | 2000 ms |");
-    println!("| Selection, median | {:.0} ms | 200 ms |", selections[selections.len() / 2]);
-    println!("| Selection, slowest of {} | {slowest:.0} ms | 200 ms |", selections.len());
+    println!(
+        "| {name} | {samples} | {} | {:.1} MB | {draw:.0} ms | {:.0} ms | {slowest:.0} ms |",
+        distinct_stacks(rig, run)?,
+        page.metadata()?.len() as f64 / 1e6,
+        selections[selections.len() / 2]
+    );
     Ok(())
+}
+
+/// In all phases together.
+fn distinct_stacks(rig: &Rig, run: &str) -> Result<usize> {
+    let mut stacks = BTreeSet::new();
+    for file in rig.sh.read_dir(run)?.iter().filter(|it| it.extension() == Some("folded".as_ref()))
+    {
+        let text = rig.sh.read_file(file)?;
+        stacks.extend(text.lines().filter_map(|line| Some(line.rsplit_once(' ')?.0.to_owned())));
+    }
+    Ok(stacks.len())
 }

@@ -32,12 +32,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether it is Thumb code in a file that may have Arm code too.
-    pub(super) fn is_thumb(&self, address: u64) -> bool {
+    pub(crate) fn is_thumb(&self, address: u64) -> bool {
         holding(self.thumb, address).is_some()
     }
 
     /// If there is data at the address, where it ends.
-    pub(super) fn end_of_data(&self, address: u64) -> Option<u64> {
+    pub(crate) fn end_of_data(&self, address: u64) -> Option<u64> {
         holding(self.data, address).map(|range| range.end)
     }
 }

@@ -1,17 +1,12 @@
 //! What both commands need of the terminal and of files.
 
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+pub use qperf_analyzer::internal::text::print;
 use qperf_analyzer::internal::text::printable;
 
 pub type Failure = Box<dyn std::error::Error>;
-
-/// Ignores a closed pipe, whose reader wants no more.
-pub fn print(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes());
-}
 
 pub fn warn(warning: &str) {
     eprintln!("warning: {}", printable(warning));

@@ -8,6 +8,7 @@ mod tgoskits;
 use std::process::ExitCode;
 
 use clap::Parser;
+use qperf_analyzer::internal::text::check_printed;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -28,7 +29,7 @@ fn main() -> ExitCode {
         Command::Resolve(arguments) => resolve::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result.and_then(|()| Ok(check_printed()?)) else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");
     ExitCode::FAILURE
 }

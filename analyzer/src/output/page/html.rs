@@ -1,8 +1,16 @@
 //! Puts the page's source, from `analyzer/page/src`, and its data into one HTML file.
 
 use std::collections::BTreeMap;
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use super::data::Page;
+
+/// A low level, as every run waits for its page.
+const COMPRESSION_LEVEL: u32 = 3;
 
 macro_rules! source {
     ($name:literal) => {
@@ -17,26 +25,36 @@ macro_rules! named_sources {
 /// Every script of the page, with its file name. The browser starts at `main.js`.
 const MODULES: &[(&str, &str)] = named_sources![
     "calls.js",
+    "cells.js",
+    "changes.js",
+    "code.js",
     "colours.js",
+    "columns.js",
     "console.js",
+    "costs.js",
     "data.js",
     "details.js",
     "dom.js",
+    "finds.js",
     "flame.js",
     "format.js",
     "functions.js",
     "header.js",
+    "legend.js",
     "main.js",
     "profile.js",
     "refill.js",
+    "scope.js",
     "selection.js",
     "stacks.js",
     "state.js",
+    "summary.js",
     "switcher.js",
     "timeline.js",
     "transforms.js",
     "tree.js",
-    "typing.js"
+    "typing.js",
+    "weights.js"
 ];
 
 /// The whole page, which loads no other file.
@@ -49,8 +67,15 @@ pub fn html(page: &Page) -> String {
     source!("page.html")
         .replacen("<!--style-->", concat!("<style>\n", source!("page.css"), "</style>"), 1)
         .replacen("<!--script-->", &scripts, 1)
-        // The data goes in last, so that no text from the guest is taken for a placeholder.
-        .replacen("\"data goes here\"", &script_json(page), 1)
+        .replacen("<!--data-->", &packed(page), 1)
+}
+
+/// The data as compressed JSON, in Base64.
+fn packed(page: &Page) -> String {
+    let json = serde_json::to_vec(page).expect("plain data with text keys");
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(COMPRESSION_LEVEL));
+    let compressed = encoder.write_all(&json).and_then(|()| encoder.finish());
+    BASE64_STANDARD.encode(compressed.expect("written to memory"))
 }
 
 /// JSON that holds no `<`, so that it cannot end the script element around it.

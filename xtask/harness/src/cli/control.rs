@@ -1,4 +1,4 @@
-//! `perf start`, `stop` and `status`, run in another terminal than the guest's.
+//! `start`, `stop` and `status`, run in another terminal than the guest's.
 
 use std::time::Duration;
 

@@ -1,10 +1,11 @@
-//! `perf diff`: compare two runs, baselines or folded files.
+//! `diff`: compare two runs, baselines or folded files.
 
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::compare::{EventChange, Snapshot};
 use qperf_analyzer::internal::text::{grouped, printable};
 
+use super::project::enter_for_runs;
 use super::terminal::Terminal;
 use crate::error::Error;
 use crate::gate::{Judged, on_each_total};
@@ -34,7 +35,8 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn run(self) -> Result<(), Error> {
+    pub fn run(mut self) -> Result<(), Error> {
+        enter_for_runs(vec![&mut self.base, &mut self.new], &mut self.out)?;
         let store = Store::default();
         let (base, new) = (store.find(&self.base)?, store.find(&self.new)?);
         let [mut before, mut after] = Snapshot::open_pair(&base, &new)?;
@@ -42,7 +44,7 @@ impl Diff {
             (before, after) = (before.only(event)?, after.only(event)?);
         }
         let limits = self.fail_above.map(|percent| on_each_total(&after, percent));
-        let judged = Judged::new(&before, &after, self.normalize, &limits.unwrap_or_default())?;
+        let mut judged = Judged::new(&before, &after, self.normalize, &limits.unwrap_or_default())?;
 
         let out = self.out.unwrap_or_else(|| if new.is_dir() { new } else { store.named("diff") });
         judged.write(&mut RunFolder::lock(&out)?)?;

@@ -1,16 +1,17 @@
 //! `--help`, which fits on one screen, and `--help-all`.
 
 use clap::{Arg, ArgAction, Command};
+use qperf_analyzer::internal::text::invocation;
 
 const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 
 /// A line for each command would take a third of the screen.
 const COMMANDS_AND_EXAMPLES: &str = "\
 Commands, each with its own --help:
-  report, runs, serve, clean         Look at stored runs
-  diff, check, bisect                Compare runs, gate a change, and find the commit
-  start, stop, status, plugin        Control a running guest, or one started by hand
-  init, doctor, events, completions  Set up
+  report, annotate, runs, serve, clean  Look at stored runs
+  diff, check, bisect                   Compare runs, gate a change, and find the commit
+  start, stop, status, plugin           Control a running guest, or one started by hand
+  init, doctor, events, completions     Set up
 
 Examples:
   cargo qperf --elf kernel.elf --start-marker BEGIN --stop-marker END
@@ -30,7 +31,7 @@ pub fn arrange(command: Command) -> Command {
         )
         .arg(flag("help-all").action(ArgAction::HelpLong).help("Show every flag"))
         .help_template(TEMPLATE)
-        .after_help(COMMANDS_AND_EXAMPLES)
+        .after_help(COMMANDS_AND_EXAMPLES.replace("cargo qperf", invocation()))
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! `--interactive` and `--paused`: the terminal in which a controllable guest runs.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::thread;
 
 use qperf_analyzer::internal::run::Ending;
+use qperf_analyzer::internal::text::{invocation, print};
 
 use super::raw_mode::RawMode;
 use super::show::ShowFlags;
@@ -47,8 +48,9 @@ pub fn record(
 pub fn announce(controller: &Controller, terminal: &mut Terminal, quit_keys: &str) {
     let state = if controller.is_sampling() { "on" } else { "off" };
     terminal.note(&format!(
-        "qperf {}: sampling is {state}; use `start` and `stop` in another terminal, and {quit_keys} to end",
-        std::process::id()
+        "qperf {}: sampling is {state}; use `{} start` and `stop` in another terminal, and {quit_keys} to end",
+        std::process::id(),
+        invocation()
     ));
 }
 
@@ -95,7 +97,7 @@ impl Observer for LiveTerminal<'_> {
 
     fn console_bytes(&mut self, bytes: &[u8]) {
         if self.is_interactive {
-            let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+            print(bytes);
         }
     }
 

@@ -3,9 +3,11 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
+use qperf_analyzer::internal::text::check_printed;
 
 use super::exit_status::exit_status;
+use super::invocation::note_invocation;
 use super::{control, diff, gate, help, record, review, setup};
 use crate::job::{BuildError, Guest, Supply};
 
@@ -23,7 +25,7 @@ struct Arguments {
     record: record::RecordCommand,
 }
 
-#[derive(clap::Subcommand)]
+#[derive(Subcommand)]
 enum Action {
     #[command(flatten)]
     Review(review::Action),
@@ -64,7 +66,8 @@ impl Perf {
             Some(Action::Control(action)) => action.run(),
             Some(Action::Setup(action)) => action.run(supply, Self::augment_args),
         };
-        let Err(error) = result else { return ExitCode::SUCCESS };
+        let printed = check_printed();
+        let Err(error) = result.and_then(|()| Ok(printed?)) else { return ExitCode::SUCCESS };
         let _ = writeln!(std::io::stderr(), "error: {error}");
         exit_status(&error).into()
     }
@@ -72,6 +75,7 @@ impl Perf {
 
 impl Args for Perf {
     fn augment_args(command: Command) -> Command {
+        note_invocation(Action::has_subcommand);
         help::arrange(Arguments::augment_args(command))
     }
 

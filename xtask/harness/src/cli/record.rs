@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use qperf_analyzer::internal::run::RECORDING_FILE;
 
 use super::live;
+use super::project::{enter_project, project_above};
 use super::reruns::Reruns;
 use super::show::ShowFlags;
-use super::terminal::{Terminal, warn};
+use super::terminal::{Terminal, note, warn};
 use super::tgoskits::TgoskitsFlags;
 use crate::error::{Error, UsageError};
 use crate::git::checked_out;
-use crate::job::{Case, Config, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply};
+use crate::job::{
+    CONFIG_FILE, Case, Config, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply,
+};
 use crate::launcher::refuse_nesting;
 use crate::live::Controller;
 use crate::record::Recorder;
@@ -29,7 +32,7 @@ pub struct RecordCommand {
     show: ShowFlags,
     #[command(flatten, next_help_heading = "Running")]
     live: LiveFlags,
-    /// Settings that these flags override [default: qperf.toml, if it is there]
+    /// Settings that these flags override [default: qperf.toml, here or further up]
     #[arg(long, value_name = "PATH", hide_short_help = true)]
     config: Option<PathBuf>,
     /// Run this many times, and report the spread
@@ -45,8 +48,9 @@ pub struct RecordCommand {
 }
 
 impl RecordCommand {
-    pub fn run(self, supply: Option<Supply>) -> Result<(), Error> {
+    pub fn run(mut self, supply: Option<Supply>) -> Result<(), Error> {
         refuse_nesting()?;
+        self.find_project()?;
         let job = self.job(supply)?;
         let recorder = Recorder::prepare(&job)?;
         let mut destination = self.destination.clone();
@@ -56,6 +60,28 @@ impl RecordCommand {
             true => self.record_live(recorder, destination, terminal),
             false => self.record(recorder, &destination, terminal),
         }
+    }
+
+    /// A config further up is used if it names the guest, and the flags do not.
+    fn find_project(&mut self) -> Result<(), Error> {
+        let Some(folder) = project_above().filter(|_| self.config.is_none()) else { return Ok(()) };
+        let (path, guest) = (folder.join(CONFIG_FILE), &mut self.flags.guest);
+        if guest.names_a_guest() {
+            note(&format!(
+                "{} is not used, as the flags name a guest; run this in its folder to use both",
+                path.display()
+            ));
+            return Ok(());
+        }
+        let config = Config::read(&path, &toml::Table::new())?;
+        let case = self.destination.case.as_ref().and_then(|name| config.case(name));
+        if case.is_none() && !config.shared.flags.guest.names_a_guest() {
+            return Ok(());
+        }
+        // A bare name is looked up in PATH.
+        let qemu = guest.qemu.iter_mut().filter(|qemu| qemu.components().count() > 1);
+        let outputs = self.destination.out.iter_mut().chain(&mut self.tgoskits.output_dir);
+        enter_project(guest.symbols.iter_mut().chain(qemu).chain(outputs))
     }
 
     fn job(&self, supply: Option<Supply>) -> Result<Job, Error> {
@@ -118,6 +144,7 @@ impl RecordCommand {
             drop_foreign_samples(&recorded.folder.path().join(RECORDING_FILE))?;
         }
         let profile = recorded.report(&recorder.job.options)?;
+        self.tgoskits.link_its_layout(&mut recorded.folder)?;
         let verdict = recorded.verdict(&profile).and_then(|()| {
             let reruns =
                 Reruns { recorder: &recorder, first: &mut recorded, profile: &profile, terminal };

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+pub use qperf_analyzer::internal::text::print;
 use qperf_analyzer::internal::text::printable;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -74,7 +75,7 @@ impl Terminal {
             (Some(held), output) => held.push(output),
             (None, Output::Text(text)) => print(&text),
             (None, Output::Warnings(warnings)) => warn(&warnings),
-            (None, Output::Note(text)) => _ = writeln!(io::stderr(), "{text}"),
+            (None, Output::Note(text)) => note(&text),
         }
     }
 
@@ -85,9 +86,8 @@ impl Terminal {
     }
 }
 
-/// A reader that has left the pipe is no reason to lose the run.
-pub fn print(text: &str) {
-    let _ = io::stdout().write_all(text.as_bytes());
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 pub fn warn(warnings: &[String]) {

@@ -1,12 +1,18 @@
 //! The flags of tgoskits' `cargo starry perf`, so that its users' scripts keep working.
 
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
 use qperf_analyzer::Options;
+use qperf_analyzer::internal::reports::report_names;
+use qperf_analyzer::internal::run::RECORDING_FILE;
 use qperf_format::settings::{Callchain, MAX_DEPTH};
 
+use crate::error::Error;
 use crate::job::RecordFlags;
+use crate::store::RunFolder;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -33,7 +39,7 @@ enum Walk {
 pub struct TgoskitsFlags {
     /// Use the run folder DIR/perf/ARCH/latest
     #[arg(long, value_name = "DIR", conflicts_with = "out", hide_short_help = true)]
-    output_dir: Option<PathBuf>,
+    pub output_dir: Option<PathBuf>,
     /// The output whose path is printed last; all are written
     #[arg(long, value_enum, hide_short_help = true)]
     format: Option<Format>,
@@ -58,6 +64,15 @@ pub struct TgoskitsFlags {
     /// Undo a no-demangle in qperf.toml
     #[arg(long, conflicts_with = "no_demangle", hide_short_help = true)]
     demangle: bool,
+    /// The default here: only --host-time writes host-time.json
+    #[arg(long, hide_short_help = true)]
+    no_host_time: bool,
+    /// The default: the kernel's frames are always named
+    #[arg(long, hide_short_help = true)]
+    include_kernel_symbols: bool,
+    /// The default: the frames of every program in --elf or --symbols are named
+    #[arg(long, hide_short_help = true)]
+    include_user_symbols: bool,
     /// The same as --callchain
     #[arg(
         long,
@@ -87,6 +102,23 @@ impl TgoskitsFlags {
 
     pub fn run_folder(&self, arch: &str) -> Option<PathBuf> {
         self.output_dir.as_ref().map(|root| root.join("perf").join(arch).join("latest"))
+    }
+
+    /// tgoskits keeps the recording, the stacks and the graphs one folder further down.
+    pub fn link_its_layout(&self, folder: &mut RunFolder) -> Result<(), Error> {
+        let stems = ["qperf.bin", "stack", "flamegraph", "resolve", "window"];
+        let names = report_names().into_iter().chain([RECORDING_FILE.into()]);
+        for name in names
+            .filter(|name| self.output_dir.is_some() && stems.iter().any(|it| name.starts_with(it)))
+        {
+            if folder.path().join(&name).exists() {
+                let link = folder.claim(&format!("qperf/{name}"))?;
+                let linked = fs::create_dir_all(folder.path().join("qperf"))
+                    .and_then(|()| symlink(format!("../{name}"), &link));
+                linked.map_err(Error::file("create", &link))?;
+            }
+        }
+        Ok(())
     }
 
     /// The report that was asked for, if that is not the page.

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::text::with_cure;
+use qperf_analyzer::internal::text::{invocation, with_cure};
 
 use super::class::{Class, Fault};
 use super::git::GitError;
@@ -43,7 +43,7 @@ pub enum Error {
     File { action: &'static str, path: PathBuf, reason: io::Error },
 
     /// The recording is safe, but its reports could not be written.
-    #[error("{cause}\n  the recording is kept, and `perf report {}` writes its reports", run.display())]
+    #[error("{cause}\n  the recording is kept, and `{} report {}` writes its reports", invocation(), run.display())]
     Reports { cause: Box<Error>, run: PathBuf },
 
     /// Each limit that was broken, in words.

@@ -18,10 +18,13 @@ pub enum UsageError {
     #[error("give at most {MAX_MODULES} ELFs")]
     TooManyElfs,
 
-    #[error(
-        "--image, --smp and --qemu do not apply to a command of your own; put them in that command"
-    )]
+    #[error("--image and --qemu do not apply to a command of your own; put them in that command")]
     FlagsBesideCommand,
+
+    #[error(
+        "two runs are read as `diff` reads them, so {0} does not apply; annotate one run to use it"
+    )]
+    FilterOnTwoRuns(String),
 
     #[error("qperf was started by `{0}`, which qperf is already profiling; run `{0}` by itself")]
     InsideLauncher(String),

@@ -1,6 +1,10 @@
 //! The one comparison that `check` and `diff` both make.
 
-use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
+use std::path::PathBuf;
+
+use qperf_analyzer::internal::compare::{
+    Comparison, DIFF_NAMES, JudgedLimit, Snapshot, diff_files,
+};
 
 use super::judgement::{Figure, Judgement, measure};
 use super::likeness::Differences;
@@ -15,6 +19,8 @@ const DEFAULT_PERCENT: f64 = 0.1;
 pub struct Judged {
     pub comparison: Comparison,
     pub judgements: Vec<Judgement>,
+    /// The new side's folder, if it is a run.
+    run: Option<PathBuf>,
 }
 
 /// For each of the run's events, a limit on the growth of the workload, or else of the whole run.
@@ -58,7 +64,7 @@ impl Judged {
             ];
             comparison.warnings.extend(notices.into_iter().flatten());
         }
-        Ok(Self { comparison, judgements })
+        Ok(Self { comparison, judgements, run: new.origin.folder.clone() })
     }
 
     /// Judges a case. Without limits of its own, it has one on each event's total.
@@ -114,9 +120,12 @@ impl Judged {
         self.judgements.iter().filter(|it| it.is_broken).map(Judgement::describe).collect()
     }
 
-    pub fn write(&self, folder: &mut RunFolder) -> Result<(), Error> {
+    pub fn write(&mut self, folder: &mut RunFolder) -> Result<(), Error> {
         folder.ensure_free(&DIFF_NAMES.map(String::from))?;
-        let contents = diff_files(&self.comparison, &self.breaches());
+        let limit = |it: &Judgement| JudgedLimit { words: it.describe(), is_broken: it.is_broken };
+        let limits = Vec::from_iter(self.judgements.iter().map(limit));
+        self.comparison.is_beside_run = self.run.as_deref() == Some(folder.path());
+        let contents = diff_files(&self.comparison, &limits);
         DIFF_NAMES
             .into_iter()
             .zip(contents)

@@ -8,6 +8,7 @@ use qperf_analyzer::internal::text::read_text;
 use toml::{Table, Value};
 
 use super::flags::RecordFlags;
+use super::home::expand_home;
 use super::keys::{refuse_unknown, take};
 use super::limit::Limit;
 use crate::error::{Error, InputError};
@@ -70,6 +71,7 @@ impl Config {
 
     pub fn parse(text: &str, defaults: &Table) -> Result<Self, String> {
         let mut shared: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
+        expand_home(&mut shared);
         let baselines = take(&mut shared, "baselines")?.unwrap_or(DEFAULT_BASELINES.into());
         let cases: Table = take(&mut shared, "case")?.unwrap_or_default();
         let top_level = Case::parse("", shared.clone(), &["baselines", "case"])?;

@@ -10,7 +10,7 @@ use super::config::{Case, Config};
 const GUEST_KEYS: [&str; 6] = ["build", "elf", "image", "command", "qemu-arg", "guest-status"];
 /// These follow the kernel's own files and fields, but a commit from before they were set uses today's.
 const NAMING_KEYS: [&str; 4] = ["symbols", "task-name", "task-id", "switch-at"];
-/// A command of the user's own takes the place of these.
+/// A command of the user's own takes the place of these, or may.
 const BOARD_KEYS: [&str; 2] = ["smp", "qemu"];
 
 impl Config {

@@ -48,8 +48,8 @@ pub struct GuestFlags {
         .map(|name| Arch::named(&name).expect("a listed name")))]
     pub arch: Option<&'static Arch>,
 
-    /// The number of vCPUs
-    #[arg(long, value_name = "N", conflicts_with = "command", hide_short_help = true, value_parser = clap::value_parser!(u32).range(1..))]
+    /// The number of vCPUs, in place of any in the command
+    #[arg(long, value_name = "N", hide_short_help = true, value_parser = clap::value_parser!(u32).range(1..))]
     pub smp: Option<u32>,
 
     /// The QEMU to run [default: qemu-system-ARCH]
@@ -114,7 +114,7 @@ pub struct SessionFlags {
     #[arg(long, value_name = "PROMPT=TEXT", allow_hyphen_values = true, hide_short_help = true)]
     pub answer: Vec<Answer>,
 
-    /// The guest's time limit [default: 300]
+    /// The guest's time limit, or 0 for none [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
 

@@ -7,6 +7,7 @@ mod earlier;
 mod event;
 mod flags;
 mod guest;
+mod home;
 mod keys;
 mod limit;
 mod resolved;

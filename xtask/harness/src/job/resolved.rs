@@ -46,9 +46,7 @@ impl Job {
     pub(super) fn checked(self) -> Result<Self, UsageError> {
         let Self { guest, live, host, sampling, .. } = &self;
         // The parser refuses this too, but not if one comes from qperf.toml and the other is typed.
-        if !guest.command.is_empty()
-            && (guest.image.is_some() || guest.smp.is_some() || guest.qemu.is_some())
-        {
+        if !guest.command.is_empty() && (guest.image.is_some() || guest.qemu.is_some()) {
             Err(UsageError::FlagsBesideCommand)
         } else if live.is_live() && (host.host_time || host.host_perf) {
             Err(UsageError::HostCostWhileLive)
@@ -81,7 +79,10 @@ impl Supervision {
         let unless_live = |limit| if live.is_live() { Duration::MAX } else { limit };
         let panics = || (!live.interactive).then(|| Regex::new(PANICS).expect("a valid pattern"));
         Self {
-            timeout: session.timeout.unwrap_or(unless_live(DEFAULT_TIMEOUT)),
+            timeout: match session.timeout {
+                Some(Duration::ZERO) => Duration::MAX,
+                timeout => timeout.unwrap_or(unless_live(DEFAULT_TIMEOUT)),
+            },
             workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
             post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
             fail_on: session.fail_on.clone().or_else(panics).filter(|it| !it.as_str().is_empty()),

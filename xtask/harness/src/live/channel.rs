@@ -1,4 +1,4 @@
-//! How `perf start`, `stop` and `status` reach a running qperf: a socket named after its process,
+//! How `start`, `stop` and `status` reach a running qperf: a socket named after its process,
 //! in a folder that only its user can enter. A request and its reply are one line of JSON each.
 
 use std::fs::{self, DirBuilder};

@@ -33,6 +33,7 @@ pub fn cut(mut run: Run, bytes: Range<u64>, target: PathBuf) -> Result<Recorded,
     }
     excerpt::write(&session.join(RECORDING_FILE), bytes, |_| true, &folder.claim(RECORDING_FILE)?)?;
     folder.claim(RUN_FILE)?;
+    run.note_time();
     run.save()?;
     Ok(Recorded { folder, run, last_lines: Vec::new() })
 }

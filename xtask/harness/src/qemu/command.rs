@@ -7,7 +7,7 @@ use qperf_format::arch::Arch;
 use qperf_format::code_map::Linkage;
 
 use super::scratch::Scratch;
-use crate::error::{Error, InputError, QemuError, UsageError};
+use crate::error::{Error, InputError, UsageError};
 use crate::job::{GuestFlags, Surroundings};
 
 /// No board has RAM up here, so an ELF that is loaded this high cannot be booted as it is.
@@ -27,9 +27,13 @@ impl CommandLine {
         Some(Self { program: program.clone(), arguments: arguments.into(), surroundings: None })
     }
 
-    /// A user's command, with `--qemu-arg` and a console.
+    /// A user's command, with `--qemu-arg`, `--smp` and a console.
     pub fn completed(mut self, flags: &GuestFlags) -> Self {
         self.arguments.extend(extra_arguments(flags));
+        if let Some(count) = flags.smp {
+            self.remove("smp", |_| true);
+            self.add(&["-smp", &count.to_string()]);
+        }
         self.connect_console("stdio");
         self
     }
@@ -107,6 +111,13 @@ impl CommandLine {
         self.arguments.extend(arguments.iter().map(|&argument| argument.to_owned()));
     }
 
+    /// Takes out each use of an option whose value passes the test.
+    pub(super) fn remove(&mut self, option: &str, test: impl Fn(&str) -> bool) {
+        while let Some(index) = self.value_index(option, &test) {
+            self.arguments.drain(index - 1..=index);
+        }
+    }
+
     pub fn words(&self) -> Vec<String> {
         [std::slice::from_ref(&self.program), &self.arguments].concat()
     }
@@ -135,22 +146,6 @@ impl CommandLine {
         self.values(option).flat_map(|value| value.split(','))
     }
 
-    /// Refuses what would leave the plugin with nothing to see.
-    pub fn check(&self) -> Result<(), QemuError> {
-        let named = self.values("accel").filter_map(|value| value.split(',').next());
-        let in_machine = self.machine_options().filter_map(|option| option.strip_prefix("accel="));
-        let mut accelerators =
-            (named.chain(in_machine).flat_map(|list| list.trim_start_matches("accel=").split(':')))
-                .chain(self.has_any(&["enable-kvm"]).then_some("kvm"));
-        if let Some(name) = accelerators.find(|&name| name != "tcg") {
-            return Err(QemuError::Accelerator(name.into()));
-        }
-        if self.has_any(&["daemonize"]) {
-            return Err(QemuError::Daemonize);
-        }
-        Ok(())
-    }
-
     /// The files that it loads into the guest.
     pub fn booted_files(&self) -> Vec<PathBuf> {
         let loaders = self.values("device").filter(|device| device.starts_with("loader,"));
@@ -166,7 +161,7 @@ impl CommandLine {
     }
 
     /// Where its relative paths start.
-    fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         self.surroundings.as_ref().map_or(Path::new(""), |it| &it.folder)
     }
 
@@ -176,7 +171,7 @@ impl CommandLine {
         self.arguments.windows(2).position(is_wanted).map(|index| index + 1)
     }
 
-    fn machine_options(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn machine_options(&self) -> impl Iterator<Item = &str> {
         self.parts("M")
             .chain(self.parts("machine"))
             .map(|option| option.trim_start_matches("type="))
@@ -212,19 +207,10 @@ pub mod tests {
     }
 
     #[test]
-    fn every_way_to_ask_for_an_accelerator_is_refused() {
-        for line in [
-            "-enable-kvm",
-            "--enable-kvm",
-            "-accel hvf",
-            "-M q35,accel=kvm:tcg",
-            "-accel accel=kvm,x=y",
-        ] {
-            assert!(command(line).check().is_err(), "{line}");
-        }
-        for line in ["-accel tcg,thread=single", "-machine accel=tcg", "-append kvm"] {
-            assert!(command(line).check().is_ok(), "{line}");
-        }
+    fn smp_replaces_the_commands_own() {
+        let flags = GuestFlags { smp: Some(3), ..GuestFlags::default() };
+        let line = command("-smp sockets=2,cores=2 -nographic --smp 1").completed(&flags);
+        assert_eq!(line.arguments, ["-nographic", "-smp", "3"]);
     }
 
     #[test]

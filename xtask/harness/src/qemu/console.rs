@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
+use qperf_analyzer::internal::text::printable;
+
 use super::CommandLine;
+use super::command::option_name;
+use super::options::Settings;
 use super::scratch::option_value;
 
 const OWN_ID: &str = "qperf-console";
@@ -10,8 +14,55 @@ const SEMIHOSTING_ID: &str = "qperf-semihosting";
 
 impl CommandLine {
     pub fn writes_console_to_stdout(&self) -> bool {
-        self.arguments.windows(2).any(|pair| mentions_stdio(&pair[1]) && !is_monitor(&pair[0]))
+        let whole = self.with_config_files();
+        let is_console = |pair: &[String]| match option_name(&pair[0]) {
+            Some("chardev") => {
+                let users = whole.users_of(Settings::parse(&pair[1]).get("id").unwrap_or_default());
+                users.is_empty() || users.into_iter().any(|user| !is_monitor(user))
+            }
+            _ => !is_monitor(&pair[0]),
+        };
+        whole.arguments.windows(2).any(|pair| mentions_stdio(&pair[1]) && is_console(pair))
             || self.has_any(&["nographic"]) && !self.has_any(&["serial", "nodefaults"])
+    }
+
+    /// Why the guest's console may not be the port that qperf reads.
+    pub fn console_doubt(&self) -> Option<String> {
+        let whole = self.with_config_files();
+        let is_on_stdio = |serial: &str| match serial.strip_prefix("chardev:") {
+            Some(id) => whole
+                .values("chardev")
+                .any(|it| mentions_stdio(it) && Settings::parse(it).get("id") == Some(id)),
+            None => mentions_stdio(serial),
+        };
+        let first = self.values("serial").next().filter(|it| !is_on_stdio(it) && *it != "none")?;
+        self.values("serial").any(is_on_stdio).then(|| {
+            format!(
+                "the first serial port goes to {}, and qperf reads only the later one on stdio; if the \
+                 guest's console is the first, swap the -serial options",
+                printable(first)
+            )
+        })
+    }
+
+    /// The options that connect something to a character device.
+    fn users_of(&self, id: &str) -> Vec<&str> {
+        let names_it = |part: &str| {
+            let named = part.strip_prefix("chardev=").or(part.strip_prefix("chardev:"));
+            named == Some(id)
+        };
+        let uses = |pair: &&[String]| match option_name(&pair[0]) {
+            Some("mon") if pair[1].split(',').next() == Some(id) => true,
+            _ => {
+                pair[1].split(',').any(names_it)
+                    || Settings::parse(&pair[1]).get("chardev") == Some(id)
+            }
+        };
+        self.arguments.windows(2).filter(uses).map(|pair| pair[0].as_str()).collect()
+    }
+
+    fn is_stdio_taken(&self) -> bool {
+        self.with_config_files().arguments.iter().any(|argument| mentions_stdio(argument))
     }
 
     /// Whether QEMU reads Ctrl-A as its own escape, and leaves Ctrl-C to the guest.
@@ -22,8 +73,10 @@ impl CommandLine {
 
     /// `-nographic` leaves out its monitor, and with it Ctrl-A, once there is a QMP socket like ours.
     pub fn keep_escape_key(&mut self) {
-        let has_stdio = self.arguments.iter().any(|argument| mentions_stdio(argument));
-        if self.has_any(&["nographic"]) && !self.has_any(&["serial", "nodefaults"]) && !has_stdio {
+        if self.has_any(&["nographic"])
+            && !self.has_any(&["serial", "nodefaults"])
+            && !self.is_stdio_taken()
+        {
             self.add(&["-serial", "mon:stdio"]);
         }
     }
@@ -31,8 +84,7 @@ impl CommandLine {
     /// Gives a command that names no serial port this one, and connects semihosting.
     pub(super) fn connect_console(&mut self, serial: &str) {
         if !self.writes_console_to_stdout() && !self.has_any(&["serial"]) {
-            let is_taken = self.arguments.iter().any(|argument| mentions_stdio(argument));
-            self.add(&["-serial", if is_taken { "file:/dev/null" } else { serial }]);
+            self.add(&["-serial", if self.is_stdio_taken() { "file:/dev/null" } else { serial }]);
         }
         self.connect_semihosting();
     }
@@ -99,11 +151,11 @@ fn semihosting_device(log: &Path) -> String {
 }
 
 fn mentions_stdio(argument: &str) -> bool {
-    argument.split([',', ':']).any(|part| part == "stdio")
+    argument.split([',', ':']).any(|part| part.trim_start_matches("backend=") == "stdio")
 }
 
 fn is_monitor(option: &str) -> bool {
-    ["monitor", "qmp", "qmp-pretty"].contains(&option.trim_start_matches('-'))
+    ["mon", "monitor", "qmp", "qmp-pretty", "gdb"].contains(&option.trim_start_matches('-'))
 }
 
 #[cfg(test)]

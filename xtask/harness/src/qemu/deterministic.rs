@@ -53,6 +53,15 @@ pub fn instruction_shift(command: &CommandLine) -> Option<u8> {
     command.parts("icount").find_map(|part| part.trim_start_matches("shift=").parse().ok())
 }
 
+/// The value that a part of an option gives a switch, in any of QEMU's spellings.
+fn switch(part: &str, name: &str) -> Option<bool> {
+    match part.split_once('=') {
+        Some((key, value)) => (key == name).then(|| ["on", "yes", "true", "y"].contains(&value)),
+        None if part == name => Some(true),
+        None => (part.strip_prefix("no") == Some(name)).then_some(false),
+    }
+}
+
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.
 pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
     if command.parts("accel").any(|part| part == "thread=multi") {
@@ -78,8 +87,10 @@ pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageEr
         || ["nic", "net"].iter().any(|o| has(o, &|part| part != "none"));
     let hazards = [
         (
-            !has("icount", &|part| part == "sleep=off")
-                || has("icount", &|part| part.ends_with("auto") || part == "align=on"),
+            !has("icount", &|part| switch(part, "sleep") == Some(false))
+                || has("icount", &|part| {
+                    part.ends_with("auto") || switch(part, "align") == Some(true)
+                }),
             "-icount follows host time unless it has a fixed shift and sleep=off",
         ),
         (
@@ -127,10 +138,19 @@ mod tests {
     }
 
     #[test]
+    fn every_spelling_of_off_counts() {
+        for sleep in ["sleep=no", "sleep=false", "sleep=n", "nosleep"] {
+            let mut command = command(&format!("-icount shift=0,{sleep}"));
+            assert_eq!(make_repeatable(&mut command).unwrap(), [""; 0], "{sleep}");
+        }
+    }
+
+    #[test]
     fn each_hazard_gets_its_own_warning() {
         for (line, word) in [
             ("-icount shift=auto", "-icount"),
             ("-icount 3", "-icount"),
+            ("-icount 3,sleep=off,align=yes", "-icount"),
             ("-rtc base=utc,clock=vm", "-rtc"),
             ("-netdev user,id=n", "network"),
             ("-virtfs local,path=.", "shared folder"),

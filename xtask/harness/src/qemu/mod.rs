@@ -1,9 +1,11 @@
 //! QEMU: its command line, what it can do, and its process.
 
 mod command;
+mod config_file;
 mod console;
 mod deterministic;
 mod disks;
+mod fitness;
 mod holds;
 mod host_cost;
 mod human_monitor;

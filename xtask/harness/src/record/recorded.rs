@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use qperf_analyzer::internal::reports::{is_timed_report, report_files, report_names};
+use qperf_analyzer::internal::reports::{
+    SOURCES_FILE, is_timed_report, report_files, report_names,
+};
 use qperf_analyzer::internal::run::{Ending, GuestEnd, Run};
 use qperf_analyzer::internal::text::printable;
 use qperf_analyzer::{Options, Profile};
@@ -19,9 +21,16 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// Analyzes the run, and writes the reports of its first event.
+    /// Analyzes a run that has just ended, keeps its source lines, and writes the reports of its first event.
     pub fn report(&mut self, options: &Options) -> Result<Profile, Error> {
         let profile = Profile::of_run(&self.run, &[], options)?;
+        if let Some(lines) = profile.source_lines() {
+            let kept = self.folder.write(SOURCES_FILE, lines.as_bytes());
+            kept.map_err(|error| Error::Reports {
+                cause: error.into(),
+                run: self.run.folder.clone(),
+            })?;
+        }
         self.write_reports(&profile).map(|()| profile)
     }
 

@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use qperf_analyzer::internal::reports::{is_timed_report, report_names};
+use qperf_analyzer::internal::reports::{SOURCES_FILE, is_timed_report, report_names};
 use qperf_analyzer::internal::run::{
     CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
 };
@@ -39,6 +39,8 @@ pub struct Recorder<'a> {
     scratch: Arc<Scratch>,
     launcher: Option<Launcher>,
     warnings: Vec<String>,
+    /// What the user should know before the guest starts. None puts a figure in doubt.
+    notes: Vec<String>,
 }
 
 /// A run folder that waits for a QEMU which the user starts.
@@ -79,7 +81,13 @@ impl<'a> Recorder<'a> {
             },
             Ok,
         )?;
-        command.check()?;
+        let mut notes = command.make_fit()?;
+        if !job.live.interactive {
+            command.end_at_shutdown();
+        }
+        let needs_console =
+            !draft.settings.markers.is_empty() || !job.supervision.script.is_empty();
+        notes.extend(command.console_doubt().filter(|_| needs_console));
         if job.live.interactive {
             command.keep_escape_key();
         }
@@ -94,7 +102,7 @@ impl<'a> Recorder<'a> {
                 .for_each(|it| it.instruction_shift = instruction_shift(&command));
         }
         let installation = Installation::probe(&command.program, &scratch)?;
-        Ok(Self { job, files, draft, command, installation, scratch, launcher, warnings })
+        Ok(Self { job, files, draft, command, installation, scratch, launcher, warnings, notes })
     }
 
     pub fn arch(&self) -> &'static Arch {
@@ -142,6 +150,10 @@ impl<'a> Recorder<'a> {
         store: &Store,
         observer: &mut dyn Observer,
     ) -> Result<Recorded, Error> {
+        self.notes
+            .iter()
+            .filter(|_| schedule == 0)
+            .for_each(|it| observer.note(&format!("note: {it}")));
         observer.progress("reading symbols");
         let (Recorded { mut folder, mut run, .. }, mut plan) = self.set_up(path, store)?;
         if observer.is_interrupted() {
@@ -221,6 +233,11 @@ impl<'a> Recorder<'a> {
                 "the typed command had not finished; raise --timeout to see all of it".into(),
             );
         }
+        if plan.console.metadata().is_ok_and(|console| console.len() == 0) {
+            run.warnings.extend(
+                self.command.console_doubt().map(|it| format!("the console is empty: {it}")),
+            );
+        }
         if end.reason == Ending::DiskFull {
             run.warnings.push(format!("{}, so the rest of the run is missing", end.description));
         }
@@ -260,7 +277,9 @@ impl<'a> Recorder<'a> {
         folder.begin()?;
         let mut names = report_names();
         names.retain(|name| self.job.sampling.is_timed() || !is_timed_report(name));
-        names.extend([RUN_FILE, RECORDING_FILE, CONSOLE_FILE, QEMU_LOG].map(String::from));
+        names.extend(
+            [RUN_FILE, RECORDING_FILE, CONSOLE_FILE, QEMU_LOG, SOURCES_FILE].map(String::from),
+        );
         folder.ensure_free(&names)?;
         let (elfs, maps) = self.files.keep(&mut folder, store)?;
         let in_use: Vec<_> = elfs.iter().flat_map(KeptElf::paths).chain(&maps).collect();
@@ -286,6 +305,7 @@ impl<'a> Recorder<'a> {
             ..Run::default()
         };
         run.end.description = "qperf did not see it end".into();
+        run.note_time();
         folder.claim(RUN_FILE)?;
         run.save()?;
 

@@ -32,6 +32,12 @@ pub fn is_run_folder(path: &Path) -> bool {
     path.join(MANIFEST).exists()
 }
 
+/// Whether a qperf is at work in the folder. Asking takes the lock for a moment.
+pub fn is_in_use(path: &Path) -> bool {
+    let manifest = File::open(path.join(MANIFEST));
+    manifest.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 pub struct RunFolder {
     path: PathBuf,
     manifest: File,
@@ -110,7 +116,7 @@ impl RunFolder {
 
     /// Removes those of our files that `is_stale` picks.
     pub fn remove(&mut self, is_stale: impl Fn(&str) -> bool) -> Result<(), Error> {
-        for name in self.own.clone().into_iter().filter(|name| is_stale(name)) {
+        for name in self.own_where(is_stale) {
             let path = self.path.join(&name);
             if path.symlink_metadata().is_ok() {
                 fs::remove_file(&path).map_err(Error::file("remove", &path))?;
@@ -136,7 +142,7 @@ impl RunFolder {
 
     /// Like `remove`, but only `commit` makes it final.
     pub fn set_aside(&mut self, is_stale: impl Fn(&str) -> bool) -> Result<(), Error> {
-        for name in self.own.clone().into_iter().filter(|name| is_stale(name)) {
+        for name in self.own_where(is_stale) {
             let path = self.path.join(&name);
             if path.symlink_metadata().is_ok() {
                 let aside = self.claim(&aside_name(&name))?;
@@ -152,6 +158,15 @@ impl RunFolder {
     pub fn commit(&mut self) -> Result<(), Error> {
         self.earlier = None;
         self.remove(|name| Path::new(name).starts_with(ASIDE))
+    }
+
+    /// A file behind a link is in another folder, whose other users may need it.
+    fn own_where(&self, is_picked: impl Fn(&str) -> bool) -> Vec<String> {
+        let is_behind_link = |name: &str| {
+            let mut folders = Path::new(name).ancestors().skip(1);
+            folders.any(|it| !it.as_os_str().is_empty() && self.path.join(it).is_symlink())
+        };
+        self.own.iter().filter(|name| is_picked(name) && !is_behind_link(name)).cloned().collect()
     }
 
     fn keep_only(&mut self, names: &BTreeSet<String>) -> Result<(), Error> {

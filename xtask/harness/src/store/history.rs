@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use qperf_analyzer::internal::compare::{Comparison, Snapshot};
+use qperf_analyzer::internal::compare::{Comparison, Origin, Snapshot};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{json, read_text, write_atomically};
 use serde::{Deserialize, Serialize};
@@ -97,7 +97,8 @@ impl History {
     pub fn reusable(&self, case: &str, commit: &Commit, key: u64) -> Option<Snapshot> {
         let step = Step::read(&self.note(case, commit, true))?;
         step.reuse.filter(|it| it.key == key && it.inputs.iter().all(Stamp::is_current))?;
-        Snapshot::read(&step.figures).ok()
+        let origin = Origin::of_file("cached result", &step.figures);
+        Some(Snapshot { origin, ..Snapshot::read(&step.figures).ok()? })
     }
 
     /// The latest measurement of each commit, the oldest commit first.
@@ -172,5 +173,7 @@ fn measure(snapshot: &Snapshot) -> String {
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    // A link could lead out of the store.
+    let entries = fs::read_dir(folder).ok().filter(|_| !folder.is_symlink());
+    entries.into_iter().flatten().flatten().map(|entry| entry.path())
 }

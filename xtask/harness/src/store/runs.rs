@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use qperf_analyzer::internal::run::RUN_FILE;
+use qperf_analyzer::internal::run::{RUN_FILE, Run};
 
 use super::history::History;
 use crate::error::{Error, InputError};
@@ -87,7 +87,7 @@ impl Store {
         self.root.join(name)
     }
 
-    /// Where `perf check` puts a run for each case, and its summaries.
+    /// Where `check` puts a run for each case, and its summaries.
     pub fn checks(&self) -> PathBuf {
         self.named("check")
     }
@@ -113,7 +113,8 @@ impl Store {
     /// The runs, oldest first.
     pub fn runs(&self) -> Vec<StoredRun> {
         let stored = |folder: PathBuf| {
-            let recorded = folder.join(RUN_FILE).metadata().ok()?.modified().ok()?;
+            let written = folder.join(RUN_FILE).metadata().ok()?.modified().ok()?;
+            let recorded = Run::open(&folder).ok().and_then(|run| run.time()).unwrap_or(written);
             let name = folder.strip_prefix(&self.root).ok()?.to_string_lossy().into();
             Some(StoredRun { name, recorded, folder })
         };

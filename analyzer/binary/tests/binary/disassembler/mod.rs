@@ -12,6 +12,7 @@ mod loongarch;
 mod meaning;
 mod objdump;
 mod riscv;
+mod spelling;
 mod thumb;
 mod x86;
 

@@ -1,4 +1,4 @@
-//! `perf bisect`: find the first commit that breaks a limit.
+//! `bisect`: find the first commit that breaks a limit.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -61,9 +61,7 @@ struct Bench<'a> {
 impl Bisect {
     pub fn run(mut self) -> Result<(), Error> {
         let terminal = &mut Terminal::new(true);
-        if let Some(folder) = self.cases.enter_project(&mut self.out)? {
-            terminal.note(&format!("working in {}", folder.display()));
-        }
+        self.cases.enter_project(&mut self.out)?;
         let (config, repository) = (self.cases.read()?, Repository::find()?);
         let cases = self.cases.select(&config)?;
         let (good, bad) = (repository.resolve(&self.good)?, repository.resolve(&self.bad)?);
@@ -190,7 +188,7 @@ impl Search<'_> {
         let overall = self.judge(culprit)?;
         let parent =
             parents.iter().find(|&id| self.measured.contains_key(id)).unwrap_or(&self.good);
-        let step = Judged::new(&self.measured[parent], &self.measured[culprit], false, &[])?;
+        let mut step = Judged::new(&self.measured[parent], &self.measured[culprit], false, &[])?;
         step.write(folder)?;
 
         let subject = bench.past.repository.facts(culprit)?.subject;

@@ -1,18 +1,17 @@
 //! Which cases to run.
 
-use std::env;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::text::nearest;
 use toml::Table;
 
+use crate::cli::project::enter_project;
 use crate::error::{Error, InputError};
-use crate::git::Repository;
 use crate::job::{CONFIG_FILE, Case, Config, schedule_count};
 
 #[derive(clap::Args)]
 pub struct CaseFlags {
-    /// The cases. Paths in it are relative to the current folder [default: qperf.toml, here or further up in the repository]
+    /// The cases. Paths in it are relative to the current folder [default: qperf.toml, here or further up]
     #[arg(long, value_name = "PATH")]
     config: Option<PathBuf>,
     /// Run only this case; repeat it for several
@@ -32,25 +31,12 @@ pub struct Shard {
 }
 
 impl CaseFlags {
-    /// Moves up to the config's folder if it is not in this one, and gives that folder. The paths
-    /// that were `typed` keep their meaning.
+    /// The paths that were `typed` keep their meaning.
     pub fn enter_project<'a>(
         &self,
         typed: impl IntoIterator<Item = &'a mut PathBuf>,
-    ) -> Result<Option<PathBuf>, Error> {
-        if self.config_path().exists() || self.config.is_some() {
-            return Ok(None);
-        }
-        let Ok(Repository { root, prefix }) = Repository::find() else { return Ok(None) };
-        let mut folders = prefix.ancestors().map(|folder| root.join(folder));
-        let Some(folder) = folders.find(|it| it.join(CONFIG_FILE).exists()) else {
-            return Ok(None);
-        };
-        for path in typed {
-            *path = path::absolute(&path).map_err(Error::file("find", &path.clone()))?;
-        }
-        env::set_current_dir(&folder).map_err(Error::file("enter", &folder))?;
-        Ok(Some(folder.components().collect()))
+    ) -> Result<(), Error> {
+        if self.config.is_some() { Ok(()) } else { enter_project(typed) }
     }
 
     pub fn config_path(&self) -> &Path {

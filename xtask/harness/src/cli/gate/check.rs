@@ -1,4 +1,4 @@
-//! `perf check`: run the configured cases against their baselines, or against another commit.
+//! `check`: run the configured cases against their baselines, or against another commit.
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,6 @@ use crate::gate::{CaseResult, Results, Verdict};
 use crate::git::{Repository, checked_out};
 use crate::job::{Case, Config};
 use crate::store::Store;
-use crate::supervise::Observer;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -56,9 +55,7 @@ impl Check {
         let terminal = &mut Terminal::new(true);
         let step_summary = step_summary().filter(|_| !self.save_baseline);
         let typed = [&mut self.out, &mut self.baselines, &mut self.merge];
-        if let Some(folder) = self.cases.enter_project(typed.into_iter().flatten())? {
-            terminal.note(&format!("working in {}", folder.display()));
-        }
+        self.cases.enter_project(typed.into_iter().flatten())?;
         // The folder that is about to be cleared may hold one of the parts.
         let parts = self.merge.as_deref().map(Parts::read);
         let out = self.out.clone().unwrap_or_else(|| Store::default().checks());

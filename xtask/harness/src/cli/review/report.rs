@@ -1,11 +1,13 @@
-//! `perf report`: analyze a recording again.
+//! `report`: analyze a recording again.
 
 use std::path::PathBuf;
 
 use qperf_analyzer::internal::reports::{call_tree, dtrace_stacks, report_names};
 use qperf_analyzer::internal::run::{CONSOLE_FILE, Run, Trigger, WindowScanner, WindowSpec};
-use qperf_analyzer::{ElfArgument, Options, Phase, Profile, Selection};
+use qperf_analyzer::{ElfArgument, Options, Profile, Selection};
 
+use super::phase::PhaseFlag;
+use crate::cli::project::enter_for_runs;
 use crate::cli::show::ShowFlags;
 use crate::cli::terminal::Terminal;
 use crate::error::Error;
@@ -20,15 +22,6 @@ enum Format {
     Tree,
     /// Each distinct stack, as DTrace prints it
     Raw,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum PhaseFlag {
-    #[value(name = "run")]
-    Whole,
-    Boot,
-    Workload,
-    Post,
 }
 
 #[derive(clap::Args)]
@@ -58,7 +51,9 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn run(self) -> Result<(), Error> {
+    pub fn run(mut self) -> Result<(), Error> {
+        let paths = self.elf.iter_mut().map(|elf| &mut elf.path).chain(&mut self.out);
+        enter_for_runs(vec![&mut self.run], paths)?;
         let config = Config::find(None)?;
         let (typed_options, case) =
             (Some(&self.show.options), config.as_ref().map(|it| &it.shared));
@@ -123,10 +118,7 @@ impl Report {
     fn print(&self, run: &Run, options: &Options, format: Format) -> Result<(), Error> {
         let profile = self.profile(run, options)?;
         let view = profile.view(match self.phase {
-            Some(PhaseFlag::Whole) => Selection::Whole,
-            Some(PhaseFlag::Boot) => Selection::Phase(Phase::Boot),
-            Some(PhaseFlag::Workload) => Selection::Phase(Phase::Workload),
-            Some(PhaseFlag::Post) => Selection::Phase(Phase::Post),
+            Some(phase) => phase.into(),
             None if options.focus.is_some() => Selection::Focus,
             None => profile.main_selection(),
         });

@@ -1,72 +1,14 @@
-//! `perf runs` and `perf clean`.
+//! `runs` and `clean`.
 
-use std::time::{Duration, SystemTime};
-
-use qperf_analyzer::internal::run::Run;
-use qperf_analyzer::internal::text::{grouped, printable, read_text};
-use serde::Deserialize;
+use qperf_analyzer::internal::text::printable;
 
 use super::history;
+use super::listing::{HEADINGS, describe};
+use crate::cli::project::enter_for_store;
 use crate::cli::terminal::{Terminal, print};
 use crate::error::{Error, InputError};
 use crate::job::case_name;
 use crate::store::{RunFolder, Store, StoredRun};
-
-pub const HEADINGS: [&str; 6] = ["run", "age", "guest", "cost", "commit", "end"];
-const MAX_REPORT_BYTES: u64 = 16 << 20;
-
-/// What a listing takes from `report.json`.
-#[derive(Deserialize)]
-struct Listed {
-    arch: String,
-    unit: String,
-    elfs: Vec<Named>,
-    phases: Vec<PhaseTotal>,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct PhaseTotal {
-    name: String,
-    total: u64,
-}
-
-/// A cell for each of `HEADINGS`. A run that is damaged or still going is listed with what it has.
-pub fn describe(run: &StoredRun) -> [String; 6] {
-    let text = read_text(&run.folder.join("report.json"), MAX_REPORT_BYTES).ok();
-    let report = text.and_then(|text| serde_json::from_str::<Listed>(&text).ok());
-    let guest = report.as_ref().map(|Listed { arch, elfs, .. }| {
-        format!("{} ({arch})", elfs.first().map_or("no ELF", |elf| &elf.name))
-    });
-    let cost = report.as_ref().map(|Listed { unit, phases, .. }| {
-        match phases.iter().find(|phase| phase.name == "workload" && phase.total > 0) {
-            Some(workload) => format!("{} {unit} in the workload", grouped(workload.total)),
-            None => {
-                let costs = phases.iter().map(|phase| phase.total);
-                format!("{} {unit}", grouped(costs.fold(0, u64::saturating_add)))
-            }
-        }
-    });
-    let stored = Run::open(&run.folder).ok();
-    let commit = stored.as_ref().and_then(|run| Some(run.commit.as_ref()?.to_string()));
-    let end = stored.map_or("unreadable".into(), |run| run.end.description);
-    let age = age(SystemTime::now().duration_since(run.recorded).unwrap_or_default());
-    [Some(run.name.clone()), Some(age), guest, cost, commit, Some(end)]
-        .map(|cell| printable(cell.as_deref().unwrap_or("-")).into_owned())
-}
-
-fn age(elapsed: Duration) -> String {
-    match elapsed.as_secs() {
-        seconds @ ..60 => format!("{seconds} s"),
-        seconds @ ..3600 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Runs {
@@ -77,9 +19,10 @@ pub struct Runs {
 
 impl Runs {
     pub fn run(self) -> Result<(), Error> {
+        enter_for_store()?;
         let store = Store::default();
         let Some(case) = self.case else {
-            let rows = Vec::from_iter(store.runs().iter().map(describe));
+            let rows = describe(&store.runs());
             print(&match rows.is_empty() {
                 true => format!("there are no runs in {}\n", store.root().display()),
                 false => table(HEADINGS, rows),
@@ -122,6 +65,7 @@ pub struct Clean {
 
 impl Clean {
     pub fn run(self) -> Result<(), Error> {
+        enter_for_store()?;
         let (store, terminal) = (Store::default(), &mut Terminal::new(true));
         let mut runs = store.runs();
         let has_checks =

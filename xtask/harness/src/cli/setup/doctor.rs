@@ -1,4 +1,4 @@
-//! `perf doctor`: check the tools and the kernel without running it.
+//! `doctor`: check the tools and the kernel without running it.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use qperf_binary::Binary;
 use qperf_format::arch;
 
 use crate::checkup::{self, Finding, Grade};
+use crate::cli::project::enter_project;
 use crate::cli::terminal::print;
 use crate::error::{Error, QemuError};
 use crate::job::{Config, RecordFlags, Sources, Supply};
@@ -27,9 +28,13 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub fn run(self, supply: Option<Supply>) -> Result<(), Error> {
+    pub fn run(mut self, supply: Option<Supply>) -> Result<(), Error> {
         let mut typed = RecordFlags::default();
         typed.guest.elf = [self.paths, self.elf].concat();
+        if typed.guest.elf.is_empty() {
+            // A bare name is looked up in PATH.
+            enter_project(self.qemu.iter_mut().filter(|qemu| qemu.components().count() > 1))?;
+        }
         let config = if typed.guest.elf.is_empty() { Config::find(None)? } else { None };
         let (case, supply) = (config.as_ref().map(|it| &it.shared), supply.map(|it| it as Supply));
         let guest = Sources { typed, case, supply, ..Sources::default() }.guest()?;

@@ -1,9 +1,10 @@
-//! `perf init`: a first `qperf.toml`, from what an ELF and its folder show.
+//! `init`: a first `qperf.toml`, from what an ELF and its folder show.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::ElfArgument;
+use qperf_analyzer::internal::text::invocation;
 use qperf_analyzer::internal::text::write_atomically;
 use qperf_binary::Binary;
 use toml::Value;
@@ -41,7 +42,7 @@ impl Init {
             return Err(InputError::ConfigExists(CONFIG_FILE.into()).into());
         }
         write_atomically(CONFIG_FILE.as_ref(), template(&opened[0].0, &self.command))?;
-        print(&format!("wrote {CONFIG_FILE}; `cargo qperf` now profiles this kernel\n"));
+        print(&format!("wrote {CONFIG_FILE}; `{}` now profiles this kernel\n", invocation()));
         Ok(())
     }
 }

@@ -49,7 +49,7 @@ impl Action {
                     add_flags(Command::new(PROGRAM)).mut_subcommands(|it| it.hide(false));
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command, PROGRAM, &mut script);
-                print(&String::from_utf8_lossy(&script));
+                print(&script);
                 Ok(())
             }
         }

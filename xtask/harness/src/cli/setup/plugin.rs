@@ -1,10 +1,11 @@
-//! `perf plugin`: a run folder for a QEMU that the user starts.
+//! `plugin`: a run folder for a QEMU that the user starts.
 
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
 use qperf_analyzer::ElfArgument;
+use qperf_analyzer::internal::text::invocation;
 use qperf_format::settings::API_VARIABLE;
 
 use crate::cli::live;
@@ -79,7 +80,11 @@ impl Plugin {
              For console markers, also send QEMU's output to \"$QPERF_CONSOLE\".",
         );
         let Some(mut controller) = controller else {
-            terminal.note(&format!("When QEMU has ended, run `report {}`.", folder.display()));
+            terminal.note(&format!(
+                "When QEMU has ended, run `{} report {}`.",
+                invocation(),
+                folder.display()
+            ));
             return Ok(());
         };
         live::announce(&controller, terminal, "Ctrl-C");

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
+use qperf_ci::guests::Build;
 use qperf_ci::{Target, repo_root};
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
@@ -49,7 +50,7 @@ fn elsewhere() -> (Shell, TempDir) {
     (sh, folder)
 }
 
-fn install_and_profile(sh: &Shell, source: &[String]) {
+fn install_and_gate(sh: &Shell, source: &[String]) {
     let _turn = take_turn();
     let (root, target) = (sh.current_dir().join("installed"), shared_target());
     cmd!(
@@ -62,13 +63,44 @@ fn install_and_profile(sh: &Shell, source: &[String]) {
 
     let sandbox = Sandbox::scripted(b"~{~~}");
     let path = format!("{}/bin:{}", root.display(), env::var("PATH").unwrap());
-    let mut qperf = Command::new("cargo");
-    qperf.args(["qperf", "--timeout", "60", "--elf"]).arg(sandbox.path("guest.elf"));
-    qperf.arg("--out").arg(sandbox.path("run")).current_dir(sh.current_dir());
-    // Cargo prefers its own bin folder, where another qperf may be installed.
-    qperf.env("PATH", path).env("CARGO_HOME", &root);
-    Printed::expecting(0, qperf.output().unwrap());
+    let qperf = |status, line: &str| {
+        let mut qperf = Command::new("cargo");
+        qperf.arg("qperf").args(shlex::split(line).unwrap()).current_dir(sh.current_dir());
+        // Cargo prefers its own bin folder, where another qperf may be installed.
+        qperf.env("PATH", &path).env("CARGO_HOME", &root).env_remove("GITHUB_STEP_SUMMARY");
+        Printed::expecting(status, qperf.output().unwrap())
+    };
+    qperf(
+        0,
+        &format!(
+            "--timeout 60 --elf {:?} --out {:?}",
+            sandbox.path("guest.elf"),
+            sandbox.path("run")
+        ),
+    );
     assert_eq!(work_per_phase(&sandbox), [1, 2, 0]);
+
+    let build = |macros: &[&str]| {
+        let kernel = Build::new(Target::Riscv64, "request.c").flags(&["-g"]).flags(macros);
+        kernel.to(&tools(), &sh.current_dir().join("kernel.elf")).unwrap();
+    };
+    sh.write_file("qperf.toml", "[case.request]\nelf = 'kernel.elf'\ntimeout = 60\n").unwrap();
+    build(&[]);
+    qperf(0, "check --save-baseline");
+    qperf(0, "check");
+    build(&["-DMORE=3000"]);
+    qperf(3, "check").shows(&["+6,000 (+3.00%)  checksum"]);
+    qperf(0, "annotate check/request checksum").shows(&["103,000", "bnez"]);
+}
+
+#[test]
+#[ignore = "builds qperf again"]
+fn it_installs_from_a_clone_as_the_readme_says() {
+    let ((sh, _folder), checkout) = (elsewhere(), repo_root());
+    let readme = fs::read_to_string(checkout.join("README.md")).unwrap();
+    let line = readme.lines().find_map(|line| line.strip_prefix("cargo install ")).unwrap();
+    cmd!(sh, "git clone --quiet {checkout} .").run().unwrap();
+    install_and_gate(&sh, &shlex::split(line).unwrap());
 }
 
 #[test]
@@ -77,7 +109,7 @@ fn it_installs_from_a_git_url() {
     let ((sh, _folder), checkout) = (elsewhere(), repo_root());
     let commit = cmd!(sh, "git -C {checkout} rev-parse HEAD").read().unwrap();
     let url = format!("file://{}", checkout.display());
-    install_and_profile(
+    install_and_gate(
         &sh,
         &["--locked", "--git", &url, "--rev", &commit, "cargo-qperf"].map(String::from),
     );
@@ -101,7 +133,7 @@ fn it_installs_from_its_packages() {
             _ => format!("--config=patch.crates-io.{name}.path={path:?}"),
         });
     }
-    install_and_profile(&sh, &source);
+    install_and_gate(&sh, &source);
 }
 
 #[test]

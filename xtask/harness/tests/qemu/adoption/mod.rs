@@ -1,9 +1,11 @@
 //! Using qperf on a kernel of one's own, however that is built and started.
 
+mod commands;
 mod install;
 mod launchers;
 mod live;
 mod settings;
+mod surroundings;
 mod tgoskits;
 
 /// Boots `guest.elf`, once it is told where the console goes.

@@ -16,13 +16,15 @@ fn a_starry_perf_command_line_works() {
         0,
         &words(
             "--elf guest.elf --case boot --freq 9999 --mode insn --output-dir out --format folded \
-             --no-truncate --full-stack --demangle --perf-callchain leaf --host-time --timeout 60",
+             --no-truncate --full-stack --demangle --perf-callchain leaf --host-time --timeout 0 \
+             --no-host-time --include-kernel-symbols --include-user-symbols",
         ),
     );
     let run = "out/perf/riscv64/latest";
     assert!(printed.stdout.ends_with(&format!("{run}/stack.folded\n")), "{}", printed.stdout);
     let stacks = sandbox.folded(&format!("{run}/stack.folded"));
     assert!(stacks.with("work").total() > 0 && stacks.with("guest_main").with("work").total() == 0);
+    assert_eq!(sandbox.folded(&format!("{run}/qperf/stack.folded")), stacks);
     let time = sandbox.json(&format!("{run}/host-time.json"));
     assert!(
         time["user_seconds"].as_f64().unwrap() > 0.0

@@ -33,12 +33,9 @@ fn worse_locality_passes_a_limit_on_instructions_and_fails_one_on_cycles() {
     assert_eq!(diff["phases"][0]["change"], 0);
     assert_eq!(cycles["phases"][0]["functions"][0]["name"], "sum_matrix");
     assert!(cycles["model"].as_str().unwrap().contains("150 × ll-miss"), "{cycles}");
-    for file in ["diff.md", "diff.html"] {
-        assert!(
-            sandbox.read(&format!("target/qperf/check/a/{file}")).contains("from a model"),
-            "{file}"
-        );
-    }
+    let page = sandbox.page_data("target/qperf/check/a/diff.html");
+    assert!(page["events"][1]["facts"].to_string().contains("from a model"));
+    assert!(sandbox.read("target/qperf/check/a/diff.md").contains("from a model"));
     sandbox.write("qperf.toml", config("instructions", ""));
     sandbox.exits(0, &["check"]);
 

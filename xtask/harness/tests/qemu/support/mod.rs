@@ -7,11 +7,14 @@ mod server;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock, Once};
 use std::{env, fs};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
 pub use folded::Folded;
 pub use printed::Printed;
 pub use processes::{has_ended, interrupt, wait_until};
@@ -166,6 +169,14 @@ impl Sandbox {
 
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// What a page was given, as JSON.
+    pub fn page_data(&self, name: &str) -> Value {
+        let html = self.read(name);
+        let (_, rest) = html.split_once(r#"type="application/gzip">"#).unwrap();
+        let packed = BASE64_STANDARD.decode(rest.split_once('<').unwrap().0.trim()).unwrap();
+        serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]))).unwrap()
     }
 
     pub fn folded(&self, name: &str) -> Folded {

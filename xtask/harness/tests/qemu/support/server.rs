@@ -1,4 +1,4 @@
-//! A running `perf serve`.
+//! A running `serve`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

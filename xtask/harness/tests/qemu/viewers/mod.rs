@@ -1,7 +1,9 @@
 //! The page and the exports, each in its real reader.
 
+mod annotate;
 mod exports;
 mod page;
+mod review;
 mod runs;
 mod transforms;
 

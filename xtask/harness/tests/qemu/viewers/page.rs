@@ -2,7 +2,6 @@
 
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
-use serde_json::Value;
 
 use super::{record_demo, recorded, report_into, run_script};
 use crate::support::Sandbox;
@@ -12,9 +11,7 @@ const TWO_LINES: [&str; 4] = ["--start-marker", "1000 Hz\n", "--stop-marker", "d
 
 /// The host time of each sample in the page of `run`, in order.
 fn sample_micros(sandbox: &Sandbox) -> Vec<u64> {
-    let html = sandbox.read("run/flamegraph.html");
-    let (_, rest) = html.split_once(r#"type="application/json">"#).unwrap();
-    let page: Value = serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap();
+    let page = sandbox.page_data("run/flamegraph.html");
     let gaps = page["events"][0]["ticks"]["micros"].as_array().unwrap();
     let times = gaps.iter().scan(0, |micros, gap| {
         *micros += gap.as_u64().unwrap();
@@ -118,4 +115,59 @@ fn markup_in_names_and_on_the_console_is_text() {
     sandbox.write("base.folded", format!("p;{MARKUP} 1\n"));
     sandbox.exits(0, &["diff", "base.folded", "base.folded", "--out", "diff"]);
     run_script(&sandbox, "markup.js", &[MARKUP]);
+}
+
+const CATEGORIES: [&str; 2] =
+    ["--category=algorithms=::algorithms::", "--category=library=^core::"];
+
+/// The demo, counted.
+fn counted() -> Sandbox {
+    recorded(&[&["--exact", "--deterministic", "--focus", "digest"], &CATEGORIES[..]].concat())
+}
+
+#[test]
+fn tables_lines_and_instructions_have_the_figures_of_the_files_and_the_terminal() {
+    let sampled = recorded(&[]);
+    sampled.exits(0, &[&["report", "run", "--focus", "digest"], &CATEGORIES[..]].concat());
+    for (sandbox, method) in [(counted(), "counted"), (sampled, "sampled")] {
+        let function = "demo_kernel::algorithms::lz::compress";
+        let annotation = sandbox.exits(0, &["annotate", "run", function]).stdout;
+        run_script(&sandbox, "figures.js", &[method, function, &annotation]);
+    }
+}
+
+#[test]
+fn one_vcpu_task_or_module_narrows_the_graph_the_table_and_the_timeline() {
+    let narrows = |sandbox: Sandbox, key: &str| {
+        report_into(&sandbox, "grouped", &["--group-by", key]);
+        run_script(&sandbox, "narrowing.js", &[key]);
+    };
+    for (key, source, macros, flags) in [
+        ("cpu", "harts.c", "-DLENGTH=1000000 -DHARTS=3", "--smp=3"),
+        ("task", "tasks.c", "-g -DAS_XV6", "--period=1000"),
+    ] {
+        let sandbox = Sandbox::with(
+            &Build::new(Target::Riscv64, source).flags(&Vec::from_iter(macros.split(' '))),
+        );
+        sandbox.profile(0, &[flags]);
+        narrows(sandbox, key);
+    }
+    // The firmware is in no file, and runs before this marker.
+    let sandbox = recorded(&["--stop-marker", "timer at"]);
+    narrows(sandbox, "module");
+}
+
+#[test]
+fn faults_are_explained_steps_are_undone_and_keys_and_small_screens_work() {
+    let sandbox = counted();
+    sandbox.exits(0, &["diff", "run", "run"]);
+    run_script(&sandbox, "comfort.js", &[]);
+}
+
+#[test]
+fn host_time_has_readable_units_and_leads_to_the_longest_pause() {
+    let sandbox =
+        Sandbox::scripted(format!("first\n~second\n{}third\n~", "~".repeat(1000)).as_bytes());
+    sandbox.profile(0, &["--event", "wall"]);
+    run_script(&sandbox, "pauses.js", &[]);
 }

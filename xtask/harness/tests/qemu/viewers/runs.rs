@@ -1,9 +1,10 @@
-//! `perf runs`, `perf clean`, `perf serve` and `--open`.
+//! `runs`, `clean`, `serve` and `--open`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::fs::symlink;
+use std::time::{Duration, SystemTime};
 
-use crate::support::{Printed, Sandbox, Server, wait_until};
+use crate::support::{Printed, Sandbox, Server, interrupt, wait_until};
 
 /// A sandbox with `count` numbered runs of a small guest.
 fn with_runs(count: usize) -> Sandbox {
@@ -37,6 +38,61 @@ fn clean_spares_the_newest_runs_those_in_use_and_other_peoples_files() {
     in_use.unlock().unwrap();
     sandbox.exits(0, &["clean"]);
     assert!(sandbox.exits(0, &["runs"]).stdout.starts_with("there are no runs"));
+}
+
+#[test]
+fn runs_go_by_when_they_were_recorded_whatever_touched_their_files() {
+    let sandbox = with_runs(2);
+    sandbox.exits(0, &["report", "1"]);
+    let later = SystemTime::now() + Duration::from_secs(3600);
+    for file in sandbox
+        .contents("target/qperf/0001")
+        .into_keys()
+        .filter(|it| !it.parent().unwrap().ends_with("symbols"))
+    {
+        File::options().write(true).open(file).unwrap().set_modified(later).unwrap();
+    }
+    sandbox.exits(0, &["report", "latest"]).shows(&["0002/flamegraph.html"]);
+    sandbox.exits(0, &["clean", "--keep-last", "1"]);
+    assert_eq!(listed(&sandbox), ["0002"]);
+}
+
+#[test]
+fn clean_follows_no_link_out_of_the_store() {
+    let sandbox = with_runs(1);
+    sandbox.write(
+        "history/a/1.json",
+        include_str!("../../../../../analyzer/tests/fixtures/step-v1.json"),
+    );
+    fs::rename(sandbox.path("target/qperf/0001/symbols"), sandbox.path("shared")).unwrap();
+    for (outside, link) in [("shared", "0001/symbols"), ("history", "_history")] {
+        symlink(sandbox.path(outside), sandbox.path("target/qperf").join(link)).unwrap();
+    }
+    let outside = || ["shared", "history"].map(|folder| sandbox.contents(folder));
+    let before = outside();
+    sandbox.exits(0, &["clean"]).shows(&["removed 0001"]);
+    assert!(before == outside() && !before[0].is_empty() && listed(&sandbox).is_empty());
+}
+
+#[test]
+fn the_list_tells_runs_apart_and_shows_one_that_is_still_going() {
+    let sandbox = Sandbox::scripted(b"$");
+    let typed = ["--elf", "guest.elf", "--shell-prefix", "sh> ", "--workload"];
+    sandbox.exits(0, &[&typed[..], &["work; off"]].concat());
+    sandbox.exits(0, &[&typed[..], &["off", "--smp=2", "--exact", "--qemu-arg=-m 64M"]].concat());
+    let going = sandbox.command(&["--elf", "guest.elf", "--timeout", "120"]).spawn().unwrap();
+    sandbox.await_bytes("target/qperf/0003/console.log", 1);
+    let listing = sandbox.exits(0, &["runs"]).stdout;
+    interrupt(going);
+    let cells = |row: &str| {
+        Vec::from_iter(
+            row.split("  ").map(str::trim).filter(|it| !it.is_empty()).skip(5).map(String::from),
+        )
+    };
+    let rows = Vec::from_iter(listing.lines().skip(1).map(cells));
+    assert_eq!(rows[0][1..], ["1", "instructions/100,000", "work; off"], "{listing}");
+    assert_eq!(rows[1][1..], ["2", "instructions/100,000, exact", "off", "-m 64M"], "{listing}");
+    assert_eq!(rows[2][0], "still running", "{listing}");
 }
 
 #[test]

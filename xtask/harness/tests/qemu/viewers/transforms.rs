@@ -32,7 +32,10 @@ fn transforms_reach_every_output_and_the_exact_counts_and_keep_the_totals() {
         "profile.speedscope.json",
         "profile.firefox.json",
     ] {
-        let content = sandbox.read(&format!("changed/{file}"));
+        let content = match file {
+            "flamegraph.html" => sandbox.page_data("changed/flamegraph.html")["events"].to_string(),
+            _ => sandbox.read(&format!("changed/{file}")),
+        };
         assert!(
             content.contains("packer") && !content.contains("algorithms::lz::compress"),
             "{file}"

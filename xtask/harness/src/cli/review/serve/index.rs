@@ -3,7 +3,7 @@
 use html_escape::{encode_double_quoted_attribute, encode_text};
 
 use super::{plot, url};
-use crate::cli::review::runs::{HEADINGS, describe};
+use crate::cli::review::listing::{HEADINGS, describe};
 use crate::store::{History, StoredRun};
 
 const START: &str = "<!doctype html>
@@ -41,14 +41,14 @@ fn list(runs: &[StoredRun]) -> String {
     }
     let headings = ["base", "new"].into_iter().chain(HEADINGS).chain(["files"]);
     let headings: String = headings.map(|heading| format!("<th>{heading}")).collect();
-    let rows: String = runs.iter().rev().enumerate().map(row).collect();
+    let rows: String = runs.iter().zip(describe(runs)).rev().enumerate().map(row).collect();
     format!(
         "<form action=/diff>\n<table>\n<tr>{headings}\n{rows}</table>\n\
          <button>Compare</button>\n</form>\n"
     )
 }
 
-fn row((index, run): (usize, &StoredRun)) -> String {
+fn row((index, (run, cells)): (usize, (&StoredRun, [String; HEADINGS.len()]))) -> String {
     let choice = |side, chosen_index| {
         let value = encode_double_quoted_attribute(&run.name);
         let checked = if index == chosen_index { " checked" } else { "" };
@@ -59,7 +59,7 @@ fn row((index, run): (usize, &StoredRun)) -> String {
     let link = |(text, file): (&str, &str)| {
         format!("<a href=\"/runs/{}/{file}\">{}</a> ", url::encode(&run.name), encode_text(text))
     };
-    let [name, facts @ ..] = describe(run);
+    let [name, facts @ ..] = cells;
     format!(
         "<tr>{}{}<td>{}{}<td>{}\n",
         choice("base", 1),

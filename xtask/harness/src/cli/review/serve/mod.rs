@@ -1,4 +1,4 @@
-//! `perf serve`: the stored runs in a browser, for this machine only.
+//! `serve`: the stored runs in a browser, for this machine only.
 
 mod index;
 mod plot;
@@ -15,6 +15,7 @@ use qperf_analyzer::internal::run::CONSOLE_FILE;
 
 use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 
+use crate::cli::project::enter_for_store;
 use crate::cli::show::open_in_browser;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, InputError};
@@ -39,6 +40,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<(), Error> {
+        enter_for_store()?;
         let port = self.port.unwrap_or(0);
         let server = Server::http((Ipv4Addr::LOCALHOST, port))
             .map_err(|reason| InputError::CannotListen { port, reason: reason.to_string() })?;
@@ -67,7 +69,7 @@ fn answer(store: &Store, request: &Request) -> ResponseBox {
     // Another site can point its own name at 127.0.0.1, but its requests then carry that name.
     let host = request.headers().iter().find(|header| header.field.equiv("Host"));
     if !host.is_some_and(|host| url::is_loopback(host.value.as_str())) {
-        return refusal(403, "use the address that perf serve printed");
+        return refusal(403, "use the address that `serve` printed");
     }
     if !matches!(request.method(), Method::Get | Method::Head) {
         return refusal(405, "runs can only be read");

@@ -1,0 +1,107 @@
+// The figures of the large table: for a run's functions, for its categories, or for a diff.
+
+import { changeColumn, figureColumn, stackMethod } from "./cells.js";
+import { sampledFigure, tablesOf } from "./changes.js";
+import { categoryCosts, entryCounts, leafCosts, leavesOf, totalCosts } from "./costs.js";
+import { element } from "./dom.js";
+import { isSure } from "./format.js";
+import { state } from "./state.js";
+
+/** @typedef {{ names: string[], columns: Column[], hasRow: (row: number) => boolean }} Table */
+
+/** @param {Shown} shown @returns {Table} */
+export function functionTable(shown) {
+  const { profile, stacks, whole } = shown;
+  const { self, own } = leafCosts(shown, leavesOf(shown));
+  // Own cost needs the function that code was inlined into, which a filter can drop.
+  const hasOwn = !state.keep && !state.remove;
+  // Sampling can miss what was counted.
+  const total = totalCosts(shown, shown.weights.now).map((cost, id) =>
+    Math.max(cost, hasOwn ? own[id] : 0, self[id]),
+  );
+  const method = shown.counted ? "counted" : stackMethod(profile);
+  const entries = entryCounts(shown);
+  const columns = [
+    ...(hasOwn ? [figureColumn("Own", method, profile.unit, own, whole)] : []),
+    figureColumn("Self", method, profile.unit, self, whole),
+    figureColumn("Total", stackMethod(profile), profile.unit, total, whole),
+    ...(entries ? [figureColumn("Entries", "counted", "", entries)] : []),
+  ];
+  return { names: stacks.names, columns, hasRow: (id) => total[id] > 0 };
+}
+
+/** @param {Shown} shown @returns {Table} */
+export function categoryTable(shown) {
+  const { profile, whole } = shown;
+  const { own, nearest, total } = categoryCosts(shown);
+  const method = stackMethod(profile);
+  const columns = [
+    figureColumn("Own", shown.counted ? "counted" : method, profile.unit, own, whole),
+    figureColumn("Nearest", method, profile.unit, nearest, shown.total.now),
+    figureColumn("Total", method, profile.unit, total, shown.total.now),
+  ];
+  return { names: [...profile.categories, "[other]"], columns, hasRow: () => true };
+}
+
+/** @param {Shown} shown @param {TabChange} change @returns {Table} */
+export function changeTable(shown, change) {
+  const { profile, stacks } = shown;
+  const { unit } = profile;
+  const figures = shown.isWholeTab
+    ? comparedFigures(shown, change)
+    : selectedFigures(shown, change);
+  const method = profile.isSampled ? "sampled" : "";
+  const ofLeaves = shown.isWholeTab && change.isExact ? "counted" : method;
+  /** @param {number} cost @returns {(id: number) => Figure} */
+  const figure = (cost) => (id) => figures[id]?.[cost] ?? [0, 0, 0];
+  // What a baseline left out as too small is not known, and neither is its change.
+  const side = (/** @type {number} */ at) =>
+    figures.map((_, id) => figure(2)(id)[at] || (shown.isWholeTab && change.floors[at] ? NaN : 0));
+  const [base, now] = [side(0), side(1)];
+  /** @param {string} heading @param {Column["method"]} how @param {number} cost @returns {Column} */
+  const changes = (heading, how, cost) => {
+    const column = changeColumn(heading, how, unit, figure(cost));
+    const isKnown = (/** @type {number} */ id) =>
+      !isNaN(base[id] + now[id]) || isSure(figure(cost)(id));
+    const unknown = () =>
+      Object.assign(element("td", "noise", "?"), { title: "too small for the baseline to keep" });
+    return {
+      ...column,
+      cell: (id) => (isKnown(id) ? column.cell(id) : unknown()),
+      rank: (id) => (isKnown(id) ? column.rank(id) : -Number.MIN_VALUE),
+    };
+  };
+  const columns = [
+    // Folded stacks do not say what was inlined.
+    ...(shown.isWholeTab ? [changes("Own change", ofLeaves, 0)] : []),
+    changes("Self change", ofLeaves, 1),
+    changes("Total change", method, 2),
+    figureColumn("Base total", method, unit, base),
+    figureColumn("New total", method, unit, now),
+  ];
+  return { names: stacks.names, columns, hasRow: (id) => Boolean(figures[id]) };
+}
+
+/** Those of `diff.json`. In a single row of functions, a zoom leaves one. @param {Shown} shown @param {TabChange} change */
+function comparedFigures({ stacks, zoom, within }, change) {
+  const { functions } = tablesOf(change);
+  const only = zoom[0] ?? within[0];
+  return stacks.names.map((name) => (only && name !== only ? undefined : functions.get(name)));
+}
+
+/** Those of the selected stacks. @param {Shown} shown @param {TabChange} change */
+function selectedFigures(shown, change) {
+  const { names, paths } = shown.stacks;
+  const [now, base] = [shown.weights.now, shown.weights.base].map((weights) => ({
+    ...leafCosts(shown, { paths, weights }),
+    total: totalCosts(shown, weights),
+  }));
+  const costs = /** @type {const} */ (["own", "self", "total"]);
+  return names.map((name, id) =>
+    now.total[id] || base.total[id]
+      ? costs.map((cost) =>
+          sampledFigure(change, { now: now[cost][id], base: base[cost][id] }, name),
+        )
+      : undefined,
+  );
+}

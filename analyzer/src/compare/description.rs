@@ -1,0 +1,64 @@
+//! Says what the two sides of a comparison are, for a reader who has nothing but the diff.
+
+use super::conditions::Conditions;
+use super::snapshot::{Method, Snapshot};
+use crate::support::{grouped, printable};
+use crate::window::Trigger;
+
+/// Each subject that either side knows of, with what holds for the base and for the new run.
+pub fn describe(sides: [&Snapshot; 2]) -> Vec<(&'static str, [String; 2])> {
+    let [base, new] = sides.map(facts);
+    let text = |fact: Option<String>| printable(&fact.unwrap_or_default()).into_owned();
+    let rows = base.into_iter().zip(new).map(|(base, new)| (base.0, [text(base.1), text(new.1)]));
+    rows.filter(|(_, texts)| texts.iter().any(|text| !text.is_empty())).collect()
+}
+
+fn facts(side: &Snapshot) -> [(&'static str, Option<String>); 9] {
+    let (conditions, method) = (side.conditions.as_ref(), side.events[0].method.as_ref());
+    let commands = |it: &Conditions| Vec::from_iter(it.setup.iter().chain(&it.command).cloned());
+    let ignored = method.into_iter().flat_map(|it| &it.ignored).map(|it| format!("--ignore={it}"));
+    let filters = conditions.into_iter().flat_map(|it| it.filters.clone()).chain(ignored);
+    let methods = side.events.iter().filter_map(|event| event.method.as_ref()).map(how_measured);
+    [
+        ("source", Some(side.origin.name.clone())),
+        ("commit", side.commit.as_ref().map(ToString::to_string)),
+        ("typed", conditions.map(|it| commands(it).join(", then "))),
+        ("workload", conditions.and_then(cuts)),
+        ("method", Some(Vec::from_iter(methods.chain(method.map(how_run))).join("; "))),
+        ("filters", Some(Vec::from_iter(filters).join(" "))),
+        ("machine", method.map(|it| machine(it, conditions))),
+        ("ending", conditions.map(|it| format!("the guest {}", it.end))),
+        ("command", Some(side.origin.command.join(" "))),
+    ]
+}
+
+fn cuts(Conditions { start, stop, .. }: &Conditions) -> Option<String> {
+    let edge = |cut: &Option<Trigger>, end: &str| {
+        cut.as_ref().map_or(end.into(), |it| format!("the {it}"))
+    };
+    start.as_ref().or(stop.as_ref())?;
+    Some(format!("starts at {}, stops at {}", edge(start, "reset"), edge(stop, "the end")))
+}
+
+fn how_measured(Method { event, period, exact, .. }: &Method) -> String {
+    match (exact, *period) {
+        (_, 0) => format!("{event}, counted"),
+        (true, _) => format!("{event}, counted, with a stack every {}", grouped(*period)),
+        (false, _) => format!("{event}, sampled every {}", grouped(*period)),
+    }
+}
+
+fn how_run(method: &Method) -> String {
+    match (method.deterministic, method.schedules) {
+        (false, _) => "not deterministic".into(),
+        (true, 0 | 1) => "deterministic".into(),
+        (true, count) => format!("deterministic, over {count} schedules"),
+    }
+}
+
+fn machine(Method { arch, qemu, .. }: &Method, conditions: Option<&Conditions>) -> String {
+    let more = conditions.map(|it| {
+        format!(", {} vCPU{} {}", it.vcpus, if it.vcpus == 1 { "" } else { "s" }, it.machine)
+    });
+    format!("{arch}, QEMU {qemu}{}", more.unwrap_or_default().trim_end())
+}

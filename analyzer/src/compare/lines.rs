@@ -1,0 +1,71 @@
+//! The cost of each source line, and which lines of two builds are the same.
+
+use similar::{Algorithm, DiffOp, capture_diff_slices};
+
+/// What a function's code on one line cost, inlined or not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Line {
+    /// How far below the function's first line with a cost it is.
+    pub offset: u32,
+    /// Of its text, or zero if that is not known.
+    pub digest: u32,
+    pub cost: u64,
+    /// A baseline has none of the following. This is the file and the line.
+    pub place: Option<(String, u32)>,
+    pub text: String,
+    /// The function that is inlined there and costs most.
+    pub inner: String,
+}
+
+pub fn digest(text: &str) -> u32 {
+    let mut sum = flate2::Crc::new();
+    sum.update(text.as_bytes());
+    sum.sum()
+}
+
+/// Each line with its counterpart, in the order of the source. An edit above a line moves its number,
+/// so lines go by their text where both sides have that.
+pub fn paired(sides: [&[Line]; 2]) -> Vec<[Option<&Line>; 2]> {
+    let has_text = sides.iter().all(|lines| lines.iter().any(|line| line.digest != 0));
+    let key = |line: &Line| if has_text { line.digest } else { line.offset };
+    let [base, new] = sides.map(|lines| Vec::from_iter(lines.iter().map(key)));
+    let pairs = |operation: DiffOp| {
+        let (base, new) = (&sides[0][operation.old_range()], &sides[1][operation.new_range()]);
+        // Lines that replace as many others were edited. Otherwise nothing says which is which.
+        match base.len() == new.len() {
+            true => Vec::from_iter(base.iter().zip(new).map(|(a, b)| [Some(a), Some(b)])),
+            false => (base.iter().map(|gone| [Some(gone), None]))
+                .chain(new.iter().map(|fresh| [None, Some(fresh)]))
+                .collect(),
+        }
+    };
+    capture_diff_slices(Algorithm::Myers, &base, &new).into_iter().flat_map(pairs).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(base: &str, new: &str) -> String {
+        let [base, new] = [base, new].map(|texts| {
+            let line = |(text, offset): (&str, u32)| Line {
+                offset,
+                digest: digest(text),
+                text: text.into(),
+                ..Line::default()
+            };
+            Vec::from_iter(texts.split(' ').zip(0..).map(line))
+        });
+        let name = |line: Option<&Line>| line.map_or("-".into(), |line| line.text.clone());
+        Vec::from_iter(paired([&base, &new]).into_iter().map(|pair| pair.map(name).concat()))
+            .join(" ")
+    }
+
+    #[test]
+    fn a_line_keeps_its_counterpart_when_others_come_go_or_change() {
+        assert_eq!(pairs("a b c", "a x b c"), "aa -x bb cc");
+        assert_eq!(pairs("a b c", "b c"), "a- bb cc");
+        assert_eq!(pairs("a b c", "a B c"), "aa bB cc");
+        assert_eq!(pairs("a b c", "a x y c"), "aa b- -x -y cc");
+    }
+}

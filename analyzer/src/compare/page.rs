@@ -1,0 +1,145 @@
+//! The data of `diff.html`.
+
+use std::collections::BTreeMap;
+
+use super::change::Change;
+use super::comparison::{Comparison, EventChange, JudgedLimit};
+use super::detail::CAUSES_SHOWN;
+use super::phase::PhaseChange;
+use crate::output::page::data::{Data, Page, Tab, Track};
+use crate::output::page::diff::{Cause, Figure, Summary, TabChange};
+use crate::output::page::html;
+use crate::output::{PAGE_FILE, model_note};
+use crate::support::printable;
+
+const MOST_TIMED: usize = 12;
+
+pub fn page(comparison: &Comparison, limits: &[JudgedLimit]) -> String {
+    let events = comparison.events.iter().map(|event| data(comparison, event)).collect();
+    html(&Page { events, summary: Some(summary(comparison, limits)), ..Page::default() })
+}
+
+fn figure(change: Change) -> Figure {
+    [change.base, change.new, change.error]
+}
+
+fn summary(comparison: &Comparison, limits: &[JudgedLimit]) -> Summary {
+    let broken = limits.iter().filter(|limit| limit.is_broken).count();
+    let verdict = match (broken, limits.len()) {
+        (_, 0) => "No limit was judged".into(),
+        (0, 1) => "Passed: the limit holds".into(),
+        (0, all) => format!("Passed: all {all} limits hold"),
+        (_, 1) => "Failed: the limit is broken".into(),
+        (1, all) => format!("Failed: 1 of {all} limits is broken"),
+        (_, all) => format!("Failed: {broken} of {all} limits are broken"),
+    };
+    let mut limits =
+        Vec::from_iter(limits.iter().map(|it| (printable(&it.words).into(), it.is_broken)));
+    limits.sort_by_key(|(_, is_broken)| !is_broken);
+    let metrics = comparison.metrics.iter().map(|(name, &change)| (name.as_str(), change));
+    let metrics = metrics.chain(comparison.moved_timed().into_iter().take(MOST_TIMED));
+    let mut metrics = Vec::from_iter(metrics);
+    metrics.sort_by_key(|(_, change)| !change.is_significant());
+    Summary {
+        verdict,
+        has_failed: broken > 0,
+        limits,
+        compared: comparison
+            .compared
+            .iter()
+            .map(|(what, [base, new])| [(*what).into(), base.clone(), new.clone()])
+            .collect(),
+        metrics: metrics
+            .into_iter()
+            .map(|(name, it)| (printable(name).into(), figure(it)))
+            .collect(),
+        run_page: comparison.is_beside_run.then_some(PAGE_FILE),
+    }
+}
+
+fn data(comparison: &Comparison, event: &EventChange) -> Data {
+    let main = event.main();
+    let scaling = comparison.is_normalized.then(|| "the base is scaled to the new total".into());
+    let schedules =
+        comparison.schedules_note().map(|it| it + " The graph and the lines show the first.");
+    let mut data = Data {
+        title: format!("{}: {}", main.name, main.total.describe_with_doubt()),
+        facts: ["red grew, blue shrank, grey is minor or within the error".into()]
+            .into_iter()
+            .chain(scaling)
+            .chain(schedules)
+            .chain(event.model.as_deref().map(model_note))
+            .collect(),
+        warnings: comparison.warnings.clone(),
+        event: printable(&event.name).into(),
+        unit: event.unit.clone(),
+        is_sampled: main.periods != [0.0; 2],
+        main_tab: main.name.clone(),
+        ..Data::default()
+    };
+    for phase in &event.phases {
+        for (side, stacks) in phase.comparable_stacks().into_iter().enumerate() {
+            let track = Track { part: phase.name.clone(), is_base: side == 0, ..Track::default() };
+            let track = data.tracks.insert_full(track).0;
+            for (stack, weight) in stacks {
+                let node = stack.split(';').fold(0, |parent, name| {
+                    let frame = data.calls.named(&printable(name));
+                    data.calls.child(parent, frame)
+                });
+                data.ticks.track.push(track);
+                data.ticks.node.push(node);
+                data.ticks.weight.push(weight);
+            }
+        }
+        let change = tab_change(phase);
+        // A function that no stack has is in the table all the same.
+        change.functions.iter().for_each(|(name, _)| _ = data.calls.named(name));
+        let (name, total) = (phase.name.clone(), phase.total.new);
+        data.tabs.push(Tab { name, total, change: Some(change), ..Tab::default() });
+    }
+    data
+}
+
+fn tab_change(phase: &PhaseChange) -> TabChange {
+    let name_of = |function: &str| printable(&phase.frame_name(function)).into_owned();
+    // Shortened names can coincide, and the figures of such functions are added up.
+    let (mut functions, mut lines) =
+        (BTreeMap::<_, [Figure; 3]>::new(), BTreeMap::<_, Vec<_>>::new());
+    for function in &phase.functions {
+        let sums = functions.entry(name_of(&function.name)).or_default().as_flattened_mut();
+        let figures = [function.own, function.self_cost, function.total].map(figure);
+        sums.iter_mut()
+            .zip(figures.as_flattened())
+            .for_each(|(sum, &it)| *sum = sum.saturating_add(it));
+        for it in phase.lines(function) {
+            let line =
+                (it.place(), it.line.text.clone(), name_of(&it.line.inner), figure(it.change));
+            lines.entry(name_of(&function.name)).or_default().push(line);
+        }
+    }
+    let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| Cause {
+        name: name_of(&cause.name),
+        callers: phase
+            .call_path(cause)
+            .into_iter()
+            .flatten()
+            .map(|it| printable(it).into())
+            .collect(),
+    });
+    TabChange {
+        total: figure(phase.total),
+        periods: phase.periods,
+        is_exact: phase.is_exact,
+        has_schedules: phase.total.schedule_error > 0,
+        is_flat: phase.is_flat(),
+        stack_floor: phase.stack_floor(),
+        floors: [phase.base.floor, phase.new.floor],
+        least_notable: phase.least_notable(),
+        unsteady: Vec::from_iter(
+            phase.functions.iter().filter(|it| !it.is_steady()).map(|it| name_of(&it.name)),
+        ),
+        functions: functions.into_iter().collect(),
+        causes: causes.collect(),
+        lines: lines.into_iter().collect(),
+    }
+}

@@ -1,0 +1,135 @@
+//! The instructions of some functions, as text. The files are opened again for this, because which
+//! functions are wanted is known only once there is a profile.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use qperf_binary::{Binary, Disassembler, SourceFrame, SymbolTable, demangle, symbolize};
+use qperf_format::address::LinkedAddress;
+
+use super::modules::{Image, Instruction};
+use crate::support::{place_of, printable};
+
+/// Of a longer symbol, only the instructions that have a cost are listed.
+const LONGEST_FUNCTION: u64 = 64 << 10;
+
+/// An address whose function is to be listed.
+pub struct Wanted {
+    pub code: Instruction,
+    /// Functions are listed in the order of its sum, for as long as there is room.
+    pub importance: f64,
+    /// Whether an instruction starts here. A caller's address is in the middle of its call.
+    pub is_start: bool,
+}
+
+pub struct Listed {
+    pub module: u32,
+    pub addresses: Range<u64>,
+    pub text: String,
+    /// The innermost function that is inlined here, and words on the outermost function's line.
+    pub inlined: Option<(String, String)>,
+    /// The file and the line in that function, or else in the outermost.
+    pub source: Option<(String, u32)>,
+    /// The first address of its function.
+    pub function: u64,
+}
+
+/// Sorted by module and address.
+#[derive(Default)]
+pub struct Listing(pub Vec<Listed>);
+
+struct OpenFile {
+    binary: Binary,
+    symbols: SymbolTable,
+    starts: BTreeSet<u64>,
+    chosen: Vec<Range<u64>>,
+}
+
+impl Listing {
+    /// Lists at most `room` bytes of code. A file that is gone or has changed gives none.
+    pub fn read(images: &[Image], wanted: impl Iterator<Item = Wanted>, mut room: u64) -> Self {
+        let (mut files, mut functions) = (BTreeMap::new(), BTreeMap::<_, f64>::new());
+        for Wanted { code: (module, LinkedAddress(address)), importance, is_start } in wanted {
+            let file =
+                files.entry(module).or_insert_with(|| OpenFile::of(&images[module as usize]));
+            let Some(file) = file else { continue };
+            file.starts.extend(is_start.then_some(address));
+            let symbol =
+                file.symbols.at(address).filter(|it| it.end - it.start <= LONGEST_FUNCTION);
+            let alone = is_start.then_some((address, address.saturating_add(1)));
+            if let Some(range) = symbol.map(|it| (it.start, it.end)).or(alone) {
+                *functions.entry((module, range)).or_default() += importance;
+            }
+        }
+        let mut functions = Vec::from_iter(functions);
+        functions.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for ((module, (start, end)), _) in functions {
+            if let Some((left, Some(file))) =
+                room.checked_sub(end - start).zip(files.get_mut(&module))
+            {
+                room = left;
+                file.chosen.push(start..end);
+            }
+        }
+        let files = files.into_iter().filter_map(|(module, file)| Some((module, file?)));
+        Self(files.flat_map(|(module, file)| file.list(module)).collect())
+    }
+
+    /// The index of the instruction that covers an address.
+    pub fn find(&self, (module, LinkedAddress(address)): Instruction) -> Option<usize> {
+        let after =
+            self.0.partition_point(|it| (it.module, it.addresses.start) <= (module, address));
+        let covers = |it: &Listed| it.module == module && it.addresses.contains(&address);
+        after.checked_sub(1).filter(|&index| covers(&self.0[index]))
+    }
+
+    /// The instructions of each function.
+    pub fn functions(&self) -> impl Iterator<Item = &[Listed]> {
+        self.0.chunk_by(|a, b| (a.module, a.function) == (b.module, b.function))
+    }
+}
+
+impl OpenFile {
+    fn of(image: &Image) -> Option<Self> {
+        let (arguments, identity) = image.files.as_ref()?;
+        let (binary, _) = Binary::open_all(arguments).ok()?.pop()?;
+        let (symbols, starts, chosen) = (binary.symbols(), BTreeSet::new(), Vec::new());
+        (binary.identity() == *identity).then_some(Self { binary, symbols, starts, chosen })
+    }
+
+    fn list(self, module: u32) -> Vec<Listed> {
+        let mut disassembler = Disassembler::new(&self.binary, &self.symbols);
+        let mut listed = Vec::new();
+        for range in &self.chosen {
+            listed.extend(disassembler.list(range.clone(), &self.starts).into_iter().map(|it| {
+                Listed {
+                    module,
+                    addresses: it.addresses,
+                    text: printable(&it.text).into(),
+                    inlined: None,
+                    source: None,
+                    function: range.start,
+                }
+            }));
+        }
+        // One symbol can lie inside another.
+        listed.sort_by_key(|it| (it.addresses.start, it.function));
+        listed.dedup_by_key(|it| it.addresses.start);
+        let addresses = Vec::from_iter(listed.iter_mut().map(|it| (it.addresses.start, it)));
+        if !addresses.is_empty() {
+            symbolize(&self.binary, addresses, |listed, frames, _| {
+                let Some(innermost) = frames.last() else { return };
+                let from = line_of(&frames[0])
+                    .map(|(file, line)| format!(", from {}", place_of(&file, line)));
+                let name = || printable(&demangle(&innermost.name)).into();
+                listed.inlined = (frames.len() > 1).then(|| (name(), from.unwrap_or_default()));
+                listed.source = line_of(innermost);
+            });
+        }
+        listed
+    }
+}
+
+fn line_of(frame: &SourceFrame) -> Option<(String, u32)> {
+    Some((printable(frame.file.as_ref()?).into(), frame.line.filter(|&line| line > 0)?))
+}

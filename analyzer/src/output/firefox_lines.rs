@@ -1,0 +1,71 @@
+//! Gives the frames of a Firefox profile their files and lines. The crate that writes the profile
+//! knows only labels, so each frame first gets a numbered label, which is replaced here.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Result, Value};
+
+use crate::model::Frame;
+use crate::query::Profile;
+use crate::support::{Table, intern};
+
+/// No name and no console line holds this character.
+const PREFIX: char = '\0';
+
+/// An object whose large members are left unread.
+type Object = BTreeMap<String, Box<RawValue>>;
+
+#[derive(Default)]
+pub struct Labels(Vec<Frame>);
+
+impl Labels {
+    pub fn of(&mut self, frame: Frame) -> String {
+        self.0.push(frame);
+        format!("{PREFIX}{}", self.0.len() - 1)
+    }
+
+    pub fn resolve(&self, json: &[u8], profile: &Profile) -> Result<Vec<u8>> {
+        let mut file: Object = serde_json::from_slice(json)?;
+        let mut threads: Vec<Object> = member(&file, "threads")?;
+        threads.iter_mut().try_for_each(|thread| self.resolve_thread(thread, profile))?;
+        file.insert("threads".into(), to_raw_value(&threads)?);
+        serde_json::to_vec(&file)
+    }
+
+    fn resolve_thread(&self, thread: &mut Object, profile: &Profile) -> Result<()> {
+        let mut strings: Vec<String> = member(thread, "stringArray")?;
+        let [mut frames, mut functions]: [Value; 2] =
+            [member(thread, "frameTable")?, member(thread, "funcTable")?];
+        let number = |value: &Value| value.as_u64().unwrap_or_default() as usize;
+        let (mut files, mut firsts) = (Table::<String>::default(), FxHashMap::default());
+        for index in 0..number(&frames["length"]) {
+            let own = number(&frames["func"][index]);
+            let name = number(&functions["name"][own]);
+            let label = strings[name].strip_prefix(PREFIX).and_then(|it| it.parse::<usize>().ok());
+            let Some(&frame) = label.and_then(|label| self.0.get(label)) else { continue };
+            let label = profile.sites.label(frame.function);
+            let (function, file) = firsts.entry(label).or_insert((own, None));
+            strings[name] = if *function == own { label.into() } else { String::new() };
+            frames["func"][index] = (*function).into();
+            // A function has one file, so a line from another would point at the wrong text.
+            if let Some((file, line)) = frame.source.filter(|it| *file.get_or_insert(it.0) == it.0)
+            {
+                let file = strings.len() + intern(&mut files, profile.file(file)) as usize;
+                (functions["fileName"][*function], frames["line"][index]) =
+                    (file.into(), line.into());
+            }
+        }
+        strings.extend(files);
+        thread.insert("stringArray".into(), to_raw_value(&strings)?);
+        thread.insert("frameTable".into(), to_raw_value(&frames)?);
+        thread.insert("funcTable".into(), to_raw_value(&functions)?);
+        Ok(())
+    }
+}
+
+fn member<T: DeserializeOwned>(object: &Object, name: &str) -> Result<T> {
+    serde_json::from_str(object[name].get())
+}

@@ -1,0 +1,46 @@
+//! What the page of a comparison is given besides its stacks.
+
+use serde::Serialize;
+
+/// The base's figure, the new one, and the error of their difference.
+pub type Figure = [u64; 3];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub verdict: String,
+    pub has_failed: bool,
+    pub limits: Vec<(String, bool)>,
+    /// What each row is about, then what holds for the base and for the new run.
+    pub compared: Vec<[String; 3]>,
+    pub metrics: Vec<(String, Figure)>,
+    pub run_page: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TabChange {
+    pub total: Figure,
+    /// What one sample weighs on each side.
+    pub periods: [f64; 2],
+    pub is_exact: bool,
+    pub has_schedules: bool,
+    pub is_flat: bool,
+    pub stack_floor: u64,
+    pub floors: [u64; 2],
+    pub least_notable: u64,
+    pub unsteady: Vec<String>,
+    /// Own, self and total.
+    pub functions: Vec<(String, [Figure; 3])>,
+    pub causes: Vec<Cause>,
+    pub lines: Vec<(String, Vec<ChangedLine>)>,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub name: String,
+    pub callers: Vec<String>,
+}
+
+/// Its place, its text, the function that is inlined there, and its figure.
+pub type ChangedLine = (String, String, String, Figure);

@@ -1,0 +1,101 @@
+//! Puts a profile's samples and counts into the page's data.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::data::{Calls, Counts, Data, Track};
+use crate::model::{Listing, SiteId};
+use crate::output::viewers::lane_name;
+use crate::query::{Profile, Selection, View};
+use crate::support::intern;
+
+/// Makes the nodes of one event's call tree.
+pub struct Nodes<'a> {
+    profile: &'a Profile,
+    listing: &'a Listing,
+    frames: FxHashMap<SiteId, Vec<u32>>,
+}
+
+impl<'a> Nodes<'a> {
+    pub fn new(profile: &'a Profile, listing: &'a Listing) -> Self {
+        Self { profile, listing, frames: FxHashMap::default() }
+    }
+
+    pub fn add_ticks(&mut self, data: &mut Data, whole: &View) {
+        let profile = self.profile;
+        let cpus =
+            Vec::from_iter(BTreeSet::from_iter(whole.samples.iter().map(|(key, _)| key.cpu)));
+        data.lanes = cpus.iter().map(|&cpu| lane_name(cpu)).collect();
+        let focused: FxHashSet<_> =
+            profile.view(Selection::Focus).samples.iter().map(|(key, _)| key.stack).collect();
+
+        let mut known = FxHashMap::default();
+        let (mut micros, mut line) = (0, 0);
+        for (tick, task) in whole.ticks_with_tasks() {
+            let key = tick.key;
+            let (track, node) = *known.entry((key, task)).or_insert_with(|| {
+                let task = task.map_or("[unknown task]".into(), |task| profile.task_label(task));
+                let track = Track {
+                    part: key.phase.name().into(),
+                    lane: cpus.partition_point(|&cpu| cpu < key.cpu),
+                    task: intern(&mut data.tasks, &*task),
+                    module: intern(&mut data.modules, &*profile.module_label(key.stack)),
+                    mode: key.mode.name(),
+                    is_focused: focused.contains(&key.stack),
+                    is_base: false,
+                };
+                let group = whole.group(key).map(|name| data.calls.named(&name));
+                data.is_grouped |= group.is_some();
+                let root = group.map_or(0, |frame| data.calls.child(0, frame));
+                let sites = &profile.stacks[key.stack as usize].sites;
+                (data.tracks.insert_full(track).0, self.node(&mut data.calls, root, sites))
+            });
+            let ticks = &mut data.ticks;
+            ticks.micros.push(tick.micros - micros);
+            ticks.line.push(i64::from(tick.line) - line);
+            ticks.track.push(track);
+            ticks.node.push(node);
+            ticks.weight.push(tick.amount.weight);
+            (micros, line) = (tick.micros, tick.line.into());
+        }
+    }
+
+    /// A count has no callers, so its node hangs from the root.
+    pub fn add_counts(&mut self, data: &mut Data, whole: &View) {
+        let Some(exact) = whole.counts() else { return };
+        let mut sums = BTreeMap::new();
+        for count in exact {
+            let module = intern(&mut data.modules, &*self.profile.module_of(&[count.site]));
+            let node = self.node(&mut data.calls, 0, &[count.site]);
+            let (weight, entries) = sums.entry((count.phase, module, node)).or_insert((0, Some(0)));
+            *weight += count.count;
+            if self.profile.sites.get(count.site).is_entry {
+                *entries = entries.zip(count.entries).map(|(sum, more)| sum + more);
+            }
+        }
+        let counts: &mut Counts = data.counts.insert(Counts::default());
+        for ((phase, module, node), (weight, entries)) in sums {
+            counts.part.push(phase.name());
+            counts.module.push(module);
+            counts.node.push(node);
+            counts.weight.push(weight);
+            counts.entries.extend(whole.has_entries().then_some(entries));
+        }
+    }
+
+    fn node(&mut self, calls: &mut Calls, root: u32, sites: &[SiteId]) -> u32 {
+        let (profile, listing) = (self.profile, self.listing);
+        sites.iter().fold(root, |node, &id| {
+            let frames = self.frames.entry(id).or_insert_with(|| {
+                let site = profile.sites.get(id);
+                let instruction = site.code.and_then(|code| listing.find(code));
+                Vec::from_iter(site.frames.iter().enumerate().map(|(depth, frame)| {
+                    let source = frame.source.map(|(file, line)| (profile.file(file), line));
+                    calls.frame(profile.sites.label(frame.function), source, depth > 0, instruction)
+                }))
+            });
+            frames.iter().fold(node, |parent, &frame| calls.child(parent, frame))
+        })
+    }
+}

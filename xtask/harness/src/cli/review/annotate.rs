@@ -1,0 +1,83 @@
+//! `annotate`: one function, down to its instructions.
+
+use std::path::{Path, PathBuf};
+
+use qperf_analyzer::internal::compare::{Snapshot, changed_lines};
+use qperf_analyzer::internal::reports::annotation;
+use qperf_analyzer::internal::run::Run;
+use qperf_analyzer::{Options, Profile, Selection};
+
+use super::phase::PhaseFlag;
+use crate::cli::project::enter_for_runs;
+use crate::cli::terminal::{print, warn};
+use crate::error::{Error, UsageError};
+use crate::gate::Judged;
+use crate::job::{Config, Sources, Typed};
+use crate::store::Store;
+
+#[derive(clap::Args)]
+pub struct Annotate {
+    /// A run (a folder, a number, a name or `latest`) and a function. With a run or a baseline before
+    /// them, the lines that changed since that
+    #[arg(value_name = "[BASE] RUN FN", required = true, num_args = 2..=3)]
+    words: Vec<PathBuf>,
+    /// The event to show [default: the run's first]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// The phase to show [default: the workload if the function ran there, or else the run]
+    #[arg(long, value_enum)]
+    phase: Option<PhaseFlag>,
+    #[command(flatten)]
+    options: Typed<Options>,
+}
+
+impl Annotate {
+    pub fn run(mut self) -> Result<(), Error> {
+        let function = self.words.pop().unwrap_or_default();
+        let function = &function.to_string_lossy();
+        enter_for_runs(self.words.iter_mut().collect(), [])?;
+        let runs = self.words.iter().map(|run| Store::default().find(run));
+        print(&match &runs.collect::<Result<Vec<_>, _>>()?[..] {
+            [base, new] => self.of_two(base, new, function)?,
+            runs => self.of_one(&runs[0], function)?,
+        });
+        Ok(())
+    }
+
+    fn options(&self, config: Option<&Config>) -> Result<Options, Error> {
+        let (typed_options, case) = (Some(&self.options), config.map(|it| &it.shared));
+        Sources { typed_options, case, ..Sources::default() }.options()
+    }
+
+    fn of_one(&self, run: &Path, function: &str) -> Result<String, Error> {
+        let options = self.options(Config::find(None)?.as_ref())?;
+        let mut profile = Profile::of_run(&Run::open(run)?, &[], &options)?;
+        if let Some(event) = &self.event {
+            profile = profile.of_event(event)?;
+        }
+        warn(profile.warnings());
+        let of = |selection| annotation(&profile.view(selection), function);
+        Ok(match self.phase {
+            Some(phase) => of(phase.into())?,
+            None => of(profile.main_selection()).or_else(|_| of(Selection::Whole))?,
+        })
+    }
+
+    fn of_two(&self, base: &Path, new: &Path, function: &str) -> Result<String, Error> {
+        if let Some(flag) = self.options(None)?.comparison_flags().pop() {
+            return Err(UsageError::FilterOnTwoRuns(flag).into());
+        }
+        let [mut base, mut new] = Snapshot::open_pair(base, new)?;
+        if let Some(event) = &self.event {
+            (base, new) = (base.only(event)?, new.only(event)?);
+        }
+        let comparison = Judged::new(&base, &new, false, &[])?.comparison;
+        warn(&comparison.warnings);
+        let function = new.aliases.get(function).map_or(function, String::as_str);
+        let of = |phase| changed_lines(&comparison, phase, function);
+        Ok(match self.phase {
+            Some(phase) => of(Some(Selection::from(phase).name()))?,
+            None => of(None).or_else(|_| of(Some(Selection::Whole.name())))?,
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! What `runs` and `serve` say of each stored run.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use qperf_analyzer::internal::compare::vcpus;
+use qperf_analyzer::internal::run::{Ending, Run};
+use qperf_analyzer::internal::text::{grouped, printable, read_text};
+use serde::Deserialize;
+
+use crate::store::{StoredRun, is_in_use};
+
+pub const HEADINGS: [&str; 9] =
+    ["run", "age", "guest", "cost", "commit", "end", "vCPUs", "method", "command"];
+const MAX_REPORT_BYTES: u64 = 16 << 20;
+const LONGEST_COMMAND: usize = 60;
+
+/// What a listing takes from `report.json`.
+#[derive(Deserialize)]
+struct Listed {
+    arch: String,
+    #[serde(flatten)]
+    first: Event,
+    #[serde(default)]
+    other_events: Vec<Event>,
+    unit: String,
+    elfs: Vec<Named>,
+    phases: Vec<PhaseTotal>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    event: String,
+    period: u64,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct PhaseTotal {
+    name: String,
+    total: u64,
+    exact: bool,
+}
+
+/// A row for each run. One that is damaged or still going is listed with what it has.
+pub fn describe(runs: &[StoredRun]) -> Vec<[String; HEADINGS.len()]> {
+    let opened = Vec::from_iter(runs.iter().map(|run| Run::open(&run.folder).ok()));
+    let mut by_program = BTreeMap::<_, Vec<_>>::new();
+    for run in opened.iter().flatten() {
+        by_program.entry(run.command.first()).or_default().push(options(run));
+    }
+    let row = |(stored, run): (&StoredRun, &Option<Run>)| {
+        let text = read_text(&stored.folder.join("report.json"), MAX_REPORT_BYTES).ok();
+        let report = text.and_then(|text| serde_json::from_str::<Listed>(&text).ok());
+        let (run, report) = (run.as_ref(), report.as_ref());
+        let cells = [
+            Some(stored.name.clone()),
+            Some(age(SystemTime::now().duration_since(stored.recorded).unwrap_or_default())),
+            report.map(|it| {
+                format!("{} ({})", it.elfs.first().map_or("no ELF", |elf| &elf.name), it.arch)
+            }),
+            report.map(cost),
+            run.and_then(|run| Some(run.commit.as_ref()?.to_string())),
+            Some(run.map_or("unreadable".into(), end)),
+            run.filter(|run| !run.command.is_empty()).map(|run| vcpus(&run.command).to_string()),
+            run.zip(report).map(|(run, report)| method(run, report)),
+            run.map(|run| command(run, &by_program[&run.command.first()])),
+        ];
+        cells.map(|cell| {
+            printable(cell.as_deref().filter(|it| !it.is_empty()).unwrap_or("-")).into_owned()
+        })
+    };
+    runs.iter().zip(&opened).map(row).collect()
+}
+
+fn cost(Listed { unit, phases, .. }: &Listed) -> String {
+    match phases.iter().find(|phase| phase.name == "workload" && phase.total > 0) {
+        Some(workload) => format!("{} {unit} in the workload", grouped(workload.total)),
+        None => {
+            let costs = phases.iter().map(|phase| phase.total);
+            format!("{} {unit}", grouped(costs.fold(0, u64::saturating_add)))
+        }
+    }
+}
+
+fn end(run: &Run) -> String {
+    let is_running = run.end.reason == Ending::Unfinished && is_in_use(&run.folder);
+    if is_running { "still running".into() } else { run.end.description.clone() }
+}
+
+fn method(run: &Run, report: &Listed) -> String {
+    let events =
+        [&report.first].into_iter().chain(&report.other_events).map(|it| match it.period {
+            0 | 1 => it.event.clone(),
+            period => format!("{}/{}", it.event, grouped(period)),
+        });
+    let is_exact = report.phases.iter().any(|phase| phase.exact);
+    let traits = [(is_exact, "exact"), (run.deterministic, "deterministic")];
+    Vec::from_iter(events.chain(traits.into_iter().filter(|it| it.0).map(|it| it.1.into())))
+        .join(", ")
+}
+
+/// QEMU's options with their values, but for those that other columns show.
+fn options(run: &Run) -> Vec<String> {
+    let options = run.command.chunk_by(|_, next| !next.starts_with('-')).skip(1);
+    let added_to_repeat = ["-icount", "-rtc", "-seed"];
+    let is_shown = |name: &str| {
+        ["-smp", "-kernel"].contains(&name) || run.deterministic && added_to_repeat.contains(&name)
+    };
+    options.filter(|words| !is_shown(&words[0])).map(|words| words.join(" ")).collect()
+}
+
+/// What was typed, and the options that some other run of the same QEMU lacks.
+fn command(run: &Run, others: &[Vec<String>]) -> String {
+    let typed = run.window.typing.iter().map(|typing| typing.command.clone());
+    let own = options(run).into_iter().filter(|it| others.iter().any(|other| !other.contains(it)));
+    let shortened = |text: String| match text.char_indices().nth(LONGEST_COMMAND) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    };
+    let parts = [String::from_iter(typed), Vec::from_iter(own).join(" ")];
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()).map(shortened)).join("  ")
+}
+
+fn age(elapsed: Duration) -> String {
+    match elapsed.as_secs() {
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..3600 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
