@@ -37,7 +37,7 @@ void guest_main(unsigned long cpu)
 {
     for (unsigned long walk = 0; walk < LENGTH; walk++) {
         go_on(0, 0);
-        if (walk % (LENGTH / LINES) == 0) {
+        if (walk % (LENGTH / LINES + 1) == 0) {
             print("walked\n");
         }
     }
