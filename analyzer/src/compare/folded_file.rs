@@ -33,7 +33,7 @@ pub(super) fn parse(text: &str) -> Result<BTreeMap<String, u64>, String> {
     }
 }
 
-/// qperf writes a name that starts with "# " as "#_".
+/// A stack can start with `#` too, as under a task "#1". qperf writes a leading "# " as "#_".
 fn is_comment(line: &str) -> bool {
     line.starts_with("# ")
         || line.starts_with('#') && !line.starts_with("#_") && !line.contains(';')

@@ -213,7 +213,7 @@ fn any_snapshot() -> impl Strategy<Value = Snapshot> {
     let name = r#"[a-c"'\\=#.\[\]é]{1,6}"#;
     let stacks = vec((vec(name, 1..4), 1..1_u64 << 40), 1..8).prop_map(|stacks| {
         let lines =
-            stacks.iter().map(|(frames, weight)| format!("{} {weight}\n", frames.join(";")));
+            stacks.iter().map(|(frames, weight)| format!("p;{} {weight}\n", frames.join(";")));
         lines.collect::<String>()
     });
     (btree_map(name, stacks, 1..4), btree_map(name, 0..1_u64 << 63, 0..3)).prop_map(

@@ -1,11 +1,16 @@
-//! Spells LoongArch's integer and privileged instructions, which Capstone 5 does not know.
+//! Spells LoongArch, which Capstone 5 does not know, without its vector instructions.
 
-use Operand::{Distance, Register, Signed, Unsigned};
+use Operand::{Distance, Flag, Float, Register, Signed, Status, Unsigned};
 
 /// Each has the position of its lowest bit.
 #[derive(Clone, Copy)]
 enum Operand {
     Register(u32),
+    Float(u32),
+    /// One of the floating-point unit's condition flags.
+    Flag(u32),
+    /// One of its status registers.
+    Status(u32),
     /// With its width, and what is added to it.
     Unsigned(u32, u32, u32),
     /// With its width, and how far it is shifted to the left.
@@ -17,6 +22,9 @@ enum Operand {
 const D: Operand = Register(0);
 const J: Operand = Register(5);
 const K: Operand = Register(10);
+const FD: Operand = Float(0);
+const FJ: Operand = Float(5);
+const FK: Operand = Float(10);
 
 const fn field(lowest: u32, width: u32) -> Operand {
     Unsigned(lowest, width, 0)
@@ -79,6 +87,43 @@ const RUNS: &[(u32, u32, &[Operand], &str)] = &[
     (0x4c00_0000, 0, &[D, J, Signed(10, 16, 2)], "jirl"),
     (0x5000_0000, 26, &[Distance(10)], "b bl"),
     (0x5800_0000, 26, &[J, D, Distance(0)], "beq bne blt bge bltu bgeu"),
+    // Floating point.
+    (0x0100_8000, 15, &[FD, FJ, FK], "fadd.s fadd.d - - fsub.s fsub.d - - fmul.s fmul.d - - fdiv.s \
+        fdiv.d - - fmax.s fmax.d - - fmin.s fmin.d - - fmaxa.s fmaxa.d - - fmina.s fmina.d - - \
+        fscaleb.s fscaleb.d - - fcopysign.s fcopysign.d"),
+    (0x0114_0400, 10, &[FD, FJ], "fabs.s fabs.d - - fneg.s fneg.d - - flogb.s flogb.d - - fclass.s \
+        fclass.d - - fsqrt.s fsqrt.d - - frecip.s frecip.d - - frsqrt.s frsqrt.d"),
+    (0x0114_9400, 10, &[FD, FJ], "fmov.s fmov.d"),
+    (0x0114_a400, 10, &[FD, J], "movgr2fr.w movgr2fr.d movgr2frh.w"),
+    (0x0114_b400, 10, &[D, FJ], "movfr2gr.s movfr2gr.d movfrh2gr.s"),
+    (0x0114_c000, 0, &[Status(0), J], "movgr2fcsr"),
+    (0x0114_c800, 0, &[D, Status(5)], "movfcsr2gr"),
+    (0x0114_d000, 0, &[Flag(0), FJ], "movfr2cf"),
+    (0x0114_d400, 0, &[FD, Flag(5)], "movcf2fr"),
+    (0x0114_d800, 0, &[Flag(0), J], "movgr2cf"),
+    (0x0114_dc00, 0, &[D, Flag(5)], "movcf2gr"),
+    (0x0119_1800, 10, &[FD, FJ], "fcvt.s.d - - fcvt.d.s"),
+    (0x011a_0400, 10, &[FD, FJ], "ftintrm.w.s ftintrm.w.d - - - - - - ftintrm.l.s ftintrm.l.d - - - - \
+        - - ftintrp.w.s ftintrp.w.d - - - - - - ftintrp.l.s ftintrp.l.d - - - - - - ftintrz.w.s \
+        ftintrz.w.d - - - - - - ftintrz.l.s ftintrz.l.d - - - - - - ftintrne.w.s ftintrne.w.d - - - - \
+        - - ftintrne.l.s ftintrne.l.d - - - - - - ftint.w.s ftint.w.d - - - - - - ftint.l.s \
+        ftint.l.d"),
+    (0x011d_1000, 11, &[FD, FJ], "ffint.s.w ffint.s.l ffint.d.w ffint.d.l"),
+    (0x011e_4400, 10, &[FD, FJ], "frint.s frint.d"),
+    (0x0810_0000, 20, &[FD, FJ, FK, Float(15)], "fmadd.s fmadd.d - - fmsub.s fmsub.d - - fnmadd.s \
+        fnmadd.d - - fnmsub.s fnmsub.d"),
+    (0x0c10_0000, 15, &[Flag(0), FJ, FK], "fcmp.caf.s fcmp.saf.s fcmp.clt.s fcmp.slt.s fcmp.ceq.s \
+        fcmp.seq.s fcmp.cle.s fcmp.sle.s fcmp.cun.s fcmp.sun.s fcmp.cult.s fcmp.sult.s fcmp.cueq.s \
+        fcmp.sueq.s fcmp.cule.s fcmp.sule.s fcmp.cne.s fcmp.sne.s - - fcmp.cor.s fcmp.sor.s - - \
+        fcmp.cune.s fcmp.sune.s"),
+    (0x0c20_0000, 15, &[Flag(0), FJ, FK], "fcmp.caf.d fcmp.saf.d fcmp.clt.d fcmp.slt.d fcmp.ceq.d \
+        fcmp.seq.d fcmp.cle.d fcmp.sle.d fcmp.cun.d fcmp.sun.d fcmp.cult.d fcmp.sult.d fcmp.cueq.d \
+        fcmp.sueq.d fcmp.cule.d fcmp.sule.d fcmp.cne.d fcmp.sne.d - - fcmp.cor.d fcmp.sor.d - - \
+        fcmp.cune.d fcmp.sune.d"),
+    (0x0d00_0000, 0, &[FD, FJ, FK, Flag(15)], "fsel"),
+    (0x2b00_0000, 22, &[FD, J, Signed(10, 12, 0)], "fld.s fst.s fld.d fst.d"),
+    (0x3830_0000, 18, &[FD, J, K], "fldx.s fldx.d fstx.s fstx.d"),
+    (0x4800_0000, 8, &[Flag(5), Distance(5)], "bceqz bcnez"),
 ];
 
 pub fn spell(word: u32, address: u64) -> Option<String> {
@@ -95,7 +140,9 @@ impl Operand {
     fn mask(self) -> u32 {
         let ones = |lowest: u32, width: u32| ((1 << width) - 1) << lowest;
         match self {
-            Register(lowest) => ones(lowest, 5),
+            Register(lowest) | Float(lowest) => ones(lowest, 5),
+            Flag(lowest) => ones(lowest, 3),
+            Status(lowest) => ones(lowest, 2),
             Unsigned(lowest, width, _) | Signed(lowest, width, _) => ones(lowest, width),
             Distance(higher) => ones(10, 16) | ones(0, higher),
         }
@@ -106,6 +153,13 @@ impl Operand {
         let signed = |value: u32, width: u32| (value << (32 - width)).cast_signed() >> (32 - width);
         match self {
             Register(lowest) => format!("${}", REGISTERS[(bits >> lowest) as usize]),
+            Float(lowest) => match bits >> lowest {
+                number @ ..8 => format!("$fa{number}"),
+                number @ 8..24 => format!("$ft{}", number - 8),
+                number => format!("$fs{}", number - 24),
+            },
+            Flag(lowest) => format!("$fcc{}", bits >> lowest),
+            Status(lowest) => format!("$fcsr{}", bits >> lowest),
             Unsigned(lowest, _, more) => ((bits >> lowest) + more).to_string(),
             Signed(lowest, width, shift) => (signed(bits >> lowest, width) << shift).to_string(),
             Distance(higher) => {

@@ -83,7 +83,7 @@ impl Syntax {
         match (self, code) {
             (Self::X86 { .. }, _) => 1,
             (Self::Riscv(_), [low, ..]) if low & 3 != 3 => 2,
-            (Self::Thumb(_), [_, ..0xe8, ..]) => 2,
+            (Self::Thumb(_), [_, high, ..]) if *high < 0xe8 => 2,
             _ => 4,
         }
     }

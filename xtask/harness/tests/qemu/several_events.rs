@@ -158,7 +158,14 @@ fn a_limit_holds_its_own_event_and_diff_agrees_with_check() {
 
     let diff = ["diff", baseline, "check/io", "--out", "diff", "--fail-above", "1%"];
     sandbox.exits(3, &diff).says(&["workload (mmio)"]);
-    assert_eq!(sandbox.read("diff/diff.json"), sandbox.read("target/qperf/check/io/diff.json"));
+    let [by_hand, checked] = ["diff", "target/qperf/check/io"].map(|folder| {
+        let mut figures = sandbox.json(&format!("{folder}/diff.json"));
+        // The two have other limits, and other names for their sides.
+        figures["limits"].take();
+        figures["compared"]["source"].take();
+        figures
+    });
+    assert_eq!(by_hand, checked);
     assert!(sandbox.read("diff/diff.md").contains("| `chatter` | +100 (+50.00%) |"));
     sandbox.exits(0, &[&diff[..], &["--event", "call:allocate"]].concat());
 }

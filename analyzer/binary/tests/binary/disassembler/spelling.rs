@@ -62,8 +62,10 @@ fn loongarch_has_llvms_mnemonics_and_operands() {
 }
 
 fn with_absolute_target(line: &Line) -> String {
+    const JUMPS: [&str; 12] =
+        ["b", "bl", "bceqz", "bcnez", "beqz", "bnez", "beq", "bne", "blt", "bge", "bltu", "bgeu"];
     let mut operands = Vec::from_iter(line.operands.iter().map(|it| (*it).to_owned()));
-    if line.word.is_some_and(|word| word >> 26 >= 0x10 && word >> 26 != 0x13) {
+    if JUMPS.contains(&line.mnemonic) {
         let distance = number(&operands.pop().unwrap()).unwrap();
         operands.push(format!("{:#x}", line.address.wrapping_add_signed(distance)));
     }

@@ -55,7 +55,7 @@ fn flags_override_a_case_which_overrides_the_top_level() {
     sandbox.write("other.toml", "tiemout = 3");
     sandbox.exits(1, &["--config", "other.toml"]).says(&["did you mean \"timeout\""]);
     sandbox.write("other.toml", "command = ['make']");
-    sandbox.exits(2, &["--config", "other.toml", "--smp", "2"]).says(&["--smp"]);
+    sandbox.exits(2, &["--config", "other.toml", "--kernel", "guest.elf"]).says(&["--kernel"]);
 }
 
 #[test]

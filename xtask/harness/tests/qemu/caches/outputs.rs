@@ -4,7 +4,7 @@ use qperf_ci::Target;
 use qperf_ci::guests::Build;
 
 use super::{figures, with_all_events};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, page_data};
 
 fn locality(macros: &[&str]) -> Build {
     Build::new(Target::Riscv64, "locality.c").flags(&["-g"]).flags(macros)
@@ -54,10 +54,9 @@ fn every_output_says_that_its_figures_are_modelled() {
             ["report", "flamegraph", "hotspot", "resolve", "profile.speedscope", "profile.firefox"]
                 .iter()
                 .any(|start| name.starts_with(start));
-        assert!(
-            !has_figures || String::from_utf8_lossy(&content).contains("modelled misses"),
-            "{name}"
-        );
+        let text = String::from_utf8_lossy(&content);
+        let text = if name.ends_with(".html") { page_data(&text).to_string().into() } else { text };
+        assert!(!has_figures || text.contains("modelled misses"), "{name}");
     }
     let rows = sandbox.read("run/hotspots.csv");
     let source = include_str!("../../../../../ci/guests/locality.c");

@@ -7,7 +7,7 @@ use qperf_ci::guests::Build;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::project::{Project, SHARED_KEYS, SLOWER};
-use crate::support::{Printed, Server, has_ended, wait_until};
+use crate::support::{Printed, Server, has_ended, page_data, wait_until};
 
 /// Sixteen commits, each with another boot. Those from `slow` on add 0.3%, and `broken` does not build.
 fn sixteen_commits(slow: usize, broken: usize) -> (Project, Vec<String>) {
@@ -120,7 +120,9 @@ fn runs_and_serve_show_a_case_over_time_with_each_steps_diff() {
     let link = links.into_iter().find(|link| link.contains(&third)).unwrap().replace("&amp;", "&");
     assert!(link.contains(&format!("base={second}")), "{link}");
     let (status, page) = server.get("localhost", &link);
-    assert!(status == 200 && page.contains("+6,000 (+0.30%)") && page.contains("\"checksum\""));
+    assert_eq!(status, 200);
+    let data = page_data(&page).to_string();
+    assert!(data.contains("+6,000 (+0.30%)") && data.contains("\"checksum\""), "{data}");
     assert_eq!(server.get("localhost", &link.replace("case=a", "case=..")).0, 404);
 
     project.exits(0, "clean");

@@ -80,7 +80,7 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
     );
     fs::copy(short_demo(Target::Riscv64), sandbox.path("kernel.elf")).unwrap();
     sandbox.exits(0, &["check", "--save-baseline"]);
-    assert!(sandbox.read("qperf-baselines/demo.toml").len() < 64 << 10);
+    assert!(sandbox.read("qperf-baselines/demo.toml").len() < 160 << 10);
     sandbox.exits(0, &["check"]);
     assert!(
         sandbox

@@ -173,10 +173,7 @@ impl Sandbox {
 
     /// What a page was given, as JSON.
     pub fn page_data(&self, name: &str) -> Value {
-        let html = self.read(name);
-        let (_, rest) = html.split_once(r#"type="application/gzip">"#).unwrap();
-        let packed = BASE64_STANDARD.decode(rest.split_once('<').unwrap().0.trim()).unwrap();
-        serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]))).unwrap()
+        page_data(&self.read(name))
     }
 
     pub fn folded(&self, name: &str) -> Folded {
@@ -280,4 +277,11 @@ impl Sandbox {
         }
         self.write(name, bytes);
     }
+}
+
+/// What a page unpacks when it loads.
+pub fn page_data(html: &str) -> Value {
+    let (_, rest) = html.split_once(r#"type="application/gzip">"#).unwrap();
+    let packed = BASE64_STANDARD.decode(rest.split_once('<').unwrap().0.trim()).unwrap();
+    serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]))).unwrap()
 }
