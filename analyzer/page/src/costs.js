@@ -1,6 +1,12 @@
 // What each function, line and instruction costs in a selection. These follow the analyzer's own rules,
 // so that the page agrees with `hotspots.csv`.
 
+import { lastResult } from "./dom.js";
+
+const rememberedHolders = lastResult();
+/** @type {WeakMap<number[][], { depths: Int32Array, owners: Int32Array, leaves: Int32Array }>} */
+const rememberedEnds = new WeakMap();
+
 /**
  * The paths at whose ends the cost arose, with their weights: counted if they were, else sampled.
  * @param {Shown} shown
@@ -11,15 +17,44 @@ export const leavesOf = ({ stacks, counted, weights }) =>
     : { paths: stacks.paths, weights: weights.now };
 
 /**
- * The depth of the function whose instruction ran. The frames after it are inlined there.
+ * For each path, the depth and the frame of the function whose instruction ran, and the last of the
+ * frames that are inlined there.
  * @param {Profile} profile
- * @param {number[]} path
+ * @param {number[][]} paths
  */
-export function ownerDepth({ frames }, path) {
-  let depth = path.length - 1;
-  while (depth > 0 && frames[path[depth]][3]) depth--;
-  return depth;
+function endsOf({ frames }, paths) {
+  const known = rememberedEnds.get(paths);
+  if (known) return known;
+  const [depths, owners, leaves] = [0, 0, 0].map(() => new Int32Array(paths.length));
+  paths.forEach((path, at) => {
+    let depth = path.length - 1;
+    leaves[at] = path[depth];
+    while (depth > 0 && frames[path[depth]][3]) depth--;
+    depths[at] = depth;
+    owners[at] = path[depth];
+  });
+  rememberedEnds.set(paths, { depths, owners, leaves });
+  return { depths, owners, leaves };
 }
+
+/**
+ * The stacks that hold a function.
+ * @param {Stacks} stacks
+ * @param {number} id
+ * @returns {number[]}
+ */
+const holdersOf = (stacks, id) =>
+  rememberedHolders([stacks, id], () => {
+    const { paths, functionOf } = stacks;
+    const holders = [];
+    for (let stack = 0; stack < paths.length; stack++) {
+      const path = paths[stack];
+      let depth = 0;
+      while (depth < path.length && functionOf[path[depth]] !== id) depth++;
+      if (depth < path.length) holders.push(stack);
+    }
+    return holders;
+  });
 
 /**
  * @param {Shown} shown
@@ -27,12 +62,12 @@ export function ownerDepth({ frames }, path) {
  */
 export function leafCosts({ profile, stacks: { names, functionOf } }, { paths, weights }) {
   const [self, own] = [0, 0].map(() => new Float64Array(names.length));
-  weights.forEach((weight, at) => {
-    if (weight <= 0) return;
-    const path = paths[at];
-    self[functionOf[path[path.length - 1]]] += weight;
-    own[functionOf[path[ownerDepth(profile, path)]]] += weight;
-  });
+  const { owners, leaves } = endsOf(profile, paths);
+  for (let at = 0; at < weights.length; at++) {
+    if (weights[at] <= 0) continue;
+    self[functionOf[leaves[at]]] += weights[at];
+    own[functionOf[owners[at]]] += weights[at];
+  }
   return { self, own };
 }
 
@@ -90,28 +125,28 @@ export function costsInside(shown, id, keyOf) {
     costs.set(key, found);
     return found;
   };
-  const leaves = leavesOf(shown);
-  leaves.weights.forEach((weight, at) => {
-    if (weight <= 0) return;
-    const path = leaves.paths[at];
-    const owner = ownerDepth(profile, path);
-    let depth = owner;
+  const [leaves, holders] = [leavesOf(shown), holdersOf(stacks, id)];
+  const leafDepths = endsOf(profile, leaves.paths).depths;
+  for (const at of shown.counted ? leaves.paths.keys() : holders) {
+    const [weight, path] = [leaves.weights[at], leaves.paths[at]];
+    if (weight <= 0) continue;
+    let depth = leafDepths[at];
     while (depth < path.length && stacks.functionOf[path[depth]] !== id) depth++;
     const cost = depth < path.length ? entry(path[depth]) : null;
-    if (cost) cost[depth === owner ? "own" : "inlined"] += weight;
-  });
+    if (cost) cost[depth === leafDepths[at] ? "own" : "inlined"] += weight;
+  }
   /** @type {Map<unknown, number>} */
   const countedFor = new Map();
-  shown.weights.now.forEach((weight, stack) => {
-    const path = stacks.paths[stack];
-    const end = weight ? ownerDepth(profile, path) : 0;
-    for (let depth = profile.groupDepth; depth < end; depth++) {
+  const { depths } = endsOf(profile, stacks.paths);
+  for (const stack of holders) {
+    const [weight, path] = [shown.weights.now[stack], stacks.paths[stack]];
+    for (let depth = profile.groupDepth; weight && depth < depths[stack]; depth++) {
       const cost = stacks.functionOf[path[depth]] === id ? entry(path[depth]) : null;
       if (!cost || countedFor.get(cost) === stack) continue;
       cost.beneath += weight;
       countedFor.set(cost, stack);
     }
-  });
+  }
   return costs;
 }
 
@@ -121,10 +156,11 @@ export function costsInside(shown, id, keyOf) {
  * @param {number} id
  * @param {Float64Array} weights
  */
-export function neighbours({ profile, stacks: { names, paths, functionOf } }, id, weights) {
+export function neighbours({ profile, stacks }, id, weights) {
+  const { names, paths, functionOf } = stacks;
   const [callers, callees] = [0, 0].map(() => new Float64Array(names.length));
   const [lastCaller, lastCallee] = [0, 0].map(() => new Int32Array(names.length).fill(-1));
-  for (let stack = 0; stack < weights.length; stack++) {
+  for (const stack of holdersOf(stacks, id)) {
     const [weight, path] = [weights[stack], paths[stack]];
     for (let depth = profile.groupDepth + 1; weight && depth < path.length; depth++) {
       const caller = functionOf[path[depth - 1]];
@@ -162,9 +198,9 @@ export function categoryCosts(shown) {
     return categoryOf[path[depth]];
   };
   const leaves = leavesOf(shown);
+  const { depths } = endsOf(profile, leaves.paths);
   leaves.weights.forEach((weight, at) => {
-    const path = leaves.paths[at];
-    if (weight > 0) own[innermost(path, ownerDepth(profile, path))] += weight;
+    if (weight > 0) own[innermost(leaves.paths[at], depths[at])] += weight;
   });
   const countedFor = new Int32Array(other + 1).fill(-1);
   shown.weights.now.forEach((weight, stack) => {

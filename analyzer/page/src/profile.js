@@ -48,9 +48,13 @@ function unpack(data) {
  * @param {Data["nodes"]} nodes
  */
 function pathTo(leaf, { back, frame }) {
-  const path = [];
-  for (let node = leaf; node > 0; node -= back[node - 1]) path.push(frame[node - 1]);
-  return path.reverse();
+  let depth = 0;
+  for (let node = leaf; node > 0; node -= back[node - 1]) depth++;
+  // An array that is made at its full size has no spare room, which adds up over many stacks.
+  /** @type {number[]} */
+  const path = new Array(depth);
+  for (let node = leaf; node > 0; node -= back[node - 1]) path[--depth] = frame[node - 1];
+  return path;
 }
 
 /** @param {number[]} differences */
