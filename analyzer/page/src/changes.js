@@ -38,10 +38,10 @@ export function sampledFigure(change, { base, now }, name) {
  * @param {string} name
  */
 export function frameChange(change, weight, name) {
-  const [own, self] = tablesOf(change).functions.get(name) ?? [];
+  const own = tablesOf(change).functions.get(name)?.[0];
   const sampled = change.isFlat ? (own ?? change.total) : sampledFigure(change, weight, name);
   const isCounted = (change.isExact || change.isFlat) && (change.isFlat || !isSure(sampled));
-  const counted = isCounted ? [own, self].find((it) => it && isNotable(change, it)) : undefined;
+  const counted = isCounted && own && isNotable(change, own) ? own : undefined;
   return { sampled, counted, shown: change.isFlat ? counted : (counted ?? sampled) };
 }
 

@@ -125,10 +125,9 @@ fn verdict(
 ) -> Option<Verdict> {
     let is_steady = function.map_or(phase.total.schedule_error == 0, FunctionChange::is_steady);
     let sampled = (is_steady && !phase.is_flat()).then(|| ("", phase.sampled_change(weights)));
-    let counted = function.filter(|_| phase.is_exact || phase.is_flat()).into_iter();
-    let counted = counted.flat_map(|it| {
-        [("its function's own cost ", it.own), ("its function's self cost ", it.self_cost)]
-    });
+    // An inlined helper has no own cost, so its copies elsewhere do not take the colour of the one that grew.
+    let counted = function.filter(|_| phase.is_exact || phase.is_flat());
+    let counted = counted.map(|it| ("its function's own cost ", it.own));
     let counted = counted.filter(|it| is_notable(it.1, least));
     let (subject, change) = sampled.into_iter().chain(counted).find(|it| it.1.is_significant())?;
     let note = format!("{subject}{}", change.describe().replace(" (", ", ").replace(')', ""));
