@@ -1,11 +1,7 @@
 // What each function, line and instruction costs in a selection. These follow the analyzer's own rules,
 // so that the page agrees with `hotspots.csv`.
 
-import { lastResult } from "./dom.js";
-
-const rememberedHolders = lastResult();
-/** @type {WeakMap<number[][], { depths: Int32Array, owners: Int32Array, leaves: Int32Array }>} */
-const rememberedEnds = new WeakMap();
+import { endsOf, rowOf } from "./lookups.js";
 
 /**
  * The paths at whose ends the cost arose, with their weights: counted if they were, else sampled.
@@ -15,46 +11,6 @@ export const leavesOf = ({ stacks, counted, weights }) =>
   counted
     ? { paths: stacks.countedPaths, weights: counted }
     : { paths: stacks.paths, weights: weights.now };
-
-/**
- * For each path, the depth and the frame of the function whose instruction ran, and the last of the
- * frames that are inlined there.
- * @param {Profile} profile
- * @param {number[][]} paths
- */
-function endsOf({ frames }, paths) {
-  const known = rememberedEnds.get(paths);
-  if (known) return known;
-  const [depths, owners, leaves] = [0, 0, 0].map(() => new Int32Array(paths.length));
-  paths.forEach((path, at) => {
-    let depth = path.length - 1;
-    leaves[at] = path[depth];
-    while (depth > 0 && frames[path[depth]][3]) depth--;
-    depths[at] = depth;
-    owners[at] = path[depth];
-  });
-  rememberedEnds.set(paths, { depths, owners, leaves });
-  return { depths, owners, leaves };
-}
-
-/**
- * The stacks that hold a function.
- * @param {Stacks} stacks
- * @param {number} id
- * @returns {number[]}
- */
-const holdersOf = (stacks, id) =>
-  rememberedHolders([stacks, id], () => {
-    const { paths, functionOf } = stacks;
-    const holders = [];
-    for (let stack = 0; stack < paths.length; stack++) {
-      const path = paths[stack];
-      let depth = 0;
-      while (depth < path.length && functionOf[path[depth]] !== id) depth++;
-      if (depth < path.length) holders.push(stack);
-    }
-    return holders;
-  });
 
 /**
  * @param {Shown} shown
@@ -76,13 +32,15 @@ export function leafCosts({ profile, stacks: { names, functionOf } }, { paths, w
  * @param {Shown} shown
  * @param {Float64Array} weights
  */
-export function totalCosts({ profile, stacks: { names, functionOf, paths } }, weights) {
-  const total = new Float64Array(names.length);
-  const countedFor = new Int32Array(names.length).fill(-1);
+export function totalCosts({ profile: { groupDepth }, stacks }, weights) {
+  const { functions, starts } = rowOf(stacks);
+  const total = new Float64Array(stacks.names.length);
+  const countedFor = new Int32Array(stacks.names.length).fill(-1);
   for (let stack = 0; stack < weights.length; stack++) {
-    const [weight, path] = [weights[stack], paths[stack]];
-    for (let depth = profile.groupDepth; weight && depth < path.length; depth++) {
-      const id = functionOf[path[depth]];
+    const weight = weights[stack];
+    const end = weight ? starts[stack + 1] : 0;
+    for (let at = starts[stack] + groupDepth; at < end; at++) {
+      const id = functions[at];
       if (countedFor[id] !== stack) total[id] += weight;
       countedFor[id] = stack;
     }
@@ -115,36 +73,40 @@ export function entryCounts({ profile, stacks: { names, functionOf, countedPaths
  */
 export function costsInside(shown, id, keyOf) {
   const { profile, stacks } = shown;
-  /** @type {Map<Key, { frame: number, own: number, inlined: number, beneath: number }>} */
+  /** @typedef {{ frame: number, own: number, inlined: number, beneath: number, lastStack: number }} Cost */
+  /** @type {Map<Key, Cost>} */
   const costs = new Map();
+  /** @type {(Cost | null | undefined)[]} */
+  const costOfFrame = new Array(profile.frames.length);
   /** @param {number} frame */
   const entry = (frame) => {
+    if (costOfFrame[frame] !== undefined) return costOfFrame[frame];
     const key = keyOf(frame);
-    if (key === null) return null;
-    const found = costs.get(key) ?? { frame, own: 0, inlined: 0, beneath: 0 };
-    costs.set(key, found);
-    return found;
+    if (key !== null && !costs.has(key))
+      costs.set(key, { frame, own: 0, inlined: 0, beneath: 0, lastStack: -1 });
+    return (costOfFrame[frame] = key === null ? null : costs.get(key));
   };
-  const [leaves, holders] = [leavesOf(shown), holdersOf(stacks, id)];
-  const leafDepths = endsOf(profile, leaves.paths).depths;
-  for (const at of shown.counted ? leaves.paths.keys() : holders) {
-    const [weight, path] = [leaves.weights[at], leaves.paths[at]];
-    if (weight <= 0) continue;
-    let depth = leafDepths[at];
+  const leaves = leavesOf(shown);
+  const { depths: ownerDepths, owners, leaves: innermost } = endsOf(profile, leaves.paths);
+  for (let at = 0; at < leaves.weights.length; at++) {
+    const hasInlined = owners[at] !== innermost[at];
+    if (leaves.weights[at] <= 0 || (!hasInlined && stacks.functionOf[owners[at]] !== id)) continue;
+    const path = leaves.paths[at];
+    let depth = ownerDepths[at];
     while (depth < path.length && stacks.functionOf[path[depth]] !== id) depth++;
     const cost = depth < path.length ? entry(path[depth]) : null;
-    if (cost) cost[depth === leafDepths[at] ? "own" : "inlined"] += weight;
+    if (cost) cost[depth === ownerDepths[at] ? "own" : "inlined"] += leaves.weights[at];
   }
-  /** @type {Map<unknown, number>} */
-  const countedFor = new Map();
-  const { depths } = endsOf(profile, stacks.paths);
-  for (const stack of holders) {
-    const [weight, path] = [shown.weights.now[stack], stacks.paths[stack]];
-    for (let depth = profile.groupDepth; weight && depth < depths[stack]; depth++) {
-      const cost = stacks.functionOf[path[depth]] === id ? entry(path[depth]) : null;
-      if (!cost || countedFor.get(cost) === stack) continue;
-      cost.beneath += weight;
-      countedFor.set(cost, stack);
+  const [{ depths }, { functions, starts }] = [endsOf(profile, stacks.paths), rowOf(stacks)];
+  const [weights, { groupDepth }] = [shown.weights.now, profile];
+  for (let stack = 0; stack < weights.length; stack++) {
+    const start = starts[stack];
+    const end = weights[stack] ? depths[stack] : 0;
+    for (let depth = groupDepth; depth < end; depth++) {
+      const cost = functions[start + depth] === id ? entry(stacks.paths[stack][depth]) : null;
+      if (!cost || cost.lastStack === stack) continue;
+      cost.beneath += weights[stack];
+      cost.lastStack = stack;
     }
   }
   return costs;
@@ -156,22 +118,22 @@ export function costsInside(shown, id, keyOf) {
  * @param {number} id
  * @param {Float64Array} weights
  */
-export function neighbours({ profile, stacks }, id, weights) {
-  const { names, paths, functionOf } = stacks;
-  const [callers, callees] = [0, 0].map(() => new Float64Array(names.length));
-  const [lastCaller, lastCallee] = [0, 0].map(() => new Int32Array(names.length).fill(-1));
-  for (const stack of holdersOf(stacks, id)) {
-    const [weight, path] = [weights[stack], paths[stack]];
-    for (let depth = profile.groupDepth + 1; weight && depth < path.length; depth++) {
-      const caller = functionOf[path[depth - 1]];
-      const callee = functionOf[path[depth]];
-      if (callee === id && lastCaller[caller] !== stack) {
-        callers[caller] += weight;
-        lastCaller[caller] = stack;
+export function neighbours({ profile: { groupDepth }, stacks }, id, weights) {
+  const { functions, starts } = rowOf(stacks);
+  const [callers, callees] = [0, 0].map(() => new Float64Array(stacks.names.length));
+  const [lastCaller, lastCallee] = [0, 0].map(() => new Int32Array(stacks.names.length).fill(-1));
+  for (let stack = 0; stack < weights.length; stack++) {
+    const first = starts[stack] + groupDepth;
+    const end = weights[stack] ? starts[stack + 1] : 0;
+    for (let at = first; at < end; at++) {
+      if (functions[at] !== id) continue;
+      if (at > first && lastCaller[functions[at - 1]] !== stack) {
+        callers[functions[at - 1]] += weights[stack];
+        lastCaller[functions[at - 1]] = stack;
       }
-      if (caller === id && lastCallee[callee] !== stack) {
-        callees[callee] += weight;
-        lastCallee[callee] = stack;
+      if (at + 1 < end && lastCallee[functions[at + 1]] !== stack) {
+        callees[functions[at + 1]] += weights[stack];
+        lastCallee[functions[at + 1]] = stack;
       }
     }
   }

@@ -19,11 +19,12 @@ export function currentProfile() {
  * @returns {Profile}
  */
 function unpack(data) {
-  /** @type {Map<number, number>} */
-  const stackOfNode = new Map();
-  const stackOfTick = Int32Array.from(data.ticks.node, (node) => {
-    if (!stackOfNode.has(node)) stackOfNode.set(node, stackOfNode.size);
-    return stackOfNode.get(node) ?? 0;
+  /** @type {number[][]} */
+  const recordedPaths = [];
+  const stackOfNode = new Int32Array(data.nodes.frame.length + 1).fill(-1);
+  const stackOfTick = new Int32Array(data.ticks.node).map((node) => {
+    if (stackOfNode[node] < 0) stackOfNode[node] = recordedPaths.push(pathTo(node, data.nodes)) - 1;
+    return stackOfNode[node];
   });
   const microsOfTick = runningSums(data.ticks.micros);
   return {
@@ -32,7 +33,7 @@ function unpack(data) {
     frames: [...data.frames, [data.names.length, 0, 0, 0, 0]],
     removedFrame: data.frames.length,
     groupDepth: Number(data.isGrouped),
-    recordedPaths: Array.from(stackOfNode.keys(), (leaf) => pathTo(leaf, data.nodes)),
+    recordedPaths,
     countedPaths: data.counts?.node.map((leaf) => pathTo(leaf, data.nodes)) ?? [],
     stackOfTick,
     microsOfTick,
@@ -60,7 +61,7 @@ function pathTo(leaf, { back, frame }) {
 /** @param {number[]} differences */
 function runningSums(differences) {
   let sum = 0;
-  return Float64Array.from(differences, (difference) => (sum += difference));
+  return new Float64Array(differences).map((difference) => (sum += difference));
 }
 
 /**

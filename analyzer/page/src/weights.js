@@ -1,5 +1,7 @@
 // Adds up the samples and the counts that a selection holds.
 
+import { rowOf } from "./lookups.js";
+
 /** @typedef {Pick<State, "cpu" | "task" | "module">} Filters */
 
 /**
@@ -54,20 +56,23 @@ export function stackWeights({ ticks, tracks, stackOfTick, recordedPaths }, isSh
  * @param {string[]} path
  * @param {number} rootDepth how many frames are read from the root, before the rest from the leaf
  */
-export function zoomed({ names, functionOf, paths }, weights, path, rootDepth) {
+export function zoomed(stacks, weights, path, rootDepth) {
   if (!path.length) return { path, weights, isKept: null };
-  const wanted = path.map((name) => names.indexOf(name));
+  const { functions, starts } = rowOf(stacks);
+  const wanted = path.map((name) => stacks.names.indexOf(name));
   let deepest = 0;
-  const depths = Int32Array.from(paths, (frames, stack) => {
-    const most = Math.min(wanted.length, frames.length);
-    const frameAt = (/** @type {number} */ depth) =>
-      frames[depth < rootDepth ? depth : frames.length - 1 - depth + rootDepth];
+  const depths = new Int32Array(stacks.paths.length);
+  for (let stack = 0; stack < depths.length; stack++) {
+    const length = starts[stack + 1] - starts[stack];
     let depth = 0;
-    while (depth < most && functionOf[frameAt(depth)] === wanted[depth]) depth++;
+    for (; depth < wanted.length && depth < length; depth++) {
+      const offset = depth < rootDepth ? depth : length - 1 - depth + rootDepth;
+      if (functions[starts[stack] + offset] !== wanted[depth]) break;
+    }
     if (weights.now[stack] || weights.base[stack]) deepest = Math.max(deepest, depth);
-    return depth;
-  });
-  const isKept = Uint8Array.from(depths, (depth) => Number(depth >= deepest));
+    depths[stack] = depth;
+  }
+  const isKept = depths.map((depth) => Number(depth >= deepest));
   const [now, base] = [weights.now, weights.base].map((side) =>
     side.map((weight, stack) => weight * isKept[stack]),
   );

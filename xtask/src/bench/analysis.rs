@@ -1,4 +1,4 @@
-//! The time and memory in which `perf report` writes every output.
+//! The time and memory in which `report` writes every output.
 
 use std::fs;
 use std::process::{Command, Stdio};

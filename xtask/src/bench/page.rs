@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::guest::Guest;
 use super::rig::Rig;
+use super::spread::{quartiles, shown};
 
 /// Each with its number of samples. The second's make over 100,000 distinct stacks.
 const GUESTS: [(&str, Guest, u64); 2] = [
@@ -29,17 +30,20 @@ fn measure(rig: &Rig, name: &str, guest: Guest, samples: u64) -> Result<()> {
     rig.record_samples(guest, samples)?;
     let run = rig.this.run;
     let (samples, page) = (rig.samples(run)?, rig.folder().join(run).join("flamegraph.html"));
-    let measured = viewers::script(&rig.sh, &rig.tools, "measure.js")?.arg(&page).read()?;
-    let measured: Value = serde_json::from_str(&measured)?;
-    let draw: f64 = serde_json::from_value(measured["draw"].clone())?;
-    let mut selections: Vec<f64> = serde_json::from_value(measured["selections"].clone())?;
-    selections.sort_by(f64::total_cmp);
-    let slowest = selections.last().context("no selection was timed")?;
+    let (mut draws, mut medians, mut slowest) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..rig.plan.rounds {
+        let measured = viewers::script(&rig.sh, &rig.tools, "measure.js")?.arg(&page).read()?;
+        let measured: Value = serde_json::from_str(&measured)?;
+        let selections: Vec<f64> = serde_json::from_value(measured["selections"].clone())?;
+        draws.push(serde_json::from_value(measured["draw"].clone())?);
+        slowest.push(selections.iter().copied().reduce(f64::max).context("nothing was selected")?);
+        medians.push(quartiles(selections)[1]);
+    }
     println!(
-        "| {name} | {samples} | {} | {:.1} MB | {draw:.0} ms | {:.0} ms | {slowest:.0} ms |",
+        "| {name} | {samples} | {} | {:.1} MB | {} |",
         distinct_stacks(rig, run)?,
         page.metadata()?.len() as f64 / 1e6,
-        selections[selections.len() / 2]
+        [draws, medians, slowest].map(|times| shown(times, 0, " ms")).join(" | ")
     );
     Ok(())
 }

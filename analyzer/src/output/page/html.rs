@@ -41,6 +41,7 @@ const MODULES: &[(&str, &str)] = named_sources![
     "functions.js",
     "header.js",
     "legend.js",
+    "lookups.js",
     "main.js",
     "profile.js",
     "refill.js",
