@@ -154,17 +154,35 @@ fn a_baseline_shows_the_path_that_grew_and_cuts_the_other_side_off_as_itself() {
     assert!(Comparison::new(&baseline, &folded("main 1"), false).is_err());
 }
 
+/// Above 0 if the frame with this tooltip is red, and below if it is blue.
+fn redness(svg: &str, tooltip: &str) -> i32 {
+    let (_, rest) = svg.split_once(&format!("<title>{tooltip}")).expect(tooltip);
+    let parts = rest.split_once("rgb(").unwrap().1.split([',', ')']).take(3);
+    let parts = Vec::from_iter(parts.map(|part| part.parse::<i32>().unwrap()));
+    (parts[0] - parts[2]) / 100
+}
+
+#[test]
+fn an_inlined_helper_is_coloured_only_where_it_grew() {
+    let [base, new] = [100_000, 200_000].map(|grown| {
+        let stacks = format!("main;a;next {grown}\nmain;b;next 50000");
+        let mut side = with(sampled(&stacks), |method| method.exact = true);
+        let functions = &mut side.events[0].phases.get_mut("run").unwrap().functions;
+        for (name, own) in [("a", grown), ("b", 50_000), ("next", 0)] {
+            functions.get_mut(name).unwrap().own = own;
+        }
+        side
+    });
+    let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap(), &[]);
+    assert_eq!(["next (200,000", "next (50,000"].map(|it| redness(&svg, it)), [1, 0]);
+}
+
 #[test]
 fn a_graph_colours_the_frames_that_surely_changed_and_no_others() {
     let base = sampled("main;a;f 100000\nmain;b;f 100000\nmain;noisy 100000\nmain;less 100000");
     let new = sampled("main;a;f 200000\nmain;b;f 100000\nmain;noisy 101000\nmain;less 50000");
     let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap(), &[]);
-    let redness = |tooltip: &str| {
-        let (_, rest) = svg.split_once(&format!("<title>{tooltip}")).expect(tooltip);
-        let parts = rest.split_once("rgb(").unwrap().1.split([',', ')']).take(3);
-        let parts = Vec::from_iter(parts.map(|part| part.parse::<i32>().unwrap()));
-        (parts[0] - parts[2]) / 100
-    };
+    let redness = |tooltip| redness(&svg, tooltip);
     assert_eq!(
         ["a (", "f (200,000", "less (", "b (", "f (100,000", "noisy ("].map(redness),
         [1, 1, -1, 0, 0, 0]
@@ -211,9 +229,11 @@ fn events_are_paired_by_name_and_one_that_a_side_lacks_is_a_warning() {
 /// Up to three events, whose names and functions need every kind of quoting.
 fn any_snapshot() -> impl Strategy<Value = Snapshot> {
     let name = r#"[a-c"'\\=#.\[\]é]{1,6}"#;
-    let stacks = vec((vec(name, 1..4), 1..1_u64 << 40), 1..8).prop_map(|stacks| {
+    let is_stack = |frames: &Vec<String>| frames.len() > 1 || !frames[0].starts_with('#');
+    let frames = vec(name, 1..4).prop_filter("a comment", is_stack);
+    let stacks = vec((frames, 1..1_u64 << 40), 1..8).prop_map(|stacks| {
         let lines =
-            stacks.iter().map(|(frames, weight)| format!("p;{} {weight}\n", frames.join(";")));
+            stacks.iter().map(|(frames, weight)| format!("{} {weight}\n", frames.join(";")));
         lines.collect::<String>()
     });
     (btree_map(name, stacks, 1..4), btree_map(name, 0..1_u64 << 63, 0..3)).prop_map(

@@ -55,7 +55,9 @@ fn flags_override_a_case_which_overrides_the_top_level() {
     sandbox.write("other.toml", "tiemout = 3");
     sandbox.exits(1, &["--config", "other.toml"]).says(&["did you mean \"timeout\""]);
     sandbox.write("other.toml", "command = ['make']");
-    sandbox.exits(2, &["--config", "other.toml", "--kernel", "guest.elf"]).says(&["--kernel"]);
+    sandbox
+        .exits(2, &["--config", "other.toml", "--image", "guest.elf"])
+        .says(&["--image and --qemu do not apply"]);
 }
 
 #[test]

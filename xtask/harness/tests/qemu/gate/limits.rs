@@ -80,7 +80,13 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
     );
     fs::copy(short_demo(Target::Riscv64), sandbox.path("kernel.elf")).unwrap();
     sandbox.exits(0, &["check", "--save-baseline"]);
-    assert!(sandbox.read("qperf-baselines/demo.toml").len() < 160 << 10);
+    let baseline = sandbox.read("qperf-baselines/demo.toml");
+    let mut figures: toml::Table = toml::from_str(&baseline).unwrap();
+    for (_, phase) in figures["phase"].as_table_mut().unwrap() {
+        phase.as_table_mut().unwrap().retain(|key, _| key != "calls" && key != "lines");
+    }
+    assert!(toml::to_string(&figures).unwrap().len() < 64 << 10);
+    assert!(baseline.len() < 160 << 10);
     sandbox.exits(0, &["check"]);
     assert!(
         sandbox
