@@ -58,6 +58,7 @@ pub mod internal {
             CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, RECORDING_FILE, RUN_FILE, Request,
             Run, RunEnd,
         };
+        pub use crate::support::{masked_setup, split_setup};
         pub use crate::window::{Echo, Trigger, Typing, Window, WindowScanner, WindowSpec};
     }
 

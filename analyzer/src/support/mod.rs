@@ -3,6 +3,7 @@
 mod error;
 mod files;
 mod invocation;
+mod setup;
 mod stdout;
 mod table;
 mod text;
@@ -10,6 +11,7 @@ mod text;
 pub use error::{Error, with_cure};
 pub use files::{json, read_text, write_atomically};
 pub use invocation::{invocation, set_invocation};
+pub use setup::{masked_setup, split_setup};
 pub use stdout::{check_printed, print};
 pub use table::{Table, intern};
 pub use text::{

@@ -13,6 +13,7 @@ mod limit;
 mod resolved;
 mod sampling;
 mod script;
+pub mod secrets;
 mod sources;
 mod surroundings;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use limit::{Limit, percentage};
 pub use resolved::{Job, Supervision};
 pub use sampling::{Sampling, SamplingFlags, schedule_count};
 pub use script::{Answer, Script};
+pub use secrets::mask_secrets;
 pub use sources::{Sources, build_command, build_outcome};
 pub use surroundings::Surroundings;
 pub use timed::LockArgument;
