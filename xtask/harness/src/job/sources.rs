@@ -138,6 +138,8 @@ pub fn build_command(script: &str) -> Command {
 pub fn build_outcome(script: &str, status: io::Result<ExitStatus>) -> Result<(), Error> {
     match status.map_err(Error::file("run", "/bin/sh".as_ref()))? {
         status if status.success() => Ok(()),
-        status => Err(InputError::BuildFailed { status, script: script.into() }.into()),
+        status => {
+            Err(InputError::BuildFailed { status, script: super::mask_secrets(script) }.into())
+        }
     }
 }
