@@ -45,8 +45,9 @@ pub mod internal {
     pub mod text {
         pub use crate::output::{code, prose};
         pub use crate::support::{
-            check_printed, grouped, invocation, json, nearest, print, printable, read_text,
-            set_invocation, with_cure, write_atomically,
+            check_printed, grouped, invocation, json, nearest, print, print_message,
+            print_verbatim, printable, read_text, set_invocation, with_cure, without_commands,
+            write_atomically,
         };
     }
 

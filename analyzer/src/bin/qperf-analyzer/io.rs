@@ -4,12 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub use qperf_analyzer::internal::text::print;
-use qperf_analyzer::internal::text::printable;
+use qperf_analyzer::internal::text::{print_message, printable};
 
 pub type Failure = Box<dyn std::error::Error>;
 
 pub fn warn(warning: &str) {
-    eprintln!("warning: {}", printable(warning));
+    print_message(&format!("warning: {}", printable(warning)));
 }
 
 pub fn refuse_overwriting<'a>(

@@ -8,7 +8,7 @@ mod tgoskits;
 use std::process::ExitCode;
 
 use clap::Parser;
-use qperf_analyzer::internal::text::check_printed;
+use qperf_analyzer::internal::text::{check_printed, print_message};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -30,6 +30,6 @@ fn main() -> ExitCode {
         Command::Diff(arguments) => diff::run(&arguments),
     };
     let Err(error) = result.and_then(|()| Ok(check_printed()?)) else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
+    print_message(&format!("error: {error}"));
     ExitCode::FAILURE
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::thread;
 
 use qperf_analyzer::internal::run::Ending;
-use qperf_analyzer::internal::text::{invocation, print};
+use qperf_analyzer::internal::text::{invocation, print_verbatim};
 
 use super::raw_mode::RawMode;
 use super::show::ShowFlags;
@@ -97,7 +97,7 @@ impl Observer for LiveTerminal<'_> {
 
     fn console_bytes(&mut self, bytes: &[u8]) {
         if self.is_interactive {
-            print(bytes);
+            print_verbatim(bytes);
         }
     }
 

@@ -1,6 +1,5 @@
 //! The tree of commands, and the way into each.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
@@ -8,8 +7,9 @@ use qperf_analyzer::internal::text::check_printed;
 
 use super::exit_status::exit_status;
 use super::invocation::note_invocation;
+use super::terminal::note;
 use super::{control, diff, gate, help, record, review, setup};
-use crate::job::{BuildError, Guest, Supply, mask_secrets};
+use crate::job::{BuildError, Guest, Supply};
 
 /// qperf's flags and commands, to be flattened into a clap parser or made a subcommand of one.
 pub struct Perf(Box<Arguments>);
@@ -68,7 +68,7 @@ impl Perf {
         };
         let printed = check_printed();
         let Err(error) = result.and_then(|()| Ok(printed?)) else { return ExitCode::SUCCESS };
-        let _ = writeln!(std::io::stderr(), "error: {}", mask_secrets(&error.to_string()));
+        note(&format!("error: {error}"));
         exit_status(&error).into()
     }
 }

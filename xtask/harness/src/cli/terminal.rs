@@ -1,13 +1,12 @@
 //! Shows a run as it happens, and notices Ctrl-C.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-pub use qperf_analyzer::internal::text::print;
 use qperf_analyzer::internal::text::printable;
+pub use qperf_analyzer::internal::text::{print, print_message as note};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -86,13 +85,9 @@ impl Terminal {
     }
 }
 
-pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
-}
-
 pub fn warn(warnings: &[String]) {
     for warning in warnings {
-        let _ = writeln!(io::stderr(), "warning: {}", printable(warning));
+        note(&format!("warning: {}", printable(warning)));
     }
 }
 
