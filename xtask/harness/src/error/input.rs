@@ -155,6 +155,9 @@ pub enum InputError {
     #[error("cannot listen on port {port}: {reason}; choose another --port")]
     CannotListen { port: u16, reason: String },
 
+    #[error("cannot make a private address, as the system gave no random bytes: {0}")]
+    NoRandomness(io::Error),
+
     #[error("cannot accept connections: {0}; start it again")]
     CannotAccept(io::Error),
 }

@@ -1,7 +1,7 @@
 //! `runs`, `clean`, `serve` and `--open`.
 
 use std::fs::{self, File};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::time::{Duration, SystemTime};
 
 use crate::support::{Printed, Sandbox, Server, interrupt, wait_until};
@@ -150,6 +150,41 @@ fn serve_lists_opens_and_compares_runs_and_gives_out_nothing_else() {
     }
     let port = server.address.rsplit(':').next().unwrap();
     sandbox.exits(1, &["serve", "--port", port]).says(&["choose another --port"]);
+}
+
+#[test]
+fn serve_answers_only_whoever_has_the_address_that_it_printed() {
+    let sandbox = with_runs(2);
+    sandbox.write_script("browser", "echo \"$@\" >partial && mv partial opened");
+    let mut serve = sandbox.command(&["serve", "--open"]);
+    serve.env("BROWSER", sandbox.path("browser"));
+    let [server, other] = [serve, sandbox.command(&["serve"])].map(Server::start);
+    let (root, request) = (&server.root, |path: &str| server.request("localhost", path));
+    for path in ["/", "/runs/0001/console.log", "/diff?base=0001&new=0002"] {
+        assert_eq!(request(path).0, 403, "{path}");
+        for wrong in [&other.root, &root[..root.len() - 1]] {
+            let (status, headers, body) = request(&format!("{wrong}{path}"));
+            assert!(status == 403 && !(headers + &body).contains(root), "{wrong}{path}");
+        }
+        let (status, headers, _) = request(&format!("{root}{path}"));
+        assert!(status == 200 && headers.contains("Referrer-Policy: no-referrer"), "{headers}");
+    }
+
+    assert!(request(root).1.contains(&format!("Location: {root}/")));
+    let index = request(&format!("{root}/")).2;
+    let links = Vec::from_iter(index.split("href=\"").skip(1).flat_map(|it| it.split('"').next()));
+    assert!(links.len() == 10 && index.contains("<form action=./diff>"), "{index}");
+    for link in links {
+        let (status, ..) = request(&format!("{root}/{}", link.strip_prefix("./").unwrap()));
+        assert_eq!(status, 200, "{link}");
+    }
+
+    // Every user can read the browser's arguments.
+    wait_until("the browser", || sandbox.path("opened").exists());
+    let page = sandbox.read("opened").trim().to_owned();
+    assert!(!page.contains(&root[1..]), "{page}");
+    assert!(sandbox.read(&page).contains(&format!("url=http://{}{root}/", server.address)));
+    assert_eq!(sandbox.path(&page).metadata().unwrap().mode() & 0o077, 0);
 }
 
 #[test]

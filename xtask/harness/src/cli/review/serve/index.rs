@@ -43,7 +43,7 @@ fn list(runs: &[StoredRun]) -> String {
     let headings: String = headings.map(|heading| format!("<th>{heading}")).collect();
     let rows: String = runs.iter().zip(describe(runs)).rev().enumerate().map(row).collect();
     format!(
-        "<form action=/diff>\n<table>\n<tr>{headings}\n{rows}</table>\n\
+        "<form action=./diff>\n<table>\n<tr>{headings}\n{rows}</table>\n\
          <button>Compare</button>\n</form>\n"
     )
 }
@@ -57,7 +57,7 @@ fn row((index, (run, cells)): (usize, (&StoredRun, [String; HEADINGS.len()]))) -
         )
     };
     let link = |(text, file): (&str, &str)| {
-        format!("<a href=\"/runs/{}/{file}\">{}</a> ", url::encode(&run.name), encode_text(text))
+        format!("<a href=\"./runs/{}/{file}\">{}</a> ", url::encode(&run.name), encode_text(text))
     };
     let [name, facts @ ..] = cells;
     format!(

@@ -1,12 +1,14 @@
-//! `serve`: the stored runs in a browser, for this machine only.
+//! `serve`: the stored runs in a browser, for whoever has the address that it prints.
 
 mod index;
 mod plot;
+mod token;
 mod url;
 
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use qperf_analyzer::internal::compare::{DIFF_NAMES, Snapshot, diff_files};
@@ -15,6 +17,7 @@ use qperf_analyzer::internal::run::CONSOLE_FILE;
 
 use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 
+use self::token::{Token, forwarding_page};
 use crate::cli::project::enter_for_store;
 use crate::cli::show::open_in_browser;
 use crate::cli::terminal::Terminal;
@@ -45,18 +48,22 @@ impl Serve {
         let server = Server::http((Ipv4Addr::LOCALHOST, port))
             .map_err(|reason| InputError::CannotListen { port, reason: reason.to_string() })?;
         let (store, terminal) = (Store::default(), &mut Terminal::new(true));
-        let address = format!("http://{}/", server.server_addr());
+        let token = Arc::new(Token::new().map_err(InputError::NoRandomness)?);
+        let address = format!("http://{}{}", server.server_addr(), token.root());
         terminal.print(&format!("serving {} until Ctrl-C at {address}\n", store.root().display()));
-        if self.open {
-            open_in_browser(terminal, address.as_ref());
+        let page = self.open.then(|| forwarding_page(&address, store.root())).transpose();
+        let page = page.map_err(Error::file("write in", store.root()))?;
+        if let Some(page) = &page {
+            open_in_browser(terminal, page.path().as_ref());
         }
         while !terminal.is_interrupted() {
             let received = server.recv_timeout(POLL).map_err(InputError::CannotAccept)?;
             if let Some(request) = received {
                 // A long comparison or a slow reader must not hold up the rest. One that has
                 // left needs no answer.
-                std::thread::spawn(|| {
-                    let response = answer(&Store::default(), &request);
+                let token = token.clone();
+                std::thread::spawn(move || {
+                    let response = answer(&Store::default(), &token, &request);
                     let _ = request.respond(response);
                 });
             }
@@ -65,20 +72,22 @@ impl Serve {
     }
 }
 
-fn answer(store: &Store, request: &Request) -> ResponseBox {
+fn answer(store: &Store, token: &Token, request: &Request) -> ResponseBox {
     // Another site can point its own name at 127.0.0.1, but its requests then carry that name.
     let host = request.headers().iter().find(|header| header.field.equiv("Host"));
-    if !host.is_some_and(|host| url::is_loopback(host.value.as_str())) {
-        return refusal(403, "use the address that `serve` printed");
-    }
+    let is_local = host.is_some_and(|host| url::is_loopback(host.value.as_str()));
+    let Some(target) = token.strip(request.url()).filter(|_| is_local) else {
+        return refusal(403, "use the whole address that `serve` printed");
+    };
     if !matches!(request.method(), Method::Get | Method::Head) {
         return refusal(405, "runs can only be read");
     }
-    let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
     // A request only picks among listed names. No path is ever made from its text.
     let runs = store.runs();
     let find = |name: &str| runs.iter().find(|run| run.name == name);
     let response = match path.split('/').collect::<Vec<_>>()[..] {
+        [""] => Some(redirect(&token.root())),
         ["", ""] => {
             Some(typed(Response::from_string(index::page(&runs, &store.history())).boxed(), HTML))
         }
@@ -90,7 +99,7 @@ fn answer(store: &Store, request: &Request) -> ResponseBox {
         ["", "step"] => step(&store.history(), query),
         _ => None,
     };
-    response.unwrap_or_else(|| refusal(404, "there is no such run or report; the list is at /"))
+    response.unwrap_or_else(|| refusal(404, "there is no such run or report"))
 }
 
 fn report(run: &StoredRun, wanted: &str) -> Option<ResponseBox> {
@@ -128,6 +137,11 @@ fn compare(base: &Path, new: &Path) -> ResponseBox {
     }
 }
 
+fn redirect(path: &str) -> ResponseBox {
+    refusal(307, "see the list of runs")
+        .with_header(Header::from_bytes("Location", path).expect("plain ASCII"))
+}
+
 fn refusal(status: u16, reason: &str) -> ResponseBox {
     typed(Response::from_string(format!("{reason}\n")).with_status_code(status).boxed(), TEXT)
 }
@@ -137,6 +151,7 @@ fn typed(response: ResponseBox, content_type: &str) -> ResponseBox {
         ("Content-Type", content_type),
         ("X-Content-Type-Options", "nosniff"),
         ("Cache-Control", "no-store"),
+        ("Referrer-Policy", "no-referrer"),
     ];
     headers.into_iter().fold(response, |response, (name, value)| {
         response.with_header(Header::from_bytes(name, value).expect("plain ASCII"))

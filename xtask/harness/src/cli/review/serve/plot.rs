@@ -23,7 +23,7 @@ pub fn section(case: &str, steps: &[Step]) -> String {
                 [case.into(), steps[before].name(), steps[index].name()].map(|it| url::encode(&it));
             let label = encode_double_quoted_attribute(&rows[index].join(", ")).into_owned();
             format!(
-                "<a href=\"/step?case={case}&amp;base={base}&amp;new={new}\" aria-label=\"{label}\">{content}</a>"
+                "<a href=\"./step?case={case}&amp;base={base}&amp;new={new}\" aria-label=\"{label}\">{content}</a>"
             )
         }
     };

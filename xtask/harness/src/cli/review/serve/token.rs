@@ -1,0 +1,46 @@
+//! The secret with which every path starts, since any user of the machine can reach the port.
+//!
+//! It is not a cookie, because a browser sends those to every port of a host.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use tempfile::{Builder, NamedTempFile};
+
+pub struct Token(String);
+
+impl Token {
+    pub fn new() -> io::Result<Self> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self(format!("/{:032x}", u128::from_ne_bytes(bytes))))
+    }
+
+    /// The path of the list of runs. All links are relative to it.
+    pub fn root(&self) -> String {
+        format!("{}/", self.0)
+    }
+
+    /// The rest of a URL that starts with the token. The time that this takes does not tell how
+    /// much of a wrong one was right.
+    pub fn strip<'a>(&self, url: &'a str) -> Option<&'a str> {
+        let (given, rest) = url.split_at_checked(self.0.len())?;
+        let difference = given.bytes().zip(self.0.bytes()).fold(0, |sum, (a, b)| sum | a ^ b);
+        (difference == 0).then_some(rest)
+    }
+}
+
+/// A page that only its owner can read, and that leads to the address. Other users can see a
+/// browser's arguments, so the browser gets this file and not the address.
+pub fn forwarding_page(address: &str, folder: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = Builder::new();
+    builder.prefix("qperf-serve-").suffix(".html");
+    // A browser in a sandbox often has a temporary folder of its own, and cannot read ours.
+    let mut page = builder.tempfile_in(folder).or_else(|_| builder.tempfile())?;
+    write!(
+        page,
+        "<!doctype html>\n<meta http-equiv=refresh content=\"0; url={address}\">\n\
+         <title>qperf</title>\n<a href=\"{address}\">The runs</a>\n"
+    )?;
+    Ok(page)
+}
