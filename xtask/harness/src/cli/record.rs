@@ -170,8 +170,7 @@ impl RecordCommand {
         terminal: &mut Terminal,
     ) -> Result<(), Error> {
         let options = recorder.job.options.clone();
-        let mut controller =
-            Controller::new(recorder.guest_name(), self.live.paused, options, destination)?;
+        let mut controller = Controller::new(&recorder, self.live.paused, options, destination)?;
         let session = live::record(&recorder, &mut controller, terminal)?;
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());

@@ -4,6 +4,8 @@
 mod call;
 
 use std::cell::RefCell;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,11 +13,12 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
-use qperf_analyzer::internal::text::printable;
+use qperf_analyzer::internal::text::{printable, without_commands};
 use rustix::process::Signal;
 
 use crate::error::{Error, InputError, UsageError};
 use crate::job::Surroundings;
+use crate::job::secrets::Environment;
 use crate::qemu::{CommandLine, Scratch, Watchdog};
 use call::{Call, is_query};
 
@@ -64,7 +67,7 @@ impl Launcher {
         let path =
             place_stand_ins(scratch.path()).map_err(Error::file("write in", scratch.path()))?;
         let watchdog = Watchdog::patient()?;
-        let line = printable(&words.join(" ")).into_owned();
+        let line = printable(&Environment::new(surroundings).masked_launcher(words)).into_owned();
         let mut command = Command::new(&words[0]);
         surroundings.iter().for_each(|it| it.apply(&mut command));
         let child = command
@@ -105,6 +108,7 @@ impl Launcher {
     /// Lets it go on from where it started QEMU. Gives a warning if it had to be ended.
     pub fn finish(&mut self) -> Option<String> {
         let (mut call, (status, console)) = (self.boot.take()?, self.result.take());
+        let _ = copy_for_log(&console, &self.scratch.path().join("console"));
         call.exit(status, &console);
         let since = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) {
@@ -179,6 +183,17 @@ impl Drop for Launcher {
         self.finish();
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
+}
+
+/// Writes the console as the stand-in passes it into a pipe, which may end in a CI job's log.
+fn copy_for_log(console: &Path, copy: &Path) -> io::Result<()> {
+    let mut console = BufReader::new(File::open(console)?);
+    let (mut copy, mut line) = (BufWriter::new(File::create(copy)?), Vec::new());
+    while console.read_until(b'\n', &mut line)? > 0 {
+        copy.write_all(&without_commands(&line))?;
+        line.clear();
+    }
+    copy.flush()
 }
 
 /// Places a stand-in for each QEMU on PATH, so that a launcher sees the same choice. Gives the new PATH.

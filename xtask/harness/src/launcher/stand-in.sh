@@ -11,7 +11,9 @@ env -0 >"$call/environment"
 rm -rf "$call"
 
 [ "$verb" = run ] && exec "$path" "$@"
-# A launcher that captures QEMU's output still gets it.
+# A launcher that captures QEMU's output still gets it. A pipe may end in a CI job's log, so it gets
+# a copy that holds no command to the CI service.
+[ -f /dev/fd/1 ] || path=${0%/*}/../console
 if [ -f "$path" ] && ! [ /dev/fd/1 -ef /dev/fd/2 ]; then
     cat "$path"
 fi

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,8 @@ use qperf_format::recording::{Reader, Record};
 use super::channel::{Caller, Listener, Reply, Request};
 use super::cut;
 use crate::error::Error;
-use crate::record::Recorded;
+use crate::job::secrets::Masker;
+use crate::record::{Recorded, Recorder};
 use crate::store::{Destination, SWITCH_FILE, Store};
 
 /// The plugin sees a change of the switch within this time.
@@ -46,6 +48,7 @@ pub struct Controller {
     listener: Listener,
     session: PathBuf,
     guest: String,
+    masker: Arc<Masker>,
     options: Options,
     /// Where the first run goes. The others are numbered.
     destination: Destination,
@@ -64,7 +67,7 @@ pub struct Harvest {
 
 impl Controller {
     pub fn new(
-        guest: String,
+        recorder: &Recorder,
         paused: bool,
         options: Options,
         destination: Destination,
@@ -75,7 +78,8 @@ impl Controller {
             interval: (!paused).then(|| Interval::new(0, None)),
             recording: None,
             writers: Vec::new(),
-            guest,
+            guest: recorder.guest_name(),
+            masker: recorder.masker.clone(),
             options,
             destination,
         })
@@ -133,7 +137,7 @@ impl Controller {
                 (run.window, run.end.seconds) = (WindowSpec::default(), interval.seconds());
             }
             let target = Store::default().folder_for(&self.destination)?;
-            let mut recorded = cut::cut(run, interval.offset..u64::MAX, target)?;
+            let mut recorded = cut::cut(run, interval.offset..u64::MAX, target, &self.masker)?;
             recorded.last_lines = last_lines;
             let profile = recorded.report(&self.options)?;
             let reply = cut::describe(recorded.folder.path(), &profile);
@@ -216,11 +220,12 @@ impl Controller {
         let (session, options) = (self.session.clone(), self.options.clone());
         let (bytes, seconds) = (interval.offset..self.position(), interval.seconds());
         let target = Store::default().folder_for(&std::mem::take(&mut self.destination));
+        let masker = self.masker.clone();
         let write = move || {
             let description = format!("sampling was stopped after {seconds:.1} s");
             let end = RunEnd { reason: Ending::Stopped, description, seconds, ..RunEnd::default() };
             let run = Run { window: WindowSpec::default(), end, ..Run::open(&session)? };
-            let mut recorded = cut::cut(run, bytes, target?)?;
+            let mut recorded = cut::cut(run, bytes, target?, &masker)?;
             let profile = recorded.report(&options)?;
             Ok((cut::describe(&recorded.run.folder, &profile), recorded.run.folder))
         };

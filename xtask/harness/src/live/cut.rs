@@ -10,11 +10,17 @@ use qperf_analyzer::internal::run::{CONSOLE_FILE, KeptElf, RECORDING_FILE, RUN_F
 
 use super::channel::Reply;
 use crate::error::Error;
-use crate::record::Recorded;
+use crate::job::secrets::Masker;
+use crate::record::{Recorded, mask_logs};
 use crate::store::{QEMU_LOG, RunFolder, excerpt};
 
 /// `run` describes the new run, but its folder is still the session's.
-pub fn cut(mut run: Run, bytes: Range<u64>, target: PathBuf) -> Result<Recorded, Error> {
+pub fn cut(
+    mut run: Run,
+    bytes: Range<u64>,
+    target: PathBuf,
+    masker: &Masker,
+) -> Result<Recorded, Error> {
     let session = std::mem::replace(&mut run.folder, target);
     let mut folder = RunFolder::lock(&run.folder)?;
     folder.remove(|_| true)?;
@@ -31,6 +37,7 @@ pub fn cut(mut run: Run, bytes: Range<u64>, target: PathBuf) -> Result<Recorded,
         let to = folder.claim(name)?;
         fs::copy(session.join(name), &to).map_err(Error::file("write", &to))?;
     }
+    mask_logs(masker, &run.folder, &run.window)?;
     excerpt::write(&session.join(RECORDING_FILE), bytes, |_| true, &folder.claim(RECORDING_FILE)?)?;
     folder.claim(RUN_FILE)?;
     run.note_time();

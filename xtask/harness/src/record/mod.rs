@@ -3,6 +3,7 @@
 mod cuts;
 mod files;
 mod inputs;
+mod masking;
 mod plan;
 mod questions;
 mod recorded;
@@ -11,5 +12,6 @@ mod repeating;
 mod tasks;
 mod timing;
 
+pub use masking::mask_logs;
 pub use recorded::Recorded;
 pub use recorder::Recorder;

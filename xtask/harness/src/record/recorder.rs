@@ -6,6 +6,7 @@ use std::sync::Arc;
 use qperf_analyzer::internal::reports::{SOURCES_FILE, is_timed_report, report_names};
 use qperf_analyzer::internal::run::{
     CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
+    masked_setup,
 };
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_format::arch::Arch;
@@ -13,12 +14,14 @@ use qperf_format::plan::Plan;
 
 use super::files::Files;
 use super::inputs::check_console;
+use super::masking::{MaskedObserver, mask_logs, mask_run};
 use super::plan::PlanDraft;
 use super::questions::{Librarian, Questions, drop_unused_files};
 use super::recorded::{Recorded, guest_ran, last_words};
 use super::repeating::{for_schedule, prepare_to_repeat};
 use crate::error::{Error, InputError, QemuError, UsageError};
 use crate::job::Job;
+use crate::job::secrets::{Environment, Masker};
 use crate::launcher::{Launcher, is_launcher};
 use crate::qemu::{
     ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
@@ -38,6 +41,7 @@ pub struct Recorder<'a> {
     installation: Installation,
     scratch: Arc<Scratch>,
     launcher: Option<Launcher>,
+    pub masker: Arc<Masker>,
     warnings: Vec<String>,
     /// What the user should know before the guest starts. None puts a figure in doubt.
     notes: Vec<String>,
@@ -102,7 +106,20 @@ impl<'a> Recorder<'a> {
                 .for_each(|it| it.instruction_shift = instruction_shift(&command));
         }
         let installation = Installation::probe(&command.program, &scratch)?;
-        Ok(Self { job, files, draft, command, installation, scratch, launcher, warnings, notes })
+        let environment = Environment::new(command.surroundings.as_ref());
+        let masker = Arc::new(Masker::new(job, &command.words(), environment));
+        Ok(Self {
+            job,
+            files,
+            draft,
+            command,
+            installation,
+            scratch,
+            launcher,
+            masker,
+            warnings,
+            notes,
+        })
     }
 
     pub fn arch(&self) -> &'static Arch {
@@ -150,6 +167,7 @@ impl<'a> Recorder<'a> {
         store: &Store,
         observer: &mut dyn Observer,
     ) -> Result<Recorded, Error> {
+        let observer = &mut MaskedObserver::new(&self.masker, observer);
         self.notes
             .iter()
             .filter(|_| schedule == 0)
@@ -195,6 +213,7 @@ impl<'a> Recorder<'a> {
             Some(questions) => questions.answer_during(librarian, supervise),
             None => supervise(),
         };
+        mask_logs(&self.masker, path, outcome.as_ref().map_or(&run.window, |it| &it.window))?;
         let has_run = guest_ran(&plan.recording, observer.is_interrupted());
         if has_run {
             folder.commit()?;
@@ -242,7 +261,10 @@ impl<'a> Recorder<'a> {
             run.warnings.push(format!("{}, so the rest of the run is missing", end.description));
         }
         (run.end, run.window) = (end, window);
+        mask_run(&self.masker, &mut run);
         run.save()?;
+        let last_lines =
+            self.masker.excerpt(&last_lines.join("\n")).lines().map(String::from).collect();
         Ok(Recorded { folder, run, last_lines })
     }
 
@@ -292,13 +314,20 @@ impl<'a> Recorder<'a> {
         let mut run = Run {
             folder: path.into(),
             qemu_version: self.installation.version.clone(),
-            command: self.command.words(),
+            command: self.masker.environment.masked_command(&self.command.words()),
             deterministic: self.job.sampling.deterministic,
             elfs,
             window: self.job.window.clone(),
             warnings: self.warnings.clone(),
             request: Some(Request {
-                setup: self.job.supervision.script.setup.clone(),
+                setup: self
+                    .job
+                    .supervision
+                    .script
+                    .setup
+                    .iter()
+                    .map(|it| masked_setup(it))
+                    .collect(),
                 guest_status: self.job.supervision.guest_status.map(i32::from),
             }),
             commit: self.job.commit.clone(),
@@ -306,6 +335,7 @@ impl<'a> Recorder<'a> {
         };
         run.end.description = "qperf did not see it end".into();
         run.note_time();
+        mask_run(&self.masker, &mut run);
         folder.claim(RUN_FILE)?;
         run.save()?;
 

@@ -13,6 +13,7 @@ mod events;
 mod files;
 mod gate;
 mod ignored;
+mod leaks;
 mod linux;
 mod markers;
 mod names;

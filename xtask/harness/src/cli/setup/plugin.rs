@@ -58,9 +58,7 @@ impl Plugin {
             (Recorder::prepare(&job)?, Store::default(), job.options.clone());
         let controller = self
             .paused
-            .then(|| {
-                Controller::new(recorder.guest_name(), true, options, self.destination.clone())
-            })
+            .then(|| Controller::new(&recorder, true, options, self.destination.clone()))
             .transpose()?;
         let folder = match &controller {
             Some(controller) => controller.session(),

@@ -1,16 +1,23 @@
 //! Keeps secrets out of the commands and messages that qperf stores or shows.
 
+mod finder;
+mod known;
+mod masker;
 mod syntax;
+mod typed;
 
 use std::ffi::OsString;
 use std::path::Path;
 
-pub use syntax::{Span, in_argument, in_text, in_urls, is_secret_name};
+use finder::is_word_edge;
+pub use known::Environment;
+pub use masker::Masker;
+use syntax::{Span, in_text, is_secret_name};
 
 /// A shorter value turns up by chance, so it is hidden only where its key or prompt is beside it.
-pub const SHORTEST_SECRET: usize = 4;
+const SHORTEST_SECRET: usize = 4;
 /// A value of this length is hidden even as a part of a longer word.
-pub const DISTINCT_LENGTH: usize = 8;
+const DISTINCT_LENGTH: usize = 8;
 
 /// Hides the values of the environment's variables that are named like secrets, and whatever is
 /// written like a secret or like one of QEMU's options that can hold one.
@@ -20,7 +27,7 @@ pub fn mask_secrets(text: &str) -> String {
 }
 
 /// The variables that could hold a secret. A switch or the path of a file is none.
-pub fn variables(all: impl IntoIterator<Item = (OsString, OsString)>) -> Vec<(String, String)> {
+fn variables(all: impl IntoIterator<Item = (OsString, OsString)>) -> Vec<(String, String)> {
     let all = all.into_iter().map(|(name, value)| {
         (name.to_string_lossy().into_owned(), value.to_string_lossy().trim().to_owned())
     });
@@ -33,7 +40,7 @@ pub fn variables(all: impl IntoIterator<Item = (OsString, OsString)>) -> Vec<(St
 }
 
 /// The values of the variables that are named like secrets, and each long line of those values.
-pub fn named_secrets(variables: &[(String, String)]) -> Vec<String> {
+fn named_secrets(variables: &[(String, String)]) -> Vec<String> {
     let values = variables.iter().filter(|(name, _)| is_secret_name(name));
     let with_lines = values.flat_map(|(_, value)| {
         value.lines().map(str::trim).filter(|line| line.len() >= DISTINCT_LENGTH).chain([&**value])
@@ -42,21 +49,18 @@ pub fn named_secrets(variables: &[(String, String)]) -> Vec<String> {
 }
 
 /// Where the values are in a text.
-pub fn occurrences(text: &str, values: &[String]) -> Vec<Span> {
+fn occurrences(text: &str, values: &[String]) -> Vec<Span> {
     let found = values.iter().flat_map(|value| text.match_indices(value.as_str()));
     let spans = found.map(|(at, value)| Span::new(at..at + value.len(), true));
-    spans.filter(|span| stands_out(text.as_bytes(), &span.bytes)).collect()
-}
-
-/// Whether a match is more than chance: it is long, or it is not a part of a longer word.
-pub fn stands_out(text: &[u8], found: &std::ops::Range<usize>) -> bool {
-    let neighbours = [text[..found.start].last(), text.get(found.end)];
-    found.len() >= DISTINCT_LENGTH
-        || !neighbours.into_iter().flatten().any(u8::is_ascii_alphanumeric)
+    let is_edge = |at| is_word_edge(text.as_bytes(), at);
+    let stands_out = |Span { bytes, .. }: &Span| {
+        bytes.len() >= DISTINCT_LENGTH || is_edge(bytes.start) && is_edge(bytes.end)
+    };
+    spans.filter(stands_out).collect()
 }
 
 /// The text with `***` for each span, so that not even its length is kept.
-pub fn masked(text: &str, spans: impl IntoIterator<Item = Span>) -> String {
+fn masked(text: &str, spans: impl IntoIterator<Item = Span>) -> String {
     let mut ranges = Vec::from_iter(spans.into_iter().map(|span| span.bytes));
     ranges.sort_by_key(|range| range.start);
     let (mut result, mut done) = (String::new(), 0);
@@ -84,6 +88,7 @@ mod tests {
             "qemu -smbios type=11,value=§ -semihosting-config enable=on,arg=§,arg=§",
             r#"qemu -append "console=ttyS0 a=§ quiet §" -m 1G"#,
             "qemu -append root=/dev/vda a=§ § -m 1G",
+            "qemu: -object secret,id=s,data=§: Invalid parameter",
             "qemu -spice port=1,password=§,ipv4=on -drive file=https://me:§@host/a",
             "make TOKEN=§ API_KEY='§' CPUS=2 ARGS=wifi.psk=§",
             "curl --password § -H 'Authorization: Bearer §' https://§@host/?a=1&sig=§",

@@ -50,7 +50,9 @@ pub fn is_secret_name(name: &str) -> bool {
 pub fn in_text(text: &str) -> Vec<Span> {
     let options = pattern!(
         r#"(?:^|[\s'"=])--?(append|prom-env|object|fw_cfg|smbios|semihosting-config)['",]*[ \t]+"#
-        r#"(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(\S+(?:[ \t]+[^\s-]\S*)*))"#
+        r#"(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|"#
+        // Without quotes, a value lasts to the next option, or to the colon of QEMU's complaint.
+        r"((?:[^\s:]|:\S|[ \t]+[^\s-])+))"
     );
     let arguments = options.captures_iter(text).flat_map(|found| {
         let value = value_of(&found);
@@ -84,6 +86,13 @@ pub fn in_argument(option: &str, text: &str) -> Vec<Span> {
         }
     }
     spans
+}
+
+/// The secrets in one argument of a launcher, and any value that it assigns, as in `make A=b`.
+pub fn in_launcher_word(word: &str) -> Vec<Span> {
+    let assigned = pattern!(r"^[\w.-]+=").find(word);
+    let assigned = assigned.map(|key| Span::new(key.end()..word.len(), false));
+    in_text(word).into_iter().chain(assigned).collect()
 }
 
 /// Values whose key is named like a secret, and the credentials of a URL or of an HTTP header.

@@ -1,0 +1,267 @@
+//! Overwrites a job's secrets in what its guest and QEMU print. Every byte keeps its place, and all
+//! that cuts the run or gives it a figure stays as it is.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use qperf_analyzer::internal::run::{Trigger, WindowSpec, split_setup};
+use qperf_format::console::VisibleText;
+use regex::bytes::Regex;
+
+use super::finder::{Finder, Needle};
+use super::known::Environment;
+use super::syntax::{Span, in_text, in_urls};
+use super::typed::{Echo, line_end};
+use super::{DISTINCT_LENGTH, SHORTEST_SECRET};
+use crate::job::Job;
+
+/// A log is masked in blocks, each of which is read with this much of its neighbours.
+const BLOCK_BYTES: u64 = 1 << 20;
+const MARGIN_BYTES: u64 = 64 << 10;
+/// The first of these that is in no marker or prompt overwrites a secret, so that none is made up.
+const FILLERS: &[u8] = b"*#~^%_?";
+
+static METRIC: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)QPERF_METRIC +(?:[^\s=]+[ \t]+)?(?:[^\s=]+=\d+\b[ \t]*)*")
+        .expect("a valid pattern")
+});
+
+pub struct Masker {
+    pub environment: Environment,
+    values: Finder,
+    echoes: Vec<Echo>,
+    /// The markers and the prompt.
+    cuts: Finder,
+    workload: Finder,
+    filler: u8,
+}
+
+/// What is known of where a text holds the echo of setup commands.
+enum Place {
+    /// It is a log. They were typed within these bytes, or else after any prompt.
+    Log(Option<Range<usize>>),
+    /// It is a message, or a few lines from the time of the typing.
+    Excerpt,
+}
+
+impl Masker {
+    /// `qemu` is the command that boots the job's guest.
+    pub fn new(job: &Job, qemu: &[String], environment: Environment) -> Self {
+        let (script, window) = (&job.supervision.script, &job.window);
+        let prompt = script.prompt.as_deref().unwrap_or_default();
+        let workload = window.typing.as_ref().map_or("", |typing| &typing.command);
+        let mut values = environment.needles(qemu, &job.guest.command);
+        values.extend(environment.needles_of(workload, in_urls(workload).collect()));
+
+        let mut echoes = Vec::new();
+        let setups = script.setup.iter().map(|command| (prompt, split_setup(command), true));
+        let answers = script.answers.iter().map(|it| (&*it.prompt, ("", it.keys.trim()), false));
+        for (prompt, (shown, keys), is_setup) in setups.chain(answers) {
+            let line = [shown, keys].concat();
+            let words = keys.split([' ', '=', '"', '\'', ';']).scan(shown.len(), |at, word| {
+                let start = std::mem::replace(at, *at + word.len() + 1);
+                Some(Span::new(start..start + word.len(), false))
+            });
+            let mut spans = in_text(&line);
+            spans.extend(words.filter(|word| !word.bytes.is_empty()));
+            values.extend(environment.needles_of(&line, spans));
+            if !is_setup && keys.len() >= SHORTEST_SECRET {
+                values.push(Needle::whole(keys));
+            }
+            echoes.extend((!keys.is_empty()).then(|| Echo::new(prompt, shown, keys, is_setup)));
+        }
+
+        let markers = [&window.start, &window.stop].into_iter().filter_map(|it| match it {
+            Some(Trigger::Marker(text)) => Some(text.as_str()),
+            _ => None,
+        });
+        let cuts = Vec::from_iter(markers.chain([prompt]));
+        let is_unused = |filler: &u8| !cuts.iter().any(|cut| cut.as_bytes().contains(filler));
+        Self {
+            values: Finder::new(values, DISTINCT_LENGTH),
+            filler: FILLERS.iter().copied().find(is_unused).unwrap_or(0x7f),
+            cuts: Finder::new(cuts.into_iter().map(Needle::whole), 0),
+            workload: Finder::new([Needle::whole(workload)], usize::MAX),
+            environment,
+            echoes,
+        }
+    }
+
+    /// Masks a message, or the last lines of a console.
+    pub fn excerpt(&self, text: &str) -> String {
+        self.text(text, &Place::Excerpt)
+    }
+
+    /// Masks a line of a running guest. `is_typing` remembers whether a prompt has appeared since
+    /// the workload was entered, as only then can a line go on with an echo.
+    pub fn line(&self, line: &str, is_typing: &mut bool) -> String {
+        let bytes = line.as_bytes();
+        let has_prompt = self.echoes.iter().any(|echo| !echo.places(bytes).is_empty());
+        let place = if has_prompt || *is_typing { Place::Excerpt } else { Place::Log(None) };
+        if has_prompt {
+            *is_typing = !self.workload.find(bytes).any(|it| it.end == line.trim_end().len());
+        }
+        self.text(line, &place)
+    }
+
+    fn text(&self, text: &str, place: &Place) -> String {
+        let mut bytes = Vec::from(text);
+        self.overwrite(&mut bytes, place);
+        String::from_utf8_lossy(&bytes).into()
+    }
+
+    /// Masks a log in place. `window` says where it holds typed commands, if that is known.
+    pub fn log(&self, path: &Path, window: &WindowSpec) -> io::Result<()> {
+        let file = File::options().read(true).write(true).open(path)?;
+        let (length, typed) = (file.metadata()?.len(), typed_bytes(window));
+        let read = |start: u64| {
+            let first = start.saturating_sub(MARGIN_BYTES);
+            let end = length.min(start + BLOCK_BYTES + MARGIN_BYTES);
+            let mut bytes = vec![0; end.saturating_sub(first) as usize];
+            file.read_exact_at(&mut bytes, first).map(|()| (first, bytes))
+        };
+        let mut next = read(0)?;
+        for start in (0..length).step_by(BLOCK_BYTES as usize) {
+            // The next block's margin must be read before this block is overwritten.
+            let (first, mut bytes) = std::mem::replace(&mut next, read(start + BLOCK_BYTES)?);
+            let index = |offset: u64| offset.saturating_sub(first) as usize;
+            let typed = typed.as_ref().map(|it| index(it.start)..index(it.end));
+            let kept = repaint_bytes(window, first, &bytes);
+            if self.overwrite(&mut bytes, &Place::Log(typed)) {
+                kept.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+                let end = length.min(start + BLOCK_BYTES);
+                file.write_all_at(&bytes[index(start)..index(end)], start)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether it found anything. Escape sequences and line breaks stay as they are.
+    fn overwrite(&self, bytes: &mut [u8], place: &Place) -> bool {
+        if self.values.is_empty() && self.echoes.is_empty() {
+            return false;
+        }
+        let mut visible = VisibleText::default();
+        let (offsets, text): (Vec<_>, Vec<_>) =
+            bytes.iter().copied().enumerate().filter(|&(_, byte)| visible.shows(byte)).unzip();
+        let mut hidden = vec![false; text.len()];
+        for echo in &self.echoes {
+            let mut places = echo.places(&text);
+            match place {
+                Place::Excerpt => echo.words.find(&text).for_each(|it| hidden[it].fill(true)),
+                Place::Log(Some(typed)) if echo.is_setup => {
+                    let index = |offset| offsets.partition_point(|&it| it < offset);
+                    let (start, end) = (index(typed.start), index(typed.end));
+                    // A shell may paint the line once more after Enter.
+                    let end = if typed.end == 0 { 0 } else { line_end(&text, end) };
+                    places.retain(|place| place.start < start);
+                    places.push(start..end);
+                }
+                Place::Log(_) => {}
+            }
+            for part in places {
+                let (text, offsets) = (&text[part.clone()], &offsets[part.clone()]);
+                let hidden = &mut hidden[part];
+                echo.pieces.find_in_visible(text, offsets).for_each(|it| hidden[it].fill(true));
+            }
+        }
+        let is_last_on_line =
+            |it: &Range<usize>| text.get(it.end).is_none_or(|&next| next == b'\n');
+        self.workload.find(&text).filter(is_last_on_line).for_each(|it| hidden[it].fill(false));
+        self.values.find_in_visible(&text, &offsets).for_each(|it| hidden[it].fill(true));
+        let metrics = METRIC.find_iter(&text).map(|it| it.range());
+        self.cuts.find(&text).chain(metrics).for_each(|it| hidden[it].fill(false));
+        for at in (0..text.len()).filter(|&at| hidden[at] && !text[at].is_ascii_whitespace()) {
+            bytes[offsets[at]] = self.filler;
+        }
+        hidden.contains(&true)
+    }
+}
+
+/// The bytes just after an Enter by which the analyzer knows that the shell paints its line again,
+/// and where they are in a block that starts at the offset `first`.
+fn repaint_bytes(window: &WindowSpec, first: u64, block: &[u8]) -> Vec<(usize, u8)> {
+    let setups = window.setup_echoes.iter().map(|it| (Some(it.bytes.end), &it.repaint_starts));
+    let workload = window.typing.iter().map(|it| (it.entered_at(), &it.repaint_starts));
+    let bytes = setups.chain(workload).filter_map(|(entered, starts)| {
+        let (entered, starts) = (entered?.checked_sub(first)? as usize, starts.as_ref()?);
+        let mut next = block.iter().copied().enumerate().skip(entered).take(2);
+        next.find(|(_, byte)| starts.as_bytes().contains(byte))
+    });
+    bytes.collect()
+}
+
+/// The console from the first key of the first command to the last command's Enter.
+fn typed_bytes(window: &WindowSpec) -> Option<Range<u64>> {
+    let setups = window.setup_echoes.iter().map(|echo| &echo.bytes);
+    let echoes = Vec::from_iter(setups.chain(window.typing.iter().flat_map(|it| &it.echo)));
+    let end = if window.unentered.is_some() { u64::MAX } else { echoes.last()?.end };
+    Some(echoes.first()?.start..end)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+    use qperf_analyzer::internal::run::WindowScanner;
+
+    use super::*;
+    use crate::job::{RecordFlags, Sources};
+
+    fn job(flags: &[&str]) -> Job {
+        let command = RecordFlags::augment_args(Command::new("qperf"));
+        let matches = command.get_matches_from([&["qperf", "--elf=kernel"], flags].concat());
+        let typed = RecordFlags::from_arg_matches(&matches).unwrap();
+        Sources { typed, ..Sources::default() }.into_job().unwrap()
+    }
+
+    /// The masked console, which must be cut where the plain one is.
+    fn masked(job: &Job, console: &str) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, console).unwrap();
+        let cuts = || {
+            let window = WindowScanner::scan(job.window.clone(), &[], Some(file.path())).unwrap();
+            (window.start, window.stop)
+        };
+        let before = cuts();
+        Masker::new(job, &[], Environment::new(None)).log(file.path(), &job.window).unwrap();
+        assert_eq!(cuts(), before);
+        std::fs::read_to_string(&file).unwrap()
+    }
+
+    #[test]
+    fn masking_makes_up_no_marker() {
+        let job = job(&["--answer=pw: =hunter2", "--start-marker=***"]);
+        assert_eq!(masked(&job, "pw: hunter2\n*** go"), "pw: #######\n*** go");
+    }
+
+    #[test]
+    fn a_short_answer_is_masked_only_after_its_prompt() {
+        assert_eq!(masked(&job(&["--answer=pin: =12"]), "12\npin: 12\n12"), "12\npin: **\n12");
+    }
+
+    #[test]
+    fn an_answer_in_the_prompt_moves_no_cut() {
+        let console = "login: root\nroot@box:~# ls\rroot@box:~# ls\nfile\nroot@box:~# ";
+        for (prompt, expected) in [
+            ("root@box:~# ", "login: ****\nroot@box:~# ls\rroot@box:~# ls\nfile\nroot@box:~# "),
+            ("# ", "login: ****\n****@box:~# ls\rr***@box:~# ls\nfile\n****@box:~# "),
+        ] {
+            let mut job =
+                job(&["--answer=login: =root", "--workload=ls", "--shell-prefix", prompt]);
+            let typing = job.window.typing.as_mut().unwrap();
+            (typing.echo, typing.repaint_starts) = (Some(24..26), Some("r".into()));
+            assert_eq!(masked(&job, console), expected);
+        }
+    }
+
+    #[test]
+    fn a_secret_is_found_across_two_blocks() {
+        let padding = "\n".repeat(BLOCK_BYTES as usize - 3);
+        let console = masked(&job(&["--answer=pw: =hunter2"]), &format!("{padding}hunter2 ok"));
+        assert_eq!(console.strip_prefix(&padding), Some("******* ok"));
+    }
+}

@@ -1,0 +1,92 @@
+//! Takes a job's secrets out of what a run shows and leaves.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use qperf_analyzer::internal::run::{CONSOLE_FILE, Run, WindowSpec};
+use regex::{Captures, Regex};
+
+use crate::error::Error;
+use crate::job::secrets::Masker;
+use crate::store::QEMU_LOG;
+use crate::supervise::Observer;
+
+/// Masks the logs of a run, once nothing writes to them any more.
+pub fn mask_logs(masker: &Masker, folder: &Path, window: &WindowSpec) -> Result<(), Error> {
+    for (name, window) in [(CONSOLE_FILE, window), (QEMU_LOG, &WindowSpec::default())] {
+        let path = folder.join(name);
+        if path.exists() {
+            masker.log(&path, window).map_err(Error::file("mask the secrets in", &path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Masks each text of a run that can quote a typed command or the console.
+pub fn mask_run(masker: &Masker, run: &mut Run) {
+    let texts = run.warnings.iter_mut().chain(&mut run.window.unentered);
+    for text in texts.chain([&mut run.end.description]) {
+        *text = mask_quotes(masker, text);
+    }
+    if let Some(typing) = &mut run.window.typing {
+        typing.command = masker.environment.masked_workload(&typing.command);
+    }
+}
+
+/// qperf's own words are left alone, as an answer such as `guest` may be one of them.
+fn mask_quotes(masker: &Masker, message: &str) -> String {
+    static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)".*""#));
+    // A long quote starts with the end of a word, in which a secret can no longer be recognized.
+    static CUT_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#""…[^\s"]+"#));
+    let masked = QUOTED.replace(message, |quoted: &Captures| masker.excerpt(&quoted[0]));
+    CUT_WORD.replace_all(&masked, "\"…").into()
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// Shows the console with its secrets masked, since a CI job's log is published too.
+pub struct MaskedObserver<'a> {
+    masker: &'a Masker,
+    observer: &'a mut dyn Observer,
+    is_typing: bool,
+}
+
+impl<'a> MaskedObserver<'a> {
+    pub fn new(masker: &'a Masker, observer: &'a mut dyn Observer) -> Self {
+        Self { masker, observer, is_typing: false }
+    }
+}
+
+#[deny(clippy::missing_trait_methods)]
+impl Observer for MaskedObserver<'_> {
+    fn console_line(&mut self, line: &str) {
+        self.observer.console_line(&self.masker.line(line, &mut self.is_typing));
+    }
+
+    fn progress(&mut self, activity: &str) {
+        self.observer.progress(activity);
+    }
+
+    fn note(&mut self, text: &str) {
+        self.observer.note(&mask_quotes(self.masker, text));
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.observer.is_interrupted()
+    }
+
+    fn console_bytes(&mut self, bytes: &[u8]) {
+        self.observer.console_bytes(bytes);
+    }
+
+    fn keyboard(&mut self, keyboard: File) {
+        self.observer.keyboard(keyboard);
+    }
+
+    fn tick(&mut self, nudge: &mut dyn FnMut()) -> Result<(), Error> {
+        self.observer.tick(nudge)
+    }
+}
