@@ -219,7 +219,7 @@ impl<'a> Recorder<'a> {
             folder.commit()?;
             drop_unused_files(&mut folder, &mut run)?;
         }
-        let Outcome { end, window, last_lines, is_workload_open, warnings } = outcome?;
+        let Outcome { end, window, last_lines, warnings } = outcome?;
         run.warnings.extend(warnings);
         run.warnings.extend(hazards.into_iter().flat_map(|it| it.warnings(end.reason)));
         let host_time = child_time.elapsed(end.seconds);
@@ -245,12 +245,6 @@ impl<'a> Recorder<'a> {
                 "QEMU took {:.2} s, with {:.2} s of user and {:.2} s of system time",
                 host_time.wall_seconds, host_time.user_seconds, host_time.system_seconds
             ));
-        }
-        let awaited_prompt = self.job.window.typing.is_some() && self.job.window.stop.is_none();
-        if awaited_prompt && is_workload_open && end.reason == Ending::Timeout {
-            run.warnings.push(
-                "the typed command had not finished; raise --timeout to see all of it".into(),
-            );
         }
         if plan.console.metadata().is_ok_and(|console| console.len() == 0) {
             run.warnings.extend(

@@ -27,7 +27,6 @@ pub struct Outcome {
     /// The job's window, with the typed command's echo filled in.
     pub window: WindowSpec,
     pub last_lines: Vec<String>,
-    pub is_workload_open: bool,
     /// Doubts about what was typed.
     pub warnings: Vec<String>,
 }
@@ -101,7 +100,6 @@ pub fn supervise(
             has_rebooted: qemu.has_rebooted(),
         },
         window: supervisor.scanner.window.spec,
-        is_workload_open: supervisor.opened.is_some() && supervisor.closed.is_none(),
         last_lines: supervisor.lines.into_recent(),
         warnings,
     })
