@@ -10,7 +10,8 @@ mod symbols;
 
 pub use cache::catalog_file;
 pub use folder::{
-    QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_in_use, is_nearly_full, is_run_folder,
+    ORDERS_FILE, QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_in_use, is_nearly_full,
+    is_run_folder,
 };
 pub use history::{History, Reuse, Step};
 pub use runs::{Destination, Store, StoredRun};
