@@ -13,6 +13,9 @@ use crate::job::{GuestFlags, Surroundings};
 /// No board has RAM up here, so an ELF that is loaded this high cannot be booted as it is.
 const PHYSICAL_LIMIT: u64 = 1 << 48;
 
+/// Without `arg`, the guest would be handed the kernel's path, and its work would depend on that.
+const SEMIHOSTING: &str = "enable=on,target=native,arg=kernel";
+
 #[derive(Clone, Debug, Default)]
 pub struct CommandLine {
     pub program: String,
@@ -75,6 +78,11 @@ impl CommandLine {
         if let Some(count) = flags.smp {
             command.add(&["-smp", &count.to_string()]);
         }
+        if kernel.is_some_and(needs_semihosting)
+            && !extra.has_any(&["semihosting", "semihosting-config"])
+        {
+            command.add(&["-semihosting-config", SEMIHOSTING]);
+        }
         let load_address = kernel.map(Binary::load_address);
         if arch.firmware_in_ram && load_address == arch.ram_base && !extra.has_any(&["bios"]) {
             command.add(&["-bios", "none"]);
@@ -116,6 +124,11 @@ impl CommandLine {
         while let Some(index) = self.value_index(option, &test) {
             self.arguments.drain(index - 1..=index);
         }
+    }
+
+    /// Whether qperf has turned semihosting on.
+    pub fn has_own_semihosting(&self) -> bool {
+        self.values("semihosting-config").any(|config| config.starts_with(SEMIHOSTING))
     }
 
     pub fn words(&self) -> Vec<String> {
@@ -181,6 +194,19 @@ impl CommandLine {
 /// QEMU takes one dash or two.
 pub(super) fn option_name(argument: &str) -> Option<&str> {
     argument.strip_prefix('-').map(|name| name.trim_start_matches('-'))
+}
+
+/// Whether it is a Cortex-M's kernel that has `bkpt 0xab`, which faults unless semihosting is on.
+/// Kernels and firmware of other processors only probe for semihosting, and run without it. They are
+/// not given it, as it opens the host's files to the guest.
+fn needs_semihosting(kernel: &Binary) -> bool {
+    let has_call = |code: &[u8]| {
+        let halves = code.as_chunks().0.iter().map(|&half| u16::from_le_bytes(half));
+        // The second half of a wide branch can have the same bits.
+        let mut pairs = [0].into_iter().chain(halves.clone()).zip(halves);
+        pairs.any(|(before, half)| half == 0xbeab && before & 0xf800 != 0xf000)
+    };
+    kernel.arch().stacks_exceptions && kernel.sections().iter().any(|it| has_call(&it.bytes))
 }
 
 fn extra_arguments(flags: &GuestFlags) -> Vec<String> {

@@ -29,6 +29,11 @@ impl CommandLine {
         notes.extend(["S", "preconfig"].into_iter().filter(|it| self.has_any(&[it])).map(|option| {
             format!("with -{option}, the guest waits for a debugger or QEMU's monitor to start it; remove that to start at once")
         }));
+        notes.extend(self.has_own_semihosting().then(|| {
+            "the kernel uses semihosting, so that is on and the guest can reach your files; \
+             --qemu-arg='-semihosting-config enable=off' turns it off"
+                .into()
+        }));
         Ok(notes)
     }
 
