@@ -60,7 +60,9 @@ pub mod internal {
             Run, RunEnd,
         };
         pub use crate::support::{masked_setup, split_setup};
-        pub use crate::window::{Echo, Trigger, Typing, Window, WindowScanner, WindowSpec};
+        pub use crate::window::{
+            Echo, PromptReturn, Trigger, Typing, Window, WindowScanner, WindowSpec,
+        };
     }
 
     /// The reports of one run.

@@ -27,6 +27,8 @@ pub enum Ending {
     Unfinished,
     GuestExited,
     QemuFailed,
+    /// The guest said or showed that it had failed: by a console line, a command's status, a fault, or
+    /// output that lacks what was expected.
     FailurePattern,
     /// The guest's echo of a command differed from what was typed.
     Garbled,
@@ -53,6 +55,9 @@ pub struct RunEnd {
     /// The guest reset itself, and QEMU booted it again.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub has_rebooted: bool,
+    /// A typed command ended with the status that `--guest-status` asks for.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_command_with_status: bool,
 }
 
 /// The last thing that the guest itself did.

@@ -2,6 +2,7 @@
 //! that the analyzer uses afterwards, so the two cannot disagree.
 
 mod echoes;
+mod output;
 mod scanner;
 mod search;
 mod spec;
@@ -12,4 +13,4 @@ pub use echoes::Echoes;
 pub use qperf_format::phase::Phase;
 pub use scanner::WindowScanner;
 pub use search::{Boundary, Window};
-pub use spec::{Echo, Trigger, Typing, WindowSpec};
+pub use spec::{Echo, PromptReturn, Trigger, Typing, WindowSpec};

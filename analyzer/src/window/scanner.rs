@@ -59,6 +59,12 @@ impl WindowScanner {
         Ok(scanner.window)
     }
 
+    /// The window as the reports will have it, now that all is known of what was typed.
+    pub fn scan_again(&self) -> Result<Window, Error> {
+        let console = self.console.as_ref().map(|(path, _)| path.as_path());
+        Self::scan(self.window.spec.clone(), &self.marks, console)
+    }
+
     /// Takes in what is new, and returns the new console bytes.
     pub fn step(&mut self) -> Result<Vec<u8>, Error> {
         let mut text = Vec::new();

@@ -5,7 +5,7 @@ use qperf_format::phase::Phase;
 use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
 
 use super::echoes::Echoes;
-use super::spec::{Trigger, Typing, WindowSpec};
+use super::spec::{PromptReturn, Trigger, Typing, WindowSpec};
 
 /// Where the workload starts or stops.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct Window {
     pub stopped_early: Option<Trigger>,
     /// How often the start hook or marker came again after the stop.
     pub later_starts: u64,
+    /// The fault handler in which the guest got stuck, and why.
+    pub stuck_in: Option<String>,
     echoes: Echoes,
     /// The plugin's mark of the typed command's Enter.
     enter: Option<Boundary>,
@@ -47,6 +49,7 @@ impl Window {
             stop: None,
             stopped_early: None,
             later_starts: 0,
+            stuck_in: None,
             echoes: Echoes::default(),
             enter: None,
             has_responded: false,
@@ -69,6 +72,11 @@ impl Window {
 
     pub fn has_workload(&self) -> bool {
         self.start.is_some() || self.starts_at_reset()
+    }
+
+    /// Whether the workload is to last until the prompt returns, and has not.
+    pub fn awaits_prompt(&self) -> bool {
+        self.stop.is_none() && matches!(self.stop_text, Some((_, Trigger::Prompt(_))))
     }
 
     pub fn phase_at(&self, moment: Moment) -> Phase {
@@ -122,8 +130,13 @@ impl Window {
         }
         // Before the command is entered, its stop marker could only be something else's text.
         let may_stop = is_entered || self.workload_typing().is_none();
+        let returned = self.spec.typing.as_ref().map(|typing| typing.returned);
         if let Some((text, trigger)) = self.stop_text.as_mut().filter(|_| may_stop)
-            && text.completed_by(byte)
+            && match (&trigger, returned) {
+                (Trigger::Prompt(_), Some(PromptReturn::At(end))) => length == end,
+                (Trigger::Prompt(_), Some(PromptReturn::Unproven)) => false,
+                _ => text.completed_by(byte),
+            }
         {
             let boundary = here(trigger.clone());
             self.close(boundary);
@@ -154,6 +167,7 @@ impl Window {
                     self.open(here(Trigger::Command));
                 }
             }
+            (MarkKind::Stuck, _) => self.stuck_in = Some(mark.name.clone()),
             (MarkKind::WorkloadStart, _) if yields_to_hooks => {
                 self.stop = None;
                 self.open(here(Trigger::Hook));

@@ -41,11 +41,26 @@ pub struct Typing {
     /// As in [`Echo`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repaint_starts: Option<String>,
+    #[serde(default)]
+    pub returned: PromptReturn,
+}
+
+/// Where the shell's own prompt came back after the workload's command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PromptReturn {
+    /// The shell was not asked, and the first text that looks like its prompt is taken for it.
+    #[default]
+    FirstSighting,
+    /// The shell was not shown to be back.
+    Unproven,
+    /// The console had this length.
+    At(u64),
 }
 
 impl Typing {
     pub fn new(prompt: String, command: String) -> Self {
-        Self { prompt, command, echo: None, repaint_starts: None }
+        Self { prompt, command, echo: None, repaint_starts: None, returned: Default::default() }
     }
 
     /// The console's length when Enter was pressed.

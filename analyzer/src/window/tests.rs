@@ -69,6 +69,19 @@ fn a_command_without_markers_lasts_until_the_prompt_returns() {
 }
 
 #[test]
+fn only_the_prompt_that_the_shell_proved_stops_the_workload() {
+    let scanned = |returned| {
+        let mut spec = typed(WindowSpec::default(), 2..4);
+        spec.typing.as_mut().unwrap().returned = returned;
+        cuts(&scan(spec, [&b"# go\n# 3 tests\n# echo\n# "[..]]))
+    };
+    assert_eq!(scanned(PromptReturn::At(17)), console_cuts(5, 17));
+    assert_eq!(scanned(PromptReturn::Unproven), [Some(Cut::Console(5)), None]);
+    let stored: Typing = serde_json::from_str(r#"{"prompt": "", "command": ""}"#).unwrap();
+    assert_eq!(scanned(stored.returned), console_cuts(5, 7));
+}
+
+#[test]
 fn a_line_that_is_painted_again_after_enter_is_still_echo() {
     let scanned = |spec, console: &str| {
         let mut spec = typed(spec, 2..4);

@@ -22,6 +22,8 @@ pub struct Cuts {
     pub stops_at_prompt: bool,
     /// The file that holds the [`TypingStage`], in a run whose workload is typed.
     pub typing: Option<PathBuf>,
+    /// The file for [orders about checkpoints](crate::checkpoint), in a run that types commands.
+    pub orders: Option<PathBuf>,
 }
 
 impl Cuts {
@@ -30,7 +32,9 @@ impl Cuts {
             out.list(edge.as_slice(), |out, edge| edge.encode(out));
         }
         out.unsigned(self.stops_at_prompt);
-        out.list(self.typing.as_slice(), |out, path| out.path(path));
+        for file in [&self.typing, &self.orders] {
+            out.list(file.as_slice(), |out, path| out.path(path));
+        }
     }
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
@@ -39,6 +43,7 @@ impl Cuts {
             stop: input.list(Edge::decode)?.pop(),
             stops_at_prompt: input.flag()?,
             typing: input.list(Decoder::path)?.pop(),
+            orders: input.list(Decoder::path)?.pop(),
         })
     }
 }

@@ -9,6 +9,7 @@ pub mod arch;
 pub mod argument;
 mod bytes;
 pub mod cache;
+pub mod checkpoint;
 pub mod code_map;
 pub mod console;
 pub mod cuts;

@@ -97,7 +97,7 @@ impl Marks {
         let may_cut = match kind {
             MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_CUTS,
             MarkKind::Function | MarkKind::Enter => true,
-            MarkKind::Named => false,
+            MarkKind::Named | MarkKind::Stuck => false,
         };
         if may_cut {
             (self.on_cut)(vcpu, kind, moment);

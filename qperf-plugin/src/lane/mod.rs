@@ -22,7 +22,7 @@ pub use countdown::Countdowns;
 pub use host_link::HostLink;
 pub use lanes::Lanes;
 pub use marks::Marks;
-pub use output::Output;
+pub use output::{CHUNK_BYTES, Output};
 pub use sampler::Lane;
 pub use schedule::Schedule;
 pub use shares::Shares;

@@ -16,10 +16,22 @@ pub const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Output {
     file: File,
-    /// Where the next chunk goes, until the file is closed.
-    end: Mutex<Option<u64>>,
+    /// It is empty once the file is closed.
+    end: Mutex<Option<End>>,
     dropped_samples: AtomicU64,
     is_paused: AtomicBool,
+}
+
+struct End {
+    /// Where the next chunk goes.
+    position: u64,
+    since_checkpoint: Option<Vec<Written>>,
+}
+
+struct Written {
+    position: u64,
+    length: usize,
+    holds_samples_or_counts: bool,
 }
 
 impl Output {
@@ -27,7 +39,7 @@ impl Output {
     pub fn create(path: &Path, start: &[u8]) -> io::Result<Self> {
         let file = File::create(path)?;
         file.write_all_at(start, 0)?;
-        let end = Mutex::new(Some(start.len() as u64));
+        let end = Mutex::new(Some(End { position: start.len() as u64, since_checkpoint: None }));
         Ok(Self { file, end, dropped_samples: 0.into(), is_paused: false.into() })
     }
 
@@ -60,17 +72,49 @@ impl Output {
         *lock(&self.end) = None;
     }
 
+    pub fn set_checkpoint(&self) {
+        lock(&self.end).iter_mut().for_each(|end| end.since_checkpoint = Some(Vec::new()));
+    }
+
+    /// Takes back the samples and counts since the checkpoint.
+    pub fn discard(&self) {
+        // A file that could not be mended is closed, so that it does not pass for a whole one.
+        lock(&self.end).take_if(|end| !self.take_back(end, |it| it.holds_samples_or_counts));
+    }
+
+    /// Takes back all since the checkpoint, and closes the file with these chunks.
+    pub fn rewind(&self, closing: &[Chunk]) {
+        if let Some(mut end) = lock(&self.end).take()
+            && self.take_back(&mut end, |_| true)
+        {
+            closing.iter().all(|chunk| self.write(&mut end, chunk));
+        }
+    }
+
+    /// Overwrites the chunks, as the host is reading the file and it cannot be shortened.
+    fn take_back(&self, end: &mut End, is_unwanted: impl FnMut(&Written) -> bool) -> bool {
+        let mut unwanted = end.since_checkpoint.take().into_iter().flatten().filter(is_unwanted);
+        unwanted
+            .all(|it| self.file.write_all_at(Chunk::void(it.length).bytes(), it.position).is_ok())
+    }
+
     /// Whether the chunk was stored.
     pub fn append(&self, chunk: &Chunk) -> bool {
-        let bytes = chunk.bytes();
-        let mut end = lock(&self.end);
-        let Some(end) = end.as_mut() else { return false };
-        let is_written = self.file.write_all_at(bytes, *end).is_ok();
+        lock(&self.end).as_mut().is_some_and(|end| self.write(end, chunk))
+    }
+
+    fn write(&self, end: &mut End, chunk: &Chunk) -> bool {
+        let (position, length) = (end.position, chunk.bytes().len());
+        let is_written = self.file.write_all_at(chunk.bytes(), position).is_ok();
         if is_written {
-            *end += bytes.len() as u64;
+            end.position += length as u64;
+            if let Some(written) = &mut end.since_checkpoint {
+                let holds_samples_or_counts = chunk.holds_samples_or_counts();
+                written.push(Written { position, length, holds_samples_or_counts });
+            }
         } else {
             // On a full disk, take back the part that fitted so that later chunks can follow.
-            let _ = self.file.set_len(*end);
+            let _ = self.file.set_len(position);
         }
         is_written
     }

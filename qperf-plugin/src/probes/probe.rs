@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use qperf_format::arch::{Arch, Hook, Rounds};
 use qperf_format::event::EventId;
-use qperf_format::recording::Value;
+use qperf_format::recording::{Span, Value};
 
 use crate::guest::Origin;
 use crate::lane::Lanes;
@@ -32,8 +32,13 @@ pub trait Probe: Send + Sync {
     /// Called when sampling is paused or goes on, before the summary that confirms it.
     fn set_paused(&self, _is_paused: bool) {}
 
-    /// Called when QEMU exits.
+    /// Called wherever the recording may end, to write all that is due. The guest may run on.
     fn finish(&self) {}
+
+    /// The spans that would be cut off if the recording ended now.
+    fn unfinished(&self) -> Vec<Span> {
+        Vec::new()
+    }
 }
 
 /// Something to run on each lane whenever its instructions pass a multiple of `period`. It may also

@@ -1,9 +1,10 @@
 //! Writes each event's exact counts out, wherever the run may later be cut.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use qperf_format::event::{EventId, EventKind};
-use qperf_format::recording::{Counts, Cut, InstructionCount};
+use qperf_format::event::{Event, EventId, EventKind};
+use qperf_format::recording::{Chunk, Counts, Cut, InstructionCount};
 use qperf_format::settings::Settings;
 
 use crate::lane::Output;
@@ -18,15 +19,16 @@ pub struct CountsWriter {
     pub output: Mutex<&'static Output>,
     pub instructions: Option<&'static ExactCounts>,
     pub caches: Option<&'static Caches>,
+    pub has_gap: AtomicBool,
 }
 
 impl CountsWriter {
-    /// Writes what was counted since the last cut.
-    pub fn cut(&self, until: Cut, is_at_sender: bool) {
+    /// Writes what was counted since this was last called. A phase can end only at a cut.
+    pub fn write(&self, until: Option<Cut>, is_at_sender: bool) {
         let output = lock(&self.output);
         let runs = self.instructions.map(ExactCounts::take).unwrap_or_default();
         let misses = self.caches.map(Caches::take).unwrap_or_default();
-        for (event, id) in self.settings.events.iter().zip(0..).filter(|(it, _)| it.has_counts) {
+        for (event, id) in self.events() {
             let counts = match (event.kind, &self.settings.cache) {
                 (EventKind::Miss(level), _) => misses[level as usize].clone(),
                 (EventKind::Cycles, Some(model)) => {
@@ -35,8 +37,23 @@ impl CountsWriter {
                 }
                 _ => runs.clone(),
             };
-            write(&output, id, counts, until, is_at_sender);
+            if !write(&output, id, counts, until, is_at_sender) {
+                self.has_gap.store(true, Relaxed);
+            }
         }
+    }
+
+    /// The chunks which say that each event's counts are complete.
+    pub fn closing(&self) -> impl Iterator<Item = Chunk> {
+        // Counts with a part missing must not be closed, or they would pass for whole ones.
+        self.events().filter(|_| !self.has_gap.load(Relaxed)).map(|(_, event)| {
+            let until = Some(Cut::End);
+            Counts { event, instructions: Vec::new(), until, is_at_sender: false }.chunk()
+        })
+    }
+
+    fn events(&self) -> impl Iterator<Item = (&Event, EventId)> {
+        self.settings.events.iter().zip(0..).filter(|(event, _)| event.has_counts)
     }
 }
 
@@ -50,21 +67,19 @@ fn weighed(
     })
 }
 
+/// Says whether all was stored.
 fn write(
     output: &Output,
     event: EventId,
     mut counts: Vec<InstructionCount>,
-    until: Cut,
+    until: Option<Cut>,
     is_at_sender: bool,
-) {
+) -> bool {
     counts.sort_unstable_by_key(|instruction| instruction.location);
     let mut parts = counts.chunks(COUNTS_PER_RECORD);
     let last = parts.next_back().unwrap_or_default();
     let write = |part: &[InstructionCount], until| {
         output.append(&Counts { event, instructions: part.to_vec(), until, is_at_sender }.chunk())
     };
-    // A list with a part missing must not be closed, or it would pass for a whole one.
-    if parts.all(|part| write(part, None)) {
-        write(last, Some(until));
-    }
+    parts.all(|part| write(part, None)) && write(last, until)
 }

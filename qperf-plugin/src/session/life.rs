@@ -3,18 +3,20 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Once, OnceLock};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use qperf_format::checkpoint::Order;
 use qperf_format::code_map::CodeMap;
 use qperf_format::event::EventKind;
 use qperf_format::plan::{ModuleFile, Plan};
 use qperf_format::question::{Answer, Question};
-use qperf_format::recording::{Header, Module, Summary};
+use qperf_format::recording::{Chunk, Header, Module, Summary};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 use qperf_format::tasks::TaskPlan;
 
+use super::orders;
 use super::running::{Running, StackAids};
 use crate::guest::{
     Entrances, FileSource, Guest, LazyRam, Locator, Origin, Questions, TaskReader, TrapNotes, Vcpus,
@@ -22,7 +24,7 @@ use crate::guest::{
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lanes, Output};
 use crate::probes::Translation;
 use crate::qemu::{self, Block, Host, Plugin, Ram, Scoreboard, Vcpu};
-use crate::sync::{forever, spawn};
+use crate::sync::{forever, lock, spawn};
 
 /// The most that is lost when QEMU is killed.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
@@ -40,7 +42,9 @@ pub struct Session {
     host: Option<HostLink>,
     max_lanes: usize,
     running: OnceLock<Running>,
-    ended: Once,
+    /// The chunks that would have ended the recording at the checkpoint. It is locked while the
+    /// recording is being ended, and empty afterwards.
+    closing: Mutex<Option<Vec<Chunk>>>,
 }
 
 impl Plugin for Session {
@@ -89,7 +93,7 @@ impl Plugin for Session {
             max_lanes: host.max_vcpus.max(1),
             host: plan.holds.as_deref().map(connect).transpose()?,
             running: OnceLock::new(),
-            ended: Once::new(),
+            closing: Mutex::new(Some(Vec::new())),
             output,
             switch,
             is_told_of_resumes: false.into(),
@@ -122,11 +126,11 @@ impl Plugin for Session {
 
     fn exit(&self) {
         // The host may have ended the recording already.
-        self.ended.call_once(|| {
-            self.running.get().inspect(|running| running.finish());
-            self.summarize();
+        let mut closing = lock(&self.closing);
+        if closing.take().is_some() {
+            self.finish().iter().all(|chunk| self.output.append(chunk));
             self.output.close();
-        });
+        }
     }
 }
 
@@ -158,7 +162,36 @@ impl Session {
         }
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || self.keep_flushing());
+        if let Some(path) = &self.plan.cuts.orders {
+            orders::follow(path, |order| self.obey(order));
+        }
         running
+    }
+
+    fn obey(&self, order: Order) {
+        let mut closing = lock(&self.closing);
+        let Some(chunks) = &mut *closing else { return };
+        match order {
+            Order::Set => {
+                *chunks = self.finish();
+                self.output.set_checkpoint();
+            }
+            Order::Discard => {
+                self.finish();
+                self.output.discard();
+            }
+            Order::Rewind => {
+                self.output.rewind(chunks);
+                *closing = None;
+            }
+        }
+    }
+
+    /// Writes all that is due, and gives the chunks that would end the recording here.
+    fn finish(&self) -> Vec<Chunk> {
+        let mut closing = self.running.get().map(Running::finish).unwrap_or_default();
+        closing.push(self.summarize());
+        closing
     }
 
     /// The switch, if the plugin may rest for as long as that pauses it. Spans would not outlast a rest.
@@ -176,7 +209,7 @@ impl Session {
             if self.switch.as_ref().is_some_and(|it| self.output.set_paused(says_paused(it))) {
                 let probes = self.running.get().into_iter().flat_map(|it| &it.probes);
                 probes.for_each(|probe| probe.set_paused(self.output.is_paused()));
-                self.summarize();
+                self.output.append(&self.summarize());
             } else if last_flush.elapsed() >= FLUSH_INTERVAL {
                 self.running.get().inspect(|running| running.flush());
                 last_flush = Instant::now();
@@ -185,7 +218,7 @@ impl Session {
     }
 
     /// A summary without any time says that the guest never ran.
-    fn summarize(&self) {
+    fn summarize(&self) -> Chunk {
         let mut summary = Summary::default();
         if let Some(running @ Running { lanes, marks, .. }) = self.running.get() {
             lanes.each(|lane| lane.name_waiting(|| None));
@@ -202,7 +235,7 @@ impl Session {
             peak_memory_bytes,
             ..summary
         };
-        self.output.append(&summary.chunk());
+        summary.chunk()
     }
 }
 

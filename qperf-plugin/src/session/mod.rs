@@ -2,6 +2,7 @@
 
 mod counts;
 mod life;
+mod orders;
 mod running;
 
 pub use life::Session;

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use qperf_format::arch::Hook;
 use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
-use qperf_format::recording::Cut;
+use qperf_format::recording::{Chunk, SpanEncoder};
 
 use super::counts::CountsWriter;
-use crate::lane::{Lane, Lanes, Marks, Timekeeper};
+use crate::lane::{CHUNK_BYTES, Lane, Lanes, Marks, Timekeeper};
 use crate::probes::{
-    Caches, Calls, Causes, Cuts, Cutter, ExactCounts, Gates, Halts, HelperJumps, Holds, Hooks,
-    Instructions, Mmio, Probe, Restarts, Sampling, SetResting, Switches, Time, Timed, Translation,
-    Traps, Wall, is_beneath,
+    Caches, Calls, Causes, Cuts, Cutter, ExactCounts, Faults, Gates, Halts, HelperJumps, Holds,
+    Hooks, Instructions, Mmio, Probe, Restarts, Sampling, SetResting, Switches, Time, Timed,
+    Translation, Traps, Wall, is_beneath,
 };
 use crate::qemu::{Vcpu, translate_anew};
 use crate::sync::forever;
@@ -62,10 +62,11 @@ impl Running {
                 output: lanes.output.into(),
                 instructions: exact,
                 caches,
+                has_gap: false.into(),
             })
         });
-        let cutter =
-            counts.map(|it| forever(|cut, is_at_sender| it.cut(cut, is_at_sender)) as Cutter);
+        let cutter = counts
+            .map(|it| forever(|cut, is_at_sender| it.write(Some(cut), is_at_sender)) as Cutter);
         let timekeeper = settings
             .timing
             .as_ref()
@@ -89,6 +90,9 @@ impl Running {
             }
         }
         probes.extend([forever(Hooks::new(lanes, marks)) as &dyn Probe, cuts]);
+        if settings.arch.stacks_exceptions {
+            probes.push(forever(Faults::new(lanes, marks)));
+        }
         if let Some(timekeeper) = timekeeper {
             if let Some((event, id)) = trap {
                 let sampling = Sampling { lanes, event: id, period: event.period };
@@ -153,9 +157,20 @@ impl Running {
         self.is_resting.store(true, Relaxed);
     }
 
-    pub fn finish(&self) {
+    /// Writes all that is due, and gives the chunks that would end the recording here.
+    pub fn finish(&self) -> Vec<Chunk> {
         self.probes.iter().for_each(|probe| probe.finish());
-        self.counts.inspect(|counts| counts.cut(Cut::End, false));
+        self.counts.inspect(|counts| counts.write(None, false));
+        let mut closing = Vec::from_iter(self.counts.into_iter().flat_map(CountsWriter::closing));
+        let mut spans = SpanEncoder::default();
+        for span in self.probes.iter().flat_map(|probe| probe.unfinished()) {
+            spans.push(&span);
+            if spans.byte_count() >= CHUNK_BYTES {
+                closing.extend(spans.take().map(|(chunk, _)| chunk));
+            }
+        }
+        closing.extend(spans.take().map(|(chunk, _)| chunk));
+        closing
     }
 
     pub fn flush(&self) {

@@ -18,6 +18,8 @@ pub(super) const SUMMARY: u8 = 8;
 pub(super) const SPANS: u8 = 9;
 pub(super) const TIMES: u8 = 10;
 pub(super) const REST: u8 = 11;
+/// It stands in the place of a record that the plugin took back.
+const VOID: u8 = 12;
 
 /// A record in its envelope, ready to be appended to a recording.
 pub struct Chunk(Vec<u8>);
@@ -32,6 +34,15 @@ impl Chunk {
         let mut out = Encoder::default();
         fields(&mut out);
         Self::new(kind, &out.0)
+    }
+
+    /// A chunk that readers skip, to overwrite one that has this many bytes.
+    pub fn void(length: usize) -> Self {
+        Self::new(VOID, &vec![0; length - ENVELOPE_LENGTH])
+    }
+
+    pub fn holds_samples_or_counts(&self) -> bool {
+        matches!(self.0[0], SAMPLES | COUNTS)
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -156,12 +156,20 @@ pub enum MarkKind {
     Function,
     /// The host has pressed Enter after the workload's command.
     Enter,
+    /// The guest is stuck in a fault handler. The mark's name says in which, and why.
+    Stuck,
 }
 
 impl MarkKind {
     /// In the order of their numbers in a recording.
-    pub const ALL: [Self; 5] =
-        [Self::WorkloadStart, Self::WorkloadStop, Self::Named, Self::Function, Self::Enter];
+    pub const ALL: [Self; 6] = [
+        Self::WorkloadStart,
+        Self::WorkloadStop,
+        Self::Named,
+        Self::Function,
+        Self::Enter,
+        Self::Stuck,
+    ];
 }
 
 /// A point in the guest's instruction stream.

@@ -63,10 +63,9 @@ impl Attention {
     /// Records a change, and gives the new state.
     fn update(&self, before: Moment) -> Option<bool> {
         let (mut state, phase) = (lock(&self.state), self.markers.phase());
-        let may_be_workload = phase == Phase::Boot && self.markers.may_be_in_workload();
         let is_resting = phase != self.wanted
             && state.foreseen_in != Some(phase)
-            && !(self.wanted == Phase::Workload && may_be_workload);
+            && !(self.wanted == Phase::Workload && self.markers.may_be_in_workload());
         (std::mem::replace(&mut state.is_resting, is_resting) != is_resting).then(|| {
             let moment = if is_resting { self.lanes.clock.position() } else { before };
             self.lanes.output.append(&Rest { begins: is_resting, moment }.chunk());

@@ -72,9 +72,14 @@ struct Marker {
 }
 
 impl Marker {
-    fn of(edge: &Option<Edge>) -> Option<Self> {
+    fn of(edge: &Option<Edge>, cuts_left: u32) -> Option<Self> {
         let Some(Edge::Text(text)) = edge else { return None };
-        Some(Self { matcher: Matcher::new(text), cuts_left: MAX_CUTS_PER_MARKER })
+        Some(Self { matcher: Matcher::new(text), cuts_left })
+    }
+
+    /// Only the host learns, and later, which sighting of a prompt was the shell's. So each is cut.
+    fn stop(cuts: &Cuts) -> Option<Self> {
+        Self::of(&cuts.stop, if cuts.stops_at_prompt { u32::MAX } else { MAX_CUTS_PER_MARKER })
     }
 
     fn cuts_at(marker: &mut Option<Self>, byte: u8) -> bool {
@@ -99,8 +104,8 @@ impl Markers {
             last_look: Instant::now(),
             is_text_expected: false,
             progress: Progress::AT_RESET,
-            start: Marker::of(&cuts.start),
-            stop: Marker::of(&cuts.stop),
+            start: Marker::of(&cuts.start, MAX_CUTS_PER_MARKER),
+            stop: Marker::stop(cuts),
             stage: TypingStage::NotBegun,
             repaint: Repaint::default(),
             awaits_response: true,
@@ -139,10 +144,16 @@ impl Markers {
         lock(&self.search).progress.phase
     }
 
-    /// Whether the workload may have begun without a sign: at reset, or at Enter.
+    /// Whether the workload may have begun without a sign, at reset or at Enter, or may be going on
+    /// after text that only looked like the prompt.
     pub fn may_be_in_workload(&self) -> bool {
         let starts_at_reset = self.cuts.start.is_none() && self.cuts.stop.is_some();
-        self.typing.map_or(starts_at_reset, Typing::is_entered)
+        let progress = &lock(&self.search).progress;
+        match progress.phase {
+            Phase::Boot => self.typing.map_or(starts_at_reset, Typing::is_entered),
+            Phase::Workload => true,
+            Phase::Post => progress.is_stop_in_doubt,
+        }
     }
 
     /// Whether the phase could begin if this text came next.
@@ -258,7 +269,7 @@ impl Markers {
     /// A stop text counts only if all of it comes after the start.
     fn start(&self, search: &mut Search, sign: Sign) {
         search.progress.start(sign);
-        search.stop = Marker::of(&self.cuts.stop);
+        search.stop = Marker::stop(self.cuts);
         self.has_started.store(true, Relaxed);
         self.has_stopped.store(false, Relaxed);
     }

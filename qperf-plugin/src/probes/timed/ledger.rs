@@ -107,9 +107,7 @@ impl Ledger {
 
     /// The calls will not return. A task that one of them switched out is gone.
     pub fn abandon(&mut self, calls: Vec<Call>) {
-        self.out.extend(
-            calls.iter().filter_map(|call| about(call, |kind| call.start.unfinished(kind))),
-        );
+        self.out.extend(calls.iter().filter_map(unfinished));
     }
 
     /// Ends the turns and the sleeps.
@@ -121,11 +119,13 @@ impl Ledger {
         self.contexts.restart(self.open.parked(), now);
     }
 
-    pub fn finish(&mut self, nanos: u64) {
-        self.pause(nanos);
-        let calls = self.open.take_anywhere(|_| true);
-        self.abandon(calls);
-        self.locks.give_up(&mut self.out);
+    /// The turns, sleeps, calls and holds that are under way.
+    pub fn unfinished(&mut self, nanos: u64) -> Vec<Span> {
+        let mut spans = Vec::new();
+        self.contexts.end(self.open.parked().map(|it| &*it), nanos, &mut spans);
+        spans.extend(self.open.all().filter_map(unfinished));
+        spans.extend(self.locks.unfinished());
+        spans
     }
 
     fn open(
@@ -255,6 +255,10 @@ impl Ledger {
         }
         is_wanted
     }
+}
+
+fn unfinished(call: &Call) -> Option<Span> {
+    about(call, |kind| call.start.unfinished(kind))
 }
 
 /// The span that `make` gives for the call's kind, if such calls are measured.

@@ -50,7 +50,7 @@ impl Locks {
     /// `out` gets the holds that are given up on.
     pub fn acquire(&mut self, lock: Lock, holder: Start, out: &mut Vec<Span>) {
         if self.0.len() >= MOST_HELD {
-            self.give_up(out);
+            out.extend(std::mem::take(self).unfinished());
         }
         let (_, holders) =
             self.0.entry(lock.on(holder.reading.stamp.cpu)).or_insert((lock, Vec::new()));
@@ -77,11 +77,11 @@ impl Locks {
         Release::Of(holder)
     }
 
-    pub fn give_up(&mut self, out: &mut Vec<Span>) {
-        let mut held = Vec::from_iter(self.0.drain());
+    pub fn unfinished(&self) -> impl Iterator<Item = Span> {
+        let mut held = Vec::from_iter(&self.0);
         held.sort_unstable_by_key(|it| it.0);
-        for (_, (lock, holders)) in held {
-            out.extend(holders.iter().map(|it| lock.about(it.unfinished(SpanKind::Hold))));
-        }
+        held.into_iter().flat_map(|(_, (lock, holders))| {
+            holders.iter().map(|it| lock.about(it.unfinished(SpanKind::Hold)))
+        })
     }
 }

@@ -81,11 +81,12 @@ impl Probe for Timed {
         self.write(0, &mut ledger);
     }
 
-    fn finish(&self) {
-        let ((nanos, _), mut ledger) = (self.timekeeper.now(), lock(&self.ledger));
-        if !self.lanes.output.is_paused() {
-            ledger.finish(nanos);
-            self.write(0, &mut ledger);
+    fn unfinished(&self) -> Vec<Span> {
+        let (nanos, _) = self.timekeeper.now();
+        if self.lanes.output.is_paused() {
+            Vec::new()
+        } else {
+            lock(&self.ledger).unfinished(nanos)
         }
     }
 }

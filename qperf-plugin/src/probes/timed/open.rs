@@ -69,7 +69,13 @@ impl OpenCalls {
         taken
     }
 
-    pub fn take_anywhere(&mut self, is_wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
+    pub fn all(&self) -> impl Iterator<Item = &Call> {
+        let mut frames = Vec::from_iter(&self.by_frame);
+        frames.sort_unstable_by_key(|&(sp, _)| sp);
+        frames.into_iter().flat_map(|(_, calls)| calls)
+    }
+
+    fn take_anywhere(&mut self, is_wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
         let mut frames = Vec::from_iter(self.by_frame.keys().copied());
         frames.sort_unstable();
         frames.into_iter().flat_map(|sp| self.take(sp, &is_wanted)).collect()

@@ -9,7 +9,7 @@ use qperf_analyzer::ElfArgument;
 use qperf_analyzer::internal::run::Trigger;
 use qperf_format::arch::{self, Arch};
 use qperf_format::console::VisibleText;
-use regex::Regex;
+use regex::{Regex, bytes};
 
 use super::sampling::SamplingFlags;
 use super::script::{Answer, MAX_TEXT_BYTES};
@@ -126,11 +126,15 @@ pub struct SessionFlags {
     #[arg(long, value_name = "SECONDS", value_parser = seconds, hide_short_help = true)]
     pub post_timeout: Option<Duration>,
 
-    /// A console line that means the guest failed; "" for none [default: kernel panics]
+    /// A console line that means the guest failed; "" for none [default: panics, crashes, failed tests]
     #[arg(long, value_name = "REGEX", hide_short_help = true)]
     pub fail_on: Option<Regex>,
 
-    /// The status with which the guest must end QEMU; a power-off is 0 [default: any]
+    /// What the workload's output must match
+    #[arg(long, value_name = "REGEX", value_parser = output_pattern, allow_hyphen_values = true, hide_short_help = true)]
+    pub expect: Option<bytes::Regex>,
+
+    /// The status with which the guest must end QEMU, or else a typed command; a power-off is 0
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub guest_status: Option<u8>,
 }
@@ -200,6 +204,11 @@ fn command_line(text: &str) -> Result<String, String> {
         return Err("give one line; join several commands with ';'".into());
     }
     console_text(line)
+}
+
+/// In it, `^` and `$` match at each line's ends, as they do for `--fail-on`.
+fn output_pattern(text: &str) -> Result<bytes::Regex, regex::Error> {
+    bytes::RegexBuilder::new(text).multi_line(true).build()
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {

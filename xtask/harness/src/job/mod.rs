@@ -26,7 +26,7 @@ pub use event::EVENTS;
 pub use flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, RecordFlags, seconds};
 pub use guest::{Guest, Supply};
 pub use limit::{Limit, percentage};
-pub use resolved::{Job, Supervision};
+pub use resolved::{FailOn, Job, Supervision};
 pub use sampling::{Sampling, SamplingFlags, schedule_count};
 pub use script::{Answer, Script};
 pub use secrets::mask_secrets;

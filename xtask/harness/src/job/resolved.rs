@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use qperf_analyzer::internal::run::{Commit, Typing, WindowSpec};
 use qperf_analyzer::{Options, Phase};
-use regex::Regex;
+use regex::{Regex, bytes};
 
 use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, SessionFlags};
 use super::sampling::Sampling;
@@ -14,7 +14,6 @@ use crate::error::UsageError;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_POST_TIMEOUT: Duration = Duration::from_secs(3);
-const PANICS: &str = r"(?i:kernel panic|panicked at)|^\W*(panic|PANIC)[:(]|ZEPHYR FATAL ERROR";
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -37,9 +36,18 @@ pub struct Supervision {
     pub timeout: Duration,
     pub workload_timeout: Duration,
     pub post_timeout: Duration,
-    pub fail_on: Option<Regex>,
+    pub fail_on: FailOn,
+    pub expect: Option<bytes::Regex>,
     pub guest_status: Option<u8>,
     pub script: Script,
+}
+
+/// The console lines that mean the guest has failed.
+#[derive(Clone, Debug)]
+pub enum FailOn {
+    KnownLines,
+    Own(Regex),
+    Nothing,
 }
 
 impl Job {
@@ -77,7 +85,6 @@ impl Supervision {
     /// A live guest runs until its user ends it, unless a flag says otherwise.
     pub(super) fn new(session: &SessionFlags, live: LiveFlags) -> Self {
         let unless_live = |limit| if live.is_live() { Duration::MAX } else { limit };
-        let panics = || (!live.interactive).then(|| Regex::new(PANICS).expect("a valid pattern"));
         Self {
             timeout: match session.timeout {
                 Some(Duration::ZERO) => Duration::MAX,
@@ -85,7 +92,12 @@ impl Supervision {
             },
             workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
             post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
-            fail_on: session.fail_on.clone().or_else(panics).filter(|it| !it.as_str().is_empty()),
+            fail_on: match &session.fail_on {
+                Some(pattern) if !pattern.as_str().is_empty() => FailOn::Own(pattern.clone()),
+                None if !live.interactive => FailOn::KnownLines,
+                _ => FailOn::Nothing,
+            },
+            expect: session.expect.clone(),
             guest_status: session.guest_status,
             script: Script {
                 prompt: session.shell_prefix.clone(),
@@ -108,29 +120,4 @@ pub(super) fn window(cuts: &CutFlags, session: &SessionFlags) -> Result<WindowSp
         (Some(_), None) => None,
     };
     Ok(WindowSpec { start: cuts.start(), stop: cuts.stop(), typing, ..WindowSpec::default() })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn panics_are_told_from_talk_of_panics() {
-        let pattern = Regex::new(PANICS).unwrap();
-        for line in [
-            "[ 1.2] Kernel panic - not syncing: VFS",
-            "panic: acquire",
-            "[kernel] Panicked at a.rs:3",
-        ] {
-            assert!(pattern.is_match(line), "{line}");
-        }
-        for line in [
-            "Kernel command line: console=ttyS0 panic=-1",
-            "panic=-1",
-            "pvpanic: loaded",
-            "panic_on_oops=1",
-        ] {
-            assert!(!pattern.is_match(line), "{line}");
-        }
-    }
 }

@@ -113,6 +113,7 @@ fn over(flags: RecordFlags, defaults: RecordFlags) -> RecordFlags {
             workload_timeout: session.workload_timeout.or(defaults.session.workload_timeout),
             post_timeout: session.post_timeout.or(defaults.session.post_timeout),
             fail_on: session.fail_on.or(defaults.session.fail_on),
+            expect: session.expect.or(defaults.session.expect),
             guest_status: session.guest_status.or(defaults.session.guest_status),
         },
         sampling,

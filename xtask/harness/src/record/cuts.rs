@@ -8,7 +8,7 @@ use qperf_format::settings::MarkedFunction;
 
 use crate::error::Error;
 use crate::job::Job;
-use crate::store::TYPING_FILE;
+use crate::store::{ORDERS_FILE, TYPING_FILE};
 
 #[derive(Default)]
 pub struct CutsDraft {
@@ -18,11 +18,16 @@ pub struct CutsDraft {
     stop: Option<Edge>,
     stops_at_prompt: bool,
     is_typed: bool,
+    has_shell: bool,
 }
 
 impl CutsDraft {
-    pub fn new(Job { window, .. }: &Job, functions: &Functions) -> Result<Self, Error> {
+    pub fn new(
+        Job { window, supervision, .. }: &Job,
+        functions: &Functions,
+    ) -> Result<Self, Error> {
         let mut draft = Self { is_typed: window.typing.is_some(), ..Self::default() };
+        draft.has_shell = supervision.script.prompt.is_some();
         let prompt = window.typing.as_ref().map(|typing| Trigger::Marker(typing.prompt.clone()));
         draft.stops_at_prompt = draft.is_typed && window.stop.is_none();
         // A function that is both the start and the stop is marked only as the stop, which serves both.
@@ -43,6 +48,7 @@ impl CutsDraft {
             stop: self.stop.clone(),
             stops_at_prompt: self.stops_at_prompt,
             typing,
+            orders: self.has_shell.then(|| folder.join(ORDERS_FILE)),
         }
     }
 

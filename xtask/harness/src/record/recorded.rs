@@ -6,7 +6,7 @@ use std::path::Path;
 use qperf_analyzer::internal::reports::{
     SOURCES_FILE, is_timed_report, report_files, report_names,
 };
-use qperf_analyzer::internal::run::{Ending, GuestEnd, Run};
+use qperf_analyzer::internal::run::{Ending, GuestEnd, PromptReturn, Run};
 use qperf_analyzer::internal::text::printable;
 use qperf_analyzer::{Options, Profile};
 use qperf_format::recording::{Reader, Record};
@@ -61,6 +61,11 @@ impl Recorded {
             }
             (_, _, Some(unentered)) => format!("{unentered}; {}", end.description),
             (Some(missing), ..) => format!("{missing} never appeared; {}", end.description),
+            (None, ..) if window.awaits_prompt() && self.has_timed_out_in_command() => format!(
+                "the shell was not back after the typed command when {}; if the command is only slow, \
+                 raise --timeout, or end it with --workload-timeout",
+                end.description
+            ),
             (None, ..) => match profile.gap().or(self.wrong_status()) {
                 Some(cause) => cause,
                 None => return Ok(()),
@@ -71,11 +76,20 @@ impl Recorded {
         Err(GuestError::Failed { cause, qemu_said, last_lines, reports }.into())
     }
 
+    fn has_timed_out_in_command(&self) -> bool {
+        let returned = self.run.window.typing.as_ref().map(|typing| typing.returned);
+        self.run.end.reason == Ending::Timeout && returned == Some(PromptReturn::Unproven)
+    }
+
     fn wrong_status(&self) -> Option<String> {
         let (end, wanted) = (&self.run.end, self.run.request.as_ref()?.guest_status?);
         let is_users_doing = matches!(end.reason, Ending::Interrupted | Ending::Stopped);
         let is_unseen = end.reason == Ending::GuestExited && end.qemu_exit_status.is_none();
-        (end.of_guest() != GuestEnd::Status(wanted) && !is_users_doing && !is_unseen)
+        let is_met = match end.of_guest() {
+            GuestEnd::Running => end.has_command_with_status,
+            other => other == GuestEnd::Status(wanted),
+        };
+        (!is_met && !is_users_doing && !is_unseen)
             .then(|| format!("the guest was to end with status {wanted}, but {}", end.description))
     }
 }

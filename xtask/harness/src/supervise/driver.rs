@@ -26,7 +26,7 @@ pub enum Driver {
 pub struct Holds {
     /// The progress at which a key was first refused.
     refused_since: Option<u64>,
-    /// The progress at which the recording ends.
+    /// The progress at which the time after the workload is over.
     deadline: Option<u64>,
     has_ended: bool,
 }
@@ -74,9 +74,24 @@ impl Driver {
         }
     }
 
-    /// Whether the recording would be the same if QEMU were ended now or later.
-    pub fn may_end(&self) -> bool {
-        !matches!(self, Self::Guest(Holds { has_ended: false, .. }))
+    /// Whether the guest has run on for `length` after a stop that was seen at `since`.
+    pub fn has_passed(
+        &mut self,
+        length: Duration,
+        since: Instant,
+        now: u64,
+        is_polling: bool,
+    ) -> bool {
+        let Self::Guest(Holds { deadline, .. }) = self else { return since.elapsed() >= length };
+        let rate = if is_polling { POLLING_PER_SECOND } else { PROGRESS_PER_SECOND };
+        let from_now = now.saturating_add((length.as_secs_f64() * rate) as u64);
+        now >= *deadline.insert(from_now.min(deadline.unwrap_or(u64::MAX)))
+    }
+
+    pub fn forget_deadline(&mut self) {
+        if let Self::Guest(holds) = self {
+            holds.deadline = None;
+        }
     }
 
     pub fn has_closed_recording(&self) -> bool {
@@ -84,14 +99,14 @@ impl Driver {
     }
 
     /// Presses the typist's keys, and lets the guest run until the typist's next decision is `due`.
-    /// `post` is how long the guest may run on, once the workload has stopped.
+    /// With `is_last`, the guest is held no more.
     pub fn resume(
         &mut self,
         qemu: &mut Process,
         typist: &mut Typist,
         Look { now, .. }: Look,
         due: Option<u64>,
-        post: Option<Duration>,
+        is_last: bool,
     ) {
         match self {
             Self::Host { is_busy, .. } => {
@@ -106,7 +121,7 @@ impl Driver {
             }
             Self::Guest(holds) => {
                 let is_taken = typist.press_keys(|key| qemu.press(key));
-                holds.set_deadline(now, post, typist.sees_polling_shell());
+                holds.has_ended = is_last;
                 qemu.release(holds.release(now, is_taken, due));
             }
         }
@@ -114,21 +129,15 @@ impl Driver {
 }
 
 impl Holds {
-    fn set_deadline(&mut self, now: u64, post: Option<Duration>, is_polling: bool) {
-        let rate = if is_polling { POLLING_PER_SECOND } else { PROGRESS_PER_SECOND };
-        let from_now = post.map(|post| now.saturating_add((post.as_secs_f64() * rate) as u64));
-        self.deadline = from_now.map(|it| it.min(self.deadline.unwrap_or(u64::MAX)));
-    }
-
     fn release(&mut self, now: u64, is_taken: bool, due: Option<u64>) -> Release {
-        self.has_ended = self.deadline.is_some_and(|deadline| now >= deadline);
         if self.has_ended {
             return Release::End;
         }
         // Each offer of a key costs host time, so they grow rarer while the guest reads none.
         self.refused_since = (!is_taken).then(|| self.refused_since.unwrap_or(now));
         let retry = self.refused_since.map(|since| now + LONGEST_RETRY.min(now - since));
-        let next = retry.or(due).into_iter().chain(self.deadline.filter(|&it| it < u64::MAX)).min();
+        let deadline = self.deadline.filter(|&it| now < it && it < u64::MAX);
+        let next = retry.or(due).into_iter().chain(deadline).min();
         Release::Until(next.map(|next| next.max(now + 1)))
     }
 }

@@ -1,26 +1,31 @@
 //! The loop that follows the console and the clock, and says why a run ended.
 
 use std::mem;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use qperf_analyzer::internal::run::{Ending, RunEnd, WindowScanner, WindowSpec};
+use qperf_analyzer::internal::run::{CONSOLE_FILE, Ending, RunEnd, WindowScanner, WindowSpec};
+use qperf_format::checkpoint::Order;
 
+use super::cause::Cause;
 use super::driver::Driver;
+use super::failures::FailureLines;
 use super::lines::Lines;
 use super::observer::Observer;
+use super::order_file::OrderFile;
+use super::post::Post;
 use super::stage_file::StageFile;
-use super::typist::Typist;
+use super::typist::{News, Permission, Typist};
 use crate::error::{Error, QemuError};
-use crate::job::Supervision;
+use crate::job::{FailOn, Supervision};
 use crate::launcher::Launcher;
 use crate::qemu::Process;
 use crate::store::is_nearly_full;
 
 /// Time for a failing guest to print the rest of its message.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How far past `--timeout` a shell whose prompt seems to be back may still prove that.
+const TIME_TO_REPLY: Duration = Duration::from_secs(10);
 
 pub struct Outcome {
     pub end: RunEnd,
@@ -47,26 +52,34 @@ pub fn supervise(
     let mut supervisor = Supervisor {
         typist: Typist::new(&rules.script, workload, driver.pace(schedule)),
         stage_file: workload.map(|_| StageFile::create(folder)).transpose()?,
+        order_file: rules.script.prompt.as_ref().map(|_| OrderFile::create(folder)).transpose()?,
+        post: Post::default(),
         unread: Vec::new(),
         entered: None,
         lines: Lines::default(),
         began: Instant::now(),
         opened: None,
-        closed: None,
         failure: None,
+        line_start: 0,
+        failure_lines: FailureLines::new(&rules.fail_on),
+        doubtful: None,
+        has_command_with_status: false,
         driver,
         scanner,
         rules,
         observer,
     };
+    if rules.post_timeout == Duration::MAX {
+        supervisor.typist.permit(Permission::Never);
+    }
     let (status, verdict) = loop {
         let status = qemu.wait(supervisor.driver.tick()).map_err(QemuError::Lost)?;
         supervisor.follow(&mut qemu)?;
         supervisor.observer.tick(&mut || qemu.nudge())?;
         let abandoned = launcher.filter(|launcher| launcher.has_given_up());
-        let abandoned = abandoned.map(|_| (Ending::Interrupted, "its launcher ended it".into()));
+        let abandoned = abandoned.map(|_| Cause::new(Ending::Interrupted, "its launcher ended it"));
         let no_room =
-            is_nearly_full(folder).then(|| (Ending::DiskFull, "the disk was full".into()));
+            is_nearly_full(folder).then(|| Cause::new(Ending::DiskFull, "the disk was full"));
         let verdict = no_room.or(supervisor.verdict()).or(abandoned);
         if status.is_some() || verdict.is_some() {
             break (status, verdict.filter(|_| status.is_none()));
@@ -76,49 +89,27 @@ pub fn supervise(
     };
     let seconds = supervisor.began.elapsed().as_secs_f64();
     qemu.stop().map_err(QemuError::Lost)?;
-    while supervisor.read_console()? {}
-    supervisor.end_line();
-    let warnings =
-        supervisor.typist.finish(&supervisor.unread, &mut supervisor.scanner.window.spec);
+    let ending = verdict.unwrap_or_else(|| {
+        let status = status.expect("only an exit ends the loop without a verdict");
+        Cause::of_exit(status, qemu.shutdown_reason())
+    });
+    let warnings = supervisor.finish(ending.reason, &folder.join(CONSOLE_FILE))?;
 
-    let (reason, what) = match (supervisor.failure.map(|(_, failure)| failure).or(verdict), status)
-    {
-        (Some(verdict), _) => verdict,
-        (None, status) => exit(
-            status.expect("only an exit ends the loop without a verdict"),
-            qemu.shutdown_reason(),
-        ),
-    };
-    let description = format!("{what} after {seconds:.1} s");
+    let cause = supervisor.failure.map_or(ending, |(_, failure)| failure);
     Ok(Outcome {
         end: RunEnd {
-            reason,
-            description,
+            reason: cause.reason,
+            description: cause.describe(seconds),
             seconds,
             qemu_exit_status: status.and_then(|status| status.code()),
             is_reset: qemu.shutdown_reason() == Some("guest-reset"),
             has_rebooted: qemu.has_rebooted(),
+            has_command_with_status: supervisor.has_command_with_status,
         },
         window: supervisor.scanner.window.spec,
         last_lines: supervisor.lines.into_recent(),
         warnings,
     })
-}
-
-/// Guests set QEMU's exit status on purpose, so only a signal counts as a failure.
-fn exit(status: ExitStatus, shutdown_reason: Option<&str>) -> (Ending, String) {
-    match (status.signal(), status.code(), shutdown_reason) {
-        (Some(signal), ..) => (Ending::QemuFailed, format!("QEMU was killed by signal {signal}")),
-        (_, _, Some("host-signal")) => (Ending::Interrupted, "QEMU was told to end".into()),
-        (_, _, Some("guest-panic")) => {
-            (Ending::FailurePattern, "the guest reported a panic".into())
-        }
-        (_, _, Some("guest-reset")) => (Ending::GuestExited, "the guest reset itself".into()),
-        (_, Some(code @ 1..), _) => {
-            (Ending::GuestExited, format!("QEMU exited with status {code}"))
-        }
-        _ => (Ending::GuestExited, "the guest powered off".into()),
-    }
 }
 
 struct Supervisor<'a> {
@@ -127,16 +118,23 @@ struct Supervisor<'a> {
     observer: &'a mut dyn Observer,
     typist: Typist,
     driver: Driver,
+    post: Post,
     stage_file: Option<StageFile>,
+    order_file: Option<OrderFile>,
     /// Console bytes that wait for the typist's next turn.
     unread: Vec<u8>,
     /// The command that was just entered, while the console's line may be a repaint of it.
     entered: Option<String>,
     lines: Lines,
+    /// The console's length where its present line began.
+    line_start: u64,
+    failure_lines: FailureLines<'a>,
+    /// A match of the user's pattern that may be in the shell's reply to qperf, and where it ends.
+    doubtful: Option<(u64, Cause)>,
     began: Instant,
     opened: Option<Instant>,
-    closed: Option<Instant>,
-    failure: Option<(Instant, (Ending, String))>,
+    failure: Option<(Instant, Cause)>,
+    has_command_with_status: bool,
 }
 
 impl Supervisor<'_> {
@@ -149,10 +147,11 @@ impl Supervisor<'_> {
 
         self.typist.read(&mem::take(&mut self.unread), look.now);
         let was_typing = self.typist.typing().map(String::from);
-        let window = &mut self.scanner.window;
-        let due = self.typist.decide(look.now, look.is_halted, &mut window.spec);
-        let post = window.stop.as_ref().map(|_| self.rules.post_timeout);
-        if let Some((file, typing)) = self.stage_file.as_mut().zip(window.spec.typing.as_ref()) {
+        let spec = &mut self.scanner.window.spec;
+        // No command is typed into a guest that has failed.
+        let decide = || self.typist.decide(look.now, look.is_halted, spec);
+        let mut due = self.failure.is_none().then(decide).flatten();
+        if let Some((file, typing)) = self.stage_file.as_mut().zip(spec.typing.as_ref()) {
             file.update(typing)?;
         }
         if was_typing.is_some() && self.typist.typing().is_none() {
@@ -160,36 +159,93 @@ impl Supervisor<'_> {
             self.entered = was_typing;
         }
         if let Some(what) = self.typist.garbled() {
-            self.failure.get_or_insert((Instant::now(), (Ending::Garbled, what.into())));
+            self.fail(Cause::new(Ending::Garbled, what));
         }
-        self.driver.resume(qemu, &mut self.typist, look, due, post);
+        let mut orders = self.heed_typist();
+        // At the time limit, the shell is asked at once whether it is back.
+        let is_late = self.began.elapsed() >= self.rules.timeout;
+        let length = if is_late { Duration::ZERO } else { self.rules.post_timeout };
+        let window = &self.scanner.window;
+        orders.extend(self.post.follow(
+            window,
+            &mut self.typist,
+            &mut self.driver,
+            look.now,
+            length,
+        ));
+        for order in orders {
+            let limit = self.rules.timeout.saturating_add(TIME_TO_REPLY);
+            let gives_up = || self.observer.is_interrupted() || self.began.elapsed() >= limit;
+            self.order_file.iter().try_for_each(|file| file.give(order, qemu, gives_up))?;
+            due = Some(look.now);
+        }
+        self.driver.resume(qemu, &mut self.typist, look, due, self.post.is_finished());
         Ok(())
+    }
+
+    /// Judges what the shell has said of the commands, and gives the typist's orders for the plugin.
+    fn heed_typist(&mut self) -> Vec<Order> {
+        let mut orders = Vec::new();
+        if let Some(prompt_end) = self.typist.proven_end() {
+            let doubtful = self.doubtful.take().filter(|&(end, _)| end <= prompt_end);
+            doubtful.into_iter().for_each(|(_, cause)| self.fail(cause));
+            let window = &self.scanner.window;
+            if window.awaits_prompt()
+                && self.typist.prompt_end().is_some()
+                && !window.has_workload()
+            {
+                self.fail(Cause::new(Ending::StoppedBeforeStart, "the prompt came back first"));
+            }
+        }
+        for news in self.typist.take_news() {
+            match news {
+                // A workload that is open may be running beside the shell, and must lose nothing.
+                News::Order(Order::Discard) if self.scanner.window.has_workload() => {}
+                News::Order(order) => orders.push(order),
+                News::Refused { command, line } => self.fail(Cause::of_refusal(&command, &line)),
+                News::Ended { command, status } => self.judge_status(&command, status),
+            }
+        }
+        orders
+    }
+
+    fn judge_status(&mut self, command: &str, status: i32) {
+        // Zephyr's commands give negative numbers, which wrap as an exit status does.
+        let wrapped = status as u8;
+        if self.rules.guest_status == Some(wrapped) && (status == 0) == (wrapped == 0) {
+            self.has_command_with_status = true;
+        } else if status != 0 {
+            self.fail(Cause::of_status(command, status, wrapped));
+        }
     }
 
     /// Takes in new console text, and says whether there was any.
     fn read_console(&mut self) -> Result<bool, Error> {
+        let mut length = self.scanner.scanned();
         let bytes = self.scanner.step()?;
         self.observer.console_bytes(&bytes);
-        for line in self.lines.feed(&bytes) {
-            self.observer.console_line(&line);
-            self.check_for_failure(&line);
-            self.entered = None;
+        for part in bytes.split_inclusive(|&byte| byte == b'\n') {
+            length += part.len() as u64;
+            for line in self.lines.feed(part) {
+                self.observer.console_line(&line);
+                self.check_for_failure(&line, true);
+                (self.entered, self.line_start) = (None, length);
+            }
         }
-        self.check_for_failure(&self.lines.partial());
+        if !bytes.is_empty() {
+            self.check_for_failure(&self.lines.partial(), false);
+        }
         if !self.rules.script.is_empty() && !self.driver.has_closed_recording() {
             self.unread.extend(&bytes);
         }
 
-        let now = Instant::now();
         let window = &self.scanner.window;
-        self.opened = window.has_workload().then(|| self.opened.unwrap_or(now));
-        self.closed = window.stop.as_ref().map(|_| self.closed.unwrap_or(now));
-        if let Some(stop) = &window.stopped_early {
-            self.failure.get_or_insert((
-                now,
-                (Ending::StoppedBeforeStart, format!("the stop {stop} came first")),
-            ));
-        }
+        self.opened = window.has_workload().then(|| self.opened.unwrap_or(Instant::now()));
+        let early = window.stopped_early.as_ref().map(|stop| {
+            Cause::new(Ending::StoppedBeforeStart, format!("the stop {stop} came first"))
+        });
+        let stuck = window.stuck_in.as_deref().map(Cause::of_fault);
+        early.or(stuck).into_iter().for_each(|cause| self.fail(cause));
         Ok(!bytes.is_empty())
     }
 
@@ -198,48 +254,85 @@ impl Supervisor<'_> {
         if !line.is_empty() {
             self.observer.console_line(&line);
         }
+        self.line_start = self.scanner.scanned();
     }
 
-    fn check_for_failure(&mut self, line: &str) {
-        let pattern = self
-            .rules
-            .fail_on
-            .as_ref()
-            .filter(|_| self.failure.is_none() && self.typist.typing().is_none())
-            .filter(|pattern| !self.entered.as_ref().is_some_and(|it| pattern.is_match(it)));
-        if let Some(found) =
-            pattern.and_then(|pattern| pattern.find(line)).filter(|found| !found.is_empty())
-        {
-            let what = format!("the guest printed {:?}", found.as_str());
-            self.failure = Some((Instant::now(), (Ending::FailurePattern, what)));
+    fn check_for_failure(&mut self, line: &str, is_whole: bool) {
+        let echoed = self.typist.typing().or(self.entered.as_deref()).or(self.typist.asking());
+        let Some(found) = self.failure_lines.find(line, is_whole, echoed) else { return };
+        let is_by_default = matches!(self.rules.fail_on, FailOn::KnownLines);
+        let cause = Cause::of_line(found.quote, is_by_default);
+        if !is_by_default && self.typist.asking().is_some() {
+            self.doubtful.get_or_insert((self.line_start + found.end as u64, cause));
+        } else {
+            self.fail(cause);
         }
     }
 
+    /// The first failure is the one that counts.
+    fn fail(&mut self, cause: Cause) {
+        self.failure.get_or_insert((Instant::now(), cause));
+    }
+
+    /// Judges all that the guest has left, once QEMU has ended for this reason. Gives the warnings.
+    fn finish(&mut self, reason: Ending, console: &Path) -> Result<Vec<String>, Error> {
+        while self.read_console()? {}
+        self.check_for_failure(&self.lines.partial(), true);
+        self.end_line();
+        let had_time = matches!(
+            reason,
+            Ending::GuestExited | Ending::Timeout | Ending::WorkloadTimeout | Ending::PostTimeout
+        );
+        let trusts_text = self.failure.is_some() || !had_time;
+        let warnings = self.typist.finish(&self.unread, &mut self.scanner.window.spec, trusts_text);
+        self.heed_typist();
+        self.doubtful.take().into_iter().for_each(|(_, cause)| self.fail(cause));
+
+        if let Some(pattern) =
+            self.rules.expect.as_ref().filter(|_| had_time || reason == Ending::Interrupted)
+        {
+            let window = self.scanner.scan_again()?;
+            // A marker that never came says more than the output that is missing with it.
+            if window.outstanding().is_none() && !pattern.is_match(&window.output(console)?) {
+                self.fail(Cause::of_missing_output(pattern.as_str(), window.is_used()));
+            }
+        }
+        Ok(warnings)
+    }
+
     /// Why the run should end now, if it should.
-    fn verdict(&self) -> Option<(Ending, String)> {
+    fn verdict(&self) -> Option<Cause> {
         let has_passed =
             |since: Option<Instant>, limit| since.is_some_and(|since| since.elapsed() >= limit);
         let &Supervision { timeout, workload_timeout, post_timeout, .. } = self.rules;
+        let (window, stopped) = (&self.scanner.window, self.post.began());
+        // A prompt that came within a limit is given the time to be proven.
+        let is_in_doubt = stopped.is_some() && self.typist.may_yet_prove();
+        let came_in_time = (stopped.zip(self.opened))
+            .is_some_and(|(stopped, opened)| stopped.duration_since(opened) < workload_timeout);
+        let has_stopped = window.stop.is_some()
+            || came_in_time && (is_in_doubt || self.typist.proven_end().is_some());
+        let grace = if is_in_doubt { TIME_TO_REPLY } else { Duration::ZERO };
         let (reason, what) = if self.observer.is_interrupted() {
             (Ending::Interrupted, "it was interrupted")
         } else if let Some((since, failure)) = &self.failure {
             return has_passed(Some(*since), LAST_WORDS).then(|| failure.clone());
-        } else if has_passed(self.closed, post_timeout) && self.driver.may_end() {
+        } else if has_passed(stopped, post_timeout) && self.post.is_finished() {
             (Ending::PostTimeout, "--post-timeout ended it")
-        } else if self.closed.is_none() && has_passed(self.opened, workload_timeout) {
+        } else if !has_stopped && has_passed(self.opened, workload_timeout) {
             (Ending::WorkloadTimeout, "--workload-timeout ended it")
-        } else if has_passed(Some(self.began), timeout) {
+        } else if has_passed(Some(self.began), timeout.saturating_add(grace)) {
             (Ending::Timeout, "--timeout ended it")
         } else {
             return None;
         };
-        Some((reason, what.into()))
+        Some(Cause::new(reason, what))
     }
 
     fn activity(&self) -> &'static str {
-        match (self.typist.awaits_prompt(), self.opened, self.closed) {
+        match (self.typist.awaits_prompt(), self.opened, self.post.began()) {
             (true, ..) => "waiting for the prompt",
-            (_, _, Some(_)) => "post",
+            (_, _, Some(_)) if self.typist.asking().is_none() => "post",
             (_, Some(_), _) => "workload",
             _ if self.scanner.window.is_used() => "boot",
             _ => "running",

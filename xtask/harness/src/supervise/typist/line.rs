@@ -48,6 +48,22 @@ impl Line {
         }
     }
 
+    /// For a shell at which a command was typed before.
+    pub fn at_known_shell(self, echoes: bool) -> Self {
+        Self { shell: if echoes { Shell::Echoes } else { Shell::Silent }, ..self }
+    }
+
+    /// Types the remaining keys at a fixed pace.
+    pub fn ignore_echo(&mut self) {
+        self.shell = Shell::Silent;
+    }
+
+    /// Whether the shell has painted its prompt again at each key.
+    pub fn is_redrawn(&self) -> bool {
+        contains(&self.shown_since_key, &self.prompt)
+            && self.shown_since_key.len() > self.prompt.len()
+    }
+
     pub fn read(&mut self, byte: u8, shows: bool) {
         self.has_reacted = true;
         for text in [&mut self.shown, &mut self.shown_since_key].into_iter().filter(|_| shows) {
@@ -70,15 +86,22 @@ impl Line {
         &self.shown
     }
 
-    pub fn next(&mut self, times: Times, pace: &Pace) -> Next {
+    pub fn next_key(&mut self, times: Times, pace: &Pace) -> Next {
         if let Some(not_yet) = self.await_last_key(times, pace) {
             return not_yet;
         }
-        if let Some(key) = self.command[self.sent..].chars().next() {
-            self.sent += key.len_utf8();
-            self.shown_since_key.clear();
-            self.has_reacted = false;
-            return Next::Press(key);
+        let Some(key) = self.command[self.sent..].chars().next() else { return Next::Complete };
+        self.sent += key.len_utf8();
+        self.shown_since_key.clear();
+        self.has_reacted = false;
+        Next::Press(key)
+    }
+
+    /// After the last key, this also waits for a silence and checks an echo that came late.
+    pub fn next(&mut self, times: Times, pace: &Pace) -> Next {
+        match self.next_key(times, pace) {
+            Next::Complete => {}
+            not_yet => return not_yet,
         }
         let is_damaged = self.has_damaged_late_echo();
         let silence = if is_damaged { pace.lost_after } else { pace.quiet };

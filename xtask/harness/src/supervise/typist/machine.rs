@@ -1,18 +1,22 @@
-//! The typist's states: waiting for the prompt, typing a line, and pressing Enter.
+//! The typist's states: waiting for the prompt, typing a line, pressing Enter, and asking how the
+//! command ended.
 
 use std::collections::VecDeque;
 use std::mem;
 
-use qperf_analyzer::internal::run::{Echo, WindowSpec};
+use qperf_analyzer::internal::run::{Echo, PromptReturn, WindowSpec};
 use qperf_analyzer::internal::text::printable;
-use qperf_format::console::{Repaint, VisibleText};
+use qperf_format::checkpoint::Order;
+use qperf_format::console::{Matcher, Repaint, VisibleText};
 
 use super::answers::Answers;
 use super::enter::{EnterTiming, Halts};
+use super::inquiry::{Habits, Inquiry, News, Permission, Step};
 use super::line::{Line, Next};
 use super::pace::{Pace, Times};
 use super::prompt::Prompt;
-use super::response::Response;
+use super::response::Question;
+use super::sightings::Sighting;
 use super::terminal::{Reaction, Terminal};
 use crate::job::Script;
 
@@ -23,6 +27,9 @@ const ERASE_LINE: char = '\x15';
 const MOST_QUEUED_KEYS: usize = 256;
 /// The most characters of a command or its echo that a message shows.
 const LONGEST_QUOTE: usize = 200;
+
+/// The boot banner and the usual prompt of Zephyr.
+const SIGNS_OF_ZEPHYR: [&str; 2] = ["Zephyr OS", "uart:~$"];
 
 enum State {
     /// No line is being typed. Commands that are left wait for the prompt.
@@ -53,8 +60,16 @@ pub struct Typist {
     times: Times,
     halts: Halts,
     repaint: Repaint,
-    response: Option<Response>,
-    warnings: Vec<String>,
+    /// It is about the command that was entered last.
+    inquiry: Option<Inquiry>,
+    /// When the shell may be asked about the last of all commands.
+    last_permission: Permission,
+    /// The console's length when the shell was first asked about a `--setup` command.
+    asked_from: u64,
+    signs_of_zephyr: [Matcher; 2],
+    question: Question,
+    last_halt: u64,
+    news: Vec<News>,
 }
 
 impl Typist {
@@ -74,8 +89,13 @@ impl Typist {
             times: Times::default(),
             halts: Halts::default(),
             repaint: Repaint::default(),
-            response: None,
-            warnings: Vec::new(),
+            inquiry: None,
+            last_permission: Permission::NotYet,
+            asked_from: 0,
+            signs_of_zephyr: SIGNS_OF_ZEPHYR.map(Matcher::new),
+            question: Question::Echo,
+            last_halt: 0,
+            news: Vec::new(),
         }
     }
 
@@ -85,6 +105,48 @@ impl Typist {
             State::Typing { line, .. } => Some(&line.command),
             _ => None,
         }
+    }
+
+    /// The question whose echo or reply the console may now show.
+    pub fn asking(&self) -> Option<&'static str> {
+        self.inquiry.as_ref()?.asking()
+    }
+
+    /// Says when the shell may be asked about the last of all commands.
+    pub fn permit(&mut self, permission: Permission) {
+        self.last_permission = permission;
+    }
+
+    /// The console's length at the prompt that seems to have ended the last of all commands.
+    pub fn prompt_end(&self) -> Option<u64> {
+        self.last_inquiry()?.prompt_end()
+    }
+
+    /// The console's length at the prompt that is proven to have ended the latest command.
+    pub fn proven_end(&self) -> Option<u64> {
+        self.inquiry.as_ref()?.proven_end()
+    }
+
+    /// Whether the shell may yet prove that the last of all commands has ended.
+    pub fn may_yet_prove(&self) -> bool {
+        self.last_inquiry().is_some_and(|inquiry| inquiry.may_yet_prove(self.times))
+    }
+
+    /// Whether the shell has yet to say how the last of all commands ended, and still has time to.
+    pub fn awaits_reply(&self) -> bool {
+        self.last_inquiry().is_some_and(|inquiry| {
+            inquiry.proven_end().is_none()
+                && inquiry.deadline().is_none_or(|it| self.times.now < it)
+        })
+    }
+
+    fn last_inquiry(&self) -> Option<&Inquiry> {
+        self.inquiry.as_ref().filter(|_| self.commands.is_empty())
+    }
+
+    pub fn take_news(&mut self) -> Vec<News> {
+        let latest = self.inquiry.iter_mut().flat_map(|inquiry| inquiry.news.drain(..));
+        self.news.drain(..).chain(latest).collect()
     }
 
     pub fn awaits_prompt(&self) -> bool {
@@ -123,6 +185,8 @@ impl Typist {
             }
             if shows {
                 self.read_visible(byte, now);
+            } else if let Some(inquiry) = &mut self.inquiry {
+                inquiry.read(byte, false, None, now);
             }
         }
     }
@@ -135,14 +199,21 @@ impl Typist {
             self.answers.read(byte, Some(&line.command), now);
             return;
         }
-        if self.prompt.read(byte, now) {
-            self.warnings.extend(self.response.take().and_then(|response| response.warning()));
-        } else if let Some(response) = &mut self.response {
-            response.read(byte);
+        if self.inquiry.is_none() && self.signs_of_zephyr.iter_mut().any(|it| it.completed_by(byte))
+        {
+            self.question = Question::Retval;
         }
-        if self.answers.read(byte, None, now) {
-            self.prompt.forget();
+        let sighting =
+            self.prompt.read(byte, now).then_some(Sighting { end: self.length, at: now });
+        self.inquiry.iter_mut().for_each(|inquiry| inquiry.read(byte, true, sighting, now));
+        if self.answers.read(byte, self.asking(), now) {
+            self.forget_prompt();
         }
+    }
+
+    fn forget_prompt(&mut self) {
+        self.prompt.forget();
+        self.inquiry.iter_mut().for_each(Inquiry::forget_prompt);
     }
 
     /// Decides on the next keys, and notes in `window` which console text is their echo. Gives the
@@ -151,7 +222,10 @@ impl Typist {
         (self.times.now, self.times.is_halted) = (now, is_halted);
         self.halts.look(is_halted);
         if is_halted {
-            self.pace = self.pace.for_halting_guest();
+            (self.pace, self.last_halt) = (self.pace.for_halting_guest(), now);
+        }
+        if let Some(inquiry) = self.inquiry.as_mut().filter(|_| self.commands.is_empty()) {
+            inquiry.permission = self.last_permission;
         }
         if !self.keys.is_empty() {
             return Some(now);
@@ -174,13 +248,25 @@ impl Typist {
         self.keys.is_empty()
     }
 
-    /// Takes the console's last bytes. Notes in `window` any command that was not entered, and
-    /// gives the warnings.
-    pub fn finish(mut self, bytes: &[u8], window: &mut WindowSpec) -> Vec<String> {
+    /// Takes the console's last bytes. Notes in `window` where the prompt came back and any command
+    /// that was not entered, and gives the warnings. With `trusts_text`, the shell had no chance to reply.
+    pub fn finish(
+        &mut self,
+        bytes: &[u8],
+        window: &mut WindowSpec,
+        trusts_text: bool,
+    ) -> Vec<String> {
         self.read(bytes, self.times.now);
+        self.inquiry.iter_mut().for_each(Inquiry::finish);
+        let end = if trusts_text { Inquiry::apparent_end } else { Inquiry::proven_end };
+        if let Some((typing, end)) = window.typing.as_mut().zip(self.last_inquiry().and_then(end)) {
+            typing.returned = PromptReturn::At(end);
+        }
         window.unentered = self.commands.front().map(|command| {
-            let cause = match (&self.state, &self.response) {
-                (State::Watching, Some(Response { command, .. })) => {
+            let cause = match (&self.state, &self.inquiry) {
+                (State::Watching, Some(it @ Inquiry { command, .. }))
+                    if it.proven_end().is_none() =>
+                {
                     format!("the prompt did not come back after {}", quote(command.as_bytes()))
                 }
                 (State::Watching, None) if !self.prompt.has_appeared() => {
@@ -190,9 +276,7 @@ impl Typist {
             };
             format!("{cause}, so the command {} was never entered", quote(command.as_bytes()))
         });
-        self.warnings.extend(self.response.and_then(|response| response.warning()));
-        self.warnings.extend(self.answers.warnings());
-        self.warnings
+        self.answers.warnings().collect()
     }
 
     fn watch(&mut self, window: &mut WindowSpec) -> Option<u64> {
@@ -200,15 +284,35 @@ impl Typist {
         if let Some(due) = self.answers.next_key_at(times, pace) {
             return if times.now < due { Some(due) } else { self.answer() };
         }
+        let mut settled = 0;
+        if let Some(inquiry) = &mut self.inquiry {
+            let is_last = self.commands.is_empty();
+            match inquiry.settled_at(times) {
+                _ if is_last && inquiry.proven_end().is_some() => return None,
+                Some(time) => settled = time,
+                None => return self.inquire(),
+            }
+        }
         let command = self.commands.front()?.clone();
-        let ready = self.prompt.ready_at(times, pace)?;
+        let ready = self.prompt.ready_at(times, pace)?.max(settled);
         if times.now < ready {
             return Some(ready);
+        }
+        if let Some(mut inquiry) = self.inquiry.take() {
+            self.news.append(&mut inquiry.news);
+            if inquiry.was_asked_at_prompt() {
+                self.news.push(News::Order(Order::Discard));
+                let echo = Echo { bytes: self.asked_from..self.length, repaint_starts: None };
+                window.setup_echoes.extend(window.typing.is_none().then_some(echo));
+            }
         }
         // Up to the workload's Enter, all is preparation. Without a workload, only the echo is.
         let from_here = self.length..u64::MAX;
         match &mut window.typing {
-            Some(typing) => _ = typing.echo.get_or_insert(from_here),
+            Some(typing) => {
+                typing.echo.get_or_insert(from_here);
+                typing.returned = PromptReturn::Unproven;
+            }
             None => window.setup_echoes.push(Echo { bytes: from_here, repaint_starts: None }),
         }
         let repaint_starts = self.prompt.repaint_starts(&command);
@@ -218,13 +322,25 @@ impl Typist {
         if self.has_stray_reply { self.get_fresh_prompt(window) } else { self.type_on(window) }
     }
 
+    fn inquire(&mut self) -> Option<u64> {
+        let inquiry = self.inquiry.as_mut()?;
+        let step = inquiry.next(self.times, &self.prompt, self.last_halt);
+        if inquiry.news.contains(&News::Order(Order::Set)) {
+            self.asked_from = self.length;
+        }
+        match step {
+            Step::Press(key) => self.press(key),
+            Step::Wait(due) => due.into_iter().chain(inquiry.deadline()).min(),
+        }
+    }
+
     fn answer(&mut self) -> Option<u64> {
         let (key, is_first) = self.answers.take_key()?;
         if is_first && mem::take(&mut self.has_stray_reply) {
             self.press(ERASE_LINE);
         }
         if key == ENTER {
-            self.prompt.forget();
+            self.forget_prompt();
         }
         self.press(key)
     }
@@ -252,7 +368,12 @@ impl Typist {
         if is_workload && !timing.is_due(&self.halts, now, &self.pace) {
             return Some(now);
         }
-        self.response = self.commands.pop_front().map(Response::to);
+        let (echoes, redraws) = (line.has_echo(), line.is_redrawn());
+        let habits = Habits { question: self.question, echoes, redraws, halts: self.halts.any };
+        let command = self.commands.pop_front()?;
+        let permission =
+            if self.commands.is_empty() { self.last_permission } else { Permission::Always };
+        self.inquiry = Some(Inquiry::new(command, habits, self.pace, permission));
         self.enter(window)
     }
 
@@ -289,7 +410,7 @@ impl Typist {
 }
 
 /// The end of a text, in quotation marks.
-fn quote(text: &[u8]) -> String {
+pub fn quote(text: &[u8]) -> String {
     let text = String::from_utf8_lossy(text);
     let start = text.char_indices().rev().nth(LONGEST_QUOTE - 1).map_or(0, |(start, _)| start);
     format!("\"{}{}\"", if start > 0 { "…" } else { "" }, printable(&text[start..]))

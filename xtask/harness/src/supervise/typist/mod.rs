@@ -3,14 +3,17 @@
 
 mod answers;
 mod enter;
+mod inquiry;
 mod line;
 mod machine;
 mod pace;
 mod prompt;
 mod response;
+mod sightings;
 mod terminal;
 #[cfg(test)]
 mod tests;
 
-pub use machine::Typist;
+pub use inquiry::{News, Permission};
+pub use machine::{Typist, quote};
 pub use pace::Pace;

@@ -1,60 +1,194 @@
-//! Tells from what a command printed that the shell could not run it.
+//! Reads what a shell says: that it refuses a command, or how the last one ended.
 
 use std::sync::LazyLock;
 
-use qperf_analyzer::internal::text::printable;
 use regex::Regex;
 
-/// A command that prints more than this has run, whatever it says.
-const LONGEST_REFUSAL: usize = 400;
+/// A command that prints more lines than this has run, unless a shell names it as refused.
 const MOST_LINES: usize = 4;
 
-static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
-    let phrases = [
-        "not found",
-        "no such (file|command)",
-        "exec [!-~]+ failed",
-        "(unknown|unrecogni[sz]ed|invalid|bad) command",
-        "permission denied",
-        "(cannot|can't) execute",
-        "exec format error",
-        "error when executing",
-        "syntax error",
-    ];
-    Regex::new(&format!("(?i-u){}", phrases.join("|"))).expect("a valid pattern")
+/// Words with which only a shell speaks of a command.
+const OF_A_COMMAND: &str = "command not (?:found|recogni[sz]ed)|no such command|\
+    (?:unknown|unrecogni[sz]ed|invalid|bad) command|error when executing|exec format error|\
+    wrong parameter count|please specify a subcommand";
+/// Words that a program may also use of its data.
+const OF_ANYTHING: &str = "not found|no such file(?: or directory)?|permission denied|\
+    (?:cannot|can't) execute";
+
+static PHRASE: LazyLock<Regex> =
+    LazyLock::new(|| regex(&format!("({OF_A_COMMAND})|{OF_ANYTHING}")));
+/// The name with which a shell begins its messages.
+static SHELL: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^-?(?:/[!-~]*/)?(?:a|ba|da|hu|k|m|mk|n|z)?sh: (?:(?:line )?\d+: )?"));
+/// Advice that follows a refusal, and words that add nothing to one.
+static FILLER: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?:try|enter|type|see|use) ['"`]?help.*|\berror\b"#));
+/// Refusals that quote an argument: those of xv6's shell, Zephyr's and any that fails to parse.
+static OF_AN_ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"^(?:open [!-~]+ failed$|cannot cd |leftovers: |syntax(?: - .*| error)?$|too many args$|missing file for redirection$|[!-~]+: unknown parameter: )",
+    )
 });
 
-/// What the console showed between a command's Enter and the next prompt.
+fn regex(pattern: &str) -> Regex {
+    Regex::new(&format!("(?i){pattern}")).expect("a valid pattern")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Certain,
+    /// A program could have printed the line too.
+    Likely,
+}
+
+/// Whether the line says that this command could not be run, and nothing else.
+pub fn refusal(line: &str, command: &str) -> Option<Refusal> {
+    let mut programs =
+        command.split([';', '|', '&', '(']).filter_map(|it| it.split_whitespace().next());
+    let exec = line.strip_prefix("exec ").and_then(|rest| rest.strip_suffix(" failed"));
+    let shell = SHELL.find(line);
+    let message = &line[shell.map_or(0, |it| it.end())..];
+    if exec.is_some_and(|it| programs.clone().any(|program| program == it))
+        || shell.is_some() && message.to_ascii_lowercase().contains("syntax error")
+    {
+        return Some(Refusal::Certain);
+    } else if OF_AN_ARGUMENT.is_match(line) {
+        return Some(Refusal::Likely);
+    }
+    let is_of_command = PHRASE.captures(message)?.get(1).is_some();
+    let rest = PHRASE.replace_all(message, "");
+    let rest = FILLER.replace_all(&rest, "");
+    let rest = rest.trim_matches(|it: char| it.is_whitespace() || ":'\"`-!,".contains(it));
+    let is_named =
+        rest == command || programs.any(|it| it == rest || Some(it) == rest.strip_suffix('.'));
+    let signs = [shell.is_some(), is_of_command, is_named].into_iter().filter(|&it| it).count();
+    match signs {
+        _ if !is_named && rest.contains(char::is_alphanumeric) => None,
+        0 => None,
+        1 if shell.is_none() => Some(Refusal::Likely),
+        _ => Some(Refusal::Certain),
+    }
+}
+
+/// What a command printed, as far as it may be a refusal.
+#[derive(Default)]
 pub struct Response {
-    pub command: String,
-    shown: Vec<u8>,
+    lines: usize,
+    likely_refusal: Option<String>,
 }
 
 impl Response {
-    pub fn to(command: String) -> Self {
-        Self { command, shown: Vec::new() }
+    /// Takes a line that is not empty, and says whether it is certainly a refusal.
+    pub fn read(&mut self, line: &str, command: &str) -> bool {
+        self.lines += 1;
+        let refusal = refusal(line, command);
+        if refusal == Some(Refusal::Likely) {
+            self.likely_refusal.get_or_insert_with(|| line.into());
+        }
+        refusal == Some(Refusal::Certain)
     }
 
-    pub fn read(&mut self, byte: u8) {
-        let is_leading = self.shown.is_empty() && byte == b'\n';
-        if !is_leading && self.shown.len() <= self.longest() {
-            self.shown.push(byte);
+    /// The line that stands for a refusal where the shell gives no status.
+    pub fn take_likely_refusal(&mut self) -> Option<String> {
+        self.likely_refusal.take().filter(|_| self.lines <= MOST_LINES)
+    }
+}
+
+/// The command that asks for the last one's exit status.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Question {
+    Echo,
+    /// Zephyr's shell has no `echo`, and forgets the status as it refuses one.
+    Retval,
+}
+
+/// A line that only a shell which has taken the question prints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reply {
+    pub status: Option<i32>,
+}
+
+impl Question {
+    pub fn text(self) -> &'static str {
+        match self {
+            // A shell joins the words with one space, which tells its reply from the echo of the keys.
+            Self::Echo => "echo qperf  $?",
+            Self::Retval => "retval",
         }
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let text = String::from_utf8_lossy(&self.shown);
-        let is_short = self.shown.len() <= self.longest() && text.lines().count() <= MOST_LINES;
-        let line = text.lines().find(|line| is_short && REFUSAL.is_match(line))?;
-        Some(format!(
-            "the command \"{}\" may not have run: the guest printed \"{}\"",
-            printable(&self.command),
-            printable(line.trim())
-        ))
+    /// `previous` is the line before.
+    pub fn reply(self, line: &str, previous: &str) -> Option<Reply> {
+        let follows_echo = previous.ends_with(self.text());
+        let value = match self {
+            Self::Echo if line == "qperf $?" => return Some(Reply { status: None }),
+            Self::Echo => line.strip_prefix("qperf "),
+            Self::Retval => follows_echo.then_some(line),
+        };
+        let status = value.and_then(|it| it.parse().ok());
+        // The command may have swallowed the first keys, and left the shell a stump.
+        let is_refused = refusal(line, self.text())
+            .is_some_and(|it| it == Refusal::Certain || follows_echo)
+            || previous.ends_with("  $?") && refusal(line, previous) == Some(Refusal::Certain);
+        (status.is_some() || is_refused).then_some(Reply { status })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shells_refusal_is_told_from_a_programs_talk() {
+        let certain = [
+            "sh: not found",
+            "-/bin/sh: find: not found",
+            "sh: 1: find: Permission denied",
+            "bash: find: command not found",
+            "-bash: ./b: No such file or directory",
+            "nsh: find: command not found",
+            "sh: syntax error: unexpected \"(\"",
+            "exec find failed",
+            "find: command not found",
+            "Unknown command 'find' - try 'help'",
+        ];
+        let likely = [
+            "find: not found",
+            "Error when executing!",
+            "Command not recognised.  Enter 'help' to view a list of available commands.",
+            "open key failed",
+        ];
+        let harmless = [
+            "key not found",
+            "not found",
+            "find: key not found",
+            "hash: not found",
+            "sh: other: not found",
+            "exec other failed",
+            "0 files not found",
+            "Permission denied",
+            "unknown command 7 is ignored",
+        ];
+        for (lines, kind) in [
+            (&certain[..], Some(Refusal::Certain)),
+            (&likely, Some(Refusal::Likely)),
+            (&harmless, None),
+        ] {
+            for line in lines {
+                assert_eq!(refusal(line, "find key | ./b"), kind, "{line}");
+            }
+        }
     }
 
-    /// A refusal may quote the command.
-    fn longest(&self) -> usize {
-        LONGEST_REFUSAL + self.command.len()
+    #[test]
+    fn a_reply_is_told_from_the_echo_of_its_question() {
+        let status =
+            |question: Question, line, previous| Some(question.reply(line, previous)?.status);
+        assert_eq!(status(Question::Echo, "qperf 139", ""), Some(Some(139)));
+        assert_eq!(status(Question::Echo, "qperf $?", ""), Some(None));
+        assert_eq!(status(Question::Echo, "echo: command not found", ""), Some(None));
+        assert_eq!(status(Question::Echo, "qperf  $?", ""), None);
+        assert_eq!(status(Question::Retval, "-22", "retval"), Some(Some(-22)));
+        assert_eq!(status(Question::Retval, "-22", "result:"), None);
     }
 }

@@ -1,6 +1,6 @@
-use qperf_analyzer::internal::run::{Typing, WindowSpec};
+use qperf_analyzer::internal::run::{PromptReturn, Typing, WindowSpec};
 
-use super::{Pace, Typist};
+use super::{News, Pace, Permission, Typist};
 use crate::job::Script;
 
 const LOOK: u64 = 20_000;
@@ -12,6 +12,7 @@ struct Session {
     window: WindowSpec,
     garbled: Option<String>,
     warnings: Vec<String>,
+    news: Vec<News>,
 }
 
 impl Session {
@@ -29,6 +30,8 @@ struct Scene<'a> {
     schedule: u32,
     /// The guest halts at every third look.
     halts: bool,
+    /// The shell is asked about the last command too.
+    asks: bool,
 }
 
 impl Scene<'_> {
@@ -45,6 +48,9 @@ impl Scene<'_> {
         let mut typist = Typist::new(&script, self.workload, Pace::guest(self.schedule));
         let (mut output, mut line, mut keys) = (self.banner.to_owned(), Vec::new(), Vec::new());
         let mut now = 0;
+        if self.asks {
+            typist.permit(Permission::Always);
+        }
         for look in 0..20_000 {
             let is_halted = self.halts && look % 3 == 0;
             now += if is_halted { HALT } else { LOOK };
@@ -59,7 +65,8 @@ impl Scene<'_> {
             });
         }
         let garbled = typist.garbled().map(String::from);
-        Session { warnings: typist.finish(&[], &mut window), keys, window, garbled }
+        let warnings = typist.finish(&[], &mut window, false);
+        Session { warnings, news: typist.take_news(), keys, window, garbled }
     }
 }
 
@@ -86,7 +93,9 @@ fn commands_are_typed_in_order_however_the_shell_shows_them() {
         [(plain, true), (redrawing, true), (silent, false), (starred, false)];
     for (shell, has_echo) in shells {
         let session = Scene { setup: &["cd /", "echo '$ é'"], ..workload("run  it") }.play(shell);
-        assert_eq!(session.typed(), "cd /\recho '$ é'\rrun  it\r");
+        // None of these shells has words that are known, so each is asked twice.
+        let asked = "echo qperf  $?\r".repeat(2);
+        assert_eq!(session.typed(), format!("cd /\r{asked}echo '$ é'\r{asked}run  it\r"));
         assert_eq!((session.garbled, session.window.unentered), (None, None));
         let typing = session.window.typing.unwrap();
         assert_eq!((typing.echo.unwrap().start, typing.repaint_starts.is_some()), (2, has_echo));
@@ -141,15 +150,45 @@ fn a_prompt_in_the_middle_of_the_log_is_trusted_only_after_a_long_silence() {
 }
 
 #[test]
-fn a_short_refusal_is_quoted_and_a_long_output_is_not() {
-    let warnings = |output: String| {
-        let shell = |line: &str| plain(line).replace('\n', &format!("\n{output}\n"));
-        Scene { setup: &["a"], ..workload("b") }.play(shell).warnings
+fn words_that_a_program_may_use_are_a_refusal_only_if_they_are_few_and_the_status_is_not_0() {
+    let is_refused = |output: &str, status: &str| {
+        let shell = |line: &str| match line {
+            "get\r" => format!("\n{output}$ "),
+            "echo qperf  $?\r" => format!("\nqperf {status}\n$ "),
+            _ => plain(line),
+        };
+        let news = Scene { asks: true, ..workload("get") }.play(shell).news;
+        news.iter().any(|news| matches!(news, News::Refused { .. }))
     };
-    let warning =
-        |it| format!(r#"the command "{it}" may not have run: the guest printed "exec x failed""#);
-    assert_eq!(warnings("exec x failed".into()), ["a", "b"].map(warning));
-    assert_eq!(warnings("key not found\n".repeat(9)), [""; 0]);
+    assert!(is_refused("get: not found\n", "$?"));
+    assert!(!is_refused("get: not found\n", "0"));
+    assert!(!is_refused(&"get: not found\n".repeat(9), "$?"));
+}
+
+#[test]
+fn a_progress_bar_of_any_period_is_not_taken_for_a_shell_that_replies() {
+    for period in (100..3000).step_by(29) {
+        let script = Script { prompt: Some("# ".into()), ..Script::default() };
+        let typing = Some(Typing::new("# ".into(), "go".into()));
+        let mut window = WindowSpec { typing, ..WindowSpec::default() };
+        let mut typist = Typist::new(&script, Some("go"), Pace::guest(0));
+        typist.permit(Permission::Always);
+        let (mut output, mut entered) = (b"# ".to_vec(), 0);
+        for look in 1..20_000 {
+            output.extend(if entered > 0 && look % period == 0 { &b"# "[..] } else { b"" });
+            typist.read(&std::mem::take(&mut output), look * LOOK);
+            typist.decide(look * LOOK, false, &mut window);
+            // A terminal driver echoes each key.
+            typist.press_keys(|key| {
+                entered += u32::from(key == b'\r');
+                output.push(if key == b'\r' { b'\n' } else { key });
+                true
+            });
+        }
+        typist.finish(&[], &mut window, false);
+        assert_eq!(window.typing.unwrap().returned, PromptReturn::Unproven, "{period}");
+        assert!(entered <= 4, "the guest had to keep {entered} lines at {period}");
+    }
 }
 
 #[test]

@@ -1,0 +1,64 @@
+//! The time after the workload. When that is over, the shell is asked how the last command ended,
+//! and the recording is rewound to before the question.
+
+use std::time::{Duration, Instant};
+
+use qperf_analyzer::internal::run::Window;
+use qperf_format::checkpoint::Order;
+
+use super::driver::Driver;
+use super::typist::{Permission, Typist};
+
+#[derive(Default)]
+pub struct Post {
+    /// The console's length at the workload's stop, and when that was seen. A stop at the prompt
+    /// moves on to each later text that looks like one, until the shell has replied.
+    stop: Option<(u64, Instant)>,
+    is_over: bool,
+    is_rewound: bool,
+    is_finished: bool,
+}
+
+impl Post {
+    pub fn began(&self) -> Option<Instant> {
+        self.stop.map(|(_, since)| since)
+    }
+
+    /// Whether nothing is left to record or to ask.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// Called at each look. `length` is how long the guest may run on. Gives the plugin's orders.
+    pub fn follow(
+        &mut self,
+        window: &Window,
+        typist: &mut Typist,
+        driver: &mut Driver,
+        now: u64,
+        length: Duration,
+    ) -> Vec<Order> {
+        let marked = window.stop.as_ref().map(|stop| stop.console);
+        let stop = marked.or(typist.prompt_end().filter(|_| window.awaits_prompt()));
+        if !self.is_rewound && stop != self.stop.map(|(console, _)| console) {
+            if self.is_over {
+                typist.permit(Permission::NotYet);
+            }
+            *self = Self { stop: stop.map(|console| (console, Instant::now())), ..Self::default() };
+            driver.forget_deadline();
+        }
+        let mut orders = Vec::new();
+        let Some((stop, since)) = self.stop else { return orders };
+        if !self.is_over && driver.has_passed(length, since, now, typist.sees_polling_shell()) {
+            self.is_over = true;
+            orders.push(Order::Set);
+            typist.permit(marked.map_or(Permission::AtPrompt(stop), |_| Permission::Briefly(now)));
+        }
+        if self.is_over && !self.is_rewound && (marked.is_some() || typist.proven_end().is_some()) {
+            self.is_rewound = true;
+            orders.push(Order::Rewind);
+        }
+        self.is_finished = self.is_rewound && !typist.awaits_reply();
+        orders
+    }
+}
