@@ -9,6 +9,12 @@
  * LOGIN        has a boot menu and a login.
  * HALTS        sleeps between timer ticks while it waits for a key.
  * PADDING      rounds of two instructions that boot takes longer.
+ * TTY          echoes keys as they arrive, also while a command waits, as a terminal driver does.
+ * DIALECT      how it refuses a command, and tells a status.
+ * PROMPT       its prompt.
+ * LOG          a text that follows the prompt after the command `do`.
+ * SCRIPT       what `do` does when it is given no script.
+ * LACKS_DO     has no such command.
  */
 
 #include "board.h"
@@ -41,6 +47,34 @@
 #define PADDING 0
 #endif
 
+#ifndef TTY
+#define TTY 0
+#endif
+#ifndef DIALECT
+#define DIALECT BARE
+#endif
+#ifndef PROMPT
+#define PROMPT "me@sh> "
+#endif
+#ifndef LOG
+#define LOG ""
+#endif
+#ifndef SCRIPT
+#define SCRIPT ""
+#endif
+#ifndef LACKS_DO
+#define LACKS_DO 0
+#endif
+
+enum { BARE, SH, XV6, ZEPHYR, OWN_WORDS };
+/* The characters that are actions in a script. Any other is printed. */
+enum { WORK = '~', NEWLINE = '|', PROMPTS = '*', AWAIT_KEY = '?', SWALLOW_KEY = '%', FAIL = '!', HANG = '^', OFF = '.' };
+
+#define PLIC_PRIORITIES ((volatile unsigned *)0xc000000)
+#define PLIC_ENABLED (*(volatile unsigned *)0xc002000)
+#define PLIC_CLAIM (*(volatile unsigned *)0xc200004)
+enum { UART_SOURCE = 10, INTERRUPT_ENABLE = 1, DEVICE_INTERRUPT = 0x800 };
+
 #define UART ((volatile unsigned char *)0x10000000)
 enum { LINE_STATUS = 5, DATA_READY = 1, RING = 8, BURST_GAP = 2000, LONGEST_LINE = 255, HOT_CALLS = 200000 };
 /* Each look at the UART costs the host as much as hundreds of instructions. */
@@ -65,6 +99,14 @@ __asm__(".text\n.globl say\n.type say, @function\n"
         ".size say, . - say\n");
 
 static volatile unsigned ticks;
+/* Only a key wakes the guest. */
+static int is_tickless;
+static int status;
+static const char *pending_log = "";
+/* What a terminal driver has taken while a command ran. */
+static char typed_ahead[LONGEST_LINE + 1];
+static unsigned typed_count;
+static unsigned taken_count;
 
 void on_tick(void)
 {
@@ -84,7 +126,7 @@ OUT_OF_LINE static char get_key(void)
     while (head == tail) {
         hot();
         spin(POLL_ROUNDS);
-        if (HALTS && !has_key()) {
+        if ((HALTS || is_tickless) && !has_key()) {
             __asm__ volatile("wfi");
         }
         for (int gap = 0; gap < (SMALL_RING ? BURST_GAP : 1); gap++) {
@@ -97,7 +139,29 @@ OUT_OF_LINE static char get_key(void)
             }
         }
     }
+    if (is_tickless) {
+        unsigned source = PLIC_CLAIM;
+        PLIC_CLAIM = source;
+    }
     return ring[tail++ % RING];
+}
+
+static char get_echoed_key(void)
+{
+    char key = get_key();
+    put_byte(key);
+    if (key == '\r') {
+        put_byte('\n');
+    }
+    return key;
+}
+
+static char next_key(void)
+{
+    if (taken_count < typed_count) {
+        return typed_ahead[taken_count++];
+    }
+    return TTY ? get_echoed_key() : get_key();
 }
 
 static int starts_with(const char *text, const char *start)
@@ -119,7 +183,7 @@ static const char *read_line(int echoes, int redraws)
     static char line[LONGEST_LINE + 1];
     int length = 0;
     line[0] = '\0';
-    for (char key = get_key(); key != '\r'; key = get_key()) {
+    for (char key = next_key(); key != '\r'; key = next_key()) {
         if (key == LOSES || length == LONGEST_LINE) {
             continue;
         }
@@ -179,9 +243,99 @@ OUT_OF_LINE void bench(const char *line)
     }
 }
 
+/* Goes on only once qperf has taken earlier output for the prompt. */
+OUT_OF_LINE static void await_key(void)
+{
+    if (TTY) {
+        do {
+            typed_ahead[typed_count] = get_echoed_key();
+        } while (typed_ahead[typed_count++] != '\r');
+    }
+    while (!TTY && !has_key()) {
+        spin(POLL_ROUNDS);
+    }
+}
+
+OUT_OF_LINE static void follow(const char *script)
+{
+    for (; *script != '\0'; script++) {
+        switch (*script) {
+        case WORK: work(); break;
+        case NEWLINE: print("\r\n"); break;
+        case AWAIT_KEY: await_key(); break;
+        case SWALLOW_KEY: get_key(); break;
+        case FAIL: status = 3; break;
+        case OFF: power_off();
+        case HANG:
+            for (;;) {
+                spin(POLL_ROUNDS);
+            }
+        case PROMPTS:
+            for (int count = 0; count < 300; count++) {
+                print("sh> line\r\n");
+            }
+            break;
+        default: put_byte(*script);
+        }
+    }
+    pending_log = LOG;
+}
+
+/* It takes long enough for a sample to fall in it. */
+OUT_OF_LINE void echo(const char *words, int last_status)
+{
+    spin(10000);
+    for (; *words != '\0'; words++) {
+        if (DIALECT == SH && starts_with(words, "$?")) {
+            put_byte('0' + last_status);
+            words++;
+        } else if (!starts_with(words, "  ")) {
+            put_byte(*words);
+        }
+    }
+    print("\r\n");
+}
+
+static void refuse(const char *line)
+{
+    static const char *const words[][2] = {
+        [BARE] = {"sh", ": not found"},
+        [SH] = {"sh: ", ": not found"},
+        [XV6] = {"exec ", " failed"},
+        [ZEPHYR] = {"", ": command not found"},
+        [OWN_WORDS] = {"ERROR: what is ", "?"},
+    };
+    print(words[DIALECT][0]);
+    for (; DIALECT != BARE && *line != '\0' && *line != ' '; line++) {
+        put_byte(*line);
+    }
+    print(words[DIALECT][1]);
+    print("\r\n");
+    status = 1;
+}
+
+static void stop_ticking(void)
+{
+    UART[INTERRUPT_ENABLE] = DATA_READY;
+    PLIC_PRIORITIES[UART_SOURCE] = 1;
+    PLIC_ENABLED = 1U << UART_SOURCE;
+    __asm__ volatile("csrw mie, %0" : : "r"(DEVICE_INTERRUPT));
+    is_tickless = 1;
+}
+
 static void run(const char *line)
 {
-    if (starts_with(line, "bench")) {
+    int last_status = status;
+    status = 0;
+    if (!LACKS_DO && starts_with(line, "do")) {
+        follow(line[2] == '\0' ? SCRIPT : line + sizeof "do");
+    } else if ((DIALECT == SH || DIALECT == XV6) && starts_with(line, "echo ")) {
+        echo(line + sizeof "echo", last_status);
+    } else if (DIALECT == ZEPHYR && starts_with(line, "retval")) {
+        print(last_status == 0 ? "" : "-");
+        put_byte('0' + last_status);
+        print("\r\n");
+    } else if (starts_with(line, "bench")) {
         bench(line);
     } else if (starts_with(line, "marked")) {
         say("BEGIN, and so on\r\n");
@@ -205,14 +359,11 @@ static void run(const char *line)
         print("\r\n");
     } else if (starts_with(line, "sleep")) {
         work();
-        print("sh> ");
-        for (;;) {
-            __asm__ volatile("wfi");
-        }
+        stop_ticking();
     } else if (starts_with(line, "off")) {
         power_off();
     } else if (*line != '\0') {
-        print("sh: not found\r\n");
+        refuse(line);
     }
 }
 
@@ -224,7 +375,7 @@ void guest_main(unsigned long cpu)
         hot();
     }
     work();
-    print("booted\r\n");
+    print(DIALECT == ZEPHYR ? "booted Zephyr OS\r\n" : "booted\r\n");
     if (HALTS) {
         start_timer();
     }
@@ -233,11 +384,13 @@ void guest_main(unsigned long cpu)
         log_in();
     }
     for (;;) {
-        print("me@sh> ");
+        print(PROMPT);
+        print(pending_log);
+        pending_log = "";
         if (ASKS_CURSOR) {
             ask_cursor();
         }
-        run(read_line(!SILENT, REDRAWS));
+        run(read_line(!SILENT && !TTY, REDRAWS));
     }
     OPAQUE(cpu);
 }

@@ -10,6 +10,7 @@ mod damage;
 mod disk;
 mod early_end;
 mod events;
+mod failures;
 mod files;
 mod gate;
 mod ignored;

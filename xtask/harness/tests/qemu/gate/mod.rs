@@ -7,3 +7,4 @@ mod limits;
 mod matrix;
 mod project;
 mod verdicts;
+mod workloads;

@@ -1,7 +1,10 @@
 //! The typist, and where a typed workload is cut. Each case runs in host time and deterministically.
 
 mod cuts;
+mod linux;
+mod prompts;
 mod shells;
+mod statuses;
 
 use qperf_ci::Target;
 use qperf_ci::guests::Build;

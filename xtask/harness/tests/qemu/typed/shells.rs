@@ -114,16 +114,6 @@ fn setup_and_answers_need_no_workload() {
 }
 
 #[test]
-fn a_command_that_the_shell_does_not_know_gets_a_warning() {
-    Shell::both_ways(&[], |shell| {
-        shell.profile(0, &["--setup", "prepare", "--workload", "nosuch"]).says(&[
-            r#""prepare" may not have run: the guest printed "sh: not found""#,
-            r#""nosuch" may not have run: the guest printed "sh: not found""#,
-        ]);
-    });
-}
-
-#[test]
 fn a_command_that_never_ran_is_status_4() {
     Shell::both_ways(&[], |shell| {
         for last in ["--workload", "--setup"] {
