@@ -74,7 +74,7 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     if let Some(&first) = threads.values().next() {
         add_markers(profile, &mut out, first);
     }
-    let json = serde_json::to_vec(&out).and_then(|json| labels.resolve(&json, profile));
+    let json = serde_json::to_vec(&out).and_then(|json| labels.resolve(&json, &view));
     json.expect("plain data with text keys")
 }
 

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Result, Value};
 
 use crate::model::Frame;
-use crate::query::Profile;
+use crate::query::{Profile, View};
 use crate::support::{Table, intern};
 
 /// No name and no console line holds this character.
@@ -27,15 +27,23 @@ impl Labels {
         format!("{PREFIX}{}", self.0.len() - 1)
     }
 
-    pub fn resolve(&self, json: &[u8], profile: &Profile) -> Result<Vec<u8>> {
+    pub fn resolve(&self, json: &[u8], view: &View) -> Result<Vec<u8>> {
         let mut file: Object = serde_json::from_slice(json)?;
         let mut threads: Vec<Object> = member(&file, "threads")?;
-        threads.iter_mut().try_for_each(|thread| self.resolve_thread(thread, profile))?;
+        let hottest = hottest_files(view);
+        for thread in &mut threads {
+            self.resolve_thread(thread, view.profile, &hottest)?;
+        }
         file.insert("threads".into(), to_raw_value(&threads)?);
         serde_json::to_vec(&file)
     }
 
-    fn resolve_thread(&self, thread: &mut Object, profile: &Profile) -> Result<()> {
+    fn resolve_thread(
+        &self,
+        thread: &mut Object,
+        profile: &Profile,
+        hottest: &FxHashMap<String, String>,
+    ) -> Result<()> {
         let mut strings: Vec<String> = member(thread, "stringArray")?;
         let [mut frames, mut functions]: [Value; 2] =
             [member(thread, "frameTable")?, member(thread, "funcTable")?];
@@ -47,13 +55,15 @@ impl Labels {
             let label = strings[name].strip_prefix(PREFIX).and_then(|it| it.parse::<usize>().ok());
             let Some(&frame) = label.and_then(|label| self.0.get(label)) else { continue };
             let label = profile.sites.label(frame.function);
-            let (function, file) = firsts.entry(label).or_insert((own, None));
+            let (function, file) =
+                firsts.entry(label).or_insert((own, hottest.get(label).map(String::as_str)));
             strings[name] = if *function == own { label.into() } else { String::new() };
             frames["func"][index] = (*function).into();
-            // A function has one file, so a line from another would point at the wrong text.
-            if let Some((file, line)) = frame.source.filter(|it| *file.get_or_insert(it.0) == it.0)
+            // The format gives a function one file, so a line from another would point at the wrong text.
+            if let Some((path, line)) = frame.source.map(|(id, line)| (profile.file(id), line))
+                && *file.get_or_insert(path) == path
             {
-                let file = strings.len() + intern(&mut files, profile.file(file)) as usize;
+                let file = strings.len() + intern(&mut files, path) as usize;
                 (functions["fileName"][*function], frames["line"][index]) =
                     (file.into(), line.into());
             }
@@ -64,6 +74,16 @@ impl Labels {
         thread.insert("funcTable".into(), to_raw_value(&functions)?);
         Ok(())
     }
+}
+
+/// The file of each function's hottest line, by its name. A function that a macro wrote has lines in
+/// several files, and which of them is sampled first is chance.
+fn hottest_files(view: &View) -> FxHashMap<String, String> {
+    // Of two functions with one name, the costlier comes last and so stays.
+    let files = view.functions().into_iter().rev().filter_map(|function| {
+        Some((function.name, function.hottest_line?.rsplit_once(':')?.0.to_owned()))
+    });
+    files.collect()
 }
 
 fn member<T: DeserializeOwned>(object: &Object, name: &str) -> Result<T> {

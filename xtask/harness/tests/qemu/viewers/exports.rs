@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use qperf_ci::{Program, viewers};
+use qperf_ci::guests::Build;
+use qperf_ci::{Program, Target, viewers};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
@@ -77,6 +78,23 @@ fn pprof_reads_costs_inlined_lines_mappings_and_labels() {
 #[test]
 fn the_firefox_profiler_reads_the_costs_and_the_markers() {
     run_script(&recorded(&["--focus", "."]), "firefox.js", &[]);
+}
+
+#[test]
+fn the_firefox_export_has_a_functions_hottest_line_whichever_file_was_sampled_first() {
+    let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "two_files.c").flags(&["-g"]));
+    sandbox.profile(0, &["--period", "1000"]);
+    let thread = &sandbox.json("run/profile.firefox.json")["threads"][0];
+    let (frames, functions) = (&thread["frameTable"], &thread["funcTable"]);
+    let text = |column: &str, function: &Value| {
+        thread["stringArray"][index(&functions[column][index(function)])].as_str().unwrap()
+    };
+    let places = array(&frames["func"]).iter().zip(array(&frames["line"]));
+    let places =
+        places.filter(|(function, line)| text("name", function) == "work" && line.is_u64());
+    let places =
+        Vec::from_iter(places.map(|(it, line)| format!("{}:{line}", text("fileName", it))));
+    assert!(matches!(&places[..], [place] if place.ends_with("hottest.c:20")), "{places:?}");
 }
 
 #[test]
