@@ -130,7 +130,7 @@ fn tasks_are_grouped_and_filtered() {
 #[test]
 fn the_demos_two_tasks_are_told_apart() {
     let sandbox = Sandbox::new();
-    sandbox.record(&["--elf", &demo(Target::Riscv64), "--group-by", "task"]);
+    sandbox.record(&["--elf", &demo(Target::Riscv64), "--deterministic", "--group-by", "task"]);
     let folded = sandbox.folded("run/stack.folded");
     folded.assert_samples(1000, 100_000, "the workload");
     for (task, body) in [("task 1 search", "search_task"), ("task 2 archive", "archive_task")] {

@@ -77,7 +77,9 @@ fn firmware_that_moves_itself_and_the_kernel_it_starts_share_one_profile() {
 fn the_demo_is_named_and_unwound_on_every_architecture_before_and_after_paging() {
     for target in qperf_ci::demo::TARGETS {
         let sandbox = Sandbox::new();
-        sandbox.record(&["--elf", &demo(target), "--period", "10000", "--focus", "handle_tick"]);
+        // In host time, the number of ticks would follow the host's speed.
+        let flags = ["--deterministic", "--period", "10000", "--focus", "handle_tick"];
+        sandbox.record(&[&["--elf", &demo(target)], &flags[..]].concat());
         let is_rooted =
             |stack: &[String]| ["_start", "start64", "task_entry"].contains(&stack[0].as_str());
         for view in ["boot", "workload", "post", "focus"] {

@@ -35,9 +35,11 @@ fn recorded(flags: &[&str]) -> Sandbox {
     sandbox
 }
 
+/// The run is deterministic, or the host's load would decide how often the demo's timer ticks, and
+/// with that its stacks, their shares and the order of its tasks.
 fn record_demo(sandbox: &Sandbox, flags: &[&str]) {
-    let elf = demo(Target::Riscv64);
-    sandbox.exits(0, &unhurried(&[&["--elf", &elf, "--timeout", "120"], flags].concat()));
+    let fixed = ["--elf", &demo(Target::Riscv64), "--deterministic", "--timeout", "120"];
+    sandbox.exits(0, &unhurried(&[&fixed, flags].concat()));
 }
 
 /// Analyzes `run` again, into another folder.

@@ -6,7 +6,7 @@ use qperf_ci::guests::Build;
 use super::{record_demo, recorded, report_into, run_script};
 use crate::support::Sandbox;
 
-/// Cuts the demo at the ends of two console lines. Its two tasks' lines come in either order.
+/// Cuts the demo at the ends of two console lines.
 const TWO_LINES: [&str; 4] = ["--start-marker", "1000 Hz\n", "--stop-marker", "documents\n"];
 
 /// The host time of each sample in the page of `run`, in order.
@@ -122,7 +122,7 @@ const CATEGORIES: [&str; 2] =
 
 /// The demo, counted.
 fn counted() -> Sandbox {
-    recorded(&[&["--exact", "--deterministic", "--focus", "digest"], &CATEGORIES[..]].concat())
+    recorded(&[&["--exact", "--focus", "digest"], &CATEGORIES[..]].concat())
 }
 
 #[test]
