@@ -1,6 +1,7 @@
 //! What the plugin and the host say to each other during a hold: the plugin keeps a vCPU in a
 //! callback, so that the guest's time stands still while the host does its part.
 
+use std::ffi::CStr;
 use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
 
@@ -11,6 +12,9 @@ use crate::message;
 pub const LOOK_PERIOD: u64 = 20_000;
 /// The progress that a halt instruction stands for, since an idle guest runs few others.
 pub const HALT_PROGRESS: u64 = 1_000_000;
+/// The name of a vCPU's thread while it waits inside the plugin for anything but a hold's end. By
+/// that the host tells it from the thread of a halted vCPU, which sleeps too.
+pub const WAITING_THREAD: &CStr = c"qperf waits";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bus {
@@ -31,6 +35,8 @@ pub enum Hold {
     Identify(Vec<u64>),
     /// A vCPU has halted, so QEMU may have skipped the guest's clock ahead.
     ReadClock,
+    /// The guest is about to make a semihosting call whose result differs from run to run.
+    HostInput,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +79,7 @@ impl Hold {
                 Self::Request(request) => vec![2, request as u64],
                 Self::Identify(ref registers) => [&[3], &registers[..]].concat(),
                 Self::ReadClock => vec![4],
+                Self::HostInput => vec![5],
             },
         )
     }
@@ -84,6 +91,7 @@ impl Hold {
             [2, request @ 0..2] => Self::Request(REQUESTS[request as usize]),
             [3, ref registers @ ..] => Self::Identify(registers.into()),
             [4] => Self::ReadClock,
+            [5] => Self::HostInput,
             _ => return Err(io::ErrorKind::InvalidData.into()),
         })
     }
@@ -141,6 +149,7 @@ mod tests {
             Hold::Request(Request::Power),
             Hold::Identify(vec![u64::MAX; 32]),
             Hold::ReadClock,
+            Hold::HostInput,
         ] {
             let mut bytes = Vec::new();
             hold.send(&mut bytes).unwrap();

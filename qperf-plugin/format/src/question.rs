@@ -1,8 +1,9 @@
 //! What the plugin asks the host when the guest shows it something new. The vCPU waits meanwhile.
 
 use std::io::{self, Read, Write};
+use std::ops::RangeInclusive;
 
-use crate::bytes::Malformed;
+use crate::bytes::{Decoder, Malformed};
 use crate::message;
 use crate::plan::ModuleFile;
 
@@ -10,8 +11,10 @@ use crate::plan::ModuleFile;
 pub enum Question {
     /// Which files have code in a page with these bytes, apart from those that the plugin has?
     Files(Vec<u8>),
-    /// Does this virtual address lead to memory, and not to a device?
-    IsMemory { cpu: u32, address: u64 },
+    /// Which physical address does this virtual one have, on the vCPU with these general registers?
+    Physical { address: u64, registers: Vec<u64> },
+    /// Which physical addresses are memory, and not a device's?
+    Memory,
     /// Where is the guest's main memory?
     Ram,
 }
@@ -28,8 +31,10 @@ pub struct RamBlock {
 pub enum Answer {
     Files(Vec<ModuleFile>),
     /// `None` if the address is not mapped.
-    IsMemory(Option<bool>),
-    Ram(Option<RamBlock>),
+    Physical(Option<u64>),
+    /// It is empty if QEMU could not be asked.
+    Memory(Vec<RangeInclusive<u64>>),
+    Ram(Vec<RamBlock>),
 }
 
 impl Question {
@@ -39,9 +44,11 @@ impl Question {
                 out.unsigned(0_u8);
                 out.bytes(page);
             }
-            &Self::IsMemory { cpu, address } => {
-                [1, cpu.into(), address].into_iter().for_each(|number| out.unsigned(number));
+            Self::Physical { address, registers } => {
+                [1, *address].into_iter().for_each(|number| out.unsigned(number));
+                out.list(registers, |out, &value| out.unsigned(value));
             }
+            Self::Memory => out.unsigned(3_u8),
             Self::Ram => out.unsigned(2_u8),
         })
     }
@@ -49,8 +56,12 @@ impl Question {
     pub fn receive(stream: impl Read) -> io::Result<Self> {
         message::receive(stream, |input| match input.unsigned::<u8>()? {
             0 => Ok(Self::Files(input.bytes()?.into())),
-            1 => Ok(Self::IsMemory { cpu: input.unsigned()?, address: input.unsigned()? }),
+            1 => {
+                let address = input.unsigned()?;
+                Ok(Self::Physical { address, registers: input.list(Decoder::unsigned)? })
+            }
             2 => Ok(Self::Ram),
+            3 => Ok(Self::Memory),
             _ => Err(Malformed),
         })
     }
@@ -63,13 +74,21 @@ impl Answer {
                 out.unsigned(0_u8);
                 out.list(files, |out, file| file.encode(out));
             }
-            Self::IsMemory(is_memory) => {
+            Self::Physical(address) => {
                 out.unsigned(1_u8);
-                out.optional(*is_memory);
+                out.list(address.as_slice(), |out, &address| out.unsigned(address));
             }
-            Self::Ram(None) => out.unsigned(2_u8),
-            &Self::Ram(Some(RamBlock { start, length, host_address })) => {
-                [3, start, length, host_address].into_iter().for_each(|it| out.unsigned(it));
+            Self::Ram(blocks) => {
+                out.unsigned(2_u8);
+                out.list(blocks, |out, &RamBlock { start, length, host_address }| {
+                    [start, length, host_address].into_iter().for_each(|it| out.unsigned(it));
+                });
+            }
+            Self::Memory(ranges) => {
+                out.unsigned(3_u8);
+                out.list(ranges, |out, range| {
+                    [*range.start(), *range.end()].into_iter().for_each(|it| out.unsigned(it));
+                });
             }
         })
     }
@@ -77,12 +96,12 @@ impl Answer {
     pub fn receive(stream: impl Read) -> io::Result<Self> {
         message::receive(stream, |input| match input.unsigned::<u8>()? {
             0 => input.list(ModuleFile::decode).map(Self::Files),
-            1 => Ok(Self::IsMemory(input.optional::<u8>()?.map(|flag| flag != 0))),
-            2 => Ok(Self::Ram(None)),
-            3 => {
+            1 => Ok(Self::Physical(input.list(Decoder::unsigned)?.pop())),
+            2 => Ok(Self::Ram(input.list(|input| {
                 let (start, length) = (input.unsigned()?, input.unsigned()?);
-                Ok(Self::Ram(Some(RamBlock { start, length, host_address: input.unsigned()? })))
-            }
+                Ok(RamBlock { start, length, host_address: input.unsigned()? })
+            })?)),
+            3 => input.list(|input| Ok(input.unsigned()?..=input.unsigned()?)).map(Self::Memory),
             _ => Err(Malformed),
         })
     }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 
+use super::devices::DeviceGuard;
 use super::entrances::Entrances;
 use super::locate::Locator;
 use super::machine::{LiveMachine, Machine};
@@ -13,8 +14,8 @@ use super::spaces::PhysicalMemory;
 use super::tasks::TaskReader;
 use super::traps::TrapNotes;
 use super::unwind::Sources;
-use super::vcpus::Vcpus;
-use crate::qemu::{Block, Ram};
+use super::vcpus::{RegisterSet, Vcpus};
+use crate::qemu::{Block, HostPage, Ram, Vcpu};
 
 /// The host is asked where RAM is when that is first needed.
 pub type LazyRam = LazyLock<Option<Ram>, Box<dyn FnOnce() -> Option<Ram> + Send>>;
@@ -28,11 +29,22 @@ pub struct Guest {
     pub traps: TrapNotes,
     pub memory: PhysicalMemory,
     pub ram: &'static LazyRam,
+    pub devices: DeviceGuard,
 }
 
 impl Guest {
     pub fn sources(&self) -> Sources<'_> {
         Sources { locator: &self.locator, traps: &self.traps, memory: &self.memory }
+    }
+
+    /// The guest as this vCPU has it, for the length of one callback.
+    pub fn machine<'a>(
+        &'a self,
+        vcpu: &'a Vcpu,
+        registers: &'a RegisterSet,
+        host_page: Option<HostPage>,
+    ) -> LiveMachine<'a> {
+        LiveMachine { vcpu, registers, host_page, guest: self, regimes: Default::default() }
     }
 
     /// The row by which to recognize the block's instructions.
@@ -49,7 +61,7 @@ impl Guest {
     /// Lets `read` see the guest as far as it can be read while a block is translated.
     pub fn at_translation<T>(&self, block: &Block, read: impl FnOnce(&LiveMachine) -> T) -> T {
         let (vcpu, registers) = (&block.vcpu(), &self.vcpus.common_registers());
-        read(&LiveMachine { vcpu, registers, host_page: block.host_page() })
+        read(&self.machine(vcpu, registers, block.host_page()))
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use qperf_format::question::{Answer, Question};
 
+use crate::qemu::waiting;
 use crate::sync::lock;
 
 pub struct Questions(Mutex<BufReader<UnixStream>>);
@@ -19,6 +20,8 @@ impl Questions {
     /// `None` once the host has hung up.
     pub fn ask(&self, question: &Question) -> Option<Answer> {
         let stream = &mut *lock(&self.0);
-        question.send(stream.get_ref()).and_then(|()| Answer::receive(stream)).ok()
+        waiting::visibly(|| {
+            question.send(stream.get_ref()).and_then(|()| Answer::receive(stream)).ok()
+        })
     }
 }

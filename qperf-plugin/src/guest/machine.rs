@@ -4,12 +4,14 @@ use qperf_format::arch::{Arch, Mode};
 use qperf_format::argument::Argument;
 use qperf_format::rule::Register;
 
+use super::context::Guest;
+use super::devices::Regimes;
 use super::vcpus::RegisterSet;
 use crate::qemu::{HostPage, Vcpu};
 
 pub trait Machine {
     fn register(&self, name: &str) -> Option<u64>;
-    /// The range must lie within one page.
+    /// The range must lie within one page. A read fails where a device is.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
 
     /// The range may lie in two pages.
@@ -67,6 +69,8 @@ pub struct LiveMachine<'a> {
     pub registers: &'a RegisterSet,
     /// On an old QEMU, the only memory that can be read.
     pub host_page: Option<HostPage>,
+    pub(super) guest: &'a Guest,
+    pub(super) regimes: Regimes,
 }
 
 impl Machine for LiveMachine<'_> {
@@ -77,7 +81,11 @@ impl Machine for LiveMachine<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
         match self.host_page {
             Some(page) => page.read(address, buffer),
-            None => self.vcpu.read(address, buffer),
+            None => {
+                self.vcpu.can_read()
+                    && self.guest.devices.allows(self, address, buffer.len())
+                    && self.vcpu.read(address, buffer)
+            }
         }
     }
 }

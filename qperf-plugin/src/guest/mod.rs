@@ -2,11 +2,13 @@
 //! Nothing here knows of samples or events.
 
 mod context;
+mod devices;
 mod entrances;
 mod host;
 mod locate;
 mod machine;
 mod memo;
+mod paging;
 mod point;
 mod spaces;
 mod tasks;
@@ -15,6 +17,7 @@ mod unwind;
 mod vcpus;
 
 pub use context::{Guest, LazyRam, Origin};
+pub use devices::DeviceGuard;
 pub use entrances::{Entrance, Entrances, Interrupted};
 pub use host::Questions;
 pub use locate::{FileSource, Locator};

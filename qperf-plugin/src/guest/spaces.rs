@@ -5,6 +5,7 @@ use std::cell::Cell;
 use qperf_format::arch::{Arch, System, Tables};
 
 use super::machine::Machine;
+use super::paging::walk;
 
 /// Fills a buffer from a physical address, if RAM is there.
 pub type PhysicalMemory = Box<dyn Fn(u64, &mut [u8]) -> bool + Send + Sync>;
@@ -57,26 +58,11 @@ impl<M: Machine> InSpace<'_, M> {
     }
 
     fn translate(&self, system: &System, tables: Tables, address: u64) -> Option<u64> {
-        let Tables { root: mut table, page_bits, address_bits, has_high_half } = tables;
+        let Tables { address_bits, has_high_half, .. } = tables;
         let is_high = has_high_half && address.cast_signed() >> (address_bits - 1) == -1;
         if address >> address_bits != 0 && !is_high {
             return None;
         }
-        let word = self.arch.word;
-        let (index_bits, mut rest) = (page_bits - word.ilog2(), low_bits(address, address_bits));
-        for shift in (page_bits..address_bits).step_by(index_bits as usize).rev() {
-            let (at, mut entry) = (table + (rest >> shift) * u64::from(word), [0; 8]);
-            (self.memory)(at, &mut entry[..word.into()]).then_some(())?;
-            let (target, may_be_table) = (system.entry)(u64::from_le_bytes(entry))?;
-            (table, rest) = (target, low_bits(rest, shift));
-            if !may_be_table || shift == page_bits {
-                return Some(target - low_bits(target, shift) + rest);
-            }
-        }
-        None
+        walk(system, tables, self.arch.word, address, self.memory).ok()?
     }
-}
-
-fn low_bits(value: u64, count: u32) -> u64 {
-    value & ((1 << count) - 1)
 }

@@ -1,8 +1,4 @@
-//! Reads the running task from the kernel's own data. A pointer there may be junk, and a read
-//! reaches devices, so the host says for each page whether it is memory.
-
-use std::collections::HashMap;
-use std::sync::Mutex;
+//! Reads the running task from the kernel's own data.
 
 use qperf_format::address::ModuleId;
 use qperf_format::arch::{Arch, Mode, UserStack};
@@ -10,19 +6,12 @@ use qperf_format::recording::Task;
 use qperf_format::tasks::{Reading, Step};
 
 use super::machine::Machine;
-use crate::sync::lock;
 
 const MAX_NAME_BYTES: u64 = 64;
-
-/// Given a vCPU and a virtual address, says whether that is memory, or `None` if it is not mapped.
-pub type MemoryTest = Box<dyn Fn(u32, u64) -> Option<bool> + Send + Sync>;
 
 pub struct TaskReader {
     arch: &'static Arch,
     reading: Reading,
-    test: MemoryTest,
-    /// By its start, whether a page is memory.
-    pages: Mutex<HashMap<u64, bool>>,
 }
 
 /// The vCPU that a task is read for.
@@ -40,8 +29,8 @@ enum Stop {
 }
 
 impl TaskReader {
-    pub fn new(arch: &'static Arch, reading: Reading, test: MemoryTest) -> Self {
-        Self { arch, reading, test, pages: Mutex::default() }
+    pub fn new(arch: &'static Arch, reading: Reading) -> Self {
+        Self { arch, reading }
     }
 
     pub fn kernel(&self) -> ModuleId {
@@ -125,16 +114,6 @@ impl TaskReader {
     }
 
     fn load(&self, address: u64, buffer: &mut [u8], view: &Viewpoint<impl Machine>) -> bool {
-        let address = self.arch.wrap(address);
-        let within = address % self.arch.page_size;
-        let (page, mut pages) = (address - within, lock(&self.pages));
-        let is_memory = pages.get(&page).copied().or_else(|| {
-            let is_memory = (self.test)(view.cpu.unwrap_or(0), address)?;
-            pages.insert(page, is_memory);
-            Some(is_memory)
-        });
-        is_memory == Some(true)
-            && within + buffer.len() as u64 <= self.arch.page_size
-            && view.machine.read(address, buffer)
+        view.machine.read_across_pages(self.arch, self.arch.wrap(address), buffer)
     }
 }

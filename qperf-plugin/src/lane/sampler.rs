@@ -79,7 +79,7 @@ impl Lane {
 
     /// The registers and memory of the lane's running vCPU.
     pub fn machine<'a>(&'a self, vcpu: &'a Vcpu) -> LiveMachine<'a> {
-        LiveMachine { vcpu, registers: &self.registers, host_page: None }
+        self.guest.machine(vcpu, &self.registers, None)
     }
 
     pub fn schedule(&mut self, event: EventId) -> &mut Schedule {
@@ -117,7 +117,7 @@ impl Lane {
         if !self.guest.vcpus.share_a_thread() {
             return Some(self.index as u32);
         }
-        let machine = LiveMachine { vcpu, registers: &self.registers, host_page: None };
+        let machine = self.guest.machine(vcpu, &self.registers, None);
         if let Some(register) = self.guest.arch.cpu_id {
             return machine.register(register)?.try_into().ok();
         }
@@ -131,7 +131,7 @@ impl Lane {
     /// The same, where one wrong answer would spoil all that follows. `last` is the vCPU that ran before.
     pub fn cpu_for_certain(&mut self, vcpu: &Vcpu, last: Option<u32>) -> Option<u32> {
         if self.guest.arch.cpu_id.is_none() {
-            let machine = LiveMachine { vcpu, registers: &self.registers, host_page: None };
+            let machine = self.guest.machine(vcpu, &self.registers, None);
             self.identities.doubt(self.guest.arch, &machine, last);
         }
         self.cpu(vcpu)
@@ -202,7 +202,7 @@ impl Lane {
     /// The stack at the point, leaf first. It is no sample.
     pub fn walk(&mut self, point: &Point, vcpu: &Vcpu) -> (Vec<Location>, WalkEnd) {
         let (guest, mut stack) = (self.guest, Vec::new());
-        let machine = &LiveMachine { vcpu, registers: &self.registers, host_page: None };
+        let machine = &self.guest.machine(vcpu, &self.registers, None);
         let mode = machine.mode(guest.arch);
         let leaf = point.locate(guest, machine, mode);
         let end = self.unwinder.stack(guest.sources(), machine, mode, leaf, &mut stack);
@@ -273,7 +273,7 @@ impl Lane {
     ) {
         let began = Instant::now();
         let (guest, cpu, moment) = (self.guest, self.cpu(vcpu), self.moment(began));
-        let machine = &LiveMachine { vcpu, registers: &self.registers, host_page: point.host_page };
+        let machine = &guest.machine(vcpu, &self.registers, point.host_page);
         let mode = machine.mode(guest.arch);
 
         let sample = &mut self.sample;

@@ -134,19 +134,27 @@ functions! {
     }
 }
 
+functions! {
+    /// The vCPU's address translation, from version 5.
+    Mmu {
+        translate = c"qemu_plugin_translate_vaddr": fn(u64, *mut u64) -> bool;
+    }
+}
+
 pub struct Api {
     pub version: u32,
     pub core: Core,
     pub registers: Option<Registers>,
     pub inline: Option<Inline>,
     pub memory: Option<Memory>,
+    pub mmu: Option<Mmu>,
 }
 
 static API: OnceLock<Api> = OnceLock::new();
 
 pub fn load(version: u32) -> Option<&'static Api> {
     let (registers, inline, memory) = (Registers::find(), Inline::find(), Memory::find());
-    let api = Api { version, core: Core::find()?, registers, inline, memory };
+    let api = Api { version, core: Core::find()?, registers, inline, memory, mmu: Mmu::find() };
     Some(API.get_or_init(|| api))
 }
 

@@ -4,27 +4,46 @@
 //! halted. A round that falls between a halt and the vCPU thread's bookkeeping skips from a stale
 //! time, or changes which vCPU runs next. A main loop that is asleep stays so until that is done.
 
+use std::ffi::c_int;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{process, thread};
 
+use super::waiting;
+
 const PAUSE: Duration = Duration::from_micros(20);
-/// A main loop that is busy for this long is not about to sleep.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// Linux's numbers for the signal and for its default action.
+const SIGCONT: c_int = 18;
+const SIG_DFL: usize = 0;
+
+unsafe extern "C" {
+    fn signal(number: c_int, handler: usize) -> usize;
+}
 
 /// The main thread's entry in `/proc`, which only Linux has.
 pub struct MainLoop(Option<File>);
 
 impl MainLoop {
     pub fn find() -> Self {
-        Self(File::open(format!("/proc/self/task/{}/stat", process::id())).ok())
+        let entry = File::open(format!("/proc/self/task/{}/stat", process::id())).ok();
+        if entry.is_some() {
+            // QEMU's handler only restores a terminal, which it does not have here. It would start a
+            // round of the main loop whenever the host lets a stopped QEMU go on.
+            // SAFETY: the default action needs no handler.
+            unsafe { signal(SIGCONT, SIG_DFL) };
+        }
+        Self(entry)
     }
 
     pub fn await_sleep(&self) {
-        let began = Instant::now();
-        while self.state().is_some_and(|state| state != b'S') && began.elapsed() < PATIENCE {
-            thread::sleep(PAUSE);
+        let is_awake = || self.state().is_some_and(|state| state != b'S');
+        if is_awake() {
+            waiting::visibly(|| {
+                while is_awake() {
+                    thread::sleep(PAUSE);
+                }
+            });
         }
     }
 

@@ -11,6 +11,7 @@ mod scoreboard;
 mod shared_byte;
 mod usage;
 mod vcpu;
+pub mod waiting;
 
 pub use access::MemoryAccess;
 pub use api::Slot;

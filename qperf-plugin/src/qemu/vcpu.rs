@@ -75,6 +75,17 @@ impl Vcpu {
         Some(u64::from_le_bytes(value))
     }
 
+    pub fn can_read(&self) -> bool {
+        api().memory.is_some()
+    }
+
+    /// The physical address, if the virtual one is mapped. `None` on a QEMU that does not tell.
+    pub fn translate(&self, address: u64) -> Option<Option<u64>> {
+        let (mmu, mut physical) = (api().mmu.as_ref()?, 0);
+        // SAFETY: there is a current vCPU.
+        Some(unsafe { (mmu.translate)(address, &mut physical) }.then_some(physical))
+    }
+
     /// Raises no fault in the guest, but does reach devices.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
         let (Some(registers), Some(memory)) = (&api().registers, &api().memory) else {

@@ -19,7 +19,8 @@ use qperf_format::tasks::TaskPlan;
 use super::orders;
 use super::running::{Running, StackAids};
 use crate::guest::{
-    Entrances, FileSource, Guest, LazyRam, Locator, Origin, Questions, TaskReader, TrapNotes, Vcpus,
+    DeviceGuard, Entrances, FileSource, Guest, LazyRam, Locator, Origin, Questions, TaskReader,
+    TrapNotes, Vcpus,
 };
 use crate::lane::{Clock, Console, Countdowns, HostLink, Lanes, Output};
 use crate::probes::Translation;
@@ -73,21 +74,15 @@ impl Plugin for Session {
             helper_jumps: maps().any(|map| !map.helper_jumps.is_empty()),
         };
         let locator = Locator::new(arch, modules, source, |chunk| _ = output.append(&chunk));
-        let tasks = questions.zip(plan.tasks.reading.clone()).map(|(questions, reading)| {
-            let is_memory =
-                |cpu, address| match questions.ask(&Question::IsMemory { cpu, address })? {
-                    Answer::IsMemory(is_memory) => is_memory,
-                    _ => None,
-                };
-            TaskReader::new(arch, reading, Box::new(is_memory))
-        });
+        let tasks = plan.tasks.reading.clone().map(|reading| TaskReader::new(arch, reading));
         let (traps, ram) = (TrapNotes::new(arch), forever(ram(questions)));
         let memory = Box::new(|address, buffer: &mut [u8]| {
             ram.as_ref().is_some_and(|ram| ram.read(address, buffer))
         });
         let (vcpus, entrances) = (Vcpus::new(host, arch), Entrances::new(arch));
+        let devices = DeviceGuard::new(questions);
         Ok(Self {
-            guest: Guest { arch, vcpus, locator, tasks, entrances, traps, memory, ram },
+            guest: Guest { arch, vcpus, locator, tasks, entrances, traps, memory, ram, devices },
             stack_aids,
             console: Console(open(&plan.console)?),
             max_lanes: host.max_vcpus.max(1),
@@ -276,7 +271,7 @@ fn more_files(questions: &'static Questions) -> FileSource {
 
 fn ram(questions: Option<&'static Questions>) -> LazyRam {
     LazyRam::new(Box::new(move || match questions?.ask(&Question::Ram)? {
-        Answer::Ram(block) => block.map(Ram::new),
+        Answer::Ram(blocks) => Some(Ram::new(blocks)),
         _ => None,
     }))
 }

@@ -1,4 +1,4 @@
-//! Reads words from a guest stack. A read reaches devices, so wild addresses stop here.
+//! Reads words from a guest stack. A wild address stops here.
 
 use qperf_format::arch::Arch;
 use qperf_format::recording::WalkEnd;
@@ -27,8 +27,9 @@ impl Reach {
     }
 }
 
-/// Reading a page costs little more than reading a word, so the last page is kept. But a page may
-/// be a device's until it has held a return address, and until then it is read a word at a time.
+/// Reading a page costs little more than reading a word, so the last page is kept. But a page is
+/// read a word at a time until it has held a return address, because under a QEMU that the user
+/// starts nothing else shows that it is no device's.
 pub struct StackReader {
     word: usize,
     start: Option<u64>,

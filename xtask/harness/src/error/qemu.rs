@@ -1,6 +1,7 @@
 //! A QEMU that cannot be used, or that did not start.
 
 use std::io;
+use std::path::PathBuf;
 
 const GET_QEMU: &str = "install QEMU 9.2 or newer (Debian 13 and bookworm-backports, Fedora, Arch and \
                         Homebrew have it), or name one with --qemu";
@@ -42,6 +43,22 @@ pub enum QemuError {
 
     #[error("QEMU did not start the guest: {said}\n  command: {command}")]
     DidNotStart { said: String, command: String },
+
+    #[error(
+        "the disk that holds {} is full, and the guest's writes go there under --deterministic\n  free \
+         some space, or set TMPDIR to a folder on another disk",
+        .0.display()
+    )]
+    OverlayDiskFull(PathBuf),
+
+    #[error("the disk that holds the guest's disk image is full; free some space")]
+    ImageDiskFull,
+
+    #[error(
+        "a request to the guest's disk failed on the host: {0}\n  check the image and the disk that \
+         holds TMPDIR, and that the guest writes to no read-only disk"
+    )]
+    DiskFault(String),
 
     #[error("lost track of QEMU: {0}")]
     Lost(io::Error),

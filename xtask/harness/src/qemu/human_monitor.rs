@@ -5,11 +5,25 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use super::threads::Threads;
+
 const PROMPT: &[u8] = b"\n(qemu) ";
 /// How often a wait for the prompt asks whether to go on.
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
+/// On a host that does not show threads, a main loop that is silent this long is taken as blocked.
+const BLIND_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Why a command got no answer.
+#[derive(PartialEq)]
+pub enum Silence {
+    /// The main loop waits for a vCPU, as it does to reset the machine or to stop it.
+    Blocked,
+    /// QEMU has gone, or the caller gave up.
+    Abandoned,
+}
 
 pub struct HumanMonitor {
+    pub threads: Option<Threads>,
     stream: UnixStream,
     unread: Vec<u8>,
     /// The prompts that QEMU has yet to print. The first follows its greeting.
@@ -19,19 +33,21 @@ pub struct HumanMonitor {
 impl HumanMonitor {
     pub fn new(stream: UnixStream) -> io::Result<Self> {
         stream.set_read_timeout(Some(CHECK_INTERVAL))?;
-        Ok(Self { stream, unread: Vec::new(), owed_prompts: 1 })
+        Ok(Self { threads: Threads::of_peer(&stream), stream, unread: Vec::new(), owed_prompts: 1 })
     }
 
-    /// Runs the lines, and gives what the last one printed. Gives `None` if QEMU has gone, or once
-    /// `gives_up` says so of the time waited.
+    /// Runs the lines, and gives what the last one printed. It waits for as long as QEMU can go on,
+    /// however slowly, unless `gives_up` says otherwise.
     pub fn run(
         &mut self,
         lines: &[&str],
-        mut gives_up: impl FnMut(Duration) -> bool,
-    ) -> Option<String> {
-        self.stream.write_all(format!("{}\n", lines.join("\n")).as_bytes()).ok()?;
+        mut gives_up: impl FnMut() -> bool,
+    ) -> Result<String, Silence> {
+        let text = format!("{}\n", lines.join("\n"));
+        self.stream.write_all(text.as_bytes()).map_err(|_| Silence::Abandoned)?;
         self.owed_prompts += lines.len();
         let (began, mut buffer, mut searched) = (Instant::now(), [0; 8192], 0);
+        let mut seems_blocked = false;
         loop {
             while let Some(at) =
                 self.unread[searched..].windows(PROMPT.len()).position(|it| it == PROMPT)
@@ -42,17 +58,29 @@ impl HumanMonitor {
                 if self.owed_prompts == 0 {
                     let printed = String::from_utf8_lossy(&printed[..end]);
                     // The first line is the echo.
-                    return Some(printed.split_once('\n').unwrap_or_default().1.into());
+                    return Ok(printed.split_once('\n').unwrap_or_default().1.into());
                 }
             }
             searched = self.unread.len().saturating_sub(PROMPT.len());
             match self.stream.read(&mut buffer) {
-                Ok(0) => return None,
-                Ok(count) => self.unread.extend(&buffer[..count]),
-                Err(error) if !is_timeout(&error) || gives_up(began.elapsed()) => return None,
-                Err(_) => {}
+                Ok(0) => return Err(Silence::Abandoned),
+                Ok(count) => {
+                    self.unread.extend(&buffer[..count]);
+                    seems_blocked = false;
+                }
+                Err(error) if !is_timeout(&error) || gives_up() => return Err(Silence::Abandoned),
+                // One more read shows that QEMU did not answer just before it went to sleep.
+                Err(_) if seems_blocked => return Err(Silence::Blocked),
+                Err(_) => seems_blocked = self.sleeps_between_commands(began),
             }
         }
+    }
+
+    /// Input wakes a main loop that is free. Within a command, it may sleep until a disk answers.
+    fn sleeps_between_commands(&self, began: Instant) -> bool {
+        let is_in_command = self.unread.contains(&b'\n');
+        let threads = self.threads.as_ref();
+        !is_in_command && threads.map_or(began.elapsed() > BLIND_PATIENCE, Threads::are_asleep)
     }
 }
 

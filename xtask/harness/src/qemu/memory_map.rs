@@ -1,24 +1,24 @@
 //! Asks QEMU where the guest's memory is. The plugin cannot find that out without touching it.
 
+use std::ops::RangeInclusive;
 use std::os::unix::net::UnixListener;
-use std::time::Duration;
 
 use qperf_format::hold::Bus;
 use qperf_format::question::RamBlock;
 
 use super::command::CommandLine;
+use super::holds::vcpu_with;
 use super::human_monitor::HumanMonitor;
-use super::regions::regions;
+use super::regions::{memory_of_vcpus, regions};
 use super::scratch::{Scratch, option_value};
 use crate::error::Error;
 
-/// The main loop may itself be waiting for the vCPU that asks.
-const PATIENCE: Duration = Duration::from_secs(2);
 const HOST_ADDRESS: &str = "Host virtual address";
 
 pub struct MemoryMap {
     listener: UnixListener,
     monitor: Option<HumanMonitor>,
+    has_one_vcpu: bool,
 }
 
 impl MemoryMap {
@@ -27,33 +27,45 @@ impl MemoryMap {
         let (path, listener) = scratch.listen("map")?;
         let socket = format!("socket,id=qperf-map,path={}", option_value(&path));
         command.add(&["-chardev", &socket, "-monitor", "chardev:qperf-map"]);
-        Ok(Self { listener, monitor: None })
+        Ok(Self { listener, monitor: None, has_one_vcpu: false })
     }
 
-    /// `None` if the virtual address is not mapped on this vCPU.
-    pub fn is_memory(&mut self, cpu: u32, address: u64) -> Option<bool> {
-        let translated = self.run(&[&format!("cpu {cpu}"), &format!("gva2gpa {address:#x}")])?;
-        let physical = translated.trim().strip_prefix("gpa: ")?;
-        Some(self.run(&[&format!("gpa2hva {physical}")])?.starts_with(HOST_ADDRESS))
+    /// Translates on the vCPU that has these general registers. `None` if the address is not mapped.
+    pub fn physical(&mut self, address: u64, registers: &[u64]) -> Option<u64> {
+        if !self.has_one_vcpu {
+            let listing = self.run(&["info registers -a"])?;
+            self.has_one_vcpu = listing.matches("CPU#").count() == 1;
+            self.run(&[&format!("cpu {}", vcpu_with(&listing, registers).unwrap_or(0))])?;
+        }
+        let said = self.run(&[&format!("gva2gpa {address:#x}")])?;
+        u64::from_str_radix(said.trim().strip_prefix("gpa: ")?.trim_start_matches("0x"), 16).ok()
     }
 
-    /// The largest stretch of RAM.
-    pub fn ram(&mut self) -> Option<RamBlock> {
-        let tree = self.run(&["info mtree -f"])?;
-        let stretches = regions(&tree, Bus::Memory).filter(|it| it.is_ram).map(|it| {
-            let (first, last) = it.addresses.into_inner();
-            (first, last - first + 1)
+    /// The physical addresses that can be read without reaching a device.
+    pub fn ranges(&mut self) -> Vec<RangeInclusive<u64>> {
+        memory_of_vcpus(&self.run(&["info mtree -f"]).unwrap_or_default())
+    }
+
+    /// The stretches of main memory, which is the RAM that has the largest. No other is sure to stay.
+    pub fn ram(&mut self) -> Vec<RamBlock> {
+        let tree = self.run(&["info mtree -f"]).unwrap_or_default();
+        let stretches = || regions(&tree, Bus::Memory).filter(|it| it.kind == "ram");
+        let main = stretches().max_by_key(|it| it.addresses.end() - it.addresses.start());
+        let main = main.map(|it| it.name);
+        let blocks = stretches().filter(|it| Some(it.name) == main).filter_map(|stretch| {
+            let (start, last) = stretch.addresses.into_inner();
+            let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
+            let (_, address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
+            let host_address = u64::from_str_radix(address, 16).ok()?;
+            Some(RamBlock { start, length: last - start + 1, host_address })
         });
-        let (start, length) = stretches.max_by_key(|&(_, length)| length)?;
-        let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
-        let (_, host_address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
-        Some(RamBlock { start, length, host_address: u64::from_str_radix(host_address, 16).ok()? })
+        blocks.collect()
     }
 
     fn run(&mut self, lines: &[&str]) -> Option<String> {
         if self.monitor.is_none() {
             self.monitor = HumanMonitor::new(self.listener.accept().ok()?.0).ok();
         }
-        self.monitor.as_mut()?.run(lines, |waited| waited > PATIENCE)
+        self.monitor.as_mut()?.run(lines, || false).ok()
     }
 }

@@ -6,9 +6,11 @@ mod console;
 mod deterministic;
 mod disks;
 mod fitness;
+mod hazards;
 mod holds;
 mod host_cost;
 mod human_monitor;
+mod memory_files;
 mod memory_map;
 mod monitor;
 mod options;
@@ -16,13 +18,12 @@ mod probe;
 mod process;
 mod regions;
 mod scratch;
+mod threads;
 mod watchdog;
 
 pub use command::CommandLine;
-pub use deterministic::{
-    instruction_shift, make_repeatable, may_not_repeat, set_seed, slice_micros,
-};
-pub use disks::tie_devices_to_vcpus;
+pub use deterministic::{instruction_shift, make_repeatable, set_seed, slice_micros};
+pub use hazards::may_not_repeat;
 pub use holds::Release;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
 pub use memory_map::MemoryMap;

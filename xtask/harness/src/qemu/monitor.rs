@@ -7,8 +7,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-const CALL_PATIENCE: Duration = Duration::from_secs(30);
 const CALL_PAUSE: Duration = Duration::from_micros(200);
+
+/// A request to a disk that the host could not carry out.
+pub struct DiskFault {
+    pub is_full: bool,
+    pub reason: String,
+}
 
 pub struct Monitor {
     listener: UnixListener,
@@ -25,6 +30,10 @@ pub struct Monitor {
     pub shutdown_reason: Option<String>,
     /// The guest has reset itself, and QEMU went on.
     pub has_rebooted: bool,
+    /// The first of the run.
+    pub disk_fault: Option<DiskFault>,
+    /// No answer is awaited beyond this.
+    pub deadline: Option<Instant>,
 }
 
 impl Monitor {
@@ -40,6 +49,8 @@ impl Monitor {
             is_ready: false,
             shutdown_reason: None,
             has_rebooted: false,
+            disk_fault: None,
+            deadline: None,
         })
     }
 
@@ -67,19 +78,17 @@ impl Monitor {
     /// Runs a command and waits for its answer. No other may be under way.
     pub fn call(&mut self, command: &str, arguments: Value) -> Result<Value, String> {
         self.answer = None;
-        let (is_sent, began) = (
-            self.send(&json!({ "execute": command, "arguments": arguments, "id": command })),
-            Instant::now(),
-        );
-        while is_sent
-            && self.answer.is_none()
-            && !self.has_hung_up
-            && began.elapsed() < CALL_PATIENCE
-        {
+        let is_sent =
+            self.send(&json!({ "execute": command, "arguments": arguments, "id": command }));
+        while is_sent && self.answer.is_none() && !self.has_hung_up && !self.is_overdue() {
             thread::sleep(CALL_PAUSE);
             self.poll();
         }
         self.answer.take().unwrap_or_else(|| Err("QEMU did not answer".into()))
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     fn take(&mut self, mut message: Value) {
@@ -89,6 +98,10 @@ impl Monitor {
             self.shutdown_reason = message["data"]["reason"].as_str().map(str::to_owned);
         } else if message["event"] == "RESET" {
             self.has_rebooted |= message["data"]["guest"] == true;
+        } else if message["event"] == "BLOCK_IO_ERROR" {
+            let is_full = message["data"]["nospace"] == true;
+            let reason = message["data"]["reason"].as_str().unwrap_or_default().into();
+            self.disk_fault.get_or_insert(DiskFault { is_full, reason });
         } else if message["id"].is_null() {
             // It is for no call, and must not pass for the answer to one.
             self.is_ready |= message.get("return").is_some();

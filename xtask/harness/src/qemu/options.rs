@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 /// Nested settings have their path as their key. A word with no value has `Value::Null`.
+#[derive(Clone, Default, PartialEq)]
 pub struct Settings {
     pairs: Vec<(String, Value)>,
     is_json: bool,
@@ -28,6 +29,32 @@ impl Settings {
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.pairs.iter().rfind(|pair| pair.0 == key)?.1.as_str()
+    }
+
+    /// The value of the key that may be left out of the first setting, such as a device's `driver`.
+    pub fn kind(&self, key: &str) -> Option<&str> {
+        let first = self.pairs.first().filter(|pair| pair.1.is_null());
+        self.get(key).or(first.map(|pair| pair.0.as_str()))
+    }
+
+    /// The last value of a switch, in any of QEMU's spellings.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        self.pairs.iter().rev().find_map(|(key, value)| match value {
+            Value::Null if key.strip_prefix("no") == Some(name) => Some(false),
+            _ if key != name => None,
+            Value::String(text) => Some(["on", "yes", "true", "y"].contains(&text.as_str())),
+            value => Some(value.as_bool().unwrap_or(true)),
+        })
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.remove(key);
+        self.pairs.push((key.into(), value.into()));
+    }
+
+    pub fn turn_on(&mut self, key: &str) {
+        self.remove(key);
+        self.pairs.push((key.into(), if self.is_json { true.into() } else { "on".into() }));
     }
 
     pub fn remove(&mut self, key: &str) {

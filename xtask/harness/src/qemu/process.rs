@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use qperf_format::plan::Plan;
 use qperf_format::settings::API_VARIABLE;
@@ -15,14 +15,18 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use wait_timeout::ChildExt;
 
-use super::disks::cover_disks;
+use super::disks::{check_disks, cover_disks, tie_devices_to_vcpus};
+use super::hazards::display_hazard;
 use super::holds::{ClockSocket, HoldSockets, Holds, Release};
+use super::memory_files::keep_memory_files;
 use super::monitor::Monitor;
 use super::{CommandLine, Installation, Scratch, Watchdog};
-use crate::error::Error;
+use crate::error::{Error, QemuError};
 
 /// How long QEMU gets to obey each request to end.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long a nudge waits for QEMU. No figure depends on it.
+const NUDGE_PATIENCE: Duration = Duration::from_secs(30);
 
 /// What a run needs if it is to repeat.
 pub struct Repeating {
@@ -30,6 +34,8 @@ pub struct Repeating {
     pub slice_micros: Option<u64>,
     /// Takes what is found to follow the host once QEMU runs.
     pub hazards: Sender<String>,
+    /// The run's time limit, which is the only one on a wait for QEMU.
+    pub timeout: Duration,
 }
 
 pub struct Process {
@@ -39,6 +45,8 @@ pub struct Process {
     launch: Option<Launch>,
     has_holds: bool,
     holds: Option<Holds>,
+    /// The folder that takes the guest's writes to its disks.
+    overlays: Option<Arc<Scratch>>,
     _watchdog: Watchdog,
 }
 
@@ -59,10 +67,16 @@ impl Process {
         scratch: &Arc<Scratch>,
         [console, log]: [File; 2],
     ) -> Result<Self, Error> {
+        let mut command = command.clone();
+        if repeating.is_some() {
+            tie_devices_to_vcpus(&mut command, scratch)?;
+            keep_memory_files(&mut command, scratch)?;
+        }
         let cannot_run = Error::file("run", command.program.as_ref());
         let (keys, keyboard) = io::pipe().map_err(&cannot_run)?;
-        let listen =
-            |slice| HoldSockets::listen(scratch, keys.try_clone().map_err(&cannot_run)?, slice);
+        let listen = |slice| {
+            HoldSockets::listen(&command, scratch, keys.try_clone().map_err(&cannot_run)?, slice)
+        };
         let hold_sockets =
             repeating.as_ref().and_then(|it| it.slice_micros).map(listen).transpose()?;
         let holds = hold_sockets.as_ref().map(|sockets| sockets.plugin_path.clone());
@@ -74,7 +88,8 @@ impl Process {
         // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
         // the guest is stopped until then, unless the command stops it for someone else to start.
         let starts_guest = !command.has_any(&["S", "preconfig"]);
-        let monitor = Monitor::new(listener).map_err(Error::file("listen on", &socket))?;
+        let mut monitor = Monitor::new(listener).map_err(Error::file("listen on", &socket))?;
+        monitor.deadline = repeating.as_ref().and_then(|it| Instant::now().checked_add(it.timeout));
         let watchdog = Watchdog::start()?;
         let mut qemu = Command::new(&command.program);
         command.surroundings.iter().for_each(|it| it.apply(&mut qemu));
@@ -102,7 +117,16 @@ impl Process {
         let has_holds = hold_sockets.is_some();
         let disks = repeating.map(|it| (scratch.clone(), it.hazards));
         let launch = Some(Launch { disks, hold_sockets, clock_socket, starts_guest });
-        Ok(Self { qemu, keyboard, monitor, launch, has_holds, holds: None, _watchdog: watchdog })
+        Ok(Self {
+            qemu,
+            keyboard,
+            monitor,
+            launch,
+            has_holds,
+            holds: None,
+            overlays: None,
+            _watchdog: watchdog,
+        })
     }
 
     /// QEMU's status, if it ends within this time. A look ends the wait early.
@@ -121,9 +145,10 @@ impl Process {
 
     fn launch_guest(&mut self, Launch { disks, hold_sockets, clock_socket, starts_guest }: Launch) {
         if let Some((scratch, hazards)) = disks {
-            cover_disks(&mut self.monitor, &scratch)
-                .into_iter()
-                .for_each(|it| drop(hazards.send(it)));
+            let disks = cover_disks(&mut self.monitor, &scratch);
+            self.overlays = (!disks.is_empty()).then_some(scratch);
+            let found = disks.into_iter().chain([display_hazard(&mut self.monitor)]);
+            found.flatten().for_each(|it| drop(hazards.send(it)));
             self.holds = hold_sockets.and_then(|sockets| sockets.accept(hazards).ok());
             if let Some(holds) = &mut self.holds {
                 clock_socket.into_iter().for_each(|it| holds.prepare_clock(it, &mut self.monitor));
@@ -133,6 +158,12 @@ impl Process {
         if starts_guest {
             self.monitor.execute("cont");
         }
+    }
+
+    /// Fails once the host could not serve one of the guest's disks.
+    pub fn check_disks(&mut self) -> Result<(), QemuError> {
+        let has_ended = self.overlays.is_some() && matches!(self.qemu.try_wait(), Ok(Some(_)));
+        check_disks(self.overlays.as_deref(), self.monitor.disk_fault.as_ref(), has_ended)
     }
 
     /// Whether the guest decides when the console is looked at and when keys arrive.
@@ -166,6 +197,7 @@ impl Process {
         if self.has_holds || !self.monitor.is_ready {
             return;
         }
+        self.monitor.deadline = Some(Instant::now() + NUDGE_PATIENCE);
         let mut call = |command| self.monitor.call(command, json!({}));
         if call("query-status").is_ok_and(|status| status["running"] == true) {
             // These fail only if QEMU is ending, which the next wait reports.
@@ -203,6 +235,10 @@ impl Process {
     pub fn stop(&mut self) -> io::Result<()> {
         // The plugin lets its vCPU go when we hang up.
         (self.launch, self.holds) = (None, None);
+        // A QEMU that was stopped could not write its last samples.
+        if self.qemu.try_wait()?.is_none() {
+            kill_process(Pid::from_child(&self.qemu), Signal::CONT)?;
+        }
         if self.monitor.execute("quit") && self.wait(GRACE)?.is_some()
             || self.wait(Duration::ZERO)?.is_some()
         {

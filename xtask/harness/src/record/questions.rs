@@ -15,7 +15,6 @@ use qperf_format::address::ModuleId;
 use qperf_format::plan::{MAX_MODULES, ModuleFile, Plan};
 use qperf_format::question::{Answer, Question};
 use qperf_format::recording::{Module, Reader, Record, Role};
-use qperf_format::settings::Callchain;
 
 use super::files::Files;
 use crate::error::{Error, UsageError};
@@ -25,7 +24,7 @@ use crate::store::{RunFolder, Store, keep_symbols};
 pub struct Questions {
     socket: PathBuf,
     listener: UnixListener,
-    memory: Option<MemoryMap>,
+    memory: MemoryMap,
 }
 
 /// Gives the plugin more files.
@@ -37,24 +36,15 @@ pub struct Librarian<'a> {
 }
 
 impl Questions {
-    /// `None` if the plugin will have none.
     pub fn listen(
         plan: &mut Plan,
         command: &mut CommandLine,
         scratch: &Scratch,
-    ) -> Result<Option<Self>, Error> {
-        let settings = &plan.settings;
-        let may_read_tables =
-            settings.arch.system.is_some() && settings.callchain != Callchain::Leaf;
-        let asks_of_memory =
-            may_read_tables || settings.cache.is_some() || plan.tasks.reading.is_some();
-        let memory = asks_of_memory.then(|| MemoryMap::attach(command, scratch)).transpose()?;
-        if memory.is_none() && !plan.has_more_files {
-            return Ok(None);
-        }
+    ) -> Result<Self, Error> {
+        let memory = MemoryMap::attach(command, scratch)?;
         let (socket, listener) = scratch.listen("ask")?;
         plan.questions = Some(socket.clone());
-        Ok(Some(Self { socket, listener, memory }))
+        Ok(Self { socket, listener, memory })
     }
 
     /// Answers until `supervise` returns, by when QEMU must have ended.
@@ -74,10 +64,11 @@ impl Questions {
         let mut given = librarian.files.taken.clone();
         loop {
             let answer = match Question::receive(&mut stream).ok()? {
-                Question::IsMemory { cpu, address } => {
-                    Answer::IsMemory(self.memory.as_mut().and_then(|it| it.is_memory(cpu, address)))
+                Question::Physical { address, registers } => {
+                    Answer::Physical(self.memory.physical(address, &registers))
                 }
-                Question::Ram => Answer::Ram(self.memory.as_mut().and_then(MemoryMap::ram)),
+                Question::Memory => Answer::Memory(self.memory.ranges()),
+                Question::Ram => Answer::Ram(self.memory.ram()),
                 Question::Files(page) => {
                     let new = librarian
                         .files

@@ -10,7 +10,6 @@ use crate::error::UsageError;
 use crate::job::Job;
 use crate::qemu::{
     CommandLine, Repeating, make_repeatable, may_not_repeat, set_seed, slice_micros,
-    tie_devices_to_vcpus,
 };
 
 /// What is found to follow the host while a run goes on.
@@ -43,10 +42,9 @@ pub fn for_schedule(
 ) -> Option<(Repeating, Hazards)> {
     job.sampling.deterministic.then(|| {
         set_seed(command, schedule);
-        tie_devices_to_vcpus(command);
         let (hazards, found) = mpsc::channel();
         let slice_micros = has_holds(job).then(|| slice_micros(schedule));
-        (Repeating { slice_micros, hazards }, Hazards(found))
+        (Repeating { slice_micros, hazards, timeout: job.supervision.timeout }, Hazards(found))
     })
 }
 

@@ -5,37 +5,62 @@ use qperf_analyzer::internal::text::printable;
 use serde_json::{Value, json};
 
 use super::layers::{empty_overlay, serializer};
-use crate::qemu::command::{CommandLine, option_name};
+use crate::error::Error;
+use crate::qemu::command::CommandLine;
 use crate::qemu::monitor::Monitor;
-use crate::qemu::options::Settings;
 use crate::qemu::scratch::{Scratch, option_value};
 
 /// No table of a larger overlay would fit into its first block of reference counts.
 const MAX_BYTES: u64 = 1 << 50;
+/// QEMU refuses a `-global` for all of virtio over PCI if one of these devices is there, as they lack
+/// the property. Each is the start of a name.
+const WITHOUT_IOEVENTFD: [&str; 8] = [
+    "vhost",
+    "virtio-input",
+    "virtio-keyboard",
+    "virtio-mouse",
+    "virtio-multitouch",
+    "virtio-tablet",
+    "virtio-iommu",
+    "virtio-pmem",
+];
+/// The types that have it on by default.
+const WITH_IOEVENTFD: [&str; 9] = [
+    "virtio-9p-pci-base",
+    "virtio-balloon-pci-base",
+    "virtio-blk-pci-base",
+    "virtio-crypto-pci",
+    "virtio-net-pci-base",
+    "virtio-rng-pci-base",
+    "virtio-scsi-pci-base",
+    "virtio-serial-pci-base",
+    "virtio-sound-pci",
+];
 
 /// Has each kick of a virtio device handled on the vCPU's thread, where the plugin sees it end, and
 /// the image files opened only to read.
-pub fn tie_devices_to_vcpus(command: &mut CommandLine) {
-    for index in 1..command.arguments.len() {
-        if option_name(&command.arguments[index - 1]) == Some("device") {
-            let mut settings = Settings::parse(&command.arguments[index]);
-            ["iothread", "ioeventfd"].into_iter().for_each(|key| settings.remove(key));
-            command.arguments[index] = settings.text();
-        }
+pub fn tie_devices_to_vcpus(command: &mut CommandLine, scratch: &Scratch) -> Result<(), Error> {
+    command.edit_settings("device", scratch, |device| {
+        ["iothread", "ioeventfd"].into_iter().for_each(|key| device.remove(key));
+    })?;
+    let lacks_it = WITHOUT_IOEVENTFD.iter().any(|start| command.has_device(start));
+    let over_pci = if lacks_it { &WITH_IOEVENTFD[..] } else { &["virtio-pci"] };
+    for kind in ["virtio-mmio"].iter().chain(over_pci) {
+        command.add(&["-global", &format!("{kind}.ioeventfd=off")]);
     }
-    command.add(&["-global", "virtio-mmio.ioeventfd=off", "-global", "virtio-pci.ioeventfd=off"]);
     // QEMU refuses to open a writable host folder only to read.
     if !command.arguments.iter().any(|it| it.contains("fat:") && it.contains(":rw:")) {
         command.add(&["-snapshot"]);
     }
+    Ok(())
 }
 
-/// Gives a warning for each disk that could not be covered.
-pub fn cover_disks(monitor: &mut Monitor, scratch: &Scratch) -> Vec<String> {
+/// Gives, for each disk, a warning if it could not be covered.
+pub fn cover_disks(monitor: &mut Monitor, scratch: &Scratch) -> Vec<Option<String>> {
     let disks = monitor.call("query-block", json!({})).unwrap_or_default();
     let disks = disks.as_array().into_iter().flatten();
     let in_use = disks.filter(|disk| disk["inserted"].is_object() && disk["qdev"].is_string());
-    let failures = in_use.enumerate().filter_map(|(number, disk)| {
+    let failures = in_use.enumerate().map(|(number, disk)| {
         let reason = cover(disk, &format!("qperf-disk{number}"), monitor, scratch).err()?;
         let device = [&disk["device"], &disk["qdev"]].into_iter().filter_map(Value::as_str);
         let device = device.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
@@ -60,9 +85,11 @@ fn cover(disk: &Value, name: &str, monitor: &mut Monitor, scratch: &Scratch) -> 
     let overlay = write("qcow2", &empty_overlay(size))?;
     let descriptor = write("vmdk", serializer(size, &overlay).as_bytes())?;
 
+    // QEMU aborts if a device without the right to write sends a write to a node that would take it.
+    let is_read_only = if disk["inserted"]["ro"] == true { "on" } else { "off" };
     // `blockdev-add` has no way to give an extent its options.
     let settings = format!(
-        "driver=vmdk,node-name={name},cache.no-flush=on,file.filename={},\
+        "driver=vmdk,node-name={name},read-only={is_read_only},cache.no-flush=on,file.filename={},\
          extents.0.driver=qcow2,extents.0.backing={beneath}",
         option_value(&descriptor)
     );

@@ -3,5 +3,7 @@
 
 mod cover;
 mod layers;
+mod room;
 
 pub use cover::{cover_disks, tie_devices_to_vcpus};
+pub use room::check_disks;

@@ -8,6 +8,8 @@ mod clock;
 mod devices;
 mod registers;
 mod server;
+mod sleep;
 
 pub use clock::ClockSocket;
+pub use registers::vcpu_with;
 pub use server::{HoldSockets, Holds, Release};

@@ -5,15 +5,19 @@ use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::mpsc::Sender;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use qperf_format::hold::{Hold, Reply, Request};
 use serde_json::json;
 
 use super::clock::{ClockSocket, GuestClock};
+use super::sleep::{Halt, Sleep};
 use super::{devices, registers};
 use crate::error::Error;
-use crate::qemu::human_monitor::{HumanMonitor, is_timeout};
+use crate::qemu::CommandLine;
+use crate::qemu::hazards::{has_semihosting, hazards};
+use crate::qemu::human_monitor::{HumanMonitor, Silence, is_timeout};
 use crate::qemu::monitor::Monitor;
 use crate::qemu::scratch::{Scratch, option_value};
 
@@ -36,12 +40,15 @@ const CLOCK_HAZARD: &str = "QEMU did not show the guest's clock, so elapsed time
 const SLICES_OFF: &str = "qom-set qperf-slices status off";
 const SLICES_ON: &str = "qom-set qperf-slices status on";
 
-/// The main loop may itself be waiting for the held vCPU, as it does to reset the machine or to
-/// stop it for a debugger. These are the times after which the vCPU is let go.
-const PATIENCE: Duration = Duration::from_secs(20);
-const POWER_PATIENCE: Duration = Duration::from_secs(2);
-/// QEMU skips at once to a halted guest's next timer, so one that is silent this long has none.
-const SLEEP: Duration = Duration::from_secs(1);
+const SILENCE_HAZARD: &str = "QEMU did not answer while the guest was held";
+const DRIFT_HAZARD: &str = "a timer that does not wake the halted guest moved its clock on until the host \
+    typed; have the guest stop that timer, or give it one that wakes it";
+const HALT_HAZARD: &str =
+    "this host does not show whether QEMU's threads sleep when the guest halts; use Linux";
+const SEMIHOSTING_HAZARD: &str =
+    "the guest read the host's clock, its input or a file that changes, through semihosting";
+/// The pause between looks at QEMU's threads while one of them flushes a file.
+const FLUSH_PAUSE: Duration = Duration::from_micros(200);
 
 /// How the supervisor ends a look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,18 +67,36 @@ pub struct HoldSockets {
     monitor: UnixListener,
     keys: PipeReader,
     slice_micros: u64,
+    follows_host: bool,
+    has_semihosting: bool,
 }
 
 impl HoldSockets {
     /// `keys` is QEMU's standard input. Several vCPUs share each `slice_micros` of guest time.
-    pub fn listen(scratch: &Scratch, keys: PipeReader, slice_micros: u64) -> Result<Self, Error> {
+    pub fn listen(
+        command: &CommandLine,
+        scratch: &Scratch,
+        keys: PipeReader,
+        slice_micros: u64,
+    ) -> Result<Self, Error> {
         let listen = |name| {
             let (path, listener) = scratch.listen(name)?;
             listener.set_nonblocking(true).map_err(Error::file("listen on", &path))?;
             Ok::<_, Error>((path, listener))
         };
         let ((plugin_path, plugin), (monitor_path, monitor)) = (listen("holds")?, listen("hmp")?);
-        Ok(Self { plugin_path, monitor_path, plugin, monitor, keys, slice_micros })
+        let (follows_host, has_semihosting) =
+            (!hazards(command).is_empty(), has_semihosting(command));
+        Ok(Self {
+            plugin_path,
+            monitor_path,
+            plugin,
+            monitor,
+            keys,
+            slice_micros,
+            follows_host,
+            has_semihosting,
+        })
     }
 
     pub fn qemu_arguments(&self) -> [String; 6] {
@@ -91,6 +116,9 @@ impl HoldSockets {
             monitor: HumanMonitor::new(accept(self.monitor)?)?,
             keys: self.keys,
             slice_micros: self.slice_micros,
+            follows_host: self.follows_host,
+            has_semihosting: self.has_semihosting,
+            has_virtio_pmem: false,
             are_slices_on: None,
             stopped_clean_ups: None,
             clock: None,
@@ -106,6 +134,11 @@ pub struct Holds {
     monitor: HumanMonitor,
     keys: PipeReader,
     slice_micros: u64,
+    /// The command has something that can wake the guest in host time.
+    follows_host: bool,
+    has_semihosting: bool,
+    /// That device flushes its file on a thread for which no drain waits.
+    has_virtio_pmem: bool,
     /// `None` with one vCPU.
     are_slices_on: Option<bool>,
     /// It keeps QEMU's clean-ups stopped for as long as there are holds.
@@ -128,12 +161,13 @@ enum Guest {
     Halted {
         progress: u64,
         awaited: u64,
-        since: Instant,
+        halt: Halt,
     },
     /// Nothing but a key will wake it, so it is as good as held until it gets one.
     Asleep {
         progress: u64,
         has_key: bool,
+        halt: Halt,
     },
 }
 
@@ -174,7 +208,7 @@ impl Holds {
             return false;
         }
         write();
-        self.run(&[IDLE_LINE], PATIENCE, events);
+        self.run(&[IDLE_LINE], events);
         // QEMU would read a key that is left in the pipe at a time of the host's.
         if rustix::io::ioctl_fionread(&self.keys).is_ok_and(|waiting| waiting > 0) {
             return self.keys.read(&mut [0]).is_err();
@@ -188,24 +222,24 @@ impl Holds {
     pub fn release(&mut self, release: Release, events: &mut Monitor) {
         let awaited = if let Release::Until(awaited) = release { awaited } else { None };
         let Some((progress, is_halt)) = self.look() else { return };
-        let halted = |since| {
+        let halted = |halt| {
             let awaited = awaited.filter(|_| is_halt)?;
-            Some(Guest::Halted { progress, awaited, since })
+            Some(Guest::Halted { progress, awaited, halt })
         };
-        let now = Instant::now();
         self.guest = match self.guest {
-            Guest::Asleep { has_key: false, .. } => halted(now.checked_sub(SLEEP).unwrap_or(now)),
-            Guest::Asleep { .. } => halted(now),
+            Guest::Asleep { has_key: false, halt, .. } => halted(halt),
+            Guest::Asleep { .. } => halted(Halt::begin()),
             _ => {
                 // The slices' timer would keep QEMU busy while all vCPUs are halted.
-                self.set_slices(release != Release::End && halted(now).is_none(), events);
+                let may_sleep = is_halt && awaited.is_some();
+                self.set_slices(release != Release::End && !may_sleep, events);
                 self.reply(&match release {
                     Release::Until(_) => {
                         Reply::Until(awaited.map(|it| it.saturating_sub(self.slept)))
                     }
                     Release::End => Reply::End,
                 });
-                halted(Instant::now())
+                halted(Halt::begin())
             }
         }
         .unwrap_or(Guest::Running);
@@ -215,23 +249,46 @@ impl Holds {
         self.guest = Guest::Running;
         let reply = match hold {
             Hold::Look { progress, is_halt } => {
+                if is_halt && self.monitor.threads.is_none() {
+                    self.warn(HALT_HAZARD);
+                }
                 self.guest = Guest::Held { progress: progress + self.slept, is_halt };
                 return;
             }
             Hold::Identify(values) => {
-                let listing = self.run(&["info registers -a"], PATIENCE, events);
+                let listing = self.run(&["info registers -a"], events);
                 return self.reply(&Reply::Vcpu(registers::vcpu_with(&listing, &values)));
             }
             Hold::ReadClock => return self.read_clock(events),
             Hold::Survey { bus, address } => {
-                devices::survey(&self.run(&["info mtree -f"], PATIENCE, events), bus, address)
+                // Without an answer the plugin asks again at the next store.
+                self.run_unless_resetting("info mtree -f", events).map_or(Reply::Go, |tree| {
+                    self.has_virtio_pmem |= tree.contains("virtio-pmem");
+                    devices::survey(&tree, bus, address)
+                })
             }
             Hold::Request(Request::Work) => {
-                self.run(&[DRAIN, IDLE_LINE], PATIENCE, events);
+                self.run(&[DRAIN, IDLE_LINE], events);
+                if let Some(threads) =
+                    self.monitor.threads.as_ref().filter(|_| self.has_virtio_pmem)
+                {
+                    while threads.main_loop_sleeps().is_some()
+                        && !threads.are_asleep()
+                        && !events.is_overdue()
+                    {
+                        thread::sleep(FLUSH_PAUSE);
+                    }
+                }
                 Reply::Go
             }
             Hold::Request(Request::Power) => {
-                self.run(&[IDLE_LINE], POWER_PATIENCE, events);
+                self.run_unless_resetting(IDLE_LINE, events);
+                Reply::Go
+            }
+            Hold::HostInput => {
+                if self.has_semihosting {
+                    self.warn(SEMIHOSTING_HAZARD);
+                }
                 Reply::Go
             }
         };
@@ -245,23 +302,29 @@ impl Holds {
 
     fn read_clock(&mut self, events: &mut Monitor) {
         let mut clock = self.clock.take();
-        let micros = clock
-            .as_mut()
-            .and_then(|it| it.read(|| drop(self.run(&[IDLE_LINE], PATIENCE, events))));
+        let micros = clock.as_mut().and_then(|it| it.read(|| drop(self.run(&[IDLE_LINE], events))));
         if micros.is_none() && events.shutdown_reason.is_none() {
-            let _ = self.hazards.send(CLOCK_HAZARD.into());
+            self.warn(CLOCK_HAZARD);
         }
         self.clock = clock;
         self.reply(&Reply::Clock(micros));
     }
 
     fn notice_sleep(&mut self) {
-        if let Guest::Halted { progress, awaited, since } = self.guest
-            && since.elapsed() >= SLEEP
-        {
-            self.slept += awaited.saturating_sub(progress);
-            self.guest = Guest::Asleep { progress: awaited.max(progress), has_key: false };
+        let Guest::Halted { progress, awaited, ref mut halt } = self.guest else { return };
+        let Some(sleep) = halt.sleep(self.monitor.threads.as_ref(), self.follows_host) else {
+            return;
+        };
+        let halt = *halt;
+        // A vCPU that has just woken and asked for a hold sleeps too.
+        if rustix::io::ioctl_fionread(self.plugin.get_ref()).is_ok_and(|waiting| waiting > 0) {
+            return;
         }
+        if let Sleep::Drifting = sleep {
+            self.warn(DRIFT_HAZARD);
+        }
+        self.slept += awaited.saturating_sub(progress);
+        self.guest = Guest::Asleep { progress: awaited.max(progress), has_key: false, halt };
     }
 
     /// Under `-icount` a vCPU runs until the next timer, which can be long for one that spins on
@@ -275,11 +338,11 @@ impl Holds {
             "object_add filter-buffer,id=qperf-slices,netdev=qperf-hub,interval={}",
             self.slice_micros
         );
-        if !self.run(&[FIX_IO_THREADS], PATIENCE, events).trim().is_empty() {
-            let _ = self.hazards.send(IO_THREAD_HAZARD.into());
+        if !self.run(&[FIX_IO_THREADS], events).trim().is_empty() {
+            self.warn(IO_THREAD_HAZARD);
         }
         let lines = ["netdev_add hubport,id=qperf-hub,hubid=9999", &filter, FINISH_CLEAN_UPS];
-        self.run(&lines, PATIENCE, events);
+        self.run(&lines, events);
         self.are_slices_on = Some(true);
         let version = events.call("query-version", json!({})).unwrap_or_default();
         let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
@@ -289,27 +352,47 @@ impl Holds {
                 self.stopped_clean_ups = Some(Box::new(stopped));
                 return;
             }
-            let _ = self.hazards.send(CLEAN_UP_HAZARD.into());
+            self.warn(CLEAN_UP_HAZARD);
         }
     }
 
     fn set_slices(&mut self, on: bool, events: &mut Monitor) {
         if self.are_slices_on == Some(!on) {
-            self.run(&[if on { SLICES_ON } else { SLICES_OFF }], PATIENCE, events);
+            self.run(&[if on { SLICES_ON } else { SLICES_OFF }], events);
             self.are_slices_on = Some(on);
         }
     }
 
     /// Gives no text if QEMU does not answer, as when it is shutting down.
-    fn run(&mut self, lines: &[&str], patience: Duration, events: &mut Monitor) -> String {
-        let gives_up = |waited| {
-            events.poll();
-            if waited > PATIENCE {
-                let _ = self.hazards.send("QEMU did not answer while the guest was held".into());
+    fn run(&mut self, lines: &[&str], events: &mut Monitor) -> String {
+        self.try_run(lines, events).unwrap_or_else(|silence| {
+            if silence == Silence::Blocked || events.is_overdue() {
+                self.warn(SILENCE_HAZARD);
             }
-            events.shutdown_reason.is_some() || waited > patience
-        };
-        self.monitor.run(lines, gives_up).unwrap_or_default()
+            String::new()
+        })
+    }
+
+    /// For a hold after a store that may have asked for a reset. That blocks the main loop until the
+    /// vCPU is let go, which then stops at once and so at the same point in every run.
+    fn run_unless_resetting(&mut self, line: &str, events: &mut Monitor) -> Option<String> {
+        let printed = self.try_run(&[line], events).ok();
+        if printed.is_none() && events.is_overdue() {
+            self.warn(SILENCE_HAZARD);
+        }
+        printed
+    }
+
+    fn try_run(&mut self, lines: &[&str], events: &mut Monitor) -> Result<String, Silence> {
+        self.monitor.run(lines, || {
+            events.poll();
+            events.shutdown_reason.is_some() || events.is_overdue()
+        })
+    }
+
+    fn warn(&self, hazard: &str) {
+        // This fails only once the run has ended.
+        let _ = self.hazards.send(hazard.into());
     }
 
     fn reply(&self, reply: &Reply) {

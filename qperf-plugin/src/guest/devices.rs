@@ -1,0 +1,112 @@
+//! Keeps the plugin's reads away from devices. QEMU passes such a read on like the guest's own, and a
+//! UART then gives up a byte of input. So each address is first translated and looked up in the
+//! board's memory map.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError, RwLock};
+
+use qperf_format::question::{Answer, Question};
+
+use super::context::Guest;
+use super::host::Questions;
+use super::machine::{LiveMachine, Machine};
+use super::memo::with_room;
+use super::paging::{Regime, walk};
+use crate::sync::lock;
+
+/// Cortex-M shows where its vectors are only in this register of the processor. Reading it changes nothing.
+const VTOR: RangeInclusive<u64> = 0xe000_ed08..=0xe000_ed0b;
+
+/// The regime of each half of the address space, found once for all the reads of a callback.
+pub type Regimes = [OnceCell<Option<Regime>>; 2];
+
+pub struct DeviceGuard {
+    /// A QEMU that the user starts has no host to ask.
+    host: Option<&'static Questions>,
+    /// The physical addresses that are RAM or ROM.
+    memory: RwLock<Vec<RangeInclusive<u64>>>,
+    /// How many reads were for an address outside those.
+    misses: AtomicU64,
+    /// What the host said of a virtual page, by the root of its page tables and its start.
+    asked: Mutex<HashMap<(Option<u64>, u64), Asked>>,
+}
+
+enum Asked {
+    Memory,
+    /// The page was unmapped or a device's, and has been wanted this often.
+    Refused(u64),
+}
+
+impl DeviceGuard {
+    pub fn new(host: Option<&'static Questions>) -> Self {
+        Self { host, memory: RwLock::default(), misses: 0.into(), asked: Mutex::default() }
+    }
+
+    /// Whether these bytes, which lie in one page, are memory.
+    pub fn allows(&self, machine: &LiveMachine, address: u64, length: usize) -> bool {
+        let (Guest { arch, memory, .. }, Some(host)) = (machine.guest, self.host) else {
+            return true;
+        };
+        let beyond_first = (length as u64).saturating_sub(1);
+        if arch.stacks_exceptions && (address..=address.wrapping_add(beyond_first)) == VTOR {
+            return true;
+        }
+        let physical = machine.vcpu.translate(address).or_else(|| {
+            let half = Regime::half(arch, address);
+            match (*machine.regimes[half].get_or_init(|| Regime::of(arch, machine, half)))? {
+                Regime::Identity => Some(Some(arch.wrap(address))),
+                Regime::Paged(tables, entry_bytes) => {
+                    walk(arch.system.as_ref()?, tables, entry_bytes, address, memory).ok()
+                }
+            }
+        });
+        match physical {
+            Some(physical) => physical.is_some_and(|it| self.is_memory(host, it, beyond_first)),
+            None => self.is_memory_page(host, machine, address - address % arch.page_size),
+        }
+    }
+
+    fn is_memory(&self, host: &Questions, first: u64, beyond_first: u64) -> bool {
+        let last = first.saturating_add(beyond_first);
+        let is_known = || {
+            let memory = self.memory.read().unwrap_or_else(PoisonError::into_inner);
+            memory.iter().any(|range| range.contains(&first) && range.contains(&last))
+        };
+        if is_known() {
+            return true;
+        }
+        // Memory can be plugged in later, so the map is fetched again, ever more rarely.
+        let is_due = (self.misses.fetch_add(1, Relaxed) + 1).is_power_of_two()
+            || self.memory.read().is_ok_and(|memory| memory.is_empty());
+        if is_due
+            && let Some(Answer::Memory(ranges)) = host.ask(&Question::Memory)
+            && !ranges.is_empty()
+        {
+            *self.memory.write().unwrap_or_else(PoisonError::into_inner) = ranges;
+        }
+        is_known()
+    }
+
+    /// Has QEMU's monitor translate. That takes as long as a hundred samples, so its answer is kept.
+    fn is_memory_page(&self, host: &Questions, machine: &LiveMachine, page: u64) -> bool {
+        let (arch, mut asked) = (machine.guest.arch, lock(&self.asked));
+        let key = (machine.address_space(arch), page);
+        let entry = with_room(&mut asked).entry(key).or_insert(Asked::Refused(0));
+        let Asked::Refused(times) = entry else { return true };
+        *times += 1;
+        if !times.is_power_of_two() {
+            return false;
+        }
+        let registers = arch.registers.iter().filter_map(|name| machine.register(name)).collect();
+        let answer = host.ask(&Question::Physical { address: page, registers });
+        let Some(Answer::Physical(Some(physical))) = answer else { return false };
+        let is_memory = self.is_memory(host, physical, arch.page_size - 1);
+        if is_memory {
+            *entry = Asked::Memory;
+        }
+        is_memory
+    }
+}

@@ -1,0 +1,133 @@
+//! Translates virtual addresses by the guest's page tables, where QEMU shows the registers that
+//! select them.
+
+use qperf_format::arch::{Arch, System, Tables};
+
+use super::machine::Machine;
+use super::spaces::PhysicalMemory;
+
+/// How the running code's addresses are translated.
+#[derive(Clone, Copy)]
+pub enum Regime {
+    Identity,
+    /// The entries of these tables have this many bytes.
+    Paged(Tables, u8),
+}
+
+/// A page table lies outside main memory, so the walk cannot tell.
+pub struct Unreadable;
+
+impl Regime {
+    /// Only AArch64 has a regime for each half of the address space.
+    pub fn half(arch: &Arch, address: u64) -> usize {
+        usize::from(arch.qemu_target == "aarch64" && address >> 55 & 1 == 1)
+    }
+
+    /// `None` if the registers do not tell, as under a hypervisor's second stage.
+    pub fn of(arch: &Arch, machine: &impl Machine, half: usize) -> Option<Self> {
+        match arch.qemu_target {
+            _ if arch.stacks_exceptions => Some(Self::Identity),
+            "riscv32" | "riscv64" => Self::of_riscv(arch, machine),
+            "aarch64" => Self::of_aarch64(machine, half),
+            "i386" | "x86_64" => Self::of_x86(machine),
+            "arm" => {
+                let controls = ["SCTLR", "SCTLR_S", "SCTLR_EL2"].map(|it| machine.register(it));
+                let any = controls.into_iter().flatten().reduce(|a, b| a | b)?;
+                (any & 1 == 0).then_some(Self::Identity)
+            }
+            _ => None,
+        }
+    }
+
+    fn of_riscv(arch: &Arch, machine: &impl Machine) -> Option<Self> {
+        const MACHINE: u64 = 3;
+        /// Loads and stores have the privilege of the code that was interrupted.
+        const MPRV: u64 = 1 << 17;
+        const MPV: u64 = 1 << 39;
+        match machine.register("priv")? {
+            MACHINE => match machine.register("mstatus")? {
+                status if status & MPRV == 0 || status >> 11 & 3 == MACHINE => {
+                    return Some(Self::Identity);
+                }
+                status if status & MPV != 0 => return None,
+                _ => {}
+            },
+            0 | 1 => {}
+            _ => return None,
+        }
+        // A hart without an MMU has no such register.
+        let satp = machine.register("satp").unwrap_or(0);
+        let tables = (arch.system.as_ref()?.tables)(satp, &|name| machine.register(name));
+        Some(tables.map_or(Self::Identity, |tables| Self::Paged(tables, arch.word)))
+    }
+
+    fn of_aarch64(machine: &impl Machine, half: usize) -> Option<Self> {
+        const SECOND_STAGE: u64 = 1 | 1 << 12;
+        /// Programs run under EL2's tables.
+        const TGE: u64 = 1 << 27;
+        let hypervisor = machine.register("HCR_EL2").unwrap_or(0);
+        let [system_control, control, roots @ ..] = match machine.register("cpsr")? >> 2 & 3 {
+            3 => ["SCTLR_EL3", "TCR_EL3", "TTBR0_EL3", "TTBR0_EL3"],
+            level if level == 2 || hypervisor & TGE != 0 => {
+                ["SCTLR_EL2", "TCR_EL2", "TTBR0_EL2", "TTBR1_EL2"]
+            }
+            _ if hypervisor & SECOND_STAGE != 0 => return None,
+            // Later releases, which translate for the plugin, call the first `SCTLR_EL1`.
+            _ => ["SCTLR", "TCR_EL1", "TTBR0_EL1", "TTBR1_EL1"],
+        };
+        if machine.register(system_control)? & 1 == 0 {
+            return Some(Self::Identity);
+        }
+        let control = machine.register(control)? >> (16 * half);
+        let page_bits = [[12, 16, 14, 0], [0, 14, 12, 16]][half][(control >> 14 & 3) as usize];
+        let address_bits = 64 - (control & 0x3f) as u32;
+        let root = machine.register(roots[half])? & ((1 << 48) - 8);
+        let tables = Tables { root, page_bits, address_bits, has_high_half: half == 1 };
+        (page_bits != 0 && (25..=52).contains(&address_bits)).then_some(Self::Paged(tables, 8))
+    }
+
+    fn of_x86(machine: &impl Machine) -> Option<Self> {
+        const PAGING: u64 = 1 << 31;
+        const PAE: u64 = 1 << 5;
+        const LA57: u64 = 1 << 12;
+        const LONG_MODE: u64 = 1 << 10;
+        if machine.register("cr0")? & PAGING == 0 {
+            return Some(Self::Identity);
+        }
+        let (address_bits, entry_bytes, alignment) = match machine.register("cr4")? {
+            features if features & PAE == 0 => (32, 4, 4096),
+            _ if machine.register("efer")? & LONG_MODE == 0 => (32, 8, 32),
+            features => (if features & LA57 == 0 { 48 } else { 57 }, 8, 4096),
+        };
+        let root = machine.register("cr3")? & ((1 << 52) - alignment);
+        let tables = Tables { root, page_bits: 12, address_bits, has_high_half: address_bits > 32 };
+        Some(Self::Paged(tables, entry_bytes))
+    }
+}
+
+/// The physical address, if the virtual one is mapped. Its bits above the tables' are not looked at.
+pub fn walk(
+    system: &System,
+    Tables { root: mut table, page_bits, address_bits, .. }: Tables,
+    entry_bytes: u8,
+    address: u64,
+    memory: &PhysicalMemory,
+) -> Result<Option<u64>, Unreadable> {
+    let (index_bits, mut rest) = (page_bits - entry_bytes.ilog2(), low_bits(address, address_bits));
+    for shift in (page_bits..address_bits).step_by(index_bits as usize).rev() {
+        let (at, mut entry) = (table + (rest >> shift) * u64::from(entry_bytes), [0; 8]);
+        if !memory(at, &mut entry[..entry_bytes.into()]) {
+            return Err(Unreadable);
+        }
+        let Some((target, may_be_table)) = (system.entry)(u64::from_le_bytes(entry)) else { break };
+        (table, rest) = (target, low_bits(rest, shift));
+        if !may_be_table || shift == page_bits {
+            return Ok(Some(target - low_bits(target, shift) + rest));
+        }
+    }
+    Ok(None)
+}
+
+fn low_bits(value: u64, count: u32) -> u64 {
+    value & ((1 << count) - 1)
+}

@@ -1,0 +1,118 @@
+//! What in a QEMU command follows the host even under `--deterministic`, however it is spelled.
+
+use qperf_analyzer::internal::text::printable;
+use serde_json::json;
+
+use super::CommandLine;
+use super::monitor::Monitor;
+use super::options::Settings;
+
+/// Devices whose work no hold waits for, by the start of their names.
+const UNHELD_DEVICES: [(&[&str], &str); 3] = [
+    (&["vhost"], "a vhost device works in host time"),
+    (
+        &[
+            "usb-storage",
+            "usb-uas",
+            "usb-bot",
+            "lsi",
+            "megasas",
+            "mptsas",
+            "pvscsi",
+            "am53c974",
+            "dc390",
+            "ufs",
+            "floppy",
+        ],
+        "this disk controller finishes requests in host time; use virtio-blk, AHCI or NVMe",
+    ),
+    (
+        &[
+            "usb-host",
+            "usb-redir",
+            "usb-mtp",
+            "u2f-passthru",
+            "ccid-card",
+            "vfio",
+            "ivshmem",
+            "tpm",
+        ],
+        "a device of the host answers in host time",
+    ),
+];
+
+/// Every hazard's warning starts with these words, by which the gate knows it.
+pub fn may_not_repeat(hazard: &str) -> String {
+    format!("the run may not repeat: {hazard}")
+}
+
+pub fn hazards(command: &CommandLine) -> Vec<String> {
+    // QEMU merges the uses of these options, and qperf's own come after any file.
+    let merged = |option| Settings::parse(&Vec::from_iter(command.values(option)).join(","));
+    let (icount, rtc, whole) = (merged("icount"), merged("rtc"), command.with_config_files());
+    let has = |option, wanted: &dyn Fn(Settings) -> bool| {
+        whole.values(option).map(Settings::parse).any(wanted)
+    };
+    let has_kind = |option, key, names: &[&str]| {
+        has(option, &|it| it.kind(key).is_some_and(|kind| names.contains(&kind)))
+    };
+    // A card or a hub that is connected to nothing on the host gets no packets.
+    let reaches_host = |it: Settings| !matches!(it.kind("type"), Some("none" | "nic" | "hubport"));
+    let has_fixed_date = rtc.get("base").is_some_and(|it| it.starts_with(char::is_numeric));
+    let hazards = [
+        (
+            icount.switch("sleep") != Some(false)
+                || icount.switch("align") == Some(true)
+                || icount.kind("shift") == Some("auto"),
+            "-icount follows host time unless it has a fixed shift and sleep=off",
+        ),
+        (
+            rtc.get("clock") != Some("vm") || !has_fixed_date,
+            "-rtc follows the host unless it has clock=vm and a date as its base",
+        ),
+        (
+            ["netdev", "nic", "net"].into_iter().any(|option| has(option, &reaches_host)),
+            "network packets arrive in host time; use -nic none",
+        ),
+        (
+            whole.has_any(&["virtfs", "fsdev"]),
+            "a shared folder answers in host time, and writes outlast the run; put the files in a disk image",
+        ),
+        (
+            whole.has_any(&["fda", "fdb"])
+                || has("drive", &|it| matches!(it.get("if"), Some("floppy" | "scsi"))),
+            "a floppy's or a built-in SCSI adapter's requests finish in host time; use another kind of disk",
+        ),
+        (
+            has_kind("object", "qom-type", &["rng-random", "rng-egd"]),
+            "rng-random and rng-egd read the host's entropy; use rng-builtin",
+        ),
+        (
+            whole.has_any(&["s"]) || whole.values("gdb").any(|device| device != "none"),
+            "a debugger changes the guest's timing",
+        ),
+    ];
+    let found = hazards.into_iter().filter(|(applies, _)| *applies).map(|it| it.1.to_owned());
+    let devices = whole.values("device").map(Settings::parse).filter_map(|device| {
+        let name = device.kind("driver")?;
+        let is_named = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
+        let (_, hazard) = UNHELD_DEVICES.iter().find(|(names, _)| is_named(names))?;
+        Some(format!("-device {}: {hazard}", printable(name)))
+    });
+    found.chain(devices).collect()
+}
+
+pub fn has_semihosting(command: &CommandLine) -> bool {
+    let whole = command.with_config_files();
+    let mut configs = whole.values("semihosting-config").map(Settings::parse);
+    whole.has_any(&["semihosting"]) || configs.any(|it| it.switch("enable") != Some(false))
+}
+
+/// QEMU is asked, because it opens a display by default if it was built with one.
+pub fn display_hazard(monitor: &mut Monitor) -> Option<String> {
+    let mut ask = |query| monitor.call(query, json!({})).unwrap_or_default();
+    let has_display = ask("query-display-options")["type"].as_str().is_some_and(|it| it != "none")
+        || ["query-vnc", "query-spice"].into_iter().any(|query| ask(query)["enabled"] == true);
+    has_display
+        .then(|| "a display is refreshed in host time; use -display none, and no -vnc".into())
+}
