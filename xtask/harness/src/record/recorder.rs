@@ -209,10 +209,7 @@ impl<'a> Recorder<'a> {
         let supervise =
             || supervise(qemu, scanner, rules, schedule, path, self.launcher.as_ref(), observer);
         let librarian = Librarian { files: &self.files, store, folder: &mut folder, run: &mut run };
-        let outcome = match questions {
-            Some(questions) => questions.answer_during(librarian, supervise),
-            None => supervise(),
-        };
+        let outcome = questions.answer_during(librarian, supervise);
         mask_logs(&self.masker, path, outcome.as_ref().map_or(&run.window, |it| &it.window))?;
         let has_run = guest_ran(&plan.recording, observer.is_interrupted());
         if has_run {
