@@ -74,6 +74,7 @@ pub fn supervise(
     }
     let (status, verdict) = loop {
         let status = qemu.wait(supervisor.driver.tick()).map_err(QemuError::Lost)?;
+        qemu.check_disks()?;
         supervisor.follow(&mut qemu)?;
         supervisor.observer.tick(&mut || qemu.nudge())?;
         let abandoned = launcher.filter(|launcher| launcher.has_given_up());
@@ -89,6 +90,7 @@ pub fn supervise(
     };
     let seconds = supervisor.began.elapsed().as_secs_f64();
     qemu.stop().map_err(QemuError::Lost)?;
+    qemu.check_disks()?;
     let ending = verdict.unwrap_or_else(|| {
         let status = status.expect("only an exit ends the loop without a verdict");
         Cause::of_exit(status, qemu.shutdown_reason())
