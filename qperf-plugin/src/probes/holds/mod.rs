@@ -4,6 +4,7 @@
 mod caller;
 mod looks;
 mod requests;
+mod semihosting;
 
 use qperf_format::hold::LOOK_PERIOD;
 

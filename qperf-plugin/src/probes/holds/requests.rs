@@ -8,6 +8,7 @@ use qperf_format::arch::Access;
 use qperf_format::hold::{Bus, Hold, Reply, Request};
 
 use super::caller::Caller;
+use super::semihosting::SemihostingCall;
 use crate::guest::Machine;
 use crate::lane::Lanes;
 use crate::probes::probe::Translation;
@@ -42,6 +43,8 @@ impl Requests {
                 last.call(PortAccess { requests: self, register, number, counter });
             } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {
                 last.call(FirmwareCall(self));
+            } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
+                last.call(SemihostingCall { lanes: self.lanes, caller: self.caller });
             } else if arch.may_reach_device(bytes) {
                 last.watch_accesses(&[Access::Store], Store(self));
             }

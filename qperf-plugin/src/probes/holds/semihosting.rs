@@ -1,0 +1,43 @@
+//! Tells the host of a semihosting call whose result differs from run to run.
+
+use qperf_format::arch::Arch;
+use qperf_format::hold::Hold;
+
+use super::caller::Caller;
+use crate::guest::Machine;
+use crate::lane::Lanes;
+use crate::qemu::{Callback, Vcpu};
+
+const OPEN: u64 = 1;
+/// `SYS_READC`, `SYS_CLOCK`, `SYS_TIME`, `SYS_SYSTEM` and `SYS_ELAPSED`.
+const VARYING: [u64; 5] = [7, 0x10, 0x11, 0x12, 0x30];
+/// The modes `r+` and `a+`, in which a run reads what the one before it wrote.
+const UPDATING: [u64; 4] = [2, 3, 10, 11];
+
+pub struct SemihostingCall {
+    pub lanes: &'static Lanes,
+    pub caller: &'static Caller,
+}
+
+impl Callback for SemihostingCall {
+    fn run(&self, vcpu: &Vcpu) {
+        let arch = self.lanes.guest.arch;
+        if self.lanes.with(vcpu, |lane| varies(arch, &lane.machine(vcpu))) == Some(true) {
+            self.caller.hold(&Hold::HostInput);
+        }
+    }
+}
+
+/// An ordinary file that is only read is an input like the kernel itself.
+fn varies(arch: &Arch, machine: &impl Machine) -> Option<bool> {
+    let operation = machine.argument(arch, 0)?;
+    if operation != OPEN {
+        return Some(VARYING.contains(&operation));
+    }
+    let (block, mut start) = (machine.argument(arch, 1)?, [0; 5]);
+    let mode = machine.word(arch, block.wrapping_add(arch.word.into()))?;
+    machine.read_across_pages(arch, machine.word(arch, block)?, &mut start);
+    // A name with a colon is the console's, or another that QEMU serves itself.
+    let is_updated = UPDATING.contains(&mode) && start[0] != b':';
+    Some(is_updated || mode < 2 && [b"/dev/", b"/proc", b"/sys/"].contains(&&start))
+}
