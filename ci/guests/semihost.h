@@ -3,7 +3,7 @@
 #ifndef SEMIHOST_H
 #define SEMIHOST_H
 
-enum { HOST_WRITE_TEXT = 4, HOST_EXIT = 0x18 };
+enum { HOST_WRITE_TEXT = 4, HOST_TIME = 0x11, HOST_EXIT = 0x18 };
 
 __attribute__((always_inline)) static inline void call_host(long number, const void *parameter)
 {

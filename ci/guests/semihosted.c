@@ -21,5 +21,8 @@ void guest_main(unsigned long cpu)
     print("uart\n");
     work();
     print_to_host("END\n");
+#ifdef ASKS_THE_TIME
+    call_host(HOST_TIME, 0);
+#endif
     OPAQUE(cpu);
 }

@@ -1,33 +1,9 @@
 /* Runs with junk in its stack and frame pointers, and hands the same junk to the hooks. */
 
 #include "board.h"
+#include "swap.h"
 
 enum { PAGE = 4096, WINDOW = 0x10000, MEGABYTE = 0x100000, ROUNDS = 40, RANDOM_POINTERS = 10000 };
-
-/* Swaps both pointers with its first two operands, counts the third down, and swaps back. */
-#if defined(__riscv)
-#define SWAP(a, b) "xor " a "," a "," b "\n xor " b "," a "," b "\n xor " a "," a "," b "\n"
-#define SWAP_BOTH SWAP("sp", "%0") SWAP("s0", "%1")
-#define COUNT_DOWN "1: addi %2, %2, -1\n bnez %2, 1b\n"
-#elif defined(__aarch64__)
-#define SWAP(a, b) "mov x17, " a "\n mov " a "," b "\n mov " b ", x17\n"
-#define SWAP_BOTH SWAP("sp", "%0") SWAP("x29", "%1")
-#define COUNT_DOWN "1: sub %2, %2, 1\n cbnz %2, 1b\n"
-#elif defined(__x86_64__)
-#define SWAP_BOTH "xchg %%rsp, %0\n xchg %%rbp, %1\n"
-#define COUNT_DOWN "1: dec %2\n jnz 1b\n"
-#elif defined(__i386__)
-#define SWAP_BOTH "xchg %%esp, %0\n xchg %%ebp, %1\n"
-#define COUNT_DOWN "1: dec %2\n jnz 1b\n"
-#elif defined(__loongarch__)
-#define SWAP(a, b) "xor " a "," a "," b "\n xor " b "," a "," b "\n xor " a "," a "," b "\n"
-#define SWAP_BOTH SWAP("$sp", "%0") SWAP("$fp", "%1")
-#define COUNT_DOWN "1: addi.d %2, %2, -1\n bnez %2, 1b\n"
-#else
-#define SWAP(a, b) "mov ip, " a "\n mov " a "," b "\n mov " b ", ip\n"
-#define SWAP_BOTH SWAP("sp", "%0") SWAP("r7", "%1")
-#define COUNT_DOWN "1: subs %2, 1\n bne 1b\n"
-#endif
 
 /* The xorshift64 generator. */
 OUT_OF_LINE static unsigned long junk(void)

@@ -2,6 +2,10 @@
 
 use std::process::Command;
 
+use qperf_ci::Target;
+use qperf_ci::guests::Build;
+
+use crate::repeatable::images;
 use crate::support::{Printed, Sandbox};
 
 /// Runs a script with a 4 MiB file system at `disk`, and copies that to `after`. In the script,
@@ -63,4 +67,33 @@ fn a_full_or_read_only_disk_harms_no_earlier_run_or_baseline() {
     );
     assert_eq!(printed.stderr.matches("free some space").count(), 5, "{}", printed.stderr);
     assert_eq!(printed.stderr.matches("that you may write in").count(), 2, "{}", printed.stderr);
+}
+
+#[test]
+#[ignore = "mounts a file system"]
+fn a_temporary_folder_with_no_room_for_the_guests_writes_ends_the_run_at_once() {
+    let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "virtio_disk.c"));
+    sandbox.write("disk.img", images::raw());
+    // The disk fills up as QEMU starts. There is room for the empty overlays, but not for the writes.
+    sandbox.write_script(
+        "filling-qemu",
+        r#"case "$*" in *qperf-qmp*) cat /dev/zero >>disk/filler 2>&-; truncate -s -800K disk/filler; esac
+        exec qemu-system-riscv64 "$@""#,
+    );
+    let printed = on_a_small_disk(
+        &sandbox,
+        r#"mount -o remount,size=256m disk; export TMPDIR=/proc/$$/cwd/disk
+        record() {
+            qperf $1 --elf guest.elf --out run --deterministic --timeout 120 --qemu $2 \
+                --qemu-arg "-drive file=disk.img,if=none,format=raw,id=disk,werror=$3" \
+                --qemu-arg "-device virtio-blk-device,drive=disk"
+        }
+        for action in enospc report ignore; do
+            record 1 ./filling-qemu $action; rm disk/filler
+        done
+        record 0 qemu-system-riscv64 enospc"#,
+    );
+    assert_eq!(printed.stderr.matches("/disk is full").count(), 3, "{}", printed.stderr);
+    printed.says(&["set TMPDIR"]);
+    assert!(sandbox.read("run/console.log").contains("read back what was written"));
 }

@@ -112,6 +112,14 @@ fn io_threads_that_cannot_be_fixed_get_a_warning() {
 }
 
 #[test]
+fn a_write_that_fails_on_the_host_fails_the_run() {
+    let sandbox = with_disk(Target::Riscv64, POLLED, RAW);
+    let drive = format!("--qemu-arg={},readonly=on", RAW.argument);
+    let flags = ["--deterministic", "--timeout", "120", &drive, "--qemu-arg", LEGACY_MMIO[0]];
+    sandbox.profile(1, &flags).says(&["a request to the guest's disk failed", "read-only"]);
+}
+
+#[test]
 fn a_qcow2_disk_repeats() {
     assert_disk_repeats(Qemu::OnPath, Target::Riscv64, POLLED, MMIO, QCOW2);
 }

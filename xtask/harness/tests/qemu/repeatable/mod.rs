@@ -5,8 +5,11 @@
 
 mod disks;
 mod ends;
-mod images;
+mod hazards;
+pub mod images;
 mod keys;
 mod linux;
+mod memory_files;
 mod reruns;
+mod stalls;
 mod vcpus;

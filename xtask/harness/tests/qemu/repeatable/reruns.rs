@@ -9,7 +9,7 @@ use qperf_ci::{QemuRelease, Target};
 use crate::support::{Printed, Sandbox, quick_boot, text, tools};
 
 /// The exact counts of every phase are in `hotspots.csv`.
-const COMPARED: [&str; 4] =
+pub const COMPARED: [&str; 4] =
     ["console.log", "stack.workload.folded", "hotspots.csv", "stack.folded"];
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Call chains, on guests whose call graphs are known.
 
 mod calls;
+mod devices;
 mod small_code;
 mod traps;
 
