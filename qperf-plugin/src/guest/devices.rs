@@ -19,8 +19,10 @@ use crate::sync::lock;
 
 /// Cortex-M shows where its vectors are only in this register of the processor. Reading it changes nothing.
 const VTOR: RangeInclusive<u64> = 0xe000_ed08..=0xe000_ed0b;
+/// An unmapped page may soon be memory, but a device's is not asked about again for some such reads.
+const DEVICE_READS: u64 = 64;
 
-/// The regime of each half of the address space, found once for all the reads of a callback.
+/// The regime of each part of the address space, found once for all the reads of a callback.
 pub type Regimes = [OnceCell<Option<Regime>>; 2];
 
 pub struct DeviceGuard {
@@ -55,9 +57,10 @@ impl DeviceGuard {
             return true;
         }
         let physical = machine.vcpu.translate(address).or_else(|| {
-            let half = Regime::half(arch, address);
-            match (*machine.regimes[half].get_or_init(|| Regime::of(arch, machine, half)))? {
+            let part = Regime::part(arch, address);
+            match (*machine.regimes[part].get_or_init(|| Regime::of(arch, machine, part)))? {
                 Regime::Identity => Some(Some(arch.wrap(address))),
+                Regime::Window => Some(Some(address & ((1 << 48) - 1))),
                 Regime::Paged(tables, entry_bytes) => {
                     walk(arch.system.as_ref()?, tables, entry_bytes, address, memory).ok()
                 }
@@ -104,9 +107,7 @@ impl DeviceGuard {
         let answer = host.ask(&Question::Physical { address: page, registers });
         let Some(Answer::Physical(Some(physical))) = answer else { return false };
         let is_memory = self.is_memory(host, physical, arch.page_size - 1);
-        if is_memory {
-            *entry = Asked::Memory;
-        }
+        *entry = if is_memory { Asked::Memory } else { Asked::Refused(*times + DEVICE_READS) };
         is_memory
     }
 }

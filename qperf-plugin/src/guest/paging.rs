@@ -10,6 +10,8 @@ use super::spaces::PhysicalMemory;
 #[derive(Clone, Copy)]
 pub enum Regime {
     Identity,
+    /// A window of LoongArch, in which the low 48 bits are the physical address.
+    Window,
     /// The entries of these tables have this many bytes.
     Paged(Tables, u8),
 }
@@ -18,17 +20,23 @@ pub enum Regime {
 pub struct Unreadable;
 
 impl Regime {
-    /// Only AArch64 has a regime for each half of the address space.
-    pub fn half(arch: &Arch, address: u64) -> usize {
-        usize::from(arch.qemu_target == "aarch64" && address >> 55 & 1 == 1)
+    /// Which of two regimes an address is under. AArch64 has one for each half of the address space.
+    /// On LoongArch, page tables map only the addresses whose top bits are all alike.
+    pub fn part(arch: &Arch, address: u64) -> usize {
+        usize::from(match arch.qemu_target {
+            "aarch64" => address >> 55 & 1 == 1,
+            "loongarch64" => !matches!(address >> 48, 0 | 0xffff),
+            _ => false,
+        })
     }
 
     /// `None` if the registers do not tell, as under a hypervisor's second stage.
-    pub fn of(arch: &Arch, machine: &impl Machine, half: usize) -> Option<Self> {
+    pub fn of(arch: &Arch, machine: &impl Machine, part: usize) -> Option<Self> {
         match arch.qemu_target {
             _ if arch.stacks_exceptions => Some(Self::Identity),
             "riscv32" | "riscv64" => Self::of_riscv(arch, machine),
-            "aarch64" => Self::of_aarch64(machine, half),
+            "aarch64" => Self::of_aarch64(machine, part),
+            "loongarch64" => (part == 1).then_some(Self::Window),
             "i386" | "x86_64" => Self::of_x86(machine),
             "arm" => {
                 let controls = ["SCTLR", "SCTLR_S", "SCTLR_EL2"].map(|it| machine.register(it));
