@@ -102,6 +102,7 @@ static volatile unsigned ticks;
 /* Only a key wakes the guest. */
 static int is_tickless;
 static int status;
+static int last_status;
 static const char *pending_log = "";
 /* What a terminal driver has taken while a command ran. */
 static char typed_ahead[LONGEST_LINE + 1];
@@ -282,7 +283,7 @@ OUT_OF_LINE static void follow(const char *script)
 }
 
 /* It takes long enough for a sample to fall in it. */
-OUT_OF_LINE void echo(const char *words, int last_status)
+OUT_OF_LINE void echo(const char *words)
 {
     spin(10000);
     for (; *words != '\0'; words++) {
@@ -306,7 +307,8 @@ static void refuse(const char *line)
         [OWN_WORDS] = {"ERROR: what is ", "?"},
     };
     print(words[DIALECT][0]);
-    for (; DIALECT != BARE && *line != '\0' && *line != ' '; line++) {
+    const int dialect = DIALECT;
+    for (; dialect != BARE && *line != '\0' && *line != ' '; line++) {
         put_byte(*line);
     }
     print(words[DIALECT][1]);
@@ -325,12 +327,12 @@ static void stop_ticking(void)
 
 static void run(const char *line)
 {
-    int last_status = status;
+    last_status = status;
     status = 0;
     if (!LACKS_DO && starts_with(line, "do")) {
         follow(line[2] == '\0' ? SCRIPT : line + sizeof "do");
     } else if ((DIALECT == SH || DIALECT == XV6) && starts_with(line, "echo ")) {
-        echo(line + sizeof "echo", last_status);
+        echo(line + sizeof "echo");
     } else if (DIALECT == ZEPHYR && starts_with(line, "retval")) {
         print(last_status == 0 ? "" : "-");
         put_byte('0' + last_status);
@@ -390,7 +392,7 @@ void guest_main(unsigned long cpu)
         if (ASKS_CURSOR) {
             ask_cursor();
         }
-        run(read_line(!SILENT && !TTY, REDRAWS));
+        run(read_line(SILENT + TTY == 0, REDRAWS));
     }
     OPAQUE(cpu);
 }

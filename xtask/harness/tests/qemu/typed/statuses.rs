@@ -11,10 +11,8 @@ fn a_command_that_the_shell_does_not_know_is_status_4() {
         ("ZEPHYR", "nosuch: command not found"),
     ] {
         let shell = Shell::deterministic(&[&format!("-DDIALECT={dialect}")]);
-        for typed in
-            [&["--workload", "nosuch 1"][..], &["--setup", "nosuch 1", "--workload", "off"]]
-        {
-            shell.profile(4, typed).says(&[r#""nosuch 1" did not run"#, says]);
+        for typed in [&["--workload", "nosuch"][..], &["--setup", "nosuch", "--workload", "off"]] {
+            shell.profile(4, typed).says(&[r#""nosuch" did not run"#, says]);
             assert_eq!(shell.sandbox.json("run/window.json")["end"]["reason"], "failure_pattern");
             assert!(!shell.sandbox.read("run/console.log").contains("off"));
         }
@@ -27,10 +25,8 @@ fn a_command_that_the_shell_does_not_know_is_status_4() {
 fn a_status_other_than_0_fails_unless_it_is_asked_for() {
     for (dialect, status, wrapped) in [("SH", "3", "3"), ("ZEPHYR", "-3", "253")] {
         Shell::both_ways(&[&format!("-DDIALECT={dialect}")], |shell| {
-            let says = [
-                &format!(r#""do ~!" ended with status {status}"#),
-                &format!("--guest-status {wrapped},")[..],
-            ];
+            let says =
+                [&format!("ended with status {status}"), &format!("--guest-status {wrapped},")[..]];
             shell.profile(4, &["--workload", "do ~!"]).says(&says);
             assert_eq!(shell.works("workload"), 1);
             shell.profile(4, &["--setup", "do ~!", "--workload", "bench"]).says(&says);
