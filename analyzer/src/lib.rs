@@ -56,8 +56,8 @@ pub mod internal {
         pub use crate::functions::{Functions, split_off_file};
         pub use crate::query::find_event;
         pub use crate::run::{
-            CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, RECORDING_FILE, RUN_FILE, Request,
-            Run, RunEnd,
+            CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, MAY_NOT_REPEAT, RECORDING_FILE,
+            RUN_FILE, Request, Run, RunEnd,
         };
         pub use crate::support::{masked_setup, split_setup};
         pub use crate::window::{
@@ -76,12 +76,7 @@ pub mod internal {
 
     /// Baselines, and the comparison of two runs.
     pub mod compare {
-        pub use crate::compare::{
-            CarrierSearch, Carriers, Change, Comparison, Conditions, Cost, DIFF_NAMES, EventChange,
-            EventFigures, FunctionChange, JudgedLimit, Origin, PhaseChange, Presence,
-            SCHEDULES_FILE, Schedules, Snapshot, TimedFigure, WHOLE, WORKLOAD, changed_lines,
-            diff_files, is_baseline, vcpus,
-        };
+        pub use crate::compare::*;
         pub use crate::parting::Parting;
         pub use crate::query::{CALL_FIGURES, LOCK_FIGURES};
     }

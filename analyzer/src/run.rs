@@ -15,6 +15,9 @@ pub const RUN_FILE: &str = "run.json";
 pub const RECORDING_FILE: &str = "qperf.bin";
 pub const CONSOLE_FILE: &str = "console.log";
 
+/// Each warning about something in a run that follows the host starts with this.
+pub const MAY_NOT_REPEAT: &str = "the run may not repeat: ";
+
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 

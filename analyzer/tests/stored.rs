@@ -3,11 +3,12 @@
 //! They are of `ci/guests/events.c` on riscv64, with `--exact --period 50`. It makes 1,100 calls
 //! to `allocate`, for 20,708,800 bytes.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use qperf_analyzer::internal::compare::{Comparison, Snapshot};
+use qperf_analyzer::internal::compare::{Comparison, Key, Measurement};
 use qperf_analyzer::internal::run::{GuestEnd, Trigger};
 use qperf_analyzer::{GroupBy, Options, Phase, Profile, Selection};
 
@@ -33,7 +34,7 @@ fn a_version_1_run_opens_with_its_stacks_tasks_and_counts() {
 #[test]
 fn a_version_1_baseline_opens_and_equals_its_run() {
     let [baseline, run] =
-        Snapshot::open_pair(&fixture("baseline-v1.toml"), &fixture("run-v1")).unwrap();
+        Measurement::open_pair(&fixture("baseline-v1.toml"), &fixture("run-v1")).unwrap();
     let comparison = Comparison::new(&baseline, &run, false).unwrap();
     assert_eq!((comparison.first().phases.len(), comparison.main().total.base), (4, 28_677));
     assert!(
@@ -44,7 +45,7 @@ fn a_version_1_baseline_opens_and_equals_its_run() {
             .all(|phase| phase.total.delta() == 0 && phase.causes(1).0.is_empty())
     );
     assert_eq!(
-        [comparison.metrics["allocated"].base, comparison.metrics["blk.reads"].new],
+        ["allocated", "blk.reads"].map(|it| comparison.scalars[&Key::Metric(it.into())].base),
         [20_708_800, 7]
     );
 }
@@ -66,7 +67,7 @@ fn a_version_2_run_opens_with_each_of_its_events_and_equals_its_baseline() {
     let version_1 = Profile::open_run(&fixture("run-v1"), &Options::default()).unwrap();
     assert_eq!(first.view(Selection::Whole).folded(), version_1.view(Selection::Whole).folded());
 
-    let pair = Snapshot::open_pair(&fixture("baseline-v1-events.toml"), &fixture("events-v2"));
+    let pair = Measurement::open_pair(&fixture("baseline-v1-events.toml"), &fixture("events-v2"));
     let [baseline, run] = pair.unwrap();
     let events = Comparison::new(&baseline, &run, false).unwrap().events;
     let totals = events.iter().map(|event| (event.main().total.base, event.main().total.new));
@@ -92,9 +93,9 @@ fn a_version_2_run_opens_with_and_without_the_functions_that_it_ignored() {
 
 #[test]
 fn a_version_2_baseline_opens_with_its_conditions_and_a_step_with_its_stacks() {
-    let pair = Snapshot::open_pair(&fixture("baseline-v2.toml"), &fixture("step-v1.toml"));
+    let pair = Measurement::open_pair(&fixture("baseline-v2.toml"), &fixture("step-v1.toml"));
     let [baseline, step] = pair.unwrap();
-    let conditions = baseline.conditions.as_ref().unwrap();
+    let conditions = baseline.conditions().unwrap();
     let expected = (&Some(Trigger::Hook), 1, GuestEnd::Status(0));
     assert_eq!((&conditions.stop, conditions.vcpus, conditions.end), expected);
     assert!(baseline.commit.is_some() && baseline.commit == step.commit);
@@ -106,12 +107,13 @@ fn a_version_2_baseline_opens_with_its_conditions_and_a_step_with_its_stacks() {
 #[test]
 fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
     let [baseline, run] =
-        Snapshot::open_pair(&fixture("baseline-v2-timed.toml"), &fixture("timed-v2")).unwrap();
-    assert_eq!(
-        (&baseline.timed, baseline.events[0].phases["run"].total),
-        (&run.timed, run.events[0].phases["run"].total)
-    );
-    let figures = [
+        Measurement::open_pair(&fixture("baseline-v2-timed.toml"), &fixture("timed-v2")).unwrap();
+    let [stored, figures] = [&baseline, &run].map(|side| {
+        let keys = side.headline_keys().chain(side.scalars.0.keys().cloned());
+        BTreeMap::from_iter(keys.map(|key| (key.name(""), side.figure(&key).unwrap().value)))
+    });
+    assert_eq!(stored, figures);
+    let names = [
         "work(3000) max",
         "transfer calls",
         "transfer unfinished",
@@ -119,24 +121,27 @@ fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
         "timer interrupt traps",
         "lock block acquisitions",
     ];
-    assert_eq!(figures.map(|it| run.timed[&format!("{it} in run")]), [6001, 20, 1, 46, 550, 20]);
+    assert_eq!(names.map(|it| figures[&format!("{it} in run")]), [6001, 20, 1, 46, 550, 20]);
     let slept =
         run.events[0].phases["run"].stacks["run_mover;transfer;block;hand_over;switch_stacks"];
-    assert!(slept.abs_diff(run.metrics["slept"]) < slept / 100, "{slept}");
+    assert!(slept.abs_diff(figures["metric slept"]) < slept / 100, "{slept}");
 }
 
 #[test]
 fn a_version_2_run_of_one_phase_opens_with_its_misses_and_equals_its_baseline() {
     let [baseline, run] =
-        Snapshot::open_pair(&fixture("baseline-v2-caches.toml"), &fixture("caches-v2")).unwrap();
-    assert_eq!((&baseline.conditions, &run.flaw), (&run.conditions, &None));
+        Measurement::open_pair(&fixture("baseline-v2-caches.toml"), &fixture("caches-v2")).unwrap();
+    assert_eq!(baseline.runs, run.runs);
     for (stored, measured) in baseline.events.iter().zip(&run.events) {
         assert_eq!(stored.method, measured.method);
-        assert_eq!(stored.phases["workload"].total, measured.phases["workload"].total);
+        assert_eq!(
+            stored.phases["workload"].total.mean(),
+            measured.phases["workload"].total.mean()
+        );
     }
     let misses = run.event(Some("l1d-miss")).unwrap();
     assert_eq!(Vec::from_iter(misses.phases.keys()), ["run", "workload"]);
-    assert_eq!(misses.phases["workload"].functions["fits_nowhere_loop"].own, 10 * 256);
+    assert_eq!(misses.phases["workload"].functions["fits_nowhere_loop"][0].mean(), 10 * 256);
 }
 
 #[test]
@@ -145,7 +150,7 @@ fn a_later_version_is_refused_by_name() {
     fs::write(folder.path().join("run.json"), r#"{"version": 3}"#).unwrap();
     fs::write(folder.path().join("baseline"), "qperf-baseline = 3").unwrap();
     for path in [folder.path().into(), folder.path().join("baseline")] {
-        let error = Snapshot::open_pair(&path, &path).unwrap_err().to_string();
+        let error = Measurement::open_pair(&path, &path).unwrap_err().to_string();
         assert!(error.contains("version 3") && error.contains("update qperf"), "{error}");
     }
 }
@@ -255,7 +260,7 @@ fn resolve_refuses_a_rebuilt_elf_another_file_and_an_output_that_is_an_input() {
 
 #[test]
 fn a_version_2_baseline_opens_with_its_calls_and_lines() {
-    let baseline = Snapshot::read(&fixture("baseline-v2-lines.toml")).unwrap();
+    let baseline = Measurement::read(&fixture("baseline-v2-lines.toml")).unwrap();
     let workload = &baseline.events[0].phases["workload"];
     assert_eq!(workload.stacks["_start;guest_main;reply;spin"], 6_000_000);
     let lines = &workload.lines["checksum"];

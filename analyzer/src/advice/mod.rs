@@ -4,7 +4,6 @@ mod samples;
 mod spans;
 
 use crate::query::Profile;
-pub use samples::later_workloads;
 pub use spans::doubts as doubts_about_spans;
 
 /// Each is a sentence with a cause and a cure.

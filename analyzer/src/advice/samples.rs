@@ -56,7 +56,7 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     warnings
 }
 
-pub fn later_workloads(profile: &Profile) -> Option<String> {
+fn later_workloads(profile: &Profile) -> Option<String> {
     let window = profile.window();
     let (start, count) = (window.start.as_ref()?, window.later_starts);
     (count > 0).then(|| {

@@ -7,11 +7,12 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::call_tree::{of_outline, to_outline};
-use super::conditions::Conditions;
+use super::conditions::{Conditions, Outcome};
+use super::figure::{Key, Series};
 use super::lines::Line;
-use super::origin::Origin;
-use super::snapshot::{Costs, Deviations, EventFigures, Method, PhaseFigures, Snapshot, WHOLE};
-use super::timed::is_in_phase;
+use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE};
+use super::scalars::{Scalars, tables};
+use crate::query::Options;
 use crate::run::Commit;
 use crate::support::{Error, read_text};
 
@@ -88,43 +89,32 @@ pub fn is_baseline(text: &str) -> bool {
     text.lines().any(|line| line.split('=').next().map(str::trim) == Some(VERSION_KEY))
 }
 
-impl Snapshot {
-    /// `is_budgeted` gets an event, a phase and a function, and says whether to keep the function
-    /// however small it is. A folded file gives `None`.
-    pub fn to_baseline(&self, is_budgeted: impl Fn(&str, &str, &str) -> bool) -> Option<String> {
-        self.encode(|event| StoredEvent::of(event, Some(&is_budgeted)))
-    }
-
-    /// Drops the timed figures outside the main phase, but for these.
-    pub fn with_timed_only(&self, names: &[String]) -> Self {
-        let (mut kept, main) = (self.clone(), self.events[0].main_phase());
-        for figures in [&mut kept.timed, &mut kept.timed_deviations] {
-            figures.retain(|name, _| is_in_phase(name, main) || names.contains(name));
-        }
-        kept
-    }
-
-    /// A baseline with every function, and with the stacks of each event's main phase.
-    pub fn to_whole_baseline(&self) -> Option<String> {
-        self.encode(|event| StoredEvent::of(event, None))
-    }
-
-    fn encode(&self, store: impl Fn(&EventFigures) -> Option<StoredEvent>) -> Option<String> {
-        let mut events = self.events.iter().map(store);
+impl Measurement {
+    /// A baseline to commit keeps the `limited` figures however small they are. Without that list it
+    /// is whole: it has every figure, and the stacks of each event's main phase. A folded file gives `None`.
+    pub fn to_baseline(&self, limited: Option<&[Key]>) -> Option<String> {
+        let mut events = self.events.iter().map(|event| StoredEvent::of(event, limited));
         let StoredEvent { method, phase } = events.next()??;
         let others = events.map(|event| event.map(|it| (it.method.event.clone(), it)));
+        let scalars = self.scalars.0.iter().filter(|(key, _)| {
+            key.phase().is_none_or(|phase| phase == self.events[0].main_phase())
+                || limited.is_none_or(|keys| keys.contains(key))
+        });
+        let [metrics, timed] = tables(scalars.clone().map(|(key, it)| (key, it.mean())));
+        let [metric_deviations, timed_deviations] =
+            tables(scalars.map(|(key, it)| (key, it.deviation())).filter(|it| it.1 > 0));
         let stored = Stored {
             commit: self.commit.clone(),
-            conditions: self.conditions.clone(),
+            conditions: self.conditions().cloned(),
             method,
-            metrics: self.metrics.clone(),
-            metric_deviations: self.metric_deviations.clone(),
-            timed: self.timed.clone(),
-            timed_deviations: self.timed_deviations.clone(),
+            metrics,
+            metric_deviations,
+            timed,
+            timed_deviations,
             phase,
             event: others.collect::<Option<_>>()?,
         };
-        let version = if self.conditions.is_some() { VERSION } else { 1 };
+        let version = if stored.conditions.is_some() { VERSION } else { 1 };
         let (version, body) =
             (toml::to_string(&Version { version }).ok()?, toml::to_string(&stored).ok()?);
         Some(format!("{HEADING}{version}\n{body}"))
@@ -146,19 +136,13 @@ impl Snapshot {
         if version > VERSION {
             return Err(Error::later_version(path, version, VERSION));
         }
-        let Stored {
-            commit,
-            conditions,
-            method,
-            metrics,
-            metric_deviations,
-            timed,
-            timed_deviations,
-            phase,
-            event,
-        } = toml::from_str(text).map_err(malformed)?;
+        let stored: Stored = toml::from_str(text).map_err(malformed)?;
+        let Stored { commit, conditions, method, phase, event, .. } = stored;
+        let runs = method.schedules;
+        let filters = conditions.as_ref().and_then(|it| Options::of_flags(&it.filters).ok());
+        let is_filtered = filters.is_some_and(|options| options.picks_samples());
         let events = [StoredEvent { method, phase }].into_iter().chain(event.into_values());
-        let events: Option<Vec<_>> = events.map(StoredEvent::load).collect();
+        let events: Option<Vec<_>> = events.map(|event| event.load(is_filtered)).collect();
         let events =
             events.ok_or_else(|| damaged("a line of its calls is not DEPTH WEIGHT NAME"))?;
         if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
@@ -167,49 +151,54 @@ impl Snapshot {
         if version > 1 && conditions.is_none() {
             return Err(damaged("it lacks its conditions"));
         }
+        let metrics = (stored.metrics, stored.metric_deviations);
+        let scalars = [metrics, (stored.timed, stored.timed_deviations)].map(|(means, spread)| {
+            BTreeMap::from_iter(means.into_iter().map(|(name, mean)| {
+                let deviation = spread.get(&name).copied().unwrap_or(0);
+                (name, Series::Summary { mean, deviation, runs })
+            }))
+        });
         Ok(Self {
-            metric_deviations,
-            timed,
-            timed_deviations,
-            conditions,
+            runs: vec![Outcome { conditions, flaws: Vec::new() }],
+            events,
+            scalars: Scalars::of_tables(scalars).ok_or_else(|| damaged("a figure is unknown"))?,
             commit,
             origin: Origin::of_file("baseline", path),
-            ..Self::new(events, metrics)
+            ..Self::default()
         })
     }
 }
 
-type IsBudgeted<'a> = &'a dyn Fn(&str, &str, &str) -> bool;
-
 impl StoredEvent {
-    /// Without `is_budgeted`, it is whole.
-    fn of(event: &EventFigures, is_budgeted: Option<IsBudgeted>) -> Option<Self> {
+    fn of(event: &EventFigures, limited: Option<&[Key]>) -> Option<Self> {
         let store = |(name, figures): (&String, &PhaseFigures)| {
-            let PhaseFigures { total, error, .. } = *figures;
+            let is_limited = |function: &String| {
+                limited.into_iter().flatten().any(|key| {
+                    matches!(key, Key::Function { event: of, phase, name: it, .. }
+                        if of == event.name() && phase == name && it == function)
+                })
+            };
+            let (total, error) = (figures.total.mean(), figures.error);
             // The whole run's functions would only repeat its phases'.
             let is_redundant = name == WHOLE && event.phases.len() > 1;
             let floor = if is_redundant { total } else { round_down(total / FLOOR_RATIO) };
-            let floor = is_budgeted.map_or(0, |_| floor);
-            let kept = figures.functions.iter().filter(|(function, costs)| {
-                !is_redundant && costs.total >= floor
-                    || is_budgeted.is_none_or(|it| it(event.name(), name, function))
+            let floor = limited.map_or(0, |_| floor);
+            let kept = figures.functions.iter().filter(|(function, [.., total])| {
+                limited.is_none() || !is_redundant && total.mean() >= floor || is_limited(function)
             });
-            let line =
-                |(name, it): (&String, &Costs)| (name.clone(), [it.own, it.self_cost, it.total]);
-            let functions: BTreeMap<_, _> = kept.map(line).collect();
-            let varying = figures.deviations.functions.iter();
-            let deviations =
-                varying.filter(|(it, _)| functions.contains_key(*it)).map(line).collect();
-            let deviation = Some(figures.deviations.total).filter(|&deviation| deviation > 0);
+            let each = |of: fn(&Series) -> u64| {
+                kept.clone().map(move |(name, costs)| (name.clone(), costs.each_ref().map(of)))
+            };
+            let functions = each(Series::mean).collect();
+            let deviations = each(Series::deviation).filter(|it| it.1 != [0; 3]).collect();
+            let deviation = Some(figures.total.deviation()).filter(|&deviation| deviation > 0);
             let is_main = name == event.main_phase();
-            let is_whole = is_budgeted.is_none() && is_main;
+            let is_whole = limited.is_none() && is_main;
             let least = round_down(total / DETAIL_RATIOS[usize::from(!is_main)]).max(1);
             let call_floor = Some(least).filter(|_| !is_whole && !is_redundant);
             let has_detail = |(function, lines): &(&String, &Vec<Line>)| {
                 let cost = lines.iter().map(|line| line.cost).fold(0, u64::saturating_add);
-                is_whole
-                    || !is_redundant && cost >= least
-                    || is_budgeted.is_some_and(|it| it(event.name(), name, function))
+                is_whole || !is_redundant && cost >= least || is_limited(function)
             };
             let lines = figures.lines.iter().filter(has_detail).map(|(function, lines)| {
                 (function.clone(), lines.iter().map(|it| (it.offset, it.digest, it.cost)).collect())
@@ -234,32 +223,34 @@ impl StoredEvent {
         })
     }
 
-    fn load(self) -> Option<EventFigures> {
-        let phases = self.phase.into_iter().map(|(name, phase)| Some((name, phase.load()?)));
-        Some(EventFigures { method: Some(self.method), phases: phases.collect::<Option<_>>()? })
+    fn load(self, is_filtered: bool) -> Option<EventFigures> {
+        let picks_samples = is_filtered || !self.method.ignored.is_empty();
+        let method = Method { picks_samples, ..self.method };
+        let load = |(name, phase): (_, StoredPhase)| Some((name, phase.load(method.schedules)?));
+        let phases = self.phase.into_iter().map(load).collect::<Option<_>>()?;
+        Some(EventFigures { method: Some(method), phases })
     }
 }
 
 impl StoredPhase {
-    fn load(self) -> Option<PhaseFigures> {
-        let costs = |(name, [own, self_cost, total]): (String, [u64; 3])| {
-            (name, Costs { own, self_cost, total })
+    fn load(self, runs: u32) -> Option<PhaseFigures> {
+        let series = |mean, deviation| Series::Summary { mean, deviation, runs };
+        let costs = |(name, means): (String, [u64; 3])| {
+            let deviations = self.deviations.get(&name).copied().unwrap_or_default();
+            (name, [0, 1, 2].map(|cost| series(means[cost], deviations[cost])))
         };
         let line = |(offset, digest, cost)| Line { offset, digest, cost, ..Line::default() };
         let lines =
             self.lines.into_iter().map(|(name, it)| (name, it.into_iter().map(line).collect()));
         Some(PhaseFigures {
-            total: self.total,
+            total: series(self.total, self.deviation.unwrap_or(0)),
             error: self.error,
             floor: self.floor,
             functions: self.functions.into_iter().map(costs).collect(),
-            deviations: Deviations {
-                total: self.deviation.unwrap_or(0),
-                functions: self.deviations.into_iter().map(costs).collect(),
-            },
             stacks: self.calls.map_or(Some(self.stacks), |outline| of_outline(&outline))?,
             stack_floor: self.call_floor.unwrap_or(0),
             lines: lines.collect(),
+            detail_varies: false,
         })
     }
 }

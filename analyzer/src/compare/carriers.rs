@@ -76,6 +76,12 @@ struct Candidate {
 }
 
 impl CarrierSearch {
+    pub fn of(first: &Profile) -> Self {
+        let mut search = Self::default();
+        search.add(first);
+        search
+    }
+
     pub fn add(&mut self, profile: &Profile) {
         let view = profile.view(profile.main_selection());
         self.phase = view.selection.name().into();

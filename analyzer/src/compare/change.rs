@@ -1,5 +1,7 @@
 //! One figure before and after, and whether the measurement can tell them apart.
 
+use super::figure::Figure;
+use super::statistics::{sampling_error, schedule_error};
 use crate::support::grouped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +19,20 @@ impl Change {
         Self { base, new, error: measurement_error.saturating_add(schedule_error), schedule_error }
     }
 
+    pub fn between(base: Figure, new: Figure) -> Self {
+        let sampling = sampling_error(base.variance + new.variance);
+        Self::new(
+            [base.value, new.value],
+            base.bound.saturating_add(new.bound).saturating_add(sampling),
+            schedule_error([base.scatter, new.scatter], new.confidence),
+        )
+    }
+
+    /// The part of the change that is beyond an error of this size, with its sign.
+    pub fn beyond(self, error: u64) -> i128 {
+        self.delta().signum() * (self.delta().abs() - i128::from(error)).max(0)
+    }
+
     pub fn delta(self) -> i128 {
         i128::from(self.new) - i128::from(self.base)
     }
@@ -28,10 +44,6 @@ impl Change {
 
     pub fn is_significant(self) -> bool {
         self.new.abs_diff(self.base) > self.error
-    }
-
-    pub fn grew_by_more_than(self, amount: f64) -> bool {
-        self.is_significant() && self.delta() as f64 > amount
     }
 
     pub fn amount_for(self, percent: f64) -> f64 {

@@ -6,11 +6,10 @@ use serde::Serialize;
 
 use super::change::Change;
 use super::description::describe;
-use super::phase::{PhaseChange, Side};
-use super::snapshot::{EventFigures, Method, Snapshot, WHOLE, WORKLOAD};
-use super::statistics::{Confidence, Scatter, schedule_error};
-use super::timed::is_in_phase;
-use crate::query::{Options, SymbolStyle};
+use super::figure::Key;
+use super::measurement::{EventFigures, Measurement, Method, WHOLE, WORKLOAD};
+use super::phase::PhaseChange;
+use crate::query::Options;
 use crate::support::{Error, printable};
 
 /// The most names that a warning lists.
@@ -47,42 +46,52 @@ pub struct Comparison {
     pub schedules: [u32; 2],
     /// The events that both sides have, in the new one's order. Never empty.
     pub events: Vec<EventChange>,
-    /// The guest's figures that both sides have.
-    pub metrics: BTreeMap<String, Change>,
-    /// The same for traced calls, locks, traps and switches.
-    pub timed: BTreeMap<String, Change>,
+    /// The figures of no event that both sides have.
+    pub scalars: BTreeMap<Key, Change>,
     pub warnings: Vec<String>,
-    /// Why a limit must not be judged on it.
-    pub flaws: Vec<String>,
+    /// The limits that the comparison was held to.
+    pub limits: Vec<JudgedLimit>,
+    /// The verdict and whether it is a failure, where the limits alone do not decide it.
+    pub ruling: Option<(String, bool)>,
 }
 
 impl Comparison {
     /// With `normalize`, each of the base's phases is scaled to the new one's total.
-    pub fn new(base: &Snapshot, new: &Snapshot, normalize: bool) -> Result<Self, Error> {
-        let firsts = [base, new].map(|side| &side.events[0]);
-        let [Some(old), Some(now)] = firsts.map(|first| first.method.as_ref()) else {
-            if firsts.iter().any(|first| first.method.is_some() && !first.main().has_whole_stacks())
-            {
-                let reason =
-                    "one is a folded file, and the other holds no stacks, or only the larger ones";
-                return Err(Error::Incomparable(reason.into()));
+    pub fn new(base: &Measurement, new: &Measurement, normalize: bool) -> Result<Self, Error> {
+        if let Some((old, now)) = base.method().zip(new.method()) {
+            check_alike(base, new, [old, now])?;
+        }
+        let filters = new.conditions().and_then(|it| Options::of_flags(&it.filters).ok());
+        let style = filters.map(|options| options.symbol_style).unwrap_or_default();
+        let event = |pair @ [_, new]: [&EventFigures; 2]| {
+            let phase = |name| PhaseChange::new(name, pair, normalize, style);
+            EventChange {
+                name: new.name().into(),
+                unit: new.method.as_ref().map_or("units", |method| &method.unit).into(),
+                model: new.method.as_ref().and_then(|method| method.model.clone()),
+                phases: [WORKLOAD, "boot", "post", WHOLE].into_iter().filter_map(phase).collect(),
             }
-            return Ok(Self::of(&base.as_folded(), &new.as_folded(), normalize));
         };
-        check_alike(base, new, [old, now])?;
-        let mut comparison = Self::of(base, new, normalize);
-        if old.qemu != now.qemu {
-            let (old, now) = (&old.qemu, &now.qemu);
-            comparison.warnings.push(format!(
-                "the runs used QEMU {old} and {now}, whose devices and firmware may differ"
-            ));
-        }
-        if !(old.deterministic && now.deterministic) {
-            let warning = "without --deterministic, runs also vary by themselves, which the sampling error leaves out";
-            comparison.warnings.push(warning.into());
-        }
-        comparison.warnings.extend(new.unshifted_warning().or(base.unshifted_warning()));
-        Ok(comparison)
+        let scalar =
+            |key: &Key| Some((key.clone(), Change::between(base.figure(key)?, new.figure(key)?)));
+        let one_sided = [
+            one_sided("event", [base, new].map(event_names)),
+            one_sided(
+                "metric",
+                [base, new].map(|it| it.scalars.0.keys().filter_map(metric).collect()),
+            ),
+        ];
+        Ok(Self {
+            compared: describe([base, new]),
+            is_beside_run: false,
+            is_normalized: normalize,
+            schedules: [base, new].map(Measurement::schedules),
+            events: pairs(base, new).map(event).collect(),
+            scalars: base.scalars.0.keys().filter_map(scalar).collect(),
+            warnings: one_sided.into_iter().flatten().collect(),
+            limits: Vec::new(),
+            ruling: None,
+        })
     }
 
     /// A sentence that says what the figures are, if schedules went into them.
@@ -101,11 +110,6 @@ impl Comparison {
         })
     }
 
-    /// If a side is a folded file, the one total that was compared, whatever the other side calls it.
-    pub fn folded_total(&self) -> Option<&PhaseChange> {
-        self.first().name.is_empty().then(|| self.main())
-    }
-
     /// The event that the graphs show.
     pub fn first(&self) -> &EventChange {
         &self.events[0]
@@ -117,52 +121,29 @@ impl Comparison {
     }
 
     /// The main phase's timed figures that surely moved, those that did so by the largest factor first.
-    pub fn moved_timed(&self) -> Vec<(&str, Change)> {
-        let moved = self
-            .timed
-            .iter()
-            .filter(|(name, it)| is_in_phase(name, &self.main().name) && it.is_significant());
-        let mut moved = Vec::from_iter(moved.map(|(name, &change)| (name.as_str(), change)));
+    pub fn moved_timed(&self) -> Vec<(String, Change)> {
+        let is_main = |key: &Key| key.phase() == Some(&self.main().name);
+        let moved = self.scalars.iter().filter(|(key, it)| is_main(key) && it.is_significant());
+        let mut moved = Vec::from_iter(moved.map(|(key, &change)| (key.name(""), change)));
+        moved.sort_by(|a, b| a.0.cmp(&b.0));
         let factor =
             |it: &Change| (it.base.max(it.new) as f64 + 1.0) / (it.base.min(it.new) as f64 + 1.0);
         moved.sort_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)));
         moved
     }
 
-    pub fn event(&self, name: &str) -> Option<&EventChange> {
-        self.events.iter().find(|event| event.name == name)
+    pub fn metrics(&self) -> impl Iterator<Item = (&str, Change)> {
+        self.scalars.iter().filter_map(|(key, &change)| Some((metric(key)?, change)))
     }
 
-    fn of(base: &Snapshot, new: &Snapshot, is_normalized: bool) -> Self {
-        let flaw = |side, snapshot: &Snapshot| {
-            Some(format!("the {side} run is not whole: {}", snapshot.flaw.as_ref()?))
-        };
-        let lopsided = (base.events[0].main_phase() != new.events[0].main_phase())
-            .then(|| "only one of the runs has a workload phase".into());
-        let flaws: Vec<_> =
-            [flaw("base", base), flaw("new", new), lopsided].into_iter().flatten().collect();
-        let one_sided = [
-            one_sided("event", [base, new].map(event_names)),
-            one_sided(
-                "metric",
-                [base, new].map(|it| it.metrics.keys().map(String::as_str).collect()),
-            ),
-        ];
-        let filters = new.conditions.as_ref().and_then(|it| Options::of_flags(&it.filters).ok());
-        let style = filters.map(|options| options.symbol_style).unwrap_or_default();
-        Self {
-            compared: describe([base, new]),
-            is_beside_run: false,
-            is_normalized,
-            schedules: [base, new].map(Snapshot::schedules),
-            events: pairs(base, new)
-                .map(|pair| EventChange::new(pair, is_normalized, style))
-                .collect(),
-            metrics: named_changes([base, new], |it| [&it.metrics, &it.metric_deviations]),
-            timed: named_changes([base, new], |it| [&it.timed, &it.timed_deviations]),
-            warnings: flaws.iter().cloned().chain(one_sided.into_iter().flatten()).collect(),
-            flaws,
-        }
+    /// The change of a total or of a scalar.
+    pub fn change(&self, key: &Key) -> Option<Change> {
+        let Key::Total { event, phase } = key else { return self.scalars.get(key).copied() };
+        Some(self.event(event)?.phase(phase)?.total)
+    }
+
+    pub fn event(&self, name: &str) -> Option<&EventChange> {
+        self.events.iter().find(|event| event.name == name)
     }
 }
 
@@ -175,54 +156,28 @@ impl EventChange {
     pub fn phase(&self, name: &str) -> Option<&PhaseChange> {
         self.phases.iter().find(|phase| phase.name == name)
     }
-
-    fn new([base, new]: [&EventFigures; 2], is_normalized: bool, style: SymbolStyle) -> Self {
-        let compare = |name: &str| {
-            let (before, after) = (base.phases.get(name)?, new.phases.get(name)?);
-            let scale =
-                if is_normalized { after.total as f64 / before.total.max(1) as f64 } else { 1.0 };
-            let before = Side::new(before, base.method.as_ref(), scale);
-            Some(PhaseChange::new(
-                name,
-                [before, Side::new(after, new.method.as_ref(), 1.0)],
-                style,
-            ))
-        };
-        Self {
-            name: new.name().into(),
-            unit: new.method.as_ref().map_or("units", |method| &method.unit).into(),
-            model: new.method.as_ref().and_then(|method| method.model.clone()),
-            phases: [WORKLOAD, "boot", "post", WHOLE].into_iter().filter_map(compare).collect(),
-        }
-    }
 }
 
-/// `of` gives a side's figures by name, and their deviations.
-fn named_changes(
-    sides: [&Snapshot; 2],
-    of: fn(&Snapshot) -> [&BTreeMap<String, u64>; 2],
-) -> BTreeMap<String, Change> {
-    let [[base, _], [new, _]] = sides.map(of);
-    let change = |(name, &before): (&String, &u64)| {
-        let scatter = sides.map(|side| Scatter {
-            deviation: of(side)[1].get(name).copied().unwrap_or(0),
-            schedules: side.schedules(),
-        });
-        let spread = schedule_error(scatter, Confidence::Single);
-        Some((name.clone(), Change::new([before, *new.get(name)?], 0, spread)))
-    };
-    base.iter().filter_map(change).collect()
+fn metric(key: &Key) -> Option<&str> {
+    if let Key::Metric(name) = key { Some(name) } else { None }
 }
 
 /// Each event that both have, as the base and as the new one measured it.
-fn pairs<'a>(base: &'a Snapshot, new: &'a Snapshot) -> impl Iterator<Item = [&'a EventFigures; 2]> {
+fn pairs<'a>(
+    base: &'a Measurement,
+    new: &'a Measurement,
+) -> impl Iterator<Item = [&'a EventFigures; 2]> {
     new.events.iter().filter_map(|after| {
         Some([base.events.iter().find(|before| before.name() == after.name())?, after])
     })
 }
 
 /// Refuses runs whose figures do not mean the same. The methods are those of their first events.
-fn check_alike(base: &Snapshot, new: &Snapshot, [old, now]: [&Method; 2]) -> Result<(), Error> {
+fn check_alike(
+    base: &Measurement,
+    new: &Measurement,
+    [old, now]: [&Method; 2],
+) -> Result<(), Error> {
     let refuse = |what: &str, [before, after]: [&str; 2], cure: &str| {
         Err(Error::Incomparable(format!(
             "they have different {what}, {before} and {after}; {cure}"
@@ -264,8 +219,8 @@ fn check_alike(base: &Snapshot, new: &Snapshot, [old, now]: [&Method; 2]) -> Res
     }
 }
 
-fn event_names(snapshot: &Snapshot) -> BTreeSet<&str> {
-    snapshot.events.iter().map(EventFigures::name).collect()
+fn event_names(measurement: &Measurement) -> BTreeSet<&str> {
+    measurement.events.iter().map(EventFigures::name).collect()
 }
 
 fn one_sided(what: &str, [base, new]: [BTreeSet<&str>; 2]) -> Option<String> {

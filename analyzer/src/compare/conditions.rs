@@ -1,4 +1,4 @@
-//! The conditions of a run: what must be equal before its figures can stand against another's.
+//! How one run was set up and how it went, which decides whether its figures can be judged.
 
 use std::collections::BTreeMap;
 use std::ops::Not;
@@ -12,6 +12,32 @@ use crate::window::Trigger;
 /// The options of QEMU that describe the machine, and never name a file.
 const MACHINE_OPTIONS: [&str; 5] = ["M", "machine", "cpu", "m", "icount"];
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// A folded file has none, nor has a version 1 baseline or a run of that time.
+    pub conditions: Option<Conditions>,
+    pub flaws: Vec<Flaw>,
+}
+
+/// A fact about a run that its figures do not show.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flaw {
+    /// Why the guest did not get through its workload, which would pass for a speed-up.
+    CutShort(String),
+    /// A part of the recording is missing.
+    Incomplete,
+    /// Both a counter and the console gave a figure this name, so neither can be trusted.
+    DoubledMetric(String),
+    /// The workload's start came again after its stop, so the post phase has work too.
+    Restarted,
+    /// Something in the run follows the host.
+    MayNotRepeat,
+    /// Why the figures of calls, locks and switches are wrong.
+    Mistimed(String),
+}
+
+/// What must be equal before a run's figures can stand against another's, and how the run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conditions {
     /// What opened the workload, and what closed it.

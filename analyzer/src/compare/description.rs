@@ -1,20 +1,20 @@
 //! Says what the two sides of a comparison are, for a reader who has nothing but the diff.
 
 use super::conditions::Conditions;
-use super::snapshot::{Method, Snapshot};
+use super::measurement::{Measurement, Method};
 use crate::support::{grouped, printable};
 use crate::window::Trigger;
 
 /// Each subject that either side knows of, with what holds for the base and for the new run.
-pub fn describe(sides: [&Snapshot; 2]) -> Vec<(&'static str, [String; 2])> {
+pub fn describe(sides: [&Measurement; 2]) -> Vec<(&'static str, [String; 2])> {
     let [base, new] = sides.map(facts);
     let text = |fact: Option<String>| printable(&fact.unwrap_or_default()).into_owned();
     let rows = base.into_iter().zip(new).map(|(base, new)| (base.0, [text(base.1), text(new.1)]));
     rows.filter(|(_, texts)| texts.iter().any(|text| !text.is_empty())).collect()
 }
 
-fn facts(side: &Snapshot) -> [(&'static str, Option<String>); 9] {
-    let (conditions, method) = (side.conditions.as_ref(), side.events[0].method.as_ref());
+fn facts(side: &Measurement) -> [(&'static str, Option<String>); 9] {
+    let (conditions, method) = (side.conditions(), side.method());
     let commands = |it: &Conditions| Vec::from_iter(it.setup.iter().chain(&it.command).cloned());
     let ignored = method.into_iter().flat_map(|it| &it.ignored).map(|it| format!("--ignore={it}"));
     let filters = conditions.into_iter().flat_map(|it| it.filters.clone()).chain(ignored);

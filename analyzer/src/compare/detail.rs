@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use super::call_tree::{CallTree, Stacks};
 use super::change::Change;
 use super::lines::{Line, paired};
+use super::measurement::PhaseFigures;
 use super::phase::{FunctionChange, PhaseChange};
-use super::snapshot::{PhaseFigures, sampling_error};
+use super::statistics::sampling_error;
 use crate::support::place_of;
 
 /// How many of a phase's causes are shown with their paths.
@@ -97,17 +98,17 @@ impl PhaseChange {
 
     /// Whether a side has a cost and no stacks.
     pub(super) fn is_flat(&self) -> bool {
-        [&self.base, &self.new].iter().any(|side| side.stacks.is_empty() && side.total > 0)
+        [&self.base, &self.new].iter().any(|side| side.stacks.is_empty() && side.total.mean() > 0)
     }
 
     /// The stacks of both sides, cut off alike. If one has none, both get one for each function.
     pub(super) fn comparable_stacks(&self) -> [Stacks; 2] {
         let sides = [&self.base, &self.new];
-        let flat = |side: &PhaseFigures| {
+        let flat = |own: fn(Change) -> u64| {
             let mut stacks = Stacks::new();
-            for (name, costs) in &side.functions {
-                let sum = stacks.entry(self.frame_name(name)).or_default();
-                *sum = sum.saturating_add(costs.own);
+            for function in self.functions.iter().filter(|function| own(function.total) > 0) {
+                let sum = stacks.entry(self.frame_name(&function.name)).or_default();
+                *sum = sum.saturating_add(own(function.own));
             }
             stacks
         };
@@ -117,7 +118,7 @@ impl PhaseChange {
             weights.into_iter().zip(sides).any(|(weight, side)| weight >= least(side))
         };
         match self.stack_floor() {
-            _ if self.is_flat() => sides.map(flat),
+            _ if self.is_flat() => [flat(|it| it.base), flat(|it| it.new)],
             0 => sides.map(|side| side.stacks.clone()),
             _ => CallTree::new(sides.map(|side| &side.stacks)).pruned(is_kept),
         }

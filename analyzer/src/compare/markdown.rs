@@ -2,8 +2,8 @@
 
 use super::change::Change;
 use super::comparison::{Comparison, EventChange};
+use super::measurement::WHOLE;
 use super::phase::{PhaseChange, Presence};
-use super::snapshot::WHOLE;
 use crate::output::{code, model_note, prose};
 use crate::support::grouped;
 
@@ -13,19 +13,17 @@ const CALLERS_SHOWN: usize = 4;
 const LONGEST_NAME: usize = 120;
 
 impl Comparison {
-    /// `findings` are the limits that were broken. They follow the first event's causes.
-    pub fn markdown(&self, findings: &[String]) -> String {
+    pub fn markdown(&self) -> String {
         let first = self.first();
         let mut lines = vec![self.heading(first)];
         lines.extend(self.schedules_note().map(|note| note + "\n"));
         lines.extend(causes(first.main(), MAIN_ROWS));
-        lines.extend(
-            findings.iter().map(|finding| format!("**Over the limit:** {}\n", prose(finding))),
-        );
+        let broken = self.limits.iter().filter(|limit| limit.is_broken);
+        lines.extend(broken.map(|it| format!("**Over the limit:** {}\n", prose(&it.words))));
         lines.extend(phase_table(first));
         lines.extend(self.metric_table());
         let timed = self.moved_timed().into_iter().take(MAIN_ROWS);
-        lines.extend(table("Timed", timed.map(|(figure, change)| (name(figure), change))));
+        lines.extend(table("Timed", timed.map(|(figure, change)| (name(&figure), change))));
         lines.extend(other_phases(first));
         for event in &self.events[1..] {
             lines.push(self.heading(event));
@@ -59,8 +57,8 @@ impl Comparison {
     }
 
     fn metric_table(&self) -> Vec<String> {
-        let moved = self.metrics.iter().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
-        table("Guest figure", moved.map(|(metric, &change)| (name(metric), change)))
+        let moved = self.metrics().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
+        table("Guest figure", moved.map(|(metric, change)| (name(metric), change)))
     }
 }
 

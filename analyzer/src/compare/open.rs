@@ -5,26 +5,25 @@ use std::path::Path;
 
 use qperf_format::recording::Reader;
 
-use super::origin::Origin;
-use super::schedules::Schedules;
-use super::snapshot::Snapshot;
+use super::measurement::{Measurement, Origin};
+use super::schedules::SCHEDULES_FILE;
 use super::{baseline, folded_file};
 use crate::query::{Options, Profile};
 use crate::run::{RECORDING_FILE, RUN_FILE, Run};
-use crate::support::{Error, printable, read_text};
+use crate::support::{Error, read_text};
 
 const MAX_BYTES: u64 = 512 << 20;
 
 enum Side<'a> {
     Run(Box<Run>),
-    File(&'a Path, Box<Snapshot>),
+    File(&'a Path, Box<Measurement>),
 }
 
 impl<'a> Side<'a> {
     fn open(path: &'a Path) -> Result<Self, Error> {
         Ok(match path.is_dir() {
             true => Self::Run(Run::open(path)?.into()),
-            false => Self::File(path, Snapshot::read(path)?.into()),
+            false => Self::File(path, Measurement::read(path)?.into()),
         })
     }
 
@@ -32,7 +31,7 @@ impl<'a> Side<'a> {
     fn options(&self) -> Result<Option<Options>, Error> {
         let (path, flags) = match self {
             Self::Run(run) => (run.folder.join(RUN_FILE), Some(&run.compared_with)),
-            Self::File(path, it) => (path.into(), it.conditions.as_ref().map(|it| &it.filters)),
+            Self::File(path, it) => (path.into(), it.conditions().map(|it| &it.filters)),
         };
         let options = flags.filter(|flags| !flags.is_empty()).map(|flags| Options::of_flags(flags));
         options.transpose().map_err(|error| {
@@ -42,7 +41,7 @@ impl<'a> Side<'a> {
     }
 }
 
-impl Snapshot {
+impl Measurement {
     /// Each side is a run folder, a baseline or a folded file. Runs are read under one set of options:
     /// those under which `check` judged the new run or its schedules were measured, or else the base's.
     pub fn open_pair(base: &Path, new: &Path) -> Result<[Self; 2], Error> {
@@ -50,33 +49,39 @@ impl Snapshot {
         let options = new.options()?.or(base.options()?).unwrap_or_default();
         let read = |side| match side {
             Side::Run(run) => Self::of_stored_run(&run, &options),
-            Side::File(_, snapshot) => Ok(*snapshot),
+            Side::File(_, measurement) => Ok(*measurement),
         };
-        Ok([read(base)?, read(new)?])
+        Self::fit_to_compare([read(base)?, read(new)?])
+    }
+
+    /// Beside a folded file, a run counts as what its `stack.folded` would give.
+    pub fn fit_to_compare(sides: [Self; 2]) -> Result<[Self; 2], Error> {
+        if sides.iter().all(|side| side.method().is_some()) {
+            return Ok(sides);
+        }
+        let [base, new] = sides.map(|Self { mut runs, events, origin, .. }| {
+            let main = events[0].main();
+            if main.stacks.is_empty() || main.stack_floor > 0 {
+                let reason =
+                    "one is a folded file, and the other holds no stacks, or only the larger ones";
+                return Err(Error::Incomparable(reason.into()));
+            }
+            runs.iter_mut().for_each(|run| run.conditions = None);
+            Ok(Self { runs, origin, ..Self::of_stacks(main.stacks.clone()) })
+        });
+        Ok([base?, new?])
     }
 
     /// A run keeps the `--ignore` that it was recorded with, as its exact counts hold for no other.
     fn of_stored_run(run: &Run, options: &Options) -> Result<Self, Error> {
         let options = &Options { ignore: ignored_when_recorded(run)?, ..options.clone() };
         let first = Self::of_run(&Profile::of_run(run, &[], options)?, run);
-        let Some(schedules) = Schedules::open(&run.folder)? else { return Ok(first) };
-        let [stored, wanted] =
-            [schedules.compared_with.clone(), options.comparison_flags()].map(|mut flags| {
-                flags.sort();
-                if flags.is_empty() {
-                    "no flags".into()
-                } else {
-                    printable(&flags.join(" ")).into_owned()
-                }
-            });
-        if stored != wanted {
-            return Err(Error::Incomparable(format!(
-                "the schedules of {} were measured with {stored}, and the other run with {wanted}; \
-                 record both with the same flags",
-                run.folder.display()
-            )));
+        let others = run.folder.join(SCHEDULES_FILE);
+        if others.exists() {
+            first.with_schedules(&others, options.comparison_flags())
+        } else {
+            Ok(first)
         }
-        Ok(schedules.average(first))
     }
 
     /// Reads a baseline or a folded file, whichever it is.

@@ -10,22 +10,16 @@ use super::detail::{CAUSES_SHOWN, LineChange};
 use super::graph::{Widths, flame_graph};
 use super::page::page;
 use super::phase::Presence;
+use super::scalars::tables;
 use crate::support::json;
 
 pub const DIFF_NAMES: [&str; 5] =
     ["diff.md", "diff.json", "diff.svg", "diff.base.svg", "diff.html"];
 
 /// The content of each of `DIFF_NAMES`.
-pub fn diff_files(comparison: &Comparison, limits: &[JudgedLimit]) -> [String; 5] {
+pub fn diff_files(comparison: &Comparison) -> [String; 5] {
     let [new, base] = [Widths::New, Widths::Base].map(|widths| flame_graph(comparison, widths));
-    let broken = Vec::from_iter(limits.iter().filter(|it| it.is_broken).map(|it| it.words.clone()));
-    [
-        comparison.markdown(&broken),
-        diff_json(comparison, limits),
-        new,
-        base,
-        page(comparison, limits),
-    ]
+    [comparison.markdown(), diff_json(comparison), new, base, page(comparison)]
 }
 
 #[derive(Serialize)]
@@ -36,9 +30,9 @@ struct Diff<'a> {
     normalized: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     schedules: Option<ScheduleCounts>,
-    metrics: BTreeMap<&'a str, Figure>,
+    metrics: BTreeMap<String, Figure>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    timed: BTreeMap<&'a str, Figure>,
+    timed: BTreeMap<String, Figure>,
     warnings: &'a [String],
     other_events: Vec<EventEntry<'a>>,
     compared: BTreeMap<&'a str, &'a [String; 2]>,
@@ -169,10 +163,9 @@ fn event_entry(event: &EventChange) -> EventEntry<'_> {
     }
 }
 
-fn diff_json(comparison: &Comparison, limits: &[JudgedLimit]) -> String {
+fn diff_json(comparison: &Comparison) -> String {
     let [base, new] = comparison.schedules;
-    let [metrics, timed] = [&comparison.metrics, &comparison.timed]
-        .map(|changes| changes.iter().map(|(name, &it)| (name.as_str(), it.into())).collect());
+    let [metrics, timed] = tables(comparison.scalars.iter().map(|(key, &it)| (key, it.into())));
     json(&Diff {
         version: 1,
         first: event_entry(comparison.first()),
@@ -183,6 +176,6 @@ fn diff_json(comparison: &Comparison, limits: &[JudgedLimit]) -> String {
         warnings: &comparison.warnings,
         other_events: comparison.events[1..].iter().map(event_entry).collect(),
         compared: comparison.compared.iter().map(|(what, sides)| (*what, sides)).collect(),
-        limits,
+        limits: &comparison.limits,
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::Change;
-use super::comparison::{Comparison, EventChange, JudgedLimit};
+use super::comparison::{Comparison, EventChange};
 use super::detail::CAUSES_SHOWN;
 use super::phase::PhaseChange;
 use crate::output::page::data::{Data, Page, Tab, Track};
@@ -14,16 +14,17 @@ use crate::support::printable;
 
 const MOST_TIMED: usize = 12;
 
-pub fn page(comparison: &Comparison, limits: &[JudgedLimit]) -> String {
+pub fn page(comparison: &Comparison) -> String {
     let events = comparison.events.iter().map(|event| data(comparison, event)).collect();
-    html(&Page { events, summary: Some(summary(comparison, limits)), ..Page::default() })
+    html(&Page { events, summary: Some(summary(comparison)), ..Page::default() })
 }
 
 fn figure(change: Change) -> Figure {
     [change.base, change.new, change.error]
 }
 
-fn summary(comparison: &Comparison, limits: &[JudgedLimit]) -> Summary {
+fn summary(comparison: &Comparison) -> Summary {
+    let limits = &comparison.limits;
     let broken = limits.iter().filter(|limit| limit.is_broken).count();
     let verdict = match (broken, limits.len()) {
         (_, 0) => "No limit was judged".into(),
@@ -33,16 +34,17 @@ fn summary(comparison: &Comparison, limits: &[JudgedLimit]) -> Summary {
         (1, all) => format!("Failed: 1 of {all} limits is broken"),
         (_, all) => format!("Failed: {broken} of {all} limits are broken"),
     };
+    let (verdict, has_failed) = comparison.ruling.clone().unwrap_or((verdict, broken > 0));
     let mut limits =
         Vec::from_iter(limits.iter().map(|it| (printable(&it.words).into(), it.is_broken)));
     limits.sort_by_key(|(_, is_broken)| !is_broken);
-    let metrics = comparison.metrics.iter().map(|(name, &change)| (name.as_str(), change));
+    let metrics = comparison.metrics().map(|(name, change)| (name.to_owned(), change));
     let metrics = metrics.chain(comparison.moved_timed().into_iter().take(MOST_TIMED));
     let mut metrics = Vec::from_iter(metrics);
     metrics.sort_by_key(|(_, change)| !change.is_significant());
     Summary {
         verdict,
-        has_failed: broken > 0,
+        has_failed,
         limits,
         compared: comparison
             .compared
@@ -51,7 +53,7 @@ fn summary(comparison: &Comparison, limits: &[JudgedLimit]) -> Summary {
             .collect(),
         metrics: metrics
             .into_iter()
-            .map(|(name, it)| (printable(name).into(), figure(it)))
+            .map(|(name, it)| (printable(&name).into(), figure(it)))
             .collect(),
         run_page: comparison.is_beside_run.then_some(PAGE_FILE),
     }

@@ -2,24 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::change::Change;
-use super::snapshot::{Costs, Method, PhaseFigures, sampling_error};
-use super::statistics::{Confidence, Scatter, schedule_error};
+use super::figure::{Cost, scaled};
+use super::measurement::{EventFigures, PhaseFigures};
 use crate::output::folded_name;
 use crate::query::SymbolStyle;
-
-/// Which of a function's figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cost {
-    #[default]
-    Own,
-    #[serde(rename = "self")]
-    Itself,
-    Total,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,15 +42,6 @@ pub struct PhaseChange {
     style: SymbolStyle,
 }
 
-/// The base or the new run, as it is compared.
-pub(super) struct Side {
-    figures: PhaseFigures,
-    /// What one sample weighs, or zero where that is not known.
-    period: f64,
-    is_exact: bool,
-    schedules: u32,
-}
-
 impl FunctionChange {
     /// Stacks are of one schedule, so they show a change only if schedules cannot have made it.
     pub(super) fn is_steady(&self) -> bool {
@@ -69,89 +49,32 @@ impl FunctionChange {
     }
 }
 
-impl Side {
-    pub fn new(figures: &PhaseFigures, method: Option<&Method>, scale: f64) -> Self {
-        let mut figures = figures.clone();
-        if scale != 1.0 {
-            let costs = figures
-                .functions
-                .values_mut()
-                .chain(figures.deviations.functions.values_mut())
-                .flat_map(|Costs { own, self_cost, total }| [own, self_cost, total]);
-            let lines = figures.lines.values_mut().flatten().map(|line| &mut line.cost);
-            for figure in costs.chain(figures.stacks.values_mut()).chain(lines).chain([
-                &mut figures.stack_floor,
-                &mut figures.total,
-                &mut figures.error,
-                &mut figures.floor,
-                &mut figures.deviations.total,
-            ]) {
-                *figure = (*figure as f64 * scale).round() as u64;
-            }
-        }
-        let (period, is_exact) = method.map_or((0, false), |method| (method.period, method.exact));
-        let schedules = method.map_or(1, |method| method.schedules);
-        Self { figures, period: period as f64 * scale, is_exact, schedules }
-    }
-
-    fn scatter(&self, deviation: u64) -> Scatter {
-        Scatter { deviation, schedules: self.schedules }
-    }
-}
-
 impl PhaseChange {
-    pub fn function(&self, name: &str, cost: Cost) -> Option<Change> {
-        let function = self.functions.iter().find(|function| function.name == name)?;
-        Some(match cost {
-            Cost::Own => function.own,
-            Cost::Itself => function.self_cost,
-            Cost::Total => function.total,
-        })
-    }
-
-    pub(super) fn new(name: &str, [base, new]: [Side; 2], style: SymbolStyle) -> Self {
-        let sides = [&base, &new];
-        let cut_error = base.figures.error.saturating_add(new.figures.error);
-        let scatter = sides.map(|side| side.scatter(side.figures.deviations.total));
-        let total = Change::new(
-            sides.map(|side| side.figures.total),
-            cut_error,
-            schedule_error(scatter, Confidence::Single),
-        );
-        let names: BTreeSet<_> =
-            base.figures.functions.keys().chain(new.figures.functions.keys()).collect();
+    /// `None` unless both sides have the phase. With `normalize`, the base is scaled to the new total.
+    pub(super) fn new(
+        name: &str,
+        events: [&EventFigures; 2],
+        normalize: bool,
+        style: SymbolStyle,
+    ) -> Option<Self> {
+        let (base, new) = (events[0].phases.get(name)?, events[1].phases.get(name)?);
+        let [old, now] = events.map(|event| event.method.as_ref());
+        let ratio = new.total.mean() as f64 / base.total.mean().max(1) as f64;
+        let scale = if normalize { ratio } else { 1.0 };
+        let total = Change::between(base.total_figure(old).scaled(scale), new.total_figure(now));
+        let names: BTreeSet<_> = base.functions.keys().chain(new.functions.keys()).collect();
         let compare = |name: &String| {
-            let [before, after] = sides.map(|side| side.figures.functions.get(name).copied());
-            // A function that a baseline left out cost anything up to its floor.
-            let unknown = before
-                .map_or(base.figures.floor, |_| 0)
-                .saturating_add(after.map_or(new.figures.floor, |_| 0));
-            let change = |figure: fn(Costs) -> u64, is_exact: bool| {
-                let [old, now] = [before, after].map(|costs| costs.map_or(0, figure));
-                let variance = old as f64 * base.period + now as f64 * new.period;
-                let error = if is_exact { cut_error } else { sampling_error(variance) };
-                let scatter = sides.map(|side| {
-                    let deviations = side.figures.deviations.functions.get(name);
-                    side.scatter(deviations.copied().map_or(0, figure))
-                });
-                let spread = schedule_error(scatter, Confidence::OneOfMany);
-                Change::new([old, now], error.saturating_add(unknown), spread)
-            };
-            let total = change(|costs| costs.total, false);
-            let own = change(|costs| costs.own, new.is_exact);
-            let presence = match (before, after) {
+            let [own, self_cost, total] = [Cost::Own, Cost::Itself, Cost::Total].map(|cost| {
+                let before = base.function_figure(name, cost, old).scaled(scale);
+                Change::between(before, new.function_figure(name, cost, now))
+            });
+            let presence = match [base, new].map(|side| side.functions.contains_key(name)) {
                 _ if !own.is_significant() && !total.is_significant() => Presence::Both,
-                (None, _) => Presence::Added,
-                (_, None) => Presence::Removed,
+                [false, _] => Presence::Added,
+                [_, false] => Presence::Removed,
                 _ => Presence::Both,
             };
-            FunctionChange {
-                name: name.clone(),
-                presence,
-                own,
-                self_cost: change(|c| c.self_cost, new.is_exact),
-                total,
-            }
+            FunctionChange { name: name.clone(), presence, own, self_cost, total }
         };
         let mut functions: Vec<_> = names.into_iter().map(compare).collect();
         // A total that schedules alone may have moved does not say which way the code went.
@@ -163,19 +86,13 @@ impl PhaseChange {
         functions.sort_by_key(|function| {
             (!function.own.is_significant(), direction * firm_delta(function.own))
         });
-        let (periods, is_exact) = ([base.period, new.period], new.is_exact);
-        let (base, new) = (base.figures, new.figures);
-        Self { name: name.into(), total, functions, base, new, periods, is_exact, style }
-    }
-
-    /// Where the spread between schedules hides what the total did: by how much its functions surely
-    /// grew, less what they surely shrank. Each counts with its change beyond its own error.
-    pub fn hidden_growth(&self) -> u64 {
-        if self.total.schedule_error == 0 || self.total.is_significant() {
-            return 0;
-        }
-        let changes = self.functions.iter().map(|it| beyond(it.own, it.own.error));
-        changes.sum::<i128>().clamp(0, u64::MAX.into()) as u64
+        let [old_period, period] = [old, now].map(|it| it.map_or(0.0, |it| it.period as f64));
+        let (periods, is_exact) = ([old_period * scale, period], now.is_some_and(|it| it.exact));
+        let (mut base, new) = (base.clone(), new.clone());
+        let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
+        let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];
+        base.stacks.values_mut().chain(lines).chain(bounds).for_each(|it| *it = scaled(*it, scale));
+        Some(Self { name: name.into(), total, functions, base, new, periods, is_exact, style })
     }
 
     /// The functions whose own cost moved most, in the order of `functions`, and how many more moved.
@@ -202,10 +119,5 @@ impl PhaseChange {
 /// The part of a change that schedules cannot have made. Ranking by it keeps a function that swings
 /// widely from coming before one that surely changed.
 fn firm_delta(change: Change) -> i128 {
-    beyond(change, change.schedule_error)
-}
-
-fn beyond(change: Change, error: u64) -> i128 {
-    let delta = change.delta();
-    delta.signum() * (delta.abs() - i128::from(error)).max(0)
+    change.beyond(change.schedule_error)
 }

@@ -1,4 +1,4 @@
-//! `schedules.json`: a run's figures under each of its schedules.
+//! `schedules.json`: how each run of a measurement went, and its figures.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,47 +6,49 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::carriers::Carriers;
-use super::snapshot::{Costs, Deviations, PhaseFigures, Snapshot};
-use super::statistics::{deviation, mean};
+use super::conditions::{Flaw, Outcome};
+use super::figure::Series;
+use super::measurement::{EventFigures, Measurement, PhaseFigures};
+use super::scalars::{Scalars, tables};
 use crate::support::{Error, printable, read_text};
 
 pub const SCHEDULES_FILE: &str = "schedules.json";
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MAX_BYTES: u64 = 512 << 20;
 
-/// A figure under each schedule, in their order.
-type Series = Vec<u64>;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Schedules {
+#[derive(Serialize, Deserialize)]
+struct Stored {
     version: u32,
     schedules: u32,
     /// The flags that shaped the figures. Only the first schedule's recording is kept, so the others
     /// cannot be read again under different ones.
-    pub(super) compared_with: Vec<String>,
-    /// Why one schedule's figures may be too low.
+    compared_with: Vec<String>,
+    #[serde(default)]
+    runs: Vec<Outcome>,
+    /// In place of `runs`, version 1 has why one run was not whole.
+    #[serde(skip_serializing)]
     flaw: Option<String>,
-    pub suggested_ignore: Option<Carriers>,
-    metrics: BTreeMap<String, Series>,
+    suggested_ignore: Option<Carriers>,
+    metrics: BTreeMap<String, Vec<u64>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    timed: BTreeMap<String, Series>,
+    timed: BTreeMap<String, Vec<u64>>,
     /// By event, then by phase.
-    events: BTreeMap<String, BTreeMap<String, PhaseSeries>>,
+    events: BTreeMap<String, BTreeMap<String, StoredPhase>>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct PhaseSeries {
-    totals: Series,
-    functions: BTreeMap<String, FunctionSeries>,
+#[derive(Serialize, Deserialize)]
+struct StoredPhase {
+    totals: Vec<u64>,
+    functions: BTreeMap<String, StoredFunction>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct FunctionSeries {
-    own: Series,
+#[derive(Serialize, Deserialize)]
+struct StoredFunction {
+    own: Vec<u64>,
     #[serde(rename = "self")]
-    self_cost: Series,
-    total: Series,
+    self_cost: Vec<u64>,
+    total: Vec<u64>,
 }
 
 #[derive(Deserialize)]
@@ -54,68 +56,36 @@ struct Version {
     version: u32,
 }
 
-impl Schedules {
-    pub fn new(compared_with: Vec<String>) -> Self {
-        Self {
-            version: VERSION,
-            schedules: 0,
-            compared_with,
-            flaw: None,
-            suggested_ignore: None,
-            metrics: BTreeMap::new(),
-            timed: BTreeMap::new(),
-            events: BTreeMap::new(),
-        }
-    }
-
-    pub fn count(&self) -> u32 {
-        self.schedules
-    }
-
-    /// Adds the next schedule. What did not run under a schedule cost nothing there.
-    pub fn add(&mut self, snapshot: &Snapshot) {
-        let index = self.schedules as usize;
-        let set = |series: &mut Series, value| {
-            series.resize(index, 0);
-            series.push(value);
+impl Measurement {
+    /// The file is one line, as a large kernel has hundreds of thousands of figures.
+    pub fn to_schedules(&self, compared_with: Vec<String>) -> String {
+        let function = |(name, costs): (&String, &[Series; 3])| {
+            let [own, self_cost, total] = costs.each_ref().map(|it| it.values().into());
+            (name.clone(), StoredFunction { own, self_cost, total })
         };
-        for (all, figures) in
-            [(&mut self.metrics, &snapshot.metrics), (&mut self.timed, &snapshot.timed)]
-        {
-            figures
-                .iter()
-                .for_each(|(name, &value)| set(all.entry(name.clone()).or_default(), value));
-        }
-        for event in &snapshot.events {
-            let phases = self.events.entry(event.name().into()).or_default();
-            for (name, figures) in &event.phases {
-                let phase = phases.entry(name.clone()).or_default();
-                set(&mut phase.totals, figures.total);
-                for (name, costs) in &figures.functions {
-                    let function = phase.functions.entry(name.clone()).or_default();
-                    set(&mut function.own, costs.own);
-                    set(&mut function.self_cost, costs.self_cost);
-                    set(&mut function.total, costs.total);
-                }
-            }
-        }
-        self.all_series().for_each(|series| series.resize(index + 1, 0));
-        let flaw = snapshot.flaw.as_ref().map(|flaw| format!("under schedule {index}, {flaw}"));
-        self.flaw = self.flaw.take().or(flaw);
-        self.schedules += 1;
+        let phase = |(name, it): (&String, &PhaseFigures)| {
+            let functions = it.functions.iter().map(function).collect();
+            (name.clone(), StoredPhase { totals: it.total.values().into(), functions })
+        };
+        let event = |it: &EventFigures| (it.name().into(), it.phases.iter().map(phase).collect());
+        let [metrics, timed] = tables(self.scalars.0.iter().map(|it| (it.0, it.1.values().into())));
+        let stored = Stored {
+            version: VERSION,
+            schedules: self.schedules(),
+            compared_with,
+            runs: self.runs.clone(),
+            flaw: None,
+            suggested_ignore: self.carriers.clone(),
+            metrics,
+            timed,
+            events: self.events.iter().map(event).collect(),
+        };
+        serde_json::to_string(&stored).expect("plain data with text keys") + "\n"
     }
 
-    /// On one line, as a large kernel has hundreds of thousands of figures.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("plain data with text keys") + "\n"
-    }
-
-    /// Gives `None` for a run that had one schedule.
-    pub fn open(folder: &Path) -> Result<Option<Self>, Error> {
-        let path = &folder.join(SCHEDULES_FILE);
-        if !path.exists() {
-            return Ok(None);
-        }
+    /// Gives the first run's measurement the other runs of this file. They must have been measured
+    /// under the same `flags`.
+    pub(super) fn with_schedules(self, path: &Path, flags: Vec<String>) -> Result<Self, Error> {
         let text = &read_text(path, MAX_BYTES)?;
         let damaged = |what: &str| {
             let cure = "record again, or remove it to compare the first schedule alone";
@@ -126,65 +96,47 @@ impl Schedules {
         if version > VERSION {
             return Err(Error::later_version(path, version, VERSION));
         }
-        let mut stored: Self = serde_json::from_str(text).map_err(malformed)?;
-        let count = stored.schedules as usize;
-        match count > 0 && stored.all_series().all(|series| series.len() == count) {
-            true => Ok(Some(stored)),
-            false => Err(damaged("a figure does not have one value for each schedule")),
-        }
-    }
-
-    /// Replaces the figures of the first schedule's snapshot by their means, and adds their
-    /// deviations. The stacks stay those of the first schedule.
-    pub fn average(&self, mut first: Snapshot) -> Snapshot {
-        for event in &mut first.events {
-            let Some(phases) = self.events.get(event.name()) else { continue };
-            event.method.iter_mut().for_each(|method| method.schedules = self.schedules);
-            for (name, figures) in &mut event.phases {
-                phases.get(name).into_iter().for_each(|series| series.average(figures));
-            }
-        }
-        let [(metrics, metric_deviations), (timed, timed_deviations)] =
-            [&self.metrics, &self.timed].map(|all| {
-                let each = |of: fn(&[u64]) -> u64| {
-                    all.iter().map(move |(name, series)| (name.clone(), of(series)))
-                };
-                (each(mean).collect(), each(deviation).filter(|&(_, it)| it > 0).collect())
-            });
-        let carriers = self.suggested_ignore.iter().flat_map(|it| it.functions.clone());
-        Snapshot {
-            metrics,
-            metric_deviations,
-            timed,
-            timed_deviations,
-            carriers: carriers.collect(),
-            flaw: first.flaw.or(self.flaw.clone()),
-            ..first
-        }
-    }
-
-    fn all_series(&mut self) -> impl Iterator<Item = &mut Series> {
-        let phases = self.events.values_mut().flat_map(BTreeMap::values_mut);
-        let of_phases = phases.flat_map(|PhaseSeries { totals, functions }| {
-            let functions = functions.values_mut();
-            functions.flat_map(|it| [&mut it.own, &mut it.self_cost, &mut it.total]).chain([totals])
+        let stored: Stored = serde_json::from_str(text).map_err(malformed)?;
+        let [theirs, ours] = [stored.compared_with.clone(), flags].map(|mut flags| {
+            flags.sort();
+            printable(&if flags.is_empty() { "no flags".into() } else { flags.join(" ") })
+                .into_owned()
         });
-        of_phases.chain(self.metrics.values_mut()).chain(self.timed.values_mut())
+        if theirs != ours {
+            return Err(Error::Incomparable(format!(
+                "the schedules in {} were measured with {theirs}, and the other run with {ours}; \
+                 record both with the same flags",
+                path.display()
+            )));
+        }
+        stored.onto(self).ok_or_else(|| damaged("a figure lacks a name, or a value for a schedule"))
     }
 }
 
-impl PhaseSeries {
-    fn average(&self, figures: &mut PhaseFigures) {
-        let functions = |of: fn(&[u64]) -> u64| {
-            self.functions.iter().map(move |(name, FunctionSeries { own, self_cost, total })| {
-                let costs = Costs { own: of(own), self_cost: of(self_cost), total: of(total) };
-                (printable(name).into_owned(), costs)
-            })
+impl Stored {
+    fn onto(mut self, mut first: Measurement) -> Option<Measurement> {
+        let count = Some(self.schedules as usize).filter(|&count| count > 0)?;
+        let whole = |values: Vec<u64>| (values.len() == count).then_some(Series::Runs(values));
+        let function = |(name, it): (String, StoredFunction)| {
+            Some((
+                printable(&name).into(),
+                [whole(it.own)?, whole(it.self_cost)?, whole(it.total)?],
+            ))
         };
-        (figures.total, figures.functions) = (mean(&self.totals), functions(mean).collect());
-        figures.deviations = Deviations {
-            total: deviation(&self.totals),
-            functions: functions(deviation).filter(|(_, it)| *it != Costs::default()).collect(),
-        };
+        for event in &mut first.events {
+            let mut phases = self.events.remove(event.name())?;
+            event.method.as_mut()?.schedules = self.schedules;
+            for (name, figures) in &mut event.phases {
+                let StoredPhase { totals, functions } = phases.remove(name)?;
+                figures.total = whole(totals)?;
+                figures.functions = functions.into_iter().map(function).collect::<Option<_>>()?;
+            }
+        }
+        let series = |table: BTreeMap<_, _>| table.into_iter().map(|it| (it.0, Series::Runs(it.1)));
+        first.scalars =
+            Scalars::of_tables([self.metrics, self.timed].map(|it| series(it).collect()))?;
+        first.runs[0].flaws.extend(self.flaw.map(Flaw::CutShort));
+        first.runs.extend(self.runs.into_iter().skip(1));
+        Some(Measurement { carriers: self.suggested_ignore, ..first })
     }
 }

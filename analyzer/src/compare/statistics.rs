@@ -21,7 +21,7 @@ const STUDENT: [(f64, [f64; 2]); 16] = [
 ];
 
 /// How sure an error is.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Confidence {
     /// 99%, for a total or a guest's figure.
     Single,
@@ -30,11 +30,11 @@ pub(super) enum Confidence {
 }
 
 /// How a figure varies on one side of a comparison.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Scatter {
     /// The standard deviation between schedules.
     pub deviation: u64,
-    pub schedules: u32,
+    pub runs: u32,
 }
 
 /// Rounded to the nearest whole number.
@@ -57,10 +57,15 @@ pub(super) fn variance(values: &[f64]) -> f64 {
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0).max(1.0)
 }
 
+/// Three standard deviations.
+pub(super) fn sampling_error(variance: f64) -> u64 {
+    (3.0 * variance.sqrt()) as u64
+}
+
 /// The most by which the means of two sides that cost the same differ, by Welch's test. A side with
 /// one schedule is taken to vary as the other does.
 pub(super) fn schedule_error(sides: [Scatter; 2], confidence: Confidence) -> u64 {
-    let [one, other] = sides.map(|it| ((it.deviation as f64).powi(2), f64::from(it.schedules)));
+    let [one, other] = sides.map(|it| ((it.deviation as f64).powi(2), f64::from(it.runs)));
     let (variance, freedom) = match (one, other) {
         ((_, ..=1.0), (_, ..=1.0)) | ((0.0, _), (0.0, _)) => return 0,
         ((variance, count), (_, ..=1.0)) | ((_, ..=1.0), (variance, count)) => {
@@ -83,7 +88,7 @@ mod tests {
     use super::*;
 
     fn error(sides: [(u64, u32); 2]) -> u64 {
-        let sides = sides.map(|(deviation, schedules)| Scatter { deviation, schedules });
+        let sides = sides.map(|(deviation, runs)| Scatter { deviation, runs });
         schedule_error(sides, Confidence::Single)
     }
 

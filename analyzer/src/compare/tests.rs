@@ -1,15 +1,16 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 
+use super::measurement::Method;
+use super::phase::PhaseChange;
 use super::phase::Presence;
-use super::snapshot::Method;
 use super::*;
 
-fn folded(text: &str) -> Snapshot {
-    Snapshot::of_stacks(folded_file::parse(text).unwrap())
+fn folded(text: &str) -> Measurement {
+    Measurement::of_stacks(folded_file::parse(text).unwrap())
 }
 
-pub(super) fn sampled(text: &str) -> Snapshot {
+pub(super) fn sampled(text: &str) -> Measurement {
     let method = Method {
         model: None,
         arch: "riscv64".into(),
@@ -21,23 +22,24 @@ pub(super) fn sampled(text: &str) -> Snapshot {
         deterministic: true,
         ignored: [].into(),
         schedules: 1,
+        picks_samples: false,
     };
-    let mut snapshot = folded(text);
-    snapshot.events[0].method = Some(method);
-    snapshot.events[0].phases.values_mut().for_each(|phase| phase.error = 200);
-    snapshot
+    let mut measurement = folded(text);
+    measurement.events[0].method = Some(method);
+    measurement.events[0].phases.values_mut().for_each(|phase| phase.error = 200);
+    measurement
 }
 
-pub(super) fn with(mut snapshot: Snapshot, change: impl FnOnce(&mut Method)) -> Snapshot {
-    change(snapshot.events[0].method.as_mut().unwrap());
-    snapshot
+pub(super) fn with(mut measurement: Measurement, change: impl FnOnce(&mut Method)) -> Measurement {
+    change(measurement.events[0].method.as_mut().unwrap());
+    measurement
 }
 
 /// Each event has its name and its stacks.
-fn of_events<'a>(events: impl IntoIterator<Item = (&'a str, &'a str)>) -> Snapshot {
+fn of_events<'a>(events: impl IntoIterator<Item = (&'a str, &'a str)>) -> Measurement {
     let event =
         |(name, stacks): (&str, &str)| with(sampled(stacks), |it| it.event = name.into()).events;
-    Snapshot { events: events.into_iter().flat_map(event).collect(), ..folded("a 1") }
+    Measurement { events: events.into_iter().flat_map(event).collect(), ..folded("a 1") }
 }
 
 fn compare(base: &str, new: &str) -> Comparison {
@@ -55,11 +57,8 @@ fn twice_the_cost_everywhere_is_a_change_unless_shares_are_compared() {
 #[test]
 fn a_caller_grows_with_what_it_calls() {
     let comparison = compare("p;a 10", "p;a 30");
-    let delta = |name, cost| comparison.main().function(name, cost).unwrap().delta();
-    assert_eq!(
-        [delta("p", Cost::Total), delta("p", Cost::Itself), delta("a", Cost::Itself)],
-        [20, 0, 20]
-    );
+    let [a, p] = &comparison.main().functions[..] else { panic!("two functions") };
+    assert_eq!([p.total, p.self_cost, a.self_cost].map(Change::delta), [20, 0, 20]);
 }
 
 #[test]
@@ -68,7 +67,7 @@ fn what_only_one_side_has_is_added_or_removed_and_is_drawn() {
     let causes: Vec<_> =
         comparison.main().causes(9).0.iter().map(|f| (f.name.as_str(), f.presence)).collect();
     assert_eq!(causes, [("fresh", Presence::Added), ("gone", Presence::Removed)]);
-    let [markdown, _, new, base, _] = diff_files(&comparison, &[]);
+    let [markdown, _, new, base, _] = diff_files(&comparison);
     assert!(markdown.contains("`gone` (removed)"), "{markdown}");
     assert!(new.contains("<title>fresh (20 ") && base.contains("<title>gone (10 "));
 }
@@ -76,20 +75,20 @@ fn what_only_one_side_has_is_added_or_removed_and_is_drawn() {
 #[test]
 fn the_call_path_is_the_one_that_grew_and_not_the_largest() {
     let comparison = compare("main;big;f 900\nmain;small;f 10", "main;big;f 900\nmain;small;f 60");
-    assert!(comparison.markdown(&[]).contains("Call path: `main` → `small` → `f`"));
+    assert!(comparison.markdown().contains("Call path: `main` → `small` → `f`"));
 }
 
 #[test]
-fn a_change_within_sampling_error_is_labelled_and_breaks_no_limit() {
+fn a_change_within_sampling_error_is_labelled_as_such() {
     let comparison =
         Comparison::new(&sampled("a 10000\nb 10000"), &sampled("a 11000\nb 9300"), false).unwrap();
-    assert!(!comparison.main().total.grew_by_more_than(0.0));
+    assert!(!comparison.main().total.is_significant());
     assert!(comparison.main().causes(9).0.is_empty());
-    assert!(comparison.markdown(&[]).contains("+300 (+1.50%), within sampling error"));
+    assert!(comparison.markdown().contains("+300 (+1.50%), within sampling error"));
 }
 
 #[test]
-fn different_methods_are_refused_and_a_different_qemu_is_a_warning() {
+fn different_methods_are_refused() {
     let against = |change: fn(&mut Method)| {
         Comparison::new(&sampled("a 1"), &with(sampled("a 1"), change), false)
     };
@@ -105,10 +104,6 @@ fn different_methods_are_refused_and_a_different_qemu_is_a_warning() {
     assert!(against(|method| method.exact = true).unwrap_err().to_string().contains("--exact"));
     let refusal = against(|method| method.ignored = ["spin".into()].into()).unwrap_err();
     assert!(refusal.to_string().contains("ignored functions, none and spin"), "{refusal}");
-    assert!(
-        against(|method| method.qemu = "11.1.0".into()).unwrap().warnings[0]
-            .contains("10.0.2 and 11.1.0")
-    );
 }
 
 #[test]
@@ -120,7 +115,7 @@ fn a_folded_file_reads_the_same_however_it_was_saved() {
     for bytes in [messy.as_bytes(), &utf16] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        assert_eq!(Snapshot::read(file.path()).unwrap().events, folded(clean).events);
+        assert_eq!(Measurement::read(file.path()).unwrap().events, folded(clean).events);
     }
 }
 
@@ -136,8 +131,12 @@ fn what_is_not_folded_is_refused_with_its_line() {
     assert_eq!(folded_file::parse("pool;worker 1 20\npool 5").unwrap()["pool;worker 1"], 20);
 }
 
-fn baseline_of(run: &Snapshot) -> Snapshot {
-    Snapshot::parse_baseline(&run.to_baseline(|_, _, _| false).unwrap(), "b".as_ref()).unwrap()
+fn all_functions(run: &Measurement) -> Vec<Key> {
+    run.events.iter().flat_map(|event| run.parts(&event.main_key())).collect()
+}
+
+fn baseline_of(run: &Measurement) -> Measurement {
+    Measurement::parse_baseline(&run.to_baseline(Some(&[])).unwrap(), "b".as_ref()).unwrap()
 }
 
 #[test]
@@ -151,7 +150,7 @@ fn a_baseline_shows_the_path_that_grew_and_cuts_the_other_side_off_as_itself() {
     let grown = Comparison::new(&baseline, &sampled(&stacks(60_000)), false).unwrap();
     let f = grown.main().functions.iter().find(|function| function.name == "f").unwrap();
     assert_eq!(grown.main().call_path(f).unwrap(), ["main", "small"]);
-    assert!(Comparison::new(&baseline, &folded("main 1"), false).is_err());
+    assert!(Measurement::fit_to_compare([baseline, folded("main 1")]).is_err());
 }
 
 /// Above 0 if the frame with this tooltip is red, and below if it is blue.
@@ -169,11 +168,11 @@ fn an_inlined_helper_is_coloured_only_where_it_grew() {
         let mut side = with(sampled(&stacks), |method| method.exact = true);
         let functions = &mut side.events[0].phases.get_mut("run").unwrap().functions;
         for (name, own) in [("a", grown), ("b", 50_000), ("next", 0)] {
-            functions.get_mut(name).unwrap().own = own;
+            functions.get_mut(name).unwrap()[Cost::Own as usize] = own.into();
         }
         side
     });
-    let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap(), &[]);
+    let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap());
     assert_eq!(["next (200,000", "next (50,000"].map(|it| redness(&svg, it)), [1, 0]);
 }
 
@@ -181,7 +180,7 @@ fn an_inlined_helper_is_coloured_only_where_it_grew() {
 fn a_graph_colours_the_frames_that_surely_changed_and_no_others() {
     let base = sampled("main;a;f 100000\nmain;b;f 100000\nmain;noisy 100000\nmain;less 100000");
     let new = sampled("main;a;f 200000\nmain;b;f 100000\nmain;noisy 101000\nmain;less 50000");
-    let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap(), &[]);
+    let [_, _, svg, ..] = diff_files(&Comparison::new(&base, &new, false).unwrap());
     let redness = |tooltip| redness(&svg, tooltip);
     assert_eq!(
         ["a (", "f (200,000", "less (", "b (", "f (100,000", "noisy ("].map(redness),
@@ -195,8 +194,10 @@ fn a_graph_colours_the_frames_that_surely_changed_and_no_others() {
 #[test]
 fn a_baseline_drops_only_small_functions_and_does_not_call_them_added() {
     let run = sampled("main;big \"q\" x 100000000\nmain;tiny 100\nmain;budgeted 100");
-    let text = run.to_baseline(|_, _, function| function == "budgeted").unwrap();
-    let baseline = Snapshot::parse_baseline(&text.replace('\n', "\r\n"), "b".as_ref()).unwrap();
+    let mut limited = all_functions(&run);
+    limited.retain(|key| key.name("instructions") == "budgeted in run");
+    let text = run.to_baseline(Some(&limited)).unwrap();
+    let baseline = Measurement::parse_baseline(&text.replace('\n', "\r\n"), "b".as_ref()).unwrap();
     let kept: Vec<_> = baseline.events[0].phases["run"].functions.keys().collect();
     assert_eq!(kept, ["big \"q\" x", "budgeted", "main"]);
     let comparison = Comparison::new(&baseline, &run, false).unwrap();
@@ -217,7 +218,7 @@ fn events_are_paired_by_name_and_one_that_a_side_lacks_is_a_warning() {
     let deltas = comparison.events.iter().map(|it| (it.name.as_str(), it.main().total.delta()));
     assert_eq!(Vec::from_iter(deltas), [("instructions", 0), ("mmio", 9000)]);
     assert_eq!(comparison.warnings, ["only one run has the event(s) call:f"]);
-    let [markdown, json, ..] = diff_files(&comparison, &[]);
+    let [markdown, json, ..] = diff_files(&comparison);
     assert!(
         markdown.contains("of `mmio`: +9,000 (+900.00%)\n") && markdown.contains("`kick` (added)"),
         "{markdown}"
@@ -227,7 +228,7 @@ fn events_are_paired_by_name_and_one_that_a_side_lacks_is_a_warning() {
 }
 
 /// Up to three events, whose names and functions need every kind of quoting.
-fn any_snapshot() -> impl Strategy<Value = Snapshot> {
+fn any_measurement() -> impl Strategy<Value = Measurement> {
     let name = r#"[a-c"'\\=#.\[\]é]{1,6}"#;
     let is_stack = |frames: &Vec<String>| frames.len() > 1 || !frames[0].starts_with('#');
     let frames = vec(name, 1..4).prop_filter("a comment", is_stack);
@@ -239,22 +240,23 @@ fn any_snapshot() -> impl Strategy<Value = Snapshot> {
     (btree_map(name, stacks, 1..4), btree_map(name, 0..1_u64 << 63, 0..3)).prop_map(
         |(events, metrics)| {
             let events = events.iter().rev().map(|(name, stacks)| (&**name, &**stacks));
-            Snapshot { metrics, ..of_events(events) }
+            let metrics = metrics.into_iter().map(|(name, it)| (Key::Metric(name), it.into()));
+            Measurement { scalars: scalars::Scalars(metrics.collect()), ..of_events(events) }
         },
     )
 }
 
 proptest! {
     #[test]
-    fn a_baseline_equals_its_run_however_it_was_saved(run in any_snapshot(), line_end in "(\r?\n){1,2}") {
-        let text = run.to_baseline(|_, _, _| true).unwrap();
+    fn a_baseline_equals_its_run_however_it_was_saved(run in any_measurement(), line_end in "(\r?\n){1,2}") {
+        let text = run.to_baseline(Some(&all_functions(&run))).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("\u{feff}{}", text.replace('\n', &line_end))).unwrap();
-        let baseline = Snapshot::read(file.path()).unwrap();
-        prop_assert_eq!(baseline.to_baseline(|_, _, _| true).unwrap(), text);
+        let baseline = Measurement::read(file.path()).unwrap();
+        prop_assert_eq!(baseline.to_baseline(Some(&all_functions(&run))).unwrap(), text);
 
         let comparison = Comparison::new(&baseline, &run, false).unwrap();
-        prop_assert_eq!((comparison.events.len(), comparison.metrics.len()), (run.events.len(), run.metrics.len()));
+        prop_assert_eq!((comparison.events.len(), comparison.scalars.len()), (run.events.len(), run.scalars.0.len()));
         for PhaseChange { total, functions, .. } in comparison.events.iter().map(EventChange::main) {
             prop_assert!(total.new > 0 && total.delta() == 0 && !functions.is_empty());
             prop_assert!(functions.iter().all(|it| it.own.delta() == 0 && it.total.delta() == 0));
@@ -263,11 +265,11 @@ proptest! {
 
     #[test]
     fn an_edited_baseline_is_compared_or_refused_with_its_name(
-        run in any_snapshot(),
+        run in any_measurement(),
         edits in vec((any::<prop::sample::Index>(), r#"|[a-z\[\]"=.-]|9223372036854775807"#), 1..4),
         dropped: Option<prop::sample::Index>,
     ) {
-        let text = run.to_baseline(|_, _, _| true).unwrap();
+        let text = run.to_baseline(Some(&all_functions(&run))).unwrap();
         let mut words: Vec<_> = text.split_inclusive([' ', '\n', '.', ',', '[']).map(String::from).collect();
         for (at, word) in edits {
             let old = at.get_mut(&mut words);
@@ -278,10 +280,10 @@ proptest! {
         if let Some(at) = dropped {
             tables.remove(at.index(tables.len()));
         }
-        let compared = Snapshot::parse_baseline(&tables.join("\n\n"), "b.toml".as_ref())
+        let compared = Measurement::parse_baseline(&tables.join("\n\n"), "b.toml".as_ref())
             .and_then(|baseline| Comparison::new(&baseline, &run, false));
         match compared {
-            Ok(comparison) => prop_assert!(diff_files(&comparison, &[])[0].starts_with("### run ")),
+            Ok(comparison) => prop_assert!(diff_files(&comparison)[0].starts_with("### run ")),
             Err(error) => {
                 let text = error.to_string();
                 prop_assert!(text.starts_with("cannot use b.toml: ") || text.contains("different"), "{}", text);

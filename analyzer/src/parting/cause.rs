@@ -4,11 +4,10 @@ use serde::Serialize;
 
 use super::search::Fork;
 use super::steps::Step;
-use crate::run::{Ending, Run};
+use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::window::Phase;
 
 /// How a run's warning begins if it names something that follows the host.
-const HAZARD: &str = "the run may not repeat: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,7 +60,8 @@ impl Evidence<'_> {
              that it got from the host, such as a date or a random number",
         );
         add(is_at_end, CauseKind::End, &self.ending());
-        for hazard in run.warnings.iter().filter_map(|warning| warning.strip_prefix(HAZARD)) {
+        for hazard in run.warnings.iter().filter_map(|warning| warning.strip_prefix(MAY_NOT_REPEAT))
+        {
             add(true, CauseKind::FollowsHost, hazard);
         }
         add(
@@ -148,7 +148,7 @@ mod tests {
         assert_eq!(kinds(&plain, apart(), Phase::Post, false), [AfterWorkload]);
         assert_eq!(kinds(&plain, [None, None], Phase::Boot, true), [PrintedFromHost]);
 
-        let warnings = vec!["something else".into(), format!("{HAZARD}packets arrive")];
+        let warnings = vec!["something else".into(), format!("{MAY_NOT_REPEAT}packets arrive")];
         assert_eq!(in_boot(&Run { warnings, ..plain }, apart()), [FollowsHost]);
     }
 

@@ -122,6 +122,11 @@ impl Options {
         self.start_sec.or(self.stop_sec).is_some() || !self.task.is_empty() || !self.cpu.is_empty()
     }
 
+    /// Whether a sample counts only by chance, as it does if it must be of some task or function.
+    pub(crate) fn picks_samples(&self) -> bool {
+        self.leaves_samples_out() || !self.ignore.is_empty()
+    }
+
     /// The host time from which samples are used.
     pub(crate) fn seconds(&self) -> Range<f64> {
         self.start_sec.unwrap_or(0.0)..self.stop_sec.unwrap_or(f64::INFINITY)

@@ -1,7 +1,7 @@
 //! Compares what a program writes now with what its release wrote.
 //!
 //! A transcript is a file in `fixtures/expected`, with a titled section for each output. Only the
-//! release may write one: to add a case, build commit b2c4760, and run the test once with
+//! release may write one: to add a case, build that release, and run the test once with
 //! `QPERF_RELEASE` set to the folder that holds its programs.
 
 use std::collections::BTreeMap;
@@ -49,6 +49,8 @@ impl Transcript {
     pub fn run(&self, status: i32, arguments: &str) -> String {
         let mut command = Command::new(&self.program);
         command.args(arguments.split_whitespace()).current_dir(&self.folder);
+        // Git must not find this checkout, whose commit no fixture is of.
+        command.env("GIT_CEILING_DIRECTORIES", env!("CARGO_TARGET_TMPDIR"));
         let output = command.env_remove("GITHUB_STEP_SUMMARY").stdin(Stdio::null()).output();
         let output = output.unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);

@@ -19,8 +19,8 @@
 
 #![warn(missing_docs)]
 
-// The layers, lowest first: error, job, qemu, git, launcher and checkup, store, supervise, record,
-// live and gate, cli. Each uses only those before it.
+// The layers, lowest first: error, job, qemu, git, launcher and checkup, store, sides, supervise,
+// record, live and gate, cli. Each uses only those before it.
 mod checkup;
 mod cli;
 mod error;
@@ -31,6 +31,7 @@ mod launcher;
 mod live;
 mod qemu;
 mod record;
+mod sides;
 mod store;
 mod supervise;
 

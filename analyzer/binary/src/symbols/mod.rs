@@ -4,6 +4,7 @@ mod demangle;
 mod dwarf;
 mod inlined;
 mod parameters;
+mod sources;
 mod split;
 mod symbolizer;
 
@@ -12,6 +13,7 @@ pub(crate) use dwarf::DebugInfo;
 pub use dwarf::split_file;
 pub use inlined::inlined_copies;
 pub use parameters::has_parameters;
+pub use sources::source_files;
 pub use split::SplitFile;
 pub(crate) use split::{Slice, SplitSections};
 pub use symbolizer::{DwarfFaults, SourceFrame, symbolize};

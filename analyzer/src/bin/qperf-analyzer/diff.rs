@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Snapshot, diff_files};
+use qperf_analyzer::internal::compare::{Comparison, DIFF_NAMES, Measurement, diff_files};
 use qperf_analyzer::internal::text::{grouped, write_atomically};
 
 use crate::io::{Failure, print, refuse_overwriting, warn};
@@ -29,10 +29,11 @@ pub struct Diff {
 pub fn run(arguments: &Diff) -> Result<(), Failure> {
     let Diff { baseline, compare, flamegraph, top, normalize } = arguments;
     refuse_overwriting(&[baseline, compare], flamegraph)?;
-    let comparison =
-        Comparison::new(&Snapshot::read(baseline)?, &Snapshot::read(compare)?, *normalize)?;
+    let [base, new] =
+        Measurement::fit_to_compare([Measurement::read(baseline)?, Measurement::read(compare)?])?;
+    let comparison = Comparison::new(&base, &new, *normalize)?;
     if let Some(path) = flamegraph {
-        let mut files = DIFF_NAMES.into_iter().zip(diff_files(&comparison, &[]));
+        let mut files = DIFF_NAMES.into_iter().zip(diff_files(&comparison));
         let (_, graph) = files.find(|(name, _)| *name == "diff.svg").expect("a diff has a graph");
         write_atomically(path, graph)?;
     }

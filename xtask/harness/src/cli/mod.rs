@@ -11,7 +11,7 @@ mod perf;
 mod project;
 mod raw_mode;
 mod record;
-mod reruns;
+mod repeat;
 mod review;
 mod setup;
 mod show;

@@ -6,8 +6,9 @@ use qperf_analyzer::internal::run::RECORDING_FILE;
 
 use super::live;
 use super::project::{enter_project, project_above};
-use super::reruns::Reruns;
+use super::repeat::repeat;
 use super::show::ShowFlags;
+use super::spreads::describe;
 use super::terminal::{Terminal, note, warn};
 use super::tgoskits::TgoskitsFlags;
 use crate::error::{Error, UsageError};
@@ -17,7 +18,7 @@ use crate::job::{
 };
 use crate::launcher::refuse_nesting;
 use crate::live::Controller;
-use crate::record::Recorder;
+use crate::record::{Recorder, Reruns};
 use crate::store::excerpt::drop_foreign_samples;
 use crate::store::{Destination, Store};
 use crate::supervise::Observer;
@@ -146,13 +147,24 @@ impl RecordCommand {
         let profile = recorded.report(&recorder.job.options)?;
         self.tgoskits.link_its_layout(&mut recorded.folder)?;
         let verdict = recorded.verdict(&profile).and_then(|()| {
-            let reruns =
-                Reruns { recorder: &recorder, first: &mut recorded, profile: &profile, terminal };
-            match (self.repeat, recorder.job.sampling.schedules) {
-                (Some(count), _) => reruns.repeat(count),
-                (None, 1) => Ok(()),
-                (None, _) => reruns.schedules().map(|it| warn(it.unshifted_warning().as_slice())),
-            }
+            terminal.hide_console();
+            let (first, profile) = (&mut recorded, &profile);
+            let reruns = Reruns { recorder: &recorder, first, profile, observer: terminal };
+            let text = match (self.repeat, recorder.job.sampling.schedules) {
+                (Some(count), _) => repeat(reruns, count)?,
+                (None, 1) => return Ok(()),
+                (None, count) => {
+                    let measurement = reruns.schedules(count)?;
+                    if measurement.is_steady() {
+                        terminal.note(
+                            "note: nothing was shifted, so one schedule is enough for this guest",
+                        );
+                    }
+                    describe(&measurement, "schedules")
+                }
+            };
+            terminal.print(&text);
+            Ok(())
         });
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());

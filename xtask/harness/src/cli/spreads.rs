@@ -1,21 +1,8 @@
 //! How much the totals of several runs of one job differ, and which functions carry that.
 
-use qperf_analyzer::Profile;
-use qperf_analyzer::internal::compare::{
-    CarrierSearch, Carriers, EventFigures, Snapshot, WHOLE, WORKLOAD,
-};
+use qperf_analyzer::internal::compare::{Carriers, EventFigures, Measurement, WHOLE, WORKLOAD};
 use qperf_analyzer::internal::text::{grouped, printable};
 use serde::Serialize;
-
-use crate::gate::ignore_flags;
-
-pub struct Spreads {
-    pub runs: usize,
-    /// Never empty.
-    pub events: Vec<EventSpreads>,
-    first: Snapshot,
-    search: CarrierSearch,
-}
 
 #[derive(Serialize)]
 pub struct EventSpreads {
@@ -36,63 +23,42 @@ struct Spread {
     identical: bool,
 }
 
-impl Spreads {
-    pub fn new(first: Snapshot, profile: &Profile) -> Self {
-        let mut search = CarrierSearch::default();
-        search.add(profile);
-        Self {
-            runs: 1,
-            events: first.events.iter().map(EventSpreads::new).collect(),
-            first,
-            search,
-        }
-    }
-
-    pub fn add(&mut self, next: &Snapshot, profile: &Profile) {
-        let pairs = self.first.events.iter().zip(&next.events);
-        self.events.iter_mut().zip(pairs).for_each(|(spreads, figures)| spreads.add(figures));
-        self.search.add(profile);
-        self.runs += 1;
-    }
-
-    pub fn carriers(&self) -> Option<Carriers> {
-        self.search.carriers()
-    }
-
-    /// A table for each event, and then the carriers. `noun` is what the runs are called.
-    pub fn describe(&self, noun: &str, carriers: Option<&Carriers>) -> String {
-        let table = |spreads: &EventSpreads| {
-            let name = format!("event {}\n", printable(&spreads.event));
-            let name = if self.events.len() > 1 { &name } else { "" };
-            format!("\n{name}{}", spreads.table(&format!("{} {noun}", self.runs)))
-        };
-        self.events.iter().map(table).chain(carriers.map(suggestion)).collect()
-    }
+/// A table for each event, and then the carriers. `noun` is what the runs are called.
+pub fn describe(measurement: &Measurement, noun: &str) -> String {
+    let table = |event: &EventFigures| {
+        let name = format!("event {}\n", printable(event.name()));
+        let name = if measurement.events.len() > 1 { &name } else { "" };
+        let heading = format!("{} {noun}", measurement.runs.len());
+        format!("\n{name}{}", EventSpreads::new(event).table(&heading))
+    };
+    measurement
+        .events
+        .iter()
+        .map(table)
+        .chain(measurement.carriers.iter().map(suggestion))
+        .collect()
 }
 
 fn suggestion(Carriers { phase, functions, remaining_spread_percent, exact }: &Carriers) -> String {
+    let flags = functions.iter().map(|function| {
+        let name = printable(function);
+        format!("--ignore {}", shlex::try_quote(&name).expect("printable text has no zero byte"))
+    });
     let doubt = if *exact { "" } else { ", by samples alone; --exact is surer" };
     format!(
         "\nThese carry the {phase}'s spread. If they only wait, leave them out:\n  {}\n\
          That would leave a spread of about {remaining_spread_percent:.2}%{doubt}.\n",
-        ignore_flags(functions)
+        Vec::from_iter(flags).join(" ")
     )
 }
 
 impl EventSpreads {
-    fn new(first: &EventFigures) -> Self {
+    pub fn new(event: &EventFigures) -> Self {
         let phases = ["boot", WORKLOAD, "post", WHOLE].into_iter().filter_map(|name| {
-            Some(Spread::new(name.into(), vec![first.phases.get(name)?.total], true))
+            let phase = event.phases.get(name)?;
+            Some(Spread::new(name.into(), phase.total.values().into(), phase.is_steady()))
         });
-        Self { event: first.name().into(), phases: phases.collect() }
-    }
-
-    fn add(&mut self, (first, next): (&EventFigures, &EventFigures)) {
-        for spread in &mut self.phases {
-            let [before, now] = [first, next].map(|figures| figures.phases.get(&spread.name));
-            let totals = [&spread.totals[..], &[now.map_or(0, |phase| phase.total)]].concat();
-            *spread = Spread::new(spread.name.clone(), totals, spread.identical && before == now);
-        }
+        Self { event: event.name().into(), phases: phases.collect() }
     }
 
     fn table(&self, heading: &str) -> String {

@@ -19,14 +19,6 @@ pub struct Terminal {
     spinner: Option<ProgressBar>,
     console_budget: usize,
     interrupted: Arc<AtomicBool>,
-    /// What a run beside others would have shown, until `replay`.
-    held: Option<Vec<Output>>,
-}
-
-enum Output {
-    Text(String),
-    Warnings(Vec<String>),
-    Note(String),
 }
 
 impl Terminal {
@@ -42,18 +34,7 @@ impl Terminal {
             spinner: None,
             console_budget: if quiet { 0 } else { MAX_CONSOLE_BYTES },
             interrupted,
-            held: None,
         }
-    }
-
-    /// A terminal for another thread. It shows nothing until this one replays it.
-    pub fn aside(&self) -> Self {
-        let interrupted = self.interrupted.clone();
-        Self { spinner: None, console_budget: 0, interrupted, held: Some(Vec::new()) }
-    }
-
-    pub fn replay(&mut self, mut aside: Self) {
-        aside.held.take().into_iter().flatten().for_each(|output| self.show(output));
     }
 
     pub fn hide_console(&mut self) {
@@ -61,21 +42,13 @@ impl Terminal {
     }
 
     pub fn print(&mut self, text: &str) {
-        self.show(Output::Text(text.into()));
+        self.end_progress();
+        print(text);
     }
 
     pub fn warn(&mut self, warnings: &[String]) {
-        self.show(Output::Warnings(warnings.into()));
-    }
-
-    fn show(&mut self, output: Output) {
         self.end_progress();
-        match (&mut self.held, output) {
-            (Some(held), output) => held.push(output),
-            (None, Output::Text(text)) => print(&text),
-            (None, Output::Warnings(warnings)) => warn(&warnings),
-            (None, Output::Note(text)) => note(&text),
-        }
+        warn(warnings);
     }
 
     pub fn end_progress(&mut self) {
@@ -109,9 +82,6 @@ impl Observer for Terminal {
     }
 
     fn progress(&mut self, activity: &str) {
-        if self.held.is_some() {
-            return;
-        }
         let spinner = self.spinner.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}")
                 .expect("a valid template");
@@ -125,7 +95,8 @@ impl Observer for Terminal {
     }
 
     fn note(&mut self, text: &str) {
-        self.show(Output::Note(text.into()));
+        self.end_progress();
+        note(text);
     }
 
     fn is_interrupted(&self) -> bool {

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::text::{invocation, with_cure};
 
-use super::class::{Class, Fault};
+use super::class::Class;
 use super::git::GitError;
 use super::guest::GuestError;
 use super::input::InputError;
-use super::limit::LimitError;
 use super::qemu::QemuError;
 use super::usage::UsageError;
 
@@ -31,9 +30,6 @@ pub enum Error {
     Qemu(#[from] QemuError),
 
     #[error(transparent)]
-    Limit(#[from] LimitError),
-
-    #[error(transparent)]
     Guest(#[from] GuestError),
 
     #[error(transparent)]
@@ -46,13 +42,9 @@ pub enum Error {
     #[error("{cause}\n  the recording is kept, and `{} report {}` writes its reports", invocation(), run.display())]
     Reports { cause: Box<Error>, run: PathBuf },
 
-    /// Each limit that was broken, in words.
-    #[error("{}", .0.join("\n  "))]
-    Regression(Vec<String>),
-
-    /// What went wrong in `check`.
-    #[error("{}", Vec::from_iter(.0.iter().map(Fault::to_string)).join("\n  "))]
-    Cases(Vec<Fault>),
+    /// The gate did not pass. The message has each reason.
+    #[error("{message}")]
+    Verdict { class: Class, message: String },
 }
 
 impl Error {
@@ -66,18 +58,12 @@ impl Error {
             | Self::Analyzer(_)
             | Self::Binary(_)
             | Self::Qemu(_)
-            | Self::Limit(_)
             | Self::Git(_)
             | Self::File { .. }
             | Self::Reports { .. } => Class::Failure,
             Self::Usage(_) => Class::Usage,
-            Self::Regression(_) => Class::Regression,
             Self::Guest(_) => Class::GuestFailed,
-            Self::Cases(faults) => match faults.iter().map(|fault| fault.class).max() {
-                // A case's flags come from a file, so a conflict between them is bad input.
-                None | Some(Class::Usage) => Class::Failure,
-                Some(class) => class,
-            },
+            Self::Verdict { class, .. } => *class,
         }
     }
 }

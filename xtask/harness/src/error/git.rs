@@ -24,10 +24,13 @@ pub enum GitError {
     NotAncestor { good: String, bad: String },
 
     #[error(
-        "commit {commit} could not be measured: {cause}\n  its work tree has only what is \
-         committed, so the case's `build` must make or fetch the rest"
+        "{cause}{output}\n  if it lacks a file that git ignores, such as .config, name that in the \
+         case's `include`"
     )]
-    Unmeasured { commit: String, cause: String },
+    Unbuilt { cause: String, output: String },
+
+    #[error("cannot include {}; name a file or a folder in the repository or beside it, by a relative path", .0.display())]
+    CannotInclude(PathBuf),
 
     #[error(
         "the guest boots {}, which its build did not write, so one kernel would be compared with \
@@ -36,11 +39,15 @@ pub enum GitError {
     )]
     SharedKernel(PathBuf),
 
+    #[error(
+        "the guest was compiled from {}, and not from the commit's own copy, so one source would be \
+         compared with itself; have the build find its source and put its objects by relative paths",
+        .0.display()
+    )]
+    SharedSource(PathBuf),
+
     #[error("{bad} breaks no limit against {good}, so there is nothing to find; tighten the limit")]
     NoRegression { good: String, bad: String },
-
-    #[error("{good} already breaks a limit, so start from an older commit: {breach}")]
-    BadFromStart { good: String, breach: String },
 
     #[error(
         "the limit first breaks at one of these, and all but the last were skipped:\n  {}",

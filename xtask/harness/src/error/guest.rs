@@ -14,13 +14,6 @@ pub enum GuestError {
     /// It failed in this way while nothing was being sampled.
     #[error("{0}")]
     FailedWhilePaused(String),
-
-    #[error("the run is not whole: {0}; end the workload with a marker or a power-off")]
-    NotWhole(String),
-
-    /// Each way in which it went otherwise than its base, in words.
-    #[error("the run is broken: {}", .0.join("\n  "))]
-    Broken(Vec<String>),
 }
 
 fn evidence(qemu_said: &Option<String>, last_lines: &[String]) -> String {

@@ -6,15 +6,13 @@ mod class;
 mod git;
 mod guest;
 mod input;
-mod limit;
 mod qemu;
 mod usage;
 
 pub use any::Error;
-pub use class::{Class, Fault};
+pub use class::Class;
 pub use git::GitError;
 pub use guest::GuestError;
 pub use input::{BuildError, InputError};
-pub use limit::LimitError;
 pub use qemu::QemuError;
 pub use usage::UsageError;

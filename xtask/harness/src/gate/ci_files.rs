@@ -6,7 +6,7 @@ use html_escape::encode_quoted_attribute;
 use qperf_analyzer::internal::text::{json, printable, prose};
 use serde_json::json as object;
 
-use super::results::{CaseResult, Failure, Results, Test, Total, Verdict, warning};
+use super::results::{CaseResult, Failure, Results, Test, Total};
 use crate::error::Class;
 
 pub const RESULTS_FILE: &str = "results.json";
@@ -27,12 +27,12 @@ pub const CI_FILES: [(&str, Writer); 5] = [
 
 pub fn summary(results: &Results) -> String {
     let mut text = if results.merged { headline(&results.cases) } else { String::new() };
-    for CaseResult { name, verdict, markdown, .. } in &results.cases {
+    for case @ CaseResult { name, markdown, .. } in &results.cases {
         let fits = !results.merged || text.len() + markdown.len() < COMMENT_BYTES;
         let body = if fits { markdown } else { "The details are in the job's artifacts.\n" };
-        text += &format!("## qperf {}: {}\n\n{body}\n", prose(name), verdict.words());
+        text += &format!("## qperf {}: {}\n\n{body}\n", prose(name), case.words());
     }
-    text.extend(results.warnings.iter().map(|it| warning(it) + "\n"));
+    text.extend(results.warnings.iter().map(|it| format!("> {}.\n\n", prose(it))));
     if let (Some(commit), Some(base)) = (&results.commit, &results.base) {
         text += &prose(&format!("Commit {commit} was compared with {base}"));
         text += ".\n";
@@ -42,10 +42,9 @@ pub fn summary(results: &Results) -> String {
 
 /// The one verdict of several jobs.
 fn headline(cases: &[CaseResult]) -> String {
-    let mut counts = BTreeMap::<Verdict, usize>::new();
-    cases.iter().for_each(|case| *counts.entry(case.verdict).or_default() += 1);
-    let has_failed = counts.keys().any(|&verdict| verdict <= Verdict::Regressed);
-    let counts = Vec::from_iter(counts.iter().map(|(it, count)| format!("{count} {}", it.words())));
+    let has_failed = cases.iter().any(|case| case.class().is_some());
+    let groups = cases.chunk_by(|one, other| one.words() == other.words());
+    let counts = Vec::from_iter(groups.map(|it| format!("{} {}", it.len(), it[0].words())));
     let verdict = if has_failed { "failed" } else { "passed" };
     format!("{COMMENT_MARK}\n# qperf {verdict}\n\nCases: {}.\n\n", counts.join(", "))
 }

@@ -1,21 +1,34 @@
-//! Judges limits on what may grow, and writes the results in the forms that CI systems read.
+//! The gate. A change passes only on evidence that both sides were built and measured alike, ran their
+//! workload to its end, and were measured finely enough for each limit.
+//!
+//! `check` and `bisect` take a `Measurement` of each side from the `Bench`. `fitness` says what keeps
+//! those from being judged, `judge` holds one figure to one limit, and an `Assessment` has all of that
+//! for one case. Nothing here words a finding.
 
-mod baseline;
+mod assessment;
+mod bench;
 mod bisection;
+mod bisector;
+mod check;
 mod ci_files;
-mod judged;
-mod judgement;
-mod likeness;
-mod notices;
+mod finding;
+mod fitness;
+mod judge;
+mod limits;
+mod merge;
 mod results;
 #[cfg(test)]
 mod tests;
+mod trials;
 
-pub use baseline::{ensure_replaceable, save_baseline};
+pub use assessment::{Assessment, Terms};
+pub use bench::Settings;
 pub use bisection::Bisection;
+pub use bisector::Bisector;
+pub use check::{ACCEPT_TRAILER, Against, Check, Tried};
 pub use ci_files::{CI_FILES, RESULTS_FILE, summary};
-pub use judged::{Judged, on_each_total};
-pub use judgement::{Judgement, ignore_flags};
-pub use likeness::{Differences, odd_ending};
-pub use notices::{diffuse_change, gains, saved_notices, unmeasured_error};
-pub use results::{CaseResult, Results, Verdict};
+pub use finding::{Finding, Variation};
+pub use fitness::fitness;
+pub use judge::{Judgement, Ruling};
+pub use merge::Parts;
+pub use results::{CaseResult, Failure, FigureResult, Results, Test, Total, Verdict};

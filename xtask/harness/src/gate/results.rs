@@ -3,13 +3,11 @@
 
 use std::path::Path;
 
-use qperf_analyzer::internal::compare::Snapshot;
 use qperf_analyzer::internal::run::Commit;
-use qperf_analyzer::internal::text::{grouped, printable, prose, read_text};
+use qperf_analyzer::internal::text::{printable, prose, read_text};
 use serde::{Deserialize, Serialize};
 
-use super::judged::Judged;
-use crate::error::{Class, Error, Fault, InputError};
+use crate::error::{Class, Error, InputError};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
@@ -20,7 +18,7 @@ pub struct Results {
     pub commit: Option<Commit>,
     /// The commit that `--base` named.
     pub base: Option<Commit>,
-    /// The warnings that are about no one case.
+    /// The notes that are about no one case.
     pub warnings: Vec<String>,
     pub cases: Vec<CaseResult>,
     /// These are the results of several jobs.
@@ -28,18 +26,25 @@ pub struct Results {
     pub merged: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct CaseResult {
     pub name: String,
     pub verdict: Verdict,
     pub markdown: String,
     pub tests: Vec<Test>,
     pub totals: Vec<Total>,
+    #[serde(default)]
+    pub figures: Vec<FigureResult>,
+    /// What would have failed the case, had it not been accepted.
+    #[serde(default)]
+    pub accepted: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    /// The guest failed or the case cannot be judged. The failures of its tests say which.
+    #[default]
     Error,
     Regressed,
     New,
@@ -68,6 +73,16 @@ pub struct Total {
     pub value: u64,
 }
 
+/// A figure beside the base's. One that is new has only its own value.
+#[derive(Serialize, Deserialize)]
+pub struct FigureResult {
+    pub name: String,
+    pub base: Option<u64>,
+    pub new: u64,
+    pub change: Option<i64>,
+    pub error: u64,
+}
+
 #[derive(Deserialize)]
 struct Version {
     version: u32,
@@ -93,105 +108,54 @@ impl Results {
         }
     }
 
-    /// One error for all cases, with a line for each fault.
-    pub fn conclude(self) -> Result<(), Error> {
-        let mut faults = Vec::new();
-        for CaseResult { name, tests, .. } in self.cases {
-            for Failure { class, message } in tests.into_iter().filter_map(|test| test.failure) {
-                let message = Vec::from_iter(message.lines().map(printable)).join("\n");
-                faults.push(Fault { case: printable(&name).into(), class, message });
-            }
-        }
-        if faults.is_empty() { Ok(()) } else { Err(Error::Cases(faults)) }
+    /// One error for all cases, with a line for each failure.
+    pub fn conclude(&self) -> Result<(), Error> {
+        conclude(self.cases.iter(), |case| format!("case {}: ", printable(&case.name)))
     }
 }
 
-impl Verdict {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Regressed => "regressed",
-            Self::New => "new",
-            Self::Passed => "passed",
-            Self::Saved => "baseline saved",
+fn conclude<'a>(
+    cases: impl Iterator<Item = &'a CaseResult> + Clone,
+    label: impl Fn(&CaseResult) -> String,
+) -> Result<(), Error> {
+    let Some(class) = cases.clone().filter_map(CaseResult::class).max() else { return Ok(()) };
+    let mut message = class.words().to_owned();
+    for case in cases {
+        for failure in case.tests.iter().flat_map(|test| &test.failure) {
+            let text = Vec::from_iter(failure.message.lines().map(printable)).join("\n");
+            message += &format!("\n  {}{text}", label(case));
         }
     }
+    Err(Error::Verdict { class, message })
 }
 
 impl CaseResult {
-    pub fn judged(name: &str, judged: &Judged) -> Self {
-        let markdown = judged.comparison.markdown(&judged.breaches());
-        Self::of_limits(name, judged, Verdict::Passed, markdown)
-    }
-
-    /// `reason` is why the case has no base.
-    pub fn without_base(name: &str, judged: &Judged, reason: &str) -> Self {
-        let (event, main) = (judged.comparison.first(), judged.comparison.main());
-        let (phase, unit, total) = (&main.name, &event.unit, grouped(main.total.new));
-        let mut markdown =
-            format!("### {phase} {unit}: {total}\n\nNot compared: {}.\n", prose(reason));
-        for breach in judged.breaches() {
-            markdown += &format!("\n**Over the limit:** {}\n", prose(&breach));
-        }
-        markdown.extend(judged.comparison.warnings.iter().map(|it| format!("\n{}", warning(it))));
-        let mut result = Self::of_limits(name, judged, Verdict::New, markdown);
-        if result.tests.is_empty() {
-            result.tests.push(Test { name: "run".into(), failure: None });
-        }
-        result
-    }
-
-    pub fn saved(name: &str) -> Self {
-        let tests = vec![Test { name: "save baseline".into(), failure: None }];
-        Self::new(name, Verdict::Saved, String::new(), tests)
-    }
-
     pub fn failed(name: &str, error: &Error) -> Self {
         let message = error.to_string();
         let markdown = message.lines().map(|line| prose(line.trim()) + "  \n").collect();
-        let failure = Some(Failure { class: error.class(), message });
-        Self::new(name, Verdict::Error, markdown, vec![Test { name: "run".into(), failure }])
+        let tests = vec![Test {
+            name: "run".into(),
+            failure: Some(Failure { class: error.class(), message }),
+        }];
+        Self { name: name.into(), markdown, tests, ..Self::default() }
     }
 
-    /// The first event goes unnamed, so that its history goes on when a case gains an event.
-    pub fn with_totals(mut self, run: &Snapshot) -> Self {
-        let case = &self.name;
-        let mut add =
-            |name, unit: &str, value| self.totals.push(Total { name, unit: unit.into(), value });
-        for (index, event) in run.events.iter().enumerate() {
-            let prefix = if index == 0 { case.clone() } else { format!("{case}/{}", event.name()) };
-            let unit = event.method.as_ref().map_or("", |method| &method.unit);
-            for (phase, figures) in &event.phases {
-                add(format!("{prefix}/{phase}"), unit, figures.total);
-            }
+    pub fn conclude(&self) -> Result<(), Error> {
+        conclude([self].into_iter(), |_| String::new())
+    }
+
+    /// `None` if it did not fail.
+    pub fn class(&self) -> Option<Class> {
+        Class::of_case(self.tests.iter().flat_map(|test| &test.failure).map(|it| it.class))
+    }
+
+    pub fn words(&self) -> &'static str {
+        match (self.class(), self.verdict) {
+            (Some(class), _) => class.words(),
+            (None, Verdict::Saved) => "baseline saved",
+            _ if !self.accepted.is_empty() => "accepted",
+            (None, Verdict::New) => "new",
+            _ => "passed",
         }
-        for (name, &value) in &run.metrics {
-            add(format!("{case}/metric/{name}"), "count", value);
-        }
-        self
     }
-
-    fn of_limits(name: &str, judged: &Judged, if_kept: Verdict, markdown: String) -> Self {
-        let mut tests = Vec::<Test>::new();
-        for judgement in &judged.judgements {
-            // Test reports drop all but one test of a name.
-            let subject = &judgement.subject;
-            let mut names =
-                [subject.clone()].into_iter().chain((2..).map(|it| format!("{subject} #{it}")));
-            let name = names.find(|name| tests.iter().all(|test| test.name != *name));
-            let failure = (judgement.is_broken)
-                .then(|| Failure { class: Class::Regression, message: judgement.describe() });
-            tests.push(Test { name: name.unwrap_or_default(), failure });
-        }
-        let is_broken = tests.iter().any(|test| test.failure.is_some());
-        Self::new(name, if is_broken { Verdict::Regressed } else { if_kept }, markdown, tests)
-    }
-
-    fn new(name: &str, verdict: Verdict, markdown: String, tests: Vec<Test>) -> Self {
-        Self { name: name.into(), verdict, markdown, tests, totals: Vec::new() }
-    }
-}
-
-pub(super) fn warning(text: &str) -> String {
-    format!("> **Warning:** {}.\n", prose(text))
 }

@@ -1,7 +1,11 @@
-use qperf_analyzer::internal::compare::Snapshot;
+//! The gate's rules, on measurements that are written out as baselines.
 
+use qperf_analyzer::internal::compare::{Flaw, Measurement};
+use qperf_analyzer::internal::run::{GuestEnd, Trigger};
+
+use super::trials::{Standing, trials};
 use super::*;
-use crate::error::{Error, LimitError};
+use crate::error::Class::{self, Failure as CannotJudge, GuestFailed, Regression};
 use crate::job::{Config, Limit};
 
 fn file_with(text: &str) -> tempfile::NamedTempFile {
@@ -10,101 +14,277 @@ fn file_with(text: &str) -> tempfile::NamedTempFile {
     file
 }
 
-/// A run in which `fs::read` has this cost in each of the events, and `main` has 1,000 more.
-/// Its totals can be off by 5.
-fn run(events: &[(&str, u64)]) -> Snapshot {
-    let mut text = format!("qperf-baseline = 1\nmetrics.kicks = {}\n", events[0].1);
-    for (index, (event, cost)) in events.iter().enumerate() {
-        let table = if index == 0 { String::new() } else { format!("event.'{event}'.") };
-        let total = cost + 1000;
-        text += &format!(
-            "[{table}method]\narch = 'riscv64'\nevent = '{event}'\nunit = 'calls'\nqemu = '10'\n\
-             period = 0\nexact = true\ndeterministic = true\n"
-        );
-        for phase in ["workload", "run"] {
-            text += &format!(
-                "[{table}phase.{phase}]\ntotal = {total}\nerror = 5\nfloor = 0\n\
-                 functions = {{ main = [1000, 1000, {total}], 'fs::read' = [{cost}, {cost}, {cost}], inlined = [0, 1, 1] }}\n"
-            );
-        }
+/// An exact run of `instructions` and `mmio`, in which the latter never changes.
+#[derive(Clone, Copy)]
+struct Run {
+    /// The cost of `fs::read`, which is also the metric `kicks`.
+    read: u64,
+    wait: u64,
+    /// The most by which late cuts moved a count.
+    error: u64,
+    /// Above zero, the run has five schedules, between which `wait` has this deviation.
+    deviation: u64,
+}
+
+const BASE: Run = Run { read: 10_000, wait: 10_000, error: 0, deviation: 0 };
+
+impl Run {
+    fn grown(self, by: i64) -> Self {
+        Self { read: self.read.saturating_add_signed(by), ..self }
     }
-    Snapshot::read_baseline(file_with(&text).path()).unwrap()
+
+    fn measured(self) -> Measurement {
+        let mut text = format!(
+            "qperf-baseline = 2\nmetrics.kicks = {}\n[conditions]\nstart.by = 'hook'\nstop.by = 'hook'\n\
+             filters = []\nvcpus = 1\nstacks = ''\nmachine = ''\nend.status = 0\n",
+            self.read
+        );
+        let schedules = if self.deviation > 0 { 5 } else { 1 };
+        for (table, event, run) in [("", "instructions", self), ("event.mmio.", "mmio", BASE)] {
+            let (Self { read, wait, error, deviation }, total) = (run, run.read + run.wait);
+            text += &format!(
+                "[{table}method]\narch = 'riscv64'\nevent = '{event}'\nunit = 'calls'\nqemu = '10.0.2'\n\
+                 period = 0\nexact = true\ndeterministic = true\nschedules = {schedules}\n"
+            );
+            for phase in ["workload", "post", "run"] {
+                text += &format!(
+                    "[{table}phase.{phase}]\ntotal = {total}\nerror = {error}\nfloor = 0\ndeviation = {deviation}\n\
+                     deviations.wait = [{deviation}, {deviation}, {deviation}]\n\
+                     functions = {{ wait = [{wait}, {wait}, {total}], 'fs::read' = [{read}, {read}, {read}], inlined = [0, 1, 1] }}\n"
+                );
+            }
+        }
+        Measurement::read_baseline(file_with(&text).path()).unwrap()
+    }
 }
 
-fn limits(keys: &str) -> Vec<Limit> {
-    let file = file_with(&format!("limit = [{{ {keys} }}]"));
-    Config::read(file.path(), &toml::Table::new()).unwrap().shared.limits
+fn config(text: &str) -> Config {
+    Config::read_for_gate(file_with(text).path()).unwrap()
 }
 
-/// Judges a run in which `fs::read` grew from 1,000 by this much in `mmio` alone.
-fn judge(keys: &str, growth: u64) -> Result<Judged, Error> {
-    let base = run(&[("call:f", 1000), ("mmio", 1000)]);
-    Judged::new(&base, &run(&[("call:f", 1000), ("mmio", 1000 + growth)]), false, &limits(keys))
+/// `tables` has the keys of each limit in braces.
+fn limits(tables: &str) -> Vec<Limit> {
+    config(&format!("limit = [{tables}]")).shared.limits
+}
+
+fn assess(base: Run, new: Run, tables: &str) -> Assessment {
+    Assessment::new(Some(&base.measured()), &new.measured(), Terms::Baseline(&limits(tables)))
+}
+
+fn verdict(growth: i64, tables: &str) -> Option<Class> {
+    assess(BASE, BASE.grown(growth), tables).verdict()
 }
 
 #[test]
 fn each_bound_holds_at_its_value_and_breaks_one_past_it() {
     for (bounds, most) in [
-        ("relative = '1%'", 20),
+        ("relative = '1%'", 200),
         ("absolute = 30", 30),
-        ("max = 2040", 40),
+        ("max = 20_040", 40),
         ("relative = '1%', absolute = 15", 15),
-        ("function = 'read', relative = '5%'", 50),
-        ("function = 'fs::read', phase = 'run', cost = 'self', max = 1060", 60),
-        ("function = 'main', cost = 'total', absolute = 70", 70),
+        ("shrink = '1%'", -200),
+        ("min = 19_000", -1000),
+        ("function = 'read', relative = '5%'", 500),
+        ("function = 'fs::read', phase = 'run', cost = 'self', max = 10_060", 60),
+        ("function = 'wait', cost = 'total', absolute = 70", 70),
+        ("metric = 'kicks', absolute = 3", 3_i64),
     ] {
-        let breaches =
-            |growth| judge(&format!("event = 'mmio', {bounds}"), growth).unwrap().breaches();
-        assert_eq!((breaches(most).len(), breaches(most + 1).len()), (0, 1), "{bounds}");
+        let tables = format!("{{ {bounds} }}, {{ relative = '10%' }}");
+        let verdicts = [most, most + most.signum()].map(|growth| verdict(growth, &tables));
+        assert_eq!(verdicts, [None, Some(Regression)], "{bounds}");
     }
 }
 
 #[test]
-fn a_limit_is_on_the_first_event_unless_it_names_another() {
-    assert_eq!(judge("absolute = 10", 500).unwrap().breaches(), [""; 0]);
+fn the_total_is_held_unless_a_limit_bounds_its_growth() {
+    for tables in [
+        "",
+        "{ shrink = '20%' }",
+        "{ event = 'mmio', absolute = 0 }",
+        "{ phase = 'run', relative = '9%' }",
+    ] {
+        assert_eq!(
+            [verdict(20, tables), verdict(21, tables)],
+            [None, Some(Regression)],
+            "{tables}"
+        );
+    }
+    for tables in
+        ["{ relative = '9%' }", "{ max = 30_000 }", "{ phase = 'workload', absolute = 99 }"]
+    {
+        assert_eq!(verdict(21, tables), None, "{tables}");
+    }
+}
+
+#[test]
+fn a_pass_needs_the_whole_error_to_fit_beneath_the_limit() {
+    let base = Run { error: 5, ..BASE };
+    let verdict = |growth, most| {
+        assess(base, base.grown(growth), &format!("{{ absolute = {most} }}")).verdict()
+    };
     assert_eq!(
-        judge("event = 'mmio', absolute = 10", 500).unwrap().breaches(),
-        ["workload (mmio) is 2,500, +500 (+25.00%); the limit is +10"]
+        [10, 11, 20, 21].map(|it| verdict(it, 20)),
+        [None, Some(CannotJudge), Some(CannotJudge), Some(Regression)]
+    );
+    assert_eq!(
+        [-10, 0, 10, 11].map(|it| verdict(it, 0)),
+        [None, None, Some(CannotJudge), Some(Regression)]
     );
 }
 
 #[test]
-fn growth_within_the_error_breaks_no_limit_and_a_finer_limit_is_doubted() {
-    let judged = |growth| judge("event = 'mmio', absolute = 0", growth).unwrap();
-    assert_eq!([10, 11].map(|growth| judged(growth).breaches().len()), [0, 1]);
-    assert!(judged(0).comparison.warnings[0].contains("finer than the measurement"));
+fn steady_functions_show_growth_that_the_totals_spread_hides() {
+    let base = Run { wait: 500_000, deviation: 30_000, ..BASE };
+    let ruling = |growth, wait| {
+        assess(base, Run { wait, ..base.grown(growth) }, "").judgements.remove(0).ruling
+    };
+    assert_eq!(
+        [ruling(5000, 470_000), ruling(5000, 530_000)],
+        [const { Ruling::BrokenByParts(5000) }; 2]
+    );
+    assert_eq!(ruling(0, 510_000), Ruling::TooCoarse);
+    // The same figures need no error, and work that surely saves more waiting than it costs is a gain.
+    assert_eq!([ruling(0, 500_000), ruling(5000, 420_000)], [const { Ruling::Holds }; 2]);
 }
 
 #[test]
-fn a_metric_has_no_error() {
-    let [base, new] = [7, 8].map(|kicks| run(&[("mmio", kicks)]));
-    let judged = Judged::new(&base, &new, false, &limits("metric = 'kicks', absolute = 0"));
-    assert_eq!(judged.unwrap().breaches(), ["metric kicks is 8, +1 (+14.29%); the limit is +0"]);
+fn a_fall_of_over_half_needs_accepting_or_a_floor_of_its_own() {
+    let base = Run { read: 30_000, ..BASE };
+    let fall = |by: i64, tables| assess(base, base.grown(-by), tables);
+    assert_eq!([fall(20_000, "").verdict(), fall(20_001, "").verdict()], [None, Some(CannotJudge)]);
+    assert_eq!(fall(20_001, "{ shrink = '60%' }").verdict(), None);
+    assert_eq!(Assessment { is_accepted: true, ..fall(20_001, "") }.verdict(), None);
+}
+
+#[test]
+fn work_that_grows_inside_a_wait_does_not_pass() {
+    let ruling =
+        |wait| assess(BASE, Run { wait, ..BASE.grown(3000) }, "").judgements.remove(0).ruling;
+    assert!(
+        matches!(ruling(7002), Ruling::Masked(key, _) if key.name("instructions") == "wait in workload")
+    );
+    assert_eq!([ruling(6000), ruling(0)], [const { Ruling::Holds }; 2]);
 }
 
 #[test]
 fn a_limit_on_what_is_not_there_never_passes() {
-    let refusal = |keys| judge(&format!("{keys}, max = 9999"), 0).err().unwrap();
-    assert!(matches!(refusal("phase = 'boot'"), Error::Limit(LimitError::NoPhase { .. })));
-    assert!(matches!(refusal("function = 'inlined'"), Error::Limit(LimitError::NoOwnCost(_))));
-    assert!(refusal("function = 'reed'").to_string().ends_with("candidates: fs::read"));
-    assert!(refusal("metric = 'kick'").to_string().ends_with("candidates: kicks"));
-    assert!(refusal("event = 'wall'").to_string().contains("choose from call:f, mmio"));
+    let finding = |keys| {
+        let mut assessment = assess(BASE, BASE, &format!("{{ {keys}, max = 99_999 }}"));
+        assessment.is_accepted = true;
+        assert_eq!(assessment.verdict(), Some(CannotJudge));
+        assessment.findings.remove(0)
+    };
+    assert!(matches!(finding("phase = 'boot'"), Finding::Missing { .. }));
+    assert!(matches!(finding("function = 'inlined'"), Finding::NoOwnCost(_)));
+    assert!(
+        matches!(finding("function = 'reed'"), Finding::Missing { near, .. } if near == ["fs::read"])
+    );
+    assert!(
+        matches!(finding("metric = 'kick'"), Finding::Missing { near, .. } if near == ["metric kicks"])
+    );
+    assert!(matches!(finding("event = 'wall'"), Finding::Failed(_)));
+
+    let lacking = BASE.measured().only("instructions").unwrap();
+    let verdict = |terms| Assessment::new(Some(&lacking), &BASE.measured(), terms).verdict();
+    assert_eq!(
+        [verdict(Terms::Baseline(&[])), verdict(Terms::Commit(&[], None))],
+        [Some(CannotJudge), None]
+    );
 }
 
 #[test]
-fn without_limits_every_event_is_gated_and_the_baseline_must_have_each() {
-    let new = run(&[("call:f", 1000), ("mmio", 2000)]);
-    let judge = |base: &[_]| Judged::new(&run(base), &new, false, &on_each_total(&new, 0.1));
-    let judged = judge(&[("mmio", 1000), ("call:f", 1000)]).unwrap();
-    assert_eq!(Vec::from_iter(judged.judgements.iter().map(|it| it.is_broken)), [false, true]);
-    assert!(matches!(judge(&[("call:f", 1000)]), Err(Error::Limit(LimitError::NoEvent { .. }))));
+fn the_bases_limits_hold_unless_they_are_accepted_and_the_changes_own_maximum_always_does() {
+    let verdicts = |earlier, today, growth| {
+        let (earlier, today) = (limits(earlier), limits(today));
+        let terms = Terms::Commit(&today, Some(&earlier));
+        let assessment =
+            Assessment::new(Some(&BASE.measured()), &BASE.grown(growth).measured(), terms);
+        [assessment.verdict(), Assessment { is_accepted: true, ..assessment }.verdict()]
+    };
+    assert_eq!(verdicts("", "{ relative = '50%' }", 0), [None, None]);
+    assert_eq!(verdicts("", "{ relative = '50%' }", 100), [Some(Regression), None]);
+    assert_eq!(verdicts("{ max = 20_000 }", "{ max = 30_000 }", 100), [Some(Regression), None]);
+    assert_eq!(verdicts("{ max = 20_000 }", "{ max = 20_000 }", 100), [Some(Regression); 2]);
+    assert_eq!(verdicts("{ metric = 'gone', max = 1 }", "", 0), [Some(CannotJudge), None]);
 }
 
 #[test]
-fn a_run_that_is_not_whole_is_never_judged() {
-    let base = run(&[("mmio", 1000)]);
-    let new = Snapshot { flaw: Some("it was cut".into()), ..run(&[("mmio", 1)]) };
-    let judged = Judged::new(&base, &new, false, &limits("absolute = 0"));
-    assert!(matches!(judged, Err(Error::Limit(LimitError::Flawed(_)))));
+fn every_run_of_each_side_must_end_well() {
+    type Spoil = fn(&mut qperf_analyzer::internal::compare::Outcome);
+    let spoils: [(Spoil, _); 8] = [
+        (|run| run.conditions.as_mut().unwrap().end = GuestEnd::Status(1), GuestFailed),
+        (|run| run.conditions.as_mut().unwrap().end = GuestEnd::Reset, GuestFailed),
+        (|run| run.conditions.as_mut().unwrap().end = GuestEnd::Running, GuestFailed),
+        (|run| run.conditions.as_mut().unwrap().rebooted = true, GuestFailed),
+        (|run| run.conditions.as_mut().unwrap().stop = None, GuestFailed),
+        (|run| run.flaws.push(Flaw::CutShort("it hung".into())), GuestFailed),
+        (|run| run.flaws.push(Flaw::Incomplete), CannotJudge),
+        (|run| run.flaws.push(Flaw::DoubledMetric("kicks".into())), CannotJudge),
+    ];
+    for (index, (spoil, class)) in spoils.into_iter().enumerate() {
+        let (sound, mut spoilt) = (BASE.measured(), BASE.measured());
+        spoilt.runs = vec![spoilt.runs[0].clone(); 10];
+        spoil(&mut spoilt.runs[3]);
+        let verdict = |base, new, is_accepted| {
+            Assessment { is_accepted, ..Assessment::new(base, new, Terms::Baseline(&[])) }.verdict()
+        };
+        assert_eq!(
+            [verdict(Some(&sound), &spoilt, true), verdict(None, &spoilt, true)],
+            [Some(class); 2],
+            "{index}"
+        );
+        assert_eq!(
+            [false, true].map(|it| verdict(Some(&spoilt), &sound, it)),
+            [Some(CannotJudge), None],
+            "{index}"
+        );
+    }
+}
+
+#[test]
+fn sides_that_were_measured_otherwise_are_not_compared_unless_they_agree_on_another_qemu() {
+    let verdict = |growth, alter: fn(&mut Measurement)| {
+        let mut new = BASE.grown(growth).measured();
+        alter(&mut new);
+        Assessment::new(Some(&BASE.measured()), &new, Terms::Baseline(&[])).verdict()
+    };
+    let marker = |run: &mut Measurement| {
+        run.runs[0].conditions.as_mut().unwrap().start = Some(Trigger::Marker("GO".into()))
+    };
+    assert_eq!([verdict(0, marker), verdict(999, marker)], [Some(CannotJudge); 2]);
+    let newer =
+        |run: &mut Measurement| run.events[0].method.as_mut().unwrap().qemu = "11.1.0".into();
+    assert_eq!(
+        [verdict(0, newer), verdict(1, newer), verdict(999, newer)],
+        [None, Some(CannotJudge), Some(CannotJudge)]
+    );
+    assert_eq!(
+        verdict(1, |run| run.events[0].method.as_mut().unwrap().qemu = "10.0.7".into()),
+        None
+    );
+}
+
+#[test]
+fn a_case_that_the_change_renames_alters_or_drops_is_still_tried_as_the_base_has_it() {
+    let earlier = config("[case.a]\nelf = 'k'\nstart-marker = 'A'\n[case.z]\nelf = 'z'");
+    let tried = |today: &str, accepted: &[&str]| {
+        let (today, accepted) =
+            (config(today), Vec::from_iter(accepted.iter().map(|&it| it.into())));
+        let trials =
+            trials([&earlier, &today], &Vec::from_iter(&today.cases), &accepted, true).unwrap();
+        Vec::from_iter(trials.into_iter().map(|it| (it.case.name, it.standing, it.base.is_some())))
+    };
+    use Standing::{Dropped, Established, Proposed};
+    let (z, same) = ("\n[case.z]\nelf = 'z'", ("z".to_owned(), Established, true));
+    let renamed = format!("[case.b]\nelf = 'new'\nstart-marker = 'A'\ntimeout = 9{z}");
+    assert_eq!(tried(&renamed, &[]), [("b".into(), Established, true), same.clone()]);
+    let narrowed = format!("[case.a]\nelf = 'k'\nstart-marker = 'B'{z}");
+    let proposed = ("a".to_owned(), Proposed, true);
+    assert_eq!(
+        tried(&narrowed, &[]),
+        [proposed.clone(), ("a@before".into(), Dropped, true), same.clone()]
+    );
+    assert_eq!(tried(&narrowed, &["a"]), [proposed, same.clone()]);
+    assert_eq!(tried(z, &[]), [same.clone(), ("a".into(), Dropped, true)]);
+    assert_eq!(tried(z, &["a"]), [same]);
 }

@@ -1,21 +1,52 @@
 //! Runs git.
 
-use std::ffi::OsStr;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use qperf_analyzer::internal::text::printable;
 
 use crate::error::GitError;
 
-/// Git sets these for its hooks. In another work tree, they would lead back to the user's own.
-pub const LOCAL_VARIABLES: [&str; 5] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+/// Git sets these for its hooks. In a clone, they would lead back to the user's repository.
+pub const LOCAL_VARIABLES: [&str; 6] = [
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_PREFIX",
+];
+
+/// The variable that keeps git, and each git that a build starts, from running the user's hooks.
+pub fn without_hooks() -> (OsString, OsString) {
+    const NAME: &str = "GIT_CONFIG_PARAMETERS";
+    static SETTINGS: LazyLock<OsString> = LazyLock::new(|| {
+        let mut text = String::from("'core.hooksPath=/dev/null' 'core.fsmonitor='");
+        let list = ["config", "--name-only", "--get-regexp", r"^hook\..*\.event$"];
+        let hooks = Command::new("git").args(list).output().map(|it| it.stdout).unwrap_or_default();
+        for hook in
+            String::from_utf8_lossy(&hooks).lines().filter_map(|it| it.strip_suffix("event"))
+        {
+            text += &format!(" '{}enabled'='false'", hook.replace('\'', r"'\''"));
+        }
+        format!("{} {text}", std::env::var(NAME).unwrap_or_default()).trim_start().into()
+    });
+    (NAME.into(), SETTINGS.clone())
+}
+
+/// The paths that git lists, for `arguments` that have `-z`.
+pub fn git_paths(folder: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>, GitError> {
+    Ok(git(folder, arguments)?.split_terminator('\0').map(PathBuf::from).collect())
+}
 
 /// What git prints, without the last line end. It runs none of the repository's hooks.
 pub fn git(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
     let mut command = Command::new("git");
-    command.args(["--no-optional-locks", "-c", "core.hooksPath=/dev/null"]).args(arguments);
+    command.arg("--no-optional-locks").args(arguments).envs([without_hooks()]);
+    // A private clone's references are written as files.
+    command.env("GIT_DEFAULT_REF_FORMAT", "files");
     for name in LOCAL_VARIABLES {
         command.env_remove(name);
     }

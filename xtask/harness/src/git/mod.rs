@@ -1,9 +1,9 @@
-//! The user's repository. qperf reads it, and adds only work trees that it takes away again.
+//! The user's repository, which qperf only reads, and private clones of it.
 
+mod clone;
 mod command;
 mod repository;
-mod tree;
-mod worktree;
 
+pub use clone::check_out;
+pub use command::{LOCAL_VARIABLES, git, git_paths, without_hooks};
 pub use repository::{CommitFacts, Repository, checked_out};
-pub use tree::Tree;

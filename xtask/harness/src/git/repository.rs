@@ -57,8 +57,26 @@ impl Repository {
         self.git(&["merge-base", "--is-ancestor", older, newer]).is_ok()
     }
 
-    pub fn is_shallow(&self) -> bool {
-        self.git(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
+    /// The commit at which `HEAD` forked from this one, if the clone reaches back that far.
+    pub fn fork_point(&self, id: &str) -> Option<String> {
+        self.git(&["merge-base", id, "HEAD"]).ok()
+    }
+
+    /// The words of a trailer, in all commits since `base`.
+    pub fn trailers(&self, key: &str, base: &str) -> Result<Vec<String>, GitError> {
+        let format =
+            format!("--format=%H%x00%P%x00%(trailers:key={key},valueonly,separator=%x2C,unfold)");
+        let log = self.git(&["log", "--no-show-signature", &format, &format!("{base}..HEAD")])?;
+        let commits = Vec::from_iter(log.lines().map(|line| Vec::from_iter(line.splitn(3, '\0'))));
+        // In a shallow clone the range can run past the fork, into commits whose trailers are spent.
+        // Then only `HEAD` and the branch that it merges are known to be new.
+        let is_cut = commits.iter().any(|it| it.get(1) == Some(&""));
+        let newest = self.git(&["rev-parse", "HEAD", "HEAD^@"])?;
+        let newest =
+            Vec::from_iter(newest.lines().enumerate().filter(|it| it.0 != 1).map(|it| it.1));
+        let new = commits.iter().filter(|it| !is_cut || newest.contains(&it[0]));
+        let words = new.filter_map(|it| it.get(2)).flat_map(|it| it.split([',', ' ']));
+        Ok(words.map(String::from).collect())
     }
 
     pub fn facts(&self, id: &str) -> Result<CommitFacts, GitError> {
@@ -77,15 +95,9 @@ impl Repository {
         Ok(lines.lines().map(|line| line.split(' ').map(String::from).collect()).collect())
     }
 
-    /// A file's path from the root, if git tracks it.
-    pub fn tracked_name(&self, file: &Path) -> Option<String> {
-        let name = file.canonicalize().ok()?.strip_prefix(&self.root).ok()?.to_str()?.to_owned();
-        let pattern = format!(":(literal){name}");
-        self.git(&["ls-files", "--error-unmatch", "--", &pattern]).ok().map(|_| name)
-    }
-
-    pub fn file_at(&self, id: &str, name: &str) -> Option<String> {
-        self.git(&["cat-file", "blob", &format!("{id}:{name}")]).ok()
+    pub fn tracks(&self, file: &Path) -> bool {
+        let pattern = format!(":(literal){}", file.display());
+        git(".".as_ref(), &["ls-files", "--error-unmatch", "--", &pattern]).is_ok()
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String, GitError> {

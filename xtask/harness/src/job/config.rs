@@ -30,6 +30,8 @@ pub struct Case {
     pub name: String,
     /// A shell command.
     pub build: Option<String>,
+    /// Files that git ignores, which both sides' builds get.
+    pub include: Vec<PathBuf>,
     pub flags: RecordFlags,
     pub options: Options,
     pub limits: Vec<Limit>,
@@ -61,6 +63,11 @@ impl Config {
         })
     }
 
+    /// A gated case is deterministic and exact unless it says otherwise.
+    pub fn read_for_gate(path: &Path) -> Result<Self, Error> {
+        Self::read(path, &toml::toml! { deterministic = true exact = true })
+    }
+
     pub fn case(&self, name: &str) -> Option<&Case> {
         self.cases.iter().find(|case| case.name == name)
     }
@@ -69,7 +76,7 @@ impl Config {
         self.cases.iter().map(|case| case.name.as_str()).collect()
     }
 
-    pub fn parse(text: &str, defaults: &Table) -> Result<Self, String> {
+    fn parse(text: &str, defaults: &Table) -> Result<Self, String> {
         let mut shared: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
         expand_home(&mut shared);
         let baselines = take(&mut shared, "baselines")?.unwrap_or(DEFAULT_BASELINES.into());
@@ -100,17 +107,18 @@ impl Case {
         let limits = limits.into_iter().map(Limit::parse).collect::<Result<_, _>>()?;
         let all_keys = keys.clone();
         let build = take(&mut keys, "build")?;
+        let include = take(&mut keys, "include")?.unwrap_or_default();
         let command: Vec<String> = take(&mut keys, "command")?.unwrap_or_default();
 
         let parser = parser();
         let flag_names =
             parser.get_arguments().flat_map(|flag| flag.get_long_and_visible_aliases()).flatten();
         let known: Vec<_> = flag_names
-            .chain(["build", "command", "limit"])
+            .chain(["build", "include", "command", "limit"])
             .chain(other_keys.iter().copied())
             .collect();
         refuse_unknown(&keys, &known)?;
-        let arguments = as_flags(keys)?.into_iter().chain(["--".into()]).chain(command);
+        let arguments = as_flags(keys, &parser)?.into_iter().chain(["--".into()]).chain(command);
         let parsed =
             parser.try_get_matches_from(arguments).and_then(|it| Keys::from_arg_matches(&it));
         let Keys { flags, options } = parsed.map_err(|error| {
@@ -119,7 +127,7 @@ impl Case {
             let cause = text.trim_start_matches("error: ").split("\n\n").next();
             cause.unwrap_or_default().replace("'--", "'")
         })?;
-        Ok(Self { name: name.into(), build, flags, options, limits, keys: all_keys })
+        Ok(Self { name: name.into(), build, include, flags, options, limits, keys: all_keys })
     }
 }
 
@@ -132,7 +140,7 @@ pub fn case_name(name: &str) -> Result<String, &'static str> {
     (is_plain && !is_taken).then(|| name.into()).ok_or(cure)
 }
 
-fn as_flags(keys: Table) -> Result<Vec<String>, String> {
+fn as_flags(keys: Table, parser: &Command) -> Result<Vec<String>, String> {
     let mut arguments = Vec::new();
     for (key, value) in keys {
         let values = match value {
@@ -149,6 +157,13 @@ fn as_flags(keys: Table) -> Result<Vec<String>, String> {
         };
         for value in values {
             match value {
+                Value::Boolean(_)
+                    if flag(parser, &key).is_some_and(|it| it.get_action().takes_values()) =>
+                {
+                    return Err(format!(
+                        "{key} takes a value, and not true or false; leave it out for its default"
+                    ));
+                }
                 Value::Boolean(is_set) => arguments.extend(is_set.then(|| format!("--{key}"))),
                 Value::String(text) => arguments.push(format!("--{key}={text}")),
                 Value::Integer(_) | Value::Float(_) => arguments.push(format!("--{key}={value}")),
@@ -167,13 +182,16 @@ fn parser() -> Command {
     Keys::augment_args(Command::new(CONFIG_FILE)).no_binary_name(true).disable_help_flag(true)
 }
 
+fn flag<'a>(parser: &'a Command, key: &str) -> Option<&'a Arg> {
+    parser
+        .get_arguments()
+        .find(|it| it.get_long_and_visible_aliases().is_some_and(|it| it.contains(&key)))
+}
+
 /// Whether two keys are spellings of one flag, or flags that exclude each other.
 fn sets_the_same(parser: &Command, one: &str, other: &str) -> bool {
-    let flag = |key| {
-        let is_named =
-            |flag: &&Arg| flag.get_long_and_visible_aliases().is_some_and(|it| it.contains(&key));
-        parser.get_arguments().find(is_named)
-    };
     let excludes = |a, b| parser.get_arg_conflicts_with(a).contains(&b);
-    flag(one).zip(flag(other)).is_some_and(|(a, b)| a == b || excludes(a, b) || excludes(b, a))
+    flag(parser, one)
+        .zip(flag(parser, other))
+        .is_some_and(|(a, b)| a == b || excludes(a, b) || excludes(b, a))
 }

@@ -111,7 +111,7 @@ fn timed_figure(keys: &mut Table) -> Result<Option<TimedFigure>, String> {
         })
     };
     Ok(Some(match (trace?, lock?, trap?) {
-        (Some(function), None, None) => TimedFigure::Calls { function, key, figure: one_of("trace", &CALL_FIGURES)? },
+        (Some(function), None, None) => TimedFigure::of_calls(&function, key, one_of("trace", &CALL_FIGURES)?),
         _ if key.is_some() => return Err("key is for a limit on a trace".into()),
         (None, Some(lock), None) => TimedFigure::Lock { lock, figure: one_of("lock", &LOCK_FIGURES)? },
         (None, None, Some(cause)) if figure.is_none() => TimedFigure::Traps(Cause::named(&cause).ok_or_else(|| {

@@ -194,11 +194,6 @@ impl SamplingFlags {
         self.deterministic || self.schedules.is_some()
     }
 
-    /// Whether the run could have schedules, and these flags do not say how many.
-    pub fn leaves_schedules_open(&self) -> bool {
-        self.deterministic && self.schedules.is_none() && self.events()[0].name != EventName::Wall
-    }
-
     /// With no `--event`, it is `--freq` that asks for host time.
     fn events(&self) -> Vec<EventFlag> {
         match (&self.event[..], self.freq) {

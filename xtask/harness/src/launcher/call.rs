@@ -42,7 +42,7 @@ impl Call {
         Ok(Some(Self {
             name: name.clone(),
             arguments: arguments.into(),
-            surroundings: Surroundings { folder: current.into(), environment },
+            surroundings: Surroundings { folder: current.into(), environment, log: None },
             process: folder.file_name().and_then(|id| Pid::from_raw(id.to_str()?.parse().ok()?)),
             answer,
         }))
@@ -54,7 +54,7 @@ impl Call {
 
     /// The program that the launcher would have got without the stand-ins.
     pub fn real_program(&self, stand_ins: &Path) -> Option<PathBuf> {
-        let Surroundings { folder, environment } = &self.surroundings;
+        let Surroundings { folder, environment, .. } = &self.surroundings;
         let own = std::env::var_os("PATH");
         let theirs = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
         let folders = theirs.into_iter().chain(&own).flat_map(std::env::split_paths);

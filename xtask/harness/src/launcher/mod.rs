@@ -69,6 +69,7 @@ impl Launcher {
         let watchdog = Watchdog::patient()?;
         let line = printable(&Environment::new(surroundings).masked_launcher(words)).into_owned();
         let mut command = Command::new(&words[0]);
+        command.stdout(io::stderr());
         surroundings.iter().for_each(|it| it.apply(&mut command));
         let child = command
             .args(&words[1..])
@@ -76,7 +77,6 @@ impl Launcher {
             .env(INSIDE_VARIABLE, &line)
             .process_group(watchdog.group())
             .stdin(Stdio::null())
-            .stdout(io::stderr())
             .spawn()
             .map_err(Error::file("run", words[0].as_ref()))?;
         let (answered, result) = (Vec::new(), RefCell::new((1, PathBuf::new())));

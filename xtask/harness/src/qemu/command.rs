@@ -1,5 +1,7 @@
 //! QEMU's command line: built for a kernel, or the user's own.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use qperf_binary::{Binary, Flaw};
@@ -12,6 +14,8 @@ use crate::job::{GuestFlags, Surroundings};
 
 /// No board has RAM up here, so an ELF that is loaded this high cannot be booted as it is.
 const PHYSICAL_LIMIT: u64 = 1 << 48;
+/// This ends a chain of images that leads back to itself.
+const LONGEST_BACKING_CHAIN: usize = 32;
 
 /// Without `arg`, the guest would be handed the kernel's path, and its work would depend on that.
 const SEMIHOSTING: &str = "enable=on,target=native,arg=kernel";
@@ -167,10 +171,14 @@ impl CommandLine {
         files.map(|file| self.folder().join(file)).collect()
     }
 
-    /// Every file that its arguments name, such as disks.
-    pub fn named_files(&self) -> impl Iterator<Item = PathBuf> {
-        let words = self.arguments.iter().flat_map(|argument| argument.split([',', '=', '"']));
-        words.map(|word| self.folder().join(word)).filter(|path| path.is_file())
+    /// Every file that its arguments or its `-readconfig` files name, such as disks, and the backing
+    /// files of those.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let arguments = self.with_config_files().arguments;
+        let words = arguments.iter().flat_map(|it| it.split([',', '=', '"']).chain([it.as_str()]));
+        let files = words.map(|word| self.folder().join(word)).filter(|path| path.is_file());
+        let chain = |file| std::iter::successors(Some(file), |it: &PathBuf| backing_file(it));
+        files.flat_map(|file| chain(file).take(LONGEST_BACKING_CHAIN)).collect()
     }
 
     /// Where its relative paths start.
@@ -189,6 +197,15 @@ impl CommandLine {
             .chain(self.parts("machine"))
             .map(|option| option.trim_start_matches("type="))
     }
+}
+
+/// A qcow2 header has the offset of its backing file's name at byte 8, and its length at byte 16.
+fn backing_file(image: &Path) -> Option<PathBuf> {
+    let (file, mut header) = (File::open(image).ok()?, [0; 20]);
+    file.read_exact_at(&mut header, 0).ok().filter(|()| header.starts_with(b"QFI\xfb"))?;
+    let mut name = vec![0; u16::from_be_bytes([header[18], header[19]]).into()];
+    file.read_exact_at(&mut name, u64::from_be_bytes(header[8..16].try_into().ok()?)).ok()?;
+    Some(image.parent()?.join(str::from_utf8(&name).ok()?)).filter(|path| path.is_file())
 }
 
 /// QEMU takes one dash or two.

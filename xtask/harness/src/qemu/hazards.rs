@@ -1,5 +1,6 @@
 //! What in a QEMU command follows the host even under `--deterministic`, however it is spelled.
 
+use qperf_analyzer::internal::run::MAY_NOT_REPEAT;
 use qperf_analyzer::internal::text::printable;
 use serde_json::json;
 
@@ -43,7 +44,7 @@ const UNHELD_DEVICES: [(&[&str], &str); 3] = [
 
 /// Every hazard's warning starts with these words, by which the gate knows it.
 pub fn may_not_repeat(hazard: &str) -> String {
-    format!("the run may not repeat: {hazard}")
+    format!("{MAY_NOT_REPEAT}{hazard}")
 }
 
 pub fn hazards(command: &CommandLine) -> Vec<String> {

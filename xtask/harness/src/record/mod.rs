@@ -9,9 +9,11 @@ mod questions;
 mod recorded;
 mod recorder;
 mod repeating;
+mod reruns;
 mod tasks;
 mod timing;
 
 pub use masking::mask_logs;
 pub use recorded::Recorded;
 pub use recorder::Recorder;
+pub use reruns::Reruns;

@@ -9,6 +9,7 @@ use qperf_analyzer::internal::run::{
     masked_setup,
 };
 use qperf_analyzer::internal::text::{json, printable};
+use qperf_binary::Binary;
 use qperf_format::arch::Arch;
 use qperf_format::plan::Plan;
 
@@ -136,7 +137,21 @@ impl<'a> Recorder<'a> {
     pub fn input_files(&self) -> Vec<PathBuf> {
         let elfs = self.files.named().map(|(_, binary)| binary.path().to_owned());
         let files = elfs.chain(self.command.booted_files()).chain(self.command.named_files());
-        files.filter(|file| !file.starts_with(self.scratch.path())).collect()
+        files.filter(|file| file.is_file() && !file.starts_with(self.scratch.path())).collect()
+    }
+
+    /// The files of code that were named or are booted.
+    pub fn binaries(&self) -> impl Iterator<Item = &Binary> {
+        self.files.named().map(|(_, binary)| binary)
+    }
+
+    /// QEMU and its command, if the run follows from those and the input files alone. Through
+    /// semihosting a guest can read any file.
+    pub fn closed_system(&self) -> Option<String> {
+        let command = self.command.words().join("\0");
+        let command = command.replace(&*self.scratch.path().to_string_lossy(), "");
+        let is_open = self.command.has_any(&["semihosting", "semihosting-config"]);
+        (self.job.sampling.deterministic && !is_open).then(|| command + &self.installation.version)
     }
 
     pub fn has_escape_key(&self) -> bool {

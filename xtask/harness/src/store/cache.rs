@@ -11,13 +11,18 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 /// What has not been used for this long is removed.
 const LIFETIME: Duration = Duration::from_secs(14 * 24 * 3600);
 
-fn folder(name: &str) -> Option<PathBuf> {
+pub(super) fn folder(name: &str) -> Option<PathBuf> {
     let stated = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     Some(stated.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("qperf").join(name))
 }
 
-fn hashed(path: &Path) -> String {
+pub(super) fn hashed(path: &Path) -> String {
     format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(path))
+}
+
+pub(super) fn is_expired(file: &Path) -> bool {
+    let used = file.metadata().and_then(|it| it.modified());
+    used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
 }
 
 /// Where to remember what a folder of symbols holds.
@@ -26,9 +31,7 @@ pub fn catalog_file(root: &Path) -> Option<PathBuf> {
     let file = folder.join(format!("{}-{}", hashed(&root.canonicalize().ok()?), build_stamp()));
     let _ = File::open(&file).and_then(|file| file.set_modified(SystemTime::now()));
     for other in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let age =
-            other.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-        if age > Some(LIFETIME) {
+        if is_expired(&other.path()) {
             let _ = fs::remove_file(other.path());
         }
     }

@@ -5,14 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use qperf_analyzer::internal::compare::{Comparison, Origin, Snapshot};
+use qperf_analyzer::internal::compare::{Comparison, Measurement, Origin};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{json, read_text, write_atomically};
 use serde::{Deserialize, Serialize};
 
-use super::stamp::Stamp;
 use crate::error::Error;
-use crate::git::CommitFacts;
+use crate::git::{CommitFacts, Repository};
 
 const VERSION: u32 = 1;
 const MAX_NOTE_BYTES: u64 = 1 << 20;
@@ -41,15 +40,15 @@ pub struct Step {
     /// The path of its baseline.
     #[serde(skip)]
     pub figures: PathBuf,
+    /// Where in the list of steps its nearest ancestor is, against which it is shown.
+    #[serde(skip)]
+    pub ancestor: Option<usize>,
 }
 
-/// What must be the same for a step to stand in for building and running its commit.
 #[derive(Serialize, Deserialize)]
-pub struct Reuse {
-    /// Of the job and the toolchain.
-    pub key: u64,
-    /// The guest's files that are not in the commit.
-    pub inputs: Vec<Stamp>,
+struct Reuse {
+    /// A digest of all that booted, and of how it was measured. A run with the same would give this step.
+    key: u64,
 }
 
 impl History {
@@ -57,21 +56,21 @@ impl History {
         Self { root }
     }
 
-    /// A snapshot without a commit has no place in it.
+    /// A measurement without a commit has no place in it.
     pub fn add(
         &self,
         case: &str,
-        snapshot: &Snapshot,
+        measurement: &Measurement,
         facts: CommitFacts,
-        reuse: Option<Reuse>,
+        key: Option<u64>,
     ) -> Result<(), Error> {
-        let event = &snapshot.events[0];
+        let event = &measurement.events[0];
         let (Some(commit), Some(method), Some(baseline)) =
-            (snapshot.commit.clone(), &event.method, snapshot.to_whole_baseline())
+            (measurement.commit.clone(), &event.method, measurement.to_baseline(None))
         else {
             return Ok(());
         };
-        let (folder, note) = (self.root.join(case), self.note(case, &commit, reuse.is_some()));
+        let (folder, note) = (self.root.join(case), self.note(case, &commit, key.is_some()));
         let step = Step {
             version: VERSION,
             commit,
@@ -79,10 +78,11 @@ impl History {
             measured: SystemTime::now(),
             phase: event.main_phase().into(),
             unit: method.unit.clone(),
-            total: event.phases[event.main_phase()].total,
-            error: Comparison::new(snapshot, snapshot, false)?.main().total.error,
-            measure: measure(snapshot),
-            reuse,
+            total: event.main().total.mean(),
+            error: Comparison::new(measurement, measurement, false)?.main().total.error,
+            measure: measure(measurement),
+            reuse: key.map(|key| Reuse { key }),
+            ancestor: None,
             figures: note.with_extension("toml"),
         };
         fs::create_dir_all(&folder).map_err(Error::file("create", &folder))?;
@@ -94,11 +94,11 @@ impl History {
         Ok(())
     }
 
-    pub fn reusable(&self, case: &str, commit: &Commit, key: u64) -> Option<Snapshot> {
+    pub fn reusable(&self, case: &str, commit: &Commit, key: u64) -> Option<Measurement> {
         let step = Step::read(&self.note(case, commit, true))?;
-        step.reuse.filter(|it| it.key == key && it.inputs.iter().all(Stamp::is_current))?;
+        step.reuse.filter(|it| it.key == key)?;
         let origin = Origin::of_file("cached result", &step.figures);
-        Some(Snapshot { origin, ..Snapshot::read(&step.figures).ok()? })
+        Some(Measurement { origin, ..Measurement::read(&step.figures).ok()? })
     }
 
     /// The latest measurement of each commit, the oldest commit first.
@@ -108,6 +108,14 @@ impl History {
             (it.facts.time, it.facts.rank, it.commit.id.clone(), it.commit.dirty)
         });
         steps.dedup_by(|a, b| a.commit == b.commit);
+        let Ok(repository) = Repository::find() else { return steps };
+        for index in 0..steps.len() {
+            // Edits that were never committed are no part of any later commit.
+            let leads_here = |it: &Step| {
+                !it.commit.dirty && repository.is_ancestor(&it.commit.id, &steps[index].commit.id)
+            };
+            steps[index].ancestor = steps[..index].iter().rposition(leads_here);
+        }
         steps
     }
 
@@ -164,10 +172,9 @@ impl Step {
     }
 }
 
-fn measure(snapshot: &Snapshot) -> String {
-    let method = snapshot.events[0].method.as_ref();
-    let method = method.map(|it| (&it.arch, &it.event, it.exact, &it.ignored));
-    let conditions = snapshot.conditions.as_ref();
+fn measure(measurement: &Measurement) -> String {
+    let method = measurement.method().map(|it| (&it.arch, &it.event, it.exact, &it.ignored));
+    let conditions = measurement.conditions();
     let job = conditions.map(|it| (&it.start, &it.command, &it.setup, &it.filters, it.vcpus));
     serde_json::json!([method, job]).to_string()
 }

@@ -1,5 +1,6 @@
 //! Where runs are kept, and the files of one run's folder.
 
+mod builds;
 mod cache;
 pub mod excerpt;
 mod folder;
@@ -8,12 +9,13 @@ mod runs;
 mod stamp;
 mod symbols;
 
-pub use cache::catalog_file;
+pub use builds::BuildFolder;
+pub use cache::{build_stamp, catalog_file};
 pub use folder::{
     ORDERS_FILE, QEMU_LOG, RunFolder, SWITCH_FILE, TYPING_FILE, is_in_use, is_nearly_full,
     is_run_folder,
 };
-pub use history::{History, Reuse, Step};
+pub use history::{History, Step};
 pub use runs::{Destination, Store, StoredRun};
 pub use stamp::Stamp;
 pub use symbols::keep_symbols;

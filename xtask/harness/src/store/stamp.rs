@@ -1,7 +1,7 @@
 //! Tells whether a file has been written, without reading it.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
-    /// With links resolved.
-    pub path: PathBuf,
+    /// A link that is pointed elsewhere changes this.
+    inode: u64,
     length: u64,
     /// Unlike the time of modification, `cp -p` cannot set this back.
     changed: Duration,
@@ -20,13 +20,9 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
-        let (path, file) = (path.canonicalize().ok()?, path.metadata().ok()?);
+        let file = path.metadata().ok()?;
         let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
-        Some(Self { path, length: file.len(), changed })
-    }
-
-    pub fn is_current(&self) -> bool {
-        Self::of(&self.path).as_ref() == Some(self)
+        Some(Self { inode: file.ino(), length: file.len(), changed })
     }
 
     pub fn is_since(&self, time: SystemTime) -> bool {

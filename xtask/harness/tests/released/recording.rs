@@ -10,7 +10,8 @@ use crate::transcript::{Transcript, files_under};
 
 /// The JSON files whose fields only a new run can show. The tests of `report` and `diff` pin the
 /// others, with their values.
-const JSON_REPORTS: [&str; 6] = [
+const JSON_REPORTS: [&str; 7] = [
+    "results.json",
     "report.json",
     "window.json",
     "repeat.json",
@@ -119,5 +120,29 @@ fn check_holds_a_guest_to_its_released_baseline_and_writes_the_released_files() 
     let bencher = fs::read(transcript.path("target/qperf/check/bencher.json")).unwrap();
     let bencher: Value = serde_json::from_slice(&bencher).unwrap();
     assert_eq!(bencher["baseline-v1/workload"]["instructions"]["value"], 28_677);
+    transcript.verify();
+}
+
+#[test]
+fn all_that_a_check_of_1cd307a_stored_opens_and_judges_and_its_files_are_still_written() {
+    let mut transcript = with_guest("check-1cd307a", "run-v1");
+    fs::rename(transcript.path("check-1cd307a/qperf.toml"), transcript.path("qperf.toml")).unwrap();
+    fs::create_dir_all(transcript.path("target/qperf/_history")).unwrap();
+    let history = transcript.path("target/qperf/_history/stored");
+    fs::rename(transcript.path("check-1cd307a/history"), history).unwrap();
+    for (command, figure) in [
+        ("runs --case stored", "28,677 instructions"),
+        (
+            "diff check-1cd307a/hooks.toml check-1cd307a/hooks --fail-above 0% --out diff",
+            "no change",
+        ),
+        ("check --merge check-1cd307a --out merged", "case hooks: passed"),
+        ("check --baselines check-1cd307a", "28,677  no change"),
+    ] {
+        let printed = transcript.run(0, command);
+        assert!(printed.contains(figure), "{command}: {printed}");
+    }
+    transcript.run(3, "diff check-1cd307a/hooks.toml slower-v1 --fail-above 0.1%");
+    add_names_and_fields(&mut transcript, "target/qperf/check");
     transcript.verify();
 }

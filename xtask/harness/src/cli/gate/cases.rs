@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::text::nearest;
-use toml::Table;
 
 use crate::cli::project::enter_project;
 use crate::error::{Error, InputError};
@@ -16,8 +15,8 @@ pub struct CaseFlags {
     config: Option<PathBuf>,
     /// Run only this case; repeat it for several
     #[arg(long, value_name = "NAME")]
-    case: Vec<String>,
-    /// Run each case under N schedules, whose spread is its error [default: the config's, or 1]
+    pub case: Vec<String>,
+    /// Run each case under N schedules, whose spread is its error [default: the config's, or 5 if the figures can vary]
     #[arg(long, value_name = "N", value_parser = schedule_count())]
     pub schedules: Option<u32>,
 }
@@ -26,7 +25,7 @@ pub struct CaseFlags {
 #[derive(Clone, Copy)]
 pub struct Shard {
     /// From 0.
-    index: usize,
+    pub index: usize,
     count: usize,
 }
 
@@ -44,7 +43,7 @@ impl CaseFlags {
     }
 
     pub fn read(&self) -> Result<Config, Error> {
-        Config::read(self.config_path(), &defaults())
+        Config::read_for_gate(self.config_path())
     }
 
     pub fn select<'a>(&self, config: &'a Config) -> Result<Vec<&'a Case>, InputError> {
@@ -60,11 +59,6 @@ impl CaseFlags {
         let is_chosen = |case: &&Case| self.case.is_empty() || self.case.contains(&case.name);
         Ok(config.cases.iter().filter(is_chosen).collect())
     }
-}
-
-/// The keys that a gated case has unless it says otherwise.
-pub fn defaults() -> Table {
-    toml::toml! { deterministic = true exact = true }
 }
 
 impl Shard {

@@ -3,31 +3,33 @@
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::text::printable;
+use qperf_analyzer::internal::run::Commit;
+use qperf_analyzer::internal::text::{grouped, printable};
 
-use super::base::{self, Base};
 use super::cases::{CaseFlags, Shard};
-use super::measure::Task;
-use super::merge::Parts;
-use super::past::{Past, remember};
-use super::pool::measure_all;
+use super::outcome::{Outcome, show_comparison, totals, write_diff};
 use super::publish::{Outbox, remove_diff, step_summary};
-use super::verdict::judge;
 use crate::cli::terminal::Terminal;
 use crate::error::Error;
-use crate::gate::{CaseResult, Results, Verdict};
+use crate::gate::{
+    self, ACCEPT_TRAILER, Against, CaseResult, Parts, Results, Settings, Tried, Verdict,
+};
 use crate::git::{Repository, checked_out};
-use crate::job::{Case, Config};
-use crate::store::Store;
+use crate::job::Config;
+use crate::store::{RunFolder, Store};
+use crate::supervise::Observer;
 
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
     cases: CaseFlags,
-    /// Build and run this commit too, and compare with that; REV... is where HEAD forked from REV
+    /// Build and run this commit too, or the one at which HEAD forked from it, and compare with that
     #[arg(long, value_name = "REV", conflicts_with_all = ["save_baseline", "baselines"])]
     base: Option<String>,
-    /// Build the base even if its result is cached
+    /// Let this case's broken or changed limits, large fall or broken base through; repeatable
+    #[arg(long, value_name = "CASE", conflicts_with_all = ["save_baseline", "merge"])]
+    accept: Vec<String>,
+    /// Build both sides from nothing, and run the base even if its result is cached
     #[arg(long, requires = "base")]
     no_cache: bool,
     /// Write the baselines, and judge nothing
@@ -68,12 +70,11 @@ impl Check {
             None => self.check(&config, &out, &mut results, terminal),
         });
         results.cases.extend(outcome.as_ref().err().map(|it| CaseResult::failed("check", it)));
-        if results.merged {
-            let line =
-                |it: &CaseResult| format!("case {}: {}\n", printable(&it.name), it.verdict.words());
+        results.warnings.iter().for_each(|it| terminal.note(&format!("note: {}", printable(it))));
+        let line = |it: &CaseResult| format!("case {}: {}\n", printable(&it.name), it.words());
+        if outcome.is_ok() {
             terminal.print(&String::from_iter(results.cases.iter().map(line)));
         }
-        terminal.warn(&results.warnings);
         outbox.publish(&results, step_summary.as_deref())?;
         outcome.and_then(|()| results.conclude())
     }
@@ -89,60 +90,86 @@ impl Check {
         let all = self.cases.select(config)?;
         let cases = self.shard.into_iter().fold(all, |cases, shard| shard.share(cases));
         cases.iter().try_for_each(|case| remove_diff(&out.join(&case.name)))?;
-        let mut ready = Vec::new();
-        for (&case, base) in cases.iter().zip(self.bases(config, &cases, out, results, terminal)?) {
-            match base {
-                Ok(base) => ready.push((case, base)),
-                Err(error) => results.cases.push(CaseResult::failed(&case.name, &error)),
+        let mut accepted = self.accept.clone();
+        let repository;
+        let against = if let Some(revision) = &self.base {
+            repository = Repository::find()?;
+            let named = repository.resolve(revision)?;
+            // Commits that only the base has would count against the change in reverse.
+            let base =
+                Commit { id: repository.fork_point(&named).unwrap_or(named.clone()), dirty: false };
+            if base.id != named {
+                results.warnings.push(format!("HEAD lacks some commits of {revision}, so the base is {base}, where the two part"));
             }
-        }
-        let tasks = Vec::from_iter(ready.iter().map(|&(case, _)| Task {
-            case,
-            title: format!("case {}", case.name),
-            schedules: self.cases.schedules,
+            accepted.extend(repository.trailers(ACCEPT_TRAILER, &base.id)?);
+            results.base = Some(base.clone());
+            Against::Commit(&repository, base)
+        } else {
+            let folder = self.baselines.as_ref().unwrap_or(&config.baselines);
+            Against::Baselines { folder, is_to_save: self.save_baseline }
+        };
+        let mut check = gate::Check {
+            against,
+            config,
+            config_path: self.cases.config_path(),
+            cases,
+            is_first_job: self.cases.case.is_empty() && self.shard.is_none_or(|it| it.index == 0),
+            accepted,
+            settings: Settings {
+                schedules: self.cases.schedules,
+                jobs: self.jobs.get(),
+                uses_cache: !self.no_cache,
+            },
             commit: results.commit.clone(),
-            surroundings: None,
-            out: out.join(&case.name),
-        }));
-        let repository = Repository::find().ok();
-        measure_all(&tasks, self.jobs.get(), terminal, |index, measured, terminal| {
-            let ((case, base), out) = (&ready[index], &tasks[index].out);
-            let failed = |error| CaseResult::failed(&case.name, &error);
-            results.cases.push(measured.map_or_else(failed, |new| {
-                let result = judge(case, base, &new, out, terminal).unwrap_or_else(failed);
-                // A broken run would show as a gain.
-                if let Some(repository) =
-                    repository.as_ref().filter(|_| result.verdict != Verdict::Error)
-                {
-                    remember(repository, &case.name, &new.snapshot, None, terminal);
-                }
-                result.with_totals(&new.snapshot)
-            }));
-        });
-        results.cases.sort_by_key(|result| cases.iter().position(|case| case.name == result.name));
+            out,
+        };
+        for tried in check.run(terminal)? {
+            let (name, folder) = (tried.name.clone(), out.join(&tried.name));
+            let result = self.show(tried, &folder, terminal);
+            results.cases.push(result.unwrap_or_else(|error| CaseResult::failed(&name, &error)));
+        }
+        results.commit = check.commit;
         Ok(())
     }
 
-    fn bases(
+    /// Prints a case's figures, and writes its diff into its run's `folder`.
+    fn show(
         &self,
-        config: &Config,
-        cases: &[&Case],
-        out: &Path,
-        results: &mut Results,
+        tried: Tried,
+        folder: &Path,
         terminal: &mut Terminal,
-    ) -> Result<Vec<Result<Base, Error>>, Error> {
-        let Some(revision) = &self.base else {
-            let folder = self.baselines.as_ref().unwrap_or(&config.baselines);
-            let file = |case: &Case| folder.join(format!("{}.toml", case.name));
-            return Ok(cases
-                .iter()
-                .map(|it| Base::in_file(file(it), self.save_baseline))
-                .collect());
+    ) -> Result<CaseResult, Error> {
+        let Tried { name, measurement, assessment, .. } = tried;
+        let case = name.split('@').next().unwrap_or_default();
+        let accept = match self.base {
+            Some(_) => format!(
+                "end a commit's message with the trailer \"{ACCEPT_TRAILER}: {case}\", or pass --accept {case}"
+            ),
+            None => format!("save the baseline again, or pass --accept {case}"),
         };
-        let repository = Repository::find()?;
-        let mut past = Past::new(&repository, &self.cases);
-        (past.jobs, past.reuses_results) = (self.jobs.get(), !self.no_cache);
-        let commit = base::choose(&past, revision, config, results)?;
-        Base::at_commit(&mut past, &commit, cases, self.cases.schedules, out, terminal)
+        let Outcome { comparison, notes, mut result } =
+            Outcome::new(assessment, measurement.as_ref(), Some(accept));
+        terminal.print(&format!("\ncase {name}\n"));
+        if let Some(mut comparison) = comparison {
+            write_diff(&mut comparison, Some(folder), &mut RunFolder::lock(folder)?)?;
+            show_comparison(terminal, &comparison, folder);
+        } else if let Some(event) = measurement.as_ref().map(|it| &it.events[0]) {
+            terminal.print(&format!(
+                "{} {}\n",
+                event.main_phase(),
+                grouped(event.main().total.mean())
+            ));
+        }
+        let accepted = result.accepted.iter().map(|it| format!("accepted: {it}"));
+        notes
+            .iter()
+            .map(|it| format!("note: {it}"))
+            .chain(accepted)
+            .for_each(|it| terminal.note(&it));
+        if self.save_baseline && result.class().is_none() {
+            result.verdict = Verdict::Saved;
+        }
+        result.totals = measurement.iter().flat_map(|it| totals(&name, it)).collect();
+        Ok(CaseResult { name, ..result })
     }
 }

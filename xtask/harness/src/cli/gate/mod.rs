@@ -1,17 +1,12 @@
-//! `check` and `bisect`: the commands that run the cases of `qperf.toml` and judge them.
+//! `check` and `bisect`, and the words in which the gate's findings are shown.
 
-mod base;
 mod bisect;
-mod blame;
 mod cases;
 mod check;
-mod measure;
-mod merge;
-mod past;
-mod pool;
+mod outcome;
 mod publish;
-mod toolchain;
-mod verdict;
+mod words;
 
 pub use bisect::Bisect;
 pub use check::Check;
+pub use outcome::{Outcome, compare, show_comparison, write_diff};

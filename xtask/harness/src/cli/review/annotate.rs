@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::compare::{Snapshot, changed_lines};
+use qperf_analyzer::internal::compare::{Measurement, changed_lines};
 use qperf_analyzer::internal::reports::annotation;
 use qperf_analyzer::internal::run::Run;
 use qperf_analyzer::{Options, Profile, Selection};
 
 use super::phase::PhaseFlag;
+use crate::cli::gate::compare;
 use crate::cli::project::enter_for_runs;
 use crate::cli::terminal::{print, warn};
 use crate::error::{Error, UsageError};
-use crate::gate::Judged;
 use crate::job::{Config, Sources, Typed};
 use crate::store::Store;
 
@@ -67,11 +67,11 @@ impl Annotate {
         if let Some(flag) = self.options(None)?.comparison_flags().pop() {
             return Err(UsageError::FilterOnTwoRuns(flag).into());
         }
-        let [mut base, mut new] = Snapshot::open_pair(base, new)?;
+        let [mut base, mut new] = Measurement::open_pair(base, new)?;
         if let Some(event) = &self.event {
             (base, new) = (base.only(event)?, new.only(event)?);
         }
-        let comparison = Judged::new(&base, &new, false, &[])?.comparison;
+        let comparison = compare(&base, &new, false)?;
         warn(&comparison.warnings);
         let function = new.aliases.get(function).map_or(function, String::as_str);
         let of = |phase| changed_lines(&comparison, phase, function);

@@ -10,9 +10,9 @@ const BAR_WIDTH: f64 = 19.0;
 
 /// For each step, a cell for each of `HEADINGS`.
 pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
-    let row = |(index, step): (usize, &Step)| {
+    let row = |step: &Step| {
         let Step { commit, facts, phase, unit, total, .. } = step;
-        let change = index.checked_sub(1).map(|before| match &steps[before] {
+        let change = step.ancestor.map(|before| match &steps[before] {
             before if before.measure != step.measure => "measured otherwise".into(),
             before => describe_change(before, step),
         });
@@ -20,7 +20,7 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
         [commit.to_string(), cost, change.unwrap_or("-".into()), facts.subject.clone()]
             .map(|cell| printable(&cell).into_owned())
     };
-    steps.iter().enumerate().map(row).collect()
+    steps.iter().map(row).collect()
 }
 
 /// The steps' notes give the error roughly, so it goes unstated; their diff has it.

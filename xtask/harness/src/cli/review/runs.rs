@@ -7,8 +7,9 @@ use super::listing::{HEADINGS, describe};
 use crate::cli::project::enter_for_store;
 use crate::cli::terminal::{Terminal, print};
 use crate::error::{Error, InputError};
+use crate::git::Repository;
 use crate::job::case_name;
-use crate::store::{RunFolder, Store, StoredRun};
+use crate::store::{BuildFolder, RunFolder, Store, StoredRun};
 
 #[derive(clap::Args)]
 pub struct Runs {
@@ -58,7 +59,7 @@ fn table<const COLUMNS: usize>(
 
 #[derive(clap::Args)]
 pub struct Clean {
-    /// Keep this many of the newest runs, and the cases' histories
+    /// Keep this many of the newest runs, the cases' histories and the builds of `check`
     #[arg(long, value_name = "N", default_value_t = 0)]
     keep_last: usize,
 }
@@ -77,6 +78,7 @@ impl Clean {
         }
         if self.keep_last == 0 {
             store.history().remove();
+            Repository::find().iter().for_each(|it| BuildFolder::remove_all(&it.root));
         }
         for StoredRun { name, folder, .. } in runs {
             let name = printable(&name);

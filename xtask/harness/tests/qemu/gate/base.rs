@@ -118,7 +118,7 @@ fn a_new_case_is_reported_as_new_and_the_others_are_still_judged() {
     project.write("qperf.toml", &config);
     fs::copy(project.sandbox.path("repo/source.elf"), project.sandbox.path("repo/new.elf"))
         .unwrap();
-    script(&project, 0, QPERF, "HEAD").shows(&["does not have this case"]);
+    script(&project, 0, QPERF, "HEAD").says(&["does not have this case"]);
     let summary = project.read("target/qperf/check/summary.md");
     assert!(summary.contains("qperf a: passed") && summary.contains("qperf b: new"), "{summary}");
 
@@ -150,7 +150,10 @@ fn the_pull_request_that_adds_the_config_is_judged_if_the_base_can_run_it() {
     project.kernel(&[SLOWER]);
     project.commit("the gate");
     project.exits(3, "check --base HEAD~1").says(&[BLAME]);
-    project.exits(0, "check --base HEAD~2").shows(&["new: the base has no config"]);
+    project
+        .exits(0, "check --base HEAD~2")
+        .shows(&["case a: new"])
+        .says(&["the base has no config"]);
 }
 
 #[test]
@@ -158,27 +161,22 @@ fn a_changed_filter_applies_to_both_sides() {
     let project = Project::new();
     project.write("qperf.toml", &(project.read("qperf.toml") + "ignore = 'reply'"));
     project.kernel(&[SLOWER]);
-    project.exits(3, "check --base HEAD").says(&["+1.50%", "measured the new way"]);
+    project.exits(3, "check --base HEAD").says(&["+1.50%", "case a@before: workload is"]);
 }
 
 #[test]
-fn the_base_is_built_again_only_for_another_commit_job_or_toolchain() {
+fn a_cached_base_gives_the_same_diff_and_serves_only_the_same_commit_and_job() {
     let project = Project::new();
     project.kernel(&[SLOWER]);
-    let builds = |arguments: &str, flags: &str| {
-        let mut qperf = project.qperf(&format!("check --base HEAD {arguments}"));
-        Printed::expecting(3, qperf.env("CFLAGS", flags).output().unwrap()).says(&[BLAME]);
-        project.take_builds()
-    };
-    assert_eq!(builds("", ""), 2);
+    let is_cached = || project.exits(3, "check --base HEAD").stderr.contains("is cached");
+    assert!(!is_cached());
     let diff = project.read("target/qperf/check/a/diff.md");
-    assert_eq!(builds("", ""), 1);
+    assert!(is_cached());
     assert_eq!(project.read("target/qperf/check/a/diff.md"), diff);
-    assert_eq!([builds("--no-cache", ""), builds("", "-O0"), builds("", "-O0")], [2, 2, 1]);
     project.write("qperf.toml", &(project.read("qperf.toml") + "max-depth = 9"));
-    assert_eq!(builds("", "-O0"), 2);
+    assert_eq!([is_cached(), is_cached()], [false, true]);
     project.git("commit --allow-empty --message later");
-    assert_eq!([builds("", "-O0"), builds("", "-O0")], [2, 1]);
+    assert_eq!([is_cached(), is_cached()], [false, true]);
 }
 
 #[test]
@@ -207,12 +205,30 @@ fn a_base_that_is_missing_or_does_not_build_is_an_error() {
 }
 
 #[test]
-fn a_base_that_has_moved_on_gets_a_warning_and_its_fork_point_does_not() {
+fn a_base_that_has_moved_on_gives_way_to_the_fork_point() {
     let project = Project::new();
     project.kernel(&[SLOWER]);
     project.commit("slower");
     project.git("switch --create topic HEAD^");
+    project.exits(0, "check --base main").shows(&["no change"]).says(&["where the two part"]);
     project.kernel(&[SLOWER]);
-    project.exits(0, "check --base main").says(&["--base main..."]);
-    project.exits(3, "check --base main...").says(&[BLAME]);
+    for base in ["main", "main..."] {
+        project.exits(3, &format!("check --base {base}")).says(&[BLAME]);
+    }
+}
+
+#[test]
+fn a_plain_diff_of_a_checks_runs_leaves_its_verdict() {
+    let project = Project::new();
+    project.kernel(&[SLOWER]);
+    project.exits(3, "check --base HEAD");
+    let before = project.sandbox.contents("repo/target/qperf/check");
+    project.exits(0, "diff check/a@base check/a").shows(&["+6,000", "target/qperf/diff/diff.md"]);
+    assert!(project.sandbox.contents("repo/target/qperf/check") == before);
+
+    let results = project.sandbox.json("repo/target/qperf/check/results.json");
+    let figure = &results["cases"][0]["figures"][0];
+    let base = figure["base"].as_u64().unwrap();
+    let expected = serde_json::json!({ "name": "workload", "base": base, "new": base + 6000, "change": 6000, "error": 0 });
+    assert!(*figure == expected && base / 1000 == 2000, "{figure}");
 }

@@ -40,8 +40,9 @@ fn the_commit_and_its_function_are_found_in_seven_builds_past_one_that_fails() {
     assert!(project.files() == before && project.is_tidy());
     assert!(project.read("target/qperf/bisect/diff.md").contains("`checksum`"));
 
-    project.exits(0, "bisect HEAD~15 HEAD").shows(&[&commits[11]]);
-    assert_eq!(project.take_builds(), 1, "all but the broken commit are cached");
+    let again = project.exits(0, "bisect HEAD~15 HEAD");
+    let cached = again.shows(&[&commits[11]]).stderr.matches("is cached").count();
+    assert_eq!(cached, project.take_builds() - 1, "all but the broken commit are cached");
 }
 
 #[test]
@@ -91,7 +92,6 @@ fn an_interrupted_or_killed_search_leaves_the_repository_as_it_was() {
             Printed::expecting(1, output).says(&["interrupted"]);
         }
         wait_until("the clean-up", || has_ended(build) && project.is_tidy());
-        wait_until("git's files", || !project.sandbox.path("repo/.git/worktrees/repo").exists());
         assert!(project.files() == before);
     }
 }
@@ -127,4 +127,26 @@ fn runs_and_serve_show_a_case_over_time_with_each_steps_diff() {
 
     project.exits(0, "clean");
     project.exits(1, "runs --case a").says(&["no history"]);
+}
+
+#[test]
+fn a_step_is_shown_against_its_ancestor_and_not_against_a_side_branch_or_a_dropped_edit() {
+    let project = Project::new();
+    project.git("switch --create side");
+    project.kernel(&["-DMORE=-90000"]);
+    project.commit("on the side");
+    project.exits(0, "check --base main");
+    project.git("switch main");
+    project.kernel(&["-DMORE=-50000"]);
+    project.exits(0, "check --base HEAD");
+    project.git("checkout source.elf");
+    project.commit("nothing");
+    project.commit("still nothing");
+    project.exits(0, "check --base HEAD");
+    let listing = project.exits(0, "runs --case a").stdout;
+    let row = |subject| listing.lines().find(|row| row.ends_with(subject)).unwrap();
+    assert!(
+        row("still nothing").contains("no change") && row("the side").contains("-180,000"),
+        "{listing}"
+    );
 }

@@ -161,9 +161,11 @@ fn each_kind_of_limit_holds_on_one_side_of_its_bound_and_breaks_on_the_other() {
         ("phase = 'boot'\nabsolute", "2_001_000", "1_999_000"),
         ("phase = 'run'\nmax", "10_001_000", "9_999_000"),
         ("function = 'work'\nrelative", "'50%'", "'49.9%'"),
-        ("function = 'guest_main'\ncost = 'total'\nrelative", "'60%'", "'40%'"),
+        ("function = 'guest_main'\ncost = 'total'\nrelative", "'80%'", "'40%'"),
     ] {
-        let sandbox = two_cases(&format!("[[case.two.limit]]\n{limit} = {loose}\n"));
+        let sandbox = two_cases(&format!(
+            "[[case.two.limit]]\nmax = 7_000_000\n[[case.two.limit]]\n{limit} = {loose}\n"
+        ));
         check_slow(&sandbox, 0);
         assert!(sandbox.read("step.md").contains("## qperf two: passed"), "{limit}");
         sandbox.write("qperf.toml", sandbox.read("qperf.toml").replace(loose, tight));
@@ -215,6 +217,7 @@ fn what_is_missing_or_misspelt_is_an_error_and_never_a_pass() {
     with("start-mraker = 'A'", &["[case.two]", "did you mean \"start-marker\""]);
     with("[[case.two.limit]]\nrelativ = '1%'", &["did you mean \"relative\""]);
     with("[[case.two.limit]]\nrelative = 0.1", &["with its sign"]);
+    with("timeout = false", &["[case.two]", "timeout takes a value"]);
     with("max-depth = 0", &["[case.two]", "max-depth"]);
     with("[case.three]\nbuild = ", &["qperf.toml", "line"]);
     sandbox.write("qperf.toml", format!("{config}[[case.two.limit]]\nphase = 'workload'\nmax = 1"));
@@ -232,8 +235,8 @@ fn a_run_that_was_cut_short_does_not_pass_for_a_fast_one() {
     sandbox.exits(0, &["--elf", "guest.elf"]);
     sandbox.build("guest.elf", &scripted(b"{~panic: no\n"));
     sandbox.exits(4, &["--elf", "guest.elf"]);
-    sandbox.exits(1, &["diff", "1", "2", "--fail-above", "1%"]).says(&["the new run is not whole"]);
-    sandbox.exits(0, &["diff", "1", "latest"]).says(&["the new run is not whole"]);
+    sandbox.exits(4, &["diff", "1", "2", "--fail-above", "1%"]).says(&["run is not whole"]);
+    sandbox.exits(0, &["diff", "1", "latest"]).says(&["run is not whole"]);
 }
 
 #[test]

@@ -59,6 +59,26 @@ fn cases_that_build_into_one_file_each_run_their_own_kernel() {
 }
 
 #[test]
+fn cases_that_share_a_link_or_a_file_of_readconfig_each_run_their_own_kernel() {
+    let qemu = "command = ['qemu-system-riscv64', '-M', 'virt', '-bios', 'none', '-nic', 'none', '-nographic'";
+    for (command, step) in
+        [("'-kernel', 'k.elf']", "ln -sf"), ("'-readconfig', 'board.cfg']", "cp")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.build("a", &scripted(b"{~}"));
+        sandbox.build("b", &scripted(b"{~~}"));
+        sandbox.write("board.cfg", "[machine]\nkernel = \"k.elf\"\n");
+        let case = |name| format!("[case.{name}]\nelf = '{name}'\nbuild = '{step} {name} k.elf'\n");
+        sandbox.write("qperf.toml", format!("{qemu}, {command}\n{}{}", case("a"), case("b")));
+        sandbox.exits(0, &["check", "--save-baseline", "--jobs", "2"]);
+        let totals = sandbox.json("target/qperf/check/bencher.json");
+        let millions =
+            |name: &str| totals[name]["instructions"]["value"].as_u64().unwrap() / 1_000_000;
+        assert_eq!([millions("a/workload"), millions("b/workload")], [2, 4], "{command}");
+    }
+}
+
+#[test]
 fn shards_end_in_one_verdict_in_which_a_missing_one_never_passes() {
     let project = three_cases();
     project.exits(0, "check --base HEAD --shard 1/2 --out target/parts/1");
@@ -75,6 +95,7 @@ fn shards_end_in_one_verdict_in_which_a_missing_one_never_passes() {
     assert!(project.read("target/qperf/check/summary.md").contains("# qperf passed"));
 
     project.commit("later");
+    project.exits(1, "check --merge target/parts").says(&["cannot use", "another commit"]);
     project.exits(0, "check --base HEAD --shard 2/2 --out target/parts/2");
     project.exits(1, "check --merge target/parts").says(&["another commit"]);
     project.write("target/parts/2/results.json", "{");

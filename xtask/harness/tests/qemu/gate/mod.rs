@@ -1,10 +1,12 @@
 //! `diff`, `check` and `bisect`.
 
+mod accepting;
 mod base;
 mod bisect;
 mod ci_jobs;
 mod limits;
 mod matrix;
 mod project;
+mod sides;
 mod verdicts;
 mod workloads;

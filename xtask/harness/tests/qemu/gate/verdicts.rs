@@ -36,7 +36,7 @@ fn a_guest_that_ends_inside_its_workload_is_broken() {
 #[test]
 fn a_guest_without_its_start_hook_is_broken() {
     let sandbox = saved(&scripted(b"{~~}"), "");
-    check(&sandbox, 4, &scripted(b"~}")).says(&["start was the hook and is reset"]);
+    check(&sandbox, 4, &scripted(b"~}")).says(&["start was the hook", "without reaching"]);
 }
 
 #[test]
@@ -54,7 +54,8 @@ fn a_failing_status_is_broken_unless_it_is_the_stated_one() {
     check(&sandbox, 4, &failing).says(&["ended with status 7", "guest-status = 7"]);
     configure(&sandbox, "qemu-arg = '-semihosting'\nguest-status = 7");
     check(&sandbox, 4, &whole).says(&["was to end with status 7"]);
-    check(&sandbox, 0, &failing);
+    check(&sandbox, 1, &failing).says(&["a fall of over half"]);
+    check(&sandbox, 0, &guest(&["-DLENGTH=1000000", "-DSTATUS=7"]));
 
     sandbox.profile(0, &["--qemu-arg=-semihosting"]);
     sandbox.profile(4, &["--qemu-arg=-semihosting", "--guest-status", "0"]);
@@ -69,9 +70,63 @@ fn a_guest_that_boots_again_is_broken() {
 }
 
 #[test]
-fn a_large_gain_says_that_the_baseline_is_stale_and_a_lower_bound_stops_it() {
+fn a_failing_status_on_both_sides_is_no_pass_and_no_baseline() {
+    let failing =
+        Build::new(Target::Riscv64, "gives_up.c").flags(&["-DLENGTH=20000", "-DSTATUS=1"]);
+    let sandbox = Sandbox::with(&failing);
+    configure(&sandbox, "qemu-arg = '-semihosting'");
+    sandbox.exits(4, &["check", "--save-baseline"]).says(&["guest-status = 1"]);
+    assert!(!sandbox.path("qperf-baselines/a.toml").exists());
+    let sandbox = saved(&failing, "qemu-arg = '-semihosting'\nguest-status = 1");
+    check(&sandbox, 0, &failing);
+    configure(&sandbox, "qemu-arg = '-semihosting'");
+    check(&sandbox, 4, &failing);
+}
+
+#[test]
+fn a_guest_that_resets_under_one_schedule_of_ten_has_failed() {
+    let sandbox = saved(&scripted(b"{~}"), "schedules = 10");
+    sandbox.build("resets.elf", &scripted(b"{~}%"));
+    // The seed tells the fourth schedule's QEMU from the others.
+    let script = "case $* in *'-seed 4 '*) set -- \"$@\" -kernel \"$FOURTH\";; esac\nexec qemu-system-riscv64 \"$@\"";
+    sandbox.write_script("qemu-system-riscv64", script);
+    configure(&sandbox, "schedules = 10\nqemu = './qemu-system-riscv64'");
+    let check = |status, fourth| {
+        Printed::expecting(
+            status,
+            sandbox.command(&["check"]).env("FOURTH", fourth).output().unwrap(),
+        )
+    };
+    check(0, "guest.elf");
+    check(4, "resets.elf").says(&["under schedule 3, the guest reset itself"]);
+}
+
+#[test]
+fn the_total_is_held_beside_limits_on_its_fall_or_on_other_figures() {
+    for limit in ["shrink = '20%'", "phase = 'boot'\nrelative = '1%'"] {
+        let sandbox = saved(&scripted(b"~{~}"), &format!("[[case.a.limit]]\n{limit}"));
+        check(&sandbox, 0, &scripted(b"~{~}"));
+        check(&sandbox, 3, &scripted(b"~{~~~}")).says(&["+200.00%", "the limit is +0.1%"]);
+    }
+}
+
+#[test]
+fn a_total_of_samples_that_a_filter_picked_has_the_error_of_sampling() {
+    let guest = scripted(b"{~}");
+    let sandbox = saved(&guest, "cpu = 0\n[[case.a.limit]]\nrelative = '5%'");
+    check(&sandbox, 1, &guest).says(&["finer than the measurement"]);
+    // Each side has 200 samples, and 3 · √400 is 60.
+    let figure = &sandbox.json("target/qperf/check/results.json")["cases"][0]["figures"][0];
+    assert_eq!(figure["error"].as_u64().unwrap() / 10_000, 60);
+    configure(&sandbox, "cpu = 0\n[[case.a.limit]]\nrelative = '40%'");
+    check(&sandbox, 0, &guest);
+}
+
+#[test]
+fn a_large_fall_passes_only_within_a_lower_bound() {
     let (sandbox, tenth) = (saved(&scripted(b"{~~~~~~~~~~}"), ""), scripted(b"{~}"));
-    check(&sandbox, 0, &tenth).says(&["fell by 90.0%", "stale", "still does its work"]);
+    check(&sandbox, 0, &scripted(b"{~~~~~~}")).says(&["-40.00%", "save the baseline again"]);
+    check(&sandbox, 1, &tenth).says(&["-90.00%", "still does its work"]);
     for (bound, status) in [
         ("shrink = '89%'", 3),
         ("shrink = '91%'", 0),
@@ -96,8 +151,8 @@ fn a_job_that_changed_since_its_baseline_is_refused_by_the_difference() {
     let markers = "start-marker = 'A'\nstop-marker = 'C'\n";
     let sandbox = saved(&scripted(b"A~B~C"), markers);
     for (keys, difference) in [
-        (markers.replace('A', "B"), "start was the marker \"A\" and is the marker \"B\""),
-        (markers.replace('C', "B"), "stop was the marker \"C\" and is the marker \"B\""),
+        (markers.replace('A', "B"), "start changed from the marker \"A\" to the marker \"B\""),
+        (markers.replace('C', "B"), "stop changed from the marker \"C\" to the marker \"B\""),
         (format!("{markers}remove = '^work$'"), "filters changed from none to --remove=^work$"),
         (format!("{markers}replace = 'work=rest'"), "--replace=work=rest"),
         (format!("{markers}cpu = 0"), "--cpu=0"),
@@ -119,23 +174,23 @@ fn another_typed_command_is_refused() {
 }
 
 #[test]
-fn growth_inside_a_wait_is_named_and_fails_once_the_wait_is_ignored() {
+fn growth_inside_a_wait_cannot_be_judged_and_fails_once_the_wait_is_ignored() {
     let guest = |work| Build::new(Target::Riscv64, "waits.c").flags(&["-g", "-DLENGTH=20", work]);
     let (before, after) = (guest("-DWORK=10000"), guest("-DWORK=20000"));
     let cure = "ignore = [\"wait_for_last_tick\"]";
-    check(&saved(&before, ""), 0, &after)
-        .says(&["kept its total, but work moved by +60,000", cure]);
+    let sandbox = saved(&before, "");
+    check(&sandbox, 0, &before);
+    check(&sandbox, 1, &after).says(&["while others grew", cure]);
     check(&saved(&before, cure), 3, &after);
 }
 
 #[test]
-fn a_change_that_no_one_function_explains_calls_for_schedules() {
+fn a_change_that_no_one_function_explains_gets_more_schedules() {
     let guest = |length| Build::new(Target::Riscv64, "waits.c").flags(&["-g", length]);
     let sandbox = saved(&guest("-DLENGTH=20"), "ignore = 'wait_for_last_tick'");
-    check(&sandbox, 3, &guest("-DLENGTH=200")).says(&["many functions moved", "schedules = 10"]);
-    check(&sandbox, 0, &guest("-DLENGTH=2")).says(&["many functions moved"]);
+    check(&sandbox, 3, &guest("-DLENGTH=200")).shows(&["means over 5 schedules"]);
     let printed = check(&sandbox, 3, &guest("-DLENGTH=20").flags(&["-DWORK=20000"]));
-    assert!(!printed.stderr.contains("schedules"), "{}", printed.stderr);
+    assert!(!printed.stdout.contains("schedules"), "{}", printed.stdout);
 }
 
 #[test]
@@ -153,22 +208,23 @@ fn a_metric_with_the_name_of_a_counter_is_an_error() {
 }
 
 #[test]
-fn workloads_after_the_first_get_a_warning() {
+fn workloads_after_the_first_are_held_too() {
     let sandbox = saved(&scripted(b"{~}{~}"), "");
-    check(&sandbox, 0, &scripted(b"{~}{~~}")).says(&["came 1 more time(s) after the stop"]);
-    assert!(sandbox.read("target/qperf/check/summary.md").contains("only the first workload"));
+    check(&sandbox, 0, &scripted(b"{~}{~}"));
+    check(&sandbox, 3, &scripted(b"{~}{~~}")).says(&["case a: post is"]);
 }
 
 #[test]
-fn a_limit_on_the_end_repeats_or_else_gets_a_warning() {
+fn a_limit_on_the_end_repeats_or_else_is_refused() {
     let limits = ["post", "run"].map(|it| format!("[[limit]]\nphase = '{it}'\nabsolute = 0\n"));
     let lingerer = Build::new(Target::Riscv64, "lingerer.c").flags(&["-DLENGTH=200000"]);
     let sandbox = saved(&lingerer, &limits.concat());
     for _ in 0..8 {
-        assert!(!check(&sandbox, 0, &lingerer).stderr.contains("the limit on"));
+        check(&sandbox, 0, &lingerer);
     }
-    let sandbox = saved(&scripted(b"{~}^"), &format!("post-timeout = 0.1\n{}", limits[0]));
-    sandbox.exits(0, &["check"]).says(&["lasts until post-timeout"]);
+    let sandbox = saved(&scripted(b"{~}^"), "post-timeout = 0.1");
+    configure(&sandbox, &format!("post-timeout = 0.1\n{}", limits[0]));
+    sandbox.exits(1, &["check"]).says(&["lasts until post-timeout"]);
 }
 
 #[test]
@@ -233,7 +289,9 @@ fn a_version_1_baseline_gates_and_says_what_it_cannot_check() {
     let sandbox = Sandbox::new();
     sandbox.write("qperf-baselines/a.toml", std::fs::read(fixture).unwrap());
     configure(&sandbox, "");
-    check(&sandbox, 0, &scripted(b"{}")).says(&["stored in version 1", "are not checked"]);
+    sandbox.build("guest.elf", &scripted(b"{}"));
+    sandbox.exits(1, &["check"]).says(&["stored in version 1", "a fall of over half"]);
+    sandbox.exits(0, &["check", "--accept", "a"]);
     check(&sandbox, 3, &scripted(b"{~}"));
     check(&sandbox, 4, &scripted(b"{%")).says(&["had a stop", "reset itself"]);
 }

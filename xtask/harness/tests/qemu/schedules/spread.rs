@@ -65,18 +65,16 @@ fn schedules_tell_a_longer_boot_from_a_slowdown_though_the_boot_moves_the_total_
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
     };
     sandbox.write("qperf.toml", CASE);
-    let (_, warnings) = check(0, &["--save-baseline"]);
-    assert!(warnings.contains("its error is not measured"), "{warnings}");
-    check(31_000, &[]);
+    assert_eq!(check(0, &["--save-baseline", "--schedules", "1"]).0, 0);
+    check(31_000, &["--schedules", "1"]);
     let change = sandbox.json(DIFF)["phases"][0]["percent"].as_f64().unwrap();
     assert!(change.abs() > 0.1, "the padding moved the workload by only {change}%");
 
-    sandbox.write("qperf.toml", format!("{CASE}schedules = 6\n"));
-    assert_eq!(check(0, &["--save-baseline"]).0, 0);
-    let (status, warnings) = check(31_000, &[]);
-    assert!(status == 0 && !warnings.contains("not measured"), "{warnings}");
-    assert!(warnings.contains("finer than") && warnings.contains("--ignore a"), "{warnings}");
-    assert!(sandbox.read("target/qperf/check/summary.md").contains("means over 6 schedules"));
+    // Several vCPUs get five schedules without being asked.
+    assert_eq!([check(0, &["--save-baseline"]).0, check(0, &[]).0], [0, 0]);
+    let (status, said) = check(31_000, &[]);
+    assert!(status == 1 && said.contains("finer than") && said.contains("ignore = [\"a"), "{said}");
+    assert!(sandbox.read("target/qperf/check/summary.md").contains("means over 5 schedules"));
     assert!(sandbox.json(DIFF)["metrics"]["ticks"]["error"].as_u64().unwrap() > 0);
 
     sandbox.build("guest.elf", &guest(&[SLOWDOWN]));
@@ -99,7 +97,7 @@ fn with_the_waiting_ignored_a_longer_boot_passes_and_a_small_slowdown_fails_by_n
     assert_eq!((&cause["name"], &cause["own"]["change"]), (&"update".into(), &PLANTED.into()));
 
     let (baseline, run) = ("qperf-baselines/harts.toml", "target/qperf/check/harts");
-    sandbox.exits(3, &["diff", baseline, run, "--fail-above", "0.1%"]);
+    sandbox.exits(3, &["diff", baseline, run, "--fail-above", "0.1%", "--out", run]);
     assert_eq!(sandbox.read(DIFF), checked);
 
     sandbox.profile(0, &["--smp", "3", "--deterministic", "--exact", "--ignore", "await"]);
@@ -114,8 +112,6 @@ fn a_guest_that_no_schedule_moves_is_said_to_be_unshifted() {
     let sandbox = Sandbox::scripted(b"~{~}");
     sandbox.profile(0, &["--exact", "--schedules", "2"]).says(&["nothing was shifted"]);
     assert_eq!(sandbox.json("run/run.json")["deterministic"], true);
-    sandbox.write("qperf.toml", "[case.plain]\nelf = 'guest.elf'\n");
-    sandbox.exits(0, &["check", "--save-baseline", "--schedules", "2"]).says(&["nothing was"]);
 }
 
 #[test]

@@ -11,18 +11,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use qperf_analyzer::internal::compare::{DIFF_NAMES, Snapshot, diff_files};
+use qperf_analyzer::internal::compare::{DIFF_NAMES, Measurement, diff_files};
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::CONSOLE_FILE;
 
 use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 
 use self::token::{Token, forwarding_page};
+use crate::cli::gate;
 use crate::cli::project::enter_for_store;
 use crate::cli::show::open_in_browser;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, InputError};
-use crate::gate::Judged;
 use crate::store::{History, QEMU_LOG, Store, StoredRun};
 use crate::supervise::Observer;
 
@@ -127,10 +127,10 @@ fn step(history: &History, query: &str) -> Option<ResponseBox> {
 }
 
 fn compare(base: &Path, new: &Path) -> ResponseBox {
-    let pair = Snapshot::open_pair(base, new).map_err(Error::from);
-    match pair.and_then(|[base, new]| Judged::new(&base, &new, false, &[])) {
-        Ok(judged) => {
-            let [.., page] = diff_files(&judged.comparison, &[]);
+    let pair = Measurement::open_pair(base, new).map_err(Error::from);
+    match pair.and_then(|[base, new]| gate::compare(&base, &new, false)) {
+        Ok(comparison) => {
+            let [.., page] = diff_files(&comparison);
             typed(Response::from_string(page).boxed(), HTML)
         }
         Err(error) => refusal(422, &error.to_string()),

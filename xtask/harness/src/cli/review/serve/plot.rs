@@ -16,7 +16,7 @@ const MARGIN: f64 = 14.0;
 /// `steps` is never empty.
 pub fn section(case: &str, steps: &[Step]) -> String {
     let rows = rows(steps);
-    let linked = |index: usize, content: String| match index.checked_sub(1) {
+    let linked = |index: usize, content: String| match steps[index].ancestor {
         None => content,
         Some(before) => {
             let [case, base, new] =

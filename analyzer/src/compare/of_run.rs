@@ -1,53 +1,43 @@
-//! Takes the snapshot of a run: its figures, and how far they can be off.
+//! Takes the measurement of a run: its figures, and how far they can be off.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use qperf_format::event::EventKind;
 use qperf_format::recording::Cut;
 
-use super::conditions::Conditions;
+use super::conditions::{Conditions, Flaw, Outcome};
+use super::figure::{Key, Series};
 use super::lines::{Line, digest};
-use super::origin::Origin;
-use super::snapshot::{Costs, EventFigures, Method, PhaseFigures, Snapshot, sampling_error};
+use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures};
+use super::scalars::Scalars;
+use super::statistics::sampling_error;
 use super::timed::timed_figures;
-use crate::advice::{doubts_about_spans, later_workloads};
+use crate::advice::doubts_about_spans;
 use crate::query::{FunctionId, Profile, Selection, View};
-use crate::run::{Ending, Run};
+use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::window::Trigger;
 
 /// The most instructions by which exact counts are cut late, at Enter or at text that was not seen
 /// as it was sent.
 const MARKER_ERROR: u64 = 1000;
 
-impl Snapshot {
+impl Measurement {
     /// Has the profile's own event first, then the others of its recording.
     pub fn of_run(profile: &Profile, run: &Run) -> Self {
-        let is_cut_short = match run.end.reason {
-            Ending::GuestExited | Ending::Stopped => false,
-            Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled | Ending::DiskFull => {
-                true
-            }
-            _ => profile.window().stop.is_none(),
-        };
-        let flaw =
-            (profile.window().outstanding().map(|missing| format!("{missing} never appeared")))
-                .or(profile.gap())
-                .or(is_cut_short.then(|| run.end.description.clone()))
-                .or((!profile.raw().is_whole()).then(|| "its recording is incomplete".into()));
         let others = profile.of_other_events();
         let events = Vec::from_iter([profile].into_iter().chain(&others));
-        let (metrics, conditions) = (&profile.raw().metrics, Conditions::of_run(profile, run));
-        let cautions = run
-            .warnings
-            .iter()
-            .cloned()
-            .chain(later_workloads(profile))
-            .chain(doubts_about_spans(profile));
+        let metrics = profile.raw().metrics.values.iter();
+        let metrics = metrics.map(|(name, &value)| (Key::Metric(name.clone()), value));
+        let timed = selections(profile).into_iter().flat_map(|selection| {
+            let key = move |figure| Key::Timed { figure, phase: selection.name().into() };
+            timed_figures(&events, selection).into_iter().map(move |it| (key(it.0), it.1))
+        });
+        let conditions = Conditions::of_run(profile, run);
         Self {
-            flaw,
-            doubled_metric: metrics.doubled.clone(),
-            cautions: cautions.filter(|_| conditions.is_some()).collect(),
-            conditions,
+            runs: vec![Outcome { conditions, flaws: flaws(profile, run) }],
+            events: events.iter().map(|it| event_figures(it, run)).collect(),
+            scalars: Scalars(metrics.chain(timed).map(|(key, it)| (key, it.into())).collect()),
+            carriers: None,
             commit: run.commit.clone(),
             origin: Origin {
                 folder: Some(run.folder.clone()),
@@ -55,13 +45,30 @@ impl Snapshot {
                 ..Origin::of_file("run", &run.folder)
             },
             aliases: aliases(profile),
-            timed: timed_figures(&events, &selections(profile)),
-            ..Self::new(
-                events.iter().map(|it| event_figures(it, run)).collect(),
-                metrics.values.clone(),
-            )
         }
     }
+}
+
+fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
+    let (window, raw) = (profile.window(), profile.raw());
+    let is_cut_short = match run.end.reason {
+        Ending::GuestExited | Ending::Stopped => false,
+        Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled | Ending::DiskFull => true,
+        _ => window.stop.is_none(),
+    };
+    let gap = (window.outstanding().map(|missing| format!("{missing} never appeared")))
+        .or(profile.gap())
+        .or(is_cut_short.then(|| run.end.description.clone()));
+    let has_hazard = run.warnings.iter().any(|warning| warning.starts_with(MAY_NOT_REPEAT));
+    let flaws = [
+        gap.map(Flaw::CutShort),
+        (!raw.is_whole()).then_some(Flaw::Incomplete),
+        raw.metrics.doubled.clone().map(Flaw::DoubledMetric),
+        (window.later_starts > 0).then_some(Flaw::Restarted),
+        has_hazard.then_some(Flaw::MayNotRepeat),
+        doubts_about_spans(profile).pop().map(Flaw::Mistimed),
+    ];
+    flaws.into_iter().flatten().collect()
 }
 
 fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
@@ -96,6 +103,7 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
             ignored: profile.options().ignore.iter().cloned().collect(),
             model: profile.cache_model(),
             schedules: 1,
+            picks_samples: profile.options().picks_samples(),
         }),
         phases: views.map(|view| (view.selection.name().into(), phase_figures(&view))).collect(),
     }
@@ -103,11 +111,11 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
 
 fn phase_figures(view: &View) -> PhaseFigures {
     let functions = view.costs().into_iter().map(|(id, cost)| {
-        let costs = Costs { own: cost.own, self_cost: cost.self_cost, total: cost.total };
+        let costs = [cost.own, cost.self_cost, cost.total].map(Series::from);
         (view.profile.sites.full_name(id).into(), costs)
     });
     PhaseFigures {
-        total: view.total(),
+        total: view.total().into(),
         error: total_error(view),
         functions: functions.collect(),
         stacks: view.folded_stacks(),

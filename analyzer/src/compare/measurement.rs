@@ -1,0 +1,324 @@
+//! One side of a comparison: how each of its runs went, and every figure's value in each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::carriers::Carriers;
+use super::conditions::{Conditions, Outcome};
+use super::figure::{Cost, Figure, Key, Series};
+use super::lines::Line;
+use super::scalars::Scalars;
+use super::statistics::Confidence;
+use crate::functions::find_by_name;
+use crate::query::find_event;
+use crate::run::Commit;
+use crate::support::{Error, nearest, printable};
+
+pub const WHOLE: &str = "run";
+pub const WORKLOAD: &str = "workload";
+
+/// How the figures were measured.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Method {
+    pub arch: String,
+    pub event: String,
+    pub unit: String,
+    pub qemu: String,
+    /// What one sample weighs, or zero if every occurrence is one.
+    pub period: u64,
+    pub exact: bool,
+    pub deterministic: bool,
+    /// The functions that were left out, as `--ignore` named them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub ignored: BTreeSet<String>,
+    /// For an event that comes from the cache model, all that its figures depend on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Over how many schedules each figure is the mean.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub schedules: u32,
+    /// A filter picks among the samples, so even a total is an estimate.
+    #[serde(skip)]
+    pub(super) picks_samples: bool,
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn is_one(count: &u32) -> bool {
+    *count == 1
+}
+
+/// The figures of a phase, or of the whole run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PhaseFigures {
+    pub total: Series,
+    /// The most by which the phase's two ends can have moved `total`.
+    pub error: u64,
+    /// A function that costs less than this in total may be left out.
+    pub floor: u64,
+    /// Each function has a series for each [`Cost`], in that order.
+    pub functions: BTreeMap<String, [Series; 3]>,
+    /// The first run's stacks, in folded form.
+    pub stacks: BTreeMap<String, u64>,
+    /// Frames that weigh less than this are cut off. It is zero if the stacks are whole.
+    pub stack_floor: u64,
+    /// The first run's lines, in the order of the source. A baseline has those of larger functions.
+    pub lines: BTreeMap<String, Vec<Line>>,
+    /// Another run had other stacks or lines than the first.
+    pub(super) detail_varies: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EventFigures {
+    /// A folded file does not say how it was measured.
+    pub method: Option<Method>,
+    /// The whole run, and the phases that it had.
+    pub phases: BTreeMap<String, PhaseFigures>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measurement {
+    /// Never empty. A baseline has one outcome, which stands for all its runs.
+    pub runs: Vec<Outcome>,
+    /// Never empty. The first is the one that is meant where no event is named.
+    pub events: Vec<EventFigures>,
+    pub scalars: Scalars,
+    /// The functions that carry the spread between the runs. A baseline has none.
+    pub carriers: Option<Carriers>,
+    pub commit: Option<Commit>,
+    pub origin: Origin,
+    /// For each other symbol of a function, the name that it goes by. A baseline has none.
+    pub aliases: BTreeMap<String, String>,
+}
+
+/// Where a measurement came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// Such as "the baseline qperf-baselines/boot.toml".
+    pub name: String,
+    /// Only a run has these: its folder, and QEMU's command.
+    pub folder: Option<PathBuf>,
+    pub command: Vec<String>,
+}
+
+impl Origin {
+    pub fn of_file(kind: &str, path: &Path) -> Self {
+        let name = format!("the {kind} {}", printable(&path.to_string_lossy()));
+        Self { name, ..Self::default() }
+    }
+}
+
+impl Measurement {
+    /// Takes in the next run of the same job.
+    pub fn add(&mut self, next: Self) {
+        let count = self.runs.len();
+        for (event, mut more) in self.events.iter_mut().zip(next.events) {
+            event.method.iter_mut().for_each(|method| method.schedules += 1);
+            for (name, phase) in &mut event.phases {
+                phase.add(count, more.phases.remove(name).unwrap_or_default());
+            }
+        }
+        self.scalars.add(count, &next.scalars);
+        self.runs.extend(next.runs);
+    }
+
+    /// How the first event was measured. A folded file does not say.
+    pub fn method(&self) -> Option<&Method> {
+        self.events[0].method.as_ref()
+    }
+
+    /// The first run's conditions.
+    pub fn conditions(&self) -> Option<&Conditions> {
+        self.runs[0].conditions.as_ref()
+    }
+
+    /// Over how many runs each figure is the mean.
+    pub fn schedules(&self) -> u32 {
+        self.method().map_or(1, |method| method.schedules)
+    }
+
+    /// Whether every figure was the same in every run.
+    pub fn is_steady(&self) -> bool {
+        let mut phases = self.events.iter().flat_map(|event| event.phases.values());
+        phases.all(PhaseFigures::is_steady) && self.scalars.0.values().all(|it| it.deviation() == 0)
+    }
+
+    /// The keys of each event's totals and of the guest's metrics.
+    pub fn headline_keys(&self) -> impl Iterator<Item = Key> {
+        let totals = self.events.iter().flat_map(|event| {
+            event
+                .phases
+                .keys()
+                .map(|it| Key::Total { event: event.name().into(), phase: it.clone() })
+        });
+        totals.chain(self.scalars.0.keys().filter(|key| matches!(key, Key::Metric(_))).cloned())
+    }
+
+    /// The key under which this side has the figure that a user means by `wanted`. The error has
+    /// the names that may have been meant.
+    pub fn find(&self, wanted: &Key) -> Result<Key, Vec<String>> {
+        let owned = |names: Vec<&str>| Vec::from_iter(names.into_iter().map(String::from));
+        let mut key = wanted.clone();
+        if let (Key::Function { name, .. }, Some((_, phase))) = (&mut key, self.place(wanted)) {
+            let names = phase.functions.keys().map(String::as_str);
+            *name =
+                find_by_name(self.aliases.get(name).unwrap_or(name), names).map_err(owned)?.into();
+        }
+        self.figure(&key).map(|_| key).ok_or_else(|| {
+            let names = Vec::from_iter(self.scalars.0.keys().map(|it| it.name("")));
+            owned(nearest(&wanted.name(""), names.iter().map(String::as_str)))
+        })
+    }
+
+    /// A function that did not run in a phase has a figure too, which is zero.
+    pub fn figure(&self, key: &Key) -> Option<Figure> {
+        match key {
+            Key::Total { .. } => self.place(key).map(|(method, it)| it.total_figure(method)),
+            Key::Function { name, cost, .. } => {
+                self.place(key).map(|(method, it)| it.function_figure(name, *cost, method))
+            }
+            _ => Some(self.scalars.0.get(key)?.figure(Confidence::Single)),
+        }
+    }
+
+    /// The figures that add up to this one.
+    pub fn parts(&self, key: &Key) -> Vec<Key> {
+        let (Key::Total { event, phase }, Some((_, figures))) = (key, self.place(key)) else {
+            return Vec::new();
+        };
+        let part = |name: &String| {
+            let (event, phase, name) = (event.clone(), phase.clone(), name.clone());
+            Key::Function { event, phase, name, cost: Cost::Own }
+        };
+        figures.functions.keys().map(part).collect()
+    }
+
+    /// The digests of the source lines on which a function's cost arose, if they were kept.
+    pub fn lines(&self, key: &Key) -> Option<Vec<u32>> {
+        let Key::Function { name, .. } = key else { return None };
+        Some(self.place(key)?.1.lines.get(name)?.iter().map(|line| line.digest).collect())
+    }
+
+    /// Whether a function ran only as a part of its callers.
+    pub fn is_inlined(&self, key: &Key) -> bool {
+        let Key::Function { name, .. } = key else { return false };
+        let costs = self.place(key).and_then(|(_, phase)| phase.functions.get(name));
+        costs.is_some_and(|[own, itself, _]| own.mean() == 0 && itself.mean() > 0)
+    }
+
+    /// The event that a user means by `wanted`, or the first.
+    pub fn event(&self, wanted: Option<&str>) -> Result<&EventFigures, Error> {
+        let names: Vec<_> = self.events.iter().map(EventFigures::name).collect();
+        Ok(&self.events[wanted.map_or(Ok(0), |wanted| find_event(wanted, &names))?])
+    }
+
+    /// Drops all events but one. A folded file has no name for its own, and stays as it is.
+    pub fn only(self, wanted: &str) -> Result<Self, Error> {
+        let wanted = self.method().map(|_| wanted);
+        Ok(Self { events: vec![self.event(wanted)?.clone()], ..self })
+    }
+
+    pub fn of_stacks(stacks: BTreeMap<String, u64>) -> Self {
+        let mut costs = BTreeMap::<&str, [u64; 3]>::new();
+        for (stack, &weight) in &stacks {
+            for name in stack.split(';').collect::<BTreeSet<_>>() {
+                costs.entry(name).or_default()[Cost::Total as usize] += weight;
+            }
+            let leaf = costs.entry(stack.rsplit(';').next().unwrap_or_default()).or_default();
+            leaf[Cost::Own as usize] += weight;
+            leaf[Cost::Itself as usize] += weight;
+        }
+        let functions = costs.into_iter().map(|(name, it)| (name.into(), it.map(Series::from)));
+        let (total, functions) = (stacks.values().sum::<u64>().into(), functions.collect());
+        let whole = PhaseFigures { total, functions, stacks, ..PhaseFigures::default() };
+        let event = EventFigures { method: None, phases: [(WHOLE.into(), whole)].into() };
+        Self { runs: vec![Outcome::default()], events: vec![event], ..Self::default() }
+    }
+
+    fn place(&self, key: &Key) -> Option<(Option<&Method>, &PhaseFigures)> {
+        let (Key::Total { event, phase } | Key::Function { event, phase, .. }) = key else {
+            return None;
+        };
+        let event = self.events.iter().find(|it| it.name() == event)?;
+        Some((event.method.as_ref(), event.phases.get(phase)?))
+    }
+}
+
+impl EventFigures {
+    /// The event's name, which is empty for a folded file.
+    pub fn name(&self) -> &str {
+        self.method.as_ref().map_or("", |method| &method.event)
+    }
+
+    /// The workload if there is one, and otherwise the whole run.
+    pub fn main_phase(&self) -> &'static str {
+        if self.phases.contains_key(WORKLOAD) { WORKLOAD } else { WHOLE }
+    }
+
+    /// The key of the main phase's total.
+    pub fn main_key(&self) -> Key {
+        Key::Total { event: self.name().into(), phase: self.main_phase().into() }
+    }
+
+    pub fn main(&self) -> &PhaseFigures {
+        &self.phases[self.main_phase()]
+    }
+}
+
+impl PhaseFigures {
+    /// Whether every count and every stack was the same in every run.
+    pub fn is_steady(&self) -> bool {
+        let mut all = self.functions.values().flatten().chain([&self.total]);
+        !self.detail_varies && all.all(|series| series.deviation() == 0)
+    }
+
+    pub(super) fn total_figure(&self, method: Option<&Method>) -> Figure {
+        let figure = self.total.figure(Confidence::Single);
+        match method.filter(|it| it.picks_samples && !it.exact) {
+            Some(method) => {
+                Figure { variance: figure.value as f64 * method.period as f64, ..figure }
+            }
+            None => Figure { bound: self.error, ..figure },
+        }
+    }
+
+    pub(super) fn function_figure(
+        &self,
+        name: &str,
+        cost: Cost,
+        method: Option<&Method>,
+    ) -> Figure {
+        let (period, is_exact, runs) =
+            method.map_or((0, false, 1), |it| (it.period, it.exact, it.schedules));
+        let mut figure = match self.functions.get(name) {
+            Some(costs) => costs[cost as usize].figure(Confidence::OneOfMany),
+            // A function that a baseline left out cost anything up to its floor.
+            None => {
+                let zero = Series::Summary { mean: 0, deviation: 0, runs };
+                Figure { bound: self.floor, ..zero.figure(Confidence::OneOfMany) }
+            }
+        };
+        match is_exact && cost != Cost::Total {
+            true => figure.bound = figure.bound.saturating_add(self.error),
+            false => figure.variance = figure.value as f64 * period as f64,
+        }
+        figure
+    }
+
+    /// A function that did not run under a schedule cost nothing there.
+    fn add(&mut self, count: usize, next: Self) {
+        self.total.push_at(count, next.total.mean());
+        self.error = self.error.max(next.error);
+        self.detail_varies |= self.stacks != next.stacks || self.lines != next.lines;
+        next.functions.keys().for_each(|name| _ = self.functions.entry(name.clone()).or_default());
+        for (name, costs) in &mut self.functions {
+            for (index, series) in costs.iter_mut().enumerate() {
+                series.push_at(count, next.functions.get(name).map_or(0, |it| it[index].mean()));
+            }
+        }
+    }
+}

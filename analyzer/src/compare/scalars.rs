@@ -1,0 +1,50 @@
+//! The figures that belong to no event, such as the guest's metrics and those of traced calls.
+
+use std::collections::BTreeMap;
+
+use super::figure::{Key, Series};
+use super::timed::TimedFigure;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scalars(pub BTreeMap<Key, Series>);
+
+/// Stored files have a table for each kind of scalar: the metrics, then the timed figures.
+pub(super) type Tables<T> = [BTreeMap<String, T>; 2];
+
+impl Scalars {
+    /// Takes in the next run, after `count` others. A run that lacks a figure is left out of that
+    /// figure's series, unless the figure is a sum, which was then zero.
+    pub(super) fn add(&mut self, count: usize, next: &Self) {
+        next.0.keys().for_each(|key| _ = self.0.entry(key.clone()).or_default());
+        for (key, series) in &mut self.0 {
+            let value = next.0.get(key).map(Series::mean);
+            match key {
+                Key::Timed { figure, .. } if figure.is_sum() => {
+                    series.push_at(count, value.unwrap_or(0));
+                }
+                _ => value.into_iter().for_each(|value| series.push_at(0, value)),
+            }
+        }
+    }
+
+    /// `None` if a name is not that of a figure.
+    pub(super) fn of_tables([metrics, timed]: Tables<Series>) -> Option<Self> {
+        let metrics = metrics.into_iter().map(|(name, series)| Some((Key::Metric(name), series)));
+        let timed = timed.into_iter().map(|(name, series)| {
+            let (figure, phase) = name.rsplit_once(" in ")?;
+            Some((Key::Timed { figure: TimedFigure::named(figure)?, phase: phase.into() }, series))
+        });
+        metrics.chain(timed).collect::<Option<_>>().map(Self)
+    }
+}
+
+pub(super) fn tables<'a, T>(entries: impl Iterator<Item = (&'a Key, T)>) -> Tables<T> {
+    let [mut metrics, mut timed] = Tables::default();
+    for (key, value) in entries {
+        match key {
+            Key::Metric(name) => metrics.insert(name.clone(), value),
+            _ => timed.insert(key.name(""), value),
+        };
+    }
+    [metrics, timed]
+}

@@ -1,0 +1,55 @@
+//! `--repeat`: run a job again as it is, and say how much its figures moved and where its runs part.
+
+use qperf_analyzer::internal::compare::{Carriers, Parting};
+use qperf_analyzer::internal::text::json;
+use serde::Serialize;
+
+use super::spreads::{EventSpreads, describe};
+use crate::error::Error;
+use crate::record::Reruns;
+
+const REPEAT_FILE: &str = "repeat.json";
+
+#[derive(Serialize)]
+struct Repeats<'a> {
+    version: u32,
+    runs: usize,
+    #[serde(flatten)]
+    first: &'a EventSpreads,
+    other_events: &'a [EventSpreads],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parting: Option<PartingRun>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suggested_ignore: Option<Carriers>,
+}
+
+/// The run that parts soonest from the first.
+#[derive(Serialize)]
+struct PartingRun {
+    run: u32,
+    #[serde(flatten)]
+    place: Parting,
+}
+
+/// Makes `count` runs in all, and gives the text to show.
+pub fn repeat(mut reruns: Reruns, count: u32) -> Result<String, Error> {
+    let (first_run, first_profile) = (reruns.first.run.clone(), reruns.profile);
+    let mut parting = None::<PartingRun>;
+    let runs = (2..=count).map(|number| (0, format!("repeat-{number}")));
+    let measurement = reruns.record_each(runs, |run, recorded, profile| {
+        if let Some(place) = Parting::find([(&first_run, first_profile), (&recorded.run, profile)])?
+            && parting.as_ref().is_none_or(|so_far| place.is_earlier_than(&so_far.place))
+        {
+            parting = Some(PartingRun { run, place });
+        }
+        Ok(())
+    })?;
+
+    let mut text = describe(&measurement, "runs");
+    text.extend(parting.iter().map(|it| format!("\n{}", it.place.describe([1, it.run]))));
+    let events = Vec::from_iter(measurement.events.iter().map(EventSpreads::new));
+    let (runs, first, other_events) = (measurement.runs.len(), &events[0], &events[1..]);
+    let suggested_ignore = measurement.carriers;
+    let repeats = Repeats { version: 1, runs, first, other_events, parting, suggested_ignore };
+    reruns.first.folder.write(REPEAT_FILE, json(&repeats).as_bytes()).map(|()| text)
+}

@@ -1,0 +1,58 @@
+//! A private clone. It borrows the user's objects, and shares nothing that git writes.
+
+use std::fs;
+use std::path::Path;
+
+use super::command::git;
+use crate::error::Error;
+
+/// The settings that say where submodules, large files and missing objects come from.
+const FETCH_SETTINGS: &str = r"^(remote|submodule|filter|lfs|url|protocol)\.";
+
+/// Gives `folder` the files of a commit of `origin`, and of its submodules. Files that git does not
+/// track stay, and so do the times of those that are already right.
+pub fn check_out(origin: &Path, folder: &Path, commit: &str) -> Result<(), Error> {
+    let private = folder.join(".git");
+    if !private.exists() {
+        fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
+        let format = git(origin, &["rev-parse", "--show-object-format"])?;
+        git(folder, &["init", "--template=", "--object-format", &format])?;
+        let settings = git(origin, &["config", "--local", "-z", "--get-regexp", FETCH_SETTINGS]);
+        for (key, value) in
+            settings.unwrap_or_default().split('\0').filter_map(|it| it.split_once('\n'))
+        {
+            git(folder, &["config", "--add", key, value])?;
+        }
+    }
+    // `git clone` cannot borrow from a shallow repository, which is what CI systems check out.
+    let common = origin.join(git(origin, &["rev-parse", "--git-common-dir"])?);
+    let tags = git(origin, &["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])?;
+    let shallow = fs::read_to_string(common.join("shallow")).unwrap_or_default();
+    let objects = common.join("objects").display().to_string();
+    for (name, text) in [
+        ("objects/info/alternates", objects.as_str()),
+        ("packed-refs", &tags),
+        ("shallow", shallow.trim_end()),
+        ("HEAD", commit),
+    ] {
+        let path = private.join(name);
+        let _ = fs::remove_file(&path);
+        if !text.is_empty() {
+            fs::write(&path, format!("{text}\n")).map_err(Error::file("write", &path))?;
+        }
+    }
+    git(folder, &["read-tree", "--reset", "-u", "--no-recurse-submodules", commit])?;
+
+    let listing = git(folder, &["ls-files", "--stage", "-z"])?;
+    let links = listing.split('\0').filter_map(|it| it.strip_prefix("160000 ")?.split_once(" 0\t"));
+    for (commit, path) in links {
+        let theirs = origin.join(path);
+        let is_unused = fs::read_dir(&theirs).is_ok_and(|mut files| files.next().is_none());
+        if theirs.join(".git").exists() && git(&theirs, &["cat-file", "-e", commit]).is_ok() {
+            check_out(&theirs, &folder.join(path), commit)?;
+        } else if !is_unused {
+            git(folder, &["submodule", "update", "--init", "--recursive", "--", path])?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! What a side is built from: a commit, and for the change, the edits that are not yet committed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::variables::is_object;
+use crate::error::Error;
+use crate::git::{check_out, git, git_paths};
+use crate::store::Stamp;
+
+/// A folder with one of these files was written by CMake, cargo or qperf.
+const OUTPUT_MARKS: [&str; 3] = ["CMakeCache.txt", "CACHEDIR.TAG", ".qperf-files"];
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub commit: String,
+    edits: BTreeMap<PathBuf, Edit>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+enum Edit {
+    /// A file that was deleted has no stamp.
+    Tracked(Option<Stamp>),
+    Untracked(Option<Stamp>),
+    /// A submodule, or a repository that git does not track yet.
+    Repository(Source),
+}
+
+impl Source {
+    pub fn of_commit(id: &str) -> Self {
+        Self { commit: id.into(), edits: BTreeMap::new() }
+    }
+
+    /// What `git add --all` would commit, but for what compilers wrote and the `outputs` of qperf.
+    pub fn of_work_tree(root: &Path, outputs: &[PathBuf]) -> Result<Self, Error> {
+        let mut source = Self::of_commit(&git(root, &["rev-parse", "HEAD"])?);
+        let flags = ["--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=none"];
+        let status = git(root, &[&["status"], &flags[..]].concat())?;
+        for (state, name) in status.split('\0').filter_map(|entry| entry.split_at_checked(3)) {
+            let path = root.join(name);
+            let is_output = |folder: &Path| {
+                outputs.iter().any(|it| it == folder)
+                    || OUTPUT_MARKS.iter().any(|mark| folder.join(mark).exists())
+            };
+            let mut folders = path.ancestors().take_while(|&folder| folder != root);
+            let edit = match state {
+                "?? " if is_object(&path) || folders.any(is_output) => continue,
+                _ if path.join(".git").exists() => {
+                    Edit::Repository(Self::of_work_tree(&path, outputs)?)
+                }
+                "?? " => Edit::Untracked(Stamp::of(&path)),
+                _ => Edit::Tracked(Stamp::of(&path)),
+            };
+            source.edits.insert(name.into(), edit);
+        }
+        Ok(source)
+    }
+
+    /// Whether a source file has been written that git does not track yet.
+    pub fn has_new_code(&self) -> bool {
+        self.edits.keys().any(|path| is_compiled(path))
+    }
+
+    /// The paths at which two sources may differ.
+    pub(super) fn differences(
+        &self,
+        other: &Self,
+        root: &Path,
+    ) -> Result<BTreeSet<PathBuf>, Error> {
+        let compare = ["diff-tree", "-r", "-z", "--name-only", &self.commit, &other.commit];
+        let edited = self.edits.keys().chain(other.edits.keys());
+        let edited = edited.filter(|&path| self.edits.get(path) != other.edits.get(path));
+        Ok(git_paths(root, &compare)?.into_iter().chain(edited.cloned()).collect())
+    }
+
+    /// Puts these files into `folder`. An untracked file among the `products` of the base's build is
+    /// left out, as the user's own build made it.
+    pub(super) fn write(
+        &self,
+        origin: &Path,
+        folder: &Path,
+        products: &BTreeSet<PathBuf>,
+    ) -> Result<(), Error> {
+        check_out(origin, folder, &self.commit)?;
+        for (name, edit) in &self.edits {
+            let (from, to) = (origin.join(name), folder.join(name));
+            match edit {
+                Edit::Untracked(_) if products.contains(name) => {}
+                Edit::Repository(source) => {
+                    source.write(&from, &to, &BTreeSet::new())?;
+                    // A build's `git submodule update` would otherwise go back to the committed one.
+                    let name = name.to_string_lossy();
+                    let link = format!("160000,{},{}", source.commit, name.trim_end_matches('/'));
+                    git(folder, &["update-index", "--add", "--cacheinfo", &link])?;
+                }
+                _ => copy(&from, &to).map_err(Error::file("copy", &from))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Every build notices an edit to such a file. It may well miss one to a header or to its own flags.
+pub(super) fn is_compiled(path: &Path) -> bool {
+    let endings = ["c", "cc", "cpp", "cxx", "rs", "S", "s", "zig"];
+    path.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
+}
+
+fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    let _ = fs::remove_file(to).or_else(|_| fs::remove_dir_all(to));
+    let Some(file) = from.symlink_metadata().ok().filter(|it| !it.is_dir()) else { return Ok(()) };
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    if file.is_symlink() { symlink(fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
+}

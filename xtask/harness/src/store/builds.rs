@@ -1,0 +1,66 @@
+//! The folders in the user's cache in which a repository's commits are built.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::cache::{folder, hashed, is_expired};
+use crate::error::Error;
+
+const LOCK: &str = "lock";
+
+/// No other qperf uses the folder for as long as this lasts.
+pub struct BuildFolder {
+    /// Links in it are resolved.
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl BuildFolder {
+    /// Takes the first of the repository's folders that is free.
+    pub fn lock(repository: &Path) -> Result<Self, Error> {
+        Self::remove_where(|path| is_expired(&path.join(LOCK)));
+        let parent = folder("builds").unwrap_or_else(|| ".cache/qperf/builds".into());
+        let mut paths = (0..).map(|slot| parent.join(format!("{}-{slot}", hashed(repository))));
+        let taken = paths.find_map(|path| Self::try_lock(&path).transpose());
+        taken.expect("the slots have no end").map_err(Error::file("create a folder in", &parent))
+    }
+
+    pub fn remove_all(repository: &Path) {
+        Self::remove_where(|path| path.to_string_lossy().contains(&hashed(repository)));
+    }
+
+    pub fn empty(&self) -> Result<(), Error> {
+        for path in entries(&self.path).filter(|path| !path.ends_with(LOCK)) {
+            let remove = || fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+            // Some builds leave folders that their owner may not write in.
+            let unlock = |_| Command::new("chmod").args(["-R", "u+rwX"]).arg(&path).output();
+            remove()
+                .or_else(|it| unlock(it).and(remove()))
+                .map_err(Error::file("remove", &path))?;
+        }
+        Ok(())
+    }
+
+    fn try_lock(path: &Path) -> std::io::Result<Option<Self>> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let lock = File::create(path.join(LOCK))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            _ => Ok(Some(Self { path: path.canonicalize()?, _lock: lock })),
+        }
+    }
+
+    fn remove_where(is_picked: impl Fn(&Path) -> bool) {
+        for path in folder("builds").iter().flat_map(|it| entries(it)).filter(|it| is_picked(it)) {
+            if let Ok(Some(folder)) = Self::try_lock(&path) {
+                let _ = folder.empty().map(|()| fs::remove_dir_all(path));
+            }
+        }
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

@@ -1,0 +1,251 @@
+//! Both sides are built alike and apart, and the user's files stay as they are.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use qperf_ci::Program;
+
+use super::project::{Project, SHARED_KEYS, SLOWER};
+use crate::support::{Printed, text, tools};
+
+/// Runs `ROUNDS` rounds of two instructions, and more for each byte of the folder that it was built in.
+const KERNEL: &str = "#include \"rounds.h\"\n.globl _start\n\
+    _start: li t0, ROUNDS + MORE\n1: addi t0, t0, -1\nbnez t0, 1b\nla t0, path\n\
+    2: lbu t1, 0(t0)\naddi t0, t0, 1\nbeqz t1, 4f\n3: addi t1, t1, -1\nbnez t1, 3b\nj 2b\n\
+    4: li t0, 0x100000\nli t1, 0x5555\nsw t1, 0(t0)\n5: j 5b\npath: .string HERE\n";
+/// As many do, it knows neither of the header nor of its own flags. It logs each compilation.
+const MAKEFILE: &str = "SOURCE ?= .\nOBJECTS ?= out\nFLAGS ?= -DMORE=0\n-include .config\n\
+    out/k.elf: $(OBJECTS)/k.o $(OBJECTS)/other.o\n\
+    \tmkdir -p out && $(CC) -nostdlib -static -Wl,-N,-Ttext=0x80000000,--build-id=none $^ -o $@\n\
+    $(OBJECTS)/%.o: $(SOURCE)/%.S\n\
+    \techo >>$$BUILDS && mkdir -p $(OBJECTS) && $(CC) -g $(FLAGS) -DHERE='\"$(CURDIR)\"' -c $< -o $@\n";
+const GROWTH: &str = "+2,000 ";
+
+/// A project that is compiled from its source, with these top lines in its Makefile.
+fn compiled(settings: &str) -> Project {
+    let project = Project::new();
+    let compiler = text(&tools().program(Program::RiscvGcc).unwrap());
+    project.write("Makefile", &format!("CC = {compiler}\n{settings}\n{MAKEFILE}"));
+    project.write("k.S", KERNEL);
+    project.write("other.S", "nop\n");
+    project.write("rounds.h", "#define ROUNDS 100001\n");
+    project.write(".gitignore", "out\ntarget\n.config\n");
+    project.write("qperf.toml", "[case.a]\nbuild = 'make'\nelf = 'out/k.elf'\n");
+    project.commit("from source");
+    project
+}
+
+impl Project {
+    fn slow_down(&self) {
+        self.write("k.S", &KERNEL.replace("+ MORE", "+ MORE + 1000"));
+    }
+
+    #[track_caller]
+    fn check_with(&self, status: i32, variables: &[(&str, &str)]) -> Printed {
+        let mut qperf = self.qperf("check --base HEAD");
+        Printed::expecting(status, qperf.envs(variables.iter().copied()).output().unwrap())
+    }
+
+    /// The tree must show no change as it is, and the planted growth once it is slower.
+    #[track_caller]
+    fn assert_exact_with(&self, variables: &[(&str, &str)]) {
+        self.check_with(0, variables).shows(&["no change"]);
+        self.slow_down();
+        self.check_with(3, variables).says(&[GROWTH]);
+    }
+
+    fn make(&self, variables: &[(&str, &str)]) {
+        let mut make = self.program("make", "");
+        Printed::expecting(0, make.envs(variables.iter().copied()).output().unwrap());
+    }
+}
+
+#[test]
+fn a_build_that_updates_submodules_leaves_the_users_repository_whole() {
+    let (project, module) = (Project::new(), Project::new());
+    project.git("config protocol.file.allow always");
+    project.git(&format!("-c protocol.file.allow=always submodule add '{}' os", module.root()));
+    let keys = SHARED_KEYS.replace("cp source", "git submodule update --init && cp os/source");
+    project.write("qperf.toml", &(keys + "[case.a]"));
+    project.commit("the base");
+    module.kernel(&[SLOWER]);
+    module.commit("slower");
+    for status in [0, 3] {
+        let before = project.files();
+        project.exits(status, "check --base HEAD");
+        assert!(project.files() == before);
+        project.git("status");
+        project.git("-C os pull --ff-only");
+    }
+}
+
+#[test]
+fn the_guest_cannot_tell_the_sides_apart_by_their_path_and_the_users_build_folder_is_untouched() {
+    let project = compiled("");
+    project.assert_exact_with(&[]);
+    assert!(!project.sandbox.path("repo/out").exists());
+}
+
+#[test]
+fn a_variable_that_points_into_the_repository_points_at_each_sides_own_source() {
+    for through_link in [false, true] {
+        let project = compiled("");
+        symlink(project.root(), project.sandbox.path("link")).unwrap();
+        let source =
+            if through_link { text(&project.sandbox.path("link")) } else { project.root() };
+        project.assert_exact_with(&[("SOURCE", &source)]);
+    }
+}
+
+#[test]
+fn a_build_that_compiles_the_users_source_or_another_checkouts_is_refused() {
+    let project = compiled("");
+    project.git("clone . ../second");
+    project.slow_down();
+    let second = text(&project.sandbox.path("second"));
+    project.check_with(1, &[("SOURCE", &second)]).says(&["second/k.S", "compared with itself"]);
+
+    project
+        .write("Makefile", &format!("SOURCE = {}\n{}", project.root(), project.read("Makefile")));
+    project.commit("an absolute path");
+    project.check_with(1, &[]).says(&["repo/k.S", "compared with itself"]);
+}
+
+#[test]
+fn objects_in_a_folder_that_a_variable_names_are_kept_apart() {
+    let project = compiled("");
+    let folder = text(&project.sandbox.path("objects"));
+    let variables = [("OBJECTS", folder.as_str())];
+    project.make(&variables);
+    let before = project.sandbox.contents("objects");
+    project.assert_exact_with(&variables);
+    assert!(project.sandbox.contents("objects") == before);
+
+    // Nothing shows that this folder is for objects, until a build has written some.
+    let project = compiled("OBJECTS = $(SPOT)");
+    let folder = text(&project.sandbox.path("spot"));
+    project.slow_down();
+    project.check_with(3, &[("SPOT", &folder)]).says(&[GROWTH]);
+    project.commit("slower");
+    fs::remove_dir_all(&folder).unwrap();
+    project.qperf("bisect HEAD^ HEAD").env("SPOT", &folder).output().unwrap();
+    project.take_builds();
+    project.make(&[("SPOT", &folder)]);
+    assert_eq!(project.take_builds(), 2, "another commit's objects passed for the user's");
+}
+
+#[test]
+fn an_ignored_config_reaches_both_sides_or_neither() {
+    for (include, total) in [("", 2), ("include = ['.config']", 1)] {
+        let project = compiled("");
+        project.write("qperf.toml", &(project.read("qperf.toml") + include));
+        project.commit("the keys");
+        project.write(".config", "FLAGS = -DMORE=-50000\n");
+        project.assert_exact_with(&[]);
+        let figure =
+            &project.sandbox.json("repo/target/qperf/check/results.json")["cases"][0]["figures"][0];
+        assert_eq!(figure["base"].as_u64().unwrap() / 100_000, total, "{figure}");
+    }
+    let project = compiled("");
+    project.write("qperf.toml", &(project.read("qperf.toml") + "include = ['.confg']"));
+    project.check_with(1, &[]).says(&["cannot include .confg"]);
+}
+
+#[test]
+fn what_the_users_own_build_left_is_no_part_of_the_change_even_if_git_does_not_ignore_it() {
+    let project = compiled("");
+    project.write(".gitignore", "");
+    project.commit("nothing is ignored");
+    project.make(&[("FLAGS", "-DMORE=-50000")]);
+    project.assert_exact_with(&[]);
+}
+
+#[test]
+fn a_second_check_compiles_only_what_was_edited_but_starts_over_for_a_header_or_a_flag() {
+    let project = compiled("");
+    let check = |status, more: &str| {
+        project.check_with(status, &[]).shows(&[more]);
+        project.take_builds()
+    };
+    assert_eq!([check(0, "no change"), check(0, "no change")], [4, 0]);
+    project.slow_down();
+    assert_eq!(check(3, GROWTH), 2);
+    project.write("k.S", KERNEL);
+    assert_eq!(check(0, "no change"), 2);
+    project.write("rounds.h", "#define ROUNDS 101001\n");
+    assert_eq!(check(3, GROWTH), 4);
+    project.git("checkout rounds.h");
+    project.write("Makefile", &project.read("Makefile").replace("MORE=0", "MORE=1000"));
+    assert_eq!(check(3, GROWTH), 4);
+}
+
+#[test]
+fn the_base_is_run_again_whenever_other_bytes_would_boot() {
+    let project = Project::new();
+    for (name, macros) in [("old.elf", &[][..]), ("new.elf", &[SLOWER])] {
+        project.kernel(macros);
+        fs::rename(project.sandbox.path("repo/source.elf"), project.sandbox.path(name)).unwrap();
+    }
+    let link = project.sandbox.path("current.elf");
+    project.write("qperf.toml", &(SHARED_KEYS.replace("source.elf", &text(&link)) + "[case.a]"));
+    project.commit("a kernel from outside");
+    for (target, is_cached) in [("old.elf", false), ("old.elf", true), ("new.elf", false)] {
+        let _ = fs::remove_file(&link);
+        symlink(target, &link).unwrap();
+        let printed = project.exits(0, "check --base HEAD");
+        assert_eq!(
+            printed.shows(&["no change"]).stderr.contains("is cached"),
+            is_cached,
+            "{target}"
+        );
+    }
+    assert!(!project.exits(0, "check --base HEAD --no-cache").stderr.contains("is cached"));
+}
+
+#[test]
+fn no_hook_of_the_users_runs_in_a_sides_folder() {
+    let project = Project::new();
+    let (hooks, log) = (project.sandbox.path("hooks"), project.sandbox.path("hooked"));
+    for hook in ["post-checkout", "post-index-change", "monitor"] {
+        project
+            .sandbox
+            .write_script(&format!("hooks/{hook}"), &format!("echo {hook} >>'{}'", text(&log)));
+    }
+    let keys =
+        SHARED_KEYS.replace("cp source", "git checkout HEAD -- . && git status && cp source");
+    project.write("qperf.toml", &(keys + "[case.a]"));
+    project.commit("a build that runs git");
+    project
+        .sandbox
+        .write("config", format!("[core]\nhooksPath = {0}\nfsmonitor = {0}/monitor", text(&hooks)));
+    let config = text(&project.sandbox.path("config"));
+    project.check_with(0, &[("GIT_CONFIG_GLOBAL", &config)]);
+    assert!(!log.exists(), "{}", project.sandbox.read("hooked"));
+    project.program("git", "checkout HEAD -- .").env("GIT_CONFIG_GLOBAL", config).output().unwrap();
+    assert!(log.exists());
+}
+
+#[test]
+fn a_neighbouring_repository_is_reached_through_the_parent_folder() {
+    let project = compiled("FLAGS = -include ../library/more.h");
+    project.sandbox.write("library/more.h", "#define MORE 7\n");
+    project.git("init ../library");
+    project.assert_exact_with(&[]);
+}
+
+#[test]
+fn a_compilers_error_in_the_base_is_shown_and_a_change_that_mends_it_can_be_accepted() {
+    let project = compiled("");
+    project.write("k.S", "#error the base is broken\n");
+    project.commit("broken");
+    project.write("k.S", KERNEL);
+    project.check_with(1, &[]).says(&[
+        "could not be measured",
+        "error: #error the base is broken",
+        "--accept a",
+    ]);
+    assert!(project.read("target/qperf/check/summary.md").contains("the base is broken"));
+    project.exits(0, "check --base HEAD --accept a").shows(&["case a: accepted"]);
+    project.write("k.S", "#error so is the change\n");
+    project.exits(1, "check --base HEAD --accept a").says(&["so is the change"]);
+}
