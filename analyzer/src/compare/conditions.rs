@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Not;
+use std::sync::LazyLock;
 
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::query::Profile;
-use crate::run::{GuestEnd, Run};
+use crate::run::{CONSOLE_FILE, GuestEnd, Run};
 use crate::window::Trigger;
 
 /// The options of QEMU that describe the machine, and never name a file.
@@ -31,6 +33,9 @@ pub enum Flaw {
     DoubledMetric(String),
     /// The workload's start came again after its stop, so the post phase has work too.
     Restarted,
+    /// The workload does little but print, as when a guest that buffers its console did the work
+    /// before the start marker came out.
+    OnlyPrints,
     /// Something in the run follows the host.
     MayNotRepeat,
     /// Why the figures of calls, locks and switches are wrong.
@@ -61,6 +66,9 @@ pub struct Conditions {
     pub rebooted: bool,
     /// The `--guest-status` to which the run was held.
     pub guest_status: Option<i32>,
+    /// The last line in which the workload spoke of an error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub complaint: Option<String>,
 }
 
 impl Conditions {
@@ -86,8 +94,21 @@ impl Conditions {
             end: run.end.of_guest(),
             rebooted: run.end.has_rebooted,
             guest_status: request.guest_status,
+            complaint: window
+                .output(&run.folder.join(CONSOLE_FILE))
+                .ok()
+                .and_then(|it| complaint(&it)),
         })
     }
+}
+
+fn complaint(output: &[u8]) -> Option<String> {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        let words = "error|fail(ed|ure)?|fatal|cannot|can't|could not|unable|invalid|out of memory|no space|timed out";
+        Regex::new(&format!(r"(?i-u)\b({words})\b")).expect("a valid pattern")
+    });
+    let line = output.rsplit(|&byte| byte == b'\n').find(|line| WORDS.is_match(line))?;
+    Some(format!("{:.200}", String::from_utf8_lossy(line).trim()))
 }
 
 fn options(command: &[String]) -> impl Iterator<Item = (&str, &str)> {

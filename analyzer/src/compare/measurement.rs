@@ -197,10 +197,17 @@ impl Measurement {
         figures.functions.keys().map(part).collect()
     }
 
-    /// The digests of the source lines on which a function's cost arose, if they were kept.
-    pub fn lines(&self, key: &Key) -> Option<Vec<u32>> {
-        let Key::Function { name, .. } = key else { return None };
-        Some(self.place(key)?.1.lines.get(name)?.iter().map(|line| line.digest).collect())
+    /// Whether a function's source is known to differ from that of an `earlier` side.
+    pub fn has_edited(&self, key: &Key, earlier: &Self) -> bool {
+        let Key::Function { name, .. } = key else { return false };
+        let [old, now] = [earlier, self].map(|side| side.place(key)?.1.lines.get(name));
+        // A line that ran on one side alone may only be another path through the same code.
+        old.zip(now).is_some_and(|(old, now)| {
+            old.iter().any(|line| {
+                let mut there = now.iter().filter(|it| it.offset == line.offset).peekable();
+                there.peek().is_some() && there.all(|it| it.digest != line.digest)
+            })
+        })
     }
 
     /// Whether a function ran only as a part of its callers.

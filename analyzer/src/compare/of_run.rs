@@ -20,6 +20,8 @@ use crate::window::Trigger;
 /// The most instructions by which exact counts are cut late, at Enter or at text that was not seen
 /// as it was sent.
 const MARKER_ERROR: u64 = 1000;
+/// The most instructions that it takes to send a buffered byte to the console.
+const BYTE_COST: u64 = 50;
 
 impl Measurement {
     /// Has the profile's own event first, then the others of its recording.
@@ -65,10 +67,23 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
         (!raw.is_whole()).then_some(Flaw::Incomplete),
         raw.metrics.doubled.clone().map(Flaw::DoubledMetric),
         (window.later_starts > 0).then_some(Flaw::Restarted),
+        only_prints(profile).then_some(Flaw::OnlyPrints),
         has_hazard.then_some(Flaw::MayNotRepeat),
         doubts_about_spans(profile).pop().map(Flaw::Mistimed),
     ];
     flaws.into_iter().flatten().collect()
+}
+
+fn only_prints(profile: &Profile) -> bool {
+    let Some((start, stop)) = profile.window().start.as_ref().zip(profile.window().stop.as_ref())
+    else {
+        return false;
+    };
+    let view = profile.view(profile.main_selection());
+    let bytes = stop.console.saturating_sub(start.console);
+    matches!(start.trigger, Trigger::Marker(_))
+        && profile.event().kind == EventKind::Instructions
+        && view.total() <= BYTE_COST * bytes + total_error(&view)
 }
 
 fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {

@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 
-use super::devices::DeviceGuard;
+use super::devices::{DeviceGuard, Mapping};
 use super::entrances::Entrances;
+use super::live::LiveMachine;
 use super::locate::Locator;
-use super::machine::{LiveMachine, Machine};
-use super::spaces::PhysicalMemory;
+use super::machine::Machine;
+use super::paging::PhysicalMemory;
 use super::tasks::TaskReader;
 use super::traps::TrapNotes;
 use super::unwind::Sources;
@@ -44,7 +45,9 @@ impl Guest {
         registers: &'a RegisterSet,
         host_page: Option<HostPage>,
     ) -> LiveMachine<'a> {
-        LiveMachine { vcpu, registers, host_page, guest: self, regimes: Default::default() }
+        let mapping =
+            Mapping { vcpu, arch: self.arch, memory: &self.memory, regimes: Default::default() };
+        LiveMachine { vcpu, registers, host_page, devices: &self.devices, mapping }
     }
 
     /// The row by which to recognize the block's instructions.

@@ -8,22 +8,30 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
+use qperf_format::arch::Arch;
 use qperf_format::question::{Answer, Question};
 
-use super::context::Guest;
 use super::host::Questions;
-use super::machine::{LiveMachine, Machine};
+use super::machine::Machine;
 use super::memo::with_room;
-use super::paging::{Regime, walk};
+use super::paging::{PhysicalMemory, Regime, walk};
+use crate::qemu::Vcpu;
 use crate::sync::lock;
 
-/// Cortex-M shows where its vectors are only in this register of the processor. Reading it changes nothing.
-const VTOR: RangeInclusive<u64> = 0xe000_ed08..=0xe000_ed0b;
+/// Cortex-M shows where its vectors are and why it faulted only in these registers of the processor,
+/// `VTOR` and `CFSR`. Reading them changes nothing.
+const HARMLESS: [RangeInclusive<u64>; 2] = [0xe000_ed08..=0xe000_ed0b, 0xe000_ed28..=0xe000_ed2b];
 /// An unmapped page may soon be memory, but a device's is not asked about again for some such reads.
 const DEVICE_READS: u64 = 64;
 
-/// The regime of each part of the address space, found once for all the reads of a callback.
-pub type Regimes = [OnceCell<Option<Regime>>; 2];
+/// What translates a vCPU's addresses during one callback.
+pub struct Mapping<'a> {
+    pub vcpu: &'a Vcpu,
+    pub arch: &'static Arch,
+    pub memory: &'a PhysicalMemory,
+    /// The regime of each part of the address space is found once for all reads.
+    pub regimes: [OnceCell<Option<Regime>>; 2],
+}
 
 pub struct DeviceGuard {
     /// A QEMU that the user starts has no host to ask.
@@ -48,17 +56,25 @@ impl DeviceGuard {
     }
 
     /// Whether these bytes, which lie in one page, are memory.
-    pub fn allows(&self, machine: &LiveMachine, address: u64, length: usize) -> bool {
-        let (Guest { arch, memory, .. }, Some(host)) = (machine.guest, self.host) else {
+    pub fn allows(
+        &self,
+        machine: &impl Machine,
+        mapping: &Mapping,
+        address: u64,
+        length: usize,
+    ) -> bool {
+        let (Mapping { vcpu, arch, memory, regimes }, Some(host)) = (mapping, self.host) else {
             return true;
         };
         let beyond_first = (length as u64).saturating_sub(1);
-        if arch.stacks_exceptions && (address..=address.wrapping_add(beyond_first)) == VTOR {
+        if arch.stacks_exceptions
+            && HARMLESS.contains(&(address..=address.wrapping_add(beyond_first)))
+        {
             return true;
         }
-        let physical = machine.vcpu.translate(address).or_else(|| {
+        let physical = vcpu.translate(address).or_else(|| {
             let part = Regime::part(arch, address);
-            match (*machine.regimes[part].get_or_init(|| Regime::of(arch, machine, part)))? {
+            match (*regimes[part].get_or_init(|| Regime::of(arch, machine, part)))? {
                 Regime::Identity => Some(Some(arch.wrap(address))),
                 Regime::Window => Some(Some(address & ((1 << 48) - 1))),
                 Regime::Paged(tables, entry_bytes) => {
@@ -68,7 +84,7 @@ impl DeviceGuard {
         });
         match physical {
             Some(physical) => physical.is_some_and(|it| self.is_memory(host, it, beyond_first)),
-            None => self.is_memory_page(host, machine, address - address % arch.page_size),
+            None => self.is_memory_page(host, arch, machine, address - address % arch.page_size),
         }
     }
 
@@ -94,8 +110,14 @@ impl DeviceGuard {
     }
 
     /// Has QEMU's monitor translate. That takes as long as a hundred samples, so its answer is kept.
-    fn is_memory_page(&self, host: &Questions, machine: &LiveMachine, page: u64) -> bool {
-        let (arch, mut asked) = (machine.guest.arch, lock(&self.asked));
+    fn is_memory_page(
+        &self,
+        host: &Questions,
+        arch: &Arch,
+        machine: &impl Machine,
+        page: u64,
+    ) -> bool {
+        let mut asked = lock(&self.asked);
         let key = (machine.address_space(arch), page);
         let entry = with_room(&mut asked).entry(key).or_insert(Asked::Refused(0));
         let Asked::Refused(times) = entry else { return true };

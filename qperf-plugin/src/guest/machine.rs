@@ -4,11 +4,6 @@ use qperf_format::arch::{Arch, Mode};
 use qperf_format::argument::Argument;
 use qperf_format::rule::Register;
 
-use super::context::Guest;
-use super::devices::Regimes;
-use super::vcpus::RegisterSet;
-use crate::qemu::{HostPage, Vcpu};
-
 pub trait Machine {
     fn register(&self, name: &str) -> Option<u64>;
     /// The range must lie within one page. A read fails where a device is.
@@ -61,32 +56,6 @@ pub trait Machine {
             return self.general(arch, *arch.arguments.get(index)?);
         }
         self.word(arch, self.general(arch, arch.sp)? + (index as u64 + 1) * u64::from(arch.word))
-    }
-}
-
-pub struct LiveMachine<'a> {
-    pub vcpu: &'a Vcpu,
-    pub registers: &'a RegisterSet,
-    /// On an old QEMU, the only memory that can be read.
-    pub host_page: Option<HostPage>,
-    pub(super) guest: &'a Guest,
-    pub(super) regimes: Regimes,
-}
-
-impl Machine for LiveMachine<'_> {
-    fn register(&self, name: &str) -> Option<u64> {
-        self.vcpu.register(*self.registers.get(name)?)
-    }
-
-    fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
-        match self.host_page {
-            Some(page) => page.read(address, buffer),
-            None => {
-                self.vcpu.can_read()
-                    && self.guest.devices.allows(self, address, buffer.len())
-                    && self.vcpu.read(address, buffer)
-            }
-        }
     }
 }
 

@@ -4,7 +4,9 @@
 use qperf_format::arch::{Arch, System, Tables};
 
 use super::machine::Machine;
-use super::spaces::PhysicalMemory;
+
+/// Fills a buffer from a physical address, if RAM is there.
+pub type PhysicalMemory = Box<dyn Fn(u64, &mut [u8]) -> bool + Send + Sync>;
 
 /// How the running code's addresses are translated.
 #[derive(Clone, Copy)]

@@ -6,7 +6,8 @@ use qperf_format::address::{Location, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 
 use super::context::Guest;
-use super::machine::{LiveMachine, Machine};
+use super::live::LiveMachine;
+use super::machine::Machine;
 use crate::qemu::{Block, HostPage};
 
 /// Two mappings of the same code give it addresses that agree in the bits below this.

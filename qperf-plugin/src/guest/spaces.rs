@@ -5,10 +5,7 @@ use std::cell::Cell;
 use qperf_format::arch::{Arch, System, Tables};
 
 use super::machine::Machine;
-use super::paging::walk;
-
-/// Fills a buffer from a physical address, if RAM is there.
-pub type PhysicalMemory = Box<dyn Fn(u64, &mut [u8]) -> bool + Send + Sync>;
+use super::paging::{PhysicalMemory, walk};
 
 /// Whose addresses are read.
 #[derive(Clone, Copy)]

@@ -13,7 +13,7 @@ use qperf_format::settings::Callchain;
 use super::{Sources, Unwinder};
 use crate::guest::entrances::Interrupted;
 use crate::guest::machine::fake::FakeMachine;
-use crate::guest::spaces::PhysicalMemory;
+use crate::guest::paging::PhysicalMemory;
 use crate::guest::{HandOver, Locator, TrapNotes};
 
 const CODE: u64 = 0x8000_0000;

@@ -13,7 +13,8 @@ use super::walk::Walk;
 use crate::guest::entrances::Interrupted;
 use crate::guest::locate::Locator;
 use crate::guest::machine::Machine;
-use crate::guest::spaces::{InSpace, PhysicalMemory, Space};
+use crate::guest::paging::PhysicalMemory;
+use crate::guest::spaces::{InSpace, Space};
 use crate::guest::traps::TrapNotes;
 
 /// A call that has not returned yet.

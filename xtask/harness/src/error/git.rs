@@ -18,14 +18,20 @@ pub enum GitError {
     NoCommit(String),
 
     #[error(
+        "this clone is too shallow to show where HEAD forked from {0}, whose later commits would count \
+         against the change; run `git fetch --unshallow` first"
+    )]
+    NoFork(String),
+
+    #[error(
         "{good} is not an ancestor of {bad}; name the older commit first, or start from \
          `git merge-base` of the two"
     )]
     NotAncestor { good: String, bad: String },
 
     #[error(
-        "{cause}{output}\n  if it lacks a file that git ignores, such as .config, name that in the \
-         case's `include`"
+        "{cause}{output}\n  if it lacks what git does not track, such as .config or ../sdk, name that \
+         in the case's `include`"
     )]
     Unbuilt { cause: String, output: String },
 
@@ -41,10 +47,19 @@ pub enum GitError {
 
     #[error(
         "the guest was compiled from {}, and not from the commit's own copy, so one source would be \
-         compared with itself; have the build find its source and put its objects by relative paths",
+         compared with itself; have the build find its source and put its objects by relative paths, \
+         or remove your own objects from the folder that it shares",
         .0.display()
     )]
     SharedSource(PathBuf),
+
+    #[error(
+        "{} is older than {}, which went into it, so an earlier build would be measured; build it \
+         again from clean",
+        kernel.display(),
+        header.display()
+    )]
+    Stale { header: PathBuf, kernel: PathBuf },
 
     #[error("{bad} breaks no limit against {good}, so there is nothing to find; tighten the limit")]
     NoRegression { good: String, bad: String },

@@ -91,7 +91,7 @@ pub enum InputError {
     LauncherEnded(String),
 
     #[error(
-        "`{launcher}` failed ({status}), and never started QEMU through PATH\n  see its messages above"
+        "`{launcher}` failed ({status}), and never started QEMU through PATH; its messages say why"
     )]
     LauncherFailed { launcher: String, status: ExitStatus },
 

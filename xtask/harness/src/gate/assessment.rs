@@ -1,6 +1,6 @@
 //! All that the gate makes of one case's two sides, and the verdict that follows.
 
-use qperf_analyzer::internal::compare::{Comparison, Cost, Flaw, Key, Measurement};
+use qperf_analyzer::internal::compare::{Change, Comparison, Cost, Flaw, Key, Measurement};
 
 use super::finding::{Finding, Variation};
 use super::fitness::fitness;
@@ -59,6 +59,7 @@ impl Assessment {
         if this.judgements.iter().any(|it| it.held.is_dropped) {
             this.findings.push(Finding::LimitsChanged);
         }
+        this.findings.extend(base.and_then(|base| gave_up(base, new)));
         this.doubt(base, new);
         this
     }
@@ -124,13 +125,11 @@ impl Assessment {
         self.judgements.push(judgement);
     }
 
-    /// Figures that are the same to the last instruction need no further evidence. Others need the
-    /// same QEMU, and more than one run if they can vary.
+    /// Deterministic figures that are the same to the last instruction need no further evidence.
+    /// Others need the same QEMU, and more than one run if they can vary.
     fn doubt(&mut self, base: Option<&Measurement>, new: &Measurement) {
-        let Some(method) = new.method().filter(|_| self.judgements.iter().any(|it| !it.is_repeat))
-        else {
-            return;
-        };
+        let differs = self.judgements.iter().any(|it| !it.is_repeat);
+        let Some(method) = new.method().filter(|it| differs || !it.deterministic) else { return };
         let release = |version: &str| Vec::from_iter(version.split('.').take(2)).join(".");
         if let Some(old) = base
             .and_then(Measurement::method)
@@ -150,11 +149,21 @@ impl Assessment {
             ),
             (sides().flat_map(flaws).any(|it| *it == Flaw::MayNotRepeat), Variation::FollowsHost),
             (new.conditions().is_some_and(|it| it.vcpus > 1), Variation::SeveralVcpus),
-            (self.judgements.iter().any(|it| it.is_diffuse), Variation::Diffuse),
+            (self.judgements.iter().any(|it| it.may_be_timing), Variation::Timing),
         ];
         let cause = causes.into_iter().find(|it| it.0 && sides().all(|side| side.schedules() == 1));
         self.findings.extend(cause.map(|it| Finding::Unmeasured(it.1)));
     }
+}
+
+/// A shell with no exit status shows a failure only as a complaint and a workload that ends early.
+fn gave_up(base: &Measurement, new: &Measurement) -> Option<Finding> {
+    let key = new.events[0].main_key();
+    let change = Change::between(base.figure(&key)?, new.figure(&key)?);
+    let [old, now] = [base, new].map(|side| side.conditions()?.complaint.clone());
+    let words = |line: &String| line.replace(|it: char| it.is_ascii_digit(), "");
+    let is_new = old.as_ref().map(words) != now.as_ref().map(words);
+    now.filter(|_| is_new && change.is_significant() && change.delta() < 0).map(Finding::GaveUp)
 }
 
 fn limits(terms: Terms, new: &Measurement) -> Vec<Result<Held, Finding>> {

@@ -15,7 +15,7 @@ use crate::error::{Error, InputError, QemuError};
 use crate::git::Repository;
 use crate::job::{Case, Job, RecordFlags, Sources};
 use crate::record::{Recorder, Reruns};
-use crate::sides::Workspace;
+use crate::sides::{Workspace, audit_in_place};
 use crate::store::{RunFolder, Stamp, Store, build_stamp};
 use crate::supervise::Observer;
 
@@ -160,7 +160,11 @@ impl Bench<'_> {
     }
 
     fn prepare<'a>(&self, job: &'a Job) -> Result<Recorder<'a>, Error> {
-        let Some(workspace) = self.workspace else { return Recorder::prepare(job) };
+        let Some(workspace) = self.workspace else {
+            let recorder = Recorder::prepare(job)?;
+            audit_in_place(recorder.binaries().take(1))?;
+            return Ok(recorder);
+        };
         let recorder = Recorder::prepare(job).map_err(|error| workspace.explain(error))?;
         workspace.audit(&recorder.input_files(), recorder.binaries())?;
         Ok(recorder)

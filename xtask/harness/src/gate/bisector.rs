@@ -72,7 +72,6 @@ impl Bisector<'_> {
             is_past: true,
         };
         let outcomes = bench.measure(&tasks, observer);
-        self.workspace.outdate_strays();
         let assess = |(case, outcome): (&&Case, _)| match outcome {
             Err(error) => Finding::Failed(error).into(),
             Ok(measurement) => {

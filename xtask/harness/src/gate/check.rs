@@ -11,7 +11,7 @@ use super::assessment::{Assessment, Terms};
 use super::bench::{Bench, SCHEDULES, Settings, Shown, Task, remember};
 use super::finding::Finding;
 use super::trials::{Standing, Trial, trials};
-use crate::error::{Class, Error, InputError};
+use crate::error::{Error, InputError};
 use crate::git::Repository;
 use crate::job::{Case, Config};
 use crate::sides::{Source, Workspace};
@@ -137,8 +137,7 @@ impl Check<'_> {
                     is_past: true,
                     ..bench
                 };
-                let bases = measure_some(&past, tasks.collect(), observer)
-                    .inspect_err(|_| workspace.outdate_strays())?;
+                let bases = measure_some(&past, tasks.collect(), observer)?;
                 let refusal = || {
                     config_error.clone().map(|reason| {
                         Err(InputError::Config { path: self.config_path.into(), reason }.into())
@@ -183,7 +182,18 @@ impl Check<'_> {
                 (each(false, Standing::Established), Some(reason))
             }
             Some(Err(error)) => return Err(error),
-            None if repository.tracks(self.config_path) => (each(true, Standing::Proposed), None),
+            None if repository.tracks(self.config_path) => {
+                match workspace.moved_file(self.config_path)? {
+                    Some(path) => {
+                        let reason = format!(
+                            "the base has it at {}, and its gate cannot follow the move",
+                            path.display()
+                        );
+                        (each(false, Standing::Established), Some(reason))
+                    }
+                    None => (each(true, Standing::Proposed), None),
+                }
+            }
             None => (each(true, Standing::Established), None),
         })
     }
@@ -239,7 +249,7 @@ fn of_commit(
     new: &Measurement,
 ) -> Assessment {
     let terms = Terms::Commit(&trial.case.limits, trial.earlier_limits.as_deref());
-    let is_barred = |it: &Finding| it.class() == Some(Class::Failure) && it.can_be_accepted();
+    let is_barred = |it: &Finding| it.can_be_accepted() && !matches!(it, Finding::GaveUp(_));
     let obstacle = match base {
         Ok(Some(base)) => {
             let mut assessment = Assessment::new(Some(&base), new, terms);

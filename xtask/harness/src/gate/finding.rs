@@ -25,6 +25,8 @@ pub enum Finding {
         end: GuestEnd,
     },
     Flawed(Flaw),
+    /// The workload shrank, and printed this line, which the base did not.
+    GaveUp(String),
     /// The sides differ in how they were measured.
     Unlike {
         what: &'static str,
@@ -66,8 +68,8 @@ pub enum Variation {
     NotDeterministic,
     FollowsHost,
     SeveralVcpus,
-    /// Many functions moved a little, as they do when the timer's ticks shift.
-    Diffuse,
+    /// Code that was not edited moved, as it does when the timer's ticks shift.
+    Timing,
 }
 
 impl Finding {
@@ -80,6 +82,7 @@ impl Finding {
             | Self::CutMissed { .. }
             | Self::Flawed(Flaw::CutShort(_)) => Some(Class::GuestFailed),
             Self::Flawed(_)
+            | Self::GaveUp(_)
             | Self::Unlike { .. }
             | Self::Missing { .. }
             | Self::NotInBaseline(_)
@@ -99,7 +102,7 @@ impl Finding {
     /// Whether a maintainer can let it through. What is wrong with the change itself never can be, as
     /// the change is the next base.
     pub fn can_be_accepted(&self) -> bool {
-        matches!(self, Self::OfBase(_) | Self::OfDropped(_) | Self::Unlike { .. })
+        matches!(self, Self::OfBase(_) | Self::OfDropped(_) | Self::Unlike { .. } | Self::GaveUp(_))
     }
 
     /// Whether the base would have used a file that is not its own, which no case can excuse.

@@ -18,8 +18,8 @@ pub struct Judgement {
     pub is_new: bool,
     /// Both sides did the same work to the last instruction, so the figure has no error.
     pub is_repeat: bool,
-    /// The figure's parts moved by more than the limit, and no one of them made half of that.
-    pub is_diffuse: bool,
+    /// Code that was not edited moved by enough to decide the ruling, as it does when ticks shift.
+    pub may_be_timing: bool,
     pub ruling: Ruling,
 }
 
@@ -99,10 +99,16 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
         let waiter = base.and_then(|base| waiter(&parts, change, up, [base, new]));
         waiter.map_or(Ruling::Holds, |(key, change)| Ruling::Masked(key.clone(), *change))
     };
-    let moves = parts.iter().filter(|(_, it)| it.is_significant()).map(|(_, it)| it.delta().abs());
-    let (all, largest) = (moves.clone().sum::<i128>(), moves.max().unwrap_or(0));
-    let is_diffuse = all as f64 > up && 2 * largest < all;
-    Some(Judgement { held, change, is_new: before.is_none(), is_repeat, is_diffuse, ruling })
+    let whole = parts.is_empty().then(|| (key.clone(), change));
+    let unexplained = parts.iter().chain(&whole).filter(|(key, it)| {
+        it.is_significant() && base.is_some_and(|base| !new.has_edited(key, base))
+    });
+    let doubt = unexplained.map(|(_, it)| it.delta().abs()).sum::<i128>() as f64;
+    let [least, seen, most] = [delta - doubt, delta, delta + doubt].map(|delta| {
+        delta > up || -delta > down || !range.contains(&((change.base as f64 + delta) as u64))
+    });
+    let may_be_timing = least != seen || seen != most;
+    Some(Judgement { held, change, is_new: before.is_none(), is_repeat, may_be_timing, ruling })
 }
 
 fn parts(key: &Key, base: &Measurement, new: &Measurement) -> Vec<(Key, Change)> {
@@ -131,7 +137,7 @@ fn waiter<'a>(
     let shrunk @ (key, fall) = moved().min_by_key(|(_, it)| it.delta())?;
     let (grown, _) = moved().max_by_key(|(_, it)| it.delta())?;
     let slack = (-fall.delta() / BALANCE_RATIO).max(total.error.into());
-    let has_same_code = base.lines(key).zip(new.lines(key)).is_none_or(|(old, now)| old == now);
     let is_balanced = -fall.delta() as f64 > allowed && total.delta().abs() <= slack;
-    (is_balanced && fall.new > 0 && has_same_code && !base.is_inlined(grown)).then_some(shrunk)
+    (is_balanced && fall.new > 0 && !new.has_edited(key, base) && !base.is_inlined(grown))
+        .then_some(shrunk)
 }

@@ -52,10 +52,11 @@ pub fn held(limits: &[Limit], run: &Measurement) -> Vec<Result<Held, Finding>> {
     };
     let mut defaults = Held::on_each_total(run, DEFAULT_PERCENT);
     let main = defaults[0].clone();
-    // A workload that starts again does so in the post phase, where it must not grow unseen.
-    if flaws(run).any(|flaw| *flaw == Flaw::Restarted) {
-        let key = Key::Total { event: run.events[0].name().into(), phase: "post".into() };
-        defaults.extend(run.figure(&key).map(|_| Held { key, ..main.clone() }));
+    // Work that falls outside the workload must not grow there unseen.
+    for (sign, phase) in [(Flaw::OnlyPrints, "boot"), (Flaw::Restarted, "post")] {
+        let key = Key::Total { event: run.events[0].name().into(), phase: phase.into() };
+        let has_work = flaws(run).any(|flaw| *flaw == sign) && run.figure(&key).is_some();
+        defaults.extend(has_work.then(|| Held { key, ..main.clone() }));
     }
     defaults.retain(|default| {
         bounds(&default.key)

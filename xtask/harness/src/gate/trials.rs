@@ -69,9 +69,8 @@ pub fn trials(
         }
         let is_waived = trial.is_accepted;
         trials.push(trial);
-        for other in
-            olds.into_iter().filter(|&it| !is_accepted(it) && !(is_waived && it.name == old.name))
-        {
+        let is_excused = |it: &Case| is_accepted(it) || (is_waived && it.name == old.name);
+        for other in olds.into_iter().filter(|&it| !is_excused(it)) {
             let kernel = if other.name == old.name { case } else { other };
             trials.push(dropped(other, other.operated_as(case)?.with_guest_of(kernel)?)?);
         }

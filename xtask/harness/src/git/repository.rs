@@ -57,9 +57,29 @@ impl Repository {
         self.git(&["merge-base", "--is-ancestor", older, newer]).is_ok()
     }
 
-    /// The commit at which `HEAD` forked from this one, if the clone reaches back that far.
-    pub fn fork_point(&self, id: &str) -> Option<String> {
-        self.git(&["merge-base", id, "HEAD"]).ok()
+    /// The commit at which `HEAD` forked from `revision`, whose commit is `id`.
+    pub fn fork_point(&self, revision: &str, id: &str) -> Result<String, GitError> {
+        if let Ok(fork) = self.git(&["merge-base", id, "HEAD"]) {
+            return Ok(fork);
+        }
+        // The oldest commits of a shallow clone still name their parents.
+        let oldest = self.git(&["rev-list", "--max-parents=0", "HEAD"])?;
+        let objects = oldest
+            .lines()
+            .map(|it| self.git(&["cat-file", "commit", it]))
+            .collect::<Result<Vec<_>, _>>()?;
+        let headers = objects.iter().flat_map(|it| it.lines().take_while(|line| !line.is_empty()));
+        let mut parents = headers.filter_map(|line| line.strip_prefix("parent "));
+        if let Some(fork) = parents.find_map(|it| self.git(&["merge-base", id, it]).ok()) {
+            return Ok(fork);
+        }
+        // A CI system names the fork by its id, and a branch may have gone on since.
+        let is_stated =
+            id.starts_with(revision) && self.facts(id)?.time <= self.facts("HEAD")?.time;
+        match is_stated || self.git(&["rev-parse", "--is-shallow-repository"])? == "false" {
+            true => Ok(id.into()),
+            false => Err(GitError::NoFork(revision.into())),
+        }
     }
 
     /// The words of a trailer, in all commits since `base`.

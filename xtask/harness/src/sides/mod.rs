@@ -6,5 +6,6 @@ mod source;
 mod variables;
 mod workspace;
 
+pub use audit::audit_in_place;
 pub use source::Source;
 pub use workspace::Workspace;

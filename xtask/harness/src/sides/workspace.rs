@@ -39,7 +39,7 @@ pub struct Workspace<'a> {
     pub(super) differing: BTreeSet<PathBuf>,
     /// When the present side's turn began.
     pub(super) began: SystemTime,
-    /// The guest's files that a build wrote outside the workspace.
+    /// The guest's files and objects that a build wrote outside the workspace.
     pub(super) written_outside: Mutex<BTreeSet<PathBuf>>,
     /// The untracked files of the last side that was built.
     products: BTreeSet<PathBuf>,
@@ -154,6 +154,14 @@ impl<'a> Workspace<'a> {
         Some(self.root.join(file.canonicalize().ok()?.strip_prefix(&self.repository.root).ok()?))
     }
 
+    /// Where the present side has a file of this one's name that the user's tree no longer has.
+    pub fn moved_file(&self, file: &Path) -> Result<Option<PathBuf>, Error> {
+        let mut files = git_paths(&self.root, &["ls-files", "-z"])?.into_iter();
+        Ok(files.find(|it| {
+            it.file_name() == file.file_name() && !self.repository.root.join(it).exists()
+        }))
+    }
+
     pub fn clear(&self) -> Result<(), Error> {
         self.home.empty()
     }
@@ -166,8 +174,8 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// Makes what another commit's build left outside look old, so that the next build replaces it.
-    pub fn outdate_strays(&self) {
+    /// Makes what a side's build left outside look old, so that the next build replaces it.
+    fn outdate_strays(&self) {
         self.strays().iter().for_each(|file| set_time(file, SystemTime::UNIX_EPOCH));
     }
 
@@ -203,6 +211,12 @@ impl<'a> Workspace<'a> {
                 let _ = symlink(&path, self.root.with_file_name(name));
             }
         }
+    }
+}
+
+impl Drop for Workspace<'_> {
+    fn drop(&mut self) {
+        self.outdate_strays();
     }
 }
 

@@ -66,12 +66,26 @@ fn a_killed_qemu_is_status_4_with_what_was_sampled() {
 }
 
 #[test]
-fn a_qemu_that_does_not_answer_is_ended_all_the_same() {
+fn a_qemu_that_was_stopped_still_writes_its_last_samples() {
     let (_sandbox, qperf, qemu) = hanging();
+    kill_process(qemu, Signal::STOP).unwrap();
+    let printed = interrupt(qperf);
+    assert!(has_ended(qemu) && !printed.stderr.contains("no end"), "{}", printed.stderr);
+}
+
+#[test]
+fn a_qemu_that_does_not_answer_is_ended_all_the_same() {
+    // Behind this script, no signal but the last reaches QEMU.
+    let sandbox = Sandbox::scripted(b"~{^");
+    sandbox.write_script("qemu-system-riscv64", "trap '' TERM\nqemu-system-riscv64 \"$@\"\nexit");
+    let flags = ["--qemu", "./qemu-system-riscv64", "--qemu-arg", "-pidfile pid"];
+    let qperf = sandbox.start_profile(&flags);
+    sandbox.await_bytes("run/qperf.bin", 4000);
+    let qemu = sandbox.await_pid("pid");
     kill_process(qemu, Signal::STOP).unwrap();
     kill_process(Pid::from_child(&qperf), Signal::TERM).unwrap();
     Printed::expecting(0, qperf.wait_with_output().unwrap()).says(&["last samples are missing"]);
-    assert!(has_ended(qemu));
+    wait_until("QEMU's end", || has_ended(qemu));
 }
 
 #[test]

@@ -149,6 +149,8 @@ fn a_limit_holds_its_own_event_and_diff_agrees_with_check() {
     sandbox.write(baseline, sandbox.read(baseline).replace("300", "200"));
     sandbox.exits(3, &["check"]).says(&["workload (mmio) is 300, +100"]);
     configure("limit = [{ absolute = 0 }]");
+    sandbox.exits(3, &["check"]).says(&["workload (mmio) is 300, +100"]);
+    configure("limit = [{ absolute = 0 }, { event = 'mmio', absolute = 100 }]");
     sandbox.exits(0, &["check"]);
     configure("limit = [{ event = 'mmio', function = 'chatter', absolute = 99 }]");
     sandbox.exits(3, &["check"]).says(&["chatter in workload (mmio) is 300, +100"]);

@@ -96,8 +96,7 @@ impl Check {
             repository = Repository::find()?;
             let named = repository.resolve(revision)?;
             // Commits that only the base has would count against the change in reverse.
-            let base =
-                Commit { id: repository.fork_point(&named).unwrap_or(named.clone()), dirty: false };
+            let base = Commit { id: repository.fork_point(revision, &named)?, dirty: false };
             if base.id != named {
                 results.warnings.push(format!("HEAD lacks some commits of {revision}, so the base is {base}, where the two part"));
             }

@@ -39,7 +39,7 @@ pub fn compare(
         findings = Assessment::new(Some(base), new, Terms::Growth(f64::MAX)).findings;
     }
     findings.retain(|it| {
-        !matches!(it, Finding::NotInBaseline(_) | Finding::Unmeasured(Variation::Diffuse))
+        !matches!(it, Finding::NotInBaseline(_) | Finding::Unmeasured(Variation::Timing))
     });
     comparison.warnings.extend(findings.iter().map(|finding| Words::default().fact(finding)));
     Ok(comparison)

@@ -120,8 +120,14 @@ impl Words {
                 Flaw::DoubledMetric(name) => format!("{name:?} is both a counter and a QPERF_METRIC figure; rename one of the two"),
                 Flaw::Mistimed(reason) => reason.clone(),
                 Flaw::Restarted => "the workload started again after its stop".into(),
+                Flaw::OnlyPrints => "the workload does little but print".into(),
                 Flaw::MayNotRepeat => "something in the run follows the host".into(),
             },
+            Finding::GaveUp(line) => format!(
+                "the workload shrank and now prints {:?}, so it may have given up; make sure that the guest still \
+                 does its work",
+                printable(line)
+            ),
             Finding::Unlike { what, values } => format!(
                 "the sides were not measured alike: {}; undo that, or save the baseline again if there is one",
                 changed(what, values)
@@ -160,7 +166,7 @@ impl Words {
                 Variation::NotDeterministic => "without --deterministic, runs also vary by themselves, which the sampling error leaves out".into(),
                 Variation::FollowsHost => "something in the run follows the host, and one run does not show how far that moves the figures".into(),
                 Variation::SeveralVcpus => "with one schedule, the figures hold for one order of the vCPUs' turns".into(),
-                Variation::Diffuse => "many functions moved, and with one schedule the figures hold for one timing of the timer's ticks".into(),
+                Variation::Timing => "code that was not edited moved, and with one schedule the figures hold for one timing of the timer's ticks".into(),
             },
             Finding::NewCase(None) => "the base does not have this case".into(),
             Finding::NewCase(Some(finding)) => format!(

@@ -37,6 +37,9 @@ fn worse_locality_passes_a_limit_on_instructions_and_fails_one_on_cycles() {
     assert!(page["events"][1]["facts"].to_string().contains("from a model"));
     assert!(sandbox.read("target/qperf/check/a/diff.md").contains("from a model"));
     sandbox.write("qperf.toml", config("instructions", ""));
+    sandbox.exits(3, &["check"]).says(&["workload (cycles)", "the limit is +0.1%"]);
+    let wide = "[[case.a.limit]]\nevent = 'cycles'\nrelative = '200%'";
+    sandbox.write("qperf.toml", config("instructions", wide));
     sandbox.exits(0, &["check"]);
 
     sandbox.write("qperf.toml", config("instructions", "").replace("128K", "256K"));

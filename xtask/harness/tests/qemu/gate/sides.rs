@@ -249,3 +249,73 @@ fn a_compilers_error_in_the_base_is_shown_and_a_change_that_mends_it_can_be_acce
     project.write("k.S", "#error so is the change\n");
     project.exits(1, "check --base HEAD --accept a").says(&["so is the change"]);
 }
+
+#[test]
+fn objects_that_are_built_in_a_repository_beside_this_one_are_each_sides_own() {
+    let project = compiled("SOURCE = ../sdk\nOBJECTS = ../sdk\nFLAGS = -I. -DMORE=0");
+    project.git("init ../sdk");
+    for name in ["k.S", "other.S"] {
+        let [from, to] = ["repo", "sdk"].map(|it| project.sandbox.path(it).join(name));
+        fs::rename(from, to).unwrap();
+    }
+    project.commit("with an SDK");
+    project.check_with(0, &[]).shows(&["no change"]);
+    project.write("rounds.h", "#define ROUNDS 101001\n");
+    project.check_with(3, &[]).says(&[GROWTH]);
+
+    // The user's own objects are up to date as far as this Makefile knows.
+    project.make(&[]);
+    project.check_with(1, &[]).says(&["../sdk/", "remove your own objects"]);
+}
+
+#[test]
+fn a_project_that_moves_to_another_folder_must_be_accepted() {
+    let project = Project::new();
+    fs::create_dir(project.sandbox.path("repo/firmware")).unwrap();
+    project.kernel(&[SLOWER]);
+    project.git("mv qperf.toml source.elf firmware");
+    for (status, flags) in [(1, ""), (0, "--accept a")] {
+        let mut qperf = project.qperf(&format!("check --base HEAD {flags}"));
+        let output = qperf.current_dir(project.sandbox.path("repo/firmware")).output().unwrap();
+        Printed::expecting(status, output).says(&["the base has it at qperf.toml"]);
+    }
+}
+
+#[test]
+fn a_shallow_clone_is_judged_only_if_it_shows_the_fork() {
+    let project = Project::new();
+    let fork = project.git("rev-parse HEAD");
+    project.git("branch next");
+    project.git("switch --create slower");
+    project.commit("nothing yet");
+    project.kernel(&[SLOWER]);
+    project.commit("slower");
+    project.git("switch next");
+    project.commit("harmless");
+    project.git("switch main");
+    project.git("branch fork");
+    project.kernel(&[SLOWER]);
+    project.commit("as slow");
+    let url = format!("file://{}", project.root());
+    for (branch, base, status) in
+        [("slower", "origin/main", 1), ("slower", &fork, 3), ("next", "origin/fork", 0)]
+    {
+        let clone = project.sandbox.path(&format!("clone-{status}"));
+        let flags = format!("--depth 1 --no-single-branch --branch {branch}");
+        project.git(&format!("clone {flags} '{url}' '{}'", text(&clone)));
+        let output = project.qperf(&format!("check --base {base}")).current_dir(clone).output();
+        let printed = Printed::expecting(status, output.unwrap());
+        assert_eq!(printed.stderr.contains("git fetch --unshallow"), status == 1);
+    }
+}
+
+#[test]
+fn a_kernel_that_is_older_than_its_header_is_not_held_to_a_baseline() {
+    let project = compiled("");
+    project.write("other.S", "#include \"code.h\"\n");
+    project.write("code.h", "nop\n");
+    project.exits(0, "check --save-baseline");
+    project.exits(0, "check");
+    project.write("code.h", "nop\nnop\n");
+    project.exits(1, "check").says(&["code.h", "from clean"]);
+}

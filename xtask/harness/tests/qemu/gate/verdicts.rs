@@ -102,6 +102,16 @@ fn a_guest_that_resets_under_one_schedule_of_ten_has_failed() {
 }
 
 #[test]
+fn work_that_a_buffered_console_puts_before_the_start_marker_is_held() {
+    let markers = "start-marker = 'BEGIN'\nstop-marker = 'END'";
+    let sandbox = saved(&scripted(b"~BEGIN\nresult\nEND\n"), markers);
+    check(&sandbox, 0, &scripted(b"~BEGIN\nresult\nEND\n"));
+    check(&sandbox, 3, &scripted(b"~~BEGIN\nresult\nEND\n")).says(&["boot is"]);
+    let sandbox = saved(&scripted(b"~BEGIN\n~END\n"), markers);
+    check(&sandbox, 0, &scripted(b"~~BEGIN\n~END\n"));
+}
+
+#[test]
 fn the_total_is_held_beside_limits_on_its_fall_or_on_other_figures() {
     for limit in ["shrink = '20%'", "phase = 'boot'\nrelative = '1%'"] {
         let sandbox = saved(&scripted(b"~{~}"), &format!("[[case.a.limit]]\n{limit}"));
@@ -294,4 +304,12 @@ fn a_version_1_baseline_gates_and_says_what_it_cannot_check() {
     sandbox.exits(0, &["check", "--accept", "a"]);
     check(&sandbox, 3, &scripted(b"{~}"));
     check(&sandbox, 4, &scripted(b"{%")).says(&["had a stop", "reset itself"]);
+}
+
+#[test]
+fn a_workload_that_shrinks_and_newly_complains_is_no_gain() {
+    let sandbox = saved(&scripted(b"{~~~~error count 0\n}"), "");
+    check(&sandbox, 0, &scripted(b"{~~~error count 10\n}"));
+    check(&sandbox, 1, &scripted(b"{~~~error: out of memory\n}")).says(&["out of memory"]);
+    sandbox.exits(0, &["check", "--accept", "a"]);
 }

@@ -101,7 +101,8 @@ fn the_failure_lines_of_kernels_and_test_runners_fail() {
 
 #[test]
 fn a_cortex_m_in_hard_fault_fails_and_one_that_uses_semihosting_passes() {
-    let project = Project::of_guest(&faulting(&[SEMIHOSTING_CALL]), "timeout = 120");
+    let keys = "timeout = 120\nstop-at = 'power_off'";
+    let project = Project::of_guest(&faulting(&[SEMIHOSTING_CALL]), keys);
     project.exits(0, "check --base HEAD");
     project.assert_fails(&faulting(&[]), "stuck in its HardFault handler");
 }

@@ -14,6 +14,7 @@ start-marker = "GO"
 stop-marker = "END"
 trace = ["serve", "request:arg1"]
 limit = [
+    { relative = "5%" },
     { trace = "serve", figure = "p99", relative = "5%" },
     { trace = "serve", figure = "median", absolute = 0 },
     { trace = "serve", figure = "calls", phase = "boot", max = 7 },
@@ -24,6 +25,7 @@ limit = [
 [case.faults]
 event = "trap"
 limit = [
+    { absolute = 2 },
     { trap = "page fault", absolute = 1 },
     { trap = "breakpoint", max = 0 },
     { figure = "task_switches", max = 0 },
