@@ -66,6 +66,8 @@ pub struct Conditions {
     pub rebooted: bool,
     /// The `--guest-status` to which the run was held.
     pub guest_status: Option<i32>,
+    /// How many bytes the workload printed.
+    pub printed: Option<usize>,
     /// The last line in which the workload spoke of an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub complaint: Option<String>,
@@ -81,6 +83,7 @@ impl Conditions {
         filters.sort_by_key(|flag| (!flag.starts_with("--replace=")).then(|| flag.clone()));
         let machine = options(&run.command).filter(|(name, _)| MACHINE_OPTIONS.contains(name));
         let (callchain, depth) = (settings.callchain.name(), settings.max_depth);
+        let output = window.output(&run.folder.join(CONSOLE_FILE)).ok();
         Some(Self {
             start: window.start.as_ref().map(|start| start.trigger.clone()),
             stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),
@@ -94,10 +97,8 @@ impl Conditions {
             end: run.end.of_guest(),
             rebooted: run.end.has_rebooted,
             guest_status: request.guest_status,
-            complaint: window
-                .output(&run.folder.join(CONSOLE_FILE))
-                .ok()
-                .and_then(|it| complaint(&it)),
+            printed: output.as_ref().map(Vec::len),
+            complaint: output.and_then(|it| complaint(&it)),
         })
     }
 }

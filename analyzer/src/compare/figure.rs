@@ -39,6 +39,18 @@ pub enum Key {
 }
 
 impl Key {
+    /// The same figure in another phase.
+    pub fn in_phase(&self, other: &str) -> Self {
+        let mut key = self.clone();
+        if let Self::Total { phase, .. }
+        | Self::Function { phase, .. }
+        | Self::Timed { phase, .. } = &mut key
+        {
+            *phase = other.into();
+        }
+        key
+    }
+
     pub fn phase(&self) -> Option<&str> {
         match self {
             Self::Total { phase, .. } | Self::Function { phase, .. } => Some(phase),

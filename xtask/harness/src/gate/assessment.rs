@@ -1,9 +1,9 @@
 //! All that the gate makes of one case's two sides, and the verdict that follows.
 
-use qperf_analyzer::internal::compare::{Change, Comparison, Cost, Flaw, Key, Measurement};
+use qperf_analyzer::internal::compare::{Comparison, Cost, Flaw, Key, Measurement};
 
 use super::finding::{Finding, Variation};
-use super::fitness::fitness;
+use super::fitness::{false_gain, fitness};
 use super::judge::{Judgement, Ruling, judge};
 use super::limits::{Held, flaws, held};
 use crate::error::Class;
@@ -59,7 +59,7 @@ impl Assessment {
         if this.judgements.iter().any(|it| it.held.is_dropped) {
             this.findings.push(Finding::LimitsChanged);
         }
-        this.findings.extend(base.and_then(|base| gave_up(base, new)));
+        this.findings.extend(base.and_then(|base| false_gain(base, new)));
         this.doubt(base, new);
         this
     }
@@ -79,7 +79,9 @@ impl Assessment {
     /// Whether a limit is surely broken, or `None` if the sides cannot be compared. A search for the
     /// first commit that breaks one needs no more than that, so a coarse figure counts as unbroken.
     pub fn is_regression(&self) -> Option<bool> {
-        let is_coarse = |it: &Judgement| matches!(it.ruling, Ruling::Holds | Ruling::TooCoarse);
+        let is_coarse = |it: &Judgement| {
+            matches!(it.ruling, Ruling::Holds | Ruling::TooCoarse | Ruling::Shifted(..))
+        };
         let is_fit = self.findings.iter().all(|it| it.class().is_none());
         match self.verdict() {
             Some(Class::Regression) => Some(true),
@@ -154,16 +156,6 @@ impl Assessment {
         let cause = causes.into_iter().find(|it| it.0 && sides().all(|side| side.schedules() == 1));
         self.findings.extend(cause.map(|it| Finding::Unmeasured(it.1)));
     }
-}
-
-/// A shell with no exit status shows a failure only as a complaint and a workload that ends early.
-fn gave_up(base: &Measurement, new: &Measurement) -> Option<Finding> {
-    let key = new.events[0].main_key();
-    let change = Change::between(base.figure(&key)?, new.figure(&key)?);
-    let [old, now] = [base, new].map(|side| side.conditions()?.complaint.clone());
-    let words = |line: &String| line.replace(|it: char| it.is_ascii_digit(), "");
-    let is_new = old.as_ref().map(words) != now.as_ref().map(words);
-    now.filter(|_| is_new && change.is_significant() && change.delta() < 0).map(Finding::GaveUp)
 }
 
 fn limits(terms: Terms, new: &Measurement) -> Vec<Result<Held, Finding>> {

@@ -74,7 +74,7 @@ impl Bench<'_> {
                     ));
                 }
                 let job = self.job(task, false, observer)?;
-                self.run(task, &self.prepare(&job)?, observer)
+                self.run(task, &self.prepare(task.case, &job)?, observer)
             }
         };
         let outcomes = tasks.iter().enumerate().map(measure).collect();
@@ -96,10 +96,12 @@ impl Bench<'_> {
         for (task, cell) in tasks.iter().zip(&jobs) {
             let job = self.job(task, last_build == Some(&task.case.build), observer);
             last_build = job.is_ok().then_some(&task.case.build);
-            slots.push(match job.and_then(|job| self.prepare(cell.get_or_init(|| job))) {
-                Ok(recorder) => (task, Some((stamps(&recorder), recorder)), None),
-                Err(error) => (task, None, Some(Err(error))),
-            });
+            slots.push(
+                match job.and_then(|job| self.prepare(task.case, cell.get_or_init(|| job))) {
+                    Ok(recorder) => (task, Some((stamps(&recorder), recorder)), None),
+                    Err(error) => (task, None, Some(Err(error))),
+                },
+            );
         }
         observer.progress(&format!("running {threads} cases at a time"));
         let (queue, observer) = (Mutex::new(slots.iter_mut()), &*observer);
@@ -159,10 +161,13 @@ impl Bench<'_> {
         Ok(job)
     }
 
-    fn prepare<'a>(&self, job: &'a Job) -> Result<Recorder<'a>, Error> {
+    fn prepare<'a>(&self, case: &Case, job: &'a Job) -> Result<Recorder<'a>, Error> {
         let Some(workspace) = self.workspace else {
             let recorder = Recorder::prepare(job)?;
-            audit_in_place(recorder.binaries().take(1))?;
+            // A kernel that was built elsewhere may well be older than a fresh checkout.
+            if case.build.is_some() || recorder.has_launcher() {
+                audit_in_place(recorder.binaries().take(1))?;
+            }
             return Ok(recorder);
         };
         let recorder = Recorder::prepare(job).map_err(|error| workspace.explain(error))?;

@@ -249,11 +249,10 @@ fn of_commit(
     new: &Measurement,
 ) -> Assessment {
     let terms = Terms::Commit(&trial.case.limits, trial.earlier_limits.as_deref());
-    let is_barred = |it: &Finding| it.can_be_accepted() && !matches!(it, Finding::GaveUp(_));
     let obstacle = match base {
         Ok(Some(base)) => {
             let mut assessment = Assessment::new(Some(&base), new, terms);
-            match assessment.findings.iter().position(is_barred) {
+            match assessment.findings.iter().position(Finding::rules_out_base) {
                 Some(index) if trial.standing == Standing::Proposed => {
                     Some(assessment.findings.remove(index))
                 }

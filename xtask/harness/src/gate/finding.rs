@@ -27,6 +27,8 @@ pub enum Finding {
     Flawed(Flaw),
     /// The workload shrank, and printed this line, which the base did not.
     GaveUp(String),
+    /// The workload shrank, and this function's cost after it grew by as much.
+    Deferred(Key),
     /// The sides differ in how they were measured.
     Unlike {
         what: &'static str,
@@ -83,6 +85,7 @@ impl Finding {
             | Self::Flawed(Flaw::CutShort(_)) => Some(Class::GuestFailed),
             Self::Flawed(_)
             | Self::GaveUp(_)
+            | Self::Deferred(_)
             | Self::Unlike { .. }
             | Self::Missing { .. }
             | Self::NotInBaseline(_)
@@ -102,7 +105,12 @@ impl Finding {
     /// Whether a maintainer can let it through. What is wrong with the change itself never can be, as
     /// the change is the next base.
     pub fn can_be_accepted(&self) -> bool {
-        matches!(self, Self::OfBase(_) | Self::OfDropped(_) | Self::Unlike { .. } | Self::GaveUp(_))
+        self.rules_out_base()
+            || matches!(self, Self::OfDropped(_) | Self::GaveUp(_) | Self::Deferred(_))
+    }
+
+    pub fn rules_out_base(&self) -> bool {
+        matches!(self, Self::OfBase(_) | Self::Unlike { .. })
     }
 
     /// Whether the base would have used a file that is not its own, which no case can excuse.

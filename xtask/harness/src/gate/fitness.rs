@@ -1,9 +1,10 @@
 //! The one test of whether measurements are fit to be judged. It comes before any figure.
 
-use qperf_analyzer::internal::compare::{Conditions, Flaw, Measurement, WORKLOAD};
+use qperf_analyzer::internal::compare::{Change, Conditions, Flaw, Key, Measurement, WORKLOAD};
 use qperf_analyzer::internal::run::{GuestEnd, Trigger, masked_setup};
 
 use super::finding::Finding;
+use super::judge::MAX_SHIFT_PERCENT;
 
 /// What is wrong with any run of either side, and how the sides differ.
 pub fn fitness(base: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
@@ -15,13 +16,33 @@ pub fn fitness(base: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
         _ => {}
     }
     // A base that failed, or that did another job, does not show what is usual.
-    let is_model = !findings.iter().any(Finding::can_be_accepted);
+    let is_model = !findings.iter().any(Finding::rules_out_base);
     findings.extend(of_side(new, base.conditions().filter(|_| is_model)));
     if base.events[0].main_phase() != new.events[0].main_phase() && findings.is_empty() {
         let values = [base, new].map(|side| side.events[0].main_phase().into());
         findings.push(Finding::Unlike { what: "the main phase", values });
     }
     findings
+}
+
+/// A workload that shrank may have given up, which a shell with no exit status shows only as a
+/// complaint, or may have left its work until after its stop.
+pub fn false_gain(base: &Measurement, new: &Measurement) -> Option<Finding> {
+    let change = |key: &Key| {
+        Some(Change::between(base.figure(key)?, new.figure(key)?)).filter(|it| it.is_significant())
+    };
+    let total = new.events[0].main_key();
+    let fall = change(&total).filter(|it| it.delta() < 0)?;
+    let [old, now] = [base, new].map(|side| side.conditions()?.complaint.clone());
+    let words = |line: &String| line.replace(|it: char| it.is_ascii_digit(), "");
+    if now.is_some() && old.as_ref().map(words) != now.as_ref().map(words) {
+        return now.map(Finding::GaveUp);
+    }
+    let parts = base.parts(&total).into_iter().filter_map(|key| Some((change(&key)?.delta(), key)));
+    let (lost, key) = parts.min_by_key(|it| it.0)?;
+    let later = key.in_phase("post");
+    let is_large = fall.percent() <= Some(-MAX_SHIFT_PERCENT);
+    (is_large && change(&later)?.delta() >= -lost).then_some(Finding::Deferred(later))
 }
 
 /// Each run must end well by itself, and go as is `usual`. Without that, the first run shows what is.

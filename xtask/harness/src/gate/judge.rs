@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use qperf_analyzer::internal::compare::{Change, Key, Measurement};
+use qperf_analyzer::internal::compare::{Change, Key, Measurement, WORKLOAD};
 
 use super::limits::Held;
 use crate::error::Class;
 
 /// A part that only waited gives up nearly all that the others took: all but one in this many.
 const BALANCE_RATIO: i128 = 20;
+/// A larger move is not put down to one more tick of the timer.
+pub const MAX_SHIFT_PERCENT: f64 = 1.0;
 
 #[derive(Debug)]
 pub struct Judgement {
@@ -36,6 +38,9 @@ pub enum Ruling {
     /// The figure stayed only because this part, whose code is the same, gave way to the others. That
     /// is what a loop does that waits for the clock.
     Masked(Key, Change),
+    /// This part, whose code is the same, decides the ruling with a move that an interrupt or a line
+    /// of text could make.
+    Shifted(Key, Change),
 }
 
 impl Judgement {
@@ -51,7 +56,9 @@ impl Ruling {
         match self {
             Self::Holds => None,
             Self::Broken | Self::BrokenByParts(_) => Some(Class::Regression),
-            Self::TooCoarse | Self::FellByHalf | Self::Masked(..) => Some(Class::Failure),
+            Self::TooCoarse | Self::FellByHalf | Self::Masked(..) | Self::Shifted(..) => {
+                Some(Class::Failure)
+            }
         }
     }
 }
@@ -82,7 +89,27 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
     let sure_growth = parts.iter().map(|(_, it)| it.beyond(it.error)).sum::<i128>();
     let is_blurred = change.schedule_error > 0 && !change.is_significant();
 
-    let ruling = if change.is_significant() && (delta > up || -delta > down)
+    let whole = parts.is_empty().then(|| (key.clone(), change));
+    let moved = parts.iter().chain(&whole).filter(|(_, it)| it.is_significant());
+    let (edited, unedited): (Vec<_>, Vec<_>) =
+        moved.partition(|(key, _)| base.is_some_and(|base| new.has_edited(key, base)));
+    let doubt = unedited.iter().map(|(_, it)| it.delta().abs()).sum::<i128>() as f64;
+    let [least, seen, most] = [delta - doubt, delta, delta + doubt].map(|delta| {
+        delta > up || -delta > down || !range.contains(&((change.base as f64 + delta) as u64))
+    });
+    let may_be_timing = least != seen || seen != most;
+    // Schedules cannot move the ticks of a guest at which nothing is typed.
+    let is_shifted = may_be_timing
+        && whole.is_none()
+        && change.schedule_error == 0
+        && doubt <= change.amount_for(MAX_SHIFT_PERCENT)
+        && (!seen || edited.is_empty())
+        && base.is_some_and(|base| has_other_setting(key, base, new));
+    let shifted = unedited.iter().filter(|_| is_shifted).max_by_key(|(_, it)| it.delta().abs());
+
+    let ruling = if let Some((key, change)) = shifted {
+        Ruling::Shifted(key.clone(), *change)
+    } else if change.is_significant() && (delta > up || -delta > down)
         || !range.contains(&change.new)
     {
         Ruling::Broken
@@ -99,15 +126,6 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
         let waiter = base.and_then(|base| waiter(&parts, change, up, [base, new]));
         waiter.map_or(Ruling::Holds, |(key, change)| Ruling::Masked(key.clone(), *change))
     };
-    let whole = parts.is_empty().then(|| (key.clone(), change));
-    let unexplained = parts.iter().chain(&whole).filter(|(key, it)| {
-        it.is_significant() && base.is_some_and(|base| !new.has_edited(key, base))
-    });
-    let doubt = unexplained.map(|(_, it)| it.delta().abs()).sum::<i128>() as f64;
-    let [least, seen, most] = [delta - doubt, delta, delta + doubt].map(|delta| {
-        delta > up || -delta > down || !range.contains(&((change.base as f64 + delta) as u64))
-    });
-    let may_be_timing = least != seen || seen != most;
     Some(Judgement { held, change, is_new: before.is_none(), is_repeat, may_be_timing, ruling })
 }
 
@@ -115,6 +133,19 @@ fn parts(key: &Key, base: &Measurement, new: &Measurement) -> Vec<(Key, Change)>
     let keys = BTreeSet::from_iter([base, new].into_iter().flat_map(|side| side.parts(key)));
     let change = |key: Key| Some((Change::between(base.figure(&key)?, new.figure(&key)?), key));
     keys.into_iter().filter_map(change).map(|(change, key)| (key, change)).collect()
+}
+
+/// Whether the workload began at another moment, or printed more or less.
+fn has_other_setting(key: &Key, base: &Measurement, new: &Measurement) -> bool {
+    let setting = |side: &Measurement| {
+        (
+            side.figure(&key.in_phase("boot")).map(|it| it.value),
+            side.conditions().and_then(|it| it.printed),
+        )
+    };
+    let [(before, printed), (after, prints)] = [base, new].map(setting);
+    key.phase() == Some(WORKLOAD)
+        && (before != after || printed.zip(prints).is_some_and(|it| it.0 != it.1))
 }
 
 /// Whether the main phase was counted, and every function that the base kept has the same count.

@@ -54,7 +54,7 @@ pub fn held(limits: &[Limit], run: &Measurement) -> Vec<Result<Held, Finding>> {
     let main = defaults[0].clone();
     // Work that falls outside the workload must not grow there unseen.
     for (sign, phase) in [(Flaw::OnlyPrints, "boot"), (Flaw::Restarted, "post")] {
-        let key = Key::Total { event: run.events[0].name().into(), phase: phase.into() };
+        let key = main.key.in_phase(phase);
         let has_work = flaws(run).any(|flaw| *flaw == sign) && run.figure(&key).is_some();
         defaults.extend(has_work.then(|| Held { key, ..main.clone() }));
     }

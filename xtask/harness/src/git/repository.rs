@@ -82,21 +82,28 @@ impl Repository {
         }
     }
 
-    /// The words of a trailer, in all commits since `base`.
-    pub fn trailers(&self, key: &str, base: &str) -> Result<Vec<String>, GitError> {
-        let format =
-            format!("--format=%H%x00%P%x00%(trailers:key={key},valueonly,separator=%x2C,unfold)");
-        let log = self.git(&["log", "--no-show-signature", &format, &format!("{base}..HEAD")])?;
-        let commits = Vec::from_iter(log.lines().map(|line| Vec::from_iter(line.splitn(3, '\0'))));
+    /// Each word of a trailer in the commits since `base`, with its commit. A squash leaves trailers
+    /// amid a message, so they count on any line.
+    pub fn trailers(&self, key: &str, base: &str) -> Result<Vec<(String, String)>, GitError> {
+        let range = format!("{base}..HEAD");
+        let log = self.git(&["log", "--no-show-signature", "-z", "--format=%H%n%P%n%B", &range])?;
+        let commits =
+            Vec::from_iter(log.split_terminator('\0').map(|it| Vec::from_iter(it.lines())));
         // In a shallow clone the range can run past the fork, into commits whose trailers are spent.
         // Then only `HEAD` and the branch that it merges are known to be new.
         let is_cut = commits.iter().any(|it| it.get(1) == Some(&""));
         let newest = self.git(&["rev-parse", "HEAD", "HEAD^@"])?;
         let newest =
             Vec::from_iter(newest.lines().enumerate().filter(|it| it.0 != 1).map(|it| it.1));
-        let new = commits.iter().filter(|it| !is_cut || newest.contains(&it[0]));
-        let words = new.filter_map(|it| it.get(2)).flat_map(|it| it.split([',', ' ']));
-        Ok(words.map(String::from).collect())
+        let mut found = Vec::new();
+        for lines in commits.iter().filter(|it| !is_cut || newest.contains(&it[0])) {
+            let is_reverted = log.contains(&format!("This reverts commit {}", lines[0]));
+            let pairs = lines.iter().filter_map(|line| line.split_once(':'));
+            let values = pairs.filter(|it| !is_reverted && it.0.eq_ignore_ascii_case(key));
+            let words = values.flat_map(|it| it.1.split([',', ' '])).filter(|it| !it.is_empty());
+            found.extend(words.map(|word| (word.into(), lines[0].into())));
+        }
+        Ok(found)
     }
 
     pub fn facts(&self, id: &str) -> Result<CommitFacts, GitError> {

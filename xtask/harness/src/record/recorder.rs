@@ -154,6 +154,10 @@ impl<'a> Recorder<'a> {
         (self.job.sampling.deterministic && !is_open).then(|| command + &self.installation.version)
     }
 
+    pub fn has_launcher(&self) -> bool {
+        self.launcher.is_some()
+    }
+
     pub fn has_escape_key(&self) -> bool {
         self.command.has_escape_key()
     }

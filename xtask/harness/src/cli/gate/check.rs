@@ -100,7 +100,12 @@ impl Check {
             if base.id != named {
                 results.warnings.push(format!("HEAD lacks some commits of {revision}, so the base is {base}, where the two part"));
             }
-            accepted.extend(repository.trailers(ACCEPT_TRAILER, &base.id)?);
+            for (name, id) in repository.trailers(ACCEPT_TRAILER, &base.id)? {
+                let unknown =
+                    config.case(&name).map_or(", which is no case of today's config", |_| "");
+                results.warnings.push(format!("commit {id:.10} accepts {name}{unknown}"));
+                accepted.push(name);
+            }
             results.base = Some(base.clone());
             Against::Commit(&repository, base)
         } else {

@@ -40,6 +40,10 @@ impl Words {
             format!("the {}limit is {bounds}", if held.is_dropped { "base's " } else { "" });
         let moved = if *is_new { "and new".into() } else { change.describe_with_doubt() };
         let figure = format!("{} is {}, {moved}", self.name(&held.key), grouped(change.new));
+        let function = |key: &Key| match key {
+            Key::Function { name, .. } => name.clone(),
+            _ => self.name(key),
+        };
         match ruling {
             Ruling::Holds | Ruling::Broken => format!("{figure}; {limit}"),
             Ruling::BrokenByParts(growth) => format!(
@@ -64,19 +68,20 @@ impl Words {
                 "{figure}: a fall of over half is more often work that was skipped than a gain; make sure \
                  that the guest still does its work"
             ),
-            Ruling::Masked(key, fall) => {
-                let name = if let Key::Function { name, .. } = key {
-                    name.clone()
-                } else {
-                    self.name(key)
-                };
-                format!(
-                    "{figure}, but only as {} moved by {} while others grew; if it only waits, set ignore = [{name:?}], \
-                     and the limit will see the work",
-                    printable(&name),
-                    fall.describe()
-                )
-            }
+            Ruling::Masked(key, fall) => format!(
+                "{figure}, but only as {} moved by {} while others grew; if it only waits, set ignore = [{:?}], \
+                 and the limit will see the work",
+                printable(&function(key)),
+                fall.describe(),
+                function(key)
+            ),
+            Ruling::Shifted(key, moved) => format!(
+                "{figure}; {limit}, and {} decides that with {}, though it was not edited; if it only follows \
+                 the timer or prints, set ignore = [{:?}]",
+                printable(&function(key)),
+                moved.describe(),
+                function(key)
+            ),
         }
     }
 
@@ -127,6 +132,10 @@ impl Words {
                 "the workload shrank and now prints {:?}, so it may have given up; make sure that the guest still \
                  does its work",
                 printable(line)
+            ),
+            Finding::Deferred(key) => format!(
+                "the workload shrank, but {} grew by as much; let the workload wait for that work",
+                self.name(key)
             ),
             Finding::Unlike { what, values } => format!(
                 "the sides were not measured alike: {}; undo that, or save the baseline again if there is one",

@@ -94,3 +94,16 @@ fn a_config_of_the_bases_that_is_refused_is_not_taken_for_none() {
     project.exits(1, "check --base HEAD").shows(&["case a: cannot judge"]).says(&["\"perod\""]);
     project.exits(0, "check --base HEAD --accept a");
 }
+
+#[test]
+fn a_trailer_counts_on_any_line_until_its_commit_is_reverted() {
+    let project = Project::new();
+    project.git("switch --create change");
+    project.write("notes", "");
+    let id = project.commit("squashed\n\nQperf-Accept: a, typo\n\nSee: the notes");
+    project.kernel(&[SLOWER]);
+    project.commit("slower");
+    project.exits(0, "check --base main").says(&[&id[..10], "typo, which is no case"]);
+    project.git(&format!("revert --no-edit {id}"));
+    project.exits(3, "check --base main");
+}

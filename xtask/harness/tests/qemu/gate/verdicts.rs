@@ -313,3 +313,25 @@ fn a_workload_that_shrinks_and_newly_complains_is_no_gain() {
     check(&sandbox, 1, &scripted(b"{~~~error: out of memory\n}")).says(&["out of memory"]);
     sandbox.exits(0, &["check", "--accept", "a"]);
 }
+
+#[test]
+fn work_that_is_left_until_after_the_stop_is_no_gain() {
+    let sandbox = saved(&scripted(b"{~~~~}"), "");
+    check(&sandbox, 0, &scripted(b"{~~~}"));
+    check(&sandbox, 1, &scripted(b"{~~~}~~")).says(&["work in post grew"]);
+}
+
+#[test]
+fn a_tick_that_a_longer_boot_moves_into_the_workload_is_no_regression() {
+    let guest = |boot: u32, length: u32| {
+        let macros = [format!("-DBOOT={boot}"), format!("-DLENGTH={length}")];
+        Build::new(Target::Riscv64, "one_tick.c").flags(&["-g", &macros[0], &macros[1]])
+    };
+    let sandbox = saved(&guest(1000, 100_000), "");
+    check(&sandbox, 0, &guest(2000, 100_000));
+    check(&sandbox, 1, &guest(450_000, 100_000)).says(&["ignore = [\"tick\"]"]);
+    check(&sandbox, 3, &guest(1000, 100_300));
+    let sandbox = saved(&guest(1000, 100_000), "ignore = ['tick']");
+    check(&sandbox, 0, &guest(450_000, 100_000));
+    check(&sandbox, 3, &guest(450_000, 103_000));
+}
