@@ -177,15 +177,14 @@ impl Bench<'_> {
 
     fn run(&self, task: &Task, recorder: &Recorder, observer: &mut dyn Observer) -> Measured {
         let (job, name, history) = (recorder.job, &task.case.name, Store::default().history());
-        let runs = if self.settings.leaves_runs_open(task.case) {
-            task.runs
-        } else {
-            job.sampling.schedules
-        };
+        let is_open = self.settings.leaves_runs_open(task.case);
+        let runs = if is_open { task.runs } else { job.sampling.schedules };
         let past = self.commit.as_ref().filter(|_| self.is_past);
-        let key = past.and_then(|_| cache_key(task.case, runs, recorder));
+        let key = past.and_then(|_| cache_key(task.case, recorder));
         let known = past.zip(key).and_then(|(commit, key)| history.reusable(name, commit, key));
-        if let Some(known) = known.filter(|_| self.settings.uses_cache) {
+        let suffices =
+            |it: &Measurement| it.schedules() == runs || is_open && it.schedules() == SCHEDULES;
+        if let Some(known) = known.filter(|it| self.settings.uses_cache && suffices(it)) {
             // A run of another commit must not pass for this one's.
             if Run::open(&task.out).is_ok_and(|run| run.commit != self.commit) {
                 RunFolder::lock(&task.out)?.discard()?;
@@ -211,9 +210,9 @@ impl Bench<'_> {
 }
 
 /// A digest of all that the figures follow from. A run that depends on more than that has none.
-fn cache_key(case: &Case, runs: u32, recorder: &Recorder) -> Option<u64> {
+fn cache_key(case: &Case, recorder: &Recorder) -> Option<u64> {
     let mut hasher = Xxh3::new();
-    (case.keys.to_string(), runs, build_stamp(), recorder.closed_system()?).hash(&mut hasher);
+    (case.keys.to_string(), build_stamp(), recorder.closed_system()?).hash(&mut hasher);
     let add = |file: &Path| {
         io::copy(&mut io::BufReader::with_capacity(1 << 20, fs::File::open(file)?), &mut hasher)
     };

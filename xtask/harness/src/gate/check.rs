@@ -108,11 +108,9 @@ impl Check<'_> {
                 let read =
                     |it: &Trial| read_baseline(&baseline_path(folder, &it.case.name), is_to_save);
                 let bases = Vec::from_iter(trials.iter().map(read));
-                let task = |(trial, base): (_, &Result<Option<Measurement>, _>)| {
-                    let stored = base.as_ref().ok()?.as_ref().map_or(1, Measurement::schedules);
-                    Some(self.task(trial, "", runs.max(stored)))
-                };
-                let tasks = Vec::from_iter(trials.iter().map(|it| &it.case).zip(&bases).map(task));
+                let tasks = self.tasks_beside(&trials, &bases, runs);
+                let tasks =
+                    tasks.zip(&bases).map(|(task, base)| base.is_ok().then_some(task)).collect();
                 let news = measure_some(&bench, tasks, observer)?;
                 (trials, bases, news)
             }
@@ -148,7 +146,7 @@ impl Check<'_> {
 
                 workspace.turn_to(1)?;
                 (bench.workspace, bench.commit) = (Some(&workspace), self.commit.clone());
-                let tasks = trials.iter().map(|it| Some(self.task(&it.case, "", runs)));
+                let tasks = self.tasks_beside(&trials, &bases, runs).map(Some);
                 let news = measure_some(&bench, tasks.collect(), observer)?;
                 if bases.iter().all(Result::is_ok) && news.iter().flatten().all(Result::is_ok) {
                     workspace.keep();
@@ -195,6 +193,19 @@ impl Check<'_> {
                 }
             }
             None => (each(true, Standing::Established), None),
+        })
+    }
+
+    /// The change runs as often as its base did, so that like is compared with like.
+    fn tasks_beside<'a>(
+        &self,
+        trials: &'a [Trial],
+        bases: &[Result<Option<Measurement>, Error>],
+        runs: u32,
+    ) -> impl Iterator<Item = Task<'a>> {
+        trials.iter().zip(bases).map(move |(trial, base)| {
+            let stored = base.iter().flatten().map(Measurement::schedules);
+            self.task(&trial.case, "", stored.fold(runs, u32::max))
         })
     }
 

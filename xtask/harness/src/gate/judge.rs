@@ -105,7 +105,12 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
         && doubt <= change.amount_for(MAX_SHIFT_PERCENT)
         && (!seen || edited.is_empty())
         && base.is_some_and(|base| has_other_setting(key, base, new));
-    let shifted = unedited.iter().filter(|_| is_shifted).max_by_key(|(_, it)| it.delta().abs());
+    let largest = unedited.iter().filter(|_| is_shifted).max_by_key(|(_, it)| it.delta().abs());
+    // A handler, or the code that prints, is not tied to the workload.
+    let shifted = largest.filter(|(key, it)| {
+        let runs_in = |phase| new.figure(&key.in_phase(phase)).is_some_and(|it| it.value > 0);
+        it.base.min(it.new) == 0 || runs_in("boot") || runs_in("post")
+    });
 
     let ruling = if let Some((key, change)) = shifted {
         Ruling::Shifted(key.clone(), *change)

@@ -33,7 +33,7 @@ fn uncommitted_changes_are_judged_and_no_file_of_the_users_is_touched() {
     project.write("untracked", "mine");
     project.sandbox.write_script("repo/.git/hooks/post-checkout", "echo >>\"$BUILDS\"");
     let before = project.files();
-    project.exits(3, "check --base HEAD").says(&[BLAME]);
+    project.exits(3, "check --base HEAD --schedules 1").says(&[BLAME]);
     assert!(project.files() == before && project.is_tidy());
     assert_eq!(project.take_builds(), 2);
 

@@ -87,6 +87,14 @@ fn the_guest_cannot_tell_the_sides_apart_by_their_path_and_the_users_build_folde
 }
 
 #[test]
+fn a_regression_that_an_edit_explains_needs_one_run_a_side() {
+    let project = compiled("");
+    project.slow_down();
+    let printed = project.check_with(3, &[]);
+    assert!(!printed.stdout.contains("schedules"), "{}", printed.stdout);
+}
+
+#[test]
 fn a_variable_that_points_into_the_repository_points_at_each_sides_own_source() {
     for through_link in [false, true] {
         let project = compiled("");

@@ -195,11 +195,11 @@ fn growth_inside_a_wait_cannot_be_judged_and_fails_once_the_wait_is_ignored() {
 }
 
 #[test]
-fn a_change_that_no_one_function_explains_gets_more_schedules() {
+fn a_change_that_no_edit_explains_gets_more_schedules() {
     let guest = |length| Build::new(Target::Riscv64, "waits.c").flags(&["-g", length]);
     let sandbox = saved(&guest("-DLENGTH=20"), "ignore = 'wait_for_last_tick'");
     check(&sandbox, 3, &guest("-DLENGTH=200")).shows(&["means over 5 schedules"]);
-    let printed = check(&sandbox, 3, &guest("-DLENGTH=20").flags(&["-DWORK=20000"]));
+    let printed = check(&sandbox, 0, &guest("-DLENGTH=20"));
     assert!(!printed.stdout.contains("schedules"), "{}", printed.stdout);
 }
 
