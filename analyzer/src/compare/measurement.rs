@@ -210,11 +210,14 @@ impl Measurement {
         })
     }
 
+    /// The cost of all that a function calls.
+    pub fn cost_beneath(&self, key: &Key) -> u64 {
+        self.costs(key).map_or(0, |[own, _, total]| total.mean().saturating_sub(own.mean()))
+    }
+
     /// Whether a function ran only as a part of its callers.
     pub fn is_inlined(&self, key: &Key) -> bool {
-        let Key::Function { name, .. } = key else { return false };
-        let costs = self.place(key).and_then(|(_, phase)| phase.functions.get(name));
-        costs.is_some_and(|[own, itself, _]| own.mean() == 0 && itself.mean() > 0)
+        self.costs(key).is_some_and(|[own, itself, _]| own.mean() == 0 && itself.mean() > 0)
     }
 
     /// The event that a user means by `wanted`, or the first.
@@ -244,6 +247,11 @@ impl Measurement {
         let whole = PhaseFigures { total, functions, stacks, ..PhaseFigures::default() };
         let event = EventFigures { method: None, phases: [(WHOLE.into(), whole)].into() };
         Self { runs: vec![Outcome::default()], events: vec![event], ..Self::default() }
+    }
+
+    fn costs(&self, key: &Key) -> Option<&[Series; 3]> {
+        let Key::Function { name, .. } = key else { return None };
+        self.place(key)?.1.functions.get(name)
     }
 
     fn place(&self, key: &Key) -> Option<(Option<&Method>, &PhaseFigures)> {

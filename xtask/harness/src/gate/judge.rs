@@ -9,6 +9,8 @@ use crate::error::Class;
 
 /// A part that only waited gives up nearly all that the others took: all but one in this many.
 const BALANCE_RATIO: i128 = 20;
+/// What a part calls is work from one in this many of the whole.
+const WORK_RATIO: u64 = 10;
 /// A larger move is not put down to one more tick of the timer.
 pub const MAX_SHIFT_PERCENT: f64 = 1.0;
 
@@ -22,6 +24,8 @@ pub struct Judgement {
     pub is_repeat: bool,
     /// Code that was not edited moved by enough to decide the ruling, as it does when ticks shift.
     pub may_be_timing: bool,
+    /// Ignoring the part that the ruling names would hide work that it calls.
+    pub part_holds_work: bool,
     pub ruling: Ruling,
 }
 
@@ -93,8 +97,9 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
     let moved = parts.iter().chain(&whole).filter(|(_, it)| it.is_significant());
     let (edited, unedited): (Vec<_>, Vec<_>) =
         moved.partition(|(key, _)| base.is_some_and(|base| new.has_edited(key, base)));
-    let doubt = unedited.iter().map(|(_, it)| it.delta().abs()).sum::<i128>() as f64;
-    let [least, seen, most] = [delta - doubt, delta, delta + doubt].map(|delta| {
+    let sum = |sign: i128| unedited.iter().map(|(_, it)| (sign * it.delta()).max(0)).sum::<i128>();
+    let [grown, shrunk] = [1, -1].map(|sign| sum(sign) as f64);
+    let [least, seen, most] = [delta - grown, delta, delta + shrunk].map(|delta| {
         delta > up || -delta > down || !range.contains(&((change.base as f64 + delta) as u64))
     });
     let may_be_timing = least != seen || seen != most;
@@ -102,7 +107,7 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
     let is_shifted = may_be_timing
         && whole.is_none()
         && change.schedule_error == 0
-        && doubt <= change.amount_for(MAX_SHIFT_PERCENT)
+        && grown + shrunk <= change.amount_for(MAX_SHIFT_PERCENT)
         && (!seen || edited.is_empty())
         && base.is_some_and(|base| has_other_setting(key, base, new));
     let largest = unedited.iter().filter(|_| is_shifted).max_by_key(|(_, it)| it.delta().abs());
@@ -131,7 +136,14 @@ pub fn judge(held: Held, base: Option<&Measurement>, new: &Measurement) -> Optio
         let waiter = base.and_then(|base| waiter(&parts, change, up, [base, new]));
         waiter.map_or(Ruling::Holds, |(key, change)| Ruling::Masked(key.clone(), *change))
     };
-    Some(Judgement { held, change, is_new: before.is_none(), is_repeat, may_be_timing, ruling })
+    let part_holds_work = match &ruling {
+        Ruling::Masked(part, _) | Ruling::Shifted(part, _) => {
+            new.cost_beneath(part) > change.new / WORK_RATIO
+        }
+        _ => false,
+    };
+    let is_new = before.is_none();
+    Some(Judgement { held, change, is_new, is_repeat, may_be_timing, part_holds_work, ruling })
 }
 
 fn parts(key: &Key, base: &Measurement, new: &Measurement) -> Vec<(Key, Change)> {

@@ -26,7 +26,8 @@ impl Words {
         self.fact(finding) + &self.or_accept(finding.can_be_accepted())
     }
 
-    pub fn judgement(&self, Judgement { held, change, is_new, ruling, .. }: &Judgement) -> String {
+    pub fn judgement(&self, judgement: &Judgement) -> String {
+        let Judgement { held, change, is_new, ruling, .. } = judgement;
         let limit = &held.limit;
         let bounds = [
             limit.relative.map(|percent| format!("+{percent}%")),
@@ -43,6 +44,10 @@ impl Words {
         let function = |key: &Key| match key {
             Key::Function { name, .. } => name.clone(),
             _ => self.name(key),
+        };
+        let ignore = |key: &Key| match judgement.part_holds_work {
+            true => "move that code to a function of its own, and put that in `ignore`".into(),
+            false => format!("set ignore = [{:?}]", function(key)),
         };
         match ruling {
             Ruling::Holds | Ruling::Broken => format!("{figure}; {limit}"),
@@ -69,18 +74,18 @@ impl Words {
                  that the guest still does its work"
             ),
             Ruling::Masked(key, fall) => format!(
-                "{figure}, but only as {} moved by {} while others grew; if it only waits, set ignore = [{:?}], \
+                "{figure}, but only as {} moved by {} while others grew; if it only waits, {}, \
                  and the limit will see the work",
                 printable(&function(key)),
                 fall.describe(),
-                function(key)
+                ignore(key)
             ),
             Ruling::Shifted(key, moved) => format!(
                 "{figure}; {limit}, and {} decides that with {}, though it was not edited; if it only follows \
-                 the timer or prints, set ignore = [{:?}]",
+                 the timer or prints, {}",
                 printable(&function(key)),
                 moved.describe(),
-                function(key)
+                ignore(key)
             ),
         }
     }

@@ -335,3 +335,13 @@ fn a_tick_that_a_longer_boot_moves_into_the_workload_is_no_regression() {
     check(&sandbox, 0, &guest(450_000, 100_000));
     check(&sandbox, 3, &guest(450_000, 103_000));
 }
+
+#[test]
+fn a_longer_line_of_text_passes_within_the_limit_and_is_named_beyond_it() {
+    let guest = |text: &str| scripted(format!("banner\n{{{text}\n~}}").as_bytes());
+    let sandbox = saved(&guest("v1"), "");
+    check(&sandbox, 0, &guest(&"v".repeat(60)));
+    let printed = check(&sandbox, 1, &guest(&"v".repeat(400)));
+    printed.says(&["or prints"]);
+    assert!(!printed.stderr.contains("ignore = [\"guest_main\"]"), "{}", printed.stderr);
+}
