@@ -130,7 +130,9 @@ fn a_wrong_expression_is_refused_before_anything_runs() {
 #[test]
 fn a_switch_alone_tells_tasks_apart_as_they_move_between_vcpus() {
     let guest = Build::new(Target::Riscv64, "scheduler.c").flags(&["-DHARTS=2", "-DLENGTH=20000"]);
-    let (sandbox, flags) = (Sandbox::with(&guest), ["--switch-at", "switch_to", "--smp", "2"]);
+    // In host time, a hart may look for work before its first switch has named it.
+    let flags = ["--switch-at", "switch_to", "--smp", "2", "--deterministic"];
+    let sandbox = Sandbox::with(&guest);
     by_task(&sandbox, "release", &flags);
     let releases = sandbox.folded("run/stack.folded").with("release");
     let [weights, schedulers] = ["run_task", "scheduler"].map(|it| sums(releases.with(it)));
