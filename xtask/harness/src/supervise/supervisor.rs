@@ -1,5 +1,6 @@
 //! The loop that follows the console and the clock, and says why a run ended.
 
+use std::fs::File;
 use std::mem;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -64,6 +65,7 @@ pub fn supervise(
         failure_lines: FailureLines::new(&rules.fail_on),
         doubtful: None,
         has_command_with_status: false,
+        reply_end: None,
         driver,
         scanner,
         rules,
@@ -137,6 +139,8 @@ struct Supervisor<'a> {
     opened: Option<Instant>,
     failure: Option<(Instant, Cause)>,
     has_command_with_status: bool,
+    /// In a deterministic run, the console's length at the hold that saw the shell's last reply.
+    reply_end: Option<u64>,
 }
 
 impl Supervisor<'_> {
@@ -180,6 +184,10 @@ impl Supervisor<'_> {
             let gives_up = || self.observer.is_interrupted() || self.began.elapsed() >= limit;
             self.order_file.iter().try_for_each(|file| file.give(order, qemu, gives_up))?;
             due = Some(look.now);
+        }
+        if self.post.is_finished() && self.typist.proven_end().is_some() && qemu.is_held_by_guest()
+        {
+            self.reply_end.get_or_insert(self.scanner.scanned());
         }
         self.driver.resume(qemu, &mut self.typist, look, due, self.post.is_finished());
         Ok(())
@@ -298,6 +306,12 @@ impl Supervisor<'_> {
             if window.outstanding().is_none() && !pattern.is_match(&window.output(console)?) {
                 self.fail(Cause::of_missing_output(pattern.as_str(), window.is_used()));
             }
+        }
+        // How much of its next prompt the shell printed before QEMU ended is up to the host.
+        let is_sound = reason == Ending::PostTimeout && self.failure.is_none();
+        if let Some(length) = self.reply_end.filter(|_| is_sound) {
+            let log = File::options().write(true).open(console);
+            log.and_then(|log| log.set_len(length)).map_err(Error::file("write", console))?;
         }
         Ok(warnings)
     }
