@@ -129,8 +129,10 @@ fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
 
 #[test]
 fn a_version_2_run_of_one_phase_opens_with_its_misses_and_equals_its_baseline() {
-    let [baseline, run] =
+    let [baseline, mut run] =
         Measurement::open_pair(&fixture("baseline-v2-caches.toml"), &fixture("caches-v2")).unwrap();
+    // The baseline is older than this optional key.
+    assert_eq!(run.runs[0].conditions.as_mut().unwrap().printed.take(), Some(0));
     assert_eq!(baseline.runs, run.runs);
     for (stored, measured) in baseline.events.iter().zip(&run.events) {
         assert_eq!(stored.method, measured.method);
