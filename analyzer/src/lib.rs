@@ -16,14 +16,14 @@
 //! A [`Profile`] is of one event. [`Profile::of_event`] gives the others of its recording.
 
 // The layers, lowest first: support, window, run and functions, raw, model, query, advice, open,
-// output, compare and parting. Each uses only those before it.
+// output, compare and divergence. Each uses only those before it.
 mod advice;
 mod compare;
+mod divergence;
 mod functions;
 mod model;
 mod open;
 mod output;
-mod parting;
 mod query;
 mod raw;
 mod run;
@@ -45,7 +45,7 @@ pub mod internal {
     pub mod text {
         pub use crate::output::{code, prose};
         pub use crate::support::{
-            check_printed, grouped, invocation, json, nearest, print, print_message,
+            StoredFormat, check_printed, grouped, invocation, json, nearest, print, print_message,
             print_verbatim, printable, read_text, set_invocation, with_cure, without_commands,
             write_atomically,
         };
@@ -77,7 +77,7 @@ pub mod internal {
     /// Baselines, and the comparison of two runs.
     pub mod compare {
         pub use crate::compare::*;
-        pub use crate::parting::Parting;
+        pub use crate::divergence::Divergence;
         pub use crate::query::{CALL_FIGURES, LOCK_FIGURES};
     }
 }

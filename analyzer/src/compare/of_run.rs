@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use qperf_format::event::EventKind;
-use qperf_format::recording::Cut;
+use qperf_format::recording::SplitPoint;
 
 use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Key, Series};
@@ -169,7 +169,7 @@ fn total_error(view: &View) -> u64 {
     let is_cut_late = (view.selection != Selection::Whole || profile.settings().only.is_some())
         && (counts.is_some_and(|counts| counts.has_late_cut)
             || boundaries
-                .any(|it| it.trigger == Trigger::Command && matches!(it.cut, Cut::Mark(_))));
+                .any(|it| it.trigger == Trigger::Command && matches!(it.cut, SplitPoint::Mark(_))));
     let cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
     let cpus = cpus.len().max(1) as u64;
     match view.is_exact() {

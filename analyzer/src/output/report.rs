@@ -5,7 +5,7 @@ use std::ops::Not;
 
 use qperf_format::address::ModuleId;
 use qperf_format::event::EventKind;
-use qperf_format::recording::{Cut, Mark, MarkKind, Module, Role};
+use qperf_format::recording::{Mark, MarkKind, Module, Role, SplitPoint};
 use serde::Serialize;
 
 use super::overview::{Overview, Usage, seconds};
@@ -208,8 +208,11 @@ struct NamedMark<'a> {
 pub fn window_json(&Subject { profile, run, .. }: &Subject) -> String {
     let window = profile.window();
     let position = |boundary: &Boundary, next: Phase| {
-        let mark =
-            profile.raw().marks.iter().find(|mark| boundary.cut == Cut::Mark(mark.moment.marks));
+        let mark = profile
+            .raw()
+            .marks
+            .iter()
+            .find(|mark| boundary.cut == SplitPoint::Mark(mark.moment.marks));
         let seconds = profile.facts[next as usize].first_micros.map(seconds);
         mark.map_or(
             Position { console_offset: boundary.console, seconds, cpu: None, instructions: None },

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use qperf_format::recording::{Counts, Cut};
+use qperf_format::recording::{Counts, SplitPoint};
 
 use super::places::{PlaceId, Places};
 use crate::window::{Phase, Window};
@@ -36,7 +36,7 @@ impl std::ops::AddAssign for Runs {
 pub struct PhasedCounts {
     phase: Phase,
     /// The cuts still to come, last first, each with the phase that follows it.
-    awaited: Vec<(Cut, Phase)>,
+    awaited: Vec<(SplitPoint, Phase)>,
     counts: BTreeMap<(Phase, PlaceId), Runs>,
     /// The one phase that was recorded.
     only: Option<Phase>,
@@ -50,7 +50,7 @@ impl PhasedCounts {
         let cuts = boundaries
             .into_iter()
             .filter_map(|(boundary, next)| Some((boundary.as_ref()?.cut, next)));
-        let awaited = [(Cut::End, Phase::Post)].into_iter().chain(cuts).collect();
+        let awaited = [(SplitPoint::End, Phase::Post)].into_iter().chain(cuts).collect();
         let starts_at_reset = window.has_workload() && window.start.is_none();
         Self {
             phase: if starts_at_reset { Phase::Workload } else { Phase::Boot },
@@ -70,7 +70,7 @@ impl PhasedCounts {
         }
         if let Some((cut, next)) = self.awaited.pop_if(|(cut, _)| Some(*cut) == counts.until) {
             self.phase = next;
-            self.has_late_cut |= matches!(cut, Cut::Console(_)) && !counts.is_at_sender;
+            self.has_late_cut |= matches!(cut, SplitPoint::Console(_)) && !counts.is_at_sender;
         }
     }
 

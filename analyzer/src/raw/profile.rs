@@ -11,7 +11,7 @@ use qperf_format::Malformed;
 use qperf_format::address::Placement;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{
-    Header, Mark, Module, Moment, Reader, Record, Rest, Sample, Span, SpanKind, Summary, Task,
+    Disabled, Header, Mark, Module, Moment, Reader, Record, Sample, Span, SpanKind, Summary, Task,
     Value,
 };
 
@@ -70,7 +70,7 @@ struct Contents {
     modules: Vec<Module>,
     placements: Vec<Placement>,
     marks: Vec<Mark>,
-    rests: Vec<Rest>,
+    rests: Vec<Disabled>,
     counters: BTreeMap<String, u64>,
     summary: Option<Summary>,
     damaged_chunks: u64,
@@ -231,7 +231,7 @@ impl Contents {
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),
-                Record::Rest(rest) => contents.rests.push(rest),
+                Record::Disabled(rest) => contents.rests.push(rest),
                 Record::Counter(counter) => {
                     // A baseline holds signed 64-bit numbers.
                     let total = counter.total.min(i64::MAX as u64);
@@ -247,7 +247,7 @@ impl Contents {
 }
 
 /// Whether any rest lasted into the phase. The last may have no end.
-fn reach_into(rests: &[Rest], phase: Phase, window: &Window) -> bool {
+fn reach_into(rests: &[Disabled], phase: Phase, window: &Window) -> bool {
     let last = Moment { console: u64::MAX, marks: u64::MAX, ..Moment::default() };
     let ends = rests.iter().skip(1).map(|rest| rest.moment).chain([last]);
     let mut spans = rests.iter().zip(ends).filter(|(rest, _)| rest.begins);

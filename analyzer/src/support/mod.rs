@@ -8,6 +8,7 @@ mod setup;
 mod stdout;
 mod table;
 mod text;
+mod versioned;
 
 pub use ci_log::without_commands;
 pub use error::{Error, with_cure};
@@ -19,3 +20,4 @@ pub use table::{Table, intern};
 pub use text::{
     columns, duration, grouped, nearest, number_or_address, percent, place_of, printable,
 };
+pub use versioned::StoredFormat;

@@ -2,7 +2,7 @@
 
 use qperf_format::console::Matcher;
 use qperf_format::phase::Phase;
-use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
+use qperf_format::recording::{Mark, MarkKind, Moment, SplitPoint};
 
 use super::echoes::Echoes;
 use super::spec::{PromptReturn, Trigger, Typing, WindowSpec};
@@ -10,7 +10,7 @@ use super::spec::{PromptReturn, Trigger, Typing, WindowSpec};
 /// Where the workload starts or stops.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Boundary {
-    pub cut: Cut,
+    pub cut: SplitPoint,
     pub trigger: Trigger,
     /// The console's length there.
     pub console: u64,
@@ -112,7 +112,8 @@ impl Window {
         }
         let is_entered = self.entered_at().is_some_and(|entered| length > entered);
         self.has_responded |= is_entered;
-        let here = |trigger| Boundary { cut: Cut::Console(length), trigger, console: length };
+        let here =
+            |trigger| Boundary { cut: SplitPoint::Console(length), trigger, console: length };
         if self.start.is_none() {
             let is_marked = self.start_text.as_mut().is_some_and(|text| text.completed_by(byte));
             match &self.spec.start {
@@ -145,7 +146,7 @@ impl Window {
 
     pub fn mark(&mut self, mark: &Mark) {
         let here = |trigger| Boundary {
-            cut: Cut::Mark(mark.moment.marks),
+            cut: SplitPoint::Mark(mark.moment.marks),
             trigger,
             console: mark.moment.console,
         };

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use proptest::prelude::*;
-use qperf_format::recording::{Cut, Mark, MarkKind, Moment};
+use qperf_format::recording::{Mark, MarkKind, Moment, SplitPoint};
 
 use super::*;
 
@@ -32,12 +32,12 @@ fn scan<'a>(spec: WindowSpec, pieces: impl IntoIterator<Item = &'a [u8]>) -> Win
     scanner.window
 }
 
-fn cuts(window: &Window) -> [Option<Cut>; 2] {
+fn cuts(window: &Window) -> [Option<SplitPoint>; 2] {
     [&window.start, &window.stop].map(|boundary| boundary.as_ref().map(|boundary| boundary.cut))
 }
 
-fn console_cuts(start: u64, stop: u64) -> [Option<Cut>; 2] {
-    [Some(Cut::Console(start)), Some(Cut::Console(stop))]
+fn console_cuts(start: u64, stop: u64) -> [Option<SplitPoint>; 2] {
+    [Some(SplitPoint::Console(start)), Some(SplitPoint::Console(stop))]
 }
 
 fn feed(window: &mut Window, marks: &[(MarkKind, &str)]) {
@@ -76,7 +76,7 @@ fn only_the_prompt_that_the_shell_proved_stops_the_workload() {
         cuts(&scan(spec, [&b"# go\n# 3 tests\n# echo\n# "[..]]))
     };
     assert_eq!(scanned(PromptReturn::At(17)), console_cuts(5, 17));
-    assert_eq!(scanned(PromptReturn::Unproven), [Some(Cut::Console(5)), None]);
+    assert_eq!(scanned(PromptReturn::Unproven), [Some(SplitPoint::Console(5)), None]);
     let stored: Typing = serde_json::from_str(r#"{"prompt": "", "command": ""}"#).unwrap();
     assert_eq!(scanned(stored.returned), console_cuts(5, 7));
 }
@@ -126,7 +126,7 @@ fn only_the_first_pair_of_hooks_counts_and_markers_override_them() {
     let hooks = [(MarkKind::WorkloadStart, ""), (MarkKind::WorkloadStop, "")].repeat(2);
     let mut window = Window::new(WindowSpec::default());
     feed(&mut window, &hooks);
-    assert_eq!(cuts(&window), [Some(Cut::Mark(0)), Some(Cut::Mark(1))]);
+    assert_eq!(cuts(&window), [Some(SplitPoint::Mark(0)), Some(SplitPoint::Mark(1))]);
 
     let mut window = Window::new(markers("GO", "END"));
     feed(&mut window, &hooks);
@@ -142,5 +142,5 @@ fn a_stop_function_counts_only_after_the_start() {
         ..WindowSpec::default()
     });
     feed(&mut window, &["b", "a", "b", "b"].map(|name| (MarkKind::Function, name)));
-    assert_eq!(cuts(&window), [Some(Cut::Mark(1)), Some(Cut::Mark(2))]);
+    assert_eq!(cuts(&window), [Some(SplitPoint::Mark(1)), Some(SplitPoint::Mark(2))]);
 }

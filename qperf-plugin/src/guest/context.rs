@@ -13,7 +13,7 @@ use super::locate::Locator;
 use super::machine::Machine;
 use super::paging::PhysicalMemory;
 use super::tasks::TaskReader;
-use super::traps::TrapNotes;
+use super::traps::TrapFrames;
 use super::unwind::Sources;
 use super::vcpus::{RegisterSet, Vcpus};
 use crate::qemu::{Block, HostPage, Ram, Vcpu};
@@ -27,7 +27,7 @@ pub struct Guest {
     pub locator: Locator,
     pub tasks: Option<TaskReader>,
     pub entrances: Entrances,
-    pub traps: TrapNotes,
+    pub traps: TrapFrames,
     pub memory: PhysicalMemory,
     pub ram: &'static LazyRam,
     pub devices: DeviceGuard,

@@ -27,6 +27,6 @@ pub use machine::Machine;
 pub use memo::with_room;
 pub use point::{ALIAS_ALIGNMENT, Point};
 pub use tasks::{TaskReader, Viewpoint};
-pub use traps::{HandOver, TrapNotes};
+pub use traps::{HandOver, TrapFrames};
 pub use unwind::{Call, EXCEPTION_RETURNS, Unwinder, fold_helpers};
 pub use vcpus::{RegisterSet, Vcpus};

@@ -39,7 +39,7 @@ thread_local! {
     static ENTERING: RefCell<Vec<Entering>> = const { RefCell::new(Vec::new()) };
 }
 
-pub struct TrapNotes {
+pub struct TrapFrames {
     arch: &'static Arch,
     has_any: AtomicBool,
     /// Whether several vCPUs take their traps on one thread.
@@ -53,7 +53,7 @@ pub struct TrapNotes {
     stacks: Mutex<HashMap<Interrupted, Box<[Location]>>>,
 }
 
-impl TrapNotes {
+impl TrapFrames {
     pub fn new(arch: &'static Arch) -> Self {
         let (has_any, shares_thread, era, handled, stacks) = Default::default();
         Self { arch, has_any, shares_thread, era, handled, stacks }

@@ -1,7 +1,7 @@
 //! Which vCPUs exist, and whether QEMU's vCPU index can be believed.
 //!
 //! When several vCPUs share a host thread, QEMU bakes the index of whichever translated a block
-//! into it. Then all of them share one *lane* (clock and sample buffer); otherwise each has its own.
+//! into it. Then all of them share one *sampler* (clock and sample buffer); otherwise each has its own.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -76,15 +76,15 @@ impl Vcpus {
     }
 
     #[inline]
-    pub fn lane(&self, vcpu: &Vcpu) -> usize {
+    pub fn sampler(&self, vcpu: &Vcpu) -> usize {
         if self.share_a_thread() { 0 } else { vcpu.index() }
     }
 
-    pub fn registers(&self, lane: usize) -> Arc<RegisterSet> {
+    pub fn registers(&self, sampler: usize) -> Arc<RegisterSet> {
         if self.share_a_thread() {
             return self.common_registers();
         }
-        lock(&self.known).registers.get(&lane).cloned().unwrap_or_default()
+        lock(&self.known).registers.get(&sampler).cloned().unwrap_or_default()
     }
 
     pub fn common_registers(&self) -> Arc<RegisterSet> {

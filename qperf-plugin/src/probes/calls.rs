@@ -7,8 +7,8 @@ use qperf_format::plan::CalledFunction;
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{Machine, Point};
-use crate::lane::Lane;
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::Sampler;
 use crate::sync::lock;
 
 pub struct Calls {
@@ -25,11 +25,11 @@ impl Calls {
         Self { sampling, function, looping: Mutex::default() }
     }
 
-    /// The stack pointer. On a QEMU that shows no registers, only the lane tells frames apart.
-    fn frame(&self, lane: &Lane, vcpu: &Vcpu) -> u64 {
-        let arch = self.sampling.lanes.guest.arch;
-        let sp = lane.machine(vcpu).general(arch, arch.sp);
-        sp.unwrap_or(lane.index as u64)
+    /// The stack pointer. On a QEMU that shows no registers, only the sampler tells frames apart.
+    fn frame(&self, sampler: &Sampler, vcpu: &Vcpu) -> u64 {
+        let arch = self.sampling.samplers.guest.arch;
+        let sp = sampler.machine(vcpu).general(arch, arch.sp);
+        sp.unwrap_or(sampler.index as u64)
     }
 }
 
@@ -57,7 +57,8 @@ struct Branch {
 
 impl Callback for Branch {
     fn run(&self, vcpu: &Vcpu) {
-        let frame = self.probe.sampling.lanes.with(vcpu, |lane| self.probe.frame(lane, vcpu));
+        let frame =
+            self.probe.sampling.samplers.with(vcpu, |sampler| self.probe.frame(sampler, vcpu));
         let mut looping = lock(&self.probe.looping);
         match self.goes_back {
             true => looping.insert(frame),
@@ -74,17 +75,17 @@ struct OnEntry {
 impl Callback for OnEntry {
     fn run(&self, vcpu: &Vcpu) {
         let Calls { sampling, function, looping } = self.probe;
-        sampling.lanes.with(vcpu, |lane| {
+        sampling.samplers.with(vcpu, |sampler| {
             let is_round = !function.back_jumps.is_empty()
-                && lock(looping).remove(&self.probe.frame(lane, vcpu));
-            if is_round || !lane.schedule(sampling.event).count_one() {
+                && lock(looping).remove(&self.probe.frame(sampler, vcpu));
+            if is_round || !sampler.schedule(sampling.event).count_one() {
                 return;
             }
             let weight = function.weight.map_or(1, |place| {
-                lane.machine(vcpu).argument_at(sampling.lanes.guest.arch, place).unwrap_or(0)
+                sampler.machine(vcpu).argument_at(sampling.samplers.guest.arch, place).unwrap_or(0)
             });
             let value = sampling.value(weight.saturating_mul(sampling.period));
-            lane.take(&self.point, vcpu, value, |_, _| {});
+            sampler.take(&self.point, vcpu, value, |_, _| {});
         });
     }
 }

@@ -8,8 +8,8 @@ use qperf_format::recording::{Sample, Span, SpanKind, WalkEnd};
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{EXCEPTION_RETURNS, Entrance, Machine, Point};
-use crate::lane::{Lane, Timekeeper};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Sampler, Timekeeper};
 
 /// At each vector of 32-bit Arm, how far the link register is past the instruction that was trapped.
 const LINK_OFFSETS: [u64; 8] = [0, 2, 2, 4, 8, 0, 4, 4];
@@ -30,7 +30,7 @@ enum Vector {
 
 impl Probe for Causes {
     fn attach(&'static self, &Translation { block, .. }: &Translation) {
-        let (guest, first) = (self.sampling.lanes.guest, block.instruction(0));
+        let (guest, first) = (self.sampling.samplers.guest, block.instruction(0));
         let (arch, address) = (guest.arch, first.address());
         // QEMU translates the same code anew for each mode.
         let (mode, vector) = guest.at_translation(block, |machine| {
@@ -92,42 +92,42 @@ struct OnVector {
 impl Callback for OnVector {
     fn run(&self, vcpu: &Vcpu) {
         let Causes { sampling, timekeeper } = self.probe;
-        let (lanes, entrances) = (sampling.lanes, &sampling.lanes.guest.entrances);
-        lanes.with(vcpu, |lane| {
-            let machine = &lane.machine(vcpu);
+        let (samplers, entrances) = (sampling.samplers, &sampling.samplers.guest.entrances);
+        samplers.with(vcpu, |sampler| {
+            let machine = &sampler.machine(vcpu);
             let cause = match self.vector {
                 Vector::Entrance(it) => entrances.cause(it, self.address, self.mode, machine),
                 Vector::Slot(slot) => Cause::of_arm(slot),
                 Vector::Handler => Cause::of_cortex_m(active_exception(machine)?),
             };
-            (lane.schedule(sampling.event).count_one() && !lanes.output.is_paused())
+            (sampler.schedule(sampling.event).count_one() && !samplers.output.is_paused())
                 .then_some(())?;
-            self.sample(lane, vcpu, &cause.to_string());
+            self.sample(sampler, vcpu, &cause.to_string());
 
-            let stamp = timekeeper.stamp(lane, vcpu, 0)?;
+            let stamp = timekeeper.stamp(sampler, vcpu, 0)?;
             let sample = Sample {
-                moment: lane.moment(Instant::now()),
+                moment: sampler.moment(Instant::now()),
                 cpu: Some(stamp.cpu),
                 ..Sample::default()
             };
             let (kind, key, start_nanos) = (SpanKind::Trap, cause.code(), stamp.nanos);
             timekeeper
-                .write(lane.index, &Span { kind, key, start_nanos, sample, ..Span::default() });
+                .write(sampler.index, &Span { kind, key, start_nanos, sample, ..Span::default() });
             Some(())
         });
     }
 }
 
 impl OnVector {
-    fn sample(&self, lane: &mut Lane, vcpu: &Vcpu, cause: &str) {
-        let (guest, value) = (self.probe.sampling.lanes.guest, self.probe.sampling.one_period());
+    fn sample(&self, sampler: &mut Sampler, vcpu: &Vcpu, cause: &str) {
+        let (guest, value) = (self.probe.sampling.samplers.guest, self.probe.sampling.one_period());
         if let Vector::Entrance(entrance) = self.vector
             && let Some(state) =
-                guest.entrances.interrupted(entrance, self.mode, &lane.machine(vcpu))
+                guest.entrances.interrupted(entrance, self.mode, &sampler.machine(vcpu))
         {
-            return lane.take_interrupted(&self.point, state, vcpu, value, cause);
+            return sampler.take_interrupted(&self.point, state, vcpu, value, cause);
         }
-        lane.take(&self.point, vcpu, value, |sample, machine| {
+        sampler.take(&self.point, vcpu, value, |sample, machine| {
             sample.note.push_str(cause);
             match (self.vector, machine.register("lr")) {
                 // The interrupted mode's stack pointer is hidden, so only its instruction is known.

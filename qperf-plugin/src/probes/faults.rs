@@ -9,8 +9,8 @@ use qperf_format::recording::MarkKind;
 
 use super::probe::{Probe, Translation};
 use crate::guest::{EXCEPTION_RETURNS, Machine};
-use crate::lane::{Lanes, Marks};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Marks, Samplers};
 use crate::sync::lock;
 
 /// The instructions after which a handler is taken never to return. That is seconds on a real chip.
@@ -47,7 +47,7 @@ const STACKED_PC: usize = 6;
 const STACKED_WORDS: u64 = 8;
 
 pub struct Faults {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     marks: &'static Marks,
     /// The instructions in fault handlers since the latest new fault.
     spent: AtomicU64,
@@ -57,13 +57,13 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn new(lanes: &'static Lanes, marks: &'static Marks) -> Self {
+    pub fn new(samplers: &'static Samplers, marks: &'static Marks) -> Self {
         let (spent, latest, is_reported) = Default::default();
-        Self { lanes, marks, spent, latest, is_reported }
+        Self { samplers, marks, spent, latest, is_reported }
     }
 
     fn note_entry(&self, machine: &impl Machine) {
-        let Some(registers) = faulting_registers(self.lanes.guest.arch, machine) else { return };
+        let Some(registers) = faulting_registers(self.samplers.guest.arch, machine) else { return };
         let latest = &mut *lock(&self.latest);
         if *latest != registers {
             *latest = registers;
@@ -72,7 +72,7 @@ impl Faults {
     }
 
     fn describe(&self, fault: &str, machine: &impl Machine) -> String {
-        let (arch, mut code) = (self.lanes.guest.arch, [0; 2]);
+        let (arch, mut code) = (self.samplers.guest.arch, [0; 2]);
         let pc = lock(&self.latest).get(STACKED_PC).copied();
         let status = machine.word(arch, FAULT_STATUS).unwrap_or(0) as u32;
         let is_read = pc.is_some_and(|pc| status == 0 && machine.read(pc, &mut code));
@@ -105,7 +105,7 @@ impl Probe for Faults {
     fn attach(&'static self, translation @ &Translation { arch, block, .. }: &Translation) {
         let first = block.instruction(0);
         // QEMU translates code anew for handler mode, and again for HardFault's priority.
-        let is_entry = self.lanes.guest.at_translation(block, |machine| {
+        let is_entry = self.samplers.guest.at_translation(block, |machine| {
             let (number, _) = active_fault(machine)?;
             let table = machine.word(arch, VECTOR_TABLE_OFFSET).unwrap_or(0);
             Some(machine.word(arch, table + 4 * number) == Some(first.address() | 1))
@@ -120,7 +120,7 @@ impl Probe for Faults {
         }
     }
 
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 }
@@ -135,15 +135,15 @@ impl Callback for InHandler {
     fn run(&self, vcpu: &Vcpu) {
         let &Self { probe, weight, is_entry } = self;
         if is_entry {
-            probe.lanes.with(vcpu, |lane| probe.note_entry(&lane.machine(vcpu)));
+            probe.samplers.with(vcpu, |sampler| probe.note_entry(&sampler.machine(vcpu)));
         }
         let spent = probe.spent.load(Relaxed) + weight;
         probe.spent.store(spent, Relaxed);
         if spent % CHECK_PERIOD >= weight {
             return;
         }
-        let stuck = probe.lanes.with(vcpu, |lane| {
-            let machine = &lane.machine(vcpu);
+        let stuck = probe.samplers.with(vcpu, |sampler| {
+            let machine = &sampler.machine(vcpu);
             let Some((_, fault)) = active_fault(machine) else {
                 probe.spent.store(0, Relaxed);
                 return None;

@@ -6,10 +6,10 @@ use qperf_format::arch::{Access, Mode};
 
 use super::probe::{Probe, Translation};
 use crate::guest::Machine;
-use crate::lane::Lanes;
 use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
+use crate::sampling::Samplers;
 
-pub struct Gates(pub &'static Lanes);
+pub struct Gates(pub &'static Samplers);
 
 impl Probe for Gates {
     fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
@@ -31,28 +31,32 @@ impl Probe for Gates {
     }
 
     /// A kernel says it once, as it boots.
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 }
 
 /// `lidt`, which loads the table's limit and then, two bytes on, its start.
-struct LoadsGates(&'static Lanes);
+struct LoadsGates(&'static Samplers);
 
 impl AccessCallback for LoadsGates {
     fn run(&self, vcpu: &Vcpu, &MemoryAccess { address, .. }: &MemoryAccess) {
         thread_local!(static LAST_LOAD: Cell<u64> = const { Cell::new(0) });
         let limit = LAST_LOAD.replace(address);
         if limit.wrapping_add(2) == address {
-            self.0.with(vcpu, |lane| self.0.guest.entrances.load_gates(limit, &lane.machine(vcpu)));
+            self.0.with(vcpu, |sampler| {
+                self.0.guest.entrances.load_gates(limit, &sampler.machine(vcpu))
+            });
         }
     }
 }
 
-struct WritesModelRegister(&'static Lanes);
+struct WritesModelRegister(&'static Samplers);
 
 impl Callback for WritesModelRegister {
     fn run(&self, vcpu: &Vcpu) {
-        self.0.with(vcpu, |lane| self.0.guest.entrances.write_model_register(&lane.machine(vcpu)));
+        self.0.with(vcpu, |sampler| {
+            self.0.guest.entrances.write_model_register(&sampler.machine(vcpu))
+        });
     }
 }

@@ -4,9 +4,9 @@
 use qperf_format::address::Location;
 
 use super::probe::{Probe, Translation};
-use crate::lane::Lanes;
+use crate::sampling::Samplers;
 
-pub struct HelperJumps(pub &'static Lanes);
+pub struct HelperJumps(pub &'static Samplers);
 
 impl Probe for HelperJumps {
     fn attach(&'static self, Translation { block, origin, .. }: &Translation) {

@@ -8,23 +8,23 @@ use qperf_format::recording::{Counter, MarkKind, Task};
 
 use super::probe::{Probe, Translation};
 use crate::guest::Machine;
-use crate::lane::{Lanes, Marks};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Marks, Samplers};
 use crate::sync::lock;
 
 const MAX_NAME_BYTES: u64 = 128;
 const MAX_COUNTERS: usize = 1024;
 
 pub struct Hooks {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     marks: &'static Marks,
     /// Each of the guest's counters has its total, and whether that is still to be written.
     counters: Mutex<BTreeMap<String, (u64, bool)>>,
 }
 
 impl Hooks {
-    pub fn new(lanes: &'static Lanes, marks: &'static Marks) -> Self {
-        Self { lanes, marks, counters: Mutex::default() }
+    pub fn new(samplers: &'static Samplers, marks: &'static Marks) -> Self {
+        Self { samplers, marks, counters: Mutex::default() }
     }
 
     fn count(&self, name: String, amount: u64) {
@@ -43,7 +43,7 @@ impl Probe for Hooks {
         }
     }
 
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 
@@ -51,7 +51,7 @@ impl Probe for Hooks {
         let mut counters = lock(&self.counters);
         for (name, (total, is_unwritten)) in counters.iter_mut().filter(|(_, counter)| counter.1) {
             let counter = Counter { name: name.clone(), total: *total };
-            *is_unwritten = !self.lanes.output.append(&counter.chunk());
+            *is_unwritten = !self.samplers.output.append(&counter.chunk());
         }
     }
 }
@@ -63,9 +63,12 @@ struct HookCall {
 
 impl Callback for HookCall {
     fn run(&self, vcpu: &Vcpu) {
-        let (lanes, arch) = (self.probe.lanes, self.probe.lanes.guest.arch);
-        let number = |index| lanes.with(vcpu, |lane| lane.machine(vcpu).argument(arch, index));
-        let text = |index| lanes.with(vcpu, |lane| text_argument(arch, &lane.machine(vcpu), index));
+        let (samplers, arch) = (self.probe.samplers, self.probe.samplers.guest.arch);
+        let number =
+            |index| samplers.with(vcpu, |sampler| sampler.machine(vcpu).argument(arch, index));
+        let text = |index| {
+            samplers.with(vcpu, |sampler| text_argument(arch, &sampler.machine(vcpu), index))
+        };
         let mark = |kind, name| self.probe.marks.record(vcpu, kind, name);
         match self.hook {
             Hook::WorkloadStart => mark(MarkKind::WorkloadStart, String::new()),
@@ -74,7 +77,7 @@ impl Callback for HookCall {
             Hook::TaskSwitch => {
                 let Some(id) = number(0) else { return };
                 let task = Task::Stated { id, name: text(1).unwrap_or_default() };
-                lanes.with(vcpu, |lane| lane.switch_task(vcpu, task));
+                samplers.with(vcpu, |sampler| sampler.switch_task(vcpu, task));
             }
             Hook::Counter => {
                 if let Some((name, amount)) = text(0).zip(number(2)) {

@@ -7,11 +7,11 @@ use qperf_format::recording::{Sample, WalkEnd};
 
 use super::probe::{Poll, Probe, Sampling, Stretch, Translation};
 use crate::guest::{ALIAS_ALIGNMENT, Point};
-use crate::lane::{Lane, Lanes};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Sampler, Samplers};
 
 pub struct Instructions {
-    pub lanes: &'static Lanes,
+    pub samplers: &'static Samplers,
     /// Set if instructions are an event.
     pub sampling: Option<Sampling>,
     pub polls: Vec<Poll>,
@@ -19,7 +19,7 @@ pub struct Instructions {
 
 impl Probe for Instructions {
     fn attach(&'static self, translation: &Translation) {
-        let (block, countdowns) = (translation.block, &self.lanes.clock.countdowns);
+        let (block, countdowns) = (translation.block, &self.samplers.clock.countdowns);
         for Stretch { plain, repeat } in translation.stretches() {
             let sizes = plain.clone().map(|index| block.instruction(index).size() as u8).collect();
             let alarm = Alarm { probe: self, point: Point::new(block, plain.start), sizes };
@@ -31,12 +31,12 @@ impl Probe for Instructions {
     }
 
     /// The looks of a run with holds go by the count.
-    fn stays_at_rest(&self) -> bool {
-        self.lanes.host.is_some()
+    fn stays_while_disabled(&self) -> bool {
+        self.samplers.host.is_some()
     }
 }
 
-/// Runs at the start of a stretch in which the lane's alarm is due.
+/// Runs at the start of a stretch in which the sampler's alarm is due.
 struct Alarm {
     probe: &'static Instructions,
     point: Point,
@@ -47,28 +47,29 @@ struct Alarm {
 impl Callback for Alarm {
     #[inline(never)]
     fn run(&self, vcpu: &Vcpu) {
-        let Instructions { lanes, sampling, polls } = self.probe;
+        let Instructions { samplers, sampling, polls } = self.probe;
         // A poll may end the recording, and the stretch has not run yet.
         polls.iter().for_each(|poll| (poll.run)(vcpu));
-        lanes.with(vcpu, |lane| {
-            let sample = sampling.map(|sampling| self.sample_what_is_due(sampling, lane, vcpu));
+        samplers.with(vcpu, |sampler| {
+            let sample = sampling.map(|sampling| self.sample_what_is_due(sampling, sampler, vcpu));
             // Polls fall on multiples of their periods, so that samples cannot move them.
-            let clock = lane.instructions();
+            let clock = sampler.instructions();
             let polls = polls.iter().map(|poll| (clock + 1).next_multiple_of(poll.period));
-            let asked = lane.extra_alarm.filter(|&at| at > clock);
-            lane.set_alarm(polls.chain(sample).chain(asked).min().unwrap_or(u64::MAX));
+            let asked = sampler.extra_alarm.filter(|&at| at > clock);
+            sampler.set_alarm(polls.chain(sample).chain(asked).min().unwrap_or(u64::MAX));
         });
     }
 }
 
 impl Alarm {
     /// Gives the clock at which the next sample is due.
-    fn sample_what_is_due(&self, sampling: Sampling, lane: &mut Lane, vcpu: &Vcpu) -> u64 {
-        let (lanes, lane_index, clock) = (sampling.lanes, lane.index, lane.instructions());
-        let mut due = lane.schedule(sampling.event).due();
+    fn sample_what_is_due(&self, sampling: Sampling, sampler: &mut Sampler, vcpu: &Vcpu) -> u64 {
+        let (samplers, sampler_index, clock) =
+            (sampling.samplers, sampler.index, sampler.instructions());
+        let mut due = sampler.schedule(sampling.event).due();
         while due < clock {
-            lane.schedule(sampling.event).advance();
-            lane.take(&self.point, vcpu, sampling.one_period(), |sample, machine| {
+            sampler.schedule(sampling.event).advance();
+            sampler.take(&self.point, vcpu, sampling.one_period(), |sample, machine| {
                 sample.moment.instructions = due;
                 // The stretch's length is already on the clock, so the overshoot picks the instruction.
                 match (self.sizes.len() as u64).checked_sub(clock - due) {
@@ -78,13 +79,14 @@ impl Alarm {
                     }
                     // The sample fell before the stretch, in the rounds of a repeated instruction.
                     None => {
-                        let repeat = RunningAddress(lanes.clock.countdowns.last_repeat(lane_index));
-                        let locate = || lanes.guest.locator.location(repeat, machine);
+                        let repeat =
+                            RunningAddress(samplers.clock.countdowns.last_repeat(sampler_index));
+                        let locate = || samplers.guest.locator.location(repeat, machine);
                         move_to_repeat(sample, repeat, locate);
                     }
                 }
             });
-            due = lane.schedule(sampling.event).due();
+            due = sampler.schedule(sampling.event).due();
         }
         due + 1
     }

@@ -45,10 +45,10 @@ struct Accessor {
 impl Accessor {
     fn count(&self, vcpu: &Vcpu, device: impl FnOnce(&LiveMachine) -> String) {
         let Self { sampling, point } = self;
-        sampling.lanes.with(vcpu, |lane| {
-            if lane.schedule(sampling.event).count_one() {
+        sampling.samplers.with(vcpu, |sampler| {
+            if sampler.schedule(sampling.event).count_one() {
                 let value = sampling.one_period();
-                lane.take(point, vcpu, value, |sample, machine| sample.note = device(machine));
+                sampler.take(point, vcpu, value, |sample, machine| sample.note = device(machine));
             }
         });
     }

@@ -7,8 +7,8 @@ use qperf_format::event::EventId;
 use qperf_format::recording::{Span, Value};
 
 use crate::guest::Origin;
-use crate::lane::Lanes;
 use crate::qemu::{Block, Vcpu};
+use crate::sampling::Samplers;
 
 pub trait Probe: Send + Sync {
     /// Called for each block that QEMU translates. Operations on one instruction run in the order in
@@ -16,12 +16,12 @@ pub trait Probe: Send + Sync {
     fn attach(&'static self, translation: &Translation);
 
     /// Whether it is also attached while the plugin rests, when nothing is sampled or counted.
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         false
     }
 
     /// Called when a rest ends, to forget what may have changed unseen.
-    fn wake(&self) {}
+    fn on_enabled(&self) {}
 
     /// Called before the guest's first instruction runs.
     fn start(&'static self) {}
@@ -41,7 +41,7 @@ pub trait Probe: Send + Sync {
     }
 }
 
-/// Something to run on each lane whenever its instructions pass a multiple of `period`. It may also
+/// Something to run on each sampler whenever its instructions pass a multiple of `period`. It may also
 /// run in between.
 pub struct Poll {
     pub period: u64,
@@ -51,7 +51,7 @@ pub struct Poll {
 /// What a probe needs to sample one event.
 #[derive(Clone, Copy)]
 pub struct Sampling {
-    pub lanes: &'static Lanes,
+    pub samplers: &'static Samplers,
     pub event: EventId,
     pub period: u64,
 }

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use qperf_format::arch::Access;
 
 use super::probe::{Probe, Translation};
-use crate::lane::{Lanes, Timekeeper};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Samplers, Timekeeper};
 use crate::sync::lock;
 
 const MOST_BLOCKS: usize = 1 << 19;
@@ -19,15 +19,15 @@ const MOST_BLOCKS: usize = 1 << 19;
 const BLOCK_BYTES: u64 = 4096;
 
 pub struct Restarts {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     timekeeper: &'static Timekeeper,
     /// By its address, the sizes of each block's instructions.
     blocks: Mutex<BTreeMap<u64, Box<[u8]>>>,
 }
 
 impl Restarts {
-    pub fn new(lanes: &'static Lanes, timekeeper: &'static Timekeeper) -> Self {
-        Self { lanes, timekeeper, blocks: Mutex::default() }
+    pub fn new(samplers: &'static Samplers, timekeeper: &'static Timekeeper) -> Self {
+        Self { samplers, timekeeper, blocks: Mutex::default() }
     }
 }
 
@@ -86,7 +86,9 @@ struct Restarted {
 impl Callback for Restarted {
     fn run(&self, vcpu: &Vcpu) {
         if !self.is_ordinary.load(Relaxed) {
-            self.probe.lanes.with(vcpu, |lane| self.probe.timekeeper.take_back(lane, self.rest));
+            self.probe
+                .samplers
+                .with(vcpu, |sampler| self.probe.timekeeper.take_back(sampler, self.rest));
         }
     }
 }

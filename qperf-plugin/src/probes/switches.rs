@@ -9,12 +9,12 @@ use qperf_format::tasks::TaskPlan;
 
 use super::probe::{Probe, Translation};
 use crate::guest::{Machine, Point};
-use crate::lane::{Lane, Lanes};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Sampler, Samplers};
 use crate::sync::lock;
 
 pub struct Switches {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     plan: &'static TaskPlan,
     stacks: Mutex<Stacks>,
 }
@@ -31,14 +31,14 @@ struct Stacks {
 }
 
 impl Switches {
-    pub fn new(lanes: &'static Lanes, plan: &'static TaskPlan) -> Self {
-        Self { lanes, plan, stacks: Mutex::default() }
+    pub fn new(samplers: &'static Samplers, plan: &'static TaskPlan) -> Self {
+        Self { samplers, plan, stacks: Mutex::default() }
     }
 
     /// The vCPU's number and its stack pointer.
-    fn position(&self, lane: &mut Lane, vcpu: &Vcpu) -> Option<(u32, u64)> {
-        let arch = self.lanes.guest.arch;
-        lane.cpu(vcpu).zip(lane.machine(vcpu).general(arch, arch.sp))
+    fn position(&self, sampler: &mut Sampler, vcpu: &Vcpu) -> Option<(u32, u64)> {
+        let arch = self.samplers.guest.arch;
+        sampler.cpu(vcpu).zip(sampler.machine(vcpu).general(arch, arch.sp))
     }
 }
 
@@ -67,22 +67,23 @@ impl Probe for Switches {
     }
 
     /// The last samples before a rest may need the next switch to learn their task.
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         let mut is_awaited = false;
-        self.lanes.each(|lane| is_awaited |= lane.awaits_task());
+        self.samplers.each(|sampler| is_awaited |= sampler.awaits_task());
         is_awaited
     }
 
-    fn wake(&self) {
-        self.lanes.each(Lane::forget_tasks);
+    fn on_enabled(&self) {
+        self.samplers.each(Sampler::forget_tasks);
         lock(&self.stacks).running.clear();
     }
 
     fn finish(&self) {
         // A task that has never switched has no number yet.
         if self.plan.reading.is_none() {
-            self.lanes
-                .each(|lane| lane.name_waiting(|| Some(numbered(lock(&self.stacks).new_task()))));
+            self.samplers.each(|sampler| {
+                sampler.name_waiting(|| Some(numbered(lock(&self.stacks).new_task())))
+            });
         }
     }
 }
@@ -94,15 +95,15 @@ struct OnEntry {
 
 impl Callback for OnEntry {
     fn run(&self, vcpu: &Vcpu) {
-        self.probe.lanes.with(vcpu, |lane| {
+        self.probe.samplers.with(vcpu, |sampler| {
             if self.probe.plan.reading.is_some() {
-                return lane.read_leaving_task(&self.point, vcpu);
+                return sampler.read_leaving_task(&self.point, vcpu);
             }
-            let Some((cpu, sp)) = self.probe.position(lane, vcpu) else { return };
+            let Some((cpu, sp)) = self.probe.position(sampler, vcpu) else { return };
             let mut stacks = lock(&self.probe.stacks);
             let id = stacks.running.remove(&cpu).unwrap_or_else(|| stacks.new_task());
             stacks.left.insert(sp, id);
-            lane.leave_task(cpu, Some(numbered(id)));
+            sampler.leave_task(cpu, Some(numbered(id)));
         });
     }
 }
@@ -111,12 +112,12 @@ struct OnReturn(&'static Switches);
 
 impl Callback for OnReturn {
     fn run(&self, vcpu: &Vcpu) {
-        self.0.lanes.with(vcpu, |lane| {
-            let Some((cpu, sp)) = self.0.position(lane, vcpu) else { return };
+        self.0.samplers.with(vcpu, |sampler| {
+            let Some((cpu, sp)) = self.0.position(sampler, vcpu) else { return };
             let mut stacks = lock(&self.0.stacks);
             let id = stacks.left.remove(&sp).unwrap_or_else(|| stacks.new_task());
             stacks.running.insert(cpu, id);
-            lane.resume_task(cpu, numbered(id));
+            sampler.resume_task(cpu, numbered(id));
         });
     }
 }

@@ -1,26 +1,26 @@
 //! Keeps the timekeeper's clocks right: across halts, and where vCPUs take turns on one thread.
 
 use super::probe::{Poll, Probe, Translation};
-use crate::lane::{Destination, Lanes, Steps, Timekeeper};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Destination, Samplers, Steps, Timekeeper};
 
 /// The instructions between two looks at the console's length.
 const NOTE_PERIOD: u64 = 20_000;
 
 pub struct Time {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     timekeeper: &'static Timekeeper,
     /// Set where vCPUs share a thread.
     steps: Option<Steps>,
 }
 
 impl Time {
-    pub fn new(lanes: &'static Lanes, timekeeper: &'static Timekeeper) -> Self {
-        Self { lanes, timekeeper, steps: Steps::new(lanes.guest) }
+    pub fn new(samplers: &'static Samplers, timekeeper: &'static Timekeeper) -> Self {
+        Self { samplers, timekeeper, steps: Steps::new(samplers.guest) }
     }
 
     pub fn poll(&'static self) -> Poll {
-        let run = |vcpu: &Vcpu| self.lanes.with(vcpu, |lane| self.timekeeper.note(lane));
+        let run = |vcpu: &Vcpu| self.samplers.with(vcpu, |sampler| self.timekeeper.note(sampler));
         Poll { period: NOTE_PERIOD, run: Box::new(run) }
     }
 }
@@ -28,7 +28,7 @@ impl Time {
 impl Probe for Time {
     fn attach(&'static self, Translation { block, .. }: &Translation) {
         if let Some(steps) = &self.steps {
-            let destination = Destination::of(self.lanes.guest, block);
+            let destination = Destination::of(self.samplers.guest, block);
             block.instruction(0).call(OnBlock { probe: self, steps, destination });
         }
     }
@@ -55,9 +55,10 @@ struct OnBlock {
 impl Callback for OnBlock {
     #[inline]
     fn run(&self, vcpu: &Vcpu) {
-        let Time { lanes, timekeeper, .. } = self.probe;
+        let Time { samplers, timekeeper, .. } = self.probe;
         if timekeeper.has_stamped() {
-            let has_passed = || lanes.with(vcpu, |lane| timekeeper.has_turn_passed(lane, vcpu));
+            let has_passed =
+                || samplers.with(vcpu, |sampler| timekeeper.has_turn_passed(sampler, vcpu));
             self.steps.take(self.destination, has_passed);
         }
     }
@@ -75,8 +76,8 @@ impl Probe for Halts {
 
 impl Callback for Halts {
     fn run(&self, vcpu: &Vcpu) {
-        let Time { lanes, timekeeper, steps } = self.0;
-        lanes.with(vcpu, |lane| timekeeper.halt(lane));
+        let Time { samplers, timekeeper, steps } = self.0;
+        samplers.with(vcpu, |sampler| timekeeper.halt(sampler));
         steps.iter().for_each(Steps::doubt);
     }
 }

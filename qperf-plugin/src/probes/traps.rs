@@ -13,12 +13,12 @@ use qperf_format::rule::{Entry, Rule};
 
 use super::probe::{Probe, Translation};
 use crate::guest::{Entrance, HandOver, LiveMachine, Machine, Point};
-use crate::lane::Lanes;
 use crate::qemu::{Block, Callback, Vcpu};
+use crate::sampling::Samplers;
 use crate::sync::lock;
 
 pub struct Traps {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     system: &'static System,
     /// Each function that has been seen to be entry code: its running addresses, and its start.
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
@@ -26,7 +26,7 @@ pub struct Traps {
 
 impl Probe for Traps {
     fn attach(&'static self, translation: &Translation) {
-        let (&Translation { arch, block, .. }, guest) = (translation, self.lanes.guest);
+        let (&Translation { arch, block, .. }, guest) = (translation, self.samplers.guest);
         let (address, index) = (block.instruction(0).address(), block.len() - 1);
         // QEMU translates the same code anew for each mode.
         let (mode, entrance, entering) = guest.at_translation(block, |machine| {
@@ -51,19 +51,19 @@ impl Probe for Traps {
         step.into_iter().for_each(|step| last.call(watch(step)));
     }
 
-    fn wake(&self) {
-        self.lanes.guest.traps.forget();
+    fn on_enabled(&self) {
+        self.samplers.guest.traps.forget();
     }
 }
 
 impl Traps {
-    pub fn new(lanes: &'static Lanes, system: &'static System) -> Self {
-        Self { lanes, system, entry_code: Mutex::default() }
+    pub fn new(samplers: &'static Samplers, system: &'static System) -> Self {
+        Self { samplers, system, entry_code: Mutex::default() }
     }
 
     /// What must happen at the start of a block of entry code.
     fn study(&self, block: &Block, code: Code, arrival: Arrival) -> Option<Step> {
-        let (guest, linked) = (self.lanes.guest, code.address.0);
+        let (guest, linked) = (self.samplers.guest, code.address.0);
         let (map, address) = (guest.locator.map(code.module), block.instruction(0).address());
         let start = Code { address: LinkedAddress(map.function_start(linked)?), ..code };
         let rule = map.rule_at(linked);
@@ -127,33 +127,34 @@ struct Watch {
 
 impl Callback for Watch {
     fn run(&self, vcpu: &Vcpu) {
-        let lanes = self.probe.lanes;
-        let notes = &lanes.guest.traps;
+        let samplers = self.probe.samplers;
+        let notes = &samplers.guest.traps;
         if !notes.has_any() {
             return;
         }
-        lanes.with(vcpu, |lane| match &self.step {
+        samplers.with(vcpu, |sampler| match &self.step {
             Step::Vector(entrance, function, point) => {
-                let machine = &lane.machine(vcpu);
-                let interrupted = lanes.guest.entrances.interrupted(*entrance, self.mode, machine);
+                let machine = &sampler.machine(vcpu);
+                let interrupted =
+                    samplers.guest.entrances.interrupted(*entrance, self.mode, machine);
                 notes.enter(*function, self.mode, interrupted, machine);
                 if let Some(new) = interrupted.filter(|it| notes.wants_stack_of(it)) {
-                    let (stack, end) = lane.walk(point, vcpu);
+                    let (stack, end) = sampler.walk(point, vcpu);
                     notes.keep_stack(new, (end == WalkEnd::Root).then(|| &stack[1..]));
                 }
             }
             Step::Return(point) => {
-                notes.leave(self.mode, &lane.machine(vcpu));
-                lane.return_from_trap(point, vcpu);
+                notes.leave(self.mode, &sampler.machine(vcpu));
+                sampler.return_from_trap(point, vcpu);
             }
-            _ => _ = self.hand_over(&lane.machine(vcpu)),
+            _ => _ = self.hand_over(&sampler.machine(vcpu)),
         });
     }
 }
 
 impl Watch {
     fn hand_over(&self, machine: &LiveMachine) -> Option<()> {
-        let guest = self.probe.lanes.guest;
+        let guest = self.probe.samplers.guest;
         let (arch, notes) = (guest.arch, &guest.traps);
         let interrupted = notes.leave(self.mode, machine)?.interrupted;
         let mut sp = machine.general(arch, arch.sp)?;

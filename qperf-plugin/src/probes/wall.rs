@@ -1,4 +1,4 @@
-//! Samples by host time. A timer thread makes each lane's countdown due, and the lane's next block
+//! Samples by host time. A timer thread makes each sampler's countdown due, and the sampler's next block
 //! takes the sample, so no block reads a clock. For a halted vCPU the timer stores samples itself.
 
 use std::sync::Mutex;
@@ -9,8 +9,8 @@ use qperf_format::recording::{IDLE, STALLED, TRANSLATING};
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::Point;
-use crate::lane::{Lane, Schedule};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Sampler, Schedule};
 use crate::sync::{lock, spawn};
 
 const DUE: u64 = 0;
@@ -23,7 +23,7 @@ const STALL: Duration = Duration::from_millis(1);
 
 pub struct Wall {
     sampling: Sampling,
-    /// One for each lane, locked only while the lane is.
+    /// One for each sampler, locked only while the sampler is.
     accounts: Box<[Mutex<Account>]>,
 }
 
@@ -32,7 +32,7 @@ struct Account {
     /// Time that the next block is to be charged with.
     owed_nanos: u64,
     owed_since: Option<Instant>,
-    /// While this is set, the lane's last captured stack is the one that went to sleep.
+    /// While this is set, the sampler's last captured stack is the one that went to sleep.
     is_halted: bool,
 }
 
@@ -40,7 +40,7 @@ impl Probe for Wall {
     fn attach(&'static self, translation: &Translation) {
         let block = translation.block;
         let tick = Tick { probe: self, point: Point::new(block, 0), translated: Instant::now() };
-        self.sampling.lanes.clock.countdowns.attach(&block.instruction(0), 0, tick);
+        self.sampling.samplers.clock.countdowns.attach(&block.instruction(0), 0, tick);
         // QEMU's own idle callbacks never fire where vCPUs share a thread, so halts are found here.
         for index in translation.halts() {
             block.instruction(index).call(Halt { probe: self, point: Point::new(block, index) });
@@ -48,7 +48,7 @@ impl Probe for Wall {
     }
 
     /// A vCPU that halts during a rest may still be halted after it.
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 
@@ -59,12 +59,12 @@ impl Probe for Wall {
 
 impl Wall {
     pub fn new(sampling: Sampling) -> Self {
-        let accounts = (0..sampling.lanes.capacity()).map(|_| Mutex::default()).collect();
+        let accounts = (0..sampling.samplers.capacity()).map(|_| Mutex::default()).collect();
         Self { sampling, accounts }
     }
 
     fn keep_time(&self) {
-        let (began, Sampling { lanes, period, .. }) = (Instant::now(), self.sampling);
+        let (began, Sampling { samplers, period, .. }) = (Instant::now(), self.sampling);
         let mut schedule = Schedule::new(period, 0);
         loop {
             thread::sleep(Duration::from_nanos(schedule.due()).saturating_sub(began.elapsed()));
@@ -73,32 +73,38 @@ impl Wall {
                 schedule.advance();
                 nanos += period;
             }
-            lanes.each(|lane| {
-                let mut account = lock(&self.accounts[lane.index]);
+            samplers.each(|sampler| {
+                let mut account = lock(&self.accounts[sampler.index]);
                 if account.is_halted {
-                    return lane.repeat(self.sampling.value(nanos), IDLE);
+                    return sampler.repeat(self.sampling.value(nanos), IDLE);
                 }
                 account.owed_nanos += nanos;
                 account.owed_since.get_or_insert_with(Instant::now);
-                lanes.clock.countdowns.set(lane.index, DUE);
+                samplers.clock.countdowns.set(sampler.index, DUE);
             });
         }
     }
 
-    /// Charges what the lane owes to the stack at the point. `note` runs only if that is anything.
-    fn settle(&self, lane: &mut Lane, point: &Point, vcpu: &Vcpu, note: impl Fn() -> &'static str) {
+    /// Charges what the sampler owes to the stack at the point. `note` runs only if that is anything.
+    fn settle(
+        &self,
+        sampler: &mut Sampler,
+        point: &Point,
+        vcpu: &Vcpu,
+        note: impl Fn() -> &'static str,
+    ) {
         let Account { owed_nanos, owed_since, .. } =
-            mem::take(&mut *lock(&self.accounts[lane.index]));
+            mem::take(&mut *lock(&self.accounts[sampler.index]));
         if owed_nanos > 0 {
             let is_stall = owed_since.is_some_and(|since| since.elapsed() > STALL);
             let note = if is_stall { STALLED } else { note() };
             let value = self.sampling.value(owed_nanos);
-            lane.take(point, vcpu, value, |sample, _| sample.note.push_str(note));
+            sampler.take(point, vcpu, value, |sample, _| sample.note.push_str(note));
         }
     }
 }
 
-/// Runs at the start of a block whose lane is due.
+/// Runs at the start of a block whose sampler is due.
 struct Tick {
     probe: &'static Wall,
     point: Point,
@@ -108,12 +114,12 @@ struct Tick {
 impl Callback for Tick {
     #[inline(never)]
     fn run(&self, vcpu: &Vcpu) {
-        let lanes = self.probe.sampling.lanes;
-        lanes.with(vcpu, |lane| {
-            lanes.clock.countdowns.set(lane.index, NOT_DUE);
+        let samplers = self.probe.sampling.samplers;
+        samplers.with(vcpu, |sampler| {
+            samplers.clock.countdowns.set(sampler.index, NOT_DUE);
             let note =
                 || if self.translated.elapsed() < TRANSLATION_TIME { TRANSLATING } else { "" };
-            self.probe.settle(lane, &self.point, vcpu, note);
+            self.probe.settle(sampler, &self.point, vcpu, note);
         });
     }
 }
@@ -125,13 +131,13 @@ struct Halt {
 
 impl Callback for Halt {
     fn run(&self, vcpu: &Vcpu) {
-        let lanes = self.probe.sampling.lanes;
-        lanes.with(vcpu, |lane| {
-            self.probe.settle(lane, &self.point, vcpu, || "");
-            lane.capture(&self.point, vcpu, |_, _| {});
-            lock(&self.probe.accounts[lane.index]).is_halted = true;
+        let samplers = self.probe.sampling.samplers;
+        samplers.with(vcpu, |sampler| {
+            self.probe.settle(sampler, &self.point, vcpu, || "");
+            sampler.capture(&self.point, vcpu, |_, _| {});
+            lock(&self.probe.accounts[sampler.index]).is_halted = true;
             // The next block to run then settles the account, which ends the halt.
-            lanes.clock.countdowns.set(lane.index, DUE);
+            samplers.clock.countdowns.set(sampler.index, DUE);
         });
     }
 }

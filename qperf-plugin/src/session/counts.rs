@@ -4,11 +4,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use qperf_format::event::{Event, EventId, EventKind};
-use qperf_format::recording::{Chunk, Counts, Cut, InstructionCount};
+use qperf_format::recording::{Chunk, Counts, InstructionCount, SplitPoint};
 use qperf_format::settings::Settings;
 
-use crate::lane::Output;
 use crate::probes::{Caches, ExactCounts};
+use crate::sampling::Output;
 use crate::sync::lock;
 
 const COUNTS_PER_RECORD: usize = 100_000;
@@ -24,7 +24,7 @@ pub struct CountsWriter {
 
 impl CountsWriter {
     /// Writes what was counted since this was last called. A phase can end only at a cut.
-    pub fn write(&self, until: Option<Cut>, is_at_sender: bool) {
+    pub fn write(&self, until: Option<SplitPoint>, is_at_sender: bool) {
         let output = lock(&self.output);
         let runs = self.instructions.map(ExactCounts::take).unwrap_or_default();
         let misses = self.caches.map(Caches::take).unwrap_or_default();
@@ -47,7 +47,7 @@ impl CountsWriter {
     pub fn closing(&self) -> impl Iterator<Item = Chunk> {
         // Counts with a part missing must not be closed, or they would pass for whole ones.
         self.events().filter(|_| !self.has_gap.load(Relaxed)).map(|(_, event)| {
-            let until = Some(Cut::End);
+            let until = Some(SplitPoint::End);
             Counts { event, instructions: Vec::new(), until, is_at_sender: false }.chunk()
         })
     }
@@ -72,7 +72,7 @@ fn write(
     output: &Output,
     event: EventId,
     mut counts: Vec<InstructionCount>,
-    until: Option<Cut>,
+    until: Option<SplitPoint>,
     is_at_sender: bool,
 ) -> bool {
     counts.sort_unstable_by_key(|instruction| instruction.location);

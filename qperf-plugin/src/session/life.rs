@@ -20,11 +20,11 @@ use super::orders;
 use super::running::{Running, StackAids};
 use crate::guest::{
     DeviceGuard, Entrances, FileSource, Guest, LazyRam, Locator, Origin, Questions, TaskReader,
-    TrapNotes, Vcpus,
+    TrapFrames, Vcpus,
 };
-use crate::lane::{Clock, Console, Countdowns, HostLink, Lanes, Output};
 use crate::probes::Translation;
 use crate::qemu::{self, Block, Host, Plugin, Ram, Scoreboard, Vcpu};
+use crate::sampling::{Clock, Console, Countdowns, HostLink, Output, Samplers};
 use crate::sync::{forever, lock, spawn};
 
 /// The most that is lost when QEMU is killed.
@@ -41,7 +41,7 @@ pub struct Session {
     /// QEMU tells of each vCPU that goes on after a stop, so a pause can be a rest.
     is_told_of_resumes: AtomicBool,
     host: Option<HostLink>,
-    max_lanes: usize,
+    max_samplers: usize,
     running: OnceLock<Running>,
     /// The chunks that would have ended the recording at the checkpoint. It is locked while the
     /// recording is being ended, and empty afterwards.
@@ -75,7 +75,7 @@ impl Plugin for Session {
         };
         let locator = Locator::new(arch, modules, source, |chunk| _ = output.append(&chunk));
         let tasks = plan.tasks.reading.clone().map(|reading| TaskReader::new(arch, reading));
-        let (traps, ram) = (TrapNotes::new(arch), forever(ram(questions)));
+        let (traps, ram) = (TrapFrames::new(arch), forever(ram(questions)));
         let memory = Box::new(|address, buffer: &mut [u8]| {
             ram.as_ref().is_some_and(|ram| ram.read(address, buffer))
         });
@@ -85,7 +85,7 @@ impl Plugin for Session {
             guest: Guest { arch, vcpus, locator, tasks, entrances, traps, memory, ram, devices },
             stack_aids,
             console: Console(open(&plan.console)?),
-            max_lanes: host.max_vcpus.max(1),
+            max_samplers: host.max_vcpus.max(1),
             host: plan.holds.as_deref().map(connect).transpose()?,
             running: OnceLock::new(),
             closing: Mutex::new(Some(Vec::new())),
@@ -115,7 +115,7 @@ impl Plugin for Session {
     fn resume(&'static self, vcpu: &Vcpu) {
         self.is_told_of_resumes.store(true, Relaxed);
         if let Some((running, switch)) = self.running.get().zip(self.switch_for_rests()) {
-            running.set_resting(vcpu, says_paused(switch));
+            running.set_disabled(vcpu, says_paused(switch));
         }
     }
 
@@ -135,25 +135,32 @@ impl Session {
         let has = |kind| settings.events.iter().any(|event| event.kind == kind);
         // The timer and a live pause use the countdowns from other threads, so those must never move.
         let may_move = (has(EventKind::Wall) || self.switch.is_some())
-            && self.max_lanes > Scoreboard::FIXED_VCPUS;
+            && self.max_samplers > Scoreboard::FIXED_VCPUS;
         let allow_inline = vcpus.allow_inline_operations() && !may_move;
-        let countdowns = Countdowns::new(vcpus, self.max_lanes, allow_inline);
+        let countdowns = Countdowns::new(vcpus, self.max_samplers, allow_inline);
         let host = self.host.as_ref();
         let counts_instructions = has(EventKind::Instructions)
             || host.is_some()
             || settings.timing.is_some()
             || settings.events.iter().any(|event| event.has_counts);
         let clock = forever(Clock::start(&self.console, countdowns, counts_instructions));
-        let lanes =
-            forever(Lanes::new(self.max_lanes, &self.plan, &self.guest, clock, self.output, host));
+        let samplers = forever(Samplers::new(
+            self.max_samplers,
+            &self.plan,
+            &self.guest,
+            clock,
+            self.output,
+            host,
+        ));
 
-        let set_resting = Box::new(|vcpu: &Vcpu, is_resting| {
-            self.running.get().inspect(|running| running.set_resting(vcpu, is_resting));
+        let set_disabled = Box::new(|vcpu: &Vcpu, is_disabled| {
+            self.running.get().inspect(|running| running.set_disabled(vcpu, is_disabled));
         });
         let end = || self.exit();
-        let running = Running::with_probes(&self.plan, lanes, self.stack_aids, end, set_resting);
+        let running =
+            Running::with_probes(&self.plan, samplers, self.stack_aids, end, set_disabled);
         if self.switch_for_rests().is_some_and(says_paused) {
-            running.start_at_rest();
+            running.start_disabled();
         }
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || self.keep_flushing());
@@ -215,11 +222,11 @@ impl Session {
     /// A summary without any time says that the guest never ran.
     fn summarize(&self) -> Chunk {
         let mut summary = Summary::default();
-        if let Some(running @ Running { lanes, marks, .. }) = self.running.get() {
-            lanes.each(|lane| lane.name_waiting(|| None));
+        if let Some(running @ Running { samplers, marks, .. }) = self.running.get() {
+            samplers.each(|sampler| sampler.name_waiting(|| None));
             running.flush();
-            summary.instructions = lanes.instructions();
-            summary.micros = lanes.clock.micros(Instant::now());
+            summary.instructions = samplers.instructions();
+            summary.micros = samplers.clock.micros(Instant::now());
             summary.dropped_marks = marks.dropped();
         }
         let (cpu_time, peak_memory_bytes) = qemu::usage();

@@ -9,13 +9,13 @@ use qperf_format::plan::Plan;
 use qperf_format::recording::{Chunk, SpanEncoder};
 
 use super::counts::CountsWriter;
-use crate::lane::{CHUNK_BYTES, Lane, Lanes, Marks, Timekeeper};
 use crate::probes::{
-    Caches, Calls, Causes, Cuts, Cutter, ExactCounts, Faults, Gates, Halts, HelperJumps, Holds,
-    Hooks, Instructions, Mmio, Probe, Restarts, Sampling, SetResting, Switches, Time, Timed,
+    Caches, Calls, Causes, Cuts, Cutter, ExactCounts, Faults, Gates, Halts, HelperJumps, Hooks,
+    Instructions, Mmio, Probe, Restarts, Sampling, SetDisabled, Switches, SyncPoints, Time, Timed,
     Translation, Traps, Wall, is_beneath,
 };
 use crate::qemu::{Vcpu, translate_anew};
+use crate::sampling::{CHUNK_BYTES, Marks, Sampler, Samplers, Timekeeper};
 use crate::sync::forever;
 
 /// What must be noted as it happens, for this guest's stacks to be whole.
@@ -27,12 +27,12 @@ pub struct StackAids {
 
 /// What is settled at the first translation, when the vCPUs' threads are known.
 pub struct Running {
-    pub lanes: &'static Lanes,
+    pub samplers: &'static Samplers,
     pub marks: &'static Marks,
     pub probes: Vec<&'static dyn Probe>,
     counts: Option<&'static CountsWriter>,
     /// Set while blocks get only what is needed to notice that a rest is over.
-    is_resting: AtomicBool,
+    is_disabled: AtomicBool,
     /// A block with a mark has all probes even then, as the phase may begin in the midst of it.
     has_one_phase: bool,
 }
@@ -42,10 +42,10 @@ impl Running {
     /// same instruction.
     pub fn with_probes(
         plan: &'static Plan,
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         stack_aids: StackAids,
         end: impl Fn() + Send + Sync + 'static,
-        set_resting: SetResting,
+        set_disabled: SetDisabled,
     ) -> Self {
         let settings = &plan.settings;
         let events = || settings.events.iter().zip(0..);
@@ -53,13 +53,15 @@ impl Running {
         // The probe that counts instructions also follows ignored calls.
         let needs_exact = counted()
             .any(|it| !matches!(it.kind, EventKind::Miss(_)) || !settings.ignored.is_empty());
-        let exact = needs_exact.then(|| forever(ExactCounts::new(lanes, plan)));
-        let caches =
-            settings.cache.as_ref().map(|it| forever(Caches::new(lanes, settings, it, is_beneath)));
+        let exact = needs_exact.then(|| forever(ExactCounts::new(samplers, plan)));
+        let caches = settings
+            .cache
+            .as_ref()
+            .map(|it| forever(Caches::new(samplers, settings, it, is_beneath)));
         let counts = counted().next().map(|_| {
             forever(CountsWriter {
                 settings,
-                output: lanes.output.into(),
+                output: samplers.output.into(),
                 instructions: exact,
                 caches,
                 has_gap: false.into(),
@@ -70,12 +72,12 @@ impl Running {
         let timekeeper = settings
             .timing
             .as_ref()
-            .map(|it| forever(Timekeeper::new(lanes, it.instruction_shift)));
-        let time = timekeeper.map(|timekeeper| forever(Time::new(lanes, timekeeper)));
-        let cuts = forever(Cuts::new(plan, lanes, timekeeper, cutter, set_resting));
+            .map(|it| forever(Timekeeper::new(samplers, it.instruction_shift)));
+        let time = timekeeper.map(|timekeeper| forever(Time::new(samplers, timekeeper)));
+        let cuts = forever(Cuts::new(plan, samplers, timekeeper, cutter, set_disabled));
         let marks = cuts.marks;
-        let holds = lanes.host.map(|host| forever(Holds::new(lanes, host, end)));
-        let looks = holds.map(Holds::poll);
+        let holds = samplers.host.map(|host| forever(SyncPoints::new(samplers, host, end)));
+        let looks = holds.map(SyncPoints::poll);
         let mut polls =
             Vec::from_iter([time.map(Time::poll), cuts.poll(), looks].into_iter().flatten());
 
@@ -83,34 +85,34 @@ impl Running {
         let mut probes = Vec::from_iter(time.map(|time| time as &dyn Probe));
         if let Some(system) = &settings.arch.system {
             if system.vectors.is_none() && (stack_aids.traps || trap.is_some()) {
-                probes.push(forever(Gates(lanes)));
+                probes.push(forever(Gates(samplers)));
             }
             if stack_aids.traps {
-                probes.push(forever(Traps::new(lanes, system)));
+                probes.push(forever(Traps::new(samplers, system)));
             }
         }
-        probes.extend([forever(Hooks::new(lanes, marks)) as &dyn Probe, cuts]);
+        probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, cuts]);
         if settings.arch.stacks_exceptions {
-            probes.push(forever(Faults::new(lanes, marks)));
+            probes.push(forever(Faults::new(samplers, marks)));
         }
         if let Some(timekeeper) = timekeeper {
             if let Some((event, id)) = trap {
-                let sampling = Sampling { lanes, event: id, period: event.period };
+                let sampling = Sampling { samplers, event: id, period: event.period };
                 probes.push(forever(Causes { sampling, timekeeper }));
             }
-            probes.push(forever(Restarts::new(lanes, timekeeper)));
-            probes.push(forever(Timed::new(plan, lanes, timekeeper)));
+            probes.push(forever(Restarts::new(samplers, timekeeper)));
+            probes.push(forever(Timed::new(plan, samplers, timekeeper)));
         }
         if !plan.tasks.switches.is_empty() {
-            probes.push(forever(Switches::new(lanes, &plan.tasks)));
+            probes.push(forever(Switches::new(samplers, &plan.tasks)));
         }
         for (event, id) in events() {
-            let sampling = Sampling { lanes, event: id, period: event.period };
+            let sampling = Sampling { samplers, event: id, period: event.period };
             let called = plan.called_functions.iter().find(|function| function.event == id);
             probes.push(match (event.kind, called) {
                 (_, Some(function)) => forever(Calls::new(sampling, function)),
                 (EventKind::Instructions, _) => forever(Instructions {
-                    lanes,
+                    samplers,
                     sampling: Some(sampling),
                     polls: mem::take(&mut polls),
                 }),
@@ -119,19 +121,19 @@ impl Running {
                 _ => continue,
             });
         }
-        if lanes.clock.counts_instructions && !polls.is_empty() {
-            probes.push(forever(Instructions { lanes, sampling: None, polls }));
+        if samplers.clock.counts_instructions && !polls.is_empty() {
+            probes.push(forever(Instructions { samplers, sampling: None, polls }));
         }
         if stack_aids.helper_jumps {
-            probes.push(forever(HelperJumps(lanes)));
+            probes.push(forever(HelperJumps(samplers)));
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
         probes.extend(caches.map(|caches| caches as &dyn Probe));
         probes.extend(cuts.senders());
         probes.extend(time.map(|time| forever(Halts(time)) as &dyn Probe));
         probes.extend(holds.map(|holds| holds as &dyn Probe));
-        let (is_resting, has_one_phase) = (cuts.starts_at_rest().into(), settings.only.is_some());
-        Self { lanes, marks, probes, counts, is_resting, has_one_phase }
+        let (is_disabled, has_one_phase) = (cuts.starts_disabled().into(), settings.only.is_some());
+        Self { samplers, marks, probes, counts, is_disabled, has_one_phase }
     }
 
     pub fn attach(&self, translation: &Translation) {
@@ -139,22 +141,22 @@ impl Running {
             !translation.marked.is_empty()
                 || matches!(translation.hook(), Some(Hook::WorkloadStart | Hook::WorkloadStop))
         };
-        let has_all = !self.is_resting.load(Relaxed) || self.has_one_phase && has_mark();
-        let probes = self.probes.iter().filter(|probe| has_all || probe.stays_at_rest());
+        let has_all = !self.is_disabled.load(Relaxed) || self.has_one_phase && has_mark();
+        let probes = self.probes.iter().filter(|probe| has_all || probe.stays_while_disabled());
         probes.for_each(|probe| probe.attach(translation));
     }
 
     /// This holds from the next block on.
-    pub fn set_resting(&self, vcpu: &Vcpu, is_resting: bool) {
-        if self.is_resting.swap(is_resting, Relaxed) != is_resting {
-            self.probes.iter().filter(|_| !is_resting).for_each(|probe| probe.wake());
+    pub fn set_disabled(&self, vcpu: &Vcpu, is_disabled: bool) {
+        if self.is_disabled.swap(is_disabled, Relaxed) != is_disabled {
+            self.probes.iter().filter(|_| !is_disabled).for_each(|probe| probe.on_enabled());
             translate_anew(vcpu);
         }
     }
 
     /// Makes the plugin start at rest. No block may have been translated yet.
-    pub fn start_at_rest(&self) {
-        self.is_resting.store(true, Relaxed);
+    pub fn start_disabled(&self) {
+        self.is_disabled.store(true, Relaxed);
     }
 
     /// Writes all that is due, and gives the chunks that would end the recording here.
@@ -174,7 +176,7 @@ impl Running {
     }
 
     pub fn flush(&self) {
-        self.lanes.each(Lane::flush);
+        self.samplers.each(Sampler::flush);
         self.probes.iter().for_each(|probe| probe.flush());
     }
 }

@@ -17,7 +17,7 @@ pub(super) const COUNTS: u8 = 7;
 pub(super) const SUMMARY: u8 = 8;
 pub(super) const SPANS: u8 = 9;
 pub(super) const TIMES: u8 = 10;
-pub(super) const REST: u8 = 11;
+pub(super) const DISABLED: u8 = 11;
 /// It stands in the place of a record that the plugin took back.
 const VOID: u8 = 12;
 

@@ -9,7 +9,7 @@ use crate::event::EventId;
 
 /// A place at which a run can be cut into phases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
+pub enum SplitPoint {
     /// When the console reached this length.
     Console(u64),
     /// At the mark with this index.
@@ -17,7 +17,7 @@ pub enum Cut {
     End,
 }
 
-impl Cut {
+impl SplitPoint {
     pub fn precedes(self, moment: Moment) -> bool {
         match self {
             Self::Console(length) => moment.console >= length,
@@ -42,7 +42,7 @@ pub struct InstructionCount {
 pub struct Counts {
     pub event: EventId,
     pub instructions: Vec<InstructionCount>,
-    pub until: Option<Cut>,
+    pub until: Option<SplitPoint>,
     /// A cut at console text was made at the very instruction that sent its last byte.
     pub is_at_sender: bool,
 }
@@ -60,9 +60,9 @@ impl Counts {
             });
             let (kind, position) = match self.until {
                 None => (0_u8, 0),
-                Some(Cut::Console(length)) => (1, length),
-                Some(Cut::Mark(index)) => (2, index),
-                Some(Cut::End) => (3, 0),
+                Some(SplitPoint::Console(length)) => (1, length),
+                Some(SplitPoint::Mark(index)) => (2, index),
+                Some(SplitPoint::End) => (3, 0),
             };
             out.unsigned(position);
             out.unsigned(kind);
@@ -89,7 +89,12 @@ impl Counts {
             })
         })?;
         let position = input.unsigned()?;
-        let cuts = [None, Some(Cut::Console(position)), Some(Cut::Mark(position)), Some(Cut::End)];
+        let cuts = [
+            None,
+            Some(SplitPoint::Console(position)),
+            Some(SplitPoint::Mark(position)),
+            Some(SplitPoint::End),
+        ];
         let until = input.one_of(&cuts)?;
         input.trailing_list(|input| {
             let instruction = instructions.get_mut(input.unsigned::<usize>()?).ok_or(Malformed)?;

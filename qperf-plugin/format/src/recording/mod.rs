@@ -16,10 +16,10 @@ mod times;
 mod version1;
 
 pub use chunk::Chunk;
-pub use counts::{Counts, Cut, InstructionCount};
+pub use counts::{Counts, InstructionCount, SplitPoint};
 pub use header::{Header, MAGIC, VERSION};
 pub use reader::{OpenError, Reader};
-pub use records::{Counter, Map, Mark, MarkKind, Module, Record, Rest, Role, Summary, Unread};
+pub use records::{Counter, Disabled, Map, Mark, MarkKind, Module, Record, Role, Summary, Unread};
 pub use sample::{IDLE, Moment, STALLED, Sample, TRANSLATING, Task, Value, WalkEnd};
 pub use sample_codec::{SampleDecoder, SampleEncoder};
 pub use span::{Span, SpanDecoder, SpanEncoder, SpanKind};

@@ -17,7 +17,7 @@ pub enum Record {
     Mark(Mark),
     Counter(Counter),
     Summary(Summary),
-    Rest(Rest),
+    Disabled(Disabled),
     /// A chunk whose checksum or content is wrong. The next may be sound.
     Damaged,
 }
@@ -39,7 +39,7 @@ impl Record {
             chunk::MARK => Self::Mark(Mark::decode(input)?),
             chunk::COUNTER => Self::Counter(Counter::decode(input)?),
             chunk::SUMMARY => Self::Summary(Summary::decode(input)?),
-            chunk::REST => Self::Rest(Rest::decode(input)?),
+            chunk::DISABLED => Self::Disabled(Disabled::decode(input)?),
             _ => return Ok(None),
         }))
     }
@@ -224,15 +224,15 @@ impl Counter {
 
 /// In a run of one phase, the plugin has stopped watching the guest, or goes on watching it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rest {
+pub struct Disabled {
     pub begins: bool,
     /// The first moment that is missed, or the last. It has no time and no instructions.
     pub moment: Moment,
 }
 
-impl Rest {
+impl Disabled {
     pub fn chunk(&self) -> Chunk {
-        Chunk::encode(chunk::REST, |out| {
+        Chunk::encode(chunk::DISABLED, |out| {
             out.unsigned(self.begins);
             out.unsigned(self.moment.console);
             out.unsigned(self.moment.marks);

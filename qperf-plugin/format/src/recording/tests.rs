@@ -240,7 +240,7 @@ fn counts_come_back_as_written_unless_their_event_does_not_exist() {
         let counts = Counts {
             event,
             instructions: instructions.clone(),
-            until: Some(Cut::Mark(2)),
+            until: Some(SplitPoint::Mark(2)),
             is_at_sender: true,
         };
         let file = [&header().bytes(), counts.chunk().bytes()].concat();

@@ -14,7 +14,7 @@ use super::{Sources, Unwinder};
 use crate::guest::entrances::Interrupted;
 use crate::guest::machine::fake::FakeMachine;
 use crate::guest::paging::PhysicalMemory;
-use crate::guest::{HandOver, Locator, TrapNotes};
+use crate::guest::{HandOver, Locator, TrapFrames};
 
 const CODE: u64 = 0x8000_0000;
 const STACK: u64 = 0x8010_0000;
@@ -48,7 +48,7 @@ fn walk(
     registers: &[(&'static str, u64)],
     stack: &[u64],
 ) -> (Vec<u64>, WalkEnd, Vec<u64>) {
-    walk_with_notes(arch, rules, registers, stack, &TrapNotes::new(arch))
+    walk_with_notes(arch, rules, registers, stack, &TrapFrames::new(arch))
 }
 
 fn walk_with_notes(
@@ -56,7 +56,7 @@ fn walk_with_notes(
     rules: &[Option<Rule>],
     registers: &[(&'static str, u64)],
     stack: &[u64],
-    traps: &TrapNotes,
+    traps: &TrapFrames,
 ) -> (Vec<u64>, WalkEnd, Vec<u64>) {
     let mut function = [0x13; 0x100];
     function[..4].copy_from_slice(&arch.calls[0].1.value.to_le_bytes());
@@ -166,7 +166,7 @@ fn a_note_serves_its_handler_and_that_ones_tail_calls_but_no_new_task_on_the_sam
     const USERS_LINK: u64 = 0x1234;
     let endless = Rule { sp: FRAMED.sp, ..ROOT };
     let walked = |handler: u64, rule, saved_link| {
-        let (traps, pc) = (TrapNotes::new(&RISCV64), CODE + 0x110);
+        let (traps, pc) = (TrapFrames::new(&RISCV64), CODE + 0x110);
         let (fp, link, spare, root_register) = Default::default();
         let note =
             Interrupted { mode: Mode::Kernel, pc, sp: STACK + 64, fp, link, spare, root_register };

@@ -15,7 +15,7 @@ use crate::guest::locate::Locator;
 use crate::guest::machine::Machine;
 use crate::guest::paging::PhysicalMemory;
 use crate::guest::spaces::{InSpace, Space};
-use crate::guest::traps::TrapNotes;
+use crate::guest::traps::TrapFrames;
 
 /// A call that has not returned yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub struct Call {
 #[derive(Clone, Copy)]
 pub struct Sources<'a> {
     pub locator: &'a Locator,
-    pub traps: &'a TrapNotes,
+    pub traps: &'a TrapFrames,
     pub memory: &'a PhysicalMemory,
 }
 
@@ -150,7 +150,7 @@ impl Unwinder {
     /// gone. Then this puts the earlier frames in their place.
     fn restore_program(
         &self,
-        traps: &TrapNotes,
+        traps: &TrapFrames,
         frames: &mut Vec<Location>,
         end: WalkEnd,
     ) -> Option<WalkEnd> {

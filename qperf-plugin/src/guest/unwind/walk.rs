@@ -15,7 +15,7 @@ use crate::guest::entrances::Interrupted;
 use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
 use crate::guest::spaces::InSpace;
-use crate::guest::traps::TrapNotes;
+use crate::guest::traps::TrapFrames;
 
 pub struct Walk<'a, M> {
     pub arch: &'static Arch,
@@ -23,7 +23,7 @@ pub struct Walk<'a, M> {
     pub stack: &'a mut StackReader,
     pub rules: &'a mut RecentRules,
     pub locator: &'a Locator,
-    pub traps: &'a TrapNotes,
+    pub traps: &'a TrapFrames,
     pub machine: &'a InSpace<'a, M>,
     /// The placement of the code of the frame that was reached last.
     pub placement: Placement,

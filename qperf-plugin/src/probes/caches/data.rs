@@ -9,9 +9,9 @@ use super::hierarchy::Address;
 use super::model::{Leaf, Model, culprits};
 use super::tallies::Culprit;
 use crate::guest::Point;
-use crate::lane::Lane;
 use crate::probes::probe::Translation;
 use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
+use crate::sampling::Sampler;
 
 thread_local! {
     static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) };
@@ -94,7 +94,8 @@ impl Callback for Round {
         if let Some(cycles) = &model.cycles
             && (!rounds.is_doubled || IS_MID_ROUND.replace(!IS_MID_ROUND.get()))
         {
-            let sample = |lane: &mut Lane, sampling, _| Leaf(point, 0).sample(lane, sampling, vcpu);
+            let sample =
+                |sampler: &mut Sampler, sampling, _| Leaf(point, 0).sample(sampler, sampling, vcpu);
             cycles.add(vcpu, model.position(vcpu).0, model.instruction_weight, sample);
         }
     }

@@ -6,13 +6,14 @@ use super::hierarchy::Address;
 use super::model::{Leaf, Model, culprits};
 use super::tallies::Culprit;
 use crate::guest::Point;
-use crate::lane::{Destination, Lane};
 use crate::probes::probe::{Stretch, Translation};
 use crate::qemu::{Callback, Instruction, Vcpu};
+use crate::sampling::{Destination, Sampler};
 
 pub fn attach(model: &'static Model, translation: &Translation) {
     let (block, culprit) = (translation.block, culprits(model, translation));
-    let (guest, line_bytes) = (model.lanes.guest, model.hierarchy.line_bytes(Level::Instructions));
+    let (guest, line_bytes) =
+        (model.samplers.guest, model.hierarchy.line_bytes(Level::Instructions));
     for Stretch { plain, repeat } in translation.stretches() {
         let first = block.instruction(plain.start);
         let offset =
@@ -42,7 +43,7 @@ pub fn attach(model: &'static Model, translation: &Translation) {
 
 /// An instruction's first byte, and its last unless that is in another page.
 fn ends(model: &Model, instruction: &Instruction) -> [Address; 2] {
-    let (guest, running) = (model.lanes.guest, instruction.address());
+    let (guest, running) = (model.samplers.guest, instruction.address());
     let in_ram =
         guest.ram.as_ref().and_then(|ram| ram.physical_address(instruction.host_address()));
     let rest_of_page = guest.arch.page_size - running % guest.arch.page_size;
@@ -74,7 +75,7 @@ impl Callback for Fetch {
         if let Some(block) = *destination {
             model.follow_turns(vcpu, block);
         }
-        let (lane, cpu) = model.position(vcpu);
+        let (sampler, cpu) = model.position(vcpu);
         for Line { address, offset, culprit } in lines {
             let missed = model.hierarchy.access(cpu, Level::Instructions, *address);
             if missed.any() {
@@ -85,11 +86,11 @@ impl Callback for Fetch {
             let weight = model.instruction_weight;
             cycles.add(
                 vcpu,
-                lane,
+                sampler,
                 offsets.len() as u64 * weight,
-                |lane: &mut Lane, sampling, cycle| {
+                |sampler: &mut Sampler, sampling, cycle| {
                     Leaf(point, offsets[(cycle / weight) as usize].into())
-                        .sample(lane, sampling, vcpu);
+                        .sample(sampler, sampling, vcpu);
                 },
             );
         }

@@ -1,17 +1,17 @@
-//! Adds up one of the model's events on each lane, and says when it is due for a sample.
+//! Adds up one of the model's events on each sampler, and says when it is due for a sample.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::lane::Lane;
 use crate::probes::probe::Sampling;
 use crate::qemu::Vcpu;
+use crate::sampling::Sampler;
 
 pub struct Meter {
     sampling: Sampling,
-    lanes: Box<[Reading]>,
+    samplers: Box<[Reading]>,
 }
 
-/// Only its lane's thread uses it, and it has a cache line of its own.
+/// Only its sampler's thread uses it, and it has a cache line of its own.
 #[derive(Default)]
 #[repr(align(128))]
 struct Reading {
@@ -22,8 +22,8 @@ struct Reading {
 
 impl Meter {
     pub fn new(sampling: Sampling) -> Self {
-        let lanes = (0..sampling.lanes.capacity()).map(|_| Reading::default()).collect();
-        Self { sampling, lanes }
+        let samplers = (0..sampling.samplers.capacity()).map(|_| Reading::default()).collect();
+        Self { sampling, samplers }
     }
 
     /// Calls `sample` for each sample that falls within the amount, with how far into it that is.
@@ -31,11 +31,11 @@ impl Meter {
     pub fn add(
         &self,
         vcpu: &Vcpu,
-        lane: usize,
+        sampler: usize,
         amount: u64,
-        sample: impl Fn(&mut Lane, Sampling, u64),
+        sample: impl Fn(&mut Sampler, Sampling, u64),
     ) {
-        let Reading { total, due } = &self.lanes[lane];
+        let Reading { total, due } = &self.samplers[sampler];
         let before = total.load(Relaxed);
         total.store(before + amount, Relaxed);
         if due.load(Relaxed) < before + amount {
@@ -50,17 +50,17 @@ impl Meter {
         vcpu: &Vcpu,
         before: u64,
         amount: u64,
-        sample: &dyn Fn(&mut Lane, Sampling, u64),
+        sample: &dyn Fn(&mut Sampler, Sampling, u64),
     ) -> u64 {
-        let Sampling { lanes, event, .. } = self.sampling;
-        lanes.with(vcpu, |lane| {
-            while let due = lane.schedule(event).due()
+        let Sampling { samplers, event, .. } = self.sampling;
+        samplers.with(vcpu, |sampler| {
+            while let due = sampler.schedule(event).due()
                 && due < before + amount
             {
-                lane.schedule(event).advance();
-                sample(lane, self.sampling, due - before);
+                sampler.schedule(event).advance();
+                sample(sampler, self.sampling, due - before);
             }
-            lane.schedule(event).due()
+            sampler.schedule(event).due()
         })
     }
 }

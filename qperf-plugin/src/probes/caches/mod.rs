@@ -16,7 +16,7 @@ use qperf_format::recording::InstructionCount;
 use qperf_format::settings::Settings;
 
 use super::probe::{Probe, Translation};
-use crate::lane::Lanes;
+use crate::sampling::Samplers;
 use model::Model;
 
 pub struct Caches {
@@ -27,7 +27,7 @@ pub struct Caches {
 impl Caches {
     /// `is_beneath` says whether the running block is beneath a call of an ignored function.
     pub fn new(
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         settings: &Settings,
         parameters: &CacheModel,
         is_beneath: fn() -> bool,
@@ -35,7 +35,7 @@ impl Caches {
         let needs_data =
             |kind: EventKind| kind.is_modelled() && kind != EventKind::Miss(Level::Instructions);
         Self {
-            model: Model::new(lanes, &settings.events, parameters, is_beneath),
+            model: Model::new(samplers, &settings.events, parameters, is_beneath),
             needs_data: settings.events.iter().any(|event| needs_data(event.kind)),
         }
     }
@@ -54,7 +54,7 @@ impl Probe for Caches {
         }
     }
 
-    fn wake(&self) {
+    fn on_enabled(&self) {
         self.model.hierarchy.clear();
         self.model.physical.forget();
     }

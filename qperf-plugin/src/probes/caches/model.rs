@@ -11,13 +11,13 @@ use super::meters::Meter;
 use super::physical::Physical;
 use super::tallies::{Culprit, Tallies};
 use crate::guest::Point;
-use crate::lane::{Destination, Lane, Lanes, Shares, Steps};
 use crate::probes::probe::{Sampling, Translation};
 use crate::qemu::Vcpu;
+use crate::sampling::{Destination, Sampler, Samplers, Shares, Steps};
 use crate::sync::lock;
 
 pub struct Model {
-    pub lanes: &'static Lanes,
+    pub samplers: &'static Samplers,
     pub hierarchy: Hierarchy,
     pub physical: Physical,
     pub tallies: Tallies,
@@ -43,8 +43,8 @@ pub struct Turns {
 pub struct Leaf<'a>(pub &'a Point, pub i64);
 
 impl Leaf<'_> {
-    pub fn sample(self, lane: &mut Lane, sampling: Sampling, vcpu: &Vcpu) {
-        lane.take(self.0, vcpu, sampling.one_period(), |sample, _| {
+    pub fn sample(self, sampler: &mut Sampler, sampling: Sampling, vcpu: &Vcpu) {
+        sampler.take(self.0, vcpu, sampling.one_period(), |sample, _| {
             sample.stack[0] = sample.stack[0].plus(self.1 as u64);
         });
     }
@@ -52,20 +52,20 @@ impl Leaf<'_> {
 
 impl Model {
     pub fn new(
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         events: &[Event],
         parameters: &CacheModel,
         is_beneath: fn() -> bool,
     ) -> Self {
         let meter = |kind| {
             let (event, id) = events.iter().zip(0..).find(|(event, _)| event.kind == kind)?;
-            Some(Meter::new(Sampling { lanes, event: id, period: event.period }))
+            Some(Meter::new(Sampling { samplers, event: id, period: event.period }))
         };
         let turns = |steps| Turns { steps, shares: Mutex::default(), running: 0.into() };
         Self {
-            lanes,
-            hierarchy: Hierarchy::new(parameters.levels, lanes.capacity()),
-            physical: Physical::new(lanes.capacity()),
+            samplers,
+            hierarchy: Hierarchy::new(parameters.levels, samplers.capacity()),
+            physical: Physical::new(samplers.capacity()),
             tallies: Tallies::default(),
             instruction_weight: parameters.instruction_weight,
             miss_weights: parameters.miss_weights,
@@ -73,15 +73,15 @@ impl Model {
             cycles: meter(EventKind::Cycles),
             has_counts: events.iter().any(|event| event.kind.is_modelled() && event.has_counts),
             is_beneath,
-            turns: Steps::new(lanes.guest).map(turns),
+            turns: Steps::new(samplers.guest).map(turns),
         }
     }
 
-    /// The running vCPU's lane, and its number.
+    /// The running vCPU's sampler, and its number.
     #[inline(always)]
     pub fn position(&self, vcpu: &Vcpu) -> (usize, usize) {
-        let lane = self.lanes.guest.vcpus.lane(vcpu);
-        (lane, self.turns.as_ref().map_or(lane, |turns| turns.running.load(Relaxed)))
+        let sampler = self.samplers.guest.vcpus.sampler(vcpu);
+        (sampler, self.turns.as_ref().map_or(sampler, |turns| turns.running.load(Relaxed)))
     }
 
     /// Called before a block runs on a shared thread.
@@ -89,26 +89,27 @@ impl Model {
     pub fn follow_turns(&self, vcpu: &Vcpu, block: Destination) {
         let Some(Turns { steps, shares, running }) = &self.turns else { return };
         steps.take(block, || {
-            let arch = self.lanes.guest.arch;
-            let found = self.lanes.with(vcpu, |lane| lock(shares).observe(arch, lane, vcpu, 0));
-            let cpu = found.map_or(0, |(cpu, _)| cpu as usize % self.lanes.capacity());
+            let arch = self.samplers.guest.arch;
+            let found =
+                self.samplers.with(vcpu, |sampler| lock(shares).observe(arch, sampler, vcpu, 0));
+            let cpu = found.map_or(0, |(cpu, _)| cpu as usize % self.samplers.capacity());
             running.swap(cpu, Relaxed) != cpu
         });
     }
 
     #[inline(never)]
     pub fn charge(&self, vcpu: &Vcpu, missed: Missed, culprit: Option<&Culprit>, leaf: Leaf) {
-        let (lane, _) = self.position(vcpu);
-        let sample = |lane: &mut Lane, sampling, _| leaf.sample(lane, sampling, vcpu);
+        let (sampler, _) = self.position(vcpu);
+        let sample = |sampler: &mut Sampler, sampling, _| leaf.sample(sampler, sampling, vcpu);
         for level in missed.levels() {
             if let Some(culprit) = culprit {
                 self.tallies.add(culprit, level, (self.is_beneath)());
             }
             if let Some(misses) = &self.misses[level as usize] {
-                misses.add(vcpu, lane, 1, sample);
+                misses.add(vcpu, sampler, 1, sample);
             }
             if let Some(cycles) = &self.cycles {
-                cycles.add(vcpu, lane, self.miss_weights[level as usize], sample);
+                cycles.add(vcpu, sampler, self.miss_weights[level as usize], sample);
             }
         }
     }

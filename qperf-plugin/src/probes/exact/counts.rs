@@ -11,8 +11,8 @@ use qperf_format::recording::InstructionCount;
 use super::ignored::IgnoredCalls;
 use super::tally::{Counting, Runs, Tally};
 use crate::hash::QuickMap;
-use crate::lane::Lanes;
 use crate::probes::probe::{Probe, Stretch, Translation};
+use crate::sampling::Samplers;
 use crate::sync::lock;
 
 /// Instructions that always run together. Translating them again reuses their tally.
@@ -75,17 +75,17 @@ impl Probe for ExactCounts {
         }
     }
 
-    fn wake(&self) {
+    fn on_enabled(&self) {
         self.ignored.iter().for_each(IgnoredCalls::suspect_calls);
     }
 }
 
 impl ExactCounts {
-    pub fn new(lanes: &'static Lanes, plan: &'static Plan) -> Self {
-        let ignored = IgnoredCalls::new(lanes, &plan.settings);
+    pub fn new(samplers: &'static Samplers, plan: &'static Plan) -> Self {
+        let ignored = IgnoredCalls::new(samplers, &plan.settings);
         let counting = Counting {
-            may_be_inline: lanes.clock.countdowns.are_inline(),
-            has_one_thread: lanes.capacity() == 1 || lanes.guest.vcpus.share_a_thread(),
+            may_be_inline: samplers.clock.countdowns.are_inline(),
+            has_one_thread: samplers.capacity() == 1 || samplers.guest.vcpus.share_a_thread(),
             ignores: ignored.is_some(),
         };
         Self { counting, ignored, segments: Mutex::default() }

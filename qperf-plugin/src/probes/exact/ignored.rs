@@ -13,12 +13,12 @@ use qperf_format::settings::{Callchain, MAX_DEPTH, Settings};
 
 use super::trail::{Position, Step, Trail};
 use crate::guest::{Call, Machine, Point, Unwinder};
-use crate::lane::Lanes;
 use crate::qemu::{Block, Callback, RegisterHandle, Vcpu};
+use crate::sampling::Samplers;
 use crate::sync::{forever, lock};
 
 thread_local! {
-    /// A lane is a host thread, and its lock would cost too much for every block.
+    /// A sampler is a host thread, and its lock would cost too much for every block.
     static TRAIL: RefCell<Trail> = const { RefCell::new(Trail::UNKNOWN) };
 }
 
@@ -29,7 +29,7 @@ pub fn is_beneath() -> bool {
 }
 
 pub struct IgnoredCalls {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     code: CodeRanges,
     sp: RegisterHandle,
     /// The register that shows the active exception, with the bits that do.
@@ -38,27 +38,27 @@ pub struct IgnoredCalls {
     has_called: Flag,
     /// By its start, whether a function has ever run beneath an ignored call.
     has_run_beneath: Mutex<HashMap<Location, &'static Flag>>,
-    /// One for each lane, made when it is first needed. They go as deep as they can, whatever the
+    /// One for each sampler, made when it is first needed. They go as deep as they can, whatever the
     /// run's samples do.
     unwinders: Box<[Mutex<Option<Unwinder>>]>,
 }
 
 impl IgnoredCalls {
     /// `None` if nothing is ignored, or if this QEMU shows no registers.
-    pub fn new(lanes: &'static Lanes, settings: &Settings) -> Option<Self> {
+    pub fn new(samplers: &'static Samplers, settings: &Settings) -> Option<Self> {
         let code = CodeRanges::union(settings.ignored.iter().map(|function| &function.code));
-        let (arch, registers) = (settings.arch, lanes.guest.vcpus.common_registers());
+        let (arch, registers) = (settings.arch, samplers.guest.vcpus.common_registers());
         // Such a processor's first test of the privilege level is whether an exception is active.
         let exception = arch.mode_tests.first().filter(|_| arch.stacks_exceptions);
         (!code.is_empty()).then_some(Self {
-            lanes,
+            samplers,
             code,
             sp: *registers.get(arch.registers[usize::from(arch.sp)])?,
             exception: exception
                 .and_then(|test| Some((*registers.get(test.field.register)?, test.field.mask))),
             has_called: Flag::default(),
             has_run_beneath: Mutex::default(),
-            unwinders: (0..lanes.capacity()).map(|_| Mutex::default()).collect(),
+            unwinders: (0..samplers.capacity()).map(|_| Mutex::default()).collect(),
         })
     }
 
@@ -94,7 +94,7 @@ impl IgnoredCalls {
     /// module holds.
     fn step(&self, block: &Block, start: Location) -> Option<Step> {
         let Location::Known(Code { module, address }) = start else { return None };
-        let (arch, map) = (self.lanes.guest.arch, self.lanes.guest.locator.map(module));
+        let (arch, map) = (self.samplers.guest.arch, self.samplers.guest.locator.map(module));
         if map.rule_at(address.0).is_some_and(|rule| rule.entry != Entry::Call) {
             return None;
         }
@@ -121,14 +121,14 @@ impl IgnoredCalls {
 
     #[inline(never)]
     fn outermost_call(&self, point: &Point, vcpu: &Vcpu) -> Option<Call> {
-        let guest = self.lanes.guest;
-        self.lanes.with(vcpu, |lane| {
-            let machine = &lane.machine(vcpu);
+        let guest = self.samplers.guest;
+        self.samplers.with(vcpu, |sampler| {
+            let machine = &sampler.machine(vcpu);
             let mode = machine.mode(guest.arch);
             let (pc, Location::Known(leaf)) = point.locate(guest, machine, mode) else {
                 return None;
             };
-            lock(&self.unwinders[lane.index])
+            lock(&self.unwinders[sampler.index])
                 .get_or_insert_with(|| Unwinder::new(guest.arch, Callchain::Auto, MAX_DEPTH))
                 .outermost_call(guest.sources(), machine, mode, (pc, leaf), |code| {
                     self.code.contains(code)

@@ -117,7 +117,7 @@ impl Contexts {
     pub fn come_back(&mut self, here: &Here, parked: Parked, out: &mut Vec<Span>) {
         let has_stayed = |it: &(Start, bool)| it.0.reading.context == parked.context.serial;
         let has_stayed = self.turn(here).before.as_ref().is_some_and(has_stayed);
-        let now = here.lane.read_task(here.point, here.vcpu, here.stamp.cpu);
+        let now = here.sampler.read_task(here.point, here.vcpu, here.stamp.cpu);
         // A kernel that switches as it returns from a trap only picks the next task here.
         match (has_stayed, now.as_ref().and_then(id_of)) {
             (true, Some(id)) if Some(id) != parked.id() => self.swap(here, parked, id, now, out),
@@ -193,9 +193,9 @@ impl Contexts {
             true if context.task.is_some() => return,
             true => Some(Task::Nobody),
             false => here
-                .lane
+                .sampler
                 .known_task(cpu)
-                .or_else(|| here.lane.read_task(here.point, here.vcpu, cpu)),
+                .or_else(|| here.sampler.read_task(here.point, here.vcpu, cpu)),
         };
         let id = context.task.as_deref().and_then(id_of);
         match found {

@@ -6,12 +6,12 @@ use std::time::Instant;
 use qperf_format::recording::{Moment, Sample, Span, SpanKind, Task};
 
 use crate::guest::{Guest, LiveMachine, Machine, Point, fold_helpers};
-use crate::lane::{Lane, Stamp};
 use crate::qemu::Vcpu;
+use crate::sampling::{Sampler, Stamp};
 
 pub struct Here<'a> {
     pub guest: &'static Guest,
-    pub lane: &'a mut Lane,
+    pub sampler: &'a mut Sampler,
     pub vcpu: &'a Vcpu,
     pub point: &'a Point,
     pub stamp: Stamp,
@@ -19,18 +19,18 @@ pub struct Here<'a> {
 
 impl Here<'_> {
     pub fn machine(&self) -> LiveMachine<'_> {
-        self.lane.machine(self.vcpu)
+        self.sampler.machine(self.vcpu)
     }
 
     pub fn moment(&self) -> Moment {
-        self.lane.moment(Instant::now())
+        self.sampler.moment(Instant::now())
     }
 
     /// Gives the sample the stack that is running.
     pub fn walk(&mut self, sample: &mut Sample) {
         let machine = self.machine();
         sample.mode = machine.mode(self.guest.arch);
-        (sample.stack, sample.end) = self.lane.walk(self.point, self.vcpu);
+        (sample.stack, sample.end) = self.sampler.walk(self.point, self.vcpu);
         fold_helpers(&self.guest.locator, &mut sample.stack, 0);
     }
 }

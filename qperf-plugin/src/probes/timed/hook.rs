@@ -38,7 +38,7 @@ impl Hook {
     pub fn follow(&mut self, here: &Here) -> Option<Task> {
         let (statement, task) = (
             self.statements.entry(here.stamp.cpu).or_default(),
-            here.lane.known_task(here.stamp.cpu),
+            here.sampler.known_task(here.stamp.cpu),
         );
         if statement.task != task {
             statement.change = Some((

@@ -18,8 +18,8 @@ use qperf_format::timing::{Return, WatchedFunction};
 
 use super::probe::{Probe, Translation};
 use crate::guest::{ALIAS_ALIGNMENT, Machine, Point};
-use crate::lane::{Lane, Lanes, Timekeeper};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Sampler, Samplers, Timekeeper};
 use crate::sync::{forever, lock};
 use here::Here;
 use ledger::{End, Ledger};
@@ -27,7 +27,7 @@ use open::Call;
 use sites::{Site, Sites};
 
 pub struct Timed {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     timekeeper: &'static Timekeeper,
     functions: &'static [WatchedFunction],
     returns: Vec<Return>,
@@ -55,7 +55,7 @@ impl Probe for Timed {
             self.sites.attach(&first, site, watch(0, Step::Returned(site)));
         }
         for (index, function) in origin.find(self.functions.iter().map(|it| it.entry)) {
-            let mode = self.lanes.guest.at_translation(block, |it| it.mode(arch));
+            let mode = self.samplers.guest.at_translation(block, |it| it.mode(arch));
             block
                 .instruction(index)
                 .call(watch(index, Step::Enters(&self.functions[function], mode)));
@@ -83,7 +83,7 @@ impl Probe for Timed {
 
     fn unfinished(&self) -> Vec<Span> {
         let (nanos, _) = self.timekeeper.now();
-        if self.lanes.output.is_paused() {
+        if self.samplers.output.is_paused() {
             Vec::new()
         } else {
             lock(&self.ledger).unfinished(nanos)
@@ -94,22 +94,22 @@ impl Probe for Timed {
 impl Timed {
     pub fn new(
         plan: &'static Plan,
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         timekeeper: &'static Timekeeper,
     ) -> Self {
-        let (functions, sites) = (&plan.timing.functions, forever(Sites::new(lanes)));
+        let (functions, sites) = (&plan.timing.functions, forever(Sites::new(samplers)));
         let mut returns = Vec::from_iter(functions.iter().flat_map(|it| &it.returns).copied());
         returns.sort_unstable_by_key(|it| it.code);
         returns.dedup();
         let ledger = Mutex::new(Ledger::new(plan, sites));
-        Self { lanes, timekeeper, functions, returns, sites, ledger, unknown_vcpu: Once::new() }
+        Self { samplers, timekeeper, functions, returns, sites, ledger, unknown_vcpu: Once::new() }
     }
 
     fn may_follow_call(&self, &Translation { arch, block, .. }: &Translation) -> bool {
         let (address, mut before) = (block.instruction(0).address(), [0; 8]);
         // What precedes a page need not be code.
         address % arch.page_size.min(ALIAS_ALIGNMENT) < before.len() as u64
-            || !self.lanes.guest.at_translation(block, |it| it.read(address - 8, &mut before))
+            || !self.samplers.guest.at_translation(block, |it| it.read(address - 8, &mut before))
             || arch.ends_in_call(&before)
     }
 
@@ -121,24 +121,24 @@ impl Timed {
         pops: u32,
         is_wanted: impl Fn(&Call) -> bool,
     ) -> Vec<Call> {
-        let arch = self.lanes.guest.arch;
+        let arch = self.samplers.guest.arch;
         let sp = machine.general(arch, arch.sp).unwrap_or(0).wrapping_add(pops.into());
         ledger.take(sp, is_wanted, || machine.address_space(arch))
     }
 
-    fn with_ledger(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Ledger, &mut Lane)) {
-        self.lanes.with(vcpu, |lane| {
+    fn with_ledger(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Ledger, &mut Sampler)) {
+        self.samplers.with(vcpu, |sampler| {
             let ledger = &mut lock(&self.ledger);
-            action(ledger, lane);
-            if self.lanes.output.is_paused() {
+            action(ledger, sampler);
+            if self.samplers.output.is_paused() {
                 ledger.out.clear();
             }
-            self.write(lane.index, ledger);
+            self.write(sampler.index, ledger);
         });
     }
 
-    fn write(&self, lane: usize, ledger: &mut Ledger) {
-        ledger.out.drain(..).for_each(|span| self.timekeeper.write(lane, &span));
+    fn write(&self, sampler: usize, ledger: &mut Ledger) {
+        ledger.out.drain(..).for_each(|span| self.timekeeper.write(sampler, &span));
     }
 }
 
@@ -155,7 +155,7 @@ enum Step {
 struct Watch {
     probe: &'static Timed,
     point: Point,
-    /// The instructions that are on the lane's clock, and come after the step.
+    /// The instructions that are on the sampler's clock, and come after the step.
     ahead: i64,
     step: Step,
 }
@@ -169,20 +169,20 @@ impl Callback for Watch {
             Step::Enters(..) | Step::Hook => true,
         };
         if is_awaited {
-            self.probe.with_ledger(vcpu, |ledger, lane| self.follow(ledger, lane, vcpu));
+            self.probe.with_ledger(vcpu, |ledger, sampler| self.follow(ledger, sampler, vcpu));
         }
     }
 }
 
 impl Watch {
     #[inline(never)]
-    fn follow(&self, ledger: &mut Ledger, lane: &mut Lane, vcpu: &Vcpu) {
-        let Timed { lanes, timekeeper, unknown_vcpu, .. } = self.probe;
-        let machine = &lane.machine(vcpu);
+    fn follow(&self, ledger: &mut Ledger, sampler: &mut Sampler, vcpu: &Vcpu) {
+        let Timed { samplers, timekeeper, unknown_vcpu, .. } = self.probe;
+        let machine = &sampler.machine(vcpu);
         let ended = match self.step {
             Step::Returned(_) => {
                 let is_wanted =
-                    |call: &Call| self.point.runs_at(call.returns_to, lanes.guest.arch, machine);
+                    |call: &Call| self.point.runs_at(call.returns_to, samplers.guest.arch, machine);
                 Some((self.probe.take(ledger, machine, 0, is_wanted), End::InCaller))
             }
             Step::Returns(exit) if !is_taken(exit, machine) => return,
@@ -194,12 +194,12 @@ impl Watch {
         if ended.as_ref().is_some_and(|(calls, _)| calls.is_empty()) {
             return;
         }
-        let Some(stamp) = timekeeper.stamp(lane, vcpu, self.ahead) else {
+        let Some(stamp) = timekeeper.stamp(sampler, vcpu, self.ahead) else {
             // Such a span without a vCPU tells why there are no others.
             let span = Span { kind: SpanKind::UnseenSwitch, ..Span::default() };
-            return unknown_vcpu.call_once(|| timekeeper.write(lane.index, &span));
+            return unknown_vcpu.call_once(|| timekeeper.write(sampler.index, &span));
         };
-        let here = &mut Here { guest: lanes.guest, lane, vcpu, point: &self.point, stamp };
+        let here = &mut Here { guest: samplers.guest, sampler, vcpu, point: &self.point, stamp };
         match (self.step, ended) {
             (_, Some((calls, end))) => ledger.close(here, calls, end),
             (Step::Enters(function, mode), _) => drop(ledger.enter(here, function, mode)),
@@ -224,8 +224,8 @@ impl Callback for CallsAgain {
     #[inline]
     fn run(&self, vcpu: &Vcpu) {
         if self.probe.sites.is_awaited(self.site) {
-            self.probe.with_ledger(vcpu, |ledger, lane| {
-                let calls = self.probe.take(ledger, &lane.machine(vcpu), 0, |it| {
+            self.probe.with_ledger(vcpu, |ledger, sampler| {
+                let calls = self.probe.take(ledger, &sampler.machine(vcpu), 0, |it| {
                     Site::at(it.returns_to) == self.site
                 });
                 ledger.abandon(calls);

@@ -7,8 +7,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use crate::guest::ALIAS_ALIGNMENT;
-use crate::lane::Lanes;
 use crate::qemu::{Callback, Instruction, Scoreboard};
+use crate::sampling::Samplers;
 
 /// The bits of a return address that are the same in every mapping of its code.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Site {
 }
 
 pub struct Sites {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     /// `None` where translated code cannot test them.
     flags: Option<Scoreboard>,
     /// Whether each site's flag is raised, and how many open calls will return there.
@@ -31,11 +31,12 @@ pub struct Sites {
 }
 
 impl Sites {
-    pub fn new(lanes: &'static Lanes) -> Self {
+    pub fn new(samplers: &'static Samplers) -> Self {
         let count = ALIAS_ALIGNMENT as usize;
-        let flags = lanes.clock.countdowns.are_inline().then(|| Scoreboard::new(count)).flatten();
+        let flags =
+            samplers.clock.countdowns.are_inline().then(|| Scoreboard::new(count)).flatten();
         let states = (0..count).map(|_| Default::default()).collect();
-        Self { lanes, flags, states, planted: 0.into() }
+        Self { samplers, flags, states, planted: 0.into() }
     }
 
     /// Makes the instruction run the callback, at least while a call is open that returns to the site.
@@ -62,7 +63,7 @@ impl Sites {
         open.fetch_add(1, Relaxed);
         if let Some(flags) = self.flags.filter(|_| !is_raised.swap(true, Relaxed)) {
             // The call may return on any vCPU.
-            let vcpus = self.lanes.guest.vcpus.indexes();
+            let vcpus = self.samplers.guest.vcpus.indexes();
             vcpus.into_iter().for_each(|vcpu| flags.slot(site.0).set(vcpu, 1));
         }
     }

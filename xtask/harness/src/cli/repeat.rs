@@ -1,6 +1,6 @@
 //! `--repeat`: run a job again as it is, and say how much its figures moved and where its runs part.
 
-use qperf_analyzer::internal::compare::{Carriers, Parting};
+use qperf_analyzer::internal::compare::{Carriers, Divergence};
 use qperf_analyzer::internal::text::json;
 use serde::Serialize;
 
@@ -18,29 +18,30 @@ struct Repeats<'a> {
     first: &'a EventSpreads,
     other_events: &'a [EventSpreads],
     #[serde(skip_serializing_if = "Option::is_none")]
-    parting: Option<PartingRun>,
+    parting: Option<DivergentRun>,
     #[serde(skip_serializing_if = "Option::is_none")]
     suggested_ignore: Option<Carriers>,
 }
 
 /// The run that parts soonest from the first.
 #[derive(Serialize)]
-struct PartingRun {
+struct DivergentRun {
     run: u32,
     #[serde(flatten)]
-    place: Parting,
+    place: Divergence,
 }
 
 /// Makes `count` runs in all, and gives the text to show.
 pub fn repeat(mut reruns: Reruns, count: u32) -> Result<String, Error> {
     let (first_run, first_profile) = (reruns.first.run.clone(), reruns.profile);
-    let mut parting = None::<PartingRun>;
+    let mut parting = None::<DivergentRun>;
     let runs = (2..=count).map(|number| (0, format!("repeat-{number}")));
     let measurement = reruns.record_each(runs, |run, recorded, profile| {
-        if let Some(place) = Parting::find([(&first_run, first_profile), (&recorded.run, profile)])?
+        if let Some(place) =
+            Divergence::find([(&first_run, first_profile), (&recorded.run, profile)])?
             && parting.as_ref().is_none_or(|so_far| place.is_earlier_than(&so_far.place))
         {
-            parting = Some(PartingRun { run, place });
+            parting = Some(DivergentRun { run, place });
         }
         Ok(())
     })?;

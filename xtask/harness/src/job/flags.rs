@@ -22,7 +22,7 @@ pub struct RecordFlags {
     #[command(flatten, next_help_heading = "Guest")]
     pub guest: GuestFlags,
     #[command(flatten, next_help_heading = "Phases")]
-    pub cuts: CutFlags,
+    pub cuts: PhaseFlags,
     #[command(flatten)]
     pub session: SessionFlags,
     #[command(flatten, next_help_heading = "Sampling")]
@@ -78,7 +78,7 @@ pub struct GuestFlags {
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct CutFlags {
+pub struct PhaseFlags {
     /// Console text that opens the workload
     #[arg(long, value_name = "TEXT", value_parser = console_text, allow_hyphen_values = true, conflicts_with = "start_at")]
     pub start_marker: Option<String>,
@@ -175,7 +175,7 @@ impl GuestFlags {
     }
 }
 
-impl CutFlags {
+impl PhaseFlags {
     pub fn start(&self) -> Option<Trigger> {
         self.start_marker
             .clone()

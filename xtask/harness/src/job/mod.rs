@@ -23,7 +23,7 @@ mod typed;
 
 pub use config::{CONFIG_FILE, Case, Config, case_name};
 pub use event::EVENTS;
-pub use flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, RecordFlags, seconds};
+pub use flags::{GuestFlags, HostFlags, LiveFlags, PhaseFlags, RecordFlags, seconds};
 pub use guest::{Guest, Supply};
 pub use limit::{Limit, percentage};
 pub use resolved::{FailOn, Job, Supervision};

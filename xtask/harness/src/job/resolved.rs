@@ -6,7 +6,7 @@ use qperf_analyzer::internal::run::{Commit, Typing, WindowSpec};
 use qperf_analyzer::{Options, Phase};
 use regex::{Regex, bytes};
 
-use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, SessionFlags};
+use super::flags::{GuestFlags, HostFlags, LiveFlags, PhaseFlags, SessionFlags};
 use super::sampling::Sampling;
 use super::script::Script;
 use super::surroundings::Surroundings;
@@ -109,7 +109,7 @@ impl Supervision {
     }
 }
 
-pub(super) fn window(cuts: &CutFlags, session: &SessionFlags) -> Result<WindowSpec, UsageError> {
+pub(super) fn window(cuts: &PhaseFlags, session: &SessionFlags) -> Result<WindowSpec, UsageError> {
     let typing = match (session.shell_prefix.clone(), session.shell_init_cmd.clone()) {
         (Some(prompt), Some(command)) => Some(Typing::new(prompt, command)),
         (None, None) if session.setup.is_empty() => None,

@@ -8,7 +8,7 @@ use qperf_analyzer::Options;
 use qperf_analyzer::internal::run::Commit;
 
 use super::config::Case;
-use super::flags::{CutFlags, GuestFlags, HostFlags, LiveFlags, RecordFlags, SessionFlags};
+use super::flags::{GuestFlags, HostFlags, LiveFlags, PhaseFlags, RecordFlags, SessionFlags};
 use super::guest::{Guest, Supply};
 use super::resolved::{Job, Supervision, window};
 use super::sampling::Sampling;
@@ -120,7 +120,7 @@ fn over(flags: RecordFlags, defaults: RecordFlags) -> RecordFlags {
     }
 }
 
-fn cuts_over(mut cuts: CutFlags, defaults: CutFlags) -> CutFlags {
+fn cuts_over(mut cuts: PhaseFlags, defaults: PhaseFlags) -> PhaseFlags {
     if cuts.start().is_none() {
         (cuts.start_marker, cuts.start_at) = (defaults.start_marker, defaults.start_at);
     }

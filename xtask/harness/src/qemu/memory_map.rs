@@ -7,10 +7,10 @@ use qperf_format::hold::Bus;
 use qperf_format::question::RamBlock;
 
 use super::command::CommandLine;
-use super::holds::vcpu_with;
 use super::human_monitor::HumanMonitor;
 use super::regions::{memory_of_vcpus, regions};
 use super::scratch::{Scratch, option_value};
+use super::sync_points::vcpu_with;
 use crate::error::Error;
 
 const HOST_ADDRESS: &str = "Host virtual address";

@@ -17,9 +17,9 @@ use wait_timeout::ChildExt;
 
 use super::disks::{check_disks, cover_disks, tie_devices_to_vcpus};
 use super::hazards::display_hazard;
-use super::holds::{ClockSocket, HoldSockets, Holds, Release};
 use super::memory_files::keep_memory_files;
 use super::monitor::Monitor;
+use super::sync_points::{ClockSocket, HoldSockets, Holds, Release};
 use super::{CommandLine, Installation, Scratch, Watchdog};
 use crate::error::{Error, QemuError};
 

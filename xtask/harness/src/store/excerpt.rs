@@ -68,7 +68,7 @@ fn copy(
             | Record::Spans(_)
             | Record::Times(_)
             | Record::Mark(_)
-            | Record::Rest(_)
+            | Record::Disabled(_)
             | Record::Damaged
                 if !is_inside => {}
             Record::Samples(chunk) => {
@@ -103,7 +103,7 @@ fn copy(
                 mark.moment.micros = since_origin(mark.moment.micros);
                 out.write_all(mark.chunk().bytes())?;
             }
-            Record::Rest(rest) => out.write_all(rest.chunk().bytes())?,
+            Record::Disabled(rest) => out.write_all(rest.chunk().bytes())?,
             Record::Counts(chunk) => {
                 out.write_all(reader.counts(chunk)?.map_err(|_| damaged())?.chunk().bytes())?;
             }

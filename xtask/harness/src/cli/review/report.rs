@@ -11,7 +11,7 @@ use crate::cli::project::enter_for_runs;
 use crate::cli::show::ShowFlags;
 use crate::cli::terminal::Terminal;
 use crate::error::Error;
-use crate::job::{Config, CutFlags, Sources};
+use crate::job::{Config, PhaseFlags, Sources};
 use crate::record::Recorded;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
@@ -45,7 +45,7 @@ pub struct Report {
     #[arg(long, value_enum, requires = "format", conflicts_with = "focus")]
     phase: Option<PhaseFlag>,
     #[command(flatten)]
-    cuts: CutFlags,
+    cuts: PhaseFlags,
     #[command(flatten)]
     show: ShowFlags,
 }

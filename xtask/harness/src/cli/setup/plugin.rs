@@ -12,7 +12,7 @@ use crate::cli::live;
 use crate::cli::show::ShowFlags;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, UsageError};
-use crate::job::{CutFlags, LiveFlags, RecordFlags, SamplingFlags, Sources};
+use crate::job::{LiveFlags, PhaseFlags, RecordFlags, SamplingFlags, Sources};
 use crate::live::Controller;
 use crate::record::Recorder;
 use crate::store::{Destination, Store};
@@ -34,7 +34,7 @@ pub struct Plugin {
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
-    cuts: CutFlags,
+    cuts: PhaseFlags,
     #[command(flatten)]
     sampling: SamplingFlags,
     #[command(flatten)]

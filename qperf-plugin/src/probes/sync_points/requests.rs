@@ -10,16 +10,16 @@ use qperf_format::hold::{Bus, Hold, Reply, Request};
 use super::caller::Caller;
 use super::semihosting::SemihostingCall;
 use crate::guest::Machine;
-use crate::lane::Lanes;
 use crate::probes::probe::Translation;
 use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
+use crate::sampling::Samplers;
 use crate::sync::lock;
 
 /// By its first address, a range's last address and what a store to it is.
 type Surveyed = BTreeMap<(Bus, u64), (u64, Option<Request>)>;
 
 pub struct Requests {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     caller: &'static Caller,
     surveyed: Mutex<Surveyed>,
     /// QEMU has no callback after an instruction that touches no memory, so such a request waits
@@ -28,8 +28,8 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub fn new(lanes: &'static Lanes, caller: &'static Caller) -> Self {
-        Self { lanes, caller, surveyed: Mutex::default(), pending: Mutex::default() }
+    pub fn new(samplers: &'static Samplers, caller: &'static Caller) -> Self {
+        Self { samplers, caller, surveyed: Mutex::default(), pending: Mutex::default() }
     }
 
     /// Under `-icount` only a block's last instruction reaches a device. QEMU runs any other that
@@ -44,7 +44,7 @@ impl Requests {
             } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {
                 last.call(FirmwareCall(self));
             } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
-                last.call(SemihostingCall { lanes: self.lanes, caller: self.caller });
+                last.call(SemihostingCall { samplers: self.samplers, caller: self.caller });
             } else if arch.may_reach_device(bytes) {
                 last.watch_accesses(&[Access::Store], Store(self));
             }
@@ -59,7 +59,7 @@ impl Requests {
 
     fn hold_at_next_block(&self, vcpu: &Vcpu, request: Request) {
         *lock(&self.pending) = Some(request);
-        self.lanes.with(vcpu, |lane| lane.set_alarm(lane.instructions()));
+        self.samplers.with(vcpu, |sampler| sampler.set_alarm(sampler.instructions()));
     }
 
     fn request_at(&self, bus: Bus, address: u64) -> Option<Request> {
@@ -99,7 +99,9 @@ struct PortAccess {
 
 impl Callback for PortAccess {
     fn run(&self, vcpu: &Vcpu) {
-        let read = |name| self.requests.lanes.with(vcpu, |lane| lane.machine(vcpu).register(name));
+        let read = |name| {
+            self.requests.samplers.with(vcpu, |sampler| sampler.machine(vcpu).register(name))
+        };
         if self.counter.and_then(read).is_some_and(|rounds| rounds > 1) {
             return;
         }
@@ -115,8 +117,8 @@ struct FirmwareCall(&'static Requests);
 
 impl Callback for FirmwareCall {
     fn run(&self, vcpu: &Vcpu) {
-        let (lanes, arch) = (self.0.lanes, self.0.lanes.guest.arch);
-        let function = lanes.with(vcpu, |lane| lane.machine(vcpu).argument(arch, 0));
+        let (samplers, arch) = (self.0.samplers, self.0.samplers.guest.arch);
+        let function = samplers.with(vcpu, |sampler| sampler.machine(vcpu).argument(arch, 0));
         if function.is_some_and(|function| arch.power_calls.1.contains(&function)) {
             self.0.hold_at_next_block(vcpu, Request::Power);
         }

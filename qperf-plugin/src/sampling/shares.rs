@@ -1,11 +1,11 @@
-//! Divides the instructions of a lane among the vCPUs that take turns on it.
+//! Divides the instructions of a sampler among the vCPUs that take turns on it.
 
 use std::collections::BTreeMap;
 
 use qperf_format::arch::Arch;
 
 use super::identity::per_cpu_base;
-use super::sampler::Lane;
+use super::sampler::Sampler;
 use crate::guest::Machine;
 use crate::qemu::Vcpu;
 
@@ -15,7 +15,7 @@ const NEAR_ON_STACK: u64 = 512;
 #[derive(Default)]
 pub struct Shares {
     running: Option<u32>,
-    /// The lane's instructions when the running vCPU was last seen.
+    /// The sampler's instructions when the running vCPU was last seen.
     seen_at: u64,
     instructions: BTreeMap<u32, u64>,
     /// What the running vCPU looked like then, where no register has its number.
@@ -39,7 +39,7 @@ impl Shares {
     pub fn observe(
         &mut self,
         arch: &Arch,
-        lane: &mut Lane,
+        sampler: &mut Sampler,
         vcpu: &Vcpu,
         now: u64,
     ) -> Option<(u32, u64)> {
@@ -48,17 +48,17 @@ impl Shares {
         }
         self.seen_at = self.seen_at.max(now);
         // To tell another's number may take a question to the host.
-        if arch.cpu_id.is_some() || !self.looks_the_same(arch, lane, vcpu) {
-            self.running = lane.cpu_for_certain(vcpu, self.running);
+        if arch.cpu_id.is_some() || !self.looks_the_same(arch, sampler, vcpu) {
+            self.running = sampler.cpu_for_certain(vcpu, self.running);
         }
         self.running.map(|cpu| (cpu, self.instructions.get(&cpu).copied().unwrap_or(0)))
     }
 
-    fn looks_the_same(&mut self, arch: &Arch, lane: &Lane, vcpu: &Vcpu) -> bool {
-        let machine = &lane.machine(vcpu);
+    fn looks_the_same(&mut self, arch: &Arch, sampler: &Sampler, vcpu: &Vcpu) -> bool {
+        let machine = &sampler.machine(vcpu);
         let base = per_cpu_base(arch, machine);
         if self.likeness.is_some_and(|it| it.base == base)
-            && base.is_some_and(|it| lane.is_sure_of_base(it))
+            && base.is_some_and(|it| sampler.is_sure_of_base(it))
         {
             return true;
         }

@@ -2,7 +2,7 @@
 
 use qperf_format::hold::{Hold, Reply};
 
-use crate::lane::HostLink;
+use crate::sampling::HostLink;
 
 pub struct Caller {
     pub host: &'static HostLink,
@@ -10,7 +10,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// No lane may be locked, as the end of the recording flushes them all.
+    /// No sampler may be locked, as the end of the recording flushes them all.
     pub fn hold(&self, hold: &Hold) -> Option<Reply> {
         let reply = self.host.ask(hold);
         if reply == Some(Reply::End) {

@@ -1,6 +1,6 @@
-//! For each lane, a number that translated code adds to and that calls the plugin when it is due.
+//! For each sampler, a number that translated code adds to and that calls the plugin when it is due.
 //!
-//! A countdown holds the lane's instruction clock minus the time of its next alarm, so it is
+//! A countdown holds the sampler's instruction clock minus the time of its next alarm, so it is
 //! "negative" until the alarm is due. It starts at zero, which makes the first block set an alarm.
 
 use std::cell::Cell;
@@ -30,10 +30,10 @@ enum Storage {
 
 struct Plain {
     vcpus: &'static Vcpus,
-    lanes: Box<[PlainCountdown]>,
+    samplers: Box<[PlainCountdown]>,
 }
 
-/// Each countdown has a cache line of its own, so that lanes do not slow each other.
+/// Each countdown has a cache line of its own, so that samplers do not slow each other.
 #[derive(Default)]
 #[repr(align(128))]
 struct PlainCountdown {
@@ -43,7 +43,7 @@ struct PlainCountdown {
 }
 
 impl PlainCountdown {
-    /// Only the lane's own thread adds, so this needs no atomic addition.
+    /// Only the sampler's own thread adds, so this needs no atomic addition.
     #[inline]
     fn add(&self, amount: u64) -> u64 {
         let value = self.value.load(Relaxed).wrapping_add(amount);
@@ -56,7 +56,7 @@ impl PlainCountdown {
 }
 
 impl Countdowns {
-    pub fn new(vcpus: &'static Vcpus, lanes: usize, allow_inline: bool) -> Self {
+    pub fn new(vcpus: &'static Vcpus, samplers: usize, allow_inline: bool) -> Self {
         const SLOTS_PER_CACHE_LINE: usize = 16;
         Self(match allow_inline.then(|| Scoreboard::new(SLOTS_PER_CACHE_LINE)).flatten() {
             Some(board) => Storage::Inline {
@@ -65,8 +65,8 @@ impl Countdowns {
                 last_jump: board.slot(2),
             },
             None => {
-                let lanes = (0..lanes).map(|_| PlainCountdown::default()).collect();
-                Storage::Plain(Plain { vcpus, lanes })
+                let samplers = (0..samplers).map(|_| PlainCountdown::default()).collect();
+                Storage::Plain(Plain { vcpus, samplers })
             }
         })
     }
@@ -75,35 +75,35 @@ impl Countdowns {
         matches!(self.0, Storage::Inline { .. })
     }
 
-    pub fn get(&self, lane: usize) -> u64 {
+    pub fn get(&self, sampler: usize) -> u64 {
         match &self.0 {
-            Storage::Inline { value, .. } => value.get(lane),
-            Storage::Plain(plain) => plain.lanes[lane].value.load(Relaxed),
+            Storage::Inline { value, .. } => value.get(sampler),
+            Storage::Plain(plain) => plain.samplers[sampler].value.load(Relaxed),
         }
     }
 
-    pub fn set(&self, lane: usize, to: u64) {
+    pub fn set(&self, sampler: usize, to: u64) {
         match &self.0 {
-            Storage::Inline { value, .. } => value.set(lane, to),
-            Storage::Plain(plain) => plain.lanes[lane].value.store(to, Relaxed),
+            Storage::Inline { value, .. } => value.set(sampler, to),
+            Storage::Plain(plain) => plain.samplers[sampler].value.store(to, Relaxed),
         }
     }
 
-    pub fn last_repeat(&self, lane: usize) -> u64 {
+    pub fn last_repeat(&self, sampler: usize) -> u64 {
         match &self.0 {
-            Storage::Inline { last_repeat, .. } => last_repeat.get(lane),
-            Storage::Plain(plain) => plain.lanes[lane].last_repeat.load(Relaxed),
+            Storage::Inline { last_repeat, .. } => last_repeat.get(sampler),
+            Storage::Plain(plain) => plain.samplers[sampler].last_repeat.load(Relaxed),
         }
     }
 
-    pub fn last_jump(&self, lane: usize) -> u64 {
+    pub fn last_jump(&self, sampler: usize) -> u64 {
         match &self.0 {
-            Storage::Inline { last_jump, .. } => last_jump.get(lane),
-            Storage::Plain(plain) => plain.lanes[lane].last_jump.load(Relaxed),
+            Storage::Inline { last_jump, .. } => last_jump.get(sampler),
+            Storage::Plain(plain) => plain.samplers[sampler].last_jump.load(Relaxed),
         }
     }
 
-    /// Makes the instruction leave this address as that of its lane's last jump.
+    /// Makes the instruction leave this address as that of its sampler's last jump.
     pub fn attach_to_jump(&'static self, instruction: &Instruction, address: u64) {
         match &self.0 {
             Storage::Inline { last_jump, .. } => instruction.store(*last_jump, address),
@@ -111,7 +111,7 @@ impl Countdowns {
         }
     }
 
-    /// Makes the instruction add `amount` to its lane's countdown, and run `alarm` if that is due.
+    /// Makes the instruction add `amount` to its sampler's countdown, and run `alarm` if that is due.
     pub fn attach(&'static self, instruction: &Instruction, amount: u64, alarm: impl Callback) {
         match &self.0 {
             Storage::Inline { value, .. } => {
@@ -120,8 +120,8 @@ impl Countdowns {
                 }
                 instruction.call_if_below(*value, DUE_BELOW, alarm);
             }
-            Storage::Plain(Plain { vcpus, lanes }) => {
-                instruction.call(AddAndTest { vcpus, lanes, amount, alarm });
+            Storage::Plain(Plain { vcpus, samplers }) => {
+                instruction.call(AddAndTest { vcpus, samplers, amount, alarm });
             }
         }
     }
@@ -143,7 +143,7 @@ impl Countdowns {
 /// What the inline addition and comparison do, as a call.
 struct AddAndTest<A> {
     vcpus: &'static Vcpus,
-    lanes: &'static [PlainCountdown],
+    samplers: &'static [PlainCountdown],
     amount: u64,
     alarm: A,
 }
@@ -151,7 +151,7 @@ struct AddAndTest<A> {
 impl<A: Callback> Callback for AddAndTest<A> {
     #[inline]
     fn run(&self, vcpu: &Vcpu) {
-        if self.lanes[self.vcpus.lane(vcpu)].add(self.amount) < DUE_BELOW {
+        if self.samplers[self.vcpus.sampler(vcpu)].add(self.amount) < DUE_BELOW {
             self.alarm.run(vcpu);
         }
     }
@@ -164,7 +164,7 @@ struct NoteJump {
 
 impl Callback for NoteJump {
     fn run(&self, vcpu: &Vcpu) {
-        self.plain.lanes[self.plain.vcpus.lane(vcpu)].last_jump.store(self.address, Relaxed);
+        self.plain.samplers[self.plain.vcpus.sampler(vcpu)].last_jump.store(self.address, Relaxed);
     }
 }
 
@@ -188,8 +188,8 @@ impl Callback for AddRound {
                 value.set(vcpu.index(), value.get(vcpu.index()).wrapping_add(1));
                 last_repeat.set(vcpu.index(), self.address);
             }
-            Storage::Plain(Plain { vcpus, lanes }) => {
-                let countdown = &lanes[vcpus.lane(vcpu)];
+            Storage::Plain(Plain { vcpus, samplers }) => {
+                let countdown = &samplers[vcpus.sampler(vcpu)];
                 countdown.add(1);
                 countdown.last_repeat.store(self.address, Relaxed);
             }

@@ -6,13 +6,13 @@ use std::sync::Mutex;
 use qperf_format::hold::{HALT_PROGRESS, Hold, LOOK_PERIOD, Reply};
 
 use super::caller::Caller;
-use crate::lane::Lanes;
 use crate::probes::probe::Translation;
 use crate::qemu::{Callback, MainLoop, Vcpu};
+use crate::sampling::Samplers;
 use crate::sync::lock;
 
 pub struct Looks {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     caller: &'static Caller,
     main_loop: MainLoop,
     state: Mutex<State>,
@@ -31,8 +31,8 @@ struct State {
 }
 
 impl Looks {
-    pub fn new(lanes: &'static Lanes, caller: &'static Caller) -> Self {
-        Self { lanes, caller, main_loop: MainLoop::find(), state: Mutex::default() }
+    pub fn new(samplers: &'static Samplers, caller: &'static Caller) -> Self {
+        Self { samplers, caller, main_loop: MainLoop::find(), state: Mutex::default() }
     }
 
     pub fn attach(&'static self, translation: &Translation) {
@@ -40,7 +40,7 @@ impl Looks {
     }
 
     pub fn look_if_due(&self) {
-        let (mut state, instructions) = (lock(&self.state), self.lanes.instructions());
+        let (mut state, instructions) = (lock(&self.state), self.samplers.instructions());
         if instructions >= state.due {
             state.due = (instructions + 1).next_multiple_of(LOOK_PERIOD);
             self.look(&mut state, false);
@@ -48,8 +48,8 @@ impl Looks {
     }
 
     fn look(&self, state: &mut State, is_halt: bool) {
-        let clock = self.lanes.clock;
-        let progress = self.lanes.instructions() + state.halts * HALT_PROGRESS;
+        let clock = self.samplers.clock;
+        let progress = self.samplers.instructions() + state.halts * HALT_PROGRESS;
         let seen = Some((clock.console.length(), clock.marks()));
         let is_awaited =
             state.awaited.is_some_and(|it| progress >= it || is_halt || state.was_held_at_halt);

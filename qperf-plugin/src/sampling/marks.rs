@@ -1,5 +1,5 @@
 //! Marks: the points at which the guest reached a hook or a marked function, numbered in one order
-//! for all lanes.
+//! for all samplers.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use qperf_format::recording::{Mark, MarkKind, Moment};
 
-use super::lanes::Lanes;
+use super::samplers::Samplers;
 use super::timekeeper::Timekeeper;
 use super::typing::Typing;
 use crate::qemu::Vcpu;
@@ -25,7 +25,7 @@ type PerKind = [u64; MarkKind::ALL.len()];
 type OnCut = Box<dyn Fn(&Vcpu, MarkKind, Moment) + Send + Sync>;
 
 pub struct Marks {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     per_kind: Mutex<PerKind>,
     dropped: AtomicU64,
     typing: Option<&'static Typing>,
@@ -37,13 +37,13 @@ pub struct Marks {
 impl Marks {
     /// `on_cut` runs after each mark at which a phase may start or stop, with its moment.
     pub fn new(
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         typing: Option<&'static Typing>,
         timekeeper: Option<&'static Timekeeper>,
         on_cut: impl Fn(&Vcpu, MarkKind, Moment) + Send + Sync + 'static,
     ) -> Self {
         Self {
-            lanes,
+            samplers,
             per_kind: Mutex::default(),
             dropped: 0.into(),
             typing,
@@ -88,12 +88,14 @@ impl Marks {
             self.dropped.fetch_add(1, Relaxed);
             return;
         }
-        let (moment, cpu) = self.lanes.with(vcpu, |it| (it.moment(Instant::now()), it.cpu(vcpu)));
-        if !self.lanes.output.append(&Mark { kind, name, moment, cpu }.chunk()) {
+        let (moment, cpu) =
+            self.samplers.with(vcpu, |it| (it.moment(Instant::now()), it.cpu(vcpu)));
+        if !self.samplers.output.append(&Mark { kind, name, moment, cpu }.chunk()) {
             self.dropped.fetch_add(1, Relaxed);
         }
-        self.lanes.clock.marks.store(moment.marks + 1, Relaxed);
-        self.timekeeper.inspect(|timekeeper| self.lanes.with(vcpu, |lane| timekeeper.note(lane)));
+        self.samplers.clock.marks.store(moment.marks + 1, Relaxed);
+        self.timekeeper
+            .inspect(|timekeeper| self.samplers.with(vcpu, |sampler| timekeeper.note(sampler)));
         let may_cut = match kind {
             MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_CUTS,
             MarkKind::Function | MarkKind::Enter => true,

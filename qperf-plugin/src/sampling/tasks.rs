@@ -1,4 +1,4 @@
-//! Gives a lane's samples their tasks. Where a task cannot be told, as in user mode, its samples
+//! Gives a sampler's samples their tasks. Where a task cannot be told, as in user mode, its samples
 //! wait for the next moment at which it can. A switch is such a moment, so none is missed.
 
 use std::collections::BTreeMap;

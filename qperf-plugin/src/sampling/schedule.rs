@@ -2,7 +2,7 @@
 
 /// Picks one occurrence at random from each stretch of `period` of them. Every sample then weighs
 /// exactly one period, and no loop can stay in step with the sampler. The picks depend only on the
-/// period and the lane, so an event is sampled alike whatever other events the run has.
+/// period and the sampler, so an event is sampled alike whatever other events the run has.
 pub struct Schedule {
     period: u64,
     seed: u64,
@@ -13,9 +13,9 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(period: u64, lane: usize) -> Self {
+    pub fn new(period: u64, sampler: usize) -> Self {
         let mut schedule =
-            Self { period, seed: (lane as u64) << 48, stretch: 0, due: 0, counted: 0 };
+            Self { period, seed: (sampler as u64) << 48, stretch: 0, due: 0, counted: 0 };
         schedule.advance();
         schedule
     }

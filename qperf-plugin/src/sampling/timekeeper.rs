@@ -10,9 +10,9 @@ use std::time::Instant;
 use qperf_format::hold::{Hold, Reply};
 use qperf_format::recording::{Moment, Span, SpanEncoder, Times};
 
-use super::lanes::Lanes;
 use super::output::CHUNK_BYTES;
-use super::sampler::Lane;
+use super::sampler::Sampler;
+use super::samplers::Samplers;
 use super::shares::Shares;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
@@ -30,7 +30,7 @@ pub struct Stamp {
 }
 
 pub struct Timekeeper {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     /// Set if the time is the guest's.
     instruction_shift: Option<u8>,
     skipped_nanos: AtomicU64,
@@ -39,22 +39,22 @@ pub struct Timekeeper {
     shares: Mutex<Shares>,
     /// The readings that are still to be written, and the moment of the last.
     times: Mutex<(Times, Moment)>,
-    /// For each lane, how many instructions were counted twice, and its count when that was last so.
+    /// For each sampler, how many instructions were counted twice, and its count when that was last so.
     taken_back: Box<[[AtomicU64; 2]]>,
-    /// One for each lane.
+    /// One for each sampler.
     spans: Box<[Mutex<SpanEncoder>]>,
 }
 
 impl Timekeeper {
-    pub fn new(lanes: &'static Lanes, instruction_shift: Option<u8>) -> Self {
+    pub fn new(samplers: &'static Samplers, instruction_shift: Option<u8>) -> Self {
         let (skipped_nanos, has_stamped, shares) = Default::default();
         let times = Mutex::new((Times(vec![Default::default()]), Moment::default()));
         // The host counts from its first reading.
         let has_halted = instruction_shift.is_some().into();
-        let taken_back = (0..lanes.capacity()).map(|_| Default::default()).collect();
-        let spans = (0..lanes.capacity()).map(|_| Mutex::default()).collect();
+        let taken_back = (0..samplers.capacity()).map(|_| Default::default()).collect();
+        let spans = (0..samplers.capacity()).map(|_| Mutex::default()).collect();
         Self {
-            lanes,
+            samplers,
             instruction_shift,
             skipped_nanos,
             has_halted,
@@ -66,17 +66,17 @@ impl Timekeeper {
         }
     }
 
-    /// `ahead` instructions are on the lane's clock, and have not run yet. `None` if vCPUs cannot be
+    /// `ahead` instructions are on the sampler's clock, and have not run yet. `None` if vCPUs cannot be
     /// told apart.
-    pub fn stamp(&self, lane: &mut Lane, vcpu: &Vcpu, ahead: i64) -> Option<Stamp> {
+    pub fn stamp(&self, sampler: &mut Sampler, vcpu: &Vcpu, ahead: i64) -> Option<Stamp> {
         let (guest, counted) =
-            (self.lanes.guest, self.instructions(lane).wrapping_add_signed(-ahead));
+            (self.samplers.guest, self.instructions(sampler).wrapping_add_signed(-ahead));
         let (cpu, instructions) = match guest.vcpus.share_a_thread() {
             true => {
                 self.has_stamped.store(true, Relaxed);
-                lock(&self.shares).observe(guest.arch, lane, vcpu, counted)?
+                lock(&self.shares).observe(guest.arch, sampler, vcpu, counted)?
             }
-            false => (lane.index as u32, counted),
+            false => (sampler.index as u32, counted),
         };
         Some(Stamp { cpu, instructions, nanos: self.nanos(counted) })
     }
@@ -88,30 +88,31 @@ impl Timekeeper {
     }
 
     /// Called before a block runs on a shared thread. Says whether another vCPU has taken over.
-    pub fn has_turn_passed(&self, lane: &mut Lane, vcpu: &Vcpu) -> bool {
-        let (mut shares, now) = (lock(&self.shares), self.instructions(lane));
-        shares.running() != shares.observe(self.lanes.guest.arch, lane, vcpu, now).map(|it| it.0)
+    pub fn has_turn_passed(&self, sampler: &mut Sampler, vcpu: &Vcpu) -> bool {
+        let (mut shares, now) = (lock(&self.shares), self.instructions(sampler));
+        shares.running()
+            != shares.observe(self.samplers.guest.arch, sampler, vcpu, now).map(|it| it.0)
     }
 
     /// Called at an instruction that halts. The next block then runs the polls.
-    pub fn halt(&self, lane: &mut Lane) {
-        self.note(lane);
+    pub fn halt(&self, sampler: &mut Sampler) {
+        self.note(sampler);
         self.has_halted.store(self.instruction_shift.is_some(), Relaxed);
-        lane.set_alarm(lane.instructions());
+        sampler.set_alarm(sampler.instructions());
     }
 
-    /// Called when so many of the lane's instructions are counted that have not run, and will be
+    /// Called when so many of the sampler's instructions are counted that have not run, and will be
     /// counted again. One instruction may make several accesses, and counts once.
-    pub fn take_back(&self, lane: &Lane, instructions: u64) {
-        let [total, last_count] = &self.taken_back[lane.index];
-        if last_count.swap(lane.instructions(), Relaxed) != lane.instructions() {
+    pub fn take_back(&self, sampler: &Sampler, instructions: u64) {
+        let [total, last_count] = &self.taken_back[sampler.index];
+        if last_count.swap(sampler.instructions(), Relaxed) != sampler.instructions() {
             total.fetch_add(instructions, Relaxed);
         }
     }
 
     /// Keeps the time for the console's length and the marks, if they have moved.
-    pub fn note(&self, lane: &Lane) {
-        let (nanos, now) = (self.nanos(self.instructions(lane)), lane.moment(Instant::now()));
+    pub fn note(&self, sampler: &Sampler) {
+        let (nanos, now) = (self.nanos(self.instructions(sampler)), sampler.moment(Instant::now()));
         let (Times(readings), last) = &mut *lock(&self.times);
         if (now.console, now.marks) != (last.console, last.marks)
             || now.micros >= last.micros + NOTE_INTERVAL_MICROS
@@ -124,22 +125,22 @@ impl Timekeeper {
     /// The time and the moment, for a thread that runs no vCPU.
     pub fn now(&self) -> (u64, Moment) {
         let mut instructions = 0;
-        self.lanes.each(|lane| instructions += self.instructions(lane));
-        (self.last_known(instructions), self.lanes.clock.moment(Instant::now(), instructions))
+        self.samplers.each(|sampler| instructions += self.instructions(sampler));
+        (self.last_known(instructions), self.samplers.clock.moment(Instant::now(), instructions))
     }
 
-    pub fn write(&self, lane: usize, span: &Span) {
-        let mut spans = lock(&self.spans[lane]);
+    pub fn write(&self, sampler: usize, span: &Span) {
+        let mut spans = lock(&self.spans[sampler]);
         spans.push(span);
         if spans.byte_count() >= CHUNK_BYTES {
-            self.lanes.output.drain(spans.take());
+            self.samplers.output.drain(spans.take());
         }
     }
 
     pub fn flush(&self) {
-        self.spans.iter().for_each(|spans| self.lanes.output.drain(lock(spans).take()));
+        self.spans.iter().for_each(|spans| self.samplers.output.drain(lock(spans).take()));
         let times = std::mem::take(&mut lock(&self.times).0);
-        self.lanes.output.drain((!times.0.is_empty()).then(|| (times.chunk(), 0)));
+        self.samplers.output.drain((!times.0.is_empty()).then(|| (times.chunk(), 0)));
     }
 
     /// Notes the time at which a recording ends or pauses.
@@ -148,8 +149,8 @@ impl Timekeeper {
         lock(&self.times).0.0.push(now);
     }
 
-    fn instructions(&self, lane: &Lane) -> u64 {
-        lane.instructions().saturating_sub(self.taken_back[lane.index][0].load(Relaxed))
+    fn instructions(&self, sampler: &Sampler) -> u64 {
+        sampler.instructions().saturating_sub(self.taken_back[sampler.index][0].load(Relaxed))
     }
 
     /// QEMU brings its clock up to date when a vCPU stops, so it is right in the first block after a halt.
@@ -157,7 +158,7 @@ impl Timekeeper {
         if self.has_halted.load(Relaxed) {
             self.has_halted.store(false, Relaxed);
             if let Some(Reply::Clock(Some(micros))) =
-                self.lanes.host.and_then(|it| it.ask(&Hold::ReadClock))
+                self.samplers.host.and_then(|it| it.ask(&Hold::ReadClock))
             {
                 let skipped = (micros * 1000).saturating_sub(self.last_known(instructions));
                 self.skipped_nanos.fetch_add(skipped, Relaxed);
@@ -169,7 +170,7 @@ impl Timekeeper {
     fn last_known(&self, instructions: u64) -> u64 {
         match self.instruction_shift {
             Some(shift) => (instructions << shift) + self.skipped_nanos.load(Relaxed),
-            None => self.lanes.clock.nanos(Instant::now()),
+            None => self.samplers.clock.nanos(Instant::now()),
         }
     }
 }

@@ -6,8 +6,8 @@ use qperf_format::recording::Moment;
 
 use super::attention::Attention;
 use super::markers::{Markers, Sender};
-use crate::lane::{Lanes, Marks};
 use crate::qemu::Vcpu;
+use crate::sampling::{Marks, Samplers};
 
 /// The most instructions by which a cut is late, unless it is at the marker's sender.
 pub const LATEST_LOOK: u64 = 900;
@@ -16,7 +16,7 @@ pub const LATEST_LOOK: u64 = 900;
 const NEGLIGIBLE: Duration = Duration::from_millis(1);
 
 pub struct Lookout {
-    pub lanes: &'static Lanes,
+    pub samplers: &'static Samplers,
     pub marks: &'static Marks,
     pub markers: &'static Markers,
     pub attention: Option<&'static Attention>,
@@ -31,9 +31,9 @@ impl Lookout {
             // With holds the polls go on, and bound how late any look is.
             let is_in_time = grown.is_from_sender
                 || grown.since_last_look < NEGLIGIBLE
-                || self.lanes.host.is_some();
+                || self.samplers.host.is_some();
             let console = if is_in_time { grown.lengths.start } else { grown.lengths.end };
-            let marks = self.lanes.clock.marks();
+            let marks = self.samplers.clock.marks();
             attention.follow(vcpu, Moment { console, marks, ..Moment::default() });
         }
         !grown.lengths.is_empty()
@@ -42,7 +42,7 @@ impl Lookout {
     pub fn after_store(&self, vcpu: &Vcpu, sender: Sender) {
         // Some UARTs send from a timer, a moment after the store.
         if !self.look(vcpu, sender) && self.has_polls() {
-            self.lanes.with(vcpu, |lane| lane.add_alarm(LATEST_LOOK));
+            self.samplers.with(vcpu, |sampler| sampler.add_alarm(LATEST_LOOK));
         }
     }
 
@@ -53,19 +53,19 @@ impl Lookout {
             self.look(vcpu, Sender::Unknown);
         }
         self.marks.note_enter(vcpu);
-        if let Some(attention) = self.attention.filter(|it| it.is_resting()) {
+        if let Some(attention) = self.attention.filter(|it| it.is_disabled()) {
             attention.foresee(text);
-            attention.follow(vcpu, self.lanes.clock.position());
+            attention.follow(vcpu, self.samplers.clock.position());
         }
         if self.has_polls() {
             self.markers.expect_text();
-            self.lanes.with(vcpu, |lane| lane.add_alarm(0));
+            self.samplers.with(vcpu, |sampler| sampler.add_alarm(0));
         }
     }
 
     fn has_polls(&self) -> bool {
-        let Lanes { clock, host, .. } = self.lanes;
+        let Samplers { clock, host, .. } = self.samplers;
         clock.counts_instructions
-            && (host.is_some() || !self.attention.is_some_and(Attention::is_resting))
+            && (host.is_some() || !self.attention.is_some_and(Attention::is_disabled))
     }
 }

@@ -4,21 +4,25 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use qperf_format::address::Code;
 
-use crate::lane::Lanes;
 use crate::probes::probe::Translation;
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::Samplers;
 
 pub struct Rounds {
-    lanes: &'static Lanes,
+    samplers: &'static Samplers,
     back_jumps: &'static [[Code; 2]],
-    /// Each lane's jumps that have not arrived yet. A trap or another vCPU can come in between, so
+    /// Each sampler's jumps that have not arrived yet. A trap or another vCPU can come in between, so
     /// there may be several. A count reads no register, and a loop may be hot all through boot.
     under_way: Box<[AtomicU32]>,
 }
 
 impl Rounds {
-    pub fn new(lanes: &'static Lanes, back_jumps: &'static [[Code; 2]]) -> Self {
-        Self { lanes, back_jumps, under_way: (0..lanes.capacity()).map(|_| 0.into()).collect() }
+    pub fn new(samplers: &'static Samplers, back_jumps: &'static [[Code; 2]]) -> Self {
+        Self {
+            samplers,
+            back_jumps,
+            under_way: (0..samplers.capacity()).map(|_| 0.into()).collect(),
+        }
     }
 
     pub fn attach_to_jumps(&'static self, Translation { block, origin, .. }: &Translation) {
@@ -35,7 +39,7 @@ impl Rounds {
 
     /// Ends a jump that is under way, and says whether there was one.
     pub fn completes_one(&self, vcpu: &Vcpu) -> bool {
-        let under_way = self.of_lane(vcpu);
+        let under_way = self.of_sampler(vcpu);
         let count = under_way.load(Relaxed);
         if count > 0 {
             under_way.store(count - 1, Relaxed);
@@ -43,8 +47,8 @@ impl Rounds {
         count > 0
     }
 
-    fn of_lane(&self, vcpu: &Vcpu) -> &AtomicU32 {
-        &self.under_way[self.lanes.guest.vcpus.lane(vcpu)]
+    fn of_sampler(&self, vcpu: &Vcpu) -> &AtomicU32 {
+        &self.under_way[self.samplers.guest.vcpus.sampler(vcpu)]
     }
 }
 
@@ -57,7 +61,7 @@ struct Branch {
 impl Callback for Branch {
     fn run(&self, vcpu: &Vcpu) {
         if self.goes_back {
-            let under_way = self.rounds.of_lane(vcpu);
+            let under_way = self.rounds.of_sampler(vcpu);
             under_way.store(under_way.load(Relaxed).wrapping_add(1), Relaxed);
         } else {
             self.rounds.completes_one(vcpu);

@@ -5,8 +5,8 @@ use qperf_format::hold::Hold;
 
 use super::caller::Caller;
 use crate::guest::Machine;
-use crate::lane::Lanes;
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::Samplers;
 
 const OPEN: u64 = 1;
 /// `SYS_READC`, `SYS_CLOCK`, `SYS_TIME`, `SYS_SYSTEM` and `SYS_ELAPSED`.
@@ -15,14 +15,14 @@ const VARYING: [u64; 5] = [7, 0x10, 0x11, 0x12, 0x30];
 const UPDATING: [u64; 4] = [2, 3, 10, 11];
 
 pub struct SemihostingCall {
-    pub lanes: &'static Lanes,
+    pub samplers: &'static Samplers,
     pub caller: &'static Caller,
 }
 
 impl Callback for SemihostingCall {
     fn run(&self, vcpu: &Vcpu) {
-        let arch = self.lanes.guest.arch;
-        if self.lanes.with(vcpu, |lane| varies(arch, &lane.machine(vcpu))) == Some(true) {
+        let arch = self.samplers.guest.arch;
+        if self.samplers.with(vcpu, |sampler| varies(arch, &sampler.machine(vcpu))) == Some(true) {
             self.caller.hold(&Hold::HostInput);
         }
     }

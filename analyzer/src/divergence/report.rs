@@ -23,7 +23,7 @@ type Side<'a> = (&'a Run, &'a Profile);
 
 /// Where two runs of one job first differ.
 #[derive(Clone, Debug, Serialize)]
-pub struct Parting {
+pub struct Divergence {
     /// The phase of the last sample that agreed, if the run has phases.
     phase: Option<&'static str>,
     /// The last console line that was begun by then.
@@ -49,7 +49,7 @@ struct Spot {
     functions: Vec<String>,
 }
 
-impl Parting {
+impl Divergence {
     /// Gives `None` if the samples, the marks, the consoles and the counts of instructions agree.
     pub fn find(sides: [Side; 2]) -> Result<Option<Self>, Error> {
         let [first, other] = sides.map(|(run, _)| run.folder.join(CONSOLE_FILE));

@@ -11,14 +11,14 @@ mod senders;
 
 use qperf_format::cuts::Edge;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Cut, Moment};
+use qperf_format::recording::{Moment, SplitPoint};
 
 use super::probe::{Poll, Probe, Translation};
-use crate::lane::{Lanes, Marks, Timekeeper, Typing};
 use crate::qemu::{Block, Vcpu};
+use crate::sampling::{Marks, Samplers, Timekeeper, Typing};
 use crate::sync::forever;
 use attention::Attention;
-pub use attention::SetResting;
+pub use attention::SetDisabled;
 use functions::MarkedFunctions;
 use look::{LATEST_LOOK, Lookout};
 pub use markers::Cutter;
@@ -45,27 +45,29 @@ pub struct Cuts {
 impl Cuts {
     pub fn new(
         plan: &'static Plan,
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         timekeeper: Option<&'static Timekeeper>,
         cutter: Option<Cutter>,
-        set_resting: SetResting,
+        set_disabled: SetDisabled,
     ) -> Self {
         let cuts = &plan.cuts;
         let typing = cuts.typing.as_deref().and_then(Typing::open).map(forever);
-        let markers = forever(Markers::new(cuts, lanes.clock.console, typing, cutter));
-        let attention =
-            plan.settings.only.map(|it| forever(Attention::new(it, lanes, markers, set_resting)));
+        let markers = forever(Markers::new(cuts, samplers.clock.console, typing, cutter));
+        let attention = plan
+            .settings
+            .only
+            .map(|it| forever(Attention::new(it, samplers, markers, set_disabled)));
         let on_cut = move |vcpu: &Vcpu, kind, moment: Moment| {
-            markers.pass_mark(kind, Cut::Mark(moment.marks));
+            markers.pass_mark(kind, SplitPoint::Mark(moment.marks));
             attention.inspect(|attention| attention.follow(vcpu, moment));
         };
-        let marks = forever(Marks::new(lanes, typing, timekeeper, on_cut));
+        let marks = forever(Marks::new(samplers, typing, timekeeper, on_cut));
         let is_text = |edge: &Option<Edge>| matches!(edge, Some(Edge::Text(_)));
         let starts_at_text = is_text(&cuts.start) || cuts.start.is_none() && typing.is_some();
         Self {
             marks,
-            lookout: forever(Lookout { lanes, marks, markers, attention }),
-            functions: MarkedFunctions::new(plan, lanes, marks, markers, typing),
+            lookout: forever(Lookout { samplers, marks, markers, attention }),
+            functions: MarkedFunctions::new(plan, samplers, marks, markers, typing),
             is_typed: typing.is_some(),
             follows_text: (cutter.is_some() || attention.is_some())
                 && (starts_at_text || is_text(&cuts.stop)),
@@ -73,8 +75,8 @@ impl Cuts {
         }
     }
 
-    pub fn starts_at_rest(&self) -> bool {
-        self.lookout.attention.is_some_and(Attention::is_resting)
+    pub fn starts_disabled(&self) -> bool {
+        self.lookout.attention.is_some_and(Attention::is_disabled)
     }
 
     /// The probe on the instructions that reach the console, if the run needs it.
@@ -106,7 +108,7 @@ impl Probe for Cuts {
         self.functions.attach(translation);
     }
 
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 

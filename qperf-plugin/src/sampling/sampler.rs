@@ -1,4 +1,4 @@
-//! Takes and buffers the samples of one lane, whatever event asks for them.
+//! Takes and buffers the samples of one sampler, whatever event asks for them.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,7 +22,7 @@ use crate::guest::{
 };
 use crate::qemu::Vcpu;
 
-pub struct Lane {
+pub struct Sampler {
     pub index: usize,
     guest: &'static Guest,
     clock: &'static Clock,
@@ -32,7 +32,7 @@ pub struct Lane {
     identities: Identities,
     /// One for each event.
     schedules: Vec<Schedule>,
-    /// The number of instructions at which the lane's countdown reaches zero.
+    /// The number of instructions at which the sampler's countdown reaches zero.
     alarm: u64,
     /// A number of instructions at which the polls are to run once more.
     pub extra_alarm: Option<u64>,
@@ -47,7 +47,7 @@ pub struct Lane {
     encoder: SampleEncoder,
 }
 
-impl Lane {
+impl Sampler {
     pub(super) fn new(
         index: usize,
         Plan { settings, tasks, .. }: &Plan,
@@ -77,7 +77,7 @@ impl Lane {
         }
     }
 
-    /// The registers and memory of the lane's running vCPU.
+    /// The registers and memory of the sampler's running vCPU.
     pub fn machine<'a>(&'a self, vcpu: &'a Vcpu) -> LiveMachine<'a> {
         self.guest.machine(vcpu, &self.registers, None)
     }
@@ -94,7 +94,7 @@ impl Lane {
         }
     }
 
-    /// Makes the lane's countdown due once this many instructions have run.
+    /// Makes the sampler's countdown due once this many instructions have run.
     pub fn set_alarm(&mut self, instructions: u64) {
         let remaining = self.instructions().wrapping_sub(instructions);
         self.clock.countdowns.set(self.index, remaining);

@@ -1,4 +1,4 @@
-//! The socket over which a lane asks the host, while its vCPU is held.
+//! The socket over which a sampler asks the host, while its vCPU is held.
 
 use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;

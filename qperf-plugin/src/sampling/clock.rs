@@ -1,4 +1,4 @@
-//! How far the run has got, by each measure that all lanes share.
+//! How far the run has got, by each measure that all samplers share.
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};

@@ -1,4 +1,4 @@
-//! The recording file, shared by all lanes.
+//! The recording file, shared by all samplers.
 
 use std::fs::File;
 use std::io;
@@ -43,7 +43,7 @@ impl Output {
         Ok(Self { file, end, dropped_samples: 0.into(), is_paused: false.into() })
     }
 
-    /// Whether lanes are to take no samples for now.
+    /// Whether samplers are to take no samples for now.
     pub fn is_paused(&self) -> bool {
         self.is_paused.load(Relaxed)
     }

@@ -41,7 +41,7 @@ impl Probe for Senders {
         });
     }
 
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 }
@@ -82,9 +82,9 @@ struct Call {
 
 impl Callback for Call {
     fn run(&self, vcpu: &Vcpu) {
-        let (lanes, arch) = (self.lookout.lanes, self.lookout.lanes.guest.arch);
+        let (samplers, arch) = (self.lookout.samplers, self.lookout.samplers.guest.arch);
         self.lookout.before_call(vcpu, || {
-            lanes.with(vcpu, |lane| match (self.text, &lane.machine(vcpu)) {
+            samplers.with(vcpu, |sampler| match (self.text, &sampler.machine(vcpu)) {
                 (Text::InAccumulator, machine) => {
                     Some(vec![machine.general(arch, arch.result)? as u8])
                 }

@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 use qperf_format::console::{Matcher, Repaint, VisibleText};
 use qperf_format::cuts::{Cuts, Edge, TypingStage};
 use qperf_format::phase::Phase;
-use qperf_format::recording::{Cut, MarkKind};
+use qperf_format::recording::{MarkKind, SplitPoint};
 
 use super::progress::{Progress, Sign};
-use crate::lane::{Console, Typing};
+use crate::sampling::{Console, Typing};
 use crate::sync::lock;
 
 /// Enough for a marker that was echoed or quoted before it really came.
 const MAX_CUTS_PER_MARKER: u32 = 16;
 
 /// Cuts exact counts, and is told whether that is at the instruction which sent a marker.
-pub type Cutter = &'static (dyn Fn(Cut, bool) + Send + Sync);
+pub type Cutter = &'static (dyn Fn(SplitPoint, bool) + Send + Sync);
 
 /// What the guest has done just before a look at the console.
 #[derive(Clone, Copy)]
@@ -168,7 +168,7 @@ impl Markers {
     }
 
     /// Cuts at a mark, after all console text that came before it.
-    pub fn pass_mark(&self, kind: MarkKind, cut: Cut) {
+    pub fn pass_mark(&self, kind: MarkKind, cut: SplitPoint) {
         self.catch_up(Sender::Unknown);
         self.cut(cut, false);
         let search = &mut *lock(&self.search);
@@ -235,7 +235,7 @@ impl Markers {
     }
 
     fn take(&self, search: &mut Search, byte: u8, is_at_sender: bool) {
-        let here = Cut::Console(search.scanned);
+        let here = SplitPoint::Console(search.scanned);
         let is_entered = match search.stage {
             TypingStage::Entered { since, at, .. } if search.scanned > since => {
                 if search.scanned <= at || search.repaint.covers(byte, search.scanned) {
@@ -274,7 +274,7 @@ impl Markers {
         self.has_stopped.store(false, Relaxed);
     }
 
-    fn cut(&self, cut: Cut, is_at_sender: bool) {
+    fn cut(&self, cut: SplitPoint, is_at_sender: bool) {
         self.cutter.inspect(|cutter| cutter(cut, is_at_sender));
     }
 }

@@ -10,9 +10,9 @@ use qperf_format::settings::MarkedFunction;
 
 use super::markers::{Markers, Sender};
 use super::rounds::Rounds;
-use crate::lane::{Lanes, Marks, Typing};
 use crate::probes::probe::{Probe, Translation};
 use crate::qemu::{Callback, Vcpu};
+use crate::sampling::{Marks, Samplers, Typing};
 
 /// How often between two polls an entry of the stop function may look for the start in the console.
 const LOOKS_PER_POLL: u32 = 2;
@@ -37,14 +37,14 @@ struct Watch {
 impl MarkedFunctions {
     pub fn new(
         plan: &'static Plan,
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         marks: &'static Marks,
         markers: &'static Markers,
         typing: Option<&'static Typing>,
     ) -> Self {
         let watch = |edge: &'static Option<Edge>| match edge {
             Some(Edge::Function(back_jumps)) => {
-                Some(Watch { rounds: Rounds::new(lanes, back_jumps), is_done: false.into() })
+                Some(Watch { rounds: Rounds::new(samplers, back_jumps), is_done: false.into() })
             }
             _ => None,
         };

@@ -6,4 +6,4 @@ mod report;
 mod search;
 mod steps;
 
-pub use report::Parting;
+pub use report::Divergence;

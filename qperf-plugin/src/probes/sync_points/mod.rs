@@ -9,26 +9,26 @@ mod semihosting;
 use qperf_format::hold::LOOK_PERIOD;
 
 use super::probe::{Poll, Probe, Translation};
-use crate::lane::{HostLink, Lanes};
+use crate::sampling::{HostLink, Samplers};
 use crate::sync::forever;
 use caller::Caller;
 use looks::Looks;
 use requests::Requests;
 
-pub struct Holds {
+pub struct SyncPoints {
     looks: Looks,
     requests: Requests,
 }
 
-impl Holds {
+impl SyncPoints {
     /// `end` closes the recording.
     pub fn new(
-        lanes: &'static Lanes,
+        samplers: &'static Samplers,
         host: &'static HostLink,
         end: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let caller = forever(Caller { host, end: Box::new(end) });
-        let (looks, requests) = (Looks::new(lanes, caller), Requests::new(lanes, caller));
+        let (looks, requests) = (Looks::new(samplers, caller), Requests::new(samplers, caller));
         Self { looks, requests }
     }
 
@@ -41,13 +41,13 @@ impl Holds {
     }
 }
 
-impl Probe for Holds {
+impl Probe for SyncPoints {
     fn attach(&'static self, translation: &Translation) {
         self.looks.attach(translation);
         self.requests.attach(translation);
     }
 
-    fn stays_at_rest(&self) -> bool {
+    fn stays_while_disabled(&self) -> bool {
         true
     }
 }
