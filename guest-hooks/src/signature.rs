@@ -1,11 +1,11 @@
-//! The functions that the plugin recognizes by their first bytes. `include/qperf.h` has the same.
+//! The functions that the plugin recognizes by their first bytes, as `include/qperf.h` has for C.
 //!
-//! They are naked, so nothing precedes the no-op, and the compiler can neither inline them nor move
-//! memory accesses across a call. The no-op ends in the hook's number.
+//! The functions are naked, so nothing precedes the no-op, and the compiler can neither inline them
+//! nor move memory accesses across a call. The no-op encodes the hook's number.
 
 #![allow(unsafe_code)]
 
-/// Defines the hooks from the assembly of their bodies, in which `{number}` is the hook's.
+/// Defines all hooks from one assembly body, in which `{number}` stands for the hook's number.
 macro_rules! hooks {
     ($abi:literal: $($line:literal),+) => {
         hooks!(@one 1, $abi qperf_workload_start(), $($line),+);

@@ -14,6 +14,7 @@ pub enum Error {
     Unusable { path: PathBuf, flaw: Flaw },
 }
 
+/// What is wrong with a file. Each message follows the file's name, and gives the cure.
 #[derive(Debug, thiserror::Error)]
 pub enum Flaw {
     #[error("it is not a file; name the kernel's ELF itself")]
@@ -45,13 +46,13 @@ pub enum Flaw {
     ListWithoutImage,
 
     #[error("its symbols do not fit the code in {}; use the list from the same build", .0.display())]
-    ListOfAnother(PathBuf),
+    ListMismatch(PathBuf),
 
     #[error("all its addresses are zero; read /proc/kallsyms as root")]
     HiddenAddresses,
 
     #[error("its kernel is not packed with gzip, xz or zstd; name the kernel's vmlinux with --elf")]
-    OtherPacking,
+    OtherCompression,
 
     #[error("it has too many sections; build it without -ffunction-sections")]
     TooManySections,

@@ -1,4 +1,4 @@
-//! All that reads an executable: its code, its symbols and the rules that unwind it.
+//! Reads executables: their code, their symbols and the rules that unwind them.
 //!
 //! This crate knows nothing of profiles. Its Rust interface is internal to qperf. Each layer uses
 //! only those listed before it:
@@ -8,9 +8,9 @@
 //! 3. `convert` makes an ELF of an object, a PE image or a list of symbols, and `open` uses that.
 //! 4. `rules` says, for every address, where the caller's registers are.
 //! 5. `symbols` gives an address its function names and source lines.
-//! 6. `catalog` finds, in whole folders, the files that have some code.
-//! 7. `expression` compiles the way to a kernel's current task.
-//! 8. `assembly` spells instructions out for people.
+//! 6. `catalog` finds, in whole folders, the file that has a page of code or a function.
+//! 7. `expression` compiles the expressions that read a kernel's current task.
+//! 8. `assembly` disassembles code into text.
 
 mod assembly;
 mod catalog;
@@ -23,7 +23,7 @@ mod open;
 mod rules;
 mod symbols;
 
-pub use assembly::{Disassembler, Spelled};
+pub use assembly::{AssemblyLine, Disassembler};
 pub use catalog::{Catalog, FileNumber, Scan};
 pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer, stack_switches};
 pub use error::{Error, Flaw};

@@ -1,19 +1,21 @@
-//! Opens the files that a user names, and pairs programs with their debug files.
+//! Opens the files that a user names, and pairs programs with the debug files split from them.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use crate::convert::to_elf;
 use crate::error::{Error, Flaw};
-use crate::files::{Binary, Bytes, Depth, ElfArgument, ElfFile};
+use crate::files::{Binary, Bytes, Detail, ElfArgument, ElfFile};
 
 impl Binary {
-    /// Opens each file with its offset from where it was linked, if the argument states one.
-    /// A debug file among them joins the ELF that it was split from.
+    /// Opens each file, with its offset from the linked addresses if the argument states one.
+    /// A debug file among the arguments joins the ELF that it was split from.
     pub fn open_all(arguments: &[ElfArgument]) -> Result<Vec<(Self, Option<u64>)>, Error> {
         Self::open_all_for(arguments, None)
     }
 
-    /// The same, where the booted `image` has the code for a list of symbols.
+    /// Like `open_all`, but a list of symbols such as `System.map` takes its code from `image`.
     pub fn open_all_for(
         arguments: &[ElfArgument],
         image: Option<&Path>,
@@ -21,7 +23,7 @@ impl Binary {
         let mut programs = Vec::<(Self, Option<u64>)>::new();
         let mut debug_files = Vec::new();
         for argument in arguments {
-            let binary = Self { code: open(&argument.path, image)?, debug: None };
+            let binary = Self::open(&argument.path, image)?;
             let Some(&(first_code, _)) = binary.code_ranges().first() else {
                 debug_files.push((binary.code, programs.len()));
                 continue;
@@ -31,28 +33,54 @@ impl Binary {
             programs.push((binary, offset));
         }
         for (debug, programs_before) in debug_files {
-            // Without build ids several may fit, and then the one just before it is meant.
+            // Without build ids several programs may fit, and the nearest one before is meant.
             let (before, after) = programs.split_at_mut(programs_before);
             let mut nearest_first = before.iter_mut().rev().chain(after);
             let owner = nearest_first.find(|(binary, _)| binary.is_described_by(&debug));
             let (owner, _) = owner.ok_or_else(|| Error::unusable(&debug.path, Flaw::NoCode))?;
             owner.debug = Some(debug);
         }
-        for (binary, _) in programs.iter_mut().filter(|(binary, _)| !binary.has_dwarf()) {
-            binary.add_debug_file(binary.debug_file_candidates());
-        }
+        programs.iter_mut().for_each(|(binary, _)| binary.find_debug_file(None));
         Ok(programs)
     }
 
-    /// Takes the first of these files that was split from this very build, unless it has one.
-    pub(crate) fn add_debug_file(&mut self, paths: impl Iterator<Item = impl AsRef<Path>>) {
-        if self.debug.is_none() {
-            let mut files = paths.filter_map(|path| open(path.as_ref(), None).ok());
-            self.debug = files.find(|debug| self.is_described_by(debug));
+    pub(crate) fn open(path: &Path, image: Option<&Path>) -> Result<Self, Error> {
+        Ok(Self { code: to_elf(path, Bytes::open(path)?, image, Detail::Whole)?, debug: None })
+    }
+
+    /// Attaches a debug file if one is needed. After `candidate`, this looks where GDB would.
+    pub(crate) fn find_debug_file(&mut self, candidate: Option<PathBuf>) {
+        if self.debug.is_none() && !self.has_dwarf() {
+            let open = |path: PathBuf| {
+                Some(Self::open(&path, None).ok()?.code).filter(|it| self.is_described_by(it))
+            };
+            self.debug = (candidate.and_then(open))
+                .or_else(|| open(self.debug_link()?))
+                .or_else(|| open(self.build_id_path()?));
         }
     }
-}
 
-fn open(path: &Path, image: Option<&Path>) -> Result<ElfFile, Error> {
-    to_elf(path, Bytes::open(path)?, image, Depth::Whole)
+    /// Whether `debug` was split from this very build.
+    fn is_described_by(&self, debug: &ElfFile) -> bool {
+        let layout =
+            |it: &ElfFile| Vec::from_iter(it.code_sections().map(|s| (s.sh_addr, s.sh_size)));
+        self.code.build_id() == debug.build_id() && layout(&self.code) == layout(debug)
+    }
+
+    /// The file that `.gnu_debuglink` names, if it is near the ELF and has the stated checksum.
+    fn debug_link(&self) -> Option<PathBuf> {
+        let ((_, link), folder) = (self.code.content(".gnu_debuglink")?, self.path().parent()?);
+        let name = OsStr::from_bytes(link.split(|&byte| byte == 0).next()?);
+        let checksum = u32::from_le_bytes(*link.last_chunk()?);
+        [folder.join(name), folder.join(".debug").join(name)].into_iter().find(|path| {
+            let mut crc = flate2::Crc::new();
+            ElfFile::open(path).map(|file| crc.update(&file.bytes)).is_ok() && crc.sum() == checksum
+        })
+    }
+
+    fn build_id_path(&self) -> Option<PathBuf> {
+        let id = self.build_id()?;
+        let (head, tail) = id.split_at_checked(2)?;
+        Some(format!("/usr/lib/debug/.build-id/{head}/{tail}.debug").into())
+    }
 }

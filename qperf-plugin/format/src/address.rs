@@ -1,5 +1,5 @@
-//! Addresses of code. Each kind has a type of its own, because mixing them up gives a wrong name
-//! and no error.
+//! Types for addresses of guest code. Each kind of address has its own, because mixing them up
+//! gives a wrong name and no error. A module is a file of code in the guest.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ pub struct RunningAddress(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkedAddress(pub u64);
 
-/// Where a call comes back to. That is past the call, and may be in the next function.
+/// The address just past a call instruction, which may be in the next function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReturnAddress(pub u64);
 
@@ -46,10 +46,10 @@ impl Code {
     }
 }
 
-/// Some of the code of any modules.
+/// A set of address ranges in any number of modules.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CodeRanges(
-    /// Sorted and apart. Each lies in one module.
+    /// The ranges are sorted and disjoint, and each lies in one module.
     Vec<Range<Code>>,
 );
 
@@ -104,13 +104,13 @@ impl CodeRanges {
 /// The instruction that a frame was running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Location {
-    /// No module holds it.
+    /// No module holds the instruction.
     Unknown(RunningAddress),
     Known(Code),
 }
 
 impl Location {
-    /// `address` is a linked one if there is a module, and otherwise a running one.
+    /// `address` is a linked address if there is a module, and otherwise a running address.
     pub fn new(module: Option<ModuleId>, address: u64) -> Self {
         match module {
             Some(module) => Self::Known(Code { module, address: LinkedAddress(address) }),

@@ -1,22 +1,22 @@
-//! Anchors are short runs of code that no loader changes. Finding one in a page suggests which
-//! file the page is from, and which part of it.
+//! Identifies a page of guest code by its anchors: short runs of bytes that no loader changes.
+//! Finding a file's anchor in a page suggests which file the page is from, and which part.
 
 use crate::section::Section;
 
 pub const ANCHOR_BYTES: usize = 12;
-/// A run with fewer different bytes is likely to be in all code.
-const TELLING_VARIETY: usize = 8;
-/// An anchor that so many places have tells nothing.
-const MOST_PLACES: usize = 256;
+/// A run with fewer distinct bytes than this is likely to occur in any code.
+const DISTINCT_BYTES: usize = 8;
+/// A hash bucket with more anchors than this is ignored, as a common anchor identifies nothing.
+const LARGEST_BUCKET: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Anchor {
     pub key: u32,
-    /// As linked.
+    /// The linked address of the anchor's first byte.
     pub address: u64,
 }
 
-/// The key of the anchor with which `bytes` start, if they are long enough.
+/// The hash of the first [`ANCHOR_BYTES`] of `bytes`, if there are that many.
 #[inline]
 pub fn key(bytes: &[u8]) -> Option<u32> {
     let bytes: &[u8; ANCHOR_BYTES] = bytes.first_chunk()?;
@@ -26,71 +26,72 @@ pub fn key(bytes: &[u8]) -> Option<u32> {
     Some((mix(mix(head).rotate_left(32) ^ tail) >> 32) as u32)
 }
 
-/// An anchor for every `spacing` bytes that have one, each at an address that is a multiple of four.
+/// Picks at most one anchor in every `spacing` bytes, at an address that is a multiple of four.
 pub fn anchors(section: &Section, spacing: usize) -> impl Iterator<Item = Anchor> {
     let variety = |index: usize| {
         let run = section.bytes.get(index..index + ANCHOR_BYTES)?;
-        let is_firm = section.firm_bytes(index..index + ANCHOR_BYTES) == ANCHOR_BYTES;
-        is_firm.then(|| (0..ANCHOR_BYTES).filter(|&at| !run[..at].contains(&run[at])).count())
+        let is_stable = section.stable_bytes(index..index + ANCHOR_BYTES) == ANCHOR_BYTES;
+        is_stable.then(|| (0..ANCHOR_BYTES).filter(|&at| !run[..at].contains(&run[at])).count())
     };
     let unaligned = (section.address.wrapping_neg() % 4) as usize;
     (unaligned..section.bytes.len()).step_by(spacing).filter_map(move |start| {
         let first_with = |least| {
             (start..start + spacing).step_by(4).find(|&index| variety(index) >= Some(least))
         };
-        let index = first_with(TELLING_VARIETY).or_else(|| first_with(3))?;
+        let index = first_with(DISTINCT_BYTES).or_else(|| first_with(3))?;
         Some(Anchor { key: key(&section.bytes[index..])?, address: section.address + index as u64 })
     })
 }
 
-/// The anchors of any number of files, by key.
+/// A hash table of the anchors of any number of files.
 pub struct AnchorIndex {
-    /// Each with the number of its file, in the order of their slots.
+    /// Each anchor with the number of its file, grouped by hash bucket.
     anchors: Vec<(Anchor, u32)>,
-    /// Where each slot's anchors start, and where the last one's end.
+    /// The index at which each bucket starts in `anchors`, and then the end of the last bucket.
     starts: Vec<u32>,
 }
 
-/// A page may be from `file`, where it starts at `linked`, for it has the anchor at `anchor`.
+/// A page has the anchor that `file` has at address `anchor`, so it may be linked at `linked`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lead {
+pub struct AnchorHit {
     pub file: u32,
     pub linked: u64,
     pub anchor: u64,
 }
 
 impl AnchorIndex {
-    pub fn new(files: &[(u32, &[Anchor])]) -> Self {
-        let all =
-            || files.iter().flat_map(|&(file, anchors)| anchors.iter().map(move |&it| (it, file)));
+    pub fn new(files: &[(u32, Vec<Anchor>)]) -> Self {
+        let all = || files.iter().flat_map(|(file, anchors)| anchors.iter().map(|&it| (it, *file)));
         let count = files.iter().map(|(_, anchors)| anchors.len()).sum();
-        let slots = usize::next_power_of_two(count);
-        let mut starts = vec![0; slots + 1];
-        all().for_each(|(anchor, _)| starts[anchor.key as usize % slots] += 1);
-        (1..=slots).for_each(|slot| starts[slot] += starts[slot - 1]);
+        let buckets = usize::next_power_of_two(count);
+        let mut starts = vec![0; buckets + 1];
+        all().for_each(|(anchor, _)| starts[anchor.key as usize % buckets] += 1);
+        (1..=buckets).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
         let mut anchors = vec![Default::default(); count];
         for entry in all() {
-            let start = &mut starts[entry.0.key as usize % slots];
+            let start = &mut starts[entry.0.key as usize % buckets];
             *start -= 1;
             anchors[*start as usize] = entry;
         }
         Self { anchors, starts }
     }
 
-    /// The leads that the anchors at these positions in a page give, sorted.
-    pub fn leads(&self, page: &[u8], positions: impl Iterator<Item = usize>) -> Vec<Lead> {
-        let mut leads = Vec::new();
+    /// Looks up the bytes at these positions of a page, and returns the hits in sorted order.
+    pub fn hits(&self, page: &[u8], positions: impl Iterator<Item = usize>) -> Vec<AnchorHit> {
+        let mut hits = Vec::new();
         for (position, key) in positions.filter_map(|at| Some((at, key(page.get(at..)?)?))) {
-            let slot = key as usize & (self.starts.len() - 2);
-            let places = &self.anchors[self.starts[slot] as usize..self.starts[slot + 1] as usize];
-            let found = places.iter().filter(|it| it.0.key == key && places.len() <= MOST_PLACES);
-            leads.extend(found.map(|&(Anchor { address, .. }, file)| Lead {
+            let bucket = key as usize & (self.starts.len() - 2);
+            let entries =
+                &self.anchors[self.starts[bucket] as usize..self.starts[bucket + 1] as usize];
+            let found =
+                entries.iter().filter(|it| it.0.key == key && entries.len() <= LARGEST_BUCKET);
+            hits.extend(found.map(|&(Anchor { address, .. }, file)| AnchorHit {
                 file,
                 linked: address.wrapping_sub(position as u64),
                 anchor: address,
             }));
         }
-        leads.sort_unstable();
-        leads
+        hits.sort_unstable();
+        hits
     }
 }

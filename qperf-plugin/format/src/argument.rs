@@ -1,11 +1,11 @@
-//! Where a function has one of its arguments as it is entered.
+//! Where the plugin finds one of a function's arguments at the function's first instruction.
 
 use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::rule::Register;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Argument {
-    /// Where the architecture's C convention has the one with this index.
+    /// The argument with this index in the architecture's C calling convention.
     Usual(u8),
     In(Register),
 }

@@ -1,5 +1,7 @@
-//! All that the plugin knows of a file: its code bytes, where functions start, and unwind rules.
-//! The host writes it for its own plugin, so it needs no version.
+//! The code map, which is all that the plugin knows of a file: its code bytes, where functions
+//! start, and unwind rules. The harness writes it for its own plugin, so it needs no version.
+//!
+//! A helper is code that a compiler shares between functions, such as an outlined fragment.
 
 use std::ops::Range;
 
@@ -14,24 +16,24 @@ pub struct Row {
     pub rule: Option<u32>,
 }
 
-/// Where a file's code may be put.
+/// Who chooses the address of a file's code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Linkage {
-    /// It was linked for one address.
+    /// The linker chose the address.
     #[default]
     Fixed,
     /// A loader chooses the address, as for a shared library.
     Movable,
-    /// A loader chooses one for each section, as for a kernel module.
+    /// A loader chooses an address for each section, as for a kernel module.
     Unlinked,
 }
 
-/// The function in which a file's code starts. If it is compiled, it saves whatever its loader has
-/// left where a return address would be.
+/// The function at a file's entry point. If that is compiled code, it saves whatever the loader
+/// left as though it were a return address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EntryPoint {
     pub function: Range<u64>,
-    /// Whether the file itself calls it too.
+    /// Whether the file's own code also calls the function.
     pub is_called: bool,
 }
 
@@ -39,7 +41,7 @@ pub struct EntryPoint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Callee {
     pub start: u64,
-    /// Whether it may give its place on the stack to another, by a tail call.
+    /// Whether the function may end in a tail call.
     pub may_leave: bool,
 }
 
@@ -50,8 +52,7 @@ pub struct HelperUse {
     pub helper: u64,
     /// The instruction that leads to the helper, in the function that it serves.
     pub site: u64,
-    /// Whether that is the call before `returns_to`. Otherwise it is a jump in the function which
-    /// that call entered.
+    /// Whether `site` is the call before `returns_to`, or else a jump in the function so called.
     pub is_call: bool,
 }
 
@@ -61,15 +62,15 @@ pub struct CodeMap {
     pub linkage: Linkage,
     pub sections: Vec<Section>,
     pub function_starts: Vec<u64>,
-    /// Functions that may be entered by a jump, and from where: a trap's entry, or nowhere.
+    /// The starts of uncalled functions that look like trap entry code or like a stack's root.
     pub jumped_to: Vec<(u64, Entry)>,
     pub entry_point: Option<EntryPoint>,
-    /// Functions that end in a call, by that call's return address, which starts the next function.
+    /// The callee of each call that ends a function, by return address: the next function's start.
     pub last_calls: Vec<(u64, Callee)>,
     pub helper_uses: Vec<HelperUse>,
     /// The instructions with which functions end in a jump to a helper.
     pub helper_jumps: Vec<u64>,
-    /// Whether it has trap handlers that may hide from the rules what they interrupted.
+    /// Whether the file has trap handlers from which the rules may not reach the interrupted code.
     pub may_hide_traps: bool,
     pub rows: Vec<Row>,
     pub rules: Vec<Rule>,
@@ -96,7 +97,7 @@ impl CodeMap {
         self.function_starts[..after].last().copied()
     }
 
-    /// From the start of the function at `address` to that of the next.
+    /// The addresses from the start of the function at `address` to the start of the next.
     pub fn function_at(&self, address: u64) -> Range<u64> {
         let after = self.function_starts.partition_point(|&start| start <= address);
         let start = self.function_starts[..after].last().copied().unwrap_or(0);
@@ -110,8 +111,8 @@ impl CodeMap {
         Some(self.jumped_to[index].1)
     }
 
-    /// Whether a return address that starts a function can come from a call that led to the code at
-    /// `callee`, which is `None` in another file. If not, a kernel has put it on a new task's stack.
+    /// Whether a return address that is the function start `entry` can come from a call that led to
+    /// `callee`, which is `None` in another file. If not, a kernel put it on a new task's stack.
     pub fn may_return_to_entry(&self, entry: u64, callee: Option<u64>) -> bool {
         let callee = callee.and_then(|address| self.function_start(address));
         let call = self.last_calls.binary_search_by_key(&entry, |&(address, _)| address);
@@ -161,9 +162,9 @@ impl CodeMap {
             out.unsigned(callee.may_leave);
         });
         out.list(&self.helper_uses, |out, it| {
-            [it.returns_to, it.helper, it.site]
-                .into_iter()
-                .for_each(|it| out.delta(&mut previous, it));
+            for address in [it.returns_to, it.helper, it.site] {
+                out.delta(&mut previous, address);
+            }
             out.unsigned(it.is_call);
         });
         out.list(&self.helper_jumps, |out, &site| out.delta(&mut previous, site));

@@ -1,4 +1,4 @@
-//! How to get from one frame to its caller, in a form simple enough to run inside QEMU.
+//! Unwind rules: how to get from one stack frame to its caller, simply enough to run inside QEMU.
 
 use crate::bytes::{Decoder, Encoder, Malformed};
 
@@ -9,9 +9,9 @@ pub type Register = u8;
 pub const TRAP_PC: Register = 32;
 /// The result of the same rule's `sp`.
 pub const CALLER_SP: Register = 33;
-/// The stack pointer of user mode, where that has one of its own.
+/// The stack pointer of user mode, on architectures that bank it.
 pub const USER_SP: Register = 34;
-/// The same for its link register.
+/// The link register of user mode, on architectures that bank it.
 pub const USER_LINK: Register = 35;
 /// The register that selects the page tables. No rule is based on it.
 pub const PAGE_TABLES: Register = 36;
@@ -44,11 +44,11 @@ impl Value {
 /// How the code that a rule covers was entered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Entry {
-    /// By a call: `pc` is a return address.
+    /// A call entered the code, so `pc` is a return address.
     Call,
-    /// By a trap: `pc` is the instruction that was about to run.
+    /// A trap entered the code, so `pc` is the instruction that was about to run.
     Trap,
-    /// From nowhere that it could return to.
+    /// The code has no caller to return to, so the stack ends here.
     Root,
 }
 
@@ -65,15 +65,15 @@ pub struct Rule {
     pub fp: Option<Value>,
     /// The interrupted code's link register, for a trap.
     pub link: Option<Value>,
-    /// Its stack pointer if it is a user program, where that has one of its own.
+    /// The stack pointer of an interrupted user program, on architectures that keep it apart.
     pub user_sp: Option<Value>,
-    /// The caller's value of the architecture's spare register.
+    /// The caller's value of the register that [`crate::arch::Arch::spare`] names.
     pub spare: Option<Value>,
-    /// The code is a compiler's helper, which leaves the registers of the function that it serves alone.
+    /// The code is a fragment that a compiler shares between functions, and keeps their registers.
     pub is_helper: bool,
     /// The caller's frame may be on another stack, far from this one.
     pub switches_stack: bool,
-    /// Worked out from the instructions, and not stated by the toolchain.
+    /// The rule was derived from the instructions, and not stated by the toolchain.
     pub derived: bool,
 }
 
@@ -94,7 +94,13 @@ impl Rule {
         }
     }
 
-    /// Whether its code has a frame like any function's, as a trap's entry code has not.
+    /// Every value that the rule recovers.
+    pub fn values_mut(&mut self) -> [&mut Option<Value>; 6] {
+        let Self { sp, pc, fp, link, user_sp, spare, .. } = self;
+        [sp, pc, fp, link, user_sp, spare]
+    }
+
+    /// Whether the rule describes an ordinary function's frame, and not trap entry code.
     pub fn is_of_function(&self) -> bool {
         self.entry != Entry::Trap && self.sp.is_some()
     }
@@ -116,23 +122,12 @@ impl Rule {
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
         let entry = input.one_of(&Entry::ALL)?;
         let (switches_stack, derived, is_helper) = (input.flag()?, input.flag()?, input.flag()?);
-        let mut value = || {
-            let Some(base) = input.optional()? else { return Ok(None) };
+        let mut rule = Self { switches_stack, derived, is_helper, ..Self::blank(entry) };
+        for value in rule.values_mut() {
+            let Some(base) = input.optional()? else { continue };
             let offset = input.signed()?;
-            Ok(Some(Value { base, offset, load: input.optional()?.map(u32::cast_signed) }))
-        };
-        let (sp, pc, fp, link, user_sp) = (value()?, value()?, value()?, value()?, value()?);
-        Ok(Self {
-            entry,
-            sp,
-            pc,
-            fp,
-            link,
-            user_sp,
-            spare: value()?,
-            is_helper,
-            switches_stack,
-            derived,
-        })
+            *value = Some(Value { base, offset, load: input.optional()?.map(u32::cast_signed) });
+        }
+        Ok(rule)
     }
 }

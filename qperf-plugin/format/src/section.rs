@@ -1,4 +1,7 @@
-//! A stretch of a file's code, and how far some running bytes agree with it.
+//! A section of a file's code, and its comparison with the bytes that run in the guest.
+//!
+//! Relocation or run-time patching may change the patchable bytes, so only the other, stable bytes
+//! are compared. In each comparison, `start` is the linked address of the first `running` byte.
 
 use std::ops::Range;
 
@@ -9,16 +12,16 @@ pub const LEAST_EVIDENCE: usize = 48;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Section {
-    /// Where it was linked.
+    /// The linked address.
     pub address: u64,
-    /// Where a loader puts it, which differs in a higher-half kernel.
+    /// The address at which a loader puts the section, which differs in a higher-half kernel.
     pub load_address: u64,
     pub bytes: Vec<u8>,
-    /// A bit for each byte, set where a loader or a kernel may change it. Missing bits are clear.
+    /// A bit for each byte, set if the byte is patchable. Missing bits are clear.
     pub loose: Vec<u8>,
 }
 
-/// Counts of bytes that are not loose.
+/// The result of a comparison, in stable bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Agreement {
     pub compared: usize,
@@ -34,8 +37,8 @@ impl Section {
         self.address..self.end()
     }
 
-    /// Leaves those of the addresses that it has out of all comparisons.
-    pub fn loosen(&mut self, addresses: Range<u64>) {
+    /// Marks the bytes at these addresses as patchable. Addresses outside the section are ignored.
+    pub fn mark_patchable(&mut self, addresses: Range<u64>) {
         self.loose.resize(self.bytes.len().div_ceil(8), 0);
         for address in addresses.start.max(self.address)..addresses.end.min(self.end()) {
             let index = (address - self.address) as usize;
@@ -43,79 +46,75 @@ impl Section {
         }
     }
 
-    pub fn is_loose(&self, index: usize) -> bool {
+    pub fn is_patchable(&self, index: usize) -> bool {
         self.loose.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 != 0)
     }
 
-    /// Compares what it has of the `running` bytes, the first of which would be linked at `start`.
-    /// An address in the code may differ by `moved_by`, as it does once a kernel has relocated it.
+    /// Counts the stable bytes that differ. An address within the code may differ by `moved_by`, as
+    /// it does once a kernel has relocated itself.
     pub fn compare(&self, start: u64, running: &[u8], moved_by: u64) -> Agreement {
-        let Some((first, running)) = self.overlap(start, running) else {
-            return Agreement::default();
-        };
+        let (first, running) = self.overlap(start, running);
         let expected = &self.bytes[first..first + running.len()];
         let (mut index, mut differing) = (0, 0);
         while let Some(equal) = first_difference(&expected[index..], &running[index..]) {
             index += equal;
-            index = match self.is_loose(first + index) {
-                true => index + 1,
-                false => {
-                    end_of_moved_address(expected, running, index, moved_by).unwrap_or_else(|| {
-                        differing += 1;
-                        index + 1
-                    })
-                }
-            };
+            if self.is_patchable(first + index) {
+                index += 1;
+            } else if let Some(end) = end_of_moved_address(expected, running, index, moved_by) {
+                index = end;
+            } else {
+                differing += 1;
+                index += 1;
+            }
         }
-        Agreement { compared: self.firm_bytes(first..first + running.len()), differing }
+        Agreement { compared: self.stable_bytes(first..first + running.len()), differing }
     }
 
-    /// Whether it has some of the running bytes, and none of those differs.
+    /// Whether the section overlaps the running bytes, and no stable byte differs.
     pub fn matches(&self, start: u64, running: &[u8]) -> bool {
-        self.overlap(start, running).is_some_and(|(_, running)| !running.is_empty())
-            && self.evidence(start, running).is_some()
+        !self.overlap(start, running).1.is_empty() && self.evidence(start, running).is_some()
     }
 
-    /// How many of the running bytes match, or `None` if one differs. Most code is not this, so it
-    /// stops at the first that does.
+    /// How many stable bytes match, or `None` as soon as one differs, which is the common case.
     pub fn evidence(&self, start: u64, running: &[u8]) -> Option<usize> {
-        let Some((first, running)) = self.overlap(start, running) else { return Some(0) };
+        let (first, running) = self.overlap(start, running);
         let (expected, mut index) = (&self.bytes[first..first + running.len()], 0);
         if expected != running {
             while let Some(equal) = first_difference(&expected[index..], &running[index..]) {
                 let differing = first + index + equal;
-                self.is_loose(differing).then_some(())?;
-                index = (self.next_firm(differing) - first).min(running.len());
+                if !self.is_patchable(differing) {
+                    return None;
+                }
+                index = (self.next_stable(differing) - first).min(running.len());
             }
         }
-        Some(self.firm_bytes(first..first + running.len()))
+        Some(self.stable_bytes(first..first + running.len()))
     }
 
-    /// Like `compare`, but many times faster on other code. A moved address counts as differing,
-    /// and each loose byte excuses one that differs anywhere.
+    /// Like `compare`, but many times faster on unrelated code. A moved address counts as
+    /// differing, and each patchable byte that matches excuses one differing byte.
     pub fn compare_roughly(&self, start: u64, running: &[u8]) -> Agreement {
-        let Some((first, running)) = self.overlap(start, running) else {
-            return Agreement::default();
-        };
+        let (first, running) = self.overlap(start, running);
         // Sums of single bytes are what the compiler turns into vector code.
         let chunks = running.chunks(128).zip(self.bytes[first..].chunks(128));
         let equal = chunks
             .map(|(is, was)| is.iter().zip(was).map(|(is, was)| u8::from(is == was)).sum::<u8>());
-        let compared = self.firm_bytes(first..first + running.len());
+        let compared = self.stable_bytes(first..first + running.len());
         Agreement { compared, differing: compared.saturating_sub(equal.map(usize::from).sum()) }
     }
 
     /// How many of the running bytes a comparison would look at.
     pub fn comparable(&self, start: u64, running: &[u8]) -> usize {
-        self.overlap(start, running)
-            .map_or(0, |(first, it)| self.firm_bytes(first..first + it.len()))
+        let (first, running) = self.overlap(start, running);
+        self.stable_bytes(first..first + running.len())
     }
 
-    /// How many of the bytes with these indexes are not loose.
-    pub fn firm_bytes(&self, indexes: Range<usize>) -> usize {
+    /// How many of the bytes with these indexes are stable.
+    pub fn stable_bytes(&self, indexes: Range<usize>) -> usize {
         let whole = indexes.start.next_multiple_of(8).min(indexes.end);
         let rest = (indexes.end / 8 * 8).max(whole);
-        let edges = (indexes.start..whole).chain(rest..indexes.end).filter(|&it| self.is_loose(it));
+        let edges =
+            (indexes.start..whole).chain(rest..indexes.end).filter(|&it| self.is_patchable(it));
         let middle = self.loose.get(whole / 8..rest / 8).unwrap_or_default();
         let (words, bytes) = middle.as_chunks::<8>();
         let words = words.iter().map(|&word| u64::from_ne_bytes(word));
@@ -123,23 +122,22 @@ impl Section {
         indexes.len() - edges.count() - middle as usize
     }
 
-    /// The first index from this one on that is not loose.
-    fn next_firm(&self, mut index: usize) -> usize {
-        while self.is_loose(index) {
+    /// The index of the first stable byte from `index` on.
+    fn next_stable(&self, mut index: usize) -> usize {
+        while self.is_patchable(index) {
             index += (self.loose[index / 8] >> (index % 8)).trailing_ones() as usize;
         }
         index
     }
 
-    /// The index of the first of the running bytes that it has, and all that it has.
-    fn overlap<'a>(&self, start: u64, running: &'a [u8]) -> Option<(usize, &'a [u8])> {
+    /// The index in the section at which the overlap starts, and the running bytes that overlap.
+    fn overlap<'a>(&self, start: u64, running: &'a [u8]) -> (usize, &'a [u8]) {
         // Code at address zero can run in the middle of a page, so `start` may have wrapped.
         let (first, running) = match start.wrapping_sub(self.address).cast_signed() {
-            ahead @ 0.. => (usize::try_from(ahead).ok()?, running),
-            behind => (0, running.get(usize::try_from(behind.unsigned_abs()).ok()?..)?),
+            ahead @ 0.. => (self.bytes.len().min(ahead as usize), running),
+            behind => (0, running.get(behind.unsigned_abs() as usize..).unwrap_or_default()),
         };
-        let length = self.bytes.len().checked_sub(first)?.min(running.len());
-        Some((first, &running[..length]))
+        (first, &running[..running.len().min(self.bytes.len() - first)])
     }
 
     pub(crate) fn encode(&self, out: &mut Encoder) {
@@ -165,17 +163,19 @@ fn first_difference(one: &[u8], other: &[u8]) -> Option<usize> {
     (equal..one.len()).find(|&index| one[index] != other[index])
 }
 
-/// Where the field ends that holds the byte at `index`, if it is an address that was moved. Only
-/// its low half is looked at, and an x86 kernel also moves some the other way.
+/// If the byte at `index` is part of an address that was moved `by` so much, the index past that
+/// address's low 32 bits. An x86 kernel also moves some addresses the other way.
 fn end_of_moved_address(expected: &[u8], running: &[u8], index: usize, by: u64) -> Option<usize> {
     let word = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes[at..].first_chunk()?));
-    let starts = (index.saturating_sub(3)..=index).filter(|_| by as u32 != 0);
-    starts.map(|start| start + 4).find(|&end| {
-        let words = word(running, end - 4).zip(word(expected, end - 4));
-        words.is_some_and(|(is, was)| {
-            [is.wrapping_sub(was), was.wrapping_sub(is)].contains(&(by as u32))
-        })
-    })
+    let by = by as u32;
+    if by == 0 {
+        return None;
+    }
+    let start = (index.saturating_sub(3)..=index).find(|&start| {
+        let words = word(running, start).zip(word(expected, start));
+        words.is_some_and(|(is, was)| is.wrapping_sub(was) == by || was.wrapping_sub(is) == by)
+    })?;
+    Some(start + 4)
 }
 
 #[cfg(test)]
@@ -187,18 +187,18 @@ mod tests {
 
     proptest! {
         #[test]
-        fn every_firm_byte_that_both_have_is_compared(
+        fn every_stable_byte_that_both_have_is_compared(
             bytes in vec(0..2_u8, 0..160),
             running in vec(0..2_u8, 0..160),
-            loose in (0..60_u64, 0..130_u64),
+            patchable in (0..60_u64, 0..130_u64),
             start in -70..70_i64,
         ) {
             let mut section = Section { bytes: bytes.clone(), ..Section::default() };
-            let loose = loose.0..loose.0 + loose.1;
-            section.loosen(loose.clone());
+            let patchable = patchable.0..patchable.0 + patchable.1;
+            section.mark_patchable(patchable.clone());
             let pairs = running.iter().zip(start..).filter_map(|(&is, address)| {
                 let was = bytes.get(usize::try_from(address).ok()?)?;
-                (!loose.contains(&(address as u64))).then_some(is != *was)
+                (!patchable.contains(&(address as u64))).then_some(is != *was)
             });
             let expected =
                 Agreement { compared: pairs.clone().count(), differing: pairs.filter(|&it| it).count() };

@@ -3,19 +3,19 @@
 use crate::address::{Code, ModuleId};
 use crate::bytes::{Decoder, Encoder, Malformed};
 
-/// One step of a computation on a stack of numbers.
+/// One instruction of the stack machine that evaluates `--task-id` and `--task-name`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Number(u64),
-    /// Where this linked address of the kernel is while it runs.
+    /// Pushes the running address of this linked address of the kernel.
     KernelAddress(u64),
-    /// By QEMU's name for it.
+    /// Pushes the register that QEMU knows by this name.
     Register(String),
-    /// The number of the vCPU.
+    /// Pushes the number of the vCPU.
     Cpu,
-    /// What Linux adds to the address of a per-CPU variable.
+    /// Pushes the offset that Linux adds to the address of a per-CPU variable.
     PerCpuBase,
-    /// Replaces an address by the number of this many bytes there.
+    /// Replaces an address by the integer of this many bytes that is stored there.
     Load(u8),
     /// If the pointer on top is null, no task runs.
     NotNull,
@@ -34,15 +34,10 @@ pub enum Operator {
 }
 
 impl Operator {
-    const ALL: [Self; 7] = [
-        Self::Add,
-        Self::Subtract,
-        Self::Multiply,
-        Self::And,
-        Self::Or,
-        Self::ShiftLeft,
-        Self::ShiftRight,
-    ];
+    const ALL: [Self; 7] = {
+        use Operator::*;
+        [Add, Subtract, Multiply, And, Or, ShiftLeft, ShiftRight]
+    };
 
     pub fn apply(self, left: u64, right: u64) -> u64 {
         let bits = u32::try_from(right).unwrap_or(u32::MAX);
@@ -58,13 +53,13 @@ impl Operator {
     }
 }
 
-/// Either list may be empty, but not both.
+/// The programs that read the running task from a kernel's variables. At most one is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reading {
     pub kernel: ModuleId,
-    /// Leaves the task's id.
+    /// These steps leave the task's id on the stack.
     pub id: Vec<Step>,
-    /// Leaves the address of the task's name, and then its greatest length.
+    /// These steps leave the address of the task's name, and then the name's greatest length.
     pub name: Vec<Step>,
 }
 
@@ -73,7 +68,7 @@ pub struct TaskPlan {
     pub reading: Option<Reading>,
     /// The entries of functions after which another task runs, or the same under another name.
     pub switches: Vec<Code>,
-    /// Where those return. Without a reading, the stack pointer there tells tasks apart.
+    /// Where `switches` return. Without a `reading`, the stack pointer there tells tasks apart.
     pub returns: Vec<Code>,
 }
 

@@ -1,17 +1,16 @@
-//! Lists a stretch of a file's code, with the names of the places that it jumps to.
+//! Lists a range of a file's code as assembly, with the names of the functions that it jumps to.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::syntax::Syntax;
-use crate::decode::{Flow, Reader};
+use super::printer::Printer;
+use crate::decode::{Decoders, Flow};
 use crate::files::{Binary, SymbolTable};
 use crate::symbols::demangle;
 
-const LONGEST_INSTRUCTION: u64 = 16;
-
+/// One instruction, as text.
 #[derive(Debug)]
-pub struct Spelled {
+pub struct AssemblyLine {
     pub addresses: Range<u64>,
     pub text: String,
 }
@@ -19,65 +18,60 @@ pub struct Spelled {
 pub struct Disassembler<'a> {
     binary: &'a Binary,
     symbols: &'a SymbolTable,
-    reader: Reader<'a>,
-    usual: Syntax,
-    thumb: Option<Syntax>,
+    decoders: Decoders<'a>,
+    usual: Printer,
+    thumb: Option<Printer>,
 }
 
 impl<'a> Disassembler<'a> {
     pub fn new(binary: &'a Binary, symbols: &'a SymbolTable) -> Self {
-        let (reader, usual) = (Reader::of(binary, symbols), Syntax::of(binary.arch()));
-        Self { binary, symbols, reader, usual, thumb: None }
+        let (decoders, usual) = (Decoders::of(binary, symbols), Printer::of(binary.arch()));
+        Self { binary, symbols, decoders, usual, thumb: None }
     }
 
-    /// The instructions that start in `range`. One starts at each of `starts`, whatever the file has
-    /// before it: a kernel that patches itself can run other instructions than its file holds.
-    pub fn list(&mut self, range: Range<u64>, starts: &BTreeSet<u64>) -> Vec<Spelled> {
+    /// The instructions that start in `range`. An instruction starts at each of `starts`, whatever
+    /// the file has there, as a kernel that patches itself can run other code than its file holds.
+    pub fn list(&mut self, range: Range<u64>, starts: &BTreeSet<u64>) -> Vec<AssemblyLine> {
         let (mut listed, mut address) = (Vec::new(), range.start);
         // A far jump is two instructions, and its target belongs to the second.
         let mut jump = None;
         while address < range.end {
             let next_start = starts.range(address + 1..).next().copied().unwrap_or(u64::MAX);
-            let data = self.reader.end_of_data(address).filter(|_| !starts.contains(&address));
-            let Some(code) = self.code_at(address).filter(|_| data.is_none()) else {
+            let data =
+                if starts.contains(&address) { None } else { self.decoders.end_of_data(address) };
+            let (Some(code), None) = (self.binary.code_from(address), data) else {
                 address = data.unwrap_or(u64::MAX).min(next_start);
                 continue;
             };
             let own = self.jump_at(code, address);
-            let syntax = self.syntax_at(address);
-            let (length, mut text) = syntax.spell(code, address);
+            let printer = self.printer_at(address);
+            let (length, mut text) = printer.print(code, address);
             let end = address.saturating_add(length as u64);
-            if let Some((_, target)) = own.filter(|it| it.0 == end && syntax.has_relative_jumps()) {
+            if let Some((_, target)) = own.filter(|it| it.0 == end && printer.has_relative_jumps())
+            {
                 let distance = text.rfind(' ').map_or(text.len(), |space| space + 1);
                 text.replace_range(distance.., &format!("{target:#x}"));
             }
             jump = own.or(jump);
             if let Some((_, target)) = jump.take_if(|jump| jump.0 == end) {
-                text.extend(self.place_name(address, target).map(|name| format!(" <{name}>")));
+                text.extend(self.target_name(address, target).map(|name| format!(" <{name}>")));
             }
-            listed.push(Spelled { addresses: address..end.min(next_start), text });
+            listed.push(AssemblyLine { addresses: address..end.min(next_start), text });
             address = end.min(next_start);
         }
         listed
     }
 
-    /// The bytes from here on, of which a section's end may leave few.
-    fn code_at(&self, address: u64) -> Option<&'a [u8]> {
-        let binary = self.binary;
-        let mut lengths = (1..=LONGEST_INSTRUCTION).rev();
-        lengths.find_map(|length| binary.code(address..address.checked_add(length)?))
-    }
-
-    fn syntax_at(&mut self, address: u64) -> &mut Syntax {
-        match self.reader.is_thumb(address) && !matches!(self.usual, Syntax::Thumb(_)) {
-            true => self.thumb.get_or_insert_with(Syntax::thumb),
+    fn printer_at(&mut self, address: u64) -> &mut Printer {
+        match self.decoders.is_thumb(address) && !matches!(self.usual, Printer::Thumb(_)) {
+            true => self.thumb.get_or_insert_with(Printer::thumb),
             false => &mut self.usual,
         }
     }
 
-    /// Where a direct jump or call that starts here ends, and where it goes.
+    /// The end and the target of the direct jump or call that starts at `address`.
     fn jump_at(&self, code: &[u8], address: u64) -> Option<(u64, u64)> {
-        match self.reader.decoder_at(address)(code, address, &mut Vec::new())? {
+        match self.decoders.flow_at(code, address)? {
             (length, Flow::Call(Some(target)) | Flow::Jump(target) | Flow::Branch(target)) => {
                 Some((address + length as u64, target))
             }
@@ -85,8 +79,8 @@ impl<'a> Disassembler<'a> {
         }
     }
 
-    /// The name of a target in another function, or of this one's start.
-    fn place_name(&self, from: u64, target: u64) -> Option<String> {
+    /// Names a jump's target, unless that is in the middle of the function that jumps.
+    fn target_name(&self, from: u64, target: u64) -> Option<String> {
         let symbol = self.symbols.at(target)?;
         let name = demangle(&symbol.names[0]);
         match target - symbol.start {

@@ -1,21 +1,21 @@
-//! Spells LoongArch, which Capstone 5 does not know, without its vector instructions.
+//! Disassembles LoongArch, which Capstone 5 does not know. Vector instructions are left out.
 
 use Operand::{Distance, Flag, Float, Register, Signed, Status, Unsigned};
 
-/// Each has the position of its lowest bit.
+/// An operand. Except in `Distance`, the first number is the position of the field's lowest bit.
 #[derive(Clone, Copy)]
 enum Operand {
     Register(u32),
     Float(u32),
     /// One of the floating-point unit's condition flags.
     Flag(u32),
-    /// One of its status registers.
+    /// One of the floating-point unit's status registers.
     Status(u32),
-    /// With its width, and what is added to it.
+    /// An immediate, with the field's width and a constant that is added to the field.
     Unsigned(u32, u32, u32),
-    /// With its width, and how far it is shifted to the left.
+    /// An immediate, with the field's width and how far the field is shifted to the left.
     Signed(u32, u32, u32),
-    /// A jump's 16 bits from bit 10, and so many higher ones from bit 0.
+    /// A jump's distance: 16 bits from bit 10 on, and this many higher bits from bit 0 on.
     Distance(u32),
 }
 
@@ -36,8 +36,8 @@ const REGISTERS: [&str; 32] = [
     "s7", "s8",
 ];
 
-/// Runs of opcodes: the first, the bit at which they count up, their operands and their names. A `-`
-/// is a gap. All bits outside the operands must match.
+/// Runs of consecutive opcodes: the first opcode, the bit at which they count up, their operands,
+/// and their names, with `-` for a gap. All bits outside the operands must match.
 #[rustfmt::skip]
 const RUNS: &[(u32, u32, &[Operand], &str)] = &[
     (0x0340_0000, 0, &[], "nop"),
@@ -126,12 +126,12 @@ const RUNS: &[(u32, u32, &[Operand], &str)] = &[
     (0x4800_0000, 8, &[Flag(5), Distance(5)], "bceqz bcnez"),
 ];
 
-pub fn spell(word: u32, address: u64) -> Option<String> {
+pub fn print(word: u32, address: u64) -> Option<String> {
     RUNS.iter().find_map(|&(first, shift, operands, names)| {
         let opcode = operands.iter().fold(word, |rest, operand| rest & !operand.mask());
         let step = opcode.checked_sub(first).filter(|step| step.trailing_zeros() >= shift)?;
         let name = names.split(' ').nth((step >> shift) as usize).filter(|&name| name != "-")?;
-        let operands = Vec::from_iter(operands.iter().map(|operand| operand.spell(word, address)));
+        let operands = Vec::from_iter(operands.iter().map(|operand| operand.print(word, address)));
         Some(format!("{name} {}", operands.join(", ")).trim_end().into())
     })
 }
@@ -148,7 +148,7 @@ impl Operand {
         }
     }
 
-    fn spell(self, word: u32, address: u64) -> String {
+    fn print(self, word: u32, address: u64) -> String {
         let bits = word & self.mask();
         let signed = |value: u32, width: u32| (value << (32 - width)).cast_signed() >> (32 - width);
         match self {

@@ -1,7 +1,7 @@
-//! Machine code as text.
+//! Disassembles machine code into text, for `annotate` and the report page.
 
 mod disassembler;
 mod loongarch;
-mod syntax;
+mod printer;
 
-pub use disassembler::{Disassembler, Spelled};
+pub use disassembler::{AssemblyLine, Disassembler};

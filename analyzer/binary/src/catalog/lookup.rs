@@ -1,78 +1,81 @@
-//! Finds a file by a page of its code, or by the name of a function.
+//! Finds a file under `--symbols` by the name of a function, or by a page of its code. A page is
+//! looked up by its [anchors](qperf_format::anchors), which are hashes of short runs of bytes.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use qperf_format::anchors::{ANCHOR_BYTES, Anchor, AnchorIndex, Lead, key};
+use qperf_format::anchors::{ANCHOR_BYTES, Anchor, AnchorHit, AnchorIndex, key};
 use qperf_format::arch::Arch;
 use qperf_format::section::Section;
 use rustc_hash::FxHashMap;
 
-use super::entry::{Entry, Outline, name_key};
-use super::scan::{Listed, Scan};
+use super::scan::{Scan, ScannedFile};
 use super::selection::select;
-use crate::convert::to_elf;
+use super::summary::{CodeSummary, FileSummary, name_key};
 use crate::error::Error;
-use crate::files::{Binary, Bytes, Depth, name_of};
+use crate::files::{Binary, name_of};
 
+/// A file's index in the catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileNumber(u32);
 
-struct File {
+struct CatalogFile {
     path: PathBuf,
     name: String,
-    outline: Outline,
+    code: CodeSummary,
 }
 
 pub struct Catalog {
-    files: Vec<File>,
+    files: Vec<CatalogFile>,
     index: AnchorIndex,
-    openings: Vec<(FileNumber, Section)>,
-    /// By build id, with the keys of their names.
+    /// Page-aligned sections with too few anchors, which are compared with every page.
+    unanchored: Vec<(FileNumber, Section)>,
+    /// The path of each debug file and the keys of its names, by build id.
     debug_files: FxHashMap<String, (PathBuf, Vec<u32>)>,
     /// Each file that was left out for a fault, with that fault.
     pub unusable: Vec<(PathBuf, String)>,
 }
 
 impl Catalog {
-    /// The files for a guest of this architecture, apart from those that the user named.
+    /// Collects the files for a guest of this architecture, except those that the user `named`.
     pub fn new(scan: Scan, arch: &Arch, named: &[Binary]) -> Self {
-        let (mut files, mut debug_files, mut unusable) =
-            (Vec::new(), FxHashMap::default(), Vec::new());
-        for Listed { path, relative, entry } in scan.files {
-            match entry {
-                Entry::Code(outline) if outline.arch == arch.name => {
-                    files.push(File { path, name: relative.to_string_lossy().into(), outline });
+        let (mut files, mut unusable) = (Vec::new(), Vec::new());
+        let mut debug_files = FxHashMap::default();
+        for ScannedFile { path, relative, summary, .. } in scan.files {
+            match summary {
+                FileSummary::Code(code) if code.arch == arch.name => {
+                    files.push(CatalogFile { path, name: relative.to_string_lossy().into(), code });
                 }
-                Entry::Code(other) => unusable.push((path, format!("it is for {}", other.arch))),
-                Entry::Debug { build_id, names } => {
-                    drop(debug_files.insert(build_id, (path, names)))
+                FileSummary::Code(other) => {
+                    unusable.push((path, format!("it is for {}", other.arch)))
                 }
-                Entry::Unusable(flaw) => unusable.push((path, flaw)),
-                Entry::Other => {}
+                FileSummary::Debug { build_id, names } => {
+                    _ = debug_files.insert(build_id, (path, names))
+                }
+                FileSummary::Unusable(flaw) => unusable.push((path, flaw)),
+                FileSummary::Other => {}
             }
         }
         let mut is_used =
-            select(&Vec::from_iter(files.iter().map(|it| &it.outline)), named).into_iter();
+            select(&Vec::from_iter(files.iter().map(|it| &it.code)), named).into_iter();
         files.retain(|_| is_used.next() == Some(true));
-        // A file goes by its path only if its name is not its own.
+        // A file goes by its relative path only if another file has the same name.
         let mut namesakes = FxHashMap::<_, usize>::default();
-        for name in
-            files.iter().map(|file| name_of(&file.path)).chain(named.iter().map(Binary::name))
-        {
-            *namesakes.entry(name).or_default() += 1;
+        for path in files.iter().map(|file| &*file.path).chain(named.iter().map(Binary::path)) {
+            *namesakes.entry(name_of(path)).or_default() += 1;
         }
-        for file in files.iter_mut().filter(|file| namesakes[&name_of(&file.path)] == 1) {
-            file.name = name_of(&file.path);
+        let (mut anchors, mut unanchored) = (Vec::new(), Vec::new());
+        for (number, file) in (0..).zip(&mut files) {
+            if namesakes[&name_of(&file.path)] == 1 {
+                file.name = name_of(&file.path);
+            }
+            anchors.push((number, all_anchors(&file.code)));
+            for (bytes, loose) in file.code.unanchored.drain(..) {
+                let section = Section { bytes, loose, ..Section::default() };
+                unanchored.push((FileNumber(number), section));
+            }
         }
-        let anchors = Vec::from_iter(files.iter().map(|file| anchors(&file.outline)));
-        let index = AnchorIndex::new(&Vec::from_iter((0..).zip(anchors.iter().map(Vec::as_slice))));
-        let openings = (0..).zip(&mut files).flat_map(|(number, file)| {
-            let section = |(bytes, loose)| Section { bytes, loose, ..Section::default() };
-            file.outline.openings.drain(..).map(move |it| (FileNumber(number), section(it)))
-        });
-        let openings = openings.collect();
-        Self { files, index, openings, debug_files, unusable }
+        Self { files, index: AnchorIndex::new(&anchors), unanchored, debug_files, unusable }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -84,78 +87,58 @@ impl Catalog {
     }
 
     pub fn open(&self, file: FileNumber) -> Result<Binary, Error> {
-        let path = &self.files[file.0 as usize].path;
-        let code = to_elf(path, Bytes::open(path)?, None, Depth::Whole)?;
-        let mut binary = Binary { code, debug: None };
+        let mut binary = Binary::open(&self.files[file.0 as usize].path, None)?;
         self.add_debug_file(&mut binary);
         Ok(binary)
     }
 
     pub fn add_debug_file(&self, binary: &mut Binary) {
-        if !binary.has_dwarf() {
-            let listed =
-                binary.build_id().and_then(|id| Some(self.debug_files.get(&id)?.0.clone()));
-            binary.add_debug_file(listed.into_iter());
-        }
-        if !binary.has_dwarf() {
-            binary.add_debug_file(binary.debug_file_candidates());
-        }
+        let listed = binary.build_id().and_then(|id| self.debug_files.get(&id));
+        binary.find_debug_file(listed.map(|(path, _)| path.clone()));
     }
 
     /// The files that very likely have code in a page with these bytes.
     pub fn with_page(&self, page: &[u8]) -> BTreeSet<FileNumber> {
-        let mut leads = self.index.leads(page, 0..page.len());
-        leads.dedup_by_key(|lead| (lead.file, lead.linked));
-        leads.retain(|lead| is_borne_out(&self.files[lead.file as usize].outline, lead, page));
-        let opened = self.openings.iter().filter(|(_, section)| section.matches(0, page));
-        leads
-            .iter()
-            .map(|lead| FileNumber(lead.file))
-            .chain(opened.map(|&(file, _)| file))
-            .collect()
+        let mut hits = self.index.hits(page, 0..page.len());
+        hits.dedup_by_key(|hit| (hit.file, hit.linked));
+        hits.retain(|hit| is_confirmed(&self.files[hit.file as usize].code, hit, page));
+        let compared = self.unanchored.iter().filter(|(_, section)| section.matches(0, page));
+        hits.iter().map(|hit| FileNumber(hit.file)).chain(compared.map(|it| it.0)).collect()
     }
 
     /// The files that very likely have a function of this name.
     pub fn with_function(&self, name: &str) -> impl Iterator<Item = FileNumber> {
         let key = name_key(name);
-        let has_it = move |File { outline, .. }: &File| {
-            let debug = outline.build_id.as_ref().and_then(|id| self.debug_files.get(id));
-            debug
-                .map(|(_, names)| names)
-                .into_iter()
-                .chain([&outline.names])
-                .any(|it| it.binary_search(&key).is_ok())
-        };
-        (0..)
-            .zip(&self.files)
-            .filter(move |(_, file)| has_it(file))
-            .map(|(number, _)| FileNumber(number))
+        (0..).zip(&self.files).filter_map(move |(number, CatalogFile { code, .. })| {
+            let debug = code.build_id.as_ref().and_then(|id| self.debug_files.get(id));
+            let has_key = |names: &[u32]| names.binary_search(&key).is_ok();
+            let is_found = has_key(&code.names) || debug.is_some_and(|(_, names)| has_key(names));
+            is_found.then_some(FileNumber(number))
+        })
     }
 }
 
-fn anchors(outline: &Outline) -> Vec<Anchor> {
-    let all = outline.stretches.iter().flat_map(|stretch| {
-        stretch
-            .anchors
-            .iter()
-            .map(|&(offset, key)| Anchor { key, address: stretch.start + u64::from(offset) })
+fn all_anchors(code: &CodeSummary) -> Vec<Anchor> {
+    let all = code.sections.iter().flat_map(|section| {
+        let anchor = |&(offset, key)| Anchor { key, address: section.start + u64::from(offset) };
+        section.anchors.iter().map(anchor)
     });
     all.collect()
 }
 
-/// Whether the page has all the anchors that some stretches would put there, and more than one.
-fn is_borne_out(outline: &Outline, lead: &Lead, page: &[u8]) -> bool {
-    let found = outline.stretches.iter().map(|stretch| {
+/// Whether the page has two or more anchors where `hit` puts them, or the only one of the file.
+/// A section counts only if the page has all of its anchors that fall into the page.
+fn is_confirmed(code: &CodeSummary, hit: &AnchorHit, page: &[u8]) -> bool {
+    let last = (page.len() - ANCHOR_BYTES) as i64;
+    let found = code.sections.iter().map(|section| {
         let position = |&(offset, _): &(u32, u32)| {
-            (stretch.start + u64::from(offset)).wrapping_sub(lead.linked).cast_signed()
+            (section.start + u64::from(offset)).wrapping_sub(hit.linked).cast_signed()
         };
-        let ahead = &stretch.anchors[stretch.anchors.partition_point(|it| position(it) < 0)..];
-        let inside = &ahead
-            [..ahead.partition_point(|it| position(it) <= (page.len() - ANCHOR_BYTES) as i64)];
-        let are_all_there =
-            inside.iter().all(|it| key(&page[position(it) as usize..]) == Some(it.1));
-        if are_all_there { inside.len() } else { 0 }
+        let ahead = &section.anchors[section.anchors.partition_point(|it| position(it) < 0)..];
+        let inside = &ahead[..ahead.partition_point(|it| position(it) <= last)];
+        let is_there = |it: &(u32, u32)| key(&page[position(it) as usize..]) == Some(it.1);
+        if inside.iter().all(is_there) { inside.len() } else { 0 }
     });
-    let total: usize = outline.stretches.iter().map(|stretch| stretch.anchors.len()).sum();
+    let total: usize = code.sections.iter().map(|section| section.anchors.len()).sum();
     found.sum::<usize>() >= total.min(2)
 }

@@ -1,9 +1,9 @@
-//! Searches folders for the files that a guest may run, and later finds the one that has a page.
+//! The catalog of the files under `--symbols`: every file there that the guest may run.
 
-mod entry;
 mod lookup;
 mod scan;
 mod selection;
+mod summary;
 
 pub use lookup::{Catalog, FileNumber};
 pub use scan::Scan;

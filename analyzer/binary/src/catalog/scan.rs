@@ -1,6 +1,8 @@
-//! Walks folders, and opens only the files that have changed since the last walk.
+//! Walks the folders of `--symbols` and summarizes each file. The summaries are cached, so a later
+//! walk opens only the files that have changed.
 
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, thread};
@@ -8,29 +10,29 @@ use std::{fs, thread};
 use rustc_hash::FxHashMap;
 use walkdir::WalkDir;
 
-use super::entry::{Entry, Kind};
+use super::summary::{FileKind, FileSummary};
 use crate::error::Error;
-use crate::files::Stamp;
+use crate::files::FileStamp;
 
-/// Where a file is under its root, in bytes as a path need not be text, and what it was then.
-type Remembered = Vec<(Vec<u8>, Stamp, Entry)>;
+/// The summaries by each file's path under the root, in bytes because a path need not be text.
+type Cache = FxHashMap<Vec<u8>, (FileStamp, FileSummary)>;
 
-pub struct Listed {
+pub struct ScannedFile {
     pub path: PathBuf,
-    /// The path under its root.
+    /// The path under the folder that was walked.
     pub relative: PathBuf,
-    pub entry: Entry,
+    stamp: FileStamp,
+    pub summary: FileSummary,
 }
 
 #[derive(Default)]
 pub struct Scan {
-    pub(super) files: Vec<Listed>,
+    pub(super) files: Vec<ScannedFile>,
 }
 
 impl Scan {
-    /// Adds all files under `root`, but for those in the folders that `is_skipped`. Links are not
-    /// followed, as those in a root file system lead into the host's. What is found is remembered
-    /// in `cache`, if that can be written.
+    /// Adds all files under `root`, except in the folders that `is_skipped`. Links are not followed,
+    /// as those in a root file system lead into the host's. `cache` is updated if it is writable.
     pub fn add(
         &mut self,
         root: &Path,
@@ -38,59 +40,45 @@ impl Scan {
         is_skipped: impl Fn(&Path) -> bool,
     ) -> Result<(), Error> {
         fs::metadata(root).map_err(Error::reading(root))?;
-        let earlier =
-            cache.and_then(|it| postcard::from_bytes::<Remembered>(&fs::read(it).ok()?).ok());
-        let earlier =
-            earlier.into_iter().flatten().map(|(path, stamp, entry)| (path, (stamp, entry)));
-        let mut earlier = FxHashMap::from_iter(earlier);
-        let walk = WalkDir::new(root).sort_by_file_name().into_iter();
-        let walk = walk.filter_entry(|it| {
+        let load = |cache| postcard::from_bytes::<Cache>(&fs::read(cache).ok()?).ok();
+        let mut cached = cache.and_then(load).unwrap_or_default();
+        let walk = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(|it| {
             it.depth() == 0 || !it.file_type().is_dir() || !is_skipped(it.path())
         });
-        let (mut paths, mut known) = (Vec::new(), Vec::new());
+        let (mut files, mut is_changed) = (Vec::new(), Vec::new());
         for file in walk.flatten().filter(|it| it.depth() == 0 || it.file_type().is_file()) {
-            let Some(metadata) = fs::metadata(file.path()).ok().filter(fs::Metadata::is_file)
-            else {
-                continue;
+            let metadata = fs::metadata(file.path()).ok().filter(fs::Metadata::is_file);
+            let Some(stamp) = metadata.as_ref().map(FileStamp::of) else { continue };
+            let relative: PathBuf = match file.path().strip_prefix(root) {
+                Ok(relative) if file.depth() > 0 => relative.into(),
+                _ => file.file_name().into(),
             };
-            let name = file.path().strip_prefix(root).ok().filter(|_| file.depth() > 0);
-            let relative = name.unwrap_or(file.file_name().as_ref()).to_owned();
-            let (key, stamp) =
-                (relative.as_os_str().as_encoded_bytes().to_vec(), Stamp::of(&metadata));
-            let entry =
-                earlier.remove(&key).filter(|(then, _)| *then == stamp).map(|(_, entry)| entry);
-            known.push((key, stamp, entry));
-            paths.push((file.into_path(), relative));
+            let known = cached.remove(relative.as_os_str().as_bytes());
+            let known = known.filter(|(then, _)| *then == stamp);
+            is_changed.push(known.is_none());
+            let summary = known.map_or(FileSummary::Other, |(_, summary)| summary);
+            files.push(ScannedFile { path: file.into_path(), relative, stamp, summary });
         }
-        let is_unchanged = earlier.is_empty() && known.iter().all(|(.., entry)| entry.is_some());
-        let unread = known.iter_mut().zip(&paths).filter(|((.., entry), _)| entry.is_none());
-        in_parallel(unread, |((.., entry), (path, _))| *entry = Some(Entry::of(path)));
-        let known =
-            known.into_iter().map(|(key, stamp, it)| (key, stamp, it.unwrap_or(Entry::Other)));
-        let known = Remembered::from_iter(known);
-        if let Some(cache) = cache.filter(|_| !is_unchanged) {
-            save(cache, &known);
+        let changed = files.iter_mut().zip(&is_changed).filter(|(_, is_changed)| **is_changed);
+        in_parallel(changed, |(file, _)| file.summary = FileSummary::of(&file.path));
+        // What is left in `cached` describes files that are gone.
+        if let Some(cache) = cache
+            && (is_changed.contains(&true) || !cached.is_empty())
+        {
+            save(cache, &files);
         }
-        let files = paths.into_iter().zip(known);
-        self.files.extend(files.map(|((path, relative), (.., entry))| Listed {
-            path,
-            relative,
-            entry,
-        }));
+        self.files.extend(files);
         Ok(())
     }
 
-    /// The file that is Linux itself, if there is but one.
+    /// The Linux kernel whose name starts with `vmlinux`, if there is exactly one.
     pub fn linux_kernel(&self) -> Option<&Path> {
-        let is_kernel =
-            |it: &&Listed| matches!(&it.entry, Entry::Code(it) if it.kind == Kind::Linux);
-        let is_final = |it: &&Listed| {
-            it.path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"vmlinux"))
-        };
-        match *Vec::from_iter(self.files.iter().filter(is_kernel).filter(is_final)) {
-            [kernel] => Some(&kernel.path),
-            _ => None,
-        }
+        let kernels = self.files.iter().filter(|file| {
+            matches!(&file.summary, FileSummary::Code(it) if it.kind == FileKind::Linux)
+                && file.path.file_name().is_some_and(|it| it.as_bytes().starts_with(b"vmlinux"))
+        });
+        let [kernel] = *Vec::from_iter(kernels) else { return None };
+        Some(&kernel.path)
     }
 }
 
@@ -104,10 +92,13 @@ fn in_parallel<T>(items: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync
     });
 }
 
-fn save(cache: &Path, known: &Remembered) -> Option<()> {
+/// Writes a [`Cache`]. Postcard encodes a map as the list of its pairs.
+fn save(cache: &Path, files: &[ScannedFile]) -> Option<()> {
+    let pairs =
+        files.iter().map(|it| (it.relative.as_os_str().as_bytes(), (it.stamp, &it.summary)));
     let folder = cache.parent()?;
     fs::create_dir_all(folder).ok()?;
     let mut partial = tempfile::NamedTempFile::new_in(folder).ok()?;
-    partial.write_all(&postcard::to_stdvec(known).ok()?).ok()?;
+    partial.write_all(&postcard::to_stdvec(&Vec::from_iter(pairs)).ok()?).ok()?;
     partial.persist(cache).ok().map(drop)
 }

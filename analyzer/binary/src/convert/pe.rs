@@ -1,4 +1,5 @@
-//! PE/COFF images, which UEFI runs. Names come from COFF symbols, DWARF, or a PDB file.
+//! Converts a PE/COFF image, as UEFI runs, into an ELF. Names come from the image's COFF symbols or
+//! DWARF, or from a PDB file.
 
 use std::fs::File;
 use std::path::Path;
@@ -6,17 +7,17 @@ use std::path::Path;
 use goblin::elf::section_header::SHF_ALLOC;
 use goblin::elf::sym::{STB_GLOBAL, STT_FUNC, STT_NOTYPE};
 use goblin::pe::options::ParseOptions;
+use goblin::pe::relocation::{IMAGE_REL_BASED_ABSOLUTE, IMAGE_REL_BASED_HIGHLOW};
 use goblin::pe::section_table::{IMAGE_SCN_MEM_EXECUTE, SectionTable};
+use goblin::pe::symbol::IMAGE_SYM_DTYPE_FUNCTION;
 use goblin::pe::{PE, header};
 use pdb2::{FallibleIterator, PDB, SymbolData};
-use qperf_format::arch::{self, Arch};
+use qperf_format::arch::{self, Arch, ArchId};
 
 use crate::error::{Error, Flaw};
-use crate::files::{CODE, Draft, ET_CONVERTED, ElfFile, Part};
+use crate::files::{CODE, ET_CONVERTED, ElfBuilder, ElfFile, NewSection};
 
 const FUNCTION: u8 = STB_GLOBAL << 4 | STT_FUNC;
-const BASE_RELOCATION_PADDING: u8 = 0;
-const BASE_RELOCATION_32_BITS: u8 = 3;
 
 pub fn convert(path: &Path, bytes: &[u8]) -> Result<ElfFile, Error> {
     let mut options = ParseOptions::default();
@@ -24,53 +25,60 @@ pub fn convert(path: &Path, bytes: &[u8]) -> Result<ElfFile, Error> {
     let damaged = |error| Error::unusable(path, error);
     let image = PE::parse_with_opts(bytes, &options).map_err(damaged)?;
     let arch = architecture(&image).map_err(|flaw| Error::unusable(path, flaw))?;
-    // The draft gets no entry point, as that would be a root, and firmware calls this one.
-    let mut draft = Draft::new(arch, ET_CONVERTED);
+    // The ELF gets no entry point: stacks end at an entry point, but firmware calls this one.
+    let mut elf = ElfBuilder::new(arch, ET_CONVERTED);
     for section in &image.sections {
-        let part = part(&image, section, bytes);
-        draft.parts.push(part.ok_or_else(|| Error::damaged(path, "a section is cut short"))?);
+        let section = convert_section(&image, section, bytes);
+        elf.sections.push(section.ok_or_else(|| Error::damaged(path, "a section is truncated"))?);
     }
     for block in image.relocation_data.iter().flat_map(|data| data.blocks()).flatten() {
-        for word in block.words().flatten().filter(|it| it.reloc_type() != BASE_RELOCATION_PADDING)
-        {
-            let start =
-                image.image_base.wrapping_add(u64::from(block.rva) + u64::from(word.offset()));
-            let length = if word.reloc_type() == BASE_RELOCATION_32_BITS { 4 } else { 8 };
-            draft.loose.push(start..start.saturating_add(length));
+        for word in block.words().flatten() {
+            let length = match word.reloc_type().into() {
+                // This type only pads a block.
+                IMAGE_REL_BASED_ABSOLUTE => continue,
+                IMAGE_REL_BASED_HIGHLOW => 4,
+                _ => 8,
+            };
+            let offset = u64::from(block.rva) + u64::from(word.offset());
+            let start = image.image_base.wrapping_add(offset);
+            elf.patchable.push(start..start.saturating_add(length));
         }
     }
-    add_coff_symbols(&image, bytes, &mut draft).map_err(damaged)?;
+    add_coff_symbols(&image, bytes, &mut elf).map_err(damaged)?;
     if let Some(pdb) = find_pdb(path, &image) {
-        let added = add_pdb_symbols(pdb, image.image_base, &mut draft);
+        let added = add_pdb_symbols(pdb, image.image_base, &mut elf);
         added.map_err(|error| Error::damaged(path, &format!("its PDB file: {error}")))?;
     }
-    if draft.labels.is_empty() && !draft.parts.iter().any(|part| part.name == b".debug_info") {
+    if elf.symbols.is_empty() && !elf.sections.iter().any(|it| it.name == b".debug_info") {
         return Err(Error::unusable(path, Flaw::Nameless));
     }
-    draft.finish(path)
+    elf.finish(path)
 }
 
 fn architecture(image: &PE) -> Result<&'static Arch, Flaw> {
-    const LOONGARCH64: u16 = 0x6264;
-    match image.header.coff_header.machine {
-        header::COFF_MACHINE_X86_64 => Ok(&arch::X86_64),
-        header::COFF_MACHINE_X86 => Ok(&arch::I386),
-        header::COFF_MACHINE_ARM64 => Ok(&arch::AARCH64),
-        header::COFF_MACHINE_RISCV64 => Ok(&arch::RISCV64),
-        header::COFF_MACHINE_RISCV32 => Ok(&arch::RISCV32),
-        LOONGARCH64 => Ok(&arch::LOONGARCH64),
-        other => Err(Flaw::OtherArchitecture {
-            bits: if image.is_64 { 64 } else { 32 },
-            machine: header::machine_to_str(other),
-        }),
-    }
+    let machine_of = |arch: &Arch| match arch.id {
+        ArchId::X86_64 => Some(header::COFF_MACHINE_X86_64),
+        ArchId::I386 => Some(header::COFF_MACHINE_X86),
+        ArchId::Aarch64 => Some(header::COFF_MACHINE_ARM64),
+        ArchId::Riscv64 => Some(header::COFF_MACHINE_RISCV64),
+        ArchId::Riscv32 => Some(header::COFF_MACHINE_RISCV32),
+        ArchId::Loongarch64 => Some(header::COFF_MACHINE_LOONGARCH64),
+        ArchId::CortexM | ArchId::Arm => None,
+    };
+    let (machine, bits) = (image.header.coff_header.machine, if image.is_64 { 64 } else { 32 });
+    let arch = arch::ALL.into_iter().find(|arch| machine_of(arch) == Some(machine));
+    arch.ok_or(Flaw::OtherArchitecture { bits, machine: header::machine_to_str(machine) })
 }
 
-fn part<'a>(image: &PE, section: &SectionTable, bytes: &'a [u8]) -> Option<Part<'a>> {
+fn convert_section<'a>(
+    image: &PE,
+    section: &SectionTable,
+    bytes: &'a [u8],
+) -> Option<NewSection<'a>> {
     let length = section.size_of_raw_data.min(section.virtual_size) as usize;
     let content = bytes.get(section.pointer_to_raw_data as usize..)?.get(..length)?;
     let address = image.image_base.checked_add(section.virtual_address.into())?;
-    // A linker that writes no string table cuts long names short.
+    // A linker that writes no string table truncates names to eight bytes.
     let name = section.name().unwrap_or_default();
     let name = if name == ".eh_fram" { ".eh_frame" } else { name };
     let flags = match section.characteristics & IMAGE_SCN_MEM_EXECUTE {
@@ -78,10 +86,10 @@ fn part<'a>(image: &PE, section: &SectionTable, bytes: &'a [u8]) -> Option<Part<
         0 => SHF_ALLOC,
         _ => CODE,
     };
-    Some(Part::new(name, flags, address, content.into()))
+    Some(NewSection::new(name, flags, address, content.into()))
 }
 
-fn add_coff_symbols(image: &PE, bytes: &[u8], draft: &mut Draft) -> goblin::error::Result<()> {
+fn add_coff_symbols(image: &PE, bytes: &[u8], elf: &mut ElfBuilder) -> goblin::error::Result<()> {
     let coff = &image.header.coff_header;
     let (Some(symbols), Some(strings)) = (coff.symbols(bytes)?, coff.strings(bytes)?) else {
         return Ok(());
@@ -89,18 +97,19 @@ fn add_coff_symbols(image: &PE, bytes: &[u8], draft: &mut Draft) -> goblin::erro
     for (_, _, symbol) in symbols.iter() {
         let index = usize::try_from(symbol.section_number).ok().and_then(|it| it.checked_sub(1));
         let name = symbol.name(&strings)?;
-        if let Some(part) =
-            index.and_then(|it| draft.parts.get(it)).filter(|_| !name.starts_with('.'))
+        if let Some(section) = index.and_then(|it| elf.sections.get(it))
+            && !name.starts_with('.')
         {
-            let info = if symbol.derived_type() == 2 { FUNCTION } else { STT_NOTYPE };
-            let address = part.address.wrapping_add(symbol.value.into());
-            draft.label(name.as_bytes().to_vec().into(), address, 0, info);
+            let is_function = symbol.derived_type() == IMAGE_SYM_DTYPE_FUNCTION;
+            let info = if is_function { FUNCTION } else { STT_NOTYPE };
+            let address = section.address.wrapping_add(symbol.value.into());
+            elf.add_symbol(name.as_bytes(), address, 0, info);
         }
     }
     Ok(())
 }
 
-/// The PDB file of this very build, where the image says or beside it.
+/// The PDB file of this very build, beside the image or at the path that the image states.
 fn find_pdb(path: &Path, image: &PE) -> Option<PDB<'static, File>> {
     let link = image.debug_data.as_ref()?.codeview_pdb70_debug_info?;
     let stated = String::from_utf8_lossy(link.filename).trim_end_matches('\0').replace('\\', "/");
@@ -111,7 +120,11 @@ fn find_pdb(path: &Path, image: &PE) -> Option<PDB<'static, File>> {
     })
 }
 
-fn add_pdb_symbols(mut pdb: PDB<'static, File>, base: u64, draft: &mut Draft) -> pdb2::Result<()> {
+fn add_pdb_symbols(
+    mut pdb: PDB<'static, File>,
+    base: u64,
+    elf: &mut ElfBuilder,
+) -> pdb2::Result<()> {
     let addresses = pdb.address_map()?;
     let mut add = |symbol: pdb2::Symbol| {
         let (name, offset, size) = match symbol.parse() {
@@ -121,7 +134,7 @@ fn add_pdb_symbols(mut pdb: PDB<'static, File>, base: u64, draft: &mut Draft) ->
         };
         if let Some(offset) = offset.to_rva(&addresses) {
             let address = base.wrapping_add(offset.0.into());
-            draft.label(name.as_bytes().to_vec().into(), address, size.into(), FUNCTION);
+            elf.add_symbol(name.as_bytes(), address, size.into(), FUNCTION);
         }
         Ok(())
     };

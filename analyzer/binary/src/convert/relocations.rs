@@ -1,7 +1,10 @@
-//! The relocations that matter for reading an object: those of calls, jumps and tables. Their
-//! numbers and fields are from each architecture's ELF supplement.
+//! Applies the relocations that matter for reading an object file: those of calls, jumps and
+//! tables. The layout of each field is from the architecture's ELF supplement.
 
-use qperf_format::arch::{AARCH64, ARM, Arch, CORTEX_M, I386, LOONGARCH64, X86_64};
+use goblin::elf::reloc::*;
+use qperf_format::arch::{Arch, ArchId};
+
+use Action::{Absolute, Add, Leave, Relative, Subtract};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -9,50 +12,50 @@ pub enum Action {
     Relative,
     Add,
     Subtract,
-    /// The field is changed by a loader, but its value does not matter here.
+    /// A loader changes the field, but qperf does not need its value.
     Leave,
 }
 
-/// Some bits of a value: where they start, how many they are, where they go, and what is added
-/// first to make up for a lower piece that is signed.
+/// Some bits of a value: their lowest bit in the value, their width, their lowest bit in the field,
+/// and a bias that is added to the value first, to make up for a lower piece that is signed.
 type Piece = (u32, u32, u32, u64);
 
 #[derive(Clone, Copy)]
-pub struct Kind {
+pub struct RelocationType {
     /// The length of the field, or zero for a LEB128 number.
     pub bytes: usize,
     /// A linker may rewrite this many bytes before the field too.
     pub opcode_bytes: u64,
     pub action: Action,
-    /// Without any, the value fills the field.
+    /// Where the value's bits go. If this is empty, the value fills the whole field.
     pieces: &'static [Piece],
 }
 
 const SIX_BITS: &[Piece] = &[(0, 6, 0, 0)];
 
-impl Kind {
-    /// It is `None` for a mere hint.
+impl RelocationType {
+    /// Looks up a relocation's `r_type`. A hint for the linker, which changes no field, is `None`.
     pub fn of(arch: &Arch, number: u32) -> Option<Self> {
-        let (bytes, action, pieces) = match number {
-            0 => return None,
-            _ if *arch == X86_64 => x86(number),
-            _ if *arch == AARCH64 => aarch64(number),
-            _ if *arch == I386 => i386(number),
-            _ if *arch == CORTEX_M || *arch == ARM => arm(number),
-            100 | 102 if *arch == LOONGARCH64 => return None,
-            _ if *arch == LOONGARCH64 => loongarch(number),
-            43 | 51 => return None,
-            _ => riscv(number),
+        let (bytes, action, pieces) = match (arch.id, number) {
+            (_, 0)
+            | (ArchId::Riscv64 | ArchId::Riscv32, R_RISCV_ALIGN | R_RISCV_RELAX)
+            | (ArchId::Loongarch64, R_LARCH_ALIGN | R_LARCH_RELAX) => return None,
+            (ArchId::Riscv64 | ArchId::Riscv32, _) => riscv(number),
+            (ArchId::Loongarch64, _) => loongarch(number),
+            (ArchId::X86_64, _) => x86_64(number),
+            (ArchId::I386, _) => i386(number),
+            (ArchId::Aarch64, _) => aarch64(number),
+            (ArchId::CortexM | ArchId::Arm, _) => arm(number),
         };
-        let opcode_bytes = match number {
-            41 | 42 if *arch == X86_64 => 3,
-            43 if *arch == I386 => 2,
+        let opcode_bytes = match (arch.id, number) {
+            (ArchId::X86_64, R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX) => 3,
+            (ArchId::I386, R_386_GOT32X) => 2,
             _ => 0,
         };
         Some(Self { bytes, opcode_bytes, action, pieces })
     }
 
-    /// Fills in the field that `rest` starts with, and which is at the address `place`.
+    /// Fills in the field that `rest` starts with, whose address is `place`.
     pub fn apply(
         self,
         rest: &mut [u8],
@@ -69,18 +72,17 @@ impl Kind {
         let pieces = if self.pieces.is_empty() { &whole } else { self.pieces };
         let mask = |width: u32| u64::MAX >> (64 - width);
         let unused = 64 - pieces.iter().map(|&(from, width, ..)| from + width).max()?;
-        let held: u64 = pieces
-            .iter()
-            .map(|&(from, width, to, _)| (word >> to & mask(width)) << from)
-            .fold(0, |all, it| all | it);
-        let target =
-            symbol.wrapping_add_signed(addend.unwrap_or((held << unused).cast_signed() >> unused));
+        let extract = |&(from, width, to, _): &Piece| (word >> to & mask(width)) << from;
+        let held = pieces.iter().fold(0, |held, piece| held | extract(piece));
+        // A relocation without an addend has it in the field.
+        let addend = addend.unwrap_or((held << unused).cast_signed() >> unused);
+        let target = symbol.wrapping_add_signed(addend);
         let value = match self.action {
-            Action::Absolute => target,
-            Action::Relative => target.wrapping_sub(place),
-            Action::Add => held.wrapping_add(target),
-            Action::Subtract => held.wrapping_sub(target),
-            Action::Leave => return Some(()),
+            Absolute => target,
+            Relative => target.wrapping_sub(place),
+            Add => held.wrapping_add(target),
+            Subtract => held.wrapping_sub(target),
+            Leave => return Some(()),
         };
         let word = pieces.iter().fold(word, |word, &(from, width, to, bias)| {
             word & !(mask(width) << to) | (value.wrapping_add(bias) >> from & mask(width)) << to
@@ -92,35 +94,37 @@ impl Kind {
     }
 }
 
+/// A relocation type's `bytes`, `action` and `pieces`.
 type Row = (usize, Action, &'static [Piece]);
-const OTHER: Row = (4, Action::Leave, &[]);
+const OTHER: Row = (4, Leave, &[]);
 
-fn x86(number: u32) -> Row {
+fn x86_64(number: u32) -> Row {
     match number {
-        1 => (8, Action::Absolute, &[]),
-        2 | 4 => (4, Action::Relative, &[]),
-        10 | 11 => (4, Action::Absolute, &[]),
-        24 => (8, Action::Relative, &[]),
+        R_X86_64_64 => (8, Absolute, &[]),
+        R_X86_64_PC32 | R_X86_64_PLT32 => (4, Relative, &[]),
+        R_X86_64_32 | R_X86_64_32S => (4, Absolute, &[]),
+        R_X86_64_PC64 => (8, Relative, &[]),
         _ => OTHER,
     }
 }
 
 fn i386(number: u32) -> Row {
     match number {
-        1 => (4, Action::Absolute, &[]),
-        2 | 4 => (4, Action::Relative, &[]),
+        R_386_32 => (4, Absolute, &[]),
+        R_386_PC32 | R_386_PLT32 => (4, Relative, &[]),
         _ => OTHER,
     }
 }
 
 fn aarch64(number: u32) -> Row {
+    const R_AARCH64_PLT32: u32 = 314;
     match number {
-        257..=259 => (8 >> (number - 257), Action::Absolute, &[]),
-        260..=262 => (8 >> (number - 260), Action::Relative, &[]),
-        279 => (4, Action::Relative, &[(2, 14, 5, 0)]),
-        280 => (4, Action::Relative, &[(2, 19, 5, 0)]),
-        282 | 283 => (4, Action::Relative, &[(2, 26, 0, 0)]),
-        314 => (4, Action::Relative, &[]),
+        R_AARCH64_ABS64..=R_AARCH64_ABS16 => (8 >> (number - R_AARCH64_ABS64), Absolute, &[]),
+        R_AARCH64_PREL64..=R_AARCH64_PREL16 => (8 >> (number - R_AARCH64_PREL64), Relative, &[]),
+        R_AARCH64_TSTBR14 => (4, Relative, &[(2, 14, 5, 0)]),
+        R_AARCH64_CONDBR19 => (4, Relative, &[(2, 19, 5, 0)]),
+        R_AARCH64_JUMP26 | R_AARCH64_CALL26 => (4, Relative, &[(2, 26, 0, 0)]),
+        R_AARCH64_PLT32 => (4, Relative, &[]),
         _ => OTHER,
     }
 }
@@ -128,62 +132,62 @@ fn aarch64(number: u32) -> Row {
 #[rustfmt::skip]
 fn riscv(number: u32) -> Row {
     match number {
-        1 | 2 => (4 * number as usize, Action::Absolute, &[]),
-        16 => (4, Action::Relative, &[(1, 4, 8, 0), (5, 6, 25, 0), (11, 1, 7, 0), (12, 1, 31, 0)]),
-        17 => (4, Action::Relative, &[(1, 10, 21, 0), (11, 1, 20, 0), (12, 8, 12, 0), (20, 1, 31, 0)]),
-        18 | 19 => (8, Action::Relative, &[(12, 20, 12, 0x800), (0, 12, 52, 0)]),
-        33..=36 => (1 << (number - 33), Action::Add, &[]),
-        37..=40 => (1 << (number - 37), Action::Subtract, &[]),
-        44 => (2, Action::Relative, &[(1, 2, 3, 0), (3, 2, 10, 0), (5, 1, 2, 0), (6, 2, 5, 0), (8, 1, 12, 0)]),
-        45 => (2, Action::Relative, &[
+        R_RISCV_32 => (4, Absolute, &[]),
+        R_RISCV_64 => (8, Absolute, &[]),
+        R_RISCV_BRANCH => (4, Relative, &[(1, 4, 8, 0), (5, 6, 25, 0), (11, 1, 7, 0), (12, 1, 31, 0)]),
+        R_RISCV_JAL => (4, Relative, &[(1, 10, 21, 0), (11, 1, 20, 0), (12, 8, 12, 0), (20, 1, 31, 0)]),
+        R_RISCV_CALL | R_RISCV_CALL_PLT => (8, Relative, &[(12, 20, 12, 0x800), (0, 12, 52, 0)]),
+        R_RISCV_ADD8..=R_RISCV_ADD64 => (1 << (number - R_RISCV_ADD8), Add, &[]),
+        R_RISCV_SUB8..=R_RISCV_SUB64 => (1 << (number - R_RISCV_SUB8), Subtract, &[]),
+        R_RISCV_RVC_BRANCH => (2, Relative, &[(1, 2, 3, 0), (3, 2, 10, 0), (5, 1, 2, 0), (6, 2, 5, 0), (8, 1, 12, 0)]),
+        R_RISCV_RVC_JUMP => (2, Relative, &[
             (1, 3, 3, 0), (4, 1, 11, 0), (5, 1, 2, 0), (6, 1, 7, 0),
             (7, 1, 6, 0), (8, 2, 9, 0), (10, 1, 8, 0), (11, 1, 12, 0),
         ]),
-        52 => (1, Action::Subtract, SIX_BITS),
-        53 => (1, Action::Absolute, SIX_BITS),
-        54..=56 => (1 << (number - 54), Action::Absolute, &[]),
-        57 | 59 => (4, Action::Relative, &[]),
-        60 => (0, Action::Absolute, &[]),
-        61 => (0, Action::Subtract, &[]),
+        R_RISCV_SUB6 => (1, Subtract, SIX_BITS),
+        R_RISCV_SET6 => (1, Absolute, SIX_BITS),
+        R_RISCV_SET8..=R_RISCV_SET32 => (1 << (number - R_RISCV_SET8), Absolute, &[]),
+        R_RISCV_32_PCREL | R_RISCV_PLT32 => (4, Relative, &[]),
+        R_RISCV_SET_ULEB128 => (0, Absolute, &[]),
+        R_RISCV_SUB_ULEB128 => (0, Subtract, &[]),
         _ => OTHER,
     }
 }
 
 fn loongarch(number: u32) -> Row {
-    const LENGTHS: [usize; 5] = [1, 2, 3, 4, 8];
+    let length = |first: u32| [1, 2, 3, 4, 8][(number - first) as usize];
     match number {
-        1 | 2 => (4 * number as usize, Action::Absolute, &[]),
-        47..=51 => (LENGTHS[number as usize - 47], Action::Add, &[]),
-        52..=56 => (LENGTHS[number as usize - 52], Action::Subtract, &[]),
-        64 => (4, Action::Relative, &[(2, 16, 10, 0)]),
-        65 => (4, Action::Relative, &[(2, 16, 10, 0), (18, 5, 0, 0)]),
-        66 => (4, Action::Relative, &[(2, 16, 10, 0), (18, 10, 0, 0)]),
-        99 => (4, Action::Relative, &[]),
-        105 => (1, Action::Add, SIX_BITS),
-        106 => (1, Action::Subtract, SIX_BITS),
-        107 => (0, Action::Add, &[]),
-        108 => (0, Action::Subtract, &[]),
-        109 => (8, Action::Relative, &[]),
-        110 => (8, Action::Relative, &[(18, 20, 5, 1 << 17), (2, 16, 42, 0)]),
+        R_LARCH_32 => (4, Absolute, &[]),
+        R_LARCH_64 => (8, Absolute, &[]),
+        R_LARCH_ADD8..=R_LARCH_ADD64 => (length(R_LARCH_ADD8), Add, &[]),
+        R_LARCH_SUB8..=R_LARCH_SUB64 => (length(R_LARCH_SUB8), Subtract, &[]),
+        R_LARCH_B16 => (4, Relative, &[(2, 16, 10, 0)]),
+        R_LARCH_B21 => (4, Relative, &[(2, 16, 10, 0), (18, 5, 0, 0)]),
+        R_LARCH_B26 => (4, Relative, &[(2, 16, 10, 0), (18, 10, 0, 0)]),
+        R_LARCH_32_PCREL => (4, Relative, &[]),
+        R_LARCH_ADD6 => (1, Add, SIX_BITS),
+        R_LARCH_SUB6 => (1, Subtract, SIX_BITS),
+        R_LARCH_ADD_ULEB128 => (0, Add, &[]),
+        R_LARCH_SUB_ULEB128 => (0, Subtract, &[]),
+        R_LARCH_64_PCREL => (8, Relative, &[]),
+        R_LARCH_CALL36 => (8, Relative, &[(18, 20, 5, 1 << 17), (2, 16, 42, 0)]),
         _ => OTHER,
     }
 }
 
-/// Thumb's long branches are right within 4 MB, and its conditional one within 256 kB.
+/// Thumb's long branches are right within 4 MB, and its conditional branch within 256 kB.
 fn arm(number: u32) -> Row {
+    const JUMP19: &[Piece] =
+        &[(1, 11, 16, 0), (12, 6, 0, 0), (18, 1, 29, 0), (19, 1, 27, 0), (20, 1, 10, 0)];
     match number {
-        2 | 38 => (4, Action::Absolute, &[]),
-        3 => (4, Action::Relative, &[]),
-        1 | 27..=29 => (4, Action::Relative, &[(2, 24, 0, 0)]),
-        42 => (4, Action::Relative, &[(0, 31, 0, 0)]),
-        10 | 30 => (4, Action::Relative, &[(1, 11, 16, 0), (12, 11, 0, 0)]),
-        51 => (
-            4,
-            Action::Relative,
-            &[(1, 11, 16, 0), (12, 6, 0, 0), (18, 1, 29, 0), (19, 1, 27, 0), (20, 1, 10, 0)],
-        ),
-        102 => (2, Action::Relative, &[(1, 11, 0, 0)]),
-        103 => (2, Action::Relative, &[(1, 8, 0, 0)]),
+        R_ARM_ABS32 | R_ARM_TARGET1 => (4, Absolute, &[]),
+        R_ARM_REL32 => (4, Relative, &[]),
+        R_ARM_PC24 | R_ARM_PLT32 | R_ARM_CALL | R_ARM_JUMP24 => (4, Relative, &[(2, 24, 0, 0)]),
+        R_ARM_PREL31 => (4, Relative, &[(0, 31, 0, 0)]),
+        R_ARM_THM_PC22 | R_ARM_THM_JUMP24 => (4, Relative, &[(1, 11, 16, 0), (12, 11, 0, 0)]),
+        R_ARM_THM_JUMP19 => (4, Relative, JUMP19),
+        R_ARM_THM_PC11 => (2, Relative, &[(1, 11, 0, 0)]),
+        R_ARM_THM_PC9 => (2, Relative, &[(1, 8, 0, 0)]),
         _ => OTHER,
     }
 }

@@ -23,7 +23,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// The register that this changes.
+    /// The register that the effect writes.
     pub fn written(self) -> Option<Register> {
         match self {
             Self::Add { to, .. }
@@ -66,7 +66,7 @@ pub enum Flow {
     Branch(u64),
     /// A jump to a computed address.
     Indirect,
-    /// The same, if it may also go on to the next instruction.
+    /// A jump to a computed address that may also go on to the next instruction.
     MaybeIndirect,
     /// A return to the address in this register.
     Return(Register),
@@ -82,6 +82,6 @@ impl Flow {
     }
 }
 
-/// Decodes the first instruction of some code at an address. It appends the effects, and gives
-/// the length and the flow, or `None` if the code is too short.
+/// Decodes the first instruction of some code at an address, and appends its effects. Returns the
+/// instruction's length and flow, or `None` if the code is too short.
 pub type Decoder = fn(&[u8], u64, &mut Vec<Effect>) -> Option<(usize, Flow)>;

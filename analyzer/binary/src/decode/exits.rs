@@ -1,14 +1,14 @@
-//! How the calls of a function end.
+//! Finds the instructions at which a call of a function can end, following its tail calls.
 
 use std::collections::BTreeSet;
 
 use qperf_format::arch::Condition;
 use qperf_format::timing::Reentry;
 
-use super::back_jumps::Function;
+use super::decoders::Decoders;
 use super::effect::{Effect, Flow};
+use super::function::Function;
 use super::listing::Listing;
-use super::reader::Reader;
 use crate::files::{Binary, SymbolTable};
 
 /// Chains of tail calls are followed through at most this many functions.
@@ -17,15 +17,15 @@ const MOST_FOLLOWED: usize = 256;
 /// An instruction that returns.
 pub struct Exit {
     pub address: u64,
-    /// The bytes that it takes off the stack.
+    /// How many bytes the instruction takes off the stack.
     pub pops: u32,
     pub condition: Option<Condition>,
 }
 
-/// What holds for a function together with all that it jumps to.
+/// The ways out of a function and of all functions that it jumps to.
 pub struct Exits {
     pub returns: Vec<Exit>,
-    /// Whether control may also go where the instructions do not say.
+    /// Whether control may also leave by a jump whose target is not known.
     pub may_escape: bool,
     pub reentry: Reentry,
 }
@@ -34,13 +34,13 @@ impl Exits {
     pub fn of(binary: &Binary, symbols: &SymbolTable, entry: u64) -> Self {
         let mut exits = Self { returns: Vec::new(), may_escape: false, reentry: Reentry::Never };
         let (mut seen, mut pending) = (BTreeSet::from([entry]), vec![entry]);
-        let reader = Reader::of(binary, symbols);
+        let decoders = Decoders::of(binary, symbols);
         while let Some(start) = pending.pop() {
             let Function { listing, .. } = Function::at(binary, symbols, start);
             let is_own = start == entry || symbols.at(start).is_some_and(|it| it.is_piece());
             let mut targets = Vec::new();
             for (index, instruction) in listing.instructions.iter().enumerate() {
-                exits.returns.extend(exit_at(binary, reader, &listing, index));
+                exits.returns.extend(exit_at(binary, decoders, &listing, index));
                 match instruction.flow {
                     Flow::Jump(target) | Flow::Branch(target) if target == entry => {
                         exits.reenter(if is_own { Reentry::Loop } else { Reentry::TailCall });
@@ -53,15 +53,18 @@ impl Exits {
                 }
             }
             // Assembly may run on into what follows it.
-            let last = listing.instructions.last();
-            let runs_on = last.filter(|it| matches!(it.flow, Flow::Next | Flow::Branch(_)));
-            targets.extend(runs_on.map(|it| it.end).filter(|_| !ends_in_padding(&listing)));
+            if let Some(last) = listing.instructions.last()
+                && matches!(last.flow, Flow::Next | Flow::Branch(_))
+                && !ends_in_padding(&listing)
+            {
+                targets.push(last.end);
+            }
             for target in targets {
-                match symbols.at(target).filter(|_| seen.len() < MOST_FOLLOWED) {
-                    Some(symbol) => {
+                match symbols.at(target) {
+                    Some(symbol) if seen.len() < MOST_FOLLOWED => {
                         pending.extend(seen.insert(symbol.start).then_some(symbol.start))
                     }
-                    None => exits.may_escape = true,
+                    _ => exits.may_escape = true,
                 }
             }
         }
@@ -78,7 +81,7 @@ impl Exits {
     }
 }
 
-/// Whether the last instructions follow one that control does not pass, and nothing jumps to them.
+/// Whether the last instructions are unreachable: no instruction falls or jumps into them.
 fn ends_in_padding(listing: &Listing) -> bool {
     let all = &listing.instructions;
     let Some(last) = all.iter().rfind(|it| !matches!(it.flow, Flow::Next | Flow::Branch(_))) else {
@@ -88,39 +91,32 @@ fn ends_in_padding(listing: &Listing) -> bool {
     !all.iter().any(|it| is_past(it.flow))
 }
 
-fn exit_at(binary: &Binary, reader: Reader, listing: &Listing, index: usize) -> Option<Exit> {
+fn exit_at(binary: &Binary, decoders: Decoders, listing: &Listing, index: usize) -> Option<Exit> {
     let (arch, instruction) = (binary.arch(), &listing.instructions[index]);
     let address = instruction.address;
+    let is_thumb = arch.stacks_exceptions || decoders.is_thumb(address);
     let pops = match instruction.flow {
         Flow::Return(_) => popped(listing.effects(index), arch.sp),
-        // On x86 a call's caller is one word above its stack pointer.
+        // On x86 a call counts as ending one word up the stack, as it does after `ret`.
         Flow::TrapReturn => arch.link.map_or(arch.word.into(), |_| 0),
-        Flow::Next if arch.thumb.is_some() && !reader.is_thumb(address) => {
-            // The decoder goes by what follows a return that is not taken, so it is asked without the condition.
-            let &[b0, b1, b2, b3 @ ..0xe0] = binary.code(address..instruction.end)? else {
-                return None;
-            };
-            let mut effects = Vec::new();
+        // A conditional return in Arm code decodes as not taken, so decode it again as "always".
+        Flow::Next if arch.thumb.is_some() && !is_thumb => {
+            let word = u32::from_le_bytes(*binary.code(address..instruction.end)?.first_chunk()?);
+            let (always, mut effects) = (word & 0x0fff_ffff | 0xe000_0000, Vec::new());
             let (_, flow) =
-                reader.decoder_at(address)(&[b0, b1, b2, b3 & 0xf | 0xe0], address, &mut effects)?;
-            let exit = Exit {
-                address,
-                pops: popped(&effects, arch.sp),
-                condition: Some(Condition(b3 >> 4)),
-            };
-            return matches!(flow, Flow::Return(_)).then_some(exit);
+                decoders.decoder_at(address)(&always.to_le_bytes(), address, &mut effects)?;
+            let (pops, condition) =
+                (popped(&effects, arch.sp), Some(Condition((word >> 28) as u8)));
+            let is_return = word < 0xe000_0000 && matches!(flow, Flow::Return(_));
+            return is_return.then_some(Exit { address, pops, condition });
         }
         _ => return None,
     };
-    let is_thumb = arch.stacks_exceptions || reader.is_thumb(address);
-    Some(Exit {
-        address,
-        pops,
-        condition: is_thumb.then(|| in_if_then_block(binary, listing, index)).flatten(),
-    })
+    let condition = if is_thumb { in_if_then_block(binary, listing, index) } else { None };
+    Some(Exit { address, pops, condition })
 }
 
-/// A return can only be the last of the up to four instructions that Thumb's `it` governs.
+/// The condition of a Thumb return, which can only be the last of up to four that an `it` governs.
 fn in_if_then_block(binary: &Binary, listing: &Listing, index: usize) -> Option<Condition> {
     (1..=index.min(4)).find_map(|distance| {
         let before = &listing.instructions[index - distance];

@@ -1,9 +1,9 @@
-//! Decoded instructions, with the edges between them.
+//! A list of decoded instructions, with the control flow between them.
 
 use std::ops::Range;
 
+use super::decoders::Decoders;
 use super::effect::{Effect, Flow};
-use super::reader::Reader;
 
 pub struct Instruction {
     pub address: u64,
@@ -19,24 +19,22 @@ pub struct Listing {
     effects: Vec<Effect>,
 }
 
-/// Where control can go from an instruction.
-pub struct Successors {
-    /// The indexes of the instructions that can run next.
-    pub inside: [Option<usize>; 2],
-    /// Whether control can also go to an address that is not known or not listed.
-    pub escapes: bool,
-}
-
 impl Listing {
+    pub fn of(decoders: Decoders, start: u64, code: &[u8]) -> Self {
+        let mut listing = Self::default();
+        listing.decode(decoders, start, code);
+        listing
+    }
+
     /// Appends the instructions of `code`.
-    pub fn decode(&mut self, reader: Reader, start: u64, code: &[u8]) {
+    pub fn decode(&mut self, decoders: Decoders, start: u64, code: &[u8]) {
         let mut address = start;
         while let Some(rest @ [_, ..]) = code.get((address - start) as usize..) {
-            if let Some(end) = reader.end_of_data(address) {
+            if let Some(end) = decoders.end_of_data(address) {
                 address = end;
                 continue;
             }
-            let decoder = reader.decoder_at(address);
+            let decoder = decoders.decoder_at(address);
             let first = self.effects.len() as u32;
             let Some((length, flow)) = decoder(rest, address, &mut self.effects) else { break };
             let (end, effects) = (address + length as u64, first..self.effects.len() as u32);
@@ -45,12 +43,18 @@ impl Listing {
         }
     }
 
-    /// Forgets the instructions from this index on.
-    pub fn truncate(&mut self, length: usize) {
-        if let Some(first) = self.instructions.get(length) {
-            self.effects.truncate(first.effects.start as usize);
+    pub fn clear(&mut self) {
+        self.instructions.clear();
+        self.effects.clear();
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        for (instruction, effects) in other.iter() {
+            let first = self.effects.len() as u32;
+            self.effects.extend(effects);
+            let effects = first..self.effects.len() as u32;
+            self.instructions.push(Instruction { effects, ..*instruction });
         }
-        self.instructions.truncate(length);
     }
 
     pub fn effects(&self, index: usize) -> &[Effect] {
@@ -58,29 +62,27 @@ impl Listing {
         &self.effects[start as usize..end as usize]
     }
 
+    /// Each instruction with its effects.
+    pub fn iter(&self) -> impl Iterator<Item = (&Instruction, &[Effect])> {
+        self.instructions.iter().enumerate().map(|(index, it)| (it, self.effects(index)))
+    }
+
     pub fn index_of(&self, address: u64) -> Option<usize> {
         self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
     }
 
-    /// `is_entry` says which indexes start a function. A call just before one is taken never to
-    /// return, because control does not fall from one function into the next.
-    pub fn successors(&self, index: usize, is_entry: impl Fn(usize) -> bool) -> Successors {
-        let instruction = &self.instructions[index];
-        let is_adjacent = |&next: &usize| {
-            self.instructions.get(next).is_some_and(|n| n.address == instruction.end)
-        };
-        let next = Some(index + 1).filter(is_adjacent);
-        let (inside, escapes) = match instruction.flow {
-            Flow::Next => ([next, None], false),
-            Flow::Call(_) => ([next.filter(|&next| !is_entry(next)), None], false),
-            Flow::Jump(target) => ([self.index_of(target), None], self.index_of(target).is_none()),
-            Flow::Branch(target) => {
-                ([next, self.index_of(target)], self.index_of(target).is_none())
-            }
-            Flow::Indirect => ([None, None], true),
-            Flow::MaybeIndirect => ([next, None], true),
-            Flow::Return(_) | Flow::TrapReturn | Flow::Stop => ([None, None], false),
-        };
-        Successors { inside, escapes }
+    /// The indexes of the instructions that can run next. `is_entry` says which indexes start a
+    /// function. A call just before such a start never returns, as no function falls into the next.
+    pub fn successors(&self, index: usize, is_entry: impl Fn(usize) -> bool) -> [Option<usize>; 2] {
+        let Instruction { end, flow, .. } = self.instructions[index];
+        let is_adjacent = self.instructions.get(index + 1).is_some_and(|it| it.address == end);
+        let next = is_adjacent.then_some(index + 1);
+        match flow {
+            Flow::Next | Flow::MaybeIndirect => [next, None],
+            Flow::Call(_) => [next.filter(|&next| !is_entry(next)), None],
+            Flow::Jump(target) => [self.index_of(target), None],
+            Flow::Branch(target) => [next, self.index_of(target)],
+            Flow::Indirect | Flow::Return(_) | Flow::TrapReturn | Flow::Stop => [None, None],
+        }
     }
 }

@@ -1,25 +1,21 @@
-//! Reads machine code, for what an ELF's tables do not say.
+//! Decodes machine code, to learn what an ELF's tables do not say.
 
-mod back_jumps;
-mod calls;
+mod decoders;
 mod effect;
 mod exits;
-mod frame_pointer;
+mod function;
 mod helpers;
 mod isa;
 mod listing;
-mod reader;
-mod shapes;
+mod task_switch;
 #[cfg(test)]
 mod tests;
 
-pub use back_jumps::Function;
-pub use calls::is_call;
+pub(crate) use decoders::range_at;
+pub use decoders::{Decoders, is_call};
 pub use effect::{Decoder, Effect, Flow};
 pub use exits::Exits;
-pub use frame_pointer::sets_frame_pointer;
+pub use function::{Function, sets_frame_pointer};
 pub use helpers::Helpers;
-pub use isa::decoder;
 pub(crate) use listing::{Instruction, Listing};
-pub use reader::Reader;
-pub use shapes::stack_switches;
+pub use task_switch::stack_switches;

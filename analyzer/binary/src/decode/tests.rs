@@ -7,7 +7,7 @@ use qperf_format::arch::{self, Arch};
 use qperf_format::rule::{Register, TRAP_PC, USER_LINK, USER_SP};
 
 use super::effect::{Decoder, Effect, Flow};
-use super::isa::{decoder, thumb_decoder, zcm_decoder};
+use super::isa::{decoder, thumb_decoder};
 
 const ADDRESS: u64 = 0x1000;
 
@@ -19,7 +19,7 @@ fn bytes(digits: &str) -> Vec<u8> {
 
 #[track_caller]
 fn check(arch: &Arch, table: &str) {
-    check_decoder(arch, decoder(arch), table);
+    check_decoder(arch, decoder(arch, false), table);
 }
 
 #[track_caller]
@@ -311,7 +311,7 @@ fn riscv_with_zcm() {
         82a0 | cm.jalt 32               | call
         4111 | c.addi sp, -16           | sp = sp-16
     ";
-    check_decoder(&arch::RISCV32, zcm_decoder(&arch::RISCV32), table);
+    check_decoder(&arch::RISCV32, decoder(&arch::RISCV32, true), table);
 }
 
 #[test]
@@ -410,12 +410,13 @@ fn x86_64() {
 #[test]
 fn if_then_is_a_branch_over_its_instructions() {
     // This is `itt eq`, a narrow `moveq r0, #1` and a wide `moveq r8, #1`.
-    let decoded = decoder(&arch::CORTEX_M)(&bytes("04bf 0120 4ff00108"), ADDRESS, &mut Vec::new());
+    let decoded =
+        decoder(&arch::CORTEX_M, false)(&bytes("04bf 0120 4ff00108"), ADDRESS, &mut Vec::new());
     assert_eq!(decoded, Some((2, Flow::Branch(ADDRESS + 8))));
 }
 
 #[test]
-fn an_instruction_that_is_cut_short_is_not_decoded() {
+fn an_instruction_that_is_truncated_is_not_decoded() {
     for (arch, digits) in [
         (&arch::RISCV64, "1301"),
         (&arch::RISCV32, "41"),
@@ -425,6 +426,10 @@ fn an_instruction_that_is_cut_short_is_not_decoded() {
         (&arch::LOONGARCH64, "63c0ff"),
         (&arch::X86_64, "4883ec"),
     ] {
-        assert_eq!(decoder(arch)(&bytes(digits), ADDRESS, &mut Vec::new()), None, "{digits}");
+        assert_eq!(
+            decoder(arch, false)(&bytes(digits), ADDRESS, &mut Vec::new()),
+            None,
+            "{digits}"
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! Why an expression was refused.
+//! Why an expression of `--task-id` or `--task-name` was refused.
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ExpressionError {

@@ -1,9 +1,9 @@
-//! Compiles C-like expressions over a kernel's variables into steps that the plugin can take.
+//! Compiles the C-like expressions of `--task-id` and `--task-name` into steps for the plugin.
 
 mod compile;
-mod entries;
+mod dies;
 mod error;
-mod syntax;
+mod parser;
 mod types;
 
 pub use compile::Expressions;

@@ -1,4 +1,4 @@
-//! What a toolchain has noted in an ELF about the processor that it is for.
+//! Reads an ELF's build attributes, in which the toolchain says which processor the code is for.
 
 use addr2line::gimli::{EndianSlice, LittleEndian, Reader};
 
@@ -12,7 +12,8 @@ pub fn is_for_arm_code(section: &[u8]) -> bool {
     }
 }
 
-/// A number for the whole file. The tags come in order, and those before it are numbers or names.
+/// The value of a numeric attribute of the whole file. Attributes are sorted by tag, and those
+/// before `wanted` hold numbers, or strings for the tags 4, 5 and 67.
 fn arm_attribute(section: &[u8], wanted: u64) -> Option<u64> {
     let tags = section.get(5..)?.strip_prefix(b"aeabi\0\x01")?.get(4..)?;
     let mut tags = EndianSlice::new(tags, LittleEndian);
@@ -24,9 +25,4 @@ fn arm_attribute(section: &[u8], wanted: u64) -> Option<u64> {
             _ => return None,
         }
     }
-}
-
-/// Whether `.riscv.attributes` lists Zcmp or Zcmt, which take the encodings of `c.fsdsp`.
-pub fn has_zcm(section: &[u8]) -> bool {
-    section.windows(5).any(|name| matches!(name, b"_zcmp" | b"_zcmt"))
 }

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
+use goblin::elf::Elf;
 use goblin::elf::header::{ELFMAG, ET_DYN};
 use qperf_format::arch::Arch;
 use qperf_format::code_map::Linkage;
 use qperf_format::section::Section;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::attributes::has_zcm;
 use super::bytes::Bytes;
 use super::elf::{ET_CONVERTED, ET_LAID_OUT, ElfFile};
 use super::symbol_table::SymbolTable;
@@ -21,11 +21,11 @@ use crate::error::{Error, Flaw};
 /// The largest raw image that is made from an ELF.
 const MAX_IMAGE_BYTES: u64 = 1 << 30;
 
-/// How much of a file is needed.
+/// How much of an object file to keep when it is linked.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    /// Enough to recognize it.
-    Code,
+pub enum Detail {
+    /// The code and the symbols, which are enough to recognize the file.
+    CodeOnly,
     Whole,
 }
 
@@ -55,17 +55,17 @@ impl Binary {
         }
     }
 
-    /// Whether its file is no ELF, but a PE image or a list of symbols.
+    /// Whether the file on disk is a PE image or a list of symbols, and not an ELF.
     pub fn is_converted(&self) -> bool {
         self.code.header.e_type == ET_CONVERTED
     }
 
-    /// Whether its file is the ELF as it stands, neither packed, unlinked nor converted.
+    /// Whether the file on disk is a linked ELF that needed no decompression or conversion.
     pub fn is_plain(&self) -> bool {
         matches!(self.code.bytes, Bytes::Mapped(..))
     }
 
-    /// Whether it can run only once a kernel has loaded it.
+    /// Whether the program can run only once a kernel has loaded it.
     pub fn needs_loader(&self) -> bool {
         let interpreter = self.code.section(".interp");
         let needs_libraries =
@@ -78,9 +78,10 @@ impl Binary {
         may_be && self.addresses_of(["linux_banner", "start_kernel"]).iter().all(Option::is_some)
     }
 
-    /// Whether it may have RISC-V's instructions that push and pop, or jump through a table.
+    /// Whether the code may use RISC-V's Zcmp or Zcmt instructions.
     pub fn has_zcm(&self) -> bool {
-        self.content(".riscv.attributes").is_some_and(|(_, section)| has_zcm(&section))
+        let (_, attributes) = self.content(".riscv.attributes").unwrap_or_default();
+        attributes.windows(5).any(|name| matches!(name, b"_zcmp" | b"_zcmt"))
     }
 
     pub fn has_dwarf(&self) -> bool {
@@ -89,26 +90,24 @@ impl Binary {
 
     /// The libraries that Linux has inside it, and maps into every process.
     pub fn vdsos(&self) -> Vec<Self> {
-        let data = self.code.sections.iter().filter(|it| it.is_alloc() && !it.is_executable());
-        let pages = data.filter_map(|it| Some((it.sh_addr, self.code.stored(it)?))).flat_map(
-            |(address, bytes)| {
-                let first = (address.wrapping_neg() % self.arch().page_size) as usize;
-                (first..bytes.len()).step_by(self.arch().page_size as usize).map(|at| &bytes[at..])
-            },
-        );
-        let library = |rest: &[u8]| {
-            let header =
-                goblin::elf::Elf::parse_header(rest).ok().filter(|it| it.e_type == ET_DYN)?;
-            let length = header
-                .e_shoff
-                .checked_add(u64::from(header.e_shnum) * u64::from(header.e_shentsize))?;
-            let bytes = Bytes::Made(rest.get(..length as usize)?.to_vec());
-            let code = ElfFile::parse(Path::new("vdso"), bytes)
-                .ok()
-                .filter(|it| it.arch == self.arch())?;
-            Some(Self { code, debug: None })
-        };
-        pages.filter(|rest| rest.starts_with(ELFMAG)).filter_map(library).collect()
+        let (mut vdsos, page_size) = (Vec::new(), self.arch().page_size);
+        for section in self.code.sections.iter().filter(|it| it.is_alloc() && !it.is_executable()) {
+            let bytes = self.code.stored(section).unwrap_or_default();
+            let first_page = (section.sh_addr.wrapping_neg() % page_size) as usize;
+            let pages =
+                (first_page..bytes.len()).step_by(page_size as usize).map(|at| &bytes[at..]);
+            vdsos.extend(pages.filter(|it| it.starts_with(ELFMAG)).filter_map(|it| self.vdso(it)));
+        }
+        vdsos
+    }
+
+    /// The shared library that these bytes start with. It ends with its section headers.
+    fn vdso(&self, bytes: &[u8]) -> Option<Self> {
+        let header = Elf::parse_header(bytes).ok().filter(|it| it.e_type == ET_DYN)?;
+        let table_bytes = u64::from(header.e_shnum) * u64::from(header.e_shentsize);
+        let bytes = bytes.get(..header.e_shoff.checked_add(table_bytes)? as usize)?;
+        let code = ElfFile::parse(Path::new("vdso"), Bytes::Owned(bytes.to_vec())).ok()?;
+        (code.arch == self.arch()).then_some(Self { code, debug: None })
     }
 
     /// The ELF and its debug file, as they were when they were opened.
@@ -127,12 +126,12 @@ impl Binary {
     /// load address instead, which is translated.
     pub fn entry(&self) -> u64 {
         let entry = self.code.header.e_entry & !self.arch().instruction_set_bits;
-        let mut segments = self.code.segments.iter().filter(|_| !self.holds_code_at(entry));
-        let segment =
-            segments.find(|segment| entry.wrapping_sub(segment.p_paddr) < segment.p_filesz);
-        segment.map_or(entry, |segment| {
-            segment.p_vaddr.wrapping_add(entry.wrapping_sub(segment.p_paddr))
-        })
+        if self.holds_code_at(entry) {
+            return entry;
+        }
+        let mut segments = self.code.segments.iter();
+        let segment = segments.find(|it| entry.wrapping_sub(it.p_paddr) < it.p_filesz);
+        segment.map_or(entry, |it| it.p_vaddr.wrapping_add(entry.wrapping_sub(it.p_paddr)))
     }
 
     /// A hash of the code and its addresses, so stripping a file does not change it.
@@ -168,7 +167,7 @@ impl Binary {
         Variables::read(self.with_symbols())
     }
 
-    /// The addresses of any symbols, those of variables too.
+    /// The addresses of the symbols with these names, which may be variables.
     pub fn addresses_of<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
         let file = self.with_symbols();
         let symbols = file.symbols_in(file.symbol_section());
@@ -195,15 +194,19 @@ impl Binary {
     }
 
     pub fn holds_code_at(&self, address: u64) -> bool {
-        self.code(address..address.saturating_add(1)).is_some()
+        self.code_from(address).is_some()
+    }
+
+    /// The code from this address to the end of its section.
+    pub(crate) fn code_from(&self, address: u64) -> Option<&[u8]> {
+        self.code_ranges().into_iter().find_map(|(start, bytes)| {
+            bytes.get(address.checked_sub(start)? as usize..).filter(|rest| !rest.is_empty())
+        })
     }
 
     /// The bytes at these addresses, if one section has them all.
     pub fn code(&self, addresses: Range<u64>) -> Option<&[u8]> {
-        self.code_ranges().into_iter().find_map(|(start, bytes)| {
-            let offset = |address: u64| usize::try_from(address.checked_sub(start)?).ok();
-            bytes.get(offset(addresses.start)?..offset(addresses.end)?)
-        })
+        self.code_from(addresses.start)?.get(..addresses.end.checked_sub(addresses.start)? as usize)
     }
 
     /// The lowest address that a loader writes to.
@@ -238,19 +241,17 @@ impl Binary {
     /// The load address and the bytes of each segment.
     fn loaded(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let segments = self.code.segments.iter().filter(|segment| segment.p_filesz > 0);
-        segments.filter_map(|s| Some((s.p_paddr, self.code.range(s.p_offset, s.p_filesz)?)))
+        segments.filter_map(|it| Some((it.p_paddr, self.code.segment(it)?)))
     }
 
     /// Executable sections by address, or executable segments if sections were stripped too.
     pub(crate) fn code_ranges(&self) -> Vec<(u64, &[u8])> {
         let file = &self.code;
-        let mut ranges: Vec<_> = match file.sections.is_empty() {
-            false => {
-                file.code_sections().filter_map(|s| Some((s.sh_addr, file.stored(s)?))).collect()
-            }
-            true => (file.segments.iter().filter(|segment| segment.is_executable()))
-                .filter_map(|s| Some((s.p_vaddr, file.range(s.p_offset, s.p_filesz)?)))
-                .collect(),
+        let mut ranges: Vec<_> = if file.sections.is_empty() {
+            let segments = file.segments.iter().filter(|segment| segment.is_executable());
+            segments.filter_map(|it| Some((it.p_vaddr, file.segment(it)?))).collect()
+        } else {
+            file.code_sections().filter_map(|s| Some((s.sh_addr, file.stored(s)?))).collect()
         };
         ranges.retain(|(address, bytes)| address.checked_add(bytes.len() as u64).is_some());
         ranges.sort_by_key(|&(address, _)| address);
@@ -258,7 +259,7 @@ impl Binary {
     }
 }
 
-/// What a file is called in reports, packed or not.
+/// A file's name in reports, which leaves out an extension such as `.gz`.
 pub fn name_of(path: &Path) -> String {
     let is_packed =
         path.extension().is_some_and(|it| PACKED_EXTENSIONS.iter().any(|packed| it == *packed));

@@ -10,24 +10,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Flaw};
 
-/// What changes when a file is written or replaced.
+/// The metadata that changes when a file is written or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct FileStamp {
     inode: u64,
     length: u64,
     modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     pub fn of(file: &Metadata) -> Self {
         Self { inode: file.ino(), length: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
     }
 }
 
 pub enum Bytes {
-    Mapped(Mmap, Stamp),
-    /// Unpacked, linked or converted.
-    Made(Vec<u8>),
+    Mapped(Mmap, FileStamp),
+    /// The result of decompressing, linking or converting a file.
+    Owned(Vec<u8>),
 }
 
 impl Bytes {
@@ -36,7 +36,7 @@ impl Bytes {
             return Err(Error::unusable(path, Flaw::NotAFile));
         }
         let file = File::open(path).map_err(Error::reading(path))?;
-        let stamp = Stamp::of(&file.metadata().map_err(Error::reading(path))?);
+        let stamp = FileStamp::of(&file.metadata().map_err(Error::reading(path))?);
         #[allow(unsafe_code)]
         // SAFETY: only a write to the file meanwhile could break this. Linkers replace their
         // output, and a run's own copies are never written again.
@@ -44,10 +44,10 @@ impl Bytes {
         Ok(Self::Mapped(map, stamp))
     }
 
-    /// Whether the file was written in place since. One that was replaced is still mapped whole.
+    /// Whether the file was written in place after it was opened. Replacing it does no harm.
     pub fn is_overwritten(&self, path: &Path) -> bool {
         let Self::Mapped(_, then) = self else { return false };
-        fs::metadata(path).is_ok_and(|now| now.ino() == then.inode && Stamp::of(&now) != *then)
+        fs::metadata(path).is_ok_and(|now| now.ino() == then.inode && FileStamp::of(&now) != *then)
     }
 }
 
@@ -57,7 +57,7 @@ impl Deref for Bytes {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Mapped(map, _) => map,
-            Self::Made(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
         }
     }
 }

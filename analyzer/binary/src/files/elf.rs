@@ -1,18 +1,19 @@
-//! One ELF file's headers and sections.
+//! Reads one ELF file's headers, sections, symbols and relocations.
 
 use std::borrow::Cow;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use goblin::container::Ctx;
-use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
+use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD};
+use goblin::elf::note::{NT_GNU_BUILD_ID, NoteDataIterator};
 use goblin::elf::reloc::{Reloc, RelocSection};
 use goblin::elf::section_header::{
-    SHF_ALLOC, SHF_COMPRESSED, SHT_DYNSYM, SHT_NOBITS, SHT_REL, SHT_RELA, SHT_SYMTAB,
+    SHF_COMPRESSED, SHT_DYNSYM, SHT_NOBITS, SHT_NOTE, SHT_REL, SHT_RELA, SHT_SYMTAB,
 };
 use goblin::elf::sym::{Sym, Symtab};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header, program_header};
-use qperf_format::arch::{ARM, Arch, CORTEX_M};
+use qperf_format::arch::{self, Arch, ArchId};
 
 use super::attributes::is_for_arm_code;
 use super::bytes::Bytes;
@@ -23,12 +24,11 @@ use crate::error::{Error, Flaw};
 /// whose sections a loader places one by one, and an image that was converted from another format.
 pub const ET_LAID_OUT: u16 = 0xfe00;
 pub const ET_CONVERTED: u16 = 0xfe01;
-/// In those files, the flag that tells 32-bit Arm's other profiles from M.
+/// In a file that qperf writes for 32-bit Arm, this flag means the A or R profile, and not M.
 pub const EF_ARM_CODE: u32 = 1;
-/// In those files, the start and the end of each stretch of code that a loader changes.
-pub const LOOSE_SECTION: &str = ".qperf.loose";
+/// In a file that qperf writes, this section has the start and end of each range of patchable code.
+pub const PATCHABLE_SECTION: &str = ".qperf.loose";
 
-const ELFCOMPRESS_ZSTD: u32 = 2;
 /// A section that claims to unpack to more than this is damaged, as DWARF's offsets have 32 bits.
 const MAX_SECTION_BYTES: u64 = 4 << 30;
 
@@ -38,7 +38,7 @@ pub struct ElfFile {
     pub arch: &'static Arch,
     pub header: Header,
     pub context: Ctx,
-    /// The loaded ones.
+    /// Only the `PT_LOAD` segments.
     pub segments: Vec<ProgramHeader>,
     pub sections: Vec<SectionHeader>,
 }
@@ -57,22 +57,23 @@ impl ElfFile {
         let container = header.container().map_err(damaged)?;
         let context = Ctx::new(container, header.endianness().map_err(damaged)?);
         let word = if container.is_big() { 8 } else { 4 };
-        let arch = Arch::of_elf(header.e_machine, word).filter(|_| context.is_little_endian());
-        let arch = arch.ok_or_else(|| {
+        let is_for = |arch: &&Arch| machine_of(arch) == header.e_machine && arch.word == word;
+        let (Some(arch), true) = (arch::ALL.into_iter().find(is_for), context.is_little_endian())
+        else {
             let machine = header::machine_to_str(header.e_machine);
-            Error::unusable(path, Flaw::OtherArchitecture { bits: 8 * word, machine })
-        })?;
+            return Err(Error::unusable(path, Flaw::OtherArchitecture { bits: 8 * word, machine }));
+        };
         let (at, count) = (header.e_phoff as usize, header.e_phnum.into());
         let mut segments = ProgramHeader::parse(&bytes, at, count, context).map_err(damaged)?;
         segments.retain(|segment| segment.p_type == program_header::PT_LOAD);
         let (at, count) = (header.e_shoff as usize, header.e_shnum.into());
         let sections = SectionHeader::parse(&bytes, at, count, context).map_err(damaged)?;
-        let file = Self { path: path.into(), bytes, arch, header, context, segments, sections };
-        Ok(if *arch == CORTEX_M && file.has_arm_code() {
-            Self { arch: &ARM, ..file }
-        } else {
-            file
-        })
+        let mut file = Self { path: path.into(), bytes, arch, header, context, segments, sections };
+        // The header does not tell the profiles of 32-bit Arm apart.
+        if header.e_machine == header::EM_ARM {
+            file.arch = if file.has_arm_code() { &arch::ARM } else { &arch::CORTEX_M };
+        }
+        Ok(file)
     }
 
     /// Whether a file for 32-bit Arm is for another profile than M.
@@ -87,13 +88,17 @@ impl ElfFile {
         self.content(".ARM.attributes").map_or_else(is_marked, |(_, it)| is_for_arm_code(&it))
     }
 
-    pub fn range(&self, offset: u64, length: u64) -> Option<&[u8]> {
+    fn range(&self, offset: u64, length: u64) -> Option<&[u8]> {
         self.bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(length).ok()?)
+    }
+
+    pub fn segment(&self, segment: &ProgramHeader) -> Option<&[u8]> {
+        self.range(segment.p_offset, segment.p_filesz)
     }
 
     /// A section's bytes, which may be compressed, or `None` if the file does not hold them.
     pub fn stored(&self, section: &SectionHeader) -> Option<&[u8]> {
-        self.range(section.sh_offset, section.sh_size).filter(|_| section.sh_type != SHT_NOBITS)
+        (section.sh_type != SHT_NOBITS).then(|| self.range(section.sh_offset, section.sh_size))?
     }
 
     /// The string at `offset` in the string table with this section index.
@@ -124,13 +129,13 @@ impl ElfFile {
         address.wrapping_add(segment.map_or(0, |it| it.p_paddr.wrapping_sub(it.p_vaddr)))
     }
 
-    /// The fullest symbol table.
+    /// The full symbol table, or else the dynamic one.
     pub fn symbol_section(&self) -> Option<&SectionHeader> {
         let table = |kind| self.sections.iter().find(|section| section.sh_type == kind);
         table(SHT_SYMTAB).or_else(|| table(SHT_DYNSYM))
     }
 
-    /// Every line of a symbol table, with its name.
+    /// Every entry of a symbol table, with its name.
     pub fn symbols_in(&self, table: Option<&SectionHeader>) -> Vec<(&[u8], Sym)> {
         let Some(table) = table else { return Vec::new() };
         let count = table.sh_size as usize / Sym::size(self.context.container);
@@ -139,7 +144,7 @@ impl ElfFile {
         symbols.unwrap_or_default().iter().map(|it| (name(&it), it)).collect()
     }
 
-    /// The relocations that a section lists, if it is one for that.
+    /// The relocations that a section lists, or none for any other kind of section.
     pub fn relocations(&self, section: &SectionHeader) -> Vec<Reloc> {
         let (at, size) = (section.sh_offset as usize, section.sh_size as usize);
         let parse = || {
@@ -164,9 +169,9 @@ impl ElfFile {
             return Some(stored.into());
         }
         let header = CompressionHeader::parse(stored, 0, self.context).ok()?;
-        let packed = stored.get(CompressionHeader::size(self.context)..);
-        let packed = packed.filter(|_| header.ch_size <= MAX_SECTION_BYTES)?;
+        let packed = stored.get(CompressionHeader::size(self.context)..)?;
         match header.ch_type {
+            _ if header.ch_size > MAX_SECTION_BYTES => None,
             ELFCOMPRESS_ZLIB => {
                 let mut content = Vec::new();
                 let decoder = flate2::read::ZlibDecoder::new(packed);
@@ -180,20 +185,26 @@ impl ElfFile {
 
     /// The linker's build id, in hexadecimal.
     pub fn build_id(&self) -> Option<String> {
-        const GNU_BUILD_ID: &[u8] = b"\x03\0\0\0GNU\0";
-        let notes =
-            self.sections.iter().filter(|s| s.sh_type == goblin::elf::section_header::SHT_NOTE);
-        notes.filter_map(|section| self.stored(section)).find_map(|mut notes| {
-            loop {
-                let size = |at| Some(u32::from_le_bytes(*notes.get(at..)?.first_chunk()?) as usize);
-                let (start, length) = (12 + size(0)?.next_multiple_of(4), size(4)?);
-                if notes.get(8..start) == Some(GNU_BUILD_ID) {
-                    let id = notes.get(start..start + length)?;
-                    return Some(id.iter().map(|byte| format!("{byte:02x}")).collect());
-                }
-                notes = notes.get(start + length.next_multiple_of(4)..)?;
-            }
-        })
+        let sections = self.sections.iter().filter(|section| section.sh_type == SHT_NOTE);
+        let mut notes = sections.filter_map(|section| self.stored(section)).flat_map(|data| {
+            let notes =
+                NoteDataIterator { data, size: data.len(), offset: 0, ctx: (4, self.context) };
+            notes.map_while(Result::ok)
+        });
+        let id = notes.find(|note| note.n_type == NT_GNU_BUILD_ID && note.name == "GNU")?.desc;
+        Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+}
+
+/// The `e_machine` of an architecture's files.
+pub fn machine_of(arch: &Arch) -> u16 {
+    match arch.id {
+        ArchId::Riscv64 | ArchId::Riscv32 => header::EM_RISCV,
+        ArchId::Aarch64 => header::EM_AARCH64,
+        ArchId::X86_64 => header::EM_X86_64,
+        ArchId::I386 => header::EM_386,
+        ArchId::Loongarch64 => header::EM_LOONGARCH,
+        ArchId::CortexM | ArchId::Arm => header::EM_ARM,
     }
 }
 
@@ -202,5 +213,5 @@ pub fn lists_relocations(section: &SectionHeader) -> bool {
 }
 
 pub fn holds_code(section: &SectionHeader) -> bool {
-    section.is_executable() && section.sh_flags & u64::from(SHF_ALLOC) != 0 && section.sh_size > 0
+    section.is_executable() && section.is_alloc() && section.sh_size > 0
 }

@@ -1,11 +1,11 @@
-//! The code symbols of an ELF.
+//! Reads an ELF's code symbols into ranges of addresses, each with its best name first.
 
 use std::ops::Range;
 
 use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, Sym};
 
 use super::elf::{ElfFile, holds_code};
-use super::stubs::stubs;
+use super::plt::stubs;
 
 #[derive(Debug)]
 pub struct Symbol {
@@ -13,24 +13,24 @@ pub struct Symbol {
     pub end: u64,
     /// Every name of this address, the most telling first.
     pub names: Vec<String>,
-    /// Whether the ELF types it as a function. Labels in assembly often have no type.
+    /// Whether the symbol's type is `STT_FUNC`. Labels in assembly often have no type.
     pub is_function: bool,
 }
 
 impl Symbol {
-    /// Whether it is code that a compiler shares between functions, to make them smaller.
+    /// Whether this is a helper: code that a compiler shares between functions to save space.
     pub fn is_helper(&self) -> bool {
         const HELPERS: [&str; 4] =
             ["OUTLINED_FUNCTION_", "__riscv_save_", "__riscv_restore_", "__x86.get_pc_thunk."];
         self.is_switch_helper() || HELPERS.iter().any(|start| self.names[0].starts_with(start))
     }
 
-    /// Whether it is one that returns to a case of its caller's `switch`.
+    /// Whether this is a helper that returns to a case of its caller's `switch`.
     pub fn is_switch_helper(&self) -> bool {
         self.names[0].starts_with("__gnu_thumb1_case_")
     }
 
-    /// Whether a compiler split it off a function, which jumps to it or calls it.
+    /// Whether a compiler split this off a function, which jumps to it or calls it.
     pub fn is_piece(&self) -> bool {
         self.names[0].contains(".cold") || self.names[0].contains(".part.")
     }
@@ -40,14 +40,14 @@ impl Symbol {
 pub struct SymbolTable {
     /// The symbols, sorted by address.
     pub symbols: Vec<Symbol>,
-    /// The stretches of data among the code, such as literal pools, sorted by address.
+    /// The ranges of data among the code, such as literal pools, sorted by address.
     pub data: Vec<Range<u64>>,
-    /// The stretches of Thumb code, sorted too. Without marks, an odd address shows it: a function's,
-    /// or else the entry point's.
+    /// The sorted ranges of Thumb code. Without `$t` symbols, a function with an odd address is
+    /// Thumb, and without any symbols an odd entry point makes all code Thumb.
     pub thumb: Vec<Range<u64>>,
 }
 
-/// One line of the ELF's table. Those that share an address become one [`Symbol`].
+/// One entry of the ELF's symbol table. Entries that share an address become one [`Symbol`].
 struct RawSymbol {
     start: u64,
     section_end: u64,
@@ -56,21 +56,18 @@ struct RawSymbol {
 }
 
 impl SymbolTable {
-    /// The symbols of `file`, which describes `code` or is the same.
+    /// Reads the symbols from `file`, which is either `code` or its debug file.
     pub(super) fn read(file: &ElfFile, code: &ElfFile) -> Self {
         // Assemblers mark where data starts with `$d`, and where code resumes with `$x`, `$a` or `$t`.
         let (mut mappings, mut named): (Vec<_>, Vec<_>) =
             raw_symbols(file).into_iter().partition(|symbol| symbol.name.starts_with('$'));
-        named.extend(stubs(code).into_iter().map(|(start, name, section)| RawSymbol {
-            start,
-            section_end: section.sh_addr.saturating_add(section.sh_size),
-            // What precedes the stubs is jumped to from them.
-            header: Sym {
-                st_info: if name.ends_with("@plt") { STT_FUNC } else { STT_NOTYPE },
-                ..Sym::default()
-            },
-            name,
-        }));
+        for (start, name, section) in stubs(code) {
+            // The stubs jump to the code that precedes them, so that code is no function.
+            let st_info = if name.ends_with("@plt") { STT_FUNC } else { STT_NOTYPE };
+            let header = Sym { st_info, ..Sym::default() };
+            let section_end = section.sh_addr.saturating_add(section.sh_size);
+            named.push(RawSymbol { start, section_end, name, header });
+        }
         mappings.sort_by_key(|symbol| symbol.start);
         let marked = |mark| {
             let starts = mappings.iter().enumerate().filter(|(_, it)| it.name.starts_with(mark));
@@ -98,12 +95,8 @@ impl SymbolTable {
             let is_inner_label = best.start < sized_until && !is_function;
             if best.header.st_type() != STT_OBJECT && !is_inner_label {
                 let names = group.iter().map(|symbol| symbol.name.clone()).collect();
-                symbols.push(Symbol {
-                    start: best.start,
-                    end: end.min(best.section_end),
-                    names,
-                    is_function,
-                });
+                let end = end.min(best.section_end);
+                symbols.push(Symbol { start: best.start, end, names, is_function });
             }
             if mappings.is_empty() && best.header.st_value != best.start {
                 thumb.push(best.start..end.min(next));
@@ -121,7 +114,7 @@ impl SymbolTable {
         Self { symbols, data, thumb }
     }
 
-    /// The innermost symbol that covers `address`. One that is merely near would be a wrong name.
+    /// The innermost symbol that covers `address`. A symbol that is merely near would mislead.
     pub fn at(&self, address: u64) -> Option<&Symbol> {
         const MOST_NESTED: usize = 8;
         let after = self.symbols.partition_point(|symbol| symbol.start <= address);
@@ -150,7 +143,7 @@ fn raw_symbols(file: &ElfFile) -> Vec<RawSymbol> {
     file.symbols_in(file.symbol_section()).into_iter().filter_map(symbol).collect()
 }
 
-/// Linker scripts mark these with labels, often with an `s` for the start or an `e` for the end.
+/// Linker scripts label these regions, often with an `s` for the start or an `e` for the end.
 const REGIONS: [&str; 4] = ["text", "kernel", "trampoline", "init"];
 
 /// Orders the names of one address, so that the one a reader would rather see comes first.
@@ -169,7 +162,7 @@ fn rank(symbol: &RawSymbol) -> impl Ord {
         header.st_size == 0,
         header.st_type() != STT_FUNC,
         marks_a_section,
-        // Every module of Linux has these as second names.
+        // Every Linux module has these as aliases of its own functions.
         matches!(bare, "init_module" | "cleanup_module"),
         header.st_bind() == STB_LOCAL,
         name.len() - bare.len(),

@@ -1,17 +1,17 @@
-//! The compression that kernels use for their images and modules.
+//! Decompresses gzip, xz and zstd, which kernels use for their images and modules.
 
 use std::io::{self, Read};
 
 use ruzstd::decoding::StreamingDecoder;
 
-/// Nothing that a guest runs unpacks to more.
+/// No file that a guest runs is larger than this when decompressed.
 pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 pub const PACKED_EXTENSIONS: [&str; 3] = ["gz", "xz", "zst"];
 
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 
-/// Up to `limit` of the bytes that are packed here, or `None` if none are. What follows the packed
-/// stream is ignored, as a kernel's image has its size there.
+/// Decompresses up to `limit` bytes, or returns `None` if the input is not compressed. What follows
+/// the compressed stream is ignored, as a kernel's image has its size there.
 pub fn unpack(packed: &[u8], limit: u64) -> Option<io::Result<Vec<u8>>> {
     let mut bytes = Vec::new();
     let mut read = |decoder: &mut dyn Read| decoder.take(limit).read_to_end(&mut bytes).map(drop);

@@ -1,4 +1,4 @@
-//! The data symbols of an ELF.
+//! Names data addresses after the variables in an ELF's symbol table.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use goblin::elf::sym::STT_OBJECT;
 
 use super::elf::ElfFile;
 
-/// Sorted by address.
+/// Each variable's addresses and name, sorted by address.
 pub struct Variables(Vec<(Range<u64>, String)>);
 
 impl Variables {
@@ -23,7 +23,7 @@ impl Variables {
         Self(variables)
     }
 
-    /// The variable that holds the address, and how far into it that is.
+    /// The variable that holds the address, and the offset in that variable.
     pub fn at(&self, address: u64) -> Option<(&str, u64)> {
         let after = self.0.partition_point(|(range, _)| range.start <= address);
         let (range, name) = self.0[..after].last().filter(|(range, _)| address < range.end)?;

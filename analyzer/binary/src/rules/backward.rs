@@ -1,5 +1,5 @@
-//! Derives rules by working back from each return to where its values come from. This needs no
-//! entry point, so it suits trap handlers: their exit shows where the interrupted registers are.
+//! Derives unwind rules by working back from each return to where its values come from. This needs
+//! no entry point, so it suits trap handlers: their exit shows where the interrupted registers are.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ use crate::decode::{Effect, Flow, Listing};
 
 /// The rule before each instruction, or `None` where no way leads out of the code.
 ///
-/// `calls_keep_trap_pc` says that no callee writes the trap PC.
+/// `calls_keep_trap_pc` says that no callee writes the register that holds the interrupted address.
 pub fn rules(
     arch: &Arch,
     listing: &Listing,
@@ -19,18 +19,20 @@ pub fn rules(
 ) -> Vec<Option<Rule>> {
     let count = listing.instructions.len();
     let mut edges = Vec::new();
-    // An instruction keeps the first rule that reaches it. So rules that recover the caller wait
-    // in `whole`, which is emptied before any of `partial` is taken.
+    // An instruction keeps the first rule that reaches it. So rules that recover the caller are
+    // queued in `whole`, which is emptied before any rule is taken from `partial`.
     let (mut whole, mut partial) = (VecDeque::new(), VecDeque::new());
     for (index, instruction) in listing.instructions.iter().enumerate() {
         let successors = listing.successors(index, |next| is_entry[next]);
-        edges.extend(successors.inside.into_iter().flatten().map(|next| (next, index)));
+        edges.extend(successors.into_iter().flatten().map(|next| (next, index)));
+        let escapes = match instruction.flow {
+            Flow::Jump(target) | Flow::Branch(target) => listing.index_of(target).is_none(),
+            flow => flow.is_computed_jump(),
+        };
         match instruction.flow {
-            Flow::Return(register) => {
-                whole.push_back((index, at_exit(arch, Entry::Call, register)))
-            }
+            Flow::Return(pc) => whole.push_back((index, at_exit(arch, Entry::Call, pc))),
             Flow::TrapReturn => whole.push_back((index, at_exit(arch, Entry::Trap, TRAP_PC))),
-            _ if successors.escapes => partial.push_back((index, Rule::blank(Entry::Call))),
+            _ if escapes => partial.push_back((index, Rule::blank(Entry::Call))),
             _ => {}
         }
     }
@@ -60,32 +62,31 @@ pub fn rules(
 
 /// The rule just after a return, when every register is the caller's again.
 fn at_exit(arch: &Arch, entry: Entry, pc: Register) -> Rule {
-    Rule {
-        sp: Some(Value::register(arch.sp)),
-        pc: Some(Value::register(pc)),
-        fp: Some(Value::register(arch.fp)),
-        link: arch.link.filter(|_| entry == Entry::Trap).map(Value::register),
-        user_sp: (arch.user_stack != UserStack::Shared && entry == Entry::Trap)
-            .then_some(Value::register(USER_SP)),
-        spare: arch
-            .other_fp
-            .or(arch.other_link.filter(|_| entry == Entry::Trap))
-            .map(Value::register),
-        ..Rule::blank(entry)
+    let mut rule = Rule::blank(entry);
+    [rule.sp, rule.pc, rule.fp] = [arch.sp, pc, arch.fp].map(|it| Some(Value::register(it)));
+    rule.spare = arch.other_fp.map(Value::register);
+    if entry == Entry::Trap {
+        rule.link = arch.link.map(Value::register);
+        rule.spare = arch.spare().map(Value::register);
+        rule.user_sp = (arch.user_stack != UserStack::Shared).then_some(Value::register(USER_SP));
     }
+    rule
 }
 
 fn rewrite(rule: &mut Rule, change: impl Fn(Value) -> Option<Value>) {
-    for value in [
-        &mut rule.sp,
-        &mut rule.pc,
-        &mut rule.fp,
-        &mut rule.link,
-        &mut rule.user_sp,
-        &mut rule.spare,
-    ] {
+    for value in rule.values_mut() {
         *value = value.and_then(&change);
     }
+}
+
+/// Forgets the values for which `keep` is false.
+fn retain(rule: &mut Rule, keep: impl Fn(Value) -> bool) {
+    rewrite(rule, |value| keep(value).then_some(value));
+}
+
+/// Expresses the values that are based on `old` as based on `new + distance`.
+fn replace_base(rule: &mut Rule, old: Register, new: Register, distance: i32) {
+    rewrite(rule, |it| Some(if it.base == old { rebase(it, new, distance) } else { it }));
 }
 
 fn rebase(value: Value, base: Register, distance: i32) -> Value {
@@ -96,11 +97,7 @@ fn rebase(value: Value, base: Register, distance: i32) -> Value {
 fn undo(arch: &Arch, rule: &mut Rule, effect: Effect) {
     let plain_sp = |rule: &Rule| rule.sp.filter(|sp| sp.load.is_none());
     match effect {
-        Effect::Add { to, from, offset } => {
-            rewrite(rule, |value| {
-                Some(if value.base == to { rebase(value, from, offset) } else { value })
-            });
-        }
+        Effect::Add { to, from, offset } => replace_base(rule, to, from, offset),
         Effect::Load { to, base, offset } => {
             // A `Value` can express only one load. A slot that is addressed through a loaded stack
             // pointer would need two, so it is expressed from the rule's own `sp` instead.
@@ -119,20 +116,15 @@ fn undo(arch: &Arch, rule: &mut Rule, effect: Effect) {
                 _ => Some(value),
             });
             if let Some(sp) = plain_sp(rule) {
-                rewrite(rule, |v| {
-                    Some(if v.base == CALLER_SP { rebase(v, sp.base, sp.offset) } else { v })
-                });
+                replace_base(rule, CALLER_SP, sp.base, sp.offset);
             }
         }
-        // Only the stack is sure to be the same memory under both sets of tables.
+        // Only the stack is sure to be the same memory under the old and the new page tables.
         Effect::Clobber(PAGE_TABLES) => {
-            rewrite(rule, |value| {
-                Some(value)
-                    .filter(|it| it.load.is_none() || [arch.sp, CALLER_SP].contains(&it.base))
-            });
+            retain(rule, |it| it.load.is_none() || [arch.sp, CALLER_SP].contains(&it.base));
         }
         Effect::Set { to, .. } | Effect::AddScaled { to, .. } | Effect::Clobber(to) => {
-            rewrite(rule, |value| Some(value).filter(|value| value.base != to));
+            retain(rule, |value| value.base != to);
         }
     }
 }
@@ -143,23 +135,24 @@ fn undo(arch: &Arch, rule: &mut Rule, effect: Effect) {
 /// that the handler returns, which is how it switches tasks. The interrupted code's registers are
 /// then at `frame_argument`, in the same layout.
 fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_trap_pc: bool) {
-    let frame_argument = frame_argument.filter(|_| rule.entry == Entry::Trap);
+    let is_trap = rule.entry == Entry::Trap;
     rewrite(rule, |value| match value.base {
         CALLER_SP => Some(value),
         TRAP_PC => keeps_trap_pc.then_some(value),
         base if base == arch.sp || base == arch.fp || Some(base) == arch.other_fp => Some(value),
-        base if base == arch.result => Some(rebase(value, arch.sp, frame_argument?)),
+        base if base == arch.result && is_trap => Some(rebase(value, arch.sp, frame_argument?)),
         _ => None,
     });
 }
 
-/// If the first argument of the call at `index` points into the stack, its offset from the stack
-/// pointer.
+/// The first argument of the call at `index` as an offset from the stack pointer, if it is one.
 fn frame_argument(arch: &Arch, listing: &Listing, index: usize) -> Option<i32> {
-    const LOOK_BACK: usize = 8;
-    let effects = (index.saturating_sub(LOOK_BACK)..index).flat_map(|index| listing.effects(index));
+    const SEARCHED_INSTRUCTIONS: usize = 8;
+    let effects = (index.saturating_sub(SEARCHED_INSTRUCTIONS)..index)
+        .flat_map(|index| listing.effects(index));
     let Some(&argument) = arch.arguments.first() else {
-        let pushes_sp = matches!(listing.effects(index.checked_sub(1)?), [Effect::Store { from, .. }, _] if *from == arch.sp);
+        let before = listing.effects(index.checked_sub(1)?);
+        let pushes_sp = matches!(before, [Effect::Store { from, .. }, _] if *from == arch.sp);
         return pushes_sp.then_some(arch.word.into());
     };
     let matters =
@@ -170,12 +163,10 @@ fn frame_argument(arch: &Arch, listing: &Listing, index: usize) -> Option<i32> {
     }
 }
 
-/// Drops the values that cannot be read yet, and notes whether the rule leads to another stack.
+/// Drops the values that cannot be read yet, and records whether the rule leads to another stack.
 fn usable(arch: &Arch, mut rule: Rule) -> Rule {
     // What lies below the stack pointer has not been stored yet.
-    rewrite(&mut rule, |value| {
-        Some(value).filter(|v| v.load.is_none() || v.base != arch.sp || v.offset >= 0)
-    });
+    retain(&mut rule, |it| it.load.is_none() || it.base != arch.sp || it.offset >= 0);
     let is_off_stack =
         |value: Value| value.load.is_some() && value.base != arch.sp && value.base != CALLER_SP;
     let switches_stack = rule.sp.is_some_and(|sp| sp.load.is_some() || sp.base != arch.sp)

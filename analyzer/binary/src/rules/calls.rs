@@ -1,8 +1,9 @@
-//! How functions lead to each other: by calls, by tail calls, and through a compiler's helpers.
+//! Collects how functions lead to each other: by calls, by tail calls, and through helpers, which
+//! are code that a compiler shares between functions.
 
 use std::ops::Range;
 
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, ArchId};
 use qperf_format::code_map::{Callee, HelperUse};
 use qperf_format::rule::Register;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,46 +14,46 @@ use crate::decode::{Effect, Flow, Helpers, Listing};
 const MOST_TAIL_CALLS: usize = 16;
 
 #[derive(Default)]
-pub struct Calls {
+pub struct CallGraph {
     /// Every address that is called directly.
     pub targets: FxHashSet<u64>,
-    /// The link register of each helper that is called with another than the usual one.
+    /// The link register of each helper that is called with an unusual one, as RISC-V's `t0`.
     pub helper_links: FxHashMap<u64, Register>,
     /// The bytes of arguments that each function pops as it returns, if it does.
     pub popped_arguments: FxHashMap<u64, i32>,
-    /// Where the instructions start with which Arm code that was built with `-pg` pushes its link
-    /// register and calls the profiler, which pops it.
+    /// Arm code built with `-pg` pushes its link register and calls the profiler, which pops it.
+    /// These are the addresses of both instructions.
     pub profiling: FxHashSet<u64>,
     /// The return address and the target of each direct call that ends a function.
-    last: Vec<(u64, u64)>,
-    /// The starts of the functions that never go on to another.
+    final_calls: Vec<(u64, u64)>,
+    /// The starts of the functions that neither jump nor fall into another function.
     without_tail_calls: FxHashSet<u64>,
-    /// In a file that has helpers: each direct call with its target, and by the start of its
-    /// function, each direct jump out of that with its own.
-    all: Vec<(Range<u64>, u64)>,
+    /// If the file has helpers, the addresses and the target of each direct call.
+    direct_calls: Vec<(Range<u64>, u64)>,
+    /// Likewise the address and the target of each direct jump out of a function, by its start.
     jumps_out: FxHashMap<u64, Vec<(u64, u64)>>,
 }
 
 /// The ways out of one function.
 #[derive(Default)]
-pub struct Exits {
+pub struct WaysOut {
     pub may_return: bool,
     pub returns_from_trap: bool,
     pub uses_helper: bool,
 }
 
-impl Calls {
-    /// Notes the calls of the profiler in the listing from index `first` on.
+impl CallGraph {
+    /// Records a function's calls of the profiler.
     pub fn add_profiling(
         &mut self,
         arch: &Arch,
-        (listing, first): (&Listing, usize),
+        listing: &Listing,
         is_profiler: impl Fn(u64) -> bool,
     ) {
-        let Some(link) = arch.link.filter(|_| arch.instruction_set_bits != 0) else { return };
+        let (Some(link), ArchId::Arm | ArchId::CortexM) = (arch.link, arch.id) else { return };
         let push =
             [Effect::Store { from: link, base: arch.sp, offset: -4 }, Effect::bump(arch.sp, -4)];
-        for (pair, index) in listing.instructions[first..].windows(2).zip(first..) {
+        for (pair, index) in listing.instructions.windows(2).zip(0..) {
             if listing.effects(index) == push
                 && matches!(pair[1].flow, Flow::Call(Some(it)) if is_profiler(it))
             {
@@ -61,28 +62,27 @@ impl Calls {
         }
     }
 
-    /// Notes a function, whose instructions are those of the listing from index `first` on.
+    /// Records the calls and jumps of the function at these addresses.
     pub fn add(
         &mut self,
         arch: &Arch,
         helpers: &Helpers,
-        (listing, first): (&Listing, usize),
+        listing: &Listing,
         function: &Range<u64>,
-    ) -> Exits {
-        let (mut exits, mut may_leave) = (Exits::default(), false);
-        for (index, instruction) in listing.instructions.iter().enumerate().skip(first) {
-            let effects = listing.effects(index);
+    ) -> WaysOut {
+        let (mut exits, mut may_leave) = (WaysOut::default(), false);
+        for (instruction, effects) in listing.iter() {
             match instruction.flow {
                 Flow::Call(Some(target)) if target != instruction.end => {
-                    let link = arch.other_link.filter(|&it| effects.contains(&Effect::Clobber(it)));
-                    let link = link.filter(|_| effects.contains(&Effect::Clobber(arch.sp)));
+                    let clobbers = |register| effects.contains(&Effect::Clobber(register));
+                    let link = arch.other_link.filter(|&it| clobbers(it) && clobbers(arch.sp));
                     exits.uses_helper |= helpers.holds(target);
                     self.helper_links.extend(link.map(|link| (target, link)));
                     if link.is_none() || helpers.holds(target) {
                         self.targets.insert(target);
                     }
                     if !helpers.is_empty() {
-                        self.all.push((instruction.address..instruction.end, target));
+                        self.direct_calls.push((instruction.address..instruction.end, target));
                     }
                 }
                 Flow::Jump(target) | Flow::Branch(target) if !function.contains(&target) => {
@@ -105,25 +105,25 @@ impl Calls {
                 flow => may_leave |= flow.is_computed_jump(),
             }
         }
-        let last = listing.instructions[first..].last().map(|last| (last.flow, last.end));
+        let last = listing.instructions.last().map(|last| (last.flow, last.end));
         if let Some((Flow::Call(Some(target)), end)) = last {
-            self.last.push((end, target));
+            self.final_calls.push((end, target));
         }
         if !may_leave && !matches!(last, Some((Flow::Next | Flow::Branch(_), _))) {
             self.without_tail_calls.insert(function.start);
         }
-        Exits { may_return: exits.may_return || may_leave, ..exits }
+        WaysOut { may_return: exits.may_return || may_leave, ..exits }
     }
 
     pub fn last_calls(&self) -> Vec<(u64, Callee)> {
         let callee = |start| Callee { start, may_leave: !self.without_tail_calls.contains(&start) };
-        self.last.iter().map(|&(address, target)| (address, callee(target))).collect()
+        self.final_calls.iter().map(|&(address, target)| (address, callee(target))).collect()
     }
 
-    /// They are sorted.
+    /// Every way in which a helper runs under a call's return address, in sorted order.
     pub fn helper_uses(&self, helpers: &Helpers) -> Vec<HelperUse> {
         let mut uses = Vec::new();
-        for (call, target) in &self.all {
+        for (call, target) in &self.direct_calls {
             let is_call = helpers.holds(*target);
             let sites = if is_call {
                 vec![(call.start, *target)]
@@ -137,7 +137,7 @@ impl Calls {
         uses
     }
 
-    /// They are sorted.
+    /// The sorted addresses of the jumps from functions into helpers.
     pub fn helper_jumps(&self, helpers: &Helpers) -> Vec<u64> {
         let jumps = self.jumps_out.values().flatten();
         let to_helpers =
@@ -147,13 +147,13 @@ impl Calls {
         sites
     }
 
-    /// The jumps to helpers, with their targets, that a call of this function may end in. There are
-    /// none if two functions may then end in the same helper, as nothing would tell which did.
+    /// The jumps to helpers, with their targets, in which a call of this function may end. There
+    /// are none if two functions may then end in the same helper, as nothing would tell which did.
     fn jumps_to_helpers(&self, helpers: &Helpers, start: u64) -> Vec<(u64, u64)> {
         let (mut functions, mut found, mut next) = (vec![start], Vec::new(), 0);
-        while let Some(&function) = functions.get(next).filter(|_| next < MOST_TAIL_CALLS) {
+        while next < functions.len().min(MOST_TAIL_CALLS) {
             let earlier = found.len();
-            for &(site, target) in self.jumps_out.get(&function).into_iter().flatten() {
+            for &(site, target) in self.jumps_out.get(&functions[next]).into_iter().flatten() {
                 if found[..earlier].iter().any(|&(_, helper)| helper == target) {
                     return Vec::new();
                 } else if helpers.holds(target) {

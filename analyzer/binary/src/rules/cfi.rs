@@ -1,4 +1,5 @@
-//! Rules from `.eh_frame` and `.debug_frame`.
+//! Translates DWARF call frame information (CFI), from `.eh_frame` and `.debug_frame`, into unwind
+//! rules. In DWARF's words, the caller's stack pointer is the CFA.
 
 use std::ops::Range;
 
@@ -6,34 +7,30 @@ use addr2line::gimli::{
     self, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
     RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
 };
-use qperf_format::arch::{AARCH64, Arch};
+use qperf_format::arch::{Arch, ArchId};
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 
-use super::table::RuleTable;
+use super::table::{RuleTable, StatedRules};
 use crate::files::Binary;
 
-#[derive(Default)]
-pub struct Cfi {
-    pub table: RuleTable,
-    /// Where each described function starts and ends, which helps when symbols are stripped.
-    pub boundaries: Vec<u64>,
-}
-
 /// Reads the CFI of every function that the table `better` does not cover.
-pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> Cfi {
+pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> StatedRules {
     let arch = binary.arch();
-    let vendor = if *arch == AARCH64 { Vendor::AArch64 } else { Vendor::Default };
+    let vendor = match arch.id {
+        ArchId::Aarch64 => Vendor::AArch64,
+        ArchId::Riscv64 | ArchId::Riscv32 | ArchId::X86_64 | ArchId::I386 => Vendor::Default,
+        ArchId::Loongarch64 | ArchId::CortexM | ArchId::Arm => Vendor::Default,
+    };
     // A linker moves the entries of functions that it discarded to address zero.
     let is_wanted = |start| {
         map.section_at(start).is_some()
             && (start != 0 || map.function_start(0).is_some())
             && better.at(start).is_none()
     };
-    let mut cfi = Cfi::default();
-    for (address, content) in
-        [".eh_frame", ".init.eh_frame"].iter().filter_map(|it| binary.content(it))
-    {
+    let mut cfi = StatedRules::default();
+    for name in [".eh_frame", ".init.eh_frame"] {
+        let Some((address, content)) = binary.content(name) else { continue };
         let mut section = EhFrame::new(&content, LittleEndian);
         section.set_address_size(arch.word);
         section.set_vendor(vendor);
@@ -45,10 +42,10 @@ pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> Cfi {
         section.set_vendor(vendor);
         cfi.read(arch, &section, &BaseAddresses::default(), is_wanted);
     }
-    Cfi { table: cfi.table.finish(), ..cfi }
+    StatedRules { table: cfi.table.finish(), ..cfi }
 }
 
-impl Cfi {
+impl StatedRules {
     /// Reads one section. A damaged description is skipped, so that derived rules take its place.
     fn read<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
         &mut self,
@@ -66,48 +63,31 @@ impl Cfi {
             if !is_wanted(code_address(function.initial_address())) {
                 continue;
             }
-            self.boundaries
-                .extend([function.initial_address(), function.end_address()].map(code_address));
+            let ends = [function.initial_address(), function.end_address()];
+            self.boundaries.extend(ends.map(code_address));
             let Ok(mut rows) = function.rows(section, bases, &mut context) else { continue };
             while let Ok(Some(row)) = rows.next_row() {
+                let (start, end) = (row.start_address(), row.end_address());
                 if let CfaRule::Expression(expression) = row.cfa()
                     && let Ok(expression) = expression.get(section)
                 {
-                    self.add_stubs(
-                        arch,
-                        row.start_address()..row.end_address(),
-                        expression.0.slice(),
-                    );
+                    self.add_stubs(arch, start..end, expression.0.slice());
                 }
                 if let Some(rule) = rule(arch, row, function.cie().return_address_register()) {
-                    self.table.push(
-                        code_address(row.start_address()),
-                        code_address(row.end_address()),
-                        rule,
-                    );
+                    self.table.push(code_address(start), code_address(end), rule);
                 }
             }
         }
     }
 
-    /// A linker for x86 describes all of a program's stubs in one expression: each has 16 bytes,
-    /// and has pushed a word from some offset on.
+    /// A linker for x86 describes all PLT stubs in one CFA expression. Each stub has 16 bytes, and
+    /// has pushed a word from some offset on.
     fn add_stubs(&mut self, arch: &Arch, addresses: Range<u64>, expression: &[u8]) {
         const MOST_STUBS: usize = 1 << 16;
-        let &[
-            0x77 | 0x74,
-            8 | 4,
-            0x80 | 0x78,
-            0,
-            0x3f,
-            0x1a,
-            literal @ 0x30..0x40,
-            0x2a,
-            0x33 | 0x32,
-            0x24,
-            0x22,
-        ] = expression
-        else {
+        // The expression is `sp + word + (((ip & 15) >= literal) << log2(word))`.
+        let Some((sp_and_ip, rest)) = expression.split_first_chunk() else { return };
+        let [0x77 | 0x74, 8 | 4, 0x80 | 0x78, 0] = sp_and_ip else { return };
+        let &[0x3f, 0x1a, literal @ 0x30..0x40, 0x2a, 0x33 | 0x32, 0x24, 0x22] = rest else {
             return;
         };
         let word = i32::from(arch.word);
@@ -129,10 +109,8 @@ fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Registe
     if row.register(return_address) == Some(RegisterRule::Undefined) {
         return Some(Rule::blank(Entry::Root));
     }
-    let general = |register: gimli::Register| {
-        Register::try_from(register.0)
-            .ok()
-            .filter(|&number| usize::from(number) < arch.registers.len())
+    let general = |gimli::Register(number)| {
+        (usize::from(number) < arch.registers.len()).then_some(number as Register)
     };
     let &CfaRule::RegisterAndOffset { register, offset: frame_size } = row.cfa() else {
         return None;
@@ -140,8 +118,8 @@ fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Registe
     let base = general(register)?;
     let recover = |register| match row.register(register) {
         None | Some(RegisterRule::SameValue) => Some(Value::register(general(register)?)),
-        // Compilers often do not say when a register is popped. A slot below the stack pointer
-        // has been, so the value is back in its register.
+        // Compilers often do not say when a register is popped. A slot below the stack pointer has
+        // been popped, so the value is back in its register.
         Some(RegisterRule::Offset(offset))
             if base == arch.sp && frame_size.saturating_add(offset) < 0 =>
         {

@@ -1,25 +1,19 @@
-//! Derives rules from the instructions, and chooses for each between the two derivations.
+//! Derives unwind rules from the instructions, where call frame information (CFI) falls short.
 //!
-//! A called function is followed [`forward`] from its entry. A trap handler, and code that no
-//! entry leads to, is followed [`backward`] from its exits.
+//! A called function is followed [`forward`] from its entry. A trap handler, and code that no entry
+//! leads to, is followed [`backward`] from its exits.
 
 use qperf_format::rule::{Entry, Rule, Value};
 
-use super::survey::Survey;
+use super::analysis::CodeAnalysis;
 use super::table::RuleTable;
 use super::{backward, forward};
-use crate::files::{Binary, SymbolTable};
 
-pub fn rules(
-    binary: &Binary,
-    symbols: &SymbolTable,
-    survey: &Survey,
-    cfi: &RuleTable,
-) -> RuleTable {
-    let arch = binary.arch();
-    let (listing, call_targets) = (&survey.listing, &survey.calls.targets);
+pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
+    let CodeAnalysis { binary, symbols, listing, .. } = analysis;
+    let call_targets = &analysis.calls.targets;
     let address = |index: usize| listing.instructions[index].address;
-    let has_cfi = |index| cfi.at(address(index)).is_some() && !survey.is_naked(address(index));
+    let has_cfi = |index| cfi.at(address(index)).is_some() && !analysis.is_naked(address(index));
 
     // GCC's `.cold` pieces are typed as functions, but are jumped to with a frame already made.
     let functions =
@@ -30,19 +24,20 @@ pub fn rules(
             is_entry[index] = true;
         }
     }
-    let from_exit = backward::rules(arch, listing, &is_entry, !survey.trap_pc_is_shared);
+    let from_exit = backward::rules(binary.arch(), listing, &is_entry, !analysis.trap_pc_is_shared);
 
-    let is_helper = |index| survey.helpers.holds(address(index));
+    let is_helper = |index| analysis.helpers.holds(address(index));
     let mut rules = vec![None; is_entry.len()];
-    let boot = listing.index_of(binary.entry()).filter(|_| !call_targets.contains(&binary.entry()));
+    let is_boot_called = call_targets.contains(&binary.entry());
+    let boot = if is_boot_called { None } else { listing.index_of(binary.entry()) };
     for entry in (0..is_entry.len()).filter(|&index| is_entry[index] && Some(index) != boot) {
         let is_called = call_targets.contains(&address(entry));
         // A helper that is jumped to starts with the frame of the function that it serves.
         if is_helper(entry) && !is_called {
             continue;
         }
-        let from_entry = forward::rules(arch, survey, &is_entry, entry);
-        // Compiled code may end in a trap return without being a handler: it is starting a task.
+        let from_entry = forward::rules(analysis, &is_entry, entry);
+        // Compiled code that ends in a trap return may be starting a task, and is then no handler.
         let is_handler = !is_called
             && match from_exit[entry] {
                 Some(rule) if rule.entry == Entry::Trap => rule.pc.is_some() || !has_cfi(entry),
@@ -59,7 +54,7 @@ pub fn rules(
                     Some(Rule::blank(Entry::Call))
                 }
                 Some(rule) if has_cfi(index) => {
-                    Some(Rule { switches_stack: false, ..rule }).filter(|r| r.entry == Entry::Call)
+                    (rule.entry == Entry::Call).then_some(Rule { switches_stack: false, ..rule })
                 }
                 rule => rule,
             };
@@ -71,7 +66,7 @@ pub fn rules(
     }
     // Nothing called the code at the ELF's entry point.
     if let Some(boot) = boot.filter(|&boot| !has_cfi(boot)) {
-        for (index, _) in forward::rules(arch, survey, &is_entry, boot).rules {
+        for (index, _) in forward::rules(analysis, &is_entry, boot).rules {
             rules[index] = rules[index].or(Some(Rule::blank(Entry::Root)));
         }
     }
@@ -80,29 +75,24 @@ pub fn rules(
     for (index, instruction) in listing.instructions.iter().enumerate() {
         let fallback = || match from_exit[index] {
             _ if has_cfi(index) => None,
-            None if !is_helper(index) => Some(Rule::blank(Entry::Root)),
-            None => None,
-            Some(rule) => {
-                Some(rule).filter(|r| r.entry == Entry::Trap || r.sp.is_some() && r.pc.is_some())
-            }
+            None => (!is_helper(index)).then_some(Rule::blank(Entry::Root)),
+            Some(rule) if rule.entry == Entry::Trap || rule.sp.and(rule.pc).is_some() => Some(rule),
+            Some(_) => None,
         };
         // A rule that recovers nothing keeps the wrong CFI of a naked function from being used.
         let hiding_cfi =
-            || survey.is_naked(instruction.address).then_some(Rule::blank(Entry::Call));
+            || analysis.is_naked(instruction.address).then_some(Rule::blank(Entry::Call));
         if let Some(rule) = rules[index].or_else(fallback).or_else(hiding_cfi) {
-            table.push(
-                instruction.address,
-                instruction.end,
-                Rule { derived: !has_cfi(index), is_helper: is_helper(index), ..rule },
-            );
+            let rule = Rule { derived: !has_cfi(index), is_helper: is_helper(index), ..rule };
+            table.push(instruction.address, instruction.end, rule);
         }
     }
     table.finish()
 }
 
-/// What holds in a helper whichever of two functions it serves.
+/// The part of two rules that holds in a compiler helper, whichever of two functions it serves.
 fn common(one: Rule, other: Rule) -> Rule {
-    let same = |one: Option<Value>, other| one.filter(|_| one == other);
+    let same = |one: Option<Value>, other| if one == other { one } else { None };
     let (sp, pc, fp) = (same(one.sp, other.sp), same(one.pc, other.pc), same(one.fp, other.fp));
     Rule { sp, pc, fp, spare: same(one.spare, other.spare), ..one }
 }

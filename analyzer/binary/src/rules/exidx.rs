@@ -1,20 +1,20 @@
-//! Rules from `.ARM.exidx`, the exception tables of 32-bit Arm. An entry lists the steps that undo a
-//! prologue. That is right only in a function's body, so these rules give way to all others.
+//! Translates `.ARM.exidx`, the exception tables of 32-bit Arm, into unwind rules. An entry lists
+//! the steps that undo a prologue. That is right only in a function's body, so other rules win.
 
 use addr2line::gimli::{EndianSlice, LittleEndian, Reader};
 use qperf_format::arch::Arch;
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 
-use super::cfi::Cfi;
+use super::table::StatedRules;
 use crate::files::Binary;
 
 const CANNOT_UNWIND: u32 = 1;
 const IS_COMPACT: u32 = 1 << 31;
 const PC: Register = 15;
 
-pub fn rules(binary: &Binary, map: &CodeMap) -> Cfi {
-    let (arch, mut found) = (binary.arch(), Cfi::default());
+pub fn rules(binary: &Binary, map: &CodeMap) -> StatedRules {
+    let (arch, mut found) = (binary.arch(), StatedRules::default());
     let Some((address, section)) = binary.code.content(".ARM.exidx") else { return found };
     let words = section.as_chunks::<4>().0.as_chunks::<2>().0;
     let entries = words.iter().zip((address..).step_by(8)).map(|(words, at)| {
@@ -30,7 +30,7 @@ pub fn rules(binary: &Binary, map: &CodeMap) -> Cfi {
             found.table.push(*start, end, rule);
         }
     }
-    Cfi { table: found.table.finish(), ..found }
+    StatedRules { table: found.table.finish(), ..found }
 }
 
 /// A word's low 31 bits are a distance from its own address.
@@ -62,17 +62,17 @@ fn steps_of(binary: &Binary, address: u64, word: u32) -> Option<Vec<u8>> {
 
 fn rule(arch: &Arch, steps: &[u8]) -> Option<Rule> {
     let (mut steps, mut sp) = (EndianSlice::new(steps, LittleEndian), Value::register(arch.sp));
-    // For each register that is popped, where `sp` then pointed.
+    // `slots` has the value of `sp` at which each register is popped.
     let mut slots = [None; 16];
     while let Ok(step) = steps.read_u8() {
         let low = i32::from(step & 0xf);
         let (popped, skipped) = match step {
             0x00..0x40 => (0, 4 * i32::from(step) + 4),
             0x40..0x80 => (0, -4 * i32::from(step & 0x3f) - 4),
-            0x80..0x90 => (
-                Some(low << 12 | i32::from(steps.read_u8().ok()?) << 4).filter(|&it| it != 0)?,
-                0,
-            ),
+            0x80..0x90 => match low << 12 | i32::from(steps.read_u8().ok()?) << 4 {
+                0 => return None,
+                mask => (mask, 0),
+            },
             0x90..0x9d => {
                 sp = Value::register(step & 0xf);
                 continue;

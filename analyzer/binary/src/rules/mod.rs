@@ -1,9 +1,10 @@
-//! Flattens everything that says how to unwind an ELF's code into the plugin's code map.
+//! Builds the plugin's code map, which has an unwind rule for every address of an ELF's code.
 //!
-//! In order of trust: Linux's ORC tables, DWARF call frame information (CFI), and rules derived
-//! from the instructions. The last also replace CFI that contradicts the code. Arm's
-//! exception tables fill what is left.
+//! The sources of rules are, in order of trust: Linux's ORC tables, DWARF call frame information
+//! (CFI), and derivation from the instructions. Derived rules also replace CFI that contradicts the
+//! code. Arm's exception tables fill what is left.
 
+mod analysis;
 mod backward;
 mod calls;
 mod cfi;
@@ -13,7 +14,6 @@ mod forward;
 mod map;
 mod orc;
 mod state;
-mod survey;
 mod table;
 mod traps;
 

@@ -1,5 +1,5 @@
-//! Rules from the ORC tables of x86-64 Linux. They come from the final instructions, so unlike
-//! CFI they are right for assembly too, also where it switches stacks inside a C function.
+//! Translates the ORC tables of x86-64 Linux into unwind rules. ORC is made from the final
+//! instructions, so unlike DWARF it is right for assembly too, even where that switches stacks.
 
 use qperf_format::arch::X86_64;
 use qperf_format::code_map::CodeMap;
@@ -8,7 +8,7 @@ use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 use super::table::RuleTable;
 use crate::files::{Binary, SymbolTable};
 
-/// What a frame can be based on.
+/// What an ORC entry's `sp_reg` or `bp_reg` says that an offset counts from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Base {
     Undefined,
@@ -35,16 +35,16 @@ const NUMBERINGS: [[Base; 11]; 2] = {
     ]
 };
 
-/// Nothing in a kernel tells its layout for sure, as distributions take these changes back into
-/// older versions one by one.
+/// A version of `orc_entry`. Nothing in a kernel tells which it has, as distributions backport the
+/// changes one by one, so each layout is tried against the code.
 #[derive(Clone, Copy)]
 struct Layout {
     bases: &'static [Base; 11],
-    /// Linux 6.4 made two kinds of what were flags.
+    /// Since Linux 6.4, "undefined" and "end of stack" are kinds of entry, and not flags.
     has_five_kinds: bool,
 }
 
-/// How many functions a layout is checked on, and how many in ten must bear it out.
+/// How many functions a layout is checked on, and how many in ten must confirm it.
 const CHECKED_FUNCTIONS: usize = 2000;
 const LEAST_TENTHS: usize = 8;
 
@@ -55,7 +55,7 @@ const IP_TO_SP: i32 = 24;
 
 /// What kind of frame an ORC entry describes.
 #[derive(Clone, Copy)]
-enum Kind {
+enum FrameKind {
     Undefined,
     EndOfStack,
     Call,
@@ -82,11 +82,10 @@ pub fn rules(binary: &Binary, map: &CodeMap, symbols: &SymbolTable) -> RuleTable
     let starts =
         places.zip(starts).map(|(at, &it)| at.wrapping_add_signed(i32::from_le_bytes(it).into()));
     let mut sorted = Vec::from_iter(starts.zip(entries));
-    // An entry of zeros only closes a section, and gives way to a real one.
+    // An entry of zeros only closes a section, and gives way to a real entry at its address.
     sorted.sort_by_key(|&(start, entry)| (start, entry[4..] != [0, 0]));
-    let mut layouts = NUMBERINGS
-        .iter()
-        .flat_map(|bases| [true, false].map(|has_five_kinds| Layout { bases, has_five_kinds }));
+    let with = |bases| [true, false].map(|has_five_kinds| Layout { bases, has_five_kinds });
+    let mut layouts = NUMBERINGS.iter().flat_map(with);
     let Some(layout) = layouts.find(|&layout| fits_the_code(layout, &sorted, map, symbols)) else {
         return table;
     };
@@ -100,7 +99,7 @@ pub fn rules(binary: &Binary, map: &CodeMap, symbols: &SymbolTable) -> RuleTable
     table.finish()
 }
 
-/// Whether nearly all functions start without a frame, and grow it with each register that they push.
+/// Whether, under this layout, nearly all functions start without a frame and grow it by a push.
 fn fits_the_code(layout: Layout, sorted: &Entries, map: &CodeMap, symbols: &SymbolTable) -> bool {
     let entry_at = |address| {
         let after = sorted.partition_point(|&(start, _)| start <= address);
@@ -125,7 +124,7 @@ fn fits_the_code(layout: Layout, sorted: &Entries, map: &CodeMap, symbols: &Symb
 
 /// Translates one `orc_entry`.
 fn rule(entry: &[u8; 6], layout: Layout) -> Option<Rule> {
-    use Kind::{Call, EndOfStack, ProcessorFrame, Registers, Undefined};
+    use FrameKind::{Call, EndOfStack, ProcessorFrame, Registers, Undefined};
     let offset = |at: usize| i32::from(i16::from_le_bytes([entry[at], entry[at + 1]]));
     let base = |number: u8| layout.bases.get(usize::from(number)).copied();
     let (sp_offset, bp_offset, sp_base) = (offset(0), offset(2), base(entry[4] & 0xf)?);
@@ -145,10 +144,9 @@ fn rule(entry: &[u8; 6], layout: Layout) -> Option<Rule> {
         Base::Register(register) => Some(Value::register(register)),
         Base::Undefined | Base::PreviousSp => None,
     };
-    let in_frame = |offset| {
-        frame
-            .filter(|frame| frame.load.is_none())
-            .map(|frame| Value::stored_at(frame.base, frame.offset + offset))
+    let in_frame = |offset| match frame? {
+        Value { base, offset: start, load: None } => Some(Value::stored_at(base, start + offset)),
+        _ => None,
     };
     let trap = |ip, fp| Rule {
         sp: in_frame(ip + IP_TO_SP),

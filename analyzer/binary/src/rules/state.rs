@@ -1,4 +1,5 @@
-//! What is known of a function's registers and frame at one instruction.
+//! What is known of a function's registers and stack frame at one instruction, while its code is
+//! followed from the entry to derive unwind rules.
 
 use qperf_format::arch::Arch;
 use qperf_format::rule::{CALLER_SP, Entry, REGISTERS, Register, Rule, Value};
@@ -10,7 +11,7 @@ use crate::decode::Effect;
 enum Content {
     Unknown,
     Constant(i32),
-    /// The caller's stack pointer plus this.
+    /// The caller's stack pointer plus this offset.
     Stack(i32),
     ReturnAddress,
     CallerFp,
@@ -19,7 +20,7 @@ enum Content {
 
 /// What is known just before an instruction, on every path that leads to it.
 #[derive(Clone, PartialEq, Eq)]
-pub struct State {
+pub struct FrameState {
     registers: [Content; REGISTERS],
     /// Where each of [`SAVED`] is on the stack, as an offset from the caller's stack pointer.
     slots: [Option<i32>; SAVED.len()],
@@ -31,7 +32,7 @@ fn frame_bases(arch: &Arch) -> impl Iterator<Item = Register> {
     [arch.sp, arch.fp].into_iter().chain(arch.other_fp)
 }
 
-impl State {
+impl FrameState {
     /// `link` has the return address, unless the call pushed it.
     pub fn at_entry(arch: &Arch, link: Option<Register>) -> Self {
         let mut state = Self { registers: [Content::Unknown; _], slots: [None; _] };
@@ -112,7 +113,7 @@ impl State {
             }
         }
         for (mine, theirs) in self.slots.iter_mut().zip(other.slots) {
-            *mine = mine.filter(|_| *mine == theirs);
+            mine.take_if(|slot| Some(*slot) != theirs);
         }
         *self != before
     }

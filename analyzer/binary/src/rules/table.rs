@@ -1,4 +1,4 @@
-//! Unwind rules by address, and how the rules of several sources combine.
+//! A table of unwind rules by address, which can be laid over the table from another source.
 
 use std::ops::Range;
 
@@ -16,11 +16,19 @@ struct Extent {
     rule: u32,
 }
 
-/// The rules from one source. Once finished, its extents are sorted and do not overlap.
+/// The rules from one source. After `finish`, the extents are sorted and do not overlap.
 #[derive(Default)]
 pub struct RuleTable {
     extents: Vec<Extent>,
     rules: IndexSet<Rule, FxBuildHasher>,
+}
+
+/// The rules that a toolchain has stated in a section of the file.
+#[derive(Default)]
+pub struct StatedRules {
+    pub table: RuleTable,
+    /// Where each described function starts and ends, which helps when symbols are stripped.
+    pub boundaries: Vec<u64>,
 }
 
 impl RuleTable {
@@ -33,7 +41,7 @@ impl RuleTable {
         }
     }
 
-    /// Sorts what was pushed. Where two extents overlap, the one that starts first wins.
+    /// Sorts the extents. Where two overlap, the extent that starts first wins.
     pub fn finish(mut self) -> Self {
         self.extents.sort_by_key(|extent| extent.start);
         let mut covered = 0;

@@ -8,16 +8,15 @@ use addr2line::gimli::{
 };
 use rustc_hash::FxHashMap;
 
-use super::dwarf::{DebugInfo, split_file};
-use super::split::{Slice, SplitFile};
+use super::dwarf::{DebugInfo, Slice};
+use super::split::{SplitFile, split_file};
 use crate::files::Binary;
 
 /// An entry leads to its name through at most this many others, unless the DWARF is broken.
 const LONGEST_CHAIN: usize = 16;
 
-/// For each function that was inlined anywhere, by its mangled name, the addresses of its copies.
-/// They are left empty unless `is_wanted`, which is asked once for each name. A broken unit gives
-/// what precedes its flaw.
+/// The mangled name of each function that was inlined anywhere, with the addresses of its copies if
+/// the name `is_wanted`, which is asked once a name. A broken unit gives what precedes its flaw.
 pub fn inlined_copies(
     binary: &Binary,
     mut is_wanted: impl FnMut(&str) -> bool,
@@ -26,17 +25,16 @@ pub fn inlined_copies(
     let split = split.as_ref().map(SplitFile::sections).unwrap_or_default();
     let mut copies = Copies::default();
     for dwarf in info.batches() {
-        let mut headers = dwarf.units();
-        let headers: Vec<_> = std::iter::from_fn(|| headers.next().ok()?).collect();
-        let mut names = Names { dwarf: &dwarf, headers: &headers, known: FxHashMap::default() };
+        let headers = Vec::from_iter(dwarf.units().map_while(Result::ok));
+        let mut names = OriginNames::new(&dwarf, &headers);
         for unit in headers.iter().filter_map(|&header| dwarf.unit(header).ok()) {
-            let _ = match unit.dwo_id.and_then(|id| split.unit(id, &dwarf)) {
-                Some((dwarf, mut full)) => {
-                    full.copy_relocated_attributes(&unit);
-                    let mut names =
-                        Names { dwarf: &dwarf, headers: &[], known: FxHashMap::default() };
-                    add_copies(&mut copies, &mut names, &full, &mut is_wanted)
-                }
+            let _ = match split.full_unit(&unit, &dwarf) {
+                Some((dwarf, full)) => add_copies(
+                    &mut copies,
+                    &mut OriginNames::new(&dwarf, &[]),
+                    &full,
+                    &mut is_wanted,
+                ),
                 None => add_copies(&mut copies, &mut names, &unit, &mut is_wanted),
             };
         }
@@ -49,51 +47,38 @@ pub fn inlined_copies(
 
 type Copies<'a> = FxHashMap<&'a [u8], Option<Vec<Range<u64>>>>;
 
+/// Adds a unit's inlined copies. Most entries are types, whose attributes are only skipped.
 fn add_copies<'a>(
     copies: &mut Copies<'a>,
-    names: &mut Names<'a, '_>,
+    names: &mut OriginNames<'a, '_>,
     unit: &Unit<Slice<'a>>,
     is_wanted: &mut impl FnMut(&str) -> bool,
 ) -> gimli::Result<()> {
     let dwarf = names.dwarf;
-    each_copy(dwarf, unit, |copy| {
-        let Some(name) = names.of_copy(unit, copy) else { return Ok(()) };
-        let ask = || is_wanted(&String::from_utf8_lossy(name)).then(Vec::new);
-        if let Some(found) = copies.entry(name).or_insert_with(ask) {
-            let mut ranges = dwarf.die_ranges(unit, copy)?;
-            while let Some(range) = ranges.next()? {
-                found.push(range.begin..range.end);
-            }
-        }
-        Ok(())
-    })
-}
-
-/// Visits the unit's inlined copies. Most entries are types, whose attributes are only skipped.
-fn each_copy<'a>(
-    dwarf: &Dwarf<Slice<'a>>,
-    unit: &Unit<Slice<'a>>,
-    mut visit: impl FnMut(&DebuggingInformationEntry<Slice<'a>>) -> gimli::Result<()>,
-) -> gimli::Result<()> {
     let (mut entries, mut entry) = (unit.entries_raw(None)?, DebuggingInformationEntry::null());
     let mut is_discarded = false;
     while !entries.is_empty() {
         let Some(kind) = entries.read_abbreviation()? else { continue };
-        let has_address = || kind.attributes().iter().any(|it| it.name() == gimli::DW_AT_low_pc);
+        let has = |name| kind.attributes().iter().any(|it| it.name() == name);
         match kind.tag() {
             gimli::DW_TAG_inlined_subroutine if !is_discarded => {
                 entries.read_attributes(kind.attributes(), &mut entry.attrs)?;
-                visit(&entry)?;
+                let Some(name) = names.of_copy(unit, &entry) else { continue };
+                let ask = || is_wanted(&String::from_utf8_lossy(name)).then(Vec::new);
+                let Some(found) = copies.entry(name).or_insert_with(ask) else { continue };
+                for range in dwarf.die_ranges(unit, &entry)? {
+                    found.push(range.map(|it| it.begin..it.end)?);
+                }
             }
             // A linker leaves a function that it discarded at address zero, on top of real code.
-            gimli::DW_TAG_subprogram if has_address() => {
+            gimli::DW_TAG_subprogram if has(gimli::DW_AT_low_pc) => {
                 entries.read_attributes(kind.attributes(), &mut entry.attrs)?;
                 let start = entry.attr_value(gimli::DW_AT_low_pc);
                 is_discarded =
                     start.map_or(Ok(None), |it| dwarf.attr_address(unit, it))? == Some(0);
             }
             tag => {
-                is_discarded &= tag != gimli::DW_TAG_subprogram || !has_ranges(kind);
+                is_discarded &= tag != gimli::DW_TAG_subprogram || !has(gimli::DW_AT_ranges);
                 entries.skip_attributes(kind.attributes())?;
             }
         }
@@ -101,19 +86,19 @@ fn each_copy<'a>(
     Ok(())
 }
 
-fn has_ranges(kind: &gimli::Abbreviation) -> bool {
-    kind.attributes().iter().any(|attribute| attribute.name() == gimli::DW_AT_ranges)
-}
-
-/// Names functions as the symbolizer does: by the linkage name if there is one.
-struct Names<'a, 'b> {
+/// Finds the name of an inlined copy's function: the linkage name if there is one.
+struct OriginNames<'a, 'b> {
     dwarf: &'b Dwarf<Slice<'a>>,
     headers: &'b [UnitHeader<Slice<'a>>],
     /// The units that others refer to, by their index in `headers`.
     known: FxHashMap<usize, Unit<Slice<'a>>>,
 }
 
-impl<'a> Names<'a, '_> {
+impl<'a, 'b> OriginNames<'a, 'b> {
+    fn new(dwarf: &'b Dwarf<Slice<'a>>, headers: &'b [UnitHeader<Slice<'a>>]) -> Self {
+        Self { dwarf, headers, known: FxHashMap::default() }
+    }
+
     fn of_copy(
         &mut self,
         home: &Unit<Slice<'a>>,
@@ -144,7 +129,7 @@ impl<'a> Names<'a, '_> {
         None
     }
 
-    /// Gives the index of the unit that holds this offset of `.debug_info`, and the offset in it.
+    /// The index of the unit that holds this offset of `.debug_info`, and the offset in that unit.
     fn open_unit_at(&mut self, offset: usize) -> Option<(usize, UnitOffset)> {
         let index = self.headers.partition_point(|it| it.offset().0 <= offset).checked_sub(1)?;
         let header = self.headers[index];

@@ -9,11 +9,10 @@ mod split;
 mod symbolizer;
 
 pub use demangle::{demangle, split_outside_brackets};
-pub(crate) use dwarf::DebugInfo;
-pub use dwarf::split_file;
+pub(crate) use dwarf::{DebugInfo, Slice, units};
 pub use inlined::inlined_copies;
 pub use parameters::has_parameters;
 pub use sources::source_files;
-pub use split::SplitFile;
-pub(crate) use split::{Slice, SplitSections};
+pub(crate) use split::SplitSections;
+pub use split::{SplitFile, split_file};
 pub use symbolizer::{DwarfFaults, SourceFrame, symbolize};

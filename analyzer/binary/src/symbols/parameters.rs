@@ -1,21 +1,17 @@
-//! Whether a function takes any argument, as its DWARF says.
+//! Tells from DWARF whether a function takes any argument.
 
 use addr2line::gimli::{self, Dwarf, Unit};
 
-use super::dwarf::DebugInfo;
-use super::split::Slice;
+use super::dwarf::{DebugInfo, Slice, units};
 use crate::files::Binary;
 
-/// `None` if nothing describes the function that starts here, or only an assembler does.
+/// This is `None` if no DWARF describes the function at `entry`, or the DWARF lists no parameters.
 pub fn has_parameters(binary: &Binary, entry: u64) -> Option<bool> {
     let info = DebugInfo::unchecked(binary);
     let dwarf = info.dwarf();
-    let mut headers = dwarf.units();
-    let units = std::iter::from_fn(|| headers.next().ok()?).filter_map(|it| dwarf.unit(it).ok());
-    let mut covering = units.filter(|unit| {
-        dwarf.unit_ranges(unit).is_ok_and(|mut ranges| {
-            std::iter::from_fn(|| ranges.next().ok()?).any(|it| (it.begin..it.end).contains(&entry))
-        })
+    let mut covering = units(&dwarf).filter(|unit| {
+        let ranges = dwarf.unit_ranges(unit).into_iter().flatten();
+        ranges.map_while(Result::ok).any(|it| (it.begin..it.end).contains(&entry))
     });
     covering.find_map(|unit| in_unit(&dwarf, &unit, entry))
 }
@@ -24,14 +20,15 @@ fn in_unit<'a>(dwarf: &Dwarf<Slice<'a>>, unit: &Unit<Slice<'a>>, entry: u64) -> 
     let mut entries = unit.entries();
     let function = loop {
         let found = entries.next_dfs().ok()??;
+        // Bit 0 of an address only marks Thumb code.
         if found.tag() == gimli::DW_TAG_subprogram
-            && let Ok(mut ranges) = dwarf.die_ranges(unit, found)
-            && std::iter::from_fn(|| ranges.next().ok()?).any(|it| it.begin & !1 == entry & !1)
+            && let Ok(ranges) = dwarf.die_ranges(unit, found)
+            && ranges.map_while(Result::ok).any(|it| it.begin & !1 == entry & !1)
         {
-            break found.clone();
+            break found.offset();
         }
     };
-    let mut tree = unit.entries_tree(Some(function.offset())).ok()?;
+    let mut tree = unit.entries_tree(Some(function)).ok()?;
     let mut children = tree.root().ok()?.children();
     while let Some(child) = children.next().ok()? {
         if child.entry().tag() == gimli::DW_TAG_formal_parameter {

@@ -5,17 +5,16 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::dwarf::DebugInfo;
+use super::dwarf::{DebugInfo, units};
 use crate::files::Binary;
 
-/// Every file in the line tables of its DWARF, headers included. A broken unit gives none.
+/// Every file in the DWARF's line tables, headers included. A broken unit is skipped.
 pub fn source_files(binary: &Binary) -> BTreeSet<PathBuf> {
     let info = DebugInfo::unchecked(binary);
     let dwarf = info.dwarf();
     // Each header is in thousands of a kernel's units, so its path is put together only once.
-    let (mut headers, mut parts) = (dwarf.units(), HashSet::new());
-    while let Ok(Some(header)) = headers.next() {
-        let Ok(unit) = dwarf.unit(header) else { continue };
+    let mut parts = HashSet::new();
+    for unit in units(&dwarf) {
         let Some(table) = unit.line_program.as_ref().map(|it| it.header()) else { continue };
         let text = |value| dwarf.attr_string(&unit, value).ok();
         for file in table.file_names() {

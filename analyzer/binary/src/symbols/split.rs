@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use addr2line::gimli::{self, Dwarf, DwarfPackage, DwoId, LittleEndian, SectionId, Unit};
 use rustc_hash::FxHashMap;
 
-use crate::files::{Binary, Draft, ET_CONVERTED, ElfFile, Part};
+use super::dwarf::{DebugInfo, Slice, units};
+use crate::files::{Binary, ET_CONVERTED, ElfBuilder, ElfFile, NewSection};
 
-pub type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
+type SplitUnit<'a> = (Dwarf<Slice<'a>>, Unit<Slice<'a>>);
 
-/// A `.dwp` package, or a bundle in which each section's name starts with the id of its unit.
+/// A `.dwp` package, or qperf's bundle of `.dwo` files, whose section names start with a unit's id.
 pub struct SplitFile(ElfFile);
 
 impl SplitFile {
-    /// Where the package of the ELF at `path` is.
+    /// The path of the `.dwp` package for the ELF at `path`.
     pub fn path_beside(path: &Path) -> PathBuf {
         let mut name = path.as_os_str().to_owned();
         name.push(".dwp");
@@ -26,41 +27,44 @@ impl SplitFile {
     }
 
     /// The package beside the binary, or a bundle of those `.dwo` files that are still there.
-    pub(super) fn find(binary: &Binary, dwarf: &Dwarf<Slice>) -> Option<Self> {
-        let places = binary.debug_path().into_iter().chain([binary.path()]);
-        if let Some(package) = places.map(Self::path_beside).find_map(|it| ElfFile::open(&it).ok())
-        {
+    fn find(binary: &Binary, dwarf: &Dwarf<Slice>) -> Option<Self> {
+        let mut packages =
+            binary.debug_path().into_iter().chain([binary.path()]).map(Self::path_beside);
+        if let Some(package) = packages.find_map(|path| ElfFile::open(&path).ok()) {
             return Some(Self(package));
         }
-        let (mut bundle, mut headers) = (Draft::new(binary.arch(), ET_CONVERTED), dwarf.units());
-        while let Ok(Some(header)) = headers.next() {
-            let unit = dwarf.unit(header).ok();
-            let Some((id, file)) = unit.and_then(|it| it.dwo_id.zip(open_dwo(binary, dwarf, &it)))
-            else {
+        let mut bundle = ElfBuilder::new(binary.arch(), ET_CONVERTED);
+        for unit in units(dwarf) {
+            let Some((id, file)) = unit.dwo_id.zip(open_dwo(binary, dwarf, &unit)) else {
                 continue;
             };
             for section in file.sections.iter().filter(|it| file.name_of(it).ends_with(b".dwo")) {
                 let name = [prefix(id).as_bytes(), file.name_of(section)].concat();
                 let content = file.content_of(section).unwrap_or_default().into_owned();
-                bundle.parts.push(Part::new(name, 0, 0, content.into()));
+                bundle.sections.push(NewSection::new(name, 0, 0, content.into()));
             }
         }
-        (!bundle.parts.is_empty()).then(|| bundle.finish(binary.path()).ok().map(Self))?
+        (!bundle.sections.is_empty()).then(|| bundle.finish(binary.path()).ok().map(Self))?
     }
 
     pub(crate) fn sections(&self) -> SplitSections<'_> {
-        let sections = self.0.sections.iter();
-        SplitSections(
-            sections.filter_map(|it| Some((self.0.name_of(it), self.0.content_of(it)?))).collect(),
-        )
+        let named = |section| Some((self.0.name_of(section), self.0.content_of(section)?));
+        SplitSections(self.0.sections.iter().filter_map(named).collect())
     }
+}
+
+/// The binary's split DWARF as one file, if it has any.
+pub fn split_file(binary: &Binary) -> Option<SplitFile> {
+    // Every split unit keeps its addresses in `.debug_addr`.
+    binary.content(SectionId::DebugAddr.name())?;
+    SplitFile::find(binary, &DebugInfo::unchecked(binary).dwarf())
 }
 
 fn prefix(id: DwoId) -> String {
     format!("{:016x}", id.0)
 }
 
-/// It is where it was compiled, unless it has moved along with the binary.
+/// Opens a unit's `.dwo` file where it was compiled, or else beside the binary.
 fn open_dwo(binary: &Binary, dwarf: &Dwarf<Slice>, unit: &Unit<Slice>) -> Option<ElfFile> {
     let name = dwarf.attr_string(unit, unit.dwo_name().ok()??).ok()?.to_string_lossy().into_owned();
     let compiled_in = unit.comp_dir.map(|it| it.to_string_lossy().into_owned()).unwrap_or_default();
@@ -77,15 +81,11 @@ fn open_dwo(binary: &Binary, dwarf: &Dwarf<Slice>, unit: &Unit<Slice>) -> Option
 pub struct SplitSections<'a>(FxHashMap<&'a [u8], Cow<'a, [u8]>>);
 
 impl SplitSections<'_> {
-    /// The DWARF with the unit of this id, and that unit. One from another build has another id.
-    pub fn unit<'b>(
-        &'b self,
-        id: DwoId,
-        parent: &Dwarf<Slice<'b>>,
-    ) -> Option<(Dwarf<Slice<'b>>, Unit<Slice<'b>>)> {
+    /// The split unit with this id, and the DWARF that holds it. A rebuilt unit has another id.
+    pub fn unit<'b>(&'b self, id: DwoId, parent: &Dwarf<Slice<'b>>) -> Option<SplitUnit<'b>> {
         let section = |prefix: &str, section: SectionId| {
             let name = format!("{prefix}{}", section.dwo_name().unwrap_or_default());
-            let content = self.0.get(name.as_bytes()).filter(|_| name != prefix);
+            let content = if name == prefix { None } else { self.0.get(name.as_bytes()) };
             Ok::<_, gimli::Error>(Slice::new(content.map_or(&[], |it| it), LittleEndian))
         };
         let dwarf = if self.0.contains_key(&b".debug_cu_index"[..]) {
@@ -96,8 +96,18 @@ impl SplitSections<'_> {
             dwarf.make_dwo(parent);
             dwarf
         };
-        let unit =
-            dwarf.unit(dwarf.units().next().ok()??).ok().filter(|it| it.dwo_id == Some(id))?;
-        Some((dwarf, unit))
+        let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+        (unit.dwo_id == Some(id)).then_some((dwarf, unit))
+    }
+
+    /// The split unit that a skeleton unit stands for, with the skeleton's base addresses.
+    pub fn full_unit<'b>(
+        &'b self,
+        skeleton: &Unit<Slice<'b>>,
+        parent: &Dwarf<Slice<'b>>,
+    ) -> Option<SplitUnit<'b>> {
+        let (dwarf, mut full) = self.unit(skeleton.dwo_id?, parent)?;
+        full.copy_relocated_attributes(skeleton);
+        Some((dwarf, full))
     }
 }

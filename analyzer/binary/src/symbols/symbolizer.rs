@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, gimli};
 
-use super::dwarf::{DebugInfo, split_file};
-use super::split::{Slice, SplitFile, SplitSections};
+use super::dwarf::{DebugInfo, Slice};
+use super::split::{SplitFile, SplitSections, split_file};
 use crate::files::{Binary, Symbol};
 
 /// A linker leaves the debug information of functions that it discarded at address zero, where
@@ -29,8 +29,8 @@ pub struct DwarfFaults {
     pub lacks_split_lengths: bool,
 }
 
-/// Calls `each` with every address's tag, its frames (outermost first, none if it has no name), and
-/// the symbol that covers it. Returns what was wrong with the DWARF.
+/// Calls `each` with every address's tag, frames and covering symbol. The frames come outermost
+/// first, and an address without a name has none. Returns what was wrong with the DWARF.
 pub fn symbolize<T>(
     binary: &Binary,
     addresses: Vec<(u64, T)>,
@@ -38,7 +38,7 @@ pub fn symbolize<T>(
 ) -> DwarfFaults {
     let (symbols, info, split) = (binary.symbols(), DebugInfo::load(binary), split_file(binary));
     let split = split.as_ref().map(SplitFile::sections).unwrap_or_default();
-    let mut faults = DwarfFaults { is_damaged: info.is_damaged, ..DwarfFaults::default() };
+    let mut faults = DwarfFaults { is_damaged: info.is_damaged(), ..DwarfFaults::default() };
     let mut described = vec![Vec::new(); addresses.len()];
     for context in info.batches().map(Context::from_dwarf) {
         let Ok(context) = context.inspect_err(|_| faults.is_damaged = true) else { continue };
@@ -100,8 +100,8 @@ fn lacks_lengths(unit: &gimli::Unit<Slice>) -> bool {
     lengths.next() == Some(0) && lengths.all(|length| length == 0)
 }
 
-/// Names the outermost frame after the symbol, because DWARF may have a short name or none. Where
-/// the symbol has several names, the one that DWARF uses is taken.
+/// Names the outermost frame after the symbol, because DWARF may have a short name or none. Of a
+/// symbol's several names, this takes the name that DWARF uses.
 fn name_outermost(frames: &mut Vec<SourceFrame>, symbol: &Symbol) {
     let described = frames.first().map_or("", |frame| &frame.name);
     let stem = described.split(['<', '{']).next().unwrap_or_default();

@@ -4,7 +4,7 @@ use qperf_ci::Target::{Arm, CortexM};
 
 use crate::annotated::check;
 
-/// The tables name these, though nothing here runs them.
+/// The personality routines that the tables refer to, though nothing here runs them.
 const ROUTINES: &str = "
     .globl __aeabi_unwind_cpp_pr0, __aeabi_unwind_cpp_pr1, routine
     __aeabi_unwind_cpp_pr0 = 0; __aeabi_unwind_cpp_pr1 = 0; routine = 0

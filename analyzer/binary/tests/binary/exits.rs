@@ -6,7 +6,7 @@ use qperf_format::timing::Reentry;
 
 use crate::assemble::{START, assemble};
 
-/// The first is `f` and the second `g`.
+/// Assembly for two functions, `f` and `g`, with these bodies.
 fn source([f, g]: [&str; 2]) -> String {
     format!(
         ".type f, %function \n f: {f} \n .size f, . - f \n .type g, %function \n g: {g} \n .size g, . - g"

@@ -1,5 +1,6 @@
 //! Tests of the crate on executables that real tools made. None of them needs QEMU.
 
+mod analysis;
 mod annotated;
 mod assemble;
 mod backward;
@@ -10,4 +11,3 @@ mod exidx;
 mod exits;
 mod forward;
 mod orc;
-mod survey;

@@ -12,17 +12,17 @@ pub enum Cause {
     Breakpoint,
     TimerInterrupt,
     SoftwareInterrupt,
-    /// Only the interrupt controller knows whose it is.
+    /// A device's interrupt. Only the interrupt controller knows which device raised it.
     ExternalInterrupt,
-    /// Several causes share the vector, and QEMU does not show which it was.
+    /// Several causes share one trap handler, and QEMU does not show which occurred.
     Unknown,
-    /// Any other, by the architecture's number for it.
+    /// Any other interrupt or exception, by the architecture's number for it.
     Interrupt(u16),
     Exception(u16),
 }
 
 impl Cause {
-    /// Those without a number, each with its name, in the order of their codes.
+    /// The causes without a number, each with its name, in the order of their codes.
     pub const NAMED: [(Self, &str); 9] = [
         (Self::SystemCall, "system call"),
         (Self::FirmwareCall, "firmware call"),
@@ -35,7 +35,7 @@ impl Cause {
         (Self::Unknown, "trap of unknown cause"),
     ];
 
-    /// Its number in a recording.
+    /// The cause's number in a recording.
     pub fn code(self) -> u64 {
         match self {
             Self::Interrupt(number) => 1 << 16 | u64::from(number),
@@ -60,7 +60,7 @@ impl Cause {
             .or(number("exception ").map(Self::Exception))
     }
 
-    /// From `scause` or `mcause`, whose top bit is given apart.
+    /// Decodes `scause` or `mcause`, whose top bit is `is_interrupt`.
     pub fn of_riscv(is_interrupt: bool, number: u16) -> Self {
         match (is_interrupt, number) {
             (true, 1..=3) => Self::SoftwareInterrupt,
@@ -76,7 +76,7 @@ impl Cause {
         }
     }
 
-    /// From the vector's place among its four, and the class in the syndrome register.
+    /// Decodes the vector's slot (synchronous, IRQ, FIQ or SError) and the class in `ESR`.
     pub fn of_aarch64(slot: u64, class: u16) -> Self {
         const SYSTEM_ERROR: u16 = 0x2f;
         match (slot, class) {
@@ -91,7 +91,7 @@ impl Cause {
         }
     }
 
-    /// From a gate's number, and whether programs may use that gate.
+    /// Decodes the number of an IDT gate. A gate that user programs may use is a system call.
     pub fn of_x86(number: u16, is_for_programs: bool) -> Self {
         match number {
             3 => Self::Breakpoint,
@@ -103,7 +103,7 @@ impl Cause {
         }
     }
 
-    /// From the vector's place among the eight of 32-bit Arm.
+    /// Decodes the vector's index in the eight-entry table of 32-bit Arm.
     pub fn of_arm(slot: u16) -> Self {
         match slot {
             1 => Self::IllegalInstruction,
@@ -114,7 +114,7 @@ impl Cause {
         }
     }
 
-    /// From the number of the active exception.
+    /// Decodes the number of the active exception.
     pub fn of_cortex_m(number: u16) -> Self {
         match number {
             11 => Self::SystemCall,

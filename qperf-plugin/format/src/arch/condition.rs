@@ -1,6 +1,6 @@
 //! The condition under which an instruction of 32-bit Arm runs.
 
-/// As the instruction set numbers them.
+/// A condition code as the instruction set numbers it: 0 is `eq`, 1 is `ne`, and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Condition(pub u8);
 

@@ -1,11 +1,26 @@
-//! What a row of the table says of an architecture, and the questions that a row answers.
+//! Defines [`Arch`], which describes a guest architecture, and the queries that it answers.
 
 use super::mode::Mode;
 use super::pattern::Pattern;
 use super::system::System;
 
+/// Names an architecture. Code that differs by architecture matches on this without a wildcard, so
+/// that a new architecture does not compile until it is handled everywhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArchId {
+    Riscv64,
+    Riscv32,
+    Aarch64,
+    X86_64,
+    I386,
+    Loongarch64,
+    CortexM,
+    /// The A and R profiles of 32-bit Arm.
+    Arm,
+}
+
 /// Some bits of a register.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Field {
     pub register: &'static str,
     pub mask: u64,
@@ -19,8 +34,8 @@ pub struct ModeTest {
     pub modes: &'static [Option<Mode>],
 }
 
-/// Where a function that keeps a frame pointer saves things, in words from that pointer.
-#[derive(Debug)]
+/// Where a function with a frame pointer keeps its caller's state, in words from that pointer.
+#[derive(Clone, Copy, Debug)]
 pub struct FrameRecord {
     pub caller_fp: i64,
     pub return_address: i64,
@@ -29,7 +44,7 @@ pub struct FrameRecord {
     pub sp_is_exact: bool,
 }
 
-/// A guest hook, known by the no-op that it starts with.
+/// A function of `qperf-guest-hooks`, which the plugin recognizes by its leading no-op.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
     WorkloadStart,
@@ -43,7 +58,7 @@ pub enum Hook {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rounds {
     pub access: Access,
-    /// Whether there are two of them.
+    /// Whether QEMU makes two such accesses for each element.
     pub is_doubled: bool,
 }
 
@@ -56,26 +71,27 @@ pub enum Access {
 /// Where a user program's stack pointer is while the kernel runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UserStack {
-    /// Where a handler puts that of any code that it interrupts.
+    /// The handler saves it just as it saves the stack pointer of interrupted kernel code.
     Shared,
-    /// In this register, which a trap leaves alone.
+    /// It stays in the named register, which a trap leaves alone.
     Banked(&'static str),
-    /// In a register that QEMU does not show. So is the program's link register.
+    /// It stays in a register that QEMU does not show, and so does the program's link register.
     Hidden,
-    /// The processor pushes it, which it does not for a kernel's.
+    /// The processor pushes it, but only for a trap from user mode.
     Pushed,
 }
 
-/// A QEMU for a 64-bit processor that also runs the architecture.
-#[derive(Debug)]
+/// The QEMU for a 64-bit processor that also runs a 32-bit architecture, as x86_64 runs i386.
+#[derive(Clone, Copy, Debug)]
 pub struct WiderQemu {
     pub target: &'static str,
-    /// Each register that it calls differently: the architecture's name, then its own.
+    /// Pairs of a register's name in the architecture and its name in this QEMU, where they differ.
     pub names: &'static [(&'static str, &'static str)],
 }
 
 #[derive(Debug)]
 pub struct Arch {
+    pub id: ArchId,
     pub name: &'static str,
     /// What follows `qemu-system-`.
     pub qemu_target: &'static str,
@@ -84,25 +100,24 @@ pub struct Arch {
     pub board: &'static [&'static str],
     /// Where that board's RAM starts, if QEMU boots raw images on it.
     pub ram_base: Option<u64>,
-    /// Whether QEMU puts firmware at `ram_base` unless it is told not to.
+    /// Whether QEMU puts firmware at `ram_base` by default.
     pub firmware_in_ram: bool,
-    pub elf_machine: u16,
     /// Bytes in an address.
     pub word: u8,
     pub page_size: u64,
-    /// QEMU's names for the general registers, in DWARF's order.
+    /// QEMU's names for the general registers, by DWARF number. The next fields hold such numbers.
     pub registers: &'static [&'static str],
     pub sp: u8,
     pub fp: u8,
     pub link: Option<u8>,
     /// The frame pointer of Thumb code, where that mixes with Arm code.
     pub other_fp: Option<u8>,
-    /// The link register with which a compiler calls its own helpers.
+    /// The link register for calls of compiler helpers, such as RISC-V's `__riscv_save_0`.
     pub other_link: Option<u8>,
-    /// Empty where all are passed on the stack.
+    /// The argument registers, or none if all arguments are passed on the stack.
     pub arguments: &'static [u8],
     pub result: u8,
-    /// `None` where QEMU leaves the register stale between blocks.
+    /// The program counter, or `None` if QEMU leaves it stale between blocks.
     pub pc: Option<&'static str>,
     /// The register that holds the interrupted address, for a handler in each mode.
     pub trap_pc: &'static [(Mode, &'static str)],
@@ -114,29 +129,29 @@ pub struct Arch {
     pub task_registers: &'static [&'static str],
     /// The root of the user page table.
     pub address_space: Option<Field>,
-    /// `None` where QEMU does not show what a trap interrupts.
+    /// How traps and page tables work, or `None` if QEMU does not show what a trap interrupts.
     pub system: Option<System>,
     /// Instructions that wait for an interrupt.
     pub halts: &'static [Pattern],
-    /// Instructions that call firmware which QEMU itself provides, and the values of the first
-    /// argument with which they power off or reset.
+    /// Instructions that call QEMU's built-in firmware (PSCI), and the values of the first argument
+    /// that power off or reset.
     pub power_calls: (&'static [Pattern], &'static [u64]),
-    /// Instructions that reach an I/O port, each with the register that holds the port's number
-    /// if their last byte does not.
+    /// Instructions that reach an I/O port, each with the register that holds the port's number.
+    /// Without a register, the number is the instruction's last byte.
     pub port_accesses: &'static [(Pattern, Option<&'static str>)],
     /// Instructions that ask QEMU itself for a service, such as printing.
     pub semihosting_calls: &'static [Pattern],
     /// Returns that load their address from the stack.
     pub loading_returns: &'static [Pattern],
-    /// Loads that have done all their work by the time that QEMU tells a plugin of them.
+    /// Loads that have written their register by the time that QEMU reports the access to a plugin.
     pub finished_loads: &'static [Pattern],
-    /// Registers that show which bits of a low and of a high return address are a signature.
+    /// The registers that mask the pointer authentication code in a low and a high return address.
     pub signature_masks: Option<[&'static str; 2]>,
-    /// Bits of a code address that select the instruction set.
+    /// The bits of a code address that select the instruction set: bit 0 for Thumb.
     pub instruction_set_bits: u64,
     /// Whether the processor itself stacks registers and sets a magic return address on a trap.
     pub stacks_exceptions: bool,
-    /// The row to recognize instructions by while those bits are set, if this one is not for them.
+    /// The description of Thumb code, on an architecture where that mixes with Arm code.
     pub thumb: Option<&'static Arch>,
     pub user_stack: UserStack,
     pub frame_record: FrameRecord,
@@ -149,34 +164,34 @@ pub struct Arch {
     pub unfailing: &'static [Pattern],
     /// The prefix that repeats a string operation.
     pub repeat_prefix: Option<Pattern>,
-    /// The register with the rounds that it has left.
+    /// The register that counts the remaining rounds of a repeated string operation.
     pub repeat_counter: Option<&'static str>,
     pub string_operations: &'static [(Pattern, Rounds)],
 }
 
 impl PartialEq for Arch {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.id == other.id
     }
 }
 
 impl Arch {
-    /// The register that a walk recovers besides the stack and frame pointers and the link register.
+    /// The one more register that unwinding recovers, besides `sp`, `fp` and `link`.
     pub fn spare(&self) -> Option<u8> {
         self.other_fp.or(self.other_link)
     }
 
-    /// Whether QEMU shows enough to find a vector, and to tell why it was reached.
+    /// Whether QEMU shows enough to find a trap's first instruction and to tell the trap's cause.
     pub fn shows_traps(&self) -> bool {
         self.system.is_some() || self.stacks_exceptions || self.user_stack == UserStack::Hidden
     }
 
-    /// The row for the instruction set that a code address selects.
+    /// The description of the instruction set that a code address selects.
     pub fn for_address(&self, address: u64) -> &Self {
-        self.thumb.filter(|_| address & self.instruction_set_bits != 0).unwrap_or(self)
+        if address & self.instruction_set_bits == 0 { self } else { self.thumb.unwrap_or(self) }
     }
 
-    /// Cuts the result of 64-bit arithmetic down to an address.
+    /// Truncates the result of 64-bit arithmetic to the width of an address.
     pub fn wrap(&self, address: u64) -> u64 {
         address & (u64::MAX >> (64 - 8 * self.word))
     }
@@ -209,9 +224,8 @@ impl Arch {
 
     pub fn is_call(&self, instruction: &[u8]) -> bool {
         let opcode = self.opcode(instruction);
-        self.calls
-            .iter()
-            .any(|&(length, it)| usize::from(length) == opcode.len() && it.matches(opcode))
+        let is_whole = |length: u8| usize::from(length) == opcode.len();
+        self.calls.iter().any(|&(length, pattern)| is_whole(length) && pattern.matches(opcode))
     }
 
     /// Whether execution can stop at this instruction without reaching the next.
@@ -220,7 +234,7 @@ impl Arch {
         !self.unfailing.iter().any(|pattern| pattern.matches(opcode))
     }
 
-    /// Whether the instruction can load or store anywhere but on the stack as it calls or returns.
+    /// Whether the instruction may access a device. Calls and returns access only the stack.
     pub fn may_reach_device(&self, instruction: &[u8]) -> bool {
         let opcode = self.opcode(instruction);
         self.may_fail(instruction)
@@ -232,16 +246,14 @@ impl Arch {
         self.halts.iter().any(|pattern| pattern.matches(instruction))
     }
 
-    /// If the instruction reaches an I/O port, the register with its number, as in `port_accesses`.
+    /// If the instruction reaches an I/O port, the port's register as `port_accesses` gives it.
     pub fn port_access(&self, instruction: &[u8]) -> Option<Option<&'static str>> {
         let opcode = self.opcode(instruction);
-        self.port_accesses
-            .iter()
-            .find(|(pattern, _)| pattern.matches(opcode))
-            .map(|&(_, register)| register)
+        let (_, register) = self.port_accesses.iter().find(|(it, _)| it.matches(opcode))?;
+        Some(*register)
     }
 
-    /// Whether the instruction writes to a port, or reads more than a byte, as from a disk's data port.
+    /// Whether the instruction writes to a port, or reads more than a byte, as from a disk.
     pub fn drives_port(&self, instruction: &[u8]) -> bool {
         const OUTPUT_OR_WIDE: u8 = 3;
         let opcode = self.opcode(instruction);

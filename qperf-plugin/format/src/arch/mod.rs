@@ -11,7 +11,7 @@ mod table;
 pub use cause::Cause;
 pub use condition::Condition;
 pub use description::{
-    Access, Arch, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
+    Access, Arch, ArchId, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
 };
 pub use mode::Mode;
 pub use pattern::Pattern;

@@ -1,4 +1,4 @@
-//! Privilege levels.
+//! The privilege levels in which a guest's code runs.
 
 /// A privilege level, under one name for all architectures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,7 +15,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// In the order of their numbers in a recording.
+    /// Every mode, in the order of their numbers in a recording.
     pub const ALL: [Self; 6] =
         [Self::Unknown, Self::User, Self::Kernel, Self::Hypervisor, Self::Firmware, Self::Legacy];
 

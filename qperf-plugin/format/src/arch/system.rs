@@ -1,4 +1,5 @@
-//! How a processor takes traps and maps addresses, where QEMU shows the registers that tell.
+//! How a processor takes traps and maps addresses, for architectures whose system registers QEMU
+//! shows. A vector is the first instruction that runs after a trap.
 
 use super::cause::Cause;
 use super::mode::Mode;
@@ -7,36 +8,35 @@ use super::pattern::Pattern;
 /// Reads a register by QEMU's name for it.
 pub type Registers<'a> = &'a dyn Fn(&str) -> Option<u64>;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct System {
     pub trap_returns: &'static [Pattern],
-    /// `None` on x86, whose vectors are in a table in memory, and which pushes what it interrupts.
+    /// This is `None` on x86, which lists its vectors in memory and pushes the interrupted state.
     pub vectors: Option<Vectors>,
     /// The page tables that a value of the `address_space` register selects.
     pub tables: fn(u64, Registers) -> Option<Tables>,
-    /// The physical address in a valid entry, and whether another table may be there.
+    /// The physical address in a valid page table entry, and whether that may be another table.
     pub entry: fn(u64) -> Option<(u64, bool)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Vectors {
     /// Whether a trap into this mode starts at this address.
     pub is_vector: fn(u64, Mode, Registers) -> bool,
-    /// For a handler in this mode, the mode that it interrupted. The register is the one that has
-    /// that mode's stack pointer at the vector.
+    /// For a handler in this mode: the interrupted mode, and the register that holds the
+    /// interrupted stack pointer at the vector.
     pub interrupted: fn(Mode, Registers) -> Option<(Mode, &'static str)>,
-    /// Why the vector at this address was reached, for a handler in this mode and with this many
-    /// bytes in a register.
+    /// The cause of a trap, from the vector's address, the handler's mode and the word size.
     pub cause: fn(u64, Mode, u8, Registers) -> Option<Cause>,
 }
 
-/// A tree of tables, each a page of entries that are as wide as an address.
+/// A tree of page tables, each a page of entries that are as wide as an address.
 #[derive(Clone, Copy, Debug)]
 pub struct Tables {
     pub root: u64,
     pub page_bits: u32,
     pub address_bits: u32,
-    /// Whether they also map the top of the address space.
+    /// Whether these tables also map the top of the address space.
     pub has_high_half: bool,
 }
 
@@ -45,27 +45,25 @@ pub(super) const RISCV64: System = System {
     trap_returns: &[Pattern { mask: 0xdfff_ffff, value: 0x1020_0073 }],
     vectors: Some(Vectors {
         is_vector: |address, mode, read| {
-            let names =
-                if mode == Mode::Firmware { ["mtvec", "mcause"] } else { ["stvec", "scause"] };
-            (mode != Mode::User).then(|| read(names[0])).flatten().is_some_and(|vector| {
-                let offset = address.wrapping_sub(vector & !3);
-                let is_for_cause =
-                    || read(names[1]).is_some_and(|cause| offset == 4 * (cause & 0xfff));
-                offset == 0 || vector & 1 == 1 && is_for_cause()
-            })
+            let vector = if mode == Mode::Firmware { "mtvec" } else { "stvec" };
+            mode != Mode::User
+                && read(vector).is_some_and(|vector| {
+                    // In vectored mode, which bit 0 selects, each interrupt has its own instruction.
+                    let offset = address.wrapping_sub(vector & !3);
+                    let is_for = |cause: u64| offset == 4 * (cause & 0xfff);
+                    offset == 0 || vector & 1 == 1 && read(riscv_cause(mode)).is_some_and(is_for)
+                })
         },
         interrupted: |mode, read| {
             let previous = match mode {
                 Mode::Firmware => read("mstatus")? >> 11 & 3,
                 _ => read("sstatus")? >> 8 & 1,
             };
-            Some((
-                [Mode::User, Mode::Kernel, Mode::Unknown, Mode::Firmware][previous as usize],
-                "sp",
-            ))
+            let modes = [Mode::User, Mode::Kernel, Mode::Unknown, Mode::Firmware];
+            Some((modes[previous as usize], "sp"))
         },
         cause: |_, mode, word, read| {
-            let cause = read(if mode == Mode::Firmware { "mcause" } else { "scause" })?;
+            let cause = read(riscv_cause(mode))?;
             Some(Cause::of_riscv(cause >> (8 * word - 1) == 1, cause as u16 & 0xfff))
         },
     }),
@@ -76,6 +74,10 @@ pub(super) const RISCV64: System = System {
     },
     entry: |entry| (entry & 1 == 1).then_some((entry << 10 >> 20 << 12, entry & 0xe == 0)),
 };
+
+fn riscv_cause(handler: Mode) -> &'static str {
+    if handler == Mode::Firmware { "mcause" } else { "scause" }
+}
 
 pub(super) const RISCV32: System = System {
     tables: |satp, _| {
@@ -106,9 +108,8 @@ pub(super) const AARCH64: System = System {
         },
         interrupted: |mode, read| {
             let status = read(saved_status(mode))?;
-            let level = (status >> 2 & 3) as usize;
-            let previous = [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][level];
-            // A lower kernel's addresses go through tables that are not followed.
+            let previous = exception_level(status);
+            // A guest of a hypervisor or of firmware has page tables that qperf does not follow.
             let is_followed = previous == mode || previous == Mode::User && mode != Mode::Firmware;
             is_followed.then_some((previous, if status & 1 == 0 { "SP_EL0" } else { "sp" }))
         },
@@ -127,12 +128,8 @@ pub(super) const AARCH64: System = System {
         let address_bits = 64 - (control & 0x3f) as u32;
         let root = ttbr & ((1 << 48) - 64);
         // Wider addresses have entries of another form.
-        (25..=48).contains(&address_bits).then_some(Tables {
-            root,
-            page_bits,
-            address_bits,
-            has_high_half: false,
-        })
+        let tables = Tables { root, page_bits, address_bits, has_high_half: false };
+        (25..=48).contains(&address_bits).then_some(tables)
     },
     entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 48) - 4096), entry & 2 != 0)),
 };
@@ -145,14 +142,16 @@ fn saved_status(handler: Mode) -> &'static str {
     }
 }
 
-/// Whether code with this status can have been trapped to the vector at this address.
+fn exception_level(status: u64) -> Mode {
+    [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][(status >> 2 & 3) as usize]
+}
+
+/// Whether code with this saved status can have trapped to the vector at this address.
 fn fits_slot(address: u64, handler: Mode, status: u64) -> bool {
-    let level =
-        [Mode::User, Mode::Kernel, Mode::Hypervisor, Mode::Firmware][(status >> 2 & 3) as usize];
-    if level != handler {
+    if exception_level(status) != handler {
         return address >> 9 & 3 == 2;
     }
-    // Each of these three masks the vector's kind of trap, unless that goes to a higher level.
+    // An IRQ, FIQ or SError from the handler's own level is not taken while its mask bit is set.
     let mask = [0, 0x80, 0x40, 0x100][(address >> 7 & 3) as usize];
     address >> 9 & 3 == status & 1 && status & mask == 0
 }
@@ -168,12 +167,8 @@ pub(super) const X86_64: System = System {
     vectors: None,
     tables: |cr3, read| {
         let address_bits = if read("cr4")? & 1 << 12 == 0 { 48 } else { 57 };
-        Some(Tables {
-            root: cr3 & ((1 << 52) - 4096),
-            page_bits: 12,
-            address_bits,
-            has_high_half: true,
-        })
+        let root = cr3 & ((1 << 52) - 4096);
+        Some(Tables { root, page_bits: 12, address_bits, has_high_half: true })
     },
     entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 52) - 4096), entry & 0x80 == 0)),
 };
@@ -183,12 +178,8 @@ pub(super) const I386: System = System {
     tables: |cr3, read| {
         // With PAE, entries are wider than an address.
         let is_plain = read("cr0")? & PAGING_IS_ON != 0 && read("cr4")? & 1 << 5 == 0;
-        is_plain.then_some(Tables {
-            root: cr3 & !0xfff,
-            page_bits: 12,
-            address_bits: 32,
-            has_high_half: false,
-        })
+        let root = cr3 & !0xfff;
+        is_plain.then_some(Tables { root, page_bits: 12, address_bits: 32, has_high_half: false })
     },
     ..X86_64
 };

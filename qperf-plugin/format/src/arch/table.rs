@@ -1,8 +1,8 @@
-//! One row per architecture.
+//! The description of each supported architecture.
 
 use super::{
-    Access, Arch, Field, FrameRecord, Hook, Mode, ModeTest, Pattern, Rounds, UserStack, WiderQemu,
-    system,
+    Access, Arch, ArchId, Field, FrameRecord, Hook, Mode, ModeTest, Pattern, Rounds, UserStack,
+    WiderQemu, system,
 };
 
 pub static ALL: [&Arch; 8] =
@@ -11,11 +11,6 @@ pub static ALL: [&Arch; 8] =
 impl Arch {
     pub fn named(name: &str) -> Option<&'static Self> {
         ALL.into_iter().find(|arch| arch.name == name)
-    }
-
-    /// For 32-bit Arm this is Cortex-M, as the header does not tell the profile.
-    pub fn of_elf(machine: u16, word: u8) -> Option<&'static Self> {
-        ALL.into_iter().find(|arch| (arch.elf_machine, arch.word) == (machine, word))
     }
 
     pub fn of_qemu_target(target: &str) -> Option<&'static Self> {
@@ -31,7 +26,7 @@ const fn field(register: &'static str, mask: u64) -> Option<Field> {
     Some(Field { register, mask })
 }
 
-const fn test(register: &'static str, mask: u64, modes: &'static [Option<Mode>]) -> ModeTest {
+const fn mode_test(register: &'static str, mask: u64, modes: &'static [Option<Mode>]) -> ModeTest {
     ModeTest { field: Field { register, mask }, modes }
 }
 
@@ -65,14 +60,14 @@ const RECORD_BELOW_FP: FrameRecord =
 const RECORD_AT_FP: FrameRecord =
     FrameRecord { caller_fp: 0, return_address: 1, caller_sp: 2, sp_is_exact: false };
 
-const RISCV: Arch = Arch {
+pub static RISCV64: Arch = Arch {
+    id: ArchId::Riscv64,
     name: "riscv64",
     qemu_target: "riscv64",
     wider_qemu: None,
     board: &["-M", "virt", "-m", "1G"],
     ram_base: Some(0x8000_0000),
     firmware_in_ram: true,
-    elf_machine: 243,
     word: 8,
     page_size: 4096,
     registers: &[
@@ -89,7 +84,7 @@ const RISCV: Arch = Arch {
     result: 10,
     pc: Some("pc"),
     trap_pc: &[(Mode::Kernel, "sepc"), (Mode::Firmware, "mepc")],
-    mode_tests: &[test("priv", 3, &[USER, KERNEL, None, FIRMWARE])],
+    mode_tests: &[mode_test("priv", 3, &[USER, KERNEL, None, FIRMWARE])],
     cpu_id: Some("mhartid"),
     per_cpu_bases: &[],
     task_registers: &["sscratch", "mscratch"],
@@ -129,25 +124,24 @@ const RISCV: Arch = Arch {
     string_operations: &[],
 };
 
-pub static RISCV64: Arch = RISCV;
-
 pub static RISCV32: Arch = Arch {
+    id: ArchId::Riscv32,
     name: "riscv32",
     qemu_target: "riscv32",
     word: 4,
     address_space: field("satp", (1 << 22) - 1),
     system: Some(system::RISCV32),
-    ..RISCV
+    ..RISCV64
 };
 
 pub static AARCH64: Arch = Arch {
+    id: ArchId::Aarch64,
     name: "aarch64",
     qemu_target: "aarch64",
     wider_qemu: None,
     board: &["-M", "virt", "-cpu", "cortex-a72", "-m", "1G"],
     ram_base: Some(0x4000_0000),
     firmware_in_ram: false,
-    elf_machine: 183,
     word: 8,
     page_size: 4096,
     registers: &[
@@ -168,7 +162,7 @@ pub static AARCH64: Arch = Arch {
         (Mode::Hypervisor, "ELR_EL2"),
         (Mode::Firmware, "ELR_EL3"),
     ],
-    mode_tests: &[test("cpsr", 0xc, &[USER, KERNEL, HYPERVISOR, FIRMWARE])],
+    mode_tests: &[mode_test("cpsr", 0xc, &[USER, KERNEL, HYPERVISOR, FIRMWARE])],
     cpu_id: None,
     per_cpu_bases: &["TPIDR_EL1", "TPIDR_EL2"],
     task_registers: &["SP_EL0", "TPIDR_EL0"],
@@ -204,14 +198,14 @@ pub static AARCH64: Arch = Arch {
     string_operations: &[],
 };
 
-const X86: Arch = Arch {
+pub static X86_64: Arch = Arch {
+    id: ArchId::X86_64,
     name: "x86_64",
     qemu_target: "x86_64",
     wider_qemu: None,
     board: &["-M", "q35", "-m", "1G"],
     ram_base: None,
     firmware_in_ram: false,
-    elf_machine: 62,
     word: 8,
     page_size: 4096,
     registers: &[
@@ -228,8 +222,8 @@ const X86: Arch = Arch {
     pc: Some("rip"),
     trap_pc: &[],
     mode_tests: &[
-        test("efer", 1 << 10, &[Some(Mode::Legacy), None]),
-        test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
+        mode_test("efer", 1 << 10, &[Some(Mode::Legacy), None]),
+        mode_test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
     ],
     cpu_id: None,
     per_cpu_bases: &["gs_base", "k_gs_base"],
@@ -284,8 +278,6 @@ const X86: Arch = Arch {
     ],
 };
 
-pub static X86_64: Arch = X86;
-
 #[rustfmt::skip]
 const X86_64_NAMES: &[(&str, &str)] = &[
     ("eax", "rax"), ("ecx", "rcx"), ("edx", "rdx"), ("ebx", "rbx"), ("esp", "rsp"), ("ebp", "rbp"),
@@ -293,10 +285,10 @@ const X86_64_NAMES: &[(&str, &str)] = &[
 ];
 
 pub static I386: Arch = Arch {
+    id: ArchId::I386,
     name: "i386",
     qemu_target: "i386",
     wider_qemu: Some(WiderQemu { target: "x86_64", names: X86_64_NAMES }),
-    elf_machine: 3,
     word: 4,
     registers: &["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"],
     sp: 4,
@@ -304,8 +296,8 @@ pub static I386: Arch = Arch {
     arguments: &[],
     pc: Some("eip"),
     mode_tests: &[
-        test("cr0", 1, &[Some(Mode::Legacy), None]),
-        test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
+        mode_test("cr0", 1, &[Some(Mode::Legacy), None]),
+        mode_test("cs", 3, &[KERNEL, KERNEL, KERNEL, USER]),
     ],
     per_cpu_bases: &["fs_base"],
     task_registers: &["gs_base"],
@@ -319,17 +311,17 @@ pub static I386: Arch = Arch {
     user_stack: UserStack::Pushed,
     prefixes: &[bits(0xfc, 0x64), bits(0xe7, 0x26), bits(0xfe, 0xf2)],
     repeat_counter: Some("ecx"),
-    ..X86
+    ..X86_64
 };
 
 pub static LOONGARCH64: Arch = Arch {
+    id: ArchId::Loongarch64,
     name: "loongarch64",
     qemu_target: "loongarch64",
     wider_qemu: None,
     board: &["-M", "virt", "-m", "1G"],
     ram_base: None,
     firmware_in_ram: false,
-    elf_machine: 258,
     word: 8,
     page_size: 4096,
     registers: &[
@@ -383,14 +375,14 @@ pub static LOONGARCH64: Arch = Arch {
     string_operations: &[],
 };
 
-const THUMB: Arch = Arch {
+pub static CORTEX_M: Arch = Arch {
+    id: ArchId::CortexM,
     name: "cortex-m",
     qemu_target: "arm",
     wider_qemu: Some(WiderQemu { target: "aarch64", names: &[] }),
     board: &["-M", "lm3s6965evb"],
     ram_base: None,
     firmware_in_ram: false,
-    elf_machine: 40,
     word: 4,
     page_size: 1024,
     registers: &[
@@ -405,7 +397,7 @@ const THUMB: Arch = Arch {
     result: 0,
     pc: Some("pc"),
     trap_pc: &[],
-    mode_tests: &[test("xpsr", 0x1ff, &[None]), test("control", 1, &[KERNEL, USER])],
+    mode_tests: &[mode_test("xpsr", 0x1ff, &[None]), mode_test("control", 1, &[KERNEL, USER])],
     cpu_id: None,
     per_cpu_bases: &[],
     task_registers: &[],
@@ -441,17 +433,16 @@ const THUMB: Arch = Arch {
     string_operations: &[],
 };
 
-pub static CORTEX_M: Arch = THUMB;
-
-/// The A and R profiles of 32-bit Arm.
-const A32: Arch = Arch {
+pub static ARM: Arch = Arch {
+    id: ArchId::Arm,
     name: "arm",
+    thumb: Some(&T32),
     board: &["-M", "virt", "-cpu", "cortex-a15", "-m", "1G"],
     ram_base: Some(0x4000_0000),
     page_size: 4096,
     fp: 11,
     other_fp: Some(7),
-    mode_tests: &[test(
+    mode_tests: &[mode_test(
         "cpsr",
         0xf,
         &[
@@ -479,21 +470,21 @@ const A32: Arch = Arch {
         bits(0x0e00_0000, 0x0200_0000), // arithmetic on immediates
         bits(0x0e00_0010, 0x0000_0000), // arithmetic on registers
     ],
-    ..THUMB
+    ..CORTEX_M
 };
 
-pub static ARM: Arch = Arch { thumb: Some(&T32), ..A32 };
-
+/// The Thumb code of [`ARM`].
 static T32: Arch = Arch {
-    halts: THUMB.halts,
+    halts: CORTEX_M.halts,
     power_calls: (&[bits(0xf000_ffe0, 0x8000_f7e0)], PSCI_OFF_AND_RESET),
     calls: &[
         (4, bits(0xc000_f800, 0xc000_f000)), // bl, and blx to an address
         (2, bits(0xff87, 0x4780)),           // blx to a register
     ],
-    hooks: THUMB.hooks,
-    semihosting_calls: THUMB.semihosting_calls,
-    loading_returns: THUMB.loading_returns,
-    unfailing: THUMB.unfailing,
-    ..A32
+    hooks: CORTEX_M.hooks,
+    semihosting_calls: CORTEX_M.semihosting_calls,
+    loading_returns: CORTEX_M.loading_returns,
+    unfailing: CORTEX_M.unfailing,
+    thumb: None,
+    ..ARM
 };

@@ -1,5 +1,6 @@
-//! Recognizes kernels. One may free parts of itself, map a page twice, or patch itself in ways that
-//! its file does not tell. So each page stands alone, and may differ a little.
+//! Recognizes a kernel's code in guest memory. A kernel may free parts of itself, map a page twice,
+//! or patch itself in ways that its file does not tell. So each page is judged alone, and may
+//! differ a little. An offset is a running address minus the linked address.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,48 +16,47 @@ use crate::guest::memo::with_room;
 use crate::sync::lock;
 
 const ANCHOR_SPACING: usize = 64;
-/// How far at least, on each side of an address, anchors are looked for.
-const NEARBY: usize = 512;
-/// One byte in this many may differ without a known reason: in a page, and in the running function.
+/// Anchors are looked up in the window of this size around an address, and in both neighbours.
+const WINDOW_BYTES: usize = 512;
+/// One byte in this many may differ unexplained: in a page, and in the running function.
 const PAGE_SLACK: usize = 8;
 const FUNCTION_SLACK: usize = 4;
-/// So may this many in any function, which is room for a patched call or two.
+/// This many bytes may differ in any function, which is room for a patched call or two.
 const PATCH_BYTES: usize = 8;
-/// The evidence for code that has left its place in a page. Less may be a shared library function.
+/// The matching bytes needed at an offset that is no multiple of the page size. A shorter match may
+/// be a library function that another file has too.
 const SHIFTED_EVIDENCE: usize = 256;
 const MOST_OFFSETS: usize = 64;
-const CHECKED_PAGES: usize = 8191;
+const ACCEPTED_SLOTS: usize = 8191;
 
 pub struct Kernel {
     pub id: ModuleId,
     map: Arc<CodeMap>,
-    /// Where it was linked, where it is loaded, and where the user says that it runs.
+    /// The offsets to try first: zero, those of the load addresses, and any that the user stated.
     expected: Vec<u64>,
     is_stated: bool,
-    found: Mutex<Vec<Found>>,
+    found: Mutex<Vec<SeenOffset>>,
     index: OnceLock<AnchorIndex>,
-    /// What `likely_starts` gave, by the page's hash and the part. Code in no file comes up again
-    /// and again.
+    /// Caches `likely_starts` by page hash and window, as unknown code is looked up repeatedly.
     searches: Mutex<HashMap<(u64, usize, Fit), Vec<u64>>>,
-    /// How well each page agreed, by its hash and address, the offset and the section. Most pages
-    /// have many blocks.
+    /// Caches comparisons by page hash, address, offset and section, as a page has many blocks.
     agreements: Mutex<HashMap<[u64; 4], Agreement>>,
-    /// A hash of the address and the offset of each page that has matched, at its number.
-    checked: Box<[AtomicU64]>,
+    /// A lock-free cache of the pages that have matched: each slot holds a page's `tag`.
+    accepted: Box<[AtomicU64]>,
 }
 
 /// How well a page must agree with the file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fit {
     Rough,
-    /// As a program's must. Other code is then ruled out by its first few bytes.
+    /// Every stable byte must match, as for a program. That rules out other code in a few bytes.
     Exact,
 }
 
 #[derive(Clone, Copy)]
-struct Found {
+struct SeenOffset {
     offset: u64,
-    /// The only page that was seen at this offset, until there is a second.
+    /// The one page that has matched at this offset, or `None` once several have.
     only_page: Option<u64>,
 }
 
@@ -75,13 +75,13 @@ impl Kernel {
             index: OnceLock::new(),
             searches: Mutex::default(),
             agreements: Mutex::default(),
-            checked: (0..CHECKED_PAGES).map(|_| 0.into()).collect(),
+            accepted: (0..ACCEPTED_SLOTS).map(|_| 0.into()).collect(),
         }
     }
 
-    /// The placements that it has been seen to run under, and that have this address.
+    /// The placements under which the kernel has run and has code at this address, newest first.
     pub fn known(&self, address: RunningAddress) -> Vec<Placement> {
-        self.holding(address, lock(&self.found).iter().rev().map(|found| found.offset))
+        self.placements(address, lock(&self.found).iter().rev().map(|found| found.offset))
     }
 
     pub fn has_run(&self) -> bool {
@@ -89,26 +89,27 @@ impl Kernel {
     }
 
     pub fn expected(&self, address: RunningAddress) -> Vec<Placement> {
-        self.holding(address, self.expected.iter().copied())
+        self.placements(address, self.expected.iter().copied())
     }
 
-    /// Whether all of it is at this offset, and not just a page that is mapped a second time.
+    /// Whether the whole kernel is at this offset, and not just a second mapping of one page.
     pub fn is_at_home(&self, offset: u64) -> bool {
         self.expected.contains(&offset)
             || lock(&self.found).iter().any(|it| it.offset == offset && it.only_page.is_none())
     }
 
-    /// The placements for which the page has enough evidence, whatever else it has.
+    /// Finds placements by the page's anchors. The caller still has to compare the bytes.
     pub fn search(&self, page: &Page, address: RunningAddress, fit: Fit) -> Vec<Placement> {
         if self.is_stated {
             return Vec::new();
         }
-        let window = (address.0 - page.start) as usize / NEARBY;
+        let window = (address.0 - page.start) as usize / WINDOW_BYTES;
         let mut searches = lock(&self.searches);
         let starts = with_room(&mut searches)
             .entry((page.hash(), window, fit))
             .or_insert_with(|| self.likely_starts(page, window, fit));
-        let mut found = self.holding(address, starts.iter().map(|&it| page.start.wrapping_sub(it)));
+        let mut found =
+            self.placements(address, starts.iter().map(|&it| page.start.wrapping_sub(it)));
         found.retain(|&placement| {
             self.map.section_at(placement.linked(address).0).is_some_and(|section| {
                 let least = match placement.offset.is_multiple_of(page.bytes.len() as u64) {
@@ -122,29 +123,29 @@ impl Kernel {
         found
     }
 
-    /// Where the page's first byte may be linked, by the anchors in and around one part of it. A
-    /// common prologue gives hundreds of leads, nearly all of which a glance rules out.
+    /// The addresses at which the page may be linked, judging by the anchors around one window. A
+    /// common prologue gives hundreds of hits, nearly all of which a quick comparison rules out.
     fn likely_starts(&self, page: &Page, window: usize, fit: Fit) -> Vec<u64> {
         let index = self.index.get_or_init(|| {
             let all = self.map.sections.iter().flat_map(|it| anchors(it, ANCHOR_SPACING));
-            AnchorIndex::new(&[(0, &Vec::from_iter(all))])
+            AnchorIndex::new(&[(0, all.collect())])
         });
-        let positions = window.saturating_sub(1) * NEARBY..(window + 2) * NEARBY;
-        let mut leads = index.leads(&page.bytes, positions.step_by(4));
-        leads.dedup_by_key(|lead| lead.linked);
-        leads.retain(|lead| {
-            self.map.section_at(lead.anchor).is_some_and(|section| match fit {
-                Fit::Exact => section.evidence(lead.linked, &page.bytes).is_some(),
+        let positions = window.saturating_sub(1) * WINDOW_BYTES..(window + 2) * WINDOW_BYTES;
+        let mut hits = index.hits(&page.bytes, positions.step_by(4));
+        hits.dedup_by_key(|hit| hit.linked);
+        hits.retain(|hit| {
+            self.map.section_at(hit.anchor).is_some_and(|section| match fit {
+                Fit::Exact => section.evidence(hit.linked, &page.bytes).is_some(),
                 Fit::Rough => {
-                    let rough = section.compare_roughly(lead.linked, &page.bytes);
+                    let rough = section.compare_roughly(hit.linked, &page.bytes);
                     2 * rough.differing <= rough.compared
                 }
             })
         });
-        leads.iter().map(|lead| lead.linked).collect()
+        hits.iter().map(|hit| hit.linked).collect()
     }
 
-    /// How many bytes of the page differ, if it is the kernel's code that is at the address.
+    /// How many bytes of the page differ, or `None` if the code at `address` is not the kernel's.
     pub fn differences(
         &self,
         placement: Placement,
@@ -168,16 +169,16 @@ impl Kernel {
             .entry(key)
             .or_insert_with(|| compare(here, rest));
         let is_page_right = whole.compared > 0 && whole.differing * PAGE_SLACK <= whole.compared;
-        // A function can share its page with variables.
+        // A function that matches exactly is enough, as it can share its page with variables.
         let stands_alone = || {
             own.differing == 0 && own.compared >= PATCH_BYTES && self.is_at_home(placement.offset)
         };
         (is_page_right || stands_alone()).then_some(whole.differing)
     }
 
-    /// Notes that the page is the kernel's.
+    /// Records that the page is the kernel's at this offset.
     pub fn accept(&self, offset: u64, page: u64) {
-        self.slot(page).store(Self::seal(offset, page), Relaxed);
+        self.slot(page).store(Self::tag(offset, page), Relaxed);
         let mut found = lock(&self.found);
         match found.iter_mut().find(|found| found.offset == offset) {
             Some(found) => found.only_page = found.only_page.filter(|&only| only == page),
@@ -185,25 +186,26 @@ impl Kernel {
                 if found.len() == MOST_OFFSETS {
                     found.remove(0);
                 }
-                found.push(Found { offset, only_page: Some(page) });
+                found.push(SeenOffset { offset, only_page: Some(page) });
             }
         }
     }
 
     pub fn has_accepted(&self, offset: u64, page: u64) -> bool {
-        self.slot(page).load(Relaxed) == Self::seal(offset, page)
+        self.slot(page).load(Relaxed) == Self::tag(offset, page)
     }
 
     fn slot(&self, page: u64) -> &AtomicU64 {
-        &self.checked[(page % CHECKED_PAGES as u64) as usize]
+        &self.accepted[(page % ACCEPTED_SLOTS as u64) as usize]
     }
 
-    /// It is never zero, as a page's address is even.
-    fn seal(offset: u64, page: u64) -> u64 {
+    /// A hash of an offset and a page's address. It is never zero, which marks an empty slot.
+    fn tag(offset: u64, page: u64) -> u64 {
         (page ^ offset.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)) | 1
     }
 
-    fn holding(
+    /// The placements with these offsets under which the kernel has code at `address`.
+    fn placements(
         &self,
         address: RunningAddress,
         offsets: impl Iterator<Item = u64>,

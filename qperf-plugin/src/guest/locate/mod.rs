@@ -1,8 +1,9 @@
-//! Finds out whose code is running at an address, by comparing its bytes with each module's.
-//! An address alone proves nothing: kernels move, and firmware and programs share addresses.
+//! Finds out which module (file of code) runs at a guest address, by comparing the bytes there with
+//! each module's. An address alone proves nothing: kernels move, and programs share addresses.
 
 mod kernels;
 mod locator;
+mod lookup;
 mod modules;
 mod page;
 mod programs;

@@ -1,4 +1,5 @@
-//! The modules that the plugin has. Each is declared in the recording before anything refers to it.
+//! The modules (files of code) that the plugin knows. Each is declared in the recording before any
+//! record refers to it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -10,72 +11,72 @@ use qperf_format::recording::{Chunk, Map, Module, Role};
 
 use crate::sync::lock;
 
-/// Under ASLR a program has a new offset at every start. Only the recording's list ends here.
+/// The recording lists at most this many offsets of a module, as ASLR makes one at every start.
 const MOST_RECORDED_OFFSETS: usize = 256;
 
-pub struct Loaded {
+pub struct LoadedModule {
     pub module: Module,
     pub map: Arc<CodeMap>,
 }
 
 pub struct Modules {
-    /// By id: the files, and from `MAX_MODULES` on, the code that several have in common.
-    loaded: Box<[OnceLock<Box<Loaded>>]>,
+    /// The modules by id. Ids from `MAX_MODULES` on stand for code that several files share.
+    loaded: Box<[OnceLock<Box<LoadedModule>>]>,
     shared: Mutex<HashMap<Vec<Placement>, ModuleId>>,
     offsets: Mutex<HashMap<ModuleId, HashSet<u64>>>,
-    record: Box<dyn Fn(Chunk) + Send + Sync>,
+    write_chunk: Box<dyn Fn(Chunk) + Send + Sync>,
 }
 
 impl Modules {
-    pub fn new(record: impl Fn(Chunk) + Send + Sync + 'static) -> Self {
+    pub fn new(write_chunk: impl Fn(Chunk) + Send + Sync + 'static) -> Self {
         Self {
             loaded: (0..2 * MAX_MODULES).map(|_| OnceLock::new()).collect(),
             shared: Mutex::default(),
             offsets: Mutex::default(),
-            record: Box::new(record),
+            write_chunk: Box::new(write_chunk),
         }
     }
 
-    pub fn get(&self, module: ModuleId) -> &Loaded {
+    pub fn get(&self, module: ModuleId) -> &LoadedModule {
         self.loaded[module.0 as usize].get().expect("an id comes from a loaded module")
     }
 
     pub fn add(&self, module: Module, map: Arc<CodeMap>) {
         if module.role != Role::Found {
-            (self.record)(module.chunk());
+            (self.write_chunk)(module.chunk());
         }
-        self.loaded[module.id.0 as usize].get_or_init(|| Box::new(Loaded { module, map }));
+        self.loaded[module.id.0 as usize].get_or_init(|| Box::new(LoadedModule { module, map }));
     }
 
-    /// Records that a file's code was found running.
-    pub fn note(&self, placement: Placement) {
+    /// Records that a module ran under this placement. A file from `--symbols` is declared here.
+    pub fn record_placement(&self, placement: Placement) {
         let (mut offsets, module) = (lock(&self.offsets), &self.get(placement.module).module);
         let offsets = offsets.entry(placement.module).or_default();
         if offsets.is_empty() && module.role == Role::Found {
-            (self.record)(module.chunk());
+            (self.write_chunk)(module.chunk());
         }
         if offsets.len() < MOST_RECORDED_OFFSETS && offsets.insert(placement.offset) {
-            (self.record)(Map::in_any_address_space(placement).chunk());
+            (self.write_chunk)(Map::in_any_address_space(placement).chunk());
         }
     }
 
-    /// Whether its offset is chosen at random, so that one offset in an address space is one process.
+    /// Whether the module has run at so many offsets that an offset identifies one process.
     pub fn is_randomized(&self, module: ModuleId) -> bool {
         const SURELY_RANDOM: usize = 32;
         lock(&self.offsets).get(&module).is_some_and(|offsets| offsets.len() >= SURELY_RANDOM)
     }
 
-    /// The one placement for code that runs under all of these.
+    /// One placement for code that matches under all of these. Several files get a shared module.
     pub fn common_to(&self, placements: &[Placement]) -> Option<Placement> {
-        placements.iter().for_each(|&placement| self.note(placement));
+        placements.iter().for_each(|&placement| self.record_placement(placement));
         let first = *placements.first()?;
         if placements.len() == 1 {
             return Some(first);
         }
         let from_first =
             |it: &Placement| Placement { offset: it.offset.wrapping_sub(first.offset), ..*it };
-        let (members, mut shared) =
-            (Vec::from_iter(placements.iter().map(from_first)), lock(&self.shared));
+        let members = Vec::from_iter(placements.iter().map(from_first));
+        let mut shared = lock(&self.shared);
         if let Some(&module) = shared.get(&members) {
             return Some(Placement { module, ..first });
         }

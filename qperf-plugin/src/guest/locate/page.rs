@@ -4,8 +4,6 @@ use qperf_format::address::{Placement, RunningAddress};
 use qperf_format::arch::Arch;
 use qperf_format::section::Section;
 
-use crate::guest::machine::Machine;
-
 pub struct Page {
     pub start: u64,
     pub bytes: Vec<u8>,
@@ -16,13 +14,7 @@ impl Page {
         address & !(arch.page_size - 1)
     }
 
-    /// The page that holds the address.
-    pub fn read(arch: &Arch, address: u64, machine: &impl Machine) -> Option<Self> {
-        let (start, mut bytes) = (Self::start_of(arch, address), vec![0; arch.page_size as usize]);
-        machine.read(start, &mut bytes).then_some(Self { start, bytes })
-    }
-
-    /// How many of its bytes match a section under this placement, or `None` if one differs.
+    /// How many of the page's bytes match a section under this placement, or `None` if one differs.
     pub fn evidence(&self, section: &Section, placement: Placement) -> Option<usize> {
         section.evidence(placement.linked(RunningAddress(self.start)).0, &self.bytes)
     }
@@ -32,7 +24,7 @@ impl Page {
             let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
             product as u64 ^ (product >> 64) as u64
         };
-        // Four chains of multiplications run side by side.
+        // Four independent chains let the host's processor overlap the multiplications.
         let mut chains = [1, 2, 3, 4];
         for words in self.bytes.as_chunks::<8>().0.as_chunks::<4>().0 {
             chains = [0, 1, 2, 3].map(|at| mix(chains[at], u64::from_le_bytes(words[at])));

@@ -1,4 +1,4 @@
-//! Files of random bytes, in a guest that is written by hand.
+//! Tests the locator on files of random bytes, in a fake guest.
 
 use qperf_format::address::{Location, ModuleId, Placement, RunningAddress};
 use qperf_format::arch::RISCV64;
@@ -22,7 +22,7 @@ fn code(seed: u64) -> Vec<u8> {
     (0..3 * PAGE).map(|_| next()).collect()
 }
 
-/// The first code, but for one byte in its last page.
+/// `code(1)` with one byte of its last page changed.
 fn twin() -> Vec<u8> {
     let mut twin = code(1);
     twin[2 * PAGE + 100] ^= 1;
@@ -35,9 +35,9 @@ fn locator(role: Role, fixed_offset: Option<u64>, files: &[Vec<u8>]) -> Locator 
             address: LINKED,
             load_address: LOADED,
             bytes: bytes.clone(),
-            loose: Vec::new(),
+            ..Section::default()
         };
-        section.loosen(LINKED + 0x1200..LINKED + 0x1204);
+        section.mark_patchable(LINKED + 0x1200..LINKED + 0x1204);
         let (name, identity) = Default::default();
         let module = Module { id: ModuleId(id), name, identity, fixed_offset, role: role.clone() };
         let function_starts = (0..48).map(|index| LINKED + 0x100 * index).collect();
@@ -86,7 +86,7 @@ fn a_stated_address_needs_no_evidence() {
 }
 
 #[test]
-fn a_program_may_differ_only_where_it_is_loose() {
+fn a_program_may_differ_only_where_it_is_patchable() {
     let (locator, mut relocated) = (locator(Role::Program, None, &[code(1)]), code(1));
     relocated[0x1200..0x1204].fill(7);
     assert_eq!(locate(&locator, 0x5000, &relocated), found_in(0));

@@ -1,33 +1,34 @@
-//! Where QEMU has translated code. A page that it has is no device, and a block that it translates
-//! again may have been replaced.
+//! Tracks where QEMU has translated code. A page with translated code is no device, so it is safe
+//! to read. A block that is translated a second time shows that its page may hold other code.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Default)]
 pub struct Translations {
-    pages: BTreeMap<u64, Translated>,
-    /// Counts the times that a page may have got other code.
+    pages: BTreeMap<u64, TranslatedPage>,
+    /// Advances whenever a page is new or may have changed.
     pub clock: u64,
 }
 
-struct Translated {
+struct TranslatedPage {
     /// A bit for every second byte, set where a block has started since the last change.
     starts: Box<[u64; 32]>,
     changed_at: u64,
 }
 
 impl Translations {
-    pub fn note(&mut self, page: u64, address: u64) {
-        let place = (address - page) as usize / 2;
-        let (word, bit) = (place / 64, 1 << (place % 64));
+    /// Records that a block starts at `address`, in the page that starts at `page`.
+    pub fn record(&mut self, page: u64, address: u64) {
+        let halfword = (address - page) as usize / 2;
+        let (word, bit) = (halfword / 64, 1 << (halfword % 64));
         match self.pages.get_mut(&page).filter(|known| known.starts[word] & bit == 0) {
             Some(known) => known.starts[word] |= bit,
             None => {
                 self.clock += 1;
                 let mut starts = Box::new([0; 32]);
                 starts[word] = bit;
-                self.pages.insert(page, Translated { starts, changed_at: self.clock });
+                self.pages.insert(page, TranslatedPage { starts, changed_at: self.clock });
             }
         }
     }

@@ -1,4 +1,5 @@
-//! A64. Register 31 is the stack pointer in some instructions, and zero in the others.
+//! Decodes A64, the instruction set of AArch64, into its effects on registers and control flow.
+//! Register 31 is the stack pointer in some instructions, and zero in the others.
 
 use qperf_format::rule::{PAGE_TABLES, Register, TRAP_PC, USER_SP};
 
@@ -27,7 +28,7 @@ pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(u
     Some((4, Flow::Next))
 }
 
-/// For an operand in which register 31 is zero.
+/// Clobbers an operand in which register 31 means zero.
 fn clobber(register: Register, effects: &mut Vec<Effect>) {
     if register != ZERO {
         effects.push(Effect::Clobber(register));
@@ -100,11 +101,9 @@ fn memory(bits: Bits, effects: &mut Vec<Effect>) {
                 true => (0, bits.unsigned(&[(21, 10)]) << size),
                 false => (form, bits.signed(&[(20, 12)])),
             };
-            let moved = [(first, 0)];
-            let moved =
-                if loads_general || !is_vector && operation == 0 { &moved[..] } else { &[] };
+            let is_general = loads_general || !is_vector && operation == 0;
             let access = Access { is_load: operation != 0, is_word: size == 3, indexing, offset };
-            access.effects(moved, base, effects);
+            access.effects(is_general.then_some((first, 0)).as_slice(), base, effects);
         }
         // The address has a register for its offset.
         (0b111, ..) if form == 2 && !loads_general => {}
@@ -157,7 +156,7 @@ fn pair(bits: Bits, effects: &mut Vec<Effect>) {
 struct Access {
     is_load: bool,
     is_word: bool,
-    /// `PRE_INDEX` or `POST_INDEX` if the base moves by the offset.
+    /// This is `PRE_INDEX` or `POST_INDEX` if the base moves by the offset.
     indexing: u32,
     offset: i32,
 }
@@ -182,7 +181,7 @@ impl Access {
     }
 }
 
-/// Exclusive and ordered accesses, and compare-and-swap.
+/// Decodes exclusive and ordered accesses, and compare-and-swap.
 fn exclusive(bits: Bits, effects: &mut Vec<Effect>) {
     let (first, second, status) =
         (bits.register(4, 0), bits.register(14, 10), bits.register(20, 16));
@@ -198,7 +197,7 @@ fn exclusive(bits: Bits, effects: &mut Vec<Effect>) {
     written.into_iter().for_each(|register| clobber(register, effects));
 }
 
-/// `ld1` to `st4`, which can move their base by a register or by the bytes that they access.
+/// Decodes `ld1` to `st4`, which can move their base by a register or by the bytes accessed.
 fn vector_structure(bits: Bits, effects: &mut Vec<Effect>) {
     const REGISTERS: [i32; 11] = [4, 0, 4, 0, 3, 0, 3, 1, 2, 0, 2];
     if !bits.bit(23) {
@@ -243,7 +242,7 @@ fn control(bits: Bits, address: u64, effects: &mut Vec<Effect>) -> Flow {
     Flow::Next
 }
 
-/// Moves from and to system registers. Unwinding follows ELR_ELx and SP_EL0.
+/// Decodes moves from and to system registers, of which unwinding follows ELR_ELx and SP_EL0.
 fn system(bits: Bits, effects: &mut Vec<Effect>) {
     const WRITE_TTBR0: u32 = 0xd518_2000;
     let (register, is_read) = (bits.register(4, 0), bits.bit(21));

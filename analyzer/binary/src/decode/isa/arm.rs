@@ -1,4 +1,4 @@
-//! A32, the Arm code of the A and R profiles.
+//! Decodes A32, the Arm code of the A and R profiles, into effects on registers and control flow.
 
 use qperf_format::rule::{TRAP_PC, USER_LINK, USER_SP};
 
@@ -24,7 +24,7 @@ pub fn decode(code: &[u8], address: u64, effects: &mut Vec<Effect>) -> Option<(u
     Some((4, flow))
 }
 
-/// What holds at the next instruction, given what one with a condition does if that is met.
+/// Decodes a conditional instruction, given its flow and its effects when the condition is met.
 fn conditional(flow: Flow, if_met: Vec<Effect>, effects: &mut Vec<Effect>) -> Flow {
     let changes =
         |effect: &&Effect| !matches!(effect, Effect::Add { to, from, offset: 0 } if to == from);
@@ -64,10 +64,9 @@ fn if_taken(bits: Bits, target: u64, effects: &mut Vec<Effect>) -> Flow {
         0b000 if bits.is(0x90, 0x90) => return half_or_dual(bits, effects),
         0b000 if is_other => return miscellaneous(bits, effects),
         0b001 if is_other && !bits.bit(21) => clobber([bits.register(15, 12)], effects),
-        // `msr` of a constant is how code before `cps` changed its mode.
-        0b001 if is_other => {
-            clobber([SP, LINK].into_iter().filter(|_| bits.bit(16) && !bits.bit(22)), effects)
-        }
+        // Processors without `cps` change their mode with `msr` of a constant.
+        0b001 if is_other && bits.bit(16) && !bits.bit(22) => clobber([SP, LINK], effects),
+        0b001 if is_other => {}
         0b000 | 0b001 => return arithmetic(bits, effects),
         0b011 if bits.bit(4) => return media(bits, effects),
         0b010 | 0b011 => {
@@ -159,8 +158,8 @@ fn half_or_dual(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
     }
 }
 
-/// A load or store of this many whole registers, or with none, of a part of one. `amount` is `None`
-/// if a register has it.
+/// Decodes a load or store of `words` whole registers, or of part of a register if that is zero.
+/// `amount` is the offset, or `None` if a register holds the offset.
 fn indexed(
     bits: Bits,
     amount: Option<i32>,
@@ -171,7 +170,9 @@ fn indexed(
     let (base, first, steps_first) = (bits.register(19, 16), bits.register(15, 12), bits.bit(24));
     let (registers, writes_back) = ((first..=PC).take(words.max(1)), !steps_first || bits.bit(21));
     let amount = amount.map(|amount| if bits.bit(23) { amount } else { -amount });
-    if let Some(amount) = amount.filter(|_| words > 0) {
+    if words > 0
+        && let Some(amount) = amount
+    {
         let offset = if steps_first { amount } else { 0 };
         let step = if writes_back { amount } else { 0 };
         return Transfer { is_load, base, offset, step }.of(registers, effects);
@@ -179,15 +180,15 @@ fn indexed(
     let step = amount.map_or(Effect::Clobber(base), |amount| Effect::bump(base, amount));
     if words > 0 && !steps_first {
         Transfer { is_load, base, offset: 0, step: 0 }.of(registers, effects);
-    } else {
-        clobber(registers.filter(|_| is_load), effects);
+    } else if is_load {
+        clobber(registers, effects);
     }
     effects.extend(writes_back.then_some(step));
     if is_load && first == PC { Flow::Indirect } else { Flow::Next }
 }
 
-/// With a `^`, it returns from an exception if it loads the program counter. Otherwise it moves the
-/// registers of user mode.
+/// Decodes `ldm` and `stm`. The form with a `^` returns from an exception if it loads the program
+/// counter, and otherwise moves the registers of user mode.
 fn multiple(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
     let list = bits.field(15, 0);
     let transfer = block(bits, list.count_ones(), bits.bit(23), bits.bit(24));

@@ -1,4 +1,4 @@
-//! What Arm and Thumb code have in common: transfers of registers, and returns from exceptions.
+//! Decodes what Arm and Thumb code have in common: register transfers, and returns from exceptions.
 
 use qperf_format::rule::{Register, TRAP_PC, USER_LINK, USER_SP};
 
@@ -13,7 +13,7 @@ pub fn listed(list: u32) -> impl Iterator<Item = Register> {
     (0..16).filter(move |register| list >> register & 1 == 1)
 }
 
-/// Writes to the program counter are left out: where they are allowed, they are flow.
+/// Clobbers the registers, except for the program counter, whose writes are a [`Flow`].
 pub fn clobber(registers: impl IntoIterator<Item = Register>, effects: &mut Vec<Effect>) {
     effects.extend(registers.into_iter().filter(|&register| register != PC).map(Effect::Clobber));
 }
@@ -28,21 +28,17 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// `push` or `pop`.
+    /// Decodes `push` or `pop`.
     pub fn on_stack(is_load: bool, list: u32, effects: &mut Vec<Effect>) -> Flow {
         let size = 4 * list.count_ones() as i32;
         let (offset, step) = if is_load { (0, size) } else { (-size, -size) };
         Self { is_load, base: SP, offset, step }.of(listed(list), effects)
     }
 
-    pub fn of(
-        self,
-        registers: impl IntoIterator<Item = Register>,
-        effects: &mut Vec<Effect>,
-    ) -> Flow {
+    pub fn of(self, list: impl IntoIterator<Item = Register>, effects: &mut Vec<Effect>) -> Flow {
         let Self { is_load, base, offset, step } = self;
         let (mut flow, mut load_of_base, mut loads_sp) = (Flow::Next, None, false);
-        for (register, offset) in registers.into_iter().zip((offset..).step_by(4)) {
+        for (register, offset) in list.into_iter().zip((offset..).step_by(4)) {
             let effect = Effect::transfer(is_load, register, base, offset);
             loads_sp |= register == SP;
             match register {
@@ -77,8 +73,7 @@ pub fn coprocessor(bits: Bits, effects: &mut Vec<Effect>) {
     }
 }
 
-/// `ldm`, `stm` and `rfe` move this many words, up or down from their base, and before or after
-/// they step.
+/// The transfer of `ldm`, `stm` or `rfe`: words up or down from a base that steps before or after.
 pub fn block(bits: Bits, words: u32, is_upward: bool, steps_first: bool) -> Transfer {
     let size = 4 * words as i32;
     let (lowest, step) = if is_upward { (0, size) } else { (-size, -size) };
@@ -90,8 +85,8 @@ pub fn block(bits: Bits, words: u32, is_upward: bool, steps_first: bool) -> Tran
     }
 }
 
-/// `rfe`, or `srs`, which stores on the stack of whichever mode it names. A handler that uses these
-/// shares that stack with the kernel code that it interrupts.
+/// Decodes `rfe`, or `srs`, which stores on the stack of whichever mode it names. A handler that
+/// uses these instructions shares that stack with the kernel code that it interrupts.
 pub fn exception_state(transfer: Transfer, effects: &mut Vec<Effect>) -> Flow {
     if !transfer.is_load {
         clobber((transfer.step != 0).then_some(SP), effects);
@@ -101,7 +96,8 @@ pub fn exception_state(transfer: Transfer, effects: &mut Vec<Effect>) -> Flow {
     Flow::TrapReturn
 }
 
-/// Any other return goes to a mode with other registers. Only user mode's can have been restored.
+/// A return other than `rfe` goes to a mode with other banked registers. Of those, only user mode's
+/// can have been restored.
 pub fn return_to_other_bank(effects: &mut Vec<Effect>) -> Flow {
     effects.extend([Effect::copy(SP, USER_SP), Effect::copy(LINK, USER_LINK)]);
     Flow::TrapReturn

@@ -1,4 +1,4 @@
-//! Takes fields out of an instruction.
+//! Extracts bit fields from an instruction.
 
 use qperf_format::rule::Register;
 
@@ -34,10 +34,8 @@ impl Bits {
 
     /// Joins fields into one number. The first field is the most significant.
     pub fn unsigned(self, fields: &[(u32, u32)]) -> i32 {
-        fields
-            .iter()
-            .fold(0, |value, &(high, low)| value << (high - low + 1) | self.field(high, low))
-            as i32
+        let append = |all: u32, &(high, low): &_| all << (high - low + 1) | self.field(high, low);
+        fields.iter().fold(0, append) as i32
     }
 
     /// Like `unsigned`, with the top bit as the sign.

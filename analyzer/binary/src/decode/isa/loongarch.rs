@@ -1,4 +1,4 @@
-//! LA64.
+//! Decodes LA64, the instruction set of LoongArch, into its effects on registers and control flow.
 
 use qperf_format::rule::{Register, TRAP_PC};
 
@@ -64,11 +64,8 @@ fn data(bits: Bits, effects: &mut Vec<Effect>) {
         0x0400_0000..0x0500_0000 if is_era && base == 0 => Effect::copy(to, TRAP_PC),
         0x0400_0000..0x0500_0000 if is_era => {
             // `csrwr` writes all of the register, and `csrxchg` some of its bits.
-            effects.push(if base == 1 {
-                Effect::copy(TRAP_PC, to)
-            } else {
-                Effect::Clobber(TRAP_PC)
-            });
+            let era = if base == 1 { Effect::copy(TRAP_PC, to) } else { Effect::Clobber(TRAP_PC) };
+            effects.push(era);
             Effect::Clobber(to)
         }
         0x2600_0000..0x2800_0000 => {

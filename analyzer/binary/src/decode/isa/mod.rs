@@ -1,4 +1,4 @@
-//! One decoder for each instruction set.
+//! One decoder for each instruction set. Each reduces an instruction to what unwinding needs.
 
 mod aarch64;
 mod arm;
@@ -10,29 +10,26 @@ mod thumb;
 mod x86;
 mod zcm;
 
-use qperf_format::arch::{self, Arch};
+use qperf_format::arch::{Arch, ArchId};
 
 use super::effect::Decoder;
 
-pub fn decoder(arch: &Arch) -> Decoder {
-    let decoders: [(&Arch, Decoder); arch::ALL.len()] = [
-        (&arch::RISCV64, riscv::decode::<8>),
-        (&arch::RISCV32, riscv::decode::<4>),
-        (&arch::AARCH64, aarch64::decode),
-        (&arch::X86_64, x86::decode::<8>),
-        (&arch::I386, x86::decode::<4>),
-        (&arch::ARM, arm::decode),
-        (&arch::LOONGARCH64, loongarch::decode),
-        (&arch::CORTEX_M, thumb::decode),
-    ];
-    decoders.into_iter().find(|&(known, _)| known == arch).expect("one for each architecture").1
+/// `has_zcm` says that RISC-V code may use Zcmp and Zcmt.
+pub fn decoder(arch: &Arch, has_zcm: bool) -> Decoder {
+    match arch.id {
+        ArchId::Riscv64 if has_zcm => zcm::decode::<8>,
+        ArchId::Riscv32 if has_zcm => zcm::decode::<4>,
+        ArchId::Riscv64 => riscv::decode::<8>,
+        ArchId::Riscv32 => riscv::decode::<4>,
+        ArchId::Aarch64 => aarch64::decode,
+        ArchId::X86_64 => x86::decode::<8>,
+        ArchId::I386 => x86::decode::<4>,
+        ArchId::Loongarch64 => loongarch::decode,
+        ArchId::CortexM => thumb::decode,
+        ArchId::Arm => arm::decode,
+    }
 }
 
 pub fn thumb_decoder() -> Decoder {
     thumb::decode
-}
-
-/// For RISC-V code that may use Zcmp and Zcmt.
-pub fn zcm_decoder(arch: &Arch) -> Decoder {
-    if arch.word == 8 { zcm::decode::<8> } else { zcm::decode::<4> }
 }

@@ -1,4 +1,5 @@
-//! RV32 and RV64, with compressed instructions. `WORD` is the bytes in a register.
+//! Decodes RV32 and RV64, with compressed instructions, into their effects on registers and control
+//! flow. `WORD` is the number of bytes in a register.
 
 use qperf_format::rule::{PAGE_TABLES, Register, TRAP_PC};
 
@@ -6,8 +7,8 @@ use super::bits::{Bits, relative};
 use crate::decode::effect::{Effect, Flow};
 
 const ZERO: Register = 0;
-const RA: Register = 1;
-const SP: Register = 2;
+pub const RA: Register = 1;
+pub const SP: Register = 2;
 const SEPC: u32 = 0x141;
 const SATP: u32 = 0x180;
 const MEPC: u32 = 0x341;
@@ -55,7 +56,7 @@ fn jump(link: Register, target: Option<u64>, emit: &mut impl FnMut(Effect)) -> F
     Flow::Call(target)
 }
 
-/// A 32-bit instruction, by its opcode and `funct3`.
+/// Decodes a 32-bit instruction, by its opcode and `funct3`.
 fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flow {
     let (to, base, other) = (bits.register(11, 7), bits.register(19, 15), bits.register(24, 20));
     let (function, immediate) = (bits.field(14, 12), bits.signed(&[(31, 20)]));
@@ -67,12 +68,8 @@ fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flo
         (0x13 | 0x1b, 0) => emit(Effect::Add { to, from: base, offset: immediate }),
         (0x37, _) => emit(Effect::Set { to, value: bits.signed(&[(31, 12)]) << 12 }),
         (0x33, 0) if bits.is(0xbe00_0000, 0) => {
-            emit(Effect::AddScaled {
-                to,
-                from: base,
-                other,
-                scale: if bits.bit(30) { -1 } else { 1 },
-            });
+            let scale = if bits.bit(30) { -1 } else { 1 };
+            emit(Effect::AddScaled { to, from: base, other, scale });
         }
         (0x03, _) if is_word => emit(Effect::Load { to, base, offset: immediate }),
         (0x23, _) if is_word => {
@@ -112,7 +109,7 @@ fn full(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flo
     Flow::Next
 }
 
-/// A 16-bit instruction, by its quadrant and `funct3`.
+/// Decodes a 16-bit instruction, by its quadrant and `funct3`.
 fn compressed(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) -> Flow {
     let (to, other) = (bits.register(11, 7), bits.register(6, 2));
     let (short_base, short) = (8 + bits.register(9, 7), 8 + bits.register(4, 2));
@@ -156,11 +153,8 @@ fn compressed(bits: Bits, word: u8, address: u64, mut emit: impl FnMut(Effect)) 
             emit(Effect::Load { to, base: SP, offset });
         }
         (2, 6 | 7) if is_word => {
-            emit(Effect::Store {
-                from: other,
-                base: SP,
-                offset: scaled(&[(9, 7), (12, 10)], &[(8, 7), (12, 9)]),
-            });
+            let offset = scaled(&[(9, 7), (12, 10)], &[(8, 7), (12, 9)]);
+            emit(Effect::Store { from: other, base: SP, offset });
         }
         (2, 0 | 2) => emit(Effect::Clobber(to)),
         (2, 4) => match (bits.bit(12), to, other) {

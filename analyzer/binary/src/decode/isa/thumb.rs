@@ -1,4 +1,4 @@
-//! Thumb and Thumb-2, of every profile.
+//! Decodes Thumb and Thumb-2, of every profile, into their effects on registers and control flow.
 
 use qperf_format::rule::{Register, TRAP_PC};
 
@@ -38,11 +38,10 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     let negated_if = |position, amount: i32| if bits.bit(position) { -amount } else { amount };
     let effect = match bits.0 >> 8 {
         0x00 if bits.field(7, 6) == 0 => Effect::copy(low, bits.register(5, 3)),
-        0x1c..=0x1f => Effect::Add {
-            to: low,
-            from: bits.register(5, 3),
-            offset: negated_if(9, bits.unsigned(&[(8, 6)])),
-        },
+        0x1c..=0x1f => {
+            let offset = negated_if(9, bits.unsigned(&[(8, 6)]));
+            Effect::Add { to: low, from: bits.register(5, 3), offset }
+        }
         0x30..=0x3f => Effect::bump(high, negated_if(11, byte)),
         0x42 if bits.field(7, 6) != 1 => return Flow::Next,
         0x46 if (any, source) == (PC, LINK) => return Flow::Return(LINK),
@@ -87,7 +86,7 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     Flow::Next
 }
 
-/// The first halfword is the upper one of `bits`.
+/// Decodes a 32-bit instruction, whose first halfword is the upper half of `bits`.
 fn wide(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     let (upper, to) = (bits.register(15, 12), bits.register(11, 8));
     match bits.0 >> 24 {
@@ -136,7 +135,7 @@ fn immediate(bits: Bits, effects: &mut Vec<Effect>) {
     }
 }
 
-/// A load or store of one register.
+/// Decodes a load or store of one register.
 fn single(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
     let (base, register, is_load) = (bits.register(19, 16), bits.register(15, 12), bits.bit(20));
     let is_word = bits.field(22, 21) == 2;
@@ -197,21 +196,16 @@ fn control(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
     }
     match bits.field(26, 20) {
         _ if bits.field(25, 23) != 7 => {
-            return Flow::Branch(relative(
-                pc,
-                bits.signed(&[(26, 26), (11, 11), (13, 13), (21, 16), (10, 0)]) << 1,
-            ));
+            let distance = bits.signed(&[(26, 26), (11, 11), (13, 13), (21, 16), (10, 0)]) << 1;
+            return Flow::Branch(relative(pc, distance));
         }
         0x38 if bits.field(7, 0) == MSP => effects.push(Effect::Clobber(SP)),
         0x3e | 0x3f => clobber([bits.register(11, 8)], effects),
         // `cps` with a mode, whose stack pointer and link register are its own.
         0x3a if bits.bit(8) => clobber([SP, LINK], effects),
         0x3d => {
-            effects.push(Effect::Add {
-                to: TRAP_PC,
-                from: LINK,
-                offset: -bits.unsigned(&[(7, 0)]),
-            });
+            let offset = -bits.unsigned(&[(7, 0)]);
+            effects.push(Effect::Add { to: TRAP_PC, from: LINK, offset });
             return return_to_other_bank(effects);
         }
         0x7f if bits.bit(13) => return Flow::Stop,

@@ -1,4 +1,5 @@
-//! x86-64 and i386, through iced. `WORD` is the bytes in a register.
+//! Decodes x86-64 and i386, through iced, into their effects on registers and control flow. `WORD`
+//! is the number of bytes in a register.
 
 use iced_x86::{
     Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory,
@@ -11,7 +12,7 @@ use crate::decode::effect::{Effect, Flow};
 /// The registers of one width, in DWARF's numbers.
 struct Width {
     word: i32,
-    /// In the processor's order.
+    /// The general registers, in the order in which instructions encode them.
     general: &'static [Register],
     sp: Register,
     bp: Register,
@@ -59,11 +60,11 @@ pub fn decode<const WORD: u32>(
         // Only a trap from user mode pushes a stack pointer.
         (_, Mnemonic::Iretd) if WORD == 4 => {
             effects.push(Effect::Load { to: TRAP_PC, base: sp, offset: 0 });
-            effects
-                .extend([Effect::Load { to: USER_SP, base: sp, offset: 12 }, Effect::bump(sp, 12)]);
+            effects.push(Effect::Load { to: USER_SP, base: sp, offset: 12 });
+            effects.push(Effect::bump(sp, 12));
             Flow::TrapReturn
         }
-        // This is how code finds its own address.
+        // A call of the next instruction is how i386 code finds its own address.
         (FlowControl::Call, Mnemonic::Call) if WORD == 4 && target == instruction.next_ip() => {
             effects.push(Effect::bump(sp, -4));
             Flow::Next
@@ -91,77 +92,63 @@ pub fn decode<const WORD: u32>(
 }
 
 impl Width {
-    /// The general register that this one is, or is a piece of.
+    /// The general register that `register` is, or is a part of.
     fn general(&self, register: iced_x86::Register) -> Option<Register> {
         register.is_gpr().then(|| self.general[register.full_register().number()])
     }
 
-    fn is_whole(&self, register: iced_x86::Register) -> bool {
-        if self.word == 8 { register.is_gpr64() } else { register.is_gpr32() }
+    /// The general register that `register` is, if that has the full width.
+    fn whole(&self, register: iced_x86::Register) -> Option<Register> {
+        if register.size() == self.word as usize { self.general(register) } else { None }
     }
 }
 
 fn data(width: &Width, instruction: &Instruction, effects: &mut Vec<Effect>) {
     let (&Width { word, sp, bp, .. }, general) = (width, |register| width.general(register));
     let operand = |index| {
-        Some(instruction.op_register(index))
-            .filter(|_| instruction.op_kind(index) == OpKind::Register)
+        (instruction.op_kind(index) == OpKind::Register).then(|| instruction.op_register(index))
     };
-    let whole =
-        |index| operand(index).filter(|&register| width.is_whole(register)).and_then(general);
+    let whole = |index| width.whole(operand(index)?);
     let is_plain =
         instruction.memory_index() == iced_x86::Register::None && !instruction.has_segment_prefix();
-    let base = Some(instruction.memory_base())
-        .filter(|&base| width.is_whole(base) && is_plain)
-        .and_then(general);
+    let base = if is_plain { width.whole(instruction.memory_base()) } else { None };
     let offset = instruction.memory_displacement64() as i32;
     let immediate = instruction.try_immediate(1).ok().map(|value| value as i32);
-    match (instruction.mnemonic(), whole(0), whole(1), base, immediate) {
+    let step = || instruction.stack_pointer_increment();
+    let clobber = || operand(0).and_then(general).map(Effect::Clobber);
+    let last = match (instruction.mnemonic(), whole(0), whole(1), base, immediate) {
         (Mnemonic::Push | Mnemonic::Pushf | Mnemonic::Pushfd | Mnemonic::Pushfq, from, ..) => {
             effects.extend(from.map(|from| Effect::Store { from, base: sp, offset: -word }));
-            effects.push(Effect::bump(sp, instruction.stack_pointer_increment()));
+            Effect::bump(sp, step())
         }
-        (Mnemonic::Pop, Some(to), ..) if to == sp => {
-            effects.push(Effect::Load { to, base: sp, offset: 0 })
-        }
+        (Mnemonic::Pop, Some(to), ..) if to == sp => Effect::Load { to, base: sp, offset: 0 },
         (Mnemonic::Pop | Mnemonic::Popf | Mnemonic::Popfd | Mnemonic::Popfq, to, ..) => {
-            let load = to.map(|to| Effect::Load { to, base: sp, offset: 0 });
-            effects.extend(load.or(operand(0).and_then(general).map(Effect::Clobber)));
-            effects.push(Effect::bump(sp, instruction.stack_pointer_increment()));
+            effects.extend(to.map(|to| Effect::Load { to, base: sp, offset: 0 }).or_else(clobber));
+            Effect::bump(sp, step())
         }
         (Mnemonic::Pushad | Mnemonic::Popad, ..) => {
-            let step = instruction.stack_pointer_increment();
+            let step = step();
             let slots = width.general.iter().zip((0..8).rev().map(|slot| step.min(0) + 4 * slot));
             let moved = slots.filter(|&(&register, _)| register != sp || step < 0);
             effects.extend(moved.map(|(&it, offset)| Effect::transfer(step > 0, it, sp, offset)));
-            effects.push(Effect::bump(sp, step));
+            Effect::bump(sp, step)
         }
         (Mnemonic::Leave, ..) => {
-            effects.extend([
-                Effect::copy(sp, bp),
-                Effect::Load { to: bp, base: sp, offset: 0 },
-                Effect::bump(sp, word),
-            ]);
+            effects.extend([Effect::copy(sp, bp), Effect::Load { to: bp, base: sp, offset: 0 }]);
+            Effect::bump(sp, word)
         }
-        (Mnemonic::Mov, Some(to), Some(from), ..) => effects.push(Effect::copy(to, from)),
-        (Mnemonic::Mov, Some(to), _, Some(base), _) => {
-            effects.push(Effect::Load { to, base, offset })
-        }
-        (Mnemonic::Mov, _, Some(from), Some(base), _) => {
-            effects.push(Effect::Store { from, base, offset })
-        }
-        (Mnemonic::Lea, Some(to), _, Some(from), _) => {
-            effects.push(Effect::Add { to, from, offset })
-        }
-        (Mnemonic::Add, Some(to), _, _, Some(amount)) => effects.push(Effect::bump(to, amount)),
-        (Mnemonic::Sub, Some(to), _, _, Some(amount)) => {
-            effects.push(Effect::bump(to, amount.wrapping_neg()))
-        }
-        // These are common, and simple enough to spare the question to iced.
-        (Mnemonic::Mov, ..) => effects.extend(operand(0).and_then(general).map(Effect::Clobber)),
-        (Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt | Mnemonic::Nop, ..) => {}
-        _ => clobbers(width, instruction, effects),
-    }
+        (Mnemonic::Mov, Some(to), Some(from), ..) => Effect::copy(to, from),
+        (Mnemonic::Mov, Some(to), _, Some(base), _) => Effect::Load { to, base, offset },
+        (Mnemonic::Mov, _, Some(from), Some(base), _) => Effect::Store { from, base, offset },
+        (Mnemonic::Lea, Some(to), _, Some(from), _) => Effect::Add { to, from, offset },
+        (Mnemonic::Add, Some(to), _, _, Some(amount)) => Effect::bump(to, amount),
+        (Mnemonic::Sub, Some(to), _, _, Some(amount)) => Effect::bump(to, amount.wrapping_neg()),
+        // These instructions are common, and simple enough to skip iced's slower analysis.
+        (Mnemonic::Mov, ..) => return effects.extend(clobber()),
+        (Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt | Mnemonic::Nop, ..) => return,
+        _ => return clobbers(width, instruction, effects),
+    };
+    effects.push(last);
 }
 
 /// Clobbers every general register that the instruction may write, whether it names it or not.

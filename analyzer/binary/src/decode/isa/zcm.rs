@@ -1,16 +1,15 @@
-//! RISC-V with Zcmp and Zcmt, whose instructions take the encodings of `c.fsdsp`.
+//! Decodes RISC-V with the Zcmp and Zcmt extensions, which push and pop registers and jump through
+//! a table. Their instructions reuse the encodings of `c.fsdsp`.
 
 use qperf_format::rule::Register;
 
 use super::bits::Bits;
-use super::riscv;
+use super::riscv::{self, RA, SP};
 use crate::decode::effect::{Effect, Flow};
 
-const RA: Register = 1;
-const SP: Register = 2;
 const A0: Register = 10;
 const A1: Register = 11;
-/// `ra`, then `s0` to `s11`.
+/// The registers that `cm.push` can save: `ra`, then `s0` to `s11`.
 const SAVED: [Register; 13] = [RA, 8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27];
 
 pub fn decode<const WORD: u8>(
@@ -42,7 +41,7 @@ pub fn decode<const WORD: u8>(
     Some((2, flow))
 }
 
-/// The last register of the list is at the top of the frame.
+/// Decodes `cm.push` and the forms of `cm.pop`. The list's last register is highest in the frame.
 fn push_or_pop(bits: Bits, word: i32, effects: &mut Vec<Effect>) -> Flow {
     // No list ends at `s10`.
     let count = if bits.field(7, 4) == 15 { 13 } else { bits.unsigned(&[(7, 4)]) - 3 };

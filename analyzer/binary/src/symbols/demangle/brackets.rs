@@ -1,4 +1,4 @@
-//! Takes apart names that hold generic arguments.
+//! Splits names that hold generic arguments, such as `Map<a::B, C>::get`, at their top level.
 
 /// Splits at each `separator` that is not inside `<>`, `()` or `[]`.
 pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {

@@ -1,4 +1,4 @@
-//! From linker symbols to names that read well and stay the same between builds.
+//! Turns linker symbols into names that read well and stay the same between builds.
 
 mod brackets;
 mod rust;
@@ -10,7 +10,7 @@ pub fn demangle(symbol: &str) -> String {
         return format!("{}@{role}", demangle(function));
     }
     let symbol = without_clone_suffix(symbol);
-    // Legacy Rust symbols are valid C++ ones too, but only Rust ends them in a hash.
+    // A legacy Rust symbol is a valid C++ symbol too, but only Rust's ends in a hash.
     if let Ok(rust) = rustc_demangle::try_demangle(symbol)
         && (symbol.starts_with("_R") || symbol.contains("17h"))
     {

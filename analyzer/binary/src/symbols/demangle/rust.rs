@@ -1,7 +1,7 @@
-//! One spelling for a Rust function, whichever of rustc's two manglings it came from.
+//! Gives a Rust function one name, whichever of rustc's two manglings its symbol has.
 //!
-//! Legacy symbols name a generic function's parameters, and v0 symbols its arguments, so both
-//! lose them. That also keeps names short, and gathers the copies of one function.
+//! Legacy symbols name a generic function's parameters, and v0 symbols its arguments, so both are
+//! dropped. That also keeps names short, and gathers the copies of one function.
 
 use super::brackets::split_outside_brackets;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use qperf_binary::Binary;
-use qperf_binary::decode::{Decoder, Effect, Flow, Reader};
+use qperf_binary::decode::{Decoder, Decoders, Effect, Flow};
 use qperf_ci::Target;
 use qperf_format::arch::Arch;
 
@@ -27,7 +27,7 @@ pub enum Kind {
     WritesLink,
     LoadsFromStack,
     StoresToStack,
-    /// It is not compared, as the manual does not say what it does.
+    /// The instruction is not compared, as the manual does not say what it does.
     Unpredictable,
 }
 
@@ -72,7 +72,7 @@ impl Comparison {
             Target::CortexM => thumb::meaning,
         };
         let (sections, table) = (binary.sections(), binary.symbols());
-        let reader = Reader::of(binary, &table);
+        let decoders = Decoders::of(binary, &table);
         disassemble(self.target, binary.path(), symbols, |lines| {
             let mut index = 0;
             while let Some(line) = lines.get(index) {
@@ -85,7 +85,7 @@ impl Comparison {
                 let code = &section.bytes[(line.address - section.address) as usize..];
                 self.compare(
                     binary.arch(),
-                    reader.decoder_at(line.address),
+                    decoders.decoder_at(line.address),
                     &lines[index..][..meaning.lines],
                     &meaning,
                     code,

@@ -97,7 +97,7 @@ fn is_needed_to_unwind(arch: &Arch, effect: Effect) -> bool {
 #[derive(Clone)]
 struct Machine {
     registers: [Option<i64>; REGISTERS],
-    /// Each with its address.
+    /// Each stored value with its address.
     stores: Vec<(Option<i64>, Option<i64>)>,
     has_zero_register: bool,
 }

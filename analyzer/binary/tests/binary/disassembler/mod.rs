@@ -12,7 +12,7 @@ mod loongarch;
 mod meaning;
 mod objdump;
 mod riscv;
-mod spelling;
+mod text;
 mod thumb;
 mod x86;
 

@@ -25,7 +25,7 @@ pub struct Line<'a> {
     pub length: usize,
     /// The instruction, where that is printed as one 32-bit word, as Arm code is and Thumb code is not.
     pub word: Option<u32>,
-    /// Whether it has an x86 `rep` prefix.
+    /// Whether the instruction has an x86 `rep` prefix.
     pub is_repeated: bool,
     /// Empty for a prefix on a line of its own.
     pub mnemonic: &'a str,
@@ -33,7 +33,7 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// Empty if there are not so many.
+    /// The operand with this index, or an empty string if there is none.
     pub fn operand(&self, index: usize) -> &str {
         self.operands.get(index).unwrap_or(&"")
     }

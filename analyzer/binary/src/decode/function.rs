@@ -1,13 +1,16 @@
-//! Jumps from inside a function to its first instruction. They start a loop's next round, which
-//! must not be taken for an entry.
+//! Answers questions about one function from its instructions, such as how often it was entered.
+//!
+//! A back jump goes from inside a function to its first instruction. That starts a loop's next
+//! round, and must not be counted as an entry.
 
 use std::ops::Range;
 
+use qperf_format::arch::Arch;
 use rustc_hash::FxHashMap;
 
-use super::effect::Flow;
+use super::decoders::Decoders;
+use super::effect::{Effect, Flow};
 use super::listing::{Instruction, Listing};
-use super::reader::Reader;
 use crate::files::{Binary, SymbolTable};
 
 /// The instructions of one function.
@@ -19,22 +22,35 @@ pub struct Function {
 impl Function {
     pub fn at(binary: &Binary, symbols: &SymbolTable, start: u64) -> Self {
         let code = symbols.at(start).and_then(|symbol| binary.code(start..symbol.end));
-        let mut listing = Listing::default();
-        listing.decode(Reader::of(binary, symbols), start, code.unwrap_or_default());
+        let listing = Listing::of(Decoders::of(binary, symbols), start, code.unwrap_or_default());
         Self { start, listing }
     }
 
-    /// The addresses of each jump to its first instruction.
+    /// The addresses of each jump to the function's first instruction.
     pub fn back_jumps(&self) -> impl Iterator<Item = Range<u64>> {
         let back = self.jumps().filter(|&(target, _)| target == self.start);
         back.map(|(_, jump)| jump.address..jump.end)
     }
 
-    /// The addresses of its returns.
+    /// The addresses of the function's return instructions.
     pub fn returns(&self) -> impl Iterator<Item = u64> {
-        let returns =
-            self.listing.instructions.iter().filter(|it| matches!(it.flow, Flow::Return(_)));
-        returns.map(|instruction| instruction.address)
+        let instructions = self.listing.instructions.iter();
+        instructions.filter(|it| matches!(it.flow, Flow::Return(_))).map(|it| it.address)
+    }
+
+    /// Whether the function may use its first argument. It does not if it runs straight to a return
+    /// and never reads the argument's register.
+    pub fn may_use_argument(&self, arch: &Arch) -> bool {
+        let source = arch.arguments.first().copied().unwrap_or(arch.sp);
+        let reads = |effect: &Effect| match *effect {
+            Effect::Add { from, .. } => from == source,
+            Effect::AddScaled { from, other, .. } => from == source || other == source,
+            Effect::Load { base, .. } | Effect::Store { base, .. } => base == source,
+            Effect::Set { .. } | Effect::Clobber(_) => false,
+        };
+        let mut body =
+            self.listing.iter().take_while(|(it, _)| !matches!(it.flow, Flow::Return(_)));
+        body.any(|(it, effects)| it.flow != Flow::Next || effects.iter().any(reads))
     }
 
     /// How often the function was entered, given how often the instruction at each address ran.
@@ -50,8 +66,8 @@ impl Function {
         let end = self.listing.instructions.last().map_or(self.start, |last| last.end);
 
         // Entries are the count of the first instruction, less the jumps taken to it. A branch was
-        // taken as often as it ran, less the times that it fell through. Those in turn are the
-        // count of the next instruction, less the jumps taken to there, and so on.
+        // taken as often as it ran, less its fall-throughs. The fall-throughs are the count of the
+        // next instruction, less the jumps taken to there, and so on.
         let (mut rounds, mut targets) = (0_i128, vec![self.start]);
         while let Some(target) = targets.pop() {
             for jump in jumps_to.remove(&target).into_iter().flatten() {
@@ -83,4 +99,15 @@ impl Function {
             _ => None,
         })
     }
+}
+
+/// Whether the prologue of `function` sets the frame pointer from the stack pointer.
+pub fn sets_frame_pointer(binary: &Binary, symbols: &SymbolTable, function: &Range<u64>) -> bool {
+    const PROLOGUE_BYTES: u64 = 64;
+    let (arch, start) = (binary.arch(), function.start);
+    let prologue = binary.code(start..function.end.min(start.saturating_add(PROLOGUE_BYTES)));
+    let listing = Listing::of(Decoders::of(binary, symbols), start, prologue.unwrap_or_default());
+    let is_fp = |register| register == arch.fp || Some(register) == arch.other_fp;
+    let mut effects = listing.iter().flat_map(|(_, effects)| effects);
+    effects.any(|it| matches!(*it, Effect::Add { to, from, .. } if is_fp(to) && from == arch.sp))
 }

@@ -103,7 +103,7 @@ fn padding_between_functions_gets_no_rule() {
 }
 
 #[test]
-fn the_calls_that_a_32_bit_linux_lists_for_patching_are_loose() {
+fn the_calls_that_a_32_bit_linux_lists_for_patching_are_patchable() {
     let source = "
         call elsewhere
         9: call elsewhere
@@ -112,6 +112,6 @@ fn the_calls_that_a_32_bit_linux_lists_for_patching_are_loose() {
         .long 9b
     ";
     let map = code_map(&assemble(I386, source, &[]).binary);
-    let loose = Vec::from_iter((0..11).filter(|&index| map.sections[0].is_loose(index)));
-    assert!(loose.ends_with(&[5, 6, 7, 8, 9]) && !loose.contains(&0), "{loose:?}");
+    let patchable = Vec::from_iter((0..11).filter(|&index| map.sections[0].is_patchable(index)));
+    assert!(patchable.ends_with(&[5, 6, 7, 8, 9]) && !patchable.contains(&0), "{patchable:?}");
 }

@@ -1,12 +1,12 @@
-//! The grammar, which is a part of C's.
+//! Parses the expressions of `--task-id` and `--task-name`, whose grammar is a subset of C's.
 
 use qperf_format::tasks::Operator;
 
 use super::error::ExpressionError;
 
-/// It also bounds how deep the parser recurses.
+/// The longest expression, in bytes. This also bounds how deep the parser recurses.
 const MAX_LENGTH: usize = 300;
-/// From the loosest to the tightest.
+/// The binary operators, from the lowest precedence to the highest.
 const OPERATORS: [&[(&str, Operator)]; 5] = [
     &[("|", Operator::Or)],
     &[("&", Operator::And)],
@@ -16,34 +16,33 @@ const OPERATORS: [&[(&str, Operator)]; 5] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Syntax<'a> {
+pub enum Expr<'a> {
     Number(u64),
     Variable(&'a str),
-    /// Without its `$`.
+    /// A register's name, without its `$`.
     Register(&'a str),
     ThisCpu(Box<Self>),
-    /// A type's name, and how many stars follow it.
+    /// A cast to a pointer: the type's name, how many stars follow the name, and the operand.
     Cast(&'a str, usize, Box<Self>),
     Field(Box<Self>, &'a str),
     Index(Box<Self>, Box<Self>),
-    Follow(Box<Self>),
+    Dereference(Box<Self>),
     AddressOf(Box<Self>),
-    Complement(Box<Self>),
     Binary(Operator, Box<Self>, Box<Self>),
 }
 
-type Parsed<'a> = Result<Syntax<'a>, ExpressionError>;
+type Parsed<'a> = Result<Expr<'a>, ExpressionError>;
 
 pub fn parse(text: &str) -> Parsed<'_> {
     if text.len() > MAX_LENGTH {
         return Err(ExpressionError::TooLong(MAX_LENGTH));
     }
     let mut parser = Parser(text.trim());
-    let syntax = parser.binary(0)?;
-    if parser.0.is_empty() { Ok(syntax) } else { Err(parser.expected("an operator or the end")) }
+    let expr = parser.binary(0)?;
+    if parser.0.is_empty() { Ok(expr) } else { Err(parser.expected("an operator or the end")) }
 }
 
-/// What is left of the text.
+/// A recursive-descent parser, which holds the text that is left.
 #[derive(Clone, Copy)]
 struct Parser<'a>(&'a str);
 
@@ -52,51 +51,52 @@ impl<'a> Parser<'a> {
         let Some(operators) = OPERATORS.get(level) else { return self.unary() };
         let mut left = self.binary(level + 1)?;
         while let Some(&(_, operator)) = operators.iter().find(|(sign, _)| self.take(sign)) {
-            left = Syntax::Binary(operator, left.into(), self.binary(level + 1)?.into());
+            left = Expr::Binary(operator, left.into(), self.binary(level + 1)?.into());
         }
         Ok(left)
     }
 
     fn unary(&mut self) -> Parsed<'a> {
         Ok(if self.take("*") {
-            Syntax::Follow(self.unary()?.into())
+            Expr::Dereference(self.unary()?.into())
         } else if self.take("&") {
-            Syntax::AddressOf(self.unary()?.into())
+            Expr::AddressOf(self.unary()?.into())
         } else if self.take("~") {
-            Syntax::Complement(self.unary()?.into())
+            Expr::Binary(Operator::Subtract, Expr::Number(u64::MAX).into(), self.unary()?.into())
         } else if let Some((name, stars)) = self.cast() {
-            Syntax::Cast(name, stars, self.unary()?.into())
+            Expr::Cast(name, stars, self.unary()?.into())
         } else {
             self.postfix()?
         })
     }
 
-    /// Only a cast to a pointer is needed, and only that can be told from a name in brackets.
+    /// Parses a cast to a pointer. No other cast is needed, or can be told from a name in brackets.
     fn cast(&mut self) -> Option<(&'a str, usize)> {
         let mut ahead = *self;
-        ahead.take("(").then_some(())?;
-        let name = ahead.word().and_then(|it| {
-            if matches!(it, "struct" | "union") { ahead.word() } else { Some(it) }
-        })?;
+        if !ahead.take("(") {
+            return None;
+        }
+        let first = ahead.word()?;
+        let name = if matches!(first, "struct" | "union") { ahead.word()? } else { first };
         let stars = std::iter::from_fn(|| ahead.take("*").then_some(())).count();
-        (stars > 0 && ahead.take(")")).then(|| *self = ahead)?;
-        Some((name, stars))
+        (stars > 0 && ahead.take(")")).then(|| {
+            *self = ahead;
+            (name, stars)
+        })
     }
 
     fn postfix(&mut self) -> Parsed<'a> {
-        let mut syntax = self.primary()?;
+        let mut expr = self.primary()?;
         loop {
             let is_arrow = self.take("->");
-            syntax = if is_arrow || self.take(".") {
-                let record = if is_arrow { Syntax::Follow(syntax.into()) } else { syntax };
-                Syntax::Field(
-                    record.into(),
-                    self.word().ok_or_else(|| self.expected("a field's name"))?,
-                )
+            expr = if is_arrow || self.take(".") {
+                let record = if is_arrow { Expr::Dereference(expr.into()) } else { expr };
+                let name = self.word().ok_or_else(|| self.expected("a field's name"))?;
+                Expr::Field(record.into(), name)
             } else if self.take("[") {
-                Syntax::Index(syntax.into(), self.closed_by("]", "`]`")?.into())
+                Expr::Index(expr.into(), self.closed_by("]", "`]`")?.into())
             } else {
-                return Ok(syntax);
+                return Ok(expr);
             };
         }
     }
@@ -107,15 +107,14 @@ impl<'a> Parser<'a> {
         }
         let (start, is_register) = (*self, self.take("$"));
         Ok(match self.word().ok_or_else(|| self.expected("a name or a number"))? {
-            name if is_register => Syntax::Register(name),
-            "this_cpu" if self.take("(") => Syntax::ThisCpu(self.closed_by(")", "`)`")?.into()),
+            name if is_register => Expr::Register(name),
+            "this_cpu" if self.take("(") => Expr::ThisCpu(self.closed_by(")", "`)`")?.into()),
             digits if digits.starts_with(|it: char| it.is_ascii_digit()) => {
-                let number = digits
-                    .strip_prefix("0x")
-                    .map_or(digits.parse(), |it| u64::from_str_radix(it, 16));
-                Syntax::Number(number.map_err(|_| start.expected("a number"))?)
+                let hexadecimal = digits.strip_prefix("0x");
+                let number = hexadecimal.map_or(digits.parse(), |it| u64::from_str_radix(it, 16));
+                Expr::Number(number.map_err(|_| start.expected("a number"))?)
             }
-            name => Syntax::Variable(name),
+            name => Expr::Variable(name),
         })
     }
 

@@ -1,47 +1,39 @@
-//! Finds DWARF's entries by name. Units are read in order and only until one has the name, which in
-//! a large kernel is usually among the first.
+//! Finds DWARF's debugging information entries (DIEs) by name, and reads their attributes. Units
+//! are read in order and only until one has the name, which in a large kernel is usually early.
 
 use std::rc::Rc;
 
 use addr2line::gimli::{self, AttributeValue, DwAt, DwTag, Dwarf, Operation, Unit, UnitOffset};
 
-use crate::symbols::{Slice, SplitSections};
+use crate::symbols::{Slice, SplitSections, units};
 
 /// References lead through at most this many entries, unless the DWARF is broken.
 pub const LONGEST_CHAIN: usize = 32;
 
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub struct Die<'a> {
     dwarf: Rc<Dwarf<Slice<'a>>>,
     unit: Rc<Unit<Slice<'a>>>,
     offset: UnitOffset,
 }
 
-pub struct Entries<'a> {
+pub struct DieFinder<'a> {
     pub dwarf: Rc<Dwarf<Slice<'a>>>,
     pub split: &'a SplitSections<'a>,
 }
 
-impl<'a> Entries<'a> {
-    /// The entries with one of these tags, whose paths end in `path`.
-    pub fn named(&self, tags: &[DwTag], path: &str) -> impl Iterator<Item = Entry<'a>> {
-        let mut headers = self.dwarf.units();
-        let units = std::iter::from_fn(move || headers.next().ok()?)
-            .filter_map(|it| self.dwarf.unit(it).ok());
-        units.flat_map(move |unit| {
-            let (dwarf, unit) = match unit.dwo_id.and_then(|id| self.split.unit(id, &self.dwarf)) {
-                Some((dwarf, mut full)) => {
-                    full.copy_relocated_attributes(&unit);
-                    (Rc::new(dwarf), full)
-                }
+impl<'a> DieFinder<'a> {
+    /// The entries with one of these tags whose names end in `path`, such as `sched::TASK`.
+    pub fn named(&self, tags: &[DwTag], path: &str) -> impl Iterator<Item = Die<'a>> {
+        units(&self.dwarf).flat_map(move |unit| {
+            let (dwarf, unit) = match self.split.full_unit(&unit, &self.dwarf) {
+                Some((dwarf, full)) => (Rc::new(dwarf), full),
                 None => (self.dwarf.clone(), unit),
             };
-            let root = Entry { dwarf, offset: unit.header.root_offset(), unit: Rc::new(unit) };
+            let root = Die { dwarf, offset: unit.header.root_offset(), unit: Rc::new(unit) };
             let (mut found, mut scopes) = (Vec::new(), vec![(root, String::new())]);
             while let Some((scope, prefix)) = scopes.pop() {
-                for child in scope
-                    .children_tagged(|tag| tag == gimli::DW_TAG_namespace || tags.contains(&tag))
-                {
+                for child in scope.children_tagged(&[tags, &[gimli::DW_TAG_namespace]].concat()) {
                     let whole = format!("{prefix}::{}", child.name().unwrap_or_default());
                     if child.tag() == gimli::DW_TAG_namespace {
                         scopes.push((child, whole));
@@ -55,7 +47,7 @@ impl<'a> Entries<'a> {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Die<'a> {
     pub fn tag(&self) -> DwTag {
         self.unit.entry(self.offset).map_or(gimli::DW_TAG_null, |entry| entry.tag())
     }
@@ -73,7 +65,7 @@ impl<'a> Entry<'a> {
         self.value(name).is_some()
     }
 
-    pub fn its_type(&self) -> Option<Self> {
+    pub fn declared_type(&self) -> Option<Self> {
         let (owner, reference) = self.inherited(gimli::DW_AT_type)?;
         owner.referred(reference)
     }
@@ -98,10 +90,10 @@ impl<'a> Entry<'a> {
     /// A member's distance from the start of its record, if that is fixed.
     pub fn member_offset(&self) -> Option<u64> {
         let Some(location) = self.value(gimli::DW_AT_data_member_location) else {
-            // A union's members have none. Nor has a static member, which is not in the record.
+            // A union's members have no location. Nor has a static member, which lies elsewhere.
             return (!self.has(gimli::DW_AT_declaration)).then_some(0);
         };
-        // DWARF 2 has it as an addition.
+        // DWARF 2 gives the offset as an expression that adds a constant.
         let Some(expression) = location.exprloc_value() else { return location.udata_value() };
         let mut operations = expression.operations(self.unit.encoding());
         match (operations.next().ok()?, operations.next().ok()?) {
@@ -110,12 +102,12 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub fn children_tagged(&self, is_wanted: impl Fn(DwTag) -> bool) -> Vec<Self> {
+    pub fn children_tagged(&self, tags: &[DwTag]) -> Vec<Self> {
         let mut found = Vec::new();
         let Ok(mut tree) = self.unit.entries_tree(Some(self.offset)) else { return found };
         let Ok(mut children) = tree.root().map(|root| root.children()) else { return found };
         while let Ok(Some(child)) = children.next() {
-            if is_wanted(child.entry().tag()) {
+            if tags.contains(&child.entry().tag()) {
                 found.push(Self { offset: child.entry().offset(), ..self.clone() });
             }
         }
@@ -126,7 +118,7 @@ impl<'a> Entry<'a> {
         self.unit.entry(self.offset).ok()?.attr_value(name)
     }
 
-    /// A definition leaves its name and its type to its declaration.
+    /// An attribute, with the entry that has it: this entry or the declaration that it completes.
     fn inherited(&self, name: DwAt) -> Option<(Self, AttributeValue<Slice<'a>>)> {
         let declaration = || self.referred(self.value(gimli::DW_AT_specification)?);
         let own = |entry: Self| entry.value(name).map(|value| (entry, value));
@@ -137,15 +129,11 @@ impl<'a> Entry<'a> {
         match reference {
             AttributeValue::UnitRef(offset) => Some(Self { offset, ..self.clone() }),
             AttributeValue::DebugInfoRef(offset) => {
-                let mut headers = self.dwarf.units();
-                let mut headers = std::iter::from_fn(|| headers.next().ok()?);
+                let mut headers = self.dwarf.units().map_while(Result::ok);
                 let (offset, header) =
                     headers.find_map(|it| Some((offset.to_unit_offset(&it)?, it)))?;
-                Some(Self {
-                    dwarf: self.dwarf.clone(),
-                    unit: Rc::new(self.dwarf.unit(header).ok()?),
-                    offset,
-                })
+                let unit = Rc::new(self.dwarf.unit(header).ok()?);
+                Some(Self { dwarf: self.dwarf.clone(), unit, offset })
             }
             _ => None,
         }

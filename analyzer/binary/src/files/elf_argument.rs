@@ -1,4 +1,4 @@
-//! The value of `--elf`.
+//! Parses the value of `--elf`.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 pub struct ElfArgument {
     /// The file.
     pub path: PathBuf,
-    /// Where its first loaded byte is while it runs. With `None`, qperf finds that out by comparing
-    /// the running code with the file.
+    /// The running address of the file's first loaded byte. With `None`, qperf finds that out by
+    /// comparing the running code with the file.
     pub address: Option<u64>,
 }
 

@@ -1,4 +1,6 @@
-//! The little that is remembered of each file, so that it need not be opened again until it runs.
+//! Summarizes a file under `--symbols`, so that it need not be opened again until it runs.
+//!
+//! Code is summarized by its [anchors](qperf_format::anchors), and names by their [`name_key`].
 
 use std::path::Path;
 
@@ -10,66 +12,66 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::convert::{is_executable, to_elf};
 use crate::error::{Error, Flaw};
-use crate::files::{Binary, Bytes, Depth, marked_sections};
+use crate::files::{Binary, Bytes, Detail, marked_sections};
 use crate::rules::joined;
 use crate::symbols::demangle;
 
-/// A small section needs its anchors close together, for a page of it to have several.
+/// Anchors in a section of up to this size are closer together, so that a page has several.
 const SMALL_SECTION_BYTES: usize = 8 << 10;
 const DENSE_SPACING: usize = 32;
 const SPARSE_SPACING: usize = 256;
 
 #[derive(Serialize, Deserialize)]
-pub enum Entry {
-    Code(Outline),
-    /// Only names and lines, for the file with this build id.
+pub enum FileSummary {
+    Code(CodeSummary),
+    /// A debug file, with the build id of its program and the keys of its functions' names.
     Debug {
         build_id: String,
         names: Vec<u32>,
     },
-    /// What is wrong with it.
+    /// A faulty file, with the message that says what is wrong.
     Unusable(String),
     Other,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum FileKind {
     Linux,
-    /// Linked for one address.
+    /// A program that was linked for one address.
     Fixed,
-    /// An object that is not known to be a module, so it may be just a step of a build.
+    /// An object file that is no kernel module, and so may be just a step of a build.
     Object,
     /// A library, a position-independent program, or a module.
     Movable,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Outline {
+pub struct CodeSummary {
     pub arch: String,
-    pub kind: Kind,
-    /// A hash of all that is loaded of it.
+    pub kind: FileKind,
+    /// The file's [`content_hash`].
     pub content: u64,
     pub build_id: Option<String>,
     pub has_dwarf: bool,
-    /// The sorted keys of its functions' names.
+    /// The sorted keys of the functions' names.
     pub names: Vec<u32>,
-    pub stretches: Vec<Stretch>,
-    /// The bytes and the loose bits of a module's sections that start a page and lack anchors.
-    pub openings: Vec<(Vec<u8>, Vec<u8>)>,
+    pub sections: Vec<SectionAnchors>,
+    /// The bytes and patchable bits of each page-aligned section of an object with too few anchors.
+    pub unanchored: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-/// Code that is loaded in one piece.
+/// The anchors of code that is loaded in one piece.
 #[derive(Serialize, Deserialize)]
-pub struct Stretch {
+pub struct SectionAnchors {
     pub start: u64,
-    /// The distance of each from the start, in order, and its key.
+    /// Each anchor's distance from `start` and its key, in order of distance.
     pub anchors: Vec<(u32, u32)>,
 }
 
-impl Entry {
+impl FileSummary {
     pub fn of(path: &Path) -> Self {
         let open = |bytes: Bytes| {
-            is_executable(&bytes).then(|| to_elf(path, bytes, None, Depth::Code)).transpose()
+            is_executable(&bytes).then(|| to_elf(path, bytes, None, Detail::CodeOnly)).transpose()
         };
         let binary = match Bytes::open(path).and_then(open) {
             Ok(Some(code)) => Binary { code, debug: None },
@@ -78,38 +80,35 @@ impl Entry {
             Err(Error::Read { reason, .. }) => return Self::Unusable(reason.to_string()),
         };
         match (binary.code_ranges().is_empty(), binary.build_id()) {
-            (false, _) => Self::Code(Outline::of(&binary)),
+            (false, _) => Self::Code(CodeSummary::of(&binary)),
             (true, Some(build_id)) => Self::Debug { build_id, names: name_keys(&binary) },
             (true, None) => Self::Other,
         }
     }
 }
 
-impl Outline {
+impl CodeSummary {
     fn of(binary: &Binary) -> Self {
         let kind = match binary.linkage() {
-            _ if binary.is_linux_kernel() => Kind::Linux,
-            Linkage::Fixed => Kind::Fixed,
-            Linkage::Unlinked if binary.code.section(".modinfo").is_none() => Kind::Object,
-            _ => Kind::Movable,
+            _ if binary.is_linux_kernel() => FileKind::Linux,
+            Linkage::Fixed => FileKind::Fixed,
+            Linkage::Unlinked if binary.code.section(".modinfo").is_none() => FileKind::Object,
+            _ => FileKind::Movable,
         };
-        let sections = if kind == Kind::Linux { Vec::new() } else { marked_sections(binary) };
-        let is_opening = |it: &&Section| {
+        let sections = if kind == FileKind::Linux { Vec::new() } else { marked_sections(binary) };
+        let lacks_anchors = |it: &&Section| {
             binary.linkage() == Linkage::Unlinked
                 && it.address.is_multiple_of(binary.arch().page_size)
-                && it.firm_bytes(0..it.bytes.len()) >= LEAST_EVIDENCE
+                && it.stable_bytes(0..it.bytes.len()) >= LEAST_EVIDENCE
                 && anchors(it, DENSE_SPACING).nth(1).is_none()
         };
-        let openings = sections
-            .iter()
-            .filter(is_opening)
-            .map(|it| (it.bytes.clone(), it.loose.clone()))
-            .collect();
-        let stretches = joined(sections, binary.linkage()).into_iter().map(|section| {
+        let few = sections.iter().filter(lacks_anchors);
+        let unanchored = few.map(|it| (it.bytes.clone(), it.loose.clone())).collect();
+        let sections = joined(sections, binary.linkage()).into_iter().map(|section| {
             let is_small = section.bytes.len() <= SMALL_SECTION_BYTES;
             let found = anchors(&section, if is_small { DENSE_SPACING } else { SPARSE_SPACING });
             let anchors = found.map(|it| ((it.address - section.address) as u32, it.key)).collect();
-            Stretch { start: section.address, anchors }
+            SectionAnchors { start: section.address, anchors }
         });
         Self {
             arch: binary.arch().name.into(),
@@ -118,13 +117,13 @@ impl Outline {
             build_id: binary.build_id(),
             has_dwarf: binary.has_dwarf(),
             names: name_keys(binary),
-            stretches: stretches.collect(),
-            openings,
+            sections: sections.collect(),
+            unanchored,
         }
     }
 }
 
-/// It is the same for a file and its stripped copy.
+/// A hash of all loaded bytes, which is the same for a file and its stripped copy.
 pub fn content_hash(binary: &Binary) -> u64 {
     let (mut hash, file) = (Xxh3::new(), &binary.code);
     hash.update(binary.identity().as_bytes());
@@ -142,7 +141,7 @@ pub fn name_keys(binary: &Binary) -> Vec<u32> {
     keys
 }
 
-/// It is the same for a symbol, its whole path, and any end of that.
+/// A hash of a name's last segment, so `kernel::fs::read`, `fs::read` and the symbol have one key.
 pub fn name_key(name: &str) -> u32 {
     xxh3_64(demangle(name).rsplit("::").next().unwrap_or_default().as_bytes()) as u32
 }

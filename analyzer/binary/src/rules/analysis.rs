@@ -1,4 +1,5 @@
-//! Decodes every function once, to find those whose CFI is missing or contradicts their code.
+//! Decodes every function once, to find those whose call frame information (CFI) is missing or
+//! contradicts their code. The trap PC is the register that holds a trap's interrupted address.
 
 use std::ops::Range;
 
@@ -6,32 +7,33 @@ use qperf_format::arch::Arch;
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{Entry, Rule, TRAP_PC, Value};
 
-use super::calls::Calls;
+use super::calls::CallGraph;
 use super::table::RuleTable;
-use crate::decode::{Flow, Helpers, Instruction, Listing, Reader};
+use crate::decode::{Decoders, Flow, Helpers, Instruction, Listing, range_at};
 use crate::files::{Binary, SymbolTable};
 
-/// A stretch of this many equal bytes is padding, and is not decoded. Linux for x86 has megabytes
-/// of one-byte instructions between its functions.
+/// A run of this many equal bytes is padding, and is not decoded. Linux for x86 has megabytes of
+/// one-byte instructions between its functions.
 const SHORTEST_PADDING: usize = 16;
 
-pub struct Survey<'a> {
+pub struct CodeAnalysis<'a> {
+    pub binary: &'a Binary,
+    pub symbols: &'a SymbolTable,
     /// The code that needs derived rules.
     pub listing: Listing,
     pub helpers: Helpers<'a>,
-    pub calls: Calls,
+    pub calls: CallGraph,
     pub returns_from_traps: bool,
-    /// Whether a function that does not return from a trap writes the trap PC. If one does, any
-    /// call may change that register.
+    /// Whether any function but a trap handler writes the trap PC, so that any call may change it.
     pub trap_pc_is_shared: bool,
-    /// The starts of functions that read the trap PC, or else never return. A jump may enter them.
+    /// The starts of functions that a jump may enter: they read the trap PC, or never return.
     pub unusual: Vec<(u64, Entry)>,
-    /// Functions whose CFI says that they have no frame, whatever they do. That is so for helpers,
-    /// and when the body is inline assembly. They are sorted by address.
+    /// The sorted addresses of functions whose CFI says that they have no frame, whatever they do.
+    /// That is so for compiler helpers, and for a function whose body is inline assembly.
     naked: Vec<Range<u64>>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> CodeAnalysis<'a> {
     /// `boundaries` are where tables say that functions start or end.
     pub fn new(
         binary: &'a Binary,
@@ -40,63 +42,58 @@ impl<'a> Survey<'a> {
         [orc, cfi]: [&RuleTable; 2],
         mut boundaries: Vec<u64>,
     ) -> Self {
-        let (arch, reader) = (binary.arch(), Reader::of(binary, symbols));
+        let (arch, decoders) = (binary.arch(), Decoders::of(binary, symbols));
         boundaries.extend(symbols.symbols.iter().flat_map(|symbol| [symbol.start, symbol.end]));
         boundaries.extend(map.sections.iter().flat_map(|section| [section.address, section.end()]));
         boundaries.sort_unstable();
         boundaries.dedup();
 
-        let helpers = Helpers::of(binary, symbols);
-        let (listing, calls, returns_from_traps, trap_pc_is_shared, unusual, naked) =
-            Default::default();
-        let mut survey =
-            Self { listing, helpers, calls, returns_from_traps, trap_pc_is_shared, unusual, naked };
-        // A module calls the kernel's. No other call in compiled code follows a push of one word.
+        let mut analysis = Self {
+            binary,
+            symbols,
+            listing: Listing::default(),
+            helpers: Helpers::of(binary, symbols),
+            calls: CallGraph::default(),
+            returns_from_traps: false,
+            trap_pc_is_shared: false,
+            unusual: Vec::new(),
+            naked: Vec::new(),
+        };
+        // A kernel module's profiler is outside it. Only that call follows a push of one word.
         let is_profiler = |target| match symbols.at(target) {
             Some(symbol) => symbol.names.iter().any(|name| name == "__gnu_mcount_nc"),
             None => map.section_at(target).is_none(),
         };
+        let mut function = Listing::default();
         for pair in boundaries.windows(2) {
             let (start, end) = (pair[0], pair[1]);
-            let Some(section) = map.section_at(start).filter(|_| orc.at(start).is_none()) else {
-                continue;
-            };
+            let (Some(section), None) = (map.section_at(start), orc.at(start)) else { continue };
             let code =
                 &section.bytes[(start - section.address) as usize..][..(end - start) as usize];
             if code.len() >= SHORTEST_PADDING && code.iter().all(|&byte| byte == code[0]) {
                 continue;
             }
-            let first = survey.listing.instructions.len();
-            survey.listing.decode(reader, start, code);
-            survey.calls.add_profiling(arch, (&survey.listing, first), is_profiler);
-            if !survey.needs_rules(arch, cfi, start..end, first) {
-                survey.listing.truncate(first);
+            function.clear();
+            function.decode(decoders, start, code);
+            analysis.calls.add_profiling(arch, &function, is_profiler);
+            if analysis.needs_rules(cfi, start..end, &function) {
+                analysis.listing.append(&function);
             }
         }
-        survey
+        analysis
     }
 
     pub fn is_naked(&self, address: u64) -> bool {
-        let after = self.naked.partition_point(|range| range.start <= address);
-        self.naked[..after].last().is_some_and(|range| range.contains(&address))
+        range_at(&self.naked, address).is_some()
     }
 
-    /// Notes the calls and traps of the function that was just decoded, and says whether it needs
-    /// derived rules. Its instructions are those of the listing from index `first` on.
-    fn needs_rules(
-        &mut self,
-        arch: &Arch,
-        cfi: &RuleTable,
-        function: Range<u64>,
-        first: usize,
-    ) -> bool {
-        let listing = &self.listing;
-        let code = &listing.instructions[first..];
-        let effects = |count| (first..first + count).flat_map(|index| listing.effects(index));
-        let exits = self.calls.add(arch, &self.helpers, (listing, first), &function);
+    /// Records a function's calls and traps, and says whether the function needs derived rules.
+    fn needs_rules(&mut self, cfi: &RuleTable, function: Range<u64>, listing: &Listing) -> bool {
+        let (arch, code) = (self.binary.arch(), &listing.instructions);
+        let exits = self.calls.add(arch, &self.helpers, listing, &function);
         self.returns_from_traps |= exits.returns_from_trap;
         let mut reads_trap_pc = false;
-        for effect in effects(code.len()) {
+        for effect in listing.iter().flat_map(|(_, effects)| effects) {
             reads_trap_pc |= effect.reads_trap_pc();
             self.trap_pc_is_shared |= !exits.returns_from_trap && effect.written() == Some(TRAP_PC);
         }
@@ -112,11 +109,11 @@ impl<'a> Survey<'a> {
 
         let rules = cfi.within(&function);
         let Some(at_start) = rules(function.start) else { return true };
+        let mut before_last = (0..code.len().saturating_sub(1)).flat_map(|it| listing.effects(it));
         let is_naked = at_start.sp == frameless(arch)
             && at_start.entry == Entry::Call
             && code.iter().all(|instruction| rules(instruction.address) == Some(at_start))
-            && effects(code.len().saturating_sub(1))
-                .any(|effect| effect.written() == Some(arch.sp));
+            && before_last.any(|effect| effect.written() == Some(arch.sp));
         if is_naked {
             self.naked.push(function.clone());
         }
@@ -134,7 +131,7 @@ fn frameless(arch: &Arch) -> Option<Value> {
 }
 
 /// Whether a function's CFI has the same frame at both ends of every jump, and none at its exits.
-/// Older compilers describe only the prologue, and newer ones can slip where they copied one.
+/// Old compilers describe only the prologue, and new ones can slip where they copy a prologue.
 fn is_consistent<'a>(
     arch: &Arch,
     rules: impl Fn(u64) -> Option<&'a Rule>,
