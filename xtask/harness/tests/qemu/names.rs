@@ -1,4 +1,4 @@
-//! Names in every output, and code that has none.
+//! Tests function names in every output, and what is shown for code that has no name.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use qperf_ci::guests::Build;
 
 use crate::support::{Sandbox, assert_near};
 
-/// Each as it is in the ELF, in most outputs, and in folded stacks.
+/// Each awkward name as it is in the ELF, in most outputs, and in folded stacks.
 const AWKWARD: [(&str, &str, &str); 5] = [
     ("</script><b>&amp;\"'`|", "</script><b>&amp;\"'`|", "</script><b>&amp:\"'`|"),
     ("esc\x1b[2J\nline", r"esc\u{1b}[2J\nline", r"esc\u{1b}[2J\nline"),
@@ -163,7 +163,7 @@ fn one_broken_compile_unit_costs_only_its_own_detail() {
     sandbox.build("guest.elf", &guest);
     sandbox.objcopy(&["--dump-section=.debug_info=info", "guest.elf", "unused"]);
     let mut info = fs::read(sandbox.path("info")).unwrap();
-    // The board's unit comes first. This is its version.
+    // The board's compile unit comes first, and this field is its DWARF version.
     info[4] = 0x77;
     sandbox.write("info", info);
     sandbox.objcopy(&["--update-section=.debug_info=info", "guest.elf"]);

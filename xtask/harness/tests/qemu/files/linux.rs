@@ -42,7 +42,7 @@ fn modules_programs_and_tasks_are_named_from_folders_alone() {
         folded.assert_samples(10_000, 20_000, target.name());
         assert_named_and_rooted(&folded, 20_000, target, |stack| is_root(&stack[1..]));
 
-        // It starts 300 times, each at another address.
+        // The second program starts 300 times, each time at another address.
         let visits = between_switches(folded.with("visit"));
         assert_near(
             visits.weight(|it| it.last().unwrap() == "spin") as f64,
@@ -78,7 +78,8 @@ fn is_root(stack: &[String]) -> bool {
     ENTRY_POINTS.iter().chain(&others).any(|it| root.starts_with(it)) || root.contains("clone")
 }
 
-/// Every task that lived to be listed must have had the listed name. `ps` adds to a worker's.
+/// Checks that every task that `ps` lists had the listed name. `ps` adds a suffix to a worker's
+/// name.
 fn assert_named_as_by_ps(sandbox: &Sandbox, console: &str) {
     let stacks = sandbox.folded("run/stack.folded").0;
     let tasks = BTreeSet::from_iter(stacks.into_iter().map(|(mut stack, _)| stack.swap_remove(0)));

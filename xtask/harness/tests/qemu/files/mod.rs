@@ -1,4 +1,4 @@
-//! Code beyond one plain kernel: modules, programs, other formats, and searches for them.
+//! Tests of code beyond one plain kernel: modules, programs, other file formats, and `--symbols`.
 
 mod formats;
 mod linux;

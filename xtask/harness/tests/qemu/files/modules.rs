@@ -1,4 +1,4 @@
-//! Unlinked objects, which a real linker has loaded in the kernel's stead.
+//! Unlinked objects such as kernel modules, which a linker places here as a kernel's loader would.
 
 use std::io::Write;
 

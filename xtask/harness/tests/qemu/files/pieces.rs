@@ -57,7 +57,7 @@ fn a_name_that_is_only_part_of_a_symbol_gets_that_as_a_hint() {
 }
 
 #[test]
-fn split_dwarf_is_read_and_kept_and_missed_aloud() {
+fn split_dwarf_is_read_and_kept_and_gets_a_warning_when_missing() {
     for version in ["-gdwarf-4", "-gdwarf-5"] {
         let sandbox = Sandbox::with(
             &Build::new(Target::Aarch64, "pieces.c").flags(&[version, "-gsplit-dwarf"]),
@@ -80,7 +80,8 @@ fn split_dwarf_is_read_and_kept_and_missed_aloud() {
     }
 }
 
-/// Its assembler leaves the lengths to a linker, which a `.dwo` file never meets.
+/// GCC's assembler for RISC-V leaves function lengths to the linker, which never sees a `.dwo`
+/// file.
 #[test]
 fn the_split_dwarf_of_gcc_for_risc_v_is_used_or_gets_a_warning() {
     let sandbox = Sandbox::with(&pieces(Compiler::Gcc, &["-g", "-gsplit-dwarf", "-mno-relax"]));

@@ -1,4 +1,4 @@
-//! `--symbols`, and the copies that a run keeps.
+//! Tests the search under `--symbols`, and the copies of executables that a run keeps.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -74,7 +74,7 @@ fn damaged_and_foreign_files_get_one_warning_and_spoil_nothing() {
         bytes[at] ^= 0xa5;
         sandbox.write(&format!("tree/flipped/{at}.ko"), bytes);
     }
-    // The second run has them from its cache.
+    // The second run takes the files' faults from the cache.
     for _ in 0..2 {
         let said = profile(&sandbox);
         assert_eq!(said.matches("skipped").count(), 1, "{said}");
