@@ -5,6 +5,7 @@ mod limits;
 mod linux;
 mod locks;
 mod perfetto;
+mod perfetto_schema;
 mod sleeps;
 mod traps;
 
@@ -16,7 +17,7 @@ use serde_json::Value;
 
 use crate::support::{Printed, Sandbox, quick_boot};
 
-/// Those on which the guests with tasks, locks and faults run.
+/// The targets on which the guests with tasks, locks and faults run.
 const TARGETS: [Target; 3] = [Target::Riscv64, Target::Aarch64, Target::X86_64];
 
 fn guest(target: Target, source: &str, macros: &str) -> Sandbox {
@@ -37,7 +38,7 @@ fn profile_with_ticks(sandbox: &Sandbox, flags: &str) -> Printed {
     )
 }
 
-/// The rows of one phase of `calls.csv` or `locks.csv`, by what they are of. A key follows its function.
+/// The rows of one phase of `calls.csv` or `locks.csv`, by their function or lock. A key follows its function.
 struct Table(BTreeMap<String, BTreeMap<String, String>>);
 
 impl Table {

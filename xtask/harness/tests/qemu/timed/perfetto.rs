@@ -1,21 +1,18 @@
-//! `profile.perfetto-trace`, read with the code that Perfetto's own schema generates.
+//! `profile.perfetto-trace`, read by Perfetto's schema and without qperf's own code.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use perfetto_protos::trace::Trace;
-use perfetto_protos::track_event::track_event::Type;
-use protobuf::MessageDyn;
-use protobuf::reflect::{ReflectFieldRef, ReflectValueRef};
 use qperf_ci::Target;
 
+use super::perfetto_schema::{Type, packets};
 use super::{Table, guest, profile};
 use crate::support::{Sandbox, assert_near};
 
 /// A slice or an instant.
 #[derive(Debug)]
 pub struct Event {
-    /// The names of its track and of that one's parents, below the root.
+    /// The names of its track and of the track's parents, below the root.
     pub track: String,
     pub name: String,
     pub time: Range<u64>,
@@ -23,49 +20,28 @@ pub struct Event {
     pub parent: Option<String>,
 }
 
-fn assert_all_fields_known(message: &dyn MessageDyn) {
-    let descriptor = message.descriptor_dyn();
-    assert_eq!(message.unknown_fields_dyn().iter().count(), 0, "in {}", descriptor.name());
-    for field in descriptor.fields() {
-        let values = match field.get_reflect(message) {
-            ReflectFieldRef::Optional(value) => Vec::from_iter(value.value()),
-            ReflectFieldRef::Repeated(values) => Vec::from_iter(values),
-            ReflectFieldRef::Map(_) => Vec::new(),
-        };
-        for value in values {
-            if let ReflectValueRef::Message(inner) = value {
-                assert_all_fields_known(&*inner);
-            }
-        }
-    }
-}
-
 /// Every track must be declared before it is used, time must not go back, and each end must have its
 /// beginning.
 pub fn events(sandbox: &Sandbox) -> Vec<Event> {
-    let trace: Trace =
-        protobuf::Message::parse_from_bytes(&sandbox.bytes("run/profile.perfetto-trace")).unwrap();
-    trace.packet.iter().take(2000).for_each(|packet| assert_all_fields_known(packet));
     let (mut tracks, mut events, mut now) =
         (BTreeMap::<u64, (String, Vec<usize>)>::new(), Vec::<Event>::new(), 0);
-    for packet in &trace.packet {
+    for packet in packets(&sandbox.bytes("run/profile.perfetto-trace")) {
         assert_ne!(packet.trusted_packet_sequence_id(), 0);
-        if packet.has_track_descriptor() {
-            let track = packet.track_descriptor();
+        if let Some(track) = &packet.track_descriptor {
             let path =
                 track.parent_uuid.map(|parent| format!("{}/{}", tracks[&parent].0, track.name()));
             assert!(tracks.insert(track.uuid(), (path.unwrap_or_default(), Vec::new())).is_none());
             continue;
         }
         assert!(packet.timestamp() >= std::mem::replace(&mut now, packet.timestamp()));
-        let event = packet.track_event();
+        let event = packet.track_event.unwrap();
         let (track, open) = tracks.get_mut(&event.track_uuid()).unwrap();
-        if event.type_() == Type::TYPE_SLICE_END {
+        if event.r#type() == Type::SliceEnd {
             events[open.pop().unwrap()].time.end = now;
             continue;
         }
         let parent = open.last().map(|&index| events[index].name.clone());
-        open.extend((event.type_() == Type::TYPE_SLICE_BEGIN).then_some(events.len()));
+        open.extend((event.r#type() == Type::SliceBegin).then_some(events.len()));
         events.push(Event {
             track: track.clone(),
             name: event.name().into(),
@@ -82,7 +58,7 @@ fn named<'a>(events: &'a [Event], track: &str, name: &str) -> Vec<&'a Event> {
 }
 
 #[test]
-fn it_has_every_kind_of_track_in_guest_time_and_its_slices_nest() {
+fn the_trace_has_every_kind_of_track_in_guest_time_and_its_slices_nest() {
     let sandbox = guest(Target::Riscv64, "timed_tasks.c", "-DHARTS=1 -DWITH_HALTS");
     let flags = "--deterministic --event trap --trace transfer --trace block --trace work:arg0 --start-at transfer";
     profile(&sandbox, Target::Riscv64, flags);
@@ -101,11 +77,11 @@ fn it_has_every_kind_of_track_in_guest_time_and_its_slices_nest() {
         "block",
     );
 
-    let [turns, running] = [("/cpu 0", "task 2"), ("/task 2/running", "cpu 0")]
+    let [slices, running] = [("/cpu 0", "task 2"), ("/task 2/running", "cpu 0")]
         .map(|(track, name)| named(&events, track, name));
-    assert_eq!([turns.len(), running.len()], [21; 2]);
+    assert_eq!([slices.len(), running.len()], [21; 2]);
     assert!(
-        turns.iter().zip(&works[..]).skip(1).all(|(turn, next)| turn.time.end < next.time.start)
+        slices.iter().zip(&works[..]).skip(1).all(|(slice, next)| slice.time.end < next.time.start)
     );
     assert!(named(&events, "/cpu 0 traps", "timer interrupt").len() >= 22 * 25);
 
