@@ -30,6 +30,7 @@ mod job;
 mod launcher;
 mod live;
 mod qemu;
+mod qemu_options;
 mod record;
 mod sides;
 mod store;

@@ -1,4 +1,5 @@
-//! One call of the stand-in, which waits for our answer.
+//! One call of `stand-in.sh`, the script that a launcher runs in place of QEMU. The script writes its
+//! arguments and environment into a folder of its own, and waits on a pipe there for an answer.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -11,16 +12,17 @@ use rustix::process::{Pid, test_kill_process};
 use crate::job::Surroundings;
 
 pub struct Call {
+    /// The name by which the script was called, such as `qemu-system-arm`.
     pub name: String,
     pub arguments: Vec<String>,
     pub surroundings: Surroundings,
     process: Option<Pid>,
-    /// Held open, so that the stand-in sees its end if this process dies.
+    /// The pipe stays open, so that the stand-in sees it close if the harness dies.
     answer: File,
 }
 
 impl Call {
-    /// A call that has not been taken yet.
+    /// Takes the next call that waits in the folder `calls`.
     pub fn take(calls: &Path) -> io::Result<Option<Self>> {
         let mut folders = fs::read_dir(calls)?.flatten().map(|entry| entry.path());
         let Some(folder) = folders.find(|it| fs::remove_file(it.join("ready")).is_ok()) else {
@@ -62,32 +64,24 @@ impl Call {
         folders.map(|it| folder.join(it).join(&self.name)).find(|program| program.is_file())
     }
 
-    /// Has the stand-in become this program.
+    /// Tells the stand-in to execute this program with the same arguments.
     pub fn run(&mut self, program: &Path) {
         self.say("run", program);
     }
 
-    /// Has the stand-in exit as QEMU did, after passing on the console if there was one.
+    /// Tells the stand-in to exit as QEMU did, after passing on the console if there was one.
     pub fn exit(&mut self, status: i32, console: &Path) {
         self.say(&status.to_string(), console);
     }
 
     fn say(&mut self, verb: &str, path: &Path) {
-        // The pipe is empty and has a reader, which is this process.
-        let _ = self
-            .answer
-            .write_all(&[verb.as_bytes(), path.as_os_str().as_bytes(), b""].join(&b'\n'));
+        // The write can neither block nor fail, as the pipe is empty and the harness is a reader too.
+        let lines = [verb.as_bytes(), path.as_os_str().as_bytes(), b""].join(&b'\n');
+        let _ = self.answer.write_all(&lines);
     }
 }
 
-/// Whether these arguments only ask QEMU something, and boot nothing.
-pub fn is_query(arguments: &[impl AsRef<str>]) -> bool {
-    arguments.iter().map(AsRef::as_ref).any(|argument| {
-        ["-h", "-help", "--help", "-version", "--version"].contains(&argument)
-            || argument.split(',').any(|it| it == "help" || it == "?" || it.starts_with("dumpdtb="))
-    })
-}
-
+/// The NUL-terminated fields of a file.
 fn fields(path: &Path) -> io::Result<Vec<OsString>> {
     let bytes = fs::read(path)?;
     let fields = bytes.strip_suffix(&[0]).unwrap_or(&bytes).split(|&byte| byte == 0);

@@ -1,5 +1,7 @@
-//! A Makefile, script or xtask that starts QEMU. It finds stand-ins first on its PATH, and the one
-//! that it calls hands the command line over. QEMU is then our own child, as in any other run.
+//! Runs a launcher: a Makefile, script or xtask that starts QEMU.
+//!
+//! The launcher's PATH starts with stand-ins, which are scripts named like each QEMU. The stand-in that
+//! is called passes its command line to the harness, which then starts QEMU itself, as in any other run.
 
 mod call;
 
@@ -20,14 +22,15 @@ use crate::error::{Error, InputError, UsageError};
 use crate::job::Surroundings;
 use crate::job::secrets::Environment;
 use crate::qemu::{CommandLine, Scratch, Watchdog};
-use call::{Call, is_query};
+use crate::qemu_options::options;
+use call::Call;
 
 const STAND_IN: &str = include_str!("stand-in.sh");
 const QEMU_PREFIX: &str = "qemu-system-";
-/// Set for the launcher, so that a cargo runner which is qperf again does not go round forever.
+/// The launcher gets this variable, so that qperf as its cargo runner does not start it again forever.
 const INSIDE_VARIABLE: &str = "QPERF_LAUNCHER";
 const TICK: Duration = Duration::from_millis(10);
-/// How often to look for a QEMU that went past the stand-ins.
+/// How often to look for a QEMU that was started without a stand-in.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long to wait for a stand-in that the launcher left in the background as it ended.
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
@@ -45,11 +48,12 @@ pub fn refuse_nesting() -> Result<(), Error> {
 }
 
 pub struct Launcher {
+    /// The launcher's command for messages, with its secrets masked.
     line: String,
     child: Child,
     /// The call that boots the guest.
     boot: Option<Call>,
-    /// Calls that were answered. They are kept, as an answer lasts only while its pipe is open.
+    /// Answered calls are kept, because an answer lasts only while its pipe is open.
     answered: Vec<Call>,
     /// QEMU's exit status and the console's file, once the guest has run.
     result: RefCell<(i32, PathBuf)>,
@@ -58,7 +62,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Runs the command until it asks for a guest, which takes as long as its build does.
+    /// Runs the launcher, with any build of its own, until it calls QEMU to boot a guest.
     pub fn start(
         words: &[String],
         surroundings: Option<&Surroundings>,
@@ -91,21 +95,22 @@ impl Launcher {
         Ok((launcher, command))
     }
 
-    /// Whether it has ended what it takes for QEMU, as `timeout` does.
+    /// Whether the launcher has ended the stand-in that it takes for QEMU, as `timeout` does.
     pub fn has_given_up(&self) -> bool {
         self.boot.as_ref().is_some_and(|call| !call.is_waiting())
     }
 
-    /// Passes a Ctrl-C on, as the terminal would have, so that it does not go on to its next step.
+    /// Passes Ctrl-C on, as the terminal would have, so that the launcher skips its next steps.
     pub fn interrupt(&self) {
         self.watchdog.signal_group(Signal::INT);
     }
 
+    /// Remembers the exit status and the console that the stand-in will give the launcher.
     pub fn note_result(&self, status: i32, console: &Path) {
         self.result.replace((status, console.into()));
     }
 
-    /// Lets it go on from where it started QEMU. Gives a warning if it had to be ended.
+    /// Lets the launcher go on from where it called QEMU. Returns a warning if it had to be ended.
     pub fn finish(&mut self) -> Option<String> {
         let (mut call, (status, console)) = (self.boot.take()?, self.result.take());
         let _ = copy_for_log(&console, &self.scratch.path().join("console"));
@@ -149,13 +154,13 @@ impl Launcher {
         }
     }
 
-    /// Passes questions such as `--version` on to the real QEMU.
+    /// The next call that boots a guest, and its real QEMU. Queries such as `--version` are run at once.
     fn next_boot(&mut self) -> io::Result<Option<(Call, PathBuf)>> {
         while let Some(mut call) = Call::take(&self.scratch.path().join("calls"))? {
             let program = call.real_program(&self.scratch.path().join("bin"));
             let program =
                 program.ok_or_else(|| io::Error::other(format!("{} is gone", call.name)))?;
-            if !is_query(&call.arguments) {
+            if boots_guest(&call.arguments) {
                 return Ok(Some((call, program)));
             }
             call.run(&program);
@@ -164,15 +169,15 @@ impl Launcher {
         Ok(None)
     }
 
-    /// A QEMU that the launcher started past the stand-ins. It might never end, nor would our wait.
+    /// Finds a QEMU that the launcher started without a stand-in, and might wait for without end.
     fn unprofiled_qemu(&self) -> Option<String> {
         let listing =
             Command::new("ps").args(["-Aww", "-o", "pgid=", "-o", "args="]).output().ok()?;
         let group = self.watchdog.group().to_string();
         String::from_utf8_lossy(&listing.stdout).lines().find_map(|line| {
-            let words: Vec<_> = line.split_whitespace().collect();
+            let words: Vec<_> = line.split_whitespace().map(String::from).collect();
             let [its_group, program, arguments @ ..] = &words[..] else { return None };
-            let boots = *its_group == group && !is_launcher(program) && !is_query(arguments);
+            let boots = *its_group == group && !is_launcher(program) && boots_guest(arguments);
             boots.then(|| printable(program).into_owned())
         })
     }
@@ -185,7 +190,11 @@ impl Drop for Launcher {
     }
 }
 
-/// Writes the console as the stand-in passes it into a pipe, which may end in a CI job's log.
+fn boots_guest(arguments: &[String]) -> bool {
+    !options(arguments).any(|option| option.is_query())
+}
+
+/// Copies the console with commands to a CI service defused, for a stand-in whose output is a pipe.
 fn copy_for_log(console: &Path, copy: &Path) -> io::Result<()> {
     let mut console = BufReader::new(File::open(console)?);
     let (mut copy, mut line) = (BufWriter::new(File::create(copy)?), Vec::new());
@@ -196,7 +205,7 @@ fn copy_for_log(console: &Path, copy: &Path) -> io::Result<()> {
     copy.flush()
 }
 
-/// Places a stand-in for each QEMU on PATH, so that a launcher sees the same choice. Gives the new PATH.
+/// Places a stand-in for each QEMU on PATH, so that a launcher sees the same choice. Returns the new PATH.
 fn place_stand_ins(scratch: &Path) -> io::Result<std::ffi::OsString> {
     let bin = scratch.join("bin");
     fs::create_dir(&bin)?;

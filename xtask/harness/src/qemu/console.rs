@@ -1,137 +1,128 @@
-//! Where a command sends the guest's console, and how it also gets into `console.log`.
+//! Where a QEMU command sends the guest's console, and how the console gets into `console.log`.
+//!
+//! QEMU's standard output is that file, so a console on `stdio` needs nothing more. A console on any
+//! other character device is given the file as its `logfile`.
 
 use std::path::Path;
 
 use qperf_analyzer::internal::text::printable;
 
 use super::CommandLine;
-use super::command::option_name;
-use super::options::Settings;
 use super::scratch::option_value;
+use crate::qemu_options::{QemuOption, Settings, options};
 
 const OWN_ID: &str = "qperf-console";
 const SEMIHOSTING_ID: &str = "qperf-semihosting";
+/// The options whose character device does not carry the guest's console.
+const MONITORS: [&str; 5] = ["mon", "monitor", "qmp", "qmp-pretty", "gdb"];
 
 impl CommandLine {
     pub fn writes_console_to_stdout(&self) -> bool {
         let whole = self.with_config_files();
-        let is_console = |pair: &[String]| match option_name(&pair[0]) {
-            Some("chardev") => {
-                let users = whole.users_of(Settings::parse(&pair[1]).get("id").unwrap_or_default());
-                users.is_empty() || users.into_iter().any(|user| !is_monitor(user))
-            }
-            _ => !is_monitor(&pair[0]),
+        let is_console = |option: QemuOption| {
+            let users = whole.users_of(&option);
+            users.is_empty() || users.iter().any(|user| !MONITORS.contains(user))
         };
-        whole.arguments.windows(2).any(|pair| mentions_stdio(&pair[1]) && is_console(pair))
-            || self.has_any(&["nographic"]) && !self.has_any(&["serial", "nodefaults"])
+        options(&whole.arguments).filter(opens_stdio).any(is_console) || self.has_nographic_serial()
     }
 
-    /// Why the guest's console may not be the port that qperf reads.
+    /// A message for a command whose first serial port is not the port that qperf reads.
     pub fn console_doubt(&self) -> Option<String> {
         let whole = self.with_config_files();
-        let is_on_stdio = |serial: &str| match serial.strip_prefix("chardev:") {
-            Some(id) => whole
-                .values("chardev")
-                .any(|it| mentions_stdio(it) && Settings::parse(it).get("id") == Some(id)),
-            None => mentions_stdio(serial),
+        let is_on_stdio = |serial: &QemuOption| match serial.value.strip_prefix("chardev:") {
+            Some(id) => whole.chardev(id).is_some_and(|chardev| opens_stdio(&chardev)),
+            None => opens_stdio(serial),
         };
-        let first = self.values("serial").next().filter(|it| !is_on_stdio(it) && *it != "none")?;
-        self.values("serial").any(is_on_stdio).then(|| {
+        let first =
+            self.uses("serial").next().filter(|it| !is_on_stdio(it) && it.value != "none")?;
+        self.uses("serial").any(|serial| is_on_stdio(&serial)).then(|| {
             format!(
                 "the first serial port goes to {}, and qperf reads only the later one on stdio; if the \
                  guest's console is the first, swap the -serial options",
-                printable(first)
+                printable(first.value)
             )
         })
     }
 
-    /// The options that connect something to a character device.
-    fn users_of(&self, id: &str) -> Vec<&str> {
-        let names_it = |part: &str| {
-            let named = part.strip_prefix("chardev=").or(part.strip_prefix("chardev:"));
-            named == Some(id)
+    /// The names of the options that use the character device which `opener` opens. Any option but
+    /// `-chardev` opens a device only for itself.
+    fn users_of<'a>(&'a self, opener: &QemuOption<'a>) -> Vec<&'a str> {
+        let settings = opener.settings();
+        let Some(id) = settings.get("id") else { return vec![opener.name] };
+        let is_user = |it: &QemuOption| {
+            it.value.strip_prefix("chardev:").or(it.settings().get("chardev")) == Some(id)
         };
-        let uses = |pair: &&[String]| match option_name(&pair[0]) {
-            Some("mon") if pair[1].split(',').next() == Some(id) => true,
-            _ => {
-                pair[1].split(',').any(names_it)
-                    || Settings::parse(&pair[1]).get("chardev") == Some(id)
-            }
-        };
-        self.arguments.windows(2).filter(uses).map(|pair| pair[0].as_str()).collect()
+        options(&self.arguments).filter(is_user).map(|option| option.name).collect()
+    }
+
+    fn chardev(&self, id: &str) -> Option<QemuOption<'_>> {
+        self.uses("chardev").find(|chardev| chardev.settings().get("id") == Some(id))
+    }
+
+    /// Whether QEMU itself puts a serial port on stdio, as `-nographic` does by default.
+    fn has_nographic_serial(&self) -> bool {
+        self.has_any(&["nographic"]) && !self.has_any(&["serial", "nodefaults"])
     }
 
     fn is_stdio_taken(&self) -> bool {
-        self.with_config_files().arguments.iter().any(|argument| mentions_stdio(argument))
+        options(&self.with_config_files().arguments).any(|option| opens_stdio(&option))
     }
 
     /// Whether QEMU reads Ctrl-A as its own escape, and leaves Ctrl-C to the guest.
     pub fn has_escape_key(&self) -> bool {
-        self.values("serial").any(|serial| serial == "mon:stdio")
-            || self.values("chardev").any(|it| mentions_stdio(it) && it.contains("mux=on"))
+        let is_multiplexed = |chardev: QemuOption| chardev.settings().switch("mux") == Some(true);
+        self.uses("serial").any(|serial| serial.value == "mon:stdio")
+            || self.uses("chardev").filter(opens_stdio).any(is_multiplexed)
     }
 
-    /// `-nographic` leaves out its monitor, and with it Ctrl-A, once there is a QMP socket like ours.
+    /// `-nographic` leaves out its monitor, and with it Ctrl-A, once qperf adds a QMP socket.
     pub fn keep_escape_key(&mut self) {
-        if self.has_any(&["nographic"])
-            && !self.has_any(&["serial", "nodefaults"])
-            && !self.is_stdio_taken()
-        {
+        if self.has_nographic_serial() && !self.is_stdio_taken() {
             self.add(&["-serial", "mon:stdio"]);
         }
     }
 
-    /// Gives a command that names no serial port this one, and connects semihosting.
+    /// Adds a serial port on the device `serial` if the command has none, and connects semihosting.
     pub(super) fn connect_console(&mut self, serial: &str) {
         if !self.writes_console_to_stdout() && !self.has_any(&["serial"]) {
             self.add(&["-serial", if self.is_stdio_taken() { "file:/dev/null" } else { serial }]);
         }
-        self.connect_semihosting();
-    }
-
-    /// Without a device of its own, semihosting prints to standard error, where no marker is seen.
-    fn connect_semihosting(&mut self) {
-        let config = || self.parts("semihosting-config");
-        let is_unconnected = self.has_any(&["semihosting", "semihosting-config"])
-            && !config().any(|part| part.starts_with("chardev=") || part == "enable=off");
-        if !is_unconnected {
-            return;
+        // Without a device of its own, semihosting prints to standard error, where no marker is seen.
+        let config = Settings::merged(self.settings("semihosting-config"));
+        let is_on = self.has_any(&["semihosting", "semihosting-config"])
+            && config.switch("enable") != Some(false);
+        if is_on && config.get("chardev").is_none() {
+            // A second `-semihosting-config` would give the guest the arguments of the first twice.
+            if !self.has_any(&["semihosting-config"]) {
+                self.add(&["-semihosting-config", ""]);
+            }
+            self.edit_settings("semihosting-config", |it| it.set("chardev", SEMIHOSTING_ID));
+            self.add(&["-chardev", &semihosting_device("/dev/stdout".as_ref())]);
         }
-        // A second `-semihosting-config` would give the guest the arguments of the first twice.
-        match self.value_index("semihosting-config", |_| true) {
-            Some(index) => self.arguments[index] += &format!(",chardev={SEMIHOSTING_ID}"),
-            None => self.add(&["-semihosting-config", &format!("chardev={SEMIHOSTING_ID}")]),
-        }
-        self.add(&["-chardev", &semihosting_device("/dev/stdout".as_ref())]);
     }
 
     /// The same command, with its console also logged to a file, if QEMU can do that.
     pub fn logging_console_to(&self, log: &Path) -> Option<Self> {
         let with_serial = self.logging_serial_to(log);
-        let Some(index) = self.value_index("chardev", |it| it.ends_with(SEMIHOSTING_ID)) else {
-            return with_serial;
-        };
+        let Some(semihosting) = self.chardev(SEMIHOSTING_ID) else { return with_serial };
         let mut command = with_serial.unwrap_or(self.clone());
-        command.arguments[index] = semihosting_device(log);
+        command.arguments[semihosting.last_index] = semihosting_device(log);
         Some(command)
     }
 
     fn logging_serial_to(&self, log: &Path) -> Option<Self> {
         let logging = format!(",logfile={},logappend=on", option_value(log));
         let mut command = self.clone();
-        let index = self.value_index("serial", |serial| !["none", "null"].contains(&serial))?;
-        let serial = self.arguments[index].as_str();
-        let backend = match serial.split_once(':').unwrap_or((serial, "")) {
+        let serial =
+            self.uses("serial").find(|serial| !["none", "null"].contains(&serial.value))?;
+        let backend = match serial.value.split_once(':').unwrap_or((serial.value, "")) {
             ("chardev", id) => {
-                let id = format!("id={id}");
-                let index = self.value_index("chardev", |it| {
-                    it.split(',').any(|part| part == id) && !it.contains(",logfile=")
-                })?;
-                command.arguments[index] += &logging;
-                return Some(command);
+                let chardev = self.chardev(id)?;
+                command.arguments[chardev.last_index] += &logging;
+                return chardev.settings().get("logfile").is_none().then_some(command);
             }
             ("tcp" | "telnet" | "unix", _) => {
-                command.arguments[index] += &logging;
+                command.arguments[serial.last_index] += &logging;
                 return Some(command);
             }
             (kind @ ("file" | "pipe"), path) => {
@@ -140,7 +131,8 @@ impl CommandLine {
             (kind @ ("pty" | "vc"), "") => kind.into(),
             _ => return None,
         };
-        command.arguments[index] = format!("chardev:{OWN_ID}");
+        // These short forms of a device take no settings, so a `-chardev` replaces them.
+        command.arguments[serial.last_index] = format!("chardev:{OWN_ID}");
         command.add(&["-chardev", &format!("{backend},id={OWN_ID}{logging}")]);
         Some(command)
     }
@@ -150,12 +142,10 @@ fn semihosting_device(log: &Path) -> String {
     format!("file,path={},append=on,id={SEMIHOSTING_ID}", option_value(log))
 }
 
-fn mentions_stdio(argument: &str) -> bool {
-    argument.split([',', ':']).any(|part| part.trim_start_matches("backend=") == "stdio")
-}
-
-fn is_monitor(option: &str) -> bool {
-    ["mon", "monitor", "qmp", "qmp-pretty", "gdb"].contains(&option.trim_start_matches('-'))
+/// The value of `-mon` is the id of a character device, and opens none.
+fn opens_stdio(option: &QemuOption) -> bool {
+    ["stdio", "mon:stdio"].contains(&option.value) && option.name != "mon"
+        || option.name == "chardev" && option.settings().get("backend") == Some("stdio")
 }
 
 #[cfg(test)]

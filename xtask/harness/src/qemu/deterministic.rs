@@ -1,34 +1,36 @@
-//! Ties the guest's clocks and random numbers to its own instructions.
+//! The QEMU options of a deterministic run, which tie the guest's clocks and random numbers to its
+//! own instructions. A schedule is one fixed timing of such a run, and is known by its number.
 
 use super::CommandLine;
 use super::hazards::{hazards, may_not_repeat};
 use crate::error::UsageError;
+use crate::qemu_options::Settings;
 
-/// The guest time in which each vCPU gets a turn.
+/// The guest time for which each vCPU runs before the next takes over, in schedule 0.
 const SLICE_MICROS: u64 = 200;
 
-/// Each schedule has a slice of its own. The first 61 differ by steps that share no factor with a round
-/// tick, and use up the lengths to 260 µs.
+/// Each schedule has a time slice of its own. The first 61 use each length from 200 to 260 µs, in
+/// steps of 7 µs because 7 shares no factor with the round period of a timer.
 pub fn slice_micros(schedule: u32) -> u64 {
     SLICE_MICROS + u64::from(if schedule < 61 { schedule * 7 % 61 } else { schedule })
 }
 
-/// Gives the command the random numbers of a schedule. Those of schedule 0 are its own.
+/// Gives each schedule other random numbers. Schedule 0 keeps the command's own seed.
 pub fn set_seed(command: &mut CommandLine, schedule: u32) {
-    if let Some(index) = command.value_index("seed", |_| schedule > 0) {
-        let seed = command.arguments[index].parse().unwrap_or(0_u64);
-        command.arguments[index] = seed.wrapping_add(schedule.into()).to_string();
-    }
+    command.edit_values("seed", |option| {
+        let seed = option.value.parse().unwrap_or(0_u64);
+        (schedule > 0).then(|| seed.wrapping_add(schedule.into()).to_string())
+    });
 }
 
-/// Under a fixed `-icount`, an instruction takes 2^this nanoseconds.
+/// The `N` of `-icount shift=N`, under which an instruction takes 2^N nanoseconds.
 pub fn instruction_shift(command: &CommandLine) -> Option<u8> {
-    command.parts("icount").find_map(|part| part.trim_start_matches("shift=").parse().ok())
+    Settings::merged(command.settings("icount")).get("shift")?.parse().ok()
 }
 
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.
 pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
-    if command.parts("accel").any(|part| part == "thread=multi") {
+    if command.settings("accel").any(|accel| accel.get("thread") == Some("multi")) {
         return Err(UsageError::DeterministicWithThreads);
     }
     let settings: [(&[&str], _); 4] = [

@@ -1,22 +1,25 @@
-//! Fits a user's command to profiling, or refuses it.
+//! Changes what in a user's QEMU command would keep it from being profiled, or refuses the command.
 
 use super::CommandLine;
-use super::command::option_name;
+use super::from_flags::SEMIHOSTING;
 use crate::error::QemuError;
 
 impl CommandLine {
-    /// Refuses what would leave the plugin with nothing to see. Gives notes for the user.
+    /// Chooses TCG where the command offers it beside another accelerator. Refuses a command that
+    /// would leave the plugin with nothing to see. Returns messages for the user.
     pub fn make_fit(&mut self) -> Result<Vec<String>, QemuError> {
-        let mut notes = Vec::new();
+        let mut messages = Vec::new();
         let offered = self.accelerators();
-        if let Some(other) =
-            offered.iter().find(|&name| name != "tcg").filter(|_| offered.contains(&"tcg".into()))
+        if offered.contains(&"tcg".into())
+            && let Some(other) = offered.iter().find(|&name| name != "tcg")
         {
-            notes.push(format!("the QEMU command allows {other} or TCG; it runs under TCG, as a plugin sees nothing else"));
-            self.remove("accel", |value| accelerator_of(value) != "tcg");
-            for option in ["M", "machine"] {
-                self.edit_parts(option, |part| part.starts_with("accel=").then_some("accel=tcg"));
-            }
+            messages.push(format!("the QEMU command allows {other} or TCG; it runs under TCG, as a plugin sees nothing else"));
+            self.remove(|it| it.name == "accel" && it.settings().get("accel") != Some("tcg"));
+            self.edit_settings("machine", |machine| {
+                if machine.get("accel").is_some() {
+                    machine.set("accel", "tcg");
+                }
+            });
         }
         let whole = self.with_config_files();
         let kvm = whole.has_any(&["enable-kvm"]).then(|| "kvm".into());
@@ -26,43 +29,33 @@ impl CommandLine {
         if self.has_any(&["daemonize"]) {
             return Err(QemuError::Daemonize);
         }
-        notes.extend(["S", "preconfig"].into_iter().filter(|it| self.has_any(&[it])).map(|option| {
-            format!("with -{option}, the guest waits for a debugger or QEMU's monitor to start it; remove that to start at once")
-        }));
-        notes.extend(self.has_own_semihosting().then(|| {
-            "the kernel uses semihosting, so that is on and the guest can reach your files; \
-             --qemu-arg='-semihosting-config enable=off' turns it off"
-                .into()
-        }));
-        Ok(notes)
+        for option in ["S", "preconfig"].into_iter().filter(|it| self.has_any(&[it])) {
+            messages.push(format!("with -{option}, the guest waits for a debugger or QEMU's monitor to start it; remove that to start at once"));
+        }
+        if self.uses("semihosting-config").any(|config| config.value.starts_with(SEMIHOSTING)) {
+            let message = "the kernel uses semihosting, so that is on and the guest can reach your \
+                           files; --qemu-arg='-semihosting-config enable=off' turns it off";
+            messages.push(message.into());
+        }
+        Ok(messages)
     }
 
     /// A QEMU that stays after its guest's shutdown would only wait out the time limit.
     pub fn end_at_shutdown(&mut self) {
-        self.arguments.retain(|argument| option_name(argument) != Some("no-shutdown"));
-        self.edit_parts("action", |part| (part == "shutdown=pause").then_some("shutdown=poweroff"));
-    }
-
-    fn accelerators(&self) -> Vec<String> {
-        let lists = self.machine_options().filter_map(|option| option.strip_prefix("accel="));
-        let named = self.values("accel").map(accelerator_of);
-        named.chain(lists.flat_map(|list| list.split(':'))).map(String::from).collect()
-    }
-
-    /// Replaces those comma-separated parts of an option's values for which `edit` has another.
-    fn edit_parts(&mut self, option: &str, edit: impl Fn(&str) -> Option<&'static str>) {
-        for index in 1..self.arguments.len() {
-            if option_name(&self.arguments[index - 1]) == Some(option) {
-                let parts = self.arguments[index].split(',').map(|part| edit(part).unwrap_or(part));
-                self.arguments[index] = Vec::from_iter(parts).join(",");
+        self.remove(|option| option.name == "no-shutdown");
+        self.edit_settings("action", |action| {
+            if action.get("shutdown") == Some("pause") {
+                action.set("shutdown", "poweroff");
             }
-        }
+        });
     }
-}
 
-fn accelerator_of(value: &str) -> &str {
-    let named = value.split(',').find_map(|part| part.strip_prefix("accel="));
-    named.unwrap_or(value.split(',').next().unwrap_or_default())
+    /// The accelerators of `-accel`, and those of a list such as `-machine accel=kvm:tcg`.
+    fn accelerators(&self) -> Vec<String> {
+        let uses = Vec::from_iter(self.settings("accel").chain(self.settings("machine")));
+        let lists = uses.iter().filter_map(|settings| settings.get("accel"));
+        lists.flat_map(|list| list.split(':')).map(String::from).collect()
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What in a QEMU command follows the host even under `--deterministic`, however it is spelled.
+//! Finds hazards: the parts of a QEMU command that depend on the host even under `--deterministic`.
 
 use qperf_analyzer::internal::run::MAY_NOT_REPEAT;
 use qperf_analyzer::internal::text::printable;
@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::CommandLine;
 use super::monitor::Monitor;
-use super::options::Settings;
+use crate::qemu_options::Settings;
 
-/// Devices whose work no hold waits for, by the start of their names.
-const UNHELD_DEVICES: [(&[&str], &str); 3] = [
+/// Devices whose work no sync point waits for: the starts of their names, and the hazard of each.
+const UNSYNCED_DEVICES: [(&[&str], &str); 3] = [
     (&["vhost"], "a vhost device works in host time"),
     (
         &[
@@ -42,29 +42,26 @@ const UNHELD_DEVICES: [(&[&str], &str); 3] = [
     ),
 ];
 
-/// Every hazard's warning starts with these words, by which the gate knows it.
+/// The warning for a hazard. The gate recognizes such warnings by their first words.
 pub fn may_not_repeat(hazard: &str) -> String {
     format!("{MAY_NOT_REPEAT}{hazard}")
 }
 
 pub fn hazards(command: &CommandLine) -> Vec<String> {
-    // QEMU merges the uses of these options, and qperf's own come after any file.
-    let merged = |option| Settings::parse(&Vec::from_iter(command.values(option)).join(","));
-    let (icount, rtc, whole) = (merged("icount"), merged("rtc"), command.with_config_files());
-    let has = |option, wanted: &dyn Fn(Settings) -> bool| {
-        whole.values(option).map(Settings::parse).any(wanted)
-    };
-    let has_kind = |option, key, names: &[&str]| {
-        has(option, &|it| it.kind(key).is_some_and(|kind| names.contains(&kind)))
+    let whole = command.with_config_files();
+    // qperf's own uses of these two options come last, and so override any `-readconfig` file.
+    let [icount, rtc] = ["icount", "rtc"].map(|name| Settings::merged(command.settings(name)));
+    let has_setting = |option, key, values: &[&str]| {
+        whole.settings(option).any(|it| it.get(key).is_some_and(|value| values.contains(&value)))
     };
     // A card or a hub that is connected to nothing on the host gets no packets.
-    let reaches_host = |it: Settings| !matches!(it.kind("type"), Some("none" | "nic" | "hubport"));
+    let reaches_host = |it: Settings| !matches!(it.get("type"), Some("none" | "nic" | "hubport"));
     let has_fixed_date = rtc.get("base").is_some_and(|it| it.starts_with(char::is_numeric));
     let hazards = [
         (
             icount.switch("sleep") != Some(false)
                 || icount.switch("align") == Some(true)
-                || icount.kind("shift") == Some("auto"),
+                || icount.get("shift") == Some("auto"),
             "-icount follows host time unless it has a fixed shift and sleep=off",
         ),
         (
@@ -72,7 +69,9 @@ pub fn hazards(command: &CommandLine) -> Vec<String> {
             "-rtc follows the host unless it has clock=vm and a date as its base",
         ),
         (
-            ["netdev", "nic", "net"].into_iter().any(|option| has(option, &reaches_host)),
+            ["netdev", "nic", "net"]
+                .into_iter()
+                .any(|option| whole.settings(option).any(reaches_host)),
             "network packets arrive in host time; use -nic none",
         ),
         (
@@ -80,24 +79,23 @@ pub fn hazards(command: &CommandLine) -> Vec<String> {
             "a shared folder answers in host time, and writes outlast the run; put the files in a disk image",
         ),
         (
-            whole.has_any(&["fda", "fdb"])
-                || has("drive", &|it| matches!(it.get("if"), Some("floppy" | "scsi"))),
+            whole.has_any(&["fda", "fdb"]) || has_setting("drive", "if", &["floppy", "scsi"]),
             "a floppy's or a built-in SCSI adapter's requests finish in host time; use another kind of disk",
         ),
         (
-            has_kind("object", "qom-type", &["rng-random", "rng-egd"]),
+            has_setting("object", "qom-type", &["rng-random", "rng-egd"]),
             "rng-random and rng-egd read the host's entropy; use rng-builtin",
         ),
         (
-            whole.has_any(&["s"]) || whole.values("gdb").any(|device| device != "none"),
+            whole.has_any(&["s"]) || whole.uses("gdb").any(|gdb| gdb.value != "none"),
             "a debugger changes the guest's timing",
         ),
     ];
     let found = hazards.into_iter().filter(|(applies, _)| *applies).map(|it| it.1.to_owned());
-    let devices = whole.values("device").map(Settings::parse).filter_map(|device| {
-        let name = device.kind("driver")?;
+    let devices = whole.settings("device").filter_map(|device| {
+        let name = device.get("driver")?;
         let is_named = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
-        let (_, hazard) = UNHELD_DEVICES.iter().find(|(names, _)| is_named(names))?;
+        let (_, hazard) = UNSYNCED_DEVICES.iter().find(|(names, _)| is_named(names))?;
         Some(format!("-device {}: {hazard}", printable(name)))
     });
     found.chain(devices).collect()
@@ -105,11 +103,11 @@ pub fn hazards(command: &CommandLine) -> Vec<String> {
 
 pub fn has_semihosting(command: &CommandLine) -> bool {
     let whole = command.with_config_files();
-    let mut configs = whole.values("semihosting-config").map(Settings::parse);
+    let mut configs = whole.settings("semihosting-config");
     whole.has_any(&["semihosting"]) || configs.any(|it| it.switch("enable") != Some(false))
 }
 
-/// QEMU is asked, because it opens a display by default if it was built with one.
+/// Asks QEMU whether it has a display, which some builds open without any option.
 pub fn display_hazard(monitor: &mut Monitor) -> Option<String> {
     let mut ask = |query| monitor.call(query, json!({})).unwrap_or_default();
     let has_display = ask("query-display-options")["type"].as_str().is_some_and(|it| it != "none")

@@ -1,4 +1,4 @@
-//! What QEMU itself costs the host.
+//! Measures what QEMU costs the host: its CPU time, and optionally the counters of `perf stat`.
 
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -16,6 +16,7 @@ use crate::job::HostFlags;
 
 pub const HOST_TIME_FILE: &str = "host-time.json";
 pub const HOST_PERF_FILE: &str = "host-perf.csv";
+/// How long `perf` gets to write its counts.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
@@ -26,7 +27,7 @@ pub struct HostTime {
     pub system_seconds: f64,
 }
 
-/// The user and system time of the child processes that have ended so far.
+/// The user and system time, in microseconds, of the child processes that have ended so far.
 pub struct ChildTime([f64; 2]);
 
 impl ChildTime {
@@ -42,7 +43,7 @@ impl ChildTime {
     }
 }
 
-/// A `perf stat` that ends when QEMU does. It is attached to QEMU, since wrapping would hide a crash.
+/// A `perf stat` that ends when QEMU does. It attaches to QEMU, as a wrapper would hide a crash.
 pub struct PerfStat(Child);
 
 impl PerfStat {
@@ -72,7 +73,7 @@ impl PerfStat {
 
 impl Drop for PerfStat {
     fn drop(&mut self) {
-        // An interrupt makes it write its counts.
+        // An interrupt makes `perf` write its counts.
         let _ = kill_process(Pid::from_child(&self.0), Signal::INT);
         if !matches!(self.0.wait_timeout(PATIENCE), Ok(Some(_))) {
             let _ = self.0.kill().and_then(|()| self.0.wait());

@@ -1,18 +1,17 @@
 //! QEMU: its command line, what it can do, and its process.
 
 mod command;
-mod config_file;
 mod console;
 mod deterministic;
 mod disks;
 mod fitness;
+mod from_flags;
 mod hazards;
 mod host_cost;
 mod human_monitor;
 mod memory_files;
 mod memory_map;
 mod monitor;
-mod options;
 mod probe;
 mod process;
 mod regions;

@@ -1,4 +1,4 @@
-//! Finds out, before a run, whether this QEMU can load the plugin and in which version.
+//! Finds out, before a run, whether this QEMU can load the plugin and with which plugin API.
 
 use std::io::{ErrorKind, Read, Seek};
 use std::os::unix::process::CommandExt;
@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use qperf_analyzer::internal::text::printable;
 use qperf_format::settings::{API_VARIABLE, NEWEST_API};
-use regex::Regex;
+use regex::regex;
 use wait_timeout::ChildExt;
 
 use super::{Scratch, Watchdog};
 use crate::error::{Error, QemuError};
 
 const OLDEST: (u32, u32) = (7, 2);
+/// How long QEMU gets for each answer.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Installation {
@@ -25,26 +26,21 @@ pub struct Installation {
 impl Installation {
     pub fn probe(program: &str, scratch: &Scratch) -> Result<Self, Error> {
         let banner = output(Command::new(program).arg("--version"), program)?;
-        let Some([version, major, minor]) =
-            captures(r"QEMU emulator version ((\d+)\.(\d+)[.\d]*)", &banner)
-        else {
-            return Err(QemuError::NotQemu(program.into()).into());
-        };
+        let found = regex!(r"QEMU emulator version ((\d+)\.(\d+)[.\d]*)").captures(&banner);
+        let (_, [version, major, minor]) =
+            found.ok_or(QemuError::NotQemu(program.into()))?.extract();
         if (major.parse().unwrap_or(0), minor.parse().unwrap_or(0)) < OLDEST {
             let (program, version) = (program.into(), version.into());
             return Err(QemuError::TooOld { program, version, oldest: OLDEST }.into());
         }
 
-        // QEMU answers a version that is too high with the highest that it has.
+        // The plugin declares too high an API version, and QEMU's refusal names the highest it has.
         let mut load = Command::new(program);
         load.args(["-M", "none", "-nodefaults", "-nic", "none", "-display", "none", "-plugin"]);
-        let answer = output(
-            load.arg(scratch.plugin_option()).env(API_VARIABLE, i32::MAX.to_string()),
-            program,
-        )?;
-        if let Some(api) = captures(r"supports only up to version (\d+)", &answer)
-            .and_then(|[api]| api.parse().ok())
-        {
+        load.arg(scratch.plugin_option()).env(API_VARIABLE, i32::MAX.to_string());
+        let answer = output(&mut load, program)?;
+        let found = regex!(r"supports only up to version (\d+)").captures(&answer);
+        if let Some(api) = found.and_then(|found| found[1].parse().ok()) {
             return Ok(Self { version: version.into(), api: NEWEST_API.min(api) });
         }
         if answer.contains("invalid option") || answer.contains("not enabled") {
@@ -53,10 +49,6 @@ impl Installation {
         let said = printable(answer.trim()).into();
         Err(QemuError::PluginNotLoaded { program: program.into(), said }.into())
     }
-}
-
-fn captures<'a, const N: usize>(pattern: &str, text: &'a str) -> Option<[&'a str; N]> {
-    Some(Regex::new(pattern).expect("a valid pattern").captures(text)?.extract().1)
 }
 
 /// What the command prints, on either stream.

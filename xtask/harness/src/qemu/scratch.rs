@@ -1,4 +1,4 @@
-//! A private folder for what only the running QEMU needs.
+//! A private temporary folder for what only the running QEMU needs, such as the plugin and sockets.
 
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::error::Error;
 
 pub const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin"));
 pub const PLUGIN_FILE: &str = "qperf-plugin.so";
-/// Leaves room for our own names within the 104 bytes that a socket's path may have.
+/// A longer temporary folder leaves no room for a socket's name, as that path may have 104 bytes.
 const LONGEST_PARENT: usize = 70;
 
 pub struct Scratch {
@@ -53,6 +53,7 @@ impl Scratch {
         Ok((path, listener))
     }
 
+    /// The path of a file in the folder, escaped for a QEMU option.
     pub fn option_value(&self, name: &str) -> String {
         option_value(&self.path().join(name))
     }

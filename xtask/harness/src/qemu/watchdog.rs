@@ -1,4 +1,5 @@
-//! Small shells that clean up after this process, however it ends. Each waits for its input to close.
+//! A watchdog is a small shell that cleans up after the harness, however the harness ends. The shell
+//! waits for its input to close, which is a pipe from the harness.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,8 +10,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::error::Error;
 
 const KILL_GROUP: &str = "read _; kill -s KILL 0";
-
-/// Asks first, so that a build can delete the file that it is halfway through.
+/// SIGTERM comes first, so that a build can delete the file that it is halfway through.
 const END_GROUP: &str = "trap '' INT TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 const REMOVE_FOLDER: &str = r#"read _; rm -rf -- "$1""#;
 
@@ -19,17 +19,17 @@ const REMOVE_FOLDER: &str = r#"read _; rm -rf -- "$1""#;
 pub struct Watchdog(Child);
 
 impl Watchdog {
-    /// Kills its group.
+    /// A watchdog that kills its process group.
     pub fn start() -> Result<Self, Error> {
         Self::run(KILL_GROUP, None)
     }
 
-    /// Asks its group to end, and kills it a second later.
+    /// A watchdog that asks its process group to end, and kills the group a second later.
     pub fn patient() -> Result<Self, Error> {
         Self::run(END_GROUP, None)
     }
 
-    /// Removes a folder.
+    /// A watchdog that removes a folder.
     pub fn removing(folder: &Path) -> Result<Self, Error> {
         Self::run(REMOVE_FOLDER, Some(folder))
     }

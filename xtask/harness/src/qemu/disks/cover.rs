@@ -1,5 +1,5 @@
-//! Puts qperf's layers between each device and its disk. That is done through the monitor, before
-//! the guest starts, so it does not matter how the command named the disk.
+//! Covers each disk with the two images of [`super::layers`], between the device and the user's image.
+//! The monitor does so before the guest starts, so it does not matter how the command named the disk.
 
 use qperf_analyzer::internal::text::printable;
 use serde_json::{Value, json};
@@ -10,10 +10,10 @@ use crate::qemu::command::CommandLine;
 use crate::qemu::monitor::Monitor;
 use crate::qemu::scratch::{Scratch, option_value};
 
-/// No table of a larger overlay would fit into its first block of reference counts.
+/// The tables of a larger overlay would need more than one block of reference counts.
 const MAX_BYTES: u64 = 1 << 50;
-/// QEMU refuses a `-global` for all of virtio over PCI if one of these devices is there, as they lack
-/// the property. Each is the start of a name.
+/// The starts of the names of devices that lack the property `ioeventfd`. If one is present, QEMU
+/// refuses a `-global` that sets the property for all of virtio over PCI.
 const WITHOUT_IOEVENTFD: [&str; 8] = [
     "vhost",
     "virtio-input",
@@ -24,7 +24,7 @@ const WITHOUT_IOEVENTFD: [&str; 8] = [
     "virtio-iommu",
     "virtio-pmem",
 ];
-/// The types that have it on by default.
+/// The types of PCI device that have `ioeventfd` on by default.
 const WITH_IOEVENTFD: [&str; 9] = [
     "virtio-9p-pci-base",
     "virtio-balloon-pci-base",
@@ -37,39 +37,35 @@ const WITH_IOEVENTFD: [&str; 9] = [
     "virtio-sound-pci",
 ];
 
-/// Has each kick of a virtio device handled on the vCPU's thread, where the plugin sees it end, and
-/// the image files opened only to read.
+/// Makes QEMU handle each notification of a virtio device on the vCPU's thread, where the plugin sees
+/// it end. Also makes QEMU open the image files read-only.
 pub fn tie_devices_to_vcpus(command: &mut CommandLine, scratch: &Scratch) -> Result<(), Error> {
-    command.edit_settings("device", scratch, |device| {
+    command.edit_settings_everywhere("device", scratch, |device| {
         ["iothread", "ioeventfd"].into_iter().for_each(|key| device.remove(key));
     })?;
-    let lacks_it = WITHOUT_IOEVENTFD.iter().any(|start| command.has_device(start));
-    let over_pci = if lacks_it { &WITH_IOEVENTFD[..] } else { &["virtio-pci"] };
+    let refuses_global = WITHOUT_IOEVENTFD.iter().any(|prefix| command.has_device(prefix));
+    let over_pci = if refuses_global { &WITH_IOEVENTFD[..] } else { &["virtio-pci"] };
     for kind in ["virtio-mmio"].iter().chain(over_pci) {
         command.add(&["-global", &format!("{kind}.ioeventfd=off")]);
     }
-    // QEMU refuses to open a writable host folder only to read.
+    // QEMU refuses `-snapshot` if a disk is a writable host folder, as in `file=fat:rw:DIR`.
     if !command.arguments.iter().any(|it| it.contains("fat:") && it.contains(":rw:")) {
         command.add(&["-snapshot"]);
     }
     Ok(())
 }
 
-/// Gives, for each disk, a warning if it could not be covered.
+/// Returns an entry for each disk in use, which is a warning if the disk could not be covered.
 pub fn cover_disks(monitor: &mut Monitor, scratch: &Scratch) -> Vec<Option<String>> {
     let disks = monitor.call("query-block", json!({})).unwrap_or_default();
     let disks = disks.as_array().into_iter().flatten();
     let in_use = disks.filter(|disk| disk["inserted"].is_object() && disk["qdev"].is_string());
     let failures = in_use.enumerate().map(|(number, disk)| {
         let reason = cover(disk, &format!("qperf-disk{number}"), monitor, scratch).err()?;
-        let device = [&disk["device"], &disk["qdev"]].into_iter().filter_map(Value::as_str);
-        let device = device.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
-        Some(
-            printable(&format!(
-                "the disk {device} follows the host, and may keep the run's writes: {reason}"
-            ))
-            .into(),
-        )
+        let mut names = [&disk["device"], &disk["qdev"]].into_iter().filter_map(Value::as_str);
+        let device = printable(names.find(|name| !name.is_empty()).unwrap_or_default());
+        let reason = printable(&reason);
+        Some(format!("the disk {device} follows the host, and may keep the run's writes: {reason}"))
     });
     failures.collect()
 }
@@ -87,7 +83,7 @@ fn cover(disk: &Value, name: &str, monitor: &mut Monitor, scratch: &Scratch) -> 
 
     // QEMU aborts if a device without the right to write sends a write to a node that would take it.
     let is_read_only = if disk["inserted"]["ro"] == true { "on" } else { "off" };
-    // `blockdev-add` has no way to give an extent its options.
+    // `drive_add` is used because `blockdev-add` cannot give a VMDK extent its options.
     let settings = format!(
         "driver=vmdk,node-name={name},read-only={is_read_only},cache.no-flush=on,file.filename={},\
          extents.0.driver=qcow2,extents.0.backing={beneath}",

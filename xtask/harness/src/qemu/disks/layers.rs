@@ -1,15 +1,16 @@
-//! The two files that go on top of a disk.
+//! The two images that go on top of each disk of a deterministic run: an overlay that takes the
+//! writes, and a VMDK descriptor that puts the requests in order.
 
 use std::path::Path;
 
 const SECTOR: u64 = 512;
 const CLUSTER_BITS: u32 = 16;
 const CLUSTER: u64 = 1 << CLUSTER_BITS;
-/// What one entry of a qcow2 image's first table maps.
+/// What one entry of a qcow2 image's L1 table maps.
 const BYTES_PER_ENTRY: u64 = CLUSTER / 8 * CLUSTER;
 
 /// A qcow2 image of version 2 with nothing in it, which takes the run's writes. Its clusters are
-/// the header, the table of reference counts, their first block, and the first mapping table.
+/// the header, the table of reference counts, their first block, and the L1 table.
 pub fn empty_overlay(size: u64) -> Vec<u8> {
     let entries = size.div_ceil(BYTES_PER_ENTRY);
     let clusters = 3 + (entries * 8).div_ceil(CLUSTER).max(1);

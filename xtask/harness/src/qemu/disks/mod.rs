@@ -1,9 +1,9 @@
-//! The disks of a run that is to repeat. Every run starts from the same content, the user's files
+//! The disks of a deterministic run. Every run starts from the same content, the user's files
 //! are only read, and requests finish in the order in which they were made.
 
 mod cover;
+mod faults;
 mod layers;
-mod room;
 
 pub use cover::{cover_disks, tie_devices_to_vcpus};
-pub use room::check_disks;
+pub use faults::check_disks;

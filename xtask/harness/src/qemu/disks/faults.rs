@@ -9,10 +9,10 @@ use crate::error::QemuError;
 use crate::qemu::monitor::DiskFault;
 use crate::qemu::scratch::Scratch;
 
-/// More than a write to an overlay takes at a time, so one that failed leaves less than this free.
+/// No single write to an overlay is this large, so a write that found no room leaves less free.
 const ROOM: u64 = 256 << 10;
 
-/// `overlays` is the folder that takes the guest's writes, if the run is to repeat and has disks.
+/// `overlays` is the folder that takes the guest's writes, if the run is deterministic and has disks.
 pub fn check_disks(
     overlays: Option<&Scratch>,
     fault: Option<&DiskFault>,

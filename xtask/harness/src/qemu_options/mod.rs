@@ -1,0 +1,104 @@
+//! Reads QEMU's command line, in every spelling that QEMU accepts. Other code asks for an option by
+//! its main name and for a setting by its key, and splits no argument by itself.
+
+pub mod config_file;
+mod settings;
+
+pub use settings::{Settings, json_members, split_settings};
+
+/// The options that take no value, in QEMU 7.2 or later. A plain word after one is a disk image.
+const WITHOUT_VALUE: &str = "S s h help version preconfig daemonize snapshot semihosting nographic \
+    nodefaults no-reboot no-shutdown no-user-config no-acpi no-hpet no-fd-bootchk enable-kvm usb \
+    enable-sync-profile mem-prealloc only-migratable full-screen portrait old-param singlestep \
+    perfmap jitdump async-teardown win2k-hack xen-attach xen-domid-restrict";
+/// The options whose value is text for the guest, and so may itself start with a dash.
+const FREE_TEXT: [&str; 3] = ["append", "prom-env", "fw_cfg"];
+
+/// One use of an option, such as `-m 1G`. A word that belongs to no option has an empty name.
+pub struct QemuOption<'a> {
+    /// The main name, without dashes: `machine` for any of `-M`, `-machine` and `--machine`.
+    pub name: &'a str,
+    /// The value, which is empty if the option has none.
+    pub value: &'a str,
+    /// The one or two arguments as they were written.
+    pub words: &'a [String],
+    /// The position of the last of the `words` among all arguments.
+    pub last_index: usize,
+}
+
+impl QemuOption<'_> {
+    pub fn settings(&self) -> Settings {
+        Settings::parse(self.name, self.value)
+    }
+
+    /// Whether the option has QEMU print or write something and exit, without booting a guest.
+    pub fn is_query(&self) -> bool {
+        let asks = split_settings(self.value).iter().any(|(key, value)| {
+            *key == "dumpdtb" || key.is_empty() && ["help", "?"].contains(&value.as_str())
+        });
+        ["h", "help", "version"].contains(&self.name) || asks && !FREE_TEXT.contains(&self.name)
+    }
+}
+
+/// Splits the arguments that follow the program into options.
+pub fn options(arguments: &[String]) -> impl Iterator<Item = QemuOption<'_>> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let word = arguments.get(start)?;
+        let name = match word.strip_prefix("--").or(word.strip_prefix('-')) {
+            Some("M") => "machine",
+            name => name.unwrap_or_default(),
+        };
+        let (value, length) = match arguments.get(start + 1) {
+            _ if name.is_empty() => (word.as_str(), 1),
+            Some(next) if is_value_of(name, next) => (next.as_str(), 2),
+            _ => ("", 1),
+        };
+        let words = &arguments[start..start + length];
+        start += length;
+        Some(QemuOption { name, value, words, last_index: start - 1 })
+    })
+}
+
+/// A later QEMU may add an option that has no value, so a word with a dash starts the next option.
+fn is_value_of(name: &str, word: &str) -> bool {
+    let takes_value = !WITHOUT_VALUE.split(' ').any(|listed| listed == name);
+    takes_value && (!word.starts_with('-') || FREE_TEXT.contains(&name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(String::from).collect()
+    }
+
+    #[test]
+    fn each_option_gets_its_main_name_and_only_its_own_value() {
+        let arguments = words("--M virt -no-shutdown disk.img -append -S -future --smp 2 -m");
+        assert_eq!(
+            Vec::from_iter(options(&arguments).map(|it| (it.name, it.value, it.last_index))),
+            [
+                ("machine", "virt", 1),
+                ("no-shutdown", "", 2),
+                ("", "disk.img", 3),
+                ("append", "-S", 5),
+                ("future", "", 6),
+                ("smp", "2", 8),
+                ("m", "", 9)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_query_is_told_from_a_boot() {
+        let is_query = |line| options(&words(line)).any(|option| option.is_query());
+        for line in ["--version", "-h", "-cpu ?", "-device e1000,help", "-M virt,dumpdtb=a"] {
+            assert!(is_query(line), "{line}");
+        }
+        for line in ["-M virt", "-append help", "-append --help", "-drive file=a,,help"] {
+            assert!(!is_query(line), "{line}");
+        }
+    }
+}
