@@ -11,6 +11,7 @@ use crate::error::{Error, InputError, UsageError};
 use crate::job::Job;
 use crate::qemu::CommandLine;
 
+/// Refuses a job that types into a console, or awaits a marker on one, that qperf cannot reach.
 pub fn check_console(
     job: &Job,
     settings: &Settings,
@@ -39,6 +40,7 @@ pub fn booted_elf(command: &CommandLine) -> Vec<(Binary, Option<u64>)> {
     command.booted_files().into_iter().filter_map(elf_of).flatten().collect()
 }
 
+/// The architecture of `--arch`, or else of the first ELF or of QEMU's name. All ELFs must have it.
 pub fn architecture(
     job: &Job,
     binaries: &[Binary],

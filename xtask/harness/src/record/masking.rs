@@ -1,11 +1,10 @@
-//! Takes a job's secrets out of what a run shows and leaves.
+//! Takes a job's secrets out of what a run shows on the terminal and leaves in its folder.
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use qperf_analyzer::internal::run::{CONSOLE_FILE, Run, WindowSpec};
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 use crate::error::Error;
 use crate::job::secrets::Masker;
@@ -34,17 +33,11 @@ pub fn mask_run(masker: &Masker, run: &mut Run) {
     }
 }
 
-/// qperf's own words are left alone, as an answer such as `guest` may be one of them.
+/// Masks only the quoted part of a message, as an `--answer` such as `guest` may be a word of qperf's.
 fn mask_quotes(masker: &Masker, message: &str) -> String {
-    static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)".*""#));
-    // A long quote starts with the end of a word, in which a secret can no longer be recognized.
-    static CUT_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#""…[^\s"]+"#));
-    let masked = QUOTED.replace(message, |quoted: &Captures| masker.excerpt(&quoted[0]));
-    CUT_WORD.replace_all(&masked, "\"…").into()
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
+    let masked = regex!(r#"(?s)".*""#).replace(message, |it: &Captures| masker.excerpt(&it[0]));
+    // A truncated quote starts with the end of a word, in which a secret cannot be recognized.
+    regex!(r#""…[^\s"]+"#).replace_all(&masked, "\"…").into()
 }
 
 /// Shows the console with its secrets masked, since a CI job's log is published too.

@@ -1,9 +1,14 @@
-//! Finds known texts in what a guest or QEMU printed.
+//! Searches a text for many known secrets at once.
 
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use qperf_format::console::VisibleText;
+
+/// A shorter value turns up by chance, so it is hidden only where its key or prompt is beside it.
+pub const SHORTEST_SECRET: usize = 4;
+/// A value of this length is hidden even as a part of a longer word.
+pub const DISTINCT_LENGTH: usize = 8;
 
 /// A text to look for, and the parts of it that are to be hidden.
 pub struct Needle {
@@ -12,13 +17,14 @@ pub struct Needle {
 }
 
 impl Needle {
-    /// A text that is hidden from this byte on.
-    pub fn from(start: usize, text: &[u8]) -> Self {
+    /// A needle of which the bytes from `start` on are hidden.
+    pub fn hidden_from(start: usize, text: &[u8]) -> Self {
         Self { text: text.into(), hidden: Vec::from_iter(Some(start..text.len())) }
     }
 
+    /// A needle that is hidden entirely, in the form in which a console shows it.
     pub fn whole(text: &str) -> Self {
-        Self::from(0, &VisibleText::of(text.as_bytes()))
+        Self::hidden_from(0, &VisibleText::of(text.as_bytes()))
     }
 }
 
@@ -41,6 +47,11 @@ impl Finder {
         Self { needles, automaton, distinct_length }
     }
 
+    /// Finds these values byte for byte.
+    pub fn of_values(values: &[String]) -> Self {
+        Self::new(values.iter().map(|it| Needle::hidden_from(0, it.as_bytes())), DISTINCT_LENGTH)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.needles.is_empty()
     }
@@ -50,15 +61,17 @@ impl Finder {
         self.find_in_visible(text, &[])
     }
 
-    /// The same in the visible text of a console, whose bytes were at these offsets. A word also ends
-    /// where a carriage return or an escape sequence was left out.
+    /// Searches the visible text of a console, whose bytes were at `offsets` in the log. A word also
+    /// ends where a carriage return or an escape sequence was left out.
     pub fn find_in_visible<'a>(
         &'a self,
         text: &'a [u8],
         offsets: &'a [usize],
     ) -> impl Iterator<Item = Range<usize>> + 'a {
         let is_gap = |at: usize| offsets.get(at).is_some_and(|next| next - offsets[at - 1] > 1);
-        let is_edge = move |at: usize| is_word_edge(text, at) || is_gap(at);
+        let is_in_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        let is_edge =
+            move |at: usize| at == 0 || !is_in_word(at - 1) || !is_in_word(at) || is_gap(at);
         let found = self.automaton.find_overlapping_iter(text).filter(move |it| {
             it.len() >= self.distinct_length || is_edge(it.start()) && is_edge(it.end())
         });
@@ -67,9 +80,4 @@ impl Finder {
             hidden.map(move |part| it.start() + part.start..it.start() + part.end)
         })
     }
-}
-
-/// Whether this place in a text is not in the middle of letters and digits.
-pub fn is_word_edge(text: &[u8], at: usize) -> bool {
-    ![text[..at].last(), text.get(at)].iter().all(|it| it.is_some_and(u8::is_ascii_alphanumeric))
 }

@@ -1,50 +1,44 @@
-//! Overwrites a job's secrets in what its guest and QEMU print. Every byte keeps its place, and all
-//! that cuts the run or gives it a figure stays as it is.
+//! Overwrites a job's secrets in what its guest and QEMU print. Every byte keeps its offset. Markers,
+//! prompts and `QPERF_METRIC` lines stay as they are, so that phases and figures do not change.
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use qperf_analyzer::internal::run::{Trigger, WindowSpec, split_setup};
 use qperf_format::console::VisibleText;
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
-use super::finder::{Finder, Needle};
-use super::known::Environment;
-use super::syntax::{Span, in_text, in_urls};
-use super::typed::{Echo, line_end};
-use super::{DISTINCT_LENGTH, SHORTEST_SECRET};
+use super::echo::{EchoFinder, WORD_BREAKS, line_end};
+use super::environment::Environment;
+use super::finder::{DISTINCT_LENGTH, Finder, Needle, SHORTEST_SECRET};
+use super::syntax::{Sensitive, in_text, in_urls};
 use crate::job::Job;
 
 /// A log is masked in blocks, each of which is read with this much of its neighbours.
 const BLOCK_BYTES: u64 = 1 << 20;
 const MARGIN_BYTES: u64 = 64 << 10;
-/// The first of these that is in no marker or prompt overwrites a secret, so that none is made up.
+/// Secrets are overwritten with the first of these that is in no marker or prompt, so none is made up.
 const FILLERS: &[u8] = b"*#~^%_?";
-
-static METRIC: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u)QPERF_METRIC +(?:[^\s=]+[ \t]+)?(?:[^\s=]+=\d+\b[ \t]*)*")
-        .expect("a valid pattern")
-});
 
 pub struct Masker {
     pub environment: Environment,
     values: Finder,
-    echoes: Vec<Echo>,
-    /// The markers and the prompt.
-    cuts: Finder,
+    echoes: Vec<EchoFinder>,
+    /// Finds the markers and the prompt, which are never masked.
+    markers: Finder,
+    /// Finds the workload's command, which is not masked for resembling a `--setup` command.
     workload: Finder,
     filler: u8,
 }
 
-/// What is known of where a text holds the echo of setup commands.
-enum Place {
-    /// It is a log. They were typed within these bytes, or else after any prompt.
+/// The kind of text that is masked, which says where it may hold the echo of `--setup` commands.
+enum Source {
+    /// A log, with the bytes in which the commands were typed. Without those, any prompt counts.
     Log(Option<Range<usize>>),
-    /// It is a message, or a few lines from the time of the typing.
+    /// A message, or a few lines from the time of the typing. An echo may be anywhere.
     Excerpt,
 }
 
@@ -62,29 +56,30 @@ impl Masker {
         let answers = script.answers.iter().map(|it| (&*it.prompt, ("", it.keys.trim()), false));
         for (prompt, (shown, keys), is_setup) in setups.chain(answers) {
             let line = [shown, keys].concat();
-            let words = keys.split([' ', '=', '"', '\'', ';']).scan(shown.len(), |at, word| {
+            let words = keys.split(WORD_BREAKS).scan(shown.len(), |at, word| {
                 let start = std::mem::replace(at, *at + word.len() + 1);
-                Some(Span::new(start..start + word.len(), false))
+                Some(Sensitive::new(start..start + word.len(), false))
             });
-            let mut spans = in_text(&line);
-            spans.extend(words.filter(|word| !word.bytes.is_empty()));
-            values.extend(environment.needles_of(&line, spans));
+            let mut parts = in_text(&line);
+            parts.extend(words.filter(|word| !word.bytes.is_empty()));
+            values.extend(environment.needles_of(&line, parts));
             if !is_setup && keys.len() >= SHORTEST_SECRET {
                 values.push(Needle::whole(keys));
             }
-            echoes.extend((!keys.is_empty()).then(|| Echo::new(prompt, shown, keys, is_setup)));
+            echoes
+                .extend((!keys.is_empty()).then(|| EchoFinder::new(prompt, shown, keys, is_setup)));
         }
 
         let markers = [&window.start, &window.stop].into_iter().filter_map(|it| match it {
             Some(Trigger::Marker(text)) => Some(text.as_str()),
             _ => None,
         });
-        let cuts = Vec::from_iter(markers.chain([prompt]));
-        let is_unused = |filler: &u8| !cuts.iter().any(|cut| cut.as_bytes().contains(filler));
+        let markers = Vec::from_iter(markers.chain([prompt]));
+        let is_unused = |filler: &u8| !markers.iter().any(|text| text.as_bytes().contains(filler));
         Self {
             values: Finder::new(values, DISTINCT_LENGTH),
             filler: FILLERS.iter().copied().find(is_unused).unwrap_or(0x7f),
-            cuts: Finder::new(cuts.into_iter().map(Needle::whole), 0),
+            markers: Finder::new(markers.into_iter().map(Needle::whole), 0),
             workload: Finder::new([Needle::whole(workload)], usize::MAX),
             environment,
             echoes,
@@ -93,24 +88,24 @@ impl Masker {
 
     /// Masks a message, or the last lines of a console.
     pub fn excerpt(&self, text: &str) -> String {
-        self.text(text, &Place::Excerpt)
+        self.text(text, &Source::Excerpt)
     }
 
     /// Masks a line of a running guest. `is_typing` remembers whether a prompt has appeared since
-    /// the workload was entered, as only then can a line go on with an echo.
+    /// the workload was entered, as only then can a line be the rest of an echo.
     pub fn line(&self, line: &str, is_typing: &mut bool) -> String {
         let bytes = line.as_bytes();
-        let has_prompt = self.echoes.iter().any(|echo| !echo.places(bytes).is_empty());
-        let place = if has_prompt || *is_typing { Place::Excerpt } else { Place::Log(None) };
+        let has_prompt = self.echoes.iter().any(|echo| !echo.regions(bytes).is_empty());
+        let source = if has_prompt || *is_typing { Source::Excerpt } else { Source::Log(None) };
         if has_prompt {
             *is_typing = !self.workload.find(bytes).any(|it| it.end == line.trim_end().len());
         }
-        self.text(line, &place)
+        self.text(line, &source)
     }
 
-    fn text(&self, text: &str, place: &Place) -> String {
+    fn text(&self, text: &str, source: &Source) -> String {
         let mut bytes = Vec::from(text);
-        self.overwrite(&mut bytes, place);
+        self.overwrite(&mut bytes, source);
         String::from_utf8_lossy(&bytes).into()
     }
 
@@ -131,7 +126,7 @@ impl Masker {
             let index = |offset: u64| offset.saturating_sub(first) as usize;
             let typed = typed.as_ref().map(|it| index(it.start)..index(it.end));
             let kept = repaint_bytes(window, first, &bytes);
-            if self.overwrite(&mut bytes, &Place::Log(typed)) {
+            if self.overwrite(&mut bytes, &Source::Log(typed)) {
                 kept.into_iter().for_each(|(at, byte)| bytes[at] = byte);
                 let end = length.min(start + BLOCK_BYTES);
                 file.write_all_at(&bytes[index(start)..index(end)], start)?;
@@ -140,8 +135,8 @@ impl Masker {
         Ok(())
     }
 
-    /// Says whether it found anything. Escape sequences and line breaks stay as they are.
-    fn overwrite(&self, bytes: &mut [u8], place: &Place) -> bool {
+    /// Masks the bytes, and returns whether they held a secret. Escape sequences and line breaks stay as they are.
+    fn overwrite(&self, bytes: &mut [u8], source: &Source) -> bool {
         if self.values.is_empty() && self.echoes.is_empty() {
             return false;
         }
@@ -150,20 +145,20 @@ impl Masker {
             bytes.iter().copied().enumerate().filter(|&(_, byte)| visible.shows(byte)).unzip();
         let mut hidden = vec![false; text.len()];
         for echo in &self.echoes {
-            let mut places = echo.places(&text);
-            match place {
-                Place::Excerpt => echo.words.find(&text).for_each(|it| hidden[it].fill(true)),
-                Place::Log(Some(typed)) if echo.is_setup => {
+            let mut regions = echo.regions(&text);
+            match source {
+                Source::Excerpt => echo.words.find(&text).for_each(|it| hidden[it].fill(true)),
+                Source::Log(Some(typed)) if echo.is_setup => {
                     let index = |offset| offsets.partition_point(|&it| it < offset);
                     let (start, end) = (index(typed.start), index(typed.end));
                     // A shell may paint the line once more after Enter.
                     let end = if typed.end == 0 { 0 } else { line_end(&text, end) };
-                    places.retain(|place| place.start < start);
-                    places.push(start..end);
+                    regions.retain(|region| region.start < start);
+                    regions.push(start..end);
                 }
-                Place::Log(_) => {}
+                Source::Log(_) => {}
             }
-            for part in places {
+            for part in regions {
                 let (text, offsets) = (&text[part.clone()], &offsets[part.clone()]);
                 let hidden = &mut hidden[part];
                 echo.pieces.find_in_visible(text, offsets).for_each(|it| hidden[it].fill(true));
@@ -173,8 +168,9 @@ impl Masker {
             |it: &Range<usize>| text.get(it.end).is_none_or(|&next| next == b'\n');
         self.workload.find(&text).filter(is_last_on_line).for_each(|it| hidden[it].fill(false));
         self.values.find_in_visible(&text, &offsets).for_each(|it| hidden[it].fill(true));
-        let metrics = METRIC.find_iter(&text).map(|it| it.range());
-        self.cuts.find(&text).chain(metrics).for_each(|it| hidden[it].fill(false));
+        let metric = regex!(r"(?-u)QPERF_METRIC +(?:[^\s=]+[ \t]+)?(?:[^\s=]+=\d+\b[ \t]*)*");
+        let metrics = metric.find_iter(&text).map(|it| it.range());
+        self.markers.find(&text).chain(metrics).for_each(|it| hidden[it].fill(false));
         for at in (0..text.len()).filter(|&at| hidden[at] && !text[at].is_ascii_whitespace()) {
             bytes[offsets[at]] = self.filler;
         }
@@ -182,8 +178,8 @@ impl Masker {
     }
 }
 
-/// The bytes just after an Enter by which the analyzer knows that the shell paints its line again,
-/// and where they are in a block that starts at the offset `first`.
+/// The analyzer tells by the first bytes after an Enter whether the shell paints its line again, so
+/// those must not be masked. Returns each with its index in a block that starts at the offset `first`.
 fn repaint_bytes(window: &WindowSpec, first: u64, block: &[u8]) -> Vec<(usize, u8)> {
     let setups = window.setup_echoes.iter().map(|it| (Some(it.bytes.end), &it.repaint_starts));
     let workload = window.typing.iter().map(|it| (it.entered_at(), &it.repaint_starts));
@@ -218,17 +214,17 @@ mod tests {
         Sources { typed, ..Sources::default() }.into_job().unwrap()
     }
 
-    /// The masked console, which must be cut where the plain one is.
+    /// The masked console, which must have the same phase boundaries as the plain console.
     fn masked(job: &Job, console: &str) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, console).unwrap();
-        let cuts = || {
+        let boundaries = || {
             let window = WindowScanner::scan(job.window.clone(), &[], Some(file.path())).unwrap();
             (window.start, window.stop)
         };
-        let before = cuts();
+        let before = boundaries();
         Masker::new(job, &[], Environment::new(None)).log(file.path(), &job.window).unwrap();
-        assert_eq!(cuts(), before);
+        assert_eq!(boundaries(), before);
         std::fs::read_to_string(&file).unwrap()
     }
 
@@ -244,7 +240,7 @@ mod tests {
     }
 
     #[test]
-    fn an_answer_in_the_prompt_moves_no_cut() {
+    fn an_answer_in_the_prompt_moves_no_phase_boundary() {
         let console = "login: root\nroot@box:~# ls\rroot@box:~# ls\nfile\nroot@box:~# ";
         for (prompt, expected) in [
             ("root@box:~# ", "login: ****\nroot@box:~# ls\rroot@box:~# ls\nfile\nroot@box:~# "),

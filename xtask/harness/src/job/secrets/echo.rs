@@ -1,22 +1,24 @@
-//! The echo of a `--setup` command or an `--answer`. A line editor wraps it, and paints it again at
-//! each key, so it has to be found in pieces.
+//! Finds the console's echo of a `--setup` command or an `--answer`. A line editor wraps the echo, and
+//! paints it again at each key, so it has to be found in pieces.
 
 use std::ops::Range;
 
-use super::finder::{Finder, Needle};
-use super::{DISTINCT_LENGTH, SHORTEST_SECRET};
+use super::finder::{DISTINCT_LENGTH, Finder, Needle, SHORTEST_SECRET};
 
-pub struct Echo {
+pub const WORD_BREAKS: [char; 5] = [' ', '=', '"', '\'', ';'];
+
+pub struct EchoFinder {
     pub is_setup: bool,
     prompt: Finder,
+    /// How many bytes are typed after the prompt.
     length: usize,
-    /// Finds any few characters of the keys. That would hit too much outside an echo.
+    /// Finds any few consecutive keys. It would match too much outside an echo.
     pub pieces: Finder,
-    /// Finds a word of the keys or its end, for text that may quote them.
+    /// Finds any long part of a typed word, for a message that may quote the keys.
     pub words: Finder,
 }
 
-impl Echo {
+impl EchoFinder {
     /// `shown` is typed before the `keys`, and is no secret.
     pub fn new(prompt: &str, shown: &str, keys: &str, is_setup: bool) -> Self {
         let prompt = Needle::whole(prompt);
@@ -25,11 +27,13 @@ impl Echo {
         let pieces = (start + 1..=line.len()).flat_map(|end| {
             let firsts = end.saturating_sub(SHORTEST_SECRET)..end;
             let line = &line;
-            firsts.map(move |first| Needle::from(start.saturating_sub(first), &line[first..end]))
+            firsts.map(move |first| {
+                Needle::hidden_from(start.saturating_sub(first), &line[first..end])
+            })
         });
-        let words = keys.split([' ', '=', '"', '\'', ';']).map(str::as_bytes).flat_map(|word| {
+        let words = keys.split(WORD_BREAKS).map(str::as_bytes).flat_map(|word| {
             let firsts = 0..(word.len() + 1).saturating_sub(SHORTEST_SECRET);
-            firsts.map(|at| Needle::from(0, &word[at..word.len().min(at + DISTINCT_LENGTH)]))
+            firsts.map(|at| Needle::hidden_from(0, &word[at..word.len().min(at + DISTINCT_LENGTH)]))
         });
         Self {
             is_setup,
@@ -42,16 +46,16 @@ impl Echo {
 
     /// The parts of a console that may hold this echo: each prompt, and the lines that the keys
     /// would fill after it.
-    pub fn places(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let mut places = Vec::<Range<usize>>::new();
+    pub fn regions(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut regions = Vec::<Range<usize>>::new();
         for prompt in self.prompt.find(text) {
             let least = prompt.end + self.length.saturating_sub(1);
-            match places.last_mut().filter(|last| prompt.start <= last.end) {
+            match regions.last_mut().filter(|last| prompt.start <= last.end) {
                 Some(last) => last.end = line_end(text, least.max(last.end)),
-                None => places.push(prompt.start..line_end(text, least)),
+                None => regions.push(prompt.start..line_end(text, least)),
             }
         }
-        places
+        regions
     }
 }
 
