@@ -1,4 +1,4 @@
-//! Why a run ends, in words.
+//! Why a run ended, as a stored reason and as a message for the user.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -12,7 +12,7 @@ use super::typist::quote;
 pub struct Cause {
     pub reason: Ending,
     what: String,
-    /// What more the user should know, such as how to allow it.
+    /// What more the user should know, such as the flag that allows this ending.
     remark: Option<String>,
 }
 
@@ -37,6 +37,7 @@ impl Cause {
         }
     }
 
+    /// The guest printed a failure. `is_by_default` says that the pattern was not the user's own.
     pub fn of_line(text: &str, is_by_default: bool) -> Self {
         let remark =
             is_by_default.then(|| "if that is no failure, say what is with --fail-on".into());
@@ -45,10 +46,8 @@ impl Cause {
 
     pub fn of_refusal(command: &str, line: &str) -> Self {
         let [command, line] = [command, line].map(|text| quote(text.as_bytes()));
-        Self::failure(
-            format!("the command {command} did not run, as the shell printed {line}"),
-            None,
-        )
+        let what = format!("the command {command} did not run, as the shell printed {line}");
+        Self::failure(what, None)
     }
 
     /// `as_flag` is the value of `--guest-status` that stands for the status.
@@ -60,7 +59,7 @@ impl Cause {
         Self::failure(what, Some(remark))
     }
 
-    /// The plugin's report names the handler, and after a semicolon, the fault.
+    /// `report` comes from the plugin. It names the fault handler and, after a semicolon, the fault.
     pub fn of_fault(report: &str) -> Self {
         let report = printable(report);
         let (handler, fault) = report.split_once("; ").unzip();
@@ -70,10 +69,8 @@ impl Cause {
 
     pub fn of_missing_output(pattern: &str, has_phases: bool) -> Self {
         let subject = if has_phases { "the workload's output" } else { "the console" };
-        Self::failure(
-            format!("{subject} had not matched --expect {}", quote(pattern.as_bytes())),
-            None,
-        )
+        let what = format!("{subject} had not matched --expect {}", quote(pattern.as_bytes()));
+        Self::failure(what, None)
     }
 
     fn failure(what: String, remark: Option<String>) -> Self {

@@ -6,7 +6,7 @@ use regex::{Match, Regex};
 
 use crate::job::FailOn;
 
-/// These hold whatever follows them, so a line need not be complete.
+/// These patterns mean failure whatever follows them, so the line need not be complete.
 const AT_ONCE: &[&str] = &[
     r"(?i:kernel panic|panicked at)|^\W*(panic|PANIC)[:(]",
     r"ZEPHYR FATAL ERROR|PROJECT EXECUTION FAILED|ASSERTION FAIL",
@@ -15,7 +15,7 @@ const AT_ONCE: &[&str] = &[
 /// What may stand before a message: a kernel's time stamp, or the prompt.
 const START: &str = r"(^|\] |[#$>] )\s*";
 
-/// In each, `@` stands for [`START`].
+/// These patterns count only in a complete line. In each, `@` stands for [`START`].
 const WHOLE_LINES: &[&str] = &[
     // A shell, on a program that a signal has ended, or on a script's command.
     r"Segmentation fault( \(core dumped\))?\s*$",
@@ -40,7 +40,7 @@ const WHOLE_LINES: &[&str] = &[
     r"^\[  FAILED  \] |\b(TFAIL|TBROK) *: ",
 ];
 
-/// A test that passed may name a failure, and TAP marks those that are expected.
+/// A test that passed may name a failure, and TAP marks the failures that are expected.
 const EXCUSED: &str = r"@(ok \d|PASS\b|\[ +(OK|RUN) +\])|:PASS\s*$|\bnot ok\b.*# *(?i:TODO|SKIP)";
 
 /// xv6's `usertests` make programs trap on purpose, and say so themselves if a test fails.
@@ -54,6 +54,7 @@ static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 
 pub struct FailureLines<'a> {
     fail_on: &'a FailOn,
+    /// Whether the guest has printed [`TRAPS_ON_PURPOSE`].
     expects_traps: bool,
 }
 
@@ -69,7 +70,7 @@ impl<'a> FailureLines<'a> {
         Self { fail_on, expects_traps: false }
     }
 
-    /// `echoed` is the command whose echo the line may hold.
+    /// Finds a failure in a line. A match is ignored if it may be the echo of the command `echoed`.
     pub fn find<'b>(
         &mut self,
         line: &'b str,
@@ -91,10 +92,13 @@ impl<'a> FailureLines<'a> {
         self.expects_traps |= line.contains(TRAPS_ON_PURPOSE);
         let is_excused =
             || excused.is_match(line) || self.expects_traps && line.contains("usertrap()");
-        find(at_once).or_else(|| {
-            let failure = is_whole.then(|| find(whole_lines))??;
-            (!is_excused()).then_some(Failure { quote: line.trim(), ..failure })
-        })
+        match find(at_once) {
+            None if is_whole => {
+                let failure = find(whole_lines)?;
+                (!is_excused()).then_some(Failure { quote: line.trim(), ..failure })
+            }
+            failure => failure,
+        }
     }
 }
 

@@ -1,11 +1,12 @@
-//! Cuts console bytes into lines of visible text, in bounded memory.
+//! Splits console bytes into lines of visible text, in bounded memory.
 
 use std::collections::VecDeque;
 
 use qperf_format::console::VisibleText;
 
-/// A longer line is broken.
+/// A longer line is broken in two.
 const LONGEST: usize = 4096;
+/// How many of the last lines are kept for an error message.
 const RECENT: usize = 5;
 
 #[derive(Default)]
@@ -18,10 +19,11 @@ pub struct Lines {
 impl Lines {
     /// The lines that these bytes complete.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
-        let shown: Vec<_> =
-            bytes.iter().copied().filter(|&byte| self.visible.shows(byte)).collect();
         let mut lines = Vec::new();
-        for &byte in &shown {
+        for &byte in bytes {
+            if !self.visible.shows(byte) {
+                continue;
+            }
             if byte != b'\n' {
                 self.partial.push(byte);
             }
@@ -32,6 +34,7 @@ impl Lines {
         lines
     }
 
+    /// The line that is not complete yet.
     pub fn partial(&self) -> String {
         String::from_utf8_lossy(&self.partial).into_owned()
     }
@@ -46,7 +49,7 @@ impl Lines {
         line
     }
 
-    /// The last few that are not blank.
+    /// The last few lines that are not blank.
     pub fn into_recent(self) -> Vec<String> {
         self.recent.into()
     }

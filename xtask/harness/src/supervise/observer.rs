@@ -11,13 +11,13 @@ pub trait Observer {
     fn note(&mut self, text: &str);
     fn is_interrupted(&self) -> bool;
 
-    /// The console as it came.
+    /// Takes the console's raw bytes, with their escape sequences.
     fn console_bytes(&mut self, _bytes: &[u8]) {}
 
     /// Offers a way to type into the guest.
     fn keyboard(&mut self, _keyboard: File) {}
 
-    /// Called every few milliseconds while the guest runs. `nudge` makes the plugin look at its switch.
+    /// Called every few milliseconds while the guest runs. `nudge` makes the plugin notice a `start` or `stop`.
     fn tick(&mut self, _nudge: &mut dyn FnMut()) -> Result<(), Error> {
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Types each `--answer` when its prompt appears. Nothing checks the echo, as it may be a password.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use qperf_analyzer::internal::text::printable;
@@ -10,6 +11,7 @@ use crate::job::Answer;
 
 pub struct Answers {
     unused: Vec<(Matcher, Answer)>,
+    /// The answers whose prompt has appeared, and that still have keys to press.
     due: VecDeque<Due>,
 }
 
@@ -28,13 +30,13 @@ impl Answers {
     /// Takes a visible byte, and says whether an answer has become due. `echoed` is the command
     /// whose echo the byte may be.
     pub fn read(&mut self, byte: u8, echoed: Option<&str>, now: u64) -> bool {
-        // Of prompts that end here, the longest wins. Equal ones take turns, in the order given.
+        // Of prompts that end here, the longest wins. Equal prompts are used in the order given.
         let asked = (self.unused.iter_mut().enumerate())
             .filter_map(|(index, (prompt, answer))| {
                 let is_echo = || echoed.is_some_and(|command| command.contains(&answer.prompt));
                 (prompt.completed_by(byte) && !is_echo()).then_some((index, answer.prompt.len()))
             })
-            .min_by_key(|&(_, length)| usize::MAX - length);
+            .min_by_key(|&(_, length)| Reverse(length));
         let Some((index, _)) = asked else { return false };
         let keys: VecDeque<_> = self.unused.remove(index).1.keys.chars().collect();
         if !keys.is_empty() {
@@ -46,7 +48,7 @@ impl Answers {
     /// When the next key is to be pressed, if any answer is due.
     pub fn next_key_at(&self, times: Times, pace: &Pace) -> Option<u64> {
         let due = self.due.front()?;
-        // A guest often discards its input just after it has asked for a password.
+        // A guest often discards its input just after it asks for a password, so the first key waits.
         let first_at = times.quiet_at(pace.quiet, due.asked_at + pace.patience);
         Some(if due.has_begun { times.last_key + pace.blind_gap } else { first_at })
     }

@@ -1,11 +1,11 @@
-//! Types one command, each key once the one before has come back. It asks only whether a key
-//! shows, so wraps, colours and redraws do not matter.
+//! Types one command, each key once the key before has been echoed. Only the key itself must show, so
+//! wrapped lines, colours and redraws do not matter.
 
 use super::pace::{Pace, Times};
 
-/// The most console text that is kept as evidence.
+/// At least this much of the latest console text is kept, and at most twice as much.
 const KEPT_BYTES: usize = 16 << 10;
-/// The keys that a redrawn line must show. An editor that scrolls sideways shows only the last.
+/// A redrawn line must show only this many of the last keys, as an editor may scroll sideways.
 const REDRAWN_KEYS: usize = 8;
 
 pub enum Next {
@@ -13,22 +13,26 @@ pub enum Next {
     WaitUntil(u64),
     /// Only Enter is left to press.
     Complete,
+    /// A key was lost or changed on its way.
     Garbled,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Shell {
+    #[default]
     Unknown,
     Echoes,
     Silent,
 }
 
+#[derive(Default)]
 pub struct Line {
     pub command: String,
     prompt: Vec<u8>,
     /// How many bytes of the command were sent.
     sent: usize,
     shell: Shell,
+    /// The console's visible text since the line began.
     shown: Vec<u8>,
     shown_since_key: Vec<u8>,
     /// Whether anything came since the last key, even if it does not show.
@@ -37,18 +41,10 @@ pub struct Line {
 
 impl Line {
     pub fn new(command: String, prompt: &[u8]) -> Self {
-        Self {
-            command,
-            prompt: prompt.into(),
-            sent: 0,
-            shell: Shell::Unknown,
-            shown: Vec::new(),
-            shown_since_key: Vec::new(),
-            has_reacted: false,
-        }
+        Self { command, prompt: prompt.into(), ..Self::default() }
     }
 
-    /// For a shell at which a command was typed before.
+    /// Skips the test for an echo, at a shell where a command was typed before.
     pub fn at_known_shell(self, echoes: bool) -> Self {
         Self { shell: if echoes { Shell::Echoes } else { Shell::Silent }, ..self }
     }
@@ -66,7 +62,10 @@ impl Line {
 
     pub fn read(&mut self, byte: u8, shows: bool) {
         self.has_reacted = true;
-        for text in [&mut self.shown, &mut self.shown_since_key].into_iter().filter(|_| shows) {
+        if !shows {
+            return;
+        }
+        for text in [&mut self.shown, &mut self.shown_since_key] {
             if text.len() == 2 * KEPT_BYTES {
                 text.drain(..KEPT_BYTES);
             }
@@ -97,7 +96,7 @@ impl Line {
         Next::Press(key)
     }
 
-    /// After the last key, this also waits for a silence and checks an echo that came late.
+    /// Like [`Self::next_key`], but after the last key it waits for silence and checks a late echo.
     pub fn next(&mut self, times: Times, pace: &Pace) -> Next {
         match self.next_key(times, pace) {
             Next::Complete => {}
@@ -112,7 +111,7 @@ impl Line {
         }
     }
 
-    /// Gives nothing once the last key is dealt with.
+    /// Returns `None` once the last key has been echoed, or needs no echo.
     fn await_last_key(&mut self, times: Times, pace: &Pace) -> Option<Next> {
         let key = self.sent().chars().next_back()?;
         let wait = |end| (times.now < end).then_some(Next::WaitUntil(end));
@@ -145,7 +144,7 @@ impl Line {
         if !key.is_ascii_graphic() {
             return self.has_reacted;
         }
-        // A redrawn line repeats earlier keys, and one of those must not pass for this one.
+        // A redrawn line repeats earlier keys, and an earlier key must not pass for the latest.
         let (text, sent) = (&self.shown_since_key, self.sent().as_bytes());
         let is_redrawn =
             contains(text, &self.prompt) && !text.contains(&b'\n') && !contains(sent, &self.prompt);
@@ -153,8 +152,8 @@ impl Line {
         is_subsequence(&keys[keys.len().saturating_sub(wanted)..], text)
     }
 
-    /// Whether a shell that seemed silent has echoed most of the command, but not all. It then
-    /// lost or changed the very first key.
+    /// Whether a shell that seemed silent has echoed most of the command, but not all. Such a
+    /// shell has lost or changed the very first key.
     fn has_damaged_late_echo(&self) -> bool {
         let (sent, shown) = (graphic(self.sent().as_bytes()), graphic(&self.shown));
         let is_part = |text: &[u8]| !text.is_empty() && is_subsequence(text, &sent);

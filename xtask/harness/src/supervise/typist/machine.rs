@@ -1,5 +1,5 @@
-//! The typist's states: waiting for the prompt, typing a line, pressing Enter, and asking how the
-//! command ended.
+//! The typist's state machine: it waits for the prompt, types a command, presses Enter, and asks how the
+//! command ended. At each poll, the supervisor calls `read`, `decide` and `press_keys` in that order.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -10,35 +10,38 @@ use qperf_format::checkpoint::Order;
 use qperf_format::console::{Matcher, Repaint, VisibleText};
 
 use super::answers::Answers;
-use super::enter::{EnterTiming, Halts};
-use super::inquiry::{Habits, Inquiry, News, Permission, Step};
+use super::enter::EnterTiming;
+use super::inquiry::{Inquiry, News, Permission, Shell, Step};
 use super::line::{Line, Next};
+use super::output::PromptMatch;
 use super::pace::{Pace, Times};
 use super::prompt::Prompt;
 use super::response::Question;
-use super::sightings::Sighting;
 use super::terminal::{Reaction, Terminal};
 use crate::job::Script;
 
 const ENTER: char = '\r';
 /// Ctrl-U.
 const ERASE_LINE: char = '\x15';
-/// A guest that asks without end, and never reads, gets no more replies than fit here.
+/// A guest that queries its terminal without end, and never reads, gets only this many bytes of replies.
 const MOST_QUEUED_KEYS: usize = 256;
 /// The most characters of a command or its echo that a message shows.
 const LONGEST_QUOTE: usize = 200;
 
-/// The boot banner and the usual prompt of Zephyr.
+/// The boot banner and the usual prompt of Zephyr, whose shell needs another question.
 const SIGNS_OF_ZEPHYR: [&str; 2] = ["Zephyr OS", "uart:~$"];
 
 enum State {
-    /// No line is being typed. Commands that are left wait for the prompt.
+    /// No command is being typed.
     Watching,
     Typing {
         line: Line,
+        /// See [`Prompt::repaint_starts`].
         repaint_starts: String,
+        /// The wait for Enter, once the workload's command is complete.
         enter: Option<EnterTiming>,
     },
+    /// The echo differed from the keys, so nothing more is typed. The text is the message.
     Garbled(String),
 }
 
@@ -51,24 +54,21 @@ pub struct Typist {
     has_workload: bool,
     answers: Answers,
     terminal: Option<Terminal>,
-    /// The guest's line holds a reply to a query that it did not read.
+    /// A reply of the `terminal` has ended up in the shell's line as typed text.
     has_stray_reply: bool,
     /// Keys that the guest has not taken yet.
     keys: VecDeque<u8>,
     visible: VisibleText,
+    /// How many console bytes have been read.
     length: u64,
     times: Times,
-    halts: Halts,
     repaint: Repaint,
-    /// It is about the command that was entered last.
+    /// The inquiry into how the command that was entered last has ended.
     inquiry: Option<Inquiry>,
-    /// When the shell may be asked about the last of all commands.
-    last_permission: Permission,
-    /// The console's length when the shell was first asked about a `--setup` command.
-    asked_from: u64,
+    /// When the shell may be asked about the final command. About any other, it may always be asked.
+    final_permission: Permission,
     signs_of_zephyr: [Matcher; 2],
     question: Question,
-    last_halt: u64,
     news: Vec<News>,
 }
 
@@ -87,14 +87,11 @@ impl Typist {
             visible: VisibleText::default(),
             length: 0,
             times: Times::default(),
-            halts: Halts::default(),
             repaint: Repaint::default(),
             inquiry: None,
-            last_permission: Permission::NotYet,
-            asked_from: 0,
+            final_permission: Permission::NotYet,
             signs_of_zephyr: SIGNS_OF_ZEPHYR.map(Matcher::new),
             question: Question::Echo,
-            last_halt: 0,
             news: Vec::new(),
         }
     }
@@ -112,14 +109,14 @@ impl Typist {
         self.inquiry.as_ref()?.asking()
     }
 
-    /// Says when the shell may be asked about the last of all commands.
+    /// Says when the shell may be asked about the final command, which is the workload if there is one.
     pub fn permit(&mut self, permission: Permission) {
-        self.last_permission = permission;
+        self.final_permission = permission;
     }
 
-    /// The console's length at the prompt that seems to have ended the last of all commands.
+    /// The console's length at the prompt that seems to have ended the final command.
     pub fn prompt_end(&self) -> Option<u64> {
-        self.last_inquiry()?.prompt_end()
+        self.final_inquiry()?.prompt_end()
     }
 
     /// The console's length at the prompt that is proven to have ended the latest command.
@@ -127,26 +124,25 @@ impl Typist {
         self.inquiry.as_ref()?.proven_end()
     }
 
-    /// Whether the shell may yet prove that the last of all commands has ended.
+    /// Whether the shell may yet prove that the final command has ended.
     pub fn may_yet_prove(&self) -> bool {
-        self.last_inquiry().is_some_and(|inquiry| inquiry.may_yet_prove(self.times))
+        self.final_inquiry().is_some_and(|inquiry| inquiry.may_yet_prove(self.times))
     }
 
-    /// Whether the shell has yet to say how the last of all commands ended, and still has time to.
+    /// Whether the shell has yet to say how the final command ended, and still has time to.
     pub fn awaits_reply(&self) -> bool {
-        self.last_inquiry().is_some_and(|inquiry| {
-            inquiry.proven_end().is_none()
-                && inquiry.deadline().is_none_or(|it| self.times.now < it)
+        self.final_inquiry().is_some_and(|inquiry| {
+            let deadline = inquiry.deadline(self.final_permission);
+            inquiry.proven_end().is_none() && deadline.is_none_or(|it| self.times.now < it)
         })
     }
 
-    fn last_inquiry(&self) -> Option<&Inquiry> {
-        self.inquiry.as_ref().filter(|_| self.commands.is_empty())
+    fn final_inquiry(&self) -> Option<&Inquiry> {
+        if self.commands.is_empty() { self.inquiry.as_ref() } else { None }
     }
 
     pub fn take_news(&mut self) -> Vec<News> {
-        let latest = self.inquiry.iter_mut().flat_map(|inquiry| inquiry.news.drain(..));
-        self.news.drain(..).chain(latest).collect()
+        mem::take(&mut self.news)
     }
 
     pub fn awaits_prompt(&self) -> bool {
@@ -155,7 +151,7 @@ impl Typist {
 
     /// Whether all commands are done, and the shell is back at its prompt without ever halting.
     pub fn sees_polling_shell(&self) -> bool {
-        self.commands.is_empty() && self.prompt.has_appeared() && !self.halts.any
+        self.commands.is_empty() && self.prompt.has_appeared() && !self.times.has_halted
     }
 
     /// What was sent and what came back, if the two differ.
@@ -170,8 +166,7 @@ impl Typist {
     pub fn read(&mut self, bytes: &[u8], now: u64) {
         for &byte in bytes {
             self.length += 1;
-            self.times.last_output = now;
-            self.halts.break_silence();
+            (self.times.last_output, self.times.silent_halts) = (now, 0);
             match self.terminal.as_mut().and_then(|terminal| terminal.read(byte)) {
                 Some(Reaction::Reply(reply)) if self.keys.len() < MOST_QUEUED_KEYS => {
                     self.keys.extend(reply.bytes());
@@ -186,7 +181,7 @@ impl Typist {
             if shows {
                 self.read_visible(byte, now);
             } else if let Some(inquiry) = &mut self.inquiry {
-                inquiry.read(byte, false, None, now);
+                self.news.extend(inquiry.read(byte, false, None, now));
             }
         }
     }
@@ -199,13 +194,13 @@ impl Typist {
             self.answers.read(byte, Some(&line.command), now);
             return;
         }
-        if self.inquiry.is_none() && self.signs_of_zephyr.iter_mut().any(|it| it.completed_by(byte))
-        {
+        let found =
+            self.prompt.read(byte, now).then_some(PromptMatch { end: self.length, at: now });
+        if let Some(inquiry) = &mut self.inquiry {
+            self.news.extend(inquiry.read(byte, true, found, now));
+        } else if self.signs_of_zephyr.iter_mut().any(|sign| sign.completed_by(byte)) {
             self.question = Question::Retval;
         }
-        let sighting =
-            self.prompt.read(byte, now).then_some(Sighting { end: self.length, at: now });
-        self.inquiry.iter_mut().for_each(|inquiry| inquiry.read(byte, true, sighting, now));
         if self.answers.read(byte, self.asking(), now) {
             self.forget_prompt();
         }
@@ -216,40 +211,38 @@ impl Typist {
         self.inquiry.iter_mut().for_each(Inquiry::forget_prompt);
     }
 
-    /// Decides on the next keys, and notes in `window` which console text is their echo. Gives the
-    /// time of the next decision, unless only the console can bring one.
+    /// Decides on the next keys, and records in `window` which console bytes are their echo. Returns
+    /// the time of the next decision, or `None` if only console output can bring one. The private
+    /// methods below return the same.
     pub fn decide(&mut self, now: u64, is_halted: bool, window: &mut WindowSpec) -> Option<u64> {
         (self.times.now, self.times.is_halted) = (now, is_halted);
-        self.halts.look(is_halted);
         if is_halted {
-            (self.pace, self.last_halt) = (self.pace.for_halting_guest(), now);
-        }
-        if let Some(inquiry) = self.inquiry.as_mut().filter(|_| self.commands.is_empty()) {
-            inquiry.permission = self.last_permission;
+            self.pace = self.pace.for_halting_guest();
+            (self.times.last_halt, self.times.has_halted) = (now, true);
+            self.times.silent_halts = self.times.silent_halts.saturating_add(1);
         }
         if !self.keys.is_empty() {
             return Some(now);
         }
         match self.state {
             State::Watching => self.watch(window),
-            State::Typing { .. } if self.has_stray_reply => self.get_fresh_prompt(window),
-            State::Typing { .. } => self.type_on(window),
+            State::Typing { .. } => self.type_command(window),
             State::Garbled(_) => None,
         }
     }
 
-    /// Offers the waiting keys to `press`, until it refuses one. Says whether all were taken.
+    /// Offers the waiting keys to `press`, until it refuses one. Returns whether all were taken.
     pub fn press_keys(&mut self, mut press: impl FnMut(u8) -> bool) -> bool {
         while self.keys.front().is_some_and(|&key| press(key)) {
             self.keys.pop_front();
-            self.times.last_key = self.times.now;
-            self.halts.break_silence();
+            (self.times.last_key, self.times.silent_halts) = (self.times.now, 0);
         }
         self.keys.is_empty()
     }
 
-    /// Takes the console's last bytes. Notes in `window` where the prompt came back and any command
-    /// that was not entered, and gives the warnings. With `trusts_text`, the shell had no chance to reply.
+    /// Takes the console's last bytes, and returns the warnings. Records in `window` where the prompt
+    /// came back, and any command that was not entered. `trusts_text` accepts a prompt without proof,
+    /// for a shell that had no chance to reply.
     pub fn finish(
         &mut self,
         bytes: &[u8],
@@ -257,17 +250,16 @@ impl Typist {
         trusts_text: bool,
     ) -> Vec<String> {
         self.read(bytes, self.times.now);
-        self.inquiry.iter_mut().for_each(Inquiry::finish);
+        self.news.extend(self.inquiry.as_mut().and_then(Inquiry::finish));
         let end = if trusts_text { Inquiry::apparent_end } else { Inquiry::proven_end };
-        if let Some((typing, end)) = window.typing.as_mut().zip(self.last_inquiry().and_then(end)) {
+        if let Some((typing, end)) = window.typing.as_mut().zip(self.final_inquiry().and_then(end))
+        {
             typing.returned = PromptReturn::At(end);
         }
         window.unentered = self.commands.front().map(|command| {
             let cause = match (&self.state, &self.inquiry) {
-                (State::Watching, Some(it @ Inquiry { command, .. }))
-                    if it.proven_end().is_none() =>
-                {
-                    format!("the prompt did not come back after {}", quote(command.as_bytes()))
+                (State::Watching, Some(it)) if it.proven_end().is_none() => {
+                    format!("the prompt did not come back after {}", quote(it.command.as_bytes()))
                 }
                 (State::Watching, None) if !self.prompt.has_appeared() => {
                     format!("the prompt {} never appeared", quote(&self.prompt.text))
@@ -279,34 +271,30 @@ impl Typist {
         self.answers.warnings().collect()
     }
 
+    /// Between commands, an answer comes first, then the inquiry, and then the next command.
     fn watch(&mut self, window: &mut WindowSpec) -> Option<u64> {
-        let (times, pace) = (self.times, &self.pace);
-        if let Some(due) = self.answers.next_key_at(times, pace) {
+        let times = self.times;
+        if let Some(due) = self.answers.next_key_at(times, &self.pace) {
             return if times.now < due { Some(due) } else { self.answer() };
         }
-        let mut settled = 0;
-        if let Some(inquiry) = &mut self.inquiry {
-            let is_last = self.commands.is_empty();
-            match inquiry.settled_at(times) {
-                _ if is_last && inquiry.proven_end().is_some() => return None,
-                Some(time) => settled = time,
-                None => return self.inquire(),
-            }
+        if self.commands.is_empty() && self.proven_end().is_some() {
+            return None;
         }
+        let settled = self.inquiry.as_ref().map_or(Some(0), |inquiry| inquiry.settled_at(times));
+        let Some(settled) = settled else { return self.inquire() };
         let command = self.commands.front()?.clone();
-        let ready = self.prompt.ready_at(times, pace)?.max(settled);
-        if times.now < ready {
-            return Some(ready);
+        let ready = self.prompt.ready_at(times, &self.pace)?.max(settled);
+        if times.now < ready { Some(ready) } else { self.begin_command(command, window) }
+    }
+
+    fn begin_command(&mut self, command: String, window: &mut WindowSpec) -> Option<u64> {
+        if let Some(inquiry) = self.inquiry.take().filter(Inquiry::was_asked_at_prompt) {
+            self.news.push(News::Order(Order::Discard));
+            let echo = Echo { bytes: inquiry.asked_from..self.length, repaint_starts: None };
+            window.setup_echoes.extend(window.typing.is_none().then_some(echo));
         }
-        if let Some(mut inquiry) = self.inquiry.take() {
-            self.news.append(&mut inquiry.news);
-            if inquiry.was_asked_at_prompt() {
-                self.news.push(News::Order(Order::Discard));
-                let echo = Echo { bytes: self.asked_from..self.length, repaint_starts: None };
-                window.setup_echoes.extend(window.typing.is_none().then_some(echo));
-            }
-        }
-        // Up to the workload's Enter, all is preparation. Without a workload, only the echo is.
+        // No marker counts within an echo. With a workload, one echo lasts from the first command's
+        // first key to the workload's Enter. Without a workload, each command has its own.
         let from_here = self.length..u64::MAX;
         match &mut window.typing {
             Some(typing) => {
@@ -317,20 +305,20 @@ impl Typist {
         }
         let repaint_starts = self.prompt.repaint_starts(&command);
         let line = Line::new(command, &self.prompt.text);
-        (self.state, self.halts) =
-            (State::Typing { line, repaint_starts, enter: None }, Halts::default());
-        if self.has_stray_reply { self.get_fresh_prompt(window) } else { self.type_on(window) }
+        self.state = State::Typing { line, repaint_starts, enter: None };
+        (self.times.has_halted, self.times.silent_halts) = (false, 0);
+        self.type_command(window)
     }
 
     fn inquire(&mut self) -> Option<u64> {
+        let permission =
+            if self.commands.is_empty() { self.final_permission } else { Permission::Always };
         let inquiry = self.inquiry.as_mut()?;
-        let step = inquiry.next(self.times, &self.prompt, self.last_halt);
-        if inquiry.news.contains(&News::Order(Order::Set)) {
-            self.asked_from = self.length;
-        }
+        let (step, news) = inquiry.next(self.times, &self.prompt, permission, self.length);
+        self.news.extend(news);
         match step {
             Step::Press(key) => self.press(key),
-            Step::Wait(due) => due.into_iter().chain(inquiry.deadline()).min(),
+            Step::Wait(due) => due.into_iter().chain(inquiry.deadline(permission)).min(),
         }
     }
 
@@ -345,7 +333,12 @@ impl Typist {
         self.press(key)
     }
 
-    fn type_on(&mut self, window: &mut WindowSpec) -> Option<u64> {
+    fn type_command(&mut self, window: &mut WindowSpec) -> Option<u64> {
+        if self.has_stray_reply {
+            // The line is given up. A shell that does not know Ctrl-U runs it, and finds no such command.
+            self.press(ERASE_LINE);
+            return self.enter(window);
+        }
         let State::Typing { line, enter, .. } = &mut self.state else { return None };
         let now = self.times.now;
         if enter.is_none() {
@@ -364,25 +357,18 @@ impl Typist {
             }
         }
         let is_workload = self.has_workload && self.commands.len() == 1;
-        let timing = enter.get_or_insert(EnterTiming::new(now));
-        if is_workload && !timing.is_due(&self.halts, now, &self.pace) {
+        if is_workload && !enter.get_or_insert(EnterTiming::new(now)).is_due(self.times, &self.pace)
+        {
             return Some(now);
         }
         let (echoes, redraws) = (line.has_echo(), line.is_redrawn());
-        let habits = Habits { question: self.question, echoes, redraws, halts: self.halts.any };
-        let command = self.commands.pop_front()?;
-        let permission =
-            if self.commands.is_empty() { self.last_permission } else { Permission::Always };
-        self.inquiry = Some(Inquiry::new(command, habits, self.pace, permission));
+        let shell =
+            Shell { question: self.question, echoes, redraws, halts: self.times.has_halted };
+        self.inquiry = Some(Inquiry::new(self.commands.pop_front()?, shell, self.pace));
         self.enter(window)
     }
 
-    /// Gives up the line. A shell that does not know Ctrl-U runs it, and finds no such command.
-    fn get_fresh_prompt(&mut self, window: &mut WindowSpec) -> Option<u64> {
-        self.press(ERASE_LINE);
-        self.enter(window)
-    }
-
+    /// Presses Enter, and records where the echo ends.
     fn enter(&mut self, window: &mut WindowSpec) -> Option<u64> {
         let State::Typing { line, repaint_starts, .. } =
             mem::replace(&mut self.state, State::Watching)
@@ -393,7 +379,9 @@ impl Typist {
         let repaint_starts = has_echo.then_some(repaint_starts);
         self.repaint = Repaint::after_enter(self.length, repaint_starts.as_deref());
         self.prompt.forget();
-        if let Some(typing) = window.typing.as_mut().filter(|_| self.commands.is_empty()) {
+        if self.commands.is_empty()
+            && let Some(typing) = &mut window.typing
+        {
             typing.echo.as_mut()?.end = self.length;
             typing.repaint_starts = repaint_starts;
         } else if let Some(echo) = window.setup_echoes.last_mut() {
@@ -402,7 +390,7 @@ impl Typist {
         self.press(ENTER)
     }
 
-    /// An editor shows a character only once it has all of its bytes, so they go together.
+    /// Queues all bytes of a character together, as an editor echoes nothing before it has them all.
     fn press(&mut self, key: char) -> Option<u64> {
         self.keys.extend(key.encode_utf8(&mut [0; 4]).bytes());
         Some(self.times.now)

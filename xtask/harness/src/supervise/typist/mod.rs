@@ -1,15 +1,18 @@
-//! Types commands and answers into a guest. The typist sees only console bytes and a clock, so with
+//! The typist types commands and answers into a guest. It sees only console bytes and a clock, so with
 //! the guest's own progress as the clock, it presses the same keys at the same points in every run.
+//!
+//! For each command, `machine` waits for the `prompt`, types a `line`, presses `enter`, and starts an
+//! `inquiry` into how the command ended.
 
 mod answers;
 mod enter;
 mod inquiry;
 mod line;
 mod machine;
+mod output;
 mod pace;
 mod prompt;
 mod response;
-mod sightings;
 mod terminal;
 #[cfg(test)]
 mod tests;

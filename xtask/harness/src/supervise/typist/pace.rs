@@ -1,8 +1,8 @@
-//! How long the typist waits, on either of its clocks.
+//! How long the typist waits. Its clock is the host's, or in a deterministic run the guest's progress.
 
 const MILLION: u64 = 1_000_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Pace {
     /// The silence that ends the echo of one key.
     pub key_gap: u64,
@@ -14,14 +14,14 @@ pub struct Pace {
     pub patience: u64,
     /// The wait after which a key is lost, at a shell that has echoed others.
     pub lost_after: u64,
-    /// A further wait before the workload's Enter.
+    /// A further wait before the workload's Enter, which differs from one schedule to the next.
     pub enter_delay: u64,
-    /// How much longer the two long waits are, once the guest is known to halt.
+    /// The factor on `patience` and `lost_after` once the guest is known to halt.
     halting_factor: u64,
 }
 
 impl Pace {
-    /// In nanoseconds of host time.
+    /// The waits in nanoseconds of host time.
     pub const HOST: Self = Self {
         key_gap: MILLION,
         blind_gap: 10 * MILLION,
@@ -32,7 +32,7 @@ impl Pace {
         halting_factor: 1,
     };
 
-    /// In the guest's progress. The waits are short, because a guest that polls executes them.
+    /// The waits in the guest's progress. They are short, because a guest that polls runs all the while.
     pub fn guest(schedule: u32) -> Self {
         let odd_multiple = (2 * u64::from(schedule)).saturating_sub(1);
         Self {
@@ -46,7 +46,7 @@ impl Pace {
         }
     }
 
-    /// A guest that halts passes a wait at little cost to the host.
+    /// Lengthens the long waits, once. A guest that halts passes them at little cost to the host.
     pub fn for_halting_guest(self) -> Self {
         Self {
             patience: self.patience * self.halting_factor,
@@ -57,19 +57,24 @@ impl Pace {
     }
 }
 
-/// The typist's view of the clock at one look.
+/// The present time, and when the guest last did something.
 #[derive(Clone, Copy, Default)]
 pub struct Times {
     pub now: u64,
-    pub is_halted: bool,
     /// When the guest took the last key.
     pub last_key: u64,
     pub last_output: u64,
+    pub last_halt: u64,
+    /// Whether the guest is halted now. Only a deterministic run shows halts.
+    pub is_halted: bool,
+    /// Whether the guest has halted since the first key of the latest command.
+    pub has_halted: bool,
+    /// How often the guest has halted since the last key or output.
+    pub silent_halts: u32,
 }
 
 impl Times {
-    /// When nothing will have moved for `silence`. A console that never rests is awaited only
-    /// until `latest`.
+    /// When there will have been no key and no output for `silence`, but no later than `latest`.
     pub fn quiet_at(self, silence: u64, latest: u64) -> u64 {
         (self.last_key.max(self.last_output) + silence).min(latest)
     }

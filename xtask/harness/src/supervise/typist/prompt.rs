@@ -1,4 +1,4 @@
-//! Says when the shell waits at its prompt.
+//! Watches the console for the prompt's text, and says when typing may begin.
 
 use qperf_format::console::{Matcher, VisibleText};
 
@@ -7,62 +7,63 @@ use super::pace::{Pace, Times};
 pub struct Prompt {
     pub text: Vec<u8>,
     matcher: Matcher,
-    sighting: Option<Sighting>,
+    latest: Option<Appearance>,
     /// The first character of the console's present line.
     line_start: Option<u8>,
 }
 
-struct Sighting {
+struct Appearance {
     at: u64,
+    /// The first character of the line that had the prompt.
     line_start: Option<u8>,
-    /// A newline has followed. Either a log line came after the prompt, or this was no prompt.
+    /// A newline has followed. Either a log line came after the prompt, or the text was no prompt.
     is_buried: bool,
 }
 
 impl Prompt {
     pub fn new(text: &str) -> Self {
         let (matcher, text) = (Matcher::new(text), VisibleText::of(text.as_bytes()));
-        Self { text, matcher, sighting: None, line_start: None }
+        Self { text, matcher, latest: None, line_start: None }
     }
 
     /// Takes a visible byte, and says whether it completes the prompt.
     pub fn read(&mut self, byte: u8, now: u64) -> bool {
         if byte == b'\n' {
             self.line_start = None;
-            self.sighting.iter_mut().for_each(|sighting| sighting.is_buried = true);
+            self.latest.iter_mut().for_each(|it| it.is_buried = true);
         } else if byte.is_ascii_graphic() {
             self.line_start.get_or_insert(byte);
         }
         let is_complete = self.matcher.completed_by(byte);
         if is_complete {
-            self.sighting =
-                Some(Sighting { at: now, line_start: self.line_start, is_buried: false });
+            self.latest =
+                Some(Appearance { at: now, line_start: self.line_start, is_buried: false });
         }
         is_complete
     }
 
     pub fn has_appeared(&self) -> bool {
-        self.sighting.is_some()
+        self.latest.is_some()
     }
 
-    /// Only a prompt that comes after this counts.
+    /// Forgets the latest prompt, so that only a later prompt counts.
     pub fn forget(&mut self) {
-        self.sighting = None;
+        self.latest = None;
     }
 
-    /// When typing may begin, if the prompt has appeared.
+    /// When typing may begin, if the prompt has appeared. A buried prompt needs a longer silence.
     pub fn ready_at(&self, times: Times, pace: &Pace) -> Option<u64> {
-        let &Sighting { at, is_buried, .. } = self.sighting.as_ref()?;
+        let &Appearance { at, is_buried, .. } = self.latest.as_ref()?;
         Some(match is_buried {
             true => times.quiet_at(pace.patience, at + pace.lost_after),
             false => times.quiet_at(pace.quiet, at + pace.patience),
         })
     }
 
-    /// The characters with which a repaint of this prompt and command may begin.
+    /// The characters with which a line editor may begin to paint the prompt and this command again.
     pub fn repaint_starts(&self, command: &str) -> String {
         let first = |text: &[u8]| text.iter().copied().find(u8::is_ascii_graphic);
-        let line_start = self.sighting.as_ref().and_then(|sighting| sighting.line_start);
+        let line_start = self.latest.as_ref().and_then(|it| it.line_start);
         let starts = [line_start, first(&self.text), first(command.as_bytes())];
         starts.into_iter().flatten().map(char::from).collect()
     }

@@ -1,8 +1,9 @@
-//! Reads what a shell says: that it refuses a command, or how the last one ended.
+//! Recognizes two things that a shell says: a refusal to run a command, such as `sh: x: not found`, and
+//! the reply to qperf's question for the last command's exit status.
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 /// A command that prints more lines than this has run, unless a shell names it as refused.
 const MOST_LINES: usize = 4;
@@ -15,24 +16,9 @@ const OF_A_COMMAND: &str = "command not (?:found|recogni[sz]ed)|no such command|
 const OF_ANYTHING: &str = "not found|no such file(?: or directory)?|permission denied|\
     (?:cannot|can't) execute";
 
-static PHRASE: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!("({OF_A_COMMAND})|{OF_ANYTHING}")));
-/// The name with which a shell begins its messages.
-static SHELL: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^-?(?:/[!-~]*/)?(?:a|ba|da|hu|k|m|mk|n|z)?sh: (?:(?:line )?\d+: )?"));
-/// Advice that follows a refusal, and words that add nothing to one.
-static FILLER: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"(?:try|enter|type|see|use) ['"`]?help.*|\berror\b"#));
-/// Refusals that quote an argument: those of xv6's shell, Zephyr's and any that fails to parse.
-static OF_AN_ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"^(?:open [!-~]+ failed$|cannot cd |leftovers: |syntax(?: - .*| error)?$|too many args$|missing file for redirection$|[!-~]+: unknown parameter: )",
-    )
+static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("(?i)({OF_A_COMMAND})|{OF_ANYTHING}")).expect("a valid pattern")
 });
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(&format!("(?i){pattern}")).expect("a valid pattern")
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -46,31 +32,39 @@ pub fn refusal(line: &str, command: &str) -> Option<Refusal> {
     let mut programs =
         command.split([';', '|', '&', '(']).filter_map(|it| it.split_whitespace().next());
     let exec = line.strip_prefix("exec ").and_then(|rest| rest.strip_suffix(" failed"));
-    let shell = SHELL.find(line);
+    // A shell begins its messages with its own name, as in `-/bin/sh: line 1: `.
+    let shell = regex!(r"(?i)^-?(?:/[!-~]*/)?(?:a|ba|da|hu|k|m|mk|n|z)?sh: (?:(?:line )?\d+: )?")
+        .find(line);
     let message = &line[shell.map_or(0, |it| it.end())..];
+    // These refusals quote an argument. They are xv6's and Zephyr's, and those of a failed parse.
+    let of_an_argument = regex!(
+        r"(?i)^(?:open [!-~]+ failed$|cannot cd |leftovers: |syntax(?: - .*| error)?$|too many args$|missing file for redirection$|[!-~]+: unknown parameter: )"
+    );
     if exec.is_some_and(|it| programs.clone().any(|program| program == it))
         || shell.is_some() && message.to_ascii_lowercase().contains("syntax error")
     {
         return Some(Refusal::Certain);
-    } else if OF_AN_ARGUMENT.is_match(line) {
+    } else if of_an_argument.is_match(line) {
         return Some(Refusal::Likely);
     }
     let is_of_command = PHRASE.captures(message)?.get(1).is_some();
+    // Without the phrase, advice and punctuation, a refusal has only the command's name left.
     let rest = PHRASE.replace_all(message, "");
-    let rest = FILLER.replace_all(&rest, "");
+    let rest =
+        regex!(r#"(?i)(?:try|enter|type|see|use) ['"`]?help.*|\berror\b"#).replace_all(&rest, "");
     let rest = rest.trim_matches(|it: char| it.is_whitespace() || ":'\"`-!,".contains(it));
     let is_named =
         rest == command || programs.any(|it| it == rest || Some(it) == rest.strip_suffix('.'));
-    let signs = [shell.is_some(), is_of_command, is_named].into_iter().filter(|&it| it).count();
-    match signs {
-        _ if !is_named && rest.contains(char::is_alphanumeric) => None,
-        0 => None,
-        1 if shell.is_none() => Some(Refusal::Likely),
-        _ => Some(Refusal::Certain),
+    if !is_named && rest.contains(char::is_alphanumeric) {
+        None
+    } else if shell.is_some() || is_of_command && is_named {
+        Some(Refusal::Certain)
+    } else {
+        (is_of_command || is_named).then_some(Refusal::Likely)
     }
 }
 
-/// What a command printed, as far as it may be a refusal.
+/// Watches a command's output for a refusal.
 #[derive(Default)]
 pub struct Response {
     lines: usize,
@@ -90,21 +84,23 @@ impl Response {
 
     /// The line that stands for a refusal where the shell gives no status.
     pub fn take_likely_refusal(&mut self) -> Option<String> {
-        self.likely_refusal.take().filter(|_| self.lines <= MOST_LINES)
+        if self.lines <= MOST_LINES { self.likely_refusal.take() } else { None }
     }
 }
 
-/// The command that asks for the last one's exit status.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The command that asks for the previous command's exit status.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Question {
+    #[default]
     Echo,
-    /// Zephyr's shell has no `echo`, and forgets the status as it refuses one.
+    /// Zephyr's shell has no `echo`, and forgets the status as it refuses that command.
     Retval,
 }
 
 /// A line that only a shell which has taken the question prints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reply {
+    /// A shell that refuses the question, or does not expand `$?`, tells no status.
     pub status: Option<i32>,
 }
 
@@ -117,7 +113,7 @@ impl Question {
         }
     }
 
-    /// `previous` is the line before.
+    /// Reads `line` as a reply to this question, if it is one. `previous` is the line before.
     pub fn reply(self, line: &str, previous: &str) -> Option<Reply> {
         let follows_echo = previous.ends_with(self.text());
         let value = match self {
@@ -126,7 +122,7 @@ impl Question {
             Self::Retval => follows_echo.then_some(line),
         };
         let status = value.and_then(|it| it.parse().ok());
-        // The command may have swallowed the first keys, and left the shell a stump.
+        // The command may have swallowed the first keys, and left the shell only the question's end.
         let is_refused = refusal(line, self.text())
             .is_some_and(|it| it == Refusal::Certain || follows_echo)
             || previous.ends_with("  $?") && refusal(line, previous) == Some(Refusal::Certain);

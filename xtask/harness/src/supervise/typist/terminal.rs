@@ -1,21 +1,22 @@
-//! Answers a guest's queries as a terminal of 80 by 24 would.
+//! Answers a guest's escape sequences, such as a request for the cursor's position, as a terminal of
+//! 80 by 24 would. Some shells wait for such a reply before they read a key.
 
 use std::collections::VecDeque;
 use std::mem;
 
+use qperf_format::console::Matcher;
 use vt100::{Callbacks, Parser, Screen};
 
 const ROWS: u16 = 24;
 const COLUMNS: u16 = 80;
-/// How many replies are looked for in the console.
+/// The console is searched for an echo of this many of the latest replies.
 const WATCHED_REPLIES: usize = 8;
-const LONGEST_REPLY: usize = 16;
 
 pub struct Terminal {
     screen: Parser<Queries>,
     /// The latest replies, each without its escape byte, which an echo may drop or spell out.
-    watched: VecDeque<Vec<u8>>,
-    recent: Vec<u8>,
+    watched: VecDeque<Matcher>,
+    /// A guest that has echoed a reply gets no more replies.
     is_answering: bool,
 }
 
@@ -30,17 +31,13 @@ impl Terminal {
         Self {
             screen: Parser::new_with_callbacks(ROWS, COLUMNS, 0, Queries::default()),
             watched: VecDeque::new(),
-            recent: Vec::new(),
             is_answering: true,
         }
     }
 
     pub fn read(&mut self, byte: u8) -> Option<Reaction> {
-        if self.recent.len() == 2 * LONGEST_REPLY {
-            self.recent.drain(..LONGEST_REPLY);
-        }
-        self.recent.push(byte);
-        if let Some(echoed) = self.watched.iter().position(|reply| self.recent.ends_with(reply)) {
+        let is_echoed = Vec::from_iter(self.watched.iter_mut().map(|it| it.completed_by(byte)));
+        if let Some(echoed) = is_echoed.iter().position(|&is_echoed| is_echoed) {
             self.watched.remove(echoed);
             self.is_answering = false;
             return Some(Reaction::ReplyEchoed);
@@ -53,7 +50,7 @@ impl Terminal {
         let Queries { reply, synonym } = mem::take(self.screen.callbacks_mut());
         synonym.inspect(|sequence| self.screen.process(sequence.as_bytes()));
         let reply = reply?;
-        self.watched.push_front(reply.clone().into_bytes());
+        self.watched.push_front(Matcher::new(&reply));
         self.watched.truncate(WATCHED_REPLIES);
         Some(Reaction::Reply(format!("\x1b{reply}")))
     }
@@ -61,7 +58,7 @@ impl Terminal {
 
 #[derive(Default)]
 struct Queries {
-    /// It lacks the escape byte.
+    /// The reply to the latest query, without its escape byte.
     reply: Option<String>,
     /// The emulator's own spelling of a cursor movement that it did not know.
     synonym: Option<String>,

@@ -3,7 +3,7 @@ use qperf_analyzer::internal::run::{PromptReturn, Typing, WindowSpec};
 use super::{News, Pace, Permission, Typist};
 use crate::job::Script;
 
-const LOOK: u64 = 20_000;
+const POLL: u64 = 20_000;
 const HALT: u64 = 1_000_000;
 
 struct Session {
@@ -28,7 +28,7 @@ struct Scene<'a> {
     answers: &'a [&'a str],
     workload: Option<&'a str>,
     schedule: u32,
-    /// The guest halts at every third look.
+    /// The guest halts at every third poll.
     halts: bool,
     /// The shell is asked about the last command too.
     asks: bool,
@@ -51,9 +51,9 @@ impl Scene<'_> {
         if self.asks {
             typist.permit(Permission::Always);
         }
-        for look in 0..20_000 {
-            let is_halted = self.halts && look % 3 == 0;
-            now += if is_halted { HALT } else { LOOK };
+        for poll in 0..20_000 {
+            let is_halted = self.halts && poll % 3 == 0;
+            now += if is_halted { HALT } else { POLL };
             typist.read(std::mem::take(&mut output).as_bytes(), now);
             typist.decide(now, is_halted, &mut window);
             typist.press_keys(|key| {
@@ -174,10 +174,10 @@ fn a_progress_bar_of_any_period_is_not_taken_for_a_shell_that_replies() {
         let mut typist = Typist::new(&script, Some("go"), Pace::guest(0));
         typist.permit(Permission::Always);
         let (mut output, mut entered) = (b"# ".to_vec(), 0);
-        for look in 1..20_000 {
-            output.extend(if entered > 0 && look % period == 0 { &b"# "[..] } else { b"" });
-            typist.read(&std::mem::take(&mut output), look * LOOK);
-            typist.decide(look * LOOK, false, &mut window);
+        for poll in 1..20_000 {
+            output.extend(if entered > 0 && poll % period == 0 { &b"# "[..] } else { b"" });
+            typist.read(&std::mem::take(&mut output), poll * POLL);
+            typist.decide(poll * POLL, false, &mut window);
             // A terminal driver echoes each key.
             typist.press_keys(|key| {
                 entered += u32::from(key == b'\r');
@@ -206,7 +206,7 @@ fn enter_falls_on_a_halt_and_each_schedule_delays_it_differently() {
         Scene { halts, schedule, ..workload("go") }.play(plain).keys.last().unwrap().0
     };
     for schedule in 0..4 {
-        assert_eq!(enter_at(true, schedule) % (HALT + 2 * LOOK), HALT);
+        assert_eq!(enter_at(true, schedule) % (HALT + 2 * POLL), HALT);
     }
     let mut delays: Vec<_> = (0..8).map(|k| enter_at(false, k) - enter_at(false, 0)).collect();
     delays.sort_unstable();
