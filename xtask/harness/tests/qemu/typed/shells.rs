@@ -3,8 +3,6 @@
 use std::thread;
 use std::time::Duration;
 
-use rustix::process::{Signal, kill_process};
-
 use super::Shell;
 use crate::support::{Printed, wait_until};
 
@@ -41,7 +39,7 @@ fn a_shell_that_halts_between_ticks_gets_the_whole_command() {
 }
 
 #[test]
-fn a_line_that_is_redrawn_at_each_key_and_at_enter_cuts_nothing() {
+fn a_line_that_is_redrawn_at_each_key_and_at_enter_moves_no_phase_boundary() {
     runs_a_long_command(&["-DREDRAWS"]);
     Shell::both_ways(&["-DREDRAWS"], |shell| {
         let markers = ["--start-marker", "BEGIN", "--stop-marker", "END", "--fail-on", "FAIL"];
@@ -51,22 +49,25 @@ fn a_line_that_is_redrawn_at_each_key_and_at_enter_cuts_nothing() {
 }
 
 #[test]
-fn a_qemu_that_the_host_holds_up_at_the_prompt_is_not_taken_for_a_silent_shell() {
+fn a_qemu_that_is_slow_to_read_its_keys_is_not_taken_for_a_silent_shell() {
     let shell = Shell::deterministic(&[]);
     let sandbox = &shell.sandbox;
-    sandbox.write_script("qemu", "echo $$ >pid; exec qemu-system-riscv64 \"$@\"");
+    // Nothing reads qperf's keys until the file `go` exists, just as if QEMU got no CPU time. A signal
+    // could not stop QEMU reliably between the prompt and the first key.
+    let script = r#"mkfifo keys$$; exec 3<&0
+        { until [ -e go ]; do sleep 0.1; done; exec cat <&3; } >keys$$ &
+        exec qemu-system-riscv64 "$@" <keys$$"#;
+    sandbox.write_script("qemu", script);
     let flags =
         "--qemu ./qemu --period 2000 --post-timeout 0 --start-marker BEGIN --stop-marker END";
     let typing = ["--shell-prefix", "sh> ", "--workload", "marked BEGIN END"];
     let qperf = sandbox.start_profile(&[&Vec::from_iter(flags.split(' ')), &typing[..]].concat());
     sandbox.await_bytes("run/console.log", 1);
     wait_until("the prompt", || sandbox.read("run/console.log").contains("sh> "));
-    let qemu = sandbox.await_pid("pid");
-    // On a slow host, the run may be over by now.
-    let _ = kill_process(qemu, Signal::STOP);
     // This is longer than the typist waits for an echo, and then takes to type without one.
     thread::sleep(Duration::from_secs(3));
-    let _ = kill_process(qemu, Signal::CONT);
+    assert!(sandbox.read("run/console.log").ends_with("sh> "), "the guest got a key too early");
+    sandbox.write("go", "");
     Printed::expecting(0, qperf.wait_with_output().unwrap());
     assert_eq!(shell.works("workload"), 3);
 }
