@@ -66,7 +66,7 @@ fn key(tools: &Tools) -> Result<ContentKey> {
     tools.content_key(include_str!("demo.rs"))?.sources(&source_dir())
 }
 
-/// The ELF under `key`. If there is none yet, `build` makes it in a scratch folder.
+/// The cached ELF under `key`. If there is none yet, `build` makes the ELF in a scratch folder.
 fn cached(
     tools: &Tools,
     key: ContentKey,

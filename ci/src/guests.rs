@@ -159,7 +159,7 @@ impl Build {
         Self { form: Form::LinuxProgram, ..self }
     }
 
-    /// Leaves it as the compiler's object file.
+    /// Leaves the guest as the compiler's object file.
     pub fn unlinked(self) -> Self {
         Self { form: Form::Object, ..self }
     }
@@ -186,7 +186,7 @@ impl Build {
         copied.map(drop).with_context(|| format!("cannot write {}", elf.display()))
     }
 
-    /// `None` if the build does without.
+    /// The path of GCC's library, or `None` if the build does not link it.
     fn gcc(&self, tools: &Tools) -> Result<Option<PathBuf>> {
         let is_needed = self.compiler == Compiler::Gcc || self.has_libgcc;
         let find =
@@ -272,7 +272,7 @@ fn compile_rust(
 ) -> Result<()> {
     let (triple, sysroot, hooks) =
         (target.rust_triple(), tools.rust_flags(target)?, hooks_dir().join("src/lib.rs"));
-    // The hooks' build script says this in a build by cargo.
+    // In a build by cargo, the hooks' build script supplies this setting.
     let thumb = (target == Target::CortexM).then_some("--cfg=thumb");
     let rustc = || {
         let sysroot = &sysroot;

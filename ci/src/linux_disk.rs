@@ -21,7 +21,7 @@ pub const SUCCESS: &str = "the files were read back";
 
 const MOUNT_SCRIPT: &str = include_str!("../../examples/linux/mount-disk.sh");
 const WORKLOAD_SCRIPT: &str = include_str!("../../examples/linux/disk-workload.sh");
-/// ext4 asks for its checksum by name when it mounts, so that is not among its dependencies.
+/// ext4 asks for its checksum driver by name as it mounts, so its dependencies omit that driver.
 const DRIVERS: [&str; 5] = ["virtio_pci", "virtio_mmio", "virtio_blk", "crc32c_generic", "ext4"];
 
 /// The flags of mke2fs. The tables are written in full, or Linux would do that in the background.
@@ -46,7 +46,7 @@ const FORMATTED_AT: &str = "1577750400";
 pub struct LinuxDisk {
     /// An empty ext4 file system, as a raw image. All callers share it, so none may write to it.
     pub image: PathBuf,
-    /// Takes the place of [`Linux::initrd`]. Its shell starts with the disk mounted at `/mnt`.
+    /// An initrd to use in place of [`Linux::initrd`]. Its shell starts with the disk mounted at `/mnt`.
     pub initrd: PathBuf,
     /// The value of QEMU's `-device` that attaches a [`drive`].
     pub device: &'static str,
@@ -160,7 +160,7 @@ mod tests {
             fs::read(folder.path().join(name)).unwrap()
         });
         assert!(first == second);
-        // Two runs within a second would agree on the real time too, so the superblock's is checked.
+        // Two runs within a second would agree on the real time too, so the superblock's time is checked.
         let written_at = u32::from_le_bytes(first[1024 + 0x30..][..4].try_into().unwrap());
         assert_eq!(written_at.to_string(), FORMATTED_AT);
     }

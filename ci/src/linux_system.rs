@@ -1,5 +1,5 @@
 //! A root file system for the Linux example, with Debian's modules and C library, and programs that
-//! are linked against that.
+//! are linked against that library.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,12 +30,12 @@ const PROGRAMS: [(&str, &str); 2] = [("worker", "-DAS_WORKER"), ("visitor", "-UA
 pub struct LinuxSystem {
     /// For `--symbols`: all of Debian's modules and C library, and the programs.
     pub folders: [PathBuf; 2],
-    /// Takes the place of [`linux::Linux::initrd`]. Its shell starts with no module loaded.
+    /// An initrd to use in place of [`linux::Linux::initrd`]. Its shell starts with no module loaded.
     pub initrd: PathBuf,
 }
 
-/// Writes a fresh disk to `image`, and gives the arguments that attach it to QEMU. It holds FAT, as
-/// that is a module in all of Debian's kernels.
+/// Writes a fresh disk to `image`, and gives the arguments that attach it to QEMU. The disk holds FAT,
+/// which is a module in all of Debian's kernels.
 pub fn attach_disk(image: &Path) -> Result<[String; 2]> {
     const SECTOR: usize = 512;
     // Clusters of 4 sectors, 4 reserved ones, one table of 64, 512 files, and 32,768 sectors in all.

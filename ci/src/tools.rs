@@ -1,4 +1,4 @@
-//! The entry point: ask for a tool, and get it or an error that says how to.
+//! The entry point: ask for a tool, and get it or an error that says how to install it.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -131,7 +131,7 @@ impl Tools {
         ensure!(self.install == Install::Allowed, missing.refusal());
 
         let _lock = self.cache.lock("install")?;
-        // Whoever held the lock may have installed some of it.
+        // Whoever held the lock may have installed some of what was missing.
         let missing = survey();
         install(&missing, toolchain).with_context(|| {
             let by_hand = missing.instructions();

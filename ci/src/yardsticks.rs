@@ -1,4 +1,4 @@
-//! The two smallest plugins, which the benchmark holds qperf against.
+//! The two smallest plugins, with which the benchmark compares qperf.
 
 use std::path::{Path, PathBuf};
 
@@ -14,9 +14,9 @@ const C_FLAGS: [&str; 5] = ["-O2", "-fPIC", "-Wall", "-Wextra", "-Werror"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Yardstick {
-    /// It attaches nothing.
+    /// A plugin that attaches nothing.
     Empty,
-    /// It has the addition and the test that any sampler of instructions needs in each block.
+    /// A plugin with only the addition and the test that any sampler of instructions needs in each block.
     Floor,
 }
 
@@ -25,7 +25,7 @@ fn source() -> PathBuf {
 }
 
 impl Yardstick {
-    /// Builds it in a folder, for this version of QEMU's plugin API.
+    /// Builds the plugin in a folder, for this version of QEMU's plugin API.
     pub fn build(self, tools: &Tools, api: u32, folder: &Path) -> Result<PathBuf> {
         let (sh, clang, source) = (Shell::new()?, tools.program(Program::Clang)?, source());
         let macros =
@@ -36,7 +36,7 @@ impl Yardstick {
     }
 }
 
-/// Runs clang-tidy on their source, with the guests' checks.
+/// Runs clang-tidy on the plugins' source, with the guests' checks.
 pub fn lint(tools: &Tools) -> Result<()> {
     let (sh, tidy, source) = (Shell::new()?, tools.program(Program::ClangTidy)?, source());
     let checks = repo_root().join("ci/guests/.clang-tidy");

@@ -54,7 +54,7 @@ pub enum Program {
     Mke2fs,
     /// xz, which unpacks Linux's modules.
     Xz,
-    /// Valgrind, whose cachegrind the cache model is held against.
+    /// Valgrind, whose cachegrind the cache model is compared with.
     Valgrind,
 }
 

@@ -60,7 +60,7 @@ impl QemuRelease {
 
     pub(crate) fn fetch(self, cache: &Cache, target: Target) -> Result<PathBuf> {
         let origin = self.origin();
-        // The entry has a program for each target, so a new target needs a new one.
+        // The cache entry has a program for each target, so a new target needs a new entry.
         let name = format!("qemu-{}-for-{}", origin.version, Target::ALL.len());
         let dir = cache
             .entry(&name, |out, scratch| origin.unpack(out, scratch))

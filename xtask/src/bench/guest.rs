@@ -18,18 +18,18 @@ pub enum Guest {
     Harts(u32),
     /// Nearly every sample has a stack of its own.
     Maze,
-    /// Its boot is a tight loop, and its workload next to nothing.
+    /// A guest whose boot is a tight loop, and whose workload is next to nothing.
     LongBoot,
-    /// It calls the function `serve` so many times.
+    /// A guest that calls the function `serve` this many times.
     Serving(u64),
-    /// It does little but system calls, in a kernel whose traps are noted.
+    /// Little but system calls, in a kernel for which the plugin has to save trap frames.
     Traps,
-    /// It rewrites its code until it is stopped.
+    /// A guest that rewrites its code until it is stopped.
     Rewriter,
     Linux(Target),
-    /// It mounts a virtio disk and waits at its shell.
+    /// Linux, which mounts a virtio disk and waits at its shell.
     LinuxWithDisk(Target),
-    /// It waits at its shell, with modules and programs at hand and a disk that is not mounted.
+    /// Linux at its shell, with modules and programs at hand and a disk that is not mounted.
     LinuxSystem(Target),
 }
 
@@ -41,7 +41,7 @@ impl Guest {
         }
     }
 
-    /// The flags that boot it, from files that are put into `folder`.
+    /// The flags that boot the guest, from files that are put into `folder`.
     pub fn flags(self, tools: &Tools, folder: &Path) -> Result<Vec<String>> {
         let flag = |name: &str, path: &Path| format!("--{name}{}", path.display());
         let small = |source, macros: &[&str]| -> Result<String> {

@@ -22,7 +22,7 @@ const STUDENT: [(usize, f64); 12] = [
 #[derive(Clone, Copy)]
 pub struct Ratio {
     mean: f64,
-    /// The factor by which the true one may be larger or smaller, at 95%.
+    /// The factor by which the true ratio may be larger or smaller, at 95%.
     doubt: f64,
 }
 

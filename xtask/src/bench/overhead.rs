@@ -18,7 +18,7 @@ use super::rig::{Qperf, Rig, TIME_LIMIT};
 use super::rows::{Aim, ROWS, Reference, Row};
 use super::spread::quartiles;
 
-/// With no more, a recording is mostly its header.
+/// With no more samples than this, a recording is mostly its header.
 const FEW_SAMPLES: u64 = 100;
 
 pub fn run(rig: &Rig) -> Result<()> {
@@ -103,8 +103,8 @@ impl<'a> TimedGuest<'a> {
         let qemu = rig.tools.qemu(row.guest.target())?;
         let mut flags = rig.flags(row.guest)?;
         flags.extend(["--qemu".into(), timed(&qemu, rig.folder())?]);
-        // The first run fills the caches, and shows the command line that qperf builds. One that is
-        // paused would leave no report, and one with the model would take long.
+        // The first run fills the caches, and shows the command line that qperf builds. A run that is
+        // paused would leave no report, and a run with the cache model would take long.
         let is_needed = |flag: &&&str| **flag != "--paused" && row.reference != Reference::Other;
         let first = row.flags.iter().filter(is_needed);
         quietly(rig.record(&rig.this, &flags).args(first))?;

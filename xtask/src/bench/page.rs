@@ -10,7 +10,7 @@ use super::guest::Guest;
 use super::rig::Rig;
 use super::spread::{quartiles, shown};
 
-/// Each with its number of samples. The second's make over 100,000 distinct stacks.
+/// Each guest's name and number of samples. The second guest makes over 100,000 distinct stacks.
 const GUESTS: [(&str, Guest, u64); 2] = [
     ("Linux aarch64", Guest::Linux(Target::Aarch64), 100_000),
     ("Random calls", Guest::Maze, 105_000),
@@ -48,7 +48,7 @@ fn measure(rig: &Rig, name: &str, guest: Guest, samples: u64) -> Result<()> {
     Ok(())
 }
 
-/// In all phases together.
+/// The number of distinct stacks in all phases together.
 fn distinct_stacks(rig: &Rig, run: &str) -> Result<usize> {
     let mut stacks = BTreeSet::new();
     for file in rig.sh.read_dir(run)?.iter().filter(|it| it.extension() == Some("folded".as_ref()))

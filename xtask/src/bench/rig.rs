@@ -10,9 +10,9 @@ use xshell::{Cmd, Shell};
 
 use super::guest::Guest;
 
-/// For each guest, in seconds.
+/// The time limit for each guest, in seconds.
 pub const TIME_LIMIT: &str = "600";
-/// In the rig's folder, what stands for the user's cache.
+/// The name of the folder that stands in for the user's cache.
 pub const CACHE: &str = "cache";
 
 /// The flags that say what is measured.
@@ -79,7 +79,7 @@ impl Rig {
         self.command(qperf).args(["-q", "--out", qperf.run, "--timeout", TIME_LIMIT]).args(flags)
     }
 
-    /// The flags that record about this many samples, cut into phases if the guest is Linux.
+    /// The flags that record about this many samples, divided into phases if the guest is Linux.
     pub fn flags_for_samples(&self, guest: Guest, wanted: u64) -> Result<Vec<String>> {
         let mut flags = self.flags(guest)?;
         if let Guest::Linux(_) = guest {

@@ -1,4 +1,4 @@
-//! The runs whose overhead is measured, each with what it is held against.
+//! The runs whose overhead is measured, each with its reference and its target.
 
 use qperf_ci::Target;
 
@@ -25,7 +25,7 @@ pub enum Reference {
     Plain,
     Empty,
     Floor,
-    /// The one that `--against` names.
+    /// The plugin that `--against` names.
     Other,
 }
 
@@ -40,7 +40,7 @@ impl Reference {
 pub enum Aim {
     None,
     OfQemu(f64),
-    /// With qperf's own start-up and reports.
+    /// The factor includes qperf's own start-up and reports.
     OfWhole(f64),
 }
 
@@ -56,13 +56,13 @@ const fn row(
     name: &'static str,
     guest: Guest,
     flags: &'static [&'static str],
-    held: (Reference, Aim),
+    comparison: (Reference, Aim),
 ) -> Row {
-    Row { name, guest, flags, reference: held.0, aim: held.1 }
+    Row { name, guest, flags, reference: comparison.0, aim: comparison.1 }
 }
 
 const SAMPLING: (Reference, Aim) = (Reference::Floor, Aim::OfWhole(1.03));
-const RESTING: (Reference, Aim) = (Reference::Empty, Aim::OfQemu(1.03));
+const DISABLED: (Reference, Aim) = (Reference::Empty, Aim::OfQemu(1.03));
 const DEVICES: (Reference, Aim) = (Reference::Floor, Aim::OfQemu(1.15));
 const COUNTING: (Reference, Aim) = (Reference::Plain, Aim::OfQemu(1.5));
 const COUNTING_AT_MARKERS: (Reference, Aim) = (Reference::Plain, Aim::OfQemu(1.35));
@@ -78,11 +78,11 @@ pub const ROWS: [Row; 28] = [
     row("default, Linux aarch64", LINUX, &[], SAMPLING),
     row("default, Linux x86_64", LINUX_X86, &[], SAMPLING),
     row("default, Linux riscv64", Guest::Linux(Target::Riscv64), &[], SAMPLING),
-    row("outside the phase, a tight loop", Guest::LongBoot, &["--only", "workload"], RESTING),
-    row("outside the phase, Linux aarch64", LINUX, LAST_PHASE, RESTING),
-    row("outside the phase, Linux x86_64", LINUX_X86, LAST_PHASE, RESTING),
-    row("paused, a tight loop", Guest::LongBoot, &["--paused"], RESTING),
-    row("paused, Linux aarch64", LINUX, &["--paused"], RESTING),
+    row("outside the phase, a tight loop", Guest::LongBoot, &["--only", "workload"], DISABLED),
+    row("outside the phase, Linux aarch64", LINUX, LAST_PHASE, DISABLED),
+    row("outside the phase, Linux x86_64", LINUX_X86, LAST_PHASE, DISABLED),
+    row("paused, a tight loop", Guest::LongBoot, &["--paused"], DISABLED),
+    row("paused, Linux aarch64", LINUX, &["--paused"], DISABLED),
     row("mmio, demo", Guest::Demo, &["--event", "mmio"], DEVICES),
     row("mmio, Linux aarch64", LINUX, &["--event", "mmio"], DEVICES),
     row("mmio, Linux x86_64", LINUX_X86, &["--event", "mmio"], DEVICES),

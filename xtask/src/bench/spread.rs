@@ -9,7 +9,7 @@ pub fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
     })
 }
 
-/// As in `1.02× (1.01–1.04)`.
+/// The median and the quartiles, as in `1.02× (1.01–1.04)`.
 pub fn shown(values: Vec<f64>, decimals: usize, unit: &str) -> String {
     let [low, median, high] = quartiles(values);
     format!("{median:.decimals$}{unit} ({low:.decimals$}–{high:.decimals$})")

@@ -31,7 +31,7 @@ pub fn run(rig: &Rig) -> Result<()> {
     with_a_tree(rig)
 }
 
-/// Of Debian's kernels, that for RISC-V has the most modules.
+/// Debian's kernel for RISC-V has the most modules.
 fn with_a_tree(rig: &Rig) -> Result<()> {
     let (target, plain) = (Target::Riscv64, rig.flags(Guest::Linux(Target::Riscv64))?);
     let folders = linux_system::fetch(&rig.tools, target)?.folders;

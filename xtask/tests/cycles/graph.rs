@@ -6,11 +6,11 @@ use std::path::Path;
 
 use crate::modules::{Crate, Dependency, SourceFile};
 
-/// For each file or folder, those that it uses, each with one line of source that does so.
+/// For each file or folder, the others that it uses, each with a line of source as evidence.
 type Graph = BTreeMap<String, BTreeMap<String, String>>;
 
 pub struct Cycle {
-    /// Each uses the next, and the last uses the first. A folder's name ends in a slash.
+    /// Each member uses the next, and the last uses the first. A folder's name ends in a slash.
     pub members: Vec<String>,
     evidence: Vec<String>,
 }
@@ -22,7 +22,7 @@ impl fmt::Display for Cycle {
     }
 }
 
-/// The shortest cycle through each file or folder that is on one.
+/// The shortest cycle through each file or folder that is on a cycle.
 pub fn cycles(workspace: &Path, root: &Path) -> Vec<Cycle> {
     let modules = Crate::read(workspace, root);
     let dependencies = modules.dependencies();

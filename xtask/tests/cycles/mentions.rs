@@ -15,7 +15,7 @@ pub struct Mention {
 }
 
 pub struct Import {
-    /// The name that it gets in the module. A glob has none.
+    /// The name that the import gets in the module. A glob has none.
     pub name: Option<String>,
     pub path: Mention,
     pub is_re_export: bool,
@@ -28,7 +28,7 @@ pub struct Contents {
     pub macros_defined: BTreeSet<String>,
     pub imports: Vec<Import>,
     pub mentions: Vec<Mention>,
-    /// The macros that it calls by their bare names, which need no import.
+    /// The macros that the module calls by their bare names, which need no import.
     pub macro_calls: Vec<Mention>,
     /// The variables of the function that is being read. They hide items of the same name.
     variables: BTreeSet<String>,

@@ -127,7 +127,7 @@ fn a_secret_that_a_launcher_is_given_is_masked_where_it_ends_up() {
 }
 
 #[test]
-fn typed_passwords_are_masked_and_the_run_is_cut_where_it_was() {
+fn typed_passwords_are_masked_and_no_phase_boundary_moves() {
     // The first answer is a part of the prompt, and the second is echoed.
     let typed = "--elf guest.elf --deterministic --exact --shell-prefix me@sh>' ' --post-timeout 0 \
                  --answer 'choice? =2\\c' --answer 'login: =root zqxja' --answer 'Password: =s3=cret' \
@@ -178,7 +178,7 @@ fn a_changed_setup_is_noticed_though_no_baseline_holds_it() {
 }
 
 #[test]
-fn a_run_that_is_cut_from_a_live_guest_is_masked() {
+fn a_run_that_is_taken_from_a_live_guest_is_masked() {
     let sandbox = Sandbox::scripted(b"got zqxjnamed\n^");
     let runtime = tempfile::tempdir().unwrap();
     let live = |line| {

@@ -222,7 +222,7 @@ fn bad_input_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_cut_or_damaged_recording_keeps_what_is_readable_and_any_other_file_is_refused() {
+fn a_truncated_or_damaged_recording_keeps_what_is_readable_and_any_other_file_is_refused() {
     let sandbox = Sandbox::scripted(b"~~~~~~~~");
     sandbox.profile(0, &["--period", "100"]);
     let (whole, total) = (

@@ -16,7 +16,7 @@ impl Printed {
         Self { stdout, stderr }
     }
 
-    /// Standard output must hold each of these.
+    /// Standard output must contain each of these texts.
     #[track_caller]
     pub fn shows(&self, parts: &[&str]) -> &Self {
         for part in parts {
@@ -25,7 +25,7 @@ impl Printed {
         self
     }
 
-    /// Standard error must hold each of these.
+    /// Standard error must contain each of these texts.
     #[track_caller]
     pub fn says(&self, parts: &[&str]) {
         for part in parts {

@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 pub struct Server {
     process: Child,
     pub address: String,
-    /// The path that it printed, without the last slash.
+    /// The path that `serve` printed, without the last slash.
     pub root: String,
 }
 

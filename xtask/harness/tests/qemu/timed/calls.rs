@@ -39,7 +39,7 @@ fn every_way_for_a_call_to_end_gives_its_exact_instructions() {
                 "{name} on {target:?}"
             );
         }
-        // It reaches a device in the middle of its block, and QEMU then runs the rest anew.
+        // This function reaches a device in the middle of its block, and QEMU then runs the rest anew.
         let put_byte = match target {
             Target::Riscv64 | Target::Riscv32 | Target::Aarch64 => 3,
             _ => 4,
@@ -94,7 +94,7 @@ fn in_a_deterministic_run_an_instruction_is_a_nanosecond_and_tracing_changes_no_
 }
 
 #[test]
-fn the_focus_has_the_calls_beneath_it_and_other_markers_cut_the_calls_again() {
+fn the_focus_has_the_calls_beneath_it_and_other_markers_divide_the_calls_anew() {
     let sandbox = guest(Target::Riscv64, "timed_calls.c", "");
     profile(&sandbox, Target::Riscv64, "--trace serve --focus rarely");
     let read = |folder: &str, phase| {

@@ -8,7 +8,7 @@ use crate::support::assert_near;
 const FLAGS: &str = "--smp 3 --lock acquire,release --lock mask,unmask";
 
 #[test]
-fn three_vcpus_give_exact_acquisitions_and_their_own_holds() {
+fn three_vcpus_give_exact_acquisitions_and_their_own_hold_times() {
     for target in TARGETS {
         // Without DWARF, its instructions show that `mask` takes no lock.
         for (macros, mode) in [("-DHARTS=3 -g", ""), ("-DHARTS=3", "--deterministic")] {
@@ -40,7 +40,7 @@ fn three_vcpus_give_exact_acquisitions_and_their_own_holds() {
                 );
             }
             assert_eq!(locks.get("mask", ["wait_total", "wait_max"]), [2400, 2], "{what}");
-            // A turn is longer than a hold, so one ends while the lock is held, and the next vCPU spins.
+            // A time slice is longer than a hold time, so one slice ends while the lock is held, and the next vCPU spins.
             let [waited] = locks.get("big_lock", ["wait_max"]);
             assert!(mode.is_empty() || waited > 30_000, "{waited} on {what}");
 

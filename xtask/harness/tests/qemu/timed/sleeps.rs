@@ -5,7 +5,7 @@ use qperf_ci::{QemuRelease, Target};
 use super::{TARGETS, Table, guest, profile, profile_with_ticks};
 use crate::support::{Sandbox, assert_near, text, tools};
 
-/// Of each call of `transfer`, without its calls and the switch.
+/// The instructions of each call of `transfer`, without its callees and the switch.
 const OWN: u64 = 6001 + 4001;
 const MEANWHILE: f64 = 300_001.0;
 

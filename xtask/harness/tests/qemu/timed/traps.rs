@@ -8,7 +8,7 @@ use qperf_ci::guests::Build;
 use super::{TARGETS, Table, guest, profile, profile_with_ticks};
 use crate::support::Sandbox;
 
-/// By the cause, and the two frames below it.
+/// The number of traps, by their cause and the two frames below the cause.
 fn counts(sandbox: &Sandbox) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
     for (stack, weight) in sandbox.folded("run/stack.folded").0 {

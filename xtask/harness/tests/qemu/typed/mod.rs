@@ -1,6 +1,7 @@
-//! The typist, and where a typed workload is cut. Each case runs in host time and deterministically.
+//! The typist, and the phase boundaries of a typed workload. Each case runs in host time and
+//! deterministically.
 
-mod cuts;
+mod boundaries;
 mod linux;
 mod prompts;
 mod shells;

@@ -37,7 +37,7 @@ fn a_status_other_than_0_fails_unless_it_is_asked_for() {
 }
 
 #[test]
-fn the_status_counts_where_markers_cut_the_run() {
+fn the_status_counts_where_markers_bound_the_workload() {
     Shell::both_ways(&["-DDIALECT=SH"], |shell| {
         let markers = ["--start-marker", "GO", "--stop-marker", "END"];
         for flag in ["--workload", "--setup"] {

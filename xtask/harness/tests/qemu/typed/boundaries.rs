@@ -1,4 +1,4 @@
-//! Where a typed run is cut, and how exactly.
+//! Where the phases of a typed run begin and end, and how exactly.
 
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
@@ -109,7 +109,7 @@ fn a_round_of_a_loop_is_no_entry_of_its_function() {
 }
 
 #[test]
-fn a_typed_run_can_be_cut_again_at_lines_of_its_boot() {
+fn a_typed_run_can_get_new_phase_boundaries_at_lines_of_its_boot() {
     Shell::both_ways(&[], |shell| {
         shell.profile(0, &[&MARKERS[..], &["--workload", "marked 1 2"]].concat());
         let report = |status, cuts: &[&str]| {
