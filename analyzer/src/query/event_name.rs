@@ -1,25 +1,16 @@
-//! Which of a run's events a user means.
+//! Finds which of a run's events a user means.
+
+use qperf_format::event::EventSpec;
 
 use crate::support::Error;
 
 /// The index of the event that `wanted` names. A call that is weighed by an argument answers to
 /// `call:f by arg0` and to `call:f,weight=arg0`, and to `call:f` if no other event does.
 pub fn find_event(wanted: &str, known: &[&str]) -> Result<usize, Error> {
-    // What was given to --event at recording finds the event again, though a rate is no part of a name.
-    let (mut name, mut weight) = (wanted, String::new());
-    while let Some((head, (key, value))) =
-        name.rsplit_once(',').and_then(|(head, setting)| Some((head, setting.split_once('=')?)))
-    {
-        match key {
-            "weight" => weight = format!(" by {value}"),
-            "period" | "freq" => {}
-            _ => break,
-        }
-        name = head;
-    }
-    let name = format!("{name}{weight}");
-    let is_weighed_form = |index: &usize| {
-        known[*index].rsplit_once(" by arg").is_some_and(|(plain, _)| plain == name)
+    // An event that `--event` cannot record, such as `imported`, answers only to its exact name.
+    let name = wanted.parse().map_or(wanted.into(), |spec: EventSpec| spec.name());
+    let is_weighed_form = |&index: &usize| {
+        known[index].parse().is_ok_and(|spec| EventSpec { weight: None, ..spec }.name() == name)
     };
     let weighed: Vec<_> = (0..known.len()).filter(is_weighed_form).collect();
     match (known.iter().position(|&known| known == name), &weighed[..]) {
