@@ -20,7 +20,7 @@
 #![warn(missing_docs)]
 
 // The layers, lowest first: error, job, qemu, git, launcher and checkup, store, sides, supervise,
-// record, live and gate, cli. Each uses only those before it.
+// record, live and gate, cli. Each layer uses only the layers before it.
 mod checkup;
 mod cli;
 mod error;
@@ -37,4 +37,5 @@ mod store;
 mod supervise;
 
 pub use cli::Perf;
-pub use job::{BuildError, Guest};
+pub use error::BuildError;
+pub use job::Guest;

@@ -1,4 +1,4 @@
-//! The classes of error.
+//! The one error type of the harness, which wraps all the others.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -42,12 +42,13 @@ pub enum Error {
     #[error("{cause}\n  the recording is kept, and `{} report {}` writes its reports", invocation(), run.display())]
     Reports { cause: Box<Error>, run: PathBuf },
 
-    /// The gate did not pass. The message has each reason.
+    /// The gate did not pass. The message lists every reason.
     #[error("{message}")]
     Verdict { class: Class, message: String },
 }
 
 impl Error {
+    /// For `map_err`: makes the error "cannot `action` `path`".
     pub fn file(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |reason| Self::File { action, path: path.into(), reason }
     }

@@ -1,8 +1,9 @@
-//! The classes of error that scripts can tell apart.
+//! The classes of error that scripts can tell apart, each of which has its own exit status.
 
 use serde::{Deserialize, Serialize};
 
-/// Of several cases the greatest decides: one that could not be judged outranks a regression.
+/// When `check` runs several cases, the greatest class decides. So a case that could not be judged
+/// outranks a regression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
@@ -13,7 +14,7 @@ pub enum Class {
 }
 
 impl Class {
-    /// The gate's verdict.
+    /// The class as the verdict of `check`.
     pub fn words(self) -> &'static str {
         match self {
             Self::Regression => "regressed",
@@ -22,7 +23,7 @@ impl Class {
         }
     }
 
-    /// The class of one case. A guest that failed or a limit that is surely broken settles it,
+    /// The class of one case, from those of its findings. A failed guest or a broken limit decides,
     /// whatever else could not be judged.
     pub fn of_case(classes: impl Iterator<Item = Self>) -> Option<Self> {
         let classes = Vec::from_iter(classes);

@@ -1,4 +1,4 @@
-//! A guest that did not do what the run needed.
+//! Errors for a guest that did not do what the run needed.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ pub enum GuestError {
     #[error("{cause}{}\n  reports for what did run: {}", evidence(qemu_said, last_lines), reports.display())]
     Failed { cause: String, qemu_said: Option<String>, last_lines: Vec<String>, reports: PathBuf },
 
-    /// It failed in this way while nothing was being sampled.
+    /// The guest failed while sampling was off. The text says how.
     #[error("{0}")]
     FailedWhilePaused(String),
 }

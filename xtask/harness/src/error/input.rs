@@ -1,4 +1,4 @@
-//! Files, folders, programs and other inputs that are not as they must be.
+//! Errors for files, folders, programs and other inputs that are missing or unusable.
 
 use std::io;
 use std::path::PathBuf;

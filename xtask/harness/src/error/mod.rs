@@ -1,5 +1,5 @@
 //! Everything that can go wrong, as types to match on. Each message names the cause and the cure.
-//! The command line prints them, and picks the exit status by their class.
+//! The command line prints an error, and picks the exit status by the error's class.
 
 mod any;
 mod class;

@@ -1,4 +1,4 @@
-//! A QEMU that cannot be used, or that did not start.
+//! Errors for a QEMU that cannot be used, or that did not start.
 
 use std::io;
 use std::path::PathBuf;

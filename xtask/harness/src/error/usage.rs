@@ -1,4 +1,6 @@
-//! Flags or config keys that do not go together.
+//! Errors for flags or keys of `qperf.toml` that do not go together.
+
+use std::path::PathBuf;
 
 use qperf_format::event::MAX_EVENTS;
 use qperf_format::plan::MAX_MODULES;
@@ -6,8 +8,16 @@ use qperf_format::timing::MAX_TIMED;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UsageError {
+    /// The reason why clap refused the merged settings.
     #[error("{0}")]
-    Flags(clap::Error),
+    Flags(String),
+
+    #[error(
+        "a command after -- would run in {}, which has the nearest qperf.toml; start qperf there, or \
+         give this folder a qperf.toml of its own, even an empty one",
+        .0.display()
+    )]
+    CommandInSubfolder(PathBuf),
 
     #[error("name a kernel with --elf, or give the command that starts QEMU after --")]
     NoKernel,
@@ -72,7 +82,7 @@ pub enum UsageError {
 
     #[error(
         "--exact counts from the guest's start to its end, so it cannot be started and stopped; \
-         drop it, or cut the run with markers"
+         drop it, or divide the run with markers"
     )]
     ExactWhileLive,
 

@@ -1,15 +1,15 @@
-//! `qperf.toml`. Its keys are the long flags, and go through the same parser.
+//! Reads `qperf.toml`. Its keys are the long flags, and go through the same parser. A case is a named
+//! table, `[case.NAME]`, that inherits the keys of the top level.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
-use clap::{Arg, Args, Command, FromArgMatches};
-use qperf_analyzer::Options;
 use qperf_analyzer::internal::text::read_text;
 use toml::{Table, Value};
 
-use super::flags::RecordFlags;
-use super::home::expand_home;
+use super::flags::{PATH, RecordFlags, Settings, WORD};
 use super::keys::{refuse_unknown, take};
+use super::layer::{Key, Layer};
 use super::limit::Limit;
 use crate::error::{Error, InputError};
 
@@ -19,8 +19,9 @@ const DEFAULT_BASELINES: &str = "qperf-baselines";
 
 #[derive(Debug)]
 pub struct Config {
+    /// The folder of baselines.
     pub baselines: PathBuf,
-    /// The top-level keys alone.
+    /// The top-level keys alone, as a case without a name.
     pub shared: Case,
     pub cases: Vec<Case>,
 }
@@ -28,44 +29,31 @@ pub struct Config {
 #[derive(Clone, Debug)]
 pub struct Case {
     pub name: String,
-    /// A shell command.
+    pub limits: Vec<Limit>,
+    /// The case's settings, with those that it inherits. The fields below are parsed from these.
+    pub keys: Layer,
     pub build: Option<String>,
-    /// Files that git ignores, which both sides' builds get.
     pub include: Vec<PathBuf>,
     pub flags: RecordFlags,
-    pub options: Options,
-    pub limits: Vec<Limit>,
-    /// All that it was made from, apart from its limits.
-    pub keys: Table,
-}
-
-// The flags that can be keys.
-#[derive(Args)]
-struct Keys {
-    #[command(flatten)]
-    flags: RecordFlags,
-    #[command(flatten)]
-    options: Options,
 }
 
 impl Config {
-    /// Reads the file that was named, or else the usual one if it is there.
-    pub fn find(named: Option<&Path>) -> Result<Option<Self>, Error> {
-        let path = named.or(Some(Path::new(CONFIG_FILE)).filter(|usual| usual.exists()));
-        path.map(|path| Self::read(path, &Table::new())).transpose()
+    /// Reads the file that was named, or else the `qperf.toml` of the current folder. Having neither
+    /// is the same as having an empty file.
+    pub fn find(named: Option<&Path>) -> Result<Self, Error> {
+        let path = named.unwrap_or(CONFIG_FILE.as_ref());
+        let text =
+            if named.is_some() || path.exists() { read_text(path, MAX_BYTES)? } else { "".into() };
+        Self::parse(&text, &Layer::default()).map_err(|reason| unusable(path, &reason).into())
     }
 
-    /// Each case starts from `defaults`, then takes the file's top-level keys, then its own. It has
-    /// the top-level limits as well as its own.
-    pub fn read(path: &Path, defaults: &Table) -> Result<Self, Error> {
-        Self::parse(&read_text(path, MAX_BYTES)?, defaults).map_err(|reason| {
-            InputError::Config { path: path.into(), reason: reason.trim_end().into() }.into()
-        })
-    }
-
-    /// A gated case is deterministic and exact unless it says otherwise.
+    /// Reads the file for `check` or `bisect`, whose cases are deterministic and exact by default.
     pub fn read_for_gate(path: &Path) -> Result<Self, Error> {
-        Self::read(path, &toml::toml! { deterministic = true exact = true })
+        let mut defaults = Layer::default();
+        defaults.set("deterministic", ["true"]);
+        defaults.set("exact", ["true"]);
+        let text = read_text(path, MAX_BYTES)?;
+        Self::parse(&text, &defaults).map_err(|reason| unusable(path, &reason).into())
     }
 
     pub fn case(&self, name: &str) -> Option<&Case> {
@@ -76,62 +64,54 @@ impl Config {
         self.cases.iter().map(|case| case.name.as_str()).collect()
     }
 
-    fn parse(text: &str, defaults: &Table) -> Result<Self, String> {
-        let mut shared: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
-        expand_home(&mut shared);
-        let baselines = take(&mut shared, "baselines")?.unwrap_or(DEFAULT_BASELINES.into());
-        let cases: Table = take(&mut shared, "case")?.unwrap_or_default();
-        let top_level = Case::parse("", shared.clone(), &["baselines", "case"])?;
-        let flags = parser();
-        let case = |(name, own): (String, Value)| {
+    /// Each case inherits from the top level, which inherits from `defaults`.
+    fn parse(text: &str, defaults: &Layer) -> Result<Self, String> {
+        let mut table: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
+        let baselines = take(&mut table, "baselines")?.unwrap_or(DEFAULT_BASELINES.to_owned());
+        let cases: Table = take(&mut table, "case")?.unwrap_or_default();
+        let shared = Case::of_table("", table, defaults, &["baselines", "case"])?;
+        let case = |(name, table): (String, Value)| {
             let in_case = |reason: &str| format!("in [case.{name}]: {reason}");
             case_name(&name).map_err(in_case)?;
-            let Value::Table(own) = own else { return Err(in_case("a case must be a table")) };
-            let inherited = defaults.clone().into_iter().chain(shared.clone());
-            let mut keys: Table = inherited.collect();
-            keys.remove("limit");
-            keys.retain(|key, _| !own.keys().any(|own| sets_the_same(&flags, key, own)));
-            keys.extend(own);
-            let mut case = Case::parse(&name, keys, &[]).map_err(|reason| in_case(&reason))?;
-            case.limits.splice(..0, top_level.limits.iter().cloned());
+            let Value::Table(table) = table else { return Err(in_case("a case must be a table")) };
+            let mut case =
+                Case::of_table(&name, table, &shared.keys, &[]).map_err(|it| in_case(&it))?;
+            case.limits.splice(..0, shared.limits.iter().cloned());
             Ok(case)
         };
         let cases = cases.into_iter().map(case).collect::<Result<_, _>>()?;
-        Ok(Self { baselines, shared: top_level, cases })
+        Ok(Self { baselines: expand_home(&baselines).into(), shared, cases })
     }
 }
 
 impl Case {
-    pub(super) fn parse(name: &str, mut keys: Table, other_keys: &[&str]) -> Result<Self, String> {
-        let limits: Vec<Table> = take(&mut keys, "limit")?.unwrap_or_default();
-        let limits = limits.into_iter().map(Limit::parse).collect::<Result<_, _>>()?;
-        let all_keys = keys.clone();
-        let build = take(&mut keys, "build")?;
-        let include = take(&mut keys, "include")?.unwrap_or_default();
-        let command: Vec<String> = take(&mut keys, "command")?.unwrap_or_default();
+    /// A case without limits.
+    pub(super) fn new(name: &str, keys: Layer) -> Result<Self, String> {
+        let Settings { build, include, flags, .. } = keys.parse()?;
+        Ok(Self { name: name.into(), limits: Vec::new(), keys, build, include, flags })
+    }
 
-        let parser = parser();
-        let flag_names =
-            parser.get_arguments().flat_map(|flag| flag.get_long_and_visible_aliases()).flatten();
-        let known: Vec<_> = flag_names
-            .chain(["build", "include", "command", "limit"])
-            .chain(other_keys.iter().copied())
-            .collect();
-        refuse_unknown(&keys, &known)?;
-        let arguments = as_flags(keys, &parser)?.into_iter().chain(["--".into()]).chain(command);
-        let parsed =
-            parser.try_get_matches_from(arguments).and_then(|it| Keys::from_arg_matches(&it));
-        let Keys { flags, options } = parsed.map_err(|error| {
-            // The first paragraph has the cause. It names flags, which here are keys.
-            let text = error.to_string();
-            let cause = text.trim_start_matches("error: ").split("\n\n").next();
-            cause.unwrap_or_default().replace("'--", "'")
-        })?;
-        Ok(Self { name: name.into(), build, include, flags, options, limits, keys: all_keys })
+    /// `taken` are the keys that the caller has removed, which a message may suggest for a typo.
+    fn of_table(
+        name: &str,
+        mut table: Table,
+        outer: &Layer,
+        taken: &[&str],
+    ) -> Result<Self, String> {
+        let limits: Vec<Table> = take(&mut table, "limit")?.unwrap_or_default();
+        let limits = limits.into_iter().map(Limit::parse).collect::<Result<_, _>>()?;
+        let settings = Vec::from_iter(Key::spellings().map(|(spelling, _)| spelling));
+        refuse_unknown(&table, &[&settings[..], &["limit"], taken].concat())?;
+        let mut own = Layer::default();
+        for (spelling, value) in table {
+            let texts = flag_values(Key::named(&spelling), value);
+            own.add(&spelling, texts.map_err(|reason| format!("{spelling} {reason}"))?);
+        }
+        Ok(Self { limits, ..Self::new(name, own.inheriting(outer))? })
     }
 }
 
-/// Checks that a case's name can also be that of a folder in the store.
+/// Checks that a case's name can also be the name of a run folder.
 pub fn case_name(name: &str) -> Result<String, &'static str> {
     let is_plain = name.starts_with(char::is_alphanumeric)
         && name.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
@@ -140,58 +120,46 @@ pub fn case_name(name: &str) -> Result<String, &'static str> {
     (is_plain && !is_taken).then(|| name.into()).ok_or(cure)
 }
 
-fn as_flags(keys: Table, parser: &Command) -> Result<Vec<String>, String> {
-    let mut arguments = Vec::new();
-    for (key, value) in keys {
-        let values = match value {
-            Value::Array(values) => values,
-            // A table is for a flag that takes NAME=VALUE.
-            Value::Table(named) => (named.into_iter())
-                .map(|(name, value)| match value {
-                    Value::String(text) => format!("{name}={text}").into(),
-                    Value::Integer(number) => format!("{name}={number}").into(),
-                    _ => Value::Array(Vec::new()),
-                })
-                .collect(),
-            value => vec![value],
-        };
-        for value in values {
-            match value {
-                Value::Boolean(_)
-                    if flag(parser, &key).is_some_and(|it| it.get_action().takes_values()) =>
-                {
-                    return Err(format!(
-                        "{key} takes a value, and not true or false; leave it out for its default"
-                    ));
-                }
-                Value::Boolean(is_set) => arguments.extend(is_set.then(|| format!("--{key}"))),
-                Value::String(text) => arguments.push(format!("--{key}={text}")),
-                Value::Integer(_) | Value::Float(_) => arguments.push(format!("--{key}={value}")),
-                _ => {
-                    return Err(format!(
-                        "{key} must be a text, a number, true, false or a list of those"
-                    ));
-                }
-            }
+pub(super) fn unusable(path: &Path, reason: &str) -> InputError {
+    InputError::Config { path: path.into(), reason: reason.trim_end().into() }
+}
+
+/// The values that the key's flag would be given. An error is the rest of a sentence about the key.
+fn flag_values(key: Key, value: Value) -> Result<Vec<String>, &'static str> {
+    let text = |value| match value {
+        Value::Boolean(is_set) if key.is_switch() => Ok(is_set.to_string()),
+        _ if key.is_switch() => Err("must be true or false"),
+        Value::Boolean(_) => {
+            Err("takes a value, and not true or false; leave it out for its default")
         }
+        Value::String(text) if key.is(PATH) || key.is(WORD) => Ok(match text.split_once(' ') {
+            // One `qemu-arg` can hold an option and its value, as in "-bios ~/sbi.bin".
+            Some((option, value)) if key.name() == "qemu-arg" && option.starts_with('-') => {
+                format!("{option} {}", expand_home(value))
+            }
+            _ => expand_home(&text),
+        }),
+        Value::String(text) => Ok(text),
+        Value::Integer(_) | Value::Float(_) => Ok(value.to_string()),
+        _ => Err("must be a text, a number, true, false or a list of those"),
+    };
+    match value {
+        Value::Array(values) => values.into_iter().map(text).collect(),
+        _ if key.name() == "command" => Err(r#"must be a list of words, as in ["make", "qemu"]"#),
+        // A table is for a flag that takes NAME=VALUE.
+        Value::Table(pairs) => {
+            pairs.into_iter().map(|(name, value)| Ok(format!("{name}={}", text(value)?))).collect()
+        }
+        value => Ok(vec![text(value)?]),
     }
-    Ok(arguments)
 }
 
-fn parser() -> Command {
-    Keys::augment_args(Command::new(CONFIG_FILE)).no_binary_name(true).disable_help_flag(true)
-}
-
-fn flag<'a>(parser: &'a Command, key: &str) -> Option<&'a Arg> {
-    parser
-        .get_arguments()
-        .find(|it| it.get_long_and_visible_aliases().is_some_and(|it| it.contains(&key)))
-}
-
-/// Whether two keys are spellings of one flag, or flags that exclude each other.
-fn sets_the_same(parser: &Command, one: &str, other: &str) -> bool {
-    let excludes = |a, b| parser.get_arg_conflicts_with(a).contains(&b);
-    flag(parser, one)
-        .zip(flag(parser, other))
-        .is_some_and(|(a, b)| a == b || excludes(a, b) || excludes(b, a))
+/// Replaces a `~` that starts the path, as no shell does that in a file.
+fn expand_home(path: &str) -> String {
+    match env::home_dir() {
+        Some(home) if path == "~" || path.starts_with("~/") => {
+            path.replacen('~', &home.to_string_lossy(), 1)
+        }
+        _ => path.into(),
+    }
 }

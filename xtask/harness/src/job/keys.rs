@@ -1,4 +1,4 @@
-//! Takes typed values out of a TOML table. An error is a reason, for the caller to place in its file.
+//! Takes values out of a TOML table. An error gives only the reason, and the caller adds the file's name.
 
 use qperf_analyzer::internal::text::nearest;
 use toml::{Table, Value};

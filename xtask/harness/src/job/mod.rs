@@ -1,14 +1,18 @@
-//! What to run and how. Flags, `qperf.toml` and a library caller's kernel are merged here, once, into
-//! a [`Job`]. Everything that starts a guest takes a job.
+//! What to run and how. Everything that starts a guest takes a [`Job`].
+//!
+//! `flags` is the table of settings. The command line, `qperf.toml` and an embedding program's
+//! [`Guest`] each give some of those settings, as a [`Layer`]. [`Sources`] merges the layers, and makes
+//! the job from the result.
 
+mod across_commits;
+mod build_command;
 mod cache;
 mod config;
-mod earlier;
-mod event;
+mod events;
 mod flags;
 mod guest;
-mod home;
 mod keys;
+mod layer;
 mod limit;
 mod resolved;
 mod sampling;
@@ -19,20 +23,19 @@ mod surroundings;
 #[cfg(test)]
 mod tests;
 mod timed;
-mod typed;
+mod values;
 
+pub use build_command::{build_command, build_outcome};
 pub use config::{CONFIG_FILE, Case, Config, case_name};
-pub use event::EVENTS;
-pub use flags::{GuestFlags, HostFlags, LiveFlags, PhaseFlags, RecordFlags, seconds};
+pub use flags::{GuestFlags, HostFlags, LiveFlags, PhaseFlags, RecordFlags, SamplingFlags};
 pub use guest::{Guest, Supply};
+pub use layer::{GivenFlags, Layer};
 pub use limit::{Limit, percentage};
 pub use resolved::{FailOn, Job, Supervision};
-pub use sampling::{Sampling, SamplingFlags, schedule_count};
+pub use sampling::Sampling;
 pub use script::{Answer, Script};
 pub use secrets::mask_secrets;
-pub use sources::{Sources, build_command, build_outcome};
+pub use sources::Sources;
 pub use surroundings::Surroundings;
 pub use timed::LockArgument;
-pub use typed::Typed;
-
-pub use crate::error::BuildError;
+pub use values::{one_of, schedule_count, seconds};

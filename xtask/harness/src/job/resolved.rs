@@ -1,4 +1,5 @@
-//! A job, with every default filled in and every conflict between its settings refused.
+//! A job says what to run and how, with every default filled in and every conflict between its
+//! settings refused.
 
 use std::time::Duration;
 
@@ -18,19 +19,21 @@ const DEFAULT_POST_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug)]
 pub struct Job {
     pub guest: GuestFlags,
+    /// Where the workload starts and stops.
     pub window: WindowSpec,
     pub supervision: Supervision,
     pub sampling: Sampling,
     pub live: LiveFlags,
     pub host: HostFlags,
-    /// How its runs are reported and compared.
+    /// How the job's runs are reported and compared.
     pub options: Options,
     /// What was checked out when the kernel was built.
     pub commit: Option<Commit>,
     pub surroundings: Option<Surroundings>,
 }
 
-/// What is typed into a run, and what ends it if its guest does not. `Duration::MAX` is no limit.
+/// What is typed into a guest, and what ends a run whose guest does not end it. A time limit of
+/// `Duration::MAX` is no limit.
 #[derive(Clone, Debug)]
 pub struct Supervision {
     pub timeout: Duration,
@@ -45,45 +48,37 @@ pub struct Supervision {
 /// The console lines that mean the guest has failed.
 #[derive(Clone, Debug)]
 pub enum FailOn {
+    /// The built-in patterns for panics, crashes and failed tests.
     KnownLines,
     Own(Regex),
     Nothing,
 }
 
 impl Job {
-    pub(super) fn checked(self) -> Result<Self, UsageError> {
-        let Self { guest, live, host, sampling, .. } = &self;
-        // The parser refuses this too, but not if one comes from qperf.toml and the other is typed.
-        if !guest.command.is_empty() && (guest.image.is_some() || guest.qemu.is_some()) {
-            Err(UsageError::FlagsBesideCommand)
-        } else if live.is_live() && (host.host_time || host.host_perf) {
-            Err(UsageError::HostCostWhileLive)
-        } else if live.is_live() && sampling.exact {
-            Err(UsageError::ExactWhileLive)
-        } else if live.is_live() && sampling.only.is_some() {
-            Err(UsageError::OnlyWhileLive)
-        } else if sampling.is_timed() && sampling.only.is_some() {
-            Err(UsageError::OnlyWithTimed)
-        } else {
-            Ok(self.with_model_fitted())
+    /// Refuses what a live run cannot do, and fits the sampling to a run that is recorded in part.
+    pub(super) fn checked(mut self) -> Result<Self, UsageError> {
+        let (is_live, sampling) = (self.live.is_live(), &mut self.sampling);
+        if is_live && (self.host.host_time || self.host.host_perf) {
+            return Err(UsageError::HostCostWhileLive);
+        } else if is_live && sampling.exact {
+            return Err(UsageError::ExactWhileLive);
+        } else if is_live && sampling.only.is_some() {
+            return Err(UsageError::OnlyWhileLive);
         }
-    }
-
-    /// The model sees nothing before its phase or a `start`, and counts cannot be started and stopped.
-    fn with_model_fitted(mut self) -> Self {
-        let is_live = self.live.is_live();
-        let skips_boot = self.sampling.only.is_some_and(|phase| phase != Phase::Boot);
-        if let Some(model) = &mut self.sampling.cache {
+        // The cache model sees nothing before the phase of `--only`, or before a `start`.
+        let skips_boot = sampling.only.is_some_and(|phase| phase != Phase::Boot);
+        if let Some(model) = &mut sampling.cache {
             model.starts_cold = is_live || skips_boot;
         }
-        self.sampling.events.iter_mut().for_each(|it| it.event.has_counts &= !is_live);
-        self
+        // Exact counts cannot be started and stopped.
+        sampling.events.iter_mut().for_each(|it| it.event.has_counts &= !is_live);
+        Ok(self)
     }
 }
 
 impl Supervision {
     /// A live guest runs until its user ends it, unless a flag says otherwise.
-    pub(super) fn new(session: &SessionFlags, live: LiveFlags) -> Self {
+    pub(super) fn new(session: SessionFlags, live: LiveFlags) -> Self {
         let unless_live = |limit| if live.is_live() { Duration::MAX } else { limit };
         Self {
             timeout: match session.timeout {
@@ -92,24 +87,27 @@ impl Supervision {
             },
             workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
             post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
-            fail_on: match &session.fail_on {
-                Some(pattern) if !pattern.as_str().is_empty() => FailOn::Own(pattern.clone()),
+            fail_on: match session.fail_on {
+                Some(pattern) if !pattern.as_str().is_empty() => FailOn::Own(pattern),
                 None if !live.interactive => FailOn::KnownLines,
                 _ => FailOn::Nothing,
             },
-            expect: session.expect.clone(),
+            expect: session.expect,
             guest_status: session.guest_status,
             script: Script {
-                prompt: session.shell_prefix.clone(),
-                setup: session.setup.clone(),
-                answers: session.answer.clone(),
+                prompt: session.shell_prefix,
+                setup: session.setup,
+                answers: session.answer,
                 has_real_terminal: live.interactive,
             },
         }
     }
 }
 
-pub(super) fn window(cuts: &PhaseFlags, session: &SessionFlags) -> Result<WindowSpec, UsageError> {
+pub(super) fn window(
+    phases: &PhaseFlags,
+    session: &SessionFlags,
+) -> Result<WindowSpec, UsageError> {
     let typing = match (session.shell_prefix.clone(), session.shell_init_cmd.clone()) {
         (Some(prompt), Some(command)) => Some(Typing::new(prompt, command)),
         (None, None) if session.setup.is_empty() => None,
@@ -119,5 +117,5 @@ pub(super) fn window(cuts: &PhaseFlags, session: &SessionFlags) -> Result<Window
         }
         (Some(_), None) => None,
     };
-    Ok(WindowSpec { start: cuts.start(), stop: cuts.stop(), typing, ..WindowSpec::default() })
+    Ok(WindowSpec { start: phases.start(), stop: phases.stop(), typing, ..WindowSpec::default() })
 }

@@ -4,16 +4,17 @@ use std::str::FromStr;
 
 use qperf_format::console::VisibleText;
 
-/// A guest's terminal is sure to hold a line of this length.
-pub const MAX_TEXT_BYTES: usize = 4000;
+use super::values::MAX_TEXT_BYTES;
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
-    /// The shell's prompt. It is there whenever a command is to be typed.
+    /// The shell's prompt, which is set whenever a command is to be typed.
     pub prompt: Option<String>,
+    /// The commands to type before the workload's.
     pub setup: Vec<String>,
     pub answers: Vec<Answer>,
-    /// The user's own terminal has the console, and answers its queries.
+    /// Whether the user's own terminal has the console. If so, that terminal answers the guest's
+    /// queries, such as for the cursor's position.
     pub has_real_terminal: bool,
 }
 
@@ -27,7 +28,7 @@ impl Script {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
     pub prompt: String,
-    /// They end with Enter, if that is to be pressed.
+    /// The keys end with Enter, if that is to be pressed.
     pub keys: String,
 }
 
@@ -35,6 +36,7 @@ impl FromStr for Answer {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // The first `=` that is neither escaped nor the very first character ends the prompt.
         let divides = |&at: &usize| at > 0 && !text[..at].ends_with('\\');
         let at = text.match_indices('=').map(|(at, _)| at).find(divides);
         let at = at.ok_or(r"write PROMPT=TEXT, with \= for an = in the prompt")?;

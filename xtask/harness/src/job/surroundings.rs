@@ -1,4 +1,5 @@
-//! Where a job's programs run, if that is not where qperf does.
+//! The folder and environment for a job's programs, where those differ from qperf's own. A launcher
+//! such as `make` chooses its own for QEMU, and another commit is built in a clone.
 
 use std::ffi::OsString;
 use std::fs::File;

@@ -13,15 +13,15 @@ use crate::error::{Error, InputError, UsageError};
 #[command(no_binary_name = true)]
 struct CommandLine {
     #[command(flatten)]
-    flags: RecordFlags,
+    flags: GivenFlags<RecordFlags>,
     #[command(flatten)]
-    options: Typed<Options>,
+    options: GivenFlags<Options>,
 }
 
 fn config(text: &str) -> Result<Config, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    Config::read(file.path(), &toml::Table::new())
+    Config::find(Some(file.path()))
 }
 
 /// The job of the file's last case, or of its top level, under these flags and over a supplied kernel.
@@ -29,13 +29,9 @@ fn job(flags: &str, file: &str) -> Result<Job, Error> {
     let CommandLine { flags, options } = CommandLine::parse_from(flags.split_whitespace());
     let config = config(file)?;
     let kernel = Guest::new("supplied.elf").markers("GO", "END").qemu_args(["-m 1G"]);
-    let sources = Sources {
-        typed: flags,
-        typed_options: Some(&options),
-        case: Some(config.cases.last().unwrap_or(&config.shared)),
-        supply: Some(Box::new(|_| Ok(kernel))),
-        ..Sources::default()
-    };
+    let case = config.cases.last().unwrap_or(&config.shared);
+    let mut sources = Sources::new(flags.layer.over(&options.layer), case.keys.clone());
+    sources.ask_for_guest(Some(Box::new(|_| Ok(kernel))))?;
     sources.into_job()
 }
 
@@ -53,7 +49,7 @@ fn refusal(flags: &str, file: &str) -> UsageError {
 }
 
 #[test]
-fn typed_flags_override_the_case_which_overrides_the_top_level_and_the_supplied_kernel() {
+fn given_flags_override_the_case_which_overrides_the_top_level_and_the_supplied_kernel() {
     let file = "timeout = 1\npost-timeout = 2\ntop = 3\nmin-percent = 4\nqemu-arg = ['-a']\n\
                 [case.x]\ntimeout = 5\nstop-at = 'f'";
     let job = job("--post-timeout 6 --top 7 --qemu-arg -b", file).unwrap();
@@ -62,8 +58,8 @@ fn typed_flags_override_the_case_which_overrides_the_top_level_and_the_supplied_
     assert_eq!((job.options.top, job.options.min_percent), (7, 4.0));
     assert_eq!(job.guest.elf[0].path.to_str(), Some("supplied.elf"));
     assert_eq!(job.guest.qemu_arg, ["-m 1G", "-a", "-b"]);
-    let cuts = [job.window.start, job.window.stop].map(|it| it.unwrap().to_string());
-    assert_eq!(cuts, [r#"marker "GO""#, r#"function "f""#]);
+    let boundaries = [job.window.start, job.window.stop].map(|it| it.unwrap().to_string());
+    assert_eq!(boundaries, [r#"marker "GO""#, r#"function "f""#]);
 }
 
 #[test]
@@ -71,6 +67,43 @@ fn a_kernel_that_is_named_leaves_the_supplied_one_out() {
     for (flags, file) in [("--elf k.elf", ""), ("", "elf = 'k.elf'")] {
         let job = job(flags, file).unwrap();
         assert_eq!((job.guest.elf.len(), job.guest.qemu_arg.len(), job.window.start), (1, 0, None));
+    }
+}
+
+#[test]
+fn a_flag_adds_to_a_list_that_a_case_replaces() {
+    let file =
+        "elf = 'k'\nqemu-arg = ['-a']\nsymbols = 's'\n[case.x]\nqemu-arg = '-b'\nsymbols = []";
+    let guest = job("--qemu-arg -c --elf other", file).unwrap().guest;
+    assert_eq!(guest.qemu_arg, ["-b", "-c"]);
+    assert_eq!((guest.symbols.len(), guest.elf.len()), (0, 1));
+}
+
+#[test]
+fn another_workload_drops_the_markers_of_the_file_unless_a_case_sets_it() {
+    let file = "elf = 'k'\nshell-prefix = '$'\nworkload = 'a'\nstart-marker = 'GO'\n[case.x]\nworkload = 'b'";
+    assert!(job("", file).unwrap().window.start.is_some());
+    assert!(job("--workload c", file).unwrap().window.start.is_none());
+}
+
+#[test]
+fn the_merge_runs_no_build() {
+    assert!(job("", "build = 'false'").is_ok());
+}
+
+#[test]
+fn only_a_tilde_that_starts_a_path_is_the_home_folder() {
+    let keys = |home: &str| {
+        let file = format!(
+            "elf = '{home}/k'\nshell-prefix = '~/ #'\nimage = '~k'\n\
+             [case.a]\nsymbols = ['{home}', 'a~/b']\nqemu-arg = ['-bios {home}/b', '-append x ~/y']"
+        );
+        config(&file).unwrap().cases.remove(0).keys
+    };
+    let expanded = keys("~");
+    assert_eq!(expanded, keys(std::env::home_dir().unwrap().to_str().unwrap()));
+    for kept in ["~/ #", "~k", "a~/b", "-append x ~/y"] {
+        assert!(format!("{expanded:?}").contains(kept), "{kept}");
     }
 }
 
@@ -93,7 +126,7 @@ fn a_common_setting_goes_to_the_events_that_it_suits() {
 }
 
 #[test]
-fn a_stored_setting_stays_with_its_own_event() {
+fn a_setting_in_the_file_stays_with_its_own_event() {
     let file = "event = ['instructions', 'call:f,period=3', 'mmio']\nperiod = 50\nweight = 'arg1'";
     for (flags, expected) in [
         ("", "instructions/50 call:f by arg1/3 mmio/1"),
@@ -142,6 +175,9 @@ fn a_mistake_in_the_file_is_named_with_its_cure() {
         ("event = 'mmio,perod=1'".into(), "period, freq and weight"),
         ("event = 'mmio,period=0'".into(), "from 1 to"),
         ("event = 'mmio,period=1,period=2'".into(), "set twice"),
+        ("command = 'make qemu'".into(), "a list of words"),
+        ("exact = 'true'".into(), "must be true or false"),
+        ("timeout = false".into(), "takes a value"),
         ("[case.7]".into(), "not a number"),
         ("case.x = 1".into(), "must be a table"),
         (limit("relative = 0.1"), "with its sign"),

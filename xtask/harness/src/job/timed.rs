@@ -1,12 +1,11 @@
-//! The texts of `--trace` and `--lock`.
+//! Parses the values of `--trace` and `--lock`, which name the functions to time.
 
 use std::str::FromStr;
 
 use qperf_binary::split_outside_brackets;
+use qperf_format::event::argument_index;
 
-use super::event::argument_index;
-
-/// `FN`, or `FN:argN`.
+/// `FN`, or `FN:argN` to group the calls by the value of an argument.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TraceFlag {
     pub function: String,
@@ -16,22 +15,23 @@ pub struct TraceFlag {
 /// Which argument of a pair of functions is the lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockArgument {
-    /// The first, if the function that acquires takes any.
+    /// The user did not say, so the lock is the first argument if the acquiring function has any.
     Unstated,
+    /// The functions take no lock, like a pair that turns interrupts off and on.
     None,
-    /// That of the function that acquires, and that of the one that releases.
+    /// The argument's index in the acquiring function, and its index in the releasing function.
     At([u8; 2]),
 }
 
-/// `ACQUIRE,RELEASE`. Each may end in `:argN`, and the first in `:none`.
+/// `ACQUIRE,RELEASE`. Each function may end in `:argN`, or in `:none`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LockFlag {
     pub functions: [String; 2],
     pub argument: LockArgument,
 }
 
-/// Splits off what follows a single colon. A path has two.
-fn suffixed(text: &str) -> (&str, Option<&str>) {
+/// Splits `read:arg0` at its colon. The double colon of `fs::read` is part of the name.
+fn split_suffix(text: &str) -> (&str, Option<&str>) {
     let parts = text.rsplit_once(':').filter(|(function, suffix)| {
         !function.ends_with(':') && suffix.chars().all(char::is_alphanumeric)
     });
@@ -42,7 +42,7 @@ impl FromStr for TraceFlag {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match suffixed(text) {
+        match split_suffix(text) {
             ("", _) => Err("name a function, as in read or syscall:arg0"),
             (function, suffix) => Ok(Self {
                 function: function.into(),
@@ -56,7 +56,7 @@ impl FromStr for LockFlag {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = Vec::from_iter(split_outside_brackets(text, ",").into_iter().map(suffixed));
+        let parts = Vec::from_iter(split_outside_brackets(text, ",").into_iter().map(split_suffix));
         let [(acquire, first), (release, second)] = parts[..] else {
             return Err(
                 "name two functions, as in spin_lock,spin_unlock; for more pairs, repeat --lock",

@@ -1,0 +1,52 @@
+//! Parsers for the values of flags. An error says what to write instead.
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qperf_format::console::VisibleText;
+use regex::bytes::{Regex, RegexBuilder};
+
+/// A guest's terminal is sure to hold a line of this length.
+pub const MAX_TEXT_BYTES: usize = 4000;
+const MAX_SECONDS: f64 = 1e9;
+const MAX_SCHEDULES: i64 = 100;
+
+/// Accepts the name of any of `values`, and lists the names in the help.
+pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    values: [T; N],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(values.map(name))
+        .map(move |text| values.into_iter().find(|&it| name(it) == text).expect("a listed name"))
+}
+
+pub fn schedule_count() -> impl TypedValueParser<Value = u32> {
+    clap::value_parser!(u32).range(1..=MAX_SCHEDULES)
+}
+
+/// Text to look for in the console. Colours and carriage returns do not count towards its length.
+pub fn console_text(text: &str) -> Result<String, String> {
+    match VisibleText::of(text.as_bytes()).len() {
+        1..=MAX_TEXT_BYTES => Ok(text.into()),
+        _ => Err(format!("give from 1 to {MAX_TEXT_BYTES} bytes of visible text")),
+    }
+}
+
+/// A command to type at the guest's shell.
+pub fn shell_line(text: &str) -> Result<String, String> {
+    let line = text.trim_end_matches(['\r', '\n']);
+    if line.contains(['\r', '\n']) {
+        return Err("give one line; join several commands with ';'".into());
+    }
+    console_text(line)
+}
+
+/// A pattern in which `^` and `$` match at each line's ends, as they do for `--fail-on`.
+pub fn output_pattern(text: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(text).multi_line(true).build()
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..MAX_SECONDS).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, such as 2.5")
+}
