@@ -17,16 +17,16 @@ pub enum Action {
         #[arg(long, value_name = "SECONDS", value_parser = seconds)]
         duration: Option<Duration>,
         #[command(flatten)]
-        choice: Choice,
+        choice: GuestChoice,
     },
     /// Stop sampling and write a run; the guest keeps running
-    Stop(Choice),
+    Stop(GuestChoice),
     /// List the guests that can be controlled
-    Status(Choice),
+    Status(GuestChoice),
 }
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct GuestChoice {
     /// Which qperf, if several run; `status` lists them
     #[arg(long)]
     pid: Option<u32>,
@@ -35,16 +35,16 @@ pub struct Choice {
 impl Action {
     pub fn run(self) -> Result<(), Error> {
         match self {
-            Self::Start { duration, choice } => tell(choice.only()?, &Request::Start { duration }),
-            Self::Stop(choice) => tell(choice.only()?, &Request::Stop),
+            Self::Start { duration, choice } => send(choice.only()?, &Request::Start { duration }),
+            Self::Stop(choice) => send(choice.only()?, &Request::Stop),
             Self::Status(choice) => {
-                choice.all()?.into_iter().try_for_each(|process| tell(process, &Request::Status))
+                choice.all()?.into_iter().try_for_each(|process| send(process, &Request::Status))
             }
         }
     }
 }
 
-impl Choice {
+impl GuestChoice {
     fn all(&self) -> Result<Vec<u32>, Error> {
         match (running()?, self.pid) {
             (running, _) if running.is_empty() => Err(InputError::NoLiveGuest.into()),
@@ -62,7 +62,8 @@ impl Choice {
     }
 }
 
-fn tell(process: u32, request: &Request) -> Result<(), Error> {
+/// Sends the request to the qperf that runs the guest, and prints the reply.
+fn send(process: u32, request: &Request) -> Result<(), Error> {
     match ask(process, request)? {
         Reply::Refused(reason) => return Err(InputError::Refused(reason).into()),
         Reply::Started => print("sampling; `stop` writes the run\n"),

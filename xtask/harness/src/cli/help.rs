@@ -1,11 +1,17 @@
-//! `--help`, which fits on one screen, and `--help-all`.
+//! What qperf says about itself: `--help`, which fits on one screen, `--help-all`, `events` and
+//! `completions`.
 
-use clap::{Arg, ArgAction, Command};
-use qperf_analyzer::internal::text::invocation;
+use clap::{Arg, ArgAction, Args, Command};
+use clap_complete::Shell;
+use qperf_analyzer::internal::text::{invocation, print};
+use qperf_format::event::EventKind;
 
+use crate::error::Error;
+
+const PROGRAM: &str = "cargo-qperf";
 const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 
-/// A line for each command would take a third of the screen.
+/// This takes the place of clap's list, whose line for each command would fill a third of the screen.
 const COMMANDS_AND_EXAMPLES: &str = "\
 Commands, each with its own --help:
   report, annotate, runs, serve, clean  Look at stored runs
@@ -34,10 +40,25 @@ pub fn arrange(command: Command) -> Command {
         .after_help(COMMANDS_AND_EXAMPLES.replace("cargo qperf", invocation()))
 }
 
+pub fn print_events() -> Result<(), Error> {
+    let rows = EventKind::selectable().map(|kind| (kind.name(), kind.unit(), kind.meaning()));
+    for (name, unit, meaning) in [("EVENT", "UNIT", Some("MEANING"))].into_iter().chain(rows) {
+        print(&format!("{name:<14}{unit:<17}{}\n", meaning.unwrap_or_default()));
+    }
+    Ok(())
+}
+
+/// Prints the script with which `shell` completes the flags and commands of `T`.
+pub fn print_completions<T: Args>(shell: Shell) -> Result<(), Error> {
+    let mut command = T::augment_args(Command::new(PROGRAM)).mut_subcommands(|it| it.hide(false));
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, PROGRAM, &mut script);
+    print(&script);
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
-    use clap::Args;
-
     use super::*;
 
     #[test]

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use qperf_analyzer::internal::text::{printable, set_invocation};
 
-/// `is_command` knows qperf's own commands.
-pub fn note_invocation(is_command: fn(&str) -> bool) {
+/// `is_command` tells qperf's own commands, such as `report`, from those of an embedding program.
+pub fn remember_invocation(is_command: fn(&str) -> bool) {
     let words = Vec::from_iter(env::args_os().map(|word| word.to_string_lossy().into_owned()));
-    set_invocation(printable(&typed(&words, env::var_os("CARGO").is_some(), is_command)).into());
+    set_invocation(printable(&prefix(&words, env::var_os("CARGO").is_some(), is_command)).into());
 }
 
-/// The program, and the words that lead to qperf's flags in it.
-fn typed(words: &[String], is_under_cargo: bool, is_command: fn(&str) -> bool) -> String {
+/// The words that come before qperf's own flags and commands, such as `cargo xtask perf`.
+fn prefix(words: &[String], is_under_cargo: bool, is_command: fn(&str) -> bool) -> String {
     let Some((program, rest)) = words.split_first() else { return "cargo qperf".into() };
     let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     let leading = rest.iter().take_while(|word| !word.starts_with('-') && !is_command(word));
@@ -39,7 +39,7 @@ mod tests {
             ("./tool starry perf doctor", "tool starry perf"),
         ] {
             let words = Vec::from_iter(line.split(' ').map(String::from));
-            assert_eq!(typed(&words, true, |word| word == "doctor"), expected);
+            assert_eq!(prefix(&words, true, |word| word == "doctor"), expected);
         }
     }
 }

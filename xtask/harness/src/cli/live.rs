@@ -1,4 +1,5 @@
-//! `--interactive` and `--paused`: the terminal in which a controllable guest runs.
+//! The terminal in which a guest runs under `--interactive` or `--paused`. Each `start` and `stop` from
+//! another terminal makes a run. The session is the guest's whole life, from which those runs are taken.
 
 use std::fs::File;
 use std::io;
@@ -45,6 +46,7 @@ pub fn record(
     )
 }
 
+/// Tells the user how to control the guest.
 pub fn announce(controller: &Controller, terminal: &mut Terminal, quit_keys: &str) {
     let state = if controller.is_sampling() { "on" } else { "off" };
     terminal.note(&format!(
@@ -54,7 +56,7 @@ pub fn announce(controller: &Controller, terminal: &mut Terminal, quit_keys: &st
     ));
 }
 
-/// Lists the session's runs, and shows the one that was still open.
+/// Lists the session's runs, and summarizes any run that was still open when the guest ended.
 pub fn conclude(
     controller: Controller,
     session: Recorded,
@@ -63,8 +65,8 @@ pub fn conclude(
 ) -> Result<(), Error> {
     let end = session.run.end.clone();
     terminal.progress("writing reports");
-    let harvest = controller.finish(session)?;
-    for run in &harvest.stopped_runs {
+    let runs = controller.finish(session)?;
+    for run in &runs.stopped_runs {
         match run {
             Ok(folder) => {
                 terminal.print(&format!("{}\n", folder.join("flamegraph.html").display()))
@@ -72,11 +74,11 @@ pub fn conclude(
             Err(error) => terminal.warn(&[format!("a run was lost: {error}")]),
         }
     }
-    if let Some((recorded, profile)) = &harvest.last {
+    if let Some((recorded, profile)) = &runs.last {
         show.summarize(terminal, recorded, profile);
         return recorded.verdict(profile);
     }
-    if harvest.stopped_runs.is_empty() {
+    if runs.stopped_runs.is_empty() {
         terminal.warn(&["nothing was recorded, as `start` was never run".into()]);
     }
     match end.reason {
@@ -104,7 +106,7 @@ impl Observer for LiveTerminal<'_> {
     fn keyboard(&mut self, mut keyboard: File) {
         if self.is_interactive {
             // A read from a terminal cannot be called off, so this thread ends with the process.
-            thread::spawn(move || io::copy(&mut Keys, &mut keyboard));
+            thread::spawn(move || io::copy(&mut PlainStdin, &mut keyboard));
         }
     }
 
@@ -131,11 +133,11 @@ impl Observer for LiveTerminal<'_> {
     }
 }
 
-/// Standard input, hidden from `io::copy`: that may splice it, which holds the pipe's lock against
-/// QEMU for as long as no key comes.
-struct Keys;
+/// Standard input, as a type that `io::copy` does not recognize. `io::copy` would use `splice`, which
+/// holds the pipe's lock against QEMU for as long as no key comes.
+struct PlainStdin;
 
-impl io::Read for Keys {
+impl io::Read for PlainStdin {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         io::stdin().read(buffer)
     }

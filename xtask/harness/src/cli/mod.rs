@@ -2,7 +2,6 @@
 
 mod control;
 mod diff;
-mod exit_status;
 mod gate;
 mod help;
 mod invocation;

@@ -1,13 +1,14 @@
-//! Sends each key straight to the guest, and puts the terminal back afterwards.
+//! Puts the terminal in raw mode, so that each key goes straight to the guest, and restores it afterwards.
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-/// Restores the terminal, which is its standard error, once its input closes. That happens however
-/// this process ends, even by SIGKILL, which is why another process does it.
-const GUARDIAN: &str = r#"trap '' TTOU HUP INT QUIT TERM
+/// A script that sets the terminal's mode, and restores the mode once the script's input closes. The
+/// input closes however qperf ends, even by SIGKILL, which is why another process does this. The
+/// terminal is the script's standard error.
+const RESTORER: &str = r#"trap '' TTOU HUP INT QUIT TERM
 saved=$(stty -g <&2) && stty "$@" <&2 || exit
 echo
 read _
@@ -24,18 +25,19 @@ impl RawMode {
         // As in QEMU, a bare line feed still starts a new line.
         let modes = ["raw", "-echo", "-iexten", "opost", "susp", "undef"];
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", GUARDIAN, "qperf-terminal"]).args(modes).process_group(0);
+        shell.args(["-c", RESTORER, "qperf-terminal"]).args(modes).process_group(0);
         shell.args((!guest_gets_ctrl_c).then_some("isig"));
         shell.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut guardian = Self(shell.stderr(io::stdin().as_fd().try_clone_to_owned()?).spawn()?);
-        let mut ready = guardian.0.stdout.take().expect("it was asked for");
-        io::Read::read_exact(&mut ready, &mut [0]).map(|()| Some(guardian))
+        let mut restorer = Self(shell.stderr(io::stdin().as_fd().try_clone_to_owned()?).spawn()?);
+        // The script prints a newline once the mode is set.
+        let mut ready = restorer.0.stdout.take().expect("standard output is piped");
+        io::Read::read_exact(&mut ready, &mut [0]).map(|()| Some(restorer))
     }
 }
 
 impl Drop for RawMode {
     fn drop(&mut self) {
-        // Waiting closes its input first.
+        // `wait` closes the script's input first.
         let _ = self.0.wait();
     }
 }

@@ -1,34 +1,30 @@
-//! `perf` with no subcommand: record, then write every report.
+//! qperf without a subcommand: records a run, then writes every report.
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::run::RECORDING_FILE;
-
 use super::live;
-use super::project::{enter_project, project_above};
+use super::project::enter_with_flags;
 use super::repeat::repeat;
 use super::show::ShowFlags;
 use super::spreads::describe;
-use super::terminal::{Terminal, note, warn};
-use super::tgoskits::TgoskitsFlags;
+use super::terminal::{Terminal, warn};
 use crate::error::{Error, UsageError};
 use crate::git::checked_out;
 use crate::job::{
-    CONFIG_FILE, Case, Config, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply,
+    Case, Config, GivenFlags, HostFlags, Job, LiveFlags, RecordFlags, Sources, Supply,
 };
 use crate::launcher::refuse_nesting;
 use crate::live::Controller;
 use crate::record::{Recorder, Reruns};
-use crate::store::excerpt::drop_foreign_samples;
-use crate::store::{Destination, Store};
+use crate::store::{Destination, RunFolder, Store};
 use crate::supervise::Observer;
 
 #[derive(clap::Args)]
 pub struct RecordCommand {
     #[command(flatten)]
-    flags: RecordFlags,
+    pub flags: GivenFlags<RecordFlags>,
     #[command(flatten, next_help_heading = "Output")]
-    destination: Destination,
+    pub destination: Destination,
     #[command(flatten)]
     show: ShowFlags,
     #[command(flatten, next_help_heading = "Running")]
@@ -44,80 +40,70 @@ pub struct RecordCommand {
     quiet: bool,
     #[command(flatten)]
     host: HostFlags,
-    #[command(flatten, next_help_heading = "From tgoskits")]
-    tgoskits: TgoskitsFlags,
+    #[arg(skip)]
+    pub extras: Extras,
+}
+
+type Step = fn(&mut RunFolder) -> Result<(), Error>;
+
+/// What a caller can ask of the run folder, beyond what the flags above say.
+#[derive(Default)]
+pub struct Extras {
+    /// Gives the run folder's place inside `--out`, from the name of the guest's architecture.
+    pub subfolder: Option<fn(&str) -> PathBuf>,
+    /// Rewrites the recording before it is analyzed. A message names the step by the flag beside it.
+    pub before_reports: Option<(&'static str, Step)>,
+    pub after_reports: Option<Step>,
+    /// A report whose path is printed after the page's.
+    pub last_path: Option<&'static str>,
 }
 
 impl RecordCommand {
     pub fn run(mut self, supply: Option<Supply>) -> Result<(), Error> {
         refuse_nesting()?;
-        self.find_project()?;
+        if self.config.is_none() {
+            enter_with_flags(&mut self.flags.layer, &mut self.destination.out)?;
+        }
         let job = self.job(supply)?;
         let recorder = Recorder::prepare(&job)?;
-        let mut destination = self.destination.clone();
-        destination.out = destination.out.or(self.tgoskits.run_folder(recorder.arch().name));
+        if let (Some(out), Some(subfolder)) = (&mut self.destination.out, self.extras.subfolder) {
+            out.push(subfolder(recorder.arch().name));
+        }
         let terminal = &mut Terminal::new(self.quiet);
         match self.live.is_live() {
-            true => self.record_live(recorder, destination, terminal),
-            false => self.record(recorder, &destination, terminal),
+            true => self.record_live(recorder, terminal),
+            false => self.record(recorder, terminal),
         }
     }
 
-    /// A config further up is used if it names the guest, and the flags do not.
-    fn find_project(&mut self) -> Result<(), Error> {
-        let Some(folder) = project_above().filter(|_| self.config.is_none()) else { return Ok(()) };
-        let (path, guest) = (folder.join(CONFIG_FILE), &mut self.flags.guest);
-        if guest.names_a_guest() {
-            note(&format!(
-                "{} is not used, as the flags name a guest; run this in its folder to use both",
-                path.display()
-            ));
-            return Ok(());
-        }
-        let config = Config::read(&path, &toml::Table::new())?;
-        let case = self.destination.case.as_ref().and_then(|name| config.case(name));
-        if case.is_none() && !config.shared.flags.guest.names_a_guest() {
-            return Ok(());
-        }
-        // A bare name is looked up in PATH.
-        let qemu = guest.qemu.iter_mut().filter(|qemu| qemu.components().count() > 1);
-        let outputs = self.destination.out.iter_mut().chain(&mut self.tgoskits.output_dir);
-        enter_project(guest.symbols.iter_mut().chain(qemu).chain(outputs))
-    }
-
+    /// Builds the kernel, and makes the job that runs it.
     fn job(&self, supply: Option<Supply>) -> Result<Job, Error> {
         let config = Config::find(self.config.as_deref())?;
-        let mut typed = self.flags.clone();
-        self.tgoskits.apply_to_recording(&mut typed);
-        let case = config.as_ref().map(|config| self.case(config));
-        let schedules =
-            typed.sampling.schedules.or(case.and_then(|it| it.flags.sampling.schedules));
-        if let Some(flag) = self.single_run_flag().filter(|_| schedules > Some(1)) {
-            return Err(UsageError::SchedulesWith(flag).into());
-        }
-        let sources = Sources {
-            typed,
-            typed_options: Some(&self.show.options),
+        let case = self.case(&config);
+        let mut sources = Sources {
             live: self.live,
             host: self.host.clone(),
-            case,
-            supply: supply.map(|supply| supply as Supply),
             commit: checked_out(),
-            ..Sources::default()
+            ..Sources::new(self.flags.layer.over(&self.show.options.layer), case.keys.clone())
         };
-        let mut job = sources.into_job()?;
-        self.tgoskits.apply_to_reports(&mut job.options);
-        Ok(job)
+        // Mistakes in the sampling flags are refused before the build, which may take long.
+        if sources.sampling()?.schedule_count() > 1
+            && let Some(flag) = self.single_run_flag()
+        {
+            return Err(UsageError::SchedulesWith(flag).into());
+        }
+        case.run_build()?;
+        sources.ask_for_guest(supply)?;
+        sources.into_job()
     }
 
-    /// A flag that was typed and that needs the job to have one run.
+    /// A flag that was given, and that needs the job to have only one run.
     fn single_run_flag(&self) -> Option<&'static str> {
-        let flags = [
-            (self.live.interactive, "--interactive"),
-            (self.live.paused, "--paused"),
-            (self.tgoskits.kernel_filter, "--kernel-filter"),
-        ];
-        flags.into_iter().find_map(|(is_typed, flag)| is_typed.then_some(flag))
+        match self.live {
+            LiveFlags { interactive: true, .. } => Some("--interactive"),
+            LiveFlags { paused: true, .. } => Some("--paused"),
+            _ => self.extras.before_reports.map(|(flag, _)| flag),
+        }
     }
 
     /// The case that `--case` names, or else the top-level keys.
@@ -132,25 +118,23 @@ impl RecordCommand {
         })
     }
 
-    fn record(
-        &self,
-        recorder: Recorder,
-        destination: &Destination,
-        terminal: &mut Terminal,
-    ) -> Result<(), Error> {
-        let (store, show) = (Store::default(), &self.show);
-        let mut recorded = recorder.record(&store.folder_for(destination)?, &store, terminal)?;
+    fn record(&self, recorder: Recorder, terminal: &mut Terminal) -> Result<(), Error> {
+        let store = Store::default();
+        let folder = store.folder_for(&self.destination)?;
+        let mut recorded = recorder.record(&folder, &store, terminal)?;
         terminal.progress("writing reports");
-        if self.tgoskits.kernel_filter {
-            drop_foreign_samples(&recorded.folder.path().join(RECORDING_FILE))?;
+        if let Some((_, step)) = self.extras.before_reports {
+            step(&mut recorded.folder)?;
         }
         let profile = recorded.report(&recorder.job.options)?;
-        self.tgoskits.link_its_layout(&mut recorded.folder)?;
+        if let Some(step) = self.extras.after_reports {
+            step(&mut recorded.folder)?;
+        }
         let verdict = recorded.verdict(&profile).and_then(|()| {
             terminal.hide_console();
             let (first, profile) = (&mut recorded, &profile);
             let reruns = Reruns { recorder: &recorder, first, profile, observer: terminal };
-            let text = match (self.repeat, recorder.job.sampling.schedules) {
+            let text = match (self.repeat, recorder.job.sampling.schedule_count()) {
                 (Some(count), _) => repeat(reruns, count)?,
                 (None, 1) => return Ok(()),
                 (None, count) => {
@@ -166,23 +150,19 @@ impl RecordCommand {
             terminal.print(&text);
             Ok(())
         });
+        // A launcher may print as it ends, so the spinner goes first.
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());
-        show.summarize(terminal, &recorded, &profile);
-        if let Some(name) = self.tgoskits.wanted_file() {
+        self.show.summarize(terminal, &recorded, &profile);
+        if let Some(name) = self.extras.last_path {
             terminal.print(&format!("{}\n", recorded.folder.path().join(name).display()));
         }
         verdict
     }
 
-    fn record_live(
-        &self,
-        recorder: Recorder,
-        destination: Destination,
-        terminal: &mut Terminal,
-    ) -> Result<(), Error> {
-        let options = recorder.job.options.clone();
-        let mut controller = Controller::new(&recorder, self.live.paused, options, destination)?;
+    fn record_live(self, recorder: Recorder, terminal: &mut Terminal) -> Result<(), Error> {
+        let (options, paused) = (recorder.job.options.clone(), self.live.paused);
+        let mut controller = Controller::new(&recorder, paused, options, self.destination)?;
         let session = live::record(&recorder, &mut controller, terminal)?;
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());

@@ -1,18 +1,26 @@
-//! How a run is shown, just after it was recorded or later.
+//! The flags that say how a run is shown, and the summary that is printed after recording or by `report`.
 
 use std::ffi::OsStr;
 
 use qperf_analyzer::internal::reports::terminal_summary;
-use qperf_analyzer::{Options, Profile};
+use qperf_analyzer::{Options, Phase, Profile, Selection};
 
 use super::terminal::Terminal;
-use crate::job::Typed;
+use crate::job::GivenFlags;
 use crate::record::Recorded;
+
+/// The values of `--phase`.
+pub const SELECTIONS: [Selection; 4] = [
+    Selection::Whole,
+    Selection::Phase(Phase::Boot),
+    Selection::Phase(Phase::Workload),
+    Selection::Phase(Phase::Post),
+];
 
 #[derive(clap::Args)]
 pub struct ShowFlags {
     #[command(flatten)]
-    pub options: Typed<Options>,
+    pub options: GivenFlags<Options>,
     /// Open the run's page in a browser
     #[arg(long)]
     open: bool,
@@ -29,7 +37,7 @@ impl ShowFlags {
     }
 }
 
-/// Only warns if it fails, as a machine without a browser is no reason to fail a run.
+/// A failure is only a warning, as a machine without a browser is no reason to fail a run.
 pub fn open_in_browser(terminal: &mut Terminal, target: &OsStr) {
     let opened = match std::env::var("BROWSER").ok().filter(|browser| !browser.is_empty()) {
         Some(browser) => open::with_detached(target, browser),

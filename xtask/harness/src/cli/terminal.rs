@@ -6,23 +6,24 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use qperf_analyzer::internal::text::printable;
-pub use qperf_analyzer::internal::text::{print, print_message as note};
+pub use qperf_analyzer::internal::text::{print, print_message};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use crate::supervise::Observer;
 
-/// Past this a flooding guest would only bury the summary. The log has it all.
+/// More console text than this would only bury the summary. `console.log` has all of it.
 const MAX_CONSOLE_BYTES: usize = 4 << 20;
 
 pub struct Terminal {
     spinner: Option<ProgressBar>,
+    /// How many more bytes of the guest's console are shown.
     console_budget: usize,
     interrupted: Arc<AtomicBool>,
 }
 
 impl Terminal {
-    /// From now on a first Ctrl-C ends the guest and keeps the reports, and a second ends qperf.
+    /// Once a terminal exists, a first Ctrl-C ends the guest and keeps the reports, and a second ends qperf.
     pub fn new(quiet: bool) -> Self {
         let interrupted = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -51,6 +52,7 @@ impl Terminal {
         warn(warnings);
     }
 
+    /// Removes the spinner, which would overwrite other text.
     pub fn end_progress(&mut self) {
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
@@ -60,7 +62,7 @@ impl Terminal {
 
 pub fn warn(warnings: &[String]) {
     for warning in warnings {
-        note(&format!("warning: {}", printable(warning)));
+        print_message(&format!("warning: {}", printable(warning)));
     }
 }
 
@@ -96,7 +98,7 @@ impl Observer for Terminal {
 
     fn note(&mut self, text: &str) {
         self.end_progress();
-        note(text);
+        print_message(text);
     }
 
     fn is_interrupted(&self) -> bool {

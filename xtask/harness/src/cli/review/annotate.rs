@@ -1,4 +1,4 @@
-//! `annotate`: one function, down to its instructions.
+//! `annotate`: prints one function's source and instructions with their cost.
 
 use std::path::{Path, PathBuf};
 
@@ -7,28 +7,28 @@ use qperf_analyzer::internal::reports::annotation;
 use qperf_analyzer::internal::run::Run;
 use qperf_analyzer::{Options, Profile, Selection};
 
-use super::phase::PhaseFlag;
 use crate::cli::gate::compare;
 use crate::cli::project::enter_for_runs;
+use crate::cli::show::SELECTIONS;
 use crate::cli::terminal::{print, warn};
 use crate::error::{Error, UsageError};
-use crate::job::{Config, Sources, Typed};
+use crate::job::{Config, GivenFlags, Layer, Sources, one_of};
 use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Annotate {
     /// A run (a folder, a number, a name or `latest`) and a function. With a run or a baseline before
-    /// them, the lines that changed since that
+    /// them, the lines that changed since that base
     #[arg(value_name = "[BASE] RUN FN", required = true, num_args = 2..=3)]
     words: Vec<PathBuf>,
     /// The event to show [default: the run's first]
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
     /// The phase to show [default: the workload if the function ran there, or else the run]
-    #[arg(long, value_enum)]
-    phase: Option<PhaseFlag>,
+    #[arg(long, value_parser = one_of(SELECTIONS, Selection::name))]
+    phase: Option<Selection>,
     #[command(flatten)]
-    options: Typed<Options>,
+    options: GivenFlags<Options>,
 }
 
 impl Annotate {
@@ -44,13 +44,13 @@ impl Annotate {
         Ok(())
     }
 
-    fn options(&self, config: Option<&Config>) -> Result<Options, Error> {
-        let (typed_options, case) = (Some(&self.options), config.map(|it| &it.shared));
-        Sources { typed_options, case, ..Sources::default() }.options()
+    /// The flags, over these keys of `qperf.toml`.
+    fn options(&self, file: Layer) -> Result<Options, Error> {
+        Ok(Sources::new(self.options.layer.clone(), file).settings()?.options)
     }
 
     fn of_one(&self, run: &Path, function: &str) -> Result<String, Error> {
-        let options = self.options(Config::find(None)?.as_ref())?;
+        let options = self.options(Config::find(None)?.shared.keys)?;
         let mut profile = Profile::of_run(&Run::open(run)?, &[], &options)?;
         if let Some(event) = &self.event {
             profile = profile.of_event(event)?;
@@ -58,13 +58,13 @@ impl Annotate {
         warn(profile.warnings());
         let of = |selection| annotation(&profile.view(selection), function);
         Ok(match self.phase {
-            Some(phase) => of(phase.into())?,
+            Some(phase) => of(phase)?,
             None => of(profile.main_selection()).or_else(|_| of(Selection::Whole))?,
         })
     }
 
     fn of_two(&self, base: &Path, new: &Path, function: &str) -> Result<String, Error> {
-        if let Some(flag) = self.options(None)?.comparison_flags().pop() {
+        if let Some(flag) = self.options(Layer::default())?.comparison_flags().pop() {
             return Err(UsageError::FilterOnTwoRuns(flag).into());
         }
         let [mut base, mut new] = Measurement::open_pair(base, new)?;
@@ -76,7 +76,7 @@ impl Annotate {
         let function = new.aliases.get(function).map_or(function, String::as_str);
         let of = |phase| changed_lines(&comparison, phase, function);
         Ok(match self.phase {
-            Some(phase) => of(Some(Selection::from(phase).name()))?,
+            Some(phase) => of(Some(phase.name()))?,
             None => of(None).or_else(|_| of(Some(Selection::Whole.name())))?,
         })
     }

@@ -1,4 +1,5 @@
-//! A case's figure from commit to commit, as `runs` and `serve` both show it.
+//! A case's figure from commit to commit, as `runs` and `serve` both show it. A [`Step`] is one
+//! measured commit.
 
 use qperf_analyzer::internal::compare::Change;
 use qperf_analyzer::internal::text::{grouped, printable};
@@ -23,7 +24,7 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
     steps.iter().map(row).collect()
 }
 
-/// The steps' notes give the error roughly, so it goes unstated; their diff has it.
+/// The history keeps only a rough error, so the text does not state it. The diff of the two steps does.
 fn describe_change(before: &Step, after: &Step) -> String {
     let error = before.error.max(after.error);
     let change = Change { base: before.total, new: after.total, error, schedule_error: 0 };
@@ -37,6 +38,7 @@ pub fn heights(steps: &[Step]) -> Vec<f64> {
     steps.iter().map(|step| (step.total - least) as f64 / (most - least).max(1) as f64).collect()
 }
 
+/// The least total and the greatest.
 pub fn range(steps: &[Step]) -> (u64, u64) {
     let totals = || steps.iter().map(|step| step.total);
     (totals().min().unwrap_or(0), totals().max().unwrap_or(0))

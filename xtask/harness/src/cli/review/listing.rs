@@ -15,16 +15,16 @@ pub const HEADINGS: [&str; 9] =
 const MAX_REPORT_BYTES: u64 = 16 << 20;
 const LONGEST_COMMAND: usize = 60;
 
-/// What a listing takes from `report.json`.
+/// The parts that a listing needs of `report.json`.
 #[derive(Deserialize)]
-struct Listed {
+struct ReportJson {
     arch: String,
     #[serde(flatten)]
     first: Event,
     #[serde(default)]
     other_events: Vec<Event>,
     unit: String,
-    elfs: Vec<Named>,
+    elfs: Vec<Elf>,
     phases: Vec<PhaseTotal>,
 }
 
@@ -35,7 +35,7 @@ struct Event {
 }
 
 #[derive(Deserialize)]
-struct Named {
+struct Elf {
     name: String,
 }
 
@@ -46,7 +46,7 @@ struct PhaseTotal {
     exact: bool,
 }
 
-/// A row for each run. One that is damaged or still going is listed with what it has.
+/// A row for each run. A run that is damaged or still going gets "-" for what it lacks.
 pub fn describe(runs: &[StoredRun]) -> Vec<[String; HEADINGS.len()]> {
     let opened = Vec::from_iter(runs.iter().map(|run| Run::open(&run.folder).ok()));
     let mut by_program = BTreeMap::<_, Vec<_>>::new();
@@ -55,7 +55,7 @@ pub fn describe(runs: &[StoredRun]) -> Vec<[String; HEADINGS.len()]> {
     }
     let row = |(stored, run): (&StoredRun, &Option<Run>)| {
         let text = read_text(&stored.folder.join("report.json"), MAX_REPORT_BYTES).ok();
-        let report = text.and_then(|text| serde_json::from_str::<Listed>(&text).ok());
+        let report = text.and_then(|text| serde_json::from_str::<ReportJson>(&text).ok());
         let (run, report) = (run.as_ref(), report.as_ref());
         let cells = [
             Some(stored.name.clone()),
@@ -77,7 +77,7 @@ pub fn describe(runs: &[StoredRun]) -> Vec<[String; HEADINGS.len()]> {
     runs.iter().zip(&opened).map(row).collect()
 }
 
-fn cost(Listed { unit, phases, .. }: &Listed) -> String {
+fn cost(ReportJson { unit, phases, .. }: &ReportJson) -> String {
     match phases.iter().find(|phase| phase.name == "workload" && phase.total > 0) {
         Some(workload) => format!("{} {unit} in the workload", grouped(workload.total)),
         None => {
@@ -92,7 +92,8 @@ fn end(run: &Run) -> String {
     if is_running { "still running".into() } else { run.end.description.clone() }
 }
 
-fn method(run: &Run, report: &Listed) -> String {
+/// How the run was sampled, as in "instructions/100,000, exact".
+fn method(run: &Run, report: &ReportJson) -> String {
     let events =
         [&report.first].into_iter().chain(&report.other_events).map(|it| match it.period {
             0 | 1 => it.event.clone(),
@@ -104,7 +105,7 @@ fn method(run: &Run, report: &Listed) -> String {
         .join(", ")
 }
 
-/// QEMU's options with their values, but for those that other columns show.
+/// QEMU's options with their values, except for the options that other columns show.
 fn options(run: &Run) -> Vec<String> {
     let options = run.command.chunk_by(|_, next| !next.starts_with('-')).skip(1);
     let added_to_repeat = ["-icount", "-rtc", "-seed"];
@@ -114,7 +115,8 @@ fn options(run: &Run) -> Vec<String> {
     options.filter(|words| !is_shown(&words[0])).map(|words| words.join(" ")).collect()
 }
 
-/// What was typed, and the options that some other run of the same QEMU lacks.
+/// The command that was typed into the guest, and the QEMU options that set this run apart from
+/// the `others` of the same QEMU.
 fn command(run: &Run, others: &[Vec<String>]) -> String {
     let typed = run.window.typing.iter().map(|typing| typing.command.clone());
     let own = options(run).into_iter().filter(|it| others.iter().any(|other| !other.contains(it)));

@@ -1,4 +1,4 @@
-//! `report`: analyze a recording again.
+//! `report`: analyzes a stored run again, perhaps with other markers, focus or symbols.
 
 use std::path::PathBuf;
 
@@ -6,12 +6,11 @@ use qperf_analyzer::internal::reports::{call_tree, dtrace_stacks, report_names};
 use qperf_analyzer::internal::run::{CONSOLE_FILE, Run, Trigger, WindowScanner, WindowSpec};
 use qperf_analyzer::{ElfArgument, Options, Profile, Selection};
 
-use super::phase::PhaseFlag;
 use crate::cli::project::enter_for_runs;
-use crate::cli::show::ShowFlags;
+use crate::cli::show::{SELECTIONS, ShowFlags};
 use crate::cli::terminal::Terminal;
 use crate::error::Error;
-use crate::job::{Config, PhaseFlags, Sources};
+use crate::job::{Config, PhaseFlags, Sources, one_of};
 use crate::record::Recorded;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
@@ -42,10 +41,10 @@ pub struct Report {
     #[arg(long, value_enum, conflicts_with_all = ["out", "open"])]
     format: Option<Format>,
     /// Which stacks to print [default: the focus, or else the workload, or else the run]
-    #[arg(long, value_enum, requires = "format", conflicts_with = "focus")]
-    phase: Option<PhaseFlag>,
+    #[arg(long, value_parser = one_of(SELECTIONS, Selection::name), requires = "format", conflicts_with = "focus")]
+    phase: Option<Selection>,
     #[command(flatten)]
-    cuts: PhaseFlags,
+    phases: PhaseFlags,
     #[command(flatten)]
     show: ShowFlags,
 }
@@ -54,12 +53,10 @@ impl Report {
     pub fn run(mut self) -> Result<(), Error> {
         let paths = self.elf.iter_mut().map(|elf| &mut elf.path).chain(&mut self.out);
         enter_for_runs(vec![&mut self.run], paths)?;
-        let config = Config::find(None)?;
-        let (typed_options, case) =
-            (Some(&self.show.options), config.as_ref().map(|it| &it.shared));
-        let options = Sources { typed_options, case, ..Sources::default() }.options()?;
+        let (given, file) = (self.show.options.layer.clone(), Config::find(None)?.shared.keys);
+        let options = Sources::new(given, file).settings()?.options;
         let mut run = Run::open(&Store::default().find(&self.run)?)?;
-        self.cut_again(&mut run)?;
+        self.move_boundaries(&mut run)?;
         if let Some(format) = self.format {
             return self.print(&run, &options, format);
         }
@@ -76,8 +73,9 @@ impl Report {
         recorded.verdict(&profile)
     }
 
-    fn cut_again(&self, run: &mut Run) -> Result<(), Error> {
-        let (start, stop) = (self.cuts.start(), self.cuts.stop());
+    /// Puts the start and the stop that the flags give in place of the recorded ones.
+    fn move_boundaries(&self, run: &mut Run) -> Result<(), Error> {
+        let (start, stop) = (self.phases.start(), self.phases.stop());
         let recorded = run.window.clone();
         run.window.start = start.clone().or(recorded.start.clone());
         run.window.stop = stop.clone().or(recorded.stop);
@@ -91,17 +89,20 @@ impl Report {
             );
         }
         let console = run.folder.join(CONSOLE_FILE);
-        if self.cuts.stop_marker.is_none() || recorded.typing.is_none() || !console.is_file() {
+        if self.phases.stop_marker.is_none() || recorded.typing.is_none() || !console.is_file() {
             return Ok(());
         }
-        // The marker is taken for a line of boot only if the typed command did not print it.
+        // In a run with a typed command, the new stop marker may be a line of boot. The marker is
+        // taken for one only if the command did not print it.
         let stops = |start: &Option<Trigger>, stops_in_boot| {
             let spec = WindowSpec { start: start.clone(), stops_in_boot, ..run.window.clone() };
             WindowScanner::scan(spec, &[], Some(&console)).map(|window| window.stop.is_some())
         };
         if !stops(&None, false)? && stops(&None, true)? {
             let keeps_start = start.is_some() || stops(&run.window.start, true)?;
-            run.window.start.take_if(|_| !keeps_start);
+            if !keeps_start {
+                run.window.start = None;
+            }
             run.window.stops_in_boot = true;
         }
         Ok(())
@@ -118,7 +119,7 @@ impl Report {
     fn print(&self, run: &Run, options: &Options, format: Format) -> Result<(), Error> {
         let profile = self.profile(run, options)?;
         let view = profile.view(match self.phase {
-            Some(phase) => phase.into(),
+            Some(phase) => phase,
             None if options.focus.is_some() => Selection::Focus,
             None => profile.main_selection(),
         });

@@ -1,10 +1,10 @@
-//! `runs` and `clean`.
+//! `runs` lists the stored runs or a case's history, and `clean` removes them.
 
 use qperf_analyzer::internal::text::printable;
 
 use super::history;
 use super::listing::{HEADINGS, describe};
-use crate::cli::project::enter_for_store;
+use crate::cli::project::enter_project;
 use crate::cli::terminal::{Terminal, print};
 use crate::error::{Error, InputError};
 use crate::git::Repository;
@@ -20,7 +20,7 @@ pub struct Runs {
 
 impl Runs {
     pub fn run(self) -> Result<(), Error> {
-        enter_for_store()?;
+        enter_project([])?;
         let store = Store::default();
         let Some(case) = self.case else {
             let rows = describe(&store.runs());
@@ -43,6 +43,7 @@ impl Runs {
     }
 }
 
+/// Pads the cells so that the columns line up.
 fn table<const COLUMNS: usize>(
     headings: [&str; COLUMNS],
     mut rows: Vec<[String; COLUMNS]>,
@@ -66,7 +67,7 @@ pub struct Clean {
 
 impl Clean {
     pub fn run(self) -> Result<(), Error> {
-        enter_for_store()?;
+        enter_project([])?;
         let (store, terminal) = (Store::default(), &mut Terminal::new(true));
         let mut runs = store.runs();
         let has_checks =
@@ -93,7 +94,7 @@ impl Clean {
             };
             terminal.print(&format!("{outcome}\n"));
         }
-        // The summaries go with the last of their runs, unless a check is writing new ones.
+        // The summaries of `check` are removed with the last of its runs, unless a check has the lock.
         let is_orphaned = had_checks && !has_checks(&store.runs()) && store.checks().exists();
         let summaries = is_orphaned.then(|| RunFolder::lock(&store.checks()).ok()).flatten();
         summaries.map_or(Ok(()), RunFolder::discard)

@@ -1,17 +1,16 @@
-//! `doctor`: check the tools and the kernel without running it.
+//! `doctor`: checks QEMU, the plugin and the kernel's ELF, without booting the kernel.
 
 use std::path::PathBuf;
 
-use qperf_analyzer::ElfArgument;
 use qperf_analyzer::internal::text::printable;
 use qperf_binary::Binary;
 use qperf_format::arch;
 
 use crate::checkup::{self, Finding, Grade};
-use crate::cli::project::enter_project;
+use crate::cli::project::enter_with_flags;
 use crate::cli::terminal::print;
 use crate::error::{Error, QemuError};
-use crate::job::{Config, RecordFlags, Sources, Supply};
+use crate::job::{Config, Layer, Sources, Supply};
 use crate::launcher::is_launcher;
 use crate::qemu::Scratch;
 
@@ -19,9 +18,7 @@ use crate::qemu::Scratch;
 pub struct Doctor {
     /// The kernel [default: the one in qperf.toml]
     #[arg(value_name = "ELF")]
-    paths: Vec<ElfArgument>,
-    #[arg(long, hide = true)]
-    elf: Vec<ElfArgument>,
+    paths: Vec<String>,
     /// The QEMU to check [default: qemu-system-ARCH]
     #[arg(long, value_name = "PATH")]
     qemu: Option<PathBuf>,
@@ -29,15 +26,16 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(mut self, supply: Option<Supply>) -> Result<(), Error> {
-        let mut typed = RecordFlags::default();
-        typed.guest.elf = [self.paths, self.elf].concat();
-        if typed.guest.elf.is_empty() {
-            // A bare name is looked up in PATH.
-            enter_project(self.qemu.iter_mut().filter(|qemu| qemu.components().count() > 1))?;
+        let mut given = Layer::default();
+        if !self.paths.is_empty() {
+            given.set("elf", self.paths);
         }
-        let config = if typed.guest.elf.is_empty() { Config::find(None)? } else { None };
-        let (case, supply) = (config.as_ref().map(|it| &it.shared), supply.map(|it| it as Supply));
-        let guest = Sources { typed, case, supply, ..Sources::default() }.guest()?;
+        // A program's name without a slash is looked up in $PATH.
+        let qemu_path = self.qemu.iter_mut().filter(|qemu| qemu.components().count() > 1);
+        enter_with_flags(&mut given, qemu_path)?;
+        let mut sources = Sources::new(given, Config::find(None)?.shared.keys);
+        sources.ask_for_guest(supply)?;
+        let guest = sources.settings()?.flags.guest;
         let binaries = Binary::open_all_for(&guest.elf, guest.image.as_deref())?;
 
         let named = self.qemu.or(guest.qemu).map(|path| path.display().to_string());
@@ -64,10 +62,7 @@ impl Doctor {
         if binaries.is_empty() {
             print("\nname the kernel's ELF to have it checked too\n");
         }
-        match is_broken(&findings) {
-            true => Err(QemuError::FailedCheckup.into()),
-            false => Ok(()),
-        }
+        if is_broken(&findings) { Err(QemuError::FailedCheckup.into()) } else { Ok(()) }
     }
 }
 

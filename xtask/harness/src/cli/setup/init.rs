@@ -1,11 +1,10 @@
-//! `init`: a first `qperf.toml`, from what an ELF and its folder show.
+//! `init`: writes a first `qperf.toml`, with guesses from the kernel's ELF and the current folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::ElfArgument;
-use qperf_analyzer::internal::text::invocation;
-use qperf_analyzer::internal::text::write_atomically;
+use qperf_analyzer::internal::text::{invocation, write_atomically};
 use qperf_binary::Binary;
 use toml::Value;
 
@@ -19,13 +18,10 @@ const MAIN_FUNCTIONS: [&str; 6] =
 const MAKE_TARGETS: [&str; 3] = ["qemu-nox", "qemu", "run"];
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("kernel").required(true))]
 pub struct Init {
     /// The kernel
-    #[arg(value_name = "ELF", group = "kernel")]
-    path: Option<PathBuf>,
-    #[arg(long, group = "kernel", hide = true)]
-    elf: Option<PathBuf>,
+    #[arg(value_name = "ELF")]
+    path: PathBuf,
     /// Replace a qperf.toml that is there
     #[arg(long)]
     force: bool,
@@ -36,8 +32,7 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Result<(), Error> {
-        let path = self.path.or(self.elf).expect("clap requires one of them");
-        let opened = Binary::open_all(&[ElfArgument { path, address: None }])?;
+        let opened = Binary::open_all(&[ElfArgument { path: self.path, address: None }])?;
         if !self.force && Path::new(CONFIG_FILE).symlink_metadata().is_ok() {
             return Err(InputError::ConfigExists(CONFIG_FILE.into()).into());
         }
@@ -70,7 +65,7 @@ fn template(kernel: &Binary, command: &[String]) -> String {
     };
     format!(
         r#"# The keys are qperf's long flags (see --help-all), and flags override them.
-# Paths are relative to the folder that qperf runs in.
+# Paths are relative to the folder of this file.
 
 # The kernel, for {name}. List more ELFs for firmware.
 elf = [{elf}]
@@ -91,7 +86,7 @@ elf = [{elf}]
 #stop-marker = "END"
 #start-at = "{main}"
 
-# Or it is a command, typed at the guest's prompt.
+# Or the workload is a command, typed at the guest's prompt.
 #shell-prefix = "$ "
 #shell-init-cmd = "ls"
 
@@ -117,6 +112,7 @@ fn cargo_build(elf: &Path) -> Option<String> {
     Some(format!("cargo build --profile {profile} --target {triple}"))
 }
 
+/// The target of the Makefile in the current folder that most likely starts QEMU.
 fn make_target() -> Option<&'static str> {
     let rules =
         ["Makefile", "GNUmakefile"].into_iter().find_map(|it| fs::read_to_string(it).ok())?;

@@ -1,4 +1,4 @@
-//! `plugin`: a run folder for a QEMU that the user starts.
+//! `plugin`: prepares a run folder for a QEMU that the user starts, and prints what to add to its command.
 
 use std::path::PathBuf;
 use std::thread;
@@ -9,51 +9,57 @@ use qperf_analyzer::internal::text::invocation;
 use qperf_format::settings::API_VARIABLE;
 
 use crate::cli::live;
+use crate::cli::project::enter_with_flags;
 use crate::cli::show::ShowFlags;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, UsageError};
-use crate::job::{LiveFlags, PhaseFlags, RecordFlags, SamplingFlags, Sources};
+use crate::job::{GivenFlags, LiveFlags, PhaseFlags, SamplingFlags, Sources};
 use crate::live::Controller;
 use crate::record::Recorder;
 use crate::store::{Destination, Store};
 use crate::supervise::Observer;
 
-const TICK: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub struct Plugin {
-    /// An ELF that the guest runs; repeat it for firmware
-    #[arg(long, value_name = "PATH[@ADDR]", required = true)]
-    elf: Vec<ElfArgument>,
-    /// The QEMU that you will run [default: qemu-system-ARCH]
-    #[arg(long, value_name = "PATH")]
-    qemu: Option<PathBuf>,
+    #[command(flatten)]
+    flags: GivenFlags<PluginFlags>,
     /// Sample only between `start` and `stop`, which this command stays to serve
     #[arg(long)]
     paused: bool,
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
-    cuts: PhaseFlags,
-    #[command(flatten)]
-    sampling: SamplingFlags,
-    #[command(flatten)]
     show: ShowFlags,
 }
 
+// These are the settings that apply when qperf does not start QEMU.
+#[derive(clap::Args)]
+struct PluginFlags {
+    /// An ELF that the guest runs; repeat it for firmware
+    #[arg(long, value_name = "PATH[@ADDR]", required = true)]
+    elf: Vec<ElfArgument>,
+    /// The QEMU that you will run [default: qemu-system-ARCH]
+    #[arg(long, value_name = "PATH")]
+    qemu: Option<PathBuf>,
+    #[command(flatten)]
+    phases: PhaseFlags,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+}
+
 impl Plugin {
-    pub fn run(self) -> Result<(), Error> {
-        if self.sampling.schedules.is_some() {
+    pub fn run(mut self) -> Result<(), Error> {
+        let mut given = self.flags.layer.over(&self.show.options.layer);
+        if given.has("schedules") {
             return Err(UsageError::SchedulesByHand.into());
-        } else if self.sampling.deterministic {
+        } else if given.has("deterministic") {
             return Err(UsageError::DeterministicByHand.into());
         }
-        let mut typed =
-            RecordFlags { cuts: self.cuts, sampling: self.sampling, ..Default::default() };
-        (typed.guest.elf, typed.guest.qemu) = (self.elf, self.qemu);
-        let (live, typed_options) =
-            (LiveFlags { paused: self.paused, interactive: false }, Some(&self.show.options));
-        let job = Sources { typed, typed_options, live, ..Sources::default() }.into_job()?;
+        enter_with_flags(&mut given, &mut self.destination.out)?;
+        let live = LiveFlags { paused: self.paused, interactive: false };
+        let job = Sources { given, live, ..Sources::default() }.into_job()?;
         let (recorder, store, options) =
             (Recorder::prepare(&job)?, Store::default(), job.options.clone());
         let controller = self
@@ -88,11 +94,11 @@ impl Plugin {
         live::announce(&controller, terminal, "Ctrl-C");
         while !terminal.is_interrupted() {
             controller.poll(&mut || ())?;
-            thread::sleep(TICK);
+            thread::sleep(POLL_INTERVAL);
         }
-        // This QEMU is not ours to end, so it must not be left sampling.
+        // qperf does not end the user's QEMU, so it must not leave that QEMU sampling.
         while controller.wind_down()? {
-            thread::sleep(TICK);
+            thread::sleep(POLL_INTERVAL);
         }
         live::conclude(controller, by_hand.recorded, &self.show, terminal)
     }

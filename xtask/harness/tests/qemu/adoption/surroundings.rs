@@ -13,11 +13,12 @@ fn a_subfolder_has_the_projects_config_and_store_and_a_tilde_is_the_home() {
         "elf = '~/guest.elf'\nstart-marker = 'GO'\nstop-marker = 'END'\ntimeout = 60",
     );
     sandbox.write("project/kernel/fs/notes", "");
-    let below = |line: &str| {
+    let exits_below = |status, line: &str| {
         let mut qperf = sandbox.command(&Vec::from_iter(line.split_whitespace()));
         qperf.current_dir(sandbox.path("project/kernel/fs")).env("HOME", sandbox.path(""));
-        Printed::expecting(0, qperf.output().unwrap())
+        Printed::expecting(status, qperf.output().unwrap())
     };
+    let below = |line: &str| exits_below(0, line);
     below("").says(&["working in"]);
     below("report latest --out ../../../run");
     assert_eq!(work_per_phase(&sandbox), [1, 2, 0]);
@@ -30,8 +31,15 @@ fn a_subfolder_has_the_projects_config_and_store_and_a_tilde_is_the_home() {
             && !sandbox.path("project/kernel/fs/target").exists()
     );
 
-    // Flags that name their own guest mean what they would without the project.
-    below("--elf ../../../guest.elf --timeout 60").says(&["qperf.toml is not used"]);
+    // A path in a flag keeps its meaning, and the project's markers and store still apply.
+    below("--elf ../../../guest.elf").says(&["working in"]);
+    below("report 2 --out ../../../run");
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 0]);
+    below("doctor ../../../guest.elf").shows(&["guest.elf"]);
+    exits_below(2, "-- make qemu").says(&["would run in", "project"]);
+
+    sandbox.write("project/kernel/fs/qperf.toml", "");
+    below("--elf ../../../guest.elf --timeout 60");
     assert!(sandbox.path("project/kernel/fs/target/qperf/0001").exists());
 }
 

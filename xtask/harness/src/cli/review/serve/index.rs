@@ -1,4 +1,4 @@
-//! The list of runs and each case's history, as a page.
+//! The front page of `serve`: the list of runs, and each case's history.
 
 use html_escape::{encode_double_quoted_attribute, encode_text};
 
@@ -34,7 +34,7 @@ pub fn page(runs: &[StoredRun], history: &History) -> String {
     format!("{START}{}{}", list(runs), String::from_iter(history.cases().iter().map(plot)))
 }
 
-/// The newest first, with the newest two chosen for comparing.
+/// A form that lists the runs, newest first, with the newest two chosen for comparing.
 fn list(runs: &[StoredRun]) -> String {
     if runs.is_empty() {
         return "<p>There are none yet. Record one, and load this page again.</p>\n".into();

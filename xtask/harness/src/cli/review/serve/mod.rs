@@ -1,4 +1,4 @@
-//! `serve`: the stored runs in a browser, for whoever has the address that it prints.
+//! `serve`: a web server on this machine that shows the stored runs to whoever has its secret address.
 
 mod index;
 mod plot;
@@ -14,12 +14,11 @@ use std::time::Duration;
 use qperf_analyzer::internal::compare::{DIFF_NAMES, Measurement, diff_files};
 use qperf_analyzer::internal::reports::report_names;
 use qperf_analyzer::internal::run::CONSOLE_FILE;
-
 use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 
 use self::token::{Token, forwarding_page};
 use crate::cli::gate;
-use crate::cli::project::enter_for_store;
+use crate::cli::project::enter_project;
 use crate::cli::show::open_in_browser;
 use crate::cli::terminal::Terminal;
 use crate::error::{Error, InputError};
@@ -43,7 +42,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<(), Error> {
-        enter_for_store()?;
+        enter_project([])?;
         let port = self.port.unwrap_or(0);
         let server = Server::http((Ipv4Addr::LOCALHOST, port))
             .map_err(|reason| InputError::CannotListen { port, reason: reason.to_string() })?;
@@ -59,8 +58,8 @@ impl Serve {
         while !terminal.is_interrupted() {
             let received = server.recv_timeout(POLL).map_err(InputError::CannotAccept)?;
             if let Some(request) = received {
-                // A long comparison or a slow reader must not hold up the rest. One that has
-                // left needs no answer.
+                // A long comparison or a slow reader must not hold up other requests. A client
+                // that has left needs no answer.
                 let token = token.clone();
                 std::thread::spawn(move || {
                     let response = answer(&Store::default(), &token, &request);
@@ -76,27 +75,28 @@ fn answer(store: &Store, token: &Token, request: &Request) -> ResponseBox {
     // Another site can point its own name at 127.0.0.1, but its requests then carry that name.
     let host = request.headers().iter().find(|header| header.field.equiv("Host"));
     let is_local = host.is_some_and(|host| url::is_loopback(host.value.as_str()));
-    let Some(target) = token.strip(request.url()).filter(|_| is_local) else {
+    let (true, Some(target)) = (is_local, token.strip(request.url())) else {
         return refusal(403, "use the whole address that `serve` printed");
     };
     if !matches!(request.method(), Method::Get | Method::Head) {
         return refusal(405, "runs can only be read");
     }
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    // A request only picks among listed names. No path is ever made from its text.
+    // A request only picks among listed names. No path is ever made from a request's text.
     let runs = store.runs();
     let find = |name: &str| runs.iter().find(|run| run.name == name);
     let response = match path.split('/').collect::<Vec<_>>()[..] {
         [""] => Some(redirect(&token.root())),
-        ["", ""] => {
-            Some(typed(Response::from_string(index::page(&runs, &store.history())).boxed(), HTML))
-        }
+        ["", ""] => Some(with_headers(
+            Response::from_string(index::page(&runs, &store.history())).boxed(),
+            HTML,
+        )),
         ["", "runs", run, file] => find(&url::decode(run)).and_then(|run| report(run, file)),
         ["", "diff"] => {
             let [base, new] = ["base", "new"].map(|key| find(&url::parameter(query, key)?));
             base.zip(new).map(|(base, new)| compare(&base.folder, &new.folder))
         }
-        ["", "step"] => step(&store.history(), query),
+        ["", "step"] => compare_commits(&store.history(), query),
         _ => None,
     };
     response.unwrap_or_else(|| refusal(404, "there is no such run or report"))
@@ -115,10 +115,11 @@ fn report(run: &StoredRun, wanted: &str) -> Option<ResponseBox> {
         "gz" => "application/gzip",
         _ => TEXT,
     };
-    Some(typed(Response::from_file(File::open(path).ok()?).boxed(), content_type))
+    Some(with_headers(Response::from_file(File::open(path).ok()?).boxed(), content_type))
 }
 
-fn step(history: &History, query: &str) -> Option<ResponseBox> {
+/// The diff of two commits in a case's history.
+fn compare_commits(history: &History, query: &str) -> Option<ResponseBox> {
     let wanted = url::parameter(query, "case")?;
     let steps = history.steps(history.cases().iter().find(|case| **case == wanted)?);
     let find =
@@ -131,7 +132,7 @@ fn compare(base: &Path, new: &Path) -> ResponseBox {
     match pair.and_then(|[base, new]| gate::compare(&base, &new, false)) {
         Ok(comparison) => {
             let [.., page] = diff_files(&comparison);
-            typed(Response::from_string(page).boxed(), HTML)
+            with_headers(Response::from_string(page).boxed(), HTML)
         }
         Err(error) => refusal(422, &error.to_string()),
     }
@@ -143,10 +144,13 @@ fn redirect(path: &str) -> ResponseBox {
 }
 
 fn refusal(status: u16, reason: &str) -> ResponseBox {
-    typed(Response::from_string(format!("{reason}\n")).with_status_code(status).boxed(), TEXT)
+    with_headers(
+        Response::from_string(format!("{reason}\n")).with_status_code(status).boxed(),
+        TEXT,
+    )
 }
 
-fn typed(response: ResponseBox, content_type: &str) -> ResponseBox {
+fn with_headers(response: ResponseBox, content_type: &str) -> ResponseBox {
     let headers = [
         ("Content-Type", content_type),
         ("X-Content-Type-Options", "nosniff"),

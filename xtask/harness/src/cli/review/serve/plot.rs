@@ -1,4 +1,5 @@
-//! A case's history as a plot and a table, in which each step links to its diff.
+//! A case's history as an SVG plot and a table. Each step, which is one measured commit, links to its
+//! diff against its nearest measured ancestor.
 
 use html_escape::{encode_double_quoted_attribute, encode_text};
 use qperf_analyzer::internal::text::grouped;
@@ -7,13 +8,13 @@ use super::url;
 use crate::cli::review::history::{HEADINGS, heights, range, rows};
 use crate::store::Step;
 
-/// The area of the points, and the room around it for labels.
+/// The size of the plot's area in pixels, and the room around that area for labels.
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 160.0;
 const LEFT: f64 = 130.0;
 const MARGIN: f64 = 14.0;
 
-/// `steps` is never empty.
+/// The page's section for one case, which must have at least one step.
 pub fn section(case: &str, steps: &[Step]) -> String {
     let rows = rows(steps);
     let linked = |index: usize, content: String| match steps[index].ancestor {

@@ -1,6 +1,7 @@
-//! The secret with which every path starts, since any user of the machine can reach the port.
+//! The token is a secret with which every URL of `serve` starts, since any user of the machine can reach
+//! the port.
 //!
-//! It is not a cookie, because a browser sends those to every port of a host.
+//! The token is not a cookie, because a browser sends cookies to every port of a host.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -21,8 +22,8 @@ impl Token {
         format!("{}/", self.0)
     }
 
-    /// The rest of a URL that starts with the token. The time that this takes does not tell how
-    /// much of a wrong one was right.
+    /// The rest of a URL that starts with the token. The comparison takes constant time, so
+    /// that its duration does not tell how much of a guess was right.
     pub fn strip<'a>(&self, url: &'a str) -> Option<&'a str> {
         let (given, rest) = url.split_at_checked(self.0.len())?;
         let difference = given.bytes().zip(self.0.bytes()).fold(0, |sum, (a, b)| sum | a ^ b);
@@ -35,7 +36,7 @@ impl Token {
 pub fn forwarding_page(address: &str, folder: &Path) -> io::Result<NamedTempFile> {
     let mut builder = Builder::new();
     builder.prefix("qperf-serve-").suffix(".html");
-    // A browser in a sandbox often has a temporary folder of its own, and cannot read ours.
+    // A browser in a sandbox often has a temporary folder of its own, and cannot read qperf's.
     let mut page = builder.tempfile_in(folder).or_else(|_| builder.tempfile())?;
     write!(
         page,
