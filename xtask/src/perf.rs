@@ -1,4 +1,5 @@
-//! `cargo xtask perf`, and the model for the same task in a kernel's own repository.
+//! `cargo xtask perf`: qperf's whole command line, which profiles an example if no kernel is named. A
+//! kernel's own repository can embed qperf in the same way.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -58,13 +59,13 @@ fn guest(example: Example, arch: Option<&str>, tools: &Tools) -> Result<Guest> {
         Example::Linux => {
             tools.qemu(target)?;
             let linux = linux::fetch(tools, target)?;
-            Ok(typed_at_linux(&linux, &linux.initrd, linux::WORKLOAD))
+            Ok(linux_guest(&linux, &linux.initrd, linux::WORKLOAD))
         }
         Example::LinuxDisk => {
             tools.qemu(target)?;
             let (linux, disk) = (linux::fetch(tools, target)?, linux_disk::fetch(tools, target)?);
             let drive = format!("{},snapshot=on", linux_disk::drive(&disk.image));
-            Ok(typed_at_linux(&linux, &disk.initrd, linux_disk::WORKLOAD).qemu_args([
+            Ok(linux_guest(&linux, &disk.initrd, linux_disk::WORKLOAD).qemu_args([
                 "-drive",
                 &drive,
                 "-device",
@@ -74,7 +75,8 @@ fn guest(example: Example, arch: Option<&str>, tools: &Tools) -> Result<Guest> {
     }
 }
 
-fn typed_at_linux(linux: &Linux, initrd: &Path, workload: &str) -> Guest {
+/// A Linux guest that gets `workload` typed at its shell.
+fn linux_guest(linux: &Linux, initrd: &Path, workload: &str) -> Guest {
     let (initrd, console) =
         (initrd.display().to_string(), format!("console={} panic=-1", linux.console));
     Guest::new(&linux.vmlinux)

@@ -1,4 +1,4 @@
-//! The flag that every task shares.
+//! `--install-deps`, which lets any task install the tools that it needs.
 
 use qperf_ci::{Install, Tools};
 

@@ -1,4 +1,4 @@
-//! `cargo xtask test`.
+//! `cargo xtask test`: runs this repository's lints, and then its tests.
 
 use std::num::NonZero;
 use std::thread;
@@ -11,10 +11,9 @@ use xshell::{Shell, cmd};
 
 use crate::setup::Setup;
 
-const SHELL_SCRIPTS: [&str; 8] = [
+const SHELL_SCRIPTS: [&str; 7] = [
     ".ci/run",
     "ci/prove-gate.sh",
-    "ci/regression.sh",
     "examples/linux/disk-workload.sh",
     "examples/linux/init",
     "examples/linux/mount-disk.sh",
