@@ -1,4 +1,4 @@
-//! What a QEMU and an ELF offer a profile, and what would make it better.
+//! The findings of `doctor`: what a QEMU and an ELF offer a profile, and what would make the profile better.
 
 use qperf_analyzer::internal::text::grouped;
 use qperf_binary::{Binary, code_map, sets_frame_pointer};
@@ -6,9 +6,9 @@ use qperf_format::settings::FIRST_API_WITH_STACKS;
 
 use crate::qemu::{Installation, Scratch};
 
-/// Hand-written assembly keeps even the best build below 100%.
-const MOST_PERCENT: usize = 90;
-/// Leaf functions may go without a frame pointer in a build that keeps them.
+/// The share of functions that should have unwind rules. Hand-written assembly keeps any build below 100%.
+const ENOUGH_RULES_PERCENT: usize = 90;
+/// The share of functions that shows a build to keep frame pointers. Leaf functions may still omit theirs.
 const FRAME_POINTER_PERCENT: usize = 30;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +67,7 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
     let functions: Vec<_> =
         symbols.iter().filter(|it| it.is_function).map(|it| it.start..it.end).collect();
     let share = |count: usize| 100 * count / functions.len().max(1);
+    // `stated` functions have a rule from the compiler's CFI. `ruled` ones may have a derived rule instead.
     let stated =
         functions.iter().filter(|it| map.rule_at(it.start).is_some_and(|rule| !rule.derived));
     let ruled = functions.iter().filter(|it| map.rule_at(it.start).is_some());
@@ -102,12 +103,12 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
         "CFI",
         format!("for {stated}% of functions; {}% more are unwound from their code", ruled - stated),
         advise(
-            stated < MOST_PERCENT && !(has_dwarf && ruled >= MOST_PERCENT && stated > 0),
+            stated < ENOUGH_RULES_PERCENT && !(has_dwarf && ruled >= ENOUGH_RULES_PERCENT && stated > 0),
             "for surer stacks, set debug = true or -C force-unwind-tables=yes, and keep .eh_frame in the linker script",
             "for surer stacks, compile with -g or -fasynchronous-unwind-tables, and keep .eh_frame in the linker script",
         ),
     ));
-    let is_enough = ruled >= MOST_PERCENT || framed >= FRAME_POINTER_PERCENT;
+    let is_enough = ruled >= ENOUGH_RULES_PERCENT || framed >= FRAME_POINTER_PERCENT;
     let remark = if is_enough && framed < FRAME_POINTER_PERCENT { "; none are needed" } else { "" };
     findings.push(finding(
         "frame pointers",
@@ -121,7 +122,7 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
     findings
 }
 
-/// Whether the name is mangled in the v0 scheme, or in the legacy one with its hash.
+/// Whether the name is mangled in Rust's v0 scheme, or in its legacy scheme, which ends in a hash.
 fn is_rust_name(name: &str) -> bool {
     name.starts_with("_RN") || name.starts_with("_ZN") && name.contains("17h")
 }

@@ -1,5 +1,5 @@
-//! What runs in different places share, in the user's cache folder. All of it may be deleted at any
-//! time, and none of it is needed.
+//! The user's cache, `~/.cache/qperf`, which all projects share. The cache only saves time and space, so
+//! any of it may be deleted at any time.
 
 use std::env;
 use std::fs::{self, File};
@@ -25,7 +25,7 @@ pub(super) fn is_expired(file: &Path) -> bool {
     used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
 }
 
-/// Where to remember what a folder of symbols holds.
+/// The file that caches the index of a `--symbols` folder. Asking also removes expired indexes.
 pub fn catalog_file(root: &Path) -> Option<PathBuf> {
     let folder = folder("catalogs")?;
     let file = folder.join(format!("{}-{}", hashed(&root.canonicalize().ok()?), build_stamp()));
@@ -38,27 +38,29 @@ pub fn catalog_file(root: &Path) -> Option<PathBuf> {
     Some(file)
 }
 
-/// Notes that a run keeps this file, so that runs outside the store can share it.
-pub fn note_kept(file: &Path) -> Option<()> {
+/// Remembers that a run has this copy of an ELF, so that runs anywhere can hard-link to the copy.
+pub fn remember_copy(file: &Path) -> Option<()> {
     let (folder, file) = (folder("kept")?, path::absolute(file).ok()?);
     fs::create_dir_all(&folder).ok()?;
     symlink(&file, folder.join(hashed(&file))).ok()
 }
 
-/// The noted files of this name. Those that are gone are forgotten.
-pub fn kept_as(name: &Path) -> impl Iterator<Item = PathBuf> {
+/// The remembered copies that have this name. A copy that is gone is forgotten.
+pub fn remembered_copies(name: &Path) -> impl Iterator<Item = PathBuf> {
     let links = folder("kept").and_then(|folder| fs::read_dir(folder).ok());
     let files = links.into_iter().flatten().flatten().filter_map(|link| {
         let file = fs::read_link(link.path()).ok().filter(|file| file.exists());
-        file.or_else(|| fs::remove_file(link.path()).ok().and(None))
+        if file.is_none() {
+            let _ = fs::remove_file(link.path());
+        }
+        file
     });
     files.filter(move |file| file.ends_with(name))
 }
 
-/// A code map or a catalog is good only for the build of qperf that made it.
+/// Identifies this build of qperf. A cached file is good only for the build that made it.
 pub fn build_stamp() -> String {
     let built = env::current_exe().and_then(fs::metadata).and_then(|program| program.modified());
-    let stamp =
-        built.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    let stamp = built.unwrap_or(UNIX_EPOCH).duration_since(UNIX_EPOCH).unwrap_or_default();
     format!("{}-{:x}", env!("CARGO_PKG_VERSION"), stamp.as_nanos())
 }

@@ -1,4 +1,4 @@
-//! Makes a recording out of a part of another.
+//! Makes a recording out of a part of another, such as what lies between one `start` and its `stop`.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,18 +12,11 @@ use qperf_format::recording::{
 
 use crate::error::Error;
 
-/// A summary, and the guest's counters at that point.
+/// A summary, which has the run's totals so far, and the guest's counters at that point.
 type Totals = (Summary, BTreeMap<String, u64>);
 
-/// Replaces a recording by one with only the samples whose leaf is in an ELF.
-pub fn drop_foreign_samples(recording: &Path) -> Result<(), Error> {
-    let is_kept =
-        |sample: &Sample| sample.stack.first().is_some_and(|leaf| leaf.module().is_some());
-    write(recording, 0..u64::MAX, is_kept, recording)
-}
-
-/// Writes the chosen samples of the chunks that start within `bytes`. Unless that is from the very
-/// beginning, time counts from the first of them.
+/// Writes the chosen samples of the chunks that start within `bytes`. Unless the range starts
+/// at 0, time counts from the first record in it. `target` may be `source`.
 pub fn write(
     source: &Path,
     bytes: Range<u64>,
@@ -93,27 +86,26 @@ fn copy(
             }
             Record::Times(chunk) => {
                 let mut times = reader.times(chunk)?.map_err(|_| damaged())?;
-                times
-                    .0
-                    .iter_mut()
-                    .for_each(|(_, moment)| moment.micros = since_origin(moment.micros));
+                for (_, moment) in &mut times.0 {
+                    moment.micros = since_origin(moment.micros);
+                }
                 out.write_all(times.chunk().bytes())?;
             }
             Record::Mark(mut mark) => {
                 mark.moment.micros = since_origin(mark.moment.micros);
                 out.write_all(mark.chunk().bytes())?;
             }
-            Record::Disabled(rest) => out.write_all(rest.chunk().bytes())?,
+            Record::Disabled(disabled) => out.write_all(disabled.chunk().bytes())?,
             Record::Counts(chunk) => {
                 out.write_all(reader.counts(chunk)?.map_err(|_| damaged())?.chunk().bytes())?;
             }
-            // These two hold for all later samples, so those from before the part are kept too.
+            // Modules and mappings apply to all later samples, so they are kept from before the part too.
             Record::Module(module) => out.write_all(module.chunk().bytes())?,
             Record::Map(map) => out.write_all(map.chunk().bytes())?,
             Record::Damaged => return Err(damaged()),
         }
     }
-    // The plugin also writes a summary when sampling resumes, which leaves the pause out.
+    // The plugin also writes a summary when sampling resumes. Counting from there leaves the pause out.
     if bytes.start > 0 && inside.len() > 1 {
         before = inside.remove(0);
     }

@@ -1,4 +1,7 @@
-//! A folder that qperf writes into. It keeps a list of its own files there, and touches no others.
+//! A folder that qperf writes into. qperf keeps a list of its own files there, and touches no other file.
+//!
+//! A new run replaces an earlier one as a transaction: `begin`, `set_aside`, and `commit` once the guest
+//! has started. Dropping the [`RunFolder`] before `commit` brings the earlier run back.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
@@ -18,12 +21,12 @@ pub const TYPING_FILE: &str = ".qperf-typing";
 pub const ORDERS_FILE: &str = ".qperf-orders";
 /// The list of qperf's own files, which is also the lock.
 const MANIFEST: &str = ".qperf-files";
-/// Holds the earlier run until the new one has started.
+/// The subfolder that holds the earlier run until the new run has started.
 const ASIDE: &str = ".earlier";
 /// Room to close a recording, and to say how its run ended.
 const RESERVE_BYTES: u64 = 1 << 20;
 
-/// On a full disk QEMU drops console text without a word, so a run ends before that.
+/// On a full disk QEMU drops console text without a word, so a run ends before the disk is full.
 pub fn is_nearly_full(folder: &Path) -> bool {
     // Some file systems report no size at all.
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
@@ -49,7 +52,7 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    /// Creates the folder if need be, and holds it against other runs until dropped.
+    /// Creates the folder if need be, and locks it against other runs until `self` is dropped.
     pub fn lock(path: &Path) -> Result<Self, Error> {
         fs::create_dir_all(path).map_err(Error::file("create", path))?;
         let options = File::options().read(true).write(true).create(true).truncate(false).clone();
@@ -61,15 +64,12 @@ impl RunFolder {
         }
         let mut list = String::new();
         manifest.read_to_string(&mut list).map_err(Error::file("read", &path.join(MANIFEST)))?;
+        // A damaged list must not make qperf remove a file outside the folder.
         let is_inside = |name: &&str| {
-            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+            let is_normal = |part| matches!(part, Component::Normal(_));
+            !name.is_empty() && Path::new(name).components().all(is_normal)
         };
-        let own = list
-            .lines()
-            .filter(|name| !name.is_empty())
-            .filter(is_inside)
-            .map(str::to_owned)
-            .collect();
+        let own = list.lines().filter(is_inside).map(str::to_owned).collect();
         Ok(Self { path: path.into(), manifest, own, earlier: None })
     }
 
@@ -77,7 +77,7 @@ impl RunFolder {
         &self.path
     }
 
-    /// Takes over files that are certainly ours, in a run folder that was copied without its list.
+    /// Takes over files that qperf certainly wrote, in a run folder that was copied without its list.
     pub fn adopt_if_unlisted(&mut self, names: &[String]) {
         if self.own.is_empty() {
             self.own.extend(names.iter().cloned());
@@ -95,7 +95,7 @@ impl RunFolder {
         }
     }
 
-    /// Lists the name as ours, and gives its path.
+    /// Lists the file as qperf's own, and gives its path.
     pub fn claim(&mut self, name: &str) -> Result<PathBuf, Error> {
         self.ensure_free(&[name.to_owned()])?;
         if self.own.insert(name.into()) {
@@ -104,7 +104,7 @@ impl RunFolder {
         Ok(self.path.join(name))
     }
 
-    /// An empty file that is written only at its end, so that QEMU can open it a second time.
+    /// Creates an empty file in append mode, so that QEMU can open the file a second time.
     pub fn create(&mut self, name: &str) -> Result<File, Error> {
         let path = self.claim(name)?;
         File::create(&path)
@@ -116,7 +116,7 @@ impl RunFolder {
         Ok(write_atomically(&self.claim(name)?, content)?)
     }
 
-    /// Removes those of our files that `is_stale` picks.
+    /// Removes those of qperf's files that `is_stale` picks.
     pub fn remove(&mut self, is_stale: impl Fn(&str) -> bool) -> Result<(), Error> {
         for name in self.own_where(is_stale) {
             let path = self.path.join(&name);
@@ -124,13 +124,13 @@ impl RunFolder {
                 fs::remove_file(&path).map_err(Error::file("remove", &path))?;
             }
             self.own.remove(&name);
-            // This works only once the subfolder is empty.
+            // `remove_dir` succeeds only once the subfolder is empty.
             let _ = path.parent().filter(|&parent| parent != self.path).map(fs::remove_dir);
         }
         self.save()
     }
 
-    /// Removes all our files, and the folder too if nothing else is in it.
+    /// Removes all of qperf's files, and the folder too if nothing else is in it.
     pub fn discard(mut self) -> Result<(), Error> {
         self.keep_only(&BTreeSet::new())
     }
@@ -142,7 +142,7 @@ impl RunFolder {
         Ok(())
     }
 
-    /// Like `remove`, but only `commit` makes it final.
+    /// Like `remove`, but the removal is final only after `commit`.
     pub fn set_aside(&mut self, is_stale: impl Fn(&str) -> bool) -> Result<(), Error> {
         for name in self.own_where(is_stale) {
             let path = self.path.join(&name);
@@ -162,7 +162,8 @@ impl RunFolder {
         self.remove(|name| Path::new(name).starts_with(ASIDE))
     }
 
-    /// A file behind a link is in another folder, whose other users may need it.
+    /// qperf's files that `is_picked` picks. A file behind a symbolic link is left out, as it is in
+    /// another folder, whose other users may need it.
     fn own_where(&self, is_picked: impl Fn(&str) -> bool) -> Vec<String> {
         let is_behind_link = |name: &str| {
             let mut folders = Path::new(name).ancestors().skip(1);
@@ -196,7 +197,7 @@ impl Drop for RunFolder {
     fn drop(&mut self) {
         let Some(earlier) = self.earlier.take() else { return };
         for name in &earlier {
-            // Only those that were set aside are there.
+            // The rename fails for a file that was not set aside, which is still in its place.
             let _ = fs::rename(self.path.join(aside_name(name)), self.path.join(name));
         }
         let _ = self.keep_only(&earlier);

@@ -1,4 +1,4 @@
-//! Where runs are kept, and the files of one run's folder.
+//! What qperf keeps on disk: the store, `target/qperf`, with a folder for each run, and the user's cache.
 
 mod builds;
 mod cache;

@@ -1,4 +1,4 @@
-//! The folder of numbered and named runs.
+//! The store is `target/qperf`. It has a folder for each run, which is numbered or named after a case.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -29,7 +29,6 @@ pub struct StoredRun {
     pub recorded: SystemTime,
 }
 
-/// The folder of numbered and named runs.
 pub struct Store {
     root: PathBuf,
 }
@@ -41,11 +40,12 @@ impl Default for Store {
 }
 
 impl Store {
+    /// The folder that the flags choose, or else a new one with the next number.
     pub fn folder_for(&self, destination: &Destination) -> Result<PathBuf, Error> {
-        if let Some(chosen) =
-            destination.out.clone().or(destination.case.as_ref().map(|name| self.named(name)))
-        {
-            return Ok(chosen);
+        match destination {
+            Destination { out: Some(out), .. } => return Ok(out.clone()),
+            Destination { case: Some(name), .. } => return Ok(self.named(name)),
+            _ => {}
         }
         fs::create_dir_all(&self.root).map_err(Error::file("create", &self.root))?;
         let numbers =
@@ -57,11 +57,8 @@ impl Store {
             let folder = self.numbered(number);
             match fs::create_dir(&folder) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                created => {
-                    return created
-                        .map(|()| folder.clone())
-                        .map_err(Error::file("create", &folder));
-                }
+                Err(error) => return Err(Error::file("create", &folder)(error)),
+                Ok(()) => return Ok(folder),
             }
         }
     }
@@ -71,16 +68,18 @@ impl Store {
         let name = run.to_str().unwrap_or_default();
         let stored = match name.parse() {
             Ok(number) => Some(self.numbered(number)),
-            Err(_) if name == "latest" => self.latest(),
+            Err(_) if name == "latest" => self.runs().pop().map(|run| run.folder),
             Err(_) => Some(self.root.join(run)),
         };
-        let candidates = [Some(run.to_owned()), stored];
-        let is_run = |folder: &&PathBuf| folder.join(RUN_FILE).exists();
-        let found =
-            candidates.iter().flatten().find(is_run).cloned().or(run.exists().then(|| run.into()));
-        found.ok_or_else(|| {
-            InputError::UnknownRun { run: run.into(), store: self.root.clone() }.into()
-        })
+        let is_run = |folder: &PathBuf| folder.join(RUN_FILE).exists();
+        match [run.to_owned()].into_iter().chain(stored).find(is_run) {
+            Some(folder) => Ok(folder),
+            // A baseline or a folded file can stand in for a run.
+            None if run.exists() => Ok(run.into()),
+            None => {
+                Err(InputError::UnknownRun { run: run.into(), store: self.root.clone() }.into())
+            }
+        }
     }
 
     pub fn named(&self, name: &str) -> PathBuf {
@@ -92,12 +91,12 @@ impl Store {
         self.named("check")
     }
 
-    /// No case's name can start as this one does.
+    /// The history's folder cannot clash with a case's, as no case's name starts with `_`.
     pub fn history(&self) -> History {
         History::new(self.named("_history"))
     }
 
-    /// The folders that may be runs. A link to a folder elsewhere is not one of them.
+    /// The folders that may be runs. A link to a folder elsewhere is left out.
     pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
         let (mut folders, checks) = (subfolders(&self.root), self.checks());
         if folders.contains(&checks) {
@@ -121,10 +120,6 @@ impl Store {
         let mut runs: Vec<_> = self.folders().filter_map(stored).collect();
         runs.sort_by(|a, b| (a.recorded, &a.name).cmp(&(b.recorded, &b.name)));
         runs
-    }
-
-    fn latest(&self) -> Option<PathBuf> {
-        self.runs().pop().map(|run| run.folder)
     }
 
     fn numbered(&self, number: u64) -> PathBuf {

@@ -6,15 +6,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// File times come from a coarser clock than ours.
+/// File times come from a coarser clock than `SystemTime::now`.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
-    /// A link that is pointed elsewhere changes this.
+    /// The inode changes when a symbolic link is pointed at another file.
     inode: u64,
     length: u64,
-    /// Unlike the time of modification, `cp -p` cannot set this back.
+    /// The inode's change time, which `cp -p` cannot set back as it does the time of modification.
     changed: Duration,
 }
 
@@ -25,6 +25,7 @@ impl Stamp {
         Some(Self { inode: file.ino(), length: file.len(), changed })
     }
 
+    /// Whether the file was written at or after `time`.
     pub fn is_since(&self, time: SystemTime) -> bool {
         UNIX_EPOCH + self.changed + CLOCK_LAG >= time
     }

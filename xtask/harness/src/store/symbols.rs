@@ -8,7 +8,7 @@ use std::{fs, io, panic, thread};
 use qperf_analyzer::internal::run::KeptElf;
 use qperf_binary::{Binary, SplitFile, code_map, split_file};
 
-use super::cache::{build_stamp, kept_as, note_kept};
+use super::cache::{build_stamp, remember_copy, remembered_copies};
 use super::folder::aside_name;
 use super::{RunFolder, Store};
 use crate::error::Error;
@@ -17,7 +17,8 @@ const FOLDER: &str = "symbols";
 /// A smaller file is not worth sharing beyond the store.
 const LARGE_BYTES: u64 = 1 << 20;
 
-/// The kept files, and the name of the plugin's code map.
+/// Copies the binary into the folder, and writes its code map, from which the plugin gets its unwind
+/// rules. Gives the names of the copies and of the map.
 pub fn keep_symbols(
     binary: &Binary,
     folder: &mut RunFolder,
@@ -31,7 +32,7 @@ pub fn keep_symbols(
     let (path, map) = (claim("elf")?, claim(&format!("{}.map", build_stamp()))?);
     let debug_path = binary.debug_path().map(|_| claim("debug")).transpose()?;
     let run = folder.path().to_owned();
-    // What was read is written, as the file itself may have been replaced since.
+    // The copy is made from the bytes in memory, as a build may have replaced the file since.
     let copy = |name: &Path, bytes: &[u8]| {
         keep(&run, name, store, |to| {
             fs::write(to, bytes)?;
@@ -50,7 +51,7 @@ pub fn keep_symbols(
     })?;
     let split_path = split_file(binary).map(|split| {
         let name = SplitFile::path_beside(&path);
-        // It is not shared, as units that an earlier run lacked may be there now.
+        // Split DWARF is not shared between runs, as an earlier run may have lacked some of its units.
         folder.write(&name.to_string_lossy(), split.bytes()).map(|()| name)
     });
     Ok((KeptElf { path, debug_path, split_path: split_path.transpose()?, found_as: None }, map))
@@ -68,11 +69,11 @@ fn keep(
         fs::create_dir_all(&parent)?;
         let replaced = run.join(aside_name(&name.to_string_lossy()));
         let stored = store.folders().map(|run| run.join(name));
-        let mut others = [replaced].into_iter().chain(stored).chain(kept_as(name));
+        let mut others = [replaced].into_iter().chain(stored).chain(remembered_copies(name));
         if path.exists() || others.any(|other| fs::hard_link(other, &path).is_ok()) {
             return Ok(());
         }
-        // Others link to whatever has the final name, so that must never be half a file.
+        // Other runs link to whatever has the final name, so half a file must never have that name.
         let mut builder = tempfile::Builder::new();
         builder.prefix(".partial-").permissions(fs::Permissions::from_mode(0o666));
         let partial = builder.tempfile_in(&parent)?;
@@ -81,7 +82,7 @@ fn keep(
     };
     put().map_err(Error::file("write", &path))?;
     if path.metadata().is_ok_and(|file| file.len() >= LARGE_BYTES) {
-        note_kept(&path);
+        remember_copy(&path);
     }
     Ok(())
 }
