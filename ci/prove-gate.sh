@@ -1,13 +1,13 @@
 #!/bin/sh
 # Usage: XTASK=/path/to/xtask prove-gate.sh
 #
-# Shows that regression.sh gives both verdicts with this repository's qperf.toml. The demo kernel
+# Shows that `check --base` gives both verdicts with this repository's qperf.toml. The demo kernel
 # must pass as it is, and fail once a function is a little slower. All of that happens in a scratch
 # repository, so the work tree stays as it is.
 set -eu
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
-export QPERF="${XTASK:?must be the absolute path of the built xtask} perf"
+: "${XTASK:?must be the absolute path of the built xtask}"
 slowed_file=examples/demo-kernel/src/workload/search.rs
 slowed_function=demo_kernel::workload::search::score_matches
 # This loop adds about 0.2% to the workload, whose limit is 0.1%.
@@ -25,7 +25,7 @@ fail() {
 
 expect_status() {
     status=0
-    "$checkout/ci/regression.sh" HEAD >verdict.log 2>&1 || status=$?
+    "$XTASK" perf check --base HEAD >verdict.log 2>&1 || status=$?
     if [ "$status" -ne "$1" ]; then
         cat verdict.log >&2
         fail "the gate exited with $status and not $1 on $2"

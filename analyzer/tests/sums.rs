@@ -15,7 +15,7 @@ use qperf_analyzer::{GroupBy, Options, Profile};
 use qperf_binary::Binary;
 use qperf_format::address::{Location, ModuleId};
 use qperf_format::arch::Mode;
-use qperf_format::event::Event;
+use qperf_format::event::{Event, EventKind};
 use qperf_format::recording::{self, Moment, Reader, Record, Sample, SampleEncoder, Task, WalkEnd};
 use serde_json::Value;
 
@@ -84,8 +84,11 @@ fn reports(samples: &[Sample], event: &str, options: &Options) -> BTreeMap<Strin
     let code = Binary::open_all(&stored.kept_elfs()).unwrap()[0].0.load_address();
     let mut reader = Reader::open(File::open(fixture.join("qperf.bin")).unwrap()).unwrap();
     let mut header = reader.header().clone();
-    header.settings.events =
-        vec![Event::instructions(1, false), Event::mmio(1), Event::call("f", None, 1)];
+    header.settings.events = vec![
+        Event::instructions(1, false),
+        Event::new(EventKind::Mmio, 1),
+        Event::call("f", None, 1),
+    ];
     let Ok(Some(Record::Module(module))) = reader.next_record() else { panic!("no module") };
     let mut encoder = SampleEncoder::default();
     for mut sample in samples.iter().cloned() {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use qperf_binary::{Binary, ElfArgument};
 use qperf_format::address::{Location, ModuleId, Placement, ReturnAddress, RunningAddress};
-use qperf_format::event::Event;
+use qperf_format::event::{Event, EventKind};
 use qperf_format::recording::{
     Header, MAGIC, Map, Module, Moment, Sample, SampleEncoder, Summary, Value, WalkEnd,
 };
@@ -88,7 +88,7 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
 fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     let settings = Settings {
         arch: binaries[0].0.arch(),
-        events: vec![Event::imported()],
+        events: vec![Event::new(EventKind::Foreign, 1)],
         callchain: Callchain::FramePointer,
         max_depth: MAX_DEPTH,
         marked_functions: Vec::new(),

@@ -21,7 +21,11 @@ fn header() -> Header {
     let end = Code { address: LinkedAddress(u64::MAX), ..entry };
     let settings = Settings {
         arch: &RISCV64,
-        events: vec![Event::instructions(1000, true), Event::mmio(1), Event::call("f", Some(1), 3)],
+        events: vec![
+            Event::instructions(1000, true),
+            Event::new(EventKind::Mmio, 1),
+            Event::call("f", Some(1), 3),
+        ],
         callchain: Callchain::FramePointer,
         max_depth: 9,
         marked_functions: vec![MarkedFunction { name: "f".into(), entry, once: true }],

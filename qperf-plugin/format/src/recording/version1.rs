@@ -13,7 +13,7 @@ use super::stack_codec::Cursor;
 use crate::address::{Code, Location, ModuleId, Placement};
 use crate::arch::Arch;
 use crate::bytes::{Decoder, Malformed};
-use crate::event::Event;
+use crate::event::{Event, EventKind};
 use crate::settings::{Callchain, MarkedFunction, Settings};
 
 /// The kind of chunk whose first number says which record it holds.
@@ -74,13 +74,13 @@ pub fn decode_counts(input: &mut Decoder) -> Result<Counts, Malformed> {
 fn decode_event(input: &mut Decoder) -> Result<Event, Malformed> {
     let event = match input.unsigned::<u8>()? {
         0 => Event::instructions(1, false),
-        1 => Event::wall(1),
-        2 => Event::mmio(1),
+        1 => Event::new(EventKind::Wall, 1),
+        2 => Event::new(EventKind::Mmio, 1),
         3 => {
             let (function, _entries) = (input.text()?, input.list(Code::decode)?);
             Event::call(&function, input.optional()?, 1)
         }
-        4 => Event::imported(),
+        4 => Event::new(EventKind::Foreign, 1),
         _ => return Err(Malformed),
     };
     Ok(Event { period: input.unsigned()?, ..event })

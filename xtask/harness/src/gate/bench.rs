@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::fitness::fitness;
 use crate::error::{Error, InputError, QemuError};
 use crate::git::Repository;
-use crate::job::{Case, Job, RecordFlags, Sources};
+use crate::job::{Case, Job, Layer, Sources};
 use crate::record::{Recorder, Reruns};
 use crate::sides::{Workspace, audit_in_place};
 use crate::store::{RunFolder, Stamp, Store, build_stamp};
@@ -136,25 +136,19 @@ impl Bench<'_> {
         let (case, surroundings) =
             self.workspace.map(|it| it.adopt(task.case)).transpose()?.unzip();
         let case = case.as_ref().unwrap_or(task.case);
-        if let Some((workspace, script)) =
-            self.workspace.zip(case.build.as_ref()).filter(|_| !is_built)
-        {
-            workspace
+        let mut given = Layer::default();
+        if let Some(count) = self.settings.schedules {
+            given.set("schedules", [count.to_string()]);
+        }
+        let (file, commit) = (case.keys.clone(), self.commit.clone());
+        let job = Sources { given, file, commit, surroundings, ..Sources::default() }.into_job()?;
+        match (self.workspace, &case.build) {
+            _ if is_built => {}
+            (Some(workspace), Some(script)) => workspace
                 .build(script, || observer.is_interrupted())
-                .map_err(|it| workspace.explain(it))?;
+                .map_err(|it| workspace.explain(it))?,
+            _ => case.run_build()?,
         }
-        let mut typed = RecordFlags::default();
-        typed.sampling.schedules = self.settings.schedules;
-        let (is_built, commit) = (is_built || surroundings.is_some(), self.commit.clone());
-        let job = Sources {
-            typed,
-            case: Some(case),
-            is_built,
-            commit,
-            surroundings,
-            ..Sources::default()
-        }
-        .into_job()?;
         for event in task.case.limits.iter().filter_map(|limit| limit.event.as_ref()) {
             find_event(event, &job.sampling.event_names())?;
         }
@@ -178,7 +172,7 @@ impl Bench<'_> {
     fn run(&self, task: &Task, recorder: &Recorder, observer: &mut dyn Observer) -> Measured {
         let (job, name, history) = (recorder.job, &task.case.name, Store::default().history());
         let is_open = self.settings.leaves_runs_open(task.case);
-        let runs = if is_open { task.runs } else { job.sampling.schedules };
+        let runs = if is_open { task.runs } else { job.sampling.schedule_count() };
         let past = self.commit.as_ref().filter(|_| self.is_past);
         let key = past.and_then(|_| cache_key(task.case, recorder));
         let known = past.zip(key).and_then(|(commit, key)| history.reusable(name, commit, key));
@@ -212,7 +206,7 @@ impl Bench<'_> {
 /// A digest of all that the figures follow from. A run that depends on more than that has none.
 fn cache_key(case: &Case, recorder: &Recorder) -> Option<u64> {
     let mut hasher = Xxh3::new();
-    (case.keys.to_string(), build_stamp(), recorder.closed_system()?).hash(&mut hasher);
+    (&case.keys, build_stamp(), recorder.closed_system()?).hash(&mut hasher);
     let add = |file: &Path| {
         io::copy(&mut io::BufReader::with_capacity(1 << 20, fs::File::open(file)?), &mut hasher)
     };

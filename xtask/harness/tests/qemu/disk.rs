@@ -21,6 +21,7 @@ fn on_a_small_disk(sandbox: &Sandbox, script: &str) -> Printed {
     );
     let mut shell = Command::new("unshare");
     shell.args(["--map-root-user", "--mount", "sh", "-c", &script]).current_dir(sandbox.path(""));
+    shell.env("GIT_CEILING_DIRECTORIES", env!("CARGO_TARGET_TMPDIR"));
     shell.env("QPERF", env!("CARGO_BIN_EXE_cargo-qperf")).env_remove("GITHUB_STEP_SUMMARY");
     Printed::expecting(0, shell.output().unwrap())
 }

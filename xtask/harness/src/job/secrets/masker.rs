@@ -205,13 +205,13 @@ mod tests {
     use qperf_analyzer::internal::run::WindowScanner;
 
     use super::*;
-    use crate::job::{RecordFlags, Sources};
+    use crate::job::{GivenFlags, RecordFlags, Sources};
 
     fn job(flags: &[&str]) -> Job {
-        let command = RecordFlags::augment_args(Command::new("qperf"));
+        let command = GivenFlags::<RecordFlags>::augment_args(Command::new("qperf"));
         let matches = command.get_matches_from([&["qperf", "--elf=kernel"], flags].concat());
-        let typed = RecordFlags::from_arg_matches(&matches).unwrap();
-        Sources { typed, ..Sources::default() }.into_job().unwrap()
+        let given = GivenFlags::<RecordFlags>::from_arg_matches(&matches).unwrap().layer;
+        Sources { given, ..Sources::default() }.into_job().unwrap()
     }
 
     /// The masked console, which must have the same phase boundaries as the plain console.

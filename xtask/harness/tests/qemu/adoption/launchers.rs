@@ -184,6 +184,7 @@ fn qperf_works_as_cargos_runner_and_around_it() {
         let command = words(command);
         let mut process = Command::new(&command[0]);
         process.args(&command[1..]).current_dir(sandbox.path("")).env("CARGO_TARGET_DIR", "target");
+        process.env("GIT_CEILING_DIRECTORIES", env!("CARGO_TARGET_TMPDIR"));
         Printed::expecting(0, process.output().unwrap());
         let workload = sandbox.folded("run/stack.workload.folded");
         assert!(workload.with("kernel::is_prime").total() > workload.total() * 9 / 10);

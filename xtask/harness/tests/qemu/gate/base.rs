@@ -1,12 +1,9 @@
-//! `check --base`, and the script that calls it.
+//! `check --base`.
 
 use std::fs;
-use std::os::unix::fs::symlink;
-
-use qperf_ci::repo_root;
 
 use super::project::{Project, SHARED_KEYS, SLOWER};
-use crate::support::{Printed, QPERF, text};
+use crate::support::{Printed, text};
 
 const BLAME: &str = "workload is 2,006,";
 
@@ -17,11 +14,6 @@ fn assert_both_verdicts(project: &Project, check: impl Fn(i32) -> Printed) {
     check(0).shows(&["no change"]);
     project.kernel(&[SLOWER]);
     check(3).shows(&["checksum", "+6,000"]).says(&[BLAME]);
-}
-
-fn script(project: &Project, status: i32, qperf: &str, arguments: &str) -> Printed {
-    let mut script = project.program(&text(&repo_root().join("ci/regression.sh")), arguments);
-    Printed::expecting(status, script.env("QPERF", qperf).output().unwrap())
 }
 
 #[test]
@@ -48,7 +40,7 @@ fn an_absolute_elf_is_the_bases_own() {
     let project = Project::new();
     let keys = SHARED_KEYS.replace("out/kernel", &format!("{}/out/kernel", project.root()));
     project.write("qperf.toml", &format!("{keys}[case.a]"));
-    assert_both_verdicts(&project, |status| script(&project, status, QPERF, "HEAD"));
+    assert_both_verdicts(&project, |status| project.exits(status, "check --base HEAD"));
 }
 
 #[test]
@@ -57,16 +49,9 @@ fn a_named_config_works_in_the_repository_and_outside_it() {
         let project = Project::new();
         project.write(config, &project.read("qperf.toml"));
         project.git("rm qperf.toml");
-        let arguments = format!("HEAD --config {config}");
-        assert_both_verdicts(&project, |status| script(&project, status, QPERF, &arguments));
+        let arguments = format!("check --base HEAD --config {config}");
+        assert_both_verdicts(&project, |status| project.exits(status, &arguments));
     }
-}
-
-#[test]
-fn the_script_takes_a_relative_qperf() {
-    let project = Project::new();
-    symlink(QPERF, project.sandbox.path("qperf")).unwrap();
-    assert_both_verdicts(&project, |status| script(&project, status, "../qperf", "HEAD"));
 }
 
 #[test]
@@ -118,7 +103,7 @@ fn a_new_case_is_reported_as_new_and_the_others_are_still_judged() {
     project.write("qperf.toml", &config);
     fs::copy(project.sandbox.path("repo/source.elf"), project.sandbox.path("repo/new.elf"))
         .unwrap();
-    script(&project, 0, QPERF, "HEAD").says(&["does not have this case"]);
+    project.exits(0, "check --base HEAD").says(&["does not have this case"]);
     let summary = project.read("target/qperf/check/summary.md");
     assert!(summary.contains("qperf a: passed") && summary.contains("qperf b: new"), "{summary}");
 
@@ -133,9 +118,9 @@ fn a_renamed_function_is_new_and_a_renamed_case_is_not() {
     let limit = "[case.b]\n[[case.b.limit]]\nfunction = 'digest'\nrelative = '1%'";
     project.write("qperf.toml", &format!("{SHARED_KEYS}{limit}"));
     project.kernel(&["-Dchecksum=digest"]);
-    script(&project, 0, QPERF, "HEAD").says(&["digest in workload is new"]);
+    project.exits(0, "check --base HEAD").says(&["digest in workload is new"]);
     project.kernel(&["-Dchecksum=digest", SLOWER]);
-    script(&project, 3, QPERF, "HEAD").says(&[BLAME]);
+    project.exits(3, "check --base HEAD").says(&[BLAME]);
 }
 
 #[test]
