@@ -5,6 +5,7 @@
 
 mod guest;
 mod hash;
+mod link;
 mod probes;
 #[allow(unsafe_code)]
 mod qemu;

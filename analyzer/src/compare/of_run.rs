@@ -168,8 +168,9 @@ fn total_error(view: &View) -> u64 {
     let counts = profile.raw().tallies[profile.query.event].counts.as_ref();
     let is_cut_late = (view.selection != Selection::Whole || profile.settings().only.is_some())
         && (counts.is_some_and(|counts| counts.has_late_cut)
-            || boundaries
-                .any(|it| it.trigger == Trigger::Command && matches!(it.cut, SplitPoint::Mark(_))));
+            || boundaries.any(|it| {
+                it.trigger == Trigger::Command && matches!(it.point, SplitPoint::Mark(_))
+            }));
     let cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
     let cpus = cpus.len().max(1) as u64;
     match view.is_exact() {

@@ -212,7 +212,7 @@ pub fn window_json(&Subject { profile, run, .. }: &Subject) -> String {
             .raw()
             .marks
             .iter()
-            .find(|mark| boundary.cut == SplitPoint::Mark(mark.moment.marks));
+            .find(|mark| boundary.point == SplitPoint::Mark(mark.moment.marks));
         let seconds = profile.facts[next as usize].first_micros.map(seconds);
         mark.map_or(
             Position { console_offset: boundary.console, seconds, cpu: None, instructions: None },

@@ -49,7 +49,7 @@ impl PhasedCounts {
         let boundaries = [(&window.stop, Phase::Post), (&window.start, Phase::Workload)];
         let cuts = boundaries
             .into_iter()
-            .filter_map(|(boundary, next)| Some((boundary.as_ref()?.cut, next)));
+            .filter_map(|(boundary, next)| Some((boundary.as_ref()?.point, next)));
         let awaited = [(SplitPoint::End, Phase::Post)].into_iter().chain(cuts).collect();
         let starts_at_reset = window.has_workload() && window.start.is_none();
         Self {

@@ -1,4 +1,5 @@
-//! Variable-length integers and strings, the vocabulary of every binary file here.
+//! Writes and reads the variable-length integers, strings and lists of which qperf's binary files
+//! and messages are made.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -18,7 +19,7 @@ impl fmt::Display for Malformed {
 impl std::error::Error for Malformed {}
 
 #[derive(Default)]
-pub(crate) struct Encoder(pub Vec<u8>);
+pub struct Encoder(pub Vec<u8>);
 
 impl Encoder {
     pub fn unsigned(&mut self, value: impl Into<u64>) {
@@ -73,7 +74,7 @@ impl Encoder {
     }
 }
 
-pub(crate) struct Decoder<'a>(pub &'a [u8]);
+pub struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
     pub fn unsigned<T: TryFrom<u64>>(&mut self) -> Result<T, Malformed> {
@@ -119,7 +120,7 @@ impl<'a> Decoder<'a> {
         Ok(bytes)
     }
 
-    /// The fields that `Encoder::extensible` wrote. Those that are left unread are skipped.
+    /// Reads what `Encoder::extensible` wrote. Fields that the caller leaves unread are skipped.
     pub fn extensible(&mut self) -> Result<Self, Malformed> {
         self.bytes().map(Decoder)
     }
@@ -148,7 +149,7 @@ impl<'a> Decoder<'a> {
         Ok(items)
     }
 
-    /// A list at the end of a record, which may be left out if it is empty.
+    /// Reads a list at the end of a record. Earlier releases did not write it, which reads as empty.
     pub fn trailing_list<T>(
         &mut self,
         each: impl FnMut(&mut Self) -> Result<T, Malformed>,

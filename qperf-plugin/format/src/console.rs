@@ -1,5 +1,6 @@
-//! Console bytes as a person sees them, and markers in that text. Both take one byte at a time,
-//! so it cannot matter how the stream was split.
+//! Turns the guest's console bytes into the text that a person would see, and finds markers in that
+//! text. Everything here takes one byte at a time, so the result does not depend on how reads split
+//! the stream.
 
 const ESCAPE: u8 = 0x1b;
 /// A stray escape byte must not hide the rest of the console.
@@ -11,7 +12,7 @@ enum State {
     Text,
     Escape,
     ControlSequence,
-    /// A window title or the like.
+    /// An operating system command, such as one that sets the window's title.
     Command,
 }
 
@@ -28,6 +29,7 @@ impl VisibleText {
         text.iter().copied().filter(|&byte| visible.shows(byte)).collect()
     }
 
+    /// Takes the next byte, and says whether a terminal would show it.
     pub fn shows(&mut self, byte: u8) -> bool {
         if byte == b'\n' || self.hidden > LONGEST_SEQUENCE {
             *self = Self::default();
@@ -61,7 +63,7 @@ impl Matcher {
         Self { wanted: VisibleText::of(text.as_bytes()), recent: Vec::new() }
     }
 
-    /// Whether `byte` completes the text.
+    /// Takes the next visible byte, and says whether the wanted text ends with it.
     pub fn completed_by(&mut self, byte: u8) -> bool {
         if self.recent.len() >= 2 * self.wanted.len() + 64 {
             self.recent.drain(..self.recent.len() - self.wanted.len());
@@ -71,8 +73,8 @@ impl Matcher {
     }
 }
 
-/// What a line editor paints after Enter: often the prompt and the command once more. It lasts up
-/// to the first newline.
+/// Recognizes what a line editor paints after Enter, which is often the prompt and the command once
+/// more. A repaint lasts up to the first newline.
 #[derive(Clone, Default)]
 pub struct Repaint {
     /// The console's length at Enter, and the characters with which a repaint may begin.
@@ -81,12 +83,14 @@ pub struct Repaint {
 }
 
 impl Repaint {
-    /// A shell that has no echo has no `starts`, and repaints nothing.
+    /// `length` is the console's length at Enter, and `starts` has the characters with which a repaint
+    /// may begin. It is `None` for a shell without echo, which repaints nothing.
     pub fn after_enter(length: u64, starts: Option<&str>) -> Self {
         Self { awaited: starts.map(|starts| (length, starts.into())), is_under_way: false }
     }
 
-    /// Takes a visible byte, after which the console is `length` bytes long.
+    /// Takes a visible byte, after which the console is `length` bytes long, and says whether the byte
+    /// is part of the repaint.
     pub fn covers(&mut self, byte: u8, length: u64) -> bool {
         // Some shells echo Enter as a bare carriage return, and the command's output follows that
         // at once. An escape sequence takes more bytes.

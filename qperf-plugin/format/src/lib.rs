@@ -1,5 +1,5 @@
-//! What the plugin and the host side must agree on: the recording, the plugin's plan, the code map
-//! with its unwind rules, and the table of architectures.
+//! What the plugin and the harness must agree on: the recording, the plugin's plan, the link between
+//! them, the rules for phases, the code map with its unwind rules, and the table of architectures.
 //!
 //! The recording's bytes are a stable format. This crate's Rust interface is internal to qperf.
 
@@ -12,18 +12,17 @@ pub mod cache;
 pub mod checkpoint;
 pub mod code_map;
 pub mod console;
-pub mod cuts;
 pub mod event;
-pub mod hold;
-mod message;
+pub mod link;
 pub mod phase;
 pub mod plan;
-pub mod question;
 pub mod recording;
 pub mod rule;
 pub mod section;
 pub mod settings;
 pub mod tasks;
 pub mod timing;
+pub mod window;
+mod wire;
 
 pub use bytes::Malformed;

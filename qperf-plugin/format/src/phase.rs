@@ -1,21 +1,20 @@
 //! The phases of a run.
 
-/// One of the three stretches into which markers or hooks cut a run.
+/// One of the three parts into which the workload's start and stop divide a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
-    /// Up to the workload's start.
+    /// Everything up to the workload's start.
     Boot,
-    /// From its start to its stop.
     Workload,
-    /// After its stop.
+    /// Everything after the workload's stop.
     Post,
 }
 
 impl Phase {
-    /// In the order in which they run.
+    /// The phases in the order in which they run.
     pub const ALL: [Self; 3] = [Self::Boot, Self::Workload, Self::Post];
 
-    /// Its name in file names and reports.
+    /// The phase's name in file names and reports.
     pub fn name(self) -> &'static str {
         ["boot", "workload", "post"][self as usize]
     }

@@ -1,28 +1,29 @@
-//! The file named by the plugin's `plan=` argument: the settings, and all else that the plugin needs.
-//! The host writes it for its own plugin, so it has no version.
+//! The plan tells the plugin what to do in one run. The harness writes it to the file that the
+//! plugin's `plan=` argument names. Only the harness's own plugin reads it, so it has no version.
 
 use std::path::PathBuf;
 
 use crate::address::Code;
 use crate::argument::Argument;
-use crate::bytes::{Decoder, Encoder, Malformed};
-use crate::cuts::Cuts;
 use crate::event::EventId;
 use crate::recording::Module;
 use crate::settings::Settings;
 use crate::tasks::TaskPlan;
 use crate::timing::TimingPlan;
+use crate::window::WindowSpec;
+use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_enum, wire_struct, wire_with};
 
 /// The most files that the plugin is given, at the start or later.
 pub const MAX_MODULES: usize = 4096;
 
+/// A file of the guest's code, and the path of the code map that the harness made from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModuleFile {
     pub module: Module,
     pub code_map: PathBuf,
 }
 
-/// A jump from inside a function to its first instruction.
+/// A jump from inside a function to its first instruction, which must not pass for a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BackJump {
     pub jump: Code,
@@ -30,114 +31,84 @@ pub struct BackJump {
     pub next: Code,
 }
 
-/// The function whose entries are an event.
+/// The function of an event `call:FN`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CalledFunction {
     pub event: EventId,
-    /// Several functions can have one name.
+    /// There is an entry for each function of that name.
     pub entries: Vec<Code>,
-    /// What each call weighs.
+    /// The argument whose value is the weight of each call.
     pub weight: Option<Argument>,
     pub back_jumps: Vec<BackJump>,
 }
 
+/// What one connection of the [link](crate::link) is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// The harness sends commands, which a thread of the plugin carries out.
+    Commands,
+    /// A vCPU sends questions, which a thread of the harness answers.
+    Questions,
+    /// A vCPU of a deterministic run sends sync points, which the harness's main thread serves.
+    SyncPoints,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
+    /// The part of the plan that is also stored in the recording.
     pub settings: Settings,
     /// A module's id is its index here.
     pub modules: Vec<ModuleFile>,
+    /// Whether the harness knows of files beyond `modules`, for which the plugin may ask.
+    pub has_more_files: bool,
     pub called_functions: Vec<CalledFunction>,
-    pub cuts: Cuts,
+    pub window: WindowSpec,
+    /// The back jumps of the functions that `--start-at` and `--stop-at` name.
+    pub start_back_jumps: Vec<BackJump>,
+    pub stop_back_jumps: Vec<BackJump>,
     pub tasks: TaskPlan,
     pub timing: TimingPlan,
     pub recording: PathBuf,
     /// The file that QEMU writes the console to.
     pub console: PathBuf,
-    /// A file that pauses sampling for as long as its length is odd. Each pause is confirmed in
-    /// the recording by a summary, which follows all samples taken before it.
-    pub switch: Option<PathBuf>,
-    /// The host stops and continues the guest after each change of the switch, so that the plugin
-    /// needs nothing in the guest's code to learn of it.
+    /// The harness's socket, and the channels that the plugin opens on it.
+    pub socket: PathBuf,
+    pub channels: Vec<Channel>,
+    /// Whether the user starts and stops sampling while the guest runs.
+    pub is_live: bool,
+    /// Whether the harness stops and continues the guest after each pause and resume. QEMU then calls
+    /// the plugin on each vCPU's thread, so a paused plugin needs no instrumentation at all.
     pub is_nudged: bool,
-    /// The socket at which the host serves holds, in a run that is to repeat.
-    pub holds: Option<PathBuf>,
-    /// The socket at which the host answers questions, in a run that may have any.
-    pub questions: Option<PathBuf>,
-    /// Whether the host knows of files beyond `modules`.
-    pub has_more_files: bool,
 }
 
 impl Plan {
     pub fn encode(&self) -> Vec<u8> {
-        let path = |out: &mut Encoder, path: &PathBuf| out.path(path);
         let mut out = Encoder::default();
-        self.settings.encode(&mut out);
-        out.list(&self.modules, |out, file| file.encode(out));
-        out.list(&self.called_functions, |out, function| function.encode(out));
-        self.cuts.encode(&mut out);
-        self.tasks.encode(&mut out);
-        self.timing.encode(&mut out);
-        path(&mut out, &self.recording);
-        path(&mut out, &self.console);
-        out.list(self.switch.as_slice(), path);
-        out.unsigned(self.is_nudged);
-        out.list(self.holds.as_slice(), path);
-        out.list(self.questions.as_slice(), path);
-        out.unsigned(self.has_more_files);
+        self.put(&mut out);
         out.0
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let path = Decoder::path;
-        let mut input = Decoder(bytes);
-        Ok(Self {
-            settings: Settings::decode(&mut input)?,
-            modules: input.list(ModuleFile::decode)?,
-            called_functions: input.list(CalledFunction::decode)?,
-            cuts: Cuts::decode(&mut input)?,
-            tasks: TaskPlan::decode(&mut input)?,
-            timing: TimingPlan::decode(&mut input)?,
-            recording: path(&mut input)?,
-            console: path(&mut input)?,
-            switch: input.list(path)?.pop(),
-            is_nudged: input.flag()?,
-            holds: input.list(path)?.pop(),
-            questions: input.list(path)?.pop(),
-            has_more_files: input.flag()?,
-        })
+        Self::get(&mut Decoder(bytes))
     }
 }
 
-impl ModuleFile {
-    pub(crate) fn encode(&self, out: &mut Encoder) {
-        out.extensible(|out| self.module.encode(out));
-        out.path(&self.code_map);
-    }
+wire_struct! { ModuleFile { module, code_map } }
+wire_struct! { BackJump { jump, next } }
+wire_struct! { CalledFunction { event, entries, weight, back_jumps } }
+wire_enum! { Channel { Commands, Questions, SyncPoints } }
+wire_struct! { Plan {
+    settings, modules, has_more_files, called_functions, window, start_back_jumps, stop_back_jumps,
+    tasks, timing, recording, console, socket, channels, is_live, is_nudged
+} }
 
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self { module: Module::decode(&mut input.extensible()?)?, code_map: input.path()? })
-    }
-}
-
-impl CalledFunction {
-    fn encode(&self, out: &mut Encoder) {
-        out.unsigned(self.event);
-        out.list(&self.entries, |out, entry| entry.encode(out));
-        Argument::encode(self.weight, out);
-        out.list(&self.back_jumps, |out, BackJump { jump, next }| {
-            jump.encode(out);
-            next.encode(out);
-        });
-    }
-
-    fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self {
-            event: input.unsigned()?,
-            entries: input.list(Code::decode)?,
-            weight: Argument::decode(input)?,
-            back_jumps: input.list(|input| {
-                Ok(BackJump { jump: Code::decode(input)?, next: Code::decode(input)? })
-            })?,
-        })
-    }
-}
+// These types are stored too, so they have an encoding already.
+wire_with!(Code, Settings, TaskPlan, TimingPlan: |value, out| value.encode(out), Self::decode);
+wire_with!(
+    Argument: |&argument, out| Argument::encode(Some(argument), out),
+    |input| Argument::decode(input)?.ok_or(Malformed)
+);
+wire_with!(
+    Module: |module, out| out.extensible(|out| module.encode(out)),
+    |input| Module::decode(&mut input.extensible()?)
+);

@@ -1,4 +1,4 @@
-//! How a run is sampled. The plugin is given this, and stores it at the start of the recording.
+//! How a run is sampled. The plugin is given these settings, and stores them at the start of the recording.
 
 use crate::address::{Code, CodeRanges};
 use crate::arch::Arch;
@@ -27,7 +27,7 @@ pub enum Callchain {
 }
 
 impl Callchain {
-    /// In the order of their numbers in a recording.
+    /// The methods in the order of their numbers in a recording.
     pub const ALL: [Self; 4] = [Self::Auto, Self::Cfi, Self::FramePointer, Self::Leaf];
 
     pub fn name(self) -> &'static str {
@@ -40,7 +40,7 @@ impl Callchain {
 pub struct MarkedFunction {
     pub name: String,
     pub entry: Code,
-    /// Only its first entry matters.
+    /// Whether the function only starts the workload, so that only its first entry matters.
     pub once: bool,
 }
 
@@ -53,29 +53,29 @@ impl MarkedFunction {
 /// A function that `--ignore` named.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IgnoredFunction {
-    /// As the user gave it.
+    /// The name as the user gave it.
     pub name: String,
-    /// Its body, the pieces that were split off it, and its inlined copies.
+    /// The function's body, the pieces that the compiler split off it, and its inlined copies.
     pub code: CodeRanges,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub arch: &'static Arch,
-    /// Never empty. Reports show the first unless they are asked for another.
+    /// There is at least one event. Reports show the first unless they are asked for another.
     pub events: Vec<Event>,
     pub callchain: Callchain,
     pub max_depth: u32,
     pub marked_functions: Vec<MarkedFunction>,
-    /// Console texts at which exact counts are cut.
+    /// The console texts that were to start or stop the workload, the prompt included.
     pub markers: Vec<String>,
-    /// Exact counts tell what ran beneath these from the rest.
+    /// Exact counts keep what ran beneath these functions apart from the rest.
     pub ignored: Vec<IgnoredFunction>,
-    /// Set in a run that has spans.
+    /// What is timed, in a run that traces calls, locks, traps or sleeps.
     pub timing: Option<Timing>,
-    /// Set in a run with an event that comes from it.
+    /// The cache model, in a run that has an event of misses or cycles.
     pub cache: Option<CacheModel>,
-    /// The one phase that is recorded.
+    /// The phase that `--only` named, outside which nothing is recorded.
     pub only: Option<Phase>,
 }
 

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use qperf_format::arch::Arch;
-use qperf_format::question::{Answer, Question};
+use qperf_format::link::{Answer, Question};
 
-use super::host::Questions;
 use super::machine::Machine;
 use super::memo::with_room;
 use super::paging::{PhysicalMemory, Regime, walk};
+use crate::link::Questions;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
 

@@ -1,4 +1,4 @@
-//! The running guest, as a vCPU's callback can read it.
+//! Reads the registers and memory of the running guest, from inside a vCPU's callback.
 
 use super::devices::{DeviceGuard, Mapping};
 use super::machine::Machine;
@@ -8,7 +8,7 @@ use crate::qemu::{HostPage, Vcpu};
 pub struct LiveMachine<'a> {
     pub vcpu: &'a Vcpu,
     pub registers: &'a RegisterSet,
-    /// On an old QEMU, the only memory that can be read.
+    /// The page of the code that is being translated. An old QEMU lets a plugin read no other memory.
     pub host_page: Option<HostPage>,
     pub(super) devices: &'a DeviceGuard,
     pub(super) mapping: Mapping<'a>,

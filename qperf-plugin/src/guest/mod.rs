@@ -4,7 +4,6 @@
 mod context;
 mod devices;
 mod entrances;
-mod host;
 mod live;
 mod locate;
 mod machine;
@@ -20,7 +19,6 @@ mod vcpus;
 pub use context::{Guest, LazyRam, Origin};
 pub use devices::DeviceGuard;
 pub use entrances::{Entrance, Entrances, Interrupted};
-pub use host::Questions;
 pub use live::LiveMachine;
 pub use locate::{FileSource, Locator};
 pub use machine::Machine;

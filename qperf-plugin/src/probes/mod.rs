@@ -31,7 +31,7 @@ pub use helpers::HelperJumps;
 pub use hooks::Hooks;
 pub use instructions::Instructions;
 pub use mmio::Mmio;
-pub use phases::{Cuts, Cutter, SetDisabled};
+pub use phases::{Phases, SetDisabled, SplitCounts};
 pub use probe::{Probe, Sampling, Translation};
 pub use restarts::Restarts;
 pub use switches::Switches;

@@ -32,7 +32,7 @@ pub trait Plugin: Send + Sync + 'static {
     fn new(host: &Host, plan: &Path) -> Result<Self, String>
     where
         Self: Sized;
-    fn add_vcpu(&self, vcpu: &Vcpu);
+    fn add_vcpu(&'static self, vcpu: &Vcpu);
     fn translate(&'static self, block: &Block);
     /// A vCPU that was halted or stopped is about to run, but QEMU does not say which. This is never
     /// called under `-icount`, or where vCPUs share a thread.

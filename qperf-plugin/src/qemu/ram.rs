@@ -1,16 +1,33 @@
 //! The guest's main memory, read by physical address whatever the vCPU's privilege.
 
-use qperf_format::question::RamBlock;
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use qperf_format::link::RamBlock;
+
+unsafe extern "C" {
+    safe fn getpagesize() -> c_int;
+    /// With `MS_ASYNC` this changes nothing, and fails unless the whole range is mapped.
+    fn msync(address: *mut c_void, length: usize, flags: c_int) -> c_int;
+}
+
+const MS_ASYNC: c_int = 1;
 
 pub struct Ram(Vec<RamBlock>);
 
 impl Ram {
-    /// The blocks must be what this QEMU's monitor has said of its main memory.
-    pub fn new(blocks: Vec<RamBlock>) -> Self {
+    /// Leaves out any block that is not mapped in this process, since its address was parsed from text.
+    ///
+    /// # Safety
+    ///
+    /// Each block that is mapped must stay readable for as long as QEMU runs, and no Rust value may own
+    /// it. Both hold for the main memory that this QEMU's own monitor describes.
+    pub unsafe fn new(mut blocks: Vec<RamBlock>) -> Self {
+        blocks.retain(is_mapped);
         Self(blocks)
     }
 
-    /// The physical address of what QEMU's process has at this one.
+    /// The guest-physical address of the byte that QEMU's process has at `host_address`.
     pub fn physical_address(&self, host_address: u64) -> Option<u64> {
         self.0.iter().find_map(|block| {
             let offset = host_address.checked_sub(block.host_address)?;
@@ -18,7 +35,7 @@ impl Ram {
         })
     }
 
-    /// Fails unless all of the range is RAM.
+    /// Fills the buffer and gives `true`, if all of the range is RAM.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
         let source = self.0.iter().find_map(|block| {
             let offset = address.checked_sub(block.start)?;
@@ -26,10 +43,37 @@ impl Ram {
             is_inside.then(|| block.host_address + offset)
         });
         let Some(source) = source else { return false };
-        let source = std::ptr::with_exposed_provenance::<u8>(source as usize);
-        // SAFETY: QEMU maps main memory once, for as long as it runs. Another vCPU may write
-        // meanwhile, as it may during QEMU's own reads.
+        let source = ptr::with_exposed_provenance::<u8>(source as usize);
+        // SAFETY: the range is inside a block, for which the caller of `new` has vouched. Another vCPU
+        // may write meanwhile, as it may during QEMU's own reads.
         unsafe { source.copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
         true
+    }
+}
+
+fn is_mapped(block: &RamBlock) -> bool {
+    let first_page = block.host_address - block.host_address % getpagesize() as u64;
+    block.host_address.checked_add(block.length).is_some_and(|end| {
+        let start = ptr::without_provenance_mut(first_page as usize);
+        // SAFETY: the kernel checks the range, and reads and writes none of it.
+        unsafe { msync(start, (end - first_page) as usize, MS_ASYNC) == 0 }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_is_not_mapped_is_never_read() {
+        static MEMORY: [u8; 4] = *b"abcd";
+        let real = MEMORY.as_ptr().expose_provenance() as u64;
+        let blocks = [(0, 4, real), (0x100, 4, 8), (0x200, u64::MAX, real), (0x300, 1 << 46, real)];
+        let blocks =
+            blocks.map(|(start, length, host_address)| RamBlock { start, length, host_address });
+        // SAFETY: the only block that is mapped is a constant.
+        let (ram, mut buffer) = (unsafe { Ram::new(blocks.into()) }, [0; 2]);
+        assert!(ram.read(2, &mut buffer) && buffer == *b"cd");
+        assert!([3, 0x100, 0x200, 0x300].iter().all(|&address| !ram.read(address, &mut buffer)));
     }
 }

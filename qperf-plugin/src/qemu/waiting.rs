@@ -1,11 +1,12 @@
-//! Shows the host that a vCPU's thread waits inside the plugin, and has not halted.
+//! Shows the harness that a vCPU's thread waits inside the plugin. The harness reads the states of
+//! QEMU's threads, and would otherwise take a sleeping one for a halted guest.
 
-/// Runs `wait` under the thread name that the host looks for.
+/// Runs `wait` under the thread name that the harness looks for.
 #[cfg(target_os = "linux")]
 pub fn visibly<T>(wait: impl FnOnce() -> T) -> T {
     use std::ffi::c_int;
 
-    use qperf_format::hold::WAITING_THREAD;
+    use qperf_format::link::WAITING_THREAD;
 
     unsafe extern "C" {
         fn prctl(option: c_int, ...) -> c_int;
@@ -25,7 +26,7 @@ pub fn visibly<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Only on Linux does the host look at threads.
+/// Only on Linux does the harness look at threads.
 #[cfg(not(target_os = "linux"))]
 pub fn visibly<T>(wait: impl FnOnce() -> T) -> T {
     wait()

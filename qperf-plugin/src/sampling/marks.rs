@@ -1,11 +1,11 @@
-//! Marks: the points at which the guest reached a hook or a marked function, numbered in one order
-//! for all samplers.
+//! Records marks: the moments at which the guest reached a hook or a `--start-at` or `--stop-at`
+//! function, or was sent the workload's Enter. Marks are numbered in one order for all vCPUs.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use qperf_format::recording::{Mark, MarkKind, Moment};
+use qperf_format::recording::{Mark, MarkKind};
 
 use super::samplers::Samplers;
 use super::timekeeper::Timekeeper;
@@ -13,34 +13,36 @@ use super::typing::Typing;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
 
-/// The limit is for each kind, so that a flood of one cannot crowd out another.
+/// The most marks of each kind, so that a flood of one kind cannot crowd out another.
 const MAX_MARKS: u64 = 100_000;
-/// Only the first start hook and the stop hook after it can cut a run, and each cut of exact counts
-/// is a long list.
-const MAX_HOOK_CUTS: u64 = 8;
+/// Only the first start hook and the stop hook after it can be phase boundaries, and splitting exact
+/// counts is costly. So only this many hooks of each kind are treated as possible boundaries.
+const MAX_HOOK_BOUNDARIES: u64 = 8;
 
 /// How many marks of each kind were asked for.
 type PerKind = [u64; MarkKind::ALL.len()];
 
-type OnCut = Box<dyn Fn(&Vcpu, MarkKind, Moment) + Send + Sync>;
+type OnBoundary = Box<dyn Fn(&Vcpu, Mark) + Send + Sync>;
 
 pub struct Marks {
     samplers: &'static Samplers,
     per_kind: Mutex<PerKind>,
     dropped: AtomicU64,
-    typing: Option<&'static Typing>,
+    typing: &'static Typing,
     timekeeper: Option<&'static Timekeeper>,
-    has_marked_enter: AtomicBool,
-    on_cut: OnCut,
+    awaits_enter: AtomicBool,
+    on_boundary: OnBoundary,
 }
 
 impl Marks {
-    /// `on_cut` runs after each mark at which a phase may start or stop, with its moment.
+    /// `is_typed` says that the harness types the workload's command. `on_boundary` runs after each
+    /// mark at which a phase may start or stop.
     pub fn new(
         samplers: &'static Samplers,
-        typing: Option<&'static Typing>,
+        typing: &'static Typing,
+        is_typed: bool,
         timekeeper: Option<&'static Timekeeper>,
-        on_cut: impl Fn(&Vcpu, MarkKind, Moment) + Send + Sync + 'static,
+        on_boundary: impl Fn(&Vcpu, Mark) + Send + Sync + 'static,
     ) -> Self {
         Self {
             samplers,
@@ -48,8 +50,8 @@ impl Marks {
             dropped: 0.into(),
             typing,
             timekeeper,
-            has_marked_enter: false.into(),
-            on_cut: Box::new(on_cut),
+            awaits_enter: is_typed.into(),
+            on_boundary: Box::new(on_boundary),
         }
     }
 
@@ -57,26 +59,27 @@ impl Marks {
         self.dropped.load(Relaxed)
     }
 
+    /// Whether the workload is typed, and its Enter has no mark yet.
     pub fn awaits_enter(&self) -> bool {
-        self.typing.is_some() && !self.has_marked_enter.load(Relaxed)
+        self.awaits_enter.load(Relaxed)
     }
 
-    /// Marks the workload's Enter, the first time that it is found to be pressed.
-    pub fn note_enter(&self, vcpu: &Vcpu) {
-        if !self.has_marked_enter.load(Relaxed) && self.typing.is_some_and(Typing::is_entered) {
+    /// Records the mark of the workload's Enter, the first time that Enter is found to be pressed.
+    pub fn check_for_enter(&self, vcpu: &Vcpu) {
+        if self.awaits_enter() && self.typing.is_entered() {
             let per_kind = &mut lock(&self.per_kind);
             if per_kind[MarkKind::Enter as usize] == 0 {
                 self.append(vcpu, MarkKind::Enter, String::new(), per_kind);
-                self.has_marked_enter.store(true, Relaxed);
+                self.awaits_enter.store(false, Relaxed);
             }
         }
     }
 
     pub fn record(&self, vcpu: &Vcpu, kind: MarkKind, name: String) {
-        // A `--setup` command is part of boot, even if it runs the workload's code.
+        // A `--setup` command is part of boot, even if it runs code that has the workload's hooks.
         let is_hook = matches!(kind, MarkKind::WorkloadStart | MarkKind::WorkloadStop);
-        if !(is_hook && self.typing.is_some_and(Typing::is_under_way)) {
-            self.note_enter(vcpu);
+        if !(is_hook && self.typing.is_under_way()) {
+            self.check_for_enter(vcpu);
             self.append(vcpu, kind, name, &mut lock(&self.per_kind));
         }
     }
@@ -90,19 +93,21 @@ impl Marks {
         }
         let (moment, cpu) =
             self.samplers.with(vcpu, |it| (it.moment(Instant::now()), it.cpu(vcpu)));
-        if !self.samplers.output.append(&Mark { kind, name, moment, cpu }.chunk()) {
+        let mark = Mark { kind, name, moment, cpu };
+        if !self.samplers.output.append(&mark.chunk()) {
             self.dropped.fetch_add(1, Relaxed);
         }
         self.samplers.clock.marks.store(moment.marks + 1, Relaxed);
-        self.timekeeper
-            .inspect(|timekeeper| self.samplers.with(vcpu, |sampler| timekeeper.note(sampler)));
-        let may_cut = match kind {
-            MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_CUTS,
+        if let Some(timekeeper) = self.timekeeper {
+            self.samplers.with(vcpu, |sampler| timekeeper.note(sampler));
+        }
+        let may_be_boundary = match kind {
+            MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_BOUNDARIES,
             MarkKind::Function | MarkKind::Enter => true,
             MarkKind::Named | MarkKind::Stuck => false,
         };
-        if may_cut {
-            (self.on_cut)(vcpu, kind, moment);
+        if may_be_boundary {
+            (self.on_boundary)(vcpu, mark);
         }
     }
 }

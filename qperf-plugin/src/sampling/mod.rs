@@ -3,7 +3,6 @@
 
 mod clock;
 mod countdown;
-mod host_link;
 mod identity;
 mod marks;
 mod output;
@@ -19,7 +18,6 @@ mod typing;
 
 pub use clock::{Clock, Console};
 pub use countdown::Countdowns;
-pub use host_link::HostLink;
 pub use marks::Marks;
 pub use output::{CHUNK_BYTES, Output};
 pub use sampler::Sampler;

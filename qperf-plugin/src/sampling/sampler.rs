@@ -6,12 +6,11 @@ use std::time::Instant;
 use qperf_format::address::{Location, Placement};
 use qperf_format::arch::Mode;
 use qperf_format::event::EventId;
-use qperf_format::hold::{Hold, Reply};
+use qperf_format::link::{SyncPoint, SyncReply};
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Moment, Sample, SampleEncoder, Task, Value, WalkEnd};
 
 use super::clock::Clock;
-use super::host_link::HostLink;
 use super::identity::Identities;
 use super::output::{CHUNK_BYTES, Output};
 use super::returning::Returning;
@@ -20,6 +19,7 @@ use super::tasks::Tasks;
 use crate::guest::{
     Guest, Interrupted, LiveMachine, Machine, Point, RegisterSet, Unwinder, Viewpoint, fold_helpers,
 };
+use crate::link::SyncChannel;
 use crate::qemu::Vcpu;
 
 pub struct Sampler {
@@ -27,7 +27,7 @@ pub struct Sampler {
     guest: &'static Guest,
     clock: &'static Clock,
     output: &'static Output,
-    host: Option<&'static HostLink>,
+    host: Option<&'static SyncChannel>,
     registers: Arc<RegisterSet>,
     identities: Identities,
     /// One for each event.
@@ -54,7 +54,7 @@ impl Sampler {
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
-        host: Option<&'static HostLink>,
+        host: Option<&'static SyncChannel>,
     ) -> Self {
         Self {
             index,
@@ -123,7 +123,9 @@ impl Sampler {
         }
         let host = self.host?;
         self.identities.find(self.guest.arch, &machine, |registers| {
-            let Reply::Vcpu(number) = host.ask(&Hold::Identify(registers))? else { return None };
+            let SyncReply::Vcpu(number) = host.sync(&SyncPoint::Identify(registers))? else {
+                return None;
+            };
             number
         })
     }

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use qperf_format::plan::Plan;
 
 use super::clock::Clock;
-use super::host_link::HostLink;
 use super::output::Output;
 use super::sampler::Sampler;
 use crate::guest::Guest;
+use crate::link::SyncChannel;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
 
@@ -17,7 +17,7 @@ pub struct Samplers {
     pub clock: &'static Clock,
     pub output: &'static Output,
     /// Set in a run that has holds.
-    pub host: Option<&'static HostLink>,
+    pub host: Option<&'static SyncChannel>,
     plan: &'static Plan,
     /// A sampler is made when its thread first needs it.
     samplers: Box<[Mutex<Option<Box<Sampler>>>]>,
@@ -30,7 +30,7 @@ impl Samplers {
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
-        host: Option<&'static HostLink>,
+        host: Option<&'static SyncChannel>,
     ) -> Self {
         Self {
             guest,

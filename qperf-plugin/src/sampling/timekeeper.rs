@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use qperf_format::hold::{Hold, Reply};
+use qperf_format::link::{SyncPoint, SyncReply};
 use qperf_format::recording::{Moment, Span, SpanEncoder, Times};
 
 use super::output::CHUNK_BYTES;
@@ -157,8 +157,8 @@ impl Timekeeper {
     fn nanos(&self, instructions: u64) -> u64 {
         if self.has_halted.load(Relaxed) {
             self.has_halted.store(false, Relaxed);
-            if let Some(Reply::Clock(Some(micros))) =
-                self.samplers.host.and_then(|it| it.ask(&Hold::ReadClock))
+            if let Some(SyncReply::Clock(Some(micros))) =
+                self.samplers.host.and_then(|it| it.sync(&SyncPoint::ReadClock))
             {
                 let skipped = (micros * 1000).saturating_sub(self.last_known(instructions));
                 self.skipped_nanos.fetch_add(skipped, Relaxed);

@@ -1,49 +1,46 @@
-//! Learns from the host how far it has got with typing the workload.
+//! What the harness has said of its typing into the guest's shell. The thread that takes the harness's
+//! commands writes this, and the vCPUs read it.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
-use qperf_format::cuts::TypingStage;
+use qperf_format::window::WindowSpec;
 
-use crate::qemu::SharedByte;
+use crate::sync::lock;
 
-const MOST_DETAIL_BYTES: usize = 64;
+const UNDER_WAY: u8 = 1;
+const ENTERED: u8 = 2;
 
+#[derive(Default)]
 pub struct Typing {
-    file: File,
-    number: Option<SharedByte>,
+    /// Callbacks in hot code ask for the stage, so it can be read without a lock.
+    stage: AtomicU8,
+    update: Mutex<Option<WindowSpec>>,
 }
 
 impl Typing {
-    /// There is no such file beside a QEMU that was started by hand, as nothing types into that.
-    pub fn open(path: &Path) -> Option<Self> {
-        let file = File::open(path).ok()?;
-        Some(Self { number: SharedByte::of(&file), file })
+    pub fn update(&self, spec: WindowSpec) {
+        let stage = match &spec.typing {
+            Some(typing) if typing.entered_at().is_some() => ENTERED,
+            Some(typing) if typing.echo.is_some() => UNDER_WAY,
+            _ => 0,
+        };
+        *lock(&self.update) = Some(spec);
+        self.stage.store(stage, SeqCst);
     }
 
-    /// Whether the host is typing `--setup` commands or the workload's own.
+    /// The latest spec, if one has come since the last call.
+    pub fn take_update(&self) -> Option<WindowSpec> {
+        lock(&self.update).take()
+    }
+
+    /// Whether the harness is typing the workload's command, or the `--setup` commands before it.
     pub fn is_under_way(&self) -> bool {
-        self.number() == TypingStage::BEGUN
+        self.stage.load(SeqCst) == UNDER_WAY
     }
 
+    /// Whether the harness has pressed Enter after the workload's command.
     pub fn is_entered(&self) -> bool {
-        self.number() == TypingStage::ENTERED
-    }
-
-    pub fn stage(&self) -> TypingStage {
-        let (number, mut details) = (self.number(), [0; MOST_DETAIL_BYTES]);
-        let length = if number == 0 { 0 } else { self.file.read_at(&mut details, 1).unwrap_or(0) };
-        TypingStage::decode(number, &details[..length]).unwrap_or(TypingStage::NotBegun)
-    }
-
-    fn number(&self) -> u8 {
-        self.number.as_ref().map_or_else(
-            || {
-                let mut number = [0];
-                self.file.read_exact_at(&mut number, 0).map_or(0, |()| number[0])
-            },
-            SharedByte::get,
-        )
+        self.stage.load(SeqCst) == ENTERED
     }
 }

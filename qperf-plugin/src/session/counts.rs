@@ -1,4 +1,5 @@
-//! Writes each event's exact counts out, wherever the run may later be cut.
+//! Writes each event's exact counts to the recording at every split point, which is a place that the
+//! analyzer may later take for a phase boundary.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,15 +16,16 @@ const COUNTS_PER_RECORD: usize = 100_000;
 
 pub struct CountsWriter {
     pub settings: &'static Settings,
-    /// It is locked throughout a cut, so that the records of two cannot mix.
+    /// The output is locked throughout a write, so that the records of two split points cannot mix.
     pub output: Mutex<&'static Output>,
     pub instructions: Option<&'static ExactCounts>,
     pub caches: Option<&'static Caches>,
+    /// Whether some counts could not be written, as on a full disk.
     pub has_gap: AtomicBool,
 }
 
 impl CountsWriter {
-    /// Writes what was counted since this was last called. A phase can end only at a cut.
+    /// Writes what was counted since this was last called.
     pub fn write(&self, until: Option<SplitPoint>, is_at_sender: bool) {
         let output = lock(&self.output);
         let runs = self.instructions.map(ExactCounts::take).unwrap_or_default();
@@ -67,7 +69,7 @@ fn weighed(
     })
 }
 
-/// Says whether all was stored.
+/// Writes one event's counts in as many records as they need, and says whether all were stored.
 fn write(
     output: &Output,
     event: EventId,

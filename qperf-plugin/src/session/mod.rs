@@ -1,8 +1,8 @@
-//! Only the session knows all probes, and joins them.
+//! Puts the plugin together for one run. The session is the only part that knows all the probes.
 
 mod counts;
-mod life;
-mod orders;
+mod lifecycle;
+mod load;
 mod running;
 
-pub use life::Session;
+pub use lifecycle::Session;

@@ -1,4 +1,4 @@
-//! Which probes a run needs, and in which order they are attached.
+//! Chooses the probes that a run needs, and attaches them to each block in a fixed order.
 
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,41 +10,44 @@ use qperf_format::recording::{Chunk, SpanEncoder};
 
 use super::counts::CountsWriter;
 use crate::probes::{
-    Caches, Calls, Causes, Cuts, Cutter, ExactCounts, Faults, Gates, Halts, HelperJumps, Hooks,
-    Instructions, Mmio, Probe, Restarts, Sampling, SetDisabled, Switches, SyncPoints, Time, Timed,
-    Translation, Traps, Wall, is_beneath,
+    Caches, Calls, Causes, ExactCounts, Faults, Gates, Halts, HelperJumps, Hooks, Instructions,
+    Mmio, Phases, Probe, Restarts, Sampling, SetDisabled, SplitCounts, Switches, SyncPoints, Time,
+    Timed, Translation, Traps, Wall, is_beneath,
 };
 use crate::qemu::{Vcpu, translate_anew};
-use crate::sampling::{CHUNK_BYTES, Marks, Sampler, Samplers, Timekeeper};
+use crate::sampling::{CHUNK_BYTES, Marks, Sampler, Samplers, Timekeeper, Typing};
 use crate::sync::forever;
 
-/// What must be noted as it happens, for this guest's stacks to be whole.
+/// What the plugin must record as it happens, because this guest's stacks cannot be walked through it
+/// afterwards: the registers that a trap interrupted, and jumps into a compiler's shared helpers.
 #[derive(Clone, Copy)]
 pub struct StackAids {
     pub traps: bool,
     pub helper_jumps: bool,
 }
 
-/// What is settled at the first translation, when the vCPUs' threads are known.
+/// The probes and samplers of a guest that has started. They are made at the first translation, because
+/// only then is it known whether the vCPUs share a thread.
 pub struct Running {
     pub samplers: &'static Samplers,
     pub marks: &'static Marks,
     pub probes: Vec<&'static dyn Probe>,
     counts: Option<&'static CountsWriter>,
-    /// Set while blocks get only what is needed to notice that a rest is over.
+    /// While instrumentation is disabled, blocks get only the probes that notice when to enable it.
     is_disabled: AtomicBool,
-    /// A block with a mark has all probes even then, as the phase may begin in the midst of it.
+    /// Under `--only`, a block with a hook or a marked function always has all probes, because the
+    /// phase may begin in the middle of that block.
     has_one_phase: bool,
 }
 
 impl Running {
-    /// Notes of traps, marks and spans come first, so that they precede whatever counts or samples the
-    /// same instruction.
+    /// The probes for traps, marks and spans come first, so that they run before whatever counts or
+    /// samples the same instruction.
     pub fn with_probes(
         plan: &'static Plan,
         samplers: &'static Samplers,
         stack_aids: StackAids,
-        end: impl Fn() + Send + Sync + 'static,
+        typing: &'static Typing,
         set_disabled: SetDisabled,
     ) -> Self {
         let settings = &plan.settings;
@@ -67,19 +70,23 @@ impl Running {
                 has_gap: false.into(),
             })
         });
-        let cutter = counts
-            .map(|it| forever(|cut, is_at_sender| it.write(Some(cut), is_at_sender)) as Cutter);
+        let split_counts = counts.map(|counts| {
+            forever(|point, is_at_sender| counts.write(Some(point), is_at_sender)) as SplitCounts
+        });
         let timekeeper = settings
             .timing
             .as_ref()
             .map(|it| forever(Timekeeper::new(samplers, it.instruction_shift)));
         let time = timekeeper.map(|timekeeper| forever(Time::new(samplers, timekeeper)));
-        let cuts = forever(Cuts::new(plan, samplers, timekeeper, cutter, set_disabled));
-        let marks = cuts.marks;
-        let holds = samplers.host.map(|host| forever(SyncPoints::new(samplers, host, end)));
-        let looks = holds.map(SyncPoints::poll);
-        let mut polls =
-            Vec::from_iter([time.map(Time::poll), cuts.poll(), looks].into_iter().flatten());
+        let phases =
+            forever(Phases::new(plan, samplers, typing, timekeeper, split_counts, set_disabled));
+        let marks = phases.marks;
+        let sync_points = samplers.host.map(|host| forever(SyncPoints::new(samplers, host)));
+        let mut polls = Vec::from_iter(
+            [time.map(Time::poll), phases.poll(), sync_points.map(SyncPoints::poll)]
+                .into_iter()
+                .flatten(),
+        );
 
         let trap = events().find(|(event, _)| event.kind == EventKind::Trap);
         let mut probes = Vec::from_iter(time.map(|time| time as &dyn Probe));
@@ -91,7 +98,7 @@ impl Running {
                 probes.push(forever(Traps::new(samplers, system)));
             }
         }
-        probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, cuts]);
+        probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, phases]);
         if settings.arch.stacks_exceptions {
             probes.push(forever(Faults::new(samplers, marks)));
         }
@@ -129,10 +136,11 @@ impl Running {
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
         probes.extend(caches.map(|caches| caches as &dyn Probe));
-        probes.extend(cuts.senders());
+        probes.extend(phases.senders());
         probes.extend(time.map(|time| forever(Halts(time)) as &dyn Probe));
-        probes.extend(holds.map(|holds| holds as &dyn Probe));
-        let (is_disabled, has_one_phase) = (cuts.starts_disabled().into(), settings.only.is_some());
+        probes.extend(sync_points.map(|sync_points| sync_points as &dyn Probe));
+        let (is_disabled, has_one_phase) =
+            (phases.starts_disabled().into(), settings.only.is_some());
         Self { samplers, marks, probes, counts, is_disabled, has_one_phase }
     }
 
@@ -146,7 +154,7 @@ impl Running {
         probes.for_each(|probe| probe.attach(translation));
     }
 
-    /// This holds from the next block on.
+    /// Disables or enables instrumentation from the next block on, by having QEMU translate anew.
     pub fn set_disabled(&self, vcpu: &Vcpu, is_disabled: bool) {
         if self.is_disabled.swap(is_disabled, Relaxed) != is_disabled {
             self.probes.iter().filter(|_| !is_disabled).for_each(|probe| probe.on_enabled());
@@ -154,7 +162,7 @@ impl Running {
         }
     }
 
-    /// Makes the plugin start at rest. No block may have been translated yet.
+    /// Disables instrumentation from the start. No block may have been translated yet.
     pub fn start_disabled(&self) {
         self.is_disabled.store(true, Relaxed);
     }

@@ -1,37 +1,42 @@
-//! Marks the one entry of a function that starts the workload, and the one that stops it. Any
-//! other entry costs a few loads, so that the function may be a hot one.
+//! Records a mark at the one entry of the `--start-at` function that starts the workload, and at the
+//! one entry of the `--stop-at` function that stops it. Any other entry costs a few loads, so these
+//! may be hot functions.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use qperf_format::cuts::Edge;
 use qperf_format::plan::Plan;
 use qperf_format::recording::MarkKind;
 use qperf_format::settings::MarkedFunction;
+use qperf_format::window::{Trigger, WindowSpec};
 
-use super::markers::{Markers, Sender};
-use super::rounds::Rounds;
+use super::back_jumps::BackJumps;
+use super::tracker::{LastAction, PhaseTracker};
 use crate::probes::probe::{Probe, Translation};
 use crate::qemu::{Callback, Vcpu};
 use crate::sampling::{Marks, Samplers, Typing};
 
-/// How often between two polls an entry of the stop function may look for the start in the console.
-const LOOKS_PER_POLL: u32 = 2;
+/// An entry of the stop function polls the console, in case the start marker has just come. That is a
+/// system call, so only this many entries may do so between two periodic polls.
+const POLLS_PER_PERIOD: u32 = 2;
+const UNLIMITED: u32 = u32::MAX;
 
 pub struct MarkedFunctions {
     functions: &'static [MarkedFunction],
+    spec: &'static WindowSpec,
     marks: &'static Marks,
-    markers: &'static Markers,
-    typing: Option<&'static Typing>,
-    start: Option<Watch>,
-    stop: Option<Watch>,
-    /// The stop function also starts the workload.
+    tracker: &'static PhaseTracker,
+    typing: &'static Typing,
+    start: Option<AwaitedEntry>,
+    stop: Option<AwaitedEntry>,
+    /// Whether one function both starts and stops the workload. The plan then lists it as the stop.
     has_one_function: bool,
-    looks_left: AtomicU32,
+    polls_left: AtomicU32,
 }
 
-struct Watch {
-    rounds: Rounds,
-    is_done: AtomicBool,
+/// The entry of a function that is to start the workload, or the one that is to stop it.
+struct AwaitedEntry {
+    back_jumps: BackJumps,
+    is_marked: AtomicBool,
 }
 
 impl MarkedFunctions {
@@ -39,64 +44,80 @@ impl MarkedFunctions {
         plan: &'static Plan,
         samplers: &'static Samplers,
         marks: &'static Marks,
-        markers: &'static Markers,
-        typing: Option<&'static Typing>,
+        tracker: &'static PhaseTracker,
+        typing: &'static Typing,
     ) -> Self {
-        let watch = |edge: &'static Option<Edge>| match edge {
-            Some(Edge::Function(back_jumps)) => {
-                Some(Watch { rounds: Rounds::new(samplers, back_jumps), is_done: false.into() })
-            }
-            _ => None,
+        let awaited = |trigger: &Option<Trigger>, jumps| {
+            matches!(trigger, Some(Trigger::Function(_))).then(|| AwaitedEntry {
+                back_jumps: BackJumps::new(samplers, jumps),
+                is_marked: false.into(),
+            })
         };
-        let functions = &plan.settings.marked_functions;
-        let (start, stop) = (watch(&plan.cuts.start), watch(&plan.cuts.stop));
-        let has_one_function = start.is_some() && !functions.iter().any(|function| function.once);
-        // A run that counts no instructions has no polls, and then every entry must look.
-        let looks_left = u32::MAX.into();
-        Self { functions, marks, markers, typing, start, stop, has_one_function, looks_left }
-    }
-
-    pub fn allow_looks(&self) {
-        self.looks_left.store(LOOKS_PER_POLL, Relaxed);
-    }
-
-    /// The watch that follows a function's loops, unless it has nothing left to mark.
-    fn watch(&self, is_only_start: bool) -> Option<&Watch> {
-        let watch = if is_only_start { &self.start } else { &self.stop };
-        watch.as_ref().filter(|watch| !watch.is_done.load(Relaxed))
-    }
-
-    /// The watch for which an entry of this function is the awaited one.
-    fn armed(&self, function: &MarkedFunction) -> Option<&Watch> {
-        if function.once || self.has_one_function && !self.markers.has_started() {
-            return self.start.as_ref().filter(|_| self.typing.is_none_or(Typing::is_entered));
+        let spec = &plan.window;
+        let start = awaited(&spec.start, &plan.start_back_jumps);
+        Self {
+            functions: &plan.settings.marked_functions,
+            has_one_function: start.is_some() && spec.start == spec.stop,
+            start,
+            stop: awaited(&spec.stop, &plan.stop_back_jumps),
+            // A run that counts no instructions has no periodic polls, and then every entry must poll.
+            polls_left: UNLIMITED.into(),
+            spec,
+            marks,
+            tracker,
+            typing,
         }
-        let looks_left = self.looks_left.load(Relaxed);
-        if looks_left > 0 && self.markers.awaits_start() {
-            self.looks_left.store(looks_left - u32::from(looks_left < u32::MAX), Relaxed);
-            self.markers.catch_up(Sender::Unknown);
+    }
+
+    /// Called at each periodic poll.
+    pub fn allow_polls(&self) {
+        self.polls_left.store(POLLS_PER_PERIOD, Relaxed);
+    }
+
+    /// The awaited entry of the start function or of the stop function, unless it has its mark.
+    fn unmarked(&self, is_start: bool) -> Option<&AwaitedEntry> {
+        let entry = if is_start { &self.start } else { &self.stop };
+        entry.as_ref().filter(|entry| !entry.is_marked.load(Relaxed))
+    }
+
+    /// The awaited entry that an entry of this function would be, if it came now.
+    fn due(&self, function: &MarkedFunction) -> Option<&AwaitedEntry> {
+        if function.once || self.has_one_function && self.tracker.awaits_start() {
+            let may_start = self.spec.typing.is_none() || self.typing.is_entered();
+            return if may_start { self.start.as_ref() } else { None };
         }
-        let is_armed = self.markers.has_started() && !self.typing.is_some_and(Typing::is_under_way);
-        self.stop.as_ref().filter(|_| is_armed)
+        let polls_left = self.polls_left.load(Relaxed);
+        if polls_left > 0 && self.tracker.awaits_start() && self.may_text_start() {
+            self.polls_left.store(polls_left - u32::from(polls_left != UNLIMITED), Relaxed);
+            self.tracker.poll(LastAction::Unknown);
+        }
+        let may_stop = !self.tracker.awaits_start() && !self.typing.is_under_way();
+        if may_stop { self.stop.as_ref() } else { None }
+    }
+
+    /// Whether console text could start the workload now, which makes a poll worth its cost.
+    fn may_text_start(&self) -> bool {
+        match self.spec.start {
+            Some(Trigger::Marker(_)) => !self.typing.is_under_way(),
+            Some(_) => false,
+            None => self.typing.is_entered(),
+        }
     }
 }
 
 impl Probe for MarkedFunctions {
     fn attach(&'static self, translation: &Translation) {
-        let Translation { block, marked, .. } = translation;
-        let watches = || {
-            let start = self.watch(true).filter(|_| !self.has_one_function);
-            start.into_iter().chain(self.watch(false))
-        };
-        // One instruction can have several of these three roles, so their order matters.
-        watches().for_each(|watch| watch.rounds.attach_to_exits(translation));
-        for &(index, function) in marked {
+        let start = if self.has_one_function { None } else { self.unmarked(true) };
+        let entries = || start.into_iter().chain(self.unmarked(false));
+        // One instruction can follow a back jump, be the entry and be a back jump, in that order.
+        entries().for_each(|entry| entry.back_jumps.attach_to_fall_throughs(translation));
+        for &(index, function) in &translation.marked {
             let function = &self.functions[function];
-            if self.watch(function.once).is_some() {
-                block.instruction(index).call(OnEntry { probe: self, function });
+            if self.unmarked(function.once).is_some() {
+                translation.block.instruction(index).call(OnEntry { probe: self, function });
             }
         }
-        watches().for_each(|watch| watch.rounds.attach_to_jumps(translation));
+        entries().for_each(|entry| entry.back_jumps.attach_to_jumps(translation));
     }
 }
 
@@ -108,12 +129,12 @@ struct OnEntry {
 impl Callback for OnEntry {
     fn run(&self, vcpu: &Vcpu) {
         let Self { probe, function } = *self;
-        if probe.watch(function.once).is_none_or(|watch| watch.rounds.completes_one(vcpu)) {
+        if probe.unmarked(function.once).is_none_or(|entry| entry.back_jumps.take_pending(vcpu)) {
             return;
         }
-        // The entry may be the command's first act at a shell without echo.
-        probe.marks.note_enter(vcpu);
-        if probe.armed(function).is_some_and(|watch| !watch.is_done.swap(true, Relaxed)) {
+        // At a shell without echo, this entry may be the first thing that the command does.
+        probe.marks.check_for_enter(vcpu);
+        if probe.due(function).is_some_and(|entry| !entry.is_marked.swap(true, Relaxed)) {
             probe.marks.record(vcpu, MarkKind::Function, function.name.clone());
         }
     }

@@ -1,109 +1,114 @@
-//! Finds each place at which a phase may start or stop: a typed command's Enter, marked functions
-//! and console markers.
+//! Watches for everything at which a phase may start or stop: a typed command's Enter, the functions
+//! of `--start-at` and `--stop-at`, and markers on the console.
 
-mod attention;
+mod back_jumps;
+mod console_watch;
 mod functions;
-mod look;
-mod markers;
-mod progress;
-mod rounds;
+mod one_phase;
 mod senders;
+mod tracker;
 
-use qperf_format::cuts::Edge;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Moment, SplitPoint};
+use qperf_format::recording::Mark;
+use qperf_format::window::Trigger;
 
 use super::probe::{Poll, Probe, Translation};
 use crate::qemu::{Block, Vcpu};
 use crate::sampling::{Marks, Samplers, Timekeeper, Typing};
 use crate::sync::forever;
-use attention::Attention;
-pub use attention::SetDisabled;
+use console_watch::{ConsoleWatch, MAX_POLL_DELAY};
 use functions::MarkedFunctions;
-use look::{LATEST_LOOK, Lookout};
-pub use markers::Cutter;
-use markers::{Markers, Sender};
+use one_phase::OnePhase;
+pub use one_phase::SetDisabled;
 use senders::Senders;
+pub use tracker::SplitCounts;
+use tracker::{LastAction, PhaseTracker};
 
-/// Instructions between looks for text that no instruction was seen to send, as when another of
+/// The instructions between polls for text that no instruction was seen to send, as when another of
 /// QEMU's threads writes the console.
 const STRAY_TEXT_PERIOD: u64 = 20_000;
-/// A poll also runs before each sample, which is all that the mark of Enter needs.
+/// A period that adds almost no polls. A poll also runs before each sample, which is often enough for
+/// the mark of Enter.
 const SAMPLES_ONLY: u64 = 1 << 30;
 
-pub struct Cuts {
+pub struct Phases {
     pub marks: &'static Marks,
-    lookout: &'static Lookout,
+    watch: &'static ConsoleWatch,
     functions: MarkedFunctions,
-    is_typed: bool,
-    /// Samples hold the console's length, so its text matters here only to exact counts and rests.
+    /// Whether the plugin must see markers as they come, which only exact counts and `--only` need.
+    /// A sample holds the console's length, so the analyzer can find its phase afterwards.
     follows_text: bool,
-    /// The stop function is armed by console text.
-    arms_by_text: bool,
+    /// The instructions between two polls, in a run that needs any.
+    poll_period: Option<u64>,
 }
 
-impl Cuts {
+impl Phases {
     pub fn new(
         plan: &'static Plan,
         samplers: &'static Samplers,
+        typing: &'static Typing,
         timekeeper: Option<&'static Timekeeper>,
-        cutter: Option<Cutter>,
+        split_counts: Option<SplitCounts>,
         set_disabled: SetDisabled,
     ) -> Self {
-        let cuts = &plan.cuts;
-        let typing = cuts.typing.as_deref().and_then(Typing::open).map(forever);
-        let markers = forever(Markers::new(cuts, samplers.clock.console, typing, cutter));
-        let attention = plan
-            .settings
-            .only
-            .map(|it| forever(Attention::new(it, samplers, markers, set_disabled)));
-        let on_cut = move |vcpu: &Vcpu, kind, moment: Moment| {
-            markers.pass_mark(kind, SplitPoint::Mark(moment.marks));
-            attention.inspect(|attention| attention.follow(vcpu, moment));
+        let (spec, console) = (&plan.window, samplers.clock.console);
+        let is_typed = spec.typing.is_some();
+        let tracker = forever(PhaseTracker::new(spec.clone(), console, typing, split_counts));
+        let one_phase = (plan.settings.only)
+            .map(|phase| forever(OnePhase::new(phase, samplers, tracker, set_disabled)));
+        let on_boundary = move |vcpu: &Vcpu, mark: Mark| {
+            let moment = mark.moment;
+            tracker.pass_mark(mark);
+            one_phase.inspect(|one_phase| one_phase.follow(vcpu, moment));
         };
-        let marks = forever(Marks::new(samplers, typing, timekeeper, on_cut));
-        let is_text = |edge: &Option<Edge>| matches!(edge, Some(Edge::Text(_)));
-        let starts_at_text = is_text(&cuts.start) || cuts.start.is_none() && typing.is_some();
+        let marks = forever(Marks::new(samplers, typing, is_typed, timekeeper, on_boundary));
+
+        // Without a trigger, a typed workload starts at the shell's response and stops at its prompt.
+        let [starts_at_text, stops_at_text] = [&spec.start, &spec.stop].map(|trigger| {
+            trigger.as_ref().map_or(is_typed, |trigger| matches!(trigger, Trigger::Marker(_)))
+        });
+        let follows_text =
+            (split_counts.is_some() || one_phase.is_some()) && (starts_at_text || stops_at_text);
+        let text_arms_function = starts_at_text && matches!(spec.stop, Some(Trigger::Function(_)));
+        let poll_period = if text_arms_function || follows_text && !Block::ends_at_devices() {
+            Some(MAX_POLL_DELAY)
+        } else if follows_text {
+            Some(STRAY_TEXT_PERIOD)
+        } else {
+            is_typed.then_some(SAMPLES_ONLY)
+        };
         Self {
             marks,
-            lookout: forever(Lookout { samplers, marks, markers, attention }),
-            functions: MarkedFunctions::new(plan, samplers, marks, markers, typing),
-            is_typed: typing.is_some(),
-            follows_text: (cutter.is_some() || attention.is_some())
-                && (starts_at_text || is_text(&cuts.stop)),
-            arms_by_text: starts_at_text && matches!(cuts.stop, Some(Edge::Function(_))),
+            watch: forever(ConsoleWatch { samplers, marks, tracker, one_phase }),
+            functions: MarkedFunctions::new(plan, samplers, marks, tracker, typing),
+            follows_text,
+            poll_period,
         }
     }
 
     pub fn starts_disabled(&self) -> bool {
-        self.lookout.attention.is_some_and(Attention::is_disabled)
+        self.watch.one_phase.is_some_and(OnePhase::is_disabled)
     }
 
     /// The probe on the instructions that reach the console, if the run needs it.
     pub fn senders(&self) -> Option<&'static dyn Probe> {
-        (self.follows_text && Block::ends_at_devices()).then(|| forever(Senders(self.lookout)) as _)
+        (self.follows_text && Block::ends_at_devices()).then(|| forever(Senders(self.watch)) as _)
     }
 
     pub fn poll(&'static self) -> Option<Poll> {
-        let period = match self.follows_text {
-            _ if self.arms_by_text => LATEST_LOOK,
-            true if Block::ends_at_devices() => STRAY_TEXT_PERIOD,
-            true => LATEST_LOOK,
-            false => self.is_typed.then_some(SAMPLES_ONLY)?,
+        let run = move |vcpu: &Vcpu| {
+            self.functions.allow_polls();
+            if self.follows_text {
+                self.watch.poll(vcpu, LastAction::Unknown);
+            } else {
+                self.marks.check_for_enter(vcpu);
+            }
         };
-        Some(Poll { period, run: Box::new(|vcpu| self.look(vcpu)) })
-    }
-
-    fn look(&self, vcpu: &Vcpu) {
-        self.functions.allow_looks();
-        match self.follows_text {
-            true => _ = self.lookout.look(vcpu, Sender::Unknown),
-            false => self.marks.note_enter(vcpu),
-        }
+        Some(Poll { period: self.poll_period?, run: Box::new(run) })
     }
 }
 
-impl Probe for Cuts {
+impl Probe for Phases {
     fn attach(&'static self, translation: &Translation) {
         self.functions.attach(translation);
     }
@@ -114,7 +119,7 @@ impl Probe for Cuts {
 
     fn finish(&self) {
         if self.follows_text {
-            self.lookout.markers.catch_up(Sender::Unknown);
+            self.watch.tracker.poll(LastAction::Unknown);
         }
     }
 }

@@ -1,42 +1,43 @@
-//! Watches the instructions with which a guest can reach its console, so that a marker is seen at
-//! the one that sends its last byte, and Enter at the one that could first read it.
+//! Watches the instructions with which a guest can reach its console. A marker is then seen at the
+//! instruction that sends its last byte, and Enter at the first instruction that could read it.
 
 use qperf_format::arch::{Access, Arch};
 
-use super::look::Lookout;
-use super::markers::Sender;
+use super::console_watch::ConsoleWatch;
 use crate::guest::Machine;
 use crate::probes::probe::{Probe, Translation};
 use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
 
-/// A longer text is taken to hold any marker.
+/// A longer semihosted text is not read, and is assumed to contain the marker.
 const LONGEST_TEXT: u64 = 4096;
 
-/// It is attached after the probe that counts instructions, as it sets an alarm for the next block.
-pub struct Senders(pub(super) &'static Lookout);
+/// This probe is attached after the one that counts instructions, because it sets an alarm for the
+/// next block.
+pub struct Senders(pub(super) &'static ConsoleWatch);
 
 impl Probe for Senders {
     fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
         const PORT_OUTPUT: u8 = 2;
         const STRING_OF_BYTES: u8 = 0x6e;
-        let (lookout, last) = (self.0, block.instruction(block.len() - 1));
-        let awaits_enter = lookout.marks.awaits_enter();
+        let (watch, last) = (self.0, block.instruction(block.len() - 1));
+        let awaits_enter = watch.marks.awaits_enter();
         last.with_bytes(|bytes| {
             if arch.port_access(bytes).is_some() {
                 match arch.opcode(bytes)[0] {
-                    STRING_OF_BYTES => last.call(Call { lookout, text: Text::Unknown }),
+                    STRING_OF_BYTES => last.call(BeforeOutput { watch, text: TextSource::Unknown }),
                     opcode if opcode & PORT_OUTPUT != 0 => {
-                        last.call(Call { lookout, text: Text::InAccumulator });
+                        last.call(BeforeOutput { watch, text: TextSource::InAccumulator });
                     }
-                    _ if awaits_enter => last.call(PortInput(lookout)),
+                    _ if awaits_enter => last.call(BeforePortInput(watch)),
                     _ => {}
                 }
             } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
-                last.call(Call { lookout, text: Text::Semihosted });
+                last.call(BeforeOutput { watch, text: TextSource::Semihosted });
             } else if arch.may_reach_device(bytes) && arch.rounds(bytes).is_none() {
-                // No console is fed by a repeated instruction, and each of its rounds would call.
+                // A repeated string instruction is left out. It feeds no console, and each of its rounds
+                // would make a callback.
                 let kinds = [Access::Store, Access::Load];
-                last.watch_accesses(&kinds[..1 + usize::from(awaits_enter)], InMemory(lookout));
+                last.watch_accesses(&kinds[..1 + usize::from(awaits_enter)], AfterAccess(watch));
             }
         });
     }
@@ -46,50 +47,50 @@ impl Probe for Senders {
     }
 }
 
-struct InMemory(&'static Lookout);
+struct AfterAccess(&'static ConsoleWatch);
 
-impl AccessCallback for InMemory {
+impl AccessCallback for AfterAccess {
     fn run(&self, vcpu: &Vcpu, access: &MemoryAccess) {
         match access.device().map(|_| access.kind()) {
-            Some(Access::Load) => self.0.marks.note_enter(vcpu),
-            Some(Access::Store) => self.0.after_store(vcpu, Sender::Store(access.low_byte())),
+            Some(Access::Load) => self.0.marks.check_for_enter(vcpu),
+            Some(Access::Store) => self.0.after_store(vcpu, access.low_byte()),
             None => {}
         }
     }
 }
 
-struct PortInput(&'static Lookout);
+struct BeforePortInput(&'static ConsoleWatch);
 
-impl Callback for PortInput {
+impl Callback for BeforePortInput {
     fn run(&self, vcpu: &Vcpu) {
-        self.0.marks.note_enter(vcpu);
+        self.0.marks.check_for_enter(vcpu);
     }
 }
 
 /// Where an instruction has the text that it sends.
 #[derive(Clone, Copy)]
-enum Text {
+enum TextSource {
     InAccumulator,
     Semihosted,
     Unknown,
 }
 
-/// An instruction after which QEMU has no callback.
-struct Call {
-    lookout: &'static Lookout,
-    text: Text,
+/// Runs before an instruction that sends text and after which QEMU has no callback.
+struct BeforeOutput {
+    watch: &'static ConsoleWatch,
+    text: TextSource,
 }
 
-impl Callback for Call {
+impl Callback for BeforeOutput {
     fn run(&self, vcpu: &Vcpu) {
-        let (samplers, arch) = (self.lookout.samplers, self.lookout.samplers.guest.arch);
-        self.lookout.before_call(vcpu, || {
+        let (samplers, arch) = (self.watch.samplers, self.watch.samplers.guest.arch);
+        self.watch.before_output(vcpu, || {
             samplers.with(vcpu, |sampler| match (self.text, &sampler.machine(vcpu)) {
-                (Text::InAccumulator, machine) => {
+                (TextSource::InAccumulator, machine) => {
                     Some(vec![machine.general(arch, arch.result)? as u8])
                 }
-                (Text::Semihosted, machine) => semihosted_text(arch, machine),
-                (Text::Unknown, _) => None,
+                (TextSource::Semihosted, machine) => semihosted_text(arch, machine),
+                (TextSource::Unknown, _) => None,
             })
         });
     }

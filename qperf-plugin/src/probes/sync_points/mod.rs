@@ -1,49 +1,42 @@
-//! Holds the guest wherever something of the host's could otherwise reach it in host time: at looks,
-//! so that keys can be typed, and after requests to devices, until QEMU has finished them.
+//! Makes a run deterministic, by stopping the guest at a *sync point* wherever something from the host
+//! could otherwise reach it at a random instruction. There are sync points at regular polls, so that
+//! the harness can type, and after each request to a device, until QEMU has finished the request.
 
-mod caller;
-mod looks;
+mod polls;
 mod requests;
 mod semihosting;
 
-use qperf_format::hold::LOOK_PERIOD;
+use qperf_format::link::POLL_PERIOD;
 
 use super::probe::{Poll, Probe, Translation};
-use crate::sampling::{HostLink, Samplers};
-use crate::sync::forever;
-use caller::Caller;
-use looks::Looks;
-use requests::Requests;
+use crate::link::SyncChannel;
+use crate::sampling::Samplers;
+use polls::HarnessPolls;
+use requests::DeviceRequests;
 
 pub struct SyncPoints {
-    looks: Looks,
-    requests: Requests,
+    polls: HarnessPolls,
+    requests: DeviceRequests,
 }
 
 impl SyncPoints {
-    /// `end` closes the recording.
-    pub fn new(
-        samplers: &'static Samplers,
-        host: &'static HostLink,
-        end: impl Fn() + Send + Sync + 'static,
-    ) -> Self {
-        let caller = forever(Caller { host, end: Box::new(end) });
-        let (looks, requests) = (Looks::new(samplers, caller), Requests::new(samplers, caller));
-        Self { looks, requests }
+    pub fn new(samplers: &'static Samplers, harness: &'static SyncChannel) -> Self {
+        let polls = HarnessPolls::new(samplers, harness);
+        Self { polls, requests: DeviceRequests::new(samplers, harness) }
     }
 
     pub fn poll(&'static self) -> Poll {
         let run = move |_: &_| {
             self.requests.finish_pending();
-            self.looks.look_if_due();
+            self.polls.poll_if_due();
         };
-        Poll { period: LOOK_PERIOD, run: Box::new(run) }
+        Poll { period: POLL_PERIOD, run: Box::new(run) }
     }
 }
 
 impl Probe for SyncPoints {
     fn attach(&'static self, translation: &Translation) {
-        self.looks.attach(translation);
+        self.polls.attach(translation);
         self.requests.attach(translation);
     }
 

@@ -1,10 +1,11 @@
-//! Tells the host of a semihosting call whose result differs from run to run.
+//! Tells the harness of a semihosting call whose result differs from run to run, such as one that
+//! reads the host's clock. The harness then warns that the run may not repeat.
 
 use qperf_format::arch::Arch;
-use qperf_format::hold::Hold;
+use qperf_format::link::SyncPoint;
 
-use super::caller::Caller;
 use crate::guest::Machine;
+use crate::link::SyncChannel;
 use crate::qemu::{Callback, Vcpu};
 use crate::sampling::Samplers;
 
@@ -16,19 +17,20 @@ const UPDATING: [u64; 4] = [2, 3, 10, 11];
 
 pub struct SemihostingCall {
     pub samplers: &'static Samplers,
-    pub caller: &'static Caller,
+    pub harness: &'static SyncChannel,
 }
 
 impl Callback for SemihostingCall {
     fn run(&self, vcpu: &Vcpu) {
         let arch = self.samplers.guest.arch;
         if self.samplers.with(vcpu, |sampler| varies(arch, &sampler.machine(vcpu))) == Some(true) {
-            self.caller.hold(&Hold::HostInput);
+            self.harness.sync(&SyncPoint::HostInput);
         }
     }
 }
 
-/// An ordinary file that is only read is an input like the kernel itself.
+/// Whether the call that the guest is about to make has a varying result. To read an ordinary file
+/// does not, since that file is an input like the kernel itself.
 fn varies(arch: &Arch, machine: &impl Machine) -> Option<bool> {
     let operation = machine.argument(arch, 0)?;
     if operation != OPEN {
@@ -37,7 +39,7 @@ fn varies(arch: &Arch, machine: &impl Machine) -> Option<bool> {
     let (block, mut start) = (machine.argument(arch, 1)?, [0; 5]);
     let mode = machine.word(arch, block.wrapping_add(arch.word.into()))?;
     machine.read_across_pages(arch, machine.word(arch, block)?, &mut start);
-    // A name with a colon is the console's, or another that QEMU serves itself.
+    // A name that starts with a colon is the console's, or another file that QEMU serves itself.
     let is_updated = UPDATING.contains(&mode) && start[0] != b':';
     Some(is_updated || mode < 2 && [b"/dev/", b"/proc", b"/sys/"].contains(&&start))
 }

@@ -13,6 +13,7 @@ use super::show::ShowFlags;
 use super::terminal::Terminal;
 use crate::error::{Error, GuestError, InputError};
 use crate::live::Controller;
+use crate::qemu::Link;
 use crate::record::{Recorded, Recorder};
 use crate::store::Store;
 use crate::supervise::Observer;
@@ -110,8 +111,8 @@ impl Observer for LiveTerminal<'_> {
         }
     }
 
-    fn tick(&mut self, nudge: &mut dyn FnMut()) -> Result<(), Error> {
-        self.controller.poll(nudge)
+    fn tick(&mut self, link: &mut Link) {
+        self.controller.poll(link);
     }
 
     fn progress(&mut self, _: &str) {

@@ -1,7 +1,6 @@
-//! Answers `start`, `stop` and `status`, in the process that runs the guest.
+//! Answers `start`, `stop` and `status`, in the process that runs the guest. The guest's whole life is
+//! recorded as one *session*, and each start and stop extracts a run from that.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -9,24 +8,22 @@ use std::time::{Duration, Instant};
 
 use qperf_analyzer::internal::run::{Ending, RECORDING_FILE, Run, RunEnd, WindowSpec};
 use qperf_analyzer::{Options, Profile};
-use qperf_format::recording::{Reader, Record};
 
 use super::channel::{Caller, Listener, Reply, Request};
-use super::cut;
+use super::extract::{describe, extract};
 use crate::error::Error;
 use crate::job::secrets::Masker;
+use crate::qemu::Link;
 use crate::record::{Recorded, Recorder};
-use crate::store::{Destination, SWITCH_FILE, Store};
+use crate::store::{Destination, Store};
 
-/// The plugin sees a change of the switch within this time.
-const SWITCH_TIME: Duration = Duration::from_millis(60);
-/// After this, a run is cut without the plugin's word that it has written every sample.
+/// How long the plugin gets to confirm a pause or a resume. After that, it is assumed to have done so.
 const CONFIRMATION_TIME: Duration = Duration::from_secs(10);
 
 /// The time from a start until its stop is confirmed.
 struct Interval {
     began: Instant,
-    /// Where it starts in the session's recording.
+    /// The length of the session's recording at the start. Zero means that sampling began at reset.
     offset: u64,
     duration: Option<Duration>,
     stopped: Option<Instant>,
@@ -50,18 +47,19 @@ pub struct Controller {
     guest: String,
     masker: Arc<Masker>,
     options: Options,
-    /// Where the first run goes. The others are numbered.
+    /// Where the first run goes. Later runs get numbered folders.
     destination: Destination,
-    recording: Option<Reader<File>>,
+    /// When the plugin was told to pause or resume, while that has not taken effect.
+    switching_since: Option<Instant>,
     interval: Option<Interval>,
-    /// Reports are written on the side, so that the console stays alive.
+    /// Each run's reports are written on a thread of their own, so that the console stays alive.
     writers: Vec<JoinHandle<Result<PathBuf, Error>>>,
 }
 
-/// What a session leaves.
-pub struct Harvest {
+/// The runs of a session that has ended.
+pub struct SessionRuns {
     pub stopped_runs: Vec<Result<PathBuf, Error>>,
-    /// The run that the guest's end closed.
+    /// The run that was still being sampled when the guest ended.
     pub last: Option<(Recorded, Profile)>,
 }
 
@@ -76,7 +74,7 @@ impl Controller {
             listener: Listener::open()?,
             session: Store::default().named(&format!("live-{}", std::process::id())),
             interval: (!paused).then(|| Interval::new(0, None)),
-            recording: None,
+            switching_since: None,
             writers: Vec::new(),
             guest: recorder.guest_name(),
             masker: recorder.masker.clone(),
@@ -94,40 +92,46 @@ impl Controller {
         self.interval.is_some()
     }
 
-    /// `nudge` makes the plugin look at its switch, to begin or end a rest.
-    pub fn poll(&mut self, nudge: &mut dyn FnMut()) -> Result<(), Error> {
-        let confirmation = self.read_to_summary();
-        if let Some(Interval { began, duration, stopped, .. }) = self.interval {
-            match stopped {
-                Some(stopped) if confirmation || stopped.elapsed() > CONFIRMATION_TIME => {
-                    self.write_run();
-                    nudge();
+    /// Takes the next step: completes a start or a stop, ends a timed run, or serves a new request.
+    pub fn poll(&mut self, link: &mut Link) {
+        if let Some(since) = self.switching_since {
+            // New requests wait for the moment that a start or a stop takes.
+            if link.is_switching() && since.elapsed() < CONFIRMATION_TIME {
+                return;
+            }
+            self.switching_since = None;
+            match &mut self.interval {
+                Some(Interval { stopped: None, duration: None, callers, .. }) => {
+                    callers.drain(..).for_each(|caller| caller.reply(&Reply::Started));
                 }
-                None if duration.is_some_and(|limit| began.elapsed() >= limit) => self.stop()?,
-                _ => {}
+                Some(Interval { stopped: None, began, .. }) => *began = Instant::now(),
+                _ => self.write_run(),
             }
         }
-        // A request can wait for the moment that a stop takes.
-        let is_stopping = self.interval.as_ref().is_some_and(|it| it.stopped.is_some());
-        match (!is_stopping).then(|| self.listener.next_request()).flatten() {
-            Some((request, caller)) => self.serve(request, caller, nudge),
-            None => Ok(()),
+        if let Some(Interval { began, duration: Some(duration), .. }) = self.interval
+            && began.elapsed() >= duration
+        {
+            self.switch(true, link);
+        } else if let Some((request, caller)) = self.listener.next_request() {
+            self.serve(request, caller, link);
         }
     }
 
     /// Stops sampling if it is on, and says whether that needs more calls.
-    pub fn wind_down(&mut self) -> Result<bool, Error> {
-        match &mut self.interval {
-            // With no recording, no QEMU has come to confirm anything.
-            Some(_) if self.recording.is_none() => self.interval = None,
-            Some(interval) => interval.duration = Some(Duration::ZERO),
-            None => return Ok(false),
+    pub fn wind_down(&mut self, link: &mut Link) -> bool {
+        // Without a recording, no QEMU has loaded the plugin, and there is no run to write.
+        if self.recording_length() == 0 {
+            self.interval = None;
         }
-        self.poll(&mut || ()).map(|()| true)
+        let Some(interval) = &mut self.interval else { return false };
+        interval.duration = Some(Duration::ZERO);
+        link.poll();
+        self.poll(link);
+        true
     }
 
     /// Takes the session once its guest has ended, and removes its folder.
-    pub fn finish(mut self, session: Recorded) -> Result<Harvest, Error> {
+    pub fn finish(mut self, session: Recorded) -> Result<SessionRuns, Error> {
         let stopped_runs = (self.writers.drain(..))
             .map(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect();
@@ -137,97 +141,68 @@ impl Controller {
                 (run.window, run.end.seconds) = (WindowSpec::default(), interval.seconds());
             }
             let target = Store::default().folder_for(&self.destination)?;
-            let mut recorded = cut::cut(run, interval.offset..u64::MAX, target, &self.masker)?;
+            let mut recorded = extract(run, interval.offset..u64::MAX, target, &self.masker)?;
             recorded.last_lines = last_lines;
             let profile = recorded.report(&self.options)?;
-            let reply = cut::describe(recorded.folder.path(), &profile);
+            let reply = describe(recorded.folder.path(), &profile);
             interval.callers.into_iter().for_each(|caller| caller.reply(&reply));
             Ok::<_, Error>((recorded, profile))
         });
         // After a failure the session's folder stays, as it is the only copy of the samples.
         let last = last.transpose()?;
         folder.discard()?;
-        Ok(Harvest { stopped_runs, last })
+        Ok(SessionRuns { stopped_runs, last })
     }
 
-    fn serve(
-        &mut self,
-        request: Request,
-        caller: Caller,
-        nudge: &mut dyn FnMut(),
-    ) -> Result<(), Error> {
-        let refusal = match (request, &mut self.interval) {
-            (Request::Status, interval) => {
-                let sampling_for = interval.as_ref().map(|interval| interval.began.elapsed());
-                let (guest, runs) = (self.guest.clone(), self.writers.len());
-                caller.reply(&Reply::Status { guest, sampling_for, runs });
-                return Ok(());
+    fn serve(&mut self, request: Request, caller: Caller, link: &mut Link) {
+        let offset = self.recording_length().max(1);
+        let reply = match (request, &mut self.interval) {
+            (Request::Start { duration }, interval @ None) => {
+                interval.insert(Interval::new(offset, duration)).callers.push(caller);
+                return self.switch(false, link);
             }
-            (Request::Start { duration }, None) => return self.start(duration, caller, nudge),
             (Request::Stop, Some(interval)) => {
                 interval.callers.push(caller);
-                return self.stop();
+                return self.switch(true, link);
             }
-            (Request::Start { .. }, Some(interval)) => format!(
+            (Request::Status, interval) => Reply::Status {
+                guest: self.guest.clone(),
+                sampling_for: interval.as_ref().map(|interval| interval.began.elapsed()),
+                runs: self.writers.len(),
+            },
+            (Request::Start { .. }, Some(interval)) => Reply::Refused(format!(
                 "sampling is already on, since {:.1} s ago; end it with `stop` first",
                 interval.seconds()
+            )),
+            (Request::Stop, None) => Reply::Refused(
+                "sampling is off, so there is nothing to stop; `start` it first".into(),
             ),
-            (Request::Stop, None) => {
-                "sampling is off, so there is nothing to stop; `start` it first".into()
-            }
         };
-        caller.reply(&Reply::Refused(refusal));
-        Ok(())
+        caller.reply(&reply);
     }
 
-    fn start(
-        &mut self,
-        duration: Option<Duration>,
-        caller: Caller,
-        nudge: &mut dyn FnMut(),
-    ) -> Result<(), Error> {
-        let mut interval = Interval::new(self.flip()?.max(1), duration);
-        // Whatever the caller does next is sampled.
-        nudge();
-        thread::sleep(SWITCH_TIME);
-        match duration {
-            Some(_) => interval.callers.push(caller),
-            None => caller.reply(&Reply::Started),
-        }
-        self.interval = Some(interval);
-        Ok(())
-    }
-
-    fn stop(&mut self) -> Result<(), Error> {
-        self.flip()?;
+    /// Tells the plugin to pause or to resume. `poll` goes on once that has taken effect.
+    fn switch(&mut self, is_paused: bool, link: &mut Link) {
+        link.set_paused(is_paused);
+        self.switching_since = Some(Instant::now());
         if let Some(interval) = &mut self.interval {
-            interval.stopped = Some(Instant::now());
+            interval.stopped = is_paused.then(Instant::now);
         }
-        Ok(())
-    }
-
-    /// Turns sampling on or off, and gives the recording's length just before.
-    fn flip(&mut self) -> Result<u64, Error> {
-        while self.read_to_summary() {}
-        let path = self.session.join(SWITCH_FILE);
-        let flipped =
-            File::options().append(true).open(&path).and_then(|mut it| it.write_all(b"."));
-        flipped.map(|()| self.position()).map_err(Error::file("write", &path))
     }
 
     fn write_run(&mut self) {
         let Some(interval) = self.interval.take() else { return };
         let (session, options) = (self.session.clone(), self.options.clone());
-        let (bytes, seconds) = (interval.offset..self.position(), interval.seconds());
+        let (bytes, seconds) = (interval.offset..self.recording_length(), interval.seconds());
         let target = Store::default().folder_for(&std::mem::take(&mut self.destination));
         let masker = self.masker.clone();
         let write = move || {
             let description = format!("sampling was stopped after {seconds:.1} s");
             let end = RunEnd { reason: Ending::Stopped, description, seconds, ..RunEnd::default() };
             let run = Run { window: WindowSpec::default(), end, ..Run::open(&session)? };
-            let mut recorded = cut::cut(run, bytes, target?, &masker)?;
+            let mut recorded = extract(run, bytes, target?, &masker)?;
             let profile = recorded.report(&options)?;
-            Ok((cut::describe(&recorded.run.folder, &profile), recorded.run.folder))
+            Ok((describe(&recorded.run.folder, &profile), recorded.run.folder))
         };
         self.writers.push(thread::spawn(move || {
             let (reply, result): (_, Result<_, Error>) = match write() {
@@ -239,23 +214,7 @@ impl Controller {
         }));
     }
 
-    fn position(&self) -> u64 {
-        self.recording.as_ref().map_or(0, Reader::position)
-    }
-
-    /// Whether a summary came before the end of what is written so far.
-    fn read_to_summary(&mut self) -> bool {
-        // Until QEMU has loaded the plugin, there is no recording.
-        if self.recording.is_none() {
-            let file = File::open(self.session.join(RECORDING_FILE));
-            self.recording = file.ok().and_then(|file| Reader::open(file).ok());
-        }
-        let Some(reader) = &mut self.recording else { return false };
-        while let Ok(Some(record)) = reader.next_record() {
-            if matches!(record, Record::Summary(_)) {
-                return true;
-            }
-        }
-        false
+    fn recording_length(&self) -> u64 {
+        self.session.join(RECORDING_FILE).metadata().map_or(0, |file| file.len())
     }
 }

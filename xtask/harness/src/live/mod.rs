@@ -1,8 +1,8 @@
 //! Starts and stops sampling in a running guest. The plugin writes one recording for the whole
-//! session, and each stop cuts a run out of it.
+//! session, and each stop extracts a run from that recording.
 
 pub mod channel;
 mod controller;
-mod cut;
+mod extract;
 
 pub use controller::Controller;

@@ -1,5 +1,5 @@
-//! QEMU's monitor for people. Unlike QMP it is served by the main loop, one byte in each round, so
-//! its prompt also shows that the main loop has done all that was waiting.
+//! A client of QEMU's human monitor (HMP). Unlike QMP it is served by the main loop, one byte in each
+//! round, so its prompt also shows that the main loop has done all that was waiting.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -36,7 +36,7 @@ impl HumanMonitor {
         Ok(Self { threads: Threads::of_peer(&stream), stream, unread: Vec::new(), owed_prompts: 1 })
     }
 
-    /// Runs the lines, and gives what the last one printed. It waits for as long as QEMU can go on,
+    /// Runs the lines, and gives what the last one printed. This waits for as long as QEMU can go on,
     /// however slowly, unless `gives_up` says otherwise.
     pub fn run(
         &mut self,
@@ -76,7 +76,8 @@ impl HumanMonitor {
         }
     }
 
-    /// Input wakes a main loop that is free. Within a command, it may sleep until a disk answers.
+    /// Whether the main loop sleeps although it has input, which shows that it is blocked. Inside a
+    /// command a sleep shows nothing, since the command may be waiting for a disk.
     fn sleeps_between_commands(&self, began: Instant) -> bool {
         let is_in_command = self.unread.contains(&b'\n');
         let threads = self.threads.as_ref();
@@ -85,6 +86,6 @@ impl HumanMonitor {
 }
 
 /// Whether a read can simply be tried again.
-pub fn is_timeout(error: &io::Error) -> bool {
+fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }

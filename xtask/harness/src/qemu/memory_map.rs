@@ -3,8 +3,7 @@
 use std::ops::RangeInclusive;
 use std::os::unix::net::UnixListener;
 
-use qperf_format::hold::Bus;
-use qperf_format::question::RamBlock;
+use qperf_format::link::{Bus, RamBlock};
 
 use super::command::CommandLine;
 use super::human_monitor::HumanMonitor;
@@ -22,7 +21,7 @@ pub struct MemoryMap {
 }
 
 impl MemoryMap {
-    /// Gives the command a monitor for this purpose.
+    /// Adds a human monitor to QEMU's command, through which the questions are asked.
     pub fn attach(command: &mut CommandLine, scratch: &Scratch) -> Result<Self, Error> {
         let (path, listener) = scratch.listen("map")?;
         let socket = format!("socket,id=qperf-map,path={}", option_value(&path));
@@ -30,7 +29,8 @@ impl MemoryMap {
         Ok(Self { listener, monitor: None, has_one_vcpu: false })
     }
 
-    /// Translates on the vCPU that has these general registers. `None` if the address is not mapped.
+    /// Translates a virtual address on the vCPU that has these general registers. Gives `None` if the
+    /// address is not mapped.
     pub fn physical(&mut self, address: u64, registers: &[u64]) -> Option<u64> {
         if !self.has_one_vcpu {
             let listing = self.run(&["info registers -a"])?;
@@ -46,14 +46,15 @@ impl MemoryMap {
         memory_of_vcpus(&self.run(&["info mtree -f"]).unwrap_or_default())
     }
 
-    /// The stretches of main memory, which is the RAM that has the largest. No other is sure to stay.
+    /// The blocks of main memory, which is taken to be the RAM with the largest block. Other RAM, such as
+    /// a device's, may be unmapped later.
     pub fn ram(&mut self) -> Vec<RamBlock> {
         let tree = self.run(&["info mtree -f"]).unwrap_or_default();
-        let stretches = || regions(&tree, Bus::Memory).filter(|it| it.kind == "ram");
-        let main = stretches().max_by_key(|it| it.addresses.end() - it.addresses.start());
+        let ram_regions = || regions(&tree, Bus::Memory).filter(|it| it.kind == "ram");
+        let main = ram_regions().max_by_key(|it| it.addresses.end() - it.addresses.start());
         let main = main.map(|it| it.name);
-        let blocks = stretches().filter(|it| Some(it.name) == main).filter_map(|stretch| {
-            let (start, last) = stretch.addresses.into_inner();
+        let blocks = ram_regions().filter(|it| Some(it.name) == main).filter_map(|region| {
+            let (start, last) = region.addresses.into_inner();
             let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
             let (_, address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
             let host_address = u64::from_str_radix(address, 16).ok()?;

@@ -1,4 +1,5 @@
-//! QEMU: its command line, what it can do, and its process.
+//! Everything about QEMU itself: its command line, what a release can do, its process, and the
+//! harness's connections to it.
 
 mod command;
 mod console;
@@ -9,6 +10,7 @@ mod from_flags;
 mod hazards;
 mod host_cost;
 mod human_monitor;
+mod link;
 mod memory_files;
 mod memory_map;
 mod monitor;
@@ -24,6 +26,7 @@ pub use command::CommandLine;
 pub use deterministic::{instruction_shift, make_repeatable, set_seed, slice_micros};
 pub use hazards::may_not_repeat;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
+pub use link::Link;
 pub use memory_map::MemoryMap;
 pub use probe::Installation;
 pub use process::{Process, Repeating};

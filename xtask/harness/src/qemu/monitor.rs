@@ -1,4 +1,4 @@
-//! Our end of QEMU's machine protocol (QMP).
+//! A client of QEMU's machine protocol (QMP), which runs commands and tells how the guest ended.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -30,9 +30,9 @@ pub struct Monitor {
     pub shutdown_reason: Option<String>,
     /// The guest has reset itself, and QEMU went on.
     pub has_rebooted: bool,
-    /// The first of the run.
+    /// The run's first disk fault.
     pub disk_fault: Option<DiskFault>,
-    /// No answer is awaited beyond this.
+    /// No answer is awaited beyond this time.
     pub deadline: Option<Instant>,
 }
 
@@ -54,7 +54,7 @@ impl Monitor {
         })
     }
 
-    /// Takes QEMU's call when it comes, and reads its messages so that they do not pile up. This
+    /// Accepts QEMU's connection when it comes, and reads its messages so that they do not pile up. This
     /// never blocks.
     pub fn poll(&mut self) {
         if self.stream.is_none() {
@@ -62,7 +62,7 @@ impl Monitor {
             self.stream = stream.filter(|stream| stream.set_nonblocking(true).is_ok());
         }
         let Some(stream) = &mut self.stream else { return };
-        // This ends in an error when there is no more for now, and keeps what it read.
+        // The read ends in an error when there is no more for now, and keeps what it got.
         self.has_hung_up = stream.read_to_end(&mut self.unread).is_ok();
         let whole = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
         let lines: Vec<_> = self.unread.drain(..whole).collect();
@@ -75,7 +75,7 @@ impl Monitor {
         self.is_greeted && self.send(&json!({ "execute": command }))
     }
 
-    /// Runs a command and waits for its answer. No other may be under way.
+    /// Runs a command and waits for its answer. No other command may be under way.
     pub fn call(&mut self, command: &str, arguments: Value) -> Result<Value, String> {
         self.answer = None;
         let is_sent =
@@ -103,7 +103,8 @@ impl Monitor {
             let reason = message["data"]["reason"].as_str().unwrap_or_default().into();
             self.disk_fault.get_or_insert(DiskFault { is_full, reason });
         } else if message["id"].is_null() {
-            // It is for no call, and must not pass for the answer to one.
+            // A reply without an id is to the handshake or to `execute`, and must not pass for the
+            // answer to a call.
             self.is_ready |= message.get("return").is_some();
         } else if let Some(reason) = message["error"]["desc"].as_str() {
             self.answer = Some(Err(reason.into()));

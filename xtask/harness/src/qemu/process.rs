@@ -1,4 +1,4 @@
-//! A running QEMU, which never outlives this process.
+//! Starts QEMU with the plugin, serves it while it runs, and ends it. QEMU never outlives this process.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Write};
@@ -17,9 +17,10 @@ use wait_timeout::ChildExt;
 
 use super::disks::{check_disks, cover_disks, tie_devices_to_vcpus};
 use super::hazards::display_hazard;
+use super::link::Link;
 use super::memory_files::keep_memory_files;
 use super::monitor::Monitor;
-use super::sync_points::{ClockSocket, HoldSockets, Holds, Release};
+use super::sync_points::{PollPoint, Release, SyncServer, SyncSetup};
 use super::{CommandLine, Installation, Scratch, Watchdog};
 use crate::error::{Error, QemuError};
 
@@ -28,13 +29,13 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How long a nudge waits for QEMU. No figure depends on it.
 const NUDGE_PATIENCE: Duration = Duration::from_secs(30);
 
-/// What a run needs if it is to repeat.
+/// What a deterministic run needs.
 pub struct Repeating {
-    /// The guest time in which each vCPU gets a turn. A run without it has no holds.
+    /// The guest time in which each vCPU gets one time slice. A run without it has no sync points.
     pub slice_micros: Option<u64>,
-    /// Takes what is found to follow the host once QEMU runs.
+    /// Takes the hazards, which are reasons why the run may not repeat, that are found once QEMU runs.
     pub hazards: Sender<String>,
-    /// The run's time limit, which is the only one on a wait for QEMU.
+    /// The run's time limit, which also limits every wait for QEMU's monitors.
     pub timeout: Duration,
 }
 
@@ -43,8 +44,9 @@ pub struct Process {
     keyboard: PipeWriter,
     monitor: Monitor,
     launch: Option<Launch>,
-    has_holds: bool,
-    holds: Option<Holds>,
+    pub link: Link,
+    has_sync_points: bool,
+    sync_server: Option<SyncServer>,
     /// The folder that takes the guest's writes to its disks.
     overlays: Option<Arc<Scratch>>,
     _watchdog: Watchdog,
@@ -52,9 +54,9 @@ pub struct Process {
 
 /// What is left to do once QEMU's monitor is ready.
 struct Launch {
-    disks: Option<(Arc<Scratch>, Sender<String>)>,
-    hold_sockets: Option<HoldSockets>,
-    clock_socket: Option<ClockSocket>,
+    /// A deterministic run's scratch folder, and where its hazards go.
+    repeating: Option<(Arc<Scratch>, Sender<String>)>,
+    sync_setup: Option<SyncSetup>,
     starts_guest: bool,
 }
 
@@ -63,6 +65,7 @@ impl Process {
         command: &CommandLine,
         installation: &Installation,
         plan: &Plan,
+        link: Link,
         repeating: Option<Repeating>,
         scratch: &Arc<Scratch>,
         [console, log]: [File; 2],
@@ -74,16 +77,15 @@ impl Process {
         }
         let cannot_run = Error::file("run", command.program.as_ref());
         let (keys, keyboard) = io::pipe().map_err(&cannot_run)?;
-        let listen = |slice| {
-            HoldSockets::listen(&command, scratch, keys.try_clone().map_err(&cannot_run)?, slice)
-        };
-        let hold_sockets =
-            repeating.as_ref().and_then(|it| it.slice_micros).map(listen).transpose()?;
-        let holds = hold_sockets.as_ref().map(|sockets| sockets.plugin_path.clone());
-        let has_guest_time =
+        let reads_clock =
             plan.settings.timing.as_ref().is_some_and(|it| it.instruction_shift.is_some());
-        let clock_socket = has_guest_time.then(|| ClockSocket::listen(scratch)).transpose()?;
-        scratch.write("plan", &Plan { holds, ..plan.clone() }.encode())?;
+        let set_up = |slice_micros| {
+            let keys = keys.try_clone().map_err(&cannot_run)?;
+            SyncSetup::new(&command, scratch, keys, slice_micros, reads_clock)
+        };
+        let sync_setup =
+            repeating.as_ref().and_then(|it| it.slice_micros).map(set_up).transpose()?;
+        scratch.write("plan", &plan.encode())?;
         let (socket, listener) = scratch.listen("qmp")?;
         // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
         // the guest is stopped until then, unless the command stops it for someone else to start.
@@ -104,8 +106,7 @@ impl Process {
                 &format!("socket,id=qperf-qmp,path={}", scratch.option_value("qmp")),
             ])
             .args(["-qmp", "chardev:qperf-qmp"])
-            .args(hold_sockets.iter().flat_map(HoldSockets::qemu_arguments))
-            .args(clock_socket.iter().flat_map(ClockSocket::qemu_arguments))
+            .args(sync_setup.iter().flat_map(|setup| &setup.qemu_arguments))
             .args(starts_guest.then_some("-S"))
             .env(API_VARIABLE, installation.api.to_string())
             .process_group(watchdog.group())
@@ -114,46 +115,48 @@ impl Process {
             .stderr(log)
             .spawn()
             .map_err(&cannot_run)?;
-        let has_holds = hold_sockets.is_some();
-        let disks = repeating.map(|it| (scratch.clone(), it.hazards));
-        let launch = Some(Launch { disks, hold_sockets, clock_socket, starts_guest });
+        let repeating = repeating.map(|it| (scratch.clone(), it.hazards));
         Ok(Self {
             qemu,
             keyboard,
             monitor,
-            launch,
-            has_holds,
-            holds: None,
+            link,
+            has_sync_points: sync_setup.is_some(),
+            launch: Some(Launch { repeating, sync_setup, starts_guest }),
+            sync_server: None,
             overlays: None,
             _watchdog: watchdog,
         })
     }
 
-    /// QEMU's status, if it ends within this time. A look ends the wait early.
+    /// Serves QEMU and the plugin for this long, and gives QEMU's status if it has ended. The wait ends
+    /// early when a deterministic guest stops for a poll.
     pub fn wait(&mut self, time: Duration) -> io::Result<Option<ExitStatus>> {
-        self.holds.take_if(|holds| !holds.serve(time, &mut self.monitor));
-        let status = match self.holds {
+        self.sync_server.take_if(|server| !server.serve(time, &mut self.monitor));
+        let status = match self.sync_server {
             Some(_) => self.qemu.try_wait(),
             None => self.qemu.wait_timeout(time),
         };
         self.monitor.poll();
+        if self.link.poll() {
+            self.nudge();
+        }
         if let Some(launch) = self.launch.take_if(|_| self.monitor.is_ready) {
             self.launch_guest(launch);
         }
         status
     }
 
-    fn launch_guest(&mut self, Launch { disks, hold_sockets, clock_socket, starts_guest }: Launch) {
-        if let Some((scratch, hazards)) = disks {
+    fn launch_guest(&mut self, Launch { repeating, sync_setup, starts_guest }: Launch) {
+        if let Some((scratch, hazards)) = repeating {
             let disks = cover_disks(&mut self.monitor, &scratch);
             self.overlays = (!disks.is_empty()).then_some(scratch);
             let found = disks.into_iter().chain([display_hazard(&mut self.monitor)]);
             found.flatten().for_each(|it| drop(hazards.send(it)));
-            self.holds = hold_sockets.and_then(|sockets| sockets.accept(hazards).ok());
-            if let Some(holds) = &mut self.holds {
-                clock_socket.into_iter().for_each(|it| holds.prepare_clock(it, &mut self.monitor));
-                holds.prepare_vcpus(self.qemu.id(), &mut self.monitor);
-            }
+            self.sync_server = sync_setup.and_then(|setup| {
+                let plugin = self.link.take_sync_points()?;
+                setup.into_server(plugin, self.qemu.id(), &mut self.monitor, hazards)
+            });
         }
         if starts_guest {
             self.monitor.execute("cont");
@@ -166,41 +169,40 @@ impl Process {
         check_disks(self.overlays.as_deref(), self.monitor.disk_fault.as_ref(), has_ended)
     }
 
-    /// Whether the guest decides when the console is looked at and when keys arrive.
-    pub fn is_held_by_guest(&self) -> bool {
-        self.has_holds
+    /// Whether the guest's own progress decides when the console is read and when keys arrive.
+    pub fn has_sync_points(&self) -> bool {
+        self.has_sync_points
     }
 
-    /// The guest's progress, while it is held for a look.
-    pub fn hold(&self) -> Option<u64> {
-        Some(self.holds.as_ref()?.look()?.0)
+    /// Where a deterministic guest is, if it is stopped for a poll.
+    pub fn poll_point(&self) -> Option<PollPoint> {
+        self.sync_server.as_ref()?.poll_point()
     }
 
-    /// Whether the guest is held at a halt instruction.
-    pub fn is_idle(&self) -> bool {
-        self.holds.as_ref().and_then(Holds::look).is_some_and(|(_, is_halt)| is_halt)
-    }
-
-    /// Gives a key to the held guest, unless its UART has no room.
+    /// Gives a key to the stopped guest, and says whether its UART had room for it.
     pub fn press(&mut self, key: u8) -> bool {
         let write = || drop(self.keyboard.write_all(&[key]));
-        self.holds.as_mut().is_some_and(|holds| holds.press(write, &mut self.monitor))
+        self.sync_server.as_mut().is_some_and(|server| server.press(write, &mut self.monitor))
     }
 
+    /// Lets a guest go on that is stopped for a poll.
     pub fn release(&mut self, release: Release) {
-        self.holds.iter_mut().for_each(|holds| holds.release(release, &mut self.monitor));
+        if let Some(server) = &mut self.sync_server {
+            server.release(release, &mut self.monitor);
+        }
     }
 
-    /// Stops a running guest and lets it go on, which makes QEMU call the plugin on each vCPU's thread.
-    pub fn nudge(&mut self) {
-        // A held vCPU could not stop, and a guest that has not started needs no nudge.
-        if self.has_holds || !self.monitor.is_ready {
+    /// Stops a running guest and lets it go on. QEMU then calls the plugin on each vCPU's thread, which
+    /// is where the plugin can remove or restore its instrumentation after a pause or a resume.
+    fn nudge(&mut self) {
+        // A vCPU at a sync point could not stop, and a guest that has not started needs no nudge.
+        if self.has_sync_points || !self.monitor.is_ready {
             return;
         }
         self.monitor.deadline = Some(Instant::now() + NUDGE_PATIENCE);
         let mut call = |command| self.monitor.call(command, json!({}));
         if call("query-status").is_ok_and(|status| status["running"] == true) {
-            // These fail only if QEMU is ending, which the next wait reports.
+            // These commands fail only if QEMU is ending, which the next wait reports.
             let _ = call("stop").and_then(|_| call("cont"));
         }
     }
@@ -227,14 +229,15 @@ impl Process {
     }
 
     pub fn type_text(&mut self, text: &str) {
-        // This fails only if QEMU has ended, which the next wait reports.
+        // Writing fails only if QEMU has ended, which the next wait reports.
         let _ = self.keyboard.write_all(text.as_bytes());
     }
 
-    /// Asks through QMP, then by signal, and last kills. Only a kill loses samples.
+    /// Ends QEMU: first by a QMP command, then by a signal, and last by a kill. Only a kill loses samples.
     pub fn stop(&mut self) -> io::Result<()> {
-        // The plugin lets its vCPU go when we hang up.
-        (self.launch, self.holds) = (None, None);
+        // The plugin lets a vCPU go on from its sync point when the harness hangs up.
+        (self.launch, self.sync_server) = (None, None);
+        self.link.take_sync_points();
         // A QEMU that was stopped could not write its last samples.
         if self.qemu.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.qemu), Signal::CONT)?;
@@ -255,8 +258,8 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.qemu.kill();
-        // The holds may be tracing one of its threads.
-        self.holds = None;
+        // The server may be tracing QEMU's RCU thread, which must be let go before QEMU can be collected.
+        self.sync_server = None;
         let _ = self.qemu.wait();
     }
 }

@@ -1,16 +1,16 @@
-//! Reads what the monitor prints for `info mtree -f`.
+//! Parses the map of memory and devices that QEMU's monitor prints for `info mtree -f`.
 
 use std::ops::RangeInclusive;
 
-use qperf_format::hold::Bus;
+use qperf_format::link::Bus;
 
-/// A stretch of memory or of one device, on a bus.
+/// A range of addresses on a bus that belongs to one piece of memory or one device.
 pub struct Region<'a> {
     pub addresses: RangeInclusive<u64>,
-    /// Such as `ram`, `rom` or `i/o`.
+    /// QEMU's word for what is there, such as `ram`, `rom` or `i/o`.
     pub kind: &'a str,
     pub name: &'a str,
-    /// Where in the device it starts.
+    /// The offset inside the device at which the range starts.
     pub offset: u64,
 }
 

@@ -1,10 +1,10 @@
-//! QEMU's threads, as `/proc` shows them. They tell a QEMU that has nothing to do from one that the
-//! host holds up, which no clock can. Looking at them does not wake QEMU's main loop either.
+//! QEMU's threads, as `/proc` shows them. Their states tell a QEMU that has nothing to do from one
+//! that a busy host holds up, which no clock can. To read them does not wake QEMU's main loop either.
 
 use std::fs;
 use std::os::unix::net::UnixStream;
 
-use qperf_format::hold::WAITING_THREAD;
+use qperf_format::link::WAITING_THREAD;
 
 pub struct Threads {
     process: i32,
@@ -13,14 +13,15 @@ pub struct Threads {
 #[derive(PartialEq)]
 struct Thread {
     is_asleep: bool,
-    /// It is in the plugin, and goes on by itself.
+    /// Whether the thread waits inside the plugin, and will go on by itself.
     is_waiting: bool,
-    /// How often it has gone to sleep.
+    /// How often the thread has gone to sleep.
     sleeps: u64,
 }
 
 impl Threads {
-    /// Those of the process at the other end, which a wrapper script may have started.
+    /// The threads of the process at the socket's other end. That need not be our child, as QEMU may
+    /// be started by a wrapper script.
     #[cfg(target_os = "linux")]
     pub fn of_peer(socket: &UnixStream) -> Option<Self> {
         let process = rustix::net::sockopt::socket_peercred(socket).ok()?.pid;
@@ -38,7 +39,8 @@ impl Threads {
         self.all_at_once(|thread| thread.is_asleep)
     }
 
-    /// The same, and no vCPU was waiting inside the plugin for something other than a hold's end.
+    /// Whether all threads slept at one moment, and none of them was waiting inside the plugin for
+    /// something other than the end of a sync point.
     pub fn are_idle(&self) -> bool {
         self.all_at_once(|thread| thread.is_asleep && !thread.is_waiting)
     }
@@ -47,7 +49,8 @@ impl Threads {
         self.thread(&self.process.to_string()).map(|thread| thread.sleeps)
     }
 
-    /// One thread can wake another between the reads, but then a second pass gives other counts.
+    /// Whether all threads passed the test at one moment. One thread can wake another between the
+    /// reads, so they are read twice, and their counts of sleeps must not have changed.
     fn all_at_once(&self, test: fn(&Thread) -> bool) -> bool {
         let pass = || -> Option<Vec<_>> {
             let entries = fs::read_dir(format!("/proc/{}/task", self.process)).ok()?;

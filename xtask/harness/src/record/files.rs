@@ -18,13 +18,15 @@ use crate::job::Job;
 use crate::qemu::CommandLine;
 use crate::store::{RunFolder, Store, catalog_file, is_run_folder, keep_symbols};
 
-/// The plugin has these from the start. Each module's id is its index, and that of its binary.
+/// The files that the plugin is given from the start. A module's id is its index in `modules`, and also
+/// the index of its binary.
 pub struct Files {
     pub arch: &'static Arch,
     pub binaries: Vec<Binary>,
     pub modules: Vec<Module>,
+    /// The files under `--symbols`, for which the plugin asks when it meets their code.
     pub catalog: Catalog,
-    /// Those of the catalog that are among the binaries.
+    /// The files of the catalog that are already among the binaries.
     pub taken: BTreeSet<FileNumber>,
 }
 
@@ -50,7 +52,7 @@ impl Files {
                 if is_booted && !binary.needs_loader() { Role::Kernel } else { Role::Program };
             files.add(binary.name(), binary, role, offset);
         }
-        // Only a program calls into these.
+        // Only a user program calls into Linux's vDSOs, so a run without programs needs none.
         if files.binaries.len() > 1 || !files.catalog.is_empty() {
             let kernel = files.binaries.iter().find(|binary| binary.is_linux_kernel());
             for vdso in kernel.map(Binary::vdsos).unwrap_or_default() {
@@ -68,12 +70,12 @@ impl Files {
         Functions::of(self.modules.iter().map(|module| module.name.as_str()).zip(&self.binaries))
     }
 
-    /// Those that the user named, or that are booted.
+    /// The files that the user named or that QEMU boots, as opposed to those that qperf found.
     pub fn named(&self) -> impl Iterator<Item = (&Module, &Binary)> {
         self.modules.iter().zip(&self.binaries).filter(|(module, _)| module.role != Role::Found)
     }
 
-    /// Puts each into the run's folder, and gives the names of their code maps too.
+    /// Stores each file in the run's folder. Gives the stored files, and the names of their code maps.
     pub fn keep(
         &self,
         folder: &mut RunFolder,
@@ -110,8 +112,8 @@ impl Files {
         self.binaries.push(binary);
     }
 
-    /// The plugin must know from the start where to watch, so the files with the functions that no
-    /// named file has cannot wait until they run.
+    /// Adds the catalog's files that define a wanted function which no named file has. The plugin must
+    /// know from the start which addresses to watch, so these cannot wait until their code runs.
     fn take_those_with<'a>(
         &mut self,
         wanted: impl Iterator<Item = &'a String>,
@@ -138,7 +140,8 @@ impl Files {
     }
 }
 
-/// The files that `--elf` names. Without it, those that are booted, or else the Linux that was found.
+/// The files that `--elf` names. Without that flag they are the files that QEMU boots, or else the
+/// Linux kernel that was found under `--symbols`.
 fn named(
     job: &Job,
     command: Option<&CommandLine>,
@@ -157,6 +160,7 @@ fn named(
     }
 }
 
+/// Every function that the job names in a flag.
 fn wanted_functions(job: &Job) -> impl Iterator<Item = &String> {
     let edges =
         job.window.start.iter().chain(&job.window.stop).filter_map(|trigger| match trigger {

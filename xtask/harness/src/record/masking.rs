@@ -8,6 +8,7 @@ use regex::{Captures, regex};
 
 use crate::error::Error;
 use crate::job::secrets::Masker;
+use crate::qemu::Link;
 use crate::store::QEMU_LOG;
 use crate::supervise::Observer;
 
@@ -79,7 +80,7 @@ impl Observer for MaskedObserver<'_> {
         self.observer.keyboard(keyboard);
     }
 
-    fn tick(&mut self, nudge: &mut dyn FnMut()) -> Result<(), Error> {
-        self.observer.tick(nudge)
+    fn tick(&mut self, link: &mut Link) {
+        self.observer.tick(link);
     }
 }

@@ -1,6 +1,5 @@
 //! Runs a job once, into a run folder with its reports.
 
-mod cuts;
 mod files;
 mod inputs;
 mod masking;

@@ -1,85 +1,83 @@
-//! Turns a job's names of functions and ELFs into what the plugin is told.
+//! Makes the plugin's plan from a job, by turning the names of functions and files into addresses.
 
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::run::{CONSOLE_FILE, Functions, RECORDING_FILE};
+use qperf_analyzer::internal::run::{CONSOLE_FILE, Functions, RECORDING_FILE, Trigger};
 use qperf_format::arch::Arch;
-use qperf_format::plan::{CalledFunction, ModuleFile, Plan};
-use qperf_format::recording::Module;
-use qperf_format::settings::Settings;
-use qperf_format::tasks::TaskPlan;
-use qperf_format::timing::TimingPlan;
+use qperf_format::plan::{BackJump, CalledFunction, ModuleFile, Plan};
+use qperf_format::settings::{MarkedFunction, Settings};
 
-use super::cuts::CutsDraft;
 use super::files::Files;
 use super::tasks::plan_tasks;
 use super::timing::{check_argument, plan_timing};
 use crate::error::Error;
 use crate::job::{Job, Sampling};
-use crate::store::SWITCH_FILE;
 
-/// All of a plan that is the same for every run of a job.
-pub struct PlanDraft {
-    pub settings: Settings,
-    modules: Vec<Module>,
-    called_functions: Vec<CalledFunction>,
-    cuts: CutsDraft,
-    tasks: TaskPlan,
-    timing: TimingPlan,
-    has_more_files: bool,
-    is_live: bool,
-    is_nudged: bool,
+/// The plan that all runs of a job share. It has no paths and no channels yet.
+pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
+    let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
+    let (window, mut marked_functions) = (job.window.for_plugin(), Vec::new());
+    // A function that both starts and stops the workload is marked only as the stop, which serves both.
+    let start = if window.start == window.stop { &None } else { &window.start };
+    let start_back_jumps = mark(start, true, &functions, &mut marked_functions)?;
+    let stop_back_jumps = mark(&window.stop, false, &functions, &mut marked_functions)?;
+    let prompt = window.typing.as_ref().map(|typing| Trigger::Marker(typing.prompt.clone()));
+    let markers = [start, &window.stop.clone().or(prompt)].map(|trigger| match trigger {
+        Some(Trigger::Marker(text)) => Some(text.clone()),
+        _ => None,
+    });
+    let tasks = plan_tasks(&job.guest, files, &functions)?;
+    let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
+    let unplaced = |module| ModuleFile { module, code_map: PathBuf::new() };
+    Ok(Plan {
+        settings: Settings {
+            arch,
+            events: sampling.events.iter().map(|sampled| sampled.event.clone()).collect(),
+            callchain: sampling.callchain,
+            max_depth: sampling.max_depth,
+            marked_functions,
+            markers: markers.into_iter().flatten().collect(),
+            ignored: functions.ignored(&job.options.ignore)?,
+            timing,
+            cache: sampling.cache.clone(),
+            only: sampling.only,
+        },
+        modules: files.modules.iter().cloned().map(unplaced).collect(),
+        has_more_files: !files.catalog.is_empty(),
+        called_functions: called_functions(sampling, arch, &functions)?,
+        window,
+        start_back_jumps,
+        stop_back_jumps,
+        tasks,
+        timing: timing_plan,
+        recording: PathBuf::new(),
+        console: PathBuf::new(),
+        socket: PathBuf::new(),
+        channels: Vec::new(),
+        is_live: job.live.is_live(),
+        is_nudged: job.live.is_live() && !sampling.deterministic,
+    })
 }
 
-impl PlanDraft {
-    pub fn new(job: &Job, files: &Files) -> Result<Self, Error> {
-        let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
-        let cuts = CutsDraft::new(job, &functions)?;
-        let tasks = plan_tasks(&job.guest, files, &functions)?;
-        let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
-        Ok(Self {
-            settings: Settings {
-                arch,
-                events: sampling.events.iter().map(|sampled| sampled.event.clone()).collect(),
-                callchain: sampling.callchain,
-                max_depth: sampling.max_depth,
-                marked_functions: cuts.marked_functions.clone(),
-                markers: cuts.markers.clone(),
-                ignored: functions.ignored(&job.options.ignore)?,
-                timing,
-                cache: sampling.cache.clone(),
-                only: sampling.only,
-            },
-            modules: files.modules.clone(),
-            called_functions: called_functions(sampling, arch, &functions)?,
-            cuts,
-            tasks,
-            timing: timing_plan,
-            has_more_files: !files.catalog.is_empty(),
-            is_live: job.live.is_live(),
-            is_nudged: job.live.is_live() && !sampling.deterministic,
-        })
+/// The plan for one run in this folder, which must be absolute and has a code map for each module.
+pub fn in_folder(mut plan: Plan, folder: &Path, code_maps: &[PathBuf]) -> Plan {
+    for (file, code_map) in plan.modules.iter_mut().zip(code_maps) {
+        file.code_map = folder.join(code_map);
     }
+    Plan { recording: folder.join(RECORDING_FILE), console: folder.join(CONSOLE_FILE), ..plan }
+}
 
-    /// The plan for a run in this folder, which must be absolute. Each module has a code map there.
-    pub fn in_folder(&self, folder: &Path, code_maps: &[PathBuf]) -> Plan {
-        let file = |(module, map)| ModuleFile { module, code_map: folder.join(map) };
-        Plan {
-            settings: self.settings.clone(),
-            modules: self.modules.iter().cloned().zip(code_maps).map(file).collect(),
-            called_functions: self.called_functions.clone(),
-            cuts: self.cuts.in_folder(folder),
-            recording: folder.join(RECORDING_FILE),
-            console: folder.join(CONSOLE_FILE),
-            switch: self.is_live.then(|| folder.join(SWITCH_FILE)),
-            tasks: self.tasks.clone(),
-            timing: self.timing.clone(),
-            is_nudged: self.is_nudged,
-            holds: None,
-            questions: None,
-            has_more_files: self.has_more_files,
-        }
-    }
+/// If the trigger is a function, adds its entries to `marked` and gives its back jumps.
+fn mark(
+    trigger: &Option<Trigger>,
+    once: bool,
+    functions: &Functions,
+    marked: &mut Vec<MarkedFunction>,
+) -> Result<Vec<BackJump>, Error> {
+    let Some(Trigger::Function(name)) = trigger else { return Ok(Vec::new()) };
+    let entries = functions.entries(name)?;
+    marked.extend(entries.iter().map(|&entry| MarkedFunction { name: name.clone(), entry, once }));
+    Ok(functions.back_jumps(&entries))
 }
 
 fn called_functions(

@@ -1,91 +1,59 @@
-//! Answers the plugin while the guest runs. A file that is found is kept with the run at once, so
-//! that even a run which is killed has its names.
+//! Answers the plugin's questions about files of code and about memory, while the guest runs. A file
+//! that is found is stored with the run at once, so that even a run which is killed has its names.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::BufReader;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{self, Path, PathBuf};
-use std::thread;
+use std::path::{self, Path};
+use std::sync::mpsc::Receiver;
 
 use qperf_analyzer::internal::run::{KeptElf, RECORDING_FILE, Run};
 use qperf_analyzer::internal::text::printable;
 use qperf_binary::FileNumber;
 use qperf_format::address::ModuleId;
-use qperf_format::plan::{MAX_MODULES, ModuleFile, Plan};
-use qperf_format::question::{Answer, Question};
+use qperf_format::link::{Answer, Connection, Question};
+use qperf_format::plan::{MAX_MODULES, ModuleFile};
 use qperf_format::recording::{Module, Reader, Record, Role};
 
 use super::files::Files;
 use crate::error::{Error, UsageError};
-use crate::qemu::{CommandLine, MemoryMap, Scratch};
+use crate::qemu::MemoryMap;
 use crate::store::{RunFolder, Store, keep_symbols};
 
-pub struct Questions {
-    socket: PathBuf,
-    listener: UnixListener,
-    memory: MemoryMap,
-}
-
-/// Gives the plugin more files.
-pub struct Librarian<'a> {
+/// Adds files from `--symbols` to a run, as the plugin finds that their code runs.
+pub struct FileKeeper<'a> {
     pub files: &'a Files,
     pub store: &'a Store,
     pub folder: &'a mut RunFolder,
     pub run: &'a mut Run,
 }
 
-impl Questions {
-    pub fn listen(
-        plan: &mut Plan,
-        command: &mut CommandLine,
-        scratch: &Scratch,
-    ) -> Result<Self, Error> {
-        let memory = MemoryMap::attach(command, scratch)?;
-        let (socket, listener) = scratch.listen("ask")?;
-        plan.questions = Some(socket.clone());
-        Ok(Self { socket, listener, memory })
-    }
-
-    /// Answers until `supervise` returns, by when QEMU must have ended.
-    pub fn answer_during<T>(self, librarian: Librarian, supervise: impl FnOnce() -> T) -> T {
-        let socket = self.socket.clone();
-        thread::scope(|scope| {
-            scope.spawn(|| self.answer(librarian));
-            let outcome = supervise();
-            // The thread still waits for a call if the plugin never started.
-            let _ = UnixStream::connect(socket);
-            outcome
-        })
-    }
-
-    fn answer(mut self, mut librarian: Librarian) -> Option<()> {
-        let mut stream = BufReader::new(self.listener.accept().ok()?.0);
-        let mut given = librarian.files.taken.clone();
-        loop {
-            let answer = match Question::receive(&mut stream).ok()? {
-                Question::Physical { address, registers } => {
-                    Answer::Physical(self.memory.physical(address, &registers))
-                }
-                Question::Memory => Answer::Memory(self.memory.ranges()),
-                Question::Ram => Answer::Ram(self.memory.ram()),
-                Question::Files(page) => {
-                    let new = librarian
-                        .files
-                        .catalog
-                        .with_page(&page)
-                        .into_iter()
-                        .filter(|&it| given.insert(it));
-                    Answer::Files(new.filter_map(|number| librarian.lend(number)).collect())
-                }
-            };
-            answer.send(stream.get_ref()).ok()?;
-        }
+/// Answers on the connection that `plugin` gives, until QEMU ends. If the plugin never connects, this
+/// returns once the link is dropped.
+pub fn answer_questions(
+    plugin: Receiver<Connection>,
+    mut memory: MemoryMap,
+    mut keeper: FileKeeper,
+) -> Option<()> {
+    let (mut plugin, mut given) = (plugin.recv().ok()?, keeper.files.taken.clone());
+    loop {
+        let answer = match plugin.receive().ok()? {
+            Question::Physical { address, registers } => {
+                Answer::Physical(memory.physical(address, &registers))
+            }
+            Question::Memory => Answer::Memory(memory.ranges()),
+            Question::Ram => Answer::Ram(memory.ram()),
+            Question::Files(page) => {
+                let likely = keeper.files.catalog.with_page(&page).into_iter();
+                let new = likely.filter(|&number| given.insert(number));
+                Answer::Files(new.filter_map(|number| keeper.keep_or_warn(number)).collect())
+            }
+        };
+        plugin.send(&answer).ok()?;
     }
 }
 
-impl Librarian<'_> {
-    fn lend(&mut self, number: FileNumber) -> Option<ModuleFile> {
+impl FileKeeper<'_> {
+    fn keep_or_warn(&mut self, number: FileNumber) -> Option<ModuleFile> {
         let name = self.files.catalog.name(number);
         let warn = |error: &Error| {
             printable(&format!("{name} may have run, but has no names: {error}")).into()
@@ -129,7 +97,7 @@ pub fn drop_unused_files(folder: &mut RunFolder, run: &mut Run) -> Result<(), Er
         std::mem::take(&mut run.elfs).into_iter().partition(has_run);
     run.elfs = used;
     run.save()?;
-    // All the files of one ELF have its stem.
+    // The files that are kept for one ELF, such as its code map, all start with the ELF's stem.
     let is_of = |elfs: &[KeptElf], name: &str| {
         elfs.iter().any(|elf| name.starts_with(&*elf.path.with_extension("").to_string_lossy()))
     };

@@ -102,8 +102,8 @@ pub(super) fn last_words(folder: &Path) -> Option<String> {
     (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(8)..].join("\n    "))
 }
 
-/// Whether the guest ran at all. QEMU gives up with an exit status that a guest can set too, so this
-/// goes by the recording.
+/// Whether the guest ran at all. A QEMU that cannot start exits with a status that a guest can set too,
+/// so the answer is taken from the recording.
 pub fn guest_ran(recording: &Path, is_interrupted: bool) -> bool {
     let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
     else {
@@ -118,6 +118,7 @@ pub fn guest_ran(recording: &Path, is_interrupted: bool) -> bool {
             _ => return true,
         }
     }
-    // A killed QEMU leaves no summary. Ctrl-C kills only one that is too young to handle a signal.
+    // A killed QEMU leaves no summary. Ctrl-C kills QEMU only before it can handle signals, and so
+    // before the guest starts.
     !has_summary && !is_interrupted
 }

@@ -2,6 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 
 use qperf_analyzer::internal::reports::{SOURCES_FILE, is_timed_report, report_names};
 use qperf_analyzer::internal::run::{
@@ -11,24 +12,24 @@ use qperf_analyzer::internal::run::{
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_binary::Binary;
 use qperf_format::arch::Arch;
-use qperf_format::plan::Plan;
+use qperf_format::plan::{Channel, Plan};
 
 use super::files::Files;
 use super::inputs::check_console;
 use super::masking::{MaskedObserver, mask_logs, mask_run};
-use super::plan::PlanDraft;
-use super::questions::{Librarian, Questions, drop_unused_files};
+use super::plan::{in_folder, plan_job};
+use super::questions::{FileKeeper, answer_questions, drop_unused_files};
 use super::recorded::{Recorded, guest_ran, last_words};
-use super::repeating::{for_schedule, prepare_to_repeat};
+use super::repeating::{for_schedule, has_sync_points, prepare_to_repeat};
 use crate::error::{Error, InputError, QemuError, UsageError};
 use crate::job::Job;
 use crate::job::secrets::{Environment, Masker};
 use crate::launcher::{Launcher, is_launcher};
 use crate::qemu::{
-    ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, PLUGIN, PLUGIN_FILE,
-    PerfStat, Process, Scratch, instruction_shift, option_value,
+    ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Installation, Link, MemoryMap, PLUGIN,
+    PLUGIN_FILE, PerfStat, Process, Scratch, instruction_shift, option_value,
 };
-use crate::store::{QEMU_LOG, RunFolder, SWITCH_FILE, Store, is_nearly_full};
+use crate::store::{QEMU_LOG, RunFolder, Store, is_nearly_full};
 use crate::supervise::{Observer, Outcome, supervise};
 
 const PLAN_FILE: &str = "qperf.plan";
@@ -37,14 +38,14 @@ const PLAN_FILE: &str = "qperf.plan";
 pub struct Recorder<'a> {
     pub job: &'a Job,
     files: Files,
-    draft: PlanDraft,
+    plan: Plan,
     command: CommandLine,
     installation: Installation,
     scratch: Arc<Scratch>,
     launcher: Option<Launcher>,
     pub masker: Arc<Masker>,
     warnings: Vec<String>,
-    /// What the user should know before the guest starts. None puts a figure in doubt.
+    /// Messages for the user before the guest starts. Unlike a warning, none puts a figure in doubt.
     notes: Vec<String>,
 }
 
@@ -54,10 +55,13 @@ pub struct ByHand {
     pub plugin_option: String,
     pub api: u32,
     pub console: PathBuf,
+    /// The plugin connects to this only in a live run.
+    pub link: Link,
 }
 
 impl<'a> Recorder<'a> {
-    /// A launcher is run up to where it starts QEMU, as the ELFs may not be built before that.
+    /// Checks the job. A launcher such as `make` is run up to where it starts QEMU, because the ELFs
+    /// may not be built before that.
     pub fn prepare(job: &'a Job) -> Result<Self, Error> {
         if job.host.host_perf {
             PerfStat::check(&job.host)?;
@@ -70,7 +74,7 @@ impl<'a> Recorder<'a> {
         };
         let own_command = own_command.map(|command| command.completed(&job.guest));
         let files = Files::open(job, own_command.as_ref())?;
-        let mut draft = PlanDraft::new(job, &files)?;
+        let mut plan = plan_job(job, &files)?;
 
         let scratch = Arc::new(Scratch::new()?);
         let mut command = own_command.map_or_else(
@@ -90,18 +94,16 @@ impl<'a> Recorder<'a> {
         if !job.live.interactive {
             command.end_at_shutdown();
         }
-        let needs_console =
-            !draft.settings.markers.is_empty() || !job.supervision.script.is_empty();
+        let needs_console = !plan.settings.markers.is_empty() || !job.supervision.script.is_empty();
         notes.extend(command.console_doubt().filter(|_| needs_console));
         if job.live.interactive {
             command.keep_escape_key();
         }
-        check_console(job, &draft.settings, &command)?;
+        check_console(job, &plan.settings, &command)?;
         let mut warnings = Vec::from_iter(files.warning());
         if job.sampling.deterministic {
             warnings.extend(prepare_to_repeat(job, &mut command)?);
-            draft
-                .settings
+            plan.settings
                 .timing
                 .iter_mut()
                 .for_each(|it| it.instruction_shift = instruction_shift(&command));
@@ -112,7 +114,7 @@ impl<'a> Recorder<'a> {
         Ok(Self {
             job,
             files,
-            draft,
+            plan,
             command,
             installation,
             scratch,
@@ -124,7 +126,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn arch(&self) -> &'static Arch {
-        self.draft.settings.arch
+        self.plan.settings.arch
     }
 
     pub fn guest_name(&self) -> String {
@@ -145,8 +147,8 @@ impl<'a> Recorder<'a> {
         self.files.named().map(|(_, binary)| binary)
     }
 
-    /// QEMU and its command, if the run follows from those and the input files alone. Through
-    /// semihosting a guest can read any file.
+    /// A text that names QEMU's version and command, if the run's result follows from those and the
+    /// input files alone. That is not so with semihosting, through which a guest can read any file.
     pub fn closed_system(&self) -> Option<String> {
         let command = self.command.words().join("\0");
         let command = command.replace(&*self.scratch.path().to_string_lossy(), "");
@@ -167,7 +169,7 @@ impl<'a> Recorder<'a> {
         self.launcher?.finish()
     }
 
-    /// Replaces any earlier run in the folder, unless the guest never starts.
+    /// Runs the guest once. The run replaces any earlier one in the folder, unless the guest never starts.
     pub fn record(
         &self,
         path: &Path,
@@ -206,7 +208,13 @@ impl<'a> Recorder<'a> {
         };
         let mut command = logging.unwrap_or_else(|| self.command.clone());
         let (repeating, hazards) = for_schedule(self.job, schedule, &mut command).unzip();
-        let questions = Questions::listen(&mut plan, &mut command, &self.scratch)?;
+        let memory = MemoryMap::attach(&mut command, &self.scratch)?;
+        plan.channels.push(Channel::Questions);
+        plan.channels.extend(has_sync_points(self.job).then_some(Channel::SyncPoints));
+        if plan.is_live || !self.job.supervision.script.is_empty() {
+            plan.channels.push(Channel::Commands);
+        }
+        let (link, questions) = Link::listen(&mut plan, self.job.live.paused, &self.scratch)?;
         let scanner = WindowScanner::new(
             self.job.window.clone(),
             Some(&plan.recording),
@@ -218,6 +226,7 @@ impl<'a> Recorder<'a> {
             &command,
             &self.installation,
             &plan,
+            link,
             repeating,
             &self.scratch,
             [stdout, log],
@@ -225,10 +234,11 @@ impl<'a> Recorder<'a> {
         let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
         let perf_stat = host.host_perf.then(attach).transpose()?;
         let rules = &self.job.supervision;
-        let supervise =
-            || supervise(qemu, scanner, rules, schedule, path, self.launcher.as_ref(), observer);
-        let librarian = Librarian { files: &self.files, store, folder: &mut folder, run: &mut run };
-        let outcome = questions.answer_during(librarian, supervise);
+        let keeper = FileKeeper { files: &self.files, store, folder: &mut folder, run: &mut run };
+        let outcome = thread::scope(|scope| {
+            scope.spawn(|| answer_questions(questions, memory, keeper));
+            supervise(qemu, scanner, rules, schedule, path, self.launcher.as_ref(), observer)
+        });
         mask_logs(&self.masker, path, outcome.as_ref().map_or(&run.window, |it| &it.window))?;
         let has_run = guest_ran(&plan.recording, observer.is_interrupted());
         if has_run {
@@ -285,7 +295,10 @@ impl<'a> Recorder<'a> {
             return Err(UsageError::QuestionsByHand.into());
         }
         let (mut recorded, mut plan) = self.set_up(path, store)?;
+        // The harness has no monitor of this QEMU, so it can neither nudge it nor answer questions.
         plan.is_nudged = false;
+        plan.channels.extend(plan.is_live.then_some(Channel::Commands));
+        let (link, _) = Link::listen(&mut plan, self.job.live.paused, &self.scratch)?;
         if plan.tasks.reading.is_some() {
             plan.tasks = Default::default();
         }
@@ -301,7 +314,13 @@ impl<'a> Recorder<'a> {
         let [plugin, plan_file] =
             [PLUGIN_FILE, PLAN_FILE].map(|name| option_value(&plan.console.with_file_name(name)));
         let plugin_option = format!("file={plugin},plan={plan_file}");
-        Ok(ByHand { recorded, plugin_option, api: self.installation.api, console: plan.console })
+        Ok(ByHand {
+            recorded,
+            plugin_option,
+            api: self.installation.api,
+            console: plan.console,
+            link,
+        })
     }
 
     fn set_up(&self, path: &Path, store: &Store) -> Result<(Recorded, Plan), Error> {
@@ -350,10 +369,7 @@ impl<'a> Recorder<'a> {
         run.save()?;
 
         let absolute = path::absolute(path).map_err(Error::file("find", path))?;
-        let plan = self.draft.in_folder(&absolute, &maps);
-        if plan.switch.is_some() {
-            folder.write(SWITCH_FILE, if self.job.live.paused { b"." } else { b"" })?;
-        }
+        let plan = in_folder(self.plan.clone(), &absolute, &maps);
         folder.claim(RECORDING_FILE)?;
         Ok((Recorded { folder, run, last_lines: Vec::new() }, plan))
     }

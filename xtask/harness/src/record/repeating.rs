@@ -12,7 +12,7 @@ use crate::qemu::{
     CommandLine, Repeating, make_repeatable, may_not_repeat, set_seed, slice_micros,
 };
 
-/// What is found to follow the host while a run goes on.
+/// Collects a run's hazards, which are the reasons why it may not repeat.
 pub struct Hazards(Receiver<String>);
 
 impl Hazards {
@@ -27,9 +27,9 @@ impl Hazards {
 /// Completes the job's command, and gives the warnings that hold for all its runs.
 pub fn prepare_to_repeat(job: &Job, command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
     const WALL: &str =
-        "--event wall samples host time, so qperf does not hold the guest for keys and disks";
+        "--event wall samples host time, so qperf does not stop the guest for keys and disks";
     let hazards =
-        [(job.live.interactive, "your keys arrive in host time"), (!has_holds(job), WALL)];
+        [(job.live.interactive, "your keys arrive in host time"), (!has_sync_points(job), WALL)];
     let own = hazards.into_iter().filter(|it| it.0).map(|it| may_not_repeat(it.1));
     Ok(make_repeatable(command)?.into_iter().chain(own).collect())
 }
@@ -43,12 +43,12 @@ pub fn for_schedule(
     job.sampling.deterministic.then(|| {
         set_seed(command, schedule);
         let (hazards, found) = mpsc::channel();
-        let slice_micros = has_holds(job).then(|| slice_micros(schedule));
+        let slice_micros = has_sync_points(job).then(|| slice_micros(schedule));
         (Repeating { slice_micros, hazards, timeout: job.supervision.timeout }, Hazards(found))
     })
 }
 
-/// A hold would be sampled as host time.
-fn has_holds(job: &Job) -> bool {
-    !job.sampling.has(EventKind::Wall)
+/// A run that samples host time has no sync points, since the wait at each would be sampled too.
+pub fn has_sync_points(job: &Job) -> bool {
+    job.sampling.deterministic && !job.sampling.has(EventKind::Wall)
 }

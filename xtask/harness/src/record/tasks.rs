@@ -10,14 +10,15 @@ use super::files::Files;
 use crate::error::{Error, InputError};
 use crate::job::GuestFlags;
 
+/// Where a kernel that qperf recognizes keeps its running task, as expressions like `--task-id`'s.
 struct Known {
     /// A symbol that only this kernel has.
     sign: &'static str,
     /// A pointer to the running task.
     current: &'static str,
-    /// What follows the pointer, for the task's id and for its name.
+    /// The text that is appended to the pointer to get the task's id, and to get its name.
     fields: [&'static str; 2],
-    /// The functions after which another task runs, or the same under another name.
+    /// The functions after which another task runs, or the same task under another name.
     switches: [&'static str; 3],
 }
 
@@ -30,12 +31,12 @@ const fn linux(sign: &'static str, current: &'static str) -> Known {
     }
 }
 
-/// Where all memory can always be read, switches need not be watched.
+/// A kernel without an MMU. Its task can be read at any sample, so switches need not be watched.
 const fn flat(sign: &'static str, current: &'static str, name: &'static str) -> Known {
     Known { sign, current, fields: ["", name], switches: [""; 3] }
 }
 
-/// The first that compiles is used.
+/// The first entry whose expressions compile against the kernel's DWARF is used.
 const KNOWN: [Known; 8] = [
     linux("pcpu_hot", "this_cpu(pcpu_hot).current_task"),
     linux("current_task", "this_cpu(current_task)"),
@@ -105,7 +106,7 @@ fn recognized(module: ModuleId, kernel: &Binary) -> Option<TaskPlan> {
     })
 }
 
-/// What the flags leave out is as it was recognized.
+/// Compiles `--task-id` and `--task-name`. A flag that is left out keeps what was recognized.
 fn stated(
     flags: &GuestFlags,
     module: ModuleId,

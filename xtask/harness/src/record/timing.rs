@@ -12,15 +12,18 @@ use super::files::Files;
 use crate::error::{Error, InputError, UsageError};
 use crate::job::{Job, LockArgument};
 
-/// Linux switches in the first of these that it has. It is too large to be searched quickly.
+/// Linux switches tasks in the first of these functions that it has. Other kernels are searched for
+/// their switch, but Linux is too large for that to be quick.
 const LINUX_SWITCHES: [&str; 2] = ["__switch_to_asm", "__switch_to"];
-/// FreeRTOS, and Zephyr on Cortex-M, pick the next task in these and switch as they leave the trap.
+/// FreeRTOS, and Zephyr on Cortex-M, pick the next task in these functions and switch as they leave the trap.
 const PICKERS: [&str; 2] = ["vTaskSwitchContext", "z_arm_pendsv"];
-/// Those of Linux, xv6, rCore and ArceOS.
+/// The functions in which a task ends, in Linux, xv6, rCore and ArceOS.
 const ENDS: [&str; 5] =
     ["do_task_dead", "exit", "kexit", "exit_current_and_run_next", "exit_current"];
+/// The functions after which a task may have another name.
 const RENAMES: [&str; 3] = ["__set_task_comm", "exec", "kexec"];
-/// The loops in which each vCPU's boot ends, in Linux, xv6 and rCore. Each needs all its names.
+/// The loops in which each vCPU's boot ends, in Linux, xv6 and rCore. An entry applies if the kernel has
+/// all of its functions.
 const IDLE_LOOPS: [&[&str]; 3] =
     [&["cpu_startup_entry"], &["scheduler", "swtch", "forkret"], &["run_tasks", "__switch"]];
 
@@ -30,7 +33,8 @@ struct Planner<'a> {
     plan: TimingPlan,
 }
 
-/// The timing is `None` for a job that needs none. Its time is the host's.
+/// Gives what the recording says is timed, which is `None` for a job that times nothing, and the
+/// functions that the plugin must watch. The timing goes by host time until the caller sets a shift.
 pub fn plan_timing(
     job: &Job,
     files: &Files,
@@ -62,7 +66,7 @@ pub fn plan_timing(
         planner.watch_named(release, Purpose::Release(index), arguments.map(|it| it[1]))?;
         timing.locks.push(Timed { name: acquire.clone(), argument: arguments.map(|it| it[0]) });
     }
-    // A traced function that switches must be entered before its task has left.
+    // Switches are added last, so that a traced call of one opens before its task is switched out.
     for name in &job.guest.switch_at {
         planner.watch_named(name, Purpose::Switch, None)?;
     }
@@ -123,14 +127,14 @@ impl Planner<'_> {
             IDLE_LOOPS.iter().any(|names| names.iter().all(|&it| !called(&[it]).is_empty()));
     }
 
-    /// Says whether the function may return.
+    /// Adds the function to the plan, and says whether it may return.
     fn watch(&mut self, entry: Code, purpose: Purpose, argument: Option<u8>) -> bool {
         let exits = self.functions.exits(entry);
         let argument = argument.map(|index| self.functions.argument(entry, index));
         let may_return = exits.may_escape || !exits.returns.is_empty();
         let is_measured = match purpose {
             Purpose::Trace(_) | Purpose::Acquire(_) => true,
-            // There, a handler is an ordinary function that no call enters.
+            // On Cortex-M the switch is an exception handler, which no call instruction enters.
             Purpose::Switch => self.arch.stacks_exceptions,
             Purpose::Release(_) | Purpose::End | Purpose::Rename => false,
         };
@@ -147,7 +151,7 @@ impl Planner<'_> {
             reentry: exits.reentry,
             returns: returns.collect(),
         };
-        // Several pairs may share a function, and each of its calls must count once.
+        // Several `--lock` pairs may share a function, and each of its calls must count once.
         let is_watched = |it: &WatchedFunction| {
             let is_same_purpose = match (it.purpose, purpose) {
                 (Purpose::Acquire(_), Purpose::Acquire(_))

@@ -13,12 +13,6 @@ use qperf_analyzer::internal::text::write_atomically;
 use crate::error::{Error, InputError};
 
 pub const QEMU_LOG: &str = "qemu.log";
-/// The plugin pauses while this file's length is odd.
-pub const SWITCH_FILE: &str = "switch";
-/// Tells the plugin how far the workload has been typed, for as long as the run lasts.
-pub const TYPING_FILE: &str = ".qperf-typing";
-/// Tells the plugin what to keep of the recording, for as long as the run lasts.
-pub const ORDERS_FILE: &str = ".qperf-orders";
 /// The list of qperf's own files, which is also the lock.
 const MANIFEST: &str = ".qperf-files";
 /// The subfolder that holds the earlier run until the new run has started.

@@ -5,9 +5,7 @@ mod driver;
 mod failures;
 mod lines;
 mod observer;
-mod order_file;
 mod post;
-mod stage_file;
 mod supervisor;
 mod typist;
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use crate::error::Error;
+use crate::qemu::Link;
 
 /// Whoever shows a run to the user.
 pub trait Observer {
@@ -17,8 +17,6 @@ pub trait Observer {
     /// Offers a way to type into the guest.
     fn keyboard(&mut self, _keyboard: File) {}
 
-    /// Called every few milliseconds while the guest runs. `nudge` makes the plugin notice a `start` or `stop`.
-    fn tick(&mut self, _nudge: &mut dyn FnMut()) -> Result<(), Error> {
-        Ok(())
-    }
+    /// Called every few milliseconds while the guest runs. The link can pause or resume sampling.
+    fn tick(&mut self, _link: &mut Link) {}
 }

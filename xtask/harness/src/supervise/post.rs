@@ -1,5 +1,7 @@
-//! The time after the workload. When that is over, the shell is asked how the last command ended,
-//! and the recording is rewound to before the question.
+//! Times the post phase, in which the guest runs on after its workload for `--post-timeout`.
+//!
+//! When that time is over, the plugin sets a checkpoint and the typist may ask the shell how the last
+//! command ended. The recording is then rewound to the checkpoint, so that the question is not in it.
 
 use std::time::{Duration, Instant};
 
@@ -11,8 +13,8 @@ use super::typist::{Permission, Typist};
 
 #[derive(Default)]
 pub struct Post {
-    /// The console's length at the workload's stop, and when that was seen. A stop at the prompt
-    /// moves on to each later text that looks like one, until the shell has replied.
+    /// The console's length at the workload's stop, and when the stop was seen. A stop at the prompt
+    /// moves on to each later text that looks like a prompt, until the shell has replied.
     stop: Option<(u64, Instant)>,
     is_over: bool,
     is_rewound: bool,
@@ -29,7 +31,7 @@ impl Post {
         self.is_finished
     }
 
-    /// Called at each look. `length` is how long the guest may run on. Gives the plugin's orders.
+    /// Called at each poll, with the `length` of the post phase. Gives the plugin's checkpoint steps.
     pub fn follow(
         &mut self,
         window: &Window,

@@ -1,4 +1,5 @@
-//! The loop that follows the console and the clock, and says why a run ended.
+//! Follows a running guest: reads its console, lets the typist type, keeps the time limits, and says
+//! why the run ended.
 
 use std::fs::File;
 use std::mem;
@@ -7,15 +8,14 @@ use std::time::{Duration, Instant};
 
 use qperf_analyzer::internal::run::{CONSOLE_FILE, Ending, RunEnd, WindowScanner, WindowSpec};
 use qperf_format::checkpoint::Order;
+use qperf_format::link::Command;
 
 use super::cause::Cause;
 use super::driver::Driver;
 use super::failures::FailureLines;
 use super::lines::Lines;
 use super::observer::Observer;
-use super::order_file::OrderFile;
 use super::post::Post;
-use super::stage_file::StageFile;
 use super::typist::{News, Permission, Typist};
 use crate::error::{Error, QemuError};
 use crate::job::{FailOn, Supervision};
@@ -52,8 +52,7 @@ pub fn supervise(
     let workload = scanner.window.spec.typing.as_ref().map(|typing| typing.command.as_str());
     let mut supervisor = Supervisor {
         typist: Typist::new(&rules.script, workload, driver.pace(schedule)),
-        stage_file: workload.map(|_| StageFile::create(folder)).transpose()?,
-        order_file: rules.script.prompt.as_ref().map(|_| OrderFile::create(folder)).transpose()?,
+        plugin_window: scanner.window.spec.for_plugin(),
         post: Post::default(),
         unread: Vec::new(),
         entered: None,
@@ -78,7 +77,7 @@ pub fn supervise(
         let status = qemu.wait(supervisor.driver.tick()).map_err(QemuError::Lost)?;
         qemu.check_disks()?;
         supervisor.follow(&mut qemu)?;
-        supervisor.observer.tick(&mut || qemu.nudge())?;
+        supervisor.observer.tick(&mut qemu.link);
         let abandoned = launcher.filter(|launcher| launcher.has_given_up());
         let abandoned = abandoned.map(|_| Cause::new(Ending::Interrupted, "its launcher ended it"));
         let no_room =
@@ -123,9 +122,9 @@ struct Supervisor<'a> {
     typist: Typist,
     driver: Driver,
     post: Post,
-    stage_file: Option<StageFile>,
-    order_file: Option<OrderFile>,
-    /// Console bytes that wait for the typist's next turn.
+    /// What the plugin was last told of the window and of the echo of typed commands.
+    plugin_window: WindowSpec,
+    /// Console bytes that the typist has not been given yet.
     unread: Vec<u8>,
     /// The command that was just entered, while the console's line may be a repaint of it.
     entered: Option<String>,
@@ -133,32 +132,38 @@ struct Supervisor<'a> {
     /// The console's length where its present line began.
     line_start: u64,
     failure_lines: FailureLines<'a>,
-    /// A match of the user's pattern that may be in the shell's reply to qperf, and where it ends.
+    /// A match of `--fail-on` that may be part of the shell's reply to the typist's own question, with
+    /// the console's length at its end. It counts only if it turns out to precede the prompt.
     doubtful: Option<(u64, Cause)>,
     began: Instant,
+    /// When the workload was seen to start.
     opened: Option<Instant>,
     failure: Option<(Instant, Cause)>,
+    /// Whether a typed command ended with the status that `--guest-status` asks for.
     has_command_with_status: bool,
-    /// In a deterministic run, the console's length at the hold that saw the shell's last reply.
+    /// In a deterministic run, the console's length at the poll that saw the shell's last reply.
     reply_end: Option<u64>,
 }
 
 impl Supervisor<'_> {
-    /// Takes in new console text, and gives the typist its turn if it may have one.
+    /// Takes in new console text, and lets the typist act if it may do so now.
     fn follow(&mut self, qemu: &mut Process) -> Result<(), Error> {
-        let look = self.driver.look(qemu);
-        // A held guest writes nothing, and the typist must see all that it wrote before the hold.
-        while self.read_console()? && look.is_some() && qemu.is_held_by_guest() {}
-        let Some(look) = look else { return Ok(()) };
+        let poll = self.driver.poll(qemu);
+        // A stopped guest writes nothing, and the typist must see all that the guest wrote before.
+        while self.read_console()? && poll.is_some() && qemu.has_sync_points() {}
+        let Some(poll) = poll else { return Ok(()) };
 
-        self.typist.read(&mem::take(&mut self.unread), look.now);
+        self.typist.read(&mem::take(&mut self.unread), poll.now);
         let was_typing = self.typist.typing().map(String::from);
         let spec = &mut self.scanner.window.spec;
         // No command is typed into a guest that has failed.
-        let decide = || self.typist.decide(look.now, look.is_halted, spec);
+        let decide = || self.typist.decide(poll.now, poll.is_halted, spec);
         let mut due = self.failure.is_none().then(decide).flatten();
-        if let Some((file, typing)) = self.stage_file.as_mut().zip(spec.typing.as_ref()) {
-            file.update(typing)?;
+        // The plugin must know which text is echo before the keys are pressed.
+        let (plugin_window, mut commands) = (spec.for_plugin(), Vec::new());
+        if plugin_window != self.plugin_window {
+            commands.push(Command::UpdateWindow(plugin_window.clone()));
+            self.plugin_window = plugin_window;
         }
         if was_typing.is_some() && self.typist.typing().is_none() {
             self.end_line();
@@ -167,7 +172,7 @@ impl Supervisor<'_> {
         if let Some(what) = self.typist.garbled() {
             self.fail(Cause::new(Ending::Garbled, what));
         }
-        let mut orders = self.heed_typist();
+        let mut orders = self.take_typists_news();
         // At the time limit, the shell is asked at once whether it is back.
         let is_late = self.began.elapsed() >= self.rules.timeout;
         let length = if is_late { Duration::ZERO } else { self.rules.post_timeout };
@@ -176,25 +181,28 @@ impl Supervisor<'_> {
             window,
             &mut self.typist,
             &mut self.driver,
-            look.now,
+            poll.now,
             length,
         ));
-        for order in orders {
+        if !orders.is_empty() {
+            due = Some(poll.now);
+        }
+        commands.extend(orders.into_iter().map(Command::Checkpoint));
+        for command in commands {
             let limit = self.rules.timeout.saturating_add(TIME_TO_REPLY);
             let gives_up = || self.observer.is_interrupted() || self.began.elapsed() >= limit;
-            self.order_file.iter().try_for_each(|file| file.give(order, qemu, gives_up))?;
-            due = Some(look.now);
+            qemu.link.command(&command, gives_up);
+            self.driver.skip_wait();
         }
-        if self.post.is_finished() && self.typist.proven_end().is_some() && qemu.is_held_by_guest()
-        {
-            self.reply_end.get_or_insert(self.scanner.scanned());
+        if self.post.is_finished() && self.typist.proven_end().is_some() && qemu.has_sync_points() {
+            self.reply_end.get_or_insert(self.scanner.window.scanned());
         }
-        self.driver.resume(qemu, &mut self.typist, look, due, self.post.is_finished());
+        self.driver.resume(qemu, &mut self.typist, poll.now, due, self.post.is_finished());
         Ok(())
     }
 
-    /// Judges what the shell has said of the commands, and gives the typist's orders for the plugin.
-    fn heed_typist(&mut self) -> Vec<Order> {
+    /// Judges what the shell has said of the commands, and gives the typist's checkpoint steps.
+    fn take_typists_news(&mut self) -> Vec<Order> {
         let mut orders = Vec::new();
         if let Some(prompt_end) = self.typist.proven_end() {
             let doubtful = self.doubtful.take().filter(|&(end, _)| end <= prompt_end);
@@ -231,7 +239,7 @@ impl Supervisor<'_> {
 
     /// Takes in new console text, and says whether there was any.
     fn read_console(&mut self) -> Result<bool, Error> {
-        let mut length = self.scanner.scanned();
+        let mut length = self.scanner.window.scanned();
         let bytes = self.scanner.step()?;
         self.observer.console_bytes(&bytes);
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -264,7 +272,7 @@ impl Supervisor<'_> {
         if !line.is_empty() {
             self.observer.console_line(&line);
         }
-        self.line_start = self.scanner.scanned();
+        self.line_start = self.scanner.window.scanned();
     }
 
     fn check_for_failure(&mut self, line: &str, is_whole: bool) {
@@ -295,7 +303,7 @@ impl Supervisor<'_> {
         );
         let trusts_text = self.failure.is_some() || !had_time;
         let warnings = self.typist.finish(&self.unread, &mut self.scanner.window.spec, trusts_text);
-        self.heed_typist();
+        self.take_typists_news();
         self.doubtful.take().into_iter().for_each(|(_, cause)| self.fail(cause));
 
         if let Some(pattern) =
@@ -303,7 +311,9 @@ impl Supervisor<'_> {
         {
             let window = self.scanner.scan_again()?;
             // A marker that never came says more than the output that is missing with it.
-            if window.outstanding().is_none() && !pattern.is_match(&window.output(console)?) {
+            if window.outstanding().is_none()
+                && !pattern.is_match(&window.output(console).map_err(Error::file("read", console))?)
+            {
                 self.fail(Cause::of_missing_output(pattern.as_str(), window.is_used()));
             }
         }
@@ -316,7 +326,7 @@ impl Supervisor<'_> {
         Ok(warnings)
     }
 
-    /// Why the run should end now, if it should.
+    /// Says why the run should end now, if it should.
     fn verdict(&self) -> Option<Cause> {
         let has_passed =
             |since: Option<Instant>, limit| since.is_some_and(|since| since.elapsed() >= limit);

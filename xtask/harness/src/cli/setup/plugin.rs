@@ -70,7 +70,7 @@ impl Plugin {
             Some(controller) => controller.session(),
             None => store.folder_for(&self.destination)?,
         };
-        let by_hand = recorder.leave_to_user(&folder, &store)?;
+        let mut by_hand = recorder.leave_to_user(&folder, &store)?;
 
         let terminal = &mut Terminal::new(true);
         terminal.print(&format!(
@@ -93,11 +93,12 @@ impl Plugin {
         };
         live::announce(&controller, terminal, "Ctrl-C");
         while !terminal.is_interrupted() {
-            controller.poll(&mut || ())?;
+            by_hand.link.poll();
+            controller.poll(&mut by_hand.link);
             thread::sleep(POLL_INTERVAL);
         }
         // qperf does not end the user's QEMU, so it must not leave that QEMU sampling.
-        while controller.wind_down()? {
+        while controller.wind_down(&mut by_hand.link) {
             thread::sleep(POLL_INTERVAL);
         }
         live::conclude(controller, by_hand.recorded, &self.show, terminal)

@@ -1,5 +1,6 @@
-//! Reads the guest's clock. Neither a plugin nor a monitor is shown it, but a network filter stamps
-//! each packet with it. The filter is on a network that the guest cannot see.
+//! Reads the guest's clock. QEMU shows that clock neither to a plugin nor to a monitor, but a network
+//! filter stamps each packet with it. So the harness sends a packet through such a filter, on a
+//! network that the guest cannot see, and reads the stamp from the filter's pcap file.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -12,12 +13,12 @@ use crate::error::Error;
 use crate::qemu::monitor::Monitor;
 use crate::qemu::scratch::{Scratch, option_value};
 
-/// Its length, and one byte.
+/// A packet of one byte, after its length.
 const PACKET: [u8; 5] = [0, 0, 0, 1, 0];
 /// In a pcap file, a packet follows its seconds, its microseconds and two lengths.
 const RECORD_BYTES: usize = 17;
 
-/// The socket that QEMU calls as it starts.
+/// The socket for packets, to which QEMU connects as it starts.
 pub struct ClockSocket {
     path: PathBuf,
     listener: UnixListener,
@@ -62,13 +63,13 @@ impl ClockSocket {
 pub struct GuestClock {
     packets: UnixStream,
     dump: File,
-    /// The date at which the guest's clock started.
+    /// The stamps are dates, and this is the one at which the guest's clock started.
     first_second: Option<u64>,
 }
 
 impl GuestClock {
-    /// In microseconds. The first reading must come in the guest's first second. `catch_up` returns
-    /// once QEMU's main loop has done all that was waiting.
+    /// Gives the clock in microseconds. The first reading must come in the guest's first second.
+    /// `catch_up` must return once QEMU's main loop has done all that was waiting.
     pub fn read(&mut self, catch_up: impl FnOnce()) -> Option<u64> {
         self.packets.write_all(&PACKET).ok()?;
         catch_up();

@@ -1,39 +1,41 @@
-//! Which device registers start work that QEMU finishes in the background, by QEMU's names for
-//! them in `info mtree -f`.
+//! Knows which device registers start work that QEMU finishes in the background. A store to such a
+//! register is called a request. Devices go by the names that `info mtree -f` prints.
 
-use qperf_format::hold::{Bus, Reply, Request};
+use qperf_format::link::{Bus, DeviceRequest, SyncReply};
 
 use crate::qemu::regions::regions;
 
 /// Says whether a store at this offset in a device is a request.
 type Register = fn(u64) -> bool;
 
-/// A name that ends in `-` stands for all that start with it.
-const DEVICES: &[(&str, Request, Register)] = &[
-    ("virtio-mmio", Request::Work, |offset| offset == 0x50),
-    ("virtio-pci-notify-", Request::Work, |_| true),
+/// A name that ends in `-` stands for all names that start with it.
+const DEVICES: &[(&str, DeviceRequest, Register)] = &[
+    ("virtio-mmio", DeviceRequest::Work, |offset| offset == 0x50),
+    ("virtio-pci-notify-", DeviceRequest::Work, |_| true),
     // The legacy interface, in I/O ports.
-    ("virtio-pci", Request::Work, |offset| offset == 0x10),
+    ("virtio-pci", DeviceRequest::Work, |offset| offset == 0x10),
     // Each port's command and issue registers.
-    ("ahci", Request::Work, |offset| offset >= 0x100 && [0x18, 0x38].contains(&(offset % 0x80))),
-    ("nvme", Request::Work, |_| true),
+    ("ahci", DeviceRequest::Work, |offset| {
+        offset >= 0x100 && [0x18, 0x38].contains(&(offset % 0x80))
+    }),
+    ("nvme", DeviceRequest::Work, |_| true),
     // The data, control and command registers.
-    ("ide", Request::Work, |offset| offset == 0 || offset == 7),
-    ("piix-bmdma", Request::Work, |offset| offset == 0),
-    ("riscv.sifive.test", Request::Power, |_| true),
-    ("riscv.htif.uart", Request::Power, |_| true),
-    ("acpi-cnt", Request::Power, |_| true),
-    ("acpi-ged-regs", Request::Power, |_| true),
-    ("isa-debug-exit", Request::Power, |_| true),
-    ("lpc-reset-control", Request::Power, |_| true),
-    ("piix-reset-control", Request::Power, |_| true),
-    ("pvpanic", Request::Power, |_| true),
-    ("bcm2835-powermgt", Request::Power, |_| true),
+    ("ide", DeviceRequest::Work, |offset| offset == 0 || offset == 7),
+    ("piix-bmdma", DeviceRequest::Work, |offset| offset == 0),
+    ("riscv.sifive.test", DeviceRequest::Power, |_| true),
+    ("riscv.htif.uart", DeviceRequest::Power, |_| true),
+    ("acpi-cnt", DeviceRequest::Power, |_| true),
+    ("acpi-ged-regs", DeviceRequest::Power, |_| true),
+    ("isa-debug-exit", DeviceRequest::Power, |_| true),
+    ("lpc-reset-control", DeviceRequest::Power, |_| true),
+    ("piix-reset-control", DeviceRequest::Power, |_| true),
+    ("pvpanic", DeviceRequest::Power, |_| true),
+    ("bcm2835-powermgt", DeviceRequest::Power, |_| true),
 ];
 
-/// Says what a store to the address is, given what `info mtree -f` printed.
-pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
-    let alone = |request| Reply::Device { addresses: address..=address, request };
+/// Says which request a store to the address makes, given what `info mtree -f` printed.
+pub fn describe(memory_tree: &str, bus: Bus, address: u64) -> SyncReply {
+    let alone = |request| SyncReply::Device { addresses: address..=address, request };
     let Some(region) = regions(memory_tree, bus).find(|it| it.addresses.contains(&address)) else {
         return alone(None);
     };
@@ -45,7 +47,7 @@ pub fn survey(memory_tree: &str, bus: Bus, address: u64) -> Reply {
         }
         // A gap may get a device later, when the guest assigns PCI addresses.
         None if region.name == "io" || region.name.ends_with("_window") => alone(None),
-        None => Reply::Device { addresses: region.addresses, request: None },
+        None => SyncReply::Device { addresses: region.addresses, request: None },
     }
 }
 
@@ -68,16 +70,16 @@ FlatView #1\r
     #[test]
     fn only_the_registers_that_start_something_are_requests() {
         for (bus, address, addresses, request) in [
-            (Bus::Ports, 0x604, 0x604..=0x604, Some(Request::Power)),
+            (Bus::Ports, 0x604, 0x604..=0x604, Some(DeviceRequest::Power)),
             (Bus::Ports, 0x80, 0x80..=0x80, None),
             (Bus::Memory, 0x604, 0x600..=0x6ff, None),
-            (Bus::Memory, 0x1050, 0x1050..=0x1050, Some(Request::Work)),
+            (Bus::Memory, 0x1050, 0x1050..=0x1050, Some(DeviceRequest::Work)),
             (Bus::Memory, 0x1064, 0x1064..=0x1064, None),
-            (Bus::Memory, 0x2050, 0x2050..=0x2050, Some(Request::Work)),
-            (Bus::Memory, 0x3004, 0x3004..=0x3004, Some(Request::Work)),
+            (Bus::Memory, 0x2050, 0x2050..=0x2050, Some(DeviceRequest::Work)),
+            (Bus::Memory, 0x3004, 0x3004..=0x3004, Some(DeviceRequest::Work)),
             (Bus::Memory, 0x9000, 0x9000..=0x9000, None),
         ] {
-            assert_eq!(survey(TREE, bus, address), Reply::Device { addresses, request });
+            assert_eq!(describe(TREE, bus, address), SyncReply::Device { addresses, request });
         }
     }
 }

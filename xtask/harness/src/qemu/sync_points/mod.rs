@@ -1,15 +1,19 @@
-//! The host's end of holds. While the plugin holds a vCPU, QEMU's main loop goes on and the guest's
-//! clock stands still, so whatever is finished during a hold reaches the guest at the same point in
-//! every run.
+//! The harness's side of the sync points that make a run deterministic.
+//!
+//! At a sync point the plugin stops a vCPU until the harness replies. QEMU's main loop goes on
+//! meanwhile and the guest's clock stands still, so whatever is finished during a sync point reaches
+//! the guest at the same instruction in every run.
 
-#[cfg(target_os = "linux")]
-mod clean_ups;
 mod clock;
+mod control;
 mod devices;
+#[cfg(target_os = "linux")]
+mod rcu;
 mod registers;
 mod server;
+mod setup;
 mod sleep;
 
-pub use clock::ClockSocket;
 pub use registers::vcpu_with;
-pub use server::{HoldSockets, Holds, Release};
+pub use server::{PollPoint, Release, SyncServer};
+pub use setup::SyncSetup;

@@ -1,8 +1,8 @@
-//! Finds a vCPU by its registers.
+//! Finds a vCPU's number from its registers, for a plugin that QEMU does not tell which vCPU runs.
 
 use std::collections::BTreeSet;
 
-/// The one vCPU that shows all these values in `info registers -a`. Each architecture lays that out
+/// The one vCPU that shows all these values in `info registers -a`. Each architecture lays the listing out
 /// in its own way, but all give each vCPU a heading and print values in hexadecimal.
 pub fn vcpu_with(listing: &str, values: &[u64]) -> Option<u32> {
     let mut found = listing.split("CPU#").skip(1).filter_map(|section| {

@@ -1,11 +1,12 @@
-//! Finds out that a halted guest will stay so until it gets a key.
+//! Finds out that a halted guest is asleep, meaning that only a key can wake it. Such a guest reaches
+//! no further sync point, so the harness must notice by itself that it is time to type.
 
 use std::time::{Duration, Instant};
 
 use crate::qemu::threads::Threads;
 
 /// QEMU skips at once to a halted guest's next timer, and its main loop sleeps about once for each.
-/// After this many, the timers that are left are taken to be ones that the guest ignores.
+/// After this many sleeps, the timers that are left are taken to be ones that the guest ignores.
 const IGNORED_TIMERS: u64 = 20_000;
 /// How long a guest is left alone if the host may wake it, or does not show QEMU's threads.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -18,11 +19,11 @@ pub enum Sleep {
     Drifting,
 }
 
-/// The time since a guest was let go into a halt, in which the plugin has said nothing.
+/// The time since a guest was released into a halt, during which the plugin has sent nothing.
 #[derive(Clone, Copy)]
 pub struct Halt {
     since: Instant,
-    /// How often the main loop had slept when this was first looked at.
+    /// How often the main loop had slept at the first check.
     first_sleeps: Option<u64>,
 }
 
@@ -31,7 +32,8 @@ impl Halt {
         Self { since: Instant::now(), first_sleeps: None }
     }
 
-    /// `follows_host` says that the guest has a clock or a device that works in host time.
+    /// Gives `None` while the guest may still wake by itself. `follows_host` says
+    /// that the guest has a clock or a device that works in host time.
     pub fn sleep(&mut self, threads: Option<&Threads>, follows_host: bool) -> Option<Sleep> {
         if (follows_host || threads.is_none()) && self.since.elapsed() < SILENCE {
             return None;

@@ -1,8 +1,8 @@
-//! Keeps QEMU's thread for deferred clean-ups stopped while several vCPUs take turns.
+//! Keeps QEMU's RCU thread stopped while several vCPUs share one thread in time slices.
 //!
 //! QEMU frees old memory maps and hash tables on that thread, once no vCPU can be using them. In
-//! QEMU 11.1 it ends the running vCPU's turn when it has waited for 50 ms or has much to free, which
-//! is at a time of the host's. While it is stopped, that memory stays in use.
+//! QEMU 11.1 the RCU thread ends the running vCPU's time slice when it has waited for 50 ms or has
+//! much to free, which differs from run to run. While the thread is stopped, that memory stays in use.
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,14 +13,15 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 const THREAD_NAME: &str = "call_rcu\n";
-/// The thread holds no lock once it sleeps. It gets this many pauses to do so.
+/// The thread may be stopped only while it sleeps, as it holds no lock then. It gets this many pauses
+/// to fall asleep.
 const PAUSES: usize = 5000;
 const PAUSE: Duration = Duration::from_millis(1);
 
 /// The thread runs again when this is dropped.
-pub struct StoppedCleanUps(Pid);
+pub struct StoppedRcuThread(Pid);
 
-impl StoppedCleanUps {
+impl StoppedRcuThread {
     /// Gives `None` if the host lets no process trace its child, or QEMU has no such thread.
     pub fn stop(qemu: u32) -> Option<Self> {
         let says = |task: &Path, file, text| {
@@ -39,7 +40,7 @@ impl StoppedCleanUps {
     }
 }
 
-impl Drop for StoppedCleanUps {
+impl Drop for StoppedRcuThread {
     fn drop(&mut self) {
         // A traced thread that has ended must be collected before its process can be.
         if ptrace::detach(self.0, None).is_err() {

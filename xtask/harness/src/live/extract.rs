@@ -14,8 +14,9 @@ use crate::job::secrets::Masker;
 use crate::record::{Recorded, mask_logs};
 use crate::store::{QEMU_LOG, RunFolder, excerpt};
 
-/// `run` describes the new run, but its folder is still the session's.
-pub fn cut(
+/// Makes a run in `target` from these `bytes` of the session's recording. `run` describes the new run,
+/// but its folder is still the session's.
+pub fn extract(
     mut run: Run,
     bytes: Range<u64>,
     target: PathBuf,
@@ -45,7 +46,7 @@ pub fn cut(
     Ok(Recorded { folder, run, last_lines: Vec::new() })
 }
 
-/// What to tell a terminal that may be in another folder.
+/// The reply that shows a finished run. Its path is absolute, as the caller may be in another folder.
 pub fn describe(folder: &Path, profile: &Profile) -> Reply {
     let page = folder.join("flamegraph.html");
     Reply::Run {

@@ -1,20 +1,18 @@
-//! The text that a workload printed.
+//! Picks the text that the workload printed out of a run's console log.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
-
-use qperf_format::console::VisibleText;
 
 use super::echoes::Echoes;
 use super::search::Window;
 use super::spec::PromptReturn;
-use crate::support::Error;
+use crate::console::VisibleText;
 
 impl Window {
     /// The visible text of the workload and of its typed command, without the echo of any command.
     /// A run without phases gives its whole console.
-    pub fn output(&self, console: &Path) -> Result<Vec<u8>, Error> {
+    pub fn output(&self, console: &Path) -> io::Result<Vec<u8>> {
         let typing = self.spec.typing.as_ref();
         let starts =
             [self.start.as_ref().map(|it| it.console), typing.and_then(|it| it.entered_at())];
@@ -25,11 +23,11 @@ impl Window {
         };
         let end = self.stop.as_ref().map_or(u64::MAX, |stop| stop.console.max(prompt_end));
 
-        let log = File::open(console).map_err(Error::reading(console))?;
+        let log = File::open(console)?;
         let (mut visible, mut echoes, mut text) =
             (VisibleText::default(), Echoes::default(), Vec::new());
         for (byte, length) in BufReader::new(log).take(end).bytes().zip(1..) {
-            let byte = byte.map_err(Error::reading(console))?;
+            let byte = byte?;
             if visible.shows(byte) && !echoes.cover(&self.spec, byte, length) && length > start {
                 text.push(byte);
             }

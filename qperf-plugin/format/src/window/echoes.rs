@@ -1,8 +1,8 @@
-//! Tells the echo of typed commands from what the guest has to say.
-
-use qperf_format::console::Repaint;
+//! Tells a shell's echo of typed commands from the guest's own output, so that a marker inside a
+//! command does not count.
 
 use super::spec::WindowSpec;
+use crate::console::Repaint;
 
 #[derive(Clone, Default)]
 pub struct Echoes {
@@ -12,7 +12,8 @@ pub struct Echoes {
 }
 
 impl Echoes {
-    /// Takes a visible byte, after which the console is `length` bytes long.
+    /// Takes a visible byte, after which the console is `length` bytes long, and says whether the byte
+    /// is echo.
     pub fn cover(&mut self, spec: &WindowSpec, byte: u8, length: u64) -> bool {
         let setups = spec.setup_echoes.iter().map(|echo| (&echo.bytes, &echo.repaint_starts));
         let workload =

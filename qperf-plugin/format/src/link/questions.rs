@@ -1,0 +1,47 @@
+//! What the plugin asks the harness about things that it finds in the guest. The vCPU that asks waits
+//! for the answer.
+
+use std::ffi::CStr;
+use std::ops::RangeInclusive;
+
+use crate::plan::ModuleFile;
+use crate::wire::{wire_enum, wire_struct};
+
+/// A vCPU's thread takes this name while it waits inside the plugin for something that comes by
+/// itself, such as an answer. The harness can then tell it from a halted vCPU, whose thread sleeps too.
+pub const WAITING_THREAD: &CStr = c"qperf waits";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Question {
+    /// Which files have code in a page with these bytes, apart from the files that the plugin has?
+    Files(Vec<u8>),
+    /// Which physical address does this virtual one have, on the vCPU with these general registers?
+    Physical { address: u64, registers: Vec<u64> },
+    /// Which physical addresses are memory, and not a device's?
+    Memory,
+    /// Where in QEMU's process is the guest's main memory?
+    Ram,
+}
+
+/// A range of guest-physical addresses, and the address at which QEMU's process has its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RamBlock {
+    pub start: u64,
+    pub length: u64,
+    pub host_address: u64,
+}
+
+/// Each variant answers the [`Question`] of the same name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Files(Vec<ModuleFile>),
+    /// The value is `None` if the address is not mapped.
+    Physical(Option<u64>),
+    /// The list is empty if QEMU could not be asked.
+    Memory(Vec<RangeInclusive<u64>>),
+    Ram(Vec<RamBlock>),
+}
+
+wire_enum! { Question { Files(page), Physical { address, registers }, Memory, Ram } }
+wire_struct! { RamBlock { start, length, host_address } }
+wire_enum! { Answer { Files(files), Physical(address), Memory(ranges), Ram(blocks) } }

@@ -1,0 +1,321 @@
+//! The rules by which console text and marks start and stop the workload.
+
+use std::collections::VecDeque;
+
+use super::echoes::Echoes;
+use super::spec::{PromptReturn, Trigger, Typing, WindowSpec};
+use crate::console::{Matcher, VisibleText};
+use crate::phase::Phase;
+use crate::recording::{Mark, MarkKind, Moment, SplitPoint};
+
+/// Where the workload starts or stops, and what made it do so.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Boundary {
+    pub point: SplitPoint,
+    pub trigger: Trigger,
+    /// The console's length at that point.
+    pub console: u64,
+}
+
+/// The search for the workload's start and stop. It is given a run's console and marks as they come.
+#[derive(Clone, Default)]
+pub struct Window {
+    pub spec: WindowSpec,
+    pub start: Option<Boundary>,
+    pub stop: Option<Boundary>,
+    /// A stop that came while the start was still awaited. The run then has no workload.
+    pub stopped_early: Option<Trigger>,
+    /// How often the start hook or marker came again after the stop.
+    pub later_starts: u64,
+    /// The fault handler in which the guest got stuck, and why.
+    pub stuck_in: Option<String>,
+    /// How many console bytes have been added.
+    scanned: u64,
+    /// The marks that were recorded after console text which has not been added yet.
+    waiting_marks: VecDeque<Mark>,
+    visible: VisibleText,
+    echoes: Echoes,
+    /// The mark that the plugin recorded when the typed command's Enter was pressed.
+    enter: Option<Boundary>,
+    /// Whether the guest has printed or marked anything since Enter.
+    has_responded: bool,
+    start_text: Option<Matcher>,
+    stop_text: Option<(Matcher, Trigger)>,
+    /// Whether the workload has printed text that looks like the prompt, and may be the prompt.
+    has_unproven_prompt: bool,
+}
+
+impl Window {
+    pub fn new(spec: WindowSpec) -> Self {
+        let start_text = match &spec.start {
+            Some(Trigger::Marker(text)) => Some(Matcher::new(text)),
+            _ => None,
+        };
+        let mut window = Self { spec, start_text, ..Self::default() };
+        window.await_stop_text();
+        window
+    }
+
+    /// Takes the console's next bytes. Calls `split` with the console's length wherever a phase begins
+    /// in them, and wherever one would begin if a prompt were proven later.
+    pub fn add_text(&mut self, text: &[u8], mut split: impl FnMut(u64)) {
+        for &byte in text {
+            self.scanned += 1;
+            if self.visible.shows(byte) && self.take_byte(byte) {
+                split(self.scanned);
+            }
+            self.take_marks_up_to(self.scanned);
+        }
+    }
+
+    /// Takes the next mark. It must be added before any console text that the guest printed after it.
+    pub fn add_mark(&mut self, mark: Mark) {
+        self.waiting_marks.push_back(mark);
+        self.take_marks_up_to(self.scanned);
+    }
+
+    /// Applies the marks that still wait for console text, in a run whose console has ended.
+    pub fn finish(&mut self) {
+        self.take_marks_up_to(u64::MAX);
+    }
+
+    /// How many console bytes have been added.
+    pub fn scanned(&self) -> u64 {
+        self.scanned
+    }
+
+    /// Whether the run has phases at all.
+    pub fn is_used(&self) -> bool {
+        let WindowSpec { start, stop, typing, .. } = &self.spec;
+        start.is_some()
+            || stop.is_some()
+            || typing.is_some()
+            || self.start.is_some()
+            || self.stop.is_some()
+    }
+
+    pub fn has_workload(&self) -> bool {
+        self.start.is_some() || self.starts_at_reset()
+    }
+
+    /// Whether a start trigger or a typed command is to start the workload, and has not yet.
+    pub fn awaits_start(&self) -> bool {
+        self.start.is_none() && (self.spec.start.is_some() || self.workload_typing().is_some())
+    }
+
+    /// Whether the workload is to last until the prompt returns, and the prompt has not.
+    pub fn awaits_prompt(&self) -> bool {
+        self.stop.is_none() && matches!(self.stop_text, Some((_, Trigger::Prompt(_))))
+    }
+
+    /// Whether console text could begin this phase.
+    pub fn awaits_text(&self, phase: Phase) -> bool {
+        match phase {
+            Phase::Boot => false,
+            Phase::Workload => {
+                self.start.is_none()
+                    && (self.start_text.is_some() || self.spec.start.is_none() && self.is_entered())
+            }
+            Phase::Post => self.stop.is_none() && self.stop_text.is_some() && !self.awaits_start(),
+        }
+    }
+
+    /// Whether the guest may be in this phase now, as far as can be known before the run has ended.
+    pub fn may_be_in(&self, phase: Phase) -> bool {
+        match phase {
+            // Even a workload that starts at reset has a boot if a start hook comes later.
+            Phase::Boot => self.start.is_none() && self.stop.is_none(),
+            // The first text after Enter may show that the workload began at Enter.
+            Phase::Workload => self.stop.is_none() && (self.has_workload() || self.is_entered()),
+            Phase::Post => self.stop.is_some() || self.has_unproven_prompt,
+        }
+    }
+
+    /// The phase of a sample that was taken at this moment, once the run has ended.
+    pub fn phase_at(&self, moment: Moment) -> Phase {
+        let has_passed = |boundary: &Option<Boundary>| {
+            boundary.as_ref().is_some_and(|boundary| boundary.point.precedes(moment))
+        };
+        if has_passed(&self.stop) {
+            Phase::Post
+        } else if has_passed(&self.start) || self.starts_at_reset() {
+            Phase::Workload
+        } else {
+            Phase::Boot
+        }
+    }
+
+    /// Names the first thing that was asked for and has not come, such as `the start marker "GO"`.
+    pub fn outstanding(&self) -> Option<String> {
+        let is_unanswered = (self.start.as_ref())
+            .is_none_or(|start| start.trigger == Trigger::Command && !self.has_responded);
+        Some(match (self.workload_typing(), &self.spec.start, &self.spec.stop) {
+            (Some(Typing { prompt, echo: None, .. }), ..) => format!("the prompt {prompt:?}"),
+            (_, Some(trigger), _) if self.start.is_none() => format!("the start {trigger}"),
+            (Some(typing), ..) if is_unanswered => format!("a response to {:?}", typing.command),
+            (.., Some(trigger)) if self.stop.is_none() => format!("the stop {trigger}"),
+            _ => return None,
+        })
+    }
+
+    /// Takes the latest byte, which is visible, and says whether a phase begins or may begin after it.
+    fn take_byte(&mut self, byte: u8) -> bool {
+        if self.echoes.cover(&self.spec, byte, self.scanned) {
+            return false;
+        }
+        let entered_at = self.workload_typing().and_then(Typing::entered_at);
+        let follows_enter = entered_at.is_some_and(|entered_at| self.scanned > entered_at);
+        self.has_responded |= follows_enter;
+
+        let is_start_marker = self.start_text.as_mut().is_some_and(|text| text.completed_by(byte));
+        let is_response = self.start.is_none() && self.spec.start.is_none() && follows_enter;
+        match &self.spec.start {
+            Some(marker) if is_start_marker && self.start.is_none() => {
+                self.open(self.here(marker.clone()));
+                return self.start.is_some();
+            }
+            Some(_) => self.later_starts += u64::from(is_start_marker && self.stop.is_some()),
+            // A shell prints a newline as it takes the command. Any other text may come long after
+            // that, and then Enter itself is the better start.
+            None if is_response => {
+                let enter = if byte == b'\n' { None } else { self.enter.take() };
+                self.open(enter.unwrap_or(self.here(Trigger::Command)));
+            }
+            None => {}
+        }
+        // Before the command is entered, its stop marker could only be something else's text.
+        let may_stop = follows_enter || self.workload_typing().is_none();
+        let is_stop = may_stop && self.take_byte_for_stop(byte);
+        is_stop || is_response && self.start.is_some()
+    }
+
+    /// Says whether the workload stops or may stop after the latest byte.
+    fn take_byte_for_stop(&mut self, byte: u8) -> bool {
+        let Some((text, trigger)) = &mut self.stop_text else { return false };
+        let is_match = text.completed_by(byte);
+        let returned = self.spec.typing.as_ref().map(|typing| typing.returned);
+        let is_stop = match (&trigger, returned) {
+            (Trigger::Prompt(_), Some(PromptReturn::At(end))) => self.scanned == end,
+            (Trigger::Prompt(_), Some(PromptReturn::Unproven)) => {
+                let may_be_stop = is_match && self.start.is_some() && self.stop.is_none();
+                self.has_unproven_prompt |= may_be_stop;
+                return may_be_stop;
+            }
+            _ => is_match,
+        };
+        if !is_stop || self.stop.is_some() {
+            return false;
+        }
+        let trigger = trigger.clone();
+        self.close(self.here(trigger));
+        self.stop.is_some()
+    }
+
+    fn take_marks_up_to(&mut self, console: u64) {
+        while self.waiting_marks.front().is_some_and(|mark| mark.moment.console <= console)
+            && let Some(mark) = self.waiting_marks.pop_front()
+        {
+            self.take_mark(mark);
+        }
+    }
+
+    fn take_mark(&mut self, Mark { kind, name, moment, .. }: Mark) {
+        let point = SplitPoint::Mark(moment.marks);
+        let here = |trigger| Boundary { point, trigger, console: moment.console };
+        self.has_responded |= self.enter.is_some();
+        match kind {
+            MarkKind::Enter => {
+                self.enter = Some(here(Trigger::Command));
+                // A shell without echo gives no sign that it has taken the command.
+                let is_silent =
+                    self.workload_typing().is_some_and(|typing| typing.repaint_starts.is_none());
+                if is_silent && self.start.is_none() && self.spec.start.is_none() {
+                    self.open(here(Trigger::Command));
+                }
+            }
+            MarkKind::WorkloadStart if self.spec.start.is_none() => {
+                // Hooks are more exact than a typed command and its prompt, and take their place.
+                let mut boundaries = self.start.iter().chain(&self.stop);
+                if boundaries.all(|it| matches!(it.trigger, Trigger::Command | Trigger::Prompt(_)))
+                {
+                    self.stop = None;
+                    self.open(here(Trigger::Hook));
+                } else if self.stop.is_some() {
+                    self.later_starts += 1;
+                }
+            }
+            MarkKind::WorkloadStop if self.spec.stop.is_none() && !self.awaits_start() => {
+                self.close(here(Trigger::Hook));
+            }
+            MarkKind::Function => {
+                let function = Trigger::Function(name);
+                if self.start.is_none() && self.spec.start.as_ref() == Some(&function) {
+                    self.open(here(function));
+                } else if self.spec.stop.as_ref() == Some(&function) && !self.awaits_start() {
+                    // The stop function may well run during boot too, so an early entry is no fault.
+                    self.close(here(function));
+                }
+            }
+            MarkKind::Stuck => self.stuck_in = Some(name),
+            MarkKind::WorkloadStart | MarkKind::WorkloadStop | MarkKind::Named => {}
+        }
+    }
+
+    /// A boundary after the latest console byte.
+    fn here(&self, trigger: Trigger) -> Boundary {
+        Boundary { point: SplitPoint::Console(self.scanned), trigger, console: self.scanned }
+    }
+
+    fn is_entered(&self) -> bool {
+        self.workload_typing().and_then(Typing::entered_at).is_some()
+    }
+
+    /// The typed command, unless the workload was over before it was typed.
+    fn workload_typing(&self) -> Option<&Typing> {
+        if self.spec.stops_in_boot { None } else { self.spec.typing.as_ref() }
+    }
+
+    /// Whether the run has only a stop, so that its workload is everything before that.
+    fn starts_at_reset(&self) -> bool {
+        self.start.is_none()
+            && !self.awaits_start()
+            && (self.spec.stop.is_some() || self.stop.is_some())
+    }
+
+    fn open(&mut self, boundary: Boundary) {
+        if self.stopped_early.is_none() {
+            self.start = Some(boundary);
+            self.await_stop_text();
+        }
+    }
+
+    fn close(&mut self, boundary: Boundary) {
+        if !self.awaits_start() {
+            self.stop.get_or_insert(boundary);
+            return;
+        }
+        // With the markers "RUN 1" and "RUN", the stop's text is seen on the way to the start's.
+        let is_part_of_start = matches!(
+            (&self.spec.start, &boundary.trigger),
+            (Some(Trigger::Marker(start)), Trigger::Marker(stop)) if start.contains(stop)
+        );
+        if !is_part_of_start {
+            self.stopped_early.get_or_insert(boundary.trigger);
+        }
+    }
+
+    /// Begins the search for the stop text anew, since that counts only if all of it follows the start.
+    fn await_stop_text(&mut self) {
+        let is_hooked = self.start.as_ref().is_some_and(|start| start.trigger == Trigger::Hook);
+        self.has_unproven_prompt = false;
+        self.stop_text = match (&self.spec.stop, &self.spec.typing) {
+            (Some(trigger @ Trigger::Marker(text)), _) => {
+                Some((Matcher::new(text), trigger.clone()))
+            }
+            (None, Some(Typing { prompt, .. })) if !is_hooked => {
+                Some((Matcher::new(prompt), Trigger::Prompt(prompt.clone())))
+            }
+            _ => None,
+        };
+    }
+}

@@ -1,0 +1,127 @@
+//! What starts and stops a run's workload, and what the harness typed. `run.json` stores this.
+
+use std::fmt;
+use std::ops::Range;
+
+#[cfg(feature = "serde")]
+use serde::{Deserialize, Serialize};
+
+use crate::wire::{wire_enum, wire_struct};
+
+/// What starts or stops the workload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(Serialize, Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", tag = "by", content = "text"))]
+pub enum Trigger {
+    /// The guest printed this text.
+    Marker(String),
+    /// The guest entered the function with this name.
+    Function(String),
+    /// The guest called the hook for the workload's start or stop.
+    Hook,
+    /// The typed command was entered.
+    Command,
+    /// The shell's prompt came back after the typed command.
+    Prompt(String),
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Marker(text) => write!(f, "marker {text:?}"),
+            Self::Function(name) => write!(f, "function {name:?}"),
+            Self::Hook => f.write_str("hook"),
+            Self::Command => f.write_str("command"),
+            Self::Prompt(text) => write!(f, "prompt {text:?}"),
+        }
+    }
+}
+
+/// The command that the harness types as the workload, and how far it has got with that.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(Serialize, Deserialize))]
+pub struct Typing {
+    pub prompt: String,
+    pub command: String,
+    /// The console bytes from the first key of the first `--setup` command to the workload's Enter. No
+    /// marker counts in them. An end of `u64::MAX` means that Enter has not been pressed.
+    pub echo: Option<Range<u64>>,
+    /// The same as [`Echo::repaint_starts`].
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub repaint_starts: Option<String>,
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub returned: PromptReturn,
+}
+
+/// Where the shell's prompt came back after the workload's command. The command may print text that
+/// looks like the prompt, so the harness proves that the shell is back by asking it a question.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+pub enum PromptReturn {
+    /// The run was stored by a release that did not ask, so the first match is taken for the prompt.
+    #[default]
+    FirstSighting,
+    /// The shell has not been shown to be back.
+    Unproven,
+    /// The prompt ended when the console had this length.
+    At(u64),
+}
+
+impl Typing {
+    pub fn new(prompt: String, command: String) -> Self {
+        Self { prompt, command, echo: None, repaint_starts: None, returned: Default::default() }
+    }
+
+    /// The console's length when the workload's Enter was pressed.
+    pub fn entered_at(&self) -> Option<u64> {
+        self.echo.as_ref().map(|echo| echo.end).filter(|&end| end != u64::MAX)
+    }
+}
+
+/// The console text that a shell wrote to show a typed line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(Serialize, Deserialize))]
+pub struct Echo {
+    /// The console bytes from the line's first key to its Enter.
+    pub bytes: Range<u64>,
+    /// The characters with which the shell may begin to paint the line again after Enter. A shell
+    /// without echo has `None`.
+    pub repaint_starts: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(Serialize, Deserialize))]
+pub struct WindowSpec {
+    /// The triggers that the user named. A missing one is left to the guest's hooks, or else to the
+    /// typed command and its prompt.
+    pub start: Option<Trigger>,
+    pub stop: Option<Trigger>,
+    pub typing: Option<Typing>,
+    /// The echo of each `--setup` command, in a run that types no workload.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub setup_echoes: Vec<Echo>,
+    /// A message that says which command was never entered, and why.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub unentered: Option<String>,
+    /// Whether `report` was given a stop marker that a typed run printed before any typing.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub stops_in_boot: bool,
+}
+
+impl WindowSpec {
+    /// What the plugin is told. The plugin must act before a prompt is proven, so it never learns of a
+    /// proof. It does not need the command, which may hold a secret.
+    pub fn for_plugin(&self) -> Self {
+        let mut spec = self.clone();
+        if let Some(typing) = &mut spec.typing {
+            (typing.command, typing.returned) = (String::new(), PromptReturn::Unproven);
+        }
+        spec
+    }
+}
+
+wire_enum! { Trigger { Marker(text), Function(name), Hook, Command, Prompt(text) } }
+wire_struct! { Typing { prompt, command, echo, repaint_starts, returned } }
+wire_enum! { PromptReturn { FirstSighting, Unproven, At(length) } }
+wire_struct! { Echo { bytes, repaint_starts } }
+wire_struct! { WindowSpec { start, stop, typing, setup_echoes, unentered, stops_in_boot } }

@@ -1,0 +1,54 @@
+//! The plugin's end of the two channels on which a vCPU asks the harness and waits for the reply.
+
+use std::sync::{Mutex, OnceLock};
+
+use qperf_format::link::{Answer, Connection, Question, SyncPoint, SyncReply};
+
+use crate::qemu::waiting;
+use crate::sync::lock;
+
+/// Asks the harness about files of code and about the guest's memory.
+pub struct Questions(pub Mutex<Connection>);
+
+impl Questions {
+    /// Gives `None` once the harness has hung up.
+    pub fn ask(&self, question: &Question) -> Option<Answer> {
+        let connection = &mut *lock(&self.0);
+        waiting::visibly(|| connection.call(question).ok())
+    }
+}
+
+/// Stops the vCPU of a deterministic run until the harness has done its part.
+pub struct SyncChannel {
+    /// The connection is dropped once the harness has hung up or ended the recording.
+    connection: Mutex<Option<Connection>>,
+    /// Closes the recording, when the harness replies that it ends here.
+    pub on_end: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+impl SyncChannel {
+    pub fn new(connection: Connection) -> Self {
+        Self { connection: Mutex::new(Some(connection)), on_end: OnceLock::new() }
+    }
+
+    pub fn is_open(&self) -> bool {
+        lock(&self.connection).is_some()
+    }
+
+    /// Waits for the harness's reply, and gives `None` if the channel is closed.
+    ///
+    /// Closing the recording flushes every sampler, so the caller may have one locked only for
+    /// `Identify` and `ReadClock`. The harness never ends the recording at those.
+    pub fn sync(&self, point: &SyncPoint) -> Option<SyncReply> {
+        let mut connection = lock(&self.connection);
+        let reply = connection.as_mut()?.call(point).ok();
+        if matches!(reply, None | Some(SyncReply::End)) {
+            *connection = None;
+        }
+        drop(connection);
+        if let (Some(SyncReply::End), Some(on_end)) = (&reply, self.on_end.get()) {
+            on_end();
+        }
+        reply
+    }
+}

@@ -1,0 +1,75 @@
+//! Decides when the plugin polls the console for markers, and acts on what each poll finds.
+
+use std::time::Duration;
+
+use qperf_format::recording::Moment;
+
+use super::one_phase::OnePhase;
+use super::tracker::{LastAction, PhaseTracker};
+use crate::qemu::Vcpu;
+use crate::sampling::{Marks, Samplers};
+
+/// The most instructions by which a split of counts is late, unless it is at the marker's sender.
+pub const MAX_POLL_DELAY: u64 = 900;
+
+/// Another vCPU may see a marker just before its sender does. A phase that began this recently counts
+/// as recorded whole.
+const NEGLIGIBLE: Duration = Duration::from_millis(1);
+
+pub struct ConsoleWatch {
+    pub samplers: &'static Samplers,
+    pub marks: &'static Marks,
+    pub tracker: &'static PhaseTracker,
+    pub one_phase: Option<&'static OnePhase>,
+}
+
+impl ConsoleWatch {
+    /// Takes in new console text, and says whether there was any.
+    pub fn poll(&self, vcpu: &Vcpu, last_action: LastAction) -> bool {
+        self.marks.check_for_enter(vcpu);
+        let growth = self.tracker.poll(last_action);
+        if let Some(one_phase) = self.one_phase {
+            // A deterministic run polls even while it is disabled, so its polls are never far behind.
+            let is_in_time = growth.is_from_sender
+                || growth.since_last_poll < NEGLIGIBLE
+                || self.samplers.host.is_some();
+            let console = if is_in_time { growth.lengths.start } else { growth.lengths.end };
+            let marks = self.samplers.clock.marks();
+            one_phase.follow(vcpu, Moment { console, marks, ..Moment::default() });
+        }
+        !growth.lengths.is_empty()
+    }
+
+    /// Called after the guest has stored a value with this low byte to a device.
+    pub fn after_store(&self, vcpu: &Vcpu, byte: Option<u8>) {
+        // Some UARTs send from a timer, a moment after the store, so another poll follows soon.
+        if !self.poll(vcpu, LastAction::Store(byte)) && self.can_poll_later() {
+            self.samplers.with(vcpu, |sampler| sampler.add_alarm(MAX_POLL_DELAY));
+        }
+    }
+
+    /// Called before an instruction that may send `text` and after which QEMU has no callback, such as
+    /// x86's `out` or a semihosting call.
+    pub fn before_output(&self, vcpu: &Vcpu, text: impl FnOnce() -> Option<Vec<u8>>) {
+        if !self.can_poll_later() {
+            // This is the first chance to see what the previous such instruction sent.
+            self.poll(vcpu, LastAction::Unknown);
+        }
+        self.marks.check_for_enter(vcpu);
+        if let Some(one_phase) = self.one_phase.filter(|it| it.is_disabled()) {
+            one_phase.foresee(text);
+            one_phase.follow(vcpu, self.samplers.clock.position());
+        }
+        if self.can_poll_later() {
+            self.tracker.expect_text();
+            self.samplers.with(vcpu, |sampler| sampler.add_alarm(0));
+        }
+    }
+
+    /// Whether instructions are being counted, so that a poll can be set for some instructions ahead.
+    fn can_poll_later(&self) -> bool {
+        let Samplers { clock, host, .. } = self.samplers;
+        clock.counts_instructions
+            && (host.is_some() || !self.one_phase.is_some_and(OnePhase::is_disabled))
+    }
+}

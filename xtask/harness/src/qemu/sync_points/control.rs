@@ -1,0 +1,177 @@
+//! What the harness has QEMU do during a sync point, through QEMU's human monitor.
+//!
+//! Whatever cannot be made to repeat is reported as a *hazard*, which becomes a warning of the run.
+
+use std::any::Any;
+use std::sync::mpsc::Sender;
+use std::thread;
+use std::time::Duration;
+
+use qperf_format::link::{Bus, SyncReply};
+use serde_json::json;
+
+use super::clock::GuestClock;
+use super::{devices, registers};
+use crate::qemu::human_monitor::{HumanMonitor, Silence};
+use crate::qemu::monitor::Monitor;
+use crate::qemu::threads::Threads;
+
+/// A command that does nothing, but takes a few rounds of QEMU's main loop.
+const IDLE_LINE: &str = "  ";
+/// This command waits for the requests of all disks, not only those of the empty drive that it names.
+const DRAIN: &str = "qemu-io qperf aio_flush";
+/// To add a device fails, but first makes QEMU's RCU thread finish all that it has to free.
+const DRAIN_RCU: &str = "device_add none";
+/// A request that finds no idle I/O thread starts one, and that ends the vCPU's time slice. Whether
+/// one is idle depends on the host, so this command starts all that there may be, and keeps them.
+const FIX_IO_THREADS: &str =
+    "object_add main-loop,id=qperf-loop,thread-pool-min=4,thread-pool-max=4";
+/// The pause between checks of QEMU's threads while one of them flushes a file.
+const FLUSH_PAUSE: Duration = Duration::from_micros(200);
+
+const RCU_HAZARD: &str = "this QEMU can end a vCPU's time slice at a time of the host's, and qperf \
+    may not trace it to prevent that; allow ptrace, or use one vCPU or QEMU 10.0";
+const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at times of the host's, which end a vCPU's \
+    time slice; remove -object main-loop from the command";
+const CLOCK_HAZARD: &str = "QEMU did not show the guest's clock, so elapsed times leave out the time in \
+    which all vCPUs were halted";
+const SILENCE_HAZARD: &str = "QEMU did not answer while the guest was stopped";
+
+pub struct Control {
+    monitor: HumanMonitor,
+    clock: Option<GuestClock>,
+    /// A virtio-pmem device flushes its file on a thread for which no drain waits.
+    has_virtio_pmem: bool,
+    /// Whether the timer that ends time slices runs. A guest with one vCPU has no such timer.
+    are_slices_on: Option<bool>,
+    /// Keeps QEMU's RCU thread stopped until this is dropped.
+    stopped_rcu: Option<Box<dyn Any>>,
+    hazards: Sender<String>,
+}
+
+impl Control {
+    pub fn new(monitor: HumanMonitor, clock: Option<GuestClock>, hazards: Sender<String>) -> Self {
+        let (are_slices_on, stopped_rcu) = (None, None);
+        Self { monitor, clock, has_virtio_pmem: false, are_slices_on, stopped_rcu, hazards }
+    }
+
+    /// QEMU's threads, on a host that shows them.
+    pub fn threads(&self) -> Option<&Threads> {
+        self.monitor.threads.as_ref()
+    }
+
+    /// Makes several vCPUs switch at fixed guest times. Under `-icount` a vCPU runs until the next
+    /// timer, which can be long for one that spins on another. A network filter that is attached to
+    /// nothing serves as a timer that the guest cannot see.
+    pub fn prepare_vcpus(&mut self, qemu: u32, slice_micros: u64, qmp: &mut Monitor) {
+        let vcpus = qmp.call("query-cpus-fast", json!({})).unwrap_or_default();
+        if vcpus.as_array().is_none_or(|vcpus| vcpus.len() < 2) {
+            return;
+        }
+        if !self.run(&[FIX_IO_THREADS], qmp).trim().is_empty() {
+            self.warn(IO_THREAD_HAZARD);
+        }
+        let filter = format!(
+            "object_add filter-buffer,id=qperf-slices,netdev=qperf-hub,interval={slice_micros}"
+        );
+        self.run(&["netdev_add hubport,id=qperf-hub,hubid=9999", &filter, DRAIN_RCU], qmp);
+        self.are_slices_on = Some(true);
+        let version = qmp.call("query-version", json!({})).unwrap_or_default();
+        let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
+        if (number("major"), number("minor")) > (10, 0) {
+            #[cfg(target_os = "linux")]
+            if let Some(stopped) = super::rcu::StoppedRcuThread::stop(qemu) {
+                self.stopped_rcu = Some(Box::new(stopped));
+                return;
+            }
+            self.warn(RCU_HAZARD);
+        }
+    }
+
+    /// Starts or stops the timer that ends the vCPUs' time slices.
+    pub fn set_slices(&mut self, on: bool, qmp: &mut Monitor) {
+        if self.are_slices_on == Some(!on) {
+            let status = if on { "on" } else { "off" };
+            self.run(&[&format!("qom-set qperf-slices status {status}")], qmp);
+            self.are_slices_on = Some(on);
+        }
+    }
+
+    /// Returns once QEMU's main loop has done all that was waiting, such as reading a key.
+    pub fn catch_up(&mut self, qmp: &mut Monitor) {
+        self.run(&[IDLE_LINE], qmp);
+    }
+
+    /// Returns once every disk has finished its requests.
+    pub fn drain_disks(&mut self, qmp: &mut Monitor) {
+        self.run(&[DRAIN, IDLE_LINE], qmp);
+        while self.has_virtio_pmem
+            && let Some(threads) = self.threads()
+            && threads.main_loop_sleeps().is_some()
+            && !threads.are_asleep()
+            && !qmp.is_overdue()
+        {
+            thread::sleep(FLUSH_PAUSE);
+        }
+    }
+
+    /// Lets QEMU act on a store that may power the machine off, so that QMP reports the shutdown.
+    pub fn await_power_change(&mut self, qmp: &mut Monitor) {
+        self.run_unless_resetting(IDLE_LINE, qmp);
+    }
+
+    /// Says what a store to this device address starts, unless QEMU does not answer.
+    pub fn describe(&mut self, bus: Bus, address: u64, qmp: &mut Monitor) -> Option<SyncReply> {
+        let tree = self.run_unless_resetting("info mtree -f", qmp)?;
+        self.has_virtio_pmem |= tree.contains("virtio-pmem");
+        Some(devices::describe(&tree, bus, address))
+    }
+
+    /// The number of the vCPU whose general registers have these values.
+    pub fn vcpu_with(&mut self, values: &[u64], qmp: &mut Monitor) -> Option<u32> {
+        registers::vcpu_with(&self.run(&["info registers -a"], qmp), values)
+    }
+
+    /// The guest's clock, in microseconds.
+    pub fn read_clock(&mut self, qmp: &mut Monitor) -> Option<u64> {
+        let mut clock = self.clock.take();
+        let micros = clock.as_mut().and_then(|clock| clock.read(|| self.catch_up(qmp)));
+        self.clock = clock;
+        if micros.is_none() && qmp.shutdown_reason.is_none() {
+            self.warn(CLOCK_HAZARD);
+        }
+        micros
+    }
+
+    pub fn warn(&self, hazard: &str) {
+        // Sending fails only once the run has ended.
+        let _ = self.hazards.send(hazard.into());
+    }
+
+    /// Gives what the last line printed, or no text if QEMU does not answer, as when it shuts down.
+    fn run(&mut self, lines: &[&str], qmp: &mut Monitor) -> String {
+        self.try_run(lines, qmp).unwrap_or_else(|silence| {
+            if silence == Silence::Blocked {
+                self.warn(SILENCE_HAZARD);
+            }
+            String::new()
+        })
+    }
+
+    /// Runs a line after a store that may have asked for a reset. A reset blocks the main loop until
+    /// the vCPU is let go. That is no hazard, as the vCPU then stops at the same point in every run.
+    fn run_unless_resetting(&mut self, line: &str, qmp: &mut Monitor) -> Option<String> {
+        self.try_run(&[line], qmp).ok()
+    }
+
+    fn try_run(&mut self, lines: &[&str], qmp: &mut Monitor) -> Result<String, Silence> {
+        let printed = self.monitor.run(lines, || {
+            qmp.poll();
+            qmp.shutdown_reason.is_some() || qmp.is_overdue()
+        });
+        if printed.is_err() && qmp.is_overdue() {
+            self.warn(SILENCE_HAZARD);
+        }
+        printed
+    }
+}
