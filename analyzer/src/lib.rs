@@ -41,7 +41,7 @@ pub use window::Phase;
 /// The interface for qperf's own programs, by topic. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    /// Names, numbers and files, as people read and save them.
+    /// Printing, formatting for people, and the reading and writing of whole files.
     pub mod text {
         pub use crate::output::{code, prose};
         pub use crate::support::{
@@ -51,7 +51,7 @@ pub mod internal {
         };
     }
 
-    /// What a run folder holds, and what is needed to record one.
+    /// The files of a run folder, and what the harness needs to record a run.
     pub mod run {
         pub use crate::functions::{Functions, split_off_file};
         pub use crate::query::find_event;

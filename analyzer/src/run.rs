@@ -1,4 +1,5 @@
-//! `run.json`: what the harness knows about a run and the recording does not.
+//! `run.json`, which describes a run: how QEMU was started, which ELFs were kept, and how the run
+//! ended. The harness writes the file, because the plugin's recording lacks these facts.
 
 use std::fmt;
 use std::ops::Not;
@@ -8,30 +9,28 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use qperf_binary::ElfArgument;
 use serde::{Deserialize, Serialize};
 
-use crate::support::{Error, json, printable, read_text, write_atomically};
+use crate::support::{Error, StoredFormat, json, printable, write_atomically};
 use crate::window::WindowSpec;
 
 pub const RUN_FILE: &str = "run.json";
 pub const RECORDING_FILE: &str = "qperf.bin";
 pub const CONSOLE_FILE: &str = "console.log";
 
-/// Each warning about something in a run that follows the host starts with this.
+/// The start of each warning that the guest depends on the host, as for the date or for packets.
 pub const MAY_NOT_REPEAT: &str = "the run may not repeat: ";
 
-const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 16 << 20;
+const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 16 << 20, cure: "record again" };
 
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
-    /// It is still running, or the harness was killed.
+    /// The run is still going, or the harness was killed.
     #[default]
     Unfinished,
     GuestExited,
     QemuFailed,
-    /// The guest said or showed that it had failed: by a console line, a command's status, a fault, or
-    /// output that lacks what was expected.
+    /// The guest failed, as shown by a console line, a command's status, a fault or missing output.
     FailurePattern,
     /// The guest's echo of a command differed from what was typed.
     Garbled,
@@ -48,7 +47,7 @@ pub enum Ending {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunEnd {
     pub reason: Ending,
-    /// The same in words, as in "the guest powered off after 3.1 s".
+    /// The reason in words, as in "the guest powered off after 3.1 s".
     pub description: String,
     pub seconds: f64,
     pub qemu_exit_status: Option<i32>,
@@ -67,10 +66,10 @@ pub struct RunEnd {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GuestEnd {
-    /// It ended QEMU with this status, which is 0 for a power-off.
+    /// The guest ended QEMU with this status, which is 0 for a power-off.
     Status(i32),
     Reset,
-    /// It was still running when something else ended the run.
+    /// The guest was still running when something else ended the run.
     Running,
 }
 
@@ -98,7 +97,7 @@ impl fmt::Display for GuestEnd {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: String,
-    /// Tracked files differed from it.
+    /// Tracked files had uncommitted changes.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub dirty: bool,
 }
@@ -109,7 +108,7 @@ impl fmt::Display for Commit {
     }
 }
 
-/// What a job asked for, beyond its command and its window.
+/// The run's `--setup` commands and `--guest-status`, which a comparison checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub setup: Vec<String>,
@@ -122,10 +121,11 @@ pub struct KeptElf {
     /// The path from the run folder.
     pub path: PathBuf,
     pub debug_path: Option<PathBuf>,
-    /// Its split DWARF.
+    /// The path of the ELF's split DWARF.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split_path: Option<PathBuf>,
-    /// For a file that a search found, its id. It counts only once the recording has declared that.
+    /// The module id of a file that `--symbols` found. The file is used only if the recording has
+    /// that id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_as: Option<u32>,
 }
@@ -147,27 +147,19 @@ pub struct Run {
     pub elfs: Vec<KeptElf>,
     pub window: WindowSpec,
     pub end: RunEnd,
-    /// Doubts about how the run was set up.
+    /// Warnings about how the run was set up.
     pub warnings: Vec<String>,
-    /// The flags under which `check` judged the run or its schedules were measured, so that `diff`
-    /// compares it in the same way.
+    /// The flags under which `check` or `--schedules` measured the run, for `diff` to use too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compared_with: Vec<String>,
-    /// A run of the first release has none, and is compared by its method alone.
+    /// Runs of the first release lack this field, and are compared without it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<Commit>,
-    /// When it was recorded, in milliseconds since 1970. A copy or a cache changes its files' times.
+    /// The time of the recording, in milliseconds since 1970. File times do not survive a copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recorded_at: Option<u64>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 impl Run {
@@ -179,39 +171,25 @@ impl Run {
                 format!("it is not a run folder, as it has no {RUN_FILE}"),
             ));
         }
-        let text = &read_text(&path, MAX_BYTES)?;
-        let damaged =
-            |error| Error::stored(&path, format!("it is damaged ({error}); record again"));
-        let Versioned::<()> { version, .. } = serde_json::from_str(text).map_err(damaged)?;
-        if version > VERSION {
-            return Err(Error::later_version(&path, version, VERSION));
-        }
-        Ok(Self { folder: folder.into(), ..serde_json::from_str(text).map_err(damaged)? })
+        Ok(Self { folder: folder.into(), ..FORMAT.read_json(&path)? })
     }
 
     pub fn save(&self) -> Result<(), Error> {
-        write_atomically(
-            &self.folder.join(RUN_FILE),
-            json(&Versioned { version: VERSION, content: self }),
-        )
+        write_atomically(&self.folder.join(RUN_FILE), json(&FORMAT.with_version(self)))
     }
 
     pub fn note_time(&mut self) {
         self.recorded_at = UNIX_EPOCH.elapsed().ok().map(|time| time.as_millis() as u64);
     }
 
-    /// For a run that did not note its time, that of its recording, which no report rewrites.
+    /// When the run was recorded. Without `recorded_at`, this is when the recording was last modified.
     pub fn time(&self) -> Option<SystemTime> {
-        let noted =
-            self.recorded_at.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_millis(it)));
-        noted.or_else(|| self.folder.join(RECORDING_FILE).metadata().ok()?.modified().ok())
+        let stated = || UNIX_EPOCH.checked_add(Duration::from_millis(self.recorded_at?));
+        stated().or_else(|| self.folder.join(RECORDING_FILE).metadata().ok()?.modified().ok())
     }
 
-    pub fn kept_elfs(&self) -> Vec<ElfArgument> {
-        self.kept_elfs_where(|_| true)
-    }
-
-    pub(crate) fn kept_elfs_where(&self, is_declared: impl Fn(u32) -> bool) -> Vec<ElfArgument> {
+    /// The run's ELFs. `is_declared` says whether the recording has the module with an id.
+    pub fn kept_elfs(&self, is_declared: impl Fn(u32) -> bool) -> Vec<ElfArgument> {
         let elfs = self.elfs.iter().filter(|elf| elf.found_as.is_none_or(&is_declared));
         let paths = elfs.flat_map(|elf| [&elf.path].into_iter().chain(&elf.debug_path));
         paths.map(|path| ElfArgument { path: self.folder.join(path), address: None }).collect()

@@ -1,4 +1,4 @@
-//! However a run is cut, grouped, transformed or exported, its weights add up to the same.
+//! However a run is divided into phases, grouped, transformed or exported, its weights add up to the same.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -81,7 +81,7 @@ fn any_options() -> impl Strategy<Value = Options> {
 fn reports(samples: &[Sample], event: &str, options: &Options) -> BTreeMap<String, Vec<u8>> {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/run-v1");
     let (stored, folder) = (Run::open(&fixture).unwrap(), tempfile::tempdir().unwrap());
-    let code = Binary::open_all(&stored.kept_elfs()).unwrap()[0].0.load_address();
+    let code = Binary::open_all(&stored.kept_elfs(|_| true)).unwrap()[0].0.load_address();
     let mut reader = Reader::open(File::open(fixture.join("qperf.bin")).unwrap()).unwrap();
     let mut header = reader.header().clone();
     header.settings.events = vec![
@@ -102,8 +102,10 @@ fn reports(samples: &[Sample], event: &str, options: &Options) -> BTreeMap<Strin
     let mut run = Run { folder: folder.path().into(), ..Run::default() };
     [run.window.start, run.window.stop] = ["A", "B"].map(|text| Some(Trigger::Marker(text.into())));
 
-    let profile =
-        Profile::of_run(&run, &stored.kept_elfs(), options).unwrap().of_event(event).unwrap();
+    let profile = Profile::of_run(&run, &stored.kept_elfs(|_| true), options)
+        .unwrap()
+        .of_event(event)
+        .unwrap();
     let mut files = BTreeMap::new();
     let keep =
         |name: &str, content: &[u8]| files.insert(name.into(), content.into()).map_or(Ok(()), Err);

@@ -1,4 +1,5 @@
-// Traced calls and locks: how each is distributed, and its slowest, which select their moments.
+// The panel of traced calls and locks: each one's distribution, and a list of its slowest spans.
+// A click on a span selects its time.
 
 import { page } from "./data.js";
 import { button, byId, element } from "./dom.js";
@@ -41,7 +42,7 @@ function row({ label, count, unfinished, instructions, elapsed }, isChosen) {
 }
 
 /**
- * Heights are logarithms too, so that one slow call shows beside a million others.
+ * Bar heights are logarithmic, so that one slow call shows beside a million others.
  * @param {Spread} spread
  * @param {(value: number) => string} text
  */

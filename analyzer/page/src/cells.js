@@ -4,7 +4,7 @@ import { button, element } from "./dom.js";
 import { amount, change, fitted, isSure, share, signed } from "./format.js";
 import { update } from "./state.js";
 
-/** The characters for a name among other text. */
+/** The most characters that a name may take up among other text. */
 export const SHORT_NAME = 32;
 
 /**
@@ -50,7 +50,7 @@ export function figureColumn(heading, method, unit, values, whole) {
 }
 
 /**
- * Noise ranks between what surely grew and what surely shrank.
+ * A change within its error ranks between significant growth and significant shrinkage.
  * @param {string} heading
  * @param {Column["method"]} method
  * @param {string} unit
@@ -73,7 +73,7 @@ export function headingCell({ method }, content) {
   return cell;
 }
 
-/** How a profile's stacks came about. @param {Profile} profile */
+/** Whether a profile's stacks were sampled or counted. @param {Profile} profile */
 export const stackMethod = ({ isSampled }) => (isSampled ? "sampled" : "counted");
 
 /** A button that shows a function's details. @param {string} name */
@@ -89,7 +89,7 @@ export function nameCell(name) {
 }
 
 /**
- * Leads to the function that is inlined at a line, if there is one.
+ * A link to the function that is inlined at a line, if there is one.
  * @param {string} name
  * @param {() => void} action
  */
@@ -106,7 +106,7 @@ export function sourceCell(place, text, ...more) {
 }
 
 /**
- * The last column is of text. A table without rows is left out.
+ * The last column holds text. A table without rows is left out.
  * @param {string} title
  * @param {Column[]} columns
  * @param {number[]} rows

@@ -1,9 +1,10 @@
-// Tells a diff's changes from its noise, as the analyzer does for `diff.svg`.
+// Decides which changes in a diff exceed their error, as the analyzer does for `diff.svg`. A frame's
+// trend is a number from -1 to 1 that picks its colour.
 
 import { lastResult } from "./dom.js";
 import { isSure } from "./format.js";
 
-/** The trend of a frame that only leads to a change. */
+/** The size of the trend of a frame that only calls a function that changed. */
 const ON_THE_WAY = 0.01;
 
 const rememberedTables = lastResult();
@@ -17,8 +18,8 @@ export const tablesOf = (change) =>
   }));
 
 /**
- * Some stacks' weights with their error. They are of one schedule, so nothing is sure of a function
- * whose total differs as much between schedules.
+ * The weight of some stacks on both sides, with its error. Stacks are sampled under one schedule, so
+ * the error is infinite for a function whose total varies as much between schedules as it changed.
  * @param {TabChange} change
  * @param {Sides<number>} weight
  * @param {string} name the function that the stacks have in common
@@ -32,7 +33,7 @@ export function sampledFigure(change, { base, now }, name) {
 }
 
 /**
- * A frame's own change if samples show one, or else that which was counted in its function.
+ * A frame's own change if samples show one, or else its function's counted change.
  * @param {TabChange} change
  * @param {Sides<number>} weight
  * @param {string} name
@@ -50,7 +51,7 @@ const isNotable = ({ leastNotable }, figure) =>
   isSure(figure) && Math.abs(figure[1] - figure[0]) >= leastNotable;
 
 /**
- * From -1 to 1, and 0 unless the change is sure.
+ * The trend of a change, which is 0 unless the change is significant.
  * @param {Figure} figure
  */
 export function trendOf(figure) {
@@ -62,7 +63,7 @@ export function trendOf(figure) {
 }
 
 /**
- * The trend of a frame on the way to one of the causes, or 0.
+ * The trend of a frame on the call path of one of the diff's largest causes, or else 0.
  * @param {TabChange} change
  * @param {string[]} path from the root
  */

@@ -15,7 +15,7 @@ const functionOf = functions.flatMap(([, count], index) => Array(count).fill(ind
 let drawnFor = "";
 
 /**
- * All of a function's own code, and of its inlined copies the instructions that have a cost.
+ * All of a function's own instructions, and those instructions of its inlined copies that have a cost.
  * @param {Shown} shown
  * @param {number} id
  */
@@ -33,7 +33,7 @@ function listed(shown, id) {
   return { costs, indexes };
 }
 
-/** The source is given where it differs from the row's before. @param {number} at @param {number} before @param {string} name */
+/** A row shows its source line only if the previous row has another line. @param {number} at @param {number} before @param {string} name */
 function lineCell(at, before, name) {
   const line = instructions[at][2];
   if (!line || (functionOf[before] === functionOf[at] && instructions[before][2] === line))

@@ -1,4 +1,4 @@
-// The colours of the flame graph and the timeline, which as canvases cannot use the style sheet.
+// The colours of the flame graph and the timeline, which are canvases and so cannot use CSS.
 
 import { state } from "./state.js";
 

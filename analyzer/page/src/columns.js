@@ -1,4 +1,4 @@
-// The figures of the large table: for a run's functions, for its categories, or for a diff.
+// The columns of the main table: for a run's functions, for its categories, or for a diff.
 
 import { changeColumn, figureColumn, stackMethod } from "./cells.js";
 import { sampledFigure, tablesOf } from "./changes.js";
@@ -15,7 +15,7 @@ export function functionTable(shown) {
   const { self, own } = leafCosts(shown, leavesOf(shown));
   // Own cost needs the function that code was inlined into, which a filter can drop.
   const hasOwn = !state.keep && !state.remove;
-  // Sampling can miss what was counted.
+  // The total is sampled, and so can be below the exact counts that it must include.
   const total = totalCosts(shown, shown.weights.now).map((cost, id) =>
     Math.max(cost, hasOwn ? own[id] : 0, self[id]),
   );
@@ -82,14 +82,14 @@ export function changeTable(shown, change) {
   return { names: stacks.names, columns, hasRow: (id) => Boolean(figures[id]) };
 }
 
-/** Those of `diff.json`. In a single row of functions, a zoom leaves one. @param {Shown} shown @param {TabChange} change */
+/** Each function's figures from `diff.json`. In a graph without stacks, a zoom selects one function. @param {Shown} shown @param {TabChange} change */
 function comparedFigures({ stacks, zoom, within }, change) {
   const { functions } = tablesOf(change);
   const only = zoom[0] ?? within[0];
   return stacks.names.map((name) => (only && name !== only ? undefined : functions.get(name)));
 }
 
-/** Those of the selected stacks. @param {Shown} shown @param {TabChange} change */
+/** Each function's figures in the selected stacks. @param {Shown} shown @param {TabChange} change */
 function selectedFigures(shown, change) {
   const { names, paths } = shown.stacks;
   const [now, base] = [shown.weights.now, shown.weights.base].map((weights) => ({

@@ -1,4 +1,4 @@
-// The console log. Each line shows, and selects, what ran between it and the next.
+// The console log. Each line shows the cost between that line and the next, and selects those samples.
 
 import { page } from "./data.js";
 import { byId, element } from "./dom.js";
@@ -9,7 +9,7 @@ import { select } from "./selection.js";
 import { state } from "./state.js";
 import { firstWhere } from "./tree.js";
 
-/** This must equal the line height in page.css, which places the few lines that are in sight. */
+/** This must equal the line height in page.css, because only the visible lines are drawn. */
 const LINE_HEIGHT = 18;
 
 const log = {
@@ -19,7 +19,7 @@ const log = {
   costs: new Float64Array(),
   /** The selection that was last scrolled to. */
   revealed: "",
-  /** The search whose first line was last scrolled to. */
+  /** The search whose first match was last scrolled to. */
   sought: "",
 };
 

@@ -1,10 +1,10 @@
-// What each function, line and instruction costs in a selection. These follow the analyzer's own rules,
+// Computes what each function, line and instruction costs in a selection, by the analyzer's own rules,
 // so that the page agrees with `hotspots.csv`.
 
 import { endsOf, rowOf } from "./lookups.js";
 
 /**
- * The paths at whose ends the cost arose, with their weights: counted if they were, else sampled.
+ * The call paths with their weights: from the exact counts if there are any, or else the samples.
  * @param {Shown} shown
  */
 export const leavesOf = ({ stacks, counted, weights }) =>
@@ -141,7 +141,7 @@ export function neighbours({ profile: { groupDepth }, stacks }, id, weights) {
 }
 
 /**
- * Own, nearest and total for each category, and last for what is in none.
+ * The own, nearest and total cost of each category. The last entry is for the samples in none.
  * @param {Shown} shown
  */
 export function categoryCosts(shown) {

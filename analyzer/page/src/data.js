@@ -1,4 +1,4 @@
-// What the analyzer wrote into the page.
+// Unpacks the data that the analyzer wrote into the page. `types.d.ts` declares its shape.
 
 import { byId } from "./dom.js";
 

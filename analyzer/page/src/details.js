@@ -1,4 +1,4 @@
-// One function's lines, callers and callees.
+// The details panel: one function's lines, callers and callees.
 
 import {
   changeColumn,
@@ -20,7 +20,7 @@ import { state, update } from "./state.js";
 const MOST_LINES = 20;
 const MOST_NEIGHBOURS = 20;
 
-/** The first is the `hottest_line` of `hotspots.csv`. @param {Shown} shown @param {number} id */
+/** The table of a function's lines. The first line is the `hottest_line` of `hotspots.csv`. @param {Shown} shown @param {number} id */
 function hottestLines(shown, id) {
   const { profile, whole } = shown;
   const { frames, files, unit } = profile;
@@ -71,7 +71,7 @@ function hottestLines(shown, id) {
   });
 }
 
-/** Those that surely changed come first, the largest at the top. @param {Shown} shown @param {TabChange} change @param {string} name */
+/** The table of a function's lines in a diff. Significant changes come first, the largest at the top. @param {Shown} shown @param {TabChange} change @param {string} name */
 function changedLines({ profile, isWholeTab }, change, name) {
   const lines = tablesOf(change).lines.get(name) ?? [];
   const method = change.isExact ? "counted" : "sampled";
@@ -124,7 +124,7 @@ function neighbourTables(shown, name) {
   });
 }
 
-/** Leads from a diff to the same function in the new run's page. @param {Shown} shown @param {string} chosen */
+/** A link from a diff to the same function in the new run's page. @param {Shown} shown @param {string} chosen */
 function drawRunLink({ profile, tab }, chosen) {
   const link = /** @type {HTMLAnchorElement} */ (byId("in-run"));
   const view = new URLSearchParams({

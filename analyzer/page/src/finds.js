@@ -1,4 +1,4 @@
-// Leads to console lines: those that match a search, and those after which most happened.
+// The console's search, and the buttons that select the lines that are followed by the most cost.
 
 import { page } from "./data.js";
 import { button, byId, element, inputById, lastResult } from "./dom.js";
@@ -36,7 +36,7 @@ export function setUpFinds() {
 }
 
 /**
- * In host time, a line's pause lasts until the next line, however many vCPUs spent it.
+ * For the event `wall`, lines are ranked by the time until the next line, not by all vCPUs' time.
  * @param {Shown} shown
  * @param {Float64Array} costs for each line
  */

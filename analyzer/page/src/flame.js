@@ -185,7 +185,7 @@ function figureOf({ shown: { profile, tab }, tree }, box) {
   );
 }
 
-/** Describes the frame that the keyboard is on. For the root, it shows the hint instead. */
+/** Describes the frame that the keyboard is on. For the root, shows the hint instead. */
 function describeCursor() {
   describeBox(graph?.cursor.parent ? graph.cursor : undefined);
 }

@@ -26,10 +26,10 @@ export function duration(nanos) {
 
 const isTime = (/** @type {string} */ unit) => unit === "nanoseconds";
 
-/** A figure without its unit, but for a time. @param {string} unit @param {number} value */
+/** A figure as text. Only a time gets a unit. @param {string} unit @param {number} value */
 export const amount = (unit, value) => (isTime(unit) ? duration(value) : grouped(value));
 
-/** The same in a few characters. @param {string} unit @param {number} value */
+/** Like `amount`, but rounded to a few characters. @param {string} unit @param {number} value */
 export const briefAmount = (unit, value) => (isTime(unit) ? duration(value) : compact(value));
 
 /** @param {string} unit @param {number} value */
@@ -62,7 +62,7 @@ export function change(unit, figure) {
 export const placeOf = (file, line) => `${file.split("/").at(-1)}:${line}`;
 
 /**
- * Shortens a name to fit. It drops leading path segments first, and only then cuts the end.
+ * Shortens a name to fit, first by dropping leading path segments and then by truncating its end.
  * @param {string} name
  * @param {number} room in characters
  */

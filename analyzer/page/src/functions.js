@@ -83,7 +83,7 @@ export function drawFunctions(shown) {
     const firstNew = rowLimit;
     rowLimit *= 4;
     drawFunctions(shown);
-    // The button has moved out of sight or is gone, so the keyboard goes on from the new rows.
+    // The button has moved out of sight or is gone, so the focus moves to the new rows.
     byId("functions").children[firstNew].querySelector("button")?.focus();
   };
   return chosen;

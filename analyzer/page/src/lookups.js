@@ -1,4 +1,4 @@
-// What is worked out once for a set of stacks, so that a new selection need not walk each of them.
+// Lookup tables that are built once for a set of stacks, so that a new selection need not walk them.
 
 import { lastResult } from "./dom.js";
 
@@ -7,8 +7,8 @@ const rememberedRow = lastResult();
 const rememberedEnds = new WeakMap();
 
 /**
- * For each path, the depth and the frame of the function whose instruction ran, and the last of the
- * frames that are inlined there.
+ * For each path: in `owners` its last frame that is not inlined, in `depths` that frame's depth, and
+ * in `leaves` its very last frame.
  * @param {Profile} profile
  * @param {number[][]} paths
  */
@@ -28,7 +28,7 @@ export function endsOf({ frames }, paths) {
 }
 
 /**
- * The functions of all stacks in one row, and where each stack starts in it. A last start ends the row.
+ * The functions of all stacks in one array. Stack `i` runs from `starts[i]` up to `starts[i + 1]`.
  * @param {Stacks} stacks
  * @returns {{ functions: Int32Array, starts: Int32Array }}
  */

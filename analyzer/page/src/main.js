@@ -49,7 +49,7 @@ function stepOut() {
   else clearSelection();
 }
 
-/** Moves the keyboard to the first element in sight that a selector picks. @param {string} selector */
+/** Moves the focus to the first visible element that matches a selector. @param {string} selector */
 function goTo(selector) {
   const elements = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
   elements.find((element) => element.checkVisibility())?.focus();

@@ -1,8 +1,8 @@
 // Redraws a list of elements without disturbing a reader who is using it.
 
 /**
- * Gives an element new children. The keyboard stays on the button with the same key. If that is
- * gone, it moves to the button now in its place, or to the panel if no button is left.
+ * Gives an element new children. The focus stays on the button with the same key. If that button
+ * is gone, the focus moves to the button in its place, or to the panel if no button is left.
  * @param {HTMLElement} parent
  * @param {Node[]} children
  */
@@ -50,7 +50,7 @@ function patchElement(target, wanted) {
 }
 
 /**
- * Shows or hides a button. A hidden button cannot keep the keyboard, so it hands it on.
+ * Shows or hides a button. A hidden button cannot keep the focus, which moves to `successor`.
  * @param {HTMLElement} target
  * @param {boolean} isShown
  * @param {HTMLElement | null | undefined} successor

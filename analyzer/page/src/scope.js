@@ -8,7 +8,7 @@ import { showButton } from "./refill.js";
 import { clearSelection, hasSelection } from "./selection.js";
 import { state, update } from "./state.js";
 
-/** Each with the profile's list of its choices. */
+/** Each filter's key in the state, with the field of the profile that lists its choices. */
 const FILTERS = /** @type {const} */ ([
   ["cpu", "lanes"],
   ["task", "tasks"],

@@ -26,7 +26,7 @@ function currentTab({ tabs, mainTab }) {
 export function currentlyShown() {
   const profile = currentProfile();
   const tab = currentTab(profile);
-  // A single row of functions has no callers to give a frame's cost to.
+  // A diff without stacks has no callers that could take the cost of a removed frame.
   const transforms = tab.change?.isFlat ? NO_TRANSFORMS : state;
   const { keep, remove, replace, collapse } = transforms;
   /** @type {Stacks} */
@@ -71,7 +71,7 @@ export const hasSelection = () =>
 export const clearSelection = () =>
   update({ cpu: "", task: "", module: "", lines: null, time: null, zoom: [], within: [] });
 
-/** Turns the graph over. The stacks that were zoomed into stay selected. */
+/** Inverts the flame graph. The stacks that were zoomed into stay selected. */
 export const invert = () =>
   update({ inverted: !state.inverted, zoom: state.within, within: state.zoom });
 

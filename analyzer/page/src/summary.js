@@ -41,7 +41,7 @@ export function setUpSummary() {
   byId("metrics").append(...smallTable("The guest's figures", columns, [...metrics.keys()], name));
 }
 
-/** What both sides share, or only one knows, stands once. @param {Summary["compared"][0]} row */
+/** A text that both sides share, or that only one side has, is shown once. @param {Summary["compared"][0]} row */
 function comparedRow([subject, base, now]) {
   const single = base === now ? base : !base ? `new: ${now}` : !now ? `base: ${base}` : "";
   const cells = (single ? [single] : [base, now]).map((text) => element("td", "", text));
@@ -55,7 +55,7 @@ function showFunction(name) {
   byId("details").closest("section")?.focus();
 }
 
-/** The end of a call path. Its tooltip has all of it. @param {string[]} path */
+/** The end of a call path. The tooltip has the whole path. @param {string[]} path */
 function pathLine(path) {
   const names = path.slice(-FRAMES_OF_A_PATH).map((name) => fitted(name, SHORT_NAME));
   const line = element(

@@ -18,7 +18,7 @@ export function setUpSwitcher() {
     option.title = event;
     list.append(option);
   });
-  // All other choices stay. Each panel uses those that the new event has a tab or a frame for.
+  // All other choices stay. A panel ignores a tab or a frame that the new event lacks.
   list.addEventListener("change", () => update({ event: list.value }));
 }
 

@@ -11,12 +11,12 @@ const GUTTER = 52;
 const PHASE_BAND = 16;
 const AXIS_BAND = 20;
 const BAR_WIDTH = 2;
-/** The first arrow key selects one of so many parts of the run. */
+/** With no time selected, an arrow key selects one of this many equal parts of the run. */
 const FIRST_PARTS = 8;
 
 /** @param {Profile} profile */
 const laneHeightOf = ({ lanes }) => Math.max(6, Math.min(38, Math.floor(76 / lanes.length)));
-/** An event without samples has no lanes, and gets the room of one. @param {Profile} profile */
+/** An event without samples has no lanes, and gets the height of one lane. @param {Profile} profile */
 const lanesEndOf = (profile) => PHASE_BAND + laneHeightOf(profile) * (profile.lanes.length || 1);
 const plotWidth = () => Math.max(byId("timeline-frame").clientWidth - GUTTER, BAR_WIDTH);
 /** @param {Profile} profile @param {number} micros */
@@ -45,7 +45,7 @@ export function setUpTimeline() {
   byId("timeline-frame").addEventListener("keydown", selectWithKeys);
 }
 
-/** Left and right move the selected time, or with Shift its end. Up halves it, and down doubles it. @param {KeyboardEvent} event */
+/** Left and right move the selected time, or with Shift its end. Up halves the selection, and down doubles it. @param {KeyboardEvent} event */
 function selectWithKeys(event) {
   const { endMicros } = currentProfile();
   const [start, end] = state.time ?? [0, endMicros];
@@ -132,7 +132,7 @@ function drawLanes(pen, { profile, isSelected, matches }) {
 }
 
 /**
- * Draws a line for each phase and each of the guest's marks. Phases get the room for a name first.
+ * Draws a line for each phase and each of the guest's marks. Where names overlap, a phase's wins.
  * @param {CanvasRenderingContext2D} pen
  * @param {Profile} profile
  */

@@ -17,7 +17,7 @@ function pattern(text, flags = "") {
 }
 
 /**
- * Case counts only if the search has a capital. One that is no valid regex is taken as plain text.
+ * Case counts only if the search has a capital. An invalid regex is taken as plain text.
  * @param {string} search
  * @returns {(text: string) => boolean}
  */
@@ -27,7 +27,7 @@ export function searcher(search) {
 }
 
 /**
- * What is wrong with a regex, in the browser's words, or nothing.
+ * The browser's error message for a regex, or nothing if the regex is valid.
  * @param {string} text
  */
 export function patternFault(text) {
@@ -66,7 +66,7 @@ export function keeper(chosen) {
 }
 
 /**
- * If the path ends in the same calls twice over, drops the first of the two.
+ * If the path ends in a repeated sequence of calls, as `m;a;b;a;b` does, drops the first repetition.
  * @param {number[]} path
  * @param {Int32Array} functionOf
  */

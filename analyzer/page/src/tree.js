@@ -101,7 +101,7 @@ export class Tree {
 }
 
 /**
- * The first index from `low` for which `holds` is true, or `high`. It is a binary search.
+ * A binary search for the first index from `low` for which `holds` is true, or else `high`.
  * @param {number} low
  * @param {number} high
  * @param {(at: number) => boolean} holds

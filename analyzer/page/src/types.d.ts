@@ -2,18 +2,18 @@
 interface Page {
   /** The console's lines, which all events share. A diff has none. */
   console: [numberOrZero: number, text: string][];
-  /** At least one. The first is shown at first. */
+  /** There is at least one event. The page opens on the first. */
   events: Data[];
   /** Empty unless the run traced calls or locks. */
   timed: Timed[];
   code: Code;
-  /** Only a diff has one. */
+  /** Only a diff has a summary. */
   summary: Summary | null;
 }
 
 /** The instructions of the functions that cost most. */
 interface Code {
-  /** In the order of their instructions. */
+  /** The functions, in the order in which `instructions` lists their code. */
   functions: [hexadecimalAddress: string, instructionCount: number][];
   /** `line` counts from 1 in `lines`, and is 0 where there is none. */
   instructions: [offset: number, text: string, line: number][];
@@ -21,7 +21,7 @@ interface Code {
   files: string[];
 }
 
-/** A figure on both sides of a diff. They differ for sure only by more than the error. */
+/** A figure on both sides of a diff. A difference is significant only if it exceeds the error. */
 type Figure = [base: number, now: number, error: number];
 
 interface Summary {
@@ -53,7 +53,7 @@ interface TabChange {
   /** The functions whose totals differ by no more than they do between schedules. */
   unsteady: string[];
   functions: [name: string, figures: [own: Figure, self: Figure, total: Figure]][];
-  /** The largest first. Callers are outermost first. */
+  /** The functions whose own cost changed most, largest first, each with its callers from the root. */
   causes: { name: string; callers: string[] }[];
   /** Each function's lines, in the order of the source. */
   lines: [name: string, lines: ChangedLine[]][];
@@ -63,7 +63,7 @@ type ChangedLine = [place: string, text: string, inlinedFunction: string, figure
 
 /** The calls of a traced function with one key, or the waits for a lock, or its holds. */
 interface Timed {
-  /** The name of the tab that they are in. */
+  /** The name of the tab that shows this row. */
   tab: string;
   label: string;
   count: number;
@@ -78,21 +78,21 @@ interface Spread {
   total: number;
   min: number;
   max: number;
-  /** A lock has none, and no bars. */
+  /** A lock has no percentiles and no bars. */
   percentiles: [median: number, p99: number] | null;
-  /** How many fall into each step of a logarithmic scale from `min` to `max`. */
+  /** How many values fall into each step of a logarithmic scale from `min` to `max`. */
   bars: number[];
 }
 
 interface SlowCall {
   instructions: number;
   elapsed: number;
-  /** Its host time. */
+  /** The call's start and end in host time. */
   span: Span;
-  /** The number of the console line that it follows. */
+  /** The number of the last console line before the call. */
   line: number;
   task: string | null;
-  /** Root first. */
+  /** The names of the call's stack, root first. */
   stack: string[];
 }
 
@@ -105,7 +105,7 @@ interface Data {
   warnings: string[];
   /** What weights count. */
   unit: string;
-  /** It is false if every occurrence is a sample, which makes the stacks exact. */
+  /** This is false if every occurrence is a sample, which makes the stacks exact. */
   isSampled: boolean;
   /** Whether each stack starts with a frame that names a group, such as a vCPU. */
   isGrouped: boolean;
@@ -113,7 +113,7 @@ interface Data {
   mainTab: string;
   names: string[];
   files: string[];
-  /** `instruction` counts from 1 in the page's code, and is 0 where that lacks it. */
+  /** `instruction` counts from 1 in the page's code, and is 0 for an instruction that is not listed. */
   frames: [
     name: number,
     file: number,
@@ -162,7 +162,7 @@ interface Profile extends Data {
   groupDepth: number;
   /** The frames of each distinct stack, root first, before any transform. */
   recordedPaths: number[][];
-  /** The same for each count: its function, and those that are inlined there. */
+  /** The frames of each exact count: its function, and the functions that are inlined there. */
   countedPaths: number[][];
   stackOfTick: Int32Array;
   microsOfTick: Float64Array;
@@ -199,7 +199,7 @@ type Span = [first: number, last: number];
 interface State {
   event: string;
   tab: string;
-  /** The names of the one vCPU, task and module that are shown. Empty is all. */
+  /** The names of the one vCPU, task and module that are shown. An empty name shows all. */
   cpu: string;
   task: string;
   module: string;
@@ -254,14 +254,14 @@ interface Shown {
   profile: Profile;
   tab: Tab;
   stacks: Stacks;
-  /** For each tick, whether it is selected but for its time, and whether it is selected. */
+  /** For each tick, whether it passes every filter but the time or lines, and whether it passes all. */
   isInScope: Uint8Array;
   isSelected: Uint8Array;
   /** Each stack's selected weight. */
   weights: Sides<Float64Array>;
-  /** Their sum. */
+  /** The sum of `weights`. */
   total: Sides<number>;
-  /** The same before the zoom, because the graph also shows the frames above that. */
+  /** The weights before the zoom, because the graph also shows the zoomed frame's callers. */
   unzoomed: Sides<Float64Array>;
   /** The parts of `zoom` and `within` that have samples. */
   zoom: string[];
@@ -279,9 +279,9 @@ interface Shown {
 /** A frame of the flame graph: the sorted stacks from `from` up to `to` pass through it. */
 interface Box {
   parent: Box | null;
-  /** The root's is 0. */
+  /** The root's depth is 0. */
   depth: number;
-  /** The root's is -1. */
+  /** The root's frame is -1. */
   frame: number;
   from: number;
   to: number;
@@ -290,7 +290,7 @@ interface Box {
 /** A column of figures in a table. */
 interface Column {
   heading: string;
-  /** How its figures came about. */
+  /** How the column's figures were measured. */
   method: "counted" | "sampled" | "";
   cell: (row: number) => HTMLElement;
   /** What rows are sorted by. */

@@ -1,4 +1,4 @@
-// The text fields. What the reader types reaches the state after a pause, or when they leave.
+// The text fields. What the reader types reaches the state after a pause, or on leaving the field.
 
 import { byId, inputById } from "./dom.js";
 import { state, update } from "./state.js";

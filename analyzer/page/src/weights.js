@@ -1,4 +1,4 @@
-// Adds up the samples and the counts that a selection holds.
+// Adds up the samples and the exact counts of a selection. `types.d.ts` explains ticks and tracks.
 
 import { rowOf } from "./lookups.js";
 
@@ -80,7 +80,7 @@ export function zoomed(stacks, weights, path, rootDepth) {
 }
 
 /**
- * Each count's weight in a phase and a module, or -1 if it is in another.
+ * Each exact count's weight, or -1 for a count outside the tab's phase or the module.
  * @param {Profile} profile
  * @param {Tab} tab
  * @param {string} module

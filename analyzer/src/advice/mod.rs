@@ -1,4 +1,4 @@
-//! Says when a profile should not be taken at face value, and what would help.
+//! Warns when a profile's figures should not be taken at face value, and says what would help.
 
 mod samples;
 mod spans;
@@ -6,7 +6,7 @@ mod spans;
 use crate::query::Profile;
 pub use spans::doubts as doubts_about_spans;
 
-/// Each is a sentence with a cause and a cure.
+/// Each warning is a sentence with a cause and a cure.
 pub fn warnings(profile: &Profile) -> Vec<String> {
     [samples::warnings(profile), spans::doubts(profile), spans::gaps(profile)].concat()
 }

@@ -1,15 +1,15 @@
 //! Warnings about a recording and its samples.
 
+use itertools::Itertools;
 use qperf_format::arch::{Mode, UserStack};
 use qperf_format::event::EventKind;
 use qperf_format::recording::{Module, Role, Summary, WalkEnd};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
 use crate::model::Naming;
-use crate::query::{FunctionId, GroupBy, Profile, Selection, View};
+use crate::query::{GroupBy, Options, Profile, SampleKey, Selection, View};
 use crate::raw::{RawProfile, UnusableCounts};
 use crate::support::{grouped, invocation, nearest, percent, printable};
-use crate::window::Phase;
 
 /// With fewer samples, a share can be off by five points or more.
 const FEW_SAMPLES: u64 = 100;
@@ -22,16 +22,16 @@ const PLAUSIBLE_PLACEMENTS: usize = 5;
 pub fn warnings(profile: &Profile) -> Vec<String> {
     let raw = profile.raw();
     let mut warnings = profile.model.warnings.clone();
-    warnings.extend(raw.metrics.rejected.as_ref().map(|word| {
-        format!("{word:?} on a QPERF_METRIC line was ignored; print at most 1,024 names, each as NAME=WHOLE_NUMBER")
-    }));
-    warnings.extend(raw.metrics.doubled.as_ref().map(|name| {
-        format!("{name:?} is both a counter and a QPERF_METRIC figure, and only the latter is shown; rename one")
-    }));
+    if let Some(word) = &raw.metrics.rejected {
+        warnings.push(format!("{word:?} on a QPERF_METRIC line was ignored; print at most 1,024 names, each as NAME=WHOLE_NUMBER"));
+    }
+    if let Some(name) = &raw.metrics.doubled {
+        warnings.push(format!("{name:?} is both a counter and a QPERF_METRIC figure, and only the latter is shown; rename one"));
+    }
     warnings.extend(later_workloads(profile));
     warnings.extend(about_losses(raw));
     warnings.extend(profile.gap());
-    let overweight: u64 = profile.facts.iter().map(|facts| facts.overweight).sum();
+    let overweight: u64 = profile.stats.iter().map(|stats| stats.overweight).sum();
     warnings.extend((overweight > 0).then(|| {
         format!("{overweight} call(s) had an argument over 2^40 and weigh nothing; check that --weight names a size")
     }));
@@ -72,8 +72,8 @@ fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {
     let reason = match reason {
         UnusableCounts::Filtered => "they cannot be divided by time, task or vCPU",
         UnusableCounts::Incomplete => "the recording is incomplete",
-        UnusableCounts::CutElsewhere => {
-            "they were not cut where the phases are; record with these markers, hooks or functions"
+        UnusableCounts::SplitElsewhere => {
+            "they were not split at the phase boundaries; record with these markers, hooks or functions"
         }
         UnusableCounts::CallsNotWatched
             if profile.raw().header.plugin_api < FIRST_API_WITH_STACKS =>
@@ -109,43 +109,43 @@ fn about_quality(profile: &Profile) -> Vec<String> {
                 .into(),
         );
     }
-    if profile.samples.is_empty()
-        && !(profile.options().task.is_empty() && profile.options().cpu.is_empty())
-    {
+    let Options { task, cpu, .. } = profile.options();
+    if profile.samples.is_empty() && !(task.is_empty() && cpu.is_empty()) {
         warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu shows those there are".into());
     } else if !profile.event().samples_everything() {
         warnings.extend(too_few_in_phases(profile));
     }
     warnings.extend(ignored_without_stacks(profile));
-    warnings.extend(focus_advice(profile));
+    warnings.extend(too_few_in_focus(profile));
     warnings.extend(unnamed(&main));
-    // No build would show the callers of what a trap has just interrupted there.
+    // Where a trap hides the user's stack pointer, those stacks end early in any build, so no cure
+    // exists.
     if profile.event().kind != EventKind::Trap
         || profile.settings().arch.user_stack != UserStack::Hidden
     {
-        warnings.extend(cut_short(&main));
+        warnings.extend(broken_stacks(&main));
     }
-    warnings.extend(misplaced(profile));
-    if matches!(profile.options().group_by, GroupBy::Cpu | GroupBy::Task)
-        && profile.samples.iter().any(|(key, _)| key.cpu.is_none())
-    {
-        warnings.push(
-            "the vCPUs shared a host thread, where QEMU does not say which one runs; use \
-             `-accel tcg,thread=multi` without -icount to tell them apart"
-                .into(),
-        );
-    }
-    warnings.extend(shared_first_level(profile));
+    warnings.extend(wrong_elfs(profile));
+    warnings.extend(vcpus_not_told_apart(profile));
     warnings
 }
 
-fn shared_first_level(profile: &Profile) -> Option<String> {
+fn vcpus_not_told_apart(profile: &Profile) -> Vec<String> {
+    let mut warnings = Vec::new();
     let has_unknown_cpu = profile.samples.iter().any(|(key, _)| key.cpu.is_none());
-    (profile.event().kind.is_modelled() && has_unknown_cpu).then(|| {
-        "the vCPUs shared a host thread and could not be told apart, so the model gave them one \
-         first level and one TLB; use --deterministic, or `-accel tcg,thread=multi` without -icount"
-            .into()
-    })
+    if has_unknown_cpu && matches!(profile.options().group_by, GroupBy::Cpu | GroupBy::Task) {
+        warnings.push(
+            "the vCPUs shared a host thread, where QEMU does not say which one runs; use \
+             `-accel tcg,thread=multi` without -icount to tell them apart",
+        );
+    }
+    if has_unknown_cpu && profile.event().kind.is_modelled() {
+        warnings.push(
+            "the vCPUs shared a host thread and could not be told apart, so the model gave them one \
+             first level and one TLB; use --deterministic, or `-accel tcg,thread=multi` without -icount",
+        );
+    }
+    warnings.into_iter().map(String::from).collect()
 }
 
 fn ignored_without_stacks(profile: &Profile) -> Option<String> {
@@ -157,6 +157,7 @@ fn ignored_without_stacks(profile: &Profile) -> Option<String> {
     })
 }
 
+/// Advises a period that would give the view about [`WANTED_SAMPLES`].
 fn shorter_period(view: &View) -> String {
     let event = view.profile.event();
     let occurrences = view.sample_count().saturating_mul(event.period).max(event.period / 2);
@@ -171,61 +172,38 @@ fn shorter_period(view: &View) -> String {
 }
 
 fn too_few_in_phases(profile: &Profile) -> Option<String> {
+    let is_main = |view: &View| view.selection == profile.main_selection();
+    let lacks_samples = |view: &View| {
+        // The cache model counts its events exactly, so their samples matter only in the main phase.
+        let is_counted = profile.event().kind.is_modelled() && view.has_counts();
+        let happened = !matches!(view.selection, Selection::Phase(it) if !profile.has_phase(it));
+        happened && (is_main(view) || !is_counted) && view.sample_count() < FEW_SAMPLES
+    };
     let views = profile.phases().into_iter().map(|selection| profile.view(selection));
-    // A model has several events, and counts each exactly.
-    let is_counted = |view: &View| profile.event().kind.is_modelled() && view.has_counts();
-    let views =
-        views.filter(|view| view.selection == profile.main_selection() || !is_counted(view));
-    // A phase that did not happen is no fault of the period.
-    let few: Vec<_> = (views.filter(|view| view.sample_count() < FEW_SAMPLES))
-        .filter(|view| match view.selection {
-            Selection::Phase(Phase::Boot) => {
-                profile.window().start.is_some() || !profile.window().has_workload()
-            }
-            Selection::Phase(Phase::Workload) => profile.window().has_workload(),
-            Selection::Phase(Phase::Post) => profile.window().stop.is_some(),
-            _ => true,
-        })
-        .collect();
-    let most_wanted = few
-        .iter()
-        .max_by_key(|view| (view.selection == profile.main_selection(), view.sample_count()))?;
-    let counts: Vec<_> = few
-        .iter()
-        .map(|view| format!("{} has {}", view.selection.name(), view.sample_count()))
-        .collect();
-    Some(format!(
-        "too few samples to trust the shares ({}); {}",
-        counts.join(", "),
-        shorter_period(most_wanted)
-    ))
+    let few = views.filter(lacks_samples).collect_vec();
+    let cure = shorter_period(few.iter().max_by_key(|view| (is_main(view), view.sample_count()))?);
+    let count = |view: &View| format!("{} has {}", view.selection.name(), view.sample_count());
+    let counts = few.iter().map(count).join(", ");
+    Some(format!("too few samples to trust the shares ({counts}); {cure}"))
 }
 
-/// What to say if the focus has too few samples.
-fn focus_advice(profile: &Profile) -> Option<String> {
+fn too_few_in_focus(profile: &Profile) -> Option<String> {
     let focus = profile.options().focus.as_deref()?;
     let view = profile.view(Selection::Focus);
-    let names =
-        (0..profile.sites.function_count() as FunctionId).map(|id| profile.sites.full_name(id));
+    let (cure, sites) = (shorter_period(&view), &profile.sites);
+    let no_match = format!("no sampled stack matches the focus {focus:?}");
     Some(match view.sample_count() {
         FEW_SAMPLES.. => return None,
         1.. if profile.event().samples_everything() => return None,
-        0 => match nearest(focus, names)[..] {
-            [] => format!(
-                "no sampled stack matches the focus {focus:?}; if it runs only briefly, {}",
-                shorter_period(&view)
-            ),
-            ref near => format!(
-                "no sampled stack matches the focus {focus:?}; near names: {}",
-                near.join(", ")
-            ),
+        0 => match nearest(focus, sites.functions().map(|id| sites.full_name(id)))[..] {
+            [] => format!("{no_match}; if it runs only briefly, {cure}"),
+            ref near => format!("{no_match}; near names: {}", near.join(", ")),
         },
-        count => {
-            format!("the focus {focus:?} has only {count} sample(s); {}", shorter_period(&view))
-        }
+        count => format!("the focus {focus:?} has only {count} sample(s); {cure}"),
     })
 }
 
+/// Words such as "12% of the workload", unless the share is too small for a warning.
 fn notable_share(view: &View, samples: u64) -> Option<String> {
     let share = percent(samples, view.sample_count());
     (share >= NOTABLE_PERCENT).then(|| format!("{share:.0}% of the {}", view.selection.name()))
@@ -233,16 +211,12 @@ fn notable_share(view: &View, samples: u64) -> Option<String> {
 
 fn unnamed(view: &View) -> Vec<String> {
     let with = |naming| view.count_samples(|key| view.profile.leaf(key.stack).naming == naming);
-    let in_mode = |mode| {
-        view.count_samples(|key| {
-            key.mode == mode && view.profile.leaf(key.stack).naming == Naming::NoElf
-        })
+    let lacks_elf = |key: &SampleKey| view.profile.leaf(key.stack).naming == Naming::NoElf;
+    let in_mode = |&mode: &Mode| view.count_samples(|key| key.mode == mode && lacks_elf(key));
+    let mostly = match Mode::ALL.into_iter().max_by_key(in_mode) {
+        None | Some(Mode::Unknown) => String::new(),
+        Some(mode) => format!(", mostly in {} mode", mode.name()),
     };
-    let mode = Mode::ALL
-        .into_iter()
-        .max_by_key(|&mode| in_mode(mode))
-        .filter(|&mode| mode != Mode::Unknown);
-    let mostly = mode.map(|mode| format!(", mostly in {} mode", mode.name())).unwrap_or_default();
     let no_elf = notable_share(view, with(Naming::NoElf)).map(|share| {
         let ranges = view.unnamed_ranges().into_iter().take(3).map(|(range, samples)| {
             format!("{:#x}..{:#x} ({:.0}%)", range.start, range.end, percent(samples, view.sample_count()))
@@ -260,13 +234,10 @@ fn unnamed(view: &View) -> Vec<String> {
     no_elf.into_iter().chain(no_symbol).chain(disputed).collect()
 }
 
-fn cut_short(view: &View) -> Vec<String> {
-    let ending = |ends: &[WalkEnd]| {
-        notable_share(
-            view,
-            view.count_samples(|key| ends.contains(&view.profile.stacks[key.stack as usize].end)),
-        )
-    };
+fn broken_stacks(view: &View) -> Vec<String> {
+    let end_of = |key: &SampleKey| view.profile.stacks[key.stack as usize].end;
+    let ending =
+        |ends: &[WalkEnd]| notable_share(view, view.count_samples(|it| ends.contains(&end_of(it))));
     let depth = grouped(view.profile.settings().max_depth.into());
     let truncated = ending(&[WalkEnd::DepthLimit]).map(|share| {
         format!(
@@ -279,27 +250,23 @@ fn cut_short(view: &View) -> Vec<String> {
     truncated.into_iter().chain(broken).collect()
 }
 
-fn misplaced(profile: &Profile) -> Vec<String> {
+/// Warns of ELFs that are probably not what the guest ran.
+fn wrong_elfs(profile: &Profile) -> Vec<String> {
     let RawProfile { modules, placements, .. } = profile.raw();
+    let would_be_sampled = !profile.samples.is_empty()
+        && matches!(profile.event().kind, EventKind::Instructions | EventKind::Wall);
     let warning = |module: &Module| {
         let name = printable(&module.name);
         match placements.iter().filter(|placement| placement.module == module.id).count() {
-            0 if !profile.samples.is_empty()
-                && matches!(profile.event().kind, EventKind::Instructions | EventKind::Wall) =>
-            {
-                Some(format!(
-                    "no sample fell in the code of {name}, which was never seen to run; check that it is what the guest runs"
-                ))
-            }
+            0 if would_be_sampled => Some(format!(
+                "no sample fell in the code of {name}, which was never seen to run; check that it is what the guest runs"
+            )),
             count if count > PLAUSIBLE_PLACEMENTS && module.role == Role::Kernel => Some(format!(
                 "pieces of {name} were found at {count} different offsets; the guest probably runs another build of it"
             )),
             _ => None,
         }
     };
-    modules
-        .iter()
-        .filter(|module| matches!(module.role, Role::Kernel | Role::Program))
-        .filter_map(warning)
-        .collect()
+    let named = modules.iter().filter(|it| matches!(it.role, Role::Kernel | Role::Program));
+    named.filter_map(warning).collect()
 }

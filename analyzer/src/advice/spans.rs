@@ -9,7 +9,7 @@ use crate::support::{grouped, printable};
 /// A few locks are always held when a run ends.
 const NOTABLE_UNPAIRED: u64 = 16;
 
-/// What may make the figures wrong.
+/// Warnings that the timed figures may be wrong.
 pub fn doubts(profile: &Profile) -> Vec<String> {
     let Some(spans) = &profile.raw().spans else { return Vec::new() };
     let doubts = [
@@ -26,7 +26,7 @@ pub fn doubts(profile: &Profile) -> Vec<String> {
     doubts.into_iter().flatten().collect()
 }
 
-/// What was asked for and is missing.
+/// Warnings that some of the timed figures that the user asked for are missing.
 pub fn gaps(profile: &Profile) -> Vec<String> {
     let spans = profile.raw().spans.as_ref().filter(|spans| !spans.lacks_vcpus);
     let Some((spans, timings)) = spans.zip(profile.timings(Selection::Whole)) else {
@@ -34,8 +34,8 @@ pub fn gaps(profile: &Profile) -> Vec<String> {
     };
     let (timing, mut gaps) = (&spans.timing, Vec::new());
     for calls in timings.calls.chunk_by(|a, b| a.function == b.function) {
-        let (name, unfinished) =
-            (&calls[0].function, calls.iter().map(|it| it.row.unfinished).sum::<u64>());
+        let name = &calls[0].function;
+        let unfinished = calls.iter().map(|it| it.row.unfinished).sum::<u64>();
         if calls.iter().all(|it| it.row.instructions.count == 0) {
             gaps.push(match unfinished {
                 0 => format!("no call of {name} was seen; calls that were inlined cannot be, so keep it out of line"),
@@ -43,22 +43,22 @@ pub fn gaps(profile: &Profile) -> Vec<String> {
             });
         }
     }
-    let is_crowded = |is_wanted: fn(&RowKey) -> bool| {
+    let has_overflowed = |is_wanted: fn(&RowKey) -> bool| {
         spans.rows.all.keys().any(|it| it.key.is_none() && is_wanted(it))
     };
-    gaps.extend(is_crowded(RowKey::is_call).then(|| format!(
+    gaps.extend(has_overflowed(RowKey::is_call).then(|| format!(
         "a traced function had more than {} keys, and the later ones are added up as [others]; check that :argN names a small number",
         grouped(MAX_KEYS as u64)
     )));
-    gaps.extend(is_crowded(|it| !it.is_call()).then(|| {
-        format!(
-            "there were more than {} locks, and the later ones are added up as [others]",
-            grouped(MAX_LOCKS as u64)
-        )
-    }));
-    gaps.extend(
-        timing.locks.first().and_then(|pair| unpaired(&timings.locks, &printable(&pair.name))),
-    );
+    if has_overflowed(|it| !it.is_call()) {
+        let most = grouped(MAX_LOCKS as u64);
+        gaps.push(format!(
+            "there were more than {most} locks, and the later ones are added up as [others]"
+        ));
+    }
+    if let Some(pair) = timing.locks.first() {
+        gaps.extend(unpaired(&timings.locks, &printable(&pair.name)));
+    }
     if profile.options().focus.is_some()
         && !timing.has_all_stacks
         && timing.traced.len() + timing.locks.len() > 0
@@ -73,13 +73,11 @@ pub fn gaps(profile: &Profile) -> Vec<String> {
     gaps
 }
 
+/// Warns if many acquisitions lack a release, or the reverse. `acquire` names the first `--lock` pair.
 fn unpaired(locks: &[LockUse], acquire: &str) -> Option<String> {
     let sum = |figure: fn(&LockUse) -> u64| locks.iter().map(figure).sum::<u64>();
-    let (all, unreleased, stray) = (
-        sum(|it| it.wait.instructions.count),
-        sum(|it| it.hold.unfinished),
-        sum(|it| it.stray_releases),
-    );
+    let all = sum(|it| it.wait.instructions.count);
+    let (unreleased, stray) = (sum(|it| it.hold.unfinished), sum(|it| it.stray_releases));
     if all == 0 {
         return Some("no lock was seen to be acquired; calls that were inlined cannot be, so keep both functions out of line".into());
     }

@@ -1,119 +1,66 @@
-//! The stacks of two sides as one tree, and its cutting down to what a baseline keeps.
+//! Prunes stacks down to their heavy frames, and writes the result as the outline that a baseline
+//! keeps. An outline has a line for each frame: its depth, the weight that ends in it, and its name.
 
 use std::collections::BTreeMap;
 
-use crate::support::Table;
+use crate::support::{ROOT, StackRow, Stacks};
 
-/// Stands on a frame for those of its calls that were too small to keep.
-pub const OTHER: &str = "[other]";
+/// The pseudo-frame that stands for all the calls of a frame that were too small to keep.
+const OTHER: &str = "[other]";
 
-/// The most that a stored tree may unfold to.
+/// The size limit of an outline in folded form, which can be far larger than the outline itself.
 const MAX_FOLDED_BYTES: usize = 256 << 20;
 
-pub type Stacks = BTreeMap<String, u64>;
-
-/// Nodes count from 0, and each comes after its parent.
-pub struct CallTree<'a> {
-    nodes: Table<(Option<usize>, &'a str)>,
-    /// For each node and side, the weight of the stacks that pass through it.
-    pub totals: Vec<[u64; 2]>,
-    /// The same for those that end in it.
-    pub ends: Vec<[u64; 2]>,
+/// For each row of `sides[side]`, the total weight of that call path in the base and in the new run.
+pub fn paired_totals(sides: [&Stacks; 2], side: usize) -> Vec<[u64; 2]> {
+    let (own, totals) = (sides[side], sides.map(Stacks::totals));
+    let mut rows = vec![[Some(ROOT); 2]];
+    for row in own.table.rows() {
+        let parents = rows[own.table.parent(row)];
+        rows.push([0, 1].map(|it| sides[it].find(parents[it]?, own.name(row))));
+    }
+    rows.iter().map(|rows| [0, 1].map(|it| rows[it].map_or(0, |row| totals[it][row]))).collect()
 }
 
-impl<'a> CallTree<'a> {
-    pub fn new(sides: [&'a Stacks; 2]) -> Self {
-        let mut tree = Self { nodes: Table::default(), totals: Vec::new(), ends: Vec::new() };
-        for (side, stacks) in sides.into_iter().enumerate() {
-            for (stack, &weight) in stacks {
-                let leaf = stack.split(';').fold(None, |parent, name| {
-                    let (node, is_new) = tree.nodes.insert_full((parent, name));
-                    tree.totals.extend(is_new.then_some([0; 2]));
-                    tree.totals[node][side] = tree.totals[node][side].saturating_add(weight);
-                    Some(node)
-                });
-                tree.ends.resize(tree.totals.len(), [0; 2]);
-                leaf.into_iter().for_each(|leaf| tree.ends[leaf][side] = weight);
-            }
-        }
-        tree
+/// Replaces each stack's first frame that `is_kept` rejects, and all that the frame calls, by `[other]`.
+pub fn pruned(stacks: &Stacks, is_kept: impl Fn(StackRow) -> bool) -> Stacks {
+    let mut pruned = Stacks::default();
+    for (&leaf, &weight) in stacks.weights.iter().filter(|it| *it.1 > 0) {
+        let path = stacks.table.path(leaf);
+        let kept = path.iter().take_while(|&&it| stacks.name(it) != OTHER && is_kept(it)).count();
+        let names = path[..kept].iter().map(|&row| stacks.name(row));
+        pruned.add(names.chain((kept < path.len()).then_some(OTHER)), weight);
     }
-
-    pub fn name(&self, node: usize) -> &'a str {
-        self.nodes[node].1
-    }
-
-    pub fn parent(&self, node: usize) -> Option<usize> {
-        self.nodes[node].0
-    }
-
-    pub fn find(&self, parent: Option<usize>, name: &'a str) -> Option<usize> {
-        self.nodes.get_index_of(&(parent, name))
-    }
-
-    /// The nodes from the root down to this one.
-    pub fn path(&self, node: usize) -> Vec<usize> {
-        let mut path = Vec::from_iter(std::iter::successors(Some(node), |&it| self.parent(it)));
-        path.reverse();
-        path
-    }
-
-    /// Each side's stacks, cut off at the first frame whose totals `is_kept` rejects.
-    pub fn pruned(&self, is_kept: impl Fn([u64; 2]) -> bool) -> [Stacks; 2] {
-        let (mut sides, mut kept) = ([Stacks::new(), Stacks::new()], Vec::new());
-        let folded = |node: Option<usize>, last: Option<&str>| {
-            let path = node.into_iter().flat_map(|node| self.path(node));
-            Vec::from_iter(path.map(|it| self.name(it)).chain(last)).join(";")
-        };
-        for (node, (&totals, &ends)) in self.totals.iter().zip(&self.ends).enumerate() {
-            let is_reached = self.parent(node).is_none_or(|parent| kept[parent]);
-            kept.push(is_reached && self.name(node) != OTHER && is_kept(totals));
-            let (stack, weights) = match kept[node] {
-                true if ends != [0; 2] => (folded(Some(node), None), ends),
-                false if is_reached => (folded(self.parent(node), Some(OTHER)), totals),
-                _ => continue,
-            };
-            for (stacks, weight) in sides.iter_mut().zip(weights).filter(|it| it.1 > 0) {
-                let sum = stacks.entry(stack.clone()).or_default();
-                *sum = sum.saturating_add(weight);
-            }
-        }
-        sides
-    }
+    pruned
 }
 
-/// The stacks down to the frames that weigh `floor`. Each frame has a line: its depth, the weight that
-/// ends in it, and its name.
-pub fn to_outline(stacks: &Stacks, floor: u64) -> String {
-    let [pruned, _] = CallTree::new([stacks, &Stacks::new()]).pruned(|[weight, _]| weight >= floor);
-    let mut paths = Vec::from_iter(pruned.iter().map(|it| (Vec::from_iter(it.0.split(';')), it.1)));
-    paths.sort();
-    let (mut text, mut previous) = (String::new(), &[][..]);
-    for (path, weight) in &paths {
-        let shared = path.iter().zip(previous).take_while(|(one, other)| one == other).count();
-        for (depth, name) in path.iter().enumerate().skip(shared) {
-            let ending = if depth + 1 == path.len() { **weight } else { 0 };
-            text += &format!("{depth} {ending} {name}\n");
-        }
-        previous = path;
-    }
-    text
+/// The outline of the frames that weigh at least `floor`.
+pub fn to_outline(stacks: &BTreeMap<String, u64>, floor: u64) -> String {
+    let stacks = &Stacks::from_folded(stacks);
+    let totals = stacks.totals();
+    let kept = pruned(stacks, |row| totals[row] >= floor);
+    let rows = kept.depth_first(|_| ()).into_iter().filter(|&(row, _)| row != ROOT);
+    rows.map(|(row, depth)| format!("{} {} {}\n", depth - 1, kept.weight(row), kept.name(row)))
+        .collect()
 }
 
-pub fn of_outline(text: &str) -> Option<Stacks> {
-    let (mut stacks, mut path, mut bytes) = (Stacks::new(), Vec::new(), 0);
+/// Returns `None` if the outline is damaged.
+pub fn of_outline(text: &str) -> Option<BTreeMap<String, u64>> {
+    let (mut stacks, mut path, mut bytes) = (Stacks::default(), Vec::new(), 0);
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (depth, rest) = line.split_once(' ')?;
         let (weight, name) = rest.split_once(' ').unwrap_or((rest, ""));
         path.truncate(depth.parse().ok().filter(|&depth| depth <= path.len())?);
         path.push(name);
         if let weight @ 1.. = weight.parse().ok()? {
-            let stack = path.join(";");
-            bytes = Some(bytes + stack.len()).filter(|&bytes| bytes <= MAX_FOLDED_BYTES)?;
-            stacks.insert(stack, weight);
+            bytes += path.iter().map(|name| name.len() + 1).sum::<usize>();
+            if bytes > MAX_FOLDED_BYTES {
+                return None;
+            }
+            stacks.add(path.iter().copied(), weight);
         }
     }
-    Some(stacks)
+    Some(stacks.folded())
 }
 
 #[cfg(test)]

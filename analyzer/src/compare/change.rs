@@ -1,4 +1,4 @@
-//! One figure before and after, and whether the measurement can tell them apart.
+//! A [`Change`] is one figure in the base and in the new run, with the error of their difference.
 
 use super::figure::Figure;
 use super::statistics::{sampling_error, schedule_error};
@@ -37,15 +37,20 @@ impl Change {
         i128::from(self.new) - i128::from(self.base)
     }
 
-    /// `None` if there was nothing before.
+    /// The change as a percentage of the base, or `None` if the base is zero.
     pub fn percent(self) -> Option<f64> {
         (self.base > 0).then(|| self.delta() as f64 * 100.0 / self.base as f64)
     }
 
-    pub fn is_significant(self) -> bool {
-        self.new.abs_diff(self.base) > self.error
+    pub fn size(self) -> u64 {
+        self.new.abs_diff(self.base)
     }
 
+    pub fn is_significant(self) -> bool {
+        self.size() > self.error
+    }
+
+    /// The amount that `percent` of the base is.
     pub fn amount_for(self, percent: f64) -> f64 {
         self.base as f64 * percent / 100.0
     }
@@ -53,7 +58,7 @@ impl Change {
     /// The change in words, as in "+1,200 (+0.20%)".
     pub fn describe(self) -> String {
         let sign = if self.new < self.base { "-" } else { "+" };
-        let amount = format!("{sign}{}", grouped(self.new.abs_diff(self.base)));
+        let amount = format!("{sign}{}", grouped(self.size()));
         match self.percent() {
             _ if self.new == self.base => "no change".into(),
             Some(percent) if percent.abs() < 0.1 => format!("{amount} ({percent:+.4}%)"),
@@ -62,7 +67,8 @@ impl Change {
         }
     }
 
-    /// As `describe`, with the error if schedules gave one, and says so if it may be no change at all.
+    /// Like `describe`, but adds any error between schedules, and says if the change is within its
+    /// error.
     pub fn describe_with_doubt(self) -> String {
         let is_doubtful = self.new != self.base && !self.is_significant();
         let (change, error) = (self.describe(), grouped(self.error));

@@ -1,13 +1,15 @@
-//! What changed between two snapshots.
+//! A [`Comparison`] holds what changed between two measurements, which are called its sides: the
+//! base and the new run. Sides whose figures do not mean the same are refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::change::Change;
 use super::description::describe;
 use super::figure::Key;
-use super::measurement::{EventFigures, Measurement, Method, WHOLE, WORKLOAD};
+use super::measurement::{EventFigures, Measurement, WHOLE, WORKLOAD};
 use super::phase::PhaseChange;
 use crate::query::Options;
 use crate::support::{Error, printable};
@@ -17,10 +19,10 @@ const NAMES_SHOWN: usize = 5;
 
 #[derive(Debug)]
 pub struct EventChange {
-    /// Folded files have an empty one.
+    /// The event's name, which is empty for folded files.
     pub name: String,
     pub unit: String,
-    /// Set if its figures come from the cache model.
+    /// The cache model's settings, if the event comes from that model.
     pub model: Option<String>,
     /// The phases that both sides have, the main one first.
     pub phases: Vec<PhaseChange>,
@@ -37,16 +39,16 @@ pub struct JudgedLimit {
 
 #[derive(Debug)]
 pub struct Comparison {
-    /// What the sides are: a subject, and what holds for the base and for the new run.
+    /// Describes the sides. Each row has a topic such as "commit", and a text for each side.
     pub compared: Vec<(&'static str, [String; 2])>,
-    /// Its files go into the new run's folder, so its page can link to the run's.
+    /// The diff's files go into the new run's folder, so the diff's page can link to the run's page.
     pub is_beside_run: bool,
     pub is_normalized: bool,
     /// Over how many schedules the base's figures and the new ones are means.
     pub schedules: [u32; 2],
-    /// The events that both sides have, in the new one's order. Never empty.
+    /// The events that both sides have, in the new run's order. Never empty.
     pub events: Vec<EventChange>,
-    /// The figures of no event that both sides have.
+    /// The guest's metrics and the timed figures that both sides have. These belong to no event.
     pub scalars: BTreeMap<Key, Change>,
     pub warnings: Vec<String>,
     /// The limits that the comparison was held to.
@@ -56,11 +58,9 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// With `normalize`, each of the base's phases is scaled to the new one's total.
+    /// With `normalize`, each of the base's phases is scaled to the new run's total.
     pub fn new(base: &Measurement, new: &Measurement, normalize: bool) -> Result<Self, Error> {
-        if let Some((old, now)) = base.method().zip(new.method()) {
-            check_alike(base, new, [old, now])?;
-        }
+        check_alike(base, new)?;
         let filters = new.conditions().and_then(|it| Options::of_flags(&it.filters).ok());
         let style = filters.map(|options| options.symbol_style).unwrap_or_default();
         let event = |pair @ [_, new]: [&EventFigures; 2]| {
@@ -74,13 +74,9 @@ impl Comparison {
         };
         let scalar =
             |key: &Key| Some((key.clone(), Change::between(base.figure(key)?, new.figure(key)?)));
-        let one_sided = [
-            one_sided("event", [base, new].map(event_names)),
-            one_sided(
-                "metric",
-                [base, new].map(|it| it.scalars.0.keys().filter_map(metric).collect()),
-            ),
-        ];
+        let metrics = [base, new].map(|it| it.scalars.0.keys().filter_map(metric).collect());
+        let one_sided =
+            [one_sided("event", [base, new].map(event_names)), one_sided("metric", metrics)];
         Ok(Self {
             compared: describe([base, new]),
             is_beside_run: false,
@@ -120,16 +116,14 @@ impl Comparison {
         self.first().main()
     }
 
-    /// The main phase's timed figures that surely moved, those that did so by the largest factor first.
+    /// The main phase's timed figures that changed significantly, by the largest factor first.
     pub fn moved_timed(&self) -> Vec<(String, Change)> {
         let is_main = |key: &Key| key.phase() == Some(&self.main().name);
         let moved = self.scalars.iter().filter(|(key, it)| is_main(key) && it.is_significant());
-        let mut moved = Vec::from_iter(moved.map(|(key, &change)| (key.name(""), change)));
-        moved.sort_by(|a, b| a.0.cmp(&b.0));
+        let moved = moved.map(|(key, &change)| (key.name(""), change));
         let factor =
             |it: &Change| (it.base.max(it.new) as f64 + 1.0) / (it.base.min(it.new) as f64 + 1.0);
-        moved.sort_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)));
-        moved
+        moved.sorted_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)).then(a.0.cmp(&b.0))).collect()
     }
 
     pub fn metrics(&self) -> impl Iterator<Item = (&str, Change)> {
@@ -162,7 +156,7 @@ fn metric(key: &Key) -> Option<&str> {
     if let Key::Metric(name) = key { Some(name) } else { None }
 }
 
-/// Each event that both have, as the base and as the new one measured it.
+/// Each event that both sides have, as the base and as the new run measured it.
 fn pairs<'a>(
     base: &'a Measurement,
     new: &'a Measurement,
@@ -172,28 +166,24 @@ fn pairs<'a>(
     })
 }
 
-/// Refuses runs whose figures do not mean the same. The methods are those of their first events.
-fn check_alike(
-    base: &Measurement,
-    new: &Measurement,
-    [old, now]: [&Method; 2],
-) -> Result<(), Error> {
+/// Refuses two sides whose figures do not mean the same. A folded file is never refused.
+fn check_alike(base: &Measurement, new: &Measurement) -> Result<(), Error> {
+    let Some((old, now)) = base.method().zip(new.method()) else { return Ok(()) };
     let refuse = |what: &str, [before, after]: [&str; 2], cure: &str| {
-        Err(Error::Incomparable(format!(
-            "they have different {what}, {before} and {after}; {cure}"
-        )))
+        let reason = format!("they have different {what}, {before} and {after}; {cure}");
+        Err(Error::Incomparable(reason))
     };
     if old.arch != now.arch {
         return refuse("architectures", [&old.arch, &now.arch], "compare runs of one architecture");
     }
     if pairs(base, new).next().is_none() {
-        let [before, after] = [base, new].map(|side| Vec::from_iter(event_names(side)).join(" + "));
+        let [before, after] = [base, new].map(|side| event_names(side).iter().join(" + "));
         return refuse("events", [&before, &after], "record both with one --event");
     }
     if old.ignored != now.ignored {
         let [before, after] = [old, now].map(|method| match method.ignored.is_empty() {
             true => "none".into(),
-            false => Vec::from_iter(method.ignored.iter().map(|it| printable(it))).join(" + "),
+            false => method.ignored.iter().map(|it| printable(it)).join(" + "),
         });
         let cure = "record both with the same --ignore, or save the baseline again";
         return refuse("ignored functions", [&before, &after], cure);
@@ -223,6 +213,7 @@ fn event_names(measurement: &Measurement) -> BTreeSet<&str> {
     measurement.events.iter().map(EventFigures::name).collect()
 }
 
+/// A warning about the names that only one side has.
 fn one_sided(what: &str, [base, new]: [BTreeSet<&str>; 2]) -> Option<String> {
     let names: Vec<_> = base.symmetric_difference(&new).copied().take(NAMES_SHOWN).collect();
     (!names.is_empty()).then(|| format!("only one run has the {what}(s) {}", names.join(", ")))

@@ -1,11 +1,13 @@
 //! Says what the two sides of a comparison are, for a reader who has nothing but the diff.
 
+use itertools::Itertools;
+
 use super::conditions::Conditions;
 use super::measurement::{Measurement, Method};
 use crate::support::{grouped, printable};
 use crate::window::Trigger;
 
-/// Each subject that either side knows of, with what holds for the base and for the new run.
+/// Each topic that either side has a text for, with the base's text and the new run's.
 pub fn describe(sides: [&Measurement; 2]) -> Vec<(&'static str, [String; 2])> {
     let [base, new] = sides.map(facts);
     let text = |fact: Option<String>| printable(&fact.unwrap_or_default()).into_owned();
@@ -15,26 +17,26 @@ pub fn describe(sides: [&Measurement; 2]) -> Vec<(&'static str, [String; 2])> {
 
 fn facts(side: &Measurement) -> [(&'static str, Option<String>); 9] {
     let (conditions, method) = (side.conditions(), side.method());
-    let commands = |it: &Conditions| Vec::from_iter(it.setup.iter().chain(&it.command).cloned());
+    let commands = |it: &Conditions| it.setup.iter().chain(&it.command).join(", then ");
     let ignored = method.into_iter().flat_map(|it| &it.ignored).map(|it| format!("--ignore={it}"));
-    let filters = conditions.into_iter().flat_map(|it| it.filters.clone()).chain(ignored);
+    let mut filters = conditions.into_iter().flat_map(|it| it.filters.clone()).chain(ignored);
     let methods = side.events.iter().filter_map(|event| event.method.as_ref()).map(how_measured);
     [
         ("source", Some(side.origin.name.clone())),
         ("commit", side.commit.as_ref().map(ToString::to_string)),
-        ("typed", conditions.map(|it| commands(it).join(", then "))),
-        ("workload", conditions.and_then(cuts)),
-        ("method", Some(Vec::from_iter(methods.chain(method.map(how_run))).join("; "))),
-        ("filters", Some(Vec::from_iter(filters).join(" "))),
+        ("typed", conditions.map(commands)),
+        ("workload", conditions.and_then(boundaries)),
+        ("method", Some(methods.chain(method.map(how_run)).join("; "))),
+        ("filters", Some(filters.join(" "))),
         ("machine", method.map(|it| machine(it, conditions))),
         ("ending", conditions.map(|it| format!("the guest {}", it.end))),
         ("command", Some(side.origin.command.join(" "))),
     ]
 }
 
-fn cuts(Conditions { start, stop, .. }: &Conditions) -> Option<String> {
-    let edge = |cut: &Option<Trigger>, end: &str| {
-        cut.as_ref().map_or(end.into(), |it| format!("the {it}"))
+fn boundaries(Conditions { start, stop, .. }: &Conditions) -> Option<String> {
+    let edge = |trigger: &Option<Trigger>, end: &str| {
+        trigger.as_ref().map_or(end.into(), |it| format!("the {it}"))
     };
     start.as_ref().or(stop.as_ref())?;
     Some(format!("starts at {}, stops at {}", edge(start, "reset"), edge(stop, "the end")))

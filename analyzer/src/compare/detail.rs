@@ -1,22 +1,23 @@
-//! Where in a function a change arose, and through which calls.
+//! Finds where a function's change arose: in which source lines, and through which callers. A
+//! *cause* is a function whose own cost changed significantly.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::call_tree::{CallTree, Stacks};
+use super::call_tree::{paired_totals, pruned};
 use super::change::Change;
 use super::lines::{Line, paired};
-use super::measurement::PhaseFigures;
 use super::phase::{FunctionChange, PhaseChange};
 use super::statistics::sampling_error;
-use crate::support::place_of;
+use crate::support::{Stacks, file_and_line};
 
 /// How many of a phase's causes are shown with their paths.
 pub const CAUSES_SHOWN: usize = 8;
+/// A change is too minor for a colour if the largest cause is this many times as large.
 const NOTABLE_RATIO: u64 = 20;
 
 pub struct LineChange<'a> {
-    /// As the new run has it, or else the base.
+    /// The line as the new run has it, or else as the base has it.
     pub line: &'a Line,
     pub is_gone: bool,
     pub change: Change,
@@ -26,14 +27,15 @@ impl LineChange<'_> {
     pub fn place(&self) -> String {
         match &self.line.place {
             _ if self.is_gone => "[gone]".into(),
-            Some((file, line)) => place_of(file, *line),
+            Some((file, line)) => file_and_line(file, *line),
             None => format!("line +{}", self.line.offset),
         }
     }
 }
 
 impl PhaseChange {
-    /// A function's lines in the order of the source. There are none unless both sides have them.
+    /// A function's lines in source order. The list is empty if a side has the function without its
+    /// lines.
     pub(super) fn lines(&self, function: &FunctionChange) -> Vec<LineChange<'_>> {
         let name = &function.name;
         let [Some(base), Some(new)] = [&self.base, &self.new].map(|side| {
@@ -42,10 +44,11 @@ impl PhaseChange {
         }) else {
             return Vec::new();
         };
+        // A baseline that lacks the function may have left it out, at any cost up to its floor.
         let unknown =
             [&self.base, &self.new].into_iter().filter(|it| !it.functions.contains_key(name));
         let unknown = unknown.map(|side| side.floor).fold(0, u64::saturating_add);
-        // Lines are of the first schedule, so any of them may hold all of the function's spread.
+        // Lines are measured under one schedule, so any line may hold all of the function's spread.
         let spread = function.own.schedule_error.max(function.self_cost.schedule_error);
         let change = |pair: [Option<&'_ Line>; 2]| {
             let costs = pair.map(|line| line.map_or(0, |line| line.cost));
@@ -56,16 +59,14 @@ impl PhaseChange {
             Change::new(costs, error.saturating_add(unknown), spread)
         };
         let pairs = paired([base, new]).into_iter().filter_map(|pair @ [before, after]| {
-            Some(LineChange {
-                line: after.or(before)?,
-                is_gone: after.is_none(),
-                change: change(pair),
-            })
+            let (line, is_gone) = (after.or(before)?, after.is_none());
+            Some(LineChange { line, is_gone, change: change(pair) })
         });
         pairs.collect()
     }
 
-    /// Those that surely changed. The one that did most as the function did comes first.
+    /// The lines that changed significantly, starting with the largest change in the function's
+    /// direction.
     pub(super) fn changed_lines(&self, function: &FunctionChange) -> Vec<LineChange<'_>> {
         let direction = if function.own.delta() < 0 { -1 } else { 1 };
         let mut lines = self.lines(function);
@@ -74,15 +75,15 @@ impl PhaseChange {
         lines
     }
 
-    /// The least change in a function's counted cost that gets a colour. A few more timer ticks change
-    /// many functions for sure, and would hide the cause.
+    /// The least change in a function's counted cost that gets a colour. A few more timer ticks
+    /// change many functions significantly, and colouring all of those would hide the cause.
     pub(super) fn least_notable(&self) -> u64 {
-        let changes =
-            self.causes(CAUSES_SHOWN).0.into_iter().map(|it| it.own.new.abs_diff(it.own.base));
+        let changes = self.causes(CAUSES_SHOWN).0.into_iter().map(|it| it.own.size());
         changes.max().unwrap_or(0) / NOTABLE_RATIO
     }
 
-    /// The change of some stacks' weight.
+    /// The change in the weight of some stacks. A weight of zero may be any weight that a baseline
+    /// pruned.
     pub(super) fn sampled_change(&self, weights: [u64; 2]) -> Change {
         let unknown = if weights.contains(&0) { self.stack_floor() } else { 0 };
         Change::new(weights, self.sampling_error(weights).saturating_add(unknown), 0)
@@ -101,31 +102,33 @@ impl PhaseChange {
         [&self.base, &self.new].iter().any(|side| side.stacks.is_empty() && side.total.mean() > 0)
     }
 
-    /// The stacks of both sides, cut off alike. If one has none, both get one for each function.
+    /// The stacks of both sides, pruned in the same way. If a side has no stacks, both sides get a
+    /// stack of one frame for each function.
     pub(super) fn comparable_stacks(&self) -> [Stacks; 2] {
         let sides = [&self.base, &self.new];
         let flat = |own: fn(Change) -> u64| {
-            let mut stacks = Stacks::new();
+            let mut stacks = Stacks::default();
             for function in self.functions.iter().filter(|function| own(function.total) > 0) {
-                let sum = stacks.entry(self.frame_name(&function.name)).or_default();
-                *sum = sum.saturating_add(own(function.own));
+                stacks.add([&*self.frame_name(&function.name)], own(function.own));
             }
             stacks
         };
-        let is_kept = |weights: [u64; 2]| {
-            let least =
-                |side: &PhaseFigures| if side.stack_floor > 0 { 1 } else { self.stack_floor() };
-            weights.into_iter().zip(sides).any(|(weight, side)| weight >= least(side))
+        // A frame stays if a baseline kept it, or if it is heavy enough on a side with whole stacks.
+        let least = sides.map(|side| if side.stack_floor > 0 { 1 } else { self.stack_floor() });
+        let stacks = sides.map(|side| Stacks::from_folded(&side.stacks));
+        let prune = |side: usize| {
+            let totals = paired_totals(stacks.each_ref(), side);
+            pruned(&stacks[side], |row| totals[row][0] >= least[0] || totals[row][1] >= least[1])
         };
         match self.stack_floor() {
             _ if self.is_flat() => [flat(|it| it.base), flat(|it| it.new)],
-            0 => sides.map(|side| side.stacks.clone()),
-            _ => CallTree::new(sides.map(|side| &side.stacks)).pruned(is_kept),
+            0 => stacks,
+            _ => [prune(0), prune(1)],
         }
     }
 
-    /// The callers, outermost first, through which a function changed most; where the stacks are
-    /// too coarse to show that, those through which it mostly runs.
+    /// The callers, outermost first, through which a function changed most. If the samples are too
+    /// few to show that, these are the callers through which the function mostly runs.
     pub fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
         let name = self.frame_name(&function.name);
         let mut paths = BTreeMap::<Vec<&str>, [u64; 2]>::new();
@@ -143,8 +146,8 @@ impl PhaseChange {
             |weights| function.own.delta().signum() * self.sampled_change(weights).delta();
         let most_moved = paths.iter().max_by_key(|&(_, &weights)| movement(weights));
         let shows_change = |&(_, &weights): &(_, &[u64; 2])| {
-            let is_sure = movement(weights) > 0 && self.sampled_change(weights).is_significant();
-            !self.is_flat() && (function.total.is_significant() || is_sure && function.is_steady())
+            let is_clear = movement(weights) > 0 && self.sampled_change(weights).is_significant();
+            !self.is_flat() && (function.total.is_significant() || is_clear && function.is_steady())
         };
         let heaviest = || paths.iter().max_by_key(|(_, [base, new])| base.saturating_add(*new));
         most_moved.filter(shows_change).or_else(heaviest).map(|(path, _)| path.clone())

@@ -1,10 +1,10 @@
-//! Reads folded stacks, ours or another tool's.
+//! Parses a file of folded stacks, from qperf or another tool, with lines such as `main;work 100`.
 
 use std::collections::BTreeMap;
 
 use crate::support::printable;
 
-/// Leaves room to add and subtract totals.
+/// The limit leaves room to add and subtract totals without overflow.
 const MAX_TOTAL: u64 = 1 << 62;
 
 pub(super) fn parse(text: &str) -> Result<BTreeMap<String, u64>, String> {
@@ -22,7 +22,7 @@ pub(super) fn parse(text: &str) -> Result<BTreeMap<String, u64>, String> {
         }
         *stacks.entry(printable(stack).into_owned()).or_default() += weight;
     }
-    // Another tool may end a frame's name in a number, but hardly that of every leaf.
+    // A frame's name may end in a number, but if every leaf's does, the number is a second weight.
     let ends_in_number = |stack: &String| split_last(stack).is_some_and(|it| is_decimal(it.1));
     if stacks.is_empty() {
         Err("it holds no stacks".into())

@@ -1,10 +1,10 @@
-//! One function in two runs, line by line.
+//! The text of `annotate` for two runs: one function's change, line by line.
 
 use super::comparison::Comparison;
 use crate::functions::{find_by_name, no_such_function};
 use crate::support::{Error, columns, grouped};
 
-/// For the first event. Without a phase, it is the main one.
+/// Compares the function `wanted` in the first event, in `phase` or else in the main phase.
 pub fn changed_lines(
     comparison: &Comparison,
     phase: Option<&str>,
@@ -48,6 +48,5 @@ pub fn changed_lines(
         let source = format!("{}  {}", it.place(), it.line.text);
         [grouped(it.change.base), grouped(it.change.new), change, source]
     });
-    let heading = ["base", "new", "change", "source"].map(String::from);
-    Ok(format!("{text}\n{}", columns(&Vec::from_iter([heading].into_iter().chain(rows)))))
+    Ok(text + &columns(["base", "new", "change", "source"], rows))
 }

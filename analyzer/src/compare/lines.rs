@@ -5,12 +5,12 @@ use similar::{Algorithm, DiffOp, capture_diff_slices};
 /// What a function's code on one line cost, inlined or not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line {
-    /// How far below the function's first line with a cost it is.
+    /// The line's distance from the first line of the function that has a cost.
     pub offset: u32,
-    /// Of its text, or zero if that is not known.
+    /// The CRC-32 of the line's text, or zero if the text is not known.
     pub digest: u32,
     pub cost: u64,
-    /// A baseline has none of the following. This is the file and the line.
+    /// The file and the line number. A baseline keeps neither this field nor the two below.
     pub place: Option<(String, u32)>,
     pub text: String,
     /// The function that is inlined there and costs most.
@@ -23,8 +23,8 @@ pub fn digest(text: &str) -> u32 {
     sum.sum()
 }
 
-/// Each line with its counterpart, in the order of the source. An edit above a line moves its number,
-/// so lines go by their text where both sides have that.
+/// Pairs each line with its counterpart, in source order. An edit above a line changes the line's
+/// number, so lines are matched by their text where both sides have text.
 pub fn paired(sides: [&[Line]; 2]) -> Vec<[Option<&Line>; 2]> {
     let has_text = sides.iter().all(|lines| lines.iter().any(|line| line.digest != 0));
     let key = |line: &Line| if has_text { line.digest } else { line.offset };

@@ -1,4 +1,6 @@
-//! `diff.md`, short enough for a comment on a pull request.
+//! Writes `diff.md`, which is short enough for a comment on a pull request.
+
+use itertools::Itertools;
 
 use super::change::Change;
 use super::comparison::{Comparison, EventChange};
@@ -21,10 +23,16 @@ impl Comparison {
         let broken = self.limits.iter().filter(|limit| limit.is_broken);
         lines.extend(broken.map(|it| format!("**Over the limit:** {}\n", prose(&it.words))));
         lines.extend(phase_table(first));
-        lines.extend(self.metric_table());
+        let moved = self.metrics().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
+        lines.extend(table("Guest figure", moved.map(|(metric, change)| (name(metric), change))));
         let timed = self.moved_timed().into_iter().take(MAIN_ROWS);
         lines.extend(table("Timed", timed.map(|(figure, change)| (name(&figure), change))));
-        lines.extend(other_phases(first));
+        for phase in first.phases[1..].iter().filter(|it| it.name != WHOLE) {
+            if phase.total.is_significant() {
+                lines.push(format!("#### {}\n", phase.name));
+                lines.extend(causes(phase, OTHER_ROWS));
+            }
+        }
         for event in &self.events[1..] {
             lines.push(self.heading(event));
             // An event that did not move gets one line, so that many still fit in a comment.
@@ -35,13 +43,12 @@ impl Comparison {
                 lines.extend(phase_table(event));
             }
         }
-        // The description of cycles has all that those of misses do.
+        // The model of cycles includes the model of misses, so the longest description covers all
+        // events.
         let models = self.events.iter().filter_map(|event| event.model.as_deref());
         let note = models.max_by_key(|model| model.len()).map(model_note);
         lines.extend(note.map(|note| format!("Misses and cycles are {}.\n", prose(&note))));
-        lines.extend(
-            self.warnings.iter().map(|warning| format!("> **Warning:** {}.\n", prose(warning))),
-        );
+        lines.extend(self.warnings.iter().map(|it| format!("> **Warning:** {}.\n", prose(it))));
         lines.join("\n")
     }
 
@@ -55,35 +62,20 @@ impl Comparison {
             if self.is_normalized { ", with the base scaled to the same total" } else { "" };
         format!("### {} {what}: {}{scaled}\n", main.name, main.total.describe_with_doubt())
     }
-
-    fn metric_table(&self) -> Vec<String> {
-        let moved = self.metrics().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
-        table("Guest figure", moved.map(|(metric, change)| (name(metric), change)))
-    }
 }
 
-fn phase_table(event: &EventChange) -> Vec<String> {
+fn phase_table(event: &EventChange) -> Option<String> {
     table("Phase", event.phases.iter().map(|phase| (phase.name.clone(), phase.total)))
 }
 
-/// A table without rows has no lines.
-fn table(subject: &str, rows: impl Iterator<Item = (String, Change)>) -> Vec<String> {
+/// Returns `None` if there are no rows.
+fn table(subject: &str, rows: impl Iterator<Item = (String, Change)>) -> Option<String> {
     let rows = rows.map(|(label, change)| {
         let (base, new) = (grouped(change.base), grouped(change.new));
         format!("| {label} | {base} | {new} | {} |\n", change.describe_with_doubt())
     });
-    let rows = Some(rows.collect::<String>()).filter(|rows| !rows.is_empty());
-    Vec::from_iter(
-        rows.map(|rows| format!("| {subject} | Base | New | Change |\n|---|--:|--:|---|\n{rows}")),
-    )
-}
-
-fn other_phases(event: &EventChange) -> Vec<String> {
-    let others =
-        event.phases[1..].iter().filter(|it| it.name != WHOLE && it.total.is_significant());
-    let section =
-        |phase: &PhaseChange| [vec![format!("#### {}\n", phase.name)], causes(phase, OTHER_ROWS)];
-    others.flat_map(section).flatten().collect()
+    let rows = Some(rows.collect::<String>()).filter(|rows| !rows.is_empty())?;
+    Some(format!("| {subject} | Base | New | Change |\n|---|--:|--:|---|\n{rows}"))
 }
 
 fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {
@@ -93,42 +85,31 @@ fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {
     };
     let mut lines = vec!["| Function | Own | Self | Total |\n|---|--:|--:|--:|".to_owned()];
     lines.extend(functions.iter().map(|function| {
-        let note = match function.presence {
+        let presence = match function.presence {
             Presence::Both => "",
             Presence::Added => " (added)",
             Presence::Removed => " (removed)",
         };
-        let [own, inner, total] =
-            [function.own, function.self_cost, function.total].map(|change| {
-                if change.is_significant() || change.delta() == 0 {
-                    change.describe()
-                } else {
-                    "within error".into()
-                }
-            });
-        format!("| {}{note} | {own} | {inner} | {total} |", name(&function.name))
+        let cells = [function.own, function.self_cost, function.total].map(|change| {
+            let is_clear = change.is_significant() || change.delta() == 0;
+            if is_clear { change.describe() } else { "within error".into() }
+        });
+        format!("| {}{presence} | {} |", name(&function.name), cells.join(" | "))
     }));
     lines.push(if more > 0 { format!("\n{more} more in `diff.json`.\n") } else { String::new() });
     if let Some(path) = phase.call_path(first).filter(|path| !path.is_empty()) {
         let skipped = path.len().saturating_sub(CALLERS_SHOWN);
-        let callers = path[skipped..].iter().map(|caller| name(caller));
-        let steps: Vec<_> = (skipped > 0)
-            .then(|| "…".into())
-            .into_iter()
-            .chain(callers)
-            .chain([name(&first.name)])
-            .collect();
-        lines.push(format!("Call path: {}\n", steps.join(" → ")));
+        let steps =
+            path[skipped..].iter().map(|it| name(it)).chain([name(&first.name)]).join(" → ");
+        lines.push(format!("Call path: {}{steps}\n", if skipped > 0 { "… → " } else { "" }));
     }
     lines
 }
 
+/// The name as a code span. A long name loses its start, since paths differ most at their end.
 fn name(function: &str) -> String {
-    let excess = function.chars().count().saturating_sub(LONGEST_NAME);
-    code(
-        &(if excess > 0 { "…" } else { "" })
-            .chars()
-            .chain(function.chars().skip(excess))
-            .collect::<String>(),
-    )
+    match function.chars().count().saturating_sub(LONGEST_NAME) {
+        0 => code(function),
+        excess => code(&format!("…{}", String::from_iter(function.chars().skip(excess)))),
+    }
 }

@@ -1,4 +1,4 @@
-//! The files of a comparison.
+//! Lists the files of a comparison, and writes `diff.json`.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::comparison::{Comparison, EventChange, JudgedLimit};
 use super::detail::{CAUSES_SHOWN, LineChange};
 use super::graph::{Widths, flame_graph};
 use super::page::page;
-use super::phase::Presence;
+use super::phase::{PhaseChange, Presence};
 use super::scalars::tables;
 use crate::support::json;
 
@@ -74,7 +74,7 @@ struct CauseEntry<'a> {
 
 #[derive(Serialize)]
 struct LineEntry<'a> {
-    /// A line that only the base has, has no place.
+    /// A line that only the base has, has no file and no number.
     file: Option<&'a str>,
     line: Option<u32>,
     text: &'a str,
@@ -84,7 +84,7 @@ struct LineEntry<'a> {
 
 impl<'a> From<LineChange<'a>> for LineEntry<'a> {
     fn from(LineChange { line, is_gone, change }: LineChange<'a>) -> Self {
-        let place = line.place.as_ref().filter(|_| !is_gone);
+        let place = if is_gone { None } else { line.place.as_ref() };
         let (file, number) = place.map(|(file, number)| (file.as_str(), *number)).unzip();
         Self { file, line: number, text: &line.text, figure: change.into() }
     }
@@ -121,45 +121,38 @@ impl From<Change> for Figure {
             change: change.delta() as i64,
             percent: change.percent(),
             error,
-            schedule_error: Some(schedule_error).filter(|&error| error > 0),
+            schedule_error: (schedule_error > 0).then_some(schedule_error),
             significant: change.is_significant(),
         }
     }
 }
 
-fn event_entry(event: &EventChange) -> EventEntry<'_> {
-    let phases = event.phases.iter().map(|phase| {
-        let changed = phase
-            .functions
-            .iter()
-            .filter(|f| [f.own, f.self_cost, f.total].iter().any(|c| c.delta() != 0));
-        let functions = changed.map(|function| FunctionEntry {
-            name: &function.name,
-            presence: function.presence,
-            own: function.own.into(),
-            self_cost: function.self_cost.into(),
-            total: function.total.into(),
-        });
-        let call_path = phase.causes(1).0.first().and_then(|first| phase.call_path(first));
-        let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| CauseEntry {
-            name: &cause.name,
-            call_path: phase.call_path(cause),
-            lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
-        });
-        PhaseEntry {
-            causes: causes.collect(),
-            name: &phase.name,
-            total: phase.total.into(),
-            call_path,
-            functions: functions.collect(),
-        }
+fn event_entry(EventChange { name, unit, model, phases }: &EventChange) -> EventEntry<'_> {
+    let (event, phases) = ((!name.is_empty()).then_some(name.as_str()), phases.iter());
+    EventEntry { event, unit, model: model.as_deref(), phases: phases.map(phase_entry).collect() }
+}
+
+fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
+    let functions = phase.functions.iter().map(|function| FunctionEntry {
+        name: &function.name,
+        presence: function.presence,
+        own: function.own.into(),
+        self_cost: function.self_cost.into(),
+        total: function.total.into(),
     });
-    let name = Some(event.name.as_str()).filter(|name| !name.is_empty());
-    EventEntry {
-        event: name,
-        unit: &event.unit,
-        model: event.model.as_deref(),
-        phases: phases.collect(),
+    let has_changed =
+        |it: &FunctionEntry| [&it.own, &it.self_cost, &it.total].iter().any(|it| it.base != it.new);
+    let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| CauseEntry {
+        name: &cause.name,
+        call_path: phase.call_path(cause),
+        lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
+    });
+    PhaseEntry {
+        name: &phase.name,
+        total: phase.total.into(),
+        call_path: phase.causes(1).0.first().and_then(|first| phase.call_path(first)),
+        causes: causes.collect(),
+        functions: functions.filter(has_changed).collect(),
     }
 }
 

@@ -1,6 +1,8 @@
-//! The data of `diff.html`.
+//! Builds the page of a comparison, `diff.html`.
 
 use std::collections::BTreeMap;
+
+use itertools::{Itertools, chain};
 
 use super::change::Change;
 use super::comparison::{Comparison, EventChange};
@@ -10,7 +12,7 @@ use crate::output::page::data::{Data, Page, Tab, Track};
 use crate::output::page::diff::{Cause, Figure, Summary, TabChange};
 use crate::output::page::html;
 use crate::output::{PAGE_FILE, model_note};
-use crate::support::printable;
+use crate::support::{ROOT, printable};
 
 const MOST_TIMED: usize = 12;
 
@@ -35,26 +37,17 @@ fn summary(comparison: &Comparison) -> Summary {
         (_, all) => format!("Failed: {broken} of {all} limits are broken"),
     };
     let (verdict, has_failed) = comparison.ruling.clone().unwrap_or((verdict, broken > 0));
-    let mut limits =
-        Vec::from_iter(limits.iter().map(|it| (printable(&it.words).into(), it.is_broken)));
-    limits.sort_by_key(|(_, is_broken)| !is_broken);
+    let limits = limits.iter().sorted_by_key(|limit| !limit.is_broken);
     let metrics = comparison.metrics().map(|(name, change)| (name.to_owned(), change));
     let metrics = metrics.chain(comparison.moved_timed().into_iter().take(MOST_TIMED));
-    let mut metrics = Vec::from_iter(metrics);
-    metrics.sort_by_key(|(_, change)| !change.is_significant());
+    let metrics = metrics.sorted_by_key(|(_, change)| !change.is_significant());
+    let compared = comparison.compared.iter().cloned();
     Summary {
         verdict,
         has_failed,
-        limits,
-        compared: comparison
-            .compared
-            .iter()
-            .map(|(what, [base, new])| [(*what).into(), base.clone(), new.clone()])
-            .collect(),
-        metrics: metrics
-            .into_iter()
-            .map(|(name, it)| (printable(&name).into(), figure(it)))
-            .collect(),
+        limits: limits.map(|it| (printable(&it.words).into(), it.is_broken)).collect(),
+        compared: compared.map(|(topic, [base, new])| (topic, base, new)).collect(),
+        metrics: metrics.map(|(name, it)| (printable(&name).into(), figure(it))).collect(),
         run_page: comparison.is_beside_run.then_some(PAGE_FILE),
     }
 }
@@ -64,14 +57,11 @@ fn data(comparison: &Comparison, event: &EventChange) -> Data {
     let scaling = comparison.is_normalized.then(|| "the base is scaled to the new total".into());
     let schedules =
         comparison.schedules_note().map(|it| it + " The graph and the lines show the first.");
+    let legend = "red grew, blue shrank, grey is minor or within the error".into();
+    let model = event.model.as_deref().map(model_note);
     let mut data = Data {
         title: format!("{}: {}", main.name, main.total.describe_with_doubt()),
-        facts: ["red grew, blue shrank, grey is minor or within the error".into()]
-            .into_iter()
-            .chain(scaling)
-            .chain(schedules)
-            .chain(event.model.as_deref().map(model_note))
-            .collect(),
+        facts: chain!([legend], scaling, schedules, model).collect(),
         warnings: comparison.warnings.clone(),
         event: printable(&event.name).into(),
         unit: event.unit.clone(),
@@ -83,18 +73,16 @@ fn data(comparison: &Comparison, event: &EventChange) -> Data {
         for (side, stacks) in phase.comparable_stacks().into_iter().enumerate() {
             let track = Track { part: phase.name.clone(), is_base: side == 0, ..Track::default() };
             let track = data.tracks.insert_full(track).0;
-            for (stack, weight) in stacks {
-                let node = stack.split(';').fold(0, |parent, name| {
-                    let frame = data.calls.named(&printable(name));
-                    data.calls.child(parent, frame)
-                });
+            for (row, weight) in stacks.sorted() {
+                let names = stacks.path(row).into_iter().map(printable);
+                let frames = names.map(|name| data.calls.named(&name)).collect_vec();
                 data.ticks.track.push(track);
-                data.ticks.node.push(node);
+                data.ticks.node.push(data.calls.nodes.add(ROOT, frames));
                 data.ticks.weight.push(weight);
             }
         }
         let change = tab_change(phase);
-        // A function that no stack has is in the table all the same.
+        // The table also lists functions that are on no stack, so their names are needed too.
         change.functions.iter().for_each(|(name, _)| _ = data.calls.named(name));
         let (name, total) = (phase.name.clone(), phase.total.new);
         data.tabs.push(Tab { name, total, change: Some(change), ..Tab::default() });
@@ -110,24 +98,20 @@ fn tab_change(phase: &PhaseChange) -> TabChange {
     for function in &phase.functions {
         let sums = functions.entry(name_of(&function.name)).or_default().as_flattened_mut();
         let figures = [function.own, function.self_cost, function.total].map(figure);
-        sums.iter_mut()
-            .zip(figures.as_flattened())
-            .for_each(|(sum, &it)| *sum = sum.saturating_add(it));
+        for (sum, &figure) in sums.iter_mut().zip(figures.as_flattened()) {
+            *sum = sum.saturating_add(figure);
+        }
         for it in phase.lines(function) {
             let line =
                 (it.place(), it.line.text.clone(), name_of(&it.line.inner), figure(it.change));
             lines.entry(name_of(&function.name)).or_default().push(line);
         }
     }
-    let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| Cause {
-        name: name_of(&cause.name),
-        callers: phase
-            .call_path(cause)
-            .into_iter()
-            .flatten()
-            .map(|it| printable(it).into())
-            .collect(),
+    let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| {
+        let callers = phase.call_path(cause).into_iter().flatten().map(|it| printable(it).into());
+        Cause { name: name_of(&cause.name), callers: callers.collect() }
     });
+    let unsteady = phase.functions.iter().filter(|it| !it.is_steady());
     TabChange {
         total: figure(phase.total),
         periods: phase.periods,
@@ -137,9 +121,7 @@ fn tab_change(phase: &PhaseChange) -> TabChange {
         stack_floor: phase.stack_floor(),
         floors: [phase.base.floor, phase.new.floor],
         least_notable: phase.least_notable(),
-        unsteady: Vec::from_iter(
-            phase.functions.iter().filter(|it| !it.is_steady()).map(|it| name_of(&it.name)),
-        ),
+        unsteady: unsteady.map(|it| name_of(&it.name)).collect(),
         functions: functions.into_iter().collect(),
         causes: causes.collect(),
         lines: lines.into_iter().collect(),

@@ -1,4 +1,4 @@
-//! What is likely to have parted two runs, by the evidence that they left.
+//! Guesses why two runs of one job diverged, from where they diverged and from their warnings.
 
 use serde::Serialize;
 
@@ -6,8 +6,6 @@ use super::search::Fork;
 use super::steps::Step;
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::window::Phase;
-
-/// How a run's warning begins if it names something that follows the host.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,56 +30,50 @@ pub struct Cause {
 pub struct Evidence<'a> {
     pub runs: [&'a Run; 2],
     pub fork: &'a Fork,
-    /// The phase of the last step that agreed.
+    /// The phase of the last sample or mark on which the runs agreed.
     pub phase: Phase,
     /// Whether the consoles differ at a byte that both have.
     pub texts_differ: bool,
 }
 
 impl Evidence<'_> {
-    /// The likeliest first. Never empty.
+    /// The possible causes, the likeliest first. Never empty.
     pub fn causes(&self) -> Vec<Cause> {
         let Self { runs: [run, _], fork, .. } = self;
         let is_text_alone = self.texts_differ && fork.steps_agree();
         let is_at_end = fork.is_at_end() && !self.texts_differ;
         let mut causes = Vec::new();
-        let mut add = |applies: bool, kind, text: &str| {
-            causes.extend(applies.then(|| Cause { kind, text: text.into() }));
-        };
-        add(
-            !run.deterministic,
-            CauseKind::NotDeterministic,
-            "the guest's clocks and vCPUs follow the host; add --deterministic",
-        );
-        add(
-            is_text_alone,
-            CauseKind::PrintedFromHost,
-            "the consoles differ while the samples still agree, so the guest printed something \
-             that it got from the host, such as a date or a random number",
-        );
-        add(is_at_end, CauseKind::End, &self.ending());
-        for hazard in run.warnings.iter().filter_map(|warning| warning.strip_prefix(MAY_NOT_REPEAT))
-        {
-            add(true, CauseKind::FollowsHost, hazard);
+        let mut add = |kind, text: &str| causes.push(Cause { kind, text: text.into() });
+        if !run.deterministic {
+            let text = "the guest's clocks and vCPUs follow the host; add --deterministic";
+            add(CauseKind::NotDeterministic, text);
         }
-        add(
-            !is_at_end && !is_text_alone && self.is_while_typing(),
-            CauseKind::Typing,
-            "the runs part while commands are typed, so a key may have reached the guest at \
-             different points; start the workload from the guest's init to rule that out",
-        );
-        add(
-            matches!(&fork.next, [Some(one), Some(other)] if one.cpu != other.cpu),
-            CauseKind::VcpuOrder,
-            "the runs go on with different vCPUs, so those took their turns in another order; try \
-             one vCPU to rule that out",
-        );
-        add(
-            !is_at_end && self.phase == Phase::Post,
-            CauseKind::AfterWorkload,
-            "the runs part only after the workload, as when a guest shuts down or waits; the \
-             workload's figures are not affected",
-        );
+        if is_text_alone {
+            let text = "the consoles differ while the samples still agree, so the guest printed \
+                        something that it got from the host, such as a date or a random number";
+            add(CauseKind::PrintedFromHost, text);
+        }
+        if is_at_end {
+            add(CauseKind::End, &self.ending());
+        }
+        for hazard in run.warnings.iter().filter_map(|it| it.strip_prefix(MAY_NOT_REPEAT)) {
+            add(CauseKind::FollowsHost, hazard);
+        }
+        if !is_at_end && !is_text_alone && self.is_while_typing() {
+            let text = "the runs diverge while commands are typed, so a key may have reached the guest \
+                        at different points; start the workload from the guest's init to rule that out";
+            add(CauseKind::Typing, text);
+        }
+        if matches!(&fork.next, [Some(one), Some(other)] if one.cpu != other.cpu) {
+            let text = "the runs go on with different vCPUs, so the vCPUs got their time slices in \
+                        another order; try one vCPU to rule that out";
+            add(CauseKind::VcpuOrder, text);
+        }
+        if !is_at_end && self.phase == Phase::Post {
+            let text = "the runs diverge only after the workload, as when a guest shuts down or waits; \
+                        the workload's figures are not affected";
+            add(CauseKind::AfterWorkload, text);
+        }
         if causes.is_empty() {
             let text = "unknown; narrow the place down with a shorter --period, and add --event \
                         instructions --event mmio to see which device the guest read last";
@@ -97,14 +89,15 @@ impl Evidence<'_> {
                  power off, or compare the workload alone",
                 run.end.description
             ),
-            None => "the runs agree up to the last sample that both have, so they part at the \
+            None => "the runs agree up to the last sample that both have, so they diverge at the \
                      very end, as when a guest runs on while QEMU shuts down; a shorter --period \
                      shows more"
                 .into(),
         }
     }
 
-    /// A guest that waits at its prompt has printed all up to the echo's start.
+    /// Whether the runs diverge during the echo of a typed command, or at the prompt just before
+    /// the echo.
     fn is_while_typing(&self) -> bool {
         let console = |step: &Step| step.moment.console;
         let from = self.fork.agreed.as_ref().map_or(0, console);
@@ -153,7 +146,7 @@ mod tests {
     }
 
     #[test]
-    fn typing_is_blamed_only_where_the_runs_part_around_the_echo() {
+    fn typing_is_blamed_only_where_the_runs_diverge_around_the_echo() {
         for (start, cause) in [(2, Unknown), (8, Typing), (20, Typing), (21, Unknown)] {
             let echo = json!({ "start": start, "end": start + 3 });
             let mut run = Run { deterministic: true, ..Run::default() };

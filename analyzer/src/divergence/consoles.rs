@@ -13,7 +13,7 @@ const MAX_LINE_BYTES: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Line {
-    /// Its number in `console.log`, from 1.
+    /// The line's number in `console.log`, from 1.
     pub number: u64,
     pub text: String,
 }
@@ -31,31 +31,32 @@ pub fn first_difference([first, other]: [&Path; 2]) -> Result<Option<u64>, Error
     }
 }
 
-/// The line that holds the byte at `position`, if the log is that long. Of a long line, it is the
-/// part around that byte.
+/// The line that holds the byte at `position`, if the log is that long. A long line is truncated to
+/// the text around that byte.
 pub fn line_holding(log: &Path, position: u64) -> Result<Option<Line>, Error> {
     let (mut number, mut text, mut visible) = (1, Vec::new(), VisibleText::default());
-    let (mut is_reached, mut cut) = (false, ["", ""]);
+    let (mut is_reached, mut ellipses) = (false, ["", ""]);
     for (at, byte) in (0..).zip(bytes(log)?) {
         let byte = byte?;
         is_reached = at >= position;
         match byte {
             _ if !visible.shows(byte) => {}
             b'\n' if is_reached => break,
-            b'\n' => (number, text, cut) = (number + 1, Vec::new(), ["", ""]),
+            b'\n' => (number, text, ellipses) = (number + 1, Vec::new(), ["", ""]),
             _ if text.len() < MAX_LINE_BYTES => text.push(byte),
             _ if at > position => {
-                cut[1] = "…";
+                ellipses[1] = "…";
                 break;
             }
             _ => {
                 text.drain(..MAX_LINE_BYTES / 2);
                 text.push(byte);
-                cut[0] = "…";
+                ellipses[0] = "…";
             }
         }
     }
-    let text = format!("{}{}{}", cut[0], printable(&String::from_utf8_lossy(&text)), cut[1]);
+    let [before, after] = ellipses;
+    let text = format!("{before}{}{after}", printable(&String::from_utf8_lossy(&text)));
     Ok(is_reached.then_some(Line { number, text }))
 }
 
@@ -94,7 +95,7 @@ mod tests {
     }
 
     #[test]
-    fn a_long_line_is_cut_around_the_byte() {
+    fn a_long_line_is_truncated_around_the_byte() {
         let log = log(&format!("{0}!{0}", ".".repeat(5000)));
         let text = line_holding(log.path(), 5000).unwrap().unwrap().text;
         assert!(text.starts_with('…') && text.contains('!') && text.ends_with('…'), "{text}");

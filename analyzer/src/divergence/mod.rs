@@ -1,4 +1,4 @@
-//! Where two runs of one job first part, and what is likely to have parted them.
+//! Finds where two runs of one job first diverge, and the likely cause. `--repeat` reports this.
 
 mod cause;
 mod consoles;

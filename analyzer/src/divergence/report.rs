@@ -1,4 +1,4 @@
-//! Finds where two runs part, and puts names to the place.
+//! Finds where two runs diverge, names the functions there, and words the result.
 
 use std::collections::BTreeSet;
 
@@ -28,12 +28,12 @@ pub struct Divergence {
     phase: Option<&'static str>,
     /// The last console line that was begun by then.
     console_line: Option<Line>,
-    last_agreed: Option<Spot>,
-    /// In each run, the first sample after the runs parted. A run that ended before has none.
-    first_after: [Option<Spot>; 2],
+    last_agreed: Option<NamedStep>,
+    /// In each run, the first sample after the runs diverged. A run that ended before has none.
+    first_after: [Option<NamedStep>; 2],
     /// In each run, the first console line that differs, which may come much later.
     differing_lines: [Option<Line>; 2],
-    /// The likeliest first.
+    /// The possible causes, the likeliest first.
     causes: Vec<Cause>,
     #[serde(skip)]
     fork: Fork,
@@ -41,8 +41,8 @@ pub struct Divergence {
 
 /// A sample or a mark, with names.
 #[derive(Clone, Debug, Serialize)]
-struct Spot {
-    /// How many had run, if they were counted.
+struct NamedStep {
+    /// How many instructions had run by then, if instructions were counted.
     instructions: Option<u64>,
     cpu: Option<u32>,
     /// The innermost function, then its nearest callers.
@@ -73,8 +73,9 @@ impl Divergence {
         Ok(Some(Self {
             phase: profile.window().has_workload().then(|| phase.name()),
             console_line: line(&first, agreed.and_then(|it| it.moment.console.checked_sub(1)))?,
-            last_agreed: agreed.map(|step| Spot::new(step, profile)),
-            first_after: [0, 1].map(|at| Some(Spot::new(fork.next[at].as_ref()?, sides[at].1))),
+            last_agreed: agreed.map(|step| NamedStep::new(step, profile)),
+            first_after: [0, 1]
+                .map(|at| Some(NamedStep::new(fork.next[at].as_ref()?, sides[at].1))),
             differing_lines,
             causes: evidence.causes(),
             fork,
@@ -85,17 +86,13 @@ impl Divergence {
         self.fork.order() < other.fork.order()
     }
 
-    /// Some lines for the terminal, for runs with these numbers.
+    /// The report for the terminal. `numbers` are the two runs' numbers among the repetitions.
     pub fn describe(&self, numbers: [u32; 2]) -> String {
-        let mut rows = vec![
-            ("console".to_owned(), self.console_line.as_ref().map_or("empty so far".into(), quote)),
-            (
-                "last agreed".into(),
-                self.last_agreed.as_ref().map_or("reset".into(), Spot::describe),
-            ),
-        ];
-        for (number, spot) in numbers.iter().zip(&self.first_after) {
-            let place = spot.as_ref().map_or("no more samples".into(), Spot::describe);
+        let console = self.console_line.as_ref().map_or("empty so far".into(), quote);
+        let agreed = self.last_agreed.as_ref().map_or("reset".into(), NamedStep::describe);
+        let mut rows = vec![("console".to_owned(), console), ("last agreed".into(), agreed)];
+        for (number, step) in numbers.iter().zip(&self.first_after) {
+            let place = step.as_ref().map_or("no more samples".into(), NamedStep::describe);
             rows.push((format!("then run {number}"), place));
         }
         for (number, line) in numbers.iter().zip(&self.differing_lines) {
@@ -126,7 +123,7 @@ fn quote(Line { number, text }: &Line) -> String {
     format!("line {number}: {text}")
 }
 
-/// Marks show a difference too, and may do so before the next sample.
+/// Compares the samples and the marks, since a mark may show a difference before the next sample does.
 fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fork, Error> {
     let (run, profile) = sides[0];
     let mut cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
@@ -144,16 +141,18 @@ fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fo
     let marks = sides.map(|(_, it)| it.raw().marks.iter().map(|mark| Ok(Step::of_mark(mark))));
     let of_marks = Fork::find(marks, console_difference)?;
     let is_sooner = !of_marks.is_at_end() && of_marks.order() < of_samples.order();
-    // A mark says whether the runs still agree, but only a sample has a function to show.
-    let agreed = of_samples.agreed.clone().or(of_marks.agreed.clone().filter(|_| is_sooner));
-    Ok(Fork { agreed, next: if is_sooner { of_marks.next } else { of_samples.next } })
+    if !is_sooner {
+        return Ok(of_samples);
+    }
+    // A sample is preferred as the last agreed step, because a mark has no function to show.
+    Ok(Fork { agreed: of_samples.agreed.or(of_marks.agreed), next: of_marks.next })
 }
 
-impl Spot {
+impl NamedStep {
     fn new(step: &Step, profile: &Profile) -> Self {
-        let note = (!step.note.is_empty()).then(|| format!("[{}]", step.note));
+        let label = (!step.label.is_empty()).then(|| format!("[{}]", step.label));
         let functions = step.frames.iter().flat_map(|&frame| functions_at(frame, step, profile));
-        let names = note.into_iter().chain(functions.take(FUNCTIONS_SHOWN));
+        let names = label.into_iter().chain(functions.take(FUNCTIONS_SHOWN));
         Self {
             instructions: Some(step.moment.instructions).filter(|&count| count > 0),
             cpu: step.cpu,
@@ -167,13 +166,9 @@ impl Spot {
     }
 }
 
-/// The innermost first.
+/// The functions at a frame's address, the innermost inlined function first.
 fn functions_at(frame: Location, step: &Step, profile: &Profile) -> Vec<String> {
-    let place = match frame {
-        Location::Known(code) => Place::Known(code),
-        Location::Unknown(address) => Place::Unknown(address, step.mode),
-    };
-    let Some(place) = profile.raw().places.all.get_index_of(&place) else {
+    let Some(place) = profile.raw().places.all.get_index_of(&Place::new(frame, step.mode)) else {
         return vec!["[unknown]".into()];
     };
     let names = &profile.model.names;

@@ -1,21 +1,21 @@
-//! Walks the steps of two runs side by side, to the first sign that they differ.
+//! Walks the samples or marks of two runs side by side, up to the first sign that the runs differ.
 
 use super::steps::Step;
 use crate::support::Error;
 
-/// The stretch in which two runs part.
+/// Where two runs diverge: somewhere after `agreed`, and no later than `next`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fork {
-    /// The last step before the stretch, unless the stretch starts with the run.
+    /// The last step that both runs have, unless their first steps differ already.
     pub agreed: Option<Step>,
-    /// Each run's first step after it, if the run went on that long. These are equal where only the
-    /// consoles have parted.
+    /// Each run's next step, if the run went on that long. The two are equal if only the consoles
+    /// differ.
     pub next: [Option<Step>; 2],
 }
 
 impl Fork {
-    /// Stops at the first steps that differ, or that follow the consoles' first difference. If there
-    /// are none, the fork is at the end.
+    /// Stops at the first steps that differ, or that come after the consoles' first difference. If
+    /// there are no such steps, the fork is at the end of the runs.
     pub fn find(
         [mut first, mut other]: [impl Iterator<Item = Result<Step, Error>>; 2],
         console_difference: Option<u64>,
@@ -37,17 +37,17 @@ impl Fork {
         self.next.iter().any(Option::is_none)
     }
 
-    /// Whether the runs still did the same after the stretch.
+    /// Whether the runs' next steps are equal, or both runs have ended.
     pub fn steps_agree(&self) -> bool {
         self.next[0] == self.next[1]
     }
 
-    /// The runs have parted by this step, the earlier of the two after the stretch.
+    /// The earlier of the two next steps, by which the runs have diverged.
     pub fn end(&self) -> Option<&Step> {
         self.next.iter().flatten().min_by_key(|step| progress(step))
     }
 
-    /// Sorts forks by how far the runs got. Those that show nothing come last.
+    /// A key that sorts forks by how far the runs got. Forks at the end of a run come last.
     pub fn order(&self) -> impl Ord + use<> {
         (self.is_at_end(), self.end().is_none(), self.end().map(progress))
     }
@@ -85,14 +85,14 @@ mod tests {
     }
 
     #[test]
-    fn consoles_can_part_before_the_steps() {
+    fn consoles_can_diverge_before_the_steps() {
         let fork = fork(["abcde", "abcdx"], Some(1));
         assert_eq!(range(&fork), [Some(10), Some(20)]);
         assert!(fork.steps_agree());
     }
 
     #[test]
-    fn a_run_that_only_goes_on_for_longer_parts_at_the_end() {
+    fn a_run_that_only_goes_on_for_longer_diverges_at_the_end() {
         let (longer, same, early) =
             (fork(["ab", "abc"], None), fork(["a", "a"], None), fork(["abcd", "abcx"], None));
         assert!(longer.is_at_end() && !longer.steps_agree());

@@ -1,4 +1,4 @@
-//! A recording's samples in the guest's order, less all that the host decides.
+//! Reads a recording's samples as *steps*: in the guest's order, and without what depends on the host.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -10,6 +10,7 @@ use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{Mark, Moment, Reader, Record, Sample};
 
+use crate::raw::open_recording;
 use crate::support::Error;
 
 /// Enough of a stack to show where a small function was called from.
@@ -18,15 +19,15 @@ const FRAMES_KEPT: usize = 3;
 /// One sample or mark. Two runs that repeat have equal steps.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Step {
-    /// Its host time is zero.
+    /// The step's moment, with a host time of zero.
     pub moment: Moment,
     pub cpu: Option<u32>,
     pub mode: Mode,
-    /// A sample's note, or what a mark says.
-    pub note: String,
+    /// A sample's label, or a mark's name.
+    pub label: String,
     /// The innermost frames, leaf first. A mark has none.
     pub frames: Vec<Location>,
-    /// Stands for the rest of a sample.
+    /// A hash of the sample's whole stack, its task and its weights.
     pub digest: u64,
 }
 
@@ -38,19 +39,24 @@ impl Step {
             moment: Moment { micros: 0, ..sample.moment },
             cpu: sample.cpu,
             mode: sample.mode,
-            note: sample.note.clone(),
+            label: sample.note.clone(),
             frames: sample.stack.iter().take(FRAMES_KEPT).copied().collect(),
             digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(rest),
         }
     }
 
     pub fn of_mark(mark: &Mark) -> Self {
-        let note = format!("mark {}", mark.name).trim_end().into();
-        Self { moment: Moment { micros: 0, ..mark.moment }, cpu: mark.cpu, note, ..Self::default() }
+        let label = format!("mark {}", mark.name).trim_end().into();
+        Self {
+            moment: Moment { micros: 0, ..mark.moment },
+            cpu: mark.cpu,
+            label,
+            ..Self::default()
+        }
     }
 }
 
-/// Holds one chunk of the recording at a time.
+/// Iterates over a recording's samples, with one chunk in memory at a time.
 pub struct Samples {
     path: PathBuf,
     reader: Reader<File>,
@@ -59,11 +65,9 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// Where each vCPU has a host thread, only the samples of one vCPU have an order.
+    /// `only_cpu` picks one vCPU, since vCPUs on separate host threads have no common order.
     pub fn open(path: &Path, only_cpu: Option<u32>) -> Result<Self, Error> {
-        let file = File::open(path).map_err(Error::reading(path))?;
-        let reader = Reader::open(file).map_err(|error| Error::opening(path, error))?;
-        Ok(Self { path: path.into(), reader, only_cpu, pending: VecDeque::new() })
+        Ok(Self { path: path.into(), reader: open_recording(path)?, only_cpu, pending: [].into() })
     }
 
     fn read_next(&mut self) -> std::io::Result<Option<Step>> {

@@ -1,6 +1,6 @@
-//! Exact counts by site, and how often each function was entered.
+//! Turns exact counts by address into counts by site, which is a named instruction. It also applies
+//! `--ignore` to the counts, and works out how often each function was entered.
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use qperf_binary::{Function, Helpers};
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::ignored::Ignored;
 use super::modules::Modules;
 use super::names::{Names, SiteId};
-use crate::raw::{PlaceId, Runs, UnusableCounts};
+use crate::raw::{CountsByPlace, Executions, UnusableCounts};
 use crate::window::Phase;
 
 /// How often one instruction ran in one phase.
@@ -20,7 +20,7 @@ pub struct ExactCount {
     pub phase: Phase,
     pub site: SiteId,
     pub count: u64,
-    /// How many of those runs entered its function, unless that cannot be told.
+    /// How many of the executions entered the instruction's function, or `None` if that is unknown.
     pub entries: Option<u64>,
 }
 
@@ -28,18 +28,18 @@ pub struct ExactCount {
 #[derive(Clone)]
 pub struct ExactCounts {
     pub kept: Vec<ExactCount>,
-    /// For each phase, the sum of those that were left out.
+    /// For each phase, the sum of the counts that `--ignore` left out.
     pub ignored: [u64; 3],
 }
 
 pub fn by_site(
     kind: EventKind,
-    by_place: &BTreeMap<(Phase, PlaceId), Runs>,
+    by_place: &CountsByPlace,
     names: &Names,
     modules: &Modules,
     ignored: &Ignored,
 ) -> Result<ExactCounts, UnusableCounts> {
-    let mut totals = BTreeMap::<_, Runs>::new();
+    let mut totals = BTreeMap::<_, Executions>::new();
     for (&(phase, place), &runs) in by_place {
         *totals.entry((phase, names.site_of(place))).or_default() += runs;
     }
@@ -51,23 +51,23 @@ pub fn by_site(
     let mut leave_out = |phase: Phase, count| {
         left_out[phase as usize] = left_out[phase as usize].saturating_add(count);
     };
-    let exact = |((phase, site), runs): (_, Runs)| {
+    let exact = |((phase, site), runs): (_, Executions)| {
         let beneath = if uses_watched_calls { runs.beneath_ignored } else { 0 };
         leave_out(phase, beneath);
         ExactCount { phase, site, count: runs.all - beneath, entries: Some(0) }
     };
     let mut kept: Vec<_> = totals.into_iter().map(exact).collect();
-    // Both of these go by how often an instruction ran.
+    // Entries and helpers are worked out from executions, which misses and cycles do not give.
     if kind == EventKind::Instructions {
         count_entries(&mut kept, names, modules);
         // Helpers that ignored code calls have been left out already.
-        let is_left_out = |site, is_call| is_call && uses_watched_calls && ignored.holds(site);
+        let is_left_out = |site, is_call| is_call && uses_watched_calls && ignored.contains(site);
         charge_helpers(&mut kept, names, modules, is_left_out);
     }
-    for count in kept.iter_mut().filter(|count| ignored.holds(count.site)) {
+    for count in kept.iter_mut().filter(|count| ignored.contains(count.site)) {
         leave_out(count.phase, std::mem::take(&mut count.count));
     }
-    // A function can start with an inlined copy of an ignored one, and is entered there all the same.
+    // A zero count stays if it has entries: a function may start with an inlined copy of an ignored one.
     kept.retain(|it| it.count > 0 || it.entries != Some(0));
     Ok(ExactCounts { kept, ignored: left_out })
 }
@@ -75,23 +75,21 @@ pub fn by_site(
 /// Fills in the entries at each function's first instruction.
 fn count_entries(counts: &mut [ExactCount], names: &Names, modules: &Modules) {
     let site = |id: SiteId| &names.sites[id as usize];
-    let runs: FxHashMap<_, _> =
+    let by_code: FxHashMap<_, _> =
         counts.iter().map(|it| ((it.phase, site(it.site).code), it.count)).collect();
-    for (module, index) in modules.0.iter().zip(0..) {
-        let Some(binary) = &module.binary else { continue };
-        let symbols = LazyCell::new(|| binary.symbols());
-        for count in counts.iter_mut().filter(|count| site(count.site).is_entry) {
-            if let Some((_, start)) = site(count.site).code.filter(|&(holder, _)| holder == index) {
-                let key = |address| (count.phase, Some((index, LinkedAddress(address))));
-                let runs = |address| runs.get(&key(address)).copied().unwrap_or(0);
-                count.entries = Function::at(binary, &symbols, start.0).entries(runs);
-            }
-        }
+    for count in counts.iter_mut().filter(|count| site(count.site).is_entry) {
+        let Some((module, start)) = site(count.site).code else { continue };
+        let Some((binary, symbols)) = modules.0[module as usize].code() else { continue };
+        let key = |address| (count.phase, Some((module, LinkedAddress(address))));
+        let executions = |address| by_code.get(&key(address)).copied().unwrap_or(0);
+        count.entries = Function::at(binary, symbols, start.0).entries(executions);
     }
 }
 
-/// Moves the counts in a compiler's helpers to the instructions that led there. A helper runs
-/// straight through, so each of its instructions ran once for each time that those did.
+/// Moves the counts in helpers to the instructions that called or jumped there. A helper is code
+/// that a compiler shares between functions to save space. It has no branches, so each of its
+/// instructions ran once for each execution of such a call. `is_left_out` is given a site and
+/// whether that is a call.
 fn charge_helpers(
     counts: &mut [ExactCount],
     names: &Names,
@@ -105,22 +103,25 @@ fn charge_helpers(
     let places: BTreeMap<_, _> = counts.iter().enumerate().filter_map(place).collect();
     for (module, number) in modules.0.iter().zip(0..) {
         let own = places.range((number, Phase::Boot, 0)..(number + 1, Phase::Boot, 0));
-        let Some(binary) = module.binary.as_ref().filter(|_| own.clone().next().is_some()) else {
+        let Some((binary, symbols)) = own.clone().next().and_then(|_| module.code()) else {
             continue;
         };
-        let symbols = binary.symbols();
-        let helpers = Helpers::of(binary, &symbols);
-        for (&(_, phase, address), &site) in own.take_while(|_| !helpers.is_empty()) {
-            let run =
-                helpers.run_from(address).filter(|run| !is_left_out(counts[site].site, run.0));
-            let runs = counts[site].count;
-            for range in run.into_iter().flat_map(|(_, path)| path) {
-                for (_, &index) in
-                    places.range((number, phase, range.start)..(number, phase, range.end))
-                {
+        let helpers = Helpers::of(binary, symbols);
+        if helpers.is_empty() {
+            continue;
+        }
+        for (&(_, phase, address), &caller) in own {
+            let Some((is_call, path)) = helpers.run_from(address) else { continue };
+            if is_left_out(counts[caller].site, is_call) {
+                continue;
+            }
+            let runs = counts[caller].count;
+            for range in path {
+                let range = (number, phase, range.start)..(number, phase, range.end);
+                for (_, &index) in places.range(range) {
                     let moved = runs.min(counts[index].count);
                     counts[index].count -= moved;
-                    counts[site].count += moved;
+                    counts[caller].count += moved;
                     if counts[index].count == 0 {
                         counts[index].entries = Some(0);
                     }

@@ -1,4 +1,6 @@
-//! What `--ignore` leaves out: the code of the named functions, and all that runs beneath it.
+//! Decides what `--ignore` leaves out: the code of the named functions, and all that they call.
+//! Stacks show the callers of samples. Exact counts have no stacks, so for those the plugin must
+//! have *watched* the calls of the same functions while it recorded.
 
 use qperf_binary::{Traps, is_call};
 use qperf_format::address::{Code, CodeRanges, ModuleId};
@@ -10,9 +12,9 @@ use crate::functions::Functions;
 use crate::raw::{RawProfile, UnusableCounts};
 use crate::support::Error;
 
-/// What becomes of the samples with one stack.
+/// What `--ignore` does to the samples with one stack.
 #[derive(Clone, Copy)]
-pub enum Fate {
+pub enum IgnoreOutcome {
     Kept,
     /// A trap interrupted ignored code. The stack is kept from its handler on, at this depth.
     KeptFrom(usize),
@@ -24,9 +26,10 @@ pub struct Ignored<'a> {
     names: &'a Names,
     /// For each site, whether it is in the code that is to be left out.
     is_wanted: Vec<bool>,
-    /// The same for the code whose calls the plugin watched.
+    /// For each site, whether it is in code whose calls the plugin watched.
     was_watched: Vec<bool>,
     wants_nothing: bool,
+    /// The wanted functions are exactly those that the plugin watched.
     are_names_as_watched: bool,
 }
 
@@ -37,7 +40,7 @@ impl<'a> Ignored<'a> {
         modules: &'a Modules,
         names: &'a Names,
     ) -> Result<Self, Error> {
-        // The recording has the code of the functions that it ignored, which saves a long search.
+        // The recording lists the code of the functions that were ignored then, which saves a search.
         let recorded = &raw.header.settings.ignored;
         let by_recorded_id = |code: CodeRanges| {
             sites_where(names, modules, |(index, address)| {
@@ -47,8 +50,9 @@ impl<'a> Ignored<'a> {
         };
         let known = recorded.iter().filter(|function| wanted.contains(&function.name));
         let is_known = by_recorded_id(CodeRanges::union(known.map(|function| &function.code)));
-        let watched = recorded.iter().filter(|_| raw.header.plugin_api >= FIRST_API_WITH_STACKS);
-        let was_watched = by_recorded_id(CodeRanges::union(watched.map(|function| &function.code)));
+        let can_watch = raw.header.plugin_api >= FIRST_API_WITH_STACKS;
+        let watched = if can_watch { &recorded[..] } else { &[] };
+        let was_watched = by_recorded_id(CodeRanges::union(watched.iter().map(|it| &it.code)));
 
         let mut others = wanted.to_vec();
         others.retain(|name| recorded.iter().all(|function| function.name != *name));
@@ -63,26 +67,26 @@ impl<'a> Ignored<'a> {
             id.is_ok_and(|id| found.contains(Code { module: ModuleId(id as u32), address }))
         });
         let is_wanted = is_known.iter().zip(is_found).map(|(known, found)| known | found).collect();
-        let are_names_as_watched = raw.header.plugin_api >= FIRST_API_WITH_STACKS
+        let are_names_as_watched = can_watch
             && others.is_empty()
             && recorded.iter().all(|function| wanted.contains(&function.name));
         let wants_nothing = wanted.is_empty();
         Ok(Self { modules, names, is_wanted, was_watched, wants_nothing, are_names_as_watched })
     }
 
-    pub fn holds(&self, site: SiteId) -> bool {
+    pub fn contains(&self, site: SiteId) -> bool {
         self.is_wanted[site as usize]
     }
 
-    /// One for each of the recording's stacks. A handler is not beneath the code that it interrupts,
-    /// as its work is the same wherever it lands.
-    pub fn fates(&self, raw: &RawProfile) -> Vec<Fate> {
+    /// The outcome for each of the recording's stacks. A trap's handler is kept even if it
+    /// interrupted ignored code, because the handler's work is the same wherever the trap lands.
+    pub fn outcomes(&self, raw: &RawProfile) -> Vec<IgnoreOutcome> {
         let modules = self.modules.0.iter();
         let traps: Vec<_> = modules.map(|module| module.binary.as_deref().map(Traps::of)).collect();
-        let fate = |places: &[_]| {
+        let outcome = |places: &[_]| {
             let site = |depth: usize| self.names.site_of(places[depth]);
-            let Some(last) = (0..places.len()).rfind(|&depth| self.holds(site(depth))) else {
-                return Fate::Kept;
+            let Some(last) = (0..places.len()).rfind(|&depth| self.contains(site(depth))) else {
+                return IgnoreOutcome::Kept;
             };
             let code = |depth| self.names.sites[site(depth) as usize].code;
             let is_handler = |&depth: &usize| {
@@ -91,13 +95,14 @@ impl<'a> Ignored<'a> {
                     traps.is_some_and(|traps| traps.interrupted(address.0, below.0))
                 })
             };
-            (last + 1..places.len()).find(is_handler).map_or(Fate::Ignored, Fate::KeptFrom)
+            let handler = (last + 1..places.len()).find(is_handler);
+            handler.map_or(IgnoreOutcome::Ignored, IgnoreOutcome::KeptFrom)
         };
-        raw.places.stacks.iter().map(|stack| fate(&stack.places)).collect()
+        raw.places.stacks.iter().map(|stack| outcome(&stack.places)).collect()
     }
 
-    /// Whether what the plugin counted as beneath ignored calls is to be left out, given the sites
-    /// that ran. It is of no use unless all that it watched is to be ignored, and no other call is.
+    /// Whether to subtract what the plugin counted beneath watched calls, given the sites that ran. That
+    /// count is usable only if the watched code is all to be ignored, and includes every ignored call.
     pub fn uses_watched_calls(
         &self,
         counted: impl Iterator<Item = SiteId>,
@@ -107,7 +112,7 @@ impl<'a> Ignored<'a> {
             let (is_wanted, was_watched) = (self.is_wanted[site], self.was_watched[site]);
             let is_wanted_call = is_wanted && self.may_be_call(site);
             has_wanted_calls |= is_wanted_call;
-            // The plugin does not keep track within the code that it was told to ignore.
+            // The plugin keeps no separate counts within watched code.
             differs |= if was_watched { !is_wanted } else { is_wanted_call };
         }
         match differs {
@@ -117,7 +122,7 @@ impl<'a> Ignored<'a> {
         }
     }
 
-    /// The same for counts that do not show every call that ran.
+    /// Like `uses_watched_calls`, for misses and cycles, whose counts do not show every call that ran.
     pub fn is_as_watched(&self) -> Result<bool, UnusableCounts> {
         match self.are_names_as_watched {
             _ if self.wants_nothing => Ok(false),
@@ -134,6 +139,7 @@ impl<'a> Ignored<'a> {
     }
 }
 
+/// For each site, whether `holds` is true of its instruction in any file that it may come from.
 fn sites_where(names: &Names, modules: &Modules, holds: impl Fn(Instruction) -> bool) -> Vec<bool> {
     let is_held = |code| modules.in_files(code).any(&holds);
     names.sites.iter().map(|site| site.code.is_some_and(is_held)).collect()

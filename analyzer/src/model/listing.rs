@@ -1,42 +1,43 @@
-//! The instructions of some functions, as text. The files are opened again for this, because which
-//! functions are wanted is known only once there is a profile.
+//! Disassembles the functions that `annotate` and the page show. The executables are opened again
+//! for this, because the wanted functions are known only once there is a profile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use qperf_binary::{Binary, Disassembler, SourceFrame, SymbolTable, demangle, symbolize};
+use qperf_binary::{Binary, Disassembler, SymbolTable, demangle, symbolize};
 use qperf_format::address::LinkedAddress;
 
 use super::modules::{Image, Instruction};
-use crate::support::{place_of, printable};
+use super::names::source_line;
+use crate::support::{file_and_line, printable};
 
 /// Of a longer symbol, only the instructions that have a cost are listed.
 const LONGEST_FUNCTION: u64 = 64 << 10;
 
 /// An address whose function is to be listed.
-pub struct Wanted {
+pub struct CodeToList {
     pub code: Instruction,
-    /// Functions are listed in the order of its sum, for as long as there is room.
+    /// Functions with the largest sum of importance are listed first, until the size limit is reached.
     pub importance: f64,
     /// Whether an instruction starts here. A caller's address is in the middle of its call.
     pub is_start: bool,
 }
 
-pub struct Listed {
+pub struct Disassembled {
     pub module: u32,
     pub addresses: Range<u64>,
     pub text: String,
-    /// The innermost function that is inlined here, and words on the outermost function's line.
+    /// The innermost function that is inlined here, and text such as ", from sched.c:42" for its call.
     pub inlined: Option<(String, String)>,
-    /// The file and the line in that function, or else in the outermost.
+    /// The file and line in the innermost function.
     pub source: Option<(String, u32)>,
-    /// The first address of its function.
+    /// The first address of the function that holds the instruction.
     pub function: u64,
 }
 
-/// Sorted by module and address.
+/// Instructions, sorted by module and address.
 #[derive(Default)]
-pub struct Listing(pub Vec<Listed>);
+pub struct Listing(pub Vec<Disassembled>);
 
 struct OpenFile {
     binary: Binary,
@@ -46,10 +47,11 @@ struct OpenFile {
 }
 
 impl Listing {
-    /// Lists at most `room` bytes of code. A file that is gone or has changed gives none.
-    pub fn read(images: &[Image], wanted: impl Iterator<Item = Wanted>, mut room: u64) -> Self {
+    /// Lists at most `room` bytes of code. A file that is gone or has changed contributes nothing.
+    pub fn read(images: &[Image], wanted: impl Iterator<Item = CodeToList>, mut room: u64) -> Self {
         let (mut files, mut functions) = (BTreeMap::new(), BTreeMap::<_, f64>::new());
-        for Wanted { code: (module, LinkedAddress(address)), importance, is_start } in wanted {
+        for CodeToList { code, importance, is_start } in wanted {
+            let (module, LinkedAddress(address)) = code;
             let file =
                 files.entry(module).or_insert_with(|| OpenFile::of(&images[module as usize]));
             let Some(file) = file else { continue };
@@ -64,10 +66,10 @@ impl Listing {
         let mut functions = Vec::from_iter(functions);
         functions.sort_by(|a, b| b.1.total_cmp(&a.1));
         for ((module, (start, end)), _) in functions {
-            if let Some((left, Some(file))) =
-                room.checked_sub(end - start).zip(files.get_mut(&module))
+            if end - start <= room
+                && let Some(Some(file)) = files.get_mut(&module)
             {
-                room = left;
+                room -= end - start;
                 file.chosen.push(start..end);
             }
         }
@@ -79,12 +81,12 @@ impl Listing {
     pub fn find(&self, (module, LinkedAddress(address)): Instruction) -> Option<usize> {
         let after =
             self.0.partition_point(|it| (it.module, it.addresses.start) <= (module, address));
-        let covers = |it: &Listed| it.module == module && it.addresses.contains(&address);
+        let covers = |it: &Disassembled| it.module == module && it.addresses.contains(&address);
         after.checked_sub(1).filter(|&index| covers(&self.0[index]))
     }
 
     /// The instructions of each function.
-    pub fn functions(&self) -> impl Iterator<Item = &[Listed]> {
+    pub fn functions(&self) -> impl Iterator<Item = &[Disassembled]> {
         self.0.chunk_by(|a, b| (a.module, a.function) == (b.module, b.function))
     }
 }
@@ -97,19 +99,18 @@ impl OpenFile {
         (binary.identity() == *identity).then_some(Self { binary, symbols, starts, chosen })
     }
 
-    fn list(self, module: u32) -> Vec<Listed> {
+    fn list(self, module: u32) -> Vec<Disassembled> {
         let mut disassembler = Disassembler::new(&self.binary, &self.symbols);
         let mut listed = Vec::new();
         for range in &self.chosen {
-            listed.extend(disassembler.list(range.clone(), &self.starts).into_iter().map(|it| {
-                Listed {
-                    module,
-                    addresses: it.addresses,
-                    text: printable(&it.text).into(),
-                    inlined: None,
-                    source: None,
-                    function: range.start,
-                }
+            let instructions = disassembler.list(range.clone(), &self.starts);
+            listed.extend(instructions.into_iter().map(|it| Disassembled {
+                module,
+                addresses: it.addresses,
+                text: printable(&it.text).into(),
+                inlined: None,
+                source: None,
+                function: range.start,
             }));
         }
         // One symbol can lie inside another.
@@ -119,17 +120,13 @@ impl OpenFile {
         if !addresses.is_empty() {
             symbolize(&self.binary, addresses, |listed, frames, _| {
                 let Some(innermost) = frames.last() else { return };
-                let from = line_of(&frames[0])
-                    .map(|(file, line)| format!(", from {}", place_of(&file, line)));
+                let from = source_line(&frames[0])
+                    .map(|(file, line)| format!(", from {}", file_and_line(&file, line)));
                 let name = || printable(&demangle(&innermost.name)).into();
                 listed.inlined = (frames.len() > 1).then(|| (name(), from.unwrap_or_default()));
-                listed.source = line_of(innermost);
+                listed.source = source_line(innermost);
             });
         }
         listed
     }
-}
-
-fn line_of(frame: &SourceFrame) -> Option<(String, u32)> {
-    Some((printable(frame.file.as_ref()?).into(), frame.line.filter(|&line| line > 0)?))
 }

@@ -1,9 +1,12 @@
-//! Pairs the ELFs at hand with the modules that a recording names.
+//! Pairs the ELFs that were given with the modules of a recording. A *module* is a file of code in
+//! the guest. A *shared* module stands for code that several files have, where the plugin could not
+//! tell which of the files ran.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use qperf_binary::{Binary, ElfArgument};
+use qperf_binary::{Binary, ElfArgument, SymbolTable};
 use qperf_format::address::{Code, LinkedAddress, ModuleId, RunningAddress};
 use qperf_format::recording::{self, Role};
 use rustc_hash::FxHashMap;
@@ -14,30 +17,32 @@ use crate::support::Error;
 /// An instruction, by the index of its module among `Modules` and its address there.
 pub type Instruction = (u32, LinkedAddress);
 
+#[derive(Default)]
 pub struct Module {
-    /// An ELF that came after the recording has none.
+    /// The id in the recording, or `None` for an ELF that was given only for the report.
     pub id: Option<ModuleId>,
     pub name: String,
-    /// Code that several files share has the first of them.
+    /// The module's file. A shared module has the first of its files.
     pub binary: Option<Rc<Binary>>,
+    symbols: OnceCell<SymbolTable>,
     pub is_kernel: bool,
     pub has_run: bool,
-    /// For shared code: the index of each file's module, and how far below its addresses lie.
+    /// For a shared module: each file's module index, and what to subtract to get that file's addresses.
     members: Vec<(u32, u64)>,
     is_named: bool,
-    /// For an ELF that came after the recording: where it is taken to have run.
+    /// For an ELF that the recording lacks: the offsets at which the ELF is assumed to have run.
     assumed_offsets: Vec<u64>,
 }
 
-/// What other tools need to tell which file a module is.
+/// What the outputs need to know of a module's file once the file is closed.
 pub struct Image {
     pub name: String,
     pub build_id: Option<String>,
-    /// Whether the user named it, so that it belongs in a title.
+    /// Whether the user named the file, so that the file belongs in a title.
     pub is_named: bool,
-    /// The linked addresses of its code.
+    /// The linked addresses of the file's code.
     pub code: Range<u64>,
-    /// How to open it again, and the identity that it must then have.
+    /// How to open the file again, and the identity that the file must still have.
     pub(super) files: Option<(Vec<ElfArgument>, String)>,
 }
 
@@ -46,17 +51,21 @@ impl Module {
         Self {
             id: Some(module.id),
             name: module.name.clone(),
-            binary: None,
             is_kernel: module.role == Role::Kernel,
             has_run: raw.placements.iter().any(|placement| placement.module == module.id),
-            members: Vec::new(),
             is_named: matches!(module.role, Role::Kernel | Role::Program),
-            assumed_offsets: Vec::new(),
+            ..Self::default()
         }
     }
 
     pub fn is_shared(&self) -> bool {
         !self.members.is_empty()
+    }
+
+    /// The file with its symbols, which are read on first use.
+    pub fn code(&self) -> Option<(&Binary, &SymbolTable)> {
+        let binary = self.binary.as_deref()?;
+        Some((binary, self.symbols.get_or_init(|| binary.symbols())))
     }
 
     pub fn image(&self) -> Image {
@@ -77,7 +86,7 @@ impl Module {
     }
 }
 
-/// The recording's modules in its own order, then the ELFs that came after it.
+/// The recording's modules in order, then the ELFs that it lacks. The map gives the index for each id.
 pub struct Modules(pub Vec<Module>, FxHashMap<ModuleId, u32>);
 
 impl Modules {
@@ -111,11 +120,8 @@ impl Modules {
             share(&mut modules, index, Option::from_iter(members).unwrap_or_default());
         }
         for (binary, offset) in others {
-            let namesake = recorded
-                .iter()
-                .map(|module| module.name.clone())
-                .find(|name| *name == binary.name());
-            if let Some(recorded) = namesake.or(missing.clone()) {
+            let same_name = recorded.iter().map(|it| &it.name).find(|it| **it == binary.name());
+            if let Some(recorded) = same_name.or(missing.as_ref()).cloned() {
                 return Err(Error::DifferentElf { path: binary.path().into(), recorded });
             }
             if binary.arch() != arch {
@@ -133,29 +139,27 @@ impl Modules {
                 offset.map_or_else(|| [0].into_iter().chain(loaded).collect(), |o| vec![o]);
             assumed_offsets.dedup();
             modules.push(Module {
-                id: None,
                 name: binary.name(),
                 binary: Some(binary.into()),
                 is_kernel: true,
                 has_run: true,
-                members: Vec::new(),
                 is_named: true,
                 assumed_offsets,
+                ..Module::default()
             });
         }
-        warnings
-            .extend(missing.map(|name| {
-                format!("{name} was recorded but not given, so its code has no names")
-            }));
+        if let Some(name) = missing {
+            warnings.push(format!("{name} was recorded but not given, so its code has no names"));
+        }
         Ok(Self(modules, indexes))
     }
 
-    /// `None` if the record that declared the code's module was lost.
+    /// Converts a recorded address. Returns `None` if the record that declared its module was lost.
     pub fn recorded(&self, code: Code) -> Option<Instruction> {
         Some((*self.1.get(&code.module)?, code.address))
     }
 
-    /// The instruction in each file that it may be from.
+    /// The same instruction in each file that it may come from. Only a shared module has several files.
     pub fn in_files(&self, (index, address): Instruction) -> impl Iterator<Item = Instruction> {
         let members = &self.0[index as usize].members;
         let shared =
@@ -163,7 +167,8 @@ impl Modules {
         shared.chain(members.is_empty().then_some((index, address)))
     }
 
-    /// Looks for an address that no recorded module held among the ELFs that came later.
+    /// Looks for an address outside all recorded modules in the ELFs that were given only for the
+    /// report.
     pub fn assumed(&self, address: RunningAddress) -> Option<Instruction> {
         self.0.iter().zip(0..).find_map(|(module, index)| {
             let mut linked = module.assumed_offsets.iter().map(|it| address.0.wrapping_sub(*it));
@@ -173,7 +178,7 @@ impl Modules {
     }
 }
 
-/// Makes the module at `index` stand for the code that these have in common.
+/// Makes the module at `index` a shared module, which stands for the code that `members` have in common.
 fn share(modules: &mut [Module], index: usize, members: Vec<(u32, u64)>) {
     const MOST_LISTED: usize = 3;
     let mut names =

@@ -1,26 +1,29 @@
-//! Sites are the named places that stacks are made of. Debug information is read once for all.
+//! Names the entries of stacks. A [`Site`] is a named entry: an instruction with its function and
+//! the functions inlined there, or a pseudo-frame such as `[idle]`.
 
-use indexmap::IndexSet;
+use std::cell::LazyCell;
+
 use qperf_binary::{DwarfFaults, SourceFrame, demangle};
 use qperf_format::arch::Mode;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
-use super::lookup::{Found, Namesakes, look_up};
 use super::modules::{Instruction, Module, Modules};
+use super::symbolize::{Lookup, duplicate_names, look_up};
 use crate::raw::{Place, PlaceId, Places};
-use crate::support::printable;
+use crate::support::{Table, insert, printable};
 
 pub type SiteId = u32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Frame {
-    /// The index of its function's name.
+    /// An index into the names of functions.
     pub function: u32,
     /// The index of a file, and a line in it.
     pub source: Option<(u32, u32)>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Whether a site has a name, or why not.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Naming {
     #[default]
     Named,
@@ -33,19 +36,19 @@ pub enum Naming {
 
 #[derive(Clone, Default)]
 pub struct Site {
-    /// The function that holds the instruction, then each that is inlined there. Never empty.
+    /// The function that holds the instruction, then each function that is inlined there. Never empty.
     pub frames: Box<[Frame]>,
     pub naming: Naming,
-    /// Whether it is the first instruction of its function.
+    /// Whether the instruction is the first of its function.
     pub is_entry: bool,
     pub code: Option<Instruction>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 pub enum Name {
-    /// As the linker has it, with the name of its file if another file has the same symbol.
+    /// A mangled symbol, with the name of its file if another file has the same symbol.
     Symbol(String, Option<String>),
-    /// Text in brackets, for what is no function.
+    /// The name of a pseudo-frame, in brackets.
     Label(String),
 }
 
@@ -63,8 +66,8 @@ impl Name {
 #[derive(Default)]
 pub struct Names {
     pub sites: Vec<Site>,
-    pub functions: IndexSet<Name, FxBuildHasher>,
-    pub files: IndexSet<String, FxBuildHasher>,
+    pub functions: Table<Name>,
+    pub files: Table<String>,
     /// By the index of a function's name, all the symbols at its address if there are several.
     pub aliases: FxHashMap<u32, Vec<String>>,
     /// The modules in which some debug information could not be read.
@@ -76,42 +79,31 @@ pub struct Names {
 #[derive(PartialEq, Eq, Hash)]
 enum SiteKey {
     Code(Instruction),
-    /// All code that no ELF holds, at one privilege level.
-    Region(Mode),
-    Ending(&'static str),
-    Note(u32),
+    Label(String, Naming),
 }
 
 impl Names {
     pub fn new(places: &Places, modules: &Modules) -> Self {
-        let mut keys = IndexSet::<_, FxBuildHasher>::default();
-        let site_of = |&place| keys.insert_full(site_key(place, modules)).0 as SiteId;
-        let mut names =
-            Self { site_of_place: places.all.iter().map(site_of).collect(), ..Self::default() };
+        let mut keys = Table::default();
+        let site_of = |&place| insert(&mut keys, site_key(place, places, modules));
+        let site_of_place = places.all.iter().map(site_of).collect();
+        let mut names = Self { site_of_place, ..Self::default() };
 
         let code = keys.iter().filter_map(|key| match *key {
             SiteKey::Code(code) => Some(code),
             _ => None,
         });
         let mut found = look_up(code, modules, &mut names.faults).into_iter();
-        let namesakes = Namesakes::among(modules);
-        for key in &keys {
-            let site = match *key {
+        let duplicates = LazyCell::new(|| duplicate_names(modules));
+        let is_duplicate = |symbol: &str| duplicates.contains(&demangle(symbol));
+        for key in keys {
+            let site = match key {
                 SiteKey::Code(code) => {
                     let (module, found) = (&modules.0[code.0 as usize], found.next());
-                    let site = names.of_code(found.unwrap_or_default(), module, &namesakes);
+                    let site = names.of_code(found.unwrap_or_default(), module, is_duplicate);
                     Site { code: Some(code), ..site }
                 }
-                SiteKey::Region(Mode::Unknown) => {
-                    names.labelled("[unknown code]".into(), Naming::NoElf)
-                }
-                SiteKey::Region(mode) => {
-                    names.labelled(format!("[unknown {} code]", mode.name()), Naming::NoElf)
-                }
-                SiteKey::Ending(label) => names.labelled(label.into(), Naming::Named),
-                SiteKey::Note(text) => {
-                    names.labelled(format!("[{}]", places.notes[text as usize]), Naming::Named)
-                }
+                SiteKey::Label(label, naming) => names.labelled(label, naming),
             };
             names.sites.push(site);
         }
@@ -122,7 +114,12 @@ impl Names {
         self.site_of_place[place as usize]
     }
 
-    fn of_code(&mut self, found: Found, module: &Module, namesakes: &Namesakes) -> Site {
+    fn of_code(
+        &mut self,
+        found: Lookup,
+        module: &Module,
+        is_duplicate: impl Fn(&str) -> bool,
+    ) -> Site {
         if found.frames.is_empty() {
             let naming = match module.binary {
                 None => Naming::NoElf,
@@ -134,7 +131,7 @@ impl Names {
             return self.labelled(format!("[{label}]"), naming);
         }
         let frames = found.frames.iter().map(|frame| {
-            let needs_file = !module.is_kernel && namesakes.has(&frame.name);
+            let needs_file = !module.is_kernel && is_duplicate(&frame.name);
             self.frame(frame, needs_file.then(|| module.name.clone()))
         });
         let frames: Box<[_]> = frames.collect();
@@ -145,29 +142,34 @@ impl Names {
     }
 
     fn labelled(&mut self, label: String, naming: Naming) -> Site {
-        let function = self.functions.insert_full(Name::Label(label)).0 as u32;
+        let function = insert(&mut self.functions, Name::Label(label));
         Site { frames: [Frame { function, source: None }].into(), naming, ..Site::default() }
     }
 
     fn frame(&mut self, found: &SourceFrame, file: Option<String>) -> Frame {
-        let function = self.functions.insert_full(Name::Symbol(found.name.clone(), file)).0 as u32;
-        let source = found.file.as_ref().zip(found.line.filter(|&line| line > 0));
-        let source = source.map(|(file, line)| {
-            (self.files.insert_full(printable(file).into_owned()).0 as u32, line)
-        });
+        let function = insert(&mut self.functions, Name::Symbol(found.name.clone(), file));
+        let source = source_line(found).map(|(file, line)| (insert(&mut self.files, file), line));
         Frame { function, source }
     }
 }
 
-fn site_key(place: Place, modules: &Modules) -> SiteKey {
-    match place {
-        Place::Known(code) => {
-            modules.recorded(code).map_or(SiteKey::Region(Mode::Unknown), SiteKey::Code)
-        }
-        Place::Unknown(address, mode) => {
-            modules.assumed(address).map_or(SiteKey::Region(mode), SiteKey::Code)
-        }
-        Place::Ending(label) => SiteKey::Ending(label),
-        Place::Note(text) => SiteKey::Note(text),
+fn site_key(place: Place, places: &Places, modules: &Modules) -> SiteKey {
+    let label = |text: String| SiteKey::Label(text, Naming::Named);
+    let (code, mode) = match place {
+        Place::Known(code) => (modules.recorded(code), Mode::Unknown),
+        Place::Unknown(address, mode) => (modules.assumed(address), mode),
+        Place::Ending(text) => return label(text.into()),
+        Place::Label(index) => return label(format!("[{}]", places.labels[index as usize])),
+    };
+    // All the code that no ELF holds is one site for each privilege level.
+    match (code, mode) {
+        (Some(code), _) => SiteKey::Code(code),
+        (None, Mode::Unknown) => SiteKey::Label("[unknown code]".into(), Naming::NoElf),
+        (None, _) => SiteKey::Label(format!("[unknown {} code]", mode.name()), Naming::NoElf),
     }
+}
+
+/// The frame's file and line. DWARF gives line 0 to code that belongs to no line.
+pub(super) fn source_line(frame: &SourceFrame) -> Option<(String, u32)> {
+    Some((printable(frame.file.as_ref()?).into(), frame.line.filter(|&line| line > 0)?))
 }

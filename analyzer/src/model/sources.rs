@@ -1,4 +1,4 @@
-//! The text of source lines, from the files themselves or from what a run kept of them.
+//! Gets the text of source lines, from the source files or from the copy that a run folder keeps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -7,13 +7,16 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::run::Run;
-use crate::support::{Error, printable, read_text};
+use crate::support::{Error, StoredFormat, printable, read_text};
 
-/// Holds the lines that ran, as the next edit or a CI job's end takes the files away.
+/// This file keeps the lines that ran, since the sources may be edited later, or be gone after a CI job.
 pub const SOURCES_FILE: &str = "source-lines.json";
 
-const VERSION: u32 = 1;
-const MAX_KEPT_BYTES: u64 = 512 << 20;
+const FORMAT: StoredFormat = StoredFormat {
+    version: 1,
+    max_bytes: 512 << 20,
+    cure: "remove it, and only source text is lost",
+};
 /// Only source files are quoted: debug information can name any file, and the page gets passed around.
 const EXTENSIONS: [&str; 14] =
     ["rs", "c", "h", "cc", "cpp", "cxx", "hh", "hpp", "s", "asm", "inc", "zig", "adb", "ads"];
@@ -26,7 +29,6 @@ pub struct Quotes(BTreeMap<String, BTreeMap<u32, String>>);
 
 #[derive(Serialize, Deserialize)]
 struct Stored<Files> {
-    version: u32,
     files: Files,
 }
 
@@ -43,7 +45,7 @@ impl Quotes {
 
     /// The content of `SOURCES_FILE`, unless there is nothing to keep.
     pub fn to_json(&self) -> Option<String> {
-        let stored = Stored { version: VERSION, files: self };
+        let stored = FORMAT.with_version(Stored { files: self });
         (!self.0.is_empty()).then(|| serde_json::to_string(&stored).expect("plain data") + "\n")
     }
 }
@@ -55,7 +57,7 @@ impl Sources {
         Ok(Self { kept, recorded: run.time() })
     }
 
-    /// Those of the lines whose text is known to be what ran.
+    /// The text of the given lines, except for lines that may have changed since the run.
     pub fn quote<'a>(&self, lines: impl Iterator<Item = (&'a str, u32)>) -> Quotes {
         let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
         lines.for_each(|(file, line)| _ = wanted.entry(file).or_default().insert(line));
@@ -69,13 +71,15 @@ impl Sources {
         Quotes(quoted.filter(|(_, lines)| !lines.is_empty()).collect())
     }
 
-    /// A file that changed after the run may have other code on those lines.
+    /// Reads a source file, unless the file changed after the run and so may have other code on its
+    /// lines.
     fn read_unchanged(&self, file: &str) -> Option<String> {
         let path = Path::new(file).canonicalize().ok()?;
         let (extension, metadata) = (path.extension()?.to_str()?, path.metadata().ok()?);
-        let is_source =
-            metadata.is_file() && EXTENSIONS.contains(&&*extension.to_ascii_lowercase());
-        let source = is_source.then(|| read_text(&path, MAX_FILE_BYTES).ok())??;
+        if !metadata.is_file() || !EXTENSIONS.contains(&&*extension.to_ascii_lowercase()) {
+            return None;
+        }
+        let source = read_text(&path, MAX_FILE_BYTES).ok()?;
         let lines = Vec::from_iter(source.lines());
         let is_unchanged = match self.kept.0.get(file) {
             Some(kept) => kept.iter().all(|(&at, text)| line_of(&lines, at).as_ref() == Some(text)),
@@ -86,19 +90,7 @@ impl Sources {
 }
 
 fn read_kept(path: &Path) -> Result<Quotes, Error> {
-    let text = &read_text(path, MAX_KEPT_BYTES)?;
-    let damaged = |error| {
-        Error::stored(
-            path,
-            format!("it is damaged ({error}); remove it, and only source text is lost"),
-        )
-    };
-    let Stored::<serde::de::IgnoredAny> { version, .. } =
-        serde_json::from_str(text).map_err(damaged)?;
-    if version > VERSION {
-        return Err(Error::later_version(path, version, VERSION));
-    }
-    Ok(serde_json::from_str::<Stored<_>>(text).map_err(damaged)?.files)
+    Ok(FORMAT.read_json::<Stored<_>>(path)?.files)
 }
 
 fn line_of(lines: &[&str], number: u32) -> Option<String> {

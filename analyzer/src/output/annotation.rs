@@ -1,19 +1,22 @@
-//! One function's instructions beside their source, each with its cost, then its lines and callers.
+//! The text of `annotate`: one function's instructions beside their source, each with its cost, and
+//! then the function's hottest lines, callers and callees.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::overview::method_notes;
 use super::terminal::neighbour_tables;
-use crate::model::{Listed, Listing, Site, Wanted};
+use crate::model::{CodeToList, Disassembled, Listing, Site};
 use crate::query::{FunctionId, View};
-use crate::support::{Error, columns, grouped, percent, place_of};
+use crate::support::{Error, columns, file_and_line, grouped, share};
 
 const ROOM_BYTES: u64 = 4 << 20;
-/// A longer instruction pushes its own source aside, and not that of all the others.
+/// The most that the column of instructions is widened. A longer instruction misaligns only its own row.
 const INSTRUCTION_WIDTH: usize = 40;
 
-/// What an instruction cost itself, and the samples of what ran beneath it.
+/// An instruction's own cost, and the sampled cost of the calls that the instruction made.
 #[derive(Clone, Copy, Default)]
 struct Cost {
     own: u64,
@@ -30,7 +33,7 @@ pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
         )));
     };
     let how = if view.is_exact() { "counted" } else { "sampled" };
-    let figure = |cost| format!("{} ({:.1}%)", grouped(cost), percent(cost, view.total()));
+    let figure = |cost| format!("{} ({})", grouped(cost), share(cost, view.total()));
     let mut text = format!(
         "{name}, in {} of the {phase}\nown {} and self {}, {how}; total {}{}\n",
         profile.unit(),
@@ -41,15 +44,10 @@ pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
     );
     text.extend(cost.entries.map(|entries| format!("entries: {}\n", grouped(entries))));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
-    let mut is_chosen = vec![false; profile.sites.function_count()];
-    is_chosen[function as usize] = true;
-    Ok([
-        text,
-        instructions(view, function),
-        lines(view, function),
-        neighbour_tables(view, &is_chosen, name),
-    ]
-    .concat())
+    let is_chosen = profile.sites.functions().map(|it| it == function).collect_vec();
+    text += &instructions(view, function);
+    text += &lines(view, function);
+    Ok(text + &neighbour_tables(view, &is_chosen, name))
 }
 
 fn instructions(view: &View, function: FunctionId) -> String {
@@ -58,27 +56,27 @@ fn instructions(view: &View, function: FunctionId) -> String {
     let leaves = Vec::from_iter(view.leaves().filter(|(site, _)| is_in(site)));
     let sites = Vec::from_iter(profile.sites.all().iter().filter(|site| is_in(site)));
     let wanted =
-        |site: &Site, is_start| Some(Wanted { code: site.code?, importance: 0.0, is_start });
+        |site: &Site, is_start| Some(CodeToList { code: site.code?, importance: 0.0, is_start });
     let starts = leaves.iter().filter_map(|(site, _)| wanted(site, true));
     let all = starts.chain(sites.iter().filter_map(|site| wanted(site, false)));
     let listing = Listing::read(&model.images, all, ROOM_BYTES);
     let index_of = |site: &Site| listing.find(site.code?);
 
     let mut costs = BTreeMap::<usize, Cost>::new();
-    for (index, weight) in
-        leaves.iter().filter_map(|&(site, weight)| Some((index_of(site)?, weight)))
-    {
+    for &(site, weight) in &leaves {
+        let Some(index) = index_of(site) else { continue };
         costs.entry(index).or_default().own += weight;
     }
     for &(key, amount) in &view.samples {
-        let callers = profile.stacks[key.stack as usize].sites.iter().rev().skip(1);
+        let callers = profile.sites_of(key.stack).iter().rev().skip(1);
         let callers = callers.map(|&site| profile.sites.get(site)).filter(|site| is_in(site));
         for index in BTreeSet::from_iter(callers.filter_map(index_of)) {
             costs.entry(index).or_default().beneath += amount.weight;
         }
     }
-    // Where the function is inlined, the rest of the listing is its host's.
-    let place = |listed: &Listed| (listed.module, listed.function);
+    // The function's own body is shown whole. Of an inlined copy, only instructions with a cost are
+    // shown.
+    let place = |listed: &Disassembled| (listed.module, listed.function);
     let outermost = sites.iter().filter(|site| site.frames[0].function == function);
     let whole =
         BTreeSet::from_iter(outermost.filter_map(|site| Some(place(&listing.0[index_of(site)?]))));
@@ -89,7 +87,7 @@ fn instructions(view: &View, function: FunctionId) -> String {
     table(view, &Vec::from_iter(shown), profile.sites.label(function))
 }
 
-fn table(view: &View, shown: &[(&Listed, Cost)], function: &str) -> String {
+fn table(view: &View, shown: &[(&Disassembled, Cost)], function: &str) -> String {
     if shown.is_empty() {
         return "\nIts instructions are not known, as no file with its code is at hand.\n".into();
     }
@@ -98,31 +96,30 @@ fn table(view: &View, shown: &[(&Listed, Cost)], function: &str) -> String {
     let width = shown.iter().map(|it| it.0.text.len()).fold(11, usize::max).min(INSTRUCTION_WIDTH);
     let figure = |cost| if cost > 0 { grouped(cost) } else { String::new() };
     let heading = format!("{:<width$}  source", "instruction");
-    let mut rows = vec![["cost", "share", "beneath", "address", &heading].map(String::from)];
-    let (mut previous, whole) = (None::<&Listed>, view.total());
+    let mut rows = Vec::new();
+    let (mut previous, whole) = (None::<&Disassembled>, view.total());
     for &(listed, Cost { own, beneath }) in shown {
         let follows = previous.filter(|it| it.function == listed.function);
         rows.extend((previous.is_some() && follows.is_none()).then(Default::default));
         let is_same_line = follows
             .is_some_and(|it| (&it.source, &it.inlined) == (&listed.source, &listed.inlined));
-        let source = listed.source.as_ref().filter(|_| !is_same_line).map(|(file, line)| {
-            let inlined = listed.inlined.as_ref().filter(|(name, _)| name != function);
-            let inlined =
-                inlined.map(|(name, from)| format!("  [in {name}{from}]")).unwrap_or_default();
+        let mut source = String::new();
+        if !is_same_line && let Some((file, line)) = &listed.source {
             let text = quotes.get(file, *line).unwrap_or_default();
-            format!("{}  {text}{inlined}", place_of(file, *line))
-        });
-        let share = (own > 0).then(|| format!("{:.1}%", percent(own, whole)));
+            source = format!("{}  {text}", file_and_line(file, *line));
+            let inlined = listed.inlined.as_ref().filter(|(name, _)| name != function);
+            source.extend(inlined.map(|(name, from)| format!("  [in {name}{from}]")));
+        }
         rows.push([
             figure(own),
-            share.unwrap_or_default(),
+            if own > 0 { share(own, whole) } else { String::new() },
             figure(beneath),
             format!("{:x}", listed.addresses.start),
-            format!("{:<width$}  {}", listed.text, source.unwrap_or_default()),
+            format!("{:<width$}  {source}", listed.text),
         ]);
         previous = Some(listed);
     }
-    format!("\n{}", columns(&rows))
+    columns(["cost", "share", "beneath", "address", &heading], rows)
 }
 
 fn lines(view: &View, function: FunctionId) -> String {
@@ -133,12 +130,8 @@ fn lines(view: &View, function: FunctionId) -> String {
     lines.sort_by_key(|&(file, line, ref cost)| (Reverse((cost.own, cost.inlined)), file, line));
     let rows = lines.iter().take(profile.options().top).map(|&(file, line, ref cost)| {
         let (cost, text) = (cost.own + cost.inlined, profile.model.quotes().get(file, line));
-        let source = format!("{}  {}", place_of(file, line), text.unwrap_or_default());
-        [grouped(cost), format!("{:.1}%", percent(cost, whole)), source]
+        let source = format!("{}  {}", file_and_line(file, line), text.unwrap_or_default());
+        [grouped(cost), share(cost, whole), source]
     });
-    let heading = ["cost", "share", "hottest lines"].map(String::from);
-    match lines.is_empty() {
-        true => String::new(),
-        false => format!("\n{}", columns(&Vec::from_iter([heading].into_iter().chain(rows)))),
-    }
+    columns(["cost", "share", "hottest lines"], rows)
 }

@@ -1,20 +1,11 @@
-//! `hotspot_categories.csv`: cost by the user's own groups of functions.
+//! Writes `hotspot_categories.csv`: the cost of each `--category`, which is a user's group of functions.
 
-use super::hotspots::{as_text, table_of_costs};
+use super::csv::{as_text, table_of_costs};
 use crate::model::Frame;
 use crate::query::{Profile, View};
 use crate::support::percent;
 
-const HEADER: [&str; 8] = [
-    "phase",
-    "category",
-    "own",
-    "own_percent",
-    "nearest",
-    "nearest_percent",
-    "total",
-    "total_percent",
-];
+const HEADER: &str = "phase,category,own,own_percent,nearest,nearest_percent,total,total_percent";
 const OTHER: &str = "[other]";
 
 pub struct Categories<'a> {
@@ -27,7 +18,7 @@ impl<'a> Categories<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let (rules, sites) = (&profile.options().category, &profile.sites);
         let names: indexmap::IndexSet<_> = rules.iter().map(|rule| rule.name.as_str()).collect();
-        let of_function = (0..sites.function_count() as u32).map(|function| {
+        let of_function = sites.functions().map(|function| {
             let rule = rules.iter().find(|rule| sites.matches(function, &rule.pattern))?;
             names.get_index_of(rule.name.as_str())
         });
@@ -38,7 +29,8 @@ impl<'a> Categories<'a> {
         self.of_function[frame.function as usize]
     }
 
-    /// Own, nearest and total for each category, and last for what is in none.
+    /// The own, nearest and total cost of each category, as `docs/page.md` defines them. The last
+    /// entry is for the samples in no category.
     fn costs(&self, view: &View) -> Vec<[u64; 3]> {
         let other = self.names.len();
         let mut costs = vec![[0; 3]; other + 1];
@@ -75,5 +67,5 @@ pub fn csv(profile: &Profile) -> String {
             (view.selection.name(), as_text((*name).into()), with_shares)
         }));
     }
-    table_of_costs(profile, &HEADER, rows)
+    table_of_costs(profile, HEADER, rows)
 }

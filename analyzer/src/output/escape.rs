@@ -1,4 +1,4 @@
-//! The escaping that any Markdown output needs.
+//! Escapes names and messages for Markdown.
 
 use crate::support::printable;
 
@@ -9,6 +9,7 @@ pub fn code(text: &str) -> String {
     format!("{fence}{pad}{}{pad}{fence}", printable(text).replace('|', "\\|"))
 }
 
+/// Plain text in which nothing acts as markup, or as a mention on a pull request.
 pub fn prose(text: &str) -> String {
     let escaped = |c: char| "\\`*_[]<>&|~$@#".contains(c).then_some('\\').into_iter().chain([c]);
     printable(text).chars().flat_map(escaped).collect()

@@ -1,20 +1,20 @@
-//! The list of a run folder's reports, each with its writer.
+//! Lists the reports of a run folder, each with the function that writes it.
 
 use std::{panic, thread};
 
-use super::subject::Subject;
+use super::run_profiles::RunProfiles;
 use super::{
-    categories, firefox, hotspots, markdown, page, perfetto, pprof, report, speedscope, timings,
+    categories, csv, firefox, markdown, page, perfetto, pprof, report, speedscope, timings,
 };
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
 use crate::window::Phase;
 
 type ViewWriter = fn(&View) -> String;
-type RunWriter = fn(&Subject) -> Vec<u8>;
+type RunWriter = fn(&RunProfiles) -> Vec<u8>;
 type OptionalWriter = fn(&Profile) -> Option<Vec<u8>>;
 
-/// The stem, the ending and the writer of each file that exists once for each view.
+/// The files that exist once for each phase and for the focus: each one's stem, extension and writer.
 const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
     ("stack", "folded", |view| view.folded()),
     ("flamegraph", "svg", |view| view.flame_graph()),
@@ -25,17 +25,17 @@ const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
 pub const PAGE_FILE: &str = "flamegraph.html";
 
 const RUN_FILES: [(&str, RunWriter); 8] = [
-    ("window.json", |subject| report::window_json(subject).into()),
-    ("report.json", |subject| report::report_json(subject).into()),
-    ("report.md", |subject| markdown::report(subject).into()),
-    ("hotspots.csv", |subject| hotspots::csv(subject.profile).into()),
-    ("hotspot_categories.csv", |subject| categories::csv(subject.profile).into()),
-    ("profile.speedscope.json", |subject| speedscope::json(subject.profile)),
+    ("window.json", |profiles| report::window_json(profiles).into()),
+    ("report.json", |profiles| report::report_json(profiles).into()),
+    ("report.md", |profiles| markdown::report(profiles).into()),
+    ("hotspots.csv", |profiles| csv::hotspots(profiles.profile).into()),
+    ("hotspot_categories.csv", |profiles| categories::csv(profiles.profile).into()),
+    ("profile.speedscope.json", |profiles| speedscope::json(profiles.profile)),
     ("profile.pb.gz", pprof::gzipped),
-    ("profile.firefox.json", |subject| firefox::json(subject.profile)),
+    ("profile.firefox.json", |profiles| firefox::json(profiles.profile)),
 ];
 
-/// Only a run that timed something has these.
+/// The files that only a run with spans has.
 const TIMED_FILES: [(&str, OptionalWriter); 3] = [
     ("calls.csv", |profile| timings::csv::calls(profile).map(Vec::from)),
     ("locks.csv", |profile| timings::csv::locks(profile).map(Vec::from)),
@@ -51,13 +51,8 @@ fn view_file(stem: &str, selection: Option<Selection>, ending: &str) -> String {
 
 /// Every name that a report can have.
 pub fn report_names() -> Vec<String> {
-    let selections = Phase::ALL
-        .map(Selection::Phase)
-        .into_iter()
-        .chain([Selection::Focus])
-        .map(Some)
-        .chain([None]);
-    let per_view = selections.flat_map(|selection| {
+    let selections = Phase::ALL.map(Selection::Phase).into_iter().chain([Selection::Focus]);
+    let per_view = selections.map(Some).chain([None]).flat_map(|selection| {
         VIEW_FILES.map(|(stem, ending, _)| view_file(stem, selection, ending))
     });
     let others = RUN_FILES.map(|it| it.0).into_iter().chain(TIMED_FILES.map(|it| it.0));
@@ -75,20 +70,20 @@ pub fn report_files<E>(
     run: &Run,
     mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let subject = Subject { profile, others: &profile.of_other_events(), run };
+    let profiles = RunProfiles { profile, others: &profile.of_other_events(), run };
     // The page reads debug information again, which takes about as long as all the other reports.
     thread::scope(|scope| {
-        let page = scope.spawn(|| page::page(&subject));
-        files_beside_page(&subject, &mut write)?;
+        let page = scope.spawn(|| page::page(&profiles));
+        files_other_than_page(&profiles, &mut write)?;
         write(PAGE_FILE, page.join().unwrap_or_else(|it| panic::resume_unwind(it)).as_bytes())
     })
 }
 
-fn files_beside_page<E>(
-    subject: &Subject,
+fn files_other_than_page<E>(
+    profiles: &RunProfiles,
     mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let profile = subject.profile;
+    let profile = profiles.profile;
     let main = profile.main_selection();
     let mut views = profile.views();
     if views.iter().all(|view| view.selection != main) {
@@ -97,14 +92,16 @@ fn files_beside_page<E>(
     for view in &views {
         for (stem, ending, writer) in VIEW_FILES {
             let content = writer(view);
-            let suffixed = (view.selection != Selection::Whole).then_some(Some(view.selection));
-            for selection in suffixed.into_iter().chain((view.selection == main).then_some(None)) {
-                write(&view_file(stem, selection, ending), content.as_bytes())?;
+            if view.selection != Selection::Whole {
+                write(&view_file(stem, Some(view.selection), ending), content.as_bytes())?;
+            }
+            if view.selection == main {
+                write(&view_file(stem, None, ending), content.as_bytes())?;
             }
         }
     }
     for (name, writer) in TIMED_FILES {
         writer(profile).map_or(Ok(()), |content| write(name, &content))?;
     }
-    RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(subject)))
+    RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(profiles)))
 }

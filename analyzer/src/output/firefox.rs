@@ -1,4 +1,5 @@
-//! `profile.firefox.json`: a track for each vCPU, with phases and console lines as markers.
+//! Writes `profile.firefox.json`, for the Firefox Profiler: a track for each vCPU, with phases and
+//! console lines as markers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,12 +9,11 @@ use fxprof_processed_profile::{
     SamplingInterval, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle, ThreadHandle,
     Timestamp,
 };
-use qperf_format::recording::MarkKind;
 use rustc_hash::FxHashMap;
 
 use super::categories::Categories;
 use super::firefox_lines::Labels;
-use super::viewers::lane_name;
+use super::viewers::cpu_name;
 use crate::query::{Profile, Selection, View};
 use crate::support::grouped;
 
@@ -45,7 +45,7 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     let threads: BTreeMap<_, _> = (cpus.into_iter().zip(1..))
         .map(|(cpu, id)| {
             let thread = out.add_thread(process, id, at(0), false);
-            out.set_thread_name(thread, &lane_name(cpu));
+            out.set_thread_name(thread, &cpu_name(cpu));
             out.add_initial_visible_thread(thread);
             (cpu, thread)
         })
@@ -54,21 +54,19 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     let (categories, mut labels) = (categories(profile, &mut out), Labels::default());
     let mut frames = FxHashMap::default();
     let mut stacks = FxHashMap::default();
-    for (tick, weight) in view.ticks() {
+    for (tick, _) in view.ticks() {
         let thread = threads[&tick.key.cpu];
         let stack = *stacks.entry(tick.key).or_insert_with(|| {
             let group =
                 view.group(tick.key).map(|name| label(&mut out, &name, CategoryHandle::OTHER));
             let calls = Vec::from_iter(profile.frames(tick.key.stack).map(|&frame| {
                 let category = categories[frame.function as usize];
-                frames
-                    .entry(frame)
-                    .or_insert_with(|| label(&mut out, &labels.of(frame), category))
-                    .clone()
+                let new = || label(&mut out, &labels.of(frame), category);
+                frames.entry(frame).or_insert_with(new).clone()
             }));
             out.intern_stack_frames(thread, group.into_iter().chain(calls))
         });
-        let weight = i32::try_from(weight.div_ceil(quantum)).unwrap_or(i32::MAX);
+        let weight = i32::try_from(tick.amount.weight.div_ceil(quantum)).unwrap_or(i32::MAX);
         out.add_sample(thread, at(tick.micros), stack, CpuDelta::ZERO, weight);
     }
     if let Some(&first) = threads.values().next() {
@@ -78,10 +76,11 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     json.expect("plain data with text keys")
 }
 
-/// The viewer counts samples in 32 bits. This is the weight that one of them stands for.
+/// The weight that one of the viewer's samples stands for: the greatest common divisor of the
+/// weights, or more if a sample would not fit the viewer's 32 bits.
 fn quantum(view: &View) -> u64 {
     let (mut divisor, mut heaviest) = (0, 1);
-    for (_, mut weight) in view.ticks() {
+    for mut weight in view.ticks().map(|(tick, _)| tick.amount.weight) {
         heaviest = heaviest.max(weight);
         while weight > 0 {
             (divisor, weight) = (weight, divisor % weight);
@@ -109,8 +108,8 @@ fn categories(profile: &Profile, out: &mut firefox::Profile) -> Vec<CategoryHand
 
 fn add_markers(profile: &Profile, out: &mut firefox::Profile, thread: ThreadHandle) {
     let mut add = |name: &str, text: &str, timing| {
-        let note = Note { name: out.intern_string(name), text: out.intern_string(text) };
-        out.add_marker(thread, timing, note);
+        let marker = TextMarker { name: out.intern_string(name), text: out.intern_string(text) };
+        out.add_marker(thread, timing, marker);
     };
     for phase in profile.phases() {
         if let Some(span) = profile.view(phase).span_micros() {
@@ -120,17 +119,17 @@ fn add_markers(profile: &Profile, out: &mut firefox::Profile, thread: ThreadHand
     for (line, micros) in profile.raw().console.0.iter().zip(profile.line_micros()).skip(1) {
         add("Console", &line.text, MarkerTiming::Instant(at(micros)));
     }
-    for mark in profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named) {
+    for mark in profile.raw().named_marks() {
         add("Mark", &mark.name, MarkerTiming::Instant(at(mark.moment.micros)));
     }
 }
 
-struct Note {
+struct TextMarker {
     name: StringHandle,
     text: StringHandle,
 }
 
-impl StaticSchemaMarker for Note {
+impl StaticSchemaMarker for TextMarker {
     const UNIQUE_MARKER_TYPE_NAME: &'static str = "qperf";
     const LOCATIONS: MarkerLocations = MarkerLocations::MARKER_CHART
         .union(MarkerLocations::MARKER_TABLE)

@@ -12,7 +12,7 @@ use crate::model::Frame;
 use crate::query::{Profile, View};
 use crate::support::{Table, intern};
 
-/// No name and no console line holds this character.
+/// The start of a numbered label. No function name or console line contains this character.
 const PREFIX: char = '\0';
 
 /// An object whose large members are left unread.
@@ -27,6 +27,7 @@ impl Labels {
         format!("{PREFIX}{}", self.0.len() - 1)
     }
 
+    /// Rewrites the profile's JSON, with a function, a file and a line in place of each numbered label.
     pub fn resolve(&self, json: &[u8], view: &View) -> Result<Vec<u8>> {
         let mut file: Object = serde_json::from_slice(json)?;
         let mut threads: Vec<Object> = member(&file, "threads")?;
@@ -79,7 +80,7 @@ impl Labels {
 /// The file of each function's hottest line, by its name. A function that a macro wrote has lines in
 /// several files, and which of them is sampled first is chance.
 fn hottest_files(view: &View) -> FxHashMap<String, String> {
-    // Of two functions with one name, the costlier comes last and so stays.
+    // Of two functions with one name, the costlier comes last and so replaces the other in the map.
     let files = view.functions().into_iter().rev().filter_map(|function| {
         Some((function.name, function.hottest_line?.rsplit_once(':')?.0.to_owned()))
     });

@@ -1,50 +1,42 @@
-//! Flame graphs as SVG.
+//! Draws flame graphs as SVG, with inferno.
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, TextTruncateDirection};
 
+use super::folded::{folded_name, folded_text};
 use crate::query::{Selection, View};
-use crate::support::{grouped, printable};
+use crate::support::{Stacks, grouped, printable};
 
-const BRACKETED: Color = Color { r: 196, g: 200, b: 206 };
-/// Ends inferno's script. Its search goes by this function, which gives the whole tooltip.
+const PSEUDO_FRAME: Color = Color { r: 196, g: 200, b: 206 };
+/// Appended to inferno's script, so that a search matches a frame's name and not its whole tooltip.
 const SEARCH_IN_NAMES: &str =
     r#"g_to_func = (frame) => g_to_text(frame).replace(/ \([^(]*\)$/, "");</script>"#;
 
 impl View<'_> {
     /// A self-contained SVG that zooms and searches in a browser.
     pub fn flame_graph(&self) -> String {
-        let samples = self.sample_count();
-        let title = match (self.selection, &self.profile.options().focus) {
+        let mut options = flamegraph::Options::default();
+        options.title = match (self.selection, &self.profile.options().focus) {
             (Selection::Focus, Some(focus)) => format!("focus: {}", printable(focus)),
             (selection, _) => selection.name().into(),
         };
-        let mut options = flamegraph::Options::default();
-        options.title = title;
+        let [weight, samples] = [self.sampled_weight(), self.sample_count()].map(grouped);
         options.count_name = self.profile.unit().into();
-        options.subtitle = Some(format!(
-            "{} {}, {} samples",
-            grouped(self.sampled_weight()),
-            self.profile.unit(),
-            grouped(samples)
-        ));
+        options.subtitle = Some(format!("{weight} {}, {samples} samples", self.profile.unit()));
         options.min_width = self.profile.options().min_percent;
-        render(&self.folded(), options, PaletteMap::default())
+        render(&self.stacks(folded_name), options, PaletteMap::default())
     }
 }
 
-/// Frames that the palette lacks get a colour by their name.
+/// A frame that `palette` lacks gets a colour from its name, or grey if it is a pseudo-frame.
 pub(crate) fn render(
-    folded: &str,
+    stacks: &Stacks,
     options: flamegraph::Options,
     mut palette: PaletteMap,
 ) -> String {
-    let frames = folded
-        .lines()
-        .filter_map(|line| line.rsplit_once(' '))
-        .flat_map(|(stack, _)| stack.split(';'));
-    for frame in frames.filter(|frame| frame.starts_with('[')) {
-        palette.insert(frame, palette.get(frame).unwrap_or(BRACKETED));
+    let folded = folded_text(stacks);
+    for frame in stacks.names.iter().filter(|name| name.starts_with('[')) {
+        palette.insert(frame, palette.get(frame).unwrap_or(PSEUDO_FRAME));
     }
     let mut options = options;
     options.deterministic = true;

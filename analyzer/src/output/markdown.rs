@@ -1,19 +1,18 @@
-//! `report.md`.
+//! Writes `report.md`, the summary of a run for people.
+
+use itertools::Itertools;
 
 use super::escape::{code, prose};
 use super::overview::{Overview, Usage, ignored_note, method_notes};
-use super::subject::{Subject, own_warnings};
+use super::run_profiles::{RunProfiles, own_warnings};
 use super::timings;
-use crate::query::Profile;
-use crate::support::{grouped, percent};
+use crate::query::{FunctionCost, Profile};
+use crate::support::{grouped, share};
 
-pub fn report(&Subject { profile, others, run }: &Subject) -> String {
-    let programs: Vec<_> = profile.raw().modules.iter().map(|module| code(&module.name)).collect();
+pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
+    let programs = profile.raw().modules.iter().map(|module| code(&module.name)).join(", ");
     let mut lines = vec![
-        format!(
-            "# Profile of {}\n",
-            if programs.is_empty() { "a guest".into() } else { programs.join(", ") }
-        ),
+        format!("# Profile of {}\n", if programs.is_empty() { "a guest" } else { &programs }),
         format!(
             "{} on QEMU {}, event {} with a period of {}. End of the run: {}.\n",
             profile.settings().arch.name,
@@ -23,63 +22,51 @@ pub fn report(&Subject { profile, others, run }: &Subject) -> String {
             prose(&run.end.description)
         ),
     ];
-    lines.extend(
-        profile.warnings().iter().map(|warning| format!("> **Warning:** {}.\n", prose(warning))),
-    );
+    lines.extend(profile.warnings().iter().map(|it| format!("> **Warning:** {}.\n", prose(it))));
 
-    let overviews: Vec<_> = profile.views().iter().map(Overview::of).collect();
-    lines.push(format!(
-        "| Phase | Total, in {} | Share | Samples | Without a name |\n|---|--:|--:|--:|--:|",
-        profile.unit()
-    ));
-    lines.extend(overviews.iter().map(|overview| {
-        let Overview { name, percent, unresolved, .. } = overview;
+    let overviews = profile.views().iter().map(Overview::of).collect_vec();
+    let unit = profile.unit();
+    lines.push(format!("| Phase | Total, in {unit} | Share | Samples | Without a name |"));
+    lines.push("|---|--:|--:|--:|--:|".into());
+    for Overview { name, total, percent, samples, unresolved, .. } in &overviews {
         let unnamed = unresolved.no_elf.percent + unresolved.no_symbol.percent;
-        let (total, samples) = (grouped(overview.total), grouped(overview.samples));
-        format!("| {name} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |")
-    }));
-    lines.extend(
-        ignored_note(profile, code).map(|note| format!("\nThe totals leave out what is {note}.")),
-    );
+        let (total, samples) = (grouped(*total), grouped(*samples));
+        lines.push(format!("| {name} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |"));
+    }
+    let ignored = ignored_note(profile, code);
+    lines.extend(ignored.map(|note| format!("\nThe totals leave out what is {note}.")));
     lines.extend(method_notes(profile).iter().map(|note| format!("\n**Note:** {}.", prose(note))));
     lines.extend(other_events(profile, others));
-    if !profile.raw().metrics.values.is_empty() {
+    let metrics = &profile.raw().metrics.values;
+    if !metrics.is_empty() {
         lines.push("\n| Guest figure | Value |\n|---|--:|".into());
-        lines.extend(
-            (profile.raw().metrics.values)
-                .iter()
-                .map(|(name, &value)| format!("| {} | {} |", code(name), grouped(value))),
-        );
+        lines.extend(metrics.iter().map(|it| format!("| {} | {} |", code(it.0), grouped(*it.1))));
     }
     if let Usage { wall_seconds, cpu_seconds: Some(cpu), peak_memory_bytes: Some(bytes) } =
         Usage::of(profile, run)
     {
         lines.push(format!("\nQEMU ran for {wall_seconds:.1} s, and used {cpu:.1} s of CPU time and at most {} MiB.", bytes >> 20));
     }
-    for overview in overviews.iter().filter(|overview| !overview.hottest.is_empty()) {
-        let pattern = profile.options().focus.as_deref().filter(|_| overview.name == "focus");
-        lines.push(format!(
-            "\n## {}{}\n",
-            overview.name,
-            pattern.map(|text| format!(" {}", code(text))).unwrap_or_default()
-        ));
-        lines
-            .push("| Function | Own | Self | Total | Hottest line |\n|---|--:|--:|--:|---|".into());
-        lines.extend(overview.hottest.iter().map(|function| {
-            let [own, inner, total] = [function.own, function.self_cost, function.total]
-                .map(|n| percent(n, overview.total));
-            let line = function.hottest_line.as_deref().and_then(|line| line.rsplit('/').next());
-            format!(
-                "| {} | {own:.1}% | {inner:.1}% | {total:.1}% | {} |",
-                code(&function.name),
-                line.map(code).unwrap_or_default()
-            )
-        }));
+    for overview in overviews.iter().filter(|it| !it.hottest.is_empty()) {
+        let Overview { name, total: whole, hottest, .. } = overview;
+        lines.push(match &profile.options().focus {
+            Some(pattern) if *name == "focus" => format!("\n## focus {}\n", code(pattern)),
+            _ => format!("\n## {name}\n"),
+        });
+        lines.push("| Function | Own | Self | Total | Hottest line |".into());
+        lines.push("|---|--:|--:|--:|---|".into());
+        lines.extend(hottest.iter().map(|function| function_row(function, *whole)));
     }
     lines.push("\nOwn is a function with the code inlined into it, self is without, and total adds what it calls.".into());
     lines.extend(timings::markdown::sections(profile));
-    lines.push(String::new());
-    lines.join("\n")
+    lines.join("\n") + "\n"
+}
+
+fn function_row(function: &FunctionCost, whole: u64) -> String {
+    let shares = [function.own, function.self_cost, function.total].map(|it| share(it, whole));
+    let line = function.hottest_line.as_deref().and_then(|line| line.rsplit('/').next());
+    let line = line.map(code).unwrap_or_default();
+    format!("| {} | {} | {line} |", code(&function.name), shares.join(" | "))
 }
 
 fn other_events(profile: &Profile, others: &[Profile]) -> Vec<String> {

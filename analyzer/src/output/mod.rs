@@ -2,22 +2,22 @@
 
 mod annotation;
 mod categories;
+mod csv;
 mod escape;
 mod files;
 mod firefox;
 mod firefox_lines;
 mod flamegraph;
 mod folded;
-mod hotspots;
 mod markdown;
 mod overview;
 pub(crate) mod page;
 mod perfetto;
 mod pprof;
 mod report;
+mod run_profiles;
 mod speedscope;
 mod stats;
-mod subject;
 mod terminal;
 mod text;
 mod timings;

@@ -58,7 +58,7 @@ pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option
     })
 }
 
-/// What a reader must know of how the figures came about, in one sentence each.
+/// Sentences on how the figures were measured: under `--only`, or by the cache model.
 pub fn method_notes(profile: &Profile) -> Vec<String> {
     let only =
         profile.settings().only.map(|it| format!("only the phase {} was recorded", it.name()));
@@ -69,7 +69,7 @@ pub fn model_note(model: &str) -> String {
     format!("from a model, not from hardware: {model}")
 }
 
-/// What QEMU cost the host. A recording without an end has only the wall time.
+/// What QEMU cost the host. A truncated recording gives only the wall time.
 #[derive(Serialize)]
 pub struct Usage {
     pub wall_seconds: f64,

@@ -1,15 +1,16 @@
-//! `report.json` and `window.json`.
+//! Writes `report.json`, the summary of a run for programs, and `window.json`, which says where the
+//! phases began and ended. `docs/numbers.md` explains the fields.
 
 use std::collections::BTreeMap;
 use std::ops::Not;
 
 use qperf_format::address::ModuleId;
-use qperf_format::event::EventKind;
-use qperf_format::recording::{Mark, MarkKind, Module, Role, SplitPoint};
+use qperf_format::event::{Event, EventKind};
+use qperf_format::recording::{Mark, Module, Role, SplitPoint};
 use serde::Serialize;
 
 use super::overview::{Overview, Usage, seconds};
-use super::subject::Subject;
+use super::run_profiles::RunProfiles;
 use super::timings::json::Timed;
 use crate::query::{Profile, Selection};
 use crate::raw::{Place, RawProfile};
@@ -21,11 +22,8 @@ use crate::window::{Boundary, Phase, Trigger};
 struct ReportFile<'a> {
     version: u32,
     arch: &'static str,
-    event: &'a str,
-    unit: &'static str,
-    period: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    model: Option<String>,
+    #[serde(flatten)]
+    event: EventHeader<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     only: Option<&'static str>,
     callchain: &'static str,
@@ -49,13 +47,19 @@ struct ReportFile<'a> {
 
 #[derive(Serialize)]
 struct OtherEvent<'a> {
+    #[serde(flatten)]
+    event: EventHeader<'a>,
+    phases: Vec<Overview>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct EventHeader<'a> {
     event: &'a str,
     unit: &'static str,
     period: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<String>,
-    phases: Vec<Overview>,
-    warnings: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -63,7 +67,7 @@ struct Elf<'a> {
     name: &'a str,
     identity: &'a str,
     offsets: Vec<String>,
-    /// All that was seen of it is in other files too, so it may not be the one that ran.
+    /// All of the file's code that ran is in other files too, so another file may be the one that ran.
     #[serde(skip_serializing_if = "Not::not")]
     uncertain: bool,
 }
@@ -82,6 +86,11 @@ struct Focus<'a> {
     overview: Overview,
 }
 
+fn header(profile: &Profile) -> EventHeader<'_> {
+    let Event { name, unit, period, .. } = profile.event();
+    EventHeader { event: name, unit, period: *period, model: profile.cache_model() }
+}
+
 fn phases(profile: &Profile) -> Vec<Overview> {
     profile.phases().into_iter().map(|phase| Overview::of(&profile.view(phase))).collect()
 }
@@ -96,7 +105,7 @@ fn is_only_shared(raw: &RawProfile, id: ModuleId) -> bool {
     raw.modules.iter().any(has_it) && !raw.places.all.iter().any(is_own)
 }
 
-pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
+pub fn report_json(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
     let settings = profile.settings();
     let files = profile.raw().modules.iter().filter(|it| !matches!(it.role, Role::Shared(_)));
     let elfs = files.map(|module| {
@@ -112,22 +121,16 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
             uncertain: is_only_shared(profile.raw(), module.id),
         }
     });
-    let unnamed =
-        profile.view(profile.main_selection()).unnamed_ranges().into_iter().map(|(it, samples)| {
-            UnnamedRange {
-                start: format!("{:#x}", it.start),
-                end: format!("{:#x}", it.end),
-                samples,
-            }
-        });
+    let unnamed = profile.view(profile.main_selection()).unnamed_ranges().into_iter();
+    let unnamed = unnamed.map(|(range, samples)| {
+        let [start, end] = [range.start, range.end].map(|address| format!("{address:#x}"));
+        UnnamedRange { start, end, samples }
+    });
     let focus = profile.options().focus.as_deref();
     json(&ReportFile {
         version: 1,
         arch: settings.arch.name,
-        event: profile.event_name(),
-        unit: profile.unit(),
-        period: profile.event().period,
-        model: profile.cache_model(),
+        event: header(profile),
         only: settings.only.map(Phase::name),
         callchain: settings.callchain.name(),
         deterministic: run.deterministic,
@@ -147,10 +150,7 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
         qemu: Usage::of(profile, run),
         warnings: profile.warnings(),
         other_events: Vec::from_iter(others.iter().map(|other| OtherEvent {
-            event: other.event_name(),
-            unit: other.unit(),
-            period: other.event().period,
-            model: other.cache_model(),
+            event: header(other),
             phases: phases(other),
             warnings: other.warnings(),
         })),
@@ -160,8 +160,8 @@ pub fn report_json(&Subject { profile, others, run }: &Subject) -> String {
 #[derive(Serialize)]
 struct WindowFile<'a> {
     version: u32,
-    start: Option<Edge<'a>>,
-    stop: Option<Edge<'a>>,
+    start: Option<BoundaryEntry<'a>>,
+    stop: Option<BoundaryEntry<'a>>,
     missing: Option<String>,
     marks: Vec<NamedMark<'a>>,
     end: &'a RunEnd,
@@ -177,20 +177,19 @@ struct Position {
 
 impl Position {
     fn of(mark: &Mark, profile: &Profile) -> Self {
-        let mut kinds = profile.settings().events.iter().map(|event| event.kind);
+        let has_instructions =
+            profile.settings().events.iter().any(|it| it.kind == EventKind::Instructions);
         Self {
             console_offset: mark.moment.console,
             seconds: Some(seconds(mark.moment.micros)),
             cpu: mark.cpu,
-            instructions: kinds
-                .any(|it| it == EventKind::Instructions)
-                .then_some(mark.moment.instructions),
+            instructions: has_instructions.then_some(mark.moment.instructions),
         }
     }
 }
 
 #[derive(Serialize)]
-struct Edge<'a> {
+struct BoundaryEntry<'a> {
     #[serde(flatten)]
     trigger: &'a Trigger,
     #[serde(flatten)]
@@ -205,39 +204,32 @@ struct NamedMark<'a> {
     position: Position,
 }
 
-pub fn window_json(&Subject { profile, run, .. }: &Subject) -> String {
+pub fn window_json(&RunProfiles { profile, run, .. }: &RunProfiles) -> String {
     let window = profile.window();
-    let position = |boundary: &Boundary, next: Phase| {
-        let mark = profile
-            .raw()
-            .marks
-            .iter()
-            .find(|mark| boundary.point == SplitPoint::Mark(mark.moment.marks));
-        let seconds = profile.facts[next as usize].first_micros.map(seconds);
-        mark.map_or(
-            Position { console_offset: boundary.console, seconds, cpu: None, instructions: None },
-            |mark| Position::of(mark, profile),
-        )
-    };
-    let named = profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named);
+    let marks = profile.raw().named_marks().map(|mark| NamedMark {
+        name: &mark.name,
+        phase: window.phase_at(mark.moment).name(),
+        position: Position::of(mark, profile),
+    });
     json(&WindowFile {
         version: 1,
-        start: window.start.as_ref().map(|start| Edge {
-            trigger: &start.trigger,
-            position: position(start, Phase::Workload),
-        }),
-        stop: window
-            .stop
-            .as_ref()
-            .map(|stop| Edge { trigger: &stop.trigger, position: position(stop, Phase::Post) }),
+        start: window.start.as_ref().map(|start| boundary_entry(start, Phase::Workload, profile)),
+        stop: window.stop.as_ref().map(|stop| boundary_entry(stop, Phase::Post, profile)),
         missing: window.outstanding(),
-        marks: named
-            .map(|mark| NamedMark {
-                name: &mark.name,
-                phase: window.phase_at(mark.moment).name(),
-                position: Position::of(mark, profile),
-            })
-            .collect(),
+        marks: marks.collect(),
         end: &run.end,
     })
+}
+
+/// A boundary at console text has no time of its own, and gets that of the `next` phase's first sample.
+fn boundary_entry<'a>(boundary: &'a Boundary, next: Phase, profile: &Profile) -> BoundaryEntry<'a> {
+    let is_boundary = |mark: &&Mark| boundary.point == SplitPoint::Mark(mark.moment.marks);
+    let seconds = profile.stats[next as usize].first_micros.map(seconds);
+    let position = match profile.raw().marks.iter().find(is_boundary) {
+        Some(mark) => Position::of(mark, profile),
+        None => {
+            Position { console_offset: boundary.console, seconds, cpu: None, instructions: None }
+        }
+    };
+    BoundaryEntry { trigger: &boundary.trigger, position }
 }

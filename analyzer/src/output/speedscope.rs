@@ -1,13 +1,13 @@
-//! `profile.speedscope.json`: a profile for each phase and group, in time order.
+//! Writes `profile.speedscope.json`, which has a profile in time order for each phase and group.
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::viewers::is_measure;
 use crate::query::{FunctionId, Profile, View};
+use crate::raw::Tick;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,7 +35,7 @@ struct Frame<'a> {
     line: Option<u32>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(tag = "type", rename = "sampled", rename_all = "camelCase")]
 struct Sampled<'a> {
     name: String,
@@ -46,18 +46,10 @@ struct Sampled<'a> {
     weights: Vec<u64>,
 }
 
-/// The distinct stacks of functions, and which of them each of the profile's stacks is.
-struct Stacks {
-    distinct: IndexSet<Vec<FunctionId>, FxBuildHasher>,
-    of_stack: Vec<usize>,
-}
-
 pub fn json(profile: &Profile) -> Vec<u8> {
-    let mut distinct = IndexSet::default();
-    let of_stack = (0..profile.stacks.len() as u32)
-        .map(|stack| distinct.insert_full(profile.frames(stack).map(|f| f.function).collect()).0)
-        .collect();
-    let stacks = Stacks { distinct, of_stack };
+    // The format lists each sample's functions in full.
+    let stacks = (0..profile.stacks.len() as u32).map(|it| profile.functions(it).collect_vec());
+    let stacks = stacks.collect_vec();
 
     let (mut profiles, mut active_profile_index) = (Vec::new(), 0);
     for view in profile.views() {
@@ -78,46 +70,37 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     serde_json::to_vec(&file).expect("plain data with text keys")
 }
 
-fn by_group<'a>(view: &View, stacks: &'a Stacks) -> Vec<Sampled<'a>> {
-    // vCPUs run side by side. Interleaving them would cut every call into slivers.
-    let mut ticks: Vec<_> = view.ticks().collect();
-    ticks.sort_by_key(|(tick, _)| tick.key.cpu);
-    let mut groups = BTreeMap::<_, Vec<(usize, u64)>>::new();
-    for (tick, weight) in ticks {
-        let stack = stacks.of_stack[tick.key.stack as usize];
-        let runs = groups.entry(view.group(tick.key)).or_default();
-        match runs.last_mut() {
-            Some((last, total)) if *last == stack => *total += weight,
-            _ => runs.push((stack, weight)),
-        }
-    }
+fn by_group<'a>(view: &View, stacks: &'a [Vec<FunctionId>]) -> Vec<Sampled<'a>> {
     let (selection, unit) = (view.selection.name(), view.profile.unit());
-    let sampled = |(group, runs): (Option<String>, Vec<(usize, u64)>)| Sampled {
-        name: group.map_or(selection.into(), |group| format!("{selection}, {group}")),
-        unit: if is_measure(unit) { unit } else { "none" },
-        start_value: 0,
-        end_value: runs.iter().map(|(_, weight)| weight).sum(),
-        samples: runs.iter().map(|&(stack, _)| &stacks.distinct[stack][..]).collect(),
-        weights: runs.iter().map(|&(_, weight)| weight).collect(),
-    };
-    groups.into_iter().map(sampled).collect()
+    let mut groups = BTreeMap::new();
+    // One vCPU follows another, because interleaving them would split every call into slivers.
+    for (Tick { key, amount, .. }, _) in view.ticks().sorted_by_key(|(tick, _)| tick.key.cpu) {
+        let group = groups.entry(view.group(key)).or_insert_with_key(|group| Sampled {
+            name: group.as_ref().map_or(selection.into(), |group| format!("{selection}, {group}")),
+            unit: if is_measure(unit) { unit } else { "none" },
+            ..Sampled::default()
+        });
+        let stack = &stacks[key.stack as usize][..];
+        if group.samples.last() != Some(&stack) {
+            group.samples.push(stack);
+            group.weights.push(0);
+        }
+        group.weights[group.samples.len() - 1] += amount.weight;
+        group.end_value += amount.weight;
+    }
+    groups.into_values().collect()
 }
 
-/// A frame for each function, at the first of its lines that was seen. A frame for each line would
-/// split the function in the viewer.
+/// A frame for each function, at the lowest of its sampled lines. A frame for each line would split
+/// the function in the viewer.
 fn frames(profile: &Profile) -> Vec<Frame<'_>> {
     let sites = &profile.sites;
-    let mut first = FxHashMap::default();
-    for frame in sites.all().iter().flat_map(|site| &site.frames) {
-        if let Some((file, line)) = frame.source {
-            let known = first.entry(frame.function).or_insert((line, file));
-            *known = (line, file).min(*known);
-        }
-    }
-    let frame = |function| Frame {
-        name: sites.label(function),
-        file: first.get(&function).map(|&(_, file)| profile.file(file)),
-        line: first.get(&function).map(|&(line, _)| line),
+    let frames = sites.all().iter().flat_map(|site| &site.frames);
+    let sources = frames.filter_map(|frame| Some((frame.function, frame.source?)));
+    let first = sources.into_grouping_map().min_by_key(|_, &(file, line)| (line, file));
+    let frame = |function| {
+        let (file, line) = first.get(&function).map(|it| (profile.file(it.0), it.1)).unzip();
+        Frame { name: sites.label(function), file, line }
     };
-    (0..sites.function_count() as FunctionId).map(frame).collect()
+    sites.functions().map(frame).collect()
 }

@@ -1,14 +1,15 @@
-//! How many samples a view has, and how good they are.
+//! Writes `resolve.stats.json` and the CSV of stack depths, which tell how good a view's samples are.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use qperf_format::recording::WalkEnd;
 use serde::Serialize;
 
 use crate::model::Naming;
-use crate::query::View;
+use crate::query::{SampleKey, View};
+use crate::raw::SampleStats;
 use crate::support::{json, percent};
-use crate::window::Phase;
 
 #[derive(Serialize)]
 struct Stats {
@@ -65,12 +66,8 @@ impl View<'_> {
     /// Totals and quality, as `docs/numbers.md` defines them.
     pub fn stats_json(&self) -> String {
         let profile = self.profile;
-        let mut costs = BTreeMap::new();
-        for phase in Phase::ALL.into_iter().filter(|&phase| self.selection.includes(phase)) {
-            for (&nanos, count) in &profile.facts[phase as usize].costs {
-                *costs.entry(nanos).or_default() += count;
-            }
-        }
+        let mut stats = SampleStats::default();
+        self.selection.phase_indexes().for_each(|phase| stats.merge(&profile.stats[phase]));
         let ending_in =
             |end| self.count_samples(|key| profile.stacks[key.stack as usize].end == end);
         json(&Stats {
@@ -85,7 +82,7 @@ impl View<'_> {
             unresolved: self.unresolved(),
             walk_ends: WalkEnd::ALL.map(|end| (end.name(), self.share(ending_in(end)))).into(),
             depth: Spread::of(&self.depths()),
-            sample_cost_ns: Spread::of(&costs),
+            sample_cost_ns: Spread::of(&stats.costs),
         })
     }
 
@@ -96,11 +93,8 @@ impl View<'_> {
     }
 
     pub(super) fn unresolved(&self) -> Unresolved {
-        let with = |namings: &[Naming]| {
-            self.share(
-                self.count_samples(|key| namings.contains(&self.profile.leaf(key.stack).naming)),
-            )
-        };
+        let naming = |key: &SampleKey| self.profile.leaf(key.stack).naming;
+        let with = |all: &[Naming]| self.share(self.count_samples(|it| all.contains(&naming(it))));
         Unresolved {
             no_elf: with(&[Naming::NoElf]),
             no_symbol: with(&[Naming::NoSymbol, Naming::Disputed]),
@@ -112,12 +106,9 @@ impl View<'_> {
     }
 
     fn depths(&self) -> BTreeMap<u32, u64> {
-        let mut depths = BTreeMap::new();
-        for &(key, amount) in &self.samples {
-            *depths.entry(self.profile.frames(key.stack).count() as u32).or_default() +=
-                amount.samples;
-        }
-        depths
+        let depth = |key: SampleKey| self.profile.frames(key.stack).count() as u32;
+        let samples = self.samples.iter().map(|&(key, amount)| (depth(key), amount.samples));
+        samples.into_grouping_map().sum().into_iter().collect()
     }
 }
 

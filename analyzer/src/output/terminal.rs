@@ -1,26 +1,22 @@
-//! The few lines that end a run on the terminal.
+//! Writes the summary that the terminal shows at the end of a run.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
+use itertools::Itertools;
 use qperf_format::event::EventKind;
 
 use super::overview::{Overview, ignored_note, method_notes};
-use super::subject::own_warnings;
+use super::run_profiles::own_warnings;
 use super::timings;
-use crate::query::{Neighbours, Profile, Selection, View};
-use crate::support::{columns, duration, grouped, percent, printable};
+use crate::model::SiteId;
+use crate::query::{Profile, Selection, View};
+use crate::support::{columns, duration, grouped, heaviest_first, percent, printable, share};
 
 pub fn terminal_summary(profile: &Profile) -> String {
     let mut text = format!("{:<9}{:>16}{:>8}{:>11}\n", "phase", profile.unit(), "share", "samples");
     for view in profile.views() {
         let Overview { name, percent, total, samples, exact, .. } = Overview::of(&view);
         let note = if exact { "  exact" } else { "" };
-        text += &format!(
-            "{name:<9}{:>16}{percent:>7.1}%{:>11}{note}\n",
-            grouped(total),
-            grouped(samples)
-        );
+        let (total, samples) = (grouped(total), grouped(samples));
+        text += &format!("{name:<9}{total:>16}{percent:>7.1}%{samples:>11}{note}\n");
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
@@ -30,7 +26,7 @@ pub fn terminal_summary(profile: &Profile) -> String {
         + &other_events_table(profile)
 }
 
-/// Of the focus if it has samples, and else of the main phase.
+/// Tables of the focus if the focus has samples, and otherwise of the main phase.
 fn function_tables(profile: &Profile) -> String {
     let focus = profile.view(Selection::Focus);
     if focus.samples.is_empty() {
@@ -46,18 +42,20 @@ fn function_tables(profile: &Profile) -> String {
 
 /// The callers and the callees of the chosen functions, which `subject` names.
 pub(super) fn neighbour_tables(view: &View, is_chosen: &[bool], subject: &str) -> String {
-    let (Neighbours { callers, callees }, whole) =
-        (view.neighbours(is_chosen), view.sampled_weight());
+    let ([callers, callees], whole) = (view.callers_and_callees(is_chosen), view.sampled_weight());
     let how = if view.profile.event().samples_everything() { "counted" } else { "sampled" };
-    let table = |(title, calls): (&str, Vec<(&str, u64)>)| {
-        let heading = [how.into(), "share".into(), format!("{title} of {subject}")];
-        let rows = calls.iter().take(view.profile.options().top).map(|&(name, weight)| {
-            [grouped(weight), format!("{:.1}%", percent(weight, whole)), name.into()]
-        });
-        let rows = Vec::from_iter([heading].into_iter().chain(rows));
-        (rows.len() > 1).then(|| format!("\n{}", columns(&rows)))
+    let table = |title: &str, calls: Vec<(&str, u64)>| {
+        let calls = calls.into_iter().take(view.profile.options().top);
+        let rows = calls.map(|(name, weight)| [grouped(weight), share(weight, whole), name.into()]);
+        columns([how, "share", &format!("{title} of {subject}")], rows)
     };
-    [("callers", callers), ("callees", callees)].into_iter().filter_map(table).collect()
+    table("callers", callers) + &table("callees", callees)
+}
+
+/// A table without rows has no heading either.
+fn with_heading(heading: String, rows: impl Iterator<Item = String>) -> String {
+    let rows = String::from_iter(rows);
+    if rows.is_empty() { rows } else { heading + &rows }
 }
 
 pub fn hottest_table(view: &View) -> String {
@@ -66,11 +64,10 @@ pub fn hottest_table(view: &View) -> String {
         let [own, total] = [function.own, function.total].map(|cost| percent(cost, whole));
         format!("{own:>6.1}%{total:>7.1}%  {}\n", function.name)
     });
-    let heading = format!("{:>7}{:>8}  hottest in the {name}\n", "own", "total");
-    (!hottest.is_empty()).then_some(heading).into_iter().chain(rows).collect()
+    with_heading(format!("{:>7}{:>8}  hottest in the {name}\n", "own", "total"), rows)
 }
 
-/// Where the leaf is always a device or the one function, what matters is who got there.
+/// For events such as `mmio` and `call:FN` the innermost frame says little, so its callers are listed.
 fn callers_table(view: &View) -> String {
     let profile = view.profile;
     if profile.event().kind == EventKind::OffCpu {
@@ -78,52 +75,36 @@ fn callers_table(view: &View) -> String {
     } else if !profile.event().kind.is_discrete() {
         return String::new();
     }
-    let mut callers = BTreeMap::<&str, u64>::new();
-    for (key, amount) in &view.samples {
-        if let [.., caller, _] = *profile.stacks[key.stack as usize].sites {
-            *callers
-                .entry(profile.sites.label(profile.sites.get(caller).frames[0].function))
-                .or_default() += amount.weight;
-        }
-    }
-    let mut callers = Vec::from_iter(callers);
-    callers.sort_by_key(|&(_, weight)| Reverse(weight));
+    let callers = view.samples.iter().filter_map(|(key, amount)| {
+        let [.., caller, _] = *profile.sites_of(key.stack) else { return None };
+        Some((function_at(profile, caller), amount.weight))
+    });
     let whole = view.total();
-    let rows = callers
-        .iter()
-        .take(profile.options().top)
-        .map(|&(name, weight)| format!("{:>14.1}%  {name}\n", percent(weight, whole)));
-    let heading = format!("\n{:>15}  from\n", "share");
-    (!callers.is_empty()).then_some(heading).into_iter().chain(rows).collect()
+    let top = heaviest_first(callers).into_iter().take(profile.options().top);
+    let rows = top.map(|(name, weight)| format!("{:>15}  {name}\n", share(weight, whole)));
+    with_heading(format!("\n{:>15}  from\n", "share"), rows)
 }
 
-/// Every stack ends in the switch, so it takes several frames to tell why a task waited. Tasks that
-/// never woke would fill the list, and come last.
+/// Every `off-cpu` stack ends in the task switch, so several frames are shown to tell why a task
+/// waited. Tasks that never woke would fill the list, and come last.
 fn sleeps_table(view: &View) -> String {
     const FRAMES_SHOWN: usize = 6;
-    let (profile, mut sleeps) = (view.profile, BTreeMap::<_, u64>::new());
-    for &(key, amount) in &view.samples {
-        let sites =
-            profile.stacks[key.stack as usize].sites.iter().rev().map(|&it| profile.sites.get(it));
-        let (has_woken, names) = (
-            profile.leaf(key.stack).code.is_some(),
-            sites.map(|it| profile.sites.label(it.frames[0].function)),
-        );
-        let stack = Vec::from_iter(names.take(FRAMES_SHOWN)).join(" < ");
-        let text = view.group(key).map_or(stack.clone(), |group| format!("{group}: {stack}"));
-        *sleeps.entry((has_woken, text)).or_default() += amount.weight;
-    }
-    let mut sleeps = Vec::from_iter(sleeps);
-    sleeps.sort_by_key(|&((has_woken, _), nanos)| Reverse((has_woken, nanos)));
-    let rows = sleeps
-        .iter()
-        .take(profile.options().top)
-        .map(|((_, text), nanos)| format!("{:>15}  {text}\n", duration(*nanos)));
-    (!sleeps.is_empty())
-        .then(|| format!("\n{:>15}  in\n", "switched out"))
-        .into_iter()
-        .chain(rows)
-        .collect()
+    let profile = view.profile;
+    let sleeps = view.samples.iter().map(|&(key, amount)| {
+        let sites = profile.sites_of(key.stack).iter().rev().take(FRAMES_SHOWN);
+        let stack = sites.map(|&site| function_at(profile, site)).join(" < ");
+        let never_woke = profile.leaf(key.stack).code.is_none();
+        ((never_woke, view.group(key).into_iter().chain([stack]).join(": ")), amount.weight)
+    });
+    let sleeps =
+        heaviest_first(sleeps).into_iter().sorted_by_key(|&((never_woke, _), _)| never_woke);
+    let top = sleeps.take(profile.options().top);
+    let rows = top.map(|((_, text), nanos)| format!("{:>15}  {text}\n", duration(nanos)));
+    with_heading(format!("\n{:>15}  in\n", "switched out"), rows)
+}
+
+fn function_at(profile: &Profile, site: SiteId) -> &str {
+    profile.sites.label(profile.sites.get(site).frames[0].function)
 }
 
 fn other_events_table(profile: &Profile) -> String {

@@ -4,8 +4,8 @@ use qperf_format::event::EventSpec;
 
 use crate::support::Error;
 
-/// The index of the event that `wanted` names. A call that is weighed by an argument answers to
-/// `call:f by arg0` and to `call:f,weight=arg0`, and to `call:f` if no other event does.
+/// The index of the event that `wanted` names. A call that is weighed by an argument can be named
+/// `call:f by arg0` or `call:f,weight=arg0`, or just `call:f` if that names no other event.
 pub fn find_event(wanted: &str, known: &[&str]) -> Result<usize, Error> {
     // An event that `--event` cannot record, such as `imported`, answers only to its exact name.
     let name = wanted.parse().map_or(wanted.into(), |spec: EventSpec| spec.name());

@@ -1,4 +1,4 @@
-//! What shapes a profile: which samples it has, how frames are named, and which are shown.
+//! The [`Options`] of a query: which samples to use, how to name frames, and which frames to show.
 
 use std::ops::Range;
 
@@ -78,11 +78,11 @@ pub struct Options {
     pub no_demangle: bool,
 
     /// Leave frames narrower than this out of SVG flame graphs and call trees
-    #[arg(long, value_name = "PERCENT", default_value_t = Self::default().min_percent, value_parser = percent, hide_short_help = true)]
+    #[arg(long, value_name = "PERCENT", default_value_t = 0.02, value_parser = percent, hide_short_help = true)]
     pub min_percent: f64,
 
     /// How many functions to list
-    #[arg(long, value_name = "N", default_value_t = Self::default().top, hide_short_help = true)]
+    #[arg(long, value_name = "N", default_value_t = 10, hide_short_help = true)]
     pub top: usize,
 
     /// Ignore samples taken before this many seconds of host time
@@ -96,24 +96,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
-            focus: None,
-            ignore: Vec::new(),
-            group_by: GroupBy::None,
-            task: Vec::new(),
-            cpu: Vec::new(),
-            keep: Vec::new(),
-            remove: Vec::new(),
-            replace: Vec::new(),
-            collapse_recursion: false,
-            category: Vec::new(),
-            symbol_style: SymbolStyle::Full,
-            no_demangle: false,
-            min_percent: 0.02,
-            top: 10,
-            start_sec: None,
-            stop_sec: None,
-        }
+        Self::of_flags(&[]).expect("every flag has a default")
     }
 }
 
@@ -122,21 +105,20 @@ impl Options {
         self.start_sec.or(self.stop_sec).is_some() || !self.task.is_empty() || !self.cpu.is_empty()
     }
 
-    /// Whether a sample counts only by chance, as it does if it must be of some task or function.
+    /// Whether some samples are filtered out, which makes even a phase's total a random estimate.
     pub(crate) fn picks_samples(&self) -> bool {
         self.leaves_samples_out() || !self.ignore.is_empty()
     }
 
-    /// The host time from which samples are used.
+    /// The range of host time whose samples are used.
     pub(crate) fn seconds(&self) -> Range<f64> {
         self.start_sec.unwrap_or(0.0)..self.stop_sec.unwrap_or(f64::INFINITY)
     }
 
     pub(crate) fn includes(&self, cpu: Option<u32>, task: Option<&Task>) -> bool {
         let is_task = |wanted: &String| {
-            let number = wanted
-                .strip_prefix("0x")
-                .map_or(wanted.parse(), |digits| u64::from_str_radix(digits, 16));
+            let hexadecimal = wanted.strip_prefix("0x");
+            let number = hexadecimal.map_or(wanted.parse(), |it| u64::from_str_radix(it, 16));
             match task {
                 Some(Task::Stated { id, name }) => number == Ok(*id) || name == wanted,
                 Some(Task::AddressSpace(root)) => number == Ok(*root),
@@ -151,10 +133,10 @@ impl Options {
             && (self.task.is_empty() || self.task.iter().any(is_task))
     }
 
-    /// The flags that give those of these options on which a comparison depends.
+    /// The options on which a comparison depends, as flags that can be stored and parsed again.
     #[doc(hidden)]
     pub fn comparison_flags(&self) -> Vec<String> {
-        // A new option must be sorted into one of the two groups before this compiles.
+        // A new option does not compile until it is listed here, as ignored (`_`) or as compared.
         let Self {
             focus: _,
             category: _,
@@ -202,8 +184,8 @@ impl Options {
 }
 
 fn unless_default<T: ValueEnum + Default + PartialEq>(value: &T) -> Vec<String> {
-    let named = value.to_possible_value().filter(|_| *value != T::default());
-    named.iter().map(|value| value.get_name().into()).collect()
+    let name = value.to_possible_value().map(|value| value.get_name().into());
+    if *value == T::default() { Vec::new() } else { Vec::from_iter(name) }
 }
 
 fn non_negative(text: &str) -> Result<f64, &'static str> {

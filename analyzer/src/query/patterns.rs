@@ -1,4 +1,4 @@
-//! The options that pick frames by name. Each is parsed from its flag's text.
+//! The values of `--keep`, `--remove`, `--replace` and `--category`, which pick frames by name.
 
 use std::str::FromStr;
 
@@ -54,12 +54,12 @@ impl FromStr for Replacement {
 }
 
 impl Replacement {
-    /// The text that it was parsed from.
+    /// The `REGEX=TEXT` that the replacement was parsed from.
     pub(crate) fn rule(&self) -> String {
         format!("{}={}", self.pattern.0, self.text)
     }
 
-    /// A name that nothing would be left of stays as it is.
+    /// Renames a function, unless the new name would be empty.
     pub(crate) fn apply(&self, name: String) -> String {
         let renamed = self.pattern.0.replace_all(&name, &self.text).into_owned();
         if renamed.trim().is_empty() { name } else { renamed }

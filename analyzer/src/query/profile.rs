@@ -1,20 +1,22 @@
-//! The answer to a query: one event's samples, with names and stacks as the options want them.
+//! Builds a [`Profile`]: the samples of one event, filtered, renamed and transformed as the options say.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexSet;
+use itertools::Itertools;
 use qperf_format::arch::Mode;
 use qperf_format::event::{Event, EventKind};
-use qperf_format::recording::{Task, WalkEnd};
+use qperf_format::recording::WalkEnd;
 use qperf_format::settings::Settings;
-use rustc_hash::FxBuildHasher;
 
 use super::options::{GroupBy, Options};
-use super::sites::{SiteCopier, Sites};
+use super::sites::{FunctionId, SiteCopier, Sites};
+use super::timings::Timings;
 use super::transform;
-use crate::model::{ExactCount, ExactCounts, Fate, Frame, Model, Naming, Site, SiteId};
-use crate::raw::{Amount, Context, Facts, RawProfile, TRAP, Timeline, UnusableCounts, merge_equal};
-use crate::support::{number_or_address, printable};
+use crate::model::{ExactCount, ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
+use crate::raw::{
+    Amount, Context, RawProfile, SampleStats, TRAP, Timeline, UnusableCounts, merge_equal,
+};
+use crate::support::{Table, insert, printable};
 use crate::window::{Phase, Window};
 
 pub type StackId = u32;
@@ -33,7 +35,7 @@ pub struct Stack {
     pub end: WalkEnd,
 }
 
-/// All that a profile's samples are told apart by.
+/// Samples with the same key are added up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SampleKey {
     pub phase: Phase,
@@ -44,52 +46,55 @@ pub struct SampleKey {
     pub stack: StackId,
 }
 
-/// One event of a recording, with its addresses named. Its size follows the distinct stacks, not
-/// the samples.
+/// One event of a recording, with its addresses named. Its size grows with the distinct stacks, not
+/// with the samples.
 pub struct Profile {
     pub(crate) model: Arc<Model>,
     pub(crate) query: Query,
     pub(crate) sites: Sites,
     pub(crate) stacks: Vec<Stack>,
-    /// Sorted by key.
+    /// The samples, sorted by key.
     pub(crate) samples: Vec<(SampleKey, Amount)>,
     /// For each phase, the weight of the samples that `--ignore` left out.
     pub(crate) ignored_weights: [u64; 3],
-    /// Its keys are an index into `samples`, and the task, however samples are grouped.
+    /// A tick's key is an index into `samples`, and the tick's task even if samples are not grouped
+    /// by task.
     pub(crate) timeline: Timeline<(u32, Option<u32>)>,
-    /// One for each phase.
-    pub(crate) facts: [Facts; 3],
+    /// Statistics of each phase's samples.
+    pub(crate) stats: [SampleStats; 3],
     /// `None` if the event was recorded without exact counts.
     pub(crate) counts: Option<Result<ExactCounts, UnusableCounts>>,
     pub(crate) warnings: Vec<String>,
+    /// The timed calls and locks of each selection, worked out on first use.
+    pub(crate) timings: [OnceLock<Timings>; 5],
 }
 
 impl Query {
-    /// The profile has no warnings yet, as those are about its views.
+    /// Builds the profile. The caller adds the warnings, which can be worked out only from the profile.
     pub fn answer(self, model: Arc<Model>) -> Profile {
         let (raw, options) = (&model.raw, &self.options);
         let tally = &raw.tallies[self.event];
-        let mut facts: [Facts; 3] = Default::default();
-        let chosen = tally.contexts.iter().map(|(context, own_facts)| {
+        let mut stats: [SampleStats; 3] = Default::default();
+        let chosen = tally.contexts.iter().map(|(context, own_stats)| {
             let task = context.task.map(|task| &raw.places.tasks[task as usize]);
             options.includes(context.cpu, task).then(|| {
-                facts[context.phase as usize].merge(own_facts);
+                stats[context.phase as usize].merge(own_stats);
                 *context
             })
         });
         let chosen: Vec<_> = chosen.collect();
 
         let mut copier = SiteCopier::new(&model, options);
-        let mut stacks = IndexSet::<_, FxBuildHasher>::default();
+        let mut stacks = Table::default();
         let (mut ignored_weights, mut trap) = ([0_u64; 3], None);
         let keys = tally.samples.iter().map(|(&(context, stack), amount)| {
             let Context { phase, cpu, mode, task } = chosen[context as usize]?;
-            let (root, depth) = match model.fates[stack as usize] {
-                Fate::Kept => (None, 0),
-                Fate::KeptFrom(depth) => {
+            let (root, depth) = match model.outcomes[stack as usize] {
+                IgnoreOutcome::Kept => (None, 0),
+                IgnoreOutcome::KeptFrom(depth) => {
                     (Some(*trap.get_or_insert_with(|| copier.sites.add_labelled(TRAP))), depth)
                 }
-                Fate::Ignored => {
+                IgnoreOutcome::Ignored => {
                     let ignored = &mut ignored_weights[phase as usize];
                     *ignored = ignored.saturating_add(amount.weight);
                     return None;
@@ -99,9 +104,9 @@ impl Query {
             let sites =
                 stack.places[depth..].iter().map(|&it| copier.copy(model.names.site_of(it)));
             let sites = root.into_iter().chain(sites).collect();
-            let stack = stacks.insert_full(Stack { sites, end: stack.end }).0;
-            let task = task.filter(|_| options.group_by == GroupBy::Task);
-            Some(SampleKey { phase, cpu, mode, task, stack: stack as StackId })
+            let stack = insert(&mut stacks, Stack { sites, end: stack.end });
+            let task = if options.group_by == GroupBy::Task { task } else { None };
+            Some(SampleKey { phase, cpu, mode, task, stack })
         });
         let keys: Vec<_> = keys.collect();
         let samples = keys.iter().zip(tally.samples.values());
@@ -125,7 +130,6 @@ impl Query {
         let usable = counts.as_mut().and_then(|counts| Some(&mut counts.as_mut().ok()?.kept[..]));
         let paths = stacks.iter_mut().map(|stack| &mut stack.sites);
         transform::apply(&mut sites, paths, usable.unwrap_or_default(), options);
-        let warnings = Vec::new();
         Profile {
             model,
             query: self,
@@ -134,9 +138,10 @@ impl Query {
             samples,
             ignored_weights,
             timeline,
-            facts,
+            stats,
             counts,
-            warnings,
+            warnings: Vec::new(),
+            timings: Default::default(),
         }
     }
 }
@@ -147,22 +152,22 @@ impl Profile {
         &self.warnings
     }
 
-    /// What its weights count, in the plural.
+    /// What the weights count, in the plural.
     pub fn unit(&self) -> &'static str {
         self.event().unit
     }
 
-    /// The name of its event, such as `instructions` or `call:kmalloc by arg0`.
+    /// The name of the event, such as `instructions` or `call:kmalloc by arg0`.
     pub fn event_name(&self) -> &str {
         &self.event().name
     }
 
-    /// The names of all the events in its recording, in the order in which they were asked for.
+    /// The names of all the recording's events, in the order in which they were asked for.
     pub fn event_names(&self) -> Vec<&str> {
         self.settings().events.iter().map(|event| event.name.as_str()).collect()
     }
 
-    /// The functions whose cost it leaves out, as [`Options::ignore`] names them.
+    /// The functions whose cost is left out, as [`Options::ignore`] names them.
     pub fn ignored_names(&self) -> &[String] {
         &self.options().ignore
     }
@@ -172,7 +177,7 @@ impl Profile {
         &self.raw().window
     }
 
-    /// What a run keeps of its source files, if any is at hand.
+    /// The content of `source-lines.json`, if any source text is available.
     #[doc(hidden)]
     pub fn source_lines(&self) -> Option<String> {
         self.model.quotes().to_json()
@@ -194,36 +199,41 @@ impl Profile {
         &self.query.options
     }
 
-    /// For an event that comes from the cache model, all that its figures depend on.
+    /// Describes the cache model's settings, if the event comes from that model.
     pub(crate) fn cache_model(&self) -> Option<String> {
         let kind = self.event().kind;
-        let model = self.settings().cache.as_ref().filter(|_| kind.is_modelled())?;
-        let levels = model.levels.map(|level| level.to_string()).join(" ");
+        let model = if kind.is_modelled() { self.settings().cache.as_ref()? } else { return None };
+        let levels = model.levels.iter().join(" ");
         let formula = (kind == EventKind::Cycles).then(|| format!("cycles = {}", model.formula()));
         let start = model.starts_cold.then(|| "it starts cold".to_owned());
-        Some(Vec::from_iter([levels].into_iter().chain(formula).chain(start)).join("; "))
+        Some([levels].into_iter().chain(formula).chain(start).join("; "))
     }
 
-    /// In a run of one phase, why some or all of that is missing.
+    /// Under `--only`, says why some or all of the wanted phase is missing.
     #[doc(hidden)]
     pub fn gap(&self) -> Option<String> {
-        let (phase, window) = (self.settings().only?, self.window());
-        let (name, is_missing) = match phase {
-            Phase::Boot => ("boot", false),
-            Phase::Workload => ("workload", !window.has_workload()),
-            Phase::Post => ("post", window.stop.is_none()),
-        };
-        if is_missing {
+        let phase = self.settings().only?;
+        let name = phase.name();
+        if phase != Phase::Boot && !self.has_phase(phase) {
             return Some(format!(
                 "--only {name} recorded nothing, as no marker, function or hook began that phase"
             ));
         }
         self.raw().has_gap.then(|| {
             format!(
-                "--only {name} missed a part of that phase, as its console lags or its cuts are not \
-                 the ones that were watched for; cut it with --start-at and --stop-at, or record without --only"
+                "--only {name} missed a part of that phase, as its console lags or its boundaries are not \
+                 the ones that were watched for; set them with --start-at and --stop-at, or record without --only"
             )
         })
+    }
+
+    pub(crate) fn has_phase(&self, phase: Phase) -> bool {
+        let window = self.window();
+        match phase {
+            Phase::Boot => window.start.is_some() || !window.has_workload(),
+            Phase::Workload => window.has_workload(),
+            Phase::Post => window.stop.is_some(),
+        }
     }
 
     /// The names of the files that were profiled.
@@ -243,13 +253,21 @@ impl Profile {
         times
     }
 
+    pub(crate) fn sites_of(&self, stack: StackId) -> &[SiteId] {
+        &self.stacks[stack as usize].sites
+    }
+
     /// The stack's frames, root first.
     pub(crate) fn frames(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &Frame> {
-        self.stacks[stack as usize].sites.iter().flat_map(|&site| &self.sites.get(site).frames)
+        self.sites.frames(self.sites_of(stack))
+    }
+
+    pub(crate) fn functions(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
+        self.frames(stack).map(|frame| frame.function)
     }
 
     pub(crate) fn leaf(&self, stack: StackId) -> &Site {
-        self.sites.get(*self.stacks[stack as usize].sites.last().expect("a sample has a leaf"))
+        self.sites.get(*self.sites_of(stack).last().expect("a sample has a leaf"))
     }
 
     /// The source file that a frame names by its index.
@@ -257,26 +275,8 @@ impl Profile {
         &self.model.names.files[index as usize]
     }
 
-    /// The name of the root frame for a task.
-    pub(crate) fn task_label(&self, index: u32) -> String {
-        let label = match &self.raw().places.tasks[index as usize] {
-            Task::Stated { id, name } => format!("task {id} {name}"),
-            Task::Observed { id: Some(id), name, .. } => {
-                format!("task {} {name}", number_or_address(*id))
-            }
-            Task::Observed { id: None, name, .. } => format!("task {name}"),
-            Task::AddressSpace(root) => format!("address space {root:#x}"),
-            Task::Nobody => "[no task]".into(),
-        };
-        printable(label.trim_end()).replace(';', ":")
-    }
-
-    /// The name of the root frame for the file in which a stack ends.
-    pub(crate) fn module_label(&self, stack: StackId) -> String {
-        self.module_of(&self.stacks[stack as usize].sites)
-    }
-
-    pub(crate) fn module_of(&self, sites: &[SiteId]) -> String {
+    /// The name of the file in which a stack with these sites ends.
+    pub(crate) fn module_label(&self, sites: &[SiteId]) -> String {
         let mut sites = sites.iter().map(|&site| self.sites.get(site));
         let leaf = sites.rfind(|site| site.code.is_some() || site.naming == Naming::NoElf);
         leaf.and_then(|site| site.code).map_or("[no file]".into(), |(module, _)| {

@@ -1,24 +1,25 @@
-//! The sites of one profile, under the names that its options give their functions.
+//! The sites of one profile. A site is a named entry of a stack. A profile copies the model's
+//! sites, because options such as `--replace` rename functions and so can merge them.
 
-use indexmap::IndexSet;
+use std::ops::Range;
+
 use qperf_binary::demangle;
 use regex::Regex;
-use rustc_hash::FxBuildHasher;
 
 use super::options::Options;
 use super::patterns::Pattern;
 use crate::functions::split_off_file;
 use crate::model::{Frame, Model, Site, SiteId};
-use crate::support::printable;
+use crate::support::{Table, printable};
 
 pub type FunctionId = u32;
 
 #[derive(Default)]
 pub struct Sites {
     sites: Vec<Site>,
-    /// Full names, which are what makes two functions the same.
-    names: IndexSet<String, FxBuildHasher>,
-    /// The names in the chosen style.
+    /// The functions' full names. Functions with the same full name are one function.
+    names: Table<String>,
+    /// The names as `--symbol-style` shows them.
     labels: Vec<String>,
     /// The other symbols at each function's address.
     aliases: Vec<Vec<String>>,
@@ -33,12 +34,17 @@ impl Sites {
         &self.sites
     }
 
+    /// The frames of a stack with these sites.
+    pub fn frames(&self, stack: &[SiteId]) -> impl DoubleEndedIterator<Item = &Frame> {
+        stack.iter().flat_map(|&site| &self.get(site).frames)
+    }
+
     /// Whether the pattern matches any spelling of the function's name.
     pub fn matches(&self, function: FunctionId, Pattern(regex): &Pattern) -> bool {
         self.spellings(function).into_iter().any(|name| regex.is_match(name))
     }
 
-    /// For each function, whether the focus matches it. Text that is no pattern is taken as it is.
+    /// For each function, whether `--focus` matches it. A focus that is no valid regex is plain text.
     pub fn focused(&self, focus: Option<&str>) -> Vec<bool> {
         let pattern = focus.and_then(|focus| Regex::new(focus).ok());
         let matches = |name: &str| match &pattern {
@@ -46,11 +52,11 @@ impl Sites {
             None => focus.is_some_and(|focus| name.contains(focus)),
         };
         let is_alias = |id| self.aliases(id).iter().any(|it| Some(it.as_str()) == focus);
-        let functions = 0..self.function_count() as FunctionId;
-        functions.map(|id| self.spellings(id).into_iter().any(matches) || is_alias(id)).collect()
+        let is_focused = |id| self.spellings(id).into_iter().any(matches) || is_alias(id);
+        self.functions().map(is_focused).collect()
     }
 
-    /// Its full name, that without its file, and its name as it is shown.
+    /// The function's full name, the same without a file in brackets, and the name that is shown.
     pub fn spellings(&self, function: FunctionId) -> [&str; 3] {
         let full = self.full_name(function);
         [full, split_off_file(full).0, self.label(function)]
@@ -58,6 +64,10 @@ impl Sites {
 
     pub fn aliases(&self, function: FunctionId) -> &[String] {
         &self.aliases[function as usize]
+    }
+
+    pub fn functions(&self) -> Range<FunctionId> {
+        0..self.names.len() as FunctionId
     }
 
     pub fn function_count(&self) -> usize {
@@ -92,12 +102,12 @@ impl Sites {
     }
 }
 
-/// Copies a model's sites as a query comes across them, so that a profile has only its own.
+/// Copies each site of a model on first use, so that a profile has only the sites of its event.
 pub(super) struct SiteCopier<'a> {
     model: &'a Model,
     options: &'a Options,
     pub sites: Sites,
-    /// For each of the model's sites and functions, its copy.
+    /// For each of the model's sites and functions, the id of the copy.
     copied_sites: Vec<Option<SiteId>>,
     copied_functions: Vec<Option<FunctionId>>,
 }

@@ -1,4 +1,4 @@
-//! `--symbol-style`.
+//! Shortens function paths for `--symbol-style`.
 
 use qperf_binary::split_outside_brackets;
 

@@ -1,22 +1,22 @@
-//! The calls and locks of one selection, with names.
+//! The figures of the traced calls and locks in one phase or in the focus, with names.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use qperf_format::arch::Cause;
+use itertools::Itertools;
 use qperf_format::recording::SpanKind;
 use qperf_format::timing::Timed;
 
-use super::profile::Profile;
+use super::options::Options;
+use super::selection::Selection;
 use super::sites::{SiteCopier, Sites};
 use super::transform;
-use super::view::Selection;
-use crate::model::{Fate, SiteId};
-use crate::raw::{Context, Distribution, Row, RowKey, Slow, Spans};
+use crate::model::{Model, SiteId};
+use crate::raw::{Distribution, Row, RowKey, SlowSpan, Spans};
 use crate::support::{number_or_address, printable};
-use crate::window::Phase;
 
-/// Stands for the keys or the locks that came when no more could be told apart.
+/// The name of the row that collects all further keys or locks once there are too many.
 const OTHERS: &str = "[others]";
 
 pub const CALL_FIGURES: [&str; 12] = [
@@ -38,7 +38,7 @@ pub const LOCK_FIGURES: [&str; 5] =
 
 pub struct TracedCalls {
     pub function: String,
-    /// Empty if the function is traced without one.
+    /// The argument that `--trace FN:argN` names, or empty if the calls are not told apart by one.
     pub key: String,
     pub row: Row,
 }
@@ -46,27 +46,24 @@ pub struct TracedCalls {
 #[derive(Default)]
 pub struct LockUse {
     pub name: String,
-    /// Whether its name is more than an address.
+    /// Whether the lock has a real name, and not just an address.
     pub is_named: bool,
     pub wait: Row,
     pub hold: Row,
     pub stray_releases: u64,
 }
 
-pub struct Timings<'a> {
-    pub profile: &'a Profile,
+pub struct Timings {
     pub selection: Selection,
-    /// By function, and for each the most instructions first. One that was never called has a row too.
+    /// Grouped by function, with each group's largest total first. A function without calls has a
+    /// row too.
     pub calls: Vec<TracedCalls>,
-    /// The most instructions first.
+    /// The lock with the most instructions of waiting and holding comes first.
     pub locks: Vec<LockUse>,
-    stacks: Stacks,
-}
-
-/// The stacks that spans have, as the options want them.
-struct Stacks {
+    model: Arc<Model>,
+    /// The stacks of the spans, by their index in the recording, transformed as the options say.
+    stacks: BTreeMap<u32, Box<[SiteId]>>,
     sites: Sites,
-    by_index: BTreeMap<u32, Box<[SiteId]>>,
 }
 
 impl TracedCalls {
@@ -87,6 +84,10 @@ impl TracedCalls {
         figures.concat().try_into().expect("one for each name")
     }
 
+    pub fn was_called(&self) -> bool {
+        self.row.instructions.count + self.row.unfinished > 0
+    }
+
     /// The function, with its key in parentheses.
     pub fn label(&self) -> String {
         call_label(&self.function, &self.key)
@@ -98,6 +99,10 @@ pub fn call_label(function: &str, key: &str) -> String {
 }
 
 impl LockUse {
+    /// The waits and the holds, each with the words that lead up to the lock's name.
+    pub fn rows(&self) -> [(&'static str, &Row); 2] {
+        [("wait for", &self.wait), ("hold of", &self.hold)]
+    }
     /// In the order of [`LOCK_FIGURES`].
     pub fn figures(&self) -> [u64; LOCK_FIGURES.len()] {
         let (wait, hold) = (&self.wait.instructions, &self.hold.instructions);
@@ -105,133 +110,81 @@ impl LockUse {
     }
 }
 
-impl Timings<'_> {
-    /// The functions of its stack, root first. It is empty if none was kept.
-    pub fn stack(&self, slow: &Slow) -> Vec<&str> {
-        let Stacks { sites, by_index } = &self.stacks;
-        let frames =
-            slow.stack.iter().flat_map(|it| &by_index[it]).flat_map(|&it| &sites.get(it).frames);
-        frames.map(|frame| sites.label(frame.function)).collect()
-    }
+impl Timings {
+    pub(super) fn new(
+        model: &Arc<Model>,
+        spans: &Spans,
+        options: &Options,
+        selection: Selection,
+    ) -> Self {
+        let (mut copier, mut stacks) = (SiteCopier::new(model, options), BTreeMap::new());
+        for (key, row) in &spans.rows.all {
+            for index in row.slowest.iter().flatten().filter_map(|it| it.stack).chain(key.stack) {
+                let places = model.raw.places.stacks[index as usize].places.iter();
+                let sites = places.map(|&place| copier.copy(model.names.site_of(place)));
+                stacks.entry(index).or_insert_with(|| sites.collect());
+            }
+        }
+        let mut sites = copier.sites;
+        transform::apply(&mut sites, stacks.values_mut(), &mut [], options);
 
-    /// The rows with the most instructions, as many of each function as `--top` asks for.
-    pub fn top_calls(&self) -> impl Iterator<Item = &TracedCalls> {
-        let functions = self.calls.chunk_by(|a, b| a.function == b.function);
-        functions.flat_map(|calls| calls.iter().take(self.profile.options().top))
-    }
-
-    pub fn top_locks(&self) -> impl Iterator<Item = &LockUse> {
-        self.locks.iter().take(self.profile.options().top)
-    }
-
-    pub fn task(&self, slow: &Slow) -> Option<String> {
-        slow.task.map(|task| self.profile.task_label(task))
-    }
-
-    /// The number of the last console line that was complete at its start, or zero.
-    pub fn console_line(&self, slow: &Slow) -> u64 {
-        let console = &self.profile.raw().console;
-        console.0[console.line_at(slow.moment.console) as usize].number
-    }
-}
-
-impl Profile {
-    /// `None` for a run without spans, and for a focus that their stacks cannot answer.
-    pub(crate) fn timings(&self, selection: Selection) -> Option<Timings<'_>> {
-        let spans = self.raw().spans.as_ref()?;
-        (selection != Selection::Focus || spans.timing.has_all_stacks).then_some(())?;
-        let stacks = Stacks::of(self, spans);
-        let focused = stacks.sites.focused(self.options().focus.as_deref());
-        let is_focused = |stack: u32| {
-            let mut frames =
-                stacks.by_index[&stack].iter().flat_map(|&it| &stacks.sites.get(it).frames);
-            frames.any(|frame| focused[frame.function as usize])
-        };
+        let focused = sites.focused(options.focus.as_deref());
+        let is_focused = |it| sites.frames(&stacks[&it]).any(|it| focused[it.function as usize]);
         let rows = spans.rows.all.iter().filter(|(key, _)| match selection {
             Selection::Focus => key.stack.is_some_and(is_focused),
             _ => selection.includes(key.phase),
         });
         let (calls, locks): (Vec<_>, Vec<_>) = rows.partition(|(key, _)| key.is_call());
-        let (calls, locks) = (
-            traced_calls(&spans.timing.traced, &calls),
-            self.lock_uses(&spans.timing.locks, &locks),
-        );
-        Some(Timings { profile: self, selection, calls, locks, stacks })
+        let calls = traced_calls(&spans.timing.traced, &calls);
+        let locks = lock_uses(model, &spans.timing.locks, &locks);
+        Self { selection, calls, locks, model: model.clone(), stacks, sites }
     }
 
-    /// Whose time spans go by, in a run that has any.
-    pub(crate) fn clock_name(&self) -> Option<&'static str> {
-        Some(self.settings().timing.as_ref()?.instruction_shift.map_or("host", |_| "guest"))
+    /// The functions of the span's stack, root first. The list is empty if no stack was kept.
+    pub fn stack(&self, slow: &SlowSpan) -> Vec<&str> {
+        let frames = slow.stack.iter().flat_map(|it| self.sites.frames(&self.stacks[it]));
+        frames.map(|frame| self.sites.label(frame.function)).collect()
     }
 
-    /// Those of the phases, and of the focus.
-    pub(crate) fn all_timings(&self) -> Vec<Timings<'_>> {
-        let focus = self.options().focus.as_ref().map(|_| Selection::Focus);
-        self.phases().into_iter().chain(focus).filter_map(|it| self.timings(it)).collect()
+    /// For each function, the `count` rows with the most instructions.
+    pub fn top_calls(&self, count: usize) -> impl Iterator<Item = &TracedCalls> {
+        let functions = self.calls.chunk_by(|a, b| a.function == b.function);
+        functions.flat_map(move |calls| calls.iter().take(count))
     }
 
-    /// `None` if switches were not watched. They have no stacks, so the focus has none.
-    pub(crate) fn task_switches(&self, selection: Selection) -> Option<u64> {
-        let spans = self
-            .raw()
-            .spans
-            .as_ref()
-            .filter(|it| selection != Selection::Focus && !it.lacks_vcpus)?;
-        let phases = Phase::ALL.into_iter().filter(|&it| selection.includes(it));
-        Some(phases.map(|phase| spans.switches[phase as usize]).sum())
+    pub fn task(&self, slow: &SlowSpan) -> Option<String> {
+        slow.task.is_some().then(|| self.model.raw.places.task_label(slow.task))
     }
 
-    /// For the event `trap`. Each cause that has a name is listed, also if it never came.
-    pub(crate) fn counts_by_cause(&self, selection: Selection) -> Vec<(Cause, u64)> {
-        let (raw, mut counts) = (self.raw(), Vec::from(Cause::NAMED.map(|(cause, _)| (cause, 0))));
-        let tally = &raw.tallies[self.query.event];
-        // Frames may be renamed or removed, so the causes are taken from before that.
-        for (&(context, stack), amount) in &tally.samples {
-            let (&Context { phase, cpu, task, .. }, _) =
-                tally.contexts.get_index(context as usize).expect("a listed context");
-            let is_counted = selection.includes(phase)
-                && self.options().includes(cpu, task.map(|it| &raw.places.tasks[it as usize]))
-                && !matches!(self.model.fates[stack as usize], Fate::Ignored);
-            let Some(cause) =
-                raw.places.note_on(stack).and_then(Cause::named).filter(|_| is_counted)
-            else {
-                continue;
-            };
-            match counts.iter_mut().find(|it| it.0 == cause) {
-                Some((_, count)) => *count += amount.weight,
-                None => counts.push((cause, amount.weight)),
-            }
+    /// The number of the last console line that was complete at the span's start, or zero.
+    pub fn console_line(&self, slow: &SlowSpan) -> u64 {
+        let console = &self.model.raw.console;
+        console.0[console.line_at(slow.moment.console) as usize].number
+    }
+}
+
+fn lock_uses(model: &Model, pairs: &[Timed], rows: &[(&RowKey, &Row)]) -> Vec<LockUse> {
+    let mut locks = BTreeMap::<_, LockUse>::new();
+    for &(key, row) in rows {
+        let pair = &pairs[usize::from(key.subject)];
+        let (name, is_named) = match (pair.argument, key.key) {
+            (None, _) => (printable(&pair.name).into(), true),
+            (_, None) => (OTHERS.into(), false),
+            (_, Some(address)) => match model.lock_names.get(&address) {
+                Some(name) => (name.clone(), true),
+                None => (format!("{address:#x}"), false),
+            },
+        };
+        let unused = LockUse { name: name.clone(), is_named, ..LockUse::default() };
+        let lock = locks.entry(name).or_insert(unused);
+        match key.kind {
+            SpanKind::Wait => lock.wait.merge(row),
+            SpanKind::Hold => lock.hold.merge(row),
+            _ => lock.stray_releases += row.instructions.count,
         }
-        counts
     }
-
-    fn lock_uses(&self, pairs: &[Timed], rows: &[(&RowKey, &Row)]) -> Vec<LockUse> {
-        let mut locks = BTreeMap::<_, LockUse>::new();
-        for &(key, row) in rows {
-            let pair = &pairs[usize::from(key.subject)];
-            let (name, is_named) = match (pair.argument, key.key) {
-                (None, _) => (printable(&pair.name).into(), true),
-                (_, None) => (OTHERS.into(), false),
-                (_, Some(address)) => (self.model.lock_names.get(&address))
-                    .map_or_else(|| (format!("{address:#x}"), false), |name| (name.clone(), true)),
-            };
-            let lock = locks.entry(name.clone()).or_insert(LockUse {
-                name,
-                is_named,
-                ..LockUse::default()
-            });
-            match key.kind {
-                SpanKind::Wait => lock.wait.merge(row),
-                SpanKind::Hold => lock.hold.merge(row),
-                _ => lock.stray_releases += row.instructions.count,
-            }
-        }
-        let mut locks = Vec::from_iter(locks.into_values());
-        locks.sort_by_key(|it| {
-            Reverse(it.wait.instructions.total.saturating_add(it.hold.instructions.total))
-        });
-        locks
-    }
+    let cost = |it: &LockUse| it.wait.instructions.total.saturating_add(it.hold.instructions.total);
+    locks.into_values().sorted_by_key(|lock| Reverse(cost(lock))).collect()
 }
 
 fn traced_calls(traced: &[Timed], rows: &[(&RowKey, &Row)]) -> Vec<TracedCalls> {
@@ -242,31 +195,13 @@ fn traced_calls(traced: &[Timed], rows: &[(&RowKey, &Row)]) -> Vec<TracedCalls> 
     let mut calls = Vec::new();
     for (timed, rows) in traced.iter().zip(by_function) {
         let named = |key, row| TracedCalls { function: printable(&timed.name).into(), key, row };
-        let text =
-            |key: Option<u64>| timed.argument.map(|_| key.map_or(OTHERS.into(), number_or_address));
-        let mut own = Vec::from_iter(
-            rows.into_iter().map(|(key, row)| named(text(key).unwrap_or_default(), row)),
-        );
-        own.sort_by_key(|it| Reverse(it.row.instructions.total));
-        own.extend(own.is_empty().then(|| named(String::new(), Row::default())));
-        calls.extend(own);
+        if rows.is_empty() {
+            calls.push(named(String::new(), Row::default()));
+        }
+        for (key, row) in rows.into_iter().sorted_by_key(|it| Reverse(it.1.instructions.total)) {
+            let key = timed.argument.map(|_| key.map_or(OTHERS.into(), number_or_address));
+            calls.push(named(key.unwrap_or_default(), row));
+        }
     }
     calls
-}
-
-impl Stacks {
-    fn of(profile: &Profile, spans: &Spans) -> Self {
-        let (model, options) = (&profile.model, profile.options());
-        let (mut copier, mut by_index) = (SiteCopier::new(model, options), BTreeMap::new());
-        for (key, row) in &spans.rows.all {
-            for index in row.slowest.iter().flatten().filter_map(|it| it.stack).chain(key.stack) {
-                let places = model.raw.places.stacks[index as usize].places.iter();
-                let sites = places.map(|&place| copier.copy(model.names.site_of(place)));
-                by_index.entry(index).or_insert_with(|| sites.collect());
-            }
-        }
-        let mut sites = copier.sites;
-        transform::apply(&mut sites, by_index.values_mut(), &mut [], options);
-        Self { sites, by_index }
-    }
 }

@@ -1,5 +1,5 @@
-//! `--keep`, `--remove` and `--collapse-recursion`. They move cost between frames, and never change
-//! a total. `page/src/transforms.js` does the same in the browser.
+//! Applies `--keep`, `--remove` and `--collapse-recursion` to stacks. These options move cost
+//! between frames, and never change a total. `page/src/transforms.js` does the same in the browser.
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +8,7 @@ use super::patterns::Pattern;
 use super::sites::Sites;
 use crate::model::{ExactCount, Frame, Site, SiteId};
 
-/// Stands in for a stack that has no frame left.
+/// The pseudo-frame of a stack that has no frame left.
 const REMOVED: &str = "[removed]";
 /// The most functions in a cycle that counts as recursion.
 const LONGEST_CYCLE: usize = 16;
@@ -22,7 +22,7 @@ pub fn apply<'a>(
     if options.keep.is_empty() && options.remove.is_empty() && !options.collapse_recursion {
         return;
     }
-    let is_kept = (0..sites.function_count() as u32).map(|function| {
+    let is_kept = sites.functions().map(|function| {
         let any = |patterns: &[Pattern]| patterns.iter().any(|p| sites.matches(function, p));
         (options.keep.is_empty() || any(&options.keep)) && !any(&options.remove)
     });
@@ -82,7 +82,7 @@ impl Transform<'_> {
     }
 }
 
-/// If the path ends in the same calls twice over, drops the first of the two.
+/// If the path ends in a repeated sequence of calls, as `m;a;b;a;b` does, drops the first repetition.
 fn drop_repeat<T>(path: &mut Vec<T>, function: impl Fn(&T) -> u32) {
     let end = path.len();
     let repeats = |&cycle: &usize| {

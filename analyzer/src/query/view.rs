@@ -1,60 +1,37 @@
-//! A selection of a profile's samples, and the figures that follow from it.
+//! A [`View`] is the samples of one [`Selection`] of a profile. It computes totals and each
+//! function's cost.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use itertools::{Either, Itertools};
 use qperf_format::event::EventKind;
 use rustc_hash::FxHashMap;
 
 use super::options::GroupBy;
 use super::profile::{Profile, SampleKey};
+use super::selection::Selection;
 use super::sites::FunctionId;
-use crate::model::{ExactCount, Site};
+use crate::model::{ExactCount, IgnoreOutcome, Site};
 use crate::raw::{Amount, Tick};
+use crate::support::{ROOT, Stacks, insert};
 use crate::window::Phase;
-
-/// Which samples a view shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Selection {
-    /// All of them.
-    Whole,
-    /// Those of one phase. A run without markers is all boot.
-    Phase(Phase),
-    /// Those that have a frame matching [`Options::focus`](crate::Options::focus), in any phase.
-    Focus,
-}
-
-impl Selection {
-    /// Its name in reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Whole => "run",
-            Self::Phase(phase) => phase.name(),
-            Self::Focus => "focus",
-        }
-    }
-
-    pub(crate) fn includes(self, phase: Phase) -> bool {
-        !matches!(self, Self::Phase(only) if only != phase)
-    }
-}
 
 /// What one function cost, in the profile's unit. `docs/numbers.md` defines each figure.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct FunctionCost {
-    /// In the chosen style.
+    /// The name, in the chosen symbol style.
     pub name: String,
-    /// Where it is the innermost frame.
+    /// The cost where the function is the innermost frame.
     #[serde(rename = "self")]
     pub self_cost: u64,
-    /// The same, plus the code that was inlined into it.
+    /// The cost of the function's own body, with the code that was inlined into the body.
     pub own: u64,
-    /// Wherever it is on the stack, once per sample.
+    /// The cost of the samples that have the function anywhere on their stack.
     pub total: u64,
-    /// How often it was entered, if an exact run can tell.
+    /// How often the function was entered, if an exact run can tell.
     pub entries: Option<u64>,
     /// The `file:line` with the most of `own`.
     pub hottest_line: Option<String>,
@@ -73,14 +50,11 @@ impl Profile {
         let focused = (selection == Selection::Focus)
             .then(|| self.sites.focused(self.options().focus.as_deref()));
         let is_shown = |(key, _): &&(SampleKey, Amount)| match &focused {
-            Some(focused) => self.frames(key.stack).any(|frame| focused[frame.function as usize]),
+            Some(focused) => self.functions(key.stack).any(|it| focused[it as usize]),
             None => selection.includes(key.phase),
         };
-        View {
-            profile: self,
-            selection,
-            samples: self.samples.iter().filter(is_shown).copied().collect(),
-        }
+        let samples = self.samples.iter().filter(is_shown).copied().collect();
+        View { profile: self, selection, samples }
     }
 
     /// The one phase that was recorded, or the workload if there is one, or else the whole run.
@@ -106,9 +80,26 @@ impl Profile {
     }
 
     /// The phases, and the focus if there is one.
+    pub(crate) fn selections(&self) -> Vec<Selection> {
+        let focus = self.options().focus.is_some().then_some(Selection::Focus);
+        self.phases().into_iter().chain(focus).collect()
+    }
+
     pub(crate) fn views(&self) -> Vec<View<'_>> {
-        let focus = self.options().focus.as_ref().map(|_| Selection::Focus);
-        self.phases().into_iter().chain(focus).map(|selection| self.view(selection)).collect()
+        self.selections().into_iter().map(|selection| self.view(selection)).collect()
+    }
+
+    /// The selected phases' samples that the options keep, each by the index of its unnamed stack.
+    pub(super) fn raw_samples(&self, selection: Selection) -> impl Iterator<Item = (u32, Amount)> {
+        let (raw, tally) = (self.raw(), &self.raw().tallies[self.query.event]);
+        tally.samples.iter().filter_map(move |(&(context, stack), &amount)| {
+            let (context, _) = tally.contexts.get_index(context as usize)?;
+            let task = context.task.map(|task| &raw.places.tasks[task as usize]);
+            let is_kept = selection.includes(context.phase)
+                && self.options().includes(context.cpu, task)
+                && !matches!(self.model.outcomes[stack as usize], IgnoreOutcome::Ignored);
+            is_kept.then_some((stack, amount))
+        })
     }
 }
 
@@ -119,7 +110,7 @@ struct Costs {
 }
 
 impl<'a> View<'a> {
-    /// How many samples it has.
+    /// The number of samples in the view.
     pub fn sample_count(&self) -> u64 {
         self.count_samples(|_| true)
     }
@@ -130,46 +121,44 @@ impl<'a> View<'a> {
         self.has_counts() || self.profile.event().samples_everything()
     }
 
-    /// Whether it has a count for each instruction.
+    /// Whether the view has an exact count for each instruction.
     pub(crate) fn has_counts(&self) -> bool {
-        matches!(self.profile.counts, Some(Ok(_))) && self.selection != Selection::Focus
+        self.counts().is_some()
     }
 
     pub(crate) fn has_entries(&self) -> bool {
         self.has_counts() && self.profile.event().kind == EventKind::Instructions
     }
 
-    /// Its cost, in the profile's unit.
+    /// The view's cost, in the profile's unit.
     pub fn total(&self) -> u64 {
         self.leaves().map(|(_, weight)| weight).fold(0, u64::saturating_add)
     }
 
-    /// The cost that [`Options::ignore`](crate::Options::ignore) left out of [`total`](Self::total).
-    /// It is exact if that is. The focus is taken from what remains, and so has none.
+    /// The cost that [`Options::ignore`](crate::Options::ignore) left out of
+    /// [`total`](Self::total). It is exact if the total is. It is zero for the focus, which is
+    /// selected from what remains.
     pub fn ignored(&self) -> u64 {
         let by_phase = match &self.profile.counts {
             _ if self.selection == Selection::Focus => return 0,
             Some(Ok(counts)) => counts.ignored,
             _ => self.profile.ignored_weights,
         };
-        let phases = Phase::ALL.into_iter().filter(|&phase| self.selection.includes(phase));
-        phases.map(|phase| by_phase[phase as usize]).fold(0, u64::saturating_add)
+        self.selection.phase_indexes().map(|phase| by_phase[phase]).fold(0, u64::saturating_add)
     }
 
     /// Every function that ran or called one that did, the largest `own` first.
     pub fn functions(&self) -> Vec<FunctionCost> {
-        let sites = &self.profile.sites;
-        let mut functions: Vec<_> = (self.costs().into_iter())
-            .map(|(id, cost)| FunctionCost { name: sites.label(id).into(), ..cost })
-            .collect();
-        functions.sort_by(|a, b| (b.own, b.total, &a.name).cmp(&(a.own, a.total, &b.name)));
-        functions
+        let name = |id| self.profile.sites.label(id).into();
+        let named = self.costs().into_iter().map(|(id, it)| FunctionCost { name: name(id), ..it });
+        named.sorted_by(|a, b| (b.own, b.total, &a.name).cmp(&(a.own, a.total, &b.name))).collect()
     }
 
-    /// The same figures by function id, unsorted and without names.
+    /// The figures of [`functions`](Self::functions) by function id, unsorted and without names.
     pub(crate) fn costs(&self) -> Vec<(FunctionId, FunctionCost)> {
         let profile = self.profile;
         let mut costs = vec![Costs::default(); profile.sites.function_count()];
+        // A sample adds to a function's total only once, even if the function recurses.
         let mut counted_for = vec![usize::MAX; costs.len()];
         for (index, &(key, amount)) in self.samples.iter().enumerate() {
             for function in profile.frames(key.stack).map(|frame| frame.function as usize) {
@@ -202,44 +191,50 @@ impl<'a> View<'a> {
                 lines.into_iter().map(|((file, line), weight)| (weight, profile.file(file), line));
             let hottest = lines.max_by_key(|&(weight, file, line)| (weight, Reverse((file, line))));
             cost.hottest_line = hottest.map(|(_, file, line)| format!("{file}:{line}"));
-            // Sampling can miss what was counted.
+            // The total is sampled, and so can be below the exact counts that it must include.
             cost.total = cost.total.max(cost.own).max(cost.self_cost);
             cost
         };
         (0..).zip(costs.into_iter().map(finish)).filter(|(_, cost)| cost.total > 0).collect()
     }
 
-    /// The sum of its folded stacks.
+    /// The total weight of the samples. With exact counts, [`total`](Self::total) differs slightly.
     pub(crate) fn sampled_weight(&self) -> u64 {
         self.samples.iter().map(|(_, amount)| amount.weight).fold(0, u64::saturating_add)
     }
 
     pub(crate) fn count_samples(&self, is_counted: impl Fn(&SampleKey) -> bool) -> u64 {
-        self.samples
-            .iter()
-            .filter(|(key, _)| is_counted(key))
-            .map(|(_, amount)| amount.samples)
-            .sum()
+        let counted = self.samples.iter().filter(|(key, _)| is_counted(key));
+        counted.map(|(_, amount)| amount.samples).sum()
     }
 
     /// The distinct stacks of functions, root first, with their group and weight.
     pub(crate) fn function_stacks(&self) -> FxHashMap<(Option<String>, Vec<FunctionId>), u64> {
         let mut stacks = FxHashMap::default();
         for &(key, amount) in &self.samples {
-            let functions = self.profile.frames(key.stack).map(|frame| frame.function).collect();
+            let functions = self.profile.functions(key.stack).collect();
             *stacks.entry((self.group(key), functions)).or_default() += amount.weight;
         }
         stacks
     }
 
-    /// Its samples in time order, each with its weight.
-    pub(crate) fn ticks(&self) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, u64)> {
-        self.ticks_with_tasks().map(|(tick, _)| (tick, tick.amount.weight))
+    /// The stacks with their weights, under the root frames of `--group-by`. `spell` gives the name of
+    /// a frame from its function's label.
+    pub(crate) fn stacks(&self, spell: impl Fn(&str) -> String) -> Stacks {
+        let (mut stacks, sites) = (Stacks::default(), &self.profile.sites);
+        let names = sites.functions().map(|id| insert(&mut stacks.names, spell(sites.label(id))));
+        let names = names.collect_vec();
+        for &(key, amount) in &self.samples {
+            let group = self.group(key).map(|group| insert(&mut stacks.names, group));
+            let frames = self.profile.functions(key.stack).map(|id| names[id as usize]);
+            let row = stacks.table.add(ROOT, group.into_iter().chain(frames));
+            *stacks.weights.entry(row).or_default() += amount.weight;
+        }
+        stacks
     }
 
-    pub(crate) fn ticks_with_tasks(
-        &self,
-    ) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, Option<u32>)> {
+    /// The samples in time order, each with its task.
+    pub(crate) fn ticks(&self) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, Option<u32>)> {
         let is_shown = |(tick, _): &(Tick<SampleKey>, _)| match self.selection {
             Selection::Focus => {
                 self.samples.binary_search_by_key(&tick.key, |&(key, _)| key).is_ok()
@@ -252,7 +247,7 @@ impl<'a> View<'a> {
         self.profile.timeline.ticks.iter().map(with_key).filter(is_shown)
     }
 
-    /// The host time from its first sample to its last.
+    /// The host time from the first sample to the last.
     pub(crate) fn span_micros(&self) -> Option<Range<u64>> {
         let (first, last) = (self.ticks().next()?.0, self.ticks().next_back()?.0);
         Some(first.micros..last.micros.saturating_add(self.profile.timeline.step_micros))
@@ -260,12 +255,11 @@ impl<'a> View<'a> {
 
     /// The name of the root frame that `--group-by` puts on a sample's stack.
     pub(crate) fn group(&self, key: SampleKey) -> Option<String> {
-        match (self.profile.options().group_by, key.cpu, key.mode) {
+        let profile = self.profile;
+        match (profile.options().group_by, key.cpu, key.mode) {
             (GroupBy::None, ..) => None,
-            (GroupBy::Task, ..) => {
-                Some(key.task.map_or("[unknown task]".into(), |task| self.profile.task_label(task)))
-            }
-            (GroupBy::Module, ..) => Some(self.profile.module_label(key.stack)),
+            (GroupBy::Task, ..) => Some(profile.raw().places.task_label(key.task)),
+            (GroupBy::Module, ..) => Some(profile.module_label(profile.sites_of(key.stack))),
             (GroupBy::Cpu, Some(cpu), _) => Some(format!("cpu {cpu}")),
             (GroupBy::Cpu, None, _) => Some("[unknown cpu]".into()),
             (GroupBy::Mode, _, qperf_format::arch::Mode::Unknown) => Some("[unknown mode]".into()),
@@ -273,21 +267,20 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The exact counts. The focus has none, because counts have no stacks to match it against.
     pub(crate) fn counts(&self) -> Option<impl Iterator<Item = &'a ExactCount>> {
-        let counts = self.profile.counts.as_ref()?.as_ref().ok().filter(|_| self.has_counts())?;
-        Some(counts.kept.iter().filter(|count| self.selection.includes(count.phase)))
+        let Some(Ok(counts)) = &self.profile.counts else { return None };
+        let selected = counts.kept.iter().filter(|count| self.selection.includes(count.phase));
+        (self.selection != Selection::Focus).then_some(selected)
     }
 
-    /// The sites at which the cost arose, each with its cost: counted if it was, and otherwise sampled.
-    pub(crate) fn leaves(&self) -> Box<dyn Iterator<Item = (&'a Site, u64)> + '_> {
+    /// The innermost sites with their costs: from the exact counts if there are any, or else the samples.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = (&'a Site, u64)> {
         let profile = self.profile;
+        let sampled = self.samples.iter().map(|&(key, it)| (profile.leaf(key.stack), it.weight));
         match self.counts() {
-            Some(counts) => {
-                Box::new(counts.map(|count| (profile.sites.get(count.site), count.count)))
-            }
-            None => Box::new(
-                self.samples.iter().map(|&(key, amount)| (profile.leaf(key.stack), amount.weight)),
-            ),
+            Some(counts) => Either::Left(counts.map(|it| (profile.sites.get(it.site), it.count))),
+            None => Either::Right(sampled),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The console as lines, each with the position at which it was complete.
+//! Splits `console.log` into lines. Each sample holds the log's length at its time, so a line's end
+//! offset tells which samples came after the line.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
@@ -7,19 +8,19 @@ use qperf_format::console::VisibleText;
 
 use crate::support::{grouped, printable};
 
-/// A longer log keeps this many lines from each end, and one that stands for the rest.
+/// A long log keeps this many lines from each end, and a placeholder line for the middle.
 const LINES_AT_EACH_END: usize = 10_000;
 const MAX_LINE_BYTES: usize = 240;
 
 #[derive(Debug, PartialEq)]
 pub struct ConsoleLine {
-    /// Its number in `console.log`, from 1, or zero for a line that qperf made up.
+    /// The line's number in `console.log`, from 1, or zero for a placeholder.
     pub number: u64,
     pub text: String,
     end: u64,
 }
 
-/// The first line is always one that stands for the time before any output.
+/// The first line is always the placeholder `[reset]`, for the time before any output.
 pub struct Console(pub Vec<ConsoleLine>);
 
 impl Default for Console {
@@ -32,8 +33,11 @@ impl Console {
     pub fn read(log: impl BufRead) -> io::Result<Self> {
         let Self(mut head) = Self::default();
         let mut tail = VecDeque::new();
-        let mut gap: Option<(u64, u64)> = None;
-        each_line(log, |line| {
+        let (mut gap, mut number) = (None::<(u64, u64)>, 0);
+        let skips_nothing = |_, _| false;
+        each_line(log, MAX_LINE_BYTES, skips_nothing, |bytes, end| {
+            number += 1;
+            let line = ConsoleLine { number, text: shown(bytes), end };
             if head.len() <= LINES_AT_EACH_END {
                 return head.push(line);
             }
@@ -58,28 +62,32 @@ impl Console {
     }
 }
 
-fn each_line(log: impl BufRead, mut take: impl FnMut(ConsoleLine)) -> io::Result<()> {
-    let (mut number, mut end) = (0, 0);
-    let mut finish = |bytes: &mut Vec<u8>, end| {
-        let cut = if bytes.len() > MAX_LINE_BYTES { "…" } else { "" };
-        bytes.truncate(MAX_LINE_BYTES);
-        let text = String::from_utf8_lossy(bytes).replace('\t', "    ");
-        number += 1;
-        take(ConsoleLine { number, text: format!("{}{cut}", printable(&text)), end });
-        bytes.clear();
-    };
-    let (mut visible, mut bytes) = (VisibleText::default(), Vec::new());
+fn shown(line: &[u8]) -> String {
+    let ellipsis = if line.len() > MAX_LINE_BYTES { "…" } else { "" };
+    let text = String::from_utf8_lossy(&line[..line.len().min(MAX_LINE_BYTES)]);
+    format!("{}{ellipsis}", printable(&text.replace('\t', "    ")))
+}
+
+/// Calls `take` with each line's visible bytes and its end offset. A line over `max_bytes` is
+/// truncated to one byte more than that. `skips` is given each byte and the offset after the byte.
+pub(super) fn each_line(
+    log: impl BufRead,
+    max_bytes: usize,
+    mut skips: impl FnMut(u8, u64) -> bool,
+    mut take: impl FnMut(&[u8], u64),
+) -> io::Result<()> {
+    let (mut visible, mut line, mut end) = (VisibleText::default(), Vec::new(), 0);
     for byte in log.bytes() {
         end += 1;
         match byte? {
-            byte if !visible.shows(byte) => {}
-            b'\n' => finish(&mut bytes, end),
-            byte if bytes.len() <= MAX_LINE_BYTES => bytes.push(byte),
+            byte if !visible.shows(byte) || skips(byte, end) => {}
+            b'\n' => take(&std::mem::take(&mut line), end),
+            byte if line.len() <= max_bytes => line.push(byte),
             _ => {}
         }
     }
-    if !bytes.is_empty() {
-        finish(&mut bytes, end);
+    if !line.is_empty() {
+        take(&line, end);
     }
     Ok(())
 }

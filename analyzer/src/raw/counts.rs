@@ -1,4 +1,5 @@
-//! Sorts exact counts into phases. They can be cut only where the plugin cut them.
+//! Sorts exact counts into phases. The plugin writes its counters out only at split points, such as
+//! hooks and markers, so a phase boundary elsewhere makes the counts unusable.
 
 use std::collections::BTreeMap;
 
@@ -11,46 +12,48 @@ use crate::window::{Phase, Window};
 #[derive(Clone, Copy, Debug)]
 pub enum UnusableCounts {
     Incomplete,
-    CutElsewhere,
+    SplitElsewhere,
     /// Only some of the samples were asked for.
     Filtered,
-    /// The functions to ignore made calls, which were not watched.
+    /// The functions to ignore made calls, and the plugin did not follow those calls.
     CallsNotWatched,
 }
 
 /// How often an instruction ran.
 #[derive(Clone, Copy, Default)]
-pub struct Runs {
+pub struct Executions {
     pub all: u64,
-    /// The part of them that was beneath a call which a function made that the run ignored.
+    /// How many of the executions were in a callee of a function that `--ignore` named while recording.
     pub beneath_ignored: u64,
 }
 
-impl std::ops::AddAssign for Runs {
+impl std::ops::AddAssign for Executions {
     fn add_assign(&mut self, other: Self) {
         self.all = self.all.saturating_add(other.all);
         self.beneath_ignored = self.beneath_ignored.saturating_add(other.beneath_ignored);
     }
 }
 
+pub type CountsByPlace = BTreeMap<(Phase, PlaceId), Executions>;
+
 pub struct PhasedCounts {
     phase: Phase,
-    /// The cuts still to come, last first, each with the phase that follows it.
+    /// The phase boundaries still to come, last first, each with the phase that follows.
     awaited: Vec<(SplitPoint, Phase)>,
-    counts: BTreeMap<(Phase, PlaceId), Runs>,
-    /// The one phase that was recorded.
+    counts: CountsByPlace,
+    /// The phase of `--only`.
     only: Option<Phase>,
-    /// A cut at console text came some instructions after the one that sent it.
+    /// A split point for a marker came some instructions after the instruction that printed the marker.
     pub has_late_cut: bool,
 }
 
 impl PhasedCounts {
     pub(super) fn new(window: &Window, only: Option<Phase>) -> Self {
         let boundaries = [(&window.stop, Phase::Post), (&window.start, Phase::Workload)];
-        let cuts = boundaries
+        let points = boundaries
             .into_iter()
             .filter_map(|(boundary, next)| Some((boundary.as_ref()?.point, next)));
-        let awaited = [(SplitPoint::End, Phase::Post)].into_iter().chain(cuts).collect();
+        let awaited = [(SplitPoint::End, Phase::Post)].into_iter().chain(points).collect();
         let starts_at_reset = window.has_workload() && window.start.is_none();
         Self {
             phase: if starts_at_reset { Phase::Workload } else { Phase::Boot },
@@ -63,26 +66,24 @@ impl PhasedCounts {
 
     pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {
         let is_recorded = self.only.is_none_or(|only| only == self.phase);
-        for instruction in counts.instructions.iter().filter(|_| is_recorded) {
+        for instruction in if is_recorded { &counts.instructions[..] } else { &[] } {
             let place = places.of_location(instruction.location, instruction.mode);
             *self.counts.entry((self.phase, place)).or_default() +=
-                Runs { all: instruction.count, beneath_ignored: instruction.beneath_ignored };
+                Executions { all: instruction.count, beneath_ignored: instruction.beneath_ignored };
         }
-        if let Some((cut, next)) = self.awaited.pop_if(|(cut, _)| Some(*cut) == counts.until) {
+        if let Some((point, next)) = self.awaited.pop_if(|(point, _)| Some(*point) == counts.until)
+        {
             self.phase = next;
-            self.has_late_cut |= matches!(cut, SplitPoint::Console(_)) && !counts.is_at_sender;
+            self.has_late_cut |= matches!(point, SplitPoint::Console(_)) && !counts.is_at_sender;
         }
     }
 
-    /// `is_whole` says that the recording lost nothing.
-    pub fn checked(
-        &self,
-        is_whole: bool,
-    ) -> Result<&BTreeMap<(Phase, PlaceId), Runs>, UnusableCounts> {
+    /// The counts, if every boundary was reached. `is_whole` says that the recording lost nothing.
+    pub fn checked(&self, is_whole: bool) -> Result<&CountsByPlace, UnusableCounts> {
         match self.awaited[..] {
             [] if is_whole => Ok(&self.counts),
             [] | [_] => Err(UnusableCounts::Incomplete),
-            _ => Err(UnusableCounts::CutElsewhere),
+            _ => Err(UnusableCounts::SplitElsewhere),
         }
     }
 }

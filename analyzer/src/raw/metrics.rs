@@ -1,10 +1,9 @@
-//! Figures that the guest prints, as in `QPERF_METRIC blk reads=2111 kicks=2899`.
+//! Collects the guest's own figures from console lines such as `QPERF_METRIC blk reads=2111 kicks=2899`.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead};
 
-use qperf_format::console::VisibleText;
-
+use super::console::each_line;
 use crate::support::printable;
 use crate::window::{Echoes, WindowSpec};
 
@@ -15,27 +14,18 @@ const MAX_METRICS: usize = 1024;
 #[derive(Default)]
 pub struct Metrics {
     pub values: BTreeMap<String, u64>,
-    /// The first thing on such a line that could not be used.
+    /// The first word on a metric line that could not be used.
     pub rejected: Option<String>,
-    /// The first name that a counter has too.
+    /// The first name that was both printed and passed to the counter hook.
     pub doubled: Option<String>,
 }
 
 impl Metrics {
-    /// The echo of the window's typed commands is left out, as it may well quote such a line.
+    /// Skips the guest's echo of typed commands, since a command may contain a metric line as text.
     pub fn read(log: impl BufRead, window: &WindowSpec) -> io::Result<Self> {
-        let (mut metrics, mut visible, mut line) =
-            (Self::default(), VisibleText::default(), Vec::new());
-        let mut echoes = Echoes::default();
-        for (byte, length) in log.bytes().zip(1..) {
-            match byte? {
-                byte if !visible.shows(byte) || echoes.cover(window, byte, length) => {}
-                b'\n' => metrics.take(&std::mem::take(&mut line)),
-                byte if line.len() <= MAX_LINE_BYTES => line.push(byte),
-                _ => {}
-            }
-        }
-        metrics.take(&line);
+        let (mut metrics, mut echoes) = (Self::default(), Echoes::default());
+        let is_echo = |byte, length| echoes.cover(window, byte, length);
+        each_line(log, MAX_LINE_BYTES, is_echo, |line, _| metrics.take(line))?;
         Ok(metrics)
     }
 
@@ -46,26 +36,17 @@ impl Metrics {
     }
 
     fn take(&mut self, line: &[u8]) {
-        // A line that is too long may have been cut in the middle of a number.
+        // A line that is too long may have been truncated in the middle of a number.
         if line.len() > MAX_LINE_BYTES {
             return;
         }
         let line = String::from_utf8_lossy(line);
         let Some((_, rest)) = line.split_once(KEYWORD) else { return };
         let mut words = rest.split_whitespace().peekable();
-        let group = words
-            .next_if(|word| !word.contains('='))
-            .map(|group| format!("{group}."))
-            .unwrap_or_default();
+        let group = words.next_if(|word| !word.contains('='));
+        let prefix = group.map_or(String::new(), |group| format!("{group}."));
         for word in words {
-            let pair = word.split_once('=').filter(|(name, _)| !name.is_empty());
-            // A baseline holds signed 64-bit numbers.
-            let parsed = pair.and_then(|(name, value)| {
-                Some((name, u64::try_from(value.parse::<i64>().ok()?).ok()?))
-            });
-            match parsed
-                .map(|(name, value)| (printable(&format!("{group}{name}")).into_owned(), value))
-            {
+            match parse_metric(&prefix, word) {
                 Some((name, value))
                     if self.values.len() < MAX_METRICS || self.values.contains_key(&name) =>
                 {
@@ -75,6 +56,13 @@ impl Metrics {
             }
         }
     }
+}
+
+/// Parses `NAME=VALUE`. The value must fit into a baseline, which holds signed 64-bit numbers.
+fn parse_metric(prefix: &str, word: &str) -> Option<(String, u64)> {
+    let (name, value) = word.split_once('=').filter(|(name, _)| !name.is_empty())?;
+    let value = u64::try_from(value.parse::<i64>().ok()?).ok()?;
+    Some((printable(&format!("{prefix}{name}")).into(), value))
 }
 
 #[cfg(test)]

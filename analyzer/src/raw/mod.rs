@@ -1,17 +1,19 @@
-//! A recording as addresses, added up in one pass. Nothing here opens an executable.
+//! Adds up a recording in one pass, as unnamed addresses. Nothing here opens an executable.
 
 mod console;
 mod counts;
 mod metrics;
 mod places;
 mod profile;
+mod samples;
 mod spans;
-mod tally;
 mod timeline;
 
-pub use counts::{Runs, UnusableCounts};
+pub use counts::{CountsByPlace, Executions, UnusableCounts};
 pub use places::{Place, PlaceId, Places, TRAP};
-pub use profile::{RawProfile, Reading};
-pub use spans::{Distribution, MAX_KEYS, MAX_LOCKS, MAX_SLICES, Row, RowKey, Slice, Slow, Spans};
-pub use tally::{Context, Facts};
+pub use profile::{RawProfile, Reading, open_recording};
+pub use samples::{Context, SampleStats};
+pub use spans::{
+    Distribution, MAX_KEYS, MAX_LOCKS, MAX_SLICES, Row, RowKey, Slice, SlowSpan, Spans,
+};
 pub use timeline::{Amount, Tick, Timeline, merge_equal};

@@ -1,12 +1,13 @@
-//! Places are what raw stacks are made of. Each distinct place, stack and task is stored once.
+//! Interns the places, stacks and tasks of a recording. A *place* is one entry of a stack before it
+//! is named: usually an address, and otherwise a pseudo-frame such as `[idle]`.
 
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::Mode;
 use qperf_format::recording::{STALLED, Sample, Task, WalkEnd};
 
-use crate::support::{Table, intern};
+use crate::support::{Table, insert, intern, number_or_address, printable};
 
-/// The root of a stack that starts at a trap's handler.
+/// The pseudo-frame at the root of a stack that starts at a trap's handler.
 pub const TRAP: &str = "[trap]";
 
 pub type PlaceId = u32;
@@ -16,15 +17,24 @@ pub enum Place {
     Known(Code),
     /// Code that no recorded module holds, with the privilege level at which it ran.
     Unknown(RunningAddress, Mode),
-    /// Stands at the root of a stack that ends early, with a label that says why.
+    /// A pseudo-frame at the root, such as `[truncated]`, that says why the stack walk ended early.
     Ending(&'static str),
-    /// Stands on top of a stack and says what happened there, by the index of its text.
-    Note(u32),
+    /// A pseudo-frame on top of a stack, such as `idle`, as an index into [`Places::labels`].
+    Label(u32),
+}
+
+impl Place {
+    pub fn new(location: Location, mode: Mode) -> Self {
+        match location {
+            Location::Known(code) => Self::Known(code),
+            Location::Unknown(address) => Self::Unknown(address, mode),
+        }
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct RawStack {
-    /// Root first.
+    /// The outermost place comes first.
     pub places: Box<[PlaceId]>,
     pub end: WalkEnd,
 }
@@ -33,48 +43,53 @@ pub struct RawStack {
 #[derive(Default)]
 pub struct Places {
     pub all: Table<Place>,
-    pub notes: Table<String>,
+    pub labels: Table<String>,
     pub stacks: Table<RawStack>,
     pub tasks: Table<Task>,
 }
 
 impl Places {
     pub(super) fn of_location(&mut self, location: Location, mode: Mode) -> PlaceId {
-        self.id(place(location, mode))
+        insert(&mut self.all, Place::new(location, mode))
     }
 
-    /// The index of the sample's stack.
+    /// Interns the sample's stack, and returns the stack's index.
     pub fn stack(&mut self, sample: &Sample) -> u32 {
-        // Whatever ran after a stall did not cause it.
+        // The code that ran after a stall did not cause the stall, so such a sample keeps only its
+        // label.
         let walked = (sample.note != STALLED).then(|| {
-            let frames = sample.stack.iter().rev().map(|&frame| place(frame, sample.mode));
+            let frames = sample.stack.iter().rev().map(|&frame| Place::new(frame, sample.mode));
             ending(sample.end).into_iter().chain(frames)
         });
-        let note = (!sample.note.is_empty()).then(|| intern(&mut self.notes, &sample.note));
-        let places = walked.into_iter().flatten().chain(note.map(Place::Note));
-        let places = places.map(|place| self.id(place)).collect();
-        self.stacks.insert_full(RawStack { places, end: sample.end }).0 as u32
+        let label = (!sample.note.is_empty()).then(|| intern(&mut self.labels, &sample.note));
+        let places = walked.into_iter().flatten().chain(label.map(Place::Label));
+        let places = places.map(|place| insert(&mut self.all, place)).collect();
+        insert(&mut self.stacks, RawStack { places, end: sample.end })
     }
 
-    pub fn note_on(&self, stack: u32) -> Option<&str> {
+    pub fn label_on(&self, stack: u32) -> Option<&str> {
         let top = *self.stacks[stack as usize].places.last()?;
-        let Place::Note(text) = self.all[top as usize] else { return None };
-        Some(&self.notes[text as usize])
+        let Place::Label(text) = self.all[top as usize] else { return None };
+        Some(&self.labels[text as usize])
     }
 
     pub fn task(&mut self, task: &Task) -> u32 {
         intern(&mut self.tasks, task)
     }
 
-    fn id(&mut self, place: Place) -> PlaceId {
-        self.all.insert_full(place).0 as PlaceId
-    }
-}
-
-fn place(location: Location, mode: Mode) -> Place {
-    match location {
-        Location::Known(code) => Place::Known(code),
-        Location::Unknown(address) => Place::Unknown(address, mode),
+    /// The name under which the outputs show a task.
+    pub fn task_label(&self, index: Option<u32>) -> String {
+        let label = match index.map(|index| &self.tasks[index as usize]) {
+            None => "[unknown task]".into(),
+            Some(Task::Stated { id, name }) => format!("task {id} {name}"),
+            Some(Task::Observed { id: Some(id), name, .. }) => {
+                format!("task {} {name}", number_or_address(*id))
+            }
+            Some(Task::Observed { id: None, name, .. }) => format!("task {name}"),
+            Some(Task::AddressSpace(root)) => format!("address space {root:#x}"),
+            Some(Task::Nobody) => "[no task]".into(),
+        };
+        printable(label.trim_end()).replace(';', ":")
     }
 }
 

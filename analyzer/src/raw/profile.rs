@@ -1,5 +1,5 @@
-//! Reads a recording, once. Its small records come first, because the marks among them decide the
-//! phases, and then its samples, counts and spans.
+//! Reads a recording into a [`RawProfile`]. The small records are read first, because the marks
+//! among them decide the phases. The samples, counts and spans are then added up by phase.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,28 +11,28 @@ use qperf_format::Malformed;
 use qperf_format::address::Placement;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{
-    Disabled, Header, Mark, Module, Moment, Reader, Record, Sample, Span, SpanKind, Summary, Task,
-    Value,
+    Disabled, Header, Mark, MarkKind, Module, Moment, Reader, Record, Sample, Span, SpanKind,
+    Summary, Task, Value,
 };
 
 use super::console::Console;
 use super::counts::PhasedCounts;
 use super::metrics::Metrics;
 use super::places::Places;
+use super::samples::{Context, EventSamples};
 use super::spans::{Clock, Spans};
-use super::tally::{Context, Tally};
 use super::timeline::MAX_TICKS;
 use crate::support::{Error, printable};
 use crate::window::{Phase, Trigger, Window, WindowScanner, WindowSpec};
 
-/// Beyond this many events, their timelines share the room, which bounds memory and the page's size.
+/// A run with more events divides this many timelines' ticks among them, to bound memory and page size.
 const FULL_TIMELINES: usize = 4;
 
-/// The note on a sleep that lasted until the recording's end.
+/// The label of a sleep that lasted until the recording's end.
 const NEVER_RESUMED: &str = "never resumed";
 
-/// What to read. Samples lose their exact moments as they are added up, so all that goes by moment
-/// is settled here and not by a query.
+/// What to read. Adding samples up loses their exact times, so filters by time apply here, not in a
+/// query.
 pub struct Reading<'a> {
     pub recording: &'a Path,
     pub console: Option<&'a Path>,
@@ -43,7 +43,7 @@ pub struct Reading<'a> {
     pub includes: &'a dyn Fn(Option<u32>, Option<&Task>) -> bool,
 }
 
-/// Its size follows the distinct stacks, not the samples.
+/// A recording with equal samples added up, so memory grows with distinct stacks and not with samples.
 pub struct RawProfile {
     pub header: Header,
     pub modules: Vec<Module>,
@@ -52,25 +52,25 @@ pub struct RawProfile {
     pub summary: Option<Summary>,
     pub damaged_chunks: u64,
     pub window: Window,
-    /// In a run of one phase, whether the plugin rested during a part of that.
+    /// Under `--only`, whether instrumentation was disabled during a part of the wanted phase.
     pub has_gap: bool,
     pub console: Console,
     /// The guest's own figures, from its counters and its console.
     pub metrics: Metrics,
     pub places: Places,
-    /// One for each of the header's events.
-    pub tallies: Vec<Tally>,
-    /// Set for a run that has any.
+    /// The samples of each of the header's events.
+    pub tallies: Vec<EventSamples>,
+    /// The timed calls, locks, time slices and traps, if the run timed anything.
     pub spans: Option<Spans>,
 }
 
-/// All of a recording's records. The large ones are still unread.
+/// A recording's small records, and the positions of the large records that are still unread.
 #[derive(Default)]
 struct Contents {
     modules: Vec<Module>,
     placements: Vec<Placement>,
     marks: Vec<Mark>,
-    rests: Vec<Disabled>,
+    disabled: Vec<Disabled>,
     counters: BTreeMap<String, u64>,
     summary: Option<Summary>,
     damaged_chunks: u64,
@@ -80,58 +80,44 @@ struct Contents {
 impl RawProfile {
     pub fn read(reading: Reading) -> Result<Self, Error> {
         let Reading { recording, console, ref window, ref seconds, .. } = reading;
-        let file = File::open(recording).map_err(Error::reading(recording))?;
-        let mut reader = Reader::open(file).map_err(|error| Error::opening(recording, error))?;
+        let mut reader = open_recording(recording)?;
         let header = reader.header().clone();
         check_marked(&header, window)?;
-        let Contents {
-            modules,
-            placements,
-            marks,
-            rests,
-            counters,
-            summary,
-            damaged_chunks,
-            mut unread,
-        } = Contents::list(&mut reader).map_err(Error::reading(recording))?;
+        let mut contents = Contents::list(&mut reader).map_err(Error::reading(recording))?;
 
-        let window = WindowScanner::scan(window.clone(), &marks, console)?;
+        let window = WindowScanner::scan(window.clone(), &contents.marks, console)?;
         let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
-        metrics.add_counters(counters);
+        metrics.add_counters(contents.counters);
 
         let (events, only) = (&header.settings.events, header.settings.only);
         let max_ticks = MAX_TICKS * FULL_TIMELINES / events.len().max(FULL_TIMELINES);
-        let tallies = (events.iter()).map(|event| {
-            Tally::new(
-                event.kind,
-                max_ticks,
-                event.has_counts.then(|| PhasedCounts::new(&window, only)),
-            )
+        let tallies = events.iter().map(|event| {
+            let counts = event.has_counts.then(|| PhasedCounts::new(&window, only));
+            EventSamples::new(event.kind, max_ticks, counts)
         });
         let console = read_log(console, Console::read)?;
         let spans = header.settings.timing.clone().map(|timing| {
-            let clock =
-                Clock::new(timing.instruction_shift.is_none(), &console, marks.len(), seconds);
-            Spans::new(timing, clock)
+            let is_host_time = timing.instruction_shift.is_none();
+            Spans::new(timing, Clock::new(is_host_time, &console, contents.marks.len(), seconds))
         });
         let mut profile = Self {
             tallies: tallies.collect(),
-            has_gap: only.is_some_and(|phase| reach_into(&rests, phase, &window)),
+            has_gap: only.is_some_and(|phase| was_disabled_in(&contents.disabled, phase, &window)),
             spans,
             console,
             places: Places::default(),
             header,
-            modules,
-            placements,
-            marks,
-            summary,
-            damaged_chunks,
+            modules: contents.modules,
+            placements: contents.placements,
+            marks: contents.marks,
+            summary: contents.summary,
+            damaged_chunks: contents.damaged_chunks,
             window,
             metrics,
         };
         // A sleep is divided among the phases, so their times must be known first.
-        unread.sort_by_key(|record| !matches!(record, Record::Times(_)));
-        for record in unread {
+        contents.unread.sort_by_key(|record| !matches!(record, Record::Times(_)));
+        for record in contents.unread {
             let added = profile.add_record(record, &mut reader, &reading);
             profile.damaged_chunks += u64::from(added.map_err(Error::reading(recording))?.is_err());
         }
@@ -144,6 +130,12 @@ impl RawProfile {
         self.damaged_chunks == 0 && self.summary.is_some_and(lost_nothing)
     }
 
+    /// The marks that the guest made with a name, which are shown on timelines.
+    pub fn named_marks(&self) -> impl Iterator<Item = &Mark> {
+        self.marks.iter().filter(|mark| mark.kind == MarkKind::Named)
+    }
+
+    /// The inner error means that the record is damaged, which loses only that record.
     fn add_record(
         &mut self,
         record: Record,
@@ -189,7 +181,8 @@ impl RawProfile {
         })
     }
 
-    /// Makes a sample of `off-cpu` for each phase that the sleep reaches into.
+    /// Makes an `off-cpu` sample for each phase that the sleep overlaps. `None` means that there is
+    /// none.
     fn add_sleep(&mut self, span: &Span, phase: Phase) -> Option<()> {
         let event =
             self.header.settings.events.iter().position(|it| it.kind == EventKind::OffCpu)? as u8;
@@ -231,7 +224,7 @@ impl Contents {
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),
-                Record::Disabled(rest) => contents.rests.push(rest),
+                Record::Disabled(change) => contents.disabled.push(change),
                 Record::Counter(counter) => {
                     // A baseline holds signed 64-bit numbers.
                     let total = counter.total.min(i64::MAX as u64);
@@ -246,12 +239,18 @@ impl Contents {
     }
 }
 
-/// Whether any rest lasted into the phase. The last may have no end.
-fn reach_into(rests: &[Disabled], phase: Phase, window: &Window) -> bool {
+/// Whether instrumentation was disabled during any part of the phase. Each of `changes` disables or
+/// enables instrumentation, and the last change lasts until the end of the run.
+fn was_disabled_in(changes: &[Disabled], phase: Phase, window: &Window) -> bool {
     let last = Moment { console: u64::MAX, marks: u64::MAX, ..Moment::default() };
-    let ends = rests.iter().skip(1).map(|rest| rest.moment).chain([last]);
-    let mut spans = rests.iter().zip(ends).filter(|(rest, _)| rest.begins);
-    spans.any(|(rest, end)| (window.phase_at(rest.moment)..=window.phase_at(end)).contains(&phase))
+    let ends = changes.iter().skip(1).map(|change| change.moment).chain([last]);
+    let mut disabled = changes.iter().zip(ends).filter(|(change, _)| change.begins);
+    disabled.any(|(it, end)| (window.phase_at(it.moment)..=window.phase_at(end)).contains(&phase))
+}
+
+pub fn open_recording(path: &Path) -> Result<Reader<File>, Error> {
+    let file = File::open(path).map_err(Error::reading(path))?;
+    Reader::open(file).map_err(|error| Error::opening(path, error))
 }
 
 fn read_log<T: Default>(
@@ -262,7 +261,7 @@ fn read_log<T: Default>(
     File::open(path).and_then(|file| read(BufReader::new(file))).map_err(Error::reading(path))
 }
 
-/// A function's entries are in a recording only if they were asked for at the time.
+/// Refuses a phase boundary at a function whose calls the plugin was not told to record.
 fn check_marked(header: &Header, spec: &WindowSpec) -> Result<(), Error> {
     let marked = &header.settings.marked_functions;
     for (trigger, flag, is_start) in
@@ -272,7 +271,7 @@ fn check_marked(header: &Header, spec: &WindowSpec) -> Result<(), Error> {
             && !marked.iter().any(|it| it.name == *name && (is_start || !it.once))
         {
             return Err(Error::Function(format!(
-                "this run did not watch for {name:?}; record again with {flag}, or cut it at console text"
+                "this run did not watch for {name:?}; record again with {flag}, or use a console marker"
             )));
         }
     }

@@ -1,11 +1,12 @@
-//! Samples in time order. A long run has its times rounded, so that equal samples merge.
+//! Samples in time order. A long run has its times rounded, so that equal samples merge and memory
+//! stays bounded. A *tick* is one sample, or several that were merged.
 
 /// Up to this many samples each keep their own time.
 pub const MAX_TICKS: usize = 250_000;
 /// Rounding stops before the run is fewer steps long than this.
 const MIN_STEPS: u64 = 128;
 
-/// Some samples, and what they weigh together.
+/// A number of samples, and their total weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Amount {
     pub samples: u64,
@@ -38,9 +39,9 @@ pub fn merge_equal<T, Key: Ord>(
 /// The samples with one key from one step of time. A tick never spans two console lines.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick<Key> {
-    /// Host time.
+    /// The host time, rounded down to the timeline's step.
     pub micros: u64,
-    /// The index of the console line that it follows.
+    /// The index of the last console line that was complete before the samples.
     pub line: u32,
     pub key: Key,
     pub amount: Amount,
@@ -48,7 +49,7 @@ pub struct Tick<Key> {
 
 pub struct Timeline<Key> {
     pub ticks: Vec<Tick<Key>>,
-    /// What times are rounded down to.
+    /// Times are rounded down to a multiple of this step.
     pub step_micros: u64,
     capacity: usize,
 }
@@ -66,16 +67,16 @@ impl<Key: Copy + Ord> Timeline<Key> {
         self.ticks.push(tick);
     }
 
-    /// The ticks whose key `new_key` keeps, under their new keys, in order.
+    /// A sorted copy whose keys are mapped by `new_key`, without the ticks for which that gives `None`.
     pub fn rekeyed<New: Copy + Ord>(&self, new_key: impl Fn(Key) -> Option<New>) -> Timeline<New> {
         let ticks = self.ticks.iter().filter_map(|&Tick { micros, line, key, amount }| {
             Some(Tick { micros, line, key: new_key(key)?, amount })
         });
-        let Self { step_micros, capacity, .. } = *self;
-        let room = Vec::with_capacity(self.ticks.len());
-        let mut timeline = Timeline { ticks: room, step_micros, capacity };
+        let mut timeline = Timeline::new(self.capacity);
+        timeline.step_micros = self.step_micros;
+        timeline.ticks.reserve_exact(self.ticks.len());
         timeline.ticks.extend(ticks);
-        timeline.settle();
+        timeline.round_and_merge();
         timeline.ticks.shrink_to_fit();
         timeline
     }
@@ -84,8 +85,7 @@ impl<Key: Copy + Ord> Timeline<Key> {
         self.ticks.last().map_or(0, |tick| tick.micros.saturating_add(self.step_micros))
     }
 
-    /// Rounds, sorts and merges the ticks.
-    fn settle(&mut self) {
+    fn round_and_merge(&mut self) {
         for tick in &mut self.ticks {
             tick.micros -= tick.micros % self.step_micros;
         }
@@ -93,13 +93,13 @@ impl<Key: Copy + Ord> Timeline<Key> {
     }
 
     fn make_room(&mut self) {
-        self.settle();
+        self.round_and_merge();
         let longest_step = self.end_micros() / MIN_STEPS;
         while self.ticks.len() > self.capacity * 3 / 4 && self.step_micros * 4 <= longest_step {
             self.step_micros *= 4;
-            self.settle();
+            self.round_and_merge();
         }
-        // What is left differs in stack or line, and must be kept.
+        // The remaining ticks differ in stack or line and cannot merge, so the capacity grows instead.
         self.capacity = self.capacity.max(self.ticks.len() * 4 / 3);
     }
 }

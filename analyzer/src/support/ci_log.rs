@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-/// Each alternative has two groups, between which the command is broken.
+/// Matches a command to any CI service. Each alternative has two groups, and the backslash goes
+/// between the two.
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     let services = [
         // GitHub's runner trims white space from a line, and ends one at a carriage return too.
         r"((?:^|[\r\n])\s*:)(:[A-Za-z])",
-        // Its older `##[`, Azure's `##vso[` and TeamCity's `##teamcity[` count anywhere in a line.
+        // GitHub's `##[`, Azure's `##vso[` and TeamCity's `##teamcity[` count anywhere in a line.
         r"(##[A-Za-z]*)(\[)",
-        // GitLab folds the log between these.
+        // GitLab collapses the log between `section_start` and `section_end`.
         r"(section_(?:start|end))(:[0-9])",
     ];
     Regex::new(&services.join("|")).expect("a valid pattern")

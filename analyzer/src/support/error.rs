@@ -21,7 +21,7 @@ pub enum Error {
     #[error("cannot use {}: {reason}", path.display())]
     Elf { path: PathBuf, reason: String },
 
-    /// A recording, run folder or other file of qperf's own that is not what it should be.
+    /// A recording, run folder or other file that qperf wrote is missing, damaged or too new.
     #[error("cannot use {}: {reason}", path.display())]
     Stored { path: PathBuf, reason: String },
 
@@ -39,7 +39,7 @@ pub enum Error {
     #[error("{0}")]
     Function(String),
 
-    /// The name is that of none of the recorded events, or could mean several.
+    /// The name matches none of the recorded events, or matches several.
     #[error(
         "no one event is called {wanted:?}; choose from {}, or record again with that --event",
         printable(&known.join(", "))
@@ -47,7 +47,7 @@ pub enum Error {
     UnknownEvent { wanted: String, known: Vec<String> },
 }
 
-/// The system's own message, which says only what went wrong, and a cure where one is known.
+/// The system's message for an I/O error, followed by a cure where one is known.
 pub fn with_cure(reason: &io::Error) -> String {
     let cure = match reason.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {

@@ -1,14 +1,17 @@
-//! Reads and writes whole files.
+//! Reads and writes whole files, and encodes their content as JSON or gzip.
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
 use super::error::Error;
 
-/// Reads text as people really save it, with any byte order mark. A file that is longer than `limit`
-/// bytes is refused.
+/// Reads a text file in UTF-8, or in UTF-16 with a byte order mark. A file that is longer than
+/// `limit` bytes is refused.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
     let too_long = || {
         Error::stored(path, format!("it is over the limit of {} MiB for such a file", limit >> 20))
@@ -50,6 +53,12 @@ pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Er
     write().map_err(|reason| Error::Write { path: path.into(), reason })
 }
 
+/// Indented JSON with a final newline.
 pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("plain data with text keys") + "\n"
+}
+
+pub fn gzip(bytes: &[u8], level: u32) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(level));
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("written to memory")
 }

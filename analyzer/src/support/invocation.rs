@@ -4,12 +4,12 @@ use std::sync::OnceLock;
 
 static WORDS: OnceLock<String> = OnceLock::new();
 
-/// The first call counts.
+/// Sets what [`invocation`] returns. Calls after the first have no effect.
 pub fn set_invocation(words: String) {
     let _ = WORDS.set(words);
 }
 
-/// Such as `cargo qperf`, or `cargo xtask perf` in a kernel's own xtask.
+/// The command that starts qperf: `cargo qperf`, or `cargo xtask perf` in a kernel's own xtask.
 pub fn invocation() -> &'static str {
     WORDS.get().map_or("cargo qperf", String::as_str)
 }

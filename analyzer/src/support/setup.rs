@@ -1,4 +1,4 @@
-//! The form in which a `--setup` command is stored, since any of its arguments may be a password.
+//! Masks a `--setup` command before it is stored, since any of its arguments may be a password.
 
 use std::sync::LazyLock;
 

@@ -1,5 +1,5 @@
-//! All that qperf prints. A failure of standard output is reported at the end, so that it does not
-//! cost a run its files.
+//! Everything that qperf prints goes through this file. A failure to print is remembered and
+//! reported at the end, so that a run still gets its files.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -29,16 +29,18 @@ pub fn print_message(text: &str) {
     let _ = io::stderr().write_all(&without_commands(format!("{text}\n").as_bytes()));
 }
 
-/// A reader that has left the pipe wants no more, which is no failure.
+/// Prints the bytes unchanged. A closed pipe, as after `| head`, does not count as a failure.
 pub fn print_verbatim(text: &[u8]) {
     let mut output = io::stdout().lock();
     let written = output.write_all(text).and_then(|()| output.flush());
-    if let Some(reason) = written.err().filter(|reason| reason.kind() != ErrorKind::BrokenPipe) {
+    if let Err(reason) = written
+        && reason.kind() != ErrorKind::BrokenPipe
+    {
         FAILURE.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(reason);
     }
 }
 
-/// Fails if something could not be printed since this was last asked.
+/// Fails if any output could not be printed since the last call.
 pub fn check_printed() -> Result<(), Error> {
     let failure = FAILURE.lock().unwrap_or_else(PoisonError::into_inner).take();
     failure.map_or(Ok(()), |reason| Err(Error::Write { path: "standard output".into(), reason }))

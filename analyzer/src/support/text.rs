@@ -1,6 +1,8 @@
-//! Names and numbers as people read them.
+//! Formats names, numbers and tables for people to read.
 
 use std::borrow::Cow;
+
+use itertools::Itertools;
 
 /// Spells out characters that would act on a terminal, end a line, or make XML invalid.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -15,12 +17,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect::<String>().into()
 }
 
-/// Up to three of `names` that `wanted` may have been meant for, best first.
+/// Up to three of `names` that `wanted` may be a misspelling of, the most similar first.
 pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let wanted = wanted.to_lowercase();
     let similarity =
         |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
-    // Kernels decorate the names that their sources call, as `kmalloc` is `__kmalloc_noprof`.
+    // A kernel's symbol may only contain the name in its source: `kmalloc` is `__kmalloc_noprof`.
     let as_part = |name: &str| {
         let is_part = wanted.len() > 3 && name.to_lowercase().contains(&wanted);
         if is_part { 0.55 + 0.4 * wanted.len() as f64 / name.len() as f64 } else { 0.0 }
@@ -29,18 +31,22 @@ pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Ve
         let last = name.rsplit("::").next().unwrap_or(name);
         similarity(name).max(similarity(last)).max(as_part(last))
     };
-    let mut scored: Vec<_> =
-        names.into_iter().map(|name| (score(name), name)).filter(|&(s, _)| s >= 0.55).collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
-    scored.into_iter().take(3).map(|(_, name)| name).collect()
+    let near = names.into_iter().map(|name| (score(name), name)).filter(|it| it.0 >= 0.55);
+    let best_first = near.sorted_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    best_first.take(3).map(|(_, name)| name).collect()
 }
 
-/// The share to four decimals, or zero if the whole is zero.
+/// `part` as a percentage of `whole`, to four decimals, or zero if `whole` is zero.
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { (part as f64 * 1e6 / whole as f64).round() / 1e4 }
 }
 
-/// A large number is an address, and is written as one.
+/// The percentage as text, such as `12.5%`.
+pub fn share(part: u64, whole: u64) -> String {
+    format!("{:.1}%", percent(part, whole))
+}
+
+/// Writes a small number in decimal, and a large one, which is likely an address, in hexadecimal.
 pub fn number_or_address(value: u64) -> String {
     if value < 1 << 24 { value.to_string() } else { format!("{value:#x}") }
 }
@@ -63,20 +69,25 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// A file's name without its folder, and a line.
-pub fn place_of(file: &str, line: u32) -> String {
+/// A source position without the file's folder, such as `sched.c:42`.
+pub fn file_and_line(file: &str, line: u32) -> String {
     format!("{}:{line}", file.rsplit('/').next().unwrap_or(file))
 }
 
-/// Lines up figures to the right. The last cell of each row is text.
-pub fn columns<const COUNT: usize>(rows: &[[String; COUNT]]) -> String {
+/// A terminal table after a blank line, or nothing if there are no rows. The last column is text, and
+/// the others are figures, which are aligned to the right.
+pub fn columns<const COUNT: usize>(
+    heading: [&str; COUNT],
+    rows: impl IntoIterator<Item = [String; COUNT]>,
+) -> String {
+    let rows = [heading.map(String::from)].into_iter().chain(rows).collect_vec();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths = Vec::from_iter((0..COUNT - 1).filter_map(width).chain([0]));
+    let widths = (0..COUNT - 1).filter_map(width).chain([0]).collect_vec();
     let line = |row: &[String; COUNT]| {
         let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("  {cell:>width$}"));
-        format!("{}\n", String::from_iter(cells).trim_end())
+        format!("\n{}", String::from_iter(cells).trim_end())
     };
-    rows.iter().map(line).collect()
+    if rows.len() > 1 { String::from_iter(rows.iter().map(line)) + "\n" } else { String::new() }
 }
 
 #[cfg(test)]

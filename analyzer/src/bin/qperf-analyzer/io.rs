@@ -1,7 +1,7 @@
-//! What both commands need of the terminal and of files.
+//! Errors, warnings and the check against overwriting an input, which both commands share.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use qperf_analyzer::internal::text::print;
 use qperf_analyzer::internal::text::{print_message, printable};
@@ -16,17 +16,9 @@ pub fn refuse_overwriting<'a>(
     inputs: &[&PathBuf],
     outputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<(), Failure> {
-    match outputs.into_iter().find(|output| inputs.iter().any(|input| is_same_file(input, output)))
-    {
-        None => Ok(()),
-        Some(path) => {
-            Err(format!("{} is an input; name another file for the output", path.display()).into())
-        }
-    }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity =
-        |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
+    let identity = |path: &PathBuf| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let inputs = Vec::from_iter(inputs.iter().filter_map(|input| identity(input)));
+    let is_input = |output: &&PathBuf| identity(output).is_some_and(|it| inputs.contains(&it));
+    let Some(path) = outputs.into_iter().find(is_input) else { return Ok(()) };
+    Err(format!("{} is an input; name another file for the output", path.display()).into())
 }

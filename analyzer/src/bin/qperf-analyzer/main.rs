@@ -20,12 +20,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let mut arguments: Vec<_> = std::env::args_os().collect();
-    // tgoskits' analyzer resolves without being told to.
-    if arguments.get(1).is_some_and(|first| first == "-e" || first == "--elf") {
-        arguments.insert(1, "resolve".into());
-    }
-    let result = match Command::parse_from(arguments) {
+    let result = match Command::parse_from(tgoskits::translate(std::env::args_os().collect())) {
         Command::Resolve(arguments) => resolve::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
     };

@@ -55,11 +55,8 @@ pub fn run(arguments: &Resolve) -> Result<(), Failure> {
         Some(name) => profile.of_event(name)?,
         None => profile,
     };
-    let view = profile.view(if arguments.options.focus.is_some() {
-        Selection::Focus
-    } else {
-        Selection::Whole
-    });
+    let has_focus = arguments.options.focus.is_some();
+    let view = profile.view(if has_focus { Selection::Focus } else { Selection::Whole });
     for (path, writer) in outputs {
         write_atomically(path, writer(&view))?;
     }

@@ -1,6 +1,9 @@
-//! Reads version 3 of the `qperf.bin` that tgoskits' qperf writes. It has no header. Each record is
-//! elapsed_ns, pc, sp, fp, cpu, a callchain byte and a list of addresses, in bincode 2's varints.
+//! Translates the command line and the recordings of tgoskits' qperf into ours.
+//!
+//! Version 3 of its `qperf.bin` has no header. Each record is elapsed_ns, pc, sp, fp, cpu, a
+//! callchain byte and a list of addresses, in bincode 2's variable-length integers.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
@@ -17,13 +20,13 @@ use tempfile::NamedTempFile;
 use crate::io::{Failure, warn};
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// The leaf is the pc, perhaps in another mapping of its page.
+/// A record's first address is its pc, possibly in another mapping of the same page.
 const PAGE_BYTES: u64 = 4096;
 /// The two values of the callchain byte.
 const LEAF_ONLY: u8 = 0;
 const FRAME_POINTERS: u8 = 1;
 
-struct TheirRecord {
+struct Record {
     elapsed_ns: u64,
     cpu: u32,
     is_walked: bool,
@@ -31,8 +34,15 @@ struct TheirRecord {
     addresses: Vec<u64>,
 }
 
-/// The same samples as a qperf recording. `None` if the file is not tgoskits', and so is for the
-/// usual reader to take or refuse.
+/// tgoskits' analyzer has no subcommands, so arguments that start with an ELF mean `resolve`.
+pub fn translate(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    if arguments.get(1).is_some_and(|first| first == "-e" || first == "--elf") {
+        arguments.insert(1, "resolve".into());
+    }
+    arguments
+}
+
+/// Converts the file to a temporary qperf recording. Returns `None` if the file is not from tgoskits.
 pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile>, Failure> {
     let Ok(mut input) = File::open(path).map(BufReader::new) else { return Ok(None) };
     if input.fill_buf().is_ok_and(|start| start.starts_with(MAGIC)) {
@@ -42,7 +52,7 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
     let binaries = Binary::open_all(elfs)?;
     let code: Vec<_> =
         binaries.iter().map(|(binary, offset)| (binary.sections(), *offset)).collect();
-    // The file does not say where an ELF ran, so that is as stated, or else as linked or loaded.
+    // The file does not say where an ELF ran, so use `@ADDR`, or else the linked or the load address.
     let locate = |RunningAddress(address)| {
         let found = code.iter().zip(0..).find_map(|((sections, stated), module)| {
             sections.iter().find_map(|section| {
@@ -73,7 +83,7 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
         encoder.push(&sample);
         count += 1;
         next = read_record(&mut input).unwrap_or_else(|_| {
-            warn(&format!("{} is cut or damaged after {count} sample(s)", path.display()));
+            warn(&format!("{} is truncated or damaged after {count} sample(s)", path.display()));
             None
         });
         if next.is_none() || encoder.byte_count() > CHUNK_BYTES {
@@ -84,7 +94,7 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
     Ok(Some(output))
 }
 
-/// The header and the modules.
+/// The start of the converted recording: its header, and a record for each module.
 fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     let settings = Settings {
         arch: binaries[0].0.arch(),
@@ -107,7 +117,7 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     bytes
 }
 
-fn sample(record: &TheirRecord, locate: impl Fn(RunningAddress) -> Location) -> Sample {
+fn sample(record: &Record, locate: impl Fn(RunningAddress) -> Location) -> Sample {
     let callers =
         record.addresses[1..].iter().filter(|&&address| address != 0 && address != u64::MAX);
     let addresses = [RunningAddress(record.addresses[0])]
@@ -124,7 +134,7 @@ fn sample(record: &TheirRecord, locate: impl Fn(RunningAddress) -> Location) -> 
 }
 
 /// `None` at the end of the file.
-fn read_record(input: &mut impl BufRead) -> io::Result<Option<TheirRecord>> {
+fn read_record(input: &mut impl BufRead) -> io::Result<Option<Record>> {
     if input.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -136,11 +146,11 @@ fn read_record(input: &mut impl BufRead) -> io::Result<Option<TheirRecord>> {
         return Err(ErrorKind::InvalidData.into());
     }
     let addresses = (0..depth).map(|_| varint(input)).collect::<io::Result<Vec<_>>>()?;
-    // With no header to go by, this is what tells a record from the start of, say, an ELF.
+    // The file has no header, so only this check tells a record from another file, such as an ELF.
     if addresses[0] % PAGE_BYTES != pc % PAGE_BYTES {
         return Err(ErrorKind::InvalidData.into());
     }
-    Ok(Some(TheirRecord { elapsed_ns, cpu, is_walked: callchain != LEAF_ONLY, addresses }))
+    Ok(Some(Record { elapsed_ns, cpu, is_walked: callchain != LEAF_ONLY, addresses }))
 }
 
 fn varint(input: &mut impl Read) -> io::Result<u64> {
@@ -202,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_record_or_another_file_is_an_error() {
+    fn a_truncated_record_or_another_file_is_an_error() {
         for length in 1..WALKED.len() {
             assert!(read_record(&mut &WALKED[..length]).is_err());
         }

@@ -1,37 +1,37 @@
-//! The instructions that a run's page can show.
+//! Chooses the functions whose instructions a run's page shows, and puts them into the page's data.
 
 use super::data::Code;
-use crate::model::{Listing, Wanted};
-use crate::output::subject::Subject;
+use crate::model::{CodeToList, Listing};
+use crate::output::run_profiles::RunProfiles;
 use crate::query::Profile;
-use crate::support::intern;
+use crate::support::{insert, intern};
 
 /// About 30,000 instructions, which take half a megabyte of the page.
 const ROOM_BYTES: u64 = 120 << 10;
-/// What a function's share of the cost counts for if that arose in its callees.
+/// The cost of a function's callees counts this much as its own cost, in choosing what to list.
 const CALLERS_PART: f64 = 0.01;
 
 /// Lists the functions with the largest shares of any phase and event.
-pub fn listing(subject: &Subject) -> Listing {
-    Listing::read(&subject.profile.model.images, subject.events().flat_map(wanted), ROOM_BYTES)
+pub fn listing(profiles: &RunProfiles) -> Listing {
+    Listing::read(&profiles.profile.model.images, profiles.events().flat_map(wanted), ROOM_BYTES)
 }
 
-fn wanted(profile: &Profile) -> Vec<Wanted> {
+fn wanted(profile: &Profile) -> Vec<CodeToList> {
     let (mut wanted, mut beneath) = (Vec::new(), vec![0.0; profile.sites.all().len()]);
     for view in profile.views() {
         let whole = view.total().max(1) as f64;
         wanted.extend(view.leaves().filter_map(|(site, weight)| {
-            Some(Wanted { code: site.code?, importance: weight as f64 / whole, is_start: true })
+            Some(CodeToList { code: site.code?, importance: weight as f64 / whole, is_start: true })
         }));
         for &(key, amount) in &view.samples {
-            for &site in &profile.stacks[key.stack as usize].sites {
+            for &site in profile.sites_of(key.stack) {
                 beneath[site as usize] += amount.weight as f64 / whole * CALLERS_PART;
             }
         }
     }
     let callers = profile.sites.all().iter().zip(beneath).filter(|it| it.1 > 0.0);
     wanted.extend(callers.filter_map(|(site, importance)| {
-        Some(Wanted { code: site.code?, importance, is_start: false })
+        Some(CodeToList { code: site.code?, importance, is_start: false })
     }));
     wanted
 }
@@ -46,14 +46,11 @@ pub fn code(listing: &Listing, profile: &Profile) -> Code {
             let line = listed.source.as_ref().map_or(0, |(file, line)| {
                 let text = quotes.get(file, *line).unwrap_or_default().into();
                 let inlined = listed.inlined.clone().unwrap_or_default();
-                code.lines.insert_full((intern(&mut code.files, &**file), *line, text, inlined)).0
-                    + 1
+                let file = intern(&mut code.files, &**file);
+                insert(&mut code.lines, (file, *line, text, inlined)) + 1
             });
-            code.instructions.push((
-                listed.addresses.start - listed.function,
-                listed.text.clone(),
-                line,
-            ));
+            let offset = listed.addresses.start - listed.function;
+            code.instructions.push((offset, listed.text.clone(), line));
         }
     }
     code

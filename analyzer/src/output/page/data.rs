@@ -1,4 +1,5 @@
-//! What the page is given. `page/src/types.d.ts` declares the same, and explains each field.
+//! The data that the page's scripts read. `page/src/types.d.ts` declares the same, and explains
+//! each field.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::diff::{Summary, TabChange};
 use super::timed::Timed;
-use crate::support::{Table, intern};
+use crate::support::{StackRow, StackTable, Table, insert, intern};
 
 #[derive(Default, Serialize)]
 pub struct Page {
@@ -22,8 +23,8 @@ pub struct Page {
 pub struct Code {
     /// Each function's first address, in hexadecimal, and how many instructions it has.
     pub functions: Vec<(String, usize)>,
-    /// The offset from that address, the text, and one more than an index into `lines`.
-    pub instructions: Vec<(u64, String, usize)>,
+    /// Each instruction's offset in its function, its text, and its place in `lines` counted from 1.
+    pub instructions: Vec<(u64, String, u32)>,
     /// File, line, text, and what is inlined there.
     pub lines: Table<(u32, u32, String, (String, String))>,
     pub files: Table<String>,
@@ -78,13 +79,13 @@ pub struct Track {
     pub is_base: bool,
 }
 
-/// The samples in time order. They are stored in columns, with times and lines as differences, to keep the numbers short.
+/// The samples in time order, in columns. Times and lines are differences, to keep the numbers short.
 #[derive(Default, Serialize)]
 pub struct Ticks {
     pub micros: Vec<u64>,
     pub line: Vec<i64>,
     pub track: Vec<usize>,
-    pub node: Vec<u32>,
+    pub node: Vec<StackRow>,
     pub weight: Vec<u64>,
 }
 
@@ -93,22 +94,21 @@ pub struct Ticks {
 pub struct Counts {
     pub part: Vec<&'static str>,
     pub module: Vec<u32>,
-    pub node: Vec<u32>,
+    pub node: Vec<StackRow>,
     pub weight: Vec<u64>,
     /// Empty unless the event has entries.
     pub entries: Vec<Option<u64>>,
 }
 
-/// Every stack, as a node of one tree.
+/// Every stack, as a row of one table. The page calls the rows nodes.
 #[derive(Default, Serialize)]
 pub struct Calls {
     names: Table<String>,
     pub files: Table<String>,
     /// Name, file, line (or zero), whether it is inlined, and one more than its instruction's index.
     pub frames: Table<(u32, u32, u32, u8, usize)>,
-    /// Parent and frame. Nodes count from 1, and 0 is the root.
     #[serde(serialize_with = "in_columns")]
-    nodes: Table<(u32, u32)>,
+    pub nodes: StackTable,
 }
 
 impl Calls {
@@ -122,22 +122,18 @@ impl Calls {
         let name = intern(&mut self.names, name);
         let (file, line) = source.map_or((0, 0), |(file, n)| (intern(&mut self.files, file), n));
         let instruction = instruction.map_or(0, |index| index + 1);
-        self.frames.insert_full((name, file, line, is_inlined.into(), instruction)).0 as u32
+        insert(&mut self.frames, (name, file, line, is_inlined.into(), instruction))
     }
 
     /// A frame that has nothing but a name.
     pub fn named(&mut self, name: &str) -> u32 {
         self.frame(name, None, false, None)
     }
-
-    pub fn child(&mut self, parent: u32, frame: u32) -> u32 {
-        self.nodes.insert_full((parent, frame)).0 as u32 + 1
-    }
 }
 
-/// A parent is given by how far back it is. That is mostly 1, which compresses to next to nothing.
-fn in_columns<S: Serializer>(nodes: &Table<(u32, u32)>, out: S) -> Result<S::Ok, S::Error> {
-    let back = Vec::from_iter(nodes.iter().zip(1..).map(|(&(parent, _), own)| own - parent));
-    let frame = Vec::from_iter(nodes.iter().map(|&(_, frame)| frame));
+/// A parent is written as a distance back, which is mostly 1 and so compresses very well.
+fn in_columns<S: Serializer>(nodes: &StackTable, out: S) -> Result<S::Ok, S::Error> {
+    let back = Vec::from_iter(nodes.rows().map(|row| (row - nodes.parent(row)) as u32));
+    let frame = Vec::from_iter(nodes.rows().map(|row| nodes.frame(row)));
     out.collect_map([("back", back), ("frame", frame)])
 }

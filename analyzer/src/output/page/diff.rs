@@ -1,4 +1,4 @@
-//! What the page of a comparison is given besides its stacks.
+//! The data that only a comparison's page has. `page/src/types.d.ts` explains each field.
 
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ pub struct Summary {
     pub has_failed: bool,
     pub limits: Vec<(String, bool)>,
     /// What each row is about, then what holds for the base and for the new run.
-    pub compared: Vec<[String; 3]>,
+    pub compared: Vec<(&'static str, String, String)>,
     pub metrics: Vec<(String, Figure)>,
     pub run_page: Option<&'static str>,
 }
@@ -30,7 +30,7 @@ pub struct TabChange {
     pub floors: [u64; 2],
     pub least_notable: u64,
     pub unsteady: Vec<String>,
-    /// Own, self and total.
+    /// Each function's own, self and total cost.
     pub functions: Vec<(String, [Figure; 3])>,
     pub causes: Vec<Cause>,
     pub lines: Vec<(String, Vec<ChangedLine>)>,
@@ -42,5 +42,5 @@ pub struct Cause {
     pub callers: Vec<String>,
 }
 
-/// Its place, its text, the function that is inlined there, and its figure.
+/// A line's file and number, its text, the function that is inlined there, and its cost.
 pub type ChangedLine = (String, String, String, Figure);

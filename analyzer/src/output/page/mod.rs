@@ -1,5 +1,4 @@
-//! `flamegraph.html` and `diff.html`: one page, whose source is in `analyzer/page`, over two kinds
-//! of data.
+//! Writes `flamegraph.html` and `diff.html`. Both are the page in `analyzer/page`, with different data.
 
 mod code;
 pub(crate) mod data;

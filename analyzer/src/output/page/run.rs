@@ -1,6 +1,4 @@
-//! The page's data for one run.
-
-use qperf_format::recording::MarkKind;
+//! Builds the page of one run, `flamegraph.html`.
 
 use super::code::{code, listing};
 use super::data::{Data, Page, Tab};
@@ -10,25 +8,25 @@ use super::timed::timed;
 use crate::model::Listing;
 use crate::output::categories::Categories;
 use crate::output::overview::{ignored_note, method_notes};
-use crate::output::subject::Subject;
+use crate::output::run_profiles::RunProfiles;
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
 use crate::support::{grouped, printable};
 
-pub fn page(subject: &Subject) -> String {
-    let (lines, listing) = (subject.profile.raw().console.0.iter(), listing(subject));
+pub fn page(profiles: &RunProfiles) -> String {
+    let (lines, listing) = (profiles.profile.raw().console.0.iter(), listing(profiles));
     html(&Page {
         console: lines.map(|line| (line.number, line.text.clone())).collect(),
-        events: subject.events().map(|profile| data(profile, subject.run, &listing)).collect(),
-        timed: timed(subject.profile),
-        code: code(&listing, subject.profile),
+        events: profiles.events().map(|profile| data(profile, profiles.run, &listing)).collect(),
+        timed: timed(profiles.profile),
+        code: code(&listing, profiles.profile),
         summary: None,
     })
 }
 
 fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
     let whole = profile.view(Selection::Whole);
-    let marks = profile.raw().marks.iter().filter(|mark| mark.kind == MarkKind::Named);
+    let marks = profile.raw().named_marks();
     let mut data = Data {
         event: printable(profile.event_name()).into(),
         title: profile.title(),
@@ -78,17 +76,12 @@ fn add_categories(data: &mut Data, profile: &Profile) {
 }
 
 fn tab(view: &View) -> Tab {
-    let mut tab = Tab { name: view.selection.name().into(), total: view.total(), ..Tab::default() };
-    match view.selection {
-        Selection::Whole => {}
-        Selection::Phase(_) => tab.span = view.span_micros().map(|span| [span.start, span.end]),
-        Selection::Focus => {
-            tab.note =
-                printable(view.profile.options().focus.as_deref().unwrap_or_default()).into();
-        }
-    }
-    if view.has_counts() {
-        tab.note = "exact".into();
-    }
-    tab
+    let (name, focus) = (view.selection.name().into(), view.profile.options().focus.as_deref());
+    let note = match view.selection {
+        Selection::Focus => printable(focus.unwrap_or_default()).into(),
+        _ if view.has_counts() => "exact".into(),
+        _ => String::new(),
+    };
+    let span = if let Selection::Phase(_) = view.selection { view.span_micros() } else { None };
+    Tab { name, total: view.total(), note, span: span.map(|it| [it.start, it.end]), change: None }
 }

@@ -6,14 +6,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::data::{Calls, Counts, Data, Track};
 use crate::model::{Listing, SiteId};
-use crate::output::viewers::lane_name;
+use crate::output::viewers::cpu_name;
 use crate::query::{Profile, Selection, View};
-use crate::support::intern;
+use crate::support::{ROOT, StackRow, intern};
 
-/// Makes the nodes of one event's call tree.
+/// Adds one event's stacks to the page's table of stacks.
 pub struct Nodes<'a> {
     profile: &'a Profile,
     listing: &'a Listing,
+    /// The page's frames for each site that was already seen.
     frames: FxHashMap<SiteId, Vec<u32>>,
 }
 
@@ -26,29 +27,29 @@ impl<'a> Nodes<'a> {
         let profile = self.profile;
         let cpus =
             Vec::from_iter(BTreeSet::from_iter(whole.samples.iter().map(|(key, _)| key.cpu)));
-        data.lanes = cpus.iter().map(|&cpu| lane_name(cpu)).collect();
+        data.lanes = cpus.iter().map(|&cpu| cpu_name(cpu)).collect();
         let focused: FxHashSet<_> =
             profile.view(Selection::Focus).samples.iter().map(|(key, _)| key.stack).collect();
 
         let mut known = FxHashMap::default();
         let (mut micros, mut line) = (0, 0);
-        for (tick, task) in whole.ticks_with_tasks() {
+        for (tick, task) in whole.ticks() {
             let key = tick.key;
             let (track, node) = *known.entry((key, task)).or_insert_with(|| {
-                let task = task.map_or("[unknown task]".into(), |task| profile.task_label(task));
+                let task = profile.raw().places.task_label(task);
+                let sites = profile.sites_of(key.stack);
                 let track = Track {
                     part: key.phase.name().into(),
                     lane: cpus.partition_point(|&cpu| cpu < key.cpu),
                     task: intern(&mut data.tasks, &*task),
-                    module: intern(&mut data.modules, &*profile.module_label(key.stack)),
+                    module: intern(&mut data.modules, &*profile.module_label(sites)),
                     mode: key.mode.name(),
                     is_focused: focused.contains(&key.stack),
                     is_base: false,
                 };
                 let group = whole.group(key).map(|name| data.calls.named(&name));
                 data.is_grouped |= group.is_some();
-                let root = group.map_or(0, |frame| data.calls.child(0, frame));
-                let sites = &profile.stacks[key.stack as usize].sites;
+                let root = data.calls.nodes.add(ROOT, group);
                 (data.tracks.insert_full(track).0, self.node(&mut data.calls, root, sites))
             });
             let ticks = &mut data.ticks;
@@ -66,8 +67,8 @@ impl<'a> Nodes<'a> {
         let Some(exact) = whole.counts() else { return };
         let mut sums = BTreeMap::new();
         for count in exact {
-            let module = intern(&mut data.modules, &*self.profile.module_of(&[count.site]));
-            let node = self.node(&mut data.calls, 0, &[count.site]);
+            let module = intern(&mut data.modules, &*self.profile.module_label(&[count.site]));
+            let node = self.node(&mut data.calls, ROOT, &[count.site]);
             let (weight, entries) = sums.entry((count.phase, module, node)).or_insert((0, Some(0)));
             *weight += count.count;
             if self.profile.sites.get(count.site).is_entry {
@@ -84,7 +85,7 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    fn node(&mut self, calls: &mut Calls, root: u32, sites: &[SiteId]) -> u32 {
+    fn node(&mut self, calls: &mut Calls, root: StackRow, sites: &[SiteId]) -> StackRow {
         let (profile, listing) = (self.profile, self.listing);
         sites.iter().fold(root, |node, &id| {
             let frames = self.frames.entry(id).or_insert_with(|| {
@@ -95,7 +96,7 @@ impl<'a> Nodes<'a> {
                     calls.frame(profile.sites.label(frame.function), source, depth > 0, instruction)
                 }))
             });
-            frames.iter().fold(node, |parent, &frame| calls.child(parent, frame))
+            calls.nodes.add(node, frames.iter().copied())
         })
     }
 }

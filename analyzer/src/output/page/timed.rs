@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::query::{Profile, Selection, Timings};
-use crate::raw::{Distribution, Row, Slow};
+use crate::raw::{Distribution, Row, SlowSpan};
 
 const MOST_ROWS: usize = 100;
 const BARS: usize = 32;
@@ -39,22 +39,15 @@ struct SlowCall {
 }
 
 pub fn timed(profile: &Profile) -> Vec<Timed> {
-    let mut all = profile.all_timings();
-    all.retain(|timings| timings.selection != Selection::Whole);
-    all.extend(profile.timings(Selection::Whole));
-    all.iter().flat_map(rows).collect()
+    let parts = profile.all_timings().filter(|timings| timings.selection != Selection::Whole);
+    parts.chain(profile.timings(Selection::Whole)).flat_map(rows).collect()
 }
 
 fn rows(timings: &Timings) -> Vec<Timed> {
-    let functions = timings.calls.chunk_by(|a, b| a.function == b.function);
-    let calls =
-        functions.flat_map(|keyed| keyed.iter().take(MOST_ROWS)).map(|it| (it.label(), &it.row));
-    let locks = timings.locks.iter().take(MOST_ROWS / 4).flat_map(|lock| {
-        [
-            (format!("wait for {}", lock.name), &lock.wait),
-            (format!("hold of {}", lock.name), &lock.hold),
-        ]
-    });
+    let calls = timings.top_calls(MOST_ROWS).map(|it| (it.label(), &it.row));
+    let busiest = timings.locks.iter().take(MOST_ROWS / 4);
+    let locks =
+        busiest.flat_map(|it| it.rows().map(|(what, row)| (format!("{what} {}", it.name), row)));
     let row = |(label, row): (_, &Row)| Timed {
         tab: timings.selection.name(),
         label,
@@ -70,6 +63,7 @@ fn rows(timings: &Timings) -> Vec<Timed> {
 impl Spread {
     fn of(values: &Distribution) -> Self {
         let (min, max, has_buckets) = (values.min(), values.max, values.buckets().next().is_some());
+        // The bars divide the range from `min` to `max` on a logarithmic scale.
         let place = |value: u64| (value as f64).ln_1p() - (min as f64).ln_1p();
         let mut bars = vec![0; if has_buckets { BARS } else { 0 }];
         for (value, count) in values.buckets() {
@@ -82,7 +76,7 @@ impl Spread {
 }
 
 impl SlowCall {
-    fn of(timings: &Timings, slow: &Slow) -> Self {
+    fn of(timings: &Timings, slow: &SlowSpan) -> Self {
         Self {
             instructions: slow.instructions,
             elapsed: slow.elapsed_nanos,

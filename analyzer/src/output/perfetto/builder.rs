@@ -1,4 +1,5 @@
-//! Builds a trace whose slices nest, whatever it is given.
+//! Builds a Perfetto trace. Perfetto requires the slices of a track to nest, so a slice that
+//! overlaps another without lying inside it moves to an extra track.
 
 use std::ops::Range;
 
@@ -9,16 +10,16 @@ use super::messages::{
     TrackEvent,
 };
 
-/// A track is known by its place in the list, from 1.
+/// A track's position in the list of tracks, from 1.
 #[derive(Clone, Copy)]
 pub struct TrackId(usize);
 
 struct Track {
     name: String,
     parent: Option<TrackId>,
-    /// The ends of its slices that are open, the innermost last.
+    /// The end times of the track's open slices, the innermost last.
     open: Vec<u64>,
-    /// It takes the slices that overlap those without lying inside them.
+    /// The extra track for slices that do not nest in this track.
     overflow: Option<TrackId>,
 }
 
@@ -26,7 +27,7 @@ struct Track {
 pub struct Builder {
     tracks: Vec<Track>,
     bytes: Vec<u8>,
-    /// Each event's time, and where it is in `bytes`.
+    /// Each event's time, and the position of the encoded event in `bytes`.
     events: Vec<(u64, Range<usize>)>,
 }
 
@@ -39,17 +40,16 @@ impl Builder {
 
     pub fn instant(&mut self, track: TrackId, nanos: u64, name: String) {
         self.close_until(track, nanos);
-        self.add(track, nanos, INSTANT, Some(name), &[]);
+        self.add(track, nanos, INSTANT, Some(name), None);
     }
 
     /// A track's slices must come in the order of their starts, each before those that it contains.
-    pub fn slice(
-        &mut self,
-        mut track: TrackId,
-        time: Range<u64>,
-        name: String,
-        figures: &[(&str, u64)],
-    ) {
+    pub fn slice(&mut self, track: TrackId, time: Range<u64>, name: String) {
+        self.call(track, time, name, None);
+    }
+
+    /// Like `slice`, with the number of instructions for the viewer's details.
+    pub fn call(&mut self, mut track: TrackId, time: Range<u64>, name: String, count: Option<u64>) {
         self.close_until(track, time.start);
         while self.get(track).open.last().is_some_and(|&end| end < time.end) {
             let overflow = self.get(track).overflow.unwrap_or_else(|| {
@@ -60,7 +60,7 @@ impl Builder {
             track = overflow;
             self.close_until(track, time.start);
         }
-        self.add(track, time.start, SLICE_BEGIN, Some(name), figures);
+        self.add(track, time.start, SLICE_BEGIN, Some(name), count);
         self.get(track).open.push(time.end);
     }
 
@@ -68,13 +68,12 @@ impl Builder {
         (1..=self.tracks.len()).for_each(|id| self.close_until(TrackId(id), u64::MAX));
         let mut out = Vec::with_capacity(self.bytes.len());
         for (Track { name, parent, .. }, uuid) in self.tracks.into_iter().zip(1..) {
-            let (parent_uuid, sibling_order_rank) = (parent.map(|it| it.0 as u64), uuid as i32);
             let track = TrackDescriptor {
                 uuid,
                 name,
-                parent_uuid,
+                parent_uuid: parent.map(|it| it.0 as u64),
                 child_ordering: BY_RANK,
-                sibling_order_rank,
+                sibling_order_rank: uuid as i32,
             };
             write(Packet { track_descriptor: Some(track), ..Packet::default() }, &mut out);
         }
@@ -90,7 +89,7 @@ impl Builder {
 
     fn close_until(&mut self, track: TrackId, nanos: u64) {
         while let Some(end) = self.get(track).open.pop_if(|end| *end <= nanos) {
-            self.add(track, end, SLICE_END, None, &[]);
+            self.add(track, end, SLICE_END, None, None);
         }
     }
 
@@ -100,17 +99,12 @@ impl Builder {
         nanos: u64,
         kind: i32,
         name: Option<String>,
-        figures: &[(&str, u64)],
+        count: Option<u64>,
     ) {
-        let annotation =
-            |&(name, uint_value): &(&str, u64)| Annotation { uint_value, name: name.into() };
-        let debug_annotations = figures.iter().map(annotation).collect();
-        let event = TrackEvent { debug_annotations, kind, track_uuid: track.0 as u64, name };
-        let start = self.bytes.len();
-        write(
-            Packet { timestamp: Some(nanos), track_event: Some(event), ..Packet::default() },
-            &mut self.bytes,
-        );
+        let annotation = count.map(|it| Annotation { uint_value: it, name: "instructions".into() });
+        let track_event = Some(TrackEvent { annotation, kind, track_uuid: track.0 as u64, name });
+        let (start, timestamp) = (self.bytes.len(), Some(nanos));
+        write(Packet { timestamp, track_event, ..Packet::default() }, &mut self.bytes);
         self.events.push((nanos, start..self.bytes.len()));
     }
 }

@@ -6,7 +6,7 @@ pub const INSTANT: i32 = 3;
 /// A track's children are shown by their ranks.
 pub const BY_RANK: i32 = 3;
 
-/// Traces can be joined, so each packet is written as one of its own.
+/// Concatenated traces are a valid trace, so each packet is encoded as a trace of its own.
 #[derive(prost::Message)]
 pub struct Trace {
     #[prost(message, required, tag = "1")]
@@ -41,8 +41,8 @@ pub struct TrackDescriptor {
 
 #[derive(prost::Message)]
 pub struct TrackEvent {
-    #[prost(message, repeated, tag = "4")]
-    pub debug_annotations: Vec<Annotation>,
+    #[prost(message, optional, tag = "4")]
+    pub annotation: Option<Annotation>,
     #[prost(int32, tag = "9")]
     pub kind: i32,
     #[prost(uint64, tag = "11")]

@@ -75,7 +75,7 @@ pub struct Mapping {
     pub has_inline_frames: bool,
 }
 
-#[derive(prost::Message)]
+#[derive(PartialEq, Eq, Hash, prost::Message)]
 pub struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -87,7 +87,7 @@ pub struct Location {
     pub line: Vec<Line>,
 }
 
-#[derive(prost::Message)]
+#[derive(PartialEq, Eq, Hash, prost::Message)]
 pub struct Line {
     #[prost(uint64, tag = "1")]
     pub function_id: u64,
@@ -95,7 +95,7 @@ pub struct Line {
     pub line: u64,
 }
 
-#[derive(prost::Message)]
+#[derive(PartialEq, Eq, Hash, prost::Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,

@@ -1,18 +1,18 @@
-//! Their part of `report.json`.
+//! Writes traced calls and locks into `report.json`.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::output::overview::seconds;
 use crate::query::{CALL_FIGURES, LOCK_FIGURES, LockUse, Profile, Timings, TracedCalls};
-use crate::raw::Slow;
+use crate::raw::{Row, SlowSpan};
 
-/// `locks.csv` has the rest.
+/// The report lists this many of the busiest locks. `locks.csv` has them all.
 const LOCKS_LISTED: usize = 100;
 
 #[derive(Serialize)]
 pub struct Timed {
-    /// Whose nanoseconds the times are: the guest's or the host's.
+    /// The clock that the times are of: "guest" or "host".
     clock: &'static str,
     calls: Vec<Calls>,
     locks: Vec<Lock>,
@@ -53,13 +53,12 @@ struct Call {
 
 impl Timed {
     pub fn of(profile: &Profile) -> Option<Self> {
-        let (clock, all) = (profile.clock_name()?, profile.all_timings());
-        let calls =
-            all.iter().flat_map(|timings| timings.calls.iter().map(|it| Calls::of(timings, it)));
-        let locks = all.iter().flat_map(|timings| {
-            timings.locks.iter().take(LOCKS_LISTED).map(|it| Lock::of(timings, it))
-        });
-        Some(Self { clock, calls: calls.collect(), locks: locks.collect() })
+        let (clock, mut calls, mut locks) = (profile.clock_name()?, Vec::new(), Vec::new());
+        for timings in profile.all_timings() {
+            calls.extend(timings.calls.iter().map(|it| Calls::of(timings, it)));
+            locks.extend(timings.locks.iter().take(LOCKS_LISTED).map(|it| Lock::of(timings, it)));
+        }
+        Some(Self { clock, calls, locks })
     }
 }
 
@@ -77,21 +76,19 @@ impl Calls {
 
 impl Lock {
     fn of(timings: &Timings, lock: &LockUse) -> Self {
-        let [longest_waits, longest_holds] = [&lock.wait, &lock.hold]
-            .map(|row| row.slowest[0].iter().map(|slow| Call::of(timings, slow)).collect());
-        let figures = LOCK_FIGURES.into_iter().zip(lock.figures()).collect();
+        let longest = |row: &Row| row.slowest[0].iter().map(|it| Call::of(timings, it)).collect();
         Self {
             phase: timings.selection.name(),
             lock: lock.name.clone(),
-            figures,
-            longest_waits,
-            longest_holds,
+            figures: LOCK_FIGURES.into_iter().zip(lock.figures()).collect(),
+            longest_waits: longest(&lock.wait),
+            longest_holds: longest(&lock.hold),
         }
     }
 }
 
 impl Call {
-    fn of(timings: &Timings, slow: &Slow) -> Self {
+    fn of(timings: &Timings, slow: &SlowSpan) -> Self {
         Self {
             instructions: slow.instructions,
             elapsed: slow.elapsed_nanos,

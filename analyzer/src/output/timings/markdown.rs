@@ -1,30 +1,37 @@
-//! Their part of `report.md`.
+//! Writes traced calls, locks and task switches into `report.md`.
+
+use itertools::Itertools;
 
 use crate::output::escape::{code, prose};
-use crate::query::{Profile, Timings};
-use crate::raw::Slow;
+use crate::query::{Profile, Selection, Timings};
+use crate::raw::SlowSpan;
 use crate::support::{duration, grouped};
 
 /// How many rows of a table have their slowest spans listed below it.
 const ROWS_WITH_STACKS: usize = 5;
 
 pub fn sections(profile: &Profile) -> Vec<String> {
-    let switches = profile.phases().into_iter().filter_map(|phase| {
-        Some(format!("{} in the {}", grouped(profile.task_switches(phase)?), phase.name()))
-    });
-    let switches = Some(Vec::from_iter(switches).join(", ")).filter(|text| !text.is_empty());
-    let mut lines = Vec::from_iter(switches.map(|text| format!("\nTask switches: {text}.")));
+    let Some(clock) = profile.clock_name() else { return Vec::new() };
+    let in_phase = |it: Selection| {
+        Some(format!("{} in the {}", grouped(profile.task_switches(it)?), it.name()))
+    };
+    let switches = profile.phases().into_iter().filter_map(in_phase).join(", ");
+    let mut lines = Vec::new();
+    if !switches.is_empty() {
+        lines.push(format!("\nTask switches: {switches}."));
+    }
     for timings in profile.all_timings() {
-        lines.extend(calls(&timings));
-        lines.extend(locks(&timings));
+        lines.extend(calls(timings, profile.options().top, clock));
+        lines.extend(locks(timings, profile.options().top));
     }
     lines
 }
 
-fn calls(timings: &Timings) -> Vec<String> {
-    let called =
-        || timings.top_calls().filter(|it| it.row.instructions.count + it.row.unfinished > 0);
-    let Some(clock) = called().next().and(timings.profile.clock_name()) else { return Vec::new() };
+fn calls(timings: &Timings, top: usize, clock: &str) -> Vec<String> {
+    let called = || timings.top_calls(top).filter(|it| it.was_called());
+    if called().next().is_none() {
+        return Vec::new();
+    }
     let mut lines = vec![
         format!("\n## Calls in the {}\n", timings.selection.name()),
         format!("In their tasks' own instructions, and then in {clock} time.\n"),
@@ -34,24 +41,23 @@ fn calls(timings: &Timings) -> Vec<String> {
     lines.extend(called().map(|calls| {
         let [count, total, _, median, p99, max, _, _, times @ .., unfinished] = calls.figures();
         let counts = [count, unfinished, total, median, p99, max].map(|it| it.map(grouped));
-        let cells = counts
-            .into_iter()
-            .chain(times.map(|it| it.map(duration)))
-            .map(Option::unwrap_or_default);
-        format!("| {} | {} |", code(&calls.label()), Vec::from_iter(cells).join(" | "))
+        let cells = counts.into_iter().chain(times.map(|it| it.map(duration)));
+        let cells = cells.map(Option::unwrap_or_default).join(" | ");
+        format!("| {} | {cells} |", code(&calls.label()))
     }));
     lines.push(String::new());
     for calls in called().take(ROWS_WITH_STACKS) {
         let [most, longest] = calls.row.slowest.each_ref().map(|list| list.first());
-        let named = [("The dearest", most), ("The longest", longest.filter(|_| longest != most))];
-        lines.extend(named.into_iter().filter_map(|(what, slow)| {
-            Some(describe(timings, &format!("{what} call of {}", code(&calls.label())), slow?))
-        }));
+        let describe = |what, slow| describe(timings, what, &calls.label(), slow);
+        lines.extend(most.map(|slow| describe("dearest call of", slow)));
+        if longest != most {
+            lines.extend(longest.map(|slow| describe("longest call of", slow)));
+        }
     }
     lines
 }
 
-fn locks(timings: &Timings) -> Vec<String> {
+fn locks(timings: &Timings, top: usize) -> Vec<String> {
     if timings.locks.is_empty() {
         return Vec::new();
     }
@@ -60,31 +66,26 @@ fn locks(timings: &Timings) -> Vec<String> {
         "In instructions of the vCPU that waits or holds.\n".into(),
         "| Lock | Acquisitions | Wait | Longest wait | Hold | Longest hold |\n|---|--:|--:|--:|--:|--:|".into(),
     ];
-    lines.extend(
-        timings.top_locks().map(|it| {
-            format!("| {} | {} |", code(&it.name), it.figures().map(grouped).join(" | "))
-        }),
-    );
+    for lock in timings.locks.iter().take(top) {
+        let figures = lock.figures().map(grouped).join(" | ");
+        lines.push(format!("| {} | {figures} |", code(&lock.name)));
+    }
     lines.push(String::new());
-    for lock in timings.top_locks().take(ROWS_WITH_STACKS) {
-        lines.extend([("wait for", &lock.wait), ("hold of", &lock.hold)].into_iter().filter_map(
-            |(what, row)| {
-                Some(describe(
-                    timings,
-                    &format!("The longest {what} {}", code(&lock.name)),
-                    row.slowest[0].first()?,
-                ))
-            },
-        ));
+    for lock in timings.locks.iter().take(top.min(ROWS_WITH_STACKS)) {
+        for (what, row) in lock.rows() {
+            let Some(slow) = row.slowest[0].first() else { continue };
+            lines.push(describe(timings, &format!("longest {what}"), &lock.name, slow));
+        }
     }
     lines
 }
 
-fn describe(timings: &Timings, subject: &str, slow: &Slow) -> String {
+fn describe(timings: &Timings, what: &str, name: &str, slow: &SlowSpan) -> String {
     let task = timings.task(slow).map(|task| format!(" in {}", prose(&task))).unwrap_or_default();
-    let stack = Vec::from_iter(timings.stack(slow).into_iter().map(code)).join(" → ");
+    let stack = timings.stack(slow).into_iter().map(code).join(" → ");
     format!(
-        "- {subject}: {} instructions and {}{task}, at {}, after console line {}. {stack}",
+        "- The {what} {}: {} instructions and {}{task}, at {}, after console line {}. {stack}",
+        code(name),
         grouped(slow.instructions),
         duration(slow.elapsed_nanos),
         duration(slow.start_nanos),

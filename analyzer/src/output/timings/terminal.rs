@@ -1,49 +1,35 @@
-//! Their part of the terminal's summary.
+//! Writes traced calls, locks and task switches into the terminal's summary.
 
-use crate::query::{Profile, Timings};
-use crate::support::{duration, grouped};
+use crate::query::{LockUse, Profile, TracedCalls};
+use crate::support::{columns, duration, grouped};
 
 pub fn tables(profile: &Profile) -> String {
-    let main = profile.main_selection();
+    let (main, top) = (profile.main_selection(), profile.options().top);
     let Some(timings) = profile.timings(main) else { return String::new() };
-    let switches = profile
-        .task_switches(main)
-        .map(|it| format!("\n{} task switches in the {}\n", grouped(it), main.name()));
-    calls(&timings) + &locks(&timings) + &switches.unwrap_or_default()
-}
-
-fn calls(timings: &Timings) -> String {
-    let rows = timings.top_calls().map(|calls| {
-        let [count, total, _, median, p99, max, .., longest, unfinished] = calls.figures();
-        let figures = [count, total, median, p99, max].map(|it| it.map_or("-".into(), grouped));
-        let note =
-            unfinished.filter(|&it| it > 0).map(|it| format!(", {} unfinished", grouped(it)));
-        let cells = figures.into_iter().chain([longest.map_or("-".into(), duration)]);
-        (cells.collect(), calls.label() + &note.unwrap_or_default())
-    });
-    let subject = format!("traced in the {}, in instructions", timings.selection.name());
-    table(&["calls", "total", "median", "p99", "max", "longest"], &subject, rows.collect())
-}
-
-fn locks(timings: &Timings) -> String {
-    let rows =
-        timings.top_locks().map(|lock| (lock.figures().map(grouped).into(), lock.name.clone()));
-    let subject = format!("lock in the {}, in instructions", timings.selection.name());
-    table(&["acquired", "wait", "most", "hold", "most"], &subject, rows.collect())
-}
-
-/// Each row is its figures, and what they are of. A table without rows has no lines.
-fn table(headings: &[&str], subject: &str, mut rows: Vec<(Vec<String>, String)>) -> String {
-    if rows.is_empty() {
-        return String::new();
+    let [traced, lock] =
+        ["traced", "lock"].map(|it| format!("{it} in the {}, in instructions", main.name()));
+    let calls = timings.top_calls(top).map(call_row);
+    let mut text = columns(["calls", "total", "median", "p99", "max", "longest", &traced], calls);
+    let locks = timings.locks.iter().take(top).map(lock_row);
+    text += &columns(["acquired", "wait", "most", "hold", "most", &lock], locks);
+    if let Some(switches) = profile.task_switches(main) {
+        text += &format!("\n{} task switches in the {}\n", grouped(switches), main.name());
     }
-    rows.insert(0, (headings.iter().map(|&it| it.into()).collect(), subject.into()));
-    let width =
-        |column: usize| rows.iter().map(|row| row.0[column].chars().count()).max().unwrap_or(0);
-    let widths = Vec::from_iter((0..headings.len()).map(width));
-    let lines = rows.iter().map(|(cells, subject)| {
-        let cells = cells.iter().zip(&widths).map(|(cell, &width)| format!("  {cell:>width$}"));
-        format!("{}  {subject}\n", String::from_iter(cells))
-    });
-    format!("\n{}", String::from_iter(lines))
+    text
+}
+
+fn call_row(calls: &TracedCalls) -> [String; 7] {
+    let [count, total, _, median, p99, max, .., longest, _] = calls.figures();
+    let cell = |figure: Option<u64>| figure.map_or("-".into(), grouped);
+    let label = match calls.row.unfinished {
+        0 => calls.label(),
+        unfinished => format!("{}, {} unfinished", calls.label(), grouped(unfinished)),
+    };
+    let longest = longest.map_or("-".into(), duration);
+    [cell(count), cell(total), cell(median), cell(p99), cell(max), longest, label]
+}
+
+fn lock_row(lock: &LockUse) -> [String; 6] {
+    let [acquired, wait, longest_wait, hold, longest_hold] = lock.figures().map(grouped);
+    [acquired, wait, longest_wait, hold, longest_hold, lock.name.clone()]
 }

@@ -1,4 +1,6 @@
-//! When each phase and each console line began, on the clock that spans go by.
+//! Tells when each phase, console line and mark began on the clock of spans, which is the guest's
+//! clock in a deterministic run and otherwise the host's. The plugin records *readings* of that
+//! clock, each with a [`Moment`].
 
 use std::ops::Range;
 
@@ -11,11 +13,11 @@ pub struct Clock {
     is_host_time: bool,
     /// The first reading in each phase.
     phases: [Option<(u64, Moment)>; 3],
-    /// The first reading after each console line, unless another line was complete by then.
+    /// The first reading after each console line, or `None` if the next line came before any reading.
     lines: Vec<Option<u64>>,
     /// The first reading after each mark.
     marks: Vec<Option<u64>>,
-    /// The two ends of the host time that is asked for, each with its time on this clock.
+    /// `--start-sec` and `--stop-sec` in host seconds, each with its time on this clock.
     wanted: [(f64, Option<u64>); 2],
     pub end: u64,
 }
@@ -35,28 +37,26 @@ impl Clock {
         let phase = &mut self.phases[window.phase_at(moment) as usize];
         *phase = Some(phase.filter(|it| it.0 <= nanos).unwrap_or((nanos, moment)));
         keep_earliest(&mut self.lines[console.line_at(moment.console) as usize], nanos);
-        self.marks
-            .get_mut(moment.marks as usize)
-            .into_iter()
-            .for_each(|it| keep_earliest(it, nanos));
+        if let Some(mark) = self.marks.get_mut(moment.marks as usize) {
+            keep_earliest(mark, nanos);
+        }
         for (seconds, found) in &mut self.wanted {
             if let Some(late) = moment.micros.checked_sub((*seconds * 1e6) as u64) {
-                keep_earliest(
-                    found,
-                    nanos.saturating_sub(late.saturating_mul(1000) * u64::from(self.is_host_time)),
-                );
+                let late_nanos = if self.is_host_time { late.saturating_mul(1000) } else { 0 };
+                keep_earliest(found, nanos.saturating_sub(late_nanos));
             }
         }
     }
 
-    /// It is empty for a phase that did not happen.
+    /// The time that a phase took. The range is empty for a phase that did not happen.
     pub fn phase(&self, phase: Phase) -> Range<u64> {
         let start_of =
             |index: usize| self.phases[index..].iter().flatten().next().map_or(self.end, |it| it.0);
         start_of(phase as usize)..start_of(phase as usize + 1)
     }
 
-    /// The parts of a stretch of time that are asked for, each with its phase and its first moment.
+    /// Divides `time` among the phases, within the wanted seconds. Each part has its phase, its
+    /// first moment and its nanoseconds. `first` is the phase and moment at which `time` starts.
     pub fn divide(
         &self,
         time: Range<u64>,
@@ -86,14 +86,13 @@ impl Clock {
         self.filled(&self.marks[1..])
     }
 
+    /// Replaces each missing reading by the next reading that exists.
     fn filled(&self, readings: &[Option<u64>]) -> Vec<u64> {
-        let mut next = self.end;
-        let times = readings.iter().rev().map(|reading| {
+        let (mut times, mut next) = (vec![0; readings.len()], self.end);
+        for (time, reading) in times.iter_mut().zip(readings).rev() {
             next = reading.map_or(next, |nanos| nanos.min(next));
-            next
-        });
-        let mut times = Vec::from_iter(times);
-        times.reverse();
+            *time = next;
+        }
         times
     }
 }

@@ -1,4 +1,4 @@
-//! Many values in bounded room: exact totals and extremes, and percentiles within a thousandth.
+//! A histogram of bounded size. Totals and extremes are exact, and percentiles are within a thousandth.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub struct Distribution {
     pub total: u64,
     pub max: u64,
     min: Option<u64>,
-    /// By its lowest value, each bucket's count and the largest value that fell into it.
+    /// Each bucket's count and largest value, keyed by the lowest value that the bucket can hold.
     buckets: BTreeMap<u64, (u64, u64)>,
 }
 
@@ -22,15 +22,10 @@ impl Distribution {
         self.add_to_bucket(value >> dropped_bits << dropped_bits, (1, value));
     }
 
-    /// For values of which no percentile is wanted.
+    /// Adds a value without a bucket, which saves memory where no percentile is wanted.
     pub fn add_to_totals(&mut self, value: u64) {
-        self.merge(&Self {
-            count: 1,
-            total: value,
-            max: value,
-            min: Some(value),
-            buckets: BTreeMap::new(),
-        });
+        let (min, buckets) = (Some(value), BTreeMap::new());
+        self.merge(&Self { count: 1, total: value, max: value, min, buckets });
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -45,7 +40,7 @@ impl Distribution {
         self.min.unwrap_or(0)
     }
 
-    /// A value that at least this share of them do not exceed. It is one that was added.
+    /// One of the added values, which at least `percent` of all the values do not exceed.
     pub fn percentile(&self, percent: u64) -> u64 {
         let (rank, mut seen) = ((self.count * percent).div_ceil(100), 0);
         let found = self.buckets().find(|&(_, count)| {
@@ -91,7 +86,7 @@ mod tests {
     }
 
     #[test]
-    fn its_size_does_not_follow_the_count() {
+    fn memory_stays_bounded_however_many_values_are_added() {
         let mut all = Distribution::default();
         (0..1_000_000).for_each(|value| all.add(value));
         assert!(all.buckets.len() < 12_000, "{}", all.buckets.len());

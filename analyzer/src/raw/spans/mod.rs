@@ -1,4 +1,5 @@
-//! A recording's spans, added up. Their room does not follow their number.
+//! Adds up a recording's spans. A *span* is something that the plugin timed: a traced call, a wait for a
+//! lock, a lock's hold, a task's time slice or a trap. Memory stays bounded however many there are.
 
 mod clock;
 mod distribution;
@@ -13,7 +14,7 @@ use crate::window::Phase;
 pub use clock::Clock;
 pub use distribution::Distribution;
 use rows::Rows;
-pub use rows::{MAX_KEYS, MAX_LOCKS, Row, RowKey, Slow};
+pub use rows::{MAX_KEYS, MAX_LOCKS, Row, RowKey, SlowSpan};
 use slices::Slices;
 pub use slices::{MAX_SLICES, Slice};
 
@@ -22,10 +23,12 @@ pub struct Spans {
     pub clock: Clock,
     pub rows: Rows,
     pub calls: Slices,
-    pub turns: Slices,
+    /// The time slices of tasks.
+    pub tasks: Slices,
     pub traps: Slices,
-    /// For each phase, the switches of tasks.
+    /// The number of task switches in each phase.
     pub switches: [u64; 3],
+    /// How many calls overlapped in a way that only a task switch explains, where no switch was seen.
     pub unseen_switches: u64,
     /// The vCPUs could not be told apart, so nothing was timed.
     pub lacks_vcpus: bool,
@@ -33,12 +36,12 @@ pub struct Spans {
 
 impl Spans {
     pub fn new(timing: Timing, clock: Clock) -> Self {
-        let (rows, calls, turns, traps, switches, unseen_switches, lacks_vcpus) =
+        let (rows, calls, tasks, traps, switches, unseen_switches, lacks_vcpus) =
             Default::default();
-        Self { timing, clock, rows, calls, turns, traps, switches, unseen_switches, lacks_vcpus }
+        Self { timing, clock, rows, calls, tasks, traps, switches, unseen_switches, lacks_vcpus }
     }
 
-    /// A sleep is a sample of an event, and is not for this.
+    /// Adds any span but a sleep, which becomes a sample of the event `off-cpu` instead.
     pub fn add(&mut self, span: &Span, phase: Phase, places: &mut Places) {
         let (is_in_workload, subject) = (phase == Phase::Workload, usize::from(span.subject));
         let has_all_stacks = self.timing.has_all_stacks;
@@ -53,8 +56,9 @@ impl Spans {
                 self.rows.add(span, phase, has_all_stacks, places);
             }
             SpanKind::Turn => {
+                // The key of a time slice is 1 if a task switch began the slice.
                 self.switches[phase as usize] += span.key.min(1);
-                self.turns.add(span, is_in_workload, places);
+                self.tasks.add(span, is_in_workload, places);
             }
             SpanKind::Trap => self.traps.add(span, is_in_workload, places),
             SpanKind::UnseenSwitch if span.sample.cpu.is_none() => self.lacks_vcpus = true,

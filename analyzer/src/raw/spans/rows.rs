@@ -1,49 +1,51 @@
-//! The calls of traced functions and of locks, with equal ones added up.
+//! Adds up the spans of traced functions and of locks. Spans with the same [`RowKey`] share a
+//! [`Row`], which keeps their distributions and the few slowest spans.
 
 use std::cmp::Reverse;
 
-use indexmap::IndexMap;
 use qperf_format::recording::{Moment, Span, SpanKind};
 use qperf_format::timing::SLOWEST_KEPT;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::distribution::Distribution;
 use crate::raw::places::Places;
+use crate::support::Map;
 use crate::window::Phase;
 
-/// How many keys of one function are told apart.
+/// How many keys of one function get their own rows. A key is the argument that `--trace FN:argN` names.
 pub const MAX_KEYS: usize = 1024;
-/// The same for the locks of one pair.
+/// How many locks of one `--lock` pair of functions get their own rows.
 pub const MAX_LOCKS: usize = 16_384;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RowKey {
     pub phase: Phase,
     pub kind: SpanKind,
+    /// The index of the traced function, or of the pair of lock functions.
     pub subject: u8,
-    /// `None` for those that came when no more could be told apart.
+    /// The call's key or the lock's address. `None` collects all that came after the limit was reached.
     pub key: Option<u64>,
-    /// Set where every span has its stack.
+    /// The index of the stack, in a run that kept the stack of every span.
     pub stack: Option<u32>,
 }
 
 impl RowKey {
-    /// Whether it is of a traced function, and not of a lock.
+    /// Whether the row is of a traced function, and not of a lock.
     pub fn is_call(&self) -> bool {
         self.kind == SpanKind::Call
     }
 }
 
-/// One of the slowest.
+/// One of the slowest spans of a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Slow {
+pub struct SlowSpan {
     pub instructions: u64,
     pub elapsed_nanos: u64,
     pub start_nanos: u64,
     pub host_micros: u64,
     pub moment: Moment,
     pub cpu: Option<u32>,
-    /// Indexes into the places' tasks and stacks.
+    /// The task and the stack are indexes into [`Places`].
     pub task: Option<u32>,
     pub stack: Option<u32>,
 }
@@ -53,8 +55,8 @@ pub struct Row {
     pub instructions: Distribution,
     pub elapsed: Distribution,
     pub unfinished: u64,
-    /// By instructions, and by time. The slowest is first.
-    pub slowest: [Vec<Slow>; 2],
+    /// The slowest spans by instructions, and the slowest by time. Each list starts with its slowest.
+    pub slowest: [Vec<SlowSpan>; 2],
 }
 
 impl Row {
@@ -63,42 +65,38 @@ impl Row {
         self.elapsed.merge(&other.elapsed);
         self.unfinished += other.unfinished;
         for (measure, slowest) in other.slowest.iter().enumerate() {
-            slowest.iter().for_each(|&slow| self.enter(measure, slow));
+            slowest.iter().for_each(|&slow| self.keep_slow(measure, slow));
         }
     }
 
-    /// Those with the most instructions, then the others with the longest times.
-    pub fn all_slowest(&self) -> impl Iterator<Item = &Slow> {
+    /// The spans with the most instructions, and then any others with the longest times.
+    pub fn all_slowest(&self) -> impl Iterator<Item = &SlowSpan> {
         let [by_instructions, by_time] = &self.slowest;
         by_instructions.iter().chain(by_time.iter().filter(|it| !by_instructions.contains(it)))
     }
 
-    fn enter(&mut self, measure: usize, slow: Slow) {
+    fn keep_slow(&mut self, measure: usize, slow: SlowSpan) {
         let list = &mut self.slowest[measure];
         list.push(slow);
-        list.sort_by_key(|it| {
-            (
-                Reverse([it.instructions, it.elapsed_nanos][measure]),
-                it.stack.is_none(),
-                it.start_nanos,
-            )
-        });
+        let size = |it: &SlowSpan| [it.instructions, it.elapsed_nanos][measure];
+        list.sort_by_key(|it| (Reverse(size(it)), it.stack.is_none(), it.start_nanos));
         list.truncate(SLOWEST_KEPT);
     }
 
-    /// Of equal spans, only the first few have their stacks.
-    fn may_enter(&self, measure: usize, span: &Span) -> bool {
+    /// Whether the span belongs among the slowest. Of equally slow spans, those with a stack win.
+    fn is_among_slowest(&self, measure: usize, span: &Span) -> bool {
         self.slowest[measure].get(SLOWEST_KEPT - 1).is_none_or(|last| {
-            let bar = ([last.instructions, last.elapsed_nanos][measure], last.stack.is_some());
-            ([span.instructions, span.elapsed_nanos][measure], !span.sample.stack.is_empty()) > bar
+            let least = ([last.instructions, last.elapsed_nanos][measure], last.stack.is_some());
+            ([span.instructions, span.elapsed_nanos][measure], !span.sample.stack.is_empty())
+                > least
         })
     }
 }
 
 #[derive(Default)]
 pub struct Rows {
-    pub all: IndexMap<RowKey, Row, FxBuildHasher>,
-    /// By whether it is of a traced function, and by its index, each subject's keys.
+    pub all: Map<RowKey, Row>,
+    /// The keys that have their own rows, by [`RowKey::is_call`] and [`RowKey::subject`].
     keys: FxHashMap<(bool, u8), FxHashSet<u64>>,
 }
 
@@ -111,12 +109,10 @@ impl Rows {
         }
         let stack_in =
             |places: &mut Places| (!sample.stack.is_empty()).then(|| places.stack(sample));
-        let (key, stack) =
-            (keys.get(&span.key).copied(), has_all_stacks.then(|| stack_in(places)).flatten());
-        let row = self
-            .all
-            .entry(RowKey { phase, kind: span.kind, subject: span.subject, key, stack })
-            .or_default();
+        let key = keys.get(&span.key).copied();
+        let stack = if has_all_stacks { stack_in(places) } else { None };
+        let row_key = RowKey { phase, kind: span.kind, subject: span.subject, key, stack };
+        let row = self.all.entry(row_key).or_default();
         if span.is_unfinished {
             row.unfinished += 1;
             return;
@@ -125,24 +121,18 @@ impl Rows {
         add(&mut row.instructions, span.instructions);
         add(&mut row.elapsed, span.elapsed_nanos);
         for measure in 0..row.slowest.len() {
-            if row.may_enter(measure, span) {
-                let Span { instructions, elapsed_nanos, start_nanos, host_micros, .. } = *span;
-                let (task, stack) =
-                    (sample.task.as_ref().map(|it| places.task(it)), stack_in(places));
-                let (moment, cpu) = (sample.moment, sample.cpu);
-                row.enter(
-                    measure,
-                    Slow {
-                        instructions,
-                        elapsed_nanos,
-                        start_nanos,
-                        host_micros,
-                        moment,
-                        cpu,
-                        task,
-                        stack,
-                    },
-                );
+            if row.is_among_slowest(measure, span) {
+                let slow = SlowSpan {
+                    instructions: span.instructions,
+                    elapsed_nanos: span.elapsed_nanos,
+                    start_nanos: span.start_nanos,
+                    host_micros: span.host_micros,
+                    moment: sample.moment,
+                    cpu: sample.cpu,
+                    task: sample.task.as_ref().map(|task| places.task(task)),
+                    stack: stack_in(places),
+                };
+                row.keep_slow(measure, slow);
             }
         }
     }

@@ -1,39 +1,38 @@
-//! The spans that a timeline shows. Of too many, it keeps the workload's first, and of those the
-//! longest, so a call's callers stay for as long as it does.
+//! Keeps single spans for the Perfetto timeline, which calls them slices. If there are too many, the
+//! workload's spans are preferred, and then the longest, so a call that is kept has its callers too.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
+use itertools::Itertools;
 use qperf_format::recording::Span;
 
 use crate::raw::places::Places;
 
-/// For each of calls, turns and traps.
+/// The limit applies separately to calls, time slices and traps.
 pub const MAX_SLICES: usize = 50_000;
 
-/// The order is that in which they are worth keeping.
+/// The fields are ordered so that a greater slice is more worth keeping.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slice {
     is_in_workload: bool,
     pub elapsed_nanos: u64,
     start: Reverse<u64>,
+    /// The plugin's number for the task.
     pub context: u64,
     pub cpu: Option<u32>,
     pub subject: u8,
     pub key: u64,
     pub instructions: u64,
     pub is_unfinished: bool,
-    /// An index into the places' tasks.
+    /// An index into [`Places::tasks`].
     pub task: Option<u32>,
 }
 
 impl Slice {
-    pub fn start_nanos(&self) -> u64 {
-        self.start.0
-    }
-
-    pub fn end_nanos(&self) -> u64 {
-        self.start.0.saturating_add(self.elapsed_nanos)
+    pub fn nanos(&self) -> Range<u64> {
+        self.start.0..self.start.0.saturating_add(self.elapsed_nanos)
     }
 }
 
@@ -45,19 +44,17 @@ pub struct Slices {
 
 impl Slices {
     pub fn add(&mut self, span: &Span, is_in_workload: bool, places: &mut Places) {
-        let Span { elapsed_nanos, context, subject, key, instructions, is_unfinished, .. } = *span;
-        let (start, cpu, task) = (Reverse(span.start_nanos), span.sample.cpu, None);
         let slice = Slice {
             is_in_workload,
-            elapsed_nanos,
-            start,
-            context,
-            cpu,
-            subject,
-            key,
-            instructions,
-            is_unfinished,
-            task,
+            elapsed_nanos: span.elapsed_nanos,
+            start: Reverse(span.start_nanos),
+            context: span.context,
+            cpu: span.sample.cpu,
+            subject: span.subject,
+            key: span.key,
+            instructions: span.instructions,
+            is_unfinished: span.is_unfinished,
+            task: None,
         };
         if self.kept.len() >= MAX_SLICES {
             self.left_out += 1;
@@ -70,10 +67,8 @@ impl Slices {
         self.kept.push(Reverse(Slice { task, ..slice }));
     }
 
-    /// By their starts, each before those that it contains.
+    /// The slices in the order of their starts, each before the slices that it contains.
     pub fn in_order(&self) -> Vec<Slice> {
-        let mut slices = Vec::from_iter(self.kept.iter().map(|it| it.0));
-        slices.sort_unstable_by_key(|&it| (it.start.0, Reverse(it)));
-        slices
+        self.kept.iter().map(|it| it.0).sorted_by_key(|&it| (it.start.0, Reverse(it))).collect()
     }
 }

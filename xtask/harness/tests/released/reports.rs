@@ -20,8 +20,8 @@ fn add_command(
     for name in files_under(&out).iter().filter(|name| is_pinned(name)) {
         let content = decode::comparable(name, &fs::read(out.join(name)).unwrap());
         // An export has been decoded into text, so its title must not end as a JSON file's does.
-        let note = if name.starts_with("profile.") { ", decoded" } else { "" };
-        transcript.add(format!("{arguments}: {name}{note}"), content);
+        let suffix = if name.starts_with("profile.") { ", decoded" } else { "" };
+        transcript.add(format!("{arguments}: {name}{suffix}"), content);
     }
     fs::remove_dir_all(out).unwrap();
 }
@@ -96,7 +96,7 @@ fn a_run_of_two_elfs_of_which_one_moves() {
 }
 
 #[test]
-fn a_recording_that_was_cut_short() {
+fn a_recording_that_was_truncated() {
     let mut transcript = new_transcript("report-cut-short");
     let recording = fs::read(transcript.path("wall-v1/qperf.bin")).unwrap();
     fs::write(transcript.path("wall-v1/qperf.bin"), &recording[..recording.len() / 2]).unwrap();
@@ -148,7 +148,7 @@ fn options_that_change_frames() {
 }
 
 #[test]
-fn other_cuts() {
+fn other_phase_boundaries() {
     verify_options(
         "options-cutting",
         &[

@@ -72,7 +72,7 @@ fn samples_are_marked_and_a_wrong_name_gets_the_near_ones() {
 }
 
 #[test]
-fn an_inlined_function_is_listed_in_each_of_its_hosts() {
+fn an_inlined_function_is_listed_in_each_function_that_contains_it() {
     let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "review.c").flags(&["-g"]));
     sandbox.profile(0, &["--exact", "--deterministic"]);
     let printed = sandbox.exits(0, &["annotate", "run", "spin"]);

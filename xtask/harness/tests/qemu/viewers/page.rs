@@ -6,7 +6,7 @@ use qperf_ci::guests::Build;
 use super::{record_demo, recorded, report_into, run_script};
 use crate::support::Sandbox;
 
-/// Cuts the demo at the ends of two console lines.
+/// Markers that start and stop the demo's workload at the ends of two console lines.
 const TWO_LINES: [&str; 4] = ["--start-marker", "1000 Hz\n", "--stop-marker", "documents\n"];
 
 /// The host time of each sample in the page of `run`, in order.
@@ -26,7 +26,7 @@ fn tabs_zoom_search_and_details_show_the_folded_files_numbers() {
 }
 
 #[test]
-fn selecting_console_lines_or_a_time_equals_cutting_the_run_there() {
+fn selecting_console_lines_or_a_time_equals_a_workload_with_those_boundaries() {
     let sandbox = recorded(&[]);
     report_into(&sandbox, "cut", &TWO_LINES);
     // The times come from the run, because a loaded host can leave any fixed span without samples.
@@ -120,7 +120,7 @@ fn markup_in_names_and_on_the_console_is_text() {
 const CATEGORIES: [&str; 2] =
     ["--category=algorithms=::algorithms::", "--category=library=^core::"];
 
-/// The demo, counted.
+/// The demo, recorded with exact counts.
 fn counted() -> Sandbox {
     recorded(&[&["--exact", "--focus", "digest"], &CATEGORIES[..]].concat())
 }

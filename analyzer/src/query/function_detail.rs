@@ -1,15 +1,15 @@
-//! What goes on inside a function and next to it: its lines, its callers and its callees.
+//! The detail of single functions: the cost of their lines, and their callers and callees.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::profile::Profile;
 use super::sites::FunctionId;
 use super::view::View;
 use crate::functions::{find_by_name, no_such_function};
-use crate::support::Error;
+use crate::support::{Error, heaviest_first};
 
 /// A file's index, and a line in it.
 type Line = (u32, u32);
@@ -19,16 +19,10 @@ type Line = (u32, u32);
 pub struct LineCost {
     /// The line's part of the function's own cost.
     pub own: u64,
-    /// Its cost where the function is inlined into another.
+    /// The line's cost in the copies of the function that are inlined into others.
     pub inlined: u64,
-    /// How much of both is in each function that is inlined at the line.
+    /// How much of `own` and `inlined` is spent in each function that is inlined at the line.
     inner: BTreeMap<FunctionId, u64>,
-}
-
-/// Each with the weight of the samples that have that call, the heaviest first.
-pub struct Neighbours<'a> {
-    pub callers: Vec<(&'a str, u64)>,
-    pub callees: Vec<(&'a str, u64)>,
 }
 
 impl LineCost {
@@ -39,13 +33,13 @@ impl LineCost {
 }
 
 impl<'a> View<'a> {
-    /// Counted if the view is.
+    /// The cost of each function's lines. The costs are exact if the view has exact counts.
     pub(crate) fn line_costs(&self) -> FxHashMap<FunctionId, BTreeMap<Line, LineCost>> {
         let mut functions = FxHashMap::<_, BTreeMap<_, LineCost>>::default();
         for (site, weight) in self.leaves().filter(|&(_, weight)| weight > 0) {
             for (depth, frame) in site.frames.iter().enumerate() {
                 let recurs = site.frames[..depth].iter().any(|it| it.function == frame.function);
-                let Some(line) = frame.source.filter(|_| !recurs) else { continue };
+                let (Some(line), false) = (frame.source, recurs) else { continue };
                 let cost = functions.entry(frame.function).or_default().entry(line).or_default();
                 *(if depth == 0 { &mut cost.own } else { &mut cost.inlined }) += weight;
                 if let Some(inner) = site.frames.get(depth + 1) {
@@ -56,38 +50,30 @@ impl<'a> View<'a> {
         functions
     }
 
-    /// `is_chosen` has an entry for each function. Calls between two chosen functions are left out.
-    pub(crate) fn neighbours(&self, is_chosen: &[bool]) -> Neighbours<'a> {
-        let mut weights = [FxHashMap::<_, u64>::default(), FxHashMap::default()];
-        for &(key, amount) in &self.samples {
-            let path = Vec::from_iter(self.profile.frames(key.stack).map(|frame| frame.function));
-            for (weights, (near, far)) in weights.iter_mut().zip([(1, 0), (0, 1)]) {
-                let is_edge = |call: &&[FunctionId]| {
-                    is_chosen[call[near] as usize]
-                        && (!is_chosen[call[far] as usize] || call[0] == call[1])
-                };
-                let mut found =
-                    Vec::from_iter(path.windows(2).filter(is_edge).map(|call| call[far]));
-                found.sort_unstable();
-                found.dedup();
-                found.into_iter().for_each(|it| *weights.entry(it).or_default() += amount.weight);
-            }
-        }
-        let [callers, callees] = weights.map(|weights| {
-            let named =
-                weights.into_iter().map(|(id, weight)| (self.profile.sites.label(id), weight));
-            let mut named = Vec::from_iter(named);
-            named.sort_by_key(|&(name, weight)| (Reverse(weight), name));
-            named
-        });
-        Neighbours { callers, callees }
+    /// The callers and the callees of the chosen functions, each with the weight of the samples that
+    /// have such a call, the heaviest first. `is_chosen` has an entry for each function. Calls between
+    /// two chosen functions are left out, but recursion is not.
+    pub(crate) fn callers_and_callees(&self, is_chosen: &[bool]) -> [Vec<(&'a str, u64)>; 2] {
+        let profile = self.profile;
+        [true, false].map(|wants_callers| {
+            let other_end = |(caller, callee): (FunctionId, FunctionId)| {
+                let (own, other) = if wants_callers { (callee, caller) } else { (caller, callee) };
+                (is_chosen[own as usize] && (!is_chosen[other as usize] || own == other))
+                    .then(|| (profile.sites.label(other), other))
+            };
+            let weights = self.samples.iter().flat_map(|&(key, amount)| {
+                let others = profile.functions(key.stack).tuple_windows().filter_map(other_end);
+                others.unique().map(move |other| (other, amount.weight))
+            });
+            heaviest_first(weights).into_iter().map(|((name, _), weight)| (name, weight)).collect()
+        })
     }
 }
 
 impl Profile {
     /// The function that a user means by a name, by the end of a path, or by another of its symbols.
     pub(crate) fn find_function(&self, wanted: &str) -> Result<FunctionId, Error> {
-        let (sites, mut ids) = (&self.sites, 0..self.sites.function_count() as FunctionId);
+        let (sites, mut ids) = (&self.sites, self.sites.functions());
         let found = find_by_name(wanted, ids.clone().map(|id| sites.full_name(id)));
         let id = match found {
             Ok(name) => ids.find(|&id| sites.full_name(id) == name),

@@ -1,19 +1,17 @@
-//! The samples of one event, with equal ones added up.
+//! Adds up the samples of one event. Samples with the same stack and [`Context`] become one entry.
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
 use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
 use qperf_format::recording::Sample;
-use rustc_hash::FxBuildHasher;
 
 use super::counts::PhasedCounts;
 use super::timeline::{Amount, Tick, Timeline};
+use crate::support::Map;
 use crate::window::Phase;
 
-/// A larger weight is an argument that is an address or a negative number, and would drown every
-/// other call.
+/// A call's weight above this limit is an address or a negative number, and would drown all other calls.
 const MAX_ARGUMENT: u64 = 1 << 40;
 
 /// All that a query can select samples by, apart from their stack.
@@ -22,22 +20,22 @@ pub struct Context {
     pub phase: Phase,
     pub cpu: Option<u32>,
     pub mode: Mode,
-    /// An index into the tasks.
+    /// An index into the recording's interned tasks.
     pub task: Option<u32>,
 }
 
-/// What is known of some samples besides their stacks and weights.
+/// Statistics of a group of samples, apart from their stacks and weights.
 #[derive(Default)]
-pub struct Facts {
-    /// How many samples took each number of nanoseconds.
+pub struct SampleStats {
+    /// How many samples took the plugin each number of nanoseconds.
     pub costs: BTreeMap<u32, u64>,
-    /// The host time of the first.
+    /// The host time of the first sample.
     pub first_micros: Option<u64>,
-    /// How many had a weight that was not believed.
+    /// How many samples weighed more than [`MAX_ARGUMENT`], and so count as weighing nothing.
     pub overweight: u64,
 }
 
-impl Facts {
+impl SampleStats {
     pub fn merge(&mut self, other: &Self) {
         for (&nanos, count) in &other.costs {
             *self.costs.entry(nanos).or_default() += count;
@@ -47,17 +45,17 @@ impl Facts {
     }
 }
 
-pub struct Tally {
-    pub contexts: IndexMap<Context, Facts, FxBuildHasher>,
+pub struct EventSamples {
+    pub contexts: Map<Context, SampleStats>,
     /// The keys are the index of a context and of a stack.
-    pub samples: IndexMap<(u32, u32), Amount, FxBuildHasher>,
+    pub samples: Map<(u32, u32), Amount>,
     /// The keys are indexes into `samples`.
     pub timeline: Timeline<u32>,
     pub counts: Option<PhasedCounts>,
     max_weight: u64,
 }
 
-impl Tally {
+impl EventSamples {
     pub(super) fn new(kind: EventKind, max_ticks: usize, counts: Option<PhasedCounts>) -> Self {
         let (contexts, samples) = Default::default();
         let max_weight = if kind == EventKind::OffCpu { u64::MAX } else { MAX_ARGUMENT };
@@ -75,13 +73,13 @@ impl Tally {
     ) {
         let micros = sample.moment.micros;
         let entry = self.contexts.entry(context);
-        let (context, facts) = (entry.index() as u32, entry.or_default());
-        *facts.costs.entry(sample.cost_nanos).or_default() += 1;
-        facts.first_micros = Some(facts.first_micros.map_or(micros, |first| first.min(micros)));
-        facts.overweight += u64::from(weight > self.max_weight);
+        let (context, stats) = (entry.index() as u32, entry.or_default());
+        *stats.costs.entry(sample.cost_nanos).or_default() += 1;
+        stats.first_micros = Some(stats.first_micros.map_or(micros, |first| first.min(micros)));
+        let is_overweight = weight > self.max_weight;
+        stats.overweight += u64::from(is_overweight);
 
-        let amount =
-            Amount { samples: 1, weight: if weight > self.max_weight { 0 } else { weight } };
+        let amount = Amount { samples: 1, weight: if is_overweight { 0 } else { weight } };
         let entry = self.samples.entry((context, stack));
         self.timeline.push(Tick { micros, line, key: entry.index() as u32, amount });
         *entry.or_default() += amount;

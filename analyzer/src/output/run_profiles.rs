@@ -1,10 +1,10 @@
-//! What the reports of a whole run are about.
+//! The input of the reports that cover a whole run: the run, and a profile of each of its events.
 
 use crate::query::Profile;
 use crate::run::Run;
 
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct RunProfiles<'a> {
     /// The event that the run folder's files show.
     pub profile: &'a Profile,
     /// The run's other events, for the few files that hold them all.
@@ -12,8 +12,8 @@ pub struct Subject<'a> {
     pub run: &'a Run,
 }
 
-impl<'a> Subject<'a> {
-    /// The shown event first.
+impl<'a> RunProfiles<'a> {
+    /// The profiles of all the events, starting with the one that is shown.
     pub fn events(&self) -> impl Iterator<Item = &'a Profile> + use<'a> {
         [self.profile].into_iter().chain(self.others)
     }

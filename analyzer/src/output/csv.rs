@@ -1,0 +1,46 @@
+//! Writes `hotspots.csv`, which has every function's figures in each phase, and helps with the
+//! other CSVs.
+
+use serde::Serialize;
+
+use crate::query::Profile;
+use crate::support::percent;
+
+const HEADER: &str =
+    "phase,function,self,self_percent,own,own_percent,total,total_percent,entries,hottest_line";
+
+pub fn hotspots(profile: &Profile) -> String {
+    let mut rows = Vec::new();
+    for view in profile.views() {
+        let whole = view.total();
+        let with_share = |cost| (cost, percent(cost, whole));
+        for function in view.functions() {
+            let costs = [function.self_cost, function.own, function.total].map(with_share);
+            let (name, line) = (as_text(function.name), function.hottest_line.map(as_text));
+            rows.push((view.selection.name(), name, costs, function.entries, line));
+        }
+    }
+    table_of_costs(profile, HEADER, rows)
+}
+
+/// Figures from the cache model get a column for their unit, so that nobody takes them for measured.
+pub(super) fn table_of_costs(profile: &Profile, header: &str, rows: Vec<impl Serialize>) -> String {
+    match profile.event().kind.is_modelled() {
+        true => table(&format!("{header},unit"), rows.iter().map(|row| (row, profile.unit()))),
+        false => table(header, rows),
+    }
+}
+
+pub(crate) fn table(header: &str, rows: impl IntoIterator<Item = impl Serialize>) -> String {
+    let mut writer = ::csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    let written = writer
+        .write_record(header.split(','))
+        .and_then(|()| rows.into_iter().try_for_each(|row| writer.serialize(row)));
+    written.expect("rows as wide as the header, written to memory");
+    String::from_utf8_lossy(&writer.into_inner().expect("written to memory")).into_owned()
+}
+
+/// Marks a cell as text if a spreadsheet would take it for a formula.
+pub(crate) fn as_text(cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}

@@ -1,0 +1,53 @@
+//! What a profile knows of a timed run: its calls and locks, its task switches and its traps.
+
+use qperf_format::arch::Cause;
+
+use super::profile::Profile;
+use super::selection::Selection;
+use super::timings::Timings;
+
+impl Profile {
+    /// Returns `None` for a run without spans, and for a focus unless every span has its stack.
+    pub(crate) fn timings(&self, selection: Selection) -> Option<&Timings> {
+        let spans = self.raw().spans.as_ref()?;
+        let cached = match selection {
+            Selection::Phase(phase) => &self.timings[phase as usize],
+            Selection::Whole => &self.timings[3],
+            Selection::Focus if spans.timing.has_all_stacks => &self.timings[4],
+            Selection::Focus => return None,
+        };
+        Some(cached.get_or_init(|| Timings::new(&self.model, spans, self.options(), selection)))
+    }
+
+    /// Whether spans are timed by the "guest" clock or the "host" clock, if the run has spans.
+    pub(crate) fn clock_name(&self) -> Option<&'static str> {
+        Some(self.settings().timing.as_ref()?.instruction_shift.map_or("host", |_| "guest"))
+    }
+
+    /// The timings of each phase, and of the focus.
+    pub(crate) fn all_timings(&self) -> impl Iterator<Item = &Timings> + Clone {
+        self.selections().into_iter().filter_map(|selection| self.timings(selection))
+    }
+
+    /// Returns `None` if switches were not recorded, and for the focus, since switches have no stacks.
+    pub(crate) fn task_switches(&self, selection: Selection) -> Option<u64> {
+        let spans = self.raw().spans.as_ref()?;
+        let is_known = selection != Selection::Focus && !spans.lacks_vcpus;
+        is_known.then(|| selection.phase_indexes().map(|phase| spans.switches[phase]).sum())
+    }
+
+    /// The number of traps with each cause, for the event `trap`. Named causes are listed even at zero.
+    pub(crate) fn counts_by_cause(&self, selection: Selection) -> Vec<(Cause, u64)> {
+        let mut counts = Vec::from(Cause::NAMED.map(|(cause, _)| (cause, 0)));
+        // Options may rename or remove the frame with the cause, so the raw stacks are used.
+        for (stack, amount) in self.raw_samples(selection) {
+            let label = self.raw().places.label_on(stack);
+            let Some(cause) = label.and_then(Cause::named) else { continue };
+            match counts.iter_mut().find(|it| it.0 == cause) {
+                Some((_, count)) => *count += amount.weight,
+                None => counts.push((cause, amount.weight)),
+            }
+        }
+        counts
+    }
+}
