@@ -1,7 +1,10 @@
-//! A map for what is looked up at each translation or sample, where the usual hash is the main cost.
+//! A fast hash for lookups at each translation or sample, where SipHash would be the main cost.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+
+/// 2^64 divided by the golden ratio. Multiplying by it spreads nearby numbers over all 64 bits.
+pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
 
@@ -16,7 +19,7 @@ impl Hasher for QuickHasher {
     }
 
     fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
+        let product = u128::from(self.0 ^ word) * u128::from(GOLDEN_RATIO);
         self.0 = product as u64 ^ (product >> 64) as u64;
     }
 

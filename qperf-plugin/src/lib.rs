@@ -1,7 +1,7 @@
-//! qperf's TCG plugin: samples a guest and streams addresses to a recording.
+//! qperf's TCG plugin: samples a guest and streams addresses to a recording. QEMU loads the library
+//! and drives a session; there is no Rust interface.
 //!
-//! Each layer uses only those before it: [`qemu`], [`guest`], [`sampler`], [`probes`], [`session`].
-//! QEMU loads the library and drives a session. There is no Rust interface.
+//! Each layer uses only earlier ones: [`qemu`], [`guest`], [`sampling`], [`probes`], [`session`].
 
 mod guest;
 mod hash;

@@ -1,4 +1,5 @@
-//! The parameters of the model behind the misses and `cycles`. `docs/caches.md` describes it.
+//! The parameters of the cache model, which gives the `*-miss` events and `cycles`.
+//! `docs/caches.md` describes the model.
 
 use std::fmt;
 
@@ -6,9 +7,9 @@ use crate::bytes::{Decoder, Encoder, Malformed};
 
 pub const MAX_WEIGHT: u64 = 100_000;
 const MAX_WAYS: u64 = 256;
-/// Each takes a word of the host's memory.
+/// Each entry takes a word of the host's memory.
 const MAX_ENTRIES: u64 = 1 << 24;
-/// No line is longer than the smallest page, so all of one is in one place in physical memory.
+/// No line is longer than the smallest page, so a line is contiguous in physical memory.
 const SMALLEST_PAGE: u64 = 1 << 10;
 const LARGEST_PAGE: u64 = 1 << 30;
 const SHORTEST_LINE: u64 = 16;
@@ -35,7 +36,7 @@ impl Level {
     }
 }
 
-/// One level as its user writes it.
+/// One level of the model, as in `--cache l1d=32K:8:64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
     pub level: Level,
@@ -103,13 +104,13 @@ fn short(number: u64) -> String {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheModel {
-    /// One for each level, in their order.
+    /// One for each level, in the order of [`Level::ALL`].
     pub levels: [Geometry; 4],
     /// The cycles that an instruction takes.
     pub instruction_weight: u64,
     /// The cycles that a miss in each level adds.
     pub miss_weights: [u64; 4],
-    /// It is empty where the figures begin, though the guest has run before that.
+    /// Whether the caches are empty where the figures begin, though the guest has run before.
     pub starts_cold: bool,
 }
 
@@ -148,7 +149,7 @@ impl CacheModel {
         }
     }
 
-    /// As in `instructions + 10 × l1d-miss`.
+    /// The formula for `cycles`, such as `instructions + 10 × l1d-miss`.
     pub fn formula(&self) -> String {
         let misses = Level::ALL.map(Level::event_name).into_iter().zip(self.miss_weights);
         let terms = [("instructions", self.instruction_weight)].into_iter().chain(misses);

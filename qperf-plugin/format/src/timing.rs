@@ -1,5 +1,5 @@
-//! What a run times: calls, locks and the tasks' turns. The recording's header has [`Timing`], and
-//! only the plugin's plan has the addresses.
+//! What a run times: calls, locks and the time slices of tasks. [`Timing`] has the names, and is
+//! stored in the recording's header. [`TimingPlan`] has the addresses, which only the plugin needs.
 
 use crate::address::Code;
 use crate::arch::Condition;
@@ -8,10 +8,11 @@ use crate::bytes::{Decoder, Encoder, Malformed};
 
 /// The most functions that a run traces, and the most pairs of lock functions.
 pub const MAX_TIMED: usize = 64;
-/// How many of a function's slowest calls keep their stacks, for each key and each measure.
+/// How many of a function's slowest calls keep their stacks. That is for each `:argN` value, once
+/// by instructions and once by time.
 pub const SLOWEST_KEPT: usize = 3;
 
-/// A function that `--trace` named, or a pair that `--lock` did.
+/// A function that `--trace` names, or a pair of functions that `--lock` names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timed {
     pub name: String,
@@ -62,11 +63,11 @@ pub enum Purpose {
     Trace(u8),
     Acquire(u8),
     Release(u8),
-    /// It is entered in one task, and may return in another.
+    /// The function switches tasks: another task may run before it returns.
     Switch,
-    /// It ends the task that enters it.
+    /// The function ends the task that enters it.
     End,
-    /// The task that calls it may have another name afterwards.
+    /// The calling task may have another name afterwards, as after `exec`.
     Rename,
 }
 
@@ -84,7 +85,7 @@ pub enum Reentry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Return {
     pub code: Code,
-    /// The bytes that it takes off the stack.
+    /// The bytes that the instruction takes off the stack.
     pub pops: u32,
     pub condition: Option<Condition>,
 }
@@ -95,14 +96,15 @@ pub struct WatchedFunction {
     pub entry: Code,
     pub argument: Option<Argument>,
     pub reentry: Reentry,
-    /// Its own, and those of what it jumps to. They end the calls that no call instruction made.
+    /// The function's own returns, and those of the functions that it jumps to. They end a call
+    /// that no call instruction made, such as that of a trap handler.
     pub returns: Vec<Return>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TimingPlan {
     pub functions: Vec<WatchedFunction>,
-    /// Whether what boots each vCPU goes on as its scheduler or idle loop, and so is no task.
+    /// Whether the code that boots each vCPU becomes its scheduler or idle loop, and so is no task.
     pub boot_becomes_idle: bool,
 }
 

@@ -1,6 +1,6 @@
-//! Keeps the plugin's reads away from devices. QEMU passes such a read on like the guest's own, and a
-//! UART then gives up a byte of input. So each address is first translated and looked up in the
-//! board's memory map.
+//! Keeps the plugin's reads away from devices. QEMU treats the plugin's read like the guest's own,
+//! so reading a UART would take a byte of input. Each address is therefore translated first, and
+//! looked up in the board's memory map.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -11,6 +11,7 @@ use std::sync::{Mutex, PoisonError, RwLock};
 use qperf_format::arch::Arch;
 use qperf_format::link::{Answer, Question};
 
+use super::cortex_m::{CFSR, VTOR};
 use super::machine::Machine;
 use super::memo::with_room;
 use super::paging::{PhysicalMemory, Regime, walk};
@@ -18,35 +19,36 @@ use crate::link::Questions;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
 
-/// Cortex-M shows where its vectors are and why it faulted only in these registers of the processor,
-/// `VTOR` and `CFSR`. Reading them changes nothing.
-const HARMLESS: [RangeInclusive<u64>; 2] = [0xe000_ed08..=0xe000_ed0b, 0xe000_ed28..=0xe000_ed2b];
-/// An unmapped page may soon be memory, but a device's is not asked about again for some such reads.
+/// The two device registers of a Cortex-M that the plugin needs. Reading them changes nothing.
+const HARMLESS: [RangeInclusive<u64>; 2] = [VTOR..=VTOR + 3, CFSR..=CFSR + 3];
+/// An unmapped page may soon be mapped, but a device's page is likely to stay one. So a device's
+/// page counts as refused this many more times, which delays the next question about it.
 const DEVICE_READS: u64 = 64;
 
-/// What translates a vCPU's addresses during one callback.
+/// What is needed to translate a vCPU's addresses during one callback.
 pub struct Mapping<'a> {
     pub vcpu: &'a Vcpu,
     pub arch: &'static Arch,
     pub memory: &'a PhysicalMemory,
-    /// The regime of each part of the address space is found once for all reads.
+    /// The translation regime of each part of the address space, found at first use.
     pub regimes: [OnceCell<Option<Regime>>; 2],
 }
 
 pub struct DeviceGuard {
-    /// A QEMU that the user starts has no host to ask.
+    /// `None` under a QEMU that the user started. There is no harness to ask, so all reads pass.
     host: Option<&'static Questions>,
     /// The physical addresses that are RAM or ROM.
     memory: RwLock<Vec<RangeInclusive<u64>>>,
-    /// How many reads were for an address outside those.
+    /// How many reads were for an address outside `memory`.
     misses: AtomicU64,
-    /// What the host said of a virtual page, by the root of its page tables and its start.
+    /// The harness's answer for each virtual page, keyed by page table root and page address.
     asked: Mutex<HashMap<(Option<u64>, u64), Asked>>,
 }
 
 enum Asked {
     Memory,
-    /// The page was unmapped or a device's, and has been wanted this often.
+    /// The page was unmapped or a device's. The number counts the refused reads, and the harness is
+    /// asked again whenever that count reaches a power of two.
     Refused(u64),
 }
 
@@ -109,7 +111,8 @@ impl DeviceGuard {
         is_known()
     }
 
-    /// Has QEMU's monitor translate. That takes as long as a hundred samples, so its answer is kept.
+    /// Has the harness translate the page through QEMU's monitor. That takes as long as a hundred
+    /// samples, so the answer is cached.
     fn is_memory_page(
         &self,
         host: &Questions,

@@ -1,15 +1,17 @@
-//! The guest as the unwinder and the locator see it.
+//! Read access to a vCPU's registers and memory. It is a trait so that the unwinder and the locator
+//! can be tested without QEMU.
 
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::argument::Argument;
 use qperf_format::rule::Register;
 
 pub trait Machine {
+    /// Reads a register by QEMU's name for it.
     fn register(&self, name: &str) -> Option<u64>;
-    /// The range must lie within one page. A read fails where a device is.
+    /// Reads at a virtual address. The range must lie within one page. A read of a device fails.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
 
-    /// The range may lie in two pages.
+    /// Like `read`, for a range that may lie in two pages.
     fn read_across_pages(&self, arch: &Arch, address: u64, buffer: &mut [u8]) -> bool {
         let in_first = (arch.page_size - address % arch.page_size).min(buffer.len() as u64);
         let (head, tail) = buffer.split_at_mut(in_first as usize);
@@ -18,17 +20,21 @@ pub trait Machine {
     }
 
     fn word(&self, arch: &Arch, address: u64) -> Option<u64> {
-        let mut word = [0; 8];
-        let is_read =
-            self.read_across_pages(arch, arch.wrap(address), &mut word[..arch.word.into()]);
-        is_read.then(|| u64::from_le_bytes(word))
+        self.number(arch, address, arch.word)
+    }
+
+    /// Reads a little-endian number of `size` bytes.
+    fn number(&self, arch: &Arch, address: u64, size: u8) -> Option<u64> {
+        let mut bytes = [0; 8];
+        let is_read = self.read_across_pages(arch, arch.wrap(address), &mut bytes[..size.into()]);
+        is_read.then(|| u64::from_le_bytes(bytes))
     }
 
     fn mode(&self, arch: &Arch) -> Mode {
         arch.mode(|name| self.register(name))
     }
 
-    /// A register by DWARF's number.
+    /// Reads a general register by its DWARF number.
     fn general(&self, arch: &Arch, number: Register) -> Option<u64> {
         self.register(arch.registers.get(usize::from(number))?)
     }
@@ -38,7 +44,7 @@ pub trait Machine {
         Some(self.root_register(arch)? & arch.address_space.as_ref()?.mask).filter(|&it| it != 0)
     }
 
-    /// The whole of the register that holds that root.
+    /// The whole register that holds the page table root, such as `satp` or `cr3`.
     fn root_register(&self, arch: &Arch) -> Option<u64> {
         self.register(arch.address_space.as_ref()?.register)
     }

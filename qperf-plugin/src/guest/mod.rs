@@ -2,12 +2,13 @@
 //! Nothing here knows of samples or events.
 
 mod context;
+pub mod cortex_m;
 mod devices;
-mod entrances;
 mod live;
 mod locate;
 mod machine;
 mod memo;
+mod origin;
 mod paging;
 mod point;
 mod spaces;
@@ -15,16 +16,18 @@ mod tasks;
 mod traps;
 mod unwind;
 mod vcpus;
+mod vectors;
 
-pub use context::{Guest, LazyRam, Origin};
+pub use context::{Guest, LazyRam};
 pub use devices::DeviceGuard;
-pub use entrances::{Entrance, Entrances, Interrupted};
 pub use live::LiveMachine;
 pub use locate::{FileSource, Locator};
 pub use machine::Machine;
 pub use memo::with_room;
+pub use origin::Origin;
 pub use point::{ALIAS_ALIGNMENT, Point};
 pub use tasks::{TaskReader, Viewpoint};
-pub use traps::{HandOver, TrapFrames};
-pub use unwind::{Call, EXCEPTION_RETURNS, Unwinder, fold_helpers};
+pub use traps::{HandlerEntry, TrapFrames};
+pub use unwind::{Call, Unwinder, WalkStart, fold_helpers};
 pub use vcpus::{RegisterSet, Vcpus};
+pub use vectors::{Entrances, TrapFrame, Vector};

@@ -8,22 +8,22 @@ use super::machine::Machine;
 /// Fills a buffer from a physical address, if RAM is there.
 pub type PhysicalMemory = Box<dyn Fn(u64, &mut [u8]) -> bool + Send + Sync>;
 
-/// How the running code's addresses are translated.
+/// A translation regime: how the running code's virtual addresses become physical ones.
 #[derive(Clone, Copy)]
 pub enum Regime {
     Identity,
-    /// A window of LoongArch, in which the low 48 bits are the physical address.
+    /// A direct mapping window of LoongArch, in which the low 48 bits are the physical address.
     Window,
-    /// The entries of these tables have this many bytes.
+    /// By page tables, whose entries have this many bytes.
     Paged(Tables, u8),
 }
 
-/// A page table lies outside main memory, so the walk cannot tell.
+/// A page table lies outside main memory, where the plugin cannot read it.
 pub struct Unreadable;
 
 impl Regime {
-    /// Which of two regimes an address is under. AArch64 has one for each half of the address space.
-    /// On LoongArch, page tables map only the addresses whose top bits are all alike.
+    /// The part of the address space, 0 or 1, that an address is in. AArch64 has a regime for each
+    /// half. LoongArch uses page tables where the top bits are all alike, and windows elsewhere.
     pub fn part(arch: &Arch, address: u64) -> usize {
         usize::from(match arch.qemu_target {
             "aarch64" => address >> 55 & 1 == 1,
@@ -82,7 +82,7 @@ impl Regime {
                 ["SCTLR_EL2", "TCR_EL2", "TTBR0_EL2", "TTBR1_EL2"]
             }
             _ if hypervisor & SECOND_STAGE != 0 => return None,
-            // Later releases, which translate for the plugin, call the first `SCTLR_EL1`.
+            // Later releases call `SCTLR` `SCTLR_EL1`, but those translate for the plugin.
             _ => ["SCTLR", "TCR_EL1", "TTBR0_EL1", "TTBR1_EL1"],
         };
         if machine.register(system_control)? & 1 == 0 {
@@ -115,7 +115,8 @@ impl Regime {
     }
 }
 
-/// The physical address, if the virtual one is mapped. Its bits above the tables' are not looked at.
+/// Walks the page tables, and returns the physical address if `address` is mapped. Address bits
+/// above those that the tables cover are ignored.
 pub fn walk(
     system: &System,
     Tables { root: mut table, page_bits, address_bits, .. }: Tables,

@@ -1,24 +1,25 @@
-//! Reads the memory of interrupted code. Its handler may have other page tables, or no right to it.
+//! Reads the memory of code that a trap interrupted. The running handler may have other page
+//! tables, or no right to read user pages, and then the plugin walks the page tables itself.
 
 use std::cell::Cell;
 
-use qperf_format::arch::{Arch, System, Tables};
+use qperf_format::arch::Arch;
 
 use super::machine::Machine;
 use super::paging::{PhysicalMemory, walk};
 
-/// Whose addresses are read.
+/// The address space to read from.
 #[derive(Clone, Copy)]
 pub enum Space {
-    /// Those of the running code.
+    /// The running code's address space.
     Running,
-    /// The same, with the pages that its privilege does not allow.
+    /// The running code's address space, including pages that its privilege level may not read.
     WithUserPages,
-    /// Those that this value of the `address_space` register gives.
+    /// The address space that this value of the page table register selects.
     Other(u64),
 }
 
-/// The guest as the code of one frame has it.
+/// A [`Machine`] that reads from a chosen address space. A stack walk changes that at each trap.
 pub struct InSpace<'a, M> {
     pub arch: &'static Arch,
     pub machine: &'a M,
@@ -47,19 +48,15 @@ impl<M: Machine> Machine for InSpace<'_, M> {
 
 impl<M: Machine> InSpace<'_, M> {
     fn read_by_tables(&self, address: u64, buffer: &mut [u8]) -> bool {
-        let physical = self.arch.system.as_ref().and_then(|system| {
-            let tables = (system.tables)(self.root_register(self.arch)?, &|it| self.register(it))?;
-            self.translate(system, tables, address)
-        });
-        physical.is_some_and(|physical| (self.memory)(physical, buffer))
+        self.translate(address).is_some_and(|physical| (self.memory)(physical, buffer))
     }
 
-    fn translate(&self, system: &System, tables: Tables, address: u64) -> Option<u64> {
-        let Tables { address_bits, has_high_half, .. } = tables;
-        let is_high = has_high_half && address.cast_signed() >> (address_bits - 1) == -1;
-        if address >> address_bits != 0 && !is_high {
-            return None;
-        }
-        walk(system, tables, self.arch.word, address, self.memory).ok()?
+    fn translate(&self, address: u64) -> Option<u64> {
+        let system = self.arch.system.as_ref()?;
+        let tables = (system.tables)(self.root_register(self.arch)?, &|it| self.register(it))?;
+        let bits = tables.address_bits;
+        let is_high = tables.has_high_half && address.cast_signed() >> (bits - 1) == -1;
+        let is_covered = address >> bits == 0 || is_high;
+        is_covered.then(|| walk(system, tables, self.arch.word, address, self.memory))?.ok()?
     }
 }

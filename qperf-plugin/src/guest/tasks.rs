@@ -1,4 +1,5 @@
-//! Reads the running task from the kernel's own data.
+//! Reads the running task's id and name from the kernel's own data. The harness compiles the way to
+//! each into [`Step`]s for a small stack machine, which this file runs.
 
 use qperf_format::address::ModuleId;
 use qperf_format::arch::{Arch, Mode, UserStack};
@@ -19,7 +20,7 @@ pub struct Viewpoint<'a, M> {
     pub machine: &'a M,
     pub mode: Mode,
     pub cpu: Option<u32>,
-    /// How far from where it was linked the kernel runs.
+    /// How far the kernel runs from the address that it was linked for.
     pub offset: u64,
 }
 
@@ -37,18 +38,20 @@ impl TaskReader {
         self.reading.kernel
     }
 
-    /// Whether it needs a register, which outside the kernel holds someone else's value.
+    /// Whether the steps read a register, which outside the kernel holds other code's value.
     pub fn needs_registers(&self) -> bool {
         let mut steps = self.reading.id.iter().chain(&self.reading.name);
         steps.any(|step| matches!(step, Step::Register(_)))
     }
 
-    /// `None` if the task cannot be read from here.
+    /// `None` if the task cannot be read at this moment.
     pub fn read(&self, view: &Viewpoint<impl Machine>) -> Option<Task> {
         let read = || {
             let id = self.run(&self.reading.id, view)?.pop();
             let name = match self.run(&self.reading.name, view)?[..] {
-                [address, length] => self.text(address, length, view)?,
+                [address, length] => {
+                    self.text(address, length, view.machine).ok_or(Stop::Unreadable)?
+                }
                 _ => String::new(),
             };
             Ok(Task::Observed { id, name, address_space: view.machine.address_space(self.arch) })
@@ -71,11 +74,9 @@ impl TaskReader {
                 Step::PerCpuBase => self.per_cpu_base(view),
                 Step::NotNull if stack.last() == Some(&0) => return Err(Stop::NoTask),
                 Step::NotNull => continue,
-                Step::Load(size) => stack.pop().and_then(|address| {
-                    let mut bytes = [0; 8];
-                    let is_read = self.load(address, &mut bytes[..usize::from(*size)], view);
-                    is_read.then(|| u64::from_le_bytes(bytes))
-                }),
+                Step::Load(size) => {
+                    stack.pop().and_then(|address| view.machine.number(self.arch, address, *size))
+                }
                 Step::Binary(operator) => {
                     stack.pop().zip(stack.pop()).map(|(right, left)| operator.apply(left, right))
                 }
@@ -90,30 +91,22 @@ impl TaskReader {
         match (view.mode, self.arch.user_stack != UserStack::Shared) {
             (Mode::Hypervisor, _) => bases.nth(1)?,
             (_, true) => bases.next()?,
-            // x86 swaps the kernel's base with the program's, which is the lower address.
+            // x86 swaps the kernel's base with the program's, so the higher address is taken.
             (_, false) => bases.max()?,
         }
     }
 
-    /// The text up to a NUL.
-    fn text(
-        &self,
-        address: u64,
-        length: u64,
-        view: &Viewpoint<impl Machine>,
-    ) -> Result<String, Stop> {
+    /// Reads text up to a NUL. The next page is read only if the text goes on there.
+    fn text(&self, address: u64, length: u64, machine: &impl Machine) -> Option<String> {
         let mut bytes = vec![0; if address == 0 { 0 } else { length.min(MAX_NAME_BYTES) as usize }];
         let in_page = (self.arch.page_size - address % self.arch.page_size).min(bytes.len() as u64);
         let (head, tail) = bytes.split_at_mut(in_page as usize);
-        let is_read = (head.is_empty() || self.load(address, head, view))
-            && (head.contains(&0)
-                || tail.is_empty()
-                || self.load(address.wrapping_add(in_page), tail, view));
-        let name = bytes.split(|&byte| byte == 0).next().filter(|_| is_read);
-        name.map(|name| String::from_utf8_lossy(name).into_owned()).ok_or(Stop::Unreadable)
-    }
-
-    fn load(&self, address: u64, buffer: &mut [u8], view: &Viewpoint<impl Machine>) -> bool {
-        view.machine.read_across_pages(self.arch, self.arch.wrap(address), buffer)
+        let read = |address, part: &mut [u8]| {
+            part.is_empty() || machine.read(self.arch.wrap(address), part)
+        };
+        let is_read =
+            read(address, head) && (head.contains(&0) || read(address.wrapping_add(in_page), tail));
+        let name = bytes.split(|&byte| byte == 0).next()?;
+        is_read.then(|| String::from_utf8_lossy(name).into_owned())
     }
 }

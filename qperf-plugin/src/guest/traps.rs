@@ -1,5 +1,9 @@
-//! What each trap interrupted, noted as it was taken. A note belongs to the vCPU while the trap's
-//! entry code runs. Then it moves to the handler's stack, with which it outlasts a switch of tasks.
+//! Keeps trap frames, so that a stack walk can get from a handler to the interrupted code where the
+//! unwind rules cannot.
+//!
+//! A trap starts at a vector and runs *entry code*, which saves registers and then calls or jumps
+//! to a *handler*, an ordinary function. While entry code runs, the trap frame belongs to the vCPU.
+//! From then on it is keyed by the handler's stack pointer, and so survives a switch of tasks.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,30 +13,30 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use qperf_format::address::{Code, Location};
 use qperf_format::arch::{Arch, Mode};
 
-use super::entrances::Interrupted;
 use super::machine::Machine;
 use super::memo::with_room;
+use super::vectors::TrapFrame;
 use crate::sync::lock;
 
-/// How a trap's entry code gave way to its handler.
+/// How entry code reached the handler. A walk checks this before it trusts a trap frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum HandOver {
-    /// By a call from the function that starts here.
+pub enum HandlerEntry {
+    /// By a call from the function that starts at this address.
     CallFrom(Code),
-    /// By a jump to the function that starts here, with this where a return address would be.
+    /// By a jump to this handler. The number is what stood in the place of a return address.
     JumpTo(Code, u64),
 }
 
 /// A trap whose entry code is running.
 #[derive(Clone, Copy)]
 pub struct Entering {
-    /// The handler's mode, and what tells its vCPU from the others of the thread.
+    /// The entry code's mode, and a number that tells the vCPU from others on the same thread.
     owner: (Mode, u64),
-    era: u32,
+    generation: u32,
     /// The start of the function that holds the vector.
     pub vector: Code,
-    /// `None` if it cannot be told.
-    pub interrupted: Option<Interrupted>,
+    /// `None` if the interrupted registers are not known.
+    pub frame: Option<TrapFrame>,
 }
 
 thread_local! {
@@ -41,108 +45,101 @@ thread_local! {
 
 pub struct TrapFrames {
     arch: &'static Arch,
-    has_any: AtomicBool,
+    is_in_use: AtomicBool,
     /// Whether several vCPUs take their traps on one thread.
     shares_thread: AtomicBool,
-    /// How often all notes were dropped. Other threads drop theirs when they see that.
-    era: AtomicU32,
-    /// By the stack pointer with which the handler started.
-    handled: Mutex<HashMap<u64, (HandOver, Interrupted)>>,
-    /// The stack of each program's state, walked when that was first interrupted. A handler that
-    /// ends or replaces a program frees its pages, and then nothing else tells.
-    stacks: Mutex<HashMap<Interrupted, Box<[Location]>>>,
+    /// Counts the calls of `forget`. Each thread drops its `ENTERING` of earlier generations.
+    generation: AtomicU32,
+    /// The frames of traps that have reached their handler, by the handler's first stack pointer.
+    handled: Mutex<HashMap<u64, (HandlerEntry, TrapFrame)>>,
+    /// The user stack for each trap frame, walked when the frame was first seen. The handlers of
+    /// `exit` and `exec` free the program's pages, and then the stack can no longer be walked.
+    user_stacks: Mutex<HashMap<TrapFrame, Box<[Location]>>>,
 }
 
 impl TrapFrames {
     pub fn new(arch: &'static Arch) -> Self {
-        let (has_any, shares_thread, era, handled, stacks) = Default::default();
-        Self { arch, has_any, shares_thread, era, handled, stacks }
+        let (is_in_use, shares_thread, generation, handled, user_stacks) = Default::default();
+        Self { arch, is_in_use, shares_thread, generation, handled, user_stacks }
     }
 
-    /// Called when traps have gone unseen, as a note may now be that of an earlier one.
+    /// Drops all frames. After traps have gone unseen, a frame could be that of an earlier trap.
     pub fn forget(&self) {
-        self.era.fetch_add(1, Relaxed);
+        self.generation.fetch_add(1, Relaxed);
         lock(&self.handled).clear();
-        lock(&self.stacks).clear();
+        lock(&self.user_stacks).clear();
     }
 
-    /// Called when a vector is found whose traps need notes.
+    /// Called when a vector is found whose trap frames must be kept.
     pub fn begin(&self, shares_thread: bool) {
         self.shares_thread.store(shares_thread, Relaxed);
-        self.has_any.store(true, Relaxed);
+        self.is_in_use.store(true, Relaxed);
     }
 
-    pub fn has_any(&self) -> bool {
-        self.has_any.load(Relaxed)
+    pub fn is_in_use(&self) -> bool {
+        self.is_in_use.load(Relaxed)
     }
 
-    /// Called at a vector's first instruction.
-    pub fn enter(
-        &self,
-        vector: Code,
-        mode: Mode,
-        state: Option<Interrupted>,
-        machine: &impl Machine,
-    ) {
-        let Some(owner) = self.owner(mode, machine) else { return };
-        // An entry that is still open may be another vCPU's. Then neither note can be trusted.
-        let is_unclear = self.leave(mode, machine).is_some()
+    /// Called at a vector, when entry code starts.
+    pub fn enter(&self, vector: Code, mode: Mode, frame: Option<TrapFrame>, vcpu: &impl Machine) {
+        let Some(owner) = self.owner(mode, vcpu) else { return };
+        // An entry that is still open may be another vCPU's. Then neither frame can be trusted.
+        let is_ambiguous = self.leave(mode, vcpu).is_some()
             && self.shares_thread.load(Relaxed)
             && self.arch.cpu_id.is_none();
-        let interrupted = state.filter(|_| !is_unclear);
-        let entering = Entering { owner, era: self.era.load(Relaxed), vector, interrupted };
+        let frame = if is_ambiguous { None } else { frame };
+        let entering = Entering { owner, generation: self.generation.load(Relaxed), vector, frame };
         ENTERING.with_borrow_mut(|all| all.push(entering));
     }
 
-    pub fn wants_stack_of(&self, state: &Interrupted) -> bool {
-        state.mode == Mode::User && !lock(&self.stacks).contains_key(state)
-    }
-
-    /// `stack` is `None` if it has no root.
-    pub fn keep_stack(&self, state: Interrupted, stack: Option<&[Location]>) {
-        with_room(&mut lock(&self.stacks)).insert(state, stack.unwrap_or_default().into());
-    }
-
-    pub fn kept_stack(&self, state: &Interrupted) -> Option<Box<[Location]>> {
-        lock(&self.stacks).get(state).filter(|stack| !stack.is_empty()).cloned()
-    }
-
-    /// Whether this thread is in any trap's entry code. It reads nothing of the guest.
-    pub fn may_be_entering(&self) -> bool {
-        self.has_any()
-            && ENTERING.with_borrow_mut(|all| {
-                all.retain(|it| it.era == self.era.load(Relaxed));
-                !all.is_empty()
-            })
-    }
-
+    /// The trap whose entry code this vCPU is running in this mode, if any.
     pub fn entering(&self, mode: Mode, machine: &impl Machine) -> Option<Entering> {
-        let owner = self.may_be_entering().then(|| self.owner(mode, machine))??;
+        // Finding the owner may read a register, so the cheap tests come first.
+        let has_any = self.is_in_use()
+            && ENTERING.with_borrow_mut(|all| {
+                all.retain(|it| it.generation == self.generation.load(Relaxed));
+                !all.is_empty()
+            });
+        let owner = has_any.then(|| self.owner(mode, machine))??;
         ENTERING.with_borrow(|all| all.iter().find(|it| it.owner == owner).copied())
     }
 
-    /// Called when the entry code ends.
+    /// Called when entry code ends. Returns its trap.
     pub fn leave(&self, mode: Mode, machine: &impl Machine) -> Option<Entering> {
         let left = self.entering(mode, machine)?;
         ENTERING.with_borrow_mut(|all| all.retain(|it| it.owner != left.owner));
         Some(left)
     }
 
-    /// Replaces what is noted for a handler that starts with this stack pointer.
-    pub fn hand_over(&self, sp: u64, how: HandOver, interrupted: Option<Interrupted>) {
+    /// Stores the frame for a handler that starts with this stack pointer. `None` removes the frame
+    /// of an earlier trap.
+    pub fn start_handler(&self, sp: u64, entry: HandlerEntry, frame: Option<TrapFrame>) {
         let mut handled = lock(&self.handled);
-        match interrupted {
-            Some(interrupted) => with_room(&mut handled).insert(sp, (how, interrupted)),
+        match frame {
+            Some(frame) => with_room(&mut handled).insert(sp, (entry, frame)),
             None => handled.remove(&sp),
         };
     }
 
-    /// The note for a handler that started with this stack pointer.
-    pub fn handled_at(&self, sp: u64) -> Option<(HandOver, Interrupted)> {
-        self.has_any().then(|| lock(&self.handled).get(&sp).copied())?
+    /// The frame for a handler that started with this stack pointer.
+    pub fn handled_at(&self, sp: u64) -> Option<(HandlerEntry, TrapFrame)> {
+        lock(&self.handled).get(&sp).copied()
     }
 
-    /// Where no register has the vCPU's number, the interrupted address stands in for it.
+    pub fn wants_user_stack(&self, frame: &TrapFrame) -> bool {
+        frame.mode == Mode::User && !lock(&self.user_stacks).contains_key(frame)
+    }
+
+    /// `stack` is `None` if the walk did not reach a root. It is then not tried again.
+    pub fn keep_user_stack(&self, frame: TrapFrame, stack: Option<&[Location]>) {
+        with_room(&mut lock(&self.user_stacks)).insert(frame, stack.unwrap_or_default().into());
+    }
+
+    pub fn user_stack(&self, frame: &TrapFrame) -> Option<Box<[Location]>> {
+        lock(&self.user_stacks).get(frame).filter(|stack| !stack.is_empty()).cloned()
+    }
+
+    /// Where no register has the vCPU's number, the interrupted address stands in for the number.
     fn owner(&self, mode: Mode, machine: &impl Machine) -> Option<(Mode, u64)> {
         if !self.shares_thread.load(Relaxed) {
             return Some((mode, 0));

@@ -1,7 +1,8 @@
-//! Which vCPUs exist, and whether QEMU's vCPU index can be believed.
+//! Which vCPUs exist, their registers, and whether they share a host thread.
 //!
-//! When several vCPUs share a host thread, QEMU bakes the index of whichever translated a block
-//! into it. Then all of them share one *sampler* (clock and sample buffer); otherwise each has its own.
+//! vCPUs share a thread under `-icount` and `thread=single`. A callback then gets the index of the
+//! vCPU that translated the block, which need not be the vCPU that runs it. So vCPUs on one thread
+//! share one sampler (a clock and a sample buffer). Otherwise each vCPU has its own.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,10 +18,10 @@ use crate::sync::lock;
 pub type RegisterSet = QuickMap<String, RegisterHandle>;
 
 pub struct Vcpus {
-    /// Only one vCPU exists at first, so nothing shows yet whether more would share its thread.
+    /// Set if the machine starts with one vCPU and may get more, which might then share its thread.
     undecided: bool,
     share_a_thread: AtomicBool,
-    /// The architecture's names for the registers that this QEMU may call differently.
+    /// Pairs of a register's name and its name in a 64-bit QEMU, such as `eax` and `rax`.
     aliases: &'static [(&'static str, &'static str)],
     known: Mutex<Known>,
 }
@@ -44,7 +45,8 @@ impl Vcpus {
     }
 
     pub fn add(&self, vcpu: &Vcpu) {
-        // A QEMU without registers announces every vCPU on its main thread, and bakes in no index.
+        // A QEMU without registers announces every vCPU on its main thread, which proves nothing.
+        // Its callbacks always get the right index.
         let Some(mut registers) = vcpu.register_handles().map(RegisterSet::from_iter) else {
             return;
         };
@@ -61,7 +63,7 @@ impl Vcpus {
         known.registers.insert(vcpu.index(), registers);
     }
 
-    /// The indexes of those that exist.
+    /// The indexes of the vCPUs that exist.
     pub fn indexes(&self) -> Vec<usize> {
         lock(&self.known).registers.keys().copied().collect()
     }
@@ -70,11 +72,12 @@ impl Vcpus {
         self.share_a_thread.load(Relaxed)
     }
 
-    /// Inline operations use the baked index as an address, so a wrong one corrupts memory.
+    /// Inline operations compute an address from the vCPU index, so a wrong index corrupts memory.
     pub fn allow_inline_operations(&self) -> bool {
         !self.undecided && !self.share_a_thread()
     }
 
+    /// The index of the vCPU's sampler.
     #[inline]
     pub fn sampler(&self, vcpu: &Vcpu) -> usize {
         if self.share_a_thread() { 0 } else { vcpu.index() }

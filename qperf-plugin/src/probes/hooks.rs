@@ -1,4 +1,5 @@
-//! The guest's hooks: marks, counters, and the task that runs.
+//! Serves the guest's hooks: empty functions that the guest calls to mark its workload, add to a
+//! counter or name the task that runs.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -8,7 +9,7 @@ use qperf_format::recording::{Counter, MarkKind, Task};
 
 use super::probe::{Probe, Translation};
 use crate::guest::Machine;
-use crate::qemu::{Callback, Vcpu};
+use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers};
 use crate::sync::lock;
 
@@ -18,13 +19,35 @@ const MAX_COUNTERS: usize = 1024;
 pub struct Hooks {
     samplers: &'static Samplers,
     marks: &'static Marks,
-    /// Each of the guest's counters has its total, and whether that is still to be written.
+    /// By name, each counter's total, and whether the total has changed since it was last written.
     counters: Mutex<BTreeMap<String, (u64, bool)>>,
 }
 
 impl Hooks {
     pub fn new(samplers: &'static Samplers, marks: &'static Marks) -> Self {
         Self { samplers, marks, counters: Mutex::default() }
+    }
+
+    fn serve(&self, hook: Hook, vcpu: &Vcpu) {
+        let (samplers, arch) = (self.samplers, self.samplers.guest.arch);
+        let number = |index| samplers.with(vcpu, |it| it.machine(vcpu).argument(arch, index));
+        let text = |index| samplers.with(vcpu, |it| text_argument(arch, &it.machine(vcpu), index));
+        let mark = |kind, name| self.marks.record(vcpu, kind, name);
+        match hook {
+            Hook::WorkloadStart => mark(MarkKind::WorkloadStart, String::new()),
+            Hook::WorkloadStop => mark(MarkKind::WorkloadStop, String::new()),
+            Hook::Mark => mark(MarkKind::Named, text(0).unwrap_or_default()),
+            Hook::TaskSwitch => {
+                let Some(id) = number(0) else { return };
+                let task = Task::Stated { id, name: text(1).unwrap_or_default() };
+                samplers.with(vcpu, |it| it.cpu(vcpu).map(|cpu| it.tasks.state(cpu, task)));
+            }
+            Hook::Counter => {
+                if let Some((name, amount)) = text(0).zip(number(2)) {
+                    self.count(name, amount);
+                }
+            }
+        }
     }
 
     fn count(&self, name: String, amount: u64) {
@@ -39,7 +62,7 @@ impl Hooks {
 impl Probe for Hooks {
     fn attach(&'static self, translation: &Translation) {
         if let Some(hook) = translation.hook() {
-            translation.block.instruction(0).call(HookCall { probe: self, hook });
+            translation.block.instruction(0).call(move |vcpu: &Vcpu| self.serve(hook, vcpu));
         }
     }
 
@@ -56,43 +79,10 @@ impl Probe for Hooks {
     }
 }
 
-struct HookCall {
-    probe: &'static Hooks,
-    hook: Hook,
-}
-
-impl Callback for HookCall {
-    fn run(&self, vcpu: &Vcpu) {
-        let (samplers, arch) = (self.probe.samplers, self.probe.samplers.guest.arch);
-        let number =
-            |index| samplers.with(vcpu, |sampler| sampler.machine(vcpu).argument(arch, index));
-        let text = |index| {
-            samplers.with(vcpu, |sampler| text_argument(arch, &sampler.machine(vcpu), index))
-        };
-        let mark = |kind, name| self.probe.marks.record(vcpu, kind, name);
-        match self.hook {
-            Hook::WorkloadStart => mark(MarkKind::WorkloadStart, String::new()),
-            Hook::WorkloadStop => mark(MarkKind::WorkloadStop, String::new()),
-            Hook::Mark => mark(MarkKind::Named, text(0).unwrap_or_default()),
-            Hook::TaskSwitch => {
-                let Some(id) = number(0) else { return };
-                let task = Task::Stated { id, name: text(1).unwrap_or_default() };
-                samplers.with(vcpu, |sampler| sampler.switch_task(vcpu, task));
-            }
-            Hook::Counter => {
-                if let Some((name, amount)) = text(0).zip(number(2)) {
-                    self.probe.count(name, amount);
-                }
-            }
-        }
-    }
-}
-
-/// The text that a pointer argument and the length after it describe.
+/// Reads the text whose address is the argument at `index`, and whose length is the next argument.
 fn text_argument(arch: &Arch, machine: &impl Machine, index: usize) -> Option<String> {
     let pointer = machine.argument(arch, index)?;
     let mut text = vec![0; machine.argument(arch, index + 1)?.min(MAX_NAME_BYTES) as usize];
-    machine
-        .read_across_pages(arch, pointer, &mut text)
-        .then(|| String::from_utf8_lossy(&text).into_owned())
+    let is_read = machine.read_across_pages(arch, pointer, &mut text);
+    is_read.then(|| String::from_utf8_lossy(&text).into_owned())
 }

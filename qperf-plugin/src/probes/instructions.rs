@@ -1,11 +1,11 @@
-//! Counts instructions, to sample them and to run polls. Each block adds its length to the clock
-//! before it runs.
+//! Counts instructions, to sample them and to run polls. Each block first adds its length to the
+//! thread's instruction count, and calls the plugin if the count has passed the next alarm.
 
 use qperf_format::address::{Location, RunningAddress};
 use qperf_format::arch::Mode;
 use qperf_format::recording::{Sample, WalkEnd};
 
-use super::probe::{Poll, Probe, Sampling, Stretch, Translation};
+use super::probe::{BlockPart, Poll, Probe, Sampling, Translation};
 use crate::guest::{ALIAS_ALIGNMENT, Point};
 use crate::qemu::{Callback, Vcpu};
 use crate::sampling::{Sampler, Samplers};
@@ -20,8 +20,8 @@ pub struct Instructions {
 impl Probe for Instructions {
     fn attach(&'static self, translation: &Translation) {
         let (block, countdowns) = (translation.block, &self.samplers.clock.countdowns);
-        for Stretch { plain, repeat } in translation.stretches() {
-            let sizes = plain.clone().map(|index| block.instruction(index).size() as u8).collect();
+        for BlockPart { plain, repeat } in translation.parts() {
+            let sizes = block.sizes(plain.clone());
             let alarm = Alarm { probe: self, point: Point::new(block, plain.start), sizes };
             countdowns.attach(&block.instruction(plain.start), plain.len() as u64, alarm);
             if let Some(rounds) = repeat {
@@ -30,17 +30,17 @@ impl Probe for Instructions {
         }
     }
 
-    /// The looks of a run with holds go by the count.
+    /// A run with sync points needs its polls even then, and they go by the instruction count.
     fn stays_while_disabled(&self) -> bool {
         self.samplers.host.is_some()
     }
 }
 
-/// Runs at the start of a stretch in which the sampler's alarm is due.
+/// Runs at the start of a block part during which the alarm falls due.
 struct Alarm {
     probe: &'static Instructions,
     point: Point,
-    /// The size of each of the stretch's instructions.
+    /// The size of each of the part's instructions.
     sizes: Box<[u8]>,
 }
 
@@ -48,7 +48,7 @@ impl Callback for Alarm {
     #[inline(never)]
     fn run(&self, vcpu: &Vcpu) {
         let Instructions { samplers, sampling, polls } = self.probe;
-        // A poll may end the recording, and the stretch has not run yet.
+        // Polls come first, because a poll may end the recording before this part has run.
         polls.iter().for_each(|poll| (poll.run)(vcpu));
         samplers.with(vcpu, |sampler| {
             let sample = sampling.map(|sampling| self.sample_what_is_due(sampling, sampler, vcpu));
@@ -62,38 +62,36 @@ impl Callback for Alarm {
 }
 
 impl Alarm {
-    /// Gives the clock at which the next sample is due.
+    /// Returns the instruction count at which the next sample is due.
     fn sample_what_is_due(&self, sampling: Sampling, sampler: &mut Sampler, vcpu: &Vcpu) -> u64 {
-        let (samplers, sampler_index, clock) =
-            (sampling.samplers, sampler.index, sampler.instructions());
-        let mut due = sampler.schedule(sampling.event).due();
+        let (samplers, thread, clock) = (sampling.samplers, sampler.index, sampler.instructions());
+        let mut due = sampler.picker(sampling.event).due();
         while due < clock {
-            sampler.schedule(sampling.event).advance();
+            sampler.picker(sampling.event).advance();
             sampler.take(&self.point, vcpu, sampling.one_period(), |sample, machine| {
                 sample.moment.instructions = due;
-                // The stretch's length is already on the clock, so the overshoot picks the instruction.
+                // The whole part is already counted, so the overshoot picks the instruction.
                 match (self.sizes.len() as u64).checked_sub(clock - due) {
                     Some(index) => {
                         let before = self.sizes[..index as usize].iter().copied().map(u64::from);
                         sample.stack[0] = sample.stack[0].plus(before.sum());
                     }
-                    // The sample fell before the stretch, in the rounds of a repeated instruction.
+                    // The sample fell before this part, in the rounds of an x86 `rep`.
                     None => {
-                        let repeat =
-                            RunningAddress(samplers.clock.countdowns.last_repeat(sampler_index));
+                        let repeat = RunningAddress(samplers.clock.countdowns.last_repeat(thread));
                         let locate = || samplers.guest.locator.location(repeat, machine);
                         move_to_repeat(sample, repeat, locate);
                     }
                 }
             });
-            due = sampler.schedule(sampling.event).due();
+            due = sampler.picker(sampling.event).due();
         }
         due + 1
     }
 }
 
-/// Turns the stack of what ran next into that of the repeated instruction at `repeat`. What ran
-/// next is that instruction again, the one after it, or a trap handler on top of either.
+/// Moves a sample to the `rep` instruction at `repeat`. The stack was walked in what ran next: that
+/// instruction again, the one after it, or a trap handler on top of either.
 fn move_to_repeat(sample: &mut Sample, repeat: RunningAddress, locate: impl FnOnce() -> Location) {
     const LONGEST_REPEAT: u64 = 5;
     let distance = |frame: Location| frame.bits().wrapping_sub(repeat.0) % ALIAS_ALIGNMENT;

@@ -1,12 +1,11 @@
-//! A probe attaches operations to translated code, and turns what they see into records. Each is one
-//! file that implements [`Probe`] and knows no other. A probe that a run does not need is not made.
+//! A probe attaches operations to translated code, and turns what they see into records. Each probe
+//! implements [`Probe`] and knows no other probe. A run makes only the probes that it needs.
 
 mod caches;
 mod calls;
 mod causes;
 mod exact;
 mod faults;
-mod gates;
 mod helpers;
 mod hooks;
 mod instructions;
@@ -20,13 +19,13 @@ mod time;
 mod timed;
 mod traps;
 mod wall;
+mod x86_vectors;
 
 pub use caches::Caches;
 pub use calls::Calls;
 pub use causes::Causes;
 pub use exact::{ExactCounts, is_beneath};
 pub use faults::Faults;
-pub use gates::Gates;
 pub use helpers::HelperJumps;
 pub use hooks::Hooks;
 pub use instructions::Instructions;
@@ -40,3 +39,4 @@ pub use time::{Halts, Time};
 pub use timed::Timed;
 pub use traps::Traps;
 pub use wall::Wall;
+pub use x86_vectors::Gates;

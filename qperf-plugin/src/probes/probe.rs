@@ -1,4 +1,4 @@
-//! What every probe is, and what it is told.
+//! The trait that every probe implements, and what a probe is told about a block under translation.
 
 use std::ops::Range;
 
@@ -11,16 +11,18 @@ use crate::qemu::{Block, Vcpu};
 use crate::sampling::Samplers;
 
 pub trait Probe: Send + Sync {
-    /// Called for each block that QEMU translates. Operations on one instruction run in the order in
+    /// Called for each block that QEMU translates. Operations on one instruction run in the order
+    /// in
     /// which they were attached.
     fn attach(&'static self, translation: &Translation);
 
-    /// Whether it is also attached while the plugin rests, when nothing is sampled or counted.
+    /// Whether the probe is attached even while instrumentation is disabled, as it is outside the
+    /// phase of `--only` and while a live run is paused.
     fn stays_while_disabled(&self) -> bool {
         false
     }
 
-    /// Called when a rest ends, to forget what may have changed unseen.
+    /// Called when instrumentation is enabled again, to forget what may have changed unseen.
     fn on_enabled(&self) {}
 
     /// Called before the guest's first instruction runs.
@@ -29,20 +31,20 @@ pub trait Probe: Send + Sync {
     /// Called a few times a second, to write what would be lost if QEMU were killed.
     fn flush(&self) {}
 
-    /// Called when sampling is paused or goes on, before the summary that confirms it.
+    /// Called when sampling is paused or resumed, before the summary record that confirms it.
     fn set_paused(&self, _is_paused: bool) {}
 
     /// Called wherever the recording may end, to write all that is due. The guest may run on.
     fn finish(&self) {}
 
-    /// The spans that would be cut off if the recording ended now.
+    /// The spans that would be unfinished if the recording ended now.
     fn unfinished(&self) -> Vec<Span> {
         Vec::new()
     }
 }
 
-/// Something to run on each sampler whenever its instructions pass a multiple of `period`. It may also
-/// run in between.
+/// A function to run on each thread whenever the thread's instruction count passes a multiple of
+/// `period`. The function also runs before each sample and for other polls.
 pub struct Poll {
     pub period: u64,
     pub run: Box<dyn Fn(&Vcpu) + Send + Sync>,
@@ -66,38 +68,29 @@ impl Sampling {
     }
 }
 
-/// A block that is being translated. It is never empty.
+/// A block that is being translated. The block is never empty.
 pub struct Translation<'a> {
+    /// The block's instruction set: on 32-bit Arm, either Arm or Thumb.
     pub arch: &'static Arch,
     pub block: &'a Block,
     pub origin: Origin<'a>,
-    /// The entries of marked functions in it, in order: the instruction's index and the function's.
+    /// The entries of `--start-at` and `--stop-at` functions in the block, in order. Each is the
+    /// index of an instruction, and that of the function.
     pub marked: Vec<(usize, usize)>,
 }
 
-/// Instructions of a block that all belong to one phase.
-pub struct Stretch {
-    /// Those that count once each.
+/// A run of a block's instructions within which no phase can begin.
+pub struct BlockPart {
+    /// The indexes of the instructions that count once each.
     pub plain: Range<usize>,
-    /// Set if a repeated string instruction follows them, which counts once for each round.
+    /// Set if an x86 `rep` instruction follows, which counts once for each round.
     pub repeat: Option<Rounds>,
 }
 
 impl Translation<'_> {
-    /// The hook that the block is, known by the no-op that each starts with.
+    /// The guest hook that starts at this block.
     pub fn hook(&self) -> Option<Hook> {
-        let Self { arch, block, .. } = self;
-        let second_is = |rest: &[u8]| {
-            block.len() > 1 && block.instruction(1).with_bytes(|second| second == rest)
-        };
-        let found = block.instruction(0).with_bytes(|first| {
-            arch.hooks.iter().find(|(_, signature)| {
-                signature
-                    .strip_prefix(first)
-                    .is_some_and(|rest| rest.is_empty() || !first.is_empty() && second_is(rest))
-            })
-        });
-        found.map(|&(hook, _)| hook)
+        self.origin.hook(self.arch)
     }
 
     /// The indexes of the instructions that wait for an interrupt.
@@ -107,23 +100,23 @@ impl Translation<'_> {
             .filter(move |&index| self.block.instruction(index).with_bytes(is_halt))
     }
 
-    /// How many instructions, from this one on, are already counted when it starts. That holds for a
-    /// probe that is attached before the one that counts.
+    /// How many instructions, from this one on, were already counted at the start of its part. This
+    /// holds for the callbacks of a probe that is attached before the probe that counts.
     pub fn counted_ahead(&self, index: usize) -> i64 {
-        let stretch = self.stretches().find(|it| it.plain.start < index && index < it.plain.end);
-        stretch.map_or(0, |it| (it.plain.end - index) as i64)
+        let part = self.parts().find(|it| it.plain.start < index && index < it.plain.end);
+        part.map_or(0, |it| (it.plain.end - index) as i64)
     }
 
-    /// Code can fall into a marked function, so a block is cut at each one's entry.
-    pub fn stretches(&self) -> impl Iterator<Item = Stretch> {
-        let cuts = self.marked.iter().map(|&(index, _)| index);
-        let ranges = [0].into_iter().chain(cuts.clone()).zip(cuts.chain([self.block.len()]));
+    /// Splits the block at each entry of a marked function, since code can fall through into one.
+    pub fn parts(&self) -> impl Iterator<Item = BlockPart> {
+        let entries = self.marked.iter().map(|&(index, _)| index);
+        let ranges = [0].into_iter().chain(entries.clone()).zip(entries.chain([self.block.len()]));
         ranges.filter(|(start, end)| start < end).map(|(start, end)| {
-            // A repeated string instruction always ends its block.
+            // A `rep` instruction always ends its block.
             let repeat = self.arch.repeat_prefix.and_then(|_| {
                 self.block.instruction(end - 1).with_bytes(|bytes| self.arch.rounds(bytes))
             });
-            Stretch { plain: start..end - usize::from(repeat.is_some()), repeat }
+            BlockPart { plain: start..end - usize::from(repeat.is_some()), repeat }
         })
     }
 }

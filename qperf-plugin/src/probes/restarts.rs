@@ -1,7 +1,8 @@
-//! Takes back the instructions that are counted twice when a block reaches a device.
+//! Corrects spans for the instructions that are counted twice when a block reaches a device.
 //!
-//! QEMU leaves such a block at the access, although all of it is counted. It runs the access as a
-//! block of its own, for which it calls only callbacks on memory, and then the rest as another.
+//! A block is counted whole as it starts, but QEMU leaves it at the device access. QEMU then runs
+//! the access as a special block of one instruction, with memory callbacks only, and the remaining
+//! instructions as another block, which counts them again.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,18 +11,18 @@ use std::sync::{Arc, Mutex};
 use qperf_format::arch::Access;
 
 use super::probe::{Probe, Translation};
-use crate::qemu::{Callback, Vcpu};
+use crate::qemu::Vcpu;
 use crate::sampling::{Samplers, Timekeeper};
 use crate::sync::lock;
 
 const MOST_BLOCKS: usize = 1 << 19;
-/// No block is longer.
+/// No block has more bytes than this.
 const BLOCK_BYTES: u64 = 4096;
 
 pub struct Restarts {
     samplers: &'static Samplers,
     timekeeper: &'static Timekeeper,
-    /// By its address, the sizes of each block's instructions.
+    /// The sizes of each block's instructions, by the block's address.
     blocks: Mutex<BTreeMap<u64, Box<[u8]>>>,
 }
 
@@ -41,25 +42,29 @@ impl Probe for Restarts {
             // Under `-icount` a block is translated again, shorter, when a timer is due inside it.
             let known = blocks.entry(first.address()).or_default();
             if known.len() < block.len() {
-                *known =
-                    (0..block.len()).map(|index| block.instruction(index).size() as u8).collect();
+                *known = block.sizes(0..block.len());
             }
         } else if first.with_bytes(|bytes| arch.may_fail(bytes))
             && let Some(rest @ 1..) = instructions_after(&blocks, first.address())
         {
+            // In the special block, QEMU never runs the callback that sets this flag.
             let is_ordinary = Arc::new(AtomicBool::new(false));
-            first.call(IsOrdinary(is_ordinary.clone()));
+            let flag = is_ordinary.clone();
+            first.call(move |_: &Vcpu| flag.store(true, Relaxed));
             for access in [Access::Load, Access::Store] {
-                first.call_per_access(
-                    access,
-                    Restarted { probe: self, rest, is_ordinary: is_ordinary.clone() },
-                );
+                let is_ordinary = is_ordinary.clone();
+                first.call_per_access(access, move |vcpu: &Vcpu| {
+                    if !is_ordinary.load(Relaxed) {
+                        self.samplers.with(vcpu, |it| self.timekeeper.take_back(it, rest));
+                    }
+                });
             }
         }
     }
 }
 
-/// All blocks with an instruction end at the same place, so the nearest one tells.
+/// How many instructions follow the one at `address` in its block. All blocks that hold an
+/// instruction end at the same place, so the nearest block will do.
 fn instructions_after(blocks: &BTreeMap<u64, Box<[u8]>>, address: u64) -> Option<u64> {
     let (&start, sizes) =
         blocks.range(address.saturating_sub(BLOCK_BYTES)..=address).next_back()?;
@@ -67,28 +72,4 @@ fn instructions_after(blocks: &BTreeMap<u64, Box<[u8]>>, address: u64) -> Option
         .iter()
         .scan(start, |next, &size| Some(std::mem::replace(next, *next + u64::from(size))));
     starts.find(|&start| start == address).map(|_| starts.count() as u64)
-}
-
-struct IsOrdinary(Arc<AtomicBool>);
-
-impl Callback for IsOrdinary {
-    fn run(&self, _: &Vcpu) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-struct Restarted {
-    probe: &'static Restarts,
-    rest: u64,
-    is_ordinary: Arc<AtomicBool>,
-}
-
-impl Callback for Restarted {
-    fn run(&self, vcpu: &Vcpu) {
-        if !self.is_ordinary.load(Relaxed) {
-            self.probe
-                .samplers
-                .with(vcpu, |sampler| self.probe.timekeeper.take_back(sampler, self.rest));
-        }
-    }
 }

@@ -1,5 +1,5 @@
-//! Watches the functions that switch tasks. What ran since the last switch belongs to the task that
-//! is about to leave.
+//! Watches the functions that switch tasks, such as xv6's `swtch`. Samples that are still waiting
+//! for their task belong to the task that is about to be switched out.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -9,30 +9,55 @@ use qperf_format::tasks::TaskPlan;
 
 use super::probe::{Probe, Translation};
 use crate::guest::{Machine, Point};
-use crate::qemu::{Callback, Vcpu};
+use crate::qemu::Vcpu;
 use crate::sampling::{Sampler, Samplers};
 use crate::sync::lock;
 
 pub struct Switches {
     samplers: &'static Samplers,
     plan: &'static TaskPlan,
-    stacks: Mutex<Stacks>,
+    numbers: Mutex<TaskNumbers>,
 }
 
-/// Tells tasks apart where nothing can be read: each comes back with the stack pointer that it left
-/// with. They are numbered in the order in which they first switch.
+/// Tells tasks apart in a kernel whose tasks cannot be read: each task comes back with the stack
+/// pointer that it left with. Tasks are numbered in the order in which they first switch.
 #[derive(Default)]
-struct Stacks {
-    /// By stack pointer, the tasks that have left.
+struct TaskNumbers {
+    /// The tasks that are switched out, by stack pointer.
     left: HashMap<u64, u64>,
-    /// By vCPU, the task that has come back. A new one starts without a return.
+    /// By vCPU, the task that a switch returned to. A new task starts without such a return.
     running: HashMap<u32, u64>,
     count: u64,
 }
 
 impl Switches {
     pub fn new(samplers: &'static Samplers, plan: &'static TaskPlan) -> Self {
-        Self { samplers, plan, stacks: Mutex::default() }
+        Self { samplers, plan, numbers: Mutex::default() }
+    }
+
+    /// Called at the entry of a function that switches.
+    fn leave(&self, sampler: &mut Sampler, point: &Point, vcpu: &Vcpu) {
+        if self.plan.reading.is_none() {
+            let Some((cpu, sp)) = self.position(sampler, vcpu) else { return };
+            let mut numbers = lock(&self.numbers);
+            let id = numbers.running.remove(&cpu).unwrap_or_else(|| numbers.new_task());
+            numbers.left.insert(sp, id);
+            sampler.tasks.leave(cpu, Some(numbered(id)));
+        } else if sampler.tasks.need_switches()
+            && let Some(cpu) = sampler.cpu(vcpu)
+        {
+            let task = sampler.tasks.has_waiting(cpu).then(|| sampler.read_task(point, vcpu, cpu));
+            sampler.tasks.leave(cpu, task.flatten());
+        }
+    }
+
+    /// Called where a function that switches returns, in a kernel whose tasks cannot be read.
+    fn resume(&self, sampler: &mut Sampler, vcpu: &Vcpu) {
+        let Some((cpu, sp)) = self.position(sampler, vcpu) else { return };
+        let mut numbers = lock(&self.numbers);
+        let id = numbers.left.remove(&sp).unwrap_or_else(|| numbers.new_task());
+        numbers.running.insert(cpu, id);
+        sampler.tasks.resume(cpu, numbered(id));
     }
 
     /// The vCPU's number and its stack pointer.
@@ -42,7 +67,7 @@ impl Switches {
     }
 }
 
-impl Stacks {
+impl TaskNumbers {
     fn new_task(&mut self) -> u64 {
         self.count += 1;
         self.count
@@ -59,65 +84,36 @@ impl Probe for Switches {
             return;
         }
         for (index, _) in origin.find(self.plan.switches.iter().copied()) {
-            block.instruction(index).call(OnEntry { probe: self, point: Point::new(block, index) });
+            let point = Point::new(block, index);
+            let leave = self.samplers.callback(move |it, vcpu| self.leave(it, &point, vcpu));
+            block.instruction(index).call(leave);
         }
         for (index, _) in origin.find(self.plan.returns.iter().copied()) {
-            block.instruction(index).call(OnReturn(self));
+            block.instruction(index).call(self.samplers.callback(|it, vcpu| self.resume(it, vcpu)));
         }
     }
 
-    /// The last samples before a rest may need the next switch to learn their task.
+    /// Samples that are still waiting need the next switch to learn their task.
     fn stays_while_disabled(&self) -> bool {
         let mut is_awaited = false;
-        self.samplers.each(|sampler| is_awaited |= sampler.awaits_task());
+        self.samplers.each(|sampler| is_awaited |= sampler.tasks.has_any_waiting());
         is_awaited
     }
 
     fn on_enabled(&self) {
-        self.samplers.each(Sampler::forget_tasks);
-        lock(&self.stacks).running.clear();
+        self.samplers.each(|sampler| {
+            sampler.name_waiting(|| None);
+            sampler.tasks.forget();
+        });
+        lock(&self.numbers).running.clear();
     }
 
     fn finish(&self) {
         // A task that has never switched has no number yet.
         if self.plan.reading.is_none() {
             self.samplers.each(|sampler| {
-                sampler.name_waiting(|| Some(numbered(lock(&self.stacks).new_task())))
+                sampler.name_waiting(|| Some(numbered(lock(&self.numbers).new_task())))
             });
         }
-    }
-}
-
-struct OnEntry {
-    probe: &'static Switches,
-    point: Point,
-}
-
-impl Callback for OnEntry {
-    fn run(&self, vcpu: &Vcpu) {
-        self.probe.samplers.with(vcpu, |sampler| {
-            if self.probe.plan.reading.is_some() {
-                return sampler.read_leaving_task(&self.point, vcpu);
-            }
-            let Some((cpu, sp)) = self.probe.position(sampler, vcpu) else { return };
-            let mut stacks = lock(&self.probe.stacks);
-            let id = stacks.running.remove(&cpu).unwrap_or_else(|| stacks.new_task());
-            stacks.left.insert(sp, id);
-            sampler.leave_task(cpu, Some(numbered(id)));
-        });
-    }
-}
-
-struct OnReturn(&'static Switches);
-
-impl Callback for OnReturn {
-    fn run(&self, vcpu: &Vcpu) {
-        self.0.samplers.with(vcpu, |sampler| {
-            let Some((cpu, sp)) = self.0.position(sampler, vcpu) else { return };
-            let mut stacks = lock(&self.0.stacks);
-            let id = stacks.left.remove(&sp).unwrap_or_else(|| stacks.new_task());
-            stacks.running.insert(cpu, id);
-            sampler.resume_task(cpu, numbered(id));
-        });
     }
 }

@@ -1,7 +1,10 @@
-//! Notes what a trap interrupts, at the vectors from which the rules find no way back.
+//! Saves trap frames for the unwinder, at the vectors from which the unwind rules find no way back
+//! to the interrupted code. xv6 and rCore have such vectors, and Linux has none.
 //!
-//! QEMU translates a block just before it first runs. So a block that is translated between a vector
-//! and its hand-over to a handler is the trap's entry code, and nothing else needs watching.
+//! A trap starts at a vector and runs *entry code*, which saves registers and then calls or jumps
+//! to a *handler*. This probe watches the vector, that call or jump, and the trap's return. QEMU
+//! translates a block just before it first runs, so whatever it translates in between is entry
+//! code.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -12,7 +15,7 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
 
 use super::probe::{Probe, Translation};
-use crate::guest::{Entrance, HandOver, LiveMachine, Machine, Point};
+use crate::guest::{HandlerEntry, Machine, Point, Vector};
 use crate::qemu::{Block, Callback, Vcpu};
 use crate::sampling::Samplers;
 use crate::sync::lock;
@@ -24,31 +27,48 @@ pub struct Traps {
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
 }
 
+/// Why a block is part of a trap's entry.
+enum Arrival {
+    AtVector(Vector),
+    /// The block runs after a vector. The address is the start of the function with that vector.
+    After(Code),
+}
+
+/// What a watched instruction does.
+enum Action {
+    /// It is a vector, in the function that starts at this address.
+    Enter(Vector, Code, Point),
+    /// It is a call, in the function of entry code that starts at this address.
+    Call(Code),
+    /// Entry code has jumped to it, and it is in an ordinary function.
+    Jump { address: u64, code: Code, starts_function: bool },
+    /// It returns from a trap.
+    Return(Point),
+}
+
 impl Probe for Traps {
-    fn attach(&'static self, translation: &Translation) {
-        let (&Translation { arch, block, .. }, guest) = (translation, self.samplers.guest);
-        let (address, index) = (block.instruction(0).address(), block.len() - 1);
-        // QEMU translates the same code anew for each mode.
-        let (mode, entrance, entering) = guest.at_translation(block, |machine| {
-            let mode = machine.mode(arch);
-            (mode, guest.entrances.at(address, mode, machine), guest.traps.entering(mode, machine))
-        });
-        let watch = |step| Watch { probe: self, mode, step };
-        let arrival = entrance.map(Arrival::Trap).or(entering.map(|it| Arrival::After(it.vector)));
-        if let Some(arrival) = arrival
-            && let Location::Known(code) = translation.origin.start()
-            && let Some(step) = self.study(block, code, arrival)
+    fn attach(&'static self, Translation { arch, block, origin, .. }: &Translation) {
+        let (guest, vector, mode) = (self.samplers.guest, origin.vector(), origin.mode());
+        let watch = |action| Watch { samplers: self.samplers, mode, action };
+        let entering = guest.at_translation(block, |machine| guest.traps.entering(mode, machine));
+        let after_vector = entering.map(|it| Arrival::After(it.vector));
+        if let Some(arrival) = vector.map(Arrival::AtVector).or(after_vector)
+            && let Location::Known(code) = origin.start()
+            && let Some(action) = self.action_at_start(block, code, arrival)
         {
-            block.instruction(0).call(watch(step));
+            block.instruction(0).call(watch(action));
         }
         // Both a call and a return from a trap end their block.
-        let last = block.instruction(index);
-        let step = last.with_bytes(|bytes| match arch.is_call(bytes) {
-            true => self.entry_function(last.address()).map(Step::Call),
-            false => (self.system.trap_returns.iter().any(|it| it.matches(bytes)))
-                .then(|| Step::Return(Point::new(block, index))),
+        let last = block.last();
+        last.with_bytes(|bytes| {
+            if arch.is_call(bytes) {
+                if let Some(function) = self.entry_function(last.address()) {
+                    last.call(watch(Action::Call(function)));
+                }
+            } else if self.system.trap_returns.iter().any(|it| it.matches(bytes)) {
+                last.call(watch(Action::Return(Point::new(block, block.len() - 1))));
+            }
         });
-        step.into_iter().for_each(|step| last.call(watch(step)));
     }
 
     fn on_enabled(&self) {
@@ -61,24 +81,25 @@ impl Traps {
         Self { samplers, system, entry_code: Mutex::default() }
     }
 
-    /// What must happen at the start of a block of entry code.
-    fn study(&self, block: &Block, code: Code, arrival: Arrival) -> Option<Step> {
+    /// Decides what to watch at the start of a block in a trap's entry. If the block is entry code,
+    /// its function is remembered, so that the function's calls are watched too.
+    fn action_at_start(&self, block: &Block, code: Code, arrival: Arrival) -> Option<Action> {
         let (guest, linked) = (self.samplers.guest, code.address.0);
-        let (map, address) = (guest.locator.map(code.module), block.instruction(0).address());
+        let (map, address) = (guest.locator.map(code.module), block.address());
         let start = Code { address: LinkedAddress(map.function_start(linked)?), ..code };
         let rule = map.rule_at(linked);
         let is_function = rule.is_some_and(Rule::is_of_function);
-        let step = match arrival {
-            Arrival::Trap(entrance) => {
-                let leads_back =
+        let action = match arrival {
+            Arrival::AtVector(vector) => {
+                let rule_leads_back =
                     rule.is_some_and(|it| it.entry == Entry::Trap && it.sp.and(it.pc).is_some());
                 let is_mid_function = is_function && code != start;
-                (map.may_hide_traps && !leads_back && !is_mid_function).then_some(())?;
+                (map.may_hide_traps && !rule_leads_back && !is_mid_function).then_some(())?;
                 guest.traps.begin(guest.vcpus.share_a_thread());
-                Some(Step::Vector(entrance, start, Point::new(block, 0)))
+                Some(Action::Enter(vector, start, Point::new(block, 0)))
             }
             Arrival::After(vector) if vector != start && is_function => {
-                return Some(Step::Jump { address, code, is_entry: start == code });
+                return Some(Action::Jump { address, code, starts_function: start == code });
             }
             Arrival::After(_) => None,
         };
@@ -89,7 +110,7 @@ impl Traps {
         if !entry_code.contains(&found) {
             entry_code.push(found);
         }
-        step
+        action
     }
 
     fn entry_function(&self, address: u64) -> Option<Code> {
@@ -98,87 +119,66 @@ impl Traps {
     }
 }
 
-/// Why a block is entry code.
-enum Arrival {
-    Trap(Entrance),
-    /// It runs after the vector in the function that starts here.
-    After(Code),
-}
-
-enum Step {
-    /// A trap starts, in the function that starts here.
-    Vector(Entrance, Code, Point),
-    /// The entry code in the function that starts here makes a call.
-    Call(Code),
-    /// Entry code has jumped into an ordinary function.
-    Jump {
-        address: u64,
-        code: Code,
-        is_entry: bool,
-    },
-    Return(Point),
-}
-
 struct Watch {
-    probe: &'static Traps,
+    samplers: &'static Samplers,
     mode: Mode,
-    step: Step,
+    action: Action,
 }
 
 impl Callback for Watch {
     fn run(&self, vcpu: &Vcpu) {
-        let samplers = self.probe.samplers;
-        let notes = &samplers.guest.traps;
-        if !notes.has_any() {
+        let (guest, traps) = (self.samplers.guest, &self.samplers.guest.traps);
+        if !traps.is_in_use() {
             return;
         }
-        samplers.with(vcpu, |sampler| match &self.step {
-            Step::Vector(entrance, function, point) => {
+        self.samplers.with(vcpu, |sampler| match &self.action {
+            Action::Enter(vector, function, point) => {
                 let machine = &sampler.machine(vcpu);
-                let interrupted =
-                    samplers.guest.entrances.interrupted(*entrance, self.mode, machine);
-                notes.enter(*function, self.mode, interrupted, machine);
-                if let Some(new) = interrupted.filter(|it| notes.wants_stack_of(it)) {
+                let frame = guest.entrances.interrupted(*vector, machine);
+                traps.enter(*function, self.mode, frame, machine);
+                if let Some(frame) = frame.filter(|it| traps.wants_user_stack(it)) {
                     let (stack, end) = sampler.walk(point, vcpu);
-                    notes.keep_stack(new, (end == WalkEnd::Root).then(|| &stack[1..]));
+                    traps.keep_user_stack(frame, (end == WalkEnd::Root).then(|| &stack[1..]));
                 }
             }
-            Step::Return(point) => {
-                notes.leave(self.mode, &sampler.machine(vcpu));
+            Action::Return(point) => {
+                traps.leave(self.mode, &sampler.machine(vcpu));
                 sampler.return_from_trap(point, vcpu);
             }
-            _ => _ = self.hand_over(&sampler.machine(vcpu)),
+            Action::Call(_) | Action::Jump { .. } => _ = self.start_handler(&sampler.machine(vcpu)),
         });
     }
 }
 
 impl Watch {
-    fn hand_over(&self, machine: &LiveMachine) -> Option<()> {
-        let guest = self.probe.samplers.guest;
-        let (arch, notes) = (guest.arch, &guest.traps);
-        let interrupted = notes.leave(self.mode, machine)?.interrupted;
-        let mut sp = machine.general(arch, arch.sp)?;
-        let (how, is_sure) = match self.step {
-            Step::Call(function) => (HandOver::CallFrom(function), true),
-            Step::Jump { address, code, is_entry } => {
-                let link = match arch.link {
-                    Some(link) => machine.general(arch, link)?,
+    /// Ends the entry code, and stores the trap frame under the handler's stack pointer.
+    fn start_handler(&self, machine: &impl Machine) -> Option<()> {
+        let (guest, arch) = (self.samplers.guest, self.samplers.guest.arch);
+        let frame = guest.traps.leave(self.mode, machine)?.frame;
+        let sp = machine.general(arch, arch.sp)?;
+        let (sp, entry, frame) = match self.action {
+            Action::Call(function) => (sp, HandlerEntry::CallFrom(function), frame),
+            Action::Jump { address, code, starts_function } => {
+                // On x86 the return address is on the stack, and the caller's frame is above it.
+                let (sp, link) = match arch.link {
+                    Some(link) => (sp, machine.general(arch, link)?),
                     None => {
-                        sp = sp.wrapping_add(arch.word.into());
-                        machine.word(arch, sp.wrapping_sub(arch.word.into())).unwrap_or(0)
+                        (sp.wrapping_add(arch.word.into()), machine.word(arch, sp).unwrap_or(0))
                     }
                 };
                 let map = guest.locator.map(code.module);
                 let linked = code.address.0.wrapping_add(link.wrapping_sub(address));
-                // A call shows that the hand-over was earlier, in a block that is not watched.
-                let was_called = interrupted.is_none_or(|it| it.link != Some(link))
+                // If an ordinary function has called this one, the handler started earlier, in a
+                // block that is not watched.
+                let was_called = frame.is_none_or(|it| it.link != Some(link))
                     && arch.ends_in_call(map.code_before(linked))
                     && map.rule_at(linked).is_some_and(Rule::is_of_function);
-                (HandOver::JumpTo(code, link), is_entry && !was_called)
+                let frame = if starts_function && !was_called { frame } else { None };
+                (sp, HandlerEntry::JumpTo(code, link), frame)
             }
-            Step::Vector(..) | Step::Return(_) => return None,
+            Action::Enter(..) | Action::Return(_) => return None,
         };
-        notes.hand_over(sp, how, interrupted.filter(|_| is_sure));
+        guest.traps.start_handler(sp, entry, frame);
         Some(())
     }
 }

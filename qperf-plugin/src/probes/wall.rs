@@ -1,5 +1,6 @@
-//! Samples by host time. A timer thread makes each sampler's countdown due, and the sampler's next block
-//! takes the sample, so no block reads a clock. For a halted vCPU the timer stores samples itself.
+//! The event `wall`, which samples by host time. A timer thread makes each sampler's countdown due,
+//! and the next block that runs takes the sample, so no block has to read a clock. For a halted
+//! vCPU, the timer thread stores the samples itself.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -9,21 +10,21 @@ use qperf_format::recording::{IDLE, STALLED, TRANSLATING};
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::Point;
-use crate::qemu::{Callback, Vcpu};
-use crate::sampling::{Sampler, Schedule};
+use crate::qemu::Vcpu;
+use crate::sampling::{Picker, Sampler};
 use crate::sync::{lock, spawn};
 
 const DUE: u64 = 0;
 const NOT_DUE: u64 = u64::MAX;
 /// A block that is sampled this soon after its translation has been waiting for it.
 const TRANSLATION_TIME: Duration = Duration::from_micros(200);
-/// No block takes this long: the vCPU was stopped, or the host ran something else. The block
-/// that follows is most often a trap's first, and is not to blame.
+/// No block takes this long. If a sample is this late, the vCPU was stopped or the host ran
+/// something else, and the block that takes the sample is not to blame.
 const STALL: Duration = Duration::from_millis(1);
 
 pub struct Wall {
     sampling: Sampling,
-    /// One for each sampler, locked only while the sampler is.
+    /// One for each sampler. Lock the sampler first.
     accounts: Box<[Mutex<Account>]>,
 }
 
@@ -38,16 +39,19 @@ struct Account {
 
 impl Probe for Wall {
     fn attach(&'static self, translation: &Translation) {
-        let block = translation.block;
-        let tick = Tick { probe: self, point: Point::new(block, 0), translated: Instant::now() };
-        self.sampling.samplers.clock.countdowns.attach(&block.instruction(0), 0, tick);
+        let (block, samplers) = (translation.block, self.sampling.samplers);
+        let (point, translated) = (Point::new(block, 0), Instant::now());
+        let tick = move |vcpu: &Vcpu| self.tick(&point, vcpu, &translated);
+        samplers.clock.countdowns.attach(&block.instruction(0), 0, tick);
         // QEMU's own idle callbacks never fire where vCPUs share a thread, so halts are found here.
         for index in translation.halts() {
-            block.instruction(index).call(Halt { probe: self, point: Point::new(block, index) });
+            let point = Point::new(block, index);
+            let halt = samplers.callback(move |sampler, vcpu| self.halt(sampler, &point, vcpu));
+            block.instruction(index).call(halt);
         }
     }
 
-    /// A vCPU that halts during a rest may still be halted after it.
+    /// A vCPU that halts while instrumentation is disabled may still be halted once it is enabled.
     fn stays_while_disabled(&self) -> bool {
         true
     }
@@ -59,18 +63,17 @@ impl Probe for Wall {
 
 impl Wall {
     pub fn new(sampling: Sampling) -> Self {
-        let accounts = (0..sampling.samplers.capacity()).map(|_| Mutex::default()).collect();
-        Self { sampling, accounts }
+        Self { sampling, accounts: sampling.samplers.one_each() }
     }
 
     fn keep_time(&self) {
         let (began, Sampling { samplers, period, .. }) = (Instant::now(), self.sampling);
-        let mut schedule = Schedule::new(period, 0);
+        let mut picker = Picker::new(period, 0);
         loop {
-            thread::sleep(Duration::from_nanos(schedule.due()).saturating_sub(began.elapsed()));
+            thread::sleep(Duration::from_nanos(picker.due()).saturating_sub(began.elapsed()));
             let (now, mut nanos) = (began.elapsed().as_nanos() as u64, 0);
-            while schedule.due() <= now {
-                schedule.advance();
+            while picker.due() <= now {
+                picker.advance();
                 nanos += period;
             }
             samplers.each(|sampler| {
@@ -85,59 +88,41 @@ impl Wall {
         }
     }
 
-    /// Charges what the sampler owes to the stack at the point. `note` runs only if that is anything.
+    /// Called at the start of a block when the countdown is due.
+    #[inline(never)]
+    fn tick(&self, point: &Point, vcpu: &Vcpu, translated: &Instant) {
+        self.sampling.samplers.with(vcpu, |sampler| {
+            self.sampling.samplers.clock.countdowns.set(sampler.index, NOT_DUE);
+            self.settle(sampler, point, vcpu, Some(translated));
+        });
+    }
+
+    fn halt(&self, sampler: &mut Sampler, point: &Point, vcpu: &Vcpu) {
+        self.settle(sampler, point, vcpu, None);
+        sampler.capture(point, None, vcpu, |_, _| {});
+        lock(&self.accounts[sampler.index]).is_halted = true;
+        // The next block to run then settles the account, which ends the halt.
+        self.sampling.samplers.clock.countdowns.set(sampler.index, DUE);
+    }
+
+    /// Charges the time that is owed to the stack at the point, and resets the account. At the
+    /// start of a block, `translated` is when the block was translated.
     fn settle(
         &self,
         sampler: &mut Sampler,
         point: &Point,
         vcpu: &Vcpu,
-        note: impl Fn() -> &'static str,
+        translated: Option<&Instant>,
     ) {
-        let Account { owed_nanos, owed_since, .. } =
-            mem::take(&mut *lock(&self.accounts[sampler.index]));
-        if owed_nanos > 0 {
-            let is_stall = owed_since.is_some_and(|since| since.elapsed() > STALL);
-            let note = if is_stall { STALLED } else { note() };
-            let value = self.sampling.value(owed_nanos);
-            sampler.take(point, vcpu, value, |sample, _| sample.note.push_str(note));
+        let account = mem::take(&mut *lock(&self.accounts[sampler.index]));
+        if account.owed_nanos > 0 {
+            let label = match (account.owed_since, translated) {
+                (Some(since), _) if since.elapsed() > STALL => STALLED,
+                (_, Some(translated)) if translated.elapsed() < TRANSLATION_TIME => TRANSLATING,
+                _ => "",
+            };
+            let value = self.sampling.value(account.owed_nanos);
+            sampler.take(point, vcpu, value, |sample, _| sample.note.push_str(label));
         }
-    }
-}
-
-/// Runs at the start of a block whose sampler is due.
-struct Tick {
-    probe: &'static Wall,
-    point: Point,
-    translated: Instant,
-}
-
-impl Callback for Tick {
-    #[inline(never)]
-    fn run(&self, vcpu: &Vcpu) {
-        let samplers = self.probe.sampling.samplers;
-        samplers.with(vcpu, |sampler| {
-            samplers.clock.countdowns.set(sampler.index, NOT_DUE);
-            let note =
-                || if self.translated.elapsed() < TRANSLATION_TIME { TRANSLATING } else { "" };
-            self.probe.settle(sampler, &self.point, vcpu, note);
-        });
-    }
-}
-
-struct Halt {
-    probe: &'static Wall,
-    point: Point,
-}
-
-impl Callback for Halt {
-    fn run(&self, vcpu: &Vcpu) {
-        let samplers = self.probe.sampling.samplers;
-        samplers.with(vcpu, |sampler| {
-            self.probe.settle(sampler, &self.point, vcpu, || "");
-            sampler.capture(&self.point, vcpu, |_, _| {});
-            lock(&self.probe.accounts[sampler.index]).is_halted = true;
-            // The next block to run then settles the account, which ends the halt.
-            samplers.clock.countdowns.set(sampler.index, DUE);
-        });
     }
 }

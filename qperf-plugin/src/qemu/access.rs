@@ -7,14 +7,15 @@ use qperf_format::arch::Access;
 
 use super::api::{Opaque, api};
 
-/// Lives only within the callback for the access.
+/// This value lives only within the callback for the access.
 pub struct MemoryAccess {
-    info: u32,
-    /// The virtual one.
+    pub(super) info: u32,
+    /// The virtual address.
     pub address: u64,
 }
 
-/// Where an access went. QEMU keeps one for each thread, so the next replaces it.
+/// The RAM or device that an access reached. QEMU has one handle for each thread, so asking for
+/// another target overwrites this one.
 pub struct Target<'access> {
     handle: Opaque,
     _access: &'access MemoryAccess,
@@ -22,10 +23,6 @@ pub struct Target<'access> {
 
 impl MemoryAccess {
     pub const MOST_BYTES: u64 = 16;
-
-    pub(super) fn new(info: u32, address: u64) -> Self {
-        Self { info, address }
-    }
 
     pub fn bytes(&self) -> u64 {
         // SAFETY: this only decodes the number.
@@ -45,8 +42,8 @@ impl MemoryAccess {
         }
     }
 
-    /// Where one of its bytes is. QEMU does not tell in a page whose parts are protected
-    /// differently, and complains in its log each time that it is asked.
+    /// The target of the access's byte at `address`. `None` in a page whose parts are protected
+    /// differently, as by an MPU. QEMU then also writes a complaint to its log, every time.
     #[inline]
     pub fn target_at(&self, address: u64) -> Option<Target<'_>> {
         // SAFETY: the access has just been made, which is when this function works.

@@ -23,7 +23,7 @@ pub struct Slot {
     pub(super) offset: usize,
 }
 
-/// QEMU's `qemu_plugin_mem_value`. Only as many of the bytes are set as the access had.
+/// QEMU's `qemu_plugin_mem_value`. Only as many bytes are set as were loaded or stored.
 #[repr(C)]
 pub struct AccessValue {
     width: c_int,
@@ -46,7 +46,7 @@ pub unsafe fn find<F: Copy>(name: &CStr) -> Option<F> {
     }
 }
 
-/// Declares a group of functions that QEMU either has all of or is not used for.
+/// Declares a struct of function pointers. Its `find` gives `None` unless QEMU has all of them.
 macro_rules! functions {
     ($(#[$doc:meta])* $group:ident { $($field:ident = $name:literal: fn($($argument:ty),*) $(-> $result:ty)?;)* }) => {
         $(#[$doc])*
@@ -64,8 +64,8 @@ macro_rules! functions {
 }
 
 functions! {
-    /// What every version of the API has. The `on_` functions gained their last argument in version 7; the
-    /// earlier ones ignore it. What they call differs by version, so it is passed untyped.
+    /// What every version of the API has. The `on_` functions gained their last argument in version
+    /// 7, and earlier ones ignore it. Their callbacks are untyped, as signatures differ by version.
     Core {
         on_vcpu_init = c"qemu_plugin_register_vcpu_init_cb": fn(u64, *const (), Opaque);
         on_translate = c"qemu_plugin_register_vcpu_tb_trans_cb": fn(u64, *const (), Opaque);
@@ -107,7 +107,7 @@ functions! {
 }
 
 functions! {
-    /// Operations that run without a call, from version 3.
+    /// Counters and tests that QEMU compiles into translated code, from version 3.
     Inline {
         new_scoreboard = c"qemu_plugin_scoreboard_new": fn(usize) -> Opaque;
         get = c"qemu_plugin_u64_get": fn(Slot, c_uint) -> u64;

@@ -1,17 +1,18 @@
-//! A block under translation, and the operations that can be attached to its instructions.
+//! A block of guest code that QEMU is translating, and the operations that can be attached to its
+//! instructions: calls into the plugin, and inline updates of counters.
 
-use std::any::Any;
-use std::ffi::{c_int, c_uint};
-use std::sync::{Arc, Mutex};
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ops::Range;
+use std::thread::LocalKey;
 
-use qperf_format::arch::Access;
+use qperf_format::arch::{Access, Rounds};
 use qperf_format::settings::FIRST_API_WITH_STACKS;
 
 use super::access::MemoryAccess;
-use super::api::{AccessFunction, Opaque, Slot, api, inline};
-use super::guard::guarded;
+use super::api::{Opaque, Slot, api, inline};
+use super::callback::{AccessCallback, Callback, retain, run, run_on_access};
 use super::vcpu::Vcpu;
-use crate::sync::lock;
 
 const READS_REGISTERS: c_int = 1;
 const ADD: c_int = 0;
@@ -22,61 +23,10 @@ const LONGEST_INSTRUCTION: usize = 16;
 /// Older releases show plugins neither the size nor the bytes of a LoongArch instruction.
 const UNSTATED_SIZE: usize = 4;
 
-/// Something to run when the guest reaches an instruction.
-pub trait Callback: Send + Sync + 'static {
-    fn run(&self, vcpu: &Vcpu);
-}
-
-/// Something to run after each load or store of an instruction.
-pub trait AccessCallback: Send + Sync + 'static {
-    fn run(&self, vcpu: &Vcpu, access: &MemoryAccess);
-}
-
-/// QEMU never frees what a callback points to, so it is kept here until the blocks are flushed.
-static CALLBACKS: Mutex<Vec<Arc<dyn Any + Send + Sync>>> = Mutex::new(Vec::new());
-
-fn retain(callback: impl Any + Send + Sync) -> Opaque {
-    let callback = Arc::new(callback);
-    let pointer = Arc::as_ptr(&callback);
-    lock(&CALLBACKS).push(callback);
-    pointer.cast_mut().cast()
-}
-
-/// # Safety
-/// No block translated so far may run again.
-pub(super) unsafe fn free_callbacks() {
-    lock(&CALLBACKS).clear();
-}
-
-extern "C" fn run<C: Callback>(index: c_uint, callback: Opaque) {
-    // SAFETY: `retain` made this pointer from a `C`, which lives as long as the running block.
-    let callback = unsafe { &*callback.cast::<C>() };
-    guarded(|| callback.run(&Vcpu::current(index)));
-}
-
-extern "C" fn run_on_any_access<C: Callback>(index: c_uint, _: u32, _: u64, callback: Opaque) {
-    run::<C>(index, callback);
-}
-
-extern "C" fn run_on_access<C: AccessCallback>(
-    index: c_uint,
-    info: u32,
-    address: u64,
-    callback: Opaque,
-) {
-    // SAFETY: as in `run`.
-    let callback = unsafe { &*callback.cast::<C>() };
-    guarded(|| callback.run(&Vcpu::current(index), &MemoryAccess::new(info, address)));
-}
-
-/// Lives only within QEMU's translation callback.
-pub struct Block(Opaque);
+/// This value lives only within QEMU's translation callback.
+pub struct Block(pub(super) Opaque);
 
 impl Block {
-    pub(super) fn new(handle: Opaque) -> Self {
-        Self(handle)
-    }
-
     pub fn len(&self) -> usize {
         // SAFETY: the handle is valid throughout the callback.
         unsafe { (api().core.block_length)(self.0) }
@@ -89,8 +39,25 @@ impl Block {
         Instruction { handle, starts: (index == 0).then_some(self) }
     }
 
-    /// Whether only a block's last instruction can reach a device. When any other tries to, QEMU
-    /// runs it again as a block of its own. Old releases do that only under `-icount`.
+    pub fn last(&self) -> Instruction<'_> {
+        self.instruction(self.len() - 1)
+    }
+
+    pub fn address(&self) -> u64 {
+        self.instruction(0).address()
+    }
+
+    /// How many bytes after the start of the block an instruction is.
+    pub fn offset(&self, index: usize) -> u64 {
+        self.instruction(index).address().wrapping_sub(self.address())
+    }
+
+    pub fn sizes(&self, indexes: Range<usize>) -> Box<[u8]> {
+        indexes.map(|index| self.instruction(index).size() as u8).collect()
+    }
+
+    /// Whether only a block's last instruction can reach a device. When another instruction tries
+    /// to, QEMU runs it again as a block of its own. Old releases do so only under `-icount`.
     pub fn ends_at_devices() -> bool {
         api().version >= FIRST_API_WITH_STACKS
     }
@@ -116,7 +83,7 @@ pub struct HostPage {
 impl HostPage {
     const SIZE: usize = 4096;
 
-    /// Fails unless all of the range is within the page, at the address that it was translated for.
+    /// Fails unless the whole range lies in the page, as the page was mapped at translation.
     pub fn read(self, address: u64, buffer: &mut [u8]) -> bool {
         let start = address.wrapping_sub(self.guest) as usize;
         if start.saturating_add(buffer.len()) > Self::SIZE {
@@ -132,7 +99,8 @@ impl HostPage {
     }
 }
 
-/// Operations run before the instruction, in the order in which they were attached.
+/// An instruction of a [`Block`]. Operations run in the order in which they were attached: those on
+/// accesses after each access, and all others before the instruction.
 pub struct Instruction<'block> {
     handle: Opaque,
     /// The block, if this is its first instruction.
@@ -149,23 +117,20 @@ impl Instruction<'_> {
         self.stated_size().unwrap_or(UNSTATED_SIZE)
     }
 
-    /// Where QEMU's process has it, or zero.
+    /// The address of the instruction's bytes in QEMU's own process, or zero.
     pub fn host_address(&self) -> u64 {
         // SAFETY: the handle is valid throughout the callback.
-        unsafe { (api().core.host_address)(self.handle) }.addr() as u64
+        unsafe { (api().core.host_address)(self.handle) }.expose_provenance() as u64
     }
 
     fn host_page(&self) -> Option<HostPage> {
         if api().memory.is_some() {
             return None;
         }
-        // SAFETY: the handle is valid throughout the callback.
-        let host = unsafe { (api().core.host_address)(self.handle) };
-        let offset = self.address() as usize % HostPage::SIZE;
-        (!host.is_null() && host.addr() % HostPage::SIZE == offset).then(|| HostPage {
-            guest: self.address() - offset as u64,
-            host: host.expose_provenance() - offset,
-        })
+        let (host, offset) =
+            (self.host_address() as usize, self.address() as usize % HostPage::SIZE);
+        (host != 0 && host % HostPage::SIZE == offset)
+            .then(|| HostPage { guest: self.address() - offset as u64, host: host - offset })
     }
 
     fn stated_size(&self) -> Option<usize> {
@@ -173,11 +138,12 @@ impl Instruction<'_> {
         Some(unsafe { (api().core.size)(self.handle) }).filter(|&size| size > 0)
     }
 
-    fn bytes<'a>(&self, buffer: &'a mut [u8; LONGEST_INSTRUCTION]) -> &'a [u8] {
-        let buffer = &mut buffer[..self.size().min(LONGEST_INSTRUCTION)];
+    /// Passes the instruction's bytes to `inspect`. There are none if QEMU does not show them.
+    pub fn with_bytes<T>(&self, inspect: impl FnOnce(&[u8]) -> T) -> T {
+        let buffer = &mut [0; LONGEST_INSTRUCTION][..self.size().min(LONGEST_INSTRUCTION)];
         if self.stated_size().is_none() {
             let is_read = self.host_page().is_some_and(|page| page.read(self.address(), buffer));
-            return if is_read { buffer } else { &[] };
+            return inspect(if is_read { buffer } else { &[] });
         }
         // SAFETY: QEMU either fills the buffer or, before API 3, returns `size` bytes of its own.
         unsafe {
@@ -186,16 +152,12 @@ impl Instruction<'_> {
                 buffer.copy_from_slice(std::slice::from_raw_parts(result, buffer.len()));
             }
         }
-        buffer
+        inspect(buffer)
     }
 
-    /// Gives the instruction's bytes to `look`.
-    pub fn with_bytes<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
-        look(self.bytes(&mut [0; LONGEST_INSTRUCTION]))
-    }
-
-    /// The function and the handle to attach with. The block's own start is preferred, as under
-    /// `-icount` QEMU exits if a plugin's read reaches a timer anywhere else.
+    /// Chooses QEMU's function and handle for attaching an operation. For a first instruction that
+    /// is the block's, because under `-icount` QEMU exits if the plugin reads a timer device
+    /// anywhere but at the start of a block.
     fn attaching<F>(&self, to_block: F, to_instruction: F) -> (F, Opaque) {
         self.starts.map_or((to_instruction, self.handle), |block| (to_block, block.0))
     }
@@ -220,19 +182,30 @@ impl Instruction<'_> {
         unsafe { attach(handle, run::<C>, READS_REGISTERS, test, slot, value, retain(callback)) }
     }
 
-    pub fn call_per_access<C: Callback>(&self, access: Access, callback: C) {
-        self.on_access(&[access], run_on_any_access::<C>, retain(callback));
+    pub fn call_per_access(&self, access: Access, callback: impl Callback) {
+        self.watch_accesses(&[access], move |vcpu: &Vcpu, _: &MemoryAccess| callback.run(vcpu));
+    }
+
+    /// Calls back once for each round of an x86 `rep`. Where a round makes two accesses, the first
+    /// only sets `is_mid_round`. Callbacks on one instruction need separate flags.
+    pub fn call_per_round(
+        &self,
+        Rounds { access, is_doubled }: Rounds,
+        is_mid_round: &'static LocalKey<Cell<bool>>,
+        callback: impl Callback,
+    ) {
+        self.call_per_access(access, move |vcpu: &Vcpu| {
+            if !is_doubled || is_mid_round.with(|flag| flag.replace(!flag.get())) {
+                callback.run(vcpu);
+            }
+        });
     }
 
     pub fn watch_accesses<C: AccessCallback>(&self, kinds: &[Access], callback: C) {
-        self.on_access(kinds, run_on_access::<C>, retain(callback));
-    }
-
-    /// `data` must be what `run` expects.
-    fn on_access(&self, kinds: &[Access], run: AccessFunction, data: Opaque) {
+        let attach = api().core.call_per_access;
         let kinds = kinds.iter().copied().map(access_flag).sum();
         // SAFETY: as in `call`.
-        unsafe { (api().core.call_per_access)(self.handle, run, READS_REGISTERS, kinds, data) }
+        unsafe { attach(self.handle, run_on_access::<C>, READS_REGISTERS, kinds, retain(callback)) }
     }
 
     pub fn add(&self, slot: Slot, amount: u64) {

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use qperf_format::settings::API_VARIABLE;
 
 use super::api::{self, Opaque};
-use super::block::{self, Block};
-use super::guard::guarded;
+use super::block::Block;
+use super::callback::{free_callbacks, guarded};
 use super::vcpu::{self, Vcpu};
 
 /// The first version whose callbacks take no plugin id.
@@ -26,7 +26,7 @@ pub struct Host {
     pub max_vcpus: usize,
 }
 
-/// What QEMU drives. `export_plugin!` names the one type that implements it.
+/// The events of a plugin's life, as QEMU reports them. `export_plugin!` names the implementation.
 pub trait Plugin: Send + Sync + 'static {
     /// `plan` is the file named by the `plan=` argument. An error is shown to the user.
     fn new(host: &Host, plan: &Path) -> Result<Self, String>
@@ -34,8 +34,8 @@ pub trait Plugin: Send + Sync + 'static {
         Self: Sized;
     fn add_vcpu(&'static self, vcpu: &Vcpu);
     fn translate(&'static self, block: &Block);
-    /// A vCPU that was halted or stopped is about to run, but QEMU does not say which. This is never
-    /// called under `-icount`, or where vCPUs share a thread.
+    /// Called when a halted or stopped vCPU is about to run; QEMU does not say which. QEMU never
+    /// calls this under `-icount`, or where vCPUs share a thread.
     fn resume(&'static self, vcpu: &Vcpu);
     fn exit(&self);
 }
@@ -65,11 +65,6 @@ pub struct Info {
     oldest_api: c_int,
     api: c_int,
     is_system: bool,
-    system: SystemInfo,
-}
-
-#[repr(C)]
-struct SystemInfo {
     vcpus: c_int,
     max_vcpus: c_int,
 }
@@ -80,8 +75,8 @@ static ID: AtomicU64 = AtomicU64::new(0);
 #[unsafe(export_name = "qemu_plugin_version")]
 static DECLARED_API: AtomicI32 = AtomicI32::new(2);
 
-/// Sets the declared API version as the library loads. No one version suits every QEMU, and QEMU
-/// reads it only after the library's constructors have run.
+/// Sets `qemu_plugin_version` as the library loads, to the version that the harness found. No one
+/// version suits every QEMU, and QEMU reads the symbol only after constructors have run.
 #[used]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
 #[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
@@ -110,8 +105,8 @@ pub unsafe fn install<P: Plugin>(
     let host = Host {
         target: target.to_string_lossy().into_owned(),
         api: info.api as u32,
-        vcpus: info.system.vcpus as usize,
-        max_vcpus: info.system.max_vcpus as usize,
+        vcpus: info.vcpus as usize,
+        max_vcpus: info.max_vcpus as usize,
     };
     let result = catch_unwind(|| match plan {
         _ if !info.is_system => Err("it profiles whole systems; use qemu-system-*".into()),
@@ -150,8 +145,8 @@ extern "C" fn register_callbacks() {
     }
 }
 
-/// Makes QEMU drop all translated code once the running block ends. It does so only if it is asked
-/// on a vCPU's thread.
+/// Makes QEMU drop all translated code once the running block ends. QEMU does so only when asked on
+/// a vCPU's thread, which the argument proves.
 pub fn translate_anew(_: &Vcpu) {
     // SAFETY: QEMU also drops every callback, and then calls this one, which takes no argument.
     unsafe {
@@ -174,7 +169,7 @@ extern "C" fn vcpu_init_with_id(_: u64, index: c_uint) {
 }
 
 extern "C" fn translate(block: Opaque) {
-    with_plugin(|plugin| plugin.translate(&Block::new(block)));
+    with_plugin(|plugin| plugin.translate(&Block(block)));
 }
 
 extern "C" fn translate_with_id(_: u64, block: Opaque) {
@@ -187,11 +182,12 @@ extern "C" fn resume() {
 
 extern "C" fn flush() {
     // SAFETY: QEMU has just dropped every translated block.
-    guarded(|| unsafe { block::free_callbacks() });
+    guarded(|| unsafe { free_callbacks() });
 }
 
 extern "C" fn exit() {
-    // A device can end QEMU during our own read of it. That thread holds locks which `exit` needs.
+    // The plugin's own read of a device can end QEMU. The reading thread then holds locks that
+    // `Plugin::exit` needs.
     if !vcpu::is_reading() {
         with_plugin(Plugin::exit);
     }

@@ -1,8 +1,9 @@
-//! Keeps QEMU's main loop out of the way while a vCPU halts.
+//! Lets a vCPU wait, before it halts, until QEMU's main loop is asleep.
 //!
-//! Under `-icount`, each round of the main loop skips the guest's clock ahead if all vCPUs are
-//! halted. A round that falls between a halt and the vCPU thread's bookkeeping skips from a stale
-//! time, or changes which vCPU runs next. A main loop that is asleep stays so until that is done.
+//! Under `-icount`, each iteration of the main loop skips the guest's clock ahead if all vCPUs are
+//! halted. An iteration that falls between a halt and the vCPU thread's bookkeeping skips from a
+//! stale time, or changes which vCPU runs next, so the run would not repeat. A main loop that is
+//! asleep stays asleep until the bookkeeping is done.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -28,8 +29,8 @@ impl MainLoop {
     pub fn find() -> Self {
         let entry = File::open(format!("/proc/self/task/{}/stat", process::id())).ok();
         if entry.is_some() {
-            // QEMU's handler only restores a terminal, which it does not have here. It would start a
-            // round of the main loop whenever the host lets a stopped QEMU go on.
+            // QEMU's handler only restores a terminal, and this QEMU has none. The handler would
+            // wake the main loop whenever a suspended QEMU is continued.
             // SAFETY: the default action needs no handler.
             unsafe { signal(SIGCONT, SIG_DFL) };
         }
@@ -47,7 +48,7 @@ impl MainLoop {
         }
     }
 
-    /// The letter after the thread's name, which is in parentheses.
+    /// The thread's state, such as `S` for asleep. It follows the thread's name in parentheses.
     fn state(&self) -> Option<u8> {
         let mut start = [0; 48];
         self.0.as_ref()?.read_at(&mut start, 0).ok()?;

@@ -1,10 +1,10 @@
-//! A safe face on every version of QEMU's plugin API. All of the plugin's `unsafe` is here.
+//! A safe wrapper for every version of QEMU's plugin API. All of the plugin's `unsafe` is here.
 
 mod access;
 mod api;
 mod block;
+mod callback;
 mod entry;
-mod guard;
 mod main_loop;
 mod ram;
 mod scoreboard;
@@ -14,10 +14,10 @@ pub mod waiting;
 
 pub use access::MemoryAccess;
 pub use api::Slot;
-pub use block::{AccessCallback, Block, Callback, HostPage, Instruction};
+pub use block::{Block, HostPage, Instruction};
+pub use callback::{AccessCallback, Callback, abandoned_callbacks};
 pub(crate) use entry::export_plugin;
 pub use entry::{Host, Info, Plugin, install, translate_anew};
-pub use guard::abandoned_callbacks;
 pub use main_loop::MainLoop;
 pub use ram::Ram;
 pub use scoreboard::Scoreboard;

@@ -1,4 +1,4 @@
-//! What the QEMU process has cost the host.
+//! The CPU time and memory that QEMU's process has used, from `getrusage`.
 
 use std::ffi::{c_int, c_long};
 use std::time::Duration;

@@ -28,7 +28,8 @@ pub(super) fn is_reading() -> bool {
     IS_READING.get()
 }
 
-/// Proof of being in a callback with a current vCPU. It cannot leave the thread.
+/// The vCPU of the running callback. QEMU's functions work only on that callback's thread, so this
+/// type is neither `Send` nor `Sync`.
 pub struct Vcpu {
     index: c_uint,
     _thread: PhantomData<*const ()>,
@@ -39,7 +40,7 @@ impl Vcpu {
         Self { index, _thread: PhantomData }
     }
 
-    /// Within guest code this is wrong when several vCPUs share a host thread.
+    /// In a callback from translated code, the index is wrong if several vCPUs share a host thread.
     pub fn index(&self) -> usize {
         self.index as usize
     }
@@ -79,14 +80,15 @@ impl Vcpu {
         api().memory.is_some()
     }
 
-    /// The physical address, if the virtual one is mapped. `None` on a QEMU that does not tell.
+    /// Translates a virtual address. `Some(None)` if it is unmapped, and `None` on a QEMU that does
+    /// not translate for plugins.
     pub fn translate(&self, address: u64) -> Option<Option<u64>> {
         let (mmu, mut physical) = (api().mmu.as_ref()?, 0);
         // SAFETY: there is a current vCPU.
         Some(unsafe { (mmu.translate)(address, &mut physical) }.then_some(physical))
     }
 
-    /// Raises no fault in the guest, but does reach devices.
+    /// Reads at a virtual address. A read raises no fault in the guest, but does reach devices.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
         let (Some(registers), Some(memory)) = (&api().registers, &api().memory) else {
             return false;

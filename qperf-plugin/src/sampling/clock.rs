@@ -1,4 +1,5 @@
-//! How far the run has got, by each measure that all samplers share.
+//! How far the run has got, by the measures that all threads share: host time, the length of the
+//! console log, and the number of marks.
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
@@ -19,7 +20,7 @@ impl Console {
         (&self.0).seek(SeekFrom::End(0)).unwrap_or(0)
     }
 
-    /// Gives the part of the buffer that was filled.
+    /// Returns the part of the buffer that was filled.
     pub fn read_at<'a>(&self, position: u64, buffer: &'a mut [u8]) -> &'a [u8] {
         let count = self.0.read_at(buffer, position).unwrap_or(0);
         &buffer[..count]
@@ -29,7 +30,7 @@ impl Console {
 pub struct Clock {
     pub console: &'static Console,
     pub countdowns: Countdowns,
-    /// Whether the countdowns count instructions. A timer that samples host time uses them too.
+    /// Whether the countdowns count instructions. If not, the timer of `--event wall` may use them.
     pub counts_instructions: bool,
     pub(super) marks: AtomicU64,
     started: Instant,
@@ -58,7 +59,7 @@ impl Clock {
         self.marks.load(Relaxed)
     }
 
-    /// The part of a moment that decides its phase.
+    /// The console's length and the number of marks, which are what decides a moment's phase.
     pub fn position(&self) -> Moment {
         Moment { console: self.console.length(), marks: self.marks(), ..Moment::default() }
     }

@@ -1,6 +1,7 @@
-//! For each sampler, a number that translated code adds to and that calls the plugin when it is due.
+//! Each sampler's countdown: a number that translated code adds to, and that calls the plugin when
+//! an alarm is due. In a plain run this is the only work that is done for every block.
 //!
-//! A countdown holds the sampler's instruction clock minus the time of its next alarm, so it is
+//! A countdown holds the sampler's instruction count minus the count at its next alarm, so it is
 //! "negative" until the alarm is due. It starts at zero, which makes the first block set an alarm.
 
 use std::cell::Cell;
@@ -9,47 +10,41 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qperf_format::arch::Rounds;
 
 use crate::guest::Vcpus;
-use crate::qemu::{Callback, Instruction, Scoreboard, Slot, Vcpu};
+use crate::qemu::{Callback, Instruction, Scoreboard, Vcpu};
 
-/// A countdown below this has passed its alarm. It fits an immediate operand on every host.
+/// A countdown below this has passed its alarm. The number fits an immediate operand on every host.
 const DUE_BELOW: u64 = 1 << 30;
 
-/// Beside each countdown are the addresses of the repeated string instruction that ran last, and of
-/// the last jump to a compiler's helper.
-pub struct Countdowns(Storage);
+// The words that translated code writes for each sampler.
+const COUNTDOWN: usize = 0;
+const LAST_REPEAT: usize = 1;
+const LAST_JUMP: usize = 2;
+
+pub struct Countdowns {
+    vcpus: &'static Vcpus,
+    storage: Storage,
+}
 
 enum Storage {
-    /// Translated code updates these without a call.
-    Inline {
-        value: Slot,
-        last_repeat: Slot,
-        last_jump: Slot,
-    },
-    Plain(Plain),
+    /// Translated code updates the words without a call.
+    Inline(Scoreboard),
+    /// A callback updates the words, where inline operations are missing or unsafe.
+    Called(Box<[Words]>),
 }
 
-struct Plain {
-    vcpus: &'static Vcpus,
-    samplers: Box<[PlainCountdown]>,
-}
-
-/// Each countdown has a cache line of its own, so that samplers do not slow each other.
+/// Each sampler's words have a cache line of their own, so that threads do not slow each other.
 #[derive(Default)]
 #[repr(align(128))]
-struct PlainCountdown {
-    value: AtomicU64,
-    last_repeat: AtomicU64,
-    last_jump: AtomicU64,
-}
+struct Words([AtomicU64; 3]);
 
-impl PlainCountdown {
-    /// Only the sampler's own thread adds, so this needs no atomic addition.
+impl Words {
+    /// Only the sampler's own thread adds to the countdown, so this needs no atomic addition.
     #[inline]
     fn add(&self, amount: u64) -> u64 {
-        let value = self.value.load(Relaxed).wrapping_add(amount);
-        // When host time is sampled, nothing is added and it is the timer that writes.
+        let value = self.0[COUNTDOWN].load(Relaxed).wrapping_add(amount);
+        // With `--event wall` the amount is zero, and a store could undo the timer thread's.
         if amount > 0 {
-            self.value.store(value, Relaxed);
+            self.0[COUNTDOWN].store(value, Relaxed);
         }
         value
     }
@@ -58,141 +53,101 @@ impl PlainCountdown {
 impl Countdowns {
     pub fn new(vcpus: &'static Vcpus, samplers: usize, allow_inline: bool) -> Self {
         const SLOTS_PER_CACHE_LINE: usize = 16;
-        Self(match allow_inline.then(|| Scoreboard::new(SLOTS_PER_CACHE_LINE)).flatten() {
-            Some(board) => Storage::Inline {
-                value: board.slot(0),
-                last_repeat: board.slot(1),
-                last_jump: board.slot(2),
-            },
-            None => {
-                let samplers = (0..samplers).map(|_| PlainCountdown::default()).collect();
-                Storage::Plain(Plain { vcpus, samplers })
-            }
-        })
+        let storage = match allow_inline.then(|| Scoreboard::new(SLOTS_PER_CACHE_LINE)).flatten() {
+            Some(board) => Storage::Inline(board),
+            None => Storage::Called((0..samplers).map(|_| Words::default()).collect()),
+        };
+        Self { vcpus, storage }
     }
 
     pub fn are_inline(&self) -> bool {
-        matches!(self.0, Storage::Inline { .. })
+        matches!(self.storage, Storage::Inline(_))
     }
 
     pub fn get(&self, sampler: usize) -> u64 {
-        match &self.0 {
-            Storage::Inline { value, .. } => value.get(sampler),
-            Storage::Plain(plain) => plain.samplers[sampler].value.load(Relaxed),
-        }
+        self.read(sampler, COUNTDOWN)
     }
 
     pub fn set(&self, sampler: usize, to: u64) {
-        match &self.0 {
-            Storage::Inline { value, .. } => value.set(sampler, to),
-            Storage::Plain(plain) => plain.samplers[sampler].value.store(to, Relaxed),
-        }
+        self.write(sampler, COUNTDOWN, to);
     }
 
+    /// The address of the x86 `rep` instruction that ran last.
     pub fn last_repeat(&self, sampler: usize) -> u64 {
-        match &self.0 {
-            Storage::Inline { last_repeat, .. } => last_repeat.get(sampler),
-            Storage::Plain(plain) => plain.samplers[sampler].last_repeat.load(Relaxed),
-        }
+        self.read(sampler, LAST_REPEAT)
     }
 
+    /// The address that the last instruction with [`Self::attach_to_jump`] has left.
     pub fn last_jump(&self, sampler: usize) -> u64 {
-        match &self.0 {
-            Storage::Inline { last_jump, .. } => last_jump.get(sampler),
-            Storage::Plain(plain) => plain.samplers[sampler].last_jump.load(Relaxed),
-        }
+        self.read(sampler, LAST_JUMP)
     }
 
-    /// Makes the instruction leave this address as that of its sampler's last jump.
-    pub fn attach_to_jump(&'static self, instruction: &Instruction, address: u64) {
-        match &self.0 {
-            Storage::Inline { last_jump, .. } => instruction.store(*last_jump, address),
-            Storage::Plain(plain) => instruction.call(NoteJump { plain, address }),
-        }
-    }
-
-    /// Makes the instruction add `amount` to its sampler's countdown, and run `alarm` if that is due.
+    /// Makes the instruction add `amount` to the countdown, and run `alarm` if that is then due.
     pub fn attach(&'static self, instruction: &Instruction, amount: u64, alarm: impl Callback) {
-        match &self.0 {
-            Storage::Inline { value, .. } => {
+        match &self.storage {
+            Storage::Inline(board) => {
                 if amount > 0 {
-                    instruction.add(*value, amount);
+                    instruction.add(board.slot(COUNTDOWN), amount);
                 }
-                instruction.call_if_below(*value, DUE_BELOW, alarm);
+                instruction.call_if_below(board.slot(COUNTDOWN), DUE_BELOW, alarm);
             }
-            Storage::Plain(Plain { vcpus, samplers }) => {
-                instruction.call(AddAndTest { vcpus, samplers, amount, alarm });
+            Storage::Called(words) => {
+                let (vcpus, words) = (self.vcpus, &**words);
+                instruction.call(move |vcpu: &Vcpu| {
+                    if words[vcpus.sampler(vcpu)].add(amount) < DUE_BELOW {
+                        alarm.run(vcpu);
+                    }
+                });
             }
         }
     }
 
-    /// Makes a repeated string instruction add one for each round.
+    /// Makes an x86 `rep` instruction add one for each round, and leave its address.
     pub fn attach_to_rounds(&'static self, instruction: &Instruction, rounds: Rounds) {
-        let (address, Rounds { access, is_doubled }) = (instruction.address(), rounds);
-        match self.0 {
-            Storage::Inline { value, last_repeat, .. } if !is_doubled => {
-                instruction.store(last_repeat, address);
-                instruction.add_per_access(access, value);
+        thread_local!(static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) });
+        let address = instruction.address();
+        match &self.storage {
+            Storage::Inline(board) if !rounds.is_doubled => {
+                instruction.store(board.slot(LAST_REPEAT), address);
+                instruction.add_per_access(rounds.access, board.slot(COUNTDOWN));
             }
-            _ => instruction
-                .call_per_access(access, AddRound { storage: &self.0, address, is_doubled }),
+            Storage::Inline(_) => {
+                instruction.call_per_round(rounds, &IS_MID_ROUND, move |vcpu: &Vcpu| {
+                    self.set(vcpu.index(), self.get(vcpu.index()).wrapping_add(1));
+                    self.write(vcpu.index(), LAST_REPEAT, address);
+                });
+            }
+            Storage::Called(words) => {
+                instruction.call_per_round(rounds, &IS_MID_ROUND, move |vcpu: &Vcpu| {
+                    let words = &words[self.vcpus.sampler(vcpu)];
+                    words.add(1);
+                    words.0[LAST_REPEAT].store(address, Relaxed);
+                });
+            }
         }
     }
-}
 
-/// What the inline addition and comparison do, as a call.
-struct AddAndTest<A> {
-    vcpus: &'static Vcpus,
-    samplers: &'static [PlainCountdown],
-    amount: u64,
-    alarm: A,
-}
-
-impl<A: Callback> Callback for AddAndTest<A> {
-    #[inline]
-    fn run(&self, vcpu: &Vcpu) {
-        if self.samplers[self.vcpus.sampler(vcpu)].add(self.amount) < DUE_BELOW {
-            self.alarm.run(vcpu);
+    /// Makes a jump to a compiler's helper leave this address.
+    pub fn attach_to_jump(&'static self, instruction: &Instruction, address: u64) {
+        match &self.storage {
+            Storage::Inline(board) => instruction.store(board.slot(LAST_JUMP), address),
+            Storage::Called(words) => instruction.call(move |vcpu: &Vcpu| {
+                words[self.vcpus.sampler(vcpu)].0[LAST_JUMP].store(address, Relaxed);
+            }),
         }
     }
-}
 
-struct NoteJump {
-    plain: &'static Plain,
-    address: u64,
-}
-
-impl Callback for NoteJump {
-    fn run(&self, vcpu: &Vcpu) {
-        self.plain.samplers[self.plain.vcpus.sampler(vcpu)].last_jump.store(self.address, Relaxed);
-    }
-}
-
-struct AddRound {
-    storage: &'static Storage,
-    address: u64,
-    is_doubled: bool,
-}
-
-thread_local! {
-    static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) };
-}
-
-impl Callback for AddRound {
-    fn run(&self, vcpu: &Vcpu) {
-        if self.is_doubled && !IS_MID_ROUND.replace(!IS_MID_ROUND.get()) {
-            return;
+    fn read(&self, sampler: usize, word: usize) -> u64 {
+        match &self.storage {
+            Storage::Inline(board) => board.slot(word).get(sampler),
+            Storage::Called(words) => words[sampler].0[word].load(Relaxed),
         }
-        match self.storage {
-            Storage::Inline { value, last_repeat, .. } => {
-                value.set(vcpu.index(), value.get(vcpu.index()).wrapping_add(1));
-                last_repeat.set(vcpu.index(), self.address);
-            }
-            Storage::Plain(Plain { vcpus, samplers }) => {
-                let countdown = &samplers[vcpus.sampler(vcpu)];
-                countdown.add(1);
-                countdown.last_repeat.store(self.address, Relaxed);
-            }
+    }
+
+    fn write(&self, sampler: usize, word: usize, value: u64) {
+        match &self.storage {
+            Storage::Inline(board) => board.slot(word).set(sampler, value),
+            Storage::Called(words) => words[sampler].0[word].store(value, Relaxed),
         }
     }
 }

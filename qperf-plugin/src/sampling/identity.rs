@@ -1,6 +1,8 @@
-//! Tells vCPUs apart that share a thread and have no register with their number. The host finds the
-//! running one by its registers. That is slow, so an *anchor* stands in for the question once it has
-//! proved to stay with one vCPU: the kernel's per-CPU base, or failing that the place of the stack.
+//! Finds the running vCPU's number, where vCPUs share a thread and no register holds the number.
+//!
+//! The harness can find the vCPU by comparing registers, but that is slow. So its answers are
+//! cached under a *key* that tends to stay with one vCPU: the kernel's per-CPU base register, or
+//! else the stack's address. The cache is used only after it has agreed with many answers in a row.
 
 use std::collections::HashMap;
 
@@ -8,59 +10,62 @@ use qperf_format::arch::Arch;
 
 use crate::guest::Machine;
 
-/// The answers in a row that must agree with known anchors before any is believed.
+/// How many answers in a row must agree with the cache before the cache is trusted.
 const CONFIRMATIONS: u64 = 24;
-/// One use in this many of a believed anchor is checked.
-const SPOT_CHECK_PERIOD: u64 = 32;
-/// Two stacks do not share a piece of this size.
-const STACK_PIECE: u64 = 256;
+/// The harness is still asked once in this many times.
+const RECHECK_PERIOD: u64 = 32;
+/// No aligned range of this many bytes holds parts of two stacks.
+const STACK_GRANULE: u64 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Anchor {
+enum Key {
     Base(u64),
     Stack(u64),
 }
 
 #[derive(Default)]
 pub struct Identities {
-    /// Each anchor's vCPU, unless it has been seen on two.
-    owners: HashMap<Anchor, Option<u32>>,
+    /// Each key's vCPU, or `None` once the key has been seen on two.
+    owners: HashMap<Key, Option<u32>>,
     agreements: u64,
     uses: u64,
-    /// How many bases, and how many stacks, have been seen on two vCPUs. Each doubles the
-    /// confirmations that its kind needs, so anchors that move with tasks are soon not believed.
+    /// How many bases, and how many stacks, have been seen on two vCPUs. Each such move doubles the
+    /// confirmations for that kind of key, so keys that migrate with tasks soon lose all trust.
     moves: [u32; 2],
     is_in_doubt: bool,
 }
 
 impl Identities {
+    /// Whether this per-CPU base has proved to belong to one vCPU alone.
     pub fn is_sure_of(&self, base: u64) -> bool {
         self.agreements >= CONFIRMATIONS << self.moves[0].min(32)
-            && matches!(self.owners.get(&Anchor::Base(base)), Some(Some(_)))
+            && matches!(self.owners.get(&Key::Base(base)), Some(Some(_)))
     }
 
-    /// Makes the next `find` ask, unless the stack is `expected`'s and no stack has ever moved.
+    /// Where the key is a stack, makes the next `find` ask the harness, unless the stack is known
+    /// as that of the `expected` vCPU and no stack has ever moved.
     pub fn doubt(&mut self, arch: &Arch, machine: &impl Machine, expected: Option<u32>) {
-        if let Some(stack @ Anchor::Stack(_)) = anchor(arch, machine) {
+        if let Some(stack @ Key::Stack(_)) = key(arch, machine) {
             self.is_in_doubt = self.moves[1] > 0 || self.owners.get(&stack) != Some(&expected);
         }
     }
 
-    /// `ask` gets the general registers, and gives the number of the vCPU that has them.
+    /// The running vCPU's number. `ask` sends the general registers to the harness for its answer.
     pub fn find(
         &mut self,
         arch: &Arch,
         machine: &impl Machine,
         ask: impl FnOnce(Vec<u64>) -> Option<u32>,
     ) -> Option<u32> {
-        let anchor = anchor(arch, machine)?;
-        let moves = &mut self.moves[usize::from(matches!(anchor, Anchor::Stack(_)))];
-        let known = self.owners.get(&anchor).copied();
+        let key = key(arch, machine)?;
+        let moves = &mut self.moves[usize::from(matches!(key, Key::Stack(_)))];
+        let known = self.owners.get(&key).copied();
         self.uses += 1;
-        let is_believed = !std::mem::take(&mut self.is_in_doubt)
+        let is_trusted = !std::mem::take(&mut self.is_in_doubt)
             && self.agreements >= CONFIRMATIONS << (*moves).min(32);
-        if let Some(Some(vcpu)) =
-            known.filter(|_| is_believed && !self.uses.is_multiple_of(SPOT_CHECK_PERIOD))
+        if let Some(Some(vcpu)) = known
+            && is_trusted
+            && !self.uses.is_multiple_of(RECHECK_PERIOD)
         {
             return Some(vcpu);
         }
@@ -70,25 +75,26 @@ impl Identities {
             Some(Some(owner)) if owner == vcpu => self.agreements += 1,
             Some(Some(_)) => {
                 (self.agreements, *moves) = (0, *moves + 1);
-                self.owners.insert(anchor, None);
+                self.owners.insert(key, None);
             }
             None => {
                 self.agreements = 0;
-                self.owners.insert(anchor, Some(vcpu));
+                self.owners.insert(key, Some(vcpu));
             }
         }
         Some(vcpu)
     }
 }
 
-fn anchor(arch: &Arch, machine: &impl Machine) -> Option<Anchor> {
+fn key(arch: &Arch, machine: &impl Machine) -> Option<Key> {
     Some(match per_cpu_base(arch, machine) {
-        Some(base) => Anchor::Base(base),
-        None => Anchor::Stack(machine.general(arch, arch.sp)? / STACK_PIECE),
+        Some(base) => Key::Base(base),
+        None => Key::Stack(machine.general(arch, arch.sp)? / STACK_GRANULE),
     })
 }
 
-/// In user mode, x86 has the kernel's base in its second register. It is the higher address.
+/// The kernel's per-CPU base. x86 swaps two registers between kernel and user mode, and the
+/// kernel's value is the higher one.
 pub fn per_cpu_base(arch: &Arch, machine: &impl Machine) -> Option<u64> {
     arch.per_cpu_bases.iter().filter_map(|it| machine.register(it)).max().filter(|&it| it != 0)
 }
@@ -120,7 +126,7 @@ mod tests {
         }
     }
 
-    /// How often the host is asked. Each step gives a base, a stack and the vCPU that really runs.
+    /// How often the harness is asked. Each step gives a base, a stack and the true vCPU.
     fn questions(step: impl Fn(u64) -> (u64, u64, u64)) -> usize {
         let (mut identities, mut asked) = (Identities::default(), 0);
         for (base, stack, vcpu) in (0..2000).map(step) {
@@ -144,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn anchors_that_are_shared_or_move_with_tasks_are_not_believed() {
+    fn keys_that_are_shared_or_move_with_tasks_are_not_trusted() {
         assert_eq!(questions(|step| (1, 0, step % 2)), 2000);
         assert_eq!(questions(|step| (0, step % 9, step / 20 % 2)), 2000);
     }

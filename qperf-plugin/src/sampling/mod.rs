@@ -1,29 +1,32 @@
-//! A sampler is the clock and the sample buffer of one host thread: of one vCPU, or of all vCPUs where
-//! they share a thread. Samplers take and store samples, and do not know what asks for them.
+//! Takes and stores samples, without knowing which event asks for them.
+//!
+//! Each host thread that runs guest code has a [`Sampler`], which counts its instructions and
+//! buffers its samples. So there is one for each vCPU, or one for all where they share a thread.
 
+mod capture;
 mod clock;
 mod countdown;
+mod edges;
 mod identity;
 mod marks;
 mod output;
+mod picker;
 mod returning;
 mod sampler;
 mod samplers;
-mod schedule;
-mod shares;
-mod steps;
+mod shared_thread;
 mod tasks;
 mod timekeeper;
 mod typing;
 
 pub use clock::{Clock, Console};
 pub use countdown::Countdowns;
+pub use edges::{EdgeTarget, KnownEdges};
 pub use marks::Marks;
 pub use output::{CHUNK_BYTES, Output};
+pub use picker::Picker;
 pub use sampler::Sampler;
 pub use samplers::Samplers;
-pub use schedule::Schedule;
-pub use shares::Shares;
-pub use steps::{Destination, Steps};
+pub use shared_thread::SharedThread;
 pub use timekeeper::{Stamp, Timekeeper};
 pub use typing::Typing;

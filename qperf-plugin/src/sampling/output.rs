@@ -1,4 +1,5 @@
-//! The recording file, shared by all samplers.
+//! Writes the recording file, which all threads share. What was written after a checkpoint can be
+//! taken back, as when console text that looked like the shell's prompt turns out not to be one.
 
 use std::fs::File;
 use std::io;
@@ -11,12 +12,12 @@ use qperf_format::recording::Chunk;
 
 use crate::sync::lock;
 
-/// A buffer is written out when it has grown to this.
+/// A buffer of samples or spans is written out when it has grown to this size.
 pub const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Output {
     file: File,
-    /// It is empty once the file is closed.
+    /// `None` once the file is closed.
     end: Mutex<Option<End>>,
     dropped_samples: AtomicU64,
     is_paused: AtomicBool,
@@ -25,6 +26,7 @@ pub struct Output {
 struct End {
     /// Where the next chunk goes.
     position: u64,
+    /// `None` while no checkpoint is set.
     since_checkpoint: Option<Vec<Written>>,
 }
 
@@ -48,12 +50,12 @@ impl Output {
         self.is_paused.load(Relaxed)
     }
 
-    /// Says whether that is a change.
+    /// Returns whether the state has changed.
     pub fn set_paused(&self, is_paused: bool) -> bool {
         self.is_paused.swap(is_paused, Relaxed) != is_paused
     }
 
-    /// Takes a chunk of samples or spans, with their number.
+    /// Appends a chunk with this many samples or spans. If that fails, they count as dropped.
     pub fn drain(&self, buffered: Option<(Chunk, u64)>) {
         if let Some((chunk, count)) = buffered
             && !self.append(&chunk)
@@ -66,8 +68,8 @@ impl Output {
         self.dropped_samples.load(Relaxed)
     }
 
-    /// Refuses all later chunks. Other vCPUs may still be running, and must not leave half of one as
-    /// the process ends.
+    /// Refuses all later chunks. Other vCPUs may still be running, and must not leave half a chunk
+    /// in the file as the process ends.
     pub fn close(&self) {
         *lock(&self.end) = None;
     }
@@ -78,11 +80,11 @@ impl Output {
 
     /// Takes back the samples and counts since the checkpoint.
     pub fn discard(&self) {
-        // A file that could not be mended is closed, so that it does not pass for a whole one.
+        // On failure the file is closed without its summary, so it cannot pass for a whole one.
         lock(&self.end).take_if(|end| !self.take_back(end, |it| it.holds_samples_or_counts));
     }
 
-    /// Takes back all since the checkpoint, and closes the file with these chunks.
+    /// Takes back everything since the checkpoint, and closes the file with these chunks.
     pub fn rewind(&self, closing: &[Chunk]) {
         if let Some(mut end) = lock(&self.end).take()
             && self.take_back(&mut end, |_| true)
@@ -91,14 +93,15 @@ impl Output {
         }
     }
 
-    /// Overwrites the chunks, as the host is reading the file and it cannot be shortened.
+    /// Overwrites chunks with ones that readers skip. The file cannot be shortened, because the
+    /// harness is reading it. Returns whether all writes succeeded.
     fn take_back(&self, end: &mut End, is_unwanted: impl FnMut(&Written) -> bool) -> bool {
         let mut unwanted = end.since_checkpoint.take().into_iter().flatten().filter(is_unwanted);
         unwanted
             .all(|it| self.file.write_all_at(Chunk::void(it.length).bytes(), it.position).is_ok())
     }
 
-    /// Whether the chunk was stored.
+    /// Returns whether the chunk was stored.
     pub fn append(&self, chunk: &Chunk) -> bool {
         lock(&self.end).as_mut().is_some_and(|end| self.write(end, chunk))
     }

@@ -1,41 +1,41 @@
-//! Samples that fell on a trap's way out, where the rules may not find the code that is resumed. They
-//! wait for the instruction that returns, at which all registers are that code's.
+//! Completes the stacks of samples in a trap's exit code. While that code restores registers, the
+//! unwind rules may not find the code to be resumed. Such a sample waits for the instruction that
+//! returns, such as `sret`, where every register is restored and the walk succeeds.
 
 use qperf_format::address::Location;
 use qperf_format::recording::{Sample, WalkEnd};
 
+use super::tasks::Tasks;
+
 /// The most bytes of code that restore registers before a return from a trap.
-const LONGEST_WAY_OUT: u64 = 1024;
+const LONGEST_EXIT_CODE: u64 = 1024;
 const MOST_WAITING: usize = 1024;
 
-/// Each sample is kept with whether its task is known.
 #[derive(Default)]
-pub struct Returning(Vec<(Sample, bool)>);
+pub struct Returning {
+    /// Each sample has a flag for whether its task is known.
+    pub waiting: Vec<(Sample, bool)>,
+}
 
 impl Returning {
+    /// Whether the walk failed at its first step, in the way that it does in exit code.
     pub fn may_complete(sample: &Sample) -> bool {
         matches!(sample.end, WalkEnd::TrapStateLost | WalkEnd::TrapFromUnknownCode)
             && sample.stack.len() == 1
             && sample.cpu.is_some()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// Stops waiting if a later sample shows that no return is coming.
+    pub fn expire(&mut self, later: &Sample, tasks: &mut Tasks) {
+        let is_overtaken = |(first, _): &(Sample, bool)| !is_on_the_way(first, later.stack[0]);
+        if self.waiting.len() >= MOST_WAITING || self.waiting.first().is_some_and(is_overtaken) {
+            self.release(tasks);
+        }
     }
 
-    pub fn keep(&mut self, sample: &Sample, is_task_known: bool) {
-        self.0.push((sample.clone(), is_task_known));
-    }
-
-    /// Whether a later sample shows that no return is coming for those that wait.
-    pub fn is_overtaken_by(&self, later: &Sample) -> bool {
-        self.0.len() >= MOST_WAITING
-            || self.0.first().is_some_and(|(first, _)| !is_on_the_way(first, later.stack[0]))
-    }
-
-    /// Gives them the callers in the stack of the instruction that returns on this vCPU.
+    /// Copies the callers in `stack`, which was walked at a return on this vCPU, to its samples.
     pub fn complete(&mut self, cpu: Option<u32>, stack: &[Location], end: WalkEnd) {
-        for (sample, _) in &mut self.0 {
+        for (sample, _) in &mut self.waiting {
             if sample.cpu == cpu && is_on_the_way(sample, stack[0]) {
                 sample.stack.extend(&stack[1..]);
                 sample.end = end;
@@ -43,13 +43,14 @@ impl Returning {
         }
     }
 
-    pub fn take(&mut self) -> Vec<(Sample, bool)> {
-        std::mem::take(&mut self.0)
+    /// Passes all waiting samples on, complete or not.
+    pub fn release(&mut self, tasks: &mut Tasks) {
+        self.waiting.drain(..).for_each(|(sample, is_known)| tasks.store(&sample, is_known));
     }
 }
 
-/// Whether the code at `here` may be further along the way out on which the sample fell.
-fn is_on_the_way(sample: &Sample, here: Location) -> bool {
-    let there = sample.stack[0];
-    here.module() == there.module() && here.bits().wrapping_sub(there.bits()) < LONGEST_WAY_OUT
+/// Whether `later` may be further along in the exit code in which the sample was taken.
+fn is_on_the_way(sample: &Sample, later: Location) -> bool {
+    let leaf = sample.stack[0];
+    later.module() == leaf.module() && later.bits().wrapping_sub(leaf.bits()) < LONGEST_EXIT_CODE
 }

@@ -1,4 +1,4 @@
-//! All samplers of a run, with what they share. This is what a probe is handed.
+//! The samplers of all threads, and what they share. Probes reach everything through this.
 
 use std::sync::Mutex;
 
@@ -9,14 +9,14 @@ use super::output::Output;
 use super::sampler::Sampler;
 use crate::guest::Guest;
 use crate::link::SyncChannel;
-use crate::qemu::Vcpu;
+use crate::qemu::{Callback, Vcpu};
 use crate::sync::lock;
 
 pub struct Samplers {
     pub guest: &'static Guest,
     pub clock: &'static Clock,
     pub output: &'static Output,
-    /// Set in a run that has holds.
+    /// The link to the harness, in a run that has sync points.
     pub host: Option<&'static SyncChannel>,
     plan: &'static Plan,
     /// A sampler is made when its thread first needs it.
@@ -47,7 +47,7 @@ impl Samplers {
         self.samplers.len()
     }
 
-    /// Holds the sampler of the running vCPU for as long as `action` takes.
+    /// Runs `action` with the running vCPU's sampler locked.
     pub fn with<T>(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Sampler) -> T) -> T {
         let index = self.guest.vcpus.sampler(vcpu);
         let make = || {
@@ -56,7 +56,20 @@ impl Samplers {
         action(lock(&self.samplers[index]).get_or_insert_with(make))
     }
 
-    /// The instructions that all samplers have run.
+    /// A callback that runs `action` with the running vCPU's sampler locked.
+    pub fn callback(
+        &'static self,
+        action: impl Fn(&mut Sampler, &Vcpu) + Send + Sync + 'static,
+    ) -> impl Callback {
+        move |vcpu: &Vcpu| self.with(vcpu, |sampler| action(sampler, vcpu))
+    }
+
+    /// A default value for each sampler, by its index.
+    pub fn one_each<T: Default>(&self) -> Box<[T]> {
+        self.samplers.iter().map(|_| T::default()).collect()
+    }
+
+    /// The instructions that all vCPUs have run.
     pub fn instructions(&self) -> u64 {
         let mut sum = 0;
         self.each(|sampler| sum += sampler.instructions());

@@ -1,49 +1,50 @@
-//! Gives a sampler's samples their tasks. Where a task cannot be told, as in user mode, its samples
-//! wait for the next moment at which it can. A switch is such a moment, so none is missed.
+//! Gives samples their tasks, and then buffers them for the recording. Where the running task
+//! cannot be read, as in user mode, a sample waits until it can: at the next switch at the latest.
 
 use std::collections::BTreeMap;
+use std::{mem, slice};
 
-use qperf_format::recording::{Sample, Task};
+use qperf_format::recording::{Sample, SampleEncoder, Task};
 
-/// The most samples that wait, on one vCPU.
+use super::output::{CHUNK_BYTES, Output};
+
+/// The most samples that wait on one vCPU.
 const MOST_WAITING: usize = 10_000;
 
-#[derive(Default)]
 pub struct Tasks {
-    /// Whether switches are watched. Without that, no sample can wait.
-    is_watching: bool,
-    vcpus: BTreeMap<u32, Vcpu>,
+    /// Whether a probe reports task switches. If not, no sample waits.
+    pub(super) sees_switches: bool,
+    vcpus: BTreeMap<u32, VcpuTask>,
+    pub(super) buffer: SampleBuffer,
 }
 
+/// What is known of the task on one vCPU, the most reliable source first.
 #[derive(Default)]
-struct Vcpu {
-    /// What the guest's hook said last, which goes before all else.
+struct VcpuTask {
+    /// The task that the guest's `task_switch` hook named last.
     stated: Option<Task>,
-    /// What holds until the next switch.
+    /// The task that the last switch returned to.
     resumed: Option<Task>,
-    /// What was read last, unless a switch has come since.
-    read: Option<Task>,
+    /// The task of the last sample that had one, unless a switch has come since.
+    observed: Option<Task>,
     waiting: Vec<Sample>,
 }
 
 impl Tasks {
-    pub fn new(is_watching: bool) -> Self {
-        Self { is_watching, vcpus: BTreeMap::new() }
+    pub(super) fn new(output: &'static Output, sees_switches: bool) -> Self {
+        let buffer = SampleBuffer { output, encoder: SampleEncoder::default() };
+        Self { sees_switches, vcpus: BTreeMap::new(), buffer }
     }
 
-    /// The task that needs no reading.
+    /// The running task, if the hook or a switch has named it.
     pub fn known(&self, cpu: Option<u32>) -> Option<Task> {
         let vcpu = self.vcpus.get(&cpu?)?;
         vcpu.stated.clone().or_else(|| vcpu.resumed.clone())
     }
 
-    pub fn state(&mut self, cpu: u32, task: Task) {
-        self.vcpus.entry(cpu).or_default().stated = Some(task);
-    }
-
-    /// Whether a switch would change nothing.
-    pub fn is_at_rest(&self) -> bool {
-        self.vcpus.values().all(|vcpu| vcpu.read.is_none() && vcpu.waiting.is_empty())
+    /// Whether a switch would change anything that is kept here.
+    pub fn need_switches(&self) -> bool {
+        self.vcpus.values().any(|vcpu| vcpu.observed.is_some() || !vcpu.waiting.is_empty())
     }
 
     pub fn has_waiting(&self, cpu: u32) -> bool {
@@ -54,68 +55,88 @@ impl Tasks {
         self.vcpus.values().any(|vcpu| !vcpu.waiting.is_empty())
     }
 
-    /// Keeps only what the guest's hook has said.
+    /// Called when switches may have gone unseen. Only what the hook has said still holds.
     pub fn forget(&mut self) {
-        self.vcpus.values_mut().for_each(|vcpu| (vcpu.read, vcpu.resumed) = (None, None));
+        self.vcpus.values_mut().for_each(|vcpu| (vcpu.observed, vcpu.resumed) = (None, None));
     }
 
-    /// Each of the next three gives the samples that now have their task.
-    pub fn read(&mut self, cpu: u32, task: &Task) -> Vec<Sample> {
+    /// Called when the guest's hook names the running task.
+    pub fn state(&mut self, cpu: u32, task: Task) {
+        self.vcpus.entry(cpu).or_default().stated = Some(task);
+    }
+
+    /// Called when a sample has found the running task.
+    pub(super) fn observe(&mut self, cpu: u32, task: &Task) {
         let vcpu = self.vcpus.entry(cpu).or_default();
-        vcpu.read = self.is_watching.then(|| task.clone());
-        vcpu.release(Some(task))
+        vcpu.observed = self.sees_switches.then(|| task.clone());
+        self.buffer.write(&vcpu.release(Some(task)));
     }
 
-    pub fn resume(&mut self, cpu: u32, task: Task) -> Vec<Sample> {
+    /// Called when a switch returns to this task.
+    pub fn resume(&mut self, cpu: u32, task: Task) {
         let vcpu = self.vcpus.entry(cpu).or_default();
-        vcpu.resumed = Some(task.clone());
-        vcpu.release(Some(&task))
+        self.buffer.write(&vcpu.release(Some(&task)));
+        vcpu.resumed = Some(task);
     }
 
-    pub fn leave(&mut self, cpu: u32, task: Option<Task>) -> Vec<Sample> {
+    /// Called when this task is about to be switched out.
+    pub fn leave(&mut self, cpu: u32, task: Option<Task>) {
         let vcpu = self.vcpus.entry(cpu).or_default();
-        (vcpu.read, vcpu.resumed) = (None, None);
-        vcpu.release(task.as_ref())
+        (vcpu.observed, vcpu.resumed) = (None, None);
+        self.buffer.write(&vcpu.release(task.as_ref()));
     }
 
-    /// Keeps a sample whose task is not known. Gives those that cannot wait.
-    pub fn delay(&mut self, sample: &Sample) -> Vec<Sample> {
-        let Some(cpu) = sample.cpu.filter(|_| self.is_watching) else {
-            return vec![sample.clone()];
+    /// Buffers the sample, or lets it wait for its task.
+    pub(super) fn store(&mut self, sample: &Sample, is_task_known: bool) {
+        let (Some(cpu), false) = (sample.cpu, is_task_known) else {
+            return self.buffer.write(slice::from_ref(sample));
         };
         let vcpu = self.vcpus.entry(cpu).or_default();
         vcpu.waiting.push(sample.clone());
-        if vcpu.waiting.len() < MOST_WAITING {
-            Vec::new()
-        } else {
-            vcpu.release(vcpu.read.clone().as_ref())
+        if vcpu.waiting.len() >= MOST_WAITING {
+            self.buffer.write(&vcpu.release(vcpu.observed.clone().as_ref()));
         }
     }
 
-    pub fn is_watching(&self) -> bool {
-        self.is_watching
-    }
-
-    /// Gives all samples that wait. `guess` is asked for each vCPU on which nothing was read.
-    pub fn give_up(&mut self, mut guess: impl FnMut() -> Option<Task>) -> Vec<Sample> {
-        let vcpus = self.vcpus.values_mut().filter(|vcpu| !vcpu.waiting.is_empty());
-        vcpus
-            .flat_map(|vcpu| vcpu.release(vcpu.read.clone().or_else(&mut guess).as_ref()))
-            .collect()
+    /// Buffers all samples that wait. `guess` is asked for each vCPU on which no task was observed.
+    pub(super) fn give_up(&mut self, mut guess: impl FnMut() -> Option<Task>) {
+        for vcpu in self.vcpus.values_mut().filter(|vcpu| !vcpu.waiting.is_empty()) {
+            self.buffer.write(&vcpu.release(vcpu.observed.clone().or_else(&mut guess).as_ref()));
+        }
     }
 }
 
-impl Vcpu {
+impl VcpuTask {
+    /// Takes the samples that wait, and gives them this task if there is one.
     fn release(&mut self, task: Option<&Task>) -> Vec<Sample> {
-        for sample in self.waiting.iter_mut().filter(|_| task.is_some()) {
-            // A kernel may have a page table of its own, and the sample has the program's.
-            sample.task = match (task.cloned(), &sample.task) {
-                (Some(Task::Observed { id, name, .. }), &Some(Task::AddressSpace(root))) => {
+        for sample in &mut self.waiting {
+            // The task may have been read under the kernel's own page tables. The sample has the
+            // program's, so those are kept.
+            sample.task = match (task.cloned(), sample.task.take()) {
+                (Some(Task::Observed { id, name, .. }), Some(Task::AddressSpace(root))) => {
                     Some(Task::Observed { id, name, address_space: Some(root) })
                 }
-                (task, _) => task,
+                (task, own) => task.or(own),
             };
         }
-        std::mem::take(&mut self.waiting)
+        mem::take(&mut self.waiting)
+    }
+}
+
+pub(super) struct SampleBuffer {
+    output: &'static Output,
+    encoder: SampleEncoder,
+}
+
+impl SampleBuffer {
+    fn write(&mut self, samples: &[Sample]) {
+        samples.iter().for_each(|sample| self.encoder.push(sample));
+        if self.encoder.byte_count() >= CHUNK_BYTES {
+            self.flush();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        self.output.drain(self.encoder.take());
     }
 }

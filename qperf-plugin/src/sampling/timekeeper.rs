@@ -1,7 +1,7 @@
-//! The clocks of a run that has spans, and the buffers for those.
+//! Tells the time in a run that records spans, such as traced calls, and buffers those spans.
 //!
-//! In a deterministic run the time is the guest's: its instructions, plus what QEMU skips while all
-//! vCPUs are halted. Otherwise the guest's clock follows the host's, which is read in its place.
+//! In a deterministic run the time is the guest's: its instructions, plus the time that QEMU skips
+//! while all vCPUs are halted. In other runs the guest's clock follows the host's, so that is read.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -13,33 +13,34 @@ use qperf_format::recording::{Moment, Span, SpanEncoder, Times};
 use super::output::CHUNK_BYTES;
 use super::sampler::Sampler;
 use super::samplers::Samplers;
-use super::shares::Shares;
+use super::shared_thread::SharedThread;
 use crate::qemu::Vcpu;
 use crate::sync::lock;
 
-/// The time is noted at least this often, so that host time can be turned into it.
-const NOTE_INTERVAL_MICROS: u64 = 1000;
+/// The time is recorded at least this often, so that the analyzer can convert host times to it.
+const READING_INTERVAL_MICROS: u64 = 1000;
 
-/// Where a vCPU has got to.
+/// The clocks of one vCPU at one instant.
 #[derive(Clone, Copy, Default)]
 pub struct Stamp {
     pub cpu: u32,
-    /// Its own, also where it shares a thread.
+    /// The vCPU's own count, even where it shares a thread.
     pub instructions: u64,
     pub nanos: u64,
 }
 
 pub struct Timekeeper {
     samplers: &'static Samplers,
-    /// Set if the time is the guest's.
+    /// Set if the time is the guest's, in which an instruction takes 2^shift nanoseconds.
     instruction_shift: Option<u8>,
     skipped_nanos: AtomicU64,
+    /// Whether a vCPU has halted since the guest's clock was last read.
     has_halted: AtomicBool,
     has_stamped: AtomicBool,
-    shares: Mutex<Shares>,
-    /// The readings that are still to be written, and the moment of the last.
+    shared_thread: Mutex<SharedThread>,
+    /// The readings of the time that are still to be written, and the moment of the last one.
     times: Mutex<(Times, Moment)>,
-    /// For each sampler, how many instructions were counted twice, and its count when that was last so.
+    /// For each sampler, the total of `take_back`, and the instruction count at its last call.
     taken_back: Box<[[AtomicU64; 2]]>,
     /// One for each sampler.
     spans: Box<[Mutex<SpanEncoder>]>,
@@ -47,62 +48,58 @@ pub struct Timekeeper {
 
 impl Timekeeper {
     pub fn new(samplers: &'static Samplers, instruction_shift: Option<u8>) -> Self {
-        let (skipped_nanos, has_stamped, shares) = Default::default();
-        let times = Mutex::new((Times(vec![Default::default()]), Moment::default()));
-        // The host counts from its first reading.
-        let has_halted = instruction_shift.is_some().into();
-        let taken_back = (0..samplers.capacity()).map(|_| Default::default()).collect();
-        let spans = (0..samplers.capacity()).map(|_| Mutex::default()).collect();
         Self {
             samplers,
             instruction_shift,
-            skipped_nanos,
-            has_halted,
-            has_stamped,
-            shares,
-            times,
-            taken_back,
-            spans,
+            skipped_nanos: 0.into(),
+            // The harness measures the guest's clock from its first reading, so read it at once.
+            has_halted: instruction_shift.is_some().into(),
+            has_stamped: false.into(),
+            shared_thread: Mutex::default(),
+            times: Mutex::new((Times(vec![Default::default()]), Moment::default())),
+            taken_back: samplers.one_each(),
+            spans: samplers.one_each(),
         }
     }
 
-    /// `ahead` instructions are on the sampler's clock, and have not run yet. `None` if vCPUs cannot be
-    /// told apart.
+    /// Reads the running vCPU's clocks. `ahead` is how many instructions are already counted but
+    /// have not run yet. `None` if the vCPUs of a shared thread cannot be told apart.
     pub fn stamp(&self, sampler: &mut Sampler, vcpu: &Vcpu, ahead: i64) -> Option<Stamp> {
-        let (guest, counted) =
-            (self.samplers.guest, self.instructions(sampler).wrapping_add_signed(-ahead));
-        let (cpu, instructions) = match guest.vcpus.share_a_thread() {
+        let counted = self.instructions(sampler).wrapping_add_signed(-ahead);
+        let (cpu, instructions) = match self.samplers.guest.vcpus.share_a_thread() {
             true => {
                 self.has_stamped.store(true, Relaxed);
-                lock(&self.shares).observe(guest.arch, sampler, vcpu, counted)?
+                lock(&self.shared_thread).update(sampler, vcpu, counted)?
             }
             false => (sampler.index as u32, counted),
         };
         Some(Stamp { cpu, instructions, nanos: self.nanos(counted) })
     }
 
-    /// Until then nothing needs the vCPUs of a shared thread told apart, which in firmware is slow.
+    /// Whether `stamp` has been called on a shared thread. Until then nothing needs that thread's
+    /// vCPUs told apart, which is slow while they run firmware.
     #[inline]
     pub fn has_stamped(&self) -> bool {
         self.has_stamped.load(Relaxed)
     }
 
     /// Called before a block runs on a shared thread. Says whether another vCPU has taken over.
-    pub fn has_turn_passed(&self, sampler: &mut Sampler, vcpu: &Vcpu) -> bool {
-        let (mut shares, now) = (lock(&self.shares), self.instructions(sampler));
-        shares.running()
-            != shares.observe(self.samplers.guest.arch, sampler, vcpu, now).map(|it| it.0)
+    pub fn has_vcpu_changed(&self, sampler: &mut Sampler, vcpu: &Vcpu) -> bool {
+        let (mut thread, now) = (lock(&self.shared_thread), self.instructions(sampler));
+        let before = thread.running;
+        thread.update(sampler, vcpu, now);
+        thread.running != before
     }
 
-    /// Called at an instruction that halts. The next block then runs the polls.
+    /// Called at an instruction that halts. The alarm makes the next block read the guest's clock.
     pub fn halt(&self, sampler: &mut Sampler) {
         self.note(sampler);
         self.has_halted.store(self.instruction_shift.is_some(), Relaxed);
         sampler.set_alarm(sampler.instructions());
     }
 
-    /// Called when so many of the sampler's instructions are counted that have not run, and will be
-    /// counted again. One instruction may make several accesses, and counts once.
+    /// Subtracts instructions that were counted but did not run, and will be counted again. A
+    /// second call at the same count is ignored, as one instruction may make several accesses.
     pub fn take_back(&self, sampler: &Sampler, instructions: u64) {
         let [total, last_count] = &self.taken_back[sampler.index];
         if last_count.swap(sampler.instructions(), Relaxed) != sampler.instructions() {
@@ -110,19 +107,19 @@ impl Timekeeper {
         }
     }
 
-    /// Keeps the time for the console's length and the marks, if they have moved.
+    /// Records the time, if the console has grown, a mark was made, or the last reading is old.
     pub fn note(&self, sampler: &Sampler) {
         let (nanos, now) = (self.nanos(self.instructions(sampler)), sampler.moment(Instant::now()));
         let (Times(readings), last) = &mut *lock(&self.times);
         if (now.console, now.marks) != (last.console, last.marks)
-            || now.micros >= last.micros + NOTE_INTERVAL_MICROS
+            || now.micros >= last.micros + READING_INTERVAL_MICROS
         {
             readings.push((nanos, now));
             *last = now;
         }
     }
 
-    /// The time and the moment, for a thread that runs no vCPU.
+    /// The time in nanoseconds and the moment, for a thread that runs no vCPU.
     pub fn now(&self) -> (u64, Moment) {
         let mut instructions = 0;
         self.samplers.each(|sampler| instructions += self.instructions(sampler));
@@ -143,8 +140,8 @@ impl Timekeeper {
         self.samplers.output.drain((!times.0.is_empty()).then(|| (times.chunk(), 0)));
     }
 
-    /// Notes the time at which a recording ends or pauses.
-    pub fn note_end(&self) {
+    /// Records the time at which a recording ends, pauses or goes on.
+    pub fn record_end(&self) {
         let now = self.now();
         lock(&self.times).0.0.push(now);
     }
@@ -153,7 +150,8 @@ impl Timekeeper {
         sampler.instructions().saturating_sub(self.taken_back[sampler.index][0].load(Relaxed))
     }
 
-    /// QEMU brings its clock up to date when a vCPU stops, so it is right in the first block after a halt.
+    /// The time after this many instructions. After a halt, this asks the harness how far QEMU has
+    /// skipped. QEMU updates its clock when a vCPU stops, so that is right in the next block.
     fn nanos(&self, instructions: u64) -> u64 {
         if self.has_halted.load(Relaxed) {
             self.has_halted.store(false, Relaxed);

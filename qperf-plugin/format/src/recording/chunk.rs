@@ -1,9 +1,10 @@
-//! The envelope around each record: its kind, its length and a checksum.
+//! A chunk is one record as it is stored: an envelope with its kind, its length and a checksum, and
+//! then its payload.
 
 use crate::bytes::Encoder;
 
 pub(super) const ENVELOPE_LENGTH: usize = 9;
-/// Far above what the plugin writes, and low enough for a damaged length to be harmless.
+/// This is far above what the plugin writes, and low enough for a damaged length to be harmless.
 pub(super) const MAX_PAYLOAD: u32 = 16 << 20;
 
 // A new kind takes the next number. Readers skip the kinds that they do not know.
@@ -18,7 +19,7 @@ pub(super) const SUMMARY: u8 = 8;
 pub(super) const SPANS: u8 = 9;
 pub(super) const TIMES: u8 = 10;
 pub(super) const DISABLED: u8 = 11;
-/// It stands in the place of a record that the plugin took back.
+/// Overwrites a record that the plugin has taken back.
 const VOID: u8 = 12;
 
 /// A record in its envelope, ready to be appended to a recording.
@@ -64,7 +65,7 @@ impl Envelope {
         Self { kind, length, checksum: u32::from_le_bytes(checksum) }
     }
 
-    pub fn vouches_for(self, payload: &[u8]) -> bool {
+    pub fn has_checksum_of(self, payload: &[u8]) -> bool {
         checksum(self.kind, payload) == self.checksum
     }
 }

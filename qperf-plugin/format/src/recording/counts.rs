@@ -1,4 +1,4 @@
-//! Exact counts of an event for each instruction, between two cuts.
+//! Exact counts of an event for each instruction, from one split point to the next.
 
 use super::chunk::{self, Chunk};
 use super::sample::Moment;
@@ -7,7 +7,8 @@ use crate::arch::Mode;
 use crate::bytes::{Decoder, Malformed};
 use crate::event::EventId;
 
-/// A place at which a run can be cut into phases.
+/// A place in a run at which the plugin wrote out its exact counts. Exact figures exist only for
+/// phases whose boundaries are split points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SplitPoint {
     /// When the console reached this length.
@@ -36,14 +37,15 @@ pub struct InstructionCount {
     pub beneath_ignored: u64,
 }
 
-/// What was counted since the last cut. A long list takes several records, of which the last names
-/// the cut that ends it.
+/// What was counted since the last split point. A long list takes several records, and only the
+/// last of them has `until`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Counts {
     pub event: EventId,
     pub instructions: Vec<InstructionCount>,
     pub until: Option<SplitPoint>,
-    /// A cut at console text was made at the very instruction that sent its last byte.
+    /// For a split point at console text, whether it is exactly at the instruction that sent the
+    /// text's last byte. If not, it is somewhat late.
     pub is_at_sender: bool,
 }
 
@@ -89,13 +91,13 @@ impl Counts {
             })
         })?;
         let position = input.unsigned()?;
-        let cuts = [
+        let split_points = [
             None,
             Some(SplitPoint::Console(position)),
             Some(SplitPoint::Mark(position)),
             Some(SplitPoint::End),
         ];
-        let until = input.one_of(&cuts)?;
+        let until = input.one_of(&split_points)?;
         input.trailing_list(|input| {
             let instruction = instructions.get_mut(input.unsigned::<usize>()?).ok_or(Malformed)?;
             let beneath = Some(input.unsigned()?).filter(|&part| part <= instruction.count);

@@ -1,4 +1,4 @@
-//! The start of a recording.
+//! The start of a recording: its magic number, its version and the run's settings.
 
 use super::chunk::{self, Chunk};
 use crate::bytes::{Decoder, Malformed};

@@ -1,9 +1,12 @@
-//! The recording: a magic number and a version, then checksummed chunks that each decode alone.
+//! The recording is the file that the plugin writes and the analyzer reads. It has a magic number
+//! and a version, and then one checksummed chunk for each record. Every chunk can be decoded alone.
 //! `docs/formats.md` describes the bytes.
 
 mod chunk;
 mod counts;
 mod header;
+mod mark;
+mod module;
 mod reader;
 mod records;
 mod sample;
@@ -18,8 +21,10 @@ mod version1;
 pub use chunk::Chunk;
 pub use counts::{Counts, InstructionCount, SplitPoint};
 pub use header::{Header, MAGIC, VERSION};
+pub use mark::{Mark, MarkKind};
+pub use module::{Map, Module, Role};
 pub use reader::{OpenError, Reader};
-pub use records::{Counter, Disabled, Map, Mark, MarkKind, Module, Record, Role, Summary, Unread};
+pub use records::{Counter, Disabled, Record, Summary, Unread};
 pub use sample::{IDLE, Moment, STALLED, Sample, TRANSLATING, Task, Value, WalkEnd};
 pub use sample_codec::{SampleDecoder, SampleEncoder};
 pub use span::{Span, SpanDecoder, SpanEncoder, SpanKind};

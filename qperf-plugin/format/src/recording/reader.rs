@@ -1,4 +1,4 @@
-//! Reads a recording record by record, also one that is still being written.
+//! Reads a recording record by record, even while the plugin is still writing it.
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
@@ -16,7 +16,7 @@ use crate::bytes::{Decoder, Malformed};
 pub enum OpenError {
     Io(io::Error),
     NotARecording,
-    /// It has this version, which is not one that this release knows.
+    /// The recording has this version, which this release does not know.
     Version(u32),
     DamagedHeader,
 }
@@ -27,13 +27,13 @@ impl From<io::Error> for OpenError {
     }
 }
 
-/// Samples, counts and spans are nearly all of a recording, and are read only on request. So the marks that
-/// cut a run can be found first, and no sample is read twice.
+/// Samples, counts and spans are nearly all of a recording, and are decoded only on request. So a
+/// caller can find the marks that decide the phases first, and still decodes each sample only once.
 pub struct Reader<R> {
     chunks: Chunks<R>,
     header: Header,
     is_version_1: bool,
-    /// Records that came with the header.
+    /// The records still to give out for the modules that a version 1 header lists.
     pending: std::vec::IntoIter<Record>,
 }
 
@@ -118,12 +118,12 @@ impl<R: Read + Seek> Reader<R> {
     }
 }
 
-/// The file as a row of chunks.
+/// Reads the file as a sequence of chunks.
 struct Chunks<R> {
     input: BufReader<R>,
-    /// Where `input` stands.
+    /// The position of `input` in the file.
     cursor: u64,
-    /// The file's length when it was last looked at.
+    /// The file's length when it was last checked.
     length: u64,
     next_start: u64,
     has_remainder: bool,
@@ -147,7 +147,8 @@ impl<R: Read + Seek> Chunks<R> {
                 return Ok(Some(Unread { envelope, position }));
             }
         }
-        // On a full disk the plugin takes back a chunk that did not fit, so the length is not kept.
+        // The file can shrink, because on a full disk the plugin takes back a chunk that did not
+        // fit. So the length is checked again next time.
         (self.has_remainder, self.next_start, self.length) = (self.length > start, start, start);
         Ok(None)
     }
@@ -157,7 +158,7 @@ impl<R: Read + Seek> Chunks<R> {
         payload.resize(chunk.envelope.length as usize, 0);
         self.read_at(chunk.position, &mut payload)?;
         self.payload = payload;
-        let is_sound = chunk.envelope.vouches_for(&self.payload);
+        let is_sound = chunk.envelope.has_checksum_of(&self.payload);
         Ok(is_sound.then_some(Decoder(&self.payload)).ok_or(Malformed))
     }
 

@@ -1,4 +1,4 @@
-//! One stack, caught at one moment.
+//! A sample is the stack of one vCPU at one moment, with its weight in one or more events.
 
 use crate::address::Location;
 use crate::arch::Mode;
@@ -60,8 +60,8 @@ impl WalkEnd {
 pub struct Moment {
     /// Host time since the guest's first instruction.
     pub micros: u64,
-    /// Instructions that the vCPU had run, or all vCPUs that share its host thread. They are
-    /// counted only while they are an event, and are otherwise zero.
+    /// The instructions that the vCPU had run, with those of all vCPUs that share its host thread.
+    /// This is zero in a run that does not count instructions.
     pub instructions: u64,
     /// Bytes written to the console.
     pub console: u64,
@@ -69,7 +69,7 @@ pub struct Moment {
     pub marks: u64,
 }
 
-/// What a vCPU is working for.
+/// The task that a vCPU runs, by whichever source named it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Task {
     /// As the guest's task-switch hook last stated it.
@@ -82,11 +82,11 @@ pub enum Task {
     Nobody,
 }
 
-/// The note on a sample of a halted vCPU.
+/// The label of a sample of a halted vCPU.
 pub const IDLE: &str = "idle";
-/// The note on time that QEMU spent translating the sampled code.
+/// The label of time that QEMU spent translating the sampled code.
 pub const TRANSLATING: &str = "translating";
-/// The note on time in which a vCPU neither ran nor was halted. Its stack means nothing.
+/// The label of time in which a vCPU neither ran nor was halted. The sample's stack means nothing.
 pub const STALLED: &str = "stalled";
 
 /// How much of one event a sample stands for, in the event's unit.
@@ -104,10 +104,10 @@ pub struct Sample {
     pub task: Option<Task>,
     /// One for each event that this is a sample of.
     pub values: Vec<Value>,
-    /// What happened on top of the stack, such as an access to the device with this name.
+    /// The label, if any: what happened on top of the stack, such as `device pl011`.
     pub note: String,
     pub end: WalkEnd,
-    /// Host time spent on taking it.
+    /// The host time that the plugin spent on taking the sample.
     pub cost_nanos: u32,
     /// Leaf first.
     pub stack: Vec<Location>,

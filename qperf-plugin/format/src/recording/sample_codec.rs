@@ -1,8 +1,8 @@
-//! Samples, each stored as its difference from the one before it in the chunk.
+//! Encodes and decodes samples. Each is stored as its difference from the one before it.
 
 use super::chunk::{self, Chunk};
 use super::sample::{Sample, Task, Value, WalkEnd};
-use super::stack_codec::Cursor;
+use super::stack_codec::StackCodec;
 use crate::address::Location;
 use crate::arch::Mode;
 use crate::bytes::{Decoder, Encoder, Malformed};
@@ -17,24 +17,39 @@ const NEW_END: u16 = 1 << 2;
 const NEW_MODULES: u16 = 1 << 3;
 const NEW_TASK: u16 = 1 << 4;
 pub(super) const NEW_VALUES: u16 = 1 << 5;
-const NEW_NOTE: u16 = 1 << 6;
+const NEW_LABEL: u16 = 1 << 6;
 const NEW_MARKS: u16 = 1 << 7;
 const NEW_CPU: u16 = 1 << 8;
 
 /// A sample's cost is stored in steps of this many nanoseconds, so that it mostly takes one byte.
 pub(super) const COST_STEP: u32 = 64;
 
+/// Collects samples or spans for one chunk of this `KIND`.
 #[derive(Default)]
-pub struct SampleEncoder {
-    out: Encoder,
-    last: Sample,
-    cursor: Cursor,
-    count: u64,
+pub struct DeltaEncoder<T, const KIND: u8> {
+    pub(super) out: Encoder,
+    pub(super) last: T,
+    pub(super) stacks: StackCodec,
+    pub(super) count: u64,
 }
+
+impl<T: Default, const KIND: u8> DeltaEncoder<T, KIND> {
+    pub fn byte_count(&self) -> usize {
+        self.out.0.len()
+    }
+
+    /// A chunk with the items that were pushed since the last call, if any, and their number.
+    pub fn take(&mut self) -> Option<(Chunk, u64)> {
+        let Self { out, count, .. } = std::mem::take(self);
+        (count > 0).then(|| (Chunk::new(KIND, &out.0), count))
+    }
+}
+
+pub type SampleEncoder = DeltaEncoder<Sample, { chunk::SAMPLES }>;
 
 impl SampleEncoder {
     pub fn push(&mut self, sample: &Sample) {
-        let Self { out, last, cursor, count } = self;
+        let Self { out, last, stacks, count } = self;
         let from_root = sample.stack.iter().rev().zip(last.stack.iter().rev());
         let shared = from_root.take_while(|(new, old)| new == old).count();
         let fresh = &sample.stack[..sample.stack.len() - shared];
@@ -46,8 +61,8 @@ impl SampleEncoder {
             (NEW_END, sample.end != last.end),
             (NEW_TASK, sample.task != last.task),
             (NEW_VALUES, sample.values != last.values),
-            (NEW_NOTE, sample.note != last.note),
-            (NEW_MODULES, fresh.iter().any(|frame| frame.module() != cursor.module)),
+            (NEW_LABEL, sample.note != last.note),
+            (NEW_MODULES, fresh.iter().any(|frame| frame.module() != stacks.module)),
         ];
         let flags: u16 = changes.iter().map(|&(flag, changed)| flag * u16::from(changed)).sum();
 
@@ -80,61 +95,51 @@ impl SampleEncoder {
             last.values.clone_from(&sample.values);
         }
         out.delta(&mut last.moment.instructions, sample.moment.instructions);
-        if flags & NEW_NOTE != 0 {
+        if flags & NEW_LABEL != 0 {
             out.bytes(&sample.note);
             last.note.clone_from(&sample.note);
         }
         out.unsigned(sample.cost_nanos.saturating_add(COST_STEP / 2) / COST_STEP);
         out.unsigned(shared as u64);
-        cursor.encode(out, flags & NEW_MODULES != 0, &sample.stack, shared);
+        stacks.encode(out, flags & NEW_MODULES != 0, &sample.stack, shared);
 
         (last.cpu, last.mode, last.end) = (sample.cpu, sample.mode, sample.end);
         last.stack.clone_from(&sample.stack);
         *count += 1;
     }
-
-    pub fn byte_count(&self) -> usize {
-        self.out.0.len()
-    }
-
-    /// The samples pushed since the last call, if any, and how many they are.
-    pub fn take(&mut self) -> Option<(Chunk, u64)> {
-        let Self { out, count, .. } = std::mem::take(self);
-        (count > 0).then(|| (Chunk::new(chunk::SAMPLES, &out.0), count))
-    }
 }
 
 type FrameDecoder =
-    fn(&mut Cursor, &mut Decoder, bool, &mut Vec<Location>) -> Result<(), Malformed>;
+    fn(&mut StackCodec, &mut Decoder, bool, &mut Vec<Location>) -> Result<(), Malformed>;
 
 /// How a version of the format stores the fields in which versions differ.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    /// Reads what lies between a sample's task and its note, given the sample's flags.
+    /// Reads the fields between a sample's task and its label, given the sample's flags.
     pub measures: fn(&mut Decoder, u16, &[Event], &mut Sample) -> Result<(), Malformed>,
     pub cost_step: u32,
     pub frames: FrameDecoder,
 }
 
 pub(super) const LAYOUT: Layout =
-    Layout { measures: decode_measures, cost_step: COST_STEP, frames: Cursor::decode };
+    Layout { measures: decode_measures, cost_step: COST_STEP, frames: StackCodec::decode };
 
 pub struct SampleDecoder<'a> {
     input: Decoder<'a>,
     layout: Layout,
     events: &'a [Event],
     sample: Sample,
-    cursor: Cursor,
+    stacks: StackCodec,
 }
 
 impl<'a> SampleDecoder<'a> {
     pub(super) fn new(payload: &'a [u8], layout: Layout, events: &'a [Event]) -> Self {
-        let (sample, cursor) = Default::default();
-        Self { input: Decoder(payload), layout, events, sample, cursor }
+        let (sample, stacks) = Default::default();
+        Self { input: Decoder(payload), layout, events, sample, stacks }
     }
 
     pub fn next_sample(&mut self) -> Result<Option<&Sample>, Malformed> {
-        let Self { input, layout, events, sample, cursor } = self;
+        let Self { input, layout, events, sample, stacks } = self;
         if input.0.is_empty() {
             return Ok(None);
         }
@@ -159,13 +164,13 @@ impl<'a> SampleDecoder<'a> {
             sample.task = decode_task(input)?;
         }
         (layout.measures)(input, flags, events, sample)?;
-        if flags & NEW_NOTE != 0 {
+        if flags & NEW_LABEL != 0 {
             sample.note = input.text()?;
         }
         sample.cost_nanos = input.unsigned::<u32>()?.saturating_mul(layout.cost_step);
         let stale = sample.stack.len().checked_sub(input.unsigned()?).ok_or(Malformed)?;
         sample.stack.drain(..stale);
-        (layout.frames)(cursor, input, flags & NEW_MODULES != 0, &mut sample.stack)?;
+        (layout.frames)(stacks, input, flags & NEW_MODULES != 0, &mut sample.stack)?;
         let is_stack = (1..=MAX_DEPTH as usize).contains(&sample.stack.len());
         is_stack.then_some(Some(&*sample)).ok_or(Malformed)
     }

@@ -1,12 +1,12 @@
-//! Spans are stretches of a run that were timed. Each is stored as its difference from the one
-//! before it in the chunk.
+//! A span is a timed interval of a run, such as one call of a traced function. Each is stored as
+//! its difference from the previous one in the chunk.
 
-use super::chunk::{self, Chunk};
+use super::chunk;
 use super::sample::{Sample, WalkEnd};
-use super::sample_codec::{decode_task, encode_task};
-use super::stack_codec::Cursor;
+use super::sample_codec::{DeltaEncoder, decode_task, encode_task};
+use super::stack_codec::StackCodec;
 use crate::arch::Mode;
-use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::bytes::{Decoder, Malformed};
 use crate::settings::MAX_DEPTH;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,17 +16,18 @@ pub enum SpanKind {
     Call,
     /// A call that acquires a lock.
     Wait,
-    /// From that call's return to the call that releases the lock.
+    /// A lock's hold time: from the return of the acquiring call to the call that releases it.
     Hold,
     /// A release of a lock that nobody was seen to hold. It has no length.
     StrayRelease,
-    /// A task's turn on a vCPU. Unless it is unfinished, a switch ended it.
+    /// A task's time slice on a vCPU. Unless it is unfinished, a switch ended it.
     Turn,
     /// The time in which a task was switched out.
     Sleep,
     /// A trap was taken. It has no length.
     Trap,
-    /// Calls overlapped as only a switch of tasks explains, and none was seen. It has no length.
+    /// Calls overlapped in a way that only a task switch explains, but no switch was seen. The span
+    /// has no length.
     UnseenSwitch,
     /// A kind that a later release added.
     Unknown,
@@ -49,22 +50,24 @@ impl SpanKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub kind: SpanKind,
-    /// The index of its traced function, or of its pair of lock functions.
+    /// The index of the traced function or of the pair of lock functions, in the run's `Timing`.
     pub subject: u8,
-    /// A call's key, a lock's address or a trap's cause.
+    /// A call's `:argN` value, a lock's address or a trap's cause. For a time slice, 1 if a switch
+    /// began it.
     pub key: u64,
-    /// Its end was not seen. A sleep or a turn then lasts until the recording ends.
+    /// Whether the end was not seen. A sleep or a time slice then lasts until the recording ends.
     pub is_unfinished: bool,
-    /// On the run's clock.
+    /// Times are the guest's in a deterministic run, and otherwise the host's.
     pub start_nanos: u64,
     pub elapsed_nanos: u64,
-    /// The same in host time, if it has a stack.
+    /// The elapsed host time. Only a call or a lock's span with a stack has this.
     pub host_micros: u64,
-    /// Those of a call's task, or of the vCPU that waits for or holds a lock.
+    /// The instructions of a call's task, or of the vCPU that waits for or holds a lock.
     pub instructions: u64,
-    /// Tells tasks apart, whatever they are called.
+    /// A serial number that tells tasks apart, whatever they are called.
     pub context: u64,
-    /// Its start's moment and vCPU, its task, and its stack or an empty one. Nothing else is stored.
+    /// The moment and the vCPU of the start, the task, and a stack that may be empty. The sample's
+    /// weights, label and cost are not stored.
     pub sample: Sample,
 }
 
@@ -75,17 +78,11 @@ const NEW_KEY: u8 = 1 << 3;
 const NEW_POSITION: u8 = 1 << 4;
 const NEW_OWNER: u8 = 1 << 5;
 
-#[derive(Default)]
-pub struct SpanEncoder {
-    out: Encoder,
-    last: Span,
-    cursor: Cursor,
-    count: u64,
-}
+pub type SpanEncoder = DeltaEncoder<Span, { chunk::SPANS }>;
 
 impl SpanEncoder {
     pub fn push(&mut self, span: &Span) {
-        let Self { out, last, cursor, count } = self;
+        let Self { out, last, stacks, count } = self;
         let (sample, before) = (&span.sample, &mut last.sample);
         let position = |it: &Sample| (it.moment.console, it.moment.marks);
         let is_same_owner =
@@ -128,35 +125,25 @@ impl SpanEncoder {
             out.unsigned(sample.mode as u8);
             out.unsigned(sample.end as u8);
             out.unsigned(span.host_micros);
-            cursor.encode(out, true, &sample.stack, 0);
+            stacks.encode(out, true, &sample.stack, 0);
         }
         *count += 1;
-    }
-
-    pub fn byte_count(&self) -> usize {
-        self.out.0.len()
-    }
-
-    /// The spans pushed since the last call, if any, and how many they are.
-    pub fn take(&mut self) -> Option<(Chunk, u64)> {
-        let Self { out, count, .. } = std::mem::take(self);
-        (count > 0).then(|| (Chunk::new(chunk::SPANS, &out.0), count))
     }
 }
 
 pub struct SpanDecoder<'a> {
     input: Decoder<'a>,
     span: Span,
-    cursor: Cursor,
+    stacks: StackCodec,
 }
 
 impl<'a> SpanDecoder<'a> {
     pub(super) fn new(input: Decoder<'a>) -> Self {
-        Self { input, span: Span::default(), cursor: Cursor::default() }
+        Self { input, span: Span::default(), stacks: StackCodec::default() }
     }
 
     pub fn next_span(&mut self) -> Result<Option<&Span>, Malformed> {
-        let Self { input, span, cursor } = self;
+        let Self { input, span, stacks } = self;
         if input.0.is_empty() {
             return Ok(None);
         }
@@ -185,7 +172,7 @@ impl<'a> SpanDecoder<'a> {
         if flags & HAS_STACK != 0 {
             (sample.mode, sample.end) = (input.one_of(&Mode::ALL)?, input.one_of(&WalkEnd::ALL)?);
             span.host_micros = input.unsigned()?;
-            cursor.decode(input, true, &mut sample.stack)?;
+            stacks.decode(input, true, &mut sample.stack)?;
         }
         (sample.stack.len() <= MAX_DEPTH as usize).then_some(Some(&*span)).ok_or(Malformed)
     }

@@ -1,5 +1,6 @@
-//! The frames that a sample does not share with the one before it, each stored as its distance from
-//! a guess. The guess is where the same caller led last time, which is mostly the same function.
+//! Encodes and decodes the frames that a stack does not share with the previous one. Each frame is
+//! stored as its distance from a guess: the frame that was last seen on top of the same caller,
+//! which is mostly in the same function.
 
 use crate::address::{Location, ModuleId};
 use crate::bytes::{Decoder, Encoder, Malformed};
@@ -7,22 +8,22 @@ use crate::settings::MAX_DEPTH;
 
 const CALLEE_SLOTS: usize = 509;
 
-/// What the frames so far in a chunk have shown. The writer and the reader keep it alike.
-pub(super) struct Cursor {
+/// What the chunk's frames so far have shown. The writer and the reader update this alike.
+pub(super) struct StackCodec {
     pub module: Option<ModuleId>,
     /// The last address outside a module, and the last inside one, as the two are far apart.
     addresses: [u64; 2],
-    /// The last frame on top of each caller, at the caller's hash.
+    /// A hash table of the last frame that was on top of each caller.
     callees: Box<[Option<Location>]>,
 }
 
-impl Default for Cursor {
+impl Default for StackCodec {
     fn default() -> Self {
         Self { module: None, addresses: [0; 2], callees: vec![None; CALLEE_SLOTS].into() }
     }
 }
 
-impl Cursor {
+impl StackCodec {
     /// Writes all but the `shared` frames at the root. With `has_modules`, each states its module.
     pub fn encode(
         &mut self,
@@ -72,7 +73,7 @@ impl Cursor {
         Ok(())
     }
 
-    /// The last address of the kind that the current module, or its absence, calls for.
+    /// The last address inside a module, or outside one if the current frame has no module.
     pub fn last_address(&mut self) -> &mut u64 {
         &mut self.addresses[usize::from(self.module.is_some())]
     }

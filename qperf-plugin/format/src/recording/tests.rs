@@ -89,7 +89,7 @@ fn records(reader: &mut Reader<impl std::io::Read + std::io::Seek>) -> Vec<Recor
     std::iter::from_fn(|| reader.next_record().unwrap()).collect()
 }
 
-/// As the analyzer does, it passes all records before it reads any samples.
+/// Like the analyzer, this goes through all records before it decodes any samples.
 fn read_samples(file: &[u8]) -> Result<Vec<Sample>, OpenError> {
     let mut reader = Reader::open(Cursor::new(file))?;
     assert_eq!(*reader.header(), header());
@@ -135,9 +135,9 @@ proptest! {
     }
 
     #[test]
-    fn a_cut_file_keeps_its_whole_chunks(chunks in vec(vec(any_sample(), 1..9), 2), cut in 1..9_usize) {
+    fn a_truncated_file_keeps_its_whole_chunks(chunks in vec(vec(any_sample(), 1..9), 2), lost in 1..9_usize) {
         let file = recording(&chunks);
-        prop_assert_eq!(&read_samples(&file[..file.len() - cut]).unwrap(), &chunks[0]);
+        prop_assert_eq!(&read_samples(&file[..file.len() - lost]).unwrap(), &chunks[0]);
     }
 
     #[test]

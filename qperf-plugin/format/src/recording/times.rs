@@ -1,10 +1,11 @@
-//! What the run's clock showed as the console grew and as marks came.
+//! Readings of the clock that spans are timed by, taken as the console log grew and as marks were
+//! made. They let the analyzer place phases and console lines on the timeline of spans.
 
 use super::chunk::{self, Chunk};
 use super::sample::Moment;
 use crate::bytes::{Decoder, Malformed};
 
-/// Each reading is in nanoseconds, with its moment. That has no instructions.
+/// Each reading is a time in nanoseconds and its moment. The moment's instructions are not stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Times(pub Vec<(u64, Moment)>);
 

@@ -1,4 +1,5 @@
-//! Reads version 1 as if it were the current version. Nothing above the reader knows of it.
+//! Reads version 1 of the recording as if it were the current version, so that only the reader
+//! knows of it.
 //!
 //! Version 1 has one event and lists its modules in the header. A sample has an optional weight and
 //! no instruction count. Marks, placements, counts and summaries share one kind of chunk.
@@ -6,10 +7,12 @@
 use super::chunk;
 use super::counts::Counts;
 use super::header::Header;
-use super::records::{Counter, Map, Mark, Module, Record, Summary, Unread};
+use super::mark::Mark;
+use super::module::{Map, Module};
+use super::records::{Counter, Record, Summary, Unread};
 use super::sample::{Sample, Value};
 use super::sample_codec::{Layout, NEW_VALUES};
-use super::stack_codec::Cursor;
+use super::stack_codec::StackCodec;
 use crate::address::{Code, Location, ModuleId, Placement};
 use crate::arch::Arch;
 use crate::bytes::{Decoder, Malformed};
@@ -49,7 +52,7 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
     Ok((Header { settings: settings.checked()?, plugin_api: input.unsigned()? }, modules))
 }
 
-/// Decodes any chunk but one of samples.
+/// Decodes any chunk that does not hold samples.
 pub fn decode_record(chunk: Unread, input: &mut Decoder) -> Result<Record, Malformed> {
     if chunk.envelope.kind == chunk::COUNTER {
         return Counter::decode(input).map(Record::Counter);
@@ -103,16 +106,16 @@ fn decode_weight(
 
 /// Frames come leaf first, each as its distance from the one before.
 fn decode_frames(
-    cursor: &mut Cursor,
+    stacks: &mut StackCodec,
     input: &mut Decoder,
     has_modules: bool,
     stack: &mut Vec<Location>,
 ) -> Result<(), Malformed> {
     let fresh = input.list(|input| {
         if has_modules {
-            cursor.decode_module(input)?;
+            stacks.decode_module(input)?;
         }
-        Ok(Location::new(cursor.module, input.delta(cursor.last_address())?))
+        Ok(Location::new(stacks.module, input.delta(stacks.last_address())?))
     })?;
     stack.splice(..0, fresh);
     Ok(())

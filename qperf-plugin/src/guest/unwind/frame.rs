@@ -5,13 +5,11 @@ use qperf_format::arch::Arch;
 
 use crate::guest::machine::Machine;
 
-/// Where a frame goes on. How it was left decides which of its registers can be known.
+/// Where a frame will resume. How the frame stopped decides which of its registers can be known.
 #[derive(Clone, Copy)]
 pub enum Resumption {
-    /// The frame is running, so every register is its own.
-    Live(RunningAddress),
     Return(ReturnAddress),
-    /// A trap interrupted the frame before this instruction.
+    /// A trap, or the plugin's own callback, interrupted the frame before this instruction.
     Interrupted(RunningAddress),
 }
 
@@ -19,22 +17,21 @@ impl Resumption {
     /// The instruction that the frame is charged to. For a caller, that is its call.
     pub fn instruction(self) -> RunningAddress {
         match self {
-            Self::Live(address) | Self::Interrupted(address) => address,
+            Self::Interrupted(address) => address,
             Self::Return(address) => address.call(),
         }
     }
 
-    /// The value of the program counter once the frame goes on.
+    /// The value of the program counter once the frame resumes.
     pub fn pc(self) -> u64 {
         match self {
-            Self::Live(address) | Self::Interrupted(address) => address.0,
+            Self::Interrupted(address) => address.0,
             Self::Return(address) => address.0,
         }
     }
 
     pub fn with_pc(self, pc: u64) -> Self {
         match self {
-            Self::Live(_) => Self::Live(RunningAddress(pc)),
             Self::Return(_) => Self::Return(ReturnAddress(pc)),
             Self::Interrupted(_) => Self::Interrupted(RunningAddress(pc)),
         }
@@ -49,10 +46,11 @@ pub struct Frame {
     pub sp_is_exact: bool,
     pub fp: Option<u64>,
     pub link: Option<u64>,
+    /// The register that [`Arch::spare`] names.
     pub spare: Option<u64>,
     /// Whether the vCPU's other registers are the frame's own.
     pub has_registers: bool,
-    /// Whether its call went to a compiler's helper, for which it need not have made a frame.
+    /// Whether the frame called a compiler's helper, which it may do before it saves anything.
     pub calls_helper: bool,
 }
 
@@ -60,10 +58,9 @@ impl Frame {
     /// The frame that the vCPU is running.
     pub fn live(arch: &Arch, pc: RunningAddress, machine: &impl Machine) -> Option<Self> {
         let read = |register| machine.general(arch, register);
-        let frame =
-            Self::interrupted(pc.0, read(arch.sp)?, read(arch.fp), arch.link.and_then(read));
+        let (sp, fp, link) = (read(arch.sp)?, read(arch.fp), arch.link.and_then(read));
         let spare = arch.other_fp.and_then(read);
-        Some(Self { at: Resumption::Live(pc), spare, has_registers: true, ..frame })
+        Some(Self { spare, has_registers: true, ..Self::interrupted(pc.0, sp, fp, link) })
     }
 
     /// A frame that made a call, which overwrote its link register.

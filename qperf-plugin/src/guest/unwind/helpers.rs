@@ -1,4 +1,5 @@
-//! Charges a compiler's helpers to the functions that they serve.
+//! Charges helpers to the functions that they serve. A helper is code that a compiler shares
+//! between functions to save space, such as `__riscv_save_0` or `OUTLINED_FUNCTION_1`.
 
 use qperf_format::address::{Code, LinkedAddress, Location};
 
@@ -16,14 +17,15 @@ pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>, last_jump: u64
         {
             stack[depth] = Location::Known(Code { address: LinkedAddress(found.site), ..code });
             if found.is_call {
-                // The instruction may be in a helper again.
+                // The calling instruction may itself be in a helper.
                 stack.remove(depth + 1);
                 continue;
             }
         }
         depth += 1;
     }
-    // A call through a pointer does not tell which function has jumped to the running helper.
+    // A function that jumps to a helper leaves the stack. If that function was called through a
+    // pointer, only `last_jump` tells which function it was.
     if let [Location::Known(Code { module, address }), _, ..] = &mut stack[..]
         && let map = locator.map(*module)
         && map.helper_jumps.binary_search(&last_jump).is_ok()

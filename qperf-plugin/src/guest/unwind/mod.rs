@@ -1,16 +1,15 @@
-//! Walks a guest stack with the code maps' rules, or by frame pointers where there are none.
+//! Walks a guest stack by the unwind rules in each module's code map, or by frame pointers where
+//! there are no rules.
 
-mod cortex_m;
-mod crossing;
 mod frame;
 mod helpers;
 mod rules;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod traps;
 mod unwinder;
 mod walk;
 
-pub use cortex_m::EXCEPTION_RETURNS;
 pub use helpers::fold_helpers;
-pub use unwinder::{Call, Sources, Unwinder};
+pub use unwinder::{Call, Unwinder, WalkStart};

@@ -1,4 +1,5 @@
-//! Remembers the rules of recent frames. A search of a kernel's table misses the cache at each step.
+//! Caches the unwind rules of recent frames. A binary search of a kernel's table is slow, because
+//! each of its steps misses the host's CPU cache.
 
 use qperf_format::address::ModuleId;
 use qperf_format::code_map::CodeMap;
@@ -27,7 +28,8 @@ impl RecentRules {
         map.rules.get(self.slot(map, module, address).rule? as usize)
     }
 
-    /// Whether a function starts at this return address. A caller's rule is that of the byte before.
+    /// Whether a function starts at this return address. The answer shares a slot with the caller's
+    /// rule, which is that of the byte before.
     pub fn is_entry(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> bool {
         self.slot(map, module, address.wrapping_sub(1)).precedes_entry
     }

@@ -1,4 +1,4 @@
-//! Reads words from a guest stack. A wild address stops here.
+//! Reads words from a guest stack, and refuses addresses that cannot be on the stack.
 
 use qperf_format::arch::Arch;
 use qperf_format::recording::WalkEnd;
@@ -9,7 +9,7 @@ use crate::guest::machine::Machine;
 
 /// No frame is larger than this.
 const LARGEST_FRAME: u64 = 1 << 20;
-/// A prime, as stacks are often a power of two apart.
+/// This is a prime, because stacks are often a power of two apart.
 const KNOWN_PAGES: usize = 251;
 
 /// Where a saved word can be.
@@ -17,7 +17,7 @@ const KNOWN_PAGES: usize = 251;
 pub enum Reach {
     /// Close above this stack pointer.
     Above(u64),
-    /// The code is known to switch stacks.
+    /// Anywhere, because the code is known to switch stacks.
     Anywhere,
 }
 
@@ -27,16 +27,17 @@ impl Reach {
     }
 }
 
-/// Reading a page costs little more than reading a word, so the last page is kept. But a page is
-/// read a word at a time until it has held a return address, because under a QEMU that the user
-/// starts nothing else shows that it is no device's.
+/// Reading a page costs little more than reading a word, so the reader caches a whole page. But it
+/// reads single words until a page has proved to be a stack by holding a return address. Under a
+/// QEMU that the user starts, nothing else shows that a page is not a device's.
 pub struct StackReader {
     word: usize,
+    /// The address of the page that is cached in `page`.
     start: Option<u64>,
     page: Box<[u8]>,
-    /// The starts of pages that have held a return address, each at its hash.
+    /// A hash table of the addresses of pages that have held a return address.
     known: [Option<u64>; KNOWN_PAGES],
-    /// The words of this walk that came from other pages, each with its page's start.
+    /// The words that this walk has read singly, each with the address of its page.
     probed: Vec<(u64, u64)>,
 }
 
@@ -57,12 +58,12 @@ impl StackReader {
         self.probed.clear();
     }
 
-    /// Drops the page that is kept, as its address may now mean another.
+    /// Drops the cached page, because the walk goes on in another address space.
     pub fn leave_page(&mut self) {
         self.start = None;
     }
 
-    /// Notes that this word is a return address, which shows that its page is a stack.
+    /// Records that this word is a return address, which shows that its page is a stack.
     pub fn confirm(&mut self, return_address: u64) {
         for (_, start) in self.probed.drain(..).filter(|&(word, _)| word == return_address) {
             self.known[start as usize % KNOWN_PAGES] = Some(start);
@@ -89,10 +90,9 @@ impl StackReader {
         let mut word = [0; 8];
         if self.start != Some(start) {
             if self.known[start as usize % KNOWN_PAGES] != Some(start) {
-                machine
-                    .read(address, &mut word[..self.word])
-                    .then_some(())
-                    .ok_or(WalkEnd::BadStack)?;
+                if !machine.read(address, &mut word[..self.word]) {
+                    return Err(WalkEnd::BadStack);
+                }
                 self.probed.push((u64::from_le_bytes(word), start));
                 return Ok(u64::from_le_bytes(word));
             }

@@ -10,11 +10,10 @@ use qperf_format::rule::{CALLER_SP, Entry, Rule, Value};
 use qperf_format::section::Section;
 use qperf_format::settings::Callchain;
 
-use super::{Sources, Unwinder};
-use crate::guest::entrances::Interrupted;
+use super::{Unwinder, WalkStart};
 use crate::guest::machine::fake::FakeMachine;
 use crate::guest::paging::PhysicalMemory;
-use crate::guest::{HandOver, Locator, TrapFrames};
+use crate::guest::{HandlerEntry, Locator, TrapFrame, TrapFrames};
 
 const CODE: u64 = 0x8000_0000;
 const STACK: u64 = 0x8010_0000;
@@ -48,10 +47,10 @@ fn walk(
     registers: &[(&'static str, u64)],
     stack: &[u64],
 ) -> (Vec<u64>, WalkEnd, Vec<u64>) {
-    walk_with_notes(arch, rules, registers, stack, &TrapFrames::new(arch))
+    walk_with_trap_frames(arch, rules, registers, stack, &TrapFrames::new(arch))
 }
 
-fn walk_with_notes(
+fn walk_with_trap_frames(
     arch: &'static Arch,
     rules: &[Option<Rule>],
     registers: &[(&'static str, u64)],
@@ -84,13 +83,15 @@ fn walk_with_notes(
     machine.write(DEVICE, &[0; 64]);
 
     let mut unwinder = Unwinder::new(arch, Callchain::Auto, 8);
-    let leaf = (RunningAddress(CODE + 0x10), Location::new(Some(ModuleId(0)), CODE + 0x10));
+    let (pc, location) =
+        (RunningAddress(CODE + 0x10), Location::new(Some(ModuleId(0)), CODE + 0x10));
     let (name, identity) = Default::default();
     let module = Module { id: ModuleId(0), name, identity, fixed_offset: None, role: Role::Kernel };
     let (locator, mut frames) = (Locator::new(arch, [(module, map)], None, |_| {}), Vec::new());
     let memory: PhysicalMemory = Box::new(|_, _| false);
-    let sources = Sources { locator: &locator, traps, memory: &memory };
-    let end = unwinder.stack(sources, &machine, Mode::Kernel, leaf, &mut frames);
+    let (mode, machine, locator, memory) = (Mode::Kernel, &machine, &locator, &memory);
+    let start = WalkStart { pc, location, mode, machine, locator, traps, memory };
+    let end = unwinder.stack(&start, &mut frames);
     (frames.iter().map(|frame| (frame.bits() - CODE) / 0x100).collect(), end, machine.reads.take())
 }
 
@@ -162,18 +163,18 @@ fn a_trap_leads_to_the_interrupted_instruction_and_its_link_register() {
 }
 
 #[test]
-fn a_note_serves_its_handler_and_that_ones_tail_calls_but_no_new_task_on_the_same_stack() {
+fn a_trap_frame_serves_the_handler_and_its_tail_calls_but_no_new_task_on_the_same_stack() {
     const USERS_LINK: u64 = 0x1234;
     let endless = Rule { sp: FRAMED.sp, ..ROOT };
     let walked = |handler: u64, rule, saved_link| {
         let (traps, pc) = (TrapFrames::new(&RISCV64), CODE + 0x110);
         let (fp, link, spare, root_register) = Default::default();
-        let note =
-            Interrupted { mode: Mode::Kernel, pc, sp: STACK + 64, fp, link, spare, root_register };
+        let trap =
+            TrapFrame { mode: Mode::Kernel, pc, sp: STACK + 64, fp, link, spare, root_register };
         let handler = Code { module: ModuleId(0), address: LinkedAddress(CODE + handler * 0x100) };
         traps.begin(false);
-        traps.hand_over(STACK + 16, HandOver::JumpTo(handler, USERS_LINK), Some(note));
-        walk_with_notes(&RISCV64, &[Some(rule), Some(ROOT)], &[], &[0, saved_link], &traps).0
+        traps.start_handler(STACK + 16, HandlerEntry::JumpTo(handler, USERS_LINK), Some(trap));
+        walk_with_trap_frames(&RISCV64, &[Some(rule), Some(ROOT)], &[], &[0, saved_link], &traps).0
     };
     assert_eq!(walked(0, FRAMED, USERS_LINK), [0, 1]);
     assert_eq!(walked(0, endless, 0), [0, 1]);

@@ -1,4 +1,4 @@
-//! Starts walks, and keeps what they share.
+//! Walks whole stacks, one step of [`Walk`] at a time, and keeps the caches that walks share.
 
 use qperf_format::address::{Code, Location, ModuleId, Placement, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
@@ -10,12 +10,12 @@ use super::frame::Frame;
 use super::rules::RecentRules;
 use super::stack::StackReader;
 use super::walk::Walk;
-use crate::guest::entrances::Interrupted;
 use crate::guest::locate::Locator;
 use crate::guest::machine::Machine;
 use crate::guest::paging::PhysicalMemory;
 use crate::guest::spaces::{InSpace, Space};
 use crate::guest::traps::TrapFrames;
+use crate::guest::vectors::TrapFrame;
 
 /// A call that has not returned yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,28 +25,22 @@ pub struct Call {
     pub returns_to: Location,
 }
 
-/// What a walk goes by, apart from the vCPU.
-#[derive(Clone, Copy)]
-pub struct Sources<'a> {
+/// The instruction at which a walk starts, and everything that the walk reads.
+pub struct WalkStart<'a, M> {
+    pub pc: RunningAddress,
+    pub location: Location,
+    pub mode: Mode,
+    pub machine: &'a M,
     pub locator: &'a Locator,
     pub traps: &'a TrapFrames,
     pub memory: &'a PhysicalMemory,
 }
 
-/// Where a walk starts.
-#[derive(Clone, Copy)]
-struct Start {
-    pc: RunningAddress,
-    /// `None` in code that no module holds.
-    placement: Option<Placement>,
-    /// Set at a vector: what its trap has just interrupted.
-    interrupted: Option<Interrupted>,
-}
-
-impl Start {
-    fn in_code(pc: RunningAddress, code: Code) -> Self {
-        Self { pc, placement: Some(Placement::of(code, pc)), interrupted: None }
-    }
+/// Adds a frame unless the stack is full, and says whether it did.
+fn push_within(max_depth: usize, frames: &mut Vec<Location>, frame: Location) -> bool {
+    let has_room = frames.len() < max_depth;
+    frames.extend(has_room.then_some(frame));
+    has_room
 }
 
 pub struct Unwinder {
@@ -55,132 +49,98 @@ pub struct Unwinder {
     max_depth: usize,
     stack: StackReader,
     rules: RecentRules,
-    /// Those that the last stack was walked through, leaf first.
-    placements: Vec<Placement>,
-    /// The noted state of the program that it came to, after this many frames.
-    program: Option<(usize, Interrupted)>,
+    /// Where each module in the last stack was loaded, leaf first.
+    pub placements: Vec<Placement>,
+    /// The trap frame by which the last walk entered user code, and the frames before that.
+    user_trap: Option<(usize, TrapFrame)>,
 }
 
 impl Unwinder {
     pub fn new(arch: &'static Arch, callchain: Callchain, max_depth: u32) -> Self {
-        let (stack, rules) = (StackReader::new(arch), RecentRules::default());
-        Self {
-            arch,
-            callchain,
-            max_depth: max_depth as usize,
-            stack,
-            rules,
-            placements: Vec::new(),
-            program: None,
-        }
+        let (stack, max_depth) = (StackReader::new(arch), max_depth as usize);
+        let (rules, placements, user_trap) = Default::default();
+        Self { arch, callchain, max_depth, stack, rules, placements, user_trap }
     }
 
-    pub fn placements(&self) -> &[Placement] {
-        &self.placements
-    }
-
-    /// Replaces `frames` with the stack of the code at `pc`, leaf first.
+    /// Replaces `frames` with the running stack, leaf first.
     pub fn stack(
         &mut self,
-        sources: Sources,
-        machine: &impl Machine,
-        mode: Mode,
-        (pc, leaf): (RunningAddress, Location),
+        start: &WalkStart<impl Machine>,
         frames: &mut Vec<Location>,
     ) -> WalkEnd {
         frames.clear();
-        frames.push(leaf);
+        frames.push(start.location);
         self.placements.clear();
-        if let Location::Known(code) = leaf {
-            self.placements.push(Placement::of(code, pc));
+        let Location::Known(code) = start.location else { return WalkEnd::UnknownCode };
+        self.placements.push(Placement::of(code, start.pc));
+        if self.callchain == Callchain::Leaf {
+            return WalkEnd::NotWalked;
         }
-        match leaf {
-            Location::Unknown(_) => WalkEnd::UnknownCode,
-            Location::Known(_) if self.callchain == Callchain::Leaf => WalkEnd::NotWalked,
-            // The rules are for wider code.
-            Location::Known(code) if mode == Mode::Legacy => {
-                match sources.locator.map(code.module).rule_at(code.address.0) {
-                    Some(Rule { entry: Entry::Root, .. }) => WalkEnd::Root,
-                    _ => WalkEnd::NoRule,
-                }
-            }
-            Location::Known(code) => {
-                let (max_depth, start) = (self.max_depth, Start::in_code(pc, code));
-                let end = self.walk(sources, machine, mode, start, |_, location| {
-                    let has_room = frames.len() < max_depth;
-                    frames.extend(has_room.then_some(location));
-                    has_room
-                });
-                self.restore_program(sources.traps, frames, end).unwrap_or(end)
-            }
+        // The rules do not fit narrower code, such as the 32-bit start of an x86-64 kernel.
+        if start.mode == Mode::Legacy {
+            return match start.locator.map(code.module).rule_at(code.address.0) {
+                Some(Rule { entry: Entry::Root, .. }) => WalkEnd::Root,
+                _ => WalkEnd::NoRule,
+            };
         }
+        let max_depth = self.max_depth;
+        let end = self.walk(start, None, |_, location| push_within(max_depth, frames, location));
+        self.restore_user_stack(start.traps, frames, end).unwrap_or(end)
     }
 
-    /// Called at a vector. Replaces `frames` with the stack that its trap has interrupted.
+    /// Called at a vector. Replaces `frames` with the stack that the trap has interrupted.
     pub fn stack_before_trap(
         &mut self,
-        sources: Sources,
-        machine: &impl Machine,
-        mode: Mode,
-        (pc, vector): (RunningAddress, Location),
-        state: Interrupted,
+        vector: &WalkStart<impl Machine>,
+        trap: TrapFrame,
         frames: &mut Vec<Location>,
     ) -> WalkEnd {
         frames.clear();
         self.placements.clear();
-        let placement = match vector {
-            Location::Known(code) => Some(Placement::of(code, pc)),
-            Location::Unknown(_) => None,
-        };
         let (max_depth, is_flat) = (self.max_depth, self.callchain == Callchain::Leaf);
-        let start = Start { pc, placement, interrupted: Some(state) };
-        let end = self.walk(sources, machine, mode, start, |_, location| {
-            let has_room = frames.len() < max_depth;
-            frames.extend(has_room.then_some(location));
-            has_room && !is_flat
-        });
+        let visit = |_: &Frame, location| push_within(max_depth, frames, location) && !is_flat;
+        let end = self.walk(vector, Some(trap), visit);
         if frames.is_empty() {
-            frames.push(Location::Unknown(RunningAddress(state.pc)));
+            frames.push(Location::Unknown(RunningAddress(trap.pc)));
             return WalkEnd::UnknownCode;
         }
         if is_flat { WalkEnd::NotWalked } else { end }
     }
 
-    /// Where the walk got less far in a program than one did when the trap was taken, its pages are
-    /// gone. Then this puts the earlier frames in their place.
-    fn restore_program(
+    /// Replaces the user part of `frames` with the stack that was walked when the trap was taken,
+    /// if the present walk got less far. That happens once `exit` or `exec` has freed the pages.
+    fn restore_user_stack(
         &self,
         traps: &TrapFrames,
         frames: &mut Vec<Location>,
         end: WalkEnd,
     ) -> Option<WalkEnd> {
-        let (depth, state) = self.program.filter(|_| end != WalkEnd::DepthLimit)?;
-        let kept = traps.kept_stack(&state)?;
-        (end != WalkEnd::Root || kept.starts_with(&frames[depth..])).then_some(())?;
+        let (depth, trap) = self.user_trap?;
+        let kept = traps.user_stack(&trap)?;
+        if end == WalkEnd::DepthLimit || end == WalkEnd::Root && !kept.starts_with(&frames[depth..])
+        {
+            return None;
+        }
         frames.truncate(depth);
         frames.extend(kept);
-        let is_cut = frames.len() > self.max_depth;
+        let is_too_deep = frames.len() > self.max_depth;
         frames.truncate(self.max_depth);
-        Some(if is_cut { WalkEnd::DepthLimit } else { WalkEnd::Root })
+        Some(if is_too_deep { WalkEnd::DepthLimit } else { WalkEnd::Root })
     }
 
-    /// The outermost of the calls that led to the code at `pc` for which `is_wanted` holds. Code
-    /// that a trap interrupted did not lead to the handler, so the search ends there.
+    /// The outermost call on the stack whose call instruction `is_wanted`. The search ends at a
+    /// trap, because interrupted code did not call the handler.
     pub fn outermost_call(
         &mut self,
-        sources: Sources,
-        machine: &impl Machine,
-        mode: Mode,
-        (pc, leaf): (RunningAddress, Code),
+        start: &WalkStart<impl Machine>,
         is_wanted: impl Fn(Code) -> bool,
     ) -> Option<Call> {
-        // The rules are for wider code.
-        if mode == Mode::Legacy {
+        if start.mode == Mode::Legacy || start.location.module().is_none() {
             return None;
         }
         self.placements.clear();
         let (mut found, mut room) = (None, self.max_depth);
-        self.walk(sources, machine, mode, Start::in_code(pc, leaf), |frame, location| {
+        self.walk(start, None, |frame, location| {
             if frame.is_calling() && matches!(location, Location::Known(code) if is_wanted(code)) {
                 found = Some(Call { sp: frame.sp, returns_to: location.plus(1) });
             }
@@ -190,22 +150,23 @@ impl Unwinder {
         found
     }
 
-    /// Visits the callers of the code at the start, for as long as `visit` returns true.
+    /// Visits the leaf's callers for as long as `visit` returns true. With `trap`, the leaf is a
+    /// vector, and the first frame to visit is the interrupted one.
     fn walk(
         &mut self,
-        sources: Sources,
-        machine: &impl Machine,
-        mode: Mode,
-        Start { pc, placement: known, mut interrupted }: Start,
+        start: &WalkStart<impl Machine>,
+        mut trap: Option<TrapFrame>,
         mut visit: impl FnMut(&Frame, Location) -> bool,
     ) -> WalkEnd {
         self.stack.forget();
         let Self { arch, callchain, ref mut stack, ref mut rules, ref mut placements, .. } = *self;
-        let Sources { locator, traps, memory } = sources;
+        let WalkStart { pc, location: leaf, mode, machine, locator, traps, memory } = *start;
         let machine = &InSpace { arch, machine, memory, space: Space::Running.into() };
-        let (handler, program) = (Some(mode), None);
-        // A walk from unknown code replaces this before it uses it.
-        let placement = known.unwrap_or(Placement { module: ModuleId(0), offset: 0 });
+        let placement = match leaf {
+            Location::Known(code) => Placement::of(code, pc),
+            // `before_trap` replaces this placeholder before anything uses it.
+            Location::Unknown(_) => Placement { module: ModuleId(0), offset: 0 },
+        };
         let mut walk = Walk {
             arch,
             callchain,
@@ -215,19 +176,19 @@ impl Unwinder {
             traps,
             machine,
             placement,
-            handler,
-            program,
+            handler_mode: Some(mode),
+            user_trap: None,
         };
         let Some(mut frame) = Frame::live(arch, pc, machine) else { return WalkEnd::BadStack };
         let mut depth = 0;
-        self.program = None;
+        self.user_trap = None;
         loop {
-            let caller = match interrupted.take() {
-                Some(state) => walk.before_trap(known.and(Some(&frame)), state),
+            let caller = match trap.take() {
+                Some(trap) => walk.before_trap(leaf.module().and(Some(&frame)), trap),
                 None => walk.caller(&frame),
             };
             depth += 1;
-            self.program = self.program.or(walk.program.map(|state| (depth, state)));
+            self.user_trap = self.user_trap.or(walk.user_trap.map(|trap| (depth, trap)));
             frame = match caller {
                 Ok(caller) => caller,
                 Err(end) => return end,

@@ -1,4 +1,5 @@
-//! The step from one frame to its caller.
+//! One step of a stack walk: recovers the registers of a frame's caller, and checks that the result
+//! can be a caller.
 
 use qperf_format::address::{Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode, UserStack};
@@ -7,15 +8,15 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, USER_SP, Value};
 use qperf_format::settings::Callchain;
 
-use super::cortex_m::{EXCEPTION_RETURNS, stacked_by_processor};
 use super::frame::{Frame, Resumption};
 use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
-use crate::guest::entrances::Interrupted;
+use crate::guest::cortex_m::EXCEPTION_RETURNS;
 use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
 use crate::guest::spaces::InSpace;
 use crate::guest::traps::TrapFrames;
+use crate::guest::vectors::TrapFrame;
 
 pub struct Walk<'a, M> {
     pub arch: &'static Arch,
@@ -25,12 +26,13 @@ pub struct Walk<'a, M> {
     pub locator: &'a Locator,
     pub traps: &'a TrapFrames,
     pub machine: &'a InSpace<'a, M>,
-    /// The placement of the code of the frame that was reached last.
+    /// The module of the current frame, and where that module is loaded.
     pub placement: Placement,
-    /// That frame's mode, while the mode's trap registers tell of the trap that it is in.
-    pub handler: Option<Mode>,
-    /// The program that the last step came to or tried to, if a note led there.
-    pub program: Option<Interrupted>,
+    /// The current frame's mode, for as long as that mode's trap registers (such as `sepc`)
+    /// describe the trap that the frame is in. Crossing a trap mostly ends that.
+    pub handler_mode: Option<Mode>,
+    /// The trap frame that the walk crossed last, if it interrupted user code.
+    pub user_trap: Option<TrapFrame>,
 }
 
 impl<'a, M: Machine> Walk<'a, M> {
@@ -47,12 +49,13 @@ impl<'a, M: Machine> Walk<'a, M> {
         let (map, address) = (self.map(), self.linked(frame.at.instruction()));
         let module = self.placement.module;
         let rule = self.rules.at(map, module, address);
-        let caller = match self.noted(frame, rule) {
-            Some(note) => self.cross_as_noted(note?),
-            None => self.as_described(frame, rule)?,
+        let caller = match self.trap_frame(frame, rule) {
+            Some(trap) => self.cross_to(trap?),
+            None => self.unwind(frame, rule)?,
         };
         let arrived = self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.at.pc()));
-        // Only a loader in another file calls an entry point that its own file does not.
+        // A file's entry point is the root, unless the file itself calls it or the caller is a
+        // loader in another file.
         if let Some(entry) = map.entry_point.as_ref().filter(|it| it.function.contains(&address))
             && caller.is_calling()
             && (arrived.is_err() || !entry.is_called && self.placement.module == module)
@@ -66,18 +69,19 @@ impl<'a, M: Machine> Walk<'a, M> {
         })
     }
 
-    fn as_described(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
+    /// Recovers the caller's registers by the rule or by frame pointers, as `--callchain` allows.
+    fn unwind(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
         let (callchain, is_call) = (self.callchain, frame.is_calling());
-        // Where there are two frame pointers, only a rule tells which a function keeps.
+        // Arm and Thumb code have different frame pointers, and only a rule tells which is in use.
         let keeps_record = is_call && !frame.calls_helper && self.arch.other_fp.is_none();
         match rule {
             Some(Rule { entry: Entry::Root, .. }) => Err(WalkEnd::Root),
             Some(rule) if callchain == Callchain::Cfi && rule.derived => Err(WalkEnd::NoRule),
             None if callchain == Callchain::Cfi => Err(WalkEnd::NoRule),
-            Some(rule) if rule.entry == Entry::Trap => (self.can_apply(frame, rule))
-                .then(|| self.by_rule(frame, rule).ok())
-                .flatten()
-                .ok_or(WalkEnd::TrapStateLost),
+            Some(rule) if rule.entry == Entry::Trap && self.can_apply(frame, rule) => {
+                self.by_rule(frame, rule).map_err(|_| WalkEnd::TrapStateLost)
+            }
+            Some(Rule { entry: Entry::Trap, .. }) => Err(WalkEnd::TrapStateLost),
             // Frame pointers alone cannot tell whether a function has made its frame yet.
             Some(rule) if callchain == Callchain::FramePointer && keeps_record => {
                 self.by_frame_pointer(frame, Some(rule))
@@ -88,6 +92,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         }
     }
 
+    /// A rule that is based on the stack pointer needs the pointer's exact value.
     pub(super) fn can_apply(&self, frame: &Frame, rule: &Rule) -> bool {
         frame.sp_is_exact || rule.sp.is_none_or(|value| value.base != self.arch.sp)
     }
@@ -103,10 +108,11 @@ impl<'a, M: Machine> Walk<'a, M> {
             let is_program = self.arch.user_stack != UserStack::Shared
                 && (self.place(frame, RunningAddress(pc), true))
                     .is_some_and(|found| found.module != self.placement.module);
-            // A handler that restores its own stack pointer restores its own link register too.
+            // Where user mode's registers are hidden, a handler that restores its own stack pointer
+            // also restores its own link register, and not the program's.
             let is_hidden = self.arch.user_stack == UserStack::Hidden && rule.sp != rule.user_sp;
             let (sp, link) = match is_program {
-                true => (user_sp.ok_or(WalkEnd::NoRule)?, link.filter(|_| !is_hidden)),
+                true => (user_sp.ok_or(WalkEnd::NoRule)?, if is_hidden { None } else { link }),
                 false => (sp, link),
             };
             return Ok(Frame { spare, ..Frame::interrupted(pc, sp, fp, link) });
@@ -118,12 +124,11 @@ impl<'a, M: Machine> Walk<'a, M> {
             return Err(WalkEnd::BadStack);
         }
         let caller = Frame { spare, ..Frame::calling(pc, sp, true, fp) };
-        let Frame { link, has_registers, .. } = *frame;
-        Ok(if rule.is_helper {
-            Frame { link, has_registers, calls_helper: true, ..caller }
-        } else {
-            caller
-        })
+        if rule.is_helper {
+            let Frame { link, has_registers, .. } = *frame;
+            return Ok(Frame { link, has_registers, calls_helper: true, ..caller });
+        }
+        Ok(caller)
     }
 
     pub(super) fn evaluate(
@@ -137,7 +142,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         let Value { base, offset, load } = value.ok_or(WalkEnd::NoRule)?;
         let base = match base {
             CALLER_SP => caller_sp,
-            TRAP_PC => self.handler.and_then(|it| self.machine.register(arch.trap_pc_in(it)?)),
+            TRAP_PC => self.handler_mode.and_then(|it| self.machine.register(arch.trap_pc_in(it)?)),
             _ if base == arch.sp => Some(frame.sp),
             _ if base == arch.fp => frame.fp,
             _ if Some(base) == arch.link => frame.link,
@@ -155,21 +160,19 @@ impl<'a, M: Machine> Walk<'a, M> {
         Ok(arch.wrap(stored.wrapping_add_signed(addend.into())))
     }
 
-    /// `rule`, if it says where the frame record lies, makes the caller's `sp` exact.
+    /// Follows the frame pointer. If `rule` says where in the frame the caller's frame pointer is
+    /// saved, the caller's `sp` is exact.
     fn by_frame_pointer(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
         let arch = self.arch;
         let record = &arch.frame_record;
         let fp = frame.fp.ok_or(WalkEnd::NoRule)?;
         let at = |words: i64| arch.wrap(fp.wrapping_add_signed(words * i64::from(arch.word)));
-        // Nothing shows that this function keeps a frame pointer, or that it has no caller.
+        // The function may keep no frame pointer, so zero is a root only with `--callchain fp`.
         if fp == 0 || at(record.caller_sp) <= frame.sp {
             let is_last_record = fp == 0 && self.callchain == Callchain::FramePointer;
             return Err(if is_last_record { WalkEnd::Root } else { WalkEnd::BadStack });
         }
-        let reach = match rule {
-            Some(Rule { switches_stack: true, .. }) => Reach::Anywhere,
-            _ => Reach::Above(frame.sp),
-        };
+        let reach = rule.map_or(Reach::Above(frame.sp), |rule| Reach::of(rule, frame));
         let pc = self.stack.word(at(record.return_address), reach, self.machine)?;
         let caller_fp = self.stack.word(at(record.caller_fp), reach, self.machine)?;
         let (sp, sp_is_exact) = match rule.and_then(|rule| rule.fp) {
@@ -181,8 +184,9 @@ impl<'a, M: Machine> Walk<'a, M> {
         Ok(Frame::calling(pc, sp, sp_is_exact, Some(caller_fp)))
     }
 
-    /// A running or interrupted function may not have made its frame. It has if the link register
-    /// is stale from a call that it made, or if the frame record holds the same address.
+    /// Unwinds a running or interrupted function that has no rule. Until the function has made its
+    /// frame, its caller is in the link register. The frame exists if the link register points back
+    /// into the function itself, or if the frame record holds the same address.
     fn without_rule(&mut self, frame: &Frame) -> Result<Frame, WalkEnd> {
         let by_record = self.by_frame_pointer(frame, None);
         let Some(link) = frame.link.map(|link| self.code_address(link)) else { return by_record };
@@ -201,39 +205,36 @@ impl<'a, M: Machine> Walk<'a, M> {
         const HIGH_HALF: u64 = 1 << 55;
         let arch = self.arch;
         let pointer = pointer & !arch.instruction_set_bits;
-        let is_code = || self.map().section_at(self.linked(RunningAddress(pointer))).is_some();
-        let masks = arch.signature_masks.filter(|_| !is_code());
+        let Some(mask_registers) = arch.signature_masks else { return pointer };
+        if self.map().section_at(self.linked(RunningAddress(pointer))).is_some() {
+            return pointer;
+        }
         let is_high = pointer & HIGH_HALF != 0;
-        match masks.and_then(|names| self.machine.register(names[usize::from(is_high)])) {
+        match self.machine.register(mask_registers[usize::from(is_high)]) {
             Some(mask) if is_high => pointer | mask,
             Some(mask) => pointer & !mask,
             None => pointer,
         }
     }
 
-    /// The placement of the code at an address that the walk has come to from `frame`.
-    fn place(
-        &self,
-        frame: &Frame,
-        address: RunningAddress,
-        is_interrupted: bool,
-    ) -> Option<Placement> {
-        let arrival = Arrival { from: (frame.at.instruction(), self.placement), is_interrupted };
-        self.locator.caller(address, arrival, self.machine)
+    /// Finds the module at an address that the walk has reached from a frame.
+    fn place(&self, from: &Frame, to: RunningAddress, is_interrupted: bool) -> Option<Placement> {
+        let arrival = Arrival { from: (from.at.instruction(), self.placement), is_interrupted };
+        self.locator.caller(to, arrival, self.machine)
     }
 
-    /// Accepts a caller only if its address is in a module's code, and just after a call.
+    /// Makes `caller` the current frame, provided that its address is in a module's code, and just
+    /// after a call unless a trap interrupted it.
     pub(super) fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
         if self.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
-            caller = stacked_by_processor(&caller, self.stack, self.machine)?;
+            caller = self.cortex_m_frame(&caller)?;
         }
         let (pc, set) = (self.code_address(caller.at.pc()), self.arch.for_address(caller.at.pc()));
         caller.at = caller.at.with_pc(pc);
         // Zero ends a chain, unless a program that starts there was interrupted.
         let may_be_code = pc != 0 || !caller.is_calling() && !self.arch.stacks_exceptions;
-        let placement =
-            may_be_code.then(|| self.place(frame, caller.at.instruction(), !caller.is_calling()));
-        let placement = placement.flatten();
+        let place_call = || self.place(frame, caller.at.instruction(), !caller.is_calling());
+        let placement = may_be_code.then(place_call).flatten();
         if pc == 0 && placement.is_none_or(|found| found.module == self.placement.module) {
             return Err(WalkEnd::Root);
         }
@@ -242,18 +243,18 @@ impl<'a, M: Machine> Walk<'a, M> {
             return Ok(caller);
         }
         let placed = placement.or_else(|| self.place(frame, RunningAddress(pc), false));
-        let callee = (self.placement.module, self.linked(frame.at.instruction()));
+        let (callee_module, callee) = (self.placement.module, self.linked(frame.at.instruction()));
         self.placement = placed.ok_or(WalkEnd::BadReturnAddress)?;
         let (map, linked) = (self.map(), self.linked(RunningAddress(pc)));
         let is_entry = self.rules.is_entry(map, self.placement.module, linked);
-        let callee = Some(callee.1).filter(|_| callee.0 == self.placement.module);
+        let callee = (callee_module == self.placement.module).then_some(callee);
         if placement.is_some()
             && self.follows_call(set, ReturnAddress(pc))
             && (!is_entry || map.may_return_to_entry(linked, callee))
         {
             return Ok(caller);
         }
-        // A kernel plants addresses that no call pushed: the way out of a trap, or a new task's entry.
+        // Kernels forge return addresses, to a trap's exit code or to a new task's entry.
         match map.rule_at(linked) {
             Some(Rule { entry: Entry::Trap, .. }) => {
                 Ok(Frame { at: Resumption::Interrupted(RunningAddress(pc)), ..caller })
@@ -264,7 +265,7 @@ impl<'a, M: Machine> Walk<'a, M> {
     }
 
     fn follows_call(&self, arch: &Arch, ReturnAddress(pc): ReturnAddress) -> bool {
-        // Kernels patch calls into their code, so the running bytes are asked if the file has none.
+        // Kernels patch calls into their code, so guest memory is read if the file shows no call.
         let mut running = [0; 8];
         arch.ends_in_call(self.map().code_before(self.linked(RunningAddress(pc))))
             || self.machine.read(pc.wrapping_sub(8), &mut running) && arch.ends_in_call(&running)

@@ -1,57 +1,61 @@
-//! Takes each load and store through the model, once QEMU has made it.
+//! Runs each load and store through the cache model, after QEMU has made the access.
 
 use std::cell::Cell;
 
-use qperf_format::arch::{Access, Rounds};
+use qperf_format::arch::Access;
 use qperf_format::cache::Level;
 
+use super::counts::MissCounter;
 use super::hierarchy::Address;
-use super::model::{Leaf, Model, culprits};
-use super::tallies::Culprit;
+use super::meters::Leaf;
+use super::model::Caches;
 use crate::guest::Point;
 use crate::probes::probe::Translation;
-use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
-use crate::sampling::Sampler;
+use crate::qemu::{AccessCallback, MemoryAccess, Vcpu};
 
 thread_local! {
     static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn attach(model: &'static Model, translation: &Translation) {
-    let (&Translation { arch, block, .. }, culprit) = (translation, culprits(model, translation));
+pub fn attach(model: &'static Caches, Translation { arch, block, origin, .. }: &Translation) {
     for index in 0..block.len() {
         let instruction = block.instruction(index);
         instruction.with_bytes(|bytes| {
             if !arch.may_fail(bytes) {
                 return;
             }
-            // A load may have replaced the frame pointer, and then only the next instruction's rule fits.
+            // QEMU reports some loads only after they have written their register, which may be the
+            // frame pointer. The stack is then walked by the next instruction's unwind rule.
             let is_finished =
                 index + 1 < block.len() && arch.finished_loads.iter().any(|it| it.matches(bytes));
-            let accessor = Accessor {
+            let on_access = OnAccess {
                 model,
-                culprit: culprit(index),
+                counter: model.counter(origin, index),
                 point: Point::new(block, index + usize::from(is_finished)),
                 offset: if is_finished { -(bytes.len() as i8) } else { 0 },
             };
-            instruction.watch_accesses(&[Access::Load, Access::Store], accessor);
-            if let Some(rounds) = arch.rounds(bytes).filter(|_| model.cycles.is_some()) {
-                let round = Round { model, rounds, point: Point::new(block, index) };
-                instruction.call_per_access(rounds.access, round);
+            instruction.watch_accesses(&[Access::Load, Access::Store], on_access);
+            // An x86 `rep` takes the cycles of one instruction for each round.
+            if let Some((cycles, rounds)) = model.cycles.as_ref().zip(arch.rounds(bytes)) {
+                let point = Point::new(block, index);
+                instruction.call_per_round(rounds, &IS_MID_ROUND, move |vcpu: &Vcpu| {
+                    let (sampler, _) = model.position(vcpu);
+                    cycles.add(vcpu, sampler, model.instruction_weight, |_| Leaf(&point, 0));
+                });
             }
         });
     }
 }
 
-struct Accessor {
-    model: &'static Model,
-    culprit: Option<Culprit>,
+struct OnAccess {
+    model: &'static Caches,
+    counter: Option<MissCounter>,
     point: Point,
-    /// The instruction's distance from the point.
+    /// The instruction's distance in bytes from the point.
     offset: i8,
 }
 
-impl AccessCallback for Accessor {
+impl AccessCallback for OnAccess {
     #[inline]
     fn run(&self, vcpu: &Vcpu, access: &MemoryAccess) {
         self.touch(vcpu, access, access.address);
@@ -63,7 +67,7 @@ impl AccessCallback for Accessor {
     }
 }
 
-impl Accessor {
+impl OnAccess {
     #[cold]
     fn touch_next_line(&self, vcpu: &Vcpu, access: &MemoryAccess, running: u64) {
         self.touch(vcpu, access, running);
@@ -71,32 +75,12 @@ impl Accessor {
 
     #[inline(always)]
     fn touch(&self, vcpu: &Vcpu, access: &MemoryAccess, running: u64) {
-        let Self { model, culprit, point, offset } = self;
+        let Self { model, counter, point, offset } = self;
         let (_, cpu) = model.position(vcpu);
         let Some(physical) = model.physical.address(cpu, access, running) else { return };
         let missed = model.hierarchy.access(cpu, Level::Data, Address { running, physical });
         if missed.any() {
-            model.charge(vcpu, missed, culprit.as_ref(), Leaf(point, (*offset).into()));
-        }
-    }
-}
-
-/// A repeated string instruction takes an instruction's cycles for each round.
-struct Round {
-    model: &'static Model,
-    rounds: Rounds,
-    point: Point,
-}
-
-impl Callback for Round {
-    fn run(&self, vcpu: &Vcpu) {
-        let Self { model, rounds, point } = self;
-        if let Some(cycles) = &model.cycles
-            && (!rounds.is_doubled || IS_MID_ROUND.replace(!IS_MID_ROUND.get()))
-        {
-            let sample =
-                |sampler: &mut Sampler, sampling, _| Leaf(point, 0).sample(sampler, sampling, vcpu);
-            cycles.add(vcpu, model.position(vcpu).0, model.instruction_weight, sample);
+            model.charge(vcpu, missed, counter.as_ref(), Leaf(point, (*offset).into()));
         }
     }
 }

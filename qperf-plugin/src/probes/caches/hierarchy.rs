@@ -1,12 +1,14 @@
-//! The levels of the model: a first level and a TLB for each vCPU, and a last level for all.
+//! The levels of the cache model: two first-level caches and a TLB for each vCPU, and one
+//! last-level cache that all vCPUs share.
 
 use std::sync::OnceLock;
 
 use qperf_format::cache::{Geometry, Level};
 
 use super::sets::Sets;
+use crate::hash::GOLDEN_RATIO;
 
-/// Where an access goes.
+/// The virtual and the physical address of an access.
 #[derive(Clone, Copy)]
 pub struct Address {
     pub running: u64,
@@ -35,7 +37,7 @@ struct Core {
 
 pub struct Hierarchy {
     pub levels: [Geometry; 4],
-    /// Each is made when its vCPU first runs.
+    /// A core's caches are made when its vCPU first runs.
     cores: Box<[OnceLock<Core>]>,
     last: Sets,
 }
@@ -50,24 +52,18 @@ impl Hierarchy {
         self.levels[level as usize].line
     }
 
-    /// `first` is the level at which the access starts.
+    /// Runs one access through the model. `first` is the instruction cache or the data cache.
     #[inline(always)]
-    pub fn access(
-        &self,
-        cpu: usize,
-        first: Level,
-        Address { running, physical }: Address,
-    ) -> Missed {
+    pub fn access(&self, cpu: usize, first: Level, address: Address) -> Missed {
+        let Address { running, physical } = address;
         let core = self.cores[cpu].get_or_init(|| {
             let sets = |level: Level| Sets::new(self.levels[level as usize]);
-            Core {
-                instructions: sets(Level::Instructions),
-                data: sets(Level::Data),
-                tlb: sets(Level::Tlb),
-            }
+            let [instructions, data, tlb] =
+                [Level::Instructions, Level::Data, Level::Tlb].map(sets);
+            Core { instructions, data, tlb }
         });
-        // An entry is for one mapping of a page, which keeps address spaces apart as their ids would.
-        let mapping = physical.wrapping_sub(running).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        // Tagging a TLB entry with its physical page keeps address spaces apart, as ASIDs do.
+        let mapping = physical.wrapping_sub(running).wrapping_mul(GOLDEN_RATIO);
         let mut missed = u8::from(core.tlb.misses(running, mapping)) << Level::Tlb as u8;
         let sets = if first == Level::Instructions { &core.instructions } else { &core.data };
         if sets.misses(physical, 0) {

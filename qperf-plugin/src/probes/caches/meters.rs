@@ -1,66 +1,66 @@
-//! Adds up one of the model's events on each sampler, and says when it is due for a sample.
+//! Adds up one event of the cache model, such as `cycles`, and takes its samples as they fall due.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::guest::Point;
 use crate::probes::probe::Sampling;
 use crate::qemu::Vcpu;
-use crate::sampling::Sampler;
 
 pub struct Meter {
     sampling: Sampling,
-    samplers: Box<[Reading]>,
+    /// One for each sampler.
+    sums: Box<[Sum]>,
 }
 
-/// Only its sampler's thread uses it, and it has a cache line of its own.
+/// One thread's sum. No other thread uses it, and it has a host cache line of its own.
 #[derive(Default)]
 #[repr(align(128))]
-struct Reading {
+struct Sum {
     total: AtomicU64,
     /// No sample falls below this total.
     due: AtomicU64,
 }
 
+/// The instruction to charge: a point at which to walk the stack, and the distance in bytes from
+/// that point to the instruction.
+#[derive(Clone, Copy)]
+pub struct Leaf<'a>(pub &'a Point, pub i64);
+
 impl Meter {
     pub fn new(sampling: Sampling) -> Self {
-        let samplers = (0..sampling.samplers.capacity()).map(|_| Reading::default()).collect();
-        Self { sampling, samplers }
+        Self { sampling, sums: sampling.samplers.one_each() }
     }
 
-    /// Calls `sample` for each sample that falls within the amount, with how far into it that is.
+    /// Adds `amount`. For a sample that falls `n` units into the amount, `leaf(n)` is charged.
     #[inline(always)]
-    pub fn add(
+    pub fn add<'a>(
         &self,
         vcpu: &Vcpu,
         sampler: usize,
         amount: u64,
-        sample: impl Fn(&mut Sampler, Sampling, u64),
+        leaf: impl Fn(u64) -> Leaf<'a>,
     ) {
-        let Reading { total, due } = &self.samplers[sampler];
+        let Sum { total, due } = &self.sums[sampler];
         let before = total.load(Relaxed);
         total.store(before + amount, Relaxed);
         if due.load(Relaxed) < before + amount {
-            due.store(self.sample(vcpu, before, amount, &sample), Relaxed);
+            due.store(self.sample(vcpu, before, before + amount, &leaf), Relaxed);
         }
     }
 
-    /// Gives the total at which the next sample falls.
+    /// Takes the samples between two totals, and returns the total at which the next one falls.
     #[cold]
-    fn sample(
-        &self,
-        vcpu: &Vcpu,
-        before: u64,
-        amount: u64,
-        sample: &dyn Fn(&mut Sampler, Sampling, u64),
-    ) -> u64 {
+    fn sample<'a>(&self, vcpu: &Vcpu, from: u64, to: u64, leaf: &dyn Fn(u64) -> Leaf<'a>) -> u64 {
         let Sampling { samplers, event, .. } = self.sampling;
         samplers.with(vcpu, |sampler| {
-            while let due = sampler.schedule(event).due()
-                && due < before + amount
-            {
-                sampler.schedule(event).advance();
-                sample(sampler, self.sampling, due - before);
+            while sampler.picker(event).due() < to {
+                let Leaf(point, offset) = leaf(sampler.picker(event).due() - from);
+                sampler.picker(event).advance();
+                sampler.take(point, vcpu, self.sampling.one_period(), |sample, _| {
+                    sample.stack[0] = sample.stack[0].plus(offset as u64);
+                });
             }
-            sampler.schedule(event).due()
+            sampler.picker(event).due()
         })
     }
 }

@@ -1,129 +1,119 @@
-//! The model's state, and what each miss is charged to.
+//! The cache model's state during a run, and how a miss is counted and sampled.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use qperf_format::cache::{CacheModel, Level};
-use qperf_format::event::{Event, EventKind};
+use qperf_format::event::EventKind;
+use qperf_format::recording::InstructionCount;
+use qperf_format::settings::Settings;
 
+use super::counts::{MissCounter, MissCounts};
 use super::hierarchy::{Hierarchy, Missed};
-use super::meters::Meter;
+use super::meters::{Leaf, Meter};
 use super::physical::Physical;
-use super::tallies::{Culprit, Tallies};
-use crate::guest::Point;
-use crate::probes::probe::{Sampling, Translation};
+use crate::guest::Origin;
+use crate::probes::probe::Sampling;
 use crate::qemu::Vcpu;
-use crate::sampling::{Destination, Sampler, Samplers, Shares, Steps};
+use crate::sampling::{EdgeTarget, KnownEdges, Samplers, SharedThread};
 use crate::sync::lock;
 
-pub struct Model {
+pub struct Caches {
     pub samplers: &'static Samplers,
     pub hierarchy: Hierarchy,
     pub physical: Physical,
-    pub tallies: Tallies,
+    counts: MissCounts,
     pub instruction_weight: u64,
     miss_weights: [u64; 4],
     misses: [Option<Meter>; 4],
     pub cycles: Option<Meter>,
     has_counts: bool,
+    /// Whether loads and stores matter, which they do to every event but `l1i-miss`.
+    pub needs_data: bool,
     is_beneath: fn() -> bool,
     /// Set where vCPUs share a thread.
-    pub turns: Option<Turns>,
+    pub running: Option<RunningVcpu>,
 }
 
-/// Which vCPU has the shared thread. Where that cannot be told, all have the first one's caches.
-pub struct Turns {
-    pub steps: Steps,
-    shares: Mutex<Shares>,
-    running: AtomicUsize,
+/// Which vCPU runs on the shared thread. Where that cannot be told, all use vCPU 0's caches.
+pub struct RunningVcpu {
+    pub edges: KnownEdges,
+    thread: Mutex<SharedThread>,
+    number: AtomicUsize,
 }
 
-/// Where the stack of a sample is walked, and how many bytes from there its instruction is.
-#[derive(Clone, Copy)]
-pub struct Leaf<'a>(pub &'a Point, pub i64);
-
-impl Leaf<'_> {
-    pub fn sample(self, sampler: &mut Sampler, sampling: Sampling, vcpu: &Vcpu) {
-        sampler.take(self.0, vcpu, sampling.one_period(), |sample, _| {
-            sample.stack[0] = sample.stack[0].plus(self.1 as u64);
-        });
-    }
-}
-
-impl Model {
+impl Caches {
+    /// `is_beneath` says whether the running block is beneath a call that an ignored function made.
     pub fn new(
         samplers: &'static Samplers,
-        events: &[Event],
+        Settings { events, .. }: &Settings,
         parameters: &CacheModel,
         is_beneath: fn() -> bool,
     ) -> Self {
+        let modelled = || events.iter().filter(|event| event.kind.is_modelled());
         let meter = |kind| {
             let (event, id) = events.iter().zip(0..).find(|(event, _)| event.kind == kind)?;
             Some(Meter::new(Sampling { samplers, event: id, period: event.period }))
         };
-        let turns = |steps| Turns { steps, shares: Mutex::default(), running: 0.into() };
+        let running = |edges| RunningVcpu { edges, thread: Mutex::default(), number: 0.into() };
         Self {
             samplers,
             hierarchy: Hierarchy::new(parameters.levels, samplers.capacity()),
             physical: Physical::new(samplers.capacity()),
-            tallies: Tallies::default(),
+            counts: MissCounts::default(),
             instruction_weight: parameters.instruction_weight,
             miss_weights: parameters.miss_weights,
             misses: Level::ALL.map(|level| meter(EventKind::Miss(level))),
             cycles: meter(EventKind::Cycles),
-            has_counts: events.iter().any(|event| event.kind.is_modelled() && event.has_counts),
+            has_counts: modelled().any(|event| event.has_counts),
+            needs_data: modelled().any(|event| event.kind != EventKind::Miss(Level::Instructions)),
             is_beneath,
-            turns: Steps::new(samplers.guest).map(turns),
+            running: KnownEdges::new(samplers.guest).map(running),
         }
     }
 
-    /// The running vCPU's sampler, and its number.
+    /// For each level, how often each instruction has missed it since the last call.
+    pub fn take(&self) -> [Vec<InstructionCount>; 4] {
+        self.counts.take()
+    }
+
+    /// The index of the running vCPU's sampler, and the vCPU's number.
     #[inline(always)]
     pub fn position(&self, vcpu: &Vcpu) -> (usize, usize) {
         let sampler = self.samplers.guest.vcpus.sampler(vcpu);
-        (sampler, self.turns.as_ref().map_or(sampler, |turns| turns.running.load(Relaxed)))
+        (sampler, self.running.as_ref().map_or(sampler, |running| running.number.load(Relaxed)))
     }
 
     /// Called before a block runs on a shared thread.
     #[inline]
-    pub fn follow_turns(&self, vcpu: &Vcpu, block: Destination) {
-        let Some(Turns { steps, shares, running }) = &self.turns else { return };
-        steps.take(block, || {
-            let arch = self.samplers.guest.arch;
-            let found =
-                self.samplers.with(vcpu, |sampler| lock(shares).observe(arch, sampler, vcpu, 0));
+    pub fn follow_vcpus(&self, vcpu: &Vcpu, block: EdgeTarget) {
+        let Some(RunningVcpu { edges, thread, number }) = &self.running else { return };
+        edges.follow(block, || {
+            let found = self.samplers.with(vcpu, |sampler| lock(thread).update(sampler, vcpu, 0));
             let cpu = found.map_or(0, |(cpu, _)| cpu as usize % self.samplers.capacity());
-            running.swap(cpu, Relaxed) != cpu
+            number.swap(cpu, Relaxed) != cpu
         });
     }
 
+    /// Counts an access's misses and their cycles, and takes the samples that fall due.
     #[inline(never)]
-    pub fn charge(&self, vcpu: &Vcpu, missed: Missed, culprit: Option<&Culprit>, leaf: Leaf) {
+    pub fn charge(&self, vcpu: &Vcpu, missed: Missed, counter: Option<&MissCounter>, leaf: Leaf) {
         let (sampler, _) = self.position(vcpu);
-        let sample = |sampler: &mut Sampler, sampling, _| leaf.sample(sampler, sampling, vcpu);
         for level in missed.levels() {
-            if let Some(culprit) = culprit {
-                self.tallies.add(culprit, level, (self.is_beneath)());
+            if let Some(counter) = counter {
+                self.counts.add(counter, level, (self.is_beneath)());
             }
             if let Some(misses) = &self.misses[level as usize] {
-                misses.add(vcpu, sampler, 1, sample);
+                misses.add(vcpu, sampler, 1, |_| leaf);
             }
             if let Some(cycles) = &self.cycles {
-                cycles.add(vcpu, sampler, self.miss_weights[level as usize], sample);
+                cycles.add(vcpu, sampler, self.miss_weights[level as usize], |_| leaf);
             }
         }
     }
-}
 
-/// Makes the culprit for each instruction of a block, in a run that has exact counts.
-pub fn culprits<'a>(
-    model: &Model,
-    Translation { block, origin, .. }: &'a Translation,
-) -> impl Fn(usize) -> Option<Culprit> + use<'a> {
-    let place = model.has_counts.then(|| (origin.start(), origin.naming_mode()));
-    move |index| {
-        let distance =
-            block.instruction(index).address().wrapping_sub(block.instruction(0).address());
-        place.map(|(start, mode)| Culprit::new(start.plus(distance), mode))
+    /// The counter for an instruction of a block, in a run that has exact counts.
+    pub fn counter(&self, block: &Origin, index: usize) -> Option<MissCounter> {
+        self.has_counts.then(|| MissCounter::new(block.location(index), block.naming_mode()))
     }
 }

@@ -1,22 +1,24 @@
-//! Finds the physical address of a load or a store.
+//! Finds the physical address of a load or a store, with as few slow calls to QEMU as possible.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::hash::GOLDEN_RATIO;
 use crate::qemu::MemoryAccess;
 
 const SMALLEST_PAGE_BITS: u32 = 10;
-const UNTOLD_BITS: u32 = 10;
+const REFUSED_SLOT_BITS: u32 = 10;
 const NO_PAGE: u64 = u64::MAX;
 
 pub struct Physical {
     /// One for each vCPU.
     recent: Box<[Recent]>,
-    /// The pages for which QEMU gave no address, each at its hash. It would complain of every
-    /// further question.
-    untold: Box<[AtomicU64]>,
+    /// A hash table of the pages for which QEMU gave no address. QEMU would write a complaint to
+    /// its log each time that it was asked again.
+    refused: Box<[AtomicU64]>,
 }
 
-/// The page of a vCPU's last access. No guest changes a mapping without an access to another page.
+/// The virtual page of a vCPU's last access, and its distance to the physical page. This cannot go
+/// stale, as a guest changes a mapping only by an access to another page.
 #[repr(align(128))]
 struct Recent {
     page: AtomicU64,
@@ -25,31 +27,30 @@ struct Recent {
 
 impl Physical {
     pub fn new(vcpus: usize) -> Self {
+        let recent = |_| Recent { page: NO_PAGE.into(), distance: 0.into() };
         Self {
-            recent: (0..vcpus)
-                .map(|_| Recent { page: NO_PAGE.into(), distance: 0.into() })
-                .collect(),
-            untold: (0..1 << UNTOLD_BITS).map(|_| NO_PAGE.into()).collect(),
+            recent: (0..vcpus).map(recent).collect(),
+            refused: (0..1 << REFUSED_SLOT_BITS).map(|_| NO_PAGE.into()).collect(),
         }
     }
 
-    /// The physical address if QEMU gives it, and otherwise the running one. `None` for a device.
+    /// The physical address if QEMU gives it, and otherwise the virtual one. `None` for a device.
     #[inline(always)]
     pub fn address(&self, cpu: usize, access: &MemoryAccess, running: u64) -> Option<u64> {
         let (page, recent) = (running >> SMALLEST_PAGE_BITS, &self.recent[cpu]);
         if recent.page.load(Relaxed) == page {
             return Some(running.wrapping_add(recent.distance.load(Relaxed)));
         }
-        let hash = page.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - UNTOLD_BITS);
-        let untold = &self.untold[hash as usize];
-        let physical =
-            match (untold.load(Relaxed) != page).then(|| access.target_at(running)).flatten() {
-                Some(target) => (!target.is_device()).then(|| target.physical_address()),
-                None => {
-                    untold.store(page, Relaxed);
-                    Some(running)
-                }
-            };
+        let hash = page.wrapping_mul(GOLDEN_RATIO) >> (64 - REFUSED_SLOT_BITS);
+        let refused = &self.refused[hash as usize];
+        let target = if refused.load(Relaxed) == page { None } else { access.target_at(running) };
+        let physical = match target {
+            Some(target) => (!target.is_device()).then(|| target.physical_address()),
+            None => {
+                refused.store(page, Relaxed);
+                Some(running)
+            }
+        };
         recent.page.store(physical.map_or(NO_PAGE, |_| page), Relaxed);
         recent.distance.store(physical?.wrapping_sub(running), Relaxed);
         physical

@@ -1,4 +1,4 @@
-//! One set-associative level, which replaces what was used least recently.
+//! One set-associative cache or TLB, which evicts the line that was used least recently.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -6,7 +6,7 @@ use qperf_format::cache::Geometry;
 
 const EMPTY: u64 = u64::MAX;
 
-/// Threads may share it without a lock. A race can only blur the order within one set.
+/// Threads may share a cache without a lock. A race can only blur the order within one set.
 pub struct Sets {
     /// The sets one after another, each with its most recent tag first.
     tags: Box<[AtomicU64]>,
@@ -25,8 +25,8 @@ impl Sets {
         }
     }
 
-    /// Brings in the line with this address, and says whether it was missing. Lines with different
-    /// `owner`s compete for the same set.
+    /// Brings in the line with this address, and says whether it was missing. The same address with
+    /// another `owner` is another line, which competes for the same set.
     #[inline(always)]
     pub fn misses(&self, address: u64, owner: u64) -> bool {
         let line = address >> self.line_shift;

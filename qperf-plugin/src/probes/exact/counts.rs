@@ -1,4 +1,5 @@
-//! The probe. It cuts blocks into segments, and gives each a tally.
+//! The probe of `--exact`. It splits each block into segments, which are instructions that always
+//! run together, and counts the runs of each segment in a [`Tally`].
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -11,17 +12,17 @@ use qperf_format::recording::InstructionCount;
 use super::ignored::IgnoredCalls;
 use super::tally::{Counting, Runs, Tally};
 use crate::hash::QuickMap;
-use crate::probes::probe::{Probe, Stretch, Translation};
+use crate::probes::probe::{BlockPart, Probe, Translation};
 use crate::sampling::Samplers;
 use crate::sync::lock;
 
-/// Instructions that always run together. Translating them again reuses their tally.
+/// A segment that is translated again has the same key, and so keeps its tally.
 #[derive(PartialEq, Eq, Hash)]
 struct Segment {
     start: Location,
     mode: Mode,
     sizes: Box<[u8]>,
-    /// Whether its tally goes up by two for each run.
+    /// Whether the tally goes up by two for each run, as for a `rep` with two accesses in a round.
     is_doubled: bool,
 }
 
@@ -40,22 +41,19 @@ pub struct ExactCounts {
 
 impl Probe for ExactCounts {
     fn attach(&'static self, translation: &Translation) {
-        let &Translation { arch, block, .. } = translation;
-        let block_start = block.instruction(0).address();
-        let origin = translation.origin.start();
-        let mode = translation.origin.naming_mode();
+        let Translation { arch, block, origin, .. } = translation;
+        let mode = origin.naming_mode();
         let attach = |range: Range<usize>, rounds: Option<Rounds>| {
-            let first = block.instruction(range.start);
-            let start = origin.plus(first.address().wrapping_sub(block_start));
-            let sizes = range.map(|index| block.instruction(index).size() as u8).collect();
+            let (first, start) = (block.instruction(range.start), origin.location(range.start));
+            let sizes = block.sizes(range);
             let is_doubled = rounds.is_some_and(|it| it.is_doubled);
             let tally = self.tally(Segment { start, mode, sizes, is_doubled });
             self.counting.attach(tally, &first, rounds.map(|it| it.access));
         };
         if let Some(ignored) = &self.ignored {
-            ignored.attach_to_start(block, origin);
+            ignored.attach_to_start(translation);
         }
-        for Stretch { plain, repeat } in translation.stretches() {
+        for BlockPart { plain, repeat } in translation.parts() {
             // A fault or a device access leaves a block early, so a new segment starts after each.
             let mut start = plain.start;
             for index in plain.clone() {
@@ -71,7 +69,7 @@ impl Probe for ExactCounts {
             }
         }
         if let Some(ignored) = &self.ignored {
-            ignored.attach_to_end(arch, block, origin);
+            ignored.attach_to_end(translation);
         }
     }
 
@@ -100,20 +98,22 @@ impl ExactCounts {
         tallies.entry(segment).or_insert_with(make).0
     }
 
-    /// How often each instruction ran since this was last asked.
+    /// How often each instruction has run since the last call.
     pub fn take(&self) -> Vec<InstructionCount> {
         let mut segments = lock(&self.segments);
         let mut instructions = Vec::new();
         for (segment, (tally, written)) in &mut segments.tallies {
-            let (Runs { all, beneath_ignored }, shift) =
-                (tally.runs(), u8::from(segment.is_doubled));
-            let now = Runs { all: all >> shift, beneath_ignored: beneath_ignored >> shift };
-            let mode = segment.mode;
+            let (runs, shift) = (tally.runs(), u8::from(segment.is_doubled));
+            let now =
+                Runs { all: runs.all >> shift, beneath_ignored: runs.beneath_ignored >> shift };
             let before = std::mem::replace(written, now);
-            let (count, beneath_ignored) =
-                (now.all - before.all, now.beneath_ignored - before.beneath_ignored);
-            let mut location = segment.start;
-            for &size in segment.sizes.iter().filter(|_| count > 0) {
+            let count = now.all - before.all;
+            if count == 0 {
+                continue;
+            }
+            let beneath_ignored = now.beneath_ignored - before.beneath_ignored;
+            let (mut location, mode) = (segment.start, segment.mode);
+            for &size in &segment.sizes {
                 instructions.push(InstructionCount { location, mode, count, beneath_ignored });
                 location = location.plus(size.into());
             }

@@ -1,9 +1,9 @@
-//! Counts every instruction.
+//! Counts how often every instruction runs, for `--exact`.
 
 mod counts;
+mod follower;
 mod ignored;
 mod tally;
-mod trail;
 
 pub use counts::ExactCounts;
 pub use ignored::is_beneath;

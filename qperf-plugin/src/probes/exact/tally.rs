@@ -1,4 +1,5 @@
-//! How often a segment has run, in the fastest form that is right for the run.
+//! A [`Tally`] counts how often a segment of a block has run. It is an inline counter where QEMU
+//! allows that, and otherwise a counter that a callback increments.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -14,7 +15,7 @@ const TALLIES_PER_BATCH: usize = 4096;
 #[derive(Clone, Copy, Default)]
 pub struct Runs {
     pub all: u64,
-    /// The part of them that was beneath an ignored call.
+    /// The runs that were beneath a call which an ignored function made.
     pub beneath_ignored: u64,
 }
 
@@ -47,6 +48,7 @@ impl Tally {
 pub struct Counting {
     pub may_be_inline: bool,
     pub has_one_thread: bool,
+    /// Whether `--ignore` needs the runs beneath ignored calls counted apart.
     pub ignores: bool,
 }
 
@@ -84,7 +86,7 @@ impl Counting {
     }
 }
 
-/// This runs for every segment, so what it must do is settled by its type.
+/// This callback runs for every segment, so its choices are made at compile time.
 struct Increment<const HAS_ONE_THREAD: bool, const IGNORES: bool>(&'static Counter);
 
 impl<const HAS_ONE_THREAD: bool, const IGNORES: bool> Callback

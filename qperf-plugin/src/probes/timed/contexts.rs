@@ -1,52 +1,26 @@
-//! Follows tasks from vCPU to vCPU, to count each one's own instructions and the time that it is
-//! switched out.
+//! Follows tasks through context switches and from vCPU to vCPU, to count each task's own
+//! instructions and the time for which it is switched out.
 //!
-//! A task leaves where it enters a function that switches, and is back when that call returns. In
-//! between, its vCPU runs a new context. Unless a task comes back, that context is a new task.
+//! A task leaves when it enters a function that switches, and is back when that call returns. In
+//! between, its vCPU is given a new [`Context`]. If another task's call then returns on that vCPU,
+//! that task's context takes the place of the new one. If none does, the new context is a new task.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Moment, Sample, Span, SpanKind, Task};
+use qperf_format::recording::{Moment, Sample, Span, Task};
 use qperf_format::timing::Purpose;
 
-use super::here::{Here, Reading, Start};
-use super::hook::Hook;
+use super::hit::{Hit, Reading, SpanStart};
+use super::hook::SwitchHook;
+use super::time_slice::{Context, SwitchedOut, TimeSlice, id_of};
 use crate::guest::Machine;
 
 /// No switch takes more instructions than this. A context that ran for longer was a task.
 const LONGEST_SWITCH: u64 = 20_000;
-const MOST_PARKED: usize = 1 << 16;
-
-#[derive(Default)]
-struct Context {
-    serial: u64,
-    /// Up to the start of its present turn.
-    instructions: u64,
-    task: Option<Arc<Task>>,
-    is_idle: bool,
-    is_ending: bool,
-    /// Its instructions at the entry and the return of the call that ended last.
-    last_call: (u64, u64),
-}
-
-struct Turn {
-    context: Context,
-    start: Start,
-    follows_switch: bool,
-    /// The turn before it, for as long as that one's task may prove not to have left.
-    before: Option<(Start, bool)>,
-}
-
-/// A task that is switched out.
-pub struct Parked {
-    context: Context,
-    left: Start,
-    /// Its stack, if sleeps are recorded.
-    stack: Option<Sample>,
-}
+const MOST_SWITCHED_OUT: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Contexts {
@@ -54,11 +28,13 @@ pub struct Contexts {
     boot_becomes_idle: bool,
     /// Whether tasks that nothing names get numbers.
     numbers_tasks: bool,
-    hook: Hook,
-    /// By vCPU.
-    turns: BTreeMap<u32, Turn>,
-    /// By their ids, the tasks that left without a change of stack being seen.
-    parked: BTreeMap<u64, Parked>,
+    hook: SwitchHook,
+    /// The running time slice of each vCPU.
+    slices: BTreeMap<u32, TimeSlice>,
+    /// By id, the tasks that were switched out with no call still open, as by the hook. A task that
+    /// waits inside a function that switches is kept with that open call instead.
+    switched_out: BTreeMap<u64, SwitchedOut>,
+    /// How many contexts there have been, and how many tasks have been given a number.
     serials: u64,
     numbers: u64,
 }
@@ -70,132 +46,127 @@ impl Contexts {
             records_sleeps: settings.events.iter().any(|it| it.kind == EventKind::OffCpu),
             boot_becomes_idle: timing.boot_becomes_idle,
             numbers_tasks: has_switch_function && tasks.reading.is_none(),
-            hook: Hook::new(has_switch_function),
+            hook: SwitchHook::new(has_switch_function),
             ..Self::default()
         }
     }
 
-    /// Whether it is a function that shows a switch, and not the hook.
+    /// Whether switches are seen at a function that switches, and not at the guest's hook.
     pub fn follows_functions(&self) -> bool {
-        !self.hook.is_the_switch()
+        !self.hook.is_the_switch
     }
 
-    pub fn reading(&mut self, here: &Here) -> Reading {
-        let turn = self.turn(here);
-        if turn.context.task.as_deref().is_none_or(|it| *it == Task::Nobody) {
-            self.name(here);
+    pub fn reading(&mut self, hit: &Hit) -> Reading {
+        if self.slice(hit).context.task.as_deref().is_none_or(|it| *it == Task::Nobody) {
+            self.name(hit);
         }
-        self.turn(here).reading(here)
+        self.slice(hit).reading(hit)
     }
 
     pub fn is_running(&self, serial: u64) -> bool {
-        self.turns.values().any(|turn| turn.context.serial == serial)
+        self.slices.values().any(|slice| slice.context.serial == serial)
     }
 
-    pub fn expect_end(&mut self, here: &Here) {
-        self.turn(here).context.is_ending = true;
+    pub fn expect_end(&mut self, hit: &Hit) {
+        self.slice(hit).context.is_ending = true;
     }
 
-    /// Notes a call by its task's instructions. Says whether it began inside the one that ended last,
-    /// which no single task can do.
-    pub fn ends_out_of_order(&mut self, here: &Here, (start, end): (u64, u64)) -> bool {
-        let last = std::mem::replace(&mut self.turn(here).context.last_call, (start, end));
+    /// Records a finished call by its task's instruction counts. Says whether the call began inside
+    /// the previous one yet outlasted it, which shows a switch of tasks that was not seen.
+    pub fn ends_out_of_order(&mut self, hit: &Hit, (start, end): (u64, u64)) -> bool {
+        let last = std::mem::replace(&mut self.slice(hit).context.last_call, (start, end));
         last.0 < start && start < last.1 && last.1 < end
     }
 
     /// Called as the running task enters a function that switches.
-    pub fn leave(&mut self, here: &mut Here, out: &mut Vec<Span>) -> Parked {
-        self.name(here);
-        let since = self.turn(here).start.reading.stamp.instructions;
-        if let Some(task) = self.hook.own_task(here, since) {
-            self.turn(here).context.task = task.map(Arc::new);
+    pub fn leave(&mut self, hit: &mut Hit, out: &mut Vec<Span>) -> SwitchedOut {
+        self.name(hit);
+        let since = self.slice(hit).start.reading.stamp.instructions;
+        if let Some(task) = self.hook.own_task(hit, since) {
+            self.slice(hit).context.task = task.map(Arc::new);
         }
-        self.park(here, out)
+        self.switch_out(hit, out)
     }
 
-    /// Called as that function returns.
-    pub fn come_back(&mut self, here: &Here, parked: Parked, out: &mut Vec<Span>) {
-        let has_stayed = |it: &(Start, bool)| it.0.reading.context == parked.context.serial;
-        let has_stayed = self.turn(here).before.as_ref().is_some_and(has_stayed);
-        let now = here.sampler.read_task(here.point, here.vcpu, here.stamp.cpu);
-        // A kernel that switches as it returns from a trap only picks the next task here.
+    /// Called as a function that switches returns to the task that called it.
+    pub fn come_back(&mut self, hit: &Hit, caller: SwitchedOut, out: &mut Vec<Span>) {
+        let previous = self.slice(hit).previous.as_ref();
+        let has_stayed = previous.is_some_and(|it| it.0.reading.context == caller.context.serial);
+        let now = hit.read_task();
         match (has_stayed, now.as_ref().and_then(id_of)) {
-            (true, Some(id)) if Some(id) != parked.id() => self.swap(here, parked, id, now, out),
-            (true, _) => self.stay(here, parked),
-            (false, _) => self.resume(here, parked, now, out),
+            // FreeRTOS's function only picks the next task, and the return from the trap switches.
+            (true, Some(id)) if Some(id) != caller.id() => self.swap(hit, caller, id, now, out),
+            (true, _) => self.stay(hit, caller),
+            (false, _) => self.resume(hit, caller, now, out),
         }
     }
 
-    /// Called at the hook, which has stated the task that runs from now on.
-    pub fn follow_hook(&mut self, here: &mut Here, out: &mut Vec<Span>) {
-        let (stated, is_the_switch) = (self.hook.follow(here), self.hook.is_the_switch());
+    /// Called at the guest's hook, which has just named the task that runs from now on.
+    pub fn follow_hook(&mut self, hit: &mut Hit, out: &mut Vec<Span>) {
+        let (stated, is_the_switch) = (self.hook.follow(hit), self.hook.is_the_switch);
         let Some(id) = stated.as_ref().and_then(id_of) else { return };
-        let context = &mut self.turn(here).context;
+        let context = &mut self.slice(hit).context;
         match context.task.as_deref() {
             Some(&Task::Stated { id: running, .. }) if is_the_switch && running != id => {
-                let parked = self.park(here, out);
-                self.swap(here, parked, id, stated, out);
+                let switched_out = self.switch_out(hit, out);
+                self.swap(hit, switched_out, id, stated, out);
             }
             _ => (context.task, context.is_idle) = (stated.map(Arc::new), false),
         }
     }
 
-    /// Ends all turns, and the sleeps of these tasks and of those that are kept here.
+    /// Adds unfinished spans for all time slices and sleeps. `others` are the switched-out tasks
+    /// that are kept with open calls.
     pub fn end<'a>(
         &'a self,
-        others: impl Iterator<Item = &'a Parked>,
+        others: impl Iterator<Item = &'a SwitchedOut>,
         nanos: u64,
         out: &mut Vec<Span>,
     ) {
-        for turn in self.turns.values() {
-            out.extend(turn.span_before());
-            out.push(Span { is_unfinished: true, ..turn.span(nanos) });
+        for slice in self.slices.values() {
+            out.extend(slice.previous_span());
+            out.push(Span { is_unfinished: true, ..slice.span(nanos) });
         }
-        let sleeps = others.chain(self.parked.values()).filter(|it| !it.context.is_ending);
-        let sleeps = sleeps.filter_map(|parked| parked.sleep(nanos));
+        let sleeps = others.chain(self.switched_out.values()).filter(|it| !it.context.is_ending);
+        let sleeps = sleeps.filter_map(|switched_out| switched_out.sleep(nanos));
         out.extend(sleeps.map(|sleep| Span { is_unfinished: true, ..sleep }));
     }
 
-    /// Starts them again after a pause.
+    /// Starts all time slices and sleeps again after a pause.
     pub fn restart<'a>(
         &'a mut self,
-        others: impl Iterator<Item = &'a mut Parked>,
+        others: impl Iterator<Item = &'a mut SwitchedOut>,
         (nanos, moment): (u64, Moment),
     ) {
-        self.turns.values_mut().for_each(|turn| (turn.before, turn.follows_switch) = (None, false));
-        let sleeps = others.chain(self.parked.values_mut()).map(|parked| &mut parked.left);
-        for start in sleeps.chain(self.turns.values_mut().map(|turn| &mut turn.start)) {
+        for slice in self.slices.values_mut() {
+            (slice.previous, slice.follows_switch) = (None, false);
+        }
+        let sleeps = others.chain(self.switched_out.values_mut()).map(|task| &mut task.since);
+        for start in sleeps.chain(self.slices.values_mut().map(|slice| &mut slice.start)) {
             (start.reading.stamp.nanos, start.moment) = (nanos, moment);
         }
     }
 
-    fn turn(&mut self, here: &Here) -> &mut Turn {
-        self.turns.entry(here.stamp.cpu).or_insert_with(|| {
+    fn slice(&mut self, hit: &Hit) -> &mut TimeSlice {
+        self.slices.entry(hit.stamp.cpu).or_insert_with(|| {
             self.serials += 1;
-            let context = Context {
-                serial: self.serials,
-                is_idle: self.boot_becomes_idle,
-                ..Context::default()
-            };
-            let mut start = Start::default();
-            start.reading.stamp.cpu = here.stamp.cpu;
-            Turn { context, start, follows_switch: false, before: None }
+            let (serial, is_idle) = (self.serials, self.boot_becomes_idle);
+            let context = Context { serial, is_idle, ..Context::default() };
+            let mut start = SpanStart::default();
+            start.reading.stamp.cpu = hit.stamp.cpu;
+            TimeSlice { context, start, follows_switch: false, previous: None }
         })
     }
 
-    /// Reads the running task's name. Some kernels point to the next task before they switch, so one
-    /// that has an id keeps it.
-    pub fn name(&mut self, here: &Here) {
-        let cpu = here.stamp.cpu;
+    /// Reads the running task's name. Some kernels point to the next task before they switch, so a
+    /// context whose task has an id never takes another id.
+    pub fn name(&mut self, hit: &Hit) {
         let (may_number, number) = (self.numbers_tasks, self.numbers + 1);
-        let context = &mut self.turn(here).context;
+        let context = &mut self.slice(hit).context;
         let found = match context.is_idle {
             true if context.task.is_some() => return,
             true => Some(Task::Nobody),
-            false => here
-                .sampler
-                .known_task(cpu)
-                .or_else(|| here.sampler.read_task(here.point, here.vcpu, cpu)),
+            false => hit.known_task().or_else(|| hit.read_task()),
         };
         let id = context.task.as_deref().and_then(id_of);
         match found {
@@ -203,141 +174,83 @@ impl Contexts {
             Some(task) if context.task.as_deref().is_some_and(|it| has_same_name(it, &task)) => {}
             Some(task) => context.task = Some(task.into()),
             None if may_number && context.task.is_none() => {
-                let address_space = here.machine().address_space(here.guest.arch);
-                context.task = Some(
-                    Task::Observed { id: Some(number), name: String::new(), address_space }.into(),
-                );
+                let address_space = hit.machine().address_space(hit.guest.arch);
+                let task = Task::Observed { id: Some(number), name: String::new(), address_space };
+                context.task = Some(task.into());
                 self.numbers = number;
             }
             None => {}
         }
     }
 
-    fn park(&mut self, here: &mut Here, out: &mut Vec<Span>) -> Parked {
-        let left = Start { reading: self.turn(here).reading(here), moment: here.moment() };
-        let wants_stack = self.records_sleeps && !self.turn(here).context.is_idle;
+    /// Ends the running context's time slice, and starts a slice for a new context.
+    fn switch_out(&mut self, hit: &mut Hit, out: &mut Vec<Span>) -> SwitchedOut {
+        let since = SpanStart { reading: self.slice(hit).reading(hit), moment: hit.moment() };
+        let wants_stack = self.records_sleeps && !self.slice(hit).context.is_idle;
         let mut stack = wants_stack.then(Sample::default);
-        stack.iter_mut().for_each(|sample| here.walk(sample));
+        stack.iter_mut().for_each(|sample| hit.walk(sample));
 
         self.serials += 1;
         let context = Context { serial: self.serials, ..Context::default() };
-        let turn = self.turn(here);
-        out.extend(turn.span_before());
-        let before = Some((turn.named_start(), turn.follows_switch));
-        let next = Turn { context, start: left.clone(), follows_switch: true, before };
-        let context = std::mem::replace(turn, next).context;
-        let instructions = left.reading.task_instructions;
-        Parked { context: Context { instructions, ..context }, left, stack }
+        let slice = self.slice(hit);
+        out.extend(slice.previous_span());
+        let previous = Some((slice.named_start(), slice.follows_switch));
+        let next = TimeSlice { context, start: since.clone(), follows_switch: true, previous };
+        let context = std::mem::replace(slice, next).context;
+        let instructions = since.reading.task_instructions;
+        SwitchedOut { context: Context { instructions, ..context }, since, stack }
     }
 
-    /// The call switched to no other task.
-    fn stay(&mut self, here: &Here, Parked { context, left, .. }: Parked) {
-        let turn = self.turn(here);
-        if let Some((start, follows_switch)) = turn.before.take() {
-            let ran =
-                left.reading.stamp.instructions.saturating_sub(start.reading.stamp.instructions);
-            let context = Context { instructions: context.instructions - ran, ..context };
-            *turn = Turn { context, start, follows_switch, before: None };
+    /// Undoes `switch_out`, because the call has switched to no other task.
+    fn stay(&mut self, hit: &Hit, SwitchedOut { mut context, since, .. }: SwitchedOut) {
+        let slice = self.slice(hit);
+        if let Some((start, follows_switch)) = slice.previous.take() {
+            let (began, left) = (start.reading.stamp, since.reading.stamp);
+            context.instructions -= left.instructions.saturating_sub(began.instructions);
+            *slice = TimeSlice { context, start, follows_switch, previous: None };
         }
     }
 
-    /// The instructions of the switch itself count for the task that comes back.
-    fn resume(&mut self, here: &Here, mut parked: Parked, now: Option<Task>, out: &mut Vec<Span>) {
-        let turn = self.turn(here);
-        out.extend(turn.span_before());
-        turn.before = None;
-        if here.stamp.instructions.saturating_sub(turn.start.reading.stamp.instructions)
-            > LONGEST_SWITCH
-        {
-            out.push(turn.span(here.stamp.nanos));
-            (turn.start, turn.follows_switch) =
-                (Start { reading: turn.reading(here), moment: here.moment() }, true);
+    /// Gives the running slice to a task that is back, so the switch's own instructions count for
+    /// that task. `now` is the task as the kernel names it at present.
+    fn resume(&mut self, hit: &Hit, mut task: SwitchedOut, now: Option<Task>, out: &mut Vec<Span>) {
+        let slice = self.slice(hit);
+        out.extend(slice.previous_span());
+        slice.previous = None;
+        if slice.instructions(hit) > LONGEST_SWITCH {
+            out.push(slice.span(hit.stamp.nanos));
+            slice.start = SpanStart { reading: slice.reading(hit), moment: hit.moment() };
+            slice.follows_switch = true;
         }
-        if let Some(task) = now.filter(|_| !parked.context.is_idle) {
-            parked.context.task = Some(task.into());
+        if now.is_some() && !task.context.is_idle {
+            task.context.task = now.map(Arc::new);
         }
-        out.extend(parked.sleep(turn.start.reading.stamp.nanos));
-        turn.context = parked.context;
+        out.extend(task.sleep(slice.start.reading.stamp.nanos));
+        slice.context = task.context;
     }
 
-    /// Keeps one task by its id, and goes on with the one that has `id`.
+    /// Keeps `leaving` by its id, and goes on with the task that has `id`.
     fn swap(
         &mut self,
-        here: &Here,
-        leaving: Parked,
+        hit: &Hit,
+        leaving: SwitchedOut,
         id: u64,
         task: Option<Task>,
         out: &mut Vec<Span>,
     ) {
-        match self.parked.remove(&id) {
-            Some(parked) => self.resume(here, parked, task, out),
-            None => self.turn(here).context.task = task.map(Arc::new),
+        match self.switched_out.remove(&id) {
+            Some(switched_out) => self.resume(hit, switched_out, task, out),
+            None => self.slice(hit).context.task = task.map(Arc::new),
         }
-        if self.parked.len() >= MOST_PARKED {
-            self.parked.pop_first();
+        if self.switched_out.len() >= MOST_SWITCHED_OUT {
+            self.switched_out.pop_first();
         }
-        self.parked.extend(leaving.id().map(|id| (id, leaving)));
+        self.switched_out.extend(leaving.id().map(|id| (id, leaving)));
     }
 }
 
-impl Turn {
-    fn reading(&self, here: &Here) -> Reading {
-        let Context { serial, instructions, task, .. } = &self.context;
-        let ran = here.stamp.instructions.saturating_sub(self.start.reading.stamp.instructions);
-        Reading {
-            stamp: here.stamp,
-            context: *serial,
-            task_instructions: instructions + ran,
-            task: task.clone(),
-        }
-    }
-
-    /// Whose turn it is may be learned only after it has begun.
-    fn named_start(&self) -> Start {
-        let mut start = self.start.clone();
-        (start.reading.context, start.reading.task) =
-            (self.context.serial, self.context.task.clone());
-        start
-    }
-
-    fn span(&self, end_nanos: u64) -> Span {
-        Span {
-            key: self.follows_switch.into(),
-            ..self.named_start().span(SpanKind::Turn, end_nanos)
-        }
-    }
-
-    fn span_before(&self) -> Option<Span> {
-        let (start, follows_switch) = self.before.as_ref()?;
-        Some(Span {
-            key: (*follows_switch).into(),
-            ..start.span(SpanKind::Turn, self.start.reading.stamp.nanos)
-        })
-    }
-}
-
-impl Parked {
-    fn id(&self) -> Option<u64> {
-        id_of(self.context.task.as_ref()?)
-    }
-
-    fn sleep(&self, end_nanos: u64) -> Option<Span> {
-        let (stack, span) = (self.stack.clone()?, self.left.span(SpanKind::Sleep, end_nanos));
-        let (task, Sample { moment, cpu, .. }) =
-            (self.context.task.as_deref().cloned(), span.sample);
-        Some(Span { sample: Sample { moment, cpu, task, ..stack }, ..span })
-    }
-}
-
-fn id_of(task: &Task) -> Option<u64> {
-    match *task {
-        Task::Stated { id, .. } => Some(id),
-        Task::Observed { id, .. } => id,
-        Task::AddressSpace(_) | Task::Nobody => None,
-    }
-}
-
-/// A program gets its page tables before its name.
+/// Compares tasks without their address spaces. In `exec`, a task gets the new program's page
+/// tables before it gets that program's name.
 fn has_same_name(one: &Task, other: &Task) -> bool {
     match (one, other) {
         (

@@ -1,62 +1,57 @@
-//! What the guest's task-switch hook says. A kernel may call it before it switches or after, so where
-//! a function shows the switch itself, the hook only names tasks.
+//! Interprets the guest's `task_switch` hook. A kernel may call the hook before it switches or
+//! after. So where a function that switches is known, that function marks the switch, and the hook
+//! only names tasks. Otherwise the hook itself counts as the switch.
 
 use std::collections::BTreeMap;
 
 use qperf_format::recording::Task;
 
-use super::here::Here;
+use super::hit::Hit;
 
-/// So many tasks in a row, with no call of a function that switches, show that none does.
+/// If the hook names this many tasks in a row and no function that switches is called, the kernel
+/// switches in some other way, and the hook becomes the switch.
 const UNEXPLAINED_CHANGES: u32 = 3;
 
 #[derive(Default)]
-pub struct Hook {
-    is_the_switch: bool,
-    /// By vCPU.
+pub struct SwitchHook {
+    pub is_the_switch: bool,
+    /// What the hook said last on each vCPU.
     statements: BTreeMap<u32, Statement>,
 }
 
 #[derive(Default)]
 struct Statement {
     task: Option<Task>,
-    /// The vCPU's instructions at the last change since a switch, and the task before that.
+    /// The last change of task since a switch: the vCPU's instruction count then, and the old task.
     change: Option<(u64, Option<Task>)>,
     changes: u32,
 }
 
-impl Hook {
+impl SwitchHook {
     pub fn new(has_switch_function: bool) -> Self {
         Self { is_the_switch: !has_switch_function, ..Self::default() }
     }
 
-    pub fn is_the_switch(&self) -> bool {
-        self.is_the_switch
-    }
-
-    /// Called at the hook. Gives the task that it has stated.
-    pub fn follow(&mut self, here: &Here) -> Option<Task> {
-        let (statement, task) = (
-            self.statements.entry(here.stamp.cpu).or_default(),
-            here.sampler.known_task(here.stamp.cpu),
-        );
+    /// Called at the hook. Returns the task that the hook has named.
+    pub fn follow(&mut self, hit: &Hit) -> Option<Task> {
+        let statement = self.statements.entry(hit.stamp.cpu).or_default();
+        let task = hit.known_task();
         if statement.task != task {
-            statement.change = Some((
-                here.stamp.instructions,
-                std::mem::replace(&mut statement.task, task.clone()),
-            ));
+            let old = std::mem::replace(&mut statement.task, task.clone());
+            statement.change = Some((hit.stamp.instructions, old));
             statement.changes += 1;
             self.is_the_switch |= statement.changes >= UNEXPLAINED_CHANGES;
         }
         task
     }
 
-    /// Called at a switch that ends a turn which began at these instructions of the vCPU. If the hook
-    /// was nearer to this end, it spoke of the next task, and this gives the turn's own.
-    pub fn own_task(&mut self, here: &Here, since: u64) -> Option<Option<Task>> {
-        let statement = self.statements.get_mut(&here.stamp.cpu)?;
+    /// Called at a switch that ends a time slice, which began at the vCPU's instruction count
+    /// `since`. A hook that ran nearer to the slice's end than to its start named the next task. In
+    /// that case this returns the slice's own task.
+    pub fn own_task(&mut self, hit: &Hit, since: u64) -> Option<Option<Task>> {
+        let statement = self.statements.get_mut(&hit.stamp.cpu)?;
         statement.changes = 0;
         let (at, before) = statement.change.take()?;
-        (at.saturating_sub(since) > here.stamp.instructions.saturating_sub(at)).then_some(before)
+        (at.saturating_sub(since) > hit.stamp.instructions.saturating_sub(at)).then_some(before)
     }
 }

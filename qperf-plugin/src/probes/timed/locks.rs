@@ -1,16 +1,18 @@
-//! Who holds which lock.
+//! Keeps track of who holds which lock, so that a release can be matched with its acquisition.
 
 use std::collections::HashMap;
 
 use qperf_format::recording::{Span, SpanKind};
 
-use super::here::{Reading, Start};
+use super::hit::{Reading, SpanStart};
 
-/// Beyond these, releases are taken to go unseen, as they do when they are inlined.
+/// With more holders of one lock or more held locks than this, the releases must be going unseen,
+/// as they do when they are inlined.
 const MOST_HOLDERS: usize = 256;
 const MOST_HELD: usize = 1 << 16;
 
-/// A pair of functions, and the address that they were given if they take one.
+/// A lock, as one call names it: the index of the `--lock` pair of functions, and the lock's
+/// address if those functions take one.
 #[derive(Clone, Copy)]
 pub struct Lock {
     pub pair: u8,
@@ -26,7 +28,8 @@ enum Identity {
 }
 
 impl Lock {
-    pub fn about(self, span: Span) -> Span {
+    /// Makes the span one of this lock.
+    pub fn tag(self, span: Span) -> Span {
         Span { subject: self.pair, key: self.address.unwrap_or(0), ..span }
     }
 
@@ -37,35 +40,39 @@ impl Lock {
 
 /// The holders of each lock, the earliest first. Readers and recursion make for several.
 #[derive(Default)]
-pub struct Locks(HashMap<Identity, (Lock, Vec<Start>)>);
+pub struct Locks(HashMap<Identity, (Lock, Vec<SpanStart>)>);
 
 pub enum Release {
-    Of(Start),
-    /// An outer call of a pair without an argument still holds it.
+    /// The release ends the hold time that began at this start.
+    Of(SpanStart),
+    /// Calls of a pair without an argument nest, and an outer call still holds the lock.
     Inner,
+    /// Nobody was seen to hold the lock.
     Stray,
 }
 
 impl Locks {
-    /// `out` gets the holds that are given up on.
-    pub fn acquire(&mut self, lock: Lock, holder: Start, out: &mut Vec<Span>) {
+    /// `out` gets unfinished spans for any holders that are dropped to make room.
+    pub fn acquire(&mut self, lock: Lock, holder: SpanStart, out: &mut Vec<Span>) {
         if self.0.len() >= MOST_HELD {
             out.extend(std::mem::take(self).unfinished());
         }
         let (_, holders) =
             self.0.entry(lock.on(holder.reading.stamp.cpu)).or_insert((lock, Vec::new()));
         if holders.len() >= MOST_HOLDERS {
-            out.push(lock.about(holders.remove(0).unfinished(SpanKind::Hold)));
+            out.push(lock.tag(holders.remove(0).unfinished(SpanKind::Hold)));
         }
         holders.push(holder);
     }
 
-    /// A lock may be handed to another task across a switch, or be released on another vCPU.
+    /// Picks the holder that this release belongs to: preferably one in the same task, and then one
+    /// on the same vCPU. A lock may be released by another task after a switch, or on another vCPU.
     pub fn release(&mut self, lock: Lock, by: &Reading) -> Release {
         let key = lock.on(by.stamp.cpu);
         let Some((_, holders)) = self.0.get_mut(&key) else { return Release::Stray };
-        let likeness =
-            |it: &Start| (it.reading.context == by.context, it.reading.stamp.cpu == by.stamp.cpu);
+        let likeness = |it: &SpanStart| {
+            (it.reading.context == by.context, it.reading.stamp.cpu == by.stamp.cpu)
+        };
         let index =
             (0..holders.len()).max_by_key(|&index| lock.address.map(|_| likeness(&holders[index])));
         let holder = holders.remove(index.expect("a lock without holders is not kept"));
@@ -81,7 +88,7 @@ impl Locks {
         let mut held = Vec::from_iter(&self.0);
         held.sort_unstable_by_key(|it| it.0);
         held.into_iter().flat_map(|(_, (lock, holders))| {
-            holders.iter().map(|it| lock.about(it.unfinished(SpanKind::Hold)))
+            holders.iter().map(|it| lock.tag(it.unfinished(SpanKind::Hold)))
         })
     }
 }

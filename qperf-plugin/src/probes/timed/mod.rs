@@ -1,13 +1,15 @@
-//! Times calls from entry to return: those of traced functions, of locks, and of task switches.
+//! Times calls from entry to return: those of the functions that `--trace` and `--lock` name, and
+//! of those that switch tasks. This file attaches the callbacks, and [`Tracker`] makes the spans.
 
 mod contexts;
-mod here;
+mod hit;
 mod hook;
-mod ledger;
 mod locks;
 mod open;
 mod sites;
 mod slowest;
+mod time_slice;
+mod tracker;
 
 use std::sync::{Mutex, Once};
 
@@ -21,10 +23,10 @@ use crate::guest::{ALIAS_ALIGNMENT, Machine, Point};
 use crate::qemu::{Callback, Vcpu};
 use crate::sampling::{Sampler, Samplers, Timekeeper};
 use crate::sync::{forever, lock};
-use here::Here;
-use ledger::{End, Ledger};
+use hit::Hit;
 use open::Call;
 use sites::{Site, Sites};
+use tracker::{End, Tracker};
 
 pub struct Timed {
     samplers: &'static Samplers,
@@ -32,53 +34,56 @@ pub struct Timed {
     functions: &'static [WatchedFunction],
     returns: Vec<Return>,
     sites: &'static Sites,
-    ledger: Mutex<Ledger>,
+    tracker: Mutex<Tracker>,
+    /// Reports, once, that the vCPUs of a shared thread cannot be told apart.
     unknown_vcpu: Once,
 }
 
 impl Probe for Timed {
     fn attach(&'static self, translation: &Translation) {
         let Translation { arch, block, origin, .. } = translation;
-        let (first, last) = (block.instruction(0), block.instruction(block.len() - 1));
-        let watch = |index, step| {
+        let (first, last) = (block.instruction(0), block.last());
+        let watch = |index, trigger| {
             let (point, ahead) = (Point::new(block, index), translation.counted_ahead(index));
-            Watch { probe: self, point, ahead, step }
+            Watch { probe: self, point, ahead, trigger }
         };
         if translation.hook() == Some(Hook::TaskSwitch) {
-            first.call(watch(0, Step::Hook));
+            first.call(watch(0, Trigger::Hook));
         }
         if self.functions.is_empty() {
             return;
         }
         if self.may_follow_call(translation) {
             let site = Site::at(first.address());
-            self.sites.attach(&first, site, watch(0, Step::Returned(site)));
+            self.sites.attach(&first, site, watch(0, Trigger::Returned(site)));
         }
         for (index, function) in origin.find(self.functions.iter().map(|it| it.entry)) {
-            let mode = self.samplers.guest.at_translation(block, |it| it.mode(arch));
-            block
-                .instruction(index)
-                .call(watch(index, Step::Enters(&self.functions[function], mode)));
+            let trigger = Trigger::Enters(&self.functions[function], origin.mode());
+            block.instruction(index).call(watch(index, trigger));
         }
         // Both a call and a return end their block.
         if last.with_bytes(|bytes| arch.is_call(bytes)) {
             let site = Site::at(last.address() + last.size() as u64);
-            self.sites.attach(&last, site, CallsAgain { probe: self, site });
+            self.sites.attach(&last, site, move |vcpu: &Vcpu| {
+                if self.sites.is_awaited(site) {
+                    self.call_again(site, vcpu);
+                }
+            });
         }
         for (index, which) in origin.find(self.returns.iter().map(|it| it.code)) {
-            let watch = watch(index, Step::Returns(&self.returns[which]));
+            let watch = watch(index, Trigger::Returns(&self.returns[which]));
             // The return itself is a part of the call.
             block.instruction(index).call(Watch { ahead: watch.ahead - 1, ..watch });
         }
     }
 
     fn set_paused(&self, is_paused: bool) {
-        let (now, mut ledger) = (self.timekeeper.now(), lock(&self.ledger));
+        let (now, mut tracker) = (self.timekeeper.now(), lock(&self.tracker));
         match is_paused {
-            true => ledger.pause(now.0),
-            false => ledger.restart(now),
+            true => tracker.pause(now.0),
+            false => tracker.restart(now),
         }
-        self.write(0, &mut ledger);
+        self.write(0, &mut tracker);
     }
 
     fn unfinished(&self) -> Vec<Span> {
@@ -86,7 +91,7 @@ impl Probe for Timed {
         if self.samplers.output.is_paused() {
             Vec::new()
         } else {
-            lock(&self.ledger).unfinished(nanos)
+            lock(&self.tracker).unfinished(nanos)
         }
     }
 }
@@ -101,135 +106,117 @@ impl Timed {
         let mut returns = Vec::from_iter(functions.iter().flat_map(|it| &it.returns).copied());
         returns.sort_unstable_by_key(|it| it.code);
         returns.dedup();
-        let ledger = Mutex::new(Ledger::new(plan, sites));
-        Self { samplers, timekeeper, functions, returns, sites, ledger, unknown_vcpu: Once::new() }
+        let tracker = Mutex::new(Tracker::new(plan, sites));
+        Self { samplers, timekeeper, functions, returns, sites, tracker, unknown_vcpu: Once::new() }
     }
 
+    /// Whether a call instruction may come just before the block, so that calls can return there.
     fn may_follow_call(&self, &Translation { arch, block, .. }: &Translation) -> bool {
-        let (address, mut before) = (block.instruction(0).address(), [0; 8]);
-        // What precedes a page need not be code.
+        let (address, mut before) = (block.address(), [0; 8]);
+        // What precedes a page need not be code, and is not read.
         address % arch.page_size.min(ALIAS_ALIGNMENT) < before.len() as u64
             || !self.samplers.guest.at_translation(block, |it| it.read(address - 8, &mut before))
             || arch.ends_in_call(&before)
     }
 
-    /// Takes the calls that end with the running stack pointer, once `pops` bytes are off the stack.
-    fn take(
-        &self,
-        ledger: &mut Ledger,
-        machine: &impl Machine,
-        pops: u32,
-        is_wanted: impl Fn(&Call) -> bool,
-    ) -> Vec<Call> {
-        let arch = self.samplers.guest.arch;
-        let sp = machine.general(arch, arch.sp).unwrap_or(0).wrapping_add(pops.into());
-        ledger.take(sp, is_wanted, || machine.address_space(arch))
-    }
-
-    fn with_ledger(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Ledger, &mut Sampler)) {
-        self.samplers.with(vcpu, |sampler| {
-            let ledger = &mut lock(&self.ledger);
-            action(ledger, sampler);
-            if self.samplers.output.is_paused() {
-                ledger.out.clear();
-            }
-            self.write(sampler.index, ledger);
+    /// Called at a call instruction. An open call that it made earlier with the same stack pointer
+    /// will never return, as after a `longjmp` or on the stack of a task that has ended.
+    #[inline(never)]
+    fn call_again(&self, site: Site, vcpu: &Vcpu) {
+        self.with_tracker(vcpu, |tracker, sampler| {
+            let calls =
+                tracker.take(&sampler.machine(vcpu), 0, |it| Site::at(it.returns_to) == site);
+            tracker.abandon(calls);
         });
     }
 
-    fn write(&self, sampler: usize, ledger: &mut Ledger) {
-        ledger.out.drain(..).for_each(|span| self.timekeeper.write(sampler, &span));
+    fn with_tracker(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Tracker, &mut Sampler)) {
+        self.samplers.with(vcpu, |sampler| {
+            let tracker = &mut lock(&self.tracker);
+            action(tracker, sampler);
+            if self.samplers.output.is_paused() {
+                tracker.out.clear();
+            }
+            self.write(sampler.index, tracker);
+        });
+    }
+
+    fn write(&self, sampler: usize, tracker: &mut Tracker) {
+        tracker.out.drain(..).for_each(|span| self.timekeeper.write(sampler, &span));
     }
 }
 
+/// The role of a watched instruction.
 #[derive(Clone, Copy)]
-enum Step {
-    /// The function's first instruction, which runs in this mode.
+enum Trigger {
+    /// A watched function's first instruction, which runs in this mode.
     Enters(&'static WatchedFunction, Mode),
     /// The instruction after a call.
     Returned(Site),
+    /// A return instruction of a watched function.
     Returns(&'static Return),
+    /// The guest's `task_switch` hook.
     Hook,
 }
 
 struct Watch {
     probe: &'static Timed,
     point: Point,
-    /// The instructions that are on the sampler's clock, and come after the step.
+    /// How many instructions are already counted but come after the trigger.
     ahead: i64,
-    step: Step,
+    trigger: Trigger,
 }
 
 impl Callback for Watch {
     #[inline]
     fn run(&self, vcpu: &Vcpu) {
-        let is_awaited = match self.step {
-            Step::Returned(site) => self.probe.sites.is_awaited(site),
-            Step::Returns(_) => self.probe.sites.is_any_planted(),
-            Step::Enters(..) | Step::Hook => true,
+        let is_awaited = match self.trigger {
+            Trigger::Returned(site) => self.probe.sites.is_awaited(site),
+            Trigger::Returns(_) => self.probe.sites.has_uncalled(),
+            Trigger::Enters(..) | Trigger::Hook => true,
         };
         if is_awaited {
-            self.probe.with_ledger(vcpu, |ledger, sampler| self.follow(ledger, sampler, vcpu));
+            self.probe.with_tracker(vcpu, |tracker, sampler| self.follow(tracker, sampler, vcpu));
         }
     }
 }
 
 impl Watch {
     #[inline(never)]
-    fn follow(&self, ledger: &mut Ledger, sampler: &mut Sampler, vcpu: &Vcpu) {
+    fn follow(&self, tracker: &mut Tracker, sampler: &mut Sampler, vcpu: &Vcpu) {
         let Timed { samplers, timekeeper, unknown_vcpu, .. } = self.probe;
         let machine = &sampler.machine(vcpu);
-        let ended = match self.step {
-            Step::Returned(_) => {
+        let ended = match self.trigger {
+            Trigger::Returned(_) => {
                 let is_wanted =
                     |call: &Call| self.point.runs_at(call.returns_to, samplers.guest.arch, machine);
-                Some((self.probe.take(ledger, machine, 0, is_wanted), End::InCaller))
+                Some((tracker.take(machine, 0, is_wanted), End::InCaller))
             }
-            Step::Returns(exit) if !is_taken(exit, machine) => return,
-            Step::Returns(exit) => {
-                Some((self.probe.take(ledger, machine, exit.pops, |it| it.is_planted), End::Inside))
+            Trigger::Returns(exit) if !is_taken(exit, machine) => return,
+            Trigger::Returns(exit) => {
+                Some((tracker.take(machine, exit.pops, |it| it.is_uncalled), End::Inside))
             }
-            Step::Enters(..) | Step::Hook => None,
+            Trigger::Enters(..) | Trigger::Hook => None,
         };
         if ended.as_ref().is_some_and(|(calls, _)| calls.is_empty()) {
             return;
         }
         let Some(stamp) = timekeeper.stamp(sampler, vcpu, self.ahead) else {
-            // Such a span without a vCPU tells why there are no others.
+            // A span of this kind without a vCPU tells the analyzer why there are no other spans.
             let span = Span { kind: SpanKind::UnseenSwitch, ..Span::default() };
             return unknown_vcpu.call_once(|| timekeeper.write(sampler.index, &span));
         };
-        let here = &mut Here { guest: samplers.guest, sampler, vcpu, point: &self.point, stamp };
-        match (self.step, ended) {
-            (_, Some((calls, end))) => ledger.close(here, calls, end),
-            (Step::Enters(function, mode), _) => drop(ledger.enter(here, function, mode)),
-            _ => ledger.follow_hook(here),
+        let hit = &mut Hit { guest: samplers.guest, sampler, vcpu, point: &self.point, stamp };
+        match (self.trigger, ended) {
+            (_, Some((calls, end))) => tracker.close(hit, calls, end),
+            (Trigger::Enters(function, mode), _) => tracker.enter(hit, function, mode),
+            _ => tracker.follow_hook(hit),
         }
     }
 }
 
+/// Whether a return instruction returns. On 32-bit Arm it may be conditional.
 fn is_taken(exit: &Return, machine: &impl Machine) -> bool {
     let status = || machine.register("cpsr").or_else(|| machine.register("xpsr"));
     exit.condition.is_none_or(|condition| status().is_some_and(|it| condition.holds(it)))
-}
-
-/// A call instruction. What it called before with the same stack pointer is over, as after a
-/// `longjmp` or on the stack of a task that has ended.
-struct CallsAgain {
-    probe: &'static Timed,
-    site: Site,
-}
-
-impl Callback for CallsAgain {
-    #[inline]
-    fn run(&self, vcpu: &Vcpu) {
-        if self.probe.sites.is_awaited(self.site) {
-            self.probe.with_ledger(vcpu, |ledger, sampler| {
-                let calls = self.probe.take(ledger, &sampler.machine(vcpu), 0, |it| {
-                    Site::at(it.returns_to) == self.site
-                });
-                ledger.abandon(calls);
-            });
-        }
-    }
 }

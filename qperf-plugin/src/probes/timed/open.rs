@@ -1,13 +1,13 @@
-//! The calls that have not returned. Each is known by the stack pointer that it will return with,
-//! which holds through recursion, tail calls and a move to another vCPU.
+//! The calls of watched functions that have not returned. Each is keyed by the stack pointer that
+//! it will return with, which stays right through recursion, tail calls and a move to another vCPU.
 
 use std::collections::HashMap;
 
 use qperf_format::timing::WatchedFunction;
 
-use super::contexts::Parked;
-use super::here::Start;
+use super::hit::SpanStart;
 use super::sites::{Site, Sites};
+use super::time_slice::SwitchedOut;
 
 /// Calls that never return pile up. At this many, the older half is given up on.
 const MOST_OPEN: usize = 1 << 16;
@@ -15,19 +15,20 @@ const MOST_OPEN: usize = 1 << 16;
 pub struct Call {
     pub function: &'static WatchedFunction,
     pub returns_to: u64,
-    /// Whether no call instruction made it, so that its return may not be seen at its site.
-    pub is_planted: bool,
+    /// Whether no call instruction entered the function, as for a trap handler. Its return address
+    /// is then not watched, so its own return instructions end the call.
+    pub is_uncalled: bool,
     /// Set for a call in a program, as other programs have the same addresses.
     pub address_space: Option<u64>,
     pub argument: Option<u64>,
-    pub start: Start,
+    pub start: SpanStart,
     /// For a switch, the task that made the call.
-    pub parked: Option<Box<Parked>>,
+    pub switched_out: Option<Box<SwitchedOut>>,
 }
 
 pub struct OpenCalls {
     sites: &'static Sites,
-    /// Those with one stack pointer are in the order of their entries. Tail calls make for several.
+    /// The calls for each stack pointer, the earliest first. Tail calls make for several.
     by_frame: HashMap<u64, Vec<Call>>,
     count: usize,
 }
@@ -41,17 +42,19 @@ impl OpenCalls {
         self.by_frame.get(&sp).map_or(&[], Vec::as_slice)
     }
 
-    /// Gives the calls that had to make room.
+    /// Returns the calls that were dropped to make room.
     pub fn add(&mut self, sp: u64, call: Call) -> Vec<Call> {
         let mut dropped = Vec::new();
         if self.count >= MOST_OPEN {
-            let mut times = Vec::from_iter(
-                self.by_frame.values().flatten().map(|it| it.start.reading.stamp.nanos),
-            );
+            let nanos = |call: &Call| call.start.reading.stamp.nanos;
+            let mut times = Vec::from_iter(self.by_frame.values().flatten().map(nanos));
             let middle = *times.select_nth_unstable(MOST_OPEN / 2).1;
-            dropped = self.take_anywhere(|it| it.start.reading.stamp.nanos <= middle);
+            let mut frames = Vec::from_iter(self.by_frame.keys().copied());
+            frames.sort_unstable();
+            dropped
+                .extend(frames.into_iter().flat_map(|sp| self.take(sp, |it| nanos(it) <= middle)));
         }
-        self.sites.expect(Site::at(call.returns_to), call.is_planted);
+        self.sites.expect(Site::at(call.returns_to), call.is_uncalled);
         self.by_frame.entry(sp).or_insert_with(|| Vec::with_capacity(1)).push(call);
         self.count += 1;
         dropped
@@ -64,26 +67,24 @@ impl OpenCalls {
             false => calls.into_iter().partition(is_wanted),
         };
         self.by_frame.extend((!kept.is_empty()).then_some((sp, kept)));
-        taken.iter().for_each(|call| self.sites.forget(Site::at(call.returns_to), call.is_planted));
+        taken
+            .iter()
+            .for_each(|call| self.sites.forget(Site::at(call.returns_to), call.is_uncalled));
         self.count -= taken.len();
         taken
     }
 
+    /// Sorted, like all output of these maps, so that a deterministic run repeats.
     pub fn all(&self) -> impl Iterator<Item = &Call> {
         let mut frames = Vec::from_iter(&self.by_frame);
         frames.sort_unstable_by_key(|&(sp, _)| sp);
         frames.into_iter().flat_map(|(_, calls)| calls)
     }
 
-    fn take_anywhere(&mut self, is_wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
-        let mut frames = Vec::from_iter(self.by_frame.keys().copied());
-        frames.sort_unstable();
-        frames.into_iter().flat_map(|sp| self.take(sp, &is_wanted)).collect()
-    }
-
-    pub fn parked(&mut self) -> impl Iterator<Item = &mut Parked> {
+    /// The tasks that wait inside a function that switches.
+    pub fn switched_out(&mut self) -> impl Iterator<Item = &mut SwitchedOut> {
         let mut calls = Vec::from_iter(self.by_frame.values_mut().flatten());
         calls.sort_unstable_by_key(|call| call.start.reading.context);
-        calls.into_iter().filter_map(|call| call.parked.as_deref_mut())
+        calls.into_iter().filter_map(|call| call.switched_out.as_deref_mut())
     }
 }

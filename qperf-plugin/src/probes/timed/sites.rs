@@ -1,8 +1,9 @@
-//! Return sites: the addresses at which watched calls come back.
+//! Return sites: the addresses to which watched calls return.
 //!
-//! A function can leave by a tail call to anywhere, so its end is seen where it returns to. That
-//! code may have been translated long before. So every call and every return site gets an inline
-//! test of a flag, which is raised when a watched function is first called from there.
+//! A function can leave by a tail call to anywhere, so the end of a call is watched in the caller.
+//! The caller's code may have been translated long before. So every call instruction and every
+//! return site gets an inline test of a flag, which is raised when a watched function is first
+//! called from there.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -10,7 +11,7 @@ use crate::guest::ALIAS_ALIGNMENT;
 use crate::qemu::{Callback, Instruction, Scoreboard};
 use crate::sampling::Samplers;
 
-/// The bits of a return address that are the same in every mapping of its code.
+/// The low bits of a return address, which are the same in every mapping of its code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Site(usize);
 
@@ -22,12 +23,12 @@ impl Site {
 
 pub struct Sites {
     samplers: &'static Samplers,
-    /// `None` where translated code cannot test them.
+    /// One flag for each site. `None` where translated code cannot test flags inline.
     flags: Option<Scoreboard>,
     /// Whether each site's flag is raised, and how many open calls will return there.
     states: Box<[(AtomicBool, AtomicU32)]>,
-    /// How many open calls have a return address that no call instruction precedes.
-    planted: AtomicU32,
+    /// How many open calls no call instruction made.
+    uncalled: AtomicU32,
 }
 
 impl Sites {
@@ -36,10 +37,10 @@ impl Sites {
         let flags =
             samplers.clock.countdowns.are_inline().then(|| Scoreboard::new(count)).flatten();
         let states = (0..count).map(|_| Default::default()).collect();
-        Self { samplers, flags, states, planted: 0.into() }
+        Self { samplers, flags, states, uncalled: 0.into() }
     }
 
-    /// Makes the instruction run the callback, at least while a call is open that returns to the site.
+    /// Makes the instruction call back, at least while an open call will return to the site.
     pub fn attach(&self, instruction: &Instruction, site: Site, callback: impl Callback) {
         match self.flags {
             Some(flags) => instruction.call_unless_zero(flags.slot(site.0), callback),
@@ -53,23 +54,26 @@ impl Sites {
     }
 
     #[inline]
-    pub fn is_any_planted(&self) -> bool {
-        self.planted.load(Relaxed) > 0
+    pub fn has_uncalled(&self) -> bool {
+        self.uncalled.load(Relaxed) > 0
     }
 
-    pub fn expect(&self, site: Site, is_planted: bool) {
-        self.planted.fetch_add(is_planted.into(), Relaxed);
+    /// Called when a call is opened that will return to the site. `forget` is its counterpart.
+    pub fn expect(&self, site: Site, is_uncalled: bool) {
+        self.uncalled.fetch_add(is_uncalled.into(), Relaxed);
         let (is_raised, open) = &self.states[site.0];
         open.fetch_add(1, Relaxed);
-        if let Some(flags) = self.flags.filter(|_| !is_raised.swap(true, Relaxed)) {
+        if let Some(flags) = self.flags
+            && !is_raised.swap(true, Relaxed)
+        {
             // The call may return on any vCPU.
             let vcpus = self.samplers.guest.vcpus.indexes();
             vcpus.into_iter().for_each(|vcpu| flags.slot(site.0).set(vcpu, 1));
         }
     }
 
-    pub fn forget(&self, site: Site, is_planted: bool) {
-        self.planted.fetch_sub(is_planted.into(), Relaxed);
+    pub fn forget(&self, site: Site, is_uncalled: bool) {
+        self.uncalled.fetch_sub(is_uncalled.into(), Relaxed);
         self.states[site.0].1.fetch_sub(1, Relaxed);
     }
 }

@@ -1,4 +1,5 @@
-//! Decides which spans are worth a stack: those that may turn out to be among the slowest.
+//! Decides which spans are worth a stack walk: those that may turn out to be among the slowest of
+//! their function or lock.
 
 use std::collections::HashMap;
 
@@ -7,13 +8,14 @@ use qperf_format::timing::SLOWEST_KEPT;
 
 use crate::guest::with_room;
 
-/// Phases are cut afterwards, at any length of the console or any mark. So the contest starts anew
-/// whenever one of those has moved.
+/// The analyzer chooses phase boundaries later, at any length of the console log or at any mark,
+/// and needs the slowest spans of each phase. So a ranking starts anew whenever either has changed.
 #[derive(Default)]
-pub struct Slowest(HashMap<(SpanKind, u8, u64), Contest>);
+pub struct Slowest(HashMap<(SpanKind, u8, u64), Ranking>);
 
 #[derive(Default)]
-struct Contest {
+struct Ranking {
+    /// The console's length and the number of marks for which the ranking holds.
     position: (u64, u64),
     /// The most instructions and the longest times, each in rising order.
     best: [[Option<u64>; SLOWEST_KEPT]; 2],
@@ -22,15 +24,15 @@ struct Contest {
 impl Slowest {
     pub fn admits(&mut self, span: &Span) -> bool {
         let position = (span.sample.moment.console, span.sample.moment.marks);
-        let contest =
+        let ranking =
             with_room(&mut self.0).entry((span.kind, span.subject, span.key)).or_default();
-        if position < contest.position {
+        if position < ranking.position {
             return true;
-        } else if position > contest.position {
-            *contest = Contest { position, ..Contest::default() };
+        } else if position > ranking.position {
+            *ranking = Ranking { position, ..Ranking::default() };
         }
         let mut is_admitted = false;
-        for (best, value) in contest.best.iter_mut().zip([span.instructions, span.elapsed_nanos]) {
+        for (best, value) in ranking.best.iter_mut().zip([span.instructions, span.elapsed_nanos]) {
             if Some(value) > best[0] {
                 best[0] = Some(value);
                 best.sort_unstable();

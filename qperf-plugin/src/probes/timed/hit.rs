@@ -1,4 +1,5 @@
-//! The place in the guest at which something is timed, and how spans are made there.
+//! A [`Hit`] is a vCPU reaching an instruction at which a span may start or end. A [`Reading`]
+//! holds the clocks at that instant, and two readings make a span.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,7 +10,7 @@ use crate::guest::{Guest, LiveMachine, Machine, Point, fold_helpers};
 use crate::qemu::Vcpu;
 use crate::sampling::{Sampler, Stamp};
 
-pub struct Here<'a> {
+pub struct Hit<'a> {
     pub guest: &'static Guest,
     pub sampler: &'a mut Sampler,
     pub vcpu: &'a Vcpu,
@@ -17,7 +18,7 @@ pub struct Here<'a> {
     pub stamp: Stamp,
 }
 
-impl Here<'_> {
+impl Hit<'_> {
     pub fn machine(&self) -> LiveMachine<'_> {
         self.sampler.machine(self.vcpu)
     }
@@ -26,10 +27,19 @@ impl Here<'_> {
         self.sampler.moment(Instant::now())
     }
 
+    /// The running task, if the guest's hook or a switch has named it.
+    pub fn known_task(&self) -> Option<Task> {
+        self.sampler.tasks.known(Some(self.stamp.cpu))
+    }
+
+    /// The running task, from the kernel's own data.
+    pub fn read_task(&self) -> Option<Task> {
+        self.sampler.read_task(self.point, self.vcpu, self.stamp.cpu)
+    }
+
     /// Gives the sample the stack that is running.
     pub fn walk(&mut self, sample: &mut Sample) {
-        let machine = self.machine();
-        sample.mode = machine.mode(self.guest.arch);
+        sample.mode = self.machine().mode(self.guest.arch);
         (sample.stack, sample.end) = self.sampler.walk(self.point, self.vcpu);
         fold_helpers(&self.guest.locator, &mut sample.stack, 0);
     }
@@ -39,20 +49,20 @@ impl Here<'_> {
 #[derive(Clone, Default)]
 pub struct Reading {
     pub stamp: Stamp,
-    /// The running task, and the instructions that it has run.
+    /// The serial number of the running task, and the instructions that this task has run.
     pub context: u64,
     pub task_instructions: u64,
     pub task: Option<Arc<Task>>,
 }
 
 #[derive(Clone, Default)]
-pub struct Start {
+pub struct SpanStart {
     pub reading: Reading,
     pub moment: Moment,
 }
 
-impl Start {
-    /// A span from here to this time.
+impl SpanStart {
+    /// A span from this start until `end_nanos`.
     pub fn span(&self, kind: SpanKind, end_nanos: u64) -> Span {
         let Reading { stamp, context, task, .. } = &self.reading;
         let task = task.as_deref().cloned();
@@ -70,17 +80,18 @@ impl Start {
         Span { is_unfinished: true, ..self.span(kind, 0) }
     }
 
-    /// The instructions of its task until `end`, if that is in the same task.
-    pub fn of_task_until(&self, end: &Reading) -> Option<u64> {
+    /// The instructions that the starting task ran until `end`. `None` if `end` is in another task.
+    pub fn task_instructions(&self, end: &Reading) -> Option<u64> {
         let since = self.reading.task_instructions;
         (end.context == self.reading.context).then(|| end.task_instructions.saturating_sub(since))
     }
 
-    /// Those of its vCPU, or of its task if that has moved to another.
-    pub fn of_vcpu_until(&self, end: &Reading) -> Option<u64> {
+    /// The instructions that the starting vCPU ran until `end`, or those of the task if it has
+    /// moved to another vCPU.
+    pub fn vcpu_instructions(&self, end: &Reading) -> Option<u64> {
         let (start, now) = (self.reading.stamp, end.stamp);
         let of_vcpu =
             (start.cpu == now.cpu).then(|| now.instructions.saturating_sub(start.instructions));
-        of_vcpu.or(self.of_task_until(end))
+        of_vcpu.or(self.task_instructions(end))
     }
 }

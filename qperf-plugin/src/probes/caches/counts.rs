@@ -1,4 +1,4 @@
-//! Each instruction's exact misses.
+//! Counts each instruction's misses exactly, for each level of the cache model.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -11,29 +11,30 @@ use qperf_format::recording::InstructionCount;
 use crate::hash::QuickMap;
 use crate::sync::{forever, lock};
 
-/// For each level, the misses that were not beneath an ignored call, and those that were.
+/// For each level, the misses outside calls that ignored functions made, and those beneath them.
 type Misses = [[AtomicU64; 2]; 4];
 
-/// An instruction in one translation of it. Most never miss, and so never get a tally.
-pub struct Culprit {
+/// One translation's handle on an instruction's counters. Most instructions never miss, so the
+/// counters are made or looked up only at the first miss.
+pub struct MissCounter {
     place: (Location, Mode),
     misses: OnceLock<&'static Misses>,
 }
 
-impl Culprit {
+impl MissCounter {
     pub fn new(location: Location, mode: Mode) -> Self {
         Self { place: (location, mode), misses: OnceLock::new() }
     }
 }
 
 #[derive(Default)]
-pub struct Tallies(Mutex<QuickMap<(Location, Mode), &'static Misses>>);
+pub struct MissCounts(Mutex<QuickMap<(Location, Mode), &'static Misses>>);
 
-impl Tallies {
-    pub fn add(&self, culprit: &Culprit, level: Level, is_beneath_ignored: bool) {
+impl MissCounts {
+    pub fn add(&self, counter: &MissCounter, level: Level, is_beneath_ignored: bool) {
         let find =
-            || *lock(&self.0).entry(culprit.place).or_insert_with(|| forever(Misses::default()));
-        let misses = &culprit.misses.get_or_init(find)[level as usize];
+            || *lock(&self.0).entry(counter.place).or_insert_with(|| forever(Misses::default()));
+        let misses = &counter.misses.get_or_init(find)[level as usize];
         misses[usize::from(is_beneath_ignored)].fetch_add(1, Relaxed);
     }
 
@@ -43,12 +44,9 @@ impl Tallies {
             for (counts, misses) in levels.iter_mut().zip(*misses) {
                 let [elsewhere, beneath_ignored] = misses.each_ref().map(|it| it.swap(0, Relaxed));
                 let count = elsewhere + beneath_ignored;
-                counts.extend((count > 0).then_some(InstructionCount {
-                    location,
-                    mode,
-                    count,
-                    beneath_ignored,
-                }));
+                if count > 0 {
+                    counts.push(InstructionCount { location, mode, count, beneath_ignored });
+                }
             }
         }
         levels

@@ -1,0 +1,60 @@
+//! A mark records that the guest reached a certain point, such as a hook or a marked function.
+
+use super::chunk::{self, Chunk};
+use super::sample::Moment;
+use crate::bytes::{Decoder, Malformed};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MarkKind {
+    WorkloadStart,
+    WorkloadStop,
+    /// The guest has called its `mark` hook with the mark's name.
+    Named,
+    /// The guest has entered the `--start-at` or `--stop-at` function that has the mark's name.
+    Function,
+    /// The harness has pressed Enter after the workload's command.
+    Enter,
+    /// The guest is stuck in a fault handler. The mark's name says in which, and why.
+    Stuck,
+}
+
+impl MarkKind {
+    /// In the order of their numbers in a recording.
+    pub const ALL: [Self; 6] = [
+        Self::WorkloadStart,
+        Self::WorkloadStop,
+        Self::Named,
+        Self::Function,
+        Self::Enter,
+        Self::Stuck,
+    ];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub kind: MarkKind,
+    pub name: String,
+    /// The moment's count of marks is this mark's index.
+    pub moment: Moment,
+    pub cpu: Option<u32>,
+}
+
+impl Mark {
+    pub fn chunk(&self) -> Chunk {
+        let Moment { micros, instructions, console, marks } = self.moment;
+        Chunk::encode(chunk::MARK, |out| {
+            out.unsigned(self.kind as u8);
+            out.bytes(&self.name);
+            [micros, console, marks].into_iter().for_each(|number| out.unsigned(number));
+            out.optional(self.cpu);
+            out.unsigned(instructions);
+        })
+    }
+
+    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+        let (kind, name) = (input.one_of(&MarkKind::ALL)?, input.text()?);
+        let (micros, console, marks) = (input.unsigned()?, input.unsigned()?, input.unsigned()?);
+        let (cpu, instructions) = (input.optional()?, input.unsigned()?);
+        Ok(Self { kind, name, moment: Moment { micros, instructions, console, marks }, cpu })
+    }
+}

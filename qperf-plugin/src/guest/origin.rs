@@ -1,0 +1,98 @@
+//! Questions that probes ask about a block under translation: whose code it is, in which mode it
+//! runs, and whether it is a hook or a trap vector. Answers that several probes need are cached.
+
+use std::cell::OnceCell;
+
+use qperf_format::address::{Code, Location, RunningAddress};
+use qperf_format::arch::{Arch, Hook, Mode};
+
+use super::context::Guest;
+use super::live::LiveMachine;
+use super::machine::Machine;
+use super::vectors::Vector;
+use crate::qemu::Block;
+
+pub struct Origin<'a> {
+    guest: &'a Guest,
+    block: &'a Block,
+    pub address: RunningAddress,
+    start: OnceCell<Location>,
+    mode: OnceCell<Mode>,
+    hook: OnceCell<Option<Hook>>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(guest: &'a Guest, block: &'a Block) -> Self {
+        guest.locator.note_translation(block.address(), block.last().address());
+        let (start, mode, hook) = Default::default();
+        Self { guest, block, address: RunningAddress(block.address()), start, mode, hook }
+    }
+
+    /// The location of the block's first instruction.
+    pub fn start(&self) -> Location {
+        let locate = |machine: &LiveMachine| self.guest.locator.location(self.address, machine);
+        *self.start.get_or_init(|| self.guest.at_translation(self.block, locate))
+    }
+
+    pub fn location(&self, index: usize) -> Location {
+        self.start().plus(self.block.offset(index))
+    }
+
+    /// The block runs only in this privilege mode, as QEMU translates code anew for each mode.
+    pub fn mode(&self) -> Mode {
+        let read = |machine: &LiveMachine| machine.mode(self.guest.arch);
+        *self.mode.get_or_init(|| self.guest.at_translation(self.block, read))
+    }
+
+    /// The mode to store with an exact count. Only code that no module holds needs one, for a name
+    /// such as `[unknown kernel code]`.
+    pub fn naming_mode(&self) -> Mode {
+        if self.start().module().is_some() { Mode::Unknown } else { self.mode() }
+    }
+
+    /// `None` unless traps enter the kernel at this block.
+    pub fn vector(&self) -> Option<Vector> {
+        self.guest.at_translation(self.block, |machine| {
+            let mode = *self.mode.get_or_init(|| machine.mode(self.guest.arch));
+            self.guest.entrances.at(self.address.0, mode, machine)
+        })
+    }
+
+    /// The guest hook that starts at this block. Each hook starts with a signature: one or two
+    /// instructions that do nothing. `arch` is the block's instruction set.
+    pub fn hook(&self, arch: &Arch) -> Option<Hook> {
+        let block = self.block;
+        let second_is = |rest: &[u8]| {
+            block.len() > 1 && block.instruction(1).with_bytes(|second| second == rest)
+        };
+        let find = |first: &[u8]| {
+            arch.hooks.iter().find_map(|&(hook, signature)| {
+                let rest = signature.strip_prefix(first)?;
+                (rest.is_empty() || !first.is_empty() && second_is(rest)).then_some(hook)
+            })
+        };
+        *self.hook.get_or_init(|| block.instruction(0).with_bytes(find))
+    }
+
+    /// Whether the block is user code, far from the kernel that holds `code`. This test is much
+    /// quicker than finding the block's module.
+    pub fn is_program_beside(&self, code: Code) -> bool {
+        self.guest.locator.is_kernel_elsewhere(code.module, self.address)
+            && self.mode() == Mode::User
+    }
+
+    /// Finds the wanted instructions. Returns each one's index in the block, and in `wanted`.
+    pub fn find(&self, wanted: impl Iterator<Item = Code> + Clone) -> Vec<(usize, usize)> {
+        let (locator, length) = (&self.guest.locator, self.block.offset(self.block.len() - 1));
+        if wanted.clone().all(|code| locator.cannot_be_near(self.address, length, code)) {
+            return Vec::new();
+        }
+        let mut found = Vec::new();
+        for index in 0..self.block.len() {
+            let location = self.location(index);
+            let hits = wanted.clone().enumerate().filter(|&(_, code)| locator.is(location, code));
+            found.extend(hits.map(|(which, _)| (index, which)));
+        }
+        found
+    }
+}

@@ -1,0 +1,279 @@
+//! Turns the entries and returns of watched functions into spans: traced calls, waits for locks and
+//! their hold times, and the time slices and sleeps of tasks.
+
+use std::collections::HashMap;
+
+use qperf_format::address::Location;
+use qperf_format::arch::{Arch, Mode};
+use qperf_format::plan::Plan;
+use qperf_format::recording::{Moment, Span, SpanKind};
+use qperf_format::settings::Callchain;
+use qperf_format::timing::{Purpose, Reentry, WatchedFunction};
+
+use super::contexts::Contexts;
+use super::hit::{Hit, SpanStart};
+use super::locks::{Lock, Locks, Release};
+use super::open::{Call, OpenCalls};
+use super::sites::Sites;
+use super::slowest::Slowest;
+use crate::guest::{Machine, Unwinder, with_room};
+
+/// Where a call's end was seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    /// In the caller, after the call instruction.
+    InCaller,
+    /// At the function's own return instruction.
+    Inside,
+}
+
+pub struct Tracker {
+    arch: &'static Arch,
+    open: OpenCalls,
+    contexts: Contexts,
+    locks: Locks,
+    slowest: Slowest,
+    /// By return address, whether a call instruction precedes it.
+    follows_call: HashMap<u64, bool>,
+    /// Fills `follows_call` by walking one frame, whatever `--callchain` says.
+    unwinder: Unwinder,
+    has_all_stacks: bool,
+    max_depth: usize,
+    /// The spans that are still to be written.
+    pub out: Vec<Span>,
+}
+
+impl Tracker {
+    pub fn new(plan @ Plan { settings, .. }: &Plan, sites: &'static Sites) -> Self {
+        Self {
+            arch: settings.arch,
+            open: OpenCalls::new(sites),
+            contexts: Contexts::new(plan),
+            locks: Locks::default(),
+            slowest: Slowest::default(),
+            follows_call: HashMap::new(),
+            unwinder: Unwinder::new(settings.arch, Callchain::Auto, 1),
+            has_all_stacks: settings.timing.as_ref().is_some_and(|it| it.has_all_stacks),
+            max_depth: settings.max_depth as usize,
+            out: Vec::new(),
+        }
+    }
+
+    /// Called at a function's first instruction, which runs in this mode.
+    pub fn enter(&mut self, hit: &mut Hit, function: &'static WatchedFunction, mode: Mode) {
+        let argument = function.argument.and_then(|it| hit.machine().argument_at(self.arch, it));
+        match function.purpose {
+            Purpose::End => self.contexts.expect_end(hit),
+            Purpose::Switch if !self.contexts.follows_functions() => {}
+            // A release counts at its entry. It needs an open call only to tell a loop back to the
+            // function's start from another release.
+            Purpose::Release(pair) if function.reentry != Reentry::Loop => {
+                self.release(hit, Lock { pair, address: argument });
+            }
+            _ => drop(self.open(hit, function, mode, argument)),
+        }
+    }
+
+    pub fn follow_hook(&mut self, hit: &mut Hit) {
+        self.contexts.follow_hook(hit, &mut self.out);
+    }
+
+    /// Removes the wanted calls that end once `pops` more bytes are off the running stack. Calls in
+    /// other address spaces may have the same stack pointer, and are left alone.
+    pub fn take(
+        &mut self,
+        machine: &impl Machine,
+        pops: u32,
+        is_wanted: impl Fn(&Call) -> bool,
+    ) -> Vec<Call> {
+        let arch = self.arch;
+        let sp = machine.general(arch, arch.sp).unwrap_or(0).wrapping_add(pops.into());
+        let is_running = |space| Some(space) == machine.address_space(arch);
+        self.open.take(sp, |call| is_wanted(call) && call.address_space.is_none_or(is_running))
+    }
+
+    /// Ends calls that have returned together. Each call after the first was a tail call.
+    pub fn close(&mut self, hit: &mut Hit, calls: Vec<Call>, end: End) {
+        for mut call in calls.into_iter().rev() {
+            match (call.function.purpose, call.switched_out.take()) {
+                (_, Some(task)) => self.contexts.come_back(hit, *task, &mut self.out),
+                (Purpose::Trace(_) | Purpose::Acquire(_), _) => self.measure(hit, &call, end),
+                (Purpose::Rename, _) => self.contexts.name(hit),
+                _ => {}
+            }
+        }
+    }
+
+    /// Ends calls that will never return. A task that was switched out in such a call is gone.
+    pub fn abandon(&mut self, calls: Vec<Call>) {
+        self.out.extend(calls.iter().filter_map(unfinished));
+    }
+
+    /// Ends all time slices and sleeps, as sampling is paused.
+    pub fn pause(&mut self, nanos: u64) {
+        self.contexts.end(self.open.switched_out().map(|it| &*it), nanos, &mut self.out);
+    }
+
+    pub fn restart(&mut self, now: (u64, Moment)) {
+        self.contexts.restart(self.open.switched_out(), now);
+    }
+
+    /// Unfinished spans for the time slices, sleeps, calls and held locks of this instant.
+    pub fn unfinished(&mut self, nanos: u64) -> Vec<Span> {
+        let mut spans = Vec::new();
+        self.contexts.end(self.open.switched_out().map(|it| &*it), nanos, &mut spans);
+        spans.extend(self.open.all().filter_map(unfinished));
+        spans.extend(self.locks.unfinished());
+        spans
+    }
+
+    /// Opens a call under the stack pointer and the address that it will return with.
+    fn open(
+        &mut self,
+        hit: &mut Hit,
+        function: &'static WatchedFunction,
+        mode: Mode,
+        argument: Option<u64>,
+    ) -> Option<()> {
+        let (arch, machine) = (hit.guest.arch, &hit.machine());
+        let mut sp = machine.general(arch, arch.sp)?;
+        let link =
+            arch.link.map_or_else(|| machine.word(arch, sp), |it| machine.general(arch, it))?;
+        if arch.link.is_none() {
+            // On i386 a function may take its arguments off the stack too.
+            sp += function.returns.first().map_or(arch.word.into(), |it| u64::from(it.pops));
+        }
+        let returns_to = link & !arch.instruction_set_bits;
+        let address_space = (mode == Mode::User).then(|| machine.address_space(arch)).flatten();
+        let is_uncalled = !self.is_called(hit, link);
+        let reading = self.contexts.reading(hit);
+
+        let is_alike = |it: &Call| (it.returns_to, it.address_space) == (returns_to, address_space);
+        let earlier =
+            self.open.at(sp).iter().rfind(|it| is_alike(it) && std::ptr::eq(it.function, function));
+        // An open call with the same return is this very call, a tail call, or left by an old task.
+        match (earlier.map(|it| it.start.reading.context == reading.context), function.reentry) {
+            // This is a loop's next iteration, or the first instruction has faulted and runs again.
+            (Some(true), Reentry::Loop) => return None,
+            (Some(true), Reentry::Never) if !is_uncalled => return None,
+            (Some(true), Reentry::TailCall) if !is_uncalled => {}
+            (Some(_), _) => {
+                let stale = self.open.take(sp, is_alike);
+                self.abandon(stale);
+            }
+            (None, _) => {}
+        }
+        let mut start = SpanStart { reading, moment: Moment::default() };
+        let mut switched_out = None;
+        match function.purpose {
+            Purpose::Switch => switched_out = Some(self.contexts.leave(hit, &mut self.out).into()),
+            Purpose::Release(pair) => self.release(hit, Lock { pair, address: argument }),
+            Purpose::Trace(_) | Purpose::Acquire(_) => start.moment = hit.moment(),
+            // These make no span, and a moment costs a system call for the console's length.
+            Purpose::End | Purpose::Rename => {}
+        }
+        let call = Call {
+            function,
+            returns_to,
+            is_uncalled,
+            address_space,
+            argument,
+            start,
+            switched_out,
+        };
+        let dropped = self.open.add(sp, call);
+        self.abandon(dropped);
+        Some(())
+    }
+
+    /// Whether a call instruction in known code has just entered the function.
+    fn is_called(&mut self, hit: &Hit, link: u64) -> bool {
+        *with_room(&mut self.follows_call).entry(link).or_insert_with(|| {
+            let machine = &hit.machine();
+            self.unwinder.outermost_call(&hit.point.locate(hit.guest, machine), |_| true).is_some()
+        })
+    }
+
+    /// Makes the span of a traced call, or of the wait for a lock, that has just returned.
+    fn measure(&mut self, hit: &mut Hit, call: &Call, end: End) {
+        let (reading, start) = (self.contexts.reading(hit), &call.start);
+        let own = start.task_instructions(&reading);
+        let counts = (start.reading.task_instructions, reading.task_instructions);
+        let is_switch_unseen = match own {
+            Some(_) => self.contexts.ends_out_of_order(hit, counts),
+            None => self.contexts.is_running(start.reading.context),
+        };
+        self.out.extend(is_switch_unseen.then(|| start.span(SpanKind::UnseenSwitch, 0)));
+        let instructions = match call.function.purpose {
+            Purpose::Acquire(pair) => {
+                // The hold reuses the wait's moment, as a new moment costs a system call.
+                let holder = SpanStart { reading: reading.clone(), moment: start.moment };
+                self.locks.acquire(Lock { pair, address: call.argument }, holder, &mut self.out);
+                start.vcpu_instructions(&reading)
+            }
+            _ => own,
+        };
+        let span = span_of(call, |kind| match instructions {
+            Some(instructions) => Span { instructions, ..start.span(kind, hit.stamp.nanos) },
+            None => start.unfinished(kind),
+        });
+        let Some(mut span) = span else { return };
+        if self.add_stack(hit, &mut span) {
+            // Turn the stack at the return into one with the function's entry on top of its call.
+            let stack = &mut span.sample.stack;
+            match end {
+                End::InCaller => stack[0] = stack[0].plus(u64::MAX),
+                End::Inside => drop(stack.remove(0)),
+            }
+            stack.insert(0, Location::Known(call.function.entry));
+            stack.truncate(self.max_depth);
+        }
+        self.out.push(span);
+    }
+
+    fn release(&mut self, hit: &mut Hit, lock: Lock) {
+        let reading = self.contexts.reading(hit);
+        let span = match self.locks.release(lock, &reading) {
+            Release::Inner => return,
+            Release::Stray => {
+                SpanStart { reading, moment: hit.moment() }.span(SpanKind::StrayRelease, 0)
+            }
+            Release::Of(holder) => match holder.vcpu_instructions(&reading) {
+                Some(instructions) => {
+                    Span { instructions, ..holder.span(SpanKind::Hold, hit.stamp.nanos) }
+                }
+                None => holder.unfinished(SpanKind::Hold),
+            },
+        };
+        let mut span = lock.tag(span);
+        if span.kind == SpanKind::Hold {
+            self.add_stack(hit, &mut span);
+        }
+        self.out.push(span);
+    }
+
+    /// Gives the span the running stack if the span is to keep one, and says whether it did.
+    fn add_stack(&mut self, hit: &mut Hit, span: &mut Span) -> bool {
+        let is_wanted = !span.is_unfinished && (self.has_all_stacks || self.slowest.admits(span));
+        if is_wanted {
+            span.host_micros = hit.moment().micros.saturating_sub(span.sample.moment.micros);
+            hit.walk(&mut span.sample);
+        }
+        is_wanted
+    }
+}
+
+fn unfinished(call: &Call) -> Option<Span> {
+    span_of(call, |kind| call.start.unfinished(kind))
+}
+
+/// The span that `make` gives for the call's kind, with the call's subject and key. `None` for a
+/// call that is not measured.
+fn span_of(call: &Call, make: impl FnOnce(SpanKind) -> Span) -> Option<Span> {
+    let (kind, subject) = match call.function.purpose {
+        Purpose::Trace(index) => (SpanKind::Call, index),
+        Purpose::Acquire(pair) => (SpanKind::Wait, pair),
+        _ => return None,
+    };
+    Some(Span { subject, key: call.argument.unwrap_or(0), ..make(kind) })
+}

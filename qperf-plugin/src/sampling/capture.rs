@@ -1,0 +1,150 @@
+//! Takes a [`Sampler`]'s samples: walks the stack, finds the task, and passes the sample on to be
+//! written. A sample waits first if its callers or its task can only be learned later.
+
+use std::time::Instant;
+
+use qperf_format::address::{Location, Placement};
+use qperf_format::arch::Mode;
+use qperf_format::recording::{Sample, Task, Value, WalkEnd};
+
+use super::returning::Returning;
+use super::sampler::Sampler;
+use crate::guest::{
+    Guest, LiveMachine, Machine, Point, TrapFrame, Viewpoint, WalkStart, fold_helpers,
+};
+use crate::qemu::Vcpu;
+
+impl Sampler {
+    /// Samples the stack at the point. `adjust` fills in what the event adds, such as a label.
+    pub fn take(
+        &mut self,
+        point: &Point,
+        vcpu: &Vcpu,
+        value: Value,
+        adjust: impl FnOnce(&mut Sample, &LiveMachine),
+    ) {
+        if !self.output.is_paused() {
+            self.capture(point, None, vcpu, adjust);
+            self.store(value);
+        }
+    }
+
+    /// Stores the stack that was captured last once more, with the present time and this label.
+    pub fn repeat(&mut self, value: Value, label: &str) {
+        if !self.output.is_paused() {
+            (self.sample.moment, self.sample.cost_nanos) = (self.moment(Instant::now()), 0);
+            label.clone_into(&mut self.sample.note);
+            self.store(value);
+        }
+    }
+
+    /// Fills in a sample without storing it. With `trap`, the point is a trap's vector, and the
+    /// sample is of the interrupted code.
+    pub fn capture(
+        &mut self,
+        point: &Point,
+        trap: Option<TrapFrame>,
+        vcpu: &Vcpu,
+        adjust: impl FnOnce(&mut Sample, &LiveMachine),
+    ) {
+        let began = Instant::now();
+        let (guest, cpu, moment) = (self.guest, self.cpu(vcpu), self.moment(began));
+        let machine = &guest.machine(vcpu, &self.registers, point.host_page);
+        let (start, sample) = (point.locate(guest, machine), &mut self.sample);
+        sample.end = match trap {
+            Some(trap) => self.unwinder.stack_before_trap(&start, trap, &mut sample.stack),
+            None => self.unwinder.stack(&start, &mut sample.stack),
+        };
+        // Firmware runs without the page tables of the kernel that it has interrupted.
+        let is_in_firmware = start.mode == Mode::Firmware
+            && guest.tasks.as_ref().is_some_and(|it| start.location.module() != Some(it.kernel()));
+        let mode = trap.map_or(start.mode, |trap| trap.mode);
+        (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
+        sample.note.clear();
+        adjust(sample, machine);
+        let last_jump = self.clock.countdowns.last_jump(self.index);
+        fold_helpers(&guest.locator, &mut sample.stack, last_jump);
+
+        let task = self.tasks.known(cpu).or_else(|| {
+            let reader = guest.tasks.as_ref()?;
+            let offset = kernel_offset(guest, &self.unwinder.placements);
+            self.kernel_offset = offset.or(self.kernel_offset);
+            // Outside the kernel, its addresses and registers may mean something else. A read is
+            // tried there only if the sample cannot wait for a switch of tasks.
+            let is_in_kernel = offset.is_some()
+                && !is_in_firmware
+                && (mode != Mode::User || !reader.needs_registers());
+            let may_try = is_in_kernel || !self.tasks.sees_switches && !reader.needs_registers();
+            let offset = self.kernel_offset?;
+            may_try.then(|| reader.read(&Viewpoint { machine, mode, cpu, offset }))?
+        });
+        let has_task = task.is_some();
+        self.is_task_known = has_task || !self.tasks.sees_switches;
+        sample.task = task.or_else(|| machine.address_space(guest.arch).map(Task::AddressSpace));
+        sample.cost_nanos = began.elapsed().as_nanos().try_into().unwrap_or(u32::MAX);
+        if has_task && let Some((cpu, task)) = cpu.zip(sample.task.as_ref()) {
+            self.tasks.observe(cpu, task);
+        }
+    }
+
+    /// Stores the sample that was captured last, with this weight.
+    pub fn store(&mut self, value: Value) {
+        self.sample.values.clear();
+        self.sample.values.push(value);
+        self.returning.expire(&self.sample, &mut self.tasks);
+        if self.guest.traps.is_in_use() && Returning::may_complete(&self.sample) {
+            self.returning.waiting.push((self.sample.clone(), self.is_task_known));
+        } else {
+            self.tasks.store(&self.sample, self.is_task_known);
+        }
+    }
+
+    /// Walks the stack at the point without taking a sample. The frames come leaf first.
+    pub fn walk(&mut self, point: &Point, vcpu: &Vcpu) -> (Vec<Location>, WalkEnd) {
+        let (guest, mut stack) = (self.guest, Vec::new());
+        let machine = &guest.machine(vcpu, &self.registers, None);
+        let end = self.unwinder.stack(&point.locate(guest, machine), &mut stack);
+        (stack, end)
+    }
+
+    /// Called at an instruction that returns from a trap, to complete the samples that wait for it.
+    pub fn return_from_trap(&mut self, point: &Point, vcpu: &Vcpu) {
+        if !self.returning.waiting.is_empty() {
+            let cpu = self.cpu(vcpu);
+            let (mut stack, end) = self.walk(point, vcpu);
+            fold_helpers(&self.guest.locator, &mut stack, 0);
+            self.returning.complete(cpu, &stack, end);
+            self.returning.release(&mut self.tasks);
+        }
+    }
+
+    /// Reads the running task from the kernel's own data, if that is possible at this point.
+    pub fn read_task(&self, point: &Point, vcpu: &Vcpu, cpu: u32) -> Option<Task> {
+        let (guest, machine) = (self.guest, &self.machine(vcpu));
+        let reader = guest.tasks.as_ref()?;
+        let WalkStart { pc, location, mode, .. } = point.locate(guest, machine);
+        let Location::Known(code) = location else { return None };
+        let offset = kernel_offset(guest, &[Placement::of(code, pc)]).or(self.kernel_offset)?;
+        let is_readable = mode != Mode::User || !reader.needs_registers();
+        is_readable.then(|| reader.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset }))?
+    }
+
+    /// Stores all samples that wait. `guess` is asked for the task where nothing else tells it.
+    pub fn name_waiting(&mut self, guess: impl FnMut() -> Option<Task>) {
+        self.returning.release(&mut self.tasks);
+        self.tasks.give_up(guess);
+    }
+
+    /// Writes the buffered samples to the recording.
+    pub fn flush(&mut self) {
+        self.tasks.buffer.flush();
+    }
+}
+
+/// How far the variables of the kernel that holds the tasks are from their linked addresses, if one
+/// of these placements of code shows that.
+fn kernel_offset(guest: &Guest, placements: &[Placement]) -> Option<u64> {
+    let kernel = guest.tasks.as_ref()?.kernel();
+    let mut placements = placements.iter().filter(|placement| placement.module == kernel);
+    placements.find(|&&placement| guest.locator.is_at_home(placement)).map(|it| it.offset)
+}
