@@ -68,6 +68,9 @@ fn every_output_says_that_its_figures_are_modelled() {
     assert!(row.ends_with(&format!("locality.c:{line},modelled misses")), "{row}");
 }
 
+/// Equal figures prove little unless the contended loop itself misses. The guest's variables fill
+/// only two lines, so the data cache has a single line: each of the 600 acquisitions of the lock
+/// then misses on the lock's line and on that of `history`. Fetches and cycles come to far more.
 #[test]
 fn misses_repeat_on_several_vcpus() {
     let sandbox = Sandbox::with(
@@ -80,7 +83,7 @@ fn misses_repeat_on_several_vcpus() {
         );
         ["l1d-miss", "l1i-miss", "cycles"].map(|event| {
             let counts = figures(&sandbox, event, "workload", "own");
-            assert!(counts.0.values().sum::<u64>() > 100, "{counts:?}");
+            assert!(counts.0.values().sum::<u64>() >= 2 * 600, "{counts:?}");
             (counts, sandbox.read("run/stack.folded"))
         })
     };
