@@ -1,4 +1,4 @@
-//! Shares and exact counts against those worked out from `counts.S`.
+//! Checks sampled shares and exact counts against those that follow from the source of `counts.S`.
 
 use std::collections::BTreeMap;
 
@@ -64,10 +64,11 @@ pub fn assert_shares(sandbox: &Sandbox, what: &str) {
 }
 
 #[test]
-fn each_function_is_within_half_a_point_in_each_phase_however_it_is_cut() {
+fn each_function_is_within_half_a_point_in_each_phase_whatever_marks_the_boundaries() {
     for target in Target::ALL {
         let sandbox = guest(target);
-        let check = |cuts| assert_shares(&sandbox, &format!("{} by {cuts}", target.name()));
+        let check =
+            |boundaries| assert_shares(&sandbox, &format!("{} by {boundaries}", target.name()));
         sandbox.profile(0, &["--period", "251"]);
         check("hooks");
         sandbox.exits(0, &[&["report", "run"], BY_MARKERS].concat());
@@ -102,7 +103,8 @@ fn exact_counts_equal_those_of_the_source() {
                 4
             }
         };
-        // The workload opens before the start hook's first instruction, and closes before the stop's.
+        // The workload opens before the start hook's first instruction, and closes before the
+        // stop's.
         let hook = if target == Target::CortexM { 3 } else { 2 };
         let per_byte = if target == Target::I386 { 5 } else { 3 };
         let glue = [
@@ -133,14 +135,14 @@ fn exact_counts_equal_those_of_the_source() {
 }
 
 #[test]
-fn exact_counts_serve_only_the_markers_that_they_were_cut_at() {
+fn exact_counts_serve_only_the_markers_that_they_were_recorded_with() {
     let sandbox = guest(Target::Riscv64);
     sandbox.profile(0, &[&["--exact"], BY_MARKERS].concat());
     let workload = &sandbox.json("run/report.json")["phases"][1];
     assert_eq!(workload["exact"], true);
     assert_near(workload["total"].as_f64().unwrap(), sum(&WORKLOAD) as f64, 50.0, "the workload");
 
-    // The plugin wrote no counts at these markers, so phases cut there can only be sampled.
+    // The plugin wrote no counts at these markers, so phases that end there have only samples.
     sandbox
         .exits(0, &["report", "run", "--start-marker", "G", "--stop-marker", "EN"])
         .says(&["exact counts are not used"]);
@@ -148,7 +150,7 @@ fn exact_counts_serve_only_the_markers_that_they_were_cut_at() {
 }
 
 #[test]
-fn a_function_that_is_fallen_into_cuts_at_its_first_instruction() {
+fn a_function_that_is_fallen_into_starts_the_phase_at_its_first_instruction() {
     let sandbox = guest(Target::Aarch64);
     sandbox.profile(0, &["--exact", "--start-at", "second_half", "--stop-at", "second_half"]);
     let one_round = [("first_half".into(), 50), ("second_half".into(), 50)].into();

@@ -1,4 +1,5 @@
-//! One run with several events. `events.c` makes 1,100 calls to `allocate` and 300 stores to the UART.
+//! One run with several events. `events.c` makes 1,100 calls to `allocate` and 300 stores to the
+//! UART.
 
 use qperf_ci::guests::Build;
 use qperf_ci::{Program, Target, viewers};
@@ -136,7 +137,7 @@ fn the_terminal_the_reports_the_page_and_pprof_have_every_event() {
 }
 
 #[test]
-fn a_limit_holds_its_own_event_and_diff_agrees_with_check() {
+fn a_limit_applies_to_its_own_event_and_diff_agrees_with_check() {
     let sandbox = Sandbox::with(&guest(Target::Riscv64, &[]));
     let case = "[case.io]\nelf = 'guest.elf'\nevent = ['call:allocate', 'mmio']\nremove = ['put_byte', 'device']\n";
     let configure = |limit: &str| sandbox.write("qperf.toml", format!("{case}{limit}"));

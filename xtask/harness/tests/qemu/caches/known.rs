@@ -1,4 +1,4 @@
-//! Misses against those that follow from the geometry.
+//! Checks the model's misses against those that follow from the caches' geometry.
 
 use qperf_ci::Target;
 use qperf_ci::guests::{Build, Compiler};

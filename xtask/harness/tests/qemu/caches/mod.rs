@@ -12,7 +12,7 @@ use crate::support::Sandbox;
 
 const MISSES: [&str; 4] = ["l1i-miss", "l1d-miss", "ll-miss", "tlb-miss"];
 
-/// `flags`, and those that record every event of the model.
+/// `flags`, with the flags that record every event of the model.
 fn with_all_events<'a>(flags: &[&'a str]) -> Vec<&'a str> {
     let events = MISSES.into_iter().chain(["cycles"]).flat_map(|event| ["--event", event]);
     events.chain(flags.iter().copied()).collect()

@@ -1,4 +1,4 @@
-//! Functions of every shape, from each compiler on each architecture.
+//! Stack walks through functions of every shape, from each compiler on each architecture.
 
 use qperf_ci::Target;
 use qperf_ci::guests::{Build, Compiler};
@@ -60,7 +60,7 @@ fn profile_calls(sandbox: &Sandbox, target: Target, flags: &[&str]) {
     sandbox.profile(0, &[&["--period", "53"], quick_boot(target), flags].concat());
 }
 
-/// Each with the flag for another instruction set, if it is to use one.
+/// The target's compilers, each with a flag if it is to use another instruction set.
 fn compilers(target: Target) -> Vec<(Compiler, Option<&'static str>)> {
     let has_gcc =
         matches!(target, Target::Riscv64 | Target::Riscv32 | Target::CortexM | Target::Arm);

@@ -1,4 +1,5 @@
-//! A stack pointer and a hook's name that point at a device. QEMU traces every read of a device.
+//! The plugin must not read a device, even where the guest's stack pointer or a hook's name points
+//! at one. QEMU's trace of device reads shows whether it does.
 
 use qperf_ci::guests::Build;
 use qperf_ci::{QemuRelease, Target};

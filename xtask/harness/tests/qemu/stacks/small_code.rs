@@ -1,4 +1,4 @@
-//! Code that is built for size, with each architecture's options and extensions for that.
+//! Stack walks in code that is built for size, where compilers move shared code into helpers.
 
 use qperf_ci::Target::{self, Aarch64, Arm, CortexM, I386, Loongarch64, Riscv32, Riscv64, X86_64};
 use qperf_ci::guests::Build;
@@ -13,7 +13,8 @@ const CLANG_OUTLINER: &str = "-Oz -mllvm -enable-machine-outliner";
 const RUST_OUTLINER: &str = "-Copt-level=z -Cllvm-args=-enable-machine-outliner";
 const ZCMP: &str = "-Copt-level=s -Ctarget-feature=+zcmp,+zcb";
 
-/// A way to build for size, and what its disassembly must have if that is to be a test of anything.
+/// A way to build for size: target, compiler, flags, and text that the disassembly must hold to
+/// show that the flags had their effect.
 type Way = (Target, Compiler, &'static str, &'static str);
 
 const WAYS: [Way; 30] = [

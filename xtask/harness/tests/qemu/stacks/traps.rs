@@ -1,4 +1,4 @@
-//! Stacks that go through traps which the rules cannot follow back, and those of new tasks.
+//! Stacks through traps from which the unwind rules find no way back, and the stacks of new tasks.
 
 use qperf_ci::guests::Build;
 use qperf_ci::{QemuRelease, Target};
@@ -8,7 +8,7 @@ use crate::support::{Folded, Sandbox, quick_boot, text, tools};
 
 const TARGETS: [Target; 3] = [Target::Riscv64, Target::Riscv32, Target::Aarch64];
 
-/// Each function of `traps.c` with those that it calls.
+/// Each function of `traps.c`, with the functions that it calls.
 const CALLS: [(&str, &[&str]); 9] = [
     ("user_start", &["user_main"]),
     ("user_main", &["user_alpha", "user_beta"]),
@@ -36,7 +36,7 @@ fn is_possible(caller: &str, callee: &str) -> bool {
     }
 }
 
-/// Whether every frame stands on one that it can, whatever is missing below them.
+/// Whether every frame has a caller that is possible, even if outer frames are missing.
 fn has_no_wrong_caller(stack: &[String]) -> bool {
     let frames = &stack[usize::from(stack[0].starts_with('['))..];
     let has = |name| frames.iter().any(|frame| frame.ends_with(name));
@@ -72,7 +72,7 @@ fn a_handler_stands_on_what_it_interrupted_however_it_returns() {
 
 #[test]
 #[ignore = "downloads QEMU"]
-fn so_it_does_on_the_newest_qemu() {
+fn a_handler_stands_on_what_it_interrupted_on_the_newest_qemu() {
     for target in TARGETS {
         let qemu = tools().qemu_release(QemuRelease::V11_1, target).unwrap();
         assert_traps_are_crossed(target, &["--qemu", &text(&qemu)]);
@@ -88,8 +88,8 @@ fn assert_traps_are_crossed(target: Target, qemu: &[&str]) {
         let (folded, what) = (profile_traps(target, &flags, qemu), format!("{target:?} {flags:?}"));
         folded.assert_samples(20_000, 53, &what);
         folded.assert_each_stack(has_no_wrong_caller, &what);
-        let (percent, cut) = (folded.percent(is_whole), folded.without(is_whole));
-        assert!(percent >= 99.9, "{what}: {percent:.2}% are whole, and not {cut:?}");
+        let (percent, truncated) = (folded.percent(is_whole), folded.without(is_whole));
+        assert!(percent >= 99.9, "{what}: {percent:.2}% are whole, and not {truncated:?}");
         println!("{what}: {percent:.2}%");
         for nested in ["tick_alpha", "tick_beta"] {
             let share = folded.with("kernel_vector").with(nested).total() * 100 / folded.total();
@@ -115,7 +115,7 @@ fn on_x86_a_handler_that_keeps_the_stack_pointer_in_a_variable_stands_on_what_it
 }
 
 #[test]
-fn so_does_one_that_the_syscall_instruction_enters() {
+fn a_handler_that_the_syscall_instruction_enters_stands_on_its_caller() {
     let sandbox = Sandbox::with(&Build::new(Target::X86_64, "system_call.c"));
     sandbox.profile(0, &[&["--period=53"], quick_boot(Target::X86_64)].concat());
     let served = sandbox.folded("run/stack.folded").with("serve");
