@@ -1,4 +1,5 @@
-//! Baselines: a run's figures as TOML with one sorted line per function, so that git shows what moved.
+//! Writes and reads baselines. A baseline has a measurement's figures as TOML, to be committed and
+//! compared with later. Each function has one sorted line, so that git shows what moved.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,30 +15,26 @@ use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures
 use super::scalars::{Scalars, tables};
 use crate::query::Options;
 use crate::run::Commit;
-use crate::support::{Error, read_text};
+use crate::support::{Error, StoredFormat, read_text};
 
-const VERSION: u32 = 2;
+pub const BASELINE_FORMAT: StoredFormat =
+    StoredFormat { version: 2, max_bytes: 16 << 20, cure: "save it again" };
 const VERSION_KEY: &str = "qperf-baseline";
-const MAX_BYTES: u64 = 16 << 20;
 /// Functions below one part in this many of their phase are left out, which keeps the file small.
 const FLOOR_RATIO: u64 = 5000;
-/// The same for the frames of its stacks and for the functions that keep their lines: in the main
-/// phase, and in the others.
-const DETAIL_RATIOS: [u64; 2] = [1000, 200];
+/// Likewise for the frames of stacks, and for the functions whose source lines are kept.
+const MAIN_PHASE_DETAIL_RATIO: u64 = 1000;
+const OTHER_PHASE_DETAIL_RATIO: u64 = 200;
 const HEADING: &str =
     "# Written by `qperf check --save-baseline`. Functions are [own, self, total].\n";
-
-#[derive(Serialize, Deserialize)]
-struct Version {
-    #[serde(rename = "qperf-baseline")]
-    version: u32,
-}
 
 /// `method` and `phase` are those of the first event.
 #[derive(Serialize, Deserialize)]
 struct Stored {
+    #[serde(rename = "qperf-baseline")]
+    version: u32,
     commit: Option<Commit>,
-    /// Version 1 has none.
+    /// Version 1 has no conditions.
     conditions: Option<Conditions>,
     method: Method,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -66,7 +63,6 @@ struct StoredPhase {
     error: u64,
     floor: u64,
     /// The standard deviation of `total` between schedules, if it varies.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     deviation: Option<u64>,
     #[serde(default)]
     functions: BTreeMap<String, [u64; 3]>,
@@ -75,9 +71,7 @@ struct StoredPhase {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     stacks: BTreeMap<String, u64>,
     /// In place of `stacks`, their outline down to the frames that weigh `call_floor`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     calls: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     call_floor: Option<u64>,
     /// Each line's offset, digest and cost.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -90,8 +84,9 @@ pub fn is_baseline(text: &str) -> bool {
 }
 
 impl Measurement {
-    /// A baseline to commit keeps the `limited` figures however small they are. Without that list it
-    /// is whole: it has every figure, and the stacks of each event's main phase. A folded file gives `None`.
+    /// A baseline to commit keeps the `limited` figures however small they are. Without that
+    /// list, the baseline has every figure, and all stacks of each event's main phase. A measurement
+    /// of a folded file gives `None`.
     pub fn to_baseline(&self, limited: Option<&[Key]>) -> Option<String> {
         let mut events = self.events.iter().map(|event| StoredEvent::of(event, limited));
         let StoredEvent { method, phase } = events.next()??;
@@ -104,6 +99,7 @@ impl Measurement {
         let [metric_deviations, timed_deviations] =
             tables(scalars.map(|(key, it)| (key, it.deviation())).filter(|it| it.1 > 0));
         let stored = Stored {
+            version: if self.conditions().is_some() { BASELINE_FORMAT.version } else { 1 },
             commit: self.commit.clone(),
             conditions: self.conditions().cloned(),
             method,
@@ -114,29 +110,16 @@ impl Measurement {
             phase,
             event: others.collect::<Option<_>>()?,
         };
-        let version = if stored.conditions.is_some() { VERSION } else { 1 };
-        let (version, body) =
-            (toml::to_string(&Version { version }).ok()?, toml::to_string(&stored).ok()?);
-        Some(format!("{HEADING}{version}\n{body}"))
+        Some(format!("{HEADING}{}", toml::to_string(&stored).ok()?))
     }
 
     pub fn read_baseline(path: &Path) -> Result<Self, Error> {
-        Self::parse_baseline(&read_text(path, MAX_BYTES)?, path)
+        Self::parse_baseline(&read_text(path, BASELINE_FORMAT.max_bytes)?, path)
     }
 
     pub(super) fn parse_baseline(text: &str, path: &Path) -> Result<Self, Error> {
-        let damaged = |what: &str| {
-            Error::stored(path, format!("it is no sound baseline ({what}); save it again"))
-        };
-        let malformed = |error: toml::de::Error| {
-            let line = error.span().map_or(0, |span| text[..span.start].matches('\n').count() + 1);
-            damaged(&format!("line {line}: {}", error.message()))
-        };
-        let Version { version } = toml::from_str(text).map_err(malformed)?;
-        if version > VERSION {
-            return Err(Error::later_version(path, version, VERSION));
-        }
-        let stored: Stored = toml::from_str(text).map_err(malformed)?;
+        let damaged = |what: &str| BASELINE_FORMAT.damaged(path, what);
+        let stored: Stored = BASELINE_FORMAT.parse_toml(text, path)?;
         let Stored { commit, conditions, method, phase, event, .. } = stored;
         let runs = method.schedules;
         let filters = conditions.as_ref().and_then(|it| Options::of_flags(&it.filters).ok());
@@ -148,7 +131,7 @@ impl Measurement {
         if events.iter().any(|event| !event.phases.contains_key(WHOLE)) {
             return Err(damaged("it lacks the whole run"));
         }
-        if version > 1 && conditions.is_none() {
+        if stored.version > 1 && conditions.is_none() {
             return Err(damaged("it lacks its conditions"));
         }
         let metrics = (stored.metrics, stored.metric_deviations);
@@ -171,56 +154,9 @@ impl Measurement {
 
 impl StoredEvent {
     fn of(event: &EventFigures, limited: Option<&[Key]>) -> Option<Self> {
-        let store = |(name, figures): (&String, &PhaseFigures)| {
-            let is_limited = |function: &String| {
-                limited.into_iter().flatten().any(|key| {
-                    matches!(key, Key::Function { event: of, phase, name: it, .. }
-                        if of == event.name() && phase == name && it == function)
-                })
-            };
-            let (total, error) = (figures.total.mean(), figures.error);
-            // The whole run's functions would only repeat its phases'.
-            let is_redundant = name == WHOLE && event.phases.len() > 1;
-            let floor = if is_redundant { total } else { round_down(total / FLOOR_RATIO) };
-            let floor = limited.map_or(0, |_| floor);
-            let kept = figures.functions.iter().filter(|(function, [.., total])| {
-                limited.is_none() || !is_redundant && total.mean() >= floor || is_limited(function)
-            });
-            let each = |of: fn(&Series) -> u64| {
-                kept.clone().map(move |(name, costs)| (name.clone(), costs.each_ref().map(of)))
-            };
-            let functions = each(Series::mean).collect();
-            let deviations = each(Series::deviation).filter(|it| it.1 != [0; 3]).collect();
-            let deviation = Some(figures.total.deviation()).filter(|&deviation| deviation > 0);
-            let is_main = name == event.main_phase();
-            let is_whole = limited.is_none() && is_main;
-            let least = round_down(total / DETAIL_RATIOS[usize::from(!is_main)]).max(1);
-            let call_floor = Some(least).filter(|_| !is_whole && !is_redundant);
-            let has_detail = |(function, lines): &(&String, &Vec<Line>)| {
-                let cost = lines.iter().map(|line| line.cost).fold(0, u64::saturating_add);
-                is_whole || !is_redundant && cost >= least || is_limited(function)
-            };
-            let lines = figures.lines.iter().filter(has_detail).map(|(function, lines)| {
-                (function.clone(), lines.iter().map(|it| (it.offset, it.digest, it.cost)).collect())
-            });
-            let stored = StoredPhase {
-                total,
-                error,
-                floor,
-                deviation,
-                functions,
-                deviations,
-                stacks: if is_whole { figures.stacks.clone() } else { BTreeMap::new() },
-                calls: call_floor.map(|floor| to_outline(&figures.stacks, floor)),
-                call_floor,
-                lines: lines.collect(),
-            };
-            (name.clone(), stored)
-        };
-        Some(Self {
-            method: event.method.clone()?,
-            phase: event.phases.iter().map(store).collect(),
-        })
+        let phases =
+            event.phases.keys().map(|name| (name.clone(), StoredPhase::of(event, name, limited)));
+        Some(Self { method: event.method.clone()?, phase: phases.collect() })
     }
 
     fn load(self, is_filtered: bool) -> Option<EventFigures> {
@@ -233,6 +169,52 @@ impl StoredEvent {
 }
 
 impl StoredPhase {
+    fn of(event: &EventFigures, name: &str, limited: Option<&[Key]>) -> Self {
+        let (figures, is_main) = (&event.phases[name], name == event.main_phase());
+        let total = figures.total.mean();
+        let is_limited = |function: &str| {
+            let mut keys = limited.into_iter().flatten();
+            keys.any(|it| {
+                (it.event(), it.phase(), it.function())
+                    == (Some(event.name()), Some(name), Some(function))
+            })
+        };
+        // The whole run's functions would only repeat those of its phases.
+        let is_redundant = name == WHOLE && event.phases.len() > 1;
+        let floor = limited
+            .map_or(0, |_| if is_redundant { total } else { round_down(total / FLOOR_RATIO) });
+        let kept = figures.functions.iter().filter(|(function, [.., total])| {
+            limited.is_none() || !is_redundant && total.mean() >= floor || is_limited(function)
+        });
+        let each = |of: fn(&Series) -> u64| {
+            kept.clone().map(move |(name, costs)| (name.clone(), costs.each_ref().map(of)))
+        };
+        let has_all_detail = limited.is_none() && is_main;
+        let ratio = if is_main { MAIN_PHASE_DETAIL_RATIO } else { OTHER_PHASE_DETAIL_RATIO };
+        let detail_floor = round_down(total / ratio).max(1);
+        let call_floor = (!has_all_detail && !is_redundant).then_some(detail_floor);
+        let lines = figures.lines.iter().filter_map(|(function, lines)| {
+            let cost = lines.iter().map(|line| line.cost).fold(0, u64::saturating_add);
+            let is_kept =
+                has_all_detail || !is_redundant && cost >= detail_floor || is_limited(function);
+            is_kept.then(|| {
+                (function.clone(), lines.iter().map(|it| (it.offset, it.digest, it.cost)).collect())
+            })
+        });
+        Self {
+            total,
+            error: figures.error,
+            floor,
+            deviation: Some(figures.total.deviation()).filter(|&deviation| deviation > 0),
+            functions: each(Series::mean).collect(),
+            deviations: each(Series::deviation).filter(|it| it.1 != [0; 3]).collect(),
+            stacks: if has_all_detail { figures.stacks.clone() } else { BTreeMap::new() },
+            calls: call_floor.map(|floor| to_outline(&figures.stacks, floor)),
+            call_floor,
+            lines: lines.collect(),
+        }
+    }
+
     fn load(self, runs: u32) -> Option<PhaseFigures> {
         let series = |mean, deviation| Series::Summary { mean, deviation, runs };
         let costs = |(name, means): (String, [u64; 3])| {

@@ -9,46 +9,51 @@ use serde::{Deserialize, Serialize};
 
 use crate::query::Profile;
 use crate::run::{CONSOLE_FILE, GuestEnd, Run};
+use crate::support::Error;
 use crate::window::Trigger;
 
 /// The options of QEMU that describe the machine, and never name a file.
 const MACHINE_OPTIONS: [&str; 5] = ["M", "machine", "cpu", "m", "icount"];
 
+/// How one run went.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
-    /// A folded file has none, nor has a version 1 baseline or a run of that time.
+    /// A folded file has no conditions, nor has a version 1 baseline or a run as old as that.
     pub conditions: Option<Conditions>,
     pub flaws: Vec<Flaw>,
 }
 
 /// A fact about a run that its figures do not show.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Flaw {
-    /// Why the guest did not get through its workload, which would pass for a speed-up.
-    CutShort(String),
-    /// A part of the recording is missing.
+    /// The guest did not get through its workload, which would pass for a speed-up.
+    #[serde(rename = "cut_short")]
+    #[error("the run is not whole: {0}; the guest must reach the workload's stop or power off")]
+    Truncated(String),
+    #[error("the run is not whole, as its recording is incomplete; record it again")]
     Incomplete,
-    /// Both a counter and the console gave a figure this name, so neither can be trusted.
+    #[error("{0:?} is both a counter and a QPERF_METRIC figure; rename one of the two")]
     DoubledMetric(String),
-    /// The workload's start came again after its stop, so the post phase has work too.
+    #[error("the workload started again after its stop, so the post phase has work too")]
     Restarted,
-    /// The workload does little but print, as when a guest that buffers its console did the work
-    /// before the start marker came out.
+    /// A guest that buffers its console may have done the work before its start marker came out.
+    #[error("the workload does little but print")]
     OnlyPrints,
-    /// Something in the run follows the host.
+    #[error("something in the run follows the host")]
     MayNotRepeat,
-    /// Why the figures of calls, locks and switches are wrong.
+    /// The text says why the figures of calls, locks and switches are wrong.
+    #[error("{0}")]
     Mistimed(String),
 }
 
-/// What must be equal before a run's figures can stand against another's, and how the run ended.
+/// What must be equal before two runs can be compared, and how the run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conditions {
-    /// What opened the workload, and what closed it.
+    /// What started the workload, and what stopped it.
     pub start: Option<Trigger>,
     pub stop: Option<Trigger>,
-    /// The typed command, and those that came before it.
+    /// The command that was typed as the workload. `setup` has the commands typed before it.
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub setup: Vec<String>,
@@ -64,27 +69,29 @@ pub struct Conditions {
     pub end: GuestEnd,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub rebooted: bool,
-    /// The `--guest-status` to which the run was held.
+    /// The exit status that `--guest-status` required of the guest.
     pub guest_status: Option<i32>,
     /// How many bytes the workload printed.
     pub printed: Option<usize>,
-    /// The last line in which the workload spoke of an error.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub complaint: Option<String>,
+    /// The workload's last line of output that looks like an error message.
+    #[serde(default, rename = "complaint", skip_serializing_if = "Option::is_none")]
+    pub error_line: Option<String>,
 }
 
 impl Conditions {
-    pub(super) fn of_run(profile: &Profile, run: &Run) -> Option<Self> {
-        let (request, window, settings) =
-            (run.request.as_ref()?, profile.window(), profile.settings());
+    pub(super) fn of_run(profile: &Profile, run: &Run) -> Result<Option<Self>, Error> {
+        let Some(request) = &run.request else { return Ok(None) };
+        let (window, settings) = (profile.window(), profile.settings());
         let mut filters = profile.options().comparison_flags();
         filters.retain(|flag| !flag.starts_with("--ignore="));
         // Only replacements depend on their order.
         filters.sort_by_key(|flag| (!flag.starts_with("--replace=")).then(|| flag.clone()));
         let machine = options(&run.command).filter(|(name, _)| MACHINE_OPTIONS.contains(name));
         let (callchain, depth) = (settings.callchain.name(), settings.max_depth);
-        let output = window.output(&run.folder.join(CONSOLE_FILE)).ok();
-        Some(Self {
+        // A run folder can be compared without its console log, but not with an unreadable one.
+        let console = run.folder.join(CONSOLE_FILE);
+        let output = console.exists().then(|| window.output(&console)).transpose()?;
+        Ok(Some(Self {
             start: window.start.as_ref().map(|start| start.trigger.clone()),
             stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),
             command: window.spec.typing.as_ref().map(|typing| typing.command.clone()),
@@ -98,12 +105,12 @@ impl Conditions {
             rebooted: run.end.has_rebooted,
             guest_status: request.guest_status,
             printed: output.as_ref().map(Vec::len),
-            complaint: output.and_then(|it| complaint(&it)),
-        })
+            error_line: output.and_then(|it| last_error_line(&it)),
+        }))
     }
 }
 
-fn complaint(output: &[u8]) -> Option<String> {
+fn last_error_line(output: &[u8]) -> Option<String> {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         let words = "error|fail(ed|ure)?|fatal|cannot|can't|could not|unable|invalid|out of memory|no space|timed out";
         Regex::new(&format!(r"(?i-u)\b({words})\b")).expect("a valid pattern")
@@ -117,7 +124,8 @@ fn options(command: &[String]) -> impl Iterator<Item = (&str, &str)> {
     pairs.map(|pair| (pair[0].trim_start_matches('-'), pair[1].as_str()))
 }
 
-/// QEMU takes the count if there is one, else `maxcpus`, and else the product of the topology.
+/// The number of vCPUs that a QEMU command asks for: the count of `-smp` if it has one, else its
+/// `maxcpus`, and else the product of its topology.
 pub fn vcpus(command: &[String]) -> u32 {
     let parts = options(command).filter(|it| it.0 == "smp").flat_map(|it| it.1.split(','));
     let settings = parts.map(|part| part.split_once('=').unwrap_or(("cpus", part)));

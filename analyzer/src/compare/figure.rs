@@ -1,23 +1,26 @@
-//! A figure is one number that a limit can hold. It has a key, a value, and the error that its
-//! producer gave it.
+//! A *figure* is one number on which a limit can be set, such as the workload's instructions. Its
+//! [`Key`] says what it measures, and its [`Figure`] has its value and its error.
 
 use serde::Deserialize;
 
 use super::statistics::{Confidence, Scatter, deviation, mean};
 use super::timed::TimedFigure;
 
-/// Which of a function's figures.
+/// Which of a function's costs is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cost {
+    /// The function's machine code, with all that was inlined into it.
     #[default]
     Own,
+    /// The function's source lines, wherever they were inlined.
     #[serde(rename = "self")]
     Itself,
+    /// The function and all that it calls.
     Total,
 }
 
-/// What a figure is of.
+/// What a figure measures.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Total {
@@ -39,7 +42,16 @@ pub enum Key {
 }
 
 impl Key {
-    /// The same figure in another phase.
+    /// The same figure for another event, if the figure is of an event.
+    pub fn in_event(&self, other: &str) -> Self {
+        let mut key = self.clone();
+        if let Self::Total { event, .. } | Self::Function { event, .. } = &mut key {
+            *event = other.into();
+        }
+        key
+    }
+
+    /// The same figure in another phase, if the figure is of a phase.
     pub fn in_phase(&self, other: &str) -> Self {
         let mut key = self.clone();
         if let Self::Total { phase, .. }
@@ -51,12 +63,31 @@ impl Key {
         key
     }
 
+    /// Gives `None` for an empty name too, as a limit has where it names no event.
+    pub fn event(&self) -> Option<&str> {
+        let (Self::Total { event, .. } | Self::Function { event, .. }) = self else { return None };
+        (!event.is_empty()).then_some(event)
+    }
+
+    /// Gives `None` for an empty name too, as a limit has where it names no phase.
     pub fn phase(&self) -> Option<&str> {
-        match self {
-            Self::Total { phase, .. } | Self::Function { phase, .. } => Some(phase),
-            Self::Timed { phase, .. } => Some(phase),
-            Self::Metric(_) => None,
-        }
+        let (Self::Total { phase, .. } | Self::Function { phase, .. } | Self::Timed { phase, .. }) =
+            self
+        else {
+            return None;
+        };
+        (!phase.is_empty()).then_some(phase)
+    }
+
+    pub fn function(&self) -> Option<&str> {
+        if let Self::Function { name, .. } = self { Some(name) } else { None }
+    }
+
+    /// Reads back the [`name`](Self::name) under which files store a figure that is of no event
+    /// and is no metric.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let (figure, phase) = name.rsplit_once(" in ")?;
+        Some(Self::Timed { figure: TimedFigure::named(figure)?, phase: phase.into() })
     }
 
     /// The name in reports. The case's first event goes unnamed, so that a figure keeps its name
@@ -81,7 +112,7 @@ impl Key {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Series {
     Runs(Vec<u64>),
-    /// A baseline keeps only this much of its runs.
+    /// A baseline keeps only a summary of its runs.
     Summary {
         mean: u64,
         deviation: u64,
@@ -111,10 +142,9 @@ impl Series {
     }
 
     pub fn deviation(&self) -> u64 {
-        if let Self::Summary { deviation, .. } = *self {
-            deviation
-        } else {
-            deviation(self.values())
+        match self {
+            Self::Runs(values) => deviation(values),
+            Self::Summary { deviation, .. } => *deviation,
         }
     }
 
@@ -140,10 +170,11 @@ impl Series {
 #[derive(Clone, Copy, Debug)]
 pub struct Figure {
     pub value: u64,
-    /// The most by which late cuts, or what a baseline left out, can have moved the value.
+    /// The most by which late phase boundaries, or what a baseline left out, can have moved the value.
     pub(super) bound: u64,
     /// The variance that sampling adds.
     pub(super) variance: f64,
+    /// How the figure varies between schedules.
     pub(super) scatter: Scatter,
     pub(super) confidence: Confidence,
 }

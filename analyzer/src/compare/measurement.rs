@@ -1,23 +1,26 @@
-//! One side of a comparison: how each of its runs went, and every figure's value in each.
+//! One side of a comparison: how each of its runs went, and every figure's value in each run. A side
+//! has several runs if it was measured under several *schedules*, or timings of a deterministic run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::carriers::Carriers;
-use super::conditions::{Conditions, Outcome};
+use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Cost, Figure, Key, Series};
 use super::lines::Line;
 use super::scalars::Scalars;
 use super::statistics::Confidence;
+use super::variance_sources::VarianceSources;
 use crate::functions::find_by_name;
 use crate::query::find_event;
 use crate::run::Commit;
 use crate::support::{Error, nearest, printable};
 
+/// The whole run is stored like a phase, under this name.
 pub const WHOLE: &str = "run";
 pub const WORKLOAD: &str = "workload";
+pub const PHASES: [&str; 4] = ["boot", WORKLOAD, "post", WHOLE];
 
 /// How the figures were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,14 +29,14 @@ pub struct Method {
     pub event: String,
     pub unit: String,
     pub qemu: String,
-    /// What one sample weighs, or zero if every occurrence is one.
+    /// What one sample weighs, or zero if every occurrence of the event is a sample.
     pub period: u64,
     pub exact: bool,
     pub deterministic: bool,
     /// The functions that were left out, as `--ignore` named them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub ignored: BTreeSet<String>,
-    /// For an event that comes from the cache model, all that its figures depend on.
+    /// The settings of the cache model, for an event that comes from that model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// Over how many schedules each figure is the mean.
@@ -64,9 +67,9 @@ pub struct PhaseFigures {
     pub functions: BTreeMap<String, [Series; 3]>,
     /// The first run's stacks, in folded form.
     pub stacks: BTreeMap<String, u64>,
-    /// Frames that weigh less than this are cut off. It is zero if the stacks are whole.
+    /// Frames that weigh less than this floor are left out of `stacks`. Zero leaves out nothing.
     pub stack_floor: u64,
-    /// The first run's lines, in the order of the source. A baseline has those of larger functions.
+    /// The first run's lines, in the order of the source. A baseline omits small functions.
     pub lines: BTreeMap<String, Vec<Line>>,
     /// Another run had other stacks or lines than the first.
     pub(super) detail_varies: bool,
@@ -82,16 +85,16 @@ pub struct EventFigures {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
-    /// Never empty. A baseline has one outcome, which stands for all its runs.
+    /// There is at least one. A baseline has one outcome, which stands for all its runs.
     pub runs: Vec<Outcome>,
-    /// Never empty. The first is the one that is meant where no event is named.
+    /// There is at least one. The first event is the default wherever no event is named.
     pub events: Vec<EventFigures>,
     pub scalars: Scalars,
-    /// The functions that carry the spread between the runs. A baseline has none.
-    pub carriers: Option<Carriers>,
+    /// The functions that explain the spread between the runs. A baseline has none.
+    pub variance_sources: Option<VarianceSources>,
     pub commit: Option<Commit>,
     pub origin: Origin,
-    /// For each other symbol of a function, the name that it goes by. A baseline has none.
+    /// Maps each alias of a function to the function's name in reports. A baseline has none.
     pub aliases: BTreeMap<String, String>,
 }
 
@@ -100,7 +103,7 @@ pub struct Measurement {
 pub struct Origin {
     /// Such as "the baseline qperf-baselines/boot.toml".
     pub name: String,
-    /// Only a run has these: its folder, and QEMU's command.
+    /// Only a run has a folder and a QEMU command.
     pub folder: Option<PathBuf>,
     pub command: Vec<String>,
 }
@@ -113,7 +116,7 @@ impl Origin {
 }
 
 impl Measurement {
-    /// Takes in the next run of the same job.
+    /// Adds the next run of the same job.
     pub fn add(&mut self, next: Self) {
         let count = self.runs.len();
         for (event, mut more) in self.events.iter_mut().zip(next.events) {
@@ -134,6 +137,16 @@ impl Measurement {
     /// The first run's conditions.
     pub fn conditions(&self) -> Option<&Conditions> {
         self.runs[0].conditions.as_ref()
+    }
+
+    /// The flaws of all runs.
+    pub fn flaws(&self) -> impl Iterator<Item = &Flaw> {
+        self.runs.iter().flat_map(|run| &run.flaws)
+    }
+
+    /// A figure's name in reports.
+    pub fn name_of(&self, key: &Key) -> String {
+        printable(&key.name(self.events[0].name())).into()
     }
 
     /// Over how many runs each figure is the mean.
@@ -163,7 +176,7 @@ impl Measurement {
     pub fn find(&self, wanted: &Key) -> Result<Key, Vec<String>> {
         let owned = |names: Vec<&str>| Vec::from_iter(names.into_iter().map(String::from));
         let mut key = wanted.clone();
-        if let (Key::Function { name, .. }, Some((_, phase))) = (&mut key, self.place(wanted)) {
+        if let (Key::Function { name, .. }, Some((_, phase))) = (&mut key, self.phase_of(wanted)) {
             let names = phase.functions.keys().map(String::as_str);
             *name =
                 find_by_name(self.aliases.get(name).unwrap_or(name), names).map_err(owned)?.into();
@@ -177,17 +190,17 @@ impl Measurement {
     /// A function that did not run in a phase has a figure too, which is zero.
     pub fn figure(&self, key: &Key) -> Option<Figure> {
         match key {
-            Key::Total { .. } => self.place(key).map(|(method, it)| it.total_figure(method)),
+            Key::Total { .. } => self.phase_of(key).map(|(method, it)| it.total_figure(method)),
             Key::Function { name, cost, .. } => {
-                self.place(key).map(|(method, it)| it.function_figure(name, *cost, method))
+                self.phase_of(key).map(|(method, it)| it.function_figure(name, *cost, method))
             }
             _ => Some(self.scalars.0.get(key)?.figure(Confidence::Single)),
         }
     }
 
-    /// The figures that add up to this one.
+    /// The figures that add up to a total: its functions' own costs. Other figures have no parts.
     pub fn parts(&self, key: &Key) -> Vec<Key> {
-        let (Key::Total { event, phase }, Some((_, figures))) = (key, self.place(key)) else {
+        let (Key::Total { event, phase }, Some((_, figures))) = (key, self.phase_of(key)) else {
             return Vec::new();
         };
         let part = |name: &String| {
@@ -199,8 +212,8 @@ impl Measurement {
 
     /// Whether a function's source is known to differ from that of an `earlier` side.
     pub fn has_edited(&self, key: &Key, earlier: &Self) -> bool {
-        let Key::Function { name, .. } = key else { return false };
-        let [old, now] = [earlier, self].map(|side| side.place(key)?.1.lines.get(name));
+        let [old, now] =
+            [earlier, self].map(|side| side.phase_of(key)?.1.lines.get(key.function()?));
         // A line that ran on one side alone may only be another path through the same code.
         old.zip(now).is_some_and(|(old, now)| {
             old.iter().any(|line| {
@@ -226,12 +239,13 @@ impl Measurement {
         Ok(&self.events[wanted.map_or(Ok(0), |wanted| find_event(wanted, &names))?])
     }
 
-    /// Drops all events but one. A folded file has no name for its own, and stays as it is.
+    /// Drops all events but one. A folded file does not name its event, and stays as it is.
     pub fn only(self, wanted: &str) -> Result<Self, Error> {
         let wanted = self.method().map(|_| wanted);
         Ok(Self { events: vec![self.event(wanted)?.clone()], ..self })
     }
 
+    /// The measurement of a folded file, which has one event and only the whole run.
     pub fn of_stacks(stacks: BTreeMap<String, u64>) -> Self {
         let mut costs = BTreeMap::<&str, [u64; 3]>::new();
         for (stack, &weight) in &stacks {
@@ -250,11 +264,10 @@ impl Measurement {
     }
 
     fn costs(&self, key: &Key) -> Option<&[Series; 3]> {
-        let Key::Function { name, .. } = key else { return None };
-        self.place(key)?.1.functions.get(name)
+        self.phase_of(key)?.1.functions.get(key.function()?)
     }
 
-    fn place(&self, key: &Key) -> Option<(Option<&Method>, &PhaseFigures)> {
+    fn phase_of(&self, key: &Key) -> Option<(Option<&Method>, &PhaseFigures)> {
         let (Key::Total { event, phase } | Key::Function { event, phase, .. }) = key else {
             return None;
         };
@@ -291,6 +304,8 @@ impl PhaseFigures {
         !self.detail_varies && all.all(|series| series.deviation() == 0)
     }
 
+    /// A total of the samples that a filter picked has a sampling error, and any other total has
+    /// only the error of its two ends.
     pub(super) fn total_figure(&self, method: Option<&Method>) -> Figure {
         let figure = self.total.figure(Confidence::Single);
         match method.filter(|it| it.picks_samples && !it.exact) {
@@ -317,6 +332,7 @@ impl PhaseFigures {
                 Figure { bound: self.floor, ..zero.figure(Confidence::OneOfMany) }
             }
         };
+        // Even in an exact run, a function's total comes from sampled stacks.
         match is_exact && cost != Cost::Total {
             true => figure.bound = figure.bound.saturating_add(self.error),
             false => figure.variance = figure.value as f64 * period as f64,
@@ -324,7 +340,7 @@ impl PhaseFigures {
         figure
     }
 
-    /// A function that did not run under a schedule cost nothing there.
+    /// Adds the run that follows `count` others. A function costs zero in a run that lacks it.
     fn add(&mut self, count: usize, next: Self) {
         self.total.push_at(count, next.total.mean());
         self.error = self.error.max(next.error);

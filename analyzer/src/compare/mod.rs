@@ -1,8 +1,8 @@
-//! Compares two runs, baselines or folded files.
+//! Compares two runs, baselines or folded files. Each of the two is a *side*, whose figures are a
+//! [`Measurement`]. A [`Comparison`] says what changed from the base side to the new side.
 
 mod baseline;
 mod call_tree;
-mod carriers;
 mod change;
 mod comparison;
 mod conditions;
@@ -28,15 +28,16 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 mod timed;
+mod variance_sources;
 
-pub use baseline::is_baseline;
-pub use carriers::{CarrierSearch, Carriers};
+pub use baseline::{BASELINE_FORMAT, is_baseline};
 pub use change::Change;
 pub use comparison::{Comparison, EventChange, JudgedLimit};
 pub use conditions::{Conditions, Flaw, Outcome, vcpus};
 pub use figure::{Cost, Figure, Key, Series};
 pub use line_report::changed_lines;
-pub use measurement::{EventFigures, Measurement, Origin, PhaseFigures, WHOLE, WORKLOAD};
+pub use measurement::{EventFigures, Measurement, Origin, PHASES, PhaseFigures, WHOLE, WORKLOAD};
 pub use outputs::{DIFF_NAMES, diff_files};
 pub use schedules::SCHEDULES_FILE;
 pub use timed::TimedFigure;
+pub use variance_sources::{VarianceSearch, VarianceSources};

@@ -1,4 +1,4 @@
-//! Takes the measurement of a run: its figures, and how far they can be off.
+//! Makes the [`Measurement`] of one recorded run: its figures, how far they can be off, and its flaws.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,17 +15,18 @@ use super::timed::timed_figures;
 use crate::advice::doubts_about_spans;
 use crate::query::{FunctionId, Profile, Selection, View};
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
+use crate::support::Error;
 use crate::window::Trigger;
 
-/// The most instructions by which exact counts are cut late, at Enter or at text that was not seen
-/// as it was sent.
+/// The most instructions by which a phase boundary of exact counts can be late. It is late if it is
+/// at the Enter of a typed command, or at console text that the plugin did not see being sent.
 const MARKER_ERROR: u64 = 1000;
 /// The most instructions that it takes to send a buffered byte to the console.
 const BYTE_COST: u64 = 50;
 
 impl Measurement {
-    /// Has the profile's own event first, then the others of its recording.
-    pub fn of_run(profile: &Profile, run: &Run) -> Self {
+    /// The profile's own event comes first, and then the other events of its recording.
+    pub fn of_run(profile: &Profile, run: &Run) -> Result<Self, Error> {
         let others = profile.of_other_events();
         let events = Vec::from_iter([profile].into_iter().chain(&others));
         let metrics = profile.raw().metrics.values.iter();
@@ -34,12 +35,12 @@ impl Measurement {
             let key = move |figure| Key::Timed { figure, phase: selection.name().into() };
             timed_figures(&events, selection).into_iter().map(move |it| (key(it.0), it.1))
         });
-        let conditions = Conditions::of_run(profile, run);
-        Self {
+        let conditions = Conditions::of_run(profile, run)?;
+        Ok(Self {
             runs: vec![Outcome { conditions, flaws: flaws(profile, run) }],
             events: events.iter().map(|it| event_figures(it, run)).collect(),
             scalars: Scalars(metrics.chain(timed).map(|(key, it)| (key, it.into())).collect()),
-            carriers: None,
+            variance_sources: None,
             commit: run.commit.clone(),
             origin: Origin {
                 folder: Some(run.folder.clone()),
@@ -47,23 +48,23 @@ impl Measurement {
                 ..Origin::of_file("run", &run.folder)
             },
             aliases: aliases(profile),
-        }
+        })
     }
 }
 
 fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
     let (window, raw) = (profile.window(), profile.raw());
-    let is_cut_short = match run.end.reason {
+    let is_truncated = match run.end.reason {
         Ending::GuestExited | Ending::Stopped => false,
         Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled | Ending::DiskFull => true,
         _ => window.stop.is_none(),
     };
     let gap = (window.outstanding().map(|missing| format!("{missing} never appeared")))
         .or(profile.gap())
-        .or(is_cut_short.then(|| run.end.description.clone()));
+        .or(is_truncated.then(|| run.end.description.clone()));
     let has_hazard = run.warnings.iter().any(|warning| warning.starts_with(MAY_NOT_REPEAT));
     let flaws = [
-        gap.map(Flaw::CutShort),
+        gap.map(Flaw::Truncated),
         (!raw.is_whole()).then_some(Flaw::Incomplete),
         raw.metrics.doubled.clone().map(Flaw::DoubledMetric),
         (window.later_starts > 0).then_some(Flaw::Restarted),
@@ -74,11 +75,10 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
     flaws.into_iter().flatten().collect()
 }
 
+/// Whether printing the text between the workload's markers could explain all its instructions.
 fn only_prints(profile: &Profile) -> bool {
-    let Some((start, stop)) = profile.window().start.as_ref().zip(profile.window().stop.as_ref())
-    else {
-        return false;
-    };
+    let window = profile.window();
+    let (Some(start), Some(stop)) = (&window.start, &window.stop) else { return false };
     let view = profile.view(profile.main_selection());
     let bytes = stop.console.saturating_sub(start.console);
     matches!(start.trigger, Trigger::Marker(_))
@@ -92,7 +92,7 @@ fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
         sites.aliases(id).iter().map(move |alias| (alias.clone(), sites.full_name(id).to_owned()))
     });
     let mut aliases = BTreeMap::from_iter(pairs);
-    // A name that some function goes by means that function.
+    // A function's own name never counts as an alias of another function.
     for id in functions {
         aliases.remove(sites.spellings(id)[1]);
     }
@@ -100,8 +100,8 @@ fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
 }
 
 fn selections(profile: &Profile) -> Vec<Selection> {
-    let phases = profile.phases().into_iter().filter(|_| profile.window().has_workload());
-    phases.chain([Selection::Whole]).collect()
+    let phases = if profile.window().has_workload() { profile.phases() } else { Vec::new() };
+    phases.into_iter().chain([Selection::Whole]).collect()
 }
 
 fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
@@ -162,11 +162,13 @@ fn lines(view: &View) -> BTreeMap<String, Vec<Line>> {
     functions.collect()
 }
 
+/// The most by which a phase's total can be off.
 fn total_error(view: &View) -> u64 {
     let (profile, window) = (view.profile, view.profile.window());
     let mut boundaries = [&window.start, &window.stop].into_iter().flatten();
     let counts = profile.raw().tallies[profile.query.event].counts.as_ref();
-    let is_cut_late = (view.selection != Selection::Whole || profile.settings().only.is_some())
+    let has_late_boundary = (view.selection != Selection::Whole
+        || profile.settings().only.is_some())
         && (counts.is_some_and(|counts| counts.has_late_cut)
             || boundaries.any(|it| {
                 it.trigger == Trigger::Command && matches!(it.point, SplitPoint::Mark(_))
@@ -174,7 +176,9 @@ fn total_error(view: &View) -> u64 {
     let cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
     let cpus = cpus.len().max(1) as u64;
     match view.is_exact() {
-        true if view.has_counts() && is_cut_late => MARKER_ERROR * cpus * instruction_cost(profile),
+        true if view.has_counts() && has_late_boundary => {
+            MARKER_ERROR * cpus * instruction_cost(profile)
+        }
         true => 0,
         false if profile.event().kind == EventKind::WeighedCall => {
             sampling_error(view.total() as f64 * sample_weight(profile) as f64)
@@ -184,15 +188,18 @@ fn total_error(view: &View) -> u64 {
     }
 }
 
-/// What an instruction costs if it misses every level once.
+/// What an instruction costs: one, or in modelled cycles, its cost if it misses every cache once.
 fn instruction_cost(profile: &Profile) -> u64 {
-    let model =
-        profile.settings().cache.as_ref().filter(|_| profile.event().kind == EventKind::Cycles);
-    model.map_or(1, |model| model.instruction_weight + model.miss_weights.iter().sum::<u64>())
+    match &profile.settings().cache {
+        Some(model) if profile.event().kind == EventKind::Cycles => {
+            model.instruction_weight + model.miss_weights.iter().sum::<u64>()
+        }
+        _ => 1,
+    }
 }
 
-/// What one sample stands for. Where calls weigh their arguments, the heavy samples decide the
-/// error, so they count for more.
+/// What one sample stands for. Where each call weighs as much as one of its arguments, the heavy
+/// samples decide the error, so this is the mean weight with each sample counted by its weight.
 fn sample_weight(profile: &Profile) -> u64 {
     match profile.event() {
         event if event.samples_everything() => 0,

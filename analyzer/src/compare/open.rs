@@ -1,4 +1,4 @@
-//! Opens the sides of a comparison, whatever kind of file each is.
+//! Opens the two sides of a comparison, each of which is a run folder, a baseline or a folded file.
 
 use std::fs::File;
 use std::path::Path;
@@ -27,7 +27,7 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// The options that it was measured under, if it states any.
+    /// The filters and transforms under which the side was measured, if it states any.
     fn options(&self) -> Result<Option<Options>, Error> {
         let (path, flags) = match self {
             Self::Run(run) => (run.folder.join(RUN_FILE), Some(&run.compared_with)),
@@ -42,8 +42,8 @@ impl<'a> Side<'a> {
 }
 
 impl Measurement {
-    /// Each side is a run folder, a baseline or a folded file. Runs are read under one set of options:
-    /// those under which `check` judged the new run or its schedules were measured, or else the base's.
+    /// Both runs are analyzed under the same filters and transforms. Those are the new side's if
+    /// `check` or `--schedules` stored any with it, and else the base's.
     pub fn open_pair(base: &Path, new: &Path) -> Result<[Self; 2], Error> {
         let (base, new) = (Side::open(base)?, Side::open(new)?);
         let options = new.options()?.or(base.options()?).unwrap_or_default();
@@ -54,7 +54,7 @@ impl Measurement {
         Self::fit_to_compare([read(base)?, read(new)?])
     }
 
-    /// Beside a folded file, a run counts as what its `stack.folded` would give.
+    /// If one side is a folded file, reduces the other to what its `stack.folded` would give.
     pub fn fit_to_compare(sides: [Self; 2]) -> Result<[Self; 2], Error> {
         if sides.iter().all(|side| side.method().is_some()) {
             return Ok(sides);
@@ -72,16 +72,15 @@ impl Measurement {
         Ok([base?, new?])
     }
 
-    /// A run keeps the `--ignore` that it was recorded with, as its exact counts hold for no other.
+    /// A run keeps the `--ignore` that it was recorded with, as its exact counts depend on that.
     fn of_stored_run(run: &Run, options: &Options) -> Result<Self, Error> {
         let options = &Options { ignore: ignored_when_recorded(run)?, ..options.clone() };
-        let first = Self::of_run(&Profile::of_run(run, &[], options)?, run);
+        let first = Self::of_run(&Profile::of_run(run, &[], options)?, run)?;
         let others = run.folder.join(SCHEDULES_FILE);
-        if others.exists() {
-            first.with_schedules(&others, options.comparison_flags())
-        } else {
-            Ok(first)
+        if !others.exists() {
+            return Ok(first);
         }
+        first.with_schedules(&others, options.comparison_flags())
     }
 
     /// Reads a baseline or a folded file, whichever it is.

@@ -43,14 +43,15 @@ pub struct PhaseChange {
 }
 
 impl FunctionChange {
-    /// Stacks are of one schedule, so they show a change only if schedules cannot have made it.
+    /// Whether the function's stacks can be trusted to show its change. Stacks come from one schedule
+    /// only, so they cannot if the spread between schedules may have made the change.
     pub(super) fn is_steady(&self) -> bool {
         self.total.schedule_error == 0 || self.total.is_significant()
     }
 }
 
 impl PhaseChange {
-    /// `None` unless both sides have the phase. With `normalize`, the base is scaled to the new total.
+    /// Gives `None` unless both sides have the phase. With `normalize`, the base is scaled to the new total.
     pub(super) fn new(
         name: &str,
         events: [&EventFigures; 2],

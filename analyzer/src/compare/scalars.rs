@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::figure::{Key, Series};
-use super::timed::TimedFigure;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scalars(pub BTreeMap<Key, Series>);
 
-/// Stored files have a table for each kind of scalar: the metrics, then the timed figures.
+/// Stored files have two tables of scalars by name: the metrics, and then all the others.
 pub(super) type Tables<T> = [BTreeMap<String, T>; 2];
 
 impl Scalars {
-    /// Takes in the next run, after `count` others. A run that lacks a figure is left out of that
-    /// figure's series, unless the figure is a sum, which was then zero.
+    /// Adds the run that follows `count` others. A run that lacks a sum, such as a number of calls,
+    /// counts as zero. A run that lacks any other figure, such as a median, is left out of its series.
     pub(super) fn add(&mut self, count: usize, next: &Self) {
         next.0.keys().for_each(|key| _ = self.0.entry(key.clone()).or_default());
         for (key, series) in &mut self.0 {
@@ -27,13 +26,10 @@ impl Scalars {
         }
     }
 
-    /// `None` if a name is not that of a figure.
+    /// Gives `None` if a name is not that of a figure.
     pub(super) fn of_tables([metrics, timed]: Tables<Series>) -> Option<Self> {
         let metrics = metrics.into_iter().map(|(name, series)| Some((Key::Metric(name), series)));
-        let timed = timed.into_iter().map(|(name, series)| {
-            let (figure, phase) = name.rsplit_once(" in ")?;
-            Some((Key::Timed { figure: TimedFigure::named(figure)?, phase: phase.into() }, series))
-        });
+        let timed = timed.into_iter().map(|(name, series)| Some((Key::named(&name)?, series)));
         metrics.chain(timed).collect::<Option<_>>().map(Self)
     }
 }

@@ -1,35 +1,38 @@
-//! `schedules.json`: how each run of a measurement went, and its figures.
+//! Writes and reads `schedules.json`. A job with `--schedules N` runs under N different timings and
+//! keeps only the first recording, so this file has the figures of every run, and how each run went.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::carriers::Carriers;
 use super::conditions::{Flaw, Outcome};
 use super::figure::Series;
 use super::measurement::{EventFigures, Measurement, PhaseFigures};
 use super::scalars::{Scalars, tables};
-use crate::support::{Error, printable, read_text};
+use super::variance_sources::VarianceSources;
+use crate::support::{Error, StoredFormat, printable};
 
 pub const SCHEDULES_FILE: &str = "schedules.json";
 
-const VERSION: u32 = 2;
-const MAX_BYTES: u64 = 512 << 20;
+const FORMAT: StoredFormat = StoredFormat {
+    version: 2,
+    max_bytes: 512 << 20,
+    cure: "record again, or remove it to compare the first schedule alone",
+};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    version: u32,
     schedules: u32,
-    /// The flags that shaped the figures. Only the first schedule's recording is kept, so the others
-    /// cannot be read again under different ones.
+    /// The flags that shaped the figures. Only the first schedule's recording is kept, so the other
+    /// runs cannot be analyzed again under different flags.
     compared_with: Vec<String>,
     #[serde(default)]
     runs: Vec<Outcome>,
-    /// In place of `runs`, version 1 has why one run was not whole.
+    /// In place of `runs`, version 1 has the reason why some run was truncated.
     #[serde(skip_serializing)]
     flaw: Option<String>,
-    suggested_ignore: Option<Carriers>,
+    suggested_ignore: Option<VarianceSources>,
     metrics: BTreeMap<String, Vec<u64>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     timed: BTreeMap<String, Vec<u64>>,
@@ -51,11 +54,6 @@ struct StoredFunction {
     total: Vec<u64>,
 }
 
-#[derive(Deserialize)]
-struct Version {
-    version: u32,
-}
-
 impl Measurement {
     /// The file is one line, as a large kernel has hundreds of thousands of figures.
     pub fn to_schedules(&self, compared_with: Vec<String>) -> String {
@@ -70,33 +68,23 @@ impl Measurement {
         let event = |it: &EventFigures| (it.name().into(), it.phases.iter().map(phase).collect());
         let [metrics, timed] = tables(self.scalars.0.iter().map(|it| (it.0, it.1.values().into())));
         let stored = Stored {
-            version: VERSION,
             schedules: self.schedules(),
             compared_with,
             runs: self.runs.clone(),
             flaw: None,
-            suggested_ignore: self.carriers.clone(),
+            suggested_ignore: self.variance_sources.clone(),
             metrics,
             timed,
             events: self.events.iter().map(event).collect(),
         };
-        serde_json::to_string(&stored).expect("plain data with text keys") + "\n"
+        serde_json::to_string(&FORMAT.with_version(stored)).expect("plain data with text keys")
+            + "\n"
     }
 
-    /// Gives the first run's measurement the other runs of this file. They must have been measured
+    /// Adds the other runs in the file to the first run's measurement. All must have been measured
     /// under the same `flags`.
     pub(super) fn with_schedules(self, path: &Path, flags: Vec<String>) -> Result<Self, Error> {
-        let text = &read_text(path, MAX_BYTES)?;
-        let damaged = |what: &str| {
-            let cure = "record again, or remove it to compare the first schedule alone";
-            Error::stored(path, format!("it is damaged ({}); {cure}", printable(what)))
-        };
-        let malformed = |error: serde_json::Error| damaged(&error.to_string());
-        let Version { version } = serde_json::from_str(text).map_err(malformed)?;
-        if version > VERSION {
-            return Err(Error::later_version(path, version, VERSION));
-        }
-        let stored: Stored = serde_json::from_str(text).map_err(malformed)?;
+        let stored: Stored = FORMAT.read_json(path)?;
         let [theirs, ours] = [stored.compared_with.clone(), flags].map(|mut flags| {
             flags.sort();
             printable(&if flags.is_empty() { "no flags".into() } else { flags.join(" ") })
@@ -109,19 +97,18 @@ impl Measurement {
                 path.display()
             )));
         }
-        stored.onto(self).ok_or_else(|| damaged("a figure lacks a name, or a value for a schedule"))
+        let fault = "a figure lacks a name, or a value for a schedule";
+        stored.add_to(self).ok_or_else(|| FORMAT.damaged(path, fault))
     }
 }
 
 impl Stored {
-    fn onto(mut self, mut first: Measurement) -> Option<Measurement> {
+    fn add_to(mut self, mut first: Measurement) -> Option<Measurement> {
         let count = Some(self.schedules as usize).filter(|&count| count > 0)?;
         let whole = |values: Vec<u64>| (values.len() == count).then_some(Series::Runs(values));
         let function = |(name, it): (String, StoredFunction)| {
-            Some((
-                printable(&name).into(),
-                [whole(it.own)?, whole(it.self_cost)?, whole(it.total)?],
-            ))
+            let costs = [whole(it.own)?, whole(it.self_cost)?, whole(it.total)?];
+            Some((printable(&name).into(), costs))
         };
         for event in &mut first.events {
             let mut phases = self.events.remove(event.name())?;
@@ -135,8 +122,8 @@ impl Stored {
         let series = |table: BTreeMap<_, _>| table.into_iter().map(|it| (it.0, Series::Runs(it.1)));
         first.scalars =
             Scalars::of_tables([self.metrics, self.timed].map(|it| series(it).collect()))?;
-        first.runs[0].flaws.extend(self.flaw.map(Flaw::CutShort));
+        first.runs[0].flaws.extend(self.flaw.map(Flaw::Truncated));
         first.runs.extend(self.runs.into_iter().skip(1));
-        Some(Measurement { carriers: self.suggested_ignore, ..first })
+        Some(Measurement { variance_sources: self.suggested_ignore, ..first })
     }
 }

@@ -1,4 +1,5 @@
-//! The mean of a figure over schedules, and how far two such means can differ by chance.
+//! The mean of a figure over several runs, and how far two such means can differ by chance. The runs
+//! are *schedules*: different fixed timings of one deterministic job.
 
 /// Student's t by degrees of freedom, for two-sided 99% and 99.9%.
 const STUDENT: [(f64, [f64; 2]); 16] = [
@@ -25,7 +26,7 @@ const STUDENT: [(f64, [f64; 2]); 16] = [
 pub(super) enum Confidence {
     /// 99%, for a total or a guest's figure.
     Single,
-    /// 99.9%, for a function. A phase has so many that at 99% some would pass their error by chance.
+    /// 99.9%, for a function. A phase has so many functions that at 99% some would pass their error by chance.
     OneOfMany,
 }
 
@@ -37,7 +38,7 @@ pub(super) struct Scatter {
     pub runs: u32,
 }
 
-/// Rounded to the nearest whole number.
+/// The mean, rounded to the nearest whole number.
 pub(super) fn mean(values: &[u64]) -> u64 {
     let (sum, count) = (values.iter().copied().map(u128::from).sum::<u128>(), values.len() as u128);
     ((sum + count / 2) / count.max(1)) as u64
@@ -50,14 +51,14 @@ pub(super) fn deviation(values: &[u64]) -> u64 {
     variance(&excesses).sqrt().ceil() as u64
 }
 
-/// The unbiased estimate, which is zero for a single value.
+/// The unbiased estimate of the variance, which is zero for a single value.
 pub(super) fn variance(values: &[f64]) -> f64 {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0).max(1.0)
 }
 
-/// Three standard deviations.
+/// The error that sampling can make, taken as three standard deviations.
 pub(super) fn sampling_error(variance: f64) -> u64 {
     (3.0 * variance.sqrt()) as u64
 }
@@ -78,7 +79,8 @@ pub(super) fn schedule_error(sides: [Scatter; 2], confidence: Confidence) -> u64
             (sum, 1.0 / (inverse[0] + inverse[1]))
         }
     };
-    // The row below is the safe one, and the margin keeps rounding from dropping a row.
+    // A row with fewer degrees of freedom errs on the safe side. The margin keeps a rounding error
+    // from selecting the row before the right one.
     let row = STUDENT.iter().rfind(|&&(row, _)| row <= freedom + 1e-6).unwrap_or(&STUDENT[0]);
     (row.1[confidence as usize] * variance.sqrt()).ceil() as u64
 }

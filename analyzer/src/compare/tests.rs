@@ -1,3 +1,5 @@
+//! Comparisons of folded stacks and baselines, and the files of a diff.
+
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 
@@ -140,7 +142,7 @@ fn baseline_of(run: &Measurement) -> Measurement {
 }
 
 #[test]
-fn a_baseline_shows_the_path_that_grew_and_cuts_the_other_side_off_as_itself() {
+fn a_baseline_shows_the_path_that_grew_and_truncates_the_other_sides_stacks_alike() {
     let stacks = |small| format!("main;big;f 9000000\nmain;small;f {small}\nmain;tiny;g 100");
     let baseline = baseline_of(&sampled(&stacks(10_000)));
     let same = Comparison::new(&baseline, &sampled(&stacks(10_000)), false).unwrap();

@@ -1,4 +1,4 @@
-//! The figures of traced calls, locks, traps and switches.
+//! The figures that a limit can name among those of traced calls, locks, traps and task switches.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -62,7 +62,8 @@ impl fmt::Display for TimedFigure {
     }
 }
 
-/// What does not hold from build to build is left out: host time, and locks that are only addresses.
+/// Leaves out figures that cannot be compared between builds: times on the host's clock, and locks
+/// that are known only by their address.
 pub(super) fn timed_figures(
     events: &[&Profile],
     selection: Selection,

@@ -1,14 +1,14 @@
-//! `diff`: compare two runs, baselines or folded files.
+//! `diff`: compares two runs, baselines or folded files.
 
 use std::path::PathBuf;
 
 use qperf_analyzer::internal::compare::Measurement;
 
-use super::gate::{Outcome, compare, show_comparison, write_diff};
+use super::gate::{case_result, compare, show_comparison, write_diff};
 use super::project::enter_for_runs;
 use super::terminal::Terminal;
 use crate::error::Error;
-use crate::gate::{Assessment, RESULTS_FILE, Terms};
+use crate::gate::{Assessment, RESULTS_FILE, Terms, conclude};
 use crate::job::percentage;
 use crate::store::{RunFolder, Store};
 
@@ -44,14 +44,13 @@ impl Diff {
         let mut comparison = compare(&before, &after, self.normalize)?;
         let mut verdict = Ok(());
         if let Some(percent) = self.fail_above {
-            let assessment = Assessment::new(Some(&before), &after, Terms::Growth(percent));
-            let outcome = Outcome::new(assessment, Some(&after), None);
-            verdict = outcome.result.conclude();
-            let judged = outcome.comparison.expect("the two could be compared");
+            let mut assessment = Assessment::new(Some(&before), &after, Terms::Growth(percent));
+            verdict = conclude(&[case_result(&mut assessment, None)]);
+            let judged = assessment.comparison.expect("`compare` accepted the same two sides");
             (comparison.limits, comparison.ruling) = (judged.limits, judged.ruling);
         }
 
-        // The diff in a check's folder is a part of its verdict.
+        // The diff that `check` wrote into a run folder belongs to its verdict, and must stay.
         let is_free = new.is_dir() && !new.join("..").join(RESULTS_FILE).exists();
         let out = self.out.unwrap_or_else(|| if is_free { new } else { store.named("diff") });
         write_diff(&mut comparison, after.origin.folder.as_deref(), &mut RunFolder::lock(&out)?)?;

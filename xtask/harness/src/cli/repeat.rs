@@ -1,6 +1,7 @@
-//! `--repeat`: run a job again as it is, and say how much its figures moved and where its runs part.
+//! `--repeat`: runs a job again unchanged, and says how much its figures moved and where its runs
+//! diverge. The same goes into `repeat.json`.
 
-use qperf_analyzer::internal::compare::{Carriers, Divergence};
+use qperf_analyzer::internal::compare::{Divergence, VarianceSources};
 use qperf_analyzer::internal::text::json;
 use serde::Serialize;
 
@@ -17,13 +18,13 @@ struct Repeats<'a> {
     #[serde(flatten)]
     first: &'a EventSpreads,
     other_events: &'a [EventSpreads],
+    #[serde(rename = "parting", skip_serializing_if = "Option::is_none")]
+    earliest: Option<DivergentRun>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    parting: Option<DivergentRun>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    suggested_ignore: Option<Carriers>,
+    suggested_ignore: Option<VarianceSources>,
 }
 
-/// The run that parts soonest from the first.
+/// A run, counted from 1, and where it diverges from the first run.
 #[derive(Serialize)]
 struct DivergentRun {
     run: u32,
@@ -34,23 +35,23 @@ struct DivergentRun {
 /// Makes `count` runs in all, and gives the text to show.
 pub fn repeat(mut reruns: Reruns, count: u32) -> Result<String, Error> {
     let (first_run, first_profile) = (reruns.first.run.clone(), reruns.profile);
-    let mut parting = None::<DivergentRun>;
+    let mut earliest = None::<DivergentRun>;
     let runs = (2..=count).map(|number| (0, format!("repeat-{number}")));
     let measurement = reruns.record_each(runs, |run, recorded, profile| {
         if let Some(place) =
             Divergence::find([(&first_run, first_profile), (&recorded.run, profile)])?
-            && parting.as_ref().is_none_or(|so_far| place.is_earlier_than(&so_far.place))
+            && earliest.as_ref().is_none_or(|so_far| place.is_earlier_than(&so_far.place))
         {
-            parting = Some(DivergentRun { run, place });
+            earliest = Some(DivergentRun { run, place });
         }
         Ok(())
     })?;
 
     let mut text = describe(&measurement, "runs");
-    text.extend(parting.iter().map(|it| format!("\n{}", it.place.describe([1, it.run]))));
+    text.extend(earliest.iter().map(|it| format!("\n{}", it.place.describe([1, it.run]))));
     let events = Vec::from_iter(measurement.events.iter().map(EventSpreads::new));
     let (runs, first, other_events) = (measurement.runs.len(), &events[0], &events[1..]);
-    let suggested_ignore = measurement.carriers;
-    let repeats = Repeats { version: 1, runs, first, other_events, parting, suggested_ignore };
+    let suggested_ignore = measurement.variance_sources;
+    let repeats = Repeats { version: 1, runs, first, other_events, earliest, suggested_ignore };
     reruns.first.folder.write(REPEAT_FILE, json(&repeats).as_bytes()).map(|()| text)
 }

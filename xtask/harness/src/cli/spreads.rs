@@ -1,6 +1,7 @@
-//! How much the totals of several runs of one job differ, and which functions carry that.
+//! Shows how much the totals of several runs of one job differ, for `--repeat` and `--schedules`,
+//! and which functions are the source of that variance.
 
-use qperf_analyzer::internal::compare::{Carriers, EventFigures, Measurement, WHOLE, WORKLOAD};
+use qperf_analyzer::internal::compare::{EventFigures, Measurement, PHASES, VarianceSources};
 use qperf_analyzer::internal::text::{grouped, printable};
 use serde::Serialize;
 
@@ -12,41 +13,39 @@ pub struct EventSpreads {
 
 #[derive(Serialize)]
 struct Spread {
-    name: String,
+    name: &'static str,
     totals: Vec<u64>,
     min: u64,
     median: u64,
     max: u64,
-    /// From the least to the most, in percent of the median.
+    /// The distance from `min` to `max`, in percent of the median.
     spread_percent: f64,
-    /// Every stack and every count was the same each time.
+    /// Every stack and every count was the same in each run.
     identical: bool,
 }
 
-/// A table for each event, and then the carriers. `noun` is what the runs are called.
+/// A table for each event, and then the functions to ignore. `noun` is what the runs are called.
 pub fn describe(measurement: &Measurement, noun: &str) -> String {
-    let table = |event: &EventFigures| {
-        let name = format!("event {}\n", printable(event.name()));
-        let name = if measurement.events.len() > 1 { &name } else { "" };
-        let heading = format!("{} {noun}", measurement.runs.len());
-        format!("\n{name}{}", EventSpreads::new(event).table(&heading))
-    };
-    measurement
-        .events
-        .iter()
-        .map(table)
-        .chain(measurement.carriers.iter().map(suggestion))
-        .collect()
+    let (heading, mut text) = (format!("{} {noun}", measurement.runs.len()), String::new());
+    for event in &measurement.events {
+        text += "\n";
+        if measurement.events.len() > 1 {
+            text += &format!("event {}\n", printable(event.name()));
+        }
+        text += &EventSpreads::new(event).table(&heading);
+    }
+    text + &measurement.variance_sources.as_ref().map(suggestion).unwrap_or_default()
 }
 
-fn suggestion(Carriers { phase, functions, remaining_spread_percent, exact }: &Carriers) -> String {
+fn suggestion(sources: &VarianceSources) -> String {
+    let VarianceSources { phase, functions, remaining_spread_percent, exact } = sources;
     let flags = functions.iter().map(|function| {
         let name = printable(function);
         format!("--ignore {}", shlex::try_quote(&name).expect("printable text has no zero byte"))
     });
     let doubt = if *exact { "" } else { ", by samples alone; --exact is surer" };
     format!(
-        "\nThese carry the {phase}'s spread. If they only wait, leave them out:\n  {}\n\
+        "\nThese functions cause the {phase}'s spread. If they only wait, leave them out:\n  {}\n\
          That would leave a spread of about {remaining_spread_percent:.2}%{doubt}.\n",
         Vec::from_iter(flags).join(" ")
     )
@@ -54,9 +53,14 @@ fn suggestion(Carriers { phase, functions, remaining_spread_percent, exact }: &C
 
 impl EventSpreads {
     pub fn new(event: &EventFigures) -> Self {
-        let phases = ["boot", WORKLOAD, "post", WHOLE].into_iter().filter_map(|name| {
+        let phases = PHASES.into_iter().filter_map(|name| {
             let phase = event.phases.get(name)?;
-            Some(Spread::new(name.into(), phase.total.values().into(), phase.is_steady()))
+            let (totals, identical) = (phase.total.values().to_vec(), phase.is_steady());
+            let mut sorted = totals.clone();
+            sorted.sort_unstable();
+            let (min, median, max) = (sorted[0], sorted[(sorted.len() - 1) / 2], *sorted.last()?);
+            let spread_percent = (max - min) as f64 * 100.0 / median.max(1) as f64;
+            Some(Spread { name, totals, min, median, max, spread_percent, identical })
         });
         Self { event: event.name().into(), phases: phases.collect() }
     }
@@ -72,16 +76,5 @@ impl EventSpreads {
             text += &format!("{name:<width$}{min:>16}{median:>16}{max:>16}  {spread}\n");
         }
         text
-    }
-}
-
-impl Spread {
-    fn new(name: String, totals: Vec<u64>, identical: bool) -> Self {
-        let mut sorted = totals.clone();
-        sorted.sort_unstable();
-        let (min, median, max) =
-            (sorted[0], sorted[(sorted.len() - 1) / 2], sorted[sorted.len() - 1]);
-        let spread_percent = (max - min) as f64 * 100.0 / median.max(1) as f64;
-        Self { name, totals, min, median, max, spread_percent, identical }
     }
 }

@@ -1,7 +1,7 @@
-//! Commits that cannot be found, built or told apart.
+//! The errors of `check --base` and `bisect`: commits that cannot be found, built or told apart.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
@@ -29,11 +29,16 @@ pub enum GitError {
     )]
     NotAncestor { good: String, bad: String },
 
+    #[error("{text}\n  {}", cure_for_build(missing.as_deref()))]
+    Unbuilt { text: String, missing: Option<PathBuf> },
+
     #[error(
-        "{cause}{output}\n  if it lacks what git does not track, such as .config or ../sdk, name that \
-         in the case's `include`"
+        "{} is outside the repository, where the builds would overwrite yours and one kernel could be \
+         compared with itself; build into the repository, by a relative path, or if that folder is \
+         beside the repository, name it in the case's `include`",
+        .0.display()
     )]
-    Unbuilt { cause: String, output: String },
+    OutsideOutput(PathBuf),
 
     #[error("cannot include {}; name a file or a folder in the repository or beside it, by a relative path", .0.display())]
     CannotInclude(PathBuf),
@@ -69,4 +74,17 @@ pub enum GitError {
         .0.join("\n  ")
     )]
     Undecided(Vec<String>),
+}
+
+/// `missing` is a path in the build's output that the user has, and the private clone lacks.
+fn cure_for_build(missing: Option<&Path>) -> String {
+    let Some(path) = missing else {
+        return "if it lacks what git does not track, such as .config or ../sdk, name that in the \
+                case's `include`"
+            .into();
+    };
+    format!(
+        "git does not track {path:?}, so this build lacks it; if the build reads it, set include = \
+         [{path:?}], and if it only writes there, have `build` create it"
+    )
 }

@@ -1,34 +1,23 @@
-//! All that the gate makes of one case's two sides, and the verdict that follows.
+//! Gathers the findings and the rulings on one case, and gives the verdict that follows from them.
 
 use qperf_analyzer::internal::compare::{Comparison, Cost, Flaw, Key, Measurement};
 
 use super::finding::{Finding, Variation};
 use super::fitness::{false_gain, fitness};
-use super::judge::{Judgement, Ruling, judge};
-use super::limits::{Held, flaws, held};
+use super::judge::{Sides, judge};
+use super::judgement::{Judgement, Ruling};
+use super::limits::{AppliedLimit, Terms};
 use crate::error::Class;
-use crate::job::Limit;
 
 /// From this gain on, a baseline leaves room for a regression that is worth finding.
 const NOTABLE_GAIN_PERCENT: f64 = 2.0;
-
-/// What a case is held to.
-#[derive(Clone, Copy)]
-pub enum Terms<'a> {
-    /// The case's limits, against a baseline that the user can save again.
-    Baseline(&'a [Limit]),
-    /// The case's limits against another commit, and that commit's own limits too.
-    Commit(&'a [Limit], Option<&'a [Limit]>),
-    /// Each event's total may grow by this percentage.
-    Growth(f64),
-}
 
 #[derive(Default)]
 pub struct Assessment {
     pub comparison: Option<Comparison>,
     pub judgements: Vec<Judgement>,
     pub findings: Vec<Finding>,
-    /// A maintainer lets through whatever can be accepted.
+    /// `Qperf-Accept` or `--accept` names the case, so whatever can be accepted does not fail it.
     pub is_accepted: bool,
 }
 
@@ -39,7 +28,7 @@ impl From<Finding> for Assessment {
 }
 
 impl Assessment {
-    /// Without a base that is fit to compare with, only `min` and `max` hold the new side.
+    /// Without a base that is fit to compare with, only `min` and `max` apply to the new side.
     pub fn new(base: Option<&Measurement>, new: &Measurement, terms: Terms) -> Self {
         let mut this = Self { findings: fitness(base, new), ..Self::default() };
         match base.map(|base| Comparison::new(base, new, false)).transpose() {
@@ -49,134 +38,102 @@ impl Assessment {
         if this.findings.iter().any(|it| it.class().is_some() && !it.can_be_accepted()) {
             return this;
         }
-        let base = base.filter(|_| this.verdict().is_none());
-        for held in limits(terms, new) {
-            match held {
-                Ok(held) => this.hold(held, base, new, terms),
-                Err(finding) => this.findings.push(finding),
-            }
+        let base = if this.verdict().is_none() { base } else { None };
+        let sides = base.map(|base| Sides::new(base, new));
+        for limit in terms.limits(new) {
+            let judged = limit.and_then(|limit| this.add_limit(limit, sides.as_ref(), new, terms));
+            this.findings.extend(judged.err());
         }
-        if this.judgements.iter().any(|it| it.held.is_dropped) {
+        if this.judgements.iter().any(|it| it.limit.is_dropped) {
             this.findings.push(Finding::LimitsChanged);
         }
-        this.findings.extend(base.and_then(|base| false_gain(base, new)));
-        this.doubt(base, new);
+        this.findings.extend(sides.as_ref().and_then(false_gain));
+        // Deterministic figures that are the same to the last instruction need no further evidence.
+        let differs = this.judgements.iter().any(|it| !it.is_identical);
+        if new.method().is_some_and(|method| differs || !method.deterministic) {
+            this.require_same_qemu(base, new);
+            this.findings.extend(this.variation(base, new).map(Finding::SpreadUnmeasured));
+        }
         this
     }
 
     /// `None` is a pass.
     pub fn verdict(&self) -> Option<Class> {
-        let findings =
-            self.findings.iter().filter(|it| !(self.is_accepted && it.can_be_accepted()));
-        let rulings = self
-            .judgements
-            .iter()
-            .filter(|it| !(self.is_accepted && it.can_be_accepted()))
-            .map(|it| it.ruling.class());
-        Class::of_case(findings.map(Finding::class).chain(rulings).flatten())
+        let rulings = self.judgements.iter().map(|it| (it.class(), it.can_be_accepted()));
+        let findings = self.findings.iter().map(|it| (it.class(), it.can_be_accepted()));
+        let standing = rulings.chain(findings).filter(|it| !(self.is_accepted && it.1));
+        Class::of_case(standing.filter_map(|(class, _)| class))
     }
 
     /// Whether a limit is surely broken, or `None` if the sides cannot be compared. A search for the
-    /// first commit that breaks one needs no more than that, so a coarse figure counts as unbroken.
+    /// first commit that surely breaks a limit counts a figure that is too coarse as unbroken.
     pub fn is_regression(&self) -> Option<bool> {
-        let is_coarse = |it: &Judgement| {
-            matches!(it.ruling, Ruling::Holds | Ruling::TooCoarse | Ruling::Shifted(..))
-        };
-        let is_fit = self.findings.iter().all(|it| it.class().is_none());
-        match self.verdict() {
-            Some(Class::Regression) => Some(true),
-            _ => (is_fit && self.judgements.iter().all(is_coarse)).then_some(false),
+        let is_unfit = self.findings.iter().any(|it| it.class().is_some())
+            || self
+                .judgements
+                .iter()
+                .any(|it| matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_)));
+        let is_regression = self.verdict() == Some(Class::Regression);
+        (is_regression || !is_unfit).then_some(is_regression)
+    }
+
+    fn add_limit(
+        &mut self,
+        limit: AppliedLimit,
+        sides: Option<&Sides>,
+        new: &Measurement,
+        terms: Terms,
+    ) -> Result<(), Finding> {
+        let key = &limit.rule.key;
+        let with_figure = sides.filter(|sides| sides.base.find(key).is_ok_and(|it| it == *key));
+        if sides.is_some() && with_figure.is_none() && !matches!(terms, Terms::Commit(..)) {
+            return Err(Finding::NotInBaseline(new.name_of(key)));
         }
-    }
-
-    /// Keeps the figures that have limits, and lets each pass.
-    pub fn without_rulings(mut self) -> Self {
-        self.judgements.iter_mut().for_each(|judgement| judgement.ruling = Ruling::Holds);
-        self
-    }
-
-    /// Whether more runs would tell more.
-    pub fn is_unmeasured(&self) -> bool {
-        self.findings.iter().any(|finding| matches!(finding, Finding::Unmeasured(_)))
-    }
-
-    fn hold(&mut self, held: Held, base: Option<&Measurement>, new: &Measurement, terms: Terms) {
-        let key = held.key.clone();
-        let has_figure = base.is_some_and(|base| base.find(&key).is_ok_and(|it| it == key));
-        if base.is_some() && !has_figure && !matches!(terms, Terms::Commit(..)) {
-            return self.findings.push(Finding::NotInBaseline(key));
-        }
-        let walks = [base, Some(new)].map(|it| Some(it?.conditions()?.stacks.clone()));
-        if let (Key::Function { cost: Cost::Total, .. }, [Some(old), Some(now)]) = (&key, walks)
-            && old != now
+        // A function's total cost comes from stacks, so it depends on how they were walked.
+        if let Key::Function { cost: Cost::Total, .. } = key
+            && let Some((old, now)) =
+                sides.and_then(|it| it.base.conditions().zip(new.conditions()))
+            && old.stacks != now.stacks
         {
-            return self
-                .findings
-                .push(Finding::Unlike { what: "the stack walk", values: [old, now] });
+            let values = [old, now].map(|it| it.stacks.clone());
+            return Err(Finding::Unlike { what: "the stack walk", values });
         }
-        let Some(judgement) = judge(held, base.filter(|_| has_figure), new) else { return };
-        let Judgement { change, ruling, .. } = &judgement;
-        let has_gained = change.is_significant() && change.percent() <= Some(-NOTABLE_GAIN_PERCENT);
-        if has_gained
-            && change.base > 0
-            && *ruling == Ruling::Holds
-            && matches!(terms, Terms::Baseline(_))
+        let Some(judgement) = judge(limit, with_figure, new) else { return Ok(()) };
+        let change = judgement.change;
+        if matches!(terms, Terms::Baseline(_))
+            && judgement.ruling == Ruling::Holds
+            && change.is_significant()
+            && change.percent().is_some_and(|percent| percent <= -NOTABLE_GAIN_PERCENT)
         {
-            self.findings.push(Finding::Gain(key, *change));
+            self.findings.push(Finding::Gain { name: judgement.name.clone(), change });
         }
         self.judgements.push(judgement);
+        Ok(())
     }
 
-    /// Deterministic figures that are the same to the last instruction need no further evidence.
-    /// Others need the same QEMU, and more than one run if they can vary.
-    fn doubt(&mut self, base: Option<&Measurement>, new: &Measurement) {
-        let differs = self.judgements.iter().any(|it| !it.is_repeat);
-        let Some(method) = new.method().filter(|it| differs || !it.deterministic) else { return };
-        let release = |version: &str| Vec::from_iter(version.split('.').take(2)).join(".");
-        if let Some(old) = base
-            .and_then(Measurement::method)
-            .filter(|it| release(&it.qemu) != release(&method.qemu))
-        {
-            self.findings.push(Finding::Unlike {
-                what: "QEMU",
-                values: [old.qemu.clone(), method.qemu.clone()],
-            });
+    /// Another minor release of QEMU can change the figures by itself, so no ruling stands then.
+    fn require_same_qemu(&mut self, base: Option<&Measurement>, new: &Measurement) {
+        let Some((old, now)) = base.and_then(Measurement::method).zip(new.method()) else { return };
+        if old.qemu.split('.').take(2).ne(now.qemu.split('.').take(2)) {
+            let values = [old, now].map(|method| method.qemu.clone());
+            self.findings.push(Finding::Unlike { what: "QEMU", values });
             self.judgements.clear();
         }
-        let sides = || base.into_iter().chain([new]);
-        let causes = [
-            (
-                sides().flat_map(Measurement::method).any(|it| !it.deterministic),
-                Variation::NotDeterministic,
-            ),
-            (sides().flat_map(flaws).any(|it| *it == Flaw::MayNotRepeat), Variation::FollowsHost),
-            (new.conditions().is_some_and(|it| it.vcpus > 1), Variation::SeveralVcpus),
-            (self.judgements.iter().any(|it| it.may_be_timing), Variation::Timing),
-        ];
-        let cause = causes.into_iter().find(|it| it.0 && sides().all(|side| side.schedules() == 1));
-        self.findings.extend(cause.map(|it| Finding::Unmeasured(it.1)));
     }
-}
 
-fn limits(terms: Terms, new: &Measurement) -> Vec<Result<Held, Finding>> {
-    let (mut all, earlier) = match terms {
-        Terms::Growth(percent) => {
-            (Held::on_each_total(new, percent).into_iter().map(Ok).collect(), None)
-        }
-        Terms::Baseline(limits) => (held(limits, new), None),
-        Terms::Commit(limits, earlier) => (held(limits, new), earlier.filter(|&it| it != limits)),
-    };
-    for limit in earlier.into_iter().flat_map(|limits| held(limits, new)) {
-        let same = limit
-            .iter()
-            .find_map(|old| all.iter().position(|it| it.as_ref().is_ok_and(|it| it.is_same(old))));
-        match (limit, same.map(|index| &mut all[index])) {
-            (Ok(old), Some(Ok(kept))) => kept.guards_fall |= old.guards_fall,
-            (Ok(old), _) => all.push(Ok(Held { is_dropped: true, ..old })),
-            // A function that is gone or renamed costs nothing, and the total holds its work.
-            (Err(Finding::Missing { key: Key::Function { .. }, .. }), _) => {}
-            (Err(finding), _) => all.push(Err(Finding::OfDropped(finding.into()))),
+    /// Why the figures can vary between runs, unless several schedules have measured that.
+    fn variation(&self, base: Option<&Measurement>, new: &Measurement) -> Option<Variation> {
+        let sides = || base.into_iter().chain([new]);
+        if sides().any(|side| side.schedules() != 1) {
+            None
+        } else if sides().flat_map(Measurement::method).any(|method| !method.deterministic) {
+            Some(Variation::NotDeterministic)
+        } else if sides().flat_map(Measurement::flaws).any(|flaw| *flaw == Flaw::MayNotRepeat) {
+            Some(Variation::FollowsHost)
+        } else if new.conditions().is_some_and(|it| it.vcpus > 1) {
+            Some(Variation::SeveralVcpus)
+        } else {
+            self.judgements.iter().any(|it| it.may_be_timing).then_some(Variation::Timing)
         }
     }
-    all
 }

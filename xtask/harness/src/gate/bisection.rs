@@ -1,15 +1,16 @@
-//! Chooses the commits to measure, so that few builds find the first bad one.
+//! Chooses the commits that `bisect` tries, so that few builds find the first bad commit. A
+//! *suspect* is a commit that may still be that one. A commit that cannot be judged is *skipped*.
 
 use std::collections::BTreeMap;
 
-/// How far through the suspects to aim, by how many commits in a row were skipped. Commits that do
-/// not build tend to come in runs, so after two the search leaves their neighbourhood.
+/// How far through the suspects to aim, indexed by the number of commits in a row that were skipped.
+/// Commits that do not build tend to be neighbours, so after two the search moves away from them.
 const AIMS: [f64; 6] = [0.5, 0.5, 0.25, 0.75, 0.125, 0.875];
 
 pub struct Bisection {
     /// Parents come before their children.
     commits: Vec<Node>,
-    /// The earliest commit that is known to be bad.
+    /// The index of the earliest commit that is known to be bad.
     bad: usize,
     skips_in_a_row: usize,
 }
@@ -34,7 +35,7 @@ impl Bisection {
         Self { commits: lines.iter().map(node).collect(), bad: lines.len() - 1, skips_in_a_row: 0 }
     }
 
-    /// The commits that may be the first bad one. All but the last are untried or skipped.
+    /// All suspects but the last are untried or skipped.
     pub fn suspects(&self) -> Vec<&str> {
         self.commits.iter().filter(|it| it.is_suspect).map(|it| it.id.as_str()).collect()
     }
@@ -59,7 +60,7 @@ impl Bisection {
     }
 
     fn next(&self) -> Option<usize> {
-        // For each commit, how many of the suspects that can be tried would stay if it were bad.
+        // A commit's weight is the number of unskipped suspects that would remain if it were bad.
         let mut weights = Vec::<usize>::new();
         let counts = |commit: &Node| commit.is_suspect && !commit.is_skipped;
         for (index, commit) in self.commits.iter().enumerate() {
@@ -77,7 +78,7 @@ impl Bisection {
         untried.min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }
 
-    /// For each commit, whether it is this one or an ancestor of it.
+    /// For each commit, whether it is the commit `start` or an ancestor of that commit.
     fn ancestry(&self, start: usize) -> Vec<bool> {
         let mut is_ancestor = vec![false; self.commits.len()];
         is_ancestor[start] = true;

@@ -1,98 +1,82 @@
-//! Measures the commits that a bisection asks for, and assesses each against the good one.
+//! Builds and measures the commits that `bisect` tries, and assesses each against the good commit.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::compare::Measurement;
-use qperf_analyzer::internal::run::Commit;
 
-use super::assessment::{Assessment, Terms};
-use super::bench::{Bench, SCHEDULES, Settings, Shown, Task};
+use super::assessment::Assessment;
 use super::finding::Finding;
-use crate::error::Error;
-use crate::job::{Case, Config};
+use super::limits::Terms;
+use super::runner::{Progress, Runner, SCHEDULES, Settings, Task};
+use crate::error::{Error, InputError};
+use crate::job::Case;
 use crate::sides::{Source, Workspace};
 
 pub struct Bisector<'a> {
     pub workspace: Workspace<'a>,
     pub config_path: &'a Path,
     pub settings: Settings,
-    /// Each commit is built on top of the last one's build.
+    /// Each commit is built on top of the previous commit's build.
     pub is_incremental: bool,
-    /// Holds the run of the last commit that was built.
+    /// The run folder, which all commits share.
     pub run: PathBuf,
+    /// The id of the good commit.
     pub good: String,
-    /// By commit and case.
+    /// The key is a commit's id and a case's name.
     pub measured: BTreeMap<(String, String), Measurement>,
     pub builds: usize,
 }
 
 impl Bisector<'_> {
-    /// The good commit must come first. Only Ctrl-C or a fault of git ends the search.
-    pub fn assess(
+    /// The good commit must be tried first. A commit that fails gets a finding, so only Ctrl-C or a
+    /// fault of git gives an error.
+    pub fn try_commit(
         &mut self,
         id: &str,
         cases: &[&Case],
-        observer: Shown,
+        progress: Progress,
     ) -> Result<Vec<Assessment>, Error> {
         if !self.is_incremental || self.builds == 0 {
             self.workspace.clear()?;
         }
         self.builds += 1;
         self.workspace.enter(&Source::of_commit(id))?;
-        let file = self.workspace.copy_of(self.config_path).filter(|file| file.exists());
-        let config = match file.map(|file| Config::read_for_gate(&file)).transpose() {
-            Ok(config) => config,
-            Err(error) => {
-                let refusal =
-                    || Error::Verdict { class: error.class(), message: error.to_string() };
-                return Ok(cases.iter().map(|_| Finding::Failed(refusal()).into()).collect());
-            }
-        };
-        let own = |&case: &&Case| {
-            case.with_guest_of(config.as_ref().and_then(|it| it.counterpart(case)).unwrap_or(case))
-        };
-        let own = cases.iter().map(own).collect::<Result<Vec<_>, _>>()?;
-        // With one schedule, a commit that only shifts the timer's ticks can seem to be the first bad
-        // one. A guest that no schedule moves needs no more.
-        let runs = |case: &Case| match self.measurement(&self.good, case) {
-            Some(good) if good.is_steady() => 1,
-            _ => SCHEDULES,
-        };
-        let tasks = Vec::from_iter(own.iter().map(|case| Task {
-            case,
-            out: self.run.clone(),
-            runs: runs(case),
+        let assessments = Vec::from_iter(cases.iter().map(|case| {
+            let measured = self.measure(id, case, progress);
+            measured.map_or_else(
+                |it| Finding::Failed(it).into(),
+                |()| self.assess(id, case).expect("just measured"),
+            )
         }));
-        let commit = Some(Commit { id: id.into(), dirty: false });
-        let bench = Bench {
-            settings: self.settings,
-            workspace: Some(&self.workspace),
-            commit,
-            is_past: true,
-        };
-        let outcomes = bench.measure(&tasks, observer);
-        let assess = |(case, outcome): (&&Case, _)| match outcome {
-            Err(error) => Finding::Failed(error).into(),
-            Ok(measurement) => {
-                self.measured.insert((id.into(), case.name.clone()), measurement);
-                self.between(&self.good, id, case).expect("it was just measured")
-            }
-        };
-        Ok(cases.iter().zip(outcomes?).map(assess).collect())
+        if progress.is_interrupted() {
+            Err(InputError::Interrupted.into())
+        } else {
+            Ok(assessments)
+        }
     }
 
-    /// `None` unless the later commit has been measured.
-    pub fn between(&self, earlier: &str, later: &str, case: &Case) -> Option<Assessment> {
-        let base = self.measurement(earlier, case).filter(|_| earlier != later);
-        Some(Assessment::new(
-            base,
-            self.measurement(later, case)?,
-            Terms::Commit(&case.limits, None),
-        ))
+    /// Gives `None` unless the commit has been measured.
+    pub fn assess(&self, id: &str, case: &Case) -> Option<Assessment> {
+        let base = if id == self.good { None } else { self.measurement(&self.good, case) };
+        Some(Assessment::new(base, self.measurement(id, case)?, Terms::Commit(&case.limits, None)))
     }
 
     pub fn measurement(&self, id: &str, case: &Case) -> Option<&Measurement> {
         self.measured.get(&(id.into(), case.name.clone()))
+    }
+
+    fn measure(&mut self, id: &str, case: &Case, progress: Progress) -> Result<(), Error> {
+        let config = self.workspace.read_config(self.config_path)?;
+        let guest = config.as_ref().and_then(|it| it.counterpart(case)).unwrap_or(case);
+        // With one schedule, a commit that only shifts the timer's ticks could be blamed. A guest
+        // whose figures no schedule moves needs only one.
+        let is_steady = self.measurement(&self.good, case).is_some_and(Measurement::is_steady);
+        let runs = if is_steady { 1 } else { SCHEDULES };
+        let task = Task { case: &case.with_guest_of(guest)?, out: self.run.clone(), runs };
+        let runner = Runner::of_past(self.settings, &self.workspace, id);
+        let measurement = runner.measure(&task, progress)?;
+        self.measured.insert((id.into(), case.name.clone()), measurement);
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The results of all cases, for CI systems and for services that keep a history.
+//! Writes a check's results in the formats that CI systems and benchmark services read.
 
 use std::collections::BTreeMap;
 
@@ -6,25 +6,27 @@ use html_escape::encode_quoted_attribute;
 use qperf_analyzer::internal::text::{json, printable, prose};
 use serde_json::json as object;
 
-use super::results::{CaseResult, Failure, Results, Test, Total};
+use super::results::{CaseResult, Failure, RESULTS_FORMAT, Results, Test, Total};
 use crate::error::Class;
 
 pub const RESULTS_FILE: &str = "results.json";
-/// The CI jobs know their own comment by this.
+/// The CI jobs look for this text to find and update their comment on a pull request.
 const COMMENT_MARK: &str = "<!-- qperf -->";
-/// GitHub refuses a comment of over 65,536 characters. This leaves room for the cases' headings.
+/// GitHub refuses a comment of over 65,536 characters. This size leaves room for the cases' headings.
 const COMMENT_BYTES: usize = 50_000;
 
 type Writer = fn(&Results) -> String;
 
 pub const CI_FILES: [(&str, Writer); 5] = [
-    (RESULTS_FILE, |results| json(results)),
+    (RESULTS_FILE, |results| json(&RESULTS_FORMAT.with_version(results))),
     ("summary.md", summary),
     ("junit.xml", junit),
     ("bencher.json", bencher),
-    ("benchmark.json", benchmark_action),
+    // The totals are already in github-action-benchmark's format `customSmallerIsBetter`.
+    ("benchmark.json", |results| json(&Vec::from_iter(totals(results)))),
 ];
 
+/// The Markdown for a comment on the pull request.
 pub fn summary(results: &Results) -> String {
     let mut text = if results.merged { headline(&results.cases) } else { String::new() };
     for case @ CaseResult { name, markdown, .. } in &results.cases {
@@ -40,7 +42,7 @@ pub fn summary(results: &Results) -> String {
     text
 }
 
-/// The one verdict of several jobs.
+/// The overall verdict of several jobs, and how many cases had each verdict.
 fn headline(cases: &[CaseResult]) -> String {
     let has_failed = cases.iter().any(|case| case.class().is_some());
     let groups = cases.chunk_by(|one, other| one.words() == other.words());
@@ -67,7 +69,7 @@ fn junit(results: &Results) -> String {
             "  <testsuite name=\"{suite}\" tests=\"{total}\" failures=\"{failures}\" errors=\"{errors}\">\n"
         );
         for Test { name, failure } in tests {
-            // Some readers show the attribute, and others, such as GitLab, the text.
+            // Some readers show the `message` attribute, and others, such as GitLab, the text.
             let fault = failure.as_ref().map(|failure| {
                 let (kind, message) = (kind(failure), escaped(&failure.message));
                 format!("<{kind} message=\"{message}\">{message}</{kind}>")
@@ -86,14 +88,9 @@ fn totals(results: &Results) -> impl Iterator<Item = &Total> {
     results.cases.iter().flat_map(|case| &case.totals)
 }
 
-/// Bencher Metric Format.
+/// The totals in the Bencher Metric Format.
 fn bencher(results: &Results) -> String {
     let entry =
         |Total { name, unit, value }: &Total| (name.clone(), object!({ unit: { "value": value } }));
     json(&BTreeMap::from_iter(totals(results).map(entry)))
-}
-
-/// github-action-benchmark's `customSmallerIsBetter`.
-fn benchmark_action(results: &Results) -> String {
-    json(&Vec::from_iter(totals(results)))
 }

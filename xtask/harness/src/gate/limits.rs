@@ -1,6 +1,4 @@
-//! Finds the figure that each limit is on, and adds the limits that hold unless a case says otherwise.
-
-use std::ops::RangeInclusive;
+//! Decides which limits apply to a run: the case's own, the default ones, and those of the base.
 
 use qperf_analyzer::internal::compare::{Cost, Flaw, Key, Measurement, WHOLE};
 use qperf_analyzer::internal::run::GuestEnd;
@@ -11,97 +9,117 @@ use crate::job::Limit;
 /// The most by which a total may grow, where no limit says.
 const DEFAULT_PERCENT: f64 = 0.1;
 
-/// A limit, with the key of its figure.
-#[derive(Clone, Debug)]
-pub struct Held {
-    pub key: Key,
-    pub limit: Limit,
-    /// The figure may not fall by more than half.
-    pub guards_fall: bool,
+/// Where a comparison's limits come from.
+#[derive(Clone, Copy)]
+pub enum Terms<'a> {
+    /// The case's limits, against a baseline that the user can save again.
+    Baseline(&'a [Limit]),
+    /// The case's limits against another commit, and that commit's own limits too.
+    Commit(&'a [Limit], Option<&'a [Limit]>),
+    /// Each event's total may grow by this percentage.
+    Growth(f64),
+}
+
+/// A limit whose figure has been found in the run.
+#[derive(Clone)]
+pub struct AppliedLimit {
+    /// The limit, with the key under which the run has its figure.
+    pub rule: Limit,
+    /// The figure may not fall by more than half, which is more often skipped work than a gain.
+    pub forbids_halving: bool,
     /// Only the base's config has the limit.
     pub is_dropped: bool,
 }
 
-impl Held {
-    /// A limit on the growth of each event's workload, or else of its whole run.
-    pub fn on_each_total(run: &Measurement, percent: f64) -> Vec<Self> {
-        let limit = Limit { relative: Some(percent), ..Limit::default() };
-        run.events.iter().map(|event| Self::new(event.main_key(), &limit)).collect()
-    }
-
-    fn new(key: Key, limit: &Limit) -> Self {
-        Self { key, limit: limit.clone(), guards_fall: false, is_dropped: false }
-    }
-
-    /// The values that `min` and `max` allow.
-    pub fn range(&self) -> RangeInclusive<u64> {
-        self.limit.min.unwrap_or(0)..=self.limit.max.unwrap_or(u64::MAX)
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        let bounds = |it: &Limit| (it.relative, it.absolute, it.max, it.min, it.shrink);
-        self.key == other.key && bounds(&self.limit) == bounds(&other.limit)
+impl Terms<'_> {
+    /// Each limit, or the reason why it cannot apply to the run.
+    pub(super) fn limits(self, run: &Measurement) -> Vec<Result<AppliedLimit, Finding>> {
+        let (mut all, of_base) = match self {
+            Self::Growth(percent) => return on_each_total(run, percent).map(Ok).collect(),
+            Self::Commit(own, Some(of_base)) if own != of_base => {
+                (with_defaults(own, run), with_defaults(of_base, run))
+            }
+            Self::Baseline(own) | Self::Commit(own, _) => return with_defaults(own, run),
+        };
+        for limit in of_base {
+            match limit {
+                Ok(old) => match all.iter_mut().flatten().find(|it| it.rule == old.rule) {
+                    Some(same) => same.forbids_halving |= old.forbids_halving,
+                    None => all.push(Ok(AppliedLimit { is_dropped: true, ..old })),
+                },
+                // A function that is gone or renamed costs nothing, and the total has its work.
+                Err(Finding::Missing { key: Key::Function { .. }, .. }) => {}
+                Err(finding) => all.push(Err(finding.of_dropped())),
+            }
+        }
+        all
     }
 }
 
-/// A case's limits on a run, or for each that cannot hold there, the reason.
-pub fn held(limits: &[Limit], run: &Measurement) -> Vec<Result<Held, Finding>> {
-    let mut all = Vec::from_iter(limits.iter().map(|it| Ok(Held::new(key_of(it, run)?, it))));
-    let bounds = |key: &Key| {
-        all.iter().flatten().filter(|it| it.key == *key).map(|it| &it.limit).collect::<Vec<_>>()
+impl AppliedLimit {
+    fn new(rule: Limit) -> Self {
+        Self { rule, forbids_halving: false, is_dropped: false }
+    }
+}
+
+/// A limit on the growth of each event's main phase.
+fn on_each_total(run: &Measurement, percent: f64) -> impl Iterator<Item = AppliedLimit> {
+    run.events
+        .iter()
+        .map(move |event| AppliedLimit::new(Limit::of_growth(event.main_key(), percent)))
+}
+
+fn with_defaults(limits: &[Limit], run: &Measurement) -> Vec<Result<AppliedLimit, Finding>> {
+    let mut all = Vec::from_iter(limits.iter().map(|limit| apply(limit, run)));
+    let bounds_on = |key: &Key| {
+        Vec::from_iter(
+            all.iter().flatten().filter(|it| it.rule.key == *key).map(|it| it.rule.bounds),
+        )
     };
-    let mut defaults = Held::on_each_total(run, DEFAULT_PERCENT);
-    let main = defaults[0].clone();
-    // Work that falls outside the workload must not grow there unseen.
+    let mut defaults = Vec::from_iter(on_each_total(run, DEFAULT_PERCENT));
+    let main = run.events[0].main_key();
+    // These flaws show that work falls outside the workload, where it must not grow unseen.
     for (sign, phase) in [(Flaw::OnlyPrints, "boot"), (Flaw::Restarted, "post")] {
-        let key = main.key.in_phase(phase);
-        let has_work = flaws(run).any(|flaw| *flaw == sign) && run.figure(&key).is_some();
-        defaults.extend(has_work.then(|| Held { key, ..main.clone() }));
+        let key = main.in_phase(phase);
+        if run.flaws().any(|flaw| *flaw == sign) && run.figure(&key).is_some() {
+            defaults.push(AppliedLimit::new(Limit::of_growth(key, DEFAULT_PERCENT)));
+        }
     }
+    // A default gives way to any limit of the case's own on the same figure's growth.
     defaults.retain(|default| {
-        bounds(&default.key)
-            .iter()
-            .all(|it| it.relative.is_none() && it.absolute.or(it.max).is_none())
+        let own = bounds_on(&default.rule.key);
+        own.iter().all(|it| it.relative.is_none() && it.absolute.or(it.max).is_none())
     });
-    let has_floor = bounds(&main.key).iter().any(|it| it.shrink.is_some() || it.min.is_some());
+    let has_floor = bounds_on(&main).iter().any(|it| it.shrink.is_some() || it.min.is_some());
     all.splice(..0, defaults.into_iter().map(Ok));
-    if let Some(first) = all.iter_mut().flatten().find(|it| it.key == main.key) {
-        first.guards_fall = !has_floor;
+    if let Some(first) = all.iter_mut().flatten().find(|it| it.rule.key == main) {
+        first.forbids_halving = !has_floor;
     }
-    all.into_iter().map(|held| held.and_then(|it| usable(it, run))).collect()
+    all.into_iter().map(|limit| refuse_meaningless(limit?, run)).collect()
 }
 
-pub fn flaws(run: &Measurement) -> impl Iterator<Item = &Flaw> {
-    run.runs.iter().flat_map(|run| &run.flaws)
+fn apply(Limit { key, bounds }: &Limit, run: &Measurement) -> Result<AppliedLimit, Finding> {
+    let event = run.event(key.event()).map_err(|error| Finding::Failed(error.into()))?;
+    let key = key.in_event(event.name()).in_phase(key.phase().unwrap_or(event.main_phase()));
+    let found = run.find(&key).map_err(|near| Finding::Missing { key, near })?;
+    Ok(AppliedLimit::new(Limit { key: found, bounds: *bounds }))
 }
 
-fn key_of(limit: &Limit, run: &Measurement) -> Result<Key, Finding> {
-    let event = run.event(limit.event.as_deref()).map_err(|it| Finding::Failed(it.into()))?;
-    let phase = limit.phase.clone().unwrap_or(event.main_phase().into());
-    let (event, cost) = (event.name().into(), limit.cost);
-    let key = match limit.clone() {
-        Limit { metric: Some(name), .. } => Key::Metric(name),
-        Limit { timed: Some(figure), .. } => Key::Timed { figure, phase },
-        Limit { function: Some(name), .. } => Key::Function { event, phase, name, cost },
-        _ => Key::Total { event, phase },
-    };
-    run.find(&key).map_err(|near| Finding::Missing { key, near })
-}
-
-fn usable(held: Held, run: &Measurement) -> Result<Held, Finding> {
-    let key = held.key.clone();
+/// Refuses a limit on a figure that is wrong, that is always zero, or that a timeout decides.
+fn refuse_meaningless(limit: AppliedLimit, run: &Measurement) -> Result<AppliedLimit, Finding> {
+    let key = &limit.rule.key;
     let has_post = run.events[0].phases.contains_key("post");
     let covers_post = key.phase().is_some_and(|it| it == "post" || it == WHOLE && has_post);
-    let runs_on = run.conditions().is_some_and(|it| it.end == GuestEnd::Running);
-    let mistimed = flaws(run).find(|flaw| matches!(flaw, Flaw::Mistimed(_)));
-    match (&key, mistimed) {
+    let never_ends = run.conditions().is_some_and(|it| it.end == GuestEnd::Running);
+    let is_zero = run.figure(key).is_some_and(|it| it.value == 0);
+    match (key, run.flaws().find(|flaw| matches!(flaw, Flaw::Mistimed(_)))) {
         (Key::Timed { .. }, Some(flaw)) => Err(Finding::Flawed(flaw.clone())),
-        (Key::Function { cost: Cost::Own, .. }, _)
-            if run.figure(&key).is_some_and(|it| it.value == 0) =>
-        {
-            Err(Finding::NoOwnCost(key))
+        (Key::Function { cost: Cost::Own, .. }, _) if is_zero => {
+            Err(Finding::NoOwnCost(run.name_of(key)))
         }
-        (Key::Total { .. }, _) if covers_post && runs_on => Err(Finding::OpenEnded(key)),
-        _ => Ok(held),
+        (Key::Total { .. }, _) if covers_post && never_ends => {
+            Err(Finding::OpenEnded(run.name_of(key)))
+        }
+        _ => Ok(limit),
     }
 }

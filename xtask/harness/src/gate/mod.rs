@@ -1,12 +1,13 @@
-//! The gate. A change passes only on evidence that both sides were built and measured alike, ran their
-//! workload to its end, and were measured finely enough for each limit.
+//! The gate decides whether a change is slower than its base; each of the two is a *side*. A change
+//! passes only on evidence that both sides were built and measured alike, ran their workload to its
+//! end, and were measured finely enough for each limit.
 //!
-//! `check` and `bisect` take a `Measurement` of each side from the `Bench`. `fitness` says what keeps
-//! those from being judged, `judge` holds one figure to one limit, and an `Assessment` has all of that
-//! for one case. Nothing here words a finding.
+//! `check` and `bisector` get a `Measurement` of each side from the `runner`. `fitness` finds what
+//! keeps the measurements from being compared, and `judge` rules on one figure under one limit. An
+//! `Assessment` holds all such findings and rulings for one case of `qperf.toml`.
 
 mod assessment;
-mod bench;
+mod baselines;
 mod bisection;
 mod bisector;
 mod check;
@@ -14,21 +15,25 @@ mod ci_files;
 mod finding;
 mod fitness;
 mod judge;
+mod judgement;
 mod limits;
 mod merge;
 mod results;
+mod runner;
 #[cfg(test)]
 mod tests;
 mod trials;
 
-pub use assessment::{Assessment, Terms};
-pub use bench::Settings;
+pub use assessment::Assessment;
 pub use bisection::Bisection;
 pub use bisector::Bisector;
-pub use check::{ACCEPT_TRAILER, Against, Check, Tried};
+pub use check::{Against, Check, CheckedCase};
 pub use ci_files::{CI_FILES, RESULTS_FILE, summary};
 pub use finding::{Finding, Variation};
 pub use fitness::fitness;
-pub use judge::{Judgement, Ruling};
-pub use merge::Parts;
-pub use results::{CaseResult, Failure, FigureResult, Results, Test, Total, Verdict};
+pub use judgement::Ruling;
+pub use limits::Terms;
+pub use merge::{merge, read_job_results};
+pub use results::{CaseResult, Failure, FigureResult, Results, Total, Verdict, conclude};
+pub use runner::Settings;
+pub use trials::DROPPED_SUFFIX;

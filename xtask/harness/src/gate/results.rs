@@ -1,27 +1,24 @@
-//! `results.json`: what came of a check. Every other summary is made from it, so that the results of
-//! several jobs can be joined.
-
-use std::path::Path;
+//! `results.json`: the verdict and the figures of each case of a check. Every other summary is made
+//! from these results, so that those of several CI jobs can be joined.
 
 use qperf_analyzer::internal::run::Commit;
-use qperf_analyzer::internal::text::{printable, prose, read_text};
+use qperf_analyzer::internal::text::{StoredFormat, printable, prose};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Class, Error, InputError};
+use crate::error::{Class, Error};
 
-const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 16 << 20;
+pub const RESULTS_FORMAT: StoredFormat =
+    StoredFormat { version: 1, max_bytes: 16 << 20, cure: "run that job again, with this qperf" };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Results {
-    version: u32,
     pub commit: Option<Commit>,
     /// The commit that `--base` named.
     pub base: Option<Commit>,
-    /// The notes that are about no one case.
+    /// The remarks that are about the whole check, and not about one case.
     pub warnings: Vec<String>,
     pub cases: Vec<CaseResult>,
-    /// These are the results of several jobs.
+    /// `check --merge` joined these results from several jobs.
     #[serde(default)]
     pub merged: bool,
 }
@@ -43,7 +40,7 @@ pub struct CaseResult {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
-    /// The guest failed or the case cannot be judged. The failures of its tests say which.
+    /// The guest failed or the case cannot be judged. The failures of the case's tests say which.
     #[default]
     Error,
     Regressed,
@@ -52,7 +49,7 @@ pub enum Verdict {
     Saved,
 }
 
-/// A limit, or the run itself if that failed.
+/// An entry for test reports: one limit, or one finding that bars a pass.
 #[derive(Serialize, Deserialize)]
 pub struct Test {
     pub name: String,
@@ -65,7 +62,7 @@ pub struct Failure {
     pub message: String,
 }
 
-/// A phase's total or a guest's figure.
+/// A phase's total, or a metric that the guest counts or prints.
 #[derive(Serialize, Deserialize)]
 pub struct Total {
     pub name: String,
@@ -73,7 +70,7 @@ pub struct Total {
     pub value: u64,
 }
 
-/// A figure beside the base's. One that is new has only its own value.
+/// A figure beside the base's. A figure that the base lacks has no `base` and no `change`.
 #[derive(Serialize, Deserialize)]
 pub struct FigureResult {
     pub name: String,
@@ -83,47 +80,16 @@ pub struct FigureResult {
     pub error: u64,
 }
 
-#[derive(Deserialize)]
-struct Version {
-    version: u32,
-}
-
-impl Results {
-    pub fn new(commit: Option<Commit>) -> Self {
-        let (warnings, cases) = Default::default();
-        Self { version: VERSION, commit, base: None, warnings, cases, merged: false }
-    }
-
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = &read_text(path, MAX_BYTES)?;
-        let unusable = |reason| InputError::UnusableResults { path: path.into(), reason };
-        let damaged = |error: serde_json::Error| {
-            unusable(format!("it is damaged ({})", printable(&error.to_string())))
-        };
-        match serde_json::from_str(text).map_err(damaged)? {
-            Version { version: ..=VERSION } => Ok(serde_json::from_str(text).map_err(damaged)?),
-            Version { version } => {
-                Err(unusable(format!("it has the later version {version}")).into())
-            }
-        }
-    }
-
-    /// One error for all cases, with a line for each failure.
-    pub fn conclude(&self) -> Result<(), Error> {
-        conclude(self.cases.iter(), |case| format!("case {}: ", printable(&case.name)))
-    }
-}
-
-fn conclude<'a>(
-    cases: impl Iterator<Item = &'a CaseResult> + Clone,
-    label: impl Fn(&CaseResult) -> String,
-) -> Result<(), Error> {
-    let Some(class) = cases.clone().filter_map(CaseResult::class).max() else { return Ok(()) };
+/// Gives one error for all `cases`, with a line for each failure, unless they all passed.
+pub fn conclude(cases: &[CaseResult]) -> Result<(), Error> {
+    let Some(class) = cases.iter().filter_map(CaseResult::class).max() else { return Ok(()) };
     let mut message = class.words().to_owned();
-    for case in cases {
-        for failure in case.tests.iter().flat_map(|test| &test.failure) {
+    for CaseResult { name, tests, .. } in cases {
+        // The one comparison of `diff` has no name.
+        let label = if name.is_empty() { "" } else { &format!("case {}: ", printable(name)) };
+        for failure in tests.iter().flat_map(|test| &test.failure) {
             let text = Vec::from_iter(failure.message.lines().map(printable)).join("\n");
-            message += &format!("\n  {}{text}", label(case));
+            message += &format!("\n  {label}{text}");
         }
     }
     Err(Error::Verdict { class, message })
@@ -133,22 +99,25 @@ impl CaseResult {
     pub fn failed(name: &str, error: &Error) -> Self {
         let message = error.to_string();
         let markdown = message.lines().map(|line| prose(line.trim()) + "  \n").collect();
-        let tests = vec![Test {
-            name: "run".into(),
-            failure: Some(Failure { class: error.class(), message }),
-        }];
-        Self { name: name.into(), markdown, tests, ..Self::default() }
+        let mut result = Self { name: name.into(), markdown, ..Self::default() };
+        result.add_test("run", Some(Failure { class: error.class(), message }));
+        result
     }
 
-    pub fn conclude(&self) -> Result<(), Error> {
-        conclude([self].into_iter(), |_| String::new())
+    /// A repeated name gets a number, since readers of test reports show only one test of a name.
+    pub fn add_test(&mut self, subject: &str, failure: Option<Failure>) {
+        let mut names =
+            [subject.into()].into_iter().chain((2..).map(|it| format!("{subject} #{it}")));
+        let name = names.find(|name| self.tests.iter().all(|test| test.name != *name));
+        self.tests.push(Test { name: name.unwrap_or_default(), failure });
     }
 
-    /// `None` if it did not fail.
+    /// How the case failed, if it did.
     pub fn class(&self) -> Option<Class> {
         Class::of_case(self.tests.iter().flat_map(|test| &test.failure).map(|it| it.class))
     }
 
+    /// The verdict as it is printed.
     pub fn words(&self) -> &'static str {
         match (self.class(), self.verdict) {
             (Some(class), _) => class.words(),

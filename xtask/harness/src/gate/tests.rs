@@ -20,7 +20,7 @@ struct Run {
     /// The cost of `fs::read`, which is also the metric `kicks`.
     read: u64,
     wait: u64,
-    /// The most by which late cuts moved a count.
+    /// The most by which late phase boundaries moved a count.
     error: u64,
     /// Above zero, the run has five schedules, between which `wait` has this deviation.
     deviation: u64,
@@ -140,7 +140,7 @@ fn steady_functions_show_growth_that_the_totals_spread_hides() {
     };
     assert_eq!(
         [ruling(5000, 470_000), ruling(5000, 530_000)],
-        [const { Ruling::BrokenByParts(5000) }; 2]
+        [const { Ruling::BrokenByFunctions(5000) }; 2]
     );
     assert_eq!(ruling(0, 510_000), Ruling::TooCoarse);
     // The same figures need no error, and work that surely saves more waiting than it costs is a gain.
@@ -160,9 +160,7 @@ fn a_fall_of_over_half_needs_accepting_or_a_floor_of_its_own() {
 fn work_that_grows_inside_a_wait_does_not_pass() {
     let ruling =
         |wait| assess(BASE, Run { wait, ..BASE.grown(3000) }, "").judgements.remove(0).ruling;
-    assert!(
-        matches!(ruling(7002), Ruling::Masked(key, _) if key.name("instructions") == "wait in workload")
-    );
+    assert!(matches!(ruling(7002), Ruling::Masked(function) if function.name == "wait"));
     assert_eq!([ruling(6000), ruling(0)], [const { Ruling::Holds }; 2]);
 }
 
@@ -210,31 +208,31 @@ fn the_bases_limits_hold_unless_they_are_accepted_and_the_changes_own_maximum_al
 
 #[test]
 fn every_run_of_each_side_must_end_well() {
-    type Spoil = fn(&mut qperf_analyzer::internal::compare::Outcome);
-    let spoils: [(Spoil, _); 8] = [
+    type Fault = fn(&mut qperf_analyzer::internal::compare::Outcome);
+    let faults: [(Fault, _); 8] = [
         (|run| run.conditions.as_mut().unwrap().end = GuestEnd::Status(1), GuestFailed),
         (|run| run.conditions.as_mut().unwrap().end = GuestEnd::Reset, GuestFailed),
         (|run| run.conditions.as_mut().unwrap().end = GuestEnd::Running, GuestFailed),
         (|run| run.conditions.as_mut().unwrap().rebooted = true, GuestFailed),
         (|run| run.conditions.as_mut().unwrap().stop = None, GuestFailed),
-        (|run| run.flaws.push(Flaw::CutShort("it hung".into())), GuestFailed),
+        (|run| run.flaws.push(Flaw::Truncated("it hung".into())), GuestFailed),
         (|run| run.flaws.push(Flaw::Incomplete), CannotJudge),
         (|run| run.flaws.push(Flaw::DoubledMetric("kicks".into())), CannotJudge),
     ];
-    for (index, (spoil, class)) in spoils.into_iter().enumerate() {
-        let (sound, mut spoilt) = (BASE.measured(), BASE.measured());
-        spoilt.runs = vec![spoilt.runs[0].clone(); 10];
-        spoil(&mut spoilt.runs[3]);
+    for (index, (add_fault, class)) in faults.into_iter().enumerate() {
+        let (sound, mut faulty) = (BASE.measured(), BASE.measured());
+        faulty.runs = vec![faulty.runs[0].clone(); 10];
+        add_fault(&mut faulty.runs[3]);
         let verdict = |base, new, is_accepted| {
             Assessment { is_accepted, ..Assessment::new(base, new, Terms::Baseline(&[])) }.verdict()
         };
         assert_eq!(
-            [verdict(Some(&sound), &spoilt, true), verdict(None, &spoilt, true)],
+            [verdict(Some(&sound), &faulty, true), verdict(None, &faulty, true)],
             [Some(class); 2],
             "{index}"
         );
         assert_eq!(
-            [false, true].map(|it| verdict(Some(&spoilt), &sound, it)),
+            [false, true].map(|it| verdict(Some(&faulty), &sound, it)),
             [Some(CannotJudge), None],
             "{index}"
         );

@@ -1,35 +1,45 @@
-//! Pairs today's cases with the base's. A change cannot loosen the gate that judges it, so a case of
-//! the base that it drops, or measures otherwise, is tried one last time.
+//! Pairs the change's cases with the base's; each pair is a *trial*. A change cannot loosen the gate
+//! that judges it, so a case of the base that it deletes or measures otherwise is tried one last time.
 
-use crate::error::Error;
+use std::path::PathBuf;
+
+use qperf_analyzer::internal::compare::Measurement;
+
+use super::assessment::Assessment;
+use super::finding::Finding;
+use super::judgement::Ruling;
+use super::limits::Terms;
+use crate::error::{Error, GitError};
 use crate::job::{Case, Config, Limit};
 
-/// One comparison of the two sides.
+/// Follows the name of a dropped case if the change has a case of that name too.
+pub const DROPPED_SUFFIX: &str = "@before";
+
 pub struct Trial {
     /// The case as the change runs it, with its limits.
     pub case: Case,
     /// The same case as the base runs it. A new case has none.
     pub base: Option<Case>,
-    /// The base's own limits.
-    pub earlier_limits: Option<Vec<Limit>>,
+    pub base_limits: Option<Vec<Limit>>,
+    /// What the base measured, or its baseline. A case that is new or is to be saved has neither.
+    pub base_figures: Option<Result<Measurement, Error>>,
+    /// A dependency of which both sides get one copy, and an edited file that may pin its version.
+    pub shared_dependency: Option<[PathBuf; 2]>,
     pub standing: Standing,
     pub is_accepted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// The base must be able to run it.
+    /// The base must be able to run the case.
     Established,
     /// The base was not measured in this way, so the case is new if the base cannot run it.
     Proposed,
-    /// Only the base has it.
+    /// Only the base has the case.
     Dropped,
 }
 
-/// The cases of the base that are tried last have this after their name, if today's has that too.
-pub const DROPPED_SUFFIX: &str = "@before";
-
-/// `chosen` are those of today's cases that are to run, and `is_first_job` takes the cases that are gone.
+/// `chosen` are the cases of `today` that are to run. The first job also gets the deleted cases.
 pub fn trials(
     [earlier, today]: [&Config; 2],
     chosen: &[&Case],
@@ -37,7 +47,7 @@ pub fn trials(
     is_first_job: bool,
 ) -> Result<Vec<Trial>, Error> {
     let is_accepted = |case: &Case| accepted.contains(&case.name);
-    // A case that is gone has been renamed to the new case that is most like it.
+    // A case that is gone counts as renamed to the new case that is most like it.
     let successor = |old: &Case| {
         let fresh = today.cases.iter().rev().filter(|it| earlier.case(&it.name).is_none());
         today.case(&old.name).or(fresh.max_by_key(|it| it.likeness(old)))
@@ -46,50 +56,112 @@ pub fn trials(
         let suffix = if today.case(&old.name).is_some() { DROPPED_SUFFIX } else { "" };
         let case =
             Case { name: format!("{}{suffix}", old.name), limits: old.limits.clone(), ..case };
-        let base = Case { name: case.name.clone(), ..case.with_guest_of(old)? };
-        Ok::<_, Error>(Trial {
-            standing: Standing::Dropped,
-            ..Trial::new(&case, Some(base), false)
-        })
+        let trial = Trial::new(&case, Some(case.with_guest_of(old)?), &[]);
+        Ok::<_, Error>(Trial { standing: Standing::Dropped, ..trial })
     };
     let mut trials = Vec::new();
     for &case in chosen {
-        let is_its = |old: &&Case| successor(old).is_some_and(|it| it.name == case.name);
-        let mut olds = Vec::from_iter(earlier.cases.iter().filter(is_its));
-        olds.sort_by_key(|old| std::cmp::Reverse(case.likeness(old)));
-        let Some(&old) = olds.first() else {
-            trials.push(Trial::new(case, None, is_accepted(case)));
+        let leads_here = |old: &&Case| successor(old).is_some_and(|it| it.name == case.name);
+        let mut predecessors = Vec::from_iter(earlier.cases.iter().filter(leads_here));
+        predecessors.sort_by_key(|old| std::cmp::Reverse(case.likeness(old)));
+        let Some(&nearest) = predecessors.first() else {
+            trials.push(Trial::new(case, None, accepted));
             continue;
         };
-        let mut trial =
-            Trial::new(case, Some(case.with_guest_of(old)?), is_accepted(case) || is_accepted(old));
-        match case.measures_as(old) {
-            true => trial.earlier_limits = Some(olds.remove(0).limits.clone()),
+        let mut trial = Trial::new(case, Some(case.with_guest_of(nearest)?), accepted);
+        trial.is_accepted |= is_accepted(nearest);
+        match case.measures_as(nearest) {
+            true => trial.base_limits = Some(predecessors.remove(0).limits.clone()),
             false => trial.standing = Standing::Proposed,
         }
-        let is_waived = trial.is_accepted;
+        predecessors
+            .retain(|old| !(is_accepted(old) || trial.is_accepted && old.name == nearest.name));
         trials.push(trial);
-        let is_excused = |it: &Case| is_accepted(it) || (is_waived && it.name == old.name);
-        for other in olds.into_iter().filter(|&it| !is_excused(it)) {
-            let kernel = if other.name == old.name { case } else { other };
-            trials.push(dropped(other, other.operated_as(case)?.with_guest_of(kernel)?)?);
+        for old in predecessors {
+            let guest = if old.name == nearest.name { case } else { old };
+            trials.push(dropped(old, old.operated_as(case)?.with_guest_of(guest)?)?);
         }
     }
-    let gone = earlier.cases.iter().filter(|&old| successor(old).is_none() && !is_accepted(old));
-    for old in gone.filter(|_| is_first_job) {
-        trials.push(dropped(old, old.clone())?);
+    for old in &earlier.cases {
+        if is_first_job && successor(old).is_none() && !is_accepted(old) {
+            trials.push(dropped(old, old.clone())?);
+        }
     }
     Ok(trials)
 }
 
 impl Trial {
-    pub fn new(case: &Case, base: Option<Case>, is_accepted: bool) -> Self {
+    pub fn new(case: &Case, base: Option<Case>, accepted: &[String]) -> Self {
         Self {
             case: case.clone(),
             base,
-            earlier_limits: None,
+            base_limits: None,
+            base_figures: None,
+            shared_dependency: None,
             standing: Standing::Established,
-            is_accepted,
+            is_accepted: accepted.contains(&case.name),
         }
+    }
+
+    pub fn has_failed_base(&self) -> bool {
+        matches!(self.base_figures, Some(Err(_)))
+    }
+
+    pub fn against_baseline(&self, new: &Measurement) -> Assessment {
+        let base = self.base_figures.iter().flatten().next();
+        let mut assessment = Assessment::new(base, new, Terms::Baseline(&self.case.limits));
+        // Saving a baseline judges nothing, so even `min` and `max` are left to the next check.
+        if base.is_none() {
+            assessment.judgements.iter_mut().for_each(|it| it.ruling = Ruling::Holds);
+        }
+        assessment
+    }
+
+    /// Uses up `base_figures`.
+    pub fn against_commit(&mut self, new: &Measurement) -> Assessment {
+        let terms = Terms::Commit(&self.case.limits, self.base_limits.as_deref());
+        let is_proposed = self.standing == Standing::Proposed;
+        let finding = match self.base_figures.take() {
+            None => Finding::NewCase(None),
+            // Being new excuses a base that fails, but not a base that uses the user's own files.
+            Some(Err(error)) => {
+                let shares_files = matches!(
+                    error,
+                    Error::Git(GitError::SharedKernel(_) | GitError::SharedSource(_))
+                );
+                let finding = Finding::Failed(error).of_base();
+                if is_proposed && !shares_files {
+                    Finding::NewCase(Some(finding.into()))
+                } else {
+                    finding
+                }
+            }
+            Some(Ok(base)) => {
+                let mut assessment = Assessment::new(Some(&base), new, terms);
+                if let Some([dependency, edited]) = self.shared_dependency.clone() {
+                    assessment.findings.push(Finding::SharedDependency { dependency, edited });
+                }
+                match assessment.findings.iter().position(Finding::rules_out_base) {
+                    Some(index) if is_proposed => {
+                        Finding::NewCase(Some(assessment.findings.remove(index).into()))
+                    }
+                    _ => return assessment,
+                }
+            }
+        };
+        let mut alone = Assessment::new(None, new, terms);
+        alone.findings.retain(|finding| !matches!(finding, Finding::SpreadUnmeasured(_)));
+        alone.findings.push(finding);
+        alone
+    }
+
+    /// Marks the assessment of a case that is accepted, or that only the base has.
+    pub fn with_standing(&self, mut assessment: Assessment) -> Assessment {
+        if self.standing == Standing::Dropped {
+            assessment.findings =
+                assessment.findings.into_iter().map(Finding::of_dropped).collect();
+            assessment.judgements.iter_mut().for_each(|it| it.limit.is_dropped = true);
+        }
+        Assessment { is_accepted: self.is_accepted, ..assessment }
     }
 }

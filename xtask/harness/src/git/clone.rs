@@ -1,4 +1,5 @@
-//! A private clone. It borrows the user's objects, and shares nothing that git writes.
+//! Checks a commit out in a private clone, which reads the objects of the user's repository and
+//! shares no file that git writes.
 
 use std::fs;
 use std::path::Path;
@@ -9,8 +10,8 @@ use crate::error::Error;
 /// The settings that say where submodules, large files and missing objects come from.
 const FETCH_SETTINGS: &str = r"^(remote|submodule|filter|lfs|url|protocol)\.";
 
-/// Gives `folder` the files of a commit of `origin`, and of its submodules. Files that git does not
-/// track stay, and so do the times of those that are already right.
+/// Gives `folder` the files of a commit of `origin`, and of its submodules. Untracked files stay,
+/// and a file that is already right keeps its time, so that a build does not compile it again.
 pub fn check_out(origin: &Path, folder: &Path, commit: &str) -> Result<(), Error> {
     let private = folder.join(".git");
     if !private.exists() {
@@ -43,13 +44,14 @@ pub fn check_out(origin: &Path, folder: &Path, commit: &str) -> Result<(), Error
     }
     git(folder, &["read-tree", "--reset", "-u", "--no-recurse-submodules", commit])?;
 
+    // A submodule that the user has not checked out stays empty here too.
     let listing = git(folder, &["ls-files", "--stage", "-z"])?;
     let links = listing.split('\0').filter_map(|it| it.strip_prefix("160000 ")?.split_once(" 0\t"));
     for (commit, path) in links {
-        let theirs = origin.join(path);
-        let is_unused = fs::read_dir(&theirs).is_ok_and(|mut files| files.next().is_none());
-        if theirs.join(".git").exists() && git(&theirs, &["cat-file", "-e", commit]).is_ok() {
-            check_out(&theirs, &folder.join(path), commit)?;
+        let original = origin.join(path);
+        let is_unused = fs::read_dir(&original).is_ok_and(|mut files| files.next().is_none());
+        if original.join(".git").exists() && git(&original, &["cat-file", "-e", commit]).is_ok() {
+            check_out(&original, &folder.join(path), commit)?;
         } else if !is_unused {
             git(folder, &["submodule", "update", "--init", "--recursive", "--", path])?;
         }

@@ -1,4 +1,4 @@
-//! Runs git.
+//! Runs git without the user's hooks, and without the variables that would redirect it.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use qperf_analyzer::internal::text::printable;
 
 use crate::error::GitError;
 
-/// Git sets these for its hooks. In a clone, they would lead back to the user's repository.
+/// Git sets these variables for its hooks, one of which may have started qperf. In a private clone
+/// they would lead back to the user's repository.
 pub const LOCAL_VARIABLES: [&str; 6] = [
     "GIT_OBJECT_DIRECTORY",
     "GIT_DIR",
@@ -41,11 +42,11 @@ pub fn git_paths(folder: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>, GitE
     Ok(git(folder, arguments)?.split_terminator('\0').map(PathBuf::from).collect())
 }
 
-/// What git prints, without the last line end. It runs none of the repository's hooks.
+/// Runs git in `folder`, and gives its output without the last line end.
 pub fn git(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
     let mut command = Command::new("git");
     command.arg("--no-optional-locks").args(arguments).envs([without_hooks()]);
-    // A private clone's references are written as files.
+    // qperf writes a private clone's references itself, as plain files.
     command.env("GIT_DEFAULT_REF_FORMAT", "files");
     for name in LOCAL_VARIABLES {
         command.env_remove(name);

@@ -6,4 +6,4 @@ mod repository;
 
 pub use clone::check_out;
 pub use command::{LOCAL_VARIABLES, git, git_paths, without_hooks};
-pub use repository::{CommitFacts, Repository, checked_out};
+pub use repository::{CommitFacts, Repository, checked_out, hidden_edits};

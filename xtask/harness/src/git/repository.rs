@@ -1,4 +1,4 @@
-//! Questions about commits.
+//! Asks git about the user's repository: its commits, their ancestry and their messages.
 
 use std::path::{Path, PathBuf};
 
@@ -19,19 +19,34 @@ pub struct Repository {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CommitFacts {
     pub subject: String,
-    /// When it was committed, in seconds of Unix time.
+    /// When the commit was made, in seconds of Unix time.
     pub time: u64,
-    /// Orders the commits of one second, such as a rebase makes.
+    /// Orders commits that were made in the same second, as by a rebase.
     pub rank: u64,
 }
 
-/// `None` outside a repository, and before its first commit.
+/// The commit `HEAD`. Gives `None` outside a repository, and before its first commit.
 pub fn checked_out() -> Option<Commit> {
     let flags = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no"];
     let status = git(".".as_ref(), &[&["status"], &flags[..]].concat()).ok()?;
     let id = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
     let id = id.filter(|&id| id != "(initial)")?.into();
     Some(Commit { id, dirty: status.lines().any(|line| !line.starts_with('#')) })
+}
+
+/// The edited files that `git status` does not list, as they are marked `assume-unchanged` or
+/// `skip-worktree`.
+pub fn hidden_edits(root: &Path) -> Result<Vec<String>, GitError> {
+    // An entry is `TAG MODE ID STAGE<tab>NAME`. The tag is `H` for a file without a mark, and `S` or
+    // `s` for `skip-worktree`, which a sparse checkout sets on the files that it leaves out.
+    let index = git(root, &["ls-files", "-v", "--stage", "-z"])?;
+    let entries = index.split('\0').filter_map(|entry| entry.split_once('\t'));
+    let edited = entries.filter(|(facts, name)| match &facts[..1] {
+        "H" | "M" => false,
+        "S" | "s" if !root.join(name).exists() => false,
+        _ => !git(root, &["hash-object", "--", name]).is_ok_and(|id| facts.contains(&id)),
+    });
+    Ok(edited.map(|(_, name)| name.into()).collect())
 }
 
 impl Repository {
@@ -73,7 +88,8 @@ impl Repository {
         if let Some(fork) = parents.find_map(|it| self.git(&["merge-base", id, it]).ok()) {
             return Ok(fork);
         }
-        // A CI system names the fork by its id, and a branch may have gone on since.
+        // A commit that is named by its id, as CI systems do, is taken to be the fork. A branch's
+        // name is not enough in a shallow clone, as the branch may have moved on since the fork.
         let is_stated =
             id.starts_with(revision) && self.facts(id)?.time <= self.facts("HEAD")?.time;
         match is_stated || self.git(&["rev-parse", "--is-shallow-repository"])? == "false" {
@@ -82,21 +98,21 @@ impl Repository {
         }
     }
 
-    /// Each word of a trailer in the commits since `base`, with its commit. A squash leaves trailers
-    /// amid a message, so they count on any line.
+    /// Each word after `key:` in the messages of the commits since `base`, with its commit's id. A
+    /// squash leaves trailers in the middle of a message, so they count on any line.
     pub fn trailers(&self, key: &str, base: &str) -> Result<Vec<(String, String)>, GitError> {
         let range = format!("{base}..HEAD");
         let log = self.git(&["log", "--no-show-signature", "-z", "--format=%H%n%P%n%B", &range])?;
         let commits =
             Vec::from_iter(log.split_terminator('\0').map(|it| Vec::from_iter(it.lines())));
-        // In a shallow clone the range can run past the fork, into commits whose trailers are spent.
-        // Then only `HEAD` and the branch that it merges are known to be new.
-        let is_cut = commits.iter().any(|it| it.get(1) == Some(&""));
+        // In a shallow clone the range can run past the fork, into commits that the base has too.
+        // Then only `HEAD` and its parents after the first are known to be new.
+        let is_truncated = commits.iter().any(|it| it.get(1) == Some(&""));
         let newest = self.git(&["rev-parse", "HEAD", "HEAD^@"])?;
         let newest =
             Vec::from_iter(newest.lines().enumerate().filter(|it| it.0 != 1).map(|it| it.1));
         let mut found = Vec::new();
-        for lines in commits.iter().filter(|it| !is_cut || newest.contains(&it[0])) {
+        for lines in commits.iter().filter(|it| !is_truncated || newest.contains(&it[0])) {
             let is_reverted = log.contains(&format!("This reverts commit {}", lines[0]));
             let pairs = lines.iter().filter_map(|line| line.split_once(':'));
             let values = pairs.filter(|it| !is_reverted && it.0.eq_ignore_ascii_case(key));
@@ -115,7 +131,8 @@ impl Repository {
         Ok(CommitFacts { subject: printable(subject).into(), time, rank })
     }
 
-    /// The commits that lead from `good` to `bad`, parents first. Each is its id, then its parents'.
+    /// The commits that lead from `good` to `bad`, parents first. Each list has a commit's id and
+    /// then its parents' ids.
     pub fn path(&self, good: &str, bad: &str) -> Result<Vec<Vec<String>>, GitError> {
         let flags = ["rev-list", "--ancestry-path", "--topo-order", "--reverse", "--parents"];
         let lines = self.git(&[&flags[..], &[&format!("{good}..{bad}")]].concat())?;

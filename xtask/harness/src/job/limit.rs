@@ -1,129 +1,152 @@
-//! A limit as it is written in `qperf.toml`. The gate judges it.
+//! Parses a `[[limit]]` table of `qperf.toml`: which figure the limit is on, and how far that figure
+//! may move. `qperf check` fails a change that breaks a limit.
 
-use qperf_analyzer::internal::compare::{
-    CALL_FIGURES, Cost, LOCK_FIGURES, TimedFigure, WHOLE, WORKLOAD,
-};
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use qperf_analyzer::internal::compare::{CALL_FIGURES, Key, LOCK_FIGURES, PHASES, TimedFigure};
+use qperf_analyzer::internal::text::grouped;
 use qperf_format::arch::Cause;
 use toml::Table;
 
 use super::keys::{refuse_unknown, take};
 
-const PHASES: [&str; 4] = ["boot", WORKLOAD, "post", WHOLE];
+const KEYS: [&str; 15] = [
+    "event", "phase", "function", "cost", "metric", "relative", "absolute", "max", "min", "shrink",
+    "trace", "key", "lock", "trap", "figure",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    /// An empty event stands for the run's first event, and an empty phase for its main phase.
+    pub key: Key,
+    pub bounds: Bounds,
+}
 
 /// A limit is broken if any of its bounds is.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Limit {
-    /// By default the run's first event.
-    pub event: Option<String>,
-    /// By default the workload, or the whole run where there is none.
-    pub phase: Option<String>,
-    pub function: Option<String>,
-    pub cost: Cost,
-    /// One of the guest's own figures, in place of all of the above.
-    pub metric: Option<String>,
-    /// A figure of traced calls, a lock, traps or switches, in place of an event and a function.
-    pub timed: Option<TimedFigure>,
-    /// The most growth, in percent of the baseline.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bounds {
+    /// The most by which the figure may grow, in percent of the base's figure.
     pub relative: Option<f64>,
-    /// The most growth, in the event's unit.
+    /// The most by which the figure may grow, in its own unit.
     pub absolute: Option<u64>,
-    /// The most that the figure itself may be.
-    pub max: Option<u64>,
-    /// The least that it may be.
-    pub min: Option<u64>,
-    /// The most by which it may fall, in percent of the baseline.
+    /// The most by which the figure may fall, in percent of the base's figure.
     pub shrink: Option<f64>,
+    pub max: Option<u64>,
+    pub min: Option<u64>,
 }
 
 /// The `%` is required, so that 0.1 cannot be taken for a tenth.
 pub fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    number
-        .filter(|number| number.is_finite() && *number >= 0.0)
-        .ok_or("write a percentage with its sign, such as \"0.1%\"")
+    match text.strip_suffix('%').map(|number| number.trim().parse::<f64>()) {
+        Some(Ok(number)) if number.is_finite() && number >= 0.0 => Ok(number),
+        _ => Err("write a percentage with its sign, such as \"0.1%\""),
+    }
 }
 
 impl Limit {
+    pub fn of_growth(key: Key, percent: f64) -> Self {
+        Self { key, bounds: Bounds { relative: Some(percent), ..Bounds::default() } }
+    }
+
     pub(super) fn parse(mut keys: Table) -> Result<Self, String> {
-        refuse_unknown(
-            &keys,
-            &[
-                "event", "phase", "function", "cost", "metric", "relative", "absolute", "max",
-                "min", "shrink", "trace", "key", "lock", "trap", "figure",
-            ],
-        )?;
+        refuse_unknown(&keys, &KEYS)?;
+        Ok(Self { bounds: Bounds::parse(&mut keys)?, key: figure_key(&mut keys)? })
+    }
+}
+
+impl Bounds {
+    fn parse(keys: &mut Table) -> Result<Self, String> {
         let [relative, shrink] = ["relative", "shrink"].map(|key| {
             let percent = keys.remove(key).map(|it| percentage(it.as_str().unwrap_or_default()));
             percent.transpose().map_err(|cure| format!("{key}: {cure}"))
         });
-        let cost = take(&mut keys, "cost")?;
-        let limit = Self {
-            event: take(&mut keys, "event")?,
-            phase: take(&mut keys, "phase")?,
-            function: take(&mut keys, "function")?,
-            cost: cost.unwrap_or_default(),
-            metric: take(&mut keys, "metric")?,
-            timed: timed_figure(&mut keys)?,
-            relative: relative?,
-            absolute: take(&mut keys, "absolute")?,
-            max: take(&mut keys, "max")?,
-            min: take(&mut keys, "min")?,
-            shrink: shrink?,
-        };
-        match &limit {
-            Self { phase: Some(phase), .. } if !PHASES.contains(&phase.as_str()) => {
-                Err(format!("there is no phase {phase:?}; the phases are {}", PHASES.join(", ")))
-            }
-            Self { relative: None, absolute: None, max: None, min: None, shrink: None, .. } => {
-                Err("a limit needs relative, absolute or max, or else min or shrink".into())
-            }
-            Self { min: Some(min), max: Some(max), .. } if min > max => {
-                Err("min is above max, so nothing could pass".into())
-            }
-            Self { metric: Some(_), phase, function, .. }
-                if phase.is_some() || function.is_some() =>
-            {
-                Err("a metric is for the whole run, and takes no phase or function".into())
-            }
-            Self { metric: Some(_), event: Some(_), .. } => {
-                Err("a metric is the guest's own figure, and takes no event".into())
-            }
-            Self { timed: Some(_), event, function, metric, .. } if [event, function, metric].iter().any(|it| it.is_some()) => {
-                Err("a limit on a trace, a lock, a trap or a figure takes no event, function or metric".into())
-            }
-            Self { function: None, .. } if cost.is_some() => {
-                Err("cost is for a limit on a function".into())
-            }
-            _ => Ok(limit),
+        let (absolute, max, min) =
+            (take(keys, "absolute")?, take(keys, "max")?, take(keys, "min")?);
+        let bounds = Self { relative: relative?, absolute, shrink: shrink?, max, min };
+        if bounds == Self::default() {
+            Err("a limit needs relative, absolute or max, or else min or shrink".into())
+        } else if bounds.range().is_empty() {
+            Err("min is above max, so nothing could pass".into())
+        } else {
+            Ok(bounds)
         }
+    }
+
+    /// The values that `min` and `max` allow.
+    pub fn range(&self) -> RangeInclusive<u64> {
+        self.min.unwrap_or(0)..=self.max.unwrap_or(u64::MAX)
+    }
+}
+
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bounds = [
+            self.relative.map(|percent| format!("+{percent}%")),
+            self.absolute.map(|amount| format!("+{}", grouped(amount))),
+            self.max.map(|max| format!("{} in all", grouped(max))),
+            self.shrink.map(|percent| format!("-{percent}%")),
+            self.min.map(|min| format!("at least {}", grouped(min))),
+        ];
+        f.write_str(&Vec::from_iter(bounds.into_iter().flatten()).join(" and "))
+    }
+}
+
+/// Each kind of figure takes the keys that apply to it, so any key that is left over is a mistake.
+fn figure_key(keys: &mut Table) -> Result<Key, String> {
+    let key = if let Some(name) = take(keys, "metric")? {
+        Key::Metric(name)
+    } else if let Some(figure) = timed_figure(keys)? {
+        Key::Timed { figure, phase: phase(keys)? }
+    } else {
+        let (event, phase) = (take(keys, "event")?.unwrap_or_default(), phase(keys)?);
+        match take(keys, "function")? {
+            Some(name) => {
+                Key::Function { event, phase, name, cost: take(keys, "cost")?.unwrap_or_default() }
+            }
+            None => Key::Total { event, phase },
+        }
+    };
+    Err(match keys.keys().next().map(String::as_str) {
+        None => return Ok(key),
+        Some("cost") => "cost is for a limit on a function".into(),
+        Some("key") => "key is for a limit on a trace".into(),
+        Some("event" | "function") => {
+            "a limit on a metric or a timed figure takes no event or function".into()
+        }
+        Some(other) => format!("{other} does not go with the limit's other keys"),
+    })
+}
+
+fn phase(keys: &mut Table) -> Result<String, String> {
+    match take::<String>(keys, "phase")? {
+        Some(phase) if !PHASES.contains(&phase.as_str()) => {
+            Err(format!("there is no phase {phase:?}; the phases are {}", PHASES.join(", ")))
+        }
+        phase => Ok(phase.unwrap_or_default()),
     }
 }
 
 fn timed_figure(keys: &mut Table) -> Result<Option<TimedFigure>, String> {
-    const TASK_SWITCHES: &str = "task_switches";
-    let [trace, lock, trap, figure] =
-        ["trace", "lock", "trap", "figure"].map(|it| take::<String>(keys, it));
-    let (figure, key) = (figure?, take(keys, "key")?);
-    let one_of = |subject: &str, known: &[&str]| {
-        let found = figure.clone().filter(|figure| known.contains(&figure.as_str()));
-        found.ok_or_else(|| {
-            format!("a limit on a {subject} needs one of these as its figure: {}", known.join(", "))
-        })
+    let figure = |keys: &mut Table, subject: &str, known: &[&str]| {
+        let figure = take::<String>(keys, "figure")?.filter(|it| known.contains(&it.as_str()));
+        let known = known.join(", ");
+        figure.ok_or(format!("a limit {subject} needs one of these as its figure: {known}"))
     };
-    Ok(Some(match (trace?, lock?, trap?) {
-        (Some(function), None, None) => TimedFigure::of_calls(&function, key, one_of("trace", &CALL_FIGURES)?),
-        _ if key.is_some() => return Err("key is for a limit on a trace".into()),
-        (None, Some(lock), None) => TimedFigure::Lock { lock, figure: one_of("lock", &LOCK_FIGURES)? },
-        (None, None, Some(cause)) if figure.is_none() => TimedFigure::Traps(Cause::named(&cause).ok_or_else(|| {
-            let known = Cause::NAMED.map(|it| it.1).join(", ");
-            format!("there is no trap {cause:?}; the causes are {known}, interrupt N and exception N")
-        })?),
-        (None, None, Some(_)) => return Err("a limit on a trap is on its count, and takes no figure".into()),
-        (None, None, None) => match figure.as_deref() {
-            None => return Ok(None),
-            Some(TASK_SWITCHES) => TimedFigure::TaskSwitches,
-            Some(_) => return Err(format!("without a trace or a lock, the only figure is {TASK_SWITCHES}")),
-        },
-        _ => return Err("give each of trace, lock and trap a limit of its own".into()),
+    Ok(Some(if let Some(function) = take::<String>(keys, "trace")? {
+        let figure = figure(keys, "on a trace", &CALL_FIGURES)?;
+        TimedFigure::of_calls(&function, take(keys, "key")?, figure)
+    } else if let Some(lock) = take(keys, "lock")? {
+        TimedFigure::Lock { lock, figure: figure(keys, "on a lock", &LOCK_FIGURES)? }
+    } else if let Some(cause) = take::<String>(keys, "trap")? {
+        let known = Cause::NAMED.map(|it| it.1).join(", ");
+        TimedFigure::Traps(Cause::named(&cause).ok_or(format!(
+            "there is no trap {cause:?}; the causes are {known}, interrupt N and exception N"
+        ))?)
+    } else if keys.contains_key("figure") {
+        figure(keys, "without a trace or a lock", &["task_switches"])?;
+        TimedFigure::TaskSwitches
+    } else {
+        return Ok(None);
     }))
 }

@@ -1,7 +1,8 @@
-//! Runs a job again, as it is or under other schedules, and gathers every run into one measurement.
+//! Runs a job again and gathers all its runs into one measurement. A rerun is either unchanged, or
+//! under another *schedule*: a different fixed timing of a deterministic run.
 
 use qperf_analyzer::Profile;
-use qperf_analyzer::internal::compare::{CarrierSearch, Measurement, SCHEDULES_FILE};
+use qperf_analyzer::internal::compare::{Measurement, SCHEDULES_FILE, VarianceSearch};
 
 use super::recorded::Recorded;
 use super::recorder::Recorder;
@@ -9,11 +10,11 @@ use crate::error::Error;
 use crate::store::Store;
 use crate::supervise::Observer;
 
-/// The runs that follow a job's first. Only the first is kept, unless another fails.
+/// The runs that follow a job's first. A rerun's files are kept only if it fails.
 pub struct Reruns<'a> {
     pub recorder: &'a Recorder<'a>,
     pub first: &'a mut Recorded,
-    /// The first run's, under the job's options.
+    /// The first run's profile, under the job's options.
     pub profile: &'a Profile,
     pub observer: &'a mut dyn Observer,
 }
@@ -40,7 +41,7 @@ impl Reruns<'_> {
         mut inspect: impl FnMut(u32, &Recorded, &Profile) -> Result<(), Error>,
     ) -> Result<Measurement, Error> {
         let Self { recorder, first, profile, observer } = self;
-        let (mut measurement, mut search) = (Measurement::of_run(profile, &first.run), None);
+        let (mut measurement, mut search) = (Measurement::of_run(profile, &first.run)?, None);
         for (number, (schedule, name)) in (2..).zip(runs) {
             if observer.is_interrupted() {
                 break;
@@ -54,11 +55,11 @@ impl Reruns<'_> {
                     return recorded.write_reports(&next).and(Err(failure));
                 }
                 inspect(number, &recorded, &next)?;
-                measurement.add(Measurement::of_run(&next, &recorded.run));
-                search.get_or_insert_with(|| CarrierSearch::of(profile)).add(&next);
+                measurement.add(Measurement::of_run(&next, &recorded.run)?);
+                search.get_or_insert_with(|| VarianceSearch::of(profile)).add(&next);
             }
             recorded.folder.discard()?;
         }
-        Ok(Measurement { carriers: search.and_then(|it| it.carriers()), ..measurement })
+        Ok(Measurement { variance_sources: search.and_then(|it| it.sources()), ..measurement })
     }
 }

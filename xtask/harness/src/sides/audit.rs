@@ -1,19 +1,58 @@
-//! Checks after a build that what is about to boot is the side's own.
+//! Checks that a side boots what its own build made from its own source. Otherwise the base and the
+//! change could be one kernel, and any slowdown would pass.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use qperf_binary::{Binary, source_files};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use super::variables::is_object;
+use super::source::is_compiled;
+use super::variables::{is_build_folder, is_object};
 use super::workspace::Workspace;
 use crate::error::GitError;
+use crate::job::Case;
 use crate::store::Stamp;
 
+/// Headers and documents, which like compiled files are taken to pin no dependency's version.
+const NOT_PINS: [&str; 5] = ["h", "hpp", "md", "rst", "adoc"];
+
 impl Workspace<'_> {
-    /// `inputs` are the files that QEMU will open, the kernel first.
+    /// Refuses, before anything is built, a case whose paths show that its build writes outside the
+    /// workspace. Both sides would write the same files there, over the user's own build.
+    pub(super) fn refuse_outside_output(&self, case: &Case) -> Result<(), GitError> {
+        let guest = &case.flags.guest;
+        let script = case.build.as_deref().and_then(shlex::split).unwrap_or_default();
+        let home = std::env::var("HOME").unwrap_or_default() + "/";
+        let words = script.iter().chain(&guest.command).flat_map(|word| word.split('='));
+        let words =
+            Vec::from_iter(words.map(|it| it.replace("$HOME/", &home).replace("~/", &home)));
+        let mut code = Vec::from_iter(guest.elf.iter().map(|elf| elf.path.clone()));
+        code.extend(guest.image.clone());
+        // Each pair may be an option and its value, as in `-B /tmp/build` or `O=/tmp/build`.
+        for pair in words.windows(2) {
+            let (option, path) =
+                (pair[0].replace('-', "_"), self.surroundings.folder.join(&pair[1]));
+            let may_be_folder = path.is_dir() || !path.exists();
+            if ["_kernel", "_initrd"].contains(&option.as_str()) {
+                code.push(path);
+            } else if may_be_folder
+                && !self.owns(&path)
+                && is_build_folder(&option, &path, self.repository)
+            {
+                return Err(GitError::OutsideOutput(path));
+            }
+        }
+        // Some code, such as firmware, may come ready-made from outside, but not all of it.
+        let has_own = code.iter().chain(&guest.symbols).any(|it| self.owns(it));
+        match code.first() {
+            Some(kernel) if !has_own => Err(GitError::OutsideOutput(kernel.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks a finished build. `inputs` are the files that QEMU will open, the kernel first.
     pub fn audit<'a>(
         &self,
         inputs: &[PathBuf],
@@ -23,52 +62,75 @@ impl Workspace<'_> {
         let mut written = self.written_outside.lock().expect("no holder panics");
         let mut has_own = false;
         for file in &inputs {
-            // What the other side left has been dated to the epoch.
-            let is_left =
-                file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it == UNIX_EPOCH);
-            let is_new =
-                !is_left && Stamp::of(file).is_some_and(|stamp| stamp.is_since(self.began));
-            if self.holds(file) {
+            if self.owns(file) {
                 has_own = true;
-            } else if file.starts_with(&self.repository.root) || !is_new && written.contains(file) {
-                return Err(GitError::SharedKernel(file.clone()));
-            } else if is_new {
+            } else if self.is_fresh(file) && !file.starts_with(&self.repository.root) {
                 has_own = true;
                 written.insert(file.clone());
+            } else if file.starts_with(&self.repository.root) || written.contains(file) {
+                return Err(GitError::SharedKernel(file.clone()));
             }
         }
-        if let Some(kernel) = inputs.first().filter(|_| !has_own) {
+        if !has_own && let Some(kernel) = inputs.first() {
             return Err(GitError::SharedKernel(kernel.clone()));
         }
         let named = Vec::from_iter(binaries.flat_map(source_files).filter(|it| it.is_absolute()));
         let sources = Vec::from_iter(named.iter().filter_map(|file| file.canonicalize().ok()));
-        written.extend(self.objects_of_neighbours(&sources));
-        let foreign = sources.iter().find(|file| !self.holds(file) && self.is_copy(file, &sources));
-        // Only the user's own build reaches a neighbour from the user's folder.
-        let is_users = |file: &&PathBuf| {
-            file.strip_prefix(&self.repository.root).is_ok_and(|it| it.starts_with(".."))
-        };
-        let foreign = foreign.or(named.iter().find(is_users));
-        foreign.map_or(Ok(()), |file| Err(GitError::SharedSource(file.clone())))
+        written.extend(self.objects_in_neighbours(&sources));
+        let foreign =
+            sources.iter().find(|file| !self.owns(file) && self.replaces_own(file, &sources));
+        // A path such as `REPOSITORY/../sdk/a.c` shows an object that the user's own build compiled.
+        let by_user = named.iter().find(|file| file.starts_with(self.repository.root.join("..")));
+        foreign.or(by_user).map_or(Ok(()), |file| Err(GitError::SharedSource(file.clone())))
     }
 
-    /// What this side's build compiled in place, in folders beside the repository.
-    fn objects_of_neighbours(&self, sources: &[PathBuf]) -> Vec<PathBuf> {
+    /// Code of which both sides get the user's one copy, and an edited file that may pin another
+    /// version of that code. Any file but source and documents can be such a pin, whereas a west
+    /// workspace has its pins in `west.yml`. The base must be in the workspace.
+    pub fn dependency_with_edited_pin(&self, case: &Case) -> Option<[PathBuf; 2]> {
+        let is_code =
+            |file: &Path| is_compiled(file) || file.extension().is_some_and(|it| it == "a");
+        let has_code =
+            |path: &&PathBuf| WalkDir::new(path).into_iter().flatten().any(|it| is_code(it.path()));
+        let mut pins = self.differing.iter().filter(|file| {
+            let is_inert = is_compiled(file)
+                || file.extension().is_some_and(|it| NOT_PINS.iter().any(|other| it == *other));
+            !is_inert && self.root.join(file).exists()
+        });
+        let pair = match case.include.iter().find(has_code) {
+            Some(dependency) => [dependency.clone(), pins.next()?.clone()],
+            None => {
+                let west = self.repository.root.parent().filter(|it| it.join(".west").exists())?;
+                [west.into(), pins.find(|file| file.ends_with("west.yml"))?.clone()]
+            }
+        };
+        Some(pair)
+    }
+
+    /// The objects that this side's build wrote into linked folders beside the repository.
+    fn objects_in_neighbours(&self, sources: &[PathBuf]) -> Vec<PathBuf> {
         let links = fs::read_dir(self.root.with_file_name("")).into_iter().flatten().flatten();
         let folders = links.filter_map(|link| fs::read_link(link.path()).ok()?.canonicalize().ok());
         let used = folders.filter(|folder| sources.iter().any(|file| file.starts_with(folder)));
-        let files = used.flat_map(WalkDir::new).flatten().map(walkdir::DirEntry::into_path);
-        let is_new = |file: &Path| Stamp::of(file).is_some_and(|it| it.is_since(self.began));
-        files.filter(|file| is_object(file) && is_new(file)).collect()
+        let files = used.flat_map(WalkDir::new).flatten().map(DirEntry::into_path);
+        files.filter(|file| is_object(file) && self.is_fresh(file)).collect()
     }
 
-    fn holds(&self, file: &Path) -> bool {
-        file.starts_with(&self.home.path)
+    /// Whether a path, which need not exist yet, leads into the workspace once links are followed.
+    fn owns(&self, path: &Path) -> bool {
+        let existing = path.ancestors().find_map(|it| it.canonicalize().ok());
+        existing.is_some_and(|it| it.starts_with(&self.home.path))
     }
 
-    /// Whether a file was compiled in place of the side's own: from the user's folder, or, for a file
-    /// that the change touches, from another checkout of the project.
-    fn is_copy(&self, file: &Path, compiled: &[PathBuf]) -> bool {
+    /// Whether this side's build wrote the file. What the other side left has been dated to 1970.
+    fn is_fresh(&self, file: &Path) -> bool {
+        file.metadata().and_then(|it| it.modified()).is_ok_and(|time| time != UNIX_EPOCH)
+            && Stamp::of(file).is_some_and(|stamp| stamp.is_since(self.began))
+    }
+
+    /// Whether a source file was compiled in place of the side's own: from the user's folder, or,
+    /// for a file that the change touches, from another checkout of the project.
+    fn replaces_own(&self, file: &Path, compiled: &[PathBuf]) -> bool {
         if let Ok(name) = file.strip_prefix(&self.repository.root) {
             return self.root.join(name).exists();
         }
@@ -78,17 +140,13 @@ impl Workspace<'_> {
     }
 }
 
-/// A build in the user's folder starts from the user's objects, and many a Makefile misses a header.
-pub fn audit_in_place<'a>(binaries: impl Iterator<Item = &'a Binary>) -> Result<(), GitError> {
+/// Refuses a kernel that is older than one of its headers. A build in the user's own folder starts
+/// from the user's objects, and many Makefiles do not notice every header.
+pub fn refuse_stale_kernel(kernel: &Binary) -> Result<(), GitError> {
     let time = |file: &Path| file.metadata().and_then(|it| it.modified()).ok();
-    for binary in binaries {
-        let is_header = |file: &Path| file.extension().is_some_and(|it| it == "h" || it == "hpp");
-        let is_newer = |file: &PathBuf| {
-            file.is_absolute() && is_header(file) && time(file) > time(binary.path())
-        };
-        if let Some(header) = source_files(binary).into_iter().find(is_newer) {
-            return Err(GitError::Stale { header, kernel: binary.path().into() });
-        }
-    }
-    Ok(())
+    let is_header = |file: &Path| file.extension().is_some_and(|it| it == "h" || it == "hpp");
+    let mut headers =
+        source_files(kernel).into_iter().filter(|it| it.is_absolute() && is_header(it));
+    let newer = headers.find(|header| time(header) > time(kernel.path()));
+    newer.map_or(Ok(()), |header| Err(GitError::Stale { header, kernel: kernel.path().into() }))
 }

@@ -1,4 +1,5 @@
-//! Builds the two sides of a comparison alike, and apart from each other and from the user's files.
+//! Builds the two sides of a comparison, the base and the change, in the same way. Each side is kept
+//! apart from the other and from the user's files.
 
 mod audit;
 mod build;
@@ -6,6 +7,6 @@ mod source;
 mod variables;
 mod workspace;
 
-pub use audit::audit_in_place;
+pub use audit::refuse_stale_kernel;
 pub use source::Source;
 pub use workspace::Workspace;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::variables::is_object;
 use crate::error::Error;
-use crate::git::{check_out, git, git_paths};
+use crate::git::{check_out, git, git_paths, hidden_edits};
 use crate::store::Stamp;
 
 /// A folder with one of these files was written by CMake, cargo or qperf.
@@ -35,12 +35,15 @@ impl Source {
         Self { commit: id.into(), edits: BTreeMap::new() }
     }
 
-    /// What `git add --all` would commit, but for what compilers wrote and the `outputs` of qperf.
+    /// What `git add --all` would commit, and the edits that git has been told to overlook. Leaves
+    /// out what compilers wrote, and the folders in `outputs`, which are qperf's.
     pub fn of_work_tree(root: &Path, outputs: &[PathBuf]) -> Result<Self, Error> {
         let mut source = Self::of_commit(&git(root, &["rev-parse", "HEAD"])?);
         let flags = ["--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=none"];
         let status = git(root, &[&["status"], &flags[..]].concat())?;
-        for (state, name) in status.split('\0').filter_map(|entry| entry.split_at_checked(3)) {
+        let hidden = hidden_edits(root)?;
+        let listed = status.split('\0').filter_map(|entry| entry.split_at_checked(3));
+        for (state, name) in listed.chain(hidden.iter().map(|name| (" M ", name.as_str()))) {
             let path = root.join(name);
             let is_output = |folder: &Path| {
                 outputs.iter().any(|it| it == folder)
@@ -60,9 +63,9 @@ impl Source {
         Ok(source)
     }
 
-    /// Whether a source file has been written that git does not track yet.
-    pub fn has_new_code(&self) -> bool {
-        self.edits.keys().any(|path| is_compiled(path))
+    /// Whether a tracked file has been edited, or a source file added that git does not track yet.
+    pub fn is_edited(&self) -> bool {
+        self.edits.iter().any(|(path, edit)| matches!(edit, Edit::Tracked(_)) || is_compiled(path))
     }
 
     /// The paths at which two sources may differ.
@@ -77,8 +80,8 @@ impl Source {
         Ok(git_paths(root, &compare)?.into_iter().chain(edited.cloned()).collect())
     }
 
-    /// Puts these files into `folder`. An untracked file among the `products` of the base's build is
-    /// left out, as the user's own build made it.
+    /// Puts the source's files into `folder`. An untracked file with the name of one of the
+    /// `products` of the base's build is left out, as the user's own build must have made it.
     pub(super) fn write(
         &self,
         origin: &Path,
@@ -92,7 +95,7 @@ impl Source {
                 Edit::Untracked(_) if products.contains(name) => {}
                 Edit::Repository(source) => {
                     source.write(&from, &to, &BTreeSet::new())?;
-                    // A build's `git submodule update` would otherwise go back to the committed one.
+                    // Otherwise a build's `git submodule update` would restore the committed version.
                     let name = name.to_string_lossy();
                     let link = format!("160000,{},{}", source.commit, name.trim_end_matches('/'));
                     git(folder, &["update-index", "--add", "--cacheinfo", &link])?;
@@ -104,12 +107,13 @@ impl Source {
     }
 }
 
-/// Every build notices an edit to such a file. It may well miss one to a header or to its own flags.
+/// Every build notices an edit to a compiled file, but may miss an edit to a header or to its flags.
 pub(super) fn is_compiled(path: &Path) -> bool {
     let endings = ["c", "cc", "cpp", "cxx", "rs", "S", "s", "zig"];
     path.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
 }
 
+/// Makes `to` the same file or link as `from`, or removes `to` if `from` is neither.
 fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
     let _ = fs::remove_file(to).or_else(|_| fs::remove_dir_all(to));
     let Some(file) = from.symlink_metadata().ok().filter(|it| !it.is_dir()) else { return Ok(()) };

@@ -19,11 +19,13 @@ static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
     let starts = "TERM|TMUX|SSH_|XDG_|DBUS_|VSCODE_|GITHUB_|GITLAB_|ACTIONS_|RUNNER_|CI_";
     Regex::new(&format!("^(({names})$|{starts})")).expect("a valid pattern")
 });
+/// The names of variables and options that say where a build writes, such as `OBJDIR` or `-B`.
 static OUTPUT_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("(?i)(^|_)(O|OUT|OUTPUT|OBJS?|OBJECTS|BUILD|TARGET)_?(DIR|FOLDER|PATH)?$")
+    Regex::new("(?i)(^|_)(B|O|OUT|OUTPUT|OBJS?|OBJECTS|BUILD|TARGET)_?(DIR|FOLDER|PATH)?$")
         .expect("a valid pattern")
 });
-/// A build that notes the time would otherwise tell the sides apart. These say 1 January 2020.
+/// These variables fix the time at 1 January 2020, so that a build that embeds the time gives the
+/// same bytes on both sides.
 const FIXED: [(&str, &str); 3] = [
     ("SOURCE_DATE_EPOCH", "1577836800"),
     ("KBUILD_BUILD_TIMESTAMP", "Wed Jan  1 00:00:00 UTC 2020"),
@@ -34,7 +36,7 @@ const ENTRIES_SEEN: usize = 2000;
 
 pub struct Variables {
     pub environment: BTreeMap<OsString, OsString>,
-    /// Each of the user's folders, with the one that takes its place.
+    /// Each of the user's folders, with the workspace's folder that takes its place.
     moves: Vec<(PathBuf, PathBuf)>,
     /// The empty folders that variables name, and which a build may therefore fill.
     pub empty_folders: Vec<PathBuf>,
@@ -52,10 +54,12 @@ impl Variables {
             let (name, path) = (name.to_string_lossy(), Path::new(value));
             // The user's shell may know the repository through a link.
             let is_root = |it: &&Path| it.canonicalize().is_ok_and(|it| it == repository.root);
-            if !path.is_absolute() {
-            } else if let Some(alias) = path.ancestors().find(is_root) {
+            if path.is_absolute()
+                && let Some(alias) = path.ancestors().find(is_root)
+            {
                 moves.push((alias.into(), root.into()));
-            } else if INCIDENTAL.is_match(&name) || path.is_file() {
+            } else if path.is_relative() || path.is_file() || INCIDENTAL.is_match(&name) {
+                continue;
             } else if is_build_folder(&name, path, repository) {
                 moves.insert(0, (path.into(), root.with_file_name(format!(".{name}"))));
             } else if is_empty(path) {
@@ -101,25 +105,24 @@ fn is_empty(folder: &Path) -> bool {
     !folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
-/// A name such as `LLVM_BUILD` can be an input's, so a folder with files is judged by its objects.
-fn is_build_folder(variable: &str, folder: &Path, repository: &Repository) -> bool {
-    if variable.starts_with("CARGO_")
-        && variable.ends_with("_DIR")
-        && OUTPUT_NAME.is_match(variable)
-    {
+/// Whether the project's build writes into the folder that a variable or an option names. A name
+/// such as `LLVM_BUILD` can be that of an input, so a folder with files counts only if most of its
+/// objects are named after the project's sources.
+pub fn is_build_folder(name: &str, folder: &Path, repository: &Repository) -> bool {
+    let is_cargos = name.starts_with("CARGO_") && name.ends_with("_DIR");
+    if OUTPUT_NAME.is_match(name) && (is_cargos || is_empty(folder)) {
         return true;
-    } else if is_empty(folder) {
-        return OUTPUT_NAME.is_match(variable);
     }
     let stem = |path: &Path| Some(path.file_name()?.to_str()?.split('.').next()?.to_owned());
     let entries = WalkDir::new(folder).into_iter().take(ENTRIES_SEEN).flatten();
     let objects = entries.filter(|it| is_object(it.path()) && !it.path().is_dir());
     let objects = Vec::from_iter(objects.filter_map(|it| stem(it.path())));
-    !objects.is_empty() && !repository.root.starts_with(folder) && {
-        let files = git_paths(&repository.root, &["ls-files", "-z", "--recurse-submodules"]);
-        let sources = BTreeSet::from_iter(files.iter().flatten().filter_map(|it| stem(it)));
-        2 * objects.iter().filter(|&it| sources.contains(it)).count() > objects.len()
+    if objects.is_empty() || repository.root.starts_with(folder) {
+        return false;
     }
+    let files = git_paths(&repository.root, &["ls-files", "-z", "--recurse-submodules"]);
+    let sources = BTreeSet::from_iter(files.iter().flatten().filter_map(|it| stem(it)));
+    2 * objects.iter().filter(|&it| sources.contains(it)).count() > objects.len()
 }
 
 fn rewrite(text: &str, moves: &[(PathBuf, PathBuf)]) -> String {

@@ -1,5 +1,6 @@
-//! The private folder in which commits are built. Both sides take turns at one path, so that nothing
-//! in a build can tell them apart, and their builds are kept for the next check.
+//! The private folder in which commits are built. The two sides of a check, the base and the change,
+//! are moved to the same path in turn, so that nothing in a build can tell them apart. Both builds
+//! are kept for the next check.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -17,44 +18,45 @@ use super::source::{Source, is_compiled};
 use super::variables::Variables;
 use crate::error::{Error, GitError};
 use crate::git::{Repository, git_paths};
-use crate::job::{Case, Surroundings};
+use crate::job::{Case, Config, Surroundings};
 use crate::store::{BuildFolder, Stamp};
 
-/// Holds the side whose turn it is, and the folders beside its repository.
+/// This folder has the side that is being built: its clone, and the folders beside that clone.
 const LIVE: &str = "tree";
 const PARKED: &str = "other";
-/// Says what the two kept builds were made from. It is there only while both are sound.
-const RECIPE_FILE: &str = "recipe.json";
+/// The [`Plan`] of the two kept builds. The file exists only while both builds are sound.
+const PLAN_FILE: &str = "recipe.json";
 
 pub struct Workspace<'a> {
     pub(super) repository: &'a Repository,
     pub(super) home: BuildFolder,
-    /// Stands for the repository's root.
+    /// The root of the live side's clone.
     pub(super) root: PathBuf,
-    pub(super) surroundings: Surroundings,
+    pub surroundings: Surroundings,
     pub(super) variables: Variables,
-    include: BTreeSet<PathBuf>,
+    cases: &'a [&'a Case],
     /// The files that differ between the sides or from their kept builds. Both sides compile each of
     /// them again, so that whatever a build fails to notice is as stale on one side as on the other.
     pub(super) differing: BTreeSet<PathBuf>,
-    /// When the present side's turn began.
+    /// When the live side got its source.
     pub(super) began: SystemTime,
     /// The guest's files and objects that a build wrote outside the workspace.
     pub(super) written_outside: Mutex<BTreeSet<PathBuf>>,
     /// The untracked files of the last side that was built.
     products: BTreeSet<PathBuf>,
-    recipe: Option<Recipe>,
 }
 
+/// What the two sides are built from.
 #[derive(Serialize, Deserialize)]
-struct Recipe {
+pub struct Plan {
     /// A digest of the cases, the environment and the included files.
     setting: u64,
-    sources: [Source; 2],
+    base: Source,
+    change: Source,
 }
 
 impl<'a> Workspace<'a> {
-    pub fn open(repository: &'a Repository, cases: &[&Case]) -> Result<Self, Error> {
+    pub fn open(repository: &'a Repository, cases: &'a [&'a Case]) -> Result<Self, Error> {
         let home = BuildFolder::lock(&repository.root)?;
         // Some builds take the folder's name for the project's.
         let name = repository.root.file_name().unwrap_or("root".as_ref());
@@ -65,73 +67,71 @@ impl<'a> Workspace<'a> {
             environment: variables.environment.clone().into_iter().collect(),
             log: Some(home.path.join("build.log")),
         };
-        let include = cases.iter().flat_map(|case| case.include.clone()).collect();
-        let ((differing, written_outside, products), began) =
-            (Default::default(), SystemTime::now());
         Ok(Self {
             repository,
             home,
             root,
             surroundings,
             variables,
-            include,
-            differing,
-            began,
-            written_outside,
-            products,
-            recipe: None,
+            cases,
+            differing: BTreeSet::new(),
+            began: SystemTime::now(),
+            written_outside: Mutex::default(),
+            products: BTreeSet::new(),
         })
     }
 
     /// Keeps the last check's builds if nothing but compiled files has changed since, and else clears
     /// both. A Makefile seldom notices a change to its flags, or to every header.
-    pub fn plan(
-        &mut self,
-        sources: [Source; 2],
-        cases: &[&Case],
-        may_keep: bool,
-    ) -> Result<(), Error> {
+    pub fn plan(&mut self, base: Source, change: Source, may_reuse: bool) -> Result<Plan, Error> {
         let mut hasher = DefaultHasher::new();
         self.variables.essential().for_each(|variable| variable.hash(&mut hasher));
-        cases.iter().for_each(|case| case.guest_keys().hash(&mut hasher));
-        let included = self.include.iter().flat_map(|it| WalkDir::new(it).sort_by_file_name());
+        self.cases.iter().for_each(|case| case.guest_keys().hash(&mut hasher));
+        let included =
+            self.included().into_iter().flat_map(|it| WalkDir::new(it).sort_by_file_name());
         included.flatten().for_each(|entry| Stamp::of(entry.path()).hash(&mut hasher));
         let (setting, root) = (hasher.finish(), &self.repository.root);
 
-        let file = self.home.path.join(RECIPE_FILE);
-        let last = fs::read(&file).ok().and_then(|it| serde_json::from_slice::<Recipe>(&it).ok());
-        let edited = last.filter(|it| may_keep && it.setting == setting).and_then(|last| {
-            let [base, change] = [0, 1].map(|it| last.sources[it].differences(&sources[it], root));
-            let edited = &base.ok()? | &change.ok()?;
+        let may_reuse =
+            may_reuse && self.cases.iter().all(|it| it.flags.sampling.is_deterministic());
+        let file = self.home.path.join(PLAN_FILE);
+        let last = fs::read(&file).ok().and_then(|it| serde_json::from_slice::<Plan>(&it).ok());
+        let edited = last.filter(|it| may_reuse && it.setting == setting).and_then(|last| {
+            let in_base = last.base.differences(&base, root).ok()?;
+            let edited = &in_base | &last.change.differences(&change, root).ok()?;
             edited.iter().all(|it| is_compiled(it) && root.join(it).is_file()).then_some(edited)
         });
-        self.differing = sources[0].differences(&sources[1], root)?;
+        self.differing = base.differences(&change, root)?;
         match edited {
             Some(edited) => self.differing.extend(edited),
             None => self.clear()?,
         }
         let _ = fs::remove_file(file);
-        self.recipe = Some(Recipe { setting, sources });
-        Ok(())
+        Ok(Plan { setting, base, change })
     }
 
-    /// Parks the present side, and brings out the base (0) or the change (1) of the plan.
-    pub fn turn_to(&mut self, side: usize) -> Result<(), Error> {
-        let source = self.recipe.as_ref().expect("a plan comes first").sources[side].clone();
-        if side == 1 {
-            let untracked = git_paths(&self.root, &["ls-files", "--others", "-z"])?;
-            self.products = untracked.into_iter().collect();
-        }
+    pub fn enter_base(&mut self, plan: &Plan) -> Result<(), Error> {
+        self.swap_and_enter(&plan.base)
+    }
+
+    /// The base must have been built.
+    pub fn enter_change(&mut self, plan: &Plan) -> Result<(), Error> {
+        self.products.extend(git_paths(&self.root, &["ls-files", "--others", "-z"])?);
+        self.swap_and_enter(&plan.change)
+    }
+
+    /// Parks the live side, and makes the parked side live with this source.
+    fn swap_and_enter(&mut self, source: &Source) -> Result<(), Error> {
         let [live, parked, spare] = [LIVE, PARKED, "spare"].map(|name| self.home.path.join(name));
         for (from, to) in [(&live, &spare), (&parked, &live), (&spare, &parked)] {
             if from.exists() {
                 fs::rename(from, to).map_err(Error::file("move", from))?;
             }
         }
-        self.enter(&source)
+        self.enter(source)
     }
 
-    /// Gives the present side this source, on top of what was built there.
+    /// Gives the live side this source, on top of what was built there.
     pub fn enter(&mut self, source: &Source) -> Result<(), Error> {
         self.outdate_strays();
         let is_fresh = !self.root.exists();
@@ -140,7 +140,7 @@ impl<'a> Workspace<'a> {
             fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
         }
         if is_fresh {
-            self.include.iter().try_for_each(|path| self.copy_in(path))?;
+            self.included().into_iter().try_for_each(|path| self.copy_in(path))?;
             self.link_neighbours();
         }
         self.began = SystemTime::now();
@@ -149,12 +149,14 @@ impl<'a> Workspace<'a> {
         Ok(())
     }
 
-    /// Where the present side has one of the user's files, if that is in the repository.
-    pub fn copy_of(&self, file: &Path) -> Option<PathBuf> {
-        Some(self.root.join(file.canonicalize().ok()?.strip_prefix(&self.repository.root).ok()?))
+    /// The live side's version of the user's config file, if the side has that file.
+    pub fn read_config(&self, users: &Path) -> Result<Option<Config>, Error> {
+        let users = users.canonicalize().unwrap_or_default();
+        let own = users.strip_prefix(&self.repository.root).map(|name| self.root.join(name));
+        own.ok().filter(|it| it.exists()).map(|it| Config::read_for_gate(&it)).transpose()
     }
 
-    /// Where the present side has a file of this one's name that the user's tree no longer has.
+    /// A file of the live side that has the same name as `file`, at a path that the user's tree lacks.
     pub fn moved_file(&self, file: &Path) -> Result<Option<PathBuf>, Error> {
         let mut files = git_paths(&self.root, &["ls-files", "-z"])?.into_iter();
         Ok(files.find(|it| {
@@ -167,10 +169,12 @@ impl<'a> Workspace<'a> {
     }
 
     /// Lets the next check build on both sides, unless they shared a file outside the workspace.
-    pub fn keep(self) {
-        if let Some(recipe) = self.recipe.as_ref().filter(|_| self.strays().is_empty()) {
-            let text = serde_json::to_vec(recipe).unwrap_or_default();
-            let _ = fs::write(self.home.path.join(RECIPE_FILE), text);
+    pub fn keep(&self, plan: &Plan) {
+        if self.strays().is_empty() {
+            let _ = fs::write(
+                self.home.path.join(PLAN_FILE),
+                serde_json::to_vec(plan).unwrap_or_default(),
+            );
         }
     }
 
@@ -179,6 +183,7 @@ impl<'a> Workspace<'a> {
         self.strays().iter().for_each(|file| set_time(file, SystemTime::UNIX_EPOCH));
     }
 
+    /// The files that a build wrote outside the workspace.
     fn strays(&self) -> Vec<PathBuf> {
         let filled =
             self.variables.empty_folders.iter().flat_map(|it| WalkDir::new(it).min_depth(1));
@@ -186,6 +191,11 @@ impl<'a> Workspace<'a> {
         filled.flatten().map(walkdir::DirEntry::into_path).chain(written).collect()
     }
 
+    fn included(&self) -> BTreeSet<&PathBuf> {
+        self.cases.iter().flat_map(|case| &case.include).collect()
+    }
+
+    /// Copies one of the paths of `include` to the live side.
     fn copy_in(&self, path: &Path) -> Result<(), Error> {
         let target = self.surroundings.folder.join(path);
         let folder = target.parent().unwrap_or(&target);
@@ -199,7 +209,8 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// A build may reach other repositories, toolchains or a west workspace through `..`.
+    /// Links the repositories, toolchains and west workspace beside the user's repository, which a
+    /// build may reach through `..`. Any other folder there could be the user's build folder.
     fn link_neighbours(&self) {
         let Some(parent) = self.repository.root.parent() else { return };
         for neighbour in fs::read_dir(parent).into_iter().flatten().flatten() {

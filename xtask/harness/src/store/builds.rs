@@ -10,15 +10,15 @@ use crate::error::Error;
 
 const LOCK: &str = "lock";
 
-/// No other qperf uses the folder for as long as this lasts.
+/// A folder that is locked against other qperf processes until this value is dropped.
 pub struct BuildFolder {
-    /// Links in it are resolved.
+    /// The path has no links.
     pub path: PathBuf,
     _lock: File,
 }
 
 impl BuildFolder {
-    /// Takes the first of the repository's folders that is free.
+    /// Locks the repository's first free folder, after removing all folders that have expired.
     pub fn lock(repository: &Path) -> Result<Self, Error> {
         Self::remove_where(|path| is_expired(&path.join(LOCK)));
         let parent = folder("builds").unwrap_or_else(|| ".cache/qperf/builds".into());
@@ -31,6 +31,7 @@ impl BuildFolder {
         Self::remove_where(|path| path.to_string_lossy().contains(&hashed(repository)));
     }
 
+    /// Removes everything but the lock.
     pub fn empty(&self) -> Result<(), Error> {
         for path in entries(&self.path).filter(|path| !path.ends_with(LOCK)) {
             let remove = || fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
@@ -43,6 +44,7 @@ impl BuildFolder {
         Ok(())
     }
 
+    /// Gives `None` if another qperf has the folder.
     fn try_lock(path: &Path) -> std::io::Result<Option<Self>> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let lock = File::create(path.join(LOCK))?;

@@ -1,5 +1,6 @@
-//! Each case's figures at the commits that were measured. A step is a small note to list, and a whole
-//! baseline to compare.
+//! Each case's figures at the commits that were measured, for `runs --case` and `serve`, and as the
+//! cache of `check --base`. One measurement is a *step*, which is stored as two files: a small JSON
+//! entry for listings, and a whole baseline for comparisons.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,15 +8,15 @@ use std::time::SystemTime;
 
 use qperf_analyzer::internal::compare::{Comparison, Measurement, Origin};
 use qperf_analyzer::internal::run::Commit;
-use qperf_analyzer::internal::text::{json, read_text, write_atomically};
+use qperf_analyzer::internal::text::{StoredFormat, json, write_atomically};
 use serde::{Deserialize, Serialize};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::Error;
 use crate::git::{CommitFacts, Repository};
 
-const VERSION: u32 = 1;
-const MAX_NOTE_BYTES: u64 = 1 << 20;
-/// For each case. Those that were measured longest ago go first.
+const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 1 << 20, cure: "remove it" };
+/// Beyond this many steps of one case, the steps that were measured longest ago are removed.
 const MAX_STEPS: usize = 100;
 
 pub struct History {
@@ -24,7 +25,6 @@ pub struct History {
 
 #[derive(Serialize, Deserialize)]
 pub struct Step {
-    version: u32,
     pub commit: Commit,
     pub facts: CommitFacts,
     measured: SystemTime,
@@ -34,20 +34,21 @@ pub struct Step {
     pub total: u64,
     /// By how much another measurement of the same cost could differ.
     pub error: u64,
-    /// Steps that differ in this were not measured alike.
+    /// The settings that shaped the figures. Steps that differ in them cannot be compared.
     pub measure: String,
     reuse: Option<Reuse>,
-    /// The path of its baseline.
+    /// The path of the step's baseline.
     #[serde(skip)]
     pub figures: PathBuf,
-    /// Where in the list of steps its nearest ancestor is, against which it is shown.
+    /// The index of the step at the nearest ancestor commit, against which this step is shown.
     #[serde(skip)]
     pub ancestor: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Reuse {
-    /// A digest of all that booted, and of how it was measured. A run with the same would give this step.
+    /// A digest of all that booted and of how it was measured. Another run with this key would
+    /// give the same figures.
     key: u64,
 }
 
@@ -56,12 +57,12 @@ impl History {
         Self { root }
     }
 
-    /// A measurement without a commit has no place in it.
+    /// Ignores a measurement that has no commit. A step with a `key` also serves as a cached result.
     pub fn add(
         &self,
         case: &str,
         measurement: &Measurement,
-        facts: CommitFacts,
+        repository: &Repository,
         key: Option<u64>,
     ) -> Result<(), Error> {
         let event = &measurement.events[0];
@@ -70,11 +71,10 @@ impl History {
         else {
             return Ok(());
         };
-        let (folder, note) = (self.root.join(case), self.note(case, &commit, key.is_some()));
+        let (folder, entry) = (self.root.join(case), self.entry(case, &commit, key.is_some()));
         let step = Step {
-            version: VERSION,
+            facts: repository.facts(&commit.id)?,
             commit,
-            facts,
             measured: SystemTime::now(),
             phase: event.main_phase().into(),
             unit: method.unit.clone(),
@@ -83,19 +83,19 @@ impl History {
             measure: measure(measurement),
             reuse: key.map(|key| Reuse { key }),
             ancestor: None,
-            figures: note.with_extension("toml"),
+            figures: entry.with_extension("toml"),
         };
         fs::create_dir_all(&folder).map_err(Error::file("create", &folder))?;
-        // An older note must never vouch for the new figures.
+        // The old entry goes first, so that its cache key never stands beside the new figures.
         step.remove();
         write_atomically(&step.figures, baseline)?;
-        write_atomically(&note, json(&step))?;
+        write_atomically(&entry, json(&FORMAT.with_version(&step)))?;
         self.all_steps(case).iter().skip(MAX_STEPS).for_each(Step::remove);
         Ok(())
     }
 
-    pub fn reusable(&self, case: &str, commit: &Commit, key: u64) -> Option<Measurement> {
-        let step = Step::read(&self.note(case, commit, true))?;
+    pub fn cached(&self, case: &str, commit: &Commit, key: u64) -> Option<Measurement> {
+        let step = Step::read(&self.entry(case, commit, true))?;
         step.reuse.filter(|it| it.key == key)?;
         let origin = Origin::of_file("cached result", &step.figures);
         Some(Measurement { origin, ..Measurement::read(&step.figures).ok()? })
@@ -120,13 +120,14 @@ impl History {
     }
 
     pub fn cases(&self) -> Vec<String> {
-        let names = entries(&self.root).filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
+        let names =
+            children(&self.root).filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
         let mut names: Vec<_> = names.filter(|name| !self.all_steps(name).is_empty()).collect();
         names.sort();
         names
     }
 
-    /// Leaves any file that qperf did not write.
+    /// Removes every step, but no file that qperf did not write.
     pub fn remove(&self) {
         for case in self.cases() {
             self.all_steps(&case).iter().for_each(Step::remove);
@@ -135,16 +136,16 @@ impl History {
         let _ = fs::remove_dir(&self.root);
     }
 
-    /// The latest measurement first.
+    /// Gives the latest measurement first.
     fn all_steps(&self, case: &str) -> Vec<Step> {
-        let is_note = |path: &PathBuf| path.extension().is_some_and(|it| it == "json");
-        let notes = entries(&self.root.join(case)).filter(is_note);
-        let mut steps: Vec<_> = notes.filter_map(|note| Step::read(&note)).collect();
+        let is_entry = |path: &PathBuf| path.extension().is_some_and(|it| it == "json");
+        let entries = children(&self.root.join(case)).filter(is_entry);
+        let mut steps: Vec<_> = entries.filter_map(|entry| Step::read(&entry)).collect();
         steps.sort_by_key(|step| std::cmp::Reverse(step.measured));
         steps
     }
 
-    fn note(&self, case: &str, commit: &Commit, is_reusable: bool) -> PathBuf {
+    fn entry(&self, case: &str, commit: &Commit, is_reusable: bool) -> PathBuf {
         let kind = match (is_reusable, commit.dirty) {
             (true, _) => "-built",
             (_, true) => "-changed",
@@ -155,14 +156,13 @@ impl History {
 }
 
 impl Step {
-    /// It tells the steps of a case apart.
+    /// A name that no other step of the case has.
     pub fn name(&self) -> String {
         self.figures.file_stem().unwrap_or_default().to_string_lossy().into()
     }
 
-    fn read(note: &Path) -> Option<Self> {
-        let step: Self = serde_json::from_str(&read_text(note, MAX_NOTE_BYTES).ok()?).ok()?;
-        (step.version <= VERSION).then(|| Self { figures: note.with_extension("toml"), ..step })
+    fn read(entry: &Path) -> Option<Self> {
+        Some(Self { figures: entry.with_extension("toml"), ..FORMAT.read_json(entry).ok()? })
     }
 
     fn remove(&self) {
@@ -179,8 +179,8 @@ fn measure(measurement: &Measurement) -> String {
     serde_json::json!([method, job]).to_string()
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    // A link could lead out of the store.
-    let entries = fs::read_dir(folder).ok().filter(|_| !folder.is_symlink());
-    entries.into_iter().flatten().flatten().map(|entry| entry.path())
+/// Follows no link to a folder, since a link could lead out of the store.
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk = WalkDir::new(folder).follow_root_links(false).min_depth(1).max_depth(1);
+    walk.into_iter().flatten().map(DirEntry::into_path)
 }

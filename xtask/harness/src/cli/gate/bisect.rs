@@ -1,18 +1,15 @@
-//! `bisect`: find the first commit that breaks a limit.
+//! `bisect`: finds the first commit that breaks a limit.
 
 use std::path::PathBuf;
 
 use qperf_analyzer::internal::compare::{Comparison, Key};
-use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::printable;
 
 use super::cases::CaseFlags;
-use super::outcome::{Outcome, compare, write_diff};
-use super::publish::remove_diff;
-use super::words::Words;
+use super::report::{case_result, compare, remove_diff, write_diff};
 use crate::cli::terminal::Terminal;
 use crate::error::{Class, Error, GitError};
-use crate::gate::{Assessment, Bisection, Bisector, Judgement, Ruling, Settings};
+use crate::gate::{Assessment, Bisection, Bisector, Settings};
 use crate::git::Repository;
 use crate::job::Case;
 use crate::sides::Workspace;
@@ -52,39 +49,31 @@ impl Bisect {
         let out = self.out.clone().unwrap_or_else(|| Store::default().named("bisect"));
         remove_diff(&out)?;
         let mut folder = RunFolder::lock(&out)?;
+        let (schedules, uses_cache) = (self.cases.schedules, !self.no_cache);
         let bisector = &mut Bisector {
             workspace: Workspace::open(&repository, &cases)?,
             config_path: self.cases.config_path(),
-            settings: Settings {
-                schedules: self.cases.schedules,
-                jobs: 1,
-                uses_cache: !self.no_cache,
-            },
+            settings: Settings { schedules, jobs: 1, uses_cache },
             is_incremental: self.incremental,
             run: out.join("run"),
             good,
             measured: Default::default(),
             builds: 0,
         };
-        let title = |id: &str| {
-            Ok::<_, GitError>(format!("{} {}", clean(id), repository.facts(id)?.subject))
-        };
+        let title = |id: &str| repository.facts(id).map(|it| format!("{id:.10} {}", it.subject));
 
         let case = self.first_broken_case(&cases, &bad, bisector, terminal)?;
         let mut bisection = Bisection::new(&path);
         bisection.search(|commit, suspects| {
             terminal.print(&format!("\n{suspects} commits left; trying {}\n", title(commit)?));
-            let assessment = bisector.assess(commit, &[case], terminal)?.remove(0);
+            let assessment = bisector.try_commit(commit, &[case], terminal)?.remove(0);
             let is_bad = assessment.is_regression();
             let standing = match is_bad {
                 Some(true) => "bad",
                 Some(false) => "good",
                 None => "skipped",
             };
-            terminal.print(&format!(
-                "{standing}: {}\n",
-                first_reason(assessment, bisector, commit, case)
-            ));
+            terminal.print(&format!("{standing}: {}\n", first_reason(&assessment)));
             Ok::<_, Error>(is_bad)
         })?;
         RunFolder::lock(&bisector.run)?.discard()?;
@@ -106,6 +95,7 @@ impl Bisect {
         Ok(())
     }
 
+    /// Tries the good and the bad commit, and gives the first case that regressed between them.
     fn first_broken_case<'a>(
         &self,
         cases: &[&'a Case],
@@ -113,53 +103,49 @@ impl Bisect {
         bisector: &mut Bisector,
         terminal: &mut Terminal,
     ) -> Result<&'a Case, Error> {
-        let good = bisector.good.clone();
-        let (before, after) =
-            (bisector.assess(&good, cases, terminal)?, bisector.assess(bad, cases, terminal)?);
-        let mut obstacle = None;
-        for (&case, (before, after)) in cases.iter().zip(before.into_iter().zip(after)) {
-            let (what, end, assessment) = match (before.is_regression(), after.verdict()) {
+        let on_good = bisector.try_commit(&bisector.good.clone(), cases, terminal)?;
+        let on_bad = bisector.try_commit(bad, cases, terminal)?;
+        let (good, bad, mut obstacle) = (self.good.clone(), self.bad.clone(), None);
+        for (&case, (before, after)) in cases.iter().zip(on_good.into_iter().zip(on_bad)) {
+            let (what, mut assessment) = match (before.is_regression(), after.verdict()) {
                 (Some(true), _) => (
-                    format!("{} already breaks a limit, so start from an older commit", self.good),
-                    &*good,
+                    format!("{good} already breaks a limit, so start from an older commit"),
                     before,
                 ),
-                (None, _) => (format!("{} could not be measured", self.good), &*good, before),
+                (None, _) => (format!("{good} could not be measured"), before),
                 (_, Some(Class::Regression)) => {
-                    let reason = first_reason(after, bisector, bad, case);
-                    terminal.print(&format!("{} breaks case {}: {reason}\n", self.bad, case.name));
+                    let (name, reason) = (&case.name, first_reason(&after));
+                    terminal.print(&format!("{bad} breaks case {name}: {reason}\n"));
                     return Ok(case);
                 }
-                (_, Some(_)) => (format!("{} cannot be judged", self.bad), bad, after),
+                (_, Some(_)) => (format!("{bad} cannot be judged"), after),
                 (_, None) => continue,
             };
-            let outcome = Outcome::new(assessment, bisector.measurement(end, case), None);
-            let reasons =
-                outcome.result.tests.into_iter().filter_map(|test| Some(test.failure?.message));
-            let message = format!("{what}: {}", Vec::from_iter(reasons).join("\n  "));
+            let tests = case_result(&mut assessment, None).tests.into_iter();
+            let reasons = Vec::from_iter(tests.filter_map(|test| Some(test.failure?.message)));
+            let message = format!("{what}: {}", reasons.join("\n  "));
             obstacle.get_or_insert(Error::Verdict { class: Class::Failure, message });
         }
-        Err(obstacle.unwrap_or(
-            GitError::NoRegression { good: self.good.clone(), bad: self.bad.clone() }.into(),
-        ))
+        Err(obstacle.unwrap_or(GitError::NoRegression { good, bad }.into()))
     }
 }
 
-/// One line on what decides a commit's standing.
-fn first_reason(assessment: Assessment, bisector: &Bisector, id: &str, case: &Case) -> String {
-    let is_good = assessment.is_regression() == Some(false);
-    let Outcome { comparison, result, .. } =
-        Outcome::new(assessment, bisector.measurement(id, case), None);
-    let class = result.class();
-    let mut failures = result.tests.into_iter().filter_map(|test| test.failure);
-    let reason = failures
-        .find(|it| !is_good && (class != Some(Class::Regression) || Some(it.class) == class));
-    let reason =
-        reason.map(|it| it.message).or(comparison.map(|it| it.main().total.describe_with_doubt()));
+/// One line on why a commit is good, bad or skipped.
+fn first_reason(assessment: &Assessment) -> String {
+    let rulings = assessment.judgements.iter().map(|it| (it.class(), it.to_string()));
+    let mut all = rulings.chain(assessment.findings.iter().map(|it| (it.class(), it.to_string())));
+    let reason = match assessment.is_regression() {
+        Some(true) => all.find(|it| it.0 == Some(Class::Regression)).map(|it| it.1),
+        None => all.find(|it| it.0.is_some()).map(|it| it.1),
+        Some(false) => {
+            assessment.comparison.as_ref().map(|it| it.main().total.describe_with_doubt())
+        }
+    };
     printable(reason.unwrap_or_default().lines().next().unwrap_or_default()).into()
 }
 
-/// The limit is judged against the good commit, but the blame is for what the culprit itself did.
+/// Describes the first bad commit and writes its diff. Its limits are judged against the good
+/// commit, but its diff is against its parent, to show only what the commit itself did.
 fn blame(
     culprit: &str,
     parents: &[String],
@@ -167,45 +153,32 @@ fn blame(
     bisector: &Bisector,
     folder: &mut RunFolder,
 ) -> Result<String, Error> {
-    let is_sound = |id: &&String| {
-        bisector.between(&bisector.good, id, case).is_some_and(|it| it.is_regression().is_some())
-    };
+    let is_sound =
+        |id: &&String| bisector.assess(id, case).is_some_and(|it| it.is_regression().is_some());
     let parent = parents.iter().find(is_sound).unwrap_or(&bisector.good);
     let [before, after] =
         [parent, culprit].map(|id| bisector.measurement(id, case).expect("it was tried"));
     let mut step = compare(before, after, false)?;
     write_diff(&mut step, None, folder)?;
 
-    let overall = bisector.between(&bisector.good, culprit, case).expect("it was tried");
-    let words = Words { first_event: after.events[0].name().into(), ..Words::default() };
-    let is_broken =
-        |it: &&Judgement| matches!(it.ruling, Ruling::Broken | Ruling::BrokenByParts(_));
-    let mut broken = overall.judgements.iter().filter(is_broken);
-    let mut text =
-        String::from_iter(broken.clone().map(|it| format!("limit      {}\n", words.judgement(it))));
-    let main = step.main();
-    text += &format!(
-        "change     {} {}, against {}\n",
-        main.name,
-        main.total.describe_with_doubt(),
-        clean(parent)
-    );
-    let key = &broken.next().expect("the culprit breaks a limit").held.key;
+    let overall = bisector.assess(culprit, case).expect("it was tried");
+    let mut broken = overall.judgements.iter().filter(|it| it.class() == Some(Class::Regression));
+    let mut text = String::from_iter(broken.clone().map(|it| format!("limit      {it}\n")));
+    let (phase, change) = (&step.main().name, step.main().total.describe_with_doubt());
+    text += &format!("change     {phase} {change}, against {parent:.10}\n");
+    let key = &broken.next().expect("the culprit breaks a limit").limit.rule.key;
     text.extend([&step].into_iter().chain(&overall.comparison).find_map(|it| cause(key, it)));
     Ok(format!("{text}{}\n", folder.path().join("diff.md").display()))
 }
 
-/// The function that the limit names, or else the one that moved its phase most, with its callers.
+/// The function that the limit names, or else the function that moved most, with its callers.
 fn cause(key: &Key, comparison: &Comparison) -> Option<String> {
-    let (phase, named) = match key {
-        Key::Total { event, phase } => (comparison.event(event)?.phase(phase)?, None),
-        Key::Function { event, phase, name, .. } => {
-            (comparison.event(event)?.phase(phase)?, Some(name))
-        }
-        _ => (comparison.main(), None),
+    let phase = match key.event().zip(key.phase()) {
+        Some((event, phase)) => comparison.event(event)?.phase(phase)?,
+        None => comparison.main(),
     };
-    let named =
-        phase.functions.iter().find(|it| Some(&it.name) == named && it.own.is_significant());
+    let mut moved = phase.functions.iter().filter(|it| it.own.is_significant());
+    let named = moved.find(|it| key.function() == Some(&it.name));
     let function = named.or(phase.causes(1).0.first().copied())?;
     let path =
         phase.call_path(function).map(|path| [path, vec![&function.name]].concat().join(" → "));
@@ -213,8 +186,4 @@ fn cause(key: &Key, comparison: &Comparison) -> Option<String> {
         path.unwrap_or("unknown, as no sample fell in it; a shorter period gives more".into());
     let (name, change) = (printable(&function.name), function.own.describe());
     Some(format!("function   {name}, {change}\ncall path  {}\n", printable(&path)))
-}
-
-fn clean(id: &str) -> Commit {
-    Commit { id: id.into(), dirty: false }
 }

@@ -1,4 +1,4 @@
-//! Which cases to run.
+//! The flags with which `check` and `bisect` choose cases from `qperf.toml`.
 
 use std::path::{Path, PathBuf};
 
@@ -21,16 +21,9 @@ pub struct CaseFlags {
     pub schedules: Option<u32>,
 }
 
-/// One of several jobs that share the cases.
-#[derive(Clone, Copy)]
-pub struct Shard {
-    /// From 0.
-    pub index: usize,
-    count: usize,
-}
-
 impl CaseFlags {
-    /// The paths that were `typed` keep their meaning.
+    /// Changes to the nearest folder with a `qperf.toml`, unless `--config` names the file. The
+    /// paths that the user `typed` are adjusted to lead where they did.
     pub fn enter_project<'a>(
         &self,
         typed: impl IntoIterator<Item = &'a mut PathBuf>,
@@ -51,26 +44,13 @@ impl CaseFlags {
             return Err(InputError::NoCases(self.config_path().into()));
         }
         if let Some(wanted) = self.case.iter().find(|wanted| config.case(wanted).is_none()) {
-            let near = Some(nearest(wanted, config.case_names())).filter(|near| !near.is_empty());
-            let near = near.unwrap_or(config.case_names()).into_iter().map(String::from).collect();
+            let near = nearest(wanted, config.case_names());
+            let near = if near.is_empty() { config.case_names() } else { near };
+            let near = near.into_iter().map(String::from).collect();
             let config = self.config_path().into();
             return Err(InputError::UnknownCase { config, wanted: wanted.clone(), near });
         }
         let is_chosen = |case: &&Case| self.case.is_empty() || self.case.contains(&case.name);
         Ok(config.cases.iter().filter(is_chosen).collect())
-    }
-}
-
-impl Shard {
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let numbers = text.split_once('/').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
-        match numbers {
-            Some((number @ 1.., count)) if number <= count => Ok(Self { index: number - 1, count }),
-            _ => Err("write the job's number, from 1, and the number of jobs, such as 2/3"),
-        }
-    }
-
-    pub fn share<T>(self, cases: Vec<T>) -> Vec<T> {
-        cases.into_iter().skip(self.index).step_by(self.count).collect()
     }
 }

@@ -1,23 +1,30 @@
-//! `check`: run the configured cases against their baselines, or against another commit.
+//! `check`: runs the cases of `qperf.toml`, compares each with its baseline or with another commit,
+//! and writes the results for CI.
 
+use std::fs::File;
+use std::io::Write;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{grouped, printable};
 
-use super::cases::{CaseFlags, Shard};
-use super::outcome::{Outcome, show_comparison, totals, write_diff};
-use super::publish::{Outbox, remove_diff, step_summary};
+use super::cases::CaseFlags;
+use super::report::{
+    case_result, figures, remarks, remove_diff, show_comparison, totals, write_diff,
+};
 use crate::cli::terminal::Terminal;
 use crate::error::Error;
 use crate::gate::{
-    self, ACCEPT_TRAILER, Against, CaseResult, Parts, Results, Settings, Tried, Verdict,
+    self, Against, CI_FILES, CaseResult, CheckedCase, DROPPED_SUFFIX, Results, Settings, Verdict,
 };
 use crate::git::{Repository, checked_out};
 use crate::job::Config;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
+
+/// A line of a commit's message that starts with this word names cases to accept.
+const ACCEPT_TRAILER: &str = "Qperf-Accept";
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -42,8 +49,8 @@ pub struct Check {
     #[arg(short, long, value_name = "N", default_value = "1")]
     jobs: NonZero<usize>,
     /// Run this job's share of the cases, as job I of N
-    #[arg(long, value_name = "I/N", value_parser = Shard::parse)]
-    shard: Option<Shard>,
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+    shard: Option<(usize, usize)>,
     /// Run nothing, and make one verdict of the jobs' results in this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = ["base", "save_baseline", "baselines", "jobs", "shard", "schedules"])]
     merge: Option<PathBuf>,
@@ -52,34 +59,57 @@ pub struct Check {
     out: Option<PathBuf>,
 }
 
+/// Gives the job's index, from 0, and the number of jobs.
+fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
+    match text.split_once('/').map(|(number, count)| (number.parse(), count.parse())) {
+        Some((Ok(number @ 1..), Ok(count))) if number <= count => Ok((number - 1, count)),
+        _ => Err("write the job's number, from 1, and the number of jobs, such as 2/3"),
+    }
+}
+
 impl Check {
     pub fn run(mut self) -> Result<(), Error> {
         let terminal = &mut Terminal::new(true);
-        let step_summary = step_summary().filter(|_| !self.save_baseline);
+        // GitHub shows this file on the job's page.
+        let step_summary =
+            std::env::var_os("GITHUB_STEP_SUMMARY").and_then(|it| path::absolute(it).ok());
         let typed = [&mut self.out, &mut self.baselines, &mut self.merge];
         self.cases.enter_project(typed.into_iter().flatten())?;
-        // The folder that is about to be cleared may hold one of the parts.
-        let parts = self.merge.as_deref().map(Parts::read);
+        // The jobs' results are read first, since `out` may hold one of them.
+        let jobs = self.merge.as_deref().map(|folder| (gate::read_job_results(folder), folder));
         let out = self.out.clone().unwrap_or_else(|| Store::default().checks());
-        let mut outbox = Outbox::open(&out)?;
+        // The last verdict goes at once, so that it can never be taken for this check's.
+        let mut folder = RunFolder::lock(&out)?;
+        folder.remove(|name| CI_FILES.iter().any(|&(file, _)| file == name))?;
 
-        let mut results = Results::new(checked_out());
-        results.merged = parts.is_some();
-        let outcome = self.cases.read().and_then(|config| match parts {
-            Some(parts) => parts?.join(&self.cases.select(&config)?, &mut results),
+        let mut results =
+            Results { commit: checked_out(), merged: jobs.is_some(), ..Results::default() };
+        let outcome = self.cases.read().and_then(|config| match jobs {
+            Some((jobs, folder)) => {
+                gate::merge(jobs?, folder, &self.cases.select(&config)?, &mut results)
+            }
             None => self.check(&config, &out, &mut results, terminal),
         });
-        results.cases.extend(outcome.as_ref().err().map(|it| CaseResult::failed("check", it)));
         results.warnings.iter().for_each(|it| terminal.note(&format!("note: {}", printable(it))));
         let line = |it: &CaseResult| format!("case {}: {}\n", printable(&it.name), it.words());
-        if outcome.is_ok() {
-            terminal.print(&String::from_iter(results.cases.iter().map(line)));
+        match &outcome {
+            Ok(()) => terminal.print(&String::from_iter(results.cases.iter().map(line))),
+            Err(error) => results.cases.push(CaseResult::failed("check", error)),
         }
-        outbox.publish(&results, step_summary.as_deref())?;
-        outcome.and_then(|()| results.conclude())
+        for (name, writer) in CI_FILES {
+            folder.write(name, writer(&results).as_bytes())?;
+        }
+        if !self.save_baseline
+            && let Some(path) = &step_summary
+        {
+            let file = File::options().create(true).append(true).open(path);
+            let written = file.and_then(|mut it| it.write_all(gate::summary(&results).as_bytes()));
+            written.map_err(Error::file("write", path))?;
+        }
+        outcome.and_then(|()| gate::conclude(&results.cases))
     }
 
-    /// Fails only if no case can be judged. Each case's own fault goes into `results`.
+    /// Fails only if no case can be judged. The fault of a single case goes into `results`.
     fn check(
         &self,
         config: &Config,
@@ -87,18 +117,21 @@ impl Check {
         results: &mut Results,
         terminal: &mut Terminal,
     ) -> Result<(), Error> {
-        let all = self.cases.select(config)?;
-        let cases = self.shard.into_iter().fold(all, |cases, shard| shard.share(cases));
+        let (shard, shards) = self.shard.unwrap_or((0, 1));
+        let cases =
+            Vec::from_iter(self.cases.select(config)?.into_iter().skip(shard).step_by(shards));
         cases.iter().try_for_each(|case| remove_diff(&out.join(&case.name)))?;
         let mut accepted = self.accept.clone();
-        let repository;
         let against = if let Some(revision) = &self.base {
-            repository = Repository::find()?;
+            let repository = Repository::find()?;
             let named = repository.resolve(revision)?;
-            // Commits that only the base has would count against the change in reverse.
+            // Commits that only `revision` has would count against the change in reverse.
             let base = Commit { id: repository.fork_point(revision, &named)?, dirty: false };
             if base.id != named {
-                results.warnings.push(format!("HEAD lacks some commits of {revision}, so the base is {base}, where the two part"));
+                let reason = format!("HEAD lacks some commits of {revision}");
+                results
+                    .warnings
+                    .push(format!("{reason}, so the base is {base}, where the two diverge"));
             }
             for (name, id) in repository.trailers(ACCEPT_TRAILER, &base.id)? {
                 let unknown =
@@ -107,73 +140,63 @@ impl Check {
                 accepted.push(name);
             }
             results.base = Some(base.clone());
-            Against::Commit(&repository, base)
+            Against::Commit(repository, base)
         } else {
             let folder = self.baselines.as_ref().unwrap_or(&config.baselines);
             Against::Baselines { folder, is_to_save: self.save_baseline }
         };
+        let (schedules, jobs) = (self.cases.schedules, self.jobs.get());
         let mut check = gate::Check {
-            against,
+            against: &against,
             config,
             config_path: self.cases.config_path(),
             cases,
-            is_first_job: self.cases.case.is_empty() && self.shard.is_none_or(|it| it.index == 0),
+            is_first_job: self.cases.case.is_empty() && shard == 0,
             accepted,
-            settings: Settings {
-                schedules: self.cases.schedules,
-                jobs: self.jobs.get(),
-                uses_cache: !self.no_cache,
-            },
+            settings: Settings { schedules, jobs, uses_cache: !self.no_cache },
             commit: results.commit.clone(),
             out,
         };
-        for tried in check.run(terminal)? {
-            let (name, folder) = (tried.name.clone(), out.join(&tried.name));
-            let result = self.show(tried, &folder, terminal);
-            results.cases.push(result.unwrap_or_else(|error| CaseResult::failed(&name, &error)));
+        for mut checked in check.run(terminal)? {
+            let result = self.show(&mut checked, out, terminal);
+            results.cases.push(result.unwrap_or_else(|it| CaseResult::failed(&checked.name, &it)));
         }
         results.commit = check.commit;
         Ok(())
     }
 
-    /// Prints a case's figures, and writes its diff into its run's `folder`.
+    /// Prints a case's figures, and writes its diff into its run folder.
     fn show(
         &self,
-        tried: Tried,
-        folder: &Path,
+        checked: &mut CheckedCase,
+        out: &Path,
         terminal: &mut Terminal,
     ) -> Result<CaseResult, Error> {
-        let Tried { name, measurement, assessment, .. } = tried;
-        let case = name.split('@').next().unwrap_or_default();
-        let accept = match self.base {
-            Some(_) => format!(
-                "end a commit's message with the trailer \"{ACCEPT_TRAILER}: {case}\", or pass --accept {case}"
-            ),
-            None => format!("save the baseline again, or pass --accept {case}"),
+        let CheckedCase { name, measurement, assessment, .. } = checked;
+        let (case, folder) = (name.trim_end_matches(DROPPED_SUFFIX), &out.join(&name));
+        let how = match self.base {
+            Some(_) => {
+                &format!("end a commit's message with the trailer \"{ACCEPT_TRAILER}: {case}\"")
+            }
+            None => "save the baseline again",
         };
-        let Outcome { comparison, notes, mut result } =
-            Outcome::new(assessment, measurement.as_ref(), Some(accept));
+        let mut result = case_result(assessment, Some(&format!("{how}, or pass --accept {case}")));
         terminal.print(&format!("\ncase {name}\n"));
-        if let Some(mut comparison) = comparison {
-            write_diff(&mut comparison, Some(folder), &mut RunFolder::lock(folder)?)?;
-            show_comparison(terminal, &comparison, folder);
+        if let Some(comparison) = &mut assessment.comparison {
+            write_diff(comparison, Some(folder), &mut RunFolder::lock(folder)?)?;
+            show_comparison(terminal, comparison, folder);
         } else if let Some(event) = measurement.as_ref().map(|it| &it.events[0]) {
-            terminal.print(&format!(
-                "{} {}\n",
-                event.main_phase(),
-                grouped(event.main().total.mean())
-            ));
+            let total = grouped(event.main().total.mean());
+            terminal.print(&format!("{} {total}\n", event.main_phase()));
         }
-        let accepted = result.accepted.iter().map(|it| format!("accepted: {it}"));
-        notes
-            .iter()
-            .map(|it| format!("note: {it}"))
-            .chain(accepted)
-            .for_each(|it| terminal.note(&it));
+        remarks(assessment).iter().for_each(|it| terminal.note(&format!("note: {it}")));
+        result.accepted.iter().for_each(|it| terminal.note(&format!("accepted: {it}")));
         if self.save_baseline && result.class().is_none() {
             result.verdict = Verdict::Saved;
         }
-        result.totals = measurement.iter().flat_map(|it| totals(&name, it)).collect();
-        Ok(CaseResult { name, ..result })
+        if let Some(run) = measurement {
+            (result.totals, result.figures) = (totals(name, run), figures(assessment, run));
+        }
+        Ok(CaseResult { name: name.clone(), ..result })
     }
 }

@@ -1,12 +1,10 @@
-//! `check` and `bisect`, and the words in which the gate's findings are shown.
+//! The commands `check` and `bisect`, and how they show a comparison.
 
 mod bisect;
 mod cases;
 mod check;
-mod outcome;
-mod publish;
-mod words;
+mod report;
 
 pub use bisect::Bisect;
 pub use check::Check;
-pub use outcome::{Outcome, compare, show_comparison, write_diff};
+pub use report::{case_result, compare, show_comparison, write_diff};

@@ -1,4 +1,4 @@
-//! `check --base`.
+//! `check --base`: which commits are compared, and under which config.
 
 use std::fs;
 
@@ -77,7 +77,11 @@ fn a_makefile_builds_and_boots_each_side() {
         "Makefile",
         &format!("qemu: out\n\t{qemu} $(CURDIR)/out\nout: source.elf\n\tcp $< $@\n"),
     );
-    project.write("qperf.toml", "[case.a]\ncommand = ['make', 'qemu']");
+    // Symbols from elsewhere do not show where the kernel is built.
+    project.sandbox.write("library/README", "");
+    let library = text(&project.sandbox.path("library"));
+    let config = format!("[case.a]\ncommand = ['make', 'qemu']\nsymbols = '{library}'");
+    project.write("qperf.toml", &config);
     assert_both_verdicts(&project, |status| project.exits(status, "check --base HEAD"));
 }
 
@@ -175,7 +179,41 @@ fn a_kernel_is_never_compared_with_itself() {
 
     let build = format!("\nbuild = 'cp source.elf {}'", text(&outside));
     project.write("qperf.toml", &(project.read("qperf.toml") + &build));
+    project.commit("a build that writes outside");
+    project.sandbox.write("kernel.elf", "the user's own build");
+    project.exits(1, "check --base HEAD").says(&["would overwrite yours"]);
+    assert_eq!(project.sandbox.read("kernel.elf"), "the user's own build");
+}
+
+#[test]
+fn firmware_from_outside_the_repository_may_be_named_beside_the_kernel() {
+    let project = Project::new();
+    let outside = project.sandbox.path("firmware.elf");
+    fs::copy(project.sandbox.path("repo/source.elf"), &outside).unwrap();
+    project.write("qperf.toml", &format!("{SHARED_KEYS}[case.a]\nsymbols = '{}'", text(&outside)));
     assert_both_verdicts(&project, |status| project.exits(status, "check --base HEAD"));
+}
+
+#[test]
+fn an_edit_that_git_is_told_to_overlook_is_a_part_of_the_change() {
+    for mark in ["--assume-unchanged", "--skip-worktree"] {
+        let project = Project::new();
+        project.git(&format!("update-index {mark} source.elf"));
+        let has_edits = || project.read("target/qperf/check/summary.md").contains("+changes");
+        project.exits(0, "check --base HEAD").shows(&["no change"]);
+        assert!(!has_edits());
+        project.kernel(&[SLOWER]);
+        project.exits(3, "check --base HEAD").says(&[BLAME]);
+        assert!(has_edits());
+    }
+}
+
+#[test]
+fn a_file_that_a_sparse_checkout_leaves_out_is_not_taken_for_deleted() {
+    let project = Project::new();
+    project.git("update-index --skip-worktree source.elf");
+    fs::remove_file(project.sandbox.path("repo/source.elf")).unwrap();
+    project.exits(0, "check --base HEAD").shows(&["no change"]);
 }
 
 #[test]
@@ -195,7 +233,7 @@ fn a_base_that_has_moved_on_gives_way_to_the_fork_point() {
     project.kernel(&[SLOWER]);
     project.commit("slower");
     project.git("switch --create topic HEAD^");
-    project.exits(0, "check --base main").shows(&["no change"]).says(&["where the two part"]);
+    project.exits(0, "check --base main").shows(&["no change"]).says(&["where the two diverge"]);
     project.kernel(&[SLOWER]);
     for base in ["main", "main..."] {
         project.exits(3, &format!("check --base {base}")).says(&[BLAME]);

@@ -327,3 +327,102 @@ fn a_kernel_that_is_older_than_its_header_is_not_held_to_a_baseline() {
     project.write("code.h", "nop\nnop\n");
     project.exits(1, "check").says(&["code.h", "from clean"]);
 }
+
+#[test]
+fn an_included_dependency_is_not_trusted_when_the_change_may_move_its_pin() {
+    let project = compiled("SOURCE = deps\nFLAGS = -I. -DMORE=0");
+    let fetch = "mkdir -p deps && cp $(cat pin)/*.S deps";
+    for (version, more) in [("v1", "+ MORE"), ("v2", "+ MORE + 1000")] {
+        project.write(&format!("{version}/k.S"), &KERNEL.replace("+ MORE", more));
+        project.write(&format!("{version}/other.S"), "nop\n");
+    }
+    project.write(".gitignore", "out\ntarget\ndeps\n");
+    project.write("README.md", "");
+    let (config, build) = (project.read("qperf.toml"), format!("'{fetch} && make'"));
+    for (keys, status, says) in [
+        (format!("{config}include = ['deps']"), 1, "edits pin, which may pin"),
+        (config.replace("'make'", &build), 3, GROWTH),
+    ] {
+        project.write("qperf.toml", &keys);
+        project.write("pin", "v1");
+        project.commit("the base");
+        project.write("deps/k.S", KERNEL);
+        project.write("deps/other.S", "nop\n");
+        project.write("README.md", &keys);
+        project.check_with(0, &[]).shows(&["no change"]);
+        project.write("pin", "v2");
+        project.write("deps/k.S", &project.read("v2/k.S"));
+        project.check_with(status, &[]).says(&[says]);
+        project.exits(0, "check --base HEAD --accept a");
+    }
+}
+
+#[test]
+fn a_west_workspace_is_not_trusted_when_the_change_edits_its_manifest() {
+    let project = compiled("");
+    project.sandbox.write(".west/config", "");
+    project.write("west.yml", "revision: v1");
+    project.commit("a manifest");
+    project.write("Makefile", &(project.read("Makefile") + "# A remark.\n"));
+    project.check_with(0, &[]);
+    project.write("west.yml", "revision: v2");
+    project.check_with(1, &[]).says(&["edits west.yml"]);
+}
+
+#[test]
+fn a_folder_that_git_does_not_track_is_named_with_its_cure() {
+    for (settings, folder) in [("FLAGS = -include ../sdk/more.h", "../sdk"), ("", "empty")] {
+        let project = compiled(settings);
+        project.sandbox.write("sdk/more.h", "#define MORE 7\n");
+        fs::create_dir(project.sandbox.path("repo/empty")).unwrap();
+        let config = project.read("qperf.toml");
+        let config = config.replace("'make'", &format!("'make && touch {folder}/done'"));
+        project.write("qperf.toml", &config);
+        project.commit("needs a folder");
+        let cure = format!("include = [{folder:?}]");
+        project.check_with(1, &[]).says(&[&cure]);
+        project.write("qperf.toml", &(config + &cure));
+        project.commit("includes the folder");
+        project.assert_exact_with(&[]);
+    }
+}
+
+#[test]
+fn a_build_folder_outside_the_repository_is_refused_before_anything_is_built() {
+    let project = compiled("");
+    let (folder, config) = (text(&project.sandbox.path("objects")), project.read("qperf.toml"));
+    project.write("qperf.toml", &config.replace("make", &format!("make OBJECTS={folder}")));
+    project.commit("objects outside");
+    project.check_with(1, &[]).says(&[&folder, "would overwrite yours"]);
+    assert!(!project.sandbox.path("objects").exists());
+
+    project.make(&[("OBJECTS", &folder)]);
+    let before = project.sandbox.contents("objects");
+    project.check_with(1, &[]).says(&["would overwrite yours"]);
+    assert!(project.sandbox.contents("objects") == before);
+
+    // A folder outside that is only read is no obstacle.
+    project.sandbox.write("sdk/more.h", "#define MORE 7\n");
+    let flags = format!("make FLAGS=\"-I {} -include more.h\"", text(&project.sandbox.path("sdk")));
+    project.write("qperf.toml", &config.replace("make", &format!("{flags} OBJECTS=../objects")));
+    project.commit("objects beside the clone");
+    project.assert_exact_with(&[]);
+    assert!(project.sandbox.contents("objects") == before);
+}
+
+#[test]
+fn a_busy_wait_costs_the_instructions_that_fit_into_its_time() {
+    // The board's timer runs at 10 MHz, so 200 ticks are 20 microseconds.
+    let wait = "_start: rdtime t0\naddi t0, t0, 200\n6: rdtime t1\nbltu t1, t0, 6b\n";
+    for (shift, instructions) in [(0, 20_000), (6, 312), (9, 39)] {
+        let project = compiled("");
+        let icount = format!("qemu-arg = '-icount shift={shift},sleep=off'");
+        project.write("qperf.toml", &(project.read("qperf.toml") + &icount));
+        project.commit("a clock");
+        project.write("k.S", &KERNEL.replace("_start: ", wait));
+        project.qperf("check --base HEAD").output().unwrap();
+        let results = project.sandbox.json("repo/target/qperf/check/results.json");
+        let change = results["cases"][0]["figures"][0]["change"].as_u64().unwrap();
+        assert!(change.abs_diff(instructions) <= 8, "{change} under shift={shift}");
+    }
+}

@@ -345,3 +345,15 @@ fn a_longer_line_of_text_passes_within_the_limit_and_is_named_beyond_it() {
     printed.says(&["or prints"]);
     assert!(!printed.stderr.contains("ignore = [\"guest_main\"]"), "{}", printed.stderr);
 }
+
+#[test]
+fn a_deleted_case_cannot_be_judged_until_its_baseline_is_deleted_too() {
+    let sandbox = saved(&scripted(b"{~}"), "[case.b]");
+    sandbox.write("qperf-baselines/notes.toml", "is_baseline = false");
+    sandbox.exits(0, &["check"]);
+    configure(&sandbox, "");
+    sandbox.exits(1, &["check"]).shows(&["case a: passed"]).says(&["b.toml has no case"]);
+    sandbox.exits(0, &["check", "--case", "a"]);
+    std::fs::remove_file(sandbox.path("qperf-baselines/b.toml")).unwrap();
+    sandbox.exits(0, &["check"]);
+}

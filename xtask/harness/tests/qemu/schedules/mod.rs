@@ -1,4 +1,4 @@
 //! `--schedules`, and what `--repeat` says of runs that differ.
 
-mod parting;
+mod divergence;
 mod spread;

@@ -1,4 +1,5 @@
-//! Finds the few functions that carry the spread between runs, for the user to ignore.
+//! Finds the few functions that are the *sources of variance* between runs of one job, such as a
+//! spin lock, so that the user can `--ignore` them.
 //!
 //! The cost beneath a function is only sampled, which is too coarse for a spread of a percent. So
 //! each run gives its functions' `self` costs, which can be exact, and the samples of all runs
@@ -14,68 +15,69 @@ use crate::query::Profile;
 
 /// More runs would add little but memory.
 const MAX_RUNS: usize = 100;
-const MAX_CARRIERS: usize = 4;
-/// The share of the steady work that may be left out along with the carriers.
+const MAX_SOURCES: usize = 4;
+/// The share of the steady work that may be left out along with the sources.
 const MAX_WORK_LOST: f64 = 0.1;
 /// The share of the cost that must be left to measure.
 const MIN_COST_LEFT: f64 = 0.01;
-/// A further carrier must take away this share of the variance that is left.
+/// Each further source must remove this share of the variance that is left.
 const MIN_GAIN: f64 = 0.3;
-/// It must also take this share of the variance at the start. With few runs, some function always
-/// seems to explain the last of it.
+/// Each source must also remove this share of the original variance. With few runs, some function
+/// always seems to explain the last of the variance.
 const MIN_GAIN_OF_ALL: f64 = 0.03;
-/// Carriers that take away this much of the best one's gain are as good as it.
+/// A candidate that removes this share of what the best candidate removes counts as equally good.
 const NEAR_BEST: f64 = 0.95;
 /// The search ends at this share of the variance, which is a twentieth of the spread.
 const ENOUGH: f64 = 0.0025;
-/// Carriers that leave more than this share of the variance explain too little to be named.
+/// Sources that leave more than this share of the variance explain too little to be named.
 const MAX_UNEXPLAINED: f64 = 0.5;
 
 /// The functions whose cost, with all beneath them, explains most of a phase's spread.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Carriers {
+pub struct VarianceSources {
     pub phase: String,
-    /// The one that explains most comes first.
+    /// The function that explains most comes first.
     pub functions: Vec<String>,
-    /// An estimate of the spread without them, in percent of what is then left.
+    /// An estimate of the spread without these functions, in percent of what is then left.
     pub remaining_spread_percent: f64,
-    /// Whether this follows from counts, and not from samples alone.
+    /// Whether the estimate follows from exact counts, and not from samples alone.
     pub exact: bool,
 }
 
-/// The main phase of the first event, over several runs. A function is an index into `names`.
+/// Gathers the costs of the first event's main phase over several runs. A function is an index
+/// into `names`.
 #[derive(Default)]
-pub struct CarrierSearch {
+pub struct VarianceSearch {
     phase: String,
     /// What one sample weighs, or zero if the costs were counted.
     period: u64,
     names: IndexSet<String>,
     /// For each run, the `self` cost of each function.
     runs: Vec<BTreeMap<usize, u64>>,
-    /// Root first, with the weight in all runs.
+    /// Each stack, root first, with its weight summed over all runs.
     stacks: BTreeMap<Vec<usize>, u64>,
 }
 
 /// A part of the phase's cost.
 #[derive(Clone)]
 struct Share {
-    /// One for each run.
+    /// The share's cost in each run.
     costs: Vec<f64>,
-    /// The mean cost of the functions in it that hardly vary.
+    /// The mean cost of the share's functions that hardly vary, which are taken to be real work.
     work: f64,
 }
 
 /// A function, and what ignoring it would do.
 struct Candidate {
     function: usize,
-    /// The share beneath it, and the share that would be left.
+    /// The share that would be left out with the function, and the share that would remain.
     taken: Share,
     left: Share,
-    /// Its greatest depth in a stack.
+    /// The function's greatest depth in a stack.
     depth: usize,
 }
 
-impl CarrierSearch {
+impl VarianceSearch {
     pub fn of(first: &Profile) -> Self {
         let mut search = Self::default();
         search.add(first);
@@ -115,24 +117,23 @@ impl CarrierSearch {
     }
 
     /// Gives `None` if the total does not vary, or if only functions that hold real work explain it.
-    pub fn carriers(&self) -> Option<Carriers> {
+    pub fn sources(&self) -> Option<VarianceSources> {
         let (mut stacks, whole) = self.shares();
         let (mut left, mut chosen) = (whole.clone(), Vec::new());
         // The shares are not whole numbers, so a total that does not vary still has a trace of variance.
         let enough = (ENOUGH * whole.variance()).max(0.01);
-        while chosen.len() < MAX_CARRIERS && left.variance() > enough {
+        while chosen.len() < MAX_SOURCES && left.variance() > enough {
             let Some(best) = self.best_candidate(&stacks, &left, &whole) else { break };
             stacks.retain(|(stack, _)| !stack.contains(&best.function));
             chosen.push(self.names[best.function].clone());
             left = best.left;
         }
-        (!chosen.is_empty() && left.variance() <= MAX_UNEXPLAINED * whole.variance()).then(|| {
-            Carriers {
-                phase: self.phase.clone(),
-                functions: chosen,
-                remaining_spread_percent: left.spread_percent(),
-                exact: self.period == 0,
-            }
+        let explains_enough = left.variance() <= MAX_UNEXPLAINED * whole.variance();
+        (explains_enough && !chosen.is_empty()).then(|| VarianceSources {
+            phase: self.phase.clone(),
+            functions: chosen,
+            remaining_spread_percent: left.spread_percent(),
+            exact: self.period == 0,
         })
     }
 
@@ -143,7 +144,7 @@ impl CarrierSearch {
             Share { costs: costs.collect(), work: 0.0 }
         };
         let mut leaves: Vec<_> = (0..self.names.len()).map(costs_of).collect();
-        let total = self.sum(leaves.iter());
+        let total = self.sum(&leaves);
         for leaf in &mut leaves {
             // Work is what varies much less than the total does, apart from the noise of sampling.
             let calm = (leaf.mean() / total.mean() / 2.0).powi(2) * total.variance();
@@ -156,24 +157,26 @@ impl CarrierSearch {
             || self.stacks.iter().map(|(it, &weight)| (it, it[it.len() - 1], weight as f64));
         stacks().for_each(|(_, leaf, weight)| sampled[leaf] += weight);
         let divided = stacks().map(|(stack, leaf, weight)| {
-            (stack.clone(), self.sum([].iter()).plus(&leaves[leaf], weight / sampled[leaf]))
+            (stack.clone(), self.sum(&[]).plus(&leaves[leaf], weight / sampled[leaf]))
         });
         let unsampled = (0..leaves.len()).filter(|&leaf| sampled[leaf] == 0.0);
         let shares = divided.chain(unsampled.map(|leaf| (vec![leaf], leaves[leaf].clone())));
-        (shares.collect(), self.sum(leaves.iter()))
+        (shares.collect(), self.sum(&leaves))
     }
 
-    /// Of the functions that take away about the most variance, the one that takes the least else.
+    /// Of the functions that remove about the most variance, gives the one that hides the least work.
     fn best_candidate(
         &self,
         stacks: &[(Vec<usize>, Share)],
         left: &Share,
         whole: &Share,
     ) -> Option<Candidate> {
-        let mut beneath = vec![(self.sum([].iter()), 0); self.names.len()];
+        let mut beneath = vec![(self.sum(&[]), 0); self.names.len()];
         let mut callers_at_root = BTreeSet::<usize>::new();
         for (stack, share) in stacks {
-            callers_at_root.extend(stack.first().filter(|_| stack.len() > 1));
+            if let [root, _, ..] = stack[..] {
+                callers_at_root.insert(root);
+            }
             let depths: BTreeMap<_, _> = stack.iter().copied().zip(0..).collect();
             for (function, depth) in depths {
                 let (sum, deepest) = &mut beneath[function];
@@ -205,9 +208,9 @@ impl CarrierSearch {
         })
     }
 
-    fn sum<'a>(&self, shares: impl Iterator<Item = &'a Share>) -> Share {
+    fn sum(&self, shares: &[Share]) -> Share {
         let nothing = Share { costs: vec![0.0; self.runs.len()], work: 0.0 };
-        shares.fold(nothing, |sum, share| sum.plus(share, 1.0))
+        shares.iter().fold(nothing, |sum, share| sum.plus(share, 1.0))
     }
 }
 
@@ -242,8 +245,8 @@ mod tests {
     use super::*;
 
     /// Each stack has its cost in four runs.
-    fn carriers(stacks: &[(&str, [u64; 4])]) -> Option<Carriers> {
-        let mut search = CarrierSearch::default();
+    fn sources(stacks: &[(&str, [u64; 4])]) -> Option<VarianceSources> {
+        let mut search = VarianceSearch::default();
         for run in 0..4 {
             let stacks =
                 stacks.iter().map(|(it, costs)| (Vec::from_iter(it.split(';')), costs[run]));
@@ -253,7 +256,7 @@ mod tests {
             }
             search.add_run(self_costs.into_iter(), stacks);
         }
-        search.carriers()
+        search.sources()
     }
 
     const STEADY: [u64; 4] = [50_000; 4];
@@ -263,7 +266,7 @@ mod tests {
     #[test]
     fn a_lock_is_named_and_not_the_system_call_that_takes_it() {
         let found =
-            carriers(&[("start;sys_write;copy", STEADY), ("start;sys_write;acquire", SPINNING)]);
+            sources(&[("start;sys_write;copy", STEADY), ("start;sys_write;acquire", SPINNING)]);
         let found = found.unwrap();
         assert_eq!(
             (found.functions, found.remaining_spread_percent),
@@ -273,7 +276,7 @@ mod tests {
 
     #[test]
     fn one_caller_stands_for_all_that_varies_beneath_it() {
-        let found = carriers(&[
+        let found = sources(&[
             ("start;boot;idle;poll", IDLING),
             ("start;boot;idle;check", IDLING),
             ("start;boot;idle", IDLING),
@@ -285,10 +288,10 @@ mod tests {
 
     #[test]
     fn nothing_is_named_where_only_real_work_or_a_root_would_do() {
-        assert_eq!(carriers(&[("start;write;copy", STEADY), ("start;write", SPINNING)]), None);
-        assert_eq!(carriers(&[("start;main", SPINNING), ("trap;copy", STEADY)]), None);
-        assert_eq!(carriers(&[("start;[unknown]", SPINNING), ("trap;copy", STEADY)]), None);
-        assert_eq!(carriers(&[("start;everything", SPINNING)]), None);
-        assert_eq!(carriers(&[("start;a", STEADY), ("start;b", STEADY)]), None);
+        assert_eq!(sources(&[("start;write;copy", STEADY), ("start;write", SPINNING)]), None);
+        assert_eq!(sources(&[("start;main", SPINNING), ("trap;copy", STEADY)]), None);
+        assert_eq!(sources(&[("start;[unknown]", SPINNING), ("trap;copy", STEADY)]), None);
+        assert_eq!(sources(&[("start;everything", SPINNING)]), None);
+        assert_eq!(sources(&[("start;a", STEADY), ("start;b", STEADY)]), None);
     }
 }

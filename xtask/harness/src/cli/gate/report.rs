@@ -1,0 +1,189 @@
+//! Turns the gate's assessment of a case into what people read: the case's entry in `results.json`,
+//! the files of its diff, and a table for the terminal.
+
+use std::path::Path;
+
+use qperf_analyzer::internal::compare::{
+    Change, Comparison, DIFF_NAMES, JudgedLimit, Key, Measurement, diff_files,
+};
+use qperf_analyzer::internal::text::{grouped, printable, prose};
+
+use crate::cli::terminal::Terminal;
+use crate::error::{Class, Error};
+use crate::gate::{
+    Assessment, CaseResult, Failure, FigureResult, Finding, Ruling, Terms, Total, Variation,
+    Verdict, fitness,
+};
+use crate::store::RunFolder;
+
+const CAUSES_SHOWN: usize = 5;
+
+/// Compares two sides under no limit. Whatever would bar a verdict becomes a warning.
+pub fn compare(
+    base: &Measurement,
+    new: &Measurement,
+    normalize: bool,
+) -> Result<Comparison, Error> {
+    let mut comparison = Comparison::new(base, new, normalize)?;
+    let mut findings = fitness(Some(base), new);
+    if findings.iter().all(|finding| finding.class().is_none()) {
+        findings = Assessment::new(Some(base), new, Terms::Growth(f64::MAX)).findings;
+    }
+    findings.retain(|it| {
+        !matches!(it, Finding::NotInBaseline(_) | Finding::SpreadUnmeasured(Variation::Timing))
+    });
+    comparison.warnings.extend(findings.iter().map(Finding::to_string));
+    Ok(comparison)
+}
+
+/// Gives the case's tests, verdict and Markdown, and puts the rulings into its comparison.
+pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> CaseResult {
+    let (mut result, mut hint) = (CaseResult::default(), None);
+    // These texts say why the case cannot be judged or its guest failed. They go above the diff.
+    let mut obstacles = Vec::new();
+    let mut add_test = |name: &str, class, mut message: String, is_acceptable, how| {
+        let Some(class) = class else { return result.add_test(name, None) };
+        obstacles.extend((class != Class::Regression).then(|| message.clone()));
+        if is_acceptable && assessment.is_accepted {
+            result.accepted.push(message);
+            return result.add_test(name, None);
+        }
+        if is_acceptable && let Some(how) = how {
+            message += &format!("\n  to let this through, {how}");
+            hint = Some(format!("To let this through, {how}."));
+        }
+        result.add_test(name, Some(Failure { class, message }));
+    };
+    for it in &assessment.judgements {
+        // The cure for a coarse figure is to measure more finely, and not to accept it.
+        let how = if it.ruling == Ruling::TooCoarse { None } else { how_to_accept };
+        add_test(&it.name, it.class(), it.to_string(), it.can_be_accepted(), how);
+    }
+    for it in assessment.findings.iter().filter(|it| it.class().is_some()) {
+        add_test("run", it.class(), it.to_string(), it.can_be_accepted(), how_to_accept);
+    }
+    let is_new = assessment.findings.iter().any(|it| matches!(it, Finding::NewCase(_)));
+    result.verdict = match result.class() {
+        Some(Class::Regression) => Verdict::Regressed,
+        Some(_) => Verdict::Error,
+        None if is_new => Verdict::New,
+        None => Verdict::Passed,
+    };
+
+    let paragraph =
+        |text: String| String::from_iter(text.lines().map(|it| prose(it.trim()) + "  \n")) + "\n";
+    result.markdown = obstacles.iter().cloned().map(paragraph).collect();
+    if let Some(comparison) = &mut assessment.comparison {
+        if result.verdict == Verdict::Error || !result.accepted.is_empty() {
+            let (initial, rest) = result.words().split_at(1);
+            comparison.ruling = Some((initial.to_uppercase() + rest, result.class().is_some()));
+        }
+        comparison.limits = Vec::from_iter(assessment.judgements.iter().map(|it| JudgedLimit {
+            words: it.to_string(),
+            is_broken: it.class() == Some(Class::Regression),
+        }));
+        result.markdown += &(comparison.markdown() + "\n");
+        comparison.warnings.extend(obstacles);
+    } else {
+        result.markdown.extend(assessment.judgements.iter().map(|it| paragraph(it.to_string())));
+    }
+    result.markdown.extend(remarks(assessment).iter().map(|it| format!("> {}.\n\n", prose(it))));
+    result.markdown.extend(hint.map(paragraph));
+    result
+}
+
+/// What is worth saying about a case, and does not affect its verdict.
+pub fn remarks(assessment: &Assessment) -> Vec<String> {
+    let harmless = assessment.findings.iter().filter(|it| it.class().is_none());
+    let mut remarks = Vec::from_iter(harmless.map(Finding::to_string));
+    if assessment.comparison.is_some()
+        && matches!(assessment.verdict(), None | Some(Class::Regression))
+    {
+        let new = assessment.judgements.iter().filter(|it| it.is_new);
+        remarks
+            .extend(new.map(|it| format!("{} is new, so only `min` and `max` hold it", it.name)));
+    }
+    remarks
+}
+
+/// Each figure that has a limit, then each other total and metric.
+pub fn figures(assessment: &Assessment, new: &Measurement) -> Vec<FigureResult> {
+    let judged = assessment.judgements.iter().map(|it| (it.name.clone(), it.change, !it.is_new));
+    let others = new.headline_keys().filter_map(|key| {
+        let alone = Change::between(new.figure(&key)?, new.figure(&key)?);
+        let change = assessment.comparison.as_ref().and_then(|it| it.change(&key));
+        Some((new.name_of(&key), change.unwrap_or(alone), change.is_some()))
+    });
+    let mut figures = Vec::<FigureResult>::new();
+    for (name, change @ Change { new, error, .. }, has_base) in judged.chain(others) {
+        let (base, change) = has_base.then_some((change.base, change.delta() as i64)).unzip();
+        if figures.iter().all(|it| (&it.name, it.new) != (&name, new)) {
+            figures.push(FigureResult { name, base, new, change, error });
+        }
+    }
+    figures
+}
+
+/// The figures for services that plot a history. The first event goes unnamed, so that its plot
+/// goes on when the case gains an event.
+pub fn totals(case: &str, run: &Measurement) -> Vec<Total> {
+    let total = |key: Key| {
+        let (name, unit) = match &key {
+            Key::Total { event, phase } => {
+                let unit = run.event(Some(event)).ok()?.method.as_ref()?.unit.clone();
+                let is_first = event == run.events[0].name();
+                (if is_first { phase.clone() } else { format!("{event}/{phase}") }, unit)
+            }
+            Key::Metric(name) => (format!("metric/{name}"), "count".into()),
+            _ => return None,
+        };
+        Some(Total { name: format!("{case}/{name}"), unit, value: run.figure(&key)?.value })
+    };
+    run.headline_keys().filter_map(total).collect()
+}
+
+/// `run` is the new side's run folder, if it has one.
+pub fn write_diff(
+    comparison: &mut Comparison,
+    run: Option<&Path>,
+    folder: &mut RunFolder,
+) -> Result<(), Error> {
+    folder.ensure_free(&DIFF_NAMES.map(String::from))?;
+    comparison.is_beside_run = run == Some(folder.path());
+    let mut files = DIFF_NAMES.into_iter().zip(diff_files(comparison));
+    files.try_for_each(|(name, content)| folder.write(name, content.as_bytes()))
+}
+
+/// Removes the last diff, which a case that fails before it runs would otherwise keep.
+pub fn remove_diff(run: &Path) -> Result<(), Error> {
+    if run.join(DIFF_NAMES[0]).exists() {
+        RunFolder::lock(run)?.remove(|name| DIFF_NAMES.contains(&name))?;
+    }
+    Ok(())
+}
+
+/// Prints each event's totals and largest causes, the timed figures that moved, and the diff's path.
+pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder: &Path) {
+    let mut text = String::from_iter(comparison.schedules_note().map(|note| note + "\n"));
+    let row =
+        |name: &str, change: Change| format!("{:>26}  {}\n", change.describe(), printable(name));
+    let block = |rows: String| if rows.is_empty() { rows } else { rows + "\n" };
+    for event in &comparison.events {
+        if comparison.events.len() > 1 {
+            text += &format!("event {}\n", printable(&event.name));
+        }
+        text += &format!("{:<9}{:>16}{:>16}  change\n", "phase", "base", "new");
+        for phase in &event.phases {
+            let (name, base, new) =
+                (&phase.name, grouped(phase.total.base), grouped(phase.total.new));
+            text +=
+                &format!("{name:<9}{base:>16}{new:>16}  {}\n", phase.total.describe_with_doubt());
+        }
+        let (causes, _) = event.main().causes(CAUSES_SHOWN);
+        text += "\n";
+        text += &block(causes.iter().map(|function| row(&function.name, function.own)).collect());
+    }
+    let timed = comparison.moved_timed().into_iter().take(CAUSES_SHOWN);
+    text += &block(timed.map(|(name, change)| row(&name, change)).collect());
+    terminal.print(&format!("{text}{}\n", folder.join("diff.md").display()));
+}

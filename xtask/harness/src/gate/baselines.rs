@@ -1,0 +1,51 @@
+//! The folder of baselines. A baseline is the file `CASE.toml` with a case's saved figures.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use qperf_analyzer::internal::compare::{BASELINE_FORMAT, Key, Measurement, is_baseline};
+use qperf_analyzer::internal::text::{read_text, write_atomically};
+
+use crate::error::{Error, InputError};
+use crate::job::Config;
+
+fn path(folder: &Path, case: &str) -> PathBuf {
+    folder.join(format!("{case}.toml"))
+}
+
+/// Gives `None` for a baseline that is about to be saved, which must replace no other kind of file.
+pub fn read(folder: &Path, case: &str, is_to_save: bool) -> Result<Option<Measurement>, Error> {
+    let path = &path(folder, case);
+    let is_replaceable = |text: String| is_baseline(&text) || text.trim().is_empty();
+    match (is_to_save, path.exists()) {
+        (false, true) => Ok(Some(Measurement::read_baseline(path)?)),
+        (false, false) => Err(InputError::NoBaseline(path.into()).into()),
+        (true, true) if !is_replaceable(read_text(path, BASELINE_FORMAT.max_bytes)?) => {
+            Err(InputError::NotBaseline(path.into()).into())
+        }
+        (true, _) => Ok(None),
+    }
+}
+
+/// The `limited` figures are saved however small they are.
+pub fn save(folder: &Path, case: &str, run: &Measurement, limited: &[Key]) -> Result<(), Error> {
+    let text = run.to_baseline(Some(limited)).expect("only a folded file makes no baseline");
+    fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
+    Ok(write_atomically(&path(folder, case), text)?)
+}
+
+/// The baselines in the folder whose case the config lacks, by the name of that case.
+pub fn without_case(folder: &Path, config: &Config) -> BTreeMap<String, PathBuf> {
+    let orphan = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?.strip_suffix(".toml")?.to_owned();
+        let text = read_text(&path, BASELINE_FORMAT.max_bytes).ok()?;
+        (config.case(&name).is_none() && is_baseline(&text)).then_some((name, path))
+    };
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| orphan(it.path()))
+        .collect()
+}

@@ -1,0 +1,256 @@
+//! Builds and runs the cases of one side, which is the base or the change, and gives their figures.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::{fs, io, thread};
+
+use qperf_analyzer::internal::compare::Measurement;
+use qperf_analyzer::internal::run::{Commit, Run, find_event};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::fitness::fitness;
+use crate::error::{Error, InputError, QemuError};
+use crate::git::Repository;
+use crate::job::{Case, Job, RecordFlags, Sources};
+use crate::record::{Recorder, Reruns};
+use crate::sides::{Workspace, refuse_stale_kernel};
+use crate::store::{RunFolder, Stamp, Store, build_stamp};
+use crate::supervise::Observer;
+
+/// The number of runs that a side gets if its figures can vary and the user has named no number.
+pub const SCHEDULES: u32 = 5;
+
+/// What the command line says of every case.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub schedules: Option<u32>,
+    /// How many guests may run at a time.
+    pub jobs: usize,
+    /// Results and builds that were kept may be used again.
+    pub uses_cache: bool,
+}
+
+pub struct Runner<'a> {
+    pub settings: Settings,
+    /// Without a workspace, cases are built and run in the current folder.
+    pub workspace: Option<&'a Workspace<'a>>,
+    pub commit: Option<Commit>,
+    /// The side is an earlier commit, whose results the history caches for later checks.
+    pub is_past: bool,
+}
+
+pub struct Task<'a> {
+    pub case: &'a Case,
+    /// The run folder.
+    pub out: PathBuf,
+    /// The number of runs, if neither the case nor the command line has a number.
+    pub runs: u32,
+}
+
+/// Shows what the gate is doing, and notices Ctrl-C.
+pub type Progress<'a> = &'a mut (dyn Observer + Sync);
+type Measured = Result<Measurement, Error>;
+
+impl Settings {
+    /// The number of runs that the user has asked for.
+    pub fn schedules_of(self, case: &Case) -> Option<u32> {
+        self.schedules.or(case.flags.sampling.schedules)
+    }
+}
+
+impl<'w> Runner<'w> {
+    /// A runner for the earlier commit `id`, which must be in the workspace.
+    pub fn of_past(settings: Settings, workspace: &'w Workspace, id: &str) -> Self {
+        let commit = Some(Commit { id: id.into(), dirty: false });
+        Self { settings, workspace: Some(workspace), commit, is_past: true }
+    }
+
+    /// Gives each task's outcome under its case's name, and fails as a whole only on Ctrl-C.
+    pub fn measure_all(
+        &self,
+        tasks: &[Task],
+        progress: Progress,
+    ) -> Result<BTreeMap<String, Measured>, Error> {
+        let threads = self.settings.jobs.min(tasks.len());
+        let mut outcomes = BTreeMap::new();
+        if threads > 1 {
+            outcomes = self.measure_side_by_side(tasks, threads, progress);
+        }
+        for task in tasks {
+            outcomes.entry(task.case.name.clone()).or_insert_with_key(|name| {
+                if threads > 1 {
+                    let reason = "another rewrites its files or keeps its QEMU from starting";
+                    progress.note(&format!("case {name} runs alone, as {reason}"));
+                }
+                self.measure(task, progress)
+            });
+        }
+        if progress.is_interrupted() { Err(InputError::Interrupted.into()) } else { Ok(outcomes) }
+    }
+
+    pub fn measure(&self, task: &Task, progress: Progress) -> Measured {
+        let job = self.build(task.case, false, progress)?;
+        self.run(task, &self.prepare(task.case, &job)?, progress)
+    }
+
+    /// Builds the cases one after another, as they share a folder, and then runs them in parallel.
+    /// A task that must run alone gets no outcome.
+    fn measure_side_by_side(
+        &self,
+        tasks: &[Task],
+        threads: usize,
+        progress: Progress,
+    ) -> BTreeMap<String, Measured> {
+        let stamps =
+            |it: &Recorder| Vec::from_iter(it.input_files().iter().map(|it| Stamp::of(it)));
+        let jobs = Vec::from_iter(tasks.iter().map(|_| OnceCell::new()));
+        // Dropping a recorder lets its launcher, such as `make`, go on and perhaps remove files that
+        // another case needs. So `prepared` keeps every recorder until all runs have ended.
+        let (mut prepared, mut outcomes, mut last_build) = (Vec::new(), BTreeMap::new(), None);
+        for (task @ Task { case, .. }, cell) in tasks.iter().zip(&jobs) {
+            let job = self.build(case, last_build == Some(&case.build), progress);
+            last_build = job.is_ok().then_some(&case.build);
+            match job.and_then(|job| self.prepare(case, cell.get_or_init(|| job))) {
+                Ok(recorder) => prepared.push((task, stamps(&recorder), recorder)),
+                Err(error) => _ = outcomes.insert(case.name.clone(), Err(error)),
+            }
+        }
+        progress.progress(&format!("running {threads} cases at a time"));
+        let (queue, progress) = (Mutex::new(prepared.iter_mut()), &*progress);
+        let next = || queue.lock().expect("taking a task cannot panic").next();
+        let work = || {
+            let untouched =
+                std::iter::from_fn(next).filter(|(_, built, recorder)| stamps(recorder) == *built);
+            Vec::from_iter(untouched.map(|(task, _, recorder)| {
+                (task.case.name.clone(), self.run(task, recorder, &mut Quiet(progress)))
+            }))
+        };
+        thread::scope(|scope| {
+            let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));
+            let results =
+                workers.into_iter().flat_map(|it| it.join().expect("a run does not panic"));
+            // QEMU does not start if another QEMU has its port or writes its disk.
+            outcomes.extend(
+                results
+                    .filter(|it| !matches!(it.1, Err(Error::Qemu(QemuError::DidNotStart { .. })))),
+            );
+        });
+        outcomes
+    }
+
+    /// Runs the case's `build` command, unless `is_built`, and gives the job that boots the result.
+    fn build(&self, case: &Case, mut is_built: bool, progress: Progress) -> Result<Job, Error> {
+        if progress.is_interrupted() {
+            return Err(InputError::Interrupted.into());
+        }
+        let place = self.workspace.and(self.commit.as_ref()).map(|commit| format!(" at {commit}"));
+        progress.note(&format!(
+            "building and running case {}{}",
+            case.name,
+            place.unwrap_or_default()
+        ));
+        let (mut to_run, mut surroundings) = (case.clone(), None);
+        if let Some(workspace) = self.workspace {
+            to_run = workspace.build(case, is_built, || progress.is_interrupted())?;
+            (is_built, surroundings) = (true, Some(workspace.surroundings.clone()));
+        }
+        let mut typed = RecordFlags::default();
+        typed.sampling.schedules = self.settings.schedules;
+        let (to_run, commit) = (Some(&to_run), self.commit.clone());
+        let sources =
+            Sources { typed, case: to_run, is_built, commit, surroundings, ..Sources::default() };
+        let job = sources.into_job()?;
+        for event in case.limits.iter().filter_map(|limit| limit.key.event()) {
+            find_event(event, &job.sampling.event_names())?;
+        }
+        Ok(job)
+    }
+
+    /// Finds what QEMU will boot, and checks that this side's build made it.
+    fn prepare<'a>(&self, case: &Case, job: &'a Job) -> Result<Recorder<'a>, Error> {
+        let Some(workspace) = self.workspace else {
+            let recorder = Recorder::prepare(job)?;
+            // A kernel that was built elsewhere may well be older than a fresh checkout.
+            if case.build.is_some() || recorder.has_launcher() {
+                recorder.binaries().next().map_or(Ok(()), refuse_stale_kernel)?;
+            }
+            return Ok(recorder);
+        };
+        let recorder = Recorder::prepare(job).map_err(|error| workspace.explain(error))?;
+        workspace.audit(&recorder.input_files(), recorder.binaries())?;
+        Ok(recorder)
+    }
+
+    fn run(&self, task: &Task, recorder: &Recorder, observer: &mut dyn Observer) -> Measured {
+        let (job, name, store) = (recorder.job, &task.case.name, Store::default());
+        let is_stated = self.settings.schedules_of(task.case).is_some();
+        let runs = if is_stated { job.sampling.schedules } else { task.runs };
+        let key = if self.is_past { cache_key(task.case, recorder) } else { None };
+        if self.settings.uses_cache
+            && let Some((commit, key)) = self.commit.as_ref().zip(key)
+            && let Some(cached) = store.history().cached(name, commit, key)
+            && (cached.schedules() == runs || !is_stated && cached.schedules() == SCHEDULES)
+        {
+            // A run folder that another commit left must not pass for this commit's.
+            if Run::open(&task.out).is_ok_and(|run| run.commit != self.commit) {
+                RunFolder::lock(&task.out)?.discard()?;
+            }
+            observer.note("its result is cached, as the same files would boot");
+            return Ok(cached);
+        }
+        let first = &mut recorder.record(&task.out, &store, observer)?;
+        first.run.compared_with = job.options.comparison_flags();
+        first.run.save()?;
+        let profile = &first.report(&job.options)?;
+        first.verdict(profile)?;
+        first.run.warnings.iter().for_each(|it| observer.note(&format!("note: {it}")));
+        let measurement = Reruns { recorder, first, profile, observer }.schedules(runs)?;
+        if self.is_past && fitness(None, &measurement).is_empty() && !observer.is_interrupted() {
+            let is_flawless = measurement.flaws().next().is_none();
+            add_to_history(name, &measurement, if is_flawless { key } else { None }, observer);
+        }
+        Ok(measurement)
+    }
+}
+
+/// A digest of the case, qperf, QEMU's command and every file that QEMU opens. A run whose figures
+/// depend on more than those has no key.
+fn cache_key(case: &Case, recorder: &Recorder) -> Option<u64> {
+    let mut hasher = Xxh3::new();
+    (case.keys.to_string(), build_stamp(), recorder.closed_system()?).hash(&mut hasher);
+    for path in recorder.input_files() {
+        let mut file = io::BufReader::with_capacity(1 << 20, fs::File::open(path).ok()?);
+        io::copy(&mut file, &mut hasher).ok()?;
+    }
+    Some(hasher.digest())
+}
+
+/// No verdict depends on the history, so a failure to write it is only mentioned.
+pub fn add_to_history(
+    case: &str,
+    run: &Measurement,
+    key: Option<u64>,
+    observer: &mut dyn Observer,
+) {
+    if let Ok(repository) = Repository::find()
+        && let Err(error) = Store::default().history().add(case, run, &repository, key)
+    {
+        observer.note(&format!("note: the run is missing from the history: {error}"));
+    }
+}
+
+/// Shows nothing of a run that goes on beside others, but still notices Ctrl-C.
+struct Quiet<'a>(&'a (dyn Observer + Sync));
+
+impl Observer for Quiet<'_> {
+    fn console_line(&mut self, _: &str) {}
+    fn progress(&mut self, _: &str) {}
+    fn note(&mut self, _: &str) {}
+
+    fn is_interrupted(&self) -> bool {
+        self.0.is_interrupted()
+    }
+}
