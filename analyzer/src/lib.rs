@@ -15,8 +15,8 @@
 //!
 //! A [`Profile`] is of one event. [`Profile::of_event`] gives the others of its recording.
 
-// The layers, lowest first: support, window, run and functions, raw, model, query, advice, open,
-// output, compare and divergence. Each uses only those before it.
+// The layers, lowest first: support, qemu_options, window, run and functions, raw, model, query,
+// advice, open, output, compare and divergence. Each uses only those before it.
 mod advice;
 mod compare;
 mod divergence;
@@ -24,6 +24,7 @@ mod functions;
 mod model;
 mod open;
 mod output;
+mod qemu_options;
 mod query;
 mod raw;
 mod run;
@@ -63,6 +64,11 @@ pub mod internal {
         pub use crate::window::{
             Echo, PromptReturn, Trigger, Typing, Window, WindowScanner, WindowSpec,
         };
+    }
+
+    /// The reader of QEMU's command line.
+    pub mod qemu_options {
+        pub use crate::qemu_options::*;
     }
 
     /// The reports of one run.

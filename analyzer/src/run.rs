@@ -178,7 +178,7 @@ impl Run {
         write_atomically(&self.folder.join(RUN_FILE), json(&FORMAT.with_version(self)))
     }
 
-    pub fn note_time(&mut self) {
+    pub fn record_time(&mut self) {
         self.recorded_at = UNIX_EPOCH.elapsed().ok().map(|time| time.as_millis() as u64);
     }
 

@@ -101,7 +101,10 @@ fn a_version_2_baseline_opens_with_its_conditions_and_a_step_with_its_stacks() {
     assert!(baseline.commit.is_some() && baseline.commit == step.commit);
     let total = Comparison::new(&baseline, &step, false).unwrap().main().total;
     assert_eq!((total.base, total.new), (2_000_027, 2_000_027));
-    assert_eq!(step.events[0].phases["workload"].stacks["_start;guest_main;reply;spin"], 1_600_000);
+    assert_eq!(
+        step.events[0].phases["workload"].stacks.folded()["_start;guest_main;reply;spin"],
+        1_600_000
+    );
 }
 
 #[test]
@@ -122,8 +125,7 @@ fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
         "lock block acquisitions",
     ];
     assert_eq!(names.map(|it| figures[&format!("{it} in run")]), [6001, 20, 1, 46, 550, 20]);
-    let slept =
-        run.events[0].phases["run"].stacks["run_mover;transfer;block;hand_over;switch_stacks"];
+    let slept = run.events[0].phases["run"].stacks.folded()["run_mover;transfer;block;hand_over;switch_stacks"];
     assert!(slept.abs_diff(figures["metric slept"]) < slept / 100, "{slept}");
 }
 
@@ -264,7 +266,7 @@ fn resolve_refuses_a_rebuilt_elf_another_file_and_an_output_that_is_an_input() {
 fn a_version_2_baseline_opens_with_its_calls_and_lines() {
     let baseline = Measurement::read(&fixture("baseline-v2-lines.toml")).unwrap();
     let workload = &baseline.events[0].phases["workload"];
-    assert_eq!(workload.stacks["_start;guest_main;reply;spin"], 6_000_000);
+    assert_eq!(workload.stacks.folded()["_start;guest_main;reply;spin"], 6_000_000);
     let lines = &workload.lines["checksum"];
     let rounds = lines.iter().filter(|line| line.digest != 0).map(|line| line.cost / 2000);
     assert_eq!(Vec::from_iter(rounds.filter(|&thousands| thousands > 0)), [400, 100, 50]);

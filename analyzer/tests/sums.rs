@@ -48,10 +48,10 @@ fn any_sample() -> impl Strategy<Value = Sample> {
     let context = (prop::option::of(0..3_u32), select(&Mode::ALL), prop::option::of(0..3_u64));
     let top = (values, select(&["", "idle", "stalled"]));
     (moment, context, top, select(&WalkEnd::ALL), vec(frame, 1..6)).prop_map(
-        |((micros, console), (cpu, mode, task), (values, note), end, stack)| Sample {
+        |((micros, console), (cpu, mode, task), (values, label), end, stack)| Sample {
             moment: Moment { micros, console, ..Moment::default() },
             task: task.map(Task::AddressSpace),
-            note: note.into(),
+            label: label.into(),
             cost_nanos: 0,
             cpu,
             mode,

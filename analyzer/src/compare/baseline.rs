@@ -15,7 +15,7 @@ use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures
 use super::scalars::{Scalars, tables};
 use crate::query::Options;
 use crate::run::Commit;
-use crate::support::{Error, StoredFormat, read_text};
+use crate::support::{Error, Stacks, StoredFormat, read_text};
 
 pub const BASELINE_FORMAT: StoredFormat =
     StoredFormat { version: 2, max_bytes: 16 << 20, cure: "save it again" };
@@ -208,7 +208,7 @@ impl StoredPhase {
             deviation: Some(figures.total.deviation()).filter(|&deviation| deviation > 0),
             functions: each(Series::mean).collect(),
             deviations: each(Series::deviation).filter(|it| it.1 != [0; 3]).collect(),
-            stacks: if has_all_detail { figures.stacks.clone() } else { BTreeMap::new() },
+            stacks: if has_all_detail { figures.stacks.folded() } else { BTreeMap::new() },
             calls: call_floor.map(|floor| to_outline(&figures.stacks, floor)),
             call_floor,
             lines: lines.collect(),
@@ -229,7 +229,10 @@ impl StoredPhase {
             error: self.error,
             floor: self.floor,
             functions: self.functions.into_iter().map(costs).collect(),
-            stacks: self.calls.map_or(Some(self.stacks), |outline| of_outline(&outline))?,
+            stacks: match self.calls {
+                Some(outline) => of_outline(&outline)?,
+                None => Stacks::from_folded(&self.stacks),
+            },
             stack_floor: self.call_floor.unwrap_or(0),
             lines: lines.collect(),
             detail_varies: false,

@@ -1,8 +1,6 @@
 //! Prunes stacks down to their heavy frames, and writes the result as the outline that a baseline
 //! keeps. An outline has a line for each frame: its depth, the weight that ends in it, and its name.
 
-use std::collections::BTreeMap;
-
 use crate::support::{ROOT, StackRow, Stacks};
 
 /// The pseudo-frame that stands for all the calls of a frame that were too small to keep.
@@ -35,8 +33,7 @@ pub fn pruned(stacks: &Stacks, is_kept: impl Fn(StackRow) -> bool) -> Stacks {
 }
 
 /// The outline of the frames that weigh at least `floor`.
-pub fn to_outline(stacks: &BTreeMap<String, u64>, floor: u64) -> String {
-    let stacks = &Stacks::from_folded(stacks);
+pub fn to_outline(stacks: &Stacks, floor: u64) -> String {
     let totals = stacks.totals();
     let kept = pruned(stacks, |row| totals[row] >= floor);
     let rows = kept.depth_first(|_| ()).into_iter().filter(|&(row, _)| row != ROOT);
@@ -45,7 +42,7 @@ pub fn to_outline(stacks: &BTreeMap<String, u64>, floor: u64) -> String {
 }
 
 /// Returns `None` if the outline is damaged.
-pub fn of_outline(text: &str) -> Option<BTreeMap<String, u64>> {
+pub fn of_outline(text: &str) -> Option<Stacks> {
     let (mut stacks, mut path, mut bytes) = (Stacks::default(), Vec::new(), 0);
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (depth, rest) = line.split_once(' ')?;
@@ -60,7 +57,7 @@ pub fn of_outline(text: &str) -> Option<BTreeMap<String, u64>> {
             stacks.add(path.iter().copied(), weight);
         }
     }
-    Some(stacks.folded())
+    Some(stacks)
 }
 
 #[cfg(test)]
@@ -70,13 +67,16 @@ mod tests {
     #[test]
     fn an_outline_keeps_the_heavy_paths_and_the_total() {
         let stacks = [("m", 5), ("m;a;x", 60), ("m;a;y", 3), ("m;a b", 20), ("m;c;z", 4), ("n", 1)];
-        let outline = to_outline(&stacks.map(|(stack, it)| (stack.into(), it)).into(), 10);
+        let outline = to_outline(
+            &Stacks::from_folded(&stacks.map(|(stack, it)| (stack.into(), it)).into()),
+            10,
+        );
         assert_eq!(
             outline,
             "0 1 [other]\n0 5 m\n1 4 [other]\n1 0 a\n2 3 [other]\n2 60 x\n1 20 a b\n"
         );
         let read = of_outline(&outline).unwrap();
-        assert_eq!((read["m;a;x"], read.values().sum::<u64>()), (60, 93));
+        assert_eq!((read["m;a;x"], read.totals()[ROOT]), (60, 93));
         assert_eq!(to_outline(&read, 10), outline);
         assert_eq!([of_outline("1 5 m"), of_outline("0 x m")], [None, None]);
     }

@@ -1,19 +1,19 @@
 //! How one run was set up and how it went, which decides whether its figures can be judged.
 
-use std::collections::BTreeMap;
 use std::ops::Not;
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use itertools::Itertools;
+use regex::bytes::regex;
 use serde::{Deserialize, Serialize};
 
+use crate::qemu_options::{options, vcpus};
 use crate::query::Profile;
 use crate::run::{CONSOLE_FILE, GuestEnd, Run};
 use crate::support::Error;
 use crate::window::Trigger;
 
 /// The options of QEMU that describe the machine, and never name a file.
-const MACHINE_OPTIONS: [&str; 5] = ["M", "machine", "cpu", "m", "icount"];
+const MACHINE_OPTIONS: [&str; 4] = ["machine", "cpu", "m", "icount"];
 
 /// How one run went.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +86,11 @@ impl Conditions {
         filters.retain(|flag| !flag.starts_with("--ignore="));
         // Only replacements depend on their order.
         filters.sort_by_key(|flag| (!flag.starts_with("--replace=")).then(|| flag.clone()));
-        let machine = options(&run.command).filter(|(name, _)| MACHINE_OPTIONS.contains(name));
+        // Baselines hold each option under the name that the command used for it.
+        let machine = options(&run.command)
+            .filter(|it| MACHINE_OPTIONS.contains(&it.name))
+            .map(|it| format!("-{} {}", it.words[0].trim_start_matches('-'), it.value))
+            .join(" ");
         let (callchain, depth) = (settings.callchain.name(), settings.max_depth);
         // A run folder can be compared without its console log, but not with an unreadable one.
         let console = run.folder.join(CONSOLE_FILE);
@@ -100,7 +104,7 @@ impl Conditions {
             filters,
             vcpus: vcpus(&run.command),
             stacks: format!("--callchain {callchain} --max-depth {depth}"),
-            machine: Vec::from_iter(machine.map(|(name, it)| format!("-{name} {it}"))).join(" "),
+            machine,
             end: run.end.of_guest(),
             rebooted: run.end.has_rebooted,
             guest_status: request.guest_status,
@@ -111,44 +115,9 @@ impl Conditions {
 }
 
 fn last_error_line(output: &[u8]) -> Option<String> {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        let words = "error|fail(ed|ure)?|fatal|cannot|can't|could not|unable|invalid|out of memory|no space|timed out";
-        Regex::new(&format!(r"(?i-u)\b({words})\b")).expect("a valid pattern")
-    });
-    let line = output.rsplit(|&byte| byte == b'\n').find(|line| WORDS.is_match(line))?;
+    let error_words = regex!(
+        r"(?i-u)\b(error|fail(ed|ure)?|fatal|cannot|can't|could not|unable|invalid|out of memory|no space|timed out)\b"
+    );
+    let line = output.rsplit(|&byte| byte == b'\n').find(|line| error_words.is_match(line))?;
     Some(format!("{:.200}", String::from_utf8_lossy(line).trim()))
-}
-
-fn options(command: &[String]) -> impl Iterator<Item = (&str, &str)> {
-    let pairs = command.windows(2).filter(|pair| pair[0].starts_with('-'));
-    pairs.map(|pair| (pair[0].trim_start_matches('-'), pair[1].as_str()))
-}
-
-/// The number of vCPUs that a QEMU command asks for: the count of `-smp` if it has one, else its
-/// `maxcpus`, and else the product of its topology.
-pub fn vcpus(command: &[String]) -> u32 {
-    let parts = options(command).filter(|it| it.0 == "smp").flat_map(|it| it.1.split(','));
-    let settings = parts.map(|part| part.split_once('=').unwrap_or(("cpus", part)));
-    let counts: BTreeMap<_, u32> =
-        settings.filter_map(|(name, count)| Some((name, count.parse().ok()?))).collect();
-    let stated = counts.get("cpus").or(counts.get("maxcpus")).copied();
-    stated.unwrap_or_else(|| counts.into_values().fold(1, u32::saturating_mul))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_way_to_ask_for_vcpus_is_counted() {
-        for (line, count) in [
-            ("qemu -m 4", 1),
-            ("qemu -smp 3", 3),
-            ("qemu --smp cpus=1,maxcpus=4", 1),
-            ("qemu -smp sockets=2,cores=3", 6),
-            ("qemu -smp 2 -smp 4", 4),
-        ] {
-            assert_eq!(vcpus(&Vec::from_iter(line.split(' ').map(String::from))), count, "{line}");
-        }
-    }
 }

@@ -99,7 +99,9 @@ impl PhaseChange {
 
     /// Whether a side has a cost and no stacks.
     pub(super) fn is_flat(&self) -> bool {
-        [&self.base, &self.new].iter().any(|side| side.stacks.is_empty() && side.total.mean() > 0)
+        [&self.base, &self.new]
+            .iter()
+            .any(|side| side.stacks.weights.is_empty() && side.total.mean() > 0)
     }
 
     /// The stacks of both sides, pruned in the same way. If a side has no stacks, both sides get a
@@ -115,14 +117,14 @@ impl PhaseChange {
         };
         // A frame stays if a baseline kept it, or if it is heavy enough on a side with whole stacks.
         let least = sides.map(|side| if side.stack_floor > 0 { 1 } else { self.stack_floor() });
-        let stacks = sides.map(|side| Stacks::from_folded(&side.stacks));
+        let stacks = sides.map(|side| &side.stacks);
         let prune = |side: usize| {
-            let totals = paired_totals(stacks.each_ref(), side);
-            pruned(&stacks[side], |row| totals[row][0] >= least[0] || totals[row][1] >= least[1])
+            let totals = paired_totals(stacks, side);
+            pruned(stacks[side], |row| totals[row][0] >= least[0] || totals[row][1] >= least[1])
         };
         match self.stack_floor() {
             _ if self.is_flat() => [flat(|it| it.base), flat(|it| it.new)],
-            0 => stacks,
+            0 => stacks.map(Stacks::clone),
             _ => [prune(0), prune(1)],
         }
     }
@@ -132,13 +134,13 @@ impl PhaseChange {
     pub fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
         let name = self.frame_name(&function.name);
         let mut paths = BTreeMap::<Vec<&str>, [u64; 2]>::new();
-        for (side, figures) in [&self.base, &self.new].into_iter().enumerate() {
-            for (stack, &weight) in figures.stacks.iter().filter(|(stack, _)| stack.contains(&name))
-            {
-                let frames: Vec<_> = stack.split(';').collect();
-                if let Some(depth) = frames.iter().position(|&frame| frame == name) {
-                    let sum = &mut paths.entry(frames[..depth].to_vec()).or_default()[side];
-                    *sum = sum.saturating_add(weight);
+        for (side, stacks) in [&self.base.stacks, &self.new.stacks].into_iter().enumerate() {
+            let totals = stacks.totals();
+            for row in stacks.table.rows().filter(|&row| stacks.name(row) == name) {
+                let callers = stacks.path(stacks.table.parent(row));
+                // Only the outermost call of a recursive function counts.
+                if !callers.contains(&&*name) {
+                    paths.entry(callers).or_default()[side] = totals[row];
                 }
             }
         }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::printable;
+use crate::support::{Stacks, printable};
 
 /// The limit leaves room to add and subtract totals without overflow.
 const MAX_TOTAL: u64 = 1 << 62;
 
-pub(super) fn parse(text: &str) -> Result<BTreeMap<String, u64>, String> {
+pub(super) fn parse(text: &str) -> Result<Stacks, String> {
     let mut stacks = BTreeMap::new();
     let mut total = 0_u64;
     let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..);
@@ -29,7 +29,7 @@ pub(super) fn parse(text: &str) -> Result<BTreeMap<String, u64>, String> {
     } else if stacks.keys().all(ends_in_number) {
         Err("each line has two weights, so it is a comparison already; give the two files that it was made of".into())
     } else {
-        Ok(stacks)
+        Ok(Stacks::from_folded(&stacks))
     }
 }
 

@@ -15,7 +15,7 @@ use super::variance_sources::VarianceSources;
 use crate::functions::find_by_name;
 use crate::query::find_event;
 use crate::run::Commit;
-use crate::support::{Error, nearest, printable};
+use crate::support::{Error, Stacks, nearest, printable};
 
 /// The whole run is stored like a phase, under this name.
 pub const WHOLE: &str = "run";
@@ -65,8 +65,8 @@ pub struct PhaseFigures {
     pub floor: u64,
     /// Each function has a series for each [`Cost`], in that order.
     pub functions: BTreeMap<String, [Series; 3]>,
-    /// The first run's stacks, in folded form.
-    pub stacks: BTreeMap<String, u64>,
+    /// The first run's stacks.
+    pub stacks: Stacks,
     /// Frames that weigh less than this floor are left out of `stacks`. Zero leaves out nothing.
     pub stack_floor: u64,
     /// The first run's lines, in the order of the source. A baseline omits small functions.
@@ -246,18 +246,19 @@ impl Measurement {
     }
 
     /// The measurement of a folded file, which has one event and only the whole run.
-    pub fn of_stacks(stacks: BTreeMap<String, u64>) -> Self {
+    pub fn of_stacks(stacks: Stacks) -> Self {
         let mut costs = BTreeMap::<&str, [u64; 3]>::new();
-        for (stack, &weight) in &stacks {
-            for name in stack.split(';').collect::<BTreeSet<_>>() {
+        for (&row, &weight) in &stacks.weights {
+            let path = stacks.path(row);
+            for &name in BTreeSet::from_iter(&path) {
                 costs.entry(name).or_default()[Cost::Total as usize] += weight;
             }
-            let leaf = costs.entry(stack.rsplit(';').next().unwrap_or_default()).or_default();
+            let leaf = costs.entry(path.last().unwrap_or(&"")).or_default();
             leaf[Cost::Own as usize] += weight;
             leaf[Cost::Itself as usize] += weight;
         }
         let functions = costs.into_iter().map(|(name, it)| (name.into(), it.map(Series::from)));
-        let (total, functions) = (stacks.values().sum::<u64>().into(), functions.collect());
+        let (total, functions) = (stacks.weights.values().sum::<u64>().into(), functions.collect());
         let whole = PhaseFigures { total, functions, stacks, ..PhaseFigures::default() };
         let event = EventFigures { method: None, phases: [(WHOLE.into(), whole)].into() };
         Self { runs: vec![Outcome::default()], events: vec![event], ..Self::default() }

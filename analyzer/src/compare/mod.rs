@@ -33,7 +33,7 @@ mod variance_sources;
 pub use baseline::{BASELINE_FORMAT, is_baseline};
 pub use change::Change;
 pub use comparison::{Comparison, EventChange, JudgedLimit};
-pub use conditions::{Conditions, Flaw, Outcome, vcpus};
+pub use conditions::{Conditions, Flaw, Outcome};
 pub use figure::{Cost, Figure, Key, Series};
 pub use line_report::changed_lines;
 pub use measurement::{EventFigures, Measurement, Origin, PHASES, PhaseFigures, WHOLE, WORKLOAD};

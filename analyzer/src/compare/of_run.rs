@@ -13,6 +13,7 @@ use super::scalars::Scalars;
 use super::statistics::sampling_error;
 use super::timed::timed_figures;
 use crate::advice::doubts_about_spans;
+use crate::output::folded_name;
 use crate::query::{FunctionId, Profile, Selection, View};
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::support::Error;
@@ -133,7 +134,7 @@ fn phase_figures(view: &View) -> PhaseFigures {
         total: view.total().into(),
         error: total_error(view),
         functions: functions.collect(),
-        stacks: view.folded_stacks(),
+        stacks: view.stacks(folded_name),
         lines: lines(view),
         ..PhaseFigures::default()
     }
@@ -166,10 +167,10 @@ fn lines(view: &View) -> BTreeMap<String, Vec<Line>> {
 fn total_error(view: &View) -> u64 {
     let (profile, window) = (view.profile, view.profile.window());
     let mut boundaries = [&window.start, &window.stop].into_iter().flatten();
-    let counts = profile.raw().tallies[profile.query.event].counts.as_ref();
+    let counts = profile.raw().samples[profile.query.event].counts.as_ref();
     let has_late_boundary = (view.selection != Selection::Whole
         || profile.settings().only.is_some())
-        && (counts.is_some_and(|counts| counts.has_late_cut)
+        && (counts.is_some_and(|counts| counts.has_late_split)
             || boundaries.any(|it| {
                 it.trigger == Trigger::Command && matches!(it.point, SplitPoint::Mark(_))
             }));

@@ -1,14 +1,12 @@
 //! Opens the two sides of a comparison, each of which is a run folder, a baseline or a folded file.
 
-use std::fs::File;
 use std::path::Path;
-
-use qperf_format::recording::Reader;
 
 use super::measurement::{Measurement, Origin};
 use super::schedules::SCHEDULES_FILE;
 use super::{baseline, folded_file};
 use crate::query::{Options, Profile};
+use crate::raw::open_recording;
 use crate::run::{RECORDING_FILE, RUN_FILE, Run};
 use crate::support::{Error, read_text};
 
@@ -61,7 +59,7 @@ impl Measurement {
         }
         let [base, new] = sides.map(|Self { mut runs, events, origin, .. }| {
             let main = events[0].main();
-            if main.stacks.is_empty() || main.stack_floor > 0 {
+            if main.stacks.weights.is_empty() || main.stack_floor > 0 {
                 let reason =
                     "one is a folded file, and the other holds no stacks, or only the larger ones";
                 return Err(Error::Incomparable(reason.into()));
@@ -95,8 +93,6 @@ impl Measurement {
 }
 
 fn ignored_when_recorded(run: &Run) -> Result<Vec<String>, Error> {
-    let path = &run.folder.join(RECORDING_FILE);
-    let file = File::open(path).map_err(Error::reading(path))?;
-    let reader = Reader::open(file).map_err(|error| Error::opening(path, error))?;
+    let reader = open_recording(&run.folder.join(RECORDING_FILE))?;
     Ok(reader.header().settings.ignored.iter().map(|function| function.name.clone()).collect())
 }

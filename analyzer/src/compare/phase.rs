@@ -92,7 +92,12 @@ impl PhaseChange {
         let (mut base, new) = (base.clone(), new.clone());
         let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
         let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];
-        base.stacks.values_mut().chain(lines).chain(bounds).for_each(|it| *it = scaled(*it, scale));
+        base.stacks
+            .weights
+            .values_mut()
+            .chain(lines)
+            .chain(bounds)
+            .for_each(|it| *it = scaled(*it, scale));
         Some(Self { name: name.into(), total, functions, base, new, periods, is_exact, style })
     }
 

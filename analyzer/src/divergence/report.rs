@@ -105,7 +105,12 @@ impl Divergence {
         let rows: String =
             rows.iter().map(|(label, text)| format!("  {label:<16} {text}\n")).collect();
         let phase = self.phase.map(|phase| format!(" in {phase}")).unwrap_or_default();
-        format!("runs {} and {} first part{phase}{}\n{rows}", numbers[0], numbers[1], self.range())
+        format!(
+            "runs {} and {} first diverge{phase}{}\n{rows}",
+            numbers[0],
+            numbers[1],
+            self.range()
+        )
     }
 
     fn range(&self) -> String {

@@ -39,7 +39,7 @@ impl Step {
             moment: Moment { micros: 0, ..sample.moment },
             cpu: sample.cpu,
             mode: sample.mode,
-            label: sample.note.clone(),
+            label: sample.label.clone(),
             frames: sample.stack.iter().take(FRAMES_KEPT).copied().collect(),
             digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(rest),
         }

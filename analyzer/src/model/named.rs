@@ -45,7 +45,7 @@ impl Model {
         let names = Names::new(&raw.places, &modules);
         let ignored = Ignored::new(ignore, &raw, &modules, &names)?;
         let outcomes = ignored.outcomes(&raw);
-        let counts = raw.tallies.iter().zip(&raw.header.settings.events).map(|(tally, event)| {
+        let counts = raw.samples.iter().zip(&raw.header.settings.events).map(|(tally, event)| {
             let by_site = |it| counts::by_site(event.kind, it, &names, &modules, &ignored);
             Some(tally.counts.as_ref()?.checked(raw.is_whole()).and_then(by_site))
         });

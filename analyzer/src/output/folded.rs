@@ -1,7 +1,5 @@
 //! Writes folded stacks, which have a line such as `root;caller;leaf 100` for each stack and its weight.
 
-use std::collections::BTreeMap;
-
 use crate::query::View;
 use crate::support::Stacks;
 
@@ -9,10 +7,6 @@ impl View<'_> {
     /// One sorted line per distinct stack, root first, with its weight in the profile's unit.
     pub fn folded(&self) -> String {
         folded_text(&self.stacks(folded_name))
-    }
-
-    pub(crate) fn folded_stacks(&self) -> BTreeMap<String, u64> {
-        self.stacks(folded_name).folded()
     }
 }
 

@@ -73,7 +73,7 @@ impl Query {
     /// Builds the profile. The caller adds the warnings, which can be worked out only from the profile.
     pub fn answer(self, model: Arc<Model>) -> Profile {
         let (raw, options) = (&model.raw, &self.options);
-        let tally = &raw.tallies[self.event];
+        let tally = &raw.samples[self.event];
         let mut stats: [SampleStats; 3] = Default::default();
         let chosen = tally.contexts.iter().map(|(context, own_stats)| {
             let task = context.task.map(|task| &raw.places.tasks[task as usize]);

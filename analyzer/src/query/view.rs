@@ -91,7 +91,7 @@ impl Profile {
 
     /// The selected phases' samples that the options keep, each by the index of its unnamed stack.
     pub(super) fn raw_samples(&self, selection: Selection) -> impl Iterator<Item = (u32, Amount)> {
-        let (raw, tally) = (self.raw(), &self.raw().tallies[self.query.event]);
+        let (raw, tally) = (self.raw(), &self.raw().samples[self.query.event]);
         tally.samples.iter().filter_map(move |(&(context, stack), &amount)| {
             let (context, _) = tally.contexts.get_index(context as usize)?;
             let task = context.task.map(|task| &raw.places.tasks[task as usize]);

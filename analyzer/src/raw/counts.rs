@@ -44,7 +44,7 @@ pub struct PhasedCounts {
     /// The phase of `--only`.
     only: Option<Phase>,
     /// A split point for a marker came some instructions after the instruction that printed the marker.
-    pub has_late_cut: bool,
+    pub has_late_split: bool,
 }
 
 impl PhasedCounts {
@@ -60,7 +60,7 @@ impl PhasedCounts {
             awaited,
             counts: BTreeMap::new(),
             only,
-            has_late_cut: false,
+            has_late_split: false,
         }
     }
 
@@ -74,7 +74,7 @@ impl PhasedCounts {
         if let Some((point, next)) = self.awaited.pop_if(|(point, _)| Some(*point) == counts.until)
         {
             self.phase = next;
-            self.has_late_cut |= matches!(point, SplitPoint::Console(_)) && !counts.is_at_sender;
+            self.has_late_split |= matches!(point, SplitPoint::Console(_)) && !counts.is_at_sender;
         }
     }
 

@@ -57,11 +57,11 @@ impl Places {
     pub fn stack(&mut self, sample: &Sample) -> u32 {
         // The code that ran after a stall did not cause the stall, so such a sample keeps only its
         // label.
-        let walked = (sample.note != STALLED).then(|| {
+        let walked = (sample.label != STALLED).then(|| {
             let frames = sample.stack.iter().rev().map(|&frame| Place::new(frame, sample.mode));
             ending(sample.end).into_iter().chain(frames)
         });
-        let label = (!sample.note.is_empty()).then(|| intern(&mut self.labels, &sample.note));
+        let label = (!sample.label.is_empty()).then(|| intern(&mut self.labels, &sample.label));
         let places = walked.into_iter().flatten().chain(label.map(Place::Label));
         let places = places.map(|place| insert(&mut self.all, place)).collect();
         insert(&mut self.stacks, RawStack { places, end: sample.end })

@@ -59,7 +59,7 @@ pub struct RawProfile {
     pub metrics: Metrics,
     pub places: Places,
     /// The samples of each of the header's events.
-    pub tallies: Vec<EventSamples>,
+    pub samples: Vec<EventSamples>,
     /// The timed calls, locks, time slices and traps, if the run timed anything.
     pub spans: Option<Spans>,
 }
@@ -91,7 +91,7 @@ impl RawProfile {
 
         let (events, only) = (&header.settings.events, header.settings.only);
         let max_ticks = MAX_TICKS * FULL_TIMELINES / events.len().max(FULL_TIMELINES);
-        let tallies = events.iter().map(|event| {
+        let samples = events.iter().map(|event| {
             let counts = event.has_counts.then(|| PhasedCounts::new(&window, only));
             EventSamples::new(event.kind, max_ticks, counts)
         });
@@ -101,7 +101,7 @@ impl RawProfile {
             Spans::new(timing, Clock::new(is_host_time, &console, contents.marks.len(), seconds))
         });
         let mut profile = Self {
-            tallies: tallies.collect(),
+            samples: samples.collect(),
             has_gap: only.is_some_and(|phase| was_disabled_in(&contents.disabled, phase, &window)),
             spans,
             console,
@@ -154,7 +154,7 @@ impl RawProfile {
                 Ok(())
             }),
             Record::Counts(chunk) => reader.counts(chunk)?.map(|counts| {
-                if let Some(phased) = &mut self.tallies[usize::from(counts.event)].counts {
+                if let Some(phased) = &mut self.samples[usize::from(counts.event)].counts {
                     phased.add(&counts, &mut self.places);
                 }
             }),
@@ -190,8 +190,8 @@ impl RawProfile {
         let time = span.start_nanos..span.start_nanos.saturating_add(span.elapsed_nanos);
         let parts =
             Vec::from_iter(self.spans.as_ref()?.clock.divide(time, (phase, span.sample.moment)));
-        let note = if span.is_unfinished { NEVER_RESUMED } else { "" };
-        let mut sample = Sample { note: note.into(), ..span.sample.clone() };
+        let label = if span.is_unfinished { NEVER_RESUMED } else { "" };
+        let mut sample = Sample { label: label.into(), ..span.sample.clone() };
         for (phase, moment, weight) in parts {
             (sample.moment, sample.values) = (moment, vec![Value { event, weight }]);
             self.add_sample(&sample, phase);
@@ -208,7 +208,7 @@ impl RawProfile {
         let context = Context { phase, cpu: sample.cpu, mode: sample.mode, task };
         let line = self.console.line_at(sample.moment.console);
         for value in &sample.values {
-            self.tallies[usize::from(value.event)].add(sample, value.weight, context, stack, line);
+            self.samples[usize::from(value.event)].add(sample, value.weight, context, stack, line);
         }
     }
 }

@@ -1,17 +1,11 @@
 //! Masks a `--setup` command before it is stored, since any of its arguments may be a password.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-static PROGRAM: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^ *[A-Za-z0-9_./-]+(?: |=|$)").expect("a valid pattern"));
-static MASKED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^\*\*\* \[digest [0-9a-f]{4}\]$").expect("a valid pattern"));
+use regex::regex;
 
 /// Splits a command into the name of its program, which may be shown, and the rest.
 pub fn split_setup(command: &str) -> (&str, &str) {
-    command.split_at(PROGRAM.find(command).map_or(0, |name| name.end()))
+    let program = regex!(r"^ *[A-Za-z0-9_./-]+(?: |=|$)").find(command);
+    command.split_at(program.map_or(0, |name| name.end()))
 }
 
 /// Replaces a command's arguments by a digest, as in `mount *** [digest 1f0c]`. A command that is
@@ -21,7 +15,8 @@ pub fn split_setup(command: &str) -> (&str, &str) {
 /// from a long list of guesses. Baselines hold it, so it must never change.
 pub fn masked_setup(command: &str) -> String {
     let (program, arguments) = split_setup(command);
-    if arguments.is_empty() || MASKED.is_match(arguments) {
+    let is_masked = regex!(r"^\*\*\* \[digest [0-9a-f]{4}\]$").is_match(arguments);
+    if arguments.is_empty() || is_masked {
         return command.into();
     }
     let mut digest = flate2::Crc::new();

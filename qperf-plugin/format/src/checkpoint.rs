@@ -5,7 +5,7 @@
 //! recording, and is told afterwards what to take back.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum CheckpointAction {
     /// Sets the checkpoint, in place of any earlier one.
     Set,
     /// Takes back the samples and counts since the checkpoint, and keeps recording.

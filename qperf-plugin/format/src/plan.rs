@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use crate::address::Code;
+use crate::address::{Code, ModuleId};
 use crate::argument::Argument;
 use crate::event::EventId;
 use crate::recording::Module;
@@ -93,6 +93,7 @@ impl Plan {
     }
 }
 
+wire_with!(ModuleId: |id, out| out.unsigned(id.0), |input| input.unsigned().map(Self));
 wire_struct! { ModuleFile { module, code_map } }
 wire_struct! { BackJump { jump, next } }
 wire_struct! { CalledFunction { event, entries, weight, back_jumps } }
@@ -103,11 +104,7 @@ wire_struct! { Plan {
 } }
 
 // These types are stored too, so they have an encoding already.
-wire_with!(Code, Settings, TaskPlan, TimingPlan: |value, out| value.encode(out), Self::decode);
-wire_with!(
-    Argument: |&argument, out| Argument::encode(Some(argument), out),
-    |input| Argument::decode(input)?.ok_or(Malformed)
-);
+wire_with!(Code, Settings: |value, out| value.encode(out), Self::decode);
 wire_with!(
     Module: |module, out| out.extensible(|out| module.encode(out)),
     |input| Module::decode(&mut input.extensible()?)

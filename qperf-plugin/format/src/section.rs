@@ -18,7 +18,7 @@ pub struct Section {
     pub load_address: u64,
     pub bytes: Vec<u8>,
     /// A bit for each byte, set if the byte is patchable. Missing bits are clear.
-    pub loose: Vec<u8>,
+    pub patchable: Vec<u8>,
 }
 
 /// The result of a comparison, in stable bytes.
@@ -39,15 +39,15 @@ impl Section {
 
     /// Marks the bytes at these addresses as patchable. Addresses outside the section are ignored.
     pub fn mark_patchable(&mut self, addresses: Range<u64>) {
-        self.loose.resize(self.bytes.len().div_ceil(8), 0);
+        self.patchable.resize(self.bytes.len().div_ceil(8), 0);
         for address in addresses.start.max(self.address)..addresses.end.min(self.end()) {
             let index = (address - self.address) as usize;
-            self.loose[index / 8] |= 1 << (index % 8);
+            self.patchable[index / 8] |= 1 << (index % 8);
         }
     }
 
     pub fn is_patchable(&self, index: usize) -> bool {
-        self.loose.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 != 0)
+        self.patchable.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 != 0)
     }
 
     /// Counts the stable bytes that differ. An address within the code may differ by `moved_by`, as
@@ -115,7 +115,7 @@ impl Section {
         let rest = (indexes.end / 8 * 8).max(whole);
         let edges =
             (indexes.start..whole).chain(rest..indexes.end).filter(|&it| self.is_patchable(it));
-        let middle = self.loose.get(whole / 8..rest / 8).unwrap_or_default();
+        let middle = self.patchable.get(whole / 8..rest / 8).unwrap_or_default();
         let (words, bytes) = middle.as_chunks::<8>();
         let words = words.iter().map(|&word| u64::from_ne_bytes(word));
         let middle: u32 = words.chain(bytes.iter().map(|&it| it.into())).map(u64::count_ones).sum();
@@ -125,7 +125,7 @@ impl Section {
     /// The index of the first stable byte from `index` on.
     fn next_stable(&self, mut index: usize) -> usize {
         while self.is_patchable(index) {
-            index += (self.loose[index / 8] >> (index % 8)).trailing_ones() as usize;
+            index += (self.patchable[index / 8] >> (index % 8)).trailing_ones() as usize;
         }
         index
     }
@@ -144,7 +144,7 @@ impl Section {
         out.unsigned(self.address);
         out.unsigned(self.load_address);
         out.bytes(&self.bytes);
-        out.bytes(&self.loose);
+        out.bytes(&self.patchable);
     }
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
@@ -152,7 +152,7 @@ impl Section {
             address: input.unsigned()?,
             load_address: input.unsigned()?,
             bytes: input.bytes()?.to_vec(),
-            loose: input.bytes()?.to_vec(),
+            patchable: input.bytes()?.to_vec(),
         })
     }
 }

@@ -5,6 +5,7 @@ use crate::address::Code;
 use crate::arch::Condition;
 use crate::argument::Argument;
 use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::wire::{wire_enum, wire_struct, wire_with};
 
 /// The most functions that a run traces, and the most pairs of lock functions.
 pub const MAX_TIMED: usize = 64;
@@ -108,53 +109,9 @@ pub struct TimingPlan {
     pub boot_becomes_idle: bool,
 }
 
-impl TimingPlan {
-    pub(crate) fn encode(&self, out: &mut Encoder) {
-        out.list(&self.functions, |out, function| function.encode(out));
-        out.unsigned(self.boot_becomes_idle);
-    }
-
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        let functions = input.list(WatchedFunction::decode)?;
-        Ok(Self { functions, boot_becomes_idle: input.flag()? })
-    }
-}
-
-impl WatchedFunction {
-    fn encode(&self, out: &mut Encoder) {
-        let (index, kind): (u8, u8) = match self.purpose {
-            Purpose::Trace(index) => (index, 0),
-            Purpose::Acquire(index) => (index, 1),
-            Purpose::Release(index) => (index, 2),
-            Purpose::Switch => (0, 3),
-            Purpose::End => (0, 4),
-            Purpose::Rename => (0, 5),
-        };
-        out.unsigned(index);
-        out.unsigned(kind);
-        self.entry.encode(out);
-        Argument::encode(self.argument, out);
-        out.unsigned(self.reentry as u8);
-        out.list(&self.returns, |out, Return { code, pops, condition }| {
-            code.encode(out);
-            out.unsigned(*pops);
-            out.optional(condition.map(|it| it.0));
-        });
-    }
-
-    fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        use Purpose::{Acquire, End, Release, Rename, Switch, Trace};
-        let index = input.unsigned()?;
-        let purposes = [Trace(index), Acquire(index), Release(index), Switch, End, Rename];
-        Ok(Self {
-            purpose: input.one_of(&purposes)?,
-            entry: Code::decode(input)?,
-            argument: Argument::decode(input)?,
-            reentry: input.one_of(&[Reentry::Never, Reentry::Loop, Reentry::TailCall])?,
-            returns: input.list(|it| {
-                let (code, pops) = (Code::decode(it)?, it.unsigned()?);
-                Ok(Return { code, pops, condition: it.optional()?.map(Condition) })
-            })?,
-        })
-    }
-}
+wire_enum! { Purpose { Trace(index), Acquire(index), Release(index), Switch, End, Rename } }
+wire_enum! { Reentry { Never, Loop, TailCall } }
+wire_with!(Condition: |it, out| out.unsigned(it.0), |input| input.unsigned().map(Self));
+wire_struct! { Return { code, pops, condition } }
+wire_struct! { WatchedFunction { purpose, entry, argument, reentry, returns } }
+wire_struct! { TimingPlan { functions, boot_becomes_idle } }

@@ -36,7 +36,7 @@ pub struct Mapping<'a> {
 
 pub struct DeviceGuard {
     /// `None` under a QEMU that the user started. There is no harness to ask, so all reads pass.
-    host: Option<&'static Questions>,
+    harness: Option<&'static Questions>,
     /// The physical addresses that are RAM or ROM.
     memory: RwLock<Vec<RangeInclusive<u64>>>,
     /// How many reads were for an address outside `memory`.
@@ -53,8 +53,8 @@ enum Asked {
 }
 
 impl DeviceGuard {
-    pub fn new(host: Option<&'static Questions>) -> Self {
-        Self { host, memory: RwLock::default(), misses: 0.into(), asked: Mutex::default() }
+    pub fn new(harness: Option<&'static Questions>) -> Self {
+        Self { harness, memory: RwLock::default(), misses: 0.into(), asked: Mutex::default() }
     }
 
     /// Whether these bytes, which lie in one page, are memory.
@@ -65,7 +65,8 @@ impl DeviceGuard {
         address: u64,
         length: usize,
     ) -> bool {
-        let (Mapping { vcpu, arch, memory, regimes }, Some(host)) = (mapping, self.host) else {
+        let (Mapping { vcpu, arch, memory, regimes }, Some(harness)) = (mapping, self.harness)
+        else {
             return true;
         };
         let beyond_first = (length as u64).saturating_sub(1);
@@ -85,12 +86,12 @@ impl DeviceGuard {
             }
         });
         match physical {
-            Some(physical) => physical.is_some_and(|it| self.is_memory(host, it, beyond_first)),
-            None => self.is_memory_page(host, arch, machine, address - address % arch.page_size),
+            Some(physical) => physical.is_some_and(|it| self.is_memory(harness, it, beyond_first)),
+            None => self.is_memory_page(harness, arch, machine, address - address % arch.page_size),
         }
     }
 
-    fn is_memory(&self, host: &Questions, first: u64, beyond_first: u64) -> bool {
+    fn is_memory(&self, harness: &Questions, first: u64, beyond_first: u64) -> bool {
         let last = first.saturating_add(beyond_first);
         let is_known = || {
             let memory = self.memory.read().unwrap_or_else(PoisonError::into_inner);
@@ -103,7 +104,7 @@ impl DeviceGuard {
         let is_due = (self.misses.fetch_add(1, Relaxed) + 1).is_power_of_two()
             || self.memory.read().is_ok_and(|memory| memory.is_empty());
         if is_due
-            && let Some(Answer::Memory(ranges)) = host.ask(&Question::Memory)
+            && let Some(Answer::Memory(ranges)) = harness.ask(&Question::Memory)
             && !ranges.is_empty()
         {
             *self.memory.write().unwrap_or_else(PoisonError::into_inner) = ranges;
@@ -115,7 +116,7 @@ impl DeviceGuard {
     /// samples, so the answer is cached.
     fn is_memory_page(
         &self,
-        host: &Questions,
+        harness: &Questions,
         arch: &Arch,
         machine: &impl Machine,
         page: u64,
@@ -129,9 +130,9 @@ impl DeviceGuard {
             return false;
         }
         let registers = arch.registers.iter().filter_map(|name| machine.register(name)).collect();
-        let answer = host.ask(&Question::Physical { address: page, registers });
+        let answer = harness.ask(&Question::Physical { address: page, registers });
         let Some(Answer::Physical(Some(physical))) = answer else { return false };
-        let is_memory = self.is_memory(host, physical, arch.page_size - 1);
+        let is_memory = self.is_memory(harness, physical, arch.page_size - 1);
         *entry = if is_memory { Asked::Memory } else { Asked::Refused(*times + DEVICE_READS) };
         is_memory
     }

@@ -23,7 +23,7 @@ pub struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     pub fn of(guest: &'a Guest, block: &'a Block) -> Self {
-        guest.locator.note_translation(block.address(), block.last().address());
+        guest.locator.record_translation(block.address(), block.last().address());
         let (start, mode, hook) = Default::default();
         Self { guest, block, address: RunningAddress(block.address()), start, mode, hook }
     }

@@ -100,11 +100,11 @@ impl Causes {
         if let Entry::WithFrame(vector) = entry
             && let Some(trap) = guest.entrances.interrupted(vector, &sampler.machine(vcpu))
         {
-            sampler.capture(point, Some(trap), vcpu, |sample, _| sample.note.push_str(cause));
+            sampler.capture(point, Some(trap), vcpu, |sample, _| sample.label.push_str(cause));
             return sampler.store(value);
         }
         sampler.take(point, vcpu, value, |sample, machine| {
-            sample.note.push_str(cause);
+            sample.label.push_str(cause);
             match (entry, machine.register("lr")) {
                 // QEMU hides the interrupted mode's stack pointer, so only the leaf is known.
                 (Entry::Arm(index), Some(link)) => {

@@ -32,7 +32,7 @@ impl Probe for Instructions {
 
     /// A run with sync points needs its polls even then, and they go by the instruction count.
     fn stays_while_disabled(&self) -> bool {
-        self.samplers.host.is_some()
+        self.samplers.harness.is_some()
     }
 }
 

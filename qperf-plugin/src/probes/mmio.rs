@@ -66,7 +66,7 @@ impl Mmio {
         self.0.samplers.with(vcpu, |sampler| {
             if sampler.picker(self.0.event).count_one() {
                 let value = self.0.one_period();
-                sampler.take(point, vcpu, value, |sample, machine| sample.note = label(machine));
+                sampler.take(point, vcpu, value, |sample, machine| sample.label = label(machine));
             }
         });
     }

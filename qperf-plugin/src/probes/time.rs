@@ -21,7 +21,8 @@ impl Time {
     }
 
     pub fn poll(&'static self) -> Poll {
-        let run = |vcpu: &Vcpu| self.samplers.with(vcpu, |sampler| self.timekeeper.note(sampler));
+        let run =
+            |vcpu: &Vcpu| self.samplers.with(vcpu, |sampler| self.timekeeper.observe(sampler));
         Poll { period: POLL_PERIOD, run: Box::new(run) }
     }
 }

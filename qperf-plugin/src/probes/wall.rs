@@ -122,7 +122,7 @@ impl Wall {
                 _ => "",
             };
             let value = self.sampling.value(account.owed_nanos);
-            sampler.take(point, vcpu, value, |sample, _| sample.note.push_str(label));
+            sampler.take(point, vcpu, value, |sample, _| sample.label.push_str(label));
         }
     }
 }

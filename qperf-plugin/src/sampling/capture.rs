@@ -33,7 +33,7 @@ impl Sampler {
     pub fn repeat(&mut self, value: Value, label: &str) {
         if !self.output.is_paused() {
             (self.sample.moment, self.sample.cost_nanos) = (self.moment(Instant::now()), 0);
-            label.clone_into(&mut self.sample.note);
+            label.clone_into(&mut self.sample.label);
             self.store(value);
         }
     }
@@ -60,7 +60,7 @@ impl Sampler {
             && guest.tasks.as_ref().is_some_and(|it| start.location.module() != Some(it.kernel()));
         let mode = trap.map_or(start.mode, |trap| trap.mode);
         (sample.moment, sample.cpu, sample.mode) = (moment, cpu, mode);
-        sample.note.clear();
+        sample.label.clear();
         adjust(sample, machine);
         let last_jump = self.clock.countdowns.last_jump(self.index);
         fold_helpers(&guest.locator, &mut sample.stack, last_jump);

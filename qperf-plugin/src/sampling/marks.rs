@@ -99,7 +99,7 @@ impl Marks {
         }
         self.samplers.clock.marks.store(moment.marks + 1, Relaxed);
         if let Some(timekeeper) = self.timekeeper {
-            self.samplers.with(vcpu, |sampler| timekeeper.note(sampler));
+            self.samplers.with(vcpu, |sampler| timekeeper.observe(sampler));
         }
         let may_be_boundary = match kind {
             MarkKind::WorkloadStart | MarkKind::WorkloadStop => *of_kind <= MAX_HOOK_BOUNDARIES,

@@ -24,7 +24,7 @@ pub struct Sampler {
     pub(super) guest: &'static Guest,
     pub(super) clock: &'static Clock,
     pub(super) output: &'static Output,
-    host: Option<&'static SyncChannel>,
+    harness: Option<&'static SyncChannel>,
     pub(super) registers: Arc<RegisterSet>,
     pub(super) identities: Identities,
     /// One for each event.
@@ -50,14 +50,14 @@ impl Sampler {
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
-        host: Option<&'static SyncChannel>,
+        harness: Option<&'static SyncChannel>,
     ) -> Self {
         Self {
             index,
             guest,
             clock,
             output,
-            host,
+            harness,
             registers: guest.vcpus.registers(index),
             identities: Identities::default(),
             pickers: settings.events.iter().map(|it| Picker::new(it.period, index)).collect(),
@@ -116,9 +116,9 @@ impl Sampler {
         if let Some(register) = self.guest.arch.cpu_id {
             return machine.register(register)?.try_into().ok();
         }
-        let host = self.host?;
+        let harness = self.harness?;
         self.identities.find(self.guest.arch, &machine, |registers| {
-            let SyncReply::Vcpu(number) = host.sync(&SyncPoint::Identify(registers))? else {
+            let SyncReply::Vcpu(number) = harness.sync(&SyncPoint::Identify(registers))? else {
                 return None;
             };
             number

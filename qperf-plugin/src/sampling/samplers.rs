@@ -17,7 +17,7 @@ pub struct Samplers {
     pub clock: &'static Clock,
     pub output: &'static Output,
     /// The link to the harness, in a run that has sync points.
-    pub host: Option<&'static SyncChannel>,
+    pub harness: Option<&'static SyncChannel>,
     plan: &'static Plan,
     /// A sampler is made when its thread first needs it.
     samplers: Box<[Mutex<Option<Box<Sampler>>>]>,
@@ -30,13 +30,13 @@ impl Samplers {
         guest: &'static Guest,
         clock: &'static Clock,
         output: &'static Output,
-        host: Option<&'static SyncChannel>,
+        harness: Option<&'static SyncChannel>,
     ) -> Self {
         Self {
             guest,
             clock,
             output,
-            host,
+            harness,
             plan,
             samplers: (0..count).map(|_| Mutex::default()).collect(),
         }
@@ -51,7 +51,7 @@ impl Samplers {
     pub fn with<T>(&self, vcpu: &Vcpu, action: impl FnOnce(&mut Sampler) -> T) -> T {
         let index = self.guest.vcpus.sampler(vcpu);
         let make = || {
-            Sampler::new(index, self.plan, self.guest, self.clock, self.output, self.host).into()
+            Sampler::new(index, self.plan, self.guest, self.clock, self.output, self.harness).into()
         };
         action(lock(&self.samplers[index]).get_or_insert_with(make))
     }

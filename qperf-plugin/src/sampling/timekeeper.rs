@@ -93,7 +93,7 @@ impl Timekeeper {
 
     /// Called at an instruction that halts. The alarm makes the next block read the guest's clock.
     pub fn halt(&self, sampler: &mut Sampler) {
-        self.note(sampler);
+        self.observe(sampler);
         self.has_halted.store(self.instruction_shift.is_some(), Relaxed);
         sampler.set_alarm(sampler.instructions());
     }
@@ -108,7 +108,7 @@ impl Timekeeper {
     }
 
     /// Records the time, if the console has grown, a mark was made, or the last reading is old.
-    pub fn note(&self, sampler: &Sampler) {
+    pub fn observe(&self, sampler: &Sampler) {
         let (nanos, now) = (self.nanos(self.instructions(sampler)), sampler.moment(Instant::now()));
         let (Times(readings), last) = &mut *lock(&self.times);
         if (now.console, now.marks) != (last.console, last.marks)
@@ -156,7 +156,7 @@ impl Timekeeper {
         if self.has_halted.load(Relaxed) {
             self.has_halted.store(false, Relaxed);
             if let Some(SyncReply::Clock(Some(micros))) =
-                self.samplers.host.and_then(|it| it.sync(&SyncPoint::ReadClock))
+                self.samplers.harness.and_then(|it| it.sync(&SyncPoint::ReadClock))
             {
                 let skipped = (micros * 1000).saturating_sub(self.last_known(instructions));
                 self.skipped_nanos.fetch_add(skipped, Relaxed);

@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use qperf_format::checkpoint::Order;
+use qperf_format::checkpoint::CheckpointAction;
 use qperf_format::event::EventKind;
 use qperf_format::link::{Command, CommandReply, Connection};
 use qperf_format::plan::{Channel, Plan};
@@ -172,19 +172,19 @@ impl Session {
         CommandReply::Done
     }
 
-    fn checkpoint(&self, step: Order) {
+    fn checkpoint(&self, step: CheckpointAction) {
         let mut closing = lock(&self.closing);
         let Some(chunks) = &mut *closing else { return };
         match step {
-            Order::Set => {
+            CheckpointAction::Set => {
                 *chunks = self.finish();
                 self.output.set_checkpoint();
             }
-            Order::Discard => {
+            CheckpointAction::Discard => {
                 self.finish();
                 self.output.discard();
             }
-            Order::Rewind => {
+            CheckpointAction::Rewind => {
                 self.output.rewind(chunks);
                 *closing = None;
             }

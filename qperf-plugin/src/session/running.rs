@@ -81,7 +81,7 @@ impl Running {
         let phases =
             forever(Phases::new(plan, samplers, typing, timekeeper, split_counts, set_disabled));
         let marks = phases.marks;
-        let sync_points = samplers.host.map(|host| forever(SyncPoints::new(samplers, host)));
+        let sync_points = samplers.harness.map(|it| forever(SyncPoints::new(samplers, it)));
         let mut polls = Vec::from_iter(
             [time.map(Time::poll), phases.poll(), sync_points.map(SyncPoints::poll)]
                 .into_iter()

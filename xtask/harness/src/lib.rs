@@ -30,7 +30,6 @@ mod job;
 mod launcher;
 mod live;
 mod qemu;
-mod qemu_options;
 mod record;
 mod sides;
 mod store;

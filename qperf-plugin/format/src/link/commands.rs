@@ -1,6 +1,6 @@
 //! What the harness tells the plugin to do while the guest runs.
 
-use crate::checkpoint::Order;
+use crate::checkpoint::CheckpointAction;
 use crate::window::WindowSpec;
 use crate::wire::wire_enum;
 
@@ -12,7 +12,7 @@ pub enum Command {
     SetPaused(bool),
     /// The harness is about to press keys, and this spec says which console text is their echo.
     UpdateWindow(WindowSpec),
-    Checkpoint(Order),
+    Checkpoint(CheckpointAction),
 }
 
 /// The plugin's reply once it has carried out a command.
@@ -22,5 +22,5 @@ pub enum CommandReply {
 }
 
 wire_enum! { Command { SetPaused(is_paused), UpdateWindow(spec), Checkpoint(step) } }
-wire_enum! { Order { Set, Discard, Rewind } }
+wire_enum! { CheckpointAction { Set, Discard, Rewind } }
 wire_enum! { CommandReply { Done } }

@@ -105,7 +105,7 @@ pub struct Sample {
     /// One for each event that this is a sample of.
     pub values: Vec<Value>,
     /// The label, if any: what happened on top of the stack, such as `device pl011`.
-    pub note: String,
+    pub label: String,
     pub end: WalkEnd,
     /// The host time that the plugin spent on taking the sample.
     pub cost_nanos: u32,

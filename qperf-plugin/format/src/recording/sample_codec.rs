@@ -61,7 +61,7 @@ impl SampleEncoder {
             (NEW_END, sample.end != last.end),
             (NEW_TASK, sample.task != last.task),
             (NEW_VALUES, sample.values != last.values),
-            (NEW_LABEL, sample.note != last.note),
+            (NEW_LABEL, sample.label != last.label),
             (NEW_MODULES, fresh.iter().any(|frame| frame.module() != stacks.module)),
         ];
         let flags: u16 = changes.iter().map(|&(flag, changed)| flag * u16::from(changed)).sum();
@@ -96,8 +96,8 @@ impl SampleEncoder {
         }
         out.delta(&mut last.moment.instructions, sample.moment.instructions);
         if flags & NEW_LABEL != 0 {
-            out.bytes(&sample.note);
-            last.note.clone_from(&sample.note);
+            out.bytes(&sample.label);
+            last.label.clone_from(&sample.label);
         }
         out.unsigned(sample.cost_nanos.saturating_add(COST_STEP / 2) / COST_STEP);
         out.unsigned(shared as u64);
@@ -165,7 +165,7 @@ impl<'a> SampleDecoder<'a> {
         }
         (layout.measures)(input, flags, events, sample)?;
         if flags & NEW_LABEL != 0 {
-            sample.note = input.text()?;
+            sample.label = input.text()?;
         }
         sample.cost_nanos = input.unsigned::<u32>()?.saturating_mul(layout.cost_step);
         let stale = sample.stack.len().checked_sub(input.unsigned()?).ok_or(Malformed)?;

@@ -61,13 +61,13 @@ fn any_sample() -> impl Strategy<Value = Sample> {
         .prop_map(|(event, weight)| Value { event, weight });
     let context = (any::<Option<u32>>(), mode, task, vec(value, 1..3), "[aé]?");
     (moment, context, end, 0..u32::MAX / COST_STEP, vec(location, 1..5)).prop_map(
-        |(moment, (cpu, mode, task, values, note), end, cost, stack)| Sample {
+        |(moment, (cpu, mode, task, values, label), end, cost, stack)| Sample {
             moment,
             cpu,
             mode,
             task,
             values,
-            note,
+            label,
             end,
             cost_nanos: cost * COST_STEP,
             stack,

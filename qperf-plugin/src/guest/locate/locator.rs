@@ -104,7 +104,7 @@ impl Locator {
     }
 
     /// Called for each block that QEMU translates, with its first and its last instruction.
-    pub fn note_translation(&self, first: u64, last: u64) {
+    pub fn record_translation(&self, first: u64, last: u64) {
         if self.has_programs {
             let translations = &mut lock(&self.programs).translations;
             let [page, last_page] = [first, last].map(|address| Page::start_of(self.arch, address));

@@ -50,7 +50,7 @@ fn locator(role: Role, fixed_offset: Option<u64>, files: &[Vec<u8>]) -> Locator 
 fn locate(locator: &Locator, at: u64, running: &[u8]) -> Location {
     let mut machine = FakeMachine::default();
     machine.write(at, running);
-    locator.note_translation(at + 0x1234, at + 0x1234);
+    locator.record_translation(at + 0x1234, at + 0x1234);
     locator.location(RunningAddress(at + 0x1234), &machine)
 }
 

@@ -67,7 +67,7 @@ fn walk_with_trap_frames(
             address: CODE,
             load_address: CODE,
             bytes: function.repeat(rules.len()),
-            loose: Vec::new(),
+            patchable: Vec::new(),
         }],
         rows: rows
             .map(|((&start, rule), index)| Row { start, rule: rule.and(Some(index)) })

@@ -32,7 +32,7 @@ impl ConsoleWatch {
             // A deterministic run polls even while it is disabled, so its polls are never far behind.
             let is_in_time = growth.is_from_sender
                 || growth.since_last_poll < NEGLIGIBLE
-                || self.samplers.host.is_some();
+                || self.samplers.harness.is_some();
             let console = if is_in_time { growth.lengths.start } else { growth.lengths.end };
             let marks = self.samplers.clock.marks();
             one_phase.follow(vcpu, Moment { console, marks, ..Moment::default() });

@@ -50,7 +50,7 @@ pub fn record(
 /// Tells the user how to control the guest.
 pub fn announce(controller: &Controller, terminal: &mut Terminal, quit_keys: &str) {
     let state = if controller.is_sampling() { "on" } else { "off" };
-    terminal.note(&format!(
+    terminal.message(&format!(
         "qperf {}: sampling is {state}; use `{} start` and `stop` in another terminal, and {quit_keys} to end",
         std::process::id(),
         invocation()
@@ -125,8 +125,8 @@ impl Observer for LiveTerminal<'_> {
         }
     }
 
-    fn note(&mut self, text: &str) {
-        self.terminal.note(text);
+    fn message(&mut self, text: &str) {
+        self.terminal.message(text);
     }
 
     fn is_interrupted(&self) -> bool {

@@ -140,7 +140,7 @@ impl RecordCommand {
                 (None, count) => {
                     let measurement = reruns.schedules(count)?;
                     if measurement.is_steady() {
-                        terminal.note(
+                        terminal.message(
                             "note: nothing was shifted, so one schedule is enough for this guest",
                         );
                     }

@@ -96,7 +96,7 @@ impl Observer for Terminal {
         }
     }
 
-    fn note(&mut self, text: &str) {
+    fn message(&mut self, text: &str) {
         self.end_progress();
         print_message(text);
     }

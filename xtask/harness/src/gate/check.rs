@@ -57,7 +57,8 @@ impl Check<'_> {
         let names = Vec::from_iter(unsure.iter().map(|it| it.name.clone()));
         if !names.is_empty() {
             let list = names.join(", ");
-            progress.note(&format!("the figures of {list} can vary, so their spread is measured"));
+            progress
+                .message(&format!("the figures of {list} can vary, so their spread is measured"));
             for (checked, again) in unsure.into_iter().zip(self.round(Some(&names), progress)?) {
                 *checked = again;
             }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::fitness::fitness;
 use crate::error::{Error, InputError, QemuError};
 use crate::git::Repository;
-use crate::job::{Case, Job, RecordFlags, Sources};
+use crate::job::{Case, Job, Layer, Sources};
 use crate::record::{Recorder, Reruns};
 use crate::sides::{Workspace, refuse_stale_kernel};
 use crate::store::{RunFolder, Stamp, Store, build_stamp};
@@ -83,7 +83,7 @@ impl<'w> Runner<'w> {
             outcomes.entry(task.case.name.clone()).or_insert_with_key(|name| {
                 if threads > 1 {
                     let reason = "another rewrites its files or keeps its QEMU from starting";
-                    progress.note(&format!("case {name} runs alone, as {reason}"));
+                    progress.message(&format!("case {name} runs alone, as {reason}"));
                 }
                 self.measure(task, progress)
             });
@@ -142,27 +142,30 @@ impl<'w> Runner<'w> {
     }
 
     /// Runs the case's `build` command, unless `is_built`, and gives the job that boots the result.
-    fn build(&self, case: &Case, mut is_built: bool, progress: Progress) -> Result<Job, Error> {
+    fn build(&self, case: &Case, is_built: bool, progress: Progress) -> Result<Job, Error> {
         if progress.is_interrupted() {
             return Err(InputError::Interrupted.into());
         }
         let place = self.workspace.and(self.commit.as_ref()).map(|commit| format!(" at {commit}"));
-        progress.note(&format!(
+        progress.message(&format!(
             "building and running case {}{}",
             case.name,
             place.unwrap_or_default()
         ));
-        let (mut to_run, mut surroundings) = (case.clone(), None);
-        if let Some(workspace) = self.workspace {
-            to_run = workspace.build(case, is_built, || progress.is_interrupted())?;
-            (is_built, surroundings) = (true, Some(workspace.surroundings.clone()));
+        let mut given = Layer::default();
+        if let Some(count) = self.settings.schedules {
+            given.set("schedules", [count.to_string()]);
         }
-        let mut typed = RecordFlags::default();
-        typed.sampling.schedules = self.settings.schedules;
-        let (to_run, commit) = (Some(&to_run), self.commit.clone());
-        let sources =
-            Sources { typed, case: to_run, is_built, commit, surroundings, ..Sources::default() };
-        let job = sources.into_job()?;
+        let file = match self.workspace {
+            Some(workspace) => workspace.build(case, is_built, || progress.is_interrupted())?.keys,
+            None => case.keys.clone(),
+        };
+        let surroundings = self.workspace.map(|it| it.surroundings.clone());
+        let commit = self.commit.clone();
+        let job = Sources { given, file, commit, surroundings, ..Sources::default() }.into_job()?;
+        if self.workspace.is_none() && !is_built {
+            case.run_build()?;
+        }
         for event in case.limits.iter().filter_map(|limit| limit.key.event()) {
             find_event(event, &job.sampling.event_names())?;
         }
@@ -187,7 +190,7 @@ impl<'w> Runner<'w> {
     fn run(&self, task: &Task, recorder: &Recorder, observer: &mut dyn Observer) -> Measured {
         let (job, name, store) = (recorder.job, &task.case.name, Store::default());
         let is_stated = self.settings.schedules_of(task.case).is_some();
-        let runs = if is_stated { job.sampling.schedules } else { task.runs };
+        let runs = if is_stated { job.sampling.schedule_count() } else { task.runs };
         let key = if self.is_past { cache_key(task.case, recorder) } else { None };
         if self.settings.uses_cache
             && let Some((commit, key)) = self.commit.as_ref().zip(key)
@@ -198,7 +201,7 @@ impl<'w> Runner<'w> {
             if Run::open(&task.out).is_ok_and(|run| run.commit != self.commit) {
                 RunFolder::lock(&task.out)?.discard()?;
             }
-            observer.note("its result is cached, as the same files would boot");
+            observer.message("its result is cached, as the same files would boot");
             return Ok(cached);
         }
         let first = &mut recorder.record(&task.out, &store, observer)?;
@@ -206,7 +209,7 @@ impl<'w> Runner<'w> {
         first.run.save()?;
         let profile = &first.report(&job.options)?;
         first.verdict(profile)?;
-        first.run.warnings.iter().for_each(|it| observer.note(&format!("note: {it}")));
+        first.run.warnings.iter().for_each(|it| observer.message(&format!("note: {it}")));
         let measurement = Reruns { recorder, first, profile, observer }.schedules(runs)?;
         if self.is_past && fitness(None, &measurement).is_empty() && !observer.is_interrupted() {
             let is_flawless = measurement.flaws().next().is_none();
@@ -220,7 +223,7 @@ impl<'w> Runner<'w> {
 /// depend on more than those has no key.
 fn cache_key(case: &Case, recorder: &Recorder) -> Option<u64> {
     let mut hasher = Xxh3::new();
-    (case.keys.to_string(), build_stamp(), recorder.closed_system()?).hash(&mut hasher);
+    (&case.keys, build_stamp(), recorder.closed_system()?).hash(&mut hasher);
     for path in recorder.input_files() {
         let mut file = io::BufReader::with_capacity(1 << 20, fs::File::open(path).ok()?);
         io::copy(&mut file, &mut hasher).ok()?;
@@ -238,7 +241,7 @@ pub fn add_to_history(
     if let Ok(repository) = Repository::find()
         && let Err(error) = Store::default().history().add(case, run, &repository, key)
     {
-        observer.note(&format!("note: the run is missing from the history: {error}"));
+        observer.message(&format!("note: the run is missing from the history: {error}"));
     }
 }
 
@@ -248,7 +251,7 @@ struct Quiet<'a>(&'a (dyn Observer + Sync));
 impl Observer for Quiet<'_> {
     fn console_line(&mut self, _: &str) {}
     fn progress(&mut self, _: &str) {}
-    fn note(&mut self, _: &str) {}
+    fn message(&mut self, _: &str) {}
 
     fn is_interrupted(&self) -> bool {
         self.0.is_interrupted()

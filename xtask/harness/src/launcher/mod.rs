@@ -22,8 +22,8 @@ use crate::error::{Error, InputError, UsageError};
 use crate::job::Surroundings;
 use crate::job::secrets::Environment;
 use crate::qemu::{CommandLine, Scratch, Watchdog};
-use crate::qemu_options::options;
 use call::Call;
+use qperf_analyzer::internal::qemu_options::options;
 
 const STAND_IN: &str = include_str!("stand-in.sh");
 const QEMU_PREFIX: &str = "qemu-system-";
@@ -106,7 +106,7 @@ impl Launcher {
     }
 
     /// Remembers the exit status and the console that the stand-in will give the launcher.
-    pub fn note_result(&self, status: i32, console: &Path) {
+    pub fn set_result(&self, status: i32, console: &Path) {
         self.result.replace((status, console.into()));
     }
 

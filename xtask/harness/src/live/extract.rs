@@ -41,7 +41,7 @@ pub fn extract(
     mask_logs(masker, &run.folder, &run.window)?;
     excerpt::write(&session.join(RECORDING_FILE), bytes, |_| true, &folder.claim(RECORDING_FILE)?)?;
     folder.claim(RUN_FILE)?;
-    run.note_time();
+    run.record_time();
     run.save()?;
     Ok(Recorded { folder, run, last_lines: Vec::new() })
 }

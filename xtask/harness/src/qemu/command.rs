@@ -11,8 +11,8 @@ use qperf_format::arch::Arch;
 use super::scratch::Scratch;
 use crate::error::Error;
 use crate::job::Surroundings;
-use crate::qemu_options::config_file::{self, Section, section_text};
-use crate::qemu_options::{QemuOption, Settings, options, split_settings};
+use qperf_analyzer::internal::qemu_options::config_file::{self, Section, section_text};
+use qperf_analyzer::internal::qemu_options::{QemuOption, Settings, options, split_settings};
 
 /// This limit ends a chain of disk images that leads back to itself.
 const LONGEST_BACKING_CHAIN: usize = 32;

@@ -9,7 +9,7 @@ use qperf_analyzer::internal::text::printable;
 
 use super::CommandLine;
 use super::scratch::option_value;
-use crate::qemu_options::{QemuOption, Settings, options};
+use qperf_analyzer::internal::qemu_options::{QemuOption, Settings, options};
 
 const OWN_ID: &str = "qperf-console";
 const SEMIHOSTING_ID: &str = "qperf-semihosting";
@@ -27,7 +27,7 @@ impl CommandLine {
     }
 
     /// A message for a command whose first serial port is not the port that qperf reads.
-    pub fn console_doubt(&self) -> Option<String> {
+    pub fn console_warning(&self) -> Option<String> {
         let whole = self.with_config_files();
         let is_on_stdio = |serial: &QemuOption| match serial.value.strip_prefix("chardev:") {
             Some(id) => whole.chardev(id).is_some_and(|chardev| opens_stdio(&chardev)),

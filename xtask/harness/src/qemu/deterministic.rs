@@ -4,7 +4,7 @@
 use super::CommandLine;
 use super::hazards::{hazards, may_not_repeat};
 use crate::error::UsageError;
-use crate::qemu_options::Settings;
+use qperf_analyzer::internal::qemu_options::Settings;
 
 /// The guest time for which each vCPU runs before the next takes over, in schedule 0.
 const SLICE_MICROS: u64 = 200;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::CommandLine;
 use super::monitor::Monitor;
-use crate::qemu_options::Settings;
+use qperf_analyzer::internal::qemu_options::Settings;
 
 /// Devices whose work no sync point waits for: the starts of their names, and the hazard of each.
 const UNSYNCED_DEVICES: [(&[&str], &str); 3] = [

@@ -64,8 +64,8 @@ impl Observer for MaskedObserver<'_> {
         self.observer.progress(activity);
     }
 
-    fn note(&mut self, text: &str) {
-        self.observer.note(&mask_quotes(self.masker, text));
+    fn message(&mut self, text: &str) {
+        self.observer.message(&mask_quotes(self.masker, text));
     }
 
     fn is_interrupted(&self) -> bool {

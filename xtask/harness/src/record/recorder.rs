@@ -95,7 +95,7 @@ impl<'a> Recorder<'a> {
             command.end_at_shutdown();
         }
         let needs_console = !plan.settings.markers.is_empty() || !job.supervision.script.is_empty();
-        notes.extend(command.console_doubt().filter(|_| needs_console));
+        notes.extend(command.console_warning().filter(|_| needs_console));
         if job.live.interactive {
             command.keep_escape_key();
         }
@@ -192,7 +192,7 @@ impl<'a> Recorder<'a> {
         self.notes
             .iter()
             .filter(|_| schedule == 0)
-            .for_each(|it| observer.note(&format!("note: {it}")));
+            .for_each(|it| observer.message(&format!("note: {it}")));
         observer.progress("reading symbols");
         let (Recorded { mut folder, mut run, .. }, mut plan) = self.set_up(path, store)?;
         if observer.is_interrupted() {
@@ -263,18 +263,18 @@ impl<'a> Recorder<'a> {
                 launcher.interrupt();
             }
             let has_failed = end.reason == Ending::QemuFailed;
-            launcher.note_result(end.qemu_exit_status.unwrap_or(has_failed.into()), &plan.console);
+            launcher.set_result(end.qemu_exit_status.unwrap_or(has_failed.into()), &plan.console);
         }
         if host.host_time {
             folder.write(HOST_TIME_FILE, json(&host_time).as_bytes())?;
-            observer.note(&format!(
+            observer.message(&format!(
                 "QEMU took {:.2} s, with {:.2} s of user and {:.2} s of system time",
                 host_time.wall_seconds, host_time.user_seconds, host_time.system_seconds
             ));
         }
         if plan.console.metadata().is_ok_and(|console| console.len() == 0) {
             run.warnings.extend(
-                self.command.console_doubt().map(|it| format!("the console is empty: {it}")),
+                self.command.console_warning().map(|it| format!("the console is empty: {it}")),
             );
         }
         if end.reason == Ending::DiskFull {
@@ -363,7 +363,7 @@ impl<'a> Recorder<'a> {
             ..Run::default()
         };
         run.end.description = "qperf did not see it end".into();
-        run.note_time();
+        run.record_time();
         mask_run(&self.masker, &mut run);
         folder.claim(RUN_FILE)?;
         run.save()?;

@@ -8,7 +8,7 @@ use crate::qemu::Link;
 pub trait Observer {
     fn console_line(&mut self, line: &str);
     fn progress(&mut self, activity: &str);
-    fn note(&mut self, text: &str);
+    fn message(&mut self, text: &str);
     fn is_interrupted(&self) -> bool;
 
     /// Takes the console's raw bytes, with their escape sequences.

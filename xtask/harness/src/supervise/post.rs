@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use qperf_analyzer::internal::run::Window;
-use qperf_format::checkpoint::Order;
+use qperf_format::checkpoint::CheckpointAction;
 
 use super::driver::Driver;
 use super::typist::{Permission, Typist};
@@ -39,7 +39,7 @@ impl Post {
         driver: &mut Driver,
         now: u64,
         length: Duration,
-    ) -> Vec<Order> {
+    ) -> Vec<CheckpointAction> {
         let marked = window.stop.as_ref().map(|stop| stop.console);
         let stop = marked.or(typist.prompt_end().filter(|_| window.awaits_prompt()));
         if !self.is_rewound && stop != self.stop.map(|(console, _)| console) {
@@ -49,18 +49,18 @@ impl Post {
             *self = Self { stop: stop.map(|console| (console, Instant::now())), ..Self::default() };
             driver.forget_deadline();
         }
-        let mut orders = Vec::new();
-        let Some((stop, since)) = self.stop else { return orders };
+        let mut actions = Vec::new();
+        let Some((stop, since)) = self.stop else { return actions };
         if !self.is_over && driver.has_passed(length, since, now, typist.sees_polling_shell()) {
             self.is_over = true;
-            orders.push(Order::Set);
+            actions.push(CheckpointAction::Set);
             typist.permit(marked.map_or(Permission::AtPrompt(stop), |_| Permission::Briefly(now)));
         }
         if self.is_over && !self.is_rewound && (marked.is_some() || typist.proven_end().is_some()) {
             self.is_rewound = true;
-            orders.push(Order::Rewind);
+            actions.push(CheckpointAction::Rewind);
         }
         self.is_finished = self.is_rewound && !typist.awaits_reply();
-        orders
+        actions
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use qperf_analyzer::internal::run::{CONSOLE_FILE, Ending, RunEnd, WindowScanner, WindowSpec};
-use qperf_format::checkpoint::Order;
+use qperf_format::checkpoint::CheckpointAction;
 use qperf_format::link::Command;
 
 use super::cause::Cause;
@@ -172,22 +172,22 @@ impl Supervisor<'_> {
         if let Some(what) = self.typist.garbled() {
             self.fail(Cause::new(Ending::Garbled, what));
         }
-        let mut orders = self.take_typists_news();
+        let mut actions = self.take_typists_news();
         // At the time limit, the shell is asked at once whether it is back.
         let is_late = self.began.elapsed() >= self.rules.timeout;
         let length = if is_late { Duration::ZERO } else { self.rules.post_timeout };
         let window = &self.scanner.window;
-        orders.extend(self.post.follow(
+        actions.extend(self.post.follow(
             window,
             &mut self.typist,
             &mut self.driver,
             poll.now,
             length,
         ));
-        if !orders.is_empty() {
+        if !actions.is_empty() {
             due = Some(poll.now);
         }
-        commands.extend(orders.into_iter().map(Command::Checkpoint));
+        commands.extend(actions.into_iter().map(Command::Checkpoint));
         for command in commands {
             let limit = self.rules.timeout.saturating_add(TIME_TO_REPLY);
             let gives_up = || self.observer.is_interrupted() || self.began.elapsed() >= limit;
@@ -202,8 +202,8 @@ impl Supervisor<'_> {
     }
 
     /// Judges what the shell has said of the commands, and gives the typist's checkpoint steps.
-    fn take_typists_news(&mut self) -> Vec<Order> {
-        let mut orders = Vec::new();
+    fn take_typists_news(&mut self) -> Vec<CheckpointAction> {
+        let mut actions = Vec::new();
         if let Some(prompt_end) = self.typist.proven_end() {
             let doubtful = self.doubtful.take().filter(|&(end, _)| end <= prompt_end);
             doubtful.into_iter().for_each(|(_, cause)| self.fail(cause));
@@ -218,13 +218,14 @@ impl Supervisor<'_> {
         for news in self.typist.take_news() {
             match news {
                 // A workload that is open may be running beside the shell, and must lose nothing.
-                News::Order(Order::Discard) if self.scanner.window.has_workload() => {}
-                News::Order(order) => orders.push(order),
+                News::Checkpoint(CheckpointAction::Discard)
+                    if self.scanner.window.has_workload() => {}
+                News::Checkpoint(action) => actions.push(action),
                 News::Refused { command, line } => self.fail(Cause::of_refusal(&command, &line)),
                 News::Ended { command, status } => self.judge_status(&command, status),
             }
         }
-        orders
+        actions
     }
 
     fn judge_status(&mut self, command: &str, status: i32) {

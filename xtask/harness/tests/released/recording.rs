@@ -112,7 +112,7 @@ fn check_holds_a_guest_to_its_released_baseline_and_writes_the_released_files() 
                   [[case.baseline-v1.limit]]\nfunction = 'allocate'\nrelative = '0%'\n\
                   [[case.baseline-v1.limit]]\nmetric = 'blk.reads'\nmax = 7\n";
     fs::write(transcript.path("qperf.toml"), config).unwrap();
-    transcript.run(0, "check");
+    transcript.run(0, "check --case baseline-v1");
     add_names_and_fields(&mut transcript, "target/qperf/check");
     add_file(&mut transcript, "target/qperf/check/junit.xml");
 

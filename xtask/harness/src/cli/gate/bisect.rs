@@ -83,7 +83,7 @@ impl Bisect {
         };
         let parents = path.iter().find(|line| line[0] == culprit).map_or(&[][..], |it| &it[1..]);
         if parents.len() > 1 {
-            terminal.note("note: the commit is a merge; if its branch forked before the good commit, bisect from that fork to look inside it");
+            terminal.message("note: the commit is a merge; if its branch forked before the good commit, bisect from that fork to look inside it");
         }
         let (name, builds, subject) =
             (&case.name, bisector.builds, repository.facts(culprit)?.subject);

@@ -90,7 +90,10 @@ impl Check {
             }
             None => self.check(&config, &out, &mut results, terminal),
         });
-        results.warnings.iter().for_each(|it| terminal.note(&format!("note: {}", printable(it))));
+        results
+            .warnings
+            .iter()
+            .for_each(|it| terminal.message(&format!("note: {}", printable(it))));
         let line = |it: &CaseResult| format!("case {}: {}\n", printable(&it.name), it.words());
         match &outcome {
             Ok(()) => terminal.print(&String::from_iter(results.cases.iter().map(line))),
@@ -189,8 +192,8 @@ impl Check {
             let total = grouped(event.main().total.mean());
             terminal.print(&format!("{} {total}\n", event.main_phase()));
         }
-        remarks(assessment).iter().for_each(|it| terminal.note(&format!("note: {it}")));
-        result.accepted.iter().for_each(|it| terminal.note(&format!("accepted: {it}")));
+        remarks(assessment).iter().for_each(|it| terminal.message(&format!("note: {it}")));
+        result.accepted.iter().for_each(|it| terminal.message(&format!("accepted: {it}")));
         if self.save_baseline && result.class().is_none() {
             result.verdict = Verdict::Saved;
         }

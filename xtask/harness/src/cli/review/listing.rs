@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use qperf_analyzer::internal::compare::vcpus;
+use qperf_analyzer::internal::qemu_options::{self, vcpus};
 use qperf_analyzer::internal::run::{Ending, Run};
 use qperf_analyzer::internal::text::{grouped, printable, read_text};
 use serde::Deserialize;
@@ -107,12 +107,13 @@ fn method(run: &Run, report: &ReportJson) -> String {
 
 /// QEMU's options with their values, except for the options that other columns show.
 fn options(run: &Run) -> Vec<String> {
-    let options = run.command.chunk_by(|_, next| !next.starts_with('-')).skip(1);
-    let added_to_repeat = ["-icount", "-rtc", "-seed"];
-    let is_shown = |name: &str| {
-        ["-smp", "-kernel"].contains(&name) || run.deterministic && added_to_repeat.contains(&name)
+    let is_shown = |name| match name {
+        "smp" | "kernel" => true,
+        "icount" | "rtc" | "seed" => run.deterministic,
+        _ => false,
     };
-    options.filter(|words| !is_shown(&words[0])).map(|words| words.join(" ")).collect()
+    let options = qemu_options::options(run.command.get(1..).unwrap_or_default());
+    options.filter(|it| !is_shown(it.name)).map(|it| it.words.join(" ")).collect()
 }
 
 /// The command that was typed into the guest, and the QEMU options that set this run apart from

@@ -79,12 +79,12 @@ impl Plugin {
             quoted(&by_hand.plugin_option),
             quoted(&by_hand.console.to_string_lossy()),
         ));
-        terminal.note(
+        terminal.message(
             "Set these in your shell, and add -plugin \"$QPERF_PLUGIN\" to QEMU's command.\n\
              For console markers, also send QEMU's output to \"$QPERF_CONSOLE\".",
         );
         let Some(mut controller) = controller else {
-            terminal.note(&format!(
+            terminal.message(&format!(
                 "When QEMU has ended, run `{} report {}`.",
                 invocation(),
                 folder.display()

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::finder::{DISTINCT_LENGTH, Finder, Needle, SHORTEST_SECRET};
 use super::syntax::{Sensitive, in_argument, in_launcher_word, in_text, in_urls, is_secret_name};
 use crate::job::Surroundings;
-use crate::qemu_options::options;
+use qperf_analyzer::internal::qemu_options::options;
 
 /// The options of QEMU by which runs are compared. Their stored form must not depend on variables.
 const MACHINE_OPTIONS: [&str; 6] = ["machine", "cpu", "m", "icount", "smp", "rtc"];

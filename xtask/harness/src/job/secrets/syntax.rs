@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use regex::{Captures, Match, regex};
 
-use crate::qemu_options::{json_members, split_settings};
+use qperf_analyzer::internal::qemu_options::{json_members, split_settings};
 
 /// The options of QEMU that hand data to the guest.
 const DATA_OPTIONS: [&str; 4] = ["fw_cfg", "smbios", "semihosting-config", "set"];

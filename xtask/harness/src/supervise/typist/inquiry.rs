@@ -10,7 +10,7 @@
 
 use std::mem;
 
-use qperf_format::checkpoint::Order;
+use qperf_format::checkpoint::CheckpointAction;
 
 use super::line::{Line, Next};
 use super::output::{Output, PromptMatch};
@@ -40,7 +40,7 @@ pub enum Permission {
 /// What the supervisor must act on, before any more keys are pressed.
 #[derive(Debug, PartialEq, Eq)]
 pub enum News {
-    Order(Order),
+    Checkpoint(CheckpointAction),
     Refused { command: String, line: String },
     Ended { command: String, status: i32 },
 }
@@ -291,7 +291,8 @@ impl Inquiry {
                 (self.asked_at, self.asked_from) = (self.candidate, length);
                 // The checkpoint lets the plugin take back the question's work. Under any other
                 // permission, the supervisor has set a checkpoint itself.
-                news = (permission == Permission::Always).then_some(News::Order(Order::Set));
+                news = (permission == Permission::Always)
+                    .then_some(News::Checkpoint(CheckpointAction::Set));
             }
             if self.line.is_none() {
                 let Shell { question, echoes, redraws, .. } = self.shell;

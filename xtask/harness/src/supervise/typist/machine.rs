@@ -6,7 +6,7 @@ use std::mem;
 
 use qperf_analyzer::internal::run::{Echo, PromptReturn, WindowSpec};
 use qperf_analyzer::internal::text::printable;
-use qperf_format::checkpoint::Order;
+use qperf_format::checkpoint::CheckpointAction;
 use qperf_format::console::{Matcher, Repaint, VisibleText};
 
 use super::answers::Answers;
@@ -289,7 +289,7 @@ impl Typist {
 
     fn begin_command(&mut self, command: String, window: &mut WindowSpec) -> Option<u64> {
         if let Some(inquiry) = self.inquiry.take().filter(Inquiry::was_asked_at_prompt) {
-            self.news.push(News::Order(Order::Discard));
+            self.news.push(News::Checkpoint(CheckpointAction::Discard));
             let echo = Echo { bytes: inquiry.asked_from..self.length, repaint_starts: None };
             window.setup_echoes.extend(window.typing.is_none().then_some(echo));
         }

@@ -42,13 +42,13 @@ fn runs_diverge_where_the_guest_branches_on_the_hosts_clock() {
         assert!(place["functions"].as_array().unwrap().contains(&"follow_clock".into()), "{place}");
     }
     assert_eq!(causes(&divergence), ["follows_host"]);
-    for part in ["runs 1 and 2 first part in workload", "line 2: asking the time", "-rtc"] {
+    for part in ["runs 1 and 2 first diverge in workload", "line 2: asking the time", "-rtc"] {
         assert!(printed.contains(part), "{part} is not in {printed}");
     }
 
     assert_eq!(causes(&repeat(&sandbox, &[]).1)[0], "not_deterministic");
     let (printed, divergence) = repeat(&sandbox, &["--deterministic"]);
-    assert!(divergence.is_null() && !printed.contains("first part"), "{printed}");
+    assert!(divergence.is_null() && !printed.contains("first diverge"), "{printed}");
 }
 
 #[test]

@@ -66,6 +66,18 @@ fn is_value_of(name: &str, word: &str) -> bool {
     takes_value && (!word.starts_with('-') || FREE_TEXT.contains(&name))
 }
 
+/// The number of vCPUs that a command asks for: the count of `-smp` if it has one, else its
+/// `maxcpus`, and else the product of its topology.
+pub fn vcpus(arguments: &[String]) -> u32 {
+    let uses = options(arguments).filter(|it| it.name == "smp");
+    let smp = Settings::merged(uses.map(|it| it.settings()));
+    let count = |key: &str| smp.get(key)?.parse().ok();
+    let topology =
+        ["drawers", "books", "sockets", "dies", "clusters", "modules", "cores", "threads"];
+    let product = topology.into_iter().filter_map(count).fold(1, u32::saturating_mul);
+    count("cpus").or(count("maxcpus")).unwrap_or(product)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,6 +101,19 @@ mod tests {
                 ("m", "", 9)
             ]
         );
+    }
+
+    #[test]
+    fn every_way_to_ask_for_vcpus_is_counted() {
+        for (line, count) in [
+            ("qemu -m 4", 1),
+            ("qemu -smp 3", 3),
+            ("qemu --smp cpus=1,maxcpus=4", 1),
+            ("qemu -smp sockets=2,cores=3", 6),
+            ("qemu -smp 2 -smp 4", 4),
+        ] {
+            assert_eq!(vcpus(&words(line)), count, "{line}");
+        }
     }
 
     #[test]
