@@ -94,7 +94,8 @@ impl Conditions {
         let (callchain, depth) = (settings.callchain.name(), settings.max_depth);
         // A run folder can be compared without its console log, but not with an unreadable one.
         let console = run.folder.join(CONSOLE_FILE);
-        let output = console.exists().then(|| window.output(&console)).transpose()?;
+        let output = console.exists().then(|| window.output(&console));
+        let output = output.transpose().map_err(Error::reading(&console))?;
         Ok(Some(Self {
             start: window.start.as_ref().map(|start| start.trigger.clone()),
             stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),

@@ -70,8 +70,8 @@ impl Catalog {
                 file.name = name_of(&file.path);
             }
             anchors.push((number, all_anchors(&file.code)));
-            for (bytes, loose) in file.code.unanchored.drain(..) {
-                let section = Section { bytes, loose, ..Section::default() };
+            for (bytes, patchable) in file.code.unanchored.drain(..) {
+                let section = Section { bytes, patchable, ..Section::default() };
                 unanchored.push((FileNumber(number), section));
             }
         }

@@ -103,7 +103,7 @@ impl CodeSummary {
                 && anchors(it, DENSE_SPACING).nth(1).is_none()
         };
         let few = sections.iter().filter(lacks_anchors);
-        let unanchored = few.map(|it| (it.bytes.clone(), it.loose.clone())).collect();
+        let unanchored = few.map(|it| (it.bytes.clone(), it.patchable.clone())).collect();
         let sections = joined(sections, binary.linkage()).into_iter().map(|section| {
             let is_small = section.bytes.len() <= SMALL_SECTION_BYTES;
             let found = anchors(&section, if is_small { DENSE_SPACING } else { SPARSE_SPACING });

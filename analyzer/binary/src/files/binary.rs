@@ -188,7 +188,7 @@ impl Binary {
             address,
             load_address: self.code.load_address_of(address),
             bytes: bytes.to_vec(),
-            loose: Vec::new(),
+            patchable: Vec::new(),
         };
         self.code_ranges().into_iter().map(section).collect()
     }

@@ -68,8 +68,8 @@ impl ConsoleWatch {
 
     /// Whether instructions are being counted, so that a poll can be set for some instructions ahead.
     fn can_poll_later(&self) -> bool {
-        let Samplers { clock, host, .. } = self.samplers;
+        let Samplers { clock, harness, .. } = self.samplers;
         clock.counts_instructions
-            && (host.is_some() || !self.one_phase.is_some_and(OnePhase::is_disabled))
+            && (harness.is_some() || !self.one_phase.is_some_and(OnePhase::is_disabled))
     }
 }
