@@ -6,6 +6,12 @@ use std::hash::{BuildHasherDefault, Hasher};
 /// 2^64 divided by the golden ratio. Multiplying by it spreads nearby numbers over all 64 bits.
 pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// Adds one word to a hash.
+pub fn mix(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ word) * u128::from(GOLDEN_RATIO);
+    product as u64 ^ (product >> 64) as u64
+}
+
 pub type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
 
 #[derive(Default)]
@@ -19,8 +25,7 @@ impl Hasher for QuickHasher {
     }
 
     fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * u128::from(GOLDEN_RATIO);
-        self.0 = product as u64 ^ (product >> 64) as u64;
+        self.0 = mix(self.0, word);
     }
 
     fn finish(&self) -> u64 {

@@ -37,8 +37,9 @@ impl SyncChannel {
 
     /// Waits for the harness's reply, and gives `None` if the channel is closed.
     ///
-    /// Closing the recording flushes every sampler, so the caller may have one locked only for
-    /// `Identify` and `ReadClock`. The harness never ends the recording at those.
+    /// If the harness replies `End`, this closes the recording, which locks every sampler. So to
+    /// avoid a deadlock, the caller may hold a sampler's lock only for `Identify` and `ReadClock`,
+    /// to which the harness never replies `End`.
     pub fn sync(&self, point: &SyncPoint) -> Option<SyncReply> {
         let mut connection = lock(&self.connection);
         let reply = connection.as_mut()?.call(point).ok();

@@ -24,7 +24,7 @@ impl Metrics {
     /// Skips the guest's echo of typed commands, since a command may contain a metric line as text.
     pub fn read(log: impl BufRead, window: &WindowSpec) -> io::Result<Self> {
         let (mut metrics, mut echoes) = (Self::default(), Echoes::default());
-        let is_echo = |byte, length| echoes.cover(window, byte, length);
+        let is_echo = |byte, length| echoes.is_echo(window, byte, length);
         each_line(log, MAX_LINE_BYTES, is_echo, |line, _| metrics.take(line))?;
         Ok(metrics)
     }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_struct, wire_with};
 
 /// A file of code that the guest runs, such as its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,17 +33,6 @@ impl ReturnAddress {
 pub struct Code {
     pub module: ModuleId,
     pub address: LinkedAddress,
-}
-
-impl Code {
-    pub(crate) fn encode(self, out: &mut Encoder) {
-        out.unsigned(self.module.0);
-        out.unsigned(self.address.0);
-    }
-
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self { module: ModuleId(input.unsigned()?), address: LinkedAddress(input.unsigned()?) })
-    }
 }
 
 /// A set of address ranges in any number of modules.
@@ -79,8 +68,10 @@ impl CodeRanges {
         let after = self.0.partition_point(|range| range.start <= code);
         self.0[..after].last().is_some_and(|range| code < range.end)
     }
+}
 
-    pub(crate) fn encode(&self, out: &mut Encoder) {
+impl Wire for CodeRanges {
+    fn put(&self, out: &mut Encoder) {
         let mut previous = 0;
         out.list(&self.0, |out, range| {
             out.unsigned(range.start.module.0);
@@ -89,7 +80,7 @@ impl CodeRanges {
         });
     }
 
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+    fn get(input: &mut Decoder) -> Result<Self, Malformed> {
         let mut previous = 0;
         let ranges = input.list(|input| {
             let module = ModuleId(input.unsigned()?);
@@ -125,7 +116,7 @@ impl Location {
         }
     }
 
-    /// The address without its kind, for storing it or finding its place in a page.
+    /// The raw address, linked or running, for storing it or finding its offset in a page.
     pub fn bits(self) -> u64 {
         match self {
             Self::Known(code) => code.address.0,
@@ -139,7 +130,7 @@ impl Location {
     }
 }
 
-/// How far from where it was linked a module's code runs.
+/// Where a module is loaded: `offset` is its running addresses minus its linked addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Placement {
     pub module: ModuleId,
@@ -164,3 +155,7 @@ impl Placement {
         Location::Known(Code { module: self.module, address: self.linked(running) })
     }
 }
+
+wire_with!(ModuleId, LinkedAddress: |it, out| out.unsigned(it.0), |input| input.unsigned().map(Self));
+wire_struct! { Code { module, address } }
+wire_struct! { Placement { module, offset } }

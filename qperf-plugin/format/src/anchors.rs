@@ -4,7 +4,7 @@
 use crate::section::Section;
 
 pub const ANCHOR_BYTES: usize = 12;
-/// A run with fewer distinct bytes than this is likely to occur in any code.
+/// An anchor should have this many distinct bytes, since a more uniform run may occur in any code.
 const DISTINCT_BYTES: usize = 8;
 /// A hash bucket with more anchors than this is ignored, as a common anchor identifies nothing.
 const LARGEST_BUCKET: usize = 256;
@@ -51,7 +51,8 @@ pub struct AnchorIndex {
     starts: Vec<u32>,
 }
 
-/// A page has the anchor that `file` has at address `anchor`, so it may be linked at `linked`.
+/// An anchor that was found in a page. `file` has the same bytes at the address `anchor`, so the
+/// page may be the part of that file which starts at the address `linked`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AnchorHit {
     pub file: u32,
@@ -83,13 +84,13 @@ impl AnchorIndex {
             let bucket = key as usize & (self.starts.len() - 2);
             let entries =
                 &self.anchors[self.starts[bucket] as usize..self.starts[bucket + 1] as usize];
-            let found =
-                entries.iter().filter(|it| it.0.key == key && entries.len() <= LARGEST_BUCKET);
-            hits.extend(found.map(|&(Anchor { address, .. }, file)| AnchorHit {
-                file,
-                linked: address.wrapping_sub(position as u64),
-                anchor: address,
-            }));
+            if entries.len() > LARGEST_BUCKET {
+                continue;
+            }
+            for &(anchor, file) in entries.iter().filter(|it| it.0.key == key) {
+                let linked = anchor.address.wrapping_sub(position as u64);
+                hits.push(AnchorHit { file, linked, anchor: anchor.address });
+            }
         }
         hits.sort_unstable();
         hits

@@ -1,10 +1,7 @@
-//! Writes and reads the variable-length integers, strings and lists of which qperf's binary files
-//! and messages are made.
+//! Writes and reads the integers, strings and lists of which qperf's binary files and messages are
+//! made. An integer is LEB128, after zigzag encoding if it is signed.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 /// The bytes do not decode as what they should hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,17 +33,10 @@ impl Encoder {
         self.unsigned(((value << 1) ^ (value >> 63)) as u64);
     }
 
-    /// Writes `value` as its distance from `previous`, which it then replaces.
+    /// Writes the difference between `value` and `previous`, and then sets `previous` to `value`.
     pub fn delta(&mut self, previous: &mut u64, value: u64) {
         self.signed(value.wrapping_sub(*previous) as i64);
         *previous = value;
-    }
-
-    pub fn optional(&mut self, value: Option<impl Into<u64>>) {
-        self.unsigned(value.is_some());
-        if let Some(value) = value {
-            self.unsigned(value);
-        }
     }
 
     pub fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
@@ -55,11 +45,7 @@ impl Encoder {
         self.0.extend_from_slice(bytes);
     }
 
-    pub fn path(&mut self, path: &Path) {
-        self.bytes(path.as_os_str().as_bytes());
-    }
-
-    /// Writes fields behind their length, so that a later release can add more after them.
+    /// Writes fields with a length prefix, so that a later release can append more fields.
     pub fn extensible(&mut self, fields: impl FnOnce(&mut Self)) {
         let mut inner = Self::default();
         fields(&mut inner);
@@ -109,10 +95,6 @@ impl<'a> Decoder<'a> {
         choices.get(self.unsigned::<usize>()?).copied().ok_or(Malformed)
     }
 
-    pub fn optional<T: TryFrom<u64>>(&mut self) -> Result<Option<T>, Malformed> {
-        self.flag()?.then(|| self.unsigned()).transpose()
-    }
-
     pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
         let length = self.unsigned()?;
         let (bytes, rest) = self.0.split_at_checked(length).ok_or(Malformed)?;
@@ -125,10 +107,6 @@ impl<'a> Decoder<'a> {
         self.bytes().map(Decoder)
     }
 
-    pub fn path(&mut self) -> Result<PathBuf, Malformed> {
-        Ok(OsStr::from_bytes(self.bytes()?).into())
-    }
-
     pub fn text(&mut self) -> Result<String, Malformed> {
         String::from_utf8(self.bytes()?.to_vec()).map_err(|_| Malformed)
     }
@@ -138,7 +116,7 @@ impl<'a> Decoder<'a> {
         mut each: impl FnMut(&mut Self) -> Result<T, Malformed>,
     ) -> Result<Vec<T>, Malformed> {
         let length: usize = self.unsigned()?;
-        // Every item takes a byte at least, so a damaged length cannot ask for much memory.
+        // Every item takes at least a byte. This check keeps a damaged length from allocating much.
         if length > self.0.len() {
             return Err(Malformed);
         }
@@ -149,7 +127,7 @@ impl<'a> Decoder<'a> {
         Ok(items)
     }
 
-    /// Reads a list at the end of a record. Earlier releases did not write it, which reads as empty.
+    /// Reads a list at the end of a record. If an older release left it out, it is empty.
     pub fn trailing_list<T>(
         &mut self,
         each: impl FnMut(&mut Self) -> Result<T, Malformed>,

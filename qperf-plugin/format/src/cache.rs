@@ -7,9 +7,9 @@ use crate::bytes::{Decoder, Encoder, Malformed};
 
 pub const MAX_WEIGHT: u64 = 100_000;
 const MAX_WAYS: u64 = 256;
-/// Each entry takes a word of the host's memory.
+/// The most cache lines or TLB entries in a level. Each takes a word of the host's memory.
 const MAX_ENTRIES: u64 = 1 << 24;
-/// No line is longer than the smallest page, so a line is contiguous in physical memory.
+/// No cache line is longer than the smallest page, so each is contiguous in physical memory.
 const SMALLEST_PAGE: u64 = 1 << 10;
 const LARGEST_PAGE: u64 = 1 << 30;
 const SHORTEST_LINE: u64 = 16;
@@ -52,7 +52,7 @@ impl Geometry {
         if self.level == Level::Tlb { self.size } else { self.size / self.line }
     }
 
-    /// The error says why no such level can be built.
+    /// Checks that such a level can be built. The error is a message for the user.
     pub fn checked(self) -> Result<Self, String> {
         let Self { level, size, ways, line } = self;
         let (what, lines, entry_size, entries) = match level {
@@ -110,7 +110,7 @@ pub struct CacheModel {
     pub instruction_weight: u64,
     /// The cycles that a miss in each level adds.
     pub miss_weights: [u64; 4],
-    /// Whether the caches are empty where the figures begin, though the guest has run before.
+    /// Whether the caches start empty in the recorded phase, though the guest has run before it.
     pub starts_cold: bool,
 }
 
@@ -132,7 +132,7 @@ impl Default for CacheModel {
 }
 
 impl CacheModel {
-    /// The error says why the levels or the weights do not go together.
+    /// Checks that the levels and the weights go together. The error is a message for the user.
     pub fn checked(self) -> Result<Self, String> {
         let [instructions, data, last, _] = self.levels;
         let weights = || self.miss_weights.iter().chain([&self.instruction_weight]);

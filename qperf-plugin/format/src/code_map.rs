@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::rule::{Entry, Rule};
 use crate::section::Section;
+use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_enum, wire_struct};
 
-/// From `start` up to the next row, the rule with this index holds, or none does.
+/// The index of the unwind rule, if any, for the addresses from `start` up to the next row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {
     pub start: u64,
@@ -28,8 +28,8 @@ pub enum Linkage {
     Unlinked,
 }
 
-/// The function at a file's entry point. If that is compiled code, it saves whatever the loader
-/// left as though it were a return address.
+/// The function at a file's entry point. Compiled code there saves whatever the loader left as
+/// though it were a return address, so a walk must know to stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EntryPoint {
     pub function: Range<u64>,
@@ -45,14 +45,14 @@ pub struct Callee {
     pub may_leave: bool,
 }
 
-/// A way in which a compiler's helper comes to run with a certain return address.
+/// One path from a function into a helper. The return address that the helper sees identifies it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HelperUse {
     pub returns_to: u64,
     pub helper: u64,
-    /// The instruction that leads to the helper, in the function that it serves.
+    /// The instruction that calls or jumps to the helper, in the function that uses the helper.
     pub site: u64,
-    /// Whether `site` is the call before `returns_to`, or else a jump in the function so called.
+    /// Whether `site` is the call before `returns_to`. If not, it is a jump in that call's target.
     pub is_call: bool,
 }
 
@@ -65,10 +65,11 @@ pub struct CodeMap {
     /// The starts of uncalled functions that look like trap entry code or like a stack's root.
     pub jumped_to: Vec<(u64, Entry)>,
     pub entry_point: Option<EntryPoint>,
-    /// The callee of each call that ends a function, by return address: the next function's start.
+    /// Each call that is a function's last instruction: its return address, which is the start of
+    /// the next function, and its target.
     pub last_calls: Vec<(u64, Callee)>,
     pub helper_uses: Vec<HelperUse>,
-    /// The instructions with which functions end in a jump to a helper.
+    /// The addresses of the jumps to a helper that end a function.
     pub helper_jumps: Vec<u64>,
     /// Whether the file has trap handlers from which the rules may not reach the interrupted code.
     pub may_hide_traps: bool,
@@ -86,7 +87,7 @@ impl CodeMap {
         after.checked_sub(1).filter(|&index| address < self.sections[index].end())
     }
 
-    /// The code that leads up to `address`.
+    /// The bytes of the section that come before `address`.
     pub fn code_before(&self, address: u64) -> &[u8] {
         let section = self.section_at(address.wrapping_sub(1));
         section.map_or(&[], |section| &section.bytes[..(address - section.address) as usize])
@@ -111,8 +112,9 @@ impl CodeMap {
         Some(self.jumped_to[index].1)
     }
 
-    /// Whether a return address that is the function start `entry` can come from a call that led to
-    /// `callee`, which is `None` in another file. If not, a kernel put it on a new task's stack.
+    /// Whether a return address that equals the function start `entry` can be real, because the
+    /// previous function ends in a call that may have reached `callee`. If not, a kernel forged it
+    /// for a new task. `callee` is an address in the frame just unwound, or `None` in another file.
     pub fn may_return_to_entry(&self, entry: u64, callee: Option<u64>) -> bool {
         let callee = callee.and_then(|address| self.function_start(address));
         let call = self.last_calls.binary_search_by_key(&entry, |&(address, _)| address);
@@ -128,7 +130,7 @@ impl CodeMap {
         let uses =
             &self.helper_uses[self.helper_uses.partition_point(|it| it.returns_to < returns_to)..];
         let uses = &uses[..uses.partition_point(|it| it.returns_to == returns_to)];
-        // One helper may run on into the next.
+        // One helper may fall through into the next, so the nearest one before `address` is taken.
         let nearest = uses.iter().rfind(|it| it.helper <= address).or(uses.first())?;
         self.rule_at(address)?.is_helper.then_some(nearest)
     }
@@ -141,73 +143,32 @@ impl CodeMap {
         let after = self.rows.partition_point(|row| row.start <= address);
         self.rows[..after].last()?.rule
     }
+}
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = Encoder::default();
+wire_enum! { Linkage { Fixed, Movable, Unlinked } }
+wire_struct! { EntryPoint { function, is_called } }
+wire_struct! { Callee { start, may_leave } }
+wire_struct! { HelperUse { returns_to, helper, site, is_call } }
+wire_struct! { CodeMap {
+    linkage, sections, function_starts, jumped_to, entry_point, last_calls, helper_uses,
+    helper_jumps, may_hide_traps, rows, rules
+} }
+
+/// A kernel has very many rows, so their addresses are delta-encoded.
+impl Wire for Vec<Row> {
+    fn put(&self, out: &mut Encoder) {
         let mut previous = 0;
-        out.unsigned(self.linkage as u8);
-        out.list(&self.sections, |out, section| section.encode(out));
-        out.list(&self.function_starts, |out, &start| out.delta(&mut previous, start));
-        out.list(&self.jumped_to, |out, &(start, entry)| {
-            out.delta(&mut previous, start);
-            out.unsigned(entry as u8);
-        });
-        out.list(self.entry_point.as_slice(), |out, EntryPoint { function, is_called }| {
-            [function.start, function.end].into_iter().for_each(|address| out.unsigned(address));
-            out.unsigned(*is_called);
-        });
-        out.list(&self.last_calls, |out, &(address, callee)| {
-            out.delta(&mut previous, address);
-            out.unsigned(callee.start);
-            out.unsigned(callee.may_leave);
-        });
-        out.list(&self.helper_uses, |out, it| {
-            for address in [it.returns_to, it.helper, it.site] {
-                out.delta(&mut previous, address);
-            }
-            out.unsigned(it.is_call);
-        });
-        out.list(&self.helper_jumps, |out, &site| out.delta(&mut previous, site));
-        out.unsigned(self.may_hide_traps);
-        out.list(&self.rows, |out, row| {
+        out.list(self, |out, row| {
             out.delta(&mut previous, row.start);
             out.unsigned(row.rule.map_or(0, |index| index + 1));
         });
-        out.list(&self.rules, |out, rule| rule.encode(out));
-        out.0
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let mut input = Decoder(bytes);
+    fn get(input: &mut Decoder) -> Result<Self, Malformed> {
         let mut previous = 0;
-        Ok(Self {
-            linkage: input.one_of(&[Linkage::Fixed, Linkage::Movable, Linkage::Unlinked])?,
-            sections: input.list(Section::decode)?,
-            function_starts: input.list(|input| input.delta(&mut previous))?,
-            jumped_to: input
-                .list(|input| Ok((input.delta(&mut previous)?, input.one_of(&Entry::ALL)?)))?,
-            entry_point: input
-                .list(|input| {
-                    let function = input.unsigned()?..input.unsigned()?;
-                    Ok(EntryPoint { function, is_called: input.flag()? })
-                })?
-                .pop(),
-            last_calls: input.list(|input| {
-                let address = input.delta(&mut previous)?;
-                Ok((address, Callee { start: input.unsigned()?, may_leave: input.flag()? }))
-            })?,
-            helper_uses: input.list(|input| {
-                let mut next = || input.delta(&mut previous);
-                let (returns_to, helper, site) = (next()?, next()?, next()?);
-                Ok(HelperUse { returns_to, helper, site, is_call: input.flag()? })
-            })?,
-            helper_jumps: input.list(|input| input.delta(&mut previous))?,
-            may_hide_traps: input.flag()?,
-            rows: input.list(|input| {
-                let start = input.delta(&mut previous)?;
-                Ok(Row { start, rule: input.unsigned::<u32>()?.checked_sub(1) })
-            })?,
-            rules: input.list(Rule::decode)?,
+        input.list(|input| {
+            let start = input.delta(&mut previous)?;
+            Ok(Row { start, rule: input.unsigned::<u32>()?.checked_sub(1) })
         })
     }
 }

@@ -1,9 +1,8 @@
-//! Turns the guest's console bytes into the text that a person would see, and finds markers in that
-//! text. Everything here takes one byte at a time, so the result does not depend on how reads split
-//! the stream.
+//! Turns the guest's console bytes into the text that a person would see, and searches that text.
+//! Everything here takes one byte at a time, so it does not matter how reads split the stream.
 
 const ESCAPE: u8 = 0x1b;
-/// A stray escape byte must not hide the rest of the console.
+/// The most bytes in an escape sequence, so that a stray escape byte cannot hide all later text.
 const LONGEST_SEQUENCE: u16 = 512;
 
 #[derive(Clone, Copy, Default)]
@@ -83,17 +82,18 @@ pub struct Repaint {
 }
 
 impl Repaint {
-    /// `length` is the console's length at Enter, and `starts` has the characters with which a repaint
-    /// may begin. It is `None` for a shell without echo, which repaints nothing.
+    /// Expects a repaint. `length` is the console's length at Enter, and `starts` has the
+    /// characters with which a repaint may begin. It is `None` for a shell without echo, which
+    /// repaints nothing.
     pub fn after_enter(length: u64, starts: Option<&str>) -> Self {
         Self { awaited: starts.map(|starts| (length, starts.into())), is_under_way: false }
     }
 
     /// Takes a visible byte, after which the console is `length` bytes long, and says whether the byte
     /// is part of the repaint.
-    pub fn covers(&mut self, byte: u8, length: u64) -> bool {
-        // Some shells echo Enter as a bare carriage return, and the command's output follows that
-        // at once. An escape sequence takes more bytes.
+    pub fn includes(&mut self, byte: u8, length: u64) -> bool {
+        // Some shells echo Enter as a bare carriage return, and the command's output follows at
+        // once. More hidden bytes than that are an escape sequence, which begins a repaint.
         if let Some((entered_at, starts)) = self.awaited.take() {
             self.is_under_way =
                 length > entered_at + 2 || !byte.is_ascii_graphic() || starts.contains(&byte);

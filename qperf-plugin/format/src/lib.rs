@@ -26,3 +26,4 @@ pub mod window;
 mod wire;
 
 pub use bytes::Malformed;
+pub use wire::Wire;

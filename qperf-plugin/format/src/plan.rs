@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use crate::address::{Code, ModuleId};
+use crate::address::Code;
 use crate::argument::Argument;
 use crate::event::EventId;
 use crate::recording::Module;
@@ -11,19 +11,19 @@ use crate::settings::Settings;
 use crate::tasks::TaskPlan;
 use crate::timing::TimingPlan;
 use crate::window::WindowSpec;
-use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_enum, wire_struct, wire_with};
+use crate::wire::{wire_enum, wire_struct, wire_with};
 
-/// The most files that the plugin is given, at the start or later.
+/// The most files of guest code that the plugin can be given, at the start and later together.
 pub const MAX_MODULES: usize = 4096;
 
-/// A file of the guest's code, and the path of the code map that the harness made from it.
+/// A file of guest code, and the path of the [`CodeMap`](crate::code_map::CodeMap) made from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModuleFile {
     pub module: Module,
     pub code_map: PathBuf,
 }
 
-/// A jump from inside a function to its first instruction, which must not pass for a call.
+/// A jump from inside a function to its first instruction, which must not be counted as a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BackJump {
     pub jump: Code,
@@ -35,7 +35,7 @@ pub struct BackJump {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CalledFunction {
     pub event: EventId,
-    /// There is an entry for each function of that name.
+    /// The first instruction of each function of that name.
     pub entries: Vec<Code>,
     /// The argument whose value is the weight of each call.
     pub weight: Option<Argument>,
@@ -49,7 +49,7 @@ pub enum Channel {
     Commands,
     /// A vCPU sends questions, which a thread of the harness answers.
     Questions,
-    /// A vCPU of a deterministic run sends sync points, which the harness's main thread serves.
+    /// A vCPU of a deterministic run stops and waits while the harness's main thread acts.
     SyncPoints,
 }
 
@@ -78,33 +78,18 @@ pub struct Plan {
     pub is_live: bool,
     /// Whether the harness stops and continues the guest after each pause and resume. QEMU then calls
     /// the plugin on each vCPU's thread, so a paused plugin needs no instrumentation at all.
-    pub is_nudged: bool,
+    pub wakes_vcpus: bool,
 }
 
-impl Plan {
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = Encoder::default();
-        self.put(&mut out);
-        out.0
-    }
-
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        Self::get(&mut Decoder(bytes))
-    }
-}
-
-wire_with!(ModuleId: |id, out| out.unsigned(id.0), |input| input.unsigned().map(Self));
 wire_struct! { ModuleFile { module, code_map } }
 wire_struct! { BackJump { jump, next } }
 wire_struct! { CalledFunction { event, entries, weight, back_jumps } }
 wire_enum! { Channel { Commands, Questions, SyncPoints } }
 wire_struct! { Plan {
     settings, modules, has_more_files, called_functions, window, start_back_jumps, stop_back_jumps,
-    tasks, timing, recording, console, socket, channels, is_live, is_nudged
+    tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus
 } }
 
-// These types are stored too, so they have an encoding already.
-wire_with!(Code, Settings: |value, out| value.encode(out), Self::decode);
 wire_with!(
     Module: |module, out| out.extensible(|out| module.encode(out)),
     |input| Module::decode(&mut input.extensible()?)

@@ -1,13 +1,13 @@
 //! Unwind rules: how to get from one stack frame to its caller, simply enough to run inside QEMU.
 
-use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::wire::{wire_enum, wire_struct};
 
 /// A register in DWARF's numbering, or one of the pseudo-registers below.
 pub type Register = u8;
 
 /// The register in which the processor leaves the interrupted address.
 pub const TRAP_PC: Register = 32;
-/// The result of the same rule's `sp`.
+/// The caller's stack pointer, as the same rule's `sp` gives it.
 pub const CALLER_SP: Register = 33;
 /// The stack pointer of user mode, on architectures that bank it.
 pub const USER_SP: Register = 34;
@@ -52,10 +52,6 @@ pub enum Entry {
     Root,
 }
 
-impl Entry {
-    pub(crate) const ALL: [Self; 3] = [Self::Call, Self::Trap, Self::Root];
-}
-
 /// The caller's registers in terms of this frame's. `None` is a value that cannot be recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
@@ -67,13 +63,15 @@ pub struct Rule {
     pub link: Option<Value>,
     /// The stack pointer of an interrupted user program, on architectures that keep it apart.
     pub user_sp: Option<Value>,
-    /// The caller's value of the register that [`crate::arch::Arch::spare`] names.
-    pub spare: Option<Value>,
-    /// The code is a fragment that a compiler shares between functions, and keeps their registers.
+    /// The caller's value of one more register that some architectures need for unwinding: Thumb's
+    /// frame pointer `r7` on 32-bit Arm, or the alternate link register `t0` on RISC-V.
+    pub extra: Option<Value>,
+    /// Whether the code is a helper: a fragment that a compiler shares between functions, such as
+    /// `__riscv_save_0`. The function's other registers are still live while a helper runs.
     pub is_helper: bool,
-    /// The caller's frame may be on another stack, far from this one.
+    /// Whether the caller's frame may be on another stack, far from this one.
     pub switches_stack: bool,
-    /// The rule was derived from the instructions, and not stated by the toolchain.
+    /// Whether qperf derived the rule from the instructions, and not from the file's unwind tables.
     pub derived: bool,
 }
 
@@ -87,47 +85,25 @@ impl Rule {
             fp: None,
             link: None,
             user_sp: None,
-            spare: None,
+            extra: None,
             is_helper: false,
             switches_stack: false,
             derived: false,
         }
     }
 
-    /// Every value that the rule recovers.
+    /// The rule's field for each register, so that a caller can rewrite them all alike.
     pub fn values_mut(&mut self) -> [&mut Option<Value>; 6] {
-        let Self { sp, pc, fp, link, user_sp, spare, .. } = self;
-        [sp, pc, fp, link, user_sp, spare]
+        let Self { sp, pc, fp, link, user_sp, extra, .. } = self;
+        [sp, pc, fp, link, user_sp, extra]
     }
 
     /// Whether the rule describes an ordinary function's frame, and not trap entry code.
     pub fn is_of_function(&self) -> bool {
         self.entry != Entry::Trap && self.sp.is_some()
     }
-
-    pub(crate) fn encode(&self, out: &mut Encoder) {
-        out.unsigned(self.entry as u8);
-        out.unsigned(self.switches_stack);
-        out.unsigned(self.derived);
-        out.unsigned(self.is_helper);
-        for value in [self.sp, self.pc, self.fp, self.link, self.user_sp, self.spare] {
-            out.optional(value.map(|value| value.base));
-            if let Some(value) = value {
-                out.signed(value.offset);
-                out.optional(value.load.map(i32::cast_unsigned));
-            }
-        }
-    }
-
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        let entry = input.one_of(&Entry::ALL)?;
-        let (switches_stack, derived, is_helper) = (input.flag()?, input.flag()?, input.flag()?);
-        let mut rule = Self { switches_stack, derived, is_helper, ..Self::blank(entry) };
-        for value in rule.values_mut() {
-            let Some(base) = input.optional()? else { continue };
-            let offset = input.signed()?;
-            *value = Some(Value { base, offset, load: input.optional()?.map(u32::cast_signed) });
-        }
-        Ok(rule)
-    }
 }
+
+wire_struct! { Value { base, offset, load } }
+wire_enum! { Entry { Call, Trap, Root } }
+wire_struct! { Rule { entry, sp, pc, fp, link, user_sp, extra, is_helper, switches_stack, derived } }

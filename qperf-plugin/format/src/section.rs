@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::wire::{Decoder, Encoder, Malformed, Wire};
 
-/// Fewer matching bytes than this are no evidence, unless the file has no more.
+/// How many stable bytes must match to identify a file, unless the whole file has fewer.
 pub const LEAST_EVIDENCE: usize = 48;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,8 +50,8 @@ impl Section {
         self.patchable.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 != 0)
     }
 
-    /// Counts the stable bytes that differ. An address within the code may differ by `moved_by`, as
-    /// it does once a kernel has relocated itself.
+    /// Counts the stable bytes that differ. An address embedded in the code may differ by
+    /// `moved_by`, as it does once a kernel has relocated itself.
     pub fn compare(&self, start: u64, running: &[u8], moved_by: u64) -> Agreement {
         let (first, running) = self.overlap(start, running);
         let expected = &self.bytes[first..first + running.len()];
@@ -91,8 +91,8 @@ impl Section {
         Some(self.stable_bytes(first..first + running.len()))
     }
 
-    /// Like `compare`, but many times faster on unrelated code. A moved address counts as
-    /// differing, and each patchable byte that matches excuses one differing byte.
+    /// Like `compare`, but many times faster on unrelated code. A relocated address counts as
+    /// differing, and each patchable byte that matches cancels one differing byte.
     pub fn compare_roughly(&self, start: u64, running: &[u8]) -> Agreement {
         let (first, running) = self.overlap(start, running);
         // Sums of single bytes are what the compiler turns into vector code.
@@ -139,15 +139,17 @@ impl Section {
         };
         (first, &running[..running.len().min(self.bytes.len() - first)])
     }
+}
 
-    pub(crate) fn encode(&self, out: &mut Encoder) {
+impl Wire for Section {
+    fn put(&self, out: &mut Encoder) {
         out.unsigned(self.address);
         out.unsigned(self.load_address);
         out.bytes(&self.bytes);
         out.bytes(&self.patchable);
     }
 
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+    fn get(input: &mut Decoder) -> Result<Self, Malformed> {
         Ok(Self {
             address: input.unsigned()?,
             load_address: input.unsigned()?,
@@ -163,8 +165,8 @@ fn first_difference(one: &[u8], other: &[u8]) -> Option<usize> {
     (equal..one.len()).find(|&index| one[index] != other[index])
 }
 
-/// If the byte at `index` is part of an address that was moved `by` so much, the index past that
-/// address's low 32 bits. An x86 kernel also moves some addresses the other way.
+/// If the byte at `index` is part of an address that was relocated `by` so much, gives the index
+/// past that address's low 32 bits. An x86 kernel also subtracts its offset from some addresses.
 fn end_of_moved_address(expected: &[u8], running: &[u8], index: usize, by: u64) -> Option<usize> {
     let word = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes[at..].first_chunk()?));
     let by = by as u32;

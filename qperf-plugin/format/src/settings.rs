@@ -1,12 +1,12 @@
-//! How a run is sampled. The plugin is given these settings, and stores them at the start of the recording.
+//! How a run is sampled. The plugin gets these settings, and stores them in the recording's header.
 
 use crate::address::{Code, CodeRanges};
 use crate::arch::Arch;
-use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::cache::CacheModel;
 use crate::event::{Event, MAX_EVENTS, MAX_PERIOD};
 use crate::phase::Phase;
 use crate::timing::Timing;
+use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_struct};
 
 /// The environment variable that tells the plugin which API version to declare to QEMU.
 pub const API_VARIABLE: &str = "QPERF_PLUGIN_API";
@@ -35,19 +35,13 @@ impl Callchain {
     }
 }
 
-/// A function whose entry is recorded as a mark, so that a phase can start or stop there.
+/// A `--start-at` or `--stop-at` function. The plugin records a mark when the guest enters it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MarkedFunction {
     pub name: String,
     pub entry: Code,
     /// Whether the function only starts the workload, so that only its first entry matters.
     pub once: bool,
-}
-
-impl MarkedFunction {
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self { name: input.text()?, entry: Code::decode(input)?, once: input.flag()? })
-    }
 }
 
 /// A function that `--ignore` named.
@@ -69,7 +63,7 @@ pub struct Settings {
     pub marked_functions: Vec<MarkedFunction>,
     /// The console texts that were to start or stop the workload, the prompt included.
     pub markers: Vec<String>,
-    /// Exact counts keep what ran beneath these functions apart from the rest.
+    /// The functions of `--ignore`. `--exact` counts what runs inside their calls separately.
     pub ignored: Vec<IgnoredFunction>,
     /// What is timed, in a run that traces calls, locks, traps or sleeps.
     pub timing: Option<Timing>,
@@ -79,48 +73,45 @@ pub struct Settings {
     pub only: Option<Phase>,
 }
 
-impl Settings {
-    pub(crate) fn encode(&self, out: &mut Encoder) {
+wire_struct! { MarkedFunction { name, entry, once } }
+wire_struct! { IgnoredFunction { name, code } }
+
+impl Wire for Settings {
+    fn put(&self, out: &mut Encoder) {
         out.extensible(|out| {
             out.bytes(self.arch.name);
             out.list(&self.events, |out, event| event.encode(out));
             out.unsigned(self.callchain as u8);
             out.unsigned(self.max_depth);
-            out.list(&self.marked_functions, |out, function| {
-                out.bytes(&function.name);
-                function.entry.encode(out);
-                out.unsigned(function.once);
-            });
-            out.list(&self.markers, |out, marker| out.bytes(marker));
-            out.list(&self.ignored, |out, function| {
-                out.bytes(&function.name);
-                function.code.encode(out);
-            });
-            out.list(self.timing.as_slice(), |out, timing| timing.encode(out));
+            self.marked_functions.put(out);
+            self.markers.put(out);
+            self.ignored.put(out);
+            // `Timing` has a length prefix, so that a later release can append fields to it.
+            out.list(self.timing.as_slice(), |out, timing| out.bytes(timing.to_bytes()));
             out.list(self.cache.as_slice(), |out, cache| cache.encode(out));
             out.list(self.only.as_slice(), |out, &phase| out.unsigned(phase as u8));
         });
     }
 
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
+    fn get(input: &mut Decoder) -> Result<Self, Malformed> {
         let input = &mut input.extensible()?;
         let settings = Self {
             arch: Arch::named(&input.text()?).ok_or(Malformed)?,
             events: input.list(Event::decode)?,
             callchain: input.one_of(&Callchain::ALL)?,
             max_depth: input.unsigned()?,
-            marked_functions: input.list(MarkedFunction::decode)?,
+            marked_functions: input.list(MarkedFunction::get)?,
             markers: input.list(Decoder::text)?,
-            ignored: input.trailing_list(|input| {
-                Ok(IgnoredFunction { name: input.text()?, code: CodeRanges::decode(input)? })
-            })?,
-            timing: input.trailing_list(Timing::decode)?.pop(),
+            ignored: input.trailing_list(IgnoredFunction::get)?,
+            timing: input.trailing_list(|input| Timing::from_bytes(input.bytes()?))?.pop(),
             cache: input.trailing_list(CacheModel::decode)?.pop(),
             only: input.trailing_list(|input| input.one_of(&Phase::ALL))?.pop(),
         };
         settings.checked()
     }
+}
 
+impl Settings {
     /// Refuses values that no qperf writes.
     pub(crate) fn checked(self) -> Result<Self, Malformed> {
         let is_within_limits = (1..=MAX_EVENTS).contains(&self.events.len())

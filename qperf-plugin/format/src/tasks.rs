@@ -1,4 +1,4 @@
-//! How the plugin finds out which task runs, in a guest that has no hook to say so.
+//! How the plugin finds out which task runs, in a guest that does not call the task-switch hook.
 
 use crate::address::{Code, ModuleId};
 use crate::wire::{wire_enum, wire_struct};
@@ -48,7 +48,7 @@ impl Operator {
     }
 }
 
-/// The programs that read the running task from a kernel's variables. At most one is empty.
+/// The stack machine's programs that read the running task from a kernel. At most one is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reading {
     pub kernel: ModuleId,
@@ -61,9 +61,9 @@ pub struct Reading {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TaskPlan {
     pub reading: Option<Reading>,
-    /// The entries of functions after which another task runs, or the same under another name.
+    /// The first instructions of the functions that switch tasks or rename the running one.
     pub switches: Vec<Code>,
-    /// Where `switches` return. Without a `reading`, the stack pointer there tells tasks apart.
+    /// Where those functions return. Without a `reading`, the stack pointer there names the task.
     pub returns: Vec<Code>,
 }
 

@@ -4,13 +4,12 @@
 use crate::address::Code;
 use crate::arch::Condition;
 use crate::argument::Argument;
-use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::wire::{wire_enum, wire_struct, wire_with};
 
 /// The most functions that a run traces, and the most pairs of lock functions.
 pub const MAX_TIMED: usize = 64;
-/// How many of a function's slowest calls keep their stacks. That is for each `:argN` value, once
-/// by instructions and once by time.
+/// How many of a function's slowest calls are stored with their stacks. The limit applies to each
+/// `:argN` value, once by instructions and once by time.
 pub const SLOWEST_KEPT: usize = 3;
 
 /// A function that `--trace` names, or a pair of functions that `--lock` names.
@@ -30,32 +29,6 @@ pub struct Timing {
     /// Set if times are the guest's own, in which an instruction takes 2^this nanoseconds.
     /// Otherwise they are the host's.
     pub instruction_shift: Option<u8>,
-}
-
-impl Timing {
-    pub(crate) fn encode(&self, out: &mut Encoder) {
-        out.extensible(|out| {
-            for list in [&self.traced, &self.locks] {
-                out.list(list, |out, timed| {
-                    out.bytes(&timed.name);
-                    out.optional(timed.argument);
-                });
-            }
-            out.unsigned(self.has_all_stacks);
-            out.optional(self.instruction_shift);
-        });
-    }
-
-    pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        let input = &mut input.extensible()?;
-        let timed = |it: &mut Decoder| Ok(Timed { name: it.text()?, argument: it.optional()? });
-        Ok(Self {
-            traced: input.list(timed)?,
-            locks: input.list(timed)?,
-            has_all_stacks: input.flag()?,
-            instruction_shift: input.optional()?,
-        })
-    }
 }
 
 /// Why a function is watched. A number is an index into a list of [`Timing`].
@@ -109,6 +82,8 @@ pub struct TimingPlan {
     pub boot_becomes_idle: bool,
 }
 
+wire_struct! { Timed { name, argument } }
+wire_struct! { Timing { traced, locks, has_all_stacks, instruction_shift } }
 wire_enum! { Purpose { Trace(index), Acquire(index), Release(index), Switch, End, Rename } }
 wire_enum! { Reentry { Never, Loop, TailCall } }
 wire_with!(Condition: |it, out| out.unsigned(it.0), |input| input.unsigned().map(Self));

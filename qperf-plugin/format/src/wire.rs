@@ -1,10 +1,12 @@
-//! Encodes what the harness and its own plugin send each other: the plan, and the messages of the
-//! [link](crate::link).
-//!
-//! Both ends come from one build, so this encoding has no version and is never used for stored data.
+//! Encodes values as bytes: the plan, code maps, [link](crate::link) messages and simple records.
 //! It stands in for serde, because the plugin is compiled without any other crate.
+//!
+//! Recordings are stored, so the encoding of everything here but enums and paths must never change.
+//! The rest passes only between a harness and its own plugin, and needs no version.
 
+use std::ffi::OsStr;
 use std::ops::{Range, RangeInclusive};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 pub use crate::bytes::{Decoder, Encoder, Malformed};
@@ -12,9 +14,19 @@ pub use crate::bytes::{Decoder, Encoder, Malformed};
 pub trait Wire: Sized {
     fn put(&self, out: &mut Encoder);
     fn get(input: &mut Decoder) -> Result<Self, Malformed>;
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Encoder::default();
+        self.put(&mut out);
+        out.0
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, Malformed> {
+        Self::get(&mut Decoder(bytes))
+    }
 }
 
-/// Implements [`Wire`] for a struct, given all its fields.
+/// Implements [`Wire`] for a struct, given all its fields in the order in which they are encoded.
 macro_rules! wire_struct {
     ($name:ident { $($field:ident),* }) => {
         impl crate::wire::Wire for $name {
@@ -76,9 +88,14 @@ macro_rules! wire_with {
 pub(crate) use {wire_enum, wire_struct, wire_with};
 
 wire_with!(u8, u32, u64: |&number, out| out.unsigned(number), |input| input.unsigned());
+wire_with!((): |_, _| {}, |_| Ok(()));
+wire_with!(i32: |&number, out| out.signed(number), |input| input.signed());
 wire_with!(bool: |&flag, out| out.unsigned(flag), |input| input.flag());
 wire_with!(String: |text, out| out.bytes(text), |input| input.text());
-wire_with!(PathBuf: |path, out| out.path(path), |input| input.path());
+wire_with!(
+    PathBuf: |path, out| out.bytes(path.as_os_str().as_bytes()),
+    |input| Ok(OsStr::from_bytes(input.bytes()?).into())
+);
 
 type Offsets = Range<u64>;
 wire_struct!(Offsets { start, end });
@@ -87,6 +104,17 @@ wire_with!(
     RangeInclusive<u64>: |range, out| (*range.start()..*range.end()).put(out),
     |input| Offsets::get(input).map(|range| range.start..=range.end)
 );
+
+impl<A: Wire, B: Wire> Wire for (A, B) {
+    fn put(&self, out: &mut Encoder) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn get(input: &mut Decoder) -> Result<Self, Malformed> {
+        Ok((A::get(input)?, B::get(input)?))
+    }
+}
 
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, out: &mut Encoder) {
@@ -104,6 +132,6 @@ impl<T: Wire> Wire for Option<T> {
     }
 
     fn get(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(input.list(T::get)?.pop())
+        input.flag()?.then(|| T::get(input)).transpose()
     }
 }

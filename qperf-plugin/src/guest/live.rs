@@ -1,17 +1,65 @@
 //! Reads the registers and memory of the running guest, from inside a vCPU's callback.
 
-use super::devices::{DeviceGuard, Mapping};
+use std::cell::OnceCell;
+
+use qperf_format::arch::Arch;
+
+use super::context::Guest;
 use super::machine::Machine;
+use super::paging::{Regime, walk};
 use super::vcpus::RegisterSet;
-use crate::qemu::{HostPage, Vcpu};
+use crate::qemu::{Block, HostPage, Vcpu};
 
 pub struct LiveMachine<'a> {
-    pub vcpu: &'a Vcpu,
-    pub registers: &'a RegisterSet,
+    guest: &'a Guest,
+    vcpu: &'a Vcpu,
+    registers: &'a RegisterSet,
     /// The page of the code that is being translated. An old QEMU lets a plugin read no other memory.
-    pub host_page: Option<HostPage>,
-    pub(super) devices: &'a DeviceGuard,
-    pub(super) mapping: Mapping<'a>,
+    host_page: Option<HostPage>,
+    /// The translation regime of each part of the address space, found at first use.
+    regimes: [OnceCell<Option<Regime>>; 2],
+}
+
+impl Guest {
+    /// The registers and memory of this vCPU, for the length of one callback.
+    pub fn machine<'a>(
+        &'a self,
+        vcpu: &'a Vcpu,
+        registers: &'a RegisterSet,
+        host_page: Option<HostPage>,
+    ) -> LiveMachine<'a> {
+        LiveMachine { guest: self, vcpu, registers, host_page, regimes: Default::default() }
+    }
+
+    /// The architecture by which to decode the block: on 32-bit Arm, either Arm or Thumb.
+    pub fn instruction_set(&self, block: &Block) -> &'static Arch {
+        const THUMB_STATE: u64 = 1 << 5;
+        let Some(thumb) = self.arch.thumb else { return self.arch };
+        let is_thumb = match self.at_translation(block, |machine| machine.register("cpsr")) {
+            Some(status) => status & THUMB_STATE != 0,
+            None => (0..block.len()).any(|index| block.instruction(index).size() == 2),
+        };
+        if is_thumb { thumb } else { self.arch }
+    }
+
+    /// Runs `read` on the registers and memory of the vCPU that is translating the block.
+    pub fn at_translation<T>(&self, block: &Block, read: impl FnOnce(&LiveMachine) -> T) -> T {
+        let (vcpu, registers) = (&block.vcpu(), &self.vcpus.common_registers());
+        read(&self.machine(vcpu, registers, block.host_page()))
+    }
+}
+
+impl LiveMachine<'_> {
+    /// Translates by the guest's own registers and page tables, with the result of [`Vcpu::translate`].
+    fn translate(&self, address: u64) -> Option<Option<u64>> {
+        let Guest { arch, memory, .. } = self.guest;
+        let part = Regime::part(arch, address);
+        match (*self.regimes[part].get_or_init(|| Regime::of(arch, self, part)))? {
+            Regime::Identity => Some(Some(arch.wrap(address))),
+            Regime::Window => Some(Some(address & ((1 << 48) - 1))),
+            Regime::Paged(tables, entry_bytes) => walk(arch, tables, entry_bytes, address, memory),
+        }
+    }
 }
 
 impl Machine for LiveMachine<'_> {
@@ -20,13 +68,13 @@ impl Machine for LiveMachine<'_> {
     }
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
-        match self.host_page {
-            Some(page) => page.read(address, buffer),
-            None => {
-                self.vcpu.can_read()
-                    && self.devices.allows(self, &self.mapping, address, buffer.len())
-                    && self.vcpu.read(address, buffer)
-            }
+        if let Some(page) = self.host_page {
+            return page.read(address, buffer);
         }
+        let translate = || self.vcpu.translate(address).or_else(|| self.translate(address));
+        let guard = self.guest.devices.as_ref();
+        self.vcpu.can_read()
+            && guard.is_none_or(|guard| guard.allows(self, address, buffer.len(), translate))
+            && self.vcpu.read(address, buffer)
     }
 }

@@ -4,10 +4,10 @@
 mod context;
 pub mod cortex_m;
 mod devices;
+mod eviction;
 mod live;
 mod locate;
 mod machine;
-mod memo;
 mod origin;
 mod paging;
 mod point;
@@ -20,14 +20,14 @@ mod vectors;
 
 pub use context::{Guest, LazyRam};
 pub use devices::DeviceGuard;
+pub use eviction::evict_if_full;
 pub use live::LiveMachine;
 pub use locate::{FileSource, Locator};
 pub use machine::Machine;
-pub use memo::with_room;
 pub use origin::Origin;
 pub use point::{ALIAS_ALIGNMENT, Point};
 pub use tasks::{TaskReader, Viewpoint};
 pub use traps::{HandlerEntry, TrapFrames};
 pub use unwind::{Call, Unwinder, WalkStart, fold_helpers};
 pub use vcpus::{RegisterSet, Vcpus};
-pub use vectors::{Entrances, TrapFrame, Vector};
+pub use vectors::{TrapFrame, Vector, VectorFinder};

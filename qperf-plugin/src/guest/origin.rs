@@ -1,5 +1,6 @@
-//! Questions that probes ask about a block under translation: whose code it is, in which mode it
-//! runs, and whether it is a hook or a trap vector. Answers that several probes need are cached.
+//! Questions that probes ask about a block under translation: which file its code is from, in which
+//! mode it runs, and whether it starts a hook or a trap. Answers that several probes need are
+//! cached.
 
 use std::cell::OnceCell;
 
@@ -38,28 +39,29 @@ impl<'a> Origin<'a> {
         self.start().plus(self.block.offset(index))
     }
 
-    /// The block runs only in this privilege mode, as QEMU translates code anew for each mode.
+    /// The block's privilege mode. It has only one, as QEMU translates code anew for each mode.
     pub fn mode(&self) -> Mode {
         let read = |machine: &LiveMachine| machine.mode(self.guest.arch);
         *self.mode.get_or_init(|| self.guest.at_translation(self.block, read))
     }
 
-    /// The mode to store with an exact count. Only code that no module holds needs one, for a name
-    /// such as `[unknown kernel code]`.
+    /// The mode to store with a count of `--exact`. Only code from no known file needs one, to get
+    /// a name such as `[unknown kernel code]`.
     pub fn naming_mode(&self) -> Mode {
         if self.start().module().is_some() { Mode::Unknown } else { self.mode() }
     }
 
-    /// `None` unless traps enter the kernel at this block.
+    /// The trap vector, if traps enter the kernel at this block.
     pub fn vector(&self) -> Option<Vector> {
         self.guest.at_translation(self.block, |machine| {
             let mode = *self.mode.get_or_init(|| machine.mode(self.guest.arch));
-            self.guest.entrances.at(self.address.0, mode, machine)
+            self.guest.vectors.at(self.address.0, mode, machine)
         })
     }
 
-    /// The guest hook that starts at this block. Each hook starts with a signature: one or two
-    /// instructions that do nothing. `arch` is the block's instruction set.
+    /// The hook that starts at this block. A hook is a function that a guest calls to tell qperf
+    /// something, and starts with a signature of one or two no-ops. `arch` is the block's
+    /// instruction set.
     pub fn hook(&self, arch: &Arch) -> Option<Hook> {
         let block = self.block;
         let second_is = |rest: &[u8]| {
@@ -76,7 +78,7 @@ impl<'a> Origin<'a> {
 
     /// Whether the block is user code, far from the kernel that holds `code`. This test is much
     /// quicker than finding the block's module.
-    pub fn is_program_beside(&self, code: Code) -> bool {
+    pub fn is_user_code_far_from(&self, code: Code) -> bool {
         self.guest.locator.is_kernel_elsewhere(code.module, self.address)
             && self.mode() == Mode::User
     }

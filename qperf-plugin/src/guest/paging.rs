@@ -1,7 +1,7 @@
 //! Translates virtual addresses by the guest's page tables, where QEMU shows the registers that
 //! select them.
 
-use qperf_format::arch::{Arch, System, Tables};
+use qperf_format::arch::{Arch, ArchId, Tables};
 
 use super::machine::Machine;
 
@@ -18,34 +18,31 @@ pub enum Regime {
     Paged(Tables, u8),
 }
 
-/// A page table lies outside main memory, where the plugin cannot read it.
-pub struct Unreadable;
-
 impl Regime {
     /// The part of the address space, 0 or 1, that an address is in. AArch64 has a regime for each
     /// half. LoongArch uses page tables where the top bits are all alike, and windows elsewhere.
     pub fn part(arch: &Arch, address: u64) -> usize {
-        usize::from(match arch.qemu_target {
-            "aarch64" => address >> 55 & 1 == 1,
-            "loongarch64" => !matches!(address >> 48, 0 | 0xffff),
-            _ => false,
-        })
+        match arch.id {
+            ArchId::Aarch64 => usize::from(address >> 55 & 1 == 1),
+            ArchId::Loongarch64 => usize::from(!matches!(address >> 48, 0 | 0xffff)),
+            ArchId::Riscv32 | ArchId::Riscv64 | ArchId::I386 | ArchId::X86_64 => 0,
+            ArchId::Arm | ArchId::CortexM => 0,
+        }
     }
 
-    /// `None` if the registers do not tell, as under a hypervisor's second stage.
+    /// The regime of one part, or `None` if the registers do not tell, as with a second stage.
     pub fn of(arch: &Arch, machine: &impl Machine, part: usize) -> Option<Self> {
-        match arch.qemu_target {
-            _ if arch.stacks_exceptions => Some(Self::Identity),
-            "riscv32" | "riscv64" => Self::of_riscv(arch, machine),
-            "aarch64" => Self::of_aarch64(machine, part),
-            "loongarch64" => (part == 1).then_some(Self::Window),
-            "i386" | "x86_64" => Self::of_x86(machine),
-            "arm" => {
+        match arch.id {
+            ArchId::CortexM => Some(Self::Identity),
+            ArchId::Riscv32 | ArchId::Riscv64 => Self::of_riscv(arch, machine),
+            ArchId::Aarch64 => Self::of_aarch64(machine, part),
+            ArchId::Loongarch64 => (part == 1).then_some(Self::Window),
+            ArchId::I386 | ArchId::X86_64 => Self::of_x86(machine),
+            ArchId::Arm => {
                 let controls = ["SCTLR", "SCTLR_S", "SCTLR_EL2"].map(|it| machine.register(it));
                 let any = controls.into_iter().flatten().reduce(|a, b| a | b)?;
                 (any & 1 == 0).then_some(Self::Identity)
             }
-            _ => None,
         }
     }
 
@@ -82,7 +79,7 @@ impl Regime {
                 ["SCTLR_EL2", "TCR_EL2", "TTBR0_EL2", "TTBR1_EL2"]
             }
             _ if hypervisor & SECOND_STAGE != 0 => return None,
-            // Later releases call `SCTLR` `SCTLR_EL1`, but those translate for the plugin.
+            // Later QEMUs call it `SCTLR_EL1`, but they translate addresses for the plugin.
             _ => ["SCTLR", "TCR_EL1", "TTBR0_EL1", "TTBR1_EL1"],
         };
         if machine.register(system_control)? & 1 == 0 {
@@ -115,28 +112,29 @@ impl Regime {
     }
 }
 
-/// Walks the page tables, and returns the physical address if `address` is mapped. Address bits
-/// above those that the tables cover are ignored.
+/// Walks the page tables to a physical address. Gives `Some(None)` if `address` is unmapped, and
+/// `None` if a table is outside main memory. Address bits above `address_bits` are ignored.
 pub fn walk(
-    system: &System,
+    arch: &Arch,
     Tables { root: mut table, page_bits, address_bits, .. }: Tables,
     entry_bytes: u8,
     address: u64,
     memory: &PhysicalMemory,
-) -> Result<Option<u64>, Unreadable> {
+) -> Option<Option<u64>> {
+    let system = arch.system.as_ref()?;
     let (index_bits, mut rest) = (page_bits - entry_bytes.ilog2(), low_bits(address, address_bits));
     for shift in (page_bits..address_bits).step_by(index_bits as usize).rev() {
         let (at, mut entry) = (table + (rest >> shift) * u64::from(entry_bytes), [0; 8]);
         if !memory(at, &mut entry[..entry_bytes.into()]) {
-            return Err(Unreadable);
+            return None;
         }
         let Some((target, may_be_table)) = (system.entry)(u64::from_le_bytes(entry)) else { break };
         (table, rest) = (target, low_bits(rest, shift));
         if !may_be_table || shift == page_bits {
-            return Ok(Some(target - low_bits(target, shift) + rest));
+            return Some(Some(target - low_bits(target, shift) + rest));
         }
     }
-    Ok(None)
+    Some(None)
 }
 
 fn low_bits(value: u64, count: u32) -> u64 {

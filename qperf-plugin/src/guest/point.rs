@@ -1,5 +1,5 @@
-//! A [`Point`] is an instruction at which a callback may walk the stack. It keeps what the callback
-//! needs to know from the time of translation.
+//! A [`Point`] is an instruction at which a callback may walk the stack. It stores what the
+//! callback needs from the block, which can be inspected only during translation.
 //!
 //! QEMU shares a translated block between all virtual mappings (aliases) of its code, so a block
 //! may run at another address than the one that it was translated for.
@@ -21,7 +21,8 @@ pub struct Point {
     block_address: u64,
     address: u64,
     pub host_page: Option<HostPage>,
-    /// The location is found only once, since QEMU drops a block whose code changes.
+    /// The instruction's file and linked address, cached at first use. The cache cannot go stale,
+    /// because QEMU drops the block and its callbacks when the code changes.
     location: OnceLock<Location>,
 }
 
@@ -45,12 +46,14 @@ impl Point {
     /// Finds the address at which the instruction is running, its mode, and whose code it is.
     pub fn locate<'a, M: Machine>(&self, guest: &'a Guest, machine: &'a M) -> WalkStart<'a, M> {
         let (Guest { locator, traps, memory, .. }, mode) = (guest, machine.mode(guest.arch));
-        // Only the pc register tells which alias is running.
+        // Only the pc register tells which alias is running. In a legacy x86 mode it may be relative
+        // to a segment, and a QEMU that gives a `host_page` can read no other alias.
         let is_pc_usable = mode != Mode::Legacy && self.host_page.is_none();
-        let register =
-            guest.arch.pc.and_then(|name| is_pc_usable.then(|| machine.register(name))?);
+        let register = if is_pc_usable { guest.arch.pc } else { None };
+        let running = register.and_then(|name| machine.register(name));
         let page = |address: u64| address & !(ALIAS_ALIGNMENT - 1);
-        let shift = register.map_or(0, |pc| page(pc).wrapping_sub(page(self.block_address)));
+        // The register may lag within the block, so only its page is used.
+        let shift = running.map_or(0, |pc| page(pc).wrapping_sub(page(self.block_address)));
         let pc = RunningAddress(self.address.wrapping_add(shift));
         let location = match *self.location.get_or_init(|| locator.location(pc, machine)) {
             Location::Unknown(_) => Location::Unknown(pc),

@@ -19,7 +19,7 @@ pub enum Space {
     Other(u64),
 }
 
-/// A [`Machine`] that reads from a chosen address space. A stack walk changes that at each trap.
+/// A [`Machine`] that reads from a chosen address space. A stack walk sets `space` at each trap.
 pub struct InSpace<'a, M> {
     pub arch: &'static Arch,
     pub machine: &'a M,
@@ -56,7 +56,11 @@ impl<M: Machine> InSpace<'_, M> {
         let tables = (system.tables)(self.root_register(self.arch)?, &|it| self.register(it))?;
         let bits = tables.address_bits;
         let is_high = tables.has_high_half && address.cast_signed() >> (bits - 1) == -1;
-        let is_covered = address >> bits == 0 || is_high;
-        is_covered.then(|| walk(system, tables, self.arch.word, address, self.memory))?.ok()?
+        let is_in_range = address >> bits == 0 || is_high;
+        if is_in_range {
+            walk(self.arch, tables, self.arch.word, address, self.memory)?
+        } else {
+            None
+        }
     }
 }

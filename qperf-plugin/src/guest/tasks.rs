@@ -2,7 +2,7 @@
 //! each into [`Step`]s for a small stack machine, which this file runs.
 
 use qperf_format::address::ModuleId;
-use qperf_format::arch::{Arch, Mode, UserStack};
+use qperf_format::arch::{Arch, ArchId, Mode};
 use qperf_format::recording::Task;
 use qperf_format::tasks::{Reading, Step};
 
@@ -11,8 +11,8 @@ use super::machine::Machine;
 const MAX_NAME_BYTES: u64 = 64;
 
 pub struct TaskReader {
-    arch: &'static Arch,
-    reading: Reading,
+    pub arch: &'static Arch,
+    pub reading: Reading,
 }
 
 /// The vCPU that a task is read for.
@@ -30,37 +30,34 @@ enum Stop {
 }
 
 impl TaskReader {
-    pub fn new(arch: &'static Arch, reading: Reading) -> Self {
-        Self { arch, reading }
-    }
-
     pub fn kernel(&self) -> ModuleId {
         self.reading.kernel
     }
 
-    /// Whether the steps read a register, which outside the kernel holds other code's value.
+    /// Whether the steps read a register, which has the kernel's value only while the kernel runs.
     pub fn needs_registers(&self) -> bool {
         let mut steps = self.reading.id.iter().chain(&self.reading.name);
         steps.any(|step| matches!(step, Step::Register(_)))
     }
 
-    /// `None` if the task cannot be read at this moment.
+    /// Reads the running task, or gives `None` if it cannot be read at this moment.
     pub fn read(&self, view: &Viewpoint<impl Machine>) -> Option<Task> {
-        let read = || {
-            let id = self.run(&self.reading.id, view)?.pop();
-            let name = match self.run(&self.reading.name, view)?[..] {
-                [address, length] => {
-                    self.text(address, length, view.machine).ok_or(Stop::Unreadable)?
-                }
-                _ => String::new(),
-            };
-            Ok(Task::Observed { id, name, address_space: view.machine.address_space(self.arch) })
-        };
-        match read() {
+        match self.observe(view) {
             Ok(task) => Some(task),
             Err(Stop::NoTask) => Some(Task::Nobody),
             Err(Stop::Unreadable) => None,
         }
+    }
+
+    fn observe(&self, view: &Viewpoint<impl Machine>) -> Result<Task, Stop> {
+        let id = self.run(&self.reading.id, view)?.pop();
+        let name = match self.run(&self.reading.name, view)?[..] {
+            [address, length] => {
+                self.text(address, length, view.machine).ok_or(Stop::Unreadable)?
+            }
+            _ => String::new(),
+        };
+        Ok(Task::Observed { id, name, address_space: view.machine.address_space(self.arch) })
     }
 
     fn run(&self, steps: &[Step], view: &Viewpoint<impl Machine>) -> Result<Vec<u64>, Stop> {
@@ -88,11 +85,12 @@ impl TaskReader {
 
     fn per_cpu_base(&self, view: &Viewpoint<impl Machine>) -> Option<u64> {
         let mut bases = self.arch.per_cpu_bases.iter().map(|name| view.machine.register(name));
-        match (view.mode, self.arch.user_stack != UserStack::Shared) {
-            (Mode::Hypervisor, _) => bases.nth(1)?,
-            (_, true) => bases.next()?,
-            // x86 swaps the kernel's base with the program's, so the higher address is taken.
-            (_, false) => bases.max()?,
+        match self.arch.id {
+            ArchId::Aarch64 | ArchId::Arm if view.mode == Mode::Hypervisor => bases.nth(1)?,
+            ArchId::Aarch64 | ArchId::Arm | ArchId::I386 => bases.next()?,
+            // `swapgs` exchanges the kernel's base with the program's. The kernel's is the higher.
+            ArchId::X86_64 => bases.max()?,
+            ArchId::Riscv32 | ArchId::Riscv64 | ArchId::Loongarch64 | ArchId::CortexM => None,
         }
     }
 

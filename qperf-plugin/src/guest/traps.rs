@@ -1,7 +1,7 @@
-//! Keeps trap frames, so that a stack walk can get from a handler to the interrupted code where the
-//! unwind rules cannot.
+//! Stores trap frames, the registers of interrupted code, so that a stack walk can get from a
+//! handler to that code where the unwind rules cannot.
 //!
-//! A trap starts at a vector and runs *entry code*, which saves registers and then calls or jumps
+//! A trap starts at a *vector* and runs *entry code*, which saves registers and then calls or jumps
 //! to a *handler*, an ordinary function. While entry code runs, the trap frame belongs to the vCPU.
 //! From then on it is keyed by the handler's stack pointer, and so survives a switch of tasks.
 
@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use qperf_format::address::{Code, Location};
 use qperf_format::arch::{Arch, Mode};
 
+use super::eviction::evict_if_full;
 use super::machine::Machine;
-use super::memo::with_room;
 use super::vectors::TrapFrame;
 use crate::sync::lock;
 
@@ -63,7 +63,7 @@ impl TrapFrames {
         Self { arch, is_in_use, shares_thread, generation, handled, user_stacks }
     }
 
-    /// Drops all frames. After traps have gone unseen, a frame could be that of an earlier trap.
+    /// Drops all frames. Call this after traps have gone unseen, as a stored frame may be stale.
     pub fn forget(&self) {
         self.generation.fetch_add(1, Relaxed);
         lock(&self.handled).clear();
@@ -83,7 +83,8 @@ impl TrapFrames {
     /// Called at a vector, when entry code starts.
     pub fn enter(&self, vector: Code, mode: Mode, frame: Option<TrapFrame>, vcpu: &impl Machine) {
         let Some(owner) = self.owner(mode, vcpu) else { return };
-        // An entry that is still open may be another vCPU's. Then neither frame can be trusted.
+        // Unfinished entry code with the same owner may be another vCPU's, if no register tells
+        // vCPUs apart. Then neither frame can be trusted.
         let is_ambiguous = self.leave(mode, vcpu).is_some()
             && self.shares_thread.load(Relaxed)
             && self.arch.cpu_id.is_none();
@@ -116,7 +117,7 @@ impl TrapFrames {
     pub fn start_handler(&self, sp: u64, entry: HandlerEntry, frame: Option<TrapFrame>) {
         let mut handled = lock(&self.handled);
         match frame {
-            Some(frame) => with_room(&mut handled).insert(sp, (entry, frame)),
+            Some(frame) => evict_if_full(&mut handled).insert(sp, (entry, frame)),
             None => handled.remove(&sp),
         };
     }
@@ -130,16 +131,17 @@ impl TrapFrames {
         frame.mode == Mode::User && !lock(&self.user_stacks).contains_key(frame)
     }
 
-    /// `stack` is `None` if the walk did not reach a root. It is then not tried again.
-    pub fn keep_user_stack(&self, frame: TrapFrame, stack: Option<&[Location]>) {
-        with_room(&mut lock(&self.user_stacks)).insert(frame, stack.unwrap_or_default().into());
+    /// Stores a trap's user stack. `None` records a failed walk, so that it is not tried again.
+    pub fn store_user_stack(&self, frame: TrapFrame, stack: Option<&[Location]>) {
+        evict_if_full(&mut lock(&self.user_stacks)).insert(frame, stack.unwrap_or_default().into());
     }
 
     pub fn user_stack(&self, frame: &TrapFrame) -> Option<Box<[Location]>> {
         lock(&self.user_stacks).get(frame).filter(|stack| !stack.is_empty()).cloned()
     }
 
-    /// Where no register has the vCPU's number, the interrupted address stands in for the number.
+    /// The running vCPU's key in `ENTERING`. If no register has its number, the interrupted address
+    /// is used.
     fn owner(&self, mode: Mode, machine: &impl Machine) -> Option<(Mode, u64)> {
         if !self.shares_thread.load(Relaxed) {
             return Some((mode, 0));

@@ -45,8 +45,8 @@ impl Vcpus {
     }
 
     pub fn add(&self, vcpu: &Vcpu) {
-        // A QEMU without registers announces every vCPU on its main thread, which proves nothing.
-        // Its callbacks always get the right index.
+        // A QEMU that shows no registers announces every vCPU on its main thread, so the test for a
+        // shared thread below would be wrong. Its callbacks always get the right index anyway.
         let Some(mut registers) = vcpu.register_handles().map(RegisterSet::from_iter) else {
             return;
         };
@@ -72,7 +72,8 @@ impl Vcpus {
         self.share_a_thread.load(Relaxed)
     }
 
-    /// Inline operations compute an address from the vCPU index, so a wrong index corrupts memory.
+    /// Whether inline counters are safe. QEMU indexes them by vCPU, and a wrong index corrupts
+    /// memory.
     pub fn allow_inline_operations(&self) -> bool {
         !self.undecided && !self.share_a_thread()
     }

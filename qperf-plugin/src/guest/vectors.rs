@@ -7,8 +7,8 @@ use std::sync::Mutex;
 
 use qperf_format::arch::{Arch, Cause, Mode, Vectors};
 
+use super::eviction::evict_if_full;
 use super::machine::Machine;
-use super::memo::with_room;
 use crate::sync::lock;
 
 /// The exceptions for which x86 pushes an error code.
@@ -23,8 +23,8 @@ pub struct TrapFrame {
     pub sp: u64,
     pub fp: Option<u64>,
     pub link: Option<u64>,
-    /// The register that [`Arch::spare`] names.
-    pub spare: Option<u64>,
+    /// The register that [`Arch::extra_register`] names.
+    pub extra: Option<u64>,
     /// The register that selects the page tables, such as `satp` or `cr3`.
     pub root_register: Option<u64>,
 }
@@ -50,7 +50,7 @@ pub struct Vector {
     kind: VectorKind,
 }
 
-pub struct Entrances {
+pub struct VectorFinder {
     arch: &'static Arch,
     /// On x86, the address range of each IDT that a vCPU has loaded, and the targets of `syscall`
     /// and `sysenter`. QEMU does not show those registers, so a probe reports the writes to them.
@@ -58,7 +58,7 @@ pub struct Entrances {
     system_calls: Mutex<HashMap<u64, VectorKind>>,
 }
 
-impl Entrances {
+impl VectorFinder {
     pub fn new(arch: &'static Arch) -> Self {
         Self { arch, idts: Mutex::default(), system_calls: Mutex::default() }
     }
@@ -68,12 +68,11 @@ impl Entrances {
         let (mut bytes, size) = ([0; 10], 2 + usize::from(self.arch.word));
         machine.read_across_pages(self.arch, operand, &mut bytes[..size]).then_some(())?;
         let [low, high, start @ ..] = bytes;
-        let (start, length) =
-            (u64::from_le_bytes(start), u64::from(u16::from_le_bytes([low, high])) + 1);
-        let table =
-            start..start.checked_add(length.min(MOST_IDT_GATES * self.gate_bytes() as u64))?;
+        let (start, gate_bytes) = (u64::from_le_bytes(start), self.gate_bytes() as u64);
+        let length = u64::from(u16::from_le_bytes([low, high])) + 1;
+        let table = start..start.checked_add(length.min(MOST_IDT_GATES * gate_bytes))?;
         let mut idts = lock(&self.idts);
-        if length >= self.gate_bytes() as u64 && !idts.contains(&table) {
+        if length >= gate_bytes && !idts.contains(&table) {
             idts.push(table);
         }
         Some(())
@@ -92,11 +91,11 @@ impl Entrances {
             _ => return None,
         };
         let target = u64::from(half("dx")?) << 32 | u64::from(half("ax")?);
-        with_room(&mut lock(&self.system_calls)).insert(target, kind);
+        evict_if_full(&mut lock(&self.system_calls)).insert(target, kind);
         Some(())
     }
 
-    /// `None` unless a trap into this mode starts at this address.
+    /// The vector at this address, if a trap into this mode starts there.
     pub fn at(&self, address: u64, mode: Mode, machine: &impl Machine) -> Option<Vector> {
         let kind = match &self.arch.system.as_ref()?.vectors {
             Some(vectors) => (vectors.is_vector)(address, mode, &|name| machine.register(name))
@@ -144,18 +143,22 @@ impl Entrances {
                 (if is_user { Mode::User } else { Mode::Kernel }, machine.word(arch, slot(0))?, sp)
             }
         };
-        let (fp, link, spare) =
-            (general(arch.fp), arch.link.and_then(general), arch.spare().and_then(general));
+        let (fp, link, extra) = (
+            general(arch.fp),
+            arch.link.and_then(general),
+            arch.extra_register().and_then(general),
+        );
         let root_register = machine.root_register(arch);
-        Some(TrapFrame { mode, pc, sp, fp, link, spare, root_register })
+        Some(TrapFrame { mode, pc, sp, fp, link, extra, root_register })
     }
 
     fn gate_bytes(&self) -> usize {
         2 * usize::from(self.arch.word)
     }
 
-    /// Finds the IDT's last gate that leads to this address. Where one handler has many gates,
-    /// those of devices come last, and a working kernel takes only those.
+    /// Finds the last IDT gate that points to this address. If one handler has many gates, the last
+    /// is a device interrupt's. That one is assumed, since a working kernel takes no stray
+    /// exceptions.
     fn gate_to(&self, to: u64, idt: &Range<u64>, machine: &impl Machine) -> Option<VectorKind> {
         const IS_PRESENT: u8 = 0x80;
         const IS_FOR_PROGRAMS: u8 = 0x60;

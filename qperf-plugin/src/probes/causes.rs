@@ -77,7 +77,7 @@ impl Causes {
     fn enter(&self, entry: Entry, point: &Point, sampler: &mut Sampler, vcpu: &Vcpu) -> Option<()> {
         let (Sampling { samplers, event, .. }, machine) = (self.sampling, &sampler.machine(vcpu));
         let cause = match entry {
-            Entry::WithFrame(vector) => samplers.guest.entrances.cause(vector, machine),
+            Entry::WithFrame(vector) => samplers.guest.vectors.cause(vector, machine),
             Entry::Arm(index) => Cause::of_arm(index),
             Entry::CortexM => Cause::of_cortex_m(new_exception(machine)? as u16),
         };
@@ -98,7 +98,7 @@ impl Causes {
     fn sample(&self, entry: Entry, point: &Point, sampler: &mut Sampler, vcpu: &Vcpu, cause: &str) {
         let (guest, value) = (self.sampling.samplers.guest, self.sampling.one_period());
         if let Entry::WithFrame(vector) = entry
-            && let Some(trap) = guest.entrances.interrupted(vector, &sampler.machine(vcpu))
+            && let Some(trap) = guest.vectors.interrupted(vector, &sampler.machine(vcpu))
         {
             sampler.capture(point, Some(trap), vcpu, |sample, _| sample.label.push_str(cause));
             return sampler.store(value);

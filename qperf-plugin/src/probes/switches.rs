@@ -80,7 +80,7 @@ fn numbered(id: u64) -> Task {
 
 impl Probe for Switches {
     fn attach(&'static self, Translation { block, origin, .. }: &Translation) {
-        if self.plan.switches.iter().all(|&switch| origin.is_program_beside(switch)) {
+        if self.plan.switches.iter().all(|&switch| origin.is_user_code_far_from(switch)) {
             return;
         }
         for (index, _) in origin.find(self.plan.switches.iter().copied()) {

@@ -134,11 +134,11 @@ impl Callback for Watch {
         self.samplers.with(vcpu, |sampler| match &self.action {
             Action::Enter(vector, function, point) => {
                 let machine = &sampler.machine(vcpu);
-                let frame = guest.entrances.interrupted(*vector, machine);
+                let frame = guest.vectors.interrupted(*vector, machine);
                 traps.enter(*function, self.mode, frame, machine);
                 if let Some(frame) = frame.filter(|it| traps.wants_user_stack(it)) {
                     let (stack, end) = sampler.walk(point, vcpu);
-                    traps.keep_user_stack(frame, (end == WalkEnd::Root).then(|| &stack[1..]));
+                    traps.store_user_stack(frame, (end == WalkEnd::Root).then(|| &stack[1..]));
                 }
             }
             Action::Return(point) => {

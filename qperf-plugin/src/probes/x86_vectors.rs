@@ -23,7 +23,7 @@ impl Probe for Gates {
                 }
                 [0x0f, 0x30] if is_kernel() => {
                     instruction.call(self.0.callback(|sampler, vcpu| {
-                        self.0.guest.entrances.write_msr(&sampler.machine(vcpu));
+                        self.0.guest.vectors.write_msr(&sampler.machine(vcpu));
                     }))
                 }
                 _ => {}
@@ -41,7 +41,7 @@ impl Gates {
     /// `lidt` loads the table's limit and then, two bytes on, the table's address.
     fn on_lidt_load(&self, vcpu: &Vcpu, address: u64) {
         thread_local!(static LAST_LOAD: Cell<u64> = const { Cell::new(0) });
-        let (operand, vectors) = (LAST_LOAD.replace(address), &self.0.guest.entrances);
+        let (operand, vectors) = (LAST_LOAD.replace(address), &self.0.guest.vectors);
         if operand.wrapping_add(2) == address {
             self.0.with(vcpu, |sampler| vectors.load_idt(operand, &sampler.machine(vcpu)));
         }

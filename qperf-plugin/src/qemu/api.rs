@@ -97,7 +97,7 @@ functions! {
     /// Access to registers, from version 2.
     Registers {
         list = c"qemu_plugin_get_registers": fn() -> *mut GArray;
-        // The result changed its type in version 6, so the array's length is used in its place.
+        // The return type changed in version 6, so callers check the array's length instead.
         read = c"qemu_plugin_read_register": fn(Opaque, *mut GArray);
         element_size = c"g_array_get_element_size": fn(*mut GArray) -> c_uint;
         free_array = c"g_array_free": fn(*mut GArray, c_int) -> Opaque;

@@ -20,7 +20,7 @@ const STORE: c_int = 1;
 const NOT_EQUAL: c_int = 3;
 const LESS_THAN: c_int = 4;
 const LONGEST_INSTRUCTION: usize = 16;
-/// Older releases show plugins neither the size nor the bytes of a LoongArch instruction.
+/// The instruction size to assume where QEMU gives zero, as older releases do for LoongArch.
 const UNSTATED_SIZE: usize = 4;
 
 /// This value lives only within QEMU's translation callback.
@@ -83,7 +83,7 @@ pub struct HostPage {
 impl HostPage {
     const SIZE: usize = 4096;
 
-    /// Fails unless the whole range lies in the page, as the page was mapped at translation.
+    /// Reads by the virtual address at translation. Fails unless the whole range is in the page.
     pub fn read(self, address: u64, buffer: &mut [u8]) -> bool {
         let start = address.wrapping_sub(self.guest) as usize;
         if start.saturating_add(buffer.len()) > Self::SIZE {
@@ -155,9 +155,9 @@ impl Instruction<'_> {
         inspect(buffer)
     }
 
-    /// Chooses QEMU's function and handle for attaching an operation. For a first instruction that
-    /// is the block's, because under `-icount` QEMU exits if the plugin reads a timer device
-    /// anywhere but at the start of a block.
+    /// Chooses QEMU's function and handle for attaching an operation. A first instruction's
+    /// operations are attached to the block. A callback's read may reach a timer device, and under
+    /// `-icount` QEMU exits if that happens anywhere but at the start of a block.
     fn attaching<F>(&self, to_block: F, to_instruction: F) -> (F, Opaque) {
         self.starts.map_or((to_instruction, self.handle), |block| (to_block, block.0))
     }

@@ -38,7 +38,7 @@ impl<F: Fn(&Vcpu, &MemoryAccess) + Send + Sync + 'static> AccessCallback for F {
 
 /// QEMU never frees a callback's data, so this list owns the callbacks until QEMU drops its blocks.
 static CALLBACKS: Mutex<Vec<Arc<dyn Any + Send + Sync>>> = Mutex::new(Vec::new());
-static ABANDONED: AtomicU64 = AtomicU64::new(0);
+static PANICS: AtomicU64 = AtomicU64::new(0);
 
 /// Keeps the callback alive, and returns the pointer for QEMU to pass to `run` or `run_on_access`.
 pub(super) fn retain(callback: impl Any + Send + Sync) -> Opaque {
@@ -74,11 +74,11 @@ pub(super) extern "C" fn run_on_access<C: AccessCallback>(
 #[inline(always)]
 pub(super) fn guarded(callback: impl FnOnce()) {
     if catch_unwind(AssertUnwindSafe(callback)).is_err() {
-        ABANDONED.fetch_add(1, Relaxed);
+        PANICS.fetch_add(1, Relaxed);
     }
 }
 
 /// How many callbacks ended in a panic.
-pub fn abandoned_callbacks() -> u64 {
-    ABANDONED.load(Relaxed)
+pub fn panicked_callbacks() -> u64 {
+    PANICS.load(Relaxed)
 }

@@ -146,7 +146,7 @@ extern "C" fn register_callbacks() {
 }
 
 /// Makes QEMU drop all translated code once the running block ends. QEMU does so only when asked on
-/// a vCPU's thread, which the argument proves.
+/// a vCPU's thread, so the caller must have a `Vcpu`.
 pub fn translate_anew(_: &Vcpu) {
     // SAFETY: QEMU also drops every callback, and then calls this one, which takes no argument.
     unsafe {
@@ -186,8 +186,8 @@ extern "C" fn flush() {
 }
 
 extern "C" fn exit() {
-    // The plugin's own read of a device can end QEMU. The reading thread then holds locks that
-    // `Plugin::exit` needs.
+    // The plugin's own read of a device can make QEMU exit. This thread then holds locks that
+    // `Plugin::exit` needs, so calling it would deadlock.
     if !vcpu::is_reading() {
         with_plugin(Plugin::exit);
     }

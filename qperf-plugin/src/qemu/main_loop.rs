@@ -29,8 +29,8 @@ impl MainLoop {
     pub fn find() -> Self {
         let entry = File::open(format!("/proc/self/task/{}/stat", process::id())).ok();
         if entry.is_some() {
-            // QEMU's handler only restores a terminal, and this QEMU has none. The handler would
-            // wake the main loop whenever a suspended QEMU is continued.
+            // QEMU's `SIGCONT` handler is removed, as it would wake the main loop whenever a
+            // suspended QEMU is continued. It only restores a terminal, and this QEMU has none.
             // SAFETY: the default action needs no handler.
             unsafe { signal(SIGCONT, SIG_DFL) };
         }

@@ -15,7 +15,7 @@ pub mod waiting;
 pub use access::MemoryAccess;
 pub use api::Slot;
 pub use block::{Block, HostPage, Instruction};
-pub use callback::{AccessCallback, Callback, abandoned_callbacks};
+pub use callback::{AccessCallback, Callback, panicked_callbacks};
 pub(crate) use entry::export_plugin;
 pub use entry::{Host, Info, Plugin, install, translate_anew};
 pub use main_loop::MainLoop;

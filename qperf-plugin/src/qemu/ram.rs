@@ -16,7 +16,7 @@ const MS_ASYNC: c_int = 1;
 pub struct Ram(Vec<RamBlock>);
 
 impl Ram {
-    /// Leaves out any block that is not mapped in this process, since its address was parsed from text.
+    /// Wraps the blocks that are mapped. That is checked, as their addresses were parsed from text.
     ///
     /// # Safety
     ///

@@ -10,10 +10,10 @@ pub struct Scoreboard {
 }
 
 impl Scoreboard {
-    /// QEMU moves a scoreboard when more vCPUs than this start.
+    /// QEMU reallocates a scoreboard when more vCPUs than this start.
     pub const FIXED_VCPUS: usize = 16;
 
-    /// `None` on a QEMU without inline operations.
+    /// Allocates `slots` counters for each vCPU. Gives `None` on a QEMU without inline operations.
     pub fn new(slots: usize) -> Option<Self> {
         // SAFETY: any size is valid.
         let handle = unsafe { (api().inline.as_ref()?.new_scoreboard)(slots * size_of::<u64>()) };

@@ -40,12 +40,12 @@ impl Vcpu {
         Self { index, _thread: PhantomData }
     }
 
-    /// In a callback from translated code, the index is wrong if several vCPUs share a host thread.
+    /// The vCPU's index. In a callback from translated code, it is wrong if vCPUs share a thread.
     pub fn index(&self) -> usize {
         self.index as usize
     }
 
-    /// `None` on a QEMU that shows no registers.
+    /// Every register with its name, or `None` on a QEMU that shows no registers.
     pub fn register_handles(&self) -> Option<Vec<(String, RegisterHandle)>> {
         let registers = api().registers.as_ref()?;
         // SAFETY: there is a current vCPU. The array is ours, and holds `len` descriptors.

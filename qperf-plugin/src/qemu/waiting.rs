@@ -1,5 +1,5 @@
 //! Shows the harness that a vCPU's thread waits inside the plugin. The harness reads the states of
-//! QEMU's threads, and would otherwise take a sleeping one for a halted guest.
+//! QEMU's threads, and would otherwise mistake a sleeping one for a halted guest.
 
 /// Runs `wait` under the thread name that the harness looks for.
 #[cfg(target_os = "linux")]

@@ -146,5 +146,5 @@ impl Sampler {
 fn kernel_offset(guest: &Guest, placements: &[Placement]) -> Option<u64> {
     let kernel = guest.tasks.as_ref()?.kernel();
     let mut placements = placements.iter().filter(|placement| placement.module == kernel);
-    placements.find(|&&placement| guest.locator.is_at_home(placement)).map(|it| it.offset)
+    placements.find(|&&placement| guest.locator.is_whole_at(placement)).map(|it| it.offset)
 }

@@ -1,5 +1,5 @@
-//! Writes each event's exact counts to the recording at every split point, which is a place that the
-//! analyzer may later take for a phase boundary.
+//! Writes each event's exact counts (`--exact`, one for each instruction) to the recording at every
+//! split point, which is a place that the analyzer may later choose as a phase boundary.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -31,7 +31,7 @@ impl CountsWriter {
         let runs = self.instructions.map(ExactCounts::take).unwrap_or_default();
         let misses = self.caches.map(Caches::take).unwrap_or_default();
         for (event, id) in self.events() {
-            let counts = match (event.kind, &self.settings.cache) {
+            let mut counts = match (event.kind, &self.settings.cache) {
                 (EventKind::Miss(level), _) => misses[level as usize].clone(),
                 (EventKind::Cycles, Some(model)) => {
                     let terms = misses.iter().zip(model.miss_weights);
@@ -39,7 +39,16 @@ impl CountsWriter {
                 }
                 _ => runs.clone(),
             };
-            if !write(&output, id, counts, until, is_at_sender) {
+            counts.sort_unstable_by_key(|instruction| instruction.location);
+            let append = |part: &[InstructionCount], until| {
+                let instructions = part.to_vec();
+                output.append(&Counts { event: id, instructions, until, is_at_sender }.chunk())
+            };
+            // Only the last record of a long list has `until`.
+            let mut parts = counts.chunks(COUNTS_PER_RECORD);
+            let last = parts.next_back().unwrap_or_default();
+            let is_stored = parts.all(|part| append(part, None)) && append(last, until);
+            if !is_stored {
                 self.has_gap.store(true, Relaxed);
             }
         }
@@ -47,7 +56,7 @@ impl CountsWriter {
 
     /// The chunks which say that each event's counts are complete.
     pub fn closing(&self) -> impl Iterator<Item = Chunk> {
-        // Counts with a part missing must not be closed, or they would pass for whole ones.
+        // After a gap there are none, or the analyzer would mistake the counts for complete ones.
         self.events().filter(|_| !self.has_gap.load(Relaxed)).map(|(_, event)| {
             let until = Some(SplitPoint::End);
             Counts { event, instructions: Vec::new(), until, is_at_sender: false }.chunk()
@@ -67,21 +76,4 @@ fn weighed(
         beneath_ignored: it.beneath_ignored.saturating_mul(weight),
         ..*it
     })
-}
-
-/// Writes one event's counts in as many records as they need, and says whether all were stored.
-fn write(
-    output: &Output,
-    event: EventId,
-    mut counts: Vec<InstructionCount>,
-    until: Option<SplitPoint>,
-    is_at_sender: bool,
-) -> bool {
-    counts.sort_unstable_by_key(|instruction| instruction.location);
-    let mut parts = counts.chunks(COUNTS_PER_RECORD);
-    let last = parts.next_back().unwrap_or_default();
-    let write = |part: &[InstructionCount], until| {
-        output.append(&Counts { event, instructions: part.to_vec(), until, is_at_sender }.chunk())
-    };
-    parts.all(|part| write(part, None)) && write(last, until)
 }

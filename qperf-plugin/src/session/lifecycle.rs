@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use qperf_format::checkpoint::CheckpointAction;
 use qperf_format::event::EventKind;
-use qperf_format::link::{Command, CommandReply, Connection};
+use qperf_format::link::{Command, Connection};
 use qperf_format::plan::{Channel, Plan};
 use qperf_format::recording::{Chunk, Header, Summary};
 
@@ -80,9 +80,12 @@ impl Plugin for Session {
         // Commands need a thread of their own, since a guest that is idle or stopped runs no callback.
         if let Some(mut commands) = lock(&self.commands).take() {
             spawn("qperf commands", move || {
-                while let Ok(command) = commands.receive()
-                    && commands.send(&self.carry_out(command)).is_ok()
-                {}
+                while let Ok(command) = commands.receive() {
+                    self.carry_out(command);
+                    if commands.send(&()).is_err() {
+                        break;
+                    }
+                }
             });
         }
     }
@@ -123,11 +126,12 @@ impl Session {
         let Self { plan, guest, output, max_samplers, .. } = self;
         let (settings, sync_channel) = (&plan.settings, self.sync_channel.as_ref());
         let has = |kind| settings.events.iter().any(|event| event.kind == kind);
-        // Inline counters live in QEMU's scoreboards, which move when many vCPUs start. The timer of
-        // `wall` and a live pause use the counters from other threads, so those cannot allow a move.
-        let may_move =
+        // Inline counters live in QEMU's scoreboards, which are reallocated when many vCPUs start.
+        // The timer of `wall` and a live pause access the counters from other threads, and would
+        // race with that.
+        let may_race =
             (has(EventKind::Wall) || plan.is_live) && *max_samplers > Scoreboard::FIXED_VCPUS;
-        let allow_inline = guest.vcpus.allow_inline_operations() && !may_move;
+        let allow_inline = guest.vcpus.allow_inline_operations() && !may_race;
         let countdowns = Countdowns::new(&guest.vcpus, *max_samplers, allow_inline);
         let counts_instructions = has(EventKind::Instructions)
             || sync_channel.is_some()
@@ -146,7 +150,7 @@ impl Session {
         let running =
             Running::with_probes(plan, samplers, self.stack_aids, &self.typing, set_disabled);
         if self.may_disable_while_paused() && output.is_paused() {
-            running.start_disabled();
+            running.is_disabled.store(true, Relaxed);
         }
         running.probes.iter().for_each(|probe| probe.start());
         spawn("qperf flush", || {
@@ -158,7 +162,7 @@ impl Session {
         running
     }
 
-    fn carry_out(&self, command: Command) -> CommandReply {
+    fn carry_out(&self, command: Command) {
         match command {
             Command::SetPaused(is_paused) => {
                 self.output.set_paused(is_paused);
@@ -169,7 +173,6 @@ impl Session {
             Command::UpdateWindow(spec) => self.typing.update(spec),
             Command::Checkpoint(step) => self.checkpoint(step),
         }
-        CommandReply::Done
     }
 
     fn checkpoint(&self, step: CheckpointAction) {
@@ -191,17 +194,18 @@ impl Session {
         }
     }
 
-    /// Writes all that is due, and gives the chunks that would end the recording here.
+    /// Writes pending samples and counts, and gives the chunks that would end the recording here.
     fn finish(&self) -> Vec<Chunk> {
         let mut closing = self.running.get().map(Running::finish).unwrap_or_default();
         closing.push(self.summarize());
         closing
     }
 
-    /// Whether a paused plugin may remove its instrumentation. It must be sure to hear of the pause's
-    /// end on a vCPU's thread. A timed run never may, since it would lose track of open calls.
+    /// Whether a paused plugin may remove its instrumentation. Only a vCPU's thread can restore it,
+    /// so QEMU must call `resume` when the pause ends. A timed run never may, since it would lose
+    /// track of open calls.
     fn may_disable_while_paused(&self) -> bool {
-        self.plan.is_nudged
+        self.plan.wakes_vcpus
             && self.plan.settings.timing.is_none()
             && self.is_told_of_resumes.load(Relaxed)
     }
@@ -218,13 +222,10 @@ impl Session {
             summary.dropped_marks = marks.dropped();
         }
         let (cpu_time, peak_memory_bytes) = qemu::usage();
-        let summary = Summary {
-            dropped_samples: self.output.dropped_samples(),
-            faults: qemu::abandoned_callbacks(),
-            cpu_micros: cpu_time.as_micros() as u64,
-            peak_memory_bytes,
-            ..summary
-        };
+        summary.cpu_micros = cpu_time.as_micros() as u64;
+        summary.peak_memory_bytes = peak_memory_bytes;
+        summary.dropped_samples = self.output.dropped_samples();
+        summary.faults = qemu::panicked_callbacks();
         summary.chunk()
     }
 }

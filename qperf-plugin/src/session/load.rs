@@ -1,8 +1,10 @@
-//! Loads what the plugin needs before the guest starts: the plan, the code maps and the link.
+//! Loads what the plugin needs before the guest starts: the plan of the run, each file's code map
+//! (its bytes and unwind rules), and the connections to the harness.
 
 use std::fs;
 use std::path::Path;
 
+use qperf_format::Wire;
 use qperf_format::code_map::CodeMap;
 use qperf_format::link::{Answer, Connection, Question};
 use qperf_format::plan::{Channel, ModuleFile, Plan};
@@ -12,7 +14,7 @@ use qperf_format::tasks::TaskPlan;
 
 use super::running::StackAids;
 use crate::guest::{
-    DeviceGuard, Entrances, FileSource, Guest, LazyRam, Locator, TaskReader, TrapFrames, Vcpus,
+    DeviceGuard, FileSource, Guest, LazyRam, Locator, TaskReader, TrapFrames, Vcpus, VectorFinder,
 };
 use crate::link::Questions;
 use crate::qemu::{Host, Ram};
@@ -21,7 +23,7 @@ use crate::sync::forever;
 
 /// Reads the plan, and refuses what this QEMU cannot do. An old QEMU gets samples without stacks.
 pub fn plan(path: &Path, host: &Host) -> Result<Plan, String> {
-    let mut plan = decoded(path, Plan::decode)?;
+    let mut plan = decoded::<Plan>(path)?;
     let (arch, target) = (plan.settings.arch.name, plan.settings.arch.qemu_target);
     let wider = plan.settings.arch.wider_qemu.as_ref().map(|wider| wider.target);
     if host.target != target && wider != Some(&host.target) {
@@ -39,7 +41,7 @@ pub fn plan(path: &Path, host: &Host) -> Result<Plan, String> {
         if plan.settings.only.is_some() {
             return Err("--only needs QEMU 9.2 or newer".into());
         }
-        plan.is_nudged = false;
+        plan.wakes_vcpus = false;
         plan.settings.callchain = Callchain::Leaf;
         plan.tasks = TaskPlan::default();
     }
@@ -71,14 +73,14 @@ pub fn guest(
         arch,
         vcpus: Vcpus::new(host, arch),
         locator: Locator::new(arch, modules, more_files, |chunk| _ = output.append(&chunk)),
-        tasks: plan.tasks.reading.clone().map(|reading| TaskReader::new(arch, reading)),
-        entrances: Entrances::new(arch),
+        tasks: plan.tasks.reading.clone().map(|reading| TaskReader { arch, reading }),
+        vectors: VectorFinder::new(arch),
         traps: TrapFrames::new(arch),
         memory: Box::new(|address, buffer: &mut [u8]| {
             ram.as_ref().is_some_and(|ram| ram.read(address, buffer))
         }),
         ram,
-        devices: DeviceGuard::new(questions),
+        devices: questions.map(|harness| DeviceGuard::new(arch, harness)),
     };
     Ok((guest, stack_aids))
 }
@@ -106,9 +108,9 @@ fn ram(questions: Option<&'static Questions>) -> LazyRam {
 }
 
 fn module(file: &ModuleFile) -> Result<(Module, CodeMap), String> {
-    Ok((file.module.clone(), decoded(&file.code_map, CodeMap::decode)?))
+    Ok((file.module.clone(), decoded(&file.code_map)?))
 }
 
-fn decoded<T, E: ToString>(path: &Path, decode: fn(&[u8]) -> Result<T, E>) -> Result<T, String> {
-    decode(&fs::read(path).map_err(failed(path))?).map_err(failed(path))
+fn decoded<T: Wire>(path: &Path) -> Result<T, String> {
+    T::from_bytes(&fs::read(path).map_err(failed(path))?).map_err(failed(path))
 }

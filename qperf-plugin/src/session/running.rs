@@ -1,4 +1,5 @@
-//! Chooses the probes that a run needs, and attaches them to each block in a fixed order.
+//! Chooses the probes that a run needs, and attaches them to each block in a fixed order. A probe
+//! is one kind of instrumentation, such as the counting of instructions.
 
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -34,15 +35,16 @@ pub struct Running {
     pub probes: Vec<&'static dyn Probe>,
     counts: Option<&'static CountsWriter>,
     /// While instrumentation is disabled, blocks get only the probes that notice when to enable it.
-    is_disabled: AtomicBool,
+    /// Once a block has been translated, change this only through `set_disabled`.
+    pub is_disabled: AtomicBool,
     /// Under `--only`, a block with a hook or a marked function always has all probes, because the
     /// phase may begin in the middle of that block.
     has_one_phase: bool,
 }
 
 impl Running {
-    /// The probes for traps, marks and spans come first, so that they run before whatever counts or
-    /// samples the same instruction.
+    /// Makes the run's probes. Those for traps, marks and spans come first, so that they run before
+    /// whatever counts or samples the same instruction.
     pub fn with_probes(
         plan: &'static Plan,
         samplers: &'static Samplers,
@@ -51,16 +53,14 @@ impl Running {
         set_disabled: SetDisabled,
     ) -> Self {
         let settings = &plan.settings;
+        let (cache, timing) = (settings.cache.as_ref(), settings.timing.as_ref());
         let events = || settings.events.iter().zip(0..);
         let counted = || settings.events.iter().filter(|event| event.has_counts);
         // The probe that counts instructions also follows ignored calls.
         let needs_exact = counted()
             .any(|it| !matches!(it.kind, EventKind::Miss(_)) || !settings.ignored.is_empty());
         let exact = needs_exact.then(|| forever(ExactCounts::new(samplers, plan)));
-        let caches = settings
-            .cache
-            .as_ref()
-            .map(|it| forever(Caches::new(samplers, settings, it, is_beneath)));
+        let caches = cache.map(|it| forever(Caches::new(samplers, settings, it, is_beneath)));
         let counts = counted().next().map(|_| {
             forever(CountsWriter {
                 settings,
@@ -73,20 +73,14 @@ impl Running {
         let split_counts = counts.map(|counts| {
             forever(|point, is_at_sender| counts.write(Some(point), is_at_sender)) as SplitCounts
         });
-        let timekeeper = settings
-            .timing
-            .as_ref()
-            .map(|it| forever(Timekeeper::new(samplers, it.instruction_shift)));
+        let timekeeper = timing.map(|it| forever(Timekeeper::new(samplers, it.instruction_shift)));
         let time = timekeeper.map(|timekeeper| forever(Time::new(samplers, timekeeper)));
         let phases =
             forever(Phases::new(plan, samplers, typing, timekeeper, split_counts, set_disabled));
         let marks = phases.marks;
         let sync_points = samplers.harness.map(|it| forever(SyncPoints::new(samplers, it)));
-        let mut polls = Vec::from_iter(
-            [time.map(Time::poll), phases.poll(), sync_points.map(SyncPoints::poll)]
-                .into_iter()
-                .flatten(),
-        );
+        let polls = [time.map(Time::poll), phases.poll(), sync_points.map(SyncPoints::poll)];
+        let mut polls = Vec::from_iter(polls.into_iter().flatten());
 
         let trap = events().find(|(event, _)| event.kind == EventKind::Trap);
         let mut probes = Vec::from_iter(time.map(|time| time as &dyn Probe));
@@ -118,11 +112,10 @@ impl Running {
             let called = plan.called_functions.iter().find(|function| function.event == id);
             probes.push(match (event.kind, called) {
                 (_, Some(function)) => forever(Calls::new(sampling, function)),
-                (EventKind::Instructions, _) => forever(Instructions {
-                    samplers,
-                    sampling: Some(sampling),
-                    polls: mem::take(&mut polls),
-                }),
+                (EventKind::Instructions, _) => {
+                    let polls = mem::take(&mut polls);
+                    forever(Instructions { samplers, sampling: Some(sampling), polls })
+                }
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),
                 (EventKind::Mmio, _) => forever(Mmio(sampling)),
                 _ => continue,
@@ -157,17 +150,14 @@ impl Running {
     /// Disables or enables instrumentation from the next block on, by having QEMU translate anew.
     pub fn set_disabled(&self, vcpu: &Vcpu, is_disabled: bool) {
         if self.is_disabled.swap(is_disabled, Relaxed) != is_disabled {
-            self.probes.iter().filter(|_| !is_disabled).for_each(|probe| probe.on_enabled());
+            if !is_disabled {
+                self.probes.iter().for_each(|probe| probe.on_enabled());
+            }
             translate_anew(vcpu);
         }
     }
 
-    /// Disables instrumentation from the start. No block may have been translated yet.
-    pub fn start_disabled(&self) {
-        self.is_disabled.store(true, Relaxed);
-    }
-
-    /// Writes all that is due, and gives the chunks that would end the recording here.
+    /// Writes out pending counts, and gives the chunks that would end the recording here.
     pub fn finish(&self) -> Vec<Chunk> {
         self.probes.iter().for_each(|probe| probe.finish());
         self.counts.inspect(|counts| counts.write(None, false));

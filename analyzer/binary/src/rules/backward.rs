@@ -64,10 +64,10 @@ pub fn rules(
 fn at_exit(arch: &Arch, entry: Entry, pc: Register) -> Rule {
     let mut rule = Rule::blank(entry);
     [rule.sp, rule.pc, rule.fp] = [arch.sp, pc, arch.fp].map(|it| Some(Value::register(it)));
-    rule.spare = arch.other_fp.map(Value::register);
+    rule.extra = arch.other_fp.map(Value::register);
     if entry == Entry::Trap {
         rule.link = arch.link.map(Value::register);
-        rule.spare = arch.spare().map(Value::register);
+        rule.extra = arch.extra_register().map(Value::register);
         rule.user_sp = (arch.user_stack != UserStack::Shared).then_some(Value::register(USER_SP));
     }
     rule

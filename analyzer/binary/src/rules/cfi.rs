@@ -135,7 +135,7 @@ fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Registe
         sp: Some(Value::sum(base, frame_size.try_into().ok()?)),
         pc: Some(recover(return_address)?),
         fp: recover(gimli::Register(arch.fp.into())),
-        spare: arch.other_fp.and_then(|register| recover(gimli::Register(register.into()))),
+        extra: arch.other_fp.and_then(|register| recover(gimli::Register(register.into()))),
         ..Rule::blank(Entry::Call)
     })
 }

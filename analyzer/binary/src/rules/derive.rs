@@ -94,5 +94,5 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
 fn common(one: Rule, other: Rule) -> Rule {
     let same = |one: Option<Value>, other| if one == other { one } else { None };
     let (sp, pc, fp) = (same(one.sp, other.sp), same(one.pc, other.pc), same(one.fp, other.fp));
-    Rule { sp, pc, fp, spare: same(one.spare, other.spare), ..one }
+    Rule { sp, pc, fp, extra: same(one.extra, other.extra), ..one }
 }

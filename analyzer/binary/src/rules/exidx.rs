@@ -106,7 +106,7 @@ fn rule(arch: &Arch, steps: &[u8]) -> Option<Rule> {
         sp: Some(sp),
         pc: recover(if slots[usize::from(PC)].is_some() { PC } else { arch.link? }),
         fp: recover(arch.fp),
-        spare: arch.other_fp.and_then(recover),
+        extra: arch.other_fp.and_then(recover),
         ..Rule::blank(Entry::Call)
     })
 }

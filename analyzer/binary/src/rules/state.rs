@@ -151,7 +151,7 @@ impl FrameState {
             sp: Some(sp),
             pc: Some(find(0)?),
             fp: find(1),
-            spare: find(2),
+            extra: find(2),
             switches_stack: base != arch.sp,
             ..Rule::blank(Entry::Call)
         })

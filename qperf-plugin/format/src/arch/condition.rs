@@ -5,7 +5,7 @@
 pub struct Condition(pub u8);
 
 impl Condition {
-    /// `status` is the register with the flags in its top four bits.
+    /// Whether the condition is true of the NZCV flags, which are bits 31 to 28 of `status`.
     pub fn holds(self, status: u64) -> bool {
         let [negative, zero, carry, overflow] = [31, 30, 29, 28].map(|bit| status >> bit & 1 == 1);
         let test = match self.0 >> 1 {

@@ -176,14 +176,14 @@ impl PartialEq for Arch {
 }
 
 impl Arch {
-    /// The one more register that unwinding recovers, besides `sp`, `fp` and `link`.
-    pub fn spare(&self) -> Option<u8> {
+    /// The one register that unwinding recovers besides `sp`, `fp` and `link`, if it needs any.
+    pub fn extra_register(&self) -> Option<u8> {
         self.other_fp.or(self.other_link)
     }
 
     /// Whether QEMU shows enough to find a trap's first instruction and to tell the trap's cause.
     pub fn shows_traps(&self) -> bool {
-        self.system.is_some() || self.stacks_exceptions || self.user_stack == UserStack::Hidden
+        self.system.is_some() || self.stacks_exceptions || self.id == ArchId::Arm
     }
 
     /// The description of the instruction set that a code address selects.
@@ -246,7 +246,8 @@ impl Arch {
         self.halts.iter().any(|pattern| pattern.matches(instruction))
     }
 
-    /// If the instruction reaches an I/O port, the port's register as `port_accesses` gives it.
+    /// `Some` if the instruction accesses an I/O port. The inner value is the register that holds
+    /// the port's number, or `None` if the number is the instruction's last byte.
     pub fn port_access(&self, instruction: &[u8]) -> Option<Option<&'static str>> {
         let opcode = self.opcode(instruction);
         let (_, register) = self.port_accesses.iter().find(|(it, _)| it.matches(opcode))?;

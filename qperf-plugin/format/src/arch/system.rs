@@ -15,7 +15,7 @@ pub struct System {
     pub vectors: Option<Vectors>,
     /// The page tables that a value of the `address_space` register selects.
     pub tables: fn(u64, Registers) -> Option<Tables>,
-    /// The physical address in a valid page table entry, and whether that may be another table.
+    /// Decodes a valid page table entry: its physical address, and whether a table may be there.
     pub entry: fn(u64) -> Option<(u64, bool)>,
 }
 

@@ -2,10 +2,10 @@
 
 use crate::cache::Level;
 
-/// Every output shows an event's unit, so the cache model's units say that nothing was measured.
+/// The unit says "modelled" so that every output tells the user that misses were not measured.
 const MISSES: &str = "modelled misses";
 
-/// How an event's samples come about, which decides what their figures can be trusted for.
+/// What an event samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
     Instructions,

@@ -50,7 +50,7 @@ impl Event {
         Self { has_counts, ..Self::new(EventKind::Instructions, period) }
     }
 
-    /// `weight` is the index of the argument that each call weighs.
+    /// The event `call:FN`. `weight` is the index of the argument that gives each call's weight.
     pub fn call(function: &str, weight: Option<u8>, period: u64) -> Self {
         let spec = EventSpec { weight, ..EventSpec::new(EventKind::Call, Some(function.into())) };
         let call = Self { name: spec.name(), ..Self::new(EventKind::Call, period) };

@@ -17,7 +17,7 @@ pub struct EventSpec {
     pub function: Option<String>,
     pub period: Option<u64>,
     pub frequency: Option<u64>,
-    /// The index of the argument that each call weighs.
+    /// The index of the argument whose value is each call's weight.
     pub weight: Option<u8>,
 }
 

@@ -1,4 +1,5 @@
-//! What the harness tells the plugin to do while the guest runs.
+//! What the harness tells the plugin to do while the guest runs. The plugin replies with an empty
+//! message, `()`, once it has carried out a command.
 
 use crate::checkpoint::CheckpointAction;
 use crate::window::WindowSpec;
@@ -15,12 +16,5 @@ pub enum Command {
     Checkpoint(CheckpointAction),
 }
 
-/// The plugin's reply once it has carried out a command.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CommandReply {
-    Done,
-}
-
 wire_enum! { Command { SetPaused(is_paused), UpdateWindow(spec), Checkpoint(step) } }
 wire_enum! { CheckpointAction { Set, Discard, Rewind } }
-wire_enum! { CommandReply { Done } }

@@ -1,4 +1,4 @@
-//! One connection of the link, which carries whole messages.
+//! One socket connection between the plugin and the harness, which carries whole messages.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::plan::Channel;
-use crate::wire::{Decoder, Encoder, Wire};
+use crate::wire::Wire;
 
 /// Each message is its length in four bytes, followed by that many bytes.
 pub struct Connection(BufReader<UnixStream>);
@@ -27,9 +27,8 @@ impl Connection {
 
     /// Sends the message in one write, so that the other side never waits for half of it.
     pub fn send(&self, message: &impl Wire) -> io::Result<()> {
-        let mut body = Encoder::default();
-        message.put(&mut body);
-        self.0.get_ref().write_all(&[&(body.0.len() as u32).to_le_bytes(), &body.0[..]].concat())
+        let body = message.to_bytes();
+        self.0.get_ref().write_all(&[&(body.len() as u32).to_le_bytes(), &body[..]].concat())
     }
 
     pub fn receive<T: Wire>(&mut self) -> io::Result<T> {
@@ -37,7 +36,7 @@ impl Connection {
         self.0.read_exact(&mut length)?;
         let mut body = vec![0; u32::from_le_bytes(length) as usize];
         self.0.read_exact(&mut body)?;
-        T::get(&mut Decoder(&body)).map_err(io::Error::other)
+        T::from_bytes(&body).map_err(io::Error::other)
     }
 
     /// Sends a request and waits for its reply.

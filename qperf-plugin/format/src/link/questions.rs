@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 use crate::plan::ModuleFile;
 use crate::wire::{wire_enum, wire_struct};
 
-/// A vCPU's thread takes this name while it waits inside the plugin for something that comes by
-/// itself, such as an answer. The harness can then tell it from a halted vCPU, whose thread sleeps too.
+/// A vCPU's thread has this name while it waits inside the plugin, as for an answer. The harness
+/// can then tell it from the thread of a halted vCPU, which also sleeps.
 pub const WAITING_THREAD: &CStr = c"qperf waits";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Question {
     Files(Vec<u8>),
     /// Which physical address does this virtual one have, on the vCPU with these general registers?
     Physical { address: u64, registers: Vec<u64> },
-    /// Which physical addresses are memory, and not a device's?
+    /// Which physical addresses are memory, and not MMIO?
     Memory,
     /// Where in QEMU's process is the guest's main memory?
     Ram,

@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use crate::wire::wire_enum;
 
-/// The number of instructions between two chances for a [`SyncPoint::Poll`].
+/// How many instructions run between two checks of whether a [`SyncPoint::Poll`] is due.
 pub const POLL_PERIOD: u64 = 20_000;
 /// The progress that one halt instruction stands for, since an idle guest runs few other instructions.
 pub const HALT_PROGRESS: u64 = 1_000_000;
@@ -52,10 +52,11 @@ pub enum DeviceRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SyncReply {
     Continue,
-    /// Poll again when the guest has printed something or recorded a mark. If a progress is given,
-    /// also poll once it is reached, at every halt, and at the first chance after a halt.
+    /// Poll again when the guest has printed something or reached a hook or a marked function. If a
+    /// progress is given, also poll once it is reached, at every halt, and at the first check after
+    /// a halt.
     PollAgain(Option<u64>),
-    /// A store to any of these addresses makes this request, or none.
+    /// A store to any of these addresses makes `request`. With `None`, it needs no sync point.
     Device {
         addresses: RangeInclusive<u64>,
         request: Option<DeviceRequest>,

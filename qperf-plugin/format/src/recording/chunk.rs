@@ -4,7 +4,7 @@
 use crate::bytes::Encoder;
 
 pub(super) const ENVELOPE_LENGTH: usize = 9;
-/// This is far above what the plugin writes, and low enough for a damaged length to be harmless.
+/// The most bytes in a payload. The plugin writes far fewer, and the limit bounds a damaged length.
 pub(super) const MAX_PAYLOAD: u32 = 16 << 20;
 
 // A new kind takes the next number. Readers skip the kinds that they do not know.
@@ -19,7 +19,7 @@ pub(super) const SUMMARY: u8 = 8;
 pub(super) const SPANS: u8 = 9;
 pub(super) const TIMES: u8 = 10;
 pub(super) const DISABLED: u8 = 11;
-/// Overwrites a record that the plugin has taken back.
+/// Overwrites a record that the plugin has discarded.
 const VOID: u8 = 12;
 
 /// A record in its envelope, ready to be appended to a recording.
@@ -51,7 +51,7 @@ impl Chunk {
     }
 }
 
-/// What stands before a payload.
+/// The header of a chunk, which precedes its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Envelope {
     pub kind: u8,

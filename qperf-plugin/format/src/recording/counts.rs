@@ -2,10 +2,10 @@
 
 use super::chunk::{self, Chunk};
 use super::sample::Moment;
-use crate::address::{Location, ModuleId};
+use crate::address::Location;
 use crate::arch::Mode;
-use crate::bytes::{Decoder, Malformed};
 use crate::event::EventId;
+use crate::wire::{Decoder, Malformed, Wire};
 
 /// A place in a run at which the plugin wrote out its exact counts. Exact figures exist only for
 /// phases whose boundaries are split points.
@@ -13,7 +13,7 @@ use crate::event::EventId;
 pub enum SplitPoint {
     /// When the console reached this length.
     Console(u64),
-    /// At the mark with this index.
+    /// At the [`Mark`](super::Mark) with this index.
     Mark(u64),
     End,
 }
@@ -33,7 +33,7 @@ pub struct InstructionCount {
     pub location: Location,
     pub mode: Mode,
     pub count: u64,
-    /// The part of `count` that ran beneath a call which an ignored function made.
+    /// The part of `count` that ran inside calls made by a function that `--ignore` names.
     pub beneath_ignored: u64,
 }
 
@@ -55,7 +55,7 @@ impl Counts {
             out.unsigned(self.event);
             let (mut address, mut count) = (0, 0);
             out.list(&self.instructions, |out, instruction| {
-                out.optional(instruction.location.module().map(|module| module.0));
+                instruction.location.module().put(out);
                 out.delta(&mut address, instruction.location.bits());
                 out.unsigned(instruction.mode as u8);
                 out.delta(&mut count, instruction.count);
@@ -82,7 +82,7 @@ impl Counts {
     pub(super) fn decode(event: EventId, input: &mut Decoder) -> Result<Self, Malformed> {
         let (mut address, mut count) = (0, 0);
         let mut instructions = input.list(|input| {
-            let module = input.optional()?.map(ModuleId);
+            let module = Option::get(input)?;
             Ok(InstructionCount {
                 location: Location::new(module, input.delta(&mut address)?),
                 mode: input.one_of(&Mode::ALL)?,

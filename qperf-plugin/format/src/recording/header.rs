@@ -1,8 +1,8 @@
 //! The start of a recording: its magic number, its version and the run's settings.
 
 use super::chunk::{self, Chunk};
-use crate::bytes::{Decoder, Malformed};
 use crate::settings::Settings;
+use crate::wire::{Wire, wire_struct};
 
 pub const MAGIC: &[u8; 8] = b"QPERFREC";
 /// The version that this release writes.
@@ -18,14 +18,9 @@ pub struct Header {
 impl Header {
     /// The first bytes of a recording.
     pub fn bytes(&self) -> Vec<u8> {
-        let chunk = Chunk::encode(chunk::HEADER, |out| {
-            self.settings.encode(out);
-            out.unsigned(self.plugin_api);
-        });
+        let chunk = Chunk::new(chunk::HEADER, &self.to_bytes());
         [MAGIC, &VERSION.to_le_bytes()[..], chunk.bytes()].concat()
     }
-
-    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self { settings: Settings::decode(input)?, plugin_api: input.unsigned()? })
-    }
 }
+
+wire_struct! { Header { settings, plugin_api } }

@@ -1,8 +1,9 @@
-//! A mark records that the guest reached a certain point, such as a hook or a marked function.
+//! A mark records that the guest reached a certain point, such as a `--start-at` function or a
+//! hook. A hook is an optional function that a guest calls to tell qperf something.
 
 use super::chunk::{self, Chunk};
 use super::sample::Moment;
-use crate::bytes::{Decoder, Malformed};
+use crate::wire::{Decoder, Malformed, Wire};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MarkKind {
@@ -34,7 +35,7 @@ impl MarkKind {
 pub struct Mark {
     pub kind: MarkKind,
     pub name: String,
-    /// The moment's count of marks is this mark's index.
+    /// When the mark was made. `moment.marks` is this mark's own index.
     pub moment: Moment,
     pub cpu: Option<u32>,
 }
@@ -46,7 +47,7 @@ impl Mark {
             out.unsigned(self.kind as u8);
             out.bytes(&self.name);
             [micros, console, marks].into_iter().for_each(|number| out.unsigned(number));
-            out.optional(self.cpu);
+            self.cpu.put(out);
             out.unsigned(instructions);
         })
     }
@@ -54,7 +55,7 @@ impl Mark {
     pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
         let (kind, name) = (input.one_of(&MarkKind::ALL)?, input.text()?);
         let (micros, console, marks) = (input.unsigned()?, input.unsigned()?, input.unsigned()?);
-        let (cpu, instructions) = (input.optional()?, input.unsigned()?);
+        let (cpu, instructions) = (Option::get(input)?, input.unsigned()?);
         Ok(Self { kind, name, moment: Moment { micros, instructions, console, marks }, cpu })
     }
 }

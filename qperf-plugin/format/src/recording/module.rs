@@ -2,7 +2,7 @@
 
 use super::chunk::{self, Chunk};
 use crate::address::{ModuleId, Placement};
-use crate::bytes::{Decoder, Encoder, Malformed};
+use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_struct};
 
 /// A file whose code the guest runs. It can be declared at any point of a recording.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,8 +26,8 @@ pub enum Role {
     Program,
     /// The file was found under `--symbols`. It is declared only once its code has run.
     Found,
-    /// The module is no file, but code that these files have in common. Its addresses are those of
-    /// the first file, and each placement says how far they are above that file's own.
+    /// The module is code that these files have in common. Its addresses are those of the first
+    /// file. Each offset is such an address minus the same code's address in the member file.
     Shared(Vec<Placement>),
 }
 
@@ -40,7 +40,7 @@ impl Module {
         out.unsigned(self.id.0);
         out.bytes(&self.name);
         out.bytes(&self.identity);
-        out.optional(self.fixed_offset);
+        self.fixed_offset.put(out);
         let (role, members): (u8, &[_]) = match &self.role {
             Role::Kernel => (0, &[]),
             Role::Program => (1, &[]),
@@ -48,10 +48,7 @@ impl Module {
             Role::Shared(members) => (3, members),
         };
         out.unsigned(role);
-        out.list(members, |out, member| {
-            out.unsigned(member.module.0);
-            out.unsigned(member.offset);
-        });
+        out.list(members, |out, member| member.put(out));
     }
 
     pub(crate) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
@@ -60,9 +57,7 @@ impl Module {
             return Ok(module);
         }
         let role = input.unsigned::<u64>()?;
-        let members = input.trailing_list(|input| {
-            Ok(Placement { module: ModuleId(input.unsigned()?), offset: input.unsigned()? })
-        })?;
+        let members = input.trailing_list(Placement::get)?;
         let role = match role {
             1 => Role::Program,
             2 => Role::Found,
@@ -74,7 +69,7 @@ impl Module {
 
     pub(super) fn decode_after_id(id: ModuleId, input: &mut Decoder) -> Result<Self, Malformed> {
         let (name, identity) = (input.text()?, input.text()?);
-        Ok(Self { id, name, identity, fixed_offset: input.optional()?, role: Role::Kernel })
+        Ok(Self { id, name, identity, fixed_offset: Option::get(input)?, role: Role::Kernel })
     }
 }
 
@@ -82,7 +77,7 @@ impl Module {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Map {
     pub placement: Placement,
-    /// The root of the page table in which the placement holds, or `None` if it may hold in any.
+    /// The page table root of the one address space with this placement, or `None` for any.
     pub address_space: Option<u64>,
 }
 
@@ -92,15 +87,8 @@ impl Map {
     }
 
     pub fn chunk(&self) -> Chunk {
-        Chunk::encode(chunk::MAP, |out| {
-            out.unsigned(self.placement.module.0);
-            out.unsigned(self.placement.offset);
-            out.optional(self.address_space);
-        })
-    }
-
-    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        let (module, offset) = (ModuleId(input.unsigned()?), input.unsigned()?);
-        Ok(Self { placement: Placement { module, offset }, address_space: input.optional()? })
+        Chunk::new(chunk::MAP, &self.to_bytes())
     }
 }
+
+wire_struct! { Map { placement, address_space } }

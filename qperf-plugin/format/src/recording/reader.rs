@@ -10,7 +10,7 @@ use super::sample_codec::{LAYOUT, SampleDecoder};
 use super::span::SpanDecoder;
 use super::times::Times;
 use super::version1;
-use crate::bytes::{Decoder, Malformed};
+use crate::wire::{Decoder, Malformed, Wire};
 
 #[derive(Debug)]
 pub enum OpenError {
@@ -27,8 +27,9 @@ impl From<io::Error> for OpenError {
     }
 }
 
-/// Samples, counts and spans are nearly all of a recording, and are decoded only on request. So a
-/// caller can find the marks that decide the phases first, and still decodes each sample only once.
+/// Reads a recording. Samples, counts and spans are nearly all of it, and are decoded only on
+/// request. So a caller can find the phase boundaries first, and still decode each sample only
+/// once.
 pub struct Reader<R> {
     chunks: Chunks<R>,
     header: Header,
@@ -50,7 +51,7 @@ impl<R: Read + Seek> Reader<R> {
         let payload = chunks.payload(first.ok_or(OpenError::DamagedHeader)?)?;
         let decoded = payload.and_then(|mut input| match version {
             1 => version1::decode_header(&mut input),
-            _ => Ok((Header::decode(&mut input)?, Vec::new())),
+            _ => Ok((Header::get(&mut input)?, Vec::new())),
         });
         let (header, pending) = decoded.map_err(|Malformed| OpenError::DamagedHeader)?;
         Ok(Self { chunks, header, is_version_1: version == 1, pending: pending.into_iter() })
@@ -107,7 +108,7 @@ impl<R: Read + Seek> Reader<R> {
         Ok(self.chunks.payload(chunk)?.and_then(|mut input| Times::decode(&mut input)))
     }
 
-    /// How many bytes of the file were passed as whole chunks.
+    /// The offset in the file just past the last whole chunk that was read or skipped.
     pub fn position(&self) -> u64 {
         self.chunks.next_start
     }
@@ -147,7 +148,7 @@ impl<R: Read + Seek> Chunks<R> {
                 return Ok(Some(Unread { envelope, position }));
             }
         }
-        // The file can shrink, because on a full disk the plugin takes back a chunk that did not
+        // The file can shrink, because on a full disk the plugin truncates a chunk that did not
         // fit. So the length is checked again next time.
         (self.has_remainder, self.next_start, self.length) = (self.length > start, start, start);
         Ok(None)

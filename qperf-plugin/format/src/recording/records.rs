@@ -5,7 +5,7 @@ use super::chunk::{self, Chunk, Envelope};
 use super::mark::Mark;
 use super::module::{Map, Module};
 use super::sample::Moment;
-use crate::bytes::{Decoder, Malformed};
+use crate::wire::{Decoder, Malformed, Wire, wire_struct};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Record {
@@ -36,10 +36,10 @@ impl Record {
     pub(super) fn decode(kind: u8, input: &mut Decoder) -> Result<Option<Self>, Malformed> {
         Ok(Some(match kind {
             chunk::MODULE => Self::Module(Module::decode(input)?),
-            chunk::MAP => Self::Map(Map::decode(input)?),
+            chunk::MAP => Self::Map(Map::get(input)?),
             chunk::MARK => Self::Mark(Mark::decode(input)?),
-            chunk::COUNTER => Self::Counter(Counter::decode(input)?),
-            chunk::SUMMARY => Self::Summary(Summary::decode(input)?),
+            chunk::COUNTER => Self::Counter(Counter::get(input)?),
+            chunk::SUMMARY => Self::Summary(Summary::get(input)?),
             chunk::DISABLED => Self::Disabled(Disabled::decode(input)?),
             _ => return Ok(None),
         }))
@@ -56,23 +56,16 @@ pub struct Counter {
 
 impl Counter {
     pub fn chunk(&self) -> Chunk {
-        Chunk::encode(chunk::COUNTER, |out| {
-            out.bytes(&self.name);
-            out.unsigned(self.total);
-        })
-    }
-
-    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self { name: input.text()?, total: input.unsigned()? })
+        Chunk::new(chunk::COUNTER, &self.to_bytes())
     }
 }
 
 /// In a run with `--only`, says that the plugin has disabled or enabled its instrumentation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Disabled {
-    /// Whether the time without instrumentation begins, and not ends.
+    /// Whether instrumentation is disabled here. If not, it is enabled again.
     pub begins: bool,
-    /// The first moment that is missed, or the last. Only its console length and marks are stored.
+    /// The first or the last moment without instrumentation. Only `console` and `marks` are stored.
     pub moment: Moment,
 }
 
@@ -109,26 +102,11 @@ pub struct Summary {
 
 impl Summary {
     pub fn chunk(&self) -> Chunk {
-        Chunk::encode(chunk::SUMMARY, |out| {
-            out.unsigned(self.micros);
-            out.unsigned(self.instructions);
-            out.unsigned(self.dropped_samples);
-            out.unsigned(self.dropped_marks);
-            out.unsigned(self.faults);
-            out.unsigned(self.cpu_micros);
-            out.unsigned(self.peak_memory_bytes);
-        })
-    }
-
-    pub(super) fn decode(input: &mut Decoder) -> Result<Self, Malformed> {
-        Ok(Self {
-            micros: input.unsigned()?,
-            instructions: input.unsigned()?,
-            dropped_samples: input.unsigned()?,
-            dropped_marks: input.unsigned()?,
-            faults: input.unsigned()?,
-            cpu_micros: input.unsigned()?,
-            peak_memory_bytes: input.unsigned()?,
-        })
+        Chunk::new(chunk::SUMMARY, &self.to_bytes())
     }
 }
+
+wire_struct! { Counter { name, total } }
+wire_struct! { Summary {
+    micros, instructions, dropped_samples, dropped_marks, faults, cpu_micros, peak_memory_bytes
+} }

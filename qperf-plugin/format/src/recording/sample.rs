@@ -10,11 +10,11 @@ pub enum WalkEnd {
     /// The last frame has no caller.
     #[default]
     Root,
-    /// No walk was asked for, or this QEMU allows none.
+    /// No stack walk was asked for, or this QEMU allows none.
     NotWalked,
-    /// The sample is in code that no module holds.
+    /// The sample is in code that belongs to no known file.
     UnknownCode,
-    /// The last frame was entered by a trap from code that no module holds.
+    /// The last frame was entered by a trap from code that belongs to no known file.
     TrapFromUnknownCode,
     /// The last frame was entered by a trap, and what it interrupted cannot be recovered.
     TrapStateLost,
@@ -22,7 +22,7 @@ pub enum WalkEnd {
     NoRule,
     /// The next frame would be unaligned, below this one, far from it or unmapped.
     BadStack,
-    /// The return address does not follow a call in any module.
+    /// The return address does not follow a call in any known file.
     BadReturnAddress,
 }
 
@@ -65,7 +65,7 @@ pub struct Moment {
     pub instructions: u64,
     /// Bytes written to the console.
     pub console: u64,
-    /// Marks recorded.
+    /// How many [`Mark`](super::Mark)s had been recorded.
     pub marks: u64,
 }
 

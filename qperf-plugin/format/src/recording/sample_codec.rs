@@ -5,9 +5,9 @@ use super::sample::{Sample, Task, Value, WalkEnd};
 use super::stack_codec::StackCodec;
 use crate::address::Location;
 use crate::arch::Mode;
-use crate::bytes::{Decoder, Encoder, Malformed};
 use crate::event::Event;
 use crate::settings::MAX_DEPTH;
+use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_struct};
 
 // A sample starts with flags for the fields that differ from the sample before. The rarest are
 // past the first byte.
@@ -45,6 +45,8 @@ impl<T: Default, const KIND: u8> DeltaEncoder<T, KIND> {
     }
 }
 
+wire_struct! { Value { event, weight } }
+
 pub type SampleEncoder = DeltaEncoder<Sample, { chunk::SAMPLES }>;
 
 impl SampleEncoder {
@@ -75,7 +77,7 @@ impl SampleEncoder {
             out.delta(&mut last.moment.marks, sample.moment.marks);
         }
         if flags & NEW_CPU != 0 {
-            out.optional(sample.cpu);
+            sample.cpu.put(out);
         }
         if flags & NEW_MODE != 0 {
             out.unsigned(sample.mode as u8);
@@ -88,10 +90,7 @@ impl SampleEncoder {
             last.task.clone_from(&sample.task);
         }
         if flags & NEW_VALUES != 0 {
-            out.list(&sample.values, |out, value| {
-                out.unsigned(value.event);
-                out.unsigned(value.weight);
-            });
+            sample.values.put(out);
             last.values.clone_from(&sample.values);
         }
         out.delta(&mut last.moment.instructions, sample.moment.instructions);
@@ -152,7 +151,7 @@ impl<'a> SampleDecoder<'a> {
             input.delta(&mut sample.moment.marks)?;
         }
         if flags & NEW_CPU != 0 {
-            sample.cpu = input.optional()?;
+            sample.cpu = Option::get(input)?;
         }
         if flags & NEW_MODE != 0 {
             sample.mode = input.one_of(&Mode::ALL)?;
@@ -184,7 +183,7 @@ fn decode_measures(
 ) -> Result<(), Malformed> {
     if flags & NEW_VALUES != 0 {
         sample.values = input.list(|input| {
-            let value = Value { event: input.unsigned()?, weight: input.unsigned()? };
+            let value = Value::get(input)?;
             (usize::from(value.event) < events.len()).then_some(value).ok_or(Malformed)
         })?;
     }
@@ -205,9 +204,9 @@ pub(super) fn encode_task(out: &mut Encoder, task: Option<&Task>) {
         }
         Some(Task::Observed { id, name, address_space }) => {
             out.unsigned(3_u8);
-            out.optional(*id);
+            id.put(out);
             out.bytes(name);
-            out.optional(*address_space);
+            address_space.put(out);
         }
         Some(Task::Nobody) => out.unsigned(4_u8),
     }
@@ -219,8 +218,8 @@ pub(super) fn decode_task(input: &mut Decoder) -> Result<Option<Task>, Malformed
         1 => Ok(Some(Task::AddressSpace(input.unsigned()?))),
         2 => Ok(Some(Task::Stated { id: input.unsigned()?, name: input.text()? })),
         3 => {
-            let (id, name) = (input.optional()?, input.text()?);
-            Ok(Some(Task::Observed { id, name, address_space: input.optional()? }))
+            let (id, name) = (Option::get(input)?, input.text()?);
+            Ok(Some(Task::Observed { id, name, address_space: Option::get(input)? }))
         }
         4 => Ok(Some(Task::Nobody)),
         _ => Err(Malformed),

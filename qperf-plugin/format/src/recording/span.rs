@@ -6,8 +6,8 @@ use super::sample::{Sample, WalkEnd};
 use super::sample_codec::{DeltaEncoder, decode_task, encode_task};
 use super::stack_codec::StackCodec;
 use crate::arch::Mode;
-use crate::bytes::{Decoder, Malformed};
 use crate::settings::MAX_DEPTH;
+use crate::wire::{Decoder, Malformed, Wire};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SpanKind {
@@ -62,7 +62,7 @@ pub struct Span {
     pub elapsed_nanos: u64,
     /// The elapsed host time. Only a call or a lock's span with a stack has this.
     pub host_micros: u64,
-    /// The instructions of a call's task, or of the vCPU that waits for or holds a lock.
+    /// The instructions that a call's task ran meanwhile, or for a lock, that the vCPU ran.
     pub instructions: u64,
     /// A serial number that tells tasks apart, whatever they are called.
     pub context: u64,
@@ -112,7 +112,7 @@ impl SpanEncoder {
         }
         if flags & NEW_OWNER != 0 {
             out.delta(&mut last.context, span.context);
-            out.optional(sample.cpu);
+            sample.cpu.put(out);
             encode_task(out, sample.task.as_ref());
             before.cpu = sample.cpu;
             before.task.clone_from(&sample.task);
@@ -162,7 +162,7 @@ impl<'a> SpanDecoder<'a> {
         }
         if flags & NEW_OWNER != 0 {
             input.delta(&mut span.context)?;
-            (sample.cpu, sample.task) = (input.optional()?, decode_task(input)?);
+            (sample.cpu, sample.task) = (Option::get(input)?, decode_task(input)?);
         }
         input.delta(&mut sample.moment.micros)?;
         input.delta(&mut span.start_nanos)?;

@@ -8,7 +8,7 @@ use crate::settings::MAX_DEPTH;
 
 const CALLEE_SLOTS: usize = 509;
 
-/// What the chunk's frames so far have shown. The writer and the reader update this alike.
+/// Predicts each frame from the chunk's earlier ones. The encoder and the decoder update it alike.
 pub(super) struct StackCodec {
     pub module: Option<ModuleId>,
     /// The last address outside a module, and the last inside one, as the two are far apart.

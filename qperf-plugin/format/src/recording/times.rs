@@ -1,5 +1,5 @@
-//! Readings of the clock that spans are timed by, taken as the console log grew and as marks were
-//! made. They let the analyzer place phases and console lines on the timeline of spans.
+//! Readings of the clock that times calls and locks, taken as the console log grew and as marks
+//! were recorded. They let the analyzer place phases and console lines on the same timeline.
 
 use super::chunk::{self, Chunk};
 use super::sample::Moment;

@@ -15,9 +15,9 @@ use super::sample_codec::{Layout, NEW_VALUES};
 use super::stack_codec::StackCodec;
 use crate::address::{Code, Location, ModuleId, Placement};
 use crate::arch::Arch;
-use crate::bytes::{Decoder, Malformed};
 use crate::event::{Event, EventKind};
 use crate::settings::{Callchain, MarkedFunction, Settings};
+use crate::wire::{Decoder, Malformed, Wire};
 
 /// The kind of chunk whose first number says which record it holds.
 const TAGGED: u8 = 3;
@@ -35,7 +35,7 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
     let modules = input.list(|input| {
         Module::decode_after_id(ids.next().ok_or(Malformed)?, input).map(Record::Module)
     })?;
-    let marked_functions = input.list(MarkedFunction::decode)?;
+    let marked_functions = input.list(MarkedFunction::get)?;
     let markers = input.list(Decoder::text)?;
     let settings = Settings {
         arch,
@@ -55,16 +55,13 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
 /// Decodes any chunk that does not hold samples.
 pub fn decode_record(chunk: Unread, input: &mut Decoder) -> Result<Record, Malformed> {
     if chunk.envelope.kind == chunk::COUNTER {
-        return Counter::decode(input).map(Record::Counter);
+        return Counter::get(input).map(Record::Counter);
     }
     Ok(match (chunk.envelope.kind, input.unsigned::<u8>()?) {
         (TAGGED, 0) => Record::Mark(Mark::decode(input)?),
-        (TAGGED, 1) => {
-            let (module, offset) = (ModuleId(input.unsigned()?), input.unsigned()?);
-            Record::Map(Map::in_any_address_space(Placement { module, offset }))
-        }
+        (TAGGED, 1) => Record::Map(Map::in_any_address_space(Placement::get(input)?)),
         (TAGGED, 2) => Record::Counts(chunk),
-        (TAGGED, 3) => Record::Summary(Summary::decode(input)?),
+        (TAGGED, 3) => Record::Summary(Summary::get(input)?),
         _ => return Err(Malformed),
     })
 }
@@ -80,8 +77,8 @@ fn decode_event(input: &mut Decoder) -> Result<Event, Malformed> {
         1 => Event::new(EventKind::Wall, 1),
         2 => Event::new(EventKind::Mmio, 1),
         3 => {
-            let (function, _entries) = (input.text()?, input.list(Code::decode)?);
-            Event::call(&function, input.optional()?, 1)
+            let (function, _entries) = (input.text()?, input.list(Code::get)?);
+            Event::call(&function, Option::get(input)?, 1)
         }
         4 => Event::new(EventKind::Foreign, 1),
         _ => return Err(Malformed),
@@ -89,7 +86,7 @@ fn decode_event(input: &mut Decoder) -> Result<Event, Malformed> {
     Ok(Event { period: input.unsigned()?, ..event })
 }
 
-/// A sample without a weight stands for one period.
+/// Reads a sample's optional weight. A sample without one stands for one period.
 fn decode_weight(
     input: &mut Decoder,
     flags: u16,
@@ -98,13 +95,13 @@ fn decode_weight(
 ) -> Result<(), Malformed> {
     let is_stated = flags & NEW_VALUES != 0;
     if is_stated || sample.values.is_empty() {
-        let weight = if is_stated { input.optional()? } else { None };
+        let weight = if is_stated { Option::get(input)? } else { None };
         sample.values = vec![Value { event: 0, weight: weight.unwrap_or(events[0].period) }];
     }
     Ok(())
 }
 
-/// Frames come leaf first, each as its distance from the one before.
+/// Reads a sample's new frames, which come leaf first, each as its distance from the one before.
 fn decode_frames(
     stacks: &mut StackCodec,
     input: &mut Decoder,

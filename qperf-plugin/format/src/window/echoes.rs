@@ -1,12 +1,12 @@
-//! Tells a shell's echo of typed commands from the guest's own output, so that a marker inside a
-//! command does not count.
+//! Tells a shell's echo of typed commands from the guest's own output, so that a start or stop
+//! marker inside a command is not mistaken for output.
 
 use super::spec::WindowSpec;
 use crate::console::Repaint;
 
 #[derive(Clone, Default)]
 pub struct Echoes {
-    /// How many typed lines were entered before the latest byte.
+    /// How many typed commands were entered before the latest byte.
     entered: usize,
     repaint: Repaint,
 }
@@ -14,7 +14,7 @@ pub struct Echoes {
 impl Echoes {
     /// Takes a visible byte, after which the console is `length` bytes long, and says whether the byte
     /// is echo.
-    pub fn cover(&mut self, spec: &WindowSpec, byte: u8, length: u64) -> bool {
+    pub fn is_echo(&mut self, spec: &WindowSpec, byte: u8, length: u64) -> bool {
         let setups = spec.setup_echoes.iter().map(|echo| (&echo.bytes, &echo.repaint_starts));
         let workload =
             spec.typing.iter().filter_map(|it| Some((it.echo.as_ref()?, &it.repaint_starts)));
@@ -27,6 +27,6 @@ impl Echoes {
             self.entered += 1;
             self.repaint = Repaint::after_enter(bytes.end, repaint_starts.as_deref());
         }
-        self.repaint.covers(byte, length)
+        self.repaint.includes(byte, length)
     }
 }

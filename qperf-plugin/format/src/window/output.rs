@@ -28,7 +28,7 @@ impl Window {
             (VisibleText::default(), Echoes::default(), Vec::new());
         for (byte, length) in BufReader::new(log).take(end).bytes().zip(1..) {
             let byte = byte?;
-            if visible.shows(byte) && !echoes.cover(&self.spec, byte, length) && length > start {
+            if visible.shows(byte) && !echoes.is_echo(&self.spec, byte, length) && length > start {
                 text.push(byte);
             }
             if length == prompt_end {

@@ -1,4 +1,10 @@
-//! The rules by which console text and marks start and stop the workload.
+//! Finds a run's *window*: the part between the workload's start and its stop.
+//!
+//! There are two inputs. The console's text may contain a *marker*, which is text that the user
+//! named as the start or the stop. A *mark* is the plugin's record of an event in the guest, such
+//! as the entry to a `--start-at` function or to a *hook*, which is a function that a guest calls
+//! to tell qperf something. If the harness types a command, the window defaults to the time from
+//! Enter until the shell's prompt returns.
 
 use std::collections::VecDeque;
 
@@ -27,7 +33,8 @@ pub struct Window {
     pub stopped_early: Option<Trigger>,
     /// How often the start hook or marker came again after the stop.
     pub later_starts: u64,
-    /// The fault handler in which the guest got stuck, and why.
+    /// The fault handler in which the guest got stuck, and why. This is no boundary. It is kept
+    /// here because the window is the harness's reader of marks, and such a mark ends the run.
     pub stuck_in: Option<String>,
     /// How many console bytes have been added.
     scanned: u64,
@@ -37,12 +44,13 @@ pub struct Window {
     echoes: Echoes,
     /// The mark that the plugin recorded when the typed command's Enter was pressed.
     enter: Option<Boundary>,
-    /// Whether the guest has printed or marked anything since Enter.
+    /// Whether the guest has printed anything or caused a mark since Enter.
     has_responded: bool,
     start_text: Option<Matcher>,
     stop_text: Option<(Matcher, Trigger)>,
-    /// Whether the workload has printed text that looks like the prompt, and may be the prompt.
-    has_unproven_prompt: bool,
+    /// Whether the prompt's text has appeared in the workload, unconfirmed. It may be the command's
+    /// own output, and only the harness can find out, by typing a question to the shell.
+    may_have_seen_prompt: bool,
 }
 
 impl Window {
@@ -52,31 +60,31 @@ impl Window {
             _ => None,
         };
         let mut window = Self { spec, start_text, ..Self::default() };
-        window.await_stop_text();
+        window.reset_stop_text();
         window
     }
 
-    /// Takes the console's next bytes. Calls `split` with the console's length wherever a phase begins
-    /// in them, and wherever one would begin if a prompt were proven later.
+    /// Scans the console's next bytes. Calls `split` with the console's length wherever a phase
+    /// begins, and after each text that the harness may later confirm as the shell's prompt.
     pub fn add_text(&mut self, text: &[u8], mut split: impl FnMut(u64)) {
         for &byte in text {
             self.scanned += 1;
-            if self.visible.shows(byte) && self.take_byte(byte) {
+            if self.visible.shows(byte) && self.scan_byte(byte) {
                 split(self.scanned);
             }
-            self.take_marks_up_to(self.scanned);
+            self.apply_marks_up_to(self.scanned);
         }
     }
 
-    /// Takes the next mark. It must be added before any console text that the guest printed after it.
+    /// Adds the next mark. Call this before adding console text that was printed after the mark.
     pub fn add_mark(&mut self, mark: Mark) {
         self.waiting_marks.push_back(mark);
-        self.take_marks_up_to(self.scanned);
+        self.apply_marks_up_to(self.scanned);
     }
 
     /// Applies the marks that still wait for console text, in a run whose console has ended.
     pub fn finish(&mut self) {
-        self.take_marks_up_to(u64::MAX);
+        self.apply_marks_up_to(u64::MAX);
     }
 
     /// How many console bytes have been added.
@@ -87,11 +95,8 @@ impl Window {
     /// Whether the run has phases at all.
     pub fn is_used(&self) -> bool {
         let WindowSpec { start, stop, typing, .. } = &self.spec;
-        start.is_some()
-            || stop.is_some()
-            || typing.is_some()
-            || self.start.is_some()
-            || self.stop.is_some()
+        let is_requested = start.is_some() || stop.is_some() || typing.is_some();
+        is_requested || self.start.is_some() || self.stop.is_some()
     }
 
     pub fn has_workload(&self) -> bool {
@@ -123,11 +128,13 @@ impl Window {
     /// Whether the guest may be in this phase now, as far as can be known before the run has ended.
     pub fn may_be_in(&self, phase: Phase) -> bool {
         match phase {
-            // Even a workload that starts at reset has a boot if a start hook comes later.
+            // With only a stop, the workload starts at reset. But a start hook may still come, and
+            // would turn everything before it into boot.
             Phase::Boot => self.start.is_none() && self.stop.is_none(),
-            // The first text after Enter may show that the workload began at Enter.
+            // A typed command's start is set only when the shell responds, and may then be dated
+            // back to Enter. So the workload may be running from Enter on.
             Phase::Workload => self.stop.is_none() && (self.has_workload() || self.is_entered()),
-            Phase::Post => self.stop.is_some() || self.has_unproven_prompt,
+            Phase::Post => self.stop.is_some() || self.may_have_seen_prompt,
         }
     }
 
@@ -158,9 +165,9 @@ impl Window {
         })
     }
 
-    /// Takes the latest byte, which is visible, and says whether a phase begins or may begin after it.
-    fn take_byte(&mut self, byte: u8) -> bool {
-        if self.echoes.cover(&self.spec, byte, self.scanned) {
+    /// Scans the latest visible byte, and says whether a phase begins or may begin after it.
+    fn scan_byte(&mut self, byte: u8) -> bool {
+        if self.echoes.is_echo(&self.spec, byte, self.scanned) {
             return false;
         }
         let entered_at = self.workload_typing().and_then(Typing::entered_at);
@@ -175,22 +182,23 @@ impl Window {
                 return self.start.is_some();
             }
             Some(_) => self.later_starts += u64::from(is_start_marker && self.stop.is_some()),
-            // A shell prints a newline as it takes the command. Any other text may come long after
-            // that, and then Enter itself is the better start.
+            // A newline is the shell accepting the command, so the workload starts here. Any other
+            // byte is the command's own output, which may come late, so the workload starts at
+            // Enter.
             None if is_response => {
                 let enter = if byte == b'\n' { None } else { self.enter.take() };
                 self.open(enter.unwrap_or(self.here(Trigger::Command)));
             }
             None => {}
         }
-        // Before the command is entered, its stop marker could only be something else's text.
+        // Until Enter, the stop text is ignored, since the command cannot have printed it.
         let may_stop = follows_enter || self.workload_typing().is_none();
-        let is_stop = may_stop && self.take_byte_for_stop(byte);
+        let is_stop = may_stop && self.scan_byte_for_stop(byte);
         is_stop || is_response && self.start.is_some()
     }
 
     /// Says whether the workload stops or may stop after the latest byte.
-    fn take_byte_for_stop(&mut self, byte: u8) -> bool {
+    fn scan_byte_for_stop(&mut self, byte: u8) -> bool {
         let Some((text, trigger)) = &mut self.stop_text else { return false };
         let is_match = text.completed_by(byte);
         let returned = self.spec.typing.as_ref().map(|typing| typing.returned);
@@ -198,7 +206,7 @@ impl Window {
             (Trigger::Prompt(_), Some(PromptReturn::At(end))) => self.scanned == end,
             (Trigger::Prompt(_), Some(PromptReturn::Unproven)) => {
                 let may_be_stop = is_match && self.start.is_some() && self.stop.is_none();
-                self.has_unproven_prompt |= may_be_stop;
+                self.may_have_seen_prompt |= may_be_stop;
                 return may_be_stop;
             }
             _ => is_match,
@@ -211,22 +219,22 @@ impl Window {
         self.stop.is_some()
     }
 
-    fn take_marks_up_to(&mut self, console: u64) {
+    fn apply_marks_up_to(&mut self, console: u64) {
         while self.waiting_marks.front().is_some_and(|mark| mark.moment.console <= console)
             && let Some(mark) = self.waiting_marks.pop_front()
         {
-            self.take_mark(mark);
+            self.apply_mark(mark);
         }
     }
 
-    fn take_mark(&mut self, Mark { kind, name, moment, .. }: Mark) {
+    fn apply_mark(&mut self, Mark { kind, name, moment, .. }: Mark) {
         let point = SplitPoint::Mark(moment.marks);
         let here = |trigger| Boundary { point, trigger, console: moment.console };
         self.has_responded |= self.enter.is_some();
         match kind {
             MarkKind::Enter => {
                 self.enter = Some(here(Trigger::Command));
-                // A shell without echo gives no sign that it has taken the command.
+                // A shell without echo prints no newline for Enter, so the workload starts now.
                 let is_silent =
                     self.workload_typing().is_some_and(|typing| typing.repaint_starts.is_none());
                 if is_silent && self.start.is_none() && self.spec.start.is_none() {
@@ -234,7 +242,8 @@ impl Window {
                 }
             }
             MarkKind::WorkloadStart if self.spec.start.is_none() => {
-                // Hooks are more exact than a typed command and its prompt, and take their place.
+                // A hook is more exact than a typed command and its prompt, so it replaces
+                // boundaries that only those have set.
                 let mut boundaries = self.start.iter().chain(&self.stop);
                 if boundaries.all(|it| matches!(it.trigger, Trigger::Command | Trigger::Prompt(_)))
                 {
@@ -252,7 +261,7 @@ impl Window {
                 if self.start.is_none() && self.spec.start.as_ref() == Some(&function) {
                     self.open(here(function));
                 } else if self.spec.stop.as_ref() == Some(&function) && !self.awaits_start() {
-                    // The stop function may well run during boot too, so an early entry is no fault.
+                    // The stop function may also run during boot, so an early entry is ignored.
                     self.close(here(function));
                 }
             }
@@ -285,7 +294,7 @@ impl Window {
     fn open(&mut self, boundary: Boundary) {
         if self.stopped_early.is_none() {
             self.start = Some(boundary);
-            self.await_stop_text();
+            self.reset_stop_text();
         }
     }
 
@@ -294,7 +303,9 @@ impl Window {
             self.stop.get_or_insert(boundary);
             return;
         }
-        // With the markers "RUN 1" and "RUN", the stop's text is seen on the way to the start's.
+        // A stop before the start leaves the run without a workload, unless the start marker
+        // contains the stop marker. With "RUN 1" and "RUN", printing the start matches the stop
+        // first.
         let is_part_of_start = matches!(
             (&self.spec.start, &boundary.trigger),
             (Some(Trigger::Marker(start)), Trigger::Marker(stop)) if start.contains(stop)
@@ -304,14 +315,13 @@ impl Window {
         }
     }
 
-    /// Begins the search for the stop text anew, since that counts only if all of it follows the start.
-    fn await_stop_text(&mut self) {
+    /// Restarts the search for the stop marker or the prompt. Text from before the start is
+    /// forgotten, so that a match cannot straddle the start.
+    fn reset_stop_text(&mut self) {
         let is_hooked = self.start.as_ref().is_some_and(|start| start.trigger == Trigger::Hook);
-        self.has_unproven_prompt = false;
+        self.may_have_seen_prompt = false;
         self.stop_text = match (&self.spec.stop, &self.spec.typing) {
-            (Some(trigger @ Trigger::Marker(text)), _) => {
-                Some((Matcher::new(text), trigger.clone()))
-            }
+            (Some(stop @ Trigger::Marker(text)), _) => Some((Matcher::new(text), stop.clone())),
             (None, Some(Typing { prompt, .. })) if !is_hooked => {
                 Some((Matcher::new(prompt), Trigger::Prompt(prompt.clone())))
             }

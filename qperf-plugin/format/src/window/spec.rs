@@ -103,14 +103,15 @@ pub struct WindowSpec {
     /// A message that says which command was never entered, and why.
     #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
     pub unentered: Option<String>,
-    /// Whether `report` was given a stop marker that a typed run printed before any typing.
+    /// Whether `report` was given a stop marker that the guest printed before anything was typed.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub stops_in_boot: bool,
 }
 
 impl WindowSpec {
-    /// What the plugin is told. The plugin must act before a prompt is proven, so it never learns of a
-    /// proof. It does not need the command, which may hold a secret.
+    /// The copy that the plugin is given. The plugin must act as soon as it sees the prompt's text,
+    /// so it is never told whether that was the real prompt. The command is left out, as it may
+    /// hold a secret.
     pub fn for_plugin(&self) -> Self {
         let mut spec = self.clone();
         if let Some(typing) = &mut spec.typing {

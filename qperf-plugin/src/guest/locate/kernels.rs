@@ -1,6 +1,9 @@
 //! Recognizes a kernel's code in guest memory. A kernel may free parts of itself, map a page twice,
 //! or patch itself in ways that its file does not tell. So each page is judged alone, and may
-//! differ a little. An offset is a running address minus the linked address.
+//! differ a little.
+//!
+//! An *offset* is a running address minus the linked address, and a *placement* is a kernel with an
+//! offset. New offsets are found by *anchors*, which are hashes of short runs of the file's code.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -12,20 +15,21 @@ use qperf_format::code_map::CodeMap;
 use qperf_format::section::{Agreement, LEAST_EVIDENCE};
 
 use super::page::Page;
-use crate::guest::memo::with_room;
+use crate::guest::eviction::evict_if_full;
+use crate::hash::GOLDEN_RATIO;
 use crate::sync::lock;
 
 const ANCHOR_SPACING: usize = 64;
-/// Anchors are looked up in the window of this size around an address, and in both neighbours.
+/// Anchors are looked up in a window of this many bytes around an address, and in both neighbours.
 const WINDOW_BYTES: usize = 512;
 /// One byte in this many may differ unexplained: in a page, and in the running function.
 const PAGE_SLACK: usize = 8;
 const FUNCTION_SLACK: usize = 4;
 /// This many bytes may differ in any function, which is room for a patched call or two.
 const PATCH_BYTES: usize = 8;
-/// The matching bytes needed at an offset that is no multiple of the page size. A shorter match may
-/// be a library function that another file has too.
-const SHIFTED_EVIDENCE: usize = 256;
+/// How many bytes must be comparable at an offset that is not page-aligned. A shorter match may be
+/// a library function that another file has too.
+const LEAST_UNALIGNED_BYTES: usize = 256;
 const MOST_OFFSETS: usize = 64;
 const ACCEPTED_SLOTS: usize = 8191;
 
@@ -34,7 +38,7 @@ pub struct Kernel {
     map: Arc<CodeMap>,
     /// The offsets to try first: zero, those of the load addresses, and any that the user stated.
     expected: Vec<u64>,
-    is_stated: bool,
+    has_stated_offset: bool,
     found: Mutex<Vec<SeenOffset>>,
     index: OnceLock<AnchorIndex>,
     /// Caches `likely_starts` by page hash and window, as unknown code is looked up repeatedly.
@@ -49,7 +53,7 @@ pub struct Kernel {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fit {
     Rough,
-    /// Every stable byte must match, as for a program. That rules out other code in a few bytes.
+    /// Every byte that no loader patches must match. That rules out other code within a few bytes.
     Exact,
 }
 
@@ -70,7 +74,7 @@ impl Kernel {
             id,
             map,
             expected,
-            is_stated: fixed_offset.is_some(),
+            has_stated_offset: fixed_offset.is_some(),
             found: Mutex::default(),
             index: OnceLock::new(),
             searches: Mutex::default(),
@@ -93,19 +97,19 @@ impl Kernel {
     }
 
     /// Whether the whole kernel is at this offset, and not just a second mapping of one page.
-    pub fn is_at_home(&self, offset: u64) -> bool {
+    pub fn is_whole_at(&self, offset: u64) -> bool {
         self.expected.contains(&offset)
             || lock(&self.found).iter().any(|it| it.offset == offset && it.only_page.is_none())
     }
 
     /// Finds placements by the page's anchors. The caller still has to compare the bytes.
     pub fn search(&self, page: &Page, address: RunningAddress, fit: Fit) -> Vec<Placement> {
-        if self.is_stated {
+        if self.has_stated_offset {
             return Vec::new();
         }
         let window = (address.0 - page.start) as usize / WINDOW_BYTES;
         let mut searches = lock(&self.searches);
-        let starts = with_room(&mut searches)
+        let starts = evict_if_full(&mut searches)
             .entry((page.hash(), window, fit))
             .or_insert_with(|| self.likely_starts(page, window, fit));
         let mut found =
@@ -114,7 +118,7 @@ impl Kernel {
             self.map.section_at(placement.linked(address).0).is_some_and(|section| {
                 let least = match placement.offset.is_multiple_of(page.bytes.len() as u64) {
                     true => LEAST_EVIDENCE,
-                    false => (section.bytes.len() / 2).clamp(LEAST_EVIDENCE, SHIFTED_EVIDENCE),
+                    false => (section.bytes.len() / 2).clamp(LEAST_EVIDENCE, LEAST_UNALIGNED_BYTES),
                 };
                 let start = page.start.wrapping_sub(placement.offset);
                 section.comparable(start, &page.bytes) >= least
@@ -165,30 +169,29 @@ impl Kernel {
             return None;
         }
         let key = [page.hash(), page.start, placement.offset, section.address];
-        let whole = *with_room(&mut lock(&self.agreements))
+        let whole = *evict_if_full(&mut lock(&self.agreements))
             .entry(key)
             .or_insert_with(|| compare(here, rest));
         let is_page_right = whole.compared > 0 && whole.differing * PAGE_SLACK <= whole.compared;
-        // A function that matches exactly is enough, as it can share its page with variables.
-        let stands_alone = || {
-            own.differing == 0 && own.compared >= PATCH_BYTES && self.is_at_home(placement.offset)
+        // A function that matches exactly is enough, since the page may differ only in variables.
+        let is_function_right = || {
+            own.differing == 0 && own.compared >= PATCH_BYTES && self.is_whole_at(placement.offset)
         };
-        (is_page_right || stands_alone()).then_some(whole.differing)
+        (is_page_right || is_function_right()).then_some(whole.differing)
     }
 
     /// Records that the page is the kernel's at this offset.
     pub fn accept(&self, offset: u64, page: u64) {
         self.slot(page).store(Self::tag(offset, page), Relaxed);
         let mut found = lock(&self.found);
-        match found.iter_mut().find(|found| found.offset == offset) {
-            Some(found) => found.only_page = found.only_page.filter(|&only| only == page),
-            None => {
-                if found.len() == MOST_OFFSETS {
-                    found.remove(0);
-                }
-                found.push(SeenOffset { offset, only_page: Some(page) });
-            }
+        if let Some(seen) = found.iter_mut().find(|seen| seen.offset == offset) {
+            seen.only_page.take_if(|only| *only != page);
+            return;
         }
+        if found.len() == MOST_OFFSETS {
+            found.remove(0);
+        }
+        found.push(SeenOffset { offset, only_page: Some(page) });
     }
 
     pub fn has_accepted(&self, offset: u64, page: u64) -> bool {
@@ -201,7 +204,7 @@ impl Kernel {
 
     /// A hash of an offset and a page's address. It is never zero, which marks an empty slot.
     fn tag(offset: u64, page: u64) -> u64 {
-        (page ^ offset.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)) | 1
+        (page ^ offset.wrapping_mul(GOLDEN_RATIO).rotate_left(29)) | 1
     }
 
     /// The placements with these offsets under which the kernel has code at `address`.

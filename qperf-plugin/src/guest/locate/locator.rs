@@ -1,7 +1,9 @@
-//! Locates guest addresses in modules (files of code), trying kernels and programs in turn. A read
-//! of guest memory can reach a device, so memory is read only where code is expected.
+//! Finds the module (file of code) at a guest address and its placement (load offset), trying
+//! kernels and programs in turn. Reading MMIO has side effects, so memory is read only where code
+//! is expected.
 
 use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use qperf_format::address::{Code, Location, ModuleId, Placement, RunningAddress};
@@ -14,10 +16,12 @@ use super::lookup::Lookup;
 use super::modules::Modules;
 use super::page::Page;
 use super::programs::{FileSource, Programs};
+use crate::guest::eviction::evict_if_full;
 use crate::guest::machine::Machine;
 use crate::sync::lock;
 
-/// A program's code may end this far into a page, too soon for the page to have an anchor.
+/// A program's code that ends within this many bytes of a page's start may be too short to be
+/// recognized, so the previous page is tried too.
 const SHORT_TAIL: u64 = 128;
 /// For a page that is not mapped yet, this many pages on each side are tried in its place.
 const NEIGHBOURS: i64 = 32;
@@ -38,10 +42,13 @@ pub struct Locator {
     stated: Vec<Placement>,
     programs: Mutex<Programs>,
     has_programs: bool,
+    /// Caches callers in programs by address space, callee and address of the call. An exiting
+    /// process loses its pages while its stack still points into them, so they cannot be compared.
+    callers: Mutex<HashMap<(u64, Placement, u64), Placement>>,
 }
 
 impl Locator {
-    /// `record` gets the records that declare modules and say where they ran.
+    /// Makes a locator for these files. `record` writes a chunk to the recording.
     pub fn new(
         arch: &'static Arch,
         files: impl IntoIterator<Item = (Module, CodeMap)>,
@@ -62,7 +69,8 @@ impl Locator {
             }
             modules.add(module, map);
         }
-        Self { arch, modules, kernels, stated, programs: programs.into(), has_programs }
+        let (programs, callers) = (Mutex::new(programs), Mutex::default());
+        Self { arch, modules, kernels, stated, programs, has_programs, callers }
     }
 
     pub fn map(&self, module: ModuleId) -> &CodeMap {
@@ -98,9 +106,9 @@ impl Locator {
         self.kernel(module).is_some_and(|it| it.has_run() && it.known(address).is_empty())
     }
 
-    /// Whether the whole module is at this placement, so that its variables are found by it too.
-    pub fn is_at_home(&self, placement: Placement) -> bool {
-        self.kernel(placement.module).is_none_or(|kernel| kernel.is_at_home(placement.offset))
+    /// Whether the whole module is at this placement, so that the offset applies to its variables.
+    pub fn is_whole_at(&self, placement: Placement) -> bool {
+        self.kernel(placement.module).is_none_or(|kernel| kernel.is_whole_at(placement.offset))
     }
 
     /// Called for each block that QEMU translates, with its first and its last instruction.
@@ -142,7 +150,8 @@ impl Locator {
         let is_same_section = || section == loaded.map.section_index_at(callee.linked(from).0);
         let is_placed_as_callee = match (self.kernel(callee.module), &loaded.module.role) {
             _ if section.is_none() => false,
-            // A trap may come from a program at an address where the kernel once was.
+            // An earlier match of the page does not count after a trap, since a program may now run
+            // at an address where the kernel once was.
             (Some(kernel), _) => {
                 is_same_page || !is_interrupted && kernel.has_accepted(callee.offset, start)
             }
@@ -173,28 +182,30 @@ impl Locator {
         };
         let in_program = || {
             let is_from_task = || is_interrupted && lookup.address_space().is_some();
-            // QEMU translates a library once, wherever each process has it.
-            let is_safe = linkage == Linkage::Movable && self.kernel(callee.module).is_none()
+            // A library's caller is read even in a page without translated code, because QEMU
+            // translates shared code only once, at the address that the first process had.
+            let may_read_page = linkage == Linkage::Movable && self.kernel(callee.module).is_none()
                 || lock(&self.programs).translations.has(start)
                 || is_from_task();
             let is_call = !is_interrupted && linkage == Linkage::Movable;
             let space = is_call.then(|| lookup.address_space()).flatten();
             let call = space.map(|space| (space, callee, address.0));
-            match (is_safe.then(|| page.as_ref())?, call) {
+            match (may_read_page.then(|| page.as_ref())?, call) {
                 (Some(page), _) => {
                     let found = self.in_program(lookup, page)?;
                     if let Some(call) = call {
-                        lock(&self.programs).remember_caller(call, found);
+                        evict_if_full(&mut lock(&self.callers)).insert(call, found);
                     }
                     Some(found)
                 }
                 (None, Some(call)) if self.modules.is_randomized(callee.module) => {
-                    lock(&self.programs).earlier_caller(&call)
+                    lock(&self.callers).get(&call).copied()
                 }
                 (None, _) => is_from_task().then(|| self.in_unmapped_page(lookup))?,
             }
         };
-        // A kernel's link address can be a program's too, and a program's match is the stricter.
+        // A program may be linked at the same address as a kernel. After a trap from outside the
+        // callee's file, programs are tried first, because their comparison is the stricter.
         let found = if !self.has_programs {
             in_kernel()
         } else if is_interrupted && section.is_none() {
@@ -259,7 +270,8 @@ impl Locator {
         })
     }
 
-    /// Locates code by its neighbours, as a program faults on its first instruction in each page.
+    /// Locates an address in an unmapped page by the nearest mapped pages. Under demand paging, a
+    /// program traps on its first instruction in each page, before that page is mapped.
     fn in_unmapped_page(&self, lookup: &Lookup<impl Machine>) -> Option<Placement> {
         [-1, 1].into_iter().find_map(|direction| {
             let step = direction * self.arch.page_size as i64;

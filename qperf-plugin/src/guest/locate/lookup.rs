@@ -26,7 +26,7 @@ impl<M: Machine> Lookup<'_, M> {
         self.machine.address_space(self.arch)
     }
 
-    /// The index of the module's section that would hold the address under this placement.
+    /// The index of the section that holds the address, if the module is loaded at `placement`.
     pub fn section(&self, placement: Placement) -> Option<usize> {
         self.modules.get(placement.module).map.section_index_at(placement.linked(self.address).0)
     }

@@ -11,7 +11,7 @@ use qperf_format::recording::{Chunk, Map, Module, Role};
 
 use crate::sync::lock;
 
-/// The recording lists at most this many offsets of a module, as ASLR makes one at every start.
+/// The most load offsets that are recorded for a module. ASLR makes a new one for each process.
 const MOST_RECORDED_OFFSETS: usize = 256;
 
 pub struct LoadedModule {
@@ -48,7 +48,7 @@ impl Modules {
         self.loaded[module.id.0 as usize].get_or_init(|| Box::new(LoadedModule { module, map }));
     }
 
-    /// Records that a module ran under this placement. A file from `--symbols` is declared here.
+    /// Records where a module ran. A file from `--symbols` is declared here, the first time.
     pub fn record_placement(&self, placement: Placement) {
         let (mut offsets, module) = (lock(&self.offsets), &self.get(placement.module).module);
         let offsets = offsets.entry(placement.module).or_default();
@@ -66,7 +66,8 @@ impl Modules {
         lock(&self.offsets).get(&module).is_some_and(|offsets| offsets.len() >= SURELY_RANDOM)
     }
 
-    /// One placement for code that matches under all of these. Several files get a shared module.
+    /// Records the placements that all match some code, and gives one that stands for them. Where
+    /// there are several, it is of a pseudo-module for the code that their files share.
     pub fn common_to(&self, placements: &[Placement]) -> Option<Placement> {
         placements.iter().for_each(|&placement| self.record_placement(placement));
         let first = *placements.first()?;

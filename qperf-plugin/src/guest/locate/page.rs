@@ -4,6 +4,8 @@ use qperf_format::address::{Placement, RunningAddress};
 use qperf_format::arch::Arch;
 use qperf_format::section::Section;
 
+use crate::hash::mix;
+
 pub struct Page {
     pub start: u64,
     pub bytes: Vec<u8>,
@@ -14,16 +16,13 @@ impl Page {
         address & !(arch.page_size - 1)
     }
 
-    /// How many of the page's bytes match a section under this placement, or `None` if one differs.
+    /// How many of the page's bytes match a section that is loaded at `placement`, or `None` if one
+    /// differs. Bytes that a loader may patch are not compared.
     pub fn evidence(&self, section: &Section, placement: Placement) -> Option<usize> {
         section.evidence(placement.linked(RunningAddress(self.start)).0, &self.bytes)
     }
 
     pub fn hash(&self) -> u64 {
-        let mix = |hash: u64, word: u64| {
-            let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
-            product as u64 ^ (product >> 64) as u64
-        };
         // Four independent chains let the host's processor overlap the multiplications.
         let mut chains = [1, 2, 3, 4];
         for words in self.bytes.as_chunks::<8>().0.as_chunks::<4>().0 {

@@ -1,5 +1,9 @@
-//! Recognizes programs, libraries and kernel modules in guest memory. These come and go at the same
-//! addresses and have much code in common, so every stable byte of a mapped section must match.
+//! Recognizes programs, libraries and loadable kernel modules in guest memory. These come and go at
+//! the same addresses and have much code in common, so a whole section must match its file, except
+//! for the bytes that a loader may patch.
+//!
+//! Candidates come from *anchors*, which are hashes of short runs of a file's code. A *module* is
+//! any file of code, and a *placement* is a module with the offset at which it is loaded.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,12 +18,12 @@ use super::lookup::Lookup;
 use super::modules::Modules;
 use super::page::Page;
 use super::translations::Translations;
+use crate::guest::eviction::evict_if_full;
 use crate::guest::machine::Machine;
-use crate::guest::memo::with_room;
 
 const ANCHOR_SPACING: usize = 32;
 
-/// Returns the files that have code in a page with these bytes, except those it returned before.
+/// Gives the files that may have code in a page with these bytes, except those that it gave before.
 pub type FileSource = Box<dyn Fn(&[u8]) -> Vec<(Module, CodeMap)> + Send + Sync>;
 
 /// A page matches a section of a module, if the page's first byte is linked at `linked`.
@@ -51,31 +55,19 @@ pub struct Programs {
     pub translations: Translations,
     source: Option<FileSource>,
     anchors: Vec<(u32, Vec<Anchor>)>,
-    /// Kernel modules' page-aligned sections. All are tried, as relocations may leave no anchor.
+    /// The page-aligned sections of loadable kernel modules. Each is compared with every page,
+    /// because relocations may leave such a section with no run of bytes to use as an anchor.
     aligned_sections: Vec<AnchorHit>,
     /// The index of `anchors`, which is rebuilt after a file has been added.
     index: Option<AnchorIndex>,
     /// Caches `search` by the hash of a page's bytes.
     matches: HashMap<u64, Vec<PageMatch>>,
     checked: HashMap<Mapping, Checked>,
-    callers: HashMap<Call, Placement>,
 }
-
-/// The address space, the placement of the code that was called, and the address of the call.
-pub type Call = (u64, Placement, u64);
 
 impl Programs {
     pub fn new(source: Option<FileSource>) -> Self {
         Self { source, ..Self::default() }
-    }
-
-    /// Remembers a caller, as a process that exits loses its pages while its stack leads to them.
-    pub fn remember_caller(&mut self, call: Call, caller: Placement) {
-        with_room(&mut self.callers).insert(call, caller);
-    }
-
-    pub fn earlier_caller(&self, call: &Call) -> Option<Placement> {
-        self.callers.get(call).copied()
     }
 
     pub fn add(&mut self, module: ModuleId, map: &CodeMap, page_size: u64) {
@@ -90,8 +82,8 @@ impl Programs {
         self.matches.retain(|_, matches| !matches.is_empty());
     }
 
-    /// The placements that `page` suggests and guest memory confirms. The address that is looked up
-    /// need not be in that page.
+    /// The placements under which the looked-up address is in a section that matches guest memory.
+    /// The candidates come from `page`, which may be a neighbour of that address's page.
     pub fn placements(
         &mut self,
         lookup: &Lookup<impl Machine>,
@@ -104,10 +96,11 @@ impl Programs {
             let placement = Placement { module, offset: page.start.wrapping_sub(linked) };
             found.extend((lookup.section(placement) == Some(section)).then_some(placement));
         }
-        // If several files match, one may have replaced another unnoticed, so each is checked anew.
+        // With several candidates, one file may have replaced another with no new translation to
+        // show it. A cached match could then be stale, so each is checked anew.
         let may_use_cache = may_use_cache && found.len() == 1;
         found.retain(|&it| self.section_matches(lookup, it, may_use_cache));
-        // An object's code is also in the programs that it was linked into.
+        // An object file also matches a program that it was linked into, so programs are preferred.
         let is_linked = |it: &Placement| modules.get(it.module).map.linkage != Linkage::Unlinked;
         if found.iter().any(is_linked) {
             found.retain(is_linked);
@@ -127,32 +120,34 @@ impl Programs {
         let section = &map.sections[index];
         let running = |linked| placement.running(LinkedAddress(linked)).0;
         let pages = Page::start_of(arch, running(section.address))..running(section.end());
-        // A kernel's modules are in every address space.
+        // A loadable kernel module is mapped in every address space, so all share one cache entry.
         let is_global = map.linkage == Linkage::Unlinked;
         let address_space = if is_global { 0 } else { lookup.address_space().unwrap_or(0) };
         let mapping = Mapping { address_space, placement, section: index };
-        let evidence_in =
+        let matched_in =
             |start| lookup.read_page(start).map_or(Some(0), |it| it.evidence(section, placement));
         let is_current = |since| !self.translations.have_changed(pages.clone(), since);
         match self.checked.get(&mapping) {
             Some(&Checked::Matched(clock)) if may_use_cache && is_current(clock) => return true,
-            Some(&Checked::Differed(page)) if evidence_in(page).is_none() => return false,
+            Some(&Checked::Differed(page)) if matched_in(page).is_none() => return false,
             _ => {}
         }
-        // The check moves away from the address and stops at a mismatch, which may be a device.
+        // Pages are checked outwards from the address. The check stops at the first mismatch, since
+        // the pages beyond are not this section's and may be MMIO, where reads have side effects.
         let (here, size) = (Page::start_of(arch, lookup.address.0), arch.page_size);
         let below = (1..=here.saturating_sub(pages.start) / size).map(|pages| here - pages * size);
         let mut outwards = (here..pages.end).step_by(size as usize).chain(below);
-        let mut evidence = 0;
-        let wrong = outwards.find(|&it| evidence_in(it).inspect(|more| evidence += more).is_none());
-        let is_supported =
-            || lookup.read_page(here).is_some_and(|it| supports(&it, map, placement));
-        if wrong.is_none() && evidence < LEAST_EVIDENCE && !is_supported() {
+        let mut matched = 0;
+        let mismatch =
+            outwards.find(|&it| matched_in(it).inspect(|more| matched += more).is_none());
+        let is_identified =
+            || lookup.read_page(here).is_some_and(|it| page_identifies_file(&it, map, placement));
+        if mismatch.is_none() && matched < LEAST_EVIDENCE && !is_identified() {
             return false;
         }
-        let result = wrong.map_or(Checked::Matched(self.translations.clock), Checked::Differed);
-        with_room(&mut self.checked).insert(mapping, result);
-        wrong.is_none()
+        let result = mismatch.map_or(Checked::Matched(self.translations.clock), Checked::Differed);
+        evict_if_full(&mut self.checked).insert(mapping, result);
+        mismatch.is_none()
     }
 
     fn matches(&mut self, modules: &Modules, page: &Page) -> &[PageMatch] {
@@ -164,7 +159,7 @@ impl Programs {
                 modules.add(module, Arc::new(map));
             }
             let matches = self.search(modules, page);
-            with_room(&mut self.matches).insert(hash, matches);
+            evict_if_full(&mut self.matches).insert(hash, matches);
         }
         &self.matches[&hash]
     }
@@ -191,9 +186,10 @@ impl Programs {
     }
 }
 
-/// Whether a page's small sections are enough evidence together, as loaders keep their order.
-fn supports(page: &Page, map: &CodeMap, placement: Placement) -> bool {
-    let evidence: usize = map.sections.iter().filter_map(|it| page.evidence(it, placement)).sum();
+/// Whether enough of the page matches over all of the file's sections. One section may be too small
+/// to identify a file, but loaders keep sections in order, so its neighbours count too.
+fn page_identifies_file(page: &Page, map: &CodeMap, placement: Placement) -> bool {
+    let matched: usize = map.sections.iter().filter_map(|it| page.evidence(it, placement)).sum();
     let all = |section: &Section| section.stable_bytes(0..section.bytes.len());
-    evidence >= LEAST_EVIDENCE || evidence == map.sections.iter().map(all).sum()
+    matched >= LEAST_EVIDENCE || matched == map.sections.iter().map(all).sum()
 }

@@ -117,5 +117,5 @@ fn a_page_that_is_mapped_a_second_time_says_nothing_of_its_neighbours() {
     let arrival = Arrival { from: (from, alias), is_interrupted: false };
     let caller = |address| locator.caller(RunningAddress(address), arrival, &machine);
     assert_eq!([0x9800, 0xa800, 0xb800].map(caller), [None, Some(alias), None]);
-    assert!(!locator.is_at_home(alias));
+    assert!(!locator.is_whole_at(alias));
 }

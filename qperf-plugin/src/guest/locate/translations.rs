@@ -1,5 +1,6 @@
-//! Tracks where QEMU has translated code. A page with translated code is no device, so it is safe
-//! to read. A block that is translated a second time shows that its page may hold other code.
+//! Tracks where QEMU has translated code. A page with translated code is not MMIO, so it is safe to
+//! read. QEMU translates a block again after its code was replaced, so a repeat marks the page as
+//! changed.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Charges helpers to the functions that they serve. A helper is code that a compiler shares
+//! Charges helpers to the functions that use them. A helper is code that a compiler shares
 //! between functions to save space, such as `__riscv_save_0` or `OUTLINED_FUNCTION_1`.
 
 use qperf_format::address::{Code, LinkedAddress, Location};
@@ -24,7 +24,7 @@ pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>, last_jump: u64
         }
         depth += 1;
     }
-    // A function that jumps to a helper leaves the stack. If that function was called through a
+    // A function that jumps to a helper has no frame left on the stack. If it was called through a
     // pointer, only `last_jump` tells which function it was.
     if let [Location::Known(Code { module, address }), _, ..] = &mut stack[..]
         && let map = locator.map(*module)

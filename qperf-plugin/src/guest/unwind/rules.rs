@@ -12,7 +12,7 @@ struct Slot {
     module: ModuleId,
     address: u64,
     rule: Option<u32>,
-    precedes_entry: bool,
+    precedes_function: bool,
 }
 
 pub struct RecentRules(Box<[Option<Slot>]>);
@@ -30,17 +30,17 @@ impl RecentRules {
 
     /// Whether a function starts at this return address. The answer shares a slot with the caller's
     /// rule, which is that of the byte before.
-    pub fn is_entry(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> bool {
-        self.slot(map, module, address.wrapping_sub(1)).precedes_entry
+    pub fn is_function_start(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> bool {
+        self.slot(map, module, address.wrapping_sub(1)).precedes_function
     }
 
     fn slot(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> Slot {
         let slot = &mut self.0[address as usize % SLOTS];
         slot.take_if(|slot| (slot.module, slot.address) != (module, address));
         *slot.get_or_insert_with(|| {
-            let precedes_entry =
+            let precedes_function =
                 map.function_starts.binary_search(&address.wrapping_add(1)).is_ok();
-            Slot { module, address, rule: map.rule_index_at(address), precedes_entry }
+            Slot { module, address, rule: map.rule_index_at(address), precedes_function }
         })
     }
 }

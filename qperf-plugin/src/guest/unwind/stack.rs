@@ -7,9 +7,10 @@ use qperf_format::rule::Rule;
 use super::frame::Frame;
 use crate::guest::machine::Machine;
 
-/// No frame is larger than this.
+/// A saved word must be less than this many bytes above the stack pointer.
 const LARGEST_FRAME: u64 = 1 << 20;
-/// This is a prime, because stacks are often a power of two apart.
+/// The slots in the table of stack pages, which is indexed by address modulo this number. It is a
+/// prime, so that stacks that are a power of two apart do not collide.
 const KNOWN_PAGES: usize = 251;
 
 /// Where a saved word can be.
@@ -22,14 +23,20 @@ pub enum Reach {
 }
 
 impl Reach {
-    pub fn of(rule: &Rule, frame: &Frame) -> Self {
-        if rule.switches_stack { Self::Anywhere } else { Self::Above(frame.sp) }
+    pub fn of(rule: Option<&Rule>, frame: &Frame) -> Self {
+        if rule.is_some_and(|it| it.switches_stack) {
+            Self::Anywhere
+        } else {
+            Self::Above(frame.sp)
+        }
     }
 }
 
-/// Reading a page costs little more than reading a word, so the reader caches a whole page. But it
-/// reads single words until a page has proved to be a stack by holding a return address. Under a
-/// QEMU that the user starts, nothing else shows that a page is not a device's.
+/// Reads stack words, and caches the current page, since a page costs little more than a word.
+///
+/// A junk stack pointer may point into MMIO, where reading a whole page would touch every register.
+/// Under a QEMU that the user started, no memory map prevents that. So a page is read word by word
+/// until a valid return address has been found in it, which shows that it is a stack.
 pub struct StackReader {
     word: usize,
     /// The address of the page that is cached in `page`.
@@ -77,9 +84,7 @@ impl StackReader {
         machine: &impl Machine,
     ) -> Result<u64, WalkEnd> {
         let is_in_reach = match reach {
-            Reach::Above(sp) => {
-                address.checked_sub(sp).is_some_and(|height| height < LARGEST_FRAME)
-            }
+            Reach::Above(sp) => address >= sp && address - sp < LARGEST_FRAME,
             Reach::Anywhere => true,
         };
         let offset = (address % self.page.len() as u64) as usize;

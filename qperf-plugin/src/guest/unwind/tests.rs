@@ -168,9 +168,9 @@ fn a_trap_frame_serves_the_handler_and_its_tail_calls_but_no_new_task_on_the_sam
     let endless = Rule { sp: FRAMED.sp, ..ROOT };
     let walked = |handler: u64, rule, saved_link| {
         let (traps, pc) = (TrapFrames::new(&RISCV64), CODE + 0x110);
-        let (fp, link, spare, root_register) = Default::default();
+        let (fp, link, extra, root_register) = Default::default();
         let trap =
-            TrapFrame { mode: Mode::Kernel, pc, sp: STACK + 64, fp, link, spare, root_register };
+            TrapFrame { mode: Mode::Kernel, pc, sp: STACK + 64, fp, link, extra, root_register };
         let handler = Code { module: ModuleId(0), address: LinkedAddress(CODE + handler * 0x100) };
         traps.begin(false);
         traps.start_handler(STACK + 16, HandlerEntry::JumpTo(handler, USERS_LINK), Some(trap));

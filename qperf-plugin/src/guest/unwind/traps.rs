@@ -25,12 +25,12 @@ impl<M: Machine> Walk<'_, M> {
         if !self.traps.is_in_use() {
             return None;
         }
-        let start = self.map().function_start(self.linked(frame.at.instruction()))?;
+        let start = self.map().function_start(self.linked(frame.instruction()))?;
         let function = Code { module: self.placement.module, address: LinkedAddress(start) };
         let is_function = rule.is_some_and(Rule::is_of_function);
 
         // The frame may be entry code that has not reached its handler yet.
-        if !frame.is_calling()
+        if !frame.is_calling
             && let Some(mode) = self.handler_mode
             && let Some(entering) = self.traps.entering(mode, self.machine)
             && (!is_function || entering.vector == function)
@@ -39,7 +39,7 @@ impl<M: Machine> Walk<'_, M> {
         }
         let rule = rule.filter(|rule| self.can_apply(frame, rule));
         let (saved_sp, saved_pc) = rule.map_or((None, None), |rule| (rule.sp, rule.pc));
-        let reach = rule.map_or(Reach::Above(frame.sp), |rule| Reach::of(rule, frame));
+        let reach = Reach::of(rule, frame);
         let caller_sp = self.evaluate(saved_sp, frame, None, reach).ok();
 
         // The frame may be entry code that has called its handler. Only its first call stores a
@@ -48,14 +48,15 @@ impl<M: Machine> Walk<'_, M> {
         if let Some((entry, trap)) = self.traps.handled_at(frame.sp)
             && entry == HandlerEntry::CallFrom(function)
             && (is_function || trap.mode == Mode::User || caller_sp.is_none_or(|sp| sp == trap.sp))
-            && (is_function || saved_pc.is_none() || frame.is_calling())
+            && (is_function || saved_pc.is_none() || frame.is_calling)
         {
             return Some(Ok(trap));
         }
 
-        // The frame may be a handler that entry code jumped to, or the handler's tail call. But the
-        // stack may also have gone to a new task since. Only a tail call still has the handler's
-        // link register. That test fails on x86, where the old return address stays on the stack.
+        // The frame may be a handler that entry code jumped to, or a function that the handler
+        // tail-called. But it may also belong to a new task that reuses the stack. Only a tail call
+        // still has the handler's return address, so that is compared. On x86 the old return
+        // address stays on the stack either way, so there only the handler itself is trusted.
         let (HandlerEntry::JumpTo(handler, link), trap) = self.traps.handled_at(caller_sp?)? else {
             return None;
         };
@@ -79,7 +80,7 @@ impl<M: Machine> Walk<'_, M> {
         if let Some(vector) = vector {
             return self.arrive(vector, frame);
         }
-        let pc = frame.at.instruction();
+        let pc = frame.instruction();
         let Location::Known(code) = self.locator.location(pc, self.machine) else {
             return Err(WalkEnd::TrapFromUnknownCode);
         };
@@ -90,7 +91,7 @@ impl<M: Machine> Walk<'_, M> {
     pub(super) fn cross_to(&mut self, trap: TrapFrame) -> Frame {
         self.user_trap = (trap.mode == Mode::User).then_some(trap);
         self.cross(Some(trap.mode), trap.root_register);
-        Frame { spare: trap.spare, ..Frame::interrupted(trap.pc, trap.sp, trap.fp, trap.link) }
+        Frame { extra: trap.extra, ..Frame::interrupted(trap.pc, trap.sp, trap.fp, trap.link) }
     }
 
     /// Switches the walk to the address space and the trap registers of the interrupted code.
@@ -122,7 +123,7 @@ impl<M: Machine> Walk<'_, M> {
         const AFTER_RESET: u64 = 0xffff_fffe;
         const WITHOUT_FLOATS: u64 = 1 << 4;
         const WAS_PADDED: u64 = 1 << 9;
-        let exception_return = returning.at.pc();
+        let exception_return = returning.pc;
         if exception_return >= AFTER_RESET {
             return Err(WalkEnd::Root);
         }

@@ -51,7 +51,8 @@ pub struct Unwinder {
     rules: RecentRules,
     /// Where each module in the last stack was loaded, leaf first.
     pub placements: Vec<Placement>,
-    /// The trap frame by which the last walk entered user code, and the frames before that.
+    /// The number of frames before the last walk entered user code, and the trap frame that it
+    /// crossed.
     user_trap: Option<(usize, TrapFrame)>,
 }
 
@@ -141,11 +142,11 @@ impl Unwinder {
         self.placements.clear();
         let (mut found, mut room) = (None, self.max_depth);
         self.walk(start, None, |frame, location| {
-            if frame.is_calling() && matches!(location, Location::Known(code) if is_wanted(code)) {
+            if frame.is_calling && matches!(location, Location::Known(code) if is_wanted(code)) {
                 found = Some(Call { sp: frame.sp, returns_to: location.plus(1) });
             }
             room -= 1;
-            frame.is_calling() && room > 0
+            frame.is_calling && room > 0
         });
         found
     }
@@ -196,7 +197,7 @@ impl Unwinder {
             if placements.last() != Some(&walk.placement) {
                 placements.push(walk.placement);
             }
-            if !visit(&frame, walk.placement.location(frame.at.instruction())) {
+            if !visit(&frame, walk.placement.location(frame.instruction())) {
                 return WalkEnd::DepthLimit;
             }
         }

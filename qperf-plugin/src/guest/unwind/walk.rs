@@ -8,7 +8,7 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{CALLER_SP, Entry, Rule, TRAP_PC, USER_SP, Value};
 use qperf_format::settings::Callchain;
 
-use super::frame::{Frame, Resumption};
+use super::frame::Frame;
 use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
 use crate::guest::cortex_m::EXCEPTION_RETURNS;
@@ -29,7 +29,8 @@ pub struct Walk<'a, M> {
     /// The module of the current frame, and where that module is loaded.
     pub placement: Placement,
     /// The current frame's mode, for as long as that mode's trap registers (such as `sepc`)
-    /// describe the trap that the frame is in. Crossing a trap mostly ends that.
+    /// describe the trap that the frame is in. It is `None` after crossing a trap, except one into
+    /// firmware.
     pub handler_mode: Option<Mode>,
     /// The trap frame that the walk crossed last, if it interrupted user code.
     pub user_trap: Option<TrapFrame>,
@@ -40,24 +41,24 @@ impl<'a, M: Machine> Walk<'a, M> {
         self.locator.map(self.placement.module)
     }
 
-    /// The address as the current frame's code map has it.
+    /// The linked address in the current frame's module.
     pub(super) fn linked(&self, address: RunningAddress) -> u64 {
         self.placement.linked(address).0
     }
 
     pub fn caller(&mut self, frame: &Frame) -> Result<Frame, WalkEnd> {
-        let (map, address) = (self.map(), self.linked(frame.at.instruction()));
+        let (map, address) = (self.map(), self.linked(frame.instruction()));
         let module = self.placement.module;
         let rule = self.rules.at(map, module, address);
         let caller = match self.trap_frame(frame, rule) {
             Some(trap) => self.cross_to(trap?),
             None => self.unwind(frame, rule)?,
         };
-        let arrived = self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.at.pc()));
+        let arrived = self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.pc));
         // A file's entry point is the root, unless the file itself calls it or the caller is a
         // loader in another file.
         if let Some(entry) = map.entry_point.as_ref().filter(|it| it.function.contains(&address))
-            && caller.is_calling()
+            && caller.is_calling
             && (arrived.is_err() || !entry.is_called && self.placement.module == module)
         {
             return Err(WalkEnd::Root);
@@ -71,9 +72,9 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// Recovers the caller's registers by the rule or by frame pointers, as `--callchain` allows.
     fn unwind(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
-        let (callchain, is_call) = (self.callchain, frame.is_calling());
+        let callchain = self.callchain;
         // Arm and Thumb code have different frame pointers, and only a rule tells which is in use.
-        let keeps_record = is_call && !frame.calls_helper && self.arch.other_fp.is_none();
+        let keeps_record = frame.is_calling && !frame.calls_helper && self.arch.other_fp.is_none();
         match rule {
             Some(Rule { entry: Entry::Root, .. }) => Err(WalkEnd::Root),
             Some(rule) if callchain == Callchain::Cfi && rule.derived => Err(WalkEnd::NoRule),
@@ -82,12 +83,13 @@ impl<'a, M: Machine> Walk<'a, M> {
                 self.by_rule(frame, rule).map_err(|_| WalkEnd::TrapStateLost)
             }
             Some(Rule { entry: Entry::Trap, .. }) => Err(WalkEnd::TrapStateLost),
-            // Frame pointers alone cannot tell whether a function has made its frame yet.
+            // Even with `--callchain fp`, an interrupted frame is unwound by its rule, since it may
+            // not have set its frame pointer yet.
             Some(rule) if callchain == Callchain::FramePointer && keeps_record => {
                 self.by_frame_pointer(frame, Some(rule))
             }
             Some(rule) if self.can_apply(frame, rule) => self.by_rule(frame, rule),
-            None if !is_call => self.without_rule(frame),
+            None if !frame.is_calling => self.without_rule(frame),
             rule => self.by_frame_pointer(frame, rule),
         }
     }
@@ -98,10 +100,10 @@ impl<'a, M: Machine> Walk<'a, M> {
     }
 
     fn by_rule(&mut self, frame: &Frame, rule: &Rule) -> Result<Frame, WalkEnd> {
-        let reach = Reach::of(rule, frame);
+        let reach = Reach::of(Some(rule), frame);
         let sp = self.evaluate(rule.sp, frame, None, reach)?;
         let pc = self.evaluate(rule.pc, frame, Some(sp), reach)?;
-        let [fp, link, spare, user_sp] = [rule.fp, rule.link, rule.spare, rule.user_sp]
+        let [fp, link, extra, user_sp] = [rule.fp, rule.link, rule.extra, rule.user_sp]
             .map(|value| self.evaluate(value, frame, Some(sp), reach).ok());
         if rule.entry == Entry::Trap {
             self.cross(None, None);
@@ -115,15 +117,16 @@ impl<'a, M: Machine> Walk<'a, M> {
                 true => (user_sp.ok_or(WalkEnd::NoRule)?, if is_hidden { None } else { link }),
                 false => (sp, link),
             };
-            return Ok(Frame { spare, ..Frame::interrupted(pc, sp, fp, link) });
+            return Ok(Frame { extra, ..Frame::interrupted(pc, sp, fp, link) });
         }
-        let may_be_frameless = !frame.is_calling() || frame.calls_helper;
+        let may_be_frameless = !frame.is_calling || frame.calls_helper;
         let has_risen = sp > frame.sp || sp == frame.sp && may_be_frameless;
-        // A helper may pop a frame for the function that it serves.
+        // A helper, which is code that a compiler shares between functions, may be pushing or
+        // popping the function's frame, so its caller's stack pointer can be lower.
         if !has_risen && !rule.switches_stack && !rule.is_helper {
             return Err(WalkEnd::BadStack);
         }
-        let caller = Frame { spare, ..Frame::calling(pc, sp, true, fp) };
+        let caller = Frame { extra, ..Frame::calling(pc, sp, true, fp) };
         if rule.is_helper {
             let Frame { link, has_registers, .. } = *frame;
             return Ok(Frame { link, has_registers, calls_helper: true, ..caller });
@@ -146,7 +149,7 @@ impl<'a, M: Machine> Walk<'a, M> {
             _ if base == arch.sp => Some(frame.sp),
             _ if base == arch.fp => frame.fp,
             _ if Some(base) == arch.link => frame.link,
-            _ if Some(base) == arch.spare() && frame.spare.is_some() => frame.spare,
+            _ if Some(base) == arch.extra_register() && frame.extra.is_some() => frame.extra,
             USER_SP => match arch.user_stack {
                 UserStack::Banked(name) if frame.has_registers => self.machine.register(name),
                 _ => None,
@@ -167,12 +170,13 @@ impl<'a, M: Machine> Walk<'a, M> {
         let record = &arch.frame_record;
         let fp = frame.fp.ok_or(WalkEnd::NoRule)?;
         let at = |words: i64| arch.wrap(fp.wrapping_add_signed(words * i64::from(arch.word)));
-        // The function may keep no frame pointer, so zero is a root only with `--callchain fp`.
+        // A function without a frame pointer may have any value in that register. So zero marks the
+        // root only with `--callchain fp`.
         if fp == 0 || at(record.caller_sp) <= frame.sp {
             let is_last_record = fp == 0 && self.callchain == Callchain::FramePointer;
             return Err(if is_last_record { WalkEnd::Root } else { WalkEnd::BadStack });
         }
-        let reach = rule.map_or(Reach::Above(frame.sp), |rule| Reach::of(rule, frame));
+        let reach = Reach::of(rule, frame);
         let pc = self.stack.word(at(record.return_address), reach, self.machine)?;
         let caller_fp = self.stack.word(at(record.caller_fp), reach, self.machine)?;
         let (sp, sp_is_exact) = match rule.and_then(|rule| rule.fp) {
@@ -193,8 +197,8 @@ impl<'a, M: Machine> Walk<'a, M> {
         let function = |address| self.map().function_start(self.linked(address));
         let call = ReturnAddress(link).call();
         let is_stale = self.map().section_at(self.linked(call)).is_some()
-            && function(call) == function(frame.at.instruction());
-        if is_stale || by_record.is_ok_and(|caller| self.code_address(caller.at.pc()) == link) {
+            && function(call) == function(frame.instruction());
+        if is_stale || by_record.is_ok_and(|caller| self.code_address(caller.pc) == link) {
             return by_record;
         }
         Ok(Frame::calling(link, frame.sp, false, frame.fp))
@@ -219,47 +223,45 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// Finds the module at an address that the walk has reached from a frame.
     fn place(&self, from: &Frame, to: RunningAddress, is_interrupted: bool) -> Option<Placement> {
-        let arrival = Arrival { from: (from.at.instruction(), self.placement), is_interrupted };
+        let arrival = Arrival { from: (from.instruction(), self.placement), is_interrupted };
         self.locator.caller(to, arrival, self.machine)
     }
 
     /// Makes `caller` the current frame, provided that its address is in a module's code, and just
     /// after a call unless a trap interrupted it.
     pub(super) fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
-        if self.arch.stacks_exceptions && caller.at.pc() >= EXCEPTION_RETURNS {
+        if self.arch.stacks_exceptions && caller.pc >= EXCEPTION_RETURNS {
             caller = self.cortex_m_frame(&caller)?;
         }
-        let (pc, set) = (self.code_address(caller.at.pc()), self.arch.for_address(caller.at.pc()));
-        caller.at = caller.at.with_pc(pc);
-        // Zero ends a chain, unless a program that starts there was interrupted.
-        let may_be_code = pc != 0 || !caller.is_calling() && !self.arch.stacks_exceptions;
-        let place_call = || self.place(frame, caller.at.instruction(), !caller.is_calling());
+        let (pc, set) = (self.code_address(caller.pc), self.arch.for_address(caller.pc));
+        caller.pc = pc;
+        // A pc of zero marks the root, unless a program loaded at zero was interrupted there.
+        let may_be_code = pc != 0 || !caller.is_calling && !self.arch.stacks_exceptions;
+        let place_call = || self.place(frame, caller.instruction(), !caller.is_calling);
         let placement = may_be_code.then(place_call).flatten();
         if pc == 0 && placement.is_none_or(|found| found.module == self.placement.module) {
             return Err(WalkEnd::Root);
         }
-        if !caller.is_calling() {
+        if !caller.is_calling {
             self.placement = placement.ok_or(WalkEnd::TrapFromUnknownCode)?;
             return Ok(caller);
         }
         let placed = placement.or_else(|| self.place(frame, RunningAddress(pc), false));
-        let (callee_module, callee) = (self.placement.module, self.linked(frame.at.instruction()));
+        let (callee_module, callee) = (self.placement.module, self.linked(frame.instruction()));
         self.placement = placed.ok_or(WalkEnd::BadReturnAddress)?;
         let (map, linked) = (self.map(), self.linked(RunningAddress(pc)));
-        let is_entry = self.rules.is_entry(map, self.placement.module, linked);
+        let is_function_start = self.rules.is_function_start(map, self.placement.module, linked);
         let callee = (callee_module == self.placement.module).then_some(callee);
         if placement.is_some()
             && self.follows_call(set, ReturnAddress(pc))
-            && (!is_entry || map.may_return_to_entry(linked, callee))
+            && (!is_function_start || map.may_return_to_entry(linked, callee))
         {
             return Ok(caller);
         }
         // Kernels forge return addresses, to a trap's exit code or to a new task's entry.
         match map.rule_at(linked) {
-            Some(Rule { entry: Entry::Trap, .. }) => {
-                Ok(Frame { at: Resumption::Interrupted(RunningAddress(pc)), ..caller })
-            }
-            _ if is_entry => Err(WalkEnd::Root),
+            Some(Rule { entry: Entry::Trap, .. }) => Ok(Frame { is_calling: false, ..caller }),
+            _ if is_function_start => Err(WalkEnd::Root),
             _ => Err(WalkEnd::BadReturnAddress),
         }
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use qperf_format::recording::{Span, SpanKind};
 use qperf_format::timing::SLOWEST_KEPT;
 
-use crate::guest::with_room;
+use crate::guest::evict_if_full;
 
 /// The analyzer chooses phase boundaries later, at any length of the console log or at any mark,
 /// and needs the slowest spans of each phase. So a ranking starts anew whenever either has changed.
@@ -25,7 +25,7 @@ impl Slowest {
     pub fn admits(&mut self, span: &Span) -> bool {
         let position = (span.sample.moment.console, span.sample.moment.marks);
         let ranking =
-            with_room(&mut self.0).entry((span.kind, span.subject, span.key)).or_default();
+            evict_if_full(&mut self.0).entry((span.kind, span.subject, span.key)).or_default();
         if position < ranking.position {
             return true;
         } else if position > ranking.position {

@@ -16,7 +16,7 @@ use super::locks::{Lock, Locks, Release};
 use super::open::{Call, OpenCalls};
 use super::sites::Sites;
 use super::slowest::Slowest;
-use crate::guest::{Machine, Unwinder, with_room};
+use crate::guest::{Machine, Unwinder, evict_if_full};
 
 /// Where a call's end was seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -188,7 +188,7 @@ impl Tracker {
 
     /// Whether a call instruction in known code has just entered the function.
     fn is_called(&mut self, hit: &Hit, link: u64) -> bool {
-        *with_room(&mut self.follows_call).entry(link).or_insert_with(|| {
+        *evict_if_full(&mut self.follows_call).entry(link).or_insert_with(|| {
             let machine = &hit.machine();
             self.unwinder.outermost_call(&hit.point.locate(hit.guest, machine), |_| true).is_some()
         })

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use qperf_format::link::{Command, CommandReply, Connection};
+use qperf_format::link::{Command, Connection};
 use qperf_format::plan::{Channel, Plan};
 
 use super::scratch::Scratch;
@@ -111,7 +111,7 @@ impl Link {
             && commands.is_ready_within(time)
         {
             match commands.receive() {
-                Ok(CommandReply::Done) => self.unanswered -= 1,
+                Ok(()) => self.unanswered -= 1,
                 Err(_) => (self.commands, self.unanswered) = (None, 0),
             }
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
+use qperf_format::Wire;
 use qperf_format::plan::Plan;
 use qperf_format::settings::API_VARIABLE;
 use rustix::process::{Pid, Signal, kill_process};
@@ -85,7 +86,7 @@ impl Process {
         };
         let sync_setup =
             repeating.as_ref().and_then(|it| it.slice_micros).map(set_up).transpose()?;
-        scratch.write("plan", &plan.encode())?;
+        scratch.write("plan", &plan.to_bytes())?;
         let (socket, listener) = scratch.listen("qmp")?;
         // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
         // the guest is stopped until then, unless the command stops it for someone else to start.

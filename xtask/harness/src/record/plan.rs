@@ -55,7 +55,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         socket: PathBuf::new(),
         channels: Vec::new(),
         is_live: job.live.is_live(),
-        is_nudged: job.live.is_live() && !sampling.deterministic,
+        wakes_vcpus: job.live.is_live() && !sampling.deterministic,
     })
 }
 

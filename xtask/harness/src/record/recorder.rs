@@ -11,6 +11,7 @@ use qperf_analyzer::internal::run::{
 };
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_binary::Binary;
+use qperf_format::Wire;
 use qperf_format::arch::Arch;
 use qperf_format::plan::{Channel, Plan};
 
@@ -296,7 +297,7 @@ impl<'a> Recorder<'a> {
         }
         let (mut recorded, mut plan) = self.set_up(path, store)?;
         // The harness has no monitor of this QEMU, so it can neither nudge it nor answer questions.
-        plan.is_nudged = false;
+        plan.wakes_vcpus = false;
         plan.channels.extend(plan.is_live.then_some(Channel::Commands));
         let (link, _) = Link::listen(&mut plan, self.job.live.paused, &self.scratch)?;
         if plan.tasks.reading.is_some() {
@@ -305,7 +306,7 @@ impl<'a> Recorder<'a> {
         let Recorded { folder, run, .. } = &mut recorded;
         folder.create(CONSOLE_FILE)?;
         folder.write(PLUGIN_FILE, PLUGIN)?;
-        folder.write(PLAN_FILE, &plan.encode())?;
+        folder.write(PLAN_FILE, &plan.to_bytes())?;
         run.command.clear();
         (run.end.reason, run.end.description) =
             (Ending::GuestExited, "QEMU was run by hand".into());

@@ -7,6 +7,7 @@ use std::{fs, io, panic, thread};
 
 use qperf_analyzer::internal::run::KeptElf;
 use qperf_binary::{Binary, SplitFile, code_map, split_file};
+use qperf_format::Wire;
 
 use super::cache::{build_stamp, remember_copy, remembered_copies};
 use super::folder::aside_name;
@@ -46,7 +47,7 @@ pub fn keep_symbols(
             copy(&path, code)?;
             debug_path.iter().zip(debug).try_for_each(|(name, bytes)| copy(name, bytes))
         });
-        let mapped = keep(&run, &map, store, |to| fs::write(to, code_map(binary).encode()));
+        let mapped = keep(&run, &map, store, |to| fs::write(to, code_map(binary).to_bytes()));
         copying.join().unwrap_or_else(|panic| panic::resume_unwind(panic)).and(mapped)
     })?;
     let split_path = split_file(binary).map(|split| {

@@ -13,6 +13,7 @@ use qperf_analyzer::{ElfArgument, Options, Profile, Selection};
 use qperf_binary::{Binary, code_map};
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
+use qperf_format::Wire;
 
 use crate::support::{Printed, Sandbox};
 
@@ -78,7 +79,7 @@ fn a_damaged_elf_is_refused_by_name_or_keeps_every_sample() {
         with_damage(&elf[0].path, BOTH, || {
             // A recording starts by mapping the code, which must survive whatever opens as an ELF.
             for (binary, _) in Binary::open_all(&elf).into_iter().flatten() {
-                assert!(!code_map(&binary).encode().is_empty());
+                assert!(!code_map(&binary).to_bytes().is_empty());
             }
             match weight() {
                 Ok(weight) => {

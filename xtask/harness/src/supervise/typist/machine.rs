@@ -187,7 +187,7 @@ impl Typist {
     }
 
     fn read_visible(&mut self, byte: u8, now: u64) {
-        if self.repaint.covers(byte, self.length) {
+        if self.repaint.includes(byte, self.length) {
             return;
         }
         if let State::Typing { line, .. } = &self.state {

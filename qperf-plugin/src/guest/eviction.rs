@@ -3,12 +3,12 @@
 
 use std::collections::HashMap;
 
-const MOST_REMEMBERED: usize = 1 << 15;
+const MOST_ENTRIES: usize = 1 << 15;
 
 /// Empties the cache if it is full. Call this before each insertion.
-pub fn with_room<K, V>(memo: &mut HashMap<K, V>) -> &mut HashMap<K, V> {
-    if memo.len() >= MOST_REMEMBERED {
-        memo.clear();
+pub fn evict_if_full<K, V>(cache: &mut HashMap<K, V>) -> &mut HashMap<K, V> {
+    if cache.len() >= MOST_ENTRIES {
+        cache.clear();
     }
-    memo
+    cache
 }
