@@ -21,7 +21,7 @@ pub enum Flaw {
     NotAFile,
 
     #[error(
-        "it is not an ELF file, a PE image or a list of symbols; name the file that the linker wrote, and a raw image with --image"
+        "it is not an ELF file, a PE image or a list of symbols; give the linker's output with --elf. A raw image goes with --image"
     )]
     NotElf,
 
@@ -34,11 +34,11 @@ pub enum Flaw {
     )]
     OtherArchitecture { bits: u8, machine: &'static str },
 
-    #[error("it is an object file; name the linked kernel first")]
+    #[error("it is an object file; name the linked kernel first, and this file in a later --elf")]
     Unlinked,
 
     #[error(
-        "it has no symbols; keep its PDB file beside it, or name its vmlinux or System.map and boot it with --image"
+        "it has no symbols; keep its PDB file beside it. For Linux, give vmlinux or System.map with --elf, and this file with --image"
     )]
     Nameless,
 
@@ -63,7 +63,7 @@ pub enum Flaw {
     #[error("it holds no code; if it is a debug file, also name the ELF that it was split from")]
     NoCode,
 
-    #[error("its segments lie too far apart for a raw image; give one with --image")]
+    #[error("its segments lie too far apart for a raw image; give a ready-made image with --image")]
     TooSparse,
 }
 

@@ -31,6 +31,6 @@ pub use expression::{ExpressionError, Expressions};
 pub use files::{Binary, ElfArgument, Symbol, SymbolTable, Variables};
 pub use rules::{Traps, code_map};
 pub use symbols::{
-    DwarfFaults, SourceFrame, SplitFile, demangle, has_parameters, inlined_copies, source_files,
+    DwarfDefects, SourceFrame, SplitFile, demangle, has_parameters, inlined_copies, source_files,
     split_file, split_outside_brackets, symbolize,
 };

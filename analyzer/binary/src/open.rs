@@ -10,7 +10,7 @@ use crate::files::{Binary, Bytes, Detail, ElfArgument, ElfFile};
 
 impl Binary {
     /// Opens each file, with its offset from the linked addresses if the argument states one.
-    /// A debug file among the arguments joins the ELF that it was split from.
+    /// A debug file among the arguments is attached to the ELF that it was split from.
     pub fn open_all(arguments: &[ElfArgument]) -> Result<Vec<(Self, Option<u64>)>, Error> {
         Self::open_all_for(arguments, None)
     }
@@ -33,7 +33,7 @@ impl Binary {
             programs.push((binary, offset));
         }
         for (debug, programs_before) in debug_files {
-            // Without build ids several programs may fit, and the nearest one before is meant.
+            // Without build ids several programs may match, so prefer the nearest earlier one.
             let (before, after) = programs.split_at_mut(programs_before);
             let mut nearest_first = before.iter_mut().rev().chain(after);
             let owner = nearest_first.find(|(binary, _)| binary.is_described_by(&debug));
@@ -48,7 +48,7 @@ impl Binary {
         Ok(Self { code: to_elf(path, Bytes::open(path)?, image, Detail::Whole)?, debug: None })
     }
 
-    /// Attaches a debug file if one is needed. After `candidate`, this looks where GDB would.
+    /// Attaches a debug file if the ELF has no DWARF. Tries `candidate`, then where GDB would look.
     pub(crate) fn find_debug_file(&mut self, candidate: Option<PathBuf>) {
         if self.debug.is_none() && !self.has_dwarf() {
             let open = |path: PathBuf| {

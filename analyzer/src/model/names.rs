@@ -3,7 +3,7 @@
 
 use std::cell::LazyCell;
 
-use qperf_binary::{DwarfFaults, SourceFrame, demangle};
+use qperf_binary::{DwarfDefects, SourceFrame, demangle};
 use qperf_format::arch::Mode;
 use rustc_hash::FxHashMap;
 
@@ -71,7 +71,7 @@ pub struct Names {
     /// By the index of a function's name, all the symbols at its address if there are several.
     pub aliases: FxHashMap<u32, Vec<String>>,
     /// The modules in which some debug information could not be read.
-    pub faults: Vec<(String, DwarfFaults)>,
+    pub faults: Vec<(String, DwarfDefects)>,
     site_of_place: Vec<SiteId>,
 }
 

@@ -2,7 +2,7 @@
 //! information.
 
 use itertools::Itertools;
-use qperf_binary::{DwarfFaults, SourceFrame, demangle, symbolize};
+use qperf_binary::{DwarfDefects, SourceFrame, demangle, symbolize};
 use rustc_hash::FxHashSet;
 
 use super::modules::{Instruction, Modules};
@@ -37,7 +37,7 @@ impl Lookup {
 pub fn look_up(
     instructions: impl Iterator<Item = Instruction>,
     modules: &Modules,
-    faults: &mut Vec<(String, DwarfFaults)>,
+    faults: &mut Vec<(String, DwarfDefects)>,
 ) -> Vec<Lookup> {
     let (mut wanted, mut all) = (vec![Vec::new(); modules.0.len()], Vec::<Option<Lookup>>::new());
     for instruction in instructions {
@@ -62,7 +62,7 @@ pub fn look_up(
             let aliases = aliases.unwrap_or_default();
             add(index, Lookup { frames: frames.into(), is_entry, aliases, is_disputed: false });
         });
-        faults.extend((fault != DwarfFaults::default()).then(|| (module.name.clone(), fault)));
+        faults.extend((fault != DwarfDefects::default()).then(|| (module.name.clone(), fault)));
     }
     all.into_iter().map(Option::unwrap_or_default).collect()
 }

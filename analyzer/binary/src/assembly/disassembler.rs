@@ -29,11 +29,11 @@ impl<'a> Disassembler<'a> {
         Self { binary, symbols, decoders, usual, thumb: None }
     }
 
-    /// The instructions that start in `range`. An instruction starts at each of `starts`, whatever
-    /// the file has there, as a kernel that patches itself can run other code than its file holds.
+    /// The instructions that start in `range`. Decoding restarts at each of `starts`, since a
+    /// kernel that patches itself may have other instruction boundaries than its file has.
     pub fn list(&mut self, range: Range<u64>, starts: &BTreeSet<u64>) -> Vec<AssemblyLine> {
         let (mut listed, mut address) = (Vec::new(), range.start);
-        // A far jump is two instructions, and its target belongs to the second.
+        // A far jump is two instructions, so its target is saved until the second is printed.
         let mut jump = None;
         while address < range.end {
             let next_start = starts.range(address + 1..).next().copied().unwrap_or(u64::MAX);
@@ -43,16 +43,17 @@ impl<'a> Disassembler<'a> {
                 address = data.unwrap_or(u64::MAX).min(next_start);
                 continue;
             };
-            let own = self.jump_at(code, address);
+            let new_jump = self.jump_at(code, address);
             let printer = self.printer_at(address);
             let (length, mut text) = printer.print(code, address);
             let end = address.saturating_add(length as u64);
-            if let Some((_, target)) = own.filter(|it| it.0 == end && printer.has_relative_jumps())
-            {
+            // For RISC-V, Capstone prints a jump's distance, which is replaced here by its target.
+            let is_riscv = matches!(printer, Printer::Riscv(_));
+            if let Some((_, target)) = new_jump.filter(|it| is_riscv && it.0 == end) {
                 let distance = text.rfind(' ').map_or(text.len(), |space| space + 1);
                 text.replace_range(distance.., &format!("{target:#x}"));
             }
-            jump = own.or(jump);
+            jump = new_jump.or(jump);
             if let Some((_, target)) = jump.take_if(|jump| jump.0 == end) {
                 text.extend(self.target_name(address, target).map(|name| format!(" <{name}>")));
             }

@@ -72,11 +72,6 @@ impl Printer {
         })
     }
 
-    /// Whether the last operand of a jump is its distance, and not its target.
-    pub fn has_relative_jumps(&self) -> bool {
-        matches!(self, Self::Riscv(_))
-    }
-
     fn length_of_unknown(&self, code: &[u8]) -> usize {
         match self {
             Self::X86(..) => 1,

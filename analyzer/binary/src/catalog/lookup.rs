@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use qperf_format::anchors::{ANCHOR_BYTES, Anchor, AnchorHit, AnchorIndex, key};
 use qperf_format::arch::Arch;
 use qperf_format::section::Section;
@@ -30,9 +31,9 @@ pub struct Catalog {
     index: AnchorIndex,
     /// Page-aligned sections with too few anchors, which are compared with every page.
     unanchored: Vec<(FileNumber, Section)>,
-    /// The path of each debug file and the keys of its names, by build id.
+    /// The path of each debug file and the [`name_key`]s of its functions, by build id.
     debug_files: FxHashMap<String, (PathBuf, Vec<u32>)>,
-    /// Each file that was left out for a fault, with that fault.
+    /// Each file that cannot be used, with the reason.
     pub unusable: Vec<(PathBuf, String)>,
 }
 
@@ -59,14 +60,12 @@ impl Catalog {
         let mut is_used =
             select(&Vec::from_iter(files.iter().map(|it| &it.code)), named).into_iter();
         files.retain(|_| is_used.next() == Some(true));
-        // A file goes by its relative path only if another file has the same name.
-        let mut namesakes = FxHashMap::<_, usize>::default();
-        for path in files.iter().map(|file| &*file.path).chain(named.iter().map(Binary::path)) {
-            *namesakes.entry(name_of(path)).or_default() += 1;
-        }
+        // Reports show a file's relative path only if another file has the same name.
+        let paths = files.iter().map(|file| &*file.path).chain(named.iter().map(Binary::path));
+        let name_counts = paths.counts_by(name_of);
         let (mut anchors, mut unanchored) = (Vec::new(), Vec::new());
         for (number, file) in (0..).zip(&mut files) {
-            if namesakes[&name_of(&file.path)] == 1 {
+            if name_counts[&name_of(&file.path)] == 1 {
                 file.name = name_of(&file.path);
             }
             anchors.push((number, all_anchors(&file.code)));
@@ -92,6 +91,7 @@ impl Catalog {
         Ok(binary)
     }
 
+    /// Attaches a debug file to `binary`, preferring the one in the catalog with its build id.
     pub fn add_debug_file(&self, binary: &mut Binary) {
         let listed = binary.build_id().and_then(|id| self.debug_files.get(&id));
         binary.find_debug_file(listed.map(|(path, _)| path.clone()));
@@ -126,8 +126,8 @@ fn all_anchors(code: &CodeSummary) -> Vec<Anchor> {
     all.collect()
 }
 
-/// Whether the page has two or more anchors where `hit` puts them, or the only one of the file.
-/// A section counts only if the page has all of its anchors that fall into the page.
+/// Whether the page, at the address that `hit` implies, matches two of the file's anchors, or its
+/// only one. A section's anchors count only if all of them that fall into the page match.
 fn is_confirmed(code: &CodeSummary, hit: &AnchorHit, page: &[u8]) -> bool {
     let last = (page.len() - ANCHOR_BYTES) as i64;
     let found = code.sections.iter().map(|section| {

@@ -31,8 +31,8 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Adds all files under `root`, except in the folders that `is_skipped`. Links are not followed,
-    /// as those in a root file system lead into the host's. `cache` is updated if it is writable.
+    /// Adds all files under `root`, except in the folders that `is_skipped`. Symlinks are not
+    /// followed, as those of a guest's root would point into the host. Updates `cache` if writable.
     pub fn add(
         &mut self,
         root: &Path,

@@ -1,14 +1,15 @@
-//! Leaves duplicates out of the catalog. A build tree has the same code many times: as objects, as
-//! trial links, and stripped. Functions that match in several files would get ambiguous names.
+//! Leaves duplicates out of the catalog. A build tree has the same code in object files, in
+//! preliminary links and in stripped copies, and code that matches several files is ambiguous.
 
 use std::cell::LazyCell;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::summary::{CodeSummary, FileKind, content_hash, name_keys};
 use crate::files::Binary;
 
-/// For each file, whether to use it beside the files that the user `named`, kernel first.
+/// For each file, whether to use it. `named` has the files that the user gave, the kernel first.
 pub fn select(files: &[&CodeSummary], named: &[Binary]) -> Vec<bool> {
     let named_content =
         FxHashSet::from_iter(named.iter().filter(|it| !it.is_linux_kernel()).map(content_hash));
@@ -21,19 +22,17 @@ pub fn select(files: &[&CodeSummary], named: &[Binary]) -> Vec<bool> {
         _ if named_content.contains(&file.content) => false,
         FileKind::Linux => false,
         FileKind::Fixed => {
-            !named_names.first().is_some_and(|kernel| is_trial_link(&file.names, kernel))
+            !named_names.first().is_some_and(|kernel| is_preliminary_link(&file.names, kernel))
         }
-        // An object is a step of a build if half of its names are also in linked files.
+        // An object is an intermediate file if half of its names are also in linked files.
         FileKind::Object => {
             2 * file.names.iter().filter(|it| linked_names.contains(it)).count() < file.names.len()
         }
         FileKind::Movable => true,
     };
-    let mut by_content = FxHashMap::<_, Vec<_>>::default();
-    for (index, file) in files.iter().enumerate().filter(|(_, file)| is_needed(file)) {
-        by_content.entry(file.content).or_default().push(index);
-    }
-    // Of files with equal content, the one with most names is used, and any with other names too.
+    let needed = (0..files.len()).filter(|&index| is_needed(files[index]));
+    let by_content = needed.into_group_map_by(|&index| files[index].content);
+    // Of files with equal content, use the one with most names, and any that has a name it lacks.
     let mut is_used = vec![false; files.len()];
     for mut copies in by_content.into_values() {
         copies.sort_by_key(|&it| std::cmp::Reverse((files[it].names.len(), files[it].has_dwarf)));
@@ -46,8 +45,8 @@ pub fn select(files: &[&CodeSummary], named: &[Binary]) -> Vec<bool> {
     is_used
 }
 
-/// Whether a file has nine tenths of the kernel's names. Zephyr leaves several such trial links.
-fn is_trial_link(names: &[u32], kernel: &[u32]) -> bool {
+/// Whether a file shares 90% of its names with the kernel, as Zephyr's preliminary links do.
+fn is_preliminary_link(names: &[u32], kernel: &[u32]) -> bool {
     const FEWEST_NAMES: usize = 50;
     kernel.len() >= FEWEST_NAMES
         && 10 * count_common(names, kernel) >= 9 * names.len().max(kernel.len())

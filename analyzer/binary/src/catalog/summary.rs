@@ -1,9 +1,11 @@
 //! Summarizes a file under `--symbols`, so that it need not be opened again until it runs.
 //!
-//! Code is summarized by its [anchors](qperf_format::anchors), and names by their [`name_key`].
+//! Code is summarized by its [anchors](qperf_format::anchors), which are hashes of short runs of
+//! bytes, and names by their [`name_key`].
 
 use std::path::Path;
 
+use itertools::Itertools;
 use qperf_format::anchors::anchors;
 use qperf_format::code_map::Linkage;
 use qperf_format::section::{LEAST_EVIDENCE, Section};
@@ -18,6 +20,7 @@ use crate::symbols::demangle;
 
 /// Anchors in a section of up to this size are closer together, so that a page has several.
 const SMALL_SECTION_BYTES: usize = 8 << 10;
+// The spacing of anchors in bytes, in small sections and in large ones.
 const DENSE_SPACING: usize = 32;
 const SPARSE_SPACING: usize = 256;
 
@@ -29,7 +32,7 @@ pub enum FileSummary {
         build_id: String,
         names: Vec<u32>,
     },
-    /// A faulty file, with the message that says what is wrong.
+    /// An unusable file, with the message that says what is wrong.
     Unusable(String),
     Other,
 }
@@ -39,9 +42,9 @@ pub enum FileKind {
     Linux,
     /// A program that was linked for one address.
     Fixed,
-    /// An object file that is no kernel module, and so may be just a step of a build.
+    /// An object file that is no kernel module, and so may be just an intermediate file.
     Object,
-    /// A library, a position-independent program, or a module.
+    /// A library, a position-independent program, or a kernel module.
     Movable,
 }
 
@@ -53,10 +56,11 @@ pub struct CodeSummary {
     pub content: u64,
     pub build_id: Option<String>,
     pub has_dwarf: bool,
-    /// The sorted keys of the functions' names.
+    /// The sorted [`name_key`]s of the functions' names.
     pub names: Vec<u32>,
     pub sections: Vec<SectionAnchors>,
-    /// The bytes and patchable bits of each page-aligned section of an object with too few anchors.
+    /// Each page-aligned section of an object file that has too few anchors to be found by them:
+    /// its bytes, and its bitmap of the bytes that a loader may change.
     pub unanchored: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -134,11 +138,8 @@ pub fn content_hash(binary: &Binary) -> u64 {
 }
 
 pub fn name_keys(binary: &Binary) -> Vec<u32> {
-    let symbols = binary.symbols().symbols;
-    let mut keys = Vec::from_iter(symbols.iter().flat_map(|it| &it.names).map(|it| name_key(it)));
-    keys.sort_unstable();
-    keys.dedup();
-    keys
+    let names = binary.symbols().symbols.into_iter().flat_map(|symbol| symbol.names);
+    names.map(|name| name_key(&name)).sorted_unstable().dedup().collect()
 }
 
 /// A hash of a name's last segment, so `kernel::fs::read`, `fs::read` and the symbol have one key.

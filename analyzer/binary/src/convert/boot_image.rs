@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::error::{Error, Flaw};
 use crate::files::{Bytes, MAX_UNPACKED_BYTES, unpack};
 
-/// The kernel's ELF if the image holds one, or else the kernel's bytes as they are loaded.
+/// The kernel's ELF if the image contains one, or else the kernel's bytes as they are loaded.
 pub fn unwrapped(path: &Path) -> Result<Bytes, Error> {
     let image = Bytes::open(path)?;
     let payload = payload(&image);

@@ -12,19 +12,19 @@ use crate::files::{
     Detail, ET_LAID_OUT, ElfBuilder, ElfFile, NewSection, holds_code, lists_relocations,
 };
 
-/// The first section goes here, as DWARF for lower addresses may be taken for discarded code's.
+/// The lowest address used. Below it, the symbolizer may take DWARF to describe discarded code.
 const BASE: u64 = 1 << 20;
 const MAX_ALIGNMENT: u64 = 1 << 16;
 /// A debug file has code sections with a size but no bytes. Up to this size, zeros stand in.
 const MAX_NOBITS_BYTES: u64 = 1 << 28;
-/// Symbols that other files define are placed this far past the code.
+/// Symbols that other files define are placed this many bytes past the code.
 const EXTERNAL_GAP: u64 = 64;
 
 pub fn link(object: &ElfFile, detail: Detail) -> Result<ElfFile, Error> {
     let mut elf = ElfBuilder::new(object.arch, ET_LAID_OUT);
     let (new_indexes, external) = lay_out(object, detail, &mut elf)?;
     let new_index_of = |symbol: &Sym| new_indexes.get(symbol.st_shndx).copied().flatten();
-    let symbols = object.symbols_in(object.symbol_section());
+    let symbols = object.symbols();
     let addresses = Vec::from_iter(symbols.iter().map(|(_, symbol)| {
         new_index_of(symbol)
             .map_or(external, |it| elf.sections[it].address.wrapping_add(symbol.st_value))
@@ -45,11 +45,9 @@ pub fn link(object: &ElfFile, detail: Detail) -> Result<ElfFile, Error> {
         for relocation in object.relocations(list) {
             let Some(kind) = RelocationType::of(object.arch, relocation.r_type) else { continue };
             let place = section.address.wrapping_add(relocation.r_offset);
-            let mut apply = || {
-                let rest = section.bytes.to_mut().get_mut(relocation.r_offset as usize..)?;
-                kind.apply(rest, *addresses.get(relocation.r_sym)?, relocation.r_addend, place)
-            };
-            apply().ok_or_else(|| Error::damaged(&object.path, "a relocation is out of range"))?;
+            let address = addresses.get(relocation.r_sym);
+            let applied = address.and_then(|&it| kind.apply(section, &relocation, it));
+            applied.ok_or_else(|| Error::damaged(&object.path, "a relocation is out of range"))?;
             let symbol = &symbols[relocation.r_sym].1;
             // A relative reference within one section is the same wherever that is loaded.
             let is_same_everywhere = kind.action == Action::Relative
@@ -60,7 +58,7 @@ pub fn link(object: &ElfFile, detail: Detail) -> Result<ElfFile, Error> {
             }
         }
     }
-    // An empty section shows that the file has DWARF, although that was not asked for.
+    // `CodeOnly` drops the DWARF, so an empty section records that the file has some.
     if detail == Detail::CodeOnly && object.section(".debug_info").is_some() {
         elf.sections.push(NewSection::new(".debug_info", 0, 0, Cow::default()));
     }
@@ -74,8 +72,9 @@ fn lay_out<'a>(
     detail: Detail,
     elf: &mut ElfBuilder<'a>,
 ) -> Result<(Vec<Option<usize>>, u64), Error> {
+    // The groups are code, init code, data and debug information. `None` drops a section.
     let group = |section: &SectionHeader| match object.name_of(section) {
-        // Linux leaves a byte in the sections that it fills with stubs.
+        // A kernel module's PLT sections have one dummy byte until Linux loads it, so skip them.
         _ if section.is_executable() && section.sh_size <= 1 => None,
         name if holds_code(section) => Some(u8::from(name.starts_with(b".init"))),
         _ if section.is_alloc() => Some(2),

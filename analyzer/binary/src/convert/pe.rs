@@ -25,10 +25,10 @@ pub fn convert(path: &Path, bytes: &[u8]) -> Result<ElfFile, Error> {
     let damaged = |error| Error::unusable(path, error);
     let image = PE::parse_with_opts(bytes, &options).map_err(damaged)?;
     let arch = architecture(&image).map_err(|flaw| Error::unusable(path, flaw))?;
-    // The ELF gets no entry point: stacks end at an entry point, but firmware calls this one.
+    // Unwinding stops at an entry point, but firmware calls this one, so the ELF is given none.
     let mut elf = ElfBuilder::new(arch, ET_CONVERTED);
     for section in &image.sections {
-        let section = convert_section(&image, section, bytes);
+        let section = convert_section(image.image_base, section, bytes);
         elf.sections.push(section.ok_or_else(|| Error::damaged(path, "a section is truncated"))?);
     }
     for block in image.relocation_data.iter().flat_map(|data| data.blocks()).flatten() {
@@ -70,18 +70,14 @@ fn architecture(image: &PE) -> Result<&'static Arch, Flaw> {
     arch.ok_or(Flaw::OtherArchitecture { bits, machine: header::machine_to_str(machine) })
 }
 
-fn convert_section<'a>(
-    image: &PE,
-    section: &SectionTable,
-    bytes: &'a [u8],
-) -> Option<NewSection<'a>> {
-    let length = section.size_of_raw_data.min(section.virtual_size) as usize;
-    let content = bytes.get(section.pointer_to_raw_data as usize..)?.get(..length)?;
-    let address = image.image_base.checked_add(section.virtual_address.into())?;
+fn convert_section<'a>(base: u64, header: &SectionTable, file: &'a [u8]) -> Option<NewSection<'a>> {
+    let length = header.size_of_raw_data.min(header.virtual_size) as usize;
+    let content = file.get(header.pointer_to_raw_data as usize..)?.get(..length)?;
+    let address = base.checked_add(header.virtual_address.into())?;
     // A linker that writes no string table truncates names to eight bytes.
-    let name = section.name().unwrap_or_default();
+    let name = header.name().unwrap_or_default();
     let name = if name == ".eh_fram" { ".eh_frame" } else { name };
-    let flags = match section.characteristics & IMAGE_SCN_MEM_EXECUTE {
+    let flags = match header.characteristics & IMAGE_SCN_MEM_EXECUTE {
         _ if name.starts_with(".debug_") => 0,
         0 => SHF_ALLOC,
         _ => CODE,
@@ -120,11 +116,7 @@ fn find_pdb(path: &Path, image: &PE) -> Option<PDB<'static, File>> {
     })
 }
 
-fn add_pdb_symbols(
-    mut pdb: PDB<'static, File>,
-    base: u64,
-    elf: &mut ElfBuilder,
-) -> pdb2::Result<()> {
+fn add_pdb_symbols(mut pdb: PDB<File>, base: u64, elf: &mut ElfBuilder) -> pdb2::Result<()> {
     let addresses = pdb.address_map()?;
     let mut add = |symbol: pdb2::Symbol| {
         let (name, offset, size) = match symbol.parse() {

@@ -4,6 +4,7 @@
 use goblin::elf::reloc::*;
 use qperf_format::arch::{Arch, ArchId};
 
+use crate::files::NewSection;
 use Action::{Absolute, Add, Leave, Relative, Subtract};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,13 +17,13 @@ pub enum Action {
     Leave,
 }
 
-/// Some bits of a value: their lowest bit in the value, their width, their lowest bit in the field,
-/// and a bias that is added to the value first, to make up for a lower piece that is signed.
+/// A run of bits that is copied from the value into the field: `(lowest bit in the value, width,
+/// lowest bit in the field, bias)`. The bias is added first, to offset a sign-extended lower piece.
 type Piece = (u32, u32, u32, u64);
 
 #[derive(Clone, Copy)]
 pub struct RelocationType {
-    /// The length of the field, or zero for a LEB128 number.
+    /// The length of the field in bytes, or zero for a LEB128 number.
     pub bytes: usize,
     /// A linker may rewrite this many bytes before the field too.
     pub opcode_bytes: u64,
@@ -55,14 +56,10 @@ impl RelocationType {
         Some(Self { bytes, opcode_bytes, action, pieces })
     }
 
-    /// Fills in the field that `rest` starts with, whose address is `place`.
-    pub fn apply(
-        self,
-        rest: &mut [u8],
-        symbol: u64,
-        addend: Option<i64>,
-        place: u64,
-    ) -> Option<()> {
+    /// Fills in the relocation's field in `section`, given the address of its `symbol`. Returns
+    /// `None` if the field is out of range.
+    pub fn apply(self, section: &mut NewSection, relocation: &Reloc, symbol: u64) -> Option<()> {
+        let rest = section.bytes.to_mut().get_mut(relocation.r_offset as usize..)?;
         let is_leb = self.bytes == 0;
         let length = if is_leb { rest.iter().position(|&it| it < 0x80)? + 1 } else { self.bytes };
         let field = rest.get_mut(..length).filter(|field| field.len() <= 10)?;
@@ -73,15 +70,15 @@ impl RelocationType {
         let mask = |width: u32| u64::MAX >> (64 - width);
         let unused = 64 - pieces.iter().map(|&(from, width, ..)| from + width).max()?;
         let extract = |&(from, width, to, _): &Piece| (word >> to & mask(width)) << from;
-        let held = pieces.iter().fold(0, |held, piece| held | extract(piece));
-        // A relocation without an addend has it in the field.
-        let addend = addend.unwrap_or((held << unused).cast_signed() >> unused);
+        let old = pieces.iter().fold(0, |old, piece| old | extract(piece));
+        // A `REL` relocation has no explicit addend, so the old content of the field is used.
+        let addend = relocation.r_addend.unwrap_or((old << unused).cast_signed() >> unused);
         let target = symbol.wrapping_add_signed(addend);
         let value = match self.action {
             Absolute => target,
-            Relative => target.wrapping_sub(place),
-            Add => held.wrapping_add(target),
-            Subtract => held.wrapping_sub(target),
+            Relative => target.wrapping_sub(section.address.wrapping_add(relocation.r_offset)),
+            Add => old.wrapping_add(target),
+            Subtract => old.wrapping_sub(target),
             Leave => return Some(()),
         };
         let word = pieces.iter().fold(word, |word, &(from, width, to, bias)| {
@@ -175,7 +172,8 @@ fn loongarch(number: u32) -> Row {
     }
 }
 
-/// Thumb's long branches are right within 4 MB, and its conditional branch within 256 kB.
+/// The rows for 32-bit Arm. Thumb's long branches are encoded correctly only up to 4 MB, and its
+/// conditional branch up to 256 kB.
 fn arm(number: u32) -> Row {
     const JUMP19: &[Piece] =
         &[(1, 11, 16, 0), (12, 6, 0, 0), (18, 1, 29, 0), (19, 1, 27, 0), (20, 1, 10, 0)];

@@ -3,25 +3,28 @@
 //! A list has no code, so that comes from the booted image. The targets of the image's calls show
 //! how far the list's addresses are shifted, and that the list is from the same build.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::path::Path;
 
 use goblin::elf::section_header::SHF_ALLOC;
 use goblin::elf::sym::{STB_GLOBAL, STB_LOCAL, STT_FUNC, STT_NOTYPE};
+use itertools::Itertools;
 use qperf_format::arch::{self, Arch};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::boot_image::unwrapped;
 use crate::decode::{Decoders, Flow, Listing};
 use crate::error::{Error, Flaw};
 use crate::files::{CODE, ET_CONVERTED, ElfBuilder, ElfFile, NewSection, holds_code};
 
-/// How much of an image is decoded for its calls.
+/// How much of an image is decoded to collect call targets.
 const DECODED_BYTES: usize = 1 << 20;
+/// With fewer call targets than this, a match would prove nothing.
 const FEWEST_TARGETS: usize = 3;
-/// Linux for x86 has such a symbol before every function, so a wrong shift would fit these too.
+/// Linux for x86 has such a symbol before every function, so a wrong shift would match these too.
 const PADDING: &str = "__pfx_";
-/// Where Linux's code ends. A list may have nothing but code, and then shows no other end.
+/// The symbols at which Linux's code ends. In a list without data symbols, nothing else shows that.
 const ENDS_OF_CODE: [&str; 2] = ["_etext", "_einittext"];
 /// Linux's tables for unwinding, which an image without sections has between these symbols.
 const TABLES: [[&str; 3]; 2] = [
@@ -44,27 +47,26 @@ impl ListedSymbol<'_> {
 pub struct SymbolList<'a>(Vec<ListedSymbol<'a>>);
 
 impl<'a> SymbolList<'a> {
-    /// Skips other lines, as a list may be copied from a console, and the lines of kernel modules.
+    /// Parses lines of `ADDRESS TYPE NAME`. Skips console noise, and lines that end in `[module]`.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
+        let symbols = text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
             let [address, kind, name] = *Vec::from_iter(line.split_whitespace()) else {
                 return None;
             };
             let address = u64::from_str_radix(address, 16).ok()?;
             Some(ListedSymbol { address, kind: kind.parse().ok()?, name })
         });
-        let mut lines = Vec::from_iter(lines);
-        lines.sort_by_key(|line| line.address);
-        lines.iter().any(ListedSymbol::is_code).then_some(Self(lines))
+        let symbols = Vec::from_iter(symbols.sorted_by_key(|it| it.address));
+        symbols.iter().any(ListedSymbol::is_code).then_some(Self(symbols))
     }
 
     /// An ELF with these symbols and the image's code.
     pub fn to_elf(&self, path: &Path, image: Option<&Path>) -> Result<ElfFile, Error> {
-        let refuse = |flaw| Error::unusable(path, flaw);
-        if self.0.iter().all(|line| line.address == 0) {
-            return Err(refuse(Flaw::HiddenAddresses));
+        let unusable = |flaw| Error::unusable(path, flaw);
+        if self.0.iter().all(|it| it.address == 0) {
+            return Err(unusable(Flaw::HiddenAddresses));
         }
-        let image = image.ok_or_else(|| refuse(Flaw::ListWithoutImage))?;
+        let image = image.ok_or_else(|| unusable(Flaw::ListWithoutImage))?;
         let kernel = unwrapped(image)?;
         let file;
         let fitted = if kernel.starts_with(goblin::elf::header::ELFMAG) {
@@ -73,12 +75,12 @@ impl<'a> SymbolList<'a> {
         } else {
             self.fit_raw_image(&kernel)
         };
-        let (mut elf, shift) = fitted.ok_or_else(|| refuse(Flaw::ListMismatch(image.into())))?;
-        for line in &self.0 {
-            let binding = if line.kind.is_uppercase() { STB_GLOBAL } else { STB_LOCAL };
-            let kind = if line.is_code() { STT_FUNC } else { STT_NOTYPE };
-            let address = line.address.wrapping_sub(shift);
-            elf.add_symbol(line.name.as_bytes(), address, 0, binding << 4 | kind);
+        let (mut elf, shift) = fitted.ok_or_else(|| unusable(Flaw::ListMismatch(image.into())))?;
+        for symbol in &self.0 {
+            let binding = if symbol.kind.is_uppercase() { STB_GLOBAL } else { STB_LOCAL };
+            let kind = if symbol.is_code() { STT_FUNC } else { STT_NOTYPE };
+            let address = symbol.address.wrapping_sub(shift);
+            elf.add_symbol(symbol.name.as_bytes(), address, 0, binding << 4 | kind);
         }
         elf.finish(path)
     }
@@ -99,10 +101,10 @@ impl<'a> SymbolList<'a> {
         Some((elf, shift))
     }
 
-    /// Splits a raw image into sections, for the first architecture whose calls fit the list.
+    /// Splits a raw image into sections, for the first architecture whose calls match the list.
     fn fit_raw_image<'b>(&self, image: &'b [u8]) -> Option<(ElfBuilder<'b>, u64)> {
         let fit = |arch: &'static Arch| Some((arch, self.shift(arch, 0, image)?));
-        let is_wide = self.0.iter().any(|line| u32::try_from(line.address).is_err());
+        let is_wide = self.0.iter().any(|it| u32::try_from(it.address).is_err());
         let (arch, base) =
             arch::ALL.into_iter().filter(|it| it.word == 8 || !is_wide).find_map(fit)?;
         let bytes = |addresses: &Range<u64>| {
@@ -115,7 +117,7 @@ impl<'a> SymbolList<'a> {
         };
         let mut elf = ElfBuilder { entry: base, ..ElfBuilder::new(arch, ET_CONVERTED) };
         elf.sections.extend(self.code_ranges().into_iter().map(|it| section(".text", CODE, it)));
-        let address = |name| Some(self.0.iter().find(|line| line.name == name)?.address);
+        let address = |name| Some(self.0.iter().find(|it| it.name == name)?.address);
         for [name, start, end] in TABLES {
             let table = address(start).zip(address(end));
             elf.sections.extend(table.map(|(start, end)| section(name, SHF_ALLOC, start..end)));
@@ -126,35 +128,31 @@ impl<'a> SymbolList<'a> {
 
     fn code_ranges(&self) -> Vec<Range<u64>> {
         let (mut ranges, mut start) = (Vec::new(), None);
-        for lines in self.0.chunk_by(|one, other| one.address == other.address) {
-            let is_end = lines.iter().any(|line| ENDS_OF_CODE.contains(&line.name));
-            if lines.iter().any(ListedSymbol::is_code) && !is_end {
-                start.get_or_insert(lines[0].address);
+        for aliases in self.0.chunk_by(|one, other| one.address == other.address) {
+            let is_end = aliases.iter().any(|it| ENDS_OF_CODE.contains(&it.name));
+            if aliases.iter().any(ListedSymbol::is_code) && !is_end {
+                start.get_or_insert(aliases[0].address);
             } else {
-                ranges.extend(start.take().map(|start| start..lines[0].address));
+                ranges.extend(start.take().map(|start| start..aliases[0].address));
             }
         }
         ranges.extend(start.map(|start| start..u64::MAX));
         ranges
     }
 
-    /// The one shift that moves nearly all call targets in `code` onto the list's functions.
+    /// The offset that maps nearly all call targets in `code` to listed functions, if it is unique.
     fn shift(&self, arch: &Arch, start: u64, code: &[u8]) -> Option<u64> {
         let thumb_bits = arch.instruction_set_bits;
-        let is_thumb = self.0.iter().any(|line| line.is_code() && line.address & thumb_bits != 0);
+        let is_thumb = self.0.iter().any(|it| it.is_code() && it.address & thumb_bits != 0);
         let decoders = Decoders::plain(if is_thumb { &arch::CORTEX_M } else { arch });
         let listing = Listing::of(decoders, start, &code[..code.len().min(DECODED_BYTES)]);
-        let mut calls = FxHashMap::<u64, usize>::default();
-        for instruction in &listing.instructions {
-            if let Flow::Call(Some(target)) = instruction.flow
-                && target.wrapping_sub(start) < code.len() as u64
-                && target != instruction.end
-            {
-                *calls.entry(target).or_default() += 1;
-            }
-        }
-        let mut targets = Vec::from_iter(calls.keys().copied());
-        targets.sort_unstable_by_key(|target| (std::cmp::Reverse(calls[target]), *target));
+        let calls = listing.instructions.iter().filter_map(|call| match call.flow {
+            Flow::Call(Some(target)) if target != call.end => Some(target),
+            _ => None,
+        });
+        let calls = calls.filter(|target| target.wrapping_sub(start) < code.len() as u64).counts();
+        let most_called_first = calls.keys().sorted_by_key(|&it| (Reverse(calls[it]), *it));
+        let targets = Vec::from_iter(most_called_first.copied());
         let starts = self.0.iter().filter(|it| it.is_code() && !it.name.starts_with(PADDING));
         let starts = FxHashSet::from_iter(starts.map(|it| it.address & !thumb_bits));
         if targets.len() < FEWEST_TARGETS {
@@ -164,9 +162,7 @@ impl<'a> SymbolList<'a> {
         let fits = |&shift: &u64| {
             are_nearly_all(&targets, |target| starts.contains(&target.wrapping_add(shift)))
         };
-        let mut shifts = starts.iter().map(|start| start.wrapping_sub(targets[0])).filter(fits);
-        let shift = shifts.next()?;
-        shifts.next().is_none().then_some(shift)
+        starts.iter().map(|start| start.wrapping_sub(targets[0])).filter(fits).exactly_one().ok()
     }
 }
 

@@ -17,7 +17,8 @@ pub fn is_executable(bytes: &[u8]) -> bool {
     bytes.starts_with(ELFMAG) || is_packed_elf(bytes) || is_pe(bytes)
 }
 
-/// `image` is the file that QEMU boots, from which a list of symbols takes its code.
+/// Converts a file's `bytes` to a linked ELF. A list of symbols takes its code from `image`, the
+/// file that QEMU boots.
 pub fn to_elf(
     path: &Path,
     bytes: Bytes,
@@ -46,7 +47,7 @@ pub fn to_elf(
     Ok(file)
 }
 
-/// A compressed file that is too damaged to tell counts as an ELF, so that the damage is reported.
+/// Whether this is a compressed ELF. A damaged stream counts too, so that the damage is reported.
 fn is_packed_elf(bytes: &[u8]) -> bool {
     unpack(bytes, ELFMAG.len() as u64).is_some_and(|start| start.map_or(true, |it| it == ELFMAG))
 }

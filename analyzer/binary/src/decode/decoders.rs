@@ -5,7 +5,7 @@ use std::ops::Range;
 use qperf_format::arch::Arch;
 
 use super::effect::{Decoder, Flow};
-use super::isa::{decoder, thumb_decoder};
+use super::isa::{decode_thumb, decoder};
 use crate::files::{Binary, SymbolTable};
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl<'a> Decoders<'a> {
     }
 
     pub fn decoder_at(&self, address: u64) -> Decoder {
-        if self.is_thumb(address) { thumb_decoder() } else { self.usual }
+        if self.is_thumb(address) { decode_thumb } else { self.usual }
     }
 
     /// The length and the flow of the first instruction of `code`, which is at `address`.
@@ -53,7 +53,7 @@ pub fn is_call(binary: &Binary, address: u64) -> bool {
         matches!(decoder(code, address, &mut Vec::new()), Some((_, Flow::Call(_))))
     };
     is_call_for(decoder(binary.arch(), false))
-        || binary.arch().thumb.is_some() && is_call_for(thumb_decoder())
+        || binary.arch().thumb.is_some() && is_call_for(decode_thumb)
 }
 
 /// The range that contains the address, among ranges that are sorted and disjoint.

@@ -72,7 +72,7 @@ pub enum Flow {
     Return(Register),
     /// A return to the interrupted code, at the address in `TRAP_PC`.
     TrapReturn,
-    /// An instruction that always traps, as compilers put where control cannot get.
+    /// An instruction that always traps, which compilers put in unreachable places.
     Stop,
 }
 

@@ -31,18 +31,18 @@ pub struct Exits {
 }
 
 impl Exits {
-    pub fn of(binary: &Binary, symbols: &SymbolTable, entry: u64) -> Self {
+    pub fn of(binary: &Binary, symbols: &SymbolTable, first: u64) -> Self {
         let mut exits = Self { returns: Vec::new(), may_escape: false, reentry: Reentry::Never };
-        let (mut seen, mut pending) = (BTreeSet::from([entry]), vec![entry]);
+        let (mut seen, mut pending) = (BTreeSet::from([first]), vec![first]);
         let decoders = Decoders::of(binary, symbols);
         while let Some(start) = pending.pop() {
             let Function { listing, .. } = Function::at(binary, symbols, start);
-            let is_own = start == entry || symbols.at(start).is_some_and(|it| it.is_piece());
+            let is_own = start == first || symbols.at(start).is_some_and(|it| it.is_piece());
             let mut targets = Vec::new();
             for (index, instruction) in listing.instructions.iter().enumerate() {
                 exits.returns.extend(exit_at(binary, decoders, &listing, index));
                 match instruction.flow {
-                    Flow::Jump(target) | Flow::Branch(target) if target == entry => {
+                    Flow::Jump(target) | Flow::Branch(target) if target == first => {
                         exits.reenter(if is_own { Reentry::Loop } else { Reentry::TailCall });
                     }
                     Flow::Jump(target) | Flow::Branch(target) => {
@@ -52,7 +52,7 @@ impl Exits {
                     _ => {}
                 }
             }
-            // Assembly may run on into what follows it.
+            // A function in assembly may fall through into the next one.
             if let Some(last) = listing.instructions.last()
                 && matches!(last.flow, Flow::Next | Flow::Branch(_))
                 && !ends_in_padding(&listing)
@@ -74,6 +74,7 @@ impl Exits {
         exits
     }
 
+    /// Records a way in which a jump reaches the first instruction again. A loop takes precedence.
     fn reenter(&mut self, how: Reentry) {
         if self.reentry != Reentry::Loop {
             self.reentry = how;

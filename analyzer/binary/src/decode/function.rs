@@ -1,12 +1,12 @@
 //! Answers questions about one function from its instructions, such as how often it was entered.
 //!
 //! A back jump goes from inside a function to its first instruction. That starts a loop's next
-//! round, and must not be counted as an entry.
+//! iteration, and must not be counted as an entry.
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use qperf_format::arch::Arch;
-use rustc_hash::FxHashMap;
 
 use super::decoders::Decoders;
 use super::effect::{Effect, Flow};
@@ -54,12 +54,9 @@ impl Function {
     }
 
     /// How often the function was entered, given how often the instruction at each address ran.
-    /// It is `None` where those counts cannot tell entries from a loop's rounds.
+    /// It is `None` where those counts cannot tell entries from a loop's iterations.
     pub fn entries(&self, count_at: impl Fn(u64) -> u64) -> Option<u64> {
-        let mut jumps_to = FxHashMap::<_, Vec<_>>::default();
-        for (target, jump) in self.jumps() {
-            jumps_to.entry(target).or_default().push(jump);
-        }
+        let mut jumps_to = self.jumps().into_group_map();
         let has_dispatched = (self.listing.instructions.iter()).any(|instruction| {
             instruction.flow.is_computed_jump() && count_at(instruction.address) > 0
         });
@@ -68,10 +65,10 @@ impl Function {
         // Entries are the count of the first instruction, less the jumps taken to it. A branch was
         // taken as often as it ran, less its fall-throughs. The fall-throughs are the count of the
         // next instruction, less the jumps taken to there, and so on.
-        let (mut rounds, mut targets) = (0_i128, vec![self.start]);
+        let (mut iterations, mut targets) = (0_i128, vec![self.start]);
         while let Some(target) = targets.pop() {
             for jump in jumps_to.remove(&target).into_iter().flatten() {
-                rounds += i128::from(count_at(jump.address));
+                iterations += i128::from(count_at(jump.address));
                 // A jump that ends a Thumb if-then block is conditional. The `it` before it shows
                 // that, as it decodes to a branch to just past the jump.
                 let may_go_on =
@@ -82,14 +79,14 @@ impl Function {
                     if has_dispatched || jump.end == end {
                         return None;
                     }
-                    rounds -= i128::from(count_at(jump.end));
+                    iterations -= i128::from(count_at(jump.end));
                     targets.push(jump.end);
                 }
             }
         }
         // Counting can start or stop between a jump and its target, so the sum may be a little off.
         let first = count_at(self.start);
-        Some(first - rounds.clamp(0, first.into()) as u64)
+        Some(first - iterations.clamp(0, first.into()) as u64)
     }
 
     /// Every direct jump and branch, with its target.

@@ -22,7 +22,7 @@ impl<'a> Helpers<'a> {
     pub fn of(binary: &'a Binary, symbols: &'a SymbolTable) -> Self {
         let (decoders, mut listing) = (Decoders::of(binary, symbols), Listing::default());
         for (index, symbol) in symbols.symbols.iter().enumerate().filter(|(_, it)| it.is_helper()) {
-            // The routines that fall into each other may have sizes that overlap.
+            // Helpers that fall into each other may overlap, so each is cut at the next symbol.
             let end = symbols.symbols.get(index + 1).map_or(u64::MAX, |next| next.start);
             let code = binary.code(symbol.start..symbol.end.min(end));
             listing.decode(decoders, symbol.start, code.unwrap_or_default());
@@ -35,18 +35,18 @@ impl<'a> Helpers<'a> {
     }
 
     /// Whether an instruction of a helper starts at this address.
-    pub fn holds(&self, address: u64) -> bool {
+    pub(crate) fn contains(&self, address: u64) -> bool {
         self.listing.index_of(address).is_some()
     }
 
     pub(crate) fn is_for_switch(&self, address: u64) -> bool {
-        self.holds(address) && self.symbols.at(address).is_some_and(Symbol::is_switch_helper)
+        self.contains(address) && self.symbols.at(address).is_some_and(Symbol::is_switch_helper)
     }
 
-    /// If the instruction at `site` leads from a function into a helper: whether it is a call, and
-    /// the addresses of each helper instruction that then runs.
+    /// If the instruction at `site` calls or jumps from a function into a helper, returns whether
+    /// it is a call, and the addresses of each helper instruction that then runs.
     pub fn run_from(&self, site: u64) -> Option<(bool, Vec<Range<u64>>)> {
-        if self.holds(site) {
+        if self.contains(site) {
             return None;
         }
         let (_, flow) = self.decoders.flow_at(self.binary.code_from(site)?, site)?;

@@ -71,15 +71,15 @@ impl Listing {
         self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
     }
 
-    /// The indexes of the instructions that can run next. `is_entry` says which indexes start a
+    /// The indexes of the instructions that can run next. `is_start` says which indexes start a
     /// function. A call just before such a start never returns, as no function falls into the next.
-    pub fn successors(&self, index: usize, is_entry: impl Fn(usize) -> bool) -> [Option<usize>; 2] {
+    pub fn successors(&self, index: usize, is_start: impl Fn(usize) -> bool) -> [Option<usize>; 2] {
         let Instruction { end, flow, .. } = self.instructions[index];
         let is_adjacent = self.instructions.get(index + 1).is_some_and(|it| it.address == end);
         let next = is_adjacent.then_some(index + 1);
         match flow {
             Flow::Next | Flow::MaybeIndirect => [next, None],
-            Flow::Call(_) => [next.filter(|&next| !is_entry(next)), None],
+            Flow::Call(_) => [next.filter(|&next| !is_start(next)), None],
             Flow::Jump(target) => [self.index_of(target), None],
             Flow::Branch(target) => [next, self.index_of(target)],
             Flow::Indirect | Flow::Return(_) | Flow::TrapReturn | Flow::Stop => [None, None],

@@ -8,7 +8,7 @@ use super::effect::{Effect, Flow};
 use super::function::Function;
 use crate::files::{Binary, SymbolTable};
 
-/// This is enough to save and load every register, including those for floating point.
+/// Longer functions are not examined. This much code can save and load every register.
 const LONGEST_SWITCH_BYTES: u64 = 1024;
 
 /// The start of each function that switches tasks.

@@ -7,7 +7,7 @@ use qperf_format::arch::{self, Arch};
 use qperf_format::rule::{Register, TRAP_PC, USER_LINK, USER_SP};
 
 use super::effect::{Decoder, Effect, Flow};
-use super::isa::{decoder, thumb_decoder};
+use super::isa::{decode_thumb, decoder};
 
 const ADDRESS: u64 = 0x1000;
 
@@ -295,7 +295,7 @@ fn arm() {
         def3048f | subs pc, lr, #4          | trap_pc = lr-4; sp = user_sp; lr = user_link; trap return
         f0f70080 | smc #0                   |
     ";
-    check_decoder(&arch::ARM, thumb_decoder(), thumb);
+    check_decoder(&arch::ARM, decode_thumb, thumb);
 }
 
 #[test]

@@ -18,7 +18,7 @@ const LONGEST_NAME: u64 = 64;
 
 type Compiled<T> = Result<T, ExpressionError>;
 
-/// A compiled subexpression. Its steps leave a value of this type, or if `is_place`, its address.
+/// A compiled subexpression. Its steps push a value of this type, or if `is_place`, its address.
 #[derive(Clone)]
 struct Operand<'a> {
     steps: Vec<Step>,
@@ -44,6 +44,7 @@ impl<'a> Operand<'a> {
     }
 }
 
+/// A compiler for expressions over one kernel's variables and types.
 pub struct Expressions<'a> {
     kernel: &'a Binary,
     types: Types<'a>,
@@ -58,14 +59,14 @@ impl<'a> Expressions<'a> {
         use_it(&Expressions { kernel, types: Types { entries, word: kernel.arch().word.into() } })
     }
 
-    /// Compiles `--task-id` into steps that leave a number or a pointer.
+    /// Compiles `--task-id` into steps that push a number or a pointer.
     pub fn id(&self, text: &str) -> Compiled<Vec<Step>> {
         let value = self.loaded(self.value(&parse(text)?)?, "a task's id")?;
         let is_pointer = matches!(value.of_type, Type::Pointer(_));
         Ok(value.steps.into_iter().chain(is_pointer.then_some(Step::NotNull)).collect())
     }
 
-    /// Compiles `--task-name` into steps that leave the address of text, then its greatest length.
+    /// Compiles `--task-name` into steps that push the address of text, then its maximum length.
     pub fn name(&self, text: &str) -> Compiled<Vec<Step>> {
         let given = self.value(&parse(text)?)?;
         let text = self.unwrapping(given.clone()).find_map(|value| {
@@ -143,6 +144,7 @@ impl<'a> Expressions<'a> {
         })
     }
 
+    /// Compiles an expression that must have an address, like an lvalue in C.
     fn place(&self, expr: &Expr, operation: &str) -> Compiled<Operand<'a>> {
         match self.value(expr)? {
             place if place.is_place => Ok(place),

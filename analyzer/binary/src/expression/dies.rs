@@ -7,7 +7,7 @@ use addr2line::gimli::{self, AttributeValue, DwAt, DwTag, Dwarf, Operation, Unit
 
 use crate::symbols::{Slice, SplitSections, units};
 
-/// References lead through at most this many entries, unless the DWARF is broken.
+/// How many references between DIEs are followed in a row. Only broken DWARF needs more.
 pub const LONGEST_CHAIN: usize = 32;
 
 #[derive(Clone)]

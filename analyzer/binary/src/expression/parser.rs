@@ -70,7 +70,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Parses a cast to a pointer. No other cast is needed, or can be told from a name in brackets.
+    /// Parses a cast to a pointer. Other casts are not needed, and would look like `(variable)`.
     fn cast(&mut self) -> Option<(&'a str, usize)> {
         let mut ahead = *self;
         if !ahead.take("(") {
@@ -123,6 +123,7 @@ impl<'a> Parser<'a> {
         if self.take(sign) { Ok(inner) } else { Err(self.expected(description)) }
     }
 
+    /// Consumes `sign` if the text starts with it, and says whether it did.
     fn take(&mut self, sign: &str) -> bool {
         self.0.strip_prefix(sign).map(|rest| self.0 = rest.trim_start()).is_some()
     }

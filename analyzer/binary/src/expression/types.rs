@@ -78,7 +78,7 @@ impl<'a> Types<'a> {
         fields
     }
 
-    /// What a wrapper such as `UnsafeCell` or an atomic holds: its only field that has any bytes.
+    /// The content of a wrapper such as `UnsafeCell` or an atomic: its only field of nonzero size.
     /// For an `Option` of a pointer that is the pointer, which is null for `None`.
     pub fn wrapped(&self, of_type: &Type<'a>) -> Option<Field<'a>> {
         let mut fields = self.fields(of_type);

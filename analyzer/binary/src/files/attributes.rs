@@ -13,7 +13,7 @@ pub fn is_for_arm_code(section: &[u8]) -> bool {
 }
 
 /// The value of a numeric attribute of the whole file. Attributes are sorted by tag, and those
-/// before `wanted` hold numbers, or strings for the tags 4, 5 and 67.
+/// before `wanted` are numbers, or strings for the tags 4, 5 and 67.
 fn arm_attribute(section: &[u8], wanted: u64) -> Option<u64> {
     let tags = section.get(5..)?.strip_prefix(b"aeabi\0\x01")?.get(4..)?;
     let mut tags = EndianSlice::new(tags, LittleEndian);

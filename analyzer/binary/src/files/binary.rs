@@ -18,7 +18,7 @@ use super::unpack::PACKED_EXTENSIONS;
 use super::variables::Variables;
 use crate::error::{Error, Flaw};
 
-/// The largest raw image that is made from an ELF.
+/// A raw image is refused if a segment would start further into it than this.
 const MAX_IMAGE_BYTES: u64 = 1 << 30;
 
 /// How much of an object file to keep when it is linked.
@@ -88,7 +88,7 @@ impl Binary {
         self.files().any(|file| file.section(".debug_info").is_some())
     }
 
-    /// The libraries that Linux has inside it, and maps into every process.
+    /// The vDSOs: shared libraries embedded in Linux's data, which it maps into every process.
     pub fn vdsos(&self) -> Vec<Self> {
         let (mut vdsos, page_size) = (Vec::new(), self.arch().page_size);
         for section in self.code.sections.iter().filter(|it| it.is_alloc() && !it.is_executable()) {
@@ -101,7 +101,7 @@ impl Binary {
         vdsos
     }
 
-    /// The shared library that these bytes start with. It ends with its section headers.
+    /// Parses the shared library at the start of `bytes`. Its section headers mark its end.
     fn vdso(&self, bytes: &[u8]) -> Option<Self> {
         let header = Elf::parse_header(bytes).ok().filter(|it| it.e_type == ET_DYN)?;
         let table_bytes = u64::from(header.e_shnum) * u64::from(header.e_shentsize);
@@ -110,7 +110,7 @@ impl Binary {
         (code.arch == self.arch()).then_some(Self { code, debug: None })
     }
 
-    /// The ELF and its debug file, as they were when they were opened.
+    /// The bytes of the ELF and of its debug file. Fails if either was overwritten since opening.
     pub fn contents(&self) -> Result<(&[u8], Option<&[u8]>), Error> {
         match self.files().find(|file| file.bytes.is_overwritten(&file.path)) {
             Some(file) => Err(Error::unusable(&file.path, Flaw::Overwritten)),
@@ -122,8 +122,8 @@ impl Binary {
         self.debug.as_ref().map(|debug| debug.path.as_path())
     }
 
-    /// The linked address of the entry point. The header of a higher-half kernel often gives the
-    /// load address instead, which is translated.
+    /// The linked address of the entry point. The header of a higher-half kernel often gives a
+    /// physical load address instead, so that is translated through the segments.
     pub fn entry(&self) -> u64 {
         let entry = self.code.header.e_entry & !self.arch().instruction_set_bits;
         if self.holds_code_at(entry) {
@@ -160,17 +160,16 @@ impl Binary {
     }
 
     pub fn symbols(&self) -> SymbolTable {
-        SymbolTable::read(self.with_symbols(), &self.code)
+        SymbolTable::read(self.symbol_file(), &self.code)
     }
 
     pub fn variables(&self) -> Variables {
-        Variables::read(self.with_symbols())
+        Variables::read(self.symbol_file())
     }
 
     /// The addresses of the symbols with these names, which may be variables.
     pub fn addresses_of<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
-        let file = self.with_symbols();
-        let symbols = file.symbols_in(file.symbol_section());
+        let symbols = self.symbol_file().symbols();
         names.map(|wanted| {
             let found =
                 symbols.iter().find(|(name, it)| *name == wanted.as_bytes() && it.st_shndx != 0);
@@ -178,7 +177,8 @@ impl Binary {
         })
     }
 
-    fn with_symbols(&self) -> &ElfFile {
+    /// The file with the full symbol table, which may be the debug file.
+    fn symbol_file(&self) -> &ElfFile {
         self.files().find(|file| file.section(".symtab").is_some()).unwrap_or(&self.code)
     }
 
@@ -211,13 +211,13 @@ impl Binary {
 
     /// The lowest address that a loader writes to.
     pub fn load_address(&self) -> u64 {
-        self.loaded().map(|(address, _)| address).min().unwrap_or(0)
+        self.loaded_segments().map(|(address, _)| address).min().unwrap_or(0)
     }
 
     /// The loaded bytes as one block, which starts at `load_address`.
     pub fn raw_image(&self) -> Result<Vec<u8>, Error> {
         let (mut image, lowest) = (Vec::new(), self.load_address());
-        for (address, bytes) in self.loaded() {
+        for (address, bytes) in self.loaded_segments() {
             let start = address - lowest;
             if start > MAX_IMAGE_BYTES {
                 return Err(Error::unusable(self.path(), Flaw::TooSparse));
@@ -239,7 +239,7 @@ impl Binary {
     }
 
     /// The load address and the bytes of each segment.
-    fn loaded(&self) -> impl Iterator<Item = (u64, &[u8])> {
+    fn loaded_segments(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let segments = self.code.segments.iter().filter(|segment| segment.p_filesz > 0);
         segments.filter_map(|it| Some((it.p_paddr, self.code.segment(it)?)))
     }

@@ -20,13 +20,13 @@ use super::bytes::Bytes;
 use super::unpack::unpack;
 use crate::error::{Error, Flaw};
 
-/// Types of the files that qperf writes, from the range that ELF leaves to systems: an object
-/// whose sections a loader places one by one, and an image that was converted from another format.
+/// The `e_type` of the ELFs that qperf builds, from the OS-specific range: an object file whose
+/// sections qperf gave addresses, and an image that qperf converted from another format.
 pub const ET_LAID_OUT: u16 = 0xfe00;
 pub const ET_CONVERTED: u16 = 0xfe01;
 /// In a file that qperf writes for 32-bit Arm, this flag means the A or R profile, and not M.
 pub const EF_ARM_CODE: u32 = 1;
-/// In a file that qperf writes, this section has the start and end of each range of patchable code.
+/// In a file that qperf writes, this section lists the ranges of code that a loader may change.
 pub const PATCHABLE_SECTION: &str = ".qperf.loose";
 
 /// A section that claims to unpack to more than this is damaged, as DWARF's offsets have 32 bits.
@@ -76,15 +76,13 @@ impl ElfFile {
         Ok(file)
     }
 
-    /// Whether a file for 32-bit Arm is for another profile than M.
+    /// Whether a file for 32-bit Arm is for the A or R profile, and not for Cortex-M.
     fn has_arm_code(&self) -> bool {
         if matches!(self.header.e_type, ET_LAID_OUT | ET_CONVERTED) {
             return self.header.e_flags & EF_ARM_CODE != 0;
         }
-        let is_marked = || {
-            let symbols = self.symbols_in(self.symbol_section());
-            symbols.iter().any(|(name, _)| name.starts_with(b"$a"))
-        };
+        // Without attributes, a `$a` mapping symbol shows that there is Arm code.
+        let is_marked = || self.symbols().iter().any(|(name, _)| name.starts_with(b"$a"));
         self.content(".ARM.attributes").map_or_else(is_marked, |(_, it)| is_for_arm_code(&it))
     }
 
@@ -96,13 +94,13 @@ impl ElfFile {
         self.range(segment.p_offset, segment.p_filesz)
     }
 
-    /// A section's bytes, which may be compressed, or `None` if the file does not hold them.
+    /// A section's bytes, which may be compressed, or `None` if the file lacks them.
     pub fn stored(&self, section: &SectionHeader) -> Option<&[u8]> {
         (section.sh_type != SHT_NOBITS).then(|| self.range(section.sh_offset, section.sh_size))?
     }
 
     /// The string at `offset` in the string table with this section index.
-    pub fn string(&self, table: usize, offset: usize) -> Option<&[u8]> {
+    fn string(&self, table: usize, offset: usize) -> Option<&[u8]> {
         self.stored(self.sections.get(table)?)?.get(offset..)?.split(|&byte| byte == 0).next()
     }
 
@@ -122,17 +120,17 @@ impl ElfFile {
         })
     }
 
-    /// Where a loader puts what is linked at this address.
+    /// Translates a linked address (VMA) into its load address (LMA).
     pub fn load_address_of(&self, address: u64) -> u64 {
         let segment =
             self.segments.iter().find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz);
         address.wrapping_add(segment.map_or(0, |it| it.p_paddr.wrapping_sub(it.p_vaddr)))
     }
 
-    /// The full symbol table, or else the dynamic one.
-    pub fn symbol_section(&self) -> Option<&SectionHeader> {
+    /// The entries of the full symbol table, or else of the dynamic one, with their names.
+    pub fn symbols(&self) -> Vec<(&[u8], Sym)> {
         let table = |kind| self.sections.iter().find(|section| section.sh_type == kind);
-        table(SHT_SYMTAB).or_else(|| table(SHT_DYNSYM))
+        self.symbols_in(table(SHT_SYMTAB).or_else(|| table(SHT_DYNSYM)))
     }
 
     /// Every entry of a symbol table, with its name.
@@ -144,7 +142,7 @@ impl ElfFile {
         symbols.unwrap_or_default().iter().map(|it| (name(&it), it)).collect()
     }
 
-    /// The relocations that a section lists, or none for any other kind of section.
+    /// The entries of a relocation section. Any other kind of section gives an empty list.
     pub fn relocations(&self, section: &SectionHeader) -> Vec<Reloc> {
         let (at, size) = (section.sh_offset as usize, section.sh_size as usize);
         let parse = || {

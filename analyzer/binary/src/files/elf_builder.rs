@@ -1,5 +1,5 @@
 //! Builds an ELF in memory. Every other kind of file is converted to an ELF, so that all later
-//! steps and a stored run know a single format.
+//! steps, and the copies stored with a run, need only one format.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -41,10 +41,6 @@ impl<'a> NewSection<'a> {
     pub fn is_code(&self) -> bool {
         self.flags & CODE == CODE
     }
-
-    fn holds(&self, address: u64) -> bool {
-        self.flags & SHF_ALLOC != 0 && address.wrapping_sub(self.address) < self.bytes.len() as u64
-    }
 }
 
 pub struct ElfBuilder<'a> {
@@ -72,14 +68,17 @@ impl<'a> ElfBuilder<'a> {
 
     /// Adds a symbol to whichever section has its address. `st_info` has its binding and type.
     pub fn add_symbol(&mut self, name: &[u8], st_value: u64, st_size: u64, st_info: u8) {
-        let section = self.sections.iter().position(|section| section.holds(st_value));
+        let section = self.sections.iter().position(|it| {
+            it.flags & SHF_ALLOC != 0 && st_value.wrapping_sub(it.address) < it.bytes.len() as u64
+        });
         let st_shndx = section.map_or(SHN_ABS as usize, |index| index + 1);
         let symbol = Sym { st_info, st_shndx, st_value, st_size, ..Sym::default() };
         self.symbols.push((name.into(), symbol));
     }
 
-    /// Builds the ELF, which stands for the file at `path` in messages and reports.
+    /// Builds the ELF. Messages and reports name it by `path`, the file that it was made from.
     pub fn finish(self, path: &Path) -> Result<ElfFile, Error> {
+        // `encode` adds four sections, and all indexes must stay below the reserved ones.
         if self.sections.len() + 5 > SHN_LORESERVE as usize {
             return Err(Error::unusable(path, Flaw::TooManySections));
         }

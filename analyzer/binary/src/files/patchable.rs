@@ -74,6 +74,7 @@ fn section_at(sections: &[Section], address: u64) -> Option<usize> {
     after.checked_sub(1).filter(|&index| address < sections[index].end())
 }
 
+/// Marks these addresses as patchable, in the section that contains the first or the last of them.
 fn mark(sections: &mut [Section], addresses: Range<u64>) {
     let last = addresses.end.saturating_sub(1);
     if let Some(index) = section_at(sections, addresses.start).or(section_at(sections, last)) {
@@ -81,7 +82,7 @@ fn mark(sections: &mut [Section], addresses: Range<u64>) {
     }
 }
 
-/// Marks the sites in one of Linux's tables, read in the layout that puts most of them in code.
+/// Marks the sites in one of Linux's tables. Uses the layout under which most sites are in code.
 fn mark_table(sections: &mut [Section], name: &[u8], address: u64, table: &[u8]) {
     let known = TABLES.iter().filter(|(start, _)| name.starts_with(start.as_bytes()));
     let layouts = known.flat_map(|(_, layouts)| *layouts);
@@ -111,8 +112,8 @@ fn site(layout: &Layout, address: u64, entry: &[u8]) -> Option<Range<u64>> {
 pub fn marked_sections(binary: &Binary) -> Vec<Section> {
     let (mut sections, file) = (binary.sections(), &binary.code);
     let (code, word) = (&mut sections, u64::from(file.arch.word));
-    let stated = file.content(PATCHABLE_SECTION).unwrap_or_default().1;
-    for &[start, end] in stated.as_chunks::<8>().0.as_chunks().0 {
+    let recorded = file.content(PATCHABLE_SECTION).unwrap_or_default().1;
+    for &[start, end] in recorded.as_chunks::<8>().0.as_chunks().0 {
         mark(code, u64::from_le_bytes(start)..u64::from_le_bytes(end));
     }
     for section in file.sections.iter().filter(|section| section.is_alloc()) {
@@ -139,7 +140,7 @@ pub fn marked_sections(binary: &Binary) -> Vec<Section> {
         ArchId::Loongarch64 | ArchId::CortexM | ArchId::Arm => &[],
     };
     for section in &mut sections {
-        // A word of zeros among the code is room for a variable.
+        // A word of zeros among the code may be a variable, which the guest writes as it runs.
         mark_words(section, file.arch.word.into(), |word| word.iter().all(|&byte| byte == 0));
         if is_linux && !placeholders.is_empty() {
             mark_words(section, 4, |word| placeholders.iter().any(|it| it.to_le_bytes() == word));
@@ -158,12 +159,12 @@ fn mark_words(section: &mut Section, size: usize, is_patchable: impl Fn(&[u8]) -
     }
 }
 
-/// In a section that holds both code and variables, only functions stay as they are.
+/// Marks all but the functions of a writable code section, since the rest may be variables.
 fn mark_variables(file: &ElfFile, section: &mut Section) {
     if !file.code_sections().any(|it| it.sh_addr == section.address && it.is_writable()) {
         return;
     }
-    let symbols = file.symbols_in(file.symbol_section());
+    let symbols = file.symbols();
     let functions = symbols.iter().filter(|(_, it)| it.st_type() == STT_FUNC && it.st_size > 0);
     let start_of = |function: &Sym| function.st_value & !file.arch.instruction_set_bits;
     let mut functions = Vec::from_iter(functions.map(|(_, it)| (start_of(it), it.st_size)));

@@ -35,7 +35,7 @@ pub fn stubs(file: &ElfFile) -> Vec<(u64, String, &SectionHeader)> {
 
 /// The name of the function whose address the loader puts in each slot, by the slot's address.
 fn slot_names(file: &ElfFile) -> FxHashMap<u64, &[u8]> {
-    let mut resolvers = file.symbols_in(file.symbol_section());
+    let mut resolvers = file.symbols();
     resolvers.retain(|(_, symbol)| symbol.st_type() == STT_GNU_IFUNC);
     resolvers.sort_by_key(|(name, _)| name.len());
     let mut names = FxHashMap::default();

@@ -11,14 +11,14 @@ use super::plt::stubs;
 pub struct Symbol {
     pub start: u64,
     pub end: u64,
-    /// Every name of this address, the most telling first.
+    /// Every name of this address, the most informative first.
     pub names: Vec<String>,
     /// Whether the symbol's type is `STT_FUNC`. Labels in assembly often have no type.
     pub is_function: bool,
 }
 
 impl Symbol {
-    /// Whether this is a helper: code that a compiler shares between functions to save space.
+    /// Whether this is a compiler helper: code that functions share, such as an outlined fragment.
     pub fn is_helper(&self) -> bool {
         const HELPERS: [&str; 4] =
             ["OUTLINED_FUNCTION_", "__riscv_save_", "__riscv_restore_", "__x86.get_pc_thunk."];
@@ -30,7 +30,7 @@ impl Symbol {
         self.names[0].starts_with("__gnu_thumb1_case_")
     }
 
-    /// Whether a compiler split this off a function, which jumps to it or calls it.
+    /// Whether this is a `.cold` or `.part` piece, which a compiler split off a function.
     pub fn is_piece(&self) -> bool {
         self.names[0].contains(".cold") || self.names[0].contains(".part.")
     }
@@ -62,21 +62,21 @@ impl SymbolTable {
         let (mut mappings, mut named): (Vec<_>, Vec<_>) =
             raw_symbols(file).into_iter().partition(|symbol| symbol.name.starts_with('$'));
         for (start, name, section) in stubs(code) {
-            // The stubs jump to the code that precedes them, so that code is no function.
+            // The PLT's header is not typed as a function, because the stubs enter it by a jump.
             let st_info = if name.ends_with("@plt") { STT_FUNC } else { STT_NOTYPE };
             let header = Sym { st_info, ..Sym::default() };
             let section_end = section.sh_addr.saturating_add(section.sh_size);
             named.push(RawSymbol { start, section_end, name, header });
         }
         mappings.sort_by_key(|symbol| symbol.start);
-        let marked = |mark| {
-            let starts = mappings.iter().enumerate().filter(|(_, it)| it.name.starts_with(mark));
+        let ranges_of = |kind| {
+            let starts = mappings.iter().enumerate().filter(|(_, it)| it.name.starts_with(kind));
             Vec::from_iter(starts.map(|(index, symbol)| {
                 let next = mappings.get(index + 1).map_or(u64::MAX, |next| next.start);
                 symbol.start..next.min(symbol.section_end)
             }))
         };
-        let (data, mut thumb) = (marked("$d"), marked("$t"));
+        let (data, mut thumb) = (ranges_of("$d"), ranges_of("$t"));
 
         named.sort_by(|a, b| a.start.cmp(&b.start).then_with(|| rank(a).cmp(&rank(b))));
         let groups: Vec<_> = named.chunk_by(|a, b| a.start == b.start).collect();
@@ -105,16 +105,14 @@ impl SymbolTable {
                 sized_until = sized_until.max(end);
             }
         }
-        if mappings.is_empty()
-            && symbols.is_empty()
-            && code.header.e_entry & code.arch.instruction_set_bits != 0
-        {
+        let starts_in_thumb = code.header.e_entry & code.arch.instruction_set_bits != 0;
+        if mappings.is_empty() && symbols.is_empty() && starts_in_thumb {
             thumb.push(0..u64::MAX);
         }
         Self { symbols, data, thumb }
     }
 
-    /// The innermost symbol that covers `address`. A symbol that is merely near would mislead.
+    /// The innermost symbol that contains `address`. The name of a nearby symbol would mislead.
     pub fn at(&self, address: u64) -> Option<&Symbol> {
         const MOST_NESTED: usize = 8;
         let after = self.symbols.partition_point(|symbol| symbol.start <= address);
@@ -140,19 +138,19 @@ fn raw_symbols(file: &ElfFile) -> Vec<RawSymbol> {
             && !name.starts_with(".L");
         is_wanted.then_some(RawSymbol { start, section_end, name, header })
     };
-    file.symbols_in(file.symbol_section()).into_iter().filter_map(symbol).collect()
+    file.symbols().into_iter().filter_map(symbol).collect()
 }
 
 /// Linker scripts label these regions, often with an `s` for the start or an `e` for the end.
 const REGIONS: [&str; 4] = ["text", "kernel", "trampoline", "init"];
 
-/// Orders the names of one address, so that the one a reader would rather see comes first.
+/// Orders the names of one address, so that the most informative one sorts first.
 fn rank(symbol: &RawSymbol) -> impl Ord {
     let RawSymbol { name, header, .. } = symbol;
     let bare = name.trim_start_matches('_');
     let is_region = |word: &str| {
-        let without_side = word.strip_prefix(['s', 'e']).filter(|it| REGIONS.contains(it));
-        REGIONS.contains(&without_side.unwrap_or(word))
+        let without_prefix = word.strip_prefix(['s', 'e']).filter(|it| REGIONS.contains(it));
+        REGIONS.contains(&without_prefix.unwrap_or(word))
     };
     let marks_a_section = is_region(bare)
         || bare.split('_').any(|word| word.ends_with("text") && !word.ends_with("context"))
@@ -162,7 +160,7 @@ fn rank(symbol: &RawSymbol) -> impl Ord {
         header.st_size == 0,
         header.st_type() != STT_FUNC,
         marks_a_section,
-        // Every Linux module has these as aliases of its own functions.
+        // Every Linux kernel module has these as aliases of its own functions.
         matches!(bare, "init_module" | "cleanup_module"),
         header.st_bind() == STB_LOCAL,
         name.len() - bare.len(),

@@ -11,7 +11,7 @@ pub const PACKED_EXTENSIONS: [&str; 3] = ["gz", "xz", "zst"];
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 
 /// Decompresses up to `limit` bytes, or returns `None` if the input is not compressed. What follows
-/// the compressed stream is ignored, as a kernel's image has its size there.
+/// the compressed stream is ignored, as Linux appends the uncompressed size there.
 pub fn unpack(packed: &[u8], limit: u64) -> Option<io::Result<Vec<u8>>> {
     let mut bytes = Vec::new();
     let mut read = |decoder: &mut dyn Read| decoder.take(limit).read_to_end(&mut bytes).map(drop);
@@ -26,7 +26,7 @@ pub fn unpack(packed: &[u8], limit: u64) -> Option<io::Result<Vec<u8>>> {
     Some(result.map(|()| bytes))
 }
 
-/// A linker that compresses on several threads writes a frame for each.
+/// Decompresses all consecutive zstd frames, since a linker may write one for each of its threads.
 fn zstd_frames(mut packed: &[u8], limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
     while packed.starts_with(ZSTD) && (bytes.len() as u64) < limit {
         let frame = StreamingDecoder::new(&mut packed);

@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, ArchId};
 use qperf_format::code_map::CodeMap;
 use qperf_format::rule::{Entry, Rule, TRAP_PC, Value};
+use rustc_hash::FxHashSet;
 
 use super::calls::CallGraph;
 use super::table::RuleTable;
-use crate::decode::{Decoders, Flow, Helpers, Instruction, Listing, range_at};
+use crate::decode::{Decoders, Effect, Flow, Helpers, Instruction, Listing, range_at};
 use crate::files::{Binary, SymbolTable};
 
 /// A run of this many equal bytes is padding, and is not decoded. Linux for x86 has megabytes of
@@ -19,22 +20,25 @@ const SHORTEST_PADDING: usize = 16;
 pub struct CodeAnalysis<'a> {
     pub binary: &'a Binary,
     pub symbols: &'a SymbolTable,
-    /// The code that needs derived rules.
+    /// The instructions of the functions whose unwind rules must be derived from their code.
     pub listing: Listing,
     pub helpers: Helpers<'a>,
     pub calls: CallGraph,
+    /// Arm code built with `-pg` pushes its link register and calls `__gnu_mcount_nc`, which pops
+    /// it. These are the addresses of both instructions.
+    pub mcount_calls: FxHashSet<u64>,
     pub returns_from_traps: bool,
-    /// Whether any function but a trap handler writes the trap PC, so that any call may change it.
-    pub trap_pc_is_shared: bool,
-    /// The starts of functions that a jump may enter: they read the trap PC, or never return.
-    pub unusual: Vec<(u64, Entry)>,
+    /// Whether a call may change the trap PC, as some function that is no trap handler writes it.
+    pub calls_write_trap_pc: bool,
+    /// The starts of functions that may have no caller: they read the trap PC, or never return.
+    pub jumped_to: Vec<(u64, Entry)>,
     /// The sorted addresses of functions whose CFI says that they have no frame, whatever they do.
     /// That is so for compiler helpers, and for a function whose body is inline assembly.
     naked: Vec<Range<u64>>,
 }
 
 impl<'a> CodeAnalysis<'a> {
-    /// `boundaries` are where tables say that functions start or end.
+    /// Decodes all code that has no ORC rules. `boundaries` has function bounds from unwind tables.
     pub fn new(
         binary: &'a Binary,
         map: &CodeMap,
@@ -42,7 +46,7 @@ impl<'a> CodeAnalysis<'a> {
         [orc, cfi]: [&RuleTable; 2],
         mut boundaries: Vec<u64>,
     ) -> Self {
-        let (arch, decoders) = (binary.arch(), Decoders::of(binary, symbols));
+        let decoders = Decoders::of(binary, symbols);
         boundaries.extend(symbols.symbols.iter().flat_map(|symbol| [symbol.start, symbol.end]));
         boundaries.extend(map.sections.iter().flat_map(|section| [section.address, section.end()]));
         boundaries.sort_unstable();
@@ -54,15 +58,11 @@ impl<'a> CodeAnalysis<'a> {
             listing: Listing::default(),
             helpers: Helpers::of(binary, symbols),
             calls: CallGraph::default(),
+            mcount_calls: FxHashSet::default(),
             returns_from_traps: false,
-            trap_pc_is_shared: false,
-            unusual: Vec::new(),
+            calls_write_trap_pc: false,
+            jumped_to: Vec::new(),
             naked: Vec::new(),
-        };
-        // A kernel module's profiler is outside it. Only that call follows a push of one word.
-        let is_profiler = |target| match symbols.at(target) {
-            Some(symbol) => symbol.names.iter().any(|name| name == "__gnu_mcount_nc"),
-            None => map.section_at(target).is_none(),
         };
         let mut function = Listing::default();
         for pair in boundaries.windows(2) {
@@ -75,7 +75,7 @@ impl<'a> CodeAnalysis<'a> {
             }
             function.clear();
             function.decode(decoders, start, code);
-            analysis.calls.add_profiling(arch, &function, is_profiler);
+            analysis.add_mcount_calls(map, &function);
             if analysis.needs_rules(cfi, start..end, &function) {
                 analysis.listing.append(&function);
             }
@@ -87,6 +87,24 @@ impl<'a> CodeAnalysis<'a> {
         range_at(&self.naked, address).is_some()
     }
 
+    fn add_mcount_calls(&mut self, map: &CodeMap, listing: &Listing) {
+        let arch @ &Arch { sp, .. } = self.binary.arch();
+        let (Some(link), ArchId::Arm | ArchId::CortexM) = (arch.link, arch.id) else { return };
+        let push = [Effect::Store { from: link, base: sp, offset: -4 }, Effect::bump(sp, -4)];
+        // From a kernel module, the call leaves the file. No other call follows a one-word push.
+        let is_mcount = |target| match self.symbols.at(target) {
+            Some(symbol) => symbol.names.iter().any(|name| name == "__gnu_mcount_nc"),
+            None => map.section_at(target).is_none(),
+        };
+        for (pair, index) in listing.instructions.windows(2).zip(0..) {
+            if listing.effects(index) == push
+                && matches!(pair[1].flow, Flow::Call(Some(it)) if is_mcount(it))
+            {
+                self.mcount_calls.extend(pair.iter().map(|instruction| instruction.address));
+            }
+        }
+    }
+
     /// Records a function's calls and traps, and says whether the function needs derived rules.
     fn needs_rules(&mut self, cfi: &RuleTable, function: Range<u64>, listing: &Listing) -> bool {
         let (arch, code) = (self.binary.arch(), &listing.instructions);
@@ -95,14 +113,15 @@ impl<'a> CodeAnalysis<'a> {
         let mut reads_trap_pc = false;
         for effect in listing.iter().flat_map(|(_, effects)| effects) {
             reads_trap_pc |= effect.reads_trap_pc();
-            self.trap_pc_is_shared |= !exits.returns_from_trap && effect.written() == Some(TRAP_PC);
+            let writes_trap_pc = effect.written() == Some(TRAP_PC);
+            self.calls_write_trap_pc |= writes_trap_pc && !exits.returns_from_trap;
         }
         if reads_trap_pc {
-            self.unusual.push((function.start, Entry::Trap));
+            self.jumped_to.push((function.start, Entry::Trap));
         } else if !exits.may_return && !exits.returns_from_trap {
-            self.unusual.push((function.start, Entry::Root));
+            self.jumped_to.push((function.start, Entry::Root));
         }
-        if self.helpers.holds(function.start) {
+        if self.helpers.contains(function.start) {
             self.naked.push(function);
             return true;
         }
@@ -131,7 +150,7 @@ fn frameless(arch: &Arch) -> Option<Value> {
 }
 
 /// Whether a function's CFI has the same frame at both ends of every jump, and none at its exits.
-/// Old compilers describe only the prologue, and new ones can slip where they copy a prologue.
+/// Old compilers describe only the prologue, and new ones can err where they duplicate one.
 fn is_consistent<'a>(
     arch: &Arch,
     rules: impl Fn(u64) -> Option<&'a Rule>,

@@ -1,29 +1,24 @@
 //! Derives unwind rules by working back from each return to where its values come from. This needs
-//! no entry point, so it suits trap handlers: their exit shows where the interrupted registers are.
+//! no known start, so it suits trap handlers: their exit shows where the interrupted registers are.
 
 use std::collections::VecDeque;
 
 use qperf_format::arch::{Arch, UserStack};
 use qperf_format::rule::{CALLER_SP, Entry, PAGE_TABLES, Register, Rule, TRAP_PC, USER_SP, Value};
 
+use super::analysis::CodeAnalysis;
 use crate::decode::{Effect, Flow, Listing};
 
-/// The rule before each instruction, or `None` where no way leads out of the code.
-///
-/// `calls_keep_trap_pc` says that no callee writes the register that holds the interrupted address.
-pub fn rules(
-    arch: &Arch,
-    listing: &Listing,
-    is_entry: &[bool],
-    calls_keep_trap_pc: bool,
-) -> Vec<Option<Rule>> {
-    let count = listing.instructions.len();
+/// The rule before each instruction, or `None` where no path leads to an exit. `is_start` says for
+/// each instruction whether it starts a function.
+pub fn rules(analysis: &CodeAnalysis, is_start: &[bool]) -> Vec<Option<Rule>> {
+    let (arch, listing) = (analysis.binary.arch(), &analysis.listing);
     let mut edges = Vec::new();
     // An instruction keeps the first rule that reaches it. So rules that recover the caller are
     // queued in `whole`, which is emptied before any rule is taken from `partial`.
     let (mut whole, mut partial) = (VecDeque::new(), VecDeque::new());
     for (index, instruction) in listing.instructions.iter().enumerate() {
-        let successors = listing.successors(index, |next| is_entry[next]);
+        let successors = listing.successors(index, |next| is_start[next]);
         edges.extend(successors.into_iter().flatten().map(|next| (next, index)));
         let escapes = match instruction.flow {
             Flow::Jump(target) | Flow::Branch(target) => listing.index_of(target).is_none(),
@@ -38,13 +33,13 @@ pub fn rules(
     }
     edges.sort_unstable();
 
-    let mut rules = vec![None; count];
+    let mut rules = vec![None; listing.instructions.len()];
     while let Some((index, mut rule)) = whole.pop_front().or_else(|| partial.pop_front()) {
         if rules[index].is_some() {
             continue;
         }
         if let Flow::Call(_) = listing.instructions[index].flow {
-            undo_call(arch, &mut rule, frame_argument(arch, listing, index), calls_keep_trap_pc);
+            undo_call(analysis, &mut rule, index);
         }
         listing.effects(index).iter().rev().for_each(|&effect| undo(arch, &mut rule, effect));
         rules[index] = Some(usable(arch, rule));
@@ -93,7 +88,7 @@ fn rebase(value: Value, base: Register, distance: i32) -> Value {
     Value { base, offset: value.offset.wrapping_add(distance), ..value }
 }
 
-/// Turns a rule that holds after the effect into one that holds before it.
+/// Turns a rule that is valid after the effect into one that is valid before it.
 fn undo(arch: &Arch, rule: &mut Rule, effect: Effect) {
     let plain_sp = |rule: &Rule| rule.sp.filter(|sp| sp.load.is_none());
     match effect {
@@ -129,16 +124,17 @@ fn undo(arch: &Arch, rule: &mut Rule, effect: Effect) {
     }
 }
 
-/// Turns a rule that holds after a call into one that holds before it.
+/// Turns a rule that is valid after the call at `index` into one that is valid before it.
 ///
 /// A trap's entry code may pass its saved registers to a handler, and restore from the pointer
 /// that the handler returns, which is how it switches tasks. The interrupted code's registers are
 /// then at `frame_argument`, in the same layout.
-fn undo_call(arch: &Arch, rule: &mut Rule, frame_argument: Option<i32>, keeps_trap_pc: bool) {
-    let is_trap = rule.entry == Entry::Trap;
+fn undo_call(analysis: &CodeAnalysis, rule: &mut Rule, index: usize) {
+    let (arch, is_trap) = (analysis.binary.arch(), rule.entry == Entry::Trap);
+    let frame_argument = frame_argument(arch, &analysis.listing, index);
     rewrite(rule, |value| match value.base {
         CALLER_SP => Some(value),
-        TRAP_PC => keeps_trap_pc.then_some(value),
+        TRAP_PC => (!analysis.calls_write_trap_pc).then_some(value),
         base if base == arch.sp || base == arch.fp || Some(base) == arch.other_fp => Some(value),
         base if base == arch.result && is_trap => Some(rebase(value, arch.sp, frame_argument?)),
         _ => None,

@@ -1,9 +1,10 @@
-//! Collects how functions lead to each other: by calls, by tail calls, and through helpers, which
-//! are code that a compiler shares between functions.
+//! Collects a file's call graph: calls, tail calls, and uses of compiler helpers. A helper is code
+//! that a compiler shares between functions, such as an outlined fragment.
 
 use std::ops::Range;
 
-use qperf_format::arch::{Arch, ArchId};
+use itertools::Itertools;
+use qperf_format::arch::Arch;
 use qperf_format::code_map::{Callee, HelperUse};
 use qperf_format::rule::Register;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,16 +22,13 @@ pub struct CallGraph {
     pub helper_links: FxHashMap<u64, Register>,
     /// The bytes of arguments that each function pops as it returns, if it does.
     pub popped_arguments: FxHashMap<u64, i32>,
-    /// Arm code built with `-pg` pushes its link register and calls the profiler, which pops it.
-    /// These are the addresses of both instructions.
-    pub profiling: FxHashSet<u64>,
     /// The return address and the target of each direct call that ends a function.
-    final_calls: Vec<(u64, u64)>,
+    last_calls: Vec<(u64, u64)>,
     /// The starts of the functions that neither jump nor fall into another function.
     without_tail_calls: FxHashSet<u64>,
     /// If the file has helpers, the addresses and the target of each direct call.
     direct_calls: Vec<(Range<u64>, u64)>,
-    /// Likewise the address and the target of each direct jump out of a function, by its start.
+    /// If the file has helpers, each function's direct jumps out, as address and target.
     jumps_out: FxHashMap<u64, Vec<(u64, u64)>>,
 }
 
@@ -43,25 +41,6 @@ pub struct WaysOut {
 }
 
 impl CallGraph {
-    /// Records a function's calls of the profiler.
-    pub fn add_profiling(
-        &mut self,
-        arch: &Arch,
-        listing: &Listing,
-        is_profiler: impl Fn(u64) -> bool,
-    ) {
-        let (Some(link), ArchId::Arm | ArchId::CortexM) = (arch.link, arch.id) else { return };
-        let push =
-            [Effect::Store { from: link, base: arch.sp, offset: -4 }, Effect::bump(arch.sp, -4)];
-        for (pair, index) in listing.instructions.windows(2).zip(0..) {
-            if listing.effects(index) == push
-                && matches!(pair[1].flow, Flow::Call(Some(it)) if is_profiler(it))
-            {
-                self.profiling.extend(pair.iter().map(|instruction| instruction.address));
-            }
-        }
-    }
-
     /// Records the calls and jumps of the function at these addresses.
     pub fn add(
         &mut self,
@@ -76,9 +55,9 @@ impl CallGraph {
                 Flow::Call(Some(target)) if target != instruction.end => {
                     let clobbers = |register| effects.contains(&Effect::Clobber(register));
                     let link = arch.other_link.filter(|&it| clobbers(it) && clobbers(arch.sp));
-                    exits.uses_helper |= helpers.holds(target);
+                    exits.uses_helper |= helpers.contains(target);
                     self.helper_links.extend(link.map(|link| (target, link)));
-                    if link.is_none() || helpers.holds(target) {
+                    if link.is_none() || helpers.contains(target) {
                         self.targets.insert(target);
                     }
                     if !helpers.is_empty() {
@@ -87,7 +66,7 @@ impl CallGraph {
                 }
                 Flow::Jump(target) | Flow::Branch(target) if !function.contains(&target) => {
                     may_leave = true;
-                    exits.uses_helper |= helpers.holds(target);
+                    exits.uses_helper |= helpers.contains(target);
                     if !helpers.is_empty() {
                         let jumps = self.jumps_out.entry(function.start).or_default();
                         jumps.push((instruction.address, target));
@@ -107,7 +86,7 @@ impl CallGraph {
         }
         let last = listing.instructions.last().map(|last| (last.flow, last.end));
         if let Some((Flow::Call(Some(target)), end)) = last {
-            self.final_calls.push((end, target));
+            self.last_calls.push((end, target));
         }
         if !may_leave && !matches!(last, Some((Flow::Next | Flow::Branch(_), _))) {
             self.without_tail_calls.insert(function.start);
@@ -115,16 +94,17 @@ impl CallGraph {
         WaysOut { may_return: exits.may_return || may_leave, ..exits }
     }
 
+    /// The callee of each call that is a function's last instruction, by return address.
     pub fn last_calls(&self) -> Vec<(u64, Callee)> {
         let callee = |start| Callee { start, may_leave: !self.without_tail_calls.contains(&start) };
-        self.final_calls.iter().map(|&(address, target)| (address, callee(target))).collect()
+        self.last_calls.iter().map(|&(address, target)| (address, callee(target))).collect()
     }
 
-    /// Every way in which a helper runs under a call's return address, in sorted order.
+    /// For each direct call, the helpers that may run with its return address, in sorted order.
     pub fn helper_uses(&self, helpers: &Helpers) -> Vec<HelperUse> {
         let mut uses = Vec::new();
         for (call, target) in &self.direct_calls {
-            let is_call = helpers.holds(*target);
+            let is_call = helpers.contains(*target);
             let sites = if is_call {
                 vec![(call.start, *target)]
             } else {
@@ -140,15 +120,13 @@ impl CallGraph {
     /// The sorted addresses of the jumps from functions into helpers.
     pub fn helper_jumps(&self, helpers: &Helpers) -> Vec<u64> {
         let jumps = self.jumps_out.values().flatten();
-        let to_helpers =
-            jumps.filter(|&&(site, target)| helpers.holds(target) && !helpers.holds(site));
-        let mut sites = Vec::from_iter(to_helpers.map(|&(site, _)| site));
-        sites.sort_unstable();
-        sites
+        let into_helpers = jumps.filter(|(_, target)| helpers.contains(*target));
+        let sites = into_helpers.map(|&(site, _)| site);
+        sites.filter(|&site| !helpers.contains(site)).sorted_unstable().collect()
     }
 
-    /// The jumps to helpers, with their targets, in which a call of this function may end. There
-    /// are none if two functions may then end in the same helper, as nothing would tell which did.
+    /// The address and target of each jump to a helper in the function at `start` or its tail
+    /// callees. Returns none if two of these functions share a helper, as its user is then unknown.
     fn jumps_to_helpers(&self, helpers: &Helpers, start: u64) -> Vec<(u64, u64)> {
         let (mut functions, mut found, mut next) = (vec![start], Vec::new(), 0);
         while next < functions.len().min(MOST_TAIL_CALLS) {
@@ -156,7 +134,7 @@ impl CallGraph {
             for &(site, target) in self.jumps_out.get(&functions[next]).into_iter().flatten() {
                 if found[..earlier].iter().any(|&(_, helper)| helper == target) {
                     return Vec::new();
-                } else if helpers.holds(target) {
+                } else if helpers.contains(target) {
                     found.push((site, target));
                 } else if !functions.contains(&target) {
                     functions.push(target);

@@ -14,19 +14,15 @@ use qperf_format::rule::{CALLER_SP, Entry, Register, Rule, Value};
 use super::table::{RuleTable, StatedRules};
 use crate::files::Binary;
 
-/// Reads the CFI of every function that the table `better` does not cover.
-pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> StatedRules {
+/// Reads the CFI of every function that has no rule in the `preferred` table.
+pub fn rules(binary: &Binary, map: &CodeMap, preferred: &RuleTable) -> StatedRules {
     let arch = binary.arch();
-    let vendor = match arch.id {
-        ArchId::Aarch64 => Vendor::AArch64,
-        ArchId::Riscv64 | ArchId::Riscv32 | ArchId::X86_64 | ArchId::I386 => Vendor::Default,
-        ArchId::Loongarch64 | ArchId::CortexM | ArchId::Arm => Vendor::Default,
-    };
-    // A linker moves the entries of functions that it discarded to address zero.
+    let vendor = if arch.id == ArchId::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
+    // A linker leaves the CFI of discarded functions at address zero, so that is often stale.
     let is_wanted = |start| {
         map.section_at(start).is_some()
             && (start != 0 || map.function_start(0).is_some())
-            && better.at(start).is_none()
+            && preferred.at(start).is_none()
     };
     let mut cfi = StatedRules::default();
     for name in [".eh_frame", ".init.eh_frame"] {
@@ -46,7 +42,7 @@ pub fn rules(binary: &Binary, map: &CodeMap, better: &RuleTable) -> StatedRules 
 }
 
 impl StatedRules {
-    /// Reads one section. A damaged description is skipped, so that derived rules take its place.
+    /// Reads one section. Damaged CFI is skipped, so that rules are derived from the code instead.
     fn read<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
         &mut self,
         arch: &Arch,
@@ -80,8 +76,8 @@ impl StatedRules {
         }
     }
 
-    /// A linker for x86 describes all PLT stubs in one CFA expression. Each stub has 16 bytes, and
-    /// has pushed a word from some offset on.
+    /// Adds rules for x86's PLT, if `expression` is the CFA expression that linkers write for it.
+    /// Each stub has 16 bytes, and has pushed a word from some offset on.
     fn add_stubs(&mut self, arch: &Arch, addresses: Range<u64>, expression: &[u8]) {
         const MOST_STUBS: usize = 1 << 16;
         // The expression is `sp + word + (((ip & 15) >= literal) << log2(word))`.
@@ -116,20 +112,15 @@ fn rule(arch: &Arch, row: &UnwindTableRow<usize>, return_address: gimli::Registe
         return None;
     };
     let base = general(register)?;
-    let recover = |register| match row.register(register) {
-        None | Some(RegisterRule::SameValue) => Some(Value::register(general(register)?)),
-        // Compilers often do not say when a register is popped. A slot below the stack pointer has
-        // been popped, so the value is back in its register.
-        Some(RegisterRule::Offset(offset))
-            if base == arch.sp && frame_size.saturating_add(offset) < 0 =>
-        {
-            Some(Value::register(general(register)?))
-        }
-        Some(RegisterRule::Offset(offset)) => {
-            Some(Value::stored_at(CALLER_SP, offset.try_into().ok()?))
-        }
-        Some(RegisterRule::Register(other)) => Some(Value::register(general(other)?)),
-        Some(_) => None,
+    // Compilers often do not say when a register is popped. A slot below the stack pointer has been
+    // popped, so the value is back in its register.
+    let is_popped = |offset| base == arch.sp && frame_size.saturating_add(offset) < 0;
+    let recover = |register| match row.register(register).unwrap_or(RegisterRule::SameValue) {
+        RegisterRule::SameValue => general(register).map(Value::register),
+        RegisterRule::Offset(offset) if is_popped(offset) => general(register).map(Value::register),
+        RegisterRule::Offset(offset) => Some(Value::stored_at(CALLER_SP, offset.try_into().ok()?)),
+        RegisterRule::Register(other) => general(other).map(Value::register),
+        _ => None,
     };
     Some(Rule {
         sp: Some(Value::sum(base, frame_size.try_into().ok()?)),

@@ -1,7 +1,10 @@
 //! Derives unwind rules from the instructions, where call frame information (CFI) falls short.
 //!
-//! A called function is followed [`forward`] from its entry. A trap handler, and code that no entry
-//! leads to, is followed [`backward`] from its exits.
+//! A called function is followed [`forward`] from its first instruction. A trap handler, and code
+//! that no function reaches, is followed [`backward`] from its exits. A rule's [`Entry`] says how
+//! its code was entered: by a call, by a trap, or as the root of a stack.
+//!
+//! A helper here is a compiler helper: code that functions share, such as an outlined fragment.
 
 use qperf_format::rule::{Entry, Rule, Value};
 
@@ -18,32 +21,35 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
     // GCC's `.cold` pieces are typed as functions, but are jumped to with a frame already made.
     let functions =
         symbols.symbols.iter().filter(|s| s.is_function && !s.names[0].contains(".cold"));
-    let mut is_entry = vec![false; listing.instructions.len()];
+    let mut is_start = vec![false; listing.instructions.len()];
     for start in functions.map(|symbol| symbol.start).chain(call_targets.iter().copied()) {
         if let Some(index) = listing.index_of(start) {
-            is_entry[index] = true;
+            is_start[index] = true;
         }
     }
-    let from_exit = backward::rules(binary.arch(), listing, &is_entry, !analysis.trap_pc_is_shared);
+    let from_exit = backward::rules(analysis, &is_start);
 
-    let is_helper = |index| analysis.helpers.holds(address(index));
-    let mut rules = vec![None; is_entry.len()];
+    let is_helper = |index| analysis.helpers.contains(address(index));
+    let mut rules = vec![None; is_start.len()];
     let is_boot_called = call_targets.contains(&binary.entry());
     let boot = if is_boot_called { None } else { listing.index_of(binary.entry()) };
-    for entry in (0..is_entry.len()).filter(|&index| is_entry[index] && Some(index) != boot) {
-        let is_called = call_targets.contains(&address(entry));
-        // A helper that is jumped to starts with the frame of the function that it serves.
-        if is_helper(entry) && !is_called {
+    for start in (0..is_start.len()).filter(|&index| is_start[index] && Some(index) != boot) {
+        let is_called = call_targets.contains(&address(start));
+        // A helper that is jumped to starts with the frame of the function that jumps to it.
+        // It gets its rules when that function is followed.
+        if is_helper(start) && !is_called {
             continue;
         }
-        let from_entry = forward::rules(analysis, &is_entry, entry);
-        // Compiled code that ends in a trap return may be starting a task, and is then no handler.
+        let from_start = forward::rules(analysis, &is_start, start);
+        // A trap handler is never called, and ends in a trap return or reads the interrupted PC.
+        // Compiled code that starts a task also ends in a trap return. So a function with CFI
+        // counts only if the interrupted PC can be recovered at its start.
         let is_handler = !is_called
-            && match from_exit[entry] {
-                Some(rule) if rule.entry == Entry::Trap => rule.pc.is_some() || !has_cfi(entry),
-                _ => from_entry.reads_trap_pc && !from_entry.returns && !has_cfi(entry),
+            && match from_exit[start] {
+                Some(rule) if rule.entry == Entry::Trap => rule.pc.is_some() || !has_cfi(start),
+                _ => from_start.reads_trap_pc && !from_start.returns && !has_cfi(start),
             };
-        for (index, rule) in from_entry.rules {
+        for (index, rule) in from_start.rules {
             let rule = match rule {
                 _ if is_handler => from_exit[index]
                     .filter(|rule| rule.entry == Entry::Trap)
@@ -64,9 +70,9 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
             };
         }
     }
-    // Nothing called the code at the ELF's entry point.
+    // Nothing calls the code at the ELF's entry point, so stacks end there.
     if let Some(boot) = boot.filter(|&boot| !has_cfi(boot)) {
-        for (index, _) in forward::rules(analysis, &is_entry, boot).rules {
+        for (index, _) in forward::rules(analysis, &is_start, boot).rules {
             rules[index] = rules[index].or(Some(Rule::blank(Entry::Root)));
         }
     }
@@ -79,7 +85,7 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
             Some(rule) if rule.entry == Entry::Trap || rule.sp.and(rule.pc).is_some() => Some(rule),
             Some(_) => None,
         };
-        // A rule that recovers nothing keeps the wrong CFI of a naked function from being used.
+        // A rule that recovers nothing masks the CFI of a naked function, which omits its frame.
         let hiding_cfi =
             || analysis.is_naked(instruction.address).then_some(Rule::blank(Entry::Call));
         if let Some(rule) = rules[index].or_else(fallback).or_else(hiding_cfi) {
@@ -90,7 +96,7 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
     table.finish()
 }
 
-/// The part of two rules that holds in a compiler helper, whichever of two functions it serves.
+/// The values on which two rules agree. Only those are valid in a helper that two functions use.
 fn common(one: Rule, other: Rule) -> Rule {
     let same = |one: Option<Value>, other| if one == other { one } else { None };
     let (sp, pc, fp) = (same(one.sp, other.sp), same(one.pc, other.pc), same(one.fp, other.fp));

@@ -1,5 +1,5 @@
 //! Translates `.ARM.exidx`, the exception tables of 32-bit Arm, into unwind rules. An entry lists
-//! the steps that undo a prologue. That is right only in a function's body, so other rules win.
+//! the steps that undo a prologue. That is right only in a function's body, so they rank last.
 
 use addr2line::gimli::{EndianSlice, LittleEndian, Reader};
 use qperf_format::arch::Arch;
@@ -33,12 +33,12 @@ pub fn rules(binary: &Binary, map: &CodeMap) -> StatedRules {
     StatedRules { table: found.table.finish(), ..found }
 }
 
-/// A word's low 31 bits are a distance from its own address.
+/// Decodes a `prel31` word at `address`, whose low 31 bits are a distance from that address.
 fn target(address: u64, word: u32) -> u64 {
     address.wrapping_add_signed(((word << 1).cast_signed() >> 1).into())
 }
 
-/// The steps are in the entry itself, or in `.ARM.extab` after a count of further words.
+/// Reads an entry's steps. They are in `word` itself, or in `.ARM.extab` after a count of words.
 fn steps_of(binary: &Binary, address: u64, word: u32) -> Option<Vec<u8>> {
     if word & IS_COMPACT != 0 || word == CANNOT_UNWIND {
         return (word != CANNOT_UNWIND).then(|| word.to_be_bytes()[1..].into());

@@ -1,4 +1,4 @@
-//! Assembles a file's code map, laying the unwind rules of all sources over each other.
+//! Assembles a file's [`CodeMap`], merging the unwind rules of all sources in order of trust.
 
 use qperf_format::code_map::{CodeMap, EntryPoint, Linkage};
 use qperf_format::rule::Entry;
@@ -9,7 +9,7 @@ use super::table::RuleTable;
 use super::{cfi, derive, exidx, orc};
 use crate::files::{Binary, marked_sections};
 
-/// Sections that are nearer than this have only padding between them.
+/// Sections that are fewer than this many bytes apart have only padding between them.
 const LONGEST_PADDING: u64 = 64;
 
 /// All that the plugin needs to recognize the code of `binary` and to unwind through it.
@@ -17,7 +17,7 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let symbols = binary.symbols();
     let function_starts = symbols.symbols.iter().map(|symbol| symbol.start).collect();
     let map = CodeMap { sections: marked_sections(binary), function_starts, ..CodeMap::default() };
-    let orc = orc::rules(binary, &map, &symbols);
+    let orc = orc::rules(binary, &map, &symbols).unwrap_or_default();
     let (cfi, exidx) = (cfi::rules(binary, &map, &orc), exidx::rules(binary, &map));
     let boundaries = [cfi.boundaries, exidx.boundaries].concat();
     let analysis = CodeAnalysis::new(binary, &map, &symbols, [&orc, &cfi.table], boundaries);
@@ -32,7 +32,7 @@ pub fn code_map(binary: &Binary) -> CodeMap {
         last_calls: analysis.calls.last_calls(),
         helper_uses: analysis.calls.helper_uses(&analysis.helpers),
         helper_jumps: analysis.calls.helper_jumps(&analysis.helpers),
-        // Rules alone lead out of Linux's traps, which are too many to save a frame for each.
+        // Linux's own rules unwind through its traps, which are too frequent to record each one.
         may_hide_traps: analysis.returns_from_traps && !binary.is_linux_kernel(),
         rows,
         rules,
@@ -40,13 +40,14 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     }
 }
 
+/// The functions that are never called directly, and look like trap handlers or roots of stacks.
 fn jumped_to(analysis: &CodeAnalysis) -> Vec<(u64, Entry)> {
-    // Other files call into a library or a module, so a function that it never calls is no root.
+    // Other files call into a library or a kernel module, so its uncalled functions are not roots.
     let has_roots = !analysis.binary.needs_loader();
     let is_plausible = |&(start, entry): &(u64, Entry)| {
         (has_roots || entry != Entry::Root) && !analysis.calls.targets.contains(&start)
     };
-    analysis.unusual.iter().copied().filter(is_plausible).collect()
+    analysis.jumped_to.iter().copied().filter(is_plausible).collect()
 }
 
 fn entry_point(CodeAnalysis { binary, symbols, calls, .. }: &CodeAnalysis) -> Option<EntryPoint> {

@@ -1,4 +1,5 @@
-//! Builds the plugin's code map, which has an unwind rule for every address of an ELF's code.
+//! Builds a file's code map, which is all that the plugin knows of the file: its code bytes, and an
+//! unwind rule for every address.
 //!
 //! The sources of rules are, in order of trust: Linux's ORC tables, DWARF call frame information
 //! (CFI), and derivation from the instructions. Derived rules also replace CFI that contradicts the

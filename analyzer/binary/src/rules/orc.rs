@@ -36,7 +36,7 @@ const NUMBERINGS: [[Base; 11]; 2] = {
 };
 
 /// A version of `orc_entry`. Nothing in a kernel tells which it has, as distributions backport the
-/// changes one by one, so each layout is tried against the code.
+/// changes one by one, so each layout is checked against the code.
 #[derive(Clone, Copy)]
 struct Layout {
     bases: &'static [Base; 11],
@@ -67,28 +67,24 @@ enum FrameKind {
 
 type Entries<'a> = [(u64, &'a [u8; 6])];
 
-pub fn rules(binary: &Binary, map: &CodeMap, symbols: &SymbolTable) -> RuleTable {
-    let mut table = RuleTable::default();
-    let (Some((base, starts)), Some((_, entries))) =
-        (binary.content(".orc_unwind_ip"), binary.content(".orc_unwind"))
-    else {
-        return table;
-    };
+/// The rules from the ORC tables, or `None` if the file has no such tables in a known layout.
+pub fn rules(binary: &Binary, map: &CodeMap, symbols: &SymbolTable) -> Option<RuleTable> {
+    let (base, starts) = binary.content(".orc_unwind_ip")?;
+    let (_, entries) = binary.content(".orc_unwind")?;
     let (starts, entries) = (starts.as_chunks::<4>().0, entries.as_chunks::<6>().0);
     if *binary.arch() != X86_64 || starts.len() != entries.len() {
-        return table;
+        return None;
     }
     let places = (0..).map(|index| base.wrapping_add(4 * index));
     let starts =
         places.zip(starts).map(|(at, &it)| at.wrapping_add_signed(i32::from_le_bytes(it).into()));
     let mut sorted = Vec::from_iter(starts.zip(entries));
-    // An entry of zeros only closes a section, and gives way to a real entry at its address.
+    // An entry of zeros marks a section's end, so a real entry at the same address overrides it.
     sorted.sort_by_key(|&(start, entry)| (start, entry[4..] != [0, 0]));
     let with = |bases| [true, false].map(|has_five_kinds| Layout { bases, has_five_kinds });
     let mut layouts = NUMBERINGS.iter().flat_map(with);
-    let Some(layout) = layouts.find(|&layout| fits_the_code(layout, &sorted, map, symbols)) else {
-        return table;
-    };
+    let layout = layouts.find(|&layout| fits_the_code(layout, &sorted, map, symbols))?;
+    let mut table = RuleTable::default();
     for pair in sorted.windows(2) {
         if let [(start, entry), (end, _)] = *pair
             && let Some((rule, section)) = rule(entry, layout).zip(map.section_at(start))
@@ -96,7 +92,7 @@ pub fn rules(binary: &Binary, map: &CodeMap, symbols: &SymbolTable) -> RuleTable
             table.push(start, end.min(section.end()), rule);
         }
     }
-    table.finish()
+    Some(table.finish())
 }
 
 /// Whether, under this layout, nearly all functions start without a frame and grow it by a push.
@@ -109,7 +105,7 @@ fn fits_the_code(layout: Layout, sorted: &Entries, map: &CodeMap, symbols: &Symb
         let rule = entry_at(address).and_then(|entry| rule(entry, layout));
         rule.is_some_and(|it| it.entry == Entry::Call && it.sp == Some(Value::sum(X86_64.sp, size)))
     };
-    // A cold piece starts with its function's frame.
+    // A `.cold` piece starts with its function's frame already set up, so pieces are skipped.
     let functions = symbols.symbols.iter().filter(|it| it.is_function && !it.is_piece());
     let functions = functions.step_by(symbols.symbols.len().div_ceil(CHECKED_FUNCTIONS).max(1));
     let verdicts =

@@ -1,5 +1,5 @@
 //! What is known of a function's registers and stack frame at one instruction, while its code is
-//! followed from the entry to derive unwind rules.
+//! followed from its start to derive unwind rules.
 
 use qperf_format::arch::Arch;
 use qperf_format::rule::{CALLER_SP, Entry, REGISTERS, Register, Rule, Value};
@@ -33,8 +33,8 @@ fn frame_bases(arch: &Arch) -> impl Iterator<Item = Register> {
 }
 
 impl FrameState {
-    /// `link` has the return address, unless the call pushed it.
-    pub fn at_entry(arch: &Arch, link: Option<Register>) -> Self {
+    /// The state at a function's start. The return address is in `link`, or else on the stack.
+    pub fn at_start(arch: &Arch, link: Option<Register>) -> Self {
         let mut state = Self { registers: [Content::Unknown; _], slots: [None; _] };
         let pushed = if arch.link.is_some() { 0 } else { -i32::from(arch.word) };
         state.set(arch.sp, Content::Stack(pushed));
@@ -82,10 +82,8 @@ impl FrameState {
                 self.set(to, slot.map_or(Content::Unknown, |slot| SAVED[slot]));
             }
             Effect::Store { from, base, offset } => {
-                let (Content::Stack(address), content) = (self.plus(base, offset), self.get(from))
-                else {
-                    return;
-                };
+                let Content::Stack(address) = self.plus(base, offset) else { return };
+                let content = self.get(from);
                 for (slot, saved) in self.slots.iter_mut().zip(SAVED) {
                     if content == saved {
                         *slot = Some(address);
@@ -99,12 +97,12 @@ impl FrameState {
 
     /// Forgets all but the stack and frame pointers. The unwinder recovers no other register for a
     /// frame that has made a call.
-    pub fn call(&mut self, arch: &Arch) {
+    pub fn apply_call(&mut self, arch: &Arch) {
         let before = std::mem::replace(&mut self.registers, [Content::Unknown; _]);
         frame_bases(arch).for_each(|register| self.set(register, before[usize::from(register)]));
     }
 
-    /// Keeps only what holds on both paths. Returns whether that changed anything.
+    /// Forgets whatever differs between the two states. Returns whether that changed anything.
     pub fn meet(&mut self, other: &Self) -> bool {
         let before = self.clone();
         for (mine, theirs) in self.registers.iter_mut().zip(other.registers) {
@@ -140,6 +138,7 @@ impl FrameState {
     pub fn rule(&self, arch: &Arch) -> Option<Rule> {
         let sp = self.caller_sp(arch)?;
         let (base, offset) = (sp.base, sp.offset.wrapping_neg());
+        // `which` is an index into `SAVED`.
         let find = |which: usize| {
             // A slot below the stack pointer was popped, and a trap may have written over it.
             let slot = self.slots[which].filter(|&slot| base != arch.sp || slot >= offset);

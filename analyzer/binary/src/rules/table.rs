@@ -1,4 +1,4 @@
-//! A table of unwind rules by address, which can be laid over the table from another source.
+//! A table of unwind rules by address, whose gaps can be filled from the table of another source.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use qperf_format::code_map::Row;
 use qperf_format::rule::Rule;
 use rustc_hash::FxBuildHasher;
 
-/// The addresses at which one rule holds.
+/// The addresses at which one rule applies.
 #[derive(Clone, Copy)]
 struct Extent {
     start: u64,
@@ -92,7 +92,7 @@ impl RuleTable {
         self.finish()
     }
 
-    /// The table in the code map's form, in which a row without a rule starts each gap.
+    /// The table as the plugin reads it, in which a row without a rule starts each gap.
     pub fn into_rows(self) -> (Vec<Row>, Vec<Rule>) {
         let mut rows = Vec::new();
         for (index, extent) in self.extents.iter().enumerate() {

@@ -10,7 +10,7 @@ use crate::files::Binary;
 
 pub struct Traps<'a> {
     binary: &'a Binary,
-    /// The map is slow to make for a kernel, and only x86 needs it here.
+    /// The unwind rules are built on first use, as that is slow and only x86 needs them here.
     map: OnceCell<CodeMap>,
 }
 
@@ -23,7 +23,7 @@ impl<'a> Traps<'a> {
     /// `below` in any binary.
     pub fn interrupted(&self, address: u64, below: u64) -> bool {
         // A caller is stored as the last byte of its call, and an interrupted frame as the first
-        // byte of an instruction. If all instructions have even lengths, only a caller's is odd.
+        // byte of an instruction. If all instructions have even lengths, only callers are odd.
         if self.binary.arch().calls.iter().all(|(length, _)| length.is_multiple_of(2)) {
             return below.is_multiple_of(2);
         }

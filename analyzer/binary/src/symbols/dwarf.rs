@@ -10,7 +10,7 @@ use crate::files::Binary;
 
 pub type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
-/// addr2line keeps all that it parses, so it gets about this much of `.debug_info` at a time.
+/// addr2line caches all that it parses, so it gets about this much of `.debug_info` at a time.
 const BATCH_BYTES: usize = 16 << 20;
 
 pub struct DebugInfo<'a> {
@@ -28,7 +28,7 @@ impl<'a> DebugInfo<'a> {
         info
     }
 
-    /// Loads the DWARF without checking each unit, for a reader that skips broken units itself.
+    /// Loads the DWARF without checking each unit, for a caller that skips broken units itself.
     pub fn unchecked(binary: &'a Binary) -> Self {
         let content = |id: SectionId| match id {
             SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro => None,
@@ -51,7 +51,7 @@ impl<'a> DebugInfo<'a> {
                 let start = index.checked_sub(1).map_or(0, |before| self.batch_starts[before]);
                 let end = self.batch_starts.get(index).copied().unwrap_or(units.len());
                 dwarf.debug_info = Slice::new(&units[start..end], LittleEndian).into();
-                // `.debug_aranges` holds offsets into all of `.debug_info`, which are wrong for a
+                // `.debug_aranges` has offsets into all of `.debug_info`, which are wrong for a
                 // batch. It can go, because each unit states its own ranges too.
                 dwarf.debug_aranges = Slice::new(&[], LittleEndian).into();
             }
@@ -73,7 +73,7 @@ pub fn units<'a>(dwarf: &gimli::Dwarf<Slice<'a>>) -> impl Iterator<Item = gimli:
     dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok())
 }
 
-/// Replaces each broken unit by an empty unit of the same length, so that offsets still hold. Also
+/// Replaces each broken unit by an empty unit of the same length, so that offsets stay valid. Also
 /// finds where each batch starts. If any unit refers to another, all are one batch.
 fn check_units(dwarf: &gimli::Dwarf<Slice>) -> (Option<Vec<u8>>, Vec<usize>) {
     /// A unit's body with version 4, the first abbreviations, 8-byte addresses, and no entry.

@@ -3,20 +3,18 @@
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use addr2line::gimli::{
-    self, AttributeValue, DebuggingInformationEntry, Dwarf, Unit, UnitHeader, UnitOffset,
-};
+use addr2line::gimli::{self, AttributeValue, Dwarf, Unit, UnitHeader, UnitOffset};
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{DebugInfo, Slice};
 use super::split::{SplitFile, split_file};
 use crate::files::Binary;
 
-/// An entry leads to its name through at most this many others, unless the DWARF is broken.
+/// How many references are followed to find a function's name. Only broken DWARF needs more.
 const LONGEST_CHAIN: usize = 16;
 
-/// The mangled name of each function that was inlined anywhere, with the addresses of its copies if
-/// the name `is_wanted`, which is asked once a name. A broken unit gives what precedes its flaw.
+/// The mangled name of each inlined function, with the addresses of its copies if the name
+/// `is_wanted`. That is called once for each name. A broken unit is read up to its first error.
 pub fn inlined_copies(
     binary: &Binary,
     mut is_wanted: impl FnMut(&str) -> bool,
@@ -28,15 +26,12 @@ pub fn inlined_copies(
         let headers = Vec::from_iter(dwarf.units().map_while(Result::ok));
         let mut names = OriginNames::new(&dwarf, &headers);
         for unit in headers.iter().filter_map(|&header| dwarf.unit(header).ok()) {
-            let _ = match split.full_unit(&unit, &dwarf) {
-                Some((dwarf, full)) => add_copies(
-                    &mut copies,
-                    &mut OriginNames::new(&dwarf, &[]),
-                    &full,
-                    &mut is_wanted,
-                ),
-                None => add_copies(&mut copies, &mut names, &unit, &mut is_wanted),
-            };
+            if let Some((dwarf, full)) = split.full_unit(&unit, &dwarf) {
+                let mut names = OriginNames::new(&dwarf, &[]);
+                _ = add_copies(&mut copies, &mut names, &full, &mut is_wanted);
+            } else {
+                _ = add_copies(&mut copies, &mut names, &unit, &mut is_wanted);
+            }
         }
     }
     let named = |(name, ranges): (_, Option<_>)| {
@@ -45,6 +40,8 @@ pub fn inlined_copies(
     copies.into_iter().map(named).collect()
 }
 
+type Die<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;
+/// The addresses of each function's copies, or `None` if the function is not wanted.
 type Copies<'a> = FxHashMap<&'a [u8], Option<Vec<Range<u64>>>>;
 
 /// Adds a unit's inlined copies. Most entries are types, whose attributes are only skipped.
@@ -55,7 +52,7 @@ fn add_copies<'a>(
     is_wanted: &mut impl FnMut(&str) -> bool,
 ) -> gimli::Result<()> {
     let dwarf = names.dwarf;
-    let (mut entries, mut entry) = (unit.entries_raw(None)?, DebuggingInformationEntry::null());
+    let (mut entries, mut entry) = (unit.entries_raw(None)?, Die::null());
     let mut is_discarded = false;
     while !entries.is_empty() {
         let Some(kind) = entries.read_abbreviation()? else { continue };
@@ -70,7 +67,7 @@ fn add_copies<'a>(
                     found.push(range.map(|it| it.begin..it.end)?);
                 }
             }
-            // A linker leaves a function that it discarded at address zero, on top of real code.
+            // A linker leaves the DWARF of a discarded function at address zero, over real code.
             gimli::DW_TAG_subprogram if has(gimli::DW_AT_low_pc) => {
                 entries.read_attributes(kind.attributes(), &mut entry.attrs)?;
                 let start = entry.attr_value(gimli::DW_AT_low_pc);
@@ -99,11 +96,7 @@ impl<'a, 'b> OriginNames<'a, 'b> {
         Self { dwarf, headers, known: FxHashMap::default() }
     }
 
-    fn of_copy(
-        &mut self,
-        home: &Unit<Slice<'a>>,
-        copy: &DebuggingInformationEntry<Slice<'a>>,
-    ) -> Option<&'a [u8]> {
+    fn of_copy(&mut self, home: &Unit<Slice<'a>>, copy: &Die<'a>) -> Option<&'a [u8]> {
         let mut reference = copy.attr_value(gimli::DW_AT_abstract_origin)?;
         let mut other_unit = None;
         for _ in 0..LONGEST_CHAIN {
@@ -129,7 +122,7 @@ impl<'a, 'b> OriginNames<'a, 'b> {
         None
     }
 
-    /// The index of the unit that holds this offset of `.debug_info`, and the offset in that unit.
+    /// The index of the unit that contains this `.debug_info` offset, and the offset in that unit.
     fn open_unit_at(&mut self, offset: usize) -> Option<(usize, UnitOffset)> {
         let index = self.headers.partition_point(|it| it.offset().0 <= offset).checked_sub(1)?;
         let header = self.headers[index];

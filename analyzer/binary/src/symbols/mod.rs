@@ -15,4 +15,4 @@ pub use parameters::has_parameters;
 pub use sources::source_files;
 pub(crate) use split::SplitSections;
 pub use split::{SplitFile, split_file};
-pub use symbolizer::{DwarfFaults, SourceFrame, symbolize};
+pub use symbolizer::{DwarfDefects, SourceFrame, symbolize};

@@ -5,25 +5,26 @@ use addr2line::gimli::{self, Dwarf, Unit};
 use super::dwarf::{DebugInfo, Slice, units};
 use crate::files::Binary;
 
-/// This is `None` if no DWARF describes the function at `entry`, or the DWARF lists no parameters.
-pub fn has_parameters(binary: &Binary, entry: u64) -> Option<bool> {
+/// Whether the function at address `start` has parameters. This is `None` if no DWARF describes the
+/// function, or if its compile unit lists no parameters for any function.
+pub fn has_parameters(binary: &Binary, start: u64) -> Option<bool> {
     let info = DebugInfo::unchecked(binary);
     let dwarf = info.dwarf();
     let mut covering = units(&dwarf).filter(|unit| {
         let ranges = dwarf.unit_ranges(unit).into_iter().flatten();
-        ranges.map_while(Result::ok).any(|it| (it.begin..it.end).contains(&entry))
+        ranges.map_while(Result::ok).any(|it| (it.begin..it.end).contains(&start))
     });
-    covering.find_map(|unit| in_unit(&dwarf, &unit, entry))
+    covering.find_map(|unit| in_unit(&dwarf, &unit, start))
 }
 
-fn in_unit<'a>(dwarf: &Dwarf<Slice<'a>>, unit: &Unit<Slice<'a>>, entry: u64) -> Option<bool> {
+fn in_unit<'a>(dwarf: &Dwarf<Slice<'a>>, unit: &Unit<Slice<'a>>, start: u64) -> Option<bool> {
     let mut entries = unit.entries();
     let function = loop {
         let found = entries.next_dfs().ok()??;
         // Bit 0 of an address only marks Thumb code.
         if found.tag() == gimli::DW_TAG_subprogram
             && let Ok(ranges) = dwarf.die_ranges(unit, found)
-            && ranges.map_while(Result::ok).any(|it| it.begin & !1 == entry & !1)
+            && ranges.map_while(Result::ok).any(|it| it.begin & !1 == start & !1)
         {
             break found.offset();
         }
@@ -35,7 +36,7 @@ fn in_unit<'a>(dwarf: &Dwarf<Slice<'a>>, unit: &Unit<Slice<'a>>, entry: u64) -> 
             return Some(true);
         }
     }
-    // Assemblers, and compilers that were asked for lines alone, list no function's parameters.
+    // Assemblers, and compilers that emit only line tables, list no function's parameters.
     let mut entries = unit.entries();
     let mut tags = std::iter::from_fn(|| Some(entries.next_dfs().ok()??.tag()));
     tags.any(|tag| tag == gimli::DW_TAG_formal_parameter).then_some(false)

@@ -26,38 +26,33 @@ impl SplitFile {
         &self.0.bytes
     }
 
-    /// The package beside the binary, or a bundle of those `.dwo` files that are still there.
-    fn find(binary: &Binary, dwarf: &Dwarf<Slice>) -> Option<Self> {
-        let mut packages =
-            binary.debug_path().into_iter().chain([binary.path()]).map(Self::path_beside);
-        if let Some(package) = packages.find_map(|path| ElfFile::open(&path).ok()) {
-            return Some(Self(package));
-        }
-        let mut bundle = ElfBuilder::new(binary.arch(), ET_CONVERTED);
-        for unit in units(dwarf) {
-            let Some((id, file)) = unit.dwo_id.zip(open_dwo(binary, dwarf, &unit)) else {
-                continue;
-            };
-            for section in file.sections.iter().filter(|it| file.name_of(it).ends_with(b".dwo")) {
-                let name = [prefix(id).as_bytes(), file.name_of(section)].concat();
-                let content = file.content_of(section).unwrap_or_default().into_owned();
-                bundle.sections.push(NewSection::new(name, 0, 0, content.into()));
-            }
-        }
-        (!bundle.sections.is_empty()).then(|| bundle.finish(binary.path()).ok().map(Self))?
-    }
-
     pub(crate) fn sections(&self) -> SplitSections<'_> {
         let named = |section| Some((self.0.name_of(section), self.0.content_of(section)?));
         SplitSections(self.0.sections.iter().filter_map(named).collect())
     }
 }
 
-/// The binary's split DWARF as one file, if it has any.
+/// The binary's split DWARF as one file, if it has any: the `.dwp` package beside the binary, or
+/// else a bundle of those `.dwo` files that still exist.
 pub fn split_file(binary: &Binary) -> Option<SplitFile> {
-    // Every split unit keeps its addresses in `.debug_addr`.
+    // Split units store their addresses in the binary's `.debug_addr`, so none exist without it.
     binary.content(SectionId::DebugAddr.name())?;
-    SplitFile::find(binary, &DebugInfo::unchecked(binary).dwarf())
+    let mut paths = binary.debug_path().into_iter().chain([binary.path()]);
+    if let Some(package) = paths.find_map(|it| ElfFile::open(&SplitFile::path_beside(it)).ok()) {
+        return Some(SplitFile(package));
+    }
+    let info = DebugInfo::unchecked(binary);
+    let dwarf = info.dwarf();
+    let mut bundle = ElfBuilder::new(binary.arch(), ET_CONVERTED);
+    for unit in units(&dwarf) {
+        let Some((id, file)) = unit.dwo_id.zip(open_dwo(binary, &dwarf, &unit)) else { continue };
+        for section in file.sections.iter().filter(|it| file.name_of(it).ends_with(b".dwo")) {
+            let name = [prefix(id).as_bytes(), file.name_of(section)].concat();
+            let content = file.content_of(section).unwrap_or_default().into_owned();
+            bundle.sections.push(NewSection::new(name, 0, 0, content.into()));
+        }
+    }
+    (!bundle.sections.is_empty()).then(|| bundle.finish(binary.path()).ok().map(SplitFile))?
 }
 
 fn prefix(id: DwoId) -> String {
@@ -81,7 +76,7 @@ fn open_dwo(binary: &Binary, dwarf: &Dwarf<Slice>, unit: &Unit<Slice>) -> Option
 pub struct SplitSections<'a>(FxHashMap<&'a [u8], Cow<'a, [u8]>>);
 
 impl SplitSections<'_> {
-    /// The split unit with this id, and the DWARF that holds it. A rebuilt unit has another id.
+    /// The split unit with this id, and its DWARF. A rebuilt unit has a new id and is not found.
     pub fn unit<'b>(&'b self, id: DwoId, parent: &Dwarf<Slice<'b>>) -> Option<SplitUnit<'b>> {
         let section = |prefix: &str, section: SectionId| {
             let name = format!("{prefix}{}", section.dwo_name().unwrap_or_default());
@@ -100,7 +95,7 @@ impl SplitSections<'_> {
         (unit.dwo_id == Some(id)).then_some((dwarf, unit))
     }
 
-    /// The split unit that a skeleton unit stands for, with the skeleton's base addresses.
+    /// The split unit that a skeleton unit refers to, with the skeleton's base addresses.
     pub fn full_unit<'b>(
         &'b self,
         skeleton: &Unit<Slice<'b>>,

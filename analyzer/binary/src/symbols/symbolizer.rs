@@ -9,7 +9,7 @@ use super::split::{SplitFile, SplitSections, split_file};
 use crate::files::{Binary, Symbol};
 
 /// A linker leaves the debug information of functions that it discarded at address zero, where
-/// it overlaps real code in firmware. No function is so long that it would reach past this.
+/// it overlaps real code in firmware. No discarded function is long enough to pass this address.
 const DISCARDED_CODE_END: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,32 +20,33 @@ pub struct SourceFrame {
     pub line: Option<u32>,
 }
 
+/// What was found to be wrong with a file's DWARF.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct DwarfFaults {
+pub struct DwarfDefects {
     pub is_damaged: bool,
-    /// Whether a `.dwo` file was gone, or from another build.
+    /// Whether a `.dwo` file was missing, or from another build.
     pub lacks_split_units: bool,
     /// Whether a `.dwo` file gives every function a length of zero, as GCC's for RISC-V can.
     pub lacks_split_lengths: bool,
 }
 
-/// Calls `each` with every address's tag, frames and covering symbol. The frames come outermost
+/// Calls `each` with every address's tag, frames and enclosing symbol. The frames come outermost
 /// first, and an address without a name has none. Returns what was wrong with the DWARF.
 pub fn symbolize<T>(
     binary: &Binary,
     addresses: Vec<(u64, T)>,
     mut each: impl FnMut(T, &[SourceFrame], Option<&Symbol>),
-) -> DwarfFaults {
+) -> DwarfDefects {
     let (symbols, info, split) = (binary.symbols(), DebugInfo::load(binary), split_file(binary));
     let split = split.as_ref().map(SplitFile::sections).unwrap_or_default();
-    let mut faults = DwarfFaults { is_damaged: info.is_damaged(), ..DwarfFaults::default() };
+    let mut defects = DwarfDefects { is_damaged: info.is_damaged(), ..DwarfDefects::default() };
     let mut described = vec![Vec::new(); addresses.len()];
     for context in info.batches().map(Context::from_dwarf) {
-        let Ok(context) = context.inspect_err(|_| faults.is_damaged = true) else { continue };
+        let Ok(context) = context.inspect_err(|_| defects.is_damaged = true) else { continue };
         let wanted = addresses.iter().zip(&mut described).filter(|(_, frames)| frames.is_empty());
         for (&(address, _), frames) in wanted {
-            let found = dwarf_frames(&context, &split, address, &mut faults);
-            faults.is_damaged |= found.is_err();
+            let found = dwarf_frames(&context, &split, address, &mut defects);
+            defects.is_damaged |= found.is_err();
             *frames = found.unwrap_or_default();
         }
     }
@@ -57,14 +58,14 @@ pub fn symbolize<T>(
         frames.retain(|frame| !frame.name.is_empty());
         each(tag, &frames, symbol);
     }
-    faults
+    defects
 }
 
 fn dwarf_frames<'a>(
     context: &Context<Slice<'a>>,
     split: &'a SplitSections,
     address: u64,
-    faults: &mut DwarfFaults,
+    defects: &mut DwarfDefects,
 ) -> gimli::Result<Vec<SourceFrame>> {
     let mut lookup = context.find_frames(address);
     let mut found = loop {
@@ -72,8 +73,8 @@ fn dwarf_frames<'a>(
             LookupResult::Output(found) => break found?,
             LookupResult::Load { load, continuation } => {
                 let unit = split.unit(load.dwo_id, &load.parent);
-                faults.lacks_split_units |= unit.is_none();
-                faults.lacks_split_lengths |=
+                defects.lacks_split_units |= unit.is_none();
+                defects.lacks_split_lengths |=
                     unit.as_ref().is_some_and(|(_, it)| lacks_lengths(it));
                 lookup = continuation.resume(unit.map(|(dwarf, _)| Arc::new(dwarf)));
             }

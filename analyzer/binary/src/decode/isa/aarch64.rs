@@ -10,7 +10,7 @@ const LINK: Register = 30;
 const SP: Register = 31;
 const ZERO: Register = 31;
 
-// The two ways in which a load or store moves its base: after the access, or before it.
+// The two ways in which a load or store writes its base back: after the access, or before it.
 const POST_INDEX: u32 = 1;
 const PRE_INDEX: u32 = 3;
 
@@ -49,7 +49,7 @@ fn arithmetic(bits: Bits, effects: &mut Vec<Effect>) {
     // These are `ccmp` and `ccmn`, then `rmif` and `setf`.
     let sets_only_flags = bits.is(0x1fe0_0000, 0x1a40_0000)
         || bits.is(0x3fe0_0000, 0x3a00_0000) && bits.field(15, 10) != 0;
-    // The unwinder strips signatures, so a signed pointer counts as the same pointer.
+    // The unwinder strips pointer authentication codes, so signing leaves a pointer the same.
     let signs_pointer = bits.is(0xffff_0000, 0xdac1_0000);
     if sets_only_flags || signs_pointer || to == ZERO && !can_write_sp {
         return;
@@ -64,7 +64,7 @@ fn arithmetic(bits: Bits, effects: &mut Vec<Effect>) {
     });
 }
 
-/// Only conversions to an integer, and moves, write a general register.
+/// Decodes floating point and SIMD. Only moves and conversions to integer write a general register.
 fn floating_point(bits: Bits, effects: &mut Vec<Effect>) {
     let is_conversion = bits.is(0x5f20_fc00, 0x1e20_0000) || bits.is(0x5f20_0000, 0x1e00_0000);
     let is_element_move = bits.is(0xbfe0_ec00, 0x0e00_2c00);
@@ -118,7 +118,7 @@ fn memory(bits: Bits, effects: &mut Vec<Effect>) {
         (0b001, ..) => exclusive(bits, effects),
         // A load of a literal, unless it is a prefetch.
         (_, false, _) if !is_vector && size != 3 => clobber(first, effects),
-        // Copying memory moves three registers along, and filling it two.
+        // `cpy` updates three registers as it copies memory, and `set` two as it fills memory.
         (_, true, false) if form == 1 => {
             let source = if operation == 3 { ZERO } else { bits.register(20, 16) };
             [first, base, source].into_iter().for_each(|register| clobber(register, effects));
@@ -156,13 +156,13 @@ fn pair(bits: Bits, effects: &mut Vec<Effect>) {
 struct Access {
     is_load: bool,
     is_word: bool,
-    /// This is `PRE_INDEX` or `POST_INDEX` if the base moves by the offset.
+    /// This is `PRE_INDEX` or `POST_INDEX` if the offset is added to the base register.
     indexing: u32,
     offset: i32,
 }
 
 impl Access {
-    /// `moved` holds the general registers, each with its distance from the address.
+    /// Appends the effects. `moved` has each general register with its distance from the address.
     fn effects(&self, moved: &[(Register, i32)], base: Register, effects: &mut Vec<Effect>) {
         if self.indexing == PRE_INDEX {
             effects.push(Effect::bump(base, self.offset));
@@ -197,7 +197,7 @@ fn exclusive(bits: Bits, effects: &mut Vec<Effect>) {
     written.into_iter().for_each(|register| clobber(register, effects));
 }
 
-/// Decodes `ld1` to `st4`, which can move their base by a register or by the bytes accessed.
+/// Decodes `ld1` to `st4`, which can add a register or the bytes accessed to their base.
 fn vector_structure(bits: Bits, effects: &mut Vec<Effect>) {
     const REGISTERS: [i32; 11] = [4, 0, 4, 0, 3, 0, 3, 1, 2, 0, 2];
     if !bits.bit(23) {

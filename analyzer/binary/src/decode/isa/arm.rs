@@ -32,11 +32,11 @@ fn conditional(flow: Flow, if_met: Vec<Effect>, effects: &mut Vec<Effect>) -> Fl
     match flow {
         Flow::Jump(target) => return Flow::Branch(target),
         Flow::Call(_) => return flow,
-        // Compilers move the stack pointer under a condition only on the way out of a function.
+        // Compilers change `sp` conditionally only just before a return, so that is ignored.
         Flow::Next if written.clone().all(|it| it != SP) => {
             effects.extend(written.map(Effect::Clobber))
         }
-        // The cases of a jump table follow it.
+        // The cases of a jump table follow the jump.
         Flow::Indirect => return Flow::MaybeIndirect,
         _ => {}
     }
@@ -57,7 +57,7 @@ fn unconditional(bits: Bits, target: u64, effects: &mut Vec<Effect>) -> Flow {
 }
 
 fn if_taken(bits: Bits, target: u64, effects: &mut Vec<Effect>) -> Flow {
-    // The comparisons that would not set the flags make room for other instructions.
+    // Other instructions use the encodings of comparisons that would not set the flags.
     let is_other = bits.is(0x0190_0000, 0x0100_0000);
     match bits.field(27, 25) {
         0b000 if bits.is(0xf0, 0x90) => multiply_or_exclusive(bits, effects),
@@ -188,7 +188,7 @@ fn indexed(
 }
 
 /// Decodes `ldm` and `stm`. The form with a `^` returns from an exception if it loads the program
-/// counter, and otherwise moves the registers of user mode.
+/// counter, and otherwise transfers the registers of user mode.
 fn multiple(bits: Bits, effects: &mut Vec<Effect>) -> Flow {
     let list = bits.field(15, 0);
     let transfer = block(bits, list.count_ones(), bits.bit(23), bits.bit(24));

@@ -23,7 +23,7 @@ pub struct Transfer {
     pub is_load: bool,
     pub base: Register,
     pub offset: i32,
-    /// How far the base moves.
+    /// How many bytes are added to the base register (writeback).
     pub step: i32,
 }
 
@@ -59,7 +59,7 @@ impl Transfer {
     }
 }
 
-/// The floating-point unit is a coprocessor, so this covers `vpush`, `vpop` and `vmov`.
+/// Decodes coprocessor instructions, which include floating-point `vpush`, `vpop` and `vmov`.
 pub fn coprocessor(bits: Bits, effects: &mut Vec<Effect>) {
     let (base, register, is_read) = (bits.register(19, 16), bits.register(15, 12), bits.bit(20));
     match bits.field(25, 21) {
@@ -73,7 +73,7 @@ pub fn coprocessor(bits: Bits, effects: &mut Vec<Effect>) {
     }
 }
 
-/// The transfer of `ldm`, `stm` or `rfe`: words up or down from a base that steps before or after.
+/// The transfer of `ldm`, `stm` or `rfe`: which increments or decrements, before or after.
 pub fn block(bits: Bits, words: u32, is_upward: bool, steps_first: bool) -> Transfer {
     let size = 4 * words as i32;
     let (lowest, step) = if is_upward { (0, size) } else { (-size, -size) };
@@ -96,14 +96,14 @@ pub fn exception_state(transfer: Transfer, effects: &mut Vec<Effect>) -> Flow {
     Flow::TrapReturn
 }
 
-/// A return other than `rfe` goes to a mode with other banked registers. Of those, only user mode's
-/// can have been restored.
+/// Decodes an exception return other than `rfe`. The new mode has its own banked `sp` and `lr`, and
+/// a handler can have restored only those of user mode.
 pub fn return_to_other_bank(effects: &mut Vec<Effect>) -> Flow {
     effects.extend([Effect::copy(SP, USER_SP), Effect::copy(LINK, USER_LINK)]);
     Flow::TrapReturn
 }
 
-/// `vld1` to `vst4` move their base unless their last register is the program counter.
+/// Decodes `vld1` to `vst4`, which write their base back unless the index register is the PC.
 pub fn vector_structure(bits: Bits, effects: &mut Vec<Effect>) {
     clobber((bits.register(3, 0) != PC).then_some(bits.register(19, 16)), effects);
 }

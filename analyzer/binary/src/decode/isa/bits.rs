@@ -40,8 +40,8 @@ impl Bits {
 
     /// Like `unsigned`, with the top bit as the sign.
     pub fn signed(self, fields: &[(u32, u32)]) -> i32 {
-        let spare = 32 - fields.iter().map(|(high, low)| high - low + 1).sum::<u32>();
-        self.unsigned(fields) << spare >> spare
+        let unused = 32 - fields.iter().map(|(high, low)| high - low + 1).sum::<u32>();
+        self.unsigned(fields) << unused >> unused
     }
 }
 

@@ -13,8 +13,9 @@ mod zcm;
 use qperf_format::arch::{Arch, ArchId};
 
 use super::effect::Decoder;
+pub use thumb::decode as decode_thumb;
 
-/// `has_zcm` says that RISC-V code may use Zcmp and Zcmt.
+/// The architecture's usual decoder. `has_zcm` says that RISC-V code may use Zcmp and Zcmt.
 pub fn decoder(arch: &Arch, has_zcm: bool) -> Decoder {
     match arch.id {
         ArchId::Riscv64 if has_zcm => zcm::decode::<8>,
@@ -28,8 +29,4 @@ pub fn decoder(arch: &Arch, has_zcm: bool) -> Decoder {
         ArchId::CortexM => thumb::decode,
         ArchId::Arm => arm::decode,
     }
-}
-
-pub fn thumb_decoder() -> Decoder {
-    thumb::decode
 }

@@ -71,14 +71,9 @@ fn narrow(bits: Bits, pc: u64, effects: &mut Vec<Effect>) -> Flow {
         0xd0..=0xdd => return Flow::Branch(relative(pc, bits.signed(&[(7, 0)]) << 1)),
         0xde => return Flow::Stop,
         0xe0..=0xe7 => return Flow::Jump(relative(pc, bits.signed(&[(10, 0)]) << 1)),
-        0x00..=0x1b
-        | 0x40..=0x43
-        | 0x56..=0x5f
-        | 0x68..=0x6f
-        | 0x78..=0x7f
-        | 0x88..=0x8f
-        | 0xb2
-        | 0xba => Effect::Clobber(low),
+        // These are shifts, arithmetic, extensions and byte reversals, and then loads.
+        0x00..=0x1b | 0x40..=0x43 | 0xb2 | 0xba => Effect::Clobber(low),
+        0x56..=0x5f | 0x68..=0x6f | 0x78..=0x7f | 0x88..=0x8f => Effect::Clobber(low),
         0x20..=0x27 | 0x48..=0x4f | 0xa0..=0xa7 | 0xc0..=0xc7 => Effect::Clobber(high),
         _ => return Flow::Next,
     };

@@ -43,7 +43,7 @@ pub fn decode<const WORD: u8>(
 
 /// Decodes `cm.push` and the forms of `cm.pop`. The list's last register is highest in the frame.
 fn push_or_pop(bits: Bits, word: i32, effects: &mut Vec<Effect>) -> Flow {
-    // No list ends at `s10`.
+    // No list ends at `s10`, so the last encoding adds both `s10` and `s11`.
     let count = if bits.field(7, 4) == 15 { 13 } else { bits.unsigned(&[(7, 4)]) - 3 };
     let size = (count * word + 15) / 16 * 16 + 16 * bits.unsigned(&[(3, 2)]);
     let (is_pop, returns) = (bits.field(10, 9) != 0, bits.bit(10));

@@ -1,7 +1,7 @@
 //! Gives a Rust function one name, whichever of rustc's two manglings its symbol has.
 //!
 //! Legacy symbols name a generic function's parameters, and v0 symbols its arguments, so both are
-//! dropped. That also keeps names short, and gathers the copies of one function.
+//! dropped. That also keeps names short, and merges the instances of one generic function.
 
 use super::brackets::split_outside_brackets;
 
@@ -23,13 +23,10 @@ pub fn normalize(name: &str) -> String {
 
 fn implementation(inner: &str) -> String {
     let inner = inner.strip_prefix("impl ").unwrap_or(inner);
+    let is_path = inner.chars().all(|c| c.is_alphanumeric() || "_:".contains(c));
     match split_outside_brackets(inner, " for ")[..] {
         [name, implementor] => format!("<{implementor} as {name}>"),
-        _ if inner.contains("::")
-            && inner.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)) =>
-        {
-            inner.into()
-        }
+        _ if is_path && inner.contains("::") => inner.into(),
         _ => format!("<{inner}>"),
     }
 }
