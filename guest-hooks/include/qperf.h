@@ -3,13 +3,13 @@
 /*
  * Lets a kernel or firmware tell qperf where its workload starts and stops, to the instruction.
  *
- *   qperf_workload_start();        opens the workload; what ran before is the boot phase
+ *   qperf_workload_start();        starts the workload; what ran before is the boot phase
  *   qperf_mark("name");            names this moment of the run
- *   qperf_workload_stop();         closes the workload; what runs afterwards is the post phase
- *   qperf_task_switch(7, "name");  says which task this CPU works for from now on
+ *   qperf_workload_stop();         stops the workload; what runs afterwards is the post phase
+ *   qperf_task_switch(7, "name");  says which task this CPU runs from now on
  *   qperf_count("name", 1);        adds to a counter, whose total goes into the report
  *
- * Each hook is a call to a function of a no-op and a return. qperf recognizes the no-op, so it
+ * Each hook is a function with just a no-op and a return. qperf recognizes the no-op, so it
  * needs no symbols, and the same build runs unchanged on hardware, at any privilege level.
  *
  * Include this header from any number of C or C++ files; there is nothing to link. The hooks work
@@ -22,7 +22,7 @@
 
 /* The no-op ends in the hook's number. */
 #if !defined(__GNUC__) || defined(__APPLE__) || defined(_WIN32) || defined(__CYGWIN__)
-/* Not ELF. Some bare-metal targets that are do not define __ELF__. */
+/* Not ELF. Testing __ELF__ would fail on bare-metal ELF targets that do not define it. */
 #elif defined(__riscv)
 #define QPERF_BODY_(number) "slti x0, x0, 0x710 + " #number "\nret\n"
 #elif defined(__aarch64__)

@@ -10,8 +10,8 @@
 //! qperf_guest_hooks::workload_stop();
 //! ```
 //!
-//! Each hook is a call to a function of a no-op and a return. qperf recognizes the no-op, so it
-//! needs no symbols, and the same build runs unchanged on hardware, at any privilege level.
+//! Each hook is a function with just a no-op and a return. qperf recognizes the no-op, so it needs
+//! no symbols, and the same build runs unchanged on hardware, at any privilege level.
 //!
 //! The hooks work on RISC-V, Arm, x86 and LoongArch64, and are empty elsewhere.
 //! `include/qperf.h` has them for C and C++.
@@ -32,13 +32,13 @@
 )]
 mod signature;
 
-/// Opens the workload. What ran before is the boot phase.
+/// Starts the workload. What ran before is the boot phase.
 #[inline(always)]
 pub fn workload_start() {
     signature::qperf_workload_start();
 }
 
-/// Closes the workload. What runs afterwards is the post phase.
+/// Stops the workload. What runs afterwards is the post phase.
 #[inline(always)]
 pub fn workload_stop() {
     signature::qperf_workload_stop();
@@ -50,7 +50,7 @@ pub fn mark(name: &str) {
     signature::qperf_mark_bytes(name.as_ptr(), name.len());
 }
 
-/// Says that this CPU works for the given task from now on, for `--group-by task` and `--task`.
+/// Says that this CPU runs the given task from now on, for `--group-by task` and `--task`.
 #[inline(always)]
 pub fn task_switch(id: usize, name: &str) {
     signature::qperf_task_switch_bytes(id, name.as_ptr(), name.len());

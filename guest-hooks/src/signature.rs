@@ -1,4 +1,4 @@
-//! The functions that the plugin recognizes by their first bytes, as `include/qperf.h` has for C.
+//! The hook functions, which the plugin recognizes by their first bytes. `qperf.h` has them for C.
 //!
 //! The functions are naked, so nothing precedes the no-op, and the compiler can neither inline them
 //! nor move memory accesses across a call. The no-op encodes the hook's number.

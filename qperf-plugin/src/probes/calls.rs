@@ -14,17 +14,17 @@ use crate::sync::lock;
 pub struct Calls {
     sampling: Sampling,
     function: &'static CalledFunction,
-    /// The frames that are jumping back to the function's first instruction, which starts a loop's
-    /// next iteration and is no entry. A trap can come in between and really enter the function, so
-    /// each frame is known by its stack pointer.
+    /// The stack pointers of the calls that are jumping back to the function's first instruction,
+    /// which starts a loop's next iteration and is no new call. A single flag would not do, as a
+    /// trap can come in between and really call the function.
     looping: Mutex<BTreeSet<u64>>,
 }
 
 impl Probe for Calls {
     fn attach(&'static self, Translation { block, origin, .. }: &Translation) {
         let (samplers, jumps) = (self.sampling.samplers, self.function.back_jumps.iter());
-        // One instruction can have several of these three roles, so their order matters. The first
-        // role is that of the instruction which runs if a jump back is not taken.
+        // One instruction can follow a back jump, be the function's entry and be a back jump
+        // itself. Its callbacks must run in that order.
         for (index, _) in origin.find(jumps.clone().map(|it| it.next)) {
             block.instruction(index).call(samplers.callback(|sampler, vcpu| {
                 lock(&self.looping).remove(&self.frame(sampler, vcpu));
@@ -62,7 +62,7 @@ impl Calls {
         sampler.take(point, vcpu, value, |_, _| {});
     }
 
-    /// The stack pointer. On a QEMU that shows no registers, the sampler's index has to do.
+    /// Identifies the running call by its stack pointer, or by its thread if QEMU hides registers.
     fn frame(&self, sampler: &Sampler, vcpu: &Vcpu) -> u64 {
         let arch = self.sampling.samplers.guest.arch;
         sampler.machine(vcpu).general(arch, arch.sp).unwrap_or(sampler.index as u64)

@@ -49,7 +49,7 @@ impl Probe for Causes {
     }
 }
 
-/// The exception that a Cortex-M has taken, unless the handler has overwritten its link register.
+/// The exception that a Cortex-M is handling, if its link register still holds `EXC_RETURN`.
 fn new_exception(machine: &impl Machine) -> Option<u64> {
     cortex_m::active_exception(machine)
         .filter(|&number| number != 0 && cortex_m::exception_return(machine).is_some())

@@ -1,5 +1,5 @@
-//! Notices a Cortex-M that is stuck in a fault handler, and records a mark that says why. Such a
-//! guest usually prints nothing, so the harness would otherwise wait until its time limit.
+//! Notices a Cortex-M that is stuck in a fault handler, and writes the cause to the recording. Such
+//! a guest usually prints nothing, so the harness would otherwise wait until its time limit.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -14,7 +14,7 @@ use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers};
 use crate::sync::lock;
 
-/// The instructions after which a handler is taken never to return. That is seconds on a real chip.
+/// A handler counts as stuck after this many instructions, which take seconds on a real chip.
 const STUCK_AFTER: u64 = 100_000_000;
 /// A handler's first block counts as this many instructions, because its callback is slow.
 const ENTRY_WEIGHT: u64 = 1000;
@@ -50,7 +50,7 @@ pub struct Faults {
     marks: &'static Marks,
     /// The instructions in fault handlers since the latest new fault.
     spent: AtomicU64,
-    /// The faulting code's registers. If a handler returns without a cure, the same fault recurs
+    /// The faulting code's registers. If a handler returns without a fix, the same fault recurs
     /// with the same registers, and does not count as new.
     latest: Mutex<Vec<u64>>,
     is_reported: AtomicBool,
@@ -75,8 +75,8 @@ impl Faults {
                 self.spent.store(0, Relaxed);
                 return None;
             };
-            let is_news = spent >= STUCK_AFTER && !self.is_reported.swap(true, Relaxed);
-            is_news.then(|| self.describe(fault, machine))
+            let should_report = spent >= STUCK_AFTER && !self.is_reported.swap(true, Relaxed);
+            should_report.then(|| self.describe(fault, machine))
         });
         if let Some(description) = stuck {
             self.marks.record(vcpu, MarkKind::Stuck, description);

@@ -1,4 +1,4 @@
-//! Serves the guest's hooks: empty functions that the guest calls to mark its workload, add to a
+//! Handles the guest's hooks: empty functions that the guest calls to mark its workload, add to a
 //! counter or name the task that runs.
 
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ impl Hooks {
         Self { samplers, marks, counters: Mutex::default() }
     }
 
-    fn serve(&self, hook: Hook, vcpu: &Vcpu) {
+    fn on_hook(&self, hook: Hook, vcpu: &Vcpu) {
         let (samplers, arch) = (self.samplers, self.samplers.guest.arch);
         let number = |index| samplers.with(vcpu, |it| it.machine(vcpu).argument(arch, index));
         let text = |index| samplers.with(vcpu, |it| text_argument(arch, &it.machine(vcpu), index));
@@ -40,7 +40,7 @@ impl Hooks {
             Hook::TaskSwitch => {
                 let Some(id) = number(0) else { return };
                 let task = Task::Stated { id, name: text(1).unwrap_or_default() };
-                samplers.with(vcpu, |it| it.cpu(vcpu).map(|cpu| it.tasks.state(cpu, task)));
+                samplers.with(vcpu, |it| it.cpu(vcpu).map(|cpu| it.tasks.set_stated(cpu, task)));
             }
             Hook::Counter => {
                 if let Some((name, amount)) = text(0).zip(number(2)) {
@@ -62,7 +62,7 @@ impl Hooks {
 impl Probe for Hooks {
     fn attach(&'static self, translation: &Translation) {
         if let Some(hook) = translation.hook() {
-            translation.block.instruction(0).call(move |vcpu: &Vcpu| self.serve(hook, vcpu));
+            translation.block.instruction(0).call(move |vcpu: &Vcpu| self.on_hook(hook, vcpu));
         }
     }
 

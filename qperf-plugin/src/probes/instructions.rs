@@ -30,7 +30,7 @@ impl Probe for Instructions {
         }
     }
 
-    /// A run with sync points needs its polls even then, and they go by the instruction count.
+    /// A deterministic run must still poll for the harness, and the instruction count drives polls.
     fn stays_while_disabled(&self) -> bool {
         self.samplers.harness.is_some()
     }
@@ -52,7 +52,7 @@ impl Callback for Alarm {
         polls.iter().for_each(|poll| (poll.run)(vcpu));
         samplers.with(vcpu, |sampler| {
             let sample = sampling.map(|sampling| self.sample_what_is_due(sampling, sampler, vcpu));
-            // Polls fall on multiples of their periods, so that samples cannot move them.
+            // Polls fall on multiples of their periods, so that samples cannot shift them.
             let clock = sampler.instructions();
             let polls = polls.iter().map(|poll| (clock + 1).next_multiple_of(poll.period));
             let asked = sampler.extra_alarm.filter(|&at| at > clock);
@@ -62,7 +62,7 @@ impl Callback for Alarm {
 }
 
 impl Alarm {
-    /// Returns the instruction count at which the next sample is due.
+    /// Takes the samples that are due, and returns the instruction count for the next alarm.
     fn sample_what_is_due(&self, sampling: Sampling, sampler: &mut Sampler, vcpu: &Vcpu) -> u64 {
         let (samplers, thread, clock) = (sampling.samplers, sampler.index, sampler.instructions());
         let mut due = sampler.picker(sampling.event).due();
@@ -90,8 +90,8 @@ impl Alarm {
     }
 }
 
-/// Moves a sample to the `rep` instruction at `repeat`. The stack was walked in what ran next: that
-/// instruction again, the one after it, or a trap handler on top of either.
+/// Attributes a sample to the `rep` instruction at `repeat`. The stack was walked in what ran next:
+/// that instruction again, the one after it, or a trap handler on top of either.
 fn move_to_repeat(sample: &mut Sample, repeat: RunningAddress, locate: impl FnOnce() -> Location) {
     const LONGEST_REPEAT: u64 = 5;
     let distance = |frame: Location| frame.bits().wrapping_sub(repeat.0) % ALIAS_ALIGNMENT;

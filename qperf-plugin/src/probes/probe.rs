@@ -12,8 +12,7 @@ use crate::sampling::Samplers;
 
 pub trait Probe: Send + Sync {
     /// Called for each block that QEMU translates. Operations on one instruction run in the order
-    /// in
-    /// which they were attached.
+    /// in which they were attached.
     fn attach(&'static self, translation: &Translation);
 
     /// Whether the probe is attached even while instrumentation is disabled, as it is outside the
@@ -34,10 +33,10 @@ pub trait Probe: Send + Sync {
     /// Called when sampling is paused or resumed, before the summary record that confirms it.
     fn set_paused(&self, _is_paused: bool) {}
 
-    /// Called wherever the recording may end, to write all that is due. The guest may run on.
+    /// Called wherever the recording may end, to write all pending records. The guest may run on.
     fn finish(&self) {}
 
-    /// The spans that would be unfinished if the recording ended now.
+    /// The spans (timed intervals) that would be unfinished if the recording ended now.
     fn unfinished(&self) -> Vec<Span> {
         Vec::new()
     }
@@ -88,7 +87,7 @@ pub struct BlockPart {
 }
 
 impl Translation<'_> {
-    /// The guest hook that starts at this block.
+    /// The function of `guest-hooks` that starts at this block, if any.
     pub fn hook(&self) -> Option<Hook> {
         self.origin.hook(self.arch)
     }
@@ -107,7 +106,7 @@ impl Translation<'_> {
         part.map_or(0, |it| (it.plain.end - index) as i64)
     }
 
-    /// Splits the block at each entry of a marked function, since code can fall through into one.
+    /// Splits the block at each entry in `marked`, since code can fall through into a function.
     pub fn parts(&self) -> impl Iterator<Item = BlockPart> {
         let entries = self.marked.iter().map(|&(index, _)| index);
         let ranges = [0].into_iter().chain(entries.clone()).zip(entries.chain([self.block.len()]));

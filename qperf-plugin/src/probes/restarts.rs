@@ -1,4 +1,4 @@
-//! Corrects spans for the instructions that are counted twice when a block reaches a device.
+//! Corrects the clock of timed runs for instructions that are counted twice at a device access.
 //!
 //! A block is counted whole as it starts, but QEMU leaves it at the device access. QEMU then runs
 //! the access as a special block of one instruction, with memory callbacks only, and the remaining
@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use qperf_format::arch::Access;
 
 use super::probe::{Probe, Translation};
-use crate::qemu::Vcpu;
+use crate::qemu::{MemoryAccess, Vcpu};
 use crate::sampling::{Samplers, Timekeeper};
 use crate::sync::lock;
 
@@ -45,26 +45,24 @@ impl Probe for Restarts {
                 *known = block.sizes(0..block.len());
             }
         } else if first.with_bytes(|bytes| arch.may_fail(bytes))
-            && let Some(rest @ 1..) = instructions_after(&blocks, first.address())
+            && let Some(recounted @ 1..) = instructions_after(&blocks, first.address())
         {
             // In the special block, QEMU never runs the callback that sets this flag.
             let is_ordinary = Arc::new(AtomicBool::new(false));
             let flag = is_ordinary.clone();
             first.call(move |_: &Vcpu| flag.store(true, Relaxed));
-            for access in [Access::Load, Access::Store] {
-                let is_ordinary = is_ordinary.clone();
-                first.call_per_access(access, move |vcpu: &Vcpu| {
-                    if !is_ordinary.load(Relaxed) {
-                        self.samplers.with(vcpu, |it| self.timekeeper.take_back(it, rest));
-                    }
-                });
-            }
+            let correct = move |vcpu: &Vcpu, _: &MemoryAccess| {
+                if !is_ordinary.load(Relaxed) {
+                    self.samplers.with(vcpu, |it| self.timekeeper.subtract(it, recounted));
+                }
+            };
+            first.watch_accesses(&[Access::Load, Access::Store], correct);
         }
     }
 }
 
-/// How many instructions follow the one at `address` in its block. All blocks that hold an
-/// instruction end at the same place, so the nearest block will do.
+/// How many instructions follow the one at `address` in its block. All blocks that contain an
+/// instruction end at the same place, so the nearest block gives the answer.
 fn instructions_after(blocks: &BTreeMap<u64, Box<[u8]>>, address: u64) -> Option<u64> {
     let (&start, sizes) =
         blocks.range(address.saturating_sub(BLOCK_BYTES)..=address).next_back()?;

@@ -109,7 +109,7 @@ impl Probe for Switches {
     }
 
     fn finish(&self) {
-        // A task that has never switched has no number yet.
+        // The waiting samples are of a task that has never switched, so it gets its number now.
         if self.plan.reading.is_none() {
             self.samplers.each(|sampler| {
                 sampler.name_waiting(|| Some(numbered(lock(&self.numbers).new_task())))

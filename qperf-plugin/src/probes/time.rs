@@ -5,7 +5,7 @@ use super::probe::{Poll, Probe, Translation};
 use crate::qemu::Vcpu;
 use crate::sampling::{EdgeTarget, KnownEdges, Samplers, Timekeeper};
 
-/// After this many instructions, the time is recorded if the console has grown.
+/// How many instructions run between two chances to record the time.
 const POLL_PERIOD: u64 = 20_000;
 
 pub struct Time {
@@ -45,11 +45,11 @@ impl Probe for Time {
     }
 
     fn set_paused(&self, _: bool) {
-        self.timekeeper.record_end();
+        self.timekeeper.record_now();
     }
 
     fn finish(&self) {
-        self.timekeeper.record_end();
+        self.timekeeper.record_now();
     }
 }
 

@@ -15,7 +15,7 @@ use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
 
 use super::probe::{Probe, Translation};
-use crate::guest::{HandlerEntry, Machine, Point, Vector};
+use crate::guest::{HandlerEntry, Machine, Origin, Point, Vector};
 use crate::qemu::{Block, Callback, Vcpu};
 use crate::sampling::Samplers;
 use crate::sync::lock;
@@ -25,13 +25,6 @@ pub struct Traps {
     system: &'static System,
     /// Each function that has been seen to be entry code: its running addresses, and its start.
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
-}
-
-/// Why a block is part of a trap's entry.
-enum Arrival {
-    AtVector(Vector),
-    /// The block runs after a vector. The address is the start of the function with that vector.
-    After(Code),
 }
 
 /// What a watched instruction does.
@@ -48,14 +41,8 @@ enum Action {
 
 impl Probe for Traps {
     fn attach(&'static self, Translation { arch, block, origin, .. }: &Translation) {
-        let (guest, vector, mode) = (self.samplers.guest, origin.vector(), origin.mode());
-        let watch = |action| Watch { samplers: self.samplers, mode, action };
-        let entering = guest.at_translation(block, |machine| guest.traps.entering(mode, machine));
-        let after_vector = entering.map(|it| Arrival::After(it.vector));
-        if let Some(arrival) = vector.map(Arrival::AtVector).or(after_vector)
-            && let Location::Known(code) = origin.start()
-            && let Some(action) = self.action_at_start(block, code, arrival)
-        {
+        let watch = |action| Watch { samplers: self.samplers, mode: origin.mode(), action };
+        if let Some(action) = self.action_at_start(block, origin) {
             block.instruction(0).call(watch(action));
         }
         // Both a call and a return from a trap end their block.
@@ -83,25 +70,31 @@ impl Traps {
 
     /// Decides what to watch at the start of a block in a trap's entry. If the block is entry code,
     /// its function is remembered, so that the function's calls are watched too.
-    fn action_at_start(&self, block: &Block, code: Code, arrival: Arrival) -> Option<Action> {
-        let (guest, linked) = (self.samplers.guest, code.address.0);
-        let (map, address) = (guest.locator.map(code.module), block.address());
+    fn action_at_start(&self, block: &Block, origin: &Origin) -> Option<Action> {
+        let (guest, vector, mode) = (self.samplers.guest, origin.vector(), origin.mode());
+        let entering = guest.at_translation(block, |machine| guest.traps.entering(mode, machine));
+        if vector.is_none() && entering.is_none() {
+            return None;
+        }
+        let Location::Known(code) = origin.start() else { return None };
+        let (address, linked) = (block.address(), code.address.0);
+        let map = guest.locator.map(code.module);
         let start = Code { address: LinkedAddress(map.function_start(linked)?), ..code };
         let rule = map.rule_at(linked);
         let is_function = rule.is_some_and(Rule::is_of_function);
-        let action = match arrival {
-            Arrival::AtVector(vector) => {
-                let rule_leads_back =
+        let action = match vector {
+            Some(vector) => {
+                let rule_unwinds_trap =
                     rule.is_some_and(|it| it.entry == Entry::Trap && it.sp.and(it.pc).is_some());
                 let is_mid_function = is_function && code != start;
-                (map.may_hide_traps && !rule_leads_back && !is_mid_function).then_some(())?;
+                (map.may_hide_traps && !rule_unwinds_trap && !is_mid_function).then_some(())?;
                 guest.traps.begin(guest.vcpus.share_a_thread());
                 Some(Action::Enter(vector, start, Point::new(block, 0)))
             }
-            Arrival::After(vector) if vector != start && is_function => {
+            None if entering?.vector != start && is_function => {
                 return Some(Action::Jump { address, code, starts_function: start == code });
             }
-            Arrival::After(_) => None,
+            None => None,
         };
         let (function, offset) = (map.function_at(linked), address.wrapping_sub(linked));
         let end = function.end.min(map.section_at(linked)?.end());
@@ -151,7 +144,7 @@ impl Callback for Watch {
 }
 
 impl Watch {
-    /// Ends the entry code, and stores the trap frame under the handler's stack pointer.
+    /// Ends the entry code, and stores the trap frame, keyed by the handler's stack pointer.
     fn start_handler(&self, machine: &impl Machine) -> Option<()> {
         let (guest, arch) = (self.samplers.guest, self.samplers.guest.arch);
         let frame = guest.traps.leave(self.mode, machine)?.frame;
@@ -160,11 +153,9 @@ impl Watch {
             Action::Call(function) => (sp, HandlerEntry::CallFrom(function), frame),
             Action::Jump { address, code, starts_function } => {
                 // On x86 the return address is on the stack, and the caller's frame is above it.
-                let (sp, link) = match arch.link {
-                    Some(link) => (sp, machine.general(arch, link)?),
-                    None => {
-                        (sp.wrapping_add(arch.word.into()), machine.word(arch, sp).unwrap_or(0))
-                    }
+                let (link, pushed_bytes) = match arch.link {
+                    Some(link) => (machine.general(arch, link)?, 0),
+                    None => (machine.word(arch, sp).unwrap_or(0), arch.word),
                 };
                 let map = guest.locator.map(code.module);
                 let linked = code.address.0.wrapping_add(link.wrapping_sub(address));
@@ -174,7 +165,7 @@ impl Watch {
                     && arch.ends_in_call(map.code_before(linked))
                     && map.rule_at(linked).is_some_and(Rule::is_of_function);
                 let frame = if starts_function && !was_called { frame } else { None };
-                (sp, HandlerEntry::JumpTo(code, link), frame)
+                (sp.wrapping_add(pushed_bytes.into()), HandlerEntry::JumpTo(code, link), frame)
             }
             Action::Enter(..) | Action::Return(_) => return None,
         };

@@ -16,7 +16,7 @@ use crate::sync::{lock, spawn};
 
 const DUE: u64 = 0;
 const NOT_DUE: u64 = u64::MAX;
-/// A block that is sampled this soon after its translation has been waiting for it.
+/// A sample this soon after its block was translated is labelled as translation time.
 const TRANSLATION_TIME: Duration = Duration::from_micros(200);
 /// No block takes this long. If a sample is this late, the vCPU was stopped or the host ran
 /// something else, and the block that takes the sample is not to blame.
@@ -24,7 +24,7 @@ const STALL: Duration = Duration::from_millis(1);
 
 pub struct Wall {
     sampling: Sampling,
-    /// One for each sampler. Lock the sampler first.
+    /// One for each sampler. To avoid a deadlock, lock the sampler before its account.
     accounts: Box<[Mutex<Account>]>,
 }
 
@@ -41,8 +41,8 @@ impl Probe for Wall {
     fn attach(&'static self, translation: &Translation) {
         let (block, samplers) = (translation.block, self.sampling.samplers);
         let (point, translated) = (Point::new(block, 0), Instant::now());
-        let tick = move |vcpu: &Vcpu| self.tick(&point, vcpu, &translated);
-        samplers.clock.countdowns.attach(&block.instruction(0), 0, tick);
+        let on_due = move |vcpu: &Vcpu| self.on_due(&point, vcpu, &translated);
+        samplers.clock.countdowns.attach(&block.instruction(0), 0, on_due);
         // QEMU's own idle callbacks never fire where vCPUs share a thread, so halts are found here.
         for index in translation.halts() {
             let point = Point::new(block, index);
@@ -57,7 +57,7 @@ impl Probe for Wall {
     }
 
     fn start(&'static self) {
-        spawn("qperf timer", || self.keep_time());
+        spawn("qperf timer", || self.run_timer());
     }
 }
 
@@ -66,7 +66,7 @@ impl Wall {
         Self { sampling, accounts: sampling.samplers.one_each() }
     }
 
-    fn keep_time(&self) {
+    fn run_timer(&self) {
         let (began, Sampling { samplers, period, .. }) = (Instant::now(), self.sampling);
         let mut picker = Picker::new(period, 0);
         loop {
@@ -90,35 +90,28 @@ impl Wall {
 
     /// Called at the start of a block when the countdown is due.
     #[inline(never)]
-    fn tick(&self, point: &Point, vcpu: &Vcpu, translated: &Instant) {
+    fn on_due(&self, point: &Point, vcpu: &Vcpu, translated: &Instant) {
         self.sampling.samplers.with(vcpu, |sampler| {
             self.sampling.samplers.clock.countdowns.set(sampler.index, NOT_DUE);
-            self.settle(sampler, point, vcpu, Some(translated));
+            self.settle(sampler, point, vcpu, translated.elapsed() < TRANSLATION_TIME);
         });
     }
 
     fn halt(&self, sampler: &mut Sampler, point: &Point, vcpu: &Vcpu) {
-        self.settle(sampler, point, vcpu, None);
+        self.settle(sampler, point, vcpu, false);
         sampler.capture(point, None, vcpu, |_, _| {});
         lock(&self.accounts[sampler.index]).is_halted = true;
         // The next block to run then settles the account, which ends the halt.
         self.sampling.samplers.clock.countdowns.set(sampler.index, DUE);
     }
 
-    /// Charges the time that is owed to the stack at the point, and resets the account. At the
-    /// start of a block, `translated` is when the block was translated.
-    fn settle(
-        &self,
-        sampler: &mut Sampler,
-        point: &Point,
-        vcpu: &Vcpu,
-        translated: Option<&Instant>,
-    ) {
+    /// Charges the time that is owed to the stack at the point, and resets the account.
+    fn settle(&self, sampler: &mut Sampler, point: &Point, vcpu: &Vcpu, is_newly_translated: bool) {
         let account = mem::take(&mut *lock(&self.accounts[sampler.index]));
         if account.owed_nanos > 0 {
-            let label = match (account.owed_since, translated) {
-                (Some(since), _) if since.elapsed() > STALL => STALLED,
-                (_, Some(translated)) if translated.elapsed() < TRANSLATION_TIME => TRANSLATING,
+            let label = match account.owed_since {
+                Some(since) if since.elapsed() > STALL => STALLED,
+                _ if is_newly_translated => TRANSLATING,
                 _ => "",
             };
             let value = self.sampling.value(account.owed_nanos);

@@ -15,7 +15,7 @@ use crate::guest::{
 use crate::qemu::Vcpu;
 
 impl Sampler {
-    /// Samples the stack at the point. `adjust` fills in what the event adds, such as a label.
+    /// Samples the stack at `point`. `adjust` fills in what the event adds, such as a label.
     pub fn take(
         &mut self,
         point: &Point,
@@ -69,8 +69,8 @@ impl Sampler {
             let reader = guest.tasks.as_ref()?;
             let offset = kernel_offset(guest, &self.unwinder.placements);
             self.kernel_offset = offset.or(self.kernel_offset);
-            // Outside the kernel, its addresses and registers may mean something else. A read is
-            // tried there only if the sample cannot wait for a switch of tasks.
+            // Outside the kernel, its addresses and registers may hold another program's data. So
+            // the task is read there only if no later switch of tasks could name it.
             let is_in_kernel = offset.is_some()
                 && !is_in_firmware
                 && (mode != Mode::User || !reader.needs_registers());
@@ -129,10 +129,10 @@ impl Sampler {
         is_readable.then(|| reader.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset }))?
     }
 
-    /// Stores all samples that wait. `guess` is asked for the task where nothing else tells it.
+    /// Stores all samples that wait for their task. `guess` supplies a task where none is known.
     pub fn name_waiting(&mut self, guess: impl FnMut() -> Option<Task>) {
         self.returning.release(&mut self.tasks);
-        self.tasks.give_up(guess);
+        self.tasks.release_all(guess);
     }
 
     /// Writes the buffered samples to the recording.
@@ -141,8 +141,8 @@ impl Sampler {
     }
 }
 
-/// How far the variables of the kernel that holds the tasks are from their linked addresses, if one
-/// of these placements of code shows that.
+/// The distance from the kernel's linked addresses to its running ones, if one of `placements` (the
+/// offsets at which a walk has found code) is the kernel's main mapping.
 fn kernel_offset(guest: &Guest, placements: &[Placement]) -> Option<u64> {
     let kernel = guest.tasks.as_ref()?.kernel();
     let mut placements = placements.iter().filter(|placement| placement.module == kernel);

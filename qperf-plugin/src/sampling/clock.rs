@@ -1,5 +1,5 @@
 //! How far the run has got, by the measures that all threads share: host time, the length of the
-//! console log, and the number of marks.
+//! console log, and the number of [marks](super::marks).
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
@@ -15,12 +15,12 @@ use super::countdown::Countdowns;
 pub struct Console(pub File);
 
 impl Console {
-    /// QEMU writes the console from the vCPU's thread, so the file's length is never behind.
+    /// The log's length in bytes. It is never stale, as QEMU writes from the vCPU's own thread.
     pub fn length(&self) -> u64 {
         (&self.0).seek(SeekFrom::End(0)).unwrap_or(0)
     }
 
-    /// Returns the part of the buffer that was filled.
+    /// Reads the log from `position`, and returns the part of `buffer` that was filled.
     pub fn read_at<'a>(&self, position: u64, buffer: &'a mut [u8]) -> &'a [u8] {
         let count = self.0.read_at(buffer, position).unwrap_or(0);
         &buffer[..count]
@@ -33,11 +33,11 @@ pub struct Clock {
     /// Whether the countdowns count instructions. If not, the timer of `--event wall` may use them.
     pub counts_instructions: bool,
     pub(super) marks: AtomicU64,
+    /// Host time counts from here.
     started: Instant,
 }
 
 impl Clock {
-    /// Host time counts from this call.
     pub fn start(
         console: &'static Console,
         countdowns: Countdowns,

@@ -15,7 +15,7 @@ use crate::qemu::{Callback, Instruction, Scoreboard, Vcpu};
 /// A countdown below this has passed its alarm. The number fits an immediate operand on every host.
 const DUE_BELOW: u64 = 1 << 30;
 
-// The words that translated code writes for each sampler.
+// The slots that translated code writes for each sampler.
 const COUNTDOWN: usize = 0;
 const LAST_REPEAT: usize = 1;
 const LAST_JUMP: usize = 2;
@@ -26,23 +26,23 @@ pub struct Countdowns {
 }
 
 enum Storage {
-    /// Translated code updates the words without a call.
+    /// Translated code updates the slots without a call.
     Inline(Scoreboard),
-    /// A callback updates the words, where inline operations are missing or unsafe.
-    Called(Box<[Words]>),
+    /// A callback updates the slots, where inline operations are missing or unsafe.
+    Called(Box<[Slots]>),
 }
 
-/// Each sampler's words have a cache line of their own, so that threads do not slow each other.
+/// Each sampler's slots have a cache line of their own, so that threads do not slow each other.
 #[derive(Default)]
 #[repr(align(128))]
-struct Words([AtomicU64; 3]);
+struct Slots([AtomicU64; 3]);
 
-impl Words {
+impl Slots {
     /// Only the sampler's own thread adds to the countdown, so this needs no atomic addition.
     #[inline]
     fn add(&self, amount: u64) -> u64 {
         let value = self.0[COUNTDOWN].load(Relaxed).wrapping_add(amount);
-        // With `--event wall` the amount is zero, and a store could undo the timer thread's.
+        // With `--event wall` the amount is zero, and a store would race with the timer thread's.
         if amount > 0 {
             self.0[COUNTDOWN].store(value, Relaxed);
         }
@@ -55,7 +55,7 @@ impl Countdowns {
         const SLOTS_PER_CACHE_LINE: usize = 16;
         let storage = match allow_inline.then(|| Scoreboard::new(SLOTS_PER_CACHE_LINE)).flatten() {
             Some(board) => Storage::Inline(board),
-            None => Storage::Called((0..samplers).map(|_| Words::default()).collect()),
+            None => Storage::Called((0..samplers).map(|_| Slots::default()).collect()),
         };
         Self { vcpus, storage }
     }
@@ -77,7 +77,7 @@ impl Countdowns {
         self.read(sampler, LAST_REPEAT)
     }
 
-    /// The address that the last instruction with [`Self::attach_to_jump`] has left.
+    /// The address of the last jump that ran, among those given to [`Self::attach_to_jump`].
     pub fn last_jump(&self, sampler: usize) -> u64 {
         self.read(sampler, LAST_JUMP)
     }
@@ -91,10 +91,10 @@ impl Countdowns {
                 }
                 instruction.call_if_below(board.slot(COUNTDOWN), DUE_BELOW, alarm);
             }
-            Storage::Called(words) => {
-                let (vcpus, words) = (self.vcpus, &**words);
+            Storage::Called(slots) => {
+                let (vcpus, slots) = (self.vcpus, &**slots);
                 instruction.call(move |vcpu: &Vcpu| {
-                    if words[vcpus.sampler(vcpu)].add(amount) < DUE_BELOW {
+                    if slots[vcpus.sampler(vcpu)].add(amount) < DUE_BELOW {
                         alarm.run(vcpu);
                     }
                 });
@@ -102,7 +102,7 @@ impl Countdowns {
         }
     }
 
-    /// Makes an x86 `rep` instruction add one for each round, and leave its address.
+    /// Makes an x86 `rep` instruction add one for each round, and store its own address.
     pub fn attach_to_rounds(&'static self, instruction: &Instruction, rounds: Rounds) {
         thread_local!(static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) });
         let address = instruction.address();
@@ -117,37 +117,37 @@ impl Countdowns {
                     self.write(vcpu.index(), LAST_REPEAT, address);
                 });
             }
-            Storage::Called(words) => {
+            Storage::Called(slots) => {
                 instruction.call_per_round(rounds, &IS_MID_ROUND, move |vcpu: &Vcpu| {
-                    let words = &words[self.vcpus.sampler(vcpu)];
-                    words.add(1);
-                    words.0[LAST_REPEAT].store(address, Relaxed);
+                    let slots = &slots[self.vcpus.sampler(vcpu)];
+                    slots.add(1);
+                    slots.0[LAST_REPEAT].store(address, Relaxed);
                 });
             }
         }
     }
 
-    /// Makes a jump to a compiler's helper leave this address.
+    /// Makes the jump instruction store `address`, for [`Self::last_jump`].
     pub fn attach_to_jump(&'static self, instruction: &Instruction, address: u64) {
         match &self.storage {
             Storage::Inline(board) => instruction.store(board.slot(LAST_JUMP), address),
-            Storage::Called(words) => instruction.call(move |vcpu: &Vcpu| {
-                words[self.vcpus.sampler(vcpu)].0[LAST_JUMP].store(address, Relaxed);
+            Storage::Called(slots) => instruction.call(move |vcpu: &Vcpu| {
+                slots[self.vcpus.sampler(vcpu)].0[LAST_JUMP].store(address, Relaxed);
             }),
         }
     }
 
-    fn read(&self, sampler: usize, word: usize) -> u64 {
+    fn read(&self, sampler: usize, slot: usize) -> u64 {
         match &self.storage {
-            Storage::Inline(board) => board.slot(word).get(sampler),
-            Storage::Called(words) => words[sampler].0[word].load(Relaxed),
+            Storage::Inline(board) => board.slot(slot).get(sampler),
+            Storage::Called(slots) => slots[sampler].0[slot].load(Relaxed),
         }
     }
 
-    fn write(&self, sampler: usize, word: usize, value: u64) {
+    fn write(&self, sampler: usize, slot: usize, value: u64) {
         match &self.storage {
-            Storage::Inline(board) => board.slot(word).set(sampler, value),
-            Storage::Called(words) => words[sampler].0[word].store(value, Relaxed),
+            Storage::Inline(board) => board.slot(slot).set(sampler, value),
+            Storage::Called(slots) => slots[sampler].0[slot].store(value, Relaxed),
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct KnownEdges {
     known: Box<[AtomicU64]>,
 }
 
-/// The block that an edge leads to.
+/// The block at which an edge ends.
 #[derive(Clone, Copy)]
 pub struct EdgeTarget {
     hash: u64,
@@ -32,10 +32,8 @@ pub struct EdgeTarget {
 
 impl EdgeTarget {
     pub fn of(block: &Origin) -> Self {
-        Self {
-            hash: block.address.0.wrapping_mul(GOLDEN_RATIO),
-            is_vector: block.vector().is_some(),
-        }
+        let hash = block.address.0.wrapping_mul(GOLDEN_RATIO);
+        Self { hash, is_vector: block.vector().is_some() }
     }
 }
 

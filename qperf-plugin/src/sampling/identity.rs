@@ -12,7 +12,7 @@ use crate::guest::Machine;
 
 /// How many answers in a row must agree with the cache before the cache is trusted.
 const CONFIRMATIONS: u64 = 24;
-/// The harness is still asked once in this many times.
+/// A trusted cache is still checked against the harness once in this many lookups.
 const RECHECK_PERIOD: u64 = 32;
 /// No aligned range of this many bytes holds parts of two stacks.
 const STACK_GRANULE: u64 = 256;
@@ -29,24 +29,24 @@ pub struct Identities {
     owners: HashMap<Key, Option<u32>>,
     agreements: u64,
     uses: u64,
-    /// How many bases, and how many stacks, have been seen on two vCPUs. Each such move doubles the
+    /// How many bases, and how many stacks, have been seen on two vCPUs. Each migration doubles the
     /// confirmations for that kind of key, so keys that migrate with tasks soon lose all trust.
-    moves: [u32; 2],
-    is_in_doubt: bool,
+    migrations: [u32; 2],
+    must_ask: bool,
 }
 
 impl Identities {
     /// Whether this per-CPU base has proved to belong to one vCPU alone.
     pub fn is_sure_of(&self, base: u64) -> bool {
-        self.agreements >= CONFIRMATIONS << self.moves[0].min(32)
+        self.agreements >= CONFIRMATIONS << self.migrations[0].min(32)
             && matches!(self.owners.get(&Key::Base(base)), Some(Some(_)))
     }
 
     /// Where the key is a stack, makes the next `find` ask the harness, unless the stack is known
-    /// as that of the `expected` vCPU and no stack has ever moved.
-    pub fn doubt(&mut self, arch: &Arch, machine: &impl Machine, expected: Option<u32>) {
+    /// as that of the `expected` vCPU and no stack has ever migrated.
+    pub fn recheck_stack(&mut self, arch: &Arch, machine: &impl Machine, expected: Option<u32>) {
         if let Some(stack @ Key::Stack(_)) = key(arch, machine) {
-            self.is_in_doubt = self.moves[1] > 0 || self.owners.get(&stack) != Some(&expected);
+            self.must_ask = self.migrations[1] > 0 || self.owners.get(&stack) != Some(&expected);
         }
     }
 
@@ -58,11 +58,11 @@ impl Identities {
         ask: impl FnOnce(Vec<u64>) -> Option<u32>,
     ) -> Option<u32> {
         let key = key(arch, machine)?;
-        let moves = &mut self.moves[usize::from(matches!(key, Key::Stack(_)))];
+        let migrations = &mut self.migrations[usize::from(matches!(key, Key::Stack(_)))];
         let known = self.owners.get(&key).copied();
         self.uses += 1;
-        let is_trusted = !std::mem::take(&mut self.is_in_doubt)
-            && self.agreements >= CONFIRMATIONS << (*moves).min(32);
+        let is_trusted = !std::mem::take(&mut self.must_ask)
+            && self.agreements >= CONFIRMATIONS << (*migrations).min(32);
         if let Some(Some(vcpu)) = known
             && is_trusted
             && !self.uses.is_multiple_of(RECHECK_PERIOD)
@@ -74,7 +74,7 @@ impl Identities {
             Some(None) => {}
             Some(Some(owner)) if owner == vcpu => self.agreements += 1,
             Some(Some(_)) => {
-                (self.agreements, *moves) = (0, *moves + 1);
+                (self.agreements, *migrations) = (0, *migrations + 1);
                 self.owners.insert(key, None);
             }
             None => {

@@ -1,5 +1,6 @@
-//! Records marks: the moments at which the guest reached a hook or a `--start-at` or `--stop-at`
-//! function, or was sent the workload's Enter. Marks are numbered in one order for all vCPUs.
+//! Records *marks*, numbered in one order for all vCPUs. A mark is a moment at which the guest
+//! called a *hook* (a function of `guest-hooks`, such as `workload_start`) or a `--start-at` or
+//! `--stop-at` function, or at which the harness had pressed Enter on the workload's command.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -15,13 +16,15 @@ use crate::sync::lock;
 
 /// The most marks of each kind, so that a flood of one kind cannot crowd out another.
 const MAX_MARKS: u64 = 100_000;
-/// Only the first start hook and the stop hook after it can be phase boundaries, and splitting exact
-/// counts is costly. So only this many hooks of each kind are treated as possible boundaries.
+/// How many start hooks, and how many stop hooks, count as possible phase boundaries. At each,
+/// `--exact` writes out all its counters, which is slow. Only the first start and the next stop are
+/// real boundaries; the rest of the number is a margin for stops that come before the start.
 const MAX_HOOK_BOUNDARIES: u64 = 8;
 
-/// How many marks of each kind were asked for.
+/// How many marks of each kind the guest has reached, the dropped ones included.
 type PerKind = [u64; MarkKind::ALL.len()];
 
+/// Runs after each mark at which a phase may start or stop.
 type OnBoundary = Box<dyn Fn(&Vcpu, Mark) + Send + Sync>;
 
 pub struct Marks {
@@ -35,8 +38,7 @@ pub struct Marks {
 }
 
 impl Marks {
-    /// `is_typed` says that the harness types the workload's command. `on_boundary` runs after each
-    /// mark at which a phase may start or stop.
+    /// `is_typed` says that the harness types the workload's command into the guest's shell.
     pub fn new(
         samplers: &'static Samplers,
         typing: &'static Typing,
@@ -59,7 +61,7 @@ impl Marks {
         self.dropped.load(Relaxed)
     }
 
-    /// Whether the workload is typed, and its Enter has no mark yet.
+    /// Whether the harness types the workload's command, and its Enter has no mark yet.
     pub fn awaits_enter(&self) -> bool {
         self.awaits_enter.load(Relaxed)
     }

@@ -1,5 +1,5 @@
 //! Writes the recording file, which all threads share. What was written after a checkpoint can be
-//! taken back, as when console text that looked like the shell's prompt turns out not to be one.
+//! erased, as when console text that looked like the shell's prompt turns out not to be one.
 
 use std::fs::File;
 use std::io;
@@ -12,7 +12,7 @@ use qperf_format::recording::Chunk;
 
 use crate::sync::lock;
 
-/// A buffer of samples or spans is written out when it has grown to this size.
+/// A buffer of samples or spans is written out when it has grown to this many bytes.
 pub const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Output {
@@ -37,7 +37,7 @@ struct Written {
 }
 
 impl Output {
-    /// `start` is what the recording begins with.
+    /// Creates the file, and writes `start` at its beginning.
     pub fn create(path: &Path, start: &[u8]) -> io::Result<Self> {
         let file = File::create(path)?;
         file.write_all_at(start, 0)?;
@@ -50,7 +50,7 @@ impl Output {
         self.is_paused.load(Relaxed)
     }
 
-    /// Returns whether the state has changed.
+    /// Pauses or resumes sampling, and returns whether that was a change.
     pub fn set_paused(&self, is_paused: bool) -> bool {
         self.is_paused.swap(is_paused, Relaxed) != is_paused
     }
@@ -68,8 +68,8 @@ impl Output {
         self.dropped_samples.load(Relaxed)
     }
 
-    /// Refuses all later chunks. Other vCPUs may still be running, and must not leave half a chunk
-    /// in the file as the process ends.
+    /// Closes the file to later chunks. Other vCPUs may still be running, and must not leave half a
+    /// chunk in the file as the process ends.
     pub fn close(&self) {
         *lock(&self.end) = None;
     }
@@ -78,16 +78,16 @@ impl Output {
         lock(&self.end).iter_mut().for_each(|end| end.since_checkpoint = Some(Vec::new()));
     }
 
-    /// Takes back the samples and counts since the checkpoint.
+    /// Erases the samples and counts since the checkpoint.
     pub fn discard(&self) {
-        // On failure the file is closed without its summary, so it cannot pass for a whole one.
-        lock(&self.end).take_if(|end| !self.take_back(end, |it| it.holds_samples_or_counts));
+        // On failure the file is closed without a summary, so readers see that it is incomplete.
+        lock(&self.end).take_if(|end| !self.erase(end, |it| it.holds_samples_or_counts));
     }
 
-    /// Takes back everything since the checkpoint, and closes the file with these chunks.
+    /// Erases everything since the checkpoint, and closes the file with these chunks.
     pub fn rewind(&self, closing: &[Chunk]) {
         if let Some(mut end) = lock(&self.end).take()
-            && self.take_back(&mut end, |_| true)
+            && self.erase(&mut end, |_| true)
         {
             closing.iter().all(|chunk| self.write(&mut end, chunk));
         }
@@ -95,13 +95,13 @@ impl Output {
 
     /// Overwrites chunks with ones that readers skip. The file cannot be shortened, because the
     /// harness is reading it. Returns whether all writes succeeded.
-    fn take_back(&self, end: &mut End, is_unwanted: impl FnMut(&Written) -> bool) -> bool {
+    fn erase(&self, end: &mut End, is_unwanted: impl FnMut(&Written) -> bool) -> bool {
         let mut unwanted = end.since_checkpoint.take().into_iter().flatten().filter(is_unwanted);
         unwanted
             .all(|it| self.file.write_all_at(Chunk::void(it.length).bytes(), it.position).is_ok())
     }
 
-    /// Returns whether the chunk was stored.
+    /// Appends the chunk, and returns whether that succeeded.
     pub fn append(&self, chunk: &Chunk) -> bool {
         lock(&self.end).as_mut().is_some_and(|end| self.write(end, chunk))
     }
@@ -116,7 +116,7 @@ impl Output {
                 written.push(Written { position, length, holds_samples_or_counts });
             }
         } else {
-            // On a full disk, take back the part that fitted so that later chunks can follow.
+            // On a full disk, truncate the partial chunk so that later chunks can follow.
             let _ = self.file.set_len(position);
         }
         is_written

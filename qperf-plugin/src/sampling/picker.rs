@@ -11,7 +11,7 @@ pub struct Picker {
     seed: u64,
     interval: u64,
     due: u64,
-    /// The occurrences that `count_one` was told of.
+    /// How often `count_one` has been called.
     counted: u64,
 }
 

@@ -13,7 +13,7 @@ const MOST_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Returning {
-    /// Each sample has a flag for whether its task is known.
+    /// The samples that wait for the return, each with whether its task is known.
     pub waiting: Vec<(Sample, bool)>,
 }
 

@@ -27,11 +27,11 @@ pub struct Sampler {
     harness: Option<&'static SyncChannel>,
     pub(super) registers: Arc<RegisterSet>,
     pub(super) identities: Identities,
-    /// One for each event.
+    /// For each event, which of its occurrences to sample.
     pickers: Vec<Picker>,
     /// The instruction count at which the countdown reaches zero.
     alarm: u64,
-    /// An instruction count at which the polls are to run, besides their regular times.
+    /// An instruction count at which the periodic polls, such as of the console, run once more.
     pub extra_alarm: Option<u64>,
     pub tasks: Tasks,
     /// How far from its linked address the kernel was last seen to run.
@@ -96,7 +96,7 @@ impl Sampler {
         self.alarm = instructions;
     }
 
-    /// Makes the countdown due within `delay` instructions, even if the alarm is moved meanwhile.
+    /// Makes the countdown due within `delay` instructions, even if the alarm is reset meanwhile.
     pub fn add_alarm(&mut self, delay: u64) {
         let at = self.instructions() + delay;
         self.extra_alarm = Some(at);

@@ -16,7 +16,7 @@ pub struct Samplers {
     pub guest: &'static Guest,
     pub clock: &'static Clock,
     pub output: &'static Output,
-    /// The link to the harness, in a run that has sync points.
+    /// The link to the harness in a deterministic run, whose vCPUs stop and wait for its replies.
     pub harness: Option<&'static SyncChannel>,
     plan: &'static Plan,
     /// A sampler is made when its thread first needs it.
@@ -32,14 +32,8 @@ impl Samplers {
         output: &'static Output,
         harness: Option<&'static SyncChannel>,
     ) -> Self {
-        Self {
-            guest,
-            clock,
-            output,
-            harness,
-            plan,
-            samplers: (0..count).map(|_| Mutex::default()).collect(),
-        }
+        let samplers = (0..count).map(|_| Mutex::default()).collect();
+        Self { guest, clock, output, harness, plan, samplers }
     }
 
     /// The most samplers that there can be.

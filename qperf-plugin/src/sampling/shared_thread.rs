@@ -10,7 +10,7 @@ use super::sampler::Sampler;
 use crate::guest::Machine;
 use crate::qemu::Vcpu;
 
-/// Two vCPUs' stack pointers are further apart than this.
+/// Two vCPUs' stack pointers are at least this many bytes apart.
 const NEAR_ON_STACK: u64 = 512;
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl SharedThread {
         } else if !self.seems_unchanged(arch, sampler, vcpu) {
             // Asking the harness is slow, but one wrong answer would spoil all later counts.
             let machine = &guest.machine(vcpu, &sampler.registers, None);
-            sampler.identities.doubt(arch, machine, self.running);
+            sampler.identities.recheck_stack(arch, machine, self.running);
             self.running = sampler.cpu(vcpu);
         }
         self.running.map(|cpu| (cpu, self.instructions.get(&cpu).copied().unwrap_or(0)))

@@ -1,5 +1,6 @@
-//! Gives samples their tasks, and then buffers them for the recording. Where the running task
-//! cannot be read, as in user mode, a sample waits until it can: at the next switch at the latest.
+//! Finds the guest task (process or thread) of each sample, and buffers samples for the recording.
+//! Where the kernel's current task cannot be read, as in user mode, the sample waits until a later
+//! sample finds the task, or at the latest until the next context switch.
 
 use std::collections::BTreeMap;
 use std::{mem, slice};
@@ -21,7 +22,7 @@ pub struct Tasks {
 /// What is known of the task on one vCPU, the most reliable source first.
 #[derive(Default)]
 struct VcpuTask {
-    /// The task that the guest's `task_switch` hook named last.
+    /// The task that the guest last named by calling `task_switch` of `guest-hooks`.
     stated: Option<Task>,
     /// The task that the last switch returned to.
     resumed: Option<Task>,
@@ -36,13 +37,13 @@ impl Tasks {
         Self { sees_switches, vcpus: BTreeMap::new(), buffer }
     }
 
-    /// The running task, if the hook or a switch has named it.
+    /// The running task, if the guest has stated it or a switch has returned to it.
     pub fn known(&self, cpu: Option<u32>) -> Option<Task> {
         let vcpu = self.vcpus.get(&cpu?)?;
         vcpu.stated.clone().or_else(|| vcpu.resumed.clone())
     }
 
-    /// Whether a switch would change anything that is kept here.
+    /// Whether the next context switch must be reported, to release samples or to reset a task.
     pub fn need_switches(&self) -> bool {
         self.vcpus.values().any(|vcpu| vcpu.observed.is_some() || !vcpu.waiting.is_empty())
     }
@@ -55,13 +56,13 @@ impl Tasks {
         self.vcpus.values().any(|vcpu| !vcpu.waiting.is_empty())
     }
 
-    /// Called when switches may have gone unseen. Only what the hook has said still holds.
+    /// Forgets the running tasks, except stated ones. Called when switches may have gone unseen.
     pub fn forget(&mut self) {
         self.vcpus.values_mut().for_each(|vcpu| (vcpu.observed, vcpu.resumed) = (None, None));
     }
 
-    /// Called when the guest's hook names the running task.
-    pub fn state(&mut self, cpu: u32, task: Task) {
+    /// Stores the running task, as the guest has named it through `task_switch`.
+    pub fn set_stated(&mut self, cpu: u32, task: Task) {
         self.vcpus.entry(cpu).or_default().stated = Some(task);
     }
 
@@ -99,7 +100,7 @@ impl Tasks {
     }
 
     /// Buffers all samples that wait. `guess` is asked for each vCPU on which no task was observed.
-    pub(super) fn give_up(&mut self, mut guess: impl FnMut() -> Option<Task>) {
+    pub(super) fn release_all(&mut self, mut guess: impl FnMut() -> Option<Task>) {
         for vcpu in self.vcpus.values_mut().filter(|vcpu| !vcpu.waiting.is_empty()) {
             self.buffer.write(&vcpu.release(vcpu.observed.clone().or_else(&mut guess).as_ref()));
         }
@@ -110,8 +111,8 @@ impl VcpuTask {
     /// Takes the samples that wait, and gives them this task if there is one.
     fn release(&mut self, task: Option<&Task>) -> Vec<Sample> {
         for sample in &mut self.waiting {
-            // The task may have been read under the kernel's own page tables. The sample has the
-            // program's, so those are kept.
+            // The task may have been read while the kernel's own page tables were active. So the
+            // sample keeps its own address space, which is that of the user program.
             sample.task = match (task.cloned(), sample.task.take()) {
                 (Some(Task::Observed { id, name, .. }), Some(Task::AddressSpace(root))) => {
                     Some(Task::Observed { id, name, address_space: Some(root) })

@@ -1,7 +1,7 @@
-//! Tells the time in a run that records spans, such as traced calls, and buffers those spans.
+//! The clock and the buffer for *spans*, which are timed intervals such as traced calls.
 //!
 //! In a deterministic run the time is the guest's: its instructions, plus the time that QEMU skips
-//! while all vCPUs are halted. In other runs the guest's clock follows the host's, so that is read.
+//! while all vCPUs are halted. In other runs the time is the host's.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -40,8 +40,8 @@ pub struct Timekeeper {
     shared_thread: Mutex<SharedThread>,
     /// The readings of the time that are still to be written, and the moment of the last one.
     times: Mutex<(Times, Moment)>,
-    /// For each sampler, the total of `take_back`, and the instruction count at its last call.
-    taken_back: Box<[[AtomicU64; 2]]>,
+    /// For each sampler, the total of `subtract`, and the instruction count at its last call.
+    subtracted: Box<[[AtomicU64; 2]]>,
     /// One for each sampler.
     spans: Box<[Mutex<SpanEncoder>]>,
 }
@@ -57,7 +57,7 @@ impl Timekeeper {
             has_stamped: false.into(),
             shared_thread: Mutex::default(),
             times: Mutex::new((Times(vec![Default::default()]), Moment::default())),
-            taken_back: samplers.one_each(),
+            subtracted: samplers.one_each(),
             spans: samplers.one_each(),
         }
     }
@@ -91,7 +91,7 @@ impl Timekeeper {
         thread.running != before
     }
 
-    /// Called at an instruction that halts. The alarm makes the next block read the guest's clock.
+    /// Called at a halt instruction. Sets an alarm, so that the next block reads the guest's clock.
     pub fn halt(&self, sampler: &mut Sampler) {
         self.observe(sampler);
         self.has_halted.store(self.instruction_shift.is_some(), Relaxed);
@@ -100,8 +100,8 @@ impl Timekeeper {
 
     /// Subtracts instructions that were counted but did not run, and will be counted again. A
     /// second call at the same count is ignored, as one instruction may make several accesses.
-    pub fn take_back(&self, sampler: &Sampler, instructions: u64) {
-        let [total, last_count] = &self.taken_back[sampler.index];
+    pub fn subtract(&self, sampler: &Sampler, instructions: u64) {
+        let [total, last_count] = &self.subtracted[sampler.index];
         if last_count.swap(sampler.instructions(), Relaxed) != sampler.instructions() {
             total.fetch_add(instructions, Relaxed);
         }
@@ -140,18 +140,18 @@ impl Timekeeper {
         self.samplers.output.drain((!times.0.is_empty()).then(|| (times.chunk(), 0)));
     }
 
-    /// Records the time at which a recording ends, pauses or goes on.
-    pub fn record_end(&self) {
+    /// Records the time at which a recording ends, pauses or resumes.
+    pub fn record_now(&self) {
         let now = self.now();
         lock(&self.times).0.0.push(now);
     }
 
     fn instructions(&self, sampler: &Sampler) -> u64 {
-        sampler.instructions().saturating_sub(self.taken_back[sampler.index][0].load(Relaxed))
+        sampler.instructions().saturating_sub(self.subtracted[sampler.index][0].load(Relaxed))
     }
 
     /// The time after this many instructions. After a halt, this asks the harness how far QEMU has
-    /// skipped. QEMU updates its clock when a vCPU stops, so that is right in the next block.
+    /// skipped. QEMU updates its clock when a vCPU stops, so the answer is exact in the next block.
     fn nanos(&self, instructions: u64) -> u64 {
         if self.has_halted.load(Relaxed) {
             self.has_halted.store(false, Relaxed);

@@ -1,5 +1,6 @@
-//! What the harness has said of its typing into the guest's shell. The thread that takes the harness's
-//! commands writes this, and the vCPUs read it.
+//! The harness's progress in typing commands into the guest's shell. It arrives as a
+//! [`WindowSpec`], which says what starts and stops the workload and which console text is the
+//! shell's echo. The thread that takes the harness's commands writes this, and the vCPUs read it.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
@@ -15,7 +16,7 @@ const ENTERED: u8 = 2;
 pub struct Typing {
     /// Callbacks in hot code ask for the stage, so it can be read without a lock.
     stage: AtomicU8,
-    update: Mutex<Option<WindowSpec>>,
+    new_spec: Mutex<Option<WindowSpec>>,
 }
 
 impl Typing {
@@ -25,13 +26,13 @@ impl Typing {
             Some(typing) if typing.echo.is_some() => UNDER_WAY,
             _ => 0,
         };
-        *lock(&self.update) = Some(spec);
+        *lock(&self.new_spec) = Some(spec);
         self.stage.store(stage, SeqCst);
     }
 
-    /// The latest spec, if one has come since the last call.
-    pub fn take_update(&self) -> Option<WindowSpec> {
-        lock(&self.update).take()
+    /// The harness's latest [`WindowSpec`], if one has come since the last call.
+    pub fn take_new_spec(&self) -> Option<WindowSpec> {
+        lock(&self.new_spec).take()
     }
 
     /// Whether the harness is typing the workload's command, or the `--setup` commands before it.

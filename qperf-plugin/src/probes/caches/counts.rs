@@ -11,20 +11,14 @@ use qperf_format::recording::InstructionCount;
 use crate::hash::QuickMap;
 use crate::sync::{forever, lock};
 
-/// For each level, the misses outside calls that ignored functions made, and those beneath them.
+/// For each level, two counts of misses: in ordinary code, and in callees of `--ignore` functions.
 type Misses = [[AtomicU64; 2]; 4];
 
 /// One translation's handle on an instruction's counters. Most instructions never miss, so the
 /// counters are made or looked up only at the first miss.
 pub struct MissCounter {
-    place: (Location, Mode),
-    misses: OnceLock<&'static Misses>,
-}
-
-impl MissCounter {
-    pub fn new(location: Location, mode: Mode) -> Self {
-        Self { place: (location, mode), misses: OnceLock::new() }
-    }
+    pub place: (Location, Mode),
+    pub misses: OnceLock<&'static Misses>,
 }
 
 #[derive(Default)]

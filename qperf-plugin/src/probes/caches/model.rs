@@ -1,7 +1,7 @@
 //! The cache model's state during a run, and how a miss is counted and sampled.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 use qperf_format::cache::{CacheModel, Level};
 use qperf_format::event::EventKind;
@@ -43,7 +43,7 @@ pub struct RunningVcpu {
 }
 
 impl Caches {
-    /// `is_beneath` says whether the running block is beneath a call that an ignored function made.
+    /// `is_beneath` says whether an `--ignore` function is among the running block's callers.
     pub fn new(
         samplers: &'static Samplers,
         Settings { events, .. }: &Settings,
@@ -112,8 +112,9 @@ impl Caches {
         }
     }
 
-    /// The counter for an instruction of a block, in a run that has exact counts.
+    /// The counter for an instruction of a block, in a run with `--exact`.
     pub fn counter(&self, block: &Origin, index: usize) -> Option<MissCounter> {
-        self.has_counts.then(|| MissCounter::new(block.location(index), block.naming_mode()))
+        let place = || (block.location(index), block.naming_mode());
+        self.has_counts.then(|| MissCounter { place: place(), misses: OnceLock::new() })
     }
 }

@@ -6,7 +6,7 @@ use crate::hash::GOLDEN_RATIO;
 use crate::qemu::MemoryAccess;
 
 const SMALLEST_PAGE_BITS: u32 = 10;
-const REFUSED_SLOT_BITS: u32 = 10;
+const UNRESOLVED_SLOT_BITS: u32 = 10;
 const NO_PAGE: u64 = u64::MAX;
 
 pub struct Physical {
@@ -14,11 +14,11 @@ pub struct Physical {
     recent: Box<[Recent]>,
     /// A hash table of the pages for which QEMU gave no address. QEMU would write a complaint to
     /// its log each time that it was asked again.
-    refused: Box<[AtomicU64]>,
+    unresolved: Box<[AtomicU64]>,
 }
 
 /// The virtual page of a vCPU's last access, and its distance to the physical page. This cannot go
-/// stale, as a guest changes a mapping only by an access to another page.
+/// stale: to change the mapping, the guest writes to a page table, which replaces this entry.
 #[repr(align(128))]
 struct Recent {
     page: AtomicU64,
@@ -30,7 +30,7 @@ impl Physical {
         let recent = |_| Recent { page: NO_PAGE.into(), distance: 0.into() };
         Self {
             recent: (0..vcpus).map(recent).collect(),
-            refused: (0..1 << REFUSED_SLOT_BITS).map(|_| NO_PAGE.into()).collect(),
+            unresolved: (0..1 << UNRESOLVED_SLOT_BITS).map(|_| NO_PAGE.into()).collect(),
         }
     }
 
@@ -41,13 +41,14 @@ impl Physical {
         if recent.page.load(Relaxed) == page {
             return Some(running.wrapping_add(recent.distance.load(Relaxed)));
         }
-        let hash = page.wrapping_mul(GOLDEN_RATIO) >> (64 - REFUSED_SLOT_BITS);
-        let refused = &self.refused[hash as usize];
-        let target = if refused.load(Relaxed) == page { None } else { access.target_at(running) };
+        let hash = page.wrapping_mul(GOLDEN_RATIO) >> (64 - UNRESOLVED_SLOT_BITS);
+        let unresolved = &self.unresolved[hash as usize];
+        let target =
+            if unresolved.load(Relaxed) == page { None } else { access.target_at(running) };
         let physical = match target {
             Some(target) => (!target.is_device()).then(|| target.physical_address()),
             None => {
-                refused.store(page, Relaxed);
+                unresolved.store(page, Relaxed);
                 Some(running)
             }
         };

@@ -6,7 +6,7 @@ use qperf_format::cache::Geometry;
 
 const EMPTY: u64 = u64::MAX;
 
-/// Threads may share a cache without a lock. A race can only blur the order within one set.
+/// Threads may share a cache without a lock. A race can only disturb the LRU order of one set.
 pub struct Sets {
     /// The sets one after another, each with its most recent tag first.
     tags: Box<[AtomicU64]>,
@@ -25,8 +25,8 @@ impl Sets {
         }
     }
 
-    /// Brings in the line with this address, and says whether it was missing. The same address with
-    /// another `owner` is another line, which competes for the same set.
+    /// Loads the cache line with this address, and says whether it was missing. The same address
+    /// with another `owner` is another cache line, which competes for the same set.
     #[inline(always)]
     pub fn misses(&self, address: u64, owner: u64) -> bool {
         let line = address >> self.line_shift;

@@ -16,7 +16,7 @@ use crate::probes::probe::{BlockPart, Probe, Translation};
 use crate::sampling::Samplers;
 use crate::sync::lock;
 
-/// A segment that is translated again has the same key, and so keeps its tally.
+/// The key of a tally. A segment that is translated again has the same key, and reuses its tally.
 #[derive(PartialEq, Eq, Hash)]
 struct Segment {
     start: Location,
@@ -74,7 +74,7 @@ impl Probe for ExactCounts {
     }
 
     fn on_enabled(&self) {
-        self.ignored.iter().for_each(IgnoredCalls::suspect_calls);
+        self.ignored.iter().for_each(IgnoredCalls::assume_called);
     }
 }
 

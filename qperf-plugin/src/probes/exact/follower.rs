@@ -12,8 +12,8 @@ use qperf_format::address::Location;
 
 use crate::guest::Call;
 
-/// A stack pointer further than this from where it was expected may be on another stack. A larger
-/// frame than this costs only a needless walk.
+/// A stack pointer more than this many bytes from where it was expected may be on another stack. A
+/// larger frame than this costs only a needless walk.
 const SMALL_FRAME: u64 = 128;
 
 /// What is known of a block when it is translated.
@@ -43,7 +43,7 @@ pub struct Follower {
     /// The registers that the next block will start with if control flow is ordinary.
     expected: Option<Position>,
     /// The function in which control flow last broke. That function may have been halfway through a
-    /// switch of stacks, where a walk goes astray, so the walk is repeated in the next function.
+    /// switch of stacks, where a walk is wrong, so the walk is repeated in the next function.
     arrived_in: Option<u64>,
     /// The function of the last block.
     function: Option<u64>,

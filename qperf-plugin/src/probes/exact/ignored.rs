@@ -1,5 +1,5 @@
-//! Tells exact counts whether the running code was called, directly or not, by a function that
-//! `--ignore` names. Those functions' own code needs no watching, as its addresses tell it apart.
+//! Tells `--exact` whether the running code is *beneath* an `--ignore` function: called by it,
+//! directly or not. That function's own code needs no watching, as its addresses identify it.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,7 +18,7 @@ use crate::sampling::Samplers;
 use crate::sync::{forever, lock};
 
 thread_local! {
-    /// This is no field of the thread's sampler, whose lock would cost too much for every block.
+    /// A thread-local, because taking the sampler's lock would cost too much for every block.
     static FOLLOWER: RefCell<Follower> = const { RefCell::new(Follower::UNKNOWN) };
 }
 
@@ -61,8 +61,8 @@ impl IgnoredCalls {
         })
     }
 
-    /// Called when calls may have been made unseen.
-    pub fn suspect_calls(&self) {
+    /// Assumes that ignored code has made a call, as it may have while instrumentation was off.
+    pub fn assume_called(&self) {
         self.has_called.raise();
     }
 
@@ -158,7 +158,7 @@ impl Flag {
         self.0.load(Relaxed)
     }
 
-    /// A store every time would make the vCPUs fight for the flag's cache line.
+    /// Raises the flag. Storing every time would make the vCPUs contend for its cache line.
     fn raise(&self) {
         if !self.is_raised() {
             self.0.store(true, Relaxed);

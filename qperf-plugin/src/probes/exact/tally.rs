@@ -15,7 +15,7 @@ const TALLIES_PER_BATCH: usize = 4096;
 #[derive(Clone, Copy, Default)]
 pub struct Runs {
     pub all: u64,
-    /// The runs that were beneath a call which an ignored function made.
+    /// The runs during which an `--ignore` function was among the callers.
     pub beneath_ignored: u64,
 }
 
@@ -65,10 +65,10 @@ impl Counting {
             (Tally::Inline(slot), None) => instruction.add(slot, 1),
             (Tally::Inline(slot), Some(access)) => instruction.add_per_access(access, slot),
             (Tally::Called(counter), _) => match (self.has_one_thread, self.ignores) {
-                (true, false) => call(instruction, per_access, Increment::<true, false>(counter)),
-                (true, true) => call(instruction, per_access, Increment::<true, true>(counter)),
-                (false, false) => call(instruction, per_access, Increment::<false, false>(counter)),
-                (false, true) => call(instruction, per_access, Increment::<false, true>(counter)),
+                (true, false) => call(instruction, per_access, increment::<true, false>(counter)),
+                (true, true) => call(instruction, per_access, increment::<true, true>(counter)),
+                (false, false) => call(instruction, per_access, increment::<false, false>(counter)),
+                (false, true) => call(instruction, per_access, increment::<false, true>(counter)),
             },
         }
     }
@@ -86,17 +86,11 @@ impl Counting {
     }
 }
 
-/// This callback runs for every segment, so its choices are made at compile time.
-struct Increment<const HAS_ONE_THREAD: bool, const IGNORES: bool>(&'static Counter);
-
-impl<const HAS_ONE_THREAD: bool, const IGNORES: bool> Callback
-    for Increment<HAS_ONE_THREAD, IGNORES>
-{
-    #[inline]
-    fn run(&self, _: &Vcpu) {
-        let Counter { elsewhere, beneath_ignored } = self.0;
-        let count = if IGNORES && is_beneath() { beneath_ignored } else { elsewhere };
-        if HAS_ONE_THREAD {
+/// The callback that counts a run. It runs for every segment, so it is specialized at compile time.
+fn increment<const ONE_THREAD: bool, const IGNORES: bool>(runs: &'static Counter) -> impl Callback {
+    move |_: &Vcpu| {
+        let count = if IGNORES && is_beneath() { &runs.beneath_ignored } else { &runs.elsewhere };
+        if ONE_THREAD {
             count.store(count.load(Relaxed) + 1, Relaxed);
         } else {
             count.fetch_add(1, Relaxed);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use qperf_format::plan::BackJump;
 
 use crate::probes::probe::Translation;
-use crate::qemu::{Callback, Vcpu};
+use crate::qemu::Vcpu;
 use crate::sampling::Samplers;
 
 pub struct BackJumps {
@@ -18,18 +18,22 @@ pub struct BackJumps {
 
 impl BackJumps {
     pub fn new(samplers: &'static Samplers, jumps: &'static [BackJump]) -> Self {
-        Self { samplers, jumps, pending: (0..samplers.capacity()).map(|_| 0.into()).collect() }
+        Self { samplers, jumps, pending: samplers.one_each() }
     }
 
     pub fn attach_to_jumps(&'static self, Translation { block, origin, .. }: &Translation) {
         for (index, _) in origin.find(self.jumps.iter().map(|it| it.jump)) {
-            block.instruction(index).call(OnBranch { jumps: self, is_jump: true });
+            block.instruction(index).call(|vcpu: &Vcpu| {
+                let pending = self.pending(vcpu);
+                pending.store(pending.load(Relaxed).wrapping_add(1), Relaxed);
+            });
         }
     }
 
+    /// Watches the instruction after each jump, which cancels a jump that was not taken.
     pub fn attach_to_fall_throughs(&'static self, Translation { block, origin, .. }: &Translation) {
         for (index, _) in origin.find(self.jumps.iter().map(|it| it.next)) {
-            block.instruction(index).call(OnBranch { jumps: self, is_jump: false });
+            block.instruction(index).call(|vcpu: &Vcpu| _ = self.take_pending(vcpu));
         }
     }
 
@@ -45,22 +49,5 @@ impl BackJumps {
 
     fn pending(&self, vcpu: &Vcpu) -> &AtomicU32 {
         &self.pending[self.samplers.guest.vcpus.sampler(vcpu)]
-    }
-}
-
-/// Runs before a back jump, or before the instruction that follows if the jump is not taken.
-struct OnBranch {
-    jumps: &'static BackJumps,
-    is_jump: bool,
-}
-
-impl Callback for OnBranch {
-    fn run(&self, vcpu: &Vcpu) {
-        if self.is_jump {
-            let pending = self.jumps.pending(vcpu);
-            pending.store(pending.load(Relaxed).wrapping_add(1), Relaxed);
-        } else {
-            self.jumps.take_pending(vcpu);
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Decides when the plugin polls the console for markers, and acts on what each poll finds.
+//! Decides when to poll the console for *markers*, the texts that start or stop the workload.
 
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use super::tracker::{LastAction, PhaseTracker};
 use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers};
 
-/// The most instructions by which a split of counts is late, unless it is at the marker's sender.
+/// The most instructions by which a marker is seen late, if its sending instruction was missed.
 pub const MAX_POLL_DELAY: u64 = 900;
 
-/// Another vCPU may see a marker just before its sender does. A phase that began this recently counts
-/// as recorded whole.
+/// Another vCPU may see a marker just before the vCPU that printed it does. If the previous poll
+/// was this recent, the marker still counts as seen in time.
 const NEGLIGIBLE: Duration = Duration::from_millis(1);
 
 pub struct ConsoleWatch {
@@ -24,7 +24,7 @@ pub struct ConsoleWatch {
 }
 
 impl ConsoleWatch {
-    /// Takes in new console text, and says whether there was any.
+    /// Scans new console text, and says whether there was any.
     pub fn poll(&self, vcpu: &Vcpu, last_action: LastAction) -> bool {
         self.marks.check_for_enter(vcpu);
         let growth = self.tracker.poll(last_action);
@@ -35,7 +35,7 @@ impl ConsoleWatch {
                 || self.samplers.harness.is_some();
             let console = if is_in_time { growth.lengths.start } else { growth.lengths.end };
             let marks = self.samplers.clock.marks();
-            one_phase.follow(vcpu, Moment { console, marks, ..Moment::default() });
+            one_phase.update(vcpu, Moment { console, marks, ..Moment::default() });
         }
         !growth.lengths.is_empty()
     }
@@ -57,8 +57,8 @@ impl ConsoleWatch {
         }
         self.marks.check_for_enter(vcpu);
         if let Some(one_phase) = self.one_phase.filter(|it| it.is_disabled()) {
-            one_phase.foresee(text);
-            one_phase.follow(vcpu, self.samplers.clock.position());
+            one_phase.before_text(text);
+            one_phase.update(vcpu, self.samplers.clock.position());
         }
         if self.can_poll_later() {
             self.tracker.expect_text();

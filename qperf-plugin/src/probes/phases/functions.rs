@@ -1,6 +1,6 @@
-//! Records a mark at the one entry of the `--start-at` function that starts the workload, and at the
-//! one entry of the `--stop-at` function that stops it. Any other entry costs a few loads, so these
-//! may be hot functions.
+//! Records a *mark*, a possible phase boundary, at the one call of the `--start-at` function that
+//! starts the workload and at the one call of the `--stop-at` function that stops it. Any other
+//! call costs a few loads, so these may be hot functions.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -12,11 +12,11 @@ use qperf_format::window::{Trigger, WindowSpec};
 use super::back_jumps::BackJumps;
 use super::tracker::{LastAction, PhaseTracker};
 use crate::probes::probe::{Probe, Translation};
-use crate::qemu::{Callback, Vcpu};
+use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers, Typing};
 
-/// An entry of the stop function polls the console, in case the start marker has just come. That is a
-/// system call, so only this many entries may do so between two periodic polls.
+/// Each call of the stop function polls the console, in case the text that starts the workload has
+/// just come. A poll is a system call, so only this many are made between two periodic polls.
 const POLLS_PER_PERIOD: u32 = 2;
 const UNLIMITED: u32 = u32::MAX;
 
@@ -74,13 +74,24 @@ impl MarkedFunctions {
         self.polls_left.store(POLLS_PER_PERIOD, Relaxed);
     }
 
-    /// The awaited entry of the start function or of the stop function, unless it has its mark.
+    fn on_entry(&self, function: &MarkedFunction, vcpu: &Vcpu) {
+        if self.unmarked(function.once).is_none_or(|entry| entry.back_jumps.take_pending(vcpu)) {
+            return;
+        }
+        // At a shell without echo, this call may be the first sign that Enter was pressed.
+        self.marks.check_for_enter(vcpu);
+        if self.due(function).is_some_and(|entry| !entry.is_marked.swap(true, Relaxed)) {
+            self.marks.record(vcpu, MarkKind::Function, function.name.clone());
+        }
+    }
+
+    /// The awaited entry of the start or the stop function, unless its mark is already recorded.
     fn unmarked(&self, is_start: bool) -> Option<&AwaitedEntry> {
         let entry = if is_start { &self.start } else { &self.stop };
         entry.as_ref().filter(|entry| !entry.is_marked.load(Relaxed))
     }
 
-    /// The awaited entry that an entry of this function would be, if it came now.
+    /// Which awaited entry, if any, a call of this function would be at present.
     fn due(&self, function: &MarkedFunction) -> Option<&AwaitedEntry> {
         if function.once || self.has_one_function && self.tracker.awaits_start() {
             let may_start = self.spec.typing.is_none() || self.typing.is_entered();
@@ -114,28 +125,10 @@ impl Probe for MarkedFunctions {
         for &(index, function) in &translation.marked {
             let function = &self.functions[function];
             if self.unmarked(function.once).is_some() {
-                translation.block.instruction(index).call(OnEntry { probe: self, function });
+                let on_entry = move |vcpu: &Vcpu| self.on_entry(function, vcpu);
+                translation.block.instruction(index).call(on_entry);
             }
         }
         entries().for_each(|entry| entry.back_jumps.attach_to_jumps(translation));
-    }
-}
-
-struct OnEntry {
-    probe: &'static MarkedFunctions,
-    function: &'static MarkedFunction,
-}
-
-impl Callback for OnEntry {
-    fn run(&self, vcpu: &Vcpu) {
-        let Self { probe, function } = *self;
-        if probe.unmarked(function.once).is_none_or(|entry| entry.back_jumps.take_pending(vcpu)) {
-            return;
-        }
-        // At a shell without echo, this entry may be the first thing that the command does.
-        probe.marks.check_for_enter(vcpu);
-        if probe.due(function).is_some_and(|entry| !entry.is_marked.swap(true, Relaxed)) {
-            probe.marks.record(vcpu, MarkKind::Function, function.name.clone());
-        }
     }
 }

@@ -1,5 +1,6 @@
-//! Watches for everything at which a phase may start or stop: a typed command's Enter, the functions
-//! of `--start-at` and `--stop-at`, and markers on the console.
+//! Watches for everything at which a phase may start or stop: a typed command's Enter, the
+//! functions of `--start-at` and `--stop-at`, and *markers*, which are console texts that the user
+//! has named.
 
 mod back_jumps;
 mod console_watch;
@@ -27,16 +28,16 @@ use tracker::{LastAction, PhaseTracker};
 /// The instructions between polls for text that no instruction was seen to send, as when another of
 /// QEMU's threads writes the console.
 const STRAY_TEXT_PERIOD: u64 = 20_000;
-/// A period that adds almost no polls. A poll also runs before each sample, which is often enough for
-/// the mark of Enter.
+/// A period that adds almost no polls. A poll also runs before each sample, which is often enough
+/// to notice Enter.
 const SAMPLES_ONLY: u64 = 1 << 30;
 
 pub struct Phases {
     pub marks: &'static Marks,
     watch: &'static ConsoleWatch,
     functions: MarkedFunctions,
-    /// Whether the plugin must see markers as they come, which only exact counts and `--only` need.
-    /// A sample holds the console's length, so the analyzer can find its phase afterwards.
+    /// Whether the plugin must see markers as they come, which only `--exact` and `--only` need. A
+    /// sample stores the console's length, so the analyzer can find its phase afterwards.
     follows_text: bool,
     /// The instructions between two polls, in a run that needs any.
     poll_period: Option<u64>,
@@ -59,7 +60,7 @@ impl Phases {
         let on_boundary = move |vcpu: &Vcpu, mark: Mark| {
             let moment = mark.moment;
             tracker.pass_mark(mark);
-            one_phase.inspect(|one_phase| one_phase.follow(vcpu, moment));
+            one_phase.inspect(|one_phase| one_phase.update(vcpu, moment));
         };
         let marks = forever(Marks::new(samplers, typing, is_typed, timekeeper, on_boundary));
 

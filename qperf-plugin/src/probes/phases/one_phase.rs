@@ -1,8 +1,8 @@
 //! Carries out `--only PHASE`: disables instrumentation while the guest cannot be in that phase.
 //!
-//! To enable it early costs only time, because the analyzer leaves out what is outside the phase. To
-//! enable it late would lose a part of the phase. So every change is recorded, and the analyzer refuses
-//! a run in which a disabled time reaches into the phase.
+//! Enabling it early costs only time, because the analyzer leaves out what is outside the phase.
+//! Enabling it late would lose samples. So every change is recorded, and the analyzer rejects a run
+//! in which a disabled interval overlaps the phase.
 
 use std::sync::Mutex;
 
@@ -49,16 +49,16 @@ impl OnePhase {
         lock(&self.state).is_disabled
     }
 
-    /// Called when the phase may have changed. At the moment `before`, it had certainly not.
-    pub fn follow(&self, vcpu: &Vcpu, before: Moment) {
+    /// Enables or disables instrumentation if the phase has changed since the moment `before`.
+    pub fn update(&self, vcpu: &Vcpu, before: Moment) {
         if let Some(is_disabled) = self.record_change(before) {
             (self.set_disabled)(vcpu, is_disabled);
         }
     }
 
-    /// Called before the guest sends text with an instruction after which QEMU has no callback, since
-    /// the plugin would see that text too late. `text` gives `None` if the text cannot be read.
-    pub fn foresee(&self, text: impl FnOnce() -> Option<Vec<u8>>) {
+    /// Keeps instrumentation enabled if `text`, which the guest is about to print, may begin the
+    /// wanted phase. This is for instructions after which QEMU has no callback.
+    pub fn before_text(&self, text: impl FnOnce() -> Option<Vec<u8>>) {
         if self.tracker.may_begin(self.wanted, text) {
             lock(&self.state).foreseen_in = Some(self.tracker.possible_phases());
         }

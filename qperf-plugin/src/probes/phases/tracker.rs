@@ -1,5 +1,6 @@
-//! Feeds the console and the marks to a [`Window`] while the guest runs. The plugin thereby knows which
-//! phase the guest is in, and splits exact counts wherever the analyzer may later put a boundary.
+//! Feeds console text and marks to a [`Window`], which finds the workload's start and stop, while
+//! the guest runs. The plugin thereby knows the guest's phase. It also *splits* the counts of
+//! `--exact`, which means to write them out, wherever the analyzer may later put a boundary.
 
 use std::mem;
 use std::ops::Range;
@@ -46,7 +47,7 @@ pub struct PhaseTracker {
 
 struct State {
     window: Window,
-    /// The marks that the window has had, which a new window needs again.
+    /// Every mark so far, to be replayed when the window is rebuilt.
     marks: Vec<Mark>,
     /// The console's length at the latest split of counts.
     last_split: u64,
@@ -77,7 +78,7 @@ impl PhaseTracker {
         Self { console, typing, split_counts, awaits_start, state }
     }
 
-    /// The same as [`Window::awaits_start`].
+    /// Whether the workload is still to start. See [`Window::awaits_start`].
     pub fn awaits_start(&self) -> bool {
         self.awaits_start.load(Relaxed)
     }
@@ -88,7 +89,7 @@ impl PhaseTracker {
         Phase::ALL.map(|phase| window.may_be_in(phase))
     }
 
-    /// Whether the phase could begin if the guest printed `text` next, which gives `None` if unknown.
+    /// Whether the phase could begin if the guest printed `text` next. Unknown text always could.
     pub fn may_begin(&self, phase: Phase, text: impl FnOnce() -> Option<Vec<u8>>) -> bool {
         let state = lock(&self.state);
         if !state.window.awaits_text(phase) {
@@ -106,7 +107,7 @@ impl PhaseTracker {
         lock(&self.state).is_text_expected = true;
     }
 
-    /// Splits the counts at a mark, after taking in the console text that came before the mark.
+    /// Splits the counts at a mark, after scanning the console text that came before the mark.
     pub fn pass_mark(&self, mark: Mark) {
         let state = &mut *lock(&self.state);
         self.poll_up_to(state, mark.moment.console.max(state.polled), LastAction::Unknown);
@@ -116,7 +117,7 @@ impl PhaseTracker {
         self.awaits_start.store(state.window.awaits_start(), Relaxed);
     }
 
-    /// Takes in the console's new text, and splits the counts wherever a phase may begin in it.
+    /// Scans the console's new text, and splits the counts wherever a phase may begin in it.
     pub fn poll(&self, last_action: LastAction) -> Growth {
         let state = &mut *lock(&self.state);
         self.poll_up_to(state, self.console.length(), last_action)
@@ -128,9 +129,10 @@ impl PhaseTracker {
         let is_from_sender = mem::take(&mut state.is_text_expected)
             || matches!(last_action, LastAction::Store(stored) if length == lengths.start + 1
                 && self.console.read_at(lengths.start, &mut [0]).first() == stored.as_ref());
-        // An update can change which text is echo, even text that was already scanned, so the search
-        // starts over. The update is taken after the length, so that it is never older than the text.
-        if let Some(spec) = self.typing.take_update() {
+        // A new spec can change which text is echo, even text that was already scanned, so the
+        // search starts over. The spec is taken after the length, so it is never older than the
+        // text.
+        if let Some(spec) = self.typing.take_new_spec() {
             state.window = Window::new(spec);
             state.marks.iter().for_each(|mark| state.window.add_mark(mark.clone()));
         }

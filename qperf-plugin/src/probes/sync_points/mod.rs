@@ -36,7 +36,9 @@ impl SyncPoints {
 
 impl Probe for SyncPoints {
     fn attach(&'static self, translation: &Translation) {
-        self.polls.attach(translation);
+        for index in translation.halts() {
+            translation.block.instruction(index).call(|_: &_| self.polls.before_halt());
+        }
         self.requests.attach(translation);
     }
 

@@ -1,13 +1,12 @@
-//! The sync points at which the harness may read the console and type. They depend only on the guest's
-//! instruction count and its halts, so they fall on the same instructions in every run.
+//! Stops the vCPU so that the harness can read the console and type. These stops depend only on the
+//! guest's instruction count and its halts, so they fall on the same instructions in every run.
 
 use std::sync::Mutex;
 
 use qperf_format::link::{HALT_PROGRESS, POLL_PERIOD, SyncPoint, SyncReply};
 
 use crate::link::SyncChannel;
-use crate::probes::probe::Translation;
-use crate::qemu::{Callback, MainLoop, Vcpu};
+use crate::qemu::MainLoop;
 use crate::sampling::Samplers;
 use crate::sync::lock;
 
@@ -36,9 +35,12 @@ impl HarnessPolls {
         Self { samplers, harness, main_loop: MainLoop::find(), state: Mutex::default() }
     }
 
-    pub fn attach(&'static self, translation: &Translation) {
-        for index in translation.halts() {
-            translation.block.instruction(index).call(BeforeHalt(self));
+    pub fn before_halt(&self) {
+        let mut state = lock(&self.state);
+        if self.harness.is_open() {
+            state.halts += 1;
+            self.poll(&mut state, true);
+            self.main_loop.await_sleep();
         }
     }
 
@@ -50,7 +52,7 @@ impl HarnessPolls {
         }
     }
 
-    /// Stops the vCPU for the harness, if the guest has printed or marked anything or the harness waits.
+    /// Stops the vCPU if there is new console text or a new mark, or if the harness asked for it.
     fn poll(&self, state: &mut State, is_halt: bool) {
         let clock = self.samplers.clock;
         let progress = self.samplers.instructions() + state.halts * HALT_PROGRESS;
@@ -62,19 +64,6 @@ impl HarnessPolls {
                 self.harness.sync(&SyncPoint::Poll { progress, is_halt })
         {
             (state.seen, state.awaited, state.was_last_at_halt) = (seen, awaited, is_halt);
-        }
-    }
-}
-
-struct BeforeHalt(&'static HarnessPolls);
-
-impl Callback for BeforeHalt {
-    fn run(&self, _: &Vcpu) {
-        let (Self(polls), mut state) = (self, lock(&self.0.state));
-        if polls.harness.is_open() {
-            state.halts += 1;
-            polls.poll(&mut state, true);
-            polls.main_loop.await_sleep();
         }
     }
 }

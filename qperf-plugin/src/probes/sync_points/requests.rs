@@ -1,5 +1,5 @@
-//! Finds the instructions with which the guest starts something that QEMU finishes in the
-//! background, such as a disk's request, and makes a sync point right after each. The harness says
+//! Finds the instructions that start work which QEMU finishes in the background, such as a disk
+//! read. After each, the vCPU stops at a *sync point* until the work is done. The harness says
 //! which device addresses start such work.
 
 use std::collections::BTreeMap;
@@ -8,11 +8,11 @@ use std::sync::Mutex;
 use qperf_format::arch::Access;
 use qperf_format::link::{Bus, DeviceRequest, SyncPoint, SyncReply};
 
-use super::semihosting::SemihostingCall;
+use super::semihosting;
 use crate::guest::Machine;
 use crate::link::SyncChannel;
 use crate::probes::probe::Translation;
-use crate::qemu::{AccessCallback, Callback, MemoryAccess, Vcpu};
+use crate::qemu::{MemoryAccess, Vcpu};
 use crate::sampling::Samplers;
 use crate::sync::lock;
 
@@ -29,6 +29,14 @@ pub struct DeviceRequests {
     pending: Mutex<Option<DeviceRequest>>,
 }
 
+struct PortAccess {
+    /// The register with the port's number, unless the instruction has the number itself.
+    register: Option<&'static str>,
+    number: Option<u8>,
+    /// For a `rep` instruction, the register that counts down. Only the last round makes a request.
+    counter: Option<&'static str>,
+}
+
 impl DeviceRequests {
     pub fn new(samplers: &'static Samplers, harness: &'static SyncChannel) -> Self {
         Self { samplers, harness, known: Mutex::default(), pending: Mutex::default() }
@@ -37,18 +45,19 @@ impl DeviceRequests {
     /// Under `-icount` only a block's last instruction reaches a device. If an earlier one tries,
     /// QEMU runs it again as a block of its own.
     pub fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
-        let last = block.instruction(block.len() - 1);
+        let last = block.last();
         last.with_bytes(|bytes| {
             if let Some(register) = arch.port_access(bytes).filter(|_| arch.drives_port(bytes)) {
                 let counter = arch.rounds(bytes).and(arch.repeat_counter);
-                let number = bytes.last().copied();
-                last.call(PortAccess { requests: self, register, number, counter });
+                let access = PortAccess { register, number: bytes.last().copied(), counter };
+                last.call(move |vcpu: &Vcpu| self.before_port_access(vcpu, &access));
             } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {
-                last.call(FirmwareCall(self));
+                last.call(|vcpu: &Vcpu| self.before_firmware_call(vcpu));
             } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
-                last.call(SemihostingCall { samplers: self.samplers, harness: self.harness });
+                last.call(|vcpu: &Vcpu| semihosting::check(self.samplers, self.harness, vcpu));
             } else if arch.may_reach_device(bytes) {
-                last.watch_accesses(&[Access::Store], Store(self));
+                let after_store = |_: &Vcpu, store: &MemoryAccess| self.after_store(store);
+                last.watch_accesses(&[Access::Store], after_store);
             }
         });
     }
@@ -56,6 +65,33 @@ impl DeviceRequests {
     pub fn finish_pending(&self) {
         if let Some(request) = lock(&self.pending).take() {
             self.harness.sync(&SyncPoint::Request(request));
+        }
+    }
+
+    fn after_store(&self, store: &MemoryAccess) {
+        if let Some(device) = store.device()
+            && let Some(request) = self.request_at(Bus::Memory, device.physical_address())
+        {
+            self.harness.sync(&SyncPoint::Request(request));
+        }
+    }
+
+    fn before_port_access(&self, vcpu: &Vcpu, access: &PortAccess) {
+        let read = |name| self.samplers.with(vcpu, |sampler| sampler.machine(vcpu).register(name));
+        if access.counter.and_then(read).is_some_and(|rounds| rounds > 1) {
+            return;
+        }
+        let port = access.register.map_or(access.number.map(u64::from), read);
+        if let Some(request) = port.and_then(|it| self.request_at(Bus::Ports, it & 0xffff)) {
+            self.sync_at_next_block(vcpu, request);
+        }
+    }
+
+    fn before_firmware_call(&self, vcpu: &Vcpu) {
+        let arch = self.samplers.guest.arch;
+        let function = self.samplers.with(vcpu, |sampler| sampler.machine(vcpu).argument(arch, 0));
+        if function.is_some_and(|function| arch.power_calls.1.contains(&function)) {
+            self.sync_at_next_block(vcpu, DeviceRequest::Power);
         }
     }
 
@@ -74,56 +110,6 @@ impl DeviceRequests {
                 known.insert((bus, *addresses.start()), (*addresses.end(), request));
                 request
             }
-        }
-    }
-}
-
-struct Store(&'static DeviceRequests);
-
-impl AccessCallback for Store {
-    fn run(&self, _: &Vcpu, access: &MemoryAccess) {
-        if let Some(device) = access.device()
-            && let Some(request) = self.0.request_at(Bus::Memory, device.physical_address())
-        {
-            self.0.harness.sync(&SyncPoint::Request(request));
-        }
-    }
-}
-
-struct PortAccess {
-    requests: &'static DeviceRequests,
-    /// The register with the port's number, unless the instruction has the number itself.
-    register: Option<&'static str>,
-    number: Option<u8>,
-    /// For a repeated instruction, the register with the rounds that are left. Only the last round
-    /// makes a request.
-    counter: Option<&'static str>,
-}
-
-impl Callback for PortAccess {
-    fn run(&self, vcpu: &Vcpu) {
-        let read = |name| {
-            self.requests.samplers.with(vcpu, |sampler| sampler.machine(vcpu).register(name))
-        };
-        if self.counter.and_then(read).is_some_and(|rounds| rounds > 1) {
-            return;
-        }
-        let port = self.register.map_or(self.number.map(u64::from), read);
-        if let Some(request) = port.and_then(|it| self.requests.request_at(Bus::Ports, it & 0xffff))
-        {
-            self.requests.sync_at_next_block(vcpu, request);
-        }
-    }
-}
-
-struct FirmwareCall(&'static DeviceRequests);
-
-impl Callback for FirmwareCall {
-    fn run(&self, vcpu: &Vcpu) {
-        let (samplers, arch) = (self.0.samplers, self.0.samplers.guest.arch);
-        let function = samplers.with(vcpu, |sampler| sampler.machine(vcpu).argument(arch, 0));
-        if function.is_some_and(|function| arch.power_calls.1.contains(&function)) {
-            self.0.sync_at_next_block(vcpu, DeviceRequest::Power);
         }
     }
 }

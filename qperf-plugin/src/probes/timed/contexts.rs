@@ -26,13 +26,13 @@ const MOST_SWITCHED_OUT: usize = 1 << 16;
 pub struct Contexts {
     records_sleeps: bool,
     boot_becomes_idle: bool,
-    /// Whether tasks that nothing names get numbers.
+    /// Whether tasks get serial numbers as ids, because the kernel's own ids cannot be read.
     numbers_tasks: bool,
     hook: SwitchHook,
     /// The running time slice of each vCPU.
     slices: BTreeMap<u32, TimeSlice>,
-    /// By id, the tasks that were switched out with no call still open, as by the hook. A task that
-    /// waits inside a function that switches is kept with that open call instead.
+    /// By id, the tasks that were switched out with no call still open, as at `task_switch`. A task
+    /// that waits inside a function that switches is stored with that open call instead.
     switched_out: BTreeMap<u64, SwitchedOut>,
     /// How many contexts there have been, and how many tasks have been given a number.
     serials: u64,
@@ -51,14 +51,14 @@ impl Contexts {
         }
     }
 
-    /// Whether switches are seen at a function that switches, and not at the guest's hook.
+    /// Whether switches are seen at a function that switches, and not at the `task_switch` hook.
     pub fn follows_functions(&self) -> bool {
         !self.hook.is_the_switch
     }
 
     pub fn reading(&mut self, hit: &Hit) -> Reading {
         if self.slice(hit).context.task.as_deref().is_none_or(|it| *it == Task::Nobody) {
-            self.name(hit);
+            self.update_task(hit);
         }
         self.slice(hit).reading(hit)
     }
@@ -80,7 +80,7 @@ impl Contexts {
 
     /// Called as the running task enters a function that switches.
     pub fn leave(&mut self, hit: &mut Hit, out: &mut Vec<Span>) -> SwitchedOut {
-        self.name(hit);
+        self.update_task(hit);
         let since = self.slice(hit).start.reading.stamp.instructions;
         if let Some(task) = self.hook.own_task(hit, since) {
             self.slice(hit).context.task = task.map(Arc::new);
@@ -95,7 +95,7 @@ impl Contexts {
         let now = hit.read_task();
         match (has_stayed, now.as_ref().and_then(id_of)) {
             // FreeRTOS's function only picks the next task, and the return from the trap switches.
-            (true, Some(id)) if Some(id) != caller.id() => self.swap(hit, caller, id, now, out),
+            (true, Some(id)) if Some(id) != caller.id() => self.swap(hit, caller, now, out),
             (true, _) => self.stay(hit, caller),
             (false, _) => self.resume(hit, caller, now, out),
         }
@@ -109,15 +109,15 @@ impl Contexts {
         match context.task.as_deref() {
             Some(&Task::Stated { id: running, .. }) if is_the_switch && running != id => {
                 let switched_out = self.switch_out(hit, out);
-                self.swap(hit, switched_out, id, stated, out);
+                self.swap(hit, switched_out, stated, out);
             }
             _ => (context.task, context.is_idle) = (stated.map(Arc::new), false),
         }
     }
 
     /// Adds unfinished spans for all time slices and sleeps. `others` are the switched-out tasks
-    /// that are kept with open calls.
-    pub fn end<'a>(
+    /// that are stored with open calls.
+    pub fn unfinished<'a>(
         &'a self,
         others: impl Iterator<Item = &'a SwitchedOut>,
         nanos: u64,
@@ -160,7 +160,7 @@ impl Contexts {
 
     /// Reads the running task's name. Some kernels point to the next task before they switch, so a
     /// context whose task has an id never takes another id.
-    pub fn name(&mut self, hit: &Hit) {
+    pub fn update_task(&mut self, hit: &Hit) {
         let (may_number, number) = (self.numbers_tasks, self.numbers + 1);
         let context = &mut self.slice(hit).context;
         let found = match context.is_idle {
@@ -229,18 +229,11 @@ impl Contexts {
         slice.context = task.context;
     }
 
-    /// Keeps `leaving` by its id, and goes on with the task that has `id`.
-    fn swap(
-        &mut self,
-        hit: &Hit,
-        leaving: SwitchedOut,
-        id: u64,
-        task: Option<Task>,
-        out: &mut Vec<Span>,
-    ) {
-        match self.switched_out.remove(&id) {
-            Some(switched_out) => self.resume(hit, switched_out, task, out),
-            None => self.slice(hit).context.task = task.map(Arc::new),
+    /// Stores `leaving` under its id, and goes on with the task `next`, which may be a new one.
+    fn swap(&mut self, hit: &Hit, leaving: SwitchedOut, next: Option<Task>, out: &mut Vec<Span>) {
+        match next.as_ref().and_then(id_of).and_then(|id| self.switched_out.remove(&id)) {
+            Some(switched_out) => self.resume(hit, switched_out, next, out),
+            None => self.slice(hit).context.task = next.map(Arc::new),
         }
         if self.switched_out.len() >= MOST_SWITCHED_OUT {
             self.switched_out.pop_first();
@@ -253,10 +246,9 @@ impl Contexts {
 /// tables before it gets that program's name.
 fn has_same_name(one: &Task, other: &Task) -> bool {
     match (one, other) {
-        (
-            Task::Observed { id, name, .. },
-            Task::Observed { id: other_id, name: other_name, .. },
-        ) => (id, name) == (other_id, other_name),
+        (Task::Observed { name, .. }, Task::Observed { name: other_name, .. }) => {
+            id_of(one) == id_of(other) && name == other_name
+        }
         _ => one == other,
     }
 }

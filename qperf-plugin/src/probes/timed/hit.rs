@@ -1,5 +1,5 @@
-//! A [`Hit`] is a vCPU reaching an instruction at which a span may start or end. A [`Reading`]
-//! holds the clocks at that instant, and two readings make a span.
+//! A [`Hit`] is a vCPU reaching an instruction at which a span (a timed interval) may start or end.
+//! A [`Reading`] holds the clocks at that instant, and two readings make a span.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -27,7 +27,7 @@ impl Hit<'_> {
         self.sampler.moment(Instant::now())
     }
 
-    /// The running task, if the guest's hook or a switch has named it.
+    /// The running task, if the guest's `task_switch` hook or a switch has named it.
     pub fn known_task(&self) -> Option<Task> {
         self.sampler.tasks.known(Some(self.stamp.cpu))
     }
@@ -37,7 +37,7 @@ impl Hit<'_> {
         self.sampler.read_task(self.point, self.vcpu, self.stamp.cpu)
     }
 
-    /// Gives the sample the stack that is running.
+    /// Walks the running stack into the sample.
     pub fn walk(&mut self, sample: &mut Sample) {
         sample.mode = self.machine().mode(self.guest.arch);
         (sample.stack, sample.end) = self.sampler.walk(self.point, self.vcpu);
@@ -74,6 +74,12 @@ impl SpanStart {
             sample: Sample { moment: self.moment, cpu: Some(stamp.cpu), task, ..Sample::default() },
             ..Span::default()
         }
+    }
+
+    /// A span with its instruction count. Without a count, the span is recorded as unfinished.
+    pub fn measured(&self, kind: SpanKind, end_nanos: u64, instructions: Option<u64>) -> Span {
+        let Some(instructions) = instructions else { return self.unfinished(kind) };
+        Span { instructions, ..self.span(kind, end_nanos) }
     }
 
     pub fn unfinished(&self, kind: SpanKind) -> Span {

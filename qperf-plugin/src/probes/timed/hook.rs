@@ -1,6 +1,6 @@
-//! Interprets the guest's `task_switch` hook. A kernel may call the hook before it switches or
-//! after. So where a function that switches is known, that function marks the switch, and the hook
-//! only names tasks. Otherwise the hook itself counts as the switch.
+//! Interprets `task_switch`, the *hook* that a guest calls to name its running task. A kernel may
+//! call it before or after it switches. So where a function that switches is known, that function
+//! is the switch, and the hook only names tasks. Otherwise the hook itself counts as the switch.
 
 use std::collections::BTreeMap;
 

@@ -28,7 +28,7 @@ enum Identity {
 }
 
 impl Lock {
-    /// Makes the span one of this lock.
+    /// Stores this lock's identity in the span.
     pub fn tag(self, span: Span) -> Span {
         Span { subject: self.pair, key: self.address.unwrap_or(0), ..span }
     }
@@ -38,7 +38,7 @@ impl Lock {
     }
 }
 
-/// The holders of each lock, the earliest first. Readers and recursion make for several.
+/// The holders of each lock, the earliest first. A shared or recursive lock has several.
 #[derive(Default)]
 pub struct Locks(HashMap<Identity, (Lock, Vec<SpanStart>)>);
 
@@ -52,7 +52,7 @@ pub enum Release {
 }
 
 impl Locks {
-    /// `out` gets unfinished spans for any holders that are dropped to make room.
+    /// Adds a holder. Any holders that are evicted to make room go to `out` as unfinished spans.
     pub fn acquire(&mut self, lock: Lock, holder: SpanStart, out: &mut Vec<Span>) {
         if self.0.len() >= MOST_HELD {
             out.extend(std::mem::take(self).unfinished());

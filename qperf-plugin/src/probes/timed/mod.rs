@@ -1,5 +1,5 @@
 //! Times calls from entry to return: those of the functions that `--trace` and `--lock` name, and
-//! of those that switch tasks. This file attaches the callbacks, and [`Tracker`] makes the spans.
+//! of those that switch tasks. This file attaches the callbacks, and [`Tracker`] records the times.
 
 mod contexts;
 mod hit;
@@ -89,10 +89,9 @@ impl Probe for Timed {
     fn unfinished(&self) -> Vec<Span> {
         let (nanos, _) = self.timekeeper.now();
         if self.samplers.output.is_paused() {
-            Vec::new()
-        } else {
-            lock(&self.tracker).unfinished(nanos)
+            return Vec::new();
         }
+        lock(&self.tracker).unfinished(nanos)
     }
 }
 
@@ -113,7 +112,7 @@ impl Timed {
     /// Whether a call instruction may come just before the block, so that calls can return there.
     fn may_follow_call(&self, &Translation { arch, block, .. }: &Translation) -> bool {
         let (address, mut before) = (block.address(), [0; 8]);
-        // What precedes a page need not be code, and is not read.
+        // The bytes before a page's start are not read, since that page may be unmapped or MMIO.
         address % arch.page_size.min(ALIAS_ALIGNMENT) < before.len() as u64
             || !self.samplers.guest.at_translation(block, |it| it.read(address - 8, &mut before))
             || arch.ends_in_call(&before)

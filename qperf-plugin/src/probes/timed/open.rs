@@ -9,7 +9,7 @@ use super::hit::SpanStart;
 use super::sites::{Site, Sites};
 use super::time_slice::SwitchedOut;
 
-/// Calls that never return pile up. At this many, the older half is given up on.
+/// Calls that never return pile up. At this many, the older half is evicted.
 const MOST_OPEN: usize = 1 << 16;
 
 pub struct Call {
@@ -18,7 +18,7 @@ pub struct Call {
     /// Whether no call instruction entered the function, as for a trap handler. Its return address
     /// is then not watched, so its own return instructions end the call.
     pub is_uncalled: bool,
-    /// Set for a call in a program, as other programs have the same addresses.
+    /// Set for a call in user mode, since other processes use the same addresses.
     pub address_space: Option<u64>,
     pub argument: Option<u64>,
     pub start: SpanStart,
@@ -28,7 +28,7 @@ pub struct Call {
 
 pub struct OpenCalls {
     sites: &'static Sites,
-    /// The calls for each stack pointer, the earliest first. Tail calls make for several.
+    /// The calls for each stack pointer, the earliest first. Tail calls share a stack pointer.
     by_frame: HashMap<u64, Vec<Call>>,
     count: usize,
 }
@@ -42,7 +42,7 @@ impl OpenCalls {
         self.by_frame.get(&sp).map_or(&[], Vec::as_slice)
     }
 
-    /// Returns the calls that were dropped to make room.
+    /// Adds the call, and returns the calls that were evicted to make room.
     pub fn add(&mut self, sp: u64, call: Call) -> Vec<Call> {
         let mut dropped = Vec::new();
         if self.count >= MOST_OPEN {
@@ -54,7 +54,7 @@ impl OpenCalls {
             dropped
                 .extend(frames.into_iter().flat_map(|sp| self.take(sp, |it| nanos(it) <= middle)));
         }
-        self.sites.expect(Site::at(call.returns_to), call.is_uncalled);
+        self.sites.add_call(Site::at(call.returns_to), call.is_uncalled);
         self.by_frame.entry(sp).or_insert_with(|| Vec::with_capacity(1)).push(call);
         self.count += 1;
         dropped
@@ -67,14 +67,14 @@ impl OpenCalls {
             false => calls.into_iter().partition(is_wanted),
         };
         self.by_frame.extend((!kept.is_empty()).then_some((sp, kept)));
-        taken
-            .iter()
-            .for_each(|call| self.sites.forget(Site::at(call.returns_to), call.is_uncalled));
+        for call in &taken {
+            self.sites.remove_call(Site::at(call.returns_to), call.is_uncalled);
+        }
         self.count -= taken.len();
         taken
     }
 
-    /// Sorted, like all output of these maps, so that a deterministic run repeats.
+    /// All open calls, sorted so that the output does not depend on the order of the hash map.
     pub fn all(&self) -> impl Iterator<Item = &Call> {
         let mut frames = Vec::from_iter(&self.by_frame);
         frames.sort_unstable_by_key(|&(sp, _)| sp);

@@ -27,7 +27,7 @@ pub struct Sites {
     flags: Option<Scoreboard>,
     /// Whether each site's flag is raised, and how many open calls will return there.
     states: Box<[(AtomicBool, AtomicU32)]>,
-    /// How many open calls no call instruction made.
+    /// How many open calls were entered without a call instruction, as trap handlers are.
     uncalled: AtomicU32,
 }
 
@@ -58,8 +58,8 @@ impl Sites {
         self.uncalled.load(Relaxed) > 0
     }
 
-    /// Called when a call is opened that will return to the site. `forget` is its counterpart.
-    pub fn expect(&self, site: Site, is_uncalled: bool) {
+    /// Counts an open call that will return to the site, and raises the site's flag.
+    pub fn add_call(&self, site: Site, is_uncalled: bool) {
         self.uncalled.fetch_add(is_uncalled.into(), Relaxed);
         let (is_raised, open) = &self.states[site.0];
         open.fetch_add(1, Relaxed);
@@ -72,7 +72,7 @@ impl Sites {
         }
     }
 
-    pub fn forget(&self, site: Site, is_uncalled: bool) {
+    pub fn remove_call(&self, site: Site, is_uncalled: bool) {
         self.uncalled.fetch_sub(is_uncalled.into(), Relaxed);
         self.states[site.0].1.fetch_sub(1, Relaxed);
     }

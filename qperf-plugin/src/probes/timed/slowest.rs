@@ -8,14 +8,14 @@ use qperf_format::timing::SLOWEST_KEPT;
 
 use crate::guest::evict_if_full;
 
-/// The analyzer chooses phase boundaries later, at any length of the console log or at any mark,
-/// and needs the slowest spans of each phase. So a ranking starts anew whenever either has changed.
+/// The analyzer chooses phase boundaries later, at any length of the console log or count of marks,
+/// and needs the slowest spans of each phase. So a ranking restarts whenever either number changes.
 #[derive(Default)]
 pub struct Slowest(HashMap<(SpanKind, u8, u64), Ranking>);
 
 #[derive(Default)]
 struct Ranking {
-    /// The console's length and the number of marks for which the ranking holds.
+    /// The console's length and the number of marks when the ranking started.
     position: (u64, u64),
     /// The most instructions and the longest times, each in rising order.
     best: [[Option<u64>; SLOWEST_KEPT]; 2],

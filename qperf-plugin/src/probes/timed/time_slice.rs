@@ -27,7 +27,7 @@ pub struct TimeSlice {
     pub context: Context,
     pub start: SpanStart,
     pub follows_switch: bool,
-    /// The `start` and `follows_switch` of the slice before. That slice's span is held back, since
+    /// The `start` and `follows_switch` of the slice before. That slice's span is deferred, since
     /// the function that switches may yet return without having switched.
     pub previous: Option<(SpanStart, bool)>,
 }

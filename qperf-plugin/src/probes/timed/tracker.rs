@@ -1,5 +1,5 @@
-//! Turns the entries and returns of watched functions into spans: traced calls, waits for locks and
-//! their hold times, and the time slices and sleeps of tasks.
+//! Turns the entries and returns of watched functions into spans (timed intervals): traced calls,
+//! waits for locks and their hold times, and the time slices and sleeps of tasks.
 
 use std::collections::HashMap;
 
@@ -98,7 +98,7 @@ impl Tracker {
             match (call.function.purpose, call.switched_out.take()) {
                 (_, Some(task)) => self.contexts.come_back(hit, *task, &mut self.out),
                 (Purpose::Trace(_) | Purpose::Acquire(_), _) => self.measure(hit, &call, end),
-                (Purpose::Rename, _) => self.contexts.name(hit),
+                (Purpose::Rename, _) => self.contexts.update_task(hit),
                 _ => {}
             }
         }
@@ -111,7 +111,7 @@ impl Tracker {
 
     /// Ends all time slices and sleeps, as sampling is paused.
     pub fn pause(&mut self, nanos: u64) {
-        self.contexts.end(self.open.switched_out().map(|it| &*it), nanos, &mut self.out);
+        self.contexts.unfinished(self.open.switched_out().map(|it| &*it), nanos, &mut self.out);
     }
 
     pub fn restart(&mut self, now: (u64, Moment)) {
@@ -121,13 +121,13 @@ impl Tracker {
     /// Unfinished spans for the time slices, sleeps, calls and held locks of this instant.
     pub fn unfinished(&mut self, nanos: u64) -> Vec<Span> {
         let mut spans = Vec::new();
-        self.contexts.end(self.open.switched_out().map(|it| &*it), nanos, &mut spans);
+        self.contexts.unfinished(self.open.switched_out().map(|it| &*it), nanos, &mut spans);
         spans.extend(self.open.all().filter_map(unfinished));
         spans.extend(self.locks.unfinished());
         spans
     }
 
-    /// Opens a call under the stack pointer and the address that it will return with.
+    /// Opens a call, keyed by the stack pointer and the address that it will return with.
     fn open(
         &mut self,
         hit: &mut Hit,
@@ -206,18 +206,14 @@ impl Tracker {
         self.out.extend(is_switch_unseen.then(|| start.span(SpanKind::UnseenSwitch, 0)));
         let instructions = match call.function.purpose {
             Purpose::Acquire(pair) => {
-                // The hold reuses the wait's moment, as a new moment costs a system call.
+                // The hold time reuses the wait's moment, as a new moment costs a system call.
                 let holder = SpanStart { reading: reading.clone(), moment: start.moment };
                 self.locks.acquire(Lock { pair, address: call.argument }, holder, &mut self.out);
                 start.vcpu_instructions(&reading)
             }
             _ => own,
         };
-        let span = span_of(call, |kind| match instructions {
-            Some(instructions) => Span { instructions, ..start.span(kind, hit.stamp.nanos) },
-            None => start.unfinished(kind),
-        });
-        let Some(mut span) = span else { return };
+        let Some(mut span) = span_of(call, hit.stamp.nanos, instructions) else { return };
         if self.add_stack(hit, &mut span) {
             // Turn the stack at the return into one with the function's entry on top of its call.
             let stack = &mut span.sample.stack;
@@ -238,12 +234,9 @@ impl Tracker {
             Release::Stray => {
                 SpanStart { reading, moment: hit.moment() }.span(SpanKind::StrayRelease, 0)
             }
-            Release::Of(holder) => match holder.vcpu_instructions(&reading) {
-                Some(instructions) => {
-                    Span { instructions, ..holder.span(SpanKind::Hold, hit.stamp.nanos) }
-                }
-                None => holder.unfinished(SpanKind::Hold),
-            },
+            Release::Of(holder) => {
+                holder.measured(SpanKind::Hold, hit.stamp.nanos, holder.vcpu_instructions(&reading))
+            }
         };
         let mut span = lock.tag(span);
         if span.kind == SpanKind::Hold {
@@ -252,7 +245,7 @@ impl Tracker {
         self.out.push(span);
     }
 
-    /// Gives the span the running stack if the span is to keep one, and says whether it did.
+    /// Walks the stack for a span that is to store one, and says whether it did.
     fn add_stack(&mut self, hit: &mut Hit, span: &mut Span) -> bool {
         let is_wanted = !span.is_unfinished && (self.has_all_stacks || self.slowest.admits(span));
         if is_wanted {
@@ -264,16 +257,16 @@ impl Tracker {
 }
 
 fn unfinished(call: &Call) -> Option<Span> {
-    span_of(call, |kind| call.start.unfinished(kind))
+    span_of(call, 0, None)
 }
 
-/// The span that `make` gives for the call's kind, with the call's subject and key. `None` for a
-/// call that is not measured.
-fn span_of(call: &Call, make: impl FnOnce(SpanKind) -> Span) -> Option<Span> {
+/// The span of a traced call or of the wait for a lock. Other calls make no span.
+fn span_of(call: &Call, end_nanos: u64, instructions: Option<u64>) -> Option<Span> {
     let (kind, subject) = match call.function.purpose {
         Purpose::Trace(index) => (SpanKind::Call, index),
         Purpose::Acquire(pair) => (SpanKind::Wait, pair),
         _ => return None,
     };
-    Some(Span { subject, key: call.argument.unwrap_or(0), ..make(kind) })
+    let span = call.start.measured(kind, end_nanos, instructions);
+    Some(Span { subject, key: call.argument.unwrap_or(0), ..span })
 }
