@@ -11,13 +11,12 @@ use crate::query::{Options, Profile, Query, find_event};
 use crate::raw::{RawProfile, Reading};
 use crate::run::{CONSOLE_FILE, RECORDING_FILE, Run};
 use crate::support::Error;
-use crate::window::WindowSpec;
 
 impl Profile {
     /// Reads a recording without its run folder, and returns its first event. Only the guest's
     /// hooks can divide such a recording into phases.
     pub fn open(recording: &Path, elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
-        let raw = read(recording, None, WindowSpec::default(), options)?;
+        let raw = read(recording, None, options)?;
         let model = Model::new(raw, elfs, &options.ignore, Sources::default(), Vec::new())?;
         Ok(Self::ask(model.into(), 0, options))
     }
@@ -30,9 +29,8 @@ impl Profile {
 
     #[doc(hidden)]
     pub fn of_run(run: &Run, more_elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
-        let [recording, console] = [RECORDING_FILE, CONSOLE_FILE].map(|it| run.folder.join(it));
-        let raw = read(&recording, Some(&console), run.window.clone(), options)?;
-        let kept = run.kept_elfs(|id| raw.modules.iter().any(|module| module.id.0 == id));
+        let raw = read(&run.folder.join(RECORDING_FILE), Some(run), options)?;
+        let kept = run.kept_elfs(|id| raw.contents.modules.iter().any(|module| module.id.0 == id));
         let elfs = [&kept, more_elfs].concat();
         let model =
             Model::new(raw, &elfs, &options.ignore, Sources::of_run(run)?, run.warnings.clone())?;
@@ -56,12 +54,10 @@ impl Profile {
     }
 }
 
-fn read(
-    recording: &Path,
-    console: Option<&Path>,
-    window: WindowSpec,
-    options: &Options,
-) -> Result<RawProfile, Error> {
+fn read(recording: &Path, run: Option<&Run>, options: &Options) -> Result<RawProfile, Error> {
+    let console = run.map(|run| run.folder.join(CONSOLE_FILE));
+    let console = console.as_deref();
+    let window = run.map(|run| run.window.clone()).unwrap_or_default();
     let includes = &|cpu, task: Option<&_>| options.includes(cpu, task);
     RawProfile::read(Reading { recording, console, window, seconds: options.seconds(), includes })
 }

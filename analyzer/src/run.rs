@@ -16,7 +16,7 @@ pub const RUN_FILE: &str = "run.json";
 pub const RECORDING_FILE: &str = "qperf.bin";
 pub const CONSOLE_FILE: &str = "console.log";
 
-/// The start of each warning that the guest depends on the host, as for the date or for packets.
+/// The start of each warning that the guest gets input from the host, such as the date or packets.
 pub const MAY_NOT_REPEAT: &str = "the run may not repeat: ";
 
 const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 16 << 20, cure: "record again" };
@@ -118,14 +118,14 @@ pub struct Request {
 /// A copy of an ELF in the run folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeptElf {
-    /// The path from the run folder.
+    /// The path, relative to the run folder.
     pub path: PathBuf,
     pub debug_path: Option<PathBuf>,
     /// The path of the ELF's split DWARF.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split_path: Option<PathBuf>,
-    /// The module id of a file that `--symbols` found. The file is used only if the recording has
-    /// that id.
+    /// For a file that `--symbols` found, its module id. The file is used only if the recording
+    /// declares a module with that id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_as: Option<u32>,
 }
@@ -166,10 +166,8 @@ impl Run {
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(RUN_FILE);
         if !path.is_file() {
-            return Err(Error::stored(
-                folder,
-                format!("it is not a run folder, as it has no {RUN_FILE}"),
-            ));
+            let reason = format!("it is not a run folder, as it has no {RUN_FILE}");
+            return Err(Error::stored(folder, reason));
         }
         Ok(Self { folder: folder.into(), ..FORMAT.read_json(&path)? })
     }

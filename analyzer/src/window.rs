@@ -1,5 +1,5 @@
-//! Feeds a [`Window`], which finds the workload's start and stop, from a run's console log and
-//! recording. Both files may still be growing.
+//! Feeds a [`Window`], which finds the workload's start and stop, with a run's console text and
+//! its *marks*: the records of the guest reaching a hook or a watched function.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,9 +13,10 @@ pub use qperf_format::window::{
 
 use crate::support::Error;
 
-/// The most console text taken in one step, so that a flood cannot starve the caller.
+/// The most console text that one step reads, so that a flood of output cannot stall the caller.
 const STEP_BYTES: u64 = 256 << 10;
 
+/// Reads the console log and the recording incrementally, since both may still be growing.
 pub struct WindowScanner {
     pub window: Window,
     /// Every mark so far, for `scan_again`.
@@ -52,14 +53,14 @@ impl WindowScanner {
         Ok(scanner.window)
     }
 
-    /// The window as the reports will have it. The harness learns which text was echo or the prompt
-    /// only after that text has been scanned, so the first scan can differ.
+    /// Scans from the start, which gives the boundaries that the reports will have. The first scan can
+    /// differ, as the harness learns which text was echo or a prompt only after that text was scanned.
     pub fn scan_again(&self) -> Result<Window, Error> {
         let console = self.console.as_ref().map(|(path, _)| path.as_path());
         Self::scan(self.window.spec.clone(), &self.marks, console)
     }
 
-    /// Takes in the new text and marks, and returns the new console bytes.
+    /// Reads the new text and marks, and returns the new console bytes.
     pub fn step(&mut self) -> Result<Vec<u8>, Error> {
         let mut text = Vec::new();
         if let Some((path, file)) = &mut self.console {

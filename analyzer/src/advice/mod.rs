@@ -4,9 +4,9 @@ mod samples;
 mod spans;
 
 use crate::query::Profile;
-pub use spans::doubts as doubts_about_spans;
+pub use spans::timing_warnings;
 
 /// Each warning is a sentence with a cause and a cure.
 pub fn warnings(profile: &Profile) -> Vec<String> {
-    [samples::warnings(profile), spans::doubts(profile), spans::gaps(profile)].concat()
+    [samples::warnings(profile), timing_warnings(profile), spans::missing_figures(profile)].concat()
 }

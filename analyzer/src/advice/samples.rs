@@ -8,15 +8,16 @@ use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
 use crate::model::Naming;
 use crate::query::{GroupBy, Options, Profile, SampleKey, Selection, View};
-use crate::raw::{RawProfile, UnusableCounts};
+use crate::raw::{Contents, UnusableCounts};
 use crate::support::{grouped, invocation, nearest, percent, printable};
+use crate::window::Window;
 
-/// With fewer samples, a share can be off by five points or more.
+/// With fewer samples than this, a share can be off by five percentage points or more.
 const FEW_SAMPLES: u64 = 100;
 const WANTED_SAMPLES: u64 = 1000;
 /// The share of samples from which a flaw is worth a warning.
 const NOTABLE_PERCENT: f64 = 5.0;
-/// A kernel runs where it was linked and where it was loaded, and may move once or twice.
+/// At how many offsets one kernel's code may run: where it was linked and loaded, and after relocations.
 const PLAUSIBLE_PLACEMENTS: usize = 5;
 
 pub fn warnings(profile: &Profile) -> Vec<String> {
@@ -28,8 +29,14 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     if let Some(name) = &raw.metrics.doubled {
         warnings.push(format!("{name:?} is both a counter and a QPERF_METRIC figure, and only the latter is shown; rename one"));
     }
-    warnings.extend(later_workloads(profile));
-    warnings.extend(about_losses(raw));
+    if let Window { start: Some(start), later_starts: count @ 1.., .. } = profile.window() {
+        warnings.push(format!(
+            "the start {} came {count} more time(s) after the stop, and only the first workload is \
+             measured; put one start and one stop around all, or give each workload a run of its own",
+            start.trigger
+        ));
+    }
+    warnings.extend(about_losses(&raw.contents));
     warnings.extend(profile.gap());
     let overweight: u64 = profile.stats.iter().map(|stats| stats.overweight).sum();
     warnings.extend((overweight > 0).then(|| {
@@ -38,34 +45,22 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     if let Some(Err(reason)) = profile.counts {
         warnings.push(about_unusable_counts(reason, profile));
     }
-    for (name, faults) in &profile.model.names.faults {
-        warnings.extend(faults.is_damaged.then(|| format!(
+    for (name, defects) in &profile.model.names.defects {
+        warnings.extend(defects.is_damaged.then(|| format!(
             "some of the debug information in {name} is damaged; the code that it describes is named \
              from the symbol table, without inlined functions or lines"
         )));
-        warnings.extend(faults.lacks_split_lengths.then(|| format!(
+        warnings.extend(defects.lacks_split_lengths.then(|| format!(
             "the split DWARF of {name} gives its functions no lengths, as GCC's for RISC-V does, so \
              inlined functions are not shown; build without -gsplit-dwarf"
         )));
-        warnings.extend(faults.lacks_split_units.then(|| format!(
+        warnings.extend(defects.lacks_split_units.then(|| format!(
             "the split DWARF of {name} is missing, so its inlined functions are not shown; keep its \
              .dwo files where they were built, or its .dwp file beside it"
         )));
     }
     warnings.extend(about_quality(profile));
     warnings
-}
-
-fn later_workloads(profile: &Profile) -> Option<String> {
-    let window = profile.window();
-    let (start, count) = (window.start.as_ref()?, window.later_starts);
-    (count > 0).then(|| {
-        format!(
-            "the start {} came {count} more time(s) after the stop, and only the first workload is \
-             measured; put one start and one stop around all, or give each workload a run of its own",
-            start.trigger
-        )
-    })
 }
 
 fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {
@@ -87,14 +82,14 @@ fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {
     format!("the exact counts are not used, because {reason}; all figures come from samples")
 }
 
-fn about_losses(&RawProfile { summary, damaged_chunks, .. }: &RawProfile) -> Vec<String> {
+fn about_losses(&Contents { summary, damaged_chunks, .. }: &Contents) -> Vec<String> {
     let Summary { dropped_samples, dropped_marks, faults, .. } = summary.unwrap_or_default();
     let losses = [
         (summary.is_none(), "the recording has no end, as QEMU was killed or the file was cut; its last samples are missing".into()),
         (damaged_chunks > 0, format!("the recording is damaged; {damaged_chunks} unreadable part(s) were left out")),
         (dropped_samples > 0, format!("{dropped_samples} samples could not be written; free some disk space")),
         (dropped_marks > 0, format!("{dropped_marks} marks were not recorded; call the hooks less often")),
-        (faults > 0, format!("the plugin failed {faults} time(s), so figures may be short; please report this with qemu.log")),
+        (faults > 0, format!("the plugin failed {faults} time(s), so figures may be too low; please report this with qemu.log")),
     ];
     losses.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning).collect()
 }
@@ -111,15 +106,20 @@ fn about_quality(profile: &Profile) -> Vec<String> {
     }
     let Options { task, cpu, .. } = profile.options();
     if profile.samples.is_empty() && !(task.is_empty() && cpu.is_empty()) {
-        warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu shows those there are".into());
+        warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu lists those that have samples".into());
     } else if !profile.event().samples_everything() {
         warnings.extend(too_few_in_phases(profile));
     }
-    warnings.extend(ignored_without_stacks(profile));
+    if profile.settings().callchain == Callchain::Leaf && !profile.ignored_names().is_empty() {
+        warnings.push(
+            "the samples have no callers, so --ignore cannot leave out what the ignored functions call; \
+             record with another --callchain, or ignore the callees too"
+                .into(),
+        );
+    }
     warnings.extend(too_few_in_focus(profile));
     warnings.extend(unnamed(&main));
-    // Where a trap hides the user's stack pointer, those stacks end early in any build, so no cure
-    // exists.
+    // If a trap hides the user's stack pointer, its stack ends early in any build, so no advice helps.
     if profile.event().kind != EventKind::Trap
         || profile.settings().arch.user_stack != UserStack::Hidden
     {
@@ -142,19 +142,10 @@ fn vcpus_not_told_apart(profile: &Profile) -> Vec<String> {
     if has_unknown_cpu && profile.event().kind.is_modelled() {
         warnings.push(
             "the vCPUs shared a host thread and could not be told apart, so the model gave them one \
-             first level and one TLB; use --deterministic, or `-accel tcg,thread=multi` without -icount",
+             L1 cache and one TLB; use --deterministic, or `-accel tcg,thread=multi` without -icount",
         );
     }
     warnings.into_iter().map(String::from).collect()
-}
-
-fn ignored_without_stacks(profile: &Profile) -> Option<String> {
-    let is_flat = profile.settings().callchain == Callchain::Leaf;
-    (is_flat && !profile.ignored_names().is_empty()).then(|| {
-        "the samples have no callers, so --ignore leaves in those of what the ignored functions call; \
-         record with stacks, or ignore the callees too"
-            .into()
-    })
 }
 
 /// Advises a period that would give the view about [`WANTED_SAMPLES`].
@@ -218,10 +209,10 @@ fn unnamed(view: &View) -> Vec<String> {
         Some(mode) => format!(", mostly in {} mode", mode.name()),
     };
     let no_elf = notable_share(view, with(Naming::NoElf)).map(|share| {
-        let ranges = view.unnamed_ranges().into_iter().take(3).map(|(range, samples)| {
+        let mut ranges = view.unnamed_ranges().into_iter().take(3).map(|(range, samples)| {
             format!("{:#x}..{:#x} ({:.0}%)", range.start, range.end, percent(samples, view.sample_count()))
         });
-        let ranges = Vec::from_iter(ranges).join(", ");
+        let ranges = ranges.join(", ");
         let hottest = if ranges.is_empty() { ranges } else { format!("; hottest addresses: {ranges}") };
         format!("{share} is in code that no ELF holds{mostly}; add its ELF with --elf, or its folder with --symbols, to name it{hottest}")
     });
@@ -252,7 +243,7 @@ fn broken_stacks(view: &View) -> Vec<String> {
 
 /// Warns of ELFs that are probably not what the guest ran.
 fn wrong_elfs(profile: &Profile) -> Vec<String> {
-    let RawProfile { modules, placements, .. } = profile.raw();
+    let Contents { modules, placements, .. } = &profile.raw().contents;
     let would_be_sampled = !profile.samples.is_empty()
         && matches!(profile.event().kind, EventKind::Instructions | EventKind::Wall);
     let warning = |module: &Module| {

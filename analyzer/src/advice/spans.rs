@@ -6,39 +6,36 @@ use crate::query::{LockUse, Profile, Selection};
 use crate::raw::{MAX_KEYS, MAX_LOCKS, RowKey};
 use crate::support::{grouped, printable};
 
-/// A few locks are always held when a run ends.
+/// How many unpaired acquisitions and releases merit a warning. A few locks are held at any run's end.
 const NOTABLE_UNPAIRED: u64 = 16;
 
 /// Warnings that the timed figures may be wrong.
-pub fn doubts(profile: &Profile) -> Vec<String> {
+pub fn timing_warnings(profile: &Profile) -> Vec<String> {
     let Some(spans) = &profile.raw().spans else { return Vec::new() };
-    let doubts = [
-        spans.lacks_vcpus.then(|| {
-            "no call, lock or switch was timed, because the vCPUs shared a host thread and could not be \
-             told apart; use --deterministic, or `-accel tcg,thread=multi` without -icount".into()
-        }),
-        (spans.unseen_switches > 0).then(|| format!(
-            "{} call(s) overlapped as only a switch of tasks explains, and no switch was seen, so their \
-             instructions include other tasks'; name the function that switches with --switch-at",
-            grouped(spans.unseen_switches)
-        )),
-    ];
-    doubts.into_iter().flatten().collect()
+    let mut warnings = Vec::from_iter(spans.lacks_vcpus.then(|| {
+        "no call, lock or switch was timed, because the vCPUs shared a host thread and could not be \
+         told apart; use --deterministic, or `-accel tcg,thread=multi` without -icount".into()
+    }));
+    warnings.extend((spans.unseen_switches > 0).then(|| format!(
+        "{} call(s) overlapped, which implies a task switch, but no switch was seen, so they include \
+         other tasks' instructions; name the function that switches with --switch-at",
+        grouped(spans.unseen_switches)
+    )));
+    warnings
 }
 
 /// Warnings that some of the timed figures that the user asked for are missing.
-pub fn gaps(profile: &Profile) -> Vec<String> {
+pub fn missing_figures(profile: &Profile) -> Vec<String> {
     let spans = profile.raw().spans.as_ref().filter(|spans| !spans.lacks_vcpus);
-    let Some((spans, timings)) = spans.zip(profile.timings(Selection::Whole)) else {
-        return Vec::new();
-    };
+    let Some(spans) = spans else { return Vec::new() };
+    let Some(timings) = profile.timings(Selection::Whole) else { return Vec::new() };
     let (timing, mut gaps) = (&spans.timing, Vec::new());
     for calls in timings.calls.chunk_by(|a, b| a.function == b.function) {
         let name = &calls[0].function;
         let unfinished = calls.iter().map(|it| it.row.unfinished).sum::<u64>();
         if calls.iter().all(|it| it.row.instructions.count == 0) {
             gaps.push(match unfinished {
-                0 => format!("no call of {name} was seen; calls that were inlined cannot be, so keep it out of line"),
+                0 => format!("no call of {name} was seen; inlined calls cannot be traced, so keep it out of line"),
                 _ => format!("none of the {} call(s) of {name} returned, so it has no figures; trace what it calls", grouped(unfinished)),
             });
         }
@@ -50,12 +47,10 @@ pub fn gaps(profile: &Profile) -> Vec<String> {
         "a traced function had more than {} keys, and the later ones are added up as [others]; check that :argN names a small number",
         grouped(MAX_KEYS as u64)
     )));
-    if has_overflowed(|it| !it.is_call()) {
+    gaps.extend(has_overflowed(|it| !it.is_call()).then(|| {
         let most = grouped(MAX_LOCKS as u64);
-        gaps.push(format!(
-            "there were more than {most} locks, and the later ones are added up as [others]"
-        ));
-    }
+        format!("there were more than {most} locks, and the later ones are added up as [others]")
+    }));
     if let Some(pair) = timing.locks.first() {
         gaps.extend(unpaired(&timings.locks, &printable(&pair.name)));
     }
@@ -79,14 +74,11 @@ fn unpaired(locks: &[LockUse], acquire: &str) -> Option<String> {
     let all = sum(|it| it.wait.instructions.count);
     let (unreleased, stray) = (sum(|it| it.hold.unfinished), sum(|it| it.stray_releases));
     if all == 0 {
-        return Some("no lock was seen to be acquired; calls that were inlined cannot be, so keep both functions out of line".into());
+        return Some("no lock was seen to be acquired; inlined calls cannot be traced, so keep both functions out of line".into());
     }
     let cure = match unreleased > all / 2 {
-        true => format!("check the pair, and if it takes no lock, write {acquire}:none"),
-        false => {
-            "add a --lock for each other pair that takes these locks, and keep all out of line"
-                .into()
-        }
+        true => &format!("check --lock, and if no argument is the lock, write {acquire}:none"),
+        false => "add a --lock for each other pair that takes these locks, and inline none of them",
     };
     let [unreleased_text, all_text, stray_text] = [unreleased, all, stray].map(grouped);
     (unreleased + stray >= NOTABLE_UNPAIRED.min(all).max(2)).then(|| format!(

@@ -12,9 +12,9 @@ use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures
 use super::scalars::Scalars;
 use super::statistics::sampling_error;
 use super::timed::timed_figures;
-use crate::advice::doubts_about_spans;
+use crate::advice::timing_warnings;
 use crate::output::folded_name;
-use crate::query::{FunctionId, Profile, Selection, View};
+use crate::query::{Profile, Selection, View};
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::support::Error;
 use crate::window::Trigger;
@@ -71,7 +71,7 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
         (window.later_starts > 0).then_some(Flaw::Restarted),
         only_prints(profile).then_some(Flaw::OnlyPrints),
         has_hazard.then_some(Flaw::MayNotRepeat),
-        doubts_about_spans(profile).pop().map(Flaw::Mistimed),
+        timing_warnings(profile).pop().map(Flaw::Mistimed),
     ];
     flaws.into_iter().flatten().collect()
 }
@@ -88,7 +88,7 @@ fn only_prints(profile: &Profile) -> bool {
 }
 
 fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
-    let functions = 0..sites.function_count() as FunctionId;
+    let functions = sites.functions();
     let pairs = functions.clone().flat_map(|id| {
         sites.aliases(id).iter().map(move |alias| (alias.clone(), sites.full_name(id).to_owned()))
     });

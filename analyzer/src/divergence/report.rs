@@ -55,7 +55,8 @@ impl Divergence {
         let [first, other] = sides.map(|(run, _)| run.folder.join(CONSOLE_FILE));
         let difference = first_difference([&first, &other])?;
         let fork = earliest_fork(sides, difference)?;
-        let counts = sides.map(|(_, profile)| profile.raw().summary.map(|it| it.instructions));
+        let counts =
+            sides.map(|(_, profile)| profile.raw().contents.summary.map(|it| it.instructions));
         if difference.is_none() && fork.steps_agree() && counts[0] == counts[1] {
             return Ok(None);
         }
@@ -143,7 +144,8 @@ fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fo
     }
     let of_samples = forks.into_iter().min_by_key(Fork::order).unwrap_or_default();
 
-    let marks = sides.map(|(_, it)| it.raw().marks.iter().map(|mark| Ok(Step::of_mark(mark))));
+    let marks =
+        sides.map(|(_, it)| it.raw().contents.marks.iter().map(|mark| Ok(Step::of_mark(mark))));
     let of_marks = Fork::find(marks, console_difference)?;
     let is_sooner = !of_marks.is_at_end() && of_marks.order() < of_samples.order();
     if !is_sooner {

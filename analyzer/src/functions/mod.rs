@@ -20,7 +20,7 @@ use crate::support::Error;
 pub use names::{find_by_name, no_such_function, split_off_file};
 use names::{not_in_file, only_path_ending_in, path_ends_in};
 
-/// Each binary's module id is its index. Symbols are read when first needed, and only once.
+/// Searches some executables, each of which has its index as its [`ModuleId`]. Symbols are read lazily.
 pub struct Functions<'a> {
     /// Each binary with the name that reports give it.
     binaries: Vec<(&'a str, &'a Binary)>,
@@ -46,11 +46,11 @@ impl<'a> Functions<'a> {
 
     /// The return instructions of the functions with these entries.
     pub fn returns(&self, entries: &[Code]) -> Vec<Code> {
-        let returns = |&entry: &Code| {
-            let addresses = Vec::from_iter(self.function(entry).returns());
-            addresses.into_iter().map(move |it| Code { address: LinkedAddress(it), ..entry })
-        };
-        entries.iter().flat_map(returns).collect()
+        let mut returns = Vec::new();
+        for &entry in entries {
+            returns.extend(self.function(entry).returns().map(|it| code_at(entry.module, it)));
+        }
+        returns
     }
 
     /// How the calls of the function with this entry end.
@@ -59,8 +59,8 @@ impl<'a> Functions<'a> {
         Exits::of(binary, symbols, entry.address.0)
     }
 
-    /// Where the function with this entry has an argument. On i386, Linux and its modules pass the first
-    /// three in `eax`, `edx` and `ecx`.
+    /// Where the function with this entry receives an argument. On i386, Linux and its kernel modules
+    /// pass the first three in `eax`, `edx` and `ecx`.
     pub fn argument(&self, entry: Code, index: u8) -> Argument {
         let binary = self.binaries[entry.module.0 as usize].1;
         let has_linux = || self.binaries.iter().any(|(_, it)| it.is_linux_kernel());
@@ -83,11 +83,10 @@ impl<'a> Functions<'a> {
     /// The entries of a module's functions that swap stacks.
     pub fn switches(&self, module: ModuleId) -> Vec<Code> {
         let (binary, symbols) = self.file(module);
-        let code = |address| Code { module, address: LinkedAddress(address) };
-        stack_switches(binary, symbols).into_iter().map(code).collect()
+        stack_switches(binary, symbols).into_iter().map(|it| code_at(module, it)).collect()
     }
 
-    /// The entries of a module's functions that have this name, in any Rust module. There may be none.
+    /// The entries of the functions in one executable whose path ends in `name`. There may be none.
     pub fn called(&self, name: &str, module: ModuleId) -> Vec<Code> {
         // Demangling is slow, so it is done only for the symbols that contain the name.
         let named = self.names_in(module).filter(|&(symbol, _)| {
@@ -135,19 +134,17 @@ impl<'a> Functions<'a> {
             let mut functions = wanted.iter().map(|wanted| split_off_file(wanted).0);
             functions.any(|wanted| wanted == name || wanted == path || path_ends_in(&path, wanted))
         });
-        let code_of = |wanted: &str, file: Option<&str>| {
-            let named = pieces.iter().filter(|piece| piece.name == wanted || piece.path == wanted);
-            let code = named.flat_map(|piece| piece.code.iter().cloned());
-            Vec::from_iter(code.filter(|range| self.is_in(range.start.module, file)))
-        };
         let paths: BTreeSet<_> = pieces.iter().map(|piece| piece.path.as_str()).collect();
         let function = |whole: &String| {
             let (name, file) = split_off_file(whole);
             let cure = "if it is always inlined, build with debug information";
-            let code = match pieces.iter().any(|it| it.name == name || it.path == name) {
-                true => code_of(name, file),
-                false => code_of(only_path_ending_in(name, paths.iter().copied(), cure)?, file),
+            let name = match pieces.iter().any(|piece| piece.name == name || piece.path == name) {
+                true => name,
+                false => only_path_ending_in(name, paths.iter().copied(), cure)?,
             };
+            let named = pieces.iter().filter(|piece| piece.name == name || piece.path == name);
+            let mut code = Vec::from_iter(named.flat_map(|piece| piece.code.iter().cloned()));
+            code.retain(|range| self.is_in(range.start.module, file));
             if code.is_empty() && file.is_some() {
                 return Err(not_in_file(whole));
             }
@@ -161,7 +158,7 @@ impl<'a> Functions<'a> {
         let mut jumps = Vec::new();
         for &entry in entries {
             let function = self.function(entry);
-            let code = |address| Code { address: LinkedAddress(address), ..entry };
+            let code = |address| code_at(entry.module, address);
             let found = function.back_jumps();
             jumps.extend(found.map(|it| BackJump { jump: code(it.start), next: code(it.end) }));
         }
@@ -177,13 +174,12 @@ impl<'a> Functions<'a> {
         (0..self.binaries.len() as u32).map(ModuleId)
     }
 
-    /// Lists every symbol and every inlined function. An inlined function has its code only if
-    /// `is_wanted`.
+    /// Lists every symbol and inlined function. Inlined code is located only if its name `is_wanted`.
     fn pieces(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Piece> {
         let mut pieces = Vec::new();
         for module in self.modules() {
             let (binary, table) = self.file(module);
-            let code = |address| Code { module, address: LinkedAddress(address) };
+            let code = |address| code_at(module, address);
             let symbols = table.symbols.iter().flat_map(|symbol| {
                 let body = symbol.start..symbol.end;
                 symbol.names.iter().map(move |name| (name.clone(), vec![body.clone()]))
@@ -200,10 +196,14 @@ impl<'a> Functions<'a> {
     fn names_in(&self, module: ModuleId) -> impl Iterator<Item = (&str, Code)> {
         let is_whole = |name: &&String| !name.contains(".cold") && !name.contains(".part.");
         self.file(module).1.symbols.iter().flat_map(move |symbol| {
-            let entry = Code { module, address: LinkedAddress(symbol.start) };
+            let entry = code_at(module, symbol.start);
             symbol.names.iter().filter(is_whole).map(move |name| (name.as_str(), entry))
         })
     }
+}
+
+fn code_at(module: ModuleId, address: u64) -> Code {
+    Code { module, address: LinkedAddress(address) }
 }
 
 /// One symbol of a function, such as `f` or `f.cold`, or the function's inlined copies.

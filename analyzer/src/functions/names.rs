@@ -1,4 +1,4 @@
-//! Matches the name that a user typed against function names, and words the errors. A user may give
+//! Matches the name that a user typed against function names, and builds the errors. A user may give
 //! a whole path such as `fs::Inode::read`, or only its end.
 
 use itertools::Itertools;
@@ -24,10 +24,10 @@ pub fn find_by_name<'a>(
 /// The error for a name that matches none, or several, of the functions that have a cost.
 pub fn no_such_function(wanted: &str, near: &[&str]) -> Error {
     let cure = match near {
-        [] => "hotspots.csv lists those that have".into(),
+        [] => "hotspots.csv lists the functions with a cost".into(),
         _ => format!("choose from {}", near.iter().take(8).join(", ")),
     };
-    Error::Function(format!("no one function called {wanted:?} has a cost here; {cure}"))
+    Error::Function(format!("{wanted:?} matches no function with a cost, or several; {cure}"))
 }
 
 /// Splits `main [ls]` into `main` and `ls`. Reports add the file if several files have the function.
@@ -46,7 +46,7 @@ pub fn path_ends_in(path: &str, wanted: &str) -> bool {
     path.strip_suffix(wanted).is_some_and(|start| start.ends_with("::"))
 }
 
-/// Finds the only one of the distinct `paths` that ends in `wanted`. If none does, the error has `cure`.
+/// Finds the one path among `paths` that ends in `wanted`. If none does, the error suggests `cure`.
 pub fn only_path_ending_in<'a>(
     wanted: &str,
     paths: impl Iterator<Item = &'a str> + Clone,

@@ -1,5 +1,5 @@
-//! Turns exact counts by address into counts by site, which is a named instruction. It also applies
-//! `--ignore` to the counts, and works out how often each function was entered.
+//! Turns the counts of `--exact` by address into counts by site, which is a named instruction. It also
+//! applies `--ignore` to the counts, and works out how often each function was entered.
 
 use std::collections::BTreeMap;
 
@@ -44,7 +44,7 @@ pub fn by_site(
         *totals.entry((phase, names.site_of(place))).or_default() += runs;
     }
     let uses_watched_calls = match kind.is_modelled() {
-        true => ignored.is_as_watched()?,
+        true => ignored.modelled_uses_watched_calls?,
         false => ignored.uses_watched_calls(totals.keys().map(|&(_, site)| site))?,
     };
     let mut left_out = [0_u64; 3];
@@ -57,7 +57,7 @@ pub fn by_site(
         ExactCount { phase, site, count: runs.all - beneath, entries: Some(0) }
     };
     let mut kept: Vec<_> = totals.into_iter().map(exact).collect();
-    // Entries and helpers are worked out from executions, which misses and cycles do not give.
+    // Both steps need how often each instruction ran, which counts of misses or cycles do not say.
     if kind == EventKind::Instructions {
         count_entries(&mut kept, names, modules);
         // Helpers that ignored code calls have been left out already.
@@ -88,8 +88,8 @@ fn count_entries(counts: &mut [ExactCount], names: &Names, modules: &Modules) {
 
 /// Moves the counts in helpers to the instructions that called or jumped there. A helper is code
 /// that a compiler shares between functions to save space. It has no branches, so each of its
-/// instructions ran once for each execution of such a call. `is_left_out` is given a site and
-/// whether that is a call.
+/// instructions ran once for each execution of such a call. An instruction is skipped if
+/// `is_left_out(site, is_call)`.
 fn charge_helpers(
     counts: &mut [ExactCount],
     names: &Names,
@@ -103,9 +103,10 @@ fn charge_helpers(
     let places: BTreeMap<_, _> = counts.iter().enumerate().filter_map(place).collect();
     for (module, number) in modules.0.iter().zip(0..) {
         let own = places.range((number, Phase::Boot, 0)..(number + 1, Phase::Boot, 0));
-        let Some((binary, symbols)) = own.clone().next().and_then(|_| module.code()) else {
+        if own.clone().next().is_none() {
             continue;
-        };
+        }
+        let Some((binary, symbols)) = module.code() else { continue };
         let helpers = Helpers::of(binary, symbols);
         if helpers.is_empty() {
             continue;

@@ -16,7 +16,7 @@ use crate::support::Error;
 #[derive(Clone, Copy)]
 pub enum IgnoreOutcome {
     Kept,
-    /// A trap interrupted ignored code. The stack is kept from its handler on, at this depth.
+    /// A trap interrupted ignored code. The stack is kept from this depth, where the handler is.
     KeptFrom(usize),
     Ignored,
 }
@@ -24,13 +24,13 @@ pub enum IgnoreOutcome {
 pub struct Ignored<'a> {
     modules: &'a Modules,
     names: &'a Names,
-    /// For each site, whether it is in the code that is to be left out.
+    /// For each site (a named instruction), whether it is in the code that is to be left out.
     is_wanted: Vec<bool>,
     /// For each site, whether it is in code whose calls the plugin watched.
     was_watched: Vec<bool>,
-    wants_nothing: bool,
-    /// The wanted functions are exactly those that the plugin watched.
-    are_names_as_watched: bool,
+    /// The answer of `uses_watched_calls` for misses and cycles. Their counts do not show every call
+    /// that ran, so the functions to ignore must be exactly those that the plugin watched.
+    pub modelled_uses_watched_calls: Result<bool, UnusableCounts>,
 }
 
 impl<'a> Ignored<'a> {
@@ -40,7 +40,7 @@ impl<'a> Ignored<'a> {
         modules: &'a Modules,
         names: &'a Names,
     ) -> Result<Self, Error> {
-        // The recording lists the code of the functions that were ignored then, which saves a search.
+        // The header lists the code of the functions ignored while recording, which saves a search.
         let recorded = &raw.header.settings.ignored;
         let by_recorded_id = |code: CodeRanges| {
             sites_where(names, modules, |(index, address)| {
@@ -70,8 +70,11 @@ impl<'a> Ignored<'a> {
         let are_names_as_watched = can_watch
             && others.is_empty()
             && recorded.iter().all(|function| wanted.contains(&function.name));
-        let wants_nothing = wanted.is_empty();
-        Ok(Self { modules, names, is_wanted, was_watched, wants_nothing, are_names_as_watched })
+        let modelled_uses_watched_calls = match wanted.is_empty() || are_names_as_watched {
+            true => Ok(!wanted.is_empty()),
+            false => Err(UnusableCounts::CallsNotWatched),
+        };
+        Ok(Self { modules, names, is_wanted, was_watched, modelled_uses_watched_calls })
     }
 
     pub fn contains(&self, site: SiteId) -> bool {
@@ -122,15 +125,6 @@ impl<'a> Ignored<'a> {
         }
     }
 
-    /// Like `uses_watched_calls`, for misses and cycles, whose counts do not show every call that ran.
-    pub fn is_as_watched(&self) -> Result<bool, UnusableCounts> {
-        match self.are_names_as_watched {
-            _ if self.wants_nothing => Ok(false),
-            true => Ok(true),
-            false => Err(UnusableCounts::CallsNotWatched),
-        }
-    }
-
     fn may_be_call(&self, site: usize) -> bool {
         self.names.sites[site].code.is_some_and(|(module, address)| {
             let binary = self.modules.0[module as usize].binary.as_ref();
@@ -139,8 +133,8 @@ impl<'a> Ignored<'a> {
     }
 }
 
-/// For each site, whether `holds` is true of its instruction in any file that it may come from.
-fn sites_where(names: &Names, modules: &Modules, holds: impl Fn(Instruction) -> bool) -> Vec<bool> {
-    let is_held = |code| modules.in_files(code).any(&holds);
-    names.sites.iter().map(|site| site.code.is_some_and(is_held)).collect()
+/// For each site, whether `test` is true of its instruction in any file that it may come from.
+fn sites_where(names: &Names, modules: &Modules, test: impl Fn(Instruction) -> bool) -> Vec<bool> {
+    let passes = |code| modules.in_files(code).any(&test);
+    names.sites.iter().map(|site| site.code.is_some_and(passes)).collect()
 }

@@ -11,7 +11,8 @@ use super::modules::{Image, Instruction};
 use super::names::source_line;
 use crate::support::{file_and_line, printable};
 
-/// Of a longer symbol, only the instructions that have a cost are listed.
+/// The longest symbol, in bytes, that is listed whole. Of a longer one, only the instructions
+/// that have a cost are listed.
 const LONGEST_FUNCTION: u64 = 64 << 10;
 
 /// An address whose function is to be listed.
@@ -31,7 +32,7 @@ pub struct Disassembled {
     pub inlined: Option<(String, String)>,
     /// The file and line in the innermost function.
     pub source: Option<(String, u32)>,
-    /// The first address of the function that holds the instruction.
+    /// The first address of the function that contains the instruction.
     pub function: u64,
 }
 
@@ -47,10 +48,10 @@ struct OpenFile {
 }
 
 impl Listing {
-    /// Lists at most `room` bytes of code. A file that is gone or has changed contributes nothing.
-    pub fn read(images: &[Image], wanted: impl Iterator<Item = CodeToList>, mut room: u64) -> Self {
+    /// Lists at most `budget` bytes of code. A file that is gone or has changed contributes nothing.
+    pub fn read(images: &[Image], code: impl Iterator<Item = CodeToList>, mut budget: u64) -> Self {
         let (mut files, mut functions) = (BTreeMap::new(), BTreeMap::<_, f64>::new());
-        for CodeToList { code, importance, is_start } in wanted {
+        for CodeToList { code, importance, is_start } in code {
             let (module, LinkedAddress(address)) = code;
             let file =
                 files.entry(module).or_insert_with(|| OpenFile::of(&images[module as usize]));
@@ -66,10 +67,10 @@ impl Listing {
         let mut functions = Vec::from_iter(functions);
         functions.sort_by(|a, b| b.1.total_cmp(&a.1));
         for ((module, (start, end)), _) in functions {
-            if end - start <= room
+            if end - start <= budget
                 && let Some(Some(file)) = files.get_mut(&module)
             {
-                room -= end - start;
+                budget -= end - start;
                 file.chosen.push(start..end);
             }
         }
@@ -77,7 +78,7 @@ impl Listing {
         Self(files.flat_map(|(module, file)| file.list(module)).collect())
     }
 
-    /// The index of the instruction that covers an address.
+    /// The index of the instruction that contains an address.
     pub fn find(&self, (module, LinkedAddress(address)): Instruction) -> Option<usize> {
         let after =
             self.0.partition_point(|it| (it.module, it.addresses.start) <= (module, address));

@@ -11,7 +11,7 @@ use super::modules::Modules;
 use crate::raw::RawProfile;
 use crate::support::printable;
 
-/// Names by running address. A lock that is in no variable, or may be in several, has no name.
+/// Each lock's name, by run-time address. A lock has a name only if exactly one variable contains it.
 pub fn lock_names(raw: &RawProfile, modules: &Modules) -> FxHashMap<u64, String> {
     let rows = raw.spans.iter().flat_map(|spans| spans.rows.all.keys());
     let addresses = BTreeSet::from_iter(rows.filter(|it| !it.is_call()).filter_map(|it| it.key));
@@ -23,7 +23,7 @@ pub fn lock_names(raw: &RawProfile, modules: &Modules) -> FxHashMap<u64, String>
         // The data of an object file has no known address, because its loader chooses one.
         let linked = module.binary.as_ref().filter(|it| it.linkage() != Linkage::Unlinked);
         let Some(variables) = linked.map(|binary| binary.variables()) else { continue };
-        let placements = raw.placements.iter().filter(|it| Some(it.module) == module.id);
+        let placements = raw.contents.placements.iter().filter(|it| Some(it.module) == module.id);
         for (placement, &address) in placements.cartesian_product(&addresses) {
             let name = match variables.at(address.wrapping_sub(placement.offset)) {
                 None => continue,

@@ -6,9 +6,10 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use itertools::Itertools;
 use qperf_binary::{Binary, ElfArgument, SymbolTable};
 use qperf_format::address::{Code, LinkedAddress, ModuleId, RunningAddress};
-use qperf_format::recording::{self, Role};
+use qperf_format::recording::Role;
 use rustc_hash::FxHashMap;
 
 use crate::raw::RawProfile;
@@ -22,7 +23,7 @@ pub struct Module {
     /// The id in the recording, or `None` for an ELF that was given only for the report.
     pub id: Option<ModuleId>,
     pub name: String,
-    /// The module's file. A shared module has the first of its files.
+    /// The module's file. For a shared module, this is the first of its files.
     pub binary: Option<Rc<Binary>>,
     symbols: OnceCell<SymbolTable>,
     pub is_kernel: bool,
@@ -30,7 +31,7 @@ pub struct Module {
     /// For a shared module: each file's module index, and what to subtract to get that file's addresses.
     members: Vec<(u32, u64)>,
     is_named: bool,
-    /// For an ELF that the recording lacks: the offsets at which the ELF is assumed to have run.
+    /// For an ELF that the recording lacks: its assumed offsets from link to run-time addresses.
     assumed_offsets: Vec<u64>,
 }
 
@@ -47,17 +48,6 @@ pub struct Image {
 }
 
 impl Module {
-    fn unopened(module: &recording::Module, raw: &RawProfile) -> Self {
-        Self {
-            id: Some(module.id),
-            name: module.name.clone(),
-            is_kernel: module.role == Role::Kernel,
-            has_run: raw.placements.iter().any(|placement| placement.module == module.id),
-            is_named: matches!(module.role, Role::Kernel | Role::Program),
-            ..Self::default()
-        }
-    }
-
     pub fn is_shared(&self) -> bool {
         !self.members.is_empty()
     }
@@ -95,8 +85,15 @@ impl Modules {
         elfs: &[ElfArgument],
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
-        let (recorded, arch) = (&raw.modules, raw.header.settings.arch);
-        let mut modules = Vec::from_iter(recorded.iter().map(|it| Module::unopened(it, raw)));
+        let (recorded, arch) = (&raw.contents.modules, raw.header.settings.arch);
+        let mut modules = Vec::from_iter(recorded.iter().map(|module| Module {
+            id: Some(module.id),
+            name: module.name.clone(),
+            is_kernel: module.role == Role::Kernel,
+            has_run: raw.contents.placements.iter().any(|it| it.module == module.id),
+            is_named: matches!(module.role, Role::Kernel | Role::Program),
+            ..Module::default()
+        }));
         let mut by_id = Vec::from_iter(0..recorded.len());
         by_id.sort_by_key(|&index| recorded[index].id);
         let mut others = Vec::new();
@@ -117,7 +114,7 @@ impl Modules {
         for (index, module) in recorded.iter().enumerate() {
             let Role::Shared(members) = &module.role else { continue };
             let members = members.iter().map(|it| Some((*indexes.get(&it.module)?, it.offset)));
-            share(&mut modules, index, Option::from_iter(members).unwrap_or_default());
+            make_shared(&mut modules, index, Option::from_iter(members).unwrap_or_default());
         }
         for (binary, offset) in others {
             let same_name = recorded.iter().map(|it| &it.name).find(|it| **it == binary.name());
@@ -129,8 +126,8 @@ impl Modules {
                 return Err(Error::Elf { path: binary.path().into(), reason });
             }
             warnings.push(format!(
-                "{} was not part of the recording, so its names rest on addresses alone and have no \
-                 callers; record with it in --elf to have its code checked and unwound",
+                "{} was not part of the recording, so its functions are matched by addresses alone and \
+                 have no callers; record with it in --elf to have its code checked and unwound",
                 binary.name()
             ));
             let loaded =
@@ -167,8 +164,7 @@ impl Modules {
         shared.chain(members.is_empty().then_some((index, address)))
     }
 
-    /// Looks for an address outside all recorded modules in the ELFs that were given only for the
-    /// report.
+    /// Looks up an address in the ELFs that were given only for the report, at their assumed offsets.
     pub fn assumed(&self, address: RunningAddress) -> Option<Instruction> {
         self.0.iter().zip(0..).find_map(|(module, index)| {
             let mut linked = module.assumed_offsets.iter().map(|it| address.0.wrapping_sub(*it));
@@ -179,12 +175,10 @@ impl Modules {
 }
 
 /// Makes the module at `index` a shared module, which stands for the code that `members` have in common.
-fn share(modules: &mut [Module], index: usize, members: Vec<(u32, u64)>) {
+fn make_shared(modules: &mut [Module], index: usize, members: Vec<(u32, u64)>) {
     const MOST_LISTED: usize = 3;
-    let mut names =
-        Vec::from_iter(members.iter().map(|&(it, _)| modules[it as usize].name.as_str()));
-    names.sort_unstable();
-    names.dedup();
+    let names = members.iter().map(|&(it, _)| modules[it as usize].name.as_str());
+    let mut names = names.sorted().dedup().collect_vec();
     if names.is_empty() || names.len() > MOST_LISTED {
         names.truncate(MOST_LISTED - 1);
         names.push("another file");

@@ -14,6 +14,7 @@ use super::sources::{Quotes, Sources};
 use crate::raw::{RawProfile, UnusableCounts};
 use crate::support::Error;
 
+/// A recording, with everything that had to be looked up in its executables.
 pub struct Model {
     pub raw: RawProfile,
     pub names: Names,
@@ -32,8 +33,8 @@ pub struct Model {
 }
 
 impl Model {
-    /// The ELFs are closed again before this returns. `ignore` names the functions to leave out,
-    /// and the model adds its own warnings to `warnings`.
+    /// Names the recording's addresses, and closes the ELFs again. `ignore` names the functions to
+    /// leave out, and the model adds its own warnings to `warnings`.
     pub fn new(
         raw: RawProfile,
         elfs: &[ElfArgument],
@@ -55,7 +56,7 @@ impl Model {
         Ok(Self { raw, names, images, counts, outcomes, lock_names, warnings, sources, quotes })
     }
 
-    /// The source text of each line that a site refers to. The files are read on first use.
+    /// The text of each source line that the profile refers to. The files are read on first use.
     pub fn quotes(&self) -> &Quotes {
         self.quotes.get_or_init(|| {
             let frames = self.names.sites.iter().flat_map(|site| &site.frames);

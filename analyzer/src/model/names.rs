@@ -1,4 +1,4 @@
-//! Names the entries of stacks. A [`Site`] is a named entry: an instruction with its function and
+//! Names the addresses in stacks. A [`Site`] is the result: an instruction with its function and
 //! the functions inlined there, or a pseudo-frame such as `[idle]`.
 
 use std::cell::LazyCell;
@@ -36,7 +36,7 @@ pub enum Naming {
 
 #[derive(Clone, Default)]
 pub struct Site {
-    /// The function that holds the instruction, then each function that is inlined there. Never empty.
+    /// The function that contains the instruction, then each function that is inlined there. Never empty.
     pub frames: Box<[Frame]>,
     pub naming: Naming,
     /// Whether the instruction is the first of its function.
@@ -70,8 +70,8 @@ pub struct Names {
     pub files: Table<String>,
     /// By the index of a function's name, all the symbols at its address if there are several.
     pub aliases: FxHashMap<u32, Vec<String>>,
-    /// The modules in which some debug information could not be read.
-    pub faults: Vec<(String, DwarfDefects)>,
+    /// The files in which some debug information could not be read.
+    pub defects: Vec<(String, DwarfDefects)>,
     site_of_place: Vec<SiteId>,
 }
 
@@ -93,7 +93,7 @@ impl Names {
             SiteKey::Code(code) => Some(code),
             _ => None,
         });
-        let mut found = look_up(code, modules, &mut names.faults).into_iter();
+        let mut found = look_up(code, modules, &mut names.defects).into_iter();
         let duplicates = LazyCell::new(|| duplicate_names(modules));
         let is_duplicate = |symbol: &str| duplicates.contains(&demangle(symbol));
         for key in keys {
@@ -132,7 +132,9 @@ impl Names {
         }
         let frames = found.frames.iter().map(|frame| {
             let needs_file = !module.is_kernel && is_duplicate(&frame.name);
-            self.frame(frame, needs_file.then(|| module.name.clone()))
+            let name = Name::Symbol(frame.name.clone(), needs_file.then(|| module.name.clone()));
+            let source = source_line(frame).map(|(file, n)| (insert(&mut self.files, file), n));
+            Frame { function: insert(&mut self.functions, name), source }
         });
         let frames: Box<[_]> = frames.collect();
         if found.aliases.len() > 1 {
@@ -145,12 +147,6 @@ impl Names {
         let function = insert(&mut self.functions, Name::Label(label));
         Site { frames: [Frame { function, source: None }].into(), naming, ..Site::default() }
     }
-
-    fn frame(&mut self, found: &SourceFrame, file: Option<String>) -> Frame {
-        let function = insert(&mut self.functions, Name::Symbol(found.name.clone(), file));
-        let source = source_line(found).map(|(file, line)| (insert(&mut self.files, file), line));
-        Frame { function, source }
-    }
 }
 
 fn site_key(place: Place, places: &Places, modules: &Modules) -> SiteKey {
@@ -161,7 +157,7 @@ fn site_key(place: Place, places: &Places, modules: &Modules) -> SiteKey {
         Place::Ending(text) => return label(text.into()),
         Place::Label(index) => return label(format!("[{}]", places.labels[index as usize])),
     };
-    // All the code that no ELF holds is one site for each privilege level.
+    // All the code outside every ELF is one site for each privilege level.
     match (code, mode) {
         (Some(code), _) => SiteKey::Code(code),
         (None, Mode::Unknown) => SiteKey::Label("[unknown code]".into(), Naming::NoElf),

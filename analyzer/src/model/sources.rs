@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::run::Run;
 use crate::support::{Error, StoredFormat, printable, read_text};
 
-/// This file keeps the lines that ran, since the sources may be edited later, or be gone after a CI job.
+/// This file stores the source lines that ran, since the sources may later be edited or deleted.
 pub const SOURCES_FILE: &str = "source-lines.json";
 
 const FORMAT: StoredFormat = StoredFormat {
@@ -17,7 +17,8 @@ const FORMAT: StoredFormat = StoredFormat {
     max_bytes: 512 << 20,
     cure: "remove it, and only source text is lost",
 };
-/// Only source files are quoted: debug information can name any file, and the page gets passed around.
+/// Only files with these extensions are quoted. Debug information could name any file, such as one
+/// with secrets, and reports get shared.
 const EXTENSIONS: [&str; 14] =
     ["rs", "c", "h", "cc", "cpp", "cxx", "hh", "hpp", "s", "asm", "inc", "zig", "adb", "ads"];
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -71,8 +72,7 @@ impl Sources {
         Quotes(quoted.filter(|(_, lines)| !lines.is_empty()).collect())
     }
 
-    /// Reads a source file, unless the file changed after the run and so may have other code on its
-    /// lines.
+    /// Reads a source file, unless it changed after the run, which may have shifted its line numbers.
     fn read_unchanged(&self, file: &str) -> Option<String> {
         let path = Path::new(file).canonicalize().ok()?;
         let (extension, metadata) = (path.extension()?.to_str()?, path.metadata().ok()?);

@@ -9,7 +9,7 @@ use super::modules::{Instruction, Modules};
 
 #[derive(Default)]
 pub struct Lookup {
-    /// The function that holds the address, and then each function that is inlined there.
+    /// The function that contains the address, and then each function that is inlined there.
     pub frames: Vec<SourceFrame>,
     pub is_entry: bool,
     /// All the symbols of the outermost function, if it has several.
@@ -19,7 +19,7 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// Keeps only what `other`, the answer of another file with the same code, says too.
+    /// Intersects this result with `other`, which is from another file that has the same code.
     fn agree_with(&mut self, other: Self) {
         let pairs = self.frames.iter().zip(&other.frames);
         let same = pairs.take_while(|(one, other)| one.name == other.name).count();
@@ -33,11 +33,11 @@ impl Lookup {
     }
 }
 
-/// Returns an answer for each instruction. Defects in a file's DWARF are added to `faults`.
+/// Returns an answer for each instruction. Defects in a file's DWARF are added to `defects`.
 pub fn look_up(
     instructions: impl Iterator<Item = Instruction>,
     modules: &Modules,
-    faults: &mut Vec<(String, DwarfDefects)>,
+    defects: &mut Vec<(String, DwarfDefects)>,
 ) -> Vec<Lookup> {
     let (mut wanted, mut all) = (vec![Vec::new(); modules.0.len()], Vec::<Option<Lookup>>::new());
     for instruction in instructions {
@@ -56,18 +56,18 @@ pub fn look_up(
             continue;
         };
         wanted.sort_unstable();
-        let fault = symbolize(binary, wanted, |(index, address), frames, symbol| {
+        let found = symbolize(binary, wanted, |(index, address), frames, symbol| {
             let is_entry = symbol.is_some_and(|it| it.start == address && !it.is_piece());
             let aliases = symbol.filter(|it| it.names.len() > 1).map(|it| it.names.clone());
             let aliases = aliases.unwrap_or_default();
             add(index, Lookup { frames: frames.into(), is_entry, aliases, is_disputed: false });
         });
-        faults.extend((fault != DwarfDefects::default()).then(|| (module.name.clone(), fault)));
+        defects.extend((found != DwarfDefects::default()).then(|| (module.name.clone(), found)));
     }
     all.into_iter().map(Option::unwrap_or_default).collect()
 }
 
-/// The demangled names that several of the files which ran have, such as `main`.
+/// The demangled names, such as `main`, that occur in more than one of the files that ran.
 pub fn duplicate_names(modules: &Modules) -> FxHashSet<String> {
     let files = modules.0.iter().filter(|module| module.has_run && !module.is_shared());
     let names = files.filter_map(|module| module.binary.as_ref()).flat_map(|binary| {

@@ -12,7 +12,7 @@ use crate::model::{CodeToList, Disassembled, Listing, Site};
 use crate::query::{FunctionId, View};
 use crate::support::{Error, columns, file_and_line, grouped, share};
 
-const ROOM_BYTES: u64 = 4 << 20;
+const MAX_CODE_BYTES: u64 = 4 << 20;
 /// The most that the column of instructions is widened. A longer instruction misaligns only its own row.
 const INSTRUCTION_WIDTH: usize = 40;
 
@@ -28,9 +28,8 @@ pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
     let function = profile.find_function(wanted)?;
     let (name, phase) = (profile.sites.label(function), view.selection.name());
     let Some((_, cost)) = view.costs().into_iter().find(|it| it.0 == function) else {
-        return Err(Error::Function(format!(
-            "{name} has no cost in the {phase}; choose another --phase"
-        )));
+        let message = format!("{name} has no cost in the {phase}; choose another --phase");
+        return Err(Error::Function(message));
     };
     let how = if view.is_exact() { "counted" } else { "sampled" };
     let figure = |cost| format!("{} ({})", grouped(cost), share(cost, view.total()));
@@ -59,7 +58,7 @@ fn instructions(view: &View, function: FunctionId) -> String {
         |site: &Site, is_start| Some(CodeToList { code: site.code?, importance: 0.0, is_start });
     let starts = leaves.iter().filter_map(|(site, _)| wanted(site, true));
     let all = starts.chain(sites.iter().filter_map(|site| wanted(site, false)));
-    let listing = Listing::read(&model.images, all, ROOM_BYTES);
+    let listing = Listing::read(&model.images, all, MAX_CODE_BYTES);
     let index_of = |site: &Site| listing.find(site.code?);
 
     let mut costs = BTreeMap::<usize, Cost>::new();
@@ -74,8 +73,7 @@ fn instructions(view: &View, function: FunctionId) -> String {
             costs.entry(index).or_default().beneath += amount.weight;
         }
     }
-    // The function's own body is shown whole. Of an inlined copy, only instructions with a cost are
-    // shown.
+    // The function's body is shown whole, but an inlined copy only where its instructions have a cost.
     let place = |listed: &Disassembled| (listed.module, listed.function);
     let outermost = sites.iter().filter(|site| site.frames[0].function == function);
     let whole =
@@ -89,7 +87,7 @@ fn instructions(view: &View, function: FunctionId) -> String {
 
 fn table(view: &View, shown: &[(&Disassembled, Cost)], function: &str) -> String {
     if shown.is_empty() {
-        return "\nIts instructions are not known, as no file with its code is at hand.\n".into();
+        return "\nIts instructions are not known, as no file with its code was found.\n".into();
     }
     let sources = shown.iter().filter_map(|(listed, _)| listed.source.as_ref());
     let quotes = view.profile.model.sources.quote(sources.map(|(file, line)| (&**file, *line)));

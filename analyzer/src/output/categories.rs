@@ -30,7 +30,7 @@ impl<'a> Categories<'a> {
     }
 
     /// The own, nearest and total cost of each category, as `docs/page.md` defines them. The last
-    /// entry is for the samples in no category.
+    /// element is for the samples in no category.
     fn costs(&self, view: &View) -> Vec<[u64; 3]> {
         let other = self.names.len();
         let mut costs = vec![[0; 3]; other + 1];

@@ -23,7 +23,7 @@ pub fn hotspots(profile: &Profile) -> String {
     table_of_costs(profile, HEADER, rows)
 }
 
-/// Figures from the cache model get a column for their unit, so that nobody takes them for measured.
+/// A CSV table. Figures from the cache model get a unit column, so that they are not taken as measured.
 pub(super) fn table_of_costs(profile: &Profile, header: &str, rows: Vec<impl Serialize>) -> String {
     match profile.event().kind.is_modelled() {
         true => table(&format!("{header},unit"), rows.iter().map(|row| (row, profile.unit()))),

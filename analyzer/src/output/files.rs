@@ -4,7 +4,7 @@ use std::{panic, thread};
 
 use super::run_profiles::RunProfiles;
 use super::{
-    categories, csv, firefox, markdown, page, perfetto, pprof, report, speedscope, timings,
+    categories, csv, firefox, markdown, page, perfetto, pprof, report, speedscope, timings, window,
 };
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
@@ -25,7 +25,7 @@ const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
 pub const PAGE_FILE: &str = "flamegraph.html";
 
 const RUN_FILES: [(&str, RunWriter); 8] = [
-    ("window.json", |profiles| report::window_json(profiles).into()),
+    ("window.json", |profiles| window::window_json(profiles).into()),
     ("report.json", |profiles| report::report_json(profiles).into()),
     ("report.md", |profiles| markdown::report(profiles).into()),
     ("hotspots.csv", |profiles| csv::hotspots(profiles.profile).into()),
@@ -35,7 +35,7 @@ const RUN_FILES: [(&str, RunWriter); 8] = [
     ("profile.firefox.json", |profiles| firefox::json(profiles.profile)),
 ];
 
-/// The files that only a run with spans has.
+/// The files that a run has only if it timed calls, locks or tasks.
 const TIMED_FILES: [(&str, OptionalWriter); 3] = [
     ("calls.csv", |profile| timings::csv::calls(profile).map(Vec::from)),
     ("locks.csv", |profile| timings::csv::locks(profile).map(Vec::from)),
@@ -71,19 +71,22 @@ pub fn report_files<E>(
     mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
     let profiles = RunProfiles { profile, others: &profile.of_other_events(), run };
-    // The page reads debug information again, which takes about as long as all the other reports.
+    // The page gets a thread, as it reads DWARF again, which takes as long as all the other reports.
     thread::scope(|scope| {
         let page = scope.spawn(|| page::page(&profiles));
-        files_other_than_page(&profiles, &mut write)?;
+        view_files(profile, &mut write)?;
+        for (name, writer) in TIMED_FILES {
+            writer(profile).map_or(Ok(()), |content| write(name, &content))?;
+        }
+        RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(&profiles)))?;
         write(PAGE_FILE, page.join().unwrap_or_else(|it| panic::resume_unwind(it)).as_bytes())
     })
 }
 
-fn files_other_than_page<E>(
-    profiles: &RunProfiles,
+fn view_files<E>(
+    profile: &Profile,
     mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let profile = profiles.profile;
     let main = profile.main_selection();
     let mut views = profile.views();
     if views.iter().all(|view| view.selection != main) {
@@ -100,8 +103,5 @@ fn files_other_than_page<E>(
             }
         }
     }
-    for (name, writer) in TIMED_FILES {
-        writer(profile).map_or(Ok(()), |content| write(name, &content))?;
-    }
-    RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(profiles)))
+    Ok(())
 }

@@ -12,10 +12,10 @@ use fxprof_processed_profile::{
 use rustc_hash::FxHashMap;
 
 use super::categories::Categories;
-use super::firefox_lines::Labels;
+use super::firefox_lines::{numbered_label, resolve_labels};
 use super::viewers::cpu_name;
 use crate::query::{Profile, Selection, View};
-use crate::support::grouped;
+use crate::support::{Map, grouped};
 
 const COLOURS: [CategoryColor; 8] = [
     CategoryColor::Blue,
@@ -42,17 +42,16 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     out.set_symbolicated(true);
     let process = out.add_process(&profile.title(), 1, at(0));
     let cpus: BTreeSet<_> = view.samples.iter().map(|(key, _)| key.cpu).collect();
-    let threads: BTreeMap<_, _> = (cpus.into_iter().zip(1..))
-        .map(|(cpu, id)| {
-            let thread = out.add_thread(process, id, at(0), false);
-            out.set_thread_name(thread, &cpu_name(cpu));
-            out.add_initial_visible_thread(thread);
-            (cpu, thread)
-        })
-        .collect();
+    let mut threads = BTreeMap::new();
+    for (cpu, id) in cpus.into_iter().zip(1..) {
+        let thread = out.add_thread(process, id, at(0), false);
+        out.set_thread_name(thread, &cpu_name(cpu));
+        out.add_initial_visible_thread(thread);
+        threads.insert(cpu, thread);
+    }
 
-    let (categories, mut labels) = (categories(profile, &mut out), Labels::default());
-    let mut frames = FxHashMap::default();
+    let categories = categories(profile, &mut out);
+    let mut frames = Map::default();
     let mut stacks = FxHashMap::default();
     for (tick, _) in view.ticks() {
         let thread = threads[&tick.key.cpu];
@@ -60,8 +59,8 @@ pub fn json(profile: &Profile) -> Vec<u8> {
             let group =
                 view.group(tick.key).map(|name| label(&mut out, &name, CategoryHandle::OTHER));
             let calls = Vec::from_iter(profile.frames(tick.key.stack).map(|&frame| {
-                let category = categories[frame.function as usize];
-                let new = || label(&mut out, &labels.of(frame), category);
+                let (number, category) = (frames.len(), categories[frame.function as usize]);
+                let new = || label(&mut out, &numbered_label(number), category);
                 frames.entry(frame).or_insert_with(new).clone()
             }));
             out.intern_stack_frames(thread, group.into_iter().chain(calls))
@@ -72,7 +71,8 @@ pub fn json(profile: &Profile) -> Vec<u8> {
     if let Some(&first) = threads.values().next() {
         add_markers(profile, &mut out, first);
     }
-    let json = serde_json::to_vec(&out).and_then(|json| labels.resolve(&json, &view));
+    let frames = Vec::from_iter(frames.into_keys());
+    let json = serde_json::to_vec(&out).and_then(|json| resolve_labels(&json, &frames, &view));
     json.expect("plain data with text keys")
 }
 

@@ -9,42 +9,25 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Result, Value};
 
 use crate::model::Frame;
-use crate::query::{Profile, View};
+use crate::query::View;
 use crate::support::{Table, intern};
 
 /// The start of a numbered label. No function name or console line contains this character.
 const PREFIX: char = '\0';
 
-/// An object whose large members are left unread.
+/// A JSON object whose members are left unparsed, since some are large.
 type Object = BTreeMap<String, Box<RawValue>>;
 
-#[derive(Default)]
-pub struct Labels(Vec<Frame>);
+pub fn numbered_label(number: usize) -> String {
+    format!("{PREFIX}{number}")
+}
 
-impl Labels {
-    pub fn of(&mut self, frame: Frame) -> String {
-        self.0.push(frame);
-        format!("{PREFIX}{}", self.0.len() - 1)
-    }
-
-    /// Rewrites the profile's JSON, with a function, a file and a line in place of each numbered label.
-    pub fn resolve(&self, json: &[u8], view: &View) -> Result<Vec<u8>> {
-        let mut file: Object = serde_json::from_slice(json)?;
-        let mut threads: Vec<Object> = member(&file, "threads")?;
-        let hottest = hottest_files(view);
-        for thread in &mut threads {
-            self.resolve_thread(thread, view.profile, &hottest)?;
-        }
-        file.insert("threads".into(), to_raw_value(&threads)?);
-        serde_json::to_vec(&file)
-    }
-
-    fn resolve_thread(
-        &self,
-        thread: &mut Object,
-        profile: &Profile,
-        hottest: &FxHashMap<String, String>,
-    ) -> Result<()> {
+/// Rewrites the profile's JSON, with the function, file and line of `labelled[n]` in place of label n.
+pub fn resolve_labels(json: &[u8], labelled: &[Frame], view: &View) -> Result<Vec<u8>> {
+    let mut root: Object = serde_json::from_slice(json)?;
+    let mut threads: Vec<Object> = member(&root, "threads")?;
+    let (profile, hottest) = (view.profile, hottest_files(view));
+    for thread in &mut threads {
         let mut strings: Vec<String> = member(thread, "stringArray")?;
         let [mut frames, mut functions]: [Value; 2] =
             [member(thread, "frameTable")?, member(thread, "funcTable")?];
@@ -54,7 +37,7 @@ impl Labels {
             let own = number(&frames["func"][index]);
             let name = number(&functions["name"][own]);
             let label = strings[name].strip_prefix(PREFIX).and_then(|it| it.parse::<usize>().ok());
-            let Some(&frame) = label.and_then(|label| self.0.get(label)) else { continue };
+            let Some(&frame) = label.and_then(|label| labelled.get(label)) else { continue };
             let label = profile.sites.label(frame.function);
             let (function, file) =
                 firsts.entry(label).or_insert((own, hottest.get(label).map(String::as_str)));
@@ -73,8 +56,9 @@ impl Labels {
         thread.insert("stringArray".into(), to_raw_value(&strings)?);
         thread.insert("frameTable".into(), to_raw_value(&frames)?);
         thread.insert("funcTable".into(), to_raw_value(&functions)?);
-        Ok(())
     }
+    root.insert("threads".into(), to_raw_value(&threads)?);
+    serde_json::to_vec(&root)
 }
 
 /// The file of each function's hottest line, by its name. A function that a macro wrote has lines in

@@ -1,7 +1,7 @@
 //! Draws flame graphs as SVG, with inferno.
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{self, Direction, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::folded::{folded_name, folded_text};
 use crate::query::{Selection, View};
@@ -15,7 +15,7 @@ const SEARCH_IN_NAMES: &str =
 impl View<'_> {
     /// A self-contained SVG that zooms and searches in a browser.
     pub fn flame_graph(&self) -> String {
-        let mut options = flamegraph::Options::default();
+        let mut options = Options::default();
         options.title = match (self.selection, &self.profile.options().focus) {
             (Selection::Focus, Some(focus)) => format!("focus: {}", printable(focus)),
             (selection, _) => selection.name().into(),
@@ -28,12 +28,8 @@ impl View<'_> {
     }
 }
 
-/// A frame that `palette` lacks gets a colour from its name, or grey if it is a pseudo-frame.
-pub(crate) fn render(
-    stacks: &Stacks,
-    options: flamegraph::Options,
-    mut palette: PaletteMap,
-) -> String {
+/// Draws the SVG. A frame that `palette` lacks is coloured by name, or grey if it is like `[idle]`.
+pub(crate) fn render(stacks: &Stacks, options: Options, mut palette: PaletteMap) -> String {
     let folded = folded_text(stacks);
     for frame in stacks.names.iter().filter(|name| name.starts_with('[')) {
         palette.insert(frame, palette.get(frame).unwrap_or(PSEUDO_FRAME));

@@ -10,7 +10,7 @@ use crate::query::{FunctionCost, Profile};
 use crate::support::{grouped, share};
 
 pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
-    let programs = profile.raw().modules.iter().map(|module| code(&module.name)).join(", ");
+    let programs = profile.raw().contents.modules.iter().map(|it| code(&it.name)).join(", ");
     let mut lines = vec![
         format!("# Profile of {}\n", if programs.is_empty() { "a guest" } else { &programs }),
         format!(

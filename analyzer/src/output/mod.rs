@@ -22,6 +22,7 @@ mod terminal;
 mod text;
 mod timings;
 mod viewers;
+mod window;
 
 pub use annotation::annotation;
 pub use escape::{code, prose};

@@ -5,15 +5,17 @@ use serde::Serialize;
 use super::stats::Unresolved;
 use crate::query::{FunctionCost, Profile, Selection, View};
 use crate::run::Run;
-use crate::support::{grouped, percent};
+use crate::support::{grouped, percent, share};
 
-/// The total and the hottest functions of one view.
+/// The total and the hottest functions of one [`View`], which is a phase, the focus or the whole run.
 #[derive(Serialize)]
 pub struct Overview {
     pub name: &'static str,
     pub samples: u64,
     pub total: u64,
+    /// The cost that `--ignore` left out of `total`.
     pub ignored: u64,
+    /// Whether `total` was counted, and not estimated from samples.
     pub exact: bool,
     pub percent: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,23 +44,20 @@ impl Overview {
     }
 }
 
-/// Says what `--ignore` left out of the main view, with each function's name as `quote` gives it.
+/// A sentence on the cost that `--ignore` left out. `quote` escapes each function's name.
 pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option<String> {
     let names: Vec<_> = profile.ignored_names().iter().map(|name| quote(name)).collect();
-    (!names.is_empty()).then(|| {
-        let main = profile.view(profile.main_selection());
-        let (ignored, unit) = (main.ignored(), profile.unit());
-        format!(
-            "ignored in and beneath {}: {} {unit}, or {:.1}% of the {}",
-            names.join(", "),
-            grouped(ignored),
-            percent(ignored, ignored.saturating_add(main.total())),
-            main.selection.name()
-        )
-    })
+    if names.is_empty() {
+        return None;
+    }
+    let main = profile.view(profile.main_selection());
+    let (names, unit, phase) = (names.join(", "), profile.unit(), main.selection.name());
+    let cost = grouped(main.ignored());
+    let share = share(main.ignored(), main.ignored().saturating_add(main.total()));
+    Some(format!("ignored in and beneath {names}: {cost} {unit}, or {share} of the {phase}"))
 }
 
-/// Sentences on how the figures were measured: under `--only`, or by the cache model.
+/// Caveats for the figures: that `--only` recorded a single phase, or that caches were simulated.
 pub fn method_notes(profile: &Profile) -> Vec<String> {
     let only =
         profile.settings().only.map(|it| format!("only the phase {} was recorded", it.name()));
@@ -79,10 +78,11 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(profile: &Profile, run: &Run) -> Self {
+        let summary = profile.raw().contents.summary;
         Self {
             wall_seconds: run.end.seconds,
-            cpu_seconds: profile.raw().summary.map(|summary| seconds(summary.cpu_micros)),
-            peak_memory_bytes: profile.raw().summary.map(|summary| summary.peak_memory_bytes),
+            cpu_seconds: summary.map(|summary| seconds(summary.cpu_micros)),
+            peak_memory_bytes: summary.map(|summary| summary.peak_memory_bytes),
         }
     }
 }

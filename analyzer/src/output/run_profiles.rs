@@ -7,7 +7,7 @@ use crate::run::Run;
 pub struct RunProfiles<'a> {
     /// The event that the run folder's files show.
     pub profile: &'a Profile,
-    /// The run's other events, for the few files that hold them all.
+    /// The run's other events, for the few files that cover all events.
     pub others: &'a [Profile],
     pub run: &'a Run,
 }

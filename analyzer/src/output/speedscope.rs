@@ -73,7 +73,7 @@ pub fn json(profile: &Profile) -> Vec<u8> {
 fn by_group<'a>(view: &View, stacks: &'a [Vec<FunctionId>]) -> Vec<Sampled<'a>> {
     let (selection, unit) = (view.selection.name(), view.profile.unit());
     let mut groups = BTreeMap::new();
-    // One vCPU follows another, because interleaving them would split every call into slivers.
+    // Samples are sorted by vCPU, because interleaving them would split every call into slivers.
     for (Tick { key, amount, .. }, _) in view.ticks().sorted_by_key(|(tick, _)| tick.key.cpu) {
         let group = groups.entry(view.group(key)).or_insert_with_key(|group| Sampled {
             name: group.as_ref().map_or(selection.into(), |group| format!("{selection}, {group}")),

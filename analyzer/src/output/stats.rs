@@ -76,7 +76,7 @@ impl View<'_> {
             unit: profile.unit(),
             period: profile.event().period,
             samples: self.sample_count(),
-            dropped_samples: profile.raw().summary.map(|summary| summary.dropped_samples),
+            dropped_samples: profile.raw().contents.summary.map(|it| it.dropped_samples),
             weight: self.sampled_weight(),
             distinct_stacks: self.function_stacks().len(),
             unresolved: self.unresolved(),
@@ -88,8 +88,7 @@ impl View<'_> {
 
     /// A `depth,samples` table.
     pub fn depth_csv(&self) -> String {
-        let rows = self.depths().into_iter().map(|(depth, samples)| format!("{depth},{samples}\n"));
-        ["depth,samples\n".to_owned()].into_iter().chain(rows).collect()
+        super::csv::table("depth,samples", self.depths())
     }
 
     pub(super) fn unresolved(&self) -> Unresolved {

@@ -52,7 +52,7 @@ pub(super) fn neighbour_tables(view: &View, is_chosen: &[bool], subject: &str) -
     table("callers", callers) + &table("callees", callees)
 }
 
-/// A table without rows has no heading either.
+/// The heading and the rows, or nothing if there are no rows.
 fn with_heading(heading: String, rows: impl Iterator<Item = String>) -> String {
     let rows = String::from_iter(rows);
     if rows.is_empty() { rows } else { heading + &rows }
@@ -67,7 +67,7 @@ pub fn hottest_table(view: &View) -> String {
     with_heading(format!("{:>7}{:>8}  hottest in the {name}\n", "own", "total"), rows)
 }
 
-/// For events such as `mmio` and `call:FN` the innermost frame says little, so its callers are listed.
+/// Lists the callers of the innermost frame, for events such as `call:FN` where that frame says little.
 fn callers_table(view: &View) -> String {
     let profile = view.profile;
     if profile.event().kind == EventKind::OffCpu {
@@ -85,8 +85,8 @@ fn callers_table(view: &View) -> String {
     with_heading(format!("\n{:>15}  from\n", "share"), rows)
 }
 
-/// Every `off-cpu` stack ends in the task switch, so several frames are shown to tell why a task
-/// waited. Tasks that never woke would fill the list, and come last.
+/// Lists where tasks slept. Every `off-cpu` stack ends in the task switch, so several frames are shown.
+/// Tasks that never woke come last, or they would fill the list.
 fn sleeps_table(view: &View) -> String {
     const FRAMES_SHOWN: usize = 6;
     let profile = view.profile;

@@ -8,7 +8,7 @@ use super::folded::folded_name;
 use crate::query::View;
 use crate::support::{ROOT, grouped, percent};
 
-/// Callers above their callees, the heaviest first, without the frames under `--min-percent`.
+/// An indented call tree, the heaviest callee first, without the frames below `--min-percent`.
 pub fn call_tree(view: &View) -> String {
     let stacks = view.stacks(str::to_owned);
     let totals = stacks.totals();
@@ -31,7 +31,7 @@ pub fn dtrace_stacks(view: &View) -> String {
     for (row, weight) in stacks.sorted().sorted_by_key(|&(_, weight)| weight) {
         text.push('\n');
         for name in stacks.path(row).into_iter().rev() {
-            // Tools drop what follows a frame's last `+`, and take a bare number for the weight.
+            // Parsers take the text after a last `+` for an offset, and a bare number for the weight.
             let is_misread = name.contains('+') || name.parse::<u64>().is_ok();
             text.extend(["              ", name, if is_misread { "+0x0\n" } else { "\n" }]);
         }

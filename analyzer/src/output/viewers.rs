@@ -1,4 +1,4 @@
-//! Helpers that the page and the exports for other viewers share.
+//! Small functions that the page and the exports for other viewers share.
 
 /// Whether other viewers know how to scale the unit. They treat any other unit as a plain count.
 pub fn is_measure(unit: &str) -> bool {

@@ -60,7 +60,8 @@ pub fn options(arguments: &[String]) -> impl Iterator<Item = QemuOption<'_>> {
     })
 }
 
-/// A later QEMU may add an option that has no value, so a word with a dash starts the next option.
+/// Whether `word` is the value of the option `name`. A later QEMU may add an option without a value
+/// that `WITHOUT_VALUE` lacks, so a word with a dash is taken to start the next option.
 fn is_value_of(name: &str, word: &str) -> bool {
     let takes_value = !WITHOUT_VALUE.split(' ').any(|listed| listed == name);
     takes_value && (!word.starts_with('-') || FREE_TEXT.contains(&name))

@@ -71,7 +71,7 @@ impl Settings {
         })
     }
 
-    /// Replaces a key's value where it stands, or else adds the setting at the end.
+    /// Replaces a key's value in place, or else adds the setting at the end.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         match self.pairs.iter_mut().rfind(|pair| pair.0 == key) {
             Some(pair) => pair.1 = value.into(),
@@ -110,8 +110,8 @@ pub(super) fn plain_text(value: &Value) -> &str {
     }
 }
 
-/// Each key, which is empty for a lone word, and where its value is in the text. The text need not be
-/// valid, and a comma in a value stays doubled.
+/// Splits an option's value into keys and the positions of their values. A lone word has an empty key.
+/// The text need not be valid, and an escaped comma (`,,`) is not unescaped.
 pub fn split_settings(text: &str) -> Vec<(&str, Match<'_>)> {
     if text.trim_start().starts_with('{') {
         return json_members(text).collect();

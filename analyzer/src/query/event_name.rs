@@ -7,7 +7,7 @@ use crate::support::Error;
 /// The index of the event that `wanted` names. A call that is weighed by an argument can be named
 /// `call:f by arg0` or `call:f,weight=arg0`, or just `call:f` if that names no other event.
 pub fn find_event(wanted: &str, known: &[&str]) -> Result<usize, Error> {
-    // An event that `--event` cannot record, such as `imported`, answers only to its exact name.
+    // An event that `--event` cannot record, such as `imported`, matches only by its exact name.
     let name = wanted.parse().map_or(wanted.into(), |spec: EventSpec| spec.name());
     let is_weighed_form = |&index: &usize| {
         known[index].parse().is_ok_and(|spec| EventSpec { weight: None, ..spec }.name() == name)

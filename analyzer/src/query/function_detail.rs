@@ -1,4 +1,4 @@
-//! The detail of single functions: the cost of their lines, and their callers and callees.
+//! The detail of single functions: the cost of their source lines, and their callers and callees.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ impl<'a> View<'a> {
     }
 
     /// The callers and the callees of the chosen functions, each with the weight of the samples that
-    /// have such a call, the heaviest first. `is_chosen` has an entry for each function. Calls between
+    /// have such a call, the heaviest first. `is_chosen` is indexed by function. Calls between
     /// two chosen functions are left out, but recursion is not.
     pub(crate) fn callers_and_callees(&self, is_chosen: &[bool]) -> [Vec<(&'a str, u64)>; 2] {
         let profile = self.profile;

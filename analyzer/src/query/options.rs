@@ -8,7 +8,7 @@ use qperf_format::recording::Task;
 use super::patterns::{Category, Pattern, Replacement};
 use super::style::SymbolStyle;
 
-/// What to put a root frame on each stack for.
+/// What to group stacks by. Each group gets a root frame of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum GroupBy {
@@ -105,7 +105,8 @@ impl Options {
         self.start_sec.or(self.stop_sec).is_some() || !self.task.is_empty() || !self.cpu.is_empty()
     }
 
-    /// Whether some samples are filtered out, which makes even a phase's total a random estimate.
+    /// Whether some samples are filtered out. Which samples remain is then a matter of chance, so even
+    /// a phase's total has a sampling error.
     pub(crate) fn picks_samples(&self) -> bool {
         self.leaves_samples_out() || !self.ignore.is_empty()
     }

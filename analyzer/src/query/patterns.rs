@@ -35,7 +35,7 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, String> {
         Regex::new(text).map(Self).map_err(|error| {
-            // The lines before the last draw the pattern, which the caller has already shown.
+            // Only the error's last line is used. The others repeat the pattern, which clap shows too.
             let error = error.to_string();
             let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             format!("{reason}; in a regular expression, put \\ before a literal [ ( {{ * + or ?")

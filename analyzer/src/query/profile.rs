@@ -12,7 +12,7 @@ use super::options::{GroupBy, Options};
 use super::sites::{FunctionId, SiteCopier, Sites};
 use super::timings::Timings;
 use super::transform;
-use crate::model::{ExactCount, ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
+use crate::model::{ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
 use crate::raw::{
     Amount, Context, RawProfile, SampleStats, TRAP, Timeline, UnusableCounts, merge_equal,
 };
@@ -30,7 +30,7 @@ pub struct Query {
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct Stack {
-    /// Root first, starting with a bracketed site if the walk ended early.
+    /// Each [`Site`], root first. A pseudo-frame such as `[truncated]` leads if unwinding ended early.
     pub sites: Box<[SiteId]>,
     pub end: WalkEnd,
 }
@@ -57,8 +57,8 @@ pub struct Profile {
     pub(crate) samples: Vec<(SampleKey, Amount)>,
     /// For each phase, the weight of the samples that `--ignore` left out.
     pub(crate) ignored_weights: [u64; 3],
-    /// A tick's key is an index into `samples`, and the tick's task even if samples are not grouped
-    /// by task.
+    /// The samples in time order. Each key is an index into `samples`, and the task, which is
+    /// present here even if samples are not grouped by task.
     pub(crate) timeline: Timeline<(u32, Option<u32>)>,
     /// Statistics of each phase's samples.
     pub(crate) stats: [SampleStats; 3],
@@ -118,18 +118,16 @@ impl Query {
         let timeline =
             tally.timeline.rekeyed(|at| Some((positions[at as usize]?, tasks[at as usize])));
 
-        let mut counts = model.counts[self.event].as_ref().map(|counts| match counts {
-            _ if options.leaves_samples_out() => Err(UnusableCounts::Filtered),
-            Err(reason) => Err(*reason),
-            Ok(ExactCounts { kept, ignored }) => {
-                let kept = kept.iter().map(|&it| ExactCount { site: copier.copy(it.site), ..it });
-                Ok(ExactCounts { kept: kept.collect(), ignored: *ignored })
-            }
-        });
+        let mut counts = match &model.counts[self.event] {
+            Some(_) if options.leaves_samples_out() => Some(Err(UnusableCounts::Filtered)),
+            counts => counts.clone(),
+        };
+        let usable =
+            if let Some(Ok(counts)) = &mut counts { &mut counts.kept[..] } else { &mut [] };
+        usable.iter_mut().for_each(|count| count.site = copier.copy(count.site));
         let (mut sites, mut stacks) = (copier.sites, Vec::from_iter(stacks));
-        let usable = counts.as_mut().and_then(|counts| Some(&mut counts.as_mut().ok()?.kept[..]));
         let paths = stacks.iter_mut().map(|stack| &mut stack.sites);
-        transform::apply(&mut sites, paths, usable.unwrap_or_default(), options);
+        transform::apply(&mut sites, paths, usable, options);
         Profile {
             model,
             query: self,
@@ -221,8 +219,8 @@ impl Profile {
         }
         self.raw().has_gap.then(|| {
             format!(
-                "--only {name} missed a part of that phase, as its console lags or its boundaries are not \
-                 the ones that were watched for; set them with --start-at and --stop-at, or record without --only"
+                "--only {name} missed a part of that phase, because console output came late or the \
+                 run was recorded with other boundaries; set the boundaries with --start-at and --stop-at, or record without --only"
             )
         })
     }

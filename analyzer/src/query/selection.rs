@@ -28,7 +28,7 @@ impl Selection {
         !matches!(self, Self::Phase(only) if only != phase)
     }
 
-    /// The indexes of the included phases, for arrays that have an entry for each phase.
+    /// The indexes of the included phases, for arrays that are indexed by phase.
     pub(crate) fn phase_indexes(self) -> impl Iterator<Item = usize> {
         Phase::ALL.into_iter().filter(move |&it| self.includes(it)).map(|it| it as usize)
     }

@@ -1,5 +1,5 @@
-//! The sites of one profile. A site is a named entry of a stack. A profile copies the model's
-//! sites, because options such as `--replace` rename functions and so can merge them.
+//! The sites of one profile. A [`Site`] is an instruction or pseudo-frame with its names. A profile
+//! copies the model's sites, because options such as `--replace` rename and merge functions.
 
 use std::ops::Range;
 
@@ -68,10 +68,6 @@ impl Sites {
 
     pub fn functions(&self) -> Range<FunctionId> {
         0..self.names.len() as FunctionId
-    }
-
-    pub fn function_count(&self) -> usize {
-        self.names.len()
     }
 
     pub fn full_name(&self, function: FunctionId) -> &str {

@@ -26,11 +26,10 @@ impl SymbolStyle {
         // A closure means nothing without its function.
         let closures = segments.iter().rev().take_while(|segment| segment.starts_with('{')).count();
         let shown = &segments[segments.len().saturating_sub(kept + closures)..];
-        let shorten =
-            |segment: &&str| match segment.strip_prefix('<').and_then(|s| s.strip_suffix('>')) {
-                Some(inner) => Self::Short.apply(split_outside_brackets(inner, " as ")[0]),
-                None => (*segment).to_owned(),
-            };
+        let shorten = |name: &&str| match name.strip_prefix('<').and_then(|s| s.strip_suffix('>')) {
+            Some(inner) => Self::Short.apply(split_outside_brackets(inner, " as ")[0]),
+            None => (*name).to_owned(),
+        };
         shown.iter().map(shorten).collect::<Vec<_>>().join("::")
     }
 }

@@ -7,7 +7,7 @@ use super::selection::Selection;
 use super::timings::Timings;
 
 impl Profile {
-    /// Returns `None` for a run without spans, and for a focus unless every span has its stack.
+    /// The traced calls and locks. `None` if nothing was timed, or for a focus if some stacks are missing.
     pub(crate) fn timings(&self, selection: Selection) -> Option<&Timings> {
         let spans = self.raw().spans.as_ref()?;
         let cached = match selection {
@@ -19,7 +19,7 @@ impl Profile {
         Some(cached.get_or_init(|| Timings::new(&self.model, spans, self.options(), selection)))
     }
 
-    /// Whether spans are timed by the "guest" clock or the "host" clock, if the run has spans.
+    /// The clock that timed the calls, "guest" or "host", if the run timed anything.
     pub(crate) fn clock_name(&self) -> Option<&'static str> {
         Some(self.settings().timing.as_ref()?.instruction_shift.map_or("host", |_| "guest"))
     }
@@ -29,7 +29,7 @@ impl Profile {
         self.selections().into_iter().filter_map(|selection| self.timings(selection))
     }
 
-    /// Returns `None` if switches were not recorded, and for the focus, since switches have no stacks.
+    /// The number of task switches, if recorded. The focus has none, since switches have no stacks.
     pub(crate) fn task_switches(&self, selection: Selection) -> Option<u64> {
         let spans = self.raw().spans.as_ref()?;
         let is_known = selection != Selection::Focus && !spans.lacks_vcpus;

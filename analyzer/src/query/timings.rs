@@ -67,7 +67,7 @@ pub struct Timings {
 }
 
 impl TracedCalls {
-    /// In the order of [`CALL_FIGURES`]. Without a finished call, there are only counts and totals.
+    /// The values of [`CALL_FIGURES`]. Without a finished call, there are only counts and totals.
     pub fn figures(&self) -> [Option<u64>; CALL_FIGURES.len()] {
         let Row { instructions, elapsed, unfinished, .. } = &self.row;
         let spread = |it: &Distribution| {
@@ -99,11 +99,12 @@ pub fn call_label(function: &str, key: &str) -> String {
 }
 
 impl LockUse {
-    /// The waits and the holds, each with the words that lead up to the lock's name.
+    /// The waits and the holds, each with a prefix for the lock's name in labels.
     pub fn rows(&self) -> [(&'static str, &Row); 2] {
         [("wait for", &self.wait), ("hold of", &self.hold)]
     }
-    /// In the order of [`LOCK_FIGURES`].
+
+    /// The values of [`LOCK_FIGURES`].
     pub fn figures(&self) -> [u64; LOCK_FIGURES.len()] {
         let (wait, hold) = (&self.wait.instructions, &self.hold.instructions);
         [wait.count, wait.total, wait.max, hold.total, hold.max]
@@ -141,9 +142,9 @@ impl Timings {
     }
 
     /// The functions of the span's stack, root first. The list is empty if no stack was kept.
-    pub fn stack(&self, slow: &SlowSpan) -> Vec<&str> {
+    pub fn stack(&self, slow: &SlowSpan) -> Vec<String> {
         let frames = slow.stack.iter().flat_map(|it| self.sites.frames(&self.stacks[it]));
-        frames.map(|frame| self.sites.label(frame.function)).collect()
+        frames.map(|frame| self.sites.label(frame.function).into()).collect()
     }
 
     /// For each function, the `count` rows with the most instructions.

@@ -36,7 +36,7 @@ pub fn apply<'a>(
     for stack in stacks {
         *stack = transform.stack(stack);
     }
-    // A count has no callers, so it is a stack of one site.
+    // An exact count has no callers, so it is a stack of one site.
     for count in exact {
         count.site = transform.stack(&[count.site])[0];
     }

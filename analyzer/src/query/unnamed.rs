@@ -1,4 +1,4 @@
-//! Finds the hottest addresses in code that no ELF holds, which tell a user what file is missing.
+//! Finds the hottest addresses outside every ELF, which tell a user what file is missing.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -89,7 +89,7 @@ impl Profile {
         self.selections().into_iter().map(|selection| self.view(selection)).collect()
     }
 
-    /// The selected phases' samples that the options keep, each by the index of its unnamed stack.
+    /// The selected samples that pass the options' filters, each with the index of its raw stack.
     pub(super) fn raw_samples(&self, selection: Selection) -> impl Iterator<Item = (u32, Amount)> {
         let (raw, tally) = (self.raw(), &self.raw().samples[self.query.event]);
         tally.samples.iter().filter_map(move |(&(context, stack), &amount)| {
@@ -101,12 +101,6 @@ impl Profile {
             is_kept.then_some((stack, amount))
         })
     }
-}
-
-#[derive(Clone, Default)]
-struct Costs {
-    cost: FunctionCost,
-    lines: BTreeMap<(u32, u32), u64>,
 }
 
 impl<'a> View<'a> {
@@ -157,45 +151,45 @@ impl<'a> View<'a> {
     /// The figures of [`functions`](Self::functions) by function id, unsorted and without names.
     pub(crate) fn costs(&self) -> Vec<(FunctionId, FunctionCost)> {
         let profile = self.profile;
-        let mut costs = vec![Costs::default(); profile.sites.function_count()];
+        let mut costs = vec![FunctionCost::default(); profile.sites.functions().len()];
+        let mut lines = vec![BTreeMap::<_, u64>::new(); costs.len()];
         // A sample adds to a function's total only once, even if the function recurses.
         let mut counted_for = vec![usize::MAX; costs.len()];
         for (index, &(key, amount)) in self.samples.iter().enumerate() {
             for function in profile.frames(key.stack).map(|frame| frame.function as usize) {
                 if std::mem::replace(&mut counted_for[function], index) != index {
-                    costs[function].cost.total += amount.weight;
+                    costs[function].total += amount.weight;
                 }
             }
         }
         for (site, weight) in self.leaves() {
             let (outermost, innermost) = (site.frames[0], site.frames[site.frames.len() - 1]);
-            costs[innermost.function as usize].cost.self_cost += weight;
-            let Costs { cost, lines } = &mut costs[outermost.function as usize];
+            costs[innermost.function as usize].self_cost += weight;
+            let cost = &mut costs[outermost.function as usize];
             cost.own += weight;
             cost.entries = self.has_entries().then_some(0);
 
             if let Some(source) = outermost.source {
-                *lines.entry(source).or_default() += weight;
+                *lines[outermost.function as usize].entry(source).or_default() += weight;
             }
         }
 
         for count in self.counts().into_iter().flatten() {
             let site = profile.sites.get(count.site);
             if site.is_entry {
-                let entries = &mut costs[site.frames[0].function as usize].cost.entries;
+                let entries = &mut costs[site.frames[0].function as usize].entries;
                 *entries = entries.zip(count.entries).map(|(sum, more)| sum + more);
             }
         }
-        let finish = |Costs { mut cost, lines }| {
+        for (cost, lines) in costs.iter_mut().zip(lines) {
             let lines =
                 lines.into_iter().map(|((file, line), weight)| (weight, profile.file(file), line));
             let hottest = lines.max_by_key(|&(weight, file, line)| (weight, Reverse((file, line))));
             cost.hottest_line = hottest.map(|(_, file, line)| format!("{file}:{line}"));
             // The total is sampled, and so can be below the exact counts that it must include.
             cost.total = cost.total.max(cost.own).max(cost.self_cost);
-            cost
-        };
-        (0..).zip(costs.into_iter().map(finish)).filter(|(_, cost)| cost.total > 0).collect()
+        }
+        (0..).zip(costs).filter(|(_, cost)| cost.total > 0).collect()
     }
 
     /// The total weight of the samples. With exact counts, [`total`](Self::total) differs slightly.
@@ -233,18 +227,16 @@ impl<'a> View<'a> {
         stacks
     }
 
-    /// The samples in time order, each with its task.
+    /// The samples in time order, each with its task. A [`Tick`] may be several merged samples.
     pub(crate) fn ticks(&self) -> impl DoubleEndedIterator<Item = (Tick<SampleKey>, Option<u32>)> {
-        let is_shown = |(tick, _): &(Tick<SampleKey>, _)| match self.selection {
-            Selection::Focus => {
-                self.samples.binary_search_by_key(&tick.key, |&(key, _)| key).is_ok()
-            }
-            selection => selection.includes(tick.key.phase),
+        let is_shown = |key: SampleKey| match self.selection {
+            Selection::Focus => self.samples.binary_search_by_key(&key, |&(key, _)| key).is_ok(),
+            selection => selection.includes(key.phase),
         };
         let with_key = |&Tick { micros, line, key: (key, task), amount }: &Tick<(u32, _)>| {
             (Tick { micros, line, key: self.profile.samples[key as usize].0, amount }, task)
         };
-        self.profile.timeline.ticks.iter().map(with_key).filter(is_shown)
+        self.profile.timeline.ticks.iter().map(with_key).filter(move |(tick, _)| is_shown(tick.key))
     }
 
     /// The host time from the first sample to the last.

@@ -1,4 +1,4 @@
-//! Splits `console.log` into lines. Each sample holds the log's length at its time, so a line's end
+//! Splits `console.log` into lines. Each sample records the log's length at its time, so a line's end
 //! offset tells which samples came after the line.
 
 use std::collections::VecDeque;
@@ -20,7 +20,7 @@ pub struct ConsoleLine {
     end: u64,
 }
 
-/// The first line is always the placeholder `[reset]`, for the time before any output.
+/// The console's lines. The first is always the placeholder `[reset]`, for the time before any output.
 pub struct Console(pub Vec<ConsoleLine>);
 
 impl Default for Console {
@@ -69,7 +69,7 @@ fn shown(line: &[u8]) -> String {
 }
 
 /// Calls `take` with each line's visible bytes and its end offset. A line over `max_bytes` is
-/// truncated to one byte more than that. `skips` is given each byte and the offset after the byte.
+/// truncated to `max_bytes + 1`. A byte is dropped if `skips(byte, offset after the byte)` is true.
 pub(super) fn each_line(
     log: impl BufRead,
     max_bytes: usize,

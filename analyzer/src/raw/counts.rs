@@ -1,5 +1,5 @@
-//! Sorts exact counts into phases. The plugin writes its counters out only at split points, such as
-//! hooks and markers, so a phase boundary elsewhere makes the counts unusable.
+//! Sorts exact counts, the per-instruction counters of `--exact`, into phases. The plugin writes them
+//! out only at each [`SplitPoint`], so a phase boundary anywhere else makes the counts unusable.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::window::{Phase, Window};
 pub enum UnusableCounts {
     Incomplete,
     SplitElsewhere,
-    /// Only some of the samples were asked for.
+    /// The options filter by time, task or vCPU, which counts do not record.
     Filtered,
     /// The functions to ignore made calls, and the plugin did not follow those calls.
     CallsNotWatched,
@@ -43,25 +43,18 @@ pub struct PhasedCounts {
     counts: CountsByPlace,
     /// The phase of `--only`.
     only: Option<Phase>,
-    /// A split point for a marker came some instructions after the instruction that printed the marker.
+    /// The counts were split a few instructions after the guest printed a phase's start or stop text.
     pub has_late_split: bool,
 }
 
 impl PhasedCounts {
     pub(super) fn new(window: &Window, only: Option<Phase>) -> Self {
-        let boundaries = [(&window.stop, Phase::Post), (&window.start, Phase::Workload)];
-        let points = boundaries
-            .into_iter()
-            .filter_map(|(boundary, next)| Some((boundary.as_ref()?.point, next)));
-        let awaited = [(SplitPoint::End, Phase::Post)].into_iter().chain(points).collect();
+        let mut awaited = vec![(SplitPoint::End, Phase::Post)];
+        awaited.extend(window.stop.iter().map(|stop| (stop.point, Phase::Post)));
+        awaited.extend(window.start.iter().map(|start| (start.point, Phase::Workload)));
         let starts_at_reset = window.has_workload() && window.start.is_none();
-        Self {
-            phase: if starts_at_reset { Phase::Workload } else { Phase::Boot },
-            awaited,
-            counts: BTreeMap::new(),
-            only,
-            has_late_split: false,
-        }
+        let phase = if starts_at_reset { Phase::Workload } else { Phase::Boot };
+        Self { phase, awaited, counts: BTreeMap::new(), only, has_late_split: false }
     }
 
     pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {

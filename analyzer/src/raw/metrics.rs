@@ -16,16 +16,16 @@ pub struct Metrics {
     pub values: BTreeMap<String, u64>,
     /// The first word on a metric line that could not be used.
     pub rejected: Option<String>,
-    /// The first name that was both printed and passed to the counter hook.
+    /// The first name that was both printed and passed to the guest's `qperf_count` hook.
     pub doubled: Option<String>,
 }
 
 impl Metrics {
-    /// Skips the guest's echo of typed commands, since a command may contain a metric line as text.
+    /// Reads the metric lines. The echo of typed commands is skipped, since it may contain such a line.
     pub fn read(log: impl BufRead, window: &WindowSpec) -> io::Result<Self> {
         let (mut metrics, mut echoes) = (Self::default(), Echoes::default());
         let is_echo = |byte, length| echoes.is_echo(window, byte, length);
-        each_line(log, MAX_LINE_BYTES, is_echo, |line, _| metrics.take(line))?;
+        each_line(log, MAX_LINE_BYTES, is_echo, |line, _| metrics.add_line(line))?;
         Ok(metrics)
     }
 
@@ -35,7 +35,7 @@ impl Metrics {
         self.values = counters.into_iter().chain(std::mem::take(&mut self.values)).collect();
     }
 
-    fn take(&mut self, line: &[u8]) {
+    fn add_line(&mut self, line: &[u8]) {
         // A line that is too long may have been truncated in the middle of a number.
         if line.len() > MAX_LINE_BYTES {
             return;
@@ -58,7 +58,7 @@ impl Metrics {
     }
 }
 
-/// Parses `NAME=VALUE`. The value must fit into a baseline, which holds signed 64-bit numbers.
+/// Parses `NAME=VALUE`. The value must fit into a baseline, which stores signed 64-bit numbers.
 fn parse_metric(prefix: &str, word: &str) -> Option<(String, u64)> {
     let (name, value) = word.split_once('=').filter(|(name, _)| !name.is_empty())?;
     let value = u64::try_from(value.parse::<i64>().ok()?).ok()?;

@@ -11,7 +11,7 @@ mod timeline;
 
 pub use counts::{CountsByPlace, Executions, UnusableCounts};
 pub use places::{Place, PlaceId, Places, TRAP};
-pub use profile::{RawProfile, Reading, open_recording};
+pub use profile::{Contents, RawProfile, Reading, open_recording};
 pub use samples::{Context, SampleStats};
 pub use spans::{
     Distribution, MAX_KEYS, MAX_LOCKS, MAX_SLICES, Row, RowKey, Slice, SlowSpan, Spans,

@@ -1,4 +1,4 @@
-//! Interns the places, stacks and tasks of a recording. A *place* is one entry of a stack before it
+//! Interns the places, stacks and tasks of a recording. A *place* is one element of a stack before it
 //! is named: usually an address, and otherwise a pseudo-frame such as `[idle]`.
 
 use qperf_format::address::{Code, Location, RunningAddress};
@@ -15,7 +15,7 @@ pub type PlaceId = u32;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
     Known(Code),
-    /// Code that no recorded module holds, with the privilege level at which it ran.
+    /// Code in none of the recorded executables, with the privilege level at which it ran.
     Unknown(RunningAddress, Mode),
     /// A pseudo-frame at the root, such as `[truncated]`, that says why the stack walk ended early.
     Ending(&'static str),
@@ -39,7 +39,7 @@ pub struct RawStack {
     pub end: WalkEnd,
 }
 
-/// All events share these tables.
+/// The interning tables, which all events share.
 #[derive(Default)]
 pub struct Places {
     pub all: Table<Place>,
@@ -55,8 +55,7 @@ impl Places {
 
     /// Interns the sample's stack, and returns the stack's index.
     pub fn stack(&mut self, sample: &Sample) -> u32 {
-        // The code that ran after a stall did not cause the stall, so such a sample keeps only its
-        // label.
+        // A sample of a stall keeps only its label: its stack shows what ran next, not the cause.
         let walked = (sample.label != STALLED).then(|| {
             let frames = sample.stack.iter().rev().map(|&frame| Place::new(frame, sample.mode));
             ending(sample.end).into_iter().chain(frames)
@@ -73,8 +72,9 @@ impl Places {
         Some(&self.labels[text as usize])
     }
 
-    pub fn task(&mut self, task: &Task) -> u32 {
-        intern(&mut self.tasks, task)
+    /// Interns the sample's task, if it has one, and returns the task's index.
+    pub fn task(&mut self, sample: &Sample) -> Option<u32> {
+        Some(intern(&mut self.tasks, sample.task.as_ref()?))
     }
 
     /// The name under which the outputs show a task.

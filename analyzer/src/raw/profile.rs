@@ -1,5 +1,5 @@
-//! Reads a recording into a [`RawProfile`]. The small records are read first, because the marks
-//! among them decide the phases. The samples, counts and spans are then added up by phase.
+//! Reads a recording into a [`RawProfile`]. The small records come first, because each [`Mark`] among
+//! them may be a phase boundary. The samples, exact counts and timed spans are then added up by phase.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,8 +11,8 @@ use qperf_format::Malformed;
 use qperf_format::address::Placement;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{
-    Disabled, Header, Mark, MarkKind, Module, Moment, Reader, Record, Sample, Span, SpanKind,
-    Summary, Task, Value,
+    Disabled, Header, Mark, MarkKind, Module, Moment, OpenError, Reader, Record, Sample, Span,
+    SpanKind, Summary, Task, VERSION, Value,
 };
 
 use super::console::Console;
@@ -25,7 +25,7 @@ use super::timeline::MAX_TICKS;
 use crate::support::{Error, printable};
 use crate::window::{Phase, Trigger, Window, WindowScanner, WindowSpec};
 
-/// A run with more events divides this many timelines' ticks among them, to bound memory and page size.
+/// How many events can each have a timeline of full size. More share that space, to bound memory.
 const FULL_TIMELINES: usize = 4;
 
 /// The label of a sleep that lasted until the recording's end.
@@ -39,18 +39,14 @@ pub struct Reading<'a> {
     pub window: WindowSpec,
     /// Samples from outside these seconds of host time are left out.
     pub seconds: Range<f64>,
-    /// Whether to use the spans of this vCPU and this task. A query selects samples by itself.
+    /// Whether to use the spans of a vCPU and a task. Samples are filtered later, by the query.
     pub includes: &'a dyn Fn(Option<u32>, Option<&Task>) -> bool,
 }
 
 /// A recording with equal samples added up, so memory grows with distinct stacks and not with samples.
 pub struct RawProfile {
     pub header: Header,
-    pub modules: Vec<Module>,
-    pub placements: Vec<Placement>,
-    pub marks: Vec<Mark>,
-    pub summary: Option<Summary>,
-    pub damaged_chunks: u64,
+    pub contents: Contents,
     pub window: Window,
     /// Under `--only`, whether instrumentation was disabled during a part of the wanted phase.
     pub has_gap: bool,
@@ -64,17 +60,17 @@ pub struct RawProfile {
     pub spans: Option<Spans>,
 }
 
-/// A recording's small records, and the positions of the large records that are still unread.
+/// A recording's small records.
 #[derive(Default)]
-struct Contents {
-    modules: Vec<Module>,
-    placements: Vec<Placement>,
-    marks: Vec<Mark>,
+pub struct Contents {
+    /// The files of code in the guest, and the offsets from their link addresses at which they ran.
+    pub modules: Vec<Module>,
+    pub placements: Vec<Placement>,
+    pub marks: Vec<Mark>,
     disabled: Vec<Disabled>,
     counters: BTreeMap<String, u64>,
-    summary: Option<Summary>,
-    damaged_chunks: u64,
-    unread: Vec<Record>,
+    pub summary: Option<Summary>,
+    pub damaged_chunks: u64,
 }
 
 impl RawProfile {
@@ -83,11 +79,12 @@ impl RawProfile {
         let mut reader = open_recording(recording)?;
         let header = reader.header().clone();
         check_marked(&header, window)?;
-        let mut contents = Contents::list(&mut reader).map_err(Error::reading(recording))?;
+        let (contents, mut unread) =
+            Contents::read(&mut reader).map_err(Error::reading(recording))?;
 
         let window = WindowScanner::scan(window.clone(), &contents.marks, console)?;
         let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
-        metrics.add_counters(contents.counters);
+        metrics.add_counters(contents.counters.clone());
 
         let (events, only) = (&header.settings.events, header.settings.only);
         let max_ticks = MAX_TICKS * FULL_TIMELINES / events.len().max(FULL_TIMELINES);
@@ -107,19 +104,16 @@ impl RawProfile {
             console,
             places: Places::default(),
             header,
-            modules: contents.modules,
-            placements: contents.placements,
-            marks: contents.marks,
-            summary: contents.summary,
-            damaged_chunks: contents.damaged_chunks,
+            contents,
             window,
             metrics,
         };
-        // A sleep is divided among the phases, so their times must be known first.
-        contents.unread.sort_by_key(|record| !matches!(record, Record::Times(_)));
-        for record in contents.unread {
+        // A task's sleep is divided among the phases, so the phases' times must be read first.
+        unread.sort_by_key(|record| !matches!(record, Record::Times(_)));
+        for record in unread {
             let added = profile.add_record(record, &mut reader, &reading);
-            profile.damaged_chunks += u64::from(added.map_err(Error::reading(recording))?.is_err());
+            let is_damaged = added.map_err(Error::reading(recording))?.is_err();
+            profile.contents.damaged_chunks += u64::from(is_damaged);
         }
         Ok(profile)
     }
@@ -127,15 +121,15 @@ impl RawProfile {
     /// Whether no sample was lost.
     pub fn is_whole(&self) -> bool {
         let lost_nothing = |summary: Summary| summary.dropped_samples == 0 && summary.faults == 0;
-        self.damaged_chunks == 0 && self.summary.is_some_and(lost_nothing)
+        self.contents.damaged_chunks == 0 && self.contents.summary.is_some_and(lost_nothing)
     }
 
     /// The marks that the guest made with a name, which are shown on timelines.
     pub fn named_marks(&self) -> impl Iterator<Item = &Mark> {
-        self.marks.iter().filter(|mark| mark.kind == MarkKind::Named)
+        self.contents.marks.iter().filter(|mark| mark.kind == MarkKind::Named)
     }
 
-    /// The inner error means that the record is damaged, which loses only that record.
+    /// Reads and adds a large record. The inner error means that only this record is damaged.
     fn add_record(
         &mut self,
         record: Record,
@@ -181,15 +175,13 @@ impl RawProfile {
         })
     }
 
-    /// Makes an `off-cpu` sample for each phase that the sleep overlaps. `None` means that there is
-    /// none.
+    /// Adds an `off-cpu` sample for each phase that the sleep overlaps. Returns `None` if it cannot.
     fn add_sleep(&mut self, span: &Span, phase: Phase) -> Option<()> {
         let event =
             self.header.settings.events.iter().position(|it| it.kind == EventKind::OffCpu)? as u8;
         span.sample.stack.first()?;
         let time = span.start_nanos..span.start_nanos.saturating_add(span.elapsed_nanos);
-        let parts =
-            Vec::from_iter(self.spans.as_ref()?.clock.divide(time, (phase, span.sample.moment)));
+        let parts = self.spans.as_ref()?.clock.divide(time, (phase, span.sample.moment));
         let label = if span.is_unfinished { NEVER_RESUMED } else { "" };
         let mut sample = Sample { label: label.into(), ..span.sample.clone() };
         for (phase, moment, weight) in parts {
@@ -204,7 +196,7 @@ impl RawProfile {
             return;
         }
         let stack = self.places.stack(sample);
-        let task = sample.task.as_ref().map(|task| self.places.task(task));
+        let task = self.places.task(sample);
         let context = Context { phase, cpu: sample.cpu, mode: sample.mode, task };
         let line = self.console.line_at(sample.moment.console);
         for value in &sample.values {
@@ -214,19 +206,20 @@ impl RawProfile {
 }
 
 impl Contents {
-    fn list(reader: &mut Reader<File>) -> io::Result<Self> {
-        let mut contents = Self::default();
+    /// Also returns the large records, each of which is only a position in the file so far.
+    fn read(reader: &mut Reader<File>) -> io::Result<(Self, Vec<Record>)> {
+        let (mut contents, mut unread) = (Self::default(), Vec::new());
         while let Some(record) = reader.next_record()? {
             match record {
                 Record::Samples(_) | Record::Counts(_) | Record::Spans(_) | Record::Times(_) => {
-                    contents.unread.push(record)
+                    unread.push(record)
                 }
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),
                 Record::Disabled(change) => contents.disabled.push(change),
                 Record::Counter(counter) => {
-                    // A baseline holds signed 64-bit numbers.
+                    // A baseline stores signed 64-bit numbers.
                     let total = counter.total.min(i64::MAX as u64);
                     contents.counters.insert(printable(&counter.name).into(), total);
                 }
@@ -235,7 +228,7 @@ impl Contents {
             }
         }
         contents.damaged_chunks += u64::from(reader.has_remainder());
-        Ok(contents)
+        Ok((contents, unread))
     }
 }
 
@@ -250,7 +243,14 @@ fn was_disabled_in(changes: &[Disabled], phase: Phase, window: &Window) -> bool 
 
 pub fn open_recording(path: &Path) -> Result<Reader<File>, Error> {
     let file = File::open(path).map_err(Error::reading(path))?;
-    Reader::open(file).map_err(|error| Error::opening(path, error))
+    Reader::open(file).map_err(|error| match error {
+        OpenError::Io(reason) => Error::Read { path: path.into(), reason },
+        OpenError::Version(found) => Error::later_version(path, found, VERSION),
+        OpenError::DamagedHeader => Error::stored(path, "its header is damaged; record again"),
+        OpenError::NotARecording => {
+            Error::stored(path, "it is not a qperf recording; name the qperf.bin of a run folder")
+        }
+    })
 }
 
 fn read_log<T: Default>(
@@ -264,9 +264,8 @@ fn read_log<T: Default>(
 /// Refuses a phase boundary at a function whose calls the plugin was not told to record.
 fn check_marked(header: &Header, spec: &WindowSpec) -> Result<(), Error> {
     let marked = &header.settings.marked_functions;
-    for (trigger, flag, is_start) in
-        [(&spec.start, "--start-at", true), (&spec.stop, "--stop-at", false)]
-    {
+    let boundaries = [(&spec.start, "--start-at", true), (&spec.stop, "--stop-at", false)];
+    for (trigger, flag, is_start) in boundaries {
         if let Some(Trigger::Function(name)) = trigger
             && !marked.iter().any(|it| it.name == *name && (is_start || !it.once))
         {

@@ -1,4 +1,4 @@
-//! Adds up the samples of one event. Samples with the same stack and [`Context`] become one entry.
+//! Adds up the samples of one event. Samples with the same stack and [`Context`] are merged.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use super::timeline::{Amount, Tick, Timeline};
 use crate::support::Map;
 use crate::window::Phase;
 
-/// A call's weight above this limit is an address or a negative number, and would drown all other calls.
+/// The largest argument that `--weight` accepts. A larger one is an address or negative, not a size.
 const MAX_ARGUMENT: u64 = 1 << 40;
 
 /// All that a query can select samples by, apart from their stack.
@@ -27,7 +27,7 @@ pub struct Context {
 /// Statistics of a group of samples, apart from their stacks and weights.
 #[derive(Default)]
 pub struct SampleStats {
-    /// How many samples took the plugin each number of nanoseconds.
+    /// A histogram of the nanoseconds that the plugin spent on a sample.
     pub costs: BTreeMap<u32, u64>,
     /// The host time of the first sample.
     pub first_micros: Option<u64>,
@@ -62,7 +62,7 @@ impl EventSamples {
         Self { contexts, samples, timeline: Timeline::new(max_ticks), counts, max_weight }
     }
 
-    /// `line` is the index of the console line that the sample follows.
+    /// Adds a sample. `line` is the index of the console line that the sample follows.
     pub(super) fn add(
         &mut self,
         sample: &Sample,

@@ -1,9 +1,9 @@
 //! Samples in time order. A long run has its times rounded, so that equal samples merge and memory
 //! stays bounded. A *tick* is one sample, or several that were merged.
 
-/// Up to this many samples each keep their own time.
+/// How many ticks a timeline stores before it starts to round their times.
 pub const MAX_TICKS: usize = 250_000;
-/// Rounding stops before the run is fewer steps long than this.
+/// The fewest steps of time that rounding may divide a run into.
 const MIN_STEPS: u64 = 128;
 
 /// A number of samples, and their total weight.
@@ -55,14 +55,14 @@ pub struct Timeline<Key> {
 }
 
 impl<Key: Copy + Ord> Timeline<Key> {
-    /// Times are rounded once there are more than `capacity` ticks.
+    /// An empty timeline, which rounds times once it has more than `capacity` ticks.
     pub(super) fn new(capacity: usize) -> Self {
         Self { ticks: Vec::new(), step_micros: 1, capacity }
     }
 
     pub(super) fn push(&mut self, tick: Tick<Key>) {
         if self.ticks.len() >= self.capacity {
-            self.make_room();
+            self.coarsen();
         }
         self.ticks.push(tick);
     }
@@ -92,7 +92,7 @@ impl<Key: Copy + Ord> Timeline<Key> {
         merge_equal(&mut self.ticks, |it| (it.micros, it.line, it.key), |it| &mut it.amount);
     }
 
-    fn make_room(&mut self) {
+    fn coarsen(&mut self) {
         self.round_and_merge();
         let longest_step = self.end_micros() / MIN_STEPS;
         while self.ticks.len() > self.capacity * 3 / 4 && self.step_micros * 4 <= longest_step {

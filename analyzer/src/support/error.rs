@@ -3,8 +3,6 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use qperf_format::recording::{OpenError, VERSION};
-
 use super::invocation::invocation;
 use super::text::printable;
 
@@ -41,7 +39,7 @@ pub enum Error {
 
     /// The name matches none of the recorded events, or matches several.
     #[error(
-        "no one event is called {wanted:?}; choose from {}, or record again with that --event",
+        "{wanted:?} matches no event, or several; choose from {}, or record again with that --event",
         printable(&known.join(", "))
     )]
     UnknownEvent { wanted: String, known: Vec<String> },
@@ -54,7 +52,7 @@ pub fn with_cure(reason: &io::Error) -> String {
             &format!("free some space; `{} clean` removes stored runs", invocation())
         }
         ErrorKind::ReadOnlyFilesystem => "choose a folder that you may write in",
-        ErrorKind::PermissionDenied => "change its permissions, or choose another",
+        ErrorKind::PermissionDenied => "change its permissions, or choose another path",
         _ => return reason.to_string(),
     };
     format!("{reason}\n  {cure}")
@@ -83,17 +81,5 @@ impl Error {
             "it has format version {found}, and this qperf knows up to {known}; update qperf"
         );
         Self::stored(path, reason)
-    }
-
-    pub(crate) fn opening(path: &Path, error: OpenError) -> Self {
-        match error {
-            OpenError::Io(reason) => Self::Read { path: path.into(), reason },
-            OpenError::Version(found) => Self::later_version(path, found, VERSION),
-            OpenError::DamagedHeader => Self::stored(path, "its header is damaged; record again"),
-            OpenError::NotARecording => Self::stored(
-                path,
-                "it is not a qperf recording; name the qperf.bin of a run folder",
-            ),
-        }
     }
 }

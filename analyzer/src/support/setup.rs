@@ -12,7 +12,7 @@ pub fn split_setup(command: &str) -> (&str, &str) {
 /// already masked stays as it is.
 ///
 /// The digest has only 16 bits, so that it tells commands apart but cannot single out a password
-/// from a long list of guesses. Baselines hold it, so it must never change.
+/// from a long list of guesses. Baselines store the digest, so its algorithm must never change.
 pub fn masked_setup(command: &str) -> String {
     let (program, arguments) = split_setup(command);
     let is_masked = regex!(r"^\*\*\* \[digest [0-9a-f]{4}\]$").is_match(arguments);

@@ -8,7 +8,7 @@ pub type StackRow = usize;
 /// The empty stack, which is the parent of every outermost frame.
 pub const ROOT: StackRow = 0;
 
-/// A frame is an index into a table of the owner's, such as a table of names.
+/// The (parent, frame) rows. A frame is an index into a separate table, such as one of names.
 #[derive(Clone, Debug, Default)]
 pub struct StackTable(Table<(u32, u32)>);
 

@@ -1,4 +1,4 @@
-//! Weighted stacks of named frames: what a folded file holds, kept as a [`StackTable`].
+//! Weighted stacks of named frames: the content of a folded file, stored in a [`StackTable`].
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::table::{Table, intern};
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
     pub names: Table<String>,
-    /// Its frames are indexes into `names`.
+    /// The table's frames are indexes into `names`.
     pub table: StackTable,
     /// The weight of each stack, by the row of its innermost frame.
     pub weights: BTreeMap<StackRow, u64>,

@@ -15,8 +15,8 @@ static IS_FILE: LazyLock<bool> = LazyLock::new(|| {
     output.and_then(|it| it.metadata()).is_ok_and(|it| it.is_file())
 });
 
-/// Prints to standard output. A pipe or a terminal may be a CI job's log, so only a file gets the
-/// text with any commands to a CI service intact.
+/// Prints to standard output. A pipe or a terminal may be a CI job's log, so any text that a CI
+/// service would take for a command is escaped, unless the output is a file.
 pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) {
     match *IS_FILE {
         true => print_verbatim(text.as_ref()),

@@ -1,4 +1,4 @@
-//! Tables by hash. Interning holds each distinct item once, and identifies the item by its index.
+//! Ordered hash tables. Interning stores each distinct item once, and identifies it by its index.
 
 use std::hash::Hash;
 

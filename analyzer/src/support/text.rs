@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 
-/// Spells out characters that would act on a terminal, end a line, or make XML invalid.
+/// Escapes characters that would act on a terminal, end a line, or make XML invalid.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_active = |c: char| {
         c.is_control()

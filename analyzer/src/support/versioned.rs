@@ -19,7 +19,7 @@ pub struct StoredFormat {
     pub cure: &'static str,
 }
 
-/// The version is read before the rest, which a later release may have laid out differently.
+/// A file's version, which is read first because a later release may lay out the rest differently.
 #[derive(Deserialize)]
 struct VersionOnly {
     /// A baseline is committed among other TOML files, so its key also says what the file is.

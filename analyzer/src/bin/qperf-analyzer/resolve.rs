@@ -50,11 +50,10 @@ pub fn run(arguments: &Resolve) -> Result<(), Failure> {
 
     let converted = tgoskits::convert(&arguments.raw, &arguments.elf)?;
     let recording = converted.as_ref().map_or(arguments.raw.as_path(), |file| file.path());
-    let profile = Profile::open(recording, &arguments.elf, &arguments.options)?;
-    let profile = match &arguments.event {
-        Some(name) => profile.of_event(name)?,
-        None => profile,
-    };
+    let mut profile = Profile::open(recording, &arguments.elf, &arguments.options)?;
+    if let Some(name) = &arguments.event {
+        profile = profile.of_event(name)?;
+    }
     let has_focus = arguments.options.focus.is_some();
     let view = profile.view(if has_focus { Selection::Focus } else { Selection::Whole });
     for (path, writer) in outputs {

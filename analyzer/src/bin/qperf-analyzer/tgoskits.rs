@@ -1,4 +1,4 @@
-//! Translates the command line and the recordings of tgoskits' qperf into ours.
+//! Translates the command line and the recordings of an earlier qperf, which is part of tgoskits.
 //!
 //! Version 3 of its `qperf.bin` has no header. Each record is elapsed_ns, pc, sp, fp, cpu, a
 //! callchain byte and a list of addresses, in bincode 2's variable-length integers.
@@ -26,15 +26,7 @@ const PAGE_BYTES: u64 = 4096;
 const LEAF_ONLY: u8 = 0;
 const FRAME_POINTERS: u8 = 1;
 
-struct Record {
-    elapsed_ns: u64,
-    cpu: u32,
-    is_walked: bool,
-    /// Leaf first, and never empty.
-    addresses: Vec<u64>,
-}
-
-/// tgoskits' analyzer has no subcommands, so arguments that start with an ELF mean `resolve`.
+/// Inserts `resolve` before a leading `--elf`, since tgoskits' analyzer has no subcommands.
 pub fn translate(mut arguments: Vec<OsString>) -> Vec<OsString> {
     if arguments.get(1).is_some_and(|first| first == "-e" || first == "--elf") {
         arguments.insert(1, "resolve".into());
@@ -70,8 +62,12 @@ pub fn convert(path: &Path, elfs: &[ElfArgument]) -> Result<Option<NamedTempFile
     output.write_all(&start(&binaries))?;
     let (mut encoder, mut summary) = (SampleEncoder::default(), Summary::default());
     let (mut next, mut count, mut seen) = (Some(first), 0_u64, vec![false; binaries.len()]);
-    while let Some(record) = next {
-        let sample = sample(&record, locate);
+    while let Some(mut sample) = next {
+        for frame in &mut sample.stack {
+            if let Location::Unknown(address) = *frame {
+                *frame = locate(address);
+            }
+        }
         for module in sample.stack.iter().filter_map(|frame| frame.module()) {
             if !std::mem::replace(&mut seen[module.0 as usize], true) {
                 let offset = code[module.0 as usize].1.unwrap_or(0);
@@ -117,24 +113,8 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
     bytes
 }
 
-fn sample(record: &Record, locate: impl Fn(RunningAddress) -> Location) -> Sample {
-    let callers =
-        record.addresses[1..].iter().filter(|&&address| address != 0 && address != u64::MAX);
-    let addresses = [RunningAddress(record.addresses[0])]
-        .into_iter()
-        .chain(callers.map(|&it| ReturnAddress(it).call()));
-    Sample {
-        moment: Moment { micros: record.elapsed_ns / 1000, ..Moment::default() },
-        cpu: Some(record.cpu),
-        values: vec![Value { event: 0, weight: 1 }],
-        end: if record.is_walked { WalkEnd::Root } else { WalkEnd::NotWalked },
-        stack: addresses.map(locate).collect(),
-        ..Sample::default()
-    }
-}
-
-/// `None` at the end of the file.
-fn read_record(input: &mut impl BufRead) -> io::Result<Option<Record>> {
+/// Reads a record as a sample whose addresses are in no module yet. `None` means the end of the file.
+fn read_record(input: &mut impl BufRead) -> io::Result<Option<Sample>> {
     if input.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -150,7 +130,17 @@ fn read_record(input: &mut impl BufRead) -> io::Result<Option<Record>> {
     if addresses[0] % PAGE_BYTES != pc % PAGE_BYTES {
         return Err(ErrorKind::InvalidData.into());
     }
-    Ok(Some(Record { elapsed_ns, cpu, is_walked: callchain != LEAF_ONLY, addresses }))
+    let callers = addresses[1..].iter().filter(|&&address| address != 0 && address != u64::MAX);
+    let calls = callers.map(|&address| ReturnAddress(address).call());
+    let stack = [RunningAddress(addresses[0])].into_iter().chain(calls);
+    Ok(Some(Sample {
+        moment: Moment { micros: elapsed_ns / 1000, ..Moment::default() },
+        cpu: Some(cpu),
+        values: vec![Value { event: 0, weight: 1 }],
+        end: if callchain == LEAF_ONLY { WalkEnd::NotWalked } else { WalkEnd::Root },
+        stack: stack.map(Location::Unknown).collect(),
+        ..Sample::default()
+    }))
 }
 
 fn varint(input: &mut impl Read) -> io::Result<u64> {
@@ -188,8 +178,7 @@ mod tests {
     #[test]
     fn a_record_becomes_a_sample_whose_callers_point_into_their_calls() {
         let mut input = WALKED;
-        let record = read_record(&mut input).unwrap().unwrap();
-        let sample = sample(&record, Location::Unknown);
+        let sample = read_record(&mut input).unwrap().unwrap();
         let addresses: Vec<_> = sample.stack.iter().map(|frame| frame.bits()).collect();
         assert_eq!(addresses, [0x8020_0010, 0xffff_ffff_0000_0003]);
         assert_eq!((sample.moment.micros, sample.cpu), (2, Some(3)));
@@ -204,8 +193,7 @@ mod tests {
             let mut file = WALKED.repeat(3);
             changes.into_iter().for_each(|(index, byte)| file[index] = byte);
             let mut input = &file[..];
-            while let Ok(Some(record)) = read_record(&mut input) {
-                let sample = sample(&record, Location::Unknown);
+            while let Ok(Some(sample)) = read_record(&mut input) {
                 prop_assert!((1..=MAX_DEPTH as usize).contains(&sample.stack.len()));
             }
         }

@@ -6,14 +6,14 @@ use crate::output::run_profiles::RunProfiles;
 use crate::query::Profile;
 use crate::support::{insert, intern};
 
-/// About 30,000 instructions, which take half a megabyte of the page.
-const ROOM_BYTES: u64 = 120 << 10;
-/// The cost of a function's callees counts this much as its own cost, in choosing what to list.
-const CALLERS_PART: f64 = 0.01;
+/// How much code is listed: about 30,000 instructions, which take half a megabyte of the page.
+const MAX_BYTES: u64 = 120 << 10;
+/// The weight of a function's callees relative to its own cost, in choosing what to list.
+const CALLEE_WEIGHT: f64 = 0.01;
 
 /// Lists the functions with the largest shares of any phase and event.
 pub fn listing(profiles: &RunProfiles) -> Listing {
-    Listing::read(&profiles.profile.model.images, profiles.events().flat_map(wanted), ROOM_BYTES)
+    Listing::read(&profiles.profile.model.images, profiles.events().flat_map(wanted), MAX_BYTES)
 }
 
 fn wanted(profile: &Profile) -> Vec<CodeToList> {
@@ -25,7 +25,7 @@ fn wanted(profile: &Profile) -> Vec<CodeToList> {
         }));
         for &(key, amount) in &view.samples {
             for &site in profile.sites_of(key.stack) {
-                beneath[site as usize] += amount.weight as f64 / whole * CALLERS_PART;
+                beneath[site as usize] += amount.weight as f64 / whole * CALLEE_WEIGHT;
             }
         }
     }

@@ -8,7 +8,7 @@ use include_dir::{Dir, include_dir};
 use super::data::Page;
 use crate::support::gzip;
 
-/// A low level, as every run waits for its page.
+/// A fast gzip level, since every run ends by writing its page.
 const COMPRESSION_LEVEL: u32 = 3;
 
 /// The page's HTML, style sheet and scripts. The browser starts at `main.js`.

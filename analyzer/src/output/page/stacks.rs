@@ -62,7 +62,7 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    /// A count has no callers, so its node hangs from the root.
+    /// Adds the counts of `--exact`. They have no callers, so each node is a child of the root.
     pub fn add_counts(&mut self, data: &mut Data, whole: &View) {
         let Some(exact) = whole.counts() else { return };
         let mut sums = BTreeMap::new();

@@ -83,7 +83,7 @@ impl SlowCall {
             span: [slow.moment.micros, slow.moment.micros.saturating_add(slow.host_micros)],
             line: timings.console_line(slow),
             task: timings.task(slow),
-            stack: timings.stack(slow).into_iter().map(String::from).collect(),
+            stack: timings.stack(slow),
         }
     }
 }

@@ -40,28 +40,25 @@ impl Builder {
 
     pub fn instant(&mut self, track: TrackId, nanos: u64, name: String) {
         self.close_until(track, nanos);
-        self.add(track, nanos, INSTANT, Some(name), None);
+        self.add(nanos, TrackEvent { name: Some(name), ..event(track, INSTANT) });
     }
 
-    /// A track's slices must come in the order of their starts, each before those that it contains.
-    pub fn slice(&mut self, track: TrackId, time: Range<u64>, name: String) {
-        self.call(track, time, name, None);
-    }
-
-    /// Like `slice`, with the number of instructions for the viewer's details.
-    pub fn call(&mut self, mut track: TrackId, time: Range<u64>, name: String, count: Option<u64>) {
-        self.close_until(track, time.start);
-        while self.get(track).open.last().is_some_and(|&end| end < time.end) {
-            let overflow = self.get(track).overflow.unwrap_or_else(|| {
-                let (name, parent) = (self.get(track).name.clone(), self.get(track).parent);
+    /// Adds a slice, with a `count` of instructions for the viewer's details. A track's slices must
+    /// come in the order of their starts, each before those that it contains.
+    pub fn slice(&mut self, mut id: TrackId, time: Range<u64>, name: String, count: Option<u64>) {
+        self.close_until(id, time.start);
+        while self.get(id).open.last().is_some_and(|&end| end < time.end) {
+            let overflow = self.get(id).overflow.unwrap_or_else(|| {
+                let (name, parent) = (self.get(id).name.clone(), self.get(id).parent);
                 self.track(&name, parent)
             });
-            self.get(track).overflow = Some(overflow);
-            track = overflow;
-            self.close_until(track, time.start);
+            self.get(id).overflow = Some(overflow);
+            id = overflow;
+            self.close_until(id, time.start);
         }
-        self.add(track, time.start, SLICE_BEGIN, Some(name), count);
-        self.get(track).open.push(time.end);
+        let annotation = count.map(|it| Annotation { uint_value: it, name: "instructions".into() });
+        self.add(time.start, TrackEvent { annotation, name: Some(name), ..event(id, SLICE_BEGIN) });
+        self.get(id).open.push(time.end);
     }
 
     pub fn finish(mut self) -> Vec<u8> {
@@ -89,24 +86,20 @@ impl Builder {
 
     fn close_until(&mut self, track: TrackId, nanos: u64) {
         while let Some(end) = self.get(track).open.pop_if(|end| *end <= nanos) {
-            self.add(track, end, SLICE_END, None, None);
+            self.add(end, event(track, SLICE_END));
         }
     }
 
-    fn add(
-        &mut self,
-        track: TrackId,
-        nanos: u64,
-        kind: i32,
-        name: Option<String>,
-        count: Option<u64>,
-    ) {
-        let annotation = count.map(|it| Annotation { uint_value: it, name: "instructions".into() });
-        let track_event = Some(TrackEvent { annotation, kind, track_uuid: track.0 as u64, name });
-        let (start, timestamp) = (self.bytes.len(), Some(nanos));
+    fn add(&mut self, nanos: u64, event: TrackEvent) {
+        let start = self.bytes.len();
+        let (timestamp, track_event) = (Some(nanos), Some(event));
         write(Packet { timestamp, track_event, ..Packet::default() }, &mut self.bytes);
         self.events.push((nanos, start..self.bytes.len()));
     }
+}
+
+fn event(track: TrackId, kind: i32) -> TrackEvent {
+    TrackEvent { kind, track_uuid: track.0 as u64, ..TrackEvent::default() }
 }
 
 fn write(packet: Packet, out: &mut Vec<u8>) {

@@ -24,20 +24,16 @@ pub fn trace(profile: &Profile) -> Option<Vec<u8>> {
     timeline.add_console();
     // A task's time slices are the times in which it was running.
     let (running, calls) = (spans.tasks.in_order(), spans.calls.in_order());
-    let names = task_names(profile, running.iter().chain(&calls));
+    let names = task_names(profile, &running, &calls);
     timeline.add_vcpus(&running, &names);
     timeline.add_tasks(&running, &calls, &names);
     Some(timeline.builder.finish())
 }
 
-/// Each task's name, by [`Slice::context`]. The last name counts, as a forked task starts with its
-/// parent's.
-fn task_names<'a>(
-    profile: &Profile,
-    slices: impl Iterator<Item = &'a Slice>,
-) -> BTreeMap<u64, String> {
+/// Each task's latest name, by [`Slice::context`]. A forked task's first name is its parent's.
+fn task_names(profile: &Profile, running: &[Slice], calls: &[Slice]) -> BTreeMap<u64, String> {
     let mut latest = BTreeMap::new();
-    for slice in slices {
+    for slice in running.iter().chain(calls) {
         let known = latest.entry(slice.context).or_insert(None);
         *known = slice.task.map(|task| (slice.nanos().end, task)).max(*known);
     }
@@ -56,6 +52,7 @@ impl Timeline<'_> {
     fn track(&mut self, name: &str) -> TrackId {
         self.builder.track(name, Some(self.root))
     }
+
     fn add_phases(&mut self) {
         let (clock, track) = (&self.spans.clock, self.track("phases"));
         for selection in self.profile.phases() {
@@ -64,7 +61,7 @@ impl Timeline<'_> {
                 _ => clock.phase(Phase::Boot).start..clock.end,
             };
             if !time.is_empty() {
-                self.builder.slice(track, time, selection.name().into());
+                self.builder.slice(track, time, selection.name().into(), None);
             }
         }
         let Spans { calls, tasks, traps, .. } = self.spans;
@@ -97,7 +94,7 @@ impl Timeline<'_> {
         for cpu in BTreeSet::from_iter(running.iter().chain(&traps).map(|slice| slice.cpu)) {
             let track = self.track(&cpu_name(cpu));
             for slice in running.iter().filter(|slice| slice.cpu == cpu) {
-                self.builder.slice(track, slice.nanos(), names[&slice.context].clone());
+                self.builder.slice(track, slice.nanos(), names[&slice.context].clone(), None);
             }
             let (name, mut track) = (format!("{} traps", cpu_name(cpu)), None);
             for trap in traps.iter().filter(|trap| trap.cpu == cpu) {
@@ -119,7 +116,7 @@ impl Timeline<'_> {
         };
         for slice in running {
             let track = track_of(builder, slice, "running");
-            builder.slice(track, slice.nanos(), cpu_name(slice.cpu));
+            builder.slice(track, slice.nanos(), cpu_name(slice.cpu), None);
         }
         for call in calls {
             let track = track_of(builder, call, "calls");
@@ -128,7 +125,7 @@ impl Timeline<'_> {
             let name = call_label(&printable(&traced.name), &key);
             match call.is_unfinished {
                 true => builder.instant(track, call.nanos().start, format!("{name}, unfinished")),
-                false => builder.call(track, call.nanos(), name, Some(call.instructions)),
+                false => builder.slice(track, call.nanos(), name, Some(call.instructions)),
             }
         }
     }

@@ -25,8 +25,7 @@ struct Tables {
     locations: Table<Location>,
 }
 
-/// The first value of a sample is its number of samples of the shown event. A weight for each event
-/// follows.
+/// Builds the profile. A sample's values are its count for the shown event, then a weight per event.
 fn message(profiles: &RunProfiles) -> messages::Profile {
     let (shown, mut tables) = (profiles.profile, Tables::default());
     tables.string("");
@@ -35,8 +34,8 @@ fn message(profiles: &RunProfiles) -> messages::Profile {
     for (index, profile) in profiles.events().enumerate() {
         let unit = profile.unit();
         let name = if profiles.others.is_empty() { unit } else { profile.event_name() };
-        let is_shown = is_measure(unit) || name != unit && profile.event().kind.is_modelled();
-        sample_type.push(tables.value_type(name, if is_shown { unit } else { "count" }));
+        let keeps_unit = is_measure(unit) || name != unit && profile.event().kind.is_modelled();
+        sample_type.push(tables.value_type(name, if keeps_unit { unit } else { "count" }));
         comment.extend(profile.warnings().iter().map(|warning| tables.string(warning)));
 
         let view = profile.view(Selection::Whole);
@@ -112,13 +111,11 @@ impl Tables {
 
     fn line(&mut self, name: &str, file: &str, line: u32) -> Line {
         let function = Function { id: 0, name: self.string(name), filename: self.string(file) };
-        Line {
-            function_id: u64::from(insert(&mut self.functions, function)) + 1,
-            line: line.into(),
-        }
+        let function_id = u64::from(insert(&mut self.functions, function)) + 1;
+        Line { function_id, line: line.into() }
     }
 
-    /// Each mapping says that it is fully named, or pprof would look for the ELF and name it again.
+    /// A mapping for each ELF. Each is marked as symbolized, or else pprof would look for the ELF itself.
     fn mappings(&mut self, profile: &Profile) -> Vec<Mapping> {
         let mappings = (1..).zip(&profile.model.images).map(|(id, image)| Mapping {
             id,

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::output::overview::seconds;
-use crate::query::{CALL_FIGURES, LOCK_FIGURES, LockUse, Profile, Timings, TracedCalls};
-use crate::raw::{Row, SlowSpan};
+use crate::query::{CALL_FIGURES, LOCK_FIGURES, Profile, Timings};
+use crate::raw::SlowSpan;
 
 /// The report lists this many of the busiest locks. `locks.csv` has them all.
 const LOCKS_LISTED: usize = 100;
@@ -55,35 +55,24 @@ impl Timed {
     pub fn of(profile: &Profile) -> Option<Self> {
         let (clock, mut calls, mut locks) = (profile.clock_name()?, Vec::new(), Vec::new());
         for timings in profile.all_timings() {
-            calls.extend(timings.calls.iter().map(|it| Calls::of(timings, it)));
-            locks.extend(timings.locks.iter().take(LOCKS_LISTED).map(|it| Lock::of(timings, it)));
+            let phase = timings.selection.name();
+            let call = |slow| Call::of(timings, slow);
+            calls.extend(timings.calls.iter().map(|calls| Calls {
+                phase,
+                function: calls.function.clone(),
+                key: Some(calls.key.clone()).filter(|key| !key.is_empty()),
+                figures: CALL_FIGURES.into_iter().zip(calls.figures()).collect(),
+                slowest: calls.row.all_slowest().map(call).collect(),
+            }));
+            locks.extend(timings.locks.iter().take(LOCKS_LISTED).map(|lock| Lock {
+                phase,
+                lock: lock.name.clone(),
+                figures: LOCK_FIGURES.into_iter().zip(lock.figures()).collect(),
+                longest_waits: lock.wait.slowest[0].iter().map(call).collect(),
+                longest_holds: lock.hold.slowest[0].iter().map(call).collect(),
+            }));
         }
         Some(Self { clock, calls, locks })
-    }
-}
-
-impl Calls {
-    fn of(timings: &Timings, calls: &TracedCalls) -> Self {
-        Self {
-            phase: timings.selection.name(),
-            function: calls.function.clone(),
-            key: Some(calls.key.clone()).filter(|key| !key.is_empty()),
-            figures: CALL_FIGURES.into_iter().zip(calls.figures()).collect(),
-            slowest: calls.row.all_slowest().map(|slow| Call::of(timings, slow)).collect(),
-        }
-    }
-}
-
-impl Lock {
-    fn of(timings: &Timings, lock: &LockUse) -> Self {
-        let longest = |row: &Row| row.slowest[0].iter().map(|it| Call::of(timings, it)).collect();
-        Self {
-            phase: timings.selection.name(),
-            lock: lock.name.clone(),
-            figures: LOCK_FIGURES.into_iter().zip(lock.figures()).collect(),
-            longest_waits: longest(&lock.wait),
-            longest_holds: longest(&lock.hold),
-        }
     }
 }
 
@@ -98,7 +87,7 @@ impl Call {
             console_line: timings.console_line(slow),
             cpu: slow.cpu,
             task: timings.task(slow),
-            stack: timings.stack(slow).into_iter().map(String::from).collect(),
+            stack: timings.stack(slow),
         }
     }
 }

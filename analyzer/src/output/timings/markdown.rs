@@ -82,7 +82,7 @@ fn locks(timings: &Timings, top: usize) -> Vec<String> {
 
 fn describe(timings: &Timings, what: &str, name: &str, slow: &SlowSpan) -> String {
     let task = timings.task(slow).map(|task| format!(" in {}", prose(&task))).unwrap_or_default();
-    let stack = timings.stack(slow).into_iter().map(code).join(" → ");
+    let stack = timings.stack(slow).iter().map(|name| code(name)).join(" → ");
     format!(
         "- The {what} {}: {} instructions and {}{task}, at {}, after console line {}. {stack}",
         code(name),

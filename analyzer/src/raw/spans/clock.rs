@@ -1,6 +1,6 @@
-//! Tells when each phase, console line and mark began on the clock of spans, which is the guest's
-//! clock in a deterministic run and otherwise the host's. The plugin records *readings* of that
-//! clock, each with a [`Moment`].
+//! Tells when each phase, console line and mark (a hook's record) began, on the clock that times spans.
+//! That is the guest's clock in a deterministic run, and otherwise the host's. The plugin records
+//! *readings* of that clock, each with a [`Moment`].
 
 use std::ops::Range;
 
@@ -55,25 +55,20 @@ impl Clock {
         start_of(phase as usize)..start_of(phase as usize + 1)
     }
 
-    /// Divides `time` among the phases, within the wanted seconds. Each part has its phase, its
-    /// first moment and its nanoseconds. `first` is the phase and moment at which `time` starts.
-    pub fn divide(
-        &self,
-        time: Range<u64>,
-        first: (Phase, Moment),
-    ) -> impl Iterator<Item = (Phase, Moment, u64)> {
+    /// Divides `time`, which starts at `first`, among the phases. Returns each phase with its first
+    /// moment and its nanoseconds, without those outside `--start-sec` and `--stop-sec`.
+    pub fn divide(&self, time: Range<u64>, first: (Phase, Moment)) -> Vec<(Phase, Moment, u64)> {
         let [from, until] = self.wanted.map(|(_, nanos)| nanos.unwrap_or(u64::MAX));
-        let later = Phase::ALL.into_iter().filter(move |&phase| phase > first.0);
-        let later = later.filter_map(|phase| {
-            self.phases[phase as usize].map(|(nanos, moment)| (phase, moment, nanos))
+        let mut starts = vec![(first.0, first.1, 0)];
+        for phase in Phase::ALL.into_iter().filter(|&phase| phase > first.0) {
+            starts.extend(self.phases[phase as usize].map(|(nanos, at)| (phase, at, nanos)));
+        }
+        let ends = starts.iter().skip(1).map(|next| next.2).chain([u64::MAX]);
+        let parts = starts.iter().zip(ends).map(|(&(phase, moment, start), end)| {
+            let end = end.min(time.end).min(until);
+            (phase, moment, end.saturating_sub(start.max(time.start).max(from)))
         });
-        let mut starts = [(first.0, first.1, 0)].into_iter().chain(later).peekable();
-        let parts = std::iter::from_fn(move || {
-            let (phase, moment, start) = starts.next()?;
-            let end = starts.peek().map_or(u64::MAX, |next| next.2).min(time.end).min(until);
-            Some((phase, moment, end.saturating_sub(start.max(time.start).max(from))))
-        });
-        parts.filter(|&(.., nanos)| nanos > 0)
+        parts.filter(|&(.., nanos)| nanos > 0).collect()
     }
 
     /// When each console line was complete.

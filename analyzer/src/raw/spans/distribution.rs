@@ -40,7 +40,7 @@ impl Distribution {
         self.min.unwrap_or(0)
     }
 
-    /// One of the added values, which at least `percent` of all the values do not exceed.
+    /// The nearest-rank percentile, rounded up to the largest value in its bucket.
     pub fn percentile(&self, percent: u64) -> u64 {
         let (rank, mut seen) = ((self.count * percent).div_ceil(100), 0);
         let found = self.buckets().find(|&(_, count)| {

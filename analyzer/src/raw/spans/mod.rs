@@ -28,7 +28,7 @@ pub struct Spans {
     pub traps: Slices,
     /// The number of task switches in each phase.
     pub switches: [u64; 3],
-    /// How many calls overlapped in a way that only a task switch explains, where no switch was seen.
+    /// How many calls overlapped in a way that implies a task switch, which the plugin did not see.
     pub unseen_switches: u64,
     /// The vCPUs could not be told apart, so nothing was timed.
     pub lacks_vcpus: bool,

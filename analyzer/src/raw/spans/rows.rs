@@ -1,5 +1,5 @@
-//! Adds up the spans of traced functions and of locks. Spans with the same [`RowKey`] share a
-//! [`Row`], which keeps their distributions and the few slowest spans.
+//! Adds up timed spans: traced calls, and waits for and holds of locks. Spans with the same
+//! [`RowKey`] share a [`Row`], which stores their distributions and the few slowest spans.
 
 use std::cmp::Reverse;
 
@@ -23,7 +23,7 @@ pub struct RowKey {
     pub kind: SpanKind,
     /// The index of the traced function, or of the pair of lock functions.
     pub subject: u8,
-    /// The call's key or the lock's address. `None` collects all that came after the limit was reached.
+    /// The call's key or the lock's address. `None` collects those beyond `MAX_KEYS` or `MAX_LOCKS`.
     pub key: Option<u64>,
     /// The index of the stack, in a run that kept the stack of every span.
     pub stack: Option<u32>,
@@ -65,7 +65,7 @@ impl Row {
         self.elapsed.merge(&other.elapsed);
         self.unfinished += other.unfinished;
         for (measure, slowest) in other.slowest.iter().enumerate() {
-            slowest.iter().for_each(|&slow| self.keep_slow(measure, slow));
+            slowest.iter().for_each(|&slow| self.insert_slow(measure, slow));
         }
     }
 
@@ -75,7 +75,8 @@ impl Row {
         by_instructions.iter().chain(by_time.iter().filter(|it| !by_instructions.contains(it)))
     }
 
-    fn keep_slow(&mut self, measure: usize, slow: SlowSpan) {
+    /// `measure` is an index into `slowest`: 0 for instructions, and 1 for time.
+    fn insert_slow(&mut self, measure: usize, slow: SlowSpan) {
         let list = &mut self.slowest[measure];
         list.push(slow);
         let size = |it: &SlowSpan| [it.instructions, it.elapsed_nanos][measure];
@@ -85,11 +86,10 @@ impl Row {
 
     /// Whether the span belongs among the slowest. Of equally slow spans, those with a stack win.
     fn is_among_slowest(&self, measure: usize, span: &Span) -> bool {
-        self.slowest[measure].get(SLOWEST_KEPT - 1).is_none_or(|last| {
-            let least = ([last.instructions, last.elapsed_nanos][measure], last.stack.is_some());
-            ([span.instructions, span.elapsed_nanos][measure], !span.sample.stack.is_empty())
-                > least
-        })
+        let Some(last) = self.slowest[measure].get(SLOWEST_KEPT - 1) else { return true };
+        let size = [span.instructions, span.elapsed_nanos][measure];
+        let least = [last.instructions, last.elapsed_nanos][measure];
+        (size, !span.sample.stack.is_empty()) > (least, last.stack.is_some())
     }
 }
 
@@ -129,10 +129,10 @@ impl Rows {
                     host_micros: span.host_micros,
                     moment: sample.moment,
                     cpu: sample.cpu,
-                    task: sample.task.as_ref().map(|task| places.task(task)),
+                    task: places.task(sample),
                     stack: stack_in(places),
                 };
-                row.keep_slow(measure, slow);
+                row.insert_slow(measure, slow);
             }
         }
     }

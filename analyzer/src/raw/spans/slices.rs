@@ -1,5 +1,5 @@
-//! Keeps single spans for the Perfetto timeline, which calls them slices. If there are too many, the
-//! workload's spans are preferred, and then the longest, so a call that is kept has its callers too.
+//! Stores single timed spans for the Perfetto timeline, which calls them slices. If there are too many,
+//! the workload's are preferred, and then the longest. A caller outlasts its callees, so it stays too.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,10 +10,10 @@ use qperf_format::recording::Span;
 
 use crate::raw::places::Places;
 
-/// The limit applies separately to calls, time slices and traps.
+/// How many slices are stored of each kind: calls, tasks' time slices and traps.
 pub const MAX_SLICES: usize = 50_000;
 
-/// The fields are ordered so that a greater slice is more worth keeping.
+/// One span. The fields are ordered so that the least slice is the first to be evicted.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slice {
     is_in_workload: bool,
@@ -63,8 +63,7 @@ impl Slices {
             }
             self.kept.pop();
         }
-        let task = span.sample.task.as_ref().map(|task| places.task(task));
-        self.kept.push(Reverse(Slice { task, ..slice }));
+        self.kept.push(Reverse(Slice { task: places.task(&span.sample), ..slice }));
     }
 
     /// The slices in the order of their starts, each before the slices that it contains.
