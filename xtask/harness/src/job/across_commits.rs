@@ -21,21 +21,22 @@ impl Case {
     /// This case's way of measuring, on the kernel of `other`. The result has no limits.
     pub fn with_guest_of(&self, other: &Self) -> Result<Self, InputError> {
         let has = |name| [self, other].map(|case| case.keys.has(name));
-        self.taking_from(other, |key| match key.name() {
-            // A prompt goes with a command to type, which only one of the cases may have.
+        let keys = self.mixed_keys(other, |key| match key.name() {
+            // A prompt is valid only with a command to type, so both cases must have a prompt.
             "shell-prefix" => has("shell-prefix") == [true; 2],
-            // A commit from before a naming key was set uses this case's value.
+            // If the other commit does not set a key such as `task-name`, this case's value applies.
             name if key.is(NAMING) => other.keys.has(name),
             _ if key.is(BOARD) => has("command").contains(&true),
             _ => key.is(BUILD) || key.is(BEHAVIOR),
-        })
+        });
+        self.with_keys(keys)
     }
 
-    /// This case with the time limits, the period and the like that `other` sets.
+    /// This case with the [`HARMLESS`] and [`NAMING`] keys that `other` sets, such as time limits.
     pub fn operated_as(&self, other: &Self) -> Result<Self, InputError> {
-        self.taking_from(other, |key| {
-            (key.is(HARMLESS) || key.is(NAMING)) && other.keys.has(key.name())
-        })
+        let is_taken =
+            |key: Key| (key.is(HARMLESS) || key.is(NAMING)) && other.keys.has(key.name());
+        self.with_keys(self.mixed_keys(other, is_taken))
     }
 
     /// Whether the two cases would count the same work of one kernel.
@@ -75,14 +76,10 @@ impl Case {
         self.with_keys(keys)
     }
 
-    /// This case, but each key that `is_taken` picks is as `other` has it, whether set or unset.
-    fn taking_from(
-        &self,
-        other: &Self,
-        is_taken: impl Fn(Key) -> bool,
-    ) -> Result<Self, InputError> {
+    /// This case's keys, but each that `is_taken` picks is as in `other`, whether set or unset.
+    fn mixed_keys(&self, other: &Self, is_taken: impl Fn(Key) -> bool) -> Layer {
         let kept = self.keys.only(|key| !is_taken(key));
-        self.with_keys(kept.inheriting(&other.keys.only(is_taken)))
+        kept.inheriting(&other.keys.only(is_taken))
     }
 
     fn with_keys(&self, keys: Layer) -> Result<Self, InputError> {

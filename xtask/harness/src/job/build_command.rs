@@ -15,7 +15,7 @@ impl Case {
     }
 }
 
-/// The build prints to standard error, as scripts read qperf's standard output.
+/// The shell that runs `script`. It prints to standard error, as scripts parse qperf's standard output.
 pub fn build_command(script: &str) -> Command {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", script]).stdin(Stdio::null()).stdout(io::stderr());

@@ -64,7 +64,7 @@ impl Config {
         self.cases.iter().map(|case| case.name.as_str()).collect()
     }
 
-    /// Each case inherits from the top level, which inherits from `defaults`.
+    /// Parses the file. Each case inherits from the top level, which inherits from `defaults`.
     fn parse(text: &str, defaults: &Layer) -> Result<Self, String> {
         let mut table: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
         let baselines = take(&mut table, "baselines")?.unwrap_or(DEFAULT_BASELINES.to_owned());
@@ -91,7 +91,7 @@ impl Case {
         Ok(Self { name: name.into(), limits: Vec::new(), keys, build, include, flags })
     }
 
-    /// `taken` are the keys that the caller has removed, which a message may suggest for a typo.
+    /// Parses one table. `taken` are keys that the caller has handled, which may be suggested for a typo.
     fn of_table(
         name: &str,
         mut table: Table,
@@ -154,7 +154,7 @@ fn flag_values(key: Key, value: Value) -> Result<Vec<String>, &'static str> {
     }
 }
 
-/// Replaces a `~` that starts the path, as no shell does that in a file.
+/// Expands a leading `~`, since no shell does that for a path in `qperf.toml`.
 fn expand_home(path: &str) -> String {
     match env::home_dir() {
         Some(home) if path == "~" || path.starts_with("~/") => {

@@ -13,12 +13,12 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 #[derive(Clone, Debug)]
 pub struct SampledEvent {
     pub event: Event,
-    /// For a call, the function as the user named it, and the argument that it weighs.
+    /// For a call, the function as the user named it, and the argument that is its weight.
     pub call: Option<(String, Option<u8>)>,
 }
 
-/// The events on the command line replace those in the file. An event that both name keeps the file's
-/// settings, except for those that the command line gives.
+/// Chooses the run's events. Those on the command line replace those in `qperf.toml`. An event that both
+/// name keeps the file's settings, except for those that the command line gives.
 pub fn choose_events(
     given: &SamplingFlags,
     file: &SamplingFlags,
@@ -75,8 +75,8 @@ fn with_common_settings(mut specs: Vec<EventSpec>, flags: &SamplingFlags) -> Vec
     let has_frequent = specs.iter().any(|spec| is_frequent(spec.kind));
     let is_alone = specs.len() == 1;
     for spec in &mut specs {
-        // A period that suits instructions or cycles would miss nearly all of any other event. An
-        // event without a period gets one only if it is alone, so that the flag is refused.
+        // A period that suits instructions or cycles would miss nearly all of any other event. `off-cpu`
+        // takes no period, and gets one only if it is alone, so that `--period` is then refused.
         if is_frequent(spec.kind) || !has_frequent && (spec.kind != EventKind::OffCpu || is_alone) {
             spec.period = spec.period.or(flags.period);
         }

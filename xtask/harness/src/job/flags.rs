@@ -39,12 +39,12 @@ pub const BUILD: &str = "qperf: build";
 pub const BEHAVIOR: &str = "qperf: behavior";
 /// The setting names the kernel's own files, functions or fields.
 pub const NAMING: &str = "qperf: naming";
-/// A `command` takes the place of the setting, or may do so.
+/// The setting is part of QEMU's command line, so a `command` may supply it instead.
 pub const BOARD: &str = "qperf: board";
-/// A change to the setting cannot hide a cost.
+/// Changing the setting cannot hide a regression, as with a time limit.
 pub const HARMLESS: &str = "qperf: harmless";
 
-/// clap must be told that several members of each of these groups may be given at once.
+/// Declares the properties as clap groups, each of which allows several of its flags at once.
 pub fn property_groups() -> [ArgGroup; 8] {
     [ADDS, PATH, WORD, BUILD, BEHAVIOR, NAMING, BOARD, HARMLESS]
         .map(|property| ArgGroup::new(property).multiple(true))

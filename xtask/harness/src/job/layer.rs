@@ -86,14 +86,14 @@ impl Layer {
 
     /// This layer, with the settings of another source wherever this layer says nothing.
     pub fn over(&self, lower: &Self) -> Self {
-        // The lower layer's markers may well be printed by its own workload alone.
+        // A new workload may not print the old one's start and stop markers, so those are dropped.
         let replaces_workload = self.has("shell-init-cmd") && lower.has("shell-init-cmd");
         let lower = lower.only(|key| !(replaces_workload && key.is(BOUNDARY)));
         self.merge(lower, |key| key.is(ADDS))
     }
 
-    /// The same for two tables of one file. A case replaces each list that it sets, and keeps the
-    /// markers of the top level.
+    /// Like `over`, for a case and the top level of one file. Here a list replaces the outer list, and
+    /// the outer start and stop markers are kept.
     pub(super) fn inheriting(&self, outer: &Self) -> Self {
         self.merge(outer.clone(), |_| false)
     }
@@ -105,7 +105,7 @@ impl Layer {
         };
         let mut merged = lower.only(|key| !is_replaced(key));
         self.0.iter().for_each(|(name, values)| merged.add(name, values));
-        // An empty list has done its work once it has replaced the lower layer's.
+        // An empty list only clears the lower layer's list, and then counts as unset.
         merged.0.retain(|_, values| !values.is_empty());
         merged
     }
@@ -152,7 +152,7 @@ impl Layer {
         }
         let matches = TABLE.clone().try_get_matches_from([flags, command].concat());
         matches.and_then(|matches| Settings::from_arg_matches(&matches)).map_err(|error| {
-            // The first paragraph of clap's message has the cause. Its flags are keys here.
+            // The first paragraph of clap's message has the cause. Keys are written without dashes.
             let text = error.to_string();
             let cause = text.trim_start_matches("error: ").split("\n\n").next();
             cause.unwrap_or_default().replace("'--", "'")

@@ -1,5 +1,5 @@
 //! Parses a `[[limit]]` table of `qperf.toml`: which figure the limit is on, and how far that figure
-//! may move. `qperf check` fails a change that breaks a limit.
+//! may change. `qperf check` fails a change that breaks a limit.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -36,7 +36,7 @@ pub struct Bounds {
     pub min: Option<u64>,
 }
 
-/// The `%` is required, so that 0.1 cannot be taken for a tenth.
+/// Parses a percentage. The `%` is required, so that 0.1 cannot be taken for a tenth.
 pub fn percentage(text: &str) -> Result<f64, &'static str> {
     match text.strip_suffix('%').map(|number| number.trim().parse::<f64>()) {
         Some(Ok(number)) if number.is_finite() && number >= 0.0 => Ok(number),
@@ -92,7 +92,7 @@ impl fmt::Display for Bounds {
     }
 }
 
-/// Each kind of figure takes the keys that apply to it, so any key that is left over is a mistake.
+/// Parses which figure is limited. Each kind removes its own keys, so any that is left is a mistake.
 fn figure_key(keys: &mut Table) -> Result<Key, String> {
     let key = if let Some(name) = take(keys, "metric")? {
         Key::Metric(name)

@@ -55,7 +55,7 @@ pub enum FailOn {
 }
 
 impl Job {
-    /// Refuses what a live run cannot do, and fits the sampling to a run that is recorded in part.
+    /// Refuses what a live run cannot do, and adapts the sampling if only part of the run is recorded.
     pub(super) fn checked(mut self) -> Result<Self, UsageError> {
         let (is_live, sampling) = (self.live.is_live(), &mut self.sampling);
         if is_live && (self.host.host_time || self.host.host_perf) {
@@ -70,14 +70,14 @@ impl Job {
         if let Some(model) = &mut sampling.cache {
             model.starts_cold = is_live || skips_boot;
         }
-        // Exact counts cannot be started and stopped.
+        // Per-instruction counters cannot be paused, so a live run has samples only.
         sampling.events.iter_mut().for_each(|it| it.event.has_counts &= !is_live);
         Ok(self)
     }
 }
 
 impl Supervision {
-    /// A live guest runs until its user ends it, unless a flag says otherwise.
+    /// Fills in the defaults. A live run (`--interactive` or `--paused`) has no default time limits.
     pub(super) fn new(session: SessionFlags, live: LiveFlags) -> Self {
         let unless_live = |limit| if live.is_live() { Duration::MAX } else { limit };
         Self {
@@ -108,14 +108,13 @@ pub(super) fn window(
     phases: &PhaseFlags,
     session: &SessionFlags,
 ) -> Result<WindowSpec, UsageError> {
+    let has_setup = !session.setup.is_empty();
     let typing = match (session.shell_prefix.clone(), session.shell_init_cmd.clone()) {
         (Some(prompt), Some(command)) => Some(Typing::new(prompt, command)),
-        (None, None) if session.setup.is_empty() => None,
+        (None, None) if !has_setup => None,
         (None, _) => return Err(UsageError::CommandWithoutPrompt),
-        (Some(_), None) if session.setup.is_empty() => {
-            return Err(UsageError::PromptWithoutCommand);
-        }
-        (Some(_), None) => None,
+        (Some(_), None) if has_setup => None,
+        (Some(_), None) => return Err(UsageError::PromptWithoutCommand),
     };
     Ok(WindowSpec { start: phases.start(), stop: phases.stop(), typing, ..WindowSpec::default() })
 }

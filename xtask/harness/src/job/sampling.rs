@@ -38,11 +38,9 @@ impl Sampling {
     ) -> Result<Self, UsageError> {
         flags.deterministic = flags.is_deterministic();
         let events = choose_events(given, file, flags.exact)?;
-        let cache = match events.iter().any(|it| it.event.kind.is_modelled()) {
-            true => Some(cache_model(&flags.cache_levels, &flags.cycle_weight)?),
-            false => None,
-        };
-        let sampling = Self { flags, events, cache };
+        let has_model = events.iter().any(|it| it.event.kind.is_modelled());
+        let model = has_model.then(|| cache_model(&flags.cache_levels, &flags.cycle_weight));
+        let sampling = Self { flags, events, cache: model.transpose()? };
         sampling.check(given).map(|()| sampling)
     }
 
@@ -66,7 +64,7 @@ impl Sampling {
         self.events.iter().map(|sampled| sampled.event.name.as_str()).collect()
     }
 
-    /// The file may describe a cache model that this run has no use for, but `given` may not.
+    /// Refuses conflicting flags. Unused cache settings are an error only on the command line, `given`.
     fn check(&self, given: &SamplingFlags) -> Result<(), UsageError> {
         let traced = Vec::from_iter(self.traces.iter().map(|it| it.function.clone()));
         let locks = Vec::from_iter(self.locks.iter().map(|it| it.functions.join(",")));

@@ -2,9 +2,7 @@
 
 use std::str::FromStr;
 
-use qperf_format::console::VisibleText;
-
-use super::values::MAX_TEXT_BYTES;
+use super::values::{MAX_TEXT_BYTES, console_text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
@@ -41,11 +39,9 @@ impl FromStr for Answer {
         let at = text.match_indices('=').map(|(at, _)| at).find(divides);
         let at = at.ok_or(r"write PROMPT=TEXT, with \= for an = in the prompt")?;
         let (prompt, reply) = (text[..at].replace(r"\=", "="), &text[at + 1..]);
-        if !(1..=MAX_TEXT_BYTES).contains(&VisibleText::of(prompt.as_bytes()).len())
-            || reply.len() > MAX_TEXT_BYTES
-        {
+        if console_text(&prompt).is_err() || reply.len() > MAX_TEXT_BYTES {
             return Err(format!(
-                "give a visible prompt, and at most {MAX_TEXT_BYTES} bytes a side"
+                "give a visible PROMPT; it and TEXT may each have at most {MAX_TEXT_BYTES} bytes"
             ));
         }
         let keys = reply.strip_suffix(r"\c").map_or_else(|| format!("{reply}\r"), String::from);

@@ -18,7 +18,7 @@ pub struct Sources {
     pub given: Layer,
     /// The keys of a case of `qperf.toml`, or of its top level.
     pub file: Layer,
-    /// What [`Self::ask_for_guest`] was told.
+    /// The embedding program's settings, which [`Self::ask_for_guest`] fills in.
     pub supplied: Layer,
     pub live: LiveFlags,
     pub host: HostFlags,

@@ -42,13 +42,11 @@ impl FromStr for TraceFlag {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match split_suffix(text) {
-            ("", _) => Err("name a function, as in read or syscall:arg0"),
-            (function, suffix) => Ok(Self {
-                function: function.into(),
-                argument: suffix.map(argument_index).transpose()?,
-            }),
+        let (function, suffix) = split_suffix(text);
+        if function.is_empty() {
+            return Err("name a function, as in read or syscall:arg0");
         }
+        Ok(Self { function: function.into(), argument: suffix.map(argument_index).transpose()? })
     }
 }
 
@@ -65,13 +63,11 @@ impl FromStr for LockFlag {
         if acquire.is_empty() || release.is_empty() || acquire == release {
             return Err("name the function that acquires, and then the other that releases");
         }
+        let index = |suffix: Option<&str>| suffix.map_or(Ok(0), argument_index);
         let argument = match [first, second] {
             [None, None] => LockArgument::Unstated,
             [Some("none"), None | Some("none")] | [None, Some("none")] => LockArgument::None,
-            _ => LockArgument::At([
-                first.map_or(Ok(0), argument_index)?,
-                second.map_or(Ok(0), argument_index)?,
-            ]),
+            _ => LockArgument::At([index(first)?, index(second)?]),
         };
         Ok(Self { functions: [acquire, release].map(String::from), argument })
     }

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qperf_format::console::VisibleText;
 use regex::bytes::{Regex, RegexBuilder};
 
-/// A guest's terminal is sure to hold a line of this length.
+/// The longest text to type or to look for. It fits into the line buffer of a guest's tty.
 pub const MAX_TEXT_BYTES: usize = 4000;
 const MAX_SECONDS: f64 = 1e9;
 const MAX_SCHEDULES: i64 = 100;

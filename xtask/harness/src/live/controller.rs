@@ -96,7 +96,7 @@ impl Controller {
     pub fn poll(&mut self, link: &mut Link) {
         if let Some(since) = self.switching_since {
             // New requests wait for the moment that a start or a stop takes.
-            if link.is_switching() && since.elapsed() < CONFIRMATION_TIME {
+            if link.is_switching && since.elapsed() < CONFIRMATION_TIME {
                 return;
             }
             self.switching_since = None;

@@ -14,7 +14,7 @@ use crate::job::Surroundings;
 use qperf_analyzer::internal::qemu_options::config_file::{self, Section, section_text};
 use qperf_analyzer::internal::qemu_options::{QemuOption, Settings, options, split_settings};
 
-/// This limit ends a chain of disk images that leads back to itself.
+/// How many backing files of a disk image are followed, so that a cycle cannot loop forever.
 const LONGEST_BACKING_CHAIN: usize = 32;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
@@ -78,7 +78,7 @@ impl CommandLine {
         whole
     }
 
-    /// A file that cannot be read counts as empty, and is left for QEMU to report.
+    /// Parses a `-readconfig` file. An unreadable file counts as empty, and is left for QEMU to report.
     fn read_config(&self, file: &str) -> Vec<Section> {
         let text = read_text(&self.folder().join(file), MAX_CONFIG_BYTES);
         config_file::parse(&text.unwrap_or_default())

@@ -75,7 +75,7 @@ impl CommandLine {
             || self.uses("chardev").filter(opens_stdio).any(is_multiplexed)
     }
 
-    /// `-nographic` leaves out its monitor, and with it Ctrl-A, once qperf adds a QMP socket.
+    /// Keeps Ctrl-A working. `-nographic` would drop its monitor, and so Ctrl-A, once qperf adds QMP.
     pub fn keep_escape_key(&mut self) {
         if self.has_nographic_serial() && !self.is_stdio_taken() {
             self.add(&["-serial", "mon:stdio"]);
@@ -87,7 +87,7 @@ impl CommandLine {
         if !self.writes_console_to_stdout() && !self.has_any(&["serial"]) {
             self.add(&["-serial", if self.is_stdio_taken() { "file:/dev/null" } else { serial }]);
         }
-        // Without a device of its own, semihosting prints to standard error, where no marker is seen.
+        // Without a device of its own, semihosting prints to standard error, which qperf does not scan.
         let config = Settings::merged(self.settings("semihosting-config"));
         let is_on = self.has_any(&["semihosting", "semihosting-config"])
             && config.switch("enable") != Some(false);
@@ -142,7 +142,7 @@ fn semihosting_device(log: &Path) -> String {
     format!("file,path={},append=on,id={SEMIHOSTING_ID}", option_value(log))
 }
 
-/// The value of `-mon` is the id of a character device, and opens none.
+/// Whether the option opens a character device on stdio. The value of `-mon` is only a device's id.
 fn opens_stdio(option: &QemuOption) -> bool {
     ["stdio", "mon:stdio"].contains(&option.value) && option.name != "mon"
         || option.name == "chardev" && option.settings().get("backend") == Some("stdio")

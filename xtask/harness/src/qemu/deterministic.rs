@@ -9,8 +9,9 @@ use qperf_analyzer::internal::qemu_options::Settings;
 /// The guest time for which each vCPU runs before the next takes over, in schedule 0.
 const SLICE_MICROS: u64 = 200;
 
-/// Each schedule has a time slice of its own. The first 61 use each length from 200 to 260 µs, in
-/// steps of 7 µs because 7 shares no factor with the round period of a timer.
+/// The vCPUs' time slice, which differs in every schedule. Schedules 0 to 60 use the 61 lengths from 200
+/// to 260 µs: 61 is prime, so steps of 7 modulo 61 visit each once. The step is 7 because it shares no
+/// factor with usual timer periods such as 1 or 10 ms.
 pub fn slice_micros(schedule: u32) -> u64 {
     SLICE_MICROS + u64::from(if schedule < 61 { schedule * 7 % 61 } else { schedule })
 }
@@ -77,7 +78,7 @@ mod tests {
     }
 
     #[test]
-    fn all_schedules_have_different_slices_and_the_first_61_keep_theirs() {
+    fn slices_are_distinct_and_the_first_61_step_by_7_from_200_to_260() {
         let slices = Vec::from_iter((0..=100).map(slice_micros));
         assert_eq!(std::collections::BTreeSet::from_iter(&slices).len(), slices.len());
         assert_eq!([0, 1, 9, 60].map(|schedule| slices[schedule]), [200, 207, 202, 254]);

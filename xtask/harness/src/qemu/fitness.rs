@@ -1,4 +1,4 @@
-//! Changes what in a user's QEMU command would keep it from being profiled, or refuses the command.
+//! Makes a user's QEMU command suitable for profiling, or refuses it.
 
 use super::CommandLine;
 use super::from_flags::SEMIHOSTING;
@@ -13,7 +13,7 @@ impl CommandLine {
         if offered.contains(&"tcg".into())
             && let Some(other) = offered.iter().find(|&name| name != "tcg")
         {
-            messages.push(format!("the QEMU command allows {other} or TCG; it runs under TCG, as a plugin sees nothing else"));
+            messages.push(format!("the QEMU command allows {other} or TCG; it runs under TCG, as plugins work only with TCG"));
             self.remove(|it| it.name == "accel" && it.settings().get("accel") != Some("tcg"));
             self.edit_settings("machine", |machine| {
                 if machine.get("accel").is_some() {
@@ -40,7 +40,7 @@ impl CommandLine {
         Ok(messages)
     }
 
-    /// A QEMU that stays after its guest's shutdown would only wait out the time limit.
+    /// Makes QEMU exit when the guest shuts down. Otherwise the run would idle until its time limit.
     pub fn end_at_shutdown(&mut self) {
         self.remove(|option| option.name == "no-shutdown");
         self.edit_settings("action", |action| {

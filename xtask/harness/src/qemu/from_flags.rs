@@ -31,8 +31,8 @@ impl CommandLine {
         flags.qemu.as_deref().map_or(Ok(format!("qemu-system-{}", arch.qemu_target)), text)
     }
 
-    /// The command that boots a kernel on the architecture's usual board. Each default gives way to
-    /// a `--qemu-arg` on the same subject.
+    /// The command that boots a kernel on the architecture's usual board. A `--qemu-arg` overrides
+    /// the default for the same option.
     pub fn build(
         flags: &GuestFlags,
         arch: &Arch,
@@ -69,7 +69,8 @@ impl CommandLine {
         let ram_base = if is_usual_board { arch.ram_base } else { None };
         let image = match &flags.image {
             Some(image) => {
-                image.metadata().map(|_| image.clone()).map_err(Error::file("read", image))?
+                image.metadata().map_err(Error::file("read", image))?;
+                image.clone()
             }
             None => boot_image(kernel.ok_or(UsageError::NoKernel)?, ram_base, scratch)?,
         };
@@ -108,7 +109,7 @@ fn needs_semihosting(kernel: &Binary) -> bool {
     kernel.arch().stacks_exceptions && kernel.sections().iter().any(|it| has_call(&it.bytes))
 }
 
-/// One `--qemu-arg` can hold both an option and its value, as in `--qemu-arg='-m 2G'`.
+/// Splits `--qemu-arg` into words. One flag can give an option and its value, as in `--qemu-arg='-m 2G'`.
 fn extra_arguments(flags: &GuestFlags) -> Vec<String> {
     let count = |argument: &str| if argument.starts_with('-') { 2 } else { 1 };
     flags.qemu_arg.iter().flat_map(|it| it.splitn(count(it), ' ')).map(String::from).collect()

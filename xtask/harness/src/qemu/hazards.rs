@@ -8,41 +8,21 @@ use super::CommandLine;
 use super::monitor::Monitor;
 use qperf_analyzer::internal::qemu_options::Settings;
 
-/// Devices whose work no sync point waits for: the starts of their names, and the hazard of each.
-const UNSYNCED_DEVICES: [(&[&str], &str); 3] = [
-    (&["vhost"], "a vhost device works in host time"),
+/// The name prefixes of disk controllers whose requests qperf cannot stop the guest for.
+const UNSYNCED_DISKS: &str =
+    "usb-storage usb-uas usb-bot lsi megasas mptsas pvscsi am53c974 dc390 ufs floppy";
+/// The name prefixes of devices that are backed by the host's hardware or by another process.
+const HOST_DEVICES: &str = "usb-host usb-redir usb-mtp u2f-passthru ccid-card vfio ivshmem tpm";
+const DEVICE_HAZARDS: [(&str, &str); 3] = [
+    ("vhost", "a vhost device works in host time"),
     (
-        &[
-            "usb-storage",
-            "usb-uas",
-            "usb-bot",
-            "lsi",
-            "megasas",
-            "mptsas",
-            "pvscsi",
-            "am53c974",
-            "dc390",
-            "ufs",
-            "floppy",
-        ],
+        UNSYNCED_DISKS,
         "this disk controller finishes requests in host time; use virtio-blk, AHCI or NVMe",
     ),
-    (
-        &[
-            "usb-host",
-            "usb-redir",
-            "usb-mtp",
-            "u2f-passthru",
-            "ccid-card",
-            "vfio",
-            "ivshmem",
-            "tpm",
-        ],
-        "a device of the host answers in host time",
-    ),
+    (HOST_DEVICES, "a device of the host answers in host time"),
 ];
 
-/// The warning for a hazard. The gate recognizes such warnings by their first words.
+/// The warning for a hazard. `qperf check` recognizes such warnings by their first words.
 pub fn may_not_repeat(hazard: &str) -> String {
     format!("{MAY_NOT_REPEAT}{hazard}")
 }
@@ -57,48 +37,39 @@ pub fn hazards(command: &CommandLine) -> Vec<String> {
     // A card or a hub that is connected to nothing on the host gets no packets.
     let reaches_host = |it: Settings| !matches!(it.get("type"), Some("none" | "nic" | "hubport"));
     let has_fixed_date = rtc.get("base").is_some_and(|it| it.starts_with(char::is_numeric));
-    let hazards = [
-        (
-            icount.switch("sleep") != Some(false)
-                || icount.switch("align") == Some(true)
-                || icount.get("shift") == Some("auto"),
-            "-icount follows host time unless it has a fixed shift and sleep=off",
-        ),
-        (
-            rtc.get("clock") != Some("vm") || !has_fixed_date,
-            "-rtc follows the host unless it has clock=vm and a date as its base",
-        ),
-        (
-            ["netdev", "nic", "net"]
-                .into_iter()
-                .any(|option| whole.settings(option).any(reaches_host)),
-            "network packets arrive in host time; use -nic none",
-        ),
-        (
-            whole.has_any(&["virtfs", "fsdev"]),
-            "a shared folder answers in host time, and writes outlast the run; put the files in a disk image",
-        ),
-        (
-            whole.has_any(&["fda", "fdb"]) || has_setting("drive", "if", &["floppy", "scsi"]),
-            "a floppy's or a built-in SCSI adapter's requests finish in host time; use another kind of disk",
-        ),
-        (
-            has_setting("object", "qom-type", &["rng-random", "rng-egd"]),
-            "rng-random and rng-egd read the host's entropy; use rng-builtin",
-        ),
-        (
-            whole.has_any(&["s"]) || whole.uses("gdb").any(|gdb| gdb.value != "none"),
-            "a debugger changes the guest's timing",
-        ),
-    ];
-    let found = hazards.into_iter().filter(|(applies, _)| *applies).map(|it| it.1.to_owned());
+    let has_fixed_rate = icount.switch("sleep") == Some(false)
+        && icount.switch("align") != Some(true)
+        && icount.get("shift") != Some("auto");
+
+    let mut found = Vec::new();
+    if !has_fixed_rate {
+        found.push("-icount follows host time unless it has a fixed shift and sleep=off");
+    }
+    if rtc.get("clock") != Some("vm") || !has_fixed_date {
+        found.push("-rtc follows the host unless it has clock=vm and a date as its base");
+    }
+    if ["netdev", "nic", "net"].into_iter().any(|name| whole.settings(name).any(reaches_host)) {
+        found.push("network packets arrive in host time; use -nic none");
+    }
+    if whole.has_any(&["virtfs", "fsdev"]) {
+        found.push("a shared folder answers in host time, and writes outlast the run; put the files in a disk image");
+    }
+    if whole.has_any(&["fda", "fdb"]) || has_setting("drive", "if", &["floppy", "scsi"]) {
+        found.push("a floppy's or a built-in SCSI adapter's requests finish in host time; use another kind of disk");
+    }
+    if has_setting("object", "qom-type", &["rng-random", "rng-egd"]) {
+        found.push("rng-random and rng-egd read the host's entropy; use rng-builtin");
+    }
+    if whole.has_any(&["s"]) || whole.uses("gdb").any(|gdb| gdb.value != "none") {
+        found.push("a debugger changes the guest's timing");
+    }
     let devices = whole.settings("device").filter_map(|device| {
         let name = device.get("driver")?;
-        let is_named = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
-        let (_, hazard) = UNSYNCED_DEVICES.iter().find(|(names, _)| is_named(names))?;
+        let is_named = |prefixes: &str| prefixes.split(' ').any(|it| name.starts_with(it));
+        let (_, hazard) = DEVICE_HAZARDS.iter().find(|(prefixes, _)| is_named(prefixes))?;
         Some(format!("-device {}: {hazard}", printable(name)))
     });
-    found.chain(devices).collect()
+    found.into_iter().map(String::from).chain(devices).collect()
 }
 
 pub fn has_semihosting(command: &CommandLine) -> bool {

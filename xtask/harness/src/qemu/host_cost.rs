@@ -17,7 +17,7 @@ use crate::job::HostFlags;
 pub const HOST_TIME_FILE: &str = "host-time.json";
 pub const HOST_PERF_FILE: &str = "host-perf.csv";
 /// How long `perf` gets to write its counts.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
 pub struct HostTime {
@@ -43,7 +43,7 @@ impl ChildTime {
     }
 }
 
-/// A `perf stat` that ends when QEMU does. It attaches to QEMU, as a wrapper would hide a crash.
+/// A `perf stat` that ends when QEMU does. It attaches, since running QEMU under it would hide a crash.
 pub struct PerfStat(Child);
 
 impl PerfStat {
@@ -75,7 +75,7 @@ impl Drop for PerfStat {
     fn drop(&mut self) {
         // An interrupt makes `perf` write its counts.
         let _ = kill_process(Pid::from_child(&self.0), Signal::INT);
-        if !matches!(self.0.wait_timeout(PATIENCE), Ok(Some(_))) {
+        if !matches!(self.0.wait_timeout(TIMEOUT), Ok(Some(_))) {
             let _ = self.0.kill().and_then(|()| self.0.wait());
         }
     }

@@ -1,5 +1,5 @@
-//! A client of QEMU's human monitor (HMP). Unlike QMP it is served by the main loop, one byte in each
-//! round, so its prompt also shows that the main loop has done all that was waiting.
+//! A client of QEMU's human monitor (HMP). Unlike QMP it runs in the main loop, which reads one byte
+//! per iteration. So its prompt also shows that the main loop has finished all pending work.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use super::threads::Threads;
 
 const PROMPT: &[u8] = b"\n(qemu) ";
-/// How often a wait for the prompt asks whether to go on.
+/// How often a wait for the prompt checks whether to give up.
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 /// On a host that does not show threads, a main loop that is silent this long is taken as blocked.
-const BLIND_PATIENCE: Duration = Duration::from_secs(2);
+const BLOCKED_AFTER: Duration = Duration::from_secs(2);
 
 /// Why a command got no answer.
 #[derive(PartialEq)]
@@ -81,7 +81,7 @@ impl HumanMonitor {
     fn sleeps_between_commands(&self, began: Instant) -> bool {
         let is_in_command = self.unread.contains(&b'\n');
         let threads = self.threads.as_ref();
-        !is_in_command && threads.map_or(began.elapsed() > BLIND_PATIENCE, Threads::are_asleep)
+        !is_in_command && threads.map_or(began.elapsed() > BLOCKED_AFTER, Threads::are_asleep)
     }
 }
 

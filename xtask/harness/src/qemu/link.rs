@@ -1,5 +1,5 @@
 //! The harness's end of its [link](qperf_format::link) to the plugin. It accepts the plugin's
-//! connections, hands two of them on, and sends commands over the third.
+//! three connections, passes on those for questions and sync points, and sends commands over the third.
 
 use std::mem;
 use std::os::unix::net::UnixListener;
@@ -25,7 +25,8 @@ pub struct Link {
     unanswered: usize,
     /// Whether sampling is to be paused, in a live run.
     is_paused: Option<bool>,
-    is_switching: bool,
+    /// Whether the last `set_paused` has yet to take effect.
+    pub is_switching: bool,
 }
 
 impl Link {
@@ -36,12 +37,10 @@ impl Link {
         starts_paused: bool,
         scratch: &Scratch,
     ) -> Result<(Self, Receiver<Connection>), Error> {
-        let (path, listener) = scratch.listen("link")?;
-        listener.set_nonblocking(true).map_err(Error::file("listen on", &path))?;
-        plan.socket = path;
+        plan.socket = scratch.path().join("link");
         let (questions, receiver) = mpsc::channel();
         let link = Self {
-            listener: Some(listener),
+            listener: Some(scratch.listen("link")?),
             questions,
             sync_points: None,
             commands: None,
@@ -92,11 +91,6 @@ impl Link {
     pub fn set_paused(&mut self, is_paused: bool) {
         (self.is_paused, self.is_switching) = (Some(is_paused), true);
         self.send(&Command::SetPaused(is_paused));
-    }
-
-    /// Whether the last `set_paused` has yet to take effect.
-    pub fn is_switching(&self) -> bool {
-        self.is_switching
     }
 
     fn send(&mut self, command: &Command) {

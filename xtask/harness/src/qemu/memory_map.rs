@@ -1,4 +1,4 @@
-//! Asks QEMU where the guest's memory is. The plugin cannot find that out without touching it.
+//! Asks QEMU where the guest's memory is. The plugin cannot probe for it, as an address may be MMIO.
 
 use std::ops::RangeInclusive;
 use std::os::unix::net::UnixListener;
@@ -8,7 +8,7 @@ use qperf_format::link::{Bus, RamBlock};
 use super::command::CommandLine;
 use super::human_monitor::HumanMonitor;
 use super::regions::{memory_of_vcpus, regions};
-use super::scratch::{Scratch, option_value};
+use super::scratch::Scratch;
 use super::sync_points::vcpu_with;
 use crate::error::Error;
 
@@ -23,10 +23,8 @@ pub struct MemoryMap {
 impl MemoryMap {
     /// Adds a human monitor to QEMU's command, through which the questions are asked.
     pub fn attach(command: &mut CommandLine, scratch: &Scratch) -> Result<Self, Error> {
-        let (path, listener) = scratch.listen("map")?;
-        let socket = format!("socket,id=qperf-map,path={}", option_value(&path));
-        command.add(&["-chardev", &socket, "-monitor", "chardev:qperf-map"]);
-        Ok(Self { listener, monitor: None, has_one_vcpu: false })
+        command.add(&["-chardev", &scratch.chardev("map"), "-monitor", "chardev:qperf-map"]);
+        Ok(Self { listener: scratch.listen("map")?, monitor: None, has_one_vcpu: false })
     }
 
     /// Translates a virtual address on the vCPU that has these general registers. Gives `None` if the
@@ -65,6 +63,7 @@ impl MemoryMap {
 
     fn run(&mut self, lines: &[&str]) -> Option<String> {
         if self.monitor.is_none() {
+            self.listener.set_nonblocking(false).ok()?;
             self.monitor = HumanMonitor::new(self.listener.accept().ok()?.0).ok();
         }
         self.monitor.as_mut()?.run(lines, || false).ok()

@@ -31,5 +31,5 @@ pub use memory_map::MemoryMap;
 pub use probe::Installation;
 pub use process::{Process, Repeating};
 pub use scratch::{PLUGIN, PLUGIN_FILE, Scratch, option_value};
-pub use sync_points::Release;
+pub use sync_points::{PollPoint, Release};
 pub use watchdog::Watchdog;

@@ -1,6 +1,6 @@
 //! A client of QEMU's machine protocol (QMP), which runs commands and tells how the guest ended.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,11 +15,12 @@ pub struct DiskFault {
     pub reason: String,
 }
 
+#[derive(Default)]
 pub struct Monitor {
-    listener: UnixListener,
+    listener: Option<UnixListener>,
     stream: Option<UnixStream>,
     unread: Vec<u8>,
-    /// QEMU queues commands once it has greeted us, which is before it is ready.
+    /// QEMU has sent its greeting. From then on it queues commands, even before it is ready.
     is_greeted: bool,
     has_hung_up: bool,
     /// The answer to the last command, or QEMU's reason for refusing it.
@@ -37,28 +38,15 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(listener: UnixListener) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
-        Ok(Self {
-            listener,
-            stream: None,
-            unread: Vec::new(),
-            is_greeted: false,
-            has_hung_up: false,
-            answer: None,
-            is_ready: false,
-            shutdown_reason: None,
-            has_rebooted: false,
-            disk_fault: None,
-            deadline: None,
-        })
+    pub fn new(listener: UnixListener) -> Self {
+        Self { listener: Some(listener), ..Self::default() }
     }
 
     /// Accepts QEMU's connection when it comes, and reads its messages so that they do not pile up. This
     /// never blocks.
     pub fn poll(&mut self) {
-        if self.stream.is_none() {
-            let stream = self.listener.accept().ok().map(|(stream, _)| stream);
+        if let (None, Some(listener)) = (&self.stream, &self.listener) {
+            let stream = listener.accept().ok().map(|(stream, _)| stream);
             self.stream = stream.filter(|stream| stream.set_nonblocking(true).is_ok());
         }
         let Some(stream) = &mut self.stream else { return };
@@ -67,7 +55,7 @@ impl Monitor {
         let whole = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
         let lines: Vec<_> = self.unread.drain(..whole).collect();
         let messages = serde_json::Deserializer::from_slice(&lines).into_iter();
-        messages.map_while(Result::ok).for_each(|message| self.take(message));
+        messages.map_while(Result::ok).for_each(|message| self.handle(message));
     }
 
     /// Sends a command without waiting for its answer, and says whether it was sent.
@@ -91,7 +79,7 @@ impl Monitor {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
-    fn take(&mut self, mut message: Value) {
+    fn handle(&mut self, mut message: Value) {
         if message["QMP"].is_object() {
             self.is_greeted = self.send(&json!({ "execute": "qmp_capabilities" }));
         } else if message["event"] == "SHUTDOWN" {

@@ -15,7 +15,7 @@ use crate::error::{Error, QemuError};
 
 const OLDEST: (u32, u32) = (7, 2);
 /// How long QEMU gets for each answer.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Installation {
     pub version: String,
@@ -56,13 +56,9 @@ fn output(command: &mut Command, program: &str) -> Result<String, Error> {
     let watchdog = Watchdog::start()?;
     let mut run = || {
         let mut file = tempfile::tempfile()?;
-        let mut child = command
-            .process_group(watchdog.group())
-            .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file.try_clone()?)
-            .spawn()?;
-        if child.wait_timeout(PATIENCE)?.is_none() {
+        command.process_group(watchdog.group()).stdin(Stdio::null());
+        let mut child = command.stdout(file.try_clone()?).stderr(file.try_clone()?).spawn()?;
+        if child.wait_timeout(TIMEOUT)?.is_none() {
             child.kill()?;
             child.wait()?;
         }

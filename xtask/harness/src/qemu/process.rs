@@ -19,16 +19,16 @@ use wait_timeout::ChildExt;
 use super::disks::{check_disks, cover_disks, tie_devices_to_vcpus};
 use super::hazards::display_hazard;
 use super::link::Link;
-use super::memory_files::keep_memory_files;
+use super::memory_files::protect_memory_files;
 use super::monitor::Monitor;
 use super::sync_points::{PollPoint, Release, SyncServer, SyncSetup};
-use super::{CommandLine, Installation, Scratch, Watchdog};
+use super::{CommandLine, Installation, Scratch, Watchdog, option_value};
 use crate::error::{Error, QemuError};
 
 /// How long QEMU gets to obey each request to end.
 const GRACE: Duration = Duration::from_secs(5);
-/// How long a nudge waits for QEMU. No figure depends on it.
-const NUDGE_PATIENCE: Duration = Duration::from_secs(30);
+/// How long [`Process::nudge`] waits for QEMU. No figure depends on it.
+const NUDGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a deterministic run needs.
 pub struct Repeating {
@@ -43,10 +43,11 @@ pub struct Repeating {
 pub struct Process {
     qemu: Child,
     keyboard: PipeWriter,
-    monitor: Monitor,
+    pub monitor: Monitor,
     launch: Option<Launch>,
     pub link: Link,
-    has_sync_points: bool,
+    /// Whether the plugin stops the guest at repeatable points, and keys are pressed only there.
+    pub has_sync_points: bool,
     sync_server: Option<SyncServer>,
     /// The folder that takes the guest's writes to its disks.
     overlays: Option<Arc<Scratch>>,
@@ -71,43 +72,34 @@ impl Process {
         scratch: &Arc<Scratch>,
         [console, log]: [File; 2],
     ) -> Result<Self, Error> {
+        let cannot_run = Error::file("run", command.program.as_ref());
         let mut command = command.clone();
         if repeating.is_some() {
             tie_devices_to_vcpus(&mut command, scratch)?;
-            keep_memory_files(&mut command, scratch)?;
+            protect_memory_files(&mut command, scratch)?;
         }
-        let cannot_run = Error::file("run", command.program.as_ref());
+        // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
+        // the guest is stopped until then, unless the command stops it for someone else to start.
+        let starts_guest = !command.has_any(&["S", "preconfig"]);
+        let plan_file = option_value(&scratch.write("plan", &plan.to_bytes())?);
+        command.add(&["-plugin", &format!("{},plan={plan_file}", scratch.plugin_option())]);
+        command.add(&["-chardev", &scratch.chardev("qmp"), "-qmp", "chardev:qperf-qmp"]);
         let (keys, keyboard) = io::pipe().map_err(&cannot_run)?;
         let reads_clock =
             plan.settings.timing.as_ref().is_some_and(|it| it.instruction_shift.is_some());
         let set_up = |slice_micros| {
             let keys = keys.try_clone().map_err(&cannot_run)?;
-            SyncSetup::new(&command, scratch, keys, slice_micros, reads_clock)
+            SyncSetup::new(&mut command, scratch, keys, slice_micros, reads_clock)
         };
         let sync_setup =
             repeating.as_ref().and_then(|it| it.slice_micros).map(set_up).transpose()?;
-        scratch.write("plan", &plan.to_bytes())?;
-        let (socket, listener) = scratch.listen("qmp")?;
-        // QEMU sends no event before its monitor's handshake, and a guest can end sooner than that. So
-        // the guest is stopped until then, unless the command stops it for someone else to start.
-        let starts_guest = !command.has_any(&["S", "preconfig"]);
-        let mut monitor = Monitor::new(listener).map_err(Error::file("listen on", &socket))?;
+        let mut monitor = Monitor::new(scratch.listen("qmp")?);
         monitor.deadline = repeating.as_ref().and_then(|it| Instant::now().checked_add(it.timeout));
         let watchdog = Watchdog::start()?;
         let mut qemu = Command::new(&command.program);
         command.surroundings.iter().for_each(|it| it.apply(&mut qemu));
         let qemu = qemu
             .args(&command.arguments)
-            .args([
-                "-plugin",
-                &format!("{},plan={}", scratch.plugin_option(), scratch.option_value("plan")),
-            ])
-            .args([
-                "-chardev",
-                &format!("socket,id=qperf-qmp,path={}", scratch.option_value("qmp")),
-            ])
-            .args(["-qmp", "chardev:qperf-qmp"])
-            .args(sync_setup.iter().flat_map(|setup| &setup.qemu_arguments))
             .args(starts_guest.then_some("-S"))
             .env(API_VARIABLE, installation.api.to_string())
             .process_group(watchdog.group())
@@ -156,7 +148,7 @@ impl Process {
             found.flatten().for_each(|it| drop(hazards.send(it)));
             self.sync_server = sync_setup.and_then(|setup| {
                 let plugin = self.link.take_sync_points()?;
-                setup.into_server(plugin, self.qemu.id(), &mut self.monitor, hazards)
+                SyncServer::start(setup, plugin, self.qemu.id(), &mut self.monitor, hazards)
             });
         }
         if starts_guest {
@@ -170,11 +162,6 @@ impl Process {
         check_disks(self.overlays.as_deref(), self.monitor.disk_fault.as_ref(), has_ended)
     }
 
-    /// Whether the guest's own progress decides when the console is read and when keys arrive.
-    pub fn has_sync_points(&self) -> bool {
-        self.has_sync_points
-    }
-
     /// Where a deterministic guest is, if it is stopped for a poll.
     pub fn poll_point(&self) -> Option<PollPoint> {
         self.sync_server.as_ref()?.poll_point()
@@ -186,7 +173,7 @@ impl Process {
         self.sync_server.as_mut().is_some_and(|server| server.press(write, &mut self.monitor))
     }
 
-    /// Lets a guest go on that is stopped for a poll.
+    /// Resumes a guest that is stopped for a poll.
     pub fn release(&mut self, release: Release) {
         if let Some(server) = &mut self.sync_server {
             server.release(release, &mut self.monitor);
@@ -200,7 +187,7 @@ impl Process {
         if self.has_sync_points || !self.monitor.is_ready {
             return;
         }
-        self.monitor.deadline = Some(Instant::now() + NUDGE_PATIENCE);
+        self.monitor.deadline = Some(Instant::now() + NUDGE_TIMEOUT);
         let mut call = |command| self.monitor.call(command, json!({}));
         if call("query-status").is_ok_and(|status| status["running"] == true) {
             // These commands fail only if QEMU is ending, which the next wait reports.
@@ -212,17 +199,9 @@ impl Process {
         self.qemu.id()
     }
 
-    /// Another way into QEMU's standard input.
+    /// A duplicate of the pipe to QEMU's standard input.
     pub fn keyboard(&self) -> Option<File> {
         self.keyboard.try_clone().ok().map(|pipe| OwnedFd::from(pipe).into())
-    }
-
-    pub fn shutdown_reason(&self) -> Option<&str> {
-        self.monitor.shutdown_reason.as_deref()
-    }
-
-    pub fn has_rebooted(&self) -> bool {
-        self.monitor.has_rebooted
     }
 
     pub fn has_unread_keys(&self) -> bool {
@@ -239,7 +218,7 @@ impl Process {
         // The plugin lets a vCPU go on from its sync point when the harness hangs up.
         (self.launch, self.sync_server) = (None, None);
         self.link.take_sync_points();
-        // A QEMU that was stopped could not write its last samples.
+        // If a signal has suspended QEMU, it must run again to write its last samples.
         if self.qemu.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.qemu), Signal::CONT)?;
         }
@@ -259,7 +238,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.qemu.kill();
-        // The server may be tracing QEMU's RCU thread, which must be let go before QEMU can be collected.
+        // The server may be tracing QEMU's RCU thread, and must detach before QEMU can be reaped.
         self.sync_server = None;
         let _ = self.qemu.wait();
     }

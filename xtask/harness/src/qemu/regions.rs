@@ -24,7 +24,7 @@ pub fn regions(memory_tree: &str, bus: Bus) -> impl Iterator<Item = Region<'_>> 
 }
 
 /// The addresses at which some vCPU has memory and none has a device. A vCPU has a view of its own
-/// for each security state, and those can hold more than the system's.
+/// for each security state, and such a view can map more memory than the system's view.
 pub fn memory_of_vcpus(memory_tree: &str) -> Vec<RangeInclusive<u64>> {
     let views = memory_tree.split("FlatView #").filter(|view| view.contains("AS \"cpu-"));
     let (memory, devices): (Vec<_>, Vec<_>) =

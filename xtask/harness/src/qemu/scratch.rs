@@ -11,7 +11,7 @@ use crate::error::Error;
 
 pub const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin"));
 pub const PLUGIN_FILE: &str = "qperf-plugin.so";
-/// A longer temporary folder leaves no room for a socket's name, as that path may have 104 bytes.
+/// The longest usable `$TMPDIR`, in bytes. A socket's whole path is limited to 104 bytes.
 const LONGEST_PARENT: usize = 70;
 
 pub struct Scratch {
@@ -45,21 +45,24 @@ impl Scratch {
         Ok(path)
     }
 
-    pub fn listen(&self, name: &str) -> Result<(PathBuf, UnixListener), Error> {
+    /// Makes a non-blocking socket in the folder.
+    pub fn listen(&self, name: &str) -> Result<UnixListener, Error> {
         let path = self.path().join(name);
         // An earlier run with the same folder leaves its socket behind.
         let _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(&path).map_err(Error::file("listen on", &path))?;
-        Ok((path, listener))
+        let failed = Error::file("listen on", &path);
+        let listener = UnixListener::bind(&path).map_err(&failed)?;
+        listener.set_nonblocking(true).map_err(&failed)?;
+        Ok(listener)
     }
 
-    /// The path of a file in the folder, escaped for a QEMU option.
-    pub fn option_value(&self, name: &str) -> String {
-        option_value(&self.path().join(name))
+    /// The value of `-chardev` that connects QEMU to the socket `name`, as the device `qperf-NAME`.
+    pub fn chardev(&self, name: &str) -> String {
+        format!("socket,id=qperf-{name},path={}", option_value(&self.path().join(name)))
     }
 
     pub fn plugin_option(&self) -> String {
-        format!("file={}", self.option_value(PLUGIN_FILE))
+        format!("file={}", option_value(&self.path().join(PLUGIN_FILE)))
     }
 }
 

@@ -1,5 +1,5 @@
-//! QEMU's threads, as `/proc` shows them. Their states tell a QEMU that has nothing to do from one
-//! that a busy host holds up, which no clock can. To read them does not wake QEMU's main loop either.
+//! Reads the states of QEMU's threads from `/proc`. Unlike a timeout, this distinguishes an idle QEMU
+//! from one that a busy host has descheduled. Unlike a monitor command, it does not wake the main loop.
 
 use std::fs;
 use std::os::unix::net::UnixStream;

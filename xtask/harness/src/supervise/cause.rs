@@ -37,10 +37,10 @@ impl Cause {
         }
     }
 
-    /// The guest printed a failure. `is_by_default` says that the pattern was not the user's own.
+    /// The guest printed a failure. `is_by_default` says that a built-in pattern matched it.
     pub fn of_line(text: &str, is_by_default: bool) -> Self {
-        let remark =
-            is_by_default.then(|| "if that is no failure, say what is with --fail-on".into());
+        let remark = is_by_default
+            .then(|| "if that is harmless, give your own pattern with --fail-on".into());
         Self::failure(format!("the guest printed {}", quote(text.as_bytes())), remark)
     }
 
@@ -50,7 +50,7 @@ impl Cause {
         Self::failure(what, None)
     }
 
-    /// `as_flag` is the value of `--guest-status` that stands for the status.
+    /// A typed command failed. `as_flag` is the value of `--guest-status` that would allow its status.
     pub fn of_status(command: &str, status: i32, as_flag: u8) -> Self {
         let what = format!("the command {} ended with status {status}", quote(command.as_bytes()));
         let remark = format!(
@@ -59,7 +59,7 @@ impl Cause {
         Self::failure(what, Some(remark))
     }
 
-    /// `report` comes from the plugin. It names the fault handler and, after a semicolon, the fault.
+    /// The guest hung in a fault handler. The plugin's `report` has the form `HANDLER; FAULT`.
     pub fn of_fault(report: &str) -> Self {
         let report = printable(report);
         let (handler, fault) = report.split_once("; ").unzip();

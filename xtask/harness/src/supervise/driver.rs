@@ -7,7 +7,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::typist::{Pace, Typist};
-use crate::qemu::{Process, Release};
+use crate::qemu::{PollPoint, Process, Release};
 
 /// The time between polls of the console, while a key or a wait of the typist is pending.
 const TYPING_TICK: Duration = Duration::from_millis(1);
@@ -16,8 +16,8 @@ const TICK: Duration = Duration::from_millis(10);
 const PROGRESS_PER_SECOND: f64 = 1e8;
 /// The same for a shell that polls its UART at the prompt, which QEMU runs far more slowly.
 const POLLING_PER_SECOND: f64 = 3e6;
-/// The most progress between two offers of a key for which the guest's UART had no room.
-const LONGEST_RETRY: u64 = 10_000_000;
+/// The longest backoff, in progress, before a key is retried on a UART whose receive buffer was full.
+const LONGEST_BACKOFF: u64 = 10_000_000;
 
 pub enum Driver {
     HostTime { elapsed: Duration, last_poll: Instant, is_busy: bool },
@@ -28,22 +28,14 @@ pub enum Driver {
 pub struct ProgressState {
     /// The progress at which the UART first refused the pending key.
     refused_since: Option<u64>,
-    /// The progress at which the time after the workload is over.
+    /// The progress at which `--post-timeout` expires.
     deadline: Option<u64>,
     has_ended: bool,
 }
 
-/// A moment at which the typist may act.
-#[derive(Clone, Copy)]
-pub struct Poll {
-    /// The typist's clock, in nanoseconds of host time or in progress.
-    pub now: u64,
-    pub is_halted: bool,
-}
-
 impl Driver {
     pub fn of(qemu: &Process) -> Self {
-        if qemu.has_sync_points() {
+        if qemu.has_sync_points {
             Self::Progress(ProgressState::default())
         } else {
             Self::HostTime { elapsed: Duration::ZERO, last_poll: Instant::now(), is_busy: false }
@@ -62,20 +54,18 @@ impl Driver {
         if matches!(self, Self::HostTime { is_busy: true, .. }) { TYPING_TICK } else { TICK }
     }
 
-    /// Gives `None` while a deterministic guest is running, since the typist may not act then.
-    pub fn poll(&mut self, qemu: &Process) -> Option<Poll> {
+    /// Reads the typist's clock. Gives `None` while a deterministic guest runs, as the typist must wait.
+    pub fn poll(&mut self, qemu: &Process) -> Option<PollPoint> {
         match self {
             Self::HostTime { elapsed, last_poll, .. } => {
                 let passed = mem::replace(last_poll, Instant::now()).elapsed();
-                // A QEMU that a busy host holds up must not pass for a shell without echo.
+                // The clock pauses while QEMU has unread keys, or a slow host would look like a lost echo.
                 if !qemu.has_unread_keys() {
                     *elapsed += passed;
                 }
-                Some(Poll { now: elapsed.as_nanos() as u64, is_halted: false })
+                Some(PollPoint { now: elapsed.as_nanos() as u64, is_halt: false })
             }
-            Self::Progress(_) => {
-                qemu.poll_point().map(|it| Poll { now: it.progress, is_halted: it.is_halt })
-            }
+            Self::Progress(_) => qemu.poll_point(),
         }
     }
 
@@ -147,9 +137,9 @@ impl ProgressState {
         if self.has_ended {
             return Release::End;
         }
-        // Each offer of a key costs host time, so offers grow rarer while the guest reads none.
+        // Each retry of a key costs host time, so back off exponentially while the guest reads none.
         self.refused_since = (!is_taken).then(|| self.refused_since.unwrap_or(now));
-        let retry = self.refused_since.map(|since| now + LONGEST_RETRY.min(now - since));
+        let retry = self.refused_since.map(|since| now + LONGEST_BACKOFF.min(now - since));
         let deadline = self.deadline.filter(|&it| now < it && it < u64::MAX);
         let next = retry.or(due).into_iter().chain(deadline).min();
         Release::Until(next.map(|next| next.max(now + 1)))

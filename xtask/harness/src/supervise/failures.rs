@@ -43,7 +43,7 @@ const WHOLE_LINES: &[&str] = &[
 /// A test that passed may name a failure, and TAP marks the failures that are expected.
 const EXCUSED: &str = r"@(ok \d|PASS\b|\[ +(OK|RUN) +\])|:PASS\s*$|\bnot ok\b.*# *(?i:TODO|SKIP)";
 
-/// xv6's `usertests` make programs trap on purpose, and say so themselves if a test fails.
+/// The banner of xv6's `usertests`, which cause traps on purpose and report real failures separately.
 const TRAPS_ON_PURPOSE: &str = "usertests starting";
 
 static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use qperf_format::console::VisibleText;
 
-/// A longer line is broken in two.
+/// A line is split after this many bytes.
 const LONGEST: usize = 4096;
 /// How many of the last lines are kept for an error message.
 const RECENT: usize = 5;
@@ -13,7 +13,8 @@ const RECENT: usize = 5;
 pub struct Lines {
     visible: VisibleText,
     partial: Vec<u8>,
-    recent: VecDeque<String>,
+    /// The last few lines that are not blank.
+    pub recent: VecDeque<String>,
 }
 
 impl Lines {
@@ -47,10 +48,5 @@ impl Lines {
             self.recent.drain(..self.recent.len().saturating_sub(RECENT));
         }
         line
-    }
-
-    /// The last few lines that are not blank.
-    pub fn into_recent(self) -> Vec<String> {
-        self.recent.into()
     }
 }

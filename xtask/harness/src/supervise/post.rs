@@ -13,22 +13,18 @@ use super::typist::{Permission, Typist};
 
 #[derive(Default)]
 pub struct Post {
-    /// The console's length at the workload's stop, and when the stop was seen. A stop at the prompt
-    /// moves on to each later text that looks like a prompt, until the shell has replied.
+    /// The console's length at the workload's stop, and when the stop was seen. If the prompt is the
+    /// stop, each later text that looks like a prompt replaces it, until the shell's reply confirms one.
     stop: Option<(u64, Instant)>,
     is_over: bool,
     is_rewound: bool,
-    is_finished: bool,
+    /// Whether nothing is left to record or to ask.
+    pub is_finished: bool,
 }
 
 impl Post {
     pub fn began(&self) -> Option<Instant> {
         self.stop.map(|(_, since)| since)
-    }
-
-    /// Whether nothing is left to record or to ask.
-    pub fn is_finished(&self) -> bool {
-        self.is_finished
     }
 
     /// Called at each poll, with the `length` of the post phase. Gives the plugin's checkpoint steps.
@@ -44,7 +40,7 @@ impl Post {
         let stop = marked.or(typist.prompt_end().filter(|_| window.awaits_prompt()));
         if !self.is_rewound && stop != self.stop.map(|(console, _)| console) {
             if self.is_over {
-                typist.permit(Permission::NotYet);
+                typist.final_permission = Permission::NotYet;
             }
             *self = Self { stop: stop.map(|console| (console, Instant::now())), ..Self::default() };
             driver.forget_deadline();
@@ -54,7 +50,8 @@ impl Post {
         if !self.is_over && driver.has_passed(length, since, now, typist.sees_polling_shell()) {
             self.is_over = true;
             actions.push(CheckpointAction::Set);
-            typist.permit(marked.map_or(Permission::AtPrompt(stop), |_| Permission::Briefly(now)));
+            typist.final_permission =
+                marked.map_or(Permission::AtPrompt(stop), |_| Permission::Briefly(now));
         }
         if self.is_over && !self.is_rewound && (marked.is_some() || typist.proven_end().is_some()) {
             self.is_rewound = true;

@@ -1,5 +1,5 @@
-//! Follows a running guest: reads its console, lets the typist type, keeps the time limits, and says
-//! why the run ended.
+//! Follows a running guest: reads its console, lets the typist type, enforces the time limits, and says
+//! why the run ended. The *window* is the part of the run between the workload's start and its stop.
 
 use std::fs::File;
 use std::mem;
@@ -16,7 +16,7 @@ use super::failures::FailureLines;
 use super::lines::Lines;
 use super::observer::Observer;
 use super::post::Post;
-use super::typist::{News, Permission, Typist};
+use super::typist::{Notice, Permission, Typist};
 use crate::error::{Error, QemuError};
 use crate::job::{FailOn, Supervision};
 use crate::launcher::Launcher;
@@ -24,16 +24,16 @@ use crate::qemu::Process;
 use crate::store::is_nearly_full;
 
 /// Time for a failing guest to print the rest of its message.
-const LAST_WORDS: Duration = Duration::from_millis(500);
-/// How far past `--timeout` a shell whose prompt seems to be back may still prove that.
+const FAILURE_GRACE: Duration = Duration::from_millis(500);
+/// Extra time past `--timeout` for a shell whose prompt seems to be back to confirm that with a reply.
 const TIME_TO_REPLY: Duration = Duration::from_secs(10);
 
 pub struct Outcome {
     pub end: RunEnd,
-    /// The job's window, with the typed command's echo filled in.
+    /// Where the workload starts and stops, with the typed command's echo filled in.
     pub window: WindowSpec,
     pub last_lines: Vec<String>,
-    /// Doubts about what was typed.
+    /// The typist's warnings, such as for an unused `--answer`.
     pub warnings: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ pub fn supervise(
         failure: None,
         line_start: 0,
         failure_lines: FailureLines::new(&rules.fail_on),
-        doubtful: None,
+        deferred: None,
         has_command_with_status: false,
         reply_end: None,
         driver,
@@ -71,7 +71,7 @@ pub fn supervise(
         observer,
     };
     if rules.post_timeout == Duration::MAX {
-        supervisor.typist.permit(Permission::Never);
+        supervisor.typist.final_permission = Permission::Never;
     }
     let (status, verdict) = loop {
         let status = qemu.wait(supervisor.driver.tick()).map_err(QemuError::Lost)?;
@@ -94,7 +94,7 @@ pub fn supervise(
     qemu.check_disks()?;
     let ending = verdict.unwrap_or_else(|| {
         let status = status.expect("only an exit ends the loop without a verdict");
-        Cause::of_exit(status, qemu.shutdown_reason())
+        Cause::of_exit(status, qemu.monitor.shutdown_reason.as_deref())
     });
     let warnings = supervisor.finish(ending.reason, &folder.join(CONSOLE_FILE))?;
 
@@ -105,12 +105,12 @@ pub fn supervise(
             description: cause.describe(seconds),
             seconds,
             qemu_exit_status: status.and_then(|status| status.code()),
-            is_reset: qemu.shutdown_reason() == Some("guest-reset"),
-            has_rebooted: qemu.has_rebooted(),
+            is_reset: qemu.monitor.shutdown_reason.as_deref() == Some("guest-reset"),
+            has_rebooted: qemu.monitor.has_rebooted,
             has_command_with_status: supervisor.has_command_with_status,
         },
         window: supervisor.scanner.window.spec,
-        last_lines: supervisor.lines.into_recent(),
+        last_lines: supervisor.lines.recent.into(),
         warnings,
     })
 }
@@ -132,9 +132,9 @@ struct Supervisor<'a> {
     /// The console's length where its present line began.
     line_start: u64,
     failure_lines: FailureLines<'a>,
-    /// A match of `--fail-on` that may be part of the shell's reply to the typist's own question, with
-    /// the console's length at its end. It counts only if it turns out to precede the prompt.
-    doubtful: Option<(u64, Cause)>,
+    /// A match of `--fail-on`, with the console offset of its end, that may only be the shell's reply to
+    /// the typist's `echo qperf $?`. It is ignored if it turns out to follow the real prompt.
+    deferred: Option<(u64, Cause)>,
     began: Instant,
     /// When the workload was seen to start.
     opened: Option<Instant>,
@@ -150,14 +150,14 @@ impl Supervisor<'_> {
     fn follow(&mut self, qemu: &mut Process) -> Result<(), Error> {
         let poll = self.driver.poll(qemu);
         // A stopped guest writes nothing, and the typist must see all that the guest wrote before.
-        while self.read_console()? && poll.is_some() && qemu.has_sync_points() {}
+        while self.read_console()? && poll.is_some() && qemu.has_sync_points {}
         let Some(poll) = poll else { return Ok(()) };
 
         self.typist.read(&mem::take(&mut self.unread), poll.now);
         let was_typing = self.typist.typing().map(String::from);
         let spec = &mut self.scanner.window.spec;
         // No command is typed into a guest that has failed.
-        let decide = || self.typist.decide(poll.now, poll.is_halted, spec);
+        let decide = || self.typist.decide(poll.now, poll.is_halt, spec);
         let mut due = self.failure.is_none().then(decide).flatten();
         // The plugin must know which text is echo before the keys are pressed.
         let (plugin_window, mut commands) = (spec.for_plugin(), Vec::new());
@@ -172,18 +172,12 @@ impl Supervisor<'_> {
         if let Some(what) = self.typist.garbled() {
             self.fail(Cause::new(Ending::Garbled, what));
         }
-        let mut actions = self.take_typists_news();
+        let mut actions = self.handle_notices();
         // At the time limit, the shell is asked at once whether it is back.
         let is_late = self.began.elapsed() >= self.rules.timeout;
         let length = if is_late { Duration::ZERO } else { self.rules.post_timeout };
-        let window = &self.scanner.window;
-        actions.extend(self.post.follow(
-            window,
-            &mut self.typist,
-            &mut self.driver,
-            poll.now,
-            length,
-        ));
+        let (typist, driver) = (&mut self.typist, &mut self.driver);
+        actions.extend(self.post.follow(&self.scanner.window, typist, driver, poll.now, length));
         if !actions.is_empty() {
             due = Some(poll.now);
         }
@@ -194,35 +188,33 @@ impl Supervisor<'_> {
             qemu.link.command(&command, gives_up);
             self.driver.skip_wait();
         }
-        if self.post.is_finished() && self.typist.proven_end().is_some() && qemu.has_sync_points() {
+        if self.post.is_finished && self.typist.proven_end().is_some() && qemu.has_sync_points {
             self.reply_end.get_or_insert(self.scanner.window.scanned());
         }
-        self.driver.resume(qemu, &mut self.typist, poll.now, due, self.post.is_finished());
+        self.driver.resume(qemu, &mut self.typist, poll.now, due, self.post.is_finished);
         Ok(())
     }
 
     /// Judges what the shell has said of the commands, and gives the typist's checkpoint steps.
-    fn take_typists_news(&mut self) -> Vec<CheckpointAction> {
+    fn handle_notices(&mut self) -> Vec<CheckpointAction> {
         let mut actions = Vec::new();
         if let Some(prompt_end) = self.typist.proven_end() {
-            let doubtful = self.doubtful.take().filter(|&(end, _)| end <= prompt_end);
-            doubtful.into_iter().for_each(|(_, cause)| self.fail(cause));
+            let deferred = self.deferred.take().filter(|&(end, _)| end <= prompt_end);
+            deferred.into_iter().for_each(|(_, cause)| self.fail(cause));
             let window = &self.scanner.window;
-            if window.awaits_prompt()
-                && self.typist.prompt_end().is_some()
-                && !window.has_workload()
-            {
+            let has_stopped = window.awaits_prompt() && self.typist.prompt_end().is_some();
+            if has_stopped && !window.has_workload() {
                 self.fail(Cause::new(Ending::StoppedBeforeStart, "the prompt came back first"));
             }
         }
-        for news in self.typist.take_news() {
-            match news {
-                // A workload that is open may be running beside the shell, and must lose nothing.
-                News::Checkpoint(CheckpointAction::Discard)
+        for notice in self.typist.take_notices() {
+            match notice {
+                // An open workload may be running in the background, so its samples must not be discarded.
+                Notice::Checkpoint(CheckpointAction::Discard)
                     if self.scanner.window.has_workload() => {}
-                News::Checkpoint(action) => actions.push(action),
-                News::Refused { command, line } => self.fail(Cause::of_refusal(&command, &line)),
-                News::Ended { command, status } => self.judge_status(&command, status),
+                Notice::Checkpoint(action) => actions.push(action),
+                Notice::Refused { command, line } => self.fail(Cause::of_refusal(&command, &line)),
+                Notice::Ended { command, status } => self.judge_status(&command, status),
             }
         }
         actions
@@ -282,18 +274,18 @@ impl Supervisor<'_> {
         let is_by_default = matches!(self.rules.fail_on, FailOn::KnownLines);
         let cause = Cause::of_line(found.quote, is_by_default);
         if !is_by_default && self.typist.asking().is_some() {
-            self.doubtful.get_or_insert((self.line_start + found.end as u64, cause));
+            self.deferred.get_or_insert((self.line_start + found.end as u64, cause));
         } else {
             self.fail(cause);
         }
     }
 
-    /// The first failure is the one that counts.
+    /// Records a failure. Only the first is reported.
     fn fail(&mut self, cause: Cause) {
         self.failure.get_or_insert((Instant::now(), cause));
     }
 
-    /// Judges all that the guest has left, once QEMU has ended for this reason. Gives the warnings.
+    /// Checks the rest of the console for failures, once QEMU has ended. Returns the typist's warnings.
     fn finish(&mut self, reason: Ending, console: &Path) -> Result<Vec<String>, Error> {
         while self.read_console()? {}
         self.check_for_failure(&self.lines.partial(), true);
@@ -304,21 +296,20 @@ impl Supervisor<'_> {
         );
         let trusts_text = self.failure.is_some() || !had_time;
         let warnings = self.typist.finish(&self.unread, &mut self.scanner.window.spec, trusts_text);
-        self.take_typists_news();
-        self.doubtful.take().into_iter().for_each(|(_, cause)| self.fail(cause));
+        self.handle_notices();
+        self.deferred.take().into_iter().for_each(|(_, cause)| self.fail(cause));
 
-        if let Some(pattern) =
-            self.rules.expect.as_ref().filter(|_| had_time || reason == Ending::Interrupted)
-        {
+        let checks_output = had_time || reason == Ending::Interrupted;
+        if checks_output && let Some(pattern) = &self.rules.expect {
             let window = self.scanner.scan_again()?;
-            // A marker that never came says more than the output that is missing with it.
+            // If the start or the stop never came, that is the better error, so `--expect` is skipped.
             if window.outstanding().is_none()
                 && !pattern.is_match(&window.output(console).map_err(Error::file("read", console))?)
             {
                 self.fail(Cause::of_missing_output(pattern.as_str(), window.is_used()));
             }
         }
-        // How much of its next prompt the shell printed before QEMU ended is up to the host.
+        // What the shell printed after its last reply depends on host timing, so cut it off the log.
         let is_sound = reason == Ending::PostTimeout && self.failure.is_none();
         if let Some(length) = self.reply_end.filter(|_| is_sound) {
             let log = File::options().write(true).open(console);
@@ -333,18 +324,18 @@ impl Supervisor<'_> {
             |since: Option<Instant>, limit| since.is_some_and(|since| since.elapsed() >= limit);
         let &Supervision { timeout, workload_timeout, post_timeout, .. } = self.rules;
         let (window, stopped) = (&self.scanner.window, self.post.began());
-        // A prompt that came within a limit is given the time to be proven.
-        let is_in_doubt = stopped.is_some() && self.typist.may_yet_prove();
+        // A prompt that appeared within a time limit gets extra time for the shell to confirm it.
+        let is_unconfirmed = stopped.is_some() && self.typist.may_yet_prove();
         let came_in_time = (stopped.zip(self.opened))
             .is_some_and(|(stopped, opened)| stopped.duration_since(opened) < workload_timeout);
         let has_stopped = window.stop.is_some()
-            || came_in_time && (is_in_doubt || self.typist.proven_end().is_some());
-        let grace = if is_in_doubt { TIME_TO_REPLY } else { Duration::ZERO };
+            || came_in_time && (is_unconfirmed || self.typist.proven_end().is_some());
+        let grace = if is_unconfirmed { TIME_TO_REPLY } else { Duration::ZERO };
         let (reason, what) = if self.observer.is_interrupted() {
             (Ending::Interrupted, "it was interrupted")
         } else if let Some((since, failure)) = &self.failure {
-            return has_passed(Some(*since), LAST_WORDS).then(|| failure.clone());
-        } else if has_passed(stopped, post_timeout) && self.post.is_finished() {
+            return has_passed(Some(*since), FAILURE_GRACE).then(|| failure.clone());
+        } else if has_passed(stopped, post_timeout) && self.post.is_finished {
             (Ending::PostTimeout, "--post-timeout ended it")
         } else if !has_stopped && has_passed(self.opened, workload_timeout) {
             (Ending::WorkloadTimeout, "--workload-timeout ended it")

@@ -19,7 +19,7 @@ pub struct EchoFinder {
 }
 
 impl EchoFinder {
-    /// `shown` is typed before the `keys`, and is no secret.
+    /// A finder for the secret `keys`. They follow the prompt and `shown`, which is typed but not secret.
     pub fn new(prompt: &str, shown: &str, keys: &str, is_setup: bool) -> Self {
         let prompt = Needle::whole(prompt);
         let line = [&prompt.text, shown.as_bytes(), keys.as_bytes()].concat();

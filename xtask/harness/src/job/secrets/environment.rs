@@ -1,5 +1,5 @@
-//! Masks commands and messages. A script may have put a variable's value anywhere in them, so the
-//! environment says what is secret, together with the syntax.
+//! Masks secrets in commands and messages. A script may have expanded an environment variable anywhere
+//! in them, so secrets are found by the variables' values as well as by syntax.
 
 use std::env;
 use std::ffi::OsString;
@@ -79,7 +79,7 @@ impl Environment {
         masked(&line, in_text(&line), [])
     }
 
-    /// The workload's command names what was measured, so only sure secrets are taken out of it.
+    /// Masks the workload's command. It identifies what was measured, so only certain secrets are hidden.
     pub fn masked_workload(&self, command: &str) -> String {
         masked(command, in_urls(command), self.long_secrets_in(command))
     }
@@ -98,7 +98,7 @@ impl Environment {
         secrets.chain(of_qemu).chain(of_launcher).collect()
     }
 
-    /// The needles for the sensitive parts of a text. A part is hidden after its `key=`, and where the
+    /// The search patterns for a text's sensitive parts. A part is hidden after its `key=`, and where the
     /// whole text is quoted. It is hidden everywhere if it is certainly a secret, comes from a variable
     /// or looks generated.
     pub(super) fn needles_of(&self, text: &str, parts: Vec<Sensitive>) -> Vec<Needle> {

@@ -35,7 +35,7 @@ pub struct Finder {
 }
 
 impl Finder {
-    /// A needle that is shorter than `distinct_length` is not found as a part of a longer word.
+    /// Builds the search. A needle that is shorter than `distinct_length` matches only as a whole word.
     pub fn new(needles: impl IntoIterator<Item = Needle>, distinct_length: usize) -> Self {
         let mut needles = Vec::from_iter(needles.into_iter().filter(|it| !it.text.is_empty()));
         needles.sort_by(|a, b| a.text.cmp(&b.text));

@@ -1,5 +1,5 @@
-//! Overwrites a job's secrets in what its guest and QEMU print. Every byte keeps its offset. Markers,
-//! prompts and `QPERF_METRIC` lines stay as they are, so that phases and figures do not change.
+//! Overwrites a job's secrets in what its guest and QEMU print. Every byte keeps its offset. Start and
+//! stop markers, prompts and `QPERF_METRIC` lines are not masked, so phases and figures do not change.
 
 use std::fs::File;
 use std::io;
@@ -20,7 +20,7 @@ use crate::job::Job;
 /// A log is masked in blocks, each of which is read with this much of its neighbours.
 const BLOCK_BYTES: u64 = 1 << 20;
 const MARGIN_BYTES: u64 = 64 << 10;
-/// Secrets are overwritten with the first of these that is in no marker or prompt, so none is made up.
+/// The mask is the first of these that is in no marker or prompt, so that masking cannot create either.
 const FILLERS: &[u8] = b"*#~^%_?";
 
 pub struct Masker {
@@ -43,7 +43,7 @@ enum Source {
 }
 
 impl Masker {
-    /// `qemu` is the command that boots the job's guest.
+    /// Collects the job's secrets. `qemu` is the command that boots its guest.
     pub fn new(job: &Job, qemu: &[String], environment: Environment) -> Self {
         let (script, window) = (&job.supervision.script, &job.window);
         let prompt = script.prompt.as_deref().unwrap_or_default();
@@ -66,8 +66,9 @@ impl Masker {
             if !is_setup && keys.len() >= SHORTEST_SECRET {
                 values.push(Needle::whole(keys));
             }
-            echoes
-                .extend((!keys.is_empty()).then(|| EchoFinder::new(prompt, shown, keys, is_setup)));
+            if !keys.is_empty() {
+                echoes.push(EchoFinder::new(prompt, shown, keys, is_setup));
+            }
         }
 
         let markers = [&window.start, &window.stop].into_iter().filter_map(|it| match it {

@@ -27,6 +27,10 @@ impl Sensitive {
     pub fn new(bytes: Range<usize>, is_certain: bool) -> Self {
         Self { bytes, is_certain }
     }
+
+    fn shifted(self, by: usize) -> Self {
+        Self { bytes: self.bytes.start + by..self.bytes.end + by, ..self }
+    }
 }
 
 /// Whether a variable or a setting is named like a secret.
@@ -50,7 +54,7 @@ pub fn in_text(text: &str) -> Vec<Sensitive> {
     );
     let arguments = options.captures_iter(text).flat_map(|found| {
         let value = value_of(&found);
-        shifted(in_argument(&found[1], value.as_str()), value.start())
+        in_argument(&found[1], value.as_str()).into_iter().map(move |it| it.shifted(value.start()))
     });
     arguments.chain(labelled(text)).collect()
 }
@@ -74,7 +78,8 @@ pub fn in_argument(option: &str, text: &str) -> Vec<Sensitive> {
         if is_secret_name(key) {
             parts.push(Sensitive::new(value.range(), true));
         } else if ["append", "bootargs"].contains(&key) {
-            parts.extend(shifted(in_kernel_arguments(value.as_str()), value.start()));
+            let inner = in_kernel_arguments(value.as_str());
+            parts.extend(inner.into_iter().map(|it| it.shifted(value.start())));
         } else if !is_public && (is_secret || DATA_OPTIONS.contains(&option)) {
             parts.push(Sensitive::new(value.range(), is_secret || option == "fw_cfg"));
         }
@@ -97,7 +102,7 @@ fn labelled(text: &str) -> Vec<Sensitive> {
         let is_secret = key.as_str().starts_with("Bearer ")
             || is_secret_name(key.as_str().trim_matches([' ', '=']));
         if is_secret && let Some(found) = value.captures(&text[key.end()..]) {
-            parts.extend(shifted([Sensitive::new(value_of(&found).range(), true)], key.end()));
+            parts.push(Sensitive::new(value_of(&found).range(), true).shifted(key.end()));
         }
     }
     let members = json_members(text).filter(|(key, _)| is_secret_name(key));
@@ -127,15 +132,6 @@ fn in_kernel_arguments(text: &str) -> Vec<Sensitive> {
 /// The value in a match. Each pattern has the key as group 1, and a later group for each way of quoting.
 fn value_of<'a>(found: &Captures<'a>) -> Match<'a> {
     found.iter().skip(2).flatten().next().expect("one alternative has matched")
-}
-
-fn shifted(
-    parts: impl IntoIterator<Item = Sensitive>,
-    by: usize,
-) -> impl Iterator<Item = Sensitive> {
-    parts
-        .into_iter()
-        .map(move |it| Sensitive { bytes: it.bytes.start + by..it.bytes.end + by, ..it })
 }
 
 fn is_listed(list: &str, word: &str) -> bool {

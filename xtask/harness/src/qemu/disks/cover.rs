@@ -1,4 +1,4 @@
-//! Covers each disk with the two images of [`super::layers`], between the device and the user's image.
+//! Inserts the two images of [`super::layers`] between each disk device and the user's image.
 //! The monitor does so before the guest starts, so it does not matter how the command named the disk.
 
 use qperf_analyzer::internal::text::printable;
@@ -55,7 +55,7 @@ pub fn tie_devices_to_vcpus(command: &mut CommandLine, scratch: &Scratch) -> Res
     Ok(())
 }
 
-/// Returns an entry for each disk in use, which is a warning if the disk could not be covered.
+/// Inserts the images for each disk in use. Returns one item per disk: a warning if that failed.
 pub fn cover_disks(monitor: &mut Monitor, scratch: &Scratch) -> Vec<Option<String>> {
     let disks = monitor.call("query-block", json!({})).unwrap_or_default();
     let disks = disks.as_array().into_iter().flatten();
@@ -65,7 +65,9 @@ pub fn cover_disks(monitor: &mut Monitor, scratch: &Scratch) -> Vec<Option<Strin
         let mut names = [&disk["device"], &disk["qdev"]].into_iter().filter_map(Value::as_str);
         let device = printable(names.find(|name| !name.is_empty()).unwrap_or_default());
         let reason = printable(&reason);
-        Some(format!("the disk {device} follows the host, and may keep the run's writes: {reason}"))
+        Some(format!(
+            "the disk {device} works in host time, and may keep the run's writes: {reason}"
+        ))
     });
     failures.collect()
 }
@@ -81,7 +83,7 @@ fn cover(disk: &Value, name: &str, monitor: &mut Monitor, scratch: &Scratch) -> 
     let overlay = write("qcow2", &empty_overlay(size))?;
     let descriptor = write("vmdk", serializer(size, &overlay).as_bytes())?;
 
-    // QEMU aborts if a device without the right to write sends a write to a node that would take it.
+    // A read-only disk needs a read-only node, or QEMU aborts when the guest tries to write.
     let is_read_only = if disk["inserted"]["ro"] == true { "on" } else { "off" };
     // `drive_add` is used because `blockdev-add` cannot give a VMDK extent its options.
     let settings = format!(

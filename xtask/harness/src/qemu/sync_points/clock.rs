@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::error::Error;
 use crate::qemu::monitor::Monitor;
-use crate::qemu::scratch::{Scratch, option_value};
+use crate::qemu::{CommandLine, Scratch};
 
 /// A packet of one byte, after its length.
 const PACKET: [u8; 5] = [0, 0, 0, 1, 0];
@@ -20,40 +20,33 @@ const RECORD_BYTES: usize = 17;
 
 /// The socket for packets, to which QEMU connects as it starts.
 pub struct ClockSocket {
-    path: PathBuf,
     listener: UnixListener,
     dump: PathBuf,
 }
 
 impl ClockSocket {
-    pub fn listen(scratch: &Scratch) -> Result<Self, Error> {
-        let (path, listener) = scratch.listen("clock")?;
-        listener.set_nonblocking(true).map_err(Error::file("listen on", &path))?;
-        Ok(Self { path, listener, dump: scratch.path().join("clock.pcap") })
-    }
-
-    pub fn qemu_arguments(&self) -> [String; 2] {
-        ["-chardev".into(), format!("socket,id=qperf-clock,path={}", option_value(&self.path))]
+    pub fn attach(command: &mut CommandLine, scratch: &Scratch) -> Result<Self, Error> {
+        command.add(&["-chardev", &scratch.chardev("clock")]);
+        Ok(Self { listener: scratch.listen("clock")?, dump: scratch.path().join("clock.pcap") })
     }
 
     pub fn connect(self, qemu: &mut Monitor) -> Option<GuestClock> {
-        let near = "qperf-clock-near";
-        // A filter sees only the packets that have somewhere to go.
-        qemu.call("netdev_add", json!({"type": "hubport", "id": "qperf-clock-far", "hubid": 9997}))
-            .ok()?;
-        qemu.call(
-            "netdev_add",
-            json!({"type": "hubport", "id": near, "hubid": 9998, "netdev": "qperf-clock-far"}),
-        )
-        .ok()?;
+        // A filter sees only the packets that have somewhere to go, so there are two connected ports.
+        let (near, far) = ("qperf-clock-near", "qperf-clock-far");
+        let ports = [
+            json!({"type": "hubport", "id": far, "hubid": 9997}),
+            json!({"type": "hubport", "id": near, "hubid": 9998, "netdev": far}),
+        ];
         let filters = [
             json!({"qom-type": "filter-redirector", "id": "qperf-clock-in", "netdev": near, "queue": "tx", "indev": "qperf-clock"}),
             json!({"qom-type": "filter-dump", "id": "qperf-clock-out", "netdev": near, "queue": "tx", "file": self.dump}),
         ];
-        filters
-            .into_iter()
-            .try_for_each(|filter| qemu.call("object-add", filter).map(drop))
-            .ok()?;
+        for port in ports {
+            qemu.call("netdev_add", port).ok()?;
+        }
+        for filter in filters {
+            qemu.call("object-add", filter).ok()?;
+        }
         let (packets, mut dump) = (self.listener.accept().ok()?.0, File::open(&self.dump).ok()?);
         io::copy(&mut dump, &mut io::sink()).ok()?;
         Some(GuestClock { packets, dump, first_second: None })
@@ -63,7 +56,7 @@ impl ClockSocket {
 pub struct GuestClock {
     packets: UnixStream,
     dump: File,
-    /// The stamps are dates, and this is the one at which the guest's clock started.
+    /// The stamps are Unix times. This is the second in which the guest's clock started.
     first_second: Option<u64>,
 }
 

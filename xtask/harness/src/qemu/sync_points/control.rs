@@ -1,4 +1,4 @@
-//! What the harness has QEMU do during a sync point, through QEMU's human monitor.
+//! The commands that the harness gives QEMU's human monitor while a vCPU waits at a [sync point](super).
 //!
 //! Whatever cannot be made to repeat is reported as a *hazard*, which becomes a warning of the run.
 
@@ -20,18 +20,18 @@ use crate::qemu::threads::Threads;
 const IDLE_LINE: &str = "  ";
 /// This command waits for the requests of all disks, not only those of the empty drive that it names.
 const DRAIN: &str = "qemu-io qperf aio_flush";
-/// To add a device fails, but first makes QEMU's RCU thread finish all that it has to free.
+/// This command fails, but as a side effect it waits for QEMU's pending RCU callbacks.
 const DRAIN_RCU: &str = "device_add none";
 /// A request that finds no idle I/O thread starts one, and that ends the vCPU's time slice. Whether
-/// one is idle depends on the host, so this command starts all that there may be, and keeps them.
+/// one is idle depends on the host, so this command starts a pool of a fixed size up front.
 const FIX_IO_THREADS: &str =
     "object_add main-loop,id=qperf-loop,thread-pool-min=4,thread-pool-max=4";
 /// The pause between checks of QEMU's threads while one of them flushes a file.
 const FLUSH_PAUSE: Duration = Duration::from_micros(200);
 
-const RCU_HAZARD: &str = "this QEMU can end a vCPU's time slice at a time of the host's, and qperf \
-    may not trace it to prevent that; allow ptrace, or use one vCPU or QEMU 10.0";
-const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at times of the host's, which end a vCPU's \
+const RCU_HAZARD: &str = "this QEMU's RCU thread can end a vCPU's time slice at any time, and qperf \
+    could not stop that thread; allow ptrace, or use one vCPU or QEMU 10.0";
+const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at any time, and each start ends a vCPU's \
     time slice; remove -object main-loop from the command";
 const CLOCK_HAZARD: &str = "QEMU did not show the guest's clock, so elapsed times leave out the time in \
     which all vCPUs were halted";
@@ -117,12 +117,12 @@ impl Control {
 
     /// Lets QEMU act on a store that may power the machine off, so that QMP reports the shutdown.
     pub fn await_power_change(&mut self, qmp: &mut Monitor) {
-        self.run_unless_resetting(IDLE_LINE, qmp);
+        let _ = self.try_run(&[IDLE_LINE], qmp);
     }
 
     /// Says what a store to this device address starts, unless QEMU does not answer.
     pub fn describe(&mut self, bus: Bus, address: u64, qmp: &mut Monitor) -> Option<SyncReply> {
-        let tree = self.run_unless_resetting("info mtree -f", qmp)?;
+        let tree = self.try_run(&["info mtree -f"], qmp).ok()?;
         self.has_virtio_pmem |= tree.contains("virtio-pmem");
         Some(devices::describe(&tree, bus, address))
     }
@@ -158,12 +158,8 @@ impl Control {
         })
     }
 
-    /// Runs a line after a store that may have asked for a reset. A reset blocks the main loop until
-    /// the vCPU is let go. That is no hazard, as the vCPU then stops at the same point in every run.
-    fn run_unless_resetting(&mut self, line: &str, qmp: &mut Monitor) -> Option<String> {
-        self.try_run(&[line], qmp).ok()
-    }
-
+    /// Like `run`, but a blocked main loop gives no warning. After a store that resets the machine, the
+    /// loop blocks until the vCPU is released. That is harmless, as the vCPU stops at a repeatable point.
     fn try_run(&mut self, lines: &[&str], qmp: &mut Monitor) -> Result<String, Silence> {
         let printed = self.monitor.run(lines, || {
             qmp.poll();

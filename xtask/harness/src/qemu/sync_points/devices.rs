@@ -45,7 +45,7 @@ pub fn describe(memory_tree: &str, bus: Bus, address: u64) -> SyncReply {
         Some(&(_, request, is_request)) => {
             alone(is_request(address - region.addresses.start() + region.offset).then_some(request))
         }
-        // A gap may get a device later, when the guest assigns PCI addresses.
+        // The guest may map a PCI device into a gap later, so the reply is for this address alone.
         None if region.name == "io" || region.name.ends_with("_window") => alone(None),
         None => SyncReply::Device { addresses: region.addresses, request: None },
     }

@@ -13,8 +13,7 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 const THREAD_NAME: &str = "call_rcu\n";
-/// The thread may be stopped only while it sleeps, as it holds no lock then. It gets this many pauses
-/// to fall asleep.
+/// How many pauses to wait for the thread to sleep. It may be stopped only then, as it holds no lock.
 const PAUSES: usize = 5000;
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -42,7 +41,7 @@ impl StoppedRcuThread {
 
 impl Drop for StoppedRcuThread {
     fn drop(&mut self) {
-        // A traced thread that has ended must be collected before its process can be.
+        // A traced thread that has ended must be reaped before its process can be.
         if ptrace::detach(self.0, None).is_err() {
             let _ = waitpid(self.0, Some(WaitPidFlag::__WALL));
         }

@@ -1,4 +1,4 @@
-//! Finds a vCPU's number from its registers, for a plugin that QEMU does not tell which vCPU runs.
+//! Finds a vCPU's number from its registers, since QEMU does not always tell the plugin which vCPU runs.
 
 use std::collections::BTreeSet;
 

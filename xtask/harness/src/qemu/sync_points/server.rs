@@ -1,28 +1,32 @@
-//! Serves the plugin's sync points. Most are answered here at once. At a poll, the guest stays stopped
-//! until the supervisor has read the console, pressed its keys and released it.
+//! Serves sync points, at which the plugin stops a vCPU until the harness replies. Most get their reply
+//! at once. At a *poll*, the reply waits until the supervisor has read the console and pressed its keys.
 //!
 //! *Progress* is the guest's own measure of time: its instructions, plus a fixed amount for each halt.
 
-use std::io::{PipeReader, Read};
+use std::io::Read;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use qperf_format::link::{Connection, DeviceRequest, SyncPoint, SyncReply};
 
 use super::control::Control;
+use super::setup::SyncSetup;
 use super::sleep::{Halt, Sleep};
+use crate::qemu::human_monitor::HumanMonitor;
 use crate::qemu::monitor::Monitor;
 
-const DRIFT_HAZARD: &str = "a timer that does not wake the halted guest moved its clock on until the host \
-    typed; have the guest stop that timer, or give it one that wakes it";
+const DRIFT_HAZARD: &str = "a timer that does not wake the halted guest kept advancing its clock until qperf \
+    typed; have the guest stop that timer, or set a timer that wakes the guest";
 const HALT_HAZARD: &str =
     "this host does not show whether QEMU's threads sleep when the guest halts; use Linux";
 const SEMIHOSTING_HAZARD: &str =
     "the guest read the host's clock, its input or a file that changes, through semihosting";
 
-/// Where the guest is stopped for a poll.
+/// A moment at which the supervisor may press keys.
 #[derive(Clone, Copy)]
 pub struct PollPoint {
-    pub progress: u64,
+    /// The guest's progress, or nanoseconds of host time in a run without sync points.
+    pub now: u64,
     /// Whether the guest is at a halt instruction, and so idle.
     pub is_halt: bool,
 }
@@ -30,7 +34,7 @@ pub struct PollPoint {
 /// How the supervisor ends a poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
-    /// Poll again when the guest prints or marks something, or reaches this progress.
+    /// Poll again when the guest prints, reaches a hook or a start or stop function, or reaches this progress.
     Until(Option<u64>),
     /// The recording ends here.
     End,
@@ -39,11 +43,7 @@ pub enum Release {
 pub struct SyncServer {
     plugin: Connection,
     control: Control,
-    /// The reading end of QEMU's standard input.
-    keys: PipeReader,
-    /// Whether the command has a device or a clock that can wake the guest in host time.
-    follows_host: bool,
-    has_semihosting: bool,
+    setup: SyncSetup,
     guest: GuestState,
     /// The progress that the harness has counted for a sleeping guest. The plugin does not know of it.
     slept: u64,
@@ -68,15 +68,21 @@ enum GuestState {
 }
 
 impl SyncServer {
-    pub(super) fn new(
+    /// Call this once QMP is ready, as QEMU has then connected to every socket. `qemu` is its process id.
+    pub fn start(
+        mut setup: SyncSetup,
         plugin: Connection,
-        control: Control,
-        keys: PipeReader,
-        follows_host: bool,
-        has_semihosting: bool,
-    ) -> Self {
-        let guest = GuestState::Running;
-        Self { plugin, control, keys, follows_host, has_semihosting, guest, slept: 0 }
+        qemu: u32,
+        qmp: &mut Monitor,
+        hazards: Sender<String>,
+    ) -> Option<Self> {
+        let (stream, _) = setup.monitor.accept().ok()?;
+        stream.set_nonblocking(false).ok()?;
+        let monitor = HumanMonitor::new(stream).ok()?;
+        let clock = setup.clock.take().and_then(|socket| socket.connect(qmp));
+        let mut control = Control::new(monitor, clock, hazards);
+        control.prepare_vcpus(qemu, setup.slice_micros, qmp);
+        Some(Self { plugin, control, setup, guest: GuestState::Running, slept: 0 })
     }
 
     /// Releases the guest, and serves sync points until the next poll or for this long. Says whether
@@ -90,7 +96,7 @@ impl SyncServer {
             if !self.plugin.is_ready_within(left) {
                 self.check_for_sleep();
             } else if let Ok(point) = self.plugin.receive() {
-                self.take(point, qmp);
+                self.handle(point, qmp);
             } else {
                 return false;
             }
@@ -102,7 +108,7 @@ impl SyncServer {
     pub fn poll_point(&self) -> Option<PollPoint> {
         match self.guest {
             GuestState::Stopped(point) => Some(point),
-            GuestState::Asleep { progress, .. } => Some(PollPoint { progress, is_halt: true }),
+            GuestState::Asleep { progress, .. } => Some(PollPoint { now: progress, is_halt: true }),
             GuestState::Running | GuestState::Halted { .. } => None,
         }
     }
@@ -115,9 +121,9 @@ impl SyncServer {
         }
         write();
         self.control.catch_up(qmp);
-        // A key that is left in the pipe is taken back, or QEMU would read it at a time of the host's.
-        if rustix::io::ioctl_fionread(&self.keys).is_ok_and(|waiting| waiting > 0) {
-            return self.keys.read(&mut [0]).is_err();
+        // If QEMU left the key in the pipe, remove it, or its arrival would depend on host timing.
+        if rustix::io::ioctl_fionread(&self.setup.keys).is_ok_and(|waiting| waiting > 0) {
+            return self.setup.keys.read(&mut [0]).is_err();
         }
         if let GuestState::Asleep { has_key, .. } = &mut self.guest {
             *has_key = true;
@@ -127,7 +133,7 @@ impl SyncServer {
 
     /// Ends the poll, if the guest is stopped for one.
     pub fn release(&mut self, release: Release, qmp: &mut Monitor) {
-        let Some(PollPoint { progress, is_halt }) = self.poll_point() else { return };
+        let Some(PollPoint { now: progress, is_halt }) = self.poll_point() else { return };
         // A halted guest may never reach the awaited progress, so it is then watched for sleep.
         let awaited_in_halt = match release {
             Release::Until(awaited) if is_halt => awaited,
@@ -153,7 +159,7 @@ impl SyncServer {
         };
     }
 
-    fn take(&mut self, point: SyncPoint, qmp: &mut Monitor) {
+    fn handle(&mut self, point: SyncPoint, qmp: &mut Monitor) {
         self.guest = GuestState::Running;
         let (control, mut reply) = (&mut self.control, SyncReply::Continue);
         match point {
@@ -161,8 +167,7 @@ impl SyncServer {
                 if is_halt && control.threads().is_none() {
                     control.warn(HALT_HAZARD);
                 }
-                let progress = progress + self.slept;
-                self.guest = GuestState::Stopped(PollPoint { progress, is_halt });
+                self.guest = GuestState::Stopped(PollPoint { now: progress + self.slept, is_halt });
                 return;
             }
             SyncPoint::Identify(values) => reply = SyncReply::Vcpu(control.vcpu_with(&values, qmp)),
@@ -173,7 +178,7 @@ impl SyncServer {
             }
             SyncPoint::Request(DeviceRequest::Work) => control.drain_disks(qmp),
             SyncPoint::Request(DeviceRequest::Power) => control.await_power_change(qmp),
-            SyncPoint::HostInput if self.has_semihosting => control.warn(SEMIHOSTING_HAZARD),
+            SyncPoint::HostInput if self.setup.has_semihosting => control.warn(SEMIHOSTING_HAZARD),
             SyncPoint::HostInput => {}
         }
         // After a shutdown, the guest would run on for as long as the host takes to stop it. So the
@@ -186,9 +191,10 @@ impl SyncServer {
     /// If the halted guest turns out to be asleep, counts the awaited progress as reached.
     fn check_for_sleep(&mut self) {
         let GuestState::Halted { progress, awaited, ref mut halt } = self.guest else { return };
-        let Some(sleep) = halt.sleep(self.control.threads(), self.follows_host) else { return };
+        let threads = self.control.threads();
+        let Some(sleep) = halt.sleep(threads, self.setup.follows_host) else { return };
         let halt = *halt;
-        // The thread of a vCPU that has just woken and reached a sync point sleeps too.
+        // A vCPU that has just woken and now waits at a sync point looks asleep too, so rule that out.
         if self.plugin.is_ready_within(Duration::ZERO) {
             return;
         }

@@ -8,7 +8,7 @@ use crate::qemu::threads::Threads;
 /// QEMU skips at once to a halted guest's next timer, and its main loop sleeps about once for each.
 /// After this many sleeps, the timers that are left are taken to be ones that the guest ignores.
 const IGNORED_TIMERS: u64 = 20_000;
-/// How long a guest is left alone if the host may wake it, or does not show QEMU's threads.
+/// How long to wait first if a host event may wake the guest, or QEMU's threads cannot be inspected.
 const SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -32,8 +32,8 @@ impl Halt {
         Self { since: Instant::now(), first_sleeps: None }
     }
 
-    /// Gives `None` while the guest may still wake by itself. `follows_host` says
-    /// that the guest has a clock or a device that works in host time.
+    /// Checks whether the guest is asleep, and gives `None` while it may still wake by itself.
+    /// `follows_host` says that the guest has a clock or a device that works in host time.
     pub fn sleep(&mut self, threads: Option<&Threads>, follows_host: bool) -> Option<Sleep> {
         if (follows_host || threads.is_none()) && self.since.elapsed() < SILENCE {
             return None;

@@ -49,11 +49,11 @@ impl Answers {
     pub fn next_key_at(&self, times: Times, pace: &Pace) -> Option<u64> {
         let due = self.due.front()?;
         // A guest often discards its input just after it asks for a password, so the first key waits.
-        let first_at = times.quiet_at(pace.quiet, due.asked_at + pace.patience);
+        let first_at = times.quiet_at(pace.idle_gap, due.asked_at + pace.echo_timeout);
         Some(if due.has_begun { times.last_key + pace.blind_gap } else { first_at })
     }
 
-    /// The next key, and whether it is the first of its answer.
+    /// Takes the next key, and says whether it is the first of its answer.
     pub fn take_key(&mut self) -> Option<(char, bool)> {
         let due = self.due.front_mut()?;
         let (key, is_first) = (due.keys.pop_front()?, !due.has_begun);

@@ -1,13 +1,13 @@
-//! Chooses the moment of the workload's Enter. In a guest that halts, that is a halt which follows
-//! several others with no key or output. A timer then woke the guest last, so the workload begins at
-//! the same point of the timer's tick in every build.
+//! Chooses when to press the workload's Enter. In a guest that halts, it is pressed at a halt that
+//! follows several others with no key or output. Only a timer can have woken the guest in between, so
+//! the workload starts at the same offset from a timer interrupt in every build.
 
 use super::pace::{Pace, Times};
 
-/// After this many halts, each of a few vCPUs has gone back to sleep since the last key.
+/// How many halts show that the guest is idle. It is enough for each of a few vCPUs to have halted.
 const SILENT_HALTS: u32 = 6;
 
-/// Waits for the guest to be idle, then for the schedule's delay, and then for an idle guest again.
+/// Waits for the guest to be idle, then for [`Pace::enter_delay`], and then for an idle guest again.
 pub struct EnterTiming {
     /// When the command was complete, or else when the delay began.
     since: u64,
@@ -21,7 +21,7 @@ impl EnterTiming {
 
     pub fn is_due(&mut self, times: Times, pace: &Pace) -> bool {
         let is_idle = !times.has_halted || times.is_halted && times.silent_halts >= SILENT_HALTS;
-        if !is_idle && times.now < self.since + pace.patience {
+        if !is_idle && times.now < self.since + pace.echo_timeout {
             return false;
         }
         if !self.is_delaying {

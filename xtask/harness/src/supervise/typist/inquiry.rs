@@ -1,25 +1,24 @@
-//! Finds out where the shell came back after a command, and with which exit status.
+//! Finds out at which prompt a typed command ended, and with which exit status.
 //!
-//! A command may print the prompt's text, and a terminal driver echoes keys while the command runs.
-//! So the typist types a *question*, `echo qperf $?`, and only the shell's reply proves that the shell
-//! is back. The real prompt is the last before that reply. A question that is typed too early waits in
-//! the guest until the command ends.
+//! The prompt's text alone proves nothing, since the command may print it too. So such text is only a
+//! *candidate*. The typist then types a *question*, `echo qperf $?`, which waits in the guest's tty
+//! until the shell reads it. The shell's reply *proves* that the last candidate was the real prompt.
 //!
-//! Some shells reply in words that qperf does not know. There the proof is [`ROUNDS`] *rounds* in a
-//! row, in each of which a question is followed by exactly one prompt and then by silence.
+//! If qperf cannot parse the shell's replies, the proof is [`ROUNDS`] *rounds* in a row. In a round, a
+//! question is followed by exactly one prompt and then by silence. All times are in [`Pace`]'s unit.
 
 use std::mem;
 
 use qperf_format::checkpoint::CheckpointAction;
 
-use super::line::{Line, Next};
+use super::line::{Echoing, Line, Next};
 use super::output::{Output, PromptMatch};
 use super::pace::{Pace, Times};
 use super::prompt::Prompt;
 use super::response::{Question, Reply, Response};
 
 const ROUNDS: u32 = 2;
-/// A guest that halts when idle, but has not since the prompt, is asked after this many `lost_after`.
+/// The delay of the question, in multiples of `loss_timeout`, while the guest seems to be computing.
 const BUSY_WAITS: u64 = 10;
 /// The status of a command that a POSIX shell does not find.
 const NOT_FOUND: i32 = 127;
@@ -28,18 +27,19 @@ const NOT_FOUND: i32 = 127;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Permission {
     NotYet,
-    /// Once the guest is idle, as long as the candidate is the prompt that ends at this console length.
+    /// Once the guest is idle, and only about the candidate that ends at this console offset.
     AtPrompt(u64),
     Always,
-    /// From this time on, but not for long, as a marker or a hook has ended the workload already.
+    /// From this time until [`Inquiry::deadline`]. The workload is over, and only its status is missing.
     Briefly(u64),
-    /// The console is the user's, so a prompt and a silence count as proof.
+    /// The user may be typing, so no question is asked. A prompt followed by silence counts as proof.
     Never,
 }
 
-/// What the supervisor must act on, before any more keys are pressed.
+/// A message from the typist, on which the supervisor must act before any more keys are pressed.
+/// A *refusal* is a `line` with which the shell declines to run a command, such as `sh: x: not found`.
 #[derive(Debug, PartialEq, Eq)]
-pub enum News {
+pub enum Notice {
     Checkpoint(CheckpointAction),
     Refused { command: String, line: String },
     Ended { command: String, status: i32 },
@@ -75,7 +75,8 @@ pub enum Step {
 #[derive(Default)]
 pub struct Inquiry {
     pub command: String,
-    /// The console's length at the first key that was pressed at the candidate.
+    pub notices: Vec<Notice>,
+    /// The console's length when the first question about the current candidate began.
     pub asked_from: u64,
     shell: Shell,
     pace: Pace,
@@ -102,14 +103,14 @@ pub struct Inquiry {
     has_lost_key: bool,
     /// The time from question to prompt in the latest round.
     latency: u64,
-    /// For how long a prompt must stay the latest before the typist acts on it. This time grows with
-    /// each round, and so outlasts the period of any progress bar.
+    /// How long no new prompt may appear before the typist acts on the latest. It grows with each round,
+    /// so that a progress bar which keeps printing the prompt's text cannot pass for the shell.
     silence: u64,
 }
 
 impl Inquiry {
     pub fn new(command: String, shell: Shell, pace: Pace) -> Self {
-        Self { command, shell, pace, silence: pace.quiet, ..Self::default() }
+        Self { command, shell, pace, silence: pace.idle_gap, ..Self::default() }
     }
 
     /// The console's length at the prompt which is presumed, or proven, to have ended the command.
@@ -123,7 +124,7 @@ impl Inquiry {
 
     /// The best guess from the text alone, for a run that was ended before the shell could reply.
     pub fn apparent_end(&self) -> Option<u64> {
-        if self.output.is_buried { self.proven_end() } else { self.prompt_end() }
+        if self.output.newline_followed { self.proven_end() } else { self.prompt_end() }
     }
 
     /// The question, while the console may show its echo or its reply.
@@ -138,23 +139,24 @@ impl Inquiry {
             && self.replies.max(self.rounds) == self.questions
     }
 
-    /// Whether there is a candidate about which the shell has not had its time to reply.
+    /// Whether a candidate is still unproven, and the wait for the shell's reply has not timed out.
     pub fn may_yet_prove(&self, times: Times) -> bool {
         let is_overdue = self.asked_at == self.candidate
-            && times.now > times.last_key + self.silence + self.pace.lost_after;
+            && times.now > times.last_key + self.silence + self.pace.loss_timeout;
         self.candidate.is_some() && !self.is_proven && !is_overdue
     }
 
-    /// When the inquiry is given up, if it is to be brief.
+    /// When to stop waiting for a reply. Only [`Permission::Briefly`] sets such a deadline.
     pub fn deadline(&self, permission: Permission) -> Option<u64> {
         let Permission::Briefly(since) = permission else { return None };
-        let for_reply = if self.candidate.is_some() { 2 * self.pace.lost_after } else { 0 };
-        Some(since + self.pace.patience + for_reply)
+        let for_reply = if self.candidate.is_some() { 2 * self.pace.loss_timeout } else { 0 };
+        Some(since + self.pace.echo_timeout + for_reply)
     }
 
     /// When the shell will have dealt with every question, so that another command may be typed.
     pub fn settled_at(&self, times: Times) -> Option<u64> {
-        let quiet_at = times.quiet_at(self.pace.patience, times.last_key + self.pace.lost_after);
+        let quiet_at =
+            times.quiet_at(self.pace.echo_timeout, times.last_key + self.pace.loss_timeout);
         let time = if self.has_all_replies() { 0 } else { quiet_at };
         (self.is_proven && self.line.is_none()).then_some(time)
     }
@@ -163,20 +165,15 @@ impl Inquiry {
         self.is_proven && !self.owes_prompt && self.replies.max(self.rounds) >= self.questions
     }
 
-    /// Takes each byte of the console. `prompt` is set if the byte completes the prompt's text.
-    pub fn read(
-        &mut self,
-        byte: u8,
-        shows: bool,
-        prompt: Option<PromptMatch>,
-        now: u64,
-    ) -> Option<News> {
+    /// Takes each byte of the console. Escape sequences and carriage returns are not visible. `prompt`
+    /// is set if the byte completes the prompt's text.
+    pub fn read(&mut self, byte: u8, is_visible: bool, prompt: Option<PromptMatch>, now: u64) {
         let question = self.shell.question.text();
-        self.line.iter_mut().for_each(|line| line.read(byte, shows));
+        self.line.iter_mut().for_each(|line| line.read(byte, is_visible));
         self.first_key = match self.first_key {
             FirstKey::Echoed => FirstKey::Echoed,
             _ if prompt.is_some() => FirstKey::MayBeNext,
-            unchanged if !shows || byte == b' ' => unchanged,
+            unchanged if !is_visible || byte == b' ' => unchanged,
             FirstKey::MayBeNext if byte == question.as_bytes()[0] => FirstKey::Echoed,
             _ => FirstKey::Missed,
         };
@@ -187,21 +184,23 @@ impl Inquiry {
                 self.owes_prompt = false;
                 None
             }
-            None if shows => self.output.read(byte),
+            None if is_visible => self.output.read(byte),
             None => self.output.read_hidden(byte),
         };
         if !self.is_proven {
             let is_between_rounds =
                 self.rounds > 0 && self.line.is_none() && self.pending_since.is_none();
-            let follows_prompt = before.is_some_and(|it| now < it.at + self.pace.quiet);
+            let follows_prompt = before.is_some_and(|it| now < it.at + self.pace.idle_gap);
             if self.output.last_prompt != before {
                 self.follow_prompt(now);
-            } else if is_between_rounds && follows_prompt && shows && byte.is_ascii_graphic() {
+            } else if is_between_rounds && follows_prompt && is_visible && byte.is_ascii_graphic() {
                 // A shell prints nothing right after its prompt, so the round does not count.
                 (self.candidate, self.rounds) = (before, 0);
             }
         }
-        self.read_line(line.filter(|line| !line.is_empty())?)
+        if let Some(line) = line.filter(|line| !line.is_empty()) {
+            self.read_line(line);
+        }
     }
 
     /// Drops the candidate, because the guest has asked for an `--answer` and so is not at the shell.
@@ -211,17 +210,19 @@ impl Inquiry {
         }
     }
 
-    /// A new prompt completes a round if it comes soon after a question, or else becomes the candidate.
+    /// Handles a new prompt. Soon after a question it completes a round. Otherwise it is the new candidate.
     fn follow_prompt(&mut self, now: u64) {
         match self.pending_since.take().map(|since| now - since) {
-            Some(latency) if latency > self.pace.lost_after => {
-                // Each question that waits takes room in the guest's buffer, so questions grow rarer.
-                self.silence = 2 * self.silence + self.pace.lost_after;
+            Some(latency) if latency > self.pace.loss_timeout => {
+                // Unread questions fill the guest's tty input buffer, so back off exponentially.
+                self.silence = 2 * self.silence + self.pace.loss_timeout;
             }
             Some(latency) if self.output.last_prompt.is_some() => {
-                // A shell takes about as long for each reply, which output seldom does by chance.
+                // A shell answers each question with a similar latency, and a command's own output
+                // seldom does. So a round with a different latency restarts the count.
                 let earlier = mem::replace(&mut self.latency, latency);
-                let is_alike = latency.max(earlier) <= 2 * latency.min(earlier) + self.pace.quiet;
+                let is_alike =
+                    latency.max(earlier) <= 2 * latency.min(earlier) + self.pace.idle_gap;
                 self.rounds = if is_alike { self.rounds + 1 } else { 1 };
                 self.silence += 2 * latency;
                 return;
@@ -232,41 +233,47 @@ impl Inquiry {
     }
 
     /// Looks in a line of output for a reply to the question, or for a refusal of the command.
-    fn read_line(&mut self, line: String) -> Option<News> {
+    fn read_line(&mut self, line: String) {
         let question = self.shell.question;
         let previous = mem::replace(&mut self.previous_line, line.clone());
         if self.questions > self.replies
             && let Some(Reply { status }) = question.reply(&line, &previous)
         {
             (self.replies, self.owes_prompt) = (self.replies + 1, true);
-            if self.is_proven {
-                return None;
+            if !self.is_proven && self.output.last_prompt.is_some() {
+                self.candidate = self.output.last_prompt;
+                // After a lost key, "not found" may be the status of a truncated question.
+                self.prove(status.filter(|&it| it != NOT_FOUND || !self.has_lost_key));
             }
-            self.candidate = Some(self.output.last_prompt?);
-            return self.prove(status.filter(|&it| it != NOT_FOUND || !self.has_lost_key));
+            return;
         }
         let is_from_command =
             !self.is_proven && self.pending_since.is_none() && !line.ends_with(question.text());
-        (is_from_command && self.response.read(&line, &self.command)).then(|| self.refused(line))
+        if is_from_command && self.response.read(&line, &self.command) {
+            self.report_refusal(line);
+        }
     }
 
-    /// Accepts the candidate, and says how the command ended if that is known.
-    fn prove(&mut self, status: Option<i32>) -> Option<News> {
+    /// Accepts the candidate, and reports how the command ended if that is known.
+    fn prove(&mut self, status: Option<i32>) {
         self.is_proven = true;
-        match self.response.take_likely_refusal() {
-            Some(line) if status != Some(0) => Some(self.refused(line)),
-            _ => Some(News::Ended { command: self.command.clone(), status: status? }),
+        if let Some(line) = self.response.take_likely_refusal().filter(|_| status != Some(0)) {
+            self.report_refusal(line);
+        } else if let Some(status) = status {
+            self.notices.push(Notice::Ended { command: self.command.clone(), status });
         }
     }
 
     /// Reports a likely refusal if the run has ended after a prompt but before any proof.
-    pub fn finish(&mut self) -> Option<News> {
-        let line = self.response.take_likely_refusal()?;
-        (!self.is_proven && self.candidate.is_some()).then(|| self.refused(line))
+    pub fn finish(&mut self) {
+        let Some(line) = self.response.take_likely_refusal() else { return };
+        if !self.is_proven && self.candidate.is_some() {
+            self.report_refusal(line);
+        }
     }
 
-    fn refused(&self, line: String) -> News {
-        News::Refused { command: self.command.clone(), line }
+    fn report_refusal(&mut self, line: String) {
+        self.notices.push(Notice::Refused { command: self.command.clone(), line });
     }
 
     /// Decides on the question's next key, when the console has `length` bytes.
@@ -276,44 +283,45 @@ impl Inquiry {
         prompt: &Prompt,
         permission: Permission,
         length: u64,
-    ) -> (Step, Option<News>) {
-        let mut news = None;
+    ) -> Step {
         if !self.is_proven {
             let due = self.due(times, prompt, permission);
             if due.is_none_or(|due| times.now < due) {
-                return (Step::Wait(due), None);
+                return Step::Wait(due);
             }
             if self.rounds >= ROUNDS || permission == Permission::Never {
                 self.questions = self.questions.min(self.rounds);
-                return (Step::Wait(Some(times.now)), self.prove(None));
+                self.prove(None);
+                return Step::Wait(Some(times.now));
             }
             if self.asked_at != self.candidate {
                 (self.asked_at, self.asked_from) = (self.candidate, length);
-                // The checkpoint lets the plugin take back the question's work. Under any other
-                // permission, the supervisor has set a checkpoint itself.
-                news = (permission == Permission::Always)
-                    .then_some(News::Checkpoint(CheckpointAction::Set));
+                // The checkpoint lets the plugin discard the samples that the question causes. Under
+                // any other permission, the supervisor has set a checkpoint itself.
+                if permission == Permission::Always {
+                    self.notices.push(Notice::Checkpoint(CheckpointAction::Set));
+                }
             }
             if self.line.is_none() {
                 let Shell { question, echoes, redraws, .. } = self.shell;
-                self.line =
-                    Some(Line::new(question.text().into(), &prompt.text).at_known_shell(echoes));
+                let echo = if echoes { Echoing::On } else { Echoing::Off };
+                self.line = Some(Line::new(question.text().into(), &prompt.text, echo));
                 self.first_key = if echoes { FirstKey::MayBeNext } else { FirstKey::Echoed };
                 self.output.is_redrawing = redraws;
             }
         }
-        (self.type_question(times), news)
+        self.type_question(times)
     }
 
-    /// When the next key may be pressed, or the rounds so far be trusted.
+    /// The time of the next action, which is to press a key or to accept the completed rounds as proof.
     fn due(&self, times: Times, prompt: &Prompt, permission: Permission) -> Option<u64> {
         let (candidate, last_prompt) = (self.candidate?, self.output.last_prompt?);
         let not_before = match permission {
             Permission::NotYet => return None,
             Permission::AtPrompt(end) if end != candidate.end => return None,
-            // Keys would disturb a workload that is still computing.
+            // The guest has not halted since the prompt, so keys might disturb a running workload.
             Permission::AtPrompt(_) if self.shell.halts && times.last_halt < candidate.at => {
-                candidate.at + BUSY_WAITS * self.pace.lost_after
+                candidate.at + BUSY_WAITS * self.pace.loss_timeout
             }
             _ => 0,
         };
@@ -332,8 +340,10 @@ impl Inquiry {
         if line.sent().len() == 1 && self.first_key != FirstKey::Echoed {
             let later_prompt = self.candidate.filter(|it| it.at > times.last_key);
             let due = match later_prompt {
-                Some(prompt) => prompt.at + self.pace.patience,
-                None => times.quiet_at(self.pace.patience, times.last_key + self.pace.lost_after),
+                Some(prompt) => prompt.at + self.pace.echo_timeout,
+                None => {
+                    times.quiet_at(self.pace.echo_timeout, times.last_key + self.pace.loss_timeout)
+                }
             };
             if times.now < due {
                 return Step::Wait(Some(due));
@@ -353,11 +363,11 @@ impl Inquiry {
             }
             // The command's output was mistaken for the echo of earlier keys.
             Next::Garbled if line.sent().len() > 1 => {
-                line.ignore_echo();
+                line.echoing = Echoing::Off;
                 self.has_lost_key = true;
                 Step::Wait(Some(times.now))
             }
-            // The first key waits in the guest until the shell is back.
+            // The first key is not lost, but unread in the guest's tty. Wait for the shell to echo it.
             Next::Garbled => Step::Wait(None),
         }
     }

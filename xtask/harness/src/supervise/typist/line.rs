@@ -17,12 +17,13 @@ pub enum Next {
     Garbled,
 }
 
+/// Whether the shell echoes keys. Without an echo, keys are typed at a fixed pace.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Shell {
+pub enum Echoing {
     #[default]
     Unknown,
-    Echoes,
-    Silent,
+    On,
+    Off,
 }
 
 #[derive(Default)]
@@ -31,27 +32,17 @@ pub struct Line {
     prompt: Vec<u8>,
     /// How many bytes of the command were sent.
     sent: usize,
-    shell: Shell,
+    pub echoing: Echoing,
     /// The console's visible text since the line began.
-    shown: Vec<u8>,
+    pub shown: Vec<u8>,
     shown_since_key: Vec<u8>,
-    /// Whether anything came since the last key, even if it does not show.
+    /// Whether the guest has printed any byte since the last key, even an invisible one.
     has_reacted: bool,
 }
 
 impl Line {
-    pub fn new(command: String, prompt: &[u8]) -> Self {
-        Self { command, prompt: prompt.into(), ..Self::default() }
-    }
-
-    /// Skips the test for an echo, at a shell where a command was typed before.
-    pub fn at_known_shell(self, echoes: bool) -> Self {
-        Self { shell: if echoes { Shell::Echoes } else { Shell::Silent }, ..self }
-    }
-
-    /// Types the remaining keys at a fixed pace.
-    pub fn ignore_echo(&mut self) {
-        self.shell = Shell::Silent;
+    pub fn new(command: String, prompt: &[u8], echoing: Echoing) -> Self {
+        Self { command, prompt: prompt.into(), echoing, ..Self::default() }
     }
 
     /// Whether the shell has painted its prompt again at each key.
@@ -60,9 +51,9 @@ impl Line {
             && self.shown_since_key.len() > self.prompt.len()
     }
 
-    pub fn read(&mut self, byte: u8, shows: bool) {
+    pub fn read(&mut self, byte: u8, is_visible: bool) {
         self.has_reacted = true;
-        if !shows {
+        if !is_visible {
             return;
         }
         for text in [&mut self.shown, &mut self.shown_since_key] {
@@ -74,15 +65,11 @@ impl Line {
     }
 
     pub fn has_echo(&self) -> bool {
-        self.shell == Shell::Echoes || is_subsequence(&graphic(self.sent().as_bytes()), &self.shown)
+        self.echoing == Echoing::On || is_subsequence(&graphic(self.sent().as_bytes()), &self.shown)
     }
 
     pub fn sent(&self) -> &str {
         &self.command[..self.sent]
-    }
-
-    pub fn shown(&self) -> &[u8] {
-        &self.shown
     }
 
     pub fn next_key(&mut self, times: Times, pace: &Pace) -> Next {
@@ -103,8 +90,8 @@ impl Line {
             not_yet => return not_yet,
         }
         let is_damaged = self.has_damaged_late_echo();
-        let silence = if is_damaged { pace.lost_after } else { pace.quiet };
-        match times.quiet_at(silence, times.last_key + silence + pace.patience) {
+        let silence = if is_damaged { pace.loss_timeout } else { pace.idle_gap };
+        match times.quiet_at(silence, times.last_key + silence + pace.echo_timeout) {
             end if times.now < end => Next::WaitUntil(end),
             _ if is_damaged => Next::Garbled,
             _ => Next::Complete,
@@ -115,32 +102,32 @@ impl Line {
     fn await_last_key(&mut self, times: Times, pace: &Pace) -> Option<Next> {
         let key = self.sent().chars().next_back()?;
         let wait = |end| (times.now < end).then_some(Next::WaitUntil(end));
-        if self.shell == Shell::Silent {
+        if self.echoing == Echoing::Off {
             return wait(times.last_key + pace.blind_gap);
         }
-        if self.has_come_back(key) {
-            // A log line may hold the key by chance, so it is no proof of an echo.
+        if self.is_echoed(key) {
+            // A log line may contain the key by chance, so text with a newline does not prove an echo.
             if !self.shown_since_key.contains(&b'\n') {
-                self.shell = Shell::Echoes;
+                self.echoing = Echoing::On;
             }
             // A guest that has halted has finished its echo, and may have no timer to wake it.
             let gap = if times.is_halted { 0 } else { pace.key_gap };
-            return wait(times.quiet_at(gap, times.last_key + pace.quiet));
+            return wait(times.quiet_at(gap, times.last_key + pace.idle_gap));
         }
         if key.is_control() {
-            return wait(times.last_key + pace.quiet);
+            return wait(times.last_key + pace.idle_gap);
         }
-        if self.shell == Shell::Echoes {
-            return wait(times.last_key + pace.lost_after).or(Some(Next::Garbled));
+        if self.echoing == Echoing::On {
+            return wait(times.last_key + pace.loss_timeout).or(Some(Next::Garbled));
         }
-        let waiting = wait(times.last_key + pace.patience);
+        let waiting = wait(times.last_key + pace.echo_timeout);
         if waiting.is_none() {
-            self.shell = Shell::Silent;
+            self.echoing = Echoing::Off;
         }
         waiting
     }
 
-    fn has_come_back(&self, key: char) -> bool {
+    fn is_echoed(&self, key: char) -> bool {
         if !key.is_ascii_graphic() {
             return self.has_reacted;
         }

@@ -1,5 +1,6 @@
-//! The typist's state machine: it waits for the prompt, types a command, presses Enter, and asks how the
-//! command ended. At each poll, the supervisor calls `read`, `decide` and `press_keys` in that order.
+//! The typist's state machine: it waits for the prompt, types a command, presses Enter, and asks the
+//! shell how the command ended (see [`Inquiry`]). At each poll of the console, the supervisor calls
+//! `read`, `decide` and `press_keys` in that order. All times are in [`Pace`]'s unit.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -11,8 +12,8 @@ use qperf_format::console::{Matcher, Repaint, VisibleText};
 
 use super::answers::Answers;
 use super::enter::EnterTiming;
-use super::inquiry::{Inquiry, News, Permission, Shell, Step};
-use super::line::{Line, Next};
+use super::inquiry::{Inquiry, Notice, Permission, Shell, Step};
+use super::line::{Echoing, Line, Next};
 use super::output::PromptMatch;
 use super::pace::{Pace, Times};
 use super::prompt::Prompt;
@@ -23,7 +24,7 @@ use crate::job::Script;
 const ENTER: char = '\r';
 /// Ctrl-U.
 const ERASE_LINE: char = '\x15';
-/// A guest that queries its terminal without end, and never reads, gets only this many bytes of replies.
+/// Caps the queue of terminal replies, in bytes, for a guest that keeps querying but never reads.
 const MOST_QUEUED_KEYS: usize = 256;
 /// The most characters of a command or its echo that a message shows.
 const LONGEST_QUOTE: usize = 200;
@@ -65,11 +66,11 @@ pub struct Typist {
     repaint: Repaint,
     /// The inquiry into how the command that was entered last has ended.
     inquiry: Option<Inquiry>,
-    /// When the shell may be asked about the final command. About any other, it may always be asked.
-    final_permission: Permission,
+    /// When the shell may be asked about the last of the commands. Earlier ones need no permission.
+    pub final_permission: Permission,
     signs_of_zephyr: [Matcher; 2],
     question: Question,
-    news: Vec<News>,
+    notices: Vec<Notice>,
 }
 
 impl Typist {
@@ -92,7 +93,7 @@ impl Typist {
             final_permission: Permission::NotYet,
             signs_of_zephyr: SIGNS_OF_ZEPHYR.map(Matcher::new),
             question: Question::Echo,
-            news: Vec::new(),
+            notices: Vec::new(),
         }
     }
 
@@ -107,11 +108,6 @@ impl Typist {
     /// The question whose echo or reply the console may now show.
     pub fn asking(&self) -> Option<&'static str> {
         self.inquiry.as_ref()?.asking()
-    }
-
-    /// Says when the shell may be asked about the final command, which is the workload if there is one.
-    pub fn permit(&mut self, permission: Permission) {
-        self.final_permission = permission;
     }
 
     /// The console's length at the prompt that seems to have ended the final command.
@@ -141,8 +137,11 @@ impl Typist {
         if self.commands.is_empty() { self.inquiry.as_ref() } else { None }
     }
 
-    pub fn take_news(&mut self) -> Vec<News> {
-        mem::take(&mut self.news)
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        if let Some(inquiry) = &mut self.inquiry {
+            self.notices.append(&mut inquiry.notices);
+        }
+        mem::take(&mut self.notices)
     }
 
     pub fn awaits_prompt(&self) -> bool {
@@ -174,14 +173,14 @@ impl Typist {
                 Some(Reaction::ReplyEchoed) => self.has_stray_reply = true,
                 _ => {}
             }
-            let shows = self.visible.shows(byte);
+            let is_visible = self.visible.shows(byte);
             if let State::Typing { line, .. } = &mut self.state {
-                line.read(byte, shows);
+                line.read(byte, is_visible);
             }
-            if shows {
+            if is_visible {
                 self.read_visible(byte, now);
             } else if let Some(inquiry) = &mut self.inquiry {
-                self.news.extend(inquiry.read(byte, false, None, now));
+                inquiry.read(byte, false, None, now);
             }
         }
     }
@@ -197,7 +196,7 @@ impl Typist {
         let found =
             self.prompt.read(byte, now).then_some(PromptMatch { end: self.length, at: now });
         if let Some(inquiry) = &mut self.inquiry {
-            self.news.extend(inquiry.read(byte, true, found, now));
+            inquiry.read(byte, true, found, now);
         } else if self.signs_of_zephyr.iter_mut().any(|sign| sign.completed_by(byte)) {
             self.question = Question::Retval;
         }
@@ -217,7 +216,7 @@ impl Typist {
     pub fn decide(&mut self, now: u64, is_halted: bool, window: &mut WindowSpec) -> Option<u64> {
         (self.times.now, self.times.is_halted) = (now, is_halted);
         if is_halted {
-            self.pace = self.pace.for_halting_guest();
+            self.pace.lengthen_timeouts();
             (self.times.last_halt, self.times.has_halted) = (now, true);
             self.times.silent_halts = self.times.silent_halts.saturating_add(1);
         }
@@ -250,10 +249,10 @@ impl Typist {
         trusts_text: bool,
     ) -> Vec<String> {
         self.read(bytes, self.times.now);
-        self.news.extend(self.inquiry.as_mut().and_then(Inquiry::finish));
-        let end = if trusts_text { Inquiry::apparent_end } else { Inquiry::proven_end };
-        if let Some((typing, end)) = window.typing.as_mut().zip(self.final_inquiry().and_then(end))
-        {
+        self.inquiry.iter_mut().for_each(Inquiry::finish);
+        let find_end = if trusts_text { Inquiry::apparent_end } else { Inquiry::proven_end };
+        let end = self.final_inquiry().and_then(find_end);
+        if let Some((typing, end)) = window.typing.as_mut().zip(end) {
             typing.returned = PromptReturn::At(end);
         }
         window.unentered = self.commands.front().map(|command| {
@@ -288,13 +287,15 @@ impl Typist {
     }
 
     fn begin_command(&mut self, command: String, window: &mut WindowSpec) -> Option<u64> {
+        // The previous inquiry is dropped here, so its notices must be saved first.
+        self.notices = self.take_notices();
         if let Some(inquiry) = self.inquiry.take().filter(Inquiry::was_asked_at_prompt) {
-            self.news.push(News::Checkpoint(CheckpointAction::Discard));
+            self.notices.push(Notice::Checkpoint(CheckpointAction::Discard));
             let echo = Echo { bytes: inquiry.asked_from..self.length, repaint_starts: None };
             window.setup_echoes.extend(window.typing.is_none().then_some(echo));
         }
-        // No marker counts within an echo. With a workload, one echo lasts from the first command's
-        // first key to the workload's Enter. Without a workload, each command has its own.
+        // Start and stop markers are ignored within an echo. With a workload, one echo lasts from the
+        // first command's first key to the workload's Enter. Without one, each command has its own echo.
         let from_here = self.length..u64::MAX;
         match &mut window.typing {
             Some(typing) => {
@@ -304,7 +305,7 @@ impl Typist {
             None => window.setup_echoes.push(Echo { bytes: from_here, repaint_starts: None }),
         }
         let repaint_starts = self.prompt.repaint_starts(&command);
-        let line = Line::new(command, &self.prompt.text);
+        let line = Line::new(command, &self.prompt.text, Echoing::Unknown);
         self.state = State::Typing { line, repaint_starts, enter: None };
         (self.times.has_halted, self.times.silent_halts) = (false, 0);
         self.type_command(window)
@@ -314,9 +315,7 @@ impl Typist {
         let permission =
             if self.commands.is_empty() { self.final_permission } else { Permission::Always };
         let inquiry = self.inquiry.as_mut()?;
-        let (step, news) = inquiry.next(self.times, &self.prompt, permission, self.length);
-        self.news.extend(news);
-        match step {
+        match inquiry.next(self.times, &self.prompt, permission, self.length) {
             Step::Press(key) => self.press(key),
             Step::Wait(due) => due.into_iter().chain(inquiry.deadline(permission)).min(),
         }
@@ -335,7 +334,7 @@ impl Typist {
 
     fn type_command(&mut self, window: &mut WindowSpec) -> Option<u64> {
         if self.has_stray_reply {
-            // The line is given up. A shell that does not know Ctrl-U runs it, and finds no such command.
+            // Erase the line and start over. A shell without Ctrl-U runs it, and finds no such command.
             self.press(ERASE_LINE);
             return self.enter(window);
         }
@@ -346,7 +345,7 @@ impl Typist {
                 Next::Press(key) => return self.press(key),
                 Next::WaitUntil(time) => return Some(time),
                 Next::Garbled => {
-                    let (sent, shown) = (quote(line.sent().as_bytes()), quote(line.shown()));
+                    let (sent, shown) = (quote(line.sent().as_bytes()), quote(&line.shown));
                     self.state = State::Garbled(format!(
                         "the command was garbled, so it was not entered: qperf sent {sent}, and \
                          the guest echoed {shown}"
@@ -370,11 +369,8 @@ impl Typist {
 
     /// Presses Enter, and records where the echo ends.
     fn enter(&mut self, window: &mut WindowSpec) -> Option<u64> {
-        let State::Typing { line, repaint_starts, .. } =
-            mem::replace(&mut self.state, State::Watching)
-        else {
-            return None;
-        };
+        let state = mem::replace(&mut self.state, State::Watching);
+        let State::Typing { line, repaint_starts, .. } = state else { return None };
         let has_echo = mem::take(&mut self.has_stray_reply) || line.has_echo();
         let repaint_starts = has_echo.then_some(repaint_starts);
         self.repaint = Repaint::after_enter(self.length, repaint_starts.as_deref());

@@ -1,13 +1,13 @@
-//! Follows the console after a command's Enter. It splits the output into lines, and keeps the latest
-//! text that may be the shell's prompt, passing over a prompt that is only painted again.
+//! Splits a command's console output into lines, and remembers the latest text that may be the shell's
+//! prompt. A prompt that a line editor only redraws is ignored.
 
 use std::mem;
 
 use regex::bytes::regex;
 
-/// Only the start of a longer line is kept.
+/// How many bytes of a console line are stored. The rest is dropped.
 const LONGEST_LINE: usize = 4096 + 400;
-/// This many of the latest invisible bytes are kept.
+/// How many of the latest invisible bytes are stored, to recognize an escape sequence that erases.
 const LONGEST_ERASURE: usize = 16;
 
 /// A place where the console has the text of the prompt. A command may have printed that text too.
@@ -23,7 +23,7 @@ pub struct PromptMatch {
 pub struct Output {
     pub last_prompt: Option<PromptMatch>,
     /// A newline has followed `last_prompt`, and the prompt was not painted again.
-    pub is_buried: bool,
+    pub newline_followed: bool,
     /// The shell paints its prompt again at each key, and keys were pressed.
     pub is_redrawing: bool,
     /// The visible text since the last newline, carriage return or prompt.
@@ -34,12 +34,12 @@ pub struct Output {
     is_erased: bool,
     /// A carriage return has followed the prompt on this line.
     has_returned_carriage: bool,
-    /// The earlier `last_prompt`, while the latest match is in a kernel's log line and may be undone.
+    /// The value to restore to `last_prompt` if the latest match turns out to be part of a kernel log line.
     before_log_line: Option<Option<PromptMatch>>,
 }
 
 impl Output {
-    /// Takes a byte that does not show. Returns the line that the byte ends.
+    /// Takes an invisible byte. Returns the line that the byte ends.
     pub fn read_hidden(&mut self, byte: u8) -> Option<String> {
         self.hidden.push(byte);
         self.hidden.drain(..self.hidden.len().saturating_sub(LONGEST_ERASURE));
@@ -54,8 +54,8 @@ impl Output {
     pub fn read(&mut self, byte: u8) -> Option<String> {
         self.hidden.clear();
         if byte == b'\n' {
-            (self.is_buried, self.line_has_prompt, self.has_returned_carriage) =
-                (true, false, false);
+            self.newline_followed = true;
+            (self.line_has_prompt, self.has_returned_carriage) = (false, false);
             return Some(self.end_line());
         }
         if self.line.len() < LONGEST_LINE {
@@ -85,7 +85,7 @@ impl Output {
         if !is_repaint {
             self.last_prompt = Some(found);
         }
-        (self.is_buried, self.line_has_prompt) = (false, true);
+        (self.newline_followed, self.line_has_prompt) = (false, true);
         self.line.clear();
     }
 

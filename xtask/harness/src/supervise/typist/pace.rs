@@ -1,4 +1,5 @@
-//! How long the typist waits. Its clock is the host's, or in a deterministic run the guest's progress.
+//! How long the typist waits. The unit is nanoseconds of host time. In a deterministic run it is the
+//! guest's *progress* instead: its instructions, plus a fixed amount for each halt.
 
 const MILLION: u64 = 1_000_000;
 
@@ -9,14 +10,14 @@ pub struct Pace {
     /// The time between keys that get no echo.
     pub blind_gap: u64,
     /// The silence after which a guest is taken to wait for input.
-    pub quiet: u64,
-    /// The wait for something that may never come, such as a first echo or silence.
-    pub patience: u64,
-    /// The wait after which a key is lost, at a shell that has echoed others.
-    pub lost_after: u64,
-    /// A further wait before the workload's Enter, which differs from one schedule to the next.
+    pub idle_gap: u64,
+    /// How long to wait for the first echo. It also caps the wait for a busy console to fall silent.
+    pub echo_timeout: u64,
+    /// How long to wait for a shell that is known to respond, before a key or its reply counts as lost.
+    pub loss_timeout: u64,
+    /// A further wait before the workload's Enter, so that each run of `--schedules` is timed differently.
     pub enter_delay: u64,
-    /// The factor on `patience` and `lost_after` once the guest is known to halt.
+    /// The factor on the two timeouts once the guest is known to halt.
     halting_factor: u64,
 }
 
@@ -25,9 +26,9 @@ impl Pace {
     pub const HOST: Self = Self {
         key_gap: MILLION,
         blind_gap: 10 * MILLION,
-        quiet: 50 * MILLION,
-        patience: 2_000 * MILLION,
-        lost_after: 5_000 * MILLION,
+        idle_gap: 50 * MILLION,
+        echo_timeout: 2_000 * MILLION,
+        loss_timeout: 5_000 * MILLION,
         enter_delay: 0,
         halting_factor: 1,
     };
@@ -38,22 +39,19 @@ impl Pace {
         Self {
             key_gap: 40_000,
             blind_gap: MILLION,
-            quiet: 3 * MILLION,
-            patience: 20 * MILLION,
-            lost_after: 40 * MILLION,
+            idle_gap: 3 * MILLION,
+            echo_timeout: 20 * MILLION,
+            loss_timeout: 40 * MILLION,
             enter_delay: odd_multiple * 1_370_003 % (10 * MILLION),
             halting_factor: 5,
         }
     }
 
-    /// Lengthens the long waits, once. A guest that halts passes them at little cost to the host.
-    pub fn for_halting_guest(self) -> Self {
-        Self {
-            patience: self.patience * self.halting_factor,
-            lost_after: self.lost_after * self.halting_factor,
-            halting_factor: 1,
-            ..self
-        }
+    /// Lengthens the timeouts, once, for a guest that halts. Its idle time costs the host little.
+    pub fn lengthen_timeouts(&mut self) {
+        self.echo_timeout *= self.halting_factor;
+        self.loss_timeout *= self.halting_factor;
+        self.halting_factor = 1;
     }
 }
 

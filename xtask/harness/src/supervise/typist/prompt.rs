@@ -17,7 +17,7 @@ struct Appearance {
     /// The first character of the line that had the prompt.
     line_start: Option<u8>,
     /// A newline has followed. Either a log line came after the prompt, or the text was no prompt.
-    is_buried: bool,
+    newline_followed: bool,
 }
 
 impl Prompt {
@@ -30,14 +30,14 @@ impl Prompt {
     pub fn read(&mut self, byte: u8, now: u64) -> bool {
         if byte == b'\n' {
             self.line_start = None;
-            self.latest.iter_mut().for_each(|it| it.is_buried = true);
+            self.latest.iter_mut().for_each(|it| it.newline_followed = true);
         } else if byte.is_ascii_graphic() {
             self.line_start.get_or_insert(byte);
         }
         let is_complete = self.matcher.completed_by(byte);
         if is_complete {
-            self.latest =
-                Some(Appearance { at: now, line_start: self.line_start, is_buried: false });
+            let line_start = self.line_start;
+            self.latest = Some(Appearance { at: now, line_start, newline_followed: false });
         }
         is_complete
     }
@@ -51,12 +51,12 @@ impl Prompt {
         self.latest = None;
     }
 
-    /// When typing may begin, if the prompt has appeared. A buried prompt needs a longer silence.
+    /// When typing may begin, if the prompt has appeared. A newline after it calls for a longer silence.
     pub fn ready_at(&self, times: Times, pace: &Pace) -> Option<u64> {
-        let &Appearance { at, is_buried, .. } = self.latest.as_ref()?;
-        Some(match is_buried {
-            true => times.quiet_at(pace.patience, at + pace.lost_after),
-            false => times.quiet_at(pace.quiet, at + pace.patience),
+        let &Appearance { at, newline_followed, .. } = self.latest.as_ref()?;
+        Some(match newline_followed {
+            true => times.quiet_at(pace.echo_timeout, at + pace.loss_timeout),
+            false => times.quiet_at(pace.idle_gap, at + pace.echo_timeout),
         })
     }
 

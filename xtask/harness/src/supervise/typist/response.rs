@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 
 use regex::{Regex, regex};
 
-/// A command that prints more lines than this has run, unless a shell names it as refused.
+/// A [`Refusal::Likely`] is ignored if the command printed more lines than this, as it must have run.
 const MOST_LINES: usize = 4;
 
-/// Words with which only a shell speaks of a command.
+/// Error phrases that are specifically about a command.
 const OF_A_COMMAND: &str = "command not (?:found|recogni[sz]ed)|no such command|\
     (?:unknown|unrecogni[sz]ed|invalid|bad) command|error when executing|exec format error|\
     wrong parameter count|please specify a subcommand";
-/// Words that a program may also use of its data.
+/// Error phrases that a program may also print about its own files or data.
 const OF_ANYTHING: &str = "not found|no such file(?: or directory)?|permission denied|\
     (?:cannot|can't) execute";
 
@@ -82,7 +82,7 @@ impl Response {
         refusal == Some(Refusal::Certain)
     }
 
-    /// The line that stands for a refusal where the shell gives no status.
+    /// Takes the first line that was a likely refusal, unless the output was too long for a refusal.
     pub fn take_likely_refusal(&mut self) -> Option<String> {
         if self.lines <= MOST_LINES { self.likely_refusal.take() } else { None }
     }
@@ -97,7 +97,7 @@ pub enum Question {
     Retval,
 }
 
-/// A line that only a shell which has taken the question prints.
+/// The shell's reply to a [`Question`]. It proves that the shell is reading commands again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reply {
     /// A shell that refuses the question, or does not expand `$?`, tells no status.

@@ -1,6 +1,6 @@
 use qperf_analyzer::internal::run::{PromptReturn, Typing, WindowSpec};
 
-use super::{News, Pace, Permission, Typist};
+use super::{Notice, Pace, Permission, Typist};
 use crate::job::Script;
 
 const POLL: u64 = 20_000;
@@ -12,7 +12,7 @@ struct Session {
     window: WindowSpec,
     garbled: Option<String>,
     warnings: Vec<String>,
-    news: Vec<News>,
+    notices: Vec<Notice>,
 }
 
 impl Session {
@@ -49,7 +49,7 @@ impl Scene<'_> {
         let (mut output, mut line, mut keys) = (self.banner.to_owned(), Vec::new(), Vec::new());
         let mut now = 0;
         if self.asks {
-            typist.permit(Permission::Always);
+            typist.final_permission = Permission::Always;
         }
         for poll in 0..20_000 {
             let is_halted = self.halts && poll % 3 == 0;
@@ -66,7 +66,7 @@ impl Scene<'_> {
         }
         let garbled = typist.garbled().map(String::from);
         let warnings = typist.finish(&[], &mut window, false);
-        Session { warnings, news: typist.take_news(), keys, window, garbled }
+        Session { warnings, notices: typist.take_notices(), keys, window, garbled }
     }
 }
 
@@ -157,8 +157,8 @@ fn words_that_a_program_may_use_are_a_refusal_only_if_they_are_few_and_the_statu
             "echo qperf  $?\r" => format!("\nqperf {status}\n$ "),
             _ => plain(line),
         };
-        let news = Scene { asks: true, ..workload("get") }.play(shell).news;
-        news.iter().any(|news| matches!(news, News::Refused { .. }))
+        let notices = Scene { asks: true, ..workload("get") }.play(shell).notices;
+        notices.iter().any(|it| matches!(it, Notice::Refused { .. }))
     };
     assert!(is_refused("get: not found\n", "$?"));
     assert!(!is_refused("get: not found\n", "0"));
@@ -172,7 +172,7 @@ fn a_progress_bar_of_any_period_is_not_taken_for_a_shell_that_replies() {
         let typing = Some(Typing::new("# ".into(), "go".into()));
         let mut window = WindowSpec { typing, ..WindowSpec::default() };
         let mut typist = Typist::new(&script, Some("go"), Pace::guest(0));
-        typist.permit(Permission::Always);
+        typist.final_permission = Permission::Always;
         let (mut output, mut entered) = (b"# ".to_vec(), 0);
         for poll in 1..20_000 {
             output.extend(if entered > 0 && poll % period == 0 { &b"# "[..] } else { b"" });
