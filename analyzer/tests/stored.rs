@@ -42,7 +42,7 @@ fn a_version_1_baseline_opens_and_equals_its_run() {
             .first()
             .phases
             .iter()
-            .all(|phase| phase.total.delta() == 0 && phase.causes(1).0.is_empty())
+            .all(|phase| phase.total.delta() == 0 && phase.causes(1).is_empty())
     );
     assert_eq!(
         ["allocated", "blk.reads"].map(|it| comparison.scalars[&Key::Metric(it.into())].base),
@@ -112,7 +112,7 @@ fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
     let [baseline, run] =
         Measurement::open_pair(&fixture("baseline-v2-timed.toml"), &fixture("timed-v2")).unwrap();
     let [stored, figures] = [&baseline, &run].map(|side| {
-        let keys = side.headline_keys().chain(side.scalars.0.keys().cloned());
+        let keys = side.headline_keys().chain(side.scalars.keys().cloned());
         BTreeMap::from_iter(keys.map(|key| (key.name(""), side.figure(&key).unwrap().value)))
     });
     assert_eq!(stored, figures);

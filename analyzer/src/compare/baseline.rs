@@ -1,5 +1,5 @@
 //! Writes and reads baselines. A baseline has a measurement's figures as TOML, to be committed and
-//! compared with later. Each function has one sorted line, so that git shows what moved.
+//! compared with later. Each function has one sorted line, so that git shows what changed.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::conditions::{Conditions, Outcome};
 use super::figure::{Key, Series};
 use super::lines::Line;
 use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE};
-use super::scalars::{Scalars, tables};
+use super::scalars::{of_tables, tables};
 use crate::query::Options;
 use crate::run::Commit;
 use crate::support::{Error, Stacks, StoredFormat, read_text};
@@ -22,13 +22,13 @@ pub const BASELINE_FORMAT: StoredFormat =
 const VERSION_KEY: &str = "qperf-baseline";
 /// Functions below one part in this many of their phase are left out, which keeps the file small.
 const FLOOR_RATIO: u64 = 5000;
-/// Likewise for the frames of stacks, and for the functions whose source lines are kept.
+/// Stack frames, and the source lines of functions, below one part in this many are left out too.
 const MAIN_PHASE_DETAIL_RATIO: u64 = 1000;
 const OTHER_PHASE_DETAIL_RATIO: u64 = 200;
 const HEADING: &str =
     "# Written by `qperf check --save-baseline`. Functions are [own, self, total].\n";
 
-/// `method` and `phase` are those of the first event.
+/// The baseline file. Its `method` and `phase` are those of the first event.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     #[serde(rename = "qperf-baseline")]
@@ -62,7 +62,7 @@ struct StoredPhase {
     total: u64,
     error: u64,
     floor: u64,
-    /// The standard deviation of `total` between schedules, if it varies.
+    /// The standard deviation of `total` between runs, if it varies.
     deviation: Option<u64>,
     #[serde(default)]
     functions: BTreeMap<String, [u64; 3]>,
@@ -70,28 +70,28 @@ struct StoredPhase {
     deviations: BTreeMap<String, [u64; 3]>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     stacks: BTreeMap<String, u64>,
-    /// In place of `stacks`, their outline down to the frames that weigh `call_floor`.
+    /// In place of `stacks`, the call tree as text, without frames that weigh less than `call_floor`.
     calls: Option<String>,
     call_floor: Option<u64>,
-    /// Each line's offset, digest and cost.
+    /// For each function, the offset, digest and cost of each source line.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     lines: BTreeMap<String, Vec<(u32, u32, u64)>>,
 }
 
-/// Whether the text was written as a baseline, be it sound or not.
+/// Whether the text was written as a baseline, even if it is damaged.
 pub fn is_baseline(text: &str) -> bool {
     text.lines().any(|line| line.split('=').next().map(str::trim) == Some(VERSION_KEY))
 }
 
 impl Measurement {
-    /// A baseline to commit keeps the `limited` figures however small they are. Without that
-    /// list, the baseline has every figure, and all stacks of each event's main phase. A measurement
-    /// of a folded file gives `None`.
+    /// The text of a baseline, or `None` for the measurement of a folded file. With `limited`, it is
+    /// compact enough to commit: small figures are omitted, except those in that list. Without, it has
+    /// every figure, and all stacks of each event's main phase.
     pub fn to_baseline(&self, limited: Option<&[Key]>) -> Option<String> {
         let mut events = self.events.iter().map(|event| StoredEvent::of(event, limited));
         let StoredEvent { method, phase } = events.next()??;
         let others = events.map(|event| event.map(|it| (it.method.event.clone(), it)));
-        let scalars = self.scalars.0.iter().filter(|(key, _)| {
+        let scalars = self.scalars.iter().filter(|(key, _)| {
             key.phase().is_none_or(|phase| phase == self.events[0].main_phase())
                 || limited.is_none_or(|keys| keys.contains(key))
         });
@@ -144,7 +144,7 @@ impl Measurement {
         Ok(Self {
             runs: vec![Outcome { conditions, flaws: Vec::new() }],
             events,
-            scalars: Scalars::of_tables(scalars).ok_or_else(|| damaged("a figure is unknown"))?,
+            scalars: of_tables(scalars).ok_or_else(|| damaged("a figure is unknown"))?,
             commit,
             origin: Origin::of_file("baseline", path),
             ..Self::default()
@@ -172,13 +172,11 @@ impl StoredPhase {
     fn of(event: &EventFigures, name: &str, limited: Option<&[Key]>) -> Self {
         let (figures, is_main) = (&event.phases[name], name == event.main_phase());
         let total = figures.total.mean();
-        let is_limited = |function: &str| {
-            let mut keys = limited.into_iter().flatten();
-            keys.any(|it| {
-                (it.event(), it.phase(), it.function())
-                    == (Some(event.name()), Some(name), Some(function))
-            })
-        };
+        let keys = limited.unwrap_or_default().iter();
+        let in_phase =
+            keys.filter(|it| it.event() == Some(event.name()) && it.phase() == Some(name));
+        let is_limited =
+            |function: &str| in_phase.clone().any(|it| it.function() == Some(function));
         // The whole run's functions would only repeat those of its phases.
         let is_redundant = name == WHOLE && event.phases.len() > 1;
         let floor = limited
@@ -197,9 +195,8 @@ impl StoredPhase {
             let cost = lines.iter().map(|line| line.cost).fold(0, u64::saturating_add);
             let is_kept =
                 has_all_detail || !is_redundant && cost >= detail_floor || is_limited(function);
-            is_kept.then(|| {
-                (function.clone(), lines.iter().map(|it| (it.offset, it.digest, it.cost)).collect())
-            })
+            let stored = lines.iter().map(|it| (it.offset, it.digest, it.cost));
+            is_kept.then(|| (function.clone(), stored.collect()))
         });
         Self {
             total,
@@ -240,7 +237,7 @@ impl StoredPhase {
     }
 }
 
-/// Rounds down to one significant digit, so that the floor does not move with every change.
+/// Rounds down to one significant digit, so that a small change leaves the floor as it is.
 fn round_down(number: u64) -> u64 {
     number - number % 10_u64.pow(number.max(1).ilog10())
 }

@@ -1,5 +1,5 @@
 //! Prunes stacks down to their heavy frames, and writes the result as the outline that a baseline
-//! keeps. An outline has a line for each frame: its depth, the weight that ends in it, and its name.
+//! stores. An outline has a line for each frame: its depth, the weight that ends in it, and its name.
 
 use crate::support::{ROOT, StackRow, Stacks};
 
@@ -41,7 +41,7 @@ pub fn to_outline(stacks: &Stacks, floor: u64) -> String {
         .collect()
 }
 
-/// Returns `None` if the outline is damaged.
+/// Parses an outline, or gives `None` if it is damaged.
 pub fn of_outline(text: &str) -> Option<Stacks> {
     let (mut stacks, mut path, mut bytes) = (Stacks::default(), Vec::new(), 0);
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {

@@ -10,7 +10,7 @@ pub struct Change {
     pub new: u64,
     /// The largest difference that the measurement alone could make.
     pub error: u64,
-    /// The part of `error` that comes from the spread between schedules.
+    /// The part of `error` that comes from the spread between runs under different timings.
     pub schedule_error: u64,
 }
 
@@ -69,7 +69,7 @@ impl Change {
 
     /// Like `describe`, but adds any error between schedules, and says if the change is within its
     /// error.
-    pub fn describe_with_doubt(self) -> String {
+    pub fn describe_with_error(self) -> String {
         let is_doubtful = self.new != self.base && !self.is_significant();
         let (change, error) = (self.describe(), grouped(self.error));
         match (self.schedule_error > 0, is_doubtful) {

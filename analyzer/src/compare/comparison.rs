@@ -28,11 +28,10 @@ pub struct EventChange {
     pub phases: Vec<PhaseChange>,
 }
 
-/// A limit that a comparison was held to.
+/// A limit that a comparison was checked against.
 #[derive(Debug, Serialize)]
 pub struct JudgedLimit {
-    #[serde(rename = "text")]
-    pub words: String,
+    pub text: String,
     #[serde(rename = "broken")]
     pub is_broken: bool,
 }
@@ -44,17 +43,16 @@ pub struct Comparison {
     /// The diff's files go into the new run's folder, so the diff's page can link to the run's page.
     pub is_beside_run: bool,
     pub is_normalized: bool,
-    /// Over how many schedules the base's figures and the new ones are means.
+    /// How many runs each side's figures are the mean of. Each had its own *schedule*, or timing.
     pub schedules: [u32; 2],
     /// The events that both sides have, in the new run's order. Never empty.
     pub events: Vec<EventChange>,
     /// The guest's metrics and the timed figures that both sides have. These belong to no event.
     pub scalars: BTreeMap<Key, Change>,
     pub warnings: Vec<String>,
-    /// The limits that the comparison was held to.
     pub limits: Vec<JudgedLimit>,
     /// The verdict and whether it is a failure, where the limits alone do not decide it.
-    pub ruling: Option<(String, bool)>,
+    pub verdict: Option<(String, bool)>,
 }
 
 impl Comparison {
@@ -74,7 +72,7 @@ impl Comparison {
         };
         let scalar =
             |key: &Key| Some((key.clone(), Change::between(base.figure(key)?, new.figure(key)?)));
-        let metrics = [base, new].map(|it| it.scalars.0.keys().filter_map(metric).collect());
+        let metrics = [base, new].map(|it| it.scalars.keys().filter_map(metric).collect());
         let one_sided =
             [one_sided("event", [base, new].map(event_names)), one_sided("metric", metrics)];
         Ok(Self {
@@ -83,10 +81,10 @@ impl Comparison {
             is_normalized: normalize,
             schedules: [base, new].map(Measurement::schedules),
             events: pairs(base, new).map(event).collect(),
-            scalars: base.scalars.0.keys().filter_map(scalar).collect(),
+            scalars: base.scalars.keys().filter_map(scalar).collect(),
             warnings: one_sided.into_iter().flatten().collect(),
             limits: Vec::new(),
-            ruling: None,
+            verdict: None,
         })
     }
 
@@ -117,13 +115,13 @@ impl Comparison {
     }
 
     /// The main phase's timed figures that changed significantly, by the largest factor first.
-    pub fn moved_timed(&self) -> Vec<(String, Change)> {
+    pub fn changed_timed(&self) -> Vec<(String, Change)> {
         let is_main = |key: &Key| key.phase() == Some(&self.main().name);
-        let moved = self.scalars.iter().filter(|(key, it)| is_main(key) && it.is_significant());
-        let moved = moved.map(|(key, &change)| (key.name(""), change));
+        let changed = self.scalars.iter().filter(|(key, it)| is_main(key) && it.is_significant());
+        let named = changed.map(|(key, &change)| (key.name(""), change));
         let factor =
             |it: &Change| (it.base.max(it.new) as f64 + 1.0) / (it.base.min(it.new) as f64 + 1.0);
-        moved.sorted_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)).then(a.0.cmp(&b.0))).collect()
+        named.sorted_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)).then(a.0.cmp(&b.0))).collect()
     }
 
     pub fn metrics(&self) -> impl Iterator<Item = (&str, Change)> {
@@ -168,20 +166,21 @@ fn pairs<'a>(
 
 /// Refuses two sides whose figures do not mean the same. A folded file is never refused.
 fn check_alike(base: &Measurement, new: &Measurement) -> Result<(), Error> {
-    let Some((old, now)) = base.method().zip(new.method()) else { return Ok(()) };
+    let Some((older, newer)) = base.method().zip(new.method()) else { return Ok(()) };
     let refuse = |what: &str, [before, after]: [&str; 2], cure: &str| {
         let reason = format!("they have different {what}, {before} and {after}; {cure}");
         Err(Error::Incomparable(reason))
     };
-    if old.arch != now.arch {
-        return refuse("architectures", [&old.arch, &now.arch], "compare runs of one architecture");
+    if older.arch != newer.arch {
+        let cure = "compare runs of one architecture";
+        return refuse("architectures", [&older.arch, &newer.arch], cure);
     }
     if pairs(base, new).next().is_none() {
         let [before, after] = [base, new].map(|side| event_names(side).iter().join(" + "));
         return refuse("events", [&before, &after], "record both with one --event");
     }
-    if old.ignored != now.ignored {
-        let [before, after] = [old, now].map(|method| match method.ignored.is_empty() {
+    if older.ignored != newer.ignored {
+        let [before, after] = [older, newer].map(|method| match method.ignored.is_empty() {
             true => "none".into(),
             false => method.ignored.iter().map(|it| printable(it)).join(" + "),
         });
@@ -199,14 +198,12 @@ fn check_alike(base: &Measurement, new: &Measurement) -> Result<(), Error> {
         true => "exact counts",
         false => "samples",
     };
-    match pairs(base, new).find(|&[before, after]| kind(before) != kind(after)) {
-        None => Ok(()),
-        Some(pair) => {
-            let of = (new.events.len() > 1).then(|| format!(" for {}", pair[1].name()));
-            let what = format!("kinds of figures{}", of.unwrap_or_default());
-            refuse(&what, pair.map(kind), "record both with --exact, or both without")
-        }
+    if let Some(pair) = pairs(base, new).find(|&[before, after]| kind(before) != kind(after)) {
+        let of = (new.events.len() > 1).then(|| format!(" for {}", pair[1].name()));
+        let what = format!("kinds of figures{}", of.unwrap_or_default());
+        return refuse(&what, pair.map(kind), "record both with --exact, or both without");
     }
+    Ok(())
 }
 
 fn event_names(measurement: &Measurement) -> BTreeSet<&str> {

@@ -37,10 +37,10 @@ pub enum Flaw {
     DoubledMetric(String),
     #[error("the workload started again after its stop, so the post phase has work too")]
     Restarted,
-    /// A guest that buffers its console may have done the work before its start marker came out.
+    /// A guest that buffers its console may have done the work before it printed the start marker.
     #[error("the workload does little but print")]
     OnlyPrints,
-    #[error("something in the run follows the host")]
+    #[error("something in the run depends on the host")]
     MayNotRepeat,
     /// The text says why the figures of calls, locks and switches are wrong.
     #[error("{0}")]
@@ -86,7 +86,7 @@ impl Conditions {
         filters.retain(|flag| !flag.starts_with("--ignore="));
         // Only replacements depend on their order.
         filters.sort_by_key(|flag| (!flag.starts_with("--replace=")).then(|| flag.clone()));
-        // Baselines hold each option under the name that the command used for it.
+        // Options keep the spelling that the command used, as baselines store this text.
         let machine = options(&run.command)
             .filter(|it| MACHINE_OPTIONS.contains(&it.name))
             .map(|it| format!("-{} {}", it.words[0].trim_start_matches('-'), it.value))

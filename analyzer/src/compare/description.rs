@@ -1,4 +1,4 @@
-//! Says what the two sides of a comparison are, for a reader who has nothing but the diff.
+//! Says what the two sides of a comparison are, for a user who has nothing but the diff.
 
 use itertools::Itertools;
 

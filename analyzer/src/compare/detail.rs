@@ -13,7 +13,7 @@ use crate::support::{Stacks, file_and_line};
 
 /// How many of a phase's causes are shown with their paths.
 pub const CAUSES_SHOWN: usize = 8;
-/// A change is too minor for a colour if the largest cause is this many times as large.
+/// The flame graph leaves a change grey if the largest cause is this many times as large.
 const NOTABLE_RATIO: u64 = 20;
 
 pub struct LineChange<'a> {
@@ -34,8 +34,7 @@ impl LineChange<'_> {
 }
 
 impl PhaseChange {
-    /// A function's lines in source order. The list is empty if a side has the function without its
-    /// lines.
+    /// A function's source lines, or none if the base or the new run has the function without lines.
     pub(super) fn lines(&self, function: &FunctionChange) -> Vec<LineChange<'_>> {
         let name = &function.name;
         let [Some(base), Some(new)] = [&self.base, &self.new].map(|side| {
@@ -48,7 +47,7 @@ impl PhaseChange {
         let unknown =
             [&self.base, &self.new].into_iter().filter(|it| !it.functions.contains_key(name));
         let unknown = unknown.map(|side| side.floor).fold(0, u64::saturating_add);
-        // Lines are measured under one schedule, so any line may hold all of the function's spread.
+        // Lines come from the first run alone, so each may vary between runs as much as the function.
         let spread = function.own.schedule_error.max(function.self_cost.schedule_error);
         let change = |pair: [Option<&'_ Line>; 2]| {
             let costs = pair.map(|line| line.map_or(0, |line| line.cost));
@@ -78,7 +77,7 @@ impl PhaseChange {
     /// The least change in a function's counted cost that gets a colour. A few more timer ticks
     /// change many functions significantly, and colouring all of those would hide the cause.
     pub(super) fn least_notable(&self) -> u64 {
-        let changes = self.causes(CAUSES_SHOWN).0.into_iter().map(|it| it.own.size());
+        let changes = self.causes(CAUSES_SHOWN).into_iter().map(|it| it.own.size());
         changes.max().unwrap_or(0) / NOTABLE_RATIO
     }
 
@@ -99,9 +98,8 @@ impl PhaseChange {
 
     /// Whether a side has a cost and no stacks.
     pub(super) fn is_flat(&self) -> bool {
-        [&self.base, &self.new]
-            .iter()
-            .any(|side| side.stacks.weights.is_empty() && side.total.mean() > 0)
+        let sides = [&self.base, &self.new];
+        sides.iter().any(|side| side.stacks.weights.is_empty() && side.total.mean() > 0)
     }
 
     /// The stacks of both sides, pruned in the same way. If a side has no stacks, both sides get a
@@ -144,14 +142,13 @@ impl PhaseChange {
                 }
             }
         }
-        let movement =
-            |weights| function.own.delta().signum() * self.sampled_change(weights).delta();
-        let most_moved = paths.iter().max_by_key(|&(_, &weights)| movement(weights));
+        let shift = |weights| function.own.delta().signum() * self.sampled_change(weights).delta();
+        let most_changed = paths.iter().max_by_key(|&(_, &weights)| shift(weights));
         let shows_change = |&(_, &weights): &(_, &[u64; 2])| {
-            let is_clear = movement(weights) > 0 && self.sampled_change(weights).is_significant();
+            let is_clear = shift(weights) > 0 && self.sampled_change(weights).is_significant();
             !self.is_flat() && (function.total.is_significant() || is_clear && function.is_steady())
         };
         let heaviest = || paths.iter().max_by_key(|(_, [base, new])| base.saturating_add(*new));
-        most_moved.filter(shows_change).or_else(heaviest).map(|(path, _)| path.clone())
+        most_changed.filter(shows_change).or_else(heaviest).map(|(path, _)| path.clone())
     }
 }

@@ -23,22 +23,14 @@ pub enum Cost {
 /// What a figure measures.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
-    Total {
-        event: String,
-        phase: String,
-    },
-    Function {
-        event: String,
-        phase: String,
-        name: String,
-        cost: Cost,
-    },
+    /// An event's total in a phase.
+    Total { event: String, phase: String },
+    /// One of a function's costs in a phase.
+    Function { event: String, phase: String, name: String, cost: Cost },
     /// A number that the guest counts or prints.
     Metric(String),
-    Timed {
-        figure: TimedFigure,
-        phase: String,
-    },
+    /// A figure of the traced calls, locks, traps or task switches in a phase.
+    Timed { figure: TimedFigure, phase: String },
 }
 
 impl Key {
@@ -63,13 +55,13 @@ impl Key {
         key
     }
 
-    /// Gives `None` for an empty name too, as a limit has where it names no event.
+    /// The figure's event, if it has one. A limit that names no event has an empty name, and so none.
     pub fn event(&self) -> Option<&str> {
         let (Self::Total { event, .. } | Self::Function { event, .. }) = self else { return None };
         (!event.is_empty()).then_some(event)
     }
 
-    /// Gives `None` for an empty name too, as a limit has where it names no phase.
+    /// The figure's phase, if it has one. A limit that names no phase has an empty name, and so none.
     pub fn phase(&self) -> Option<&str> {
         let (Self::Total { phase, .. } | Self::Function { phase, .. } | Self::Timed { phase, .. }) =
             self
@@ -81,13 +73,6 @@ impl Key {
 
     pub fn function(&self) -> Option<&str> {
         if let Self::Function { name, .. } = self { Some(name) } else { None }
-    }
-
-    /// Reads back the [`name`](Self::name) under which files store a figure that is of no event
-    /// and is no metric.
-    pub(super) fn named(name: &str) -> Option<Self> {
-        let (figure, phase) = name.rsplit_once(" in ")?;
-        Some(Self::Timed { figure: TimedFigure::named(figure)?, phase: phase.into() })
     }
 
     /// The name in reports. The case's first event goes unnamed, so that a figure keeps its name
@@ -111,13 +96,10 @@ impl Key {
 /// The values of one figure over the runs of a measurement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Series {
+    /// Each run's value.
     Runs(Vec<u64>),
-    /// A baseline keeps only a summary of its runs.
-    Summary {
-        mean: u64,
-        deviation: u64,
-        runs: u32,
-    },
+    /// A baseline stores only a summary of its runs.
+    Summary { mean: u64, deviation: u64, runs: u32 },
 }
 
 impl Default for Series {
@@ -170,11 +152,11 @@ impl Series {
 #[derive(Clone, Copy, Debug)]
 pub struct Figure {
     pub value: u64,
-    /// The most by which late phase boundaries, or what a baseline left out, can have moved the value.
+    /// The most by which late phase boundaries, or a baseline's omissions, can change the value.
     pub(super) bound: u64,
     /// The variance that sampling adds.
     pub(super) variance: f64,
-    /// How the figure varies between schedules.
+    /// How the figure varies between runs.
     pub(super) scatter: Scatter,
     pub(super) confidence: Confidence,
 }
@@ -188,7 +170,7 @@ impl Figure {
     }
 }
 
-/// A factor of 1 keeps every digit, which a round trip through `f64` would not.
+/// Multiplies a number. A factor of 1 skips the round trip through `f64`, which could lose digits.
 pub(super) fn scaled(number: u64, factor: f64) -> u64 {
     if factor == 1.0 { number } else { (number as f64 * factor).round() as u64 }
 }

@@ -47,7 +47,7 @@ fn is_decimal(text: &str) -> bool {
     text.starts_with(|it: char| it.is_ascii_digit()) && text.parse::<f64>().is_ok()
 }
 
-/// The error has the cause and the cure.
+/// Splits a line into its stack and its weight. The error has the cause and the cure.
 fn stack_and_weight(line: &str) -> Result<(&str, u64), (&'static str, &'static str)> {
     let (stack, weight) = split_last(line).unwrap_or_default();
     let (whole, fraction) = weight.split_once('.').unwrap_or((weight, ""));

@@ -64,16 +64,15 @@ pub fn flame_graph(comparison: &Comparison, widths: Widths) -> String {
     }
 
     let mut options = inferno::flamegraph::Options::default();
-    let mut title = format!("{}: {}", phase.name, phase.total.describe_with_doubt());
-    title.extend(phase.causes(1).0.pop().map(|it| format!(", most in {}", it.name)));
+    let mut title = format!("{}: {}", phase.name, phase.total.describe_with_error());
+    title.extend(phase.all_causes().next().map(|it| format!(", most in {}", it.name)));
     options.title = without_tags(&title);
     let whose = match widths {
         Widths::New => "the new run's",
         Widths::Base => "the base's, so what disappeared shows",
     };
-    options.subtitle = Some(format!(
-        "Widths are {whose}. Red grew, blue shrank, grey is minor or within the error."
-    ));
+    let legend = "Red grew, blue shrank, grey is minor or within the error";
+    options.subtitle = Some(format!("Widths are {whose}. {legend}."));
     options.count_name.clone_from(&comparison.first().unit);
     with_remarks(&render_flame_graph(&tagged, options, palette), &remarks)
 }
@@ -103,7 +102,7 @@ fn highlights(phase: &PhaseChange, stacks: &Stacks, totals: &[[u64; 2]]) -> Vec<
     let of_row =
         |row| highlight(phase, functions.get(stacks.name(row)).copied(), totals[row], least);
     let mut highlights = Vec::from_iter([None].into_iter().chain(stacks.table.rows().map(of_row)));
-    let causes = phase.causes(CAUSES_SHOWN).0.into_iter();
+    let causes = phase.causes(CAUSES_SHOWN).into_iter();
     for cause in causes.filter(|it| !phase.is_flat() && it.own.size() >= least) {
         let [r, g, b] = SHADES[usize::from(cause.own.delta() < 0)][0];
         let mut parent = ROOT;
@@ -126,7 +125,7 @@ fn highlight(
 ) -> Option<Highlight> {
     let is_steady = function.map_or(phase.total.schedule_error == 0, FunctionChange::is_steady);
     let sampled = (is_steady && !phase.is_flat()).then(|| ("", phase.sampled_change(weights)));
-    // An inlined helper has no own cost, so its copies elsewhere do not take the colour of the one that grew.
+    // An inlined function has no own cost, so only the copy whose samples grew gets a colour.
     let is_counted = phase.is_exact || phase.is_flat();
     let counted = function.filter(|it| is_counted && it.own.size() >= least);
     let counted = counted.map(|it| ("its function's own cost ", it.own));

@@ -28,7 +28,7 @@ pub fn changed_lines(
         ("total", "sampled", function.total),
     ] {
         let [base, new] = [change.base, change.new].map(grouped);
-        text += &format!("{cost}, {how}: {base} to {new}, {}\n", change.describe_with_doubt());
+        text += &format!("{cost}, {how}: {base} to {new}, {}\n", change.describe_with_error());
     }
     if let Some(path) = phase.call_path(function).filter(|path| !path.is_empty()) {
         text += &format!("through {}\n", path.join(" > "));

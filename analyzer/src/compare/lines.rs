@@ -10,7 +10,7 @@ pub struct Line {
     /// The CRC-32 of the line's text, or zero if the text is not known.
     pub digest: u32,
     pub cost: u64,
-    /// The file and the line number. A baseline keeps neither this field nor the two below.
+    /// The file and the line number. A baseline stores neither this field nor the two below.
     pub place: Option<(String, u32)>,
     pub text: String,
     /// The function that is inlined there and costs most.
@@ -32,12 +32,11 @@ pub fn paired(sides: [&[Line]; 2]) -> Vec<[Option<&Line>; 2]> {
     let pairs = |operation: DiffOp| {
         let (base, new) = (&sides[0][operation.old_range()], &sides[1][operation.new_range()]);
         // Lines that replace as many others were edited. Otherwise nothing says which is which.
-        match base.len() == new.len() {
-            true => Vec::from_iter(base.iter().zip(new).map(|(a, b)| [Some(a), Some(b)])),
-            false => (base.iter().map(|gone| [Some(gone), None]))
-                .chain(new.iter().map(|fresh| [None, Some(fresh)]))
-                .collect(),
+        if base.len() == new.len() {
+            return Vec::from_iter(base.iter().zip(new).map(|(a, b)| [Some(a), Some(b)]));
         }
+        let removed = base.iter().map(|line| [Some(line), None]);
+        removed.chain(new.iter().map(|line| [None, Some(line)])).collect()
     };
     capture_diff_slices(Algorithm::Myers, &base, &new).into_iter().flat_map(pairs).collect()
 }

@@ -21,11 +21,11 @@ impl Comparison {
         lines.extend(self.schedules_note().map(|note| note + "\n"));
         lines.extend(causes(first.main(), MAIN_ROWS));
         let broken = self.limits.iter().filter(|limit| limit.is_broken);
-        lines.extend(broken.map(|it| format!("**Over the limit:** {}\n", prose(&it.words))));
+        lines.extend(broken.map(|it| format!("**Over the limit:** {}\n", prose(&it.text))));
         lines.extend(phase_table(first));
-        let moved = self.metrics().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
-        lines.extend(table("Guest figure", moved.map(|(metric, change)| (name(metric), change))));
-        let timed = self.moved_timed().into_iter().take(MAIN_ROWS);
+        let changed = self.metrics().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
+        lines.extend(table("Guest figure", changed.map(|(metric, change)| (name(metric), change))));
+        let timed = self.changed_timed().into_iter().take(MAIN_ROWS);
         lines.extend(table("Timed", timed.map(|(figure, change)| (name(&figure), change))));
         for phase in first.phases[1..].iter().filter(|it| it.name != WHOLE) {
             if phase.total.is_significant() {
@@ -35,16 +35,15 @@ impl Comparison {
         }
         for event in &self.events[1..] {
             lines.push(self.heading(event));
-            // An event that did not move gets one line, so that many still fit in a comment.
-            let has_moved =
-                |it: &PhaseChange| it.total.is_significant() || !it.causes(1).0.is_empty();
-            if event.phases.iter().any(has_moved) {
+            // An event that did not change gets one line, so that many still fit in a comment.
+            let has_changed =
+                |it: &PhaseChange| it.total.is_significant() || it.all_causes().next().is_some();
+            if event.phases.iter().any(has_changed) {
                 lines.extend(causes(event.main(), OTHER_ROWS));
                 lines.extend(phase_table(event));
             }
         }
-        // The model of cycles includes the model of misses, so the longest description covers all
-        // events.
+        // The model of cycles includes that of misses, so the longest description fits every event.
         let models = self.events.iter().filter_map(|event| event.model.as_deref());
         let note = models.max_by_key(|model| model.len()).map(model_note);
         lines.extend(note.map(|note| format!("Misses and cycles are {}.\n", prose(&note))));
@@ -60,7 +59,7 @@ impl Comparison {
         };
         let scaled =
             if self.is_normalized { ", with the base scaled to the same total" } else { "" };
-        format!("### {} {what}: {}{scaled}\n", main.name, main.total.describe_with_doubt())
+        format!("### {} {what}: {}{scaled}\n", main.name, main.total.describe_with_error())
     }
 }
 
@@ -68,18 +67,19 @@ fn phase_table(event: &EventChange) -> Option<String> {
     table("Phase", event.phases.iter().map(|phase| (phase.name.clone(), phase.total)))
 }
 
-/// Returns `None` if there are no rows.
+/// A table of changes, or `None` if there are no rows.
 fn table(subject: &str, rows: impl Iterator<Item = (String, Change)>) -> Option<String> {
     let rows = rows.map(|(label, change)| {
         let (base, new) = (grouped(change.base), grouped(change.new));
-        format!("| {label} | {base} | {new} | {} |\n", change.describe_with_doubt())
+        format!("| {label} | {base} | {new} | {} |\n", change.describe_with_error())
     });
     let rows = Some(rows.collect::<String>()).filter(|rows| !rows.is_empty())?;
     Some(format!("| {subject} | Base | New | Change |\n|---|--:|--:|---|\n{rows}"))
 }
 
 fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {
-    let (functions, more) = phase.causes(count);
+    let functions = phase.causes(count);
+    let more = phase.all_causes().count() - functions.len();
     let Some(first) = functions.first() else {
         return vec!["No function changed by more than the error of its measurement.\n".into()];
     };

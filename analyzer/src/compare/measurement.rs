@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Cost, Figure, Key, Series};
 use super::lines::Line;
-use super::scalars::Scalars;
+use super::scalars::{self, Scalars};
 use super::statistics::Confidence;
 use super::variance_sources::VarianceSources;
 use crate::functions::find_by_name;
@@ -59,7 +59,7 @@ fn is_one(count: &u32) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PhaseFigures {
     pub total: Series,
-    /// The most by which the phase's two ends can have moved `total`.
+    /// The most by which the phase's two ends can have changed `total`.
     pub error: u64,
     /// A function that costs less than this in total may be left out.
     pub floor: u64,
@@ -69,7 +69,7 @@ pub struct PhaseFigures {
     pub stacks: Stacks,
     /// Frames that weigh less than this floor are left out of `stacks`. Zero leaves out nothing.
     pub stack_floor: u64,
-    /// The first run's lines, in the order of the source. A baseline omits small functions.
+    /// The first run's source lines, in order. A baseline omits small functions.
     pub lines: BTreeMap<String, Vec<Line>>,
     /// Another run had other stacks or lines than the first.
     pub(super) detail_varies: bool,
@@ -125,7 +125,7 @@ impl Measurement {
                 phase.add(count, more.phases.remove(name).unwrap_or_default());
             }
         }
-        self.scalars.add(count, &next.scalars);
+        scalars::add_run(&mut self.scalars, count, &next.scalars);
         self.runs.extend(next.runs);
     }
 
@@ -157,18 +157,16 @@ impl Measurement {
     /// Whether every figure was the same in every run.
     pub fn is_steady(&self) -> bool {
         let mut phases = self.events.iter().flat_map(|event| event.phases.values());
-        phases.all(PhaseFigures::is_steady) && self.scalars.0.values().all(|it| it.deviation() == 0)
+        phases.all(PhaseFigures::is_steady) && self.scalars.values().all(|it| it.deviation() == 0)
     }
 
     /// The keys of each event's totals and of the guest's metrics.
     pub fn headline_keys(&self) -> impl Iterator<Item = Key> {
-        let totals = self.events.iter().flat_map(|event| {
-            event
-                .phases
-                .keys()
-                .map(|it| Key::Total { event: event.name().into(), phase: it.clone() })
-        });
-        totals.chain(self.scalars.0.keys().filter(|key| matches!(key, Key::Metric(_))).cloned())
+        let totals = self
+            .events
+            .iter()
+            .flat_map(|event| event.phases.keys().map(|phase| event.main_key().in_phase(phase)));
+        totals.chain(self.scalars.keys().filter(|key| matches!(key, Key::Metric(_))).cloned())
     }
 
     /// The key under which this side has the figure that a user means by `wanted`. The error has
@@ -182,19 +180,19 @@ impl Measurement {
                 find_by_name(self.aliases.get(name).unwrap_or(name), names).map_err(owned)?.into();
         }
         self.figure(&key).map(|_| key).ok_or_else(|| {
-            let names = Vec::from_iter(self.scalars.0.keys().map(|it| it.name("")));
+            let names = Vec::from_iter(self.scalars.keys().map(|it| it.name("")));
             owned(nearest(&wanted.name(""), names.iter().map(String::as_str)))
         })
     }
 
-    /// A function that did not run in a phase has a figure too, which is zero.
+    /// The figure under `key`. A function that did not run in the phase has the figure zero.
     pub fn figure(&self, key: &Key) -> Option<Figure> {
         match key {
             Key::Total { .. } => self.phase_of(key).map(|(method, it)| it.total_figure(method)),
             Key::Function { name, cost, .. } => {
                 self.phase_of(key).map(|(method, it)| it.function_figure(name, *cost, method))
             }
-            _ => Some(self.scalars.0.get(key)?.figure(Confidence::Single)),
+            _ => Some(self.scalars.get(key)?.figure(Confidence::Single)),
         }
     }
 
@@ -212,12 +210,12 @@ impl Measurement {
 
     /// Whether a function's source is known to differ from that of an `earlier` side.
     pub fn has_edited(&self, key: &Key, earlier: &Self) -> bool {
-        let [old, now] =
+        let [old, new] =
             [earlier, self].map(|side| side.phase_of(key)?.1.lines.get(key.function()?));
         // A line that ran on one side alone may only be another path through the same code.
-        old.zip(now).is_some_and(|(old, now)| {
+        old.zip(new).is_some_and(|(old, new)| {
             old.iter().any(|line| {
-                let mut there = now.iter().filter(|it| it.offset == line.offset).peekable();
+                let mut there = new.iter().filter(|it| it.offset == line.offset).peekable();
                 there.peek().is_some() && there.all(|it| it.digest != line.digest)
             })
         })
@@ -305,8 +303,8 @@ impl PhaseFigures {
         !self.detail_varies && all.all(|series| series.deviation() == 0)
     }
 
-    /// A total of the samples that a filter picked has a sampling error, and any other total has
-    /// only the error of its two ends.
+    /// The total with its error. That is a sampling error if a filter picked among the samples, and
+    /// otherwise only the uncertainty of where the phase starts and ends.
     pub(super) fn total_figure(&self, method: Option<&Method>) -> Figure {
         let figure = self.total.figure(Confidence::Single);
         match method.filter(|it| it.picks_samples && !it.exact) {

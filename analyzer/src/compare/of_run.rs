@@ -9,7 +9,6 @@ use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Key, Series};
 use super::lines::{Line, digest};
 use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures};
-use super::scalars::Scalars;
 use super::statistics::sampling_error;
 use super::timed::timed_figures;
 use crate::advice::timing_warnings;
@@ -19,7 +18,7 @@ use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::support::Error;
 use crate::window::Trigger;
 
-/// The most instructions by which a phase boundary of exact counts can be late. It is late if it is
+/// The most instructions by which a phase boundary can be late under `--exact`. It is late if it is
 /// at the Enter of a typed command, or at console text that the plugin did not see being sent.
 const MARKER_ERROR: u64 = 1000;
 /// The most instructions that it takes to send a buffered byte to the console.
@@ -40,7 +39,7 @@ impl Measurement {
         Ok(Self {
             runs: vec![Outcome { conditions, flaws: flaws(profile, run) }],
             events: events.iter().map(|it| event_figures(it, run)).collect(),
-            scalars: Scalars(metrics.chain(timed).map(|(key, it)| (key, it.into())).collect()),
+            scalars: metrics.chain(timed).map(|(key, it)| (key, it.into())).collect(),
             variance_sources: None,
             commit: run.commit.clone(),
             origin: Origin {
@@ -76,7 +75,7 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
     flaws.into_iter().flatten().collect()
 }
 
-/// Whether printing the text between the workload's markers could explain all its instructions.
+/// Whether printing the workload's console output could explain all its instructions.
 fn only_prints(profile: &Profile) -> bool {
     let window = profile.window();
     let (Some(start), Some(stop)) = (&window.start, &window.stop) else { return false };
@@ -199,8 +198,8 @@ fn instruction_cost(profile: &Profile) -> u64 {
     }
 }
 
-/// What one sample stands for. Where each call weighs as much as one of its arguments, the heavy
-/// samples decide the error, so this is the mean weight with each sample counted by its weight.
+/// What one sample weighs. If calls are weighted by an argument, the heavy samples dominate the
+/// error, so this is the size-biased mean: the sum of squared weights over the sum of weights.
 fn sample_weight(profile: &Profile) -> u64 {
     match profile.event() {
         event if event.samples_everything() => 0,

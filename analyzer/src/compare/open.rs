@@ -40,8 +40,8 @@ impl<'a> Side<'a> {
 }
 
 impl Measurement {
-    /// Both runs are analyzed under the same filters and transforms. Those are the new side's if
-    /// `check` or `--schedules` stored any with it, and else the base's.
+    /// Opens both sides under the same filters and transforms. Those are the new side's if `check`
+    /// or `--schedules` stored any with it, and else the base's.
     pub fn open_pair(base: &Path, new: &Path) -> Result<[Self; 2], Error> {
         let (base, new) = (Side::open(base)?, Side::open(new)?);
         let options = new.options()?.or(base.options()?).unwrap_or_default();
@@ -70,9 +70,11 @@ impl Measurement {
         Ok([base?, new?])
     }
 
-    /// A run keeps the `--ignore` that it was recorded with, as its exact counts depend on that.
+    /// Analyzes a run folder. The recording's own `--ignore` applies, as `--exact` counted under it.
     fn of_stored_run(run: &Run, options: &Options) -> Result<Self, Error> {
-        let options = &Options { ignore: ignored_when_recorded(run)?, ..options.clone() };
+        let recording = open_recording(&run.folder.join(RECORDING_FILE))?;
+        let ignored = recording.header().settings.ignored.iter().map(|it| it.name.clone());
+        let options = &Options { ignore: ignored.collect(), ..options.clone() };
         let first = Self::of_run(&Profile::of_run(run, &[], options)?, run)?;
         let others = run.folder.join(SCHEDULES_FILE);
         if !others.exists() {
@@ -90,9 +92,4 @@ impl Measurement {
         let stacks = folded_file::parse(&text).map_err(|reason| Error::stored(path, reason))?;
         Ok(Self { origin: Origin::of_file("folded file", path), ..Self::of_stacks(stacks) })
     }
-}
-
-fn ignored_when_recorded(run: &Run) -> Result<Vec<String>, Error> {
-    let reader = open_recording(&run.folder.join(RECORDING_FILE))?;
-    Ok(reader.header().settings.ignored.iter().map(|function| function.name.clone()).collect())
 }

@@ -29,7 +29,7 @@ struct Diff<'a> {
     first: EventEntry<'a>,
     normalized: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    schedules: Option<ScheduleCounts>,
+    schedules: Option<BTreeMap<&'a str, u32>>,
     metrics: BTreeMap<String, Figure>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     timed: BTreeMap<String, Figure>,
@@ -37,12 +37,6 @@ struct Diff<'a> {
     other_events: Vec<EventEntry<'a>>,
     compared: BTreeMap<&'a str, &'a [String; 2]>,
     limits: &'a [JudgedLimit],
-}
-
-#[derive(Serialize)]
-struct ScheduleCounts {
-    base: u32,
-    new: u32,
 }
 
 #[derive(Serialize)]
@@ -74,7 +68,7 @@ struct CauseEntry<'a> {
 
 #[derive(Serialize)]
 struct LineEntry<'a> {
-    /// A line that only the base has, has no file and no number.
+    /// A source line that the change removed has no file and no number.
     file: Option<&'a str>,
     line: Option<u32>,
     text: &'a str,
@@ -142,7 +136,7 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
     });
     let has_changed =
         |it: &FunctionEntry| [&it.own, &it.self_cost, &it.total].iter().any(|it| it.base != it.new);
-    let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| CauseEntry {
+    let causes = phase.causes(CAUSES_SHOWN).into_iter().map(|cause| CauseEntry {
         name: &cause.name,
         call_path: phase.call_path(cause),
         lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
@@ -150,7 +144,7 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
     PhaseEntry {
         name: &phase.name,
         total: phase.total.into(),
-        call_path: phase.causes(1).0.first().and_then(|first| phase.call_path(first)),
+        call_path: phase.all_causes().next().and_then(|first| phase.call_path(first)),
         causes: causes.collect(),
         functions: functions.filter(has_changed).collect(),
     }
@@ -163,7 +157,7 @@ fn diff_json(comparison: &Comparison) -> String {
         version: 1,
         first: event_entry(comparison.first()),
         normalized: comparison.is_normalized,
-        schedules: (base > 1 || new > 1).then_some(ScheduleCounts { base, new }),
+        schedules: (base > 1 || new > 1).then(|| [("base", base), ("new", new)].into()),
         metrics,
         timed,
         warnings: &comparison.warnings,

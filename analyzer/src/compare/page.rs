@@ -36,16 +36,16 @@ fn summary(comparison: &Comparison) -> Summary {
         (1, all) => format!("Failed: 1 of {all} limits is broken"),
         (_, all) => format!("Failed: {broken} of {all} limits are broken"),
     };
-    let (verdict, has_failed) = comparison.ruling.clone().unwrap_or((verdict, broken > 0));
+    let (verdict, has_failed) = comparison.verdict.clone().unwrap_or((verdict, broken > 0));
     let limits = limits.iter().sorted_by_key(|limit| !limit.is_broken);
     let metrics = comparison.metrics().map(|(name, change)| (name.to_owned(), change));
-    let metrics = metrics.chain(comparison.moved_timed().into_iter().take(MOST_TIMED));
+    let metrics = metrics.chain(comparison.changed_timed().into_iter().take(MOST_TIMED));
     let metrics = metrics.sorted_by_key(|(_, change)| !change.is_significant());
     let compared = comparison.compared.iter().cloned();
     Summary {
         verdict,
         has_failed,
-        limits: limits.map(|it| (printable(&it.words).into(), it.is_broken)).collect(),
+        limits: limits.map(|it| (printable(&it.text).into(), it.is_broken)).collect(),
         compared: compared.map(|(topic, [base, new])| (topic, base, new)).collect(),
         metrics: metrics.map(|(name, it)| (printable(&name).into(), figure(it))).collect(),
         run_page: comparison.is_beside_run.then_some(PAGE_FILE),
@@ -60,7 +60,7 @@ fn data(comparison: &Comparison, event: &EventChange) -> Data {
     let legend = "red grew, blue shrank, grey is minor or within the error".into();
     let model = event.model.as_deref().map(model_note);
     let mut data = Data {
-        title: format!("{}: {}", main.name, main.total.describe_with_doubt()),
+        title: format!("{}: {}", main.name, main.total.describe_with_error()),
         facts: chain!([legend], scaling, schedules, model).collect(),
         warnings: comparison.warnings.clone(),
         event: printable(&event.name).into(),
@@ -107,7 +107,7 @@ fn tab_change(phase: &PhaseChange) -> TabChange {
             lines.entry(name_of(&function.name)).or_default().push(line);
         }
     }
-    let causes = phase.causes(CAUSES_SHOWN).0.into_iter().map(|cause| {
+    let causes = phase.causes(CAUSES_SHOWN).into_iter().map(|cause| {
         let callers = phase.call_path(cause).into_iter().flatten().map(|it| printable(it).into());
         Cause { name: name_of(&cause.name), callers: callers.collect() }
     });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use super::change::Change;
@@ -43,15 +44,15 @@ pub struct PhaseChange {
 }
 
 impl FunctionChange {
-    /// Whether the function's stacks can be trusted to show its change. Stacks come from one schedule
-    /// only, so they cannot if the spread between schedules may have made the change.
+    /// Whether the function's stacks can be trusted to show its change. Stacks come from the first
+    /// run only, so they cannot if the change is within the spread between runs.
     pub(super) fn is_steady(&self) -> bool {
         self.total.schedule_error == 0 || self.total.is_significant()
     }
 }
 
 impl PhaseChange {
-    /// Gives `None` unless both sides have the phase. With `normalize`, the base is scaled to the new total.
+    /// Compares a phase that both sides have. With `normalize`, the base is scaled to the new total.
     pub(super) fn new(
         name: &str,
         events: [&EventFigures; 2],
@@ -78,7 +79,7 @@ impl PhaseChange {
             FunctionChange { name: name.clone(), presence, own, self_cost, total }
         };
         let mut functions: Vec<_> = names.into_iter().map(compare).collect();
-        // A total that schedules alone may have moved does not say which way the code went.
+        // If the total's change is within the spread between runs, the functions give the direction.
         let trend = match total.is_significant() || total.schedule_error == 0 {
             true => total.delta(),
             false => functions.iter().map(|function| firm_delta(function.own)).sum(),
@@ -92,28 +93,22 @@ impl PhaseChange {
         let (mut base, new) = (base.clone(), new.clone());
         let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
         let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];
-        base.stacks
-            .weights
-            .values_mut()
-            .chain(lines)
-            .chain(bounds)
-            .for_each(|it| *it = scaled(*it, scale));
+        for number in chain!(base.stacks.weights.values_mut(), lines, bounds) {
+            *number = scaled(*number, scale);
+        }
         Some(Self { name: name.into(), total, functions, base, new, periods, is_exact, style })
     }
 
-    /// The functions whose own cost moved most, in the order of `functions`, and how many more moved.
-    pub fn causes(&self, count: usize) -> (Vec<&FunctionChange>, usize) {
-        let mut moved: Vec<_> = self
-            .functions
-            .iter()
-            .filter(|function| function.own.is_significant())
-            .enumerate()
-            .collect();
-        let more = moved.len().saturating_sub(count);
-        moved.sort_by_key(|&(index, function)| (index > 0, -firm_delta(function.own).abs()));
-        moved.truncate(count);
-        moved.sort_by_key(|&(index, _)| index);
-        (moved.into_iter().map(|(_, function)| function).collect(), more)
+    /// The *causes*: the functions whose own cost changed significantly, in the order of `functions`.
+    pub fn all_causes(&self) -> impl Iterator<Item = &FunctionChange> {
+        self.functions.iter().filter(|function| function.own.is_significant())
+    }
+
+    /// Up to `count` causes, in order: the first, and those that changed most in either direction.
+    pub fn causes(&self, count: usize) -> Vec<&FunctionChange> {
+        let all = self.all_causes().enumerate();
+        let by_size = all.sorted_by_key(|&(index, it)| (index > 0, -firm_delta(it.own).abs()));
+        by_size.take(count).sorted_by_key(|&(index, _)| index).map(|(_, it)| it).collect()
     }
 
     /// A function's name as the stacks have it.
@@ -122,7 +117,7 @@ impl PhaseChange {
     }
 }
 
-/// The part of a change that schedules cannot have made. Ranking by it keeps a function that swings
+/// The part of a change beyond the spread between runs. Ranking by it keeps a function that swings
 /// widely from coming before one that surely changed.
 fn firm_delta(change: Change) -> i128 {
     change.beyond(change.schedule_error)

@@ -14,7 +14,7 @@ fn scheduled(work: u64, waits: &[u64]) -> Measurement {
         let mut run =
             with(sampled(&format!("main;work {work}\nmain;wait {wait}")), |it| it.exact = true);
         run.events[0].phases.values_mut().for_each(|phase| phase.error = 0);
-        run.scalars.0 = [(metric("retries"), (*wait).into()), (metric("files"), 3.into())].into();
+        run.scalars = [(metric("retries"), (*wait).into()), (metric("files"), 3.into())].into();
         run
     };
     gathered(waits.iter().map(run))
@@ -35,7 +35,7 @@ fn compare(base: &Measurement, new: &Measurement) -> Comparison {
 }
 
 fn causes(comparison: &Comparison) -> Vec<&str> {
-    comparison.main().causes(9).0.iter().map(|function| function.name.as_str()).collect()
+    comparison.main().causes(9).iter().map(|function| function.name.as_str()).collect()
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_function_or_a_count_that_a_schedule_lacks_is_zero_there_and_a_percentile_is
         phase: "run".into(),
     });
     let mut runs = ["early 30", "late 60", "other 3"].map(sampled);
-    runs[1].scalars.0 = keys.clone().map(|key| (key, 900.into())).into();
+    runs[1].scalars = keys.clone().map(|key| (key, 900.into())).into();
     runs[1].runs[0].flaws.push(Flaw::Restarted);
     let all = gathered(runs.into_iter());
 

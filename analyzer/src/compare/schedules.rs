@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::conditions::{Flaw, Outcome};
 use super::figure::Series;
 use super::measurement::{EventFigures, Measurement, PhaseFigures};
-use super::scalars::{Scalars, tables};
+use super::scalars::{of_tables, tables};
 use super::variance_sources::VarianceSources;
 use crate::support::{Error, StoredFormat, printable};
 
@@ -55,7 +55,7 @@ struct StoredFunction {
 }
 
 impl Measurement {
-    /// The file is one line, as a large kernel has hundreds of thousands of figures.
+    /// The text of the file. It is not indented, as a kernel has hundreds of thousands of figures.
     pub fn to_schedules(&self, compared_with: Vec<String>) -> String {
         let function = |(name, costs): (&String, &[Series; 3])| {
             let [own, self_cost, total] = costs.each_ref().map(|it| it.values().into());
@@ -66,7 +66,7 @@ impl Measurement {
             (name.clone(), StoredPhase { totals: it.total.values().into(), functions })
         };
         let event = |it: &EventFigures| (it.name().into(), it.phases.iter().map(phase).collect());
-        let [metrics, timed] = tables(self.scalars.0.iter().map(|it| (it.0, it.1.values().into())));
+        let [metrics, timed] = tables(self.scalars.iter().map(|it| (it.0, it.1.values().into())));
         let stored = Stored {
             schedules: self.schedules(),
             compared_with,
@@ -97,8 +97,8 @@ impl Measurement {
                 path.display()
             )));
         }
-        let fault = "a figure lacks a name, or a value for a schedule";
-        stored.add_to(self).ok_or_else(|| FORMAT.damaged(path, fault))
+        let damage = "a figure lacks a name, or a value for a schedule";
+        stored.add_to(self).ok_or_else(|| FORMAT.damaged(path, damage))
     }
 }
 
@@ -120,8 +120,7 @@ impl Stored {
             }
         }
         let series = |table: BTreeMap<_, _>| table.into_iter().map(|it| (it.0, Series::Runs(it.1)));
-        first.scalars =
-            Scalars::of_tables([self.metrics, self.timed].map(|it| series(it).collect()))?;
+        first.scalars = of_tables([self.metrics, self.timed].map(|it| series(it).collect()))?;
         first.runs[0].flaws.extend(self.flaw.map(Flaw::Truncated));
         first.runs.extend(self.runs.into_iter().skip(1));
         Some(Measurement { variance_sources: self.suggested_ignore, ..first })

@@ -21,12 +21,12 @@ const STUDENT: [(f64, [f64; 2]); 16] = [
     (120.0, [2.617, 3.373]),
 ];
 
-/// How sure an error is.
+/// The confidence level of an error bound.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Confidence {
     /// 99%, for a total or a guest's figure.
     Single,
-    /// 99.9%, for a function. A phase has so many functions that at 99% some would pass their error by chance.
+    /// 99.9%, for a function. Among so many, some would exceed a 99% bound by chance.
     OneOfMany,
 }
 

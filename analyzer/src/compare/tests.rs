@@ -67,7 +67,7 @@ fn a_caller_grows_with_what_it_calls() {
 fn what_only_one_side_has_is_added_or_removed_and_is_drawn() {
     let comparison = compare("p;kept 50\np;gone 10", "p;kept 50\np;fresh 20");
     let causes: Vec<_> =
-        comparison.main().causes(9).0.iter().map(|f| (f.name.as_str(), f.presence)).collect();
+        comparison.main().causes(9).iter().map(|f| (f.name.as_str(), f.presence)).collect();
     assert_eq!(causes, [("fresh", Presence::Added), ("gone", Presence::Removed)]);
     let [markdown, _, new, base, _] = diff_files(&comparison);
     assert!(markdown.contains("`gone` (removed)"), "{markdown}");
@@ -85,7 +85,7 @@ fn a_change_within_sampling_error_is_labelled_as_such() {
     let comparison =
         Comparison::new(&sampled("a 10000\nb 10000"), &sampled("a 11000\nb 9300"), false).unwrap();
     assert!(!comparison.main().total.is_significant());
-    assert!(comparison.main().causes(9).0.is_empty());
+    assert!(comparison.main().causes(9).is_empty());
     assert!(comparison.markdown().contains("+300 (+1.50%), within sampling error"));
 }
 
@@ -243,7 +243,7 @@ fn any_measurement() -> impl Strategy<Value = Measurement> {
         |(events, metrics)| {
             let events = events.iter().rev().map(|(name, stacks)| (&**name, &**stacks));
             let metrics = metrics.into_iter().map(|(name, it)| (Key::Metric(name), it.into()));
-            Measurement { scalars: scalars::Scalars(metrics.collect()), ..of_events(events) }
+            Measurement { scalars: metrics.collect(), ..of_events(events) }
         },
     )
 }
@@ -258,7 +258,7 @@ proptest! {
         prop_assert_eq!(baseline.to_baseline(Some(&all_functions(&run))).unwrap(), text);
 
         let comparison = Comparison::new(&baseline, &run, false).unwrap();
-        prop_assert_eq!((comparison.events.len(), comparison.scalars.len()), (run.events.len(), run.scalars.0.len()));
+        prop_assert_eq!((comparison.events.len(), comparison.scalars.len()), (run.events.len(), run.scalars.len()));
         for PhaseChange { total, functions, .. } in comparison.events.iter().map(EventChange::main) {
             prop_assert!(total.new > 0 && total.delta() == 0 && !functions.is_empty());
             prop_assert!(functions.iter().all(|it| it.own.delta() == 0 && it.total.delta() == 0));

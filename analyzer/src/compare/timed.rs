@@ -1,4 +1,5 @@
-//! The figures that a limit can name among those of traced calls, locks, traps and task switches.
+//! *Timed* figures are the statistics of traced calls, locks, traps and task switches. Each has a
+//! name, such as "read p99", by which baselines store it and reports show it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,16 +14,13 @@ use crate::support::number_or_address;
 /// One figure of a phase.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TimedFigure {
-    /// The label is the function, with the key of the calls in parentheses if they have one.
-    Calls {
-        label: String,
-        figure: String,
-    },
-    Lock {
-        lock: String,
-        figure: String,
-    },
+    /// A statistic of a traced function. The label is `read`, or `read(3)` for the calls with key 3.
+    Calls { label: String, figure: String },
+    /// A statistic of a named lock.
+    Lock { lock: String, figure: String },
+    /// The number of traps with this cause.
     Traps(Cause),
+    /// The number of switches between tasks.
     TaskSwitches,
 }
 
@@ -32,7 +30,7 @@ impl TimedFigure {
         Self::Calls { label, figure }
     }
 
-    /// Reads the name that `Display` gives, under which stored files have the figure.
+    /// Parses a figure's name in a stored file. This is the inverse of `Display`.
     pub(super) fn named(name: &str) -> Option<Self> {
         Some(match name.rsplit_once(' ')? {
             ("task", "switches") => Self::TaskSwitches,
@@ -44,7 +42,7 @@ impl TimedFigure {
         })
     }
 
-    /// A run in which nothing happened has a count or a sum of zero, but no median or maximum.
+    /// Whether the figure is a count or a sum, and so is zero, not undefined, in a run without calls.
     pub(super) fn is_sum(&self) -> bool {
         let (Self::Calls { figure, .. } | Self::Lock { figure, .. }) = self else { return true };
         !["min", "median", "p99", "max"].iter().any(|statistic| figure.ends_with(statistic))
@@ -62,8 +60,8 @@ impl fmt::Display for TimedFigure {
     }
 }
 
-/// Leaves out figures that cannot be compared between builds: times on the host's clock, and locks
-/// that are known only by their address.
+/// A phase's timed figures, except those that cannot be compared between builds: times on the host's
+/// clock, and locks that are known only by their address.
 pub(super) fn timed_figures(
     events: &[&Profile],
     selection: Selection,

@@ -7,13 +7,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::statistics::variance;
 use crate::query::Profile;
+use crate::support::{Table, intern};
 
-/// More runs would add little but memory.
+/// Later runs are not used, as they would take memory and add little.
 const MAX_RUNS: usize = 100;
 const MAX_SOURCES: usize = 4;
 /// The share of the steady work that may be left out along with the sources.
@@ -51,7 +51,7 @@ pub struct VarianceSearch {
     phase: String,
     /// What one sample weighs, or zero if the costs were counted.
     period: u64,
-    names: IndexSet<String>,
+    names: Table<String>,
     /// For each run, the `self` cost of each function.
     runs: Vec<BTreeMap<usize, u64>>,
     /// Each stack, root first, with its weight summed over all runs.
@@ -71,7 +71,7 @@ struct Share {
 struct Candidate {
     function: usize,
     /// The share that would be left out with the function, and the share that would remain.
-    taken: Share,
+    removed: Share,
     left: Share,
     /// The function's greatest depth in a stack.
     depth: usize,
@@ -105,10 +105,7 @@ impl VarianceSearch {
         if self.runs.len() == MAX_RUNS {
             return;
         }
-        let names = &mut self.names;
-        let mut index = |name: &str| {
-            names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.into()).0)
-        };
+        let mut index = |name: &str| intern(&mut self.names, name) as usize;
         self.runs.push(self_costs.map(|(name, cost)| (index(name), cost)).collect());
         for (stack, weight) in stacks.filter(|(stack, weight)| !stack.is_empty() && *weight > 0) {
             let sum = self.stacks.entry(stack.into_iter().map(&mut index).collect()).or_default();
@@ -116,7 +113,7 @@ impl VarianceSearch {
         }
     }
 
-    /// Gives `None` if the total does not vary, or if only functions that hold real work explain it.
+    /// Picks sources greedily. Gives `None` if the total is steady, or only real work varies.
     pub fn sources(&self) -> Option<VarianceSources> {
         let (mut stacks, whole) = self.shares();
         let (mut left, mut chosen) = (whole.clone(), Vec::new());
@@ -184,8 +181,8 @@ impl VarianceSearch {
                 *deepest = depth.max(*deepest);
             }
         }
-        let candidates = beneath.into_iter().enumerate().map(|(function, (taken, depth))| {
-            Candidate { function, left: left.clone().plus(&taken, -1.0), taken, depth }
+        let candidates = beneath.into_iter().enumerate().map(|(function, (removed, depth))| {
+            Candidate { function, left: left.clone().plus(&removed, -1.0), removed, depth }
         });
         let gain = |candidate: &Candidate| left.variance() - candidate.left.variance();
         let is_fit = |it: &Candidate| {
@@ -203,7 +200,7 @@ impl VarianceSearch {
         let near_best = fit.into_iter().filter(|it| gain(it) >= NEAR_BEST * best);
         near_best.min_by_key(|it| {
             // Work counts in thousandths, as a trace of it is no reason to explain less.
-            let work = (1000.0 * it.taken.work / whole.work.max(1.0)) as u64;
+            let work = (1000.0 * it.removed.work / whole.work.max(1.0)) as u64;
             (work, it.left.variance().sqrt().round() as u64, usize::MAX - it.depth)
         })
     }
@@ -234,8 +231,8 @@ impl Share {
     }
 
     fn spread_percent(&self) -> f64 {
-        let extreme = |pick| self.costs.iter().copied().reduce(pick).unwrap_or(0.0);
-        let [most, least] = [f64::max as fn(f64, f64) -> f64, f64::min].map(extreme);
+        let most = self.costs.iter().copied().reduce(f64::max).unwrap_or(0.0);
+        let least = self.costs.iter().copied().reduce(f64::min).unwrap_or(0.0);
         ((most - least) * 1e6 / self.mean().max(1.0)).round() / 1e4
     }
 }

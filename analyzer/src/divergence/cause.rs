@@ -30,7 +30,7 @@ pub struct Cause {
 pub struct Evidence<'a> {
     pub runs: [&'a Run; 2],
     pub fork: &'a Fork,
-    /// The phase of the last sample or mark on which the runs agreed.
+    /// The phase of the last sample or guest hook on which the runs agreed.
     pub phase: Phase,
     /// Whether the consoles differ at a byte that both have.
     pub texts_differ: bool,
@@ -45,7 +45,7 @@ impl Evidence<'_> {
         let mut causes = Vec::new();
         let mut add = |kind, text: &str| causes.push(Cause { kind, text: text.into() });
         if !run.deterministic {
-            let text = "the guest's clocks and vCPUs follow the host; add --deterministic";
+            let text = "the guest's clocks and vCPUs depend on host timing; add --deterministic";
             add(CauseKind::NotDeterministic, text);
         }
         if is_text_alone {

@@ -1,4 +1,4 @@
-//! Finds where two runs diverge, names the functions there, and words the result.
+//! Finds where two runs diverge, names the functions there, and describes the result.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::cause::{Cause, Evidence};
 use super::consoles::{Line, first_difference, line_holding};
 use super::search::Fork;
-use super::steps::{Samples, Step};
+use super::steps::{Step, sample_steps};
 use crate::model::Name;
 use crate::query::Profile;
 use crate::raw::Place;
@@ -39,7 +39,7 @@ pub struct Divergence {
     fork: Fork,
 }
 
-/// A sample or a mark, with names.
+/// A [`Step`] with the names of its functions.
 #[derive(Clone, Debug, Serialize)]
 struct NamedStep {
     /// How many instructions had run by then, if instructions were counted.
@@ -50,7 +50,7 @@ struct NamedStep {
 }
 
 impl Divergence {
-    /// Gives `None` if the samples, the marks, the consoles and the counts of instructions agree.
+    /// Compares two runs. Gives `None` if their steps, consoles and instruction counts all agree.
     pub fn find(sides: [Side; 2]) -> Result<Option<Self>, Error> {
         let [first, other] = sides.map(|(run, _)| run.folder.join(CONSOLE_FILE));
         let difference = first_difference([&first, &other])?;
@@ -106,12 +106,8 @@ impl Divergence {
         let rows: String =
             rows.iter().map(|(label, text)| format!("  {label:<16} {text}\n")).collect();
         let phase = self.phase.map(|phase| format!(" in {phase}")).unwrap_or_default();
-        format!(
-            "runs {} and {} first diverge{phase}{}\n{rows}",
-            numbers[0],
-            numbers[1],
-            self.range()
-        )
+        let [first, other] = numbers;
+        format!("runs {first} and {other} first diverge{phase}{}\n{rows}", self.range())
     }
 
     fn range(&self) -> String {
@@ -129,7 +125,7 @@ fn quote(Line { number, text }: &Line) -> String {
     format!("line {number}: {text}")
 }
 
-/// Compares the samples and the marks, since a mark may show a difference before the next sample does.
+/// Compares the samples and the marks (guest hooks), since a mark may differ before any sample does.
 fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fork, Error> {
     let (run, profile) = sides[0];
     let mut cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
@@ -138,8 +134,7 @@ fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fo
     }
     let mut forks = Vec::new();
     for cpu in cpus {
-        let [first, other] =
-            sides.map(|(it, _)| Samples::open(&it.folder.join(RECORDING_FILE), cpu));
+        let [first, other] = sides.map(|(it, _)| sample_steps(it.folder.join(RECORDING_FILE), cpu));
         forks.push(Fork::find([first?, other?], console_difference)?);
     }
     let of_samples = forks.into_iter().min_by_key(Fork::order).unwrap_or_default();
@@ -147,8 +142,7 @@ fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fo
     let marks =
         sides.map(|(_, it)| it.raw().contents.marks.iter().map(|mark| Ok(Step::of_mark(mark))));
     let of_marks = Fork::find(marks, console_difference)?;
-    let is_sooner = !of_marks.is_at_end() && of_marks.order() < of_samples.order();
-    if !is_sooner {
+    if of_marks.is_at_end() || of_marks.order() >= of_samples.order() {
         return Ok(of_samples);
     }
     // A sample is preferred as the last agreed step, because a mark has no function to show.

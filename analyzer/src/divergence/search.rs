@@ -1,4 +1,4 @@
-//! Walks the samples or marks of two runs side by side, up to the first sign that the runs differ.
+//! Walks the [`Step`]s of two runs side by side, up to the first sign that the runs differ.
 
 use super::steps::Step;
 use crate::support::Error;
@@ -53,7 +53,7 @@ impl Fork {
     }
 }
 
-/// Where instructions are not counted, the console and the marks still give an order.
+/// How far a run had got. If instructions are not counted, the console and the marks give the order.
 fn progress(step: &Step) -> (u64, u64, u64) {
     (step.moment.instructions, step.moment.console, step.moment.marks)
 }

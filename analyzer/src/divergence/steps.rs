@@ -1,10 +1,12 @@
-//! Reads a recording's samples as *steps*: in the guest's order, and without what depends on the host.
+//! A *step* is a sample or a mark, without anything that depends on the host. A *mark* records that
+//! the guest reached a qperf hook, or the function of `--start-at` or `--stop-at`.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::{io, iter};
 
+use itertools::Itertools;
 use qperf_format::address::Location;
 use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
@@ -13,10 +15,10 @@ use qperf_format::recording::{Mark, Moment, Reader, Record, Sample};
 use crate::raw::open_recording;
 use crate::support::Error;
 
-/// Enough of a stack to show where a small function was called from.
+/// How many frames of a stack are kept, to show where a small function was called from.
 const FRAMES_KEPT: usize = 3;
 
-/// One sample or mark. Two runs that repeat have equal steps.
+/// Two runs that repeat have equal steps.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Step {
     /// The step's moment, with a host time of zero.
@@ -47,56 +49,38 @@ impl Step {
 
     pub fn of_mark(mark: &Mark) -> Self {
         let label = format!("mark {}", mark.name).trim_end().into();
-        Self {
-            moment: Moment { micros: 0, ..mark.moment },
-            cpu: mark.cpu,
-            label,
-            ..Self::default()
-        }
+        let moment = Moment { micros: 0, ..mark.moment };
+        Self { moment, cpu: mark.cpu, label, ..Self::default() }
     }
 }
 
-/// Iterates over a recording's samples, with one chunk in memory at a time.
-pub struct Samples {
+/// The steps of a recording's samples, read one chunk at a time. `only_cpu` picks one vCPU, since
+/// vCPUs on separate host threads have no common order.
+pub fn sample_steps(
     path: PathBuf,
-    reader: Reader<File>,
     only_cpu: Option<u32>,
-    pending: VecDeque<Step>,
+) -> Result<impl Iterator<Item = Result<Step, Error>>, Error> {
+    let mut reader = open_recording(&path)?;
+    let next = move || next_chunk(&mut reader, only_cpu).map_err(Error::reading(&path)).transpose();
+    Ok(iter::from_fn(next).flatten_ok())
 }
 
-impl Samples {
-    /// `only_cpu` picks one vCPU, since vCPUs on separate host threads have no common order.
-    pub fn open(path: &Path, only_cpu: Option<u32>) -> Result<Self, Error> {
-        Ok(Self { path: path.into(), reader: open_recording(path)?, only_cpu, pending: [].into() })
+fn next_chunk(reader: &mut Reader<File>, only_cpu: Option<u32>) -> io::Result<Option<Vec<Step>>> {
+    // Samples of host time fall elsewhere in every run, so they cannot be compared.
+    if reader.header().settings.events.iter().any(|it| it.kind == EventKind::Wall) {
+        return Ok(None);
     }
-
-    fn read_next(&mut self) -> std::io::Result<Option<Step>> {
-        // Samples of host time fall elsewhere in every run.
-        if self.reader.header().settings.events.iter().any(|it| it.kind == EventKind::Wall) {
-            return Ok(None);
-        }
-        while self.pending.is_empty() {
-            let chunk = match self.reader.next_record()? {
-                None => break,
-                Some(Record::Samples(chunk)) => chunk,
-                Some(_) => continue,
-            };
-            // The profile has a warning for each damaged chunk.
-            let Ok(mut decoder) = self.reader.samples(chunk)? else { continue };
-            while let Ok(Some(sample)) = decoder.next_sample() {
-                if self.only_cpu.is_none() || self.only_cpu == sample.cpu {
-                    self.pending.push_back(Step::of_sample(sample));
-                }
+    while let Some(record) = reader.next_record()? {
+        let Record::Samples(chunk) = record else { continue };
+        // A damaged chunk is skipped silently, as the profile already warns of it.
+        let Ok(mut decoder) = reader.samples(chunk)? else { continue };
+        let mut steps = Vec::new();
+        while let Ok(Some(sample)) = decoder.next_sample() {
+            if only_cpu.is_none() || only_cpu == sample.cpu {
+                steps.push(Step::of_sample(sample));
             }
         }
-        Ok(self.pending.pop_front())
+        return Ok(Some(steps));
     }
-}
-
-impl Iterator for Samples {
-    type Item = Result<Step, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.read_next().map_err(Error::reading(&self.path)).transpose()
-    }
+    Ok(None)
 }

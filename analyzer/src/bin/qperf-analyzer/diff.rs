@@ -40,8 +40,8 @@ pub fn run(arguments: &Diff) -> Result<(), Failure> {
     comparison.warnings.iter().for_each(|warning| warn(warning));
     let main = comparison.main();
     let (base, new) = (grouped(main.total.base), grouped(main.total.new));
-    print(&format!("{base} to {new}: {}\n\n", main.total.describe_with_doubt()));
-    for function in main.causes(*top).0 {
+    print(&format!("{base} to {new}: {}\n\n", main.total.describe_with_error()));
+    for function in main.causes(*top) {
         print(&format!("{:>26}  {}\n", function.own.describe(), function.name));
     }
     Ok(())

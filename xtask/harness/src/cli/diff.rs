@@ -47,7 +47,7 @@ impl Diff {
             let mut assessment = Assessment::new(Some(&before), &after, Terms::Growth(percent));
             verdict = conclude(&[case_result(&mut assessment, None)]);
             let judged = assessment.comparison.expect("`compare` accepted the same two sides");
-            (comparison.limits, comparison.ruling) = (judged.limits, judged.ruling);
+            (comparison.limits, comparison.verdict) = (judged.limits, judged.verdict);
         }
 
         // The diff that `check` wrote into a run folder belongs to its verdict, and must stay.

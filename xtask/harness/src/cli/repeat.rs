@@ -1,4 +1,4 @@
-//! `--repeat`: runs a job again unchanged, and says how much its figures moved and where its runs
+//! `--repeat`: runs a job again unchanged, and says how much its figures varied and where its runs
 //! diverge. The same goes into `repeat.json`.
 
 use qperf_analyzer::internal::compare::{Divergence, VarianceSources};

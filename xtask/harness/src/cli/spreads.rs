@@ -1,6 +1,7 @@
 //! Shows how much the totals of several runs of one job differ, for `--repeat` and `--schedules`,
 //! and which functions are the source of that variance.
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::{EventFigures, Measurement, PHASES, VarianceSources};
 use qperf_analyzer::internal::text::{grouped, printable};
 use serde::Serialize;
@@ -39,15 +40,15 @@ pub fn describe(measurement: &Measurement, noun: &str) -> String {
 
 fn suggestion(sources: &VarianceSources) -> String {
     let VarianceSources { phase, functions, remaining_spread_percent, exact } = sources;
-    let flags = functions.iter().map(|function| {
+    let mut flags = functions.iter().map(|function| {
         let name = printable(function);
         format!("--ignore {}", shlex::try_quote(&name).expect("printable text has no zero byte"))
     });
-    let doubt = if *exact { "" } else { ", by samples alone; --exact is surer" };
+    let caveat = if *exact { "" } else { ", estimated from samples; --exact would count it" };
     format!(
         "\nThese functions cause the {phase}'s spread. If they only wait, leave them out:\n  {}\n\
-         That would leave a spread of about {remaining_spread_percent:.2}%{doubt}.\n",
-        Vec::from_iter(flags).join(" ")
+         That would leave a spread of about {remaining_spread_percent:.2}%{caveat}.\n",
+        flags.join(" ")
     )
 }
 
@@ -56,8 +57,7 @@ impl EventSpreads {
         let phases = PHASES.into_iter().filter_map(|name| {
             let phase = event.phases.get(name)?;
             let (totals, identical) = (phase.total.values().to_vec(), phase.is_steady());
-            let mut sorted = totals.clone();
-            sorted.sort_unstable();
+            let sorted = totals.iter().copied().sorted().collect_vec();
             let (min, median, max) = (sorted[0], sorted[(sorted.len() - 1) / 2], *sorted.last()?);
             let spread_percent = (max - min) as f64 * 100.0 / median.max(1) as f64;
             Some(Spread { name, totals, min, median, max, spread_percent, identical })

@@ -11,7 +11,9 @@ pub enum GitError {
     #[error("`git {command}` failed: {said}")]
     Failed { command: String, said: String },
 
-    #[error("other commits are built from a git repository; run this in one\n  git said: {0}")]
+    #[error(
+        "building another commit needs a git repository; run qperf inside one\n  git said: {0}"
+    )]
     NoRepository(String),
 
     #[error("there is no commit {0:?} here; fetch it, or clone with more history")]
@@ -33,9 +35,9 @@ pub enum GitError {
     Unbuilt { text: String, missing: Option<PathBuf> },
 
     #[error(
-        "{} is outside the repository, where the builds would overwrite yours and one kernel could be \
-         compared with itself; build into the repository, by a relative path, or if that folder is \
-         beside the repository, name it in the case's `include`",
+        "the output {} is outside the repository, so both builds would overwrite yours, and one \
+         kernel could be compared with itself; build to a relative path in the repository\n  \
+         if that folder is beside the repository, add it to the case's `include` instead",
         .0.display()
     )]
     OutsideOutput(PathBuf),
@@ -52,39 +54,33 @@ pub enum GitError {
 
     #[error(
         "the guest was compiled from {}, and not from the commit's own copy, so one source would be \
-         compared with itself; have the build find its source and put its objects by relative paths, \
-         or remove your own objects from the folder that it shares",
+         compared with itself; make the build use relative paths for its sources and objects\n  \
+         if it shares a folder with your own build, remove your own objects from that folder",
         .0.display()
     )]
     SharedSource(PathBuf),
 
-    #[error(
-        "{} is older than {}, which went into it, so an earlier build would be measured; build it \
-         again from clean",
-        kernel.display(),
-        header.display()
-    )]
+    #[error("{} is older than its header {}, so a stale build would be measured; build it again \
+             from clean", kernel.display(), header.display())]
     Stale { header: PathBuf, kernel: PathBuf },
 
     #[error("{bad} breaks no limit against {good}, so there is nothing to find; tighten the limit")]
     NoRegression { good: String, bad: String },
 
-    #[error(
-        "the limit first breaks at one of these, and all but the last were skipped:\n  {}",
-        .0.join("\n  ")
-    )]
+    #[error("the limit first breaks at one of these commits, of which only the last could be \
+             judged:\n  {}", .0.join("\n  "))]
     Undecided(Vec<String>),
 }
 
-/// `missing` is a path in the build's output that the user has, and the private clone lacks.
+/// Advice for a failed build. `missing` is a path in its log that the user has and the clone lacks.
 fn cure_for_build(missing: Option<&Path>) -> String {
     let Some(path) = missing else {
-        return "if it lacks what git does not track, such as .config or ../sdk, name that in the \
-                case's `include`"
+        return "commits are built in a clean clone; if the build needs untracked files, such as \
+                .config or ../sdk, add them to the case's `include`"
             .into();
     };
     format!(
-        "git does not track {path:?}, so this build lacks it; if the build reads it, set include = \
-         [{path:?}], and if it only writes there, have `build` create it"
+        "git does not track {path:?}, so the clean clone lacks it; if the build reads it, set \
+         include = [{path:?}]\n  if the build only writes there, have `build` create it"
     )
 }

@@ -9,7 +9,7 @@ use super::judgement::{Judgement, Ruling};
 use super::limits::{AppliedLimit, Terms};
 use crate::error::Class;
 
-/// From this gain on, a baseline leaves room for a regression that is worth finding.
+/// After a gain this large, the user is told to save the baseline, which would hide a regression.
 const NOTABLE_GAIN_PERCENT: f64 = 2.0;
 
 #[derive(Default)]
@@ -57,22 +57,21 @@ impl Assessment {
         this
     }
 
-    /// `None` is a pass.
+    /// How the case fails, or `None` if it passes.
     pub fn verdict(&self) -> Option<Class> {
         let rulings = self.judgements.iter().map(|it| (it.class(), it.can_be_accepted()));
         let findings = self.findings.iter().map(|it| (it.class(), it.can_be_accepted()));
-        let standing = rulings.chain(findings).filter(|it| !(self.is_accepted && it.1));
-        Class::of_case(standing.filter_map(|(class, _)| class))
+        let unaccepted = rulings.chain(findings).filter(|it| !(self.is_accepted && it.1));
+        Class::of_case(unaccepted.filter_map(|(class, _)| class))
     }
 
     /// Whether a limit is surely broken, or `None` if the sides cannot be compared. A search for the
     /// first commit that surely breaks a limit counts a figure that is too coarse as unbroken.
     pub fn is_regression(&self) -> Option<bool> {
+        let is_suspect =
+            |it: &Judgement| matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_));
         let is_unfit = self.findings.iter().any(|it| it.class().is_some())
-            || self
-                .judgements
-                .iter()
-                .any(|it| matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_)));
+            || self.judgements.iter().any(is_suspect);
         let is_regression = self.verdict() == Some(Class::Regression);
         (is_regression || !is_unfit).then_some(is_regression)
     }
@@ -91,11 +90,11 @@ impl Assessment {
         }
         // A function's total cost comes from stacks, so it depends on how they were walked.
         if let Key::Function { cost: Cost::Total, .. } = key
-            && let Some((old, now)) =
+            && let Some((before, after)) =
                 sides.and_then(|it| it.base.conditions().zip(new.conditions()))
-            && old.stacks != now.stacks
+            && before.stacks != after.stacks
         {
-            let values = [old, now].map(|it| it.stacks.clone());
+            let values = [before, after].map(|it| it.stacks.clone());
             return Err(Finding::Unlike { what: "the stack walk", values });
         }
         let Some(judgement) = judge(limit, with_figure, new) else { return Ok(()) };
@@ -111,17 +110,20 @@ impl Assessment {
         Ok(())
     }
 
-    /// Another minor release of QEMU can change the figures by itself, so no ruling stands then.
+    /// Another minor release of QEMU can change the figures by itself, which voids all rulings.
     fn require_same_qemu(&mut self, base: Option<&Measurement>, new: &Measurement) {
-        let Some((old, now)) = base.and_then(Measurement::method).zip(new.method()) else { return };
-        if old.qemu.split('.').take(2).ne(now.qemu.split('.').take(2)) {
-            let values = [old, now].map(|method| method.qemu.clone());
+        let Some((before, after)) = base.and_then(Measurement::method).zip(new.method()) else {
+            return;
+        };
+        if before.qemu.split('.').take(2).ne(after.qemu.split('.').take(2)) {
+            let values = [before, after].map(|method| method.qemu.clone());
             self.findings.push(Finding::Unlike { what: "QEMU", values });
             self.judgements.clear();
         }
     }
 
-    /// Why the figures can vary between runs, unless several schedules have measured that.
+    /// Why the figures can vary between runs. Gives `None` if that spread has been measured, by runs
+    /// under several *schedules*, or fixed timings.
     fn variation(&self, base: Option<&Measurement>, new: &Measurement) -> Option<Variation> {
         let sides = || base.into_iter().chain([new]);
         if sides().any(|side| side.schedules() != 1) {
@@ -129,7 +131,7 @@ impl Assessment {
         } else if sides().flat_map(Measurement::method).any(|method| !method.deterministic) {
             Some(Variation::NotDeterministic)
         } else if sides().flat_map(Measurement::flaws).any(|flaw| *flaw == Flaw::MayNotRepeat) {
-            Some(Variation::FollowsHost)
+            Some(Variation::DependsOnHost)
         } else if new.conditions().is_some_and(|it| it.vcpus > 1) {
             Some(Variation::SeveralVcpus)
         } else {

@@ -14,7 +14,8 @@ fn path(folder: &Path, case: &str) -> PathBuf {
     folder.join(format!("{case}.toml"))
 }
 
-/// Gives `None` for a baseline that is about to be saved, which must replace no other kind of file.
+/// Reads a case's baseline. If a new one `is_to_save`, this gives `None`, and only checks that saving
+/// will not overwrite a file that is no baseline.
 pub fn read(folder: &Path, case: &str, is_to_save: bool) -> Result<Option<Measurement>, Error> {
     let path = &path(folder, case);
     let is_replaceable = |text: String| is_baseline(&text) || text.trim().is_empty();
@@ -28,24 +29,20 @@ pub fn read(folder: &Path, case: &str, is_to_save: bool) -> Result<Option<Measur
     }
 }
 
-/// The `limited` figures are saved however small they are.
+/// Writes a case's baseline. Small figures are omitted, except those in `limited`.
 pub fn save(folder: &Path, case: &str, run: &Measurement, limited: &[Key]) -> Result<(), Error> {
-    let text = run.to_baseline(Some(limited)).expect("only a folded file makes no baseline");
+    let text = run.to_baseline(Some(limited)).expect("a run was measured, not a folded file");
     fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
     Ok(write_atomically(&path(folder, case), text)?)
 }
 
-/// The baselines in the folder whose case the config lacks, by the name of that case.
+/// The baselines in the folder that belong to no case of the config, keyed by case name.
 pub fn without_case(folder: &Path, config: &Config) -> BTreeMap<String, PathBuf> {
     let orphan = |path: PathBuf| {
         let name = path.file_name()?.to_str()?.strip_suffix(".toml")?.to_owned();
         let text = read_text(&path, BASELINE_FORMAT.max_bytes).ok()?;
         (config.case(&name).is_none() && is_baseline(&text)).then_some((name, path))
     };
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| orphan(it.path()))
-        .collect()
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    files.filter_map(|file| orphan(file.path())).collect()
 }

@@ -10,8 +10,6 @@ const AIMS: [f64; 6] = [0.5, 0.5, 0.25, 0.75, 0.125, 0.875];
 pub struct Bisection {
     /// Parents come before their children.
     commits: Vec<Node>,
-    /// The index of the earliest commit that is known to be bad.
-    bad: usize,
     skips_in_a_row: usize,
 }
 
@@ -23,7 +21,7 @@ struct Node {
 }
 
 impl Bisection {
-    /// Each line is a commit's id and then its parents', parents first. The last is the bad commit.
+    /// `lines` is the output of `git rev-list --parents`, oldest first, and ends in the bad commit.
     pub fn new(lines: &[Vec<String>]) -> Self {
         let indexes: BTreeMap<_, _> = lines.iter().map(|line| &line[0]).zip(0..).collect();
         let node = |line: &Vec<String>| Node {
@@ -32,10 +30,10 @@ impl Bisection {
             is_suspect: true,
             is_skipped: false,
         };
-        Self { commits: lines.iter().map(node).collect(), bad: lines.len() - 1, skips_in_a_row: 0 }
+        Self { commits: lines.iter().map(node).collect(), skips_in_a_row: 0 }
     }
 
-    /// All suspects but the last are untried or skipped.
+    /// The suspects' ids. The last is known to be bad, and the others are untried or skipped.
     pub fn suspects(&self) -> Vec<&str> {
         self.commits.iter().filter(|it| it.is_suspect).map(|it| it.id.as_str()).collect()
     }
@@ -54,7 +52,6 @@ impl Bisection {
             for (is_ancestor, commit) in self.ancestry(next).into_iter().zip(&mut self.commits) {
                 commit.is_suspect &= is_ancestor == is_bad;
             }
-            self.bad = if is_bad { next } else { self.bad };
         }
         Ok(())
     }
@@ -72,9 +69,10 @@ impl Bisection {
                     .count(),
             });
         }
-        let aim = weights[self.bad] as f64 * AIMS[self.skips_in_a_row % AIMS.len()];
+        let bad = self.commits.iter().rposition(|it| it.is_suspect)?;
+        let aim = weights[bad] as f64 * AIMS[self.skips_in_a_row % AIMS.len()];
         let distance = |&index: &usize| (weights[index] as f64 - aim).abs();
-        let untried = (0..self.bad).filter(|&index| counts(&self.commits[index]));
+        let untried = (0..bad).filter(|&index| counts(&self.commits[index]));
         untried.min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }
 

@@ -8,8 +8,8 @@ use qperf_analyzer::internal::compare::Measurement;
 use super::assessment::Assessment;
 use super::finding::Finding;
 use super::limits::Terms;
-use super::runner::{Progress, Runner, SCHEDULES, Settings, Task};
-use crate::error::{Error, InputError};
+use super::runner::{Progress, Runner, SCHEDULES, Settings, Task, check_interrupt};
+use crate::error::Error;
 use crate::job::Case;
 use crate::sides::{Source, Workspace};
 
@@ -29,8 +29,8 @@ pub struct Bisector<'a> {
 }
 
 impl Bisector<'_> {
-    /// The good commit must be tried first. A commit that fails gets a finding, so only Ctrl-C or a
-    /// fault of git gives an error.
+    /// The good commit must be tried first. A commit that fails gets a finding, so an error means
+    /// Ctrl-C, or that the commit could not be checked out.
     pub fn try_commit(
         &mut self,
         id: &str,
@@ -42,21 +42,16 @@ impl Bisector<'_> {
         }
         self.builds += 1;
         self.workspace.enter(&Source::of_commit(id))?;
-        let assessments = Vec::from_iter(cases.iter().map(|case| {
-            let measured = self.measure(id, case, progress);
-            measured.map_or_else(
-                |it| Finding::Failed(it).into(),
-                |()| self.assess(id, case).expect("just measured"),
-            )
-        }));
-        if progress.is_interrupted() {
-            Err(InputError::Interrupted.into())
-        } else {
-            Ok(assessments)
-        }
+        let assess = |case: &&Case| match self.measure(id, case, progress) {
+            Ok(()) => self.assess(id, case).expect("just measured"),
+            Err(error) => Finding::Failed(error).into(),
+        };
+        let assessments = cases.iter().map(assess).collect();
+        check_interrupt(progress)?;
+        Ok(assessments)
     }
 
-    /// Gives `None` unless the commit has been measured.
+    /// Assesses a commit against the good commit. Gives `None` unless it has been measured.
     pub fn assess(&self, id: &str, case: &Case) -> Option<Assessment> {
         let base = if id == self.good { None } else { self.measurement(&self.good, case) };
         Some(Assessment::new(base, self.measurement(id, case)?, Terms::Commit(&case.limits, None)))
@@ -69,8 +64,8 @@ impl Bisector<'_> {
     fn measure(&mut self, id: &str, case: &Case, progress: Progress) -> Result<(), Error> {
         let config = self.workspace.read_config(self.config_path)?;
         let guest = config.as_ref().and_then(|it| it.counterpart(case)).unwrap_or(case);
-        // With one schedule, a commit that only shifts the timer's ticks could be blamed. A guest
-        // whose figures no schedule moves needs only one.
+        // A single run could blame a commit that only shifts timer interrupts. So a commit runs under
+        // several timings, or *schedules*, unless the good commit's figures were the same in all.
         let is_steady = self.measurement(&self.good, case).is_some_and(Measurement::is_steady);
         let runs = if is_steady { 1 } else { SCHEDULES };
         let task = Task { case: &case.with_guest_of(guest)?, out: self.run.clone(), runs };

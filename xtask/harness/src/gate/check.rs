@@ -2,6 +2,7 @@
 
 use std::path::{self, Path};
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::Measurement;
 use qperf_analyzer::internal::run::Commit;
 
@@ -16,6 +17,7 @@ use crate::job::{Case, Config};
 use crate::sides::{Source, Workspace};
 use crate::store::Store;
 
+/// What the change is compared with. The two are the *sides* of the check.
 pub enum Against<'a> {
     Baselines { folder: &'a Path, is_to_save: bool },
     Commit(Repository, Commit),
@@ -45,27 +47,28 @@ pub struct CheckedCase {
     pub assessment: Assessment,
     /// Only the base has the case.
     is_dropped: bool,
-    /// The user has said how many runs to make.
-    has_schedules: bool,
+    /// The figures can vary between runs, and the user has not said how many runs to make.
+    needs_schedules: bool,
 }
 
 impl Check<'_> {
-    /// Every case gets one run a side. A case whose figures differ and can vary then gets more.
+    /// Runs every case once on each side. A case whose figures differ, and can vary with timing, then
+    /// runs again under several *schedules*, or fixed timings, to measure that spread.
     pub fn run(&mut self, progress: Progress) -> Result<Vec<CheckedCase>, Error> {
         let mut all = self.round(None, progress)?;
-        let unsure = Vec::from_iter(all.iter_mut().filter(|it| it.needs_schedules()));
+        let unsure = Vec::from_iter(all.iter_mut().filter(|it| it.needs_schedules));
         let names = Vec::from_iter(unsure.iter().map(|it| it.name.clone()));
         if !names.is_empty() {
             let list = names.join(", ");
-            progress
-                .message(&format!("the figures of {list} can vary, so their spread is measured"));
+            let message = format!("the figures of {list} can vary, so their spread is measured");
+            progress.message(&message);
             for (checked, again) in unsure.into_iter().zip(self.round(Some(&names), progress)?) {
                 *checked = again;
             }
         }
         all.iter_mut().for_each(|checked| checked.store(self.against, progress));
-        if let (Against::Baselines { folder, is_to_save: false }, true) =
-            (self.against, self.is_first_job)
+        if self.is_first_job
+            && let Against::Baselines { folder, is_to_save: false } = self.against
         {
             for (name, path) in baselines::without_case(folder, self.config) {
                 let assessment = Finding::BaselineWithoutCase(path).into();
@@ -75,7 +78,7 @@ impl Check<'_> {
         Ok(all)
     }
 
-    /// Gives every case one run a side, or else gives the cases in `again` several.
+    /// Measures and assesses every case with one run a side, or the cases in `again` with several.
     fn round(
         &mut self,
         again: Option<&[String]>,
@@ -98,9 +101,9 @@ impl Check<'_> {
         let change = Source::of_work_tree(&repository.root, &outputs)?;
         self.commit.iter_mut().for_each(|commit| commit.dirty |= change.is_edited());
         let mut workspace = Workspace::open(repository, &self.cases)?;
-        let plan = workspace.plan(Source::of_commit(base), change, self.settings.uses_cache)?;
 
-        workspace.enter_base(&plan)?;
+        let plan =
+            workspace.enter_base(Source::of_commit(base), change, self.settings.uses_cache)?;
         let mut trials = self.trials(repository, &workspace)?;
         trials.retain(|trial| is_wanted(&trial.case));
         let out = |case: &Case| self.out.join(format!("{}@base", case.name));
@@ -117,7 +120,7 @@ impl Check<'_> {
         workspace.enter_change(&plan)?;
         let checked = self.measure_change(trials, Some(&workspace), runs, progress)?;
         if is_base_sound && checked.iter().all(|it| it.measurement.is_some()) {
-            workspace.keep(&plan);
+            workspace.allow_reuse(&plan);
         }
         Ok(checked)
     }
@@ -132,13 +135,13 @@ impl Check<'_> {
         };
         let reason = match workspace.read_config(config_path) {
             Ok(Some(old)) => return trials([&old, config], cases, accepted, self.is_first_job),
-            // A config that git does not track serves both sides.
+            // A config that git does not track applies to both sides.
             Ok(None) if !repository.tracks(config_path) => {
                 return on_both_sides(Standing::Established);
             }
-            Ok(None) => match workspace.moved_file(config_path)?.as_deref().map(Path::display) {
-                Some(path) => {
-                    format!("the base has it at {path}, and its gate cannot follow the move")
+            Ok(None) => match workspace.moved_file(config_path)? {
+                Some(old) => {
+                    format!("the base has it at {}, and qperf cannot follow a move", old.display())
                 }
                 None => return on_both_sides(Standing::Proposed),
             },
@@ -165,7 +168,7 @@ impl Check<'_> {
         let tasks = runnable.map(|Trial { case, base_figures, .. }| {
             // The change runs at least as often as its base did, so that like is compared with like.
             let runs =
-                base_figures.iter().flatten().fold(runs, |runs, it| runs.max(it.schedules()));
+                base_figures.iter().flatten().map(Measurement::schedules).fold(runs, u32::max);
             Task { case, out: self.out.join(&case.name), runs }
         });
         let (settings, commit) = (self.settings, self.commit.clone());
@@ -173,7 +176,6 @@ impl Check<'_> {
         let mut changes = runner.measure_all(&Vec::from_iter(tasks), progress)?;
         let check = |mut trial: Trial| {
             let (name, is_dropped) = (trial.case.name.clone(), trial.standing == Standing::Dropped);
-            let has_schedules = settings.schedules_of(&trial.case).is_some();
             let new = changes.remove(&name).or_else(|| trial.base_figures.take());
             let (assessment, measurement) = match new.expect("the change ran, or the base failed") {
                 Ok(new) if workspace.is_some() => (trial.against_commit(&new), Some(new)),
@@ -181,33 +183,29 @@ impl Check<'_> {
                 Err(error) => (Finding::Failed(error).into(), None),
             };
             let assessment = trial.with_standing(assessment);
-            CheckedCase { name, measurement, assessment, is_dropped, has_schedules }
+            let needs_schedules = settings.schedules_of(&trial.case).is_none()
+                && assessment.findings.iter().any(|it| matches!(it, Finding::SpreadUnmeasured(_)));
+            CheckedCase { name, measurement, assessment, is_dropped, needs_schedules }
         };
         Ok(trials.into_iter().map(check).collect())
     }
 }
 
 impl CheckedCase {
-    fn needs_schedules(&self) -> bool {
-        let mut findings = self.assessment.findings.iter();
-        !self.has_schedules && findings.any(|it| matches!(it, Finding::SpreadUnmeasured(_)))
-    }
-
     /// Adds the figures to the case's history, and saves them as its baseline if that was asked for.
     fn store(&mut self, against: &Against, progress: Progress) {
         let Self { name, measurement: Some(run), assessment, .. } = self else { return };
         let limited =
-            Vec::from_iter(assessment.judgements.iter().map(|it| it.limit.rule.key.clone()));
+            assessment.judgements.iter().map(|it| it.limit.rule.key.clone()).collect_vec();
         // A run that was unfit to judge has no rulings, and its figures would show as a gain.
         if limited.is_empty() {
             return;
         }
-        if let (Against::Baselines { folder, is_to_save: true }, None) =
-            (against, assessment.verdict())
+        if let Against::Baselines { folder, is_to_save: true } = against
+            && assessment.verdict().is_none()
+            && let Err(error) = baselines::save(folder, name, run, &limited)
         {
-            assessment
-                .findings
-                .extend(baselines::save(folder, name, run, &limited).err().map(Finding::Failed));
+            assessment.findings.push(Finding::Failed(error));
         }
         if !self.is_dropped {
             add_to_history(name, run, None, progress);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use html_escape::encode_quoted_attribute;
+use itertools::Itertools;
 use qperf_analyzer::internal::text::{json, printable, prose};
 use serde_json::json as object;
 
@@ -32,7 +33,7 @@ pub fn summary(results: &Results) -> String {
     for case @ CaseResult { name, markdown, .. } in &results.cases {
         let fits = !results.merged || text.len() + markdown.len() < COMMENT_BYTES;
         let body = if fits { markdown } else { "The details are in the job's artifacts.\n" };
-        text += &format!("## qperf {}: {}\n\n{body}\n", prose(name), case.words());
+        text += &format!("## qperf {}: {}\n\n{body}\n", prose(name), case.verdict_text());
     }
     text.extend(results.warnings.iter().map(|it| format!("> {}.\n\n", prose(it))));
     if let (Some(commit), Some(base)) = (&results.commit, &results.base) {
@@ -45,38 +46,36 @@ pub fn summary(results: &Results) -> String {
 /// The overall verdict of several jobs, and how many cases had each verdict.
 fn headline(cases: &[CaseResult]) -> String {
     let has_failed = cases.iter().any(|case| case.class().is_some());
-    let groups = cases.chunk_by(|one, other| one.words() == other.words());
-    let counts = Vec::from_iter(groups.map(|it| format!("{} {}", it.len(), it[0].words())));
+    let groups = cases.iter().map(CaseResult::verdict_text).dedup_with_count();
+    let counts = groups.map(|(count, verdict)| format!("{count} {verdict}")).join(", ");
     let verdict = if has_failed { "failed" } else { "passed" };
-    format!("{COMMENT_MARK}\n# qperf {verdict}\n\nCases: {}.\n\n", counts.join(", "))
+    format!("{COMMENT_MARK}\n# qperf {verdict}\n\nCases: {counts}.\n\n")
 }
 
 fn junit(results: &Results) -> String {
     let escaped = |text: &str| {
         let line = |line| encode_quoted_attribute(&printable(line)).into_owned();
-        Vec::from_iter(text.lines().map(line)).join("&#10;")
+        text.lines().map(line).join("&#10;")
     };
     let kind = |it: &Failure| if it.class == Class::Regression { "failure" } else { "error" };
     let mut xml =
         String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"qperf\">\n");
     for CaseResult { name, tests, .. } in &results.cases {
-        let count = |wanted| {
-            tests.iter().flat_map(|it| &it.failure).filter(|it| kind(it) == wanted).count()
-        };
-        let (suite, total, failures, errors) =
-            (escaped(name), tests.len(), count("failure"), count("error"));
+        let failed = tests.iter().flat_map(|test| &test.failure);
+        let failures = failed.clone().filter(|it| kind(it) == "failure").count();
+        let (suite, total, errors) = (escaped(name), tests.len(), failed.count() - failures);
         xml += &format!(
             "  <testsuite name=\"{suite}\" tests=\"{total}\" failures=\"{failures}\" errors=\"{errors}\">\n"
         );
         for Test { name, failure } in tests {
-            // Some readers show the `message` attribute, and others, such as GitLab, the text.
-            let fault = failure.as_ref().map(|failure| {
+            // Some CI systems show the `message` attribute, and others, such as GitLab, the text.
+            let element = failure.as_ref().map(|failure| {
                 let (kind, message) = (kind(failure), escaped(&failure.message));
                 format!("<{kind} message=\"{message}\">{message}</{kind}>")
             });
-            let (name, fault) = (escaped(name), fault.unwrap_or_default());
+            let (name, element) = (escaped(name), element.unwrap_or_default());
             xml += &format!(
-                "    <testcase classname=\"qperf.{suite}\" name=\"{name}\">{fault}</testcase>\n"
+                "    <testcase classname=\"qperf.{suite}\" name=\"{name}\">{element}</testcase>\n"
             );
         }
         xml += "  </testsuite>\n";
@@ -90,7 +89,6 @@ fn totals(results: &Results) -> impl Iterator<Item = &Total> {
 
 /// The totals in the Bencher Metric Format.
 fn bencher(results: &Results) -> String {
-    let entry =
-        |Total { name, unit, value }: &Total| (name.clone(), object!({ unit: { "value": value } }));
-    json(&BTreeMap::from_iter(totals(results).map(entry)))
+    let metric = |it: &Total| (it.name.clone(), object!({ &it.unit: { "value": it.value } }));
+    json(&BTreeMap::from_iter(totals(results).map(metric)))
 }

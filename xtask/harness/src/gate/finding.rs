@@ -1,5 +1,6 @@
-//! What the gate can find about a case, apart from how a figure stands to its limit. The message of
-//! a finding that bars a pass names the cure.
+//! A *finding* is anything that the gate notices about a case, other than a broken limit. Most fail
+//! the case, and their messages name the cure. The *base* is the baseline or commit that the change
+//! is compared with. A *schedule* is one fixed timing of a deterministic run's interrupts and vCPUs.
 
 use std::path::PathBuf;
 
@@ -30,11 +31,14 @@ pub enum Finding {
     #[error("the workload shrank and now prints {:?}, so it may have given up; make sure that the \
              guest still does its work", printable(.0))]
     GaveUp(String),
-    #[error("the workload shrank, but {0} grew by as much; let the workload wait for that work")]
+    #[error(
+        "the workload shrank, but {0} grew by as much, so the work may only have moved out of \
+         the measured phase; make the workload wait until that work finishes"
+    )]
     Deferred(String),
     #[error(
-        "the sides were not measured alike: {what} {}; undo that, or save the baseline again \
-         if there is one",
+        "the base and the change were measured with different settings: {what} {}; restore the \
+         setting, or if the base is a baseline, save it again",
         changed(values)
     )]
     Unlike { what: &'static str, values: [String; 2] },
@@ -44,31 +48,32 @@ pub enum Finding {
     #[error("the baseline lacks {0}; save it again, or with `diff`, choose another --event")]
     NotInBaseline(String),
     #[error(
-        "{0} has no cost of its own, as it is inlined or only calls; keep it out of line, or \
-         limit its cost = \"self\" or \"total\""
+        "{0} has no cost in its own machine code, as it is inlined or only calls others; keep it \
+         out of line, or give the limit cost = \"self\" to count its inlined copies too, or \
+         cost = \"total\" to count its callees as well"
     )]
     NoOwnCost(String),
     #[error(
-        "{0} lasts until post-timeout ends the guest, so no limit can hold it; have the guest \
-         power off, or put all that matters between one start and one stop"
+        "{0} lasts until post-timeout ends the guest, so the timeout decides its cost and it \
+         cannot have a limit; make the guest power off, or include that work in the workload"
     )]
     OpenEnded(String),
     #[error("the baseline {} has no case, so its workload is not checked; restore the case or \
-             delete the baseline, or if another config has the case, give that config its own \
-             `baselines`", .0.display())]
+             delete the baseline\n  if the case is in another config, give that config its own \
+             `baselines` folder", .0.display())]
     BaselineWithoutCase(PathBuf),
-    #[error("both sides were built with your one copy of {}, and the change edits {}, which may \
-             pin another version of it; make the dependency a submodule, or have `build` fetch it \
-             into the repository in place of `include`", dependency.display(), edited.display())]
+    #[error("the base and the change were built with your one copy of {}, but the change edits {}, \
+             which may pin another version; make the dependency a submodule, or remove it from \
+             `include` and have `build` fetch it", dependency.display(), edited.display())]
     SharedDependency { dependency: PathBuf, edited: PathBuf },
     #[error("the base could not be measured: {0}")]
     OfBase(Box<Finding>),
     #[error(
-        "the change drops or alters this part of the base's gate, and cannot be held to it: {0}"
+        "the change drops or alters this case or limit, and the base's cannot be enforced: {0}"
     )]
     OfDropped(Box<Finding>),
 
-    // The findings below are only remarks, and bar nothing.
+    // The findings below are only remarks, and never fail a case.
     /// The figures could vary between runs, and each side had only one run.
     #[error(transparent)]
     SpreadUnmeasured(Variation),
@@ -76,14 +81,15 @@ pub enum Finding {
     NewCase(Option<Box<Finding>>),
     #[error(
         "the base was stored in version 1, so its markers, typed commands and filters are \
-         taken to be today's"
+         assumed to match this run's"
     )]
     NoConditions,
     #[error("QEMU's machine {}, which counts as a part of the change", changed(.0))]
     MachineChanged([String; 2]),
-    #[error("the case's limits are not the base's, and both hold for this change")]
+    #[error("the change edits the case's limits, so both the old and the new limits are enforced")]
     LimitsChanged,
-    #[error("{name} moved by {}; save the baseline again to hold later changes to that", change.describe())]
+    #[error("{name} moved by {}; save the baseline again, so that later changes cannot \
+             lose that gain", change.describe())]
     Gain { name: String, change: Change },
 }
 
@@ -94,15 +100,15 @@ pub enum Variation {
         "without --deterministic, runs also vary by themselves, which the sampling error leaves out"
     )]
     NotDeterministic,
+    #[error("something in the run depends on the host, so another run may give other figures")]
+    DependsOnHost,
     #[error(
-        "something in the run follows the host, and one run does not show how far that moves the figures"
+        "the figures are for one order of the vCPUs' time slices; --schedules measures several"
     )]
-    FollowsHost,
-    #[error("with one schedule, the figures hold for one order of the vCPUs' time slices")]
     SeveralVcpus,
     #[error(
-        "code that was not edited moved, and with one schedule the figures hold for one timing \
-         of the timer's ticks"
+        "the cost of unedited code changed, perhaps because timer interrupts fell elsewhere; \
+         --schedules measures several timings"
     )]
     Timing,
 }
@@ -127,8 +133,8 @@ impl Finding {
         }
     }
 
-    /// Whether `Qperf-Accept` lets the finding through. A fault of the change itself can never be
-    /// accepted, as the change is the next base.
+    /// Whether `Qperf-Accept` waives the finding. A failure of the change's own run is never waived,
+    /// as the change is the next base, and every later check would fail on it.
     pub fn can_be_accepted(&self) -> bool {
         use Finding::{Deferred, GaveUp, OfDropped, SharedDependency};
         self.rules_out_base()
@@ -162,11 +168,9 @@ fn changed(values: &[String; 2]) -> String {
 
 fn explain_end(end: GuestEnd, usual: Option<GuestEnd>) -> String {
     let cure = match end {
-        GuestEnd::Status(status) => {
-            &format!("; if that means success, set guest-status = {status}")
-        }
+        GuestEnd::Status(code) => &format!("; if that means success, set guest-status = {code}"),
         GuestEnd::Running => "; if it only takes longer, raise post-timeout",
-        GuestEnd::Reset if usual.is_none() => "; if that is how it ends, give the workload a stop",
+        GuestEnd::Reset if usual.is_none() => "; if that is its end, set stop-marker or stop-at",
         GuestEnd::Reset => "",
     };
     usual.map(|usual| format!(", where it usually {usual}")).unwrap_or_default() + cure
@@ -178,13 +182,13 @@ fn explain_missing(key: &Key, near: &[String]) -> String {
             format!("the run has no metric {name:?}; have the guest print or count it")
         }
         Key::Total { phase, .. } => {
-            format!("the run has no {phase} phase; give the case markers or hooks")
+            format!("the run has no {phase} phase; set start-marker and stop-marker, or use hooks")
         }
         Key::Function { name, phase, .. } => {
-            format!("no one function {name:?} ran in the {phase}; correct the limit")
+            format!("{name:?} matches no function of the {phase}, or several; correct the limit")
         }
         _ => format!(
-            "the run has no figure {:?}; give the case its trace, lock or event",
+            "the run has no figure {:?}; set the `trace`, `lock` or `event` that records it",
             key.name("")
         ),
     };

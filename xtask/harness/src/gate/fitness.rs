@@ -1,5 +1,5 @@
 //! Tests whether measurements are fit to be judged: each run got through its workload and ended
-//! well, and both sides were measured alike.
+//! well, and both *sides*, the base and the change, were measured with the same settings.
 
 use qperf_analyzer::internal::compare::{Conditions, Flaw, Measurement, WORKLOAD};
 use qperf_analyzer::internal::run::{GuestEnd, Trigger, masked_setup};
@@ -12,8 +12,8 @@ pub fn fitness(base: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
     let Some(base) = base else { return first_bad_run(new, None) };
     let mut findings = Vec::from_iter(first_bad_run(base, None).into_iter().map(Finding::of_base));
     match (base.conditions(), new.conditions()) {
-        (Some(old), Some(now)) => findings.extend(differences(old, now)),
-        (None, Some(now)) if base.method().is_some() => findings.extend(of_version_1(base, now)),
+        (Some(before), Some(after)) => findings.extend(differences(before, after)),
+        (None, Some(new)) if base.method().is_some() => findings.extend(of_version_1(base, new)),
         _ => {}
     }
     // A base that failed, or that did another job, does not show how a run should go.
@@ -26,18 +26,18 @@ pub fn fitness(base: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
     findings
 }
 
-/// A workload that shrank may have given up, which a shell with no exit status shows only as an
-/// error message. Or it may have left its work until after its stop.
+/// Finds signs that a workload shrank without getting faster. A new error message on the console
+/// suggests that it gave up. Equal growth in the post phase suggests that its work was only deferred.
 pub fn false_gain(sides: &Sides) -> Option<Finding> {
     let total = sides.new.events[0].main_key();
     let fall = sides.change(&total).filter(|it| it.is_significant() && it.delta() < 0)?;
-    let [old, now] = [sides.base, sides.new].map(|side| side.conditions()?.error_line.clone());
+    let [base, new] = [sides.base, sides.new].map(|side| side.conditions()?.error_line.clone());
     let without_digits = |line: &String| line.replace(|it: char| it.is_ascii_digit(), "");
-    if now.is_some() && old.as_ref().map(without_digits) != now.as_ref().map(without_digits) {
-        return now.map(Finding::GaveUp);
+    if new.is_some() && base.as_ref().map(without_digits) != new.as_ref().map(without_digits) {
+        return new.map(Finding::GaveUp);
     }
     let (function, loss) =
-        sides.moved_parts(&total).into_iter().min_by_key(|(_, it)| it.delta())?;
+        sides.changed_parts(&total).into_iter().min_by_key(|(_, it)| it.delta())?;
     let in_post = function.in_phase("post");
     let growth = sides.change(&in_post).filter(|it| it.is_significant())?;
     let is_large = fall.percent()? <= -MAX_SHIFT_PERCENT && loss.delta() < 0;
@@ -45,8 +45,8 @@ pub fn false_gain(sides: &Sides) -> Option<Finding> {
     is_deferred.then(|| Finding::Deferred(sides.new.name_of(&in_post)))
 }
 
-/// What is wrong with the first run that has a fault. Every run must go as the `usual` conditions
-/// say, or without those, as the side's own first run went.
+/// What is wrong with the first run that failed. Every run must start, stop and end as the `usual`
+/// conditions say, or without those, as the side's own first run did.
 fn first_bad_run(side: &Measurement, usual: Option<&Conditions>) -> Vec<Finding> {
     let is_deterministic = side.method().is_some_and(|method| method.deterministic);
     let is_fatal =
@@ -54,45 +54,45 @@ fn first_bad_run(side: &Measurement, usual: Option<&Conditions>) -> Vec<Finding>
     let mut per_run = side.runs.iter().enumerate().map(|(schedule, run)| {
         let flaws = run.flaws.iter().filter(is_fatal).cloned().map(Finding::Flawed);
         let pair = usual.or(side.conditions()).zip(run.conditions.as_ref());
-        let failure = pair.and_then(|(usual, now)| failure(schedule, usual, now, is_deterministic));
+        let failure = pair.and_then(|(usual, new)| failure(schedule, usual, new, is_deterministic));
         Vec::from_iter(flaws.chain(failure))
     });
     per_run.find(|findings| !findings.is_empty()).unwrap_or_default()
 }
 
+/// Why a run failed, if it missed a boundary of its workload, rebooted or ended badly.
 fn failure(
     schedule: usize,
     usual: &Conditions,
-    now: &Conditions,
+    new: &Conditions,
     is_deterministic: bool,
 ) -> Option<Finding> {
-    for (edge, before, after) in
-        [("start", &usual.start, &now.start), ("stop", &usual.stop, &now.stop)]
-    {
+    let edges = [("start", &usual.start, &new.start), ("stop", &usual.stop, &new.stop)];
+    for (edge, before, after) in edges {
         if is_missed(before, after) {
-            return Some(Finding::BoundaryMissed { edge, usual: before.clone()?, end: now.end });
+            return Some(Finding::BoundaryMissed { edge, usual: before.clone()?, end: new.end });
         }
     }
     // A guest may reset itself as a part of its boot, but not as the end of its workload.
-    if now.rebooted && (!usual.rebooted || now.start.is_some() && now.stop.is_none()) {
+    if new.rebooted && (!usual.rebooted || new.start.is_some() && new.stop.is_none()) {
         return Some(Finding::Rebooted { schedule });
     }
-    let usual = match now.end {
+    let usual = match new.end {
         // The recorder has already compared the guest's status with `guest-status`.
-        _ if now.guest_status.is_some() => return None,
+        _ if new.guest_status.is_some() => return None,
         GuestEnd::Status(0) => return None,
         GuestEnd::Status(_) => None,
-        GuestEnd::Reset if now.stop.is_none() => None,
-        // Outside a deterministic run, a slow host is enough to keep a guest from its end.
+        GuestEnd::Reset if new.stop.is_none() => None,
+        // Outside a deterministic run, a slow host is enough to make a guest time out.
         GuestEnd::Running if !is_deterministic => return None,
         end if end == usual.end => return None,
         _ => Some(usual.end),
     };
-    Some(Finding::Ended { schedule, end: now.end, usual })
+    Some(Finding::Ended { schedule, end: new.end, usual })
 }
 
-/// A hook or the shell's prompt bounds the workload only if the guest gets that far. A run that
-/// lacks such a boundary has therefore failed, and was not merely measured in another way.
+/// Whether a run never reached the hook (a call in the guest's code) or the shell prompt that usually
+/// bounds its workload. No setting chooses those, so the guest failed to get that far.
 fn is_missed(before: &Option<Trigger>, after: &Option<Trigger>) -> bool {
     use Trigger::{Command, Hook, Prompt};
     matches!(
@@ -101,11 +101,10 @@ fn is_missed(before: &Option<Trigger>, after: &Option<Trigger>) -> bool {
     )
 }
 
-fn differences(old: &Conditions, now: &Conditions) -> Vec<Finding> {
+fn differences(base: &Conditions, new: &Conditions) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (what, before, after) in
-        [("the start", &old.start, &now.start), ("the stop", &old.stop, &now.stop)]
-    {
+    let edges = [("the start", &base.start, &new.start), ("the stop", &base.stop, &new.stop)];
+    for (what, before, after) in edges {
         // A change may alter the text of the prompt.
         let are_prompts = [before, after].iter().all(|it| matches!(it, Some(Trigger::Prompt(_))));
         if before != after && !are_prompts && !is_missed(before, after) {
@@ -114,13 +113,13 @@ fn differences(old: &Conditions, now: &Conditions) -> Vec<Finding> {
             findings.push(Finding::Unlike { what, values });
         }
     }
-    for ((what, before), (_, after)) in job_settings(old).into_iter().zip(job_settings(now)) {
+    for ((what, before), (_, after)) in job_settings(base).into_iter().zip(job_settings(new)) {
         if before != after {
             findings.push(Finding::Unlike { what, values: [before, after] });
         }
     }
-    if old.machine != now.machine {
-        findings.push(Finding::MachineChanged([old.machine.clone(), now.machine.clone()]));
+    if base.machine != new.machine {
+        findings.push(Finding::MachineChanged([base.machine.clone(), new.machine.clone()]));
     }
     findings
 }
@@ -138,14 +137,14 @@ fn job_settings(run: &Conditions) -> [(&'static str, String); 5] {
 
 /// A version 1 baseline has no conditions. Cost before or after its workload still shows that the
 /// workload had a start or a stop.
-fn of_version_1(base: &Measurement, now: &Conditions) -> Vec<Finding> {
+fn of_version_1(base: &Measurement, new: &Conditions) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (edge, phase, boundary) in [("start", "boot", &now.start), ("stop", "post", &now.stop)] {
+    for (edge, phase, boundary) in [("start", "boot", &new.start), ("stop", "post", &new.stop)] {
         let mut costs = base.events.iter().filter_map(|event| event.phases.get(phase));
         let had_boundary =
             base.events[0].main_phase() == WORKLOAD && costs.any(|it| it.total.mean() > 0);
         if had_boundary && boundary.is_none() {
-            findings.push(Finding::UnknownBoundaryMissed { edge, end: now.end });
+            findings.push(Finding::UnknownBoundaryMissed { edge, end: new.end });
         }
     }
     findings.push(Finding::NoConditions);

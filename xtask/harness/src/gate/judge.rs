@@ -8,11 +8,12 @@ use qperf_analyzer::internal::compare::{Change, Key, Measurement, WORKLOAD};
 use super::judgement::{Judgement, Ruling, UneditedFunction};
 use super::limits::AppliedLimit;
 
-/// A function may only be waiting if the total moved by under a twentieth of that function's fall.
+/// A function's fall counts as cancelled by growth elsewhere if the total changed by less than the
+/// fall divided by this ratio.
 const BALANCE_RATIO: i128 = 20;
 /// A function calls real work if its callees cost over a tenth of the total.
 const WORK_RATIO: u64 = 10;
-/// A larger move is not put down to one more tick of the timer.
+/// The largest change, in percent of the total, that one more timer interrupt is taken to explain.
 pub const MAX_SHIFT_PERCENT: f64 = 1.0;
 
 type Part = (Key, Change);
@@ -21,11 +22,12 @@ type Part = (Key, Change);
 pub struct Sides<'a> {
     pub base: &'a Measurement,
     pub new: &'a Measurement,
-    /// The main phase was counted exactly, and every function that the base kept has the same count.
+    /// The main phase was counted exactly, and every function that the base lists has the same count.
     are_identical: bool,
 }
 
-/// Without `sides`, only `min` and `max` apply. Gives `None` if `new` lacks the figure.
+/// Rules on the figure that `limit` names, or gives `None` if a side lacks it. Without `sides` there
+/// is no base, so only `min` and `max` apply.
 pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> Option<Judgement> {
     let (key, bounds) = (&limit.rule.key, limit.rule.bounds);
     let before = sides.map_or(new, |sides| sides.base).figure(key)?;
@@ -34,21 +36,18 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
     if is_identical {
         (change.error, change.schedule_error) = (0, 0);
     }
-    let (mut max_growth, mut max_fall) = (f64::INFINITY, f64::INFINITY);
-    if sides.is_some() {
-        let amount =
-            |percent: Option<f64>| percent.map_or(f64::INFINITY, |it| change.amount_for(it));
-        max_growth =
-            bounds.absolute.map_or(max_growth, |it| it as f64).min(amount(bounds.relative));
-        max_fall = amount(bounds.shrink);
-    }
-    let moves_too_far = |delta: i128| delta as f64 > max_growth || -delta as f64 > max_fall;
+    let on_change = if sides.is_some() { bounds } else { Default::default() };
+    let amount = |percent: Option<f64>| percent.map_or(f64::INFINITY, |it| change.amount_for(it));
+    let max_absolute = on_change.absolute.map_or(f64::INFINITY, |it| it as f64);
+    let max_growth = max_absolute.min(amount(on_change.relative));
+    let max_fall = amount(on_change.shrink);
+    let changes_too_much = |delta: i128| delta as f64 > max_growth || -delta as f64 > max_fall;
     let value_after =
         |delta: i128| (i128::from(change.base) + delta).clamp(0, u64::MAX.into()) as u64;
-    let breaks = |delta| moves_too_far(delta) || !bounds.range().contains(&value_after(delta));
+    let breaks = |delta| changes_too_much(delta) || !bounds.range().contains(&value_after(delta));
     let (delta, error) = (change.delta(), i128::from(change.error));
 
-    let parts = sides.map(|sides| sides.moved_parts(key)).unwrap_or_default();
+    let parts = sides.map(|sides| sides.changed_parts(key)).unwrap_or_default();
     let sure_growth = parts.iter().map(|(_, it)| it.beyond(it.error)).sum::<i128>();
     let is_lost_in_spread = change.schedule_error > 0 && !change.is_significant();
     let timing = sides.map(|sides| sides.timing(key, change, &parts, breaks));
@@ -56,7 +55,7 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
 
     let ruling = if let Some(function) = shifted {
         Ruling::Shifted(function)
-    } else if change.is_significant() && moves_too_far(delta)
+    } else if change.is_significant() && changes_too_much(delta)
         || !bounds.range().contains(&change.new)
     {
         Ruling::Broken
@@ -95,8 +94,8 @@ impl<'a> Sides<'a> {
         Some(Change::between(self.base.figure(key)?, self.new.figure(key)?))
     }
 
-    /// The parts of a figure that moved by more than their error.
-    pub fn moved_parts(&self, key: &Key) -> Vec<Part> {
+    /// The parts of a figure that changed by more than their error.
+    pub fn changed_parts(&self, key: &Key) -> Vec<Part> {
         self.parts(key).filter(|(_, change)| change.is_significant()).collect()
     }
 
@@ -105,9 +104,9 @@ impl<'a> Sides<'a> {
         keys.into_iter().filter_map(|key| self.change(&key).map(|change| (key, change)))
     }
 
-    /// Whether the timing of interrupts may decide if the figure `breaks` its limit, since undoing
-    /// the moves of unedited code would turn the ruling. Also gives the function to name for that,
-    /// if more schedules could not settle the question.
+    /// Whether the timing of interrupts may decide if the figure `breaks` its limit: the ruling would
+    /// flip without the changes in the cost of unedited code. Also gives the function to blame, if
+    /// runs under more timings (*schedules*) could not settle the question.
     fn timing(
         &self,
         key: &Key,
@@ -124,20 +123,21 @@ impl<'a> Sides<'a> {
         let shrunk = unedited.iter().map(|(_, it)| -it.delta().min(0)).sum::<i128>();
         let (delta, is_broken) = (change.delta(), breaks(change.delta()));
         let decides = breaks(delta - grown) != is_broken || breaks(delta + shrunk) != is_broken;
-        // Schedules cannot move the timer's ticks in a guest at which nothing is typed.
+        // Schedules shift timer interrupts only by varying when a command is typed. So a guest with
+        // no typed command can depend on timing, and still show no spread between schedules.
         let is_small_shift = !parts.is_empty()
             && change.schedule_error == 0
             && (grown + shrunk) as f64 <= change.amount_for(MAX_SHIFT_PERCENT)
             && (!is_broken || unedited.len() == parts.len());
-        (
-            decides,
-            if decides && is_small_shift { self.shifted(key, &unedited, change) } else { None },
-        )
+        if decides && is_small_shift {
+            return (true, self.shifted(key, &unedited, change));
+        }
+        (decides, None)
     }
 
-    /// The part that moved most, if the move may come from outside the workload: the workload began
-    /// at another moment or printed another amount, and the function runs on one side only or in
-    /// other phases too, as an interrupt handler or a console driver does.
+    /// The part that changed most, if its change may come from outside the workload: the workload
+    /// began at another moment or printed another amount, and the function runs on one side only or
+    /// in other phases too, as an interrupt handler or a console driver does.
     fn shifted(&self, key: &Key, unedited: &[Part], total: Change) -> Option<UneditedFunction> {
         let sides = [self.base, self.new];
         let boot = sides.map(|side| Some(side.figure(&key.in_phase("boot"))?.value));
@@ -151,7 +151,8 @@ impl<'a> Sides<'a> {
         (key.phase() == Some(WORKLOAD) && has_cause && is_foreign).then(|| self.blame(part, total))
     }
 
-    /// The unedited part whose fall cancels more growth in the other parts than the limit allows.
+    /// The unedited part whose fall cancels more growth in the other parts than the limit allows. A
+    /// loop that waits for the clock does that, as it spins less when the real work takes longer.
     fn waiter(&self, parts: &[Part], total: Change, max_growth: f64) -> Option<UneditedFunction> {
         let shrunk @ (key, fall) = parts.iter().min_by_key(|(_, it)| it.delta())?;
         let (grown, _) = parts.iter().max_by_key(|(_, it)| it.delta())?;
@@ -165,10 +166,7 @@ impl<'a> Sides<'a> {
 
     fn blame(&self, (key, change): &Part, total: Change) -> UneditedFunction {
         let calls_work = self.new.cost_beneath(key) > total.new / WORK_RATIO;
-        UneditedFunction {
-            name: key.function().unwrap_or_default().into(),
-            change: *change,
-            calls_work,
-        }
+        let name = key.function().unwrap_or_default().into();
+        UneditedFunction { name, change: *change, calls_work }
     }
 }

@@ -1,4 +1,5 @@
-//! How one figure stands to one limit, and the sentence that says so.
+//! Whether one figure is within one limit, and the message that says so. A *schedule* is one fixed
+//! timing of a deterministic run, and the spread between schedules is a part of a figure's error.
 
 use std::fmt;
 
@@ -17,7 +18,7 @@ pub struct Judgement {
     pub is_new: bool,
     /// Both sides did the same work to the last instruction, so the figure has no error.
     pub is_identical: bool,
-    /// Code that was not edited moved by enough to decide the ruling, as when timer ticks shift.
+    /// The cost of unedited code changed enough to decide the ruling, as when timer interrupts shift.
     pub may_be_timing: bool,
     /// The functions that explain the spread between schedules.
     pub variance_sources: Vec<String>,
@@ -30,17 +31,17 @@ pub enum Ruling {
     Broken,
     /// A total is within its error, but its functions grew by this much beyond their own errors.
     BrokenByFunctions(u64),
-    /// The figure's error reaches past the limit.
+    /// The limit lies within the figure's error, so the figure could be on either side of it.
     TooCoarse,
     FellByHalf,
     /// A total stayed level only because this function shrank as others grew, as a loop does that
     /// waits for the clock.
     Masked(UneditedFunction),
-    /// This function decides the ruling, with a move that one interrupt or line of text could make.
+    /// This function decides the ruling, by a change that one interrupt or console line could cause.
     Shifted(UneditedFunction),
 }
 
-/// A function whose cost moved although its source did not change.
+/// A function whose cost changed although its source did not change.
 #[derive(Debug, PartialEq)]
 pub struct UneditedFunction {
     pub name: String,
@@ -59,7 +60,7 @@ impl Judgement {
         }
     }
 
-    /// Whether `Qperf-Accept` lets the ruling through. The change's own `min` and `max` cannot be
+    /// Whether `Qperf-Accept` waives the ruling. The change's own `min` and `max` cannot be
     /// waived, as every later change would break them too.
     pub fn can_be_accepted(&self) -> bool {
         self.limit.is_dropped || self.limit.rule.bounds.range().contains(&self.change.new)
@@ -68,11 +69,11 @@ impl Judgement {
     fn cure_for_error(&self) -> String {
         match &self.variance_sources[..] {
             _ if self.change.schedule_error <= self.change.error / 2 => {
-                "count it with exact = true, between hooks or functions and with no task or cpu, \
-                 or else use a shorter period, a longer workload or a wider limit"
+                "use a shorter period, a longer workload or a wider limit; exact = true also works, \
+                 if hooks or functions bound the workload and there is no task or cpu filter"
                     .into()
             }
-            [] => "set more schedules: four times as many halve the error".into(),
+            [] => "raise `schedules`: four times as many halve the error".into(),
             functions => format!("if these functions only wait, set ignore = {functions:?}"),
         }
     }
@@ -80,8 +81,8 @@ impl Judgement {
 
 impl fmt::Display for Judgement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let moved = if self.is_new { "and new".into() } else { self.change.describe_with_doubt() };
-        write!(f, "{} is {}, {moved}", self.name, grouped(self.change.new))?;
+        let change = if self.is_new { "and new".into() } else { self.change.describe_with_error() };
+        write!(f, "{} is {}, {change}", self.name, grouped(self.change.new))?;
         let whose = if self.limit.is_dropped { "the base's" } else { "the" };
         let limit = format!("{whose} limit is {}", self.limit.rule.bounds);
         match &self.ruling {
@@ -92,7 +93,7 @@ impl fmt::Display for Judgement {
             }
             Ruling::TooCoarse => write!(
                 f,
-                "; {limit}, which is finer than the measurement: that can be off by {}; {}",
+                "; {limit}, which is finer than the measurement, as that can be off by {}; {}",
                 grouped(self.change.error),
                 self.cure_for_error()
             ),
@@ -101,26 +102,29 @@ impl fmt::Display for Judgement {
                  that the guest still does its work",
             ),
             Ruling::Masked(function) => {
-                let [name, moved, cure] = function.words();
-                write!(f, ", but only as {name} moved by {moved} while others grew; ")?;
-                write!(f, "if it only waits, {cure}, and the limit will see the work")
+                let (change, cure) = (function.describe(), function.cure());
+                write!(f, ", but only because {change} while others grew; ")?;
+                write!(f, "if it only waits, {cure}, so that it cannot hide growth")
             }
             Ruling::Shifted(function) => {
-                let [name, moved, cure] = function.words();
-                write!(f, "; {limit}, and {name} decides that with {moved}, though it was not ")?;
-                write!(f, "edited; if it only follows the timer or prints, {cure}")
+                let (change, cure) = (function.describe(), function.cure());
+                write!(f, "; {limit}, and unedited code decides the result, as {change}; ")?;
+                write!(f, "if it only handles timer interrupts or prints, {cure}")
             }
         }
     }
 }
 
 impl UneditedFunction {
-    /// The function's name, its change, and how to leave it out.
-    fn words(&self) -> [String; 3] {
-        let cure = match self.calls_work {
+    fn describe(&self) -> String {
+        format!("{} moved by {}", printable(&self.name), self.change.describe())
+    }
+
+    /// How to leave the function out of the figures.
+    fn cure(&self) -> String {
+        match self.calls_work {
             true => "move that code to a function of its own, and put that in `ignore`".into(),
             false => format!("set ignore = [{:?}]", self.name),
-        };
-        [printable(&self.name).into(), self.change.describe(), cure]
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! Decides which limits apply to a run: the case's own, the default ones, and those of the base.
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::{Cost, Flaw, Key, Measurement, WHOLE};
 use qperf_analyzer::internal::run::GuestEnd;
 
 use super::finding::Finding;
 use crate::job::Limit;
 
-/// The most by which a total may grow, where no limit says.
+/// The percentage by which a total may grow if the case has no limit on it.
 const DEFAULT_PERCENT: f64 = 0.1;
 
 /// Where a comparison's limits come from.
@@ -14,7 +15,7 @@ const DEFAULT_PERCENT: f64 = 0.1;
 pub enum Terms<'a> {
     /// The case's limits, against a baseline that the user can save again.
     Baseline(&'a [Limit]),
-    /// The case's limits against another commit, and that commit's own limits too.
+    /// The case's limits against a base commit, then the base's own limits, which are enforced too.
     Commit(&'a [Limit], Option<&'a [Limit]>),
     /// Each event's total may grow by this percentage.
     Growth(f64),
@@ -64,24 +65,23 @@ impl AppliedLimit {
 
 /// A limit on the growth of each event's main phase.
 fn on_each_total(run: &Measurement, percent: f64) -> impl Iterator<Item = AppliedLimit> {
-    run.events
-        .iter()
-        .map(move |event| AppliedLimit::new(Limit::of_growth(event.main_key(), percent)))
+    let totals = run.events.iter().map(|event| event.main_key());
+    totals.map(move |key| AppliedLimit::new(Limit::of_growth(key, percent)))
 }
 
+/// Applies `limits` to the run, and adds a default limit on each total that they leave unbounded.
 fn with_defaults(limits: &[Limit], run: &Measurement) -> Vec<Result<AppliedLimit, Finding>> {
     let mut all = Vec::from_iter(limits.iter().map(|limit| apply(limit, run)));
     let bounds_on = |key: &Key| {
-        Vec::from_iter(
-            all.iter().flatten().filter(|it| it.rule.key == *key).map(|it| it.rule.bounds),
-        )
+        let rules = all.iter().flatten().map(|it| &it.rule);
+        rules.filter(|rule| rule.key == *key).map(|rule| rule.bounds).collect_vec()
     };
     let mut defaults = Vec::from_iter(on_each_total(run, DEFAULT_PERCENT));
     let main = run.events[0].main_key();
     // These flaws show that work falls outside the workload, where it must not grow unseen.
-    for (sign, phase) in [(Flaw::OnlyPrints, "boot"), (Flaw::Restarted, "post")] {
+    for (telltale, phase) in [(Flaw::OnlyPrints, "boot"), (Flaw::Restarted, "post")] {
         let key = main.in_phase(phase);
-        if run.flaws().any(|flaw| *flaw == sign) && run.figure(&key).is_some() {
+        if run.flaws().any(|flaw| *flaw == telltale) && run.figure(&key).is_some() {
             defaults.push(AppliedLimit::new(Limit::of_growth(key, DEFAULT_PERCENT)));
         }
     }

@@ -1,7 +1,8 @@
-//! `check --merge`: joins the `results.json` files of the CI jobs that shared the cases.
+//! `check --merge`: joins the `results.json` files of CI jobs that each ran a `--shard` of the cases.
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use walkdir::WalkDir;
 
 use super::ci_files::RESULTS_FILE;
@@ -27,32 +28,28 @@ pub fn merge(
 ) -> Result<(), Error> {
     let has_edits = results.commit.as_ref().is_some_and(|commit| commit.dirty);
     for (path, job) in jobs.into_iter().filter(|(_, job)| !job.merged) {
-        // Outside a repository, the first job says what the commit is.
+        // Outside a repository no commit is checked out, so later jobs must match the first job.
         let is_current = results.commit.as_ref().is_none_or(|wanted| {
             job.commit.as_ref().is_some_and(|it| it.id == wanted.id && (it.dirty || !has_edits))
         });
         if !is_current || results.base.iter().zip(&job.base).any(|(one, other)| one != other) {
-            let reason = "it is of another commit than the one that is checked out, or of another \
-                          base than the other results";
+            let reason = "it was measured at another commit than the one that is checked out, or \
+                          against a different base than the other results";
             return Err(InputError::UnusableResults { path, reason: reason.into() }.into());
         }
         results.commit = job.commit;
         results.base = results.base.take().or(job.base);
         results.cases.extend(job.cases.into_iter().filter(|it| it.verdict != Verdict::Saved));
-        for warning in job.warnings {
-            if !results.warnings.contains(&warning) {
-                results.warnings.push(warning);
-            }
-        }
+        results.warnings = results.warnings.drain(..).chain(job.warnings).unique().collect();
     }
     for Case { name, .. } in cases {
         if results.cases.iter().all(|result| result.name != *name) {
-            results
-                .cases
-                .push(CaseResult::failed(name, &InputError::NoResult(folder.into()).into()));
+            let error = InputError::NoResult(folder.into()).into();
+            results.cases.push(CaseResult::failed(name, &error));
         }
     }
+    // The worst verdicts come first, and cases with the same verdict keep the order of the config.
     let place = |name: &str| cases.iter().position(|case| case.name == name);
-    results.cases.sort_by_key(|case| (case.verdict, case.words(), place(&case.name)));
+    results.cases.sort_by_key(|case| (case.verdict, case.verdict_text(), place(&case.name)));
     Ok(())
 }

@@ -2,8 +2,8 @@
 //! passes only on evidence that both sides were built and measured alike, ran their workload to its
 //! end, and were measured finely enough for each limit.
 //!
-//! `check` and `bisector` get a `Measurement` of each side from the `runner`. `fitness` finds what
-//! keeps the measurements from being compared, and `judge` rules on one figure under one limit. An
+//! `check` and `bisector` get a `Measurement` of each side from the `runner`. `fitness` finds why
+//! the measurements cannot be compared, if so, and `judge` rules on one figure under one limit. An
 //! `Assessment` holds all such findings and rulings for one case of `qperf.toml`.
 
 mod assessment;

@@ -1,6 +1,7 @@
 //! `results.json`: the verdict and the figures of each case of a check. Every other summary is made
 //! from these results, so that those of several CI jobs can be joined.
 
+use itertools::Itertools;
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{StoredFormat, printable, prose};
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ pub enum Verdict {
     Saved,
 }
 
-/// An entry for test reports: one limit, or one finding that bars a pass.
+/// An entry for test reports: one limit, or one finding that fails the case.
 #[derive(Serialize, Deserialize)]
 pub struct Test {
     pub name: String,
@@ -88,7 +89,7 @@ pub fn conclude(cases: &[CaseResult]) -> Result<(), Error> {
         // The one comparison of `diff` has no name.
         let label = if name.is_empty() { "" } else { &format!("case {}: ", printable(name)) };
         for failure in tests.iter().flat_map(|test| &test.failure) {
-            let text = Vec::from_iter(failure.message.lines().map(printable)).join("\n");
+            let text = failure.message.lines().map(printable).join("\n");
             message += &format!("\n  {label}{text}");
         }
     }
@@ -104,10 +105,10 @@ impl CaseResult {
         result
     }
 
-    /// A repeated name gets a number, since readers of test reports show only one test of a name.
+    /// A repeated name gets a number, since CI systems show only one test of each name.
     pub fn add_test(&mut self, subject: &str, failure: Option<Failure>) {
-        let mut names =
-            [subject.into()].into_iter().chain((2..).map(|it| format!("{subject} #{it}")));
+        let numbered = (2..).map(|number| format!("{subject} #{number}"));
+        let mut names = [subject.into()].into_iter().chain(numbered);
         let name = names.find(|name| self.tests.iter().all(|test| test.name != *name));
         self.tests.push(Test { name: name.unwrap_or_default(), failure });
     }
@@ -118,7 +119,7 @@ impl CaseResult {
     }
 
     /// The verdict as it is printed.
-    pub fn words(&self) -> &'static str {
+    pub fn verdict_text(&self) -> &'static str {
         match (self.class(), self.verdict) {
             (Some(class), _) => class.words(),
             (None, Verdict::Saved) => "baseline saved",

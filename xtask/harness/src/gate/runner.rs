@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{fs, io, thread};
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::Measurement;
 use qperf_analyzer::internal::run::{Commit, Run, find_event};
 use xxhash_rust::xxh3::Xxh3;
@@ -23,19 +24,20 @@ use crate::supervise::Observer;
 /// The number of runs that a side gets if its figures can vary and the user has named no number.
 pub const SCHEDULES: u32 = 5;
 
-/// What the command line says of every case.
+/// The flags that apply to every case.
 #[derive(Clone, Copy)]
 pub struct Settings {
+    /// How many times each case runs, each time under another fixed timing, or *schedule*.
     pub schedules: Option<u32>,
     /// How many guests may run at a time.
     pub jobs: usize,
-    /// Results and builds that were kept may be used again.
+    /// Cached results and earlier builds may be reused.
     pub uses_cache: bool,
 }
 
 pub struct Runner<'a> {
     pub settings: Settings,
-    /// Without a workspace, cases are built and run in the current folder.
+    /// The private folder in which commits are built. Without one, the current folder is used.
     pub workspace: Option<&'a Workspace<'a>>,
     pub commit: Option<Commit>,
     /// The side is an earlier commit, whose results the history caches for later checks.
@@ -82,13 +84,14 @@ impl<'w> Runner<'w> {
         for task in tasks {
             outcomes.entry(task.case.name.clone()).or_insert_with_key(|name| {
                 if threads > 1 {
-                    let reason = "another rewrites its files or keeps its QEMU from starting";
+                    let reason = "another case rewrites its files or keeps its QEMU from starting";
                     progress.message(&format!("case {name} runs alone, as {reason}"));
                 }
                 self.measure(task, progress)
             });
         }
-        if progress.is_interrupted() { Err(InputError::Interrupted.into()) } else { Ok(outcomes) }
+        check_interrupt(progress)?;
+        Ok(outcomes)
     }
 
     pub fn measure(&self, task: &Task, progress: Progress) -> Measured {
@@ -104,8 +107,7 @@ impl<'w> Runner<'w> {
         threads: usize,
         progress: Progress,
     ) -> BTreeMap<String, Measured> {
-        let stamps =
-            |it: &Recorder| Vec::from_iter(it.input_files().iter().map(|it| Stamp::of(it)));
+        let stamps = |it: &Recorder| it.input_files().iter().map(|it| Stamp::of(it)).collect_vec();
         let jobs = Vec::from_iter(tasks.iter().map(|_| OnceCell::new()));
         // Dropping a recorder lets its launcher, such as `make`, go on and perhaps remove files that
         // another case needs. So `prepared` keeps every recorder until all runs have ended.
@@ -130,28 +132,21 @@ impl<'w> Runner<'w> {
         };
         thread::scope(|scope| {
             let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));
-            let results =
-                workers.into_iter().flat_map(|it| it.join().expect("a run does not panic"));
+            let results = workers.into_iter().map(|it| it.join().expect("a run does not panic"));
             // QEMU does not start if another QEMU has its port or writes its disk.
-            outcomes.extend(
-                results
-                    .filter(|it| !matches!(it.1, Err(Error::Qemu(QemuError::DidNotStart { .. })))),
-            );
+            let collided =
+                |it: &Measured| matches!(it, Err(Error::Qemu(QemuError::DidNotStart { .. })));
+            outcomes.extend(results.flatten().filter(|(_, outcome)| !collided(outcome)));
         });
         outcomes
     }
 
     /// Runs the case's `build` command, unless `is_built`, and gives the job that boots the result.
     fn build(&self, case: &Case, is_built: bool, progress: Progress) -> Result<Job, Error> {
-        if progress.is_interrupted() {
-            return Err(InputError::Interrupted.into());
-        }
-        let place = self.workspace.and(self.commit.as_ref()).map(|commit| format!(" at {commit}"));
-        progress.message(&format!(
-            "building and running case {}{}",
-            case.name,
-            place.unwrap_or_default()
-        ));
+        check_interrupt(progress)?;
+        let commit = self.workspace.and(self.commit.as_ref());
+        let place = commit.map(|commit| format!(" at {commit}")).unwrap_or_default();
+        progress.message(&format!("building and running case {}{place}", case.name));
         let mut given = Layer::default();
         if let Some(count) = self.settings.schedules {
             given.set("schedules", [count.to_string()]);
@@ -176,7 +171,7 @@ impl<'w> Runner<'w> {
     fn prepare<'a>(&self, case: &Case, job: &'a Job) -> Result<Recorder<'a>, Error> {
         let Some(workspace) = self.workspace else {
             let recorder = Recorder::prepare(job)?;
-            // A kernel that was built elsewhere may well be older than a fresh checkout.
+            // A prebuilt kernel is not checked, as a fresh checkout makes every header newer.
             if case.build.is_some() || recorder.has_launcher() {
                 recorder.binaries().next().map_or(Ok(()), refuse_stale_kernel)?;
             }
@@ -219,6 +214,11 @@ impl<'w> Runner<'w> {
     }
 }
 
+/// Fails if the user has pressed Ctrl-C.
+pub fn check_interrupt(progress: Progress) -> Result<(), InputError> {
+    if progress.is_interrupted() { Err(InputError::Interrupted) } else { Ok(()) }
+}
+
 /// A digest of the case, qperf, QEMU's command and every file that QEMU opens. A run whose figures
 /// depend on more than those has no key.
 fn cache_key(case: &Case, recorder: &Recorder) -> Option<u64> {
@@ -231,7 +231,7 @@ fn cache_key(case: &Case, recorder: &Recorder) -> Option<u64> {
     Some(hasher.digest())
 }
 
-/// No verdict depends on the history, so a failure to write it is only mentioned.
+/// Adds a run to the case's history. No verdict depends on that, so a failure is only a note.
 pub fn add_to_history(
     case: &str,
     run: &Measurement,

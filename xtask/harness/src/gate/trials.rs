@@ -1,5 +1,5 @@
 //! Pairs the change's cases with the base's; each pair is a *trial*. A change cannot loosen the gate
-//! that judges it, so a case of the base that it deletes or measures otherwise is tried one last time.
+//! that judges it, so a case that it deletes or reconfigures runs one last time as the base has it.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use super::limits::Terms;
 use crate::error::{Error, GitError};
 use crate::job::{Case, Config, Limit};
 
-/// Follows the name of a dropped case if the change has a case of that name too.
+/// This suffix is added to a dropped case's name if the change has a case of that name too.
 pub const DROPPED_SUFFIX: &str = "@before";
 
 pub struct Trial {
@@ -39,9 +39,10 @@ pub enum Standing {
     Dropped,
 }
 
-/// `chosen` are the cases of `today` that are to run. The first job also gets the deleted cases.
+/// Makes the trials for the `chosen` cases of the change's config. If several CI jobs share the
+/// cases, only the first also gets the cases that the change deletes.
 pub fn trials(
-    [earlier, today]: [&Config; 2],
+    [base, change]: [&Config; 2],
     chosen: &[&Case],
     accepted: &[String],
     is_first_job: bool,
@@ -49,20 +50,20 @@ pub fn trials(
     let is_accepted = |case: &Case| accepted.contains(&case.name);
     // A case that is gone counts as renamed to the new case that is most like it.
     let successor = |old: &Case| {
-        let fresh = today.cases.iter().rev().filter(|it| earlier.case(&it.name).is_none());
-        today.case(&old.name).or(fresh.max_by_key(|it| it.likeness(old)))
+        let fresh = change.cases.iter().rev().filter(|it| base.case(&it.name).is_none());
+        change.case(&old.name).or(fresh.max_by_key(|it| it.likeness(old)))
     };
     let dropped = |old: &Case, case: Case| {
-        let suffix = if today.case(&old.name).is_some() { DROPPED_SUFFIX } else { "" };
-        let case =
-            Case { name: format!("{}{suffix}", old.name), limits: old.limits.clone(), ..case };
+        let suffix = if change.case(&old.name).is_some() { DROPPED_SUFFIX } else { "" };
+        let name = format!("{}{suffix}", old.name);
+        let case = Case { name, limits: old.limits.clone(), ..case };
         let trial = Trial::new(&case, Some(case.with_guest_of(old)?), &[]);
         Ok::<_, Error>(Trial { standing: Standing::Dropped, ..trial })
     };
     let mut trials = Vec::new();
     for &case in chosen {
-        let leads_here = |old: &&Case| successor(old).is_some_and(|it| it.name == case.name);
-        let mut predecessors = Vec::from_iter(earlier.cases.iter().filter(leads_here));
+        let became_this = |old: &&Case| successor(old).is_some_and(|it| it.name == case.name);
+        let mut predecessors = Vec::from_iter(base.cases.iter().filter(became_this));
         predecessors.sort_by_key(|old| std::cmp::Reverse(case.likeness(old)));
         let Some(&nearest) = predecessors.first() else {
             trials.push(Trial::new(case, None, accepted));
@@ -82,7 +83,7 @@ pub fn trials(
             trials.push(dropped(old, old.operated_as(case)?.with_guest_of(guest)?)?);
         }
     }
-    for old in &earlier.cases {
+    for old in &base.cases {
         if is_first_job && successor(old).is_none() && !is_accepted(old) {
             trials.push(dropped(old, old.clone())?);
         }
@@ -117,25 +118,20 @@ impl Trial {
         assessment
     }
 
-    /// Uses up `base_figures`.
+    /// Assesses the change's measurement against the base commit's, and consumes `base_figures`.
     pub fn against_commit(&mut self, new: &Measurement) -> Assessment {
         let terms = Terms::Commit(&self.case.limits, self.base_limits.as_deref());
         let is_proposed = self.standing == Standing::Proposed;
         let finding = match self.base_figures.take() {
             None => Finding::NewCase(None),
-            // Being new excuses a base that fails, but not a base that uses the user's own files.
-            Some(Err(error)) => {
-                let shares_files = matches!(
-                    error,
-                    Error::Git(GitError::SharedKernel(_) | GitError::SharedSource(_))
-                );
-                let finding = Finding::Failed(error).of_base();
-                if is_proposed && !shares_files {
-                    Finding::NewCase(Some(finding.into()))
-                } else {
-                    finding
-                }
+            // A new case excuses a base that fails, but not a base that uses the user's own files.
+            Some(Err(
+                error @ Error::Git(GitError::SharedKernel(_) | GitError::SharedSource(_)),
+            )) => Finding::Failed(error).of_base(),
+            Some(Err(error)) if is_proposed => {
+                Finding::NewCase(Some(Finding::Failed(error).of_base().into()))
             }
+            Some(Err(error)) => Finding::Failed(error).of_base(),
             Some(Ok(base)) => {
                 let mut assessment = Assessment::new(Some(&base), new, terms);
                 if let Some([dependency, edited]) = self.shared_dependency.clone() {

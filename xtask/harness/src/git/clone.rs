@@ -11,7 +11,7 @@ use crate::error::Error;
 const FETCH_SETTINGS: &str = r"^(remote|submodule|filter|lfs|url|protocol)\.";
 
 /// Gives `folder` the files of a commit of `origin`, and of its submodules. Untracked files stay,
-/// and a file that is already right keeps its time, so that a build does not compile it again.
+/// and a file that is unchanged keeps its mtime, so that a build does not compile it again.
 pub fn check_out(origin: &Path, folder: &Path, commit: &str) -> Result<(), Error> {
     let private = folder.join(".git");
     if !private.exists() {
@@ -19,13 +19,13 @@ pub fn check_out(origin: &Path, folder: &Path, commit: &str) -> Result<(), Error
         let format = git(origin, &["rev-parse", "--show-object-format"])?;
         git(folder, &["init", "--template=", "--object-format", &format])?;
         let settings = git(origin, &["config", "--local", "-z", "--get-regexp", FETCH_SETTINGS]);
-        for (key, value) in
-            settings.unwrap_or_default().split('\0').filter_map(|it| it.split_once('\n'))
-        {
+        let settings = settings.unwrap_or_default();
+        for (key, value) in settings.split('\0').filter_map(|it| it.split_once('\n')) {
             git(folder, &["config", "--add", key, value])?;
         }
     }
-    // `git clone` cannot borrow from a shallow repository, which is what CI systems check out.
+    // These files are written by hand, as `git clone --shared` does not share the objects of a shallow
+    // repository, which is what CI systems check out.
     let common = origin.join(git(origin, &["rev-parse", "--git-common-dir"])?);
     let tags = git(origin, &["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])?;
     let shallow = fs::read_to_string(common.join("shallow")).unwrap_or_default();

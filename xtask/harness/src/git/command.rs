@@ -1,16 +1,17 @@
 //! Runs git without the user's hooks, and without the variables that would redirect it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use qperf_analyzer::internal::text::printable;
 
 use crate::error::GitError;
 
 /// Git sets these variables for its hooks, one of which may have started qperf. In a private clone
-/// they would lead back to the user's repository.
+/// they would point git at the user's repository.
 pub const LOCAL_VARIABLES: [&str; 6] = [
     "GIT_OBJECT_DIRECTORY",
     "GIT_DIR",
@@ -27,9 +28,8 @@ pub fn without_hooks() -> (OsString, OsString) {
         let mut text = String::from("'core.hooksPath=/dev/null' 'core.fsmonitor='");
         let list = ["config", "--name-only", "--get-regexp", r"^hook\..*\.event$"];
         let hooks = Command::new("git").args(list).output().map(|it| it.stdout).unwrap_or_default();
-        for hook in
-            String::from_utf8_lossy(&hooks).lines().filter_map(|it| it.strip_suffix("event"))
-        {
+        let keys = String::from_utf8_lossy(&hooks);
+        for hook in keys.lines().filter_map(|it| it.strip_suffix("event")) {
             text += &format!(" '{}enabled'='false'", hook.replace('\'', r"'\''"));
         }
         format!("{} {text}", std::env::var(NAME).unwrap_or_default()).trim_start().into()
@@ -43,7 +43,7 @@ pub fn git_paths(folder: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>, GitE
 }
 
 /// Runs git in `folder`, and gives its output without the last line end.
-pub fn git(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
+pub fn git(folder: &Path, arguments: &[&str]) -> Result<String, GitError> {
     let mut command = Command::new("git");
     command.arg("--no-optional-locks").args(arguments).envs([without_hooks()]);
     // qperf writes a private clone's references itself, as plain files.
@@ -57,10 +57,6 @@ pub fn git(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, Git
         let text = String::from_utf8_lossy(&output.stdout);
         return Ok(text.strip_suffix('\n').unwrap_or(&text).into());
     }
-    let words = Vec::from_iter(arguments.iter().map(|it| it.as_ref().to_string_lossy()));
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(GitError::Failed {
-        command: printable(&words.join(" ")).into(),
-        said: Vec::from_iter(said.lines().map(printable)).join("\n  "),
-    })
+    let said = String::from_utf8_lossy(&output.stderr).lines().map(printable).join("\n  ");
+    Err(GitError::Failed { command: printable(&arguments.join(" ")).into(), said })
 }

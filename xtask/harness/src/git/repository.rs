@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::printable;
 use serde::{Deserialize, Serialize};
@@ -78,15 +79,13 @@ impl Repository {
             return Ok(fork);
         }
         // The oldest commits of a shallow clone still name their parents.
-        let oldest = self.git(&["rev-list", "--max-parents=0", "HEAD"])?;
-        let objects = oldest
-            .lines()
-            .map(|it| self.git(&["cat-file", "commit", it]))
-            .collect::<Result<Vec<_>, _>>()?;
-        let headers = objects.iter().flat_map(|it| it.lines().take_while(|line| !line.is_empty()));
-        let mut parents = headers.filter_map(|line| line.strip_prefix("parent "));
-        if let Some(fork) = parents.find_map(|it| self.git(&["merge-base", id, it]).ok()) {
-            return Ok(fork);
+        for oldest in self.git(&["rev-list", "--max-parents=0", "HEAD"])?.lines() {
+            let object = self.git(&["cat-file", "commit", oldest])?;
+            let header = object.lines().take_while(|line| !line.is_empty());
+            let mut parents = header.filter_map(|line| line.strip_prefix("parent "));
+            if let Some(fork) = parents.find_map(|it| self.git(&["merge-base", id, it]).ok()) {
+                return Ok(fork);
+            }
         }
         // A commit that is named by its id, as CI systems do, is taken to be the fork. A branch's
         // name is not enough in a shallow clone, as the branch may have moved on since the fork.
@@ -103,14 +102,12 @@ impl Repository {
     pub fn trailers(&self, key: &str, base: &str) -> Result<Vec<(String, String)>, GitError> {
         let range = format!("{base}..HEAD");
         let log = self.git(&["log", "--no-show-signature", "-z", "--format=%H%n%P%n%B", &range])?;
-        let commits =
-            Vec::from_iter(log.split_terminator('\0').map(|it| Vec::from_iter(it.lines())));
+        let commits = log.split_terminator('\0').map(|it| it.lines().collect_vec()).collect_vec();
         // In a shallow clone the range can run past the fork, into commits that the base has too.
         // Then only `HEAD` and its parents after the first are known to be new.
         let is_truncated = commits.iter().any(|it| it.get(1) == Some(&""));
-        let newest = self.git(&["rev-parse", "HEAD", "HEAD^@"])?;
-        let newest =
-            Vec::from_iter(newest.lines().enumerate().filter(|it| it.0 != 1).map(|it| it.1));
+        let family = self.git(&["rev-parse", "HEAD", "HEAD^@"])?;
+        let newest = Vec::from_iter(family.lines().take(1).chain(family.lines().skip(2)));
         let mut found = Vec::new();
         for lines in commits.iter().filter(|it| !is_truncated || newest.contains(&it[0])) {
             let is_reverted = log.contains(&format!("This reverts commit {}", lines[0]));
@@ -131,8 +128,8 @@ impl Repository {
         Ok(CommitFacts { subject: printable(subject).into(), time, rank })
     }
 
-    /// The commits that lead from `good` to `bad`, parents first. Each list has a commit's id and
-    /// then its parents' ids.
+    /// The commits on the ancestry path from `good` to `bad`, oldest first. Each list has a commit's
+    /// id and then its parents' ids.
     pub fn path(&self, good: &str, bad: &str) -> Result<Vec<Vec<String>>, GitError> {
         let flags = ["rev-list", "--ancestry-path", "--topo-order", "--reverse", "--parents"];
         let lines = self.git(&[&flags[..], &[&format!("{good}..{bad}")]].concat())?;

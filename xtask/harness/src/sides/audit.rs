@@ -1,21 +1,22 @@
-//! Checks that a side boots what its own build made from its own source. Otherwise the base and the
-//! change could be one kernel, and any slowdown would pass.
+//! Checks that each *side*, the base or the change, boots what it built from its own source in the
+//! private [`Workspace`]. Otherwise both could boot the same kernel, and any slowdown would pass.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use itertools::Itertools;
 use qperf_binary::{Binary, source_files};
 use walkdir::{DirEntry, WalkDir};
 
-use super::source::is_compiled;
-use super::variables::{is_build_folder, is_object};
+use super::source::{has_extension, is_compiled, is_object};
+use super::variables::is_build_folder;
 use super::workspace::Workspace;
 use crate::error::GitError;
 use crate::job::Case;
 use crate::store::Stamp;
 
-/// Headers and documents, which like compiled files are taken to pin no dependency's version.
+/// The extensions of headers and documents. An edit to these cannot change a dependency's version.
 const NOT_PINS: [&str; 5] = ["h", "hpp", "md", "rst", "adoc"];
 
 impl Workspace<'_> {
@@ -26,14 +27,12 @@ impl Workspace<'_> {
         let script = case.build.as_deref().and_then(shlex::split).unwrap_or_default();
         let home = std::env::var("HOME").unwrap_or_default() + "/";
         let words = script.iter().chain(&guest.command).flat_map(|word| word.split('='));
-        let words =
-            Vec::from_iter(words.map(|it| it.replace("$HOME/", &home).replace("~/", &home)));
+        let words = words.map(|it| it.replace("$HOME/", &home).replace("~/", &home));
         let mut code = Vec::from_iter(guest.elf.iter().map(|elf| elf.path.clone()));
         code.extend(guest.image.clone());
         // Each pair may be an option and its value, as in `-B /tmp/build` or `O=/tmp/build`.
-        for pair in words.windows(2) {
-            let (option, path) =
-                (pair[0].replace('-', "_"), self.surroundings.folder.join(&pair[1]));
+        for (option, value) in words.tuple_windows() {
+            let (option, path) = (option.replace('-', "_"), self.surroundings.folder.join(value));
             let may_be_folder = path.is_dir() || !path.exists();
             if ["_kernel", "_initrd"].contains(&option.as_str()) {
                 code.push(path);
@@ -84,27 +83,21 @@ impl Workspace<'_> {
         foreign.or(by_user).map_or(Ok(()), |file| Err(GitError::SharedSource(file.clone())))
     }
 
-    /// Code of which both sides get the user's one copy, and an edited file that may pin another
-    /// version of that code. Any file but source and documents can be such a pin, whereas a west
-    /// workspace has its pins in `west.yml`. The base must be in the workspace.
+    /// Finds a dependency that both sides share, and an edited file that may pin another version of
+    /// it. For code in `include`, any file but sources and documents may be the pin. For the modules
+    /// of Zephyr's `west`, it is `west.yml`. The base must be checked out in the workspace.
     pub fn dependency_with_edited_pin(&self, case: &Case) -> Option<[PathBuf; 2]> {
-        let is_code =
-            |file: &Path| is_compiled(file) || file.extension().is_some_and(|it| it == "a");
+        let is_code = |file: &Path| is_compiled(file) || has_extension(file, &["a"]);
         let has_code =
             |path: &&PathBuf| WalkDir::new(path).into_iter().flatten().any(|it| is_code(it.path()));
-        let mut pins = self.differing.iter().filter(|file| {
-            let is_inert = is_compiled(file)
-                || file.extension().is_some_and(|it| NOT_PINS.iter().any(|other| it == *other));
-            !is_inert && self.root.join(file).exists()
-        });
-        let pair = match case.include.iter().find(has_code) {
-            Some(dependency) => [dependency.clone(), pins.next()?.clone()],
-            None => {
-                let west = self.repository.root.parent().filter(|it| it.join(".west").exists())?;
-                [west.into(), pins.find(|file| file.ends_with("west.yml"))?.clone()]
-            }
-        };
-        Some(pair)
+        let may_pin = |file: &&PathBuf| !is_compiled(file) && !has_extension(file, &NOT_PINS);
+        let mut pins =
+            self.differing.iter().filter(may_pin).filter(|it| self.root.join(it).exists());
+        if let Some(dependency) = case.include.iter().find(has_code) {
+            return Some([dependency.clone(), pins.next()?.clone()]);
+        }
+        let west = self.repository.root.parent().filter(|it| it.join(".west").exists())?;
+        Some([west.into(), pins.find(|file| file.ends_with("west.yml"))?.clone()])
     }
 
     /// The objects that this side's build wrote into linked folders beside the repository.
@@ -116,13 +109,13 @@ impl Workspace<'_> {
         files.filter(|file| is_object(file) && self.is_fresh(file)).collect()
     }
 
-    /// Whether a path, which need not exist yet, leads into the workspace once links are followed.
+    /// Whether a path, which need not exist yet, is inside the workspace once symlinks are resolved.
     fn owns(&self, path: &Path) -> bool {
         let existing = path.ancestors().find_map(|it| it.canonicalize().ok());
         existing.is_some_and(|it| it.starts_with(&self.home.path))
     }
 
-    /// Whether this side's build wrote the file. What the other side left has been dated to 1970.
+    /// Whether this side's build wrote the file. The other side's files were backdated to 1970.
     fn is_fresh(&self, file: &Path) -> bool {
         file.metadata().and_then(|it| it.modified()).is_ok_and(|time| time != UNIX_EPOCH)
             && Stamp::of(file).is_some_and(|stamp| stamp.is_since(self.began))
@@ -144,9 +137,8 @@ impl Workspace<'_> {
 /// from the user's objects, and many Makefiles do not notice every header.
 pub fn refuse_stale_kernel(kernel: &Binary) -> Result<(), GitError> {
     let time = |file: &Path| file.metadata().and_then(|it| it.modified()).ok();
-    let is_header = |file: &Path| file.extension().is_some_and(|it| it == "h" || it == "hpp");
-    let mut headers =
-        source_files(kernel).into_iter().filter(|it| it.is_absolute() && is_header(it));
+    let is_header = |file: &PathBuf| file.is_absolute() && has_extension(file, &["h", "hpp"]);
+    let mut headers = source_files(kernel).into_iter().filter(is_header);
     let newer = headers.find(|header| time(header) > time(kernel.path()));
     newer.map_or(Ok(()), |header| Err(GitError::Stale { header, kernel: kernel.path().into() }))
 }

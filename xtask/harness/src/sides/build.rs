@@ -21,7 +21,7 @@ const MAX_LOG_BYTES: u64 = 256 << 20;
 const LINES_SHOWN: usize = 15;
 
 impl Workspace<'_> {
-    /// Runs the case's build, unless `is_built`. Gives the case with its paths leading here.
+    /// Runs the case's build, unless `is_built`. Gives the case with paths into the clone.
     pub fn build(
         &self,
         case: &Case,
@@ -37,7 +37,7 @@ impl Workspace<'_> {
         Ok(case)
     }
 
-    /// A watchdog ends the script if qperf ends first, as the next check will use the same folder.
+    /// Runs a build. A watchdog kills it if qperf dies, as the next check will use the same folder.
     fn run_script(&self, script: &str, is_interrupted: impl Fn() -> bool) -> Result<(), Error> {
         let (watchdog, mut command) = (Watchdog::patient()?, build_command(script));
         self.surroundings.apply(&mut command);
@@ -52,10 +52,9 @@ impl Workspace<'_> {
             build.wait()
         });
         if is_interrupted() {
-            Err(InputError::Interrupted.into())
-        } else {
-            build_outcome(script, status)
+            return Err(InputError::Interrupted.into());
         }
+        build_outcome(script, status)
     }
 
     /// Adds what the build printed, and a cure, to an error that came before the guest could start.
@@ -79,7 +78,7 @@ impl Workspace<'_> {
         GitError::Unbuilt { missing: self.missing_path(&text), text }.into()
     }
 
-    /// The last path in `text` that the user has and the side lacks, up to its first missing folder.
+    /// The last path in `text` that the user has and the clone lacks, up to its first missing folder.
     /// For `cc -I../sdk/include`, that may be `../sdk`.
     fn missing_path(&self, text: &str) -> Option<PathBuf> {
         let words = text.rsplit(|it: char| it.is_whitespace() || "'\"`:=,;()".contains(it));

@@ -1,4 +1,4 @@
-//! What a side is built from: a commit, and for the change, the edits that are not yet committed.
+//! What the base or the change is built from: a commit, and for the change, its uncommitted edits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::variables::is_object;
 use crate::error::Error;
 use crate::git::{check_out, git, git_paths, hidden_edits};
 use crate::store::Stamp;
 
 /// A folder with one of these files was written by CMake, cargo or qperf.
-const OUTPUT_MARKS: [&str; 3] = ["CMakeCache.txt", "CACHEDIR.TAG", ".qperf-files"];
+const OUTPUT_FILES: [&str; 3] = ["CMakeCache.txt", "CACHEDIR.TAG", ".qperf-files"];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -23,7 +22,7 @@ pub struct Source {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 enum Edit {
-    /// A file that was deleted has no stamp.
+    /// The stamp shows whether the file changes again. A deleted file has none.
     Tracked(Option<Stamp>),
     Untracked(Option<Stamp>),
     /// A submodule, or a repository that git does not track yet.
@@ -47,7 +46,7 @@ impl Source {
             let path = root.join(name);
             let is_output = |folder: &Path| {
                 outputs.iter().any(|it| it == folder)
-                    || OUTPUT_MARKS.iter().any(|mark| folder.join(mark).exists())
+                    || OUTPUT_FILES.iter().any(|file| folder.join(file).exists())
             };
             let mut folders = path.ancestors().take_while(|&folder| folder != root);
             let edit = match state {
@@ -107,10 +106,18 @@ impl Source {
     }
 }
 
-/// Every build notices an edit to a compiled file, but may miss an edit to a header or to its flags.
+/// Whether a file is compiled directly. Every build notices an edit to such a file, but may miss an
+/// edit to a header or to its flags.
 pub(super) fn is_compiled(path: &Path) -> bool {
-    let endings = ["c", "cc", "cpp", "cxx", "rs", "S", "s", "zig"];
-    path.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
+    has_extension(path, &["c", "cc", "cpp", "cxx", "rs", "S", "s", "zig"])
+}
+
+pub(super) fn is_object(path: &Path) -> bool {
+    has_extension(path, &["o", "obj", "d"])
+}
+
+pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| extensions.iter().any(|it| extension == *it))
 }
 
 /// Makes `to` the same file or link as `from`, or removes `to` if `from` is neither.

@@ -21,7 +21,8 @@ use crate::git::{Repository, git_paths};
 use crate::job::{Case, Config, Surroundings};
 use crate::store::{BuildFolder, Stamp};
 
-/// This folder has the side that is being built: its clone, and the folders beside that clone.
+/// This folder has the *live* side, which is being built: its clone, and the folders beside that
+/// clone. The other side waits in `PARKED`.
 const LIVE: &str = "tree";
 const PARKED: &str = "other";
 /// The [`Plan`] of the two kept builds. The file exists only while both builds are sound.
@@ -81,11 +82,16 @@ impl<'a> Workspace<'a> {
         })
     }
 
-    /// Keeps the last check's builds if nothing but compiled files has changed since, and else clears
-    /// both. A Makefile seldom notices a change to its flags, or to every header.
-    pub fn plan(&mut self, base: Source, change: Source, may_reuse: bool) -> Result<Plan, Error> {
+    /// Begins a check by making the base live. The last check's builds are reused only if nothing but
+    /// compiled files has changed, since a Makefile seldom notices a change to its flags or headers.
+    pub fn enter_base(
+        &mut self,
+        base: Source,
+        change: Source,
+        may_reuse: bool,
+    ) -> Result<Plan, Error> {
         let mut hasher = DefaultHasher::new();
-        self.variables.essential().for_each(|variable| variable.hash(&mut hasher));
+        self.variables.affecting_build().for_each(|variable| variable.hash(&mut hasher));
         self.cases.iter().for_each(|case| case.guest_keys().hash(&mut hasher));
         let included =
             self.included().into_iter().flat_map(|it| WalkDir::new(it).sort_by_file_name());
@@ -107,14 +113,11 @@ impl<'a> Workspace<'a> {
             None => self.clear()?,
         }
         let _ = fs::remove_file(file);
+        self.swap_and_enter(&base)?;
         Ok(Plan { setting, base, change })
     }
 
-    pub fn enter_base(&mut self, plan: &Plan) -> Result<(), Error> {
-        self.swap_and_enter(&plan.base)
-    }
-
-    /// The base must have been built.
+    /// Makes the change live. The base must have been built.
     pub fn enter_change(&mut self, plan: &Plan) -> Result<(), Error> {
         self.products.extend(git_paths(&self.root, &["ls-files", "--others", "-z"])?);
         self.swap_and_enter(&plan.change)
@@ -122,8 +125,8 @@ impl<'a> Workspace<'a> {
 
     /// Parks the live side, and makes the parked side live with this source.
     fn swap_and_enter(&mut self, source: &Source) -> Result<(), Error> {
-        let [live, parked, spare] = [LIVE, PARKED, "spare"].map(|name| self.home.path.join(name));
-        for (from, to) in [(&live, &spare), (&parked, &live), (&spare, &parked)] {
+        let [live, parked, swap] = [LIVE, PARKED, "spare"].map(|name| self.home.path.join(name));
+        for (from, to) in [(&live, &swap), (&parked, &live), (&swap, &parked)] {
             if from.exists() {
                 fs::rename(from, to).map_err(Error::file("move", from))?;
             }
@@ -133,10 +136,11 @@ impl<'a> Workspace<'a> {
 
     /// Gives the live side this source, on top of what was built there.
     pub fn enter(&mut self, source: &Source) -> Result<(), Error> {
-        self.outdate_strays();
+        self.backdate_outside_files();
         let is_fresh = !self.root.exists();
         source.write(&self.repository.root, &self.root, &self.products)?;
-        for folder in self.variables.private_folders().chain([&self.surroundings.folder]) {
+        let redirected = self.variables.redirects.iter().map(|(_, private)| private);
+        for folder in redirected.chain([&self.surroundings.folder]) {
             fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
         }
         if is_fresh {
@@ -150,18 +154,17 @@ impl<'a> Workspace<'a> {
     }
 
     /// The live side's version of the user's config file, if the side has that file.
-    pub fn read_config(&self, users: &Path) -> Result<Option<Config>, Error> {
-        let users = users.canonicalize().unwrap_or_default();
-        let own = users.strip_prefix(&self.repository.root).map(|name| self.root.join(name));
+    pub fn read_config(&self, path: &Path) -> Result<Option<Config>, Error> {
+        let path = path.canonicalize().unwrap_or_default();
+        let own = path.strip_prefix(&self.repository.root).map(|name| self.root.join(name));
         own.ok().filter(|it| it.exists()).map(|it| Config::read_for_gate(&it)).transpose()
     }
 
     /// A file of the live side that has the same name as `file`, at a path that the user's tree lacks.
     pub fn moved_file(&self, file: &Path) -> Result<Option<PathBuf>, Error> {
         let mut files = git_paths(&self.root, &["ls-files", "-z"])?.into_iter();
-        Ok(files.find(|it| {
-            it.file_name() == file.file_name() && !self.repository.root.join(it).exists()
-        }))
+        let is_gone = |it: &Path| !self.repository.root.join(it).exists();
+        Ok(files.find(|it| it.file_name() == file.file_name() && is_gone(it)))
     }
 
     pub fn clear(&self) -> Result<(), Error> {
@@ -169,22 +172,20 @@ impl<'a> Workspace<'a> {
     }
 
     /// Lets the next check build on both sides, unless they shared a file outside the workspace.
-    pub fn keep(&self, plan: &Plan) {
-        if self.strays().is_empty() {
-            let _ = fs::write(
-                self.home.path.join(PLAN_FILE),
-                serde_json::to_vec(plan).unwrap_or_default(),
-            );
+    pub fn allow_reuse(&self, plan: &Plan) {
+        if self.outside_files().is_empty() {
+            let text = serde_json::to_vec(plan).unwrap_or_default();
+            let _ = fs::write(self.home.path.join(PLAN_FILE), text);
         }
     }
 
     /// Makes what a side's build left outside look old, so that the next build replaces it.
-    fn outdate_strays(&self) {
-        self.strays().iter().for_each(|file| set_time(file, SystemTime::UNIX_EPOCH));
+    fn backdate_outside_files(&self) {
+        self.outside_files().iter().for_each(|file| set_time(file, SystemTime::UNIX_EPOCH));
     }
 
     /// The files that a build wrote outside the workspace.
-    fn strays(&self) -> Vec<PathBuf> {
+    fn outside_files(&self) -> Vec<PathBuf> {
         let filled =
             self.variables.empty_folders.iter().flat_map(|it| WalkDir::new(it).min_depth(1));
         let written = self.written_outside.lock().expect("no holder panics").clone();
@@ -227,11 +228,11 @@ impl<'a> Workspace<'a> {
 
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
-        self.outdate_strays();
+        self.backdate_outside_files();
     }
 }
 
-/// A link is left alone, as it may lead to one of the user's files.
+/// Sets a file's mtime. A symlink is skipped, as it may point to one of the user's files.
 fn set_time(file: &Path, time: SystemTime) {
     if file.symlink_metadata().is_ok_and(|it| it.is_file()) {
         let _ = File::open(file).and_then(|file| file.set_modified(time));

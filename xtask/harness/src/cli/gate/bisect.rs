@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::{Comparison, Key};
 use qperf_analyzer::internal::text::printable;
 
@@ -68,12 +69,12 @@ impl Bisect {
             terminal.print(&format!("\n{suspects} commits left; trying {}\n", title(commit)?));
             let assessment = bisector.try_commit(commit, &[case], terminal)?.remove(0);
             let is_bad = assessment.is_regression();
-            let standing = match is_bad {
+            let label = match is_bad {
                 Some(true) => "bad",
                 Some(false) => "good",
                 None => "skipped",
             };
-            terminal.print(&format!("{standing}: {}\n", first_reason(&assessment)));
+            terminal.print(&format!("{label}: {}\n", first_reason(&assessment)));
             Ok::<_, Error>(is_bad)
         })?;
         RunFolder::lock(&bisector.run)?.discard()?;
@@ -122,8 +123,8 @@ impl Bisect {
                 (_, None) => continue,
             };
             let tests = case_result(&mut assessment, None).tests.into_iter();
-            let reasons = Vec::from_iter(tests.filter_map(|test| Some(test.failure?.message)));
-            let message = format!("{what}: {}", reasons.join("\n  "));
+            let reasons = tests.filter_map(|test| Some(test.failure?.message)).join("\n  ");
+            let message = format!("{what}: {reasons}");
             obstacle.get_or_insert(Error::Verdict { class: Class::Failure, message });
         }
         Err(obstacle.unwrap_or(GitError::NoRegression { good, bad }.into()))
@@ -134,12 +135,11 @@ impl Bisect {
 fn first_reason(assessment: &Assessment) -> String {
     let rulings = assessment.judgements.iter().map(|it| (it.class(), it.to_string()));
     let mut all = rulings.chain(assessment.findings.iter().map(|it| (it.class(), it.to_string())));
+    let total = assessment.comparison.as_ref().map(|it| it.main().total);
     let reason = match assessment.is_regression() {
         Some(true) => all.find(|it| it.0 == Some(Class::Regression)).map(|it| it.1),
         None => all.find(|it| it.0.is_some()).map(|it| it.1),
-        Some(false) => {
-            assessment.comparison.as_ref().map(|it| it.main().total.describe_with_doubt())
-        }
+        Some(false) => total.map(|it| it.describe_with_error()),
     };
     printable(reason.unwrap_or_default().lines().next().unwrap_or_default()).into()
 }
@@ -164,26 +164,25 @@ fn blame(
     let overall = bisector.assess(culprit, case).expect("it was tried");
     let mut broken = overall.judgements.iter().filter(|it| it.class() == Some(Class::Regression));
     let mut text = String::from_iter(broken.clone().map(|it| format!("limit      {it}\n")));
-    let (phase, change) = (&step.main().name, step.main().total.describe_with_doubt());
+    let (phase, change) = (&step.main().name, step.main().total.describe_with_error());
     text += &format!("change     {phase} {change}, against {parent:.10}\n");
     let key = &broken.next().expect("the culprit breaks a limit").limit.rule.key;
     text.extend([&step].into_iter().chain(&overall.comparison).find_map(|it| cause(key, it)));
     Ok(format!("{text}{}\n", folder.path().join("diff.md").display()))
 }
 
-/// The function that the limit names, or else the function that moved most, with its callers.
+/// The function that the limit names, or else the function that changed most, with its callers.
 fn cause(key: &Key, comparison: &Comparison) -> Option<String> {
     let phase = match key.event().zip(key.phase()) {
         Some((event, phase)) => comparison.event(event)?.phase(phase)?,
         None => comparison.main(),
     };
-    let mut moved = phase.functions.iter().filter(|it| it.own.is_significant());
-    let named = moved.find(|it| key.function() == Some(&it.name));
-    let function = named.or(phase.causes(1).0.first().copied())?;
-    let path =
-        phase.call_path(function).map(|path| [path, vec![&function.name]].concat().join(" → "));
-    let path =
-        path.unwrap_or("unknown, as no sample fell in it; a shorter period gives more".into());
+    let named = phase.all_causes().find(|it| key.function() == Some(&it.name));
+    let function = named.or(phase.all_causes().next())?;
+    let path = match phase.call_path(function) {
+        Some(callers) => [callers, vec![&function.name]].concat().join(" → "),
+        None => "unknown, as no sample fell in it; a shorter period gives more".into(),
+    };
     let (name, change) = (printable(&function.name), function.own.describe());
     Some(format!("function   {name}, {change}\ncall path  {}\n", printable(&path)))
 }

@@ -23,7 +23,7 @@ pub struct CaseFlags {
 
 impl CaseFlags {
     /// Changes to the nearest folder with a `qperf.toml`, unless `--config` names the file. The
-    /// paths that the user `typed` are adjusted to lead where they did.
+    /// paths that the user `typed` are adjusted to name the same files as before.
     pub fn enter_project<'a>(
         &self,
         typed: impl IntoIterator<Item = &'a mut PathBuf>,

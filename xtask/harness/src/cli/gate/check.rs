@@ -78,7 +78,7 @@ impl Check {
         // The jobs' results are read first, since `out` may hold one of them.
         let jobs = self.merge.as_deref().map(|folder| (gate::read_job_results(folder), folder));
         let out = self.out.clone().unwrap_or_else(|| Store::default().checks());
-        // The last verdict goes at once, so that it can never be taken for this check's.
+        // The last check's results are deleted first, so that they cannot pass for this check's.
         let mut folder = RunFolder::lock(&out)?;
         folder.remove(|name| CI_FILES.iter().any(|&(file, _)| file == name))?;
 
@@ -90,11 +90,11 @@ impl Check {
             }
             None => self.check(&config, &out, &mut results, terminal),
         });
-        results
-            .warnings
-            .iter()
-            .for_each(|it| terminal.message(&format!("note: {}", printable(it))));
-        let line = |it: &CaseResult| format!("case {}: {}\n", printable(&it.name), it.words());
+        for warning in &results.warnings {
+            terminal.message(&format!("note: {}", printable(warning)));
+        }
+        let line =
+            |it: &CaseResult| format!("case {}: {}\n", printable(&it.name), it.verdict_text());
         match &outcome {
             Ok(()) => terminal.print(&String::from_iter(results.cases.iter().map(line))),
             Err(error) => results.cases.push(CaseResult::failed("check", error)),
@@ -112,7 +112,7 @@ impl Check {
         outcome.and_then(|()| gate::conclude(&results.cases))
     }
 
-    /// Fails only if no case can be judged. The fault of a single case goes into `results`.
+    /// Fails only if no case can be judged. The failure of a single case goes into `results`.
     fn check(
         &self,
         config: &Config,
@@ -128,17 +128,16 @@ impl Check {
         let against = if let Some(revision) = &self.base {
             let repository = Repository::find()?;
             let named = repository.resolve(revision)?;
-            // Commits that only `revision` has would count against the change in reverse.
+            // Against `revision` itself, the change would seem to revert its commits since the fork.
             let base = Commit { id: repository.fork_point(revision, &named)?, dirty: false };
             if base.id != named {
                 let reason = format!("HEAD lacks some commits of {revision}");
-                results
-                    .warnings
-                    .push(format!("{reason}, so the base is {base}, where the two diverge"));
+                let warning = format!("{reason}, so the base is {base}, where the two diverge");
+                results.warnings.push(warning);
             }
             for (name, id) in repository.trailers(ACCEPT_TRAILER, &base.id)? {
                 let unknown =
-                    config.case(&name).map_or(", which is no case of today's config", |_| "");
+                    config.case(&name).map_or(", which is no case of this config", |_| "");
                 results.warnings.push(format!("commit {id:.10} accepts {name}{unknown}"));
                 accepted.push(name);
             }

@@ -1,8 +1,9 @@
-//! Turns the gate's assessment of a case into what people read: the case's entry in `results.json`,
+//! Turns the gate's assessment of a case into what people read: the case's part of `results.json`,
 //! the files of its diff, and a table for the terminal.
 
 use std::path::Path;
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::{
     Change, Comparison, DIFF_NAMES, JudgedLimit, Key, Measurement, diff_files,
 };
@@ -18,7 +19,7 @@ use crate::store::RunFolder;
 
 const CAUSES_SHOWN: usize = 5;
 
-/// Compares two sides under no limit. Whatever would bar a verdict becomes a warning.
+/// Compares two sides under no limit. Whatever would prevent a verdict becomes a warning.
 pub fn compare(
     base: &Measurement,
     new: &Measurement,
@@ -75,11 +76,11 @@ pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> 
     result.markdown = obstacles.iter().cloned().map(paragraph).collect();
     if let Some(comparison) = &mut assessment.comparison {
         if result.verdict == Verdict::Error || !result.accepted.is_empty() {
-            let (initial, rest) = result.words().split_at(1);
-            comparison.ruling = Some((initial.to_uppercase() + rest, result.class().is_some()));
+            let (initial, rest) = result.verdict_text().split_at(1);
+            comparison.verdict = Some((initial.to_uppercase() + rest, result.class().is_some()));
         }
         comparison.limits = Vec::from_iter(assessment.judgements.iter().map(|it| JudgedLimit {
-            words: it.to_string(),
+            text: it.to_string(),
             is_broken: it.class() == Some(Class::Regression),
         }));
         result.markdown += &(comparison.markdown() + "\n");
@@ -100,8 +101,7 @@ pub fn remarks(assessment: &Assessment) -> Vec<String> {
         && matches!(assessment.verdict(), None | Some(Class::Regression))
     {
         let new = assessment.judgements.iter().filter(|it| it.is_new);
-        remarks
-            .extend(new.map(|it| format!("{} is new, so only `min` and `max` hold it", it.name)));
+        remarks.extend(new.map(|it| format!("{} is new, so only `min` and `max` apply", it.name)));
     }
     remarks
 }
@@ -114,14 +114,12 @@ pub fn figures(assessment: &Assessment, new: &Measurement) -> Vec<FigureResult> 
         let change = assessment.comparison.as_ref().and_then(|it| it.change(&key));
         Some((new.name_of(&key), change.unwrap_or(alone), change.is_some()))
     });
-    let mut figures = Vec::<FigureResult>::new();
-    for (name, change @ Change { new, error, .. }, has_base) in judged.chain(others) {
-        let (base, change) = has_base.then_some((change.base, change.delta() as i64)).unzip();
-        if figures.iter().all(|it| (&it.name, it.new) != (&name, new)) {
-            figures.push(FigureResult { name, base, new, change, error });
-        }
-    }
-    figures
+    let figures =
+        judged.chain(others).map(|(name, change @ Change { new, error, .. }, has_base)| {
+            let (base, change) = has_base.then_some((change.base, change.delta() as i64)).unzip();
+            FigureResult { name, base, new, change, error }
+        });
+    figures.unique_by(|it| (it.name.clone(), it.new)).collect()
 }
 
 /// The figures for services that plot a history. The first event goes unnamed, so that its plot
@@ -142,7 +140,7 @@ pub fn totals(case: &str, run: &Measurement) -> Vec<Total> {
     run.headline_keys().filter_map(total).collect()
 }
 
-/// `run` is the new side's run folder, if it has one.
+/// Writes the files of a diff into `folder`. `run` is the new side's run folder, if it has one.
 pub fn write_diff(
     comparison: &mut Comparison,
     run: Option<&Path>,
@@ -162,7 +160,7 @@ pub fn remove_diff(run: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// Prints each event's totals and largest causes, the timed figures that moved, and the diff's path.
+/// Prints each event's totals and largest causes, the timed figures that changed, and the diff's path.
 pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder: &Path) {
     let mut text = String::from_iter(comparison.schedules_note().map(|note| note + "\n"));
     let row =
@@ -174,16 +172,15 @@ pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder:
         }
         text += &format!("{:<9}{:>16}{:>16}  change\n", "phase", "base", "new");
         for phase in &event.phases {
-            let (name, base, new) =
-                (&phase.name, grouped(phase.total.base), grouped(phase.total.new));
-            text +=
-                &format!("{name:<9}{base:>16}{new:>16}  {}\n", phase.total.describe_with_doubt());
+            let [base, new] = [phase.total.base, phase.total.new].map(grouped);
+            let (name, change) = (&phase.name, phase.total.describe_with_error());
+            text += &format!("{name:<9}{base:>16}{new:>16}  {change}\n");
         }
-        let (causes, _) = event.main().causes(CAUSES_SHOWN);
+        let causes = event.main().causes(CAUSES_SHOWN);
         text += "\n";
         text += &block(causes.iter().map(|function| row(&function.name, function.own)).collect());
     }
-    let timed = comparison.moved_timed().into_iter().take(CAUSES_SHOWN);
+    let timed = comparison.changed_timed().into_iter().take(CAUSES_SHOWN);
     text += &block(timed.map(|(name, change)| row(&name, change)).collect());
     terminal.print(&format!("{text}{}\n", folder.join("diff.md").display()));
 }
