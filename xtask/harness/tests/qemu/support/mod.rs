@@ -224,6 +224,8 @@ impl Sandbox {
             .env_remove("GIT_INDEX_FILE");
         command.args(arguments).current_dir(&self.0).env_remove("GITHUB_STEP_SUMMARY");
         command.env("XDG_CACHE_HOME", self.1.path());
+        // The sandbox is inside this folder, which the gate would take for the project's own.
+        command.env_remove("CARGO_TARGET_DIR");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
