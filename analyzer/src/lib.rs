@@ -56,6 +56,7 @@ pub mod internal {
     pub mod run {
         pub use crate::functions::{Functions, split_off_file};
         pub use crate::query::find_event;
+        pub use crate::raw::open_recording;
         pub use crate::run::{
             CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, MAY_NOT_REPEAT, RECORDING_FILE,
             RUN_FILE, Request, Run, RunEnd,

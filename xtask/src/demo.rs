@@ -7,7 +7,7 @@ use qperf_ci::{Target, Tools, demo};
 use xshell::Shell;
 
 /// Builds the source in the current folder and not that of xtask's own checkout, so that one xtask
-/// can build both sides of a comparison.
+/// can build both commits that `check --base` compares.
 pub fn build(tools: &Tools) -> Result<()> {
     let source = Path::new("examples/demo-kernel");
     let elf = demo::build_from(tools, Target::Riscv64, source, Path::new("target/demo"))?;

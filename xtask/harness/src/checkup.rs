@@ -8,7 +8,7 @@ use crate::qemu::{Installation, Scratch};
 
 /// The share of functions that should have unwind rules. Hand-written assembly keeps any build below 100%.
 const ENOUGH_RULES_PERCENT: usize = 90;
-/// The share of functions that shows a build to keep frame pointers. Leaf functions may still omit theirs.
+/// A build counts as having frame pointers if this share of its functions set one. Leaf functions may not.
 const FRAME_POINTER_PERCENT: usize = 30;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,24 +38,19 @@ pub fn of_qemu(program: &str, scratch: &Scratch) -> Vec<Finding> {
     let Installation { version, api } = match Installation::probe(program, scratch) {
         Ok(installation) => installation,
         Err(error) => {
-            return vec![Finding {
-                grade: Grade::Broken,
-                subject: "QEMU",
-                text: error.to_string(),
-            }];
+            let text = error.to_string();
+            return vec![Finding { grade: Grade::Broken, subject: "QEMU", text }];
         }
     };
     let flat = "profiles are flat, as it cannot read stacks; install QEMU 9.2 or newer";
+    let advice = (api < FIRST_API_WITH_STACKS).then_some(flat);
     vec![
         finding("QEMU", format!("{program} {version}"), None),
-        finding(
-            "plugin",
-            format!("loads, with API {api}"),
-            (api < FIRST_API_WITH_STACKS).then_some(flat),
-        ),
+        finding("plugin", format!("loads, with API {api}"), advice),
     ]
 }
 
+/// Checks the ELF's symbols and unwind information. No finding is `Broken`, as any ELF can be profiled.
 pub fn of_elf(binary: &Binary) -> Vec<Finding> {
     let (table, map) = (binary.symbols(), code_map(binary));
     let symbols = &table.symbols;
@@ -67,57 +62,53 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
     let functions: Vec<_> =
         symbols.iter().filter(|it| it.is_function).map(|it| it.start..it.end).collect();
     let share = |count: usize| 100 * count / functions.len().max(1);
-    // `stated` functions have a rule from the compiler's CFI. `ruled` ones may have a derived rule instead.
-    let stated =
-        functions.iter().filter(|it| map.rule_at(it.start).is_some_and(|rule| !rule.derived));
-    let ruled = functions.iter().filter(|it| map.rule_at(it.start).is_some());
-    let (stated, ruled) = (share(stated.count()), share(ruled.count()));
-    let framed =
+    // A function's unwind rule is from the compiler's CFI, or else qperf derived it from the code.
+    let rules = || functions.iter().filter_map(|it| map.rule_at(it.start));
+    let with_rule = share(rules().count());
+    let with_cfi = share(rules().filter(|rule| !rule.derived).count());
+    let with_frame =
         share(functions.iter().filter(|it| sets_frame_pointer(binary, &table, it)).count());
     let has_dwarf = has(".debug_info") && has(".debug_line");
+    let has_enough_rules = with_rule >= ENOUGH_RULES_PERCENT;
+    let has_frame_pointers = with_frame >= FRAME_POINTER_PERCENT;
 
-    let mut findings = vec![
-        finding(
-            "symbols",
-            format!("{} in the code", grouped(symbols.len() as u64)),
-            advise(
-                functions.is_empty(),
-                "for names, set strip = false in the cargo profile",
-                "for names, give the ELF from before `strip`, and link without -s",
-            ),
-        ),
-        finding(
-            "DWARF",
-            if has_dwarf { "present" } else { "missing" }.into(),
-            advise(
-                !has_dwarf,
-                "for inlined functions and source lines, set debug = true in the cargo profile",
-                "for inlined functions and source lines, compile with -g",
-            ),
-        ),
-    ];
+    let fact = format!("{} in the code", grouped(symbols.len() as u64));
+    let advice = advise(
+        functions.is_empty(),
+        "for names, set strip = false in the cargo profile",
+        "for names, give the ELF from before `strip`, and link without -s",
+    );
+    let mut findings = vec![finding("symbols", fact, advice)];
+
+    let advice = advise(
+        !has_dwarf,
+        "for inlined functions and source lines, set debug = true in the cargo profile",
+        "for inlined functions and source lines, compile with -g",
+    );
+    findings.push(finding("DWARF", if has_dwarf { "present" } else { "missing" }.into(), advice));
     if functions.is_empty() {
         return findings;
     }
-    findings.push(finding(
-        "CFI",
-        format!("for {stated}% of functions; {}% more are unwound from their code", ruled - stated),
-        advise(
-            stated < ENOUGH_RULES_PERCENT && !(has_dwarf && ruled >= ENOUGH_RULES_PERCENT && stated > 0),
-            "for surer stacks, set debug = true or -C force-unwind-tables=yes, and keep .eh_frame in the linker script",
-            "for surer stacks, compile with -g or -fasynchronous-unwind-tables, and keep .eh_frame in the linker script",
-        ),
-    ));
-    let is_enough = ruled >= ENOUGH_RULES_PERCENT || framed >= FRAME_POINTER_PERCENT;
-    let remark = if is_enough && framed < FRAME_POINTER_PERCENT { "; none are needed" } else { "" };
+
+    let derived = with_rule - with_cfi;
+    let fact = format!("for {with_cfi}% of functions; {derived}% more are unwound from their code");
+    let advice = advise(
+        with_cfi < ENOUGH_RULES_PERCENT && !(has_dwarf && has_enough_rules && with_cfi > 0),
+        "for surer stacks, set debug = true or -C force-unwind-tables=yes, and keep .eh_frame in the linker script",
+        "for surer stacks, compile with -g or -fasynchronous-unwind-tables, and keep .eh_frame in the linker script",
+    );
+    findings.push(finding("CFI", fact, advice));
+
+    let remark = if has_enough_rules && !has_frame_pointers { "; none are needed" } else { "" };
+    let advice = advise(
+        !has_enough_rules && !has_frame_pointers,
+        "where there is no CFI, -C force-frame-pointers=yes keeps stacks whole",
+        "where there is no CFI, -fno-omit-frame-pointer keeps stacks whole",
+    );
     findings.push(finding(
         "frame pointers",
-        format!("in {framed}% of functions{remark}"),
-        advise(
-            !is_enough,
-            "where there is no CFI, -C force-frame-pointers=yes keeps stacks whole",
-            "where there is no CFI, -fno-omit-frame-pointer keeps stacks whole",
-        ),
+        format!("in {with_frame}% of functions{remark}"),
+        advice,
     ));
     findings
 }

@@ -12,7 +12,7 @@ use super::guest::Guest;
 use super::rig::{Qperf, Rig};
 use super::spread::{quartiles, shown};
 
-/// Seconds, and the peak of resident megabytes.
+/// Runs `report`, and returns its seconds and its peak resident memory in megabytes.
 pub fn report(rig: &Rig, qperf: &Qperf, run: &str) -> Result<(f64, f64)> {
     let mut command = Command::from(rig.command(qperf).args(["report", run, "--focus", "alloc"]));
     let began = Instant::now();

@@ -1,4 +1,4 @@
-//! `--base`: this build's costs over those of another.
+//! `--base`: compares this build's costs with those of another build of qperf.
 
 use std::path::Path;
 

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-/// Student's t for a two-sided 95%, from these degrees of freedom on.
-const STUDENT: [(usize, f64); 12] = [
+/// Degrees of freedom, and the critical value of Student's t for a two-sided 95% interval. Between two
+/// rows the earlier one is used, which widens the interval.
+const STUDENT_T: [(usize, f64); 12] = [
     (1, 12.706),
     (2, 4.303),
     (3, 3.182),
@@ -18,12 +19,12 @@ const STUDENT: [(usize, f64); 12] = [
     (40, 2.021),
 ];
 
-/// The geometric mean of each round's ratio.
+/// The geometric mean of the ratios of pairs of measurements, with one pair from each round.
 #[derive(Clone, Copy)]
 pub struct Ratio {
     mean: f64,
-    /// The factor by which the true ratio may be larger or smaller, at 95%.
-    doubt: f64,
+    /// The 95% confidence interval is from `mean / error_factor` to `mean * error_factor`.
+    error_factor: f64,
 }
 
 impl Ratio {
@@ -33,17 +34,17 @@ impl Ratio {
         let count = logs.len() as f64;
         let mean = logs.iter().sum::<f64>() / count;
         let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        let student = STUDENT.iter().rfind(|(freedom, _)| *freedom < logs.len());
+        let student = STUDENT_T.iter().rfind(|(freedom, _)| *freedom < logs.len());
         let margin = student.map_or(f64::INFINITY, |(_, t)| t * (variance / count).sqrt());
-        Self { mean: mean.exp(), doubt: margin.exp() }
+        Self { mean: mean.exp(), error_factor: margin.exp() }
     }
 
     pub fn is_within(self, percent: f64) -> bool {
-        self.doubt <= 1.0 + percent / 100.0
+        self.error_factor <= 1.0 + percent / 100.0
     }
 
     pub fn verdict(self, target: f64) -> &'static str {
-        match (self.mean * self.doubt <= target, self.mean / self.doubt > target) {
+        match (self.mean * self.error_factor <= target, self.mean / self.error_factor > target) {
             (true, _) => "met",
             (_, true) => "missed",
             _ => "cannot tell",
@@ -53,9 +54,14 @@ impl Ratio {
 
 impl fmt::Display for Ratio {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { mean, doubt } = self;
+        let Self { mean, error_factor } = self;
         let decimals = if *mean < 2.0 { 3 } else { 2 };
-        write!(f, "{mean:.decimals$}× ({:.decimals$}–{:.decimals$})", mean / doubt, mean * doubt)
+        write!(
+            f,
+            "{mean:.decimals$}× ({:.decimals$}–{:.decimals$})",
+            mean / error_factor,
+            mean * error_factor
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-//! QEMU's CPU time with qperf, over its CPU time without.
+//! QEMU's CPU time with qperf, divided by its CPU time without qperf.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -140,7 +140,7 @@ impl<'a> TimedGuest<'a> {
         Ok(times)
     }
 
-    /// The figure for the build's last run, or an empty text where it would mislead.
+    /// The recording's bytes per sample in the build's last run, or an empty text where that would mislead.
     pub fn bytes_a_sample(&self, qperf: &Qperf) -> Result<String> {
         let samples = self.rig.samples(qperf.run)?;
         // Other flags add records, or samples that `report.json` does not count.

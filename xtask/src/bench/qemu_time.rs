@@ -25,7 +25,8 @@ pub fn timed(qemu: &Path, folder: &Path) -> Result<String> {
     Ok(script.display().to_string())
 }
 
-/// The shell's second line has its children's user and system time, as in `0m1.234s 0m0.056s`.
+/// Reads QEMU's CPU time from the output of the shell's `times`, whose second line has the user and system
+/// time of its children, as in `0m1.234s 0m0.056s`.
 pub fn cpu_seconds(sh: &Shell, file: &str) -> Result<f64> {
     let times = sh.read_file(file)?;
     let seconds = |time: &str| {

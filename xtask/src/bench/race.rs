@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
-/// Gives each command's CPU seconds, with those of the processes that it waited for. A guest whose
+/// Returns each command's CPU seconds, including those of the processes that it waited for. A guest whose
 /// vCPUs are to run side by side needs every core, so then the commands run one after another.
 pub fn race(commands: Vec<Command>, needs_all_cores: bool) -> Result<Vec<f64>> {
     let core = last_core()?;

@@ -1,6 +1,6 @@
 //! What `--deterministic` costs over plain `-icount`, when Linux runs a typed command on a disk.
 //!
-//! These are times on the wall clock, because a vCPU that waits at a sync point uses no CPU time.
+//! These are times on the wall clock, because a vCPU that waits for the harness uses no CPU time.
 
 use std::fs::{self, File};
 use std::io::Write;

@@ -30,7 +30,7 @@ pub struct Plan {
     /// Or until it has run this often
     #[arg(long, value_name = "N", default_value_t = 25)]
     pub most_rounds: u32,
-    /// Hold the overhead rows against another plugin, given as QEMU's -plugin takes it
+    /// Compare the overhead rows with another plugin, given as QEMU's -plugin takes it
     #[arg(long, value_name = "PLUGIN", conflicts_with = "base")]
     pub against: Option<PathBuf>,
     /// Compare overhead and analysis with another checkout's target/release/cargo-qperf
@@ -96,8 +96,8 @@ impl Rig {
         quietly(self.record(&self.this, &self.flags_for_samples(guest, wanted)?))
     }
 
-    /// Measures each side once a round. The order is reversed in every other round, which keeps a
-    /// drifting machine from favouring any side.
+    /// Runs each of the measurements in `sides` once a round. The order is reversed in every other round,
+    /// so that a drift in the machine's speed favours none of them.
     pub fn interleave<T, const SIDES: usize>(
         &self,
         sides: [&dyn Fn() -> Result<T>; SIDES],

@@ -7,7 +7,7 @@ use super::guest::Guest;
 const EXACT: &[&str] = &["--deterministic", "--exact"];
 const EXACT_AT_MARKERS: &[&str] =
     &["--deterministic", "--exact", "--start-marker", "START", "--stop-marker", "STOP"];
-/// The phase is what follows Linux's last words.
+/// The phase starts at the last console line that Linux prints, so nearly all of the run is outside it.
 const LAST_PHASE: &[&str] = &["--only", "workload", "--start-marker", "Power down"];
 const MODEL: &[&str] = &[
     "--event=cycles",
@@ -23,7 +23,9 @@ const LINUX_X86: Guest = Guest::Linux(Target::X86_64);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reference {
     Plain,
+    /// A plugin that attaches nothing.
     Empty,
+    /// A plugin with only the addition and the test that any sampler needs in each block.
     Floor,
     /// The plugin that `--against` names.
     Other,
@@ -35,7 +37,7 @@ impl Reference {
     }
 }
 
-/// The most that a row may cost, as a factor.
+/// The most CPU time that a row may take, as a multiple of its reference's.
 #[derive(Clone, Copy)]
 pub enum Aim {
     None,

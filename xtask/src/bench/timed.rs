@@ -31,7 +31,7 @@ pub fn run(rig: &Rig) -> Result<()> {
     CALL_COUNTS.into_iter().try_for_each(|calls| at_scale(rig, calls))
 }
 
-/// Every side has the `shared` flags, and the first has no others.
+/// Compares runs of Linux that have the `shared` flags and one each of `own`. The first is the reference.
 fn on_linux<const SIDES: usize>(
     rig: &Rig,
     target: Target,

@@ -11,7 +11,7 @@ use crate::error::Error;
 const PROGRAM: &str = "cargo-qperf";
 const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 
-/// This takes the place of clap's list, whose line for each command would fill a third of the screen.
+/// This text replaces clap's list of commands, which at one line each would fill a third of the screen.
 const COMMANDS_AND_EXAMPLES: &str = "\
 Commands, each with its own --help:
   report, annotate, runs, serve, clean  Look at stored runs
@@ -23,18 +23,14 @@ Examples:
   cargo qperf --elf kernel.elf --start-marker BEGIN --stop-marker END
   cargo qperf --shell-prefix '$ ' --workload 'ls' -- make qemu";
 
+/// Gives the command qperf's layout of help, with `--help` and `--help-all`.
 pub fn arrange(command: Command) -> Command {
     let flag = |name| Arg::new(name).long(name).global(true).help_heading(None);
+    let short = flag("help").short('h').action(ArgAction::HelpShort).help("Show the common flags");
     command
         .mut_subcommands(|subcommand| subcommand.hide(true))
         .disable_help_flag(true)
-        .arg(
-            flag("help")
-                .short('h')
-                .action(ArgAction::HelpShort)
-                .help("Show the common flags")
-                .hide_short_help(true),
-        )
+        .arg(short.hide_short_help(true))
         .arg(flag("help-all").action(ArgAction::HelpLong).help("Show every flag"))
         .help_template(TEMPLATE)
         .after_help(COMMANDS_AND_EXAMPLES.replace("cargo qperf", invocation()))

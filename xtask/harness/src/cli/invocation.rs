@@ -5,7 +5,8 @@ use std::path::Path;
 
 use qperf_analyzer::internal::text::{printable, set_invocation};
 
-/// `is_command` tells qperf's own commands, such as `report`, from those of an embedding program.
+/// Stores how qperf was called, such as `cargo qperf`, for later messages. `is_command` tells qperf's own
+/// commands, such as `report`, from those of a program that embeds qperf.
 pub fn remember_invocation(is_command: fn(&str) -> bool) {
     let words = Vec::from_iter(env::args_os().map(|word| word.to_string_lossy().into_owned()));
     set_invocation(printable(&prefix(&words, env::var_os("CARGO").is_some(), is_command)).into());

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::thread;
 
+use qperf_analyzer::internal::reports::PAGE_FILE;
 use qperf_analyzer::internal::run::Ending;
 use qperf_analyzer::internal::text::{invocation, print_verbatim};
 
@@ -15,7 +16,6 @@ use crate::error::{Error, GuestError, InputError};
 use crate::live::Controller;
 use crate::qemu::Link;
 use crate::record::{Recorded, Recorder};
-use crate::store::Store;
 use crate::supervise::Observer;
 
 struct LiveTerminal<'a> {
@@ -29,22 +29,15 @@ pub fn record(
     controller: &mut Controller,
     terminal: &mut Terminal,
 ) -> Result<Recorded, Error> {
-    let (is_interactive, has_escape_key) =
-        (recorder.job.live.interactive, recorder.has_escape_key());
-    announce(
-        controller,
-        terminal,
-        if is_interactive && has_escape_key { "Ctrl-A x" } else { "Ctrl-C" },
-    );
+    let is_interactive = recorder.job.live.interactive;
+    let has_escape_key = recorder.command.has_escape_key();
+    let quit_keys = if is_interactive && has_escape_key { "Ctrl-A x" } else { "Ctrl-C" };
+    announce(controller, terminal, quit_keys);
     let raw_mode = is_interactive.then(|| RawMode::enter(has_escape_key)).transpose();
     let _raw_mode =
         raw_mode.map_err(Error::file("set the terminal's mode with", "stty".as_ref()))?;
-    let folder = controller.session();
-    recorder.record(
-        &folder,
-        &Store::default(),
-        &mut LiveTerminal { controller, terminal, is_interactive },
-    )
+    let folder = controller.session.clone();
+    recorder.record(&folder, &mut LiveTerminal { controller, terminal, is_interactive })
 }
 
 /// Tells the user how to control the guest.
@@ -69,9 +62,7 @@ pub fn conclude(
     let runs = controller.finish(session)?;
     for run in &runs.stopped_runs {
         match run {
-            Ok(folder) => {
-                terminal.print(&format!("{}\n", folder.join("flamegraph.html").display()))
-            }
+            Ok(folder) => terminal.print(&format!("{}\n", folder.join(PAGE_FILE).display())),
             Err(error) => terminal.warn(&[format!("a run was lost: {error}")]),
         }
     }
@@ -106,7 +97,7 @@ impl Observer for LiveTerminal<'_> {
 
     fn keyboard(&mut self, mut keyboard: File) {
         if self.is_interactive {
-            // A read from a terminal cannot be called off, so this thread ends with the process.
+            // A read from a terminal cannot be cancelled, so this thread ends with the process.
             thread::spawn(move || io::copy(&mut PlainStdin, &mut keyboard));
         }
     }
@@ -117,11 +108,8 @@ impl Observer for LiveTerminal<'_> {
 
     fn progress(&mut self, _: &str) {
         if !self.is_interactive {
-            self.terminal.progress(if self.controller.is_sampling() {
-                "sampling"
-            } else {
-                "paused"
-            });
+            let state = if self.controller.is_sampling() { "sampling" } else { "paused" };
+            self.terminal.progress(state);
         }
     }
 
@@ -135,7 +123,7 @@ impl Observer for LiveTerminal<'_> {
 }
 
 /// Standard input, as a type that `io::copy` does not recognize. `io::copy` would use `splice`, which
-/// holds the pipe's lock against QEMU for as long as no key comes.
+/// holds the pipe's lock while it waits for a key, and so blocks QEMU's reads of the pipe.
 struct PlainStdin;
 
 impl io::Read for PlainStdin {

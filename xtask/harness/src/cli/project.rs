@@ -15,7 +15,8 @@ pub fn enter_project<'a>(paths: impl IntoIterator<Item = &'a mut PathBuf>) -> Re
     enter_with_flags(&mut Layer::default(), paths)
 }
 
-/// The same, for a command that names runs. A run is either a path or a name in `target/qperf`.
+/// Like `enter_project`, for a command that names runs. A run that is no existing path is a name in
+/// `target/qperf`, and stays as it is.
 pub fn enter_for_runs<'a>(
     runs: Vec<&'a mut PathBuf>,
     paths: impl IntoIterator<Item = &'a mut PathBuf>,
@@ -23,7 +24,7 @@ pub fn enter_for_runs<'a>(
     enter_project(runs.into_iter().filter(|run| run.exists()).chain(paths))
 }
 
-/// The same, for a command whose `flags` may hold more paths.
+/// Like `enter_project`, for a command whose `flags` may hold more paths.
 pub fn enter_with_flags<'a>(
     flags: &mut Layer,
     paths: impl IntoIterator<Item = &'a mut PathBuf>,
@@ -33,8 +34,8 @@ pub fn enter_with_flags<'a>(
     if flags.has("command") {
         return Err(UsageError::CommandInSubfolder(folder).into());
     }
-    for path in paths.into_iter().map(PathBuf::as_mut_os_string) {
-        *path = absolute(path.as_ref())?.into();
+    for path in paths {
+        *path = absolute(path)?;
     }
     for path in flags.paths_mut() {
         *path = absolute(path.as_ref())?.into();
@@ -49,7 +50,7 @@ fn absolute(path: &Path) -> Result<PathBuf, Error> {
 }
 
 /// The project's folder, unless that is the current one. The search ends at the root of a git
-/// repository, and at the ceilings that end git's own search.
+/// repository, and at `GIT_CEILING_DIRECTORIES`, as git's own search does.
 fn project_above() -> Option<PathBuf> {
     let here = env::current_dir().ok()?;
     let ceilings = env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
@@ -58,7 +59,7 @@ fn project_above() -> Option<PathBuf> {
     for folder in here.ancestors().take_while(|it| *it == here || !ceilings.contains(&it.into())) {
         let config = folder.join(CONFIG_FILE);
         if config.exists() {
-            // The file names commands to run, so a stranger's in a shared folder must not count.
+            // The file names commands to run, so another user's file in a shared folder is ignored.
             return (folder != here && owner(&config) == owner(&here)).then(|| folder.into());
         } else if folder.join(".git").exists() {
             break;

@@ -44,16 +44,16 @@ pub struct RecordCommand {
     pub extras: Extras,
 }
 
-type Step = fn(&mut RunFolder) -> Result<(), Error>;
+type FolderStep = fn(&mut RunFolder) -> Result<(), Error>;
 
-/// What a caller can ask of the run folder, beyond what the flags above say.
+/// Changes to the run folder that only the flags of tgoskits ask for.
 #[derive(Default)]
 pub struct Extras {
     /// Gives the run folder's place inside `--out`, from the name of the guest's architecture.
     pub subfolder: Option<fn(&str) -> PathBuf>,
-    /// Rewrites the recording before it is analyzed. A message names the step by the flag beside it.
-    pub before_reports: Option<(&'static str, Step)>,
-    pub after_reports: Option<Step>,
+    /// Rewrites the recording before it is analyzed. The text is the flag that asked, for messages.
+    pub before_reports: Option<(&'static str, FolderStep)>,
+    pub after_reports: Option<FolderStep>,
     /// A report whose path is printed after the page's.
     pub last_path: Option<&'static str>,
 }
@@ -67,7 +67,7 @@ impl RecordCommand {
         let job = self.job(supply)?;
         let recorder = Recorder::prepare(&job)?;
         if let (Some(out), Some(subfolder)) = (&mut self.destination.out, self.extras.subfolder) {
-            out.push(subfolder(recorder.arch().name));
+            out.push(subfolder(recorder.files.arch.name));
         }
         let terminal = &mut Terminal::new(self.quiet);
         match self.live.is_live() {
@@ -119,9 +119,8 @@ impl RecordCommand {
     }
 
     fn record(&self, recorder: Recorder, terminal: &mut Terminal) -> Result<(), Error> {
-        let store = Store::default();
-        let folder = store.folder_for(&self.destination)?;
-        let mut recorded = recorder.record(&folder, &store, terminal)?;
+        let folder = Store::default().folder_for(&self.destination)?;
+        let mut recorded = recorder.record(&folder, terminal)?;
         terminal.progress("writing reports");
         if let Some((_, step)) = self.extras.before_reports {
             step(&mut recorded.folder)?;
@@ -134,23 +133,22 @@ impl RecordCommand {
             terminal.hide_console();
             let (first, profile) = (&mut recorded, &profile);
             let reruns = Reruns { recorder: &recorder, first, profile, observer: terminal };
-            let text = match (self.repeat, recorder.job.sampling.schedule_count()) {
+            let spread = match (self.repeat, recorder.job.sampling.schedule_count()) {
                 (Some(count), _) => repeat(reruns, count)?,
                 (None, 1) => return Ok(()),
                 (None, count) => {
                     let measurement = reruns.schedules(count)?;
                     if measurement.is_steady() {
-                        terminal.message(
-                            "note: nothing was shifted, so one schedule is enough for this guest",
-                        );
+                        terminal
+                            .message("note: the schedules all agree, so --schedules 1 is enough");
                     }
                     describe(&measurement, "schedules")
                 }
             };
-            terminal.print(&text);
+            terminal.print(&spread);
             Ok(())
         });
-        // A launcher may print as it ends, so the spinner goes first.
+        // A launcher may print as it ends, so the spinner is removed first.
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());
         self.show.summarize(terminal, &recorded, &profile);
@@ -161,8 +159,7 @@ impl RecordCommand {
     }
 
     fn record_live(self, recorder: Recorder, terminal: &mut Terminal) -> Result<(), Error> {
-        let (options, paused) = (recorder.job.options.clone(), self.live.paused);
-        let mut controller = Controller::new(&recorder, paused, options, self.destination)?;
+        let mut controller = Controller::new(&recorder, self.destination)?;
         let session = live::record(&recorder, &mut controller, terminal)?;
         terminal.end_progress();
         terminal.warn(recorder.finish().as_slice());

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use qperf_analyzer::internal::reports::terminal_summary;
+use qperf_analyzer::internal::reports::{PAGE_FILE, terminal_summary};
 use qperf_analyzer::{Options, Phase, Profile, Selection};
 
 use super::terminal::Terminal;
@@ -29,7 +29,7 @@ pub struct ShowFlags {
 impl ShowFlags {
     pub fn summarize(&self, terminal: &mut Terminal, recorded: &Recorded, profile: &Profile) {
         terminal.warn(profile.warnings());
-        let page = recorded.folder.path().join("flamegraph.html");
+        let page = recorded.folder.path().join(PAGE_FILE);
         terminal.print(&format!("\n{}\n{}\n", terminal_summary(profile), page.display()));
         if self.open {
             open_in_browser(terminal, page.as_ref());
@@ -37,16 +37,14 @@ impl ShowFlags {
     }
 }
 
-/// A failure is only a warning, as a machine without a browser is no reason to fail a run.
+/// Opens a file or URL in the user's browser. A failure is only a warning, since the run itself is fine.
 pub fn open_in_browser(terminal: &mut Terminal, target: &OsStr) {
     let opened = match std::env::var("BROWSER").ok().filter(|browser| !browser.is_empty()) {
         Some(browser) => open::with_detached(target, browser),
         None => open::that_detached(target),
     };
     if let Err(reason) = opened {
-        let target = target.display();
-        terminal.warn(&[format!(
-            "cannot start a browser: {reason}; set BROWSER, or open {target} yourself"
-        )]);
+        let cure = format!("set BROWSER, or open {} yourself", target.display());
+        terminal.warn(&[format!("cannot start a browser: {reason}; {cure}")]);
     }
 }

@@ -12,7 +12,7 @@ use signal_hook::flag;
 
 use crate::supervise::Observer;
 
-/// More console text than this would only bury the summary. `console.log` has all of it.
+/// How much of the console is shown. More would bury the summary, and `console.log` has all of it.
 const MAX_CONSOLE_BYTES: usize = 4 << 20;
 
 pub struct Terminal {
@@ -23,7 +23,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Once a terminal exists, a first Ctrl-C ends the guest and keeps the reports, and a second ends qperf.
+    /// Installs the signal handlers. A first Ctrl-C then ends only the guest, and a second ends qperf.
     pub fn new(quiet: bool) -> Self {
         let interrupted = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -31,11 +31,8 @@ impl Terminal {
             let _ = flag::register_conditional_default(signal, interrupted.clone());
             let _ = flag::register(signal, interrupted.clone());
         }
-        Self {
-            spinner: None,
-            console_budget: if quiet { 0 } else { MAX_CONSOLE_BYTES },
-            interrupted,
-        }
+        let console_budget = if quiet { 0 } else { MAX_CONSOLE_BYTES };
+        Self { spinner: None, console_budget, interrupted }
     }
 
     pub fn hide_console(&mut self) {

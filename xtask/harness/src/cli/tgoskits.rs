@@ -99,7 +99,7 @@ fn drop_samples_outside_elfs(folder: &mut RunFolder) -> Result<(), Error> {
     excerpt::write(&recording, 0..u64::MAX, is_in_elf, &recording)
 }
 
-/// tgoskits keeps the recording, the stacks and the graphs one folder further down, in `qperf/`.
+/// Links to the recording, the stacks and the graphs from the subfolder `qperf/`, where tgoskits has them.
 fn link_from_subfolder(folder: &mut RunFolder) -> Result<(), Error> {
     let stems = [RECORDING_FILE, "stack", "flamegraph", "resolve", "window"];
     for name in report_names().into_iter().chain([RECORDING_FILE.into()]) {

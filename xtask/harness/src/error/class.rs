@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// When `check` runs several cases, the greatest class decides. So a case that could not be judged
-/// outranks a regression.
+/// The classes are in order of precedence. When `check` runs several cases, the last class that any has
+/// sets the exit status, so a case that could not be judged outranks a regression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
@@ -15,7 +15,7 @@ pub enum Class {
 
 impl Class {
     /// The class as the verdict of `check`.
-    pub fn words(self) -> &'static str {
+    pub fn verdict_text(self) -> &'static str {
         match self {
             Self::Regression => "regressed",
             Self::GuestFailed => "guest failed",
@@ -23,8 +23,8 @@ impl Class {
         }
     }
 
-    /// The class of one case, from those of its findings. A failed guest or a broken limit decides,
-    /// whatever else could not be judged.
+    /// The class of one case, from the classes of its findings. Within a case, a failed guest or an
+    /// exceeded limit outranks anything that could not be judged.
     pub fn of_case(classes: impl Iterator<Item = Self>) -> Option<Self> {
         let classes = Vec::from_iter(classes);
         let settled =

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use qperf_analyzer::internal::text::printable;
 
+/// How many characters of each console line are quoted.
 const LONGEST_LINE: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,8 +23,8 @@ fn evidence(qemu_said: &Option<String>, last_lines: &[String]) -> String {
         text += "\n  last console lines:";
     }
     for line in last_lines {
-        text +=
-            &format!("\n    {}", printable(&String::from_iter(line.chars().take(LONGEST_LINE))));
+        let line = String::from_iter(line.chars().take(LONGEST_LINE));
+        text += &format!("\n    {}", printable(&line));
     }
     text
 }

@@ -39,7 +39,7 @@ pub enum InputError {
     )]
     NotBaseline(PathBuf),
 
-    #[error("no result of it is under {}; see why the job that has it failed", .0.display())]
+    #[error("no result of this case is under {}; see why the CI job that runs it failed", .0.display())]
     NoResult(PathBuf),
 
     #[error("cannot use {}: {reason}; run that job again, with this qperf", path.display())]
@@ -84,7 +84,7 @@ pub enum InputError {
     )]
     PerfStat(String),
 
-    #[error("cannot follow `{launcher}`: {reason}")]
+    #[error("cannot monitor `{launcher}`: {reason}")]
     LauncherLost { launcher: String, reason: io::Error },
 
     #[error("`{0}` ended, and never started QEMU through PATH\n  {USE_PATH}")]
@@ -141,7 +141,7 @@ pub enum InputError {
     #[error("qperf {0} ended without an answer; see its terminal")]
     NoAnswer(u32),
 
-    /// The qperf that runs the guest refused a request, in these words.
+    /// The qperf that runs the guest refused a request. The text is its reason.
     #[error("{0}")]
     Refused(String),
 
@@ -155,9 +155,9 @@ pub enum InputError {
     #[error("cannot listen on port {port}: {reason}; choose another --port")]
     CannotListen { port: u16, reason: String },
 
-    #[error("cannot make a private address, as the system gave no random bytes: {0}")]
+    #[error("cannot make a secret URL, as the system gave no random bytes: {0}")]
     NoRandomness(io::Error),
 
-    #[error("cannot accept connections: {0}; start it again")]
+    #[error("cannot accept connections: {0}; run `serve` again")]
     CannotAccept(io::Error),
 }

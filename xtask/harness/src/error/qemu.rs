@@ -64,6 +64,6 @@ pub enum QemuError {
     Lost(io::Error),
 
     /// `doctor` has printed the cause.
-    #[error("qperf cannot record until the failure above is cured")]
+    #[error("qperf cannot record until the failure above is fixed")]
     FailedCheckup,
 }

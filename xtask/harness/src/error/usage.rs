@@ -31,15 +31,13 @@ pub enum UsageError {
     #[error("--image and --qemu do not apply to a command of your own; put them in that command")]
     FlagsBesideCommand,
 
-    #[error(
-        "two runs are read as `diff` reads them, so {0} does not apply; annotate one run to use it"
-    )]
+    #[error("{0} does not apply when two runs are compared; annotate one run to use it")]
     FilterOnTwoRuns(String),
 
     #[error("qperf was started by `{0}`, which qperf is already profiling; run `{0}` by itself")]
     InsideLauncher(String),
 
-    #[error("a command needs --shell-prefix, the prompt at which to type it")]
+    #[error("a typed command needs --shell-prefix, the prompt at which to type it")]
     CommandWithoutPrompt,
 
     #[error("--shell-prefix needs --shell-init-cmd, the command to type")]
@@ -60,11 +58,11 @@ pub enum UsageError {
     #[error("--deterministic needs all vCPUs on one host thread; remove thread=multi")]
     DeterministicWithThreads,
 
-    #[error("--deterministic changes QEMU's command line; give that to qperf after --")]
+    #[error("--deterministic changes QEMU's options; give QEMU's command to qperf after --")]
     DeterministicByHand,
 
     #[error(
-        "--symbols, --task-name and --task-id need qperf beside QEMU; give QEMU's command line to qperf after --"
+        "--symbols, --task-name and --task-id work only if qperf starts QEMU; give QEMU's command line to qperf after --"
     )]
     QuestionsByHand,
 
@@ -96,7 +94,7 @@ pub enum UsageError {
     OnlyWithTimed,
 
     #[error(
-        "--cache is for the model's events; add one, such as --event l1d-miss or --event cycles"
+        "--cache needs an event of the cache model; add one, such as --event l1d-miss or --event cycles"
     )]
     CacheWithoutMisses,
 
@@ -116,12 +114,14 @@ pub enum UsageError {
     RepeatedEvent(String),
 
     #[error(
-        "wall cannot be combined with another event, as it would measure what sampling that event \
-         costs; record it in a run of its own"
+        "--event wall cannot be combined with another event, as it would measure what sampling that \
+         event costs; record it in a run of its own"
     )]
     WallWithOthers,
 
-    #[error("wall would measure what --trace and --lock cost; record it in a run of its own")]
+    #[error(
+        "--event wall would measure what --trace and --lock cost; record it in a run of its own"
+    )]
     WallWithTimed,
 
     #[error("give --trace and --lock at most {MAX_TIMED} times each")]

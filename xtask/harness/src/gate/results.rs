@@ -84,7 +84,7 @@ pub struct FigureResult {
 /// Gives one error for all `cases`, with a line for each failure, unless they all passed.
 pub fn conclude(cases: &[CaseResult]) -> Result<(), Error> {
     let Some(class) = cases.iter().filter_map(CaseResult::class).max() else { return Ok(()) };
-    let mut message = class.words().to_owned();
+    let mut message = class.verdict_text().to_owned();
     for CaseResult { name, tests, .. } in cases {
         // The one comparison of `diff` has no name.
         let label = if name.is_empty() { "" } else { &format!("case {}: ", printable(name)) };
@@ -121,7 +121,7 @@ impl CaseResult {
     /// The verdict as it is printed.
     pub fn verdict_text(&self) -> &'static str {
         match (self.class(), self.verdict) {
-            (Some(class), _) => class.words(),
+            (Some(class), _) => class.verdict_text(),
             (None, Verdict::Saved) => "baseline saved",
             _ if !self.accepted.is_empty() => "accepted",
             (None, Verdict::New) => "new",

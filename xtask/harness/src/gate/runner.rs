@@ -199,7 +199,7 @@ impl<'w> Runner<'w> {
             observer.message("its result is cached, as the same files would boot");
             return Ok(cached);
         }
-        let first = &mut recorder.record(&task.out, &store, observer)?;
+        let first = &mut recorder.record(&task.out, observer)?;
         first.run.compared_with = job.options.comparison_flags();
         first.run.save()?;
         let profile = &first.report(&job.options)?;

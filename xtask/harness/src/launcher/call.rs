@@ -58,23 +58,23 @@ impl Call {
     pub fn real_program(&self, stand_ins: &Path) -> Option<PathBuf> {
         let Surroundings { folder, environment, .. } = &self.surroundings;
         let own = std::env::var_os("PATH");
-        let theirs = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-        let folders = theirs.into_iter().chain(&own).flat_map(std::env::split_paths);
+        let launchers = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
+        let folders = launchers.into_iter().chain(&own).flat_map(std::env::split_paths);
         let folders = folders.filter(|candidate| candidate != stand_ins);
         folders.map(|it| folder.join(it).join(&self.name)).find(|program| program.is_file())
     }
 
     /// Tells the stand-in to execute this program with the same arguments.
     pub fn run(&mut self, program: &Path) {
-        self.say("run", program);
+        self.reply("run", program);
     }
 
     /// Tells the stand-in to exit as QEMU did, after passing on the console if there was one.
     pub fn exit(&mut self, status: i32, console: &Path) {
-        self.say(&status.to_string(), console);
+        self.reply(&status.to_string(), console);
     }
 
-    fn say(&mut self, verb: &str, path: &Path) {
+    fn reply(&mut self, verb: &str, path: &Path) {
         // The write can neither block nor fail, as the pipe is empty and the harness is a reader too.
         let lines = [verb.as_bytes(), path.as_os_str().as_bytes(), b""].join(&b'\n');
         let _ = self.answer.write_all(&lines);

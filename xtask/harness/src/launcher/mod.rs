@@ -27,9 +27,10 @@ use qperf_analyzer::internal::qemu_options::options;
 
 const STAND_IN: &str = include_str!("stand-in.sh");
 const QEMU_PREFIX: &str = "qemu-system-";
-/// The launcher gets this variable, so that qperf as its cargo runner does not start it again forever.
+/// The launcher gets this variable. If it starts qperf in turn, as when qperf is cargo's runner, the inner
+/// qperf sees the variable and refuses to recurse.
 const INSIDE_VARIABLE: &str = "QPERF_LAUNCHER";
-const TICK: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How often to look for a QEMU that was started without a stand-in.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long to wait for a stand-in that the launcher left in the background as it ended.
@@ -49,7 +50,7 @@ pub fn refuse_nesting() -> Result<(), Error> {
 
 pub struct Launcher {
     /// The launcher's command for messages, with its secrets masked.
-    line: String,
+    shown: String,
     child: Child,
     /// The call that boots the guest.
     boot: Option<Call>,
@@ -71,20 +72,20 @@ impl Launcher {
         let path =
             place_stand_ins(scratch.path()).map_err(Error::file("write in", scratch.path()))?;
         let watchdog = Watchdog::patient()?;
-        let line = printable(&Environment::new(surroundings).masked_launcher(words)).into_owned();
+        let shown = printable(&Environment::new(surroundings).masked_launcher(words)).into_owned();
         let mut command = Command::new(&words[0]);
         command.stdout(io::stderr());
         surroundings.iter().for_each(|it| it.apply(&mut command));
         let child = command
             .args(&words[1..])
             .env("PATH", path)
-            .env(INSIDE_VARIABLE, &line)
+            .env(INSIDE_VARIABLE, &shown)
             .process_group(watchdog.group())
             .stdin(Stdio::null())
             .spawn()
             .map_err(Error::file("run", words[0].as_ref()))?;
         let (answered, result) = (Vec::new(), RefCell::new((1, PathBuf::new())));
-        let mut launcher = Self { line, child, boot: None, answered, result, watchdog, scratch };
+        let mut launcher = Self { shown, child, boot: None, answered, result, watchdog, scratch };
         let (call, program) = launcher.await_boot()?;
         let command = CommandLine {
             program: program.display().to_string(),
@@ -95,7 +96,7 @@ impl Launcher {
         Ok((launcher, command))
     }
 
-    /// Whether the launcher has ended the stand-in that it takes for QEMU, as `timeout` does.
+    /// Whether the launcher has killed the stand-in, which it believes to be QEMU, as `timeout` does.
     pub fn has_given_up(&self) -> bool {
         self.boot.as_ref().is_some_and(|call| !call.is_waiting())
     }
@@ -118,12 +119,12 @@ impl Launcher {
         let since = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) {
             if !matches!(self.next_boot(), Ok(None)) {
-                return Some(format!("`{}` starts QEMU again; qperf ended it there", self.line));
+                return Some(format!("`{}` starts QEMU again; qperf ended it there", self.shown));
             }
             if since.elapsed() > CLEAN_UP_TIME {
-                return Some(format!("`{}` ran on after QEMU; qperf ended it", self.line));
+                return Some(format!("`{}` outlived QEMU; qperf ended it", self.shown));
             }
-            thread::sleep(TICK);
+            thread::sleep(POLL_INTERVAL);
         }
         None
     }
@@ -131,7 +132,7 @@ impl Launcher {
     fn await_boot(&mut self) -> Result<(Call, PathBuf), InputError> {
         let (mut searched, mut ended) = (Instant::now(), None);
         loop {
-            let launcher = self.line.clone();
+            let launcher = self.shown.clone();
             let lost = |reason| InputError::LauncherLost { launcher: launcher.clone(), reason };
             if let Some(boot) = self.next_boot().map_err(lost)? {
                 return Ok(boot);
@@ -150,7 +151,7 @@ impl Launcher {
                     return Err(InputError::LauncherBypassed { launcher, program });
                 }
             }
-            thread::sleep(TICK);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 
@@ -169,7 +170,7 @@ impl Launcher {
         Ok(None)
     }
 
-    /// Finds a QEMU that the launcher started without a stand-in, and might wait for without end.
+    /// Finds a QEMU that the launcher started without a stand-in. qperf would otherwise wait forever.
     fn unprofiled_qemu(&self) -> Option<String> {
         let listing =
             Command::new("ps").args(["-Aww", "-o", "pgid=", "-o", "args="]).output().ok()?;
@@ -194,7 +195,8 @@ fn boots_guest(arguments: &[String]) -> bool {
     !options(arguments).any(|option| option.is_query())
 }
 
-/// Copies the console with commands to a CI service defused, for a stand-in whose output is a pipe.
+/// Copies the console, escaping any text that a CI service would obey as a command. The stand-in prints
+/// this copy if its output is a pipe.
 fn copy_for_log(console: &Path, copy: &Path) -> io::Result<()> {
     let mut console = BufReader::new(File::open(console)?);
     let (mut copy, mut line) = (BufWriter::new(File::create(copy)?), Vec::new());

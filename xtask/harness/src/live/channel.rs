@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, InputError};
 
-/// Leaves room for our own names within the 104 bytes that a socket's path may have.
+/// The longest usable `XDG_RUNTIME_DIR`, in bytes. A socket's whole path may have only 104.
 const LONGEST_PARENT: usize = 70;
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
-/// The longest that a silent caller can hold up the console.
-const REQUEST_TIME: Duration = Duration::from_secs(2);
+/// The timeout for reading a request. The guest's console is not shown while qperf waits for one.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -59,7 +59,7 @@ impl Listener {
     pub fn next_request(&self) -> Option<(Request, Caller)> {
         let (stream, _) = self.socket.accept().ok()?;
         stream.set_nonblocking(false).ok()?;
-        stream.set_read_timeout(Some(REQUEST_TIME)).ok()?;
+        stream.set_read_timeout(Some(REQUEST_TIMEOUT)).ok()?;
         Some((receive(&stream).ok()?, Caller(stream)))
     }
 }
@@ -80,22 +80,21 @@ impl Caller {
 /// The process id of each qperf of this user that can be controlled.
 pub fn running() -> Result<Vec<u32>, Error> {
     let folder = private_folder()?;
-    let entries = fs::read_dir(&folder).map_err(Error::file("read", &folder))?.flatten();
-    let mut ids: Vec<u32> = entries
-        .filter_map(|entry| {
-            let id = entry.file_name().to_str()?.parse().ok()?;
-            let connected = UnixStream::connect(entry.path());
-            if connected.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
-                let _ = fs::remove_file(entry.path());
-            }
-            connected.is_ok().then_some(id)
-        })
-        .collect();
+    let mut ids = Vec::new();
+    for entry in fs::read_dir(&folder).map_err(Error::file("read", &folder))?.flatten() {
+        let Ok(id) = entry.file_name().to_string_lossy().parse() else { continue };
+        match UnixStream::connect(entry.path()).map_err(|error| error.kind()) {
+            Ok(_) => ids.push(id),
+            // A killed qperf has left this socket behind.
+            Err(ErrorKind::ConnectionRefused) => _ = fs::remove_file(entry.path()),
+            Err(_) => {}
+        }
+    }
     ids.sort_unstable();
     Ok(ids)
 }
 
-/// Waits for the reply, which to a timed start is the finished run.
+/// Sends a request and waits for the reply. A start with a duration is answered only when its run is written.
 pub fn ask(process: u32, request: &Request) -> Result<Reply, Error> {
     let stream = UnixStream::connect(private_folder()?.join(process.to_string()));
     let reply = stream.and_then(|stream| send(&stream, request).and_then(|()| receive(&stream)));
@@ -119,7 +118,7 @@ fn private_folder() -> Result<PathBuf, Error> {
     };
     let parent = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(is_usable);
     let folder = parent.as_deref().unwrap_or(Path::new("/tmp")).join(format!("qperf-live-{user}"));
-    // If this fails, so does the next step, or else the folder was there.
+    // An error means that the folder exists already, or else the next step fails too.
     let _ = DirBuilder::new().mode(0o700).create(&folder);
     let found = folder.symlink_metadata().map_err(Error::file("create", &folder))?;
     if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {

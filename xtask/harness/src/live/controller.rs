@@ -43,16 +43,17 @@ impl Interval {
 
 pub struct Controller {
     listener: Listener,
-    session: PathBuf,
+    /// The run folder that the whole session is recorded into.
+    pub session: PathBuf,
     guest: String,
     masker: Arc<Masker>,
     options: Options,
     /// Where the first run goes. Later runs get numbered folders.
     destination: Destination,
-    /// When the plugin was told to pause or resume, while that has not taken effect.
+    /// When the plugin was told to pause or resume. This is `None` once the plugin has done so.
     switching_since: Option<Instant>,
     interval: Option<Interval>,
-    /// Each run's reports are written on a thread of their own, so that the console stays alive.
+    /// Each run's reports are written on a thread of their own, so that the console stays responsive.
     writers: Vec<JoinHandle<Result<PathBuf, Error>>>,
 }
 
@@ -64,38 +65,28 @@ pub struct SessionRuns {
 }
 
 impl Controller {
-    pub fn new(
-        recorder: &Recorder,
-        paused: bool,
-        options: Options,
-        destination: Destination,
-    ) -> Result<Self, Error> {
+    pub fn new(recorder: &Recorder, destination: Destination) -> Result<Self, Error> {
         Ok(Self {
             listener: Listener::open()?,
             session: Store::default().named(&format!("live-{}", std::process::id())),
-            interval: (!paused).then(|| Interval::new(0, None)),
+            interval: (!recorder.job.live.paused).then(|| Interval::new(0, None)),
             switching_since: None,
             writers: Vec::new(),
             guest: recorder.guest_name(),
             masker: recorder.masker.clone(),
-            options,
+            options: recorder.job.options.clone(),
             destination,
         })
-    }
-
-    /// The run folder to record the whole session into.
-    pub fn session(&self) -> PathBuf {
-        self.session.clone()
     }
 
     pub fn is_sampling(&self) -> bool {
         self.interval.is_some()
     }
 
-    /// Takes the next step: completes a start or a stop, ends a timed run, or serves a new request.
+    /// Takes the next step: completes a start or a stop, ends a timed run, or handles a new request.
     pub fn poll(&mut self, link: &mut Link) {
         if let Some(since) = self.switching_since {
-            // New requests wait for the moment that a start or a stop takes.
+            // New requests wait until the plugin has confirmed the start or the stop.
             if link.is_switching && since.elapsed() < CONFIRMATION_TIME {
                 return;
             }
@@ -111,13 +102,13 @@ impl Controller {
         if let Some(Interval { began, duration: Some(duration), .. }) = self.interval
             && began.elapsed() >= duration
         {
-            self.switch(true, link);
+            self.set_paused(true, link);
         } else if let Some((request, caller)) = self.listener.next_request() {
-            self.serve(request, caller, link);
+            self.handle(request, caller, link);
         }
     }
 
-    /// Stops sampling if it is on, and says whether that needs more calls.
+    /// Stops sampling if it is on. The caller must call this again until it returns false.
     pub fn wind_down(&mut self, link: &mut Link) -> bool {
         // Without a recording, no QEMU has loaded the plugin, and there is no run to write.
         if self.recording_length() == 0 {
@@ -130,13 +121,14 @@ impl Controller {
         true
     }
 
-    /// Takes the session once its guest has ended, and removes its folder.
+    /// Completes every run of a session whose guest has ended, and removes the session's folder.
     pub fn finish(mut self, session: Recorded) -> Result<SessionRuns, Error> {
         let stopped_runs = (self.writers.drain(..))
             .map(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect();
         let Recorded { folder, mut run, last_lines } = session;
-        let last = self.interval.take().map(|interval| {
+        let mut last = None;
+        if let Some(interval) = self.interval {
             if interval.offset > 0 {
                 (run.window, run.end.seconds) = (WindowSpec::default(), interval.seconds());
             }
@@ -146,24 +138,23 @@ impl Controller {
             let profile = recorded.report(&self.options)?;
             let reply = describe(recorded.folder.path(), &profile);
             interval.callers.into_iter().for_each(|caller| caller.reply(&reply));
-            Ok::<_, Error>((recorded, profile))
-        });
-        // After a failure the session's folder stays, as it is the only copy of the samples.
-        let last = last.transpose()?;
+            last = Some((recorded, profile));
+        }
+        // This is not reached after a failure, when the session's folder has the only copy of the samples.
         folder.discard()?;
         Ok(SessionRuns { stopped_runs, last })
     }
 
-    fn serve(&mut self, request: Request, caller: Caller, link: &mut Link) {
+    fn handle(&mut self, request: Request, caller: Caller, link: &mut Link) {
         let offset = self.recording_length().max(1);
         let reply = match (request, &mut self.interval) {
             (Request::Start { duration }, interval @ None) => {
                 interval.insert(Interval::new(offset, duration)).callers.push(caller);
-                return self.switch(false, link);
+                return self.set_paused(false, link);
             }
             (Request::Stop, Some(interval)) => {
                 interval.callers.push(caller);
-                return self.switch(true, link);
+                return self.set_paused(true, link);
             }
             (Request::Status, interval) => Reply::Status {
                 guest: self.guest.clone(),
@@ -182,7 +173,7 @@ impl Controller {
     }
 
     /// Tells the plugin to pause or to resume. `poll` goes on once that has taken effect.
-    fn switch(&mut self, is_paused: bool, link: &mut Link) {
+    fn set_paused(&mut self, is_paused: bool, link: &mut Link) {
         link.set_paused(is_paused);
         self.switching_since = Some(Instant::now());
         if let Some(interval) = &mut self.interval {
@@ -190,13 +181,14 @@ impl Controller {
         }
     }
 
+    /// Extracts the interval that has just stopped as a run, and replies to its callers, on a new thread.
     fn write_run(&mut self) {
         let Some(interval) = self.interval.take() else { return };
         let (session, options) = (self.session.clone(), self.options.clone());
         let (bytes, seconds) = (interval.offset..self.recording_length(), interval.seconds());
         let target = Store::default().folder_for(&std::mem::take(&mut self.destination));
         let masker = self.masker.clone();
-        let write = move || {
+        let write = move || -> Result<_, Error> {
             let description = format!("sampling was stopped after {seconds:.1} s");
             let end = RunEnd { reason: Ending::Stopped, description, seconds, ..RunEnd::default() };
             let run = Run { window: WindowSpec::default(), end, ..Run::open(&session)? };
@@ -205,9 +197,9 @@ impl Controller {
             Ok((describe(&recorded.run.folder, &profile), recorded.run.folder))
         };
         self.writers.push(thread::spawn(move || {
-            let (reply, result): (_, Result<_, Error>) = match write() {
+            let (reply, result) = match write() {
                 Ok((reply, folder)) => (reply, Ok(folder)),
-                Err::<_, Error>(error) => (Reply::Refused(error.to_string()), Err(error)),
+                Err(error) => (Reply::Refused(error.to_string()), Err(error)),
             };
             interval.callers.into_iter().for_each(|caller| caller.reply(&reply));
             result

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{self, Path, PathBuf};
 
 use qperf_analyzer::Profile;
-use qperf_analyzer::internal::reports::terminal_summary;
+use qperf_analyzer::internal::reports::{PAGE_FILE, terminal_summary};
 use qperf_analyzer::internal::run::{CONSOLE_FILE, KeptElf, RECORDING_FILE, RUN_FILE, Run};
 
 use super::channel::Reply;
@@ -14,8 +14,8 @@ use crate::job::secrets::Masker;
 use crate::record::{Recorded, mask_logs};
 use crate::store::{QEMU_LOG, RunFolder, excerpt};
 
-/// Makes a run in `target` from these `bytes` of the session's recording. `run` describes the new run,
-/// but its folder is still the session's.
+/// Makes a run in `target` from these `bytes` of the session, which is the recording of the guest's whole
+/// life. `run` describes the new run, but `run.folder` must still be the session's folder.
 pub fn extract(
     mut run: Run,
     bytes: Range<u64>,
@@ -33,7 +33,7 @@ pub fn extract(
         };
         share().map_err(Error::file("write", &to))?;
     }
-    // Samples hold positions in the whole console, so all of it comes along.
+    // Samples store offsets from the start of the console's log, so the whole log is copied.
     for name in [CONSOLE_FILE, QEMU_LOG].into_iter().filter(|name| session.join(name).exists()) {
         let to = folder.claim(name)?;
         fs::copy(session.join(name), &to).map_err(Error::file("write", &to))?;
@@ -48,7 +48,7 @@ pub fn extract(
 
 /// The reply that shows a finished run. Its path is absolute, as the caller may be in another folder.
 pub fn describe(folder: &Path, profile: &Profile) -> Reply {
-    let page = folder.join("flamegraph.html");
+    let page = folder.join(PAGE_FILE);
     Reply::Run {
         page: path::absolute(&page).unwrap_or(page),
         summary: terminal_summary(profile),

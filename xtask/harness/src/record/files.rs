@@ -1,4 +1,5 @@
-//! The files whose code a guest may run: those that are named, and those under `--symbols`.
+//! Opens the files whose code a guest may run: those that `--elf` names or QEMU boots, and those under
+//! `--symbols`. To the plugin, each such file is a *module*.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,7 +17,7 @@ use super::inputs::{architecture, booted_elf};
 use crate::error::{Error, UsageError};
 use crate::job::Job;
 use crate::qemu::CommandLine;
-use crate::store::{RunFolder, Store, catalog_file, is_run_folder, keep_symbols};
+use crate::store::{RunFolder, catalog_file, is_run_folder, store_symbols};
 
 /// The files that the plugin is given from the start. A module's id is its index in `modules`, and also
 /// the index of its binary.
@@ -24,10 +25,10 @@ pub struct Files {
     pub arch: &'static Arch,
     pub binaries: Vec<Binary>,
     pub modules: Vec<Module>,
-    /// The files under `--symbols`, for which the plugin asks when it meets their code.
+    /// The files under `--symbols`, which are opened only when the plugin sees their code run.
     pub catalog: Catalog,
-    /// The files of the catalog that are already among the binaries.
-    pub taken: BTreeSet<FileNumber>,
+    /// The catalog's files that are in `binaries` too, because a flag names a function of theirs.
+    pub preloaded: BTreeSet<FileNumber>,
 }
 
 impl Files {
@@ -36,12 +37,13 @@ impl Files {
         for root in &job.guest.symbols {
             scan.add(root, catalog_file(root).as_deref(), is_run_folder)?;
         }
-        let (binaries, offsets): (Vec<_>, Vec<_>) = named(job, command, &scan)?.into_iter().unzip();
+        let named = open_named(job, command, &scan)?;
+        let (binaries, offsets): (Vec<_>, Vec<_>) = named.into_iter().unzip();
         let arch = architecture(job, &binaries, command)?;
         let catalog = Catalog::new(scan, arch, &binaries);
         let booted = command.map(CommandLine::booted_files).unwrap_or_default();
-        let (modules, taken) = Default::default();
-        let mut files = Self { arch, binaries: Vec::new(), modules, catalog, taken };
+        let (modules, preloaded) = Default::default();
+        let mut files = Self { arch, binaries: Vec::new(), modules, catalog, preloaded };
         for (mut binary, offset) in binaries.into_iter().zip(offsets) {
             files.catalog.add_debug_file(&mut binary);
             let is_booted = files.binaries.is_empty()
@@ -59,7 +61,7 @@ impl Files {
                 files.add(vdso.name(), vdso, Role::Found, None);
             }
         }
-        files.take_those_with(wanted_functions(job))?;
+        files.preload_files_defining(wanted_functions(job))?;
         if files.binaries.len() > MAX_MODULES {
             return Err(UsageError::TooManyElfs.into());
         }
@@ -75,35 +77,23 @@ impl Files {
         self.modules.iter().zip(&self.binaries).filter(|(module, _)| module.role != Role::Found)
     }
 
-    /// Stores each file in the run's folder. Gives the stored files, and the names of their code maps.
-    pub fn keep(
-        &self,
-        folder: &mut RunFolder,
-        store: &Store,
-    ) -> Result<(Vec<KeptElf>, Vec<PathBuf>), Error> {
-        let kept = self.modules.iter().zip(&self.binaries).map(|(module, binary)| {
-            let (elf, map) = keep_symbols(binary, folder, store)?;
-            Ok((
-                KeptElf { found_as: (module.role == Role::Found).then_some(module.id.0), ..elf },
-                map,
-            ))
-        });
-        kept.collect()
+    /// Copies each file into the run folder, and writes its code map, which has its bytes and unwind
+    /// rules in the form that the plugin reads. Returns the copies and the paths of the code maps.
+    pub fn store_in(&self, folder: &mut RunFolder) -> Result<(Vec<KeptElf>, Vec<PathBuf>), Error> {
+        let files = self.modules.iter().zip(&self.binaries);
+        files.map(|(module, binary)| store_symbols(module, binary, folder)).collect()
     }
 
-    /// One sentence about all the files under `--symbols` that cannot be used.
+    /// One warning about all the files under `--symbols` that cannot be used.
     pub fn warning(&self) -> Option<String> {
-        let (unusable, (path, flaw)) = (&self.catalog.unusable, self.catalog.unusable.first()?);
-        let rest =
-            Vec::from_iter(unusable[1..].iter().take(3).map(|(it, _)| it.display().to_string()));
-        let others = match unusable.len() - 1 {
-            0 => String::new(),
-            count => format!(
-                " (and {count} more that are damaged or foreign, such as {})",
-                rest.join(", ")
-            ),
-        };
-        Some(printable(&format!("--symbols skipped {}{others}: {flaw}", path.display())).into())
+        let ((path, flaw), others) = self.catalog.unusable.split_first()?;
+        let mut text = format!("--symbols skipped {}", path.display());
+        if !others.is_empty() {
+            let examples = others.iter().take(3).map(|(path, _)| path.to_string_lossy());
+            let examples = Vec::from_iter(examples).join(", ");
+            text += &format!(" (and {} more unusable files, such as {examples})", others.len());
+        }
+        Some(printable(&format!("{text}: {flaw}")).into())
     }
 
     fn add(&mut self, name: String, binary: Binary, role: Role, fixed_offset: Option<u64>) {
@@ -114,35 +104,29 @@ impl Files {
 
     /// Adds the catalog's files that define a wanted function which no named file has. The plugin must
     /// know from the start which addresses to watch, so these cannot wait until their code runs.
-    fn take_those_with<'a>(
-        &mut self,
-        wanted: impl Iterator<Item = &'a String>,
-    ) -> Result<(), Error> {
-        let functions = self.functions();
-        let missing =
-            wanted.filter(|name| !self.catalog.is_empty() && functions.entries(name).is_err());
-        let numbers = missing.map(|name| split_off_file(name)).flat_map(|(function, file)| {
-            let catalog = &self.catalog;
-            catalog
-                .with_function(function)
-                .filter(move |&it| file.is_none_or(|file| catalog.name(it) == file))
-        });
-        self.taken = numbers.collect();
-        for number in self.taken.clone() {
-            self.add(
-                self.catalog.name(number).into(),
-                self.catalog.open(number)?,
-                Role::Found,
-                None,
-            );
+    fn preload_files_defining(&mut self, wanted: Vec<&String>) -> Result<(), Error> {
+        let (functions, catalog) = (self.functions(), &self.catalog);
+        let mut numbers = BTreeSet::new();
+        for name in wanted {
+            if !catalog.is_empty() && functions.entries(name).is_err() {
+                let (function, file) = split_off_file(name);
+                let is_in_file =
+                    |&it: &FileNumber| file.is_none_or(|file| catalog.name(it) == file);
+                numbers.extend(catalog.with_function(function).filter(is_in_file));
+            }
         }
+        for &number in &numbers {
+            let binary = self.catalog.open(number)?;
+            self.add(self.catalog.name(number).into(), binary, Role::Found, None);
+        }
+        self.preloaded = numbers;
         Ok(())
     }
 }
 
-/// The files that `--elf` names. Without that flag they are the files that QEMU boots, or else the
-/// Linux kernel that was found under `--symbols`.
-fn named(
+/// Opens the files that `--elf` names, each with its load offset if one was given. Without that flag,
+/// opens the files that QEMU boots, or else the Linux kernel that was found under `--symbols`.
+fn open_named(
     job: &Job,
     command: Option<&CommandLine>,
     scan: &Scan,
@@ -153,27 +137,21 @@ fn named(
         (elfs, _) => Binary::open_all_for(elfs, image.as_deref())?,
     };
     match scan.linux_kernel().filter(|_| opened.is_empty()) {
-        Some(path) => {
-            Ok(Binary::open_all(&[ElfArgument { path: PathBuf::from(path), address: None }])?)
-        }
+        Some(path) => Ok(Binary::open_all(&[ElfArgument { path: path.into(), address: None }])?),
         None => Ok(opened),
     }
 }
 
 /// Every function that the job names in a flag.
-fn wanted_functions(job: &Job) -> impl Iterator<Item = &String> {
-    let edges =
-        job.window.start.iter().chain(&job.window.stop).filter_map(|trigger| match trigger {
-            Trigger::Function(name) => Some(name),
-            _ => None,
-        });
+fn wanted_functions(job: &Job) -> Vec<&String> {
+    let triggers = job.window.start.iter().chain(&job.window.stop);
+    let boundaries = triggers.filter_map(|trigger| match trigger {
+        Trigger::Function(name) => Some(name),
+        _ => None,
+    });
     let called = job.sampling.events.iter().filter_map(|event| Some(&event.call.as_ref()?.0));
     let traced = job.sampling.traces.iter().map(|trace| &trace.function);
     let locking = job.sampling.locks.iter().flat_map(|lock| &lock.functions);
-    edges
-        .chain(called)
-        .chain(traced)
-        .chain(locking)
-        .chain(&job.options.ignore)
-        .chain(&job.guest.switch_at)
+    let measured = called.chain(traced).chain(locking);
+    boundaries.chain(measured).chain(&job.options.ignore).chain(&job.guest.switch_at).collect()
 }

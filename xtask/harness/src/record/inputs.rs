@@ -11,7 +11,8 @@ use crate::error::{Error, InputError, UsageError};
 use crate::job::Job;
 use crate::qemu::CommandLine;
 
-/// Refuses a job that types into a console, or awaits a marker on one, that qperf cannot reach.
+/// Refuses a job that needs a console which qperf cannot reach. A job needs the console to type into
+/// it, or to watch it for a marker, which is text at which a phase starts or stops.
 pub fn check_console(
     job: &Job,
     settings: &Settings,
@@ -29,13 +30,13 @@ pub fn check_console(
 }
 
 /// The ELF of each file that a user's command boots: the file itself, or for `kernel.bin`, the
-/// `kernel.elf` or `kernel` beside it. The plugin compares code, so a wrong guess names nothing.
+/// `kernel.elf` or `kernel` beside it. A wrong guess is harmless, since the plugin uses a file only
+/// where its bytes match the guest's.
 pub fn booted_elf(command: &CommandLine) -> Vec<(Binary, Option<u64>)> {
     let open = |path| Binary::open_all(&[ElfArgument { path, address: None }]).ok();
     let elf_of = |file: PathBuf| {
-        [file.clone(), file.with_extension("elf"), file.with_extension("")]
-            .into_iter()
-            .find_map(open)
+        let candidates = [file.clone(), file.with_extension("elf"), file.with_extension("")];
+        candidates.into_iter().find_map(open)
     };
     command.booted_files().into_iter().filter_map(elf_of).flatten().collect()
 }
@@ -46,12 +47,8 @@ pub fn architecture(
     binaries: &[Binary],
     command: Option<&CommandLine>,
 ) -> Result<&'static Arch, Error> {
-    let arch = job
-        .guest
-        .arch
-        .or(binaries.first().map(Binary::arch))
-        .or(command.and_then(CommandLine::arch));
-    let arch = arch.ok_or(UsageError::NoArchitecture)?;
+    let implied = binaries.first().map(Binary::arch).or(command.and_then(CommandLine::arch));
+    let arch = job.guest.arch.or(implied).ok_or(UsageError::NoArchitecture)?;
     let Some(other) = binaries.iter().find(|binary| binary.arch() != arch) else { return Ok(arch) };
     let (path, found) = (other.path().into(), other.arch().name);
     Err(InputError::OtherArchitecture { path, found, guest: arch.name }.into())

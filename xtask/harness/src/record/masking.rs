@@ -1,4 +1,4 @@
-//! Takes a job's secrets out of what a run shows on the terminal and leaves in its folder.
+//! Masks a job's secrets, such as typed passwords, in what a run shows and what it leaves in its folder.
 
 use std::fs::File;
 use std::path::Path;
@@ -34,7 +34,8 @@ pub fn mask_run(masker: &Masker, run: &mut Run) {
     }
 }
 
-/// Masks only the quoted part of a message, as an `--answer` such as `guest` may be a word of qperf's.
+/// Masks only the quoted part of a message. A secret such as the password `guest` may also be a word in
+/// qperf's own sentence, where masking it would give it away.
 fn mask_quotes(masker: &Masker, message: &str) -> String {
     let masked = regex!(r#"(?s)".*""#).replace(message, |it: &Captures| masker.excerpt(&it[0]));
     // A truncated quote starts with the end of a word, in which a secret cannot be recognized.

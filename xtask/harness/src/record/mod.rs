@@ -9,6 +9,7 @@ mod recorded;
 mod recorder;
 mod repeating;
 mod reruns;
+mod running;
 mod tasks;
 mod timing;
 

@@ -1,4 +1,5 @@
-//! Makes the plugin's plan from a job, by turning the names of functions and files into addresses.
+//! Makes the [`Plan`], which tells the plugin what to record, by turning a job's function names into
+//! addresses.
 
 use std::path::{Path, PathBuf};
 
@@ -17,10 +18,11 @@ use crate::job::{Job, Sampling};
 pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
     let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
     let (window, mut marked_functions) = (job.window.for_plugin(), Vec::new());
-    // A function that both starts and stops the workload is marked only as the stop, which serves both.
+    // A function that both starts and stops the workload is marked only as the stop. Every entry of a
+    // stop function is recorded, so the start is among them.
     let start = if window.start == window.stop { &None } else { &window.start };
-    let start_back_jumps = mark(start, true, &functions, &mut marked_functions)?;
-    let stop_back_jumps = mark(&window.stop, false, &functions, &mut marked_functions)?;
+    let start_back_jumps = mark_function(start, true, &functions, &mut marked_functions)?;
+    let stop_back_jumps = mark_function(&window.stop, false, &functions, &mut marked_functions)?;
     let prompt = window.typing.as_ref().map(|typing| Trigger::Marker(typing.prompt.clone()));
     let markers = [start, &window.stop.clone().or(prompt)].map(|trigger| match trigger {
         Some(Trigger::Marker(text)) => Some(text.clone()),
@@ -28,7 +30,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
     });
     let tasks = plan_tasks(&job.guest, files, &functions)?;
     let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
-    let unplaced = |module| ModuleFile { module, code_map: PathBuf::new() };
+    let without_path = |module| ModuleFile { module, code_map: PathBuf::new() };
     Ok(Plan {
         settings: Settings {
             arch,
@@ -42,7 +44,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
             cache: sampling.cache.clone(),
             only: sampling.only,
         },
-        modules: files.modules.iter().cloned().map(unplaced).collect(),
+        modules: files.modules.iter().cloned().map(without_path).collect(),
         has_more_files: !files.catalog.is_empty(),
         called_functions: called_functions(sampling, arch, &functions)?,
         window,
@@ -59,7 +61,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
     })
 }
 
-/// The plan for one run in this folder, which must be absolute and has a code map for each module.
+/// Fills in the plan's paths for one run. `folder` must be absolute, and `code_maps` are relative to it.
 pub fn in_folder(mut plan: Plan, folder: &Path, code_maps: &[PathBuf]) -> Plan {
     for (file, code_map) in plan.modules.iter_mut().zip(code_maps) {
         file.code_map = folder.join(code_map);
@@ -67,8 +69,9 @@ pub fn in_folder(mut plan: Plan, folder: &Path, code_maps: &[PathBuf]) -> Plan {
     Plan { recording: folder.join(RECORDING_FILE), console: folder.join(CONSOLE_FILE), ..plan }
 }
 
-/// If the trigger is a function, adds its entries to `marked` and gives its back jumps.
-fn mark(
+/// If the trigger is a function, adds it to `marked`, so that the plugin records its calls. Returns the
+/// jumps from inside the function to its first instruction, which must not count as calls.
+fn mark_function(
     trigger: &Option<Trigger>,
     once: bool,
     functions: &Functions,

@@ -1,15 +1,15 @@
 //! A run that has ended: its reports, and whether it went as it should.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use qperf_analyzer::internal::reports::{
     SOURCES_FILE, is_timed_report, report_files, report_names,
 };
-use qperf_analyzer::internal::run::{Ending, GuestEnd, PromptReturn, Run};
+use qperf_analyzer::internal::run::{Ending, GuestEnd, PromptReturn, Run, open_recording};
 use qperf_analyzer::internal::text::printable;
 use qperf_analyzer::{Options, Profile};
-use qperf_format::recording::{Reader, Record};
+use qperf_format::recording::Record;
 
 use crate::error::{Error, GuestError, InputError};
 use crate::store::{QEMU_LOG, RunFolder};
@@ -17,19 +17,18 @@ use crate::store::{QEMU_LOG, RunFolder};
 pub struct Recorded {
     pub folder: RunFolder,
     pub run: Run,
+    /// The last lines of the console, for an error message.
     pub last_lines: Vec<String>,
 }
 
 impl Recorded {
-    /// Analyzes a run that has just ended, keeps its source lines, and writes the reports of its first event.
+    /// Analyzes a run that has just ended, stores its source text, and writes the reports of its first event.
     pub fn report(&mut self, options: &Options) -> Result<Profile, Error> {
         let profile = Profile::of_run(&self.run, &[], options)?;
         if let Some(lines) = profile.source_lines() {
-            let kept = self.folder.write(SOURCES_FILE, lines.as_bytes());
-            kept.map_err(|error| Error::Reports {
-                cause: error.into(),
-                run: self.run.folder.clone(),
-            })?;
+            let run = self.run.folder.clone();
+            let written = self.folder.write(SOURCES_FILE, lines.as_bytes());
+            written.map_err(|error| Error::Reports { cause: error.into(), run })?;
         }
         self.write_reports(&profile).map(|()| profile)
     }
@@ -37,9 +36,7 @@ impl Recorded {
     /// Writes every report, in place of any that are there.
     pub fn write_reports(&mut self, profile: &Profile) -> Result<(), Error> {
         let names = report_names();
-        self.folder.ensure_free(&Vec::from_iter(
-            names.iter().filter(|it| !is_timed_report(it)).cloned(),
-        ))?;
+        self.folder.ensure_free(names.iter().filter(|name| !is_timed_report(name)))?;
         self.folder.remove(|name| names.iter().any(|report| report == name))?;
         report_files(profile, &self.run, |name, content| self.folder.write(name, content))
             .map_err(|error| Error::Reports { cause: error.into(), run: self.run.folder.clone() })
@@ -71,7 +68,7 @@ impl Recorded {
                 None => return Ok(()),
             },
         };
-        let qemu_said = last_words(&reports).filter(|_| end.reason == Ending::QemuFailed);
+        let qemu_said = qemu_log_tail(&reports).filter(|_| end.reason == Ending::QemuFailed);
         let last_lines = self.last_lines.clone();
         Err(GuestError::Failed { cause, qemu_said, last_lines, reports }.into())
     }
@@ -81,21 +78,22 @@ impl Recorded {
         self.run.end.reason == Ending::Timeout && returned == Some(PromptReturn::Unproven)
     }
 
+    /// Says how the guest's end differs from what `--guest-status` asks for, if it does.
     fn wrong_status(&self) -> Option<String> {
         let (end, wanted) = (&self.run.end, self.run.request.as_ref()?.guest_status?);
         let is_users_doing = matches!(end.reason, Ending::Interrupted | Ending::Stopped);
-        let is_unseen = end.reason == Ending::GuestExited && end.qemu_exit_status.is_none();
+        let is_status_unknown = end.reason == Ending::GuestExited && end.qemu_exit_status.is_none();
         let is_met = match end.of_guest() {
             GuestEnd::Running => end.has_command_with_status,
             other => other == GuestEnd::Status(wanted),
         };
-        (!is_met && !is_users_doing && !is_unseen)
+        (!is_met && !is_users_doing && !is_status_unknown)
             .then(|| format!("the guest was to end with status {wanted}, but {}", end.description))
     }
 }
 
 /// The end of what QEMU wrote to its standard error.
-pub(super) fn last_words(folder: &Path) -> Option<String> {
+pub(super) fn qemu_log_tail(folder: &Path) -> Option<String> {
     let log = fs::read(folder.join(QEMU_LOG)).ok()?;
     let log = String::from_utf8_lossy(&log[log.len().saturating_sub(2000)..]);
     let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).map(printable).collect();
@@ -105,10 +103,7 @@ pub(super) fn last_words(folder: &Path) -> Option<String> {
 /// Whether the guest ran at all. A QEMU that cannot start exits with a status that a guest can set too,
 /// so the answer is taken from the recording.
 pub fn guest_ran(recording: &Path, is_interrupted: bool) -> bool {
-    let Some(mut reader) = File::open(recording).ok().and_then(|file| Reader::open(file).ok())
-    else {
-        return false;
-    };
+    let Ok(mut reader) = open_recording(recording) else { return false };
     // A run that starts paused may have more than one summary.
     let mut has_summary = false;
     while let Ok(Some(record)) = reader.next_record() {
@@ -118,7 +113,7 @@ pub fn guest_ran(recording: &Path, is_interrupted: bool) -> bool {
             _ => return true,
         }
     }
-    // A killed QEMU leaves no summary. Ctrl-C kills QEMU only before it can handle signals, and so
-    // before the guest starts.
+    // A recording with no summary is of a QEMU that was killed, perhaps with the guest running. But Ctrl-C
+    // kills QEMU only before it has signal handlers, which is before the guest starts.
     !has_summary && !is_interrupted
 }

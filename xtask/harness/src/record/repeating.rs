@@ -24,7 +24,7 @@ impl Hazards {
     }
 }
 
-/// Completes the job's command, and gives the warnings that hold for all its runs.
+/// Adds the options that make QEMU deterministic. Returns the warnings that apply to all runs of the job.
 pub fn prepare_to_repeat(job: &Job, command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
     const WALL: &str =
         "--event wall samples host time, so qperf does not stop the guest for keys and disks";
@@ -34,7 +34,8 @@ pub fn prepare_to_repeat(job: &Job, command: &mut CommandLine) -> Result<Vec<Str
     Ok(make_repeatable(command)?.into_iter().chain(own).collect())
 }
 
-/// Fits the command to one run of the job, if that is deterministic.
+/// If the job is deterministic, sets up one run under `schedule`, which picks one fixed timing of the
+/// guest: the random seed and the length of the vCPUs' time slices.
 pub fn for_schedule(
     job: &Job,
     schedule: u32,
@@ -48,7 +49,8 @@ pub fn for_schedule(
     })
 }
 
-/// A run that samples host time has no sync points, since the wait at each would be sampled too.
+/// Whether the plugin stops a vCPU while the harness types a key or waits for a disk. A run that samples
+/// host time has no such sync points, since the wait at each would be sampled too.
 pub fn has_sync_points(job: &Job) -> bool {
     job.sampling.deterministic && !job.sampling.has(EventKind::Wall)
 }

@@ -7,7 +7,6 @@ use qperf_analyzer::internal::compare::{Measurement, SCHEDULES_FILE, VarianceSea
 use super::recorded::Recorded;
 use super::recorder::Recorder;
 use crate::error::Error;
-use crate::store::Store;
 use crate::supervise::Observer;
 
 /// The runs that follow a job's first. A rerun's files are kept only if it fails.
@@ -33,8 +32,8 @@ impl Reruns<'_> {
         Ok(measurement)
     }
 
-    /// Each of `runs` is a schedule and a name for its folder. `inspect` gets the run's number, counting
-    /// the first as 1, while its files are still there. Ctrl-C keeps the runs that had ended.
+    /// Records and measures each of `runs`, which is a schedule and a name for its folder. `inspect` gets
+    /// each run before its files are removed, numbered from 2. After Ctrl-C, the runs that had ended count.
     pub fn record_each(
         &mut self,
         runs: impl Iterator<Item = (u32, String)>,
@@ -47,8 +46,7 @@ impl Reruns<'_> {
                 break;
             }
             let folder = first.folder.path().join(name);
-            let mut recorded =
-                recorder.record_schedule(schedule, &folder, &Store::default(), *observer)?;
+            let mut recorded = recorder.record_schedule(schedule, &folder, *observer)?;
             let next = Profile::of_run(&recorded.run, &[], &recorder.job.options)?;
             if !observer.is_interrupted() {
                 if let Err(failure) = recorded.verdict(&next) {

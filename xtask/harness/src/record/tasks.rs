@@ -1,39 +1,37 @@
-//! Decides how the plugin finds the running task: as the flags say, or as a known kernel keeps it.
+//! Decides how the plugin finds the running task: as the flags say, or by recognizing the kernel.
 
 use qperf_analyzer::internal::run::Functions;
 use qperf_binary::{Binary, Expressions};
 use qperf_format::address::{Code, LinkedAddress, ModuleId};
 use qperf_format::recording::Role;
-use qperf_format::tasks::{Reading, Step, TaskPlan};
+use qperf_format::tasks::{Reading, TaskPlan};
 
 use super::files::Files;
 use crate::error::{Error, InputError};
 use crate::job::GuestFlags;
 
-/// Where a kernel that qperf recognizes keeps its running task, as expressions like `--task-id`'s.
+/// Where a well-known kernel stores its running task, in the expression syntax of `--task-id`.
 struct Known {
     /// A symbol that only this kernel has.
-    sign: &'static str,
+    signature: &'static str,
     /// A pointer to the running task.
     current: &'static str,
     /// The text that is appended to the pointer to get the task's id, and to get its name.
     fields: [&'static str; 2],
-    /// The functions after which another task runs, or the same task under another name.
+    /// The functions after which another task runs, or the same task under another name. Unused
+    /// slots are empty.
     switches: [&'static str; 3],
 }
 
-const fn linux(sign: &'static str, current: &'static str) -> Known {
-    Known {
-        sign,
-        current,
-        fields: ["->pid", "->comm"],
-        switches: ["__switch_to", "__set_task_comm", ""],
-    }
+const fn linux(signature: &'static str, current: &'static str) -> Known {
+    let switches = ["__switch_to", "__set_task_comm", ""];
+    Known { signature, current, fields: ["->pid", "->comm"], switches }
 }
 
-/// A kernel without an MMU. Its task can be read at any sample, so switches need not be watched.
-const fn flat(sign: &'static str, current: &'static str, name: &'static str) -> Known {
-    Known { sign, current, fields: ["", name], switches: [""; 3] }
+/// A kernel without an MMU. Its memory is always mapped, so the task can be read at any sample and
+/// switches need not be watched.
+const fn rtos(signature: &'static str, current: &'static str, name: &'static str) -> Known {
+    Known { signature, current, fields: ["", name], switches: [""; 3] }
 }
 
 /// The first entry whose expressions compile against the kernel's DWARF is used.
@@ -44,16 +42,16 @@ const KNOWN: [Known; 8] = [
     linux("linux_banner", "(struct task_struct *)$tp"),
     // xv6
     Known {
-        sign: "swtch",
+        signature: "swtch",
         current: "cpus[$cpu].proc",
         fields: ["->pid", "->name"],
         switches: ["swtch", "exec", "kexec"],
     },
     // FreeRTOS
-    flat("pxCurrentTCB", "pxCurrentTCB", "->pcTaskName"),
-    flat("pxCurrentTCBs", "pxCurrentTCBs[$cpu]", "->pcTaskName"),
+    rtos("pxCurrentTCB", "pxCurrentTCB", "->pcTaskName"),
+    rtos("pxCurrentTCBs", "pxCurrentTCBs[$cpu]", "->pcTaskName"),
     // Zephyr
-    flat("_kernel", "_kernel.cpus[$cpu].current", "->name"),
+    rtos("_kernel", "_kernel.cpus[$cpu].current", "->name"),
 ];
 
 pub fn plan_tasks(
@@ -64,10 +62,12 @@ pub fn plan_tasks(
     let kernels = files.named().filter(|(module, _)| module.role == Role::Kernel);
     let kernels = Vec::from_iter(kernels.map(|(module, binary)| (module.id, binary)));
     let mut plan =
-        kernels.iter().find_map(|&(id, kernel)| recognized(id, kernel)).unwrap_or_default();
+        kernels.iter().find_map(|&(id, kernel)| recognize(id, kernel)).unwrap_or_default();
     if flags.task_id.is_some() || flags.task_name.is_some() {
+        // The flags apply to the first kernel for which they compile.
+        let recognized = plan.reading.take();
         let mut readings =
-            kernels.iter().map(|&(id, kernel)| stated(flags, id, kernel, plan.reading.as_ref()));
+            kernels.iter().map(|&(id, kernel)| compile_flags(flags, id, kernel, &recognized));
         let first = readings.next().ok_or(InputError::TasksWithoutKernel)?;
         plan.reading = Some(first.or_else(|error| readings.find_map(Result::ok).ok_or(error))?);
     }
@@ -87,10 +87,11 @@ pub fn plan_tasks(
     Ok(plan)
 }
 
-fn recognized(module: ModuleId, kernel: &Binary) -> Option<TaskPlan> {
-    let signs = kernel.addresses_of(KNOWN.each_ref().map(|known| known.sign));
-    let likely = KNOWN.iter().zip(signs).filter(|(_, sign)| sign.is_some() && kernel.has_dwarf());
-    likely.into_iter().find_map(|(known, _)| {
+fn recognize(module: ModuleId, kernel: &Binary) -> Option<TaskPlan> {
+    let signatures = kernel.addresses_of(KNOWN.each_ref().map(|known| known.signature));
+    let mut likely =
+        KNOWN.iter().zip(signatures).filter(|(_, found)| found.is_some() && kernel.has_dwarf());
+    likely.find_map(|(known, _)| {
         let [id, name] = known.fields.map(|field| format!("({}){field}", known.current));
         // A kernel may be built without names for its tasks.
         let (id, name) = Expressions::over(kernel, |it| {
@@ -106,40 +107,24 @@ fn recognized(module: ModuleId, kernel: &Binary) -> Option<TaskPlan> {
     })
 }
 
-/// Compiles `--task-id` and `--task-name`. A flag that is left out keeps what was recognized.
-fn stated(
+/// Compiles `--task-id` and `--task-name`. A flag that is left out defaults to what was `recognized`.
+fn compile_flags(
     flags: &GuestFlags,
     module: ModuleId,
     kernel: &Binary,
-    recognized: Option<&Reading>,
+    recognized: &Option<Reading>,
 ) -> Result<Reading, InputError> {
-    let recognized = recognized.filter(|reading| reading.kernel == module);
+    let empty = Reading { kernel: module, id: Vec::new(), name: Vec::new() };
+    let mut reading = recognized.clone().filter(|it| it.kernel == module).unwrap_or(empty);
+    let invalid =
+        |flag, text: &str, reason| InputError::Expression { flag, text: text.into(), reason };
     Expressions::over(kernel, |expressions| {
-        let steps = |flag,
-                     text: &Option<String>,
-                     compile: &dyn Fn(&str) -> _,
-                     default: Option<&Vec<Step>>| {
-            let Some(text) = text else { return Ok(default.cloned().unwrap_or_default()) };
-            Result::map_err(compile(text), |reason| InputError::Expression {
-                flag,
-                text: text.clone(),
-                reason,
-            })
-        };
-        Ok(Reading {
-            kernel: module,
-            id: steps(
-                "--task-id",
-                &flags.task_id,
-                &|it| expressions.id(it),
-                recognized.map(|it| &it.id),
-            )?,
-            name: steps(
-                "--task-name",
-                &flags.task_name,
-                &|it| expressions.name(it),
-                recognized.map(|it| &it.name),
-            )?,
-        })
+        if let Some(text) = &flags.task_id {
+            reading.id = expressions.id(text).map_err(|it| invalid("--task-id", text, it))?;
+        }
+        if let Some(text) = &flags.task_name {
+            reading.name = expressions.name(text).map_err(|it| invalid("--task-name", text, it))?;
+        }
+        Ok(reading)
     })
 }

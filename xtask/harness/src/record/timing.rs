@@ -1,4 +1,5 @@
-//! Finds the functions that a timed run watches: those that flags name, and those that switch tasks.
+//! Finds the functions that the plugin watches in a run that times calls, locks, sleeps or traps: those
+//! that flags name, and those that switch tasks.
 
 use qperf_analyzer::internal::run::Functions;
 use qperf_format::address::{Code, LinkedAddress, ModuleId};
@@ -12,8 +13,8 @@ use super::files::Files;
 use crate::error::{Error, InputError, UsageError};
 use crate::job::{Job, LockArgument};
 
-/// Linux switches tasks in the first of these functions that it has. Other kernels are searched for
-/// their switch, but Linux is too large for that to be quick.
+/// Linux switches tasks in the first of these functions that it has. In other kernels, the code is
+/// searched for functions that swap stacks, but Linux is too large for that to be quick.
 const LINUX_SWITCHES: [&str; 2] = ["__switch_to_asm", "__switch_to"];
 /// FreeRTOS, and Zephyr on Cortex-M, pick the next task in these functions and switch as they leave the trap.
 const PICKERS: [&str; 2] = ["vTaskSwitchContext", "z_arm_pendsv"];
@@ -22,8 +23,8 @@ const ENDS: [&str; 5] =
     ["do_task_dead", "exit", "kexit", "exit_current_and_run_next", "exit_current"];
 /// The functions after which a task may have another name.
 const RENAMES: [&str; 3] = ["__set_task_comm", "exec", "kexec"];
-/// The loops in which each vCPU's boot ends, in Linux, xv6 and rCore. An entry applies if the kernel has
-/// all of its functions.
+/// The idle loops that each vCPU enters after boot, in Linux, xv6 and rCore. A row applies if the kernel
+/// has all of its functions.
 const IDLE_LOOPS: [&[&str]; 3] =
     [&["cpu_startup_entry"], &["scheduler", "swtch", "forkret"], &["run_tasks", "__switch"]];
 
@@ -33,8 +34,8 @@ struct Planner<'a> {
     plan: TimingPlan,
 }
 
-/// Gives what the recording says is timed, which is `None` for a job that times nothing, and the
-/// functions that the plugin must watch. The timing goes by host time until the caller sets a shift.
+/// Returns the recording's description of what is timed, or `None` if nothing is, and the functions that
+/// the plugin must watch. Host time is measured unless the caller then sets `instruction_shift`.
 pub fn plan_timing(
     job: &Job,
     files: &Files,
@@ -66,7 +67,7 @@ pub fn plan_timing(
         planner.watch_named(release, Purpose::Release(index), arguments.map(|it| it[1]))?;
         timing.locks.push(Timed { name: acquire.clone(), argument: arguments.map(|it| it[0]) });
     }
-    // Switches are added last, so that a traced call of one opens before its task is switched out.
+    // Switches are added last, so that if one is also traced, its call starts before the task is switched out.
     for name in &job.guest.switch_at {
         planner.watch_named(name, Purpose::Switch, None)?;
     }
@@ -76,6 +77,7 @@ pub fn plan_timing(
     Ok((Some(timing), planner.plan))
 }
 
+/// Refuses an argument that the architecture does not pass in a register.
 pub fn check_argument(arch: &Arch, index: Option<u8>) -> Result<(), UsageError> {
     match arch.arguments.len().checked_sub(1) {
         Some(last) if index.is_some_and(|index| usize::from(index) > last) => {
@@ -106,25 +108,27 @@ impl Planner<'_> {
 
     fn watch_tasks(&mut self, kernel: ModuleId, tasks: &TaskPlan, finds_switches: bool) {
         let functions = self.functions;
-        let called = |names: &[&str]| {
+        let entries_of = |names: &[&str]| {
             Vec::from_iter(names.iter().flat_map(|it| functions.called(it, kernel)))
         };
         let mut switches = Vec::new();
         if finds_switches {
-            let pickers = if tasks.reading.is_some() { called(&PICKERS) } else { Vec::new() };
-            let mut known = LINUX_SWITCHES.map(|name| called(&[name])).into_iter().chain([pickers]);
+            let pickers = if tasks.reading.is_some() { entries_of(&PICKERS) } else { Vec::new() };
+            let mut known =
+                LINUX_SWITCHES.map(|name| entries_of(&[name])).into_iter().chain([pickers]);
             switches =
                 known.find(|it| !it.is_empty()).unwrap_or_else(|| functions.switches(kernel));
         }
         let renames =
-            called(&RENAMES).into_iter().filter(|it| tasks.switches.contains(it)).collect();
-        for (entries, purpose) in
-            [(switches, Purpose::Switch), (called(&ENDS), Purpose::End), (renames, Purpose::Rename)]
-        {
+            entries_of(&RENAMES).into_iter().filter(|it| tasks.switches.contains(it)).collect();
+        let ends = entries_of(&ENDS);
+        let groups =
+            [(switches, Purpose::Switch), (ends, Purpose::End), (renames, Purpose::Rename)];
+        for (entries, purpose) in groups {
             entries.into_iter().for_each(|entry| _ = self.watch(entry, purpose, None));
         }
         self.plan.boot_becomes_idle |=
-            IDLE_LOOPS.iter().any(|names| names.iter().all(|&it| !called(&[it]).is_empty()));
+            IDLE_LOOPS.iter().any(|names| names.iter().all(|&it| !entries_of(&[it]).is_empty()));
     }
 
     /// Adds the function to the plan, and says whether it may return.
@@ -144,13 +148,8 @@ impl Planner<'_> {
             pops: it.pops,
             condition: it.condition,
         });
-        let function = WatchedFunction {
-            purpose,
-            entry,
-            argument,
-            reentry: exits.reentry,
-            returns: returns.collect(),
-        };
+        let (returns, reentry) = (returns.collect(), exits.reentry);
+        let function = WatchedFunction { purpose, entry, argument, reentry, returns };
         // Several `--lock` pairs may share a function, and each of its calls must count once.
         let is_watched = |it: &WatchedFunction| {
             let is_same_purpose = match (it.purpose, purpose) {

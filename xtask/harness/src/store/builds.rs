@@ -5,14 +5,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::cache::{folder, hashed, is_expired};
+use super::cache::{cache_folder, hashed, is_expired};
+use super::files::children;
 use crate::error::Error;
 
 const LOCK: &str = "lock";
 
 /// A folder that is locked against other qperf processes until this value is dropped.
 pub struct BuildFolder {
-    /// The path has no links.
+    /// The canonical path, with no symbolic links.
     pub path: PathBuf,
     _lock: File,
 }
@@ -21,10 +22,10 @@ impl BuildFolder {
     /// Locks the repository's first free folder, after removing all folders that have expired.
     pub fn lock(repository: &Path) -> Result<Self, Error> {
         Self::remove_where(|path| is_expired(&path.join(LOCK)));
-        let parent = folder("builds").unwrap_or_else(|| ".cache/qperf/builds".into());
+        let parent = cache_folder("builds").unwrap_or_else(|| ".cache/qperf/builds".into());
         let mut paths = (0..).map(|slot| parent.join(format!("{}-{slot}", hashed(repository))));
-        let taken = paths.find_map(|path| Self::try_lock(&path).transpose());
-        taken.expect("the slots have no end").map_err(Error::file("create a folder in", &parent))
+        let locked = paths.find_map(|path| Self::try_lock(&path).transpose());
+        locked.expect("the slots have no end").map_err(Error::file("create a folder in", &parent))
     }
 
     pub fn remove_all(repository: &Path) {
@@ -33,18 +34,16 @@ impl BuildFolder {
 
     /// Removes everything but the lock.
     pub fn empty(&self) -> Result<(), Error> {
-        for path in entries(&self.path).filter(|path| !path.ends_with(LOCK)) {
+        for path in children(&self.path).filter(|path| !path.ends_with(LOCK)) {
             let remove = || fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
             // Some builds leave folders that their owner may not write in.
-            let unlock = |_| Command::new("chmod").args(["-R", "u+rwX"]).arg(&path).output();
-            remove()
-                .or_else(|it| unlock(it).and(remove()))
-                .map_err(Error::file("remove", &path))?;
+            let chmod = |_| Command::new("chmod").args(["-R", "u+rwX"]).arg(&path).output();
+            remove().or_else(|it| chmod(it).and(remove())).map_err(Error::file("remove", &path))?;
         }
         Ok(())
     }
 
-    /// Gives `None` if another qperf has the folder.
+    /// Creates and locks the folder. Returns `None` if another qperf has locked it.
     fn try_lock(path: &Path) -> std::io::Result<Option<Self>> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let lock = File::create(path.join(LOCK))?;
@@ -55,14 +54,11 @@ impl BuildFolder {
     }
 
     fn remove_where(is_picked: impl Fn(&Path) -> bool) {
-        for path in folder("builds").iter().flat_map(|it| entries(it)).filter(|it| is_picked(it)) {
+        let Some(parent) = cache_folder("builds") else { return };
+        for path in children(&parent).filter(|it| is_picked(it)) {
             if let Ok(Some(folder)) = Self::try_lock(&path) {
                 let _ = folder.empty().map(|()| fs::remove_dir_all(path));
             }
         }
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

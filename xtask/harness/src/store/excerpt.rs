@@ -6,30 +6,25 @@ use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use qperf_format::recording::{
-    Counter, Reader, Record, Sample, SampleEncoder, SpanEncoder, Summary,
-};
+use qperf_analyzer::internal::run::open_recording;
+use qperf_format::recording::{Counter, Record, Sample, SampleEncoder, SpanEncoder, Summary};
 
+use super::files::write_and_rename;
 use crate::error::Error;
 
-/// A summary, which has the run's totals so far, and the guest's counters at that point.
+/// The run's totals at one point: the plugin's summary, and the guest's counters by name.
 type Totals = (Summary, BTreeMap<String, u64>);
 
-/// Writes the chosen samples of the chunks that start within `bytes`. Unless the range starts
-/// at 0, time counts from the first record in it. `target` may be `source`.
+/// Copies the records that start within the range `bytes` of `source`, less the samples that `is_kept`
+/// rejects. Unless the range starts at 0, time counts from its first record. `target` may be `source`.
 pub fn write(
     source: &Path,
     bytes: Range<u64>,
     is_kept: impl Fn(&Sample) -> bool,
     target: &Path,
 ) -> Result<(), Error> {
-    let replace = || {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".partial-").permissions(source.metadata()?.permissions());
-        let partial = builder.tempfile_in(target.parent().unwrap_or(target))?;
-        copy(source, bytes, is_kept, &mut BufWriter::new(&partial))?;
-        partial.persist(target).map(drop).map_err(|error| error.error)
-    };
+    let write = |file: &mut File| copy(source, bytes, is_kept, &mut BufWriter::new(file));
+    let replace = || write_and_rename(target, source.metadata()?.permissions(), write);
     replace().map_err(Error::file("write", target))
 }
 
@@ -40,10 +35,10 @@ fn copy(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let damaged = || io::Error::other(format!("{} is damaged", source.display()));
-    let mut reader = Reader::open(File::open(source)?).map_err(|_| damaged())?;
+    let mut reader = open_recording(source).map_err(io::Error::other)?;
     out.write_all(&reader.header().bytes())?;
     let mut origin = (bytes.start == 0).then_some(0);
-    // The totals before the part, and at each summary in it.
+    // The totals before the range, and at each summary in it.
     let (mut before, mut inside) = (Totals::default(), Vec::new());
     let (mut encoder, mut counters) = (SampleEncoder::default(), BTreeMap::new());
     while reader.position() < bytes.end {
@@ -52,10 +47,8 @@ fn copy(
         let mut since_origin = |micros: u64| micros.saturating_sub(*origin.get_or_insert(micros));
         match record {
             Record::Counter(Counter { name, total }) => _ = counters.insert(name, total),
-            Record::Summary(summary) => match (summary, counters.clone()) {
-                totals if is_inside => inside.push(totals),
-                totals => before = totals,
-            },
+            Record::Summary(summary) if is_inside => inside.push((summary, counters.clone())),
+            Record::Summary(summary) => before = (summary, counters.clone()),
             Record::Samples(_)
             | Record::Counts(_)
             | Record::Spans(_)
@@ -99,7 +92,7 @@ fn copy(
             Record::Counts(chunk) => {
                 out.write_all(reader.counts(chunk)?.map_err(|_| damaged())?.chunk().bytes())?;
             }
-            // Modules and mappings apply to all later samples, so they are kept from before the part too.
+            // Modules and mappings apply to all later samples, so they are kept from before the range too.
             Record::Module(module) => out.write_all(module.chunk().bytes())?,
             Record::Map(map) => out.write_all(map.chunk().bytes())?,
             Record::Damaged => return Err(damaged()),

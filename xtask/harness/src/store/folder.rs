@@ -17,10 +17,11 @@ pub const QEMU_LOG: &str = "qemu.log";
 const MANIFEST: &str = ".qperf-files";
 /// The subfolder that holds the earlier run until the new run has started.
 const ASIDE: &str = ".earlier";
-/// Room to close a recording, and to say how its run ended.
+/// The free space that is needed to close a recording and to write how its run ended.
 const RESERVE_BYTES: u64 = 1 << 20;
 
-/// On a full disk QEMU drops console text without a word, so a run ends before the disk is full.
+/// Whether the folder's disk is about to be full. A run ends at that point, because on a full disk QEMU
+/// silently drops console text.
 pub fn is_nearly_full(folder: &Path) -> bool {
     // Some file systems report no size at all.
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
@@ -31,7 +32,7 @@ pub fn is_run_folder(path: &Path) -> bool {
     path.join(MANIFEST).exists()
 }
 
-/// Whether a qperf is at work in the folder. Asking takes the lock for a moment.
+/// Whether a qperf has locked the folder. The test itself takes the lock for a moment.
 pub fn is_in_use(path: &Path) -> bool {
     let manifest = File::open(path.join(MANIFEST));
     manifest.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
@@ -40,8 +41,9 @@ pub fn is_in_use(path: &Path) -> bool {
 pub struct RunFolder {
     path: PathBuf,
     manifest: File,
+    /// The names of qperf's own files, as the manifest lists them.
     own: BTreeSet<String>,
-    /// Between `begin` and `commit`, the files to go back to.
+    /// Between `begin` and `commit`, the files of the earlier run, which a drop restores.
     earlier: Option<BTreeSet<String>>,
 }
 
@@ -71,7 +73,7 @@ impl RunFolder {
         &self.path
     }
 
-    /// Takes over files that qperf certainly wrote, in a run folder that was copied without its list.
+    /// Lists these files as qperf's own if the list is empty, as in a run folder that was copied without it.
     pub fn adopt_if_unlisted(&mut self, names: &[String]) {
         if self.own.is_empty() {
             self.own.extend(names.iter().cloned());
@@ -79,26 +81,27 @@ impl RunFolder {
     }
 
     /// Fails if someone else's file has one of these names.
-    pub fn ensure_free(&self, names: &[String]) -> Result<(), Error> {
-        let is_foreign = |name: &&String| {
-            !self.own.contains(*name) && self.path.join(name).symlink_metadata().is_ok()
-        };
-        match names.iter().find(is_foreign) {
-            None => Ok(()),
-            Some(name) => Err(InputError::ForeignFile(self.path.join(name)).into()),
+    pub fn ensure_free(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
+        for name in names {
+            let path = self.path.join(name.as_ref());
+            if !self.own.contains(name.as_ref()) && path.symlink_metadata().is_ok() {
+                return Err(InputError::ForeignFile(path).into());
+            }
         }
+        Ok(())
     }
 
     /// Lists the file as qperf's own, and gives its path.
     pub fn claim(&mut self, name: &str) -> Result<PathBuf, Error> {
-        self.ensure_free(&[name.to_owned()])?;
+        self.ensure_free([name])?;
         if self.own.insert(name.into()) {
             self.save()?;
         }
         Ok(self.path.join(name))
     }
 
-    /// Creates an empty file in append mode, so that QEMU can open the file a second time.
+    /// Creates an empty file in append mode, so that writes do not overwrite each other if QEMU opens
+    /// the file a second time.
     pub fn create(&mut self, name: &str) -> Result<File, Error> {
         let path = self.claim(name)?;
         File::create(&path)
@@ -129,7 +132,7 @@ impl RunFolder {
         self.keep_only(&BTreeSet::new())
     }
 
-    /// Until `commit`, dropping the folder leaves it as it is now.
+    /// Starts a transaction. Until `commit`, dropping `self` restores the folder to its present state.
     pub fn begin(&mut self) -> Result<(), Error> {
         self.commit()?;
         self.earlier = Some(self.own.clone());
@@ -178,12 +181,12 @@ impl RunFolder {
 
     fn save(&mut self) -> Result<(), Error> {
         let list: String = self.own.iter().map(|name| format!("{name}\n")).collect();
-        let file = &mut self.manifest;
-        let saved = file
-            .rewind()
-            .and_then(|()| file.write_all(list.as_bytes()))
-            .and_then(|()| file.set_len(list.len() as u64));
-        saved.map_err(Error::file("write", &self.path.join(MANIFEST)))
+        let write = |mut file: &File| {
+            file.rewind()?;
+            file.write_all(list.as_bytes())?;
+            file.set_len(list.len() as u64)
+        };
+        write(&self.manifest).map_err(Error::file("write", &self.path.join(MANIFEST)))
     }
 }
 

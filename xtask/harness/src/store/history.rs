@@ -1,6 +1,6 @@
-//! Each case's figures at the commits that were measured, for `runs --case` and `serve`, and as the
-//! cache of `check --base`. One measurement is a *step*, which is stored as two files: a small JSON
-//! entry for listings, and a whole baseline for comparisons.
+//! The figures of each case of `qperf.toml` at the commits that were measured. `runs --case` and `serve`
+//! show them, and `check --base` uses them as a cache. One measurement is a *step*, which is stored as
+//! two files: a small JSON entry for listings, and a whole baseline for comparisons.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,8 @@ use qperf_analyzer::internal::compare::{Comparison, Measurement, Origin};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{StoredFormat, json, write_atomically};
 use serde::{Deserialize, Serialize};
-use walkdir::{DirEntry, WalkDir};
 
+use super::files::children;
 use crate::error::Error;
 use crate::git::{CommitFacts, Repository};
 
@@ -20,7 +20,7 @@ const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 1 << 20, cure
 const MAX_STEPS: usize = 100;
 
 pub struct History {
-    root: PathBuf,
+    pub(super) root: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Step {
     pub commit: Commit,
     pub facts: CommitFacts,
     measured: SystemTime,
-    /// The first event's main phase.
+    /// The phase that `total` is for, which is the main phase of the first event.
     pub phase: String,
     pub unit: String,
     pub total: u64,
@@ -47,17 +47,13 @@ pub struct Step {
 
 #[derive(Serialize, Deserialize)]
 struct Reuse {
-    /// A digest of all that booted and of how it was measured. Another run with this key would
+    /// A hash of the booted files and of the settings. Another run with this key would
     /// give the same figures.
     key: u64,
 }
 
 impl History {
-    pub(super) fn new(root: PathBuf) -> Self {
-        Self { root }
-    }
-
-    /// Ignores a measurement that has no commit. A step with a `key` also serves as a cached result.
+    /// Stores a measurement as a step, unless it has no commit. With a `key`, `cached` can find the step.
     pub fn add(
         &self,
         case: &str,
@@ -80,13 +76,13 @@ impl History {
             unit: method.unit.clone(),
             total: event.main().total.mean(),
             error: Comparison::new(measurement, measurement, false)?.main().total.error,
-            measure: measure(measurement),
+            measure: describe_settings(measurement),
             reuse: key.map(|key| Reuse { key }),
             ancestor: None,
             figures: entry.with_extension("toml"),
         };
         fs::create_dir_all(&folder).map_err(Error::file("create", &folder))?;
-        // The old entry goes first, so that its cache key never stands beside the new figures.
+        // The old entry is removed first, so that its cache key is never paired with the new figures.
         step.remove();
         write_atomically(&step.figures, baseline)?;
         write_atomically(&entry, json(&FORMAT.with_version(&step)))?;
@@ -111,17 +107,17 @@ impl History {
         let Ok(repository) = Repository::find() else { return steps };
         for index in 0..steps.len() {
             // Edits that were never committed are no part of any later commit.
-            let leads_here = |it: &Step| {
+            let is_ancestor = |it: &Step| {
                 !it.commit.dirty && repository.is_ancestor(&it.commit.id, &steps[index].commit.id)
             };
-            steps[index].ancestor = steps[..index].iter().rposition(leads_here);
+            steps[index].ancestor = steps[..index].iter().rposition(is_ancestor);
         }
         steps
     }
 
     pub fn cases(&self) -> Vec<String> {
-        let names =
-            children(&self.root).filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
+        let folders = children_unless_link(&self.root).into_iter();
+        let names = folders.filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
         let mut names: Vec<_> = names.filter(|name| !self.all_steps(name).is_empty()).collect();
         names.sort();
         names
@@ -136,10 +132,10 @@ impl History {
         let _ = fs::remove_dir(&self.root);
     }
 
-    /// Gives the latest measurement first.
+    /// Reads every step of the case, the latest measurement first.
     fn all_steps(&self, case: &str) -> Vec<Step> {
         let is_entry = |path: &PathBuf| path.extension().is_some_and(|it| it == "json");
-        let entries = children(&self.root.join(case)).filter(is_entry);
+        let entries = children_unless_link(&self.root.join(case)).into_iter().filter(is_entry);
         let mut steps: Vec<_> = entries.filter_map(|entry| Step::read(&entry)).collect();
         steps.sort_by_key(|step| std::cmp::Reverse(step.measured));
         steps
@@ -172,15 +168,14 @@ impl Step {
     }
 }
 
-fn measure(measurement: &Measurement) -> String {
+fn describe_settings(measurement: &Measurement) -> String {
     let method = measurement.method().map(|it| (&it.arch, &it.event, it.exact, &it.ignored));
     let conditions = measurement.conditions();
     let job = conditions.map(|it| (&it.start, &it.command, &it.setup, &it.filters, it.vcpus));
     serde_json::json!([method, job]).to_string()
 }
 
-/// Follows no link to a folder, since a link could lead out of the store.
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk = WalkDir::new(folder).follow_root_links(false).min_depth(1).max_depth(1);
-    walk.into_iter().flatten().map(DirEntry::into_path)
+/// A symbolic link counts as an empty folder, since it could point out of the store.
+fn children_unless_link(folder: &Path) -> Vec<PathBuf> {
+    if folder.is_symlink() { Vec::new() } else { children(folder).collect() }
 }

@@ -3,6 +3,7 @@
 mod builds;
 mod cache;
 pub mod excerpt;
+mod files;
 mod folder;
 mod history;
 mod runs;
@@ -15,4 +16,4 @@ pub use folder::{QEMU_LOG, RunFolder, is_in_use, is_nearly_full, is_run_folder};
 pub use history::{History, Step};
 pub use runs::{Destination, Store, StoredRun};
 pub use stamp::Stamp;
-pub use symbols::keep_symbols;
+pub use symbols::store_symbols;

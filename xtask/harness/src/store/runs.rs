@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use qperf_analyzer::internal::run::{RUN_FILE, Run};
 
+use super::files::children;
 use super::history::History;
 use crate::error::{Error, InputError};
 use crate::job::case_name;
@@ -51,7 +52,7 @@ impl Store {
         let numbers =
             self.folders().filter_map(|folder| folder.file_name()?.to_str()?.parse::<u32>().ok());
         let mut number = u64::from(numbers.max().unwrap_or(0));
-        // Creating the folder is what claims its number, should another run start just now.
+        // Creating the folder is what claims its number atomically, in case another run is racing for it.
         loop {
             number += 1;
             let folder = self.numbered(number);
@@ -63,7 +64,7 @@ impl Store {
         }
     }
 
-    /// A run by its folder, its number, its case's name or `latest`.
+    /// Finds a run by its folder, its number, its case's name or `latest`.
     pub fn find(&self, run: &Path) -> Result<PathBuf, Error> {
         let name = run.to_str().unwrap_or_default();
         let stored = match name.parse() {
@@ -93,11 +94,11 @@ impl Store {
 
     /// The history's folder cannot clash with a case's, as no case's name starts with `_`.
     pub fn history(&self) -> History {
-        History::new(self.named("_history"))
+        History { root: self.named("_history") }
     }
 
     /// The folders that may be runs. A link to a folder elsewhere is left out.
-    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let (mut folders, checks) = (subfolders(&self.root), self.checks());
         if folders.contains(&checks) {
             folders.extend(subfolders(&checks));
@@ -128,9 +129,5 @@ impl Store {
 }
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|it| it.path())
-        .collect()
+    children(folder).filter(|path| path.is_dir() && !path.is_symlink()).collect()
 }

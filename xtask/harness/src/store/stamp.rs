@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// File times come from a coarser clock than `SystemTime::now`.
+/// How far a file's time may lag behind `SystemTime::now`, since it comes from a coarser clock.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,29 +1,33 @@
-//! Keeps each ELF in its run's folder, so that the run can be analyzed after a rebuild. Files
+//! Copies each ELF into its run's folder, so that the run can be analyzed after a rebuild. Files
 //! are named by content, and runs of one build share them through hard links.
 
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io, panic, thread};
+use std::{panic, thread};
 
 use qperf_analyzer::internal::run::KeptElf;
 use qperf_binary::{Binary, SplitFile, code_map, split_file};
 use qperf_format::Wire;
+use qperf_format::recording::{Module, Role};
 
 use super::cache::{build_stamp, remember_copy, remembered_copies};
+use super::files::write_and_rename;
 use super::folder::aside_name;
 use super::{RunFolder, Store};
 use crate::error::Error;
 
 const FOLDER: &str = "symbols";
-/// A smaller file is not worth sharing beyond the store.
+/// A file of at least this size is also shared with runs outside `target/qperf`, through the user's cache.
 const LARGE_BYTES: u64 = 1 << 20;
 
-/// Copies the binary into the folder, and writes its code map, from which the plugin gets its unwind
-/// rules. Gives the names of the copies and of the map.
-pub fn keep_symbols(
+/// Copies the binary into the folder, and writes its code map, which has its bytes and unwind rules in
+/// the form that the plugin reads. Returns the copies and the map, as paths from the folder.
+pub fn store_symbols(
+    module: &Module,
     binary: &Binary,
     folder: &mut RunFolder,
-    store: &Store,
 ) -> Result<(KeptElf, PathBuf), Error> {
     let stem = format!("{FOLDER}/{}", binary.fingerprint());
     let mut claim = |ending: &str| {
@@ -35,19 +39,20 @@ pub fn keep_symbols(
     let run = folder.path().to_owned();
     // The copy is made from the bytes in memory, as a build may have replaced the file since.
     let copy = |name: &Path, bytes: &[u8]| {
-        keep(&run, name, store, |to| {
-            fs::write(to, bytes)?;
+        link_or_write(&run, name, |file| {
+            file.write_all(bytes)?;
+            // This fails if the ELF was overwritten in place during the copy.
             binary.contents().map(drop).map_err(io::Error::other)
         })
     };
     let (code, debug) = binary.contents()?;
-    // For Linux, the copy takes about as long as the map.
+    // For Linux, copying takes about as long as making the map, so the two run in parallel.
     thread::scope(|scope| {
         let copying = scope.spawn(|| {
             copy(&path, code)?;
             debug_path.iter().zip(debug).try_for_each(|(name, bytes)| copy(name, bytes))
         });
-        let mapped = keep(&run, &map, store, |to| fs::write(to, code_map(binary).to_bytes()));
+        let mapped = link_or_write(&run, &map, |file| file.write_all(&code_map(binary).to_bytes()));
         copying.join().unwrap_or_else(|panic| panic::resume_unwind(panic)).and(mapped)
     })?;
     let split_path = split_file(binary).map(|split| {
@@ -55,31 +60,27 @@ pub fn keep_symbols(
         // Split DWARF is not shared between runs, as an earlier run may have lacked some of its units.
         folder.write(&name.to_string_lossy(), split.bytes()).map(|()| name)
     });
-    Ok((KeptElf { path, debug_path, split_path: split_path.transpose()?, found_as: None }, map))
+    let found_as = (module.role == Role::Found).then_some(module.id.0);
+    Ok((KeptElf { path, debug_path, split_path: split_path.transpose()?, found_as }, map))
 }
 
-/// Links to another run's file of this name, or else has `make` write it.
-fn keep(
+/// Hard-links to another run's file of this name, or else has `write` make the file.
+fn link_or_write(
     run: &Path,
     name: &Path,
-    store: &Store,
-    make: impl FnOnce(&Path) -> io::Result<()>,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let (path, parent) = (run.join(name), run.join(FOLDER));
+    let path = run.join(name);
     let put = || {
-        fs::create_dir_all(&parent)?;
+        fs::create_dir_all(run.join(FOLDER))?;
         let replaced = run.join(aside_name(&name.to_string_lossy()));
-        let stored = store.folders().map(|run| run.join(name));
+        let stored = Store::default().folders().map(|run| run.join(name));
         let mut others = [replaced].into_iter().chain(stored).chain(remembered_copies(name));
         if path.exists() || others.any(|other| fs::hard_link(other, &path).is_ok()) {
             return Ok(());
         }
         // Other runs link to whatever has the final name, so half a file must never have that name.
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".partial-").permissions(fs::Permissions::from_mode(0o666));
-        let partial = builder.tempfile_in(&parent)?;
-        make(partial.path())?;
-        partial.persist(&path).map(drop).map_err(|error| error.error)
+        write_and_rename(&path, Permissions::from_mode(0o666), write)
     };
     put().map_err(Error::file("write", &path))?;
     if path.metadata().is_ok_and(|file| file.len() >= LARGE_BYTES) {

@@ -146,7 +146,7 @@ pub fn write_diff(
     run: Option<&Path>,
     folder: &mut RunFolder,
 ) -> Result<(), Error> {
-    folder.ensure_free(&DIFF_NAMES.map(String::from))?;
+    folder.ensure_free(DIFF_NAMES)?;
     comparison.is_beside_run = run == Some(folder.path());
     let mut files = DIFF_NAMES.into_iter().zip(diff_files(comparison));
     files.try_for_each(|(name, content)| folder.write(name, content.as_bytes()))

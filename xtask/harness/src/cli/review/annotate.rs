@@ -20,7 +20,7 @@ pub struct Annotate {
     /// A run (a folder, a number, a name or `latest`) and a function. With a run or a baseline before
     /// them, the lines that changed since that base
     #[arg(value_name = "[BASE] RUN FN", required = true, num_args = 2..=3)]
-    words: Vec<PathBuf>,
+    arguments: Vec<PathBuf>,
     /// The event to show [default: the run's first]
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
@@ -33,10 +33,10 @@ pub struct Annotate {
 
 impl Annotate {
     pub fn run(mut self) -> Result<(), Error> {
-        let function = self.words.pop().unwrap_or_default();
+        let function = self.arguments.pop().unwrap_or_default();
         let function = &function.to_string_lossy();
-        enter_for_runs(self.words.iter_mut().collect(), [])?;
-        let runs = self.words.iter().map(|run| Store::default().find(run));
+        enter_for_runs(self.arguments.iter_mut().collect(), [])?;
+        let runs = self.arguments.iter().map(|run| Store::default().find(run));
         print(&match &runs.collect::<Result<Vec<_>, _>>()?[..] {
             [base, new] => self.of_two(base, new, function)?,
             runs => self.of_one(&runs[0], function)?,
@@ -44,7 +44,7 @@ impl Annotate {
         Ok(())
     }
 
-    /// The flags, over these keys of `qperf.toml`.
+    /// The options from the flags, with the keys in `file` as their defaults.
     fn options(&self, file: Layer) -> Result<Options, Error> {
         Ok(Sources::new(self.options.layer.clone(), file).settings()?.options)
     }

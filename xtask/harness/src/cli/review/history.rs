@@ -14,7 +14,7 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
     let row = |step: &Step| {
         let Step { commit, facts, phase, unit, total, .. } = step;
         let change = step.ancestor.map(|before| match &steps[before] {
-            before if before.measure != step.measure => "measured otherwise".into(),
+            before if before.measure != step.measure => "settings differ".into(),
             before => describe_change(before, step),
         });
         let cost = format!("{} {unit} in the {phase}", grouped(*total));
@@ -24,12 +24,13 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
     steps.iter().map(row).collect()
 }
 
-/// The history keeps only a rough error, so the text does not state it. The diff of the two steps does.
+/// Describes the change between two steps. The history stores only a rough error, so the text leaves its
+/// size to the diff of the two steps.
 fn describe_change(before: &Step, after: &Step) -> String {
     let error = before.error.max(after.error);
     let change = Change { base: before.total, new: after.total, error, schedule_error: 0 };
-    let is_doubtful = change.delta() != 0 && !change.is_significant();
-    change.describe() + if is_doubtful { ", within error" } else { "" }
+    let is_within_error = change.delta() != 0 && !change.is_significant();
+    change.describe() + if is_within_error { ", within error" } else { "" }
 }
 
 /// Where each step lies between the least total, which is 0, and the greatest, which is 1.

@@ -13,9 +13,10 @@ use crate::store::{StoredRun, is_in_use};
 pub const HEADINGS: [&str; 9] =
     ["run", "age", "guest", "cost", "commit", "end", "vCPUs", "method", "command"];
 const MAX_REPORT_BYTES: u64 = 16 << 20;
+/// How many characters are shown of a typed command, and of QEMU's options.
 const LONGEST_COMMAND: usize = 60;
 
-/// The parts that a listing needs of `report.json`.
+/// The fields of `report.json` that a listing needs.
 #[derive(Deserialize)]
 struct ReportJson {
     arch: String,
@@ -60,9 +61,7 @@ pub fn describe(runs: &[StoredRun]) -> Vec<[String; HEADINGS.len()]> {
         let cells = [
             Some(stored.name.clone()),
             Some(age(SystemTime::now().duration_since(stored.recorded).unwrap_or_default())),
-            report.map(|it| {
-                format!("{} ({})", it.elfs.first().map_or("no ELF", |elf| &elf.name), it.arch)
-            }),
+            report.map(guest),
             report.map(cost),
             run.and_then(|run| Some(run.commit.as_ref()?.to_string())),
             Some(run.map_or("unreadable".into(), end)),
@@ -70,21 +69,22 @@ pub fn describe(runs: &[StoredRun]) -> Vec<[String; HEADINGS.len()]> {
             run.zip(report).map(|(run, report)| method(run, report)),
             run.map(|run| command(run, &by_program[&run.command.first()])),
         ];
-        cells.map(|cell| {
-            printable(cell.as_deref().filter(|it| !it.is_empty()).unwrap_or("-")).into_owned()
-        })
+        let texts = cells.map(|cell| cell.filter(|it| !it.is_empty()).unwrap_or("-".into()));
+        texts.map(|text| printable(&text).into_owned())
     };
     runs.iter().zip(&opened).map(row).collect()
 }
 
+fn guest(ReportJson { elfs, arch, .. }: &ReportJson) -> String {
+    format!("{} ({arch})", elfs.first().map_or("no ELF", |elf| &elf.name))
+}
+
 fn cost(ReportJson { unit, phases, .. }: &ReportJson) -> String {
-    match phases.iter().find(|phase| phase.name == "workload" && phase.total > 0) {
-        Some(workload) => format!("{} {unit} in the workload", grouped(workload.total)),
-        None => {
-            let costs = phases.iter().map(|phase| phase.total);
-            format!("{} {unit}", grouped(costs.fold(0, u64::saturating_add)))
-        }
+    if let Some(workload) = phases.iter().find(|it| it.name == "workload" && it.total > 0) {
+        return format!("{} {unit} in the workload", grouped(workload.total));
     }
+    let total = phases.iter().map(|phase| phase.total).fold(0, u64::saturating_add);
+    format!("{} {unit}", grouped(total))
 }
 
 fn end(run: &Run) -> String {
@@ -94,15 +94,14 @@ fn end(run: &Run) -> String {
 
 /// How the run was sampled, as in "instructions/100,000, exact".
 fn method(run: &Run, report: &ReportJson) -> String {
-    let events =
-        [&report.first].into_iter().chain(&report.other_events).map(|it| match it.period {
-            0 | 1 => it.event.clone(),
-            period => format!("{}/{}", it.event, grouped(period)),
-        });
-    let is_exact = report.phases.iter().any(|phase| phase.exact);
-    let traits = [(is_exact, "exact"), (run.deterministic, "deterministic")];
-    Vec::from_iter(events.chain(traits.into_iter().filter(|it| it.0).map(|it| it.1.into())))
-        .join(", ")
+    let events = [&report.first].into_iter().chain(&report.other_events);
+    let mut parts = Vec::from_iter(events.map(|it| match it.period {
+        0 | 1 => it.event.clone(),
+        period => format!("{}/{}", it.event, grouped(period)),
+    }));
+    parts.extend(report.phases.iter().any(|phase| phase.exact).then(|| "exact".into()));
+    parts.extend(run.deterministic.then(|| "deterministic".into()));
+    parts.join(", ")
 }
 
 /// QEMU's options with their values, except for the options that other columns show.
@@ -116,8 +115,8 @@ fn options(run: &Run) -> Vec<String> {
     options.filter(|it| !is_shown(it.name)).map(|it| it.words.join(" ")).collect()
 }
 
-/// The command that was typed into the guest, and the QEMU options that set this run apart from
-/// the `others` of the same QEMU.
+/// The command that was typed into the guest, and those of this run's QEMU options that some other run
+/// lacks. `others` has the options of each run of the same QEMU program.
 fn command(run: &Run, others: &[Vec<String>]) -> String {
     let typed = run.window.typing.iter().map(|typing| typing.command.clone());
     let own = options(run).into_iter().filter(|it| others.iter().any(|other| !other.contains(it)));

@@ -56,7 +56,7 @@ impl Report {
         let (given, file) = (self.show.options.layer.clone(), Config::find(None)?.shared.keys);
         let options = Sources::new(given, file).settings()?.options;
         let mut run = Run::open(&Store::default().find(&self.run)?)?;
-        self.move_boundaries(&mut run)?;
+        self.override_boundaries(&mut run)?;
         if let Some(format) = self.format {
             return self.print(&run, &options, format);
         }
@@ -73,18 +73,17 @@ impl Report {
         recorded.verdict(&profile)
     }
 
-    /// Puts the start and the stop that the flags give in place of the recorded ones.
-    fn move_boundaries(&self, run: &mut Run) -> Result<(), Error> {
+    /// Replaces the workload's recorded start and stop with any that the flags give.
+    fn override_boundaries(&self, run: &mut Run) -> Result<(), Error> {
         let (start, stop) = (self.phases.start(), self.phases.stop());
         let recorded = run.window.clone();
         run.window.start = start.clone().or(recorded.start.clone());
         run.window.stop = stop.clone().or(recorded.stop);
-        if run.window.start != recorded.start
-            && matches!(run.window.stop, Some(Trigger::Function(_)))
-        {
+        let stops_at_function = matches!(run.window.stop, Some(Trigger::Function(_)));
+        if stops_at_function && run.window.start != recorded.start {
             run.warnings.push(
-                "the stop function was watched only from the recorded start, so an entry may be \
-                 missed; record again with this start"
+                "the stop function was watched only from the recorded start, so a call of it may \
+                 be missed; record again with this start"
                     .into(),
             );
         }
@@ -92,8 +91,8 @@ impl Report {
         if self.phases.stop_marker.is_none() || recorded.typing.is_none() || !console.is_file() {
             return Ok(());
         }
-        // In a run with a typed command, the new stop marker may be a line of boot. The marker is
-        // taken for one only if the command did not print it.
+        // In a run with a typed command, the stop marker is normally sought only after that command. If
+        // the new marker appears only during boot, it stops the workload there.
         let stops = |start: &Option<Trigger>, stops_in_boot| {
             let spec = WindowSpec { start: start.clone(), stops_in_boot, ..run.window.clone() };
             WindowScanner::scan(spec, &[], Some(&console)).map(|window| window.stop.is_some())
@@ -110,10 +109,8 @@ impl Report {
 
     fn profile(&self, run: &Run, options: &Options) -> Result<Profile, Error> {
         let first = Profile::of_run(run, &self.elf, options)?;
-        Ok(match &self.event {
-            Some(name) => first.of_event(name)?,
-            None => first,
-        })
+        let Some(event) = &self.event else { return Ok(first) };
+        Ok(first.of_event(event)?)
     }
 
     fn print(&self, run: &Run, options: &Options, format: Format) -> Result<(), Error> {

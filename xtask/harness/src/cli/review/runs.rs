@@ -24,10 +24,10 @@ impl Runs {
         let store = Store::default();
         let Some(case) = self.case else {
             let rows = describe(&store.runs());
-            print(&match rows.is_empty() {
-                true => format!("there are no runs in {}\n", store.root().display()),
-                false => table(HEADINGS, rows),
-            });
+            match rows.is_empty() {
+                true => print(&format!("there are no runs in {}\n", store.root().display())),
+                false => print(&table(HEADINGS, rows)),
+            }
             return Ok(());
         };
         let steps = store.history().steps(&case);

@@ -42,7 +42,7 @@ impl Doctor {
         let named = named.or(guest.command.into_iter().next().filter(|it| !is_launcher(it)));
         let usual = |arch: &arch::Arch| format!("qemu-system-{}", arch.qemu_target);
         let scratch = Scratch::new()?;
-        let mut findings = match named.or(binaries.first().map(|(it, _)| usual(it.arch()))) {
+        let qemu_findings = match named.or(binaries.first().map(|(it, _)| usual(it.arch()))) {
             Some(program) => checkup::of_qemu(&program, &scratch),
             // With no kernel to go by, any QEMU that works will do.
             None => {
@@ -51,18 +51,16 @@ impl Doctor {
                 all.into_iter().filter(|it| !any_works || !is_broken(it)).flatten().collect()
             }
         };
-        show(&findings);
+        show(&qemu_findings);
         for (binary, _) in &binaries {
             let path = binary.path().to_string_lossy();
             print(&format!("\n{} ({})\n", printable(&path), binary.arch().name));
-            let own = checkup::of_elf(binary);
-            show(&own);
-            findings.extend(own);
+            show(&checkup::of_elf(binary));
         }
         if binaries.is_empty() {
             print("\nname the kernel's ELF to have it checked too\n");
         }
-        if is_broken(&findings) { Err(QemuError::FailedCheckup.into()) } else { Ok(()) }
+        if is_broken(&qemu_findings) { Err(QemuError::FailedCheckup.into()) } else { Ok(()) }
     }
 }
 

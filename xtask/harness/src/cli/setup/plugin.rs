@@ -60,17 +60,14 @@ impl Plugin {
         enter_with_flags(&mut given, &mut self.destination.out)?;
         let live = LiveFlags { paused: self.paused, interactive: false };
         let job = Sources { given, live, ..Sources::default() }.into_job()?;
-        let (recorder, store, options) =
-            (Recorder::prepare(&job)?, Store::default(), job.options.clone());
-        let controller = self
-            .paused
-            .then(|| Controller::new(&recorder, true, options, self.destination.clone()))
-            .transpose()?;
-        let folder = match &controller {
-            Some(controller) => controller.session(),
-            None => store.folder_for(&self.destination)?,
+        let recorder = Recorder::prepare(&job)?;
+        let (folder, controller) = if self.paused {
+            let controller = Controller::new(&recorder, self.destination)?;
+            (controller.session.clone(), Some(controller))
+        } else {
+            (Store::default().folder_for(&self.destination)?, None)
         };
-        let mut by_hand = recorder.leave_to_user(&folder, &store)?;
+        let mut by_hand = recorder.leave_to_user(&folder)?;
 
         let terminal = &mut Terminal::new(true);
         terminal.print(&format!(
@@ -84,11 +81,8 @@ impl Plugin {
              For console markers, also send QEMU's output to \"$QPERF_CONSOLE\".",
         );
         let Some(mut controller) = controller else {
-            terminal.message(&format!(
-                "When QEMU has ended, run `{} report {}`.",
-                invocation(),
-                folder.display()
-            ));
+            let report = format!("{} report {}", invocation(), folder.display());
+            terminal.message(&format!("When QEMU has ended, run `{report}`."));
             return Ok(());
         };
         live::announce(&controller, terminal, "Ctrl-C");

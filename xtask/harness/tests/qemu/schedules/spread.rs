@@ -110,7 +110,7 @@ fn with_the_waiting_ignored_a_longer_boot_passes_and_a_small_slowdown_fails_by_n
 #[test]
 fn a_guest_that_no_schedule_moves_is_said_to_be_unshifted() {
     let sandbox = Sandbox::scripted(b"~{~}");
-    sandbox.profile(0, &["--exact", "--schedules", "2"]).says(&["nothing was shifted"]);
+    sandbox.profile(0, &["--exact", "--schedules", "2"]).says(&["schedules all agree"]);
     assert_eq!(sandbox.json("run/run.json")["deterministic"], true);
 }
 

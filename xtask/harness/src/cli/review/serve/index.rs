@@ -1,6 +1,7 @@
 //! The front page of `serve`: the list of runs, and each case's history.
 
 use html_escape::{encode_double_quoted_attribute, encode_text};
+use qperf_analyzer::internal::reports::PAGE_FILE;
 
 use super::{plot, url};
 use crate::cli::review::listing::{HEADINGS, describe};
@@ -64,7 +65,7 @@ fn row((index, (run, cells)): (usize, (&StoredRun, [String; HEADINGS.len()]))) -
         "<tr>{}{}<td>{}{}<td>{}\n",
         choice("base", 1),
         choice("new", 0),
-        link((&name, "flamegraph.html")),
+        link((&name, PAGE_FILE)),
         facts.map(|fact| format!("<td>{}", encode_text(&fact))).concat(),
         DOWNLOADS.map(link).concat(),
     )

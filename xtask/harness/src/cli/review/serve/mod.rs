@@ -27,8 +27,8 @@ use crate::supervise::Observer;
 
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
-/// How soon Ctrl-C is noticed.
-const POLL: Duration = Duration::from_millis(100);
+/// How often the server checks for Ctrl-C.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -56,13 +56,13 @@ impl Serve {
             open_in_browser(terminal, page.path().as_ref());
         }
         while !terminal.is_interrupted() {
-            let received = server.recv_timeout(POLL).map_err(InputError::CannotAccept)?;
+            let received = server.recv_timeout(POLL_INTERVAL).map_err(InputError::CannotAccept)?;
             if let Some(request) = received {
-                // A long comparison or a slow reader must not hold up other requests. A client
+                // A long comparison or a slow client must not block other requests. A client
                 // that has left needs no answer.
                 let token = token.clone();
                 std::thread::spawn(move || {
-                    let response = answer(&Store::default(), &token, &request);
+                    let response = answer(&token, &request);
                     let _ = request.respond(response);
                 });
             }
@@ -71,8 +71,8 @@ impl Serve {
     }
 }
 
-fn answer(store: &Store, token: &Token, request: &Request) -> ResponseBox {
-    // Another site can point its own name at 127.0.0.1, but its requests then carry that name.
+fn answer(token: &Token, request: &Request) -> ResponseBox {
+    // This stops DNS rebinding: a site can point its name at 127.0.0.1, but its requests then carry that name.
     let host = request.headers().iter().find(|header| header.field.equiv("Host"));
     let is_local = host.is_some_and(|host| url::is_loopback(host.value.as_str()));
     let (true, Some(target)) = (is_local, token.strip(request.url())) else {
@@ -83,14 +83,12 @@ fn answer(store: &Store, token: &Token, request: &Request) -> ResponseBox {
     }
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     // A request only picks among listed names. No path is ever made from a request's text.
+    let store = Store::default();
     let runs = store.runs();
     let find = |name: &str| runs.iter().find(|run| run.name == name);
     let response = match path.split('/').collect::<Vec<_>>()[..] {
         [""] => Some(redirect(&token.root())),
-        ["", ""] => Some(with_headers(
-            Response::from_string(index::page(&runs, &store.history())).boxed(),
-            HTML,
-        )),
+        ["", ""] => Some(html(index::page(&runs, &store.history()))),
         ["", "runs", run, file] => find(&url::decode(run)).and_then(|run| report(run, file)),
         ["", "diff"] => {
             let [base, new] = ["base", "new"].map(|key| find(&url::parameter(query, key)?));
@@ -106,7 +104,7 @@ fn report(run: &StoredRun, wanted: &str) -> Option<ResponseBox> {
     let others = DIFF_NAMES.into_iter().chain([CONSOLE_FILE, QEMU_LOG]).map(String::from);
     let name = report_names().into_iter().chain(others).find(|name| name == wanted)?;
     let path = run.folder.join(&name);
-    // A link could lead out of the store.
+    // A symbolic link is refused, since it could point out of the store.
     path.symlink_metadata().ok().filter(|metadata| metadata.is_file())?;
     let content_type = match name.rsplit('.').next()? {
         "html" => HTML,
@@ -132,7 +130,7 @@ fn compare(base: &Path, new: &Path) -> ResponseBox {
     match pair.and_then(|[base, new]| gate::compare(&base, &new, false)) {
         Ok(comparison) => {
             let [.., page] = diff_files(&comparison);
-            with_headers(Response::from_string(page).boxed(), HTML)
+            html(page)
         }
         Err(error) => refusal(422, &error.to_string()),
     }
@@ -144,10 +142,12 @@ fn redirect(path: &str) -> ResponseBox {
 }
 
 fn refusal(status: u16, reason: &str) -> ResponseBox {
-    with_headers(
-        Response::from_string(format!("{reason}\n")).with_status_code(status).boxed(),
-        TEXT,
-    )
+    let response = Response::from_string(format!("{reason}\n")).with_status_code(status);
+    with_headers(response.boxed(), TEXT)
+}
+
+fn html(page: String) -> ResponseBox {
+    with_headers(Response::from_string(page).boxed(), HTML)
 }
 
 fn with_headers(response: ResponseBox, content_type: &str) -> ResponseBox {

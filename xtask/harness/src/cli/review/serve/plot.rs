@@ -29,22 +29,21 @@ pub fn section(case: &str, steps: &[Step]) -> String {
         }
     };
     let gap = WIDTH / steps.len().saturating_sub(1).max(1) as f64;
-    let places = heights(steps).into_iter().enumerate();
-    let places = Vec::from_iter(
-        places.map(|(index, height)| (LEFT + gap * index as f64, MARGIN + HEIGHT * (1.0 - height))),
-    );
-    let line: String = places.iter().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
+    let position = |(index, height): (usize, f64)| {
+        (LEFT + gap * index as f64, MARGIN + HEIGHT * (1.0 - height))
+    };
+    let positions = Vec::from_iter(heights(steps).into_iter().enumerate().map(position));
+    let line: String = positions.iter().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
     let point = |(index, (x, y)): (usize, &(f64, f64))| {
         let title = encode_text(&rows[index].join("\n")).into_owned();
         linked(index, format!("<circle cx={x:.1} cy={y:.1} r=6><title>{title}</title></circle>"))
     };
-    let points: String = places.iter().enumerate().map(point).collect();
+    let points: String = positions.iter().enumerate().map(point).collect();
     let (least, most) = range(steps);
-    let labels =
-        [(least, MARGIN + HEIGHT), (most, MARGIN)].into_iter().take(1 + usize::from(most > least));
-    let labels: String = labels
-        .map(|(total, y)| format!("<text x={} y={y}>{}</text>", LEFT - MARGIN, grouped(total)))
-        .collect();
+    let label =
+        |total, y: f64| format!("<text x={} y={y}>{}</text>", LEFT - MARGIN, grouped(total));
+    let top_label = if most > least { label(most, MARGIN) } else { String::new() };
+    let labels = label(least, MARGIN + HEIGHT) + &top_label;
 
     let row = |(index, [commit, cost, change, subject]): (usize, &[String; 4])| {
         let [commit, cost, change, subject] = [commit, cost, change, subject].map(encode_text);

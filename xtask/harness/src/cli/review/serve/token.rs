@@ -22,7 +22,7 @@ impl Token {
         format!("{}/", self.0)
     }
 
-    /// The rest of a URL that starts with the token. The comparison takes constant time, so
+    /// The rest of the URL, if it starts with the token. The comparison takes constant time, so
     /// that its duration does not tell how much of a guess was right.
     pub fn strip<'a>(&self, url: &'a str) -> Option<&'a str> {
         let (given, rest) = url.split_at_checked(self.0.len())?;
@@ -31,8 +31,8 @@ impl Token {
     }
 }
 
-/// A page that only its owner can read, and that leads to the address. Other users can see a
-/// browser's arguments, so the browser gets this file and not the address.
+/// Writes a page that only its owner can read, and that redirects to `address`. Other users can see a
+/// browser's arguments, so the browser is given this file and not the secret address.
 pub fn forwarding_page(address: &str, folder: &Path) -> io::Result<NamedTempFile> {
     let mut builder = Builder::new();
     builder.prefix("qperf-serve-").suffix(".html");
