@@ -1,5 +1,5 @@
-// The panel of traced calls and locks: each one's distribution, and a list of its slowest spans.
-// A click on a span selects its time.
+// The panel of traced calls and locks: the distribution of each one's durations, and a list of its
+// slowest calls. A click on a slow call selects its time on the timeline.
 
 import { page } from "./data.js";
 import { button, byId, element } from "./dom.js";
@@ -13,12 +13,10 @@ export function drawCalls({ profile, tab }) {
   document.body.classList.toggle("timed", page.timed.length > 0);
   const rows = page.timed.filter((timed) => timed.tab === tab.name);
   const chosen = rows.find(({ label }) => label === state.calls) ?? rows.at(0);
-  refill(
-    byId("calls"),
-    rows.map((timed) => row(timed, timed === chosen)),
-  );
-  byId("slowest-of").textContent = chosen?.label ?? "";
+  const tableRows = rows.map((timed) => row(timed, timed === chosen));
+  refill(byId("calls"), tableRows);
   const label = chosen?.label ?? "";
+  byId("slowest-of").textContent = label;
   refill(byId("slowest"), chosen?.slowest.map((call) => slowCall(call, label, profile)) ?? []);
 }
 
@@ -42,34 +40,28 @@ function row({ label, count, unfinished, instructions, elapsed }, isChosen) {
 }
 
 /**
- * Bar heights are logarithmic, so that one slow call shows beside a million others.
+ * Draws a histogram. Bar heights are logarithmic, so that one slow call shows among millions.
  * @param {Spread} spread
  * @param {(value: number) => string} text
  */
 function histogram({ min, max, bars }, text) {
   const tallest = Math.log1p(Math.max(...bars));
-  const drawn = element(
-    "span",
-    "histogram",
-    ...bars.map((count) => {
-      const bar = element("i", "");
-      bar.style.height = count ? `${15 + (85 * Math.log1p(count)) / tallest}%` : "0";
-      return bar;
-    }),
-  );
+  const drawn = element("span", "histogram");
+  for (const count of bars) {
+    const bar = element("i", "");
+    bar.style.height = count ? `${15 + (85 * Math.log1p(count)) / tallest}%` : "0";
+    drawn.append(bar);
+  }
   drawn.role = "img";
   drawn.ariaLabel = drawn.title = `from ${text(min)} to ${text(max)}, on a logarithmic scale`;
   return bars.length ? drawn : "";
 }
 
 /** @param {SlowCall} call @param {string} label @param {Profile} profile */
-function slowCall(
-  { instructions, elapsed, span: [start, end], line, task, stack },
-  label,
-  { stepMicros },
-) {
+function slowCall({ instructions, elapsed, span, line, task, stack }, label, { stepMicros }) {
+  // Sample times are rounded down to a step, so the call's start must be rounded down too.
   /** @type {Span} */
-  const time = [start - (start % stepMicros), end];
+  const time = [span[0] - (span[0] % stepMicros), span[1]];
   const choose = () => {
     update({ calls: label }, "none");
     select({ lines: null, time });

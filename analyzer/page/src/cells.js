@@ -1,16 +1,24 @@
 // The cells and columns that all tables are made of.
 
 import { button, element } from "./dom.js";
-import { amount, change, fitted, isSure, share, signed } from "./format.js";
+import {
+  amount,
+  change,
+  differenceOf,
+  isSignificant,
+  share,
+  shortenedName,
+  signed,
+} from "./format.js";
 import { update } from "./state.js";
 
 /** The most characters that a name may take up among other text. */
-export const SHORT_NAME = 32;
+export const MAX_NAME_LENGTH = 32;
 
 /**
  * @param {string} unit
  * @param {number} value NaN is unknown
- * @param {number} [whole] what it is a share of
+ * @param {number} [whole] if given, the cell also shows the value's share of this total
  */
 export function figureCell(unit, value, whole) {
   const cell = element("td", "", element("span", "", isNaN(value) ? "?" : amount(unit, value)));
@@ -23,16 +31,15 @@ export function figureCell(unit, value, whole) {
 
 /** @param {Figure} figure */
 export const changeClass = (figure) =>
-  isSure(figure) ? (figure[1] > figure[0] ? "grew" : "shrank") : "noise";
+  isSignificant(figure) ? (differenceOf(figure) > 0 ? "grew" : "shrank") : "noise";
 
 /** @param {string} unit @param {Figure} figure */
 export function changeCell(unit, figure) {
-  const [base, now, error] = figure;
-  const text = `${base !== now && !isSure(figure) ? "~" : ""}${signed(unit, now - base)}`;
+  const [base, current, error] = figure;
+  const text = `${base !== current && !isSignificant(figure) ? "~" : ""}${signed(unit, current - base)}`;
   const cell = element("td", changeClass(figure), text);
-  cell.title =
-    change(unit, figure) +
-    (error && isFinite(error) ? `; the error is ${amount(unit, error)}` : "");
+  const errorText = error && isFinite(error) ? `; the error is ${amount(unit, error)}` : "";
+  cell.title = change(unit, figure) + errorText;
   return cell;
 }
 
@@ -50,7 +57,8 @@ export function figureColumn(heading, method, unit, values, whole) {
 }
 
 /**
- * A change within its error ranks between significant growth and significant shrinkage.
+ * A column of changes. An insignificant change gets a sort key between -0.5 and 0.5, so it sorts
+ * between the significant increases and the significant decreases.
  * @param {string} heading
  * @param {Column["method"]} method
  * @param {string} unit
@@ -60,10 +68,20 @@ export function figureColumn(heading, method, unit, values, whole) {
 export function changeColumn(heading, method, unit, figureOf) {
   const rank = (/** @type {number} */ row) => {
     const figure = figureOf(row);
-    const difference = figure[1] - figure[0];
-    return isSure(figure) ? difference : difference / (2 * Math.abs(difference) + 2);
+    const difference = differenceOf(figure);
+    return isSignificant(figure) ? difference : difference / (2 * Math.abs(difference) + 2);
   };
   return { heading, method, cell: (row) => changeCell(unit, figureOf(row)), rank };
+}
+
+/** The columns Change, Base and New. @param {Column["method"]} method @param {string} unit @param {Figure[]} figures by row */
+export function comparisonColumns(method, unit, figures) {
+  const side = (/** @type {number} */ index) => figures.map((figure) => figure[index]);
+  return [
+    changeColumn("Change", method, unit, (row) => figures[row]),
+    figureColumn("Base", method, unit, side(0)),
+    figureColumn("New", method, unit, side(1)),
+  ];
 }
 
 /** @param {Pick<Column, "method">} column @param {Node | string} content */
@@ -89,12 +107,14 @@ export function nameCell(name) {
 }
 
 /**
- * A link to the function that is inlined at a line, if there is one.
+ * A link to the function that is inlined at a source line, if there is one.
  * @param {string} name
  * @param {() => void} action
  */
 export function inlinedLink(name, action) {
-  const link = Object.assign(button(name, action, fitted(name, SHORT_NAME)), { title: name });
+  const link = Object.assign(button(name, action, shortenedName(name, MAX_NAME_LENGTH)), {
+    title: name,
+  });
   return name ? element("span", "inner", " inlines ", link) : "";
 }
 
@@ -106,7 +126,7 @@ export function sourceCell(place, text, ...more) {
 }
 
 /**
- * The last column holds text. A table without rows is left out.
+ * A table of figures whose last column is text. The result is empty if there are no rows.
  * @param {string} title
  * @param {Column[]} columns
  * @param {number[]} rows

@@ -1,77 +1,81 @@
 // Decides which changes in a diff exceed their error, as the analyzer does for `diff.svg`. A frame's
 // trend is a number from -1 to 1 that picks its colour.
 
-import { lastResult } from "./dom.js";
-import { isSure } from "./format.js";
+import { lastResultCache } from "./dom.js";
+import { differenceOf, isSignificant } from "./format.js";
 
-/** The size of the trend of a frame that only calls a function that changed. */
-const ON_THE_WAY = 0.01;
+/** A caller of a changed function gets this small trend, and so the palest colour. */
+const CALLER_TREND = 0.01;
 
-const rememberedTables = lastResult();
+const cachedLookups = lastResultCache();
 
-/** @param {TabChange} change */
-export const tablesOf = (change) =>
-  rememberedTables([change], () => ({
+/** Indexes a phase's lists by function name. @param {TabChange} change */
+export const lookupsOf = (change) =>
+  cachedLookups([change], () => ({
     functions: new Map(change.functions),
     lines: new Map(change.lines),
-    unsteady: new Set(change.unsteady),
+    scheduleSensitive: new Set(change.scheduleSensitive),
   }));
 
 /**
- * The weight of some stacks on both sides, with its error. Stacks are sampled under one schedule, so
- * the error is infinite for a function whose total varies as much between schedules as it changed.
+ * Adds an error of three standard deviations to the weights of some stacks. A run can be repeated
+ * with several schedules (fixed timings), but its stacks come from only the first. So the error is
+ * infinite for a function whose change is no larger than its variation between schedules.
  * @param {TabChange} change
  * @param {Sides<number>} weight
  * @param {string} name the function that the stacks have in common
  * @returns {Figure}
  */
-export function sampledFigure(change, { base, now }, name) {
-  const { functions, unsteady } = tablesOf(change);
-  if (functions.has(name) ? unsteady.has(name) : change.hasSchedules) return [base, now, Infinity];
-  const error = Math.floor(3 * Math.sqrt(base * change.periods[0] + now * change.periods[1]));
-  return [base, now, error + (base && now ? 0 : change.stackFloor)];
+export function sampledFigure(change, { base, current }, name) {
+  const { functions, scheduleSensitive } = lookupsOf(change);
+  if (functions.has(name) ? scheduleSensitive.has(name) : change.hasSchedules)
+    return [base, current, Infinity];
+  const error = Math.floor(3 * Math.sqrt(base * change.periods[0] + current * change.periods[1]));
+  // A weight of zero may be any weight below the floor at which a baseline prunes its stacks.
+  return [base, current, error + (base && current ? 0 : change.stackFloor)];
 }
 
 /**
- * A frame's own change if samples show one, or else its function's counted change.
+ * A frame's `sampled` change and, if samples cannot show one, the exactly `counted` change of its
+ * function under all callers. `shown` is the one that decides the frame's colour.
  * @param {TabChange} change
  * @param {Sides<number>} weight
  * @param {string} name
  */
 export function frameChange(change, weight, name) {
-  const own = tablesOf(change).functions.get(name)?.[0];
+  const own = lookupsOf(change).functions.get(name)?.[0];
   const sampled = change.isFlat ? (own ?? change.total) : sampledFigure(change, weight, name);
-  const isCounted = (change.isExact || change.isFlat) && (change.isFlat || !isSure(sampled));
+  const isCounted = change.isFlat || (change.isExact && !isSignificant(sampled));
   const counted = isCounted && own && isNotable(change, own) ? own : undefined;
   return { sampled, counted, shown: change.isFlat ? counted : (counted ?? sampled) };
 }
 
 /** @param {TabChange} change @param {Figure} figure */
-const isNotable = ({ leastNotable }, figure) =>
-  isSure(figure) && Math.abs(figure[1] - figure[0]) >= leastNotable;
+const isNotable = ({ minNotableChange }, figure) =>
+  isSignificant(figure) && Math.abs(differenceOf(figure)) >= minNotableChange;
 
 /**
  * The trend of a change, which is 0 unless the change is significant.
  * @param {Figure} figure
  */
 export function trendOf(figure) {
-  if (!isSure(figure)) return 0;
-  const [base, now] = figure;
-  return (
-    Math.sign(now - base) * (0.4 + 0.6 * Math.sqrt(Math.abs(now - base) / Math.max(now, base)))
-  );
+  if (!isSignificant(figure)) return 0;
+  const [base, current] = figure;
+  const relativeSize = Math.abs(current - base) / Math.max(current, base);
+  return Math.sign(current - base) * (0.4 + 0.6 * Math.sqrt(relativeSize));
 }
 
 /**
- * The trend of a frame on the call path of one of the diff's largest causes, or else 0.
+ * The trend of a frame on the call path to one of the functions that changed most, or else 0.
  * @param {TabChange} change
  * @param {string[]} path from the root
  */
-export function wayTrend(change, path) {
+export function callerTrend(change, path) {
   for (const { name, callers } of change.causes) {
-    const own = tablesOf(change).functions.get(name)?.[0];
-    const leadsToIt = path.every((frame, depth) => frame === callers[depth]);
-    if (own && leadsToIt && isNotable(change, own)) return Math.sign(own[1] - own[0]) * ON_THE_WAY;
+    const own = lookupsOf(change).functions.get(name)?.[0];
+    const isCaller = path.every((frame, depth) => frame === callers[depth]);
+    if (own && isCaller && isNotable(change, own))
+      return Math.sign(differenceOf(own)) * CALLER_TREND;
   }
   return 0;
 }

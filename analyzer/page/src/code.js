@@ -1,10 +1,10 @@
 // The chosen function's instructions beside their source, each with its cost.
 
 import { figureCell, headingCell, sourceCell, stackMethod } from "./cells.js";
-import { costsInside } from "./costs.js";
+import { costsByKey } from "./costs.js";
 import { isDiff, page } from "./data.js";
 import { byId, element } from "./dom.js";
-import { placeOf } from "./format.js";
+import { fileAndLine } from "./format.js";
 import { refill } from "./refill.js";
 import { state } from "./state.js";
 
@@ -12,36 +12,36 @@ const { functions, instructions, lines, files } = page.code;
 /** For each instruction, the index of its function. */
 const functionOf = functions.flatMap(([, count], index) => Array(count).fill(index));
 
+/** The function that was last listed. A redraw of the same function must not scroll. */
 let drawnFor = "";
 
 /**
- * All of a function's own instructions, and those instructions of its inlined copies that have a cost.
+ * The instructions to list for function `id`: its whole body, and the instructions of its inlined
+ * copies that have a cost.
  * @param {Shown} shown
  * @param {number} id
  */
 function listed(shown, id) {
   const { frames } = shown.profile;
-  const costs = costsInside(shown, id, (frame) => (frames[frame][4] ? frames[frame][4] - 1 : null));
-  const isOwn = (
-    /** @type {Data["frames"][0]} */ [, , , isInlined, instruction],
-    /** @type {number} */ frame,
-  ) => instruction && !isInlined && shown.stacks.functionOf[frame] === id;
-  const whole = new Set(frames.filter(isOwn).map((frame) => functionOf[frame[4] - 1]));
-  const indexes = [...instructions.keys()].filter(
-    (at) => costs.has(at) || whole.has(functionOf[at]),
-  );
-  return { costs, indexes };
+  const costs = costsByKey(shown, id, (frame) => frames[frame].instruction);
+  const bodies = new Set();
+  frames.forEach(({ isInlined, instruction }, frame) => {
+    const isOwn = !isInlined && shown.stacks.functionOf[frame] === id;
+    if (isOwn && instruction !== null) bodies.add(functionOf[instruction]);
+  });
+  const isListed = (/** @type {number} */ at) => costs.has(at) || bodies.has(functionOf[at]);
+  return { costs, indexes: [...instructions.keys()].filter(isListed) };
 }
 
-/** A row shows its source line only if the previous row has another line. @param {number} at @param {number} before @param {string} name */
-function lineCell(at, before, name) {
+/** The source line of instruction `at`, left blank if the previous row has the same. @param {number} at @param {number} previous @param {string} name */
+function sourceLineCell(at, previous, name) {
   const line = instructions[at][2];
-  if (!line || (functionOf[before] === functionOf[at] && instructions[before][2] === line))
+  if (!line || (functionOf[previous] === functionOf[at] && instructions[previous][2] === line))
     return element("td", "name");
-  const [file, number, text, [inlined, from]] = lines[line - 1];
+  const [file, number, text, [inlined, callSite]] = lines[line - 1];
   const more =
-    inlined && inlined !== name ? [element("span", "inner", ` in ${inlined}${from}`)] : [];
-  return sourceCell(placeOf(files[file], number), text, ...more);
+    inlined && inlined !== name ? [element("span", "inner", ` in ${inlined}${callSite}`)] : [];
+  return sourceCell(fileAndLine(files[file], number), text, ...more);
 }
 
 /** @param {Shown} shown @param {string} name */
@@ -60,19 +60,15 @@ export function drawCode(shown, name) {
   const rows = indexes.map((at, row) => {
     const [offset, text] = instructions[at];
     const address = (BigInt(`0x${functions[functionOf[at]][0]}`) + BigInt(offset)).toString(16);
-    const texts = [
-      element("td", "place", address),
-      element("td", "text", text),
-      lineCell(at, indexes[row - 1], name),
-    ];
-    const isFirst = row > 0 && functionOf[indexes[row - 1]] !== functionOf[at];
-    return element(
-      "tr",
-      isFirst ? "apart" : "",
+    const startsFunction = row > 0 && functionOf[indexes[row - 1]] !== functionOf[at];
+    const cells = [
       cell(ownOf(at)),
       cell(costs.get(at)?.beneath ?? 0),
-      ...texts,
-    );
+      element("td", "place", address),
+      element("td", "text", text),
+      sourceLineCell(at, indexes[row - 1], name),
+    ];
+    return element("tr", startsFunction ? "apart" : "", ...cells);
   });
   refill(byId("code-headings"), [
     headingCell({ method: shown.counted ? "counted" : stackMethod(profile) }, "Cost"),
@@ -86,9 +82,7 @@ export function drawCode(shown, name) {
   byId("no-code").hidden = rows.length > 0;
   if (drawnFor === name) return;
   drawnFor = name;
-  const hottest = indexes.reduce(
-    (best, at, row) => (ownOf(at) > ownOf(indexes[best]) ? row : best),
-    0,
-  );
+  const highestCost = indexes.reduce((most, at) => Math.max(most, ownOf(at)), 0);
+  const hottest = indexes.findIndex((at) => ownOf(at) === highestCost);
   byId("code").scrollTop = (rows[hottest]?.offsetTop ?? 0) - byId("code").clientHeight / 2;
 }

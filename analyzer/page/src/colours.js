@@ -7,12 +7,12 @@ export const isDark = () => (state.theme ? state.theme === "dark" : prefersDark.
 
 const CATEGORY_HUES = [210, 28, 135, 265, 52, 355, 180, 90];
 
-const LIGHT = { faint: "#66707c", rest: "#d9dde3" };
-const DARK = { faint: "#97a1ad", rest: "#434b57" };
+const LIGHT = { faint: "#66707c", unselected: "#d9dde3" };
+const DARK = { faint: "#97a1ad", unselected: "#434b57" };
 export const MATCH_COLOUR = "#e879d6";
 /** Labels are dark in both themes, because frames are light in both. */
 export const LABEL_COLOUR = "#14171c";
-export const inks = () => (isDark() ? DARK : LIGHT);
+export const greys = () => (isDark() ? DARK : LIGHT);
 
 /** @type {Record<string, string | undefined>} */
 const MODE_COLOURS = {
@@ -22,7 +22,7 @@ const MODE_COLOURS = {
   legacy: "#a98467",
 };
 
-/** @param {string} mode */
+/** The colour of a privilege level. The kernel's is the fallback. @param {string} mode */
 export const modeColour = (mode) => MODE_COLOURS[mode] ?? "#e58a3c";
 
 /**
@@ -36,8 +36,8 @@ function tint(hue, strength, fade = 0) {
     : `hsl(${hue} ${strength * 86}% ${72 + fade}%)`;
 }
 
-/** @param {string} text */
-function hashed(text) {
+/** The FNV-1a hash of a text, scaled to lie from 0 to 1. @param {string} text */
+function hashToUnit(text) {
   let hash = 2166136261;
   for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 16777619);
   return (hash >>> 0) / 2 ** 32;
@@ -56,15 +56,15 @@ export const categoryColour = (index, fade = 0) =>
  */
 export function frameColour(profile, name, frame) {
   if (frame < 0 || name.startsWith("[")) return tint(215, 0.1, 13);
-  const [recorded, file, line, isInlined] = profile.frames[frame];
-  const fade = 10 * isInlined + 4 * hashed(name);
+  const { name: originalName, file, line, isInlined } = profile.frames[frame];
+  const fade = (isInlined ? 10 : 0) + 4 * hashToUnit(name);
   if (profile.categories.length) {
-    const key = profile.names[recorded];
+    const key = profile.names[originalName];
     const isListed = Object.hasOwn(profile.categoryOf, key);
     return isListed ? categoryColour(profile.categoryOf[key], fade) : tint(215, 0.12, fade + 4);
   }
   const folder = line ? profile.files[file].replace(/[^/]*$/, "") : name;
-  return tint(6 + 44 * hashed(folder), 1, fade);
+  return tint(6 + 44 * hashToUnit(folder), 1, fade);
 }
 
 /**

@@ -1,11 +1,14 @@
 // The columns of the main table: for a run's functions, for its categories, or for a diff.
 
 import { changeColumn, figureColumn, stackMethod } from "./cells.js";
-import { sampledFigure, tablesOf } from "./changes.js";
+import { lookupsOf, sampledFigure } from "./changes.js";
 import { categoryCosts, entryCounts, leafCosts, leavesOf, totalCosts } from "./costs.js";
 import { element } from "./dom.js";
-import { isSure } from "./format.js";
+import { isSignificant } from "./format.js";
 import { state } from "./state.js";
+
+/** The indexes of a function's three figures in a diff. `costs.js` defines the costs. */
+const [OWN, SELF, TOTAL] = [0, 1, 2];
 
 /** @typedef {{ names: string[], columns: Column[], hasRow: (row: number) => boolean }} Table */
 
@@ -16,7 +19,7 @@ export function functionTable(shown) {
   // Own cost needs the function that code was inlined into, which a filter can drop.
   const hasOwn = !state.keep && !state.remove;
   // The total is sampled, and so can be below the exact counts that it must include.
-  const total = totalCosts(shown, shown.weights.now).map((cost, id) =>
+  const total = totalCosts(shown, shown.weights.current).map((cost, id) =>
     Math.max(cost, hasOwn ? own[id] : 0, self[id]),
   );
   const method = shown.counted ? "counted" : stackMethod(profile);
@@ -37,8 +40,8 @@ export function categoryTable(shown) {
   const method = stackMethod(profile);
   const columns = [
     figureColumn("Own", shown.counted ? "counted" : method, profile.unit, own, whole),
-    figureColumn("Nearest", method, profile.unit, nearest, shown.total.now),
-    figureColumn("Total", method, profile.unit, total, shown.total.now),
+    figureColumn("Nearest", method, profile.unit, nearest, shown.total.current),
+    figureColumn("Total", method, profile.unit, total, shown.total.current),
   ];
   return { names: [...profile.categories, "[other]"], columns, hasRow: () => true };
 }
@@ -47,22 +50,21 @@ export function categoryTable(shown) {
 export function changeTable(shown, change) {
   const { profile, stacks } = shown;
   const { unit } = profile;
-  const figures = shown.isWholeTab
-    ? comparedFigures(shown, change)
-    : selectedFigures(shown, change);
+  const figures = (shown.isWholeTab ? comparedFigures : selectedFigures)(shown, change);
   const method = profile.isSampled ? "sampled" : "";
-  const ofLeaves = shown.isWholeTab && change.isExact ? "counted" : method;
+  const leafMethod = shown.isWholeTab && change.isExact ? "counted" : method;
   /** @param {number} cost @returns {(id: number) => Figure} */
   const figure = (cost) => (id) => figures[id]?.[cost] ?? [0, 0, 0];
-  // What a baseline left out as too small is not known, and neither is its change.
-  const side = (/** @type {number} */ at) =>
-    figures.map((_, id) => figure(2)(id)[at] || (shown.isWholeTab && change.floors[at] ? NaN : 0));
-  const [base, now] = [side(0), side(1)];
+  const [base, current] = change.floors.map((floor, side) => {
+    // A baseline omits functions below its floor, so a missing cost is unknown (NaN), not zero.
+    const missing = shown.isWholeTab && floor ? NaN : 0;
+    return figures.map((_, id) => figure(TOTAL)(id)[side] || missing);
+  });
   /** @param {string} heading @param {Column["method"]} how @param {number} cost @returns {Column} */
   const changes = (heading, how, cost) => {
     const column = changeColumn(heading, how, unit, figure(cost));
     const isKnown = (/** @type {number} */ id) =>
-      !isNaN(base[id] + now[id]) || isSure(figure(cost)(id));
+      !isNaN(base[id] + current[id]) || isSignificant(figure(cost)(id));
     const unknown = () =>
       Object.assign(element("td", "noise", "?"), { title: "too small for the baseline to keep" });
     return {
@@ -72,19 +74,19 @@ export function changeTable(shown, change) {
     };
   };
   const columns = [
-    // Folded stacks do not say what was inlined.
-    ...(shown.isWholeTab ? [changes("Own change", ofLeaves, 0)] : []),
-    changes("Self change", ofLeaves, 1),
-    changes("Total change", method, 2),
+    // A diff's stacks do not mark inlined frames, so a selection's own costs cannot be computed.
+    ...(shown.isWholeTab ? [changes("Own change", leafMethod, OWN)] : []),
+    changes("Self change", leafMethod, SELF),
+    changes("Total change", method, TOTAL),
     figureColumn("Base total", method, unit, base),
-    figureColumn("New total", method, unit, now),
+    figureColumn("New total", method, unit, current),
   ];
   return { names: stacks.names, columns, hasRow: (id) => Boolean(figures[id]) };
 }
 
-/** Each function's figures from `diff.json`. In a graph without stacks, a zoom selects one function. @param {Shown} shown @param {TabChange} change */
+/** Each function's figures as the analyzer compared them. In a graph without stacks, a zoom selects one function. @param {Shown} shown @param {TabChange} change */
 function comparedFigures({ stacks, zoom, within }, change) {
-  const { functions } = tablesOf(change);
+  const { functions } = lookupsOf(change);
   const only = zoom[0] ?? within[0];
   return stacks.names.map((name) => (only && name !== only ? undefined : functions.get(name)));
 }
@@ -92,16 +94,14 @@ function comparedFigures({ stacks, zoom, within }, change) {
 /** Each function's figures in the selected stacks. @param {Shown} shown @param {TabChange} change */
 function selectedFigures(shown, change) {
   const { names, paths } = shown.stacks;
-  const [now, base] = [shown.weights.now, shown.weights.base].map((weights) => ({
+  const [current, base] = [shown.weights.current, shown.weights.base].map((weights) => ({
     ...leafCosts(shown, { paths, weights }),
     total: totalCosts(shown, weights),
   }));
   const costs = /** @type {const} */ (["own", "self", "total"]);
-  return names.map((name, id) =>
-    now.total[id] || base.total[id]
-      ? costs.map((cost) =>
-          sampledFigure(change, { now: now[cost][id], base: base[cost][id] }, name),
-        )
-      : undefined,
-  );
+  return names.map((name, id) => {
+    if (!current.total[id] && !base.total[id]) return undefined;
+    const weights = costs.map((cost) => ({ current: current[cost][id], base: base[cost][id] }));
+    return weights.map((weight) => sampledFigure(change, weight, name));
+  });
 }

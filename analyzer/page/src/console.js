@@ -1,4 +1,5 @@
-// The console log. Each line shows the cost between that line and the next, and selects those samples.
+// The guest's console log. Each console line shows the cost of the samples from that line to the
+// next, and a click on it selects those samples.
 
 import { page } from "./data.js";
 import { byId, element } from "./dom.js";
@@ -18,19 +19,18 @@ const log = {
   cursor: 0,
   costs: new Float64Array(),
   /** The selection that was last scrolled to. */
-  revealed: "",
+  scrolledSelection: "",
   /** The search whose first match was last scrolled to. */
-  sought: "",
+  scrolledSearch: "",
 };
 
 export function setUpConsole() {
-  const list = byId("console");
-  byId("console-lines").style.height = `${page.console.length * LINE_HEIGHT}px`;
+  const [list, lines] = [byId("console"), byId("console-lines")];
+  lines.style.height = `${page.console.length * LINE_HEIGHT}px`;
   const longest = page.console.reduce((most, [, text]) => Math.max(most, text.length), 0);
-  byId("console-lines").style.width = `${longest + 16}ch`;
+  lines.style.width = `${longest + 16}ch`;
   const lineUnder = (/** @type {PointerEvent} */ { clientY }) =>
-    Math.floor((clientY - byId("console-lines").getBoundingClientRect().top) / LINE_HEIGHT);
-  const lines = byId("console-lines");
+    Math.floor((clientY - lines.getBoundingClientRect().top) / LINE_HEIGHT);
   lines.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || event.pointerType === "touch") return;
     lines.setPointerCapture(event.pointerId);
@@ -60,7 +60,7 @@ function moveCursor(line, extend, step) {
   if (!extend || !state.lines) log.anchor = log.cursor;
   /** @type {Span} */
   const lines = [Math.min(log.anchor, log.cursor), Math.max(log.anchor, log.cursor)];
-  log.revealed = String(lines);
+  log.scrolledSelection = String(lines);
   const list = byId("console");
   const top = log.cursor * LINE_HEIGHT;
   list.scrollTop = Math.min(Math.max(list.scrollTop, top + LINE_HEIGHT - list.clientHeight), top);
@@ -71,19 +71,19 @@ function moveCursor(line, extend, step) {
 export function drawConsole(shown) {
   const { profile, tab } = shown;
   log.costs = new Float64Array(page.console.length);
-  shown.isInScope.forEach((isInScope, tick) => {
-    if (isInScope) log.costs[profile.lineOfTick[tick]] += profile.ticks.weight[tick];
+  shown.isInScope.forEach((isInScope, sample) => {
+    if (isInScope) log.costs[profile.consoleLineOfSample[sample]] += profile.samples.weight[sample];
   });
   drawFinds(shown, log.costs);
   const lines = selectedLines();
   const wanted = String(lines ?? tab.name);
-  if (wanted !== log.revealed) {
-    log.revealed = wanted;
+  if (wanted !== log.scrolledSelection) {
+    log.scrolledSelection = wanted;
     log.anchor = log.cursor = lines?.[0] ?? Math.max(log.costs.findIndex(Boolean), 0);
     byId("console").scrollTop = (log.cursor - 3) * LINE_HEIGHT;
   }
-  if (state.find !== log.sought) {
-    log.sought = state.find;
+  if (state.find !== log.scrolledSearch) {
+    log.scrolledSearch = state.find;
     const [first] = foundLines();
     if (first !== undefined && !lines) byId("console").scrollTop = (first - 3) * LINE_HEIGHT;
   }
@@ -92,34 +92,29 @@ export function drawConsole(shown) {
 
 /** The selected lines, or those that the selected time overlaps. @returns {Span | null} */
 function selectedLines() {
-  const { lineMicros } = currentProfile();
+  const { consoleLineMicros } = currentProfile();
   const lineAt = (/** @type {number} */ micros) =>
-    Math.max(firstWhere(0, lineMicros.length, (at) => lineMicros[at] > micros) - 1, 0);
+    Math.max(
+      firstWhere(0, consoleLineMicros.length, (at) => consoleLineMicros[at] > micros) - 1,
+      0,
+    );
   return state.lines ?? (state.time && [lineAt(state.time[0]), lineAt(state.time[1])]);
 }
 
 function drawLines() {
   const list = byId("console");
   const first = Math.floor(list.scrollTop / LINE_HEIGHT);
-  const inSight = page.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
+  const visible = page.console.slice(first, first + list.clientHeight / LINE_HEIGHT + 2);
   const [from, to] = selectedLines() ?? [-1, -1];
   const highestCost = log.costs.reduce((a, b) => Math.max(a, b), 1);
   const [{ unit }, found] = [currentProfile(), foundLines()];
-  const rows = inSight.map(([number, text], offset) => {
+  const rows = visible.map(([number, text], offset) => {
     const index = first + offset;
-    const cost = element(
-      "span",
-      "cost",
-      log.costs[index] ? briefAmount(unit, log.costs[index]) : "",
-    );
-    cost.style.setProperty("--share", `${(100 * log.costs[index]) / highestCost}%`);
-    const row = element(
-      "div",
-      found.has(index) ? "found" : "",
-      element("span", "number", String(number || "")),
-      cost,
-      text,
-    );
+    const cost = log.costs[index];
+    const bar = element("span", "cost", cost ? briefAmount(unit, cost) : "");
+    bar.style.setProperty("--share", `${(100 * cost) / highestCost}%`);
+    const label = element("span", "number", String(number || ""));
+    const row = element("div", found.has(index) ? "found" : "", label, bar, text);
     row.id = `line-${index}`;
     row.role = "option";
     row.ariaSelected = String(index >= from && index <= to);

@@ -1,16 +1,17 @@
-// Computes what each function, line and instruction costs in a selection, by the analyzer's own rules,
-// so that the page agrees with `hotspots.csv`.
+// Computes the costs of functions, source lines and instructions in a selection, by the same rules
+// as `hotspots.csv`. A function's self cost is where it is the innermost frame. Its own cost is that
+// of its body, including code inlined there. Its total is that of all stacks that contain it.
 
-import { endsOf, rowOf } from "./lookups.js";
+import { flattened, pathEnds } from "./lookups.js";
 
 /**
- * The call paths with their weights: from the exact counts if there are any, or else the samples.
+ * The paths and weights for own and self costs: the exact counts if any apply, or else the samples.
  * @param {Shown} shown
  */
 export const leavesOf = ({ stacks, counted, weights }) =>
   counted
     ? { paths: stacks.countedPaths, weights: counted }
-    : { paths: stacks.paths, weights: weights.now };
+    : { paths: stacks.paths, weights: weights.current };
 
 /**
  * @param {Shown} shown
@@ -18,7 +19,7 @@ export const leavesOf = ({ stacks, counted, weights }) =>
  */
 export function leafCosts({ profile, stacks: { names, functionOf } }, { paths, weights }) {
   const [self, own] = [0, 0].map(() => new Float64Array(names.length));
-  const { owners, leaves } = endsOf(profile, paths);
+  const { owners, leaves } = pathEnds(profile, paths);
   for (let at = 0; at < weights.length; at++) {
     if (weights[at] <= 0) continue;
     self[functionOf[leaves[at]]] += weights[at];
@@ -28,21 +29,21 @@ export function leafCosts({ profile, stacks: { names, functionOf } }, { paths, w
 }
 
 /**
- * A stack adds to a function's total once, even if the function recurses.
+ * Each function's total cost. A stack adds to it once, even if the function recurses.
  * @param {Shown} shown
  * @param {Float64Array} weights
  */
 export function totalCosts({ profile: { groupDepth }, stacks }, weights) {
-  const { functions, starts } = rowOf(stacks);
+  const { functions, starts } = flattened(stacks);
   const total = new Float64Array(stacks.names.length);
-  const countedFor = new Int32Array(stacks.names.length).fill(-1);
+  const lastStack = new Int32Array(stacks.names.length).fill(-1);
   for (let stack = 0; stack < weights.length; stack++) {
     const weight = weights[stack];
     const end = weight ? starts[stack + 1] : 0;
     for (let at = starts[stack] + groupDepth; at < end; at++) {
       const id = functions[at];
-      if (countedFor[id] !== stack) total[id] += weight;
-      countedFor[id] = stack;
+      if (lastStack[id] !== stack) total[id] += weight;
+      lastStack[id] = stack;
     }
   }
   return total;
@@ -64,14 +65,14 @@ export function entryCounts({ profile, stacks: { names, functionOf, countedPaths
 }
 
 /**
- * One function's cost by some key of its frames: in its own code, in its inlined copies, and in the
- * samples beneath its calls.
+ * Splits the cost of function `id` by a key such as the source line. Each key gets the cost in the
+ * function's own code, in its inlined copies, and in its callees (`beneath`).
  * @template Key
  * @param {Shown} shown
  * @param {number} id
- * @param {(frame: number) => Key | null} keyOf
+ * @param {(frame: number) => Key | null} keyOf null skips the frame
  */
-export function costsInside(shown, id, keyOf) {
+export function costsByKey(shown, id, keyOf) {
   const { profile, stacks } = shown;
   /** @typedef {{ frame: number, own: number, inlined: number, beneath: number, lastStack: number }} Cost */
   /** @type {Map<Key, Cost>} */
@@ -79,7 +80,7 @@ export function costsInside(shown, id, keyOf) {
   /** @type {(Cost | null | undefined)[]} */
   const costOfFrame = new Array(profile.frames.length);
   /** @param {number} frame */
-  const entry = (frame) => {
+  const costOf = (frame) => {
     if (costOfFrame[frame] !== undefined) return costOfFrame[frame];
     const key = keyOf(frame);
     if (key !== null && !costs.has(key))
@@ -87,23 +88,23 @@ export function costsInside(shown, id, keyOf) {
     return (costOfFrame[frame] = key === null ? null : costs.get(key));
   };
   const leaves = leavesOf(shown);
-  const { depths: ownerDepths, owners, leaves: innermost } = endsOf(profile, leaves.paths);
+  const { depths: ownerDepths, owners, leaves: innermost } = pathEnds(profile, leaves.paths);
   for (let at = 0; at < leaves.weights.length; at++) {
     const hasInlined = owners[at] !== innermost[at];
     if (leaves.weights[at] <= 0 || (!hasInlined && stacks.functionOf[owners[at]] !== id)) continue;
     const path = leaves.paths[at];
     let depth = ownerDepths[at];
     while (depth < path.length && stacks.functionOf[path[depth]] !== id) depth++;
-    const cost = depth < path.length ? entry(path[depth]) : null;
+    const cost = depth < path.length ? costOf(path[depth]) : null;
     if (cost) cost[depth === ownerDepths[at] ? "own" : "inlined"] += leaves.weights[at];
   }
-  const [{ depths }, { functions, starts }] = [endsOf(profile, stacks.paths), rowOf(stacks)];
-  const [weights, { groupDepth }] = [shown.weights.now, profile];
+  const [{ depths }, { functions, starts }] = [pathEnds(profile, stacks.paths), flattened(stacks)];
+  const [weights, { groupDepth }] = [shown.weights.current, profile];
   for (let stack = 0; stack < weights.length; stack++) {
     const start = starts[stack];
     const end = weights[stack] ? depths[stack] : 0;
     for (let depth = groupDepth; depth < end; depth++) {
-      const cost = functions[start + depth] === id ? entry(stacks.paths[stack][depth]) : null;
+      const cost = functions[start + depth] === id ? costOf(stacks.paths[stack][depth]) : null;
       if (!cost || cost.lastStack === stack) continue;
       cost.beneath += weights[stack];
       cost.lastStack = stack;
@@ -119,7 +120,7 @@ export function costsInside(shown, id, keyOf) {
  * @param {Float64Array} weights
  */
 export function neighbours({ profile: { groupDepth }, stacks }, id, weights) {
-  const { functions, starts } = rowOf(stacks);
+  const { functions, starts } = flattened(stacks);
   const [callers, callees] = [0, 0].map(() => new Float64Array(stacks.names.length));
   const [lastCaller, lastCallee] = [0, 0].map(() => new Int32Array(stacks.names.length).fill(-1));
   for (let stack = 0; stack < weights.length; stack++) {
@@ -141,40 +142,41 @@ export function neighbours({ profile: { groupDepth }, stacks }, id, weights) {
 }
 
 /**
- * The own, nearest and total cost of each category. The last entry is for the samples in none.
+ * The own, nearest and total cost of each category. `nearest` charges a stack to its innermost
+ * frame that has a category. The last element of each array is for the samples in no category.
  * @param {Shown} shown
  */
 export function categoryCosts(shown) {
   const { profile, stacks } = shown;
   const other = profile.categories.length;
   const [own, nearest, total] = [0, 0, 0].map(() => new Float64Array(other + 1));
-  const categoryOf = Int32Array.from(profile.frames, ([name]) =>
+  const categoryOf = Int32Array.from(profile.frames, ({ name }) =>
     Object.hasOwn(profile.categoryOf, profile.names[name])
       ? profile.categoryOf[profile.names[name]]
       : other,
   );
-  /** @param {number[]} path @param {number} least */
-  const innermost = (path, least) => {
+  /** @param {number[]} path @param {number} minDepth */
+  const innermost = (path, minDepth) => {
     let depth = path.length - 1;
-    while (depth > least && categoryOf[path[depth]] === other) depth--;
+    while (depth > minDepth && categoryOf[path[depth]] === other) depth--;
     return categoryOf[path[depth]];
   };
   const leaves = leavesOf(shown);
-  const { depths } = endsOf(profile, leaves.paths);
+  const { depths } = pathEnds(profile, leaves.paths);
   leaves.weights.forEach((weight, at) => {
     if (weight > 0) own[innermost(leaves.paths[at], depths[at])] += weight;
   });
-  const countedFor = new Int32Array(other + 1).fill(-1);
-  shown.weights.now.forEach((weight, stack) => {
+  const lastStack = new Int32Array(other + 1).fill(-1);
+  shown.weights.current.forEach((weight, stack) => {
     if (!weight) return;
     const path = stacks.paths[stack];
     const near = innermost(path, profile.groupDepth);
     nearest[near] += weight;
     for (let depth = profile.groupDepth; depth < path.length; depth++) {
       const category = categoryOf[path[depth]];
-      if (countedFor[category] !== stack && (category !== other || near === other))
+      if (lastStack[category] !== stack && (category !== other || near === other))
         total[category] += weight;
-      countedFor[category] = stack;
+      lastStack[category] = stack;
     }
   });
   return { own, nearest, total };

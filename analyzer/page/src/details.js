@@ -1,7 +1,8 @@
-// The details panel: one function's lines, callers and callees.
+// The details panel: one function's source lines, callers and callees.
 
 import {
   changeColumn,
+  comparisonColumns,
   figureColumn,
   inlinedLink,
   nameCell,
@@ -9,25 +10,25 @@ import {
   sourceCell,
   stackMethod,
 } from "./cells.js";
-import { sampledFigure, tablesOf } from "./changes.js";
-import { costsInside, neighbours } from "./costs.js";
+import { lookupsOf, sampledFigure } from "./changes.js";
+import { costsByKey, neighbours } from "./costs.js";
 import { page } from "./data.js";
 import { byId, element } from "./dom.js";
-import { isSure, placeOf } from "./format.js";
+import { fileAndLine, isSignificant } from "./format.js";
 import { refill } from "./refill.js";
 import { state, update } from "./state.js";
 
-const MOST_LINES = 20;
-const MOST_NEIGHBOURS = 20;
+const MAX_SOURCE_LINES = 20;
+const MAX_NEIGHBOURS = 20;
 
-/** The table of a function's lines. The first line is the `hottest_line` of `hotspots.csv`. @param {Shown} shown @param {number} id */
+/** The table of a function's source lines. The first row is the `hottest_line` of `hotspots.csv`. @param {Shown} shown @param {number} id */
 function hottestLines(shown, id) {
   const { profile, whole } = shown;
   const { frames, files, unit } = profile;
-  const lineOf = (/** @type {number} */ frame) =>
-    frames[frame][2] ? frames[frame][1] * 2 ** 32 + frames[frame][2] : null;
-  const lines = [...costsInside(shown, id, lineOf).values()].map((cost) => {
-    const [, file, line] = frames[cost.frame];
+  const lineKey = (/** @type {number} */ frame) =>
+    frames[frame].line ? frames[frame].file * 2 ** 32 + frames[frame].line : null;
+  const lines = [...costsByKey(shown, id, lineKey).values()].map((cost) => {
+    const { file, line } = frames[cost.frame];
     return { ...cost, path: files[file], line, text: profile.sources[file]?.[line] ?? "" };
   });
   const byPlace = (/** @type {typeof lines[0]} */ a, /** @type {typeof lines[0]} */ b) =>
@@ -39,58 +40,45 @@ function hottestLines(shown, id) {
       (a.own ? 0 : b.beneath - a.beneath) ||
       byPlace(a, b),
   );
-  const ofLeaves = shown.counted ? "counted" : stackMethod(profile);
+  const leafMethod = shown.counted ? "counted" : stackMethod(profile);
   const costs = /** @type {const} */ ([
-    ["Own", "own", ofLeaves],
-    ["Inlined", "inlined", ofLeaves],
+    ["Own", "own", leafMethod],
+    ["Inlined", "inlined", leafMethod],
     ["Beneath", "beneath", stackMethod(profile)],
   ]);
   const columns = costs
     .filter(([, cost]) => lines.some((line) => line[cost]))
-    .map(([heading, cost, method]) =>
-      figureColumn(
-        heading,
-        method,
-        unit,
-        lines.map((line) => line[cost]),
-        whole,
-      ),
-    );
-  // A line that only calls may matter more than one that costs little itself.
+    .map(([heading, cost, method]) => {
+      const values = lines.map((line) => line[cost]);
+      return figureColumn(heading, method, unit, values, whole);
+    });
+  // Rows are picked by the sum of all three costs, so that a line with costly callees is listed.
   const weight = (/** @type {number} */ row) =>
     lines[row].own + lines[row].inlined + lines[row].beneath;
-  const heaviest = new Set(
-    [...lines.keys()].sort((a, b) => weight(b) - weight(a)).slice(0, MOST_LINES),
-  );
+  const byWeight = [...lines.keys()].sort((a, b) => weight(b) - weight(a));
+  const heaviest = new Set(byWeight.slice(0, MAX_SOURCE_LINES));
   const rows = [...lines.keys()].filter((row) => !row || heaviest.has(row));
   return smallTable("Hottest lines", columns, rows, (row) => {
     const { path, line, text } = lines[row];
-    const cell = sourceCell(placeOf(path, line), text);
+    const cell = sourceCell(fileAndLine(path, line), text);
     cell.title = `${path}:${line}\n${text}`;
     return cell;
   });
 }
 
-/** The table of a function's lines in a diff. Significant changes come first, the largest at the top. @param {Shown} shown @param {TabChange} change @param {string} name */
+/** The table of a function's source lines in a diff. Significant changes come first, the largest at the top. @param {Shown} shown @param {TabChange} change @param {string} name */
 function changedLines({ profile, isWholeTab }, change, name) {
-  const lines = tablesOf(change).lines.get(name) ?? [];
+  const lines = lookupsOf(change).lines.get(name) ?? [];
   const method = change.isExact ? "counted" : "sampled";
-  const side = (/** @type {number} */ at) => lines.map((line) => line[3][at]);
-  const columns = [
-    changeColumn("Change", method, profile.unit, (row) => lines[row][3]),
-    figureColumn("Base", method, profile.unit, side(0)),
-    figureColumn("New", method, profile.unit, side(1)),
-  ];
+  const figures = lines.map(([, , , figure]) => figure);
+  const columns = comparisonColumns(method, profile.unit, figures);
   const size = (/** @type {number} */ row) =>
-    isSure(lines[row][3]) ? Math.abs(columns[0].rank(row)) : 0;
+    isSignificant(figures[row]) ? Math.abs(columns[0].rank(row)) : 0;
   const rows = [...lines.keys()].sort((a, b) => size(b) - size(a));
   return smallTable(isWholeTab ? "Lines" : "Lines, under all callers", columns, rows, (row) => {
-    const [place, text, inner] = lines[row];
-    return sourceCell(
-      place,
-      text,
-      inlinedLink(inner, () => update({ chosen: inner })),
-    );
+    const [place, text, inlined] = lines[row];
+    const link = inlinedLink(inlined, () => update({ chosen: inlined }));
+    return sourceCell(place, text, link);
   });
 }
 
@@ -98,29 +86,25 @@ function changedLines({ profile, isWholeTab }, change, name) {
 function neighbourTables(shown, name) {
   const { profile, stacks, tab, weights } = shown;
   const id = stacks.names.indexOf(name);
-  const [now, base] = [neighbours(shown, id, weights.now), neighbours(shown, id, weights.base)];
-  const sides = /** @type {const} */ ([
+  const directions = /** @type {const} */ ([
     ["Callers", "callers"],
     ["Callees", "callees"],
   ]);
-  return sides.flatMap(([title, side]) => {
+  const sides = [weights.current, weights.base].map((side) => neighbours(shown, id, side));
+  return directions.flatMap(([title, direction]) => {
+    const [current, base] = sides.map((side) => side[direction]);
     const { change } = tab;
     const column = change
-      ? changeColumn("Change", profile.isSampled ? "sampled" : "", profile.unit, (row) =>
-          sampledFigure(
-            change,
-            { now: now[side][row], base: base[side][row] },
-            side === "callers" ? name : stacks.names[row],
-          ),
-        )
-      : figureColumn("Cost", stackMethod(profile), profile.unit, now[side], shown.total.now);
-    const rows = [...stacks.names.keys()].filter((row) => now[side][row] || base[side][row]);
-    rows.sort(
-      (a, b) => Math.abs(column.rank(b)) - Math.abs(column.rank(a)) || now[side][b] - now[side][a],
-    );
-    return smallTable(title, [column], rows.slice(0, MOST_NEIGHBOURS), (row) =>
-      nameCell(stacks.names[row]),
-    );
+      ? changeColumn("Change", profile.isSampled ? "sampled" : "", profile.unit, (row) => {
+          const callee = direction === "callers" ? name : stacks.names[row];
+          return sampledFigure(change, { current: current[row], base: base[row] }, callee);
+        })
+      : figureColumn("Cost", stackMethod(profile), profile.unit, current, shown.total.current);
+    const rows = [...stacks.names.keys()].filter((row) => current[row] || base[row]);
+    const size = (/** @type {number} */ row) => Math.abs(column.rank(row));
+    rows.sort((a, b) => size(b) - size(a) || current[b] - current[a]);
+    const largest = rows.slice(0, MAX_NEIGHBOURS);
+    return smallTable(title, [column], largest, (row) => nameCell(stacks.names[row]));
   });
 }
 
@@ -149,8 +133,8 @@ export function drawDetails(shown, name) {
   byId("chosen").textContent = byId("chosen").title = name;
   const isEmpty = !tables.some((table) => table.textContent);
   const reason = change
-    ? "Neither side has lines or stacks of it."
-    : "It has no lines, callers or callees in this selection.";
+    ? "Neither side has source lines or stacks for this function."
+    : "This function has no source lines, callers or callees in this selection.";
   refill(byId("details"), isEmpty && name ? [element("p", "place", reason)] : tables);
   drawRunLink(shown, name);
 }

@@ -23,14 +23,14 @@ export function element(tag, className, ...children) {
 }
 
 /**
- * @param {string} key tells the button from its neighbours, from one redraw to the next
+ * @param {string} key identifies the button across redraws, so that it can keep the focus
  * @param {() => void} action
  * @param {(Node | string)[]} children
  */
 export function button(key, action, ...children) {
   const made = element("button", "", ...children);
   made.setAttribute("value", key);
-  // `refill` can copy this property to the button that it keeps, which it could not do with a listener.
+  // `refill` copies the handler to the button that it reuses, and a listener could not be copied.
   made.onclick = action;
   return made;
 }
@@ -58,7 +58,7 @@ export function blankCanvas(target, width, height) {
  * Makes a cache of one value, which is computed again when any part of its key changes.
  * @returns {<T>(key: unknown[], make: () => T) => T}
  */
-export function lastResult() {
+export function lastResultCache() {
   /** @type {{ key: unknown[], value: any } | undefined} */
   let last;
   return (key, make) => {

@@ -1,24 +1,23 @@
-// The console's search, and the buttons that select the lines that are followed by the most cost.
+// The console's search, and the buttons that select the costliest console lines.
 
 import { page } from "./data.js";
-import { button, byId, element, inputById, lastResult } from "./dom.js";
+import { button, byId, element, inputById, lastResultCache } from "./dom.js";
 import { briefAmount, duration } from "./format.js";
 import { refill } from "./refill.js";
 import { select } from "./selection.js";
 import { state, update } from "./state.js";
-import { searcher } from "./transforms.js";
+import { searchMatcher } from "./transforms.js";
 
-const MOST_LISTED = 5;
+const MAX_BUTTONS = 5;
 
-const rememberedLines = lastResult();
+const cachedLines = lastResultCache();
 
-/** The indexes of the lines that match the search, in order. */
+/** The indexes of the console lines that match the search, in order. */
 export const foundLines = () =>
-  rememberedLines([state.find], () => {
-    const matches = searcher(state.find);
-    return new Set(
-      [...page.console.keys()].filter((at) => state.find && matches(page.console[at][1])),
-    );
+  cachedLines([state.find], () => {
+    const matches = searchMatcher(state.find);
+    const isFound = (/** @type {number} */ line) => state.find && matches(page.console[line][1]);
+    return new Set([...page.console.keys()].filter(isFound));
   });
 
 const selectLine = (/** @type {number} */ line) => select({ lines: [line, line], time: null });
@@ -36,28 +35,27 @@ export function setUpFinds() {
 }
 
 /**
- * For the event `wall`, lines are ranked by the time until the next line, not by all vCPUs' time.
+ * Draws the buttons and the number of matches. For the event `wall`, console lines are ranked by
+ * the host time until the next line, because their cost would add up the time of all vCPUs.
  * @param {Shown} shown
- * @param {Float64Array} costs for each line
+ * @param {Float64Array} costs for each console line, the cost until the next
  */
 export function drawFinds({ profile }, costs) {
-  const { lineMicros, endMicros, unit } = profile;
+  const { consoleLineMicros, endMicros, unit } = profile;
   const isOfTime = profile.event === "wall";
   const pause = (/** @type {number} */ line) =>
-    (lineMicros[line + 1] ?? endMicros) - lineMicros[line];
+    (consoleLineMicros[line + 1] ?? endMicros) - consoleLineMicros[line];
   const size = (/** @type {number} */ line) => (isOfTime ? pause(line) : costs[line]);
   const largest = [...costs.keys()].filter((line) => costs[line]).sort((a, b) => size(b) - size(a));
-  const buttons = largest.slice(0, MOST_LISTED).map((line) => {
+  const buttons = largest.slice(0, MAX_BUTTONS).map((line) => {
     const figure = isOfTime ? duration(pause(line) * 1000) : briefAmount(unit, costs[line]);
     const made = button(String(line), () => selectLine(line), figure);
     made.title = made.ariaLabel = `${figure} after ${page.console[line][1]}`;
     made.ariaPressed = String(String(state.lines) === String([line, line]));
     return made;
   });
-  refill(byId("largest"), [
-    element("small", "", isOfTime ? "Longest pauses" : "Costliest lines"),
-    ...buttons,
-  ]);
-  const { size: count } = foundLines();
+  const heading = element("small", "", isOfTime ? "Longest pauses" : "Costliest lines");
+  refill(byId("largest"), [heading, ...buttons]);
+  const count = foundLines().size;
   byId("found").textContent = state.find && `${count} line${count === 1 ? "" : "s"}`;
 }

@@ -1,15 +1,16 @@
-// The flame graph, root at the top. Only the rows in sight are painted.
+// The flame graph, root at the top. Only the visible rows are painted.
 
-import { frameChange, trendOf, wayTrend } from "./changes.js";
+import { callerTrend, frameChange, trendOf } from "./changes.js";
 import { LABEL_COLOUR, MATCH_COLOUR, changeColour, frameColour } from "./colours.js";
 import { isDiff } from "./data.js";
 import { blankCanvas, byId, element } from "./dom.js";
-import { amount, change, fitted, share } from "./format.js";
+import { amount, change, share, shortenedName } from "./format.js";
 import { state, update } from "./state.js";
 import { Tree } from "./tree.js";
 
+// Both sizes are in CSS pixels.
 const ROW_HEIGHT = 17;
-const NARROWEST_BOX = 0.4;
+const MIN_BOX_WIDTH = 0.4;
 const HINT = `Click a frame to zoom.${isDiff ? "" : " Inlined frames are paler, in italics."}`;
 
 /** @typedef {{ box: Box, x: number, width: number }} Placed */
@@ -90,13 +91,13 @@ export function drawFlame(shown) {
 
 /** @param {Shown} shown */
 function whyEmpty({ profile, total }) {
-  if (!profile.ticks.weight.length) {
+  if (!profile.samples.weight.length) {
     const samples = profile.event ? `samples of ${profile.event}` : "samples";
     return isDiff ? `Neither run has ${samples}.` : `This run has no ${samples}.`;
   }
   if (total.base && !state.baseWidths)
-    return "Only the base has samples here. Base's widths shows them.";
-  return total.now ? "The base has no samples here." : "No sample fell here.";
+    return "Only the base has samples here. Turn on “Base's widths” to show them.";
+  return total.current ? "The base has no samples here." : "No sample fell here.";
 }
 
 /**
@@ -131,7 +132,7 @@ function placeBoxes(tree, zoomed, fullWidth) {
   });
   for (;;) {
     const children = rows[rows.length - 1].flatMap(({ box }) => tree.children(box));
-    const row = children.map(place).filter(({ width }) => width >= NARROWEST_BOX);
+    const row = children.map(place).filter(({ width }) => width >= MIN_BOX_WIDTH);
     if (!row.length) return rows;
     rows.push(row);
   }
@@ -159,8 +160,12 @@ function paintFlame() {
       pen.strokeRect(x + 1, y + 1, width - 3, ROW_HEIGHT - 3);
     }
     if (width < 4 * characterWidth) continue;
-    pen.font = profile.frames[box.frame]?.[3] ? `italic ${upright}` : upright;
-    pen.fillText(fitted(name, Math.floor((width - 6) / characterWidth)), x + 3, y + ROW_HEIGHT / 2);
+    pen.font = profile.frames[box.frame]?.isInlined ? `italic ${upright}` : upright;
+    pen.fillText(
+      shortenedName(name, Math.floor((width - 6) / characterWidth)),
+      x + 3,
+      y + ROW_HEIGHT / 2,
+    );
   }
 }
 
@@ -168,21 +173,19 @@ function paintFlame() {
 function trend(change, tree, box) {
   if (!box.parent) return 0;
   const { shown } = frameChange(change, tree.weight(box), tree.name(box));
-  return (shown ? trendOf(shown) : 0) || (state.inverted ? 0 : wayTrend(change, tree.path(box)));
+  return (shown ? trendOf(shown) : 0) || (state.inverted ? 0 : callerTrend(change, tree.path(box)));
 }
 
-/** @param {Graph} graph @param {Box} box */
+/** A frame's weight, or in a diff its change, as text. @param {Graph} graph @param {Box} box */
 function figureOf({ shown: { profile, tab }, tree }, box) {
   const [weight, { unit }] = [tree.weight(box), profile];
-  const mark = profile.isSampled && !(tab.change?.isFlat && tab.change.isExact) ? "≈ " : "";
+  const prefix = profile.isSampled && !(tab.change?.isFlat && tab.change.isExact) ? "≈ " : "";
   if (!tab.change)
-    return `${mark}${amount(unit, weight.now)} (${share(weight.now, tree.weight(tree.root).now)})`;
+    return `${prefix}${amount(unit, weight.current)} (${share(weight.current, tree.weight(tree.root).current)})`;
   const { sampled, counted } = frameChange(tab.change, weight, box.parent ? tree.name(box) : "");
-  return (
-    mark +
-    change(unit, sampled) +
-    (counted && counted !== sampled ? `; counted in all its calls, ${change(unit, counted)}` : "")
-  );
+  const text = prefix + change(unit, sampled);
+  if (!counted || counted === sampled) return text;
+  return `${text}; counted in all its calls, ${change(unit, counted)}`;
 }
 
 /** Describes the frame that the keyboard is on. For the root, shows the hint instead. */
@@ -194,11 +197,7 @@ function describeCursor() {
 function describeBox(box) {
   const status = byId("status");
   if (!graph || !box) return status.replaceChildren(HINT);
-  const note = graph.shown.profile.frames[box.frame]?.[3] ? " inlined" : "";
-  status.replaceChildren(
-    element("b", "", figureOf(graph, box)),
-    " ",
-    element("code", "", graph.tree.name(box)),
-    note,
-  );
+  const note = graph.shown.profile.frames[box.frame]?.isInlined ? " inlined" : "";
+  const name = element("code", "", graph.tree.name(box));
+  status.replaceChildren(element("b", "", figureOf(graph, box)), " ", name, note);
 }

@@ -40,39 +40,42 @@ export const amountWithUnit = (unit, value) =>
 export const signed = (unit, value) =>
   value ? (value > 0 ? "+" : "-") + amount(unit, Math.abs(value)) : "0";
 
+/** @param {Figure} figure */
+export const differenceOf = ([base, current]) => current - base;
+
 /** Whether the two sides differ by more than the error. @param {Figure} figure */
-export const isSure = ([base, now, error]) => Math.abs(now - base) > error;
+export const isSignificant = ([base, current, error]) => Math.abs(current - base) > error;
 
 /** @param {Figure} figure */
-export function relative([base, now]) {
-  if (!base || !now) return base ? "removed" : "added";
-  const percent = (100 * (now - base)) / base;
+export function relative([base, current]) {
+  if (!base || !current) return base ? "removed" : "added";
+  const percent = (100 * (current - base)) / base;
   return `${percent > 0 ? "+" : ""}${percent.toFixed(Math.abs(percent) < 0.1 ? 4 : 2)}%`;
 }
 
 /** @param {string} unit @param {Figure} figure */
 export function change(unit, figure) {
-  const [base, now] = figure;
-  if (now === base) return "no change";
-  const doubt = isSure(figure) ? "" : ", within the error";
-  return `${amount(unit, base)} → ${amount(unit, now)} (${relative(figure)}${doubt})`;
+  const [base, current] = figure;
+  if (current === base) return "no change";
+  const caveat = isSignificant(figure) ? "" : ", within the error";
+  return `${amount(unit, base)} → ${amount(unit, current)} (${relative(figure)}${caveat})`;
 }
 
-/** A file's name without its folder, and a line. @param {string} file @param {number} line */
-export const placeOf = (file, line) => `${file.split("/").at(-1)}:${line}`;
+/** A file's name without its folder, and a line number. @param {string} file @param {number} line */
+export const fileAndLine = (file, line) => `${file.split("/").at(-1)}:${line}`;
 
 /**
  * Shortens a name to fit, first by dropping leading path segments and then by truncating its end.
  * @param {string} name
- * @param {number} room in characters
+ * @param {number} maxLength in characters
  */
-export function fitted(name, room) {
+export function shortenedName(name, maxLength) {
   let [rest, depth] = [name, 0];
-  for (let at = 0; at < name.length && rest.length > room; at++) {
+  for (let at = 0; at < name.length && rest.length > maxLength; at++) {
     if (name[at] === "<") depth++;
     if (name[at] === ">") depth--;
     // A closure keeps its function's name, because `{closure#0}` alone says nothing.
     if (depth <= 0 && name.startsWith("::", at) && name[at + 2] !== "{") rest = name.slice(at + 2);
   }
-  return rest.length > room ? `${rest.slice(0, room - 1)}…` : rest;
+  return rest.length > maxLength ? `${rest.slice(0, maxLength - 1)}…` : rest;
 }

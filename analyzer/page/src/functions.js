@@ -2,18 +2,18 @@
 
 import { headingCell, nameCell } from "./cells.js";
 import { categoryTable, changeTable, functionTable } from "./columns.js";
-import { button, byId, element, lastResult } from "./dom.js";
+import { button, byId, element, lastResultCache } from "./dom.js";
 import { grouped } from "./format.js";
 import { refill, showButton } from "./refill.js";
 import { state, update } from "./state.js";
 
-const ROWS_AT_FIRST = 60;
-let rowLimit = ROWS_AT_FIRST;
+const INITIAL_ROW_LIMIT = 60;
+let rowLimit = INITIAL_ROW_LIMIT;
 
-const rememberedTable = lastResult();
+const cachedTable = lastResultCache();
 
 /**
- * The rows in the reader's order, and the heading that they are sorted by.
+ * The rows in the order that the user chose, and the heading that they are sorted by.
  * @param {import("./columns.js").Table} table
  * @param {Uint8Array | undefined} matches
  * @param {string} lastHeading
@@ -23,10 +23,8 @@ function sortedRows({ names, columns, hasRow }, matches, lastHeading) {
   const column = columns.find(({ heading }) => heading === state.sort) ?? columns[0];
   const direction = state.ascending ? 1 : -1;
   if (state.sort === lastHeading) {
-    return {
-      rows: rows.sort((a, b) => (names[a] < names[b] ? -direction : direction)),
-      sortedBy: lastHeading,
-    };
+    rows.sort((a, b) => (names[a] < names[b] ? -direction : direction));
+    return { rows, sortedBy: lastHeading };
   }
   const ranks = Float64Array.from(names, (_, row) => column.rank(row));
   return { rows: rows.sort((a, b) => direction * (ranks[a] - ranks[b])), sortedBy: column.heading };
@@ -40,7 +38,7 @@ function sortedRows({ names, columns, hasRow }, matches, lastHeading) {
  */
 export function drawFunctions(shown) {
   const { stacks, tab, profile } = shown;
-  const functions = rememberedTable([shown.weights], () =>
+  const functions = cachedTable([shown.weights], () =>
     tab.change ? changeTable(shown, tab.change) : functionTable(shown),
   );
   const listed = sortedRows(functions, shown.matches?.functions, "Function");
@@ -53,19 +51,16 @@ export function drawFunctions(shown) {
   const lastHeading = isOfCategories ? "Category" : "Function";
   const { rows, sortedBy } = isOfCategories ? sortedRows(table, undefined, lastHeading) : listed;
   const { names, columns } = table;
-  const headings = [...columns, { heading: lastHeading, method: /** @type {const} */ ("") }].map(
-    (column) => {
-      const sort = column.heading;
-      // Names start out ascending, and figures descending.
-      const ascending = sort === sortedBy ? !state.ascending : sort === lastHeading;
-      const cell = headingCell(
-        column,
-        button(sort, () => update({ sort, ascending }), sort),
-      );
-      if (sort === sortedBy) cell.ariaSort = state.ascending ? "ascending" : "descending";
-      return cell;
-    },
-  );
+  const nameColumn = { heading: lastHeading, method: /** @type {const} */ ("") };
+  const headings = [...columns, nameColumn].map((column) => {
+    const sort = column.heading;
+    // Names start out ascending, and figures descending.
+    const ascending = sort === sortedBy ? !state.ascending : sort === lastHeading;
+    const sortButton = button(sort, () => update({ sort, ascending }), sort);
+    const cell = headingCell(column, sortButton);
+    if (sort === sortedBy) cell.ariaSort = state.ascending ? "ascending" : "descending";
+    return cell;
+  });
   refill(byId("headings"), headings);
 
   const rowOf = (/** @type {number} */ row) => {

@@ -3,19 +3,19 @@
 import { isDark } from "./colours.js";
 import { isDiff, page } from "./data.js";
 import { button, byId, element, inputById } from "./dom.js";
-import { amount, isSure, relative, signed } from "./format.js";
+import { amount, isSignificant, relative, signed } from "./format.js";
 import { refill } from "./refill.js";
 import { invert } from "./selection.js";
 import { state, update } from "./state.js";
 
+/** The checkboxes that change the graph's frames, and so reset the zoom. */
 const SWITCHES = /** @type {const} */ (["collapse", "baseWidths"]);
 
 export function setUpHeader() {
   document.body.classList.toggle("diff", isDiff);
   for (const key of SWITCHES) {
-    byId(key).addEventListener("change", () =>
-      update({ [key]: !state[key], zoom: [], within: [] }),
-    );
+    const toggle = () => update({ [key]: !state[key], zoom: [], within: [] });
+    byId(key).addEventListener("change", toggle);
   }
   byId("inverted").addEventListener("change", invert);
   byId("theme").addEventListener("click", () => update({ theme: isDark() ? "light" : "dark" }));
@@ -29,9 +29,9 @@ export const showTab = (tab) =>
 /** @param {string} unit @param {Tab} tab */
 function tabFigure(unit, { total, note, change }) {
   if (!change) return amount(unit, total) + (note && ` · ${note}`);
-  const [base, now] = change.total;
-  if (base === now) return "no change";
-  return `${signed(unit, now - base)} (${relative(change.total)})${isSure(change.total) ? "" : ", within the error"}`;
+  const [base, current] = change.total;
+  if (base === current) return "no change";
+  return `${signed(unit, current - base)} (${relative(change.total)})${isSignificant(change.total) ? "" : ", within the error"}`;
 }
 
 /** @param {Shown} shown */

@@ -1,13 +1,13 @@
-// The colours of privilege levels and of categories.
+// The legends for the colours of privilege levels and of categories.
 
 import { categoryColour, modeColour } from "./colours.js";
 import { categoryCosts } from "./costs.js";
-import { button, byId, element, lastResult } from "./dom.js";
+import { button, byId, element, lastResultCache } from "./dom.js";
 import { share } from "./format.js";
 import { refill } from "./refill.js";
 import { state, update } from "./state.js";
 
-const rememberedCosts = lastResult();
+const cachedCosts = lastResultCache();
 
 /** @param {string} text @param {string} colour */
 function swatch(text, colour) {
@@ -21,15 +21,12 @@ export function drawLegends(shown) {
   const { modes, categories } = shown.profile;
   byId("modes").replaceChildren(...modes.map((mode) => swatch(mode, modeColour(mode))));
   if (!categories.length) return refill(byId("categories"), []);
-  const { nearest } = rememberedCosts([shown.weights], () => categoryCosts(shown));
+  const { nearest } = cachedCosts([shown.weights], () => categoryCosts(shown));
   const swatches = categories.map((name, index) =>
-    swatch(`${name} ${share(nearest[index], shown.total.now)}`, categoryColour(index)),
+    swatch(`${name} ${share(nearest[index], shown.total.current)}`, categoryColour(index)),
   );
-  const toggle = button(
-    "categories",
-    () => update({ categories: !state.categories }),
-    "Categories",
-  );
+  const toggleTable = () => update({ categories: !state.categories });
+  const toggle = button("categories", toggleTable, "Categories");
   toggle.ariaPressed = String(state.categories);
   refill(byId("categories"), [toggle, ...swatches]);
 }

@@ -1,10 +1,10 @@
 // Lookup tables that are built once for a set of stacks, so that a new selection need not walk them.
 
-import { lastResult } from "./dom.js";
+import { lastResultCache } from "./dom.js";
 
-const rememberedRow = lastResult();
+const cachedFlattened = lastResultCache();
 /** @type {WeakMap<number[][], { depths: Int32Array, owners: Int32Array, leaves: Int32Array }>} */
-const rememberedEnds = new WeakMap();
+const cachedEnds = new WeakMap();
 
 /**
  * For each path: in `owners` its last frame that is not inlined, in `depths` that frame's depth, and
@@ -12,18 +12,18 @@ const rememberedEnds = new WeakMap();
  * @param {Profile} profile
  * @param {number[][]} paths
  */
-export function endsOf({ frames }, paths) {
-  const known = rememberedEnds.get(paths);
+export function pathEnds({ frames }, paths) {
+  const known = cachedEnds.get(paths);
   if (known) return known;
   const [depths, owners, leaves] = [0, 0, 0].map(() => new Int32Array(paths.length));
   paths.forEach((path, at) => {
     let depth = path.length - 1;
     leaves[at] = path[depth];
-    while (depth > 0 && frames[path[depth]][3]) depth--;
+    while (depth > 0 && frames[path[depth]].isInlined) depth--;
     depths[at] = depth;
     owners[at] = path[depth];
   });
-  rememberedEnds.set(paths, { depths, owners, leaves });
+  cachedEnds.set(paths, { depths, owners, leaves });
   return { depths, owners, leaves };
 }
 
@@ -32,8 +32,8 @@ export function endsOf({ frames }, paths) {
  * @param {Stacks} stacks
  * @returns {{ functions: Int32Array, starts: Int32Array }}
  */
-export const rowOf = (stacks) =>
-  rememberedRow([stacks], () => {
+export const flattened = (stacks) =>
+  cachedFlattened([stacks], () => {
     const { paths, functionOf } = stacks;
     const starts = new Int32Array(paths.length + 1);
     paths.forEach((path, stack) => (starts[stack + 1] = starts[stack] + path.length));

@@ -15,13 +15,13 @@ import { drawLegends } from "./legend.js";
 import { currentProfile } from "./profile.js";
 import { drawScope, setUpScope } from "./scope.js";
 import { clearSelection, currentlyShown, invert } from "./selection.js";
-import { follow, state, update } from "./state.js";
+import { drawOnChange, state, update } from "./state.js";
 import { drawSummary, setUpSummary } from "./summary.js";
 import { drawSwitcher, setUpSwitcher } from "./switcher.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
 import { drawTextFields, setUpTextFields } from "./typing.js";
 
-/** The canvases come last, as the other panels decide how much room they have. */
+/** Draws every panel. The canvases come last, because their size depends on the other panels. */
 function drawPage() {
   const shown = currentlyShown();
   drawHeader(shown);
@@ -100,5 +100,5 @@ setUpFlame();
 addEventListener("keydown", handleKey);
 addEventListener("resize", drawPage);
 prefersDark.addEventListener("change", drawPage);
-follow(drawPage);
+drawOnChange(drawPage);
 document.body.ariaBusy = "false";

@@ -1,4 +1,4 @@
-// Unpacks an event's data, the first time that the reader chooses the event.
+// Unpacks an event's data, the first time that the user chooses the event.
 
 import { page } from "./data.js";
 import { state } from "./state.js";
@@ -20,41 +20,49 @@ export function currentProfile() {
  */
 function unpack(data) {
   /** @type {number[][]} */
-  const recordedPaths = [];
+  const sampledPaths = [];
   const stackOfNode = new Int32Array(data.nodes.frame.length + 1).fill(-1);
-  const stackOfTick = new Int32Array(data.ticks.node).map((node) => {
-    if (stackOfNode[node] < 0) stackOfNode[node] = recordedPaths.push(pathTo(node, data.nodes)) - 1;
+  // Each node that has a sample becomes one distinct stack, numbered in order of first use.
+  const stackOfSample = new Int32Array(data.samples.node).map((node) => {
+    if (stackOfNode[node] < 0) stackOfNode[node] = sampledPaths.push(pathTo(node, data.nodes)) - 1;
     return stackOfNode[node];
   });
-  const microsOfTick = runningSums(data.ticks.micros);
+  const name = data.names.length;
+  const removed = { name, file: 0, line: 0, isInlined: false, instruction: null };
+  const microsOfSample = runningSums(data.samples.micros);
   return {
     ...data,
     names: [...data.names, "[removed]"],
-    frames: [...data.frames, [data.names.length, 0, 0, 0, 0]],
+    frames: [...data.frames.map(unpackFrame), removed],
     removedFrame: data.frames.length,
     groupDepth: Number(data.isGrouped),
-    recordedPaths,
+    sampledPaths,
     countedPaths: data.counts?.node.map((leaf) => pathTo(leaf, data.nodes)) ?? [],
-    stackOfTick,
-    microsOfTick,
-    lineOfTick: runningSums(data.ticks.line),
-    endMicros: endOfTimeline(data, microsOfTick.at(-1) ?? 0),
-    modes: [...new Set(data.tracks.map((track) => track.mode))],
+    stackOfSample,
+    microsOfSample,
+    consoleLineOfSample: runningSums(data.samples.consoleLine),
+    endMicros: endOfTimeline(data, microsOfSample.at(-1) ?? 0),
+    modes: [...new Set(data.contexts.map((context) => context.mode))],
   };
 }
 
+/** The analyzer adds 1 to an instruction's index, so that 0 means none. @param {Data["frames"][0]} packed */
+function unpackFrame([name, file, line, isInlined, instruction]) {
+  const index = instruction ? instruction - 1 : null;
+  return { name, file, line, isInlined: Boolean(isInlined), instruction: index };
+}
+
 /**
- * The frames from the root down to a node.
+ * The frames from the root down to a node. Node 0 is the root, and node `n` is stored at `n - 1`.
  * @param {number} leaf
  * @param {Data["nodes"]} nodes
  */
-function pathTo(leaf, { back, frame }) {
+function pathTo(leaf, { parentDistance, frame }) {
   let depth = 0;
-  for (let node = leaf; node > 0; node -= back[node - 1]) depth++;
-  // An array that is made at its full size has no spare room, which adds up over many stacks.
-  /** @type {number[]} */
-  const path = new Array(depth);
-  for (let node = leaf; node > 0; node -= back[node - 1]) path[--depth] = frame[node - 1];
+  for (let node = leaf; node > 0; node -= parentDistance[node - 1]) depth++;
+  // An array that grows by `push` over-allocates, which wastes much memory over many stacks.
+  const path = /** @type {number[]} */ (new Array(depth));
+  for (let node = leaf; node > 0; node -= parentDistance[node - 1]) path[--depth] = frame[node - 1];
   return path;
 }
 
@@ -65,15 +73,16 @@ function runningSums(differences) {
 }
 
 /**
- * A rare event can end long before the run does, so phases and marks extend the timeline too.
+ * The latest time of any sample, phase, console line or named mark that the guest set. Samples
+ * alone would not do, because a rare event's last sample can come long before the run ends.
  * @param {Data} data
- * @param {number} lastSample
+ * @param {number} lastSampleMicros
  */
-function endOfTimeline({ tabs, marks, lineMicros, stepMicros }, lastSample) {
+function endOfTimeline({ tabs, marks, consoleLineMicros, stepMicros }, lastSampleMicros) {
   const ends = [
     ...tabs.map(({ span }) => span?.[1] ?? 0),
     ...marks.map(([, micros]) => micros),
-    lineMicros.at(-1) ?? 0,
+    consoleLineMicros.at(-1) ?? 0,
   ];
-  return ends.reduce((a, b) => Math.max(a, b), lastSample + Math.max(stepMicros, 1));
+  return ends.reduce((a, b) => Math.max(a, b), lastSampleMicros + Math.max(stepMicros, 1));
 }

@@ -1,4 +1,4 @@
-// Redraws a list of elements without disturbing a reader who is using it.
+// Redraws a list of elements without losing the keyboard focus or a click in progress.
 
 /**
  * Gives an element new children. The focus stays on the button with the same key. If that button
@@ -20,8 +20,8 @@ export function refill(parent, children) {
 }
 
 /**
- * Changes the existing nodes where it can. A browser drops a click if the element is replaced
- * between press and release, and the press itself can cause a redraw, by leaving a text field.
+ * Reuses the existing nodes where possible. A browser drops a click if the element is replaced
+ * between press and release, and the press itself causes a redraw if it blurs a text field.
  * @param {Element} parent
  * @param {Node[]} children
  */

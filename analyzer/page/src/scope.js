@@ -1,8 +1,8 @@
-// The bar that says what is selected, and holds the lists of vCPUs, tasks and modules.
+// The bar that says what is selected, with the drop-down lists of vCPUs, tasks and modules.
 
 import { sampledFigure } from "./changes.js";
 import { page } from "./data.js";
-import { byId, lastResult } from "./dom.js";
+import { byId, lastResultCache } from "./dom.js";
 import { amount, amountWithUnit, change, seconds, share } from "./format.js";
 import { showButton } from "./refill.js";
 import { clearSelection, hasSelection } from "./selection.js";
@@ -10,13 +10,13 @@ import { state, update } from "./state.js";
 
 /** Each filter's key in the state, with the field of the profile that lists its choices. */
 const FILTERS = /** @type {const} */ ([
-  ["cpu", "lanes"],
+  ["cpu", "cpus"],
   ["task", "tasks"],
   ["module", "modules"],
 ]);
 
 const listOf = (/** @type {string} */ key) => /** @type {HTMLSelectElement} */ (byId(key));
-const rememberedLists = lastResult();
+const cachedLists = lastResultCache();
 
 export function setUpScope() {
   for (const [key] of FILTERS) {
@@ -25,15 +25,13 @@ export function setUpScope() {
   byId("clear").addEventListener("click", clearSelection);
 }
 
-/** A choice that this event lacks stays listed, as it explains why nothing is shown. @param {Profile} profile */
+/** Fills the lists. A chosen name that this event lacks stays listed, to explain the empty graph. @param {Profile} profile */
 function fillLists(profile) {
   const inOrder = new Intl.Collator("en", { numeric: true }).compare;
   for (const [key, choices] of FILTERS) {
     const names = [...new Set([...profile[choices], state[key]])].filter(Boolean).sort(inOrder);
-    listOf(key).replaceChildren(
-      new Option("all", ""),
-      ...names.map((name) => new Option(name, name)),
-    );
+    const options = names.map((name) => new Option(name, name));
+    listOf(key).replaceChildren(new Option("all", ""), ...options);
     /** @type {HTMLElement} */ (listOf(key).parentElement).hidden = names.length < 2 && !state[key];
   }
 }
@@ -41,10 +39,11 @@ function fillLists(profile) {
 /** @param {Shown} shown */
 export function drawScope(shown) {
   const { profile } = shown;
-  const foreign = FILTERS.map(([key, choices]) =>
+  // The lists are rebuilt only for another event, or for a choice that adds an option or a list.
+  const extraChoices = FILTERS.map(([key, choices]) =>
     profile[choices].length > 1 && profile[choices].includes(state[key]) ? "" : state[key],
   );
-  rememberedLists([profile, ...foreign], () => fillLists(profile));
+  cachedLists([profile, ...extraChoices], () => fillLists(profile));
   for (const [key] of FILTERS) if (listOf(key).value !== state[key]) listOf(key).value = state[key];
   byId("scope").textContent = byId("scope").title = scopeText(shown);
   byId("total").textContent = totalText(shown);
@@ -71,11 +70,11 @@ function methodText({ profile, tab, counted, isWholeTab }) {
 /** @param {Shown} shown */
 function matchedText({ profile: { unit }, tab, matches, weights, total }) {
   if (!matches) return "";
-  const [now, base] = [weights.now, weights.base].map((side) =>
+  const [current, base] = [weights.current, weights.base].map((side) =>
     side.reduce((sum, weight, stack) => sum + weight * matches.stacks[stack], 0),
   );
-  const figure = tab.change && sampledFigure(tab.change, { now, base }, "");
-  return `Matched ${figure ? change(unit, figure) : `${amount(unit, now)} (${share(now, total.now)})`}`;
+  const figure = tab.change && sampledFigure(tab.change, { current, base }, "");
+  return `Matched ${figure ? change(unit, figure) : `${amount(unit, current)} (${share(current, total.current)})`}`;
 }
 
 /** @param {Shown} shown */

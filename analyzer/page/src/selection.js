@@ -1,17 +1,17 @@
-// Works out, from the reader's choices, which samples are shown and what each stack weighs.
+// Works out, from the user's choices, which samples are shown and what each stack weighs.
 
-import { lastResult } from "./dom.js";
+import { lastResultCache } from "./dom.js";
 import { currentProfile } from "./profile.js";
 import { transformedStacks } from "./stacks.js";
 import { state, update } from "./state.js";
-import { searcher } from "./transforms.js";
-import { countWeights, rangeTest, shownTracks, stackWeights, sum, zoomed } from "./weights.js";
+import { searchMatcher } from "./transforms.js";
+import { countWeights, rangeTest, shownContexts, stackWeights, sum, zoomed } from "./weights.js";
 
 const NO_TRANSFORMS = { keep: "", remove: "", replace: "", collapse: false };
 
-const rememberedStacks = lastResult();
-const rememberedWeights = lastResult();
-const rememberedMatches = lastResult();
+const cachedStacks = lastResultCache();
+const cachedWeights = lastResultCache();
+const cachedMatches = lastResultCache();
 
 /**
  * The chosen tab, or the main one if this event has no tab of that name.
@@ -29,19 +29,18 @@ export function currentlyShown() {
   // A diff without stacks has no callers that could take the cost of a removed frame.
   const transforms = tab.change?.isFlat ? NO_TRANSFORMS : state;
   const { keep, remove, replace, collapse } = transforms;
-  /** @type {Stacks} */
-  const stacks = rememberedStacks([profile, keep, remove, replace, collapse], () =>
+  const stacks = cachedStacks([profile, keep, remove, replace, collapse], () =>
     transformedStacks(profile, transforms),
   );
   const { cpu, task, module, lines, time, zoom, within, inverted, search } = state;
   const selection = JSON.stringify([cpu, task, module, lines, time, zoom, within, inverted]);
-  const weighed = rememberedWeights([stacks, tab, selection], () => weigh(profile, tab, stacks));
+  const weighed = cachedWeights([stacks, tab, selection], () => weigh(profile, tab, stacks));
   const isZoomed = weighed.zoom.length + weighed.within.length > 0;
   return {
     profile,
     tab,
     stacks,
-    matches: rememberedMatches([stacks, search], () => matchesOf(search, stacks)),
+    matches: cachedMatches([stacks, search], () => matchesOf(search, stacks)),
     isWholeTab: Boolean(tab.change?.isFlat) || !(isZoomed || keep || remove || replace),
     ...weighed,
   };
@@ -56,14 +55,15 @@ export function currentlyShown() {
 export function select(range, step = "push") {
   const profile = currentProfile();
   const tab = currentTab(profile);
-  const isInTab = shownTracks(profile, tab, { cpu: "", task: "", module: "" });
+  const isInTab = shownContexts(profile, tab, { cpu: "", task: "", module: "" });
   const isInRange = rangeTest(profile, range);
-  const leavesTab = () => profile.ticks.track.some((track, at) => !isInTab[track] && isInRange(at));
+  const leavesTab = () =>
+    profile.samples.context.some((context, at) => !isInTab[context] && isInRange(at));
   const widens = tab.name !== "focus" && (range.lines || range.time) && leavesTab();
   update({ ...range, tab: (widens ? profile.tabs[0] : tab).name }, step);
 }
 
-/** Whether the reader has selected anything within the tab. */
+/** Whether the user has selected anything within the tab. */
 export const hasSelection = () =>
   Boolean(state.cpu || state.task || state.module || state.lines || state.time) ||
   state.zoom.length + state.within.length > 0;
@@ -75,27 +75,28 @@ export const clearSelection = () =>
 export const invert = () =>
   update({ inverted: !state.inverted, zoom: state.within, within: state.zoom });
 
-/** @param {Profile} profile @param {Tab} tab @param {Stacks} stacks */
+/** Applies the filters, the range and both zooms. @param {Profile} profile @param {Tab} tab @param {Stacks} stacks */
 function weigh(profile, tab, stacks) {
-  const [isShown, isInRange] = [shownTracks(profile, tab, state), rangeTest(profile, state)];
-  const rootDepth = (/** @type {boolean} */ isInverted) =>
+  const [isShown, isInRange] = [shownContexts(profile, tab, state), rangeTest(profile, state)];
+  const invertFrom = (/** @type {boolean} */ isInverted) =>
     isInverted ? profile.groupDepth : Infinity;
   const all = stackWeights(profile, isShown, isInRange);
-  const outer = zoomed(stacks, all, state.within, rootDepth(!state.inverted));
-  const inner = zoomed(stacks, outer.weights, state.zoom, rootDepth(state.inverted));
+  const outer = zoomed(stacks, all, state.within, invertFrom(!state.inverted));
+  const inner = zoomed(stacks, outer.weights, state.zoom, invertFrom(state.inverted));
 
-  const { track } = profile.ticks;
-  const [isInScope, isSelected] = [0, 0].map(() => new Uint8Array(track.length));
-  for (let tick = 0; tick < track.length; tick++) {
-    const stack = profile.stackOfTick[tick];
-    isInScope[tick] =
-      isShown[track[tick]] & (outer.isKept?.[stack] ?? 1) & (inner.isKept?.[stack] ?? 1);
-    isSelected[tick] = isInScope[tick] && Number(isInRange(tick));
+  const { context } = profile.samples;
+  const [isInScope, isSelected] = [0, 0].map(() => new Uint8Array(context.length));
+  for (let sample = 0; sample < context.length; sample++) {
+    const stack = profile.stackOfSample[sample];
+    isInScope[sample] =
+      isShown[context[sample]] & (outer.isKept?.[stack] ?? 1) & (inner.isKept?.[stack] ?? 1);
+    isSelected[sample] = isInScope[sample] && Number(isInRange(sample));
   }
   const { cpu, task, lines, time } = state;
+  // Exact counts have no vCPU, task, time or callers, so a selection by those must use samples.
   const needsSamples = cpu || task || lines || time || outer.path.length || inner.path.length;
   const counted = needsSamples ? null : countWeights(profile, tab, state.module);
-  const total = { now: sum(inner.weights.now), base: sum(inner.weights.base) };
+  const total = { current: sum(inner.weights.current), base: sum(inner.weights.base) };
   return {
     isInScope,
     isSelected,
@@ -105,7 +106,7 @@ function weigh(profile, tab, stacks) {
     zoom: inner.path,
     within: outer.path,
     counted,
-    whole: counted ? sum(counted) : total.now,
+    whole: counted ? sum(counted) : total.current,
   };
 }
 
@@ -116,7 +117,7 @@ function weigh(profile, tab, stacks) {
  */
 function matchesOf(search, { names, functionOf, paths }) {
   if (!search) return null;
-  const matches = searcher(search);
+  const matches = searchMatcher(search);
   const functions = Uint8Array.from(names, (name) => Number(matches(name)));
   const hasMatch = (/** @type {number[]} */ path) =>
     Number(path.some((frame) => functions[functionOf[frame]]));

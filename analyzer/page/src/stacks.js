@@ -1,6 +1,7 @@
-// Applies the reader's transforms to the distinct stacks.
+// Applies the user's transforms (rename, keep, remove, collapse recursion) to a profile's paths. A
+// path lists frames from the root. Each sampled stack has one, and so has each count of `--exact`.
 
-import { dropRepeat, keeper, renamer } from "./transforms.js";
+import { dropRepeat, frameFilter, renamer } from "./transforms.js";
 
 /**
  * @param {Profile} profile
@@ -8,23 +9,24 @@ import { dropRepeat, keeper, renamer } from "./transforms.js";
  * @returns {Stacks}
  */
 export function transformedStacks(profile, chosen) {
-  const { recordedPaths, countedPaths, removedFrame, groupDepth } = profile;
+  const { sampledPaths, countedPaths, removedFrame, groupDepth } = profile;
   const rename = renamer(chosen.replace);
   const renamed = rename ? profile.names.map(rename) : profile.names;
-  const groups = new Set(profile.isGrouped ? recordedPaths.map((path) => path[0]) : []);
-  const frameNames = profile.frames.map(
-    ([name], frame) =>
-      (groups.has(frame) || frame === removedFrame ? profile.names : renamed)[name],
+  // A stack may start with a label, such as its vCPU. Labels and `[removed]` are never renamed.
+  const labels = new Set(profile.isGrouped ? sampledPaths.map((path) => path[0]) : []);
+  labels.add(removedFrame);
+  const frameNames = profile.frames.map(({ name }, frame) =>
+    labels.has(frame) ? profile.names[name] : renamed[name],
   );
   const names = [...new Set(frameNames)].sort();
   const indexes = new Map(names.map((name, index) => [name, index]));
   const functionOf = Int32Array.from(frameNames, (name) => indexes.get(name) ?? 0);
   if (!chosen.keep && !chosen.remove && !chosen.collapse) {
-    return { names, functionOf, paths: recordedPaths, countedPaths };
+    return { names, functionOf, paths: sampledPaths, countedPaths };
   }
 
-  const isKept = names.map(keeper(chosen));
-  /** @param {number[]} recorded @param {number} groupDepth */
+  const isKept = names.map(frameFilter(chosen));
+  /** The first `groupDepth` frames are labels, and stay. @param {number[]} recorded @param {number} groupDepth */
   const transformed = (recorded, groupDepth) => {
     /** @type {number[]} */
     const path = [];
@@ -35,6 +37,6 @@ export function transformedStacks(profile, chosen) {
     }
     return recorded.slice(0, groupDepth).concat(path.length ? path : [removedFrame]);
   };
-  const paths = recordedPaths.map((path) => transformed(path, groupDepth));
+  const paths = sampledPaths.map((path) => transformed(path, groupDepth));
   return { names, functionOf, paths, countedPaths: countedPaths.map((it) => transformed(it, 0)) };
 }

@@ -1,8 +1,9 @@
-// The reader's choices, which live in the URL's fragment.
+// The user's choices. They are stored in the URL's fragment, so that links and Back restore a view.
 
 import { isDiff, page } from "./data.js";
 
-const [base, now] = page.events[0].tabs[0].change?.total ?? [0, 0];
+const [base, current] = page.events[0].tabs[0].change?.total ?? [0, 0];
+/** The keys whose value is a list of function names. Each name becomes one URL parameter. */
 const PATHS = ["zoom", "within"];
 
 /** @type {State} */
@@ -25,7 +26,7 @@ const DEFAULTS = {
   chosen: "",
   calls: "",
   sort: isDiff ? "Own change" : "Own",
-  ascending: now < base,
+  ascending: current < base,
   keep: "",
   remove: "",
   replace: "",
@@ -36,8 +37,8 @@ const DEFAULTS = {
 export const state = stateInUrl();
 let redraw = () => {};
 
-/** Calls `draw` now, and after every change of the state. @param {() => void} draw */
-export function follow(draw) {
+/** Calls `draw` at once, and after every change of the state. @param {() => void} draw */
+export function drawOnChange(draw) {
   redraw = draw;
   addEventListener("popstate", () => {
     Object.assign(state, stateInUrl());
@@ -47,6 +48,7 @@ export function follow(draw) {
 }
 
 /**
+ * Changes the state and redraws the page.
  * @param {Partial<State>} changes
  * @param {"push" | "replace" | "none"} step what the change does to the browser's history
  */
@@ -74,11 +76,12 @@ function fragmentOf(chosen) {
 /** @returns {State} */
 function stateInUrl() {
   const parameters = new URLSearchParams(location.hash.slice(1));
-  const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
+  const entries = Object.entries(DEFAULTS).map(([key, byDefault]) => {
     const text = parameters.get(key);
-    if (text === null) return [key, usual];
+    if (text === null) return [key, byDefault];
     if (PATHS.includes(key)) return [key, parameters.getAll(key)];
-    if (usual !== null) return [key, typeof usual === "boolean" ? text === "true" : text];
+    if (byDefault !== null) return [key, typeof byDefault === "boolean" ? text === "true" : text];
+    // Only the ranges of console lines and of time default to null. A diff has neither.
     const ends = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number);
     return [key, ends && !isDiff ? ends.sort((a, b) => a - b) : null];
   });

@@ -1,24 +1,24 @@
-// The top of a diff: the verdict, the largest causes, the guest's figures and what was compared.
+// The top of a diff: the verdict, the causes (the functions whose own cost changed most), the
+// metrics that the guest reported, and what was compared.
 
 import {
+  MAX_NAME_LENGTH,
   changeCell,
   changeClass,
-  changeColumn,
-  figureColumn,
+  comparisonColumns,
   inlinedLink,
-  SHORT_NAME,
   smallTable,
   sourceCell,
 } from "./cells.js";
-import { tablesOf } from "./changes.js";
+import { lookupsOf } from "./changes.js";
 import { page } from "./data.js";
 import { button, byId, element } from "./dom.js";
-import { fitted, isSure, relative, signed } from "./format.js";
+import { differenceOf, isSignificant, relative, shortenedName, signed } from "./format.js";
 import { refill } from "./refill.js";
 import { update } from "./state.js";
 
-const LINES_OF_A_CAUSE = 3;
-const FRAMES_OF_A_PATH = 6;
+const SOURCE_LINES_PER_CAUSE = 3;
+const FRAMES_PER_PATH = 6;
 
 export function setUpSummary() {
   if (!page.summary) return;
@@ -31,20 +31,17 @@ export function setUpSummary() {
     ),
   );
   byId("compared").append(...compared.map(comparedRow));
-  const side = (/** @type {number} */ at) => metrics.map(([, figure]) => figure[at]);
-  const columns = [
-    changeColumn("Change", "", "", (row) => metrics[row][1]),
-    figureColumn("Base", "", "", side(0)),
-    figureColumn("New", "", "", side(1)),
-  ];
+  const figures = metrics.map(([, figure]) => figure);
+  const columns = comparisonColumns("", "", figures);
   const name = (/** @type {number} */ row) => element("td", "name", metrics[row][0]);
   byId("metrics").append(...smallTable("The guest's figures", columns, [...metrics.keys()], name));
 }
 
 /** A text that both sides share, or that only one side has, is shown once. @param {Summary["compared"][0]} row */
-function comparedRow([subject, base, now]) {
-  const single = base === now ? base : !base ? `new: ${now}` : !now ? `base: ${base}` : "";
-  const cells = (single ? [single] : [base, now]).map((text) => element("td", "", text));
+function comparedRow([subject, base, current]) {
+  const single =
+    base === current ? base : !base ? `new: ${current}` : !current ? `base: ${base}` : "";
+  const cells = (single ? [single] : [base, current]).map((text) => element("td", "", text));
   if (single) cells[0].setAttribute("colspan", "2");
   return element("tr", "", element("th", "", subject), ...cells);
 }
@@ -57,38 +54,32 @@ function showFunction(name) {
 
 /** The end of a call path. The tooltip has the whole path. @param {string[]} path */
 function pathLine(path) {
-  const names = path.slice(-FRAMES_OF_A_PATH).map((name) => fitted(name, SHORT_NAME));
-  const line = element(
-    "small",
-    "path",
-    (path.length > names.length ? "… → " : "") + names.join(" → "),
-  );
+  const names = path.slice(-FRAMES_PER_PATH).map((name) => shortenedName(name, MAX_NAME_LENGTH));
+  const ellipsis = path.length > names.length ? "… → " : "";
+  const line = element("small", "path", ellipsis + names.join(" → "));
   line.title = path.join("\n");
   return line;
 }
 
 /** @param {string} unit @param {TabChange} change @param {TabChange["causes"][0]} cause */
 function causeItem(unit, change, { name, callers }) {
-  const { functions, lines } = tablesOf(change);
+  const { functions, lines } = lookupsOf(change);
   const own = functions.get(name)?.[0] ?? change.total;
-  const figure = element(
-    "b",
-    changeClass(own),
-    `${signed(unit, own[1] - own[0])} (${relative(own)})`,
-  );
-  const growth = (/** @type {ChangedLine} */ [, , , [base, now]]) =>
-    Math.sign(own[1] - own[0]) * (now - base);
-  const moved = (lines.get(name) ?? [])
-    .filter((line) => isSure(line[3]))
-    .sort((a, b) => growth(b) - growth(a));
-  const rows = moved.slice(0, LINES_OF_A_CAUSE).map(([place, text, inner, figure]) => {
-    const link = inlinedLink(inner, () => showFunction(inner));
-    return element("tr", "", changeCell(unit, figure), sourceCell(place, text, link));
+  const text = `${signed(unit, differenceOf(own))} (${relative(own)})`;
+  // The source lines that changed most in the same direction as the function come first.
+  const contribution = (/** @type {ChangedLine} */ [, , , figure]) =>
+    Math.sign(differenceOf(own)) * differenceOf(figure);
+  const changed = (lines.get(name) ?? [])
+    .filter((line) => isSignificant(line[3]))
+    .sort((a, b) => contribution(b) - contribution(a));
+  const rows = changed.slice(0, SOURCE_LINES_PER_CAUSE).map(([place, source, inlined, figure]) => {
+    const link = inlinedLink(inlined, () => showFunction(inlined));
+    return element("tr", "", changeCell(unit, figure), sourceCell(place, source, link));
   });
   return element(
     "li",
     "",
-    figure,
+    element("b", changeClass(own), text),
     " ",
     button(name, () => showFunction(name), element("code", "", name)),
     callers.length ? pathLine([...callers, name]) : "",

@@ -1,4 +1,4 @@
-// The list that switches between a run's events.
+// The drop-down list that switches between a run's events, such as `instructions` and `mmio`.
 
 import { page } from "./data.js";
 import { byId } from "./dom.js";

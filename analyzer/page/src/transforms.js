@@ -17,11 +17,11 @@ function pattern(text, flags = "") {
 }
 
 /**
- * Case counts only if the search has a capital. An invalid regex is taken as plain text.
+ * Makes a search's test, which ignores case unless there is a capital. A bad regex is plain text.
  * @param {string} search
  * @returns {(text: string) => boolean}
  */
-export function searcher(search) {
+export function searchMatcher(search) {
   const regex = pattern(search, /[A-Z]/.test(search) ? "" : "i");
   return (text) => text === search || (regex ? regex.test(text) : text.includes(search));
 }
@@ -30,7 +30,7 @@ export function searcher(search) {
  * The browser's error message for a regex, or nothing if the regex is valid.
  * @param {string} text
  */
-export function patternFault(text) {
+export function regexError(text) {
   try {
     new RegExp(text);
     return "";
@@ -40,7 +40,7 @@ export function patternFault(text) {
 }
 
 /**
- * Makes the function that applies a rule. The result is `null` unless the rule is REGEX=TEXT.
+ * Makes the function that renames frames by a rule. The result is `null` unless the rule is REGEX=TEXT.
  * @param {string} rule
  * @returns {((name: string) => string) | null}
  */
@@ -57,10 +57,11 @@ export function renamer(rule) {
 }
 
 /**
+ * Makes a test of whether a function's frames survive the keep and remove patterns.
  * @param {Pick<State, "keep" | "remove">} chosen
  * @returns {(name: string) => boolean}
  */
-export function keeper(chosen) {
+export function frameFilter(chosen) {
   const [keep, remove] = [pattern(chosen.keep), pattern(chosen.remove)];
   return (name) => (!keep || keep.test(name)) && !remove?.test(name);
 }

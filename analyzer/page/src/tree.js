@@ -2,9 +2,9 @@
 // are neighbours, and the frame's weight is a difference of two running sums. A new selection
 // therefore needs only new sums, and only frames that are wide enough to see are ever visited.
 
-import { lastResult } from "./dom.js";
+import { lastResultCache } from "./dom.js";
 
-const rememberedOrder = lastResult();
+const cachedOrder = lastResultCache();
 
 /** @param {Stacks} stacks @param {number} groupDepth @param {boolean} inverted */
 function sortedPaths({ paths, functionOf }, groupDepth, inverted) {
@@ -25,20 +25,19 @@ function sortedPaths({ paths, functionOf }, groupDepth, inverted) {
 export class Tree {
   /** @param {Shown} shown @param {boolean} inverted @param {boolean} baseWidths */
   constructor({ profile, stacks, unzoomed }, inverted, baseWidths) {
-    /** @type {{ order: number[], rows: number[][] }} */
-    const { order, rows } = rememberedOrder([stacks, inverted], () =>
+    const { order, rows } = cachedOrder([stacks, inverted], () =>
       sortedPaths(stacks, profile.groupDepth, inverted),
     );
-    const [now, base] = [unzoomed.now, unzoomed.base].map((side) => {
+    const [current, base] = [unzoomed.current, unzoomed.base].map((side) => {
       const sums = new Float64Array(order.length + 1);
       order.forEach((stack, index) => (sums[index + 1] = sums[index] + side[stack]));
       return sums;
     });
     this.stacks = stacks;
     this.rows = rows;
-    this.sums = { now, base };
+    this.sums = { current, base };
     /** The weight to the left of each sorted stack. */
-    this.offsets = baseWidths ? base : now;
+    this.offsets = baseWidths ? base : current;
     /** @type {Box} */
     this.root = { parent: null, depth: 0, frame: -1, from: 0, to: rows.length };
   }
@@ -55,8 +54,8 @@ export class Tree {
 
   /** @param {Box} box @returns {Sides<number>} */
   weight({ from, to }) {
-    const { now, base } = this.sums;
-    return { now: now[to] - now[from], base: base[to] - base[from] };
+    const { current, base } = this.sums;
+    return { current: current[to] - current[from], base: base[to] - base[from] };
   }
 
   /** A frame's callees, without those that have no width. @param {Box} parent */
@@ -79,7 +78,7 @@ export class Tree {
   }
 
   /**
-   * Follows a path of names from the root, and returns the last frame of it that exists.
+   * Follows a path of names from the root, and returns the deepest frame that matches.
    * @param {string[]} path
    */
   find(path) {
@@ -101,15 +100,15 @@ export class Tree {
 }
 
 /**
- * A binary search for the first index from `low` for which `holds` is true, or else `high`.
+ * A binary search for the first index from `low` for which `test` is true, or else `high`.
  * @param {number} low
  * @param {number} high
- * @param {(at: number) => boolean} holds
+ * @param {(at: number) => boolean} test
  */
-export function firstWhere(low, high, holds) {
+export function firstWhere(low, high, test) {
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (holds(middle)) high = middle;
+    if (test(middle)) high = middle;
     else low = middle + 1;
   }
   return low;

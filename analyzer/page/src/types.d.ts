@@ -1,4 +1,4 @@
-/** What the analyzer writes into the page. */
+/** The data that the analyzer writes into the page. A diff compares a base run with a current run. */
 interface Page {
   /** The console's lines, which all events share. A diff has none. */
   console: [numberOrZero: number, text: string][];
@@ -15,53 +15,54 @@ interface Page {
 interface Code {
   /** The functions, in the order in which `instructions` lists their code. */
   functions: [hexadecimalAddress: string, instructionCount: number][];
-  /** `line` counts from 1 in `lines`, and is 0 where there is none. */
+  /** `line` is an index into `lines` plus 1, or 0 if the instruction has no source line. */
   instructions: [offset: number, text: string, line: number][];
-  lines: [file: number, line: number, text: string, inlined: [name: string, from: string]][];
+  lines: [file: number, line: number, text: string, inlined: [name: string, callSite: string]][];
   files: string[];
 }
 
 /** A figure on both sides of a diff. A difference is significant only if it exceeds the error. */
-type Figure = [base: number, now: number, error: number];
+type Figure = [base: number, current: number, error: number];
 
 interface Summary {
   verdict: string;
   hasFailed: boolean;
   limits: [text: string, isBroken: boolean][];
-  compared: [subject: string, base: string, now: string][];
+  compared: [subject: string, base: string, current: string][];
   metrics: [name: string, figure: Figure][];
-  /** The new run's own page, if it lies beside this one. */
+  /** The file name of the current run's own page, if that is in the same folder. */
   runPage: string | null;
 }
 
 /** One phase of a diff, with the figures of `diff.json`. */
 interface TabChange {
   total: Figure;
-  /** What one sample weighs on each side, or zero where there is no sampling error. */
-  periods: [base: number, now: number];
-  /** Whether own and self costs were counted. */
+  /** The weight of one sample on each side, or zero where there is no sampling error. */
+  periods: [base: number, current: number];
+  /** Whether own and self costs are exact counts instead of samples. */
   isExact: boolean;
+  /** Whether the total varies between schedules, the fixed timings that a run is repeated with. */
   hasSchedules: boolean;
-  /** A side has no stacks, so the graph has one frame for each function. */
+  /** Whether a side lacks stacks, in which case the graph has one frame for each function. */
   isFlat: boolean;
   /** Frames that weigh less than this are in `[other]`. */
   stackFloor: number;
-  /** A baseline leaves out the functions that cost less than this. */
-  floors: [base: number, now: number];
-  /** A smaller change in a function gives its frames no colour. */
-  leastNotable: number;
+  /** A side that is a saved baseline omits the functions that cost less than its floor. */
+  floors: [base: number, current: number];
+  /** The smallest counted change in a function that colours its frames. */
+  minNotableChange: number;
   /** The functions whose totals differ by no more than they do between schedules. */
-  unsteady: string[];
+  scheduleSensitive: string[];
   functions: [name: string, figures: [own: Figure, self: Figure, total: Figure]][];
   /** The functions whose own cost changed most, largest first, each with its callers from the root. */
   causes: { name: string; callers: string[] }[];
-  /** Each function's lines, in the order of the source. */
+  /** Each function's source lines, in file order. */
   lines: [name: string, lines: ChangedLine[]][];
 }
 
 type ChangedLine = [place: string, text: string, inlinedFunction: string, figure: Figure];
 
-/** The calls of a traced function with one key, or the waits for a lock, or its holds. */
+/** One row of timings: the calls of a traced function, or a lock's wait times or hold times. */
 interface Timed {
   /** The name of the tab that shows this row. */
   tab: string;
@@ -103,7 +104,7 @@ interface Data {
   title: string;
   facts: string[];
   warnings: string[];
-  /** What weights count. */
+  /** The unit of every weight, such as `instructions`. */
   unit: string;
   /** This is false if every occurrence is a sample, which makes the stacks exact. */
   isSampled: boolean;
@@ -113,40 +114,36 @@ interface Data {
   mainTab: string;
   names: string[];
   files: string[];
-  /** `instruction` counts from 1 in the page's code, and is 0 for an instruction that is not listed. */
-  frames: [
-    name: number,
-    file: number,
-    lineOrZero: number,
-    isInlined: number,
-    instruction: number,
-  ][];
-  /**
-   * Every stack is a node of this tree. Nodes count from 1, and 0 is the root. A node's parent is
-   * `back` places before it.
-   */
-  nodes: { back: number[]; frame: number[] };
-  tracks: Track[];
-  /**
-   * A tick is one sample, or several equal ones that were merged. Ticks are in time order.
-   * `micros` and `line` hold the difference from the tick before, and are empty in a diff.
-   */
-  ticks: { micros: number[]; line: number[]; track: number[]; node: number[]; weight: number[] };
-  /** Exact counts, which know no callers, vCPUs, tasks or times. Null entries are unknown. */
+  /** The fields of each `Frame`, packed into a tuple. */
+  frames: [name: number, file: number, line: number, isInlined: number, instruction: number][];
+  /** Every stack is a node of this tree. Node 0 is the root, and node `n` is stored at `n - 1`. */
+  nodes: { parentDistance: number[]; frame: number[] };
+  contexts: SampleContext[];
+  /** The samples in time order, one array for each field. Equal samples may be merged into one. */
+  samples: {
+    /** Host times and console line indexes are delta-encoded. Both are empty in a diff. */
+    micros: number[];
+    consoleLine: number[];
+    context: number[];
+    node: number[];
+    weight: number[];
+  };
+  /** The counts of `--exact`, which have no callers, vCPUs, tasks or times. */
   counts: {
-    part: string[];
+    phase: string[];
     module: number[];
     node: number[];
     weight: number[];
+    /** How often the function was entered, or null if that is unknown. */
     entries: (number | null)[];
   } | null;
-  /** Times are rounded down to a multiple of this. */
+  /** Sample times are rounded down to a multiple of this step. */
   stepMicros: number;
-  lanes: string[];
+  cpus: string[];
   tasks: string[];
   modules: string[];
   /** For each console line, the host time of the first sample after it. */
-  lineMicros: number[];
+  consoleLineMicros: number[];
   marks: [name: string, micros: number][];
   categories: string[];
   categoryOf: Record<string, number>;
@@ -154,19 +151,31 @@ interface Data {
   sources: Record<number, Record<number, string> | undefined>;
 }
 
-/** An event's data, unpacked for drawing. */
-interface Profile extends Data {
+/** A place in a function. `name` and `file` are indexes into the event's `names` and `files`. */
+interface Frame {
+  name: number;
+  file: number;
+  /** The source line, or 0 if it is unknown. */
+  line: number;
+  isInlined: boolean;
+  /** An index into `Code.instructions`, or null if the page does not list the instruction. */
+  instruction: number | null;
+}
+
+/** An event's data, unpacked for drawing. A path is a list of indexes into `frames`. */
+interface Profile extends Omit<Data, "frames"> {
+  frames: Frame[];
   /** The frame that stands for a stack whose frames were all dropped. */
   removedFrame: number;
   /** How many frames at a stack's root name a group instead of a function. */
   groupDepth: number;
   /** The frames of each distinct stack, root first, before any transform. */
-  recordedPaths: number[][];
+  sampledPaths: number[][];
   /** The frames of each exact count: its function, and the functions that are inlined there. */
   countedPaths: number[][];
-  stackOfTick: Int32Array;
-  microsOfTick: Float64Array;
-  lineOfTick: Float64Array;
+  stackOfSample: Int32Array;
+  microsOfSample: Float64Array;
+  consoleLineOfSample: Float64Array;
   /** The host time at the timeline's right edge. */
   endMicros: number;
   /** The privilege levels that have samples. */
@@ -182,10 +191,10 @@ interface Tab {
   change: TabChange | null;
 }
 
-/** The phase, vCPU and other properties that many ticks share. */
-interface Track {
-  part: string;
-  lane: number;
+/** The phase, vCPU and other properties that many samples share. */
+interface SampleContext {
+  phase: string;
+  cpu: number;
   task: number;
   module: number;
   mode: string;
@@ -195,7 +204,7 @@ interface Track {
 
 type Span = [first: number, last: number];
 
-/** All that the reader chose. It is kept in the URL's fragment. */
+/** Every choice that the user made. The state is stored in the URL's fragment. */
 interface State {
   event: string;
   tab: string;
@@ -208,12 +217,12 @@ interface State {
   time: Span | null;
   /** The names from the root to the frame that fills the width. */
   zoom: string[];
-  /** The zoom that was made with the graph the other way up. It still selects its stacks. */
+  /** The zoom from before the graph was inverted or turned back. It still filters the stacks. */
   within: string[];
   search: string;
   /** The search in the console. */
   find: string;
-  /** Whether the chosen function's instructions stand in place of the graph. */
+  /** Whether the chosen function's instructions are shown instead of the graph. */
   code: boolean;
   /** Whether the table lists categories in place of functions. */
   categories: boolean;
@@ -243,19 +252,20 @@ interface Stacks {
   countedPaths: number[][];
 }
 
-/** One figure for the run, or the new run, and one for a diff's base. */
+/** A value for each side of a diff. The page of a single run uses only `current`. */
 interface Sides<T> {
-  now: T;
+  current: T;
   base: T;
 }
 
-/** What every panel draws from. */
+/** The selected data, from which every panel is drawn. */
 interface Shown {
   profile: Profile;
   tab: Tab;
   stacks: Stacks;
-  /** For each tick, whether it passes every filter but the time or lines, and whether it passes all. */
+  /** For each sample, whether it passes every filter except the range of time or console lines. */
   isInScope: Uint8Array;
+  /** For each sample, whether it is in scope and also in the range. */
   isSelected: Uint8Array;
   /** Each stack's selected weight. */
   weights: Sides<Float64Array>;
@@ -263,14 +273,14 @@ interface Shown {
   total: Sides<number>;
   /** The weights before the zoom, because the graph also shows the zoomed frame's callers. */
   unzoomed: Sides<Float64Array>;
-  /** The parts of `zoom` and `within` that have samples. */
+  /** The longest prefixes of the state's `zoom` and `within` that have samples. */
   zoom: string[];
   within: string[];
-  /** Each count's selected weight, unless the selection is finer than counts are. */
+  /** The result of `countWeights`, or null if exact counts cannot express the selection. */
   counted: Float64Array | null;
-  /** The counted total if there is one, and else the sampled. */
+  /** The denominator of shares: the sum of `counted` if there is one, or else `total.current`. */
   whole: number;
-  /** In a diff, whether the figures are those of the whole tab, which were compared beforehand. */
+  /** In a diff, whether the figures are those of the whole tab, which the analyzer has compared. */
   isWholeTab: boolean;
   /** Which functions and which stacks match the search, if there is one. */
   matches: { functions: Uint8Array; stacks: Uint8Array } | null;
@@ -279,9 +289,8 @@ interface Shown {
 /** A frame of the flame graph: the sorted stacks from `from` up to `to` pass through it. */
 interface Box {
   parent: Box | null;
-  /** The root's depth is 0. */
+  /** The root has depth 0 and frame -1. */
   depth: number;
-  /** The root's frame is -1. */
   frame: number;
   from: number;
   to: number;
@@ -293,6 +302,6 @@ interface Column {
   /** How the column's figures were measured. */
   method: "counted" | "sampled" | "";
   cell: (row: number) => HTMLElement;
-  /** What rows are sorted by. */
+  /** The row's sort key. */
   rank: (row: number) => number;
 }

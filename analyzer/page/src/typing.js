@@ -1,8 +1,8 @@
-// The text fields. What the reader types reaches the state after a pause, or on leaving the field.
+// The text fields. What the user types reaches the state after a pause, or on leaving the field.
 
 import { byId, inputById } from "./dom.js";
 import { state, update } from "./state.js";
-import { patternFault } from "./transforms.js";
+import { regexError } from "./transforms.js";
 
 const SEARCHES = ["search", "find"];
 const FIELDS = /** @type {const} */ (["search", "find", "keep", "remove", "replace"]);
@@ -10,12 +10,12 @@ const FIELDS = /** @type {const} */ (["search", "find", "keep", "remove", "repla
 const TYPING_PAUSE_MS = 200;
 
 /**
- * The timer of each field that holds text which the state does not have yet.
+ * The debounce timer of each field whose text is not in the state yet.
  * @type {Map<string, number>}
  */
 const timers = new Map();
 
-/** The field that is being typed in, and the view that its last key led to. */
+/** The field being typed in, plus the URL fragment after its last keystroke. */
 let edit = "";
 
 /** @param {string} field */
@@ -27,7 +27,7 @@ function cancelTimer(field) {
 export function setUpTextFields() {
   for (const field of FIELDS) {
     const input = inputById(field);
-    // All that is typed before Enter, or before leaving the field, is one step for Back.
+    // All that is typed before Enter, or before leaving the field, is one browser history entry.
     const apply = () => {
       cancelTimer(field);
       if (input.value === state[field]) return;
@@ -43,32 +43,29 @@ export function setUpTextFields() {
       timers.set(field, setTimeout(apply, SEARCHES.includes(field) ? 0 : TYPING_PAUSE_MS));
     });
     input.addEventListener("change", finish);
-    // A field that is left with the text that it started with reports no change.
+    // No `change` event fires if the text is the same on blur as it was on focus.
     input.addEventListener("blur", finish);
   }
-  // Text that was typed before Back or Forward must not be written into the view they lead to.
+  // Text that was typed before Back or Forward must not be written into the restored view.
   addEventListener("popstate", () => FIELDS.forEach(cancelTimer));
 }
 
 /** @param {typeof FIELDS[number]} field */
-function faultIn(field) {
+function errorIn(field) {
   const text = state[field];
-  if (field !== "replace" || !text) return patternFault(text);
+  if (field !== "replace" || !text) return regexError(text);
   const cut = text.lastIndexOf("=");
-  return cut > 0 ? patternFault(text.slice(0, cut)) : "It needs a regex, then =, then the new text";
+  return cut > 0 ? regexError(text.slice(0, cut)) : "It needs a regex, then =, then the new text";
 }
 
 export function drawTextFields() {
-  const faults = FIELDS.flatMap((field) => {
-    const [input, fault] = [inputById(field), faultIn(field)];
+  const messages = FIELDS.flatMap((field) => {
+    const [input, error] = [inputById(field), errorIn(field)];
     if (!timers.has(field) && input.value !== state[field]) input.value = state[field];
     const isSearch = SEARCHES.includes(field);
-    input.ariaInvalid = String(Boolean(fault) && !isSearch);
-    return fault
-      ? [
-          `${input.ariaLabel}: ${fault}, so it is ${isSearch ? "taken as plain text" : "not applied"}.`,
-        ]
-      : [];
+    input.ariaInvalid = String(Boolean(error) && !isSearch);
+    const effect = isSearch ? "taken as plain text" : "not applied";
+    return error ? [`${input.ariaLabel}: ${error}, so it is ${effect}.`] : [];
   });
-  byId("faults").textContent = faults.join(" ");
+  byId("input-errors").textContent = messages.join(" ");
 }

@@ -14,14 +14,14 @@ const CASES = {
   async "a bad regex is explained"(page) {
     await reader.type(page, "remove", "(core");
     assert.match(
-      await text(page, "faults"),
+      await text(page, "input-errors"),
       /^Remove frames: Unterminated group, so it is not applied/,
     );
     await reader.type(page, "remove", "");
     await reader.type(page, "search", "[a");
-    assert.match(await text(page, "faults"), /^Search: .*character class.*plain text/);
+    assert.match(await text(page, "input-errors"), /^Search: .*character class.*plain text/);
     await reader.type(page, "replace", "core");
-    assert.match(await text(page, "faults"), /Rename frames: It needs a regex, then =/);
+    assert.match(await text(page, "input-errors"), /Rename frames: It needs a regex, then =/);
   },
 
   async "Back undoes searches and transforms one at a time"(page) {

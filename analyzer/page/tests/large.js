@@ -6,8 +6,8 @@ import * as reader from "./reader.js";
 
 await withPage(async (page) => {
   await reader.open(page, "run/flamegraph.html");
-  const [{ ticks, stepMicros }] = reader.dataOf("run/flamegraph.html").events;
-  assert.ok(stepMicros > 1 && ticks.weight.length <= 250_000, "the samples were merged");
+  const [{ samples, stepMicros }] = reader.dataOf("run/flamegraph.html").events;
+  assert.ok(stepMicros > 1 && samples.weight.length <= 250_000, "the samples were merged");
   await reader.assertShows(page, "run/stack.folded");
   const position = { x: 150, y: 8 };
   await page.getByRole("option", { name: "demo: timer at" }).click({ position });

@@ -15,15 +15,23 @@ function writePage(path, original, events) {
 }
 
 function withoutSamples(data, event) {
-  const ticks = { micros: [], line: [], track: [], node: [], weight: [] };
+  const samples = { micros: [], consoleLine: [], context: [], node: [], weight: [] };
   const nothing = { total: [0, 0, 0], functions: [], causes: [], lines: [] };
   const tabs = data.tabs.map((tab) => ({
     ...tab,
     total: 0,
     change: tab.change && { ...tab.change, ...nothing },
   }));
-  const lists = { names: [], files: [], frames: [], tracks: [], lanes: [], tasks: [], modules: [] };
-  return { ...data, ...lists, nodes: { back: [], frame: [] }, event, ticks, tabs };
+  const lists = {
+    names: [],
+    files: [],
+    frames: [],
+    contexts: [],
+    cpus: [],
+    tasks: [],
+    modules: [],
+  };
+  return { ...data, ...lists, nodes: { parentDistance: [], frame: [] }, event, samples, tabs };
 }
 
 /** The text of all that depends on the event, and the pixels of the canvases that are in sight. */
@@ -122,8 +130,10 @@ async function manyEventsWorkByKeyboardAndAreUnpackedWhenShown(page, events) {
     JSON.parse = (text) => {
       const parsed = parse(text);
       parsed?.events?.forEach((data, index) => {
-        const { ticks } = data;
-        Object.defineProperty(data, "ticks", { get: () => window.eventsRead.add(index) && ticks });
+        const { samples } = data;
+        Object.defineProperty(data, "samples", {
+          get: () => window.eventsRead.add(index) && samples,
+        });
       });
       return parsed;
     };

@@ -8,7 +8,7 @@ use super::change::Change;
 use super::comparison::{Comparison, EventChange};
 use super::detail::CAUSES_SHOWN;
 use super::phase::PhaseChange;
-use crate::output::page::data::{Data, Page, Tab, Track};
+use crate::output::page::data::{Data, Page, SampleContext, Tab};
 use crate::output::page::diff::{Cause, Figure, Summary, TabChange};
 use crate::output::page::html;
 use crate::output::{PAGE_FILE, model_note};
@@ -71,14 +71,18 @@ fn data(comparison: &Comparison, event: &EventChange) -> Data {
     };
     for phase in &event.phases {
         for (side, stacks) in phase.comparable_stacks().into_iter().enumerate() {
-            let track = Track { part: phase.name.clone(), is_base: side == 0, ..Track::default() };
-            let track = data.tracks.insert_full(track).0;
+            let context = SampleContext {
+                phase: phase.name.clone(),
+                is_base: side == 0,
+                ..SampleContext::default()
+            };
+            let context = data.contexts.insert_full(context).0;
             for (row, weight) in stacks.sorted() {
                 let names = stacks.path(row).into_iter().map(printable);
                 let frames = names.map(|name| data.calls.named(&name)).collect_vec();
-                data.ticks.track.push(track);
-                data.ticks.node.push(data.calls.nodes.add(ROOT, frames));
-                data.ticks.weight.push(weight);
+                data.samples.context.push(context);
+                data.samples.node.push(data.calls.nodes.add(ROOT, frames));
+                data.samples.weight.push(weight);
             }
         }
         let change = tab_change(phase);
@@ -120,8 +124,8 @@ fn tab_change(phase: &PhaseChange) -> TabChange {
         is_flat: phase.is_flat(),
         stack_floor: phase.stack_floor(),
         floors: [phase.base.floor, phase.new.floor],
-        least_notable: phase.least_notable(),
-        unsteady: unsteady.map(|it| name_of(&it.name)).collect(),
+        min_notable_change: phase.least_notable(),
+        schedule_sensitive: unsteady.map(|it| name_of(&it.name)).collect(),
         functions: functions.into_iter().collect(),
         causes: causes.collect(),
         lines: lines.into_iter().collect(),

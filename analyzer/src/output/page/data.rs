@@ -44,14 +44,14 @@ pub struct Data {
     pub main_tab: String,
     #[serde(flatten)]
     pub calls: Calls,
-    pub tracks: Table<Track>,
-    pub ticks: Ticks,
+    pub contexts: Table<SampleContext>,
+    pub samples: Samples,
     pub counts: Option<Counts>,
     pub step_micros: u64,
-    pub lanes: Vec<String>,
+    pub cpus: Vec<String>,
     pub tasks: Table<String>,
     pub modules: Table<String>,
-    pub line_micros: Vec<u64>,
+    pub console_line_micros: Vec<u64>,
     pub marks: Vec<(String, u64)>,
     pub categories: Vec<String>,
     pub category_of: BTreeMap<String, usize>,
@@ -69,9 +69,9 @@ pub struct Tab {
 
 #[derive(Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Track {
-    pub part: String,
-    pub lane: usize,
+pub struct SampleContext {
+    pub phase: String,
+    pub cpu: usize,
     pub task: u32,
     pub module: u32,
     pub mode: &'static str,
@@ -81,10 +81,11 @@ pub struct Track {
 
 /// The samples in time order, in columns. Times and lines are differences, to keep the numbers short.
 #[derive(Default, Serialize)]
-pub struct Ticks {
+#[serde(rename_all = "camelCase")]
+pub struct Samples {
     pub micros: Vec<u64>,
-    pub line: Vec<i64>,
-    pub track: Vec<usize>,
+    pub console_line: Vec<i64>,
+    pub context: Vec<usize>,
     pub node: Vec<StackRow>,
     pub weight: Vec<u64>,
 }
@@ -92,7 +93,7 @@ pub struct Ticks {
 /// The exact counts, in columns too.
 #[derive(Default, Serialize)]
 pub struct Counts {
-    pub part: Vec<&'static str>,
+    pub phase: Vec<&'static str>,
     pub module: Vec<u32>,
     pub node: Vec<StackRow>,
     pub weight: Vec<u64>,
@@ -133,7 +134,7 @@ impl Calls {
 
 /// A parent is written as a distance back, which is mostly 1 and so compresses very well.
 fn in_columns<S: Serializer>(nodes: &StackTable, out: S) -> Result<S::Ok, S::Error> {
-    let back = Vec::from_iter(nodes.rows().map(|row| (row - nodes.parent(row)) as u32));
+    let distances = Vec::from_iter(nodes.rows().map(|row| (row - nodes.parent(row)) as u32));
     let frame = Vec::from_iter(nodes.rows().map(|row| nodes.frame(row)));
-    out.collect_map([("back", back), ("frame", frame)])
+    out.collect_map([("parentDistance", distances), ("frame", frame)])
 }

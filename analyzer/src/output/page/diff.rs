@@ -28,8 +28,8 @@ pub struct TabChange {
     pub is_flat: bool,
     pub stack_floor: u64,
     pub floors: [u64; 2],
-    pub least_notable: u64,
-    pub unsteady: Vec<String>,
+    pub min_notable_change: u64,
+    pub schedule_sensitive: Vec<String>,
     /// Each function's own, self and total cost.
     pub functions: Vec<(String, [Figure; 3])>,
     pub causes: Vec<Cause>,

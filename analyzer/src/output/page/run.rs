@@ -41,7 +41,7 @@ fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
         is_sampled: !profile.event().samples_everything(),
         main_tab: profile.main_selection().name().into(),
         step_micros: profile.timeline.step_micros,
-        line_micros: profile.line_micros(),
+        console_line_micros: profile.line_micros(),
         marks: marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect(),
         ..Data::default()
     };
@@ -50,7 +50,7 @@ fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
     data.facts.extend(ignored_note(profile, |name| printable(name).into()));
     data.facts.extend(method_notes(profile));
     let mut nodes = Nodes::new(profile, listing);
-    nodes.add_ticks(&mut data, &whole);
+    nodes.add_samples(&mut data, &whole);
     nodes.add_counts(&mut data, &whole);
     add_categories(&mut data, profile);
     add_sources(&mut data, profile);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::data::{Calls, Counts, Data, Track};
+use super::data::{Calls, Counts, Data, SampleContext};
 use crate::model::{Listing, SiteId};
 use crate::output::viewers::cpu_name;
 use crate::query::{Profile, Selection, View};
@@ -23,11 +23,11 @@ impl<'a> Nodes<'a> {
         Self { profile, listing, frames: FxHashMap::default() }
     }
 
-    pub fn add_ticks(&mut self, data: &mut Data, whole: &View) {
+    pub fn add_samples(&mut self, data: &mut Data, whole: &View) {
         let profile = self.profile;
         let cpus =
             Vec::from_iter(BTreeSet::from_iter(whole.samples.iter().map(|(key, _)| key.cpu)));
-        data.lanes = cpus.iter().map(|&cpu| cpu_name(cpu)).collect();
+        data.cpus = cpus.iter().map(|&cpu| cpu_name(cpu)).collect();
         let focused: FxHashSet<_> =
             profile.view(Selection::Focus).samples.iter().map(|(key, _)| key.stack).collect();
 
@@ -35,12 +35,12 @@ impl<'a> Nodes<'a> {
         let (mut micros, mut line) = (0, 0);
         for (tick, task) in whole.ticks() {
             let key = tick.key;
-            let (track, node) = *known.entry((key, task)).or_insert_with(|| {
+            let (context, node) = *known.entry((key, task)).or_insert_with(|| {
                 let task = profile.raw().places.task_label(task);
                 let sites = profile.sites_of(key.stack);
-                let track = Track {
-                    part: key.phase.name().into(),
-                    lane: cpus.partition_point(|&cpu| cpu < key.cpu),
+                let context = SampleContext {
+                    phase: key.phase.name().into(),
+                    cpu: cpus.partition_point(|&cpu| cpu < key.cpu),
                     task: intern(&mut data.tasks, &*task),
                     module: intern(&mut data.modules, &*profile.module_label(sites)),
                     mode: key.mode.name(),
@@ -50,14 +50,14 @@ impl<'a> Nodes<'a> {
                 let group = whole.group(key).map(|name| data.calls.named(&name));
                 data.is_grouped |= group.is_some();
                 let root = data.calls.nodes.add(ROOT, group);
-                (data.tracks.insert_full(track).0, self.node(&mut data.calls, root, sites))
+                (data.contexts.insert_full(context).0, self.node(&mut data.calls, root, sites))
             });
-            let ticks = &mut data.ticks;
-            ticks.micros.push(tick.micros - micros);
-            ticks.line.push(i64::from(tick.line) - line);
-            ticks.track.push(track);
-            ticks.node.push(node);
-            ticks.weight.push(tick.amount.weight);
+            let samples = &mut data.samples;
+            samples.micros.push(tick.micros - micros);
+            samples.console_line.push(i64::from(tick.line) - line);
+            samples.context.push(context);
+            samples.node.push(node);
+            samples.weight.push(tick.amount.weight);
             (micros, line) = (tick.micros, tick.line.into());
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Nodes<'a> {
         }
         let counts: &mut Counts = data.counts.insert(Counts::default());
         for ((phase, module, node), (weight, entries)) in sums {
-            counts.part.push(phase.name());
+            counts.phase.push(phase.name());
             counts.module.push(module);
             counts.node.push(node);
             counts.weight.push(weight);

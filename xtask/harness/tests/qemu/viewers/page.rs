@@ -12,7 +12,7 @@ const TWO_LINES: [&str; 4] = ["--start-marker", "1000 Hz\n", "--stop-marker", "d
 /// The host time of each sample in the page of `run`, in order.
 fn sample_micros(sandbox: &Sandbox) -> Vec<u64> {
     let page = sandbox.page_data("run/flamegraph.html");
-    let gaps = page["events"][0]["ticks"]["micros"].as_array().unwrap();
+    let gaps = page["events"][0]["samples"]["micros"].as_array().unwrap();
     let times = gaps.iter().scan(0, |micros, gap| {
         *micros += gap.as_u64().unwrap();
         Some(*micros)
