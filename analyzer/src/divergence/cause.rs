@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::search::Fork;
+use super::search::DivergencePoint;
 use super::steps::Step;
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::window::Phase;
@@ -29,7 +29,7 @@ pub struct Cause {
 
 pub struct Evidence<'a> {
     pub runs: [&'a Run; 2],
-    pub fork: &'a Fork,
+    pub point: &'a DivergencePoint,
     /// The phase of the last sample or guest hook on which the runs agreed.
     pub phase: Phase,
     /// Whether the consoles differ at a byte that both have.
@@ -39,9 +39,9 @@ pub struct Evidence<'a> {
 impl Evidence<'_> {
     /// The possible causes, the likeliest first. Never empty.
     pub fn causes(&self) -> Vec<Cause> {
-        let Self { runs: [run, _], fork, .. } = self;
-        let is_text_alone = self.texts_differ && fork.steps_agree();
-        let is_at_end = fork.is_at_end() && !self.texts_differ;
+        let Self { runs: [run, _], point, .. } = self;
+        let is_text_alone = self.texts_differ && point.steps_agree();
+        let is_at_end = point.is_at_end() && !self.texts_differ;
         let mut causes = Vec::new();
         let mut add = |kind, text: &str| causes.push(Cause { kind, text: text.into() });
         if !run.deterministic {
@@ -64,7 +64,7 @@ impl Evidence<'_> {
                         at different points; start the workload from the guest's init to rule that out";
             add(CauseKind::Typing, text);
         }
-        if matches!(&fork.next, [Some(one), Some(other)] if one.cpu != other.cpu) {
+        if matches!(&point.next, [Some(one), Some(other)] if one.cpu != other.cpu) {
             let text = "the runs go on with different vCPUs, so the vCPUs got their time slices in \
                         another order; try one vCPU to rule that out";
             add(CauseKind::VcpuOrder, text);
@@ -100,8 +100,8 @@ impl Evidence<'_> {
     /// the echo.
     fn is_while_typing(&self) -> bool {
         let console = |step: &Step| step.moment.console;
-        let from = self.fork.agreed.as_ref().map_or(0, console);
-        let to = self.fork.next.iter().flatten().map(console).max().unwrap_or(u64::MAX);
+        let from = self.point.agreed.as_ref().map_or(0, console);
+        let to = self.point.next.iter().flatten().map(console).max().unwrap_or(u64::MAX);
         let mut echoes = self.runs.iter().flat_map(|Run { window, .. }| {
             let of_workload = window.typing.iter().flat_map(|typing| &typing.echo);
             of_workload.chain(window.setup_echoes.iter().map(|echo| &echo.bytes))
@@ -124,8 +124,8 @@ mod tests {
     }
 
     fn kinds(run: &Run, next: [Option<Step>; 2], phase: Phase, texts: bool) -> Vec<CauseKind> {
-        let fork = &Fork { agreed: step(10, 0, 0), next };
-        let evidence = Evidence { runs: [run, run], fork, phase, texts_differ: texts };
+        let point = &DivergencePoint { agreed: step(10, 0, 0), next };
+        let evidence = Evidence { runs: [run, run], point, phase, texts_differ: texts };
         evidence.causes().into_iter().map(|cause| cause.kind).collect()
     }
 

@@ -1,4 +1,5 @@
-//! Finds where two runs diverge, names the functions there, and describes the result.
+//! Finds where two runs diverge, names the functions there, and describes the result. The runs are
+//! compared step by step, where a *step* is a sample or a mark.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +8,7 @@ use serde::Serialize;
 
 use super::cause::{Cause, Evidence};
 use super::consoles::{Line, first_difference, line_holding};
-use super::search::Fork;
+use super::search::DivergencePoint;
 use super::steps::{Step, sample_steps};
 use crate::model::Name;
 use crate::query::Profile;
@@ -36,7 +37,7 @@ pub struct Divergence {
     /// The possible causes, the likeliest first.
     causes: Vec<Cause>,
     #[serde(skip)]
-    fork: Fork,
+    point: DivergencePoint,
 }
 
 /// A [`Step`] with the names of its functions.
@@ -54,20 +55,20 @@ impl Divergence {
     pub fn find(sides: [Side; 2]) -> Result<Option<Self>, Error> {
         let [first, other] = sides.map(|(run, _)| run.folder.join(CONSOLE_FILE));
         let difference = first_difference([&first, &other])?;
-        let fork = earliest_fork(sides, difference)?;
+        let point = earliest_divergence(sides, difference)?;
         let counts =
             sides.map(|(_, profile)| profile.raw().contents.summary.map(|it| it.instructions));
-        if difference.is_none() && fork.steps_agree() && counts[0] == counts[1] {
+        if difference.is_none() && point.steps_agree() && counts[0] == counts[1] {
             return Ok(None);
         }
 
         let line = |log, at: Option<u64>| at.map_or(Ok(None), |at| line_holding(log, at));
         let differing_lines = [line(&first, difference)?, line(&other, difference)?];
-        let (profile, agreed) = (sides[0].1, fork.agreed.as_ref());
+        let (profile, agreed) = (sides[0].1, point.agreed.as_ref());
         let phase = agreed.map_or(Phase::Boot, |step| profile.window().phase_at(step.moment));
         let evidence = Evidence {
             runs: sides.map(|(run, _)| run),
-            fork: &fork,
+            point: &point,
             phase,
             texts_differ: differing_lines.iter().all(Option::is_some),
         };
@@ -76,21 +77,21 @@ impl Divergence {
             console_line: line(&first, agreed.and_then(|it| it.moment.console.checked_sub(1)))?,
             last_agreed: agreed.map(|step| NamedStep::new(step, profile)),
             first_after: [0, 1]
-                .map(|at| Some(NamedStep::new(fork.next[at].as_ref()?, sides[at].1))),
+                .map(|at| Some(NamedStep::new(point.next[at].as_ref()?, sides[at].1))),
             differing_lines,
             causes: evidence.causes(),
-            fork,
+            point,
         }))
     }
 
     pub fn is_earlier_than(&self, other: &Self) -> bool {
-        self.fork.order() < other.fork.order()
+        self.point.order() < other.point.order()
     }
 
     /// The report for the terminal. `numbers` are the two runs' numbers among the repetitions.
     pub fn describe(&self, numbers: [u32; 2]) -> String {
         let console = self.console_line.as_ref().map_or("empty so far".into(), quote);
-        let agreed = self.last_agreed.as_ref().map_or("reset".into(), NamedStep::describe);
+        let agreed = self.last_agreed.as_ref().map_or("nothing".into(), NamedStep::describe);
         let mut rows = vec![("console".to_owned(), console), ("last agreed".into(), agreed)];
         for (number, step) in numbers.iter().zip(&self.first_after) {
             let place = step.as_ref().map_or("no more samples".into(), NamedStep::describe);
@@ -111,7 +112,7 @@ impl Divergence {
     }
 
     fn range(&self) -> String {
-        let steps = [self.fork.agreed.as_ref(), self.fork.end()];
+        let steps = [self.point.agreed.as_ref(), self.point.end()];
         match steps.map(|step| step.map_or(0, |step| step.moment.instructions)) {
             [0, 0] => String::new(),
             [0, to] => format!(", by instruction {}", grouped(to)),
@@ -126,27 +127,30 @@ fn quote(Line { number, text }: &Line) -> String {
 }
 
 /// Compares the samples and the marks (guest hooks), since a mark may differ before any sample does.
-fn earliest_fork(sides: [Side; 2], console_difference: Option<u64>) -> Result<Fork, Error> {
+fn earliest_divergence(
+    sides: [Side; 2],
+    console_difference: Option<u64>,
+) -> Result<DivergencePoint, Error> {
     let (run, profile) = sides[0];
     let mut cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
     if run.deterministic || cpus.len() < 2 {
         cpus = [None].into();
     }
-    let mut forks = Vec::new();
+    let mut points = Vec::new();
     for cpu in cpus {
         let [first, other] = sides.map(|(it, _)| sample_steps(it.folder.join(RECORDING_FILE), cpu));
-        forks.push(Fork::find([first?, other?], console_difference)?);
+        points.push(DivergencePoint::find([first?, other?], console_difference)?);
     }
-    let of_samples = forks.into_iter().min_by_key(Fork::order).unwrap_or_default();
+    let of_samples = points.into_iter().min_by_key(DivergencePoint::order).unwrap_or_default();
 
     let marks =
         sides.map(|(_, it)| it.raw().contents.marks.iter().map(|mark| Ok(Step::of_mark(mark))));
-    let of_marks = Fork::find(marks, console_difference)?;
+    let of_marks = DivergencePoint::find(marks, console_difference)?;
     if of_marks.is_at_end() || of_marks.order() >= of_samples.order() {
         return Ok(of_samples);
     }
     // A sample is preferred as the last agreed step, because a mark has no function to show.
-    Ok(Fork { agreed: of_samples.agreed.or(of_marks.agreed), next: of_marks.next })
+    Ok(DivergencePoint { agreed: of_samples.agreed.or(of_marks.agreed), next: of_marks.next })
 }
 
 impl NamedStep {

@@ -5,7 +5,7 @@ use crate::support::Error;
 
 /// Where two runs diverge: somewhere after `agreed`, and no later than `next`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Fork {
+pub struct DivergencePoint {
     /// The last step that both runs have, unless their first steps differ already.
     pub agreed: Option<Step>,
     /// Each run's next step, if the run went on that long. The two are equal if only the consoles
@@ -13,9 +13,9 @@ pub struct Fork {
     pub next: [Option<Step>; 2],
 }
 
-impl Fork {
+impl DivergencePoint {
     /// Stops at the first steps that differ, or that come after the consoles' first difference. If
-    /// there are no such steps, the fork is at the end of the runs.
+    /// there are no such steps, the point is at the end of the runs.
     pub fn find(
         [mut first, mut other]: [impl Iterator<Item = Result<Step, Error>>; 2],
         console_difference: Option<u64>,
@@ -47,7 +47,7 @@ impl Fork {
         self.next.iter().flatten().min_by_key(|step| progress(step))
     }
 
-    /// A key that sorts forks by how far the runs got. Forks at the end of a run come last.
+    /// A key that sorts points by how far the runs got. Points at the end of a run come last.
     pub fn order(&self) -> impl Ord + use<> {
         (self.is_at_end(), self.end().is_none(), self.end().map(progress))
     }
@@ -65,36 +65,37 @@ mod tests {
     use super::*;
 
     /// Each letter is the stack of a step. A step takes ten instructions, and prints one byte.
-    fn fork(runs: [&str; 2], console_difference: Option<u64>) -> Fork {
+    fn point(runs: [&str; 2], console_difference: Option<u64>) -> DivergencePoint {
         let step = |(index, stack): (u64, u8)| {
             let moment = Moment { instructions: index * 10, console: index, ..Moment::default() };
             Ok(Step { moment, digest: stack.into(), ..Step::default() })
         };
-        Fork::find(runs.map(|run| (1..).zip(run.bytes()).map(step)), console_difference).unwrap()
+        DivergencePoint::find(runs.map(|run| (1..).zip(run.bytes()).map(step)), console_difference)
+            .unwrap()
     }
 
-    fn range(fork: &Fork) -> [Option<u64>; 2] {
-        [fork.agreed.as_ref(), fork.end()].map(|step| Some(step?.moment.instructions))
+    fn range(point: &DivergencePoint) -> [Option<u64>; 2] {
+        [point.agreed.as_ref(), point.end()].map(|step| Some(step?.moment.instructions))
     }
 
     #[test]
     fn a_fork_is_at_the_first_difference_even_if_the_runs_meet_again() {
-        let fork = fork(["abcde", "abxde"], Some(4));
-        assert_eq!(range(&fork), [Some(20), Some(30)]);
-        assert!(!fork.steps_agree() && !fork.is_at_end());
+        let point = point(["abcde", "abxde"], Some(4));
+        assert_eq!(range(&point), [Some(20), Some(30)]);
+        assert!(!point.steps_agree() && !point.is_at_end());
     }
 
     #[test]
     fn consoles_can_diverge_before_the_steps() {
-        let fork = fork(["abcde", "abcdx"], Some(1));
-        assert_eq!(range(&fork), [Some(10), Some(20)]);
-        assert!(fork.steps_agree());
+        let point = point(["abcde", "abcdx"], Some(1));
+        assert_eq!(range(&point), [Some(10), Some(20)]);
+        assert!(point.steps_agree());
     }
 
     #[test]
     fn a_run_that_only_goes_on_for_longer_diverges_at_the_end() {
         let (longer, same, early) =
-            (fork(["ab", "abc"], None), fork(["a", "a"], None), fork(["abcd", "abcx"], None));
+            (point(["ab", "abc"], None), point(["a", "a"], None), point(["abcd", "abcx"], None));
         assert!(longer.is_at_end() && !longer.steps_agree());
         assert!(same.is_at_end() && same.steps_agree());
         assert!(early.order() < longer.order() && longer.order() < same.order());

@@ -87,7 +87,7 @@ impl<'a> Functions<'a> {
     }
 
     /// The entries of the functions in one executable whose path ends in `name`. There may be none.
-    pub fn called(&self, name: &str, module: ModuleId) -> Vec<Code> {
+    pub fn named(&self, name: &str, module: ModuleId) -> Vec<Code> {
         // Demangling is slow, so it is done only for the symbols that contain the name.
         let named = self.names_in(module).filter(|&(symbol, _)| {
             symbol == name || symbol.contains(name) && path_ends_in(&demangle(symbol), name)

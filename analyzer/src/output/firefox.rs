@@ -60,6 +60,8 @@ pub fn json(profile: &Profile) -> Vec<u8> {
                 view.group(tick.key).map(|name| label(&mut out, &name, CategoryHandle::OTHER));
             let calls = Vec::from_iter(profile.frames(tick.key.stack).map(|&frame| {
                 let (number, category) = (frames.len(), categories[frame.function as usize]);
+                // The crate cannot give a frame its file and line, so `resolve_labels` adds those
+                // later.
                 let new = || label(&mut out, &numbered_label(number), category);
                 frames.entry(frame).or_insert_with(new).clone()
             }));

@@ -42,7 +42,7 @@ pub struct EntryPoint {
 pub struct Callee {
     pub start: u64,
     /// Whether the function may end in a tail call.
-    pub may_leave: bool,
+    pub may_tail_call: bool,
 }
 
 /// One path from a function into a helper. The return address that the helper sees identifies it.
@@ -120,7 +120,7 @@ impl CodeMap {
         let call = self.last_calls.binary_search_by_key(&entry, |&(address, _)| address);
         match call.map(|index| self.last_calls[index].1) {
             Ok(called) if Some(called.start) == callee => true,
-            Ok(Callee { may_leave: false, .. }) => false,
+            Ok(Callee { may_tail_call: false, .. }) => false,
             _ => callee != Some(entry),
         }
     }
@@ -147,7 +147,7 @@ impl CodeMap {
 
 wire_enum! { Linkage { Fixed, Movable, Unlinked } }
 wire_struct! { EntryPoint { function, is_called } }
-wire_struct! { Callee { start, may_leave } }
+wire_struct! { Callee { start, may_tail_call } }
 wire_struct! { HelperUse { returns_to, helper, site, is_call } }
 wire_struct! { CodeMap {
     linkage, sections, function_starts, jumped_to, entry_point, last_calls, helper_uses,

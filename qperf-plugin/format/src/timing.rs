@@ -40,7 +40,7 @@ pub enum Purpose {
     /// The function switches tasks: another task may run before it returns.
     Switch,
     /// The function ends the task that enters it.
-    End,
+    TaskExit,
     /// The calling task may have another name afterwards, as after `exec`.
     Rename,
 }
@@ -84,7 +84,7 @@ pub struct TimingPlan {
 
 wire_struct! { Timed { name, argument } }
 wire_struct! { Timing { traced, locks, has_all_stacks, instruction_shift } }
-wire_enum! { Purpose { Trace(index), Acquire(index), Release(index), Switch, End, Rename } }
+wire_enum! { Purpose { Trace(index), Acquire(index), Release(index), Switch, TaskExit, Rename } }
 wire_enum! { Reentry { Never, Loop, TailCall } }
 wire_with!(Condition: |it, out| out.unsigned(it.0), |input| input.unsigned().map(Self));
 wire_struct! { Return { code, pops, condition } }

@@ -1,10 +1,10 @@
 //! Saves trap frames for the unwinder, at the vectors from which the unwind rules find no way back
 //! to the interrupted code. xv6 and rCore have such vectors, and Linux has none.
 //!
-//! A trap starts at a vector and runs *entry code*, which saves registers and then calls or jumps
-//! to a *handler*. This probe watches the vector, that call or jump, and the trap's return. QEMU
-//! translates a block just before it first runs, so whatever it translates in between is entry
-//! code.
+//! A trap starts at a vector and runs *entry code*, which saves registers and then calls or jumps to a
+//! *handler*. This probe watches the vector, that call or jump, and the trap's return. QEMU translates
+//! a block just before it first runs, so any block that it translates after the vector and before the
+//! handler is entry code.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -23,19 +23,19 @@ use crate::sync::lock;
 pub struct Traps {
     samplers: &'static Samplers,
     system: &'static System,
-    /// Each function that has been seen to be entry code: its running addresses, and its start.
+    /// Each function that has been seen to be entry code: its run-time addresses, and its linked start.
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
 }
 
 /// What a watched instruction does.
 enum Action {
-    /// It is a vector, in the function that starts at this address.
+    /// The instruction is a vector. `Code` is the start of its function.
     Enter(Vector, Code, Point),
-    /// It is a call, in the function of entry code that starts at this address.
+    /// The instruction is a call in entry code. `Code` is the start of the calling function.
     Call(Code),
-    /// Entry code has jumped to it, and it is in an ordinary function.
+    /// Entry code has jumped to this instruction of an ordinary function.
     Jump { address: u64, code: Code, starts_function: bool },
-    /// It returns from a trap.
+    /// The instruction returns from a trap.
     Return(Point),
 }
 
@@ -87,7 +87,9 @@ impl Traps {
                 let rule_unwinds_trap =
                     rule.is_some_and(|it| it.entry == Entry::Trap && it.sp.and(it.pc).is_some());
                 let is_mid_function = is_function && code != start;
-                (map.may_hide_traps && !rule_unwinds_trap && !is_mid_function).then_some(())?;
+                if !map.may_hide_traps || rule_unwinds_trap || is_mid_function {
+                    return None;
+                }
                 guest.traps.begin(guest.vcpus.share_a_thread());
                 Some(Action::Enter(vector, start, Point::new(block, 0)))
             }

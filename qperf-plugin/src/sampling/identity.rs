@@ -1,8 +1,9 @@
 //! Finds the running vCPU's number, where vCPUs share a thread and no register holds the number.
 //!
-//! The harness can find the vCPU by comparing registers, but that is slow. So its answers are
-//! cached under a *key* that tends to stay with one vCPU: the kernel's per-CPU base register, or
-//! else the stack's address. The cache is used only after it has agreed with many answers in a row.
+//! The harness can ask QEMU for every vCPU's registers and find the match, but that is slow. So its
+//! answers are cached under a *key* that tends to stay with one vCPU: the kernel's per-CPU base
+//! register, or else the stack's address. The cache is used only after it has agreed with many answers
+//! in a row.
 
 use std::collections::HashMap;
 
@@ -30,7 +31,8 @@ pub struct Identities {
     agreements: u64,
     uses: u64,
     /// How many bases, and how many stacks, have been seen on two vCPUs. Each migration doubles the
-    /// confirmations for that kind of key, so keys that migrate with tasks soon lose all trust.
+    /// number of confirmations that such keys need, so keys that migrate with tasks soon lose all
+    /// trust.
     migrations: [u32; 2],
     must_ask: bool,
 }
@@ -42,8 +44,8 @@ impl Identities {
             && matches!(self.owners.get(&Key::Base(base)), Some(Some(_)))
     }
 
-    /// Where the key is a stack, makes the next `find` ask the harness, unless the stack is known
-    /// as that of the `expected` vCPU and no stack has ever migrated.
+    /// Makes the next `find` ask the harness. Does nothing if the key is a per-CPU base, or if the
+    /// stack is cached for the `expected` vCPU and no stack has ever migrated.
     pub fn recheck_stack(&mut self, arch: &Arch, machine: &impl Machine, expected: Option<u32>) {
         if let Some(stack @ Key::Stack(_)) = key(arch, machine) {
             self.must_ask = self.migrations[1] > 0 || self.owners.get(&stack) != Some(&expected);

@@ -52,13 +52,13 @@ fn measure(rig: &Rig, row: &Row) -> Result<()> {
         [&ours.qemu, &ours.whole].map(|ours| Ratio::of(ours, theirs))
     };
     let times = guest
-        .rounds(&sides, |times| against(times)[usize::from(matches!(aim, Aim::OfWhole(_)))])?;
+        .rounds(&sides, |times| against(times)[usize::from(matches!(aim, Aim::EndToEnd(_)))])?;
 
     let ([of_qemu, of_whole], plain) = (against(&times), &times[1].qemu);
     let target = match aim {
         Aim::None => String::new(),
-        Aim::OfQemu(most) => format!("{most}×: {}", of_qemu.verdict(most)),
-        Aim::OfWhole(most) => format!("{most}× in all: {}", of_whole.verdict(most)),
+        Aim::QemuOnly(most) => format!("{most}×: {}", of_qemu.verdict(most)),
+        Aim::EndToEnd(most) => format!("{most}× in all: {}", of_whole.verdict(most)),
     };
     let held = times.get(2).map(|it| format!("{} | {of_qemu}", Ratio::of(&it.qemu, plain)));
     println!(

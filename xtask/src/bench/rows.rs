@@ -1,4 +1,4 @@
-//! The runs whose overhead is measured, each with its reference and its target.
+//! The runs whose overhead is measured, each with its reference and the most overhead that is aimed at.
 
 use qperf_ci::Target;
 
@@ -25,7 +25,8 @@ pub enum Reference {
     Plain,
     /// A plugin that attaches nothing.
     Empty,
-    /// A plugin with only the addition and the test that any sampler needs in each block.
+    /// A plugin that only adds to a counter in each block and compares it with the period, which is the
+    /// least that any sampler can cost.
     Floor,
     /// The plugin that `--against` names.
     Other,
@@ -41,9 +42,9 @@ impl Reference {
 #[derive(Clone, Copy)]
 pub enum Aim {
     None,
-    OfQemu(f64),
+    QemuOnly(f64),
     /// The factor includes qperf's own start-up and reports.
-    OfWhole(f64),
+    EndToEnd(f64),
 }
 
 pub struct Row {
@@ -63,13 +64,13 @@ const fn row(
     Row { name, guest, flags, reference: comparison.0, aim: comparison.1 }
 }
 
-const SAMPLING: (Reference, Aim) = (Reference::Floor, Aim::OfWhole(1.03));
-const DISABLED: (Reference, Aim) = (Reference::Empty, Aim::OfQemu(1.03));
-const DEVICES: (Reference, Aim) = (Reference::Floor, Aim::OfQemu(1.15));
-const COUNTING: (Reference, Aim) = (Reference::Plain, Aim::OfQemu(1.5));
-const COUNTING_AT_MARKERS: (Reference, Aim) = (Reference::Plain, Aim::OfQemu(1.35));
-const MODELLING: (Reference, Aim) = (Reference::Other, Aim::OfQemu(0.5));
-const NO_TARGET: (Reference, Aim) = (Reference::Plain, Aim::None);
+const SAMPLING: (Reference, Aim) = (Reference::Floor, Aim::EndToEnd(1.03));
+const DISABLED: (Reference, Aim) = (Reference::Empty, Aim::QemuOnly(1.03));
+const DEVICES: (Reference, Aim) = (Reference::Floor, Aim::QemuOnly(1.15));
+const COUNTING: (Reference, Aim) = (Reference::Plain, Aim::QemuOnly(1.5));
+const COUNTING_AT_MARKERS: (Reference, Aim) = (Reference::Plain, Aim::QemuOnly(1.35));
+const MODELLING: (Reference, Aim) = (Reference::Other, Aim::QemuOnly(0.5));
+const NO_AIM: (Reference, Aim) = (Reference::Plain, Aim::None);
 
 pub const ROWS: [Row; 28] = [
     row("default, demo", Guest::Demo, &[], SAMPLING),
@@ -90,16 +91,16 @@ pub const ROWS: [Row; 28] = [
     row("mmio, Linux x86_64", LINUX_X86, &["--event", "mmio"], DEVICES),
     row("exact at markers, Linux aarch64", LINUX, EXACT_AT_MARKERS, COUNTING_AT_MARKERS),
     row("exact at hooks, demo", Guest::Demo, EXACT, COUNTING),
-    row("exact and uncut, Linux aarch64", LINUX, EXACT, COUNTING),
-    row("model, demo", Guest::Demo, MODEL, MODELLING),
-    row("model, tiny functions", Guest::Calls, MODEL, MODELLING),
-    row("model, Linux aarch64", LINUX, MODEL, MODELLING),
-    row("wall, demo", Guest::Demo, &["--event", "wall"], NO_TARGET),
-    row("wall, Linux aarch64", LINUX, &["--event", "wall"], NO_TARGET),
-    row("call, demo", Guest::Demo, &["--event", "call:__rust_alloc"], NO_TARGET),
-    row("call, Linux aarch64", LINUX, &["--event", "call:__kmalloc_noprof"], NO_TARGET),
-    row("three events, demo", Guest::Demo, &three_events("call:__rust_alloc"), NO_TARGET),
-    row("three events, Linux aarch64", LINUX, &three_events("call:__kmalloc_noprof"), NO_TARGET),
+    row("exact without phases, Linux aarch64", LINUX, EXACT, COUNTING),
+    row("cache model, demo", Guest::Demo, MODEL, MODELLING),
+    row("cache model, tiny functions", Guest::Calls, MODEL, MODELLING),
+    row("cache model, Linux aarch64", LINUX, MODEL, MODELLING),
+    row("wall, demo", Guest::Demo, &["--event", "wall"], NO_AIM),
+    row("wall, Linux aarch64", LINUX, &["--event", "wall"], NO_AIM),
+    row("call, demo", Guest::Demo, &["--event", "call:__rust_alloc"], NO_AIM),
+    row("call, Linux aarch64", LINUX, &["--event", "call:__kmalloc_noprof"], NO_AIM),
+    row("three events, demo", Guest::Demo, &three_events("call:__rust_alloc"), NO_AIM),
+    row("three events, Linux aarch64", LINUX, &three_events("call:__kmalloc_noprof"), NO_AIM),
 ];
 
 const fn three_events(call: &'static str) -> [&'static str; 6] {

@@ -26,13 +26,14 @@ pub struct Exit {
 pub struct Exits {
     pub returns: Vec<Exit>,
     /// Whether control may also leave by a jump whose target is not known.
-    pub may_escape: bool,
+    pub has_unknown_exit: bool,
     pub reentry: Reentry,
 }
 
 impl Exits {
     pub fn of(binary: &Binary, symbols: &SymbolTable, first: u64) -> Self {
-        let mut exits = Self { returns: Vec::new(), may_escape: false, reentry: Reentry::Never };
+        let mut exits =
+            Self { returns: Vec::new(), has_unknown_exit: false, reentry: Reentry::Never };
         let (mut seen, mut pending) = (BTreeSet::from([first]), vec![first]);
         let decoders = Decoders::of(binary, symbols);
         while let Some(start) = pending.pop() {
@@ -48,7 +49,7 @@ impl Exits {
                     Flow::Jump(target) | Flow::Branch(target) => {
                         targets.extend(listing.index_of(target).is_none().then_some(target));
                     }
-                    Flow::Indirect | Flow::MaybeIndirect => exits.may_escape = true,
+                    Flow::Indirect | Flow::MaybeIndirect => exits.has_unknown_exit = true,
                     _ => {}
                 }
             }
@@ -64,11 +65,11 @@ impl Exits {
                     Some(symbol) if seen.len() < MOST_FOLLOWED => {
                         pending.extend(seen.insert(symbol.start).then_some(symbol.start))
                     }
-                    _ => exits.may_escape = true,
+                    _ => exits.has_unknown_exit = true,
                 }
             }
         }
-        if exits.may_escape {
+        if exits.has_unknown_exit {
             exits.reenter(Reentry::TailCall);
         }
         exits

@@ -18,7 +18,8 @@ const MOST_TAIL_CALLS: usize = 16;
 pub struct CallGraph {
     /// Every address that is called directly.
     pub targets: FxHashSet<u64>,
-    /// The link register of each helper that is called with an unusual one, as RISC-V's `t0`.
+    /// For each helper that is called with a non-standard link register, such as `t0` on RISC-V, that
+    /// register.
     pub helper_links: FxHashMap<u64, Register>,
     /// The bytes of arguments that each function pops as it returns, if it does.
     pub popped_arguments: FxHashMap<u64, i32>,
@@ -49,7 +50,7 @@ impl CallGraph {
         listing: &Listing,
         function: &Range<u64>,
     ) -> WaysOut {
-        let (mut exits, mut may_leave) = (WaysOut::default(), false);
+        let (mut exits, mut may_tail_call) = (WaysOut::default(), false);
         for (instruction, effects) in listing.iter() {
             match instruction.flow {
                 Flow::Call(Some(target)) if target != instruction.end => {
@@ -65,7 +66,7 @@ impl CallGraph {
                     }
                 }
                 Flow::Jump(target) | Flow::Branch(target) if !function.contains(&target) => {
-                    may_leave = true;
+                    may_tail_call = true;
                     exits.uses_helper |= helpers.contains(target);
                     if !helpers.is_empty() {
                         let jumps = self.jumps_out.entry(function.start).or_default();
@@ -81,26 +82,28 @@ impl CallGraph {
                     }
                 }
                 Flow::TrapReturn => exits.returns_from_trap = true,
-                flow => may_leave |= flow.is_computed_jump(),
+                flow => may_tail_call |= flow.is_computed_jump(),
             }
         }
         let last = listing.instructions.last().map(|last| (last.flow, last.end));
         if let Some((Flow::Call(Some(target)), end)) = last {
             self.last_calls.push((end, target));
         }
-        if !may_leave && !matches!(last, Some((Flow::Next | Flow::Branch(_), _))) {
+        if !may_tail_call && !matches!(last, Some((Flow::Next | Flow::Branch(_), _))) {
             self.without_tail_calls.insert(function.start);
         }
-        WaysOut { may_return: exits.may_return || may_leave, ..exits }
+        WaysOut { may_return: exits.may_return || may_tail_call, ..exits }
     }
 
     /// The callee of each call that is a function's last instruction, by return address.
     pub fn last_calls(&self) -> Vec<(u64, Callee)> {
-        let callee = |start| Callee { start, may_leave: !self.without_tail_calls.contains(&start) };
+        let callee =
+            |start| Callee { start, may_tail_call: !self.without_tail_calls.contains(&start) };
         self.last_calls.iter().map(|&(address, target)| (address, callee(target))).collect()
     }
 
-    /// For each direct call, the helpers that may run with its return address, in sorted order.
+    /// For each direct call, the helpers that return straight to its call site: the callee itself, or
+    /// helpers that the callee reaches by tail calls. The list is sorted.
     pub fn helper_uses(&self, helpers: &Helpers) -> Vec<HelperUse> {
         let mut uses = Vec::new();
         for (call, target) in &self.direct_calls {
@@ -125,8 +128,9 @@ impl CallGraph {
         sites.filter(|&site| !helpers.contains(site)).sorted_unstable().collect()
     }
 
-    /// The address and target of each jump to a helper in the function at `start` or its tail
-    /// callees. Returns none if two of these functions share a helper, as its user is then unknown.
+    /// The address and target of each jump to a helper in the function at `start` or its tail callees.
+    /// The list is empty if two of these functions jump to one helper, since the unwinder could not
+    /// tell which did.
     fn jumps_to_helpers(&self, helpers: &Helpers, start: u64) -> Vec<(u64, u64)> {
         let (mut functions, mut found, mut next) = (vec![start], Vec::new(), 0);
         while next < functions.len().min(MOST_TAIL_CALLS) {

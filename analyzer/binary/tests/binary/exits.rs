@@ -31,7 +31,7 @@ fn returns_are_followed_through_tail_calls_and_into_what_comes_next() {
         let exits = exits(Aarch64, bodies);
         let found = Vec::from_iter(exits.returns.iter().map(|it| it.address - START));
         assert_eq!(
-            (found, exits.reentry, exits.may_escape),
+            (found, exits.reentry, exits.has_unknown_exit),
             (returns, reentry, bodies[0] == "br x1"),
             "{bodies:?}"
         );

@@ -25,7 +25,7 @@ pub struct Code {
     pub functions: Vec<(String, usize)>,
     /// Each instruction's offset in its function, its text, and its place in `lines` counted from 1.
     pub instructions: Vec<(u64, String, u32)>,
-    /// File, line, text, and what is inlined there.
+    /// A source line: its file, its number, its text, and the inlined function and call site, if any.
     pub lines: Table<(u32, u32, String, (String, String))>,
     pub files: Table<String>,
 }
@@ -79,7 +79,8 @@ pub struct SampleContext {
     pub is_base: bool,
 }
 
-/// The samples in time order, in columns. Times and lines are differences, to keep the numbers short.
+/// The samples in time order, in columns. `micros` and `console_line` are deltas from the previous
+/// sample, to keep the numbers short.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Samples {
@@ -97,7 +98,7 @@ pub struct Counts {
     pub module: Vec<u32>,
     pub node: Vec<StackRow>,
     pub weight: Vec<u64>,
-    /// Empty unless the event has entries.
+    /// How often each function was entered. The column is empty if the event does not count that.
     pub entries: Vec<Option<u64>>,
 }
 

@@ -25,7 +25,8 @@ struct Tables {
     locations: Table<Location>,
 }
 
-/// Builds the profile. A sample's values are its count for the shown event, then a weight per event.
+/// Builds the profile. A sample's first value is the number of samples of the report's own event. One
+/// weight for each event follows.
 fn message(profiles: &RunProfiles) -> messages::Profile {
     let (shown, mut tables) = (profiles.profile, Tables::default());
     tables.string("");
@@ -34,6 +35,8 @@ fn message(profiles: &RunProfiles) -> messages::Profile {
     for (index, profile) in profiles.events().enumerate() {
         let unit = profile.unit();
         let name = if profiles.others.is_empty() { unit } else { profile.event_name() };
+        // pprof gets the unit of a time or a size, and of a modelled event whose name does not show it.
+        // Every other weight is a plain count.
         let keeps_unit = is_measure(unit) || name != unit && profile.event().kind.is_modelled();
         sample_type.push(tables.value_type(name, if keeps_unit { unit } else { "count" }));
         comment.extend(profile.warnings().iter().map(|warning| tables.string(warning)));
@@ -73,7 +76,8 @@ impl Tables {
         ValueType { kind: self.string(kind), unit: self.string(unit) }
     }
 
-    /// A stack's location ids, leaf first. `known` caches the id of each of the profile's sites.
+    /// A stack's location ids, leaf first. `known` caches the id of each site, which is a code address
+    /// with its inlined frames.
     fn stack(&mut self, view: &View, key: SampleKey, known: &mut [Option<u64>]) -> Vec<u64> {
         let profile = view.profile;
         let sites = profile.sites_of(key.stack).iter().rev();

@@ -73,9 +73,9 @@ pub enum Access {
 pub enum UserStack {
     /// The handler saves it just as it saves the stack pointer of interrupted kernel code.
     Shared,
-    /// It stays in the named register, which a trap leaves alone.
+    /// The pointer stays in the named register, which a trap leaves alone.
     Banked(&'static str),
-    /// It stays in a register that QEMU does not show, and so does the program's link register.
+    /// The pointer stays in a register that QEMU does not show, and so does the program's link register.
     Hidden,
     /// The processor pushes it, but only for a trap from user mode.
     Pushed,

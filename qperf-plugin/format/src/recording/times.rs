@@ -1,11 +1,13 @@
-//! Readings of the clock that times calls and locks, taken as the console log grew and as marks
-//! were recorded. They let the analyzer place phases and console lines on the same timeline.
+//! Calls and locks are timed by a nanosecond clock. This table stores the value of that clock whenever
+//! the console log has grown or a mark was recorded, so that the analyzer can give phase boundaries and
+//! console lines a time on that clock too.
 
 use super::chunk::{self, Chunk};
 use super::sample::Moment;
 use crate::bytes::{Decoder, Malformed};
 
-/// Each reading is a time in nanoseconds and its moment. The moment's instructions are not stored.
+/// Each entry pairs the clock's value with the [`Moment`] at which it was read: the host time, the
+/// console's length and the number of marks. `Moment::instructions` is not stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Times(pub Vec<(u64, Moment)>);
 

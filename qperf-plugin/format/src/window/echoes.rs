@@ -6,14 +6,15 @@ use crate::console::Repaint;
 
 #[derive(Clone, Default)]
 pub struct Echoes {
-    /// How many typed commands were entered before the latest byte.
+    /// How many typed commands have been echoed in full, up to their Enter.
     entered: usize,
+    /// Some shells redraw the command line after Enter, which counts as echo too.
     repaint: Repaint,
 }
 
 impl Echoes {
-    /// Takes a visible byte, after which the console is `length` bytes long, and says whether the byte
-    /// is echo.
+    /// Says whether `byte` is echo. `length` is the console's length with this byte. The bytes of
+    /// escape sequences must not be passed.
     pub fn is_echo(&mut self, spec: &WindowSpec, byte: u8, length: u64) -> bool {
         let setups = spec.setup_echoes.iter().map(|echo| (&echo.bytes, &echo.repaint_starts));
         let workload =

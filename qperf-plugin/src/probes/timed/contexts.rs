@@ -67,7 +67,7 @@ impl Contexts {
         self.slices.values().any(|slice| slice.context.serial == serial)
     }
 
-    pub fn expect_end(&mut self, hit: &Hit) {
+    pub fn expect_task_exit(&mut self, hit: &Hit) {
         self.slice(hit).context.is_ending = true;
     }
 

@@ -1,5 +1,6 @@
 //! Turns the entries and returns of watched functions into spans (timed intervals): traced calls,
-//! waits for locks and their hold times, and the time slices and sleeps of tasks.
+//! waits for locks and their hold times, and the time slices and sleeps of tasks. A *reading* is the
+//! running task and its instruction counts at one instant, so a span's cost is the difference of two.
 
 use std::collections::HashMap;
 
@@ -63,10 +64,10 @@ impl Tracker {
     pub fn enter(&mut self, hit: &mut Hit, function: &'static WatchedFunction, mode: Mode) {
         let argument = function.argument.and_then(|it| hit.machine().argument_at(self.arch, it));
         match function.purpose {
-            Purpose::End => self.contexts.expect_end(hit),
+            Purpose::TaskExit => self.contexts.expect_task_exit(hit),
             Purpose::Switch if !self.contexts.follows_functions() => {}
-            // A release counts at its entry. It needs an open call only to tell a loop back to the
-            // function's start from another release.
+            // A lock is released on entry to the release function. The call is tracked only if that
+            // function can loop to its first instruction, which would look like a second release.
             Purpose::Release(pair) if function.reentry != Reentry::Loop => {
                 self.release(hit, Lock { pair, address: argument });
             }
@@ -74,12 +75,14 @@ impl Tracker {
         }
     }
 
+    /// Called when the guest reports a switch of tasks through its `task_switch` hook.
     pub fn follow_hook(&mut self, hit: &mut Hit) {
         self.contexts.follow_hook(hit, &mut self.out);
     }
 
-    /// Removes the wanted calls that end once `pops` more bytes are off the running stack. Calls in
-    /// other address spaces may have the same stack pointer, and are left alone.
+    /// Removes and returns the open calls that pass `is_wanted`, and that return with the stack pointer
+    /// `pops` bytes above its present value. Calls in other address spaces may have the same stack
+    /// pointer, and are left alone.
     pub fn take(
         &mut self,
         machine: &impl Machine,
@@ -104,21 +107,22 @@ impl Tracker {
         }
     }
 
-    /// Ends calls that will never return. A task that was switched out in such a call is gone.
+    /// Ends calls that will never return. If one was a context switch, its task is forgotten.
     pub fn abandon(&mut self, calls: Vec<Call>) {
         self.out.extend(calls.iter().filter_map(unfinished));
     }
 
-    /// Ends all time slices and sleeps, as sampling is paused.
+    /// Called when sampling pauses. Ends all time slices and sleeps.
     pub fn pause(&mut self, nanos: u64) {
         self.contexts.unfinished(self.open.switched_out().map(|it| &*it), nanos, &mut self.out);
     }
 
+    /// Called when sampling resumes. Starts the time slices and sleeps again from `now`.
     pub fn restart(&mut self, now: (u64, Moment)) {
         self.contexts.restart(self.open.switched_out(), now);
     }
 
-    /// Unfinished spans for the time slices, sleeps, calls and held locks of this instant.
+    /// Returns an unfinished span for each time slice, sleep, call and lock that is open at `nanos`.
     pub fn unfinished(&mut self, nanos: u64) -> Vec<Span> {
         let mut spans = Vec::new();
         self.contexts.unfinished(self.open.switched_out().map(|it| &*it), nanos, &mut spans);
@@ -151,7 +155,8 @@ impl Tracker {
         let is_alike = |it: &Call| (it.returns_to, it.address_space) == (returns_to, address_space);
         let earlier =
             self.open.at(sp).iter().rfind(|it| is_alike(it) && std::ptr::eq(it.function, function));
-        // An open call with the same return is this very call, a tail call, or left by an old task.
+        // An open call with the same stack pointer and return address is this call itself, a call that
+        // has tail-called this one, or a stale call of a task that has exited.
         match (earlier.map(|it| it.start.reading.context == reading.context), function.reentry) {
             // This is a loop's next iteration, or the first instruction has faulted and runs again.
             (Some(true), Reentry::Loop) => return None,
@@ -169,8 +174,8 @@ impl Tracker {
             Purpose::Switch => switched_out = Some(self.contexts.leave(hit, &mut self.out).into()),
             Purpose::Release(pair) => self.release(hit, Lock { pair, address: argument }),
             Purpose::Trace(_) | Purpose::Acquire(_) => start.moment = hit.moment(),
-            // These make no span, and a moment costs a system call for the console's length.
-            Purpose::End | Purpose::Rename => {}
+            // These calls make no span, so they skip the system call that `hit.moment()` makes.
+            Purpose::TaskExit | Purpose::Rename => {}
         }
         let call = Call {
             function,
@@ -197,25 +202,27 @@ impl Tracker {
     /// Makes the span of a traced call, or of the wait for a lock, that has just returned.
     fn measure(&mut self, hit: &mut Hit, call: &Call, end: End) {
         let (reading, start) = (self.contexts.reading(hit), &call.start);
-        let own = start.task_instructions(&reading);
+        let by_task = start.task_instructions(&reading);
         let counts = (start.reading.task_instructions, reading.task_instructions);
-        let is_switch_unseen = match own {
+        // The instruction counts can reveal a context switch that the plugin missed.
+        let is_switch_unseen = match by_task {
             Some(_) => self.contexts.ends_out_of_order(hit, counts),
             None => self.contexts.is_running(start.reading.context),
         };
         self.out.extend(is_switch_unseen.then(|| start.span(SpanKind::UnseenSwitch, 0)));
         let instructions = match call.function.purpose {
             Purpose::Acquire(pair) => {
-                // The hold time reuses the wait's moment, as a new moment costs a system call.
+                // The hold reuses the wait's `Moment`, since a new one costs a system call.
                 let holder = SpanStart { reading: reading.clone(), moment: start.moment };
                 self.locks.acquire(Lock { pair, address: call.argument }, holder, &mut self.out);
                 start.vcpu_instructions(&reading)
             }
-            _ => own,
+            _ => by_task,
         };
         let Some(mut span) = span_of(call, hit.stamp.nanos, instructions) else { return };
         if self.add_stack(hit, &mut span) {
-            // Turn the stack at the return into one with the function's entry on top of its call.
+            // The stack was walked at the return, and is rewritten as it was on entry. A return address
+            // less one is inside the call instruction.
             let stack = &mut span.sample.stack;
             match end {
                 End::InCaller => stack[0] = stack[0].plus(u64::MAX),

@@ -1,4 +1,4 @@
-//! Errors for a QEMU that cannot be used, or that did not start.
+//! Errors for a QEMU that cannot be used, that did not start, or whose disk I/O failed.
 
 use std::io;
 use std::path::PathBuf;
@@ -38,7 +38,7 @@ pub enum QemuError {
     )]
     Accelerator(String),
 
-    #[error("with -daemonize, QEMU would outlive qperf; remove it")]
+    #[error("with -daemonize, QEMU would outlive qperf; remove that option")]
     Daemonize,
 
     #[error("QEMU did not start the guest: {said}\n  command: {command}")]
@@ -60,7 +60,7 @@ pub enum QemuError {
     )]
     DiskFault(String),
 
-    #[error("lost track of QEMU: {0}")]
+    #[error("cannot wait for the QEMU process: {0}")]
     Lost(io::Error),
 
     /// `doctor` has printed the cause.

@@ -37,7 +37,7 @@ pub enum UsageError {
     #[error("qperf was started by `{0}`, which qperf is already profiling; run `{0}` by itself")]
     InsideLauncher(String),
 
-    #[error("a typed command needs --shell-prefix, the prompt at which to type it")]
+    #[error("qperf needs the guest's prompt before it can type a command; set --shell-prefix")]
     CommandWithoutPrompt,
 
     #[error("--shell-prefix needs --shell-init-cmd, the command to type")]
@@ -80,7 +80,7 @@ pub enum UsageError {
 
     #[error(
         "--exact counts from the guest's start to its end, so it cannot be started and stopped; \
-         drop it, or divide the run with markers"
+         drop --exact, or divide the run with markers"
     )]
     ExactWhileLive,
 
@@ -88,8 +88,8 @@ pub enum UsageError {
     OnlyWhileLive,
 
     #[error(
-        "--trace, --lock, off-cpu and trap follow the guest from its reset, so they do not go with \
-         --only; drop it, as each phase has its own figures anyway"
+        "--trace, --lock, --event off-cpu and --event trap follow the guest from its reset, so they \
+         do not go with --only; drop --only, as each phase has its own figures anyway"
     )]
     OnlyWithTimed,
 
@@ -104,7 +104,7 @@ pub enum UsageError {
     #[error("the cache model cannot be built: {0}")]
     ImpossibleModel(String),
 
-    #[error("several guests are running; choose {}, which `status` describes", pid_flags(.0))]
+    #[error("several guests are running; choose one with {}; `status` lists them", pid_flags(.0))]
     SeveralGuests(Vec<u32>),
 
     #[error("{0} events are too many for one run; record at most {MAX_EVENTS} at a time")]
@@ -130,7 +130,7 @@ pub enum UsageError {
     #[error("{flag} names {name:?} twice; drop one")]
     RepeatedTimed { flag: &'static str, name: String },
 
-    #[error("off-cpu measures every sleep, and has no period; drop it")]
+    #[error("--event off-cpu measures every sleep, and has no period; remove the period")]
     PeriodForOffCpu,
 
     #[error(
@@ -139,18 +139,16 @@ pub enum UsageError {
     )]
     TrapsNotShown(&'static str),
 
-    #[error("host time is sampled at a rate; use --freq in place of --period")]
+    #[error("--event wall is sampled at a rate; use --freq in place of --period")]
     PeriodForWall,
 
-    #[error("host time cannot be counted exactly; drop --exact, or set exact = false")]
+    #[error("--event wall cannot be counted exactly; drop --exact, or set exact = false")]
     ExactWall,
 
-    #[error(
-        "host time varies under any schedule; measure that with --repeat in place of --schedules"
-    )]
+    #[error("--event wall varies under any schedule; use --repeat in place of --schedules")]
     SchedulesOfWall,
 
-    #[error("--freq is for host time; use --period with this event")]
+    #[error("--freq is for --event wall; use --period with this event")]
     FrequencyWithoutWall,
 
     #[error("with {0}, --exact means a period of 1; drop one of the two, or set exact = false")]

@@ -1,5 +1,5 @@
-//! The folder and environment for a job's programs, where those differ from qperf's own. A launcher
-//! such as `make` chooses its own for QEMU, and another commit is built in a clone.
+//! The working directory and environment of a job's child processes. These differ from qperf's own when
+//! a launcher such as `make` sets them for QEMU, and when qperf builds a commit in a separate clone.
 
 use std::ffi::OsString;
 use std::fs::File;

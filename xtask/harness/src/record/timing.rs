@@ -1,5 +1,5 @@
-//! Finds the functions that the plugin watches in a run that times calls, locks, sleeps or traps: those
-//! that flags name, and those that switch tasks.
+//! Finds the functions that the plugin watches in a run that times calls, locks, sleeps or traps: the
+//! functions of `--trace` and `--lock`, and the kernel's functions that switch, end or rename tasks.
 
 use qperf_analyzer::internal::run::Functions;
 use qperf_format::address::{Code, LinkedAddress, ModuleId};
@@ -19,9 +19,9 @@ const LINUX_SWITCHES: [&str; 2] = ["__switch_to_asm", "__switch_to"];
 /// FreeRTOS, and Zephyr on Cortex-M, pick the next task in these functions and switch as they leave the trap.
 const PICKERS: [&str; 2] = ["vTaskSwitchContext", "z_arm_pendsv"];
 /// The functions in which a task ends, in Linux, xv6, rCore and ArceOS.
-const ENDS: [&str; 5] =
+const TASK_EXITS: [&str; 5] =
     ["do_task_dead", "exit", "kexit", "exit_current_and_run_next", "exit_current"];
-/// The functions after which a task may have another name.
+/// The functions that may rename the current task.
 const RENAMES: [&str; 3] = ["__set_task_comm", "exec", "kexec"];
 /// The idle loops that each vCPU enters after boot, in Linux, xv6 and rCore. A row applies if the kernel
 /// has all of its functions.
@@ -34,8 +34,9 @@ struct Planner<'a> {
     plan: TimingPlan,
 }
 
-/// Returns the recording's description of what is timed, or `None` if nothing is, and the functions that
-/// the plugin must watch. Host time is measured unless the caller then sets `instruction_shift`.
+/// Returns the recording's description of what is timed, or `None` if nothing is, and the functions
+/// that the plugin must watch. Durations are in host time, unless the caller sets
+/// `Timing::instruction_shift` to QEMU's `-icount shift`.
 pub fn plan_timing(
     job: &Job,
     files: &Files,
@@ -109,7 +110,7 @@ impl Planner<'_> {
     fn watch_tasks(&mut self, kernel: ModuleId, tasks: &TaskPlan, finds_switches: bool) {
         let functions = self.functions;
         let entries_of = |names: &[&str]| {
-            Vec::from_iter(names.iter().flat_map(|it| functions.called(it, kernel)))
+            Vec::from_iter(names.iter().flat_map(|it| functions.named(it, kernel)))
         };
         let mut switches = Vec::new();
         if finds_switches {
@@ -121,9 +122,9 @@ impl Planner<'_> {
         }
         let renames =
             entries_of(&RENAMES).into_iter().filter(|it| tasks.switches.contains(it)).collect();
-        let ends = entries_of(&ENDS);
+        let ends = entries_of(&TASK_EXITS);
         let groups =
-            [(switches, Purpose::Switch), (ends, Purpose::End), (renames, Purpose::Rename)];
+            [(switches, Purpose::Switch), (ends, Purpose::TaskExit), (renames, Purpose::Rename)];
         for (entries, purpose) in groups {
             entries.into_iter().for_each(|entry| _ = self.watch(entry, purpose, None));
         }
@@ -135,12 +136,12 @@ impl Planner<'_> {
     fn watch(&mut self, entry: Code, purpose: Purpose, argument: Option<u8>) -> bool {
         let exits = self.functions.exits(entry);
         let argument = argument.map(|index| self.functions.argument(entry, index));
-        let may_return = exits.may_escape || !exits.returns.is_empty();
+        let may_return = exits.has_unknown_exit || !exits.returns.is_empty();
         let is_measured = match purpose {
             Purpose::Trace(_) | Purpose::Acquire(_) => true,
             // On Cortex-M the switch is an exception handler, which no call instruction enters.
             Purpose::Switch => self.arch.stacks_exceptions,
-            Purpose::Release(_) | Purpose::End | Purpose::Rename => false,
+            Purpose::Release(_) | Purpose::TaskExit | Purpose::Rename => false,
         };
         let returns = exits.returns.into_iter().filter(|_| is_measured);
         let returns = returns.map(|it| Return {

@@ -1,5 +1,6 @@
-//! Masks secrets in commands and messages. A script may have expanded an environment variable anywhere
-//! in them, so secrets are found by the variables' values as well as by syntax.
+//! Masks secrets in commands and messages, and makes the patterns by which the console is searched for
+//! them. A script may have expanded an environment variable anywhere in a command, so secrets are found
+//! by the variables' values as well as by syntax.
 
 use std::env;
 use std::ffi::OsString;
@@ -11,9 +12,10 @@ use super::syntax::{Sensitive, in_argument, in_launcher_word, in_text, in_urls, 
 use crate::job::Surroundings;
 use qperf_analyzer::internal::qemu_options::options;
 
-/// The options of QEMU by which runs are compared. Their stored form must not depend on variables.
+/// qperf compares these options between runs, so they are masked by syntax only. Otherwise their stored
+/// text would vary with the environment.
 const MACHINE_OPTIONS: [&str; 6] = ["machine", "cpu", "m", "icount", "smp", "rtc"];
-/// A value of this length looks generated, as does a value of half this length with letters and digits.
+/// A value of this length looks like a random token, as does one half as long with letters and digits.
 const GENERATED_LENGTH: usize = 16;
 
 /// Masks free text, such as a build's output, by its syntax and by the harness's own variables.
@@ -67,7 +69,8 @@ impl Environment {
         words.iter().take(1).cloned().chain(arguments(words).map(mask)).collect()
     }
 
-    /// A launcher's command as one line, with no value that it assigns or takes from a variable.
+    /// A launcher's command, such as `make run`, as one line. The values in `NAME=value` and the values
+    /// of environment variables are masked.
     pub fn masked_launcher(&self, words: &[String]) -> String {
         let values = Finder::of_values(&self.values);
         let mask = |(option, word): (&str, &str)| {
@@ -79,7 +82,8 @@ impl Environment {
         masked(&line, in_text(&line), [])
     }
 
-    /// Masks the workload's command. It identifies what was measured, so only certain secrets are hidden.
+    /// Masks the workload's command. The command identifies what was measured, so only definite secrets
+    /// are masked: credentials in URLs, and long values of variables that are named like secrets.
     pub fn masked_workload(&self, command: &str) -> String {
         masked(command, in_urls(command), self.long_secrets_in(command))
     }
@@ -98,9 +102,9 @@ impl Environment {
         secrets.chain(of_qemu).chain(of_launcher).collect()
     }
 
-    /// The search patterns for a text's sensitive parts. A part is hidden after its `key=`, and where the
-    /// whole text is quoted. It is hidden everywhere if it is certainly a secret, comes from a variable
-    /// or looks generated.
+    /// The search patterns for a text's sensitive parts. A part is masked after its `key=`, and where
+    /// the output repeats the whole text. It is masked everywhere if it is definitely a secret, comes
+    /// from a variable or looks like a token.
     pub(super) fn needles_of(&self, text: &str, parts: Vec<Sensitive>) -> Vec<Needle> {
         let mut needles = Vec::new();
         for Sensitive { bytes, is_certain } in &parts {

@@ -17,8 +17,9 @@ use super::finder::{DISTINCT_LENGTH, Finder, Needle, SHORTEST_SECRET};
 use super::syntax::{Sensitive, in_text, in_urls};
 use crate::job::Job;
 
-/// A log is masked in blocks, each of which is read with this much of its neighbours.
+/// A log is masked in blocks of this size.
 const BLOCK_BYTES: u64 = 1 << 20;
+/// This much more is read on each side of a block, to find a secret that crosses its edge.
 const MARGIN_BYTES: u64 = 64 << 10;
 /// The mask is the first of these that is in no marker or prompt, so that masking cannot create either.
 const FILLERS: &[u8] = b"*#~^%_?";
@@ -29,16 +30,18 @@ pub struct Masker {
     echoes: Vec<EchoFinder>,
     /// Finds the markers and the prompt, which are never masked.
     markers: Finder,
-    /// Finds the workload's command, which is not masked for resembling a `--setup` command.
+    /// Finds the workload's command, which stays visible even if it shares words with a `--setup`
+    /// command.
     workload: Finder,
     filler: u8,
 }
 
 /// The kind of text that is masked, which says where it may hold the echo of `--setup` commands.
 enum Source {
-    /// A log, with the bytes in which the commands were typed. Without those, any prompt counts.
+    /// A log, with the byte range that has the echo of typed commands. If the range is unknown, the
+    /// text after any prompt may be an echo.
     Log(Option<Range<usize>>),
-    /// A message, or a few lines from the time of the typing. An echo may be anywhere.
+    /// A message, or a few console lines from while qperf was typing. An echo may be anywhere.
     Excerpt,
 }
 
@@ -54,20 +57,20 @@ impl Masker {
         let mut echoes = Vec::new();
         let setups = script.setup.iter().map(|command| (prompt, split_setup(command), true));
         let answers = script.answers.iter().map(|it| (&*it.prompt, ("", it.keys.trim()), false));
-        for (prompt, (shown, keys), is_setup) in setups.chain(answers) {
-            let line = [shown, keys].concat();
-            let words = keys.split(WORD_BREAKS).scan(shown.len(), |at, word| {
+        for (prompt, (program, keystrokes), is_setup) in setups.chain(answers) {
+            let line = [program, keystrokes].concat();
+            let words = keystrokes.split(WORD_BREAKS).scan(program.len(), |at, word| {
                 let start = std::mem::replace(at, *at + word.len() + 1);
                 Some(Sensitive::new(start..start + word.len(), false))
             });
             let mut parts = in_text(&line);
             parts.extend(words.filter(|word| !word.bytes.is_empty()));
             values.extend(environment.needles_of(&line, parts));
-            if !is_setup && keys.len() >= SHORTEST_SECRET {
-                values.push(Needle::whole(keys));
+            if !is_setup && keystrokes.len() >= SHORTEST_SECRET {
+                values.push(Needle::whole(keystrokes));
             }
-            if !keys.is_empty() {
-                echoes.push(EchoFinder::new(prompt, shown, keys, is_setup));
+            if !keystrokes.is_empty() {
+                echoes.push(EchoFinder::new(prompt, program, keystrokes, is_setup));
             }
         }
 
@@ -92,8 +95,8 @@ impl Masker {
         self.text(text, &Source::Excerpt)
     }
 
-    /// Masks a line of a running guest. `is_typing` remembers whether a prompt has appeared since
-    /// the workload was entered, as only then can a line be the rest of an echo.
+    /// Masks one console line while the guest runs. `is_typing` is true from a prompt until the
+    /// workload's command has been echoed. Only in that time can a line continue an echoed command.
     pub fn line(&self, line: &str, is_typing: &mut bool) -> String {
         let bytes = line.as_bytes();
         let has_prompt = self.echoes.iter().any(|echo| !echo.regions(bytes).is_empty());
@@ -110,7 +113,7 @@ impl Masker {
         String::from_utf8_lossy(&bytes).into()
     }
 
-    /// Masks a log in place. `window` says where it holds typed commands, if that is known.
+    /// Masks a log in place. `window` has the byte ranges of the typed commands, if those are known.
     pub fn log(&self, path: &Path, window: &WindowSpec) -> io::Result<()> {
         let file = File::options().read(true).write(true).open(path)?;
         let (length, typed) = (file.metadata()?.len(), typed_bytes(window));
@@ -126,7 +129,7 @@ impl Masker {
             let (first, mut bytes) = std::mem::replace(&mut next, read(start + BLOCK_BYTES)?);
             let index = |offset: u64| offset.saturating_sub(first) as usize;
             let typed = typed.as_ref().map(|it| index(it.start)..index(it.end));
-            let kept = repaint_bytes(window, first, &bytes);
+            let kept = redraw_bytes(window, first, &bytes);
             if self.overwrite(&mut bytes, &Source::Log(typed)) {
                 kept.into_iter().for_each(|(at, byte)| bytes[at] = byte);
                 let end = length.min(start + BLOCK_BYTES);
@@ -152,7 +155,7 @@ impl Masker {
                 Source::Log(Some(typed)) if echo.is_setup => {
                     let index = |offset| offsets.partition_point(|&it| it < offset);
                     let (start, end) = (index(typed.start), index(typed.end));
-                    // A shell may paint the line once more after Enter.
+                    // Some shells redraw the command line after Enter.
                     let end = if typed.end == 0 { 0 } else { line_end(&text, end) };
                     regions.retain(|region| region.start < start);
                     regions.push(start..end);
@@ -179,9 +182,10 @@ impl Masker {
     }
 }
 
-/// The analyzer tells by the first bytes after an Enter whether the shell paints its line again, so
-/// those must not be masked. Returns each with its index in a block that starts at the offset `first`.
-fn repaint_bytes(window: &WindowSpec, first: u64, block: &[u8]) -> Vec<(usize, u8)> {
+/// Some shells redraw the command line after Enter. The analyzer detects that from the next two bytes,
+/// so the byte that starts a redraw must stay unmasked. Returns each such byte with its index in
+/// `block`, which starts at the file offset `first`.
+fn redraw_bytes(window: &WindowSpec, first: u64, block: &[u8]) -> Vec<(usize, u8)> {
     let setups = window.setup_echoes.iter().map(|it| (Some(it.bytes.end), &it.repaint_starts));
     let workload = window.typing.iter().map(|it| (it.entered_at(), &it.repaint_starts));
     let bytes = setups.chain(workload).filter_map(|(entered, starts)| {
@@ -192,7 +196,8 @@ fn repaint_bytes(window: &WindowSpec, first: u64, block: &[u8]) -> Vec<(usize, u
     bytes.collect()
 }
 
-/// The console from the first key of the first command to the last command's Enter.
+/// The byte range of the log from the first keystroke to the last Enter. The range has no end if a
+/// command was typed but never submitted.
 fn typed_bytes(window: &WindowSpec) -> Option<Range<u64>> {
     let setups = window.setup_echoes.iter().map(|echo| &echo.bytes);
     let echoes = Vec::from_iter(setups.chain(window.typing.iter().flat_map(|it| &it.echo)));
@@ -230,7 +235,7 @@ mod tests {
     }
 
     #[test]
-    fn masking_makes_up_no_marker() {
+    fn masking_cannot_create_a_marker() {
         let job = job(&["--answer=pw: =hunter2", "--start-marker=***"]);
         assert_eq!(masked(&job, "pw: hunter2\n*** go"), "pw: #######\n*** go");
     }
