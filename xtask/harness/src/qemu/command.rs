@@ -78,6 +78,24 @@ impl CommandLine {
         whole
     }
 
+    /// Repeats the vCPUs and the clocks of each `-readconfig` file as options that follow the file's
+    /// name. QEMU merges the uses of these options, so nothing changes for it. The stored command,
+    /// from which the conditions of a run are read, then has them.
+    pub(super) fn spell_out_config_files(&mut self) {
+        let mut arguments = Vec::new();
+        for option in options(&self.arguments) {
+            arguments.extend_from_slice(option.words);
+            let file = (option.name == "readconfig").then_some(option.value);
+            for (section, settings) in file.map(|it| self.read_config(it)).unwrap_or_default() {
+                let name = section.trim_end_matches("-opts");
+                if ["smp", "icount", "rtc"].contains(&name) {
+                    arguments.extend([format!("-{name}"), settings.text()]);
+                }
+            }
+        }
+        self.arguments = arguments;
+    }
+
     /// Parses a `-readconfig` file. An unreadable file counts as empty, and is left for QEMU to report.
     fn read_config(&self, file: &str) -> Vec<Section> {
         let text = read_text(&self.folder().join(file), MAX_CONFIG_BYTES);
@@ -192,6 +210,16 @@ pub mod tests {
         let flags = GuestFlags { smp: Some(3), ..GuestFlags::default() };
         let line = command("-smp sockets=2,cores=2 -nographic --smp 1").completed(&flags);
         assert_eq!(line.arguments, ["-nographic", "-smp", "3"]);
+    }
+
+    #[test]
+    fn the_vcpus_and_clocks_of_a_config_file_follow_its_name() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "[smp-opts]\ncpus = \"2\"\n[memory]\nsize = \"64\"\n[icount]\nshift = \"3\"\n";
+        std::fs::write(&file, text).unwrap();
+        let mut line = command(&format!("-readconfig {} -nographic", file.path().display()));
+        line.make_fit().unwrap();
+        assert_eq!(line.arguments[2..].join(" "), "-smp cpus=2 -icount shift=3 -nographic");
     }
 
     #[test]

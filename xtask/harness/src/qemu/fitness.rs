@@ -8,6 +8,7 @@ impl CommandLine {
     /// Chooses TCG where the command offers it beside another accelerator. Refuses a command that
     /// would leave the plugin with nothing to see. Returns messages for the user.
     pub fn make_fit(&mut self) -> Result<Vec<String>, QemuError> {
+        self.spell_out_config_files();
         let mut messages = Vec::new();
         let offered = self.accelerators();
         if offered.contains(&"tcg".into())

@@ -29,7 +29,6 @@ pub fn may_not_repeat(hazard: &str) -> String {
 
 pub fn hazards(command: &CommandLine) -> Vec<String> {
     let whole = command.with_config_files();
-    // qperf's own uses of these two options come last, and so override any `-readconfig` file.
     let [icount, rtc] = ["icount", "rtc"].map(|name| Settings::merged(command.settings(name)));
     let has_setting = |option, key, values: &[&str]| {
         whole.settings(option).any(|it| it.get(key).is_some_and(|value| values.contains(&value)))
