@@ -10,7 +10,7 @@ use crate::qemu_options::{options, vcpus};
 use crate::query::Profile;
 use crate::run::{CONSOLE_FILE, GuestEnd, Run};
 use crate::support::Error;
-use crate::window::Trigger;
+use crate::window::{PromptReturn, Trigger};
 
 /// The options of QEMU that describe the machine, and never name a file.
 const MACHINE_OPTIONS: [&str; 4] = ["machine", "cpu", "m", "icount"];
@@ -69,6 +69,9 @@ pub struct Conditions {
     pub end: GuestEnd,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub rebooted: bool,
+    /// Whether the shell's prompt came back after the typed command.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub prompt_returned: bool,
     /// The exit status that `--guest-status` required of the guest.
     pub guest_status: Option<i32>,
     /// How many bytes the workload printed.
@@ -96,6 +99,7 @@ impl Conditions {
         let console = run.folder.join(CONSOLE_FILE);
         let output = console.exists().then(|| window.output(&console));
         let output = output.transpose().map_err(Error::reading(&console))?;
+        let returned = window.spec.typing.as_ref().map(|typing| typing.returned);
         Ok(Some(Self {
             start: window.start.as_ref().map(|start| start.trigger.clone()),
             stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),
@@ -108,6 +112,7 @@ impl Conditions {
             machine,
             end: run.end.of_guest(),
             rebooted: run.end.has_rebooted,
+            prompt_returned: matches!(returned, Some(PromptReturn::At(_))),
             guest_status: request.guest_status,
             printed: output.as_ref().map(Vec::len),
             error_line: output.and_then(|it| last_error_line(&it)),

@@ -80,7 +80,7 @@ pub enum UsageError {
 
     #[error(
         "--exact counts from the guest's start to its end, so it cannot be started and stopped; \
-         drop --exact, or divide the run with markers"
+         drop --exact or set exact = false, or divide the run with markers"
     )]
     ExactWhileLive,
 

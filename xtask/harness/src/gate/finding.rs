@@ -21,6 +21,9 @@ pub enum Finding {
     Ended { schedule: usize, end: GuestEnd, usual: Option<GuestEnd> },
     #[error("{}the guest reset itself and booted again", under(*schedule))]
     Rebooted { schedule: usize },
+    #[error("{}the shell's prompt did not come back after the typed command, as it usually does; \
+             if the command only takes longer, raise post-timeout", under(*schedule))]
+    PromptMissed { schedule: usize },
     #[error(
         "the workload's {edge} was the {usual}, and the guest {end} without reaching the {usual}"
     )]
@@ -107,7 +110,7 @@ pub enum Variation {
     )]
     SeveralVcpus,
     #[error(
-        "the cost of unedited code changed, perhaps because timer interrupts fell elsewhere; \
+        "the cost changed in code where qperf sees no edit, as when timer interrupts shift; \
          --schedules measures several timings"
     )]
     Timing,
@@ -120,6 +123,7 @@ impl Finding {
             Self::Failed(error) => Some(error.class()),
             Self::Ended { .. }
             | Self::Rebooted { .. }
+            | Self::PromptMissed { .. }
             | Self::BoundaryMissed { .. }
             | Self::UnknownBoundaryMissed { .. }
             | Self::Flawed(Flaw::Truncated(_)) => Some(Class::GuestFailed),

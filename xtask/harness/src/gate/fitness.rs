@@ -77,6 +77,11 @@ fn failure(
     if new.rebooted && (!usual.rebooted || new.start.is_some() && new.stop.is_none()) {
         return Some(Finding::Rebooted { schedule });
     }
+    // A marker or a hook can stop the workload before its command crashes or hangs.
+    let is_stuck = new.end == GuestEnd::Running && !new.prompt_returned;
+    if is_deterministic && usual.prompt_returned && is_stuck {
+        return Some(Finding::PromptMissed { schedule });
+    }
     let usual = match new.end {
         // The recorder has already compared the guest's status with `guest-status`.
         _ if new.guest_status.is_some() => return None,

@@ -98,6 +98,9 @@ impl Case {
         outer: &Layer,
         taken: &[&str],
     ) -> Result<Self, String> {
+        if table.get("limit").is_some_and(Value::is_table) {
+            return Err("a limit's heading needs double brackets, as in [[case.NAME.limit]]".into());
+        }
         let limits: Vec<Table> = take(&mut table, "limit")?.unwrap_or_default();
         let limits = limits.into_iter().map(Limit::parse).collect::<Result<_, _>>()?;
         let settings = Vec::from_iter(Key::spellings().map(|(spelling, _)| spelling));
@@ -144,6 +147,9 @@ fn flag_values(key: Key, value: Value) -> Result<Vec<String>, &'static str> {
         _ => Err("must be a text, a number, true, false or a list of those"),
     };
     match value {
+        Value::Array(values) if values.len() > 1 && !key.takes_list() => {
+            Err("takes one value, and not a list; write a command as one string")
+        }
         Value::Array(values) => values.into_iter().map(text).collect(),
         _ if key.name() == "command" => Err(r#"must be a list of words, as in ["make", "qemu"]"#),
         // A table is for a flag that takes NAME=VALUE.

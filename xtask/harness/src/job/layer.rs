@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::flags::{ADDS, BOUNDARY, DISPLAY_OPTIONS, HARMLESS, PATH, Settings, property_groups};
 
@@ -52,6 +52,10 @@ impl Key {
     /// A switch is a flag without a value. In a layer its value is "true" or "false".
     pub fn is_switch(self) -> bool {
         !self.0.get_action().takes_values()
+    }
+
+    pub fn takes_list(self) -> bool {
+        matches!(self.0.get_action(), ArgAction::Append)
     }
 
     /// Whether the two flags set one thing in different ways, as `start-at` and `start-marker` do.
@@ -155,7 +159,9 @@ impl Layer {
             // The first paragraph of clap's message has the cause. Keys are written without dashes.
             let text = error.to_string();
             let cause = text.trim_start_matches("error: ").split("\n\n").next();
-            cause.unwrap_or_default().replace("'--", "'")
+            let cause =
+                cause.unwrap_or_default().replace("'--", "'").replace("the argument", "the key");
+            cause.replace("invalid digit found in string", "write a whole number")
         })
     }
 }

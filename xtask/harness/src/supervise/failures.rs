@@ -25,6 +25,8 @@ const WHOLE_LINES: &[&str] = &[
     // Linux.
     r"(@|error: )Oops( ?\[#|: | - )|(@|watchdog: )BUG: |kernel BUG at |Unable to handle kernel ",
     r"\]: (segfault at|unhandled signal) |[Oo]ut of memory: Kill|stack smashing detected",
+    // LK.
+    r"@(panic \(caller |(CRASH|HALT): .*software panic)",
     // U-Boot and xv6.
     r#""Synchronous Abort" handler|^Unhandled exception: "#,
     r"usertrap\(\): unexpected scause|SOME TESTS FAILED|^(test \w+: .*)?FAILED( -- .*)?\s*$",
@@ -116,6 +118,8 @@ mod tests {
     fn the_failures_of_kernels_shells_and_test_runners_are_known() {
         let console = r#"[ 1.2] Kernel panic - not syncing: VFS
 panic: acquire
+panic (caller 0x80001b9c): no memory
+CRASH: starting debug shell, reason 'software panic'
 [kernel] Panicked at a.rs:3
 PROJECT EXECUTION FAILED
 ASSERTION FAIL [x > 0] @ main.c:12

@@ -19,14 +19,17 @@ impl EnterTiming {
         Self { since: now, is_delaying: false }
     }
 
-    pub fn is_due(&mut self, times: Times, pace: &Pace) -> bool {
+    /// The time at which to decide again, or `None` if Enter is due.
+    pub fn wait_until(&mut self, times: Times, pace: &Pace) -> Option<u64> {
         let is_idle = !times.has_halted || times.is_halted && times.silent_halts >= SILENT_HALTS;
         if !is_idle && times.now < self.since + pace.echo_timeout {
-            return false;
+            return Some(times.now);
         }
         if !self.is_delaying {
             *self = Self { since: times.now, is_delaying: true };
         }
-        times.now >= self.since + pace.enter_delay
+        let due = self.since + pace.enter_delay;
+        // A halted guest with no timer makes no progress, so its clock is moved to the awaited time.
+        (times.now < due).then_some(if times.is_halted { due } else { times.now })
     }
 }

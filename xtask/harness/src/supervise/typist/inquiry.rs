@@ -351,6 +351,10 @@ impl Inquiry {
                 // The command has swallowed the key, so the question starts again.
                 (self.line, self.has_lost_key) = (None, true);
                 return Step::Wait(Some(times.now));
+            } else if self.rounds > 0 {
+                // The first question may have turned the echo off, as LK's `echo` command does.
+                (line.echoing, self.first_key) = (Echoing::Off, FirstKey::Echoed);
+                self.has_lost_key = true;
             }
         }
         match line.next_key(times, &self.pace) {

@@ -356,9 +356,11 @@ impl Typist {
             }
         }
         let is_workload = self.has_workload && self.commands.len() == 1;
-        if is_workload && !enter.get_or_insert(EnterTiming::new(now)).is_due(self.times, &self.pace)
+        if is_workload
+            && let Some(time) =
+                enter.get_or_insert(EnterTiming::new(now)).wait_until(self.times, &self.pace)
         {
-            return Some(now);
+            return Some(time);
         }
         let (echoes, redraws) = (line.has_echo(), line.is_redrawn());
         let shell =

@@ -166,6 +166,21 @@ fn words_that_a_program_may_use_are_a_refusal_only_if_they_are_few_and_the_statu
 }
 
 #[test]
+fn a_shell_that_stops_echoing_at_the_question_is_still_asked_twice() {
+    let mut echoes = true;
+    let session = Scene { asks: true, ..workload("go") }.play(|line| {
+        let output = if echoes { plain(line) } else { silent(line) };
+        echoes &= line != "echo qperf  $?\r";
+        output
+    });
+    assert_eq!(session.typed(), format!("go\r{}", "echo qperf  $?\r".repeat(2)));
+    assert_eq!(
+        session.window.typing.unwrap().returned,
+        PromptReturn::At("$ go\r\n$ ".len() as u64)
+    );
+}
+
+#[test]
 fn a_progress_bar_of_any_period_is_not_taken_for_a_shell_that_replies() {
     for period in (100..3000).step_by(29) {
         let script = Script { prompt: Some("# ".into()), ..Script::default() };

@@ -59,6 +59,17 @@ fn a_doubling_after_output_that_looks_like_the_prompt_is_a_regression() {
 }
 
 #[test]
+fn a_command_that_hangs_after_its_stop_marker_has_failed() {
+    let project = Project::of_guest(&shell("~~END|"), &format!("{TYPED}\nstop-marker = 'END'"));
+    project.set_guest(&shell("~~END|~"));
+    project.exits(0, "check");
+    project.set_guest(&shell("~~END|^"));
+    for arguments in ["check", "check --base HEAD"] {
+        project.exits(4, arguments).says(&["prompt did not come back"]);
+    }
+}
+
+#[test]
 fn a_command_that_is_not_found_is_never_passed_saved_or_called_good() {
     let project = Project::of_guest(&shell("~~"), TYPED);
     let without_command = shell("~~").flags(&["-DLACKS_DO"]);

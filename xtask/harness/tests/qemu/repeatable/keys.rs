@@ -44,6 +44,16 @@ fn keys_repeat_when_nothing_else_wakes_the_guest() {
 }
 
 #[test]
+fn every_schedule_enters_its_command_when_nothing_else_wakes_the_guest() {
+    let guest = Build::new(Target::Riscv64, "ticking_shell.c").flags(&["-DLENGTH=200000"]);
+    let sandbox = Sandbox::with(&guest.flags(WITHOUT_A_TIMER));
+    let typing = ["--shell-prefix", "sh> ", "--workload", "w w w", "--post-timeout", "0.01"];
+    sandbox.profile(0, &[&typing[..], &["--exact", "--schedules", "3"]].concat());
+    assert_spun(&sandbox, "workload", "work", 3, 200_000);
+    assert!(sandbox.path("run/schedules.json").exists());
+}
+
+#[test]
 #[ignore = "downloads QEMU"]
 fn keys_repeat_on_the_newest_qemu() {
     for waiting in [POLLED, BY_INTERRUPT, WITHOUT_A_TIMER] {
