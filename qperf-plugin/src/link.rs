@@ -1,4 +1,5 @@
-//! The plugin's end of the two channels on which a vCPU asks the harness and waits for the reply.
+//! Holds the plugin's end of its two channels to the *harness*, the qperf process that runs QEMU. On
+//! each channel, a vCPU sends a request and waits for the reply.
 
 use std::sync::{Mutex, OnceLock};
 
@@ -18,7 +19,8 @@ impl Questions {
     }
 }
 
-/// Stops the vCPU of a deterministic run until the harness has done its part.
+/// Stops the vCPU of a deterministic run while the harness handles a [`SyncPoint`], for example by
+/// typing into the console or by waiting for QEMU to finish a disk request.
 pub struct SyncChannel {
     /// The connection is dropped once the harness has hung up or ended the recording.
     connection: Mutex<Option<Connection>>,

@@ -1,4 +1,4 @@
-// The table of functions, or of categories.
+// Draws the sortable table of costs, by function or by `--category` (a named group of functions).
 
 import { headingCell, nameCell } from "./cells.js";
 import { categoryTable, changeTable, functionTable } from "./columns.js";
@@ -33,8 +33,8 @@ function sortedRows({ names, columns, hasRow }, matches, lastHeading) {
 /**
  * Fills the table.
  * @param {Shown} shown
- * @returns {string} the function whose details to show: the chosen one if this event
- *   has it, or else the first
+ * @returns {string} the function whose details to show: the one that the user chose if the
+ *   profile on display has it, or else the first
  */
 export function drawFunctions(shown) {
   const { stacks, tab, profile } = shown;

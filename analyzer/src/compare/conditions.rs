@@ -18,7 +18,8 @@ const MACHINE_OPTIONS: [&str; 4] = ["machine", "cpu", "m", "icount"];
 /// How one run went.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
-    /// A folded file has no conditions, nor has a version 1 baseline or a run as old as that.
+    /// This is `None` for a file of folded stacks, for a baseline stored in version 1 of its format,
+    /// and for a run that qperf's first release recorded.
     pub conditions: Option<Conditions>,
     pub flaws: Vec<Flaw>,
 }

@@ -1,5 +1,9 @@
-//! A query picks one event of a model and shapes it by [`Options`]. Its answer is a [`Profile`], of
-//! which a [`View`] shows one phase or the focus. Every report is a function of these.
+//! Filters and groups a recording's samples for the reports.
+//!
+//! A [`Query`] picks one recorded event, such as executed instructions, from the symbolized recording
+//! (`Model`), and applies the user's [`Options`] to its samples. The result is a [`Profile`].
+//! A [`View`] adds up a part of that profile: the whole run, one phase (boot, workload or post), or
+//! the stacks that match `--focus`. Reports take their figures from profiles and views.
 
 mod event_name;
 mod function_detail;

@@ -105,8 +105,8 @@ impl Options {
         self.start_sec.or(self.stop_sec).is_some() || !self.task.is_empty() || !self.cpu.is_empty()
     }
 
-    /// Whether some samples are filtered out. Which samples remain is then a matter of chance, so even
-    /// a phase's total has a sampling error.
+    /// Whether the options filter out some samples. Which samples remain is then a matter of chance, so
+    /// even the total cost of boot or of the workload has a sampling error.
     pub(crate) fn picks_samples(&self) -> bool {
         self.leaves_samples_out() || !self.ignore.is_empty()
     }

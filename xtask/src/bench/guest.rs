@@ -1,4 +1,4 @@
-//! The guests that are measured.
+//! Builds or fetches the guests on which the benchmarks measure qperf.
 
 use std::fs;
 use std::path::Path;
@@ -13,16 +13,16 @@ const LINUX_INIT: &str = "#!/bin/sh\n/bin/busybox --install -s /bin\nmount -t pr
 #[derive(Clone, Copy)]
 pub enum Guest {
     Demo,
-    /// Tiny functions, and so the shortest blocks.
+    /// This guest calls tiny functions, so QEMU's translation blocks are very short.
     Calls,
     Harts(u32),
-    /// Nearly every sample has a stack of its own.
+    /// This guest takes random call paths, so nearly every sample has a different stack.
     Maze,
     /// A guest whose boot is a tight loop, and whose workload is next to nothing.
     LongBoot,
     /// A guest that calls the function `serve` this many times.
     Serving(u64),
-    /// Little but system calls, in a kernel for which the plugin has to save trap frames.
+    /// This guest does little but system calls. The plugin has to save its trap frames to unwind them.
     Traps,
     /// A guest that rewrites its code until it is stopped.
     Rewriter,

@@ -1,4 +1,5 @@
-//! What `--symbols` costs over `vmlinux` alone, when Linux works in modules and in programs.
+//! Measures the overhead of `--symbols` on a Linux workload that runs kernel modules and user programs.
+//! Runs that search those folders for symbols are compared with runs that are given only `vmlinux`.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -48,7 +49,8 @@ fn measure(rig: &Rig, target: Target, more: &[String]) -> Result<Seconds> {
     // This also gives each run a fresh disk.
     let flags = rig.flags(Guest::LinuxSystem(target))?;
     let qemu = timed(&rig.tools.qemu(target)?, rig.folder())?;
-    // Each side replaces its own run, as a user's next run would.
+    // Runs with and without `--symbols` have separate output folders. Each run overwrites the previous
+    // one of its kind, as a user's next run would.
     let run = if more.is_empty() { "alone" } else { "searching" };
     let typed = ["--shell-prefix", linux::PROMPT, "--workload", linux_system::WORKLOAD];
     let recording = rig.record(&Qperf { program: rig.this.program.clone(), run }, &flags);

@@ -1,6 +1,7 @@
-//! Carries out `--only PHASE`: disables instrumentation while the guest cannot be in that phase.
+//! Carries out `--only PHASE`: disables instrumentation while the guest cannot be in that phase, which
+//! is boot, the workload, or what follows the workload.
 //!
-//! Enabling it early costs only time, because the analyzer leaves out what is outside the phase.
+//! Enabling instrumentation early costs only time, as the analyzer drops what is outside the phase.
 //! Enabling it late would lose samples. So every change is recorded, and the analyzer rejects a run
 //! in which a disabled interval overlaps the phase.
 
@@ -49,7 +50,8 @@ impl OnePhase {
         lock(&self.state).is_disabled
     }
 
-    /// Enables or disables instrumentation if the phase has changed since the moment `before`.
+    /// Enables or disables instrumentation to suit the phases that the guest may now be in. If this
+    /// enables it, the disabled interval is recorded as ending at `before`.
     pub fn update(&self, vcpu: &Vcpu, before: Moment) {
         if let Some(is_disabled) = self.record_change(before) {
             (self.set_disabled)(vcpu, is_disabled);
@@ -57,7 +59,8 @@ impl OnePhase {
     }
 
     /// Keeps instrumentation enabled if `text`, which the guest is about to print, may begin the
-    /// wanted phase. This is for instructions after which QEMU has no callback.
+    /// wanted phase. The text is checked in advance, as QEMU has no callback after some instructions
+    /// that print, such as x86's `out` or a semihosting call.
     pub fn before_text(&self, text: impl FnOnce() -> Option<Vec<u8>>) {
         if self.tracker.may_begin(self.wanted, text) {
             lock(&self.state).foreseen_in = Some(self.tracker.possible_phases());

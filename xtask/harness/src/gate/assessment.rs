@@ -1,4 +1,8 @@
-//! Gathers the findings and the rulings on one case, and gives the verdict that follows from them.
+//! Decides whether one *case*, a benchmark in `qperf.toml`, passes the regression check.
+//!
+//! The check compares two *sides*: the new measurement, and its *base*, which is a saved baseline or
+//! another commit. A [`Judgement`] says whether one figure is within one limit. A [`Finding`] is
+//! anything else that the check notices, such as a failed run. The verdict follows from both.
 
 use qperf_analyzer::internal::compare::{Comparison, Cost, Flaw, Key, Measurement};
 
@@ -9,7 +13,8 @@ use super::judgement::{Judgement, Ruling};
 use super::limits::{AppliedLimit, Terms};
 use crate::error::Class;
 
-/// After a gain this large, the user is told to save the baseline, which would hide a regression.
+/// After a speed-up this large, the user is told to save the baseline again. Against the old
+/// baseline, a later regression of the same size would pass.
 const NOTABLE_GAIN_PERCENT: f64 = 2.0;
 
 #[derive(Default)]
@@ -17,7 +22,8 @@ pub struct Assessment {
     pub comparison: Option<Comparison>,
     pub judgements: Vec<Judgement>,
     pub findings: Vec<Finding>,
-    /// `Qperf-Accept` or `--accept` names the case, so whatever can be accepted does not fail it.
+    /// The commit trailer `Qperf-Accept` or the flag `--accept` names the case, and so waives each
+    /// judgement and finding for which `can_be_accepted` is true.
     pub is_accepted: bool,
 }
 
@@ -28,7 +34,8 @@ impl From<Finding> for Assessment {
 }
 
 impl Assessment {
-    /// Without a base that is fit to compare with, only `min` and `max` apply to the new side.
+    /// Checks `new` against the limits of `terms`. If there is no base, or it is unfit to compare with,
+    /// only the absolute limits `min` and `max` apply.
     pub fn new(base: Option<&Measurement>, new: &Measurement, terms: Terms) -> Self {
         let mut this = Self { findings: fitness(base, new), ..Self::default() };
         match base.map(|base| Comparison::new(base, new, false)).transpose() {
@@ -48,7 +55,8 @@ impl Assessment {
             this.findings.push(Finding::LimitsChanged);
         }
         this.findings.extend(sides.as_ref().and_then(false_gain));
-        // Deterministic figures that are the same to the last instruction need no further evidence.
+        // If deterministic runs did the same work to the last instruction, neither QEMU's version nor
+        // the variation between runs needs to be checked.
         let differs = this.judgements.iter().any(|it| !it.is_identical);
         if new.method().is_some_and(|method| differs || !method.deterministic) {
             this.require_same_qemu(base, new);
@@ -65,8 +73,8 @@ impl Assessment {
         Class::of_case(unaccepted.filter_map(|(class, _)| class))
     }
 
-    /// Whether a limit is surely broken, or `None` if the sides cannot be compared. A search for the
-    /// first commit that surely breaks a limit counts a figure that is too coarse as unbroken.
+    /// Tells `bisect` whether a commit is bad (a limit is surely broken) or good. `None` skips a commit
+    /// whose figures cannot be trusted. A limit that lies within its figure's error counts as unbroken.
     pub fn is_regression(&self) -> Option<bool> {
         let is_suspect =
             |it: &Judgement| matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_));
@@ -122,8 +130,9 @@ impl Assessment {
         }
     }
 
-    /// Why the figures can vary between runs. Gives `None` if that spread has been measured, by runs
-    /// under several *schedules*, or fixed timings.
+    /// Says why the figures could vary between runs, if there is a reason. Gives `None` if a side has
+    /// measured that variation under several *schedules*. A schedule is one fixed timing of a
+    /// deterministic run's interrupts and vCPUs.
     fn variation(&self, base: Option<&Measurement>, new: &Measurement) -> Option<Variation> {
         let sides = || base.into_iter().chain([new]);
         if sides().any(|side| side.schedules() != 1) {

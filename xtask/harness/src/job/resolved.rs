@@ -55,7 +55,8 @@ pub enum FailOn {
 }
 
 impl Job {
-    /// Refuses what a live run cannot do, and adapts the sampling if only part of the run is recorded.
+    /// Refuses settings that conflict with a *live* run, whose sampling the user turns on and off with
+    /// the commands `start` and `stop`. Also adapts the sampling if only part of the run is recorded.
     pub(super) fn checked(mut self) -> Result<Self, UsageError> {
         let (is_live, sampling) = (self.live.is_live(), &mut self.sampling);
         if is_live && (self.host.host_time || self.host.host_perf) {
@@ -65,7 +66,7 @@ impl Job {
         } else if is_live && sampling.only.is_some() {
             return Err(UsageError::OnlyWhileLive);
         }
-        // The cache model sees nothing before the phase of `--only`, or before a `start`.
+        // The simulated cache sees no accesses before the phase of `--only`, or the command `start`.
         let skips_boot = sampling.only.is_some_and(|phase| phase != Phase::Boot);
         if let Some(model) = &mut sampling.cache {
             model.starts_cold = is_live || skips_boot;

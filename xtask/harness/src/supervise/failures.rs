@@ -17,7 +17,7 @@ const START: &str = r"(^|\] |[#$>] )\s*";
 
 /// These patterns count only in a complete line. In each, `@` stands for [`START`].
 const WHOLE_LINES: &[&str] = &[
-    // A shell, on a program that a signal has ended, or on a script's command.
+    // A shell prints these when a signal kills a program, or when a script's command is not found.
     r"Segmentation fault( \(core dumped\))?\s*$",
     r"(@|[^\w ]|\d)(Bus error|Illegal instruction|Floating point exception|Trace/breakpoint trap|Bad system call|Aborted|Killed)( \(core dumped\))?\s*$",
     r": line \d+: +\d+ (Segmentation fault|Bus error|Illegal instruction|Floating point exception|Aborted|Killed)\b",

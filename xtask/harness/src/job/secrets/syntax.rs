@@ -87,7 +87,8 @@ pub fn in_argument(option: &str, text: &str) -> Vec<Sensitive> {
     parts
 }
 
-/// The secrets in one argument of a launcher, and any value that it assigns, as in `make A=b`.
+/// Finds the secrets in one argument of a *launcher*, a command such as `make run` that starts QEMU.
+/// Any value that the argument assigns, as in `make A=b`, counts as a possible secret.
 pub fn in_launcher_word(word: &str) -> Vec<Sensitive> {
     let assigned = regex!(r"^[\w.-]+=").find(word);
     let assigned = assigned.map(|key| Sensitive::new(key.end()..word.len(), false));

@@ -45,7 +45,7 @@ impl Terminal {
         if !self.is_answering {
             return None;
         }
-        // QEMU leaves a host terminal adding a carriage return to each newline.
+        // Under QEMU, the host's terminal still turns each newline into CR LF, so this one does too.
         self.screen.process(if byte == b'\n' { b"\r\n" } else { std::slice::from_ref(&byte) });
         let Queries { reply, synonym } = mem::take(self.screen.callbacks_mut());
         synonym.inspect(|sequence| self.screen.process(sequence.as_bytes()));
@@ -60,7 +60,7 @@ impl Terminal {
 struct Queries {
     /// The reply to the latest query, without its escape byte.
     reply: Option<String>,
-    /// The emulator's own spelling of a cursor movement that it did not know.
+    /// This sequence, which `vt100` knows, stands in for a cursor movement that `vt100` did not handle.
     synonym: Option<String>,
 }
 
