@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<String>,
 
-    /// Leave out the cost in and beneath it, such as spinning; repeatable
+    /// Leave out FN and all that it calls, such as a spin loop; repeatable
     #[arg(long, value_name = "FN")]
     pub ignore: Vec<String>,
 
