@@ -48,7 +48,7 @@ pub mod internal {
         pub use crate::support::{
             StoredFormat, check_printed, grouped, invocation, json, nearest, print, print_message,
             print_verbatim, printable, read_text, set_invocation, with_cure, without_commands,
-            write_atomically,
+            write_and_rename, write_atomically,
         };
     }
 

@@ -1,7 +1,7 @@
 //! Reads and writes whole files, and encodes their content as JSON or gzip.
 
-use std::fs::File;
-use std::io::{Read, Write};
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -41,16 +41,24 @@ pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Er
         if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return std::fs::write(path, content);
         }
-        let folder = path.parent().unwrap_or(Path::new("."));
-        let permissions = std::fs::Permissions::from_mode(0o666);
-        let mut file = tempfile::Builder::new()
-            .prefix(".qperf-")
-            .permissions(permissions)
-            .tempfile_in(folder)?;
-        file.as_file_mut().write_all(content.as_ref())?;
-        file.persist(path).map(drop).map_err(|error| error.error)
+        write_and_rename(path, Permissions::from_mode(0o666), |file| {
+            file.write_all(content.as_ref())
+        })
     };
     write().map_err(|reason| Error::Write { path: path.into(), reason })
+}
+
+/// Has `write` fill a temporary file, which replaces `path` only if `write` succeeds.
+pub fn write_and_rename(
+    path: &Path,
+    permissions: Permissions,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".qperf-").permissions(permissions);
+    let mut partial = builder.tempfile_in(path.parent().unwrap_or(path))?;
+    write(partial.as_file_mut())?;
+    partial.persist(path).map(drop).map_err(|error| error.error)
 }
 
 /// Indented JSON with a final newline.

@@ -14,7 +14,7 @@ mod versioned;
 
 pub use ci_log::without_commands;
 pub use error::{Error, with_cure};
-pub use files::{gzip, json, read_text, write_atomically};
+pub use files::{gzip, json, read_text, write_and_rename, write_atomically};
 pub use invocation::{invocation, set_invocation};
 pub use setup::{masked_setup, split_setup};
 pub use stack_table::{ROOT, StackRow, StackTable};

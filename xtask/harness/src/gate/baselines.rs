@@ -9,6 +9,7 @@ use qperf_analyzer::internal::text::{read_text, write_atomically};
 
 use crate::error::{Error, InputError};
 use crate::job::Config;
+use crate::store::children;
 
 fn path(folder: &Path, case: &str) -> PathBuf {
     folder.join(format!("{case}.toml"))
@@ -40,9 +41,10 @@ pub fn save(folder: &Path, case: &str, run: &Measurement, limited: &[Key]) -> Re
 pub fn without_case(folder: &Path, config: &Config) -> BTreeMap<String, PathBuf> {
     let orphan = |path: PathBuf| {
         let name = path.file_name()?.to_str()?.strip_suffix(".toml")?.to_owned();
-        let text = read_text(&path, BASELINE_FORMAT.max_bytes).ok()?;
-        (config.case(&name).is_none() && is_baseline(&text)).then_some((name, path))
+        if config.case(&name).is_some() {
+            return None;
+        }
+        is_baseline(&read_text(&path, BASELINE_FORMAT.max_bytes).ok()?).then_some((name, path))
     };
-    let files = fs::read_dir(folder).into_iter().flatten().flatten();
-    files.filter_map(|file| orphan(file.path())).collect()
+    children(folder).filter_map(orphan).collect()
 }

@@ -14,7 +14,7 @@ use super::variables::is_build_folder;
 use super::workspace::Workspace;
 use crate::error::GitError;
 use crate::job::Case;
-use crate::store::Stamp;
+use crate::store::{Stamp, children};
 
 /// The extensions of headers and documents. An edit to these cannot change a dependency's version.
 const NOT_PINS: [&str; 5] = ["h", "hpp", "md", "rst", "adoc"];
@@ -102,8 +102,8 @@ impl Workspace<'_> {
 
     /// The objects that this side's build wrote into linked folders beside the repository.
     fn objects_in_neighbours(&self, sources: &[PathBuf]) -> Vec<PathBuf> {
-        let links = fs::read_dir(self.root.with_file_name("")).into_iter().flatten().flatten();
-        let folders = links.filter_map(|link| fs::read_link(link.path()).ok()?.canonicalize().ok());
+        let links = children(&self.root.with_file_name(""));
+        let folders = links.filter_map(|link| fs::read_link(link).ok()?.canonicalize().ok());
         let used = folders.filter(|folder| sources.iter().any(|file| file.starts_with(folder)));
         let files = used.flat_map(WalkDir::new).flatten().map(DirEntry::into_path);
         files.filter(|file| is_object(file) && self.is_fresh(file)).collect()

@@ -19,7 +19,7 @@ use super::variables::Variables;
 use crate::error::{Error, GitError};
 use crate::git::{Repository, git_paths};
 use crate::job::{Case, Config, Surroundings};
-use crate::store::{BuildFolder, Stamp};
+use crate::store::{BuildFolder, Stamp, children};
 
 /// This folder has the *live* side, which is being built: its clone, and the folders beside that
 /// clone. The other side waits in `PARKED`.
@@ -214,8 +214,8 @@ impl<'a> Workspace<'a> {
     /// build may reach through `..`. Any other folder there could be the user's build folder.
     fn link_neighbours(&self) {
         let Some(parent) = self.repository.root.parent() else { return };
-        for neighbour in fs::read_dir(parent).into_iter().flatten().flatten() {
-            let (path, name) = (neighbour.path(), neighbour.file_name());
+        for path in children(parent) {
+            let Some(name) = path.file_name() else { continue };
             let has = |name| path.join(name).exists();
             let is_input = has(".git") || has("bin") || parent.join(".west").exists();
             let is_hidden = name.as_encoded_bytes()[0] == b'.' && name != ".west";

@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use qperf_analyzer::internal::run::open_recording;
+use qperf_analyzer::internal::text::write_and_rename;
 use qperf_format::recording::{Counter, Record, Sample, SampleEncoder, SpanEncoder, Summary};
 
-use super::files::write_and_rename;
 use crate::error::Error;
 
 /// The run's totals at one point: the plugin's summary, and the guest's counters by name.

@@ -12,6 +12,7 @@ mod symbols;
 
 pub use builds::BuildFolder;
 pub use cache::{build_stamp, catalog_file};
+pub use files::children;
 pub use folder::{QEMU_LOG, RunFolder, is_in_use, is_nearly_full, is_run_folder};
 pub use history::{History, Step};
 pub use runs::{Destination, Store, StoredRun};

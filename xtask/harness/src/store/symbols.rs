@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
 use qperf_analyzer::internal::run::KeptElf;
+use qperf_analyzer::internal::text::write_and_rename;
 use qperf_binary::{Binary, SplitFile, code_map, split_file};
 use qperf_format::Wire;
 use qperf_format::recording::{Module, Role};
 
 use super::cache::{build_stamp, remember_copy, remembered_copies};
-use super::files::write_and_rename;
 use super::folder::aside_name;
 use super::{RunFolder, Store};
 use crate::error::Error;
