@@ -76,7 +76,7 @@ pub mod internal {
     pub mod reports {
         pub use crate::model::SOURCES_FILE;
         pub use crate::output::{
-            PAGE_FILE, annotation, call_tree, dtrace_stacks, hottest_table, is_timed_report,
+            PAGE_FILE, annotation, call_tree, dtrace_stacks, hottest_table, is_optional_report,
             report_files, report_names, terminal_summary,
         };
     }

@@ -18,7 +18,7 @@ impl Profile {
     pub fn open(recording: &Path, elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
         let raw = read(recording, None, options)?;
         let model = Model::new(raw, elfs, &options.ignore, Sources::default(), Vec::new())?;
-        Ok(Self::ask(model.into(), 0, options))
+        Self::ask(model.into(), 0, options).checked()
     }
 
     /// Reads a run folder, with the ELFs kept in it and the markers that it was recorded with, and
@@ -34,12 +34,13 @@ impl Profile {
         let elfs = [&kept, more_elfs].concat();
         let model =
             Model::new(raw, &elfs, &options.ignore, Sources::of_run(run)?, run.warnings.clone())?;
-        Ok(Self::ask(model.into(), 0, options))
+        Self::ask(model.into(), 0, options).checked()
     }
 
     /// Another event of the same recording, under the same options. Nothing is read again.
     pub fn of_event(&self, name: &str) -> Result<Self, Error> {
-        Ok(Self::ask(self.model.clone(), find_event(name, &self.event_names())?, self.options()))
+        Self::ask(self.model.clone(), find_event(name, &self.event_names())?, self.options())
+            .checked()
     }
 
     /// A profile for each of the recording's other events, in their order.
@@ -48,9 +49,14 @@ impl Profile {
         others.map(|event| Self::ask(self.model.clone(), event, self.options())).collect()
     }
 
+    fn checked(self) -> Result<Self, Error> {
+        self.check().map(|()| self)
+    }
+
     fn ask(model: Arc<Model>, event: usize, options: &Options) -> Self {
-        let profile = Query { event, options: options.clone() }.answer(model);
-        Self { warnings: advice::warnings(&profile), ..profile }
+        let mut profile = Query { event, options: options.clone() }.answer(model);
+        profile.warnings = advice::warnings(&profile);
+        profile
     }
 }
 

@@ -91,8 +91,18 @@ export function headingCell({ method }, content) {
   return cell;
 }
 
-/** Whether a profile's stacks were sampled or counted. @param {Profile} profile */
-export const stackMethod = ({ isSampled }) => (isSampled ? "sampled" : "counted");
+/** @param {Shown} shown @param {unknown} isCounted */
+const methodOf = ({ profile }, isCounted) =>
+  profile.isSampled && !isCounted ? "sampled" : "counted";
+
+/** How the shown stacks were measured. @param {Shown} shown */
+export const stackMethod = (shown) => methodOf(shown, shown.hasCountedStacks);
+
+/** How the costs of lines and instructions were measured. @param {Shown} shown */
+export const lineMethod = (shown) => methodOf(shown, shown.counted);
+
+/** How the costs beneath lines and instructions were measured. @param {Shown} shown */
+export const beneathMethod = (shown) => methodOf(shown, shown.wholePhases);
 
 /** A button that shows a function's details. @param {string} name */
 function nameButton(name) {

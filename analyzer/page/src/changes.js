@@ -45,6 +45,8 @@ export function sampledFigure(change, { base, current }, name) {
 export function frameChange(change, weight, name) {
   const own = lookupsOf(change).functions.get(name)?.[0];
   const sampled = change.isFlat ? (own ?? change.total) : sampledFigure(change, weight, name);
+  if (change.isExact && !change.isFlat && !change.periods.some(Boolean))
+    return { sampled, counted: undefined, shown: isNotable(change, sampled) ? sampled : undefined };
   const isCounted = change.isFlat || (change.isExact && !isSignificant(sampled));
   const counted = isCounted && own && isNotable(change, own) ? own : undefined;
   return { sampled, counted, shown: change.isFlat ? counted : (counted ?? sampled) };

@@ -1,6 +1,6 @@
 // The chosen function's instructions beside their source, each with its cost.
 
-import { figureCell, headingCell, sourceCell, stackMethod } from "./cells.js";
+import { beneathMethod, figureCell, headingCell, lineMethod, sourceCell } from "./cells.js";
 import { costsByKey } from "./costs.js";
 import { isDiff, page } from "./data.js";
 import { byId, element } from "./dom.js";
@@ -71,8 +71,8 @@ export function drawCode(shown, name) {
     return element("tr", startsFunction ? "apart" : "", ...cells);
   });
   refill(byId("code-headings"), [
-    headingCell({ method: shown.counted ? "counted" : stackMethod(profile) }, "Cost"),
-    headingCell({ method: stackMethod(profile) }, "Beneath"),
+    headingCell({ method: lineMethod(shown) }, "Cost"),
+    headingCell({ method: beneathMethod(shown) }, "Beneath"),
     element("th", "", "Address"),
     element("th", "text", "Instruction"),
     element("th", "", "Source"),

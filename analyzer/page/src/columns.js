@@ -2,7 +2,14 @@
 
 import { changeColumn, figureColumn, stackMethod } from "./cells.js";
 import { lookupsOf, sampledFigure } from "./changes.js";
-import { categoryCosts, entryCounts, leafCosts, leavesOf, totalCosts } from "./costs.js";
+import {
+  categoryCosts,
+  countedTotals,
+  entryCounts,
+  leafCosts,
+  leavesOf,
+  totalCosts,
+} from "./costs.js";
 import { element } from "./dom.js";
 import { isSignificant } from "./format.js";
 import { state } from "./state.js";
@@ -18,16 +25,19 @@ export function functionTable(shown) {
   const { self, own } = leafCosts(shown, leavesOf(shown));
   // Own cost needs the function that code was inlined into, which a filter can drop.
   const hasOwn = !state.keep && !state.remove;
-  // The total is sampled, and so can be below the exact counts that it must include.
-  const total = totalCosts(shown, shown.weights.current).map((cost, id) =>
-    Math.max(cost, hasOwn ? own[id] : 0, self[id]),
+  const ofStacks = shown.wholePhases
+    ? countedTotals(shown, shown.wholePhases)
+    : totalCosts(shown, shown.weights.current);
+  // A sampled total can be below the exact counts that it includes, or above their sum.
+  const total = ofStacks.map((cost, id) =>
+    Math.min(Math.max(cost, hasOwn ? own[id] : 0, self[id]), whole),
   );
-  const method = shown.counted ? "counted" : stackMethod(profile);
+  const method = shown.counted ? "counted" : stackMethod(shown);
   const entries = entryCounts(shown);
   const columns = [
     ...(hasOwn ? [figureColumn("Own", method, profile.unit, own, whole)] : []),
     figureColumn("Self", method, profile.unit, self, whole),
-    figureColumn("Total", stackMethod(profile), profile.unit, total, whole),
+    figureColumn("Total", stackMethod(shown), profile.unit, total, whole),
     ...(entries ? [figureColumn("Entries", "counted", "", entries)] : []),
   ];
   return { names: stacks.names, columns, hasRow: (id) => total[id] > 0 };
@@ -37,7 +47,7 @@ export function functionTable(shown) {
 export function categoryTable(shown) {
   const { profile, whole } = shown;
   const { own, nearest, total } = categoryCosts(shown);
-  const method = stackMethod(profile);
+  const method = stackMethod(shown);
   const columns = [
     figureColumn("Own", shown.counted ? "counted" : method, profile.unit, own, whole),
     figureColumn("Nearest", method, profile.unit, nearest, shown.total.current),

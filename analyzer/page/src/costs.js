@@ -50,6 +50,39 @@ export function totalCosts({ profile: { groupDepth }, stacks }, weights) {
 }
 
 /**
+ * Each function's total cost in some whole phases, as the analyzer counted it.
+ * @param {Shown} shown
+ * @param {CountedPhase[]} phases
+ */
+export function countedTotals({ profile: { frames }, stacks }, phases) {
+  const total = new Float64Array(stacks.names.length);
+  for (const [frame, weight] of phases.flatMap(({ totals }) => totals)) {
+    const { line, instruction } = frames[frame];
+    if (!line && instruction === null) total[stacks.functionOf[frame]] += weight;
+  }
+  return total;
+}
+
+/**
+ * The weight of a function's callers or callees in some whole phases, and the number of calls. An
+ * inlined function has no calls.
+ * @param {Shown} shown
+ * @param {CountedPhase[]} phases
+ * @param {number} id
+ * @param {"callers" | "callees"} direction
+ */
+export function countedNeighbours({ stacks: { names, functionOf } }, phases, id, direction) {
+  const [weights, counts] = [0, 0].map(() => new Float64Array(names.length));
+  for (const [caller, callee, weight, count] of phases.flatMap(({ calls }) => calls)) {
+    const [own, other] = direction === "callers" ? [callee, caller] : [caller, callee];
+    if (functionOf[own] !== id) continue;
+    weights[functionOf[other]] += weight;
+    counts[functionOf[other]] += count ?? 0;
+  }
+  return { weights, counts };
+}
+
+/**
  * How often each function was entered, where that was counted. NaN is unknown.
  * @param {Shown} shown
  */
@@ -87,7 +120,10 @@ export function costsByKey(shown, id, keyOf) {
       costs.set(key, { frame, own: 0, inlined: 0, beneath: 0, lastStack: -1 });
     return (costOfFrame[frame] = key === null ? null : costs.get(key));
   };
-  const leaves = leavesOf(shown);
+  // Counted stacks have no lines, so a selection without counts by instruction uses the samples.
+  const leaves = shown.counted
+    ? leavesOf(shown)
+    : { paths: stacks.paths, weights: shown.sampledWeights };
   const { depths: ownerDepths, owners, leaves: innermost } = pathEnds(profile, leaves.paths);
   for (let at = 0; at < leaves.weights.length; at++) {
     const hasInlined = owners[at] !== innermost[at];
@@ -98,8 +134,15 @@ export function costsByKey(shown, id, keyOf) {
     const cost = depth < path.length ? costOf(path[depth]) : null;
     if (cost) cost[depth === ownerDepths[at] ? "own" : "inlined"] += leaves.weights[at];
   }
+  if (shown.wholePhases) {
+    for (const [frame, weight] of shown.wholePhases.flatMap(({ totals }) => totals)) {
+      const cost = stacks.functionOf[frame] === id ? costOf(frame) : null;
+      if (cost) cost.beneath += weight;
+    }
+    return costs;
+  }
   const [{ depths }, { functions, starts }] = [pathEnds(profile, stacks.paths), flattened(stacks)];
-  const [weights, { groupDepth }] = [shown.weights.current, profile];
+  const [weights, { groupDepth }] = [shown.sampledWeights, profile];
   for (let stack = 0; stack < weights.length; stack++) {
     const start = starts[stack];
     const end = weights[stack] ? depths[stack] : 0;

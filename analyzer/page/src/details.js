@@ -1,17 +1,19 @@
 // The details panel: one function's source lines, callers and callees.
 
 import {
+  beneathMethod,
   changeColumn,
   comparisonColumns,
   figureColumn,
   inlinedLink,
+  lineMethod,
   nameCell,
   smallTable,
   sourceCell,
   stackMethod,
 } from "./cells.js";
 import { lookupsOf, sampledFigure } from "./changes.js";
-import { costsByKey, neighbours } from "./costs.js";
+import { costsByKey, countedNeighbours, neighbours } from "./costs.js";
 import { page } from "./data.js";
 import { byId, element } from "./dom.js";
 import { fileAndLine, isSignificant } from "./format.js";
@@ -40,11 +42,10 @@ function hottestLines(shown, id) {
       (a.own ? 0 : b.beneath - a.beneath) ||
       byPlace(a, b),
   );
-  const leafMethod = shown.counted ? "counted" : stackMethod(profile);
   const costs = /** @type {const} */ ([
-    ["Own", "own", leafMethod],
-    ["Inlined", "inlined", leafMethod],
-    ["Beneath", "beneath", stackMethod(profile)],
+    ["Own", "own", lineMethod(shown)],
+    ["Inlined", "inlined", lineMethod(shown)],
+    ["Beneath", "beneath", beneathMethod(shown)],
   ]);
   const columns = costs
     .filter(([, cost]) => lines.some((line) => line[cost]))
@@ -82,6 +83,12 @@ function changedLines({ profile, isWholeTab }, change, name) {
   });
 }
 
+/** The number of calls, left blank for an inlined function. @param {Float64Array} counts by row @returns {Column} */
+function callsColumn(counts) {
+  const column = figureColumn("Calls", "counted", "", counts);
+  return { ...column, cell: (row) => (counts[row] ? column.cell(row) : element("td", "")) };
+}
+
 /** @param {Shown} shown @param {string} name */
 function neighbourTables(shown, name) {
   const { profile, stacks, tab, weights } = shown;
@@ -92,19 +99,21 @@ function neighbourTables(shown, name) {
   ]);
   const sides = [weights.current, weights.base].map((side) => neighbours(shown, id, side));
   return directions.flatMap(([title, direction]) => {
-    const [current, base] = sides.map((side) => side[direction]);
+    const counted = shown.wholePhases && countedNeighbours(shown, shown.wholePhases, id, direction);
+    const [current, base] = [counted?.weights ?? sides[0][direction], sides[1][direction]];
     const { change } = tab;
     const column = change
       ? changeColumn("Change", profile.isSampled ? "sampled" : "", profile.unit, (row) => {
           const callee = direction === "callers" ? name : stacks.names[row];
           return sampledFigure(change, { current: current[row], base: base[row] }, callee);
         })
-      : figureColumn("Cost", stackMethod(profile), profile.unit, current, shown.total.current);
+      : figureColumn("Cost", stackMethod(shown), profile.unit, current, shown.total.current);
     const rows = [...stacks.names.keys()].filter((row) => current[row] || base[row]);
     const size = (/** @type {number} */ row) => Math.abs(column.rank(row));
     rows.sort((a, b) => size(b) - size(a) || current[b] - current[a]);
     const largest = rows.slice(0, MAX_NEIGHBOURS);
-    return smallTable(title, [column], largest, (row) => nameCell(stacks.names[row]));
+    const calls = counted?.counts.some(Boolean) ? [callsColumn(counted.counts)] : [];
+    return smallTable(title, [column, ...calls], largest, (row) => nameCell(stacks.names[row]));
   });
 }
 

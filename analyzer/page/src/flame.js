@@ -90,7 +90,8 @@ export function drawFlame(shown) {
 }
 
 /** @param {Shown} shown */
-function whyEmpty({ profile, total }) {
+function whyEmpty({ profile, total, hasCountedStacks }) {
+  if (hasCountedStacks) return "Nothing ran here.";
   if (!profile.samples.weight.length) {
     const samples = profile.event ? `samples of ${profile.event}` : "samples";
     return isDiff ? `Neither run has ${samples}.` : `This run has no ${samples}.`;
@@ -177,9 +178,10 @@ function trend(change, tree, box) {
 }
 
 /** A frame's weight, or in a diff its change, as text. @param {Graph} graph @param {Box} box */
-function figureOf({ shown: { profile, tab }, tree }, box) {
+function figureOf({ shown: { profile, tab, hasCountedStacks }, tree }, box) {
   const [weight, { unit }] = [tree.weight(box), profile];
-  const prefix = profile.isSampled && !(tab.change?.isFlat && tab.change.isExact) ? "≈ " : "";
+  const isCounted = hasCountedStacks || (tab.change?.isFlat && tab.change.isExact);
+  const prefix = profile.isSampled && !isCounted ? "≈ " : "";
   if (!tab.change)
     return `${prefix}${amount(unit, weight.current)} (${share(weight.current, tree.weight(tree.root).current)})`;
   const { sampled, counted } = frameChange(tab.change, weight, box.parent ? tree.name(box) : "");

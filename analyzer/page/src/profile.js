@@ -20,13 +20,15 @@ export function currentProfile() {
  */
 function unpack(data) {
   /** @type {number[][]} */
-  const sampledPaths = [];
+  const stackPaths = [];
   const stackOfNode = new Int32Array(data.nodes.frame.length + 1).fill(-1);
-  // Each node that has a sample becomes one distinct stack, numbered in order of first use.
-  const stackOfSample = new Int32Array(data.samples.node).map((node) => {
-    if (stackOfNode[node] < 0) stackOfNode[node] = sampledPaths.push(pathTo(node, data.nodes)) - 1;
+  // Each node that has a weight becomes one distinct stack, numbered in order of first use.
+  const stackOf = (/** @type {number} */ node) => {
+    if (stackOfNode[node] < 0) stackOfNode[node] = stackPaths.push(pathTo(node, data.nodes)) - 1;
     return stackOfNode[node];
-  });
+  };
+  const stackOfSample = new Int32Array(data.samples.node).map(stackOf);
+  const stackOfCounted = new Int32Array(data.counted?.node ?? []).map(stackOf);
   const name = data.names.length;
   const removed = { name, file: 0, line: 0, isInlined: false, instruction: null };
   const microsOfSample = runningSums(data.samples.micros);
@@ -36,9 +38,10 @@ function unpack(data) {
     frames: [...data.frames.map(unpackFrame), removed],
     removedFrame: data.frames.length,
     groupDepth: Number(data.isGrouped),
-    sampledPaths,
+    stackPaths,
     countedPaths: data.counts?.node.map((leaf) => pathTo(leaf, data.nodes)) ?? [],
     stackOfSample,
+    stackOfCounted,
     microsOfSample,
     consoleLineOfSample: runningSums(data.samples.consoleLine),
     endMicros: endOfTimeline(data, microsOfSample.at(-1) ?? 0),

@@ -60,8 +60,12 @@ function totalText({ profile: { unit }, tab, total, whole, isWholeTab, zoom, wit
 }
 
 /** @param {Shown} shown */
-function methodText({ profile, tab, counted, isWholeTab }) {
-  if (!profile.isSampled) return tab.change ? "" : "counted";
+function methodText({ profile, tab, counted, isWholeTab, hasCountedStacks, floor }) {
+  if (hasCountedStacks)
+    return floor
+      ? `counted; frames below ${amount(profile.unit, floor)} are in [other]`
+      : "counted";
+  if (!profile.isSampled) return tab.change && !tab.change.isExact ? "" : "counted";
   return (tab.change ? tab.change.isExact && isWholeTab : counted)
     ? "counted; ≈ marks what is sampled"
     : "≈ sampled";

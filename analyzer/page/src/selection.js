@@ -5,7 +5,16 @@ import { currentProfile } from "./profile.js";
 import { transformedStacks } from "./stacks.js";
 import { state, update } from "./state.js";
 import { searchMatcher } from "./transforms.js";
-import { countWeights, rangeTest, shownContexts, stackWeights, sum, zoomed } from "./weights.js";
+import {
+  countWeights,
+  isInTab,
+  looselyZoomed,
+  rangeTest,
+  shownContexts,
+  stackWeights,
+  sum,
+  zoomed,
+} from "./weights.js";
 
 const NO_TRANSFORMS = { keep: "", remove: "", replace: "", collapse: false };
 
@@ -55,10 +64,10 @@ export function currentlyShown() {
 export function select(range, step = "push") {
   const profile = currentProfile();
   const tab = currentTab(profile);
-  const isInTab = shownContexts(profile, tab, { cpu: "", task: "", module: "" });
+  const isShown = shownContexts(profile, tab, { cpu: "", task: "", module: "" });
   const isInRange = rangeTest(profile, range);
   const leavesTab = () =>
-    profile.samples.context.some((context, at) => !isInTab[context] && isInRange(at));
+    profile.samples.context.some((context, at) => !isShown[context] && isInRange(at));
   const widens = tab.name !== "focus" && (range.lines || range.time) && leavesTab();
   update({ ...range, tab: (widens ? profile.tabs[0] : tab).name }, step);
 }
@@ -80,27 +89,52 @@ function weigh(profile, tab, stacks) {
   const [isShown, isInRange] = [shownContexts(profile, tab, state), rangeTest(profile, state)];
   const invertFrom = (/** @type {boolean} */ isInverted) =>
     isInverted ? profile.groupDepth : Infinity;
-  const all = stackWeights(profile, isShown, isInRange);
+  const { cpu, task, module, lines, time, keep, remove, replace, collapse } = state;
+  const { samples, stackOfSample } = profile;
+  // Counted stacks have no time, so a range of time or of console lines must use samples.
+  const exact = lines || time ? null : profile.counted;
+  const all = exact
+    ? stackWeights(profile, exact, profile.stackOfCounted, (at) => isShown[exact.context[at]])
+    : stackWeights(
+        profile,
+        samples,
+        stackOfSample,
+        (at) => isShown[samples.context[at]] && isInRange(at),
+      );
   const outer = zoomed(stacks, all, state.within, invertFrom(!state.inverted));
   const inner = zoomed(stacks, outer.weights, state.zoom, invertFrom(state.inverted));
 
-  const { context } = profile.samples;
-  const [isInScope, isSelected] = [0, 0].map(() => new Uint8Array(context.length));
-  for (let sample = 0; sample < context.length; sample++) {
-    const stack = profile.stackOfSample[sample];
+  const isInOuter = exact
+    ? looselyZoomed(stacks, outer.path, invertFrom(!state.inverted))
+    : outer.isKept;
+  const isInInner = exact
+    ? looselyZoomed(stacks, inner.path, invertFrom(state.inverted))
+    : inner.isKept;
+  const [isInScope, isSelected] = [0, 0].map(() => new Uint8Array(samples.context.length));
+  for (let sample = 0; sample < isInScope.length; sample++) {
+    const stack = stackOfSample[sample];
     isInScope[sample] =
-      isShown[context[sample]] & (outer.isKept?.[stack] ?? 1) & (inner.isKept?.[stack] ?? 1);
+      isShown[samples.context[sample]] & (isInOuter?.[stack] ?? 1) & (isInInner?.[stack] ?? 1);
     isSelected[sample] = isInScope[sample] && Number(isInRange(sample));
   }
-  const { cpu, task, lines, time } = state;
-  // Exact counts have no vCPU, task, time or callers, so a selection by those must use samples.
-  const needsSamples = cpu || task || lines || time || outer.path.length || inner.path.length;
-  const counted = needsSamples ? null : countWeights(profile, tab, state.module);
+  const sampled = exact
+    ? stackWeights(profile, samples, stackOfSample, (at) => isSelected[at])
+    : inner.weights;
+
+  // The counts by instruction have no vCPU, task, time or callers.
+  const isNarrowed = cpu || task || lines || time || outer.path.length || inner.path.length;
+  const counted =
+    isNarrowed || (exact && (keep || remove)) ? null : countWeights(profile, tab, module);
+  const phases = exact?.phases.filter(({ name }) => isInTab(name, tab)) ?? [];
   const total = { current: sum(inner.weights.current), base: sum(inner.weights.base) };
   return {
     isInScope,
     isSelected,
     weights: inner.weights,
+    sampledWeights: sampled.current,
+    hasCountedStacks: Boolean(exact),
+    floor: Math.max(0, ...phases.map(({ floor }) => floor)),
+    wholePhases: exact && counted && !(module || replace || collapse) ? phases : null,
     total,
     unzoomed: outer.weights,
     zoom: inner.path,

@@ -1,5 +1,5 @@
 // Applies the user's transforms (rename, keep, remove, collapse recursion) to a profile's paths. A
-// path lists frames from the root. Each sampled stack has one, and so has each count of `--exact`.
+// path lists frames from the root. Each stack has one, and so has each instruction that was counted.
 
 import { dropRepeat, frameFilter, renamer } from "./transforms.js";
 
@@ -9,11 +9,11 @@ import { dropRepeat, frameFilter, renamer } from "./transforms.js";
  * @returns {Stacks}
  */
 export function transformedStacks(profile, chosen) {
-  const { sampledPaths, countedPaths, removedFrame, groupDepth } = profile;
+  const { stackPaths, countedPaths, removedFrame, groupDepth } = profile;
   const rename = renamer(chosen.replace);
   const renamed = rename ? profile.names.map(rename) : profile.names;
   // A stack may start with a label, such as its vCPU. Labels and `[removed]` are never renamed.
-  const labels = new Set(profile.isGrouped ? sampledPaths.map((path) => path[0]) : []);
+  const labels = new Set(profile.isGrouped ? stackPaths.map((path) => path[0]) : []);
   labels.add(removedFrame);
   const frameNames = profile.frames.map(({ name }, frame) =>
     labels.has(frame) ? profile.names[name] : renamed[name],
@@ -22,7 +22,7 @@ export function transformedStacks(profile, chosen) {
   const indexes = new Map(names.map((name, index) => [name, index]));
   const functionOf = Int32Array.from(frameNames, (name) => indexes.get(name) ?? 0);
   if (!chosen.keep && !chosen.remove && !chosen.collapse) {
-    return { names, functionOf, paths: sampledPaths, countedPaths };
+    return { names, functionOf, paths: stackPaths, countedPaths };
   }
 
   const isKept = names.map(frameFilter(chosen));
@@ -37,6 +37,6 @@ export function transformedStacks(profile, chosen) {
     }
     return recorded.slice(0, groupDepth).concat(path.length ? path : [removedFrame]);
   };
-  const paths = sampledPaths.map((path) => transformed(path, groupDepth));
+  const paths = stackPaths.map((path) => transformed(path, groupDepth));
   return { names, functionOf, paths, countedPaths: countedPaths.map((it) => transformed(it, 0)) };
 }

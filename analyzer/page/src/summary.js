@@ -87,6 +87,16 @@ function causeItem(unit, change, { name, callers }) {
   );
 }
 
+/** @param {TabChange["reasons"][0]} reason */
+function reasonItem([name, text, path]) {
+  return element(
+    "li",
+    "",
+    button(name, () => showFunction(name), text),
+    path.length > 1 ? pathLine(path) : "",
+  );
+}
+
 /** @param {Shown} shown */
 export function drawSummary({ profile, tab: { name, change } }) {
   if (!change) return;
@@ -95,4 +105,5 @@ export function drawSummary({ profile, tab: { name, change } }) {
   byId("causes-of").textContent =
     `own ${profile.unit} in the ${name}, ${change.isExact ? "counted" : profile.isSampled ? "sampled" : "as given"}`;
   refill(byId("causes"), causes.length ? causes : [element("p", "", none)]);
+  refill(byId("reasons"), change.reasons.map(reasonItem));
 }

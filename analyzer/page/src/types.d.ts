@@ -56,6 +56,8 @@ interface TabChange {
   functions: [name: string, figures: [own: Figure, self: Figure, total: Figure]][];
   /** The functions whose own cost changed most, largest first, each with its callers from the root. */
   causes: { name: string; callers: string[] }[];
+  /** The calls that changed in number, and the functions that changed for each entry. */
+  reasons: [blamed: string, text: string, path: string[]][];
   /** Each function's source lines, in file order. */
   lines: [name: string, lines: ChangedLine[]][];
 }
@@ -128,7 +130,9 @@ interface Data {
     node: number[];
     weight: number[];
   };
-  /** The counts of `--exact`, which have no callers, vCPUs, tasks or times. */
+  /** The stacks of `--exact`, by function. They have no times, and their frames have no lines. */
+  counted: { context: number[]; node: number[]; weight: number[]; phases: CountedPhase[] } | null;
+  /** The counts of `--exact` by instruction, which have no callers, vCPUs, tasks or times. */
   counts: {
     phase: string[];
     module: number[];
@@ -151,6 +155,16 @@ interface Data {
   sources: Record<number, Record<number, string> | undefined>;
 }
 
+/** The exact figures of a whole phase, or of the focus. */
+interface CountedPhase {
+  name: string;
+  /** The counted stacks have the frames that weigh less than this in `[other]`. */
+  floor: number;
+  /** A function's total, or the cost beneath the calls of a frame's line or of its instruction. */
+  totals: [frame: number, weight: number][];
+  calls: [callerFrame: number, calleeFrame: number, weight: number, count: number | null][];
+}
+
 /** A place in a function. `name` and `file` are indexes into the event's `names` and `files`. */
 interface Frame {
   name: number;
@@ -170,10 +184,11 @@ interface Profile extends Omit<Data, "frames"> {
   /** How many frames at a stack's root name a group instead of a function. */
   groupDepth: number;
   /** The frames of each distinct stack, root first, before any transform. */
-  sampledPaths: number[][];
+  stackPaths: number[][];
   /** The frames of each exact count: its function, and the functions that are inlined there. */
   countedPaths: number[][];
   stackOfSample: Int32Array;
+  stackOfCounted: Int32Array;
   microsOfSample: Float64Array;
   consoleLineOfSample: Float64Array;
   /** The host time at the timeline's right edge. */
@@ -269,6 +284,13 @@ interface Shown {
   isSelected: Uint8Array;
   /** Each stack's selected weight. */
   weights: Sides<Float64Array>;
+  /** Whether `weights` are those of the counted stacks, and the largest `floor` of their phases. */
+  hasCountedStacks: boolean;
+  floor: number;
+  /** The selected samples' weights, even if `weights` were counted. */
+  sampledWeights: Float64Array;
+  /** The tab's exact figures, unless a selection or a transform makes them unfit. */
+  wholePhases: CountedPhase[] | null;
   /** The sum of `weights`. */
   total: Sides<number>;
   /** The weights before the zoom, because the graph also shows the zoomed frame's callers. */

@@ -4,6 +4,14 @@
 import { flattened } from "./lookups.js";
 
 /**
+ * Whether a tab shows a phase. What was counted in the focus stands apart, as a phase of that name.
+ * @param {string} phase
+ * @param {Tab} tab
+ */
+export const isInTab = (phase, tab) =>
+  phase === tab.name || (tab.name === "run" && !tab.change && phase !== "focus");
+
+/**
  * For each context, whether it passes the tab and the filters. A tab is a phase, the whole run, or
  * the stacks that match `--focus`.
  * @param {Profile} profile
@@ -11,10 +19,9 @@ import { flattened } from "./lookups.js";
  * @param {Pick<State, "cpu" | "task" | "module">} filters
  */
 export function shownContexts({ contexts, cpus, tasks, modules }, tab, { cpu, task, module }) {
-  const isEveryPhase = tab.name === "run" && !tab.change;
   return Uint8Array.from(contexts, (context) =>
     Number(
-      (tab.name === "focus" ? context.isFocused : isEveryPhase || context.phase === tab.name) &&
+      (tab.name === "focus" ? context.isFocused : isInTab(context.phase, tab)) &&
         (!cpu || cpus[context.cpu] === cpu) &&
         (!task || tasks[context.task] === task) &&
         (!module || modules[context.module] === module),
@@ -36,21 +43,22 @@ export function rangeTest({ consoleLineOfSample, microsOfSample }, { lines, time
 }
 
 /**
- * Sums, for each stack, the weights of the samples that are in a shown context and in the range.
+ * Sums, for each stack, the selected weights among the samples or among the counted stacks.
  * @param {Profile} profile
- * @param {Uint8Array} isShown for each context
- * @param {(sample: number) => boolean} isInRange
+ * @param {{ context: number[], weight: number[] }} entries
+ * @param {Int32Array} stackOfEntry
+ * @param {(entry: number) => boolean | number} isSelected
  */
 export function stackWeights(
-  { samples, contexts, stackOfSample, sampledPaths },
-  isShown,
-  isInRange,
+  { contexts, stackPaths },
+  { context, weight },
+  stackOfEntry,
+  isSelected,
 ) {
-  const [current, base] = [0, 0].map(() => new Float64Array(sampledPaths.length));
-  for (let sample = 0; sample < samples.context.length; sample++) {
-    const context = samples.context[sample];
-    if (!isShown[context] || !isInRange(sample)) continue;
-    (contexts[context].isBase ? base : current)[stackOfSample[sample]] += samples.weight[sample];
+  const [current, base] = [0, 0].map(() => new Float64Array(stackPaths.length));
+  for (let at = 0; at < context.length; at++) {
+    if (isSelected(at))
+      (contexts[context[at]].isBase ? base : current)[stackOfEntry[at]] += weight[at];
   }
   return { current, base };
 }
@@ -87,17 +95,40 @@ export function zoomed(stacks, weights, path, invertFrom) {
 }
 
 /**
+ * For each stack, whether it starts with a zoom's path apart from missing frames. A counted stack
+ * has the functions that left by a tail call, and a sampled one does not.
+ * @param {Stacks} stacks
+ * @param {string[]} path
+ * @param {number} invertFrom as for `zoomed`
+ */
+export function looselyZoomed(stacks, path, invertFrom) {
+  if (!path.length) return null;
+  const { functions, starts } = flattened(stacks);
+  const wanted = path.map((name) => stacks.names.indexOf(name));
+  return Int32Array.from(stacks.paths, ({ length }, stack) => {
+    let found = -1;
+    for (let depth = 0; depth < length; depth++) {
+      const offset = depth < invertFrom ? depth : length - 1 - depth + invertFrom;
+      found = wanted.indexOf(functions[starts[stack] + offset], found + 1);
+      if (found < 0 || (depth === invertFrom && found !== depth)) return 0;
+      if (found === wanted.length - 1) return 1;
+    }
+    return 0;
+  });
+}
+
+/**
  * Each exact count's weight, or -1 for a count outside the tab's phase or the chosen module. The
- * result is null without counts, and for the focus tab, which needs the callers that counts lack.
+ * result is null without counts. The focus has counts only if stacks were counted.
  * @param {Profile} profile
  * @param {Tab} tab
  * @param {string} module
  */
-export function countWeights({ counts, modules }, tab, module) {
-  if (!counts || tab.name === "focus") return null;
+export function countWeights({ counts, counted, modules }, tab, module) {
+  if (!counts || (tab.name === "focus" && !counted)) return null;
   return Float64Array.from(counts.weight, (weight, at) => {
-    const isInTab = tab.name === "run" || counts.phase[at] === tab.name;
-    return isInTab && (!module || modules[counts.module[at]] === module) ? weight : -1;
+    const isInModule = !module || modules[counts.module[at]] === module;
+    return isInTab(counts.phase[at], tab) && isInModule ? weight : -1;
   });
 }
 

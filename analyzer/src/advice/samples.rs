@@ -3,11 +3,11 @@
 use itertools::Itertools;
 use qperf_format::arch::{Mode, UserStack};
 use qperf_format::event::EventKind;
-use qperf_format::recording::{Module, Role, Summary, WalkEnd};
+use qperf_format::recording::{MAX_PATHS, Module, Role, Summary, WalkEnd};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
-use crate::model::Naming;
-use crate::query::{GroupBy, Options, Profile, SampleKey, Selection, View};
+use crate::model::{MERGED, Naming};
+use crate::query::{Agreement, GroupBy, Options, Profile, SampleKey, Selection, View};
 use crate::raw::{Contents, UnusableCounts};
 use crate::support::{grouped, invocation, nearest, percent, printable};
 use crate::window::Window;
@@ -65,7 +65,7 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
 
 fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {
     let reason = match reason {
-        UnusableCounts::Filtered => "they cannot be divided by time, task or vCPU",
+        UnusableCounts::Filtered => "they cannot be divided by time, or by that task or vCPU",
         UnusableCounts::Incomplete => "the recording is incomplete",
         UnusableCounts::SplitElsewhere => {
             "they were not split at the phase boundaries; record with these markers, hooks or functions"
@@ -105,12 +105,15 @@ fn about_quality(profile: &Profile) -> Vec<String> {
         );
     }
     let Options { task, cpu, .. } = profile.options();
-    if profile.samples.is_empty() && !(task.is_empty() && cpu.is_empty()) {
+    if profile.tree.weights.is_empty() && !(task.is_empty() && cpu.is_empty()) {
         warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu lists those that have samples".into());
-    } else if !profile.event().samples_everything() {
+    } else if !main.has_exact_stacks() {
         warnings.extend(too_few_in_phases(profile));
     }
-    if profile.settings().callchain == Callchain::Leaf && !profile.ignored_names().is_empty() {
+    if profile.settings().callchain == Callchain::Leaf
+        && !profile.ignored_names().is_empty()
+        && profile.counted.is_none()
+    {
         warnings.push(
             "the samples have no callers, so --ignore cannot leave out what the ignored functions call; \
              record with another --callchain, or ignore the callees too"
@@ -120,13 +123,38 @@ fn about_quality(profile: &Profile) -> Vec<String> {
     warnings.extend(too_few_in_focus(profile));
     warnings.extend(unnamed(&main));
     // If a trap hides the user's stack pointer, its stack ends early in any build, so no advice helps.
-    if profile.event().kind != EventKind::Trap
-        || profile.settings().arch.user_stack != UserStack::Hidden
-    {
+    let is_hidden = profile.event().kind == EventKind::Trap
+        && profile.settings().arch.user_stack == UserStack::Hidden;
+    if profile.counted.is_some() {
+        warnings.extend(about_counted_stacks(&main));
+    } else if !is_hidden {
         warnings.extend(broken_stacks(&main));
     }
     warnings.extend(wrong_elfs(profile));
     warnings.extend(vcpus_not_told_apart(profile));
+    warnings
+}
+
+fn about_counted_stacks(view: &View) -> Vec<String> {
+    let (profile, mut warnings) = (view.profile, Vec::new());
+    if profile.sites.functions().any(|function| profile.sites.full_name(function) == MERGED) {
+        warnings.push(format!(
+            "the run has more than {} call paths, so the deepest are merged into {MERGED}; phase totals and \
+             own costs are exact, but a function's total lacks what ran there; record less, as with --only",
+            grouped(MAX_PATHS as u64)
+        ));
+    }
+    let agreement = view
+        .agreement()
+        .filter(|it| it.compared >= FEW_SAMPLES && 100.0 - it.percent >= NOTABLE_PERCENT);
+    warnings.extend(agreement.map(|Agreement { percent, differences, .. }| {
+        let place = printable(differences[0].function.as_deref().unwrap_or_default());
+        format!(
+            "the counted stacks and the unwinder agree in only {percent:.0}% of the {}'s samples, so one of \
+             them has wrong callers, mostly for {place}; resolve.stats.json lists the places",
+            view.selection.name()
+        )
+    }));
     warnings
 }
 
@@ -182,11 +210,16 @@ fn too_few_in_focus(profile: &Profile) -> Option<String> {
     let focus = profile.options().focus.as_deref()?;
     let view = profile.view(Selection::Focus);
     let (cure, sites) = (shorter_period(&view), &profile.sites);
-    let no_match = format!("no sampled stack matches the focus {focus:?}");
+    let kind = if profile.counted.is_some() { "" } else { "sampled " };
+    let no_match = format!("no {kind}stack matches the focus {focus:?}");
     Some(match view.sample_count() {
+        _ if profile.counted.is_some() && view.total() > 0 => return None,
         FEW_SAMPLES.. => return None,
         1.. if profile.event().samples_everything() => return None,
         0 => match nearest(focus, sites.functions().map(|id| sites.full_name(id)))[..] {
+            [] if profile.counted.is_some() => {
+                format!("{no_match}; hotspots.csv lists the functions that ran")
+            }
             [] => format!("{no_match}; if it runs only briefly, {cure}"),
             ref near => format!("{no_match}; near names: {}", near.join(", ")),
         },

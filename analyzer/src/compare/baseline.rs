@@ -8,8 +8,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::call_tree::{of_outline, to_outline};
+use super::callers::Caller;
 use super::conditions::{Conditions, Outcome};
-use super::figure::{Key, Series};
+use super::figure::{Cost, Key, Series};
 use super::lines::Line;
 use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE};
 use super::scalars::{of_tables, tables};
@@ -76,7 +77,13 @@ struct StoredPhase {
     /// For each function, the offset, digest and cost of each source line.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     lines: BTreeMap<String, Vec<(u32, u32, u64)>>,
+    /// For each function, how often it was entered, and its calls.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    callers: BTreeMap<String, (u64, Vec<StoredCallee>)>,
 }
+
+/// A function's name, and for each line that calls it the digest, the calls and their cost.
+type StoredCallee = (String, Vec<(u32, u64, u64)>);
 
 /// Whether the text was written as a baseline, even if it is damaged.
 pub fn is_baseline(text: &str) -> bool {
@@ -198,6 +205,16 @@ impl StoredPhase {
             let stored = lines.iter().map(|it| (it.offset, it.digest, it.cost));
             is_kept.then(|| (function.clone(), stored.collect()))
         });
+        let callers = figures.callers.iter().filter_map(|(function, caller)| {
+            let cost = figures.functions.get(function)?[Cost::Total as usize].mean();
+            let is_kept = has_all_detail
+                || !is_redundant && cost >= if is_main { floor } else { detail_floor }
+                || is_limited(function);
+            let callees = caller.callees.iter().map(|(callee, lines)| {
+                (callee.clone(), lines.iter().map(|it| (it.digest, it.calls, it.cost)).collect())
+            });
+            is_kept.then(|| (function.clone(), (caller.entries, callees.collect())))
+        });
         Self {
             total,
             error: figures.error,
@@ -207,8 +224,10 @@ impl StoredPhase {
             deviations: each(Series::deviation).filter(|it| it.1 != [0; 3]).collect(),
             stacks: if has_all_detail { figures.stacks.folded() } else { BTreeMap::new() },
             calls: call_floor.map(|floor| to_outline(&figures.stacks, floor)),
-            call_floor,
+            call_floor: call_floor
+                .max(Some(figures.stack_floor).filter(|&floor| floor > 0 && !is_redundant)),
             lines: lines.collect(),
+            callers: callers.collect(),
         }
     }
 
@@ -221,6 +240,13 @@ impl StoredPhase {
         let line = |(offset, digest, cost)| Line { offset, digest, cost, ..Line::default() };
         let lines =
             self.lines.into_iter().map(|(name, it)| (name, it.into_iter().map(line).collect()));
+        let calling_line = |(digest, calls, cost)| Line { digest, calls, cost, ..Line::default() };
+        let caller = |(name, (entries, callees)): (_, (_, Vec<StoredCallee>))| {
+            let callees = callees
+                .into_iter()
+                .map(|(name, it)| (name, it.into_iter().map(calling_line).collect()));
+            (name, Caller { entries, callees: callees.collect() })
+        };
         Some(PhaseFigures {
             total: series(self.total, self.deviation.unwrap_or(0)),
             error: self.error,
@@ -232,6 +258,7 @@ impl StoredPhase {
             },
             stack_floor: self.call_floor.unwrap_or(0),
             lines: lines.collect(),
+            callers: self.callers.into_iter().map(caller).collect(),
             detail_varies: false,
         })
     }

@@ -1,10 +1,7 @@
 //! Prunes stacks down to their heavy frames, and writes the result as the outline that a baseline
 //! stores. An outline has a line for each frame: its depth, the weight that ends in it, and its name.
 
-use crate::support::{ROOT, StackRow, Stacks};
-
-/// The pseudo-frame that stands for all the calls of a frame that were too small to keep.
-const OTHER: &str = "[other]";
+use crate::support::{OTHER, ROOT, StackRow, Stacks};
 
 /// The size limit of an outline in folded form, which can be far larger than the outline itself.
 const MAX_FOLDED_BYTES: usize = 256 << 20;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::change::Change;
 use super::description::describe;
 use super::figure::Key;
-use super::measurement::{EventFigures, Measurement, WHOLE, WORKLOAD};
+use super::measurement::{EventFigures, Measurement, Method, WHOLE, WORKLOAD};
 use super::phase::PhaseChange;
 use crate::query::Options;
 use crate::support::{Error, printable};
@@ -186,6 +186,14 @@ fn check_alike(base: &Measurement, new: &Measurement) -> Result<(), Error> {
         });
         let cure = "record both with the same --ignore, or save the baseline again";
         return refuse("ignored functions", [&before, &after], cure);
+    }
+    // Only counted stacks show the functions that an ignored one jumps to, and so leave those out.
+    if older.exact == newer.exact
+        && older.counted_stacks != newer.counted_stacks
+        && !newer.ignored.is_empty()
+    {
+        let cure = "record both with this release of qperf, or save the baseline again";
+        return refuse("stacks for --ignore", [older, newer].map(Method::kind_of_stacks), cure);
     }
     let model =
         |event: &EventFigures| Some(printable(event.method.as_ref()?.model.as_ref()?).into_owned());

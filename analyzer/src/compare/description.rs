@@ -42,8 +42,9 @@ fn boundaries(Conditions { start, stop, .. }: &Conditions) -> Option<String> {
     Some(format!("starts at {}, stops at {}", edge(start, "reset"), edge(stop, "the end")))
 }
 
-fn how_measured(Method { event, period, exact, .. }: &Method) -> String {
+fn how_measured(Method { event, period, exact, counted_stacks, .. }: &Method) -> String {
     match (exact, *period) {
+        _ if *counted_stacks => format!("{event}, counted with their stacks"),
         (_, 0) => format!("{event}, counted"),
         (true, _) => format!("{event}, counted, with a stack every {}", grouped(*period)),
         (false, _) => format!("{event}, sampled every {}", grouped(*period)),

@@ -92,6 +92,10 @@ impl PhaseChange {
         sampling_error(base as f64 * self.periods[0] + new as f64 * self.periods[1])
     }
 
+    pub(super) fn has_counted_stacks(&self) -> bool {
+        self.is_exact && self.periods == [0.0; 2]
+    }
+
     pub(super) fn stack_floor(&self) -> u64 {
         self.base.stack_floor.max(self.new.stack_floor)
     }
@@ -130,7 +134,20 @@ impl PhaseChange {
     /// The callers, outermost first, through which a function changed most. If the samples are too
     /// few to show that, these are the callers through which the function mostly runs.
     pub fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
-        let name = self.frame_name(&function.name);
+        let paths = self.paths_to(&function.name);
+        let shift = |weights| function.own.delta().signum() * self.sampled_change(weights).delta();
+        let most_changed = paths.iter().max_by_key(|&(_, &weights)| shift(weights));
+        let shows_change = |&(_, &weights): &(_, &[u64; 2])| {
+            let is_clear = shift(weights) > 0 && self.sampled_change(weights).is_significant();
+            !self.is_flat() && (function.total.is_significant() || is_clear && function.is_steady())
+        };
+        let heaviest = || paths.iter().max_by_key(|(_, [base, new])| base.saturating_add(*new));
+        most_changed.filter(shows_change).or_else(heaviest).map(|(path, _)| path.clone())
+    }
+
+    /// Each list of a function's callers, with the function's total beneath them on both sides.
+    pub(super) fn paths_to(&self, function: &str) -> BTreeMap<Vec<&str>, [u64; 2]> {
+        let name = self.frame_name(function);
         let mut paths = BTreeMap::<Vec<&str>, [u64; 2]>::new();
         for (side, stacks) in [&self.base.stacks, &self.new.stacks].into_iter().enumerate() {
             let totals = stacks.totals();
@@ -142,13 +159,6 @@ impl PhaseChange {
                 }
             }
         }
-        let shift = |weights| function.own.delta().signum() * self.sampled_change(weights).delta();
-        let most_changed = paths.iter().max_by_key(|&(_, &weights)| shift(weights));
-        let shows_change = |&(_, &weights): &(_, &[u64; 2])| {
-            let is_clear = shift(weights) > 0 && self.sampled_change(weights).is_significant();
-            !self.is_flat() && (function.total.is_significant() || is_clear && function.is_steady())
-        };
-        let heaviest = || paths.iter().max_by_key(|(_, [base, new])| base.saturating_add(*new));
-        most_changed.filter(shows_change).or_else(heaviest).map(|(path, _)| path.clone())
+        paths
     }
 }

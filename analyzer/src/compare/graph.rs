@@ -125,8 +125,10 @@ fn highlight(
 ) -> Option<Highlight> {
     let is_steady = function.map_or(phase.total.schedule_error == 0, FunctionChange::is_steady);
     let sampled = (is_steady && !phase.is_flat()).then(|| ("", phase.sampled_change(weights)));
+    let sampled =
+        sampled.filter(|(_, change)| !phase.has_counted_stacks() || change.size() >= least);
     // An inlined function has no own cost, so only the copy whose samples grew gets a colour.
-    let is_counted = phase.is_exact || phase.is_flat();
+    let is_counted = phase.is_exact && !phase.has_counted_stacks() || phase.is_flat();
     let counted = function.filter(|it| is_counted && it.own.size() >= least);
     let counted = counted.map(|it| ("its function's own cost ", it.own));
     let (subject, change) = sampled.into_iter().chain(counted).find(|it| it.1.is_significant())?;

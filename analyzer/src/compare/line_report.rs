@@ -2,7 +2,7 @@
 
 use super::comparison::Comparison;
 use crate::functions::{find_by_name, no_such_function};
-use crate::support::{Error, columns, grouped};
+use crate::support::{Error, columns, grouped, printable};
 
 /// Compares the function `wanted` in the first event, in `phase` or else in the main phase.
 pub fn changed_lines(
@@ -25,7 +25,7 @@ pub fn changed_lines(
     for (cost, how, change) in [
         ("own", how, function.own),
         ("self", how, function.self_cost),
-        ("total", "sampled", function.total),
+        ("total", if phase.has_counted_stacks() { how } else { "sampled" }, function.total),
     ] {
         let [base, new] = [change.base, change.new].map(grouped);
         text += &format!("{cost}, {how}: {base} to {new}, {}\n", change.describe_with_error());
@@ -33,6 +33,11 @@ pub fn changed_lines(
     if let Some(path) = phase.call_path(function).filter(|path| !path.is_empty()) {
         text += &format!("through {}\n", path.join(" > "));
     }
+    let reasons = phase
+        .reasons()
+        .into_iter()
+        .filter(|it| [Some(it.function), it.callee].contains(&Some(name)));
+    text.extend(reasons.map(|reason| reason.describe(|text| printable(text).into()) + "\n"));
     let lines = phase.lines(function);
     if lines.is_empty() {
         return Ok(text

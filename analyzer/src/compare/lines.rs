@@ -10,6 +10,8 @@ pub struct Line {
     /// The CRC-32 of the line's text, or zero if the text is not known.
     pub digest: u32,
     pub cost: u64,
+    /// Among a caller's lines, `cost` is that of the callee, which the line called this often.
+    pub calls: u64,
     /// The file and the line number. A baseline stores neither this field nor the two below.
     pub place: Option<(String, u32)>,
     pub text: String,

@@ -97,13 +97,24 @@ fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {
         format!("| {}{presence} | {} |", name(&function.name), cells.join(" | "))
     }));
     lines.push(if more > 0 { format!("\n{more} more in `diff.json`.\n") } else { String::new() });
-    if let Some(path) = phase.call_path(first).filter(|path| !path.is_empty()) {
-        let skipped = path.len().saturating_sub(CALLERS_SHOWN);
-        let steps =
-            path[skipped..].iter().map(|it| name(it)).chain([name(&first.name)]).join(" → ");
-        lines.push(format!("Call path: {}{steps}\n", if skipped > 0 { "… → " } else { "" }));
+    let reasons = phase.reasons();
+    lines.extend(reasons.iter().take(count).map(|reason| {
+        let path = Some(phase.path_of(reason)).filter(|path| path.len() > 1);
+        let path = path.map(|path| format!("  Call path: {}\n", steps(&path)));
+        format!("- {}\n{}", reason.describe(name), path.unwrap_or_default())
+    }));
+    if let Some(path) = phase.call_path(first).filter(|path| reasons.is_empty() && !path.is_empty())
+    {
+        lines.push(format!("Call path: {}\n", steps(&[path, vec![&first.name]].concat())));
     }
     lines
+}
+
+/// The end of a call path.
+fn steps(path: &[&str]) -> String {
+    let skipped = path.len().saturating_sub(CALLERS_SHOWN + 1);
+    let ellipsis = (skipped > 0).then(|| "…".to_owned());
+    ellipsis.into_iter().chain(path[skipped..].iter().map(|it| name(it))).join(" → ")
 }
 
 /// The name as a code span. A long name loses its start, since paths differ most at their end.

@@ -2,10 +2,12 @@
 //! has several runs if it was measured under several *schedules*, or timings of a deterministic run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::callers::Caller;
 use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Cost, Figure, Key, Series};
 use super::lines::Line;
@@ -32,6 +34,9 @@ pub struct Method {
     /// What one sample weighs, or zero if every occurrence of the event is a sample.
     pub period: u64,
     pub exact: bool,
+    /// Whether stacks, and so functions' totals, were counted too.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub counted_stacks: bool,
     pub deterministic: bool,
     /// The functions that were left out, as `--ignore` named them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -45,6 +50,12 @@ pub struct Method {
     /// A filter picks among the samples, so even a total is an estimate.
     #[serde(skip)]
     pub(super) picks_samples: bool,
+}
+
+impl Method {
+    pub fn kind_of_stacks(&self) -> &'static str {
+        if self.counted_stacks { "counted stacks" } else { "sampled stacks" }
+    }
 }
 
 fn one() -> u32 {
@@ -71,6 +82,8 @@ pub struct PhaseFigures {
     pub stack_floor: u64,
     /// The first run's source lines, in order. A baseline omits small functions.
     pub lines: BTreeMap<String, Vec<Line>>,
+    /// The first run's calls by caller, if they were counted. A baseline omits small callers.
+    pub callers: BTreeMap<String, Caller>,
     /// Another run had other stacks or lines than the first.
     pub(super) detail_varies: bool,
 }
@@ -331,8 +344,7 @@ impl PhaseFigures {
                 Figure { bound: self.floor, ..zero.figure(Confidence::OneOfMany) }
             }
         };
-        // Even in an exact run, a function's total comes from sampled stacks.
-        match is_exact && cost != Cost::Total {
+        match is_exact && (cost != Cost::Total || method.is_some_and(|it| it.counted_stacks)) {
             true => figure.bound = figure.bound.saturating_add(self.error),
             false => figure.variance = figure.value as f64 * period as f64,
         }

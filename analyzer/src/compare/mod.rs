@@ -3,6 +3,7 @@
 
 mod baseline;
 mod call_tree;
+mod callers;
 mod change;
 mod comparison;
 mod conditions;
@@ -20,6 +21,7 @@ mod open;
 mod outputs;
 mod page;
 mod phase;
+mod reasons;
 mod scalars;
 #[cfg(test)]
 mod schedule_tests;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use qperf_format::event::EventKind;
 use qperf_format::recording::SplitPoint;
 
+use super::callers::callers;
 use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Key, Series};
 use super::lines::{Line, digest};
@@ -114,6 +115,7 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
             qemu: run.qemu_version.clone(),
             period: sample_weight(profile),
             exact: profile.view(Selection::Whole).is_exact(),
+            counted_stacks: profile.counted.is_some(),
             deterministic: run.deterministic,
             ignored: profile.options().ignore.iter().cloned().collect(),
             model: profile.cache_model(),
@@ -125,16 +127,18 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
 }
 
 fn phase_figures(view: &View) -> PhaseFigures {
-    let functions = view.costs().into_iter().map(|(id, cost)| {
+    let functions = view.costs().iter().map(|(id, cost)| {
         let costs = [cost.own, cost.self_cost, cost.total].map(Series::from);
-        (view.profile.sites.full_name(id).into(), costs)
+        (view.profile.sites.full_name(*id).into(), costs)
     });
     PhaseFigures {
         total: view.total().into(),
         error: total_error(view),
         functions: functions.collect(),
         stacks: view.stacks(folded_name),
+        stack_floor: view.function_stacks().floor,
         lines: lines(view),
+        callers: callers(view),
         ..PhaseFigures::default()
     }
 }
@@ -152,6 +156,7 @@ fn lines(view: &View) -> BTreeMap<String, Vec<Line>> {
                 offset: number - *firsts.entry(file).or_insert(number),
                 digest: digest(text),
                 cost: cost.own + cost.inlined,
+                calls: 0,
                 place: Some((file.into(), number)),
                 text: text.into(),
                 inner: cost.heaviest_inner().map_or("", |it| profile.sites.full_name(it)).into(),

@@ -59,7 +59,7 @@ impl Measurement {
         }
         let [base, new] = sides.map(|Self { mut runs, events, origin, .. }| {
             let main = events[0].main();
-            if main.stacks.weights.is_empty() || main.stack_floor > 0 {
+            if main.stacks.weights.is_empty() || main.stack_floor > 0 && origin.folder.is_none() {
                 let reason =
                     "one is a folded file, and the other holds no stacks, or only the larger ones";
                 return Err(Error::Incomparable(reason.into()));

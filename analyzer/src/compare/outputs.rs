@@ -10,6 +10,7 @@ use super::detail::{CAUSES_SHOWN, LineChange};
 use super::graph::{Widths, flame_graph};
 use super::page::page;
 use super::phase::{PhaseChange, Presence};
+use super::reasons::Reason;
 use super::scalars::tables;
 use crate::support::json;
 
@@ -55,8 +56,24 @@ struct PhaseEntry<'a> {
     #[serde(flatten)]
     total: Figure,
     call_path: Option<Vec<&'a str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasons: Vec<ReasonEntry<'a>>,
     causes: Vec<CauseEntry<'a>>,
     functions: Vec<FunctionEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct ReasonEntry<'a> {
+    function: &'a str,
+    callee: Option<&'a str>,
+    base: u64,
+    new: u64,
+    entries: [u64; 2],
+    change: i64,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    call_path: Vec<&'a str>,
+    text: String,
 }
 
 #[derive(Serialize)]
@@ -141,7 +158,26 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
         call_path: phase.call_path(cause),
         lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
     });
+    let reasons = phase.reasons().into_iter().map(|reason| {
+        let Reason { function, callee, counts: [base, new], entries, cost, line } = reason;
+        let (file, line) =
+            line.and_then(|it| it.place.as_ref()).map(|(file, line)| (&**file, *line)).unzip();
+        let (call_path, text) = (phase.path_of(&reason), reason.describe(str::to_owned));
+        ReasonEntry {
+            function,
+            callee,
+            base,
+            new,
+            entries,
+            change: cost as i64,
+            file,
+            line,
+            call_path,
+            text,
+        }
+    });
     PhaseEntry {
+        reasons: reasons.collect(),
         name: &phase.name,
         total: phase.total.into(),
         call_path: phase.all_causes().next().and_then(|first| phase.call_path(first)),

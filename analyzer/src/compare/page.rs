@@ -115,6 +115,9 @@ fn tab_change(phase: &PhaseChange) -> TabChange {
         let callers = phase.call_path(cause).into_iter().flatten().map(|it| printable(it).into());
         Cause { name: name_of(&cause.name), callers: callers.collect() }
     });
+    let reasons = phase.reasons();
+    let path_of =
+        |reason| phase.path_of(reason).into_iter().map(|name| printable(name).into()).collect();
     let unsteady = phase.functions.iter().filter(|it| !it.is_steady());
     TabChange {
         total: figure(phase.total),
@@ -128,6 +131,12 @@ fn tab_change(phase: &PhaseChange) -> TabChange {
         schedule_sensitive: unsteady.map(|it| name_of(&it.name)).collect(),
         functions: functions.into_iter().collect(),
         causes: causes.collect(),
+        reasons: reasons
+            .iter()
+            .map(|it| {
+                (name_of(it.function), it.describe(|text| printable(text).into()), path_of(it))
+            })
+            .collect(),
         lines: lines.into_iter().collect(),
     }
 }

@@ -36,7 +36,7 @@ pub struct PhaseChange {
     pub functions: Vec<FunctionChange>,
     pub(super) base: PhaseFigures,
     pub(super) new: PhaseFigures,
-    /// What one sample weighs on each side, or zero where that is not known.
+    /// What one sampled stack weighs on each side, or zero where stacks were counted or that is not known.
     pub(super) periods: [f64; 2],
     pub(super) is_exact: bool,
     /// How the stacks spell names.
@@ -88,9 +88,12 @@ impl PhaseChange {
         functions.sort_by_key(|function| {
             (!function.own.is_significant(), direction * firm_delta(function.own))
         });
-        let [old_period, period] = [old, now].map(|it| it.map_or(0.0, |it| it.period as f64));
+        let [old_period, period] = [old, now]
+            .map(|it| it.filter(|it| !it.counted_stacks).map_or(0.0, |it| it.period as f64));
         let (periods, is_exact) = ([old_period * scale, period], now.is_some_and(|it| it.exact));
         let (mut base, new) = (base.clone(), new.clone());
+        // Calls are not scaled, so a comparison of shares has no reasons.
+        base.callers.retain(|_, _| !normalize);
         let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
         let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];
         for number in chain!(base.stacks.weights.values_mut(), lines, bounds) {

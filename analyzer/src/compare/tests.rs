@@ -21,6 +21,7 @@ pub(super) fn sampled(text: &str) -> Measurement {
         qemu: "10.0.2".into(),
         period: 100,
         exact: false,
+        counted_stacks: false,
         deterministic: true,
         ignored: [].into(),
         schedules: 1,

@@ -1,8 +1,8 @@
 //! Finds the few functions that are the *sources of variance* between runs of one job, such as a
 //! spin lock, so that the user can `--ignore` them.
 //!
-//! The cost beneath a function is only sampled, which is too coarse for a spread of a percent. So
-//! each run gives its functions' `self` costs, which can be exact, and the samples of all runs
+//! One run's samples are too coarse for a spread of a percent, and its counted stacks too many to
+//! keep. So each run gives its functions' `self` costs, which can be exact, and the samples of all runs
 //! together only say how each such cost divides among the stacks that lead to it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -89,11 +89,10 @@ impl VarianceSearch {
         self.phase = view.selection.name().into();
         self.period = if view.is_exact() { 0 } else { profile.event().period };
         let name = |function| profile.sites.full_name(function);
-        let mut stacks = Vec::from_iter(view.function_stacks());
-        stacks.sort_unstable();
+        let stacks = view.samples.iter().map(|(key, it)| (profile.functions(key.stack), it.weight));
         self.add_run(
-            view.costs().into_iter().map(|(function, cost)| (name(function), cost.self_cost)),
-            stacks.into_iter().map(|((_, stack), it)| (stack.into_iter().map(name).collect(), it)),
+            view.costs().iter().map(|(function, cost)| (name(*function), cost.self_cost)),
+            stacks.map(|(functions, weight)| (functions.map(name).collect(), weight)),
         );
     }
 

@@ -25,7 +25,7 @@ pub struct ExactCount {
 }
 
 /// The counts of one event.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ExactCounts {
     pub kept: Vec<ExactCount>,
     /// For each phase, the sum of the counts that `--ignore` left out.

@@ -1,6 +1,6 @@
 //! Decides what `--ignore` leaves out: the code of the named functions, and all that they call.
-//! Stacks show the callers of samples. Exact counts have no stacks, so for those the plugin must
-//! have *watched* the calls of the same functions while it recorded.
+//! Samples and counts by path show their callers. Counts by instruction alone do not, but in version 2
+//! of the recording the plugin *watched* the calls of the functions that it was told to ignore.
 
 use qperf_binary::{Traps, is_call};
 use qperf_format::address::{Code, CodeRanges, ModuleId};
@@ -25,7 +25,7 @@ pub struct Ignored<'a> {
     modules: &'a Modules,
     names: &'a Names,
     /// For each site (a named instruction), whether it is in the code that is to be left out.
-    is_wanted: Vec<bool>,
+    pub is_wanted: Vec<bool>,
     /// For each site, whether it is in code whose calls the plugin watched.
     was_watched: Vec<bool>,
     /// The answer of `uses_watched_calls` for misses and cycles. Their counts do not show every call

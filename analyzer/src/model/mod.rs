@@ -8,6 +8,7 @@ mod locks;
 mod modules;
 mod named;
 mod names;
+mod paths;
 mod sources;
 mod symbolize;
 
@@ -16,4 +17,5 @@ pub use ignored::IgnoreOutcome;
 pub use listing::{CodeToList, Disassembled, Listing};
 pub use named::Model;
 pub use names::{Frame, Name, Naming, Site, SiteId};
+pub use paths::MERGED;
 pub use sources::{SOURCES_FILE, Sources};

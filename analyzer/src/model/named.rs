@@ -10,6 +10,7 @@ use super::ignored::{IgnoreOutcome, Ignored};
 use super::locks::lock_names;
 use super::modules::{Image, Module, Modules};
 use super::names::Names;
+use super::paths::PathStacks;
 use super::sources::{Quotes, Sources};
 use crate::raw::{RawProfile, UnusableCounts};
 use crate::support::Error;
@@ -20,10 +21,13 @@ pub struct Model {
     pub names: Names,
     /// The file of each module.
     pub images: Vec<Image>,
-    /// For each event, its exact counts if it was recorded with any.
+    /// For each event, its exact counts if it was recorded with any. Counts by path stay in `raw`.
     pub counts: Vec<Option<Result<ExactCounts, UnusableCounts>>>,
     /// What `--ignore` does to each of the raw stacks.
     pub outcomes: Vec<IgnoreOutcome>,
+    pub paths: PathStacks,
+    /// For each site of an instruction, whether `--ignore` leaves it out.
+    pub is_ignored: Vec<bool>,
     /// The names of locks, by running address.
     pub lock_names: FxHashMap<u64, String>,
     /// Warnings about the run's set-up and about the ELFs that were given.
@@ -43,17 +47,36 @@ impl Model {
         mut warnings: Vec<String>,
     ) -> Result<Self, Error> {
         let modules = Modules::match_up(&raw, elfs, &mut warnings)?;
-        let names = Names::new(&raw.places, &modules);
+        let mut names = Names::new(&raw.places, &modules);
         let ignored = Ignored::new(ignore, &raw, &modules, &names)?;
         let outcomes = ignored.outcomes(&raw);
         let counts = raw.samples.iter().zip(&raw.header.settings.events).map(|(tally, event)| {
             let by_site = |it| counts::by_site(event.kind, it, &names, &modules, &ignored);
-            Some(tally.counts.as_ref()?.checked(raw.is_whole()).and_then(by_site))
+            let phased = tally.counts.as_ref()?;
+            let counts = phased.checked(raw.is_whole());
+            Some(match phased.by_path {
+                Some(_) => counts.map(|_| ExactCounts::default()),
+                None => counts.and_then(by_site),
+            })
         });
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
+        let is_ignored = ignored.is_wanted;
+        let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored);
         let lock_names = lock_names(&raw, &modules);
         let quotes = OnceLock::new();
-        Ok(Self { raw, names, images, counts, outcomes, lock_names, warnings, sources, quotes })
+        Ok(Self {
+            raw,
+            names,
+            images,
+            counts,
+            outcomes,
+            paths,
+            is_ignored,
+            lock_names,
+            warnings,
+            sources,
+            quotes,
+        })
     }
 
     /// The text of each source line that the profile refers to. The files are read on first use.

@@ -114,6 +114,12 @@ impl Names {
         self.site_of_place[place as usize]
     }
 
+    pub(super) fn add_pseudo_frame(&mut self, label: &str) -> SiteId {
+        let site = self.labelled(label.into(), Naming::Named);
+        self.sites.push(site);
+        self.sites.len() as SiteId - 1
+    }
+
     fn of_code(
         &mut self,
         found: Lookup,

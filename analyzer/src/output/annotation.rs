@@ -16,10 +16,11 @@ const MAX_CODE_BYTES: u64 = 4 << 20;
 /// The most that the column of instructions is widened. A longer instruction misaligns only its own row.
 const INSTRUCTION_WIDTH: usize = 40;
 
-/// An instruction's own cost, and the sampled cost of the calls that the instruction made.
+/// An instruction's own cost, and the number and the cost of the calls that it made.
 #[derive(Clone, Copy, Default)]
 struct Cost {
     own: u64,
+    calls: u64,
     beneath: u64,
 }
 
@@ -27,7 +28,7 @@ pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
     let profile = view.profile;
     let function = profile.find_function(wanted)?;
     let (name, phase) = (profile.sites.label(function), view.selection.name());
-    let Some((_, cost)) = view.costs().into_iter().find(|it| it.0 == function) else {
+    let Some((_, cost)) = view.costs().iter().find(|it| it.0 == function) else {
         let message = format!("{name} has no cost in the {phase}; choose another --phase");
         return Err(Error::Function(message));
     };
@@ -39,13 +40,14 @@ pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
         figure(cost.own),
         figure(cost.self_cost),
         figure(cost.total),
-        if profile.event().samples_everything() { "" } else { ", sampled" },
+        if view.has_exact_stacks() { "" } else { ", sampled" },
     );
     text.extend(cost.entries.map(|entries| format!("entries: {}\n", grouped(entries))));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
     let is_chosen = profile.sites.functions().map(|it| it == function).collect_vec();
     text += &instructions(view, function);
     text += &lines(view, function);
+    text.extend(view.has_calls().then(|| calling_lines(view, function)));
     Ok(text + &neighbour_tables(view, &is_chosen, name))
 }
 
@@ -66,12 +68,17 @@ fn instructions(view: &View, function: FunctionId) -> String {
         let Some(index) = index_of(site) else { continue };
         costs.entry(index).or_default().own += weight;
     }
-    for &(key, amount) in &view.samples {
-        let callers = profile.sites_of(key.stack).iter().rev().skip(1);
-        let callers = callers.map(|&site| profile.sites.get(site)).filter(|site| is_in(site));
-        for index in BTreeSet::from_iter(callers.filter_map(index_of)) {
-            costs.entry(index).or_default().beneath += amount.weight;
-        }
+    let call_at = |row| {
+        Some(profile.sites.get(profile.tree.caller(row)?)).filter(|it| is_in(it)).and_then(index_of)
+    };
+    for (index, beneath) in profile.tree.totals_by(view.totals(), call_at) {
+        costs.entry(index).or_default().beneath = beneath;
+    }
+    let calls = view
+        .has_calls()
+        .then(|| view.call_graph(|site| is_in(site).then(|| index_of(site)).flatten()));
+    for ((index, _), edge) in calls.into_iter().flatten() {
+        index.inspect(|&index| costs.entry(index).or_default().calls += edge.calls);
     }
     // The function's body is shown whole, but an inlined copy only where its instructions have a cost.
     let place = |listed: &Disassembled| (listed.module, listed.function);
@@ -96,7 +103,7 @@ fn table(view: &View, shown: &[(&Disassembled, Cost)], function: &str) -> String
     let heading = format!("{:<width$}  source", "instruction");
     let mut rows = Vec::new();
     let (mut previous, whole) = (None::<&Disassembled>, view.total());
-    for &(listed, Cost { own, beneath }) in shown {
+    for &(listed, Cost { own, calls, beneath }) in shown {
         let follows = previous.filter(|it| it.function == listed.function);
         rows.extend((previous.is_some() && follows.is_none()).then(Default::default));
         let is_same_line = follows
@@ -111,12 +118,19 @@ fn table(view: &View, shown: &[(&Disassembled, Cost)], function: &str) -> String
         rows.push([
             figure(own),
             if own > 0 { share(own, whole) } else { String::new() },
+            figure(calls),
             figure(beneath),
             format!("{:x}", listed.addresses.start),
             format!("{:<width$}  {source}", listed.text),
         ]);
         previous = Some(listed);
     }
+    if view.has_calls() {
+        return columns(["cost", "share", "calls", "beneath", "address", &heading], rows);
+    }
+    let rows = rows
+        .into_iter()
+        .map(|[own, share, _, beneath, address, text]| [own, share, beneath, address, text]);
     columns(["cost", "share", "beneath", "address", &heading], rows)
 }
 
@@ -132,4 +146,24 @@ fn lines(view: &View, function: FunctionId) -> String {
         [grouped(cost), share(cost, whole), source]
     });
     columns(["cost", "share", "hottest lines"], rows)
+}
+
+/// The function's lines that made calls, with the cost of all that ran beneath those calls.
+fn calling_lines(view: &View, function: FunctionId) -> String {
+    let (profile, whole) = (view.profile, view.total());
+    let line_of = |site: &Site| site.frames.iter().find(|frame| frame.function == function)?.source;
+    let edges = view.call_graph(line_of).into_iter();
+    let edges =
+        edges.filter_map(|((line, callee), edge)| Some((line?, profile.sites.label(callee), edge)));
+    let edges = edges.map(|((file, line), callee, edge)| {
+        (Reverse(edge.total), profile.file(file), line, callee, edge.calls)
+    });
+    let rows = edges.sorted().take(profile.options().top).map(
+        |(Reverse(total), file, line, callee, calls)| {
+            let text = profile.model.quotes().get(file, line).unwrap_or_default();
+            let source = format!("{}  {text}  [to {callee}]", file_and_line(file, line));
+            [grouped(total), share(total, whole), grouped(calls), source]
+        },
+    );
+    columns(["beneath", "share", "calls", "lines that call"], rows)
 }

@@ -38,19 +38,18 @@ impl<'a> Categories<'a> {
             let innermost = site.frames.iter().rev().find_map(|frame| self.of_frame(frame));
             costs[innermost.unwrap_or(other)][0] += weight;
         }
-        for &(key, amount) in &view.samples {
-            let frames = view.profile.frames(key.stack);
-            let mut found: Vec<_> = frames.filter_map(|frame| self.of_frame(frame)).collect();
-            if found.is_empty() {
-                found.push(other);
-            }
-            costs[found[found.len() - 1]][1] += amount.weight;
-            found.sort_unstable();
-            found.dedup();
-            for category in found {
-                costs[category][2] += amount.weight;
-            }
+        let (sites, tree) = (&view.profile.sites, &view.profile.tree);
+        let found_at =
+            |site| sites.get(site).frames.iter().filter_map(|frame| self.of_frame(frame));
+        let nearest =
+            tree.inherited(other, |above, site| found_at(site).next_back().unwrap_or(above));
+        view.weights().for_each(|(key, weight)| costs[nearest[key.row()]][1] += weight);
+        for (category, total) in
+            tree.totals_by(view.totals(), |row| found_at(tree.table.frame(row)))
+        {
+            costs[category][2] = total;
         }
+        costs[other][2] = costs[other][1];
         costs
     }
 }
@@ -59,10 +58,10 @@ pub fn csv(profile: &Profile) -> String {
     let categories = Categories::of(profile);
     let mut rows = Vec::new();
     for view in profile.views() {
-        let (counted, sampled) = (view.total(), view.sampled_weight());
+        let (counted, of_stacks) = (view.total(), view.weight_of_stacks());
         let names = categories.names.iter().chain([&OTHER]);
         rows.extend(names.zip(categories.costs(&view)).map(|(name, [own, nearest, total])| {
-            let costs = [(own, counted), (nearest, sampled), (total, sampled)];
+            let costs = [(own, counted), (nearest, of_stacks), (total, of_stacks)];
             let with_shares = costs.map(|(cost, whole)| (cost, percent(cost, whole)));
             (view.selection.name(), as_text((*name).into()), with_shares)
         }));

@@ -1,6 +1,9 @@
-//! Writes `hotspots.csv`, which has every function's figures in each phase, and helps with the
-//! other CSVs.
+//! Writes `hotspots.csv`, which has every function's figures in each phase, and `call-graph.csv`. It
+//! also helps with the other CSVs.
 
+use std::cmp::Reverse;
+
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::query::Profile;
@@ -21,6 +24,23 @@ pub fn hotspots(profile: &Profile) -> String {
         }
     }
     table_of_costs(profile, HEADER, rows)
+}
+
+/// `call-graph.csv`, in a run that counted calls.
+pub fn call_graph(profile: &Profile) -> Option<String> {
+    let (views, mut rows) = (profile.views(), Vec::new());
+    for view in &views {
+        let name = |function| as_text(profile.sites.label(function).into());
+        let edges = view.has_calls().then(|| view.call_graph(|site| site.frames[0].function))?;
+        let edges = edges.into_iter().map(|((caller, callee), it)| {
+            (Reverse(it.total), name(caller), name(callee), it.calls)
+        });
+        let row = |(Reverse(total), caller, callee, calls)| {
+            (view.selection.name(), caller, callee, calls, total)
+        };
+        rows.extend(edges.sorted().map(row));
+    }
+    Some(table("phase,caller,callee,calls,total", rows))
 }
 
 /// A CSV table. Figures from the cache model get a unit column, so that they are not taken as measured.

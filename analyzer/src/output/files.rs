@@ -4,7 +4,8 @@ use std::{panic, thread};
 
 use super::run_profiles::RunProfiles;
 use super::{
-    categories, csv, firefox, markdown, page, perfetto, pprof, report, speedscope, timings, window,
+    callgrind, categories, csv, firefox, markdown, page, perfetto, pprof, report, speedscope,
+    timings, window,
 };
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
@@ -35,8 +36,10 @@ const RUN_FILES: [(&str, RunWriter); 8] = [
     ("profile.firefox.json", |profiles| firefox::json(profiles.profile)),
 ];
 
-/// The files that a run has only if it timed calls, locks or tasks.
-const TIMED_FILES: [(&str, OptionalWriter); 3] = [
+/// The files that a run has only if it counted calls, or timed calls, locks or tasks.
+const OPTIONAL_FILES: [(&str, OptionalWriter); 5] = [
+    ("call-graph.csv", |profile| csv::call_graph(profile).map(Vec::from)),
+    ("callgrind.out", |profile| callgrind::text(profile).map(Vec::from)),
     ("calls.csv", |profile| timings::csv::calls(profile).map(Vec::from)),
     ("locks.csv", |profile| timings::csv::locks(profile).map(Vec::from)),
     ("profile.perfetto-trace", perfetto::trace),
@@ -55,13 +58,13 @@ pub fn report_names() -> Vec<String> {
     let per_view = selections.map(Some).chain([None]).flat_map(|selection| {
         VIEW_FILES.map(|(stem, ending, _)| view_file(stem, selection, ending))
     });
-    let others = RUN_FILES.map(|it| it.0).into_iter().chain(TIMED_FILES.map(|it| it.0));
+    let others = RUN_FILES.map(|it| it.0).into_iter().chain(OPTIONAL_FILES.map(|it| it.0));
     per_view.chain(others.chain([PAGE_FILE]).map(String::from)).collect()
 }
 
-/// Whether only a run that timed something has the report with this name.
-pub fn is_timed_report(name: &str) -> bool {
-    TIMED_FILES.iter().any(|it| it.0 == name)
+/// Whether only some runs have the report with this name.
+pub fn is_optional_report(name: &str) -> bool {
+    OPTIONAL_FILES.iter().any(|it| it.0 == name)
 }
 
 /// Makes each report in turn, and hands it to `write` with its file name.
@@ -75,7 +78,7 @@ pub fn report_files<E>(
     thread::scope(|scope| {
         let page = scope.spawn(|| page::page(&profiles));
         view_files(profile, &mut write)?;
-        for (name, writer) in TIMED_FILES {
+        for (name, writer) in OPTIONAL_FILES {
             writer(profile).map_or(Ok(()), |content| write(name, &content))?;
         }
         RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(&profiles)))?;

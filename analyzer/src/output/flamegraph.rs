@@ -3,9 +3,9 @@
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
-use super::folded::{folded_name, folded_text};
+use super::folded::folded_name;
 use crate::query::{Selection, View};
-use crate::support::{Stacks, grouped, printable};
+use crate::support::{ROOT, Stacks, grouped, printable};
 
 const PSEUDO_FRAME: Color = Color { r: 196, g: 200, b: 206 };
 /// Appended to inferno's script, so that a search matches a frame's name and not its whole tooltip.
@@ -20,9 +20,14 @@ impl View<'_> {
             (Selection::Focus, Some(focus)) => format!("focus: {}", printable(focus)),
             (selection, _) => selection.name().into(),
         };
-        let [weight, samples] = [self.sampled_weight(), self.sample_count()].map(grouped);
+        let [weight, samples] = [self.weight_of_stacks(), self.sample_count()].map(grouped);
         options.count_name = self.profile.unit().into();
-        options.subtitle = Some(format!("{weight} {}, {samples} samples", self.profile.unit()));
+        let method = if self.profile.counted.is_some() {
+            "counted".into()
+        } else {
+            format!("{samples} samples")
+        };
+        options.subtitle = Some(format!("{weight} {}, {method}", self.profile.unit()));
         options.min_width = self.profile.options().min_percent;
         render(&self.stacks(folded_name), options, PaletteMap::default())
     }
@@ -30,7 +35,10 @@ impl View<'_> {
 
 /// Draws the SVG. A frame that `palette` lacks is coloured by name, or grey if it is like `[idle]`.
 pub(crate) fn render(stacks: &Stacks, options: Options, mut palette: PaletteMap) -> String {
-    let folded = folded_text(stacks);
+    // Inferno is slow on many stacks, so it is not given the frames that it would leave out.
+    let totals = stacks.totals();
+    let floor = (totals[ROOT] as f64 * options.min_width / 200.0) as u64;
+    let folded = stacks.folded_text(|row| totals[row] >= floor || stacks.table.parent(row) == ROOT);
     for frame in stacks.names.iter().filter(|name| name.starts_with('[')) {
         palette.insert(frame, palette.get(frame).unwrap_or(PSEUDO_FRAME));
     }

@@ -1,17 +1,12 @@
 //! Writes folded stacks, which have a line such as `root;caller;leaf 100` for each stack and its weight.
 
 use crate::query::View;
-use crate::support::Stacks;
 
 impl View<'_> {
     /// One sorted line per distinct stack, root first, with its weight in the profile's unit.
     pub fn folded(&self) -> String {
-        folded_text(&self.stacks(folded_name))
+        self.stacks(folded_name).folded_text(|_| true)
     }
-}
-
-pub(super) fn folded_text(stacks: &Stacks) -> String {
-    stacks.folded().iter().map(|(stack, weight)| format!("{stack} {weight}\n")).collect()
 }
 
 /// Makes a name safe for the format, which has no escapes. A `;` would split the frame, a number

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::escape::{code, prose};
-use super::overview::{Overview, Usage, ignored_note, method_notes};
+use super::overview::{Overview, Usage, floor_note, ignored_note, method_notes};
 use super::run_profiles::{RunProfiles, own_warnings};
 use super::timings;
 use crate::query::{FunctionCost, Profile};
@@ -35,7 +35,10 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
     }
     let ignored = ignored_note(profile, code);
     lines.extend(ignored.map(|note| format!("\nThe totals leave out what is {note}.")));
-    lines.extend(method_notes(profile).iter().map(|note| format!("\n**Note:** {}.", prose(note))));
+    let notes = method_notes(profile)
+        .into_iter()
+        .chain(profile.views().iter().filter_map(floor_note).collect::<Vec<_>>());
+    lines.extend(notes.map(|note| format!("\n**Note:** {}.", prose(&note))));
     lines.extend(other_events(profile, others));
     let metrics = &profile.raw().metrics.values;
     if !metrics.is_empty() {

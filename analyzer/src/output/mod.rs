@@ -1,6 +1,7 @@
 //! One writer for each kind of output. Each is a function of a profile, or of one view of it.
 
 mod annotation;
+mod callgrind;
 mod categories;
 mod csv;
 mod escape;
@@ -26,7 +27,7 @@ mod window;
 
 pub use annotation::annotation;
 pub use escape::{code, prose};
-pub use files::{PAGE_FILE, is_timed_report, report_files, report_names};
+pub use files::{PAGE_FILE, is_optional_report, report_files, report_names};
 pub(crate) use flamegraph::render as render_flame_graph;
 pub(crate) use folded::folded_name;
 pub(crate) use overview::model_note;

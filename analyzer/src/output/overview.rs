@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::stats::Unresolved;
-use crate::query::{FunctionCost, Profile, Selection, View};
+use crate::query::{FunctionCost, MAX_COUNTED_FRAMES, Profile, Selection, View};
 use crate::run::Run;
-use crate::support::{grouped, percent, share};
+use crate::support::{OTHER, grouped, percent, share};
 
 /// The total and the hottest functions of one [`View`], which is a phase, the focus or the whole run.
 #[derive(Serialize)]
@@ -62,6 +62,17 @@ pub fn method_notes(profile: &Profile) -> Vec<String> {
     let only =
         profile.settings().only.map(|it| format!("only the phase {} was recorded", it.name()));
     only.into_iter().chain(profile.cache_model().as_deref().map(model_note)).collect()
+}
+
+/// A sentence on the frames that a view's stacks leave out, if there are any.
+pub fn floor_note(view: &View) -> Option<String> {
+    let floor =
+        view.profile.counted.as_ref().map(|_| view.function_stacks().floor).filter(|&it| it > 0)?;
+    let [frames, floor] = [MAX_COUNTED_FRAMES as u64, floor].map(grouped);
+    let (name, unit) = (view.selection.name(), view.profile.unit());
+    Some(format!(
+        "the {name} has over {frames} frames, so graphs show those below {floor} {unit} as {OTHER}"
+    ))
 }
 
 pub fn model_note(model: &str) -> String {

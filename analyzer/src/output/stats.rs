@@ -7,7 +7,7 @@ use qperf_format::recording::WalkEnd;
 use serde::Serialize;
 
 use crate::model::Naming;
-use crate::query::{SampleKey, View};
+use crate::query::{Agreement, SampleKey, View};
 use crate::raw::SampleStats;
 use crate::support::{json, percent};
 
@@ -21,10 +21,14 @@ struct Stats {
     dropped_samples: Option<u64>,
     weight: u64,
     distinct_stacks: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frame_floor: Option<u64>,
     unresolved: Unresolved,
     walk_ends: BTreeMap<&'static str, Share>,
     depth: Option<Spread>,
     sample_cost_ns: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agreement: Option<Agreement>,
 }
 
 #[derive(Serialize)]
@@ -77,12 +81,14 @@ impl View<'_> {
             period: profile.event().period,
             samples: self.sample_count(),
             dropped_samples: profile.raw().contents.summary.map(|it| it.dropped_samples),
-            weight: self.sampled_weight(),
-            distinct_stacks: self.function_stacks().len(),
+            weight: self.weight_of_stacks(),
+            distinct_stacks: self.stacks_named(|function| function.to_string()).weights.len(),
+            frame_floor: Some(self.function_stacks().floor).filter(|&floor| floor > 0),
             unresolved: self.unresolved(),
             walk_ends: WalkEnd::ALL.map(|end| (end.name(), self.share(ending_in(end)))).into(),
             depth: Spread::of(&self.depths()),
             sample_cost_ns: Spread::of(&stats.costs),
+            agreement: self.agreement(),
         })
     }
 

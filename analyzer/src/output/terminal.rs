@@ -3,11 +3,11 @@
 use itertools::Itertools;
 use qperf_format::event::EventKind;
 
-use super::overview::{Overview, ignored_note, method_notes};
+use super::overview::{Overview, floor_note, ignored_note, method_notes};
 use super::run_profiles::own_warnings;
 use super::timings;
 use crate::model::SiteId;
-use crate::query::{Profile, Selection, View};
+use crate::query::{Neighbour, Profile, Selection, View};
 use crate::support::{columns, duration, grouped, heaviest_first, percent, printable, share};
 
 pub fn terminal_summary(profile: &Profile) -> String {
@@ -20,16 +20,17 @@ pub fn terminal_summary(profile: &Profile) -> String {
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
+    text.extend(floor_note(&profile.view(profile.main_selection())).map(|note| note + "\n"));
     text + "\n"
         + &function_tables(profile)
         + &timings::terminal::tables(profile)
         + &other_events_table(profile)
 }
 
-/// Tables of the focus if the focus has samples, and otherwise of the main phase.
+/// Tables of the focus if the focus has stacks, and otherwise of the main phase.
 fn function_tables(profile: &Profile) -> String {
     let focus = profile.view(Selection::Focus);
-    if focus.samples.is_empty() {
+    if focus.weights().next().is_none() {
         let main = profile.view(profile.main_selection());
         return hottest_table(&main) + &callers_table(&main);
     }
@@ -42,12 +43,27 @@ fn function_tables(profile: &Profile) -> String {
 
 /// The callers and the callees of the chosen functions, which `subject` names.
 pub(super) fn neighbour_tables(view: &View, is_chosen: &[bool], subject: &str) -> String {
-    let ([callers, callees], whole) = (view.callers_and_callees(is_chosen), view.sampled_weight());
-    let how = if view.profile.event().samples_everything() { "counted" } else { "sampled" };
-    let table = |title: &str, calls: Vec<(&str, u64)>| {
-        let calls = calls.into_iter().take(view.profile.options().top);
-        let rows = calls.map(|(name, weight)| [grouped(weight), share(weight, whole), name.into()]);
-        columns([how, "share", &format!("{title} of {subject}")], rows)
+    let ([callers, callees], whole) =
+        (view.callers_and_callees(is_chosen), view.weight_of_stacks());
+    let how = if view.has_exact_stacks() { "counted" } else { "sampled" };
+    let table = |title: &str, neighbours: Vec<Neighbour>| {
+        let (top, title) =
+            (neighbours.iter().take(view.profile.options().top), format!("{title} of {subject}"));
+        let rows = top.map(|it| {
+            [
+                grouped(it.weight),
+                share(it.weight, whole),
+                it.calls.map(grouped).unwrap_or_default(),
+                it.name.into(),
+            ]
+        });
+        match view.has_calls() {
+            true => columns([how, "share", "calls", &title], rows),
+            false => columns(
+                [how, "share", &title],
+                rows.map(|[weight, share, _, name]| [weight, share, name]),
+            ),
+        }
     };
     table("callers", callers) + &table("callees", callees)
 }

@@ -1,6 +1,8 @@
 //! The detail of single functions: the cost of their source lines, and their callers and callees.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -9,7 +11,7 @@ use super::profile::Profile;
 use super::sites::FunctionId;
 use super::view::View;
 use crate::functions::{find_by_name, no_such_function};
-use crate::support::{Error, heaviest_first};
+use crate::support::Error;
 
 /// A file's index, and a line in it.
 type Line = (u32, u32);
@@ -23,6 +25,14 @@ pub struct LineCost {
     pub inlined: u64,
     /// How much of `own` and `inlined` is spent in each function that is inlined at the line.
     inner: BTreeMap<FunctionId, u64>,
+}
+
+/// A function's caller or callee, with the weight of the stacks that have such a call.
+pub struct Neighbour<'a> {
+    pub name: &'a str,
+    pub weight: u64,
+    /// How often the call was made, if that was counted.
+    pub calls: Option<u64>,
 }
 
 impl LineCost {
@@ -50,23 +60,53 @@ impl<'a> View<'a> {
         functions
     }
 
-    /// The callers and the callees of the chosen functions, each with the weight of the samples that
-    /// have such a call, the heaviest first. `is_chosen` is indexed by function. Calls between
-    /// two chosen functions are left out, but recursion is not.
-    pub(crate) fn callers_and_callees(&self, is_chosen: &[bool]) -> [Vec<(&'a str, u64)>; 2] {
-        let profile = self.profile;
+    /// The callers and the callees of the chosen functions, the heaviest first. `is_chosen` is indexed by
+    /// function. Calls between two chosen functions are left out, but recursion is not.
+    pub(crate) fn callers_and_callees(&self, is_chosen: &[bool]) -> [Vec<Neighbour<'a>>; 2] {
         [true, false].map(|wants_callers| {
             let other_end = |(caller, callee): (FunctionId, FunctionId)| {
                 let (own, other) = if wants_callers { (callee, caller) } else { (caller, callee) };
                 (is_chosen[own as usize] && (!is_chosen[other as usize] || own == other))
-                    .then(|| (profile.sites.label(other), other))
+                    .then_some(other)
             };
-            let weights = self.samples.iter().flat_map(|&(key, amount)| {
-                let others = profile.functions(key.stack).tuple_windows().filter_map(other_end);
-                others.unique().map(move |other| (other, amount.weight))
+            let pairs = self.function_pairs(other_end).into_iter().sorted_unstable();
+            let neighbours = pairs.map(|(id, (weight, calls))| Neighbour {
+                name: self.profile.sites.label(id),
+                weight,
+                calls,
             });
-            heaviest_first(weights).into_iter().map(|((name, _), weight)| (name, weight)).collect()
+            neighbours.sorted_by_key(|it| (Reverse(it.weight), it.name)).collect()
         })
+    }
+
+    /// Groups the pairs of a caller and a callee, which may be inlined, by `key_of`. Gives the weight
+    /// of the stacks with each key, and the number of calls if those were counted.
+    pub(crate) fn function_pairs<Key: Eq + Hash>(
+        &self,
+        key_of: impl Fn((FunctionId, FunctionId)) -> Option<Key> + Copy,
+    ) -> FxHashMap<Key, (u64, Option<u64>)> {
+        let Profile { sites, tree, .. } = self.profile;
+        let innermost = |site| sites.get(site).frames.last().map(|frame| frame.function);
+        let keys_at = |row| {
+            let own = sites.get(tree.table.frame(row)).frames.iter().map(|frame| frame.function);
+            tree.caller(row)
+                .and_then(innermost)
+                .into_iter()
+                .chain(own)
+                .tuple_windows()
+                .filter_map(key_of)
+        };
+        let weights = tree.totals_by(self.totals(), keys_at).into_iter();
+        let mut pairs =
+            FxHashMap::from_iter(weights.map(|(key, weight)| (key, (weight, None::<u64>))));
+        for calls in self.calls() {
+            if let Some((_, sum)) =
+                keys_at(calls.key.row()).next().and_then(|key| pairs.get_mut(&key))
+            {
+                *sum = Some(sum.unwrap_or(0).saturating_add(calls.count));
+            }
+        }
+        pairs
     }
 }
 

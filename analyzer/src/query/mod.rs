@@ -5,8 +5,14 @@
 //! A [`View`] adds up a part of that profile: the whole run, one phase (boot, workload or post), or
 //! the stacks that match `--focus`. Reports take their figures from profiles and views.
 
+mod agreement;
+mod call_graph;
+mod call_tree;
+mod counted;
 mod event_name;
 mod function_detail;
+mod function_stacks;
+mod invariants;
 mod options;
 mod patterns;
 mod profile;
@@ -19,7 +25,11 @@ mod transform;
 mod unnamed;
 mod view;
 
+pub use agreement::Agreement;
+pub use call_graph::Edge;
 pub use event_name::find_event;
+pub use function_detail::Neighbour;
+pub use function_stacks::{Callee, MAX_COUNTED_FRAMES};
 pub use options::{GroupBy, Options};
 pub use patterns::{Category, Pattern, Replacement};
 pub use profile::{Profile, Query, SampleKey};

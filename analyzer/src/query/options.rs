@@ -41,11 +41,11 @@ pub struct Options {
     #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
     pub group_by: GroupBy,
 
-    /// Use only the samples of this task: an id, a name or an address space. It can be repeated
+    /// Use only this task: an id, a name or an address space. It can be repeated
     #[arg(long, value_name = "TASK", hide_short_help = true)]
     pub task: Vec<String>,
 
-    /// Use only the samples of this vCPU. It can be repeated
+    /// Use only this vCPU. It can be repeated
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub cpu: Vec<u32>,
 
@@ -77,7 +77,7 @@ pub struct Options {
     #[arg(long, hide_short_help = true)]
     pub no_demangle: bool,
 
-    /// Leave frames narrower than this out of SVG flame graphs and call trees
+    /// Leave frames narrower than this out of SVG flame graphs and call trees; 0 keeps all
     #[arg(long, value_name = "PERCENT", default_value_t = 0.02, value_parser = percent, hide_short_help = true)]
     pub min_percent: f64,
 
@@ -117,6 +117,11 @@ impl Options {
     }
 
     pub(crate) fn includes(&self, cpu: Option<u32>, task: Option<&Task>) -> bool {
+        (self.cpu.is_empty() || cpu.is_some_and(|cpu| self.cpu.contains(&cpu)))
+            && self.includes_task(task)
+    }
+
+    pub(crate) fn includes_task(&self, task: Option<&Task>) -> bool {
         let is_task = |wanted: &String| {
             let hexadecimal = wanted.strip_prefix("0x");
             let number = hexadecimal.map_or(wanted.parse(), |it| u64::from_str_radix(it, 16));
@@ -130,8 +135,7 @@ impl Options {
                 Some(Task::Nobody) | None => false,
             }
         };
-        (self.cpu.is_empty() || cpu.is_some_and(|cpu| self.cpu.contains(&cpu)))
-            && (self.task.is_empty() || self.task.iter().any(is_task))
+        self.task.is_empty() || self.task.iter().any(is_task)
     }
 
     /// The options on which a comparison depends, as flags that can be stored and parsed again.

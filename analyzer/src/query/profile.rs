@@ -8,15 +8,18 @@ use qperf_format::event::{Event, EventKind};
 use qperf_format::recording::WalkEnd;
 use qperf_format::settings::Settings;
 
+use super::call_tree::{CallTree, TreeKey};
+use super::counted::{self, Counted};
+use super::function_stacks::FunctionTree;
 use super::options::{GroupBy, Options};
 use super::sites::{FunctionId, SiteCopier, Sites};
-use super::timings::Timings;
-use super::transform;
+use super::transform::Transform;
+use super::view::Sums;
 use crate::model::{ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
 use crate::raw::{
     Amount, Context, RawProfile, SampleStats, TRAP, Timeline, UnusableCounts, merge_equal,
 };
-use crate::support::{Table, insert, printable};
+use crate::support::{ROOT, StackTable, Table, insert, printable};
 use crate::window::{Phase, Window};
 
 pub type StackId = u32;
@@ -64,9 +67,13 @@ pub struct Profile {
     pub(crate) stats: [SampleStats; 3],
     /// `None` if the event was recorded without exact counts.
     pub(crate) counts: Option<Result<ExactCounts, UnusableCounts>>,
+    /// The counted stacks if there are any, with their details, and otherwise the sampled ones.
+    pub(crate) tree: CallTree,
+    pub(crate) counted: Option<Counted>,
     pub(crate) warnings: Vec<String>,
-    /// The timed calls and locks of each selection, worked out on first use.
-    pub(crate) timings: [OnceLock<Timings>; 5],
+    /// These are worked out on first use. `sums` is indexed by selection.
+    pub(super) sums: [Sums; 5],
+    pub(super) function_tree: OnceLock<FunctionTree>,
 }
 
 impl Query {
@@ -118,16 +125,29 @@ impl Query {
         let timeline =
             tally.timeline.rekeyed(|at| Some((positions[at as usize]?, tasks[at as usize])));
 
+        let by_path = tally.counts.as_ref().and_then(|counts| counts.by_path.as_ref());
+        let can_filter = by_path.is_some_and(|it| counted::can_select(raw, it, options))
+            && options.start_sec.or(options.stop_sec).is_none();
         let mut counts = match &model.counts[self.event] {
-            Some(_) if options.leaves_samples_out() => Some(Err(UnusableCounts::Filtered)),
+            Some(_) if options.leaves_samples_out() && !can_filter => {
+                Some(Err(UnusableCounts::Filtered))
+            }
             counts => counts.clone(),
         };
+        let by_path = by_path.filter(|_| matches!(counts, Some(Ok(_))));
+        let mut counted = by_path.map(|it| counted::tree(&model, it, options, &mut copier));
         let usable =
             if let Some(Ok(counts)) = &mut counts { &mut counts.kept[..] } else { &mut [] };
         usable.iter_mut().for_each(|count| count.site = copier.copy(count.site));
         let (mut sites, mut stacks) = (copier.sites, Vec::from_iter(stacks));
-        let paths = stacks.iter_mut().map(|stack| &mut stack.sites);
-        transform::apply(&mut sites, paths, usable, options);
+        if let Some(transform) = &mut Transform::new(&mut sites, options) {
+            stacks.iter_mut().for_each(|stack| stack.sites = transform.stack(&stack.sites));
+            // A count by instruction has no callers, so it is a stack of one site.
+            usable.iter_mut().for_each(|count| count.site = transform.stack(&[count.site])[0]);
+            counted.iter_mut().for_each(|(tree, counted)| counted.transform(tree, transform));
+        }
+        let (tree, counted) = counted.unzip();
+        let tree = tree.unwrap_or_else(|| sampled_tree(&stacks, &samples));
         Profile {
             model,
             query: self,
@@ -138,10 +158,23 @@ impl Query {
             timeline,
             stats,
             counts,
+            tree,
+            counted,
             warnings: Vec::new(),
-            timings: Default::default(),
+            sums: Default::default(),
+            function_tree: OnceLock::new(),
         }
     }
+}
+
+fn sampled_tree(stacks: &[Stack], samples: &[(SampleKey, Amount)]) -> CallTree {
+    let mut table = StackTable::default();
+    let rows =
+        stacks.iter().map(|it| table.add(ROOT, it.sites.iter().copied()) as u32).collect_vec();
+    let weight = |&(SampleKey { phase, cpu, mode, task, stack }, amount): &(_, Amount)| {
+        (TreeKey { phase, cpu, mode, task, row: rows[stack as usize] }, amount.weight)
+    };
+    CallTree::new(table, samples.iter().map(weight).collect())
 }
 
 impl Profile {
@@ -273,11 +306,16 @@ impl Profile {
         &self.model.names.files[index as usize]
     }
 
-    /// The name of the file in which a stack with these sites ends.
-    pub(crate) fn module_label(&self, sites: &[SiteId]) -> String {
-        let mut sites = sites.iter().map(|&site| self.sites.get(site));
-        let leaf = sites.rfind(|site| site.code.is_some() || site.naming == Naming::NoElf);
-        leaf.and_then(|site| site.code).map_or("[no file]".into(), |(module, _)| {
+    /// The first of a stack's sites, from the leaf on, that is code and no mere label.
+    pub(super) fn last_located(&self, mut sites: impl Iterator<Item = SiteId>) -> Option<SiteId> {
+        let is_code = |site: &Site| site.code.is_some() || site.naming == Naming::NoElf;
+        sites.find(|&site| is_code(self.sites.get(site)))
+    }
+
+    /// The name of the file in which a stack ends, given its sites from the leaf on.
+    pub(crate) fn module_label(&self, sites: impl Iterator<Item = SiteId>) -> String {
+        let leaf = self.last_located(sites).and_then(|site| self.sites.get(site).code);
+        leaf.map_or("[no file]".into(), |(module, _)| {
             printable(&self.model.images[module as usize].name).replace(';', ":")
         })
     }

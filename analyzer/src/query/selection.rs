@@ -24,6 +24,15 @@ impl Selection {
         }
     }
 
+    /// A number below five, for arrays that are indexed by selection.
+    pub(super) fn index(self) -> usize {
+        match self {
+            Self::Phase(phase) => phase as usize,
+            Self::Whole => 3,
+            Self::Focus => 4,
+        }
+    }
+
     pub(crate) fn includes(self, phase: Phase) -> bool {
         !matches!(self, Self::Phase(only) if only != phase)
     }

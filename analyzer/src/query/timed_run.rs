@@ -10,12 +10,8 @@ impl Profile {
     /// The traced calls and locks. `None` if nothing was timed, or for a focus if some stacks are missing.
     pub(crate) fn timings(&self, selection: Selection) -> Option<&Timings> {
         let spans = self.raw().spans.as_ref()?;
-        let cached = match selection {
-            Selection::Phase(phase) => &self.timings[phase as usize],
-            Selection::Whole => &self.timings[3],
-            Selection::Focus if spans.timing.has_all_stacks => &self.timings[4],
-            Selection::Focus => return None,
-        };
+        (selection != Selection::Focus || spans.timing.has_all_stacks).then_some(())?;
+        let cached = &self.sums[selection.index()].timings;
         Some(cached.get_or_init(|| Timings::new(&self.model, spans, self.options(), selection)))
     }
 

@@ -11,7 +11,7 @@ use qperf_format::timing::Timed;
 use super::options::Options;
 use super::selection::Selection;
 use super::sites::{SiteCopier, Sites};
-use super::transform;
+use super::transform::Transform;
 use crate::model::{Model, SiteId};
 use crate::raw::{Distribution, Row, RowKey, SlowSpan, Spans};
 use crate::support::{number_or_address, printable};
@@ -118,7 +118,8 @@ impl Timings {
         options: &Options,
         selection: Selection,
     ) -> Self {
-        let (mut copier, mut stacks) = (SiteCopier::new(model, options), BTreeMap::new());
+        let (mut copier, mut stacks) =
+            (SiteCopier::new(model, options), BTreeMap::<_, Box<[_]>>::new());
         for (key, row) in &spans.rows.all {
             for index in row.slowest.iter().flatten().filter_map(|it| it.stack).chain(key.stack) {
                 let places = model.raw.places.stacks[index as usize].places.iter();
@@ -127,7 +128,9 @@ impl Timings {
             }
         }
         let mut sites = copier.sites;
-        transform::apply(&mut sites, stacks.values_mut(), &mut [], options);
+        if let Some(mut transform) = Transform::new(&mut sites, options) {
+            stacks.values_mut().for_each(|stack| *stack = transform.stack(stack));
+        }
 
         let focused = sites.focused(options.focus.as_deref());
         let is_focused = |it| sites.frames(&stacks[&it]).any(|it| focused[it.function as usize]);

@@ -6,43 +6,14 @@ use rustc_hash::FxHashMap;
 use super::options::Options;
 use super::patterns::Pattern;
 use super::sites::Sites;
-use crate::model::{ExactCount, Frame, Site, SiteId};
+use crate::model::{Frame, Site, SiteId};
 
 /// The pseudo-frame of a stack that has no frame left.
 const REMOVED: &str = "[removed]";
 /// The most functions in a cycle that counts as recursion.
 const LONGEST_CYCLE: usize = 16;
 
-pub fn apply<'a>(
-    sites: &mut Sites,
-    stacks: impl Iterator<Item = &'a mut Box<[SiteId]>>,
-    exact: &mut [ExactCount],
-    options: &Options,
-) {
-    if options.keep.is_empty() && options.remove.is_empty() && !options.collapse_recursion {
-        return;
-    }
-    let is_kept = sites.functions().map(|function| {
-        let any = |patterns: &[Pattern]| patterns.iter().any(|p| sites.matches(function, p));
-        (options.keep.is_empty() || any(&options.keep)) && !any(&options.remove)
-    });
-    let mut transform = Transform {
-        is_kept: is_kept.collect(),
-        collapses: options.collapse_recursion,
-        removed: sites.add_labelled(REMOVED),
-        trimmed: FxHashMap::default(),
-        sites,
-    };
-    for stack in stacks {
-        *stack = transform.stack(stack);
-    }
-    // An exact count has no callers, so it is a stack of one site.
-    for count in exact {
-        count.site = transform.stack(&[count.site])[0];
-    }
-}
-
-struct Transform<'a> {
+pub struct Transform<'a> {
     sites: &'a mut Sites,
     is_kept: Vec<bool>,
     collapses: bool,
@@ -51,8 +22,35 @@ struct Transform<'a> {
     trimmed: FxHashMap<(SiteId, Box<[Frame]>), SiteId>,
 }
 
-impl Transform<'_> {
-    fn stack(&mut self, stack: &[SiteId]) -> Box<[SiteId]> {
+impl<'a> Transform<'a> {
+    /// `None` if the options change no stack.
+    pub fn new(sites: &'a mut Sites, options: &Options) -> Option<Self> {
+        if options.keep.is_empty() && options.remove.is_empty() && !options.collapse_recursion {
+            return None;
+        }
+        let is_kept = sites.functions().map(|function| {
+            let any = |patterns: &[Pattern]| patterns.iter().any(|p| sites.matches(function, p));
+            (options.keep.is_empty() || any(&options.keep)) && !any(&options.remove)
+        });
+        Some(Self {
+            is_kept: is_kept.collect(),
+            collapses: options.collapse_recursion,
+            removed: sites.add_labelled(REMOVED),
+            trimmed: FxHashMap::default(),
+            sites,
+        })
+    }
+
+    pub fn keeps_function_of(&self, site: SiteId) -> bool {
+        self.is_kept[self.sites.get(site).frames[0].function as usize]
+    }
+
+    /// The site with only the frames that are kept, unless none is.
+    pub fn site(&mut self, site: SiteId) -> Option<SiteId> {
+        Some(self.stack(&[site])[0]).filter(|&site| site != self.removed)
+    }
+
+    pub fn stack(&mut self, stack: &[SiteId]) -> Box<[SiteId]> {
         let mut kept: Vec<(usize, Frame)> = Vec::new();
         for (depth, &site) in stack.iter().enumerate() {
             let frames = self.sites.get(site).frames.iter();

@@ -4,18 +4,21 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use itertools::{Either, Itertools};
+use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
-use rustc_hash::FxHashMap;
 
+use super::call_tree::TreeKey;
+use super::function_stacks::FunctionStacks;
 use super::options::GroupBy;
 use super::profile::{Profile, SampleKey};
 use super::selection::Selection;
 use super::sites::FunctionId;
-use crate::model::{ExactCount, IgnoreOutcome, Site};
+use super::timings::Timings;
+use crate::model::{ExactCount, IgnoreOutcome, Site, SiteId};
 use crate::raw::{Amount, Tick};
-use crate::support::{ROOT, Stacks, insert};
 use crate::window::Phase;
 
 /// What one function cost, in the profile's unit. `docs/numbers.md` defines each figure.
@@ -29,7 +32,7 @@ pub struct FunctionCost {
     pub self_cost: u64,
     /// The cost of the function's own body, with the code that was inlined into the body.
     pub own: u64,
-    /// The cost of the samples that have the function anywhere on their stack.
+    /// The cost of the stacks that have the function anywhere.
     pub total: u64,
     /// How often the function was entered, if an exact run can tell.
     pub entries: Option<u64>,
@@ -42,6 +45,21 @@ pub struct View<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) selection: Selection,
     pub(crate) samples: Vec<(SampleKey, Amount)>,
+    /// For the focus, whether each row of the profile's tree is in it.
+    focused: Option<&'a [bool]>,
+    pub(super) sums: &'a Sums,
+}
+
+/// What a profile keeps of each selection, since many reports need the same figures.
+#[derive(Default)]
+pub(super) struct Sums {
+    focused: OnceLock<Vec<bool>>,
+    weight: OnceLock<u64>,
+    totals: OnceLock<Vec<u64>>,
+    counts: OnceLock<Option<Vec<ExactCount>>>,
+    costs: OnceLock<Vec<(FunctionId, FunctionCost)>>,
+    pub function_stacks: OnceLock<FunctionStacks>,
+    pub timings: OnceLock<Timings>,
 }
 
 impl Profile {
@@ -54,7 +72,15 @@ impl Profile {
             None => selection.includes(key.phase),
         };
         let samples = self.samples.iter().filter(is_shown).copied().collect();
-        View { profile: self, selection, samples }
+        let has_focus = |focused: &[bool], site| {
+            self.sites.get(site).frames.iter().any(|it| focused[it.function as usize])
+        };
+        let sums = &self.sums[selection.index()];
+        let rows = |focused: &[bool]| {
+            self.tree.inherited(false, |above, site| above || has_focus(focused, site))
+        };
+        let focused = focused.map(|focused| &sums.focused.get_or_init(|| rows(&focused))[..]);
+        View { profile: self, selection, samples, focused, sums }
     }
 
     /// The one phase that was recorded, or the workload if there is one, or else the whole run.
@@ -117,7 +143,13 @@ impl<'a> View<'a> {
 
     /// Whether the view has an exact count for each instruction.
     pub(crate) fn has_counts(&self) -> bool {
-        self.counts().is_some()
+        self.profile.counted.is_some()
+            || matches!(self.profile.counts, Some(Ok(_))) && self.selection != Selection::Focus
+    }
+
+    /// Whether the weights of stacks, and so each function's `total`, were counted and not sampled.
+    pub fn has_exact_stacks(&self) -> bool {
+        self.profile.counted.is_some() || self.profile.event().samples_everything()
     }
 
     pub(crate) fn has_entries(&self) -> bool {
@@ -126,16 +158,20 @@ impl<'a> View<'a> {
 
     /// The view's cost, in the profile's unit.
     pub fn total(&self) -> u64 {
-        self.leaves().map(|(_, weight)| weight).fold(0, u64::saturating_add)
+        match self.profile.counted {
+            Some(_) => self.weight_of_stacks(),
+            None => self.leaves().map(|(_, weight)| weight).fold(0, u64::saturating_add),
+        }
     }
 
     /// The cost that [`Options::ignore`](crate::Options::ignore) left out of
     /// [`total`](Self::total). It is exact if the total is. It is zero for the focus, which is
     /// selected from what remains.
     pub fn ignored(&self) -> u64 {
-        let by_phase = match &self.profile.counts {
+        let by_phase = match (&self.profile.counted, &self.profile.counts) {
             _ if self.selection == Selection::Focus => return 0,
-            Some(Ok(counts)) => counts.ignored,
+            (Some(counted), _) => counted.ignored,
+            (_, Some(Ok(counts))) => counts.ignored,
             _ => self.profile.ignored_weights,
         };
         self.selection.phase_indexes().map(|phase| by_phase[phase]).fold(0, u64::saturating_add)
@@ -144,24 +180,27 @@ impl<'a> View<'a> {
     /// Every function that ran or called one that did, the largest `own` first.
     pub fn functions(&self) -> Vec<FunctionCost> {
         let name = |id| self.profile.sites.label(id).into();
-        let named = self.costs().into_iter().map(|(id, it)| FunctionCost { name: name(id), ..it });
+        let named =
+            self.costs().iter().map(|(id, it)| FunctionCost { name: name(*id), ..it.clone() });
         named.sorted_by(|a, b| (b.own, b.total, &a.name).cmp(&(a.own, a.total, &b.name))).collect()
     }
 
     /// The figures of [`functions`](Self::functions) by function id, unsorted and without names.
-    pub(crate) fn costs(&self) -> Vec<(FunctionId, FunctionCost)> {
+    pub(crate) fn costs(&self) -> &'a [(FunctionId, FunctionCost)] {
+        self.sums.costs.get_or_init(|| self.add_up_costs())
+    }
+
+    fn add_up_costs(&self) -> Vec<(FunctionId, FunctionCost)> {
         let profile = self.profile;
         let mut costs = vec![FunctionCost::default(); profile.sites.functions().len()];
         let mut lines = vec![BTreeMap::<_, u64>::new(); costs.len()];
-        // A sample adds to a function's total only once, even if the function recurses.
-        let mut counted_for = vec![usize::MAX; costs.len()];
-        for (index, &(key, amount)) in self.samples.iter().enumerate() {
-            for function in profile.frames(key.stack).map(|frame| frame.function as usize) {
-                if std::mem::replace(&mut counted_for[function], index) != index {
-                    costs[function].total += amount.weight;
-                }
-            }
+        let functions_at = |row| {
+            profile.sites.get(profile.tree.table.frame(row)).frames.iter().map(|it| it.function)
+        };
+        for (function, total) in profile.tree.totals_by(self.totals(), functions_at) {
+            costs[function as usize].total = total;
         }
+        let whole = self.total();
         for (site, weight) in self.leaves() {
             let (outermost, innermost) = (site.frames[0], site.frames[site.frames.len() - 1]);
             costs[innermost.function as usize].self_cost += weight;
@@ -186,45 +225,42 @@ impl<'a> View<'a> {
                 lines.into_iter().map(|((file, line), weight)| (weight, profile.file(file), line));
             let hottest = lines.max_by_key(|&(weight, file, line)| (weight, Reverse((file, line))));
             cost.hottest_line = hottest.map(|(_, file, line)| format!("{file}:{line}"));
-            // The total is sampled, and so can be below the exact counts that it must include.
-            cost.total = cost.total.max(cost.own).max(cost.self_cost);
+            // A sampled total can be below the exact counts that it includes, or above their sum.
+            if profile.counted.is_none() {
+                cost.total = cost.total.max(cost.own).max(cost.self_cost).min(whole);
+            }
         }
         (0..).zip(costs).filter(|(_, cost)| cost.total > 0).collect()
     }
 
-    /// The total weight of the samples. With exact counts, [`total`](Self::total) differs slightly.
-    pub(crate) fn sampled_weight(&self) -> u64 {
-        self.samples.iter().map(|(_, amount)| amount.weight).fold(0, u64::saturating_add)
+    /// The sum of the stacks. It differs from [`total`](Self::total) only where stacks are sampled and
+    /// instructions are counted.
+    pub(crate) fn weight_of_stacks(&self) -> u64 {
+        *self
+            .sums
+            .weight
+            .get_or_init(|| self.weights().map(|(_, weight)| weight).fold(0, u64::saturating_add))
+    }
+
+    pub(crate) fn includes(&self, key: TreeKey) -> bool {
+        self.focused.map_or(self.selection.includes(key.phase), |focused| focused[key.row()])
+    }
+
+    /// The view's stacks in the profile's tree, with their weights.
+    pub(crate) fn weights(&self) -> impl Iterator<Item = (TreeKey, u64)> {
+        self.profile.tree.weights.iter().copied().filter(|&(key, _)| self.includes(key))
+    }
+
+    /// For each row of the profile's tree, the weight of the view's stacks that pass through it.
+    pub(crate) fn totals(&self) -> &[u64] {
+        self.sums.totals.get_or_init(|| {
+            self.profile.tree.table.totals(self.weights().map(|(key, it)| (key.row(), it)))
+        })
     }
 
     pub(crate) fn count_samples(&self, is_counted: impl Fn(&SampleKey) -> bool) -> u64 {
         let counted = self.samples.iter().filter(|(key, _)| is_counted(key));
         counted.map(|(_, amount)| amount.samples).sum()
-    }
-
-    /// The distinct stacks of functions, root first, with their group and weight.
-    pub(crate) fn function_stacks(&self) -> FxHashMap<(Option<String>, Vec<FunctionId>), u64> {
-        let mut stacks = FxHashMap::default();
-        for &(key, amount) in &self.samples {
-            let functions = self.profile.functions(key.stack).collect();
-            *stacks.entry((self.group(key), functions)).or_default() += amount.weight;
-        }
-        stacks
-    }
-
-    /// The stacks with their weights, under the root frames of `--group-by`. `spell` gives the name of
-    /// a frame from its function's label.
-    pub(crate) fn stacks(&self, spell: impl Fn(&str) -> String) -> Stacks {
-        let (mut stacks, sites) = (Stacks::default(), &self.profile.sites);
-        let names = sites.functions().map(|id| insert(&mut stacks.names, spell(sites.label(id))));
-        let names = names.collect_vec();
-        for &(key, amount) in &self.samples {
-            let group = self.group(key).map(|group| insert(&mut stacks.names, group));
-            let frames = self.profile.functions(key.stack).map(|id| names[id as usize]);
-            let row = stacks.table.add(ROOT, group.into_iter().chain(frames));
-            *stacks.weights.entry(row).or_default() += amount.weight;
-        }
-        stacks
     }
 
     /// The samples in time order, each with its task. A [`Tick`] may be several merged samples.
@@ -247,23 +283,48 @@ impl<'a> View<'a> {
 
     /// The name of the root frame that `--group-by` puts on a sample's stack.
     pub(crate) fn group(&self, key: SampleKey) -> Option<String> {
+        let sites = self.profile.sites_of(key.stack).iter().rev().copied();
+        self.group_name(key.cpu, key.mode, key.task, sites)
+    }
+
+    /// The same for any stack, whose `sites` come leaf first.
+    pub(crate) fn group_name(
+        &self,
+        cpu: Option<u32>,
+        mode: Mode,
+        task: Option<u32>,
+        sites: impl Iterator<Item = SiteId>,
+    ) -> Option<String> {
         let profile = self.profile;
-        match (profile.options().group_by, key.cpu, key.mode) {
+        match (profile.options().group_by, cpu, mode) {
             (GroupBy::None, ..) => None,
-            (GroupBy::Task, ..) => Some(profile.raw().places.task_label(key.task)),
-            (GroupBy::Module, ..) => Some(profile.module_label(profile.sites_of(key.stack))),
+            (GroupBy::Task, ..) => Some(profile.raw().places.task_label(task)),
+            (GroupBy::Module, ..) => Some(profile.module_label(sites)),
             (GroupBy::Cpu, Some(cpu), _) => Some(format!("cpu {cpu}")),
             (GroupBy::Cpu, None, _) => Some("[unknown cpu]".into()),
-            (GroupBy::Mode, _, qperf_format::arch::Mode::Unknown) => Some("[unknown mode]".into()),
+            (GroupBy::Mode, _, Mode::Unknown) => Some("[unknown mode]".into()),
             (GroupBy::Mode, _, mode) => Some(mode.name().into()),
         }
     }
 
-    /// The exact counts. The focus has none, because counts have no stacks to match it against.
-    pub(crate) fn counts(&self) -> Option<impl Iterator<Item = &'a ExactCount>> {
-        let Some(Ok(counts)) = &self.profile.counts else { return None };
-        let selected = counts.kept.iter().filter(|count| self.selection.includes(count.phase));
-        (self.selection != Selection::Focus).then_some(selected)
+    /// The exact count of each instruction. Without counted stacks, the focus has none.
+    pub(crate) fn counts(&self) -> Option<impl Iterator<Item = &ExactCount>> {
+        let counts =
+            self.sums.counts.get_or_init(|| match (&self.profile.counted, &self.profile.counts) {
+                (Some(counted), _) => {
+                    Some(counted.by_instruction(&self.profile.tree, |key| self.includes(key)))
+                }
+                (_, Some(Ok(counts))) if self.has_counts() => Some(
+                    counts
+                        .kept
+                        .iter()
+                        .filter(|it| self.selection.includes(it.phase))
+                        .copied()
+                        .collect(),
+                ),
+                _ => None,
+            });
+        Some(counts.as_ref()?.iter())
     }
 
     /// The innermost sites with their costs: from the exact counts if there are any, or else the samples.

@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use qperf_format::recording::{Counts, SplitPoint};
+use qperf_format::recording::{Counts, PathCounts, SplitPoint};
 
+use super::path_counts::CountsByPath;
 use super::places::{PlaceId, Places};
 use crate::window::{Phase, Window};
 
@@ -13,7 +14,7 @@ use crate::window::{Phase, Window};
 pub enum UnusableCounts {
     Incomplete,
     SplitElsewhere,
-    /// The options filter by time, task or vCPU, which counts do not record.
+    /// The options filter by something that the counts do not record, such as time.
     Filtered,
     /// The functions to ignore made calls, and the plugin did not follow those calls.
     CallsNotWatched,
@@ -41,6 +42,8 @@ pub struct PhasedCounts {
     /// The phase boundaries still to come, last first, each with the phase that follows.
     awaited: Vec<(SplitPoint, Phase)>,
     counts: CountsByPlace,
+    /// These take the place of `counts` where the plugin followed calls.
+    pub by_path: Option<CountsByPath>,
     /// The phase of `--only`.
     only: Option<Phase>,
     /// The counts were split a few instructions after the guest printed a phase's start or stop text.
@@ -54,7 +57,7 @@ impl PhasedCounts {
         awaited.extend(window.start.iter().map(|start| (start.point, Phase::Workload)));
         let starts_at_reset = window.has_workload() && window.start.is_none();
         let phase = if starts_at_reset { Phase::Workload } else { Phase::Boot };
-        Self { phase, awaited, counts: BTreeMap::new(), only, has_late_split: false }
+        Self { phase, awaited, counts: BTreeMap::new(), by_path: None, only, has_late_split: false }
     }
 
     pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {
@@ -68,6 +71,13 @@ impl PhasedCounts {
         {
             self.phase = next;
             self.has_late_split |= matches!(point, SplitPoint::Console(_)) && !counts.is_at_sender;
+        }
+    }
+
+    pub(super) fn add_by_path(&mut self, counts: &PathCounts, places: &mut Places) {
+        let by_path = self.by_path.get_or_insert_default();
+        if self.only.is_none_or(|only| only == self.phase) {
+            by_path.add(counts, self.phase, places);
         }
     }
 

@@ -3,6 +3,7 @@
 mod console;
 mod counts;
 mod metrics;
+mod path_counts;
 mod places;
 mod profile;
 mod samples;
@@ -10,7 +11,8 @@ mod spans;
 mod timeline;
 
 pub use counts::{CountsByPlace, Executions, UnusableCounts};
-pub use places::{Place, PlaceId, Places, TRAP};
+pub use path_counts::CountsByPath;
+pub use places::{Place, PlaceId, Places, RawPath, TRAP};
 pub use profile::{Contents, RawProfile, Reading, open_recording};
 pub use samples::{Context, SampleStats};
 pub use spans::{

@@ -1,9 +1,12 @@
 //! Interns the places, stacks and tasks of a recording. A *place* is one element of a stack before it
 //! is named: usually an address, and otherwise a pseudo-frame such as `[idle]`.
 
+use qperf_format::Malformed;
 use qperf_format::address::{Code, Location, RunningAddress};
 use qperf_format::arch::Mode;
-use qperf_format::recording::{STALLED, Sample, Task, WalkEnd};
+use qperf_format::recording::{
+    CallPath, Instructions, PathId, Paths, STALLED, Sample, Task, Transfer, WalkEnd,
+};
 
 use crate::support::{Table, insert, intern, number_or_address, printable};
 
@@ -39,6 +42,18 @@ pub struct RawStack {
     pub end: WalkEnd,
 }
 
+/// A call path of `--exact`, with its places interned.
+#[derive(Clone, Copy)]
+pub enum RawPath {
+    /// The place is the pseudo-frame that says why no caller is known, if there is one.
+    Root(Option<PlaceId>),
+    Step {
+        parent: PathId,
+        transfer: Transfer,
+        site: PlaceId,
+    },
+}
+
 /// The interning tables, which all events share.
 #[derive(Default)]
 pub struct Places {
@@ -46,11 +61,47 @@ pub struct Places {
     pub labels: Table<String>,
     pub stacks: Table<RawStack>,
     pub tasks: Table<Task>,
+    pub paths: Vec<RawPath>,
+    /// The runs of consecutive instructions that counts by path are for.
+    pub code: Table<Box<[PlaceId]>>,
 }
 
 impl Places {
     pub(super) fn of_location(&mut self, location: Location, mode: Mode) -> PlaceId {
         insert(&mut self.all, Place::new(location, mode))
+    }
+
+    pub(super) fn of_instructions(
+        &mut self,
+        Instructions { start, mode, sizes }: &Instructions,
+    ) -> u32 {
+        let mut next = *start;
+        let places = sizes.iter().map(|&size| {
+            let location = next;
+            next = next.plus(size.into());
+            self.of_location(location, *mode)
+        });
+        let places = places.collect();
+        insert(&mut self.code, places)
+    }
+
+    /// Adds the next call paths. After a damaged record, no later path can be used.
+    pub(super) fn add_paths(&mut self, Paths { first, paths }: Paths) -> Result<(), Malformed> {
+        if first as usize != self.paths.len() {
+            return Err(Malformed);
+        }
+        for path in paths {
+            let path = match path {
+                CallPath::Root(end) => {
+                    RawPath::Root(ending(end).map(|it| insert(&mut self.all, it)))
+                }
+                CallPath::Step { parent, transfer, site, mode } => {
+                    RawPath::Step { parent, transfer, site: self.of_location(site, mode) }
+                }
+            };
+            self.paths.push(path);
+        }
+        Ok(())
     }
 
     /// Interns the sample's stack, and returns the stack's index.

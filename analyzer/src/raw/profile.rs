@@ -108,13 +108,17 @@ impl RawProfile {
             window,
             metrics,
         };
-        // A task's sleep is divided among the phases, so the phases' times must be read first.
-        unread.sort_by_key(|record| !matches!(record, Record::Times(_)));
+        // A task's sleep is divided among the phases, so the phases' times must be read first. So must
+        // the paths that counts refer to.
+        unread.sort_by_key(|record| !matches!(record, Record::Times(_) | Record::Paths(_)));
         for record in unread {
             let added = profile.add_record(record, &mut reader, &reading);
             let is_damaged = added.map_err(Error::reading(recording))?.is_err();
             profile.contents.damaged_chunks += u64::from(is_damaged);
         }
+        let by_path =
+            profile.samples.iter_mut().filter_map(|it| it.counts.as_mut()?.by_path.as_mut());
+        by_path.for_each(|counts| counts.costs.merge());
         Ok(profile)
     }
 
@@ -152,6 +156,14 @@ impl RawProfile {
                     phased.add(&counts, &mut self.places);
                 }
             }),
+            Record::Paths(chunk) => reader.paths(chunk)?.and_then(|it| self.places.add_paths(it)),
+            Record::PathCounts(chunk) => reader.path_counts(chunk)?.and_then(|counts| {
+                let (paths, mut all) =
+                    (self.places.paths.len(), counts.costs.iter().chain(&counts.calls));
+                let phased = self.samples[usize::from(counts.event)].counts.as_mut();
+                let phased = phased.filter(|_| all.all(|it| (it.path as usize) < paths));
+                phased.map(|it| it.add_by_path(&counts, &mut self.places)).ok_or(Malformed)
+            }),
             Record::Times(chunk) => reader.times(chunk)?.map(|times| {
                 if let Some(Spans { clock, .. }) = &mut self.spans {
                     times.0.into_iter().for_each(|it| clock.add(it, &self.window, &self.console));
@@ -164,6 +176,7 @@ impl RawProfile {
                         self.add_sleep(span, phase);
                     } else if let Some(spans) = &mut self.spans
                         && is_in_time(sample)
+                        && self.header.settings.only.is_none_or(|only| only == phase)
                         && (reading.includes)(sample.cpu, sample.task.as_ref())
                     {
                         spans.add(span, phase, &mut self.places);
@@ -211,9 +224,12 @@ impl Contents {
         let (mut contents, mut unread) = (Self::default(), Vec::new());
         while let Some(record) = reader.next_record()? {
             match record {
-                Record::Samples(_) | Record::Counts(_) | Record::Spans(_) | Record::Times(_) => {
-                    unread.push(record)
-                }
+                Record::Samples(_)
+                | Record::Counts(_)
+                | Record::Paths(_)
+                | Record::PathCounts(_)
+                | Record::Spans(_)
+                | Record::Times(_) => unread.push(record),
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),

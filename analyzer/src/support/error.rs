@@ -34,6 +34,11 @@ pub enum Error {
     #[error("the two cannot be compared: {0}")]
     Incomparable(String),
 
+    /// The figures contradict each other.
+    #[error(
+        "{0}, which cannot be; this is an error in qperf, so please report it with the run's folder"
+    )]
+    Inconsistent(String),
     #[error("{0}")]
     Function(String),
 

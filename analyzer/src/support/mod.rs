@@ -18,7 +18,7 @@ pub use files::{gzip, json, read_text, write_and_rename, write_atomically};
 pub use invocation::{invocation, set_invocation};
 pub use setup::{masked_setup, split_setup};
 pub use stack_table::{ROOT, StackRow, StackTable};
-pub use stacks::Stacks;
+pub use stacks::{OTHER, Stacks};
 pub use stdout::{check_printed, print, print_message, print_verbatim};
 pub use table::{Map, Table, heaviest_first, insert, intern};
 pub use text::{

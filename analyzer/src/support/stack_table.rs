@@ -36,6 +36,37 @@ impl StackTable {
         self.0[row - 1].1
     }
 
+    /// For each row, the sum of the `weights` whose stacks pass through it or end there.
+    pub fn totals(&self, weights: impl Iterator<Item = (StackRow, u64)>) -> Vec<u64> {
+        let mut totals = vec![0_u64; self.rows().end];
+        weights.for_each(|(row, weight)| totals[row] = totals[row].saturating_add(weight));
+        for row in self.rows().rev() {
+            let parent = self.parent(row);
+            totals[parent] = totals[parent].saturating_add(totals[row]);
+        }
+        totals
+    }
+
+    /// Copies the stack `row` into another table, and returns its row there. `add` copies one row,
+    /// given its parent's copy. `copies` remembers the rows that were copied, and starts out empty.
+    pub fn copy(
+        &self,
+        row: StackRow,
+        copies: &mut Vec<u32>,
+        mut add: impl FnMut(StackRow, StackRow) -> StackRow,
+    ) -> StackRow {
+        copies.resize(self.rows().end, ROOT as u32);
+        let (mut missing, mut above) = (Vec::new(), row);
+        while above != ROOT && copies[above] == ROOT as u32 {
+            missing.push(above);
+            above = self.parent(above);
+        }
+        for row in missing.into_iter().rev() {
+            copies[row] = add(copies[self.parent(row)] as StackRow, row) as u32;
+        }
+        copies[row] as StackRow
+    }
+
     /// The rows from the outermost frame down to `row`.
     pub fn path(&self, mut row: StackRow) -> Vec<StackRow> {
         let mut path = Vec::new();

@@ -7,6 +7,9 @@ use itertools::Itertools;
 use super::stack_table::{ROOT, StackRow, StackTable};
 use super::table::{Table, intern};
 
+/// The pseudo-frame that stands for all the calls of a frame that were too small to keep.
+pub const OTHER: &str = "[other]";
+
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
     pub names: Table<String>,
@@ -44,13 +47,7 @@ impl Stacks {
 
     /// For each row, the weight of all the stacks that pass through the row or end there.
     pub fn totals(&self) -> Vec<u64> {
-        let mut totals = vec![0_u64; self.table.rows().end];
-        for row in self.table.rows().rev() {
-            let parent = self.table.parent(row);
-            totals[row] = totals[row].saturating_add(self.weight(row));
-            totals[parent] = totals[parent].saturating_add(totals[row]);
-        }
-        totals
+        self.table.totals(self.weights.iter().map(|(&row, &weight)| (row, weight)))
     }
 
     /// The root and every other row, each with its depth and followed by its callees. Callees are
@@ -77,6 +74,44 @@ impl Stacks {
         self.weights.iter().map(|(&row, &weight)| (self.path(row).join(";"), weight)).collect()
     }
 
+    /// The sorted lines of a folded file. A frame that is not `is_shown` gives its weight to its caller.
+    pub fn folded_text(&self, is_shown: impl Fn(StackRow) -> bool) -> String {
+        let (totals, mut weights) = (self.totals(), vec![None; self.table.rows().end]);
+        self.weights.iter().for_each(|(&row, &weight)| weights[row] = Some(weight));
+        // Each frame stands twice among its siblings: as a line's end, and as the start of longer lines.
+        let mut steps = vec![Vec::new(); weights.len()];
+        for row in self.table.rows() {
+            let parent = self.table.parent(row);
+            match is_shown(row) {
+                true => steps[parent].extend([(row as u32, false), (row as u32, true)]),
+                false => *weights[parent].get_or_insert(0) += totals[row],
+            }
+        }
+        let spelling = |(row, goes_on): (u32, bool)| {
+            self.name(row as StackRow).bytes().chain(goes_on.then_some(b';'))
+        };
+        let (mut text, mut path, mut pending) =
+            (String::new(), String::new(), vec![(ROOT, true, 0)]);
+        while let Some((row, goes_on, length)) = pending.pop() {
+            path.truncate(length);
+            path.extend(
+                (row != ROOT)
+                    .then(|| [self.name(row), if goes_on { ";" } else { " " }])
+                    .into_iter()
+                    .flatten(),
+            );
+            if goes_on {
+                steps[row].sort_unstable_by(|&a, &b| spelling(b).cmp(spelling(a)));
+                pending.extend(
+                    steps[row].iter().map(|&(row, goes_on)| (row as StackRow, goes_on, path.len())),
+                );
+            } else if let Some(weight) = weights[row] {
+                text.extend([&path, &weight.to_string(), "\n"]);
+            }
+        }
+        text
+    }
+
     pub fn from_folded(folded: &BTreeMap<String, u64>) -> Self {
         let mut stacks = Self::default();
         folded.iter().for_each(|(stack, &weight)| stacks.add(stack.split(';'), weight));
@@ -87,7 +122,16 @@ impl Stacks {
 /// The order in which stacks were added makes no difference.
 impl PartialEq for Stacks {
     fn eq(&self, other: &Self) -> bool {
-        self.folded() == other.folded()
+        let mut rows = vec![Some(ROOT)];
+        for row in self.table.rows() {
+            rows.push(
+                rows[self.table.parent(row)].and_then(|parent| other.find(parent, self.name(row))),
+            );
+        }
+        let is_in_other = |(&row, weight): (&StackRow, _)| {
+            rows[row].and_then(|it| other.weights.get(&it)) == Some(weight)
+        };
+        self.weights.len() == other.weights.len() && self.weights.iter().all(is_in_other)
     }
 }
 

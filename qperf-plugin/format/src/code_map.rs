@@ -62,6 +62,10 @@ pub struct CodeMap {
     pub linkage: Linkage,
     pub sections: Vec<Section>,
     pub function_starts: Vec<u64>,
+    /// Those of `function_starts` that are pieces which a compiler split off a function, such as
+    /// `f.cold`, and those that are helpers.
+    pub piece_starts: Vec<u64>,
+    pub helper_starts: Vec<u64>,
     /// The starts of uncalled functions that look like trap entry code or like a stack's root.
     pub jumped_to: Vec<(u64, Entry)>,
     pub entry_point: Option<EntryPoint>,
@@ -150,8 +154,8 @@ wire_struct! { EntryPoint { function, is_called } }
 wire_struct! { Callee { start, may_tail_call } }
 wire_struct! { HelperUse { returns_to, helper, site, is_call } }
 wire_struct! { CodeMap {
-    linkage, sections, function_starts, jumped_to, entry_point, last_calls, helper_uses,
-    helper_jumps, may_hide_traps, rows, rules
+    linkage, sections, function_starts, piece_starts, helper_starts, jumped_to, entry_point,
+    last_calls, helper_uses, helper_jumps, may_hide_traps, rows, rules
 } }
 
 /// A kernel has very many rows, so their addresses are delta-encoded.

@@ -63,7 +63,7 @@ pub struct Settings {
     pub marked_functions: Vec<MarkedFunction>,
     /// The console texts that were to start or stop the workload, the prompt included.
     pub markers: Vec<String>,
-    /// The functions of `--ignore`. `--exact` counts what runs inside their calls separately.
+    /// The functions of `--ignore`.
     pub ignored: Vec<IgnoredFunction>,
     /// What is timed, in a run that traces calls, locks, traps or sleeps.
     pub timing: Option<Timing>,

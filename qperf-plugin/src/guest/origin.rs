@@ -10,6 +10,7 @@ use qperf_format::arch::{Arch, Hook, Mode};
 use super::context::Guest;
 use super::live::LiveMachine;
 use super::machine::Machine;
+use super::trap_entry::TrapEntry;
 use super::vectors::Vector;
 use crate::qemu::Block;
 
@@ -20,13 +21,22 @@ pub struct Origin<'a> {
     start: OnceCell<Location>,
     mode: OnceCell<Mode>,
     hook: OnceCell<Option<Hook>>,
+    trap_entry: OnceCell<Option<TrapEntry>>,
 }
 
 impl<'a> Origin<'a> {
     pub fn of(guest: &'a Guest, block: &'a Block) -> Self {
         guest.locator.record_translation(block.address(), block.last().address());
-        let (start, mode, hook) = Default::default();
-        Self { guest, block, address: RunningAddress(block.address()), start, mode, hook }
+        let (start, mode, hook, trap_entry) = Default::default();
+        Self {
+            guest,
+            block,
+            address: RunningAddress(block.address()),
+            start,
+            mode,
+            hook,
+            trap_entry,
+        }
     }
 
     /// The location of the block's first instruction.
@@ -45,18 +55,16 @@ impl<'a> Origin<'a> {
         *self.mode.get_or_init(|| self.guest.at_translation(self.block, read))
     }
 
-    /// The mode to store with a count of `--exact`. Only code from no known file needs one, to get
-    /// a name such as `[unknown kernel code]`.
-    pub fn naming_mode(&self) -> Mode {
-        if self.start().module().is_some() { Mode::Unknown } else { self.mode() }
+    /// How traps enter the guest's code at this block, if they do.
+    pub fn trap_entry(&self) -> Option<TrapEntry> {
+        let find =
+            |machine: &LiveMachine| TrapEntry::at(self.guest, self.address.0, self.mode(), machine);
+        *self.trap_entry.get_or_init(|| self.guest.at_translation(self.block, find))
     }
 
     /// The trap vector, if traps enter the kernel at this block.
     pub fn vector(&self) -> Option<Vector> {
-        self.guest.at_translation(self.block, |machine| {
-            let mode = *self.mode.get_or_init(|| machine.mode(self.guest.arch));
-            self.guest.vectors.at(self.address.0, mode, machine)
-        })
+        if let Some(TrapEntry::Vector(vector)) = self.trap_entry() { Some(vector) } else { None }
     }
 
     /// The hook that starts at this block. A hook is a function that a guest calls to tell qperf

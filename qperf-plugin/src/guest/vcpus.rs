@@ -5,22 +5,20 @@
 //! share one sampler (a clock and a sample buffer). Otherwise each vCPU has its own.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, ThreadId};
 
 use qperf_format::arch::Arch;
 
 use crate::hash::QuickMap;
-use crate::qemu::{Host, RegisterHandle, Vcpu};
+use crate::qemu::{Host, RegisterHandle, Threads, Vcpu};
 use crate::sync::lock;
 
 pub type RegisterSet = QuickMap<String, RegisterHandle>;
 
 pub struct Vcpus {
     /// Set if the machine starts with one vCPU and may get more, which might then share its thread.
-    undecided: bool,
-    share_a_thread: AtomicBool,
+    pub undecided: bool,
+    pub threads: Threads,
     /// Pairs of a register's name and its name in a 64-bit QEMU, such as `eax` and `rax`.
     aliases: &'static [(&'static str, &'static str)],
     known: Mutex<Known>,
@@ -28,7 +26,6 @@ pub struct Vcpus {
 
 #[derive(Default)]
 struct Known {
-    threads: HashMap<ThreadId, usize>,
     registers: HashMap<usize, Arc<RegisterSet>>,
     /// The registers that have the same handle on every vCPU.
     common: Option<Arc<RegisterSet>>,
@@ -38,15 +35,13 @@ impl Vcpus {
     pub fn new(host: &Host, arch: &Arch) -> Self {
         Self {
             undecided: host.vcpus == 1 && host.max_vcpus > 1,
-            share_a_thread: AtomicBool::new(false),
+            threads: Threads::default(),
             aliases: arch.wider_qemu.as_ref().map_or(&[], |wider| wider.names),
             known: Mutex::default(),
         }
     }
 
     pub fn add(&self, vcpu: &Vcpu) {
-        // A QEMU that shows no registers announces every vCPU on its main thread, so the test for a
-        // shared thread below would be wrong. Its callbacks always get the right index anyway.
         let Some(mut registers) = vcpu.register_handles().map(RegisterSet::from_iter) else {
             return;
         };
@@ -54,10 +49,8 @@ impl Vcpus {
             registers.extend(registers.get(name).map(|&handle| (alias.into(), handle)));
         }
         let registers = Arc::new(registers);
+        self.threads.add(vcpu);
         let mut known = lock(&self.known);
-        if *known.threads.entry(thread::current().id()).or_insert(vcpu.index()) != vcpu.index() {
-            self.share_a_thread.store(true, Relaxed);
-        }
         let common = known.common.get_or_insert_with(|| registers.clone());
         Arc::make_mut(common).retain(|name, handle| registers.get(name) == Some(handle));
         known.registers.insert(vcpu.index(), registers);
@@ -69,7 +62,7 @@ impl Vcpus {
     }
 
     pub fn share_a_thread(&self) -> bool {
-        self.share_a_thread.load(Relaxed)
+        self.threads.is_shared()
     }
 
     /// Whether inline counters are safe. QEMU indexes them by vCPU, and a wrong index corrupts
@@ -81,7 +74,7 @@ impl Vcpus {
     /// The index of the vCPU's sampler.
     #[inline]
     pub fn sampler(&self, vcpu: &Vcpu) -> usize {
-        if self.share_a_thread() { 0 } else { vcpu.index() }
+        self.threads.index(vcpu)
     }
 
     pub fn registers(&self, sampler: usize) -> Arc<RegisterSet> {

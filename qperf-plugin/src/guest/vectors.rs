@@ -40,6 +40,8 @@ enum VectorKind {
     SystemCall,
     /// x86's `sysenter` saves nothing.
     BareSystemCall,
+    /// In registers that QEMU does not show, as on LoongArch.
+    Hidden,
 }
 
 /// The first instruction of a trap, which runs in `mode`.
@@ -50,17 +52,39 @@ pub struct Vector {
     kind: VectorKind,
 }
 
+impl Vector {
+    pub(super) fn takes_data_faults(self) -> bool {
+        matches!(
+            self.kind,
+            VectorKind::InRegisters(_) | VectorKind::Gate { cause: Cause::PageFault, .. }
+        )
+    }
+}
+
 pub struct VectorFinder {
     arch: &'static Arch,
     /// On x86, the address range of each IDT that a vCPU has loaded, and the targets of `syscall`
     /// and `sysenter`. QEMU does not show those registers, so a probe reports the writes to them.
     idts: Mutex<Vec<Range<u64>>>,
     system_calls: Mutex<HashMap<u64, VectorKind>>,
+    /// On LoongArch, the values that were written to `EENTRY` and `TLBRENTRY`, and the bytes between
+    /// the vectors that follow `EENTRY`. The same probe reports those.
+    entries: Mutex<[u64; 3]>,
 }
 
 impl VectorFinder {
+    const EENTRY: u32 = 0xc;
+    const TLBRENTRY: u32 = 0x88;
+    /// The control registers of a LoongArch that place its vectors. The first is `ECFG`.
+    pub const PLACING_CSRS: [u32; 3] = [0x4, Self::EENTRY, Self::TLBRENTRY];
+
     pub fn new(arch: &'static Arch) -> Self {
-        Self { arch, idts: Mutex::default(), system_calls: Mutex::default() }
+        Self {
+            arch,
+            idts: Mutex::default(),
+            system_calls: Mutex::default(),
+            entries: [u64::MAX, u64::MAX, 0].into(),
+        }
     }
 
     /// Called when `lidt` has read the operand at this address.
@@ -95,9 +119,32 @@ impl VectorFinder {
         Some(())
     }
 
+    /// Called before a LoongArch writes this value to a control register that may place its vectors.
+    pub fn write_csr(&self, number: u32, value: u64) {
+        let [entry, refill_entry, spacing] = &mut *lock(&self.entries);
+        match (number, value >> 16 & 7) {
+            (Self::EENTRY, _) => *entry = value,
+            (Self::TLBRENTRY, _) => *refill_entry = value,
+            (_, shift @ 1..) => *spacing = 4 << shift,
+            _ => {}
+        }
+    }
+
+    fn is_loongarch_vector(&self, address: u64) -> bool {
+        const VECTORS: u64 = 128;
+        let [entry, refill_entry, spacing] = *lock(&self.entries);
+        let offset = address.wrapping_sub(entry);
+        [entry, refill_entry].contains(&address)
+            || offset < VECTORS * spacing && offset.is_multiple_of(spacing)
+    }
+
     /// The vector at this address, if a trap into this mode starts there.
     pub fn at(&self, address: u64, mode: Mode, machine: &impl Machine) -> Option<Vector> {
-        let kind = match &self.arch.system.as_ref()?.vectors {
+        let Some(system) = &self.arch.system else {
+            let kind = VectorKind::Hidden;
+            return self.is_loongarch_vector(address).then_some(Vector { address, mode, kind });
+        };
+        let kind = match &system.vectors {
             Some(vectors) => (vectors.is_vector)(address, mode, &|name| machine.register(name))
                 .then_some(VectorKind::InRegisters(vectors)),
             None if mode != Mode::Kernel => None,
@@ -117,6 +164,20 @@ impl VectorFinder {
             }
             VectorKind::Gate { cause, .. } => cause,
             VectorKind::SystemCall | VectorKind::BareSystemCall => Cause::SystemCall,
+            VectorKind::Hidden => Cause::Unknown,
+        }
+    }
+
+    /// Whether a load or a store caused the trap. The vCPU must be at the vector.
+    pub fn is_data_fault(&self, vector: Vector, machine: &impl Machine) -> bool {
+        let read = |name: &str| machine.register(name);
+        match vector.kind {
+            VectorKind::InRegisters(it) => (it.is_data_fault)(vector.address, vector.mode, &read),
+            // A fetch faults at the instruction's own address.
+            _ if vector.takes_data_faults() => {
+                self.interrupted(vector, machine).is_some_and(|it| Some(it.pc) != read("cr2"))
+            }
+            _ => false,
         }
     }
 
@@ -130,7 +191,7 @@ impl VectorFinder {
                 (mode, machine.register(arch.trap_pc_in(handler)?)?, machine.register(sp)?)
             }
             VectorKind::SystemCall => (Mode::User, machine.register("rcx")?, general(arch.sp)?),
-            VectorKind::BareSystemCall => return None,
+            VectorKind::BareSystemCall | VectorKind::Hidden => return None,
             VectorKind::Gate { has_error_code, .. } => {
                 let top = general(arch.sp)?;
                 let slot = |index| {

@@ -15,7 +15,11 @@ pub struct Instructions {
     /// Set if instructions are an event.
     pub sampling: Option<Sampling>,
     pub polls: Vec<Poll>,
+    pub on_walk: Option<OnWalk>,
 }
+
+/// Runs for each sample whose stack was walked at the start of the block part that is about to run.
+pub type OnWalk = Box<dyn Fn(&Vcpu, &Sample) + Send + Sync>;
 
 impl Probe for Instructions {
     fn attach(&'static self, translation: &Translation) {
@@ -47,7 +51,7 @@ struct Alarm {
 impl Callback for Alarm {
     #[inline(never)]
     fn run(&self, vcpu: &Vcpu) {
-        let Instructions { samplers, sampling, polls } = self.probe;
+        let Instructions { samplers, sampling, polls, .. } = self.probe;
         // Polls come first, because a poll may end the recording before this part has run.
         polls.iter().for_each(|poll| (poll.run)(vcpu));
         samplers.with(vcpu, |sampler| {
@@ -64,7 +68,8 @@ impl Callback for Alarm {
 impl Alarm {
     /// Takes the samples that are due, and returns the instruction count for the next alarm.
     fn sample_what_is_due(&self, sampling: Sampling, sampler: &mut Sampler, vcpu: &Vcpu) -> u64 {
-        let (samplers, thread, clock) = (sampling.samplers, sampler.index, sampler.instructions());
+        let (samplers, thread, clock) =
+            (sampling.samplers, sampler.index, sampler.instructions_run());
         let mut due = sampler.picker(sampling.event).due();
         while due < clock {
             sampler.picker(sampling.event).advance();
@@ -73,6 +78,7 @@ impl Alarm {
                 // The whole part is already counted, so the overshoot picks the instruction.
                 match (self.sizes.len() as u64).checked_sub(clock - due) {
                     Some(index) => {
+                        self.probe.on_walk.iter().for_each(|on_walk| on_walk(vcpu, sample));
                         let before = self.sizes[..index as usize].iter().copied().map(u64::from);
                         sample.stack[0] = sample.stack[0].plus(before.sum());
                     }
@@ -86,7 +92,7 @@ impl Alarm {
             });
             due = sampler.picker(sampling.event).due();
         }
-        due + 1
+        due + 1 + sampler.instructions() - clock
     }
 }
 

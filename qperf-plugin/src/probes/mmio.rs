@@ -19,6 +19,10 @@ thread_local! {
 pub struct Mmio(pub Sampling);
 
 impl Probe for Mmio {
+    fn is_costly(&self) -> bool {
+        true
+    }
+
     fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
         let first = if Block::ends_at_devices() { block.len() - 1 } else { 0 };
         for index in first..block.len() {

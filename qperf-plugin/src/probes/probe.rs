@@ -21,6 +21,12 @@ pub trait Probe: Send + Sync {
         false
     }
 
+    /// Whether the probe slows nearly every block. A timed run follows its tasks from the guest's
+    /// reset, so it disables no other probes.
+    fn is_costly(&self) -> bool {
+        false
+    }
+
     /// Called when instrumentation is enabled again, to forget what may have changed unseen.
     fn on_enabled(&self) {}
 
@@ -76,6 +82,8 @@ pub struct Translation<'a> {
     /// The entries of `--start-at` and `--stop-at` functions in the block, in order. Each is the
     /// index of an instruction, and that of the function.
     pub marked: Vec<(usize, usize)>,
+    /// Whether instrumentation is disabled, so that most other blocks run unseen.
+    pub is_disabled: bool,
 }
 
 /// A run of a block's instructions within which no phase can begin.

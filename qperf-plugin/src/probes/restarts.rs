@@ -1,8 +1,8 @@
-//! Corrects the clock of timed runs for instructions that are counted twice at a device access.
+//! Corrects the instruction count for blocks that are left early, at a device access or a fault.
 //!
-//! A block is counted whole as it starts, but QEMU leaves it at the device access. QEMU then runs
-//! the access as a special block of one instruction, with memory callbacks only, and the remaining
-//! instructions as another block, which counts them again.
+//! A block is counted whole as it starts. The instructions after the access or the fault then run as
+//! another block, which counts them again. QEMU runs a device access in between as a special block of
+//! one instruction, with memory callbacks only.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -12,7 +12,7 @@ use qperf_format::arch::Access;
 
 use super::probe::{Probe, Translation};
 use crate::qemu::{MemoryAccess, Vcpu};
-use crate::sampling::{Samplers, Timekeeper};
+use crate::sampling::Samplers;
 use crate::sync::lock;
 
 const MOST_BLOCKS: usize = 1 << 19;
@@ -21,19 +21,25 @@ const BLOCK_BYTES: u64 = 4096;
 
 pub struct Restarts {
     samplers: &'static Samplers,
-    timekeeper: &'static Timekeeper,
     /// The sizes of each block's instructions, by the block's address.
     blocks: Mutex<BTreeMap<u64, Box<[u8]>>>,
 }
 
 impl Restarts {
-    pub fn new(samplers: &'static Samplers, timekeeper: &'static Timekeeper) -> Self {
-        Self { samplers, timekeeper, blocks: Mutex::default() }
+    pub fn new(samplers: &'static Samplers) -> Self {
+        Self { samplers, blocks: Mutex::default() }
     }
 }
 
 impl Probe for Restarts {
-    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
+    fn attach(&'static self, Translation { arch, block, origin, .. }: &Translation) {
+        if let Some(entry) = origin.trap_entry().filter(|entry| entry.takes_data_faults()) {
+            block.instruction(0).call(self.samplers.callback(move |sampler, vcpu| {
+                let access = entry.faulting_access(self.samplers.guest, &sampler.machine(vcpu));
+                let unrun = access.and_then(|it| instructions_after(&lock(&self.blocks), it));
+                unrun.inspect(|&instructions| sampler.subtract(instructions));
+            }));
+        }
         let (first, mut blocks) = (block.instruction(0), lock(&self.blocks));
         if block.len() > 1 {
             if blocks.len() >= MOST_BLOCKS {
@@ -53,7 +59,7 @@ impl Probe for Restarts {
             first.call(move |_: &Vcpu| flag.store(true, Relaxed));
             let correct = move |vcpu: &Vcpu, _: &MemoryAccess| {
                 if !is_ordinary.load(Relaxed) {
-                    self.samplers.with(vcpu, |it| self.timekeeper.subtract(it, recounted));
+                    self.samplers.with(vcpu, |it| it.subtract(recounted));
                 }
             };
             first.watch_accesses(&[Access::Load, Access::Store], correct);

@@ -35,6 +35,17 @@ impl Switches {
         Self { samplers, plan, numbers: Mutex::default() }
     }
 
+    /// The task that runs on a vCPU, if tasks are numbered. A task that has never switched gets its
+    /// number now.
+    pub fn running(&self, cpu: u32) -> Option<Task> {
+        self.plan.reading.is_none().then(|| {
+            let mut numbers = lock(&self.numbers);
+            let id = numbers.running.get(&cpu).copied().unwrap_or_else(|| numbers.new_task());
+            numbers.running.insert(cpu, id);
+            numbered(id)
+        })
+    }
+
     /// Called at the entry of a function that switches.
     fn leave(&self, sampler: &mut Sampler, point: &Point, vcpu: &Vcpu) {
         if self.plan.reading.is_none() {
@@ -102,18 +113,13 @@ impl Probe for Switches {
 
     fn on_enabled(&self) {
         self.samplers.each(|sampler| {
-            sampler.name_waiting(|| None);
+            sampler.name_waiting(|_| None);
             sampler.tasks.forget();
         });
         lock(&self.numbers).running.clear();
     }
 
     fn finish(&self) {
-        // The waiting samples are of a task that has never switched, so it gets its number now.
-        if self.plan.reading.is_none() {
-            self.samplers.each(|sampler| {
-                sampler.name_waiting(|| Some(numbered(lock(&self.numbers).new_task())))
-            });
-        }
+        self.samplers.each(|sampler| sampler.name_waiting(|cpu| self.running(cpu)));
     }
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use qperf_format::address::{Code, LinkedAddress, Location};
-use qperf_format::arch::{Mode, System};
+use qperf_format::arch::Mode;
 use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
 
@@ -22,7 +22,6 @@ use crate::sync::lock;
 
 pub struct Traps {
     samplers: &'static Samplers,
-    system: &'static System,
     /// Each function that has been seen to be entry code: its run-time addresses, and its linked start.
     entry_code: Mutex<Vec<(Range<u64>, Code)>>,
 }
@@ -52,7 +51,7 @@ impl Probe for Traps {
                 if let Some(function) = self.entry_function(last.address()) {
                     last.call(watch(Action::Call(function)));
                 }
-            } else if self.system.trap_returns.iter().any(|it| it.matches(bytes)) {
+            } else if arch.is_trap_return(bytes) {
                 last.call(watch(Action::Return(Point::new(block, block.len() - 1))));
             }
         });
@@ -64,8 +63,8 @@ impl Probe for Traps {
 }
 
 impl Traps {
-    pub fn new(samplers: &'static Samplers, system: &'static System) -> Self {
-        Self { samplers, system, entry_code: Mutex::default() }
+    pub fn new(samplers: &'static Samplers) -> Self {
+        Self { samplers, entry_code: Mutex::default() }
     }
 
     /// Decides what to watch at the start of a block in a trap's entry. If the block is entry code,

@@ -112,7 +112,7 @@ functions! {
         new_scoreboard = c"qemu_plugin_scoreboard_new": fn(usize) -> Opaque;
         get = c"qemu_plugin_u64_get": fn(Slot, c_uint) -> u64;
         set = c"qemu_plugin_u64_set": fn(Slot, c_uint, u64);
-        sum = c"qemu_plugin_u64_sum": fn(Slot) -> u64;
+        row = c"qemu_plugin_scoreboard_find": fn(Opaque, c_uint) -> Opaque;
         operate = c"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu":
             fn(Opaque, c_int, Slot, u64);
         operate_at_start = c"qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu":

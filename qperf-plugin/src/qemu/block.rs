@@ -12,6 +12,7 @@ use qperf_format::settings::FIRST_API_WITH_STACKS;
 use super::access::MemoryAccess;
 use super::api::{Opaque, Slot, api, inline};
 use super::callback::{AccessCallback, Callback, retain, run, run_on_access};
+use super::identity::{IdentifiedCallback, identify};
 use super::vcpu::Vcpu;
 
 const READS_REGISTERS: c_int = 1;
@@ -166,6 +167,12 @@ impl Instruction<'_> {
         let (attach, handle) = self.attaching(api().core.call_at_start, api().core.call);
         // SAFETY: the handle is valid, and `run::<C>` gets the `C` that it expects.
         unsafe { attach(handle, run::<C>, READS_REGISTERS, retain(callback)) }
+    }
+
+    pub fn call_identified<C: IdentifiedCallback>(&self, callback: C) {
+        let (attach, handle) = self.attaching(api().core.call_at_start, api().core.call);
+        // SAFETY: as in `call`.
+        unsafe { attach(handle, identify::<C>, READS_REGISTERS, retain(callback)) }
     }
 
     pub fn call_if_below<C: Callback>(&self, slot: Slot, limit: u64, callback: C) {

@@ -36,9 +36,4 @@ impl Slot {
         // SAFETY: as in `get`.
         unsafe { (inline().set)(self, vcpu as u32, value) }
     }
-
-    pub fn sum(self) -> u64 {
-        // SAFETY: as in `get`.
-        unsafe { (inline().sum)(self) }
-    }
 }

@@ -130,7 +130,7 @@ impl Sampler {
     }
 
     /// Stores all samples that wait for their task. `guess` supplies a task where none is known.
-    pub fn name_waiting(&mut self, guess: impl FnMut() -> Option<Task>) {
+    pub fn name_waiting(&mut self, guess: impl FnMut(u32) -> Option<Task>) {
         self.returning.release(&mut self.tasks);
         self.tasks.release_all(guess);
     }

@@ -31,6 +31,8 @@ pub struct Sampler {
     pickers: Vec<Picker>,
     /// The instruction count at which the countdown reaches zero.
     alarm: u64,
+    /// The total of `subtract`, and the instruction count at its last call.
+    subtracted: (u64, u64),
     /// An instruction count at which the periodic polls, such as of the console, run once more.
     pub extra_alarm: Option<u64>,
     pub tasks: Tasks,
@@ -62,6 +64,7 @@ impl Sampler {
             identities: Identities::default(),
             pickers: settings.events.iter().map(|it| Picker::new(it.period, index)).collect(),
             alarm: 0,
+            subtracted: (0, 0),
             extra_alarm: None,
             tasks: Tasks::new(output, !tasks.switches.is_empty()),
             kernel_offset: None,
@@ -82,6 +85,20 @@ impl Sampler {
     }
 
     /// The instructions that have run so far, or zero where they are not counted.
+    pub fn instructions_run(&self) -> u64 {
+        self.instructions().saturating_sub(self.subtracted.0)
+    }
+
+    /// Subtracts instructions that were counted but did not run. A second call at the same count is
+    /// ignored, as one instruction may make several accesses.
+    pub fn subtract(&mut self, instructions: u64) {
+        let (now, (total, last)) = (self.instructions(), self.subtracted);
+        if now != last {
+            self.subtracted = (total + instructions, now);
+        }
+    }
+
+    /// The instructions of all the blocks that have started. Alarms and polls go by this count.
     pub fn instructions(&self) -> u64 {
         match self.clock.counts_instructions {
             true => self.alarm.wrapping_add(self.clock.countdowns.get(self.index)),
@@ -104,7 +121,7 @@ impl Sampler {
     }
 
     pub fn moment(&self, now: Instant) -> Moment {
-        self.clock.moment(now, self.instructions())
+        self.clock.moment(now, self.instructions_run())
     }
 
     /// The running vCPU's number, if that can be told.

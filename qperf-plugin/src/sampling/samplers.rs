@@ -63,10 +63,10 @@ impl Samplers {
         self.samplers.iter().map(|_| T::default()).collect()
     }
 
-    /// The instructions that all vCPUs have run.
-    pub fn instructions(&self) -> u64 {
+    /// The sum of one of the samplers' counts.
+    pub fn sum(&self, count: fn(&Sampler) -> u64) -> u64 {
         let mut sum = 0;
-        self.each(|sampler| sum += sampler.instructions());
+        self.each(|sampler| sum += count(sampler));
         sum
     }
 

@@ -100,9 +100,9 @@ impl Tasks {
     }
 
     /// Buffers all samples that wait. `guess` is asked for each vCPU on which no task was observed.
-    pub(super) fn release_all(&mut self, mut guess: impl FnMut() -> Option<Task>) {
-        for vcpu in self.vcpus.values_mut().filter(|vcpu| !vcpu.waiting.is_empty()) {
-            self.buffer.write(&vcpu.release(vcpu.observed.clone().or_else(&mut guess).as_ref()));
+    pub(super) fn release_all(&mut self, mut guess: impl FnMut(u32) -> Option<Task>) {
+        for (&cpu, vcpu) in self.vcpus.iter_mut().filter(|(_, vcpu)| !vcpu.waiting.is_empty()) {
+            self.buffer.write(&vcpu.release(vcpu.observed.clone().or_else(|| guess(cpu)).as_ref()));
         }
     }
 }

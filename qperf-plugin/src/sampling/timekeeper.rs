@@ -40,8 +40,6 @@ pub struct Timekeeper {
     shared_thread: Mutex<SharedThread>,
     /// The readings of the time that are still to be written, and the moment of the last one.
     times: Mutex<(Times, Moment)>,
-    /// For each sampler, the total of `subtract`, and the instruction count at its last call.
-    subtracted: Box<[[AtomicU64; 2]]>,
     /// One for each sampler.
     spans: Box<[Mutex<SpanEncoder>]>,
 }
@@ -57,7 +55,6 @@ impl Timekeeper {
             has_stamped: false.into(),
             shared_thread: Mutex::default(),
             times: Mutex::new((Times(vec![Default::default()]), Moment::default())),
-            subtracted: samplers.one_each(),
             spans: samplers.one_each(),
         }
     }
@@ -65,7 +62,7 @@ impl Timekeeper {
     /// Reads the running vCPU's clocks. `ahead` is how many instructions are already counted but
     /// have not run yet. `None` if the vCPUs of a shared thread cannot be told apart.
     pub fn stamp(&self, sampler: &mut Sampler, vcpu: &Vcpu, ahead: i64) -> Option<Stamp> {
-        let counted = self.instructions(sampler).wrapping_add_signed(-ahead);
+        let counted = sampler.instructions_run().wrapping_add_signed(-ahead);
         let (cpu, instructions) = match self.samplers.guest.vcpus.share_a_thread() {
             true => {
                 self.has_stamped.store(true, Relaxed);
@@ -85,7 +82,7 @@ impl Timekeeper {
 
     /// Called before a block runs on a shared thread. Says whether another vCPU has taken over.
     pub fn has_vcpu_changed(&self, sampler: &mut Sampler, vcpu: &Vcpu) -> bool {
-        let (mut thread, now) = (lock(&self.shared_thread), self.instructions(sampler));
+        let (mut thread, now) = (lock(&self.shared_thread), sampler.instructions_run());
         let before = thread.running;
         thread.update(sampler, vcpu, now);
         thread.running != before
@@ -98,18 +95,9 @@ impl Timekeeper {
         sampler.set_alarm(sampler.instructions());
     }
 
-    /// Subtracts instructions that were counted but did not run, and will be counted again. A
-    /// second call at the same count is ignored, as one instruction may make several accesses.
-    pub fn subtract(&self, sampler: &Sampler, instructions: u64) {
-        let [total, last_count] = &self.subtracted[sampler.index];
-        if last_count.swap(sampler.instructions(), Relaxed) != sampler.instructions() {
-            total.fetch_add(instructions, Relaxed);
-        }
-    }
-
     /// Records the time, if the console has grown, a mark was made, or the last reading is old.
     pub fn observe(&self, sampler: &Sampler) {
-        let (nanos, now) = (self.nanos(self.instructions(sampler)), sampler.moment(Instant::now()));
+        let (nanos, now) = (self.nanos(sampler.instructions_run()), sampler.moment(Instant::now()));
         let (Times(readings), last) = &mut *lock(&self.times);
         if (now.console, now.marks) != (last.console, last.marks)
             || now.micros >= last.micros + READING_INTERVAL_MICROS
@@ -122,7 +110,7 @@ impl Timekeeper {
     /// The time in nanoseconds and the moment, for a thread that runs no vCPU.
     pub fn now(&self) -> (u64, Moment) {
         let mut instructions = 0;
-        self.samplers.each(|sampler| instructions += self.instructions(sampler));
+        self.samplers.each(|sampler| instructions += sampler.instructions_run());
         (self.last_known(instructions), self.samplers.clock.moment(Instant::now(), instructions))
     }
 
@@ -144,10 +132,6 @@ impl Timekeeper {
     pub fn record_now(&self) {
         let now = self.now();
         lock(&self.times).0.0.push(now);
-    }
-
-    fn instructions(&self, sampler: &Sampler) -> u64 {
-        sampler.instructions().saturating_sub(self.subtracted[sampler.index][0].load(Relaxed))
     }
 
     /// The time after this many instructions. After a halt, this asks the harness how far QEMU has

@@ -1,57 +1,56 @@
-//! Writes each event's exact counts (`--exact`, one for each instruction) to the recording at every
-//! split point, which is a place that the analyzer may later choose as a phase boundary.
+//! Writes the counts of `--exact` to the recording at every split point, which is a place that the
+//! analyzer may later choose as a phase boundary.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use qperf_format::event::{Event, EventId, EventKind};
-use qperf_format::recording::{Chunk, Counts, InstructionCount, SplitPoint};
+use qperf_format::recording::{Chunk, Counts, SplitPoint};
 use qperf_format::settings::Settings;
 
-use crate::probes::{Caches, ExactCounts};
+use super::count_records::CountRecords;
+use crate::probes::{ExactCounts, Source};
 use crate::sampling::Output;
-use crate::sync::lock;
-
-const COUNTS_PER_RECORD: usize = 100_000;
+use crate::sync::{forever, lock};
 
 pub struct CountsWriter {
-    pub settings: &'static Settings,
+    settings: &'static Settings,
     /// The output is locked throughout a write, so that the records of two split points cannot mix.
-    pub output: Mutex<&'static Output>,
-    pub instructions: Option<&'static ExactCounts>,
-    pub caches: Option<&'static Caches>,
+    output: Mutex<&'static Output>,
+    pub exact: ExactCounts,
     /// Whether some counts could not be written, as on a full disk.
-    pub has_gap: AtomicBool,
+    has_gap: AtomicBool,
 }
 
 impl CountsWriter {
+    pub fn new(
+        settings: &'static Settings,
+        output: &'static Output,
+        exact: ExactCounts,
+    ) -> &'static Self {
+        let writer =
+            forever(Self { settings, output: output.into(), exact, has_gap: false.into() });
+        writer.exact.when_full(|| writer.write(None, false));
+        writer
+    }
+
     /// Writes what was counted since this was last called.
     pub fn write(&self, until: Option<SplitPoint>, is_at_sender: bool) {
         let output = lock(&self.output);
-        let runs = self.instructions.map(ExactCounts::take).unwrap_or_default();
-        let misses = self.caches.map(Caches::take).unwrap_or_default();
-        for (event, id) in self.events() {
-            let mut counts = match (event.kind, &self.settings.cache) {
-                (EventKind::Miss(level), _) => misses[level as usize].clone(),
-                (EventKind::Cycles, Some(model)) => {
-                    let terms = misses.iter().zip(model.miss_weights);
-                    terms.chain([(&runs, model.instruction_weight)]).flat_map(weighed).collect()
-                }
-                _ => runs.clone(),
-            };
-            counts.sort_unstable_by_key(|instruction| instruction.location);
-            let append = |part: &[InstructionCount], until| {
-                let instructions = part.to_vec();
-                output.append(&Counts { event: id, instructions, until, is_at_sender }.chunk())
-            };
-            // Only the last record of a long list has `until`.
-            let mut parts = counts.chunks(COUNTS_PER_RECORD);
-            let last = parts.next_back().unwrap_or_default();
-            let is_stored = parts.all(|part| append(part, None)) && append(last, until);
-            if !is_stored {
-                self.has_gap.store(true, Relaxed);
+        let append = |chunk: Chunk| _ = self.has_gap.fetch_or(!output.append(&chunk), Relaxed);
+        let records = |(event, id)| (event, CountRecords::new(id, &self.exact, &append));
+        let mut events = Vec::from_iter(self.events().map(records));
+        let agreement = self.exact.take(|tally| {
+            for (event, records) in &mut events {
+                records.add(&tally, self.weight(event, tally.source));
             }
+        });
+        for (event, records) in events {
+            let is_checked = event.kind == EventKind::Instructions;
+            let agreement = if is_checked { agreement.clone() } else { Default::default() };
+            records.finish(agreement, until, is_at_sender);
         }
+        self.exact.new_paths().iter().for_each(|paths| append(paths.chunk()));
     }
 
     /// The chunks which say that each event's counts are complete.
@@ -66,14 +65,17 @@ impl CountsWriter {
     fn events(&self) -> impl Iterator<Item = (&Event, EventId)> {
         self.settings.events.iter().zip(0..).filter(|(event, _)| event.has_counts)
     }
-}
 
-fn weighed(
-    (counts, weight): (&Vec<InstructionCount>, u64),
-) -> impl Iterator<Item = InstructionCount> {
-    counts.iter().filter(move |_| weight > 0).map(move |it| InstructionCount {
-        count: it.count.saturating_mul(weight),
-        beneath_ignored: it.beneath_ignored.saturating_mul(weight),
-        ..*it
-    })
+    /// How much one count from this source adds to the event.
+    fn weight(&self, event: &Event, source: Source) -> u64 {
+        match (event.kind, source, &self.settings.cache) {
+            (EventKind::Instructions, Source::Runs | Source::Calls, _) => 1,
+            (EventKind::Miss(wanted), Source::Misses(level), _) => (wanted == level).into(),
+            (EventKind::Cycles, Source::Runs, Some(model)) => model.instruction_weight,
+            (EventKind::Cycles, Source::Misses(level), Some(model)) => {
+                model.miss_weights[level as usize]
+            }
+            _ => 0,
+        }
+    }
 }

@@ -19,7 +19,7 @@ use crate::guest::{Guest, Origin};
 use crate::link::SyncChannel;
 use crate::probes::Translation;
 use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
-use crate::sampling::{Clock, Console, Countdowns, Output, Samplers, Typing};
+use crate::sampling::{Clock, Console, Countdowns, Output, Sampler, Samplers, Typing};
 use crate::sync::{forever, lock, spawn};
 
 /// Buffered samples are written out this often, so no more than this is lost if QEMU is killed.
@@ -98,7 +98,8 @@ impl Plugin for Session {
         let entries = self.plan.settings.marked_functions.iter().map(|function| function.entry);
         let origin = Origin::of(&self.guest, block);
         let arch = self.guest.instruction_set(block);
-        let translation = Translation { arch, block, marked: origin.find(entries), origin };
+        let (marked, is_disabled) = (origin.find(entries), running.is_disabled.load(Relaxed));
+        let translation = Translation { arch, block, marked, origin, is_disabled };
         running.attach(&translation);
     }
 
@@ -215,9 +216,9 @@ impl Session {
     fn summarize(&self) -> Chunk {
         let mut summary = Summary::default();
         if let Some(running @ Running { samplers, marks, .. }) = self.running.get() {
-            samplers.each(|sampler| sampler.name_waiting(|| None));
+            samplers.each(|sampler| sampler.name_waiting(|_| None));
             running.flush();
-            summary.instructions = samplers.instructions();
+            summary.instructions = samplers.sum(Sampler::instructions_run);
             summary.micros = samplers.clock.micros(Instant::now());
             summary.dropped_marks = marks.dropped();
         }

@@ -1,5 +1,6 @@
 //! Puts the plugin together for one run. The session is the only part that knows all the probes.
 
+mod count_records;
 mod counts;
 mod lifecycle;
 mod load;

@@ -11,9 +11,9 @@ use qperf_format::recording::{Chunk, SpanEncoder};
 
 use super::counts::CountsWriter;
 use crate::probes::{
-    Caches, Calls, Causes, ExactCounts, Faults, Gates, Halts, HelperJumps, Hooks, Instructions,
-    Mmio, Phases, Probe, Restarts, Sampling, SetDisabled, SplitCounts, Switches, SyncPoints, Time,
-    Timed, Translation, Traps, Wall, is_beneath,
+    Caches, Calls, Causes, CountMiss, ExactCounts, Faults, Halts, HelperJumps, Hooks, Instructions,
+    Mmio, OnWalk, Phases, Probe, Restarts, Sampling, SetDisabled, SplitCounts, Switches,
+    SyncPoints, Time, Timed, Translation, Traps, VectorTables, Wall,
 };
 use crate::qemu::{Vcpu, translate_anew};
 use crate::sampling::{CHUNK_BYTES, Marks, Sampler, Samplers, Timekeeper, Typing};
@@ -40,6 +40,7 @@ pub struct Running {
     /// Under `--only`, a block with a hook or a marked function always has all probes, because the
     /// phase may begin in the middle of that block.
     has_one_phase: bool,
+    is_timed: bool,
 }
 
 impl Running {
@@ -55,21 +56,22 @@ impl Running {
         let settings = &plan.settings;
         let (cache, timing) = (settings.cache.as_ref(), settings.timing.as_ref());
         let events = || settings.events.iter().zip(0..);
-        let counted = || settings.events.iter().filter(|event| event.has_counts);
-        // The probe that counts instructions also follows ignored calls.
-        let needs_exact = counted()
-            .any(|it| !matches!(it.kind, EventKind::Miss(_)) || !settings.ignored.is_empty());
-        let exact = needs_exact.then(|| forever(ExactCounts::new(samplers, plan)));
-        let caches = cache.map(|it| forever(Caches::new(samplers, settings, it, is_beneath)));
-        let counts = counted().next().map(|_| {
-            forever(CountsWriter {
+        let switches = (!plan.tasks.switches.is_empty())
+            .then(|| forever(Switches::new(samplers, &plan.tasks)));
+        let counts = settings.events.iter().any(|event| event.has_counts).then(|| {
+            let numbered_task = Box::new(move |cpu| switches?.running(cpu));
+            CountsWriter::new(
                 settings,
-                output: samplers.output.into(),
-                instructions: exact,
-                caches,
-                has_gap: false.into(),
-            })
+                samplers.output,
+                ExactCounts::new(samplers, plan, numbered_task),
+            )
         });
+        let exact = counts.map(|counts| &counts.exact);
+        let counts_misses = settings.events.iter().any(|it| it.has_counts && it.kind.is_modelled());
+        let count_miss = exact.filter(|_| counts_misses).map(|exact| -> CountMiss {
+            Box::new(|vcpu, level, location| exact.count_miss(vcpu, level, location))
+        });
+        let caches = cache.map(|it| forever(Caches::new(samplers, settings, it, count_miss)));
         let split_counts = counts.map(|counts| {
             forever(|point, is_at_sender| counts.write(Some(point), is_at_sender)) as SplitCounts
         });
@@ -84,13 +86,18 @@ impl Running {
 
         let trap = events().find(|(event, _)| event.kind == EventKind::Trap);
         let mut probes = Vec::from_iter(time.map(|time| time as &dyn Probe));
-        if let Some(system) = &settings.arch.system {
-            if system.vectors.is_none() && (stack_aids.traps || trap.is_some()) {
-                probes.push(forever(Gates(samplers)));
-            }
-            if stack_aids.traps {
-                probes.push(forever(Traps::new(samplers, system)));
-            }
+        let has_hidden_vectors = match &settings.arch.system {
+            Some(system) => system.vectors.is_none(),
+            None => !settings.arch.shows_traps() && exact.is_some(),
+        };
+        if has_hidden_vectors {
+            probes.push(forever(VectorTables(samplers)));
+        }
+        if samplers.clock.counts_instructions {
+            probes.push(forever(Restarts::new(samplers)));
+        }
+        if settings.arch.system.is_some() && stack_aids.traps {
+            probes.push(forever(Traps::new(samplers)));
         }
         probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, phases]);
         if settings.arch.stacks_exceptions {
@@ -101,12 +108,9 @@ impl Running {
                 let sampling = Sampling { samplers, event: id, period: event.period };
                 probes.push(forever(Causes { sampling, timekeeper }));
             }
-            probes.push(forever(Restarts::new(samplers, timekeeper)));
             probes.push(forever(Timed::new(plan, samplers, timekeeper)));
         }
-        if !plan.tasks.switches.is_empty() {
-            probes.push(forever(Switches::new(samplers, &plan.tasks)));
-        }
+        probes.extend(switches.map(|switches| switches as &dyn Probe));
         for (event, id) in events() {
             let sampling = Sampling { samplers, event: id, period: event.period };
             let called = plan.called_functions.iter().find(|function| function.event == id);
@@ -114,7 +118,9 @@ impl Running {
                 (_, Some(function)) => forever(Calls::new(sampling, function)),
                 (EventKind::Instructions, _) => {
                     let polls = mem::take(&mut polls);
-                    forever(Instructions { samplers, sampling: Some(sampling), polls })
+                    let on_walk =
+                        exact.map(|exact| -> OnWalk { Box::new(|vcpu, it| exact.check(vcpu, it)) });
+                    forever(Instructions { samplers, sampling: Some(sampling), polls, on_walk })
                 }
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),
                 (EventKind::Mmio, _) => forever(Mmio(sampling)),
@@ -122,7 +128,7 @@ impl Running {
             });
         }
         if samplers.clock.counts_instructions && !polls.is_empty() {
-            probes.push(forever(Instructions { samplers, sampling: None, polls }));
+            probes.push(forever(Instructions { samplers, sampling: None, polls, on_walk: None }));
         }
         if stack_aids.helper_jumps {
             probes.push(forever(HelperJumps(samplers)));
@@ -134,7 +140,15 @@ impl Running {
         probes.extend(sync_points.map(|sync_points| sync_points as &dyn Probe));
         let (is_disabled, has_one_phase) =
             (phases.starts_disabled().into(), settings.only.is_some());
-        Self { samplers, marks, probes, counts, is_disabled, has_one_phase }
+        Self {
+            samplers,
+            marks,
+            probes,
+            counts,
+            is_disabled,
+            has_one_phase,
+            is_timed: timing.is_some(),
+        }
     }
 
     pub fn attach(&self, translation: &Translation) {
@@ -142,16 +156,22 @@ impl Running {
             !translation.marked.is_empty()
                 || matches!(translation.hook(), Some(Hook::WorkloadStart | Hook::WorkloadStop))
         };
-        let has_all = !self.is_disabled.load(Relaxed) || self.has_one_phase && has_mark();
-        let probes = self.probes.iter().filter(|probe| has_all || probe.stays_while_disabled());
+        let has_all = !translation.is_disabled || self.has_one_phase && has_mark();
+        let stays = |probe: &dyn Probe| !self.can_disable(probe) || probe.stays_while_disabled();
+        let probes = self.probes.iter().filter(|&&probe| has_all || stays(probe));
         probes.for_each(|probe| probe.attach(translation));
+    }
+
+    fn can_disable(&self, probe: &dyn Probe) -> bool {
+        !self.is_timed || probe.is_costly()
     }
 
     /// Disables or enables instrumentation from the next block on, by having QEMU translate anew.
     pub fn set_disabled(&self, vcpu: &Vcpu, is_disabled: bool) {
         if self.is_disabled.swap(is_disabled, Relaxed) != is_disabled {
             if !is_disabled {
-                self.probes.iter().for_each(|probe| probe.on_enabled());
+                let disabled = self.probes.iter().filter(|&&probe| self.can_disable(probe));
+                disabled.for_each(|probe| probe.on_enabled());
             }
             translate_anew(vcpu);
         }

@@ -7,7 +7,7 @@ use qperf_format::section::Section;
 use super::analysis::CodeAnalysis;
 use super::table::RuleTable;
 use super::{cfi, derive, exidx, orc};
-use crate::files::{Binary, marked_sections};
+use crate::files::{Binary, Symbol, marked_sections};
 
 /// Sections that are fewer than this many bytes apart have only padding between them.
 const LONGEST_PADDING: u64 = 64;
@@ -24,7 +24,12 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     let derived = derive::rules(&analysis, &cfi.table);
     let layers = [&derived, &cfi.table, &exidx.table];
     let (rows, rules) = layers.into_iter().fold(orc, RuleTable::over).into_rows();
+    let starts_of = |is_wanted: fn(&Symbol) -> bool| {
+        symbols.symbols.iter().filter(|it| is_wanted(it)).map(|it| it.start).collect()
+    };
     CodeMap {
+        piece_starts: starts_of(Symbol::is_piece),
+        helper_starts: starts_of(Symbol::is_helper),
         linkage: binary.linkage(),
         sections: joined(map.sections, binary.linkage()),
         jumped_to: jumped_to(&analysis),

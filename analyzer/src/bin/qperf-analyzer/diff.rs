@@ -44,5 +44,6 @@ pub fn run(arguments: &Diff) -> Result<(), Failure> {
     for function in main.causes(*top) {
         print(&format!("{:>26}  {}\n", function.own.describe(), function.name));
     }
+    print(&main.reasons_text());
     Ok(())
 }

@@ -23,10 +23,10 @@ fn wanted(profile: &Profile) -> Vec<CodeToList> {
         wanted.extend(view.leaves().filter_map(|(site, weight)| {
             Some(CodeToList { code: site.code?, importance: weight as f64 / whole, is_start: true })
         }));
-        for &(key, amount) in &view.samples {
-            for &site in profile.sites_of(key.stack) {
-                beneath[site as usize] += amount.weight as f64 / whole * CALLEE_WEIGHT;
-            }
+        for (site, total) in
+            profile.tree.totals_by(view.totals(), |row| [profile.tree.table.frame(row)])
+        {
+            beneath[site as usize] += total as f64 / whole * CALLEE_WEIGHT;
         }
     }
     let callers = profile.sites.all().iter().zip(beneath).filter(|it| it.1 > 0.0);

@@ -47,6 +47,7 @@ pub struct Data {
     pub contexts: Table<SampleContext>,
     pub samples: Samples,
     pub counts: Option<Counts>,
+    pub counted: Option<CountedStacks>,
     pub step_micros: u64,
     pub cpus: Vec<String>,
     pub tasks: Table<String>,
@@ -100,6 +101,25 @@ pub struct Counts {
     pub weight: Vec<u64>,
     /// How often each function was entered. The column is empty if the event does not count that.
     pub entries: Vec<Option<u64>>,
+}
+
+/// The stacks of `--exact`, and the figures of whole phases that those stacks are too coarse for.
+#[derive(Default, Serialize)]
+pub struct CountedStacks {
+    pub context: Vec<usize>,
+    pub node: Vec<StackRow>,
+    pub weight: Vec<u64>,
+    pub phases: Vec<CountedPhase>,
+}
+
+#[derive(Default, Serialize)]
+pub struct CountedPhase {
+    pub name: &'static str,
+    pub floor: u64,
+    /// A frame, with the cost beneath it.
+    pub totals: Vec<(u32, u64)>,
+    /// The frames of a caller and a callee, their cost, and the number of calls.
+    pub calls: Vec<(u32, u32, u64, Option<u64>)>,
 }
 
 /// Every stack, as a row of one table. The page calls the rows nodes.

@@ -33,6 +33,8 @@ pub struct TabChange {
     /// Each function's own, self and total cost.
     pub functions: Vec<(String, [Figure; 3])>,
     pub causes: Vec<Cause>,
+    /// Each reason's function, its text and its call path.
+    pub reasons: Vec<(String, String, Vec<String>)>,
     pub lines: Vec<(String, Vec<ChangedLine>)>,
 }
 

@@ -51,7 +51,12 @@ fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
     data.facts.extend(method_notes(profile));
     let mut nodes = Nodes::new(profile, listing);
     nodes.add_samples(&mut data, &whole);
-    nodes.add_counts(&mut data, &whole);
+    for view in profile.views() {
+        nodes.add_counts(&mut data, &view);
+        if profile.counted.is_some() {
+            nodes.add_counted_stacks(&mut data, &view);
+        }
+    }
     add_categories(&mut data, profile);
     add_sources(&mut data, profile);
     let others = profile.views().into_iter().filter(|view| view.selection != Selection::Whole);

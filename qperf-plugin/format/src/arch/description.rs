@@ -1,5 +1,6 @@
 //! Defines [`Arch`], which describes a guest architecture, and the queries that it answers.
 
+use super::control::Control;
 use super::mode::Mode;
 use super::pattern::Pattern;
 use super::system::System;
@@ -157,6 +158,7 @@ pub struct Arch {
     pub frame_record: FrameRecord,
     /// Call instructions, each with its length.
     pub calls: &'static [(u8, Pattern)],
+    pub control: Control,
     pub hooks: [(Hook, &'static [u8]); 5],
     /// Prefix bytes to skip before matching `unfailing` or `string_operations`.
     pub prefixes: &'static [Pattern],
@@ -226,6 +228,14 @@ impl Arch {
         let opcode = self.opcode(instruction);
         let is_whole = |length: u8| usize::from(length) == opcode.len();
         self.calls.iter().any(|&(length, pattern)| is_whole(length) && pattern.matches(opcode))
+    }
+
+    pub fn is_return(&self, instruction: &[u8]) -> bool {
+        self.control.returns.iter().any(|pattern| pattern.matches(self.opcode(instruction)))
+    }
+
+    pub fn is_trap_return(&self, instruction: &[u8]) -> bool {
+        self.control.trap_returns.iter().any(|pattern| pattern.matches(self.opcode(instruction)))
     }
 
     /// Whether execution can stop at this instruction without reaching the next.

@@ -2,6 +2,7 @@
 
 mod cause;
 mod condition;
+mod control;
 mod description;
 mod mode;
 mod pattern;
@@ -10,6 +11,7 @@ mod table;
 
 pub use cause::Cause;
 pub use condition::Condition;
+pub use control::Control;
 pub use description::{
     Access, Arch, ArchId, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
 };

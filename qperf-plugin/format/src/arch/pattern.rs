@@ -7,6 +7,10 @@ pub struct Pattern {
     pub value: u32,
 }
 
+pub(super) const fn bits(mask: u32, value: u32) -> Pattern {
+    Pattern { mask, value }
+}
+
 impl Pattern {
     pub fn matches(self, bytes: &[u8]) -> bool {
         let word = bytes.iter().take(4).rev().fold(0, |word, &byte| word << 8 | u32::from(byte));

@@ -3,14 +3,12 @@
 
 use super::cause::Cause;
 use super::mode::Mode;
-use super::pattern::Pattern;
 
 /// Reads a register by QEMU's name for it.
 pub type Registers<'a> = &'a dyn Fn(&str) -> Option<u64>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct System {
-    pub trap_returns: &'static [Pattern],
     /// This is `None` on x86, which lists its vectors in memory and pushes the interrupted state.
     pub vectors: Option<Vectors>,
     /// The page tables that a value of the `address_space` register selects.
@@ -28,6 +26,8 @@ pub struct Vectors {
     pub interrupted: fn(Mode, Registers) -> Option<(Mode, &'static str)>,
     /// The cause of a trap, from the vector's address, the handler's mode and the word size.
     pub cause: fn(u64, Mode, u8, Registers) -> Option<Cause>,
+    /// Whether a load or a store caused the trap, from the vector's address and the handler's mode.
+    pub is_data_fault: fn(u64, Mode, Registers) -> bool,
 }
 
 /// A tree of page tables, each a page of entries that are as wide as an address.
@@ -41,8 +41,6 @@ pub struct Tables {
 }
 
 pub(super) const RISCV64: System = System {
-    // sret and mret
-    trap_returns: &[Pattern { mask: 0xdfff_ffff, value: 0x1020_0073 }],
     vectors: Some(Vectors {
         is_vector: |address, mode, read| {
             let vector = if mode == Mode::Firmware { "mtvec" } else { "stvec" };
@@ -66,6 +64,7 @@ pub(super) const RISCV64: System = System {
             let cause = read(riscv_cause(mode))?;
             Some(Cause::of_riscv(cause >> (8 * word - 1) == 1, cause as u16 & 0xfff))
         },
+        is_data_fault: |_, mode, read| matches!(read(riscv_cause(mode)), Some(4..=7 | 13 | 15)),
     }),
     tables: |satp, _| {
         let levels = (satp >> 60).checked_sub(5).filter(|levels| (3..=5).contains(levels))? as u32;
@@ -89,8 +88,6 @@ pub(super) const RISCV32: System = System {
 };
 
 pub(super) const AARCH64: System = System {
-    // eret and its signed forms
-    trap_returns: &[Pattern { mask: 0xffff_f3e0, value: 0xd69f_03e0 }],
     vectors: Some(Vectors {
         is_vector: |address, mode, read| {
             let base = || match mode {
@@ -114,12 +111,10 @@ pub(super) const AARCH64: System = System {
             is_followed.then_some((previous, if status & 1 == 0 { "SP_EL0" } else { "sp" }))
         },
         cause: |address, mode, _, read| {
-            let syndrome = read(match mode {
-                Mode::Hypervisor => "ESR_EL2",
-                Mode::Firmware => "ESR_EL3",
-                _ => "ESR_EL1",
-            })?;
-            Some(Cause::of_aarch64(address >> 7 & 3, (syndrome >> 26 & 0x3f) as u16))
+            Some(Cause::of_aarch64(address >> 7 & 3, exception_class(mode, read)?))
+        },
+        is_data_fault: |address, mode, read| {
+            address >> 7 & 3 == 0 && matches!(exception_class(mode, read), Some(0x24 | 0x25))
         },
     }),
     tables: |ttbr, read| {
@@ -133,6 +128,15 @@ pub(super) const AARCH64: System = System {
     },
     entry: |entry| (entry & 1 == 1).then_some((entry & ((1 << 48) - 4096), entry & 2 != 0)),
 };
+
+fn exception_class(handler: Mode, read: Registers) -> Option<u16> {
+    let syndrome = read(match handler {
+        Mode::Hypervisor => "ESR_EL2",
+        Mode::Firmware => "ESR_EL3",
+        _ => "ESR_EL1",
+    })?;
+    Some((syndrome >> 26 & 0x3f) as u16)
+}
 
 fn saved_status(handler: Mode) -> &'static str {
     match handler {
@@ -159,11 +163,6 @@ fn fits_slot(address: u64, handler: Mode, status: u64) -> bool {
 const PAGING_IS_ON: u64 = 1 << 31;
 
 pub(super) const X86_64: System = System {
-    // iretq and sysretq
-    trap_returns: &[
-        Pattern { mask: 0xffff, value: 0xcf48 },
-        Pattern { mask: 0xff_ffff, value: 0x07_0f48 },
-    ],
     vectors: None,
     tables: |cr3, read| {
         let address_bits = if read("cr4")? & 1 << 12 == 0 { 48 } else { 57 };
@@ -174,7 +173,6 @@ pub(super) const X86_64: System = System {
 };
 
 pub(super) const I386: System = System {
-    trap_returns: &[Pattern { mask: 0xff, value: 0xcf }],
     tables: |cr3, read| {
         // With PAE, entries are wider than an address.
         let is_plain = read("cr0")? & PAGING_IS_ON != 0 && read("cr4")? & 1 << 5 == 0;

@@ -1,8 +1,9 @@
 //! The description of each supported architecture.
 
+use super::pattern::bits;
 use super::{
-    Access, Arch, ArchId, Field, FrameRecord, Hook, Mode, ModeTest, Pattern, Rounds, UserStack,
-    WiderQemu, system,
+    Access, Arch, ArchId, Field, FrameRecord, Hook, Mode, ModeTest, Rounds, UserStack, WiderQemu,
+    control, system,
 };
 
 pub static ALL: [&Arch; 8] =
@@ -16,10 +17,6 @@ impl Arch {
     pub fn of_qemu_target(target: &str) -> Option<&'static Self> {
         ALL.into_iter().find(|arch| arch.qemu_target == target)
     }
-}
-
-const fn bits(mask: u32, value: u32) -> Pattern {
-    Pattern { mask, value }
 }
 
 const fn field(register: &'static str, mask: u64) -> Option<Field> {
@@ -110,6 +107,7 @@ pub static RISCV64: Arch = Arch {
         (2, bits(0xe003, 0x2001)), // c.jal
         (2, bits(0xfc03, 0xa002)), // cm.jalt
     ],
+    control: control::RISCV,
     // slti zero, zero, 0x710 + number
     hooks: hooks!(|number| (0x7100_2013 + (number << 20)).to_le_bytes()),
     prefixes: &[],
@@ -185,6 +183,7 @@ pub static AARCH64: Arch = Arch {
         (4, bits(0xfc00_0000, 0x9400_0000)), // bl
         (4, bits(0xfeff_f000, 0xd63f_0000)), // blr and its signed forms
     ],
+    control: control::AARCH64,
     // movz xzr, #(0x7710 + number)
     hooks: hooks!(|number| (0xd28e_e21f + (number << 5)).to_le_bytes()),
     prefixes: &[],
@@ -254,6 +253,7 @@ pub static X86_64: Arch = Arch {
         (6, bits(0x38ff, 0x10ff)),
         (7, bits(0x7fff, 0x14ff)),
     ],
+    control: control::X86_64,
     // A seven-byte nopl.
     hooks: hooks!(|number| [0x0f, 0x1f, 0x80, 0x71, 0x70, 0x66, number as u8]),
     prefixes: &[bits(0xf0, 0x40), bits(0xfc, 0x64), bits(0xe7, 0x26), bits(0xfe, 0xf2)],
@@ -309,6 +309,7 @@ pub static I386: Arch = Arch {
         (bits(0xfc, 0x6c), Some("edx")),
     ],
     user_stack: UserStack::Pushed,
+    control: control::I386,
     prefixes: &[bits(0xfc, 0x64), bits(0xe7, 0x26), bits(0xfe, 0xf2)],
     repeat_counter: Some("ecx"),
     ..X86_64
@@ -361,6 +362,7 @@ pub static LOONGARCH64: Arch = Arch {
         (4, bits(0xfc00_0000, 0x5400_0000)), // bl
         (4, bits(0xfc00_001f, 0x4c00_0001)), // jirl linking in ra
     ],
+    control: control::LOONGARCH64,
     // andi $zero, $zero, 0x710 + number
     hooks: hooks!(|number| (0x035c_4000 + (number << 10)).to_le_bytes()),
     prefixes: &[],
@@ -421,6 +423,7 @@ pub static CORTEX_M: Arch = Arch {
         (4, bits(0xd000_f800, 0xd000_f000)), // bl
         (2, bits(0xff87, 0x4780)),           // blx
     ],
+    control: control::THUMB,
     // mov r11, r11, then a move of the register with the hook's number to itself
     hooks: hooks!(|number| [0xdb, 0x46, 9 * number as u8, 0x46]),
     prefixes: &[],
@@ -462,6 +465,7 @@ pub static ARM: Arch = Arch {
         (4, bits(0xfe00_0000, 0xfa00_0000)), // blx to an address
         (4, bits(0x0fff_fff0, 0x012f_ff30)), // blx to a register
     ],
+    control: control::ARM,
     // add r11, r11, #0, with the hook's number as the rotation of the zero
     hooks: hooks!(|number| (0xe28b_b000 + (number << 8)).to_le_bytes()),
     semihosting_calls: &[bits(0x0fff_ffff, 0x0f12_3456), bits(!0, 0xe10f_0070)],
@@ -481,6 +485,7 @@ static T32: Arch = Arch {
         (4, bits(0xc000_f800, 0xc000_f000)), // bl, and blx to an address
         (2, bits(0xff87, 0x4780)),           // blx to a register
     ],
+    control: control::THUMB,
     hooks: CORTEX_M.hooks,
     semihosting_calls: CORTEX_M.semihosting_calls,
     loading_returns: CORTEX_M.loading_returns,

@@ -21,6 +21,8 @@ pub(super) const TIMES: u8 = 10;
 pub(super) const DISABLED: u8 = 11;
 /// Overwrites a record that the plugin has discarded.
 const VOID: u8 = 12;
+pub(super) const PATHS: u8 = 13;
+pub(super) const PATH_COUNTS: u8 = 14;
 
 /// A record in its envelope, ready to be appended to a recording.
 pub struct Chunk(Vec<u8>);
@@ -43,7 +45,7 @@ impl Chunk {
     }
 
     pub fn holds_samples_or_counts(&self) -> bool {
-        matches!(self.0[0], SAMPLES | COUNTS)
+        matches!(self.0[0], SAMPLES | COUNTS | PATH_COUNTS)
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -33,7 +33,7 @@ pub struct InstructionCount {
     pub location: Location,
     pub mode: Mode,
     pub count: u64,
-    /// The part of `count` that ran inside calls made by a function that `--ignore` names.
+    /// In version 2, the part of `count` that ran inside calls made by a function of `--ignore`.
     pub beneath_ignored: u64,
 }
 

@@ -6,7 +6,7 @@ use crate::wire::{Wire, wire_struct};
 
 pub const MAGIC: &[u8; 8] = b"QPERFREC";
 /// The version that this release writes.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Header {

@@ -5,6 +5,8 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use super::chunk::{self, ENVELOPE_LENGTH, Envelope, MAX_PAYLOAD};
 use super::counts::Counts;
 use super::header::{Header, MAGIC, VERSION};
+use super::path_counts::PathCounts;
+use super::paths::Paths;
 use super::records::{Record, Unread};
 use super::sample_codec::{LAYOUT, SampleDecoder};
 use super::span::SpanDecoder;
@@ -72,6 +74,8 @@ impl<R: Read + Seek> Reader<R> {
                 _ if self.is_version_1 => (self.chunks.payload(chunk)?)
                     .and_then(|mut input| version1::decode_record(chunk, &mut input).map(Some)),
                 chunk::COUNTS => Ok(Some(Record::Counts(chunk))),
+                chunk::PATHS => Ok(Some(Record::Paths(chunk))),
+                chunk::PATH_COUNTS => Ok(Some(Record::PathCounts(chunk))),
                 chunk::SPANS => Ok(Some(Record::Spans(chunk))),
                 chunk::TIMES => Ok(Some(Record::Times(chunk))),
                 kind => {
@@ -97,6 +101,16 @@ impl<R: Read + Seek> Reader<R> {
             false => Counts::decode(input.unsigned()?, &mut input),
         });
         let has_event = |it: &Counts| usize::from(it.event) < self.header.settings.events.len();
+        Ok(counts.ok().filter(has_event).ok_or(Malformed))
+    }
+
+    pub fn paths(&mut self, chunk: Unread) -> io::Result<Result<Paths, Malformed>> {
+        Ok(self.chunks.payload(chunk)?.and_then(|mut input| Paths::decode(&mut input)))
+    }
+
+    pub fn path_counts(&mut self, chunk: Unread) -> io::Result<Result<PathCounts, Malformed>> {
+        let counts = self.chunks.payload(chunk)?.and_then(|mut it| PathCounts::decode(&mut it));
+        let has_event = |it: &PathCounts| usize::from(it.event) < self.header.settings.events.len();
         Ok(counts.ok().filter(has_event).ok_or(Malformed))
     }
 

@@ -11,6 +11,8 @@ use crate::wire::{Decoder, Malformed, Wire, wire_struct};
 pub enum Record {
     Samples(Unread),
     Counts(Unread),
+    Paths(Unread),
+    PathCounts(Unread),
     Spans(Unread),
     Times(Unread),
     Module(Module),

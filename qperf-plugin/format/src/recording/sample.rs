@@ -82,6 +82,16 @@ pub enum Task {
     Nobody,
 }
 
+impl Task {
+    pub fn id(&self) -> Option<u64> {
+        match *self {
+            Self::Stated { id, .. } => Some(id),
+            Self::Observed { id, .. } => id,
+            Self::AddressSpace(_) | Self::Nobody => None,
+        }
+    }
+}
+
 /// The label of a sample of a halted vCPU.
 pub const IDLE: &str = "idle";
 /// The label of time that QEMU spent translating the sampled code.

@@ -275,5 +275,5 @@ fn a_growing_file_gives_each_record_once_it_is_whole() {
 fn other_files_and_later_versions_are_refused() {
     assert!(matches!(read_samples(b""), Err(OpenError::NotARecording)));
     assert!(matches!(read_samples(b"main;work 100\n"), Err(OpenError::NotARecording)));
-    assert!(matches!(read_samples(b"QPERFREC\x03\0\0\0"), Err(OpenError::Version(3))));
+    assert!(matches!(read_samples(b"QPERFREC\x04\0\0\0"), Err(OpenError::Version(4))));
 }

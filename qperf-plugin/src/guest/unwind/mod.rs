@@ -12,4 +12,4 @@ mod unwinder;
 mod walk;
 
 pub use helpers::fold_helpers;
-pub use unwinder::{Call, Unwinder, WalkStart};
+pub use unwinder::{Caller, Unwinder, WalkStart};

@@ -9,7 +9,7 @@ use qperf_format::rule::Rule;
 use super::frame::Frame;
 use super::stack::Reach;
 use super::walk::Walk;
-use crate::guest::cortex_m::ON_PROCESS_STACK;
+use crate::guest::cortex_m::{ON_PROCESS_STACK, frame_bytes};
 use crate::guest::machine::Machine;
 use crate::guest::spaces::Space;
 use crate::guest::traps::HandlerEntry;
@@ -121,8 +121,6 @@ impl<M: Machine> Walk<'_, M> {
     /// handler's `EXC_RETURN`, whose bits say where that frame is and how large.
     pub(super) fn cortex_m_frame(&mut self, returning: &Frame) -> Result<Frame, WalkEnd> {
         const AFTER_RESET: u64 = 0xffff_fffe;
-        const WITHOUT_FLOATS: u64 = 1 << 4;
-        const WAS_PADDED: u64 = 1 << 9;
         let exception_return = returning.pc;
         if exception_return >= AFTER_RESET {
             return Err(WalkEnd::Root);
@@ -137,8 +135,7 @@ impl<M: Machine> Walk<'_, M> {
             word.map_err(|_| WalkEnd::TrapStateLost)
         };
         let (link, pc, status) = (word(5)?, word(6)?, word(7)?);
-        let words = if exception_return & WITHOUT_FLOATS == 0 { 26 } else { 8 };
-        let sp = base + 4 * (words + u64::from(status & WAS_PADDED != 0));
+        let sp = base + frame_bytes(exception_return, status);
         Ok(Frame::interrupted(pc, sp, returning.fp, Some(link)))
     }
 }

@@ -1,6 +1,6 @@
 //! Walks whole stacks, one step of [`Walk`] at a time, and keeps the caches that walks share.
 
-use qperf_format::address::{Code, Location, ModuleId, Placement, RunningAddress};
+use qperf_format::address::{Location, ModuleId, Placement, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::recording::WalkEnd;
 use qperf_format::rule::{Entry, Rule};
@@ -17,12 +17,13 @@ use crate::guest::spaces::{InSpace, Space};
 use crate::guest::traps::TrapFrames;
 use crate::guest::vectors::TrapFrame;
 
-/// A call that has not returned yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
-    /// The caller's stack pointer, or a lower bound where frame pointers give no more.
+/// A frame beneath the running one.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub location: Location,
+    /// Whether the frame made a call. If not, a trap interrupted it.
+    pub is_calling: bool,
     pub sp: u64,
-    pub returns_to: Location,
 }
 
 /// The instruction at which a walk starts, and everything that the walk reads.
@@ -129,26 +130,23 @@ impl Unwinder {
         Some(if is_too_deep { WalkEnd::DepthLimit } else { WalkEnd::Root })
     }
 
-    /// The outermost call on the stack whose call instruction `is_wanted`. The search ends at a
-    /// trap, because interrupted code did not call the handler.
-    pub fn outermost_call(
+    /// The frames beneath the running one, innermost first. With `trap`, the running frame is a
+    /// vector's.
+    pub fn callers(
         &mut self,
         start: &WalkStart<impl Machine>,
-        is_wanted: impl Fn(Code) -> bool,
-    ) -> Option<Call> {
-        if start.mode == Mode::Legacy || start.location.module().is_none() {
-            return None;
+        trap: Option<TrapFrame>,
+    ) -> (Vec<Caller>, WalkEnd) {
+        let (mut callers, max_depth) = (Vec::new(), self.max_depth);
+        if start.mode == Mode::Legacy || start.location.module().is_none() && trap.is_none() {
+            return (callers, self.stack(start, &mut Vec::new()));
         }
         self.placements.clear();
-        let (mut found, mut room) = (None, self.max_depth);
-        self.walk(start, None, |frame, location| {
-            if frame.is_calling && matches!(location, Location::Known(code) if is_wanted(code)) {
-                found = Some(Call { sp: frame.sp, returns_to: location.plus(1) });
-            }
-            room -= 1;
-            frame.is_calling && room > 0
+        let end = self.walk(start, trap, |&Frame { is_calling, sp, .. }, location| {
+            callers.push(Caller { location, is_calling, sp });
+            callers.len() < max_depth
         });
-        found
+        (callers, end)
     }
 
     /// Visits the leaf's callers for as long as `visit` returns true. With `trap`, the leaf is a

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
+use qperf_format::address::Location;
 use qperf_format::arch::Access;
 use qperf_format::cache::Level;
 
-use super::counts::MissCounter;
 use super::hierarchy::Address;
 use super::meters::Leaf;
 use super::model::Caches;
@@ -30,7 +30,7 @@ pub fn attach(model: &'static Caches, Translation { arch, block, origin, .. }: &
                 index + 1 < block.len() && arch.finished_loads.iter().any(|it| it.matches(bytes));
             let on_access = OnAccess {
                 model,
-                counter: model.counter(origin, index),
+                location: model.location(origin, index),
                 point: Point::new(block, index + usize::from(is_finished)),
                 offset: if is_finished { -(bytes.len() as i8) } else { 0 },
             };
@@ -49,7 +49,7 @@ pub fn attach(model: &'static Caches, Translation { arch, block, origin, .. }: &
 
 struct OnAccess {
     model: &'static Caches,
-    counter: Option<MissCounter>,
+    location: Option<Location>,
     point: Point,
     /// The instruction's distance in bytes from the point.
     offset: i8,
@@ -75,12 +75,12 @@ impl OnAccess {
 
     #[inline(always)]
     fn touch(&self, vcpu: &Vcpu, access: &MemoryAccess, running: u64) {
-        let Self { model, counter, point, offset } = self;
+        let Self { model, location, point, offset } = self;
         let (_, cpu) = model.position(vcpu);
         let Some(physical) = model.physical.address(cpu, access, running) else { return };
         let missed = model.hierarchy.access(cpu, Level::Data, Address { running, physical });
         if missed.any() {
-            model.charge(vcpu, missed, counter.as_ref(), Leaf(point, (*offset).into()));
+            model.charge(vcpu, missed, *location, Leaf(point, (*offset).into()));
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Runs instruction fetches through the cache model, and counts each instruction's own cycles. One
 //! callback at the start of a block does so for all of the block's instructions.
 
+use qperf_format::address::Location;
 use qperf_format::cache::Level;
 
-use super::counts::MissCounter;
 use super::hierarchy::Address;
 use super::meters::Leaf;
 use super::model::Caches;
@@ -23,8 +23,8 @@ pub fn attach(model: &'static Caches, translation: &Translation) {
             for address in ends(model, &block.instruction(index)) {
                 let number = |address: Address| address.running / line_bytes;
                 if lines.last().is_none_or(|last| number(last.address) != number(address)) {
-                    let counter = model.counter(origin, index);
-                    lines.push(Line { address, offset: offset(index), counter });
+                    let location = model.location(origin, index);
+                    lines.push(Line { address, offset: offset(index), location });
                 }
             }
         }
@@ -54,11 +54,11 @@ fn ends(model: &Caches, instruction: &Instruction) -> [Address; 2] {
         .map(|byte| Address { running: running + byte, physical: in_ram.unwrap_or(running) + byte })
 }
 
-/// A cache line of code, with the offset and the counter of the first instruction that needs it.
+/// A cache line of code, with the offset and the location of the first instruction that needs it.
 struct Line {
     address: Address,
     offset: u16,
-    counter: Option<MissCounter>,
+    location: Option<Location>,
 }
 
 struct Fetch {
@@ -79,10 +79,10 @@ impl Callback for Fetch {
             model.follow_vcpus(vcpu, block);
         }
         let (sampler, cpu) = model.position(vcpu);
-        for Line { address, offset, counter } in lines {
+        for Line { address, offset, location } in lines {
             let missed = model.hierarchy.access(cpu, Level::Instructions, *address);
             if missed.any() {
-                model.charge(vcpu, missed, counter.as_ref(), Leaf(point, (*offset).into()));
+                model.charge(vcpu, missed, *location, Leaf(point, (*offset).into()));
             }
         }
         if let Some(cycles) = &model.cycles {

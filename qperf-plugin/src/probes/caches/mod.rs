@@ -1,7 +1,6 @@
 //! Runs every fetch, load and store through a model of caches and a TLB, to sample and count its
 //! misses and the cycles that follow from them.
 
-mod counts;
 mod data;
 mod fetch;
 mod hierarchy;
@@ -11,9 +10,13 @@ mod physical;
 mod sets;
 
 use super::probe::{Probe, Translation};
-pub use model::Caches;
+pub use model::{Caches, CountMiss};
 
 impl Probe for Caches {
+    fn is_costly(&self) -> bool {
+        true
+    }
+
     fn attach(&'static self, translation: &Translation) {
         fetch::attach(self, translation);
         if self.needs_data {

@@ -1,14 +1,13 @@
 //! The cache model's state during a run, and how a miss is counted and sampled.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
 
+use qperf_format::address::Location;
 use qperf_format::cache::{CacheModel, Level};
 use qperf_format::event::EventKind;
-use qperf_format::recording::InstructionCount;
 use qperf_format::settings::Settings;
 
-use super::counts::{MissCounter, MissCounts};
 use super::hierarchy::{Hierarchy, Missed};
 use super::meters::{Leaf, Meter};
 use super::physical::Physical;
@@ -18,19 +17,20 @@ use crate::qemu::Vcpu;
 use crate::sampling::{EdgeTarget, KnownEdges, Samplers, SharedThread};
 use crate::sync::lock;
 
+/// Counts a miss of the running instruction, which is at this location, for `--exact`.
+pub type CountMiss = Box<dyn Fn(&Vcpu, Level, Location) + Send + Sync>;
+
 pub struct Caches {
     pub samplers: &'static Samplers,
     pub hierarchy: Hierarchy,
     pub physical: Physical,
-    counts: MissCounts,
     pub instruction_weight: u64,
     miss_weights: [u64; 4],
     misses: [Option<Meter>; 4],
     pub cycles: Option<Meter>,
-    has_counts: bool,
     /// Whether loads and stores matter, which they do to every event but `l1i-miss`.
     pub needs_data: bool,
-    is_beneath: fn() -> bool,
+    count_miss: Option<CountMiss>,
     /// Set where vCPUs share a thread.
     pub running: Option<RunningVcpu>,
 }
@@ -43,12 +43,11 @@ pub struct RunningVcpu {
 }
 
 impl Caches {
-    /// `is_beneath` says whether an `--ignore` function is among the running block's callers.
     pub fn new(
         samplers: &'static Samplers,
         Settings { events, .. }: &Settings,
         parameters: &CacheModel,
-        is_beneath: fn() -> bool,
+        count_miss: Option<CountMiss>,
     ) -> Self {
         let modelled = || events.iter().filter(|event| event.kind.is_modelled());
         let meter = |kind| {
@@ -60,21 +59,14 @@ impl Caches {
             samplers,
             hierarchy: Hierarchy::new(parameters.levels, samplers.capacity()),
             physical: Physical::new(samplers.capacity()),
-            counts: MissCounts::default(),
             instruction_weight: parameters.instruction_weight,
             miss_weights: parameters.miss_weights,
             misses: Level::ALL.map(|level| meter(EventKind::Miss(level))),
             cycles: meter(EventKind::Cycles),
-            has_counts: modelled().any(|event| event.has_counts),
             needs_data: modelled().any(|event| event.kind != EventKind::Miss(Level::Instructions)),
-            is_beneath,
+            count_miss,
             running: KnownEdges::new(samplers.guest).map(running),
         }
-    }
-
-    /// For each level, how often each instruction has missed it since the last call.
-    pub fn take(&self) -> [Vec<InstructionCount>; 4] {
-        self.counts.take()
     }
 
     /// The index of the running vCPU's sampler, and the vCPU's number.
@@ -97,11 +89,11 @@ impl Caches {
 
     /// Counts an access's misses and their cycles, and takes the samples that fall due.
     #[inline(never)]
-    pub fn charge(&self, vcpu: &Vcpu, missed: Missed, counter: Option<&MissCounter>, leaf: Leaf) {
+    pub fn charge(&self, vcpu: &Vcpu, missed: Missed, location: Option<Location>, leaf: Leaf) {
         let (sampler, _) = self.position(vcpu);
         for level in missed.levels() {
-            if let Some(counter) = counter {
-                self.counts.add(counter, level, (self.is_beneath)());
+            if let Some((count_miss, location)) = self.count_miss.as_ref().zip(location) {
+                count_miss(vcpu, level, location);
             }
             if let Some(misses) = &self.misses[level as usize] {
                 misses.add(vcpu, sampler, 1, |_| leaf);
@@ -112,9 +104,8 @@ impl Caches {
         }
     }
 
-    /// The counter for an instruction of a block, in a run with `--exact`.
-    pub fn counter(&self, block: &Origin, index: usize) -> Option<MissCounter> {
-        let place = || (block.location(index), block.naming_mode());
-        self.has_counts.then(|| MissCounter { place: place(), misses: OnceLock::new() })
+    /// The location of an instruction of a block, in a run that counts its misses.
+    pub fn location(&self, block: &Origin, index: usize) -> Option<Location> {
+        self.count_miss.as_ref().map(|_| block.location(index))
     }
 }

@@ -1,185 +1,392 @@
-//! Follows one host thread from block to block, and knows whether the thread is *beneath* an
-//! ignored call: in code that a function named by `--ignore` has called, directly or not.
-//!
-//! In ordinary control flow the answer changes only at that call and at its return. After a switch
-//! of stacks, or a trap or its return, a stack walk finds the answer afresh. Such a break shows as
-//! a jump in the stack pointer. That register is slow to read, so it is read only where it can
-//! matter.
+//! Moves a shadow stack along one transfer of control: a call, a jump, a return, or a trap and its
+//! return. Where the transfer fits none of those, the stack is walked afresh.
 
-use std::cmp::Ordering::{Equal, Greater};
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Mutex;
 
 use qperf_format::address::Location;
+use qperf_format::recording::{PathId, Transfer, WalkEnd};
+use qperf_format::rule::{Entry, Rule, Value};
 
-use crate::guest::Call;
+use super::counters::{CounterId, NO_COUNTER};
+use super::paths::{Entered, PathTree};
+use super::segments::{Exit, Place, Segment, Segments, Shape, SymbolKind};
+use super::shadow_stack::{
+    Call, Frame, Position, Resumption, ShadowStack, StackPointer, Trap, callers,
+};
+use super::target::{Interrupted, Target};
+use crate::guest::{Caller, Guest, evict_if_full};
+use crate::sync::lock;
 
-/// A stack pointer more than this many bytes from where it was expected may be on another stack. A
-/// larger frame than this costs only a needless walk.
-const SMALL_FRAME: u64 = 128;
+/// `alloca` moves the stack pointer by less than this.
+const LARGEST_ALLOCATION: u64 = 64 << 10;
 
-/// What is known of a block when it is translated.
-#[derive(Clone, Copy)]
-pub struct BlockFacts {
-    pub start: Location,
-    /// The start of the block's function.
-    pub function: u64,
-    /// Whether all of the block's instructions are in ignored functions themselves.
-    pub is_ignored: bool,
-    /// How far the block moves the stack pointer, as far as the unwind rules tell.
-    pub sp_change: i64,
+/// What all threads share.
+pub struct Shared {
+    pub guest: &'static Guest,
+    pub segments: Segments,
+    pub paths: Mutex<PathTree>,
+    /// The stacks of the tasks that are switched out.
+    pub parked: Mutex<HashMap<Resumption, ShadowStack>>,
 }
 
-/// The registers at the start of a block.
-#[derive(Clone, Copy)]
-pub struct Position {
-    pub sp: u64,
-    /// The active exception of a Cortex-M, whose handlers run close below the interrupted frame.
-    pub exception: u64,
+pub struct Follower<'a> {
+    pub shared: &'a Shared,
+    pub stack: &'a mut ShadowStack,
+    /// The counter of the pending segment, if this vCPU has just run it.
+    pub counter: CounterId,
+    /// Whether the same two segments always make this transfer, so that a link can stand for it.
+    pub is_ordinary: bool,
+    /// Whether the stack may now be another task's, and whether its task may have another name.
+    pub has_switched: bool,
+    pub may_be_renamed: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Follower {
-    /// The outermost ignored call that the running code is beneath.
-    call: Option<Call>,
-    /// The registers that the next block will start with if control flow is ordinary.
-    expected: Option<Position>,
-    /// The function in which control flow last broke. That function may have been halfway through a
-    /// switch of stacks, where a walk is wrong, so the walk is repeated in the next function.
-    arrived_in: Option<u64>,
-    /// The function of the last block.
-    function: Option<u64>,
-}
-
-impl Follower {
-    pub const UNKNOWN: Self = Self { call: None, expected: None, arrived_in: None, function: None };
-
-    pub fn is_beneath(&self) -> bool {
-        self.call.is_some()
-    }
-
-    /// Called when ignored code is about to make a call.
-    pub fn call(&mut self, now: Position, returns_to: Location) {
-        self.call.get_or_insert(Call { sp: now.sp, returns_to });
-        self.expected = self.is_near(now).then_some(now);
-    }
-
-    /// Follows a block without reading registers, if that is safe, and says whether it was.
-    ///
-    /// The risk is that another vCPU has taken over the thread in the same function, which then
-    /// shows only in the next function. That is harmless in ignored code, which is left out either
-    /// way, and in a function that has never run beneath an ignored call.
-    #[inline]
-    pub fn skip(&mut self, block: &BlockFacts, has_run_beneath: bool) -> bool {
-        let is_entry = block.start.bits() == block.function;
-        let is_safe = self.function == Some(block.function)
-            && match self.call {
-                Some(call) => block.is_ignored && block.start != call.returns_to,
-                None => block.is_ignored || !(has_run_beneath || is_entry),
-            };
-        if is_safe && let Some(expected) = &mut self.expected {
-            expected.sp = expected.sp.wrapping_add_signed(block.sp_change);
+impl Follower<'_> {
+    /// Moves the stack to the target. `has_left_handler` says that a trap has returned, on a processor
+    /// that has no instruction for that.
+    pub fn reach(&mut self, to: &Target, has_left_handler: bool) {
+        let Some(Position { pending, place: last, .. }) = self.stack.position else {
+            return self.walk_to(to);
+        };
+        let is_next = |from: &Segment| {
+            to.place.is_some_and(|it| it.location == from.end && it.function == last.function)
+        };
+        match (pending, to.place) {
+            _ if has_left_handler => self.return_from_trap(to),
+            (Some(from), _) if from.shape.exit == Exit::TrapReturn && !is_next(from) => {
+                self.return_from_trap(to)
+            }
+            (_, None) => {}
+            // A conditional call or return that is not taken also comes here.
+            (Some(from), Some(place)) if is_next(from) && place.function.is_some() => {
+                self.is_ordinary &= from.shape.exit == Exit::Plain;
+                self.stay(place);
+            }
+            (Some(from), Some(place)) => self.transfer(from, place, to),
+            (None, Some(place)) if place.function == last.function => {
+                self.is_ordinary = false;
+                self.stay(place);
+            }
+            (None, Some(_)) => self.walk_to(to),
         }
-        is_safe
     }
 
-    /// Follows a block that is about to run. `walk` finds the outermost ignored call on its stack.
-    #[inline]
-    pub fn follow(
+    /// Enters a trap's handler at `entry`, from the place that [`Self::reach`] has moved to.
+    pub fn take_trap(
         &mut self,
-        block: &BlockFacts,
-        now: Position,
-        walk: impl FnOnce() -> Option<Call>,
+        Interrupted { pc, sp, .. }: Interrupted,
+        entry: Place,
+        sp_before_load: Option<StackPointer>,
     ) {
-        let is_ordinary = self.is_near(now);
-        self.function = Some(block.function);
-        self.expected = Some(Position { sp: now.sp.wrapping_add_signed(block.sp_change), ..now });
-        if !is_ordinary {
-            (self.call, self.arrived_in) = (walk(), Some(block.function));
-        } else if self.arrived_in.is_some_and(|function| function != block.function) {
-            (self.call, self.arrived_in) = (walk(), None);
-        } else if let Some(call) = self.call {
-            match (block.start == call.returns_to, now.sp.cmp(&call.sp)) {
-                (true, Equal) => self.call = None,
-                // An inner call of a recursion has returned, or a `longjmp` has unwound the stack.
-                (true, _) | (false, Greater) => self.call = walk(),
-                (false, _) => {}
+        let position = self.position();
+        self.stack.frames.push(Frame::Trap(Trap { position, sp, pc, sp_before_load }.into()));
+        self.enter(Transfer::Trap, position.place, entry);
+        self.is_ordinary = false;
+    }
+
+    /// Called after the instruction at `place` has loaded the stack pointer.
+    pub fn load_sp(&mut self, place: Place, before: StackPointer, after: StackPointer) {
+        let fp = self.shared.guest.arch.fp;
+        let has_frame_pointer = |rule: &Rule| {
+            rule.entry == Entry::Call
+                && rule.sp.is_some_and(|it| {
+                    it.base == fp || Some(it.base) == self.shared.guest.arch.other_fp
+                })
+        };
+        let is_allocation = before.0.abs_diff(after.0) < LARGEST_ALLOCATION
+            && self.rule(&place).is_some_and(has_frame_pointer);
+        match self.stack.frames.last_mut() {
+            Some(Frame::Load { after: latest, .. }) => *latest = after,
+            _ if is_allocation => {}
+            _ => self.stack.frames.push(Frame::Load { before, after }),
+        }
+    }
+
+    fn transfer(&mut self, from: &'static Segment, place: Place, to: &Target) {
+        let Shape { exit, start, .. } = from.shape;
+        let stays = place.function == start.function;
+        if stays && (exit == Exit::Plain || place.function.is_none()) {
+            return self.stay(place);
+        } else if self.switch_tasks(from, to) {
+            return;
+        }
+        // Links out of code in no module would skip the calls and returns that only this function sees.
+        self.is_ordinary &= start.function.is_some();
+        let caller = self.stack.top().and_then(|(index, frame)| match frame {
+            Frame::Call(call) => Some((index, *call)),
+            _ => None,
+        });
+        match (exit, caller) {
+            _ if self.is_entry_point(&place) => self.start_root(WalkEnd::Root, place),
+            (Exit::Call, _) if !stays || self.may_be_called(&place) => {
+                let (path, counter) = (self.position().path, self.counter);
+                self.stack.frames.push(Frame::Call(Call { path, segment: from, counter }));
+                self.enter(Transfer::Call, from.call_site(), place);
+            }
+            (Exit::Return | Exit::Plain, Some((index, call))) if call.returns_to(&place) => {
+                self.is_ordinary &= exit == Exit::Return && index + 1 == self.stack.frames.len();
+                self.return_to(index, call.path, place);
+            }
+            (Exit::Plain, _) => self.jump(from, place, to),
+            // A call within a function only finds its own address, or is part of a retpoline.
+            _ if stays => {
+                self.is_ordinary = false;
+                self.stay(place);
+            }
+            _ => self.return_elsewhere(from, place, to),
+        }
+    }
+
+    /// Called as control leaves a function. If that function has loaded the stack pointer of a parked
+    /// task, this goes on with that task's stack. Returns whether the transfer is done with.
+    fn switch_tasks(&mut self, from: &Segment, to: &Target) -> bool {
+        let Some(&Frame::Load { before, after }) = self.stack.frames.last() else { return false };
+        if before == after {
+            return false;
+        }
+        let key = |sp| Resumption::Load(from.shape.start.function, sp);
+        let resumed = lock(&self.shared.parked).remove(&key(after));
+        // A trap's entry code moves to a stack for handlers, and so does a call on another stack.
+        let is_in_entry_code = matches!(self.stack.top(), Some((_, Frame::Trap(_))));
+        if resumed.is_none() && (from.shape.exit == Exit::Call || is_in_entry_code) {
+            return false;
+        }
+        self.stack.frames.pop();
+        let is_new = resumed.is_none();
+        self.park(Some(key(before)), resumed);
+        if is_new {
+            self.walk_to(to);
+        }
+        is_new
+    }
+
+    /// Stores the stack until its task is resumed, and goes on with `next` if there is one.
+    fn park(&mut self, key: Option<Resumption>, next: Option<ShadowStack>) {
+        let next = next.unwrap_or_else(|| ShadowStack::clone(self.stack));
+        let stack = mem::replace(self.stack, next);
+        key.map(|key| evict_if_full(&mut lock(&self.shared.parked)).insert(key, stack));
+        (self.has_switched, self.is_ordinary, self.counter) = (true, false, NO_COUNTER);
+    }
+
+    /// Follows a jump into another symbol.
+    fn jump(&mut self, from: &Segment, place: Place, to: &Target) {
+        let (path, is_outermost) = (self.position().path, self.stack.top().is_none());
+        let earlier = lock(&self.shared.paths).in_same_frame(path, place.function);
+        let is_in_known_code = place.function.and(from.shape.start.function).is_some();
+        let is_root = || self.rule(&place).is_some_and(|rule| rule.entry == Entry::Root);
+        let is_from_there = |(_, call): (usize, Call)| {
+            is_in_known_code && call.segment.shape.start.function == place.function
+        };
+        match earlier {
+            _ if is_outermost && (!is_in_known_code || place.starts_function() && is_root()) => {
+                self.walk_to(to);
+            }
+            _ if place.kind == SymbolKind::Piece => self.stay(place),
+            Some(path) if !place.starts_function() => self.go_to(path, place, None),
+            // A jump into the middle of a caller is a `longjmp`.
+            _ if !place.starts_function() && self.stack.calls().any(is_from_there) => {
+                self.walk_to(to)
+            }
+            _ => {
+                self.enter(Transfer::TailCall, from.call_site(), place);
+                if !place.starts_function() {
+                    self.go_to(self.position().path, place, None);
+                }
             }
         }
     }
 
-    fn is_near(&self, now: Position) -> bool {
-        self.expected.is_some_and(|expected| {
-            expected.sp.abs_diff(now.sp) <= SMALL_FRAME && expected.exception == now.exception
-        })
+    /// Follows a return that does not lead to the innermost call.
+    fn return_elsewhere(&mut self, from: &Segment, place: Place, to: &Target) {
+        self.is_ordinary = false;
+        let in_same_frame =
+            lock(&self.shared.paths).in_same_frame(self.position().path, place.function);
+        // A return that skips calls leads to an outer one. One that skips data stays in its caller.
+        let skipping = self.stack.calls().find(|(_, call)| call.returns_to(&place));
+        let innermost = self
+            .stack
+            .calls()
+            .next()
+            .filter(|it| it.1.segment.shape.start.function == place.function);
+        match (self.stack.top(), skipping.or(innermost)) {
+            // A return to the start of a function is a jump, as in a retpoline.
+            (Some(_), _) if place.starts_function() || in_same_frame.is_some() => {
+                self.jump(from, place, to)
+            }
+            (Some((_, Frame::Trap(trap))), _) if trap.sp.is_some() && trap.sp == to.sp() => {
+                self.return_from_trap(to);
+            }
+            (_, Some((index, call))) => self.return_to(index, call.path, place),
+            (_, None) => self.walk_to(to),
+        }
+    }
+
+    fn return_from_trap(&mut self, to: &Target) {
+        self.is_ordinary = false;
+        let (sp, function) = (to.sp(), to.place.map(|place| place.function));
+        let own = self.stack.traps().find(|(_, trap)| match (trap.sp, sp) {
+            // A walk does not tell an interrupted frame's address space.
+            (Some(left), Some(now)) => left == now || left == (now.0, None),
+            _ => {
+                trap.position.pending.is_some()
+                    || function.is_none_or(|it| it == trap.position.place.function)
+            }
+        });
+        let (index, trap) = match own {
+            Some(found) => found,
+            None => {
+                let keys = sp
+                    .map(Resumption::TrapReturn)
+                    .into_iter()
+                    .chain(function.map(Resumption::TrapReturnTo));
+                let resumed =
+                    keys.into_iter().find_map(|key| lock(&self.shared.parked).remove(&key));
+                let found = resumed.as_ref().and_then(|stack| stack.traps().next());
+                let key = self.stack.traps().next().map(|(_, Trap { sp, position, .. })| {
+                    sp.map_or(
+                        Resumption::TrapReturnTo(position.place.function),
+                        Resumption::TrapReturn,
+                    )
+                });
+                self.park(key, Some(resumed.unwrap_or_default()));
+                let Some(found) = found else { return self.walk_to(to) };
+                found
+            }
+        };
+        self.stack.frames.truncate(index);
+        (self.stack.position, self.counter) = (Some(trap.position), NO_COUNTER);
+        if let Some((before, after)) = trap.sp_before_load.and_then(|it| Some((it, to.sp()?))) {
+            self.load_sp(trap.position.place, before, after);
+        }
+        self.reach(to, false);
+        // Without the stack pointer, only a walk shows whether this is the task that was interrupted.
+        // In the middle of a switch, the walk would show the next task too early.
+        let is_switching = matches!(self.stack.frames.last(), Some(Frame::Load { .. }));
+        if trap.sp.is_none()
+            && !is_switching
+            && to.place.is_some_and(|place| place.function.is_some())
+        {
+            self.confirm(to);
+        }
+    }
+
+    /// Replaces the stack by a walked one if the two differ.
+    fn confirm(&mut self, to: &Target) {
+        let (place, walked, end) = to.walk();
+        if !has_callers(&self.stack.frames, &walked, end) {
+            self.seed(place, &walked, end);
+        }
+    }
+
+    /// Walks the stack. If the target is in an outer frame, as after a `longjmp`, that frame is kept
+    /// with the tail calls that led to it. Otherwise the walked stack replaces the shadow stack.
+    fn walk_to(&mut self, to: &Target) {
+        let (place, walked, end) = to.walk();
+        let is_target = |&(index, call): &(usize, Call)| {
+            call.segment.shape.start.function == place.function
+                && !place.starts_function()
+                && has_callers(&self.stack.frames[..index], &walked, end)
+        };
+        let outer = self.stack.calls().find(is_target);
+        match outer {
+            Some((index, call)) => self.return_to(index, call.path, place),
+            None => self.seed(place, &walked, end),
+        }
+        (self.has_switched, self.is_ordinary) = (true, false);
+    }
+
+    /// Builds the stack from the callers of `place`, which come innermost first.
+    fn seed(&mut self, place: Place, walked: &[Caller], end: WalkEnd) {
+        let Shared { guest, segments, .. } = self.shared;
+        let place_of = |caller: &Caller| Place::new(&guest.locator, caller.location, place.mode);
+        self.start_root(end, walked.last().map_or(place, place_of));
+        for (index, caller) in walked.iter().enumerate().rev() {
+            let (site, callee) = (place_of(caller), walked[..index].last().map_or(place, place_of));
+            let position = Position { entered_by: None, ..self.position() };
+            let (frame, transfer) = if caller.is_calling {
+                let segment = segments.of_shape(Shape::new(site, [1].into(), Exit::Call));
+                (
+                    Frame::Call(Call { path: position.path, segment, counter: NO_COUNTER }),
+                    Transfer::Call,
+                )
+            } else {
+                let sp = Some((caller.sp, None));
+                (
+                    Frame::Trap(Trap { position, sp, pc: None, sp_before_load: None }.into()),
+                    Transfer::Trap,
+                )
+            };
+            self.stack.frames.push(frame);
+            self.enter(transfer, site, callee);
+        }
+        if !place.starts_function() {
+            self.go_to(self.position().path, place, None);
+        }
+        (self.stack.task, self.has_switched) = (None, true);
+    }
+
+    fn start_root(&mut self, end: WalkEnd, place: Place) {
+        let path = lock(&self.shared.paths).root(end, place.function);
+        self.stack.frames.clear();
+        self.go_to(path, place, Some(path));
+        self.is_ordinary = false;
+    }
+
+    fn enter(&mut self, transfer: Transfer, site: Place, to: Place) {
+        let Entered { path, by } =
+            lock(&self.shared.paths).enter(self.position().path, transfer, site, &to);
+        self.go_to(path, to, Some(by));
+    }
+
+    /// Drops the frame with this index and those above it.
+    fn return_to(&mut self, index: usize, path: PathId, place: Place) {
+        self.may_be_renamed |=
+            self.stack.frames.drain(index..).any(|it| matches!(it, Frame::Rename));
+        self.go_to(path, place, None);
+    }
+
+    fn stay(&mut self, place: Place) {
+        let Position { path, entered_by, .. } = self.position();
+        self.go_to(path, place, entered_by);
+    }
+
+    fn go_to(&mut self, path: PathId, place: Place, entered_by: Option<PathId>) {
+        self.stack.position = Some(Position { path, place, pending: None, entered_by });
+    }
+
+    fn position(&self) -> Position {
+        self.stack.position.expect("a stack is walked before it is moved")
+    }
+
+    fn rule(&self, place: &Place) -> Option<&Rule> {
+        self.shared.guest.locator.map(place.function?.module).rule_at(place.location.bits())
+    }
+
+    /// Whether a function starts here. A stripped file shows that only in its unwind rules.
+    fn may_be_called(&self, place: &Place) -> bool {
+        let arch = self.shared.guest.arch;
+        let on_entry = Value::sum(arch.sp, if arch.link.is_some() { 0 } else { arch.word.into() });
+        place.starts_function() || self.rule(place).is_some_and(|rule| rule.sp == Some(on_entry))
+    }
+
+    /// Whether a program starts here, so that whatever ran before is not its caller.
+    fn is_entry_point(&self, place: &Place) -> bool {
+        let Location::Known(code) = place.location else { return false };
+        let entry = self.shared.guest.locator.map(code.module).entry_point.as_ref();
+        entry.is_some_and(|it| it.function.start == code.address.0 && !it.is_called)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use qperf_format::address::RunningAddress;
-
-    use super::*;
-
-    const CALL: Call = Call { sp: 0x8000, returns_to: Location::Unknown(RunningAddress(0x104)) };
-
-    fn block(start: u64) -> BlockFacts {
-        let function = start & !0xff;
-        BlockFacts { start: Location::new(None, start), function, is_ignored: false, sp_change: 0 }
-    }
-
-    /// Runs a block. Returns whether that took a walk, and whether the block is beneath the call.
-    fn run(follower: &mut Follower, start: u64, sp: u64, on_stack: Option<Call>) -> (bool, bool) {
-        let mut has_walked = false;
-        follower.follow(&block(start), Position { sp, exception: 0 }, || {
-            has_walked = true;
-            on_stack
-        });
-        (has_walked, follower.is_beneath())
-    }
-
-    fn beneath_the_call() -> Follower {
-        let mut follower = Follower::UNKNOWN;
-        run(&mut follower, 0x000, 0x8010, None);
-        run(&mut follower, 0x100, 0x8000, None);
-        follower.call(Position { sp: CALL.sp, exception: 0 }, CALL.returns_to);
-        follower
-    }
-
-    #[test]
-    fn a_call_and_its_return_need_no_walk() {
-        let follower = &mut beneath_the_call();
-        assert_eq!(run(follower, 0x200, 0x8000, None), (false, true));
-        assert_eq!(run(follower, 0x300, 0x7fc0, None), (false, true));
-        assert_eq!(run(follower, 0x104, 0x8000, None), (false, false));
-    }
-
-    #[test]
-    fn registers_are_read_wherever_another_vcpu_could_be_beneath_a_call() {
-        let follower = &mut { Follower::UNKNOWN };
-        run(follower, 0x200, 0x9000, None);
-        assert!(follower.skip(&block(0x210), false));
-        assert!(!follower.skip(&block(0x210), true));
-        assert!(!follower.skip(&block(0x200), false));
-        assert!(!follower.skip(&block(0x310), false));
-
-        // This call is made on another stack, of which nothing is known yet.
-        assert!(follower.skip(&BlockFacts { is_ignored: true, ..block(0x220) }, true));
-        follower.call(Position { sp: 0x7f00, exception: 0 }, CALL.returns_to);
-        assert_eq!(run(follower, 0x300, 0x7f00, Some(CALL)), (true, true));
-    }
-
-    #[test]
-    fn an_inner_return_of_a_recursion_stays_beneath_and_a_long_jump_does_not() {
-        let follower = &mut beneath_the_call();
-        assert_eq!(run(follower, 0x104, 0x7fe0, Some(CALL)), (true, true));
-        assert_eq!(run(follower, 0x020, 0x8010, None), (true, false));
-    }
-
-    #[test]
-    fn a_walk_from_halfway_through_a_switch_is_corrected_in_the_next_function() {
-        let follower = &mut beneath_the_call();
-        assert_eq!(run(follower, 0x410, 0x7000, Some(CALL)), (true, true));
-        assert_eq!(run(follower, 0x420, 0x7000, None), (false, true));
-        assert_eq!(run(follower, 0x510, 0x7000, None), (true, false));
-        assert_eq!(run(follower, 0x600, 0x7000, None), (false, false));
-    }
+/// Whether these frames have the callers that a walk found, as far as the walk went.
+fn has_callers(frames: &[Frame], walked: &[Caller], end: WalkEnd) -> bool {
+    let mut counted = callers(frames);
+    let is_next = |caller: &Caller| {
+        counted.next().is_some_and(|(site, transfer)| match transfer {
+            Transfer::Trap => !caller.is_calling,
+            _ => site.location == caller.location,
+        })
+    };
+    walked.iter().all(is_next) && (end != WalkEnd::Root || counted.next().is_none())
 }

@@ -1,9 +1,20 @@
-//! Counts how often every instruction runs, for `--exact`.
+//! Counts how often every instruction runs beneath each call path, for `--exact`.
+//!
+//! Code is divided into *segments*, and each pair of a call path and a segment has a *counter*. A
+//! counter *links* to the counters that came next before, so most segments cost one comparison. Where
+//! no link fits, the *follower* works out from the *shadow stack* what the guest has done: a call, a
+//! return, a trap or a switch of tasks.
 
-mod counts;
+mod agreement;
+mod contexts;
+mod counters;
 mod follower;
-mod ignored;
-mod tally;
+mod paths;
+mod probe;
+mod segments;
+mod shadow_stack;
+mod target;
+mod thread;
 
-pub use counts::ExactCounts;
-pub use ignored::is_beneath;
+pub use counters::{Source, Tally};
+pub use probe::ExactCounts;

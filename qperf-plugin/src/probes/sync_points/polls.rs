@@ -7,7 +7,7 @@ use qperf_format::link::{HALT_PROGRESS, POLL_PERIOD, SyncPoint, SyncReply};
 
 use crate::link::SyncChannel;
 use crate::qemu::MainLoop;
-use crate::sampling::Samplers;
+use crate::sampling::{Sampler, Samplers};
 use crate::sync::lock;
 
 pub struct HarnessPolls {
@@ -45,7 +45,8 @@ impl HarnessPolls {
     }
 
     pub fn poll_if_due(&self) {
-        let (mut state, instructions) = (lock(&self.state), self.samplers.instructions());
+        let (mut state, instructions) =
+            (lock(&self.state), self.samplers.sum(Sampler::instructions));
         if instructions >= state.due {
             state.due = (instructions + 1).next_multiple_of(POLL_PERIOD);
             self.poll(&mut state, false);
@@ -55,7 +56,7 @@ impl HarnessPolls {
     /// Stops the vCPU if there is new console text or a new mark, or if the harness asked for it.
     fn poll(&self, state: &mut State, is_halt: bool) {
         let clock = self.samplers.clock;
-        let progress = self.samplers.instructions() + state.halts * HALT_PROGRESS;
+        let progress = self.samplers.sum(Sampler::instructions) + state.halts * HALT_PROGRESS;
         let seen = Some((clock.console.length(), clock.marks()));
         let is_awaited =
             state.awaited.is_some_and(|it| progress >= it || is_halt || state.was_last_at_halt);

@@ -15,7 +15,7 @@ use qperf_format::timing::Purpose;
 
 use super::hit::{Hit, Reading, SpanStart};
 use super::hook::SwitchHook;
-use super::time_slice::{Context, SwitchedOut, TimeSlice, id_of};
+use super::time_slice::{Context, SwitchedOut, TimeSlice};
 use crate::guest::Machine;
 
 /// No switch takes more instructions than this. A context that ran for longer was a task.
@@ -93,7 +93,7 @@ impl Contexts {
         let previous = self.slice(hit).previous.as_ref();
         let has_stayed = previous.is_some_and(|it| it.0.reading.context == caller.context.serial);
         let now = hit.read_task();
-        match (has_stayed, now.as_ref().and_then(id_of)) {
+        match (has_stayed, now.as_ref().and_then(Task::id)) {
             // FreeRTOS's function only picks the next task, and the return from the trap switches.
             (true, Some(id)) if Some(id) != caller.id() => self.swap(hit, caller, now, out),
             (true, _) => self.stay(hit, caller),
@@ -104,7 +104,7 @@ impl Contexts {
     /// Called at the guest's hook, which has just named the task that runs from now on.
     pub fn follow_hook(&mut self, hit: &mut Hit, out: &mut Vec<Span>) {
         let (stated, is_the_switch) = (self.hook.follow(hit), self.hook.is_the_switch);
-        let Some(id) = stated.as_ref().and_then(id_of) else { return };
+        let Some(id) = stated.as_ref().and_then(Task::id) else { return };
         let context = &mut self.slice(hit).context;
         match context.task.as_deref() {
             Some(&Task::Stated { id: running, .. }) if is_the_switch && running != id => {
@@ -168,9 +168,9 @@ impl Contexts {
             true => Some(Task::Nobody),
             false => hit.known_task().or_else(|| hit.read_task()),
         };
-        let id = context.task.as_deref().and_then(id_of);
+        let id = context.task.as_deref().and_then(Task::id);
         match found {
-            Some(task) if id.is_some() && id != id_of(&task) => {}
+            Some(task) if id.is_some() && id != task.id() => {}
             Some(task) if context.task.as_deref().is_some_and(|it| has_same_name(it, &task)) => {}
             Some(task) => context.task = Some(task.into()),
             None if may_number && context.task.is_none() => {
@@ -231,7 +231,7 @@ impl Contexts {
 
     /// Stores `leaving` under its id, and goes on with the task `next`, which may be a new one.
     fn swap(&mut self, hit: &Hit, leaving: SwitchedOut, next: Option<Task>, out: &mut Vec<Span>) {
-        match next.as_ref().and_then(id_of).and_then(|id| self.switched_out.remove(&id)) {
+        match next.as_ref().and_then(Task::id).and_then(|id| self.switched_out.remove(&id)) {
             Some(switched_out) => self.resume(hit, switched_out, next, out),
             None => self.slice(hit).context.task = next.map(Arc::new),
         }
@@ -247,7 +247,7 @@ impl Contexts {
 fn has_same_name(one: &Task, other: &Task) -> bool {
     match (one, other) {
         (Task::Observed { name, .. }, Task::Observed { name: other_name, .. }) => {
-            id_of(one) == id_of(other) && name == other_name
+            one.id() == other.id() && name == other_name
         }
         _ => one == other,
     }

@@ -76,7 +76,7 @@ pub struct SwitchedOut {
 
 impl SwitchedOut {
     pub fn id(&self) -> Option<u64> {
-        id_of(self.context.task.as_ref()?)
+        self.context.task.as_ref()?.id()
     }
 
     /// The span for `off-cpu`, if that event is recorded.
@@ -85,13 +85,5 @@ impl SwitchedOut {
         let Sample { moment, cpu, .. } = span.sample;
         let task = self.context.task.as_deref().cloned();
         Some(Span { sample: Sample { moment, cpu, task, ..stack }, ..span })
-    }
-}
-
-pub fn id_of(task: &Task) -> Option<u64> {
-    match *task {
-        Task::Stated { id, .. } => Some(id),
-        Task::Observed { id, .. } => id,
-        Task::AddressSpace(_) | Task::Nobody => None,
     }
 }

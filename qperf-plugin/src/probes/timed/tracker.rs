@@ -195,7 +195,8 @@ impl Tracker {
     fn is_called(&mut self, hit: &Hit, link: u64) -> bool {
         *evict_if_full(&mut self.follows_call).entry(link).or_insert_with(|| {
             let machine = &hit.machine();
-            self.unwinder.outermost_call(&hit.point.locate(hit.guest, machine), |_| true).is_some()
+            let (callers, _) = self.unwinder.callers(&hit.point.locate(hit.guest, machine), None);
+            callers.first().is_some_and(|caller| caller.is_calling)
         })
     }
 

@@ -88,12 +88,6 @@ pub enum UsageError {
     OnlyWhileLive,
 
     #[error(
-        "--trace, --lock, --event off-cpu and --event trap follow the guest from its reset, so they \
-         do not go with --only; drop --only, as each phase has its own figures anyway"
-    )]
-    OnlyWithTimed,
-
-    #[error(
         "--cache needs an event of the cache model; add one, such as --event l1d-miss or --event cycles"
     )]
     CacheWithoutMisses,

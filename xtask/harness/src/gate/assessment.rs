@@ -96,14 +96,21 @@ impl Assessment {
         if sides.is_some() && with_figure.is_none() && !matches!(terms, Terms::Commit(..)) {
             return Err(Finding::NotInBaseline(new.name_of(key)));
         }
-        // A function's total cost comes from stacks, so it depends on how they were walked.
-        if let Key::Function { cost: Cost::Total, .. } = key
-            && let Some((before, after)) =
-                sides.and_then(|it| it.base.conditions().zip(new.conditions()))
-            && before.stacks != after.stacks
-        {
-            let values = [before, after].map(|it| it.stacks.clone());
-            return Err(Finding::Unlike { what: "the stack walk", values });
+        // A function's total cost comes from stacks, so it depends on how they were found.
+        if let (Key::Function { cost: Cost::Total, .. }, Some(sides)) = (key, sides) {
+            let both = [sides.base, new];
+            let walks = both.map(|it| Some(it.conditions()?.stacks.clone()));
+            let kinds = both.map(|it| Some(it.method()?.kind_of_stacks().to_owned()));
+            for values in [walks, kinds] {
+                if let [Some(before), Some(after)] = values
+                    && before != after
+                {
+                    return Err(Finding::Unlike {
+                        what: "the stack walk",
+                        values: [before, after],
+                    });
+                }
+            }
         }
         let Some(judgement) = judge(limit, with_figure, new) else { return Ok(()) };
         let change = judgement.change;

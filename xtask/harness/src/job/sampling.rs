@@ -82,8 +82,6 @@ impl Sampling {
             UsageError::RepeatedTimed { flag: "--lock", name }
         } else if self.is_timed() && self.has(EventKind::Wall) {
             UsageError::WallWithTimed
-        } else if self.is_timed() && self.only.is_some() {
-            UsageError::OnlyWithTimed
         } else {
             return Ok(());
         })

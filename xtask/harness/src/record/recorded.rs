@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use qperf_analyzer::internal::reports::{
-    SOURCES_FILE, is_timed_report, report_files, report_names,
+    SOURCES_FILE, is_optional_report, report_files, report_names,
 };
 use qperf_analyzer::internal::run::{Ending, GuestEnd, PromptReturn, Run, open_recording};
 use qperf_analyzer::internal::text::printable;
@@ -36,7 +36,7 @@ impl Recorded {
     /// Writes every report, in place of any that are there.
     pub fn write_reports(&mut self, profile: &Profile) -> Result<(), Error> {
         let names = report_names();
-        self.folder.ensure_free(names.iter().filter(|name| !is_timed_report(name)))?;
+        self.folder.ensure_free(names.iter().filter(|name| !is_optional_report(name)))?;
         self.folder.remove(|name| names.iter().any(|report| report == name))?;
         report_files(profile, &self.run, |name, content| self.folder.write(name, content))
             .map_err(|error| Error::Reports { cause: error.into(), run: self.run.folder.clone() })

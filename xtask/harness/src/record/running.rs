@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 use std::thread;
 
-use qperf_analyzer::internal::reports::{SOURCES_FILE, is_timed_report, report_names};
+use qperf_analyzer::internal::reports::{SOURCES_FILE, is_optional_report, report_names};
 use qperf_analyzer::internal::run::{
     CONSOLE_FILE, Ending, KeptElf, RECORDING_FILE, RUN_FILE, Request, Run, WindowScanner,
     masked_setup,
@@ -179,7 +179,7 @@ impl Recorder<'_> {
         let mut folder = RunFolder::lock(path)?;
         folder.begin()?;
         let mut names = report_names();
-        names.retain(|name| self.job.sampling.is_timed() || !is_timed_report(name));
+        names.retain(|name| self.job.sampling.is_timed() || !is_optional_report(name));
         let others = [RUN_FILE, RECORDING_FILE, CONSOLE_FILE, QEMU_LOG, SOURCES_FILE];
         folder.ensure_free(names.into_iter().chain(others.map(String::from)))?;
         let (elfs, maps) = self.files.store_in(&mut folder)?;

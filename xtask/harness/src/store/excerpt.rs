@@ -51,6 +51,7 @@ fn copy(
             Record::Summary(summary) => before = (summary, counters.clone()),
             Record::Samples(_)
             | Record::Counts(_)
+            | Record::PathCounts(_)
             | Record::Spans(_)
             | Record::Times(_)
             | Record::Mark(_)
@@ -92,7 +93,13 @@ fn copy(
             Record::Counts(chunk) => {
                 out.write_all(reader.counts(chunk)?.map_err(|_| damaged())?.chunk().bytes())?;
             }
-            // Modules and mappings apply to all later samples, so they are kept from before the range too.
+            Record::PathCounts(chunk) => {
+                out.write_all(reader.path_counts(chunk)?.map_err(|_| damaged())?.chunk().bytes())?;
+            }
+            // Later records refer to paths, modules and mappings, so these are kept from before the range too.
+            Record::Paths(chunk) => {
+                out.write_all(reader.paths(chunk)?.map_err(|_| damaged())?.chunk().bytes())?
+            }
             Record::Module(module) => out.write_all(module.chunk().bytes())?,
             Record::Map(map) => out.write_all(map.chunk().bytes())?,
             Record::Damaged => return Err(damaged()),

@@ -5,6 +5,7 @@
 mod adoption;
 mod broken_guests;
 mod caches;
+mod counted;
 mod counts;
 mod damage;
 mod disk;

@@ -184,5 +184,9 @@ fn cause(key: &Key, comparison: &Comparison) -> Option<String> {
         None => "unknown, as no sample fell in it; a shorter period gives more".into(),
     };
     let (name, change) = (printable(&function.name), function.own.describe());
-    Some(format!("function   {name}, {change}\ncall path  {}\n", printable(&path)))
+    Some(format!(
+        "function   {name}, {change}\ncall path  {}\n{}",
+        printable(&path),
+        phase.reasons_text()
+    ))
 }

@@ -179,6 +179,7 @@ pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder:
         let causes = event.main().causes(CAUSES_SHOWN);
         text += "\n";
         text += &block(causes.iter().map(|function| row(&function.name, function.own)).collect());
+        text += &block(event.main().reasons_text());
     }
     let timed = comparison.changed_timed().into_iter().take(CAUSES_SHOWN);
     text += &block(timed.map(|(name, change)| row(&name, change)).collect());

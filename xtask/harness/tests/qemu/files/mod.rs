@@ -7,3 +7,5 @@ mod modules;
 mod pieces;
 mod programs;
 mod search;
+
+pub use loading::load_address;

@@ -1,22 +1,26 @@
-//! Learns where traps enter an x86 kernel, by watching `lidt` and `wrmsr`. QEMU does not show the
-//! registers that hold the interrupt descriptor table (IDT) and the targets of system calls.
+//! Learns where traps enter a kernel for x86 or LoongArch, by watching the instructions that say so.
+//! QEMU does not show the registers that they write, such as that of x86's interrupt descriptor table.
 
 use std::cell::Cell;
 
-use qperf_format::arch::{Access, Mode};
+use qperf_format::arch::{Access, ArchId, Mode};
 
 use super::probe::{Probe, Translation};
-use crate::qemu::{MemoryAccess, Vcpu};
+use crate::guest::{Machine, VectorFinder};
+use crate::qemu::{Instruction, MemoryAccess, Vcpu};
 use crate::sampling::Samplers;
 
-pub struct Gates(pub &'static Samplers);
+pub struct VectorTables(pub &'static Samplers);
 
-impl Probe for Gates {
+impl Probe for VectorTables {
     fn attach(&'static self, Translation { arch, block, origin, .. }: &Translation) {
         let is_lidt = |operand: u8| operand & 0x38 == 0x18 && operand < 0xc0;
         let is_kernel = || origin.mode() == Mode::Kernel;
         for instruction in (0..block.len()).map(|index| block.instruction(index)) {
             instruction.with_bytes(|bytes| match arch.opcode(bytes) {
+                &[a, b, c, d] if arch.id == ArchId::Loongarch64 => {
+                    self.watch_csr(&instruction, u32::from_le_bytes([a, b, c, d]));
+                }
                 &[0x0f, 0x01, operand, ..] if is_lidt(operand) && is_kernel() => {
                     let load = |vcpu: &Vcpu, it: &MemoryAccess| self.on_lidt_load(vcpu, it.address);
                     instruction.watch_accesses(&[Access::Load], load);
@@ -37,7 +41,20 @@ impl Probe for Gates {
     }
 }
 
-impl Gates {
+impl VectorTables {
+    /// Watches a LoongArch instruction, if it is a `csrwr` or a `csrxchg` that may place vectors.
+    fn watch_csr(&'static self, instruction: &Instruction, word: u32) {
+        let (number, is_write) = (word >> 10 & 0x3fff, word >> 24 == 4 && word >> 5 & 31 != 0);
+        if is_write && VectorFinder::PLACING_CSRS.contains(&number) {
+            let guest = self.0.guest;
+            instruction.call(self.0.callback(move |sampler, vcpu| {
+                if let Some(value) = sampler.machine(vcpu).general(guest.arch, word as u8 & 31) {
+                    guest.vectors.write_csr(number, value);
+                }
+            }));
+        }
+    }
+
     /// `lidt` loads the table's limit and then, two bytes on, the table's address.
     fn on_lidt_load(&self, vcpu: &Vcpu, address: u64) {
         thread_local!(static LAST_LOAD: Cell<u64> = const { Cell::new(0) });

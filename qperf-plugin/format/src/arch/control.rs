@@ -1,0 +1,146 @@
+//! The instructions at which a call stack changes, apart from calls: returns, returns from traps, and
+//! loads of another stack pointer. `--exact` follows these.
+
+use super::pattern::{Pattern, bits};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Control {
+    /// The usual returns. These and `trap_returns` match an instruction without its prefixes.
+    pub returns: &'static [Pattern],
+    pub trap_returns: &'static [Pattern],
+    /// Instructions that write the stack pointer.
+    writes_sp: &'static [Pattern],
+    /// Those of `writes_sp` whose source is the stack pointer or the frame pointer.
+    stays_on_stack: &'static [Pattern],
+}
+
+impl Control {
+    /// Whether the instruction may move the stack pointer to another stack.
+    pub fn loads_sp(&self, instruction: &[u8]) -> bool {
+        let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(instruction));
+        any(self.writes_sp) && !any(self.stays_on_stack)
+    }
+}
+
+pub(super) const RISCV: Control = Control {
+    returns: &[
+        bits(0x000d_ffff, 0x8067), // jr ra, jr t0
+        bits(0xfdff, 0x8082),      // their compressed forms
+        bits(0xfd03, 0xbc02),      // cm.popret, cm.popretz
+    ],
+    // sret, mret
+    trap_returns: &[bits(0xdfff_ffff, 0x1020_0073)],
+    writes_sp: &[
+        bits(0xfff, 0x103),   // loads
+        bits(0xfff, 0x173),   // reads of a CSR
+        bits(0xfdb, 0x113),   // arithmetic, lui, auipc
+        bits(0xff83, 0x8102), // c.mv
+        bits(0xcf83, 0x4102), // c.lwsp, c.ldsp
+    ],
+    stays_on_stack: &[bits(0xf_805f, 0x1_0013), bits(0xf_805f, 0x4_0013), bits(0xffff, 0x8122)],
+};
+
+pub(super) const AARCH64: Control = Control {
+    // ret and eret, each with its signed forms
+    returns: &[bits(0xffff_f000, 0xd65f_0000)],
+    trap_returns: &[bits(0xffff_f3e0, 0xd69f_03e0)],
+    // add and sub, of an immediate and of a register
+    writes_sp: &[bits(0xbf80_001f, 0x9100_001f), bits(0xbfe0_001f, 0x8b20_001f)],
+    stays_on_stack: &[bits(0x3a0, 0x3a0)],
+};
+
+pub(super) const X86_64: Control = Control {
+    returns: &[bits(0xfe, 0xc2)],
+    // iret, sysret, sysexit, rsm
+    trap_returns: &[
+        bits(0xff, 0xcf),
+        bits(0xffff, 0x070f),
+        bits(0xffff, 0x350f),
+        bits(0xffff, 0xaa0f),
+    ],
+    writes_sp: &[
+        bits(0x38_fffc, 0x20_8b48),     // mov from memory
+        bits(0x38ff_fcfe, 0x208b_4864), // the same, through fs or gs
+        bits(0xc7_fffb, 0xc4_8948),     // mov from a register
+        bits(0x38_fffc, 0x20_8748),     // xchg
+        bits(0xc7_fffb, 0xc4_8748),
+        bits(0xff, 0x5c), // pop
+    ],
+    stays_on_stack: &[bits(0xff_ffff, 0xec_8948), bits(0xff_ffff, 0xe5_8b48)],
+};
+
+pub(super) const I386: Control = Control {
+    // These are the instructions of x86-64, without their REX prefix.
+    writes_sp: &[
+        bits(0x38ff, 0x208b),
+        bits(0x38_fffe, 0x20_8b64),
+        bits(0xc7ff, 0xc489),
+        bits(0x38ff, 0x2087),
+        bits(0xc7ff, 0xc487),
+        bits(0xff, 0x5c),
+    ],
+    stays_on_stack: &[bits(0xffff, 0xec89), bits(0xffff, 0xe58b)],
+    ..X86_64
+};
+
+pub(super) const LOONGARCH64: Control = Control {
+    // jr ra, and ertn
+    returns: &[bits(!0, 0x4c00_0020)],
+    trap_returns: &[bits(!0, 0x0648_3800)],
+    writes_sp: &[
+        bits(0xffc0_001f, 0x28c0_0003), // ld.d
+        bits(0xff00_001f, 0x2600_0003), // ldptr.d
+        bits(0xff00_001f, 0x0400_0003), // reads of a CSR
+        bits(0xfff0_001f, 0x0010_0003), // arithmetic on registers
+        bits(0xffc0_001f, 0x02c0_0003), // addi.d
+    ],
+    stays_on_stack: &[bits(0xfc00_03e0, 3 << 5), bits(0xfc00_03e0, 22 << 5)],
+};
+
+/// A Cortex-M has no instruction that returns from a trap. Any return to `EXC_RETURN` does.
+pub(super) const THUMB: Control = Control {
+    returns: &[
+        bits(0xffff, 0x4770),           // bx lr
+        bits(0xffff, 0x46f7),           // mov pc, lr
+        bits(0xff00, 0xbd00),           // pop
+        bits(0x8000_ffff, 0x8000_e8bd), // pop.w
+        bits(0xff00_ffff, 0xfb00_f85d), // ldr pc, [sp], #n
+    ],
+    trap_returns: &[
+        bits(0xff00_ffff, 0x8f00_f3de), // subs pc, lr
+        bits(0xffff_ffd0, 0xc000_e810), // rfedb
+        bits(0xffff_ffd0, 0xc000_e990), // rfeia
+    ],
+    writes_sp: &[
+        bits(0xff87, 0x4685),           // mov
+        bits(0xf000_ff70, 0xd000_f850), // ldr
+        bits(0xfffe_fff0, 0x8808_f380), // msr msp, msr psp
+    ],
+    stays_on_stack: &[bits(0xffff, 0x46bd)],
+};
+
+pub(super) const ARM: Control = Control {
+    returns: &[
+        bits(0x0fff_ffff, 0x012f_ff1e), // bx lr
+        bits(0x0fff_ffff, 0x01a0_f00e), // mov pc, lr
+        bits(0x0fff_8000, 0x08bd_8000), // pop
+        bits(0x0fff_f000, 0x049d_f000), // ldr pc, [sp], #n
+    ],
+    trap_returns: &[
+        bits(0x0dff_f000, 0x005e_f000), // subs pc, lr
+        bits(0x0fff_ffff, 0x01b0_f00e), // movs pc, lr
+        bits(0x0e50_8000, 0x0850_8000), // ldm with pc and ^
+        bits(0xfe50_ffff, 0xf810_0a00), // rfe
+        bits(0x0fff_ffff, 0x0160_006e), // eret
+    ],
+    writes_sp: &[
+        bits(0x0fef_fff0, 0x01a0_d000), // mov
+        bits(0x0c50_f000, 0x0410_d000), // ldr
+        bits(0x0e50_2000, 0x0810_2000), // ldm
+    ],
+    stays_on_stack: &[
+        bits(0x0fef_ffff, 0x01a0_d00b),
+        bits(0x0e1f_0000, 0x081b_0000),
+        bits(0x0e1f_0000, 0x081d_0000),
+    ],
+};

@@ -1,0 +1,303 @@
+//! The probe of `--exact`. It attaches a callback to each segment, and hands out the counts.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+use qperf_format::address::Location;
+use qperf_format::arch::Hook;
+use qperf_format::cache::Level;
+use qperf_format::plan::Plan;
+use qperf_format::recording::{Agreement, Paths, Sample, Task, TaskDetail, WalkEnd};
+use qperf_format::settings::Callchain;
+use qperf_format::tasks::TaskPlan;
+
+use super::contexts::{ContextId, Contexts};
+use super::counters::{Counters, Tally};
+use super::follower::Shared;
+use super::paths::PathTree;
+use super::segments::{Exit, Segment, Segments, Shape, first_segment};
+use super::target::Here;
+use super::thread::{KEEPS, POPS, PUSHES, STOPS, Thread};
+use crate::guest::{Point, TrapEntry, Unwinder, cortex_m};
+use crate::probes::probe::{BlockPart, Probe, Translation};
+use crate::qemu::{Block, IdentifiedCallback, Identity, Instruction, PerThread, ThreadBytes, Vcpu};
+use crate::sampling::Samplers;
+use crate::sync::{forever, lock};
+
+/// The task that runs on a vCPU, in a kernel whose tasks are numbered as they switch.
+pub type NumberedTask = Box<dyn Fn(u32) -> Option<Task> + Send + Sync>;
+
+pub struct ExactCounts {
+    threads: PerThread<Thread>,
+    /// If this is false, all code counts as having no callers.
+    pub follows_calls: bool,
+    pub(super) samplers: &'static Samplers,
+    pub(super) shared: Shared,
+    pub(super) contexts: Mutex<Contexts>,
+    pub(super) numbered_task: NumberedTask,
+    /// Whether nothing but its page tables tells a task, unless the guest's hook names it.
+    pub(super) has_only_address_spaces: bool,
+    tasks: &'static TaskPlan,
+    counters: Box<[&'static Counters]>,
+    /// `None` where a callback must record how far a segment has got.
+    progress: Option<ThreadBytes>,
+    unwinders: Box<[Mutex<Option<Unwinder>>]>,
+    generation: AtomicU32,
+    write_counts: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+/// One translation of a segment. The fields that every run needs come first.
+#[repr(C)]
+pub struct Site {
+    pub probe: &'static ExactCounts,
+    pub segment: &'static Segment,
+    pub id: u32,
+    /// The instructions that follow the first one which may fail.
+    pub unstarted: u8,
+    /// Whether other code has run unseen just before, as instrumentation is disabled.
+    pub is_isolated: bool,
+    /// Whether the segment starts the guest's `task_switch` hook, or a function that may rename its task.
+    pub names_task: bool,
+    pub may_rename: bool,
+    pub entry: Option<TrapEntry>,
+    point: Point,
+}
+
+impl Site {
+    pub fn here<'a>(&'a self, vcpu: &'a Vcpu) -> Here<'a> {
+        let ExactCounts { samplers, unwinders, .. } = self.probe;
+        Here { samplers, unwinders, vcpu, point: &self.point, place: self.segment.shape.start }
+    }
+}
+
+/// The callback of a segment, which does `ACTION` to the shadow stack.
+struct Step<const ACTION: u32>(Site);
+
+impl<const ACTION: u32> IdentifiedCallback for Step<ACTION> {
+    #[inline(always)]
+    fn run(&self, vcpu: &Vcpu, identity: Identity) {
+        self.0.probe.threads.with(vcpu, |thread| {
+            thread.run::<ACTION>(&self.0, vcpu, Some(identity));
+            if ACTION == STOPS && self.0.segment.shape.loads_sp {
+                thread.before_load(&self.0, vcpu);
+            }
+        });
+    }
+}
+
+impl Probe for ExactCounts {
+    fn is_costly(&self) -> bool {
+        true
+    }
+
+    fn attach(&'static self, translation @ Translation { block, .. }: &Translation) {
+        thread_local!(static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) });
+        let locator = &self.samplers.guest.locator;
+        for BlockPart { mut plain, repeat } in translation.parts() {
+            // Even a part that is only a `rep` has a segment, which sees control arrive.
+            loop {
+                let (shape, indexes) = first_segment(locator, translation, plain.clone());
+                self.attach_segment(translation, shape, indexes.clone());
+                plain.start = indexes.end;
+                if plain.is_empty() {
+                    break;
+                }
+            }
+            if let Some(rounds) = repeat {
+                let (shape, _) = first_segment(locator, translation, plain.end..plain.end + 1);
+                let site = self.site(translation, shape, plain.end, false);
+                block.instruction(plain.end).call_per_round(
+                    rounds,
+                    &IS_MID_ROUND,
+                    move |vcpu: &Vcpu| {
+                        self.threads.with(vcpu, |thread| thread.run::<KEEPS>(&site, vcpu, None));
+                    },
+                );
+            }
+        }
+    }
+
+    fn on_enabled(&self) {
+        self.generation.fetch_add(1, Relaxed);
+        lock(&self.shared.parked).clear();
+    }
+}
+
+impl ExactCounts {
+    pub fn new(
+        samplers: &'static Samplers,
+        plan: &'static Plan,
+        numbered_task: NumberedTask,
+    ) -> Self {
+        let (guest, settings, vcpus) = (samplers.guest, &plan.settings, &samplers.guest.vcpus);
+        let threads = if vcpus.share_a_thread() { 1 } else { samplers.capacity() };
+        let progress = (!vcpus.undecided)
+            .then(|| ThreadBytes::new(samplers.capacity(), vcpus.share_a_thread()))
+            .flatten();
+        let unstarted = |thread| match progress {
+            Some(bytes) => bytes.of_thread(thread),
+            None => &forever(Padded::default()).0,
+        };
+        let counters = Box::from_iter((0..threads).map(|it| forever(Counters::new(unstarted(it)))));
+        let wants_callers = settings.callchain != Callchain::Leaf || !settings.ignored.is_empty();
+        let paths = PathTree::new(settings.max_depth).into();
+        Self {
+            threads: PerThread::new(counters.iter().map(|it| Thread::new(it)), &vcpus.threads),
+            follows_calls: wants_callers
+                && Block::ends_at_devices()
+                && (Identity::IS_KNOWN || !vcpus.share_a_thread()),
+            samplers,
+            shared: Shared {
+                guest,
+                segments: Segments::default(),
+                paths,
+                parked: Mutex::default(),
+            },
+            contexts: Mutex::default(),
+            numbered_task,
+            has_only_address_spaces: plan.tasks == TaskPlan::default(),
+            tasks: &plan.tasks,
+            counters,
+            progress,
+            unwinders: samplers.one_each(),
+            generation: 0.into(),
+            write_counts: OnceLock::new(),
+        }
+    }
+
+    /// Sets the function that writes all counts out, when a thread has no room for more counters.
+    pub fn when_full(&self, write_counts: impl Fn() + Send + Sync + 'static) {
+        self.write_counts.get_or_init(|| Box::new(write_counts));
+    }
+
+    pub(super) fn write_counts(&self) {
+        self.write_counts.get().inspect(|write| write());
+    }
+
+    /// Has a sample's walked stack compared with the shadow stack.
+    pub fn check(&self, vcpu: &Vcpu, sample: &Sample) {
+        if self.follows_calls && !matches!(sample.end, WalkEnd::NotWalked | WalkEnd::UnknownCode) {
+            self.threads.with(vcpu, |thread| thread.check_next(&sample.stack, sample.end));
+        }
+    }
+
+    pub fn count_miss(&self, vcpu: &Vcpu, level: Level, location: Location) {
+        self.threads.with(vcpu, |thread| thread.counters().count_miss(level, location));
+    }
+
+    /// Passes on what was counted since the last call, and returns the results of `check` since then.
+    pub fn take(&self, mut add: impl FnMut(Tally)) -> Agreement {
+        let mut agreement = Agreement::default();
+        self.counters.iter().for_each(|counters| counters.take(&mut agreement, &mut add));
+        agreement
+    }
+
+    /// The paths that were found since the last call.
+    pub fn new_paths(&self) -> Vec<Paths> {
+        if self.follows_calls { lock(&self.shared.paths).take_new() } else { Vec::new() }
+    }
+
+    /// A context's vCPU and task.
+    pub fn context(&self, id: ContextId) -> (Option<u32>, Option<Task>) {
+        lock(&self.contexts).get(id)
+    }
+
+    pub fn task_detail(&self) -> TaskDetail {
+        lock(&self.contexts).detail
+    }
+
+    fn attach_segment(
+        &'static self,
+        translation: &Translation,
+        shape: Shape,
+        indexes: Range<usize>,
+    ) {
+        let Translation { arch, block, .. } = translation;
+        // A fault or a device access leaves a block early, so the progress is stored after each.
+        let may_fail = |index: usize| block.instruction(index).with_bytes(|it| arch.may_fail(it));
+        let ends = (indexes.start + 1..indexes.end).filter(|&index| may_fail(index - 1));
+        let ends = Vec::from_iter(ends.chain([indexes.end]));
+        let (first, unstarted) =
+            (block.instruction(indexes.start), |end| (indexes.end - end) as u8);
+        let site = Site {
+            unstarted: unstarted(ends[0]),
+            ..self.site(translation, shape, indexes.start, true)
+        };
+        match site.segment.shape {
+            _ if !self.follows_calls => first.call_identified(Step::<KEEPS>(site)),
+            Shape { loads_sp: true, .. } | Shape { exit: Exit::TrapReturn, .. } => {
+                first.call_identified(Step::<STOPS>(site))
+            }
+            Shape { exit: Exit::Call, start, .. } if start.function.is_some() => {
+                first.call_identified(Step::<PUSHES>(site))
+            }
+            Shape { exit: Exit::Return, start, .. } if start.function.is_some() => {
+                first.call_identified(Step::<POPS>(site))
+            }
+            _ => first.call_identified(Step::<KEEPS>(site)),
+        }
+        for pair in ends.windows(2) {
+            self.store_progress(&block.instruction(pair[0]), unstarted(pair[1]));
+        }
+    }
+
+    fn store_progress(&'static self, instruction: &Instruction, unstarted: u8) {
+        match self.progress {
+            Some(bytes) => bytes.attach(instruction, unstarted),
+            None => instruction.call(move |vcpu: &Vcpu| {
+                let thread = self.samplers.guest.vcpus.sampler(vcpu);
+                self.counters[thread].unstarted.store(unstarted, Relaxed);
+            }),
+        }
+    }
+
+    /// The site of a segment that starts at this index. Control arrives at every segment but that of
+    /// a `rep`'s rounds.
+    fn site(
+        &'static self,
+        translation: &Translation,
+        shape: Shape,
+        index: usize,
+        is_arrival: bool,
+    ) -> Site {
+        let Translation { block, origin, is_disabled, .. } = translation;
+        let (guest, is_watchable) = (self.samplers.guest, is_arrival && self.follows_calls);
+        let starts_block = is_watchable && index == 0;
+        let entry = starts_block.then(|| origin.trap_entry()).flatten();
+        let names_task = starts_block && translation.hook() == Some(Hook::TaskSwitch);
+        let is_switch = |code| self.tasks.switches.binary_search(&code).is_ok();
+        let may_rename = is_watchable
+            && self.tasks.reading.is_some()
+            && matches!(shape.start.location, Location::Known(code) if is_switch(code));
+        let is_isolated = starts_block && *is_disabled;
+        let is_in_handler = guest.arch.stacks_exceptions
+            && guest
+                .at_translation(block, |it| cortex_m::active_exception(it))
+                .is_some_and(|it| it != 0);
+        let segment = self.shared.segments.of_shape(Shape {
+            is_in_handler,
+            is_watched: entry.is_some() || names_task || may_rename || is_isolated,
+            generation: self.generation.load(Relaxed),
+            ..shape
+        });
+        let (id, point) = (segment.id, Point::new(block, index));
+        Site {
+            probe: self,
+            segment,
+            id,
+            unstarted: 0,
+            is_isolated,
+            names_task,
+            may_rename,
+            entry,
+            point,
+        }
+    }
+}
+
+/// A byte with a cache line of its own, so that threads do not slow each other.
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded(AtomicU8);

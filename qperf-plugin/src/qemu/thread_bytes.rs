@@ -1,0 +1,59 @@
+//! One byte for each thread that runs guest code, which translated code can set without a call.
+
+use std::ptr;
+use std::sync::atomic::AtomicU8;
+
+use super::api::{Slot, api};
+use super::block::Instruction;
+use super::scoreboard::Scoreboard;
+
+/// The bytes that a scoreboard's slot has.
+const WORD: usize = size_of::<u64>();
+const CACHE_LINE: usize = 128;
+
+/// A scoreboard with a word for each vCPU. A store fills the whole word with one byte.
+#[derive(Clone, Copy)]
+pub struct ThreadBytes {
+    slot: Slot,
+    start: usize,
+    stride: usize,
+}
+
+impl ThreadBytes {
+    /// Gives `None` on a QEMU without inline operations, and for too many vCPUs.
+    ///
+    /// On a shared thread, QEMU makes the index a constant, and multiplies that constant in place by
+    /// the size of a scoreboard's rows. That corrupts other uses of the constant unless the size is 1.
+    /// The words of eight vCPUs then overlap in one byte, so a wrong index does no harm either.
+    pub fn new(vcpus: usize, share_a_thread: bool) -> Option<Self> {
+        let inline = api().inline.as_ref()?;
+        let (row, stride, most) = if share_a_thread {
+            (1, 0, WORD)
+        } else {
+            (CACHE_LINE, CACHE_LINE, Scoreboard::FIXED_VCPUS)
+        };
+        if vcpus > most {
+            return None;
+        }
+        // SAFETY: any size is valid, and there is a vCPU with the index 0.
+        let (handle, start) = unsafe {
+            let handle = (inline.new_scoreboard)(row);
+            (handle, (inline.row)(handle, 0))
+        };
+        let slot = Slot { scoreboard: handle.expose_provenance(), offset: 0 };
+        Some(Self { slot, start: start.expose_provenance(), stride })
+    }
+
+    pub fn of_thread(self, index: usize) -> &'static AtomicU8 {
+        assert!(index < Scoreboard::FIXED_VCPUS);
+        let address = self.start + index * self.stride + WORD - 1;
+        // SAFETY: QEMU allocates `FIXED_VCPUS` rows at once, and moves them only when more vCPUs
+        // start, which `new` has ruled out. The scoreboard is never freed.
+        unsafe { AtomicU8::from_ptr(ptr::with_exposed_provenance_mut(address)) }
+    }
+
+    /// Makes the instruction set its thread's byte before it runs.
+    pub fn attach(self, instruction: &Instruction, value: u8) {
+        instruction.store(self.slot, u64::from_ne_bytes([value; WORD]));
+    }
+}

@@ -1,0 +1,17 @@
+//! The stacks and the calls that `--exact` counts.
+
+mod callgrind;
+mod known;
+mod reasons;
+
+use std::collections::BTreeMap;
+
+use crate::support::Sandbox;
+
+/// The calls and the total of each caller and callee in one phase of `run/call-graph.csv`.
+fn call_graph(sandbox: &Sandbox, phase: &str) -> BTreeMap<(String, String), (u64, u64)> {
+    let rows =
+        csv::Reader::from_path(sandbox.path("run/call-graph.csv")).unwrap().into_deserialize();
+    let rows = rows.map(Result::unwrap).filter(|row: &(String, _, _, _, _)| row.0 == phase);
+    rows.map(|(_, caller, callee, calls, total)| ((caller, callee), (calls, total))).collect()
+}
