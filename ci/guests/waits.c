@@ -85,7 +85,7 @@ OUT_OF_LINE void wait_recursively(unsigned long depth) /* NOLINT(misc-no-recursi
     }
 }
 
-/* The function that this jumps to takes its place on the stack. */
+/* Only a counted stack shows that the function which this jumps to came from here. */
 OUT_OF_LINE void wait_and_jump(unsigned long rounds)
 {
     spin(length);

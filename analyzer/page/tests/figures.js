@@ -10,7 +10,7 @@ const inPhase = (file, phase) => reader.csv(`run/${file}`).filter((row) => row.p
 const methods = (page) => page.$$eval("#headings th", (cells) => cells.map((cell) => cell.title));
 
 async function assertFunctions(page, phase) {
-  const hasEntries = method === "counted" && phase !== "focus";
+  const hasEntries = method === "counted";
   const columns = ["Own", "Self", "Total", ...(hasEntries ? ["Entries"] : [])];
   const expected = inPhase("hotspots.csv", phase).map((row) => [
     row.function,
@@ -41,6 +41,18 @@ async function assertHottestLines(page) {
   }
 }
 
+/** The function that is called most has the calls of `call-graph.csv` from its callers. */
+async function assertCalls(page) {
+  const edges = inPhase("call-graph.csv", "workload");
+  const { callee } = edges.reduce((a, b) => (Number(b.calls) > Number(a.calls) ? b : a));
+  await page.evaluate((chosen) => (location.hash = new URLSearchParams({ chosen })), callee);
+  await page.waitForFunction((name) => document.getElementById("chosen").textContent === name, callee);
+  const cells = await page.locator("#details table", { hasText: "Callers" }).locator("td:nth-child(2)").allTextContents();
+  const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+  const expected = sum(edges.filter((edge) => edge.callee === callee).map(({ calls }) => Number(calls)));
+  assert.equal(sum(cells.map((text) => Number(text.replaceAll(",", "")))), expected);
+}
+
 async function assertCategories(page) {
   const rows = inPhase("hotspot_categories.csv", "workload");
   assert.match(
@@ -63,11 +75,9 @@ async function assertInstructions(page, name, printed) {
   assert.ok(rows.length > 20 && rows.length === lines.length, `${rows.length} and ${lines.length}`);
   rows.forEach(([cost, beneath, address, text, source], at) => {
     const [before, after] = lines[at].split(` ${address}  `);
-    assert.deepEqual(
-      before.split(" ").filter((word) => word && !word.endsWith("%")),
-      [cost, beneath].filter(Boolean),
-      lines[at],
-    );
+    const figures = before.split(" ").filter((word) => word && !word.endsWith("%"));
+    // The terminal has the number of calls between the two.
+    assert.deepEqual(figures.length === 3 ? [figures[0], figures[2]] : figures, [cost, beneath].filter(Boolean), lines[at]);
     assert.ok(after.startsWith(text) && after.includes(source.split(" ")[0]), lines[at]);
   });
   await page.keyboard.press("Escape");
@@ -82,13 +92,14 @@ await withPage(async (page) => {
     assert.equal(reader.numberIn(await reader.text(page, "total")), total);
     await assertFunctions(page, name);
   }
-  assert.deepEqual((await methods(page)).slice(0, 3), [method, method, "sampled"]);
+  assert.deepEqual((await methods(page)).slice(0, 3), [method, method, method]);
   await assertCategories(page);
   await assertInstructions(page, process.argv[3], process.argv[4]);
   await assertHottestLines(page);
+  if (method === "counted") await assertCalls(page);
 
   await page.getByRole("tab", { name: "focus" }).click();
   await assertFunctions(page, "focus");
-  assert.deepEqual((await methods(page)).slice(0, 3), ["sampled", "sampled", "sampled"]);
-  assert.equal(await reader.text(page, "method"), "≈ sampled");
+  assert.deepEqual((await methods(page)).slice(0, 3), [method, method, method]);
+  assert.equal(await reader.text(page, "method"), method === "counted" ? method : "≈ sampled");
 });

@@ -136,18 +136,20 @@ impl PhaseChange {
     pub fn path_of<'a>(&'a self, reason: &Reason<'a>) -> Vec<&'a str> {
         let (last, blamed) =
             (reason.callee.unwrap_or(reason.function), self.frame_name(reason.function));
-        let paths = self.paths_to(last).into_iter();
-        let paths =
-            paths.filter(|(callers, _)| reason.callee.is_none() || callers.contains(&&*blamed));
         let shift =
             |[base, new]: [u64; 2]| reason.cost.signum() * (i128::from(new) - i128::from(base));
-        match paths
-            .max_by_key(|&(_, weights)| shift(weights))
-            .filter(|&(_, weights)| shift(weights) > 0)
-        {
-            Some((callers, _)) => [callers, vec![last]].concat(),
-            None => Vec::new(),
-        }
+        // Only inlined functions stand between a caller and its callee, and those are never entered.
+        let was_entered =
+            |name: &&str| self.new.callers.get(*name).is_some_and(|it| it.entries > 0);
+        let is_direct =
+            |callers: &[&str]| callers.iter().copied().rfind(was_entered) == Some(&*blamed);
+        let paths = self.paths_to(last).into_iter().filter(|(callers, weights)| {
+            shift(*weights) > 0 && (reason.callee.is_none() || callers.contains(&&*blamed))
+        });
+        let best = paths.max_by_key(|(callers, weights)| {
+            (reason.callee.is_some() && is_direct(callers), shift(*weights))
+        });
+        best.map(|(callers, _)| [callers, vec![last]].concat()).unwrap_or_default()
     }
 
     fn own_reason<'a>(

@@ -3,7 +3,8 @@
 
 use super::profile::Profile;
 use super::selection::Selection;
-use super::view::{FunctionCost, View};
+use super::sums::FunctionCost;
+use super::view::View;
 use crate::support::{Error, grouped};
 
 impl Profile {

@@ -10,11 +10,11 @@ use qperf_format::settings::Settings;
 
 use super::call_tree::{CallTree, TreeKey};
 use super::counted::{self, Counted};
-use super::function_stacks::FunctionTree;
+use super::function_tree::FunctionTree;
 use super::options::{GroupBy, Options};
 use super::sites::{FunctionId, SiteCopier, Sites};
+use super::sums::Sums;
 use super::transform::Transform;
-use super::view::Sums;
 use crate::model::{ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
 use crate::raw::{
     Amount, Context, RawProfile, SampleStats, TRAP, Timeline, UnusableCounts, merge_equal,

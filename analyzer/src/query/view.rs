@@ -4,41 +4,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use itertools::{Either, Itertools};
 use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
 
 use super::call_tree::TreeKey;
-use super::function_stacks::FunctionStacks;
 use super::options::GroupBy;
 use super::profile::{Profile, SampleKey};
 use super::selection::Selection;
 use super::sites::FunctionId;
-use super::timings::Timings;
+use super::sums::{FunctionCost, Sums};
 use crate::model::{ExactCount, IgnoreOutcome, Site, SiteId};
 use crate::raw::{Amount, Tick};
 use crate::window::Phase;
-
-/// What one function cost, in the profile's unit. `docs/numbers.md` defines each figure.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct FunctionCost {
-    /// The name, in the chosen symbol style.
-    pub name: String,
-    /// The cost where the function is the innermost frame.
-    #[serde(rename = "self")]
-    pub self_cost: u64,
-    /// The cost of the function's own body, with the code that was inlined into the body.
-    pub own: u64,
-    /// The cost of the stacks that have the function anywhere.
-    pub total: u64,
-    /// How often the function was entered, if an exact run can tell.
-    pub entries: Option<u64>,
-    /// The `file:line` with the most of `own`.
-    pub hottest_line: Option<String>,
-}
 
 /// Some of a profile's samples.
 pub struct View<'a> {
@@ -48,18 +27,6 @@ pub struct View<'a> {
     /// For the focus, whether each row of the profile's tree is in it.
     focused: Option<&'a [bool]>,
     pub(super) sums: &'a Sums,
-}
-
-/// What a profile keeps of each selection, since many reports need the same figures.
-#[derive(Default)]
-pub(super) struct Sums {
-    focused: OnceLock<Vec<bool>>,
-    weight: OnceLock<u64>,
-    totals: OnceLock<Vec<u64>>,
-    counts: OnceLock<Option<Vec<ExactCount>>>,
-    costs: OnceLock<Vec<(FunctionId, FunctionCost)>>,
-    pub function_stacks: OnceLock<FunctionStacks>,
-    pub timings: OnceLock<Timings>,
 }
 
 impl Profile {

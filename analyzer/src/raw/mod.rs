@@ -1,6 +1,7 @@
 //! Adds up a recording in one pass, as unnamed addresses. Nothing here opens an executable.
 
 mod console;
+mod context;
 mod counts;
 mod metrics;
 mod path_counts;
@@ -10,11 +11,12 @@ mod samples;
 mod spans;
 mod timeline;
 
+pub use context::Context;
 pub use counts::{CountsByPlace, Executions, UnusableCounts};
 pub use path_counts::CountsByPath;
 pub use places::{Place, PlaceId, Places, RawPath, TRAP};
 pub use profile::{Contents, RawProfile, Reading, open_recording};
-pub use samples::{Context, SampleStats};
+pub use samples::SampleStats;
 pub use spans::{
     Distribution, MAX_KEYS, MAX_LOCKS, MAX_SLICES, Row, RowKey, Slice, SlowSpan, Spans,
 };

@@ -7,8 +7,8 @@ use qperf_format::address::Location;
 use qperf_format::arch::Mode;
 use qperf_format::recording::{Difference, PathCount, PathCounts, TaskDetail};
 
+use super::context::Context;
 use super::places::{PlaceId, Places};
-use super::samples::Context;
 use crate::support::{Table, insert, intern};
 use crate::window::Phase;
 

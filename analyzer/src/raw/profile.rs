@@ -16,10 +16,11 @@ use qperf_format::recording::{
 };
 
 use super::console::Console;
+use super::context::Context;
 use super::counts::PhasedCounts;
 use super::metrics::Metrics;
 use super::places::Places;
-use super::samples::{Context, EventSamples};
+use super::samples::EventSamples;
 use super::spans::{Clock, Spans};
 use super::timeline::MAX_TICKS;
 use crate::support::{Error, printable};

@@ -2,27 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use qperf_format::arch::Mode;
 use qperf_format::event::EventKind;
 use qperf_format::recording::Sample;
 
+use super::context::Context;
 use super::counts::PhasedCounts;
 use super::timeline::{Amount, Tick, Timeline};
 use crate::support::Map;
-use crate::window::Phase;
 
 /// The largest argument that `--weight` accepts. A larger one is an address or negative, not a size.
 const MAX_ARGUMENT: u64 = 1 << 40;
-
-/// All that a query can select samples by, apart from their stack.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Context {
-    pub phase: Phase,
-    pub cpu: Option<u32>,
-    pub mode: Mode,
-    /// An index into the recording's interned tasks.
-    pub task: Option<u32>,
-}
 
 /// Statistics of a group of samples, apart from their stacks and weights.
 #[derive(Default)]

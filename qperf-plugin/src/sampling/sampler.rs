@@ -10,7 +10,7 @@ use qperf_format::plan::Plan;
 use qperf_format::recording::{Moment, Sample};
 
 use super::clock::Clock;
-use super::identity::Identities;
+use super::identity::{Identities, general_registers};
 use super::output::Output;
 use super::picker::Picker;
 use super::returning::Returning;
@@ -126,6 +126,15 @@ impl Sampler {
 
     /// The running vCPU's number, if that can be told.
     pub fn cpu(&mut self, vcpu: &Vcpu) -> Option<u32> {
+        self.find_cpu(vcpu, true)
+    }
+
+    /// The same without earlier answers, which would mislead while vCPUs start with equal registers.
+    pub fn asked_cpu(&mut self, vcpu: &Vcpu) -> Option<u32> {
+        self.find_cpu(vcpu, false)
+    }
+
+    fn find_cpu(&mut self, vcpu: &Vcpu, uses_cache: bool) -> Option<u32> {
         if !self.guest.vcpus.share_a_thread() {
             return Some(self.index as u32);
         }
@@ -134,11 +143,13 @@ impl Sampler {
             return machine.register(register)?.try_into().ok();
         }
         let harness = self.harness?;
-        self.identities.find(self.guest.arch, &machine, |registers| {
-            let SyncReply::Vcpu(number) = harness.sync(&SyncPoint::Identify(registers))? else {
-                return None;
-            };
-            number
-        })
+        let ask = |registers| match harness.sync(&SyncPoint::Identify(registers))? {
+            SyncReply::Vcpu(number) => number,
+            _ => None,
+        };
+        match uses_cache {
+            true => self.identities.find(self.guest.arch, &machine, ask),
+            false => ask(general_registers(self.guest.arch, &machine)),
+        }
     }
 }

@@ -38,7 +38,7 @@ impl<'a> CountRecords<'a> {
         let count = count.saturating_mul(weight);
         if count == 0 {
             return;
-        } else if !self.exact.follows_calls {
+        } else if !self.exact.follows_calls() {
             let mut location = start;
             for &size in sizes {
                 *self.by_instruction.entry((location, mode)).or_default() += count;
@@ -66,7 +66,7 @@ impl<'a> CountRecords<'a> {
     /// Writes the last records. Only the very last of them has `until`.
     pub fn finish(self, agreement: Agreement, until: Option<SplitPoint>, is_at_sender: bool) {
         let event = self.record.event;
-        if self.exact.follows_calls {
+        if self.exact.follows_calls() {
             let task_detail = self.exact.task_detail();
             (self.append)(PathCounts { agreement, task_detail, ..self.record }.chunk());
         }

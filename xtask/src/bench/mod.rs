@@ -2,6 +2,7 @@
 
 mod analysis;
 mod base;
+mod counted;
 mod guest;
 mod interval;
 mod names;
@@ -26,7 +27,8 @@ use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 8] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 9] = [
+    ("counted memory", counted::run),
     ("timed", timed::run),
     ("repeatable", repeatable::run),
     ("names", names::run),

@@ -69,10 +69,11 @@ const DISABLED: (Reference, Aim) = (Reference::Empty, Aim::QemuOnly(1.03));
 const DEVICES: (Reference, Aim) = (Reference::Floor, Aim::QemuOnly(1.15));
 const COUNTING: (Reference, Aim) = (Reference::Plain, Aim::QemuOnly(1.5));
 const COUNTING_AT_MARKERS: (Reference, Aim) = (Reference::Plain, Aim::QemuOnly(1.35));
+const COUNTING_TINY_CALLS: (Reference, Aim) = (Reference::Plain, Aim::QemuOnly(2.0));
 const MODELLING: (Reference, Aim) = (Reference::Other, Aim::QemuOnly(0.5));
 const NO_AIM: (Reference, Aim) = (Reference::Plain, Aim::None);
 
-pub const ROWS: [Row; 28] = [
+pub const ROWS: [Row; 30] = [
     row("default, demo", Guest::Demo, &[], SAMPLING),
     row("default, tiny functions", Guest::Calls, &[], SAMPLING),
     row("default, a tight loop", Guest::Harts(1), &[], SAMPLING),
@@ -90,6 +91,13 @@ pub const ROWS: [Row; 28] = [
     row("mmio, Linux aarch64", LINUX, &["--event", "mmio"], DEVICES),
     row("mmio, Linux x86_64", LINUX_X86, &["--event", "mmio"], DEVICES),
     row("exact at markers, Linux aarch64", LINUX, EXACT_AT_MARKERS, COUNTING_AT_MARKERS),
+    row(
+        "exact, Linux aarch64 on 2 vCPUs",
+        LINUX,
+        &["--deterministic", "--exact", "--smp=2"],
+        COUNTING,
+    ),
+    row("exact, tiny functions", Guest::Calls, EXACT, COUNTING_TINY_CALLS),
     row("exact at hooks, demo", Guest::Demo, EXACT, COUNTING),
     row("exact without phases, Linux aarch64", LINUX, EXACT, COUNTING),
     row("cache model, demo", Guest::Demo, MODEL, MODELLING),

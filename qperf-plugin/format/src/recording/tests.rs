@@ -164,6 +164,12 @@ proptest! {
                 prop_assert!(sample.values.iter().all(|value| value.event < 3));
             }
         }
+        if let Ok(Paths { first, paths }) = Paths::decode(&mut Decoder(&payload)) {
+            prop_assert!(paths.iter().zip(first..).all(|(path, id)| path.parent().is_none_or(|it| it < id)));
+        }
+        if let Ok(counts) = PathCounts::decode(&mut Decoder(&payload)) {
+            prop_assert!(counts.costs.iter().all(|it| (it.code as usize) < counts.code.len()));
+        }
         for kind in 0..10 {
             if let Ok(Some(record)) = Record::decode(kind, &mut Decoder(&payload)) {
                 let again = Record::decode(kind, &mut Decoder(payload_of(&chunk_of(&record))));
@@ -252,6 +258,31 @@ fn counts_come_back_as_written_unless_their_event_does_not_exist() {
         let [Record::Counts(chunk)] = records(&mut reader)[..] else { panic!("no counts") };
         assert_eq!(reader.counts(chunk).unwrap().ok(), (event == 2).then_some(counts));
     }
+}
+
+#[test]
+fn paths_and_their_counts_come_back_as_written() {
+    let (site, mode) = (Location::new(Some(LAST_MODULE), u64::MAX), Mode::User);
+    let step = CallPath::Step { parent: 2, transfer: Transfer::Merged, site, mode };
+    let paths = Paths { first: 7, paths: vec![CallPath::Root(WalkEnd::NoRule), step] };
+    let count = |path, count| PathCount { context: 1, path, code: 0, count };
+    let difference = Difference { frame: site, counted_caller: None, walked_caller: Some(site) };
+    let counts = PathCounts {
+        event: 1,
+        contexts: vec![(None, None), (Some(3), Some(Task::AddressSpace(9)))],
+        code: vec![Instructions { start: site, mode, sizes: vec![2, 4] }],
+        costs: vec![count(8, u64::MAX), count(0, 1)],
+        calls: vec![count(7, 5)],
+        agreement: Agreement { same: 4, same_so_far: 2, differences: vec![(difference, 6)] },
+        task_detail: TaskDetail::Names,
+    };
+    let file = [&header().bytes(), paths.chunk().bytes(), counts.chunk().bytes()].concat();
+    let mut reader = Reader::open(Cursor::new(file)).unwrap();
+    let [Record::Paths(first), Record::PathCounts(second)] = records(&mut reader)[..] else {
+        panic!("other records")
+    };
+    assert_eq!(reader.paths(first).unwrap(), Ok(paths));
+    assert_eq!(reader.path_counts(second).unwrap(), Ok(counts));
 }
 
 #[test]

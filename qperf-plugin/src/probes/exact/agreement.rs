@@ -7,7 +7,6 @@ use qperf_format::address::Location;
 use qperf_format::recording::{Agreement, Difference, Transfer, WalkEnd};
 
 use super::segments::Place;
-use super::shadow_stack::ShadowStack;
 use crate::guest::Locator;
 
 /// Past this many different places, further differences are added to the first place.
@@ -21,15 +20,14 @@ pub struct Checks {
 }
 
 impl Checks {
-    /// `walked` is leaf first, and its walk ended for the reason `end`.
+    /// `counted` has the callers, innermost first. `walked` is leaf first, and its walk ended for the reason `end`.
     pub fn compare(
         &mut self,
         locator: &Locator,
-        stack: &ShadowStack,
+        mut counted: impl Iterator<Item = (Place, Transfer)>,
         walked: &[Location],
         end: WalkEnd,
     ) {
-        let mut counted = stack.callers();
         for (depth, &frame) in walked.iter().enumerate() {
             let (ours, theirs) = (counted.next(), walked.get(depth + 1).copied());
             match (ours, theirs) {

@@ -119,7 +119,9 @@ impl Follower<'_> {
             _ => None,
         });
         match (exit, caller) {
-            _ if self.is_entry_point(&place) => self.start_root(WalkEnd::Root, place),
+            _ if exit != Exit::Call && self.is_entry_point(&place) => {
+                self.start_root(WalkEnd::Root, place)
+            }
             (Exit::Call, _) if !stays || self.may_be_called(&place) => {
                 let (path, counter) = (self.position().path, self.counter);
                 self.stack.frames.push(Frame::Call(Call { path, segment: from, counter }));
@@ -371,7 +373,7 @@ impl Follower<'_> {
         place.starts_function() || self.rule(place).is_some_and(|rule| rule.sp == Some(on_entry))
     }
 
-    /// Whether a program starts here, so that whatever ran before is not its caller.
+    /// Whether a program starts here, so that code which jumps here is not its caller.
     fn is_entry_point(&self, place: &Place) -> bool {
         let Location::Known(code) = place.location else { return false };
         let entry = self.shared.guest.locator.map(code.module).entry_point.as_ref();

@@ -8,11 +8,13 @@
 mod agreement;
 mod contexts;
 mod counters;
+mod cpu;
 mod follower;
 mod paths;
 mod probe;
 mod segments;
 mod shadow_stack;
+mod site;
 mod target;
 mod thread;
 

@@ -186,3 +186,48 @@ impl PathTree {
         &self.nodes[id as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use qperf_format::address::{LinkedAddress, ModuleId};
+
+    use super::*;
+
+    fn place(function: u64, offset: u64) -> Place {
+        let code = |address| Code { module: ModuleId(0), address: LinkedAddress(address) };
+        let (location, function) = (Location::Known(code(function + offset)), Some(code(function)));
+        Place { location, mode: Mode::Kernel, function, kind: SymbolKind::Function }
+    }
+
+    /// Makes every call of a program in which each function calls the next from two places.
+    fn call_all(tree: &mut PathTree, path: PathId, function: u64, depth: u32, step: u64) {
+        for site in if depth > 0 { 1..3 } else { 0..0 } {
+            let callee = place(function + step, 0);
+            let entered = tree.enter(path, Transfer::Call, place(function, site), &callee);
+            call_all(tree, entered.path, function + step, depth - 1, step);
+        }
+    }
+
+    fn paths_after(depth: u32, step: u64) -> Vec<CallPath> {
+        let mut tree = PathTree::new(256);
+        let root = tree.root(WalkEnd::Root, place(0, 0).function);
+        call_all(&mut tree, root, 0, depth, step);
+        tree.nodes.iter().map(|node| node.path).collect()
+    }
+
+    #[test]
+    fn recursion_from_two_lines_stops_doubling_the_tree() {
+        assert_eq!(paths_after(18, 0).len() - paths_after(17, 0).len(), 2 << RECURSIONS_BY_LINE);
+    }
+
+    #[test]
+    fn paths_past_the_limit_are_merged() {
+        let paths = paths_after(21, 16);
+        let is_merged =
+            |path: &CallPath| matches!(path, CallPath::Step { transfer: Transfer::Merged, .. });
+        assert!(
+            paths[MAX_PATHS..].iter().any(is_merged) && !paths[..MAX_PATHS].iter().any(is_merged)
+        );
+        assert!(paths.len() < MAX_PATHS + 100, "{}", paths.len());
+    }
+}

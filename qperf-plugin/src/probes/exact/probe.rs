@@ -13,75 +13,40 @@ use qperf_format::recording::{Agreement, Paths, Sample, Task, TaskDetail, WalkEn
 use qperf_format::settings::Callchain;
 use qperf_format::tasks::TaskPlan;
 
-use super::contexts::{ContextId, Contexts};
+use super::contexts::ContextId;
 use super::counters::{Counters, Tally};
 use super::follower::Shared;
 use super::paths::PathTree;
-use super::segments::{Exit, Segment, Segments, Shape, first_segment};
-use super::target::Here;
+use super::segments::{Exit, Segments, Shape, first_segment};
+use super::site::{Common, NumberedTask, Site};
 use super::thread::{KEEPS, POPS, PUSHES, STOPS, Thread};
-use crate::guest::{Point, TrapEntry, Unwinder, cortex_m};
+use crate::guest::{Point, cortex_m};
 use crate::probes::probe::{BlockPart, Probe, Translation};
 use crate::qemu::{Block, IdentifiedCallback, Identity, Instruction, PerThread, ThreadBytes, Vcpu};
 use crate::sampling::Samplers;
 use crate::sync::{forever, lock};
 
-/// The task that runs on a vCPU, in a kernel whose tasks are numbered as they switch.
-pub type NumberedTask = Box<dyn Fn(u32) -> Option<Task> + Send + Sync>;
-
 pub struct ExactCounts {
     threads: PerThread<Thread>,
-    /// If this is false, all code counts as having no callers.
-    pub follows_calls: bool,
-    pub(super) samplers: &'static Samplers,
-    pub(super) shared: Shared,
-    pub(super) contexts: Mutex<Contexts>,
-    pub(super) numbered_task: NumberedTask,
-    /// Whether nothing but its page tables tells a task, unless the guest's hook names it.
-    pub(super) has_only_address_spaces: bool,
+    common: Common,
     tasks: &'static TaskPlan,
     counters: Box<[&'static Counters]>,
     /// `None` where a callback must record how far a segment has got.
     progress: Option<ThreadBytes>,
-    unwinders: Box<[Mutex<Option<Unwinder>>]>,
     generation: AtomicU32,
-    write_counts: OnceLock<Box<dyn Fn() + Send + Sync>>,
-}
-
-/// One translation of a segment. The fields that every run needs come first.
-#[repr(C)]
-pub struct Site {
-    pub probe: &'static ExactCounts,
-    pub segment: &'static Segment,
-    pub id: u32,
-    /// The instructions that follow the first one which may fail.
-    pub unstarted: u8,
-    /// Whether other code has run unseen just before, as instrumentation is disabled.
-    pub is_isolated: bool,
-    /// Whether the segment starts the guest's `task_switch` hook, or a function that may rename its task.
-    pub names_task: bool,
-    pub may_rename: bool,
-    pub entry: Option<TrapEntry>,
-    point: Point,
-}
-
-impl Site {
-    pub fn here<'a>(&'a self, vcpu: &'a Vcpu) -> Here<'a> {
-        let ExactCounts { samplers, unwinders, .. } = self.probe;
-        Here { samplers, unwinders, vcpu, point: &self.point, place: self.segment.shape.start }
-    }
 }
 
 /// The callback of a segment, which does `ACTION` to the shadow stack.
-struct Step<const ACTION: u32>(Site);
+#[repr(C)]
+struct Step<const ACTION: u32>(&'static PerThread<Thread>, Site);
 
 impl<const ACTION: u32> IdentifiedCallback for Step<ACTION> {
     #[inline(always)]
     fn run(&self, vcpu: &Vcpu, identity: Identity) {
-        self.0.probe.threads.with(vcpu, |thread| {
-            thread.run::<ACTION>(&self.0, vcpu, Some(identity));
-            if ACTION == STOPS && self.0.segment.shape.loads_sp {
-                thread.before_load(&self.0, vcpu);
+        self.0.with(vcpu, |thread| {
+            thread.run::<ACTION>(&self.1, vcpu, Some(identity));
+            if ACTION == STOPS && self.1.segment.shape.loads_sp {
+                thread.before_load(&self.1, vcpu);
             }
         });
     }
@@ -94,7 +59,7 @@ impl Probe for ExactCounts {
 
     fn attach(&'static self, translation @ Translation { block, .. }: &Translation) {
         thread_local!(static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) });
-        let locator = &self.samplers.guest.locator;
+        let locator = &self.common.samplers.guest.locator;
         for BlockPart { mut plain, repeat } in translation.parts() {
             // Even a part that is only a `rep` has a segment, which sees control arrive.
             loop {
@@ -121,7 +86,7 @@ impl Probe for ExactCounts {
 
     fn on_enabled(&self) {
         self.generation.fetch_add(1, Relaxed);
-        lock(&self.shared.parked).clear();
+        lock(&self.common.shared.parked).clear();
     }
 }
 
@@ -145,40 +110,44 @@ impl ExactCounts {
         let paths = PathTree::new(settings.max_depth).into();
         Self {
             threads: PerThread::new(counters.iter().map(|it| Thread::new(it)), &vcpus.threads),
-            follows_calls: wants_callers
-                && Block::ends_at_devices()
-                && (Identity::IS_KNOWN || !vcpus.share_a_thread()),
-            samplers,
-            shared: Shared {
-                guest,
-                segments: Segments::default(),
-                paths,
-                parked: Mutex::default(),
+            common: Common {
+                follows_calls: wants_callers
+                    && Block::ends_at_devices()
+                    && (Identity::IS_KNOWN || !vcpus.share_a_thread()),
+                samplers,
+                shared: Shared {
+                    guest,
+                    segments: Segments::default(),
+                    paths,
+                    parked: Mutex::default(),
+                },
+                contexts: Mutex::default(),
+                numbered_task,
+                has_only_address_spaces: plan.tasks == TaskPlan::default(),
+                unwinders: samplers.one_each(),
+                write_counts: OnceLock::new(),
             },
-            contexts: Mutex::default(),
-            numbered_task,
-            has_only_address_spaces: plan.tasks == TaskPlan::default(),
             tasks: &plan.tasks,
             counters,
             progress,
-            unwinders: samplers.one_each(),
             generation: 0.into(),
-            write_counts: OnceLock::new(),
         }
+    }
+
+    pub fn follows_calls(&self) -> bool {
+        self.common.follows_calls
     }
 
     /// Sets the function that writes all counts out, when a thread has no room for more counters.
     pub fn when_full(&self, write_counts: impl Fn() + Send + Sync + 'static) {
-        self.write_counts.get_or_init(|| Box::new(write_counts));
-    }
-
-    pub(super) fn write_counts(&self) {
-        self.write_counts.get().inspect(|write| write());
+        self.common.write_counts.get_or_init(|| Box::new(write_counts));
     }
 
     /// Has a sample's walked stack compared with the shadow stack.
     pub fn check(&self, vcpu: &Vcpu, sample: &Sample) {
-        if self.follows_calls && !matches!(sample.end, WalkEnd::NotWalked | WalkEnd::UnknownCode) {
+        if self.common.follows_calls
+            && !matches!(sample.end, WalkEnd::NotWalked | WalkEnd::UnknownCode)
+        {
             self.threads.with(vcpu, |thread| thread.check_next(&sample.stack, sample.end));
         }
     }
@@ -196,16 +165,20 @@ impl ExactCounts {
 
     /// The paths that were found since the last call.
     pub fn new_paths(&self) -> Vec<Paths> {
-        if self.follows_calls { lock(&self.shared.paths).take_new() } else { Vec::new() }
+        if self.common.follows_calls {
+            lock(&self.common.shared.paths).take_new()
+        } else {
+            Vec::new()
+        }
     }
 
     /// A context's vCPU and task.
     pub fn context(&self, id: ContextId) -> (Option<u32>, Option<Task>) {
-        lock(&self.contexts).get(id)
+        lock(&self.common.contexts).get(id)
     }
 
     pub fn task_detail(&self) -> TaskDetail {
-        lock(&self.contexts).detail
+        lock(&self.common.contexts).detail
     }
 
     fn attach_segment(
@@ -226,17 +199,19 @@ impl ExactCounts {
             ..self.site(translation, shape, indexes.start, true)
         };
         match site.segment.shape {
-            _ if !self.follows_calls => first.call_identified(Step::<KEEPS>(site)),
+            _ if !self.common.follows_calls => {
+                first.call_identified(Step::<KEEPS>(&self.threads, site))
+            }
             Shape { loads_sp: true, .. } | Shape { exit: Exit::TrapReturn, .. } => {
-                first.call_identified(Step::<STOPS>(site))
+                first.call_identified(Step::<STOPS>(&self.threads, site))
             }
             Shape { exit: Exit::Call, start, .. } if start.function.is_some() => {
-                first.call_identified(Step::<PUSHES>(site))
+                first.call_identified(Step::<PUSHES>(&self.threads, site))
             }
             Shape { exit: Exit::Return, start, .. } if start.function.is_some() => {
-                first.call_identified(Step::<POPS>(site))
+                first.call_identified(Step::<POPS>(&self.threads, site))
             }
-            _ => first.call_identified(Step::<KEEPS>(site)),
+            _ => first.call_identified(Step::<KEEPS>(&self.threads, site)),
         }
         for pair in ends.windows(2) {
             self.store_progress(&block.instruction(pair[0]), unstarted(pair[1]));
@@ -247,7 +222,7 @@ impl ExactCounts {
         match self.progress {
             Some(bytes) => bytes.attach(instruction, unstarted),
             None => instruction.call(move |vcpu: &Vcpu| {
-                let thread = self.samplers.guest.vcpus.sampler(vcpu);
+                let thread = self.common.samplers.guest.vcpus.sampler(vcpu);
                 self.counters[thread].unstarted.store(unstarted, Relaxed);
             }),
         }
@@ -263,7 +238,8 @@ impl ExactCounts {
         is_arrival: bool,
     ) -> Site {
         let Translation { block, origin, is_disabled, .. } = translation;
-        let (guest, is_watchable) = (self.samplers.guest, is_arrival && self.follows_calls);
+        let (guest, is_watchable) =
+            (self.common.samplers.guest, is_arrival && self.common.follows_calls);
         let starts_block = is_watchable && index == 0;
         let entry = starts_block.then(|| origin.trap_entry()).flatten();
         let names_task = starts_block && translation.hook() == Some(Hook::TaskSwitch);
@@ -276,7 +252,7 @@ impl ExactCounts {
             && guest
                 .at_translation(block, |it| cortex_m::active_exception(it))
                 .is_some_and(|it| it != 0);
-        let segment = self.shared.segments.of_shape(Shape {
+        let segment = self.common.shared.segments.of_shape(Shape {
             is_in_handler,
             is_watched: entry.is_some() || names_task || may_rename || is_isolated,
             generation: self.generation.load(Relaxed),
@@ -284,7 +260,7 @@ impl ExactCounts {
         });
         let (id, point) = (segment.id, Point::new(block, index));
         Site {
-            probe: self,
+            common: &self.common,
             segment,
             id,
             unstarted: 0,

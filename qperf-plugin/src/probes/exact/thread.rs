@@ -5,18 +5,14 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
 use qperf_format::address::Location;
-use qperf_format::arch::Mode;
-use qperf_format::recording::{Task, WalkEnd};
+use qperf_format::recording::WalkEnd;
 
-use super::contexts::ContextId;
 use super::counters::{CounterId, Counters, NO_COUNTER, Subject};
-use super::follower::Follower;
+use super::cpu::Cpu;
 use super::paths::PathTree;
-use super::probe::{ExactCounts, Site};
-use super::segments::{Exit, Place, Segment, Shape};
-use super::shadow_stack::{Call, Frame, MOST_FRAMES, Position, ShadowStack, StackPointer};
-use super::target::{Here, Interrupted};
-use crate::guest::{Machine, cortex_m};
+use super::segments::Segment;
+use super::shadow_stack::{Call, Frame, MOST_FRAMES, Position};
+use super::site::{Common, Site};
 use crate::qemu::{Identity, Vcpu};
 use crate::sync::lock;
 
@@ -42,26 +38,6 @@ pub struct Thread {
     epoch: u32,
     /// The stacks that were walked at the start of the next segment.
     walks: Vec<(Vec<Location>, WalkEnd)>,
-}
-
-#[derive(Default)]
-struct Cpu {
-    identity: Identity,
-    stack: ShadowStack,
-    /// The vCPU's index among the contexts' vCPUs, once it has run.
-    index: Option<usize>,
-    number: Option<u32>,
-    /// How often the vCPU's number was wanted and not known.
-    misses: u64,
-    task: Option<Task>,
-    context: ContextId,
-    generation: u32,
-    /// The stack pointer before the last segment, if that segment loads another.
-    sp_before_load: Option<StackPointer>,
-    /// The exception that a Cortex-M is handling.
-    exception: u64,
-    /// Whether the vCPU still runs the code that started it.
-    is_booting: bool,
 }
 
 impl Thread {
@@ -134,12 +110,12 @@ impl Thread {
     #[cold]
     #[inline(never)]
     fn follow(&mut self, site: &Site, vcpu: &Vcpu, identity: Identity) -> CounterId {
-        let (probe, shape) = (site.probe, &site.segment.shape);
+        let (common, shape) = (site.common, &site.segment.shape);
         let is_whole = self.undo_last_action();
-        let is_same_vcpu = self.choose_vcpu(probe, identity);
+        let is_same_vcpu = self.choose_vcpu(common, identity);
         let mut is_ordinary = is_whole && is_same_vcpu && !shape.is_watched;
         let mut subject = Subject { context: 0, path: PathTree::FLAT, entered_by: None };
-        if probe.follows_calls {
+        if common.follows_calls {
             let counter = if is_same_vcpu { self.counters.running() } else { NO_COUNTER };
             is_ordinary &= self.running.follow(site, vcpu, counter, !self.walks.is_empty());
             let Cpu { stack, context, .. } = &mut self.running;
@@ -147,12 +123,12 @@ impl Thread {
             let Position { path, entered_by, .. } = stack.position.expect("the follower has moved");
             subject = Subject { context: *context, path, entered_by };
             for (walked, end) in self.walks.drain(..) {
-                let locator = &probe.samplers.guest.locator;
-                lock(&self.counters.table).checks.compare(locator, stack, &walked, end);
+                let locator = &common.samplers.guest.locator;
+                lock(&self.counters.table).checks.compare(locator, stack.callers(), &walked, end);
             }
         }
         let id = self.counters.find(subject, site.segment).unwrap_or_else(|| {
-            probe.write_counts();
+            common.write_counts.get().inspect(|write| write());
             self.counters.clear();
             (self.epoch, is_ordinary) = (self.epoch + 1, false);
             self.running.stack.move_to(subject.context, self.epoch);
@@ -184,11 +160,11 @@ impl Thread {
     }
 
     /// Makes `running` the vCPU with this identity, and says whether it was that already.
-    fn choose_vcpu(&mut self, probe: &ExactCounts, identity: Identity) -> bool {
+    fn choose_vcpu(&mut self, common: &Common, identity: Identity) -> bool {
         let is_same = identity == self.running.identity;
-        if !is_same && probe.follows_calls && self.running.index.is_some() {
+        if !is_same && common.follows_calls && self.running.index.is_some() {
             let known = self.waiting.iter().position(|cpu| cpu.identity == identity);
-            if known.is_none() && self.waiting.len() + 1 < probe.samplers.capacity() {
+            if known.is_none() && self.waiting.len() + 1 < common.samplers.capacity() {
                 self.waiting.push(Cpu::default());
             }
             let index = known.unwrap_or(self.waiting.len().wrapping_sub(1));
@@ -196,164 +172,5 @@ impl Thread {
         }
         self.running.identity = identity;
         is_same
-    }
-}
-
-impl Cpu {
-    /// Moves the shadow stack to the site, and says whether a link can stand for that move.
-    fn follow(&mut self, site: &Site, vcpu: &Vcpu, counter: CounterId, is_sampled: bool) -> bool {
-        let (probe, shape, here) = (site.probe, &site.segment.shape, site.here(vcpu));
-        let has_lost_track =
-            mem::replace(&mut self.generation, shape.generation) != shape.generation;
-        if has_lost_track || site.is_isolated || self.stack.frames.len() >= MOST_FRAMES {
-            (self.stack, self.sp_before_load) = Default::default();
-        }
-        let (trap, has_left_handler) = self.trap(site, &here);
-        let (last, pending) =
-            self.stack.position.map_or((None, None), |it| (Some(it.place), it.pending));
-        let task_before = self.stack.task.iter().flatten().find_map(Task::id);
-        let (shared, stack, is_ordinary) = (&probe.shared, &mut self.stack, true);
-        let mut follower = Follower {
-            shared,
-            stack,
-            counter,
-            is_ordinary,
-            has_switched: false,
-            may_be_renamed: false,
-        };
-        let target = trap.map_or(here.target(), |trap| here.target_before(trap, pending));
-        if let Some((place, before)) = last.zip(self.sp_before_load)
-            && let Some(after) = target.sp()
-        {
-            self.sp_before_load = None;
-            follower.load_sp(place, before, after);
-        }
-        follower.reach(&target, has_left_handler);
-        let sp_before_load = self.sp_before_load.take();
-        trap.inspect(|&trap| follower.take_trap(trap, shape.start, sp_before_load));
-        let Follower { is_ordinary, has_switched, may_be_renamed, .. } = follower;
-        if site.may_rename && !matches!(self.stack.frames.last(), Some(Frame::Rename)) {
-            self.stack.frames.push(Frame::Rename);
-        }
-        self.is_booting = self.index.is_none() || self.is_booting && !has_switched;
-        let has_crossed_trap =
-            trap.is_some() || pending.is_some_and(|it| it.shape.exit == Exit::TrapReturn);
-        let may_differ = self.number(probe, vcpu)
-            || has_switched
-            || may_be_renamed
-            || site.names_task
-            || has_crossed_trap && probe.has_only_address_spaces
-            || is_sampled && self.is_booting && task_before.is_none();
-        if may_differ {
-            self.update_task(&here, probe, task_before, has_switched, may_be_renamed);
-        }
-        is_ordinary
-    }
-
-    /// The trap that has led to the site, if any, and whether a Cortex-M's handler has returned.
-    fn trap(&mut self, site: &Site, here: &Here) -> (Option<Interrupted>, bool) {
-        let Shape { start, is_in_handler, .. } = site.segment.shape;
-        let (arch, position) = (here.samplers.guest.arch, self.stack.position);
-        let top = self
-            .stack
-            .top()
-            .and_then(|(_, it)| if let Frame::Trap(it) = it { Some(it.pc) } else { None });
-        if arch.stacks_exceptions {
-            let now =
-                is_in_handler.then(|| here.read(|it| cortex_m::active_exception(it))).flatten();
-            let before = mem::replace(&mut self.exception, now.unwrap_or(0));
-            let has_returned = top.is_some()
-                && position
-                    .and_then(|it| it.pending)
-                    .is_some_and(|it| it.shape.exit == Exit::Return);
-            let is_other = self.exception != before || has_returned;
-            let may_be_entry =
-                is_in_handler && is_other && (site.entry.is_some() || start.starts_function());
-            return match may_be_entry
-                .then(|| here.read(|it| cortex_m::interrupted(arch, it)))
-                .flatten()
-            {
-                Some((frame, exception)) => {
-                    (Some(here.with_frame(frame)), before != 0 && exception != before)
-                }
-                None => (None, before != 0 && self.exception != before),
-            };
-        }
-        let last = position.map(|it| it.place);
-        let Some(entry) = site.entry else {
-            let rises = |from: Place| {
-                from.mode != start.mode && (from.mode == Mode::User || start.mode == Mode::Firmware)
-            };
-            return (last.is_some_and(rises).then(Interrupted::default), false);
-        };
-        // A handler that only hangs jumps back to its own vector.
-        let trap = here.interrupted(entry);
-        let is_loop = top == Some(trap.pc)
-            && last.is_some_and(|it| (it.function, it.mode) == (start.function, start.mode))
-            && position.and_then(|it| it.pending).is_some_and(|it| it.shape.exit == Exit::Plain);
-        (if is_loop && start.function.is_some() { None } else { Some(trap) }, false)
-    }
-
-    /// Learns the vCPU's number if it is not known yet, and says whether the vCPU is new or now has one.
-    fn number(&mut self, probe: &ExactCounts, vcpu: &Vcpu) -> bool {
-        if self.number.is_some() {
-            return false;
-        }
-        self.misses += 1;
-        if !self.misses.is_power_of_two() {
-            return false;
-        }
-        self.number = probe.samplers.with(vcpu, |sampler| sampler.cpu(vcpu));
-        let cpus = &mut lock(&probe.contexts).cpus;
-        let index = *self.index.get_or_insert_with(|| {
-            cpus.push(None);
-            cpus.len() - 1
-        });
-        cpus[index] = self.number;
-        true
-    }
-
-    /// Finds the running task. `before` is the id of the task that ran before this segment.
-    fn update_task(
-        &mut self,
-        here: &Here,
-        probe: &ExactCounts,
-        before: Option<u64>,
-        has_switched: bool,
-        is_rename: bool,
-    ) {
-        let Here { samplers, vcpu, point, .. } = *here;
-        let found = samplers.with(vcpu, |sampler| {
-            let known = self.number.and_then(|cpu| {
-                sampler.tasks.known(Some(cpu)).or_else(|| (probe.numbered_task)(cpu))
-            });
-            let read = || match sampler.read_task(point, vcpu, self.number?)? {
-                Task::Observed { id, name, .. } => {
-                    Some(Task::Observed { id, name, address_space: None })
-                }
-                task => Some(task),
-            };
-            let space =
-                || sampler.machine(vcpu).address_space(samplers.guest.arch).map(Task::AddressSpace);
-            match (known, &self.stack.task) {
-                (Some(task), _) => Some(task),
-                (None, _) if probe.has_only_address_spaces => space(),
-                // A task cannot always be read in user mode, where a new program starts a new stack.
-                (None, None) => read().or(self.task.take()),
-                // A kernel may point to the next task before a switch, or to the last one after it.
-                (None, Some(own)) => {
-                    let is_own = |id: Option<u64>| {
-                        if has_switched {
-                            id != before || id.is_none()
-                        } else {
-                            !is_rename || id == before
-                        }
-                    };
-                    read().filter(|task| is_own(task.id())).or(own.clone())
-                }
-            }
-        });
-        self.context = lock(&probe.contexts).find(self.index.unwrap_or(0), found.clone());
-        (self.stack.task, self.task) = (Some(found.clone()), found);
     }
 }

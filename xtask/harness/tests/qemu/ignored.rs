@@ -14,7 +14,8 @@ const PERIOD: u64 = 101;
 const EXACTLY: [&str; 4] = ["--deterministic", "--exact", "--period", "101"];
 /// These follow from the source of `waits.c`.
 const TICKS: u64 = 60;
-const CALLS_FROM_WORK: u64 = 3 * 3;
+const CALLS_FROM_WORK: u64 = 3 * 2;
+const TAIL_CALLS_FROM_WAITS: u64 = 3;
 
 fn waits(target: Target, flags: &[&str]) -> Build {
     Build::new(target, "waits.c").flags(&["-g"]).flags(flags)
@@ -43,6 +44,15 @@ fn counts_without_waits(target: Target) -> BTreeMap<String, u64> {
     let mut counts = sandbox.hotspots("workload", "own");
     let inlined = sandbox.hotspots("workload", "self")["wait_inlined"];
     *counts.get_mut("holds_a_wait").unwrap() -= inlined;
+    // Each of three turns reaches `shared` by a tail call from a wait, which runs `leaf` too.
+    let jumped_to = sandbox
+        .folded("run/stack.folded")
+        .with("wait_and_jump")
+        .without(|it| it.contains(&"on_tick".into()));
+    for function in ["shared", "leaf"] {
+        *counts.get_mut(function).unwrap() -=
+            jumped_to.weight(|it| it.iter().rfind(|it| *it != "spin").unwrap() == function);
+    }
     counts.retain(|name, _| !WAITS.contains(&name.as_str()));
     counts
 }
@@ -64,8 +74,14 @@ fn what_is_left_is_exact_however_long_the_waits_are() {
         let folded = sandbox.folded("run/stack.workload.folded");
         folded.assert_samples(100, PERIOD, what);
         folded.assert_each_stack(|stack| !stack.iter().any(|it| WAITS.contains(&&**it)), what);
-        let in_leaf = expected["leaf"] as f64;
-        assert_near(folded.with("leaf").total() as f64, in_leaf, in_leaf * 0.15, what);
+        assert_eq!(
+            folded.with("leaf").weight(|it| !it
+                .iter()
+                .skip_while(|it| *it != "leaf")
+                .any(|it| it == "trap_entry" || it == "on_tick")),
+            expected["leaf"],
+            "{what}"
+        );
         let handled = folded.with("on_tick");
         assert!(handled.percent(|stack| stack[0] == "[trap]") > 90.0, "{what}: {handled:?}");
 
@@ -78,15 +94,14 @@ fn what_is_left_is_exact_however_long_the_waits_are() {
 }
 
 #[test]
-fn any_run_can_be_reported_with_ignores_and_says_when_its_counts_cannot_follow() {
+fn a_stored_run_stays_exact_whatever_it_is_reported_without() {
     let sandbox = Sandbox::with(&waits(Target::Riscv64, &["-DLENGTH=300"]));
     sandbox.profile(0, &ignoring(&["wait_recursively"], &EXACTLY));
     report(&sandbox, &[]);
     let whole = figure(&workload(&sandbox), "total");
     let spun = sandbox.hotspots("workload", "own")["wait_for_last_tick"];
-    let sampled = sandbox.folded("run/stack.workload.folded");
+    let all = sandbox.folded("run/stack.workload.folded");
 
-    // This wait calls nothing, so its addresses are enough.
     let printed = report(&sandbox, &["wait_for_last_tick"]);
     let phase = workload(&sandbox);
     assert_eq!([figure(&phase, "total"), figure(&phase, "ignored")], [whole - spun, spun]);
@@ -97,13 +112,12 @@ fn any_run_can_be_reported_with_ignores_and_says_when_its_counts_cannot_follow()
     report(&sandbox, &["wait_for_last_tick", "wait_recursively"]);
     assert_eq!(workload(&sandbox)["exact"], true);
 
-    report(&sandbox, &["wait_inlined"]).says(&["record with the same --ignore"]);
+    report(&sandbox, &["wait_inlined"]);
     let phase = workload(&sandbox);
-    let inlined = sampled.with("wait_inlined");
+    let inlined = all.with("wait_inlined");
     let beneath = inlined.total() - inlined.with("trap_entry").total();
-    assert!(beneath > 100 * PERIOD && phase["exact"] == false);
-    let figures = [figure(&phase, "total"), figure(&phase, "ignored")];
-    assert_eq!(figures, [sampled.total() - beneath, beneath]);
+    assert!(beneath > 100 * PERIOD && phase["exact"] == true);
+    assert_eq!([figure(&phase, "total"), figure(&phase, "ignored")], [whole - beneath, beneath]);
 }
 
 #[test]
@@ -115,7 +129,10 @@ fn every_event_leaves_the_waits_out() {
     // In each of 3 turns, `wait_with_calls` runs twice with 3 calls a round, the inlined wait twice,
     // and the recursion is 5 deep.
     let figures = [figure(calls, "total"), figure(calls, "ignored")];
-    assert_eq!(figures, [TICKS + CALLS_FROM_WORK, 3 * 20 * (2 * 3 + 2 + 5)]);
+    assert_eq!(
+        figures,
+        [TICKS + CALLS_FROM_WORK + TAIL_CALLS_FROM_WAITS, 3 * 20 * (2 * 3 + 2 + 5)]
+    );
 }
 
 #[test]

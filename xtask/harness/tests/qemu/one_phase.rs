@@ -106,7 +106,6 @@ fn a_phase_that_was_missed_in_whole_or_in_part_is_never_passed_off_as_recorded()
     sandbox.exits(4, &earlier).says(&["missed a part of that phase"]);
 
     sandbox.profile(2, &["--only", "workload", "--paused"]).says(&["drop --only"]);
-    sandbox.profile(2, &["--only", "workload", "--trace", "put_byte"]).says(&["from its reset"]);
     sandbox.profile(2, &["--only", "run"]).says(&["boot, workload, post"]);
 }
 

@@ -7,6 +7,7 @@ use qperf_ci::guests::Build;
 
 use super::call_graph;
 use crate::files::load_address;
+use crate::stacks::record_traps;
 use crate::support::{Folded, Sandbox, quick_boot};
 
 const ROUNDS: u64 = 20_000;
@@ -101,6 +102,10 @@ fn every_stack_is_right_to_the_instruction_and_repeats() {
         let folded = sandbox.folded("run/stack.workload.folded");
         assert_eq!(found(&folded, "guest_main"), workload(), "{what}");
         assert_ticks(&folded, what);
+        let stats = sandbox.json("run/resolve.stats.json");
+        let sampled = stats["samples"].as_u64().unwrap() * 997;
+        assert!(sampled.abs_diff(folded.total()) < 2 * 997, "{what}: {stats}");
+        assert!(stats["agreement"]["percent"].as_f64().unwrap() > 98.0, "{what}: {stats}");
         assert_eq!(sandbox.json("run/report.json")["phases"][1]["total"], folded.total(), "{what}");
         assert_eq!(sandbox.folded("run/stack.focus.folded"), folded.with("recurse"), "{what}");
         for (function, total) in sandbox.hotspots("workload", "total") {
@@ -188,4 +193,23 @@ fn one_phase_and_a_stored_runs_transforms_stay_exact() {
     let found = stacks();
     let weights = ["jumps", "recurse"].map(|name| found[&format!("cases;plain_cases;{name}")]);
     assert_eq!(weights, [ROUNDS * (6 + 3 + 2 * LEAF), ROUNDS * (10 + 10 + 9 + LEAF)]);
+}
+
+/// Each turn of `traps.c` makes a system call from a program, and the timer switches tasks anywhere.
+#[test]
+fn programs_keep_their_stacks_through_system_calls_and_preemption() {
+    for target in [Target::Riscv64, Target::Riscv32, Target::Aarch64] {
+        let sandbox = record_traps(target, &["-g"], &["--exact"]);
+        let (folded, graph) =
+            (sandbox.folded("run/stack.folded"), call_graph(&sandbox, "workload"));
+        for (task, rounds) in [("alpha", 500), ("beta", 800)] {
+            let (served, asker) = (format!("serve_{task}"), format!("user_{task}"));
+            let own = folded.without(|stack| *stack.last().unwrap() != served);
+            let callers = ["user_start", "user_main", &asker, "user_asks"];
+            own.assert_each_stack(|stack| stack[..4] == callers, target.name());
+            // A call loads its count, runs a loop of two instructions, and returns.
+            let (calls, _) = graph[&("on_user_trap".into(), served)];
+            assert!(calls > 50 && own.total() == calls * (2 * rounds + 2), "{calls}: {own:?}");
+        }
+    }
 }

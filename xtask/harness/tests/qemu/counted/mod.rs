@@ -1,6 +1,7 @@
 //! The stacks and the calls that `--exact` counts.
 
 mod callgrind;
+mod early_exits;
 mod known;
 mod reasons;
 

@@ -123,12 +123,12 @@ fn the_total_is_held_beside_limits_on_its_fall_or_on_other_figures() {
 #[test]
 fn a_total_of_samples_that_a_filter_picked_has_the_error_of_sampling() {
     let guest = scripted(b"{~}");
-    let sandbox = saved(&guest, "cpu = 0\n[[case.a.limit]]\nrelative = '5%'");
+    let sandbox = saved(&guest, "exact = false\ncpu = 0\n[[case.a.limit]]\nrelative = '5%'");
     check(&sandbox, 1, &guest).says(&["finer than the measurement"]);
     // Each side has 200 samples, and 3 · √400 is 60.
     let figure = &sandbox.json("target/qperf/check/results.json")["cases"][0]["figures"][0];
     assert_eq!(figure["error"].as_u64().unwrap() / 10_000, 60);
-    configure(&sandbox, "cpu = 0\n[[case.a.limit]]\nrelative = '40%'");
+    configure(&sandbox, "exact = false\ncpu = 0\n[[case.a.limit]]\nrelative = '40%'");
     check(&sandbox, 0, &guest);
 }
 

@@ -6,3 +6,4 @@ mod small_code;
 mod traps;
 
 pub use calls::{calls, is_right, percent_right};
+pub use traps::record_traps;

@@ -4,7 +4,7 @@ use qperf_ci::guests::Build;
 use qperf_ci::{QemuRelease, Target};
 
 use super::calls::{is_right_through_trap, percent_right};
-use crate::support::{Folded, Sandbox, quick_boot, text, tools};
+use crate::support::{Sandbox, quick_boot, text, tools};
 
 const TARGETS: [Target; 3] = [Target::Riscv64, Target::Riscv32, Target::Aarch64];
 
@@ -50,7 +50,8 @@ fn is_whole(stack: &[String]) -> bool {
     ["user_start", "task_entry"].contains(&&*stack[0]) && has_no_wrong_caller(stack)
 }
 
-fn profile_traps(target: Target, flags: &[&str], qemu: &[&str]) -> Folded {
+/// Records `traps.c`, built with `flags`, together with its program.
+pub fn record_traps(target: Target, flags: &[&str], more: &[&str]) -> Sandbox {
     let (program, cpu): (_, &[_]) = match target {
         Target::Aarch64 => (0x4100_0000, &["--qemu-arg=-cpu cortex-a76"]),
         _ => (0x8100_0000, &[]),
@@ -61,8 +62,8 @@ fn profile_traps(target: Target, flags: &[&str], qemu: &[&str]) -> Folded {
     let loaded = ["--elf=user.elf", "--qemu-arg=-device loader,file=user.elf"];
     let inlined = "^(spin|qperf_.*|system_call|is_system_call|.*trap_(address|status|state)|allow_.*|a[ir]m_.*)$";
     let options = ["--deterministic", "--period=53", "--remove", inlined];
-    sandbox.profile(0, &[&loaded, cpu, &options, qemu].concat());
-    sandbox.folded("run/stack.folded")
+    sandbox.profile(0, &[&loaded, cpu, &options, more].concat());
+    sandbox
 }
 
 #[test]
@@ -85,7 +86,10 @@ fn assert_traps_are_crossed(target: Target, qemu: &[&str]) {
         ["-fno-asynchronous-unwind-tables", "-USHARED_TABLES"],
         ["-g", "-DSHARED_TABLES"],
     ] {
-        let (folded, what) = (profile_traps(target, &flags, qemu), format!("{target:?} {flags:?}"));
+        let (folded, what) = (
+            record_traps(target, &flags, qemu).folded("run/stack.folded"),
+            format!("{target:?} {flags:?}"),
+        );
         folded.assert_samples(20_000, 53, &what);
         folded.assert_each_stack(has_no_wrong_caller, &what);
         let (percent, truncated) = (folded.percent(is_whole), folded.without(is_whole));

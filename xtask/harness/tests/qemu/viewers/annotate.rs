@@ -19,9 +19,10 @@ fn rows(annotation: &str) -> Vec<Row> {
     let heading = lines.next().unwrap();
     let end = |name: &str| heading.find(name).unwrap() + name.len();
     let figure = |text: &str| text.trim().replace(',', "").parse().unwrap_or(0);
+    let before_beneath = if heading.contains("calls") { "calls" } else { "share" };
     let row = |line: &str| Row {
         cost: figure(&line[..end("cost")]),
-        beneath: figure(&line[end("share")..end("beneath")]),
+        beneath: figure(&line[end(before_beneath)..end("beneath")]),
         text: line[end("address")..].trim().into(),
     };
     lines.map(row).collect()
@@ -52,7 +53,8 @@ fn each_instruction_has_the_count_that_follows_from_the_source() {
         let main = rows(&annotate(&["guest_main"]).stdout);
         let call = |name: &str| main.iter().find(|row| row.text.contains(name)).unwrap();
         assert_eq!([call("<hot>").cost, call("<boot_long>").cost], [1, 0], "{main:?}");
-        assert_near(call("<hot>").beneath as f64, 6e6, 2000.0, "beneath the call");
+        assert_eq!(call("<hot>").beneath, 6_000_003);
+        annotate(&["guest_main"]).shows(&["lines that call", "[to hot]"]);
         assert_eq!(rows(&annotate(&["boot_short"]).stdout)[2].cost, 1_000_000);
         assert_eq!(rows(&annotate(&["everywhere", "--phase", "run"]).stdout)[2].cost, 300_000);
     }

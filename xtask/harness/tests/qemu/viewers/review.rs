@@ -54,7 +54,7 @@ fn the_diff_page_and_annotate_lead_to_the_line_though_it_moved_and_the_source_is
             printed
                 .stdout
                 .lines()
-                .filter(|row| row.contains("review.c:") && row.contains("+200,0")),
+                .filter(|row| row.contains("review.c:") && row.contains("  +200,0")),
         );
         assert!(
             matches!(grown[..], [row] if row.ends_with(&format!("{place}  {NEW_LINE}"))),

@@ -79,7 +79,9 @@ fn the_list_tells_runs_apart_and_shows_one_that_is_still_going() {
     let sandbox = Sandbox::scripted(b"$");
     let typed = ["--elf", "guest.elf", "--shell-prefix", "sh> ", "--workload"];
     sandbox.exits(0, &[&typed[..], &["work; off"]].concat());
-    sandbox.exits(0, &[&typed[..], &["off", "--smp=2", "--exact", "--qemu-arg=-m 64M"]].concat());
+    // Both harts run the guest, so they take turns lest their prompts mix.
+    let other = ["off", "--smp=2", "--exact", "--deterministic", "--qemu-arg=-m 64M"];
+    sandbox.exits(0, &[&typed[..], &other].concat());
     let going = sandbox.command(&["--elf", "guest.elf", "--timeout", "120"]).spawn().unwrap();
     sandbox.await_bytes("target/qperf/0003/console.log", 1);
     let listing = sandbox.exits(0, &["runs"]).stdout;
@@ -91,7 +93,11 @@ fn the_list_tells_runs_apart_and_shows_one_that_is_still_going() {
     };
     let rows = Vec::from_iter(listing.lines().skip(1).map(cells));
     assert_eq!(rows[0][1..], ["1", "instructions/100,000", "work; off"], "{listing}");
-    assert_eq!(rows[1][1..], ["2", "instructions/100,000, exact", "off", "-m 64M"], "{listing}");
+    assert_eq!(
+        rows[1][1..],
+        ["2", "instructions/100,000, exact, deterministic", "off", "-m 64M"],
+        "{listing}"
+    );
     assert_eq!(rows[2][0], "still running", "{listing}");
 }
 

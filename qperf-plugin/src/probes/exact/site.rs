@@ -1,0 +1,54 @@
+//! What a segment's callback is given: its own [`Site`], and the state that all sites have in common.
+
+use std::sync::{Mutex, OnceLock};
+
+use qperf_format::recording::Task;
+
+use super::contexts::Contexts;
+use super::follower::Shared;
+use super::segments::Segment;
+use super::target::Here;
+use crate::guest::{Point, TrapEntry, Unwinder};
+use crate::qemu::Vcpu;
+use crate::sampling::Samplers;
+
+/// The task that runs on a vCPU, in a kernel whose tasks are numbered as they switch.
+pub type NumberedTask = Box<dyn Fn(u32) -> Option<Task> + Send + Sync>;
+
+pub struct Common {
+    /// If this is false, all code counts as having no callers.
+    pub follows_calls: bool,
+    pub samplers: &'static Samplers,
+    pub shared: Shared,
+    pub contexts: Mutex<Contexts>,
+    pub numbered_task: NumberedTask,
+    /// Whether nothing but its page tables tells a task, unless the guest's hook names it.
+    pub has_only_address_spaces: bool,
+    pub unwinders: Box<[Mutex<Option<Unwinder>>]>,
+    /// Writes all counts out, when a thread has no room for more counters.
+    pub write_counts: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+/// One translation of a segment. The fields that every run needs come first.
+#[repr(C)]
+pub struct Site {
+    pub segment: &'static Segment,
+    pub id: u32,
+    /// The instructions that follow the first one which may fail.
+    pub unstarted: u8,
+    /// Whether other code has run unseen just before, as instrumentation is disabled.
+    pub is_isolated: bool,
+    /// Whether the segment starts the guest's `task_switch` hook, or a function that may rename its task.
+    pub names_task: bool,
+    pub may_rename: bool,
+    pub entry: Option<TrapEntry>,
+    pub common: &'static Common,
+    pub point: Point,
+}
+
+impl Site {
+    pub fn here<'a>(&'a self, vcpu: &'a Vcpu) -> Here<'a> {
+        let Common { samplers, unwinders, .. } = self.common;
+        Here { samplers, unwinders, vcpu, point: &self.point, place: self.segment.shape.start }
+    }
+}
