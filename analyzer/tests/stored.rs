@@ -271,3 +271,15 @@ fn a_version_2_baseline_opens_with_its_calls_and_lines() {
     let rounds = lines.iter().filter(|line| line.digest != 0).map(|line| line.cost / 2000);
     assert_eq!(Vec::from_iter(rounds.filter(|&thousands| thousands > 0)), [400, 100, 50]);
 }
+
+#[test]
+fn a_version_3_run_opens_with_its_counted_stacks_and_its_baseline_with_their_calls() {
+    let pair = Measurement::open_pair(&fixture("baseline-v2-counted.toml"), &fixture("counted-v3"));
+    for side in pair.unwrap() {
+        let workload = &side.events[0].phases["workload"];
+        let stack = "_start;guest_main;cases;plain_cases;jumps;lands;leaf";
+        assert_eq!(workload.stacks.folded()[stack], 20_000 * 23);
+        let caller = &workload.callers["plain_cases"];
+        assert_eq!((caller.entries, caller.callees["middle"][0].calls), (20_000, 40_000));
+    }
+}

@@ -46,10 +46,18 @@ async function assertCalls(page) {
   const edges = inPhase("call-graph.csv", "workload");
   const { callee } = edges.reduce((a, b) => (Number(b.calls) > Number(a.calls) ? b : a));
   await page.evaluate((chosen) => (location.hash = new URLSearchParams({ chosen })), callee);
-  await page.waitForFunction((name) => document.getElementById("chosen").textContent === name, callee);
-  const cells = await page.locator("#details table", { hasText: "Callers" }).locator("td:nth-child(2)").allTextContents();
+  await page.waitForFunction(
+    (name) => document.getElementById("chosen").textContent === name,
+    callee,
+  );
+  const cells = await page
+    .locator("#details table", { hasText: "Callers" })
+    .locator("td:nth-child(2)")
+    .allTextContents();
   const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
-  const expected = sum(edges.filter((edge) => edge.callee === callee).map(({ calls }) => Number(calls)));
+  const expected = sum(
+    edges.filter((edge) => edge.callee === callee).map(({ calls }) => Number(calls)),
+  );
   assert.equal(sum(cells.map((text) => Number(text.replaceAll(",", "")))), expected);
 }
 
@@ -77,7 +85,11 @@ async function assertInstructions(page, name, printed) {
     const [before, after] = lines[at].split(` ${address}  `);
     const figures = before.split(" ").filter((word) => word && !word.endsWith("%"));
     // The terminal has the number of calls between the two.
-    assert.deepEqual(figures.length === 3 ? [figures[0], figures[2]] : figures, [cost, beneath].filter(Boolean), lines[at]);
+    assert.deepEqual(
+      figures.length === 3 ? [figures[0], figures[2]] : figures,
+      [cost, beneath].filter(Boolean),
+      lines[at],
+    );
     assert.ok(after.startsWith(text) && after.includes(source.split(" ")[0]), lines[at]);
   });
   await page.keyboard.press("Escape");

@@ -168,7 +168,9 @@ impl Thread {
                 self.waiting.push(Cpu::default());
             }
             let index = known.unwrap_or(self.waiting.len().wrapping_sub(1));
-            self.waiting.get_mut(index).map(|next| mem::swap(&mut self.running, next));
+            if let Some(next) = self.waiting.get_mut(index) {
+                mem::swap(&mut self.running, next);
+            }
         }
         self.running.identity = identity;
         is_same

@@ -71,7 +71,8 @@ fn collect_fields(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
 #[test]
 fn a_run_has_the_released_files_and_fields() {
     let mut transcript = with_guest("record", "run-v1");
-    let flags = "--deterministic --exact --period 50 --focus chatter --repeat 2 --host-time";
+    // Counted stacks would leave nothing to warn of, and the list of warnings is one of the fields.
+    let flags = "--deterministic --exact --callchain leaf --period 50 --focus chatter --repeat 2 --host-time";
     transcript.run(0, &format!("--elf guest.elf --timeout 60 {flags}"));
     add_names_and_fields(&mut transcript, "target/qperf/0001");
     add_file(&mut transcript, "target/qperf/0001/console.log");

@@ -14,7 +14,7 @@ fn traced_total(sandbox: &Sandbox, function: &str, flags: &[&str]) -> u64 {
     sandbox.profile(0, &[&["--exact", "--period=101", "--trace", function], flags].concat());
     let rows = csv::Reader::from_path(sandbox.path("run/calls.csv")).unwrap().into_deserialize();
     let rows: Vec<BTreeMap<String, String>> = rows.map(Result::unwrap).collect();
-    let called = rows.iter().find(|row| row["calls"] != "0").unwrap();
+    let called = rows.iter().rfind(|row| row["calls"] != "0").unwrap();
     let counted = sandbox.hotspots(&called["phase"], "total")[function];
     assert_eq!(called["total"], counted.to_string(), "{function} with {flags:?}");
     counted
