@@ -31,7 +31,10 @@ pub struct PathStacks {
 impl PathStacks {
     /// `is_ignored` says for each site whether it is in code that is to be left out.
     pub fn new(paths: &[RawPath], names: &mut Names, is_ignored: &[bool]) -> Self {
-        let mut stacks = Self::default();
+        let mut stacks = Self {
+            table: StackTable::with_capacity(paths.len()),
+            of_path: Vec::with_capacity(paths.len()),
+        };
         if paths.is_empty() {
             return stacks;
         }

@@ -82,7 +82,9 @@ pub fn tree(
     options: &Options,
     copier: &mut SiteCopier,
 ) -> (CallTree, Counted) {
-    let (table, rows, leaves) = Default::default();
+    // A path has about three leaves: its function, and two that are inlined there.
+    let table = StackTable::with_capacity(3 * model.paths.of_path.len());
+    let (rows, leaves) = Default::default();
     let mut builder = Builder { model, copier, table, rows, leaves };
     let is_selected = |it: &Context| {
         options.includes(it.cpu, it.task.map(|it| &model.raw.places.tasks[it as usize]))

@@ -19,7 +19,7 @@ pub const MAX_COUNTED_FRAMES: usize = 50_000;
 impl Profile {
     fn function_tree(&self) -> &FunctionTree {
         self.function_tree.get_or_init(|| {
-            let mut table = StackTable::default();
+            let mut table = StackTable::with_capacity(self.tree.table.rows().len());
             let rows = self.tree.inherited(ROOT as u32, |above, site| {
                 let frames = self.sites.get(site).frames.iter().enumerate();
                 let callees = frames

@@ -40,7 +40,7 @@ pub struct Sums {
 
 impl Sums {
     fn extend(&mut self, counts: impl Iterator<Item = PathCount>) {
-        const FEWEST_TO_MERGE: usize = 1 << 22;
+        const FEWEST_TO_MERGE: usize = 1 << 23;
         self.all.extend(counts);
         if self.all.len() >= FEWEST_TO_MERGE.max(2 * self.distinct) {
             self.merge();

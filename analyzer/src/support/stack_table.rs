@@ -13,6 +13,11 @@ pub const ROOT: StackRow = 0;
 pub struct StackTable(Table<(u32, u32)>);
 
 impl StackTable {
+    /// An empty table with room for this many rows, since growing a large one takes long.
+    pub fn with_capacity(rows: usize) -> Self {
+        Self(Table::with_capacity_and_hasher(rows, Default::default()))
+    }
+
     /// The row of the stack `parent` with `frames` on top, outermost first. Missing rows are added.
     pub fn add(&mut self, parent: StackRow, frames: impl IntoIterator<Item = u32>) -> StackRow {
         let push = |parent, frame| insert(&mut self.0, (parent, frame)) + 1;

@@ -40,5 +40,22 @@ pub fn zeroed_table<const COLUMNS: usize, const ROWS: usize>()
     const { assert!(COLUMNS * ROWS > 0) };
     // SAFETY: the layout is not empty, and zero is a valid `AtomicU64`.
     let table = unsafe { alloc_zeroed(layout).cast::<[[AtomicU64; COLUMNS]; ROWS]>().as_ref() };
-    table.unwrap_or_else(|| handle_alloc_error(layout))
+    let table = table.unwrap_or_else(|| handle_alloc_error(layout));
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(table);
+    table
+}
+
+/// Reads all over a large table would otherwise miss the host's TLB. A refusal does no harm.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages<T>(table: &T) {
+    const MADV_HUGEPAGE: std::ffi::c_int = 14;
+    const HUGE_PAGE: usize = 2 << 20;
+    unsafe extern "C" {
+        fn madvise(start: usize, length: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
+    }
+    let start = std::ptr::from_ref(table).addr();
+    let (first, end) = (start.next_multiple_of(HUGE_PAGE), start + size_of::<T>());
+    // SAFETY: the range is inside the table, and this advice changes none of its bytes.
+    unsafe { madvise(first, end.saturating_sub(first) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE) };
 }

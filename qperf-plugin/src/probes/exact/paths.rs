@@ -28,27 +28,39 @@ pub struct Entered {
     pub by: PathId,
 }
 
+/// How a path ends. Very many paths share each of these, which keeps their nodes small.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Step {
+    Root(WalkEnd),
+    From { transfer: Transfer, site: Location, mode: Mode, is_helper: bool },
+}
+
+/// An index into the tree's steps.
+type StepId = u32;
+
+/// Numbers a function, in the order in which steps first led to it.
+type FunctionId = u32;
+
+#[derive(Clone, Copy)]
 struct Node {
-    path: CallPath,
-    function: Option<Code>,
+    parent: Option<PathId>,
+    step: StepId,
+    function: FunctionId,
     /// The node that this one is folded into, which is itself for most.
     body: PathId,
-    /// For a helper, whether a call or a jump led to it.
-    transfer: Option<Transfer>,
     depth: u16,
     recursions: u8,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Root(WalkEnd, Option<Code>),
-    Step { parent: PathId, transfer: Transfer, site: Location, function: Option<Code> },
-    Merged(PathId),
-}
-
+#[derive(Default)]
 pub struct PathTree {
     nodes: Vec<Node>,
-    ids: QuickMap<Key, PathId>,
+    /// Each node by its parent and its step. A root has [`PathId::MAX`] for a parent.
+    ids: QuickMap<(PathId, StepId), PathId>,
+    /// Each step, with the function that it leads to.
+    steps: Vec<(Step, Option<Code>, FunctionId)>,
+    step_ids: QuickMap<(Step, Option<Code>), StepId>,
+    function_ids: QuickMap<Option<Code>, FunctionId>,
     /// Recursion that is deeper than this is folded.
     max_depth: u16,
     written: usize,
@@ -59,127 +71,133 @@ impl PathTree {
     pub const FLAT: PathId = 0;
 
     pub fn new(max_depth: u32) -> Self {
-        let max_depth = max_depth as u16;
-        let mut tree = Self { nodes: Vec::new(), ids: QuickMap::default(), max_depth, written: 0 };
+        let mut tree = Self { max_depth: max_depth as u16, ..Self::default() };
         tree.root(WalkEnd::NotWalked, None);
         tree
     }
 
     pub fn root(&mut self, end: WalkEnd, function: Option<Code>) -> PathId {
-        let key = Key::Root(end, function);
-        self.ids.get(&key).copied().unwrap_or_else(|| self.add(key, CallPath::Root(end), function))
+        let step = self.step(Step::Root(end), function);
+        self.child(None, step)
     }
 
     /// The path on which control goes from `site`, in the function of the path `from`, to `to`.
     pub fn enter(&mut self, from: PathId, transfer: Transfer, site: Place, to: &Place) -> Entered {
-        let site =
-            if site.function.is_some() { site } else { Place { location: ANYWHERE, ..site } };
-        let (parent, transfer, site) = match self.node(from) {
+        let (location, mode) =
+            (if site.function.is_some() { site.location } else { ANYWHERE }, site.mode);
+        let (parent, transfer, site) = match self.last_step(from) {
             // What a helper does is done by the instruction that led to the helper.
-            &Node {
-                path: CallPath::Step { parent, site: location, .. },
-                transfer: Some(first),
-                ..
-            } => {
-                let transfer = if transfer == Transfer::TailCall { first } else { transfer };
-                (parent, transfer, Place { location, ..site })
+            (Some(parent), Step::From { transfer: first, site, is_helper: true, .. }) => {
+                (parent, if transfer == Transfer::TailCall { first } else { transfer }, site)
             }
-            _ => (from, transfer, site),
+            _ => (from, transfer, location),
         };
-        let key =
-            |parent| Key::Step { parent, transfer, site: site.location, function: to.function };
-        if let Some(&by) = self.ids.get(&key(parent)) {
-            return Entered { path: self.node(by).body, by };
-        }
         let is_helper = to.kind == SymbolKind::Helper && transfer != Transfer::Trap;
-        let shown = if is_helper { Transfer::Helper } else { transfer };
-        let step = |parent| CallPath::Step {
-            parent,
-            transfer: shown,
-            site: site.location,
-            mode: site.mode,
-        };
-        if self.nodes.len() >= MAX_PATHS {
+        let from_site = |site| Step::From { transfer, site, mode, is_helper };
+        let step = self.step(from_site(site), to.function);
+        if self.nodes.len() >= MAX_PATHS && !self.ids.contains_key(&(parent, step)) {
             // Calls are still counted, on a path that has only their last step.
             let flat = self.merged(Self::FLAT);
-            let by = self.ids.get(&key(flat)).copied();
-            let by = by.unwrap_or_else(|| self.add(key(flat), step(flat), to.function));
-            return Entered { path: self.merged(parent), by };
+            return Entered { by: self.child(Some(flat), step), path: self.merged(parent) };
         }
-        let by = self.add(key(parent), step(parent), to.function);
-        match is_helper {
-            true => self.nodes[by as usize].transfer = Some(transfer),
-            false => self.fold(by, parent, transfer),
+        let known = self.nodes.len();
+        let by = self.child(Some(parent), step);
+        if by as usize == known && !is_helper {
+            self.fold(by, parent, transfer, from_site(ANYWHERE));
         }
         Entered { path: self.node(by).body, by }
     }
 
     /// The path of `function`, if that is the function of `path` or reached it by tail calls alone.
     pub fn in_same_frame(&self, path: PathId, function: Option<Code>) -> Option<PathId> {
-        let jumper = |&id: &PathId| match *self.node(id) {
-            Node { path: CallPath::Step { parent, transfer: Transfer::TailCall, .. }, .. }
-            | Node {
-                path: CallPath::Step { parent, .. },
-                transfer: Some(Transfer::TailCall),
-                ..
-            } => Some(parent),
+        let jumper = |&id: &PathId| match self.last_step(id) {
+            (parent, Step::From { transfer: Transfer::TailCall, .. }) => parent,
             _ => None,
         };
-        iter::successors(Some(path), jumper).find(|&id| self.node(id).function == function)
+        iter::successors(Some(path), jumper).find(|&id| self.function(id) == function)
     }
 
     /// The paths that were added since the last call.
     pub fn take_new(&mut self) -> Vec<Paths> {
-        let first = std::mem::replace(&mut self.written, self.nodes.len());
-        let parts =
-            self.nodes[first..].chunks(PATHS_PER_RECORD).zip((first..).step_by(PATHS_PER_RECORD));
-        let record = |(nodes, first): (&[Node], usize)| Paths {
-            first: first as PathId,
-            paths: nodes.iter().map(|node| node.path).collect(),
+        let (first, end) =
+            (std::mem::replace(&mut self.written, self.nodes.len()), self.nodes.len());
+        let record = |first: usize| {
+            let ids = first as PathId..end.min(first + PATHS_PER_RECORD) as PathId;
+            Paths { first: ids.start, paths: ids.map(|id| self.path(id)).collect() }
         };
-        parts.map(record).collect()
+        (first..end).step_by(PATHS_PER_RECORD).map(record).collect()
+    }
+
+    fn path(&self, id: PathId) -> CallPath {
+        match self.last_step(id) {
+            (_, Step::Root(end)) => CallPath::Root(end),
+            (parent, Step::From { transfer, site, mode, is_helper }) => {
+                let transfer = if is_helper { Transfer::Helper } else { transfer };
+                CallPath::Step { parent: parent.unwrap_or(Self::FLAT), transfer, site, mode }
+            }
+        }
     }
 
     /// Folds a new node into an older one, if its function is on the path already and a rule says so.
-    fn fold(&mut self, id: PathId, parent: PathId, transfer: Transfer) {
-        let Node { function, depth, recursions, .. } = *self.node(id);
-        let mut ancestors = iter::successors(Some(parent), |&id| self.node(id).path.parent());
+    /// `from_anywhere` is the node's step without its site.
+    fn fold(&mut self, id: PathId, parent: PathId, transfer: Transfer, from_anywhere: Step) {
+        let (Node { function, depth, recursions, .. }, code) = (*self.node(id), self.function(id));
+        let mut ancestors = iter::successors(Some(parent), |&id| self.node(id).parent);
         let Some(earlier) = ancestors.find(|&id| self.node(id).function == function) else {
             return;
         };
-        let jumper = (transfer == Transfer::TailCall).then(|| self.in_same_frame(parent, function));
+        let jumper = (transfer == Transfer::TailCall).then(|| self.in_same_frame(parent, code));
         let body = match jumper.flatten() {
             Some(jumper) => jumper,
             None if depth >= self.max_depth => earlier,
-            None if recursions < RECURSIONS_BY_LINE || function.is_none() => id,
-            None => *self
-                .ids
-                .entry(Key::Step { parent, transfer, site: ANYWHERE, function })
-                .or_insert(id),
+            None if recursions < RECURSIONS_BY_LINE || code.is_none() => id,
+            None => {
+                let step = self.step(from_anywhere, code);
+                *self.ids.entry((parent, step)).or_insert(id)
+            }
         };
         let node = &mut self.nodes[id as usize];
         (node.body, node.recursions) = (body, recursions.saturating_add(1));
     }
 
     fn merged(&mut self, parent: PathId) -> PathId {
-        match (self.node(parent).path, self.ids.get(&Key::Merged(parent))) {
-            (CallPath::Step { transfer: Transfer::Merged, .. }, _) => parent,
-            (_, Some(&id)) => id,
-            (_, None) => {
-                let (transfer, mode) = (Transfer::Merged, Mode::Unknown);
-                let site = self.node(parent).function.map_or(ANYWHERE, Location::Known);
-                self.add(Key::Merged(parent), CallPath::Step { parent, transfer, site, mode }, None)
-            }
+        if let (_, Step::From { transfer: Transfer::Merged, .. }) = self.last_step(parent) {
+            return parent;
         }
+        let site = self.function(parent).map_or(ANYWHERE, Location::Known);
+        let step =
+            Step::From { transfer: Transfer::Merged, site, mode: Mode::Unknown, is_helper: false };
+        let step = self.step(step, None);
+        self.child(Some(parent), step)
     }
 
-    fn add(&mut self, key: Key, path: CallPath, function: Option<Code>) -> PathId {
-        let (id, parent) = (self.nodes.len() as PathId, path.parent().map(|id| self.node(id)));
-        let (depth, recursions) =
-            parent.map_or((0, 0), |it| (it.depth.saturating_add(1), it.recursions));
-        self.nodes.push(Node { path, function, body: id, transfer: None, depth, recursions });
-        self.ids.insert(key, id);
-        id
+    /// Finds or adds the node that this step leads to.
+    fn child(&mut self, parent: Option<PathId>, step: StepId) -> PathId {
+        *self.ids.entry((parent.unwrap_or(PathId::MAX), step)).or_insert_with(|| {
+            let (body, function) = (self.nodes.len() as PathId, self.steps[step as usize].2);
+            let above = parent.map(|id| self.nodes[id as usize]);
+            let (depth, recursions) =
+                above.map_or((0, 0), |it| (it.depth.saturating_add(1), it.recursions));
+            self.nodes.push(Node { parent, step, function, body, depth, recursions });
+            body
+        })
+    }
+
+    fn step(&mut self, step: Step, function: Option<Code>) -> StepId {
+        *self.step_ids.entry((step, function)).or_insert_with(|| {
+            let next = self.function_ids.len() as FunctionId;
+            self.steps.push((step, function, *self.function_ids.entry(function).or_insert(next)));
+            self.steps.len() as StepId - 1
+        })
+    }
+
+    /// A path's parent, and the step from there.
+    fn last_step(&self, id: PathId) -> (Option<PathId>, Step) {
+        (self.node(id).parent, self.steps[self.node(id).step as usize].0)
+    }
+
+    fn function(&self, id: PathId) -> Option<Code> {
+        self.steps[self.node(id).step as usize].1
     }
 
     fn node(&self, id: PathId) -> &Node {
@@ -212,7 +230,7 @@ mod tests {
         let mut tree = PathTree::new(256);
         let root = tree.root(WalkEnd::Root, place(0, 0).function);
         call_all(&mut tree, root, 0, depth, step);
-        tree.nodes.iter().map(|node| node.path).collect()
+        tree.take_new().into_iter().flat_map(|it| it.paths).collect()
     }
 
     #[test]
