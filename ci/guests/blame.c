@@ -1,11 +1,23 @@
-/* Two callers share `copy`. Each macro makes one edit, which a comparison must blame on its line. */
+/* Two callers share `copy`, and `walk_tree` recurses. Each macro makes one edit, which a comparison must blame on its line. */
 #include "board.h"
 
 #ifndef READS_IN_ALL
 #define READS_IN_ALL 100
 #endif
 
+#ifndef DEPTH
+#define DEPTH 6
+#endif
+
 static volatile unsigned long sink;
+
+OUT_OF_LINE void walk_tree(unsigned long depth) /* NOLINT(misc-no-recursion) */
+{
+    for (int child = 0; depth > 0 && child < 2; child++) {
+        OPAQUE(child);
+        walk_tree(depth - 1);
+    }
+}
 
 OUT_OF_LINE void copy(unsigned long words)
 {
@@ -41,6 +53,7 @@ void guest_main(unsigned long cpu)
         OPAQUE(round);
         write_file();
     }
+    walk_tree(DEPTH);
     qperf_workload_stop();
     OPAQUE(cpu);
 }

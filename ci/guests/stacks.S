@@ -7,7 +7,9 @@
  */
 #include "frames.h"
 
+#ifndef ROUNDS
 #define ROUNDS 20000
+#endif
 
     .bss
     .balign 16

@@ -77,9 +77,9 @@ struct StoredPhase {
     /// For each function, the offset, digest and cost of each source line.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     lines: BTreeMap<String, Vec<(u32, u32, u64)>>,
-    /// For each function, how often it was entered, and its calls.
+    /// For each function, how often it was entered, how often without a call, and its calls.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    callers: BTreeMap<String, (u64, Vec<StoredCallee>)>,
+    callers: BTreeMap<String, (u64, u64, Vec<StoredCallee>)>,
 }
 
 /// A function's name, and for each line that calls it the digest, the calls and their cost.
@@ -213,7 +213,8 @@ impl StoredPhase {
             let callees = caller.callees.iter().map(|(callee, lines)| {
                 (callee.clone(), lines.iter().map(|it| (it.digest, it.calls, it.cost)).collect())
             });
-            is_kept.then(|| (function.clone(), (caller.entries, callees.collect())))
+            is_kept
+                .then(|| (function.clone(), (caller.entries, caller.uncalled, callees.collect())))
         });
         Self {
             total,
@@ -241,11 +242,11 @@ impl StoredPhase {
         let lines =
             self.lines.into_iter().map(|(name, it)| (name, it.into_iter().map(line).collect()));
         let calling_line = |(digest, calls, cost)| Line { digest, calls, cost, ..Line::default() };
-        let caller = |(name, (entries, callees)): (_, (_, Vec<StoredCallee>))| {
+        let caller = |(name, (entries, uncalled, callees)): (_, (_, _, Vec<StoredCallee>))| {
             let callees = callees
                 .into_iter()
                 .map(|(name, it)| (name, it.into_iter().map(calling_line).collect()));
-            (name, Caller { entries, callees: callees.collect() })
+            (name, Caller { entries, uncalled, callees: callees.collect() })
         };
         Some(PhaseFigures {
             total: series(self.total, self.deviation.unwrap_or(0)),

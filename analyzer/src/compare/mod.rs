@@ -21,6 +21,7 @@ mod open;
 mod outputs;
 mod page;
 mod phase;
+mod reason;
 mod reasons;
 mod scalars;
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::detail::{CAUSES_SHOWN, LineChange};
 use super::graph::{Widths, flame_graph};
 use super::page::page;
 use super::phase::{PhaseChange, Presence};
-use super::reasons::Reason;
+use super::reason::{Kind, Reason};
 use super::scalars::tables;
 use crate::support::json;
 
@@ -64,6 +64,7 @@ struct PhaseEntry<'a> {
 
 #[derive(Serialize)]
 struct ReasonEntry<'a> {
+    kind: Kind,
     function: &'a str,
     callee: Option<&'a str>,
     base: u64,
@@ -159,11 +160,12 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
         lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
     });
     let reasons = phase.reasons().into_iter().map(|reason| {
-        let Reason { function, callee, counts: [base, new], entries, cost, line } = reason;
+        let Reason { kind, function, callee, counts: [base, new], entries, cost, line } = reason;
         let (file, line) =
             line.and_then(|it| it.place.as_ref()).map(|(file, line)| (&**file, *line)).unzip();
         let (call_path, text) = (phase.path_of(&reason), reason.describe(str::to_owned));
         ReasonEntry {
+            kind,
             function,
             callee,
             base,

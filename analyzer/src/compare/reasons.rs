@@ -1,5 +1,5 @@
 //! Finds the *reasons* for a change, from counted calls: which function now calls another more often,
-//! and which does more on each entry. A function that only is entered more often is no reason.
+//! and which does more on each entry. A function that only is called more often is no reason.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,75 +8,12 @@ use itertools::Itertools;
 use super::callers::Caller;
 use super::lines::{Line, paired};
 use super::phase::{FunctionChange, PhaseChange};
-use crate::support::{file_and_line, grouped, printable};
+use super::reason::{Kind, Reason};
+use crate::support::printable;
 
 const MOST_REASONS: usize = 5;
-/// A reason is left out if the largest is this many times as large.
+/// A reason is left out if the largest, or the phase's change, is this many times as large.
 const NOTABLE_RATIO: i128 = 20;
-
-#[derive(Clone, Debug)]
-pub struct Reason<'a> {
-    /// The function that is to blame.
-    pub function: &'a str,
-    /// The function that it calls more or less often. Without one, its own code's cost has changed.
-    pub callee: Option<&'a str>,
-    /// The calls, or else the own cost, in the base and in the new run.
-    pub counts: [u64; 2],
-    /// How often `function` was entered on each side.
-    pub entries: [u64; 2],
-    /// The part of the phase's change that this explains.
-    pub cost: i128,
-    /// The new run's line that changed most, if that is known.
-    pub line: Option<&'a Line>,
-}
-
-impl Reason<'_> {
-    /// The reason in a sentence. `quote` escapes names and source text.
-    pub fn describe(&self, quote: impl Fn(&str) -> String) -> String {
-        let (function, [base, new], grew) =
-            (quote(self.function), self.counts.map(grouped), self.cost > 0);
-        let mut text = format!(
-            "{}{}: ",
-            if grew { "+" } else { "-" },
-            grouped(self.cost.unsigned_abs() as u64)
-        );
-        text += &match (self.callee, self.entries) {
-            (Some(callee), _) => {
-                let how = if grew { "more" } else { "less" };
-                format!(
-                    "{function} calls {} {how} often, from {base} to {new} calls",
-                    quote(callee)
-                )
-            }
-            (None, [0, _] | [_, 0]) => format!("{function} itself went from {base} to {new}"),
-            (None, entries) => {
-                let [base, new] = [0, 1].map(|side| per_entry(self.counts[side], entries[side]));
-                format!(
-                    "{function} got {}, from {base} to {new} for each entry",
-                    if grew { "slower" } else { "faster" }
-                )
-            }
-        };
-        if let Some(Line { place: Some((file, line)), text: source, inner, .. }) = self.line {
-            text += &format!(
-                ", at {}",
-                quote(format!("{}  {source}", file_and_line(file, *line)).trim())
-            );
-            text.extend(
-                (self.callee.is_some() && !inner.is_empty())
-                    .then(|| format!(", which inlines {}", quote(inner.trim()))),
-            );
-        }
-        text
-    }
-}
-
-fn per_entry(cost: u64, entries: u64) -> String {
-    match cost / entries {
-        whole if whole >= 1000 || cost.is_multiple_of(entries) => grouped(whole),
-        _ => format!("{:.1}", cost as f64 / entries as f64),
-    }
-}
 
 impl PhaseChange {
     /// The largest reasons, starting with those in the direction of the phase's change.
@@ -90,6 +27,7 @@ impl PhaseChange {
                 continue;
             };
             all.extend(self.own_reason(function, [base.entries, new.entries]));
+            all.extend(entries_reason(function, [base, new]));
             let callees = BTreeSet::from_iter(base.callees.keys().chain(new.callees.keys()));
             let has_changed = |callee: &&String| {
                 functions
@@ -100,25 +38,28 @@ impl PhaseChange {
                 callees
                     .into_iter()
                     .filter(has_changed)
-                    .filter_map(|it| call_reason(name, it, [base, new])),
+                    .filter_map(|it| self.call_reason(name, it, [base, new])),
             );
         }
 
-        let least = all.iter().map(|it| it.cost.abs()).max().unwrap_or(0) / NOTABLE_RATIO;
+        let change = self.total.beyond(self.total.error).abs();
+        let least = all.iter().map(|it| it.cost.abs()).fold(change, i128::max) / NOTABLE_RATIO;
         all.retain(|it| it.cost.abs() >= least.max(1));
         all.sort_by_key(|it| -it.cost.abs());
         all.truncate(10 * MOST_REASONS);
         let effects = all.iter().map(|it| self.entered_through(it)).collect_vec();
         // New calls with other arguments also change what an average entry of their callees does.
-        let is_explained = |reason: &Reason| {
-            let explains = |(other, effects): (&Reason, &BTreeSet<&str>)| {
-                effects.contains(reason.function)
-                    && !std::ptr::eq(other, reason)
-                    && 2 * other.cost.abs() >= reason.cost.abs()
-            };
-            all.iter().zip(&effects).any(explains)
+        let explains = |one: usize, other: usize| {
+            effects[one].contains(all[other].function)
+                && 2 * all[one].cost.abs() >= all[other].cost.abs()
         };
-        let kept = all.iter().filter(|it| !is_explained(it)).take(MOST_REASONS).cloned();
+        // Of two reasons that explain each other, as in a recursion, the larger stays.
+        let is_explained =
+            |own| (0..all.len()).any(|it| explains(it, own) && (it < own || !explains(own, it)));
+        let kept = (0..all.len())
+            .filter(|&it| !is_explained(it))
+            .take(MOST_REASONS)
+            .map(|it| all[it].clone());
         kept.sorted_by_key(|it| it.cost.signum() != self.total.delta().signum()).collect()
     }
 
@@ -144,7 +85,7 @@ impl PhaseChange {
         let is_direct =
             |callers: &[&str]| callers.iter().copied().rfind(was_entered) == Some(&*blamed);
         let paths = self.paths_to(last).into_iter().filter(|(callers, weights)| {
-            shift(*weights) > 0 && (reason.callee.is_none() || callers.contains(&&*blamed))
+            shift(*weights) > 0 && (last == reason.function || callers.contains(&&*blamed))
         });
         let best = paths.max_by_key(|(callers, weights)| {
             (reason.callee.is_some() && is_direct(callers), shift(*weights))
@@ -166,15 +107,24 @@ impl PhaseChange {
             });
             let line =
                 lines.filter(|it| it.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|it| it.0);
-            Reason { function: &function.name, callee: None, counts, entries, cost, line }
+            Reason {
+                kind: Kind::Own,
+                function: &function.name,
+                callee: None,
+                counts,
+                entries,
+                cost,
+                line,
+            }
         })
     }
 
     /// The functions whose entries changed because of the reason's calls.
     fn entered_through<'a>(&'a self, reason: &Reason<'a>) -> BTreeSet<&'a str> {
-        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(reason.callee));
+        let first = reason.callee.or((reason.kind == Kind::Entries).then_some(reason.function));
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(first));
         while let Some(name) = pending.pop() {
-            if name != reason.function && found.insert(name) {
+            if (Some(name) == first || name != reason.function) && found.insert(name) {
                 let sides = [&self.base, &self.new].map(|side| side.callers.get(name));
                 let calls =
                     |callee| sides.map(|it| it.map_or(0, |it| calls_of(lines_of(it, callee))));
@@ -187,39 +137,87 @@ impl PhaseChange {
         }
         found
     }
+
+    fn call_reason<'a>(
+        &self,
+        function: &'a str,
+        callee: &'a str,
+        sides: [&'a Caller; 2],
+    ) -> Option<Reason<'a>> {
+        // Entries that a recursion makes itself follow from its calls, and so cannot explain them.
+        let recursive =
+            [&self.base, &self.new].map(|side| calls_back(&side.callers, callee, function));
+        let entries = [0, 1].map(|side| sides[side].entries.saturating_sub(recursive[side]));
+        let lines = sides.map(|it| lines_of(it, callee));
+        let counts = lines.map(calls_of);
+        let direction = excess(counts, entries);
+        (direction.abs() >= 0.5).then_some(())?;
+        let costs = paired(lines).into_iter().map(|pair @ [before, after]| {
+            let calls = pair.map(|line| line.map_or(0, |line| line.calls));
+            let priced = if calls[1] > calls[0] { after } else { before };
+            (
+                after,
+                priced.map_or(0.0, |it| {
+                    excess(calls, entries) * it.cost as f64 / it.calls.max(1) as f64
+                }),
+            )
+        });
+        let costs = costs.collect_vec();
+        let (line, _) =
+            *costs.iter().max_by(|a, b| (a.1 * direction).total_cmp(&(b.1 * direction)))?;
+        // Without their text, one of several lines cannot be matched with its counterpart.
+        let line = line.filter(|it| it.digest != 0 || lines[1].len() == 1);
+        let totals = lines.map(|lines| lines.iter().map(|it| i128::from(it.cost)).sum::<i128>());
+        let cost = within(costs.iter().map(|it| it.1).sum(), totals[1] - totals[0]);
+        let cost = if recursive == [0; 2] {
+            cost
+        } else {
+            within(cost as f64, self.total_change(function))
+        };
+        let (kind, callee, entries) = (Kind::Calls, Some(callee), sides.map(|it| it.entries));
+        (cost as f64 * direction > 0.0).then_some(Reason {
+            kind,
+            function,
+            callee,
+            counts,
+            entries,
+            cost,
+            line,
+        })
+    }
+
+    fn total_change(&self, function: &str) -> i128 {
+        self.functions.iter().find(|it| it.name == function).map_or(0, |it| it.total.delta())
+    }
 }
 
-fn call_reason<'a>(
-    function: &'a str,
-    callee: &'a str,
-    sides: [&'a Caller; 2],
-) -> Option<Reason<'a>> {
-    let (entries, lines) = (sides.map(|it| it.entries), sides.map(|it| lines_of(it, callee)));
-    let counts = lines.map(calls_of);
-    let direction = excess(counts, entries);
-    (direction.abs() >= 0.5).then_some(())?;
-    let costs = paired(lines).into_iter().map(|pair @ [before, after]| {
-        let calls = pair.map(|line| line.map_or(0, |line| line.calls));
-        let priced = if calls[1] > calls[0] { after } else { before };
-        (
-            after,
-            priced
-                .map_or(0.0, |it| excess(calls, entries) * it.cost as f64 / it.calls.max(1) as f64),
-        )
-    });
-    let costs = costs.collect_vec();
-    let cost = costs.iter().map(|it| it.1).sum::<f64>();
-    let (line, _) = *costs.iter().max_by(|a, b| (a.1 * direction).total_cmp(&(b.1 * direction)))?;
-    // Without their text, one of several lines cannot be matched with its counterpart.
-    let line = line.filter(|it| it.digest != 0 || lines[1].len() == 1);
-    (cost * direction > 0.0).then_some(Reason {
-        function,
-        callee: Some(callee),
-        counts,
-        entries,
-        cost: cost.round() as i128,
-        line,
-    })
+fn entries_reason<'a>(function: &'a FunctionChange, sides: [&Caller; 2]) -> Option<Reason<'a>> {
+    let (counts, entries) = (sides.map(|it| it.uncalled), sides.map(|it| it.entries));
+    let (total, calls) = if counts[1] > counts[0] {
+        (function.total.new, entries[1])
+    } else {
+        (function.total.base, entries[0])
+    };
+    let estimate = (counts[1] as f64 - counts[0] as f64) * total as f64 / calls.max(1) as f64;
+    let (kind, cost) = (Kind::Entries, within(estimate, function.total.delta()));
+    let reason =
+        Reason { kind, function: &function.name, callee: None, counts, entries, cost, line: None };
+    function.total.is_significant().then_some(reason)
+}
+
+/// An estimate of a change, cut to the change that was counted, because calls differ in their cost.
+fn within(estimate: f64, counted: i128) -> i128 {
+    (estimate.round() as i128).clamp(counted.min(0), counted.max(0))
+}
+
+/// The calls that `function` gets from `callee` or from a function that `callee` calls.
+fn calls_back(callers: &BTreeMap<String, Caller>, callee: &str, function: &str) -> u64 {
+    let further =
+        callers.get(callee).into_iter().flat_map(|it| it.callees.keys().map(String::as_str));
+    let near = BTreeSet::from_iter(further.filter(|_| callee != function).chain([callee]));
+    let calls =
+        near.into_iter().filter_map(|name| Some(calls_of(lines_of(callers.get(name)?, function))));
+    calls.fold(0, u64::saturating_add)
 }
 
 /// The part of a count's change that does not follow from a change in its function's entries.

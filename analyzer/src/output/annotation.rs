@@ -78,7 +78,7 @@ fn instructions(view: &View, function: FunctionId) -> String {
         .has_calls()
         .then(|| view.call_graph(|site| is_in(site).then(|| index_of(site)).flatten()));
     for ((index, _), edge) in calls.into_iter().flatten() {
-        index.inspect(|&index| costs.entry(index).or_default().calls += edge.calls);
+        index.inspect(|&index| costs.entry(index).or_default().calls += edge.calls - edge.traps);
     }
     // The function's body is shown whole, but an inlined copy only where its instructions have a cost.
     let place = |listed: &Disassembled| (listed.module, listed.function);

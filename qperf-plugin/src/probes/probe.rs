@@ -107,10 +107,12 @@ impl Translation<'_> {
             .filter(move |&index| self.block.instruction(index).with_bytes(is_halt))
     }
 
-    /// How many instructions, from this one on, were already counted at the start of its part. This
-    /// holds for the callbacks of a probe that is attached before the probe that counts.
-    pub fn counted_ahead(&self, index: usize) -> i64 {
-        let part = self.parts().find(|it| it.plain.start < index && index < it.plain.end);
+    /// How many instructions, from this one on, were already counted at the start of its part. That
+    /// depends on whether a callback is attached after the probe that counts.
+    pub fn counted_ahead(&self, index: usize, is_after_count: bool) -> i64 {
+        let part = self
+            .parts()
+            .find(|it| it.plain.contains(&index) && (is_after_count || it.plain.start < index));
         part.map_or(0, |it| (it.plain.end - index) as i64)
     }
 

@@ -103,13 +103,13 @@ impl Running {
         if settings.arch.stacks_exceptions {
             probes.push(forever(Faults::new(samplers, marks)));
         }
-        if let Some(timekeeper) = timekeeper {
-            if let Some((event, id)) = trap {
-                let sampling = Sampling { samplers, event: id, period: event.period };
-                probes.push(forever(Causes { sampling, timekeeper }));
-            }
-            probes.push(forever(Timed::new(plan, samplers, timekeeper)));
+        if let Some((timekeeper, (event, id))) = timekeeper.zip(trap) {
+            let sampling = Sampling { samplers, event: id, period: event.period };
+            probes.push(forever(Causes { sampling, timekeeper }));
         }
+        let has_stacks = exact.is_some_and(ExactCounts::follows_calls);
+        let timed = timekeeper.map(|it| forever(Timed::new(plan, samplers, it, has_stacks)));
+        probes.extend(timed.filter(|it| !it.follows_stacks).map(|it| it as &dyn Probe));
         probes.extend(switches.map(|switches| switches as &dyn Probe));
         for (event, id) in events() {
             let sampling = Sampling { samplers, event: id, period: event.period };
@@ -134,6 +134,12 @@ impl Running {
             probes.push(forever(HelperJumps(samplers)));
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
+        if let Some((exact, timed)) = exact.zip(timed).filter(|(_, it)| it.follows_stacks) {
+            exact.on_switch(Box::new(|vcpu, point, ahead, tasks| {
+                timed.follow_stacks(vcpu, point, ahead, tasks)
+            }));
+            probes.push(timed);
+        }
         probes.extend(caches.map(|caches| caches as &dyn Probe));
         probes.extend(phases.senders());
         probes.extend(time.map(|time| forever(Halts(time)) as &dyn Probe));

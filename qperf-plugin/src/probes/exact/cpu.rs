@@ -2,6 +2,7 @@
 //! recognizes traps, and lets the follower move the stack.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
 use qperf_format::arch::Mode;
 use qperf_format::recording::Task;
@@ -31,8 +32,9 @@ pub struct Cpu {
     generation: u32,
     /// The stack pointer before the last segment, if that segment loads another.
     pub sp_before_load: Option<StackPointer>,
-    /// The exception that a Cortex-M is handling.
+    /// The exception that a Cortex-M is handling, and those whose handlers wait for it.
     exception: u64,
+    preempted: Vec<u64>,
     /// Whether the vCPU still runs the code that started it.
     is_booting: bool,
 }
@@ -56,6 +58,11 @@ impl Cpu {
         let (last, pending) =
             self.stack.position.map_or((None, None), |it| (Some(it.place), it.pending));
         let task_before = self.stack.task.iter().flatten().find_map(Task::id);
+        let left = common
+            .on_switch
+            .get()
+            .filter(|_| last.is_some())
+            .map(|it| (it, self.timed_task(common)));
         let (shared, stack, is_ordinary) = (&common.shared, &mut self.stack, true);
         let mut follower = Follower {
             shared,
@@ -91,7 +98,19 @@ impl Cpu {
         if may_differ {
             self.update_task(&here, common, task_before, has_switched, may_be_renamed);
         }
+        if let Some((on_switch, left)) = left.filter(|_| has_switched) {
+            on_switch(vcpu, &site.point, site.ahead, [left, self.timed_task(common)]);
+        }
         is_ordinary
+    }
+
+    /// The running task if it has an id, and otherwise a task that stands for the running stack.
+    fn timed_task(&mut self, common: &Common) -> Task {
+        self.task.clone().filter(|task| task.id().is_some()).unwrap_or_else(|| {
+            let id =
+                *self.stack.serial.get_or_insert_with(|| common.stacks.fetch_add(1, Relaxed) + 1);
+            Task::Observed { id: Some(id), name: String::new(), address_space: None }
+        })
     }
 
     /// The trap that has led to the site, if any, and whether a Cortex-M's handler has returned.
@@ -111,13 +130,20 @@ impl Cpu {
                     .and_then(|it| it.pending)
                     .is_some_and(|it| it.shape.exit == Exit::Return);
             let is_other = self.exception != before || has_returned;
-            let may_be_entry =
-                is_in_handler && is_other && (site.entry.is_some() || start.starts_function());
+            // A handler that was preempted goes on, even where a label makes it look like an entry.
+            let resumed = self.preempted.iter().position(|&it| it == self.exception);
+            self.preempted.truncate(resumed.unwrap_or(if is_in_handler { usize::MAX } else { 0 }));
+            let may_be_entry = is_in_handler
+                && is_other
+                && resumed.is_none()
+                && (site.entry.is_some() || start.starts_function());
             return match may_be_entry
                 .then(|| here.read(|it| cortex_m::interrupted(arch, it)))
                 .flatten()
             {
                 Some((frame, exception)) => {
+                    self.preempted
+                        .extend((exception != 0 && exception == before).then_some(before));
                     (Some(here.with_frame(frame)), before != 0 && exception != before)
                 }
                 None => (None, before != 0 && self.exception != before),

@@ -302,6 +302,7 @@ impl Follower<'_> {
     /// Builds the stack from the callers of `place`, which come innermost first.
     fn seed(&mut self, place: Place, walked: &[Caller], end: WalkEnd) {
         let Shared { guest, segments, .. } = self.shared;
+        self.stack.serial.take_if(|_| self.has_switched);
         let place_of = |caller: &Caller| Place::new(&guest.locator, caller.location, place.mode);
         self.start_root(end, walked.last().map_or(place, place_of));
         for (index, caller) in walked.iter().enumerate().rev() {

@@ -18,7 +18,7 @@ use super::counters::{Counters, Tally};
 use super::follower::Shared;
 use super::paths::PathTree;
 use super::segments::{Exit, Segments, Shape, first_segment};
-use super::site::{Common, NumberedTask, Site};
+use super::site::{Common, NumberedTask, OnSwitch, Site};
 use super::thread::{KEEPS, POPS, PUSHES, STOPS, Thread};
 use crate::guest::{Point, cortex_m};
 use crate::probes::probe::{BlockPart, Probe, Translation};
@@ -54,7 +54,7 @@ impl<const ACTION: u32> IdentifiedCallback for Step<ACTION> {
 
 impl Probe for ExactCounts {
     fn is_costly(&self) -> bool {
-        true
+        self.common.on_switch.get().is_none()
     }
 
     fn attach(&'static self, translation @ Translation { block, .. }: &Translation) {
@@ -125,6 +125,8 @@ impl ExactCounts {
                 numbered_task,
                 has_only_address_spaces: plan.tasks == TaskPlan::default(),
                 unwinders: samplers.one_each(),
+                on_switch: OnceLock::new(),
+                stacks: 0.into(),
                 write_counts: OnceLock::new(),
             },
             tasks: &plan.tasks,
@@ -136,6 +138,10 @@ impl ExactCounts {
 
     pub fn follows_calls(&self) -> bool {
         self.common.follows_calls
+    }
+
+    pub fn on_switch(&self, report: OnSwitch) {
+        self.common.on_switch.get_or_init(|| report);
     }
 
     /// Sets the function that writes all counts out, when a thread has no room for more counters.
@@ -269,6 +275,7 @@ impl ExactCounts {
             may_rename,
             entry,
             point,
+            ahead: translation.counted_ahead(index, true),
         }
     }
 }

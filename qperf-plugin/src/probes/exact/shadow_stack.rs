@@ -74,6 +74,8 @@ pub struct ShadowStack {
     pub position: Option<Position>,
     /// `None` until the stack's task is first looked for.
     pub task: Option<Option<Task>>,
+    /// Numbers the stack, once a timed run has needed that.
+    pub serial: Option<u64>,
     /// The context and the epoch of the counters in `frames`.
     counters_of: (ContextId, u32),
 }

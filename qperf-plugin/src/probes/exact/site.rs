@@ -1,5 +1,6 @@
 //! What a segment's callback is given: its own [`Site`], and the state that all sites have in common.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, OnceLock};
 
 use qperf_format::recording::Task;
@@ -15,6 +16,10 @@ use crate::sampling::Samplers;
 /// The task that runs on a vCPU, in a kernel whose tasks are numbered as they switch.
 pub type NumberedTask = Box<dyn Fn(u32) -> Option<Task> + Send + Sync>;
 
+/// Runs where one stack may have taken another's place, with the tasks before and after. The number is
+/// that of the instructions from there on that are counted already.
+pub type OnSwitch = Box<dyn Fn(&Vcpu, &Point, i64, [Task; 2]) + Send + Sync>;
+
 pub struct Common {
     /// If this is false, all code counts as having no callers.
     pub follows_calls: bool,
@@ -25,6 +30,9 @@ pub struct Common {
     /// Whether nothing but its page tables tells a task, unless the guest's hook names it.
     pub has_only_address_spaces: bool,
     pub unwinders: Box<[Mutex<Option<Unwinder>>]>,
+    pub on_switch: OnceLock<OnSwitch>,
+    /// How many stacks have been numbered.
+    pub stacks: AtomicU64,
     /// Writes all counts out, when a thread has no room for more counters.
     pub write_counts: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
@@ -44,6 +52,8 @@ pub struct Site {
     pub entry: Option<TrapEntry>,
     pub common: &'static Common,
     pub point: Point,
+    /// How many instructions from here on the instruction count has already.
+    pub ahead: i64,
 }
 
 impl Site {

@@ -103,6 +103,10 @@ impl Contexts {
 
     /// Called at the guest's hook, which has just named the task that runs from now on.
     pub fn follow_hook(&mut self, hit: &mut Hit, out: &mut Vec<Span>) {
+        // The hook's ids are not those that stacks were given.
+        if !self.hook.was_called() {
+            self.switched_out.clear();
+        }
         let (stated, is_the_switch) = (self.hook.follow(hit), self.hook.is_the_switch);
         let Some(id) = stated.as_ref().and_then(Task::id) else { return };
         let context = &mut self.slice(hit).context;
@@ -112,6 +116,16 @@ impl Contexts {
                 self.swap(hit, switched_out, stated, out);
             }
             _ => (context.task, context.is_idle) = (stated.map(Arc::new), false),
+        }
+    }
+
+    /// Called where the stack of `next` has taken the place of the stack of `last`. A guest that calls
+    /// the hook tells of its switches itself.
+    pub fn follow_stacks(&mut self, hit: &mut Hit, [last, next]: [Task; 2], out: &mut Vec<Span>) {
+        if last.id() != next.id() && !self.hook.was_called() {
+            self.slice(hit).context.task = Some(last.into());
+            let switched_out = self.switch_out(hit, out);
+            self.swap(hit, switched_out, Some(next), out);
         }
     }
 

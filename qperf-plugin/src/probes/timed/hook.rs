@@ -32,6 +32,10 @@ impl SwitchHook {
         Self { is_the_switch: !has_switch_function, ..Self::default() }
     }
 
+    pub fn was_called(&self) -> bool {
+        !self.statements.is_empty()
+    }
+
     /// Called at the hook. Returns the task that the hook has named.
     pub fn follow(&mut self, hit: &Hit) -> Option<Task> {
         let statement = self.statements.entry(hit.stamp.cpu).or_default();

@@ -15,8 +15,8 @@ use std::sync::{Mutex, Once};
 
 use qperf_format::arch::{Hook, Mode};
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Span, SpanKind};
-use qperf_format::timing::{Return, WatchedFunction};
+use qperf_format::recording::{Span, SpanKind, Task};
+use qperf_format::timing::{Purpose, Return, WatchedFunction};
 
 use super::probe::{Probe, Translation};
 use crate::guest::{ALIAS_ALIGNMENT, Machine, Point};
@@ -35,6 +35,9 @@ pub struct Timed {
     returns: Vec<Return>,
     sites: &'static Sites,
     tracker: Mutex<Tracker>,
+    /// Whether the counted stacks show the switches, as no function that switches is known. This
+    /// probe must then be attached after the one that counts stacks.
+    pub follows_stacks: bool,
     /// Reports, once, that the vCPUs of a shared thread cannot be told apart.
     unknown_vcpu: Once,
 }
@@ -44,7 +47,8 @@ impl Probe for Timed {
         let Translation { arch, block, origin, .. } = translation;
         let (first, last) = (block.instruction(0), block.last());
         let watch = |index, trigger| {
-            let (point, ahead) = (Point::new(block, index), translation.counted_ahead(index));
+            let (point, ahead) =
+                (Point::new(block, index), translation.counted_ahead(index, self.follows_stacks));
             Watch { probe: self, point, ahead, trigger }
         };
         if translation.hook() == Some(Hook::TaskSwitch) {
@@ -100,13 +104,37 @@ impl Timed {
         plan: &'static Plan,
         samplers: &'static Samplers,
         timekeeper: &'static Timekeeper,
+        has_counted_stacks: bool,
     ) -> Self {
         let (functions, sites) = (&plan.timing.functions, forever(Sites::new(samplers)));
         let mut returns = Vec::from_iter(functions.iter().flat_map(|it| &it.returns).copied());
         returns.sort_unstable_by_key(|it| it.code);
         returns.dedup();
+        let follows_stacks =
+            has_counted_stacks && functions.iter().all(|it| it.purpose != Purpose::Switch);
         let tracker = Mutex::new(Tracker::new(plan, sites));
-        Self { samplers, timekeeper, functions, returns, sites, tracker, unknown_vcpu: Once::new() }
+        Self {
+            samplers,
+            timekeeper,
+            functions,
+            returns,
+            sites,
+            tracker,
+            follows_stacks,
+            unknown_vcpu: Once::new(),
+        }
+    }
+
+    /// Called where a counted stack may have taken the place of another, with the two tasks.
+    pub fn follow_stacks(&self, vcpu: &Vcpu, point: &Point, ahead: i64, tasks: [Task; 2]) {
+        self.with_tracker(vcpu, |tracker, sampler| {
+            if let Some(stamp) = self.timekeeper.stamp(sampler, vcpu, ahead) {
+                tracker.follow_stacks(
+                    &mut Hit { guest: self.samplers.guest, sampler, vcpu, point, stamp },
+                    tasks,
+                );
+            }
+        });
     }
 
     /// Whether a call instruction may come just before the block, so that calls can return there.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use qperf_format::address::Location;
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Moment, Span, SpanKind};
+use qperf_format::recording::{Moment, Span, SpanKind, Task};
 use qperf_format::settings::Callchain;
 use qperf_format::timing::{Purpose, Reentry, WatchedFunction};
 
@@ -78,6 +78,10 @@ impl Tracker {
     /// Called when the guest reports a switch of tasks through its `task_switch` hook.
     pub fn follow_hook(&mut self, hit: &mut Hit) {
         self.contexts.follow_hook(hit, &mut self.out);
+    }
+
+    pub fn follow_stacks(&mut self, hit: &mut Hit, tasks: [Task; 2]) {
+        self.contexts.follow_stacks(hit, tasks, &mut self.out);
     }
 
     /// Removes and returns the open calls that pass `is_wanted`, and that return with the stack pointer

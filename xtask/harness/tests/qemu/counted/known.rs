@@ -213,3 +213,23 @@ fn programs_keep_their_stacks_through_system_calls_and_preemption() {
         }
     }
 }
+
+/// Nothing names the function that switches, so only the counted stacks can show the switches.
+#[test]
+fn a_traced_call_has_none_of_the_work_of_the_task_that_it_switches_to() {
+    for target in Target::ALL {
+        let sandbox = Sandbox::with(&Build::new(target, "stacks.S").flags(&["-DROUNDS=500"]));
+        sandbox.profile(0, &["--exact", "--deterministic", "--trace=cases"]);
+        let (traced, total) =
+            (sandbox.read("run/calls.csv"), sandbox.hotspots("workload", "total")["cases"]);
+        assert!(
+            traced.contains(&format!("workload,cases,,500,{total},")),
+            "{target:?}, {total}: {traced}"
+        );
+        assert_eq!(
+            sandbox.json("run/report.json")["phases"][1]["task_switches"],
+            2 * 500,
+            "{target:?}"
+        );
+    }
+}

@@ -4,7 +4,7 @@ use qperf_ci::Target;
 use qperf_ci::guests::Build;
 use serde_json::json;
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_near};
 
 const SOURCE: &str = include_str!("../../../../../ci/guests/blame.c");
 
@@ -44,6 +44,16 @@ fn check_blames_the_caller_for_more_calls_and_the_function_for_a_slower_entry() 
             "guest_main calls read_file more often, from 100 to 120 calls",
         ),
         (
+            "-DDEPTH=7",
+            json!([
+                "walk_tree",
+                "walk_tree",
+                line_with("depth - 1"),
+                ["_start", "guest_main", "walk_tree"]
+            ]),
+            "walk_tree calls walk_tree more often, from 126 to 254 calls",
+        ),
+        (
             "-DSLOWER_COPY",
             json!([
                 "copy",
@@ -65,6 +75,9 @@ fn check_blames_the_caller_for_more_calls_and_the_function_for_a_slower_entry() 
             json!(["function", "callee", "line", "call_path"].map(|key| &reason[key])),
             expected
         );
+        let [explained, change] =
+            [reason, &diff["phases"][0]].map(|it| it["change"].as_f64().unwrap());
+        assert_near(explained, change, 0.1 * change, edit);
         let markdown = sandbox.read("target/qperf/check/files/diff.md");
         assert!(markdown.contains(&format!("`blame.c:{}", expected[2])), "{markdown}");
     }

@@ -1,0 +1,72 @@
+//! A [`Reason`] blames one function for a part of a change, and says so in words.
+
+use serde::Serialize;
+
+use super::lines::Line;
+use crate::support::{file_and_line, grouped};
+
+/// What changed about the function, and so what a reason's `counts` count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Its calls to one callee.
+    Calls,
+    /// Its own cost.
+    Own,
+    /// How often a trap entered it, or a task started in it.
+    Entries,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reason<'a> {
+    pub kind: Kind,
+    pub function: &'a str,
+    pub callee: Option<&'a str>,
+    /// These two are for the base and for the new run.
+    pub counts: [u64; 2],
+    pub entries: [u64; 2],
+    /// The part of the phase's change that this explains.
+    pub cost: i128,
+    /// The new run's line that changed most, if that is known.
+    pub line: Option<&'a Line>,
+}
+
+impl Reason<'_> {
+    /// The reason in a sentence. `quote` escapes names and source text.
+    pub fn describe(&self, quote: impl Fn(&str) -> String) -> String {
+        let (function, [base, new]) = (quote(self.function), self.counts.map(grouped));
+        let (sign, more, slower) =
+            if self.cost > 0 { ("+", "more", "slower") } else { ("-", "less", "faster") };
+        let mut text = format!("{sign}{}: {function} ", grouped(self.cost.unsigned_abs() as u64));
+        text += &match (self.callee, self.kind, self.costs_of_an_entry()) {
+            (Some(callee), ..) => {
+                format!("calls {} {more} often, from {base} to {new} calls", quote(callee))
+            }
+            (_, Kind::Entries, _) => {
+                format!("runs {more} often as a handler or a task, from {base} to {new} times")
+            }
+            (.., Some([base, new])) => format!("got {slower}, from {base} to {new} for each entry"),
+            (.., None) => format!("got {slower}, from {base} to {new} in all"),
+        };
+        if let Some(Line { place: Some((file, line)), text: source, inner, .. }) = self.line {
+            let place = format!("{}  {source}", file_and_line(file, *line));
+            text += &format!(", at {}", quote(place.trim()));
+            if self.kind == Kind::Calls && !inner.is_empty() {
+                text += &format!(", which inlines {}", quote(inner.trim()));
+            }
+        }
+        text
+    }
+
+    /// `None` if the function was not entered on a side, or the two costs would read the same.
+    fn costs_of_an_entry(&self) -> Option<[String; 2]> {
+        let of_side = |side: usize| {
+            let (cost, entries) = (self.counts[side], self.entries[side]);
+            Some(match cost.checked_div(entries)? {
+                whole if whole >= 1000 || cost.is_multiple_of(entries) => grouped(whole),
+                _ => format!("{:.1}", cost as f64 / entries as f64),
+            })
+        };
+        Some([of_side(0)?, of_side(1)?]).filter(|[base, new]| base != new)
+    }
+}
