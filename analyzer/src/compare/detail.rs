@@ -132,10 +132,17 @@ impl PhaseChange {
     }
 
     /// The callers, outermost first, through which a function changed most. If the samples are too
-    /// few to show that, these are the callers through which the function mostly runs.
+    /// few to show that, these are the callers through which the function mostly runs. Counted
+    /// stacks give none if the change is among the frames that a side has left out.
     pub fn call_path(&self, function: &FunctionChange) -> Option<Vec<&str>> {
         let paths = self.paths_to(&function.name);
         let shift = |weights| function.own.delta().signum() * self.sampled_change(weights).delta();
+        if self.has_counted_stacks() && !self.is_flat() {
+            let clear = paths
+                .iter()
+                .filter(|it| shift(*it.1) > 0 && self.sampled_change(*it.1).is_significant());
+            return clear.max_by_key(|it| shift(*it.1)).map(|(path, _)| path.clone());
+        }
         let most_changed = paths.iter().max_by_key(|&(_, &weights)| shift(weights));
         let shows_change = |&(_, &weights): &(_, &[u64; 2])| {
             let is_clear = shift(weights) > 0 && self.sampled_change(weights).is_significant();

@@ -181,7 +181,7 @@ fn cause(key: &Key, comparison: &Comparison) -> Option<String> {
     let function = named.or(phase.all_causes().next())?;
     let path = match phase.call_path(function) {
         Some(callers) => [callers, vec![&function.name]].concat().join(" → "),
-        None => "unknown, as no sample fell in it; a shorter period gives more".into(),
+        None => "unknown, as too little of the change is on any one path".into(),
     };
     let (name, change) = (printable(&function.name), function.own.describe());
     Some(format!(

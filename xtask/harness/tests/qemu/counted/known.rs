@@ -220,11 +220,15 @@ fn a_traced_call_has_none_of_the_work_of_the_task_that_it_switches_to() {
     for target in Target::ALL {
         let sandbox = Sandbox::with(&Build::new(target, "stacks.S").flags(&["-DROUNDS=500"]));
         sandbox.profile(0, &["--exact", "--deterministic", "--trace=cases"]);
-        let (traced, total) =
-            (sandbox.read("run/calls.csv"), sandbox.hotspots("workload", "total")["cases"]);
-        assert!(
-            traced.contains(&format!("workload,cases,,500,{total},")),
-            "{target:?}, {total}: {traced}"
+        let cases = rounds().into_iter().filter(|(stack, _)| stack.starts_with("cases"));
+        let one_call = cases.map(|(_, count)| count / ROUNDS).sum::<u64>();
+        // Only a few calls have a tick on top, so the shortest call and the median have none.
+        let traced = &sandbox.json("run/report.json")["timed"]["calls"];
+        let row = traced.as_array().unwrap().iter().find(|row| row["phase"] == "workload").unwrap();
+        assert_eq!(
+            [&row["calls"], &row["min"], &row["median"]],
+            [500, one_call, one_call],
+            "{target:?}"
         );
         assert_eq!(
             sandbox.json("run/report.json")["phases"][1]["task_switches"],
