@@ -12,6 +12,8 @@ pub struct Control {
     writes_sp: &'static [Pattern],
     /// Those of `writes_sp` whose source is the stack pointer or the frame pointer.
     stays_on_stack: &'static [Pattern],
+    /// Those of `writes_sp` whose source is a register, as it is for `alloca`.
+    from_register: &'static [Pattern],
 }
 
 impl Control {
@@ -19,6 +21,10 @@ impl Control {
     pub fn loads_sp(&self, instruction: &[u8]) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(instruction));
         any(self.writes_sp) && !any(self.stays_on_stack)
+    }
+
+    pub fn takes_sp_from_register(&self, instruction: &[u8]) -> bool {
+        self.from_register.iter().any(|it| it.matches(instruction))
     }
 }
 
@@ -37,6 +43,7 @@ pub(super) const RISCV: Control = Control {
         bits(0xff83, 0x8102), // c.mv
         bits(0xcf83, 0x4102), // c.lwsp, c.ldsp
     ],
+    from_register: &[bits(0xfdb, 0x113), bits(0xff83, 0x8102)],
     stays_on_stack: &[bits(0xf_805f, 0x1_0013), bits(0xf_805f, 0x4_0013), bits(0xffff, 0x8122)],
 };
 
@@ -46,6 +53,7 @@ pub(super) const AARCH64: Control = Control {
     trap_returns: &[bits(0xffff_f3e0, 0xd69f_03e0)],
     // add and sub, of an immediate and of a register
     writes_sp: &[bits(0xbf80_001f, 0x9100_001f), bits(0xbfe0_001f, 0x8b20_001f)],
+    from_register: &[bits(0x1f, 0x1f)],
     stays_on_stack: &[bits(0x3a0, 0x3a0)],
 };
 
@@ -66,6 +74,7 @@ pub(super) const X86_64: Control = Control {
         bits(0xc7_fffb, 0xc4_8748),
         bits(0xff, 0x5c), // pop
     ],
+    from_register: &[bits(0xc7_fffb, 0xc4_8948), bits(0xf8_fffc, 0xe0_8b48)],
     stays_on_stack: &[bits(0xff_ffff, 0xec_8948), bits(0xff_ffff, 0xe5_8b48)],
 };
 
@@ -79,6 +88,7 @@ pub(super) const I386: Control = Control {
         bits(0xc7ff, 0xc487),
         bits(0xff, 0x5c),
     ],
+    from_register: &[bits(0xc7ff, 0xc489), bits(0xf8ff, 0xe08b)],
     stays_on_stack: &[bits(0xffff, 0xec89), bits(0xffff, 0xe58b)],
     ..X86_64
 };
@@ -94,6 +104,7 @@ pub(super) const LOONGARCH64: Control = Control {
         bits(0xfff0_001f, 0x0010_0003), // arithmetic on registers
         bits(0xffc0_001f, 0x02c0_0003), // addi.d
     ],
+    from_register: &[bits(0xfff0_001f, 0x0010_0003), bits(0xffc0_001f, 0x02c0_0003)],
     stays_on_stack: &[bits(0xfc00_03e0, 3 << 5), bits(0xfc00_03e0, 22 << 5)],
 };
 
@@ -116,6 +127,7 @@ pub(super) const THUMB: Control = Control {
         bits(0xf000_ff70, 0xd000_f850), // ldr
         bits(0xfffe_fff0, 0x8808_f380), // msr msp, msr psp
     ],
+    from_register: &[bits(0xff87, 0x4685)],
     stays_on_stack: &[bits(0xffff, 0x46bd)],
 };
 
@@ -138,6 +150,7 @@ pub(super) const ARM: Control = Control {
         bits(0x0c50_f000, 0x0410_d000), // ldr
         bits(0x0e50_2000, 0x0810_2000), // ldm
     ],
+    from_register: &[bits(0x0fef_fff0, 0x01a0_d000)],
     stays_on_stack: &[
         bits(0x0fef_ffff, 0x01a0_d00b),
         bits(0x0e1f_0000, 0x081b_0000),

@@ -104,13 +104,15 @@ impl Counters {
         or_else(first, or_else(second, NO_COUNTER))
     }
 
-    /// Adds a link, in place of the older of two.
-    pub fn link(&self, from: CounterId, key: u32, to: CounterId) {
-        if from != NO_COUNTER && self.linked(from, key) != to {
-            let [first, second] = LINKS.map(|column| &self.row(from)[column]);
+    /// Adds a link, in place of the older of two. Says whether the counter had two already.
+    pub fn link(&self, from: CounterId, key: u32, to: CounterId) -> bool {
+        let [first, second] = LINKS.map(|column| &self.row(from)[column]);
+        let was_full = second.load(Relaxed) != 0;
+        if self.linked(from, key) != to {
             second.store(first.load(Relaxed), Relaxed);
             first.store(u64::from(key) << 32 | u64::from(to), Relaxed);
         }
+        was_full
     }
 
     /// Counts a run of the counter's segment, of which `unstarted` instructions may not follow.

@@ -73,11 +73,11 @@ impl Cpu {
             may_be_renamed: false,
         };
         let target = trap.map_or(here.target(), |trap| here.target_before(trap, pending));
-        if let Some((place, before)) = last.zip(self.sp_before_load)
+        if let Some(before) = last.and(self.sp_before_load)
             && let Some(after) = target.sp()
         {
             self.sp_before_load = None;
-            follower.load_sp(place, before, after);
+            follower.load_sp(before, after);
         }
         follower.reach(&target, has_left_handler);
         let sp_before_load = self.sp_before_load.take();

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::mem;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use qperf_format::address::Location;
 use qperf_format::recording::{PathId, Transfer, WalkEnd};
@@ -86,17 +87,16 @@ impl Follower<'_> {
         self.is_ordinary = false;
     }
 
-    /// Called after the instruction at `place` has loaded the stack pointer.
-    pub fn load_sp(&mut self, place: Place, before: StackPointer, after: StackPointer) {
-        let fp = self.shared.guest.arch.fp;
-        let has_frame_pointer = |rule: &Rule| {
-            rule.entry == Entry::Call
-                && rule.sp.is_some_and(|it| {
-                    it.base == fp || Some(it.base) == self.shared.guest.arch.other_fp
-                })
-        };
-        let is_allocation = before.0.abs_diff(after.0) < LARGEST_ALLOCATION
-            && self.rule(&place).is_some_and(has_frame_pointer);
+    /// Called after the pending segment has loaded the stack pointer.
+    pub fn load_sp(&mut self, before: StackPointer, after: StackPointer) {
+        let is_near = before.0.abs_diff(after.0) < LARGEST_ALLOCATION;
+        let segment = self.position().pending.filter(|it| it.shape.may_allocate);
+        match segment {
+            Some(it) if is_near => _ = it.checks_left.fetch_sub(1, Relaxed),
+            Some(it) => it.checks_left.store(i32::MAX, Relaxed),
+            None => {}
+        }
+        let is_allocation = is_near && segment.is_some();
         match self.stack.frames.last_mut() {
             Some(Frame::Load { after: latest, .. }) => *latest = after,
             _ if is_allocation => {}
@@ -260,7 +260,7 @@ impl Follower<'_> {
         self.stack.frames.truncate(index);
         (self.stack.position, self.counter) = (Some(trap.position), NO_COUNTER);
         if let Some((before, after)) = trap.sp_before_load.and_then(|it| Some((it, to.sp()?))) {
-            self.load_sp(trap.position.place, before, after);
+            self.load_sp(before, after);
         }
         self.reach(to, false);
         // Without the stack pointer, only a walk shows whether this is the task that was interrupted.

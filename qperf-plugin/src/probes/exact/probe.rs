@@ -44,6 +44,9 @@ impl<const ACTION: u32> IdentifiedCallback for Step<ACTION> {
     #[inline(always)]
     fn run(&self, vcpu: &Vcpu, identity: Identity) {
         self.0.with(vcpu, |thread| {
+            if ACTION == STOPS && self.1.segment.checks_left.load(Relaxed) <= 0 {
+                return thread.run::<KEEPS>(&self.1, vcpu, Some(identity));
+            }
             thread.run::<ACTION>(&self.1, vcpu, Some(identity));
             if ACTION == STOPS && self.1.segment.shape.loads_sp {
                 thread.before_load(&self.1, vcpu);

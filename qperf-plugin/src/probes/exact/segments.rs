@@ -3,9 +3,11 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicI32;
 
 use qperf_format::address::{Code, LinkedAddress, Location};
 use qperf_format::arch::Mode;
+use qperf_format::rule::Entry;
 
 use crate::guest::Locator;
 use crate::hash::QuickMap;
@@ -14,6 +16,8 @@ use crate::sync::{forever, lock};
 
 /// The instructions that have not started must fit into a byte.
 const LONGEST_SEGMENT: usize = u8::MAX as usize;
+
+const ALLOCATIONS_CHECKED: i32 = 100;
 
 /// The kind of symbol that code is in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -79,6 +83,8 @@ pub struct Shape {
     pub exit: Exit,
     /// Whether the segment is one instruction that may move the stack pointer to another stack.
     pub loads_sp: bool,
+    /// Whether that instruction looks like `alloca`.
+    pub may_allocate: bool,
     /// Whether a Cortex-M runs the segment in handler mode.
     pub is_in_handler: bool,
     /// Whether the follower must see each run, so that no link may lead here.
@@ -89,8 +95,8 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(start: Place, sizes: Box<[u8]>, exit: Exit) -> Self {
-        let (loads_sp, is_in_handler, is_watched, generation) = Default::default();
-        Self { start, sizes, exit, loads_sp, is_in_handler, is_watched, generation }
+        let (loads_sp, may_allocate, is_in_handler, is_watched, generation) = Default::default();
+        Self { start, sizes, exit, loads_sp, may_allocate, is_in_handler, is_watched, generation }
     }
 }
 
@@ -100,6 +106,8 @@ pub struct Segment {
     pub shape: Shape,
     /// The location just past the last instruction.
     pub end: Location,
+    /// How many more runs must move the stack pointer as `alloca` does, before that is taken for granted.
+    pub checks_left: AtomicI32,
 }
 
 impl Segment {
@@ -129,7 +137,12 @@ impl Segments {
         let mut all = lock(&self.0);
         all.get(&shape).copied().unwrap_or_else(|| {
             let end = shape.start.location.plus(shape.sizes.iter().copied().map(u64::from).sum());
-            let segment = forever(Segment { id: all.len() as u32 + 1, shape, end });
+            let segment = forever(Segment {
+                id: all.len() as u32 + 1,
+                shape,
+                end,
+                checks_left: ALLOCATIONS_CHECKED.into(),
+            });
             all.insert(&segment.shape, segment);
             segment
         })
@@ -166,5 +179,22 @@ pub fn first_segment(
     };
     let ends_block = !own.is_empty() && own.end == block.len();
     let exit = if ends_block { block.last().with_bytes(exit) } else { Exit::Plain };
-    (Shape { loads_sp: is_load, ..Shape::new(start, block.sizes(own.clone()), exit) }, own)
+    // Only a frame pointer lets a function find its frame again after `alloca`.
+    let has_frame_pointer = |function: Code| {
+        let next = start.location.bits() + block.instruction(own.start).size() as u64;
+        let rule = locator.map(function.module).rule_at(next).filter(|it| it.entry == Entry::Call);
+        rule.and_then(|it| it.sp)
+            .is_some_and(|it| it.base == arch.fp || Some(it.base) == arch.other_fp)
+    };
+    let may_allocate = is_load
+        && block.instruction(own.start).with_bytes(|it| arch.control.takes_sp_from_register(it))
+        && start.function.is_some_and(has_frame_pointer);
+    (
+        Shape {
+            loads_sp: is_load,
+            may_allocate,
+            ..Shape::new(start, block.sizes(own.clone()), exit)
+        },
+        own,
+    )
 }

@@ -13,6 +13,7 @@ use super::paths::PathTree;
 use super::segments::Segment;
 use super::shadow_stack::{Call, Frame, MOST_FRAMES, Position};
 use super::site::{Common, Site};
+use crate::hash::mix;
 use crate::qemu::{Identity, Vcpu};
 use crate::sync::lock;
 
@@ -24,11 +25,18 @@ pub const POPS: u32 = 1 << 31;
 /// The next segment needs the follower, so no link is tried.
 pub const STOPS: u32 = PUSHES | POPS;
 
+const SPARE_LINKS: usize = 4096;
+
+/// The counter that a link starts from, and the link's key.
+type Link = (CounterId, u32);
+
 pub struct Thread {
     counters: &'static Counters,
     /// The counter whose links predict the next segment, and the action of the last segment.
     from: CounterId,
     action: u32,
+    /// Links from counters that have more than they can hold, such as those of jumps through tables.
+    spare_links: Box<[Option<(Link, CounterId)>]>,
     last: Option<&'static Segment>,
     popped: Option<Call>,
     running: Cpu,
@@ -47,6 +55,7 @@ impl Thread {
             counters,
             from: NO_COUNTER,
             action: KEEPS,
+            spare_links: vec![None; SPARE_LINKS].into(),
             last,
             popped,
             running,
@@ -111,6 +120,14 @@ impl Thread {
     #[inline(never)]
     fn follow(&mut self, site: &Site, vcpu: &Vcpu, identity: Identity) -> CounterId {
         let (common, shape) = (site.common, &site.segment.shape);
+        let link = (self.from, site.id ^ self.action);
+        let slot = mix(link.0.into(), link.1.into()) as usize % SPARE_LINKS;
+        if let Some((_, id)) = self.spare_links[slot].filter(|it| it.0 == link)
+            && self.counters.unstarted.load(Relaxed) == 0
+            && identity == self.running.identity
+        {
+            return id;
+        }
         let is_whole = self.undo_last_action();
         let is_same_vcpu = self.choose_vcpu(common, identity);
         let mut is_ordinary = is_whole && is_same_vcpu && !shape.is_watched;
@@ -130,12 +147,15 @@ impl Thread {
         let id = self.counters.find(subject, site.segment).unwrap_or_else(|| {
             common.write_counts.get().inspect(|write| write());
             self.counters.clear();
+            self.spare_links.fill(None);
             (self.epoch, is_ordinary) = (self.epoch + 1, false);
             self.running.stack.move_to(subject.context, self.epoch);
             self.counters.find(subject, site.segment).expect("an empty table has room")
         });
-        if is_ordinary {
-            self.counters.link(self.from, site.id ^ self.action, id);
+        if is_ordinary && link.0 != NO_COUNTER {
+            if self.counters.link(link.0, link.1, id) {
+                self.spare_links[slot] = Some((link, id));
+            }
         }
         id
     }

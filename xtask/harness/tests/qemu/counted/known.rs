@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use qperf_ci::Target;
-use qperf_ci::guests::Build;
+use qperf_ci::guests::{Build, Compiler};
 
 use super::call_graph;
 use crate::files::load_address;
-use crate::stacks::record_traps;
+use crate::stacks::{calls, is_right, record_traps};
 use crate::support::{Folded, Sandbox, quick_boot};
 
 const ROUNDS: u64 = 20_000;
@@ -235,5 +235,20 @@ fn a_traced_call_has_none_of_the_work_of_the_task_that_it_switches_to() {
             2 * 500,
             "{target:?}"
         );
+    }
+}
+
+/// These have `alloca`, frames of every size and a jump through a table, and none switches tasks.
+#[test]
+fn compiled_functions_of_every_shape_keep_their_callers() {
+    for target in Target::ALL {
+        let sandbox = Sandbox::with(&calls(target, Compiler::Clang, false, true));
+        sandbox.profile(0, &[&["--exact", "--trace=run"], quick_boot(target)].concat());
+        let folded = sandbox.folded("run/stack.folded").with("run");
+        folded.assert_each_stack(is_right, target.name());
+        let (calls, _) =
+            call_graph(&sandbox, "workload")[&("run_dynamic".into(), "run_dynamic_leaf".into())];
+        let switches = &sandbox.json("run/report.json")["phases"][1]["task_switches"];
+        assert_eq!((calls, switches), (12_000, &0.into()), "{target:?}");
     }
 }
