@@ -25,6 +25,16 @@ impl Symbol {
         self.is_switch_helper() || HELPERS.iter().any(|start| self.names[0].starts_with(start))
     }
 
+    /// Whether this is code that x86 runs in place of an indirect jump or a return, against speculation.
+    pub fn is_thunk(&self) -> bool {
+        let is_thunk = |name: &str| {
+            name.starts_with("__x86_indirect_")
+                || name.starts_with("__llvm_retpoline_")
+                || name.ends_with("_return_thunk")
+        };
+        self.names.iter().any(|name| is_thunk(name))
+    }
+
     /// Whether this is a helper that returns to a case of its caller's `switch`.
     pub fn is_switch_helper(&self) -> bool {
         self.names[0].starts_with("__gnu_thumb1_case_")

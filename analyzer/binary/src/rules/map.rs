@@ -29,7 +29,7 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     };
     CodeMap {
         piece_starts: starts_of(Symbol::is_piece),
-        helper_starts: starts_of(Symbol::is_helper),
+        helper_starts: starts_of(|it| it.is_helper() || it.is_thunk()),
         linkage: binary.linkage(),
         sections: joined(map.sections, binary.linkage()),
         jumped_to: jumped_to(&analysis),

@@ -14,6 +14,10 @@ pub struct Control {
     stays_on_stack: &'static [Pattern],
     /// Those of `writes_sp` whose source is a register, as it is for `alloca`.
     from_register: &'static [Pattern],
+    /// A call of code that starts within a few bytes, and a store over the return address. A retpoline
+    /// uses the two to make an indirect jump out of a call and a return.
+    near_calls: &'static [Pattern],
+    return_address_stores: &'static [Pattern],
 }
 
 impl Control {
@@ -21,6 +25,14 @@ impl Control {
     pub fn loads_sp(&self, instruction: &[u8]) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(instruction));
         any(self.writes_sp) && !any(self.stays_on_stack)
+    }
+
+    pub fn is_near_call(&self, instruction: &[u8]) -> bool {
+        self.near_calls.iter().any(|it| it.matches(instruction))
+    }
+
+    pub fn replaces_return_address(&self, instruction: &[u8]) -> bool {
+        self.return_address_stores.iter().any(|it| it.matches(instruction))
     }
 
     pub fn takes_sp_from_register(&self, instruction: &[u8]) -> bool {
@@ -44,6 +56,8 @@ pub(super) const RISCV: Control = Control {
         bits(0xcf83, 0x4102), // c.lwsp, c.ldsp
     ],
     from_register: &[bits(0xfdb, 0x113), bits(0xff83, 0x8102)],
+    near_calls: &[],
+    return_address_stores: &[],
     stays_on_stack: &[bits(0xf_805f, 0x1_0013), bits(0xf_805f, 0x4_0013), bits(0xffff, 0x8122)],
 };
 
@@ -54,6 +68,8 @@ pub(super) const AARCH64: Control = Control {
     // add and sub, of an immediate and of a register
     writes_sp: &[bits(0xbf80_001f, 0x9100_001f), bits(0xbfe0_001f, 0x8b20_001f)],
     from_register: &[bits(0x1f, 0x1f)],
+    near_calls: &[],
+    return_address_stores: &[],
     stays_on_stack: &[bits(0x3a0, 0x3a0)],
 };
 
@@ -75,6 +91,8 @@ pub(super) const X86_64: Control = Control {
         bits(0xff, 0x5c), // pop
     ],
     from_register: &[bits(0xc7_fffb, 0xc4_8948), bits(0xf8_fffc, 0xe0_8b48)],
+    near_calls: &[bits(0xffff_f0ff, 0xe8)],
+    return_address_stores: &[bits(0xffc7_fffb, 0x2404_8948)],
     stays_on_stack: &[bits(0xff_ffff, 0xec_8948), bits(0xff_ffff, 0xe5_8b48)],
 };
 
@@ -89,6 +107,7 @@ pub(super) const I386: Control = Control {
         bits(0xff, 0x5c),
     ],
     from_register: &[bits(0xc7ff, 0xc489), bits(0xf8ff, 0xe08b)],
+    return_address_stores: &[bits(0xff_c7ff, 0x24_0489)],
     stays_on_stack: &[bits(0xffff, 0xec89), bits(0xffff, 0xe58b)],
     ..X86_64
 };
@@ -105,6 +124,8 @@ pub(super) const LOONGARCH64: Control = Control {
         bits(0xffc0_001f, 0x02c0_0003), // addi.d
     ],
     from_register: &[bits(0xfff0_001f, 0x0010_0003), bits(0xffc0_001f, 0x02c0_0003)],
+    near_calls: &[],
+    return_address_stores: &[],
     stays_on_stack: &[bits(0xfc00_03e0, 3 << 5), bits(0xfc00_03e0, 22 << 5)],
 };
 
@@ -128,6 +149,8 @@ pub(super) const THUMB: Control = Control {
         bits(0xfffe_fff0, 0x8808_f380), // msr msp, msr psp
     ],
     from_register: &[bits(0xff87, 0x4685)],
+    near_calls: &[],
+    return_address_stores: &[],
     stays_on_stack: &[bits(0xffff, 0x46bd)],
 };
 
@@ -151,6 +174,8 @@ pub(super) const ARM: Control = Control {
         bits(0x0e50_2000, 0x0810_2000), // ldm
     ],
     from_register: &[bits(0x0fef_fff0, 0x01a0_d000)],
+    near_calls: &[],
+    return_address_stores: &[],
     stays_on_stack: &[
         bits(0x0fef_ffff, 0x01a0_d00b),
         bits(0x0e1f_0000, 0x081b_0000),

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use qperf_format::address::Location;
+use qperf_format::address::{Code, Location};
+use qperf_format::arch::Mode;
 use qperf_format::recording::{Agreement, Difference, Transfer, WalkEnd};
 
 use super::segments::Place;
@@ -20,11 +21,12 @@ pub struct Checks {
 }
 
 impl Checks {
-    /// `counted` has the callers, innermost first. `walked` is leaf first, and its walk ended for the reason `end`.
+    /// `counted` has the callers, innermost first, and `root` is the path's outermost function. `walked` is leaf first, and its walk ended for the reason `end`.
     pub fn compare(
         &mut self,
         locator: &Locator,
         mut counted: impl Iterator<Item = (Place, Transfer)>,
+        root: Option<Code>,
         walked: &[Location],
         end: WalkEnd,
     ) {
@@ -33,6 +35,14 @@ impl Checks {
             match (ours, theirs) {
                 (_, None) if end != WalkEnd::Root => return self.same_so_far += 1,
                 (None, None) => return self.same += 1,
+                // A root that has left by a tail call is still found through its last call's link.
+                (None, Some(it))
+                    if depth + 2 == walked.len()
+                        && root.is_some()
+                        && Place::new(locator, it, Mode::Unknown).function == root =>
+                {
+                    return self.same += 1;
+                }
                 // Firmware in no module may have started the code that a walk takes for the root.
                 (Some((Place { function: None, .. }, _)), None) => return self.same_so_far += 1,
                 (Some((site, Transfer::Call)), Some(it)) if site.location == it => {}

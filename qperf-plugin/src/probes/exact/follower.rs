@@ -82,6 +82,18 @@ impl Follower<'_> {
         sp_before_load: Option<StackPointer>,
     ) {
         let position = self.position();
+        // OpenSBI points the kernel's vector at the kernel's entry before it goes there.
+        if self.is_entry_point(&entry) {
+            return self.start_root(WalkEnd::Root, entry);
+        }
+        // A kernel may turn its MMU on by a fault whose vector is the very next instruction.
+        if position
+            .pending
+            .is_some_and(|it| it.end == entry.location && it.shape.start.function == entry.function)
+        {
+            self.is_ordinary = false;
+            return self.stay(entry);
+        }
         self.stack.frames.push(Frame::Trap(Trap { position, sp, pc, sp_before_load }.into()));
         self.enter(Transfer::Trap, position.place, entry);
         self.is_ordinary = false;

@@ -117,6 +117,11 @@ impl PathTree {
         iter::successors(Some(path), jumper).find(|&id| self.function(id) == function)
     }
 
+    /// The outermost function of a path.
+    pub fn root_function(&self, path: PathId) -> Option<Code> {
+        self.function(iter::successors(Some(path), |&id| self.node(id).parent).last()?)
+    }
+
     /// The paths that were added since the last call.
     pub fn take_new(&mut self) -> Vec<Paths> {
         let (first, end) =

@@ -171,7 +171,24 @@ pub fn first_segment(
     };
     let most = indexes.end.min(indexes.start + LONGEST_SEGMENT);
     let own = indexes.start..(indexes.start + 1..most).find(is_next).unwrap_or(most);
+    let stays_within = |bytes: &[u8]| {
+        let target = origin
+            .location(own.end - 1)
+            .bits()
+            .wrapping_add(bytes.len() as u64 + u64::from(bytes[1]));
+        start.function.is_some() && (start.location.bits()..function_end).contains(&target)
+    };
+    let follows_store = || {
+        own.len() > 1
+            && block
+                .instruction(own.end - 2)
+                .with_bytes(|it| arch.control.replaces_return_address(it))
+    };
     let exit = |bytes: &[u8]| match bytes {
+        _ if arch.control.is_near_call(bytes) && bytes.len() > 1 && stays_within(bytes) => {
+            Exit::Plain
+        }
+        _ if arch.is_return(bytes) && follows_store() => Exit::Plain,
         _ if arch.is_call(bytes) => Exit::Call,
         _ if arch.is_return(bytes) => Exit::Return,
         _ if arch.is_trap_return(bytes) => Exit::TrapReturn,

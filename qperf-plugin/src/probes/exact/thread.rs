@@ -141,7 +141,14 @@ impl Thread {
             subject = Subject { context: *context, path, entered_by };
             for (walked, end) in self.walks.drain(..) {
                 let locator = &common.samplers.guest.locator;
-                lock(&self.counters.table).checks.compare(locator, stack.callers(), &walked, end);
+                let root = lock(&common.shared.paths).root_function(path);
+                lock(&self.counters.table).checks.compare(
+                    locator,
+                    stack.callers(),
+                    root,
+                    &walked,
+                    end,
+                );
             }
         }
         let id = self.counters.find(subject, site.segment).unwrap_or_else(|| {

@@ -159,8 +159,8 @@ fn a_typed_workload_is_cut_and_focused() {
 
 #[test]
 #[ignore = "downloads Linux"]
-fn three_deterministic_boots_are_identical() {
-    let (sandbox, linux) = (Sandbox::new(), linux::fetch(&tools(), Target::Aarch64).unwrap());
+fn two_deterministic_boots_are_identical_and_their_counted_stacks_agree_with_the_unwinder() {
+    let (sandbox, linux) = (Sandbox::new(), linux::fetch(&tools(), Target::X86_64).unwrap());
     let flags = ["--deterministic", "--exact", "--start-marker", "START", "--stop-marker", "STOP"];
     let flags = with(&booting(&sandbox, &linux, ""), &flags);
     let run = || {
@@ -173,7 +173,13 @@ fn three_deterministic_boots_are_identical() {
         )
     };
     let first = run();
-    assert!(first.0.lines().count() > 500 && run() == first && run() == first);
+    assert!(first.0.lines().count() > 500 && run() == first);
+    for phase in ["boot", "workload"] {
+        let agreement = &sandbox.json(&format!("run/resolve.{phase}.stats.json"))["agreement"];
+        let [compared, percent] =
+            ["compared", "percent"].map(|key| agreement[key].as_f64().unwrap());
+        assert!(compared > 5000.0 && percent >= 99.5, "{agreement}");
+    }
 }
 
 /// GDB stops where a function is entered. qperf's samples in it must have the same callers.

@@ -252,3 +252,17 @@ fn compiled_functions_of_every_shape_keep_their_callers() {
         assert_eq!((calls, switches), (12_000, &0.into()), "{target:?}");
     }
 }
+
+#[test]
+fn a_call_through_a_retpoline_is_a_call_of_its_target() {
+    for target in [Target::X86_64, Target::I386] {
+        let sandbox =
+            Sandbox::with(&calls(target, Compiler::Clang, false, true).flags(&["-mretpoline"]));
+        assert!(sandbox.llvm("llvm-nm", &["guest.elf"]).stdout.contains("__llvm_retpoline_"));
+        sandbox.profile(0, &[&["--exact"], quick_boot(target)].concat());
+        sandbox.folded("run/stack.folded").with("run").assert_each_stack(is_right, target.name());
+        let (calls, _) =
+            call_graph(&sandbox, "workload")[&("run_pointer".into(), "run_pointer_leaf".into())];
+        assert_eq!(calls, 2 * 12_000, "{target:?}");
+    }
+}
