@@ -159,10 +159,8 @@ impl Thread {
             self.running.stack.move_to(subject.context, self.epoch);
             self.counters.find(subject, site.segment).expect("an empty table has room")
         });
-        if is_ordinary && link.0 != NO_COUNTER {
-            if self.counters.link(link.0, link.1, id) {
-                self.spare_links[slot] = Some((link, id));
-            }
+        if is_ordinary && link.0 != NO_COUNTER && self.counters.link(link.0, link.1, id) {
+            self.spare_links[slot] = Some((link, id));
         }
         id
     }
