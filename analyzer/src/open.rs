@@ -17,7 +17,13 @@ impl Profile {
     /// hooks can divide such a recording into phases.
     pub fn open(recording: &Path, elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
         let raw = read(recording, None, options)?;
-        let model = Model::new(raw, elfs, &options.ignore, Sources::default(), Vec::new())?;
+        let model = Model::new(
+            raw,
+            elfs,
+            [&options.ignore, &options.waiting],
+            Sources::default(),
+            Vec::new(),
+        )?;
         Self::ask(model.into(), 0, options).checked()
     }
 
@@ -32,8 +38,13 @@ impl Profile {
         let raw = read(&run.folder.join(RECORDING_FILE), Some(run), options)?;
         let kept = run.kept_elfs(|id| raw.contents.modules.iter().any(|module| module.id.0 == id));
         let elfs = [&kept, more_elfs].concat();
-        let model =
-            Model::new(raw, &elfs, &options.ignore, Sources::of_run(run)?, run.warnings.clone())?;
+        let model = Model::new(
+            raw,
+            &elfs,
+            [&options.ignore, &options.waiting],
+            Sources::of_run(run)?,
+            run.warnings.clone(),
+        )?;
         Self::ask(model.into(), 0, options).checked()
     }
 

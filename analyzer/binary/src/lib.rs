@@ -11,10 +11,12 @@
 //! 6. `catalog` finds, in whole folders, the file that has a page of code or a function.
 //! 7. `expression` compiles the expressions that read a kernel's current task.
 //! 8. `assembly` disassembles code into text.
+//! 9. `dataflow` finds the loops that only wait, and gives each function a digest of its code.
 
 mod assembly;
 mod catalog;
 mod convert;
+mod dataflow;
 pub mod decode;
 mod error;
 mod expression;
@@ -25,6 +27,7 @@ mod symbols;
 
 pub use assembly::{AssemblyLine, Disassembler};
 pub use catalog::{Catalog, FileNumber, Scan};
+pub use dataflow::{Code, WaitingLoop};
 pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer, stack_switches};
 pub use error::{Error, Flaw};
 pub use expression::{ExpressionError, Expressions};

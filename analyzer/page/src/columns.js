@@ -9,6 +9,7 @@ import {
   leafCosts,
   leavesOf,
   totalCosts,
+  waitingCosts,
 } from "./costs.js";
 import { element } from "./dom.js";
 import { isSignificant } from "./format.js";
@@ -34,10 +35,14 @@ export function functionTable(shown) {
   );
   const method = shown.counted ? "counted" : stackMethod(shown);
   const entries = entryCounts(shown);
+  const waiting = hasOwn ? waitingCosts(shown) : null;
+  const work = waiting && own.map((cost, id) => cost - waiting[id]);
   const columns = [
     ...(hasOwn ? [figureColumn("Own", method, profile.unit, own, whole)] : []),
     figureColumn("Self", method, profile.unit, self, whole),
     figureColumn("Total", stackMethod(shown), profile.unit, total, whole),
+    ...(work ? [figureColumn("Own work", method, profile.unit, work, whole)] : []),
+    ...(waiting ? [figureColumn("Waiting", method, profile.unit, waiting, whole)] : []),
     ...(entries ? [figureColumn("Entries", "counted", "", entries)] : []),
   ];
   return { names: stacks.names, columns, hasRow: (id) => total[id] > 0 };

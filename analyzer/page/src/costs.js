@@ -64,6 +64,18 @@ export function countedTotals({ profile: { frames }, stacks }, phases) {
 }
 
 /**
+ * The part of each function's own cost that only waited. It is known only for whole phases, and is
+ * null if nothing waited.
+ * @param {Shown} shown
+ */
+export function waitingCosts({ stacks, wholePhases }) {
+  const waits = wholePhases?.flatMap(({ waiting }) => waiting) ?? [];
+  const costs = new Float64Array(stacks.names.length);
+  for (const [frame, weight] of waits) costs[stacks.functionOf[frame]] += weight;
+  return waits.length ? costs : null;
+}
+
+/**
  * The weight of a function's callers or callees in some whole phases, and the number of calls. An
  * inlined function has no calls.
  * @param {Shown} shown

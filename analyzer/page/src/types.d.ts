@@ -162,6 +162,8 @@ interface CountedPhase {
   floor: number;
   /** A function's total, or the cost beneath the calls of a frame's line or of its instruction. */
   totals: [frame: number, weight: number][];
+  /** The part of a function's own cost that only waited. */
+  waiting: [frame: number, weight: number][];
   calls: [callerFrame: number, calleeFrame: number, weight: number, count: number | null][];
 }
 

@@ -14,6 +14,7 @@ use super::figure::{Cost, Key, Series};
 use super::lines::Line;
 use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE};
 use super::scalars::{of_tables, tables};
+use super::work::Work;
 use crate::query::Options;
 use crate::run::Commit;
 use crate::support::{Error, Stacks, StoredFormat, read_text};
@@ -77,9 +78,10 @@ struct StoredPhase {
     /// For each function, the offset, digest and cost of each source line.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     lines: BTreeMap<String, Vec<(u32, u32, u64)>>,
-    /// For each function, how often it was entered, how often without a call, and its calls.
+    /// For each function, how often it was entered, and its calls.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    callers: BTreeMap<String, (u64, u64, Vec<StoredCallee>)>,
+    callers: BTreeMap<String, (u64, Vec<StoredCallee>)>,
+    work: Option<Work>,
 }
 
 /// A function's name, and for each line that calls it the digest, the calls and their cost.
@@ -213,8 +215,7 @@ impl StoredPhase {
             let callees = caller.callees.iter().map(|(callee, lines)| {
                 (callee.clone(), lines.iter().map(|it| (it.digest, it.calls, it.cost)).collect())
             });
-            is_kept
-                .then(|| (function.clone(), (caller.entries, caller.uncalled, callees.collect())))
+            is_kept.then(|| (function.clone(), (caller.entries, callees.collect())))
         });
         Self {
             total,
@@ -229,6 +230,14 @@ impl StoredPhase {
                 .max(Some(figures.stack_floor).filter(|&floor| floor > 0 && !is_redundant)),
             lines: lines.collect(),
             callers: callers.collect(),
+            work: figures.work.as_ref().map(|work| match has_all_detail {
+                true => work.clone(),
+                false => work.abridged(
+                    is_main
+                        || limited.is_none()
+                        || in_phase.clone().any(|it| it.function().is_none()),
+                ),
+            }),
         }
     }
 
@@ -242,11 +251,11 @@ impl StoredPhase {
         let lines =
             self.lines.into_iter().map(|(name, it)| (name, it.into_iter().map(line).collect()));
         let calling_line = |(digest, calls, cost)| Line { digest, calls, cost, ..Line::default() };
-        let caller = |(name, (entries, uncalled, callees)): (_, (_, _, Vec<StoredCallee>))| {
+        let caller = |(name, (entries, callees)): (_, (_, Vec<StoredCallee>))| {
             let callees = callees
                 .into_iter()
                 .map(|(name, it)| (name, it.into_iter().map(calling_line).collect()));
-            (name, Caller { entries, uncalled, callees: callees.collect() })
+            (name, Caller { entries, callees: callees.collect() })
         };
         Some(PhaseFigures {
             total: series(self.total, self.deviation.unwrap_or(0)),
@@ -260,6 +269,7 @@ impl StoredPhase {
             stack_floor: self.call_floor.unwrap_or(0),
             lines: lines.collect(),
             callers: self.callers.into_iter().map(caller).collect(),
+            work: self.work,
             detail_varies: false,
         })
     }

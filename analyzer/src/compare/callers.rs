@@ -11,8 +11,6 @@ use crate::support::file_and_line;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Caller {
     pub entries: u64,
-    /// How many of the entries were traps, or the starts of tasks.
-    pub uncalled: u64,
     /// By callee, the lines that called it, in order. A line's `inner` is the inlined line with the call.
     pub callees: BTreeMap<String, Vec<Line>>,
 }
@@ -29,10 +27,6 @@ pub fn callers(view: &View) -> BTreeMap<String, Caller> {
     let mut callers = BTreeMap::from_iter(
         entered.map(|(name, entries)| (name, Caller { entries, ..Caller::default() })),
     );
-
-    for (function, entries) in view.uncalled_entries() {
-        callers.entry(name(function)).or_default().uncalled = entries;
-    }
 
     let place_of = |Site { frames, .. }: &Site| {
         let lines = [frames.first(), frames[1..].last()].map(|frame| frame?.source);

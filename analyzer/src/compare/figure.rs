@@ -27,6 +27,8 @@ pub enum Key {
     Total { event: String, phase: String },
     /// One of a function's costs in a phase.
     Function { event: String, phase: String, name: String, cost: Cost },
+    /// The instructions of a phase that only waited.
+    Waiting { phase: String },
     /// A number that the guest counts or prints.
     Metric(String),
     /// A figure of the traced calls, locks, traps or task switches in a phase.
@@ -48,6 +50,7 @@ impl Key {
         let mut key = self.clone();
         if let Self::Total { phase, .. }
         | Self::Function { phase, .. }
+        | Self::Waiting { phase }
         | Self::Timed { phase, .. } = &mut key
         {
             *phase = other.into();
@@ -63,8 +66,10 @@ impl Key {
 
     /// The figure's phase, if it has one. A limit that names no phase has an empty name, and so none.
     pub fn phase(&self) -> Option<&str> {
-        let (Self::Total { phase, .. } | Self::Function { phase, .. } | Self::Timed { phase, .. }) =
-            self
+        let (Self::Total { phase, .. }
+        | Self::Function { phase, .. }
+        | Self::Waiting { phase }
+        | Self::Timed { phase, .. }) = self
         else {
             return None;
         };
@@ -87,6 +92,7 @@ impl Key {
             Self::Function { event, phase, name, .. } => {
                 format!("{name} in {}", place(event, phase))
             }
+            Self::Waiting { phase } => format!("waiting in {phase}"),
             Self::Metric(name) => format!("metric {name}"),
             Self::Timed { figure, phase } => format!("{figure} in {phase}"),
         }

@@ -25,6 +25,15 @@ pub fn digest(text: &str) -> u32 {
     sum.sum()
 }
 
+/// Whether a line of a function has another text. A line that ran on one side alone says nothing, as it
+/// may only be another way through the same code.
+pub fn is_edited(base: &[Line], new: &[Line]) -> bool {
+    base.iter().any(|line| {
+        let mut there = new.iter().filter(|it| it.offset == line.offset).peekable();
+        there.peek().is_some() && there.all(|it| it.digest != line.digest)
+    })
+}
+
 /// Pairs each line with its counterpart, in source order. An edit above a line changes the line's
 /// number, so lines are matched by their text where both sides have text.
 pub fn paired(sides: [&[Line]; 2]) -> Vec<[Option<&Line>; 2]> {

@@ -59,12 +59,15 @@ impl Comparison {
         };
         let scaled =
             if self.is_normalized { ", with the base scaled to the same total" } else { "" };
-        format!("### {} {what}: {}{scaled}\n", main.name, main.total.describe_with_error())
+        format!("### {} {what}: {}{scaled}\n", main.name, main.headline())
     }
 }
 
 fn phase_table(event: &EventChange) -> Option<String> {
-    table("Phase", event.phases.iter().map(|phase| (phase.name.clone(), phase.total)))
+    table(
+        "Phase",
+        event.phases.iter().flat_map(|phase| phase.rows(phase.name == event.main().name)),
+    )
 }
 
 /// A table of changes, or `None` if there are no rows.

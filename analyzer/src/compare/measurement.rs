@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::callers::Caller;
 use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Cost, Figure, Key, Series};
-use super::lines::Line;
+use super::lines::{Line, is_edited};
 use super::scalars::{self, Scalars};
 use super::statistics::Confidence;
-use super::variance_sources::VarianceSources;
+use super::work::Work;
 use crate::functions::find_by_name;
 use crate::model::MERGED;
 use crate::query::find_event;
@@ -85,6 +85,8 @@ pub struct PhaseFigures {
     pub lines: BTreeMap<String, Vec<Line>>,
     /// The first run's calls by caller, if they were counted. A baseline omits small callers.
     pub callers: BTreeMap<String, Caller>,
+    /// The work and the waiting, if instructions were counted with their stacks.
+    pub work: Option<Work>,
     /// Another run had other stacks or lines than the first.
     pub(super) detail_varies: bool,
 }
@@ -104,8 +106,6 @@ pub struct Measurement {
     /// There is at least one. The first event is the default wherever no event is named.
     pub events: Vec<EventFigures>,
     pub scalars: Scalars,
-    /// The functions that explain the spread between the runs. A baseline has none.
-    pub variance_sources: Option<VarianceSources>,
     pub commit: Option<Commit>,
     pub origin: Origin,
     /// Maps each alias of a function to the function's name in reports. A baseline has none.
@@ -141,6 +141,24 @@ impl Measurement {
         }
         scalars::add_run(&mut self.scalars, count, &next.scalars);
         self.runs.extend(next.runs);
+    }
+
+    /// Whether a run on a slower processor could show that the clock paces the main phase.
+    pub fn may_be_paced(&self) -> bool {
+        self.events.iter().any(|event| event.main().work.as_ref().is_some_and(Work::may_be_paced))
+    }
+
+    /// Finds the loops that the clock paces, from a run in which each instruction took twice as long.
+    pub fn find_paced(&mut self, slower: &Self) {
+        for (event, slower) in self.events.iter_mut().zip(&slower.events) {
+            for (name, phase) in &mut event.phases {
+                let pair = phase
+                    .work
+                    .as_mut()
+                    .zip(slower.phases.get(name).and_then(|it| it.work.as_ref()));
+                pair.into_iter().for_each(|(work, slower)| work.find_paced(slower));
+            }
+        }
     }
 
     /// How the first event was measured. A folded file does not say.
@@ -206,6 +224,10 @@ impl Measurement {
             Key::Function { name, cost, .. } => {
                 self.phase_of(key).map(|(method, it)| it.function_figure(name, *cost, method))
             }
+            Key::Waiting { phase } => {
+                let work = self.events.iter().find_map(|it| it.phases.get(phase)?.work.as_ref())?;
+                Some(work.waiting().figure(Confidence::Single))
+            }
             _ => Some(self.scalars.get(key)?.figure(Confidence::Single)),
         }
     }
@@ -226,18 +248,7 @@ impl Measurement {
     pub fn has_edited(&self, key: &Key, earlier: &Self) -> bool {
         let [old, new] =
             [earlier, self].map(|side| side.phase_of(key)?.1.lines.get(key.function()?));
-        // A line that ran on one side alone may only be another path through the same code.
-        old.zip(new).is_some_and(|(old, new)| {
-            old.iter().any(|line| {
-                let mut there = new.iter().filter(|it| it.offset == line.offset).peekable();
-                there.peek().is_some() && there.all(|it| it.digest != line.digest)
-            })
-        })
-    }
-
-    /// The cost of all that a function calls.
-    pub fn cost_beneath(&self, key: &Key) -> u64 {
-        self.costs(key).map_or(0, |[own, _, total]| total.mean().saturating_sub(own.mean()))
+        old.zip(new).is_some_and(|(old, new)| is_edited(old, new))
     }
 
     /// Whether a function ran only as a part of its callers.
@@ -360,6 +371,10 @@ impl PhaseFigures {
     fn add(&mut self, count: usize, next: Self) {
         self.total.push_at(count, next.total.mean());
         self.error = self.error.max(next.error);
+        self.work = self.work.take().zip(next.work).map(|(mut work, next)| {
+            work.add(next);
+            work
+        });
         self.detail_varies |= self.stacks != next.stacks || self.lines != next.lines;
         next.functions.keys().for_each(|name| _ = self.functions.entry(name.clone()).or_default());
         for (name, costs) in &mut self.functions {

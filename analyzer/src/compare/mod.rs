@@ -31,7 +31,7 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 mod timed;
-mod variance_sources;
+mod work;
 
 pub use baseline::{BASELINE_FORMAT, is_baseline};
 pub use change::Change;
@@ -41,6 +41,7 @@ pub use figure::{Cost, Figure, Key, Series};
 pub use line_report::changed_lines;
 pub use measurement::{EventFigures, Measurement, Origin, PHASES, PhaseFigures, WHOLE, WORKLOAD};
 pub use outputs::{DIFF_NAMES, diff_files};
+pub use phase::PhaseChange;
 pub use schedules::SCHEDULES_FILE;
 pub use timed::TimedFigure;
-pub use variance_sources::{VarianceSearch, VarianceSources};
+pub use work::{Surroundings, Work, WorkChange};

@@ -12,6 +12,7 @@ use super::lines::{Line, digest};
 use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures};
 use super::statistics::sampling_error;
 use super::timed::timed_figures;
+use super::work::Work;
 use crate::advice::timing_warnings;
 use crate::output::folded_name;
 use crate::query::{Profile, Selection, View};
@@ -41,7 +42,6 @@ impl Measurement {
             runs: vec![Outcome { conditions, flaws: flaws(profile, run) }],
             events: events.iter().map(|it| event_figures(it, run)).collect(),
             scalars: metrics.chain(timed).map(|(key, it)| (key, it.into())).collect(),
-            variance_sources: None,
             commit: run.commit.clone(),
             origin: Origin {
                 folder: Some(run.folder.clone()),
@@ -139,6 +139,7 @@ fn phase_figures(view: &View) -> PhaseFigures {
         stack_floor: view.function_stacks().floor,
         lines: lines(view),
         callers: callers(view),
+        work: Work::of(view),
         ..PhaseFigures::default()
     }
 }

@@ -55,6 +55,10 @@ struct PhaseEntry<'a> {
     name: &'a str,
     #[serde(flatten)]
     total: Figure,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    work: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting: Option<Figure>,
     call_path: Option<Vec<&'a str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     reasons: Vec<ReasonEntry<'a>>,
@@ -160,7 +164,8 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
         lines: phase.changed_lines(cause).into_iter().map(LineEntry::from).collect(),
     });
     let reasons = phase.reasons().into_iter().map(|reason| {
-        let Reason { kind, function, callee, counts: [base, new], entries, cost, line } = reason;
+        let Reason { kind, function, callee, counts: [base, new], entries, cost, line, .. } =
+            reason;
         let (file, line) =
             line.and_then(|it| it.place.as_ref()).map(|(file, line)| (&**file, *line)).unzip();
         let (call_path, text) = (phase.path_of(&reason), reason.describe(str::to_owned));
@@ -182,6 +187,8 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
         reasons: reasons.collect(),
         name: &phase.name,
         total: phase.total.into(),
+        work: phase.work.as_ref().map(|it| it.work.into()),
+        waiting: phase.work.as_ref().map(|it| it.waiting.into()),
         call_path: phase.all_causes().next().and_then(|first| phase.call_path(first)),
         causes: causes.collect(),
         functions: functions.filter(has_changed).collect(),

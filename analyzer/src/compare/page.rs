@@ -60,7 +60,7 @@ fn data(comparison: &Comparison, event: &EventChange) -> Data {
     let legend = "red grew, blue shrank, grey is minor or within the error".into();
     let model = event.model.as_deref().map(model_note);
     let mut data = Data {
-        title: format!("{}: {}", main.name, main.total.describe_with_error()),
+        title: format!("{}: {}", main.name, main.headline()),
         facts: chain!([legend], scaling, schedules, model).collect(),
         warnings: comparison.warnings.clone(),
         event: printable(&event.name).into(),

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::change::Change;
 use super::figure::{Cost, scaled};
-use super::measurement::{EventFigures, PhaseFigures};
+use super::measurement::{EventFigures, PhaseFigures, WHOLE};
+use super::work::{Surroundings, WorkChange};
 use crate::output::folded_name;
 use crate::query::SymbolStyle;
 
@@ -32,6 +33,8 @@ pub struct FunctionChange {
 pub struct PhaseChange {
     pub name: String,
     pub total: Change,
+    /// What the same work now costs, if both sides counted their instructions with their stacks.
+    pub work: Option<WorkChange>,
     /// Every function of either side, the largest cause of the total's change first.
     pub functions: Vec<FunctionChange>,
     pub(super) base: PhaseFigures,
@@ -48,6 +51,17 @@ impl FunctionChange {
     /// run only, so they cannot if the change is within the spread between runs.
     pub(super) fn is_steady(&self) -> bool {
         self.total.schedule_error == 0 || self.total.is_significant()
+    }
+}
+
+fn surroundings(phase: &str, events: [&EventFigures; 2]) -> Surroundings {
+    let others =
+        events.iter().flat_map(|it| &it.phases).filter(|it| it.0 != phase && it.0 != WHOLE);
+    Surroundings {
+        bound: events.iter().map(|it| it.phases[phase].error).fold(0, u64::saturating_add),
+        has_shifted: phase != "boot"
+            && !events.iter().map(|it| Some(it.phases.get("boot")?.total.mean())).all_equal(),
+        elsewhere: others.flat_map(|(_, it)| it.functions.keys().cloned()).collect(),
     }
 }
 
@@ -91,15 +105,48 @@ impl PhaseChange {
         let [old_period, period] = [old, now]
             .map(|it| it.filter(|it| !it.counted_stacks).map_or(0.0, |it| it.period as f64));
         let (periods, is_exact) = ([old_period * scale, period], now.is_some_and(|it| it.exact));
+        // Calls are not scaled, so a comparison of shares says nothing of work.
+        let work = base.work.as_ref().zip(new.work.as_ref()).filter(|_| !normalize);
+        let work = work.map(|it| WorkChange::new(it.into(), &surroundings(name, events)));
         let (mut base, new) = (base.clone(), new.clone());
-        // Calls are not scaled, so a comparison of shares has no reasons.
-        base.callers.retain(|_, _| !normalize);
         let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
         let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];
         for number in chain!(base.stacks.weights.values_mut(), lines, bounds) {
             *number = scaled(*number, scale);
         }
-        Some(Self { name: name.into(), total, functions, base, new, periods, is_exact, style })
+        Some(Self {
+            name: name.into(),
+            total,
+            work,
+            functions,
+            base,
+            new,
+            periods,
+            is_exact,
+            style,
+        })
+    }
+
+    /// The phase's change in words. That of the work stands for the total's where the two differ.
+    pub fn headline(&self) -> String {
+        match self.distinct_work() {
+            Some(it) => format!("{} for the same work", it.work.describe_with_error()),
+            None => self.total.describe_with_error(),
+        }
+    }
+
+    /// The phase's rows in a table: its total, and if `is_detailed`, its work and its waiting.
+    pub fn rows(&self, is_detailed: bool) -> Vec<(String, Change)> {
+        let parts = self.distinct_work().filter(|_| is_detailed).into_iter();
+        let parts =
+            parts.flat_map(|it| [("same work".into(), it.work), ("waiting".into(), it.waiting)]);
+        [(self.name.clone(), self.total)].into_iter().chain(parts).collect()
+    }
+
+    fn distinct_work(&self) -> Option<&WorkChange> {
+        self.work
+            .as_ref()
+            .filter(|it| (it.work.base, it.work.new) != (self.total.base, self.total.new))
     }
 
     /// The *causes*: the functions whose own cost changed significantly, in the order of `functions`.

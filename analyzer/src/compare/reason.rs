@@ -25,6 +25,8 @@ pub struct Reason<'a> {
     /// These two are for the base and for the new run.
     pub counts: [u64; 2],
     pub entries: [u64; 2],
+    /// The entries are the rounds of a loop that the clock paces.
+    pub is_paced: bool,
     /// The part of the phase's change that this explains.
     pub cost: i128,
     /// The new run's line that changed most, if that is known.
@@ -32,22 +34,11 @@ pub struct Reason<'a> {
 }
 
 impl Reason<'_> {
-    /// The reason in a sentence. `quote` escapes names and source text.
+    /// The reason with its cost in front. `quote` escapes names and source text.
     pub fn describe(&self, quote: impl Fn(&str) -> String) -> String {
-        let (function, [base, new]) = (quote(self.function), self.counts.map(grouped));
-        let (sign, more, slower) =
-            if self.cost > 0 { ("+", "more", "slower") } else { ("-", "less", "faster") };
-        let mut text = format!("{sign}{}: {function} ", grouped(self.cost.unsigned_abs() as u64));
-        text += &match (self.callee, self.kind, self.costs_of_an_entry()) {
-            (Some(callee), ..) => {
-                format!("calls {} {more} often, from {base} to {new} calls", quote(callee))
-            }
-            (_, Kind::Entries, _) => {
-                format!("runs {more} often as a handler or a task, from {base} to {new} times")
-            }
-            (.., Some([base, new])) => format!("got {slower}, from {base} to {new} for each entry"),
-            (.., None) => format!("got {slower}, from {base} to {new} in all"),
-        };
+        let sign = if self.cost > 0 { "+" } else { "-" };
+        let mut text =
+            format!("{sign}{}: {}", grouped(self.cost.unsigned_abs() as u64), self.clause(&quote));
         if let Some(Line { place: Some((file, line)), text: source, inner, .. }) = self.line {
             let place = format!("{}  {source}", file_and_line(file, *line));
             text += &format!(", at {}", quote(place.trim()));
@@ -58,12 +49,42 @@ impl Reason<'_> {
         text
     }
 
-    /// `None` if the function was not entered on a side, or the two costs would read the same.
-    fn costs_of_an_entry(&self) -> Option<[String; 2]> {
+    pub(super) fn clause(&self, quote: impl Fn(&str) -> String) -> String {
+        let (function, [base, new]) = (quote(self.function), self.counts.map(grouped));
+        let (more, slower) = if self.cost > 0 { ("more", "slower") } else { ("less", "faster") };
+        let each = if self.is_paced { "for each round of its loop" } else { "for each entry" };
+        let what = match (self.callee.map(&quote), self.kind, self.counts_of_an_entry()) {
+            // Whole counts would mislead where the schedule has changed the entries too.
+            (Some(callee), _, Some([base, new])) if self.entries[0] != self.entries[1] => {
+                format!("calls {callee} {more} often, from {base} to {new} calls {each}")
+            }
+            (Some(callee), ..) => {
+                format!("calls {callee} {more} often, from {base} to {new} calls")
+            }
+            (_, Kind::Entries, _) => {
+                format!("runs {more} often as a handler or a task, from {base} to {new} times")
+            }
+            (.., Some([base, new])) => format!("got {slower}, from {base} to {new} {each}"),
+            (.., None) => format!("got {slower}, from {base} to {new} in all"),
+        };
+        format!("{function} {what}")
+    }
+
+    /// The file and the number of the line. For a call in inlined code, that is the line with the call.
+    pub(super) fn place(&self) -> Option<String> {
+        let Line { place, inner, .. } = self.line?;
+        let inner =
+            inner.split("  ").next().filter(|it| self.kind == Kind::Calls && !it.is_empty());
+        inner.map(String::from).or(place.as_ref().map(|(file, line)| file_and_line(file, *line)))
+    }
+
+    /// `None` if the function was not entered on a side, or the two counts would read the same.
+    fn counts_of_an_entry(&self) -> Option<[String; 2]> {
         let of_side = |side: usize| {
             let (cost, entries) = (self.counts[side], self.entries[side]);
             Some(match cost.checked_div(entries)? {
                 whole if whole >= 1000 || cost.is_multiple_of(entries) => grouped(whole),
+                ..10 => format!("{:.2}", cost as f64 / entries as f64),
                 _ => format!("{:.1}", cost as f64 / entries as f64),
             })
         };

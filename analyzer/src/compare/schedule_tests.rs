@@ -126,10 +126,7 @@ fn each_version_of_the_file_opens_and_a_damaged_or_later_one_is_refused() {
     let comparison = compare(&baseline, &run);
     let total = comparison.main().total;
     assert_eq!((comparison.schedules, total.delta()), ([3, 3], 0));
-    assert!(
-        total.schedule_error > 0
-            && run.variance_sources.as_ref().unwrap().functions[0] == "acquire"
-    );
+    assert!(total.schedule_error > 0);
 
     let open = |path: &Path| run.clone().with_schedules(path, Vec::new());
     let second = open(&fixture.with_file_name("schedules-v2.json")).unwrap();

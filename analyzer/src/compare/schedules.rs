@@ -10,7 +10,7 @@ use super::conditions::{Flaw, Outcome};
 use super::figure::Series;
 use super::measurement::{EventFigures, Measurement, PhaseFigures};
 use super::scalars::{of_tables, tables};
-use super::variance_sources::VarianceSources;
+use super::work::Work;
 use crate::support::{Error, StoredFormat, printable};
 
 pub const SCHEDULES_FILE: &str = "schedules.json";
@@ -32,7 +32,6 @@ struct Stored {
     /// In place of `runs`, version 1 has the reason why some run was truncated.
     #[serde(skip_serializing)]
     flaw: Option<String>,
-    suggested_ignore: Option<VarianceSources>,
     metrics: BTreeMap<String, Vec<u64>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     timed: BTreeMap<String, Vec<u64>>,
@@ -44,6 +43,8 @@ struct Stored {
 struct StoredPhase {
     totals: Vec<u64>,
     functions: BTreeMap<String, StoredFunction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    work: Option<Work>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +64,10 @@ impl Measurement {
         };
         let phase = |(name, it): (&String, &PhaseFigures)| {
             let functions = it.functions.iter().map(function).collect();
-            (name.clone(), StoredPhase { totals: it.total.values().into(), functions })
+            (
+                name.clone(),
+                StoredPhase { totals: it.total.values().into(), functions, work: it.work.clone() },
+            )
         };
         let event = |it: &EventFigures| (it.name().into(), it.phases.iter().map(phase).collect());
         let [metrics, timed] = tables(self.scalars.iter().map(|it| (it.0, it.1.values().into())));
@@ -72,7 +76,6 @@ impl Measurement {
             compared_with,
             runs: self.runs.clone(),
             flaw: None,
-            suggested_ignore: self.variance_sources.clone(),
             metrics,
             timed,
             events: self.events.iter().map(event).collect(),
@@ -114,7 +117,8 @@ impl Stored {
             let mut phases = self.events.remove(event.name())?;
             event.method.as_mut()?.schedules = self.schedules;
             for (name, figures) in &mut event.phases {
-                let StoredPhase { totals, functions } = phases.remove(name)?;
+                let StoredPhase { totals, functions, work } = phases.remove(name)?;
+                figures.work = work;
                 figures.total = whole(totals)?;
                 figures.functions = functions.into_iter().map(function).collect::<Option<_>>()?;
             }
@@ -123,6 +127,6 @@ impl Stored {
         first.scalars = of_tables([self.metrics, self.timed].map(|it| series(it).collect()))?;
         first.runs[0].flaws.extend(self.flaw.map(Flaw::Truncated));
         first.runs.extend(self.runs.into_iter().skip(1));
-        Some(Measurement { variance_sources: self.suggested_ignore, ..first })
+        Some(first)
     }
 }

@@ -58,6 +58,16 @@ pub(super) fn variance(values: &[f64]) -> f64 {
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0).max(1.0)
 }
 
+/// By how much the mean of the second side's runs is larger, and the most that chance could make of that.
+pub(super) fn difference(sides: &[Vec<f64>; 2], confidence: Confidence) -> (f64, f64) {
+    let [base, new] = sides.each_ref().map(|runs| runs.iter().sum::<f64>() / runs.len() as f64);
+    let scatter = |runs: &Vec<f64>| Scatter {
+        deviation: variance(runs).sqrt().round() as u64,
+        runs: runs.len() as u32,
+    };
+    (new - base, schedule_error(sides.each_ref().map(scatter), confidence) as f64)
+}
+
 /// The error that sampling can make, taken as three standard deviations.
 pub(super) fn sampling_error(variance: f64) -> u64 {
     (3.0 * variance.sqrt()) as u64

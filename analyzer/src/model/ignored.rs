@@ -56,16 +56,7 @@ impl<'a> Ignored<'a> {
 
         let mut others = wanted.to_vec();
         others.retain(|name| recorded.iter().all(|function| function.name != *name));
-        let files = modules.0.iter().zip(0..).filter(|(module, _)| !module.is_shared());
-        let opened =
-            files.filter_map(|(it, n)| Some(((it.name.as_str(), it.binary.as_deref()?), n)));
-        let (binaries, indexes): (Vec<_>, Vec<u32>) = opened.unzip();
-        let found = Functions::of(binaries).ignored(&others)?;
-        let found = CodeRanges::union(found.iter().map(|function| &function.code));
-        let is_found = sites_where(names, modules, |(index, address)| {
-            let id = indexes.binary_search(&index);
-            id.is_ok_and(|id| found.contains(Code { module: ModuleId(id as u32), address }))
-        });
+        let is_found = sites_of_functions(&others, names, modules)?;
         let is_wanted = is_known.iter().zip(is_found).map(|(known, found)| known | found).collect();
         let are_names_as_watched = can_watch
             && others.is_empty()
@@ -131,6 +122,23 @@ impl<'a> Ignored<'a> {
             binary.is_none_or(|binary| is_call(binary, address.0))
         })
     }
+}
+
+/// For each site, whether it is in one of the `wanted` functions or in an inlined copy of one.
+pub fn sites_of_functions(
+    wanted: &[String],
+    names: &Names,
+    modules: &Modules,
+) -> Result<Vec<bool>, Error> {
+    let files = modules.0.iter().zip(0..).filter(|(module, _)| !module.is_shared());
+    let opened = files.filter_map(|(it, n)| Some(((it.name.as_str(), it.binary.as_deref()?), n)));
+    let (binaries, indexes): (Vec<_>, Vec<u32>) = opened.unzip();
+    let found = Functions::of(binaries).ignored(wanted)?;
+    let found = CodeRanges::union(found.iter().map(|function| &function.code));
+    Ok(sites_where(names, modules, |(index, address)| {
+        let id = indexes.binary_search(&index);
+        id.is_ok_and(|id| found.contains(Code { module: ModuleId(id as u32), address }))
+    }))
 }
 
 /// For each site, whether `test` is true of its instruction in any file that it may come from.

@@ -94,10 +94,13 @@ impl Listing {
 
 impl OpenFile {
     fn of(image: &Image) -> Option<Self> {
-        let (arguments, identity) = image.files.as_ref()?;
-        let (binary, _) = Binary::open_all(arguments).ok()?.pop()?;
-        let (symbols, starts, chosen) = (binary.symbols(), BTreeSet::new(), Vec::new());
-        (binary.identity() == *identity).then_some(Self { binary, symbols, starts, chosen })
+        let binary = image.open()?;
+        Some(Self {
+            symbols: binary.symbols(),
+            binary,
+            starts: BTreeSet::new(),
+            chosen: Vec::new(),
+        })
     }
 
     fn list(self, module: u32) -> Vec<Disassembled> {

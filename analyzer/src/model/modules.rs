@@ -44,7 +44,16 @@ pub struct Image {
     /// The linked addresses of the file's code.
     pub code: Range<u64>,
     /// How to open the file again, and the identity that the file must still have.
-    pub(super) files: Option<(Vec<ElfArgument>, String)>,
+    files: Option<(Vec<ElfArgument>, String)>,
+}
+
+impl Image {
+    /// Opens the file again, unless it is gone or has changed.
+    pub fn open(&self) -> Option<Binary> {
+        let (arguments, identity) = self.files.as_ref()?;
+        let (binary, _) = Binary::open_all(arguments).ok()?.pop()?;
+        (binary.identity() == *identity).then_some(binary)
+    }
 }
 
 impl Module {

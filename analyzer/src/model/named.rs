@@ -6,8 +6,9 @@ use qperf_binary::ElfArgument;
 use rustc_hash::FxHashMap;
 
 use super::counts::{self, ExactCounts};
-use super::ignored::{IgnoreOutcome, Ignored};
+use super::ignored::{IgnoreOutcome, Ignored, sites_of_functions};
 use super::locks::lock_names;
+use super::loops::Loops;
 use super::modules::{Image, Module, Modules};
 use super::names::Names;
 use super::paths::PathStacks;
@@ -28,6 +29,9 @@ pub struct Model {
     pub paths: PathStacks,
     /// For each site of an instruction, whether `--ignore` leaves it out.
     pub is_ignored: Vec<bool>,
+    /// For each site of an instruction, whether `--waiting` names its function.
+    pub is_waiting: Vec<bool>,
+    pub loops: Loops,
     /// The names of locks, by running address.
     pub lock_names: FxHashMap<u64, String>,
     /// Warnings about the run's set-up and about the ELFs that were given.
@@ -38,11 +42,11 @@ pub struct Model {
 
 impl Model {
     /// Names the recording's addresses, and closes the ELFs again. `ignore` names the functions to
-    /// leave out, and the model adds its own warnings to `warnings`.
+    /// leave out and `waiting` those that only wait. The model adds its own warnings to `warnings`.
     pub fn new(
         raw: RawProfile,
         elfs: &[ElfArgument],
-        ignore: &[String],
+        [ignore, waiting]: [&[String]; 2],
         sources: Sources,
         mut warnings: Vec<String>,
     ) -> Result<Self, Error> {
@@ -61,7 +65,9 @@ impl Model {
         });
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
         let is_ignored = ignored.is_wanted;
-        let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored);
+        let is_waiting = sites_of_functions(waiting, &names, &modules)?;
+        let loops = Loops::new(&raw.places.paths, &names, &modules);
+        let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored, &loops);
         let lock_names = lock_names(&raw, &modules);
         let quotes = OnceLock::new();
         Ok(Self {
@@ -72,6 +78,8 @@ impl Model {
             outcomes,
             paths,
             is_ignored,
+            is_waiting,
+            loops,
             lock_names,
             warnings,
             sources,

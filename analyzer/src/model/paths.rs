@@ -3,6 +3,7 @@
 use qperf_format::recording::Transfer;
 use rustc_hash::FxHashMap;
 
+use super::loops::Loops;
 use super::names::{Frame, Names, Naming, Site, SiteId};
 use crate::raw::{RawPath, TRAP};
 use crate::support::{ROOT, StackRow, StackTable};
@@ -10,12 +11,25 @@ use crate::support::{ROOT, StackRow, StackTable};
 /// The pseudo-frame for the calls that came after the plugin's limit on paths.
 pub const MERGED: &str = "[merged]";
 
+/// What led to a function.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Entrance {
+    /// The function starts a stack, or handles a trap from code that is not known.
+    #[default]
+    Root,
+    /// A call, a tail call or a system call.
+    Call,
+    /// An interrupt or a fault.
+    Interrupt,
+}
+
 /// The callers of the code that runs in one call path.
 #[derive(Clone, Copy, Default)]
 pub struct Callers {
     pub row: StackRow,
     /// How the innermost caller left for the code, unless there is none.
     pub transfer: Option<Transfer>,
+    pub entrance: Entrance,
     /// If the code is a compiler's helper, the instruction that is charged in its place.
     pub charged_to: Option<SiteId>,
     pub is_ignored: bool,
@@ -30,7 +44,7 @@ pub struct PathStacks {
 
 impl PathStacks {
     /// `is_ignored` says for each site whether it is in code that is to be left out.
-    pub fn new(paths: &[RawPath], names: &mut Names, is_ignored: &[bool]) -> Self {
+    pub fn new(paths: &[RawPath], names: &mut Names, is_ignored: &[bool], loops: &Loops) -> Self {
         let mut stacks = Self {
             table: StackTable::with_capacity(paths.len()),
             of_path: Vec::with_capacity(paths.len()),
@@ -73,7 +87,18 @@ impl PathStacks {
                 }
             };
             let is_ignored = is_beneath && transfer != Transfer::Trap;
-            stacks.of_path.push(Callers { row, transfer: Some(transfer), charged_to, is_ignored });
+            let entrance = match transfer {
+                Transfer::Trap if names.sites[site as usize].code.is_none() => Entrance::Root,
+                Transfer::Trap if !loops.system_calls.contains(&site) => Entrance::Interrupt,
+                _ => Entrance::Call,
+            };
+            stacks.of_path.push(Callers {
+                row,
+                transfer: Some(transfer),
+                entrance,
+                charged_to,
+                is_ignored,
+            });
         }
         stacks
     }

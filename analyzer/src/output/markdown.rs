@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::escape::{code, prose};
-use super::overview::{Overview, Usage, floor_note, ignored_note, method_notes};
+use super::overview::{Overview, Usage, floor_note, ignored_note, method_notes, waiting_note};
 use super::run_profiles::{RunProfiles, own_warnings};
 use super::timings;
 use crate::query::{FunctionCost, Profile};
@@ -33,6 +33,8 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
         let (total, samples) = (grouped(*total), grouped(*samples));
         lines.push(format!("| {name} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |"));
     }
+    let waits = profile.views().into_iter().filter_map(|view| waiting_note(&view, code));
+    lines.extend(waits.map(|note| format!("\n{}.", note.replacen("the", "The", 1))));
     let ignored = ignored_note(profile, code);
     lines.extend(ignored.map(|note| format!("\nThe totals leave out what is {note}.")));
     let notes = method_notes(profile)

@@ -1,11 +1,12 @@
 //! The headline figures that the terminal, `report.md` and `report.json` all show.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::stats::Unresolved;
 use crate::query::{FunctionCost, MAX_COUNTED_FRAMES, Profile, Selection, View};
 use crate::run::Run;
-use crate::support::{OTHER, grouped, percent, share};
+use crate::support::{OTHER, grouped, heaviest_first, percent, share};
 
 /// The total and the hottest functions of one [`View`], which is a phase, the focus or the whole run.
 #[derive(Serialize)]
@@ -15,6 +16,9 @@ pub struct Overview {
     pub total: u64,
     /// The cost that `--ignore` left out of `total`.
     pub ignored: u64,
+    /// The part of `total` that only waited, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<u64>,
     /// Whether `total` was counted, and not estimated from samples.
     pub exact: bool,
     pub percent: f64,
@@ -35,6 +39,7 @@ impl Overview {
             samples: view.sample_count(),
             total,
             ignored: view.ignored(),
+            waiting: view.waiting(),
             exact: view.is_exact(),
             percent: percent(total, view.profile.view(Selection::Whole).total()),
             task_switches: view.profile.task_switches(view.selection),
@@ -57,6 +62,23 @@ pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option
     Some(format!("ignored in and beneath {names}: {cost} {unit}, or {share} of the {phase}"))
 }
 
+/// A sentence on how a view divides into work and waiting, if anything waited. `quote` escapes names.
+pub fn waiting_note(view: &View, quote: impl Fn(&str) -> String) -> Option<String> {
+    const LOOPS_SHOWN: usize = 3;
+    let (waiting, total) = (view.waiting().filter(|&it| it > 0)?, view.total());
+    let loops =
+        view.waiting_by_loop().into_iter().map(|(id, it)| (view.profile.sites.label(id), it));
+    let mut names =
+        heaviest_first(loops).into_iter().take(LOOPS_SHOWN).map(|(name, _)| quote(name));
+    let (work, share) = (grouped(total - waiting), share(waiting, total));
+    Some(format!(
+        "the {} is {work} instructions of work and {} of waiting ({share}), mostly in {}",
+        view.selection.name(),
+        grouped(waiting),
+        names.join(", ")
+    ))
+}
+
 /// Caveats for the figures: that `--only` recorded a single phase, or that caches were simulated.
 pub fn method_notes(profile: &Profile) -> Vec<String> {
     let only =
@@ -66,8 +88,7 @@ pub fn method_notes(profile: &Profile) -> Vec<String> {
 
 /// A sentence on the frames that a view's stacks leave out, if there are any.
 pub fn floor_note(view: &View) -> Option<String> {
-    let floor =
-        view.profile.counted.as_ref().map(|_| view.function_stacks().floor).filter(|&it| it > 0)?;
+    let floor = Some(view.function_stacks().floor).filter(|&it| it > 0)?;
     let [frames, floor] = [MAX_COUNTED_FRAMES as u64, floor].map(grouped);
     let (name, unit) = (view.selection.name(), view.profile.unit());
     Some(format!(

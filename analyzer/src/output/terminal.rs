@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use qperf_format::event::EventKind;
 
-use super::overview::{Overview, floor_note, ignored_note, method_notes};
+use super::overview::{Overview, floor_note, ignored_note, method_notes, waiting_note};
 use super::run_profiles::own_warnings;
 use super::timings;
 use crate::model::SiteId;
@@ -19,8 +19,10 @@ pub fn terminal_summary(profile: &Profile) -> String {
         text += &format!("{name:<9}{total:>16}{percent:>7.1}%{samples:>11}{note}\n");
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
+    let main = profile.view(profile.main_selection());
+    text.extend(waiting_note(&main, |name| printable(name).into()).map(|note| note + "\n"));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
-    text.extend(floor_note(&profile.view(profile.main_selection())).map(|note| note + "\n"));
+    text.extend(floor_note(&main).map(|note| note + "\n"));
     text + "\n"
         + &function_tables(profile)
         + &timings::terminal::tables(profile)
@@ -76,11 +78,21 @@ fn with_heading(heading: String, rows: impl Iterator<Item = String>) -> String {
 
 pub fn hottest_table(view: &View) -> String {
     let Overview { name, total: whole, hottest, .. } = Overview::of(view);
+    let width = if hottest.iter().any(|function| function.waiting > 0) { 9 } else { 0 };
     let rows = hottest.iter().map(|function| {
         let [own, total] = [function.own, function.total].map(|cost| percent(cost, whole));
-        format!("{own:>6.1}%{total:>7.1}%  {}\n", function.name)
+        let waiting = Some(function.waiting).filter(|&it| it > 0).map(|it| share(it, whole));
+        format!(
+            "{own:>6.1}%{total:>7.1}%{:>width$}  {}\n",
+            waiting.unwrap_or_default(),
+            function.name
+        )
     });
-    with_heading(format!("{:>7}{:>8}  hottest in the {name}\n", "own", "total"), rows)
+    let waiting = if width > 0 { "waiting" } else { "" };
+    with_heading(
+        format!("{:>7}{:>8}{waiting:>width$}  hottest in the {name}\n", "own", "total"),
+        rows,
+    )
 }
 
 /// Lists the callers of the innermost frame, for events such as `call:FN` where that frame says little.

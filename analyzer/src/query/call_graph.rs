@@ -31,17 +31,6 @@ impl<'a> View<'a> {
         all.filter(|calls| self.includes(calls.key))
     }
 
-    /// How often each function was entered by a trap, or as the start of a stack.
-    pub(crate) fn uncalled_entries(&self) -> BTreeMap<FunctionId, u64> {
-        let mut entries = BTreeMap::<_, u64>::new();
-        for calls in self.calls().filter(|it| matches!(it.transfer, None | Some(Transfer::Trap))) {
-            let sum =
-                entries.entry(self.profile.sites.get(calls.entry).frames[0].function).or_default();
-            *sum = sum.saturating_add(calls.count);
-        }
-        entries
-    }
-
     /// The edges by caller and callee. `place_of` says what part of a calling instruction's site tells
     /// callers apart, such as its function or its line.
     pub(crate) fn call_graph<Place: Copy + Ord + std::hash::Hash>(

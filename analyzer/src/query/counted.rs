@@ -3,6 +3,8 @@
 //! A counted stack ends in a site that stands for all the instructions with the same inlined functions.
 //! The [`Counted`] beside the tree divides each stack's weight among those instructions.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use qperf_format::recording::{PathCount, Task, TaskDetail, Transfer};
 use rustc_hash::FxHashMap;
@@ -11,7 +13,8 @@ use super::call_tree::{CallTree, TreeKey};
 use super::options::Options;
 use super::sites::{FunctionId, SiteCopier};
 use super::transform::Transform;
-use crate::model::{ExactCount, Frame, Model, Site, SiteId};
+use super::waiting::Waiting;
+use crate::model::{Entrance, ExactCount, Frame, Model, Site, SiteId};
 use crate::raw::{Context, CountsByPath, RawProfile};
 use crate::support::{Map, ROOT, StackRow, StackTable, Table, insert};
 use crate::window::Phase;
@@ -24,6 +27,10 @@ pub struct Counted {
     pub calls: Vec<Calls>,
     /// For each phase, the sum of the counts that `--ignore` left out.
     pub ignored: [u64; 3],
+    /// For each of the tree's weights, the part that only waited.
+    pub waiting: Vec<f64>,
+    /// The rounds of loops that did work, by phase, by the loop's number in its function and by its header.
+    pub rounds: BTreeMap<(Phase, u32, SiteId), f64>,
 }
 
 /// Each instruction of a group has this count in the stack of one of the tree's weights.
@@ -40,7 +47,10 @@ pub struct Calls {
     /// The instruction at which the function was entered.
     pub entry: SiteId,
     pub transfer: Option<Transfer>,
+    pub entrance: Entrance,
     pub count: u64,
+    /// How many of the calls came from a round of a loop that only waited.
+    pub waiting: f64,
 }
 
 /// Whether the counts tell apart the vCPUs and the tasks that the options select.
@@ -79,6 +89,7 @@ type Group = (Option<(SiteId, u32)>, u64);
 pub fn tree(
     model: &Model,
     counts: &CountsByPath,
+    waiting: Option<&Waiting>,
     options: &Options,
     copier: &mut SiteCopier,
 ) -> (CallTree, Counted) {
@@ -101,7 +112,7 @@ pub fn tree(
     // The costs are sorted by path and context, so only the weights of the last such pair are looked up.
     let (mut last, mut recent) = (None, FxHashMap::default());
     let mut groups_of_code = vec![None; model.raw.places.code.len()];
-    for &PathCount { context, path, code, count } in &counts.costs.all {
+    for whole @ &PathCount { context, path, code, count } in &counts.costs.all {
         if last.replace((path, context)) != Some((path, context)) {
             recent = FxHashMap::default();
         }
@@ -136,17 +147,35 @@ pub fn tree(
             };
             *sum = sum.saturating_add(weight);
         }
+        let Some(waiting) = waiting.filter(|_| !callers.is_ignored && callers.charged_to.is_none())
+        else {
+            continue;
+        };
+        counted.waiting.resize(weights.len(), 0.0);
+        for &site in waiting.notable(whole).iter().filter(|&&it| !model.is_ignored[it as usize]) {
+            let (waited, copy) = (waiting.of_instruction(whole, site), builder.copier.copy(site));
+            if waited > 0.0 {
+                counted.waiting[recent[&builder.leaf(copy, usize::MAX)]] += waited;
+            }
+            if let Some(&number) = model.loops.headers.get(&site) {
+                *counted.rounds.entry((context.phase, number, copy)).or_default() +=
+                    count as f64 - waited;
+            }
+        }
     }
-    for &PathCount { context, path, code, count } in &counts.calls.all {
+    counted.waiting.resize(weights.len(), 0.0);
+    for whole @ &PathCount { context, path, code, count } in &counts.calls.all {
         let callers = model.paths.of_path[path as usize];
         if let (Some(context), false, None) =
             (contexts[context as usize], callers.is_ignored, callers.charged_to)
         {
-            let entry =
-                builder.copier.copy(model.names.site_of(model.raw.places.code[code as usize][0]));
+            let site = model.names.site_of(model.raw.places.code[code as usize][0]);
+            let (entry, waiting) =
+                (builder.copier.copy(site), waiting.map_or(0.0, |it| it.of_calls(whole, site)));
             let callee = builder.leaf(entry, 1);
             let key = key(context, builder.stack(callers.row, callee));
-            counted.calls.push(Calls { key, entry, transfer: callers.transfer, count });
+            let (transfer, entrance) = (callers.transfer, callers.entrance);
+            counted.calls.push(Calls { key, entry, transfer, entrance, count, waiting });
         }
     }
     (CallTree::new(builder.table, weights), counted)

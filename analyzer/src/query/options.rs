@@ -33,9 +33,13 @@ pub struct Options {
     #[arg(long, value_name = "REGEX")]
     pub focus: Option<String>,
 
-    /// Leave out FN and all that it calls, such as a spin loop; repeatable
+    /// Leave out FN and all that it calls; repeatable
     #[arg(long, value_name = "FN")]
     pub ignore: Vec<String>,
+
+    /// Count FN's own instructions as waiting, where --exact does not find that by itself; repeatable
+    #[arg(long, value_name = "FN", hide_short_help = true)]
+    pub waiting: Vec<String>,
 
     /// Put a root frame on each stack
     #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
@@ -148,6 +152,7 @@ impl Options {
             min_percent: _,
             top: _,
             ignore,
+            waiting,
             group_by,
             task,
             cpu,
@@ -162,8 +167,9 @@ impl Options {
         } = self;
         let patterns = |patterns: &[Pattern]| patterns.iter().map(|it| it.0.to_string()).collect();
         let seconds = |seconds: &Option<f64>| seconds.iter().map(f64::to_string).collect();
-        let valued: [(_, Vec<String>); 10] = [
+        let valued: [(_, Vec<String>); 11] = [
             ("ignore", ignore.clone()),
+            ("waiting", waiting.clone()),
             ("group-by", unless_default(group_by)),
             ("symbol-style", unless_default(symbol_style)),
             ("task", task.clone()),
@@ -209,7 +215,7 @@ mod tests {
 
     #[test]
     fn the_options_of_a_comparison_come_back_from_their_flags() {
-        let flags = "--ignore=a::b --group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
+        let flags = "--ignore=a::b --waiting=poll --group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
             --remove=^-- --replace=x==$1 --start-sec=0.1 --stop-sec=2 --collapse-recursion --no-demangle";
         let flags: Vec<_> = flags.split_whitespace().map(String::from).collect();
         assert_eq!(Options::of_flags(&flags).unwrap().comparison_flags(), flags);

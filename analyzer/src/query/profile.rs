@@ -10,11 +10,13 @@ use qperf_format::settings::Settings;
 
 use super::call_tree::{CallTree, TreeKey};
 use super::counted::{self, Counted};
+use super::digests::Digests;
 use super::function_tree::FunctionTree;
 use super::options::{GroupBy, Options};
 use super::sites::{FunctionId, SiteCopier, Sites};
 use super::sums::Sums;
 use super::transform::Transform;
+use super::waiting::Waiting;
 use crate::model::{ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
 use crate::raw::{
     Amount, Context, RawProfile, SampleStats, TRAP, Timeline, UnusableCounts, merge_equal,
@@ -74,6 +76,7 @@ pub struct Profile {
     /// These are worked out on first use. `sums` is indexed by selection.
     pub(super) sums: [Sums; 5],
     pub(super) function_tree: OnceLock<FunctionTree>,
+    pub(super) digests: OnceLock<Digests>,
 }
 
 impl Query {
@@ -135,7 +138,11 @@ impl Query {
             counts => counts.clone(),
         };
         let by_path = by_path.filter(|_| matches!(counts, Some(Ok(_))));
-        let mut counted = by_path.map(|it| counted::tree(&model, it, options, &mut copier));
+        let finds_waiting = raw.header.settings.events[self.event].kind == EventKind::Instructions;
+        let mut counted = by_path.map(|counts| {
+            let waiting = finds_waiting.then(|| Waiting::new(&model, counts));
+            counted::tree(&model, counts, waiting.as_ref(), options, &mut copier)
+        });
         let usable =
             if let Some(Ok(counts)) = &mut counts { &mut counts.kept[..] } else { &mut [] };
         usable.iter_mut().for_each(|count| count.site = copier.copy(count.site));
@@ -163,6 +170,7 @@ impl Query {
             warnings: Vec::new(),
             sums: Default::default(),
             function_tree: OnceLock::new(),
+            digests: OnceLock::new(),
         }
     }
 }

@@ -20,10 +20,17 @@ pub struct FunctionCost {
     pub own: u64,
     /// The cost of the stacks that have the function anywhere.
     pub total: u64,
+    /// The part of `own` that only waited. It is known only where [`View::waiting`](super::View::waiting) is.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub waiting: u64,
     /// How often the function was entered, if an exact run can tell.
     pub entries: Option<u64>,
     /// The `file:line` with the most of `own`.
     pub hottest_line: Option<String>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// What a profile keeps of each selection, since many reports need the same figures.

@@ -167,6 +167,9 @@ impl<'a> View<'a> {
         for (function, total) in profile.tree.totals_by(self.totals(), functions_at) {
             costs[function as usize].total = total;
         }
+        for (function, waiting) in self.waiting_by_function() {
+            costs[function as usize].waiting = waiting;
+        }
         let whole = self.total();
         for (site, weight) in self.leaves() {
             let (outermost, innermost) = (site.frames[0], site.frames[site.frames.len() - 1]);

@@ -30,7 +30,7 @@ const fn field(lowest: u32, width: u32) -> Operand {
     Unsigned(lowest, width, 0)
 }
 
-const REGISTERS: [&str; 32] = [
+pub const REGISTERS: [&str; 32] = [
     "zero", "ra", "tp", "sp", "a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7", "t0", "t1", "t2",
     "t3", "t4", "t5", "t6", "t7", "t8", "r21", "fp", "s0", "s1", "s2", "s3", "s4", "s5", "s6",
     "s7", "s8",

@@ -5,3 +5,4 @@ mod loongarch;
 mod printer;
 
 pub use disassembler::{AssemblyLine, Disassembler};
+pub(crate) use loongarch::REGISTERS as LOONGARCH_REGISTERS;

@@ -16,7 +16,7 @@ use crate::files::{Binary, SymbolTable};
 /// The instructions of one function.
 pub struct Function {
     start: u64,
-    pub(super) listing: Listing,
+    pub(crate) listing: Listing,
 }
 
 impl Function {

@@ -197,6 +197,14 @@ impl Binary {
         self.code_from(address).is_some()
     }
 
+    /// Whether the address is within `slack` bytes of the file's code or data, once that is loaded.
+    pub(crate) fn is_near_image(&self, address: u64, slack: u64) -> bool {
+        self.code.sections.iter().filter(|section| section.is_alloc()).any(|section| {
+            let end = section.sh_addr.saturating_add(section.sh_size).saturating_add(slack);
+            (section.sh_addr.saturating_sub(slack)..=end).contains(&address)
+        })
+    }
+
     /// The code from this address to the end of its section.
     pub(crate) fn code_from(&self, address: u64) -> Option<&[u8]> {
         self.code_ranges().into_iter().find_map(|(start, bytes)| {

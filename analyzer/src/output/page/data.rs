@@ -118,6 +118,8 @@ pub struct CountedPhase {
     pub floor: u64,
     /// A frame, with the cost beneath it.
     pub totals: Vec<(u32, u64)>,
+    /// A function's frame, with the part of its own cost that only waited.
+    pub waiting: Vec<(u32, u64)>,
     /// The frames of a caller and a callee, their cost, and the number of calls.
     pub calls: Vec<(u32, u32, u64, Option<u64>)>,
 }

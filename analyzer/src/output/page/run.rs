@@ -7,7 +7,7 @@ use super::stacks::Nodes;
 use super::timed::timed;
 use crate::model::Listing;
 use crate::output::categories::Categories;
-use crate::output::overview::{ignored_note, method_notes};
+use crate::output::overview::{ignored_note, method_notes, waiting_note};
 use crate::output::run_profiles::RunProfiles;
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
@@ -48,6 +48,9 @@ fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
     let switches = profile.task_switches(Selection::Whole);
     data.facts.extend(switches.map(|count| format!("{} task switches", grouped(count))));
     data.facts.extend(ignored_note(profile, |name| printable(name).into()));
+    data.facts.extend(waiting_note(&profile.view(profile.main_selection()), |name| {
+        printable(name).into()
+    }));
     data.facts.extend(method_notes(profile));
     let mut nodes = Nodes::new(profile, listing);
     nodes.add_samples(&mut data, &whole);

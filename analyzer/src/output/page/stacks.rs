@@ -25,13 +25,9 @@ pub struct Nodes<'a> {
 
 impl<'a> Nodes<'a> {
     pub fn new(profile: &'a Profile, listing: &'a Listing) -> Self {
-        let cpus = BTreeSet::from_iter(profile.tree.weights.iter().map(|(key, _)| key.cpu).dedup());
-        let cpus = cpus
-            .into_iter()
-            .chain(profile.samples.iter().map(|(key, _)| key.cpu))
-            .sorted()
-            .dedup()
-            .collect();
+        let counted = profile.tree.weights.iter().map(|(key, _)| key.cpu);
+        let cpus = counted.chain(profile.samples.iter().map(|(key, _)| key.cpu)).dedup();
+        let cpus = BTreeSet::from_iter(cpus).into_iter().collect();
         Self { profile, listing, cpus, frames: FxHashMap::default() }
     }
 
@@ -120,12 +116,14 @@ impl<'a> Nodes<'a> {
         let (mut totals, calls) = (self.beneath(&mut data.calls, view), &mut data.calls);
         let mut named = |function| calls.named(profile.sites.label(function));
         totals.extend(view.costs().iter().map(|(function, cost)| (named(*function), cost.total)));
+        let waited = view.costs().iter().filter(|(_, cost)| cost.waiting > 0);
+        let waiting = waited.map(|(function, cost)| (named(*function), cost.waiting)).collect();
         let pairs = view.function_pairs(Some).into_iter().sorted_unstable();
         let pairs = pairs.map(|((caller, callee), (weight, calls))| {
             (named(caller), named(callee), weight, calls)
         });
         let (name, floor, calls) = (view.selection.name(), stacks.floor, pairs.collect());
-        counted.phases.push(CountedPhase { name, floor, totals, calls });
+        counted.phases.push(CountedPhase { name, floor, totals, waiting, calls });
         data.counted = Some(counted);
     }
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use qperf_analyzer::internal::compare::Measurement;
+
 use super::live;
 use super::project::enter_with_flags;
 use super::repeat::repeat;
@@ -132,12 +134,13 @@ impl RecordCommand {
         let verdict = recorded.verdict(&profile).and_then(|()| {
             terminal.hide_console();
             let (first, profile) = (&mut recorded, &profile);
-            let reruns = Reruns { recorder: &recorder, first, profile, observer: terminal };
+            let reruns = Reruns { recorder: &recorder, first, observer: terminal };
             let spread = match (self.repeat, recorder.job.sampling.schedule_count()) {
-                (Some(count), _) => repeat(reruns, count)?,
+                (Some(count), _) => repeat(reruns, profile, count)?,
                 (None, 1) => return Ok(()),
                 (None, count) => {
-                    let measurement = reruns.schedules(count)?;
+                    let alone = Measurement::of_run(profile, &reruns.first.run)?;
+                    let measurement = reruns.schedules(alone, count)?;
                     if measurement.is_steady() {
                         terminal
                             .message("note: the schedules all agree, so --schedules 1 is enough");

@@ -1,7 +1,8 @@
 //! `--repeat`: runs a job again unchanged, and says how much its figures varied and where its runs
 //! diverge. The same goes into `repeat.json`.
 
-use qperf_analyzer::internal::compare::{Divergence, VarianceSources};
+use qperf_analyzer::Profile;
+use qperf_analyzer::internal::compare::{Divergence, Measurement};
 use qperf_analyzer::internal::text::json;
 use serde::Serialize;
 
@@ -20,8 +21,6 @@ struct Repeats<'a> {
     other_events: &'a [EventSpreads],
     #[serde(rename = "parting", skip_serializing_if = "Option::is_none")]
     earliest: Option<DivergentRun>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    suggested_ignore: Option<VarianceSources>,
 }
 
 /// A run, counted from 1, and where it diverges from the first run.
@@ -33,11 +32,12 @@ struct DivergentRun {
 }
 
 /// Makes `count` runs in all, and gives the text to show.
-pub fn repeat(mut reruns: Reruns, count: u32) -> Result<String, Error> {
-    let (first_run, first_profile) = (reruns.first.run.clone(), reruns.profile);
+pub fn repeat(mut reruns: Reruns, first_profile: &Profile, count: u32) -> Result<String, Error> {
+    let first_run = reruns.first.run.clone();
     let mut earliest = None::<DivergentRun>;
     let runs = (2..=count).map(|number| (0, format!("repeat-{number}")));
-    let measurement = reruns.record_each(runs, |run, recorded, profile| {
+    let mut measurement = Measurement::of_run(first_profile, &first_run)?;
+    reruns.record_each(&mut measurement, runs, |run, recorded, profile| {
         if let Some(place) =
             Divergence::find([(&first_run, first_profile), (&recorded.run, profile)])?
             && earliest.as_ref().is_none_or(|so_far| place.is_earlier_than(&so_far.place))
@@ -51,7 +51,6 @@ pub fn repeat(mut reruns: Reruns, count: u32) -> Result<String, Error> {
     text.extend(earliest.iter().map(|it| format!("\n{}", it.place.describe([1, it.run]))));
     let events = Vec::from_iter(measurement.events.iter().map(EventSpreads::new));
     let (runs, first, other_events) = (measurement.runs.len(), &events[0], &events[1..]);
-    let suggested_ignore = measurement.variance_sources;
-    let repeats = Repeats { version: 1, runs, first, other_events, earliest, suggested_ignore };
+    let repeats = Repeats { version: 1, runs, first, other_events, earliest };
     reruns.first.folder.write(REPEAT_FILE, json(&repeats).as_bytes()).map(|()| text)
 }

@@ -1,8 +1,7 @@
-//! Shows how much the totals of several runs of one job differ, for `--repeat` and `--schedules`,
-//! and which functions are the source of that variance.
+//! Shows how much the totals of several runs of one job differ, for `--repeat` and `--schedules`.
 
 use itertools::Itertools;
-use qperf_analyzer::internal::compare::{EventFigures, Measurement, PHASES, VarianceSources};
+use qperf_analyzer::internal::compare::{EventFigures, Measurement, PHASES};
 use qperf_analyzer::internal::text::{grouped, printable};
 use serde::Serialize;
 
@@ -25,7 +24,7 @@ struct Spread {
     identical: bool,
 }
 
-/// A table for each event, and then the functions to ignore. `noun` is what the runs are called.
+/// A table for each event. `noun` is what the runs are called.
 pub fn describe(measurement: &Measurement, noun: &str) -> String {
     let (heading, mut text) = (format!("{} {noun}", measurement.runs.len()), String::new());
     for event in &measurement.events {
@@ -35,21 +34,7 @@ pub fn describe(measurement: &Measurement, noun: &str) -> String {
         }
         text += &EventSpreads::new(event).table(&heading);
     }
-    text + &measurement.variance_sources.as_ref().map(suggestion).unwrap_or_default()
-}
-
-fn suggestion(sources: &VarianceSources) -> String {
-    let VarianceSources { phase, functions, remaining_spread_percent, exact } = sources;
-    let mut flags = functions.iter().map(|function| {
-        let name = printable(function);
-        format!("--ignore {}", shlex::try_quote(&name).expect("printable text has no zero byte"))
-    });
-    let caveat = if *exact { "" } else { ", estimated from samples; --exact would count it" };
-    format!(
-        "\nThese functions cause the {phase}'s spread. If they only wait, leave them out:\n  {}\n\
-         That would leave a spread of about {remaining_spread_percent:.2}%{caveat}.\n",
-        flags.join(" ")
-    )
+    text
 }
 
 impl EventSpreads {

@@ -142,6 +142,9 @@ pub enum UsageError {
     #[error("--event wall varies under any schedule; use --repeat in place of --schedules")]
     SchedulesOfWall,
 
+    #[error("waiting is told from work only in counted instructions; add --exact to --waiting")]
+    WaitingWithoutExact,
+
     #[error("--freq is for --event wall; use --period with this event")]
     FrequencyWithoutWall,
 

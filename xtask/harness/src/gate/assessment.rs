@@ -38,15 +38,16 @@ impl Assessment {
     /// only the absolute limits `min` and `max` apply.
     pub fn new(base: Option<&Measurement>, new: &Measurement, terms: Terms) -> Self {
         let mut this = Self { findings: fitness(base, new), ..Self::default() };
-        match base.map(|base| Comparison::new(base, new, false)).transpose() {
-            Ok(comparison) => this.comparison = comparison,
-            Err(error) => this.findings.push(Finding::Failed(error.into()).of_base()),
-        }
+        let comparison = base.map(|base| Comparison::new(base, new, false)).transpose();
+        let comparison = comparison.unwrap_or_else(|error| {
+            this.findings.push(Finding::Failed(error.into()).of_base());
+            None
+        });
         if this.findings.iter().any(|it| it.class().is_some() && !it.can_be_accepted()) {
-            return this;
+            return Self { comparison, ..this };
         }
         let base = if this.verdict().is_none() { base } else { None };
-        let sides = base.map(|base| Sides::new(base, new));
+        let sides = base.zip(comparison.as_ref()).map(|(base, it)| Sides::new(base, new, it));
         for limit in terms.limits(new) {
             let judged = limit.and_then(|limit| this.add_limit(limit, sides.as_ref(), new, terms));
             this.findings.extend(judged.err());
@@ -62,7 +63,17 @@ impl Assessment {
             this.require_same_qemu(base, new);
             this.findings.extend(this.variation(base, new).map(Finding::SpreadUnmeasured));
         }
-        this
+        let lacks_work = |side: &Measurement| side.events.iter().all(|it| it.main().work.is_none());
+        if differs && base.is_some_and(lacks_work) && !lacks_work(new) {
+            this.findings.push(Finding::NoWork);
+        }
+        Self { comparison, ..this }
+    }
+
+    /// Whether more runs could change the verdict.
+    pub fn needs_runs(&self) -> bool {
+        self.findings.iter().any(|it| matches!(it, Finding::SpreadUnmeasured(_)))
+            || self.judgements.iter().any(|it| !it.is_sure)
     }
 
     /// How the case fails, or `None` if it passes.
@@ -76,8 +87,9 @@ impl Assessment {
     /// Tells `bisect` whether a commit is bad (a limit is surely broken) or good. `None` skips a commit
     /// whose figures cannot be trusted. A limit that lies within its figure's error counts as unbroken.
     pub fn is_regression(&self) -> Option<bool> {
-        let is_suspect =
-            |it: &Judgement| matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_));
+        let is_suspect = |it: &Judgement| {
+            matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_) | Ruling::MayBePaced(_))
+        };
         let is_unfit = self.findings.iter().any(|it| it.class().is_some())
             || self.judgements.iter().any(is_suspect);
         let is_regression = self.verdict() == Some(Class::Regression);

@@ -8,7 +8,7 @@ use qperf_analyzer::internal::compare::Measurement;
 use super::assessment::Assessment;
 use super::finding::Finding;
 use super::limits::Terms;
-use super::runner::{Progress, Runner, SCHEDULES, Settings, Task, check_interrupt};
+use super::runner::{Progress, Runner, SCHEDULES, Settings, Task, check_interrupt, more_runs};
 use crate::error::Error;
 use crate::job::Case;
 use crate::sides::{Source, Workspace};
@@ -64,14 +64,25 @@ impl Bisector<'_> {
     fn measure(&mut self, id: &str, case: &Case, progress: Progress) -> Result<(), Error> {
         let config = self.workspace.read_config(self.config_path)?;
         let guest = config.as_ref().and_then(|it| it.counterpart(case)).unwrap_or(case);
+        let (built, key) = (case.with_guest_of(guest)?, (id.to_owned(), case.name.clone()));
         // A single run could blame a commit that only shifts timer interrupts. So a commit runs under
         // several timings, or *schedules*, unless the good commit's figures were the same in all.
         let is_steady = self.measurement(&self.good, case).is_some_and(Measurement::is_steady);
-        let runs = if is_steady { 1 } else { SCHEDULES };
-        let task = Task { case: &case.with_guest_of(guest)?, out: self.run.clone(), runs };
-        let runner = Runner::of_past(self.settings, &self.workspace, id);
-        let measurement = runner.measure(&task, progress)?;
-        self.measured.insert((id.into(), case.name.clone()), measurement);
+        let mut wanted = Some(if is_steady { 1 } else { SCHEDULES[0] });
+        while let Some(runs) = wanted {
+            let earlier = self.measured.remove(&key);
+            let task =
+                Task { case: &built, out: self.run.clone(), runs, earlier: earlier.as_ref() };
+            let measurement =
+                Runner::of_past(self.settings, &self.workspace, id).measure(&task, progress)?;
+            let (runs, varies) = (measurement.schedules(), !measurement.is_steady());
+            self.measured.insert(key.clone(), measurement);
+            // The good commit is not built again, so it gets all the runs that any other may need.
+            let is_unsure = id == self.good && varies
+                || self.assess(id, case).is_some_and(|it| it.needs_runs());
+            wanted =
+                more_runs(runs).filter(|_| is_unsure && self.settings.schedules_of(case).is_none());
+        }
         Ok(())
     }
 }

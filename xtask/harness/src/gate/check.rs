@@ -9,7 +9,7 @@ use qperf_analyzer::internal::run::Commit;
 use super::assessment::Assessment;
 use super::baselines;
 use super::finding::Finding;
-use super::runner::{Progress, Runner, SCHEDULES, Settings, Task, add_to_history};
+use super::runner::{Progress, Runner, SCHEDULES, Settings, Task, add_to_history, more_runs};
 use super::trials::{Standing, Trial, trials};
 use crate::error::{Error, InputError};
 use crate::git::Repository;
@@ -47,23 +47,33 @@ pub struct CheckedCase {
     pub assessment: Assessment,
     /// Only the base has the case.
     is_dropped: bool,
-    /// The figures can vary between runs, and the user has not said how many runs to make.
-    needs_schedules: bool,
+    /// The measurement of the base commit.
+    base: Option<Measurement>,
+    /// How many runs a side should have, if that is more than it has had.
+    wanted_runs: Option<u32>,
 }
 
 impl Check<'_> {
     /// Runs every case once on each side. A case whose figures differ, and can vary with timing, then
-    /// runs again under several *schedules*, or fixed timings, to measure that spread.
+    /// runs under more and more *schedules*, or fixed timings, until its verdict is sure.
     pub fn run(&mut self, progress: Progress) -> Result<Vec<CheckedCase>, Error> {
-        let mut all = self.round(None, progress)?;
-        let unsure = Vec::from_iter(all.iter_mut().filter(|it| it.needs_schedules));
-        let names = Vec::from_iter(unsure.iter().map(|it| it.name.clone()));
-        if !names.is_empty() {
-            let list = names.join(", ");
-            let message = format!("the figures of {list} can vary, so their spread is measured");
-            progress.message(&message);
-            for (checked, again) in unsure.into_iter().zip(self.round(Some(&names), progress)?) {
-                *checked = again;
+        let mut all = self.round(&[], progress)?;
+        loop {
+            let unsure = Vec::from_iter(all.iter().filter(|it| it.wanted_runs.is_some()));
+            if unsure.is_empty() {
+                break;
+            }
+            for CheckedCase { name, wanted_runs, .. } in &unsure {
+                let runs = wanted_runs.unwrap_or_default();
+                progress.message(&format!(
+                    "the figures of {name} can vary, so their spread is measured in {runs} runs"
+                ));
+            }
+            let again = self.round(&unsure, progress)?;
+            all.iter_mut().for_each(|checked| checked.wanted_runs = None);
+            for again in again {
+                let earlier = all.iter_mut().find(|it| it.name == again.name);
+                *earlier.expect("only a case that ran runs again") = again;
             }
         }
         all.iter_mut().for_each(|checked| checked.store(self.against, progress));
@@ -78,14 +88,14 @@ impl Check<'_> {
         Ok(all)
     }
 
-    /// Measures and assesses every case with one run a side, or the cases in `again` with several.
+    /// Measures and assesses every case with one run a side, or if there are any in `again`, those
+    /// with the runs that they want.
     fn round(
         &mut self,
-        again: Option<&[String]>,
+        again: &[&CheckedCase],
         progress: Progress,
     ) -> Result<Vec<CheckedCase>, Error> {
-        let is_wanted = |case: &Case| again.is_none_or(|names| names.contains(&case.name));
-        let runs = if again.is_some() { SCHEDULES } else { 1 };
+        let is_wanted = |case: &Case| again.is_empty() || earlier(again, case).is_some();
         let (repository, base) = match self.against {
             Against::Commit(repository, base) => (repository, &base.id),
             Against::Baselines { folder, is_to_save } => {
@@ -93,7 +103,7 @@ impl Check<'_> {
                     base_figures: baselines::read(folder, &case.name, *is_to_save).transpose(),
                     ..Trial::new(case, None, &self.accepted)
                 });
-                return self.measure_change(trials.collect(), None, runs, progress);
+                return self.measure_change(trials.collect(), None, again, progress);
             }
         };
         let outputs =
@@ -107,8 +117,11 @@ impl Check<'_> {
         let mut trials = self.trials(repository, &workspace)?;
         trials.retain(|trial| is_wanted(&trial.case));
         let out = |case: &Case| self.out.join(format!("{}@base", case.name));
-        let tasks =
-            trials.iter().flat_map(|it| &it.base).map(|case| Task { case, out: out(case), runs });
+        let tasks = trials.iter().flat_map(|it| &it.base).map(|case| {
+            let earlier = earlier(again, case);
+            let runs = earlier.and_then(|it| it.wanted_runs).unwrap_or(1);
+            Task { case, out: out(case), runs, earlier: earlier.and_then(|it| it.base.as_ref()) }
+        });
         let runner = Runner::of_past(self.settings, &workspace, base);
         let mut bases = runner.measure_all(&Vec::from_iter(tasks), progress)?;
         for trial in &mut trials {
@@ -118,7 +131,7 @@ impl Check<'_> {
         let is_base_sound = !trials.iter().any(Trial::has_failed_base);
 
         workspace.enter_change(&plan)?;
-        let checked = self.measure_change(trials, Some(&workspace), runs, progress)?;
+        let checked = self.measure_change(trials, Some(&workspace), again, progress)?;
         if is_base_sound && checked.iter().all(|it| it.measurement.is_some()) {
             workspace.allow_reuse(&plan);
         }
@@ -160,16 +173,26 @@ impl Check<'_> {
         &self,
         trials: Vec<Trial>,
         workspace: Option<&Workspace>,
-        runs: u32,
+        again: &[&CheckedCase],
         progress: Progress,
     ) -> Result<Vec<CheckedCase>, Error> {
         // A base commit that fails can be accepted, but a case whose baseline is missing need not run.
         let runnable = trials.iter().filter(|it| workspace.is_some() || !it.has_failed_base());
         let tasks = runnable.map(|Trial { case, base_figures, .. }| {
-            // The change runs at least as often as its base did, so that like is compared with like.
-            let runs =
-                base_figures.iter().flatten().map(Measurement::schedules).fold(runs, u32::max);
-            Task { case, out: self.out.join(&case.name), runs }
+            // The change runs as often as its baseline did, so that like is compared with like. A cached
+            // base may have had many more runs than this check needs.
+            let most = if workspace.is_some() { SCHEDULES[0] } else { u32::MAX };
+            let (earlier, base_runs) = (
+                earlier(again, case),
+                base_figures.iter().flatten().map(|it| it.schedules().min(most)),
+            );
+            let runs = base_runs.fold(earlier.and_then(|it| it.wanted_runs).unwrap_or(1), u32::max);
+            Task {
+                case,
+                out: self.out.join(&case.name),
+                runs,
+                earlier: earlier.and_then(|it| it.measurement.as_ref()),
+            }
         });
         let (settings, commit) = (self.settings, self.commit.clone());
         let runner = Runner { settings, workspace, commit, is_past: false };
@@ -183,12 +206,24 @@ impl Check<'_> {
                 Err(error) => (Finding::Failed(error).into(), None),
             };
             let assessment = trial.with_standing(assessment);
-            let needs_schedules = settings.schedules_of(&trial.case).is_none()
-                && assessment.findings.iter().any(|it| matches!(it, Finding::SpreadUnmeasured(_)));
-            CheckedCase { name, measurement, assessment, is_dropped, needs_schedules }
+            let wanted_runs = measurement.as_ref().and_then(|new| {
+                // No run can be added to a baseline later, so one that varies gets more than the fewest.
+                let is_to_save =
+                    matches!(self.against, Against::Baselines { is_to_save: true, .. });
+                let is_thin = is_to_save && new.schedules() == SCHEDULES[0] && !new.is_steady();
+                let is_free = settings.schedules_of(&trial.case).is_none();
+                more_runs(new.schedules())
+                    .filter(|_| is_free && (is_thin || assessment.needs_runs()))
+            });
+            let base = trial.base_figures.and_then(Result::ok);
+            CheckedCase { name, measurement, assessment, is_dropped, base, wanted_runs }
         };
         Ok(trials.into_iter().map(check).collect())
     }
+}
+
+fn earlier<'a>(checked: &[&'a CheckedCase], case: &Case) -> Option<&'a CheckedCase> {
+    checked.iter().copied().find(|it| it.name == case.name)
 }
 
 impl CheckedCase {

@@ -66,8 +66,8 @@ pub enum Finding {
              `baselines` folder", .0.display())]
     BaselineWithoutCase(PathBuf),
     #[error("the base and the change were built with your one copy of {}, but the change edits {}, \
-             which may pin another version; make the dependency a submodule, or remove it from \
-             `include` and have `build` fetch it", dependency.display(), edited.display())]
+             which may pin another version; make the dependency a submodule, or have `build` \
+             fetch it into the repository in place of any `include`", dependency.display(), edited.display())]
     SharedDependency { dependency: PathBuf, edited: PathBuf },
     #[error("the base could not be measured: {0}")]
     OfBase(Box<Finding>),
@@ -87,6 +87,11 @@ pub enum Finding {
          assumed to match this run's"
     )]
     NoConditions,
+    #[error(
+        "the base was stored without its work and its waiting apart, so whole totals are judged; \
+         save it or record it again"
+    )]
+    NoWork,
     #[error("QEMU's machine {}, which counts as a part of the change", changed(.0))]
     MachineChanged([String; 2]),
     #[error("the change edits the case's limits, so both the old and the new limits are enforced")]
@@ -130,6 +135,7 @@ impl Finding {
             Self::SpreadUnmeasured(_)
             | Self::NewCase(_)
             | Self::NoConditions
+            | Self::NoWork
             | Self::MachineChanged(_)
             | Self::LimitsChanged
             | Self::Gain { .. } => None,
@@ -184,6 +190,11 @@ fn explain_missing(key: &Key, near: &[String]) -> String {
     let what = match key {
         Key::Metric(name) => {
             format!("the run has no metric {name:?}; have the guest print or count it")
+        }
+        Key::Waiting { phase } => {
+            format!(
+                "waiting is known only for a {phase} whose instructions are counted with their stacks; set exact = true"
+            )
         }
         Key::Total { phase, .. } => {
             format!("the run has no {phase} phase; set start-marker and stop-marker, or use hooks")

@@ -3,11 +3,14 @@
 
 use std::fmt;
 
-use qperf_analyzer::internal::compare::Change;
+use qperf_analyzer::internal::compare::{Change, WorkChange};
 use qperf_analyzer::internal::text::{grouped, printable};
 
 use super::limits::AppliedLimit;
 use crate::error::Class;
+
+const WORK_CURE: &str = "qperf tells work from timing only in instructions that both sides counted with \
+                         their stacks, so judge those, or accept it";
 
 pub struct Judgement {
     pub limit: AppliedLimit,
@@ -20,8 +23,13 @@ pub struct Judgement {
     pub is_identical: bool,
     /// The cost of unedited code changed enough to decide the ruling, as when timer interrupts shift.
     pub may_be_timing: bool,
-    /// The functions that explain the spread between schedules.
-    pub variance_sources: Vec<String>,
+    /// More runs could not change the ruling.
+    pub is_sure: bool,
+    /// If this is there, `change` is that of the work.
+    pub work: Option<WorkChange>,
+    /// Why the work changed, as a clause, and a sentence on where else to look.
+    pub cause: Option<String>,
+    pub hint: Option<&'static str>,
     pub ruling: Ruling,
 }
 
@@ -37,6 +45,9 @@ pub enum Ruling {
     /// A total stayed level only because this function shrank as others grew, as a loop does that
     /// waits for the clock.
     Masked(UneditedFunction),
+    /// The work stayed level while this function's loop made other rounds, and no run has tested whether
+    /// the clock paces that loop.
+    MayBePaced(String),
     /// This function decides the ruling, by a change that one interrupt or console line could cause.
     Shifted(UneditedFunction),
 }
@@ -46,8 +57,6 @@ pub enum Ruling {
 pub struct UneditedFunction {
     pub name: String,
     pub change: Change,
-    /// The function calls real work, which `ignore` would hide along with it.
-    pub calls_work: bool,
 }
 
 impl Judgement {
@@ -63,30 +72,73 @@ impl Judgement {
     /// Whether `Qperf-Accept` waives the ruling. The change's own `min` and `max` cannot be
     /// waived, as every later change would break them too.
     pub fn can_be_accepted(&self) -> bool {
-        self.limit.is_dropped || self.limit.rule.bounds.range().contains(&self.change.new)
+        self.limit.is_dropped
+            || self.work.is_some()
+            || self.limit.rule.bounds.range().contains(&self.change.new)
     }
 
-    fn cure_for_error(&self) -> String {
-        match &self.variance_sources[..] {
-            _ if self.change.schedule_error <= self.change.error / 2 => {
-                "use a shorter period, a longer workload or a wider limit; exact = true also works, \
-                 if hooks or functions bound the workload and there is no task or cpu filter"
-                    .into()
-            }
-            [] => "raise `schedules`: four times as many halve the error".into(),
-            functions => format!("if these functions only wait, set ignore = {functions:?}"),
+    fn cure_for_error(&self) -> &'static str {
+        if self.change.schedule_error <= self.change.error / 2 {
+            "use a shorter period, a longer workload or a wider limit; exact = true also works, \
+             if hooks or functions bound the workload and there is no task or cpu filter"
+        } else {
+            "use a longer workload, or raise `schedules`: four times as many halve the error"
         }
+    }
+
+    fn describe_work(&self, work: &WorkChange) -> String {
+        let Self { name, change, cause, .. } = self;
+        let cause = cause.as_ref().map(|cause| format!(", because {cause}")).unwrap_or_default();
+        let subject = if work.is_paced { ", whose length the clock sets," } else { "" };
+        let size = match (change.percent().map(f64::abs), change.delta() > 0) {
+            _ if change.delta() == 0 => {
+                return format!("the same work in {name}{subject} costs the same");
+            }
+            (Some(percent), is_more) => {
+                let digits = (1.0 - percent.log10().floor()).clamp(2.0, 12.0) as usize;
+                format!("{percent:.digits$}% {}", if is_more { "more" } else { "less" })
+            }
+            (None, _) => "more".into(),
+        };
+        let sign = if change.delta() > 0 { "+" } else { "-" };
+        let error =
+            if change.error > 0 { format!(" ± {}", grouped(change.error)) } else { String::new() };
+        format!(
+            "the same work in {name}{subject} costs {size} ({sign}{}{error} instructions){cause}",
+            grouped(change.size())
+        )
+    }
+
+    /// For a pass, the end of a sentence on the slowdown that it could have missed.
+    fn describe_blind_spot(&self) -> Option<String> {
+        let (size, function) =
+            self.work.as_ref()?.blind_spot.as_ref().filter(|_| !self.is_identical)?;
+        let percent = *size as f64 * 100.0 / self.change.base.max(1) as f64;
+        Some(format!(
+            "; the runs vary, so they could hide up to {percent:.2}% in how much {} loops or calls",
+            printable(function)
+        ))
     }
 }
 
 impl fmt::Display for Judgement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let change = if self.is_new { "and new".into() } else { self.change.describe_with_error() };
-        write!(f, "{} is {}, {change}", self.name, grouped(self.change.new))?;
+        match &self.work {
+            Some(work) if !matches!(self.ruling, Ruling::MayBePaced(_)) => {
+                f.write_str(&self.describe_work(work))?
+            }
+            _ => write!(f, "{} is {}, {change}", self.name, grouped(self.change.new))?,
+        }
         let whose = if self.limit.is_dropped { "the base's" } else { "the" };
         let limit = format!("{whose} limit is {}", self.limit.rule.bounds);
         match &self.ruling {
-            Ruling::Holds | Ruling::Broken => write!(f, "; {limit}"),
+            Ruling::Holds => {
+                write!(f, "; {limit}{}", self.describe_blind_spot().unwrap_or_default())
+            }
+            Ruling::Broken => {
+                write!(f, "; {limit}{}", self.hint.map(|it| format!(". {it}")).unwrap_or_default())
+            }
             Ruling::BrokenByFunctions(growth) => {
                 let growth = grouped(*growth);
                 write!(f, ", but its functions grew by {growth} beyond their own errors; {limit}")
@@ -101,30 +153,27 @@ impl fmt::Display for Judgement {
                 ": a fall of over half is more often work that was skipped than a gain; make sure \
                  that the guest still does its work",
             ),
+            Ruling::MayBePaced(function) => write!(
+                f,
+                ", but the loop of {} made another number of rounds, as one does that runs until a \
+                 deadline; record with --schedules 2, which tests for that, or accept it",
+                printable(function)
+            ),
             Ruling::Masked(function) => {
-                let (change, cure) = (function.describe(), function.cure());
-                write!(f, ", but only because {change} while others grew; ")?;
-                write!(f, "if it only waits, {cure}, so that it cannot hide growth")
+                write!(f, ", but only because {function} while others grew; {WORK_CURE}")
             }
             Ruling::Shifted(function) => {
-                let (change, cure) = (function.describe(), function.cure());
-                write!(f, "; {limit}, and unedited code decides the result, as {change}; ")?;
-                write!(f, "if it only handles timer interrupts or prints, {cure}")
+                write!(
+                    f,
+                    "; {limit}, and unedited code decides the result, as {function}; {WORK_CURE}"
+                )
             }
         }
     }
 }
 
-impl UneditedFunction {
-    fn describe(&self) -> String {
-        format!("{} moved by {}", printable(&self.name), self.change.describe())
-    }
-
-    /// How to leave the function out of the figures.
-    fn cure(&self) -> String {
-        match self.calls_work {
-            true => "move that code to a function of its own, and put that in `ignore`".into(),
-            false => format!("set ignore = [{:?}]", self.name),
-        }
+impl fmt::Display for UneditedFunction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} moved by {}", printable(&self.name), self.change.describe())
     }
 }

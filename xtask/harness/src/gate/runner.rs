@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, io, thread};
 
@@ -16,13 +16,14 @@ use super::fitness::fitness;
 use crate::error::{Error, InputError, QemuError};
 use crate::git::Repository;
 use crate::job::{Case, Job, Layer, Sources};
-use crate::record::{Recorder, Reruns};
+use crate::record::{Recorded, Recorder, Reruns};
 use crate::sides::{Workspace, refuse_stale_kernel};
 use crate::store::{RunFolder, Stamp, Store, build_stamp};
 use crate::supervise::Observer;
 
-/// The number of runs that a side gets if its figures can vary and the user has named no number.
-pub const SCHEDULES: u32 = 5;
+/// If figures can vary and the user has named no number of runs, a side gets each of these numbers in
+/// turn, until the verdict is sure.
+pub const SCHEDULES: [u32; 3] = [5, 10, 20];
 
 /// The flags that apply to every case.
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ pub struct Runner<'a> {
     /// The private folder in which commits are built. Without one, the current folder is used.
     pub workspace: Option<&'a Workspace<'a>>,
     pub commit: Option<Commit>,
-    /// The side is an earlier commit, whose results the history caches for later checks.
+    /// The side is an earlier commit, for which a result that the history has cached will do.
     pub is_past: bool,
 }
 
@@ -50,6 +51,8 @@ pub struct Task<'a> {
     pub out: PathBuf,
     /// The number of runs, if neither the case nor the command line has a number.
     pub runs: u32,
+    /// What was measured of the same build before, to which the runs that it lacks are added.
+    pub earlier: Option<&'a Measurement>,
 }
 
 /// Shows what the gate is doing, and notices Ctrl-C.
@@ -186,11 +189,15 @@ impl<'w> Runner<'w> {
         let (job, name, store) = (recorder.job, &task.case.name, Store::default());
         let is_stated = self.settings.schedules_of(task.case).is_some();
         let runs = if is_stated { job.sampling.schedule_count() } else { task.runs };
-        let key = if self.is_past { cache_key(task.case, recorder) } else { None };
+        // A change that is committed is often the base of the next check.
+        let is_commit =
+            self.workspace.is_some() && self.commit.as_ref().is_some_and(|it| !it.dirty);
+        let key = if is_commit { cache_key(task.case, recorder) } else { None };
         if self.settings.uses_cache
+            && self.is_past
             && let Some((commit, key)) = self.commit.as_ref().zip(key)
             && let Some(cached) = store.history().cached(name, commit, key)
-            && (cached.schedules() == runs || !is_stated && cached.schedules() == SCHEDULES)
+            && (cached.schedules() == runs || !is_stated && cached.schedules() > runs)
         {
             // A run folder that another commit left must not pass for this commit's.
             if Run::open(&task.out).is_ok_and(|run| run.commit != self.commit) {
@@ -199,19 +206,40 @@ impl<'w> Runner<'w> {
             observer.message("its result is cached, as the same files would boot");
             return Ok(cached);
         }
-        let first = &mut recorder.record(&task.out, observer)?;
-        first.run.compared_with = job.options.comparison_flags();
-        first.run.save()?;
-        let profile = &first.report(&job.options)?;
-        first.verdict(profile)?;
-        first.run.warnings.iter().for_each(|it| observer.message(&format!("note: {it}")));
-        let measurement = Reruns { recorder, first, profile, observer }.schedules(runs)?;
-        if self.is_past && fitness(None, &measurement).is_empty() && !observer.is_interrupted() {
+        // A cached result has only a summary of its runs, to which no run can be added.
+        let (first, earlier) = &mut match task.earlier.filter(|it| it.origin.folder.is_some()) {
+            Some(earlier) => (Recorded::open(&task.out)?, earlier.clone()),
+            None => record_first(recorder, &task.out, observer)?,
+        };
+        let measurement =
+            Reruns { recorder, first, observer }.schedules(std::mem::take(earlier), runs)?;
+        if is_commit && fitness(None, &measurement).is_empty() && !observer.is_interrupted() {
             let is_flawless = measurement.flaws().next().is_none();
             add_to_history(name, &measurement, if is_flawless { key } else { None }, observer);
         }
         Ok(measurement)
     }
+}
+
+/// Makes a side's first run, which is the one that keeps its recording and gets reports.
+fn record_first(
+    recorder: &Recorder,
+    out: &Path,
+    observer: &mut dyn Observer,
+) -> Result<(Recorded, Measurement), Error> {
+    let (mut first, options) = (recorder.record(out, observer)?, &recorder.job.options);
+    first.run.compared_with = options.comparison_flags();
+    first.run.save()?;
+    let profile = first.report(options)?;
+    first.verdict(&profile)?;
+    first.run.warnings.iter().for_each(|it| observer.message(&format!("note: {it}")));
+    let measurement = Measurement::of_run(&profile, &first.run)?;
+    Ok((first, measurement))
+}
+
+/// The number of runs that follows `runs`, if there is one.
+pub fn more_runs(runs: u32) -> Option<u32> {
+    SCHEDULES.into_iter().find(|&more| more > runs)
 }
 
 /// Fails if the user has pressed Ctrl-C.

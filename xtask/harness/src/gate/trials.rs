@@ -118,7 +118,8 @@ impl Trial {
         assessment
     }
 
-    /// Assesses the change's measurement against the base commit's, and consumes `base_figures`.
+    /// Assesses the change's measurement against the base commit's, and takes any error out of
+    /// `base_figures`.
     pub fn against_commit(&mut self, new: &Measurement) -> Assessment {
         let terms = Terms::Commit(&self.case.limits, self.base_limits.as_deref());
         let is_proposed = self.standing == Standing::Proposed;
@@ -134,6 +135,7 @@ impl Trial {
             Some(Err(error)) => Finding::Failed(error).of_base(),
             Some(Ok(base)) => {
                 let mut assessment = Assessment::new(Some(&base), new, terms);
+                self.base_figures = Some(Ok(base));
                 if let Some([dependency, edited]) = self.shared_dependency.clone() {
                     assessment.findings.push(Finding::SharedDependency { dependency, edited });
                 }

@@ -73,6 +73,11 @@ impl Bounds {
         }
     }
 
+    /// Whether some bound is on the figure's change, and not on its value.
+    pub fn is_on_change(&self) -> bool {
+        self.relative.or(self.shrink).is_some() || self.absolute.is_some()
+    }
+
     /// The values that `min` and `max` allow.
     pub fn range(&self) -> RangeInclusive<u64> {
         self.min.unwrap_or(0)..=self.max.unwrap_or(u64::MAX)
@@ -96,6 +101,9 @@ impl fmt::Display for Bounds {
 fn figure_key(keys: &mut Table) -> Result<Key, String> {
     let key = if let Some(name) = take(keys, "metric")? {
         Key::Metric(name)
+    } else if keys.get("figure").is_some_and(|figure| figure.as_str() == Some("waiting")) {
+        keys.remove("figure");
+        Key::Waiting { phase: phase(keys)? }
     } else if let Some(figure) = timed_figure(keys)? {
         Key::Timed { figure, phase: phase(keys)? }
     } else {
@@ -112,7 +120,7 @@ fn figure_key(keys: &mut Table) -> Result<Key, String> {
         Some("cost") => "cost is for a limit on a function".into(),
         Some("key") => "key is for a limit on a trace".into(),
         Some("event" | "function") => {
-            "a limit on a metric or a timed figure takes no event or function".into()
+            "a limit on a metric, a timed figure or waiting takes no event or function".into()
         }
         Some(other) => format!("{other} does not go with the limit's other keys"),
     })
@@ -144,7 +152,7 @@ fn timed_figure(keys: &mut Table) -> Result<Option<TimedFigure>, String> {
             "there is no trap {cause:?}; the causes are {known}, interrupt N and exception N"
         ))?)
     } else if keys.contains_key("figure") {
-        figure(keys, "without a trace or a lock", &["task_switches"])?;
+        figure(keys, "without a trace or a lock", &["task_switches", "waiting"])?;
         TimedFigure::TaskSwitches
     } else {
         return Ok(None);

@@ -65,6 +65,8 @@ impl Job {
             return Err(UsageError::ExactWhileLive);
         } else if is_live && sampling.only.is_some() {
             return Err(UsageError::OnlyWhileLive);
+        } else if !sampling.exact && !self.options.waiting.is_empty() {
+            return Err(UsageError::WaitingWithoutExact);
         }
         // The simulated cache sees no accesses before the phase of `--only`, or the command `start`.
         let skips_boot = sampling.only.is_some_and(|phase| phase != Phase::Boot);

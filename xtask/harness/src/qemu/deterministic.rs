@@ -29,6 +29,12 @@ pub fn instruction_shift(command: &CommandLine) -> Option<u8> {
     Settings::merged(command.settings("icount")).get("shift")?.parse().ok()
 }
 
+/// Makes each instruction take twice as much of the guest's time.
+pub fn slow_down(command: &mut CommandLine) {
+    let shift = instruction_shift(command).unwrap_or(0).saturating_add(1);
+    command.add(&["-icount", &format!("shift={shift}")]);
+}
+
 /// Adds what the command lacks for a repeatable run, and warns of each thing that may still vary.
 pub fn make_repeatable(command: &mut CommandLine) -> Result<Vec<String>, UsageError> {
     if command.settings("accel").any(|accel| accel.get("thread") == Some("multi")) {

@@ -23,7 +23,7 @@ mod threads;
 mod watchdog;
 
 pub use command::CommandLine;
-pub use deterministic::{instruction_shift, make_repeatable, set_seed, slice_micros};
+pub use deterministic::{instruction_shift, make_repeatable, set_seed, slice_micros, slow_down};
 pub use hazards::may_not_repeat;
 pub use host_cost::{ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, PerfStat};
 pub use link::Link;

@@ -153,5 +153,6 @@ fn wanted_functions(job: &Job) -> Vec<&String> {
     let traced = job.sampling.traces.iter().map(|trace| &trace.function);
     let locking = job.sampling.locks.iter().flat_map(|lock| &lock.functions);
     let measured = called.chain(traced).chain(locking);
-    boundaries.chain(measured).chain(&job.options.ignore).chain(&job.guest.switch_at).collect()
+    let shaped = job.options.ignore.iter().chain(&job.options.waiting);
+    boundaries.chain(measured).chain(shaped).chain(&job.guest.switch_at).collect()
 }

@@ -30,6 +30,8 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
     });
     let tasks = plan_tasks(&job.guest, files, &functions)?;
     let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
+    // A name that no function has is refused now, and not after the run.
+    functions.ignored(&job.options.waiting)?;
     let without_path = |module| ModuleFile { module, code_map: PathBuf::new() };
     Ok(Plan {
         settings: Settings {

@@ -22,6 +22,11 @@ pub struct Recorded {
 }
 
 impl Recorded {
+    /// Takes up a run that was recorded before.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Ok(Self { run: Run::open(path)?, folder: RunFolder::lock(path)?, last_lines: Vec::new() })
+    }
+
     /// Analyzes a run that has just ended, stores its source text, and writes the reports of its first event.
     pub fn report(&mut self, options: &Options) -> Result<Profile, Error> {
         let profile = Profile::of_run(&self.run, &[], options)?;

@@ -2,28 +2,34 @@
 //! under another *schedule*: a different fixed timing of a deterministic run.
 
 use qperf_analyzer::Profile;
-use qperf_analyzer::internal::compare::{Measurement, SCHEDULES_FILE, VarianceSearch};
+use qperf_analyzer::internal::compare::{Measurement, SCHEDULES_FILE};
 
 use super::recorded::Recorded;
 use super::recorder::Recorder;
 use crate::error::Error;
+use crate::store::RunFolder;
 use crate::supervise::Observer;
 
 /// The runs that follow a job's first. A rerun's files are kept only if it fails.
 pub struct Reruns<'a> {
     pub recorder: &'a Recorder<'a>,
     pub first: &'a mut Recorded,
-    /// The first run's profile, under the job's options.
-    pub profile: &'a Profile,
     pub observer: &'a mut dyn Observer,
 }
 
 impl Reruns<'_> {
-    /// Makes `count` runs in all, each under its own schedule, and stores their figures.
-    pub fn schedules(mut self, count: u32) -> Result<Measurement, Error> {
-        let runs = (1..count).map(|it| (it, format!("schedule-{it}")));
-        let measurement = self.record_each(runs, |_, _, _| Ok(()))?;
+    /// Adds runs to `measurement` until it has `count`, each under its own schedule, and stores their figures.
+    pub fn schedules(
+        mut self,
+        mut measurement: Measurement,
+        count: u32,
+    ) -> Result<Measurement, Error> {
+        let runs = (measurement.schedules()..count).map(|it| (it, format!("schedule-{it}")));
+        self.record_each(&mut measurement, runs, |_, _, _| Ok(()))?;
         if measurement.runs.len() > 1 {
+            if measurement.may_be_paced() && !self.observer.is_interrupted() {
+                self.find_paced_loops(&mut measurement)?;
+            }
             let flags = self.recorder.job.options.comparison_flags();
             self.first.run.compared_with.clone_from(&flags);
             self.first.run.save()?;
@@ -32,15 +38,30 @@ impl Reruns<'_> {
         Ok(measurement)
     }
 
-    /// Records and measures each of `runs`, which is a schedule and a name for its folder. `inspect` gets
-    /// each run before its files are removed, numbered from 2. After Ctrl-C, the runs that had ended count.
+    /// Runs the job on a slower processor, where a loop that the clock paces makes fewer rounds. A guest
+    /// may fail there although it is sound, and then nothing is learnt.
+    fn find_paced_loops(&mut self, measurement: &mut Measurement) -> Result<(), Error> {
+        let folder = self.first.folder.path().join("slower");
+        let Ok(recorded) = self.recorder.record_slower(&folder, self.observer) else {
+            return RunFolder::lock(&folder)?.discard();
+        };
+        let profile = Profile::of_run(&recorded.run, &[], &self.recorder.job.options)?;
+        if recorded.verdict(&profile).is_ok() {
+            measurement.find_paced(&Measurement::of_run(&profile, &recorded.run)?);
+        }
+        recorded.folder.discard()
+    }
+
+    /// Records each of `runs`, which is a schedule and a name for its folder, and adds it to `measurement`.
+    /// `inspect` gets each run before its files are removed, numbered from 2. After Ctrl-C, the runs that
+    /// had ended count.
     pub fn record_each(
         &mut self,
+        measurement: &mut Measurement,
         runs: impl Iterator<Item = (u32, String)>,
         mut inspect: impl FnMut(u32, &Recorded, &Profile) -> Result<(), Error>,
-    ) -> Result<Measurement, Error> {
-        let Self { recorder, first, profile, observer } = self;
-        let (mut measurement, mut search) = (Measurement::of_run(profile, &first.run)?, None);
+    ) -> Result<(), Error> {
+        let Self { recorder, first, observer, .. } = self;
         for (number, (schedule, name)) in (2..).zip(runs) {
             if observer.is_interrupted() {
                 break;
@@ -54,10 +75,9 @@ impl Reruns<'_> {
                 }
                 inspect(number, &recorded, &next)?;
                 measurement.add(Measurement::of_run(&next, &recorded.run)?);
-                search.get_or_insert_with(|| VarianceSearch::of(profile)).add(&next);
             }
             recorded.folder.discard()?;
         }
-        Ok(Measurement { variance_sources: search.and_then(|it| it.sources()), ..measurement })
+        Ok(())
     }
 }

@@ -20,8 +20,8 @@ use super::recorder::Recorder;
 use super::repeating::{for_schedule, has_sync_points};
 use crate::error::{Error, InputError, QemuError, UsageError};
 use crate::qemu::{
-    ChildTime, HOST_PERF_FILE, HOST_TIME_FILE, Link, MemoryMap, PLUGIN, PLUGIN_FILE, PerfStat,
-    Process, option_value,
+    ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Link, MemoryMap, PLUGIN, PLUGIN_FILE,
+    PerfStat, Process, option_value, slow_down,
 };
 use crate::store::{QEMU_LOG, RunFolder, is_nearly_full};
 use crate::supervise::{Observer, Outcome, supervise};
@@ -53,6 +53,27 @@ impl Recorder<'_> {
         path: &Path,
         observer: &mut dyn Observer,
     ) -> Result<Recorded, Error> {
+        self.record_command(self.command.clone(), schedule, path, observer)
+    }
+
+    /// Like `record`, but on a processor that is half as fast by the guest's clock.
+    pub fn record_slower(
+        &self,
+        path: &Path,
+        observer: &mut dyn Observer,
+    ) -> Result<Recorded, Error> {
+        let mut command = self.command.clone();
+        slow_down(&mut command);
+        self.record_command(command, 1, path, observer)
+    }
+
+    fn record_command(
+        &self,
+        mut command: CommandLine,
+        schedule: u32,
+        path: &Path,
+        observer: &mut dyn Observer,
+    ) -> Result<Recorded, Error> {
         let Self { job, installation, scratch, .. } = self;
         let observer = &mut MaskedObserver::new(&self.masker, observer);
         if schedule == 0 {
@@ -64,7 +85,6 @@ impl Recorder<'_> {
             return Err(InputError::InterruptedBeforeStart.into());
         }
         let (mut stdout, log) = (folder.create(CONSOLE_FILE)?, folder.create(QEMU_LOG)?);
-        let mut command = self.command.clone();
         if !command.writes_console_to_stdout()
             && let Some(logging) = command.logging_console_to(&plan.console)
         {

@@ -9,15 +9,13 @@ use itertools::Itertools;
 use qperf_binary::{Binary, source_files};
 use walkdir::{DirEntry, WalkDir};
 
-use super::source::{has_extension, is_compiled, is_object};
+use super::dependencies::is_unversioned_source;
+use super::source::{has_extension, is_object};
 use super::variables::is_build_folder;
 use super::workspace::Workspace;
 use crate::error::GitError;
 use crate::job::Case;
 use crate::store::{Stamp, children};
-
-/// The extensions of headers and documents. An edit to these cannot change a dependency's version.
-const NOT_PINS: [&str; 5] = ["h", "hpp", "md", "rst", "adoc"];
 
 impl Workspace<'_> {
     /// Refuses, before anything is built, a case whose paths show that its build writes outside the
@@ -76,28 +74,13 @@ impl Workspace<'_> {
         let named = Vec::from_iter(binaries.flat_map(source_files).filter(|it| it.is_absolute()));
         let sources = Vec::from_iter(named.iter().filter_map(|file| file.canonicalize().ok()));
         written.extend(self.objects_in_neighbours(&sources));
+        let outside = sources.iter().find(|it| !self.owns(it) && is_unversioned_source(it));
+        outside.inspect(|file| _ = self.outside_source.get_or_init(|| file.into()));
         let foreign =
             sources.iter().find(|file| !self.owns(file) && self.replaces_own(file, &sources));
         // A path such as `REPOSITORY/../sdk/a.c` shows an object that the user's own build compiled.
         let by_user = named.iter().find(|file| file.starts_with(self.repository.root.join("..")));
         foreign.or(by_user).map_or(Ok(()), |file| Err(GitError::SharedSource(file.clone())))
-    }
-
-    /// Finds a dependency that both sides share, and an edited file that may pin another version of
-    /// it. For code in `include`, any file but sources and documents may be the pin. For the modules
-    /// of Zephyr's `west`, it is `west.yml`. The base must be checked out in the workspace.
-    pub fn dependency_with_edited_pin(&self, case: &Case) -> Option<[PathBuf; 2]> {
-        let is_code = |file: &Path| is_compiled(file) || has_extension(file, &["a"]);
-        let has_code =
-            |path: &&PathBuf| WalkDir::new(path).into_iter().flatten().any(|it| is_code(it.path()));
-        let may_pin = |file: &&PathBuf| !is_compiled(file) && !has_extension(file, &NOT_PINS);
-        let mut pins =
-            self.differing.iter().filter(may_pin).filter(|it| self.root.join(it).exists());
-        if let Some(dependency) = case.include.iter().find(has_code) {
-            return Some([dependency.clone(), pins.next()?.clone()]);
-        }
-        let west = self.repository.root.parent().filter(|it| it.join(".west").exists())?;
-        Some([west.into(), pins.find(|file| file.ends_with("west.yml"))?.clone()])
     }
 
     /// The objects that this side's build wrote into linked folders beside the repository.

@@ -3,6 +3,7 @@
 
 mod audit;
 mod build;
+mod dependencies;
 mod source;
 mod variables;
 mod workspace;

@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,8 @@ pub struct Workspace<'a> {
     pub(super) began: SystemTime,
     /// The guest's files and objects that a build wrote outside the workspace.
     pub(super) written_outside: Mutex<BTreeSet<PathBuf>>,
+    /// A source file from outside the repository that a side compiled.
+    pub(super) outside_source: OnceLock<PathBuf>,
     /// The untracked files of the last side that was built.
     products: BTreeSet<PathBuf>,
 }
@@ -78,6 +80,7 @@ impl<'a> Workspace<'a> {
             differing: BTreeSet::new(),
             began: SystemTime::now(),
             written_outside: Mutex::default(),
+            outside_source: OnceLock::new(),
             products: BTreeSet::new(),
         })
     }

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use qperf_analyzer::internal::compare::{Comparison, Measurement, Origin};
+use qperf_analyzer::internal::compare::{Comparison, Measurement, Origin, Work};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{StoredFormat, json, write_atomically};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::files::children;
 use crate::error::Error;
 use crate::git::{CommitFacts, Repository};
 
-const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 1 << 20, cure: "remove it" };
+const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 16 << 20, cure: "remove it" };
 /// Beyond this many steps of one case, the steps that were measured longest ago are removed.
 const MAX_STEPS: usize = 100;
 
@@ -34,6 +34,8 @@ pub struct Step {
     pub total: u64,
     /// By how much another measurement of the same cost could differ.
     pub error: u64,
+    /// The work behind `total`, if that is known, by which the step is compared with its ancestor.
+    pub work: Option<Work>,
     /// The settings that shaped the figures. Steps that differ in them cannot be compared.
     pub measure: String,
     reuse: Option<Reuse>,
@@ -76,6 +78,7 @@ impl History {
             unit: method.unit.clone(),
             total: event.main().total.mean(),
             error: Comparison::new(measurement, measurement, false)?.main().total.error,
+            work: event.main().work.as_ref().map(|work| work.abridged(true)),
             measure: describe_settings(measurement),
             reuse: key.map(|key| Reuse { key }),
             ancestor: None,

@@ -166,27 +166,6 @@ fn tasks_are_not_beneath_the_scheduler_that_switches_to_them() {
 }
 
 #[test]
-fn work_that_grows_inside_a_wait_of_fixed_length_fails_once_the_wait_is_ignored() {
-    let sandbox = Sandbox::with(&waits(Target::Riscv64, &["-DLENGTH=20", "-DWORK=1000"]));
-    let case = |name: &str, keys: &str| {
-        format!(
-            "[case.{name}]\nelf = 'guest.elf'\n{keys}\n[[case.{name}.limit]]\nrelative = '1%'\n"
-        )
-    };
-    let cases = [case("all", ""), case("busy", "ignore = ['wait_for_last_tick']")];
-    sandbox.write("qperf.toml", cases.concat());
-    sandbox.exits(0, &["check", "--save-baseline"]);
-
-    sandbox.build("guest.elf", &waits(Target::Riscv64, &["-DLENGTH=20", "-DWORK=2000"]));
-    sandbox.exits(0, &["check", "--case", "all"]);
-    sandbox.exits(3, &["check", "--case", "busy"]);
-    let [all, busy] =
-        ["all", "busy"].map(|case| sandbox.read(&format!("target/qperf/check/{case}/diff.md")));
-    assert!(all.contains("`work`") && all.contains("`wait_for_last_tick`"), "{all}");
-    assert!(busy.contains("`work`") && busy.contains("+6,000"), "{busy}");
-}
-
-#[test]
 fn a_rust_function_is_named_by_the_end_of_its_path_even_if_it_is_only_inlined() {
     let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "names.rs").flags(&["-g"]));
     sandbox.profile(0, &["--exact"]);

@@ -32,3 +32,4 @@ mod tasks;
 mod timed;
 mod typed;
 mod viewers;
+mod work;

@@ -135,11 +135,10 @@ impl Bisect {
 fn first_reason(assessment: &Assessment) -> String {
     let rulings = assessment.judgements.iter().map(|it| (it.class(), it.to_string()));
     let mut all = rulings.chain(assessment.findings.iter().map(|it| (it.class(), it.to_string())));
-    let total = assessment.comparison.as_ref().map(|it| it.main().total);
     let reason = match assessment.is_regression() {
         Some(true) => all.find(|it| it.0 == Some(Class::Regression)).map(|it| it.1),
         None => all.find(|it| it.0.is_some()).map(|it| it.1),
-        Some(false) => total.map(|it| it.describe_with_error()),
+        Some(false) => assessment.comparison.as_ref().map(|it| it.main().headline()),
     };
     printable(reason.unwrap_or_default().lines().next().unwrap_or_default()).into()
 }
@@ -164,7 +163,7 @@ fn blame(
     let overall = bisector.assess(culprit, case).expect("it was tried");
     let mut broken = overall.judgements.iter().filter(|it| it.class() == Some(Class::Regression));
     let mut text = String::from_iter(broken.clone().map(|it| format!("limit      {it}\n")));
-    let (phase, change) = (&step.main().name, step.main().total.describe_with_error());
+    let (phase, change) = (&step.main().name, step.main().headline());
     text += &format!("change     {phase} {change}, against {parent:.10}\n");
     let key = &broken.next().expect("the culprit breaks a limit").limit.rule.key;
     text.extend([&step].into_iter().chain(&overall.comparison).find_map(|it| cause(key, it)));
@@ -177,7 +176,9 @@ fn cause(key: &Key, comparison: &Comparison) -> Option<String> {
         Some((event, phase)) => comparison.event(event)?.phase(phase)?,
         None => comparison.main(),
     };
-    let named = phase.all_causes().find(|it| key.function() == Some(&it.name));
+    let blamed =
+        key.function().or(phase.reasons().first().map(|it| it.callee.unwrap_or(it.function)));
+    let named = phase.all_causes().find(|it| blamed == Some(&it.name));
     let function = named.or(phase.all_causes().next())?;
     let path = match phase.call_path(function) {
         Some(callers) => [callers, vec![&function.name]].concat().join(" → "),

@@ -11,7 +11,7 @@ use qperf_analyzer::internal::text::{grouped, printable};
 
 use super::cases::CaseFlags;
 use super::report::{
-    case_result, figures, remarks, remove_diff, show_comparison, totals, write_diff,
+    case_result, figures, passes, remarks, remove_diff, show_comparison, totals, write_diff,
 };
 use crate::cli::terminal::Terminal;
 use crate::error::Error;
@@ -191,6 +191,7 @@ impl Check {
             let total = grouped(event.main().total.mean());
             terminal.print(&format!("{} {total}\n", event.main_phase()));
         }
+        passes(assessment).iter().for_each(|it| terminal.print(&format!("{it}.\n")));
         remarks(assessment).iter().for_each(|it| terminal.message(&format!("note: {it}")));
         result.accepted.iter().for_each(|it| terminal.message(&format!("accepted: {it}")));
         if self.save_baseline && result.class().is_none() {

@@ -74,6 +74,7 @@ pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> 
     let paragraph =
         |text: String| String::from_iter(text.lines().map(|it| prose(it.trim()) + "  \n")) + "\n";
     result.markdown = obstacles.iter().cloned().map(paragraph).collect();
+    result.markdown.extend(passes(assessment).iter().map(|it| paragraph(it.clone() + ".")));
     if let Some(comparison) = &mut assessment.comparison {
         if result.verdict == Verdict::Error || !result.accepted.is_empty() {
             let (initial, rest) = result.verdict_text().split_at(1);
@@ -93,6 +94,12 @@ pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> 
     result
 }
 
+/// A sentence for each limit on work that holds, with what the pass could have missed.
+pub fn passes(assessment: &Assessment) -> Vec<String> {
+    let held = assessment.judgements.iter().filter(|it| it.work.is_some() && it.class().is_none());
+    held.map(|it| it.to_string().replacen("the", "The", 1)).collect()
+}
+
 /// What is worth saying about a case, and does not affect its verdict.
 pub fn remarks(assessment: &Assessment) -> Vec<String> {
     let harmless = assessment.findings.iter().filter(|it| it.class().is_none());
@@ -108,7 +115,24 @@ pub fn remarks(assessment: &Assessment) -> Vec<String> {
 
 /// Each figure that has a limit, then each other total and metric.
 pub fn figures(assessment: &Assessment, new: &Measurement) -> Vec<FigureResult> {
-    let judged = assessment.judgements.iter().map(|it| (it.name.clone(), it.change, !it.is_new));
+    let judged = assessment.judgements.iter().flat_map(|it| match &it.work {
+        Some(work) => {
+            let whole =
+                assessment.comparison.as_ref().and_then(|all| all.change(&it.limit.rule.key));
+            let whole = if it.is_identical {
+                whole.map(|whole| Change { error: 0, ..whole })
+            } else {
+                whole
+            };
+            let parts = [
+                ("", whole.unwrap_or(it.change)),
+                ("work in ", it.change),
+                ("waiting in ", work.waiting),
+            ];
+            parts.map(|(part, change)| (format!("{part}{}", it.name), change, true)).into()
+        }
+        None => vec![(it.name.clone(), it.change, !it.is_new)],
+    });
     let others = new.headline_keys().filter_map(|key| {
         let alone = Change::between(new.figure(&key)?, new.figure(&key)?);
         let change = assessment.comparison.as_ref().and_then(|it| it.change(&key));
@@ -171,9 +195,11 @@ pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder:
             text += &format!("event {}\n", printable(&event.name));
         }
         text += &format!("{:<9}{:>16}{:>16}  change\n", "phase", "base", "new");
-        for phase in &event.phases {
-            let [base, new] = [phase.total.base, phase.total.new].map(grouped);
-            let (name, change) = (&phase.name, phase.total.describe_with_error());
+        for (name, change) in
+            event.phases.iter().flat_map(|it| it.rows(it.name == event.main().name))
+        {
+            let ([base, new], change) =
+                ([change.base, change.new].map(grouped), change.describe_with_error());
             text += &format!("{name:<9}{base:>16}{new:>16}  {change}\n");
         }
         let causes = event.main().causes(CAUSES_SHOWN);

@@ -1,7 +1,7 @@
 //! A case's figure from commit to commit, as `runs` and `serve` both show it. A [`Step`] is one
 //! measured commit.
 
-use qperf_analyzer::internal::compare::Change;
+use qperf_analyzer::internal::compare::{Change, Surroundings, WorkChange};
 use qperf_analyzer::internal::text::{grouped, printable};
 
 use crate::store::Step;
@@ -29,8 +29,14 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
 fn describe_change(before: &Step, after: &Step) -> String {
     let error = before.error.max(after.error);
     let change = Change { base: before.total, new: after.total, error, schedule_error: 0 };
+    let work = before.work.as_ref().zip(after.work.as_ref());
+    let work = work.map(|pair| WorkChange::new(pair.into(), &Surroundings::default()).work);
+    let (change, subject) = match work.filter(|work| work.delta() != change.delta()) {
+        Some(work) => (work, " for the same work"),
+        None => (change, ""),
+    };
     let is_within_error = change.delta() != 0 && !change.is_significant();
-    change.describe() + if is_within_error { ", within error" } else { "" }
+    change.describe() + subject + if is_within_error { ", within error" } else { "" }
 }
 
 /// Where each step lies between the least total, which is 0, and the greatest, which is 1.

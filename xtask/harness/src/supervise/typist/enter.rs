@@ -1,6 +1,7 @@
 //! Chooses when to press the workload's Enter. In a guest that halts, it is pressed at a halt that
-//! follows several others with no key or output. Only a timer can have woken the guest in between, so
-//! the workload starts at the same offset from a timer interrupt in every build.
+//! follows several others with no key, no output and little work. Only a timer can have woken the guest
+//! in between, so the workload starts at the same offset from a timer interrupt in every build, and
+//! what is left of the boot on another vCPU has ended.
 
 use super::pace::{Pace, Times};
 
@@ -12,21 +13,27 @@ pub struct EnterTiming {
     /// When the command was complete, or else when the delay began.
     since: u64,
     is_delaying: bool,
+    /// The guest was still at work when the wait for it ended.
+    pub stayed_busy: bool,
 }
 
 impl EnterTiming {
     pub fn new(now: u64) -> Self {
-        Self { since: now, is_delaying: false }
+        Self { since: now, is_delaying: false, stayed_busy: false }
     }
 
     /// The time at which to decide again, or `None` if Enter is due.
     pub fn wait_until(&mut self, times: Times, pace: &Pace) -> Option<u64> {
         let is_idle = !times.has_halted || times.is_halted && times.silent_halts >= SILENT_HALTS;
-        if !is_idle && times.now < self.since + pace.echo_timeout {
+        let is_busy = times.has_halted && times.is_busy(SILENT_HALTS) && !self.stayed_busy;
+        if is_busy && times.now < self.since + pace.busy_timeout
+            || !is_idle && times.now < self.since + pace.echo_timeout
+        {
             return Some(times.now);
         }
+        self.stayed_busy |= is_busy;
         if !self.is_delaying {
-            *self = Self { since: times.now, is_delaying: true };
+            (self.since, self.is_delaying) = (times.now, true);
         }
         let due = self.since + pace.enter_delay;
         // A halted guest with no timer makes no progress, so its clock is moved to the awaited time.

@@ -29,6 +29,9 @@ const MOST_QUEUED_KEYS: usize = 256;
 /// The most characters of a command or its echo that a message shows.
 const LONGEST_QUOTE: usize = 200;
 
+const BUSY_WARNING: &str = "the guest was still busy after 2 billion instructions at its prompt, so the \
+    workload has that other work in it too; --group-by task shows it, and a --setup command can end it";
+
 /// The boot banner and the usual prompt of Zephyr, whose shell needs another question.
 const SIGNS_OF_ZEPHYR: [&str; 2] = ["Zephyr OS", "uart:~$"];
 
@@ -53,6 +56,8 @@ pub struct Typist {
     /// The commands that are not yet entered. The workload's is the last.
     commands: VecDeque<String>,
     has_workload: bool,
+    /// The workload was entered while the guest still had other work.
+    stayed_busy: bool,
     answers: Answers,
     terminal: Option<Terminal>,
     /// A reply of the `terminal` has ended up in the shell's line as typed text.
@@ -81,6 +86,7 @@ impl Typist {
             prompt: Prompt::new(script.prompt.as_deref().unwrap_or_default()),
             commands: script.setup.iter().cloned().chain(workload.map(String::from)).collect(),
             has_workload: workload.is_some(),
+            stayed_busy: false,
             answers: Answers::new(&script.answers),
             terminal: (!script.is_empty() && !script.has_real_terminal).then(Terminal::new),
             has_stray_reply: false,
@@ -217,8 +223,7 @@ impl Typist {
         (self.times.now, self.times.is_halted) = (now, is_halted);
         if is_halted {
             self.pace.lengthen_timeouts();
-            (self.times.last_halt, self.times.has_halted) = (now, true);
-            self.times.silent_halts = self.times.silent_halts.saturating_add(1);
+            self.times.halt();
         }
         if !self.keys.is_empty() {
             return Some(now);
@@ -267,7 +272,7 @@ impl Typist {
             };
             format!("{cause}, so the command {} was never entered", quote(command.as_bytes()))
         });
-        self.answers.warnings().collect()
+        self.answers.warnings().chain(self.stayed_busy.then(|| BUSY_WARNING.into())).collect()
     }
 
     /// Between commands, an answer comes first, then the inquiry, and then the next command.
@@ -362,6 +367,7 @@ impl Typist {
         {
             return Some(time);
         }
+        self.stayed_busy |= enter.as_ref().is_some_and(|it| it.stayed_busy);
         let (echoes, redraws) = (line.has_echo(), line.is_redrawn());
         let shell =
             Shell { question: self.question, echoes, redraws, halts: self.times.has_halted };

@@ -40,7 +40,7 @@ fn a_case_that_the_change_deletes_is_tried_once_more() {
     project.write("qperf.toml", other);
     project.exits(0, "check --base HEAD");
     project.kernel(&[SLOWER]);
-    project.exits(3, "check --base HEAD").says(&["case a: workload is"]);
+    project.exits(3, "check --base HEAD").says(&["case a: the same work in workload costs"]);
     project.git("rm --force source.elf");
     project.exits(1, "check --base HEAD").says(&["case a: the change drops"]);
     project.exits(0, "check --base HEAD --accept a");
@@ -54,7 +54,7 @@ fn a_trailer_accepts_its_own_case_until_it_is_in_the_base() {
     project.exits(3, "check --base HEAD^").says(&["Qperf-Accept: a"]);
     project.commit("It is worth it\n\nQperf-Accept: a");
     project.commit("Later");
-    project.exits(0, "check --base HEAD~3").says(&["accepted: workload is"]);
+    project.exits(0, "check --base HEAD~3").says(&["accepted: the same work in workload costs"]);
     let summary = project.read("target/qperf/check/summary.md");
     assert!(summary.contains("qperf a: accepted") && summary.contains("+6,000"), "{summary}");
 
@@ -78,7 +78,11 @@ fn a_fall_of_over_half_needs_accepting() {
     project.sandbox.build("repo/source.elf", &scripted(b"{~~~}"));
     project.exits(0, "check --base HEAD");
     project.sandbox.build("repo/source.elf", &scripted(b"{~~}"));
-    project.exits(1, "check --base HEAD").says(&["-60.00%", "a fall of over half", "--accept a"]);
+    project.exits(1, "check --base HEAD").says(&[
+        "60.00% less",
+        "a fall of over half",
+        "--accept a",
+    ]);
     project.exits(0, "check --base HEAD --accept a");
 }
 

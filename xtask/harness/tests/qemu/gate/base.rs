@@ -5,7 +5,7 @@ use std::fs;
 use super::project::{Project, SHARED_KEYS, SLOWER};
 use crate::support::{Printed, text};
 
-const BLAME: &str = "workload is 2,006,";
+const BLAME: &str = "the same work in workload costs 0.30% more (+6,0";
 
 /// `check` must pass while the kernel is as committed, and fail once it is slower. It gets the status
 /// to expect.
@@ -113,7 +113,9 @@ fn a_new_case_is_reported_as_new_and_the_others_are_still_judged() {
 
     project.kernel(&[SLOWER]);
     project.write("qperf.toml", &(config + "[[case.b.limit]]\nmax = 1000"));
-    project.exits(3, "check --base HEAD").says(&["case a: workload is", "case b: workload is"]);
+    project
+        .exits(3, "check --base HEAD")
+        .says(&["case a: the same work in workload costs", "case b: workload is"]);
 }
 
 #[test]
@@ -150,7 +152,9 @@ fn a_changed_filter_applies_to_both_sides() {
     let project = Project::new();
     project.write("qperf.toml", &(project.read("qperf.toml") + "ignore = 'reply'"));
     project.kernel(&[SLOWER]);
-    project.exits(3, "check --base HEAD").says(&["+1.50%", "case a@before: workload is"]);
+    project
+        .exits(3, "check --base HEAD")
+        .says(&["1.50% more", "case a@before: the same work in workload costs"]);
 }
 
 #[test]

@@ -58,10 +58,9 @@ fn a_commit_that_only_shifts_the_schedule_is_not_blamed() {
     }
     let culprit = format!("commit     {}", project.git("rev-parse HEAD^"));
     project.exits(0, "bisect HEAD~4 HEAD").shows(&[&culprit, "function   update, +15,000"]);
-    project.exits(0, "runs --case a").shows(&["within error"]);
-    let misled = project.qperf("bisect HEAD~4 HEAD --schedules 1").output().unwrap();
-    let misled = String::from_utf8(misled.stdout).unwrap();
-    assert!(!misled.contains("function   update"), "one schedule is enough here: {misled}");
+    project
+        .exits(0, "runs --case a")
+        .shows(&["no change for the same work", "+15,000 (+0.50%) for the same"]);
 }
 
 #[test]
@@ -104,9 +103,10 @@ fn runs_and_serve_show_a_case_over_time_with_each_steps_diff() {
     project.exits(0, "check --base HEAD^");
     project.kernel(&[SLOWER]);
     let third = project.commit("slower");
-    project.exits(3, "check --base HEAD^");
+    // The last check's change is this one's base.
+    project.exits(3, "check --base HEAD^").says(&["its result is cached"]);
 
-    project.exits(0, "runs").shows(&[&second[..10], &third[..10]]);
+    project.exits(0, "runs").shows(&[&third[..10]]);
     let listing = project.exits(0, "runs --case a").stdout;
     let rows = Vec::from_iter(listing.lines().skip(1));
     assert!(rows.len() == 3 && rows[0].ends_with("first"), "{listing}");

@@ -83,7 +83,7 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
     let baseline = sandbox.read("qperf-baselines/demo.toml");
     let mut figures: toml::Table = toml::from_str(&baseline).unwrap();
     for (_, phase) in figures["phase"].as_table_mut().unwrap() {
-        phase.as_table_mut().unwrap().retain(|key, _| key != "calls" && key != "lines");
+        phase.as_table_mut().unwrap().retain(|key, _| !["calls", "lines", "work"].contains(&key));
     }
     assert!(toml::to_string(&figures).unwrap().len() < 64 << 10);
     assert!(baseline.len() < 160 << 10);
@@ -96,7 +96,9 @@ fn a_planted_slowdown_fails_and_is_named_first_while_a_speed_up_and_slower_boot_
     sandbox.exits(0, &["--elf", "kernel.elf", "--deterministic", "--exact", "--case", "base"]);
 
     build_changed(&sandbox, queries, entry, &slower);
-    sandbox.exits(3, &["check"]).says(&["case demo: workload is", "the limit is +0.1%"]);
+    sandbox
+        .exits(3, &["check"])
+        .says(&["case demo: the same work in workload costs", "the limit is +0.1%"]);
     sandbox.exits(
         3,
         &["diff", "base", "target/qperf/check/demo", "--fail-above", "0.1%", "--out", "diff"],

@@ -84,7 +84,9 @@ fn shards_end_in_one_verdict_in_which_a_missing_one_never_passes() {
     project.exits(0, "check --base HEAD --shard 1/2 --out target/parts/1");
     project.exits(1, "check --merge target/parts").says(&["case b: no result"]);
     project.exits(3, "check --base HEAD --shard 2/2 --out target/parts/2");
-    project.exits(3, "check --merge target/parts").says(&["case b: workload is"]);
+    project
+        .exits(3, "check --merge target/parts")
+        .says(&["case b: the same work in workload costs"]);
     let summary = project.read("target/qperf/check/summary.md");
     assert!(summary.contains("# qperf failed\n\nCases: 1 regressed, 2 passed."), "{summary}");
     assert_eq!(project.read("target/qperf/check/junit.xml").matches("<testsuite ").count(), 3);

@@ -358,6 +358,20 @@ fn an_included_dependency_is_not_trusted_when_the_change_may_move_its_pin() {
 }
 
 #[test]
+fn a_dependency_outside_the_repository_is_not_trusted_when_the_change_names_another_version() {
+    let project = compiled("SOURCE = ../sdk\nFLAGS = -I. -DMORE=0");
+    project.sandbox.write("sdk/bin/tool", "");
+    project.sandbox.write("sdk/k.S", KERNEL);
+    project.sandbox.write("sdk/other.S", "nop\n");
+    project.write("sdk.lock", "sdk 1.4.0");
+    project.commit("uses the kit");
+    project.write("sdk.lock", "# A remark.\nsdk 1.4.0");
+    project.check_with(0, &[]);
+    project.write("sdk.lock", "sdk 1.5.0");
+    project.check_with(1, &[]).says(&["edits sdk.lock, which may pin"]);
+}
+
+#[test]
 fn a_west_workspace_is_not_trusted_when_the_change_edits_its_manifest() {
     let project = compiled("");
     project.sandbox.write(".west/config", "");

@@ -106,7 +106,7 @@ fn work_that_a_buffered_console_puts_before_the_start_marker_is_held() {
     let markers = "start-marker = 'BEGIN'\nstop-marker = 'END'";
     let sandbox = saved(&scripted(b"~BEGIN\nresult\nEND\n"), markers);
     check(&sandbox, 0, &scripted(b"~BEGIN\nresult\nEND\n"));
-    check(&sandbox, 3, &scripted(b"~~BEGIN\nresult\nEND\n")).says(&["boot is"]);
+    check(&sandbox, 3, &scripted(b"~~BEGIN\nresult\nEND\n")).says(&["the same work in boot"]);
     let sandbox = saved(&scripted(b"~BEGIN\n~END\n"), markers);
     check(&sandbox, 0, &scripted(b"~~BEGIN\n~END\n"));
 }
@@ -116,7 +116,7 @@ fn the_total_is_held_beside_limits_on_its_fall_or_on_other_figures() {
     for limit in ["shrink = '20%'", "phase = 'boot'\nrelative = '1%'"] {
         let sandbox = saved(&scripted(b"~{~}"), &format!("[[case.a.limit]]\n{limit}"));
         check(&sandbox, 0, &scripted(b"~{~}"));
-        check(&sandbox, 3, &scripted(b"~{~~~}")).says(&["+200.00%", "the limit is +0.1%"]);
+        check(&sandbox, 3, &scripted(b"~{~~~}")).says(&["200.00% more", "the limit is +0.1%"]);
     }
 }
 
@@ -136,7 +136,7 @@ fn a_total_of_samples_that_a_filter_picked_has_the_error_of_sampling() {
 fn a_large_fall_passes_only_within_a_lower_bound() {
     let (sandbox, tenth) = (saved(&scripted(b"{~~~~~~~~~~}"), ""), scripted(b"{~}"));
     check(&sandbox, 0, &scripted(b"{~~~~~~}")).says(&["-40.00%", "save the baseline again"]);
-    check(&sandbox, 1, &tenth).says(&["-90.00%", "still does its work"]);
+    check(&sandbox, 1, &tenth).says(&["90.00% less", "still does its work"]);
     for (bound, status) in [
         ("shrink = '89%'", 3),
         ("shrink = '91%'", 0),
@@ -152,8 +152,8 @@ fn a_large_fall_passes_only_within_a_lower_bound() {
 fn a_top_level_limit_holds_beside_those_of_a_case() {
     let limits = "[[case.a.limit]]\nphase = 'boot'\nrelative = '1%'\n[[limit]]\nrelative = '1%'";
     let sandbox = saved(&scripted(b"~{~}"), limits);
-    check(&sandbox, 3, &scripted(b"~{~~}")).says(&["case a: workload is"]);
-    check(&sandbox, 3, &scripted(b"~~{~}")).says(&["case a: boot is"]);
+    check(&sandbox, 3, &scripted(b"~{~~}")).says(&["case a: the same work in workload costs"]);
+    check(&sandbox, 3, &scripted(b"~~{~}")).says(&["case a: the same work in boot"]);
 }
 
 #[test]
@@ -184,17 +184,6 @@ fn another_typed_command_is_refused() {
 }
 
 #[test]
-fn growth_inside_a_wait_cannot_be_judged_and_fails_once_the_wait_is_ignored() {
-    let guest = |work| Build::new(Target::Riscv64, "waits.c").flags(&["-g", "-DLENGTH=20", work]);
-    let (before, after) = (guest("-DWORK=10000"), guest("-DWORK=20000"));
-    let cure = "ignore = [\"wait_for_last_tick\"]";
-    let sandbox = saved(&before, "");
-    check(&sandbox, 0, &before);
-    check(&sandbox, 1, &after).says(&["while others grew", cure]);
-    check(&saved(&before, cure), 3, &after);
-}
-
-#[test]
 fn a_change_that_no_edit_explains_gets_more_schedules() {
     let guest = |length| Build::new(Target::Riscv64, "waits.c").flags(&["-g", length]);
     let sandbox = saved(&guest("-DLENGTH=20"), "ignore = 'wait_for_last_tick'");
@@ -221,7 +210,7 @@ fn a_metric_with_the_name_of_a_counter_is_an_error() {
 fn workloads_after_the_first_are_held_too() {
     let sandbox = saved(&scripted(b"{~}{~}"), "");
     check(&sandbox, 0, &scripted(b"{~}{~}"));
-    check(&sandbox, 3, &scripted(b"{~}{~~}")).says(&["case a: post is"]);
+    check(&sandbox, 3, &scripted(b"{~}{~~}")).says(&["case a: the same work in post"]);
 }
 
 #[test]
@@ -329,9 +318,7 @@ fn a_tick_that_a_longer_boot_moves_into_the_workload_is_no_regression() {
     };
     let sandbox = saved(&guest(1000, 100_000), "");
     check(&sandbox, 0, &guest(2000, 100_000));
-    check(&sandbox, 1, &guest(450_000, 100_000)).says(&["ignore = [\"tick\"]"]);
     check(&sandbox, 3, &guest(1000, 100_300));
-    let sandbox = saved(&guest(1000, 100_000), "ignore = ['tick']");
     check(&sandbox, 0, &guest(450_000, 100_000));
     check(&sandbox, 3, &guest(450_000, 103_000));
 }
@@ -341,9 +328,7 @@ fn a_longer_line_of_text_passes_within_the_limit_and_is_named_beyond_it() {
     let guest = |text: &str| scripted(format!("banner\n{{{text}\n~}}").as_bytes());
     let sandbox = saved(&guest("v1"), "");
     check(&sandbox, 0, &guest(&"v".repeat(60)));
-    let printed = check(&sandbox, 1, &guest(&"v".repeat(400)));
-    printed.says(&["or prints"]);
-    assert!(!printed.stderr.contains("ignore = [\"guest_main\"]"), "{}", printed.stderr);
+    check(&sandbox, 3, &guest(&"v".repeat(400))).shows(&["calls put_byte more often"]);
 }
 
 #[test]

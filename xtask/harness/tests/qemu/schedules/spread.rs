@@ -27,7 +27,7 @@ fn schedules_move_the_waiting_alone_and_their_means_are_compared() {
     let sandbox = Sandbox::with(&guest(&[]));
     let flags = ["--smp", "3", "--exact", "--period", "10000", "--schedules", "5"];
     let printed = sandbox.profile(0, &flags).stdout;
-    assert!(printed.contains("5 schedules") && printed.contains("--ignore acquire"), "{printed}");
+    assert!(printed.contains("5 schedules") && !printed.contains("--ignore"), "{printed}");
     assert!(!sandbox.path("run/schedule-1").exists());
 
     let stored = sandbox.json("run/schedules.json");
@@ -37,9 +37,6 @@ fn schedules_move_the_waiting_alone_and_their_means_are_compared() {
     assert_eq!(outcomes(&workload["functions"]["compute"]["own"]), 1);
     let first: u64 = sandbox.hotspots("workload", "own").values().sum();
     assert_eq!(numbers(&workload["totals"])[0], first);
-    for function in stored["suggested_ignore"]["functions"].as_array().unwrap() {
-        assert!(function == "acquire" || function == "await", "{function}");
-    }
 
     sandbox.build("slow.elf", &guest(&["-DPADDING=777", SLOWDOWN]));
     let slow = ["--elf", "slow.elf", "--out", "slow", "--post-timeout", "60"];
@@ -70,15 +67,13 @@ fn schedules_tell_a_longer_boot_from_a_slowdown_though_the_boot_moves_the_total_
     let change = sandbox.json(DIFF)["phases"][0]["percent"].as_f64().unwrap();
     assert!(change.abs() > 0.1, "the padding moved the workload by only {change}%");
 
-    // Several vCPUs get five schedules without being asked.
-    assert_eq!([check(0, &["--save-baseline"]).0, check(0, &[]).0], [0, 0]);
-    let (status, said) = check(31_000, &[]);
-    assert!(status == 1 && said.contains("finer than") && said.contains("ignore = [\"a"), "{said}");
-    assert!(sandbox.read("target/qperf/check/summary.md").contains("means over 5 schedules"));
+    // Several vCPUs get more schedules without being asked.
+    assert_eq!([check(0, &["--save-baseline"]).0, check(0, &[]).0, check(31_000, &[]).0], [0; 3]);
+    assert!(sandbox.read("target/qperf/check/summary.md").contains("means over 10 schedules"));
     assert!(sandbox.json(DIFF)["metrics"]["ticks"]["error"].as_u64().unwrap() > 0);
 
     sandbox.build("guest.elf", &guest(&[SLOWDOWN]));
-    sandbox.exits(3, &["check"]).says(&["within the error", "beyond their own errors"]);
+    sandbox.exits(3, &["check"]).says(&["+15,000", "because update got slower"]);
     assert_eq!(sandbox.json(DIFF)["phases"][0]["functions"][0]["name"], "update");
 }
 

@@ -1,0 +1,185 @@
+//! Finds the loops that only wait. Such a loop has a way around on which nothing changes, so it would
+//! go that way for ever unless a device, the clock, an interrupt or another processor stepped in.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::code::Code;
+use super::graph::{Graph, Indexes, Loop};
+use super::round::{Follower, Round, Store};
+use super::value::{Source, State, Value};
+use crate::decode::Flow;
+
+/// The most instructions in a round that polls and counts towards a timeout.
+const LONGEST_TIMED_POLL: usize = 16;
+
+/// A loop, with the ways around it on which nothing changes. All numbers are addresses.
+#[derive(Debug)]
+pub struct WaitingLoop {
+    /// The instruction with which each round starts.
+    pub header: u64,
+    /// The instructions on those ways, with those of the functions that they call.
+    pub instructions: Vec<Range<u64>>,
+    /// The instructions that can lead onto the ways, or `None` if some are not known. If the ways have
+    /// the function's first instruction, so can a call.
+    pub arrivals: Option<Vec<u64>>,
+    /// The instructions that can follow when the ways are left, or `None` if some are not known.
+    pub exits: Option<Vec<u64>>,
+    /// The same for the ways through the functions that a round calls.
+    pub callee_exits: Vec<u64>,
+    /// The last byte of each call on the ways that has a condition. The ways are left when it is made.
+    pub conditional_calls: Vec<u64>,
+}
+
+impl Code<'_> {
+    /// The waiting loops of the function at `start`.
+    pub fn waiting_loops(&mut self, start: u64) -> Rc<[WaitingLoop]> {
+        if let Some(known) = self.waits.get(&start) {
+            return known.clone();
+        }
+        // A recursive function meets this empty list while its own loops are being examined.
+        self.waits.insert(start, [].into());
+        let graph = self.graph(start);
+        let found =
+            Rc::from_iter(graph.loops.iter().filter_map(|it| self.waiting_loop(&graph, it)));
+        self.waits.insert(start, found.clone());
+        found
+    }
+
+    /// Leaves out the instructions that make progress, until the ways that are left have none.
+    fn waiting_loop(&mut self, graph: &Graph, whole: &Loop) -> Option<WaitingLoop> {
+        let mut progress = BTreeSet::new();
+        loop {
+            let mut follower = Follower::new(self, &progress);
+            let outcome = follower.around(graph, whole);
+            let round = follower.round;
+            let (way, end) = outcome?;
+            let (mut found, is_idle) = (round.progress.clone(), is_idle_loop(graph, whole, &way));
+            if found.is_empty() {
+                found.extend(lasting_stores(&round, &end));
+                found.extend(carried_values(&round, &end, graph, &way, is_idle));
+            }
+            if found.is_empty() && !is_idle {
+                found.extend(self.working_loops(graph, whole, &way));
+            }
+            if found.is_empty() {
+                return self.describe(graph, whole.header, &way, round);
+            }
+            progress.extend(found);
+        }
+    }
+
+    /// The headers of the inner loops on the way that do more than wait.
+    fn working_loops(&mut self, graph: &Graph, outer: &Loop, way: &Indexes) -> Vec<u64> {
+        let inner =
+            graph.loops.iter().filter(|it| it.header != outer.header && way.contains(&it.header));
+        let working = inner.filter(|it| self.waiting_loop(graph, it).is_none());
+        working.map(|it| graph.instructions[it.header].address).collect()
+    }
+
+    fn describe(
+        &self,
+        graph: &Graph,
+        header: usize,
+        way: &Indexes,
+        round: Round,
+    ) -> Option<WaitingLoop> {
+        let address = |index: usize| graph.instructions[index].address;
+        let before =
+            way.iter().flat_map(|&it| &graph.predecessors[it]).filter(|it| !way.contains(it));
+        let arrivals = Vec::from_iter(BTreeSet::from_iter(before.map(|&it| address(it))));
+        let has_jump_table = graph.instructions.iter().any(|it| it.flow.is_computed_jump());
+        let arrivals = (!has_jump_table).then_some(arrivals);
+        let exits: Option<Vec<_>> = graph.exits(way, &[]).into_iter().collect();
+        (arrivals.is_some() || exits.is_some()).then_some(WaitingLoop {
+            header: address(header),
+            instructions: round.instructions.into_iter().map(|(start, end)| start..end).collect(),
+            arrivals,
+            exits,
+            conditional_calls: round.conditional_calls.into_iter().collect(),
+            callee_exits: round.callee_exits.into_iter().collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// Whether the loop never ends, and leaves its idle `way` only to call something. A scheduler is such a
+/// loop, and may search a whole table in each round.
+fn is_idle_loop(graph: &Graph, Loop { body, .. }: &Loop, way: &Indexes) -> bool {
+    let is_call = |index: &usize| matches!(graph.instructions[*index].flow, Flow::Call(_));
+    graph.exits(body, &[]).is_empty() && body.difference(way).any(is_call)
+}
+
+/// The stores that leave memory otherwise than the last round did. A store is harmless if it always
+/// writes the same word, or if another store undoes it, as when a lock is taken and released.
+fn lasting_stores(round: &Round, end: &State) -> Vec<u64> {
+    // A value that the round began with may have been loaded or counted in the round before.
+    let with_earlier = |value: &Value| {
+        let inputs = end.with_earlier(value.inputs);
+        let earlier = end.0.iter().filter(|(location, _)| inputs >> **location & 1 == 1);
+        earlier.fold(value.clone(), |all, (_, it)| Value { varies: true, ..all.with(it) })
+    };
+    let step = |store: &Store| match store.data.sum {
+        Some((Source::Field(offset), step)) if offset == store.offset => Some(step),
+        _ => None,
+    };
+    let lasting = round.stores.iter().filter(|&(key, store)| {
+        let others = round.stores.iter().filter(|it| it.0 != key && it.1.offset == store.offset);
+        let mut others = others.map(|(_, other)| other);
+        let (address, data) = (with_earlier(&store.address), with_earlier(&store.data));
+        match step(store) {
+            Some(own) => own != 0 && !others.any(|it| step(it) == Some(own.wrapping_neg())),
+            None => {
+                let is_undone = others.any(|it| !it.data.is_same_as(&store.data));
+                data.is_from_memory || (address.varies || address.is_from_memory) && !is_undone
+            }
+        }
+    });
+    lasting.map(|((address, _), _)| *address).collect()
+}
+
+/// The instructions that compute a value from what the same location held a round earlier, as a counter
+/// or a sum does. A loop with a spin hint may do that, and so may one that counts towards a timeout.
+/// An idle loop may carry its place in the table that it searches.
+fn carried_values(
+    round: &Round,
+    end: &State,
+    graph: &Graph,
+    way: &Indexes,
+    is_idle: bool,
+) -> Vec<u64> {
+    let (mut found, mut locations, mut are_counters) = (Vec::new(), 0_u64, true);
+    for (&location, value) in &end.0 {
+        for origin in &value.origins {
+            let (result, start) = (&round.results[origin], Source::Start(location));
+            if end.with_earlier(result.inputs) >> location & 1 == 1
+                && result.sum != Some((start, 0))
+            {
+                found.push(*origin);
+                locations |= 1 << location;
+                are_counters &= result.sum.is_some_and(|(source, _)| source == start);
+            }
+        }
+    }
+    let is_carried = |value: &Value| end.with_earlier(value.inputs) & locations != 0;
+    let mut exits = way.iter().filter(|&&it| {
+        graph.may_return(it) || graph.successors[it].iter().any(|next| !way.contains(next))
+    });
+    let polls = |index: &usize| {
+        round
+            .conditions
+            .get(&graph.instructions[*index].address)
+            .is_some_and(|it| it.is_from_outside)
+    };
+    let is_timed_poll = are_counters
+        && way.len() <= LONGEST_TIMED_POLL
+        && !round.has_calls
+        && round.stores.is_empty()
+        && !round.conditions.values().any(|it| it.is_from_outside && is_carried(it))
+        && exits.any(polls);
+    let is_harmless = match is_carried(&round.addresses) {
+        true => is_idle && found.iter().all(|it| !round.results[it].is_from_outside),
+        false => round.has_pause || is_timed_poll,
+    };
+    if is_harmless { Vec::new() } else { found }
+}

@@ -1,0 +1,125 @@
+//! Finds the differences between two sides that the guest's clock makes, and takes them out of the work.
+//!
+//! A *paced* loop runs until a deadline, so it makes fewer rounds when each costs more. A *stray* call
+//! is one of a periodic series that falls inside the phase on one side only.
+
+use std::collections::BTreeSet;
+
+use super::figures::{Function, INTERRUPTS, Work};
+use super::rates::Rate;
+
+/// A handler that ran only once in all counts as periodic if it cost at most this share of the work.
+const UNPROVEN_SHARE: f64 = 0.02;
+
+/// What is known of a phase's surroundings.
+#[derive(Default)]
+pub struct Surroundings {
+    /// The most by which late phase boundaries can have moved the difference of the totals.
+    pub bound: u64,
+    /// The phase starts at another moment on the new side.
+    pub has_shifted: bool,
+    /// The functions that also run in other phases.
+    pub elsewhere: BTreeSet<String>,
+}
+
+pub struct Clock<'a> {
+    sides: [&'a Work; 2],
+    pub paced: BTreeSet<&'a str>,
+    /// Each stray call's caller and callee, and by how much it adds to the new side's work.
+    strays: Vec<(&'a str, &'a str, f64)>,
+}
+
+impl<'a> Clock<'a> {
+    pub fn new(sides @ [base, new]: [&'a Work; 2], surroundings: &Surroundings) -> Self {
+        let paced = sides.iter().flat_map(|it| it.paced.iter().flatten().map(String::as_str));
+        let is_edited = |name: &str| {
+            base.functions
+                .get(name)
+                .zip(new.functions.get(name))
+                .is_some_and(|(a, b)| a.code != b.code)
+        };
+        let calls = sides.iter().flat_map(|it| &it.functions);
+        let calls = calls
+            .flat_map(|(caller, it)| it.callees.keys().map(move |callee| (&**caller, &**callee)));
+        let strays = BTreeSet::from_iter(calls).into_iter().filter_map(|(caller, callee)| {
+            let callers = sides.map(|side| side.functions.get(caller));
+            let pair @ [before, after] =
+                &callers.map(|it| it.map(|it| it.calls_to(callee)).unwrap_or_default());
+            let more = after.count.mean() - before.count.mean();
+            (pair.iter().all(|it| it.count.is_steady()) && more.abs() == 1.0).then_some(())?;
+            let (fewer, often) = if more > 0.0 { (before, after) } else { (after, before) };
+            let cost = often.work.mean() / often.count.mean();
+            let is_periodic = match caller {
+                INTERRUPTS => {
+                    fewer.count.mean() > 0.0
+                        || surroundings.has_shifted && cost <= UNPROVEN_SHARE * base.total.mean()
+                        || surroundings.elsewhere.contains(callee)
+                }
+                // A task's own loop can run a job for each interrupt.
+                _ => {
+                    surroundings.has_shifted
+                        && !is_edited(caller)
+                        && callers.iter().flatten().all(|it| it.entries.mean() <= 1.0)
+                        && (2.0..=interrupts(base) + 1.0).contains(&fewer.count.mean())
+                }
+            };
+            is_periodic.then(|| (caller, callee, more * cost))
+        });
+        let paced = BTreeSet::from_iter(paced);
+        Self { sides, strays: strays.filter(|it| !paced.contains(it.0)).collect(), paced }
+    }
+
+    /// The work of each run of each side, had the clock given it the base's rounds and calls.
+    pub fn totals(&self) -> [Vec<f64>; 2] {
+        let strays = [0.0, self.strays.iter().map(|it| it.2).sum()];
+        [0, 1].map(|side| {
+            let missed =
+                |run| self.paced.iter().map(|it| self.missed_rounds(side, run, it)).sum::<f64>();
+            self.sides[side]
+                .each_run(|run| self.sides[side].total.at(run) + missed(run) - strays[side])
+        })
+    }
+
+    /// Whether the clock alone decides the rate.
+    pub fn decides(&self, Rate { function, callee, .. }: &Rate) -> bool {
+        function == INTERRUPTS && !self.paced.is_empty()
+            || self.strays.iter().any(|it| (it.0, Some(it.1)) == (function, callee.as_deref()))
+    }
+
+    /// Whether any interrupt arrived.
+    pub fn ticks(&self) -> bool {
+        self.sides.iter().any(|it| interrupts(it) > 0.0)
+    }
+
+    /// If no run has tested which loops are paced: the function whose loop changed its rounds at most
+    /// cost, and what the new side would cost more with the base's rounds.
+    pub fn largest_change_of_pace(&self) -> Option<(&'a str, f64)> {
+        let untested = self.sides[0]
+            .functions
+            .keys()
+            .filter(|_| self.sides.iter().all(|it| it.paced.is_none()));
+        let costs = untested.map(|name| (name.as_str(), self.missed_rounds(1, 0, name)));
+        costs.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))
+    }
+
+    /// What one run would have cost more, had this function's loop made as many rounds as in the base.
+    fn missed_rounds(&self, side: usize, run: usize, name: &str) -> f64 {
+        let looping = |side: usize| {
+            self.sides[side].functions.get(name).filter(|it| !it.rounds.is_ever_zero())
+        };
+        let Some((base, function)) = looping(0).zip(looping(side)) else { return 0.0 };
+        let paces = self.sides[0].each_run(|run| base.pace(run));
+        let work =
+            function.own.at(run) + function.calls().map(|(_, it)| it.work.at(run)).sum::<f64>();
+        work * (paces.iter().sum::<f64>() / paces.len() as f64 / function.pace(run) - 1.0)
+    }
+}
+
+fn interrupts(side: &Work) -> f64 {
+    side.functions
+        .get(INTERRUPTS)
+        .into_iter()
+        .flat_map(Function::calls)
+        .map(|it| it.1.count.mean())
+        .sum()
+}

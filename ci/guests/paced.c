@@ -1,0 +1,87 @@
+/* Firmware whose workload lasts for a fixed number of the timer's ticks, however fast its code is.
+ * With EXECUTOR, a task runs once a tick, and the rest of the time goes to polling for it. Otherwise
+ * packets are sent without a pause until the time is up, with INLINED all in one function. */
+
+#include "board.h"
+
+#ifndef BOOT
+#define BOOT 0
+#endif
+
+enum { TICKS = 300 };
+
+#if defined(__aarch64__) || defined(__arm__)
+#define WAIT_FOR_EVENT() __asm__ volatile("wfe" ::: "memory")
+#else
+#define WAIT_FOR_EVENT() __asm__ volatile("" ::: "memory")
+#endif
+#ifdef INLINED
+#define STEP __attribute__((always_inline)) static inline
+#else
+#define STEP OUT_OF_LINE
+#endif
+
+static volatile unsigned ticks;
+static void (*volatile ready)(void);
+
+STEP void encode(void)
+{
+    spin(ROUNDS);
+}
+
+STEP void send_packet(void)
+{
+    encode();
+    spin(500);
+}
+
+OUT_OF_LINE void task(void)
+{
+    encode();
+    __asm__ volatile("");
+}
+
+void on_tick(void)
+{
+    ticks = ticks + 1;
+    ready = task;
+}
+
+OUT_OF_LINE void poll_tasks(void)
+{
+    void (*next)(void) = ready;
+    if (next) {
+        ready = 0;
+        next();
+    }
+    __asm__ volatile("");
+}
+
+OUT_OF_LINE void run_executor(unsigned end)
+{
+    while (ticks < end) {
+        poll_tasks();
+        WAIT_FOR_EVENT();
+    }
+}
+
+OUT_OF_LINE void upload(unsigned end)
+{
+    while (ticks < end) {
+        send_packet();
+    }
+}
+
+void guest_main(unsigned long cpu)
+{
+    start_timer();
+    spin(1000 + BOOT);
+    qperf_workload_start();
+#ifdef EXECUTOR
+    run_executor(ticks + TICKS);
+#else
+    upload(ticks + TICKS);
+#endif
+    qperf_workload_stop();
+    OPAQUE(cpu);
+}

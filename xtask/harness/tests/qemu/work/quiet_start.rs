@@ -1,0 +1,37 @@
+//! The workload's Enter waits until every vCPU is quiet.
+
+use qperf_ci::Target;
+use qperf_ci::guests::Build;
+
+use crate::support::{Printed, Sandbox};
+
+fn record(target: Target, self_test: &str, flags: &[&str]) -> (Sandbox, Printed) {
+    let sandbox = Sandbox::with(&Build::new(target, "late_boot.c").flags(&[self_test]));
+    let typed = [
+        "--deterministic",
+        "--smp=2",
+        "--shell-prefix=sh> ",
+        "--workload=go",
+        "--post-timeout",
+        "0.1",
+    ];
+    let printed = sandbox.profile(0, &[&typed, flags].concat());
+    (sandbox, printed)
+}
+
+#[test]
+fn a_self_test_that_outlasts_the_prompt_stays_in_the_boot() {
+    for target in [Target::Riscv64, Target::Aarch64] {
+        let (sandbox, _) = record(target, "-DSELF_TEST=100000000", &["--exact"]);
+        let [boot, workload] = ["boot", "workload"].map(|phase| sandbox.hotspots(phase, "own"));
+        assert!(boot["self_test"] >= 200_000_000 && workload["work"] >= 1_000_000);
+        assert!(!workload.contains_key("self_test"), "{workload:?}");
+    }
+}
+
+#[test]
+fn a_guest_that_never_gets_quiet_is_said_to_have_other_work() {
+    let (sandbox, printed) = record(Target::Riscv64, "-DSELF_TEST=100000000000", &[]);
+    printed.says(&["still busy"]);
+    assert!(sandbox.hotspots("workload", "own")["self_test"] > 0);
+}
