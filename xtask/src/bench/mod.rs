@@ -17,6 +17,7 @@ mod soak;
 mod spread;
 mod start_up;
 mod timed;
+mod verdicts;
 
 use anyhow::{Context, Result};
 use qperf_ci::repo_root;
@@ -27,7 +28,7 @@ use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 9] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 10] = [
     ("counted memory", counted::run),
     ("timed", timed::run),
     ("repeatable", repeatable::run),
@@ -36,6 +37,7 @@ const AFTER_OVERHEAD: [(&str, Measurement); 9] = [
     ("analysis", analysis::of_linux),
     ("scale", analysis::at_scale),
     ("page", page::run),
+    ("verdicts", verdicts::run),
     ("soak", soak::run),
 ];
 

@@ -91,13 +91,13 @@ impl<'a> Clock<'a> {
         self.sides.iter().any(|it| interrupts(it) > 0.0)
     }
 
-    /// If no run has tested which loops are paced: the function whose loop changed its rounds at most
+    /// If a loop may be paced and no run has tested that: the function whose loop changed its rounds at most
     /// cost, and what the new side would cost more with the base's rounds.
     pub fn largest_change_of_pace(&self) -> Option<(&'a str, f64)> {
         let untested = self.sides[0]
             .functions
             .keys()
-            .filter(|_| self.sides.iter().all(|it| it.paced.is_none()));
+            .filter(|_| self.sides.iter().all(|it| it.may_be_paced()));
         let costs = untested.map(|name| (name.as_str(), self.missed_rounds(1, 0, name)));
         costs.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))
     }

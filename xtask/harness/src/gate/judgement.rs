@@ -156,7 +156,7 @@ impl fmt::Display for Judgement {
             Ruling::MayBePaced(function) => write!(
                 f,
                 ", but the loop of {} made another number of rounds, as one does that runs until a \
-                 deadline; record with --schedules 2, which tests for that, or accept it",
+                 deadline; record with --schedules 2, which tests for that if the guest also runs at half its speed, or accept it",
                 printable(function)
             ),
             Ruling::Masked(function) => {

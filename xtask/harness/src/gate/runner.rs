@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::fitness::fitness;
 use crate::error::{Error, InputError, QemuError};
 use crate::git::Repository;
-use crate::job::{Case, Job, Layer, Sources};
+use crate::job::{AUTO_SCHEDULES, Case, Job, Layer, Sources};
 use crate::record::{Recorded, Recorder, Reruns};
 use crate::sides::{Workspace, refuse_stale_kernel};
 use crate::store::{RunFolder, Stamp, Store, build_stamp};
@@ -62,7 +62,7 @@ type Measured = Result<Measurement, Error>;
 impl Settings {
     /// The number of runs that the user has asked for.
     pub fn schedules_of(self, case: &Case) -> Option<u32> {
-        self.schedules.or(case.flags.sampling.schedules)
+        self.schedules.or(case.flags.sampling.schedules).filter(|&count| count != AUTO_SCHEDULES)
     }
 }
 
@@ -152,7 +152,10 @@ impl<'w> Runner<'w> {
         progress.message(&format!("building and running case {}{place}", case.name));
         let mut given = Layer::default();
         if let Some(count) = self.settings.schedules {
-            given.set("schedules", [count.to_string()]);
+            given.set(
+                "schedules",
+                [if count == AUTO_SCHEDULES { "auto".into() } else { count.to_string() }],
+            );
         }
         let file = match self.workspace {
             Some(workspace) => workspace.build(case, is_built, || progress.is_interrupted())?.keys,

@@ -231,7 +231,7 @@ pub struct SamplingFlags {
     pub deterministic: bool,
 
     /// Make N deterministic runs, each shifted in its own way; their spread is the error in diff and check
-    #[arg(long, value_name = "N", group = HARMLESS, hide_short_help = true, value_parser = schedule_count())]
+    #[arg(long, value_name = "N", group = HARMLESS, hide_short_help = true, value_parser = schedule_count)]
     pub schedules: Option<u32>,
 
     /// Count every instruction and function entry, as well as sampling

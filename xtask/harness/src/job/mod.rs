@@ -38,4 +38,4 @@ pub use secrets::mask_secrets;
 pub use sources::Sources;
 pub use surroundings::Surroundings;
 pub use timed::LockArgument;
-pub use values::{one_of, schedule_count, seconds};
+pub use values::{AUTO_SCHEDULES, one_of, schedule_count, seconds};

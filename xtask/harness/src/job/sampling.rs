@@ -46,7 +46,7 @@ impl Sampling {
 
     /// How many runs the job has, each under its own timing.
     pub fn schedule_count(&self) -> u32 {
-        self.schedules.unwrap_or(1)
+        self.schedules.unwrap_or(1).max(1)
     }
 
     /// Whether the run times calls, locks, sleeps or traps.

@@ -9,7 +9,9 @@ use regex::bytes::{Regex, RegexBuilder};
 /// The longest text to type or to look for. It fits into the line buffer of a guest's tty.
 pub const MAX_TEXT_BYTES: usize = 4000;
 const MAX_SECONDS: f64 = 1e9;
-const MAX_SCHEDULES: i64 = 100;
+const MAX_SCHEDULES: u32 = 100;
+/// The gate adds runs until it is sure, and a recording makes one.
+pub const AUTO_SCHEDULES: u32 = 0;
 
 /// Accepts the name of any of `values`, and lists the names in the help.
 pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
@@ -20,8 +22,11 @@ pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
         .map(move |text| values.into_iter().find(|&it| name(it) == text).expect("a listed name"))
 }
 
-pub fn schedule_count() -> impl TypedValueParser<Value = u32> {
-    clap::value_parser!(u32).range(1..=MAX_SCHEDULES)
+/// A number of schedules, or [`AUTO_SCHEDULES`] for `auto`.
+pub fn schedule_count(text: &str) -> Result<u32, String> {
+    let count = text.parse().ok().filter(|count| (1..=MAX_SCHEDULES).contains(count));
+    let auto = (text == "auto").then_some(AUTO_SCHEDULES);
+    count.or(auto).ok_or(format!("write auto, or a number in 1..={MAX_SCHEDULES}"))
 }
 
 /// Text to look for in the console. Colours and carriage returns do not count towards its length.

@@ -16,8 +16,8 @@ pub struct CaseFlags {
     /// Run only this case; repeat it for several
     #[arg(long, value_name = "NAME")]
     pub case: Vec<String>,
-    /// Run each case under N schedules, whose spread is its error [default: the config's, or 5 if the figures can vary]
-    #[arg(long, value_name = "N", value_parser = schedule_count())]
+    /// Run each case under N schedules, whose spread is its error [default: the config's, or auto, which adds runs until the verdict is sure]
+    #[arg(long, value_name = "N", value_parser = schedule_count)]
     pub schedules: Option<u32>,
 }
 

@@ -83,6 +83,8 @@ fn changed_code_whose_cost_is_lost_in_the_spread_cannot_be_judged() {
         format!("{config}schedules = 10\n[[case.a.limit]]\nabsolute = {}", change + error / 2),
     );
     sandbox.exits(1, &["check"]).says(&["finer than the measurement", "schedules"]);
+    let printed = sandbox.command(&["check", "--schedules", "auto"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&printed.stderr).contains("measured in 20 runs"));
 }
 
 #[test]
