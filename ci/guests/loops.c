@@ -184,6 +184,29 @@ OUT_OF_LINE void work_on_marks(void)
     }
 }
 
+/* On AArch64, the only use of the pointer is by an instruction that names no result. */
+OUT_OF_LINE void work_on_cache_lines(unsigned long line)
+{
+    for (unsigned long end = line + ROUNDS; line != end; line++) {
+#ifdef __aarch64__
+        __asm__ volatile("dc cvac, %0" : : "r"(line));
+#endif
+        OPAQUE(line);
+    }
+}
+
+/* Two rounds, which are told apart by a constant and not by a count. */
+OUT_OF_LINE void work_in_two_steps(void)
+{
+    for (unsigned is_second = 0;; is_second = 1) {
+        OPAQUE(is_second);
+        (void)ticks;
+        if (is_second) {
+            return;
+        }
+    }
+}
+
 void guest_main(unsigned long cpu)
 {
     for (unsigned index = 0; index < NODES; index++) {
@@ -206,6 +229,10 @@ void guest_main(unsigned long cpu)
     UNTIL_DEADLINE(work_beneath());
     work_on_stack();
     work_on_marks();
+    work_on_cache_lines((unsigned long)nodes);
+    for (unsigned call = 0; call < NODES; call++) {
+        work_in_two_steps();
+    }
     qperf_workload_stop();
     OPAQUE(cpu);
 }

@@ -6,7 +6,7 @@ use qperf_format::event::EventKind;
 use qperf_format::recording::{MAX_PATHS, Module, Role, Summary, WalkEnd};
 use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
 
-use crate::model::{MERGED, Naming};
+use crate::model::Naming;
 use crate::query::{Agreement, GroupBy, Options, Profile, SampleKey, Selection, View};
 use crate::raw::{Contents, UnusableCounts};
 use crate::support::{grouped, invocation, nearest, percent, printable};
@@ -125,6 +125,13 @@ fn about_quality(profile: &Profile) -> Vec<String> {
     // If a trap hides the user's stack pointer, its stack ends early in any build, so no advice helps.
     let is_hidden = profile.event().kind == EventKind::Trap
         && profile.settings().arch.user_stack == UserStack::Hidden;
+    if profile.model.paths.has_merged {
+        warnings.push(format!(
+            "the run has more than {} call paths, so its stacks are sampled and its waiting is not known; \
+             phase totals and own costs are exact; record less, as with --only",
+            grouped(MAX_PATHS as u64)
+        ));
+    }
     if profile.counted.is_some() {
         warnings.extend(about_counted_stacks(&main));
     } else if !is_hidden {
@@ -135,27 +142,18 @@ fn about_quality(profile: &Profile) -> Vec<String> {
     warnings
 }
 
-fn about_counted_stacks(view: &View) -> Vec<String> {
-    let (profile, mut warnings) = (view.profile, Vec::new());
-    if profile.sites.functions().any(|function| profile.sites.full_name(function) == MERGED) {
-        warnings.push(format!(
-            "the run has more than {} call paths, so the deepest are merged into {MERGED}; phase totals and \
-             own costs are exact, but a function's total lacks what ran there; record less, as with --only",
-            grouped(MAX_PATHS as u64)
-        ));
-    }
+fn about_counted_stacks(view: &View) -> Option<String> {
     let agreement = view
         .agreement()
         .filter(|it| it.compared >= FEW_SAMPLES && 100.0 - it.percent >= NOTABLE_PERCENT);
-    warnings.extend(agreement.map(|Agreement { percent, differences, .. }| {
+    agreement.map(|Agreement { percent, differences, .. }| {
         let place = printable(differences[0].function.as_deref().unwrap_or_default());
         format!(
             "the counted stacks and the unwinder agree in only {percent:.0}% of the {}'s samples, so one of \
              them has wrong callers, mostly for {place}; resolve.stats.json lists the places",
             view.selection.name()
         )
-    }));
-    warnings
+    })
 }
 
 fn vcpus_not_told_apart(profile: &Profile) -> Vec<String> {

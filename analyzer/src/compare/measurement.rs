@@ -15,7 +15,6 @@ use super::scalars::{self, Scalars};
 use super::statistics::Confidence;
 use super::work::Work;
 use crate::functions::find_by_name;
-use crate::model::MERGED;
 use crate::query::find_event;
 use crate::run::Commit;
 use crate::support::{Error, Stacks, nearest, printable};
@@ -359,10 +358,6 @@ impl PhaseFigures {
         match is_exact && (cost != Cost::Total || method.is_some_and(|it| it.counted_stacks)) {
             true => figure.bound = figure.bound.saturating_add(self.error),
             false => figure.variance = figure.value as f64 * period as f64,
-        }
-        // Any function may have been a caller of what ran in the merged paths.
-        if let (Cost::Total, Some([.., merged])) = (cost, self.functions.get(MERGED)) {
-            figure.bound = figure.bound.saturating_add(merged.mean());
         }
         figure
     }

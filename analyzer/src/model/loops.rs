@@ -11,7 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::modules::{Instruction, Modules};
 use super::names::{Names, SiteId};
-use crate::raw::RawPath;
+use crate::raw::{RawPath, RawProfile};
+
+/// A loop that makes fewer rounds than this in the whole run is not examined.
+const FEWEST_ROUNDS: u64 = 16;
 
 /// What an instruction is to a waiting loop. A loop's *idle way* is the ways around it on which
 /// nothing changes.
@@ -47,8 +50,8 @@ pub struct Loops {
 }
 
 impl Loops {
-    pub fn new(paths: &[RawPath], names: &Names, modules: &Modules) -> Self {
-        let mut loops = Self::default();
+    pub fn new(raw: &RawProfile, names: &Names, modules: &Modules) -> Self {
+        let (mut loops, paths) = (Self::default(), &raw.places.paths);
         if paths.is_empty() {
             return loops;
         }
@@ -57,6 +60,7 @@ impl Loops {
             _ => None,
         });
         let trapped = FxHashSet::from_iter(trapped);
+        let runs = runs_by_site(raw, names);
         let located = names.sites.iter().zip(0..).filter_map(|(site, id)| {
             site.code.map(|(module, LinkedAddress(address))| (module, (address, id)))
         });
@@ -77,7 +81,10 @@ impl Loops {
                     continue;
                 }
                 loops.headers.extend(headers);
-                for wait in code.waiting_loops(start).iter().rev() {
+                let is_hot = |header| {
+                    sites.get(&header).is_some_and(|&it| runs[it as usize] >= FEWEST_ROUNDS)
+                };
+                for wait in code.waiting_loops(start, is_hot).iter().rev() {
                     loops.add(
                         wait,
                         (module, LinkedAddress(start))..(module, LinkedAddress(end)),
@@ -114,4 +121,20 @@ impl Loops {
         let (knows_arrivals, knows_exits) = (wait.arrivals.is_some(), wait.exits.is_some());
         self.waits.push(Wait { function, knows_arrivals, knows_exits });
     }
+}
+
+/// The count of each site in the whole run, summed over the events that were counted by path.
+fn runs_by_site(raw: &RawProfile, names: &Names) -> Vec<u64> {
+    let (mut by_code, mut by_site) =
+        (vec![0_u64; raw.places.code.len()], vec![0_u64; names.sites.len()]);
+    let counted = raw.samples.iter().filter_map(|tally| tally.counts.as_ref()?.by_path.as_ref());
+    for count in counted.flat_map(|it| &it.costs.all) {
+        by_code[count.code as usize] = by_code[count.code as usize].saturating_add(count.count);
+    }
+    for (places, count) in raw.places.code.iter().zip(by_code) {
+        for site in places.iter().map(|&place| names.site_of(place) as usize) {
+            by_site[site] = by_site[site].saturating_add(count);
+        }
+    }
+    by_site
 }

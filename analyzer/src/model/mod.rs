@@ -19,5 +19,5 @@ pub use listing::{CodeToList, Disassembled, Listing};
 pub use loops::Role;
 pub use named::Model;
 pub use names::{Frame, Name, Naming, Site, SiteId};
-pub use paths::{Entrance, MERGED};
+pub use paths::Entrance;
 pub use sources::{SOURCES_FILE, Sources};

@@ -66,7 +66,7 @@ impl Model {
         let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
         let is_ignored = ignored.is_wanted;
         let is_waiting = sites_of_functions(waiting, &names, &modules)?;
-        let loops = Loops::new(&raw.places.paths, &names, &modules);
+        let loops = Loops::new(&raw, &names, &modules);
         let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored, &loops);
         let lock_names = lock_names(&raw, &modules);
         let quotes = OnceLock::new();

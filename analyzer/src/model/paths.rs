@@ -1,15 +1,11 @@
 //! Turns the call paths of `--exact` into stacks of sites, and applies `--ignore` to them.
 
 use qperf_format::recording::Transfer;
-use rustc_hash::FxHashMap;
 
 use super::loops::Loops;
-use super::names::{Frame, Names, Naming, Site, SiteId};
+use super::names::{Names, Naming, SiteId};
 use crate::raw::{RawPath, TRAP};
 use crate::support::{ROOT, StackRow, StackTable};
-
-/// The pseudo-frame for the calls that came after the plugin's limit on paths.
-pub const MERGED: &str = "[merged]";
 
 /// What led to a function.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -40,6 +36,8 @@ pub struct PathStacks {
     /// The table's frames are sites.
     pub table: StackTable,
     pub of_path: Vec<Callers>,
+    /// The plugin reached its limit on paths.
+    pub has_merged: bool,
 }
 
 impl PathStacks {
@@ -48,12 +46,14 @@ impl PathStacks {
         let mut stacks = Self {
             table: StackTable::with_capacity(paths.len()),
             of_path: Vec::with_capacity(paths.len()),
+            has_merged: paths
+                .iter()
+                .any(|it| matches!(it, RawPath::Step { transfer: Transfer::Merged, .. })),
         };
         if paths.is_empty() {
             return stacks;
         }
-        let [trap, merged] = [TRAP, MERGED].map(|label| names.add_pseudo_frame(label));
-        let mut whole_functions = FxHashMap::default();
+        let trap = names.add_pseudo_frame(TRAP);
         for &path in paths {
             let (above, transfer, site) = match path {
                 RawPath::Step { parent, transfer, site } => {
@@ -72,18 +72,12 @@ impl PathStacks {
             let row = match transfer {
                 // A handler's work is the same wherever its trap lands, so it is never ignored.
                 Transfer::Trap if is_beneath || is_unknown => table.add(ROOT, [trap]),
-                Transfer::Call | Transfer::TailCall | Transfer::Trap => {
+                Transfer::Call | Transfer::TailCall | Transfer::Trap | Transfer::Merged => {
                     table.add(above.row, [site])
                 }
                 Transfer::Helper => {
                     charged_to = Some(site);
                     above.row
-                }
-                Transfer::Merged if is_unknown => table.add(ROOT, [merged]),
-                Transfer::Merged => {
-                    let caller =
-                        *whole_functions.entry(site).or_insert_with(|| whole_function(names, site));
-                    table.add(above.row, [caller, merged])
                 }
             };
             let is_ignored = is_beneath && transfer != Transfer::Trap;
@@ -102,11 +96,4 @@ impl PathStacks {
         }
         stacks
     }
-}
-
-/// Adds a site that stands for any instruction of the function that holds `site`.
-fn whole_function(names: &mut Names, site: SiteId) -> SiteId {
-    let frame = Frame { source: None, ..names.sites[site as usize].frames[0] };
-    names.sites.push(Site { frames: [frame].into(), ..Site::default() });
-    names.sites.len() as SiteId - 1
 }

@@ -146,6 +146,13 @@ impl Query {
         let usable =
             if let Some(Ok(counts)) = &mut counts { &mut counts.kept[..] } else { &mut [] };
         usable.iter_mut().for_each(|count| count.site = copier.copy(count.site));
+        // Merged paths would make functions' totals too low, so only the counts of instructions are kept.
+        if let Some((tree, merged)) = counted.take_if(|_| model.paths.has_merged) {
+            let kept = merged.by_instruction(&tree, |_| true);
+            counts = Some(Ok(ExactCounts { kept, ignored: merged.ignored }));
+        }
+        let usable =
+            if let Some(Ok(counts)) = &mut counts { &mut counts.kept[..] } else { &mut [] };
         let (mut sites, mut stacks) = (copier.sites, Vec::from_iter(stacks));
         if let Some(transform) = &mut Transform::new(&mut sites, options) {
             stacks.iter_mut().for_each(|stack| stack.sites = transform.stack(&stack.sites));

@@ -6,9 +6,8 @@ use std::rc::Rc;
 use qperf_format::arch::ArchId;
 use rustc_hash::FxHashMap;
 
-use super::graph::Graph;
+use super::graph::{Graph, Indexes};
 use super::operation::{Kind, Operation};
-use super::waiting::WaitingLoop;
 use super::{predicates, risc, x86};
 use crate::assembly::Disassembler;
 use crate::decode::{Flow, Function, Instruction, Listing, sets_frame_pointer};
@@ -25,19 +24,22 @@ pub struct Code<'a> {
     pub(super) disassembler: Disassembler<'a>,
     graphs: FxHashMap<u64, Rc<Graph>>,
     operations: FxHashMap<u64, Rc<Operation>>,
-    pub(super) waits: FxHashMap<u64, Rc<[WaitingLoop]>>,
+    /// The answers of `quiet_way`, and those of `waits_without_calls` by function and loop.
+    pub(super) quiet_ways: FxHashMap<(u64, usize), Option<Rc<Indexes>>>,
+    pub(super) plain_waits: FxHashMap<(u64, usize), bool>,
 }
 
 impl<'a> Code<'a> {
     pub fn new(binary: &'a Binary, symbols: &'a SymbolTable) -> Self {
-        let (graphs, operations, waits) = Default::default();
+        let (graphs, operations, quiet_ways, plain_waits) = Default::default();
         Self {
             binary,
             symbols,
             disassembler: Disassembler::new(binary, symbols),
             graphs,
             operations,
-            waits,
+            quiet_ways,
+            plain_waits,
         }
     }
 

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::decode::{Flow, Instruction, Listing};
 
+/// More jumps than this to one header are taken to belong to one loop.
+const MOST_NESTED: usize = 3;
+
 pub type Indexes = BTreeSet<usize>;
 
 pub struct Graph {
@@ -95,7 +98,10 @@ impl Graph {
         mut latches: Vec<usize>,
         is_allowed: &dyn Fn(usize) -> bool,
     ) -> Vec<Loop> {
-        let body = self.between(header, &latches, is_allowed);
+        // The search goes back from the jumps first, as it then ends at the header and stays in the loop.
+        let mut before = reach(&self.predecessors, &latches, |it| it != header && is_allowed(it));
+        before.extend((!latches.is_empty()).then_some(header));
+        let body = self.between(header, &latches, |index| before.contains(&index));
         let is_outer = |&latch: &usize| {
             let is_other = |index| body.contains(&index) && index != latch;
             // A search back from the jump must not pass the header, or it would find every other jump.
@@ -107,7 +113,8 @@ impl Graph {
                     .iter()
                     .all(|&it| it == latch || self.between(header, &[it], is_other).contains(&it))
         };
-        match latches.iter().position(is_outer).filter(|_| latches.len() > 1) {
+        let may_nest = (2..=MOST_NESTED).contains(&latches.len());
+        match latches.iter().position(|latch| may_nest && is_outer(latch)) {
             _ if body.is_empty() => Vec::new(),
             None => vec![Loop { header, body }],
             Some(position) => {

@@ -3,6 +3,7 @@
 //! `operation` says what one instruction reads and writes, and `graph` finds a function's loops.
 //! `round` follows the values through one round of a loop, and `waiting` rules on the result.
 
+mod callees;
 mod code;
 mod digest;
 mod graph;

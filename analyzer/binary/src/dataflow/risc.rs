@@ -70,7 +70,7 @@ pub fn operation(arch: &Arch, text: &str, address: u64, is_jump: bool) -> Operat
         return Operation::of_kind(Kind::SystemCall);
     } else if is("yield wfe") {
         return Operation::of_kind(Kind::Pause);
-    } else if is(".insn") || has_vector(arch, operands) {
+    } else if is(".insn") || ["dc", "ic"].contains(&mnemonic) || has_vector(arch, operands) {
         return Operation::of_kind(Kind::Opaque);
     } else if is("push") {
         return Operation::on_stack(arch.sp, reads, Vec::new());
@@ -86,10 +86,10 @@ pub fn operation(arch: &Arch, text: &str, address: u64, is_jump: bool) -> Operat
     }
 
     let has_two_operands = operands.matches(',').count() == 1;
-    let results = match operands.trim_start_matches('$') {
-        it if it.starts_with("zero") || it.get(1..3) == Some("zr") => 0,
-        _ => reads.len().min(1 + usize::from(is_arm && is(TWO_RESULTS))),
-    };
+    let first = words(operands).next().and_then(|word| register(arch, word));
+    // The first operand may be a zero register, or name a system register that is written.
+    let has_result = first.is_some() || is("mrc mrrc");
+    let results = reads.len().min(usize::from(has_result) + usize::from(is_arm && is(TWO_RESULTS)));
     let mut writes = reads[..results].to_vec();
     if !(is(INSERTIONS) || (is_short || is_arm && has_two_operands) && !is(UNARY)) {
         reads.drain(..results);

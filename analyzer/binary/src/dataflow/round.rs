@@ -16,10 +16,8 @@ use crate::decode::{Flow, Instruction};
 
 /// The location that stands for all that was pushed. The slots of the stack come after it.
 const PUSHED: Location = FLAGS + 1;
-/// A call beneath this many others counts as progress.
-const DEEPEST_CALL: usize = 4;
 /// A round that takes more steps than this to follow counts as progress.
-const MOST_STEPS: usize = 20_000;
+const MOST_STEPS: usize = 5_000;
 
 /// A store to memory outside the stack.
 pub struct Store {
@@ -48,9 +46,20 @@ pub struct Round {
     pub has_calls: bool,
 }
 
+/// What is done at a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Calls {
+    Followed,
+    /// The callee is taken to change nothing.
+    Skipped,
+    /// The call counts as progress.
+    Refused,
+}
+
 pub struct Follower<'a, 'b> {
     code: &'a mut Code<'b>,
     known_progress: &'a BTreeSet<u64>,
+    treatment: Calls,
     /// The addresses of the calls that have not returned.
     calls: Vec<u64>,
     /// Each slot's depth of calls, base register and offset.
@@ -60,9 +69,13 @@ pub struct Follower<'a, 'b> {
 }
 
 impl<'a, 'b> Follower<'a, 'b> {
-    pub fn new(code: &'a mut Code<'b>, known_progress: &'a BTreeSet<u64>) -> Self {
+    pub fn new(
+        code: &'a mut Code<'b>,
+        known_progress: &'a BTreeSet<u64>,
+        treatment: Calls,
+    ) -> Self {
         let (calls, slots, round) = Default::default();
-        Self { code, known_progress, calls, slots, steps: 0, round }
+        Self { code, known_progress, treatment, calls, slots, steps: 0, round }
     }
 
     /// The instructions on the ways around the loop and the state at their end, if there is such a way.
@@ -111,7 +124,10 @@ impl<'a, 'b> Follower<'a, 'b> {
                 .filter(|&&it| way.contains(&it) && !is_next_round(it))
             {
                 let is_new = !states.contains_key(&next);
-                if states.entry(next).or_insert_with(|| state.clone()).merge(&state) || is_new {
+                if is_new || graph.predecessors[next].len() == 1 && next != start {
+                    states.insert(next, state.clone());
+                    pending.insert(next);
+                } else if states.entry(next).or_default().merge(&state) {
                     pending.insert(next);
                 }
             }
@@ -162,33 +178,27 @@ impl<'a, 'b> Follower<'a, 'b> {
     }
 
     fn call(&mut self, address: u64, target: u64, state: &mut State) -> Option<()> {
-        let symbol =
-            self.code.symbols.at(target).filter(|it| it.start == target && !it.is_helper())?;
-        if symbol.names.iter().any(|name| name.ends_with("_return_thunk")) {
+        if self.code.is_return_thunk(target) {
             return Some(());
-        } else if self.calls.len() == DEEPEST_CALL {
-            return None;
         }
-        let graph = &*self.code.graph(target);
-        // A callee may loop only in order to wait.
-        let waits = self.code.waiting_loops(target);
-        let loops = graph.loops.iter().map(|it| graph.instructions[it.header].address);
-        let working =
-            Vec::from_iter(loops.filter(|&it| waits.iter().all(|wait| wait.header != it)));
-        let is_allowed =
-            |it| self.is_open(graph, it) && !working.contains(&graph.instructions[it].address);
-        let all = Vec::from_iter(0..graph.instructions.len());
-        let mut ends = Vec::from_iter(graph.between(*all.first()?, &all, is_allowed));
-        let allowed = Indexes::from_iter(ends.iter().copied());
-        ends.retain(|&index| graph.may_return(index));
-        let way = graph.between(0, &ends, |index| allowed.contains(&index));
+        let result = self.code.binary.arch().result;
         self.round.has_calls = true;
+        let quiet = match self.treatment {
+            Calls::Refused => return None,
+            Calls::Skipped => {
+                state.0.insert(result, Value::default());
+                return Some(());
+            }
+            Calls::Followed => self.code.quiet_way(target, self.calls.len())?,
+        };
+        let graph = &*self.code.graph(target);
+        let ends = Vec::from_iter(quiet.iter().copied().filter(|&it| graph.may_return(it)));
+        let way = graph.between(0, &ends, |it| quiet.contains(&it) && self.is_open(graph, it));
         self.round.callee_exits.extend(graph.exits(&way, &ends));
 
         self.calls.push(address);
         let end = self.follow(graph, &way, 0, state.clone(), &ends);
         self.calls.pop();
-        let result = self.code.binary.arch().result;
         let is_kept = |(location, value): &(Location, Value)| {
             *location == result || *location < PUSHED && !value.is_restored
         };

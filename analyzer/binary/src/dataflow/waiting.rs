@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::rc::Rc;
 
 use super::code::Code;
 use super::graph::{Graph, Indexes, Loop};
-use super::round::{Follower, Round, Store};
+use super::operation::{FLAGS, Kind};
+use super::round::{Calls, Follower, Round, Store};
 use super::value::{Source, State, Value};
 use crate::decode::Flow;
 
@@ -33,49 +33,103 @@ pub struct WaitingLoop {
 }
 
 impl Code<'_> {
-    /// The waiting loops of the function at `start`.
-    pub fn waiting_loops(&mut self, start: u64) -> Rc<[WaitingLoop]> {
-        if let Some(known) = self.waits.get(&start) {
-            return known.clone();
-        }
-        // A recursive function meets this empty list while its own loops are being examined.
-        self.waits.insert(start, [].into());
-        let graph = self.graph(start);
-        let found =
-            Rc::from_iter(graph.loops.iter().filter_map(|it| self.waiting_loop(&graph, it)));
-        self.waits.insert(start, found.clone());
-        found
+    /// The waiting loops of the function at `start`, among those whose header `is_wanted`.
+    pub fn waiting_loops(
+        &mut self,
+        start: u64,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> Vec<WaitingLoop> {
+        let graph = &*self.graph(start);
+        let of_loop = |number: usize| {
+            let whole = &graph.loops[number];
+            let ends = &graph.predecessors[whole.header];
+            let is_endless = graph.exits(&whole.body, &[]).is_empty();
+            // The cheap tests come first, as most loops count something or call a function that does work.
+            let mut progress =
+                if is_endless { BTreeSet::new() } else { self.plain_counters(graph, whole) };
+            let address = |index: usize| graph.instructions[index].address;
+            let way = graph.between(whole.header, ends, |it| {
+                whole.body.contains(&it) && !progress.contains(&address(it))
+            });
+            progress.extend(
+                way.into_iter().filter(|&it| !self.may_be_quiet(graph, it, 0)).map(address),
+            );
+            if !is_endless {
+                self.idle_way(graph, number, Calls::Skipped, &mut progress)?;
+            }
+            let (way, round) = self.idle_way(graph, number, Calls::Followed, &mut progress)?;
+            self.describe(graph, whole.header, &way, round)
+        };
+        let wanted = (0..graph.loops.len())
+            .filter(|&it| is_wanted(graph.instructions[graph.loops[it].header].address));
+        wanted.filter_map(of_loop).collect()
     }
 
-    /// Leaves out the instructions that make progress, until the ways that are left have none.
-    fn waiting_loop(&mut self, graph: &Graph, whole: &Loop) -> Option<WaitingLoop> {
-        let mut progress = BTreeSet::new();
+    /// The instructions that update a register which the loop never sets anew. Those are found without
+    /// following any value, but are harmless in a loop with a spin hint and in a short poll.
+    fn plain_counters(&mut self, graph: &Graph, Loop { body, .. }: &Loop) -> BTreeSet<u64> {
+        let (mut updates, mut is_reset) =
+            (Vec::new(), BTreeSet::from([FLAGS, self.binary.arch().result]));
+        for instruction in body.iter().map(|&index| &graph.instructions[index]) {
+            let operation = self.operation(instruction);
+            if operation.kind == Kind::Pause || body.len() <= LONGEST_TIMED_POLL {
+                return BTreeSet::new();
+            }
+            for &register in &operation.writes {
+                match operation.reads.contains(&register) && operation.addend != Some(0)
+                    || operation.access.as_ref().is_some_and(|it| it.address.contains(&register))
+                {
+                    true => updates.push((register, instruction.address)),
+                    false => _ = is_reset.insert(register),
+                }
+            }
+        }
+        updates.into_iter().filter(|it| !is_reset.contains(&it.0)).map(|it| it.1).collect()
+    }
+
+    /// Whether a loop has a way around on which it calls nothing and changes nothing.
+    pub(super) fn waits_without_calls(&mut self, graph: &Graph, number: usize) -> bool {
+        let key = (graph.instructions[0].address, number);
+        self.plain_waits.get(&key).copied().unwrap_or_else(|| {
+            let waits =
+                self.idle_way(graph, number, Calls::Refused, &mut BTreeSet::new()).is_some();
+            *self.plain_waits.entry(key).or_insert(waits)
+        })
+    }
+
+    /// Adds to `progress` the instructions that make some, until the ways that are left have none.
+    fn idle_way(
+        &mut self,
+        graph: &Graph,
+        number: usize,
+        calls: Calls,
+        progress: &mut BTreeSet<u64>,
+    ) -> Option<(Indexes, Round)> {
+        let whole = &graph.loops[number];
         loop {
-            let mut follower = Follower::new(self, &progress);
-            let outcome = follower.around(graph, whole);
-            let round = follower.round;
-            let (way, end) = outcome?;
-            let (mut found, is_idle) = (round.progress.clone(), is_idle_loop(graph, whole, &way));
+            let mut follower = Follower::new(self, progress, calls);
+            let (way, end) = follower.around(graph, whole)?;
+            let (round, is_idle) = (follower.round, is_idle_loop(graph, whole, &way));
+            let mut found = Vec::from_iter(round.progress.iter().copied());
             if found.is_empty() {
-                found.extend(lasting_stores(&round, &end));
-                found.extend(carried_values(&round, &end, graph, &way, is_idle));
+                found = carried_values(&round, &end, graph, &way, is_idle);
+                // A call that is skipped may undo a store.
+                found.extend(
+                    lasting_stores(&round, &end).into_iter().filter(|_| calls != Calls::Skipped),
+                );
             }
             if found.is_empty() && !is_idle {
-                found.extend(self.working_loops(graph, whole, &way));
+                let inner = (number + 1..graph.loops.len())
+                    .filter(|&it| graph.loops[it].header != whole.header);
+                let on_way = inner.filter(|&it| way.contains(&graph.loops[it].header));
+                let working = on_way.filter(|&it| !self.waits_without_calls(graph, it));
+                found.extend(working.map(|it| graph.instructions[graph.loops[it].header].address));
             }
             if found.is_empty() {
-                return self.describe(graph, whole.header, &way, round);
+                return Some((way, round));
             }
             progress.extend(found);
         }
-    }
-
-    /// The headers of the inner loops on the way that do more than wait.
-    fn working_loops(&mut self, graph: &Graph, outer: &Loop, way: &Indexes) -> Vec<u64> {
-        let inner =
-            graph.loops.iter().filter(|it| it.header != outer.header && way.contains(&it.header));
-        let working = inner.filter(|it| self.waiting_loop(graph, it).is_none());
-        working.map(|it| graph.instructions[it.header].address).collect()
     }
 
     fn describe(
@@ -149,10 +203,14 @@ fn carried_values(
     is_idle: bool,
 ) -> Vec<u64> {
     let (mut found, mut locations, mut are_counters) = (Vec::new(), 0_u64, true);
+    let inner = round.conditions.values().filter(|condition| !condition.is_from_outside);
+    let steering = inner.fold(0, |all, condition| all | condition.inputs);
     for (&location, value) in &end.0 {
         for origin in &value.origins {
             let (result, start) = (&round.results[origin], Source::Start(location));
-            if end.with_earlier(result.inputs) >> location & 1 == 1
+            // A compiler may turn a short count into jumps that set one constant after another.
+            let steers = !value.is_from_outside && steering >> location & 1 == 1;
+            if (steers || end.with_earlier(result.inputs) >> location & 1 == 1)
                 && result.sum != Some((start, 0))
             {
                 found.push(*origin);

@@ -8,6 +8,8 @@ use crate::compare::statistics::{Confidence, difference};
 
 /// A change counts as cancelled by others if their sum is smaller than it by this ratio.
 const BALANCE_RATIO: f64 = 4.0;
+/// A growth is likely if it is over this share of its error.
+const LIKELY_SHARE: f64 = 0.65;
 /// A phase that starts late and ends at a fixed tick is taken to lose at most this share of its length.
 const LATE_SHARE: f64 = 0.02;
 
@@ -87,8 +89,12 @@ impl WorkChange {
             others.iter().filter(|it| it.error > 0.0).max_by(|a, b| a.error.total_cmp(&b.error));
         let suspected = others
             .iter()
-            .map(|it| likely_growth(&it.costs))
-            .fold(likely_growth(&totals) - change.max(0.0), f64::max);
+            .filter(|it| it.change > LIKELY_SHARE * it.error)
+            .map(|it| it.change)
+            .fold(
+                if total > LIKELY_SHARE * total_error { total - change.max(0.0) } else { 0.0 },
+                f64::max,
+            );
         let edited = counted.iter().filter(|it| it.is_edited);
         Self {
             work: Change::new(
@@ -114,12 +120,6 @@ impl WorkChange {
             causes: causes(changed_rates(sides).0, counted),
         }
     }
-}
-
-/// The growth, if that would count as sure for a figure that is not one of many.
-fn likely_growth(runs: &[Vec<f64>; 2]) -> f64 {
-    let (growth, error) = difference(runs, Confidence::Single);
-    if growth > error { growth } else { 0.0 }
 }
 
 /// The rates to blame. A new function is best named as a call, unless it only takes over work from

@@ -63,7 +63,7 @@ impl<'a> Clock<'a> {
                         && (2.0..=interrupts(base) + 1.0).contains(&fewer.count.mean())
                 }
             };
-            is_periodic.then(|| (caller, callee, more * cost))
+            is_periodic.then_some((caller, callee, more * cost))
         });
         let paced = BTreeSet::from_iter(paced);
         Self { sides, strays: strays.filter(|it| !paced.contains(it.0)).collect(), paced }

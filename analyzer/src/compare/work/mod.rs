@@ -10,6 +10,8 @@ mod figures;
 mod inlining;
 mod of_view;
 mod rates;
+#[cfg(test)]
+mod tests;
 
 pub use change::WorkChange;
 pub use clock::Surroundings;

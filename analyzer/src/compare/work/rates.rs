@@ -12,6 +12,9 @@ const DEEPEST_EFFECT: usize = 16;
 /// Added calls explain a change in their callees' rates of up to this many times their own size.
 const EXPLAINED_RATIO: f64 = 1.5;
 
+/// The digest of a line whose text is not known.
+const UNKNOWN_LINE: u32 = 0;
+
 /// What one entry of a function does: its own instructions, or its calls to one callee.
 #[derive(Clone, Debug)]
 pub struct Rate {
@@ -127,18 +130,24 @@ impl Pair<'_> {
         if !is_edited {
             return vec![whole];
         }
-        let is_kept = |line| {
-            self.functions.map(|it| it.calls_from(callee, |it| it == line).sites).iter().all_equal()
+        let sites = |line| self.functions.map(|it| it.calls_from(callee, |it| it == line).sites);
+        let part = |is_kept: bool, is_edited| {
+            let is_chosen = |line| sites(line).iter().all_equal() == is_kept;
+            self.call_rate(
+                callee,
+                &self.functions.map(|it| it.calls_from(callee, is_chosen)),
+                is_edited,
+            )
         };
-        let [edited, kept] = [true, false].map(|is_edited| {
-            let calls =
-                self.functions.map(|it| it.calls_from(callee, |line| is_kept(line) != is_edited));
-            self.call_rate(callee, &calls, is_edited)
-        });
-        if edited.error < whole.error {
-            vec![Rate { counts: whole.counts, ..edited }, kept]
-        } else {
+        // Compilers copy a line when they inline or unroll, so more sites for the same text prove nothing.
+        let mut lines =
+            self.functions.iter().filter_map(|it| it.callees.get(callee)).flat_map(|it| it.keys());
+        let has_new_text = lines.any(|&line| line == UNKNOWN_LINE || sites(line).contains(&0));
+        let differing = Rate { counts: whole.counts, ..part(false, has_new_text) };
+        if has_new_text && differing.error >= whole.error {
             vec![whole]
+        } else {
+            vec![differing, part(true, false)]
         }
     }
 

@@ -8,9 +8,10 @@ use qperf_analyzer::internal::compare::{Comparison, Cost, Flaw, Key, Measurement
 
 use super::finding::{Finding, Variation};
 use super::fitness::{false_gain, fitness};
-use super::judge::{Sides, judge};
+use super::judge::judge;
 use super::judgement::{Judgement, Ruling};
 use super::limits::{AppliedLimit, Terms};
+use super::sides::Sides;
 use crate::error::Class;
 
 /// After a speed-up this large, the user is told to save the baseline again. Against the old

@@ -4,8 +4,9 @@
 use qperf_analyzer::internal::compare::{Conditions, Flaw, Measurement, WORKLOAD};
 use qperf_analyzer::internal::run::{GuestEnd, Trigger, masked_setup};
 
+use super::doubts::MAX_SHIFT_PERCENT;
 use super::finding::Finding;
-use super::judge::{MAX_SHIFT_PERCENT, Sides};
+use super::sides::Sides;
 
 /// What is wrong with any run of either side, and how the sides differ.
 pub fn fitness(base: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {

@@ -1,34 +1,17 @@
 //! Rules on one figure under one limit. The rules apply to every kind of figure, and touch no file
-//! or process. The *parts* of a total are its functions' own costs; other figures have no parts.
+//! or process.
 
-use std::collections::BTreeSet;
+use qperf_analyzer::internal::compare::{Change, Measurement, PhaseChange, WorkChange};
 
-use qperf_analyzer::internal::compare::{
-    Change, Comparison, Key, Measurement, PhaseChange, WORKLOAD, WorkChange,
-};
-
-use super::judgement::{Judgement, Ruling, UneditedFunction};
+use super::doubts::Doubts;
+use super::judgement::{Judgement, Ruling};
 use super::limits::AppliedLimit;
-
-/// A function's fall counts as cancelled by growth elsewhere if the total changed by less than the
-/// fall divided by this ratio.
-const BALANCE_RATIO: i128 = 20;
-/// The largest change, in percent of the total, that one more timer interrupt is taken to explain.
-pub const MAX_SHIFT_PERCENT: f64 = 1.0;
+use super::sides::Sides;
 
 /// The runs that it takes to blame unedited code, or to pass edited code whose calls vary.
 const CONFIRMING_RUNS: u32 = 10;
-
-type Part = (Key, Change);
-
-/// A base and a change that are fit to be compared.
-pub struct Sides<'a> {
-    pub base: &'a Measurement,
-    pub new: &'a Measurement,
-    comparison: &'a Comparison,
-    /// The main phase was counted exactly, and every function that the base lists has the same count.
-    are_identical: bool,
-}
+/// The most runs narrow the error of the fewest by about this factor.
+const MOST_NARROWING: f64 = 2.5;
 
 /// Rules on the figure that `limit` names, or gives `None` if a side lacks it. Without `sides` there
 /// is no base, so only `min` and `max` apply. They hold a phase's whole total, and the other bounds
@@ -91,8 +74,10 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
                     && is_settled(work, new.schedules(), max_growth, ruling == Ruling::Broken)
             }
             None => {
-                ruling != Ruling::TooCoarse
-                    || sides.is_none_or(|it| it.base.schedules() <= new.schedules())
+                let margin = (max_growth - change.delta() as f64).abs();
+                let could_resolve = is_borderline && change.error as f64 <= MOST_NARROWING * margin;
+                let lags = sides.is_some_and(|it| it.base.schedules() > new.schedules());
+                ruling != Ruling::TooCoarse || !(could_resolve || lags)
             }
         };
     let changed = phase.filter(|_| change.is_significant());
@@ -123,144 +108,4 @@ fn is_settled(work: &WorkChange, runs: u32, max_growth: f64, is_broken: bool) ->
                 && (is_thorough || work.blind_spot_of_edits as f64 <= max_growth)
         }
     }
-}
-
-/// What the parts of a figure say against taking its change as it is.
-#[derive(Default)]
-struct Doubts {
-    /// The cost of unedited code changed enough to decide the ruling, as when timer interrupts shift.
-    may_be_timing: bool,
-    /// A ruling that holds whether or not the limit is broken.
-    overruling: Option<Ruling>,
-    /// The parts grew by this much, which breaks the limit, although the total is within its error.
-    hidden_growth: Option<u64>,
-    waiter: Option<UneditedFunction>,
-}
-
-impl Doubts {
-    fn of_work(work: &WorkChange, max_growth: f64, breaks: impl Fn(i128) -> bool) -> Self {
-        let paced = work.change_of_pace.clone().filter(|it| it.cost as f64 > max_growth);
-        let edits_decide = breaks(work.of_edits) == breaks(work.work.delta());
-        Self {
-            may_be_timing: paced.is_some() || work.depends_on_timing && !edits_decide,
-            overruling: paced.filter(|it| it.is_balanced).map(|it| Ruling::MayBePaced(it.function)),
-            ..Self::default()
-        }
-    }
-}
-
-impl<'a> Sides<'a> {
-    pub fn new(base: &'a Measurement, new: &'a Measurement, comparison: &'a Comparison) -> Self {
-        let (sides, total) =
-            (Self { base, new, comparison, are_identical: false }, new.events[0].main_key());
-        let are_identical = new.method().is_some_and(|method| method.exact)
-            && sides.change(&total).is_some_and(|it| it.delta() == 0)
-            && sides.parts(&total).all(|(_, it)| it.delta() == 0 || it.base == 0);
-        Self { are_identical, ..sides }
-    }
-
-    pub fn change(&self, key: &Key) -> Option<Change> {
-        Some(Change::between(self.base.figure(key)?, self.new.figure(key)?))
-    }
-
-    /// The parts of a figure that changed by more than their error.
-    pub fn changed_parts(&self, key: &Key) -> Vec<Part> {
-        self.parts(key).filter(|(_, change)| change.is_significant()).collect()
-    }
-
-    fn parts(&self, key: &Key) -> impl Iterator<Item = Part> {
-        let keys = BTreeSet::from_iter([self.base.parts(key), self.new.parts(key)].concat());
-        keys.into_iter().filter_map(|key| self.change(&key).map(|change| (key, change)))
-    }
-
-    /// The phase whose total `key` names, if both sides tell its work from its waiting.
-    pub fn phase_with_work(&self, key: &Key) -> Option<&'a PhaseChange> {
-        let Key::Total { event, phase } = key else { return None };
-        self.comparison.event(event)?.phase(phase).filter(|it| it.work.is_some())
-    }
-
-    /// The doubts about a figure whose work is not known, such as a total of samples or of cycles.
-    fn doubts(
-        &self,
-        key: &Key,
-        change: Change,
-        max_growth: f64,
-        breaks: impl Fn(i128) -> bool,
-    ) -> Doubts {
-        let parts = self.changed_parts(key);
-        let sure_growth = parts.iter().map(|(_, it)| it.beyond(it.error)).sum::<i128>();
-        let is_lost_in_spread = change.schedule_error > 0 && !change.is_significant();
-        let (may_be_timing, shifted) = self.timing(key, change, &parts, breaks);
-        Doubts {
-            may_be_timing,
-            overruling: shifted.map(Ruling::Shifted),
-            hidden_growth: (is_lost_in_spread && sure_growth as f64 > max_growth)
-                .then_some(sure_growth as u64),
-            waiter: self.waiter(&parts, change, max_growth),
-        }
-    }
-
-    /// Whether the timing of interrupts may decide if the figure `breaks` its limit: the ruling would
-    /// flip without the changes in the cost of unedited code. Also gives the function to blame, if
-    /// runs under more timings (*schedules*) could not settle the question.
-    fn timing(
-        &self,
-        key: &Key,
-        change: Change,
-        parts: &[Part],
-        breaks: impl Fn(i128) -> bool,
-    ) -> (bool, Option<UneditedFunction>) {
-        let mut unedited = parts.to_vec();
-        if self.new.parts(key).is_empty() && change.is_significant() {
-            unedited = vec![(key.clone(), change)];
-        }
-        unedited.retain(|(key, _)| !self.new.has_edited(key, self.base));
-        let grown = unedited.iter().map(|(_, it)| it.delta().max(0)).sum::<i128>();
-        let shrunk = unedited.iter().map(|(_, it)| -it.delta().min(0)).sum::<i128>();
-        let (delta, is_broken) = (change.delta(), breaks(change.delta()));
-        let decides = breaks(delta - grown) != is_broken || breaks(delta + shrunk) != is_broken;
-        // Schedules shift timer interrupts only by varying when a command is typed. So a guest with
-        // no typed command can depend on timing, and still show no spread between schedules.
-        let is_small_shift = !parts.is_empty()
-            && change.schedule_error == 0
-            && (grown + shrunk) as f64 <= change.amount_for(MAX_SHIFT_PERCENT)
-            && (!is_broken || unedited.len() == parts.len());
-        if decides && is_small_shift {
-            return (true, self.shifted(key, &unedited));
-        }
-        (decides, None)
-    }
-
-    /// The part that changed most, if its change may come from outside the workload: the workload
-    /// began at another moment or printed another amount, and the function runs on one side only or
-    /// in other phases too, as an interrupt handler or a console driver does.
-    fn shifted(&self, key: &Key, unedited: &[Part]) -> Option<UneditedFunction> {
-        let sides = [self.base, self.new];
-        let boot = sides.map(|side| Some(side.figure(&key.in_phase("boot"))?.value));
-        let printed = sides.map(|side| side.conditions()?.printed);
-        let has_cause =
-            boot[0] != boot[1] || matches!(printed, [Some(old), Some(new)] if old != new);
-        let part @ (function, change) = unedited.iter().max_by_key(|(_, it)| it.delta().abs())?;
-        let runs_in =
-            |phase| self.new.figure(&function.in_phase(phase)).is_some_and(|it| it.value > 0);
-        let is_foreign = change.base.min(change.new) == 0 || runs_in("boot") || runs_in("post");
-        (key.phase() == Some(WORKLOAD) && has_cause && is_foreign).then(|| blame(part))
-    }
-
-    /// The unedited part whose fall cancels more growth in the other parts than the limit allows. A
-    /// loop that waits for the clock does that, as it spins less when the real work takes longer.
-    fn waiter(&self, parts: &[Part], total: Change, max_growth: f64) -> Option<UneditedFunction> {
-        let shrunk @ (key, fall) = parts.iter().min_by_key(|(_, it)| it.delta())?;
-        let (grown, _) = parts.iter().max_by_key(|(_, it)| it.delta())?;
-        let slack = (-fall.delta() / BALANCE_RATIO).max(total.error.into());
-        let is_balanced = -fall.delta() as f64 > max_growth && total.delta().abs() <= slack;
-        // Work that moves between functions, as when one is split or kept out of line, balances too.
-        let only_moved =
-            fall.new == 0 || self.new.has_edited(key, self.base) || self.base.is_inlined(grown);
-        (is_balanced && !only_moved).then(|| blame(shrunk))
-    }
-}
-
-fn blame((key, change): &Part) -> UneditedFunction {
-    UneditedFunction { name: key.function().unwrap_or_default().into(), change: *change }
 }

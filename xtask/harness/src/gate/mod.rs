@@ -12,6 +12,7 @@ mod bisection;
 mod bisector;
 mod check;
 mod ci_files;
+mod doubts;
 mod finding;
 mod fitness;
 mod judge;
@@ -20,6 +21,7 @@ mod limits;
 mod merge;
 mod results;
 mod runner;
+mod sides;
 #[cfg(test)]
 mod tests;
 mod trials;

@@ -1,0 +1,106 @@
+//! The rules for the same work, on call graphs that are written out.
+
+use super::figures::{Calls, Counts, Function, ROOTS, Work};
+use super::{Surroundings, WorkChange};
+
+/// By how much the schedule scales the entries of `sleep` in each run, in percent.
+const SCHEDULES: [[f64; 5]; 2] =
+    [[90.0, 104.0, 111.0, 95.0, 100.0], [108.0, 93.0, 99.0, 115.0, 97.0]];
+
+/// A function's name, the digest of its code, and its calls to `(callee, calls, work of each call)`.
+/// What a call's work leaves over after the callee's own calls is the callee's own work.
+type Caller<'a> = (&'a str, u32, Vec<(&'a str, f64, f64)>);
+
+fn run(callers: &[Caller]) -> Work {
+    let (mut work, one) = (Work { runs: 1, ..Work::default() }, |value| Counts::of([value]));
+    for (name, code, calls) in callers {
+        work.functions.entry((*name).into()).or_default().code = *code;
+        for (line, &(callee, count, each)) in (0..).zip(calls) {
+            let function: &mut Function = work.functions.entry(callee.into()).or_default();
+            function.entries.add(&one(count), 1.0);
+            function.own.add(&one(count * each), 1.0);
+            let calls = Calls { sites: 1, count: one(count), work: one(count * each) };
+            let caller = work.functions.get_mut(*name).unwrap();
+            caller.own.add(&calls.work, -1.0);
+            work.total.add(&calls.work, f64::from(*name == ROOTS));
+            caller.callees.entry(callee.into()).or_default().insert(line, calls);
+        }
+    }
+    work
+}
+
+/// Five runs of each side. Beside the `callers`, each has work that varies by a tenth of the whole.
+fn compare(callers: [&[Caller]; 2]) -> WorkChange {
+    let sides = [0, 1].map(|side| {
+        let mut runs = SCHEDULES[side].into_iter().map(|percent| {
+            let sleeps = (ROOTS, 0, vec![("sleep", 10.0 * percent, 1000.0)]);
+            run(&[&[sleeps], callers[side]].concat())
+        });
+        let first = runs.next().unwrap();
+        runs.fold(first, |mut all, next| {
+            all.add(next);
+            all
+        })
+    });
+    WorkChange::new(sides.each_ref(), &Surroundings::default())
+}
+
+fn blamed(change: &WorkChange) -> Vec<(&str, Option<&str>)> {
+    change.causes.iter().map(|it| (&*it.function, it.callee.as_deref())).collect()
+}
+
+#[test]
+fn cheap_added_calls_cost_what_they_cost_and_do_not_make_their_callee_faster() {
+    let root = |each| (ROOTS, 0, vec![("write", 100.0, each)]);
+    let base = [root(1010.0), ("write", 1, vec![("copy", 100.0, 1000.0)])];
+    let new = [root(1030.0), ("write", 2, vec![("copy", 100.0, 1000.0), ("copy", 100.0, 20.0)])];
+    let change = compare([&base, &new]);
+    assert_eq!((change.work.delta(), change.work.error), (2000, 0));
+    assert_eq!(blamed(&change), [("write", Some("copy"))]);
+}
+
+#[test]
+fn one_cheap_entry_less_is_no_slowdown_of_the_others() {
+    let side = |cheap: f64| {
+        let entries = vec![("write", 100.0, 1010.0), ("write", cheap, 10.0)];
+        [(ROOTS, 0, entries), ("write", 1, vec![("commit", 100.0, 1000.0)])]
+    };
+    let change = compare([&side(3.0), &side(2.0)]);
+    assert!(change.work.delta() <= 0 && change.work.error == 0, "{:?}", change.work);
+    assert!(!blamed(&change).contains(&("write", Some("commit"))));
+}
+
+#[test]
+fn a_renamed_function_is_compared_with_itself() {
+    let side = |name, code, each: f64| {
+        [
+            (ROOTS, 0, vec![("main", 10.0, each + 5.0)]),
+            ("main", 1, vec![(name, 10.0, each)]),
+            (name, code, vec![]),
+        ]
+    };
+    let renamed = compare([&side("old", 7, 900.0), &side("new", 7, 900.0)]);
+    assert_eq!((renamed.work.delta(), renamed.has_edits, blamed(&renamed)), (0, false, vec![]));
+    let slower = compare([&side("old", 7, 900.0), &side("new", 8, 950.0)]);
+    assert_eq!((slower.work.delta(), slower.of_edits), (500, 500));
+}
+
+#[test]
+fn a_pass_names_the_rate_that_varies_most_and_growth_beyond_all_spread_is_never_missed() {
+    let quiet = compare([&[], &[]]);
+    let (size, function) = quiet.blind_spot.unwrap();
+    assert!(quiet.work.delta() == 0 && function == ROOTS && (100_000..500_000).contains(&size));
+    let grown = compare([&[], &[(ROOTS, 0, vec![("sleep", 1000.0, 1000.0)])]]);
+    assert!((900_000..1_100_000).contains(&grown.work.delta()), "{:?}", grown.work);
+}
+
+#[test]
+fn what_a_baseline_keeps_compares_as_the_same_work() {
+    let callees = vec![("large", 10.0, 1e6), ("small", 3.0, 7.0)];
+    let whole =
+        run(&[(ROOTS, 0, vec![("main", 1.0, 1.1e7)]), ("main", 1, callees), ("small", 2, vec![])]);
+    let stored: Work = toml::from_str(&toml::to_string(&whole.abridged(true)).unwrap()).unwrap();
+    assert!(stored.functions.contains_key("large") && !stored.functions.contains_key("small"));
+    let change = WorkChange::new([&stored, &whole], &Surroundings::default());
+    assert_eq!((change.work.delta(), change.has_edits, blamed(&change)), (0, false, vec![]));
+}

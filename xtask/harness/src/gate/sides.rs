@@ -1,0 +1,48 @@
+//! The two *sides* of a check, and the *parts* of their figures. The parts of a total are its functions'
+//! own costs, and other figures have none.
+
+use std::collections::BTreeSet;
+
+use qperf_analyzer::internal::compare::{Change, Comparison, Key, Measurement, PhaseChange};
+
+pub type Part = (Key, Change);
+
+/// A base and a change that are fit to be compared.
+pub struct Sides<'a> {
+    pub base: &'a Measurement,
+    pub new: &'a Measurement,
+    comparison: &'a Comparison,
+    /// The main phase was counted exactly, and every function that the base lists has the same count.
+    pub are_identical: bool,
+}
+
+impl<'a> Sides<'a> {
+    pub fn new(base: &'a Measurement, new: &'a Measurement, comparison: &'a Comparison) -> Self {
+        let (sides, total) =
+            (Self { base, new, comparison, are_identical: false }, new.events[0].main_key());
+        let are_identical = new.method().is_some_and(|method| method.exact)
+            && sides.change(&total).is_some_and(|it| it.delta() == 0)
+            && sides.parts(&total).all(|(_, it)| it.delta() == 0 || it.base == 0);
+        Self { are_identical, ..sides }
+    }
+
+    pub fn change(&self, key: &Key) -> Option<Change> {
+        Some(Change::between(self.base.figure(key)?, self.new.figure(key)?))
+    }
+
+    /// The parts of a figure that changed by more than their error.
+    pub fn changed_parts(&self, key: &Key) -> Vec<Part> {
+        self.parts(key).filter(|(_, change)| change.is_significant()).collect()
+    }
+
+    fn parts(&self, key: &Key) -> impl Iterator<Item = Part> {
+        let keys = BTreeSet::from_iter([self.base.parts(key), self.new.parts(key)].concat());
+        keys.into_iter().filter_map(|key| self.change(&key).map(|change| (key, change)))
+    }
+
+    /// The phase whose total `key` names, if both sides tell its work from its waiting.
+    pub fn phase_with_work(&self, key: &Key) -> Option<&'a PhaseChange> {
+        let Key::Total { event, phase } = key else { return None };
+        self.comparison.event(event)?.phase(phase).filter(|it| it.work.is_some())
+    }
+}
