@@ -195,6 +195,15 @@ OUT_OF_LINE void work_on_cache_lines(unsigned long line)
     }
 }
 
+/* A delay of a fixed number of rounds polls nothing, so its spin hint does not make it a wait. */
+OUT_OF_LINE void work_with_pause(void)
+{
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        PAUSE();
+        OPAQUE(round);
+    }
+}
+
 /* Two rounds, which are told apart by a constant and not by a count. */
 OUT_OF_LINE void work_in_two_steps(void)
 {
@@ -229,6 +238,7 @@ void guest_main(unsigned long cpu)
     UNTIL_DEADLINE(work_beneath());
     work_on_stack();
     work_on_marks();
+    work_with_pause();
     work_on_cache_lines((unsigned long)nodes);
     for (unsigned call = 0; call < NODES; call++) {
         work_in_two_steps();

@@ -230,13 +230,13 @@ impl StoredPhase {
                 .max(Some(figures.stack_floor).filter(|&floor| floor > 0 && !is_redundant)),
             lines: lines.collect(),
             callers: callers.collect(),
-            work: figures.work.as_ref().map(|work| match has_all_detail {
-                true => work.clone(),
-                false => work.abridged(
-                    is_main
-                        || limited.is_none()
-                        || in_phase.clone().any(|it| it.function().is_none()),
-                ),
+            work: figures.work.as_ref().map(|work| {
+                let has_limit = in_phase.clone().any(|it| it.function().is_none());
+                if is_main || has_limit || limited.is_none() && !is_redundant {
+                    work.clone()
+                } else {
+                    work.totals_alone()
+                }
             }),
         }
     }

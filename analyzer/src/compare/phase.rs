@@ -93,11 +93,15 @@ impl PhaseChange {
             FunctionChange { name: name.clone(), presence, own, self_cost, total }
         };
         let mut functions: Vec<_> = names.into_iter().map(compare).collect();
+        // Calls are not scaled, so a comparison of shares says nothing of work.
+        let work = base.work.as_ref().zip(new.work.as_ref()).filter(|_| !normalize);
+        let work = work.map(|it| WorkChange::new(it.into(), &surroundings(name, events)));
         // If the total's change is within the spread between runs, the functions give the direction.
         let trend = match total.is_significant() || total.schedule_error == 0 {
             true => total.delta(),
             false => functions.iter().map(|function| firm_delta(function.own)).sum(),
         };
+        let trend = work.as_ref().map(|it| it.work.delta()).filter(|&it| it != 0).unwrap_or(trend);
         let direction = if trend < 0 { 1 } else { -1 };
         functions.sort_by_key(|function| {
             (!function.own.is_significant(), direction * firm_delta(function.own))
@@ -105,9 +109,6 @@ impl PhaseChange {
         let [old_period, period] = [old, now]
             .map(|it| it.filter(|it| !it.counted_stacks).map_or(0.0, |it| it.period as f64));
         let (periods, is_exact) = ([old_period * scale, period], now.is_some_and(|it| it.exact));
-        // Calls are not scaled, so a comparison of shares says nothing of work.
-        let work = base.work.as_ref().zip(new.work.as_ref()).filter(|_| !normalize);
-        let work = work.map(|it| WorkChange::new(it.into(), &surroundings(name, events)));
         let (mut base, new) = (base.clone(), new.clone());
         let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
         let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];

@@ -1,10 +1,12 @@
 //! Gives the *reasons* for a change of the work, each with its line and its call path: which function
 //! now calls another more often, and which does more on each entry.
 
+use std::ops::RangeInclusive;
+
 use itertools::Itertools;
 
 use super::lines::{Line, is_edited, paired};
-use super::phase::PhaseChange;
+use super::phase::{FunctionChange, PhaseChange};
 use super::reason::{Kind, Reason};
 use super::work::{INTERRUPTS, ROOTS, Rate};
 use crate::support::printable;
@@ -12,6 +14,9 @@ use crate::support::printable;
 const MOST_REASONS: usize = 5;
 /// A reason is left out if the largest, or the work's change, is this many times as large.
 const NOTABLE_RATIO: f64 = 20.0;
+
+/// A function whose own lines grew by this share of a reason is named beside it.
+const MOST_OF_A_REASON: RangeInclusive<f64> = 0.8..=1.2;
 
 impl PhaseChange {
     /// The largest reasons, starting with those in the direction of the work's change.
@@ -33,7 +38,18 @@ impl PhaseChange {
         let direction = self.work.as_ref()?.work.delta().signum();
         let first = self.reasons().into_iter().find(|it| it.cost.signum() == direction)?;
         let place = first.place().map(|place| format!(", at {place}")).unwrap_or_default();
-        Some(printable(&(first.clause(str::to_owned) + &place)).into())
+        // The function with the lines that cost more can lie deep beneath a call, or be inlined.
+        let share = |it: &&FunctionChange| {
+            it.self_cost.beyond(it.self_cost.error) as f64 / first.cost as f64
+        };
+        let main = self
+            .functions
+            .iter()
+            .filter(|it| MOST_OF_A_REASON.contains(&share(it)))
+            .max_by(|a, b| share(a).total_cmp(&share(b)));
+        let main = main.filter(|it| it.name != first.callee.unwrap_or(first.function));
+        let main = main.map(|it| format!(", with most of that in {}", it.name)).unwrap_or_default();
+        Some(printable(&(first.clause(str::to_owned) + &place + &main)).into())
     }
 
     /// A sentence on where the cause must lie, if no code that ran was edited.

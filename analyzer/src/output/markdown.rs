@@ -58,17 +58,21 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
             Some(pattern) if *name == "focus" => format!("\n## focus {}\n", code(pattern)),
             _ => format!("\n## {name}\n"),
         });
-        lines.push("| Function | Own | Self | Total | Hottest line |".into());
-        lines.push("|---|--:|--:|--:|---|".into());
-        lines.extend(hottest.iter().map(|function| function_row(function, *whole)));
+        let has_waiting = hottest.iter().any(|function| function.waiting > 0);
+        let (heading, rule) = if has_waiting { (" Own waiting |", "--:|") } else { ("", "") };
+        lines.push(format!("| Function | Own | Self | Total |{heading} Hottest line |"));
+        lines.push(format!("|---|--:|--:|--:|{rule}---|"));
+        lines.extend(hottest.iter().map(|function| function_row(function, *whole, has_waiting)));
     }
     lines.push("\nOwn is a function with the code inlined into it, self is without, and total adds what it calls.".into());
     lines.extend(timings::markdown::sections(profile));
     lines.join("\n") + "\n"
 }
 
-fn function_row(function: &FunctionCost, whole: u64) -> String {
-    let shares = [function.own, function.self_cost, function.total].map(|it| share(it, whole));
+fn function_row(function: &FunctionCost, whole: u64, has_waiting: bool) -> String {
+    let costs = [function.own, function.self_cost, function.total].into_iter();
+    let mut shares =
+        costs.chain(has_waiting.then_some(function.waiting)).map(|it| share(it, whole));
     let line = function.hottest_line.as_deref().and_then(|line| line.rsplit('/').next());
     let line = line.map(code).unwrap_or_default();
     format!("| {} | {} | {line} |", code(&function.name), shares.join(" | "))

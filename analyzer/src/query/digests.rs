@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use qperf_binary::Code;
 use qperf_format::address::LinkedAddress;
 
@@ -26,24 +27,30 @@ impl Profile {
     /// The files are opened again for this, as only a comparison needs it.
     pub(crate) fn digests(&self) -> &Digests {
         self.digests.get_or_init(|| {
-            // A function's rarely run pieces come last, so they stand for it only if nothing else ran.
-            let mut places = BTreeMap::new();
-            for site in self.sites.all() {
-                let Some(code) = site.code else { continue };
-                let best = places.entry(site.frames[0].function).or_insert((true, code));
-                *best = (!site.is_entry, code).min(*best);
-            }
             let mut digests = Digests::default();
-            for (image, module) in self.model.images.iter().zip(0..) {
-                let mut own = places.iter().filter(|(_, (_, code))| code.0 == module).peekable();
-                let Some(binary) = own.peek().and_then(|_| image.open()) else { continue };
+            let located = self
+                .sites
+                .all()
+                .iter()
+                .filter_map(|site| Some((site.code?, site.frames[0].function)));
+            let located = located.into_group_map_by(|((module, _), _)| *module);
+            for (module, sites) in located {
+                let Some(binary) = self.model.images[module as usize].open() else { continue };
                 let symbols = binary.symbols();
                 let mut code = Code::new(&binary, &symbols);
                 digests.layout = digests.layout.wrapping_add(code.layout());
-                for (&function, &(_, (_, LinkedAddress(address)))) in own {
-                    digests
-                        .functions
-                        .extend(symbols.at(address).map(|it| (function, code.digest(it.start))));
+                // Many symbols can have one name, as the copies of a generic function do. A cold piece
+                // is left out, because it may run on one side only by chance.
+                let starts =
+                    sites.into_iter().filter_map(|((_, LinkedAddress(address)), function)| {
+                        symbols
+                            .at(address)
+                            .filter(|it| !it.names[0].contains(".cold"))
+                            .map(|it| (function, it.start))
+                    });
+                for (function, start) in starts.dedup().unique() {
+                    let digest = digests.functions.entry(function).or_default();
+                    *digest = digest.wrapping_add(code.digest(start));
                 }
             }
             digests

@@ -193,7 +193,7 @@ fn lasting_stores(round: &Round, end: &State) -> Vec<u64> {
 }
 
 /// The instructions that compute a value from what the same location held a round earlier, as a counter
-/// or a sum does. A loop with a spin hint may do that, and so may one that counts towards a timeout.
+/// or a sum does. A poll may do that if it has a spin hint, or if it only counts towards a timeout.
 /// An idle loop may carry its place in the table that it searches.
 fn carried_values(
     round: &Round,
@@ -229,15 +229,16 @@ fn carried_values(
             .get(&graph.instructions[*index].address)
             .is_some_and(|it| it.is_from_outside)
     };
+    let is_poll = exits.any(polls);
+    let has_inner_loop = graph.loops.iter().filter(|it| way.contains(&it.header)).count() > 1;
     let is_timed_poll = are_counters
         && way.len() <= LONGEST_TIMED_POLL
         && !round.has_calls
         && round.stores.is_empty()
-        && !round.conditions.values().any(|it| it.is_from_outside && is_carried(it))
-        && exits.any(polls);
+        && !round.conditions.values().any(|it| it.is_from_outside && is_carried(it));
     let is_harmless = match is_carried(&round.addresses) {
         true => is_idle && found.iter().all(|it| !round.results[it].is_from_outside),
-        false => round.has_pause || is_timed_poll,
+        false => is_poll && (round.has_pause && !has_inner_loop || is_timed_poll),
     };
     if is_harmless { Vec::new() } else { found }
 }

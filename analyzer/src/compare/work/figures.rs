@@ -163,6 +163,18 @@ impl Work {
         )
     }
 
+    /// The mean work of a run.
+    pub fn mean(&self) -> u64 {
+        self.total.mean().round() as u64
+    }
+
+    /// The same without its functions.
+    pub(in crate::compare) fn totals_alone(&self) -> Self {
+        let (total, waiting, paced) =
+            (self.total.clone(), self.waiting.clone(), self.paced.clone());
+        Self { total, waiting, paced, functions: BTreeMap::new(), ..*self }
+    }
+
     /// Adds the next run of the same job.
     pub(in crate::compare) fn add(&mut self, mut next: Self) {
         let runs = self.runs.into();

@@ -9,14 +9,6 @@ use super::figures::Work;
 const SMALL_RATIO: f64 = 5000.0;
 
 impl Work {
-    /// What a baseline keeps: the totals, and if `has_functions`, all functions but the small ones.
-    pub fn abridged(&self, has_functions: bool) -> Self {
-        match has_functions {
-            true => self.inlined(|name| self.is_small(name)),
-            false => Self { functions: BTreeMap::new(), ..self.clone() },
-        }
-    }
-
     fn is_small(&self, name: &str) -> bool {
         self.functions.get(name).is_none_or(|it| it.total() * SMALL_RATIO < self.total.mean())
     }
@@ -58,12 +50,6 @@ impl Work {
                 }
             }
         }
-        Self {
-            functions,
-            total: self.total.clone(),
-            waiting: self.waiting.clone(),
-            paced: self.paced.clone(),
-            ..*self
-        }
+        Self { functions, ..self.totals_alone() }
     }
 }

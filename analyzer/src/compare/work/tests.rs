@@ -95,12 +95,10 @@ fn a_pass_names_the_rate_that_varies_most_and_growth_beyond_all_spread_is_never_
 }
 
 #[test]
-fn what_a_baseline_keeps_compares_as_the_same_work() {
+fn stored_work_comes_back_as_it_was() {
     let callees = vec![("large", 10.0, 1e6), ("small", 3.0, 7.0)];
     let whole =
         run(&[(ROOTS, 0, vec![("main", 1.0, 1.1e7)]), ("main", 1, callees), ("small", 2, vec![])]);
-    let stored: Work = toml::from_str(&toml::to_string(&whole.abridged(true)).unwrap()).unwrap();
-    assert!(stored.functions.contains_key("large") && !stored.functions.contains_key("small"));
-    let change = WorkChange::new([&stored, &whole], &Surroundings::default());
-    assert_eq!((change.work.delta(), change.has_edits, blamed(&change)), (0, false, vec![]));
+    let stored: Work = toml::from_str(&toml::to_string(&whole).unwrap()).unwrap();
+    assert_eq!(stored, whole);
 }

@@ -1,6 +1,6 @@
 //! The figures of each case of `qperf.toml` at the commits that were measured. `runs --case` and `serve`
 //! show them, and `check --base` uses them as a cache. One measurement is a *step*, which is stored as
-//! two files: a small JSON entry for listings, and a whole baseline for comparisons.
+//! a small JSON entry for listings, a whole baseline for comparisons, and its work if that is known.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,9 @@ use super::files::children;
 use crate::error::Error;
 use crate::git::{CommitFacts, Repository};
 
-const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 16 << 20, cure: "remove it" };
+const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 1 << 20, cure: "remove it" };
+const WORK_FORMAT: StoredFormat = StoredFormat { max_bytes: 64 << 20, ..FORMAT };
+const WORK_EXTENSION: &str = "work";
 /// Beyond this many steps of one case, the steps that were measured longest ago are removed.
 const MAX_STEPS: usize = 100;
 
@@ -34,8 +36,9 @@ pub struct Step {
     pub total: u64,
     /// By how much another measurement of the same cost could differ.
     pub error: u64,
-    /// The work behind `total`, if that is known, by which the step is compared with its ancestor.
-    pub work: Option<Work>,
+    /// The part of `total` that did not wait, if that is known, and the total of the boot.
+    pub work: Option<u64>,
+    pub boot: Option<u64>,
     /// The settings that shaped the figures. Steps that differ in them cannot be compared.
     pub measure: String,
     reuse: Option<Reuse>,
@@ -78,7 +81,8 @@ impl History {
             unit: method.unit.clone(),
             total: event.main().total.mean(),
             error: Comparison::new(measurement, measurement, false)?.main().total.error,
-            work: event.main().work.as_ref().map(|work| work.abridged(true)),
+            work: event.main().work.as_ref().map(Work::mean),
+            boot: event.phases.get("boot").map(|boot| boot.total.mean()),
             measure: describe_settings(measurement),
             reuse: key.map(|key| Reuse { key }),
             ancestor: None,
@@ -88,6 +92,10 @@ impl History {
         // The old entry is removed first, so that its cache key is never paired with the new figures.
         step.remove();
         write_atomically(&step.figures, baseline)?;
+        if let Some(work) = &event.main().work {
+            let text = serde_json::to_string(&WORK_FORMAT.with_version(work)).expect("plain data");
+            write_atomically(&entry.with_extension(WORK_EXTENSION), text)?;
+        }
         write_atomically(&entry, json(&FORMAT.with_version(&step)))?;
         self.all_steps(case).iter().skip(MAX_STEPS).for_each(Step::remove);
         Ok(())
@@ -160,12 +168,17 @@ impl Step {
         self.figures.file_stem().unwrap_or_default().to_string_lossy().into()
     }
 
+    /// The work by function, which is quicker to read than the baseline that also has it.
+    pub fn read_work(&self) -> Option<Work> {
+        WORK_FORMAT.read_json(&self.figures.with_extension(WORK_EXTENSION)).ok()
+    }
+
     fn read(entry: &Path) -> Option<Self> {
         Some(Self { figures: entry.with_extension("toml"), ..FORMAT.read_json(entry).ok()? })
     }
 
     fn remove(&self) {
-        for extension in ["json", "toml"] {
+        for extension in ["json", "toml", WORK_EXTENSION] {
             let _ = fs::remove_file(self.figures.with_extension(extension));
         }
     }

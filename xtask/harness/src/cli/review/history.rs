@@ -1,6 +1,7 @@
 //! A case's figure from commit to commit, as `runs` and `serve` both show it. A [`Step`] is one
 //! measured commit.
 
+use itertools::Itertools;
 use qperf_analyzer::internal::compare::{Change, Surroundings, WorkChange};
 use qperf_analyzer::internal::text::{grouped, printable};
 
@@ -29,8 +30,10 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
 fn describe_change(before: &Step, after: &Step) -> String {
     let error = before.error.max(after.error);
     let change = Change { base: before.total, new: after.total, error, schedule_error: 0 };
-    let work = before.work.as_ref().zip(after.work.as_ref());
-    let work = work.map(|pair| WorkChange::new(pair.into(), &Surroundings::default()).work);
+    let surroundings =
+        Surroundings { has_shifted: before.boot != after.boot, ..Surroundings::default() };
+    let work = before.read_work().zip(after.read_work());
+    let work = work.map(|(base, new)| WorkChange::new([&base, &new], &surroundings).work);
     let (change, subject) = match work.filter(|work| work.delta() != change.delta()) {
         Some(work) => (work, " for the same work"),
         None => (change, ""),
@@ -39,16 +42,21 @@ fn describe_change(before: &Step, after: &Step) -> String {
     change.describe() + subject + if is_within_error { ", within error" } else { "" }
 }
 
-/// Where each step lies between the least total, which is 0, and the greatest, which is 1.
+/// Where each step lies between the least cost, which is 0, and the greatest, which is 1.
 pub fn heights(steps: &[Step]) -> Vec<f64> {
     let (least, most) = range(steps);
-    steps.iter().map(|step| (step.total - least) as f64 / (most - least).max(1) as f64).collect()
+    plotted(steps).iter().map(|cost| (cost - least) as f64 / (most - least).max(1) as f64).collect()
 }
 
-/// The least total and the greatest.
+/// The least cost and the greatest.
 pub fn range(steps: &[Step]) -> (u64, u64) {
-    let totals = || steps.iter().map(|step| step.total);
-    (totals().min().unwrap_or(0), totals().max().unwrap_or(0))
+    plotted(steps).into_iter().minmax().into_option().unwrap_or_default()
+}
+
+/// Each step's work, or its total if some step does not tell work from waiting.
+fn plotted(steps: &[Step]) -> Vec<u64> {
+    let work = Option::from_iter(steps.iter().map(|step| step.work));
+    work.unwrap_or_else(|| steps.iter().map(|step| step.total).collect())
 }
 
 pub fn bars(steps: &[Step]) -> Vec<String> {
