@@ -3,6 +3,10 @@
 
 #include "board.h"
 
+#ifndef SELF_TEST
+#define SELF_TEST 100000000
+#endif
+
 #ifdef __riscv
 
 #define UART ((volatile unsigned char *)0x10000000)

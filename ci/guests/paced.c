@@ -7,6 +7,9 @@
 #ifndef BOOT
 #define BOOT 0
 #endif
+#ifndef ROUNDS
+#define ROUNDS 1000
+#endif
 
 enum { TICKS = 300 };
 

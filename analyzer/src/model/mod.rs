@@ -17,6 +17,7 @@ pub use counts::{ExactCount, ExactCounts};
 pub use ignored::IgnoreOutcome;
 pub use listing::{CodeToList, Disassembled, Listing};
 pub use loops::Role;
+pub use modules::Image;
 pub use named::Model;
 pub use names::{Frame, Name, Naming, Site, SiteId};
 pub use paths::Entrance;

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use qperf_binary::Code;
 use qperf_format::address::LinkedAddress;
 
-use super::profile::Profile;
-use super::sites::FunctionId;
+use super::sites::{FunctionId, Sites};
+use crate::model::Image;
 
 #[derive(Default)]
 pub struct Digests {
@@ -17,43 +17,35 @@ pub struct Digests {
 }
 
 impl Digests {
+    /// Opens the files again, as only a comparison needs their digests.
+    pub fn new(sites: &Sites, images: &[Image]) -> Self {
+        let mut digests = Self::default();
+        let located =
+            sites.all().iter().filter_map(|site| Some((site.code?, site.frames[0].function)));
+        let located = located.into_group_map_by(|((module, _), _)| *module);
+        for (module, sites) in located {
+            let Some(binary) = images[module as usize].open() else { continue };
+            let symbols = binary.symbols();
+            let mut code = Code::new(&binary, &symbols);
+            digests.layout = digests.layout.wrapping_add(code.layout());
+            // Many symbols can have one name, as the copies of a generic function do. A cold piece
+            // is left out, because it may run on one side only by chance.
+            let starts = sites.into_iter().filter_map(|((_, LinkedAddress(address)), function)| {
+                symbols
+                    .at(address)
+                    .filter(|it| !it.names[0].contains(".cold"))
+                    .map(|it| (function, it.start))
+            });
+            for (function, start) in starts.dedup().unique() {
+                let digest = digests.functions.entry(function).or_default();
+                *digest = digest.wrapping_add(code.digest(start));
+            }
+        }
+        digests
+    }
+
     /// Code that no ELF holds has the digest zero.
     pub fn of_function(&self, function: FunctionId) -> u32 {
         self.functions.get(&function).copied().unwrap_or(0)
-    }
-}
-
-impl Profile {
-    /// The files are opened again for this, as only a comparison needs it.
-    pub(crate) fn digests(&self) -> &Digests {
-        self.digests.get_or_init(|| {
-            let mut digests = Digests::default();
-            let located = self
-                .sites
-                .all()
-                .iter()
-                .filter_map(|site| Some((site.code?, site.frames[0].function)));
-            let located = located.into_group_map_by(|((module, _), _)| *module);
-            for (module, sites) in located {
-                let Some(binary) = self.model.images[module as usize].open() else { continue };
-                let symbols = binary.symbols();
-                let mut code = Code::new(&binary, &symbols);
-                digests.layout = digests.layout.wrapping_add(code.layout());
-                // Many symbols can have one name, as the copies of a generic function do. A cold piece
-                // is left out, because it may run on one side only by chance.
-                let starts =
-                    sites.into_iter().filter_map(|((_, LinkedAddress(address)), function)| {
-                        symbols
-                            .at(address)
-                            .filter(|it| !it.names[0].contains(".cold"))
-                            .map(|it| (function, it.start))
-                    });
-                for (function, start) in starts.dedup().unique() {
-                    let digest = digests.functions.entry(function).or_default();
-                    *digest = digest.wrapping_add(code.digest(start));
-                }
-            }
-            digests
-        })
     }
 }

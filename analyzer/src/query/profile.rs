@@ -76,7 +76,7 @@ pub struct Profile {
     /// These are worked out on first use. `sums` is indexed by selection.
     pub(super) sums: [Sums; 5],
     pub(super) function_tree: OnceLock<FunctionTree>,
-    pub(super) digests: OnceLock<Digests>,
+    digests: OnceLock<Digests>,
 }
 
 impl Query {
@@ -227,6 +227,10 @@ impl Profile {
     #[doc(hidden)]
     pub fn source_lines(&self) -> Option<String> {
         self.model.quotes().to_json()
+    }
+
+    pub(crate) fn digests(&self) -> &Digests {
+        self.digests.get_or_init(|| Digests::new(&self.sites, &self.model.images))
     }
 
     pub(crate) fn raw(&self) -> &RawProfile {
