@@ -204,6 +204,14 @@ OUT_OF_LINE void work_with_pause(void)
     }
 }
 
+/* The limit is read again in each round, but it is the count that ends the loop. */
+OUT_OF_LINE void work_to_limit(void)
+{
+    sink = ROUNDS;
+    for (unsigned round = 0; round < sink; round++) {
+    }
+}
+
 /* Two rounds, which are told apart by a constant and not by a count. */
 OUT_OF_LINE void work_in_two_steps(void)
 {
@@ -239,6 +247,7 @@ void guest_main(unsigned long cpu)
     work_on_stack();
     work_on_marks();
     work_with_pause();
+    work_to_limit();
     work_on_cache_lines((unsigned long)nodes);
     for (unsigned call = 0; call < NODES; call++) {
         work_in_two_steps();

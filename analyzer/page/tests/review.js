@@ -70,7 +70,7 @@ await withPage(async (page) => {
   await assertFigures(page, "grown");
   assert.ok((await redRows(page)) > 0);
   assert.match(await text(page, "verdict"), /^Failed/);
-  assert.match(await text(page, "limits"), /workload is .*the limit is \+0\.1%/);
+  assert.match(await text(page, "limits"), /workload costs .*the limit is \+0\.1%/);
   const compared = await text(page, "compared");
   for (const fact of [
     ...Object.values(reader.json("grown/diff.json").compared).flat(),

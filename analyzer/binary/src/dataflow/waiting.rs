@@ -223,11 +223,11 @@ fn carried_values(
     let mut exits = way.iter().filter(|&&it| {
         graph.may_return(it) || graph.successors[it].iter().any(|next| !way.contains(next))
     });
+    // A rotated loop tests what the round before it has loaded.
+    let loaded = end.0.iter().filter(|it| it.1.is_from_outside).fold(0, |all, it| all | 1 << it.0);
+    let is_outside = |value: &Value| value.is_from_outside || value.inputs & loaded != 0;
     let polls = |index: &usize| {
-        round
-            .conditions
-            .get(&graph.instructions[*index].address)
-            .is_some_and(|it| it.is_from_outside)
+        round.conditions.get(&graph.instructions[*index].address).is_some_and(is_outside)
     };
     let is_poll = exits.any(polls);
     let has_inner_loop = graph.loops.iter().filter(|it| way.contains(&it.header)).count() > 1;
@@ -235,7 +235,7 @@ fn carried_values(
         && way.len() <= LONGEST_TIMED_POLL
         && !round.has_calls
         && round.stores.is_empty()
-        && !round.conditions.values().any(|it| it.is_from_outside && is_carried(it));
+        && !round.conditions.values().any(|it| is_outside(it) && is_carried(it));
     let is_harmless = match is_carried(&round.addresses) {
         true => is_idle && found.iter().all(|it| !round.results[it].is_from_outside),
         false => is_poll && (round.has_pause && !has_inner_loop || is_timed_poll),

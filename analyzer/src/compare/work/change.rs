@@ -55,7 +55,7 @@ impl WorkChange {
         let (total, total_error) = difference(&totals, Confidence::OneOfMany);
 
         let changed_rates = |sides: [&Work; 2]| {
-            let mut all = rates(sides, &clock.paced);
+            let mut all = rates(sides, &clock);
             all.retain(|rate| !clock.decides(rate));
             changed(all, sides[1])
         };
@@ -106,7 +106,7 @@ impl WorkChange {
             of_edits: edited.clone().map(|it| it.change).sum::<f64>().round() as i128,
             has_edits: !has_rates || edited.count() > 0,
             has_moved: base.layout != new.layout,
-            is_paced: !clock.paced.is_empty(),
+            is_paced: clock.sets_length(),
             depends_on_timing: before.value.max(after.value) > 0 || clock.ticks(),
             suspected: if uses_total { 0 } else { suspected as u64 },
             blind_spot: widest.map(|it| (it.error.min(total_error) as u64, it.function.clone())),

@@ -10,6 +10,8 @@ use super::rates::Rate;
 
 /// A handler that ran only once in all counts as periodic if it cost at most this share of the work.
 const UNPROVEN_SHARE: f64 = 0.02;
+/// The clock is said to set a phase's length if its paced loops have this share of the work.
+const PACING_SHARE: f64 = 0.1;
 
 /// What is known of a phase's surroundings.
 #[derive(Default)]
@@ -80,9 +82,16 @@ impl<'a> Clock<'a> {
         })
     }
 
+    /// Whether paced loops are the body of the phase, and not just a timed spin within it.
+    pub fn sets_length(&self) -> bool {
+        let base = self.sides[0];
+        let paced = self.paced.iter().filter_map(|name| base.functions.get(*name));
+        paced.map(Function::total).sum::<f64>() > PACING_SHARE * base.total.mean()
+    }
+
     /// Whether the clock alone decides the rate.
     pub fn decides(&self, Rate { function, callee, .. }: &Rate) -> bool {
-        function == INTERRUPTS && !self.paced.is_empty()
+        function == INTERRUPTS && self.sets_length()
             || self.strays.iter().any(|it| (it.0, Some(it.1)) == (function, callee.as_deref()))
     }
 

@@ -12,6 +12,8 @@ pub const INTERRUPTS: &str = "[interrupts]";
 pub const ROOTS: &str = "[roots]";
 /// A loop is paced by the clock if it loses this share of its rounds on a processor half as fast.
 const PACED_LOSS: f64 = 0.25;
+/// A loop with less than this share of the work is never taken for paced, as some lose rounds by chance.
+const LEAST_PACED_SHARE: f64 = 0.001;
 /// The clock can only have set a phase's length if the length varies by less than this share.
 const STEADY_LENGTH: f64 = 0.02;
 
@@ -217,10 +219,18 @@ impl Work {
     /// Finds the paced loops, from a run in which each instruction took twice the guest's time.
     pub(in crate::compare) fn find_paced(&mut self, slower: &Self) {
         let is_paced = |(name, function): &(&String, &Function)| {
-            let least =
-                self.each_run(|run| function.pace(run)).into_iter().fold(f64::MAX, f64::min);
-            let slowed = slower.functions.get(*name).filter(|it| !it.own.is_ever_zero());
-            slowed.is_some_and(|it| it.pace(0) < (1.0 - PACED_LOSS) * least)
+            let Some(slowed) = slower.functions.get(*name).filter(|it| !it.own.is_ever_zero())
+            else {
+                return false;
+            };
+            let has_lost = |count: fn(&Function, usize) -> f64| {
+                let usual = self.each_run(|run| count(function, run));
+                usual.into_iter().all(|usual| count(slowed, 0) < (1.0 - PACED_LOSS) * usual)
+            };
+            // A loop that only takes the same items in smaller batches keeps its rounds.
+            has_lost(Function::pace)
+                && has_lost(|it, run| it.rounds.at(run))
+                && function.total() >= LEAST_PACED_SHARE * self.total.mean()
         };
         self.paced =
             Some(self.functions.iter().filter(is_paced).map(|(name, _)| name.clone()).collect());

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::clock::Clock;
 use super::figures::{Calls, Counts, Function, INTERRUPTS, ROOTS, Work};
 use crate::compare::statistics::{Confidence, difference};
 
@@ -11,6 +12,9 @@ use crate::compare::statistics::{Confidence, difference};
 const DEEPEST_EFFECT: usize = 16;
 /// Added calls explain a change in their callees' rates of up to this many times their own size.
 const EXPLAINED_RATIO: f64 = 1.5;
+
+/// A count does not follow its function's entries if it varies this many times less than its rate.
+const STEADIER_RATIO: f64 = 2.0;
 
 /// The digest of a line whose text is not known.
 const UNKNOWN_LINE: u32 = 0;
@@ -62,7 +66,7 @@ struct Pair<'a> {
     sides: [&'a Work; 2],
     name: &'a str,
     functions: [&'a Function; 2],
-    /// The clock paces the function's own loop, or some loop of the phase.
+    /// The clock paces the function's own loop, or the whole phase.
     is_paced: bool,
     has_paced_phase: bool,
 }
@@ -96,11 +100,16 @@ impl Pair<'_> {
                 runs(&|side, run| whole[side][run] * entries[0].mean() / entries[side].at(run))
             }
         };
-        // Entries that were added or lost may be of a cheap kind, which moves a mean although no entry
-        // has changed. So unedited code has changed only as far as its whole count has changed too.
         let (more, chance) = difference(&runs(&|side, run| entries[side].at(run)), confidence);
-        if !is_edited && !self.has_paced_phase && more.abs() > chance {
-            let [of_rate, of_whole] = [&costs, &whole].map(|it| difference(it, confidence).0);
+        let [(of_rate, rate_error), (of_whole, whole_error)] =
+            [&costs, &whole].map(|it| difference(it, confidence));
+        let is_steadier = STEADIER_RATIO * whole_error <= rate_error;
+        if more.abs() <= chance && is_steadier && !self.has_paced_phase && !self.is_paced {
+            // The schedule varies the entries but not this count, so a rate would only add noise.
+            costs = whole;
+        } else if more.abs() > chance && !is_edited && !self.has_paced_phase {
+            // Entries that were added or lost may be of a cheap kind, which moves a mean although no
+            // entry has changed. So unedited code has changed only as far as its whole count has too.
             let excess = of_rate - of_rate.clamp(of_whole.min(0.0), of_whole.max(0.0));
             costs[1].iter_mut().for_each(|cost| *cost -= excess);
         }
@@ -186,20 +195,14 @@ impl Pair<'_> {
 }
 
 /// The rates of the functions that both sides have. Callers come before their callees.
-pub fn rates(sides: [&Work; 2], paced: &BTreeSet<&str>) -> Vec<Rate> {
-    let mut rates = Vec::new();
+pub fn rates(sides: [&Work; 2], clock: &Clock) -> Vec<Rate> {
+    let (mut rates, has_paced_phase) = (Vec::new(), clock.sets_length());
     for name in from_the_roots(sides[1]) {
         let [Some(base), Some(new)] = sides.map(|side| side.functions.get(name)) else { continue };
         let is_paced =
-            paced.contains(name) && [base, new].iter().all(|it| !it.rounds.is_ever_zero());
+            clock.paced.contains(name) && [base, new].iter().all(|it| !it.rounds.is_ever_zero());
         let (pair, own) = (
-            Pair {
-                sides,
-                name,
-                functions: [base, new],
-                is_paced,
-                has_paced_phase: !paced.is_empty(),
-            },
+            Pair { sides, name, functions: [base, new], is_paced, has_paced_phase },
             [&base.own, &new.own],
         );
         rates.push(pair.rate([own, pair.entries(), own], 1.0, pair.is_edited()));

@@ -1,6 +1,8 @@
 //! The rules for the same work, on call graphs that are written out.
 
+use super::clock::Clock;
 use super::figures::{Calls, Counts, Function, ROOTS, Work};
+use super::rates::rates;
 use super::{Surroundings, WorkChange};
 
 /// By how much the schedule scales the entries of `sleep` in each run, in percent.
@@ -29,18 +31,21 @@ fn run(callers: &[Caller]) -> Work {
     work
 }
 
+fn together(runs: impl IntoIterator<Item = Work>) -> Work {
+    let add = |mut all: Work, next| {
+        all.add(next);
+        all
+    };
+    runs.into_iter().reduce(add).unwrap()
+}
+
 /// Five runs of each side. Beside the `callers`, each has work that varies by a tenth of the whole.
 fn compare(callers: [&[Caller]; 2]) -> WorkChange {
     let sides = [0, 1].map(|side| {
-        let mut runs = SCHEDULES[side].into_iter().map(|percent| {
+        together(SCHEDULES[side].map(|percent| {
             let sleeps = (ROOTS, 0, vec![("sleep", 10.0 * percent, 1000.0)]);
             run(&[&[sleeps], callers[side]].concat())
-        });
-        let first = runs.next().unwrap();
-        runs.fold(first, |mut all, next| {
-            all.add(next);
-            all
-        })
+        }))
     });
     WorkChange::new(sides.each_ref(), &Surroundings::default())
 }
@@ -101,4 +106,39 @@ fn stored_work_comes_back_as_it_was() {
         run(&[(ROOTS, 0, vec![("main", 1.0, 1.1e7)]), ("main", 1, callees), ("small", 2, vec![])]);
     let stored: Work = toml::from_str(&toml::to_string(&whole).unwrap()).unwrap();
     assert_eq!(stored, whole);
+}
+
+#[test]
+fn a_steady_count_has_not_changed_however_its_functions_entries_vary() {
+    let side = |entries: [f64; 3]| {
+        together(entries.map(|entries| {
+            let prints = (ROOTS, 0, vec![("print", entries, 5000.0)]);
+            run(&[prints, ("print", 1, vec![("flush", 12.0, 1e5)])])
+        }))
+    };
+    let sides = [[990.0, 1000.0, 1020.0], [970.0, 1000.0, 985.0]].map(side);
+    let clock = Clock::new(sides.each_ref(), &Surroundings::default());
+    let rates = rates(sides.each_ref(), &clock);
+    let flushes = rates.iter().find(|it| it.callee.as_deref() == Some("flush")).unwrap();
+    assert_eq!((flushes.change, flushes.error), (0.0, 0.0));
+}
+
+#[test]
+fn a_loop_is_paced_only_if_a_slower_processor_loses_rounds_that_matter() {
+    let with_loop = |entries: f64, rounds: f64, round: f64| {
+        let calls = vec![("rest", 1.0, 1e6), ("loop", entries, rounds * round / entries)];
+        let mut work = run(&[(ROOTS, 0, calls)]);
+        work.functions.get_mut("loop").unwrap().rounds = Counts::of([rounds]);
+        work
+    };
+    let tested = |mut usual: Work, slower: Work| {
+        usual.find_paced(&slower);
+        let clock = Clock::new([&usual, &usual], &Surroundings::default());
+        (clock.paced.contains("loop"), clock.sets_length())
+    };
+    assert_eq!(tested(with_loop(1.0, 1000.0, 1e4), with_loop(1.0, 500.0, 1e4)), (true, true));
+    assert_eq!(tested(with_loop(1.0, 1000.0, 10.0), with_loop(1.0, 500.0, 10.0)), (true, false));
+    // These are a short string's copy, and a queue that is emptied in smaller batches.
+    assert_eq!(tested(with_loop(1.0, 4.0, 10.0), with_loop(1.0, 2.0, 10.0)), (false, false));
+    assert_eq!(tested(with_loop(10.0, 1000.0, 1e4), with_loop(20.0, 1000.0, 1e4)), (false, false));
 }

@@ -57,7 +57,8 @@ fn a_slowdown_fails_and_its_cause_comes_first_with_its_line() {
             );
             printed.says(&["the same work in workload costs", &format!("because {function} ")]);
             if macros == "-DWRITES_TWICE" {
-                printed.says(&[&format!("at journal.c:{second_write};")]);
+                printed
+                    .says(&[&format!("at journal.c:{second_write}, with most of that in spin;")]);
             } else if macros.contains("LOOP=20") {
                 // Each of the 540 entries makes 20 rounds of two or three instructions.
                 assert_near(
