@@ -1,8 +1,12 @@
 /* A shell whose prompt appears while a second vCPU still runs a self-test of SELF_TEST rounds. Any
- * command runs `work`. The first vCPU halts between its looks at the UART. For riscv64 and aarch64. */
+ * command runs `work`. The first vCPU halts between its looks at the UART. With ALL_BUSY, it halts during
+ * the boot, and then polls without a halt until the self-test has ended. For riscv64 and aarch64. */
 
 #include "board.h"
 
+#ifndef ALL_BUSY
+#define ALL_BUSY 0
+#endif
 #ifndef SELF_TEST
 #define SELF_TEST 100000000
 #endif
@@ -32,10 +36,14 @@ static void halt(void)
 
 #endif
 
+static volatile int has_tested;
+
 static int next_key(void)
 {
     while (!HAS_KEY) {
-        halt();
+        if (!ALL_BUSY || has_tested) {
+            halt();
+        }
     }
     return (int)(UART[0] & 0xff);
 }
@@ -43,6 +51,7 @@ static int next_key(void)
 OUT_OF_LINE void self_test(void)
 {
     spin(SELF_TEST);
+    has_tested = 1;
 }
 
 OUT_OF_LINE void work(void)
@@ -59,6 +68,9 @@ void guest_main(unsigned long cpu)
         }
     }
     start_timer();
+    for (int nap = 0; nap < 40 * ALL_BUSY; nap++) {
+        halt();
+    }
     start_cpu(1);
     for (;;) {
         print("sh> ");

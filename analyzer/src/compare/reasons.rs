@@ -59,7 +59,7 @@ impl PhaseChange {
         let mut sources =
             self.new.lines.iter().filter_map(|(name, new)| Some([self.base.lines.get(name)?, new]));
         (!sources.any(|[base, new]| is_edited(base, new))).then_some(match work.has_moved {
-            true => "No code that ran has changed, but the layout has, so the cause lies in addresses or in data, such as the size of a table",
+            true => "No code that ran has changed, but the layout has, so the cause lies in addresses or in data, such as the alignment of a string or the size of a table",
             false => "No code that ran has changed, so the cause lies in data or in code that no ELF holds",
         })
     }

@@ -3,10 +3,9 @@
 use super::csv::{as_text, table_of_costs};
 use crate::model::Frame;
 use crate::query::{Profile, View};
-use crate::support::percent;
+use crate::support::{OTHER, percent};
 
 const HEADER: &str = "phase,category,own,own_percent,nearest,nearest_percent,total,total_percent";
-const OTHER: &str = "[other]";
 
 pub struct Categories<'a> {
     pub names: Vec<&'a str>,

@@ -65,7 +65,9 @@ pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option
 /// A sentence on how a view divides into work and waiting, if anything waited. `quote` escapes names.
 pub fn waiting_note(view: &View, quote: impl Fn(&str) -> String) -> Option<String> {
     const LOOPS_SHOWN: usize = 3;
-    let (waiting, total) = (view.waiting().filter(|&it| it > 0)?, view.total());
+    const LEAST_SHARE: f64 = 0.001;
+    let total = view.total();
+    let waiting = view.waiting().filter(|&it| it as f64 > LEAST_SHARE * total as f64)?;
     let loops =
         view.waiting_by_loop().into_iter().map(|(id, it)| (view.profile.sites.label(id), it));
     let mut names =

@@ -1,4 +1,5 @@
 //! How often the counted stack and the unwinder agreed at a view's samples, and where they did not.
+//! `docs/counted.md` says how to read the result.
 
 use serde::Serialize;
 

@@ -109,8 +109,7 @@ impl Timekeeper {
 
     /// The time in nanoseconds and the moment, for a thread that runs no vCPU.
     pub fn now(&self) -> (u64, Moment) {
-        let mut instructions = 0;
-        self.samplers.each(|sampler| instructions += sampler.instructions_run());
+        let instructions = self.samplers.sum(Sampler::instructions_run);
         (self.last_known(instructions), self.samplers.clock.moment(Instant::now(), instructions))
     }
 

@@ -23,21 +23,24 @@ pub struct Control {
 impl Control {
     /// Whether the instruction may move the stack pointer to another stack.
     pub fn loads_sp(&self, instruction: &[u8]) -> bool {
-        let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(instruction));
-        any(self.writes_sp) && !any(self.stays_on_stack)
+        is_one_of(self.writes_sp, instruction) && !is_one_of(self.stays_on_stack, instruction)
     }
 
     pub fn is_near_call(&self, instruction: &[u8]) -> bool {
-        self.near_calls.iter().any(|it| it.matches(instruction))
+        is_one_of(self.near_calls, instruction)
     }
 
     pub fn replaces_return_address(&self, instruction: &[u8]) -> bool {
-        self.return_address_stores.iter().any(|it| it.matches(instruction))
+        is_one_of(self.return_address_stores, instruction)
     }
 
     pub fn takes_sp_from_register(&self, instruction: &[u8]) -> bool {
-        self.from_register.iter().any(|it| it.matches(instruction))
+        is_one_of(self.from_register, instruction)
     }
+}
+
+fn is_one_of(patterns: &[Pattern], instruction: &[u8]) -> bool {
+    patterns.iter().any(|it| it.matches(instruction))
 }
 
 pub(super) const RISCV: Control = Control {

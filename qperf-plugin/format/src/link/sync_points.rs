@@ -25,8 +25,9 @@ pub enum Bus {
 /// Why the plugin has stopped a vCPU.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SyncPoint {
-    /// The harness may read the console and type. The reply is `PollAgain`.
-    Poll { progress: u64, is_halt: bool },
+    /// The harness may read the console and type. `halts` counts those since the guest started. The
+    /// reply is `PollAgain`.
+    Poll { progress: u64, halts: u64, is_halt: bool },
     /// The guest has stored to a device address for the first time. The reply is `Device`.
     NewDevice { bus: Bus, address: u64 },
     /// The guest has started something that QEMU finishes in the background. The reply comes once
@@ -71,8 +72,8 @@ pub enum SyncReply {
 wire_enum! { Bus { Memory, Ports } }
 wire_enum! { DeviceRequest { Work, Power } }
 wire_enum! { SyncPoint {
-    Poll { progress, is_halt }, NewDevice { bus, address }, Request(request), Identify(registers),
-    ReadClock, HostInput
+    Poll { progress, halts, is_halt }, NewDevice { bus, address }, Request(request),
+    Identify(registers), ReadClock, HostInput
 } }
 wire_enum! { SyncReply {
     Continue, PollAgain(progress), Device { addresses, request }, Vcpu(number), Clock(micros), End

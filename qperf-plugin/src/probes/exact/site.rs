@@ -16,8 +16,8 @@ use crate::sampling::Samplers;
 /// The task that runs on a vCPU, in a kernel whose tasks are numbered as they switch.
 pub type NumberedTask = Box<dyn Fn(u32) -> Option<Task> + Send + Sync>;
 
-/// Runs where one stack may have taken another's place, with the tasks before and after. The number is
-/// that of the instructions from there on that are counted already.
+/// A callback for each place where the vCPU may have switched stacks. It gets the site's `ahead`, and the
+/// tasks before and after.
 pub type OnSwitch = Box<dyn Fn(&Vcpu, &Point, i64, [Task; 2]) + Send + Sync>;
 
 pub struct Common {
@@ -52,7 +52,7 @@ pub struct Site {
     pub entry: Option<TrapEntry>,
     pub common: &'static Common,
     pub point: Point,
-    /// How many instructions from here on the instruction count has already.
+    /// How many instructions are already counted when this site is reached, but have not run yet.
     pub ahead: i64,
 }
 

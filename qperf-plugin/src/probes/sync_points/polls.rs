@@ -62,7 +62,7 @@ impl HarnessPolls {
             state.awaited.is_some_and(|it| progress >= it || is_halt || state.was_last_at_halt);
         if (seen != state.seen || is_awaited)
             && let Some(SyncReply::PollAgain(awaited)) =
-                self.harness.sync(&SyncPoint::Poll { progress, is_halt })
+                self.harness.sync(&SyncPoint::Poll { progress, halts: state.halts, is_halt })
         {
             (state.seen, state.awaited, state.was_last_at_halt) = (seen, awaited, is_halt);
         }

@@ -102,6 +102,7 @@ impl Supervision {
                 setup: session.setup,
                 answers: session.answer,
                 has_real_terminal: live.interactive,
+                idles_by_halting: false,
             },
         }
     }

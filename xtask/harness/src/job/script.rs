@@ -14,6 +14,8 @@ pub struct Script {
     /// Whether the user's own terminal has the console. If so, that terminal answers the guest's
     /// queries, such as for the cursor's position.
     pub has_real_terminal: bool,
+    /// The kernel is known to halt when it is idle, even before it has been seen to.
+    pub idles_by_halting: bool,
 }
 
 impl Script {

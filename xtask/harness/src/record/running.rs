@@ -108,7 +108,9 @@ impl Recorder<'_> {
             Process::start(&command, installation, &plan, link, repeating, scratch, [stdout, log])?;
         let attach = || PerfStat::attach(host, &qemu, &folder.claim(HOST_PERF_FILE)?);
         let perf_stat = host.host_perf.then(attach).transpose()?;
-        let rules = &job.supervision;
+        let rules = &mut job.supervision.clone();
+        // On one vCPU, Linux can reach its prompt without ever having been idle.
+        rules.script.idles_by_halting = self.binaries().any(|it| it.is_linux_kernel());
         let adder = FileAdder { files: &self.files, folder: &mut folder, run: &mut run };
         let outcome = thread::scope(|scope| {
             scope.spawn(|| answer_questions(questions, memory, adder));

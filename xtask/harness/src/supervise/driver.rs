@@ -63,7 +63,11 @@ impl Driver {
                 if !qemu.has_unread_keys() {
                     *elapsed += passed;
                 }
-                Some(PollPoint { now: elapsed.as_nanos() as u64, is_halt: false })
+                Some(PollPoint {
+                    now: elapsed.as_nanos() as u64,
+                    is_halt: false,
+                    idles_by_halting: false,
+                })
             }
             Self::Progress(_) => qemu.poll_point(),
         }

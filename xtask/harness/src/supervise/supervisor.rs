@@ -154,6 +154,7 @@ impl Supervisor<'_> {
         let Some(poll) = poll else { return Ok(()) };
 
         self.typist.read(&mem::take(&mut self.unread), poll.now);
+        self.typist.expect_halts(poll.idles_by_halting);
         let was_typing = self.typist.typing().map(String::from);
         let spec = &mut self.scanner.window.spec;
         // No command is typed into a guest that has failed.

@@ -21,6 +21,8 @@ const HALT_HAZARD: &str =
     "this host does not show whether QEMU's threads sleep when the guest halts; use Linux";
 const SEMIHOSTING_HAZARD: &str =
     "the guest read the host's clock, its input or a file that changes, through semihosting";
+/// Even a guest that never idles may halt this often, to park the vCPUs that it does not use.
+const PARKING_HALTS: u64 = 16;
 
 /// A moment at which the supervisor may press keys.
 #[derive(Clone, Copy)]
@@ -29,6 +31,8 @@ pub struct PollPoint {
     pub now: u64,
     /// Whether the guest is at a halt instruction, and so idle.
     pub is_halt: bool,
+    /// The guest has halted often since it started, so that is how it idles.
+    pub idles_by_halting: bool,
 }
 
 /// How the supervisor ends a poll.
@@ -108,7 +112,9 @@ impl SyncServer {
     pub fn poll_point(&self) -> Option<PollPoint> {
         match self.guest {
             GuestState::Stopped(point) => Some(point),
-            GuestState::Asleep { progress, .. } => Some(PollPoint { now: progress, is_halt: true }),
+            GuestState::Asleep { progress, .. } => {
+                Some(PollPoint { now: progress, is_halt: true, idles_by_halting: true })
+            }
             GuestState::Running | GuestState::Halted { .. } => None,
         }
     }
@@ -133,7 +139,7 @@ impl SyncServer {
 
     /// Ends the poll, if the guest is stopped for one.
     pub fn release(&mut self, release: Release, qmp: &mut Monitor) {
-        let Some(PollPoint { now: progress, is_halt }) = self.poll_point() else { return };
+        let Some(PollPoint { now: progress, is_halt, .. }) = self.poll_point() else { return };
         // A halted guest may never reach the awaited progress, so it is then watched for sleep.
         let awaited_in_halt = match release {
             Release::Until(awaited) if is_halt => awaited,
@@ -163,11 +169,12 @@ impl SyncServer {
         self.guest = GuestState::Running;
         let (control, mut reply) = (&mut self.control, SyncReply::Continue);
         match point {
-            SyncPoint::Poll { progress, is_halt } => {
+            SyncPoint::Poll { progress, halts, is_halt } => {
                 if is_halt && control.threads().is_none() {
                     control.warn(HALT_HAZARD);
                 }
-                self.guest = GuestState::Stopped(PollPoint { now: progress + self.slept, is_halt });
+                let (now, idles_by_halting) = (progress + self.slept, halts > PARKING_HALTS);
+                self.guest = GuestState::Stopped(PollPoint { now, is_halt, idles_by_halting });
                 return;
             }
             SyncPoint::Identify(values) => reply = SyncReply::Vcpu(control.vcpu_with(&values, qmp)),

@@ -25,7 +25,8 @@ impl EnterTiming {
     /// The time at which to decide again, or `None` if Enter is due.
     pub fn wait_until(&mut self, times: Times, pace: &Pace) -> Option<u64> {
         let is_idle = !times.has_halted || times.is_halted && times.silent_halts >= SILENT_HALTS;
-        let is_busy = times.has_halted && times.is_busy(SILENT_HALTS) && !self.stayed_busy;
+        let can_get_quiet = pace.busy_timeout > 0 && (times.has_halted || times.idles_by_halting);
+        let is_busy = can_get_quiet && times.is_busy(SILENT_HALTS) && !self.stayed_busy;
         if is_busy && times.now < self.since + pace.busy_timeout
             || !is_idle && times.now < self.since + pace.echo_timeout
         {
@@ -38,5 +39,21 @@ impl EnterTiming {
         let due = self.since + pace.enter_delay;
         // A halted guest with no timer makes no progress, so its clock is moved to the awaited time.
         (times.now < due).then_some(if times.is_halted { due } else { times.now })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_that_is_known_to_halt_is_awaited_only_where_halts_can_be_seen() {
+        let waits = |idles_by_halting, pace: Pace| {
+            let mut enter = EnterTiming::new(0);
+            (enter.wait_until(Times::new(idles_by_halting), &pace).is_some(), enter.stayed_busy)
+        };
+        assert_eq!(waits(true, Pace::guest(0)), (true, false));
+        assert_eq!(waits(false, Pace::guest(0)), (false, false));
+        assert_eq!(waits(true, Pace::HOST), (false, false));
     }
 }

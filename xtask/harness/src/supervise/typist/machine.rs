@@ -29,8 +29,8 @@ const MOST_QUEUED_KEYS: usize = 256;
 /// The most characters of a command or its echo that a message shows.
 const LONGEST_QUOTE: usize = 200;
 
-const BUSY_WARNING: &str = "the guest was still busy after 2 billion instructions at its prompt, so the \
-    workload has that other work in it too; --group-by task shows it, and a --setup command can end it";
+const BUSY_WARNING: &str = "the guest was still busy after 2 billion instructions at its prompt; unless \
+    its shell polls, the workload has that other work in it too, which --group-by task shows and a --setup command can end";
 
 /// The boot banner and the usual prompt of Zephyr, whose shell needs another question.
 const SIGNS_OF_ZEPHYR: [&str; 2] = ["Zephyr OS", "uart:~$"];
@@ -93,7 +93,7 @@ impl Typist {
             keys: VecDeque::new(),
             visible: VisibleText::default(),
             length: 0,
-            times: Times::default(),
+            times: Times::new(script.idles_by_halting),
             repaint: Repaint::default(),
             inquiry: None,
             final_permission: Permission::NotYet,
@@ -214,6 +214,11 @@ impl Typist {
     fn forget_prompt(&mut self) {
         self.prompt.forget();
         self.inquiry.iter_mut().for_each(Inquiry::forget_prompt);
+    }
+
+    /// Says whether the guest halts when it is idle, even if it has been too busy for that of late.
+    pub fn expect_halts(&mut self, idles_by_halting: bool) {
+        self.times.idles_by_halting |= idles_by_halting;
     }
 
     /// Decides on the next keys, and records in `window` which console bytes are their echo. Returns

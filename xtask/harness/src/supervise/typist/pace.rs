@@ -19,7 +19,8 @@ pub struct Pace {
     pub echo_timeout: u64,
     /// How long to wait for a shell that is known to respond, before a key or its reply counts as lost.
     pub loss_timeout: u64,
-    /// How long to wait for a guest that halts to finish its work, before the workload's Enter.
+    /// How long to wait for a guest that halts to finish its work, before the workload's Enter. This is
+    /// zero where halts cannot be seen.
     pub busy_timeout: u64,
     /// A further wait before the workload's Enter, so that each run of `--schedules` is timed differently.
     pub enter_delay: u64,
@@ -75,6 +76,8 @@ pub struct Times {
     pub is_halted: bool,
     /// Whether the guest has halted since the first key of the latest command.
     pub has_halted: bool,
+    /// The guest halts when it is idle, although it may have been busy ever since then.
+    pub idles_by_halting: bool,
     /// How often the guest has halted since the last key or output.
     pub silent_halts: u32,
     /// How often the guest has halted since it last ran for long.
@@ -82,6 +85,10 @@ pub struct Times {
 }
 
 impl Times {
+    pub fn new(idles_by_halting: bool) -> Self {
+        Self { idles_by_halting, ..Self::default() }
+    }
+
     /// Records that the guest is at a halt now.
     pub fn halt(&mut self) {
         self.idle_halts =

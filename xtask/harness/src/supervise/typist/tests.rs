@@ -41,7 +41,7 @@ impl Scene<'_> {
             prompt: Some("$ ".into()),
             setup: self.setup.iter().map(|&command| command.into()).collect(),
             answers: self.answers.iter().map(|answer| answer.parse().unwrap()).collect(),
-            has_real_terminal: false,
+            ..Script::default()
         };
         let typing = self.workload.map(|command| Typing::new("$ ".into(), command.into()));
         let mut window = WindowSpec { typing, ..WindowSpec::default() };

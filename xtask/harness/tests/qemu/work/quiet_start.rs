@@ -5,8 +5,8 @@ use qperf_ci::guests::Build;
 
 use crate::support::{Printed, Sandbox};
 
-fn record(target: Target, self_test: &str, flags: &[&str]) -> (Sandbox, Printed) {
-    let sandbox = Sandbox::with(&Build::new(target, "late_boot.c").flags(&[self_test]));
+fn record(target: Target, macros: &str, flags: &[&str]) -> (Sandbox, Printed) {
+    let sandbox = Sandbox::with(&Build::new(target, "late_boot.c").flags(&[macros]));
     let typed = [
         "--deterministic",
         "--smp=2",
@@ -21,8 +21,10 @@ fn record(target: Target, self_test: &str, flags: &[&str]) -> (Sandbox, Printed)
 
 #[test]
 fn a_self_test_that_outlasts_the_prompt_stays_in_the_boot() {
-    for target in [Target::Riscv64, Target::Aarch64] {
-        let (sandbox, _) = record(target, "-DSELF_TEST=100000000", &["--exact"]);
+    let targets = [Target::Riscv64, Target::Aarch64].into_iter();
+    for (target, macros) in targets.flat_map(|it| [(it, "-DALL_BUSY=0"), (it, "-DALL_BUSY=1")]) {
+        let (sandbox, printed) = record(target, macros, &["--exact"]);
+        assert!(!printed.stderr.contains("still busy"));
         let [boot, workload] = ["boot", "workload"].map(|phase| sandbox.hotspots(phase, "own"));
         assert!(boot["self_test"] >= 200_000_000 && workload["work"] >= 1_000_000);
         assert!(!workload.contains_key("self_test"), "{workload:?}");
