@@ -116,7 +116,8 @@ impl PhaseChange {
     }
 
     /// The new side's line whose share of the rate changed most. Lines are those of each side's first run.
-    fn line_of<'a>(&'a self, Rate { function, callee, change, .. }: &Rate) -> Option<&'a Line> {
+    fn line_of<'a>(&'a self, rate: &Rate) -> Option<&'a Line> {
+        let Rate { function, callee, change, is_edited, .. } = rate;
         let sides = [&self.base, &self.new];
         let lines = sides.map(|side| match callee {
             Some(callee) => {
@@ -131,10 +132,14 @@ impl PhaseChange {
         let count = |line: Option<&Line>| {
             line.map_or(0, |it| if callee.is_some() { it.calls } else { it.cost })
         };
-        let changes = paired([base, new])
-            .into_iter()
-            .map(|pair| (pair[1], excess(pair.map(count), entries) * change.signum()));
-        let (line, _) = changes.filter(|it| it.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let changes = paired([base, new]).into_iter().map(|pair| {
+            // A call that an edit added comes first, as the schedule can move the other calls by more.
+            let is_added = *is_edited && callee.is_some() && pair[0].is_none();
+            (pair[1], is_added, excess(pair.map(count), entries) * change.signum())
+        });
+        let (line, ..) = changes
+            .filter(|it| it.2 > 0.0)
+            .max_by(|a, b| a.1.cmp(&b.1).then(a.2.total_cmp(&b.2)))?;
         // Without their text, one of several calling lines cannot be matched with its counterpart.
         line.filter(|it| callee.is_none() || it.digest != 0 || new.len() == 1)
     }

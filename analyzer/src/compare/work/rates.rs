@@ -30,7 +30,7 @@ pub struct Rate {
     /// The entries are the rounds of a loop that the clock paces.
     pub is_paced: bool,
     /// The machine code behind the rate differs: the function's, or for calls, the number of their sites.
-    pub(super) is_edited: bool,
+    pub is_edited: bool,
     /// The function's machine code differs, if not that behind the rate.
     pub(super) is_in_edit: bool,
     /// In each run of each side, what the rate would cost if the function had the base's entries.
