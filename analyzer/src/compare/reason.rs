@@ -78,7 +78,8 @@ impl Reason<'_> {
         inner.map(String::from).or(place.as_ref().map(|(file, line)| file_and_line(file, *line)))
     }
 
-    /// `None` if the function was not entered on a side, or the two counts would read the same.
+    /// `None` if the function was not entered on a side, or the two counts would not show the change, as
+    /// when it was judged by whole counts.
     fn counts_of_an_entry(&self) -> Option<[String; 2]> {
         let of_side = |side: usize| {
             let (cost, entries) = (self.counts[side], self.entries[side]);
@@ -88,6 +89,27 @@ impl Reason<'_> {
                 _ => format!("{:.1}", cost as f64 / entries as f64),
             })
         };
-        Some([of_side(0)?, of_side(1)?]).filter(|[base, new]| base != new)
+        let [before, after] = [0, 1].map(|it| self.counts[it] as f64 / self.entries[it] as f64);
+        let has_same_direction = (after > before) == (self.cost > 0);
+        Some([of_side(0)?, of_side(1)?]).filter(|[base, new]| base != new && has_same_direction)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_counts_that_are_shown_move_as_the_cost_does() {
+        let clause = |counts, entries, cost| {
+            let (kind, function, callee, line) = (Kind::Own, "put", None, None);
+            Reason { kind, function, callee, counts, entries, is_paced: false, cost, line }
+                .clause(str::to_owned)
+        };
+        assert_eq!(
+            clause([1000, 900], [10, 6], 500),
+            "put got slower, from 100 to 150 for each entry"
+        );
+        assert_eq!(clause([1000, 900], [10, 6], -100), "put got faster, from 1,000 to 900 in all");
     }
 }
