@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 
 use super::lines::{Line, is_edited, paired};
+use super::measurement::PhaseFigures;
 use super::phase::{FunctionChange, PhaseChange};
 use super::reason::{Kind, Reason};
 use super::work::{INTERRUPTS, ROOTS, Rate};
@@ -46,10 +47,30 @@ impl PhaseChange {
             .functions
             .iter()
             .filter(|it| MOST_OF_A_REASON.contains(&share(it)))
+            .filter(|it| self.work_beneath(&first, &it.name) >= *MOST_OF_A_REASON.start())
             .max_by(|a, b| share(a).total_cmp(&share(b)));
         let main = main.filter(|it| it.name != first.callee.unwrap_or(first.function));
         let main = main.map(|it| format!(", with most of that in {}", it.name)).unwrap_or_default();
         Some(printable(&(first.clause(str::to_owned) + &place + &main)).into())
+    }
+
+    /// The share of a reason that the change in a function's work can explain, if the function runs
+    /// beneath the reason. A function's cost alone cannot tell, because it includes waiting.
+    fn work_beneath(&self, reason: &Reason, function: &str) -> f64 {
+        let top = self.frame_name(reason.callee.unwrap_or(reason.function));
+        let paths = self.paths_to(function).into_keys().filter(|it| it.contains(&&*top));
+        // An inlined function's work is counted in the function that it was inlined into.
+        let hosts = paths
+            .filter_map(|it| it.into_iter().chain([function]).rfind(|it| self.was_entered(it)));
+        let change = |host: &str| {
+            let own = |side: &PhaseFigures| side.work.as_ref().map_or(0.0, |it| it.own_of(host));
+            own(&self.new) - own(&self.base)
+        };
+        hosts.unique().map(change).sum::<f64>() / reason.cost as f64
+    }
+
+    fn was_entered(&self, function: &str) -> bool {
+        self.new.callers.get(function).is_some_and(|it| it.entries > 0)
     }
 
     /// A sentence on where the cause must lie, if no code that ran was edited.
@@ -81,10 +102,9 @@ impl PhaseChange {
         let shift =
             |[base, new]: [u64; 2]| reason.cost.signum() * (i128::from(new) - i128::from(base));
         // Only inlined functions stand between a caller and its callee, and those are never entered.
-        let was_entered =
-            |name: &&str| self.new.callers.get(*name).is_some_and(|it| it.entries > 0);
-        let is_direct =
-            |callers: &[&str]| callers.iter().copied().rfind(was_entered) == Some(&*blamed);
+        let is_direct = |callers: &[&str]| {
+            callers.iter().copied().rfind(|it| self.was_entered(it)) == Some(&*blamed)
+        };
         let paths = self.paths_to(last).into_iter().filter(|(callers, weights)| {
             shift(*weights) > 0 && (last == reason.function || callers.contains(&&*blamed))
         });

@@ -165,6 +165,11 @@ impl Work {
         )
     }
 
+    /// The mean work of a function's own instructions.
+    pub(in crate::compare) fn own_of(&self, function: &str) -> f64 {
+        self.functions.get(function).map_or(0.0, |it| it.own.mean())
+    }
+
     /// The mean work of a run.
     pub fn mean(&self) -> u64 {
         self.total.mean().round() as u64
