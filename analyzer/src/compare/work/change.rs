@@ -76,12 +76,14 @@ impl WorkChange {
         let work = base.total.mean().round();
         let [before, after] = sides.map(|side| side.waiting().figure(Confidence::Single));
         let may_be_late = surroundings.has_shifted && clock.ticks();
-        let change_of_pace = clock.largest_change_of_pace().and_then(|(function, missed)| {
+        let changes_of_pace = clock.changes_of_pace().filter_map(|(function, missed)| {
             let is_balanced = missed.abs() > BALANCE_RATIO * (total.abs() + total_error)
                 || may_be_late && missed > 2.0 * total.abs() && total.abs() <= LATE_SHARE * work;
-            (is_balanced || may_be_late).then(|| ChangeOfPace {
+            // The last round can end well past a deadline, so the total need not stay level.
+            let may_understate = missed * total > 0.0;
+            (is_balanced || may_be_late || may_understate).then(|| ChangeOfPace {
                 function: function.into(),
-                cost: missed.abs() as u64,
+                cost: missed.abs().round() as u64,
                 is_balanced,
             })
         });
@@ -116,7 +118,7 @@ impl WorkChange {
                 .map(|it| it.error as u64)
                 .max()
                 .unwrap_or(0),
-            change_of_pace,
+            change_of_pace: changes_of_pace.max_by_key(|it| (it.is_balanced, it.cost)),
             causes: causes(changed_rates(sides).0, counted),
         }
     }

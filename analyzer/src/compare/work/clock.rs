@@ -100,15 +100,20 @@ impl<'a> Clock<'a> {
         self.sides.iter().any(|it| interrupts(it) > 0.0)
     }
 
-    /// If a loop may be paced and no run has tested that: the function whose loop changed its rounds at most
-    /// cost, and what the new side would cost more with the base's rounds.
-    pub fn largest_change_of_pace(&self) -> Option<(&'a str, f64)> {
+    /// What the new side would cost more with the base's rounds, if loops may be paced and no run has tested
+    /// that. The loops that lost rounds are summed, as one deadline can pace several tasks, and so are
+    /// those that gained some. Each sum comes with the function that has most of it.
+    pub fn changes_of_pace(&self) -> impl Iterator<Item = (&'a str, f64)> {
         let untested = self.sides[0]
             .functions
             .keys()
             .filter(|_| self.sides.iter().all(|it| it.may_be_paced()));
         let costs = untested.map(|name| (name.as_str(), self.missed_rounds(1, 0, name)));
-        costs.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))
+        let (lost, gained): (Vec<_>, Vec<_>) = costs.partition(|it| it.1 > 0.0);
+        [lost, gained].into_iter().filter_map(|costs| {
+            let (largest, _) = costs.iter().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
+            Some((*largest, costs.iter().map(|it| it.1).sum()))
+        })
     }
 
     /// What one run would have cost more, had this function's loop made as many rounds as in the base.

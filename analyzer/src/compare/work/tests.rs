@@ -142,3 +142,23 @@ fn a_loop_is_paced_only_if_a_slower_processor_loses_rounds_that_matter() {
     assert_eq!(tested(with_loop(1.0, 4.0, 10.0), with_loop(1.0, 2.0, 10.0)), (false, false));
     assert_eq!(tested(with_loop(10.0, 1000.0, 1e4), with_loop(20.0, 1000.0, 1e4)), (false, false));
 }
+
+#[test]
+fn rounds_that_several_tasks_lose_are_in_doubt_although_the_total_grew() {
+    let side = |rounds: f64, round: f64| {
+        let tasks = ["send", "receive"];
+        let mut work = run(&[(ROOTS, 0, tasks.map(|it| (it, 1.0, rounds * round)).to_vec())]);
+        for task in tasks {
+            work.functions.get_mut(task).unwrap().rounds = Counts::of([rounds]);
+        }
+        work
+    };
+    let doubt = |rounds, round| {
+        let sides = [side(1000.0, 1000.0), side(rounds, round)];
+        let change = WorkChange::new(sides.each_ref(), &Surroundings::default());
+        change.change_of_pace.map(|it| (it.cost, it.is_balanced))
+    };
+    assert_eq!(doubt(992.0, 1010.0), Some((16_160, true)));
+    assert_eq!(doubt(996.0, 1010.0), Some((8080, false)));
+    assert_eq!(doubt(1100.0, 1000.0), None);
+}
