@@ -86,7 +86,11 @@ pub(super) fn schedule_error(sides: [Scatter; 2], confidence: Confidence) -> u64
             let parts = [one, other].map(|(variance, count)| (variance / count, count - 1.0));
             let sum = parts[0].0 + parts[1].0;
             let inverse = parts.map(|(part, freedom)| (part / sum).powi(2) / freedom);
-            (sum, 1.0 / (inverse[0] + inverse[1]))
+            // The side with fewer runs may have met little of the spread that the other has shown.
+            let pooled = (one.0 * parts[0].1 + other.0 * parts[1].1) / (parts[0].1 + parts[1].1);
+            let least =
+                if one.0.min(other.0) > 0.0 { pooled / one.1 + pooled / other.1 } else { 0.0 };
+            (sum.max(least), 1.0 / (inverse[0] + inverse[1]))
         }
     };
     // A row with fewer degrees of freedom errs on the safe side. The margin keeps a rounding error
@@ -118,6 +122,12 @@ mod tests {
         assert_eq!(error([(1000, 5), (0, 5)]), 2059);
         assert_eq!([error([(1000, 5), (0, 1)]), error([(0, 1), (1000, 5)])], [5044; 2]);
         assert_eq!([error([(0, 5), (0, 5)]), error([(0, 1), (0, 1)])], [0; 2]);
+    }
+
+    #[test]
+    fn a_short_side_that_met_little_spread_is_not_trusted() {
+        // 2.947 · √((9 · 100² + 19 · 1000²) / 28 · (1/10 + 1/20)), where Welch's test gives 666.
+        assert_eq!(error([(100, 10), (1000, 20)]), 943);
     }
 
     #[test]

@@ -43,7 +43,7 @@ pub fn run(rig: &Rig) -> Result<()> {
             let (mut outcomes, mut sizes) = ([0; 4], Vec::new());
             for (index, (macros, cause)) in commits.iter().enumerate() {
                 // Each commit also lengthens the boot, which gives it another schedule.
-                build(&format!("{macros} -DBOOT={}", 1 + index * 7919))?;
+                build(&format!("{macros} -DBOOT={}", 1 + index * 6007))?;
                 let status = rig.command(&rig.this).arg("check").ignore_status().output()?.status;
                 let diff: Value =
                     serde_json::from_str(&rig.sh.read_file("target/qperf/check/a/diff.json")?)?;
