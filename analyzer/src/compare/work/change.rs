@@ -56,7 +56,7 @@ impl WorkChange {
 
         let changed_rates = |sides: [&Work; 2]| {
             let mut all = rates(sides, &clock);
-            all.retain(|rate| !clock.decides(rate));
+            all.retain(|rate| !clock.decides(&rate.function, rate.callee.as_deref()));
             changed(all, sides[1])
         };
         let alike = [(base, new), (new, base)]

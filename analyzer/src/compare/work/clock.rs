@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 
 use super::figures::{Function, INTERRUPTS, Work};
-use super::rates::Rate;
 
 /// A handler that ran only once in all counts as periodic if it cost at most this share of the work.
 const UNPROVEN_SHARE: f64 = 0.02;
@@ -89,10 +88,10 @@ impl<'a> Clock<'a> {
         paced.map(Function::total).sum::<f64>() > PACING_SHARE * base.total.mean()
     }
 
-    /// Whether the clock alone decides the rate.
-    pub fn decides(&self, Rate { function, callee, .. }: &Rate) -> bool {
+    /// Whether the clock alone decides how often a function calls `callee`.
+    pub fn decides(&self, function: &str, callee: Option<&str>) -> bool {
         function == INTERRUPTS && self.sets_length()
-            || self.strays.iter().any(|it| (it.0, Some(it.1)) == (function, callee.as_deref()))
+            || self.strays.iter().any(|it| (it.0, Some(it.1)) == (function, callee))
     }
 
     /// Whether any interrupt arrived.
