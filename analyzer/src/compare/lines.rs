@@ -2,6 +2,9 @@
 
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
+/// The digest of a line whose text is not known.
+pub(super) const UNKNOWN_LINE: u32 = 0;
+
 /// What a function's code on one line cost, inlined or not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line {
@@ -37,7 +40,7 @@ pub fn is_edited(base: &[Line], new: &[Line]) -> bool {
 /// Pairs each line with its counterpart, in source order. An edit above a line changes the line's
 /// number, so lines are matched by their text where both sides have text.
 pub fn paired(sides: [&[Line]; 2]) -> Vec<[Option<&Line>; 2]> {
-    let has_text = sides.iter().all(|lines| lines.iter().any(|line| line.digest != 0));
+    let has_text = sides.iter().all(|lines| lines.iter().any(|line| line.digest != UNKNOWN_LINE));
     let key = |line: &Line| if has_text { line.digest } else { line.offset };
     let [base, new] = sides.map(|lines| Vec::from_iter(lines.iter().map(key)));
     let pairs = |operation: DiffOp| {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use super::lines::{Line, is_edited, paired};
+use super::lines::{Line, UNKNOWN_LINE, is_edited, paired};
 use super::measurement::PhaseFigures;
 use super::phase::{FunctionChange, PhaseChange};
 use super::reason::{Kind, Reason};
@@ -39,19 +39,23 @@ impl PhaseChange {
         let direction = self.work.as_ref()?.work.delta().signum();
         let first = self.reasons().into_iter().find(|it| it.cost.signum() == direction)?;
         let place = first.place().map(|place| format!(", at {place}")).unwrap_or_default();
-        // The function with the lines that cost more can lie deep beneath a call, or be inlined.
+        let bulk = self.bulk_of(&first).map(|name| format!(", with most of that in {name}"));
+        Some(printable(&(first.clause(str::to_owned) + &place + &bulk.unwrap_or_default())).into())
+    }
+
+    /// The function whose own lines have most of a reason's cost, if the reason does not name it. It can
+    /// lie deep beneath a call, or be inlined.
+    fn bulk_of(&self, reason: &Reason) -> Option<&str> {
         let share = |it: &&FunctionChange| {
-            it.self_cost.beyond(it.self_cost.error) as f64 / first.cost as f64
+            it.self_cost.beyond(it.self_cost.error) as f64 / reason.cost as f64
         };
         let main = self
             .functions
             .iter()
             .filter(|it| MOST_OF_A_REASON.contains(&share(it)))
-            .filter(|it| self.work_beneath(&first, &it.name) >= *MOST_OF_A_REASON.start())
-            .max_by(|a, b| share(a).total_cmp(&share(b)));
-        let main = main.filter(|it| it.name != first.callee.unwrap_or(first.function));
-        let main = main.map(|it| format!(", with most of that in {}", it.name)).unwrap_or_default();
-        Some(printable(&(first.clause(str::to_owned) + &place + &main)).into())
+            .filter(|it| self.work_beneath(reason, &it.name) >= *MOST_OF_A_REASON.start())
+            .max_by(|a, b| share(a).total_cmp(&share(b)))?;
+        Some(&*main.name).filter(|&name| name != reason.callee.unwrap_or(reason.function))
     }
 
     /// The share of a reason that the change in a function's work can explain, if the function runs
@@ -161,7 +165,7 @@ impl PhaseChange {
             .filter(|it| it.2 > 0.0)
             .max_by(|a, b| a.1.cmp(&b.1).then(a.2.total_cmp(&b.2)))?;
         // Without their text, one of several calling lines cannot be matched with its counterpart.
-        line.filter(|it| callee.is_none() || it.digest != 0 || new.len() == 1)
+        line.filter(|it| callee.is_none() || it.digest != UNKNOWN_LINE || new.len() == 1)
     }
 }
 

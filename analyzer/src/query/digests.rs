@@ -31,10 +31,7 @@ impl Digests {
             // Many symbols can have one name, as the copies of a generic function do. A cold piece
             // is left out, because it may run on one side only by chance.
             let starts = sites.into_iter().filter_map(|((_, LinkedAddress(address)), function)| {
-                symbols
-                    .at(address)
-                    .filter(|it| !it.names[0].contains(".cold"))
-                    .map(|it| (function, it.start))
+                symbols.at(address).filter(|it| !it.is_cold()).map(|it| (function, it.start))
             });
             for (function, start) in starts.dedup().unique() {
                 let digest = digests.functions.entry(function).or_default();

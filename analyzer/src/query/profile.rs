@@ -138,7 +138,8 @@ impl Query {
             counts => counts.clone(),
         };
         let by_path = by_path.filter(|_| matches!(counts, Some(Ok(_))));
-        let finds_waiting = raw.header.settings.events[self.event].kind == EventKind::Instructions;
+        let finds_waiting = raw.header.settings.events[self.event].kind == EventKind::Instructions
+            && !model.paths.has_merged;
         let mut counted = by_path.map(|counts| {
             let waiting = finds_waiting.then(|| Waiting::new(&model, counts));
             counted::tree(&model, counts, waiting.as_ref(), options, &mut copier)

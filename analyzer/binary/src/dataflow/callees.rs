@@ -61,8 +61,6 @@ impl Code<'_> {
 
     /// Whether a jump to this address stands for a return, as on x86 against speculation.
     pub(super) fn is_return_thunk(&self, address: u64) -> bool {
-        self.symbols
-            .at(address)
-            .is_some_and(|it| it.names.iter().any(|name| name.ends_with("_return_thunk")))
+        self.symbols.at(address).is_some_and(|it| it.is_return_thunk())
     }
 }

@@ -28,11 +28,14 @@ impl Symbol {
     /// Whether this is code that x86 runs in place of an indirect jump or a return, against speculation.
     pub fn is_thunk(&self) -> bool {
         let is_thunk = |name: &str| {
-            name.starts_with("__x86_indirect_")
-                || name.starts_with("__llvm_retpoline_")
-                || name.ends_with("_return_thunk")
+            name.starts_with("__x86_indirect_") || name.starts_with("__llvm_retpoline_")
         };
-        self.names.iter().any(|name| is_thunk(name))
+        self.is_return_thunk() || self.names.iter().any(|name| is_thunk(name))
+    }
+
+    /// Whether this is the thunk that stands for a return.
+    pub fn is_return_thunk(&self) -> bool {
+        self.names.iter().any(|name| name.ends_with("_return_thunk"))
     }
 
     /// Whether this is a helper that returns to a case of its caller's `switch`.
@@ -42,7 +45,12 @@ impl Symbol {
 
     /// Whether this is a `.cold` or `.part` piece, which a compiler split off a function.
     pub fn is_piece(&self) -> bool {
-        self.names[0].contains(".cold") || self.names[0].contains(".part.")
+        self.is_cold() || self.names[0].contains(".part.")
+    }
+
+    /// Whether this is a `.cold` piece, which holds code that a compiler expects to run seldom.
+    pub fn is_cold(&self) -> bool {
+        self.names[0].contains(".cold")
     }
 }
 

@@ -19,8 +19,7 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
     let has_cfi = |index| cfi.at(address(index)).is_some() && !analysis.is_naked(address(index));
 
     // GCC's `.cold` pieces are typed as functions, but are jumped to with a frame already made.
-    let functions =
-        symbols.symbols.iter().filter(|s| s.is_function && !s.names[0].contains(".cold"));
+    let functions = symbols.symbols.iter().filter(|s| s.is_function && !s.is_cold());
     let mut is_start = vec![false; listing.instructions.len()];
     for start in functions.map(|symbol| symbol.start).chain(call_targets.iter().copied()) {
         if let Some(index) = listing.index_of(start) {

@@ -99,14 +99,12 @@ impl<'a> Clock<'a> {
         self.sides.iter().any(|it| interrupts(it) > 0.0)
     }
 
-    /// What the new side would cost more with the base's rounds, if loops may be paced and no run has tested
-    /// that. The loops that lost rounds are summed, as one deadline can pace several tasks, and so are
-    /// those that gained some. Each sum comes with the function that has most of it.
+    /// The cost of the rounds that loops lost on the new side, and the negative cost of those that they
+    /// gained, each with the function that has most of it. Loops are summed because one deadline can pace
+    /// several tasks. There is no result once a run has tested which loops are paced.
     pub fn changes_of_pace(&self) -> impl Iterator<Item = (&'a str, f64)> {
-        let untested = self.sides[0]
-            .functions
-            .keys()
-            .filter(|_| self.sides.iter().all(|it| it.may_be_paced()));
+        let is_untested = self.sides.iter().all(|it| it.may_be_paced());
+        let untested = self.sides[0].functions.keys().filter(|_| is_untested);
         let costs = untested.map(|name| (name.as_str(), self.missed_rounds(1, 0, name)));
         let (lost, gained): (Vec<_>, Vec<_>) = costs.partition(|it| it.1 > 0.0);
         [lost, gained].into_iter().filter_map(|costs| {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::clock::Clock;
 use super::figures::{Calls, Counts, Function, INTERRUPTS, ROOTS, Work};
+use crate::compare::lines::UNKNOWN_LINE;
 use crate::compare::statistics::{Confidence, difference};
 
 /// Added calls are followed through this many levels of callees.
@@ -15,9 +16,6 @@ const EXPLAINED_RATIO: f64 = 1.5;
 
 /// A count does not follow its function's entries if it varies this many times less than its rate.
 const STEADIER_RATIO: f64 = 2.0;
-
-/// The digest of a line whose text is not known.
-const UNKNOWN_LINE: u32 = 0;
 
 /// What one entry of a function does: its own instructions, or its calls to one callee.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! The instructions at which a call stack changes, apart from calls: returns, returns from traps, and
 //! loads of another stack pointer. `--exact` follows these.
 
-use super::pattern::{Pattern, bits};
+use super::pattern::{Pattern, bits, is_one_of};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Control {
@@ -37,10 +37,6 @@ impl Control {
     pub fn takes_sp_from_register(&self, instruction: &[u8]) -> bool {
         is_one_of(self.from_register, instruction)
     }
-}
-
-fn is_one_of(patterns: &[Pattern], instruction: &[u8]) -> bool {
-    patterns.iter().any(|it| it.matches(instruction))
 }
 
 pub(super) const RISCV: Control = Control {

@@ -2,7 +2,7 @@
 
 use super::control::Control;
 use super::mode::Mode;
-use super::pattern::Pattern;
+use super::pattern::{Pattern, is_one_of};
 use super::system::System;
 
 /// Names an architecture. Code that differs by architecture matches on this without a wildcard, so
@@ -231,17 +231,17 @@ impl Arch {
     }
 
     pub fn is_return(&self, instruction: &[u8]) -> bool {
-        self.control.returns.iter().any(|pattern| pattern.matches(self.opcode(instruction)))
+        is_one_of(self.control.returns, self.opcode(instruction))
     }
 
     pub fn is_trap_return(&self, instruction: &[u8]) -> bool {
-        self.control.trap_returns.iter().any(|pattern| pattern.matches(self.opcode(instruction)))
+        is_one_of(self.control.trap_returns, self.opcode(instruction))
     }
 
     /// Whether execution can stop at this instruction without reaching the next.
     pub fn may_fail(&self, instruction: &[u8]) -> bool {
         let opcode = self.opcode(instruction);
-        !self.unfailing.iter().any(|pattern| pattern.matches(opcode))
+        !is_one_of(self.unfailing, opcode)
     }
 
     /// Whether the instruction may access a device. Calls and returns access only the stack.
@@ -249,11 +249,11 @@ impl Arch {
         let opcode = self.opcode(instruction);
         self.may_fail(instruction)
             && !self.is_call(instruction)
-            && !self.loading_returns.iter().any(|pattern| pattern.matches(opcode))
+            && !is_one_of(self.loading_returns, opcode)
     }
 
     pub fn is_halt(&self, instruction: &[u8]) -> bool {
-        self.halts.iter().any(|pattern| pattern.matches(instruction))
+        is_one_of(self.halts, instruction)
     }
 
     /// `Some` if the instruction accesses an I/O port. The inner value is the register that holds
@@ -286,7 +286,7 @@ impl Arch {
     }
 
     fn split_prefixes<'a>(&self, instruction: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let is_prefix = |&&byte: &&u8| self.prefixes.iter().any(|prefix| prefix.matches(&[byte]));
+        let is_prefix = |&&byte: &&u8| is_one_of(self.prefixes, &[byte]);
         instruction.split_at(instruction.iter().take_while(is_prefix).count())
     }
 }

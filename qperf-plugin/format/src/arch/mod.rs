@@ -16,7 +16,7 @@ pub use description::{
     Access, Arch, ArchId, Field, FrameRecord, Hook, ModeTest, Rounds, UserStack, WiderQemu,
 };
 pub use mode::Mode;
-pub use pattern::Pattern;
+pub use pattern::{Pattern, is_one_of};
 pub use system::{System, Tables, Vectors};
 pub use table::{AARCH64, ALL, ARM, CORTEX_M, I386, LOONGARCH64, RISCV32, RISCV64, X86_64};
 

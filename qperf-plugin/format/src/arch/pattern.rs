@@ -17,3 +17,7 @@ impl Pattern {
         word & self.mask == self.value
     }
 }
+
+pub fn is_one_of(patterns: &[Pattern], bytes: &[u8]) -> bool {
+    patterns.iter().any(|it| it.matches(bytes))
+}

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use qperf_format::address::Location;
-use qperf_format::arch::Access;
+use qperf_format::arch::{Access, is_one_of};
 use qperf_format::cache::Level;
 
 use super::hierarchy::Address;
@@ -26,8 +26,7 @@ pub fn attach(model: &'static Caches, Translation { arch, block, origin, .. }: &
             }
             // QEMU reports some loads only after they have written their register, which may be the
             // frame pointer. The stack is then walked by the next instruction's unwind rule.
-            let is_finished =
-                index + 1 < block.len() && arch.finished_loads.iter().any(|it| it.matches(bytes));
+            let is_finished = index + 1 < block.len() && is_one_of(arch.finished_loads, bytes);
             let on_access = OnAccess {
                 model,
                 location: model.location(origin, index),

@@ -1,7 +1,7 @@
 //! Watches the instructions that can reach the guest's console. Text that starts or stops a phase
 //! (a *marker*) is then seen at its last byte, and a typed Enter at the first possible read of it.
 
-use qperf_format::arch::{Access, Arch};
+use qperf_format::arch::{Access, Arch, is_one_of};
 
 use super::console_watch::ConsoleWatch;
 use crate::guest::{LiveMachine, Machine};
@@ -29,7 +29,7 @@ impl Probe for Senders {
                     _ if awaits_enter => last.call(|vcpu: &Vcpu| watch.marks.check_for_enter(vcpu)),
                     _ => {}
                 }
-            } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
+            } else if is_one_of(arch.semihosting_calls, bytes) {
                 last.call(self.before_output(semihosted_text));
             } else if arch.may_reach_device(bytes) && arch.rounds(bytes).is_none() {
                 // An x86 `rep` is not watched: it feeds no console, and each round would call back.

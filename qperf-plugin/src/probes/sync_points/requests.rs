@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use qperf_format::arch::Access;
+use qperf_format::arch::{Access, is_one_of};
 use qperf_format::link::{Bus, DeviceRequest, SyncPoint, SyncReply};
 
 use super::semihosting;
@@ -51,9 +51,9 @@ impl DeviceRequests {
                 let counter = arch.rounds(bytes).and(arch.repeat_counter);
                 let access = PortAccess { register, number: bytes.last().copied(), counter };
                 last.call(move |vcpu: &Vcpu| self.before_port_access(vcpu, &access));
-            } else if arch.power_calls.0.iter().any(|call| call.matches(bytes)) {
+            } else if is_one_of(arch.power_calls.0, bytes) {
                 last.call(|vcpu: &Vcpu| self.before_firmware_call(vcpu));
-            } else if arch.semihosting_calls.iter().any(|call| call.matches(bytes)) {
+            } else if is_one_of(arch.semihosting_calls, bytes) {
                 last.call(|vcpu: &Vcpu| semihosting::check(self.samplers, self.harness, vcpu));
             } else if arch.may_reach_device(bytes) {
                 let after_store = |_: &Vcpu, store: &MemoryAccess| self.after_store(store);

@@ -10,7 +10,7 @@ use super::sides::Sides;
 
 /// The runs that it takes to blame unedited code, or to pass edited code whose calls vary.
 const CONFIRMING_RUNS: u32 = 10;
-/// The most runs narrow the error of the fewest by about this factor.
+/// Going from 5 runs to 20 divides an error by about this factor, so more runs cannot cure a larger excess.
 const MOST_NARROWING: f64 = 2.5;
 
 /// Rules on the figure that `limit` names, or gives `None` if a side lacks it. Without `sides` there
