@@ -55,6 +55,9 @@ OUT_OF_LINE void acquire(unsigned *lock)
 {
     while (__atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE) != 0) {
     }
+#ifdef SLOW_LOCK
+    __asm__ volatile(".rept 8\n nop\n .endr");
+#endif
 }
 
 OUT_OF_LINE void release(unsigned *lock)

@@ -81,12 +81,13 @@ fn table(subject: &str, rows: impl Iterator<Item = (String, Change)>) -> Option<
 }
 
 fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {
-    let functions = phase.causes(count);
+    let (functions, reasons) = (phase.causes(count), phase.reasons());
     let more = phase.all_causes().count() - functions.len();
-    let Some(first) = functions.first() else {
+    if functions.is_empty() && reasons.is_empty() {
         return vec!["No function changed by more than the error of its measurement.\n".into()];
-    };
-    let mut lines = vec!["| Function | Own | Self | Total |\n|---|--:|--:|--:|".to_owned()];
+    }
+    let heading = "| Function | Own | Self | Total |\n|---|--:|--:|--:|";
+    let mut lines = Vec::from_iter(functions.first().map(|_| heading.to_owned()));
     lines.extend(functions.iter().map(|function| {
         let presence = match function.presence {
             Presence::Both => "",
@@ -100,13 +101,13 @@ fn causes(phase: &PhaseChange, count: usize) -> Vec<String> {
         format!("| {}{presence} | {} |", name(&function.name), cells.join(" | "))
     }));
     lines.push(if more > 0 { format!("\n{more} more in `diff.json`.\n") } else { String::new() });
-    let reasons = phase.reasons();
     lines.extend(reasons.iter().take(count).map(|reason| {
         let path = Some(phase.path_of(reason)).filter(|path| path.len() > 1);
         let path = path.map(|path| format!("  Call path: {}\n", steps(&path)));
         format!("- {}\n{}", reason.describe(name), path.unwrap_or_default())
     }));
-    if let Some(path) = phase.call_path(first).filter(|path| reasons.is_empty() && !path.is_empty())
+    if let Some(first) = functions.first().filter(|_| reasons.is_empty())
+        && let Some(path) = phase.call_path(first).filter(|path| !path.is_empty())
     {
         lines.push(format!("Call path: {}\n", steps(&[path, vec![&first.name]].concat())));
     }

@@ -73,6 +73,17 @@ fn a_slowdown_fails_and_its_cause_comes_first_with_its_line() {
 }
 
 #[test]
+fn the_summary_gives_a_reason_whose_function_also_waits() {
+    let sandbox = saved(&journal(Target::Riscv64, ""), "smp = 3");
+    check(&sandbox, 3, &journal(Target::Riscv64, "-DSLOW_LOCK"));
+    let summary = sandbox.read("target/qperf/check/summary.md");
+    assert!(
+        summary.contains("Call path:") && !summary.contains("No function changed"),
+        "{summary}"
+    );
+}
+
+#[test]
 fn changed_code_whose_cost_is_lost_in_the_spread_cannot_be_judged() {
     let sandbox = saved(&journal(Target::Riscv64, ""), "smp = 3\n");
     let (_, workload) = check(&sandbox, 3, &journal(Target::Riscv64, "-DWRITES_TWICE"));
