@@ -1,11 +1,15 @@
 /* A shell whose prompt appears while a second vCPU still runs a self-test of SELF_TEST rounds. Any
  * command runs `work`. The first vCPU halts between its looks at the UART. With ALL_BUSY, it halts during
- * the boot, and then polls without a halt until the self-test has ended. For riscv64 and aarch64. */
+ * the boot, and then polls without a halt until the self-test has ended. With POLLS, it never halts.
+ * For riscv64 and aarch64. */
 
 #include "board.h"
 
 #ifndef ALL_BUSY
 #define ALL_BUSY 0
+#endif
+#ifndef POLLS
+#define POLLS 0
 #endif
 #ifndef SELF_TEST
 #define SELF_TEST 100000000
@@ -41,7 +45,7 @@ static volatile int has_tested;
 static int next_key(void)
 {
     while (!HAS_KEY) {
-        if (!ALL_BUSY || has_tested) {
+        if (!POLLS && (!ALL_BUSY || has_tested)) {
             halt();
         }
     }
@@ -67,7 +71,9 @@ void guest_main(unsigned long cpu)
             __asm__ volatile("wfi");
         }
     }
-    start_timer();
+    if (!POLLS) {
+        start_timer();
+    }
     for (int nap = 0; nap < 40 * ALL_BUSY; nap++) {
         halt();
     }

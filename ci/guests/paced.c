@@ -1,6 +1,7 @@
 /* Firmware whose workload lasts for a fixed number of the timer's ticks, however fast its code is.
  * With EXECUTOR, a task runs once a tick, and the rest of the time goes to polling for it. Otherwise
- * packets are sent without a pause until the time is up, with INLINED all in one function. */
+ * packets are sent without a pause until the time is up, with INLINED all in one function.
+ * With AUDITS, the task also runs a rare job, and the boot lasts for BOOT_TICKS more ticks. */
 
 #include "board.h"
 
@@ -11,7 +12,11 @@
 #define ROUNDS 1000
 #endif
 
-enum { TICKS = 300 };
+#ifndef BOOT_TICKS
+#define BOOT_TICKS 0
+#endif
+
+enum { TICKS = 300, AUDIT_PERIOD = 70 };
 
 #if defined(__aarch64__) || defined(__arm__)
 #define WAIT_FOR_EVENT() __asm__ volatile("wfe" ::: "memory")
@@ -38,9 +43,19 @@ STEP void send_packet(void)
     spin(500);
 }
 
+OUT_OF_LINE void audit(void)
+{
+    spin(10000);
+}
+
 OUT_OF_LINE void task(void)
 {
     encode();
+#ifdef AUDITS
+    if (ticks % AUDIT_PERIOD == 0) {
+        audit();
+    }
+#endif
     __asm__ volatile("");
 }
 
@@ -75,10 +90,22 @@ OUT_OF_LINE void upload(unsigned end)
     }
 }
 
+#ifdef AUDITS
+OUT_OF_LINE void await_boot(void)
+{
+    static volatile unsigned boot_ticks = 1 + BOOT_TICKS;
+    while (ticks < boot_ticks) {
+    }
+}
+#endif
+
 void guest_main(unsigned long cpu)
 {
     start_timer();
     spin(1000 + BOOT);
+#ifdef AUDITS
+    await_boot();
+#endif
     qperf_workload_start();
 #ifdef EXECUTOR
     run_executor(ticks + TICKS);

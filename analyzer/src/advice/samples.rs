@@ -120,6 +120,9 @@ fn about_quality(profile: &Profile) -> Vec<String> {
                 .into(),
         );
     }
+    warnings.extend(profile.leftover_work().map(|function| {
+        format!("the workload includes {}, which was at work before the command was entered; a --setup command can end that work", printable(function))
+    }));
     warnings.extend(too_few_in_focus(profile));
     warnings.extend(unnamed(&main));
     // If a trap hides the user's stack pointer, its stack ends early in any build, so no advice helps.

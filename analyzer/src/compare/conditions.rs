@@ -43,6 +43,12 @@ pub enum Flaw {
     OnlyPrints,
     #[error("something in the run depends on the host")]
     MayNotRepeat,
+    /// The text names a function that was at work before the workload's Enter, and went on after it.
+    #[error(
+        "the guest was still at work in {0:?} when the command was entered, and the workload has that work \
+         too; end it with a setup command, or name the function in `waiting` if it only idles"
+    )]
+    Leftover(String),
     /// The text says why the figures of calls, locks and switches are wrong.
     #[error("{0}")]
     Mistimed(String),

@@ -70,6 +70,7 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
         raw.metrics.doubled.clone().map(Flaw::DoubledMetric),
         (window.later_starts > 0).then_some(Flaw::Restarted),
         only_prints(profile).then_some(Flaw::OnlyPrints),
+        profile.leftover_work().map(|function| Flaw::Leftover(function.into())),
         has_hazard.then_some(Flaw::MayNotRepeat),
         timing_warnings(profile).pop().map(Flaw::Mistimed),
     ];

@@ -15,6 +15,7 @@ mod function_detail;
 mod function_stacks;
 mod function_tree;
 mod invariants;
+mod leftover;
 mod options;
 mod patterns;
 mod profile;

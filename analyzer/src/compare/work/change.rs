@@ -35,6 +35,9 @@ pub struct WorkChange {
     pub blind_spot_of_edits: u64,
     /// A loop made another number of rounds, and no run has tested whether the clock paces it.
     pub change_of_pace: Option<ChangeOfPace>,
+    /// A function that the same call sites call once more or once less, in a phase that starts at another
+    /// moment. It may be a periodic job that falls inside the phase on one side only.
+    pub odd_call: Option<String>,
     /// The rates that surely changed.
     pub(in crate::compare) causes: Vec<Rate>,
 }
@@ -97,6 +100,12 @@ impl WorkChange {
                 if total > LIKELY_SHARE * total_error { total - change.max(0.0) } else { 0.0 },
                 f64::max,
             );
+        let unedited = counted.iter().filter(|it| !it.is_edited);
+        // Where schedules vary the timing, a call that all of them make is no matter of chance.
+        let odd_call = unedited
+            .max_by(|a, b| a.change.abs().total_cmp(&b.change.abs()))
+            .filter(|it| may_be_late && total_error == 0.0 && it.differs_by_one())
+            .and_then(|it| it.callee.clone());
         let edited = counted.iter().filter(|it| it.is_edited);
         Self {
             work: Change::new(
@@ -119,6 +128,7 @@ impl WorkChange {
                 .max()
                 .unwrap_or(0),
             change_of_pace: changes_of_pace.max_by_key(|it| (it.is_balanced, it.cost)),
+            odd_call,
             causes: causes(changed_rates(sides).0, counted),
         }
     }

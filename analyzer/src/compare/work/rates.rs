@@ -50,6 +50,11 @@ impl Rate {
         self.change.abs() > self.error.max(0.5)
     }
 
+    /// Whether both sides have some of what is counted, and one side has exactly one more.
+    pub(super) fn differs_by_one(&self) -> bool {
+        (self.counts[1] - self.counts[0]).abs() == 1.0 && !self.counts.contains(&0.0)
+    }
+
     /// Calls that were added or removed seldom have the usual arguments, so they also move the mean
     /// rates of all that they reach. Their cost is in the caller's rate already.
     fn is_explained(&self, Effect { share, cost }: Effect) -> bool {

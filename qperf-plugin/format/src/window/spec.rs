@@ -51,6 +51,9 @@ pub struct Typing {
     pub repaint_starts: Option<String>,
     #[cfg_attr(feature = "serde", serde(default))]
     pub returned: PromptReturn,
+    /// Enter was pressed without proof that the guest was quiet, as it never halted or stayed busy.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    pub may_be_busy: bool,
 }
 
 /// Where the shell's prompt came back after the workload's command. The command may print text that
@@ -69,7 +72,14 @@ pub enum PromptReturn {
 
 impl Typing {
     pub fn new(prompt: String, command: String) -> Self {
-        Self { prompt, command, echo: None, repaint_starts: None, returned: Default::default() }
+        Self {
+            prompt,
+            command,
+            echo: None,
+            repaint_starts: None,
+            returned: Default::default(),
+            may_be_busy: false,
+        }
     }
 
     /// The console's length when the workload's Enter was pressed.
@@ -122,7 +132,7 @@ impl WindowSpec {
 }
 
 wire_enum! { Trigger { Marker(text), Function(name), Hook, Command, Prompt(text) } }
-wire_struct! { Typing { prompt, command, echo, repaint_starts, returned } }
+wire_struct! { Typing { prompt, command, echo, repaint_starts, returned, may_be_busy } }
 wire_enum! { PromptReturn { FirstSighting, Unproven, At(length) } }
 wire_struct! { Echo { bytes, repaint_starts } }
 wire_struct! { WindowSpec { start, stop, typing, setup_echoes, unentered, stops_in_boot } }

@@ -89,7 +89,10 @@ impl Assessment {
     /// whose figures cannot be trusted. A limit that lies within its figure's error counts as unbroken.
     pub fn is_regression(&self) -> Option<bool> {
         let is_suspect = |it: &Judgement| {
-            matches!(it.ruling, Ruling::FellByHalf | Ruling::Masked(_) | Ruling::MayBePaced(_))
+            matches!(
+                it.ruling,
+                Ruling::FellByHalf | Ruling::Masked(_) | Ruling::MayBePaced(_) | Ruling::OddCall(_)
+            )
         };
         let is_unfit = self.findings.iter().any(|it| it.class().is_some())
             || self.judgements.iter().any(is_suspect);

@@ -27,9 +27,13 @@ impl Doubts {
     pub fn of_work(work: &WorkChange, max_growth: f64, breaks: impl Fn(i128) -> bool) -> Self {
         let paced = work.change_of_pace.clone().filter(|it| it.cost as f64 > max_growth);
         let edits_decide = breaks(work.of_edits) == breaks(work.work.delta());
+        let odd_call = work.odd_call.clone().filter(|_| !edits_decide).map(Ruling::OddCall);
         Self {
             may_be_timing: paced.is_some() || work.depends_on_timing && !edits_decide,
-            overruling: paced.filter(|it| it.is_balanced).map(|it| Ruling::MayBePaced(it.function)),
+            overruling: paced
+                .filter(|it| it.is_balanced)
+                .map(|it| Ruling::MayBePaced(it.function))
+                .or(odd_call),
             ..Self::default()
         }
     }

@@ -50,8 +50,12 @@ pub fn false_gain(sides: &Sides) -> Option<Finding> {
 /// conditions say, or without those, as the side's own first run did.
 fn first_bad_run(side: &Measurement, usual: Option<&Conditions>) -> Vec<Finding> {
     let is_deterministic = side.method().is_some_and(|method| method.deterministic);
-    let is_fatal =
-        |it: &&Flaw| matches!(it, Flaw::Truncated(_) | Flaw::Incomplete | Flaw::DoubledMetric(_));
+    let is_fatal = |it: &&Flaw| {
+        matches!(
+            it,
+            Flaw::Truncated(_) | Flaw::Incomplete | Flaw::DoubledMetric(_) | Flaw::Leftover(_)
+        )
+    };
     let mut per_run = side.runs.iter().enumerate().map(|(schedule, run)| {
         let flaws = run.flaws.iter().filter(is_fatal).cloned().map(Finding::Flawed);
         let pair = usual.or(side.conditions()).zip(run.conditions.as_ref());

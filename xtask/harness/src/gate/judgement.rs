@@ -48,6 +48,8 @@ pub enum Ruling {
     /// The work stayed level while this function's loop made other rounds, and no run has tested whether
     /// the clock paces that loop.
     MayBePaced(String),
+    /// One call of this function decides the ruling, and the workload's moment may have decided that call.
+    OddCall(String),
     /// This function decides the ruling, by a change that one interrupt or console line could cause.
     Shifted(UneditedFunction),
 }
@@ -157,6 +159,12 @@ impl fmt::Display for Judgement {
                 f,
                 ", but the loop of {} made another number of rounds, as one does that runs until a \
                  deadline; record with --schedules 2, which tests for that if the guest also runs at half its speed, or accept it",
+                printable(function)
+            ),
+            Ruling::OddCall(function) => write!(
+                f,
+                "; {limit}, and one call of {} decides the result, which may be a periodic job that the \
+                 workload caught by starting at another moment; start and stop the workload at that job, or accept it",
                 printable(function)
             ),
             Ruling::Masked(function) => {

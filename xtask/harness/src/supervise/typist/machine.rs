@@ -373,6 +373,9 @@ impl Typist {
             return Some(time);
         }
         self.stayed_busy |= enter.as_ref().is_some_and(|it| it.stayed_busy);
+        if let Some(typing) = &mut window.typing {
+            typing.may_be_busy = self.stayed_busy || !self.times.has_halted;
+        }
         let (echoes, redraws) = (line.has_echo(), line.is_redrawn());
         let shell =
             Shell { question: self.question, echoes, redraws, halts: self.times.has_halted };

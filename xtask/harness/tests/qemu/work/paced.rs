@@ -59,3 +59,17 @@ fn diff_refuses_a_loop_that_may_be_paced_until_a_run_has_tested_that() {
         printed.says(&[if status == 1 { "--schedules 2" } else { "because encode got slower" }]);
     }
 }
+
+#[test]
+fn a_rare_job_that_the_window_catches_by_chance_neither_fails_nor_hides_a_change() {
+    for target in [Target::Aarch64, Target::Riscv32] {
+        let guest = |macros| paced(target, &format!("-DEXECUTOR -DAUDITS {macros}"));
+        // The window has four audits if it starts early, and five if it starts after 60 ticks.
+        let sandbox = saved(&guest("-DBOOT_TICKS=1"), "");
+        check(&sandbox, 0, &guest("-DBOOT_TICKS=5"));
+        check(&sandbox, 1, &guest("-DBOOT_TICKS=60")).0.says(&["one call of audit decides"]);
+        check(&sandbox, 3, &guest("-DBOOT_TICKS=60 -DROUNDS=1010"));
+        let sandbox = saved(&guest("-DBOOT_TICKS=60"), "");
+        check(&sandbox, 1, &guest("-DBOOT_TICKS=1 -DROUNDS=1010"));
+    }
+}

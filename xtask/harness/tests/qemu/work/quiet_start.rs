@@ -3,6 +3,7 @@
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
 
+use super::check;
 use crate::support::{Printed, Sandbox};
 
 fn record(target: Target, macros: &str, flags: &[&str]) -> (Sandbox, Printed) {
@@ -36,4 +37,20 @@ fn a_guest_that_never_gets_quiet_is_said_to_have_other_work() {
     let (sandbox, printed) = record(Target::Riscv64, "-DSELF_TEST=100000000000", &[]);
     printed.says(&["still busy"]);
     assert!(sandbox.hotspots("workload", "own")["self_test"] > 0);
+}
+
+#[test]
+fn a_guest_that_never_halts_is_judged_only_if_its_boot_has_ended() {
+    for target in [Target::Riscv64, Target::Aarch64] {
+        let guest = |rounds| Build::new(target, "late_boot.c").flags(&["-DPOLLS=1", rounds]);
+        let sandbox = Sandbox::with(&guest("-DSELF_TEST=1000"));
+        let case = "[case.a]\nelf = 'guest.elf'\nsmp = 2\npost-timeout = 0.1\n";
+        sandbox.write("qperf.toml", format!("{case}shell-prefix = 'sh> '\nworkload = 'go'"));
+        sandbox.exits(0, &["check", "--save-baseline"]);
+        check(&sandbox, 0, &guest("-DSELF_TEST=2000"));
+        sandbox.build("guest.elf", &guest("-DSELF_TEST=100000000"));
+        sandbox.exits(1, &["check"]).says(&["still at work in \"self_test\""]);
+        let (_, printed) = record(target, "-DPOLLS=1", &["--exact"]);
+        printed.says(&["the workload includes self_test"]);
+    }
 }

@@ -1,0 +1,57 @@
+//! Finds work that was under way before a typed workload's Enter, and went on into the workload. The
+//! typist cannot wait for such work to end in a guest that never halts.
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::profile::Profile;
+use super::selection::Selection;
+use crate::window::{Phase, Trigger};
+
+/// The typist leaves the guest at its prompt for more instructions than this before it presses Enter.
+const AT_PROMPT: u64 = 2_000_000;
+/// Less than this share of the workload's work cannot be told from the error of sampling.
+const LEAST_SHARE: f64 = 0.05;
+
+impl Profile {
+    /// The function with most of that work, if there is any.
+    pub(crate) fn leftover_work(&self) -> Option<&str> {
+        let window = self.window();
+        let may_be_busy = window.spec.typing.as_ref()?.may_be_busy;
+        window.start.as_ref().filter(|it| may_be_busy && it.trigger == Trigger::Command)?;
+        let [boot, workload] =
+            [Phase::Boot, Phase::Workload].map(|it| self.view(Selection::Phase(it)));
+        let waiting = workload.waiting()?;
+
+        let path = |stack| {
+            self.sites_of(stack)
+                .iter()
+                .map(|&it| self.sites.get(it).frames[0].function)
+                .collect_vec()
+        };
+        let mut age = 0;
+        let recent = boot.ticks().rev().map(|(tick, _)| tick).take_while(|tick| {
+            age += tick.amount.weight;
+            age <= AT_PROMPT
+        });
+        let recent = FxHashSet::from_iter(recent.map(|tick| path(tick.key.stack)));
+        let continued =
+            workload.samples.iter().filter(|(key, _)| recent.contains(&path(key.stack)));
+        let continued = continued.collect_vec();
+
+        // Idling goes on too, so only what exceeds all waiting and its error of sampling is surely work.
+        let (samples, weight) =
+            continued.iter().fold((0, 0), |sum, (_, it)| (sum.0 + it.samples, sum.1 + it.weight));
+        let error = 3.0 * (waiting as f64 * weight as f64 / samples.max(1) as f64).sqrt();
+        let work = weight.saturating_sub(waiting) as f64 - error;
+        if samples < 2 || work < LEAST_SHARE * (workload.total() - waiting) as f64 {
+            return None;
+        }
+        let leaves = FxHashSet::from_iter(
+            continued.iter().map(|it| self.leaf(it.0.stack).frames[0].function),
+        );
+        let costs = workload.costs().iter().filter(|(function, _)| leaves.contains(function));
+        let (function, _) = costs.max_by_key(|(_, cost)| cost.own.saturating_sub(cost.waiting))?;
+        Some(self.sites.label(*function))
+    }
+}
