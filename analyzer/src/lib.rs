@@ -15,12 +15,13 @@
 //!
 //! A [`Profile`] is of one event. [`Profile::of_event`] gives the others of its recording.
 
-// The layers, lowest first: support, qemu_options, window, run and functions, raw, model, query,
+// The layers, lowest first: support, qemu_options, line_patterns, window, suite, run and functions, raw, model, query,
 // advice, open, output, compare and divergence. Each uses only those before it.
 mod advice;
 mod compare;
 mod divergence;
 mod functions;
+mod line_patterns;
 mod model;
 mod open;
 mod output;
@@ -28,14 +29,16 @@ mod qemu_options;
 mod query;
 mod raw;
 mod run;
+mod suite;
 mod support;
 mod window;
 
 pub use qperf_binary::ElfArgument;
 pub use query::{
-    Category, FunctionCost, GroupBy, Options, Pattern, Profile, Replacement, Selection,
-    SymbolStyle, View,
+    BenchmarkCost, Category, FunctionCost, GroupBy, Options, Pattern, Profile, Replacement,
+    Selection, SymbolStyle, View,
 };
+pub use suite::Per;
 pub use support::Error;
 pub use window::Phase;
 
@@ -54,16 +57,18 @@ pub mod internal {
 
     /// The files of a run folder, and what the harness needs to record a run.
     pub mod run {
-        pub use crate::functions::{Functions, split_off_file};
+        pub use crate::functions::{Functions, glob, split_off_file};
+        pub use crate::line_patterns::{line_patterns, line_regex};
         pub use crate::query::find_event;
         pub use crate::raw::open_recording;
         pub use crate::run::{
             CONSOLE_FILE, Commit, Ending, GuestEnd, KeptElf, MAY_NOT_REPEAT, RECORDING_FILE,
             RUN_FILE, Request, Run, RunEnd,
         };
+        pub use crate::suite::{BENCHMARK_PREFIX, MAX_RUNS, RUN_UNIT, Units, too_many_runs};
         pub use crate::support::{masked_setup, split_setup};
         pub use crate::window::{
-            Echo, PromptReturn, Trigger, Typing, Window, WindowScanner, WindowSpec,
+            Echo, PromptReturn, Trigger, Typing, Window, WindowScanner, WindowSpec, Workload,
         };
     }
 

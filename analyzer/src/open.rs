@@ -24,7 +24,8 @@ impl Profile {
             Sources::default(),
             Vec::new(),
         )?;
-        Self::ask(model.into(), 0, options).checked()
+        Self::ask(model.into(), Query { event: 0, benchmark: None, options: options.clone() })
+            .checked()
     }
 
     /// Reads a run folder, with the ELFs kept in it and the markers that it was recorded with, and
@@ -35,6 +36,8 @@ impl Profile {
 
     #[doc(hidden)]
     pub fn of_run(run: &Run, more_elfs: &[ElfArgument], options: &Options) -> Result<Self, Error> {
+        let per = options.per.clone().or_else(|| run.per.as_ref()?.parse().ok());
+        let options = &Options { per, ..options.clone() };
         let raw = read(&run.folder.join(RECORDING_FILE), Some(run), options)?;
         let kept = run.kept_elfs(|id| raw.contents.modules.iter().any(|module| module.id.0 == id));
         let elfs = [&kept, more_elfs].concat();
@@ -45,27 +48,31 @@ impl Profile {
             Sources::of_run(run)?,
             run.warnings.clone(),
         )?;
-        Self::ask(model.into(), 0, options).checked()
+        Self::ask(model.into(), Query { event: 0, benchmark: None, options: options.clone() })
+            .checked()
     }
 
     /// Another event of the same recording, under the same options. Nothing is read again.
     pub fn of_event(&self, name: &str) -> Result<Self, Error> {
-        Self::ask(self.model.clone(), find_event(name, &self.event_names())?, self.options())
-            .checked()
+        self.in_event(find_event(name, &self.event_names())?).checked()
     }
 
     /// A profile for each of the recording's other events, in their order.
     pub(crate) fn of_other_events(&self) -> Vec<Self> {
         let others = (0..self.settings().events.len()).filter(|&event| event != self.query.event);
-        others.map(|event| Self::ask(self.model.clone(), event, self.options())).collect()
+        others.map(|event| self.in_event(event)).collect()
+    }
+
+    fn in_event(&self, event: usize) -> Self {
+        Self::ask(self.model.clone(), Query { event, ..self.query.clone() })
     }
 
     fn checked(self) -> Result<Self, Error> {
         self.check().map(|()| self)
     }
 
-    fn ask(model: Arc<Model>, event: usize, options: &Options) -> Self {
-        let mut profile = Query { event, options: options.clone() }.answer(model);
+    fn ask(model: Arc<Model>, query: Query) -> Self {
+        let mut profile = query.answer(model);
         profile.warnings = advice::warnings(&profile);
         profile
     }

@@ -152,6 +152,9 @@ pub struct Run {
     /// The flags under which `check` or `--schedules` measured the run, for `diff` to use too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compared_with: Vec<String>,
+    /// The value of `--per`, which applies to every later report unless that has its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per: Option<String>,
     /// Runs of the first release lack this field, and are compared without it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,

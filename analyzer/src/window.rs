@@ -4,13 +4,15 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use qperf_format::phase::Phase;
 use qperf_format::recording::{Mark, Reader, Record};
 pub use qperf_format::window::{
-    Boundary, Echo, Echoes, PromptReturn, Trigger, Typing, Window, WindowSpec,
+    Boundary, Echo, Echoes, PromptReturn, Trigger, Typing, Window, WindowSpec, Workload,
 };
 
+use crate::line_patterns::line_patterns;
 use crate::support::Error;
 
 /// The most console text that one step reads, so that a flood of output cannot stall the caller.
@@ -35,8 +37,9 @@ impl WindowScanner {
         let open = |path: &Path| {
             File::open(path).map(|file| (path.into(), file)).map_err(Error::reading(path))
         };
+        let lines = line_patterns(&spec)?.map(Arc::new);
         Ok(Self {
-            window: Window::new(spec),
+            window: Window::new(spec).with_lines(lines),
             marks: Vec::new(),
             console: console.map(open).transpose()?,
             recording: recording.map(PathBuf::from),

@@ -13,6 +13,7 @@ use crate::base::target::Target;
 use crate::install::packages::Program;
 use crate::tools::Tools;
 
+const FIRMWARE_EXAMPLE: &str = "examples/firmware-suite";
 const CACHED_ELF: &str = "guest.elf";
 /// What `-gsplit-dwarf` leaves, which is put beside the guest.
 const SPLIT_DWARF: &str = "guest.dwo";
@@ -294,10 +295,11 @@ fn compile_rust(
     )
 }
 
-/// Runs clang-tidy on the C guests and the hooks' header, and rustfmt and clippy on the Rust
+/// Runs clang-tidy on the C guests, the hooks' header and the firmware example, and rustfmt and clippy on the Rust
 /// guests, unless these very sources have passed before.
 pub fn lint(tools: &Tools) -> Result<()> {
-    let key = key_of_sources(tools, Program::ClangTidy)?;
+    let key =
+        key_of_sources(tools, Program::ClangTidy)?.sources(&repo_root().join(FIRMWARE_EXAMPLE))?;
     tools.cache.check_once(&format!("guests-{key}"), || run_linters(tools))
 }
 
@@ -308,6 +310,13 @@ fn run_linters(tools: &Tools) -> Result<()> {
     let (tidy, include) = (tools.program(Program::ClangTidy)?, hooks_dir().join("include"));
     let macros =
         ["-DLENGTH=1", "-DSCRIPT=\"\"", "-DREADS=\"\"", "-DHARTS=1", "-DKERNEL=1", "-DAS_WORKER"];
+    let (example, settings) =
+        (repo_root().join(FIRMWARE_EXAMPLE), source_dir().join(".clang-tidy"));
+    let sources = ["board.c", "suite.c"].map(|name| example.join(name));
+    command::run(cmd!(
+        sh,
+        "{tidy} --quiet --config-file={settings} {sources...} -- --target=thumbv7m-none-eabi {C_FLAGS...}"
+    ))?;
     for source in sh.read_dir(source_dir())? {
         match source.extension().and_then(|extension| extension.to_str()) {
             Some("c") => {

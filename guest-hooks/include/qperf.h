@@ -8,6 +8,8 @@
  *   qperf_workload_stop();         stops the workload; what runs afterwards is the post phase
  *   qperf_task_switch(7, "name");  says which task this CPU runs from now on
  *   qperf_count("name", 1);        adds to a counter, whose total goes into the report
+ *   qperf_bench_start("name");     starts a run of a benchmark
+ *   qperf_bench_stop(64, "byte");  stops it, with the amount that it handled, or with 0 and ""
  *
  * Each hook is a function with just a no-op and a return. qperf recognizes the no-op, so it
  * needs no symbols, and the same build runs unchanged on hardware, at any privilege level.
@@ -87,6 +89,8 @@ QPERF_DEFINE_(qperf_workload_stop, 2);
 QPERF_DEFINE_(qperf_mark_bytes, 3);
 QPERF_DEFINE_(qperf_task_switch_bytes, 4);
 QPERF_DEFINE_(qperf_count_bytes, 5);
+QPERF_DEFINE_(qperf_bench_start_bytes, 6);
+QPERF_DEFINE_(qperf_bench_stop_bytes, 7);
 
 QPERF_HOOK_ void qperf_workload_start(void);
 QPERF_HOOK_ void qperf_workload_stop(void);
@@ -94,6 +98,8 @@ QPERF_HOOK_ void qperf_workload_stop(void);
 QPERF_HOOK_ void qperf_mark_bytes(const char *name, unsigned long length);
 QPERF_HOOK_ void qperf_task_switch_bytes(unsigned long task, const char *name, unsigned long length);
 QPERF_HOOK_ void qperf_count_bytes(const char *name, unsigned long length, unsigned long amount);
+QPERF_HOOK_ void qperf_bench_start_bytes(const char *name, unsigned long length);
+QPERF_HOOK_ void qperf_bench_stop_bytes(const char *unit, unsigned long length, unsigned long amount);
 
 #undef QPERF_BODY_
 #undef QPERF_MODE_
@@ -118,6 +124,14 @@ static inline void qperf_count_bytes(const char *name, unsigned long length, uns
 {
     (void)amount;
     qperf_mark_bytes(name, length);
+}
+static inline void qperf_bench_start_bytes(const char *name, unsigned long length)
+{
+    qperf_mark_bytes(name, length);
+}
+static inline void qperf_bench_stop_bytes(const char *unit, unsigned long length, unsigned long amount)
+{
+    qperf_count_bytes(unit, length, amount);
 }
 
 #endif
@@ -144,6 +158,23 @@ static inline void qperf_task_switch(unsigned long task, const char *name)
 static inline void qperf_count(const char *name, unsigned long amount)
 {
     qperf_count_bytes(name, qperf_length_(name), amount);
+}
+
+static inline void qperf_bench_start(const char *name)
+{
+    qperf_bench_start_bytes(name, qperf_length_(name));
+}
+
+/* This runs inside the benchmark, so the compiler works out the length of a literal unit. */
+static inline void qperf_bench_stop(unsigned long amount, const char *unit)
+{
+#ifdef __GNUC__
+    if (__builtin_constant_p(__builtin_strlen(unit))) {
+        qperf_bench_stop_bytes(unit, __builtin_strlen(unit), amount);
+        return;
+    }
+#endif
+    qperf_bench_stop_bytes(unit, qperf_length_(unit), amount);
 }
 
 #ifdef __cplusplus

@@ -61,3 +61,16 @@ pub fn task_switch(id: usize, name: &str) {
 pub fn count(name: &str, amount: usize) {
     signature::qperf_count_bytes(name.as_ptr(), name.len(), amount);
 }
+
+/// Starts a run of the benchmark with this name.
+#[inline(always)]
+pub fn bench_start(name: &str) {
+    signature::qperf_bench_start_bytes(name.as_ptr(), name.len());
+}
+
+/// Stops the benchmark, which has handled `amount` of `unit`, such as 1024 of `"byte"`. With an amount
+/// of zero, its cost is given for one run.
+#[inline(always)]
+pub fn bench_stop(amount: usize, unit: &str) {
+    signature::qperf_bench_stop_bytes(unit.as_ptr(), unit.len(), amount);
+}

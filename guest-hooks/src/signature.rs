@@ -13,6 +13,8 @@ macro_rules! hooks {
         hooks!(@one 3, $abi qperf_mark_bytes(_name: *const u8, _length: usize), $($line),+);
         hooks!(@one 4, $abi qperf_task_switch_bytes(_id: usize, _name: *const u8, _length: usize), $($line),+);
         hooks!(@one 5, $abi qperf_count_bytes(_name: *const u8, _length: usize, _amount: usize), $($line),+);
+        hooks!(@one 6, $abi qperf_bench_start_bytes(_name: *const u8, _length: usize), $($line),+);
+        hooks!(@one 7, $abi qperf_bench_stop_bytes(_unit: *const u8, _length: usize, _amount: usize), $($line),+);
     };
     (@one $number:literal, $abi:literal $name:ident $parameters:tt, $($line:literal),+) => {
         // SAFETY: the body changes no register and no memory, and returns.
@@ -64,6 +66,8 @@ mod tests {
             (3, qperf_mark_bytes as *const [u8; 8]),
             (4, qperf_task_switch_bytes as *const [u8; 8]),
             (5, qperf_count_bytes as *const [u8; 8]),
+            (6, qperf_bench_start_bytes as *const [u8; 8]),
+            (7, qperf_bench_stop_bytes as *const [u8; 8]),
         ];
         for (number, hook) in hooks {
             // SAFETY: code is readable on x86_64, and each hook is eight bytes long.

@@ -12,7 +12,7 @@ import {
   waitingCosts,
 } from "./costs.js";
 import { element } from "./dom.js";
-import { isSignificant } from "./format.js";
+import { isSignificant, perUnit } from "./format.js";
 import { state } from "./state.js";
 
 /** The indexes of a function's three figures in a diff. `costs.js` defines the costs. */
@@ -39,6 +39,7 @@ export function functionTable(shown) {
   const work = waiting && own.map((cost, id) => cost - waiting[id]);
   const columns = [
     ...(hasOwn ? [figureColumn("Own", method, profile.unit, own, whole)] : []),
+    ...(hasOwn && shown.tab.units ? [unitColumn(method, own, shown.tab.units)] : []),
     figureColumn("Self", method, profile.unit, self, whole),
     figureColumn("Total", stackMethod(shown), profile.unit, total, whole),
     ...(work ? [figureColumn("Own work", method, profile.unit, work, whole)] : []),
@@ -46,6 +47,12 @@ export function functionTable(shown) {
     ...(entries ? [figureColumn("Entries", "counted", "", entries)] : []),
   ];
   return { names: stacks.names, columns, hasRow: (id) => total[id] > 0 };
+}
+
+/** @param {Column["method"]} method @param {Float64Array} own @param {[number, string]} units @returns {Column} */
+function unitColumn(method, own, [count, unit]) {
+  const cell = (/** @type {number} */ row) => element("td", "", perUnit(own[row] / count));
+  return { heading: `Own per ${unit}`, method, cell, rank: (row) => own[row] };
 }
 
 /** @param {Shown} shown @returns {Table} */

@@ -122,6 +122,7 @@ function drawRunLink({ profile, tab }, chosen) {
   const link = /** @type {HTMLAnchorElement} */ (byId("in-run"));
   const view = new URLSearchParams({
     event: profile.event,
+    benchmark: profile.benchmark,
     tab: tab.name,
     chosen,
     code: "true",

@@ -79,3 +79,11 @@ export function shortenedName(name, maxLength) {
   }
   return rest.length > maxLength ? `${rest.slice(0, maxLength - 1)}…` : rest;
 }
+
+/** A benchmark's own profile calls all of itself the run. @param {Profile} profile @param {Tab} tab */
+export const tabLabel = ({ benchmark }, { name }) =>
+  benchmark && name === "run" ? `benchmark ${benchmark}` : name;
+
+/** The cost of one unit, with enough digits to show a change of 0.1%. @param {number} value */
+export const perUnit = (value) =>
+  value >= 1000 || Number.isInteger(value) ? grouped(Math.round(value)) : value.toPrecision(4);

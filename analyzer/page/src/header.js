@@ -3,7 +3,7 @@
 import { isDark } from "./colours.js";
 import { isDiff, page } from "./data.js";
 import { button, byId, element, inputById } from "./dom.js";
-import { amount, isSignificant, relative, signed } from "./format.js";
+import { amount, isSignificant, relative, signed, tabLabel } from "./format.js";
 import { refill } from "./refill.js";
 import { invert } from "./selection.js";
 import { state, update } from "./state.js";
@@ -46,7 +46,8 @@ export function drawHeader(shown) {
   refill(byId("warnings"), warnings);
   const tabs = profile.tabs.map((tab) => {
     const figure = element("small", "", tabFigure(profile.unit, tab));
-    const made = button(tab.name, () => showTab(tab), element("b", "", tab.name), figure);
+    const name = element("b", "", tabLabel(profile, tab));
+    const made = button(tab.name, () => showTab(tab), name, figure);
     made.role = "tab";
     made.ariaSelected = String(tab === shown.tab);
     return made;

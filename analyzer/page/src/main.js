@@ -16,6 +16,7 @@ import { currentProfile } from "./profile.js";
 import { drawScope, setUpScope } from "./scope.js";
 import { clearSelection, currentlyShown, invert } from "./selection.js";
 import { drawOnChange, state, update } from "./state.js";
+import { drawSuite, setUpSuite } from "./suite.js";
 import { drawSummary, setUpSummary } from "./summary.js";
 import { drawSwitcher, setUpSwitcher } from "./switcher.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
@@ -26,6 +27,7 @@ function drawPage() {
   const shown = currentlyShown();
   drawHeader(shown);
   drawSwitcher(shown);
+  drawSuite(shown);
   drawSummary(shown);
   drawScope(shown);
   drawTextFields();
@@ -71,6 +73,7 @@ function handleKey(event) {
       update({ code: !state.code && !isDiff });
       goTo("#code, #flame-frame");
     },
+    b: () => goTo("#suite-filter"),
     c: () => goTo("#console"),
     e: () => goTo("#event"),
     f: () => goTo("#flame-frame, #code"),
@@ -90,6 +93,7 @@ function handleKey(event) {
 
 setUpHeader();
 setUpSwitcher();
+setUpSuite();
 setUpSummary();
 setUpScope();
 setUpTextFields();

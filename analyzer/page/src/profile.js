@@ -6,10 +6,12 @@ import { state } from "./state.js";
 /** @type {Map<Data, Profile>} */
 const profiles = new Map();
 
-/** The chosen event's profile, or the first event's if the URL names one that the page lacks. */
+/** The chosen event's profile, or its benchmark's. What the page lacks falls back to the first event or the whole run. */
 export function currentProfile() {
-  const data = page.events.find(({ event }) => event === state.event) ?? page.events[0];
-  const profile = profiles.get(data) ?? unpack(data);
+  const whole = page.events.find(({ event }) => event === state.event) ?? page.events[0];
+  const data = whole.benchmarks.find(({ benchmark }) => benchmark === state.benchmark) ?? whole;
+  const { consoleLineMicros, marks, warnings } = whole;
+  const profile = profiles.get(data) ?? unpack({ ...data, consoleLineMicros, marks, warnings });
   profiles.set(data, profile);
   return profile;
 }

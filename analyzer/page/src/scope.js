@@ -3,7 +3,7 @@
 import { sampledFigure } from "./changes.js";
 import { page } from "./data.js";
 import { byId, lastResultCache } from "./dom.js";
-import { amount, amountWithUnit, change, seconds, share } from "./format.js";
+import { amount, amountWithUnit, change, perUnit, seconds, share, tabLabel } from "./format.js";
 import { showButton } from "./refill.js";
 import { clearSelection, hasSelection } from "./selection.js";
 import { state, update } from "./state.js";
@@ -54,7 +54,8 @@ export function drawScope(shown) {
 
 /** @param {Shown} shown */
 function totalText({ profile: { unit }, tab, total, whole, isWholeTab, zoom, within }) {
-  if (!tab.change) return amountWithUnit(unit, whole);
+  const each = tab.units ? `, ${perUnit(whole / tab.units[0])} per ${tab.units[1]}` : "";
+  if (!tab.change) return amountWithUnit(unit, whole) + each;
   const innermost = zoom.at(-1) ?? within.at(-1) ?? "";
   return `${unit}: ${change(unit, isWholeTab ? tab.change.total : sampledFigure(tab.change, total, innermost))}`;
 }
@@ -82,7 +83,7 @@ function matchedText({ profile: { unit }, tab, matches, weights, total }) {
 }
 
 /** @param {Shown} shown */
-function scopeText({ tab, zoom, within }) {
+function scopeText({ profile, tab, zoom, within }) {
   const [first, last] = state.lines?.map((index) => page.console[index]?.[0] || index) ?? [];
   const [fromRoot, fromLeaf] = state.inverted ? [within, zoom] : [zoom, within];
   const parts = [
@@ -92,5 +93,5 @@ function scopeText({ tab, zoom, within }) {
     fromRoot.length && `beneath ${fromRoot.at(-1)}`,
     fromLeaf.length && `ending in ${[...fromLeaf].reverse().join(" → ")}`,
   ].filter(Boolean);
-  return `The ${hasSelection() ? "" : "whole "}${[tab.name, ...parts].join(", ")}`;
+  return `The ${hasSelection() ? "" : "whole "}${[tabLabel(profile, tab), ...parts].join(", ")}`;
 }

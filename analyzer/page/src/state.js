@@ -9,6 +9,7 @@ const PATHS = ["zoom", "within"];
 /** @type {State} */
 const DEFAULTS = {
   event: page.events[0].event,
+  benchmark: page.suite?.opened ?? "",
   tab: page.events[0].mainTab,
   cpu: "",
   task: "",

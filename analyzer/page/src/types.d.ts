@@ -2,6 +2,8 @@
 interface Page {
   /** The console's lines, which all events share. A diff has none. */
   console: [numberOrZero: number, text: string][];
+  /** The table of benchmarks, if there are any. */
+  suite: Suite | null;
   /** There is at least one event. The page opens on the first. */
   events: Data[];
   /** Empty unless the run traced calls or locks. */
@@ -101,6 +103,10 @@ interface SlowCall {
 
 /** One event's profile, or its comparison between two runs. */
 interface Data {
+  /** The benchmark that this data holds alone, or empty. A benchmark has no console times or marks. */
+  benchmark: string;
+  /** The data of the event's benchmarks, as far as the page has room. */
+  benchmarks: Data[];
   /** The event's name, such as `mmio`. It is empty in a diff of folded files. */
   event: string;
   title: string;
@@ -200,6 +206,8 @@ interface Profile extends Omit<Data, "frames"> {
 }
 
 interface Tab {
+  /** The amount that costs are divided by, and its unit. */
+  units: [amount: number, unit: string] | null;
   name: string;
   total: number;
   note: string;
@@ -223,6 +231,8 @@ type Span = [first: number, last: number];
 
 /** Every choice that the user made. The state is stored in the URL's fragment. */
 interface State {
+  /** The benchmark that is shown, or empty for the whole run. */
+  benchmark: string;
   event: string;
   tab: string;
   /** The names of the one vCPU, task and module that are shown. An empty name shows all. */
@@ -328,4 +338,16 @@ interface Column {
   cell: (row: number) => HTMLElement;
   /** The row's sort key. */
   rank: (row: number) => number;
+}
+
+interface Suite {
+  headings: string[];
+  /** A row has a cell for each heading. A cell with a link leads to the page of another case. */
+  rows: {
+    name: string;
+    event: string;
+    cells: [text: string, rank: number | null, className: string, link: string | null][];
+  }[];
+  /** The benchmark that the page opens on, or empty. */
+  opened: string;
 }

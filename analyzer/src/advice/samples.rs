@@ -10,7 +10,6 @@ use crate::model::Naming;
 use crate::query::{Agreement, GroupBy, Options, Profile, SampleKey, Selection, View};
 use crate::raw::{Contents, UnusableCounts};
 use crate::support::{grouped, invocation, nearest, percent, printable};
-use crate::window::Window;
 
 /// With fewer samples than this, a share can be off by five percentage points or more.
 const FEW_SAMPLES: u64 = 100;
@@ -29,10 +28,11 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
     if let Some(name) = &raw.metrics.doubled {
         warnings.push(format!("{name:?} is both a counter and a QPERF_METRIC figure, and only the latter is shown; rename one"));
     }
-    if let Window { start: Some(start), later_starts: count @ 1.., .. } = profile.window() {
+    if let Some(start) = profile.window().repeats.last().filter(|_| profile.window().is_repeating())
+    {
         warnings.push(format!(
-            "the start {} came {count} more time(s) after the stop, and only the first workload is \
-             measured; put one start and one stop around all, or give each workload a run of its own",
+            "the start {} came again, and the run ended before the next stop, so that last stretch is \
+             only in the post phase; end the guest after a stop, or raise --post-timeout",
             start.trigger
         ));
     }
@@ -59,8 +59,22 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
              .dwo files where they were built, or its .dwp file beside it"
         )));
     }
+    warnings.extend(sampled_benchmarks(profile));
     warnings.extend(about_quality(profile));
     warnings
+}
+
+fn sampled_benchmarks(profile: &Profile) -> Option<String> {
+    let benchmarks = profile.benchmarks().iter();
+    if let Some(reason) = benchmarks.clone().find_map(|it| it.counts.as_ref()?.as_ref().err()) {
+        return matches!(profile.counts, Some(Ok(_)))
+            .then(|| format!("in the benchmarks, {}", about_unusable_counts(*reason, profile)));
+    }
+    let views = benchmarks.map(|it| it.view(Selection::Whole));
+    let few = views.filter(|it| !it.is_exact() && it.sample_count() < FEW_SAMPLES).count();
+    (few > 0 && profile.event().kind == EventKind::Instructions).then(|| format!(
+        "{few} benchmark(s) have too few samples to show where their cost lies; record with --exact"
+    ))
 }
 
 fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {

@@ -12,15 +12,18 @@ use super::callers::Caller;
 use super::conditions::{Conditions, Outcome};
 use super::figure::{Cost, Key, Series};
 use super::lines::Line;
-use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE};
+use super::measurement::{
+    EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE, WORKLOAD, benchmark_of,
+};
 use super::scalars::{of_tables, tables};
 use super::work::Work;
 use crate::query::Options;
 use crate::run::Commit;
+use crate::suite::Units;
 use crate::support::{Error, Stacks, StoredFormat, read_text};
 
 pub const BASELINE_FORMAT: StoredFormat =
-    StoredFormat { version: 2, max_bytes: 16 << 20, cure: "save it again" };
+    StoredFormat { version: 2, max_bytes: 256 << 20, cure: "save it again" };
 const VERSION_KEY: &str = "qperf-baseline";
 /// Functions below one part in this many of their phase are left out, which keeps the file small.
 const FLOOR_RATIO: u64 = 5000;
@@ -62,6 +65,9 @@ struct StoredEvent {
 #[derive(Serialize, Deserialize)]
 struct StoredPhase {
     total: u64,
+    units: Option<Units>,
+    /// How often a benchmark ran.
+    runs: Option<u64>,
     error: u64,
     floor: u64,
     /// The standard deviation of `total` between runs, if it varies.
@@ -179,15 +185,16 @@ impl StoredEvent {
 
 impl StoredPhase {
     fn of(event: &EventFigures, name: &str, limited: Option<&[Key]>) -> Self {
-        let (figures, is_main) = (&event.phases[name], name == event.main_phase());
+        let (figures, is_main) =
+            (&event.phases[name], name == event.main_phase() || benchmark_of(name).is_some());
         let total = figures.total.mean();
         let keys = limited.unwrap_or_default().iter();
-        let in_phase =
-            keys.filter(|it| it.event() == Some(event.name()) && it.phase() == Some(name));
-        let is_limited =
-            |function: &str| in_phase.clone().any(|it| it.function() == Some(function));
+        let in_phase = Vec::from_iter(
+            keys.filter(|it| it.event() == Some(event.name()) && it.phase() == Some(name)),
+        );
+        let is_limited = |function: &str| in_phase.iter().any(|it| it.function() == Some(function));
         // The whole run's functions would only repeat those of its phases.
-        let is_redundant = name == WHOLE && event.phases.len() > 1;
+        let is_redundant = name == WHOLE && event.phases.contains_key(WORKLOAD);
         let floor = limited
             .map_or(0, |_| if is_redundant { total } else { round_down(total / FLOOR_RATIO) });
         let kept = figures.functions.iter().filter(|(function, [.., total])| {
@@ -219,6 +226,8 @@ impl StoredPhase {
         });
         Self {
             total,
+            units: figures.units.clone(),
+            runs: Some(figures.repeats).filter(|&it| it > 0),
             error: figures.error,
             floor,
             deviation: Some(figures.total.deviation()).filter(|&deviation| deviation > 0),
@@ -231,7 +240,7 @@ impl StoredPhase {
             lines: lines.collect(),
             callers: callers.collect(),
             work: figures.work.as_ref().map(|work| {
-                let has_limit = in_phase.clone().any(|it| it.function().is_none());
+                let has_limit = in_phase.iter().any(|it| it.function().is_none());
                 if is_main || has_limit || limited.is_none() && !is_redundant {
                     work.clone()
                 } else {
@@ -259,6 +268,8 @@ impl StoredPhase {
         };
         Some(PhaseFigures {
             total: series(self.total, self.deviation.unwrap_or(0)),
+            units: self.units.filter(|it| it.amount > 0),
+            repeats: self.runs.unwrap_or(0),
             error: self.error,
             floor: self.floor,
             functions: self.functions.into_iter().map(costs).collect(),

@@ -6,10 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::benchmark_table::{BenchmarkCell, BenchmarkTable};
 use super::change::Change;
 use super::description::describe;
 use super::figure::Key;
-use super::measurement::{EventFigures, Measurement, Method, WHOLE, WORKLOAD};
+use super::measurement::{
+    EventFigures, Measurement, Method, WHOLE, WORKLOAD, benchmark_of, benchmark_phase,
+};
 use super::phase::PhaseChange;
 use crate::query::Options;
 use crate::support::{Error, printable};
@@ -26,6 +29,8 @@ pub struct EventChange {
     pub model: Option<String>,
     /// The phases that both sides have, the main one first.
     pub phases: Vec<PhaseChange>,
+    /// The benchmarks that both sides have, by name.
+    pub benchmarks: BTreeMap<String, PhaseChange>,
 }
 
 /// A limit that a comparison was checked against.
@@ -49,6 +54,10 @@ pub struct Comparison {
     pub events: Vec<EventChange>,
     /// The guest's metrics and the timed figures that both sides have. These belong to no event.
     pub scalars: BTreeMap<Key, Change>,
+    /// Every benchmark of either side, in each of `events`.
+    pub benchmarks: Vec<BenchmarkCell>,
+    /// If a check had several cases with benchmarks, their table, and the name of this comparison's case.
+    pub all_targets: Option<(BenchmarkTable, String)>,
     pub warnings: Vec<String>,
     pub limits: Vec<JudgedLimit>,
     /// The verdict and whether it is a failure, where the limits alone do not decide it.
@@ -56,18 +65,23 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// With `normalize`, each of the base's phases is scaled to the new run's total.
+    /// With `normalize`, each of the base's phases is scaled to the new run's total. A phase with an
+    /// amount is always scaled to the new run's amount.
     pub fn new(base: &Measurement, new: &Measurement, normalize: bool) -> Result<Self, Error> {
         check_alike(base, new)?;
+        let base = &*base.scaled_to(new);
         let filters = new.conditions().and_then(|it| Options::of_flags(&it.filters).ok());
         let style = filters.map(|options| options.symbol_style).unwrap_or_default();
         let event = |pair @ [_, new]: [&EventFigures; 2]| {
-            let phase = |name| PhaseChange::new(name, pair, normalize, style);
+            let phase = |name: &str| PhaseChange::new(name, pair, normalize, style);
+            let benchmark =
+                |(name, _): (&str, _)| Some((name.into(), phase(&benchmark_phase(name))?));
             EventChange {
                 name: new.name().into(),
                 unit: new.method.as_ref().map_or("units", |method| &method.unit).into(),
                 model: new.method.as_ref().and_then(|method| method.model.clone()),
                 phases: [WORKLOAD, "boot", "post", WHOLE].into_iter().filter_map(phase).collect(),
+                benchmarks: new.benchmarks().filter_map(benchmark).collect(),
             }
         };
         let scalar =
@@ -75,7 +89,9 @@ impl Comparison {
         let metrics = [base, new].map(|it| it.scalars.keys().filter_map(metric).collect());
         let one_sided =
             [one_sided("event", [base, new].map(event_names)), one_sided("metric", metrics)];
-        Ok(Self {
+        let comparison = Self {
+            benchmarks: Vec::new(),
+            all_targets: None,
             compared: describe([base, new]),
             is_beside_run: false,
             is_normalized: normalize,
@@ -85,7 +101,13 @@ impl Comparison {
             warnings: one_sided.into_iter().flatten().collect(),
             limits: Vec::new(),
             verdict: None,
-        })
+        };
+        Ok(Self { benchmarks: comparison.benchmark_cells(base, new), ..comparison })
+    }
+
+    /// The table of this comparison's own benchmarks.
+    pub fn benchmark_table(&self) -> BenchmarkTable {
+        BenchmarkTable::new([("cost", &self.benchmarks[..])])
     }
 
     /// A sentence that says what the figures are, if schedules went into them.
@@ -145,8 +167,11 @@ impl EventChange {
         &self.phases[0]
     }
 
+    /// The phase with this name, or else the benchmark.
     pub fn phase(&self, name: &str) -> Option<&PhaseChange> {
-        self.phases.iter().find(|phase| phase.name == name)
+        let benchmark = || self.benchmarks.get(name);
+        let stored = benchmark_of(name).and_then(|it| self.benchmarks.get(it));
+        stored.or_else(|| self.phases.iter().find(|phase| phase.name == name)).or_else(benchmark)
     }
 }
 

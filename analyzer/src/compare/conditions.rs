@@ -1,5 +1,6 @@
 //! How one run was set up and how it went, which decides whether its figures can be judged.
 
+use std::collections::BTreeMap;
 use std::ops::Not;
 
 use itertools::Itertools;
@@ -36,7 +37,11 @@ pub enum Flaw {
     Incomplete,
     #[error("{0:?} is both a counter and a QPERF_METRIC figure; rename one of the two")]
     DoubledMetric(String),
-    #[error("the workload started again after its stop, so the post phase has work too")]
+    #[error(
+        "the benchmark {0:?} runs under some schedules only; make the guest run the same benchmarks each time"
+    )]
+    SometimesRuns(String),
+    #[error("the workload started again and did not stop again, so the post phase has work too")]
     Restarted,
     /// A guest that buffers its console may have done the work before it printed the start marker.
     #[error("the workload does little but print")]
@@ -60,10 +65,15 @@ pub struct Conditions {
     /// What started the workload, and what stopped it.
     pub start: Option<Trigger>,
     pub stop: Option<Trigger>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_count: Option<u64>,
     /// The command that was typed as the workload. `setup` has the commands typed before it.
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub setup: Vec<String>,
+    /// By name, the commands that were typed as benchmarks in place of `command`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workloads: BTreeMap<String, String>,
     /// The one phase that was recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only: Option<String>,
@@ -107,10 +117,18 @@ impl Conditions {
         let output = console.exists().then(|| window.output(&console));
         let output = output.transpose().map_err(Error::reading(&console))?;
         let returned = window.spec.typing.as_ref().map(|typing| typing.returned);
+        let workloads = &window.spec.workloads;
         Ok(Some(Self {
             start: window.start.as_ref().map(|start| start.trigger.clone()),
             stop: window.stop.as_ref().map(|stop| stop.trigger.clone()),
-            command: window.spec.typing.as_ref().map(|typing| typing.command.clone()),
+            stop_count: window.spec.stop_count.filter(|&count| count > 1),
+            command: window
+                .spec
+                .typing
+                .as_ref()
+                .filter(|_| workloads.is_empty())
+                .map(|it| it.command.clone()),
+            workloads: workloads.iter().map(|it| (it.name.clone(), it.command.clone())).collect(),
             setup: request.setup.clone(),
             only: settings.only.map(|phase| phase.name().into()),
             filters,

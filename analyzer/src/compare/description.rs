@@ -17,7 +17,9 @@ pub fn describe(sides: [&Measurement; 2]) -> Vec<(&'static str, [String; 2])> {
 
 fn facts(side: &Measurement) -> [(&'static str, Option<String>); 9] {
     let (conditions, method) = (side.conditions(), side.method());
-    let commands = |it: &Conditions| it.setup.iter().chain(&it.command).join(", then ");
+    let commands = |it: &Conditions| {
+        it.setup.iter().chain(&it.command).chain(it.workloads.values()).join(", then ")
+    };
     let ignored = method.into_iter().flat_map(|it| &it.ignored).map(|it| format!("--ignore={it}"));
     let mut filters = conditions.into_iter().flat_map(|it| it.filters.clone()).chain(ignored);
     let methods = side.events.iter().filter_map(|event| event.method.as_ref()).map(how_measured);

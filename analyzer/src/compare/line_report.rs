@@ -12,7 +12,9 @@ pub fn changed_lines(
 ) -> Result<String, Error> {
     let event = comparison.first();
     let lacking = |name| {
-        Error::Incomparable(format!("they do not both have a {name}; choose another --phase"))
+        Error::Incomparable(format!(
+            "they do not both have a phase or benchmark {name:?}; choose another --phase"
+        ))
     };
     let phase =
         phase.map_or(Ok(event.main()), |name| event.phase(name).ok_or_else(|| lacking(name)))?;

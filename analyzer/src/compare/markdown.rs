@@ -11,17 +11,40 @@ use crate::support::grouped;
 
 const MAIN_ROWS: usize = 8;
 const OTHER_ROWS: usize = 3;
+const BENCHMARKS_SHOWN: usize = 3;
+const LIMITS_SHOWN: usize = 20;
 const CALLERS_SHOWN: usize = 4;
 const LONGEST_NAME: usize = 120;
 
 impl Comparison {
     pub fn markdown(&self) -> String {
+        self.benchmark_table().markdown("`diff.html`") + &self.markdown_after_table()
+    }
+
+    /// All that follows the table of benchmarks, which a check makes once for all its cases.
+    pub fn markdown_after_table(&self) -> String {
         let first = self.first();
-        let mut lines = vec![self.heading(first)];
+        let mut lines = Vec::new();
+        for benchmark in first.changed_benchmarks().into_iter().take(BENCHMARKS_SHOWN) {
+            lines.push(format!("### {}: {}\n", prose(&benchmark.name), benchmark.headline()));
+            lines.extend(causes(benchmark, OTHER_ROWS));
+        }
+        lines.push(self.heading(first));
+        lines.extend(first.main().per_unit().map(|it| format!("That is {}.\n", prose(&it))));
         lines.extend(self.schedules_note().map(|note| note + "\n"));
         lines.extend(causes(first.main(), MAIN_ROWS));
         let broken = self.limits.iter().filter(|limit| limit.is_broken);
-        lines.extend(broken.map(|it| format!("**Over the limit:** {}\n", prose(&it.text))));
+        lines.extend(
+            broken
+                .clone()
+                .take(LIMITS_SHOWN)
+                .map(|it| format!("**Over the limit:** {}\n", prose(&it.text))),
+        );
+        let more = broken.skip(LIMITS_SHOWN).count();
+        lines.extend(
+            (more > 0)
+                .then(|| format!("{more} more limits are broken; `diff.json` has them all.\n")),
+        );
         lines.extend(phase_table(first));
         let changed = self.metrics().filter(|(_, change)| change.delta() != 0).take(MAIN_ROWS);
         lines.extend(table("Guest figure", changed.map(|(metric, change)| (name(metric), change))));

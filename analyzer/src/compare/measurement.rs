@@ -17,12 +17,22 @@ use super::work::Work;
 use crate::functions::find_by_name;
 use crate::query::find_event;
 use crate::run::Commit;
+use crate::suite::{BENCHMARK_PREFIX, Units};
 use crate::support::{Error, Stacks, nearest, printable};
 
 /// The whole run is stored like a phase, under this name.
 pub const WHOLE: &str = "run";
 pub const WORKLOAD: &str = "workload";
 pub const PHASES: [&str; 4] = ["boot", WORKLOAD, "post", WHOLE];
+
+pub fn benchmark_phase(name: &str) -> String {
+    format!("{BENCHMARK_PREFIX}{name}")
+}
+
+/// The name of the benchmark that a phase stands for, if it does.
+pub fn benchmark_of(phase: &str) -> Option<&str> {
+    phase.strip_prefix(BENCHMARK_PREFIX)
+}
 
 /// How the figures were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,10 +76,14 @@ fn is_one(count: &u32) -> bool {
     *count == 1
 }
 
-/// The figures of a phase, or of the whole run.
+/// The figures of a phase, of a benchmark or of the whole run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PhaseFigures {
     pub total: Series,
+    /// The amount that the figures are for. Later runs are scaled to the first run's.
+    pub units: Option<Units>,
+    /// How often a benchmark ran. A phase has zero.
+    pub repeats: u64,
     /// The most by which the phase's two ends can have changed `total`.
     pub error: u64,
     /// A function that costs less than this in total may be left out.
@@ -94,7 +108,7 @@ pub struct PhaseFigures {
 pub struct EventFigures {
     /// A folded file does not say how it was measured.
     pub method: Option<Method>,
-    /// The whole run, and the phases that it had.
+    /// The whole run, and the phases and benchmarks that it had.
     pub phases: BTreeMap<String, PhaseFigures>,
 }
 
@@ -130,8 +144,12 @@ impl Origin {
 
 impl Measurement {
     /// Adds the next run of the same job.
-    pub fn add(&mut self, next: Self) {
+    pub fn add(&mut self, mut next: Self) {
         let count = self.runs.len();
+        let [own, more] = [&*self, &next].map(|it| BTreeSet::from_iter(it.benchmark_names()));
+        let odd =
+            own.symmetric_difference(&more).next().map(|&name| Flaw::SometimesRuns(name.into()));
+        next.runs[0].flaws.extend(odd);
         for (event, mut more) in self.events.iter_mut().zip(next.events) {
             event.method.iter_mut().for_each(|method| method.schedules += 1);
             for (name, phase) in &mut event.phases {
@@ -142,9 +160,11 @@ impl Measurement {
         self.runs.extend(next.runs);
     }
 
-    /// Whether a run on a slower processor could show that the clock paces the main phase.
+    /// Whether a run on a slower processor could show that the clock paces the main phase or a benchmark.
     pub fn may_be_paced(&self) -> bool {
-        self.events.iter().any(|event| event.main().work.as_ref().is_some_and(Work::may_be_paced))
+        let phases =
+            self.events.iter().flat_map(|it| it.benchmarks().map(|it| it.1).chain([it.main()]));
+        phases.flat_map(|it| &it.work).any(Work::may_be_paced)
     }
 
     /// Finds the loops that the clock paces, from a run in which each instruction took twice as long.
@@ -363,7 +383,8 @@ impl PhaseFigures {
     }
 
     /// Adds the run that follows `count` others. A function costs zero in a run that lacks it.
-    fn add(&mut self, count: usize, next: Self) {
+    fn add(&mut self, count: usize, mut next: Self) {
+        next.scale_to(self.units.as_ref());
         self.total.push_at(count, next.total.mean());
         self.error = self.error.max(next.error);
         self.work = self.work.take().zip(next.work).map(|(mut work, next)| {

@@ -2,6 +2,8 @@
 //! [`Measurement`]. A [`Comparison`] says what changed from the base side to the new side.
 
 mod baseline;
+mod benchmark_table;
+mod benchmarks;
 mod call_tree;
 mod callers;
 mod change;
@@ -24,6 +26,7 @@ mod phase;
 mod reason;
 mod reasons;
 mod scalars;
+mod scaling;
 #[cfg(test)]
 mod schedule_tests;
 mod schedules;
@@ -34,12 +37,16 @@ mod timed;
 mod work;
 
 pub use baseline::{BASELINE_FORMAT, is_baseline};
+pub use benchmark_table::{BenchmarkCell, BenchmarkTable, Standing};
 pub use change::Change;
 pub use comparison::{Comparison, EventChange, JudgedLimit};
 pub use conditions::{Conditions, Flaw, Outcome};
 pub use figure::{Cost, Figure, Key, Series};
 pub use line_report::changed_lines;
-pub use measurement::{EventFigures, Measurement, Origin, PHASES, PhaseFigures, WHOLE, WORKLOAD};
+pub use measurement::{
+    EventFigures, Measurement, Origin, PHASES, PhaseFigures, WHOLE, WORKLOAD, benchmark_of,
+    benchmark_phase,
+};
 pub use outputs::{DIFF_NAMES, diff_files};
 pub use phase::PhaseChange;
 pub use schedules::SCHEDULES_FILE;

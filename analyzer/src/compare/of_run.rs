@@ -18,7 +18,7 @@ use crate::output::folded_name;
 use crate::query::{Profile, Selection, View};
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::support::Error;
-use crate::window::Trigger;
+use crate::window::{Boundary, Trigger};
 
 /// The most instructions by which a phase boundary can be late under `--exact`. It is late if it is
 /// at the Enter of a typed command, or at console text that the plugin did not see being sent.
@@ -29,7 +29,8 @@ const BYTE_COST: u64 = 50;
 impl Measurement {
     /// The profile's own event comes first, and then the other events of its recording.
     pub fn of_run(profile: &Profile, run: &Run) -> Result<Self, Error> {
-        let others = profile.of_other_events();
+        let mut others = profile.of_other_events();
+        others.retain(|it| !it.is_denominator());
         let events = Vec::from_iter([profile].into_iter().chain(&others));
         let metrics = profile.raw().metrics.values.iter();
         let metrics = metrics.map(|(name, &value)| (Key::Metric(name.clone()), value));
@@ -64,12 +65,15 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
         .or(profile.gap())
         .or(is_truncated.then(|| run.end.description.clone()));
     let has_hazard = run.warnings.iter().any(|warning| warning.starts_with(MAY_NOT_REPEAT));
+    // A guest that repeats its workload for ever is cut off in some repeat, and the others are judged.
+    let is_restarted = window.is_repeating()
+        && (raw.suite.runs.is_empty() || run.end.reason == Ending::GuestExited);
     let flaws = [
         gap.map(Flaw::Truncated),
         (!raw.is_whole()).then_some(Flaw::Incomplete),
         raw.metrics.doubled.clone().map(Flaw::DoubledMetric),
-        (window.later_starts > 0).then_some(Flaw::Restarted),
-        only_prints(profile).then_some(Flaw::OnlyPrints),
+        is_restarted.then_some(Flaw::Restarted),
+        (only_prints(profile) || benchmarks_only_print(profile)).then_some(Flaw::OnlyPrints),
         profile.leftover_work().map(|function| Flaw::Leftover(function.into())),
         has_hazard.then_some(Flaw::MayNotRepeat),
         timing_warnings(profile).pop().map(Flaw::Mistimed),
@@ -86,6 +90,16 @@ fn only_prints(profile: &Profile) -> bool {
     matches!(start.trigger, Trigger::Marker(_))
         && profile.event().kind == EventKind::Instructions
         && view.total() <= BYTE_COST * bytes + total_error(&view)
+}
+
+/// The same for a suite whose benchmarks all start at console lines.
+fn benchmarks_only_print(profile: &Profile) -> bool {
+    let runs = &profile.raw().suite.runs;
+    let bytes: u64 = runs.iter().map(|run| run.stop.1.saturating_sub(run.start.1)).sum();
+    let totals = profile.benchmarks().iter().map(|it| it.view(Selection::Whole).total());
+    profile.window().spec.bench_start.is_some()
+        && profile.event().kind == EventKind::Instructions
+        && totals.fold(0, u64::saturating_add) <= BYTE_COST * bytes
 }
 
 fn aliases(Profile { sites, .. }: &Profile) -> BTreeMap<String, String> {
@@ -108,6 +122,9 @@ fn selections(profile: &Profile) -> Vec<Selection> {
 
 fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
     let views = selections(profile).into_iter().map(|selection| profile.view(selection));
+    let phases = views.map(|view| (view.selection.name().into(), phase_figures(&view, profile)));
+    let benchmarks = profile.benchmarks().iter().map(|it| it.view(Selection::Whole));
+    let benchmarks = benchmarks.map(|view| (view.name(), phase_figures(&view, profile)));
     EventFigures {
         method: Some(Method {
             arch: profile.settings().arch.name.into(),
@@ -123,24 +140,27 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
             schedules: 1,
             picks_samples: profile.options().picks_samples(),
         }),
-        phases: views.map(|view| (view.selection.name().into(), phase_figures(&view))).collect(),
+        phases: phases.chain(benchmarks).collect(),
     }
 }
 
-fn phase_figures(view: &View) -> PhaseFigures {
+/// `whole` is the profile of the whole run, of which the view's may hold only one benchmark.
+fn phase_figures(view: &View, whole: &Profile) -> PhaseFigures {
     let functions = view.costs().iter().map(|(id, cost)| {
         let costs = [cost.own, cost.self_cost, cost.total].map(Series::from);
         (view.profile.sites.full_name(*id).into(), costs)
     });
     PhaseFigures {
         total: view.total().into(),
+        units: view.units(),
+        repeats: repeats(view),
         error: total_error(view),
         functions: functions.collect(),
         stacks: view.stacks(folded_name),
         stack_floor: view.function_stacks().floor,
         lines: lines(view),
         callers: callers(view),
-        work: Work::of(view),
+        work: Work::of(view, whole),
         ..PhaseFigures::default()
     }
 }
@@ -169,29 +189,40 @@ fn lines(view: &View) -> BTreeMap<String, Vec<Line>> {
     functions.collect()
 }
 
+fn repeats(view: &View) -> u64 {
+    view.profile.query.benchmark.map_or(0, |index| view.profile.raw().suite.benchmarks[index].runs)
+}
+
+/// How many of a view's ends may be late. One counts for both ends of a phase.
+fn late_ends(view: &View) -> u64 {
+    let (profile, window) = (view.profile, view.profile.window());
+    let late_splits = profile.tally().counts.as_ref().map_or(0, |it| it.late_splits);
+    if let Some(index) = profile.query.benchmark {
+        let start = window.workload_starts().get(index);
+        return late_splits + u64::from(matches!(start, Some((SplitPoint::Mark(_), _))));
+    }
+    let is_at_enter =
+        |it: &Boundary| it.trigger == Trigger::Command && matches!(it.point, SplitPoint::Mark(_));
+    let has_ends = view.selection != Selection::Whole || profile.settings().only.is_some();
+    (has_ends && (late_splits > 0 || window.start.iter().chain(&window.stop).any(is_at_enter)))
+        .into()
+}
+
 /// The most by which a phase's total can be off.
 fn total_error(view: &View) -> u64 {
-    let (profile, window) = (view.profile, view.profile.window());
-    let mut boundaries = [&window.start, &window.stop].into_iter().flatten();
-    let counts = profile.raw().samples[profile.query.event].counts.as_ref();
-    let has_late_boundary = (view.selection != Selection::Whole
-        || profile.settings().only.is_some())
-        && (counts.is_some_and(|counts| counts.has_late_split)
-            || boundaries.any(|it| {
-                it.trigger == Trigger::Command && matches!(it.point, SplitPoint::Mark(_))
-            }));
+    let profile = view.profile;
     let cpus: BTreeSet<_> = profile.samples.iter().map(|(key, _)| key.cpu).collect();
     let cpus = cpus.len().max(1) as u64;
     match view.is_exact() {
-        true if view.has_counts() && has_late_boundary => {
-            MARKER_ERROR * cpus * instruction_cost(profile)
+        true if view.has_counts() => {
+            MARKER_ERROR * late_ends(view) * cpus * instruction_cost(profile)
         }
         true => 0,
         false if profile.event().kind == EventKind::WeighedCall => {
             sampling_error(view.total() as f64 * sample_weight(profile) as f64)
         }
         // Each vCPU has one sample in every period, so only a phase's two ends are uncertain.
-        false => 2 * cpus * profile.event().period,
+        false => 2 * repeats(view).max(1) * cpus * profile.event().period,
     }
 }
 

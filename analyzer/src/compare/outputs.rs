@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::benchmark_table::BenchmarkCell;
 use super::change::Change;
 use super::comparison::{Comparison, EventChange, JudgedLimit};
 use super::detail::{CAUSES_SHOWN, LineChange};
@@ -34,6 +35,8 @@ struct Diff<'a> {
     metrics: BTreeMap<String, Figure>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     timed: BTreeMap<String, Figure>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    benchmarks: &'a [BenchmarkCell],
     warnings: &'a [String],
     other_events: Vec<EventEntry<'a>>,
     compared: BTreeMap<&'a str, &'a [String; 2]>,
@@ -48,6 +51,9 @@ struct EventEntry<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<&'a str>,
     phases: Vec<PhaseEntry<'a>>,
+    /// Each benchmark that both sides have, as a phase.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    benchmark_phases: Vec<PhaseEntry<'a>>,
 }
 
 #[derive(Serialize)]
@@ -143,9 +149,18 @@ impl From<Change> for Figure {
     }
 }
 
-fn event_entry(EventChange { name, unit, model, phases }: &EventChange) -> EventEntry<'_> {
+fn event_entry(
+    EventChange { name, unit, model, phases, benchmarks }: &EventChange,
+) -> EventEntry<'_> {
     let (event, phases) = ((!name.is_empty()).then_some(name.as_str()), phases.iter());
-    EventEntry { event, unit, model: model.as_deref(), phases: phases.map(phase_entry).collect() }
+    let benchmark_phases = benchmarks.values().map(phase_entry).collect();
+    EventEntry {
+        event,
+        unit,
+        model: model.as_deref(),
+        phases: phases.map(phase_entry).collect(),
+        benchmark_phases,
+    }
 }
 
 fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
@@ -205,6 +220,7 @@ fn diff_json(comparison: &Comparison) -> String {
         schedules: (base > 1 || new > 1).then(|| [("base", base), ("new", new)].into()),
         metrics,
         timed,
+        benchmarks: &comparison.benchmarks,
         warnings: &comparison.warnings,
         other_events: comparison.events[1..].iter().map(event_entry).collect(),
         compared: comparison.compared.iter().map(|(what, sides)| (*what, sides)).collect(),

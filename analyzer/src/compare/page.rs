@@ -4,21 +4,80 @@ use std::collections::BTreeMap;
 
 use itertools::{Itertools, chain};
 
+use super::benchmark_table::{BenchmarkCell, Standing};
 use super::change::Change;
 use super::comparison::{Comparison, EventChange};
 use super::detail::CAUSES_SHOWN;
+use super::measurement::benchmark_of;
 use super::phase::PhaseChange;
-use crate::output::page::data::{Data, Page, SampleContext, Tab};
+use crate::output::page::data::{Data, Page, SampleContext, Suite, SuiteRow, Tab};
 use crate::output::page::diff::{Cause, Figure, Summary, TabChange};
 use crate::output::page::html;
 use crate::output::{PAGE_FILE, model_note};
 use crate::support::{ROOT, printable};
 
 const MOST_TIMED: usize = 12;
+/// The verdict counts all limits, of which a suite has one for each benchmark.
+const MOST_LIMITS: usize = 12;
 
 pub fn page(comparison: &Comparison) -> String {
-    let events = comparison.events.iter().map(|event| data(comparison, event)).collect();
-    html(&Page { events, summary: Some(summary(comparison)), ..Page::default() })
+    let with_benchmarks = |event: &EventChange| {
+        let mut whole = data(comparison, event, &Vec::from_iter(&event.phases));
+        let benchmarks = event
+            .changed_benchmarks()
+            .into_iter()
+            .chain(event.benchmarks.values())
+            .unique_by(|it| &it.name);
+        whole.add_benchmarks(benchmarks.map(|it| data(comparison, event, &[it])));
+        whole
+    };
+    let events = comparison.events.iter().map(with_benchmarks).collect();
+    html(&Page {
+        events,
+        summary: Some(summary(comparison)),
+        suite: suite(comparison),
+        ..Page::default()
+    })
+}
+
+/// The table of benchmarks. The cells of another case lead to that case's page, which lies beside this one.
+fn suite(comparison: &Comparison) -> Option<Suite> {
+    let own = comparison.benchmark_table();
+    let (table, case) =
+        comparison.all_targets.as_ref().map_or((&own, None), |(table, case)| (table, Some(case)));
+    let row = |cells: &Vec<Option<BenchmarkCell>>| {
+        let first = cells.iter().flatten().next()?;
+        let subject =
+            [first.label(), printable(&first.unit).into()].map(|text| (text, None, "", None));
+        let figures = cells.iter().zip(&table.targets).map(|(cell, target)| {
+            let Some(cell) = cell else { return Default::default() };
+            let class = match cell.percent {
+                _ if cell.standing < Standing::New => "grew",
+                Some(percent) => {
+                    if percent > 0.0 {
+                        "grew"
+                    } else {
+                        "shrank"
+                    }
+                }
+                None => "",
+            };
+            let link =
+                case.is_some_and(|it| it != target).then(|| format!("../{target}/diff.html"));
+            (cell.text(), Some(cell.percent.unwrap_or(0.0)), class, link)
+        });
+        Some(SuiteRow {
+            name: first.name.clone(),
+            event: printable(&first.event).into(),
+            cells: subject.into_iter().chain(figures).collect(),
+        })
+    };
+    let changed = comparison.first().changed_benchmarks();
+    (!own.rows.is_empty()).then(|| Suite {
+        headings: table.headings().into_iter().map(String::from).collect(),
+        rows: table.rows.iter().filter_map(row).collect(),
+        opened: changed.first().and_then(|it| benchmark_of(&it.name)).unwrap_or_default().into(),
+    })
 }
 
 fn figure(change: Change) -> Figure {
@@ -45,15 +104,18 @@ fn summary(comparison: &Comparison) -> Summary {
     Summary {
         verdict,
         has_failed,
-        limits: limits.map(|it| (printable(&it.text).into(), it.is_broken)).collect(),
+        limits: limits
+            .take(MOST_LIMITS)
+            .map(|it| (printable(&it.text).into(), it.is_broken))
+            .collect(),
         compared: compared.map(|(topic, [base, new])| (topic, base, new)).collect(),
         metrics: metrics.map(|(name, it)| (printable(&name).into(), figure(it))).collect(),
         run_page: comparison.is_beside_run.then_some(PAGE_FILE),
     }
 }
 
-fn data(comparison: &Comparison, event: &EventChange) -> Data {
-    let main = event.main();
+fn data(comparison: &Comparison, event: &EventChange, phases: &[&PhaseChange]) -> Data {
+    let main = phases[0];
     let scaling = comparison.is_normalized.then(|| "the base is scaled to the new total".into());
     let schedules =
         comparison.schedules_note().map(|it| it + " The graph and the lines show the first.");
@@ -61,15 +123,16 @@ fn data(comparison: &Comparison, event: &EventChange) -> Data {
     let model = event.model.as_deref().map(model_note);
     let mut data = Data {
         title: format!("{}: {}", main.name, main.headline()),
-        facts: chain!([legend], scaling, schedules, model).collect(),
+        facts: chain!(main.per_unit(), [legend], scaling, schedules, model).collect(),
         warnings: comparison.warnings.clone(),
         event: printable(&event.name).into(),
         unit: event.unit.clone(),
         is_sampled: main.periods != [0.0; 2],
         main_tab: main.name.clone(),
+        benchmark: benchmark_of(&main.name).unwrap_or_default().into(),
         ..Data::default()
     };
-    for phase in &event.phases {
+    for phase in phases {
         for (side, stacks) in phase.comparable_stacks().into_iter().enumerate() {
             let context = SampleContext {
                 phase: phase.name.clone(),

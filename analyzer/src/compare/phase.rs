@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::change::Change;
-use super::figure::{Cost, scaled};
-use super::measurement::{EventFigures, PhaseFigures, WHOLE};
+use super::figure::Cost;
+use super::measurement::{EventFigures, PHASES, PhaseFigures, WHOLE, benchmark_of};
 use super::work::{Surroundings, WorkChange};
 use crate::output::folded_name;
 use crate::query::SymbolStyle;
@@ -55,13 +55,43 @@ impl FunctionChange {
 }
 
 fn surroundings(phase: &str, events: [&EventFigures; 2]) -> Surroundings {
-    let others =
-        events.iter().flat_map(|it| &it.phases).filter(|it| it.0 != phase && it.0 != WHOLE);
+    let own = events.map(|it| &it.phases[phase]);
+    let differs =
+        |name: &str| !events.iter().map(|it| Some(it.phases.get(name)?.total.mean())).all_equal();
+    let bound = own.iter().map(|it| it.error).fold(0, u64::saturating_add);
+    if benchmark_of(phase).is_none() {
+        let others = PHASES.iter().filter(|&&name| name != phase && name != WHOLE);
+        let others =
+            others.flat_map(|&name| events.into_iter().filter_map(move |it| it.phases.get(name)));
+        let elsewhere = others.flat_map(|it| it.functions.keys().cloned()).collect();
+        return Surroundings {
+            bound,
+            has_shifted: phase != "boot" && differs("boot"),
+            elsewhere,
+            repeats: 0,
+        };
+    }
+    let cost = |figures: &PhaseFigures, name: &str| {
+        figures.functions.get(name).map_or(0, |it| it[Cost::Total as usize].mean())
+    };
+    let runs_elsewhere = |name: &&String| {
+        events
+            .iter()
+            .zip(own)
+            .any(|(event, own)| cost(&event.phases[WHOLE], name) > cost(own, name))
+    };
+    let elsewhere =
+        own.iter().flat_map(|it| it.functions.keys()).filter(runs_elsewhere).cloned().collect();
+    // A change in anything that ran before a benchmark moves its start.
+    let outside = events
+        .iter()
+        .zip(own)
+        .map(|(event, own)| event.phases[WHOLE].total.mean().abs_diff(own.total.mean()));
     Surroundings {
-        bound: events.iter().map(|it| it.phases[phase].error).fold(0, u64::saturating_add),
-        has_shifted: phase != "boot"
-            && !events.iter().map(|it| Some(it.phases.get("boot")?.total.mean())).all_equal(),
-        elsewhere: others.flat_map(|(_, it)| it.functions.keys().cloned()).collect(),
+        bound,
+        has_shifted: !outside.into_iter().all_equal(),
+        elsewhere,
+        repeats: own[1].repeats,
     }
 }
 
@@ -110,11 +140,7 @@ impl PhaseChange {
             .map(|it| it.filter(|it| !it.counted_stacks).map_or(0.0, |it| it.period as f64));
         let (periods, is_exact) = ([old_period * scale, period], now.is_some_and(|it| it.exact));
         let (mut base, new) = (base.clone(), new.clone());
-        let lines = base.lines.values_mut().flatten().map(|line| &mut line.cost);
-        let bounds = [&mut base.stack_floor, &mut base.error, &mut base.floor];
-        for number in chain!(base.stacks.weights.values_mut(), lines, bounds) {
-            *number = scaled(*number, scale);
-        }
+        base.scale_details(scale);
         Some(Self {
             name: name.into(),
             total,
@@ -126,6 +152,22 @@ impl PhaseChange {
             is_exact,
             style,
         })
+    }
+
+    /// The change that a limit on growth holds: that of the work if it is known, and else the total's.
+    pub fn judged(&self) -> Change {
+        self.work.as_ref().map_or(self.total, |it| it.work)
+    }
+
+    /// What a unit cost on each side, as in "10.04 → 10.09 per byte", if the phase has an amount.
+    pub fn per_unit(&self) -> Option<String> {
+        let (base, new) = self.base.units.as_ref().zip(self.new.units.as_ref())?;
+        Some(format!(
+            "{} → {} per {}",
+            base.text_of(self.total.base),
+            new.text_of(self.total.new),
+            new.singular()
+        ))
     }
 
     /// The phase's change in words. That of the work stands for the total's where the two differ.

@@ -1,6 +1,7 @@
 //! Finds the functions that flags such as `--trace` and `--ignore` name in the guest's executables.
 //! A function's *entry* is the address of its first instruction.
 
+mod globs;
 mod names;
 
 use std::cell::OnceCell;
@@ -13,10 +14,12 @@ use qperf_binary::{
 use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
 use qperf_format::argument::Argument;
 use qperf_format::code_map::Linkage;
-use qperf_format::plan::BackJump;
+use qperf_format::plan::{BackJump, BenchFunction};
 use qperf_format::settings::IgnoredFunction;
 
-use crate::support::Error;
+use crate::support::{Error, nearest, printable};
+use globs::function_glob;
+pub use globs::glob;
 pub use names::{find_by_name, no_such_function, split_off_file};
 use names::{not_in_file, only_path_ending_in, path_ends_in};
 
@@ -42,6 +45,64 @@ impl<'a> Functions<'a> {
         let mut entries = self.entries_anywhere(function)?;
         entries.retain(|entry| self.is_in(entry.module, file));
         if entries.is_empty() { Err(not_in_file(wanted)) } else { Ok(entries) }
+    }
+
+    /// The functions that the globs of `--bench` match. Each glob must match one, and none may be inlined.
+    pub fn benchmarks(&self, globs: &[String]) -> Result<Vec<BenchFunction>, Error> {
+        const CURE: &str = "keep it out of line with #[inline(never)] or __attribute__((noinline))";
+        let mut found = BTreeMap::new();
+        for glob in globs {
+            let (pattern, file) = split_off_file(glob);
+            let (pattern, by_path) = (function_glob(pattern), self.by_path());
+            let matching = by_path.iter().filter(|(path, _)| pattern.is_match(path));
+            let entries =
+                matching.flat_map(|(path, entries)| entries.iter().map(move |&it| (it, path)));
+            let entries =
+                Vec::from_iter(entries.filter(|(entry, _)| self.is_in(entry.module, file)));
+            let is_wanted = |name: &str| pattern.is_match(&demangle(name));
+            for module in BTreeSet::from_iter(entries.iter().map(|it| it.0.module)) {
+                let copies = inlined_copies(self.file(module).0, is_wanted).into_iter();
+                // GCC inlines the start of a function into a shell of the same name, which is no lost call.
+                let is_elsewhere = |name: &str, copy: &Range<u64>| {
+                    let host = self.file(module).1.at(copy.start);
+                    host.is_some_and(|it| {
+                        it.names.iter().all(|host| demangle(host) != demangle(name))
+                    })
+                };
+                let inlined =
+                    copies.filter(|(name, copies)| copies.iter().any(|it| is_elsewhere(name, it)));
+                if let Some(name) = inlined.map(|(name, _)| demangle(&name)).min() {
+                    return Err(Error::Function(format!(
+                        "--bench {glob} matches {name:?}, which is inlined, so its calls cannot be seen; {CURE}"
+                    )));
+                }
+            }
+            if entries.is_empty() {
+                let near =
+                    nearest(&glob.replace(['*', '?'], ""), by_path.keys().map(String::as_str));
+                let near = if near.is_empty() {
+                    String::new()
+                } else {
+                    format!("\n  near names: {}", printable(&near.join(", ")))
+                };
+                return Err(Error::Function(format!(
+                    "--bench {glob} matches no function of any ELF; name its file with --elf, or if it is always inlined, {CURE}{near}"
+                )));
+            }
+            for (entry, path) in entries {
+                // A linker may fold functions with the same code into one, and then a call has no one name.
+                if let Some(other) = found.insert(entry, path).filter(|&other| other != path) {
+                    return Err(Error::Function(format!(
+                        "--bench matches both {other:?} and {path:?}, which are one piece of code; match only one, or build without merging equal functions"
+                    )));
+                }
+            }
+        }
+        let function = |(entry, path): (Code, &String)| {
+            let pops = self.exits(entry).returns.first().map(|it| it.pops);
+            BenchFunction { name: path.clone(), entry, pops }
+        };
+        Ok(found.into_iter().map(function).collect())
     }
 
     /// The return instructions of the functions with these entries.
@@ -104,15 +165,19 @@ impl<'a> Functions<'a> {
         Function::at(binary, symbols, entry.address.0)
     }
 
-    fn entries_anywhere(&self, wanted: &str) -> Result<Vec<Code>, Error> {
-        let names = || self.modules().flat_map(|module| self.names_in(module));
-        let by_path = self.by_path.get_or_init(|| {
+    fn by_path(&self) -> &BTreeMap<String, BTreeSet<Code>> {
+        self.by_path.get_or_init(|| {
             let mut by_path = BTreeMap::<_, BTreeSet<_>>::new();
-            for (name, entry) in names() {
+            for (name, entry) in self.modules().flat_map(|module| self.names_in(module)) {
                 by_path.entry(demangle(name)).or_default().insert(entry);
             }
             by_path
-        });
+        })
+    }
+
+    fn entries_anywhere(&self, wanted: &str) -> Result<Vec<Code>, Error> {
+        let names = || self.modules().flat_map(|module| self.names_in(module));
+        let by_path = self.by_path();
         let mut entries = by_path.get(wanted).cloned().unwrap_or_default();
         entries.extend(names().filter(|&(name, _)| name == wanted).map(|(_, entry)| entry));
         if !entries.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use itertools::Itertools;
 use qperf_binary::ElfArgument;
 use rustc_hash::FxHashMap;
 
@@ -10,7 +11,7 @@ use super::ignored::{IgnoreOutcome, Ignored, sites_of_functions};
 use super::locks::lock_names;
 use super::loops::Loops;
 use super::modules::{Image, Module, Modules};
-use super::names::Names;
+use super::names::{Names, SiteId};
 use super::paths::PathStacks;
 use super::sources::{Quotes, Sources};
 use crate::raw::{RawProfile, UnusableCounts};
@@ -22,8 +23,9 @@ pub struct Model {
     pub names: Names,
     /// The file of each module.
     pub images: Vec<Image>,
-    /// For each event, its exact counts if it was recorded with any. Counts by path stay in `raw`.
-    pub counts: Vec<Option<Result<ExactCounts, UnusableCounts>>>,
+    /// The exact counts of each event that has any, by the event and the benchmark, which is `None` for
+    /// the whole run. Counts by path stay in `raw`.
+    pub counts: FxHashMap<(usize, Option<usize>), Result<ExactCounts, UnusableCounts>>,
     /// What `--ignore` does to each of the raw stacks.
     pub outcomes: Vec<IgnoreOutcome>,
     pub paths: PathStacks,
@@ -32,6 +34,8 @@ pub struct Model {
     /// For each site of an instruction, whether `--waiting` names its function.
     pub is_waiting: Vec<bool>,
     pub loops: Loops,
+    /// For each piece of code, those of its instructions that may wait or that start a loop's round.
+    pub notable: Vec<Vec<SiteId>>,
     /// The names of locks, by running address.
     pub lock_names: FxHashMap<u64, String>,
     /// Warnings about the run's set-up and about the ELFs that were given.
@@ -54,19 +58,31 @@ impl Model {
         let mut names = Names::new(&raw.places, &modules);
         let ignored = Ignored::new(ignore, &raw, &modules, &names)?;
         let outcomes = ignored.outcomes(&raw);
-        let counts = raw.samples.iter().zip(&raw.header.settings.events).map(|(tally, event)| {
-            let by_site = |it| counts::by_site(event.kind, it, &names, &modules, &ignored);
-            let phased = tally.counts.as_ref()?;
+        let counts_of = |event: usize, benchmark| {
+            let kind = raw.header.settings.events[event].kind;
+            let by_site = |it| counts::by_site(kind, it, &names, &modules, &ignored);
+            let phased = raw.tally(event, benchmark).counts.as_ref()?;
             let counts = phased.checked(raw.is_whole());
             Some(match phased.by_path {
                 Some(_) => counts.map(|_| ExactCounts::default()),
                 None => counts.and_then(by_site),
             })
-        });
-        let (counts, images) = (counts.collect(), modules.0.iter().map(Module::image).collect());
+        };
+        let scopes = (0..raw.suite.benchmarks.len()).map(Some).chain([None]);
+        let keys = (0..raw.samples.len()).cartesian_product(scopes);
+        let counts = keys.filter_map(|key| Some((key, counts_of(key.0, key.1)?))).collect();
+        let images = modules.0.iter().map(Module::image).collect();
         let is_ignored = ignored.is_wanted;
         let is_waiting = sites_of_functions(waiting, &names, &modules)?;
         let loops = Loops::new(&raw, &names, &modules);
+        let is_notable = |site: &SiteId| {
+            is_waiting[*site as usize]
+                || loops.roles.contains_key(site)
+                || loops.headers.contains_key(site)
+        };
+        let of_code =
+            |places: &[_]| places.iter().map(|&it| names.site_of(it)).filter(is_notable).collect();
+        let notable = raw.places.code.iter().map(|places| of_code(places)).collect();
         let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored, &loops);
         let lock_names = lock_names(&raw, &modules);
         let quotes = OnceLock::new();
@@ -80,6 +96,7 @@ impl Model {
             is_ignored,
             is_waiting,
             loops,
+            notable,
             lock_names,
             warnings,
             sources,

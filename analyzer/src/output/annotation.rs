@@ -27,7 +27,7 @@ struct Cost {
 pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
     let profile = view.profile;
     let function = profile.find_function(wanted)?;
-    let (name, phase) = (profile.sites.label(function), view.selection.name());
+    let (name, phase) = (profile.sites.label(function), view.name());
     let Some((_, cost)) = view.costs().iter().find(|it| it.0 == function) else {
         let message = format!("{name} has no cost in the {phase}; choose another --phase");
         return Err(Error::Function(message));
@@ -42,6 +42,10 @@ pub fn annotation(view: &View, wanted: &str) -> Result<String, Error> {
         figure(cost.total),
         if view.has_exact_stacks() { "" } else { ", sampled" },
     );
+    text.extend(view.units().map(|it| {
+        let [own, total] = [cost.own, cost.total].map(|cost| it.text_of(cost));
+        format!("per {}: own {own}, total {total}\n", it.singular())
+    }));
     text.extend(cost.entries.map(|entries| format!("entries: {}\n", grouped(entries))));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
     let is_chosen = profile.sites.functions().map(|it| it == function).collect_vec();

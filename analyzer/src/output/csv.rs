@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::query::Profile;
+use crate::query::{Profile, Selection, View};
 use crate::support::percent;
 
 const HEADER: &str =
@@ -14,13 +14,13 @@ const HEADER: &str =
 
 pub fn hotspots(profile: &Profile) -> String {
     let mut rows = Vec::new();
-    for view in profile.views() {
-        let whole = view.total();
+    for view in views(profile) {
+        let (whole, phase) = (view.total(), as_text(view.label()));
         let with_share = |cost| (cost, percent(cost, whole));
         for function in view.functions() {
             let costs = [function.self_cost, function.own, function.total].map(with_share);
             let (name, line) = (as_text(function.name), function.hottest_line.map(as_text));
-            rows.push((view.selection.name(), name, costs, function.entries, line));
+            rows.push((phase.clone(), name, costs, function.entries, line));
         }
     }
     table_of_costs(profile, HEADER, rows)
@@ -28,19 +28,25 @@ pub fn hotspots(profile: &Profile) -> String {
 
 /// `call-graph.csv`, in a run that counted calls.
 pub fn call_graph(profile: &Profile) -> Option<String> {
-    let (views, mut rows) = (profile.views(), Vec::new());
+    let (views, mut rows) = (views(profile), Vec::new());
     for view in &views {
-        let name = |function| as_text(profile.sites.label(function).into());
+        let phase = as_text(view.label());
+        let name = |function| as_text(view.profile.sites.label(function).into());
         let edges = view.has_calls().then(|| view.call_graph(|site| site.frames[0].function))?;
         let edges = edges.into_iter().map(|((caller, callee), it)| {
             (Reverse(it.total), name(caller), name(callee), it.calls)
         });
-        let row = |(Reverse(total), caller, callee, calls)| {
-            (view.selection.name(), caller, callee, calls, total)
-        };
+        let row =
+            |(Reverse(total), caller, callee, calls)| (phase.clone(), caller, callee, calls, total);
         rows.extend(edges.sorted().map(row));
     }
     Some(table("phase,caller,callee,calls,total", rows))
+}
+
+/// The phases, the focus and the benchmarks.
+fn views(profile: &Profile) -> Vec<View<'_>> {
+    let benchmarks = profile.benchmarks().iter().map(|it| it.view(Selection::Whole));
+    profile.views().into_iter().chain(benchmarks).collect()
 }
 
 /// A CSV table. Figures from the cache model get a unit column, so that they are not taken as measured.

@@ -4,8 +4,8 @@ use std::{panic, thread};
 
 use super::run_profiles::RunProfiles;
 use super::{
-    callgrind, categories, csv, firefox, markdown, page, perfetto, pprof, report, speedscope,
-    timings, window,
+    benchmarks, callgrind, categories, csv, firefox, markdown, page, perfetto, pprof, report,
+    speedscope, timings, window,
 };
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
@@ -36,8 +36,11 @@ const RUN_FILES: [(&str, RunWriter); 8] = [
     ("profile.firefox.json", |profiles| firefox::json(profiles.profile)),
 ];
 
-/// The files that a run has only if it counted calls, or timed calls, locks or tasks.
-const OPTIONAL_FILES: [(&str, OptionalWriter); 5] = [
+/// The files that a run has only if it has benchmarks, counted calls, or timed calls, locks or tasks.
+const OPTIONAL_FILES: [(&str, OptionalWriter); 8] = [
+    ("benchmarks.csv", |profile| benchmarks::csv(profile).map(Vec::from)),
+    ("stack.benchmarks.folded", |profile| benchmarks::folded(profile).map(Vec::from)),
+    ("flamegraph.benchmarks.svg", |profile| benchmarks::flame_graph(profile).map(Vec::from)),
     ("call-graph.csv", |profile| csv::call_graph(profile).map(Vec::from)),
     ("callgrind.out", |profile| callgrind::text(profile).map(Vec::from)),
     ("calls.csv", |profile| timings::csv::calls(profile).map(Vec::from)),

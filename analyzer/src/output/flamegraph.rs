@@ -18,7 +18,7 @@ impl View<'_> {
         let mut options = Options::default();
         options.title = match (self.selection, &self.profile.options().focus) {
             (Selection::Focus, Some(focus)) => format!("focus: {}", printable(focus)),
-            (selection, _) => selection.name().into(),
+            _ => self.name(),
         };
         let [weight, samples] = [self.weight_of_stacks(), self.sample_count()].map(grouped);
         options.count_name = self.profile.unit().into();

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 
 use super::escape::{code, prose};
-use super::overview::{Overview, Usage, floor_note, ignored_note, method_notes, waiting_note};
+use super::overview::{
+    Overview, Usage, floor_note, ignored_note, method_notes, unit_note, waiting_note,
+};
 use super::run_profiles::{RunProfiles, own_warnings};
-use super::timings;
+use super::{benchmarks, timings};
 use crate::query::{FunctionCost, Profile};
 use crate::support::{grouped, share};
 
@@ -24,6 +26,7 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
     ];
     lines.extend(profile.warnings().iter().map(|it| format!("> **Warning:** {}.\n", prose(it))));
 
+    lines.extend(benchmarks::markdown(profile));
     let overviews = profile.views().iter().map(Overview::of).collect_vec();
     let unit = profile.unit();
     lines.push(format!("| Phase | Total, in {unit} | Share | Samples | Without a name |"));
@@ -31,9 +34,16 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
     for Overview { name, total, percent, samples, unresolved, .. } in &overviews {
         let unnamed = unresolved.no_elf.percent + unresolved.no_symbol.percent;
         let (total, samples) = (grouped(*total), grouped(*samples));
-        lines.push(format!("| {name} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |"));
+        lines.push(format!(
+            "| {} | {total} | {percent:.1}% | {samples} | {unnamed:.1}% |",
+            prose(name)
+        ));
     }
-    let waits = profile.views().into_iter().filter_map(|view| waiting_note(&view, code));
+    let waits = profile
+        .views()
+        .into_iter()
+        .flat_map(|view| [unit_note(&view, prose), waiting_note(&view, code)])
+        .flatten();
     lines.extend(waits.map(|note| format!("\n{}.", note.replacen("the", "The", 1))));
     let ignored = ignored_note(profile, code);
     lines.extend(ignored.map(|note| format!("\nThe totals leave out what is {note}.")));
@@ -56,7 +66,7 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
         let Overview { name, total: whole, hottest, .. } = overview;
         lines.push(match &profile.options().focus {
             Some(pattern) if *name == "focus" => format!("\n## focus {}\n", code(pattern)),
-            _ => format!("\n## {name}\n"),
+            _ => format!("\n## {}\n", prose(name)),
         });
         let has_waiting = hottest.iter().any(|function| function.waiting > 0);
         let (heading, rule) = if has_waiting { (" Own waiting |", "--:|") } else { ("", "") };

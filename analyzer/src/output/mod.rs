@@ -1,6 +1,7 @@
 //! One writer for each kind of output. Each is a function of a profile, or of one view of it.
 
 mod annotation;
+mod benchmarks;
 mod callgrind;
 mod categories;
 mod csv;

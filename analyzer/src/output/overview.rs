@@ -6,14 +6,20 @@ use serde::Serialize;
 use super::stats::Unresolved;
 use crate::query::{FunctionCost, MAX_COUNTED_FRAMES, Profile, Selection, View};
 use crate::run::Run;
+use crate::suite::Units;
 use crate::support::{OTHER, grouped, heaviest_first, percent, share};
 
 /// The total and the hottest functions of one [`View`], which is a phase, the focus or the whole run.
 #[derive(Serialize)]
 pub struct Overview {
-    pub name: &'static str,
+    pub name: String,
     pub samples: u64,
     pub total: u64,
+    /// The `amount` and the `unit` of `--per`, and `total` for each unit.
+    #[serde(flatten)]
+    pub units: Option<Units>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_unit: Option<f64>,
     /// The cost that `--ignore` left out of `total`.
     pub ignored: u64,
     /// The part of `total` that only waited, if that is known.
@@ -35,7 +41,9 @@ impl Overview {
         hottest.retain(|function| function.own > 0);
         hottest.truncate(view.profile.options().top);
         Self {
-            name: view.selection.name(),
+            name: view.name(),
+            units: view.units(),
+            per_unit: view.units().map(|it| it.share_of(total)),
             samples: view.sample_count(),
             total,
             ignored: view.ignored(),
@@ -56,7 +64,7 @@ pub fn ignored_note(profile: &Profile, quote: impl Fn(&str) -> String) -> Option
         return None;
     }
     let main = profile.view(profile.main_selection());
-    let (names, unit, phase) = (names.join(", "), profile.unit(), main.selection.name());
+    let (names, unit, phase) = (names.join(", "), profile.unit(), main.name());
     let cost = grouped(main.ignored());
     let share = share(main.ignored(), main.ignored().saturating_add(main.total()));
     Some(format!("ignored in and beneath {names}: {cost} {unit}, or {share} of the {phase}"))
@@ -75,9 +83,19 @@ pub fn waiting_note(view: &View, quote: impl Fn(&str) -> String) -> Option<Strin
     let (work, share) = (grouped(total - waiting), share(waiting, total));
     Some(format!(
         "the {} is {work} instructions of work and {} of waiting ({share}), mostly in {}",
-        view.selection.name(),
+        if view.profile.benchmark_name().is_some() { "benchmark" } else { view.selection.name() },
         grouped(waiting),
         names.join(", ")
+    ))
+}
+
+/// A sentence on what one unit of a view costs, if the view has an amount.
+pub fn unit_note(view: &View, quote: impl Fn(&str) -> String) -> Option<String> {
+    let (units, name, unit) = (view.units()?, quote(&view.name()), view.profile.unit());
+    let (cost, amount) = (units.text_of(view.total()), grouped(units.amount));
+    Some(format!(
+        "the {name} costs {cost} {unit} per {}, for an amount of {amount}",
+        quote(units.singular())
     ))
 }
 
@@ -92,7 +110,7 @@ pub fn method_notes(profile: &Profile) -> Vec<String> {
 pub fn floor_note(view: &View) -> Option<String> {
     let floor = Some(view.function_stacks().floor).filter(|&it| it > 0)?;
     let [frames, floor] = [MAX_COUNTED_FRAMES as u64, floor].map(grouped);
-    let (name, unit) = (view.selection.name(), view.profile.unit());
+    let (name, unit) = (view.name(), view.profile.unit());
     Some(format!(
         "the {name} has over {frames} frames, so graphs show those below {floor} {unit} as {OTHER}"
     ))

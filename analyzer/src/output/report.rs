@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::overview::{Overview, Usage};
 use super::run_profiles::RunProfiles;
 use super::timings::json::Timed;
-use crate::query::{Profile, Selection};
+use crate::query::{BenchmarkCost, Profile, Selection};
 use crate::raw::{Place, RawProfile};
 use crate::run::RunEnd;
 use crate::support::json;
@@ -35,6 +35,8 @@ struct ReportFile<'a> {
     unnamed_ranges: Vec<UnnamedRange>,
     ignore: &'a [String],
     phases: Vec<Overview>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    benchmarks: Vec<BenchmarkCost>,
     focus: Option<Focus<'a>>,
     metrics: &'a BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,6 +51,8 @@ struct OtherEvent<'a> {
     #[serde(flatten)]
     event: EventHeader<'a>,
     phases: Vec<Overview>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    benchmarks: Vec<BenchmarkCost>,
     warnings: &'a [String],
 }
 
@@ -140,6 +144,7 @@ pub fn report_json(&RunProfiles { profile, others, run }: &RunProfiles) -> Strin
         unnamed_ranges: unnamed.collect(),
         ignore: profile.ignored_names(),
         phases: phases(profile),
+        benchmarks: profile.benchmark_costs(),
         focus: focus.map(|pattern| Focus {
             pattern,
             overview: Overview::of(&profile.view(Selection::Focus)),
@@ -151,6 +156,7 @@ pub fn report_json(&RunProfiles { profile, others, run }: &RunProfiles) -> Strin
         other_events: Vec::from_iter(others.iter().map(|other| OtherEvent {
             event: header(other),
             phases: phases(other),
+            benchmarks: other.benchmark_costs(),
             warnings: other.warnings(),
         })),
     })

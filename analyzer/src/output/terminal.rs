@@ -3,23 +3,27 @@
 use itertools::Itertools;
 use qperf_format::event::EventKind;
 
-use super::overview::{Overview, floor_note, ignored_note, method_notes, waiting_note};
+use super::overview::{Overview, floor_note, ignored_note, method_notes, unit_note, waiting_note};
 use super::run_profiles::own_warnings;
-use super::timings;
+use super::{benchmarks, timings};
 use crate::model::SiteId;
 use crate::query::{Neighbour, Profile, Selection, View};
 use crate::support::{columns, duration, grouped, heaviest_first, percent, printable, share};
 
 pub fn terminal_summary(profile: &Profile) -> String {
-    let mut text = format!("{:<9}{:>16}{:>8}{:>11}\n", "phase", profile.unit(), "share", "samples");
+    let mut text = benchmarks::terminal(profile);
+    let width = profile.views().iter().map(|it| it.label().chars().count() + 1).fold(9, usize::max);
+    text += &format!("{:<width$}{:>16}{:>8}{:>11}\n", "phase", profile.unit(), "share", "samples");
     for view in profile.views() {
-        let Overview { name, percent, total, samples, exact, .. } = Overview::of(&view);
+        let (name, Overview { percent, total, samples, exact, .. }) =
+            (view.label(), Overview::of(&view));
         let note = if exact { "  exact" } else { "" };
         let (total, samples) = (grouped(total), grouped(samples));
-        text += &format!("{name:<9}{total:>16}{percent:>7.1}%{samples:>11}{note}\n");
+        text += &format!("{name:<width$}{total:>16}{percent:>7.1}%{samples:>11}{note}\n");
     }
     text.extend(ignored_note(profile, |name| printable(name).into()).map(|note| note + "\n"));
     let main = profile.view(profile.main_selection());
+    text.extend(unit_note(&main, str::to_owned).map(|note| note + "\n"));
     text.extend(waiting_note(&main, |name| printable(name).into()).map(|note| note + "\n"));
     text.extend(method_notes(profile).into_iter().map(|note| note + "\n"));
     text.extend(floor_note(&main).map(|note| note + "\n"));
@@ -77,20 +81,29 @@ fn with_heading(heading: String, rows: impl Iterator<Item = String>) -> String {
 }
 
 pub fn hottest_table(view: &View) -> String {
-    let Overview { name, total: whole, hottest, .. } = Overview::of(view);
+    let Overview { name, total: whole, hottest, units, .. } = Overview::of(view);
+    let per_unit = units.as_ref().map(|it| format!("  per {}", it.singular())).unwrap_or_default();
+    let cost_of =
+        |own| units.as_ref().map(|it| format!("  {}", it.text_of(own))).unwrap_or_default();
+    let unit_width =
+        hottest.iter().map(|it| cost_of(it.own).len()).fold(per_unit.chars().count(), usize::max);
     let width = if hottest.iter().any(|function| function.waiting > 0) { 9 } else { 0 };
     let rows = hottest.iter().map(|function| {
         let [own, total] = [function.own, function.total].map(|cost| percent(cost, whole));
         let waiting = Some(function.waiting).filter(|&it| it > 0).map(|it| share(it, whole));
         format!(
-            "{own:>6.1}%{total:>7.1}%{:>width$}  {}\n",
+            "{own:>6.1}%{:>unit_width$}{total:>7.1}%{:>width$}  {}\n",
+            cost_of(function.own),
             waiting.unwrap_or_default(),
             function.name
         )
     });
     let waiting = if width > 0 { "waiting" } else { "" };
     with_heading(
-        format!("{:>7}{:>8}{waiting:>width$}  hottest in the {name}\n", "own", "total"),
+        format!(
+            "{:>7}{per_unit:>unit_width$}{:>8}{waiting:>width$}  hottest in the {name}\n",
+            "own", "total"
+        ),
         rows,
     )
 }

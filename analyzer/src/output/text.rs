@@ -11,12 +11,12 @@ use crate::support::{ROOT, grouped, percent};
 /// An indented call tree, the heaviest callee first, without the frames below `--min-percent`.
 pub fn call_tree(view: &View) -> String {
     let stacks = view.stacks(str::to_owned);
-    let totals = stacks.totals();
+    let (totals, root) = (stacks.totals(), view.name());
     let mut text = format!("{:>7}{:>8}{:>16}  function\n", "total", "self", view.profile.unit());
     for (row, depth) in stacks.depth_first(|row| Reverse(totals[row])) {
         let [total, inner] = [totals[row], stacks.weight(row)].map(|it| percent(it, totals[ROOT]));
         if row == ROOT || total >= view.profile.options().min_percent {
-            let name = if row == ROOT { view.selection.name() } else { stacks.name(row) };
+            let name = if row == ROOT { &root } else { stacks.name(row) };
             let (weight, indent) = (grouped(totals[row]), "  ".repeat(depth));
             text += &format!("{total:>6.2}%{inner:>7.2}%{weight:>16}  {indent}{name}\n");
         }
@@ -27,7 +27,7 @@ pub fn call_tree(view: &View) -> String {
 /// The stacks as DTrace prints an aggregation: leaf first, then the weight, the heaviest last.
 pub fn dtrace_stacks(view: &View) -> String {
     let stacks = view.stacks(folded_name);
-    let mut text = format!("qperf: {} in the {}\n", view.profile.unit(), view.selection.name());
+    let mut text = format!("qperf: {} in the {}\n", view.profile.unit(), view.name());
     for (row, weight) in stacks.sorted().sorted_by_key(|&(_, weight)| weight) {
         text.push('\n');
         for name in stacks.path(row).into_iter().rev() {

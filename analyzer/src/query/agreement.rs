@@ -32,8 +32,7 @@ impl View<'_> {
     /// `None` if no stacks were compared, and for the focus.
     pub(crate) fn agreement(&self) -> Option<Agreement> {
         let (profile, names) = (self.profile, &self.profile.model.names);
-        let counts =
-            profile.raw().samples[profile.query.event].counts.as_ref()?.by_path.as_ref()?;
+        let counts = profile.tally().counts.as_ref()?.by_path.as_ref()?;
         let phases =
             Vec::from_iter(self.selection.phase_indexes().map(|phase| &counts.agreements[phase]));
         let name = |place: Option<PlaceId>| {

@@ -94,7 +94,8 @@ pub fn tree(
     copier: &mut SiteCopier,
 ) -> (CallTree, Counted) {
     // A path has about three leaves: its function, and two that are inlined there.
-    let table = StackTable::with_capacity(3 * model.paths.of_path.len());
+    let table =
+        StackTable::with_capacity(3 * model.paths.of_path.len().min(counts.costs.all.len()));
     let (rows, leaves) = Default::default();
     let mut builder = Builder { model, copier, table, rows, leaves };
     let is_selected = |it: &Context| {

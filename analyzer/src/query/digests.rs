@@ -6,19 +6,19 @@ use itertools::Itertools;
 use qperf_binary::Code;
 use qperf_format::address::LinkedAddress;
 
-use super::sites::{FunctionId, Sites};
+use super::sites::Sites;
 use crate::model::Image;
 
 #[derive(Default)]
 pub struct Digests {
     /// A digest of where the code and the data of the files lie.
     pub layout: u32,
-    functions: BTreeMap<FunctionId, u32>,
+    functions: BTreeMap<String, u32>,
 }
 
 impl Digests {
     /// Opens the files again, as only a comparison needs their digests.
-    pub fn new(sites: &Sites, images: &[Image]) -> Self {
+    pub fn new(sites @ names: &Sites, images: &[Image]) -> Self {
         let mut digests = Self::default();
         let located =
             sites.all().iter().filter_map(|site| Some((site.code?, site.frames[0].function)));
@@ -34,7 +34,7 @@ impl Digests {
                 symbols.at(address).filter(|it| !it.is_cold()).map(|it| (function, it.start))
             });
             for (function, start) in starts.dedup().unique() {
-                let digest = digests.functions.entry(function).or_default();
+                let digest = digests.functions.entry(names.full_name(function).into()).or_default();
                 *digest = digest.wrapping_add(code.digest(start));
             }
         }
@@ -42,7 +42,7 @@ impl Digests {
     }
 
     /// Code that no ELF holds has the digest zero.
-    pub fn of_function(&self, function: FunctionId) -> u32 {
-        self.functions.get(&function).copied().unwrap_or(0)
+    pub fn of_function(&self, name: &str) -> u32 {
+        self.functions.get(name).copied().unwrap_or(0)
     }
 }

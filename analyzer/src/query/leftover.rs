@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::profile::Profile;
+use super::profile::{Profile, StackId};
 use super::selection::Selection;
 use crate::window::{Phase, Trigger};
 
@@ -19,24 +19,30 @@ impl Profile {
         let window = self.window();
         let may_be_busy = window.spec.typing.as_ref()?.may_be_busy;
         window.start.as_ref().filter(|it| may_be_busy && it.trigger == Trigger::Command)?;
-        let [boot, workload] =
-            [Phase::Boot, Phase::Workload].map(|it| self.view(Selection::Phase(it)));
-        let waiting = workload.waiting()?;
-
-        let path = |stack| {
-            self.sites_of(stack)
-                .iter()
-                .map(|&it| self.sites.get(it).frames[0].function)
-                .collect_vec()
-        };
-        let mut age = 0;
+        let (boot, mut age) = (self.view(Selection::Phase(Phase::Boot)), 0);
         let recent = boot.ticks().rev().map(|(tick, _)| tick).take_while(|tick| {
             age += tick.amount.weight;
             age <= AT_PROMPT
         });
-        let recent = FxHashSet::from_iter(recent.map(|tick| path(tick.key.stack)));
+        let recent = FxHashSet::from_iter(recent.map(|tick| self.path_of(tick.key.stack)));
+        if window.spec.workloads.is_empty() {
+            return self.continued_work(Selection::Phase(Phase::Workload), &recent);
+        }
+        // Between several typed commands the guest is at its prompt, which no limit holds.
+        self.benchmarks().iter().find_map(|it| it.continued_work(Selection::Whole, &recent))
+    }
+
+    fn path_of(&self, stack: StackId) -> Vec<&str> {
+        let label = |&site| self.sites.label(self.sites.get(site).frames[0].function);
+        self.sites_of(stack).iter().map(label).collect()
+    }
+
+    /// The function in which the selection does most of its work on the `recent` call paths.
+    fn continued_work(&self, selection: Selection, recent: &FxHashSet<Vec<&str>>) -> Option<&str> {
+        let workload = self.view(selection);
+        let waiting = workload.waiting()?;
         let continued =
-            workload.samples.iter().filter(|(key, _)| recent.contains(&path(key.stack)));
+            workload.samples.iter().filter(|(key, _)| recent.contains(&self.path_of(key.stack)));
         let continued = continued.collect_vec();
 
         // Idling goes on too, so only what exceeds all waiting and its error of sampling is surely work.

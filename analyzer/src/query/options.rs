@@ -7,6 +7,7 @@ use qperf_format::recording::Task;
 
 use super::patterns::{Category, Pattern, Replacement};
 use super::style::SymbolStyle;
+use crate::suite::Per;
 
 /// What to group stacks by. Each group gets a root frame of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -41,8 +42,11 @@ pub struct Options {
     #[arg(long, value_name = "FN", hide_short_help = true)]
     pub waiting: Vec<String>,
 
-    /// Put a root frame on each stack
-    #[arg(long, value_name = "WHAT", value_enum, default_value_t)]
+    /// Give costs for each call of a function (call:FN), each unit of its argument (call:FN,weight=argN,unit=byte) or each unit of a metric
+    #[arg(long, value_name = "WHAT", hide_short_help = true)]
+    pub per: Option<Per>,
+    /// Add a root frame
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t, hide_default_value = true)]
     pub group_by: GroupBy,
 
     /// Use only this task: an id, a name or an address space. It can be repeated
@@ -153,6 +157,7 @@ impl Options {
             top: _,
             ignore,
             waiting,
+            per,
             group_by,
             task,
             cpu,
@@ -167,9 +172,10 @@ impl Options {
         } = self;
         let patterns = |patterns: &[Pattern]| patterns.iter().map(|it| it.0.to_string()).collect();
         let seconds = |seconds: &Option<f64>| seconds.iter().map(f64::to_string).collect();
-        let valued: [(_, Vec<String>); 11] = [
+        let valued: [(_, Vec<String>); 12] = [
             ("ignore", ignore.clone()),
             ("waiting", waiting.clone()),
+            ("per", per.iter().map(Per::to_string).collect()),
             ("group-by", unless_default(group_by)),
             ("symbol-style", unless_default(symbol_style)),
             ("task", task.clone()),
@@ -215,7 +221,7 @@ mod tests {
 
     #[test]
     fn the_options_of_a_comparison_come_back_from_their_flags() {
-        let flags = "--ignore=a::b --waiting=poll --group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
+        let flags = "--ignore=a::b --waiting=poll --per=call:f,weight=arg1,unit=byte --group-by=task --symbol-style=short --task=-a --task=7 --cpu=1 --keep=a=b \
             --remove=^-- --replace=x==$1 --start-sec=0.1 --stop-sec=2 --collapse-recursion --no-demangle";
         let flags: Vec<_> = flags.split_whitespace().map(String::from).collect();
         assert_eq!(Options::of_flags(&flags).unwrap().comparison_flags(), flags);

@@ -19,7 +19,8 @@ use super::transform::Transform;
 use super::waiting::Waiting;
 use crate::model::{ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
 use crate::raw::{
-    Amount, Context, RawProfile, SampleStats, TRAP, Timeline, UnusableCounts, merge_equal,
+    Amount, Context, EventSamples, RawProfile, SampleStats, Spans, TRAP, Timeline, UnusableCounts,
+    merge_equal,
 };
 use crate::support::{ROOT, StackTable, Table, insert, printable};
 use crate::window::{Phase, Window};
@@ -30,6 +31,8 @@ pub type StackId = u32;
 pub struct Query {
     /// An index into the recording's events.
     pub event: usize,
+    /// An index into the suite's benchmarks, for a profile that holds only that one.
+    pub benchmark: Option<usize>,
     pub options: Options,
 }
 
@@ -77,13 +80,14 @@ pub struct Profile {
     pub(super) sums: [Sums; 5],
     pub(super) function_tree: OnceLock<FunctionTree>,
     digests: OnceLock<Digests>,
+    pub(super) benchmarks: OnceLock<Vec<Profile>>,
 }
 
 impl Query {
     /// Builds the profile. The caller adds the warnings, which can be worked out only from the profile.
     pub fn answer(self, model: Arc<Model>) -> Profile {
         let (raw, options) = (&model.raw, &self.options);
-        let tally = &raw.samples[self.event];
+        let tally = raw.tally(self.event, self.benchmark);
         let mut stats: [SampleStats; 3] = Default::default();
         let chosen = tally.contexts.iter().map(|(context, own_stats)| {
             let task = context.task.map(|task| &raw.places.tasks[task as usize]);
@@ -131,11 +135,11 @@ impl Query {
         let by_path = tally.counts.as_ref().and_then(|counts| counts.by_path.as_ref());
         let can_filter = by_path.is_some_and(|it| counted::can_select(raw, it, options))
             && options.start_sec.or(options.stop_sec).is_none();
-        let mut counts = match &model.counts[self.event] {
+        let mut counts = match model.counts.get(&(self.event, self.benchmark)) {
             Some(_) if options.leaves_samples_out() && !can_filter => {
                 Some(Err(UnusableCounts::Filtered))
             }
-            counts => counts.clone(),
+            counts => counts.cloned(),
         };
         let by_path = by_path.filter(|_| matches!(counts, Some(Ok(_))));
         let finds_waiting = raw.header.settings.events[self.event].kind == EventKind::Instructions
@@ -179,6 +183,7 @@ impl Query {
             sums: Default::default(),
             function_tree: OnceLock::new(),
             digests: OnceLock::new(),
+            benchmarks: OnceLock::new(),
         }
     }
 }
@@ -238,6 +243,15 @@ impl Profile {
         &self.model.raw
     }
 
+    pub(crate) fn tally(&self) -> &EventSamples {
+        self.raw().tally(self.query.event, self.query.benchmark)
+    }
+
+    /// What the run timed. That is not divided among benchmarks.
+    pub(crate) fn spans(&self) -> Option<&Spans> {
+        self.raw().spans.as_ref().filter(|_| self.query.benchmark.is_none())
+    }
+
     pub(crate) fn settings(&self) -> &Settings {
         &self.raw().header.settings
     }
@@ -261,8 +275,7 @@ impl Profile {
     }
 
     /// Under `--only`, says why some or all of the wanted phase is missing.
-    #[doc(hidden)]
-    pub fn gap(&self) -> Option<String> {
+    pub(super) fn gap_in_phase(&self) -> Option<String> {
         let phase = self.settings().only?;
         let name = phase.name();
         if phase != Phase::Boot && !self.has_phase(phase) {

@@ -9,7 +9,7 @@ use super::timings::Timings;
 impl Profile {
     /// The traced calls and locks. `None` if nothing was timed, or for a focus if some stacks are missing.
     pub(crate) fn timings(&self, selection: Selection) -> Option<&Timings> {
-        let spans = self.raw().spans.as_ref()?;
+        let spans = self.spans()?;
         (selection != Selection::Focus || spans.timing.has_all_stacks).then_some(())?;
         let cached = &self.sums[selection.index()].timings;
         Some(cached.get_or_init(|| Timings::new(&self.model, spans, self.options(), selection)))
@@ -27,7 +27,7 @@ impl Profile {
 
     /// The number of task switches, if recorded. The focus has none, since switches have no stacks.
     pub(crate) fn task_switches(&self, selection: Selection) -> Option<u64> {
-        let spans = self.raw().spans.as_ref()?;
+        let spans = self.spans()?;
         let is_known = selection != Selection::Focus && !spans.lacks_vcpus;
         is_known.then(|| selection.phase_indexes().map(|phase| spans.switches[phase]).sum())
     }

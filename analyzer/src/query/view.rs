@@ -17,6 +17,7 @@ use super::sites::FunctionId;
 use super::sums::{FunctionCost, Sums};
 use crate::model::{ExactCount, IgnoreOutcome, Site, SiteId};
 use crate::raw::{Amount, Tick};
+use crate::suite::BENCHMARK_PREFIX;
 use crate::window::Phase;
 
 /// Some of a profile's samples.
@@ -52,7 +53,9 @@ impl Profile {
 
     /// The one phase that was recorded, or the workload if there is one, or else the whole run.
     pub fn main_selection(&self) -> Selection {
-        if let Some(phase) = self.settings().only {
+        if self.query.benchmark.is_some() {
+            Selection::Whole
+        } else if let Some(phase) = self.settings().only {
             Selection::Phase(phase)
         } else if self.window().has_workload() {
             Selection::Phase(Phase::Workload)
@@ -63,7 +66,9 @@ impl Profile {
 
     /// The selections that add up to the run: its phases, or the whole if it has none.
     pub(crate) fn phases(&self) -> Vec<Selection> {
-        if let Some(phase) = self.settings().only {
+        if self.query.benchmark.is_some() {
+            vec![Selection::Whole]
+        } else if let Some(phase) = self.settings().only {
             vec![Selection::Phase(phase)]
         } else if self.window().is_used() {
             Phase::ALL.map(Selection::Phase).into()
@@ -84,7 +89,7 @@ impl Profile {
 
     /// The selected samples that pass the options' filters, each with the index of its raw stack.
     pub(super) fn raw_samples(&self, selection: Selection) -> impl Iterator<Item = (u32, Amount)> {
-        let (raw, tally) = (self.raw(), &self.raw().samples[self.query.event]);
+        let (raw, tally) = (self.raw(), self.tally());
         tally.samples.iter().filter_map(move |(&(context, stack), &amount)| {
             let (context, _) = tally.contexts.get_index(context as usize)?;
             let task = context.task.map(|task| &raw.places.tasks[task as usize]);
@@ -97,6 +102,16 @@ impl Profile {
 }
 
 impl<'a> View<'a> {
+    /// The view's name in a sentence, such as "workload" or "benchmark sha256".
+    pub(crate) fn name(&self) -> String {
+        match (self.profile.query.benchmark, self.selection) {
+            (Some(index), Selection::Whole) => {
+                format!("{BENCHMARK_PREFIX}{}", self.profile.raw().suite.name(index))
+            }
+            (_, selection) => selection.name().into(),
+        }
+    }
+
     /// The number of samples in the view.
     pub fn sample_count(&self) -> u64 {
         self.count_samples(|_| true)

@@ -24,23 +24,12 @@ struct Runs {
 
 pub struct Waiting<'a> {
     model: &'a Model,
-    /// For each piece of code, those of its instructions that may wait or that start a loop's round.
-    notable: Vec<Vec<SiteId>>,
     instances: FxHashMap<Instance, Runs>,
 }
 
 impl<'a> Waiting<'a> {
     pub fn new(model: &'a Model, counts: &CountsByPath) -> Self {
-        let Model { loops, names, is_waiting, .. } = model;
-        let is_notable = |site: &SiteId| {
-            is_waiting[*site as usize]
-                || loops.roles.contains_key(site)
-                || loops.headers.contains_key(site)
-        };
-        let of_code =
-            |places: &[_]| places.iter().map(|&it| names.site_of(it)).filter(is_notable).collect();
-        let notable = model.raw.places.code.iter().map(|places| of_code(places)).collect();
-        let mut this = Self { model, notable, instances: FxHashMap::default() };
+        let (names, mut this) = (&model.names, Self { model, instances: FxHashMap::default() });
         let mut instances = FxHashMap::<_, Runs>::default();
         for count in &counts.costs.all {
             for &site in this.notable(count) {
@@ -80,7 +69,7 @@ impl<'a> Waiting<'a> {
     }
 
     pub fn notable(&self, count: &PathCount) -> &[SiteId] {
-        &self.notable[count.code as usize]
+        &self.model.notable[count.code as usize]
     }
 
     /// How many of the counted runs of an instruction only waited.

@@ -38,7 +38,7 @@ impl std::ops::AddAssign for Executions {
 pub type CountsByPlace = BTreeMap<(Phase, PlaceId), Executions>;
 
 pub struct PhasedCounts {
-    phase: Phase,
+    pub(super) phase: Phase,
     /// The phase boundaries still to come, last first, each with the phase that follows.
     awaited: Vec<(SplitPoint, Phase)>,
     counts: CountsByPlace,
@@ -46,8 +46,10 @@ pub struct PhasedCounts {
     pub by_path: Option<CountsByPath>,
     /// The phase of `--only`.
     only: Option<Phase>,
-    /// The counts were split a few instructions after the guest printed a phase's start or stop text.
-    pub has_late_split: bool,
+    /// How often the counts were split a few instructions after the guest printed a start or stop text.
+    pub late_splits: u64,
+    /// For a benchmark, whether the counts were not split at some edge of the suite.
+    pub(super) has_missed_edge: bool,
 }
 
 impl PhasedCounts {
@@ -57,7 +59,13 @@ impl PhasedCounts {
         awaited.extend(window.start.iter().map(|start| (start.point, Phase::Workload)));
         let starts_at_reset = window.has_workload() && window.start.is_none();
         let phase = if starts_at_reset { Phase::Workload } else { Phase::Boot };
-        Self { phase, awaited, counts: BTreeMap::new(), by_path: None, only, has_late_split: false }
+        Self { phase, awaited, only, ..Self::undivided() }
+    }
+
+    /// Counts that the caller assigns to phases, as for a benchmark.
+    pub(super) fn undivided() -> Self {
+        let (awaited, counts, by_path, only, late_splits, has_missed_edge) = Default::default();
+        Self { phase: Phase::Boot, awaited, counts, by_path, only, late_splits, has_missed_edge }
     }
 
     pub(super) fn add(&mut self, counts: &Counts, places: &mut Places) {
@@ -70,7 +78,22 @@ impl PhasedCounts {
         if let Some((point, next)) = self.awaited.pop_if(|(point, _)| Some(*point) == counts.until)
         {
             self.phase = next;
-            self.has_late_split |= matches!(point, SplitPoint::Console(_)) && !counts.is_at_sender;
+            self.note_split(point, counts);
+        }
+    }
+
+    pub(super) fn note_split(&mut self, point: SplitPoint, counts: &Counts) {
+        self.late_splits +=
+            u64::from(matches!(point, SplitPoint::Console(_)) && !counts.is_at_sender);
+    }
+
+    /// Adds up equal counts by path. Calls repeat only in a run `with_benchmarks`, which is split often.
+    pub(super) fn merge(&mut self, with_benchmarks: bool) {
+        if let Some(by_path) = &mut self.by_path {
+            by_path.costs.merge();
+            if with_benchmarks {
+                by_path.calls.merge();
+            }
         }
     }
 
@@ -84,6 +107,7 @@ impl PhasedCounts {
     /// The counts, if every boundary was reached. `is_whole` says that the recording lost nothing.
     pub fn checked(&self, is_whole: bool) -> Result<&CountsByPlace, UnusableCounts> {
         match self.awaited[..] {
+            [] if is_whole && self.has_missed_edge => Err(UnusableCounts::SplitElsewhere),
             [] if is_whole => Ok(&self.counts),
             [] | [_] => Err(UnusableCounts::Incomplete),
             _ => Err(UnusableCounts::SplitElsewhere),

@@ -1,5 +1,6 @@
 //! Adds up a recording in one pass, as unnamed addresses. Nothing here opens an executable.
 
+mod benchmarks;
 mod console;
 mod context;
 mod counts;
@@ -16,7 +17,7 @@ pub use counts::{CountsByPlace, Executions, UnusableCounts};
 pub use path_counts::CountsByPath;
 pub use places::{Place, PlaceId, Places, RawPath, TRAP};
 pub use profile::{Contents, RawProfile, Reading, open_recording};
-pub use samples::SampleStats;
+pub use samples::{EventSamples, SampleStats};
 pub use spans::{
     Distribution, MAX_KEYS, MAX_LOCKS, MAX_SLICES, Row, RowKey, Slice, SlowSpan, Spans,
 };

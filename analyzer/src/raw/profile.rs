@@ -15,6 +15,7 @@ use qperf_format::recording::{
     SpanKind, Summary, Task, VERSION, Value,
 };
 
+use super::benchmarks::EventBenchmarks;
 use super::console::Console;
 use super::context::Context;
 use super::counts::PhasedCounts;
@@ -23,6 +24,7 @@ use super::places::Places;
 use super::samples::EventSamples;
 use super::spans::{Clock, Spans};
 use super::timeline::MAX_TICKS;
+use crate::suite::Suite;
 use crate::support::{Error, printable};
 use crate::window::{Phase, Trigger, Window, WindowScanner, WindowSpec};
 
@@ -57,6 +59,9 @@ pub struct RawProfile {
     pub places: Places,
     /// The samples of each of the header's events.
     pub samples: Vec<EventSamples>,
+    pub suite: Suite,
+    /// The benchmarks' share of each event.
+    pub benchmarks: Vec<EventBenchmarks>,
     /// The timed calls, locks, time slices and traps, if the run timed anything.
     pub spans: Option<Spans>,
 }
@@ -84,7 +89,8 @@ impl RawProfile {
             Contents::read(&mut reader).map_err(Error::reading(recording))?;
 
         let window = WindowScanner::scan(window.clone(), &contents.marks, console)?;
-        let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec))?;
+        let suite = Suite::find(&window, &contents.marks, header.settings.only);
+        let mut metrics = read_log(console, |log| Metrics::read(log, &window.spec, &suite))?;
         metrics.add_counters(contents.counters.clone());
 
         let (events, only) = (&header.settings.events, header.settings.only);
@@ -96,10 +102,15 @@ impl RawProfile {
         let console = read_log(console, Console::read)?;
         let spans = header.settings.timing.clone().map(|timing| {
             let is_host_time = timing.instruction_shift.is_none();
-            Spans::new(timing, Clock::new(is_host_time, &console, contents.marks.len(), seconds))
+            Spans::new(
+                timing,
+                Clock::new(is_host_time, &console, contents.marks.len(), &suite, seconds),
+            )
         });
         let mut profile = Self {
             samples: samples.collect(),
+            benchmarks: events.iter().map(|event| EventBenchmarks::new(event, &suite)).collect(),
+            suite,
             has_gap: only.is_some_and(|phase| was_disabled_in(&contents.disabled, phase, &window)),
             spans,
             console,
@@ -117,10 +128,15 @@ impl RawProfile {
             let is_damaged = added.map_err(Error::reading(recording))?.is_err();
             profile.contents.damaged_chunks += u64::from(is_damaged);
         }
-        let by_path =
-            profile.samples.iter_mut().filter_map(|it| it.counts.as_mut()?.by_path.as_mut());
-        by_path.for_each(|counts| counts.costs.merge());
+        let counts = profile.samples.iter_mut().filter_map(|it| it.counts.as_mut());
+        counts.for_each(|counts| counts.merge(!profile.suite.runs.is_empty()));
+        profile.benchmarks.iter_mut().for_each(|it| it.finish(&profile.suite));
         Ok(profile)
+    }
+
+    /// The samples and counts of an event in the whole run, or in one benchmark.
+    pub fn tally(&self, event: usize, benchmark: Option<usize>) -> &EventSamples {
+        benchmark.map_or(&self.samples[event], |index| &self.benchmarks[event].samples[index])
     }
 
     /// Whether no sample was lost.
@@ -147,13 +163,24 @@ impl RawProfile {
             Record::Samples(chunk) => reader.samples(chunk)?.and_then(|mut decoder| {
                 while let Some(sample) = decoder.next_sample()? {
                     if is_in_time(sample) {
-                        self.add_sample(sample, self.window.phase_at(sample.moment));
+                        let phase = self.window.phase_at(sample.moment);
+                        self.add_sample(sample, phase, None);
+                        if let Some(run) = self.suite.run_at(sample.moment) {
+                            self.add_sample(sample, phase, Some(run));
+                        }
                     }
                 }
                 Ok(())
             }),
             Record::Counts(chunk) => reader.counts(chunk)?.map(|counts| {
-                if let Some(phased) = &mut self.samples[usize::from(counts.event)].counts {
+                let event = usize::from(counts.event);
+                if let Some(phased) = &mut self.samples[event].counts {
+                    self.benchmarks[event].add_counts(
+                        &counts,
+                        &self.suite,
+                        phased.phase,
+                        &mut self.places,
+                    );
                     phased.add(&counts, &mut self.places);
                 }
             }),
@@ -163,11 +190,18 @@ impl RawProfile {
                     (self.places.paths.len(), counts.costs.iter().chain(&counts.calls));
                 let phased = self.samples[usize::from(counts.event)].counts.as_mut();
                 let phased = phased.filter(|_| all.all(|it| (it.path as usize) < paths));
-                phased.map(|it| it.add_by_path(&counts, &mut self.places)).ok_or(Malformed)
+                let (phased, own) =
+                    (phased.ok_or(Malformed)?, &mut self.benchmarks[usize::from(counts.event)]);
+                own.add_by_path(&counts, &self.suite, phased.phase, &mut self.places);
+                phased.add_by_path(&counts, &mut self.places);
+                Ok(())
             }),
             Record::Times(chunk) => reader.times(chunk)?.map(|times| {
                 if let Some(Spans { clock, .. }) = &mut self.spans {
-                    times.0.into_iter().for_each(|it| clock.add(it, &self.window, &self.console));
+                    times
+                        .0
+                        .into_iter()
+                        .for_each(|it| clock.add(it, &self.window, &self.console, &self.suite));
                 }
             }),
             Record::Spans(chunk) => reader.spans(chunk)?.and_then(|mut decoder| {
@@ -189,23 +223,30 @@ impl RawProfile {
         })
     }
 
-    /// Adds an `off-cpu` sample for each phase that the sleep overlaps. Returns `None` if it cannot.
+    /// Adds an `off-cpu` sample for each phase and benchmark that the sleep overlaps. Returns `None` if it cannot.
     fn add_sleep(&mut self, span: &Span, phase: Phase) -> Option<()> {
         let event =
             self.header.settings.events.iter().position(|it| it.kind == EventKind::OffCpu)? as u8;
         span.sample.stack.first()?;
         let time = span.start_nanos..span.start_nanos.saturating_add(span.elapsed_nanos);
-        let parts = self.spans.as_ref()?.clock.divide(time, (phase, span.sample.moment));
+        let clock = &self.spans.as_ref()?.clock;
+        let (parts, of_runs) =
+            (clock.divide(time.clone(), (phase, span.sample.moment)), clock.in_runs(time));
+        let parts = parts.into_iter().map(|(phase, moment, weight)| (phase, moment, weight, None));
+        let of_runs = of_runs
+            .into_iter()
+            .map(|(run, moment, weight)| (self.window.phase_at(moment), moment, weight, Some(run)));
         let label = if span.is_unfinished { NEVER_RESUMED } else { "" };
         let mut sample = Sample { label: label.into(), ..span.sample.clone() };
-        for (phase, moment, weight) in parts {
+        for (phase, moment, weight, run) in Vec::from_iter(parts.chain(of_runs)) {
             (sample.moment, sample.values) = (moment, vec![Value { event, weight }]);
-            self.add_sample(&sample, phase);
+            self.add_sample(&sample, phase, run);
         }
         Some(())
     }
 
-    fn add_sample(&mut self, sample: &Sample, phase: Phase) {
+    /// Adds a sample to the whole recording, or to the benchmark that has this one of the suite's runs.
+    fn add_sample(&mut self, sample: &Sample, phase: Phase, run: Option<usize>) {
         if self.header.settings.only.is_some_and(|only| only != phase) {
             return;
         }
@@ -214,7 +255,15 @@ impl RawProfile {
         let context = Context { phase, cpu: sample.cpu, mode: sample.mode, task };
         let line = self.console.line_at(sample.moment.console);
         for value in &sample.values {
-            self.samples[usize::from(value.event)].add(sample, value.weight, context, stack, line);
+            let event = usize::from(value.event);
+            let tally = match (run, &mut self.benchmarks[event]) {
+                (Some(run), EventBenchmarks { samples, sampled_runs, .. }) => {
+                    sampled_runs[run] = sampled_runs[run].saturating_add(value.weight);
+                    &mut samples[self.suite.runs[run].benchmark]
+                }
+                (None, _) => &mut self.samples[event],
+            };
+            tally.add(sample, value.weight, context, stack, line);
         }
     }
 }

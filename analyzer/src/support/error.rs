@@ -41,6 +41,8 @@ pub enum Error {
     Inconsistent(String),
     #[error("{0}")]
     Function(String),
+    #[error("{0}")]
+    Benchmark(String),
 
     /// The name matches none of the recorded events, or matches several.
     #[error(

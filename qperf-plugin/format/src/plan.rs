@@ -10,7 +10,7 @@ use crate::recording::Module;
 use crate::settings::Settings;
 use crate::tasks::TaskPlan;
 use crate::timing::TimingPlan;
-use crate::window::WindowSpec;
+use crate::window::{LinePatterns, WindowSpec};
 use crate::wire::{wire_enum, wire_struct, wire_with};
 
 /// The most files of guest code that the plugin can be given, at the start and later together.
@@ -42,6 +42,23 @@ pub struct CalledFunction {
     pub back_jumps: Vec<BackJump>,
 }
 
+/// A function that `--bench` names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BenchFunction {
+    pub name: String,
+    pub entry: Code,
+    /// The bytes that the function's return takes off the stack, if it has a return of its own.
+    pub pops: Option<u32>,
+}
+
+/// The guest time that `--stop-after` gives the workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deadline {
+    pub nanos: u64,
+    /// An instruction takes 2^this nanoseconds.
+    pub instruction_shift: u8,
+}
+
 /// What one connection of the [link](crate::link) is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -66,6 +83,9 @@ pub struct Plan {
     /// The back jumps of the functions that `--start-at` and `--stop-at` name.
     pub start_back_jumps: Vec<BackJump>,
     pub stop_back_jumps: Vec<BackJump>,
+    pub deadline: Option<Deadline>,
+    pub bench_functions: Vec<BenchFunction>,
+    pub bench_lines: Option<LinePatterns>,
     pub tasks: TaskPlan,
     pub timing: TimingPlan,
     pub recording: PathBuf,
@@ -84,9 +104,12 @@ pub struct Plan {
 wire_struct! { ModuleFile { module, code_map } }
 wire_struct! { BackJump { jump, next } }
 wire_struct! { CalledFunction { event, entries, weight, back_jumps } }
+wire_struct! { BenchFunction { name, entry, pops } }
+wire_struct! { Deadline { nanos, instruction_shift } }
 wire_enum! { Channel { Commands, Questions, SyncPoints } }
 wire_struct! { Plan {
     settings, modules, has_more_files, called_functions, window, start_back_jumps, stop_back_jumps,
+        deadline, bench_functions, bench_lines,
     tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus
 } }
 

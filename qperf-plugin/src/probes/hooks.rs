@@ -1,5 +1,5 @@
-//! Handles the guest's hooks: empty functions that the guest calls to mark its workload, add to a
-//! counter or name the task that runs.
+//! Handles the guest's hooks: empty functions that the guest calls to mark its workload or a
+//! benchmark, add to a counter or name the task that runs.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -37,6 +37,11 @@ impl Hooks {
             Hook::WorkloadStart => mark(MarkKind::WorkloadStart, String::new()),
             Hook::WorkloadStop => mark(MarkKind::WorkloadStop, String::new()),
             Hook::Mark => mark(MarkKind::Named, text(0).unwrap_or_default()),
+            Hook::BenchStart => mark(MarkKind::BenchStart, text(0).unwrap_or_default()),
+            Hook::BenchStop => {
+                let (unit, amount) = (text(0).unwrap_or_default(), number(2).unwrap_or(0));
+                self.marks.record_amount(vcpu, MarkKind::BenchStop, unit, amount);
+            }
             Hook::TaskSwitch => {
                 let Some(id) = number(0) else { return };
                 let task = Task::Stated { id, name: text(1).unwrap_or_default() };

@@ -13,6 +13,7 @@ mod mmio;
 mod phases;
 mod probe;
 mod restarts;
+mod return_sites;
 mod switches;
 mod sync_points;
 mod time;

@@ -16,8 +16,14 @@ pub struct Time {
 }
 
 impl Time {
-    pub fn new(samplers: &'static Samplers, timekeeper: &'static Timekeeper) -> Self {
-        Self { samplers, timekeeper, edges: KnownEdges::new(samplers.guest) }
+    /// Only a run that `times_spans` needs its vCPUs told apart.
+    pub fn new(
+        samplers: &'static Samplers,
+        timekeeper: &'static Timekeeper,
+        times_spans: bool,
+    ) -> Self {
+        let edges = times_spans.then(|| KnownEdges::new(samplers.guest)).flatten();
+        Self { samplers, timekeeper, edges }
     }
 
     pub fn poll(&'static self) -> Poll {

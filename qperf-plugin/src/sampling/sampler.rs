@@ -115,7 +115,8 @@ impl Sampler {
 
     /// Makes the countdown due within `delay` instructions, even if the alarm is reset meanwhile.
     pub fn add_alarm(&mut self, delay: u64) {
-        let at = self.instructions() + delay;
+        let now = self.instructions();
+        let at = self.extra_alarm.filter(|&it| it > now).unwrap_or(u64::MAX).min(now + delay);
         self.extra_alarm = Some(at);
         self.set_alarm(self.alarm.min(at));
     }

@@ -3,7 +3,7 @@
 //! shell's echo. The thread that takes the harness's commands writes this, and the vCPUs read it.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
 
 use qperf_format::window::WindowSpec;
 
@@ -16,6 +16,8 @@ const ENTERED: u8 = 2;
 pub struct Typing {
     /// Callbacks in hot code ask for the stage, so it can be read without a lock.
     stage: AtomicU8,
+    /// How many of the workload's commands have been entered.
+    entered: AtomicU64,
     new_spec: Mutex<Option<WindowSpec>>,
 }
 
@@ -26,7 +28,9 @@ impl Typing {
             Some(typing) if typing.echo.is_some() => UNDER_WAY,
             _ => 0,
         };
+        let entered = spec.workloads.iter().filter(|it| it.entered().is_some()).count();
         *lock(&self.new_spec) = Some(spec);
+        self.entered.store(entered.max(usize::from(stage == ENTERED)) as u64, SeqCst);
         self.stage.store(stage, SeqCst);
     }
 
@@ -40,7 +44,11 @@ impl Typing {
         self.stage.load(SeqCst) == UNDER_WAY
     }
 
-    /// Whether the harness has pressed Enter after the workload's command.
+    pub fn commands_entered(&self) -> u64 {
+        self.entered.load(SeqCst)
+    }
+
+    /// Whether the harness has pressed Enter after the workload's first command.
     pub fn is_entered(&self) -> bool {
         self.stage.load(SeqCst) == ENTERED
     }

@@ -1,5 +1,5 @@
 //! Writes the counts of `--exact` to the recording at every split point, which is a place that the
-//! analyzer may later choose as a phase boundary.
+//! analyzer may later choose as the boundary of a phase or a benchmark.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -40,7 +40,7 @@ impl CountsWriter {
         let append = |chunk: Chunk| _ = self.has_gap.fetch_or(!output.append(&chunk), Relaxed);
         let records = |(event, id)| (event, CountRecords::new(id, &self.exact, &append));
         let mut events = Vec::from_iter(self.events().map(records));
-        let agreement = self.exact.take(|tally| {
+        let agreement = self.exact.take(until.is_none(), |tally| {
             for (event, records) in &mut events {
                 records.add(&tally, self.weight(event, tally.source));
             }

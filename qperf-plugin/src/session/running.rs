@@ -75,8 +75,11 @@ impl Running {
         let split_counts = counts.map(|counts| {
             forever(|point, is_at_sender| counts.write(Some(point), is_at_sender)) as SplitCounts
         });
-        let timekeeper = timing.map(|it| forever(Timekeeper::new(samplers, it.instruction_shift)));
-        let time = timekeeper.map(|timekeeper| forever(Time::new(samplers, timekeeper)));
+        let shift = (plan.deadline.map(|it| Some(it.instruction_shift)))
+            .or(timing.map(|it| it.instruction_shift));
+        let timekeeper = shift.map(|shift| forever(Timekeeper::new(samplers, shift)));
+        let time =
+            timekeeper.map(|timekeeper| forever(Time::new(samplers, timekeeper, timing.is_some())));
         let phases =
             forever(Phases::new(plan, samplers, typing, timekeeper, split_counts, set_disabled));
         let marks = phases.marks;
@@ -100,6 +103,7 @@ impl Running {
             probes.push(forever(Traps::new(samplers)));
         }
         probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, phases]);
+        probes.extend(phases.bench_functions(plan));
         if settings.arch.stacks_exceptions {
             probes.push(forever(Faults::new(samplers, marks)));
         }
@@ -108,7 +112,8 @@ impl Running {
             probes.push(forever(Causes { sampling, timekeeper }));
         }
         let has_stacks = exact.is_some_and(ExactCounts::follows_calls);
-        let timed = timekeeper.map(|it| forever(Timed::new(plan, samplers, it, has_stacks)));
+        let timed =
+            timing.and(timekeeper).map(|it| forever(Timed::new(plan, samplers, it, has_stacks)));
         probes.extend(timed.filter(|it| !it.follows_stacks).map(|it| it as &dyn Probe));
         probes.extend(switches.map(|switches| switches as &dyn Probe));
         for (event, id) in events() {

@@ -16,6 +16,7 @@ mod rows;
 mod soak;
 mod spread;
 mod start_up;
+mod suite;
 mod timed;
 mod verdicts;
 
@@ -28,10 +29,11 @@ use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 10] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 11] = [
     ("counted memory", counted::run),
     ("timed", timed::run),
     ("repeatable", repeatable::run),
+    ("suite", suite::run),
     ("names", names::run),
     ("start-up", start_up::run),
     ("analysis", analysis::of_linux),

@@ -53,6 +53,9 @@ pub struct ChangeOfPace {
 
 impl WorkChange {
     pub fn new(sides @ [base, new]: [&Work; 2], surroundings: &Surroundings) -> Self {
+        if let Some(change) = Self::per_unit(sides, surroundings) {
+            return change;
+        }
         let clock = Clock::new(sides, surroundings);
         let totals = clock.totals();
         let (total, total_error) = difference(&totals, Confidence::OneOfMany);

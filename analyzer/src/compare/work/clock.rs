@@ -12,6 +12,8 @@ const UNPROVEN_SHARE: f64 = 0.02;
 /// The clock is said to set a phase's length if its paced loops have this share of the work.
 const PACING_SHARE: f64 = 0.1;
 
+const CHANCE_DEVIATIONS: f64 = 3.0;
+
 /// What is known of a phase's surroundings.
 #[derive(Default)]
 pub struct Surroundings {
@@ -21,6 +23,8 @@ pub struct Surroundings {
     pub has_shifted: bool,
     /// The functions that also run in other phases.
     pub elsewhere: BTreeSet<String>,
+    /// How often a benchmark ran. Each of its runs can catch one interrupt more or less.
+    pub repeats: u64,
 }
 
 pub struct Clock<'a> {
@@ -47,7 +51,13 @@ impl<'a> Clock<'a> {
             let pair @ [before, after] =
                 &callers.map(|it| it.map(|it| it.calls_to(callee)).unwrap_or_default());
             let more = after.count.mean() - before.count.mean();
-            (pair.iter().all(|it| it.count.is_steady()) && more.abs() == 1.0).then_some(())?;
+            // Interrupts that fall into many short runs by chance vary as a Poisson count does.
+            let by_chance =
+                CHANCE_DEVIATIONS * (before.count.mean().midpoint(after.count.mean())).sqrt();
+            let is_by_chance = caller == INTERRUPTS && surroundings.elsewhere.contains(callee);
+            let most = if is_by_chance { by_chance.min(surroundings.repeats as f64) } else { 0.0 };
+            let is_few = (1.0..=most.max(1.0)).contains(&more.abs());
+            (pair.iter().all(|it| it.count.is_steady()) && is_few).then_some(())?;
             let (fewer, often) = if more > 0.0 { (before, after) } else { (after, before) };
             let cost = often.work.mean() / often.count.mean();
             let is_periodic = match caller {

@@ -27,6 +27,9 @@ pub struct Work {
     pub(super) runs: u8,
     pub(super) total: Counts,
     pub(super) waiting: Counts,
+    /// How many bytes, calls or runs of a benchmark the work was for, if the phase has an amount.
+    #[serde(default, skip_serializing_if = "Counts::is_ever_zero")]
+    pub(super) amounts: Counts,
     /// A digest of where the code and the data lie.
     pub(super) layout: u32,
     /// The functions whose outermost loop is paced by the clock, or `None` if that was not tested.
@@ -179,7 +182,14 @@ impl Work {
     pub(in crate::compare) fn totals_alone(&self) -> Self {
         let (total, waiting, paced) =
             (self.total.clone(), self.waiting.clone(), self.paced.clone());
-        Self { total, waiting, paced, functions: BTreeMap::new(), ..*self }
+        Self {
+            total,
+            waiting,
+            amounts: self.amounts.clone(),
+            paced,
+            functions: BTreeMap::new(),
+            ..*self
+        }
     }
 
     /// Adds the next run of the same job.
@@ -187,6 +197,7 @@ impl Work {
         let runs = self.runs.into();
         self.total.push(runs, &next.total);
         self.waiting.push(runs, &next.waiting);
+        self.amounts.push(runs, &next.amounts);
         for (name, Function { code, .. }) in &next.functions {
             self.functions
                 .entry(name.clone())

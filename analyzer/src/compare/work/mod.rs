@@ -9,6 +9,7 @@ mod clock;
 mod figures;
 mod inlining;
 mod of_view;
+mod per_unit;
 mod rates;
 #[cfg(test)]
 mod tests;

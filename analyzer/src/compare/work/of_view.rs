@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use super::figures::{Calls, Counts, Function, INTERRUPTS, ROOTS, Work};
 use crate::compare::lines::digest;
-use crate::query::{Origin, View};
+use crate::query::{Origin, Profile, View};
 
 impl Work {
-    /// Gives `None` unless the view has instructions that were counted with their stacks.
-    pub(in crate::compare) fn of(view: &View) -> Option<Self> {
+    /// Gives `None` unless the view has instructions that were counted with their stacks. The
+    /// digests come from the `whole` run's profile, which reads them once for all its benchmarks.
+    pub(in crate::compare) fn of(view: &View, whole: &Profile) -> Option<Self> {
         let (waiting, profile) = (view.waiting()?, view.profile);
         let (own, edges) = view.work();
-        let (digests, one) = (profile.digests(), |value| Counts::of([value]));
+        let (digests, one) = (whole.digests(), |value| Counts::of([value]));
         let name = |function| profile.sites.full_name(function).to_owned();
         let mut functions =
             BTreeMap::from([INTERRUPTS, ROOTS].map(|it| (it.to_owned(), Function::default())));
@@ -20,7 +21,7 @@ impl Work {
             functions.insert(
                 name(id),
                 Function {
-                    code: digests.of_function(id),
+                    code: digests.of_function(&name(id)),
                     entries,
                     own,
                     rounds,
@@ -33,7 +34,7 @@ impl Work {
                 Origin::Site(site) => {
                     let frames = &profile.sites.get(site).frames;
                     let id = frames[0].function;
-                    (name(id), digests.of_function(id), frames[frames.len() - 1].source)
+                    (name(id), digests.of_function(&name(id)), frames[frames.len() - 1].source)
                 }
                 Origin::Interrupts => (INTERRUPTS.into(), 0, None),
                 Origin::Roots => (ROOTS.into(), 0, None),
@@ -52,6 +53,15 @@ impl Work {
                 .add(&Calls { sites: 1, count: one(edge.calls), work: one(edge.work as f64) }, 1.0);
         }
         let (total, waiting) = (one((view.total() - waiting) as f64), one(waiting as f64));
-        Some(Self { runs: 1, total, waiting, layout: digests.layout, paced: None, functions })
+        let amounts = one(view.units().map_or(0.0, |it| it.amount as f64));
+        Some(Self {
+            runs: 1,
+            total,
+            waiting,
+            amounts,
+            layout: digests.layout,
+            paced: None,
+            functions,
+        })
     }
 }

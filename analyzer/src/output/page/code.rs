@@ -11,9 +11,10 @@ const MAX_BYTES: u64 = 120 << 10;
 /// The weight of a function's callees relative to its own cost, in choosing what to list.
 const CALLEE_WEIGHT: f64 = 0.01;
 
-/// Lists the functions with the largest shares of any phase and event.
+/// Lists the functions with the largest shares of any phase, benchmark and event.
 pub fn listing(profiles: &RunProfiles) -> Listing {
-    Listing::read(&profiles.profile.model.images, profiles.events().flat_map(wanted), MAX_BYTES)
+    let all = profiles.events().flat_map(|it| [it].into_iter().chain(it.benchmarks()));
+    Listing::read(&profiles.profile.model.images, all.flat_map(wanted), MAX_BYTES)
 }
 
 fn wanted(profile: &Profile) -> Vec<CodeToList> {

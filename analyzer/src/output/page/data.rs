@@ -9,6 +9,9 @@ use super::diff::{Summary, TabChange};
 use super::timed::Timed;
 use crate::support::{StackRow, StackTable, Table, insert, intern};
 
+/// The benchmarks of one event get this many nodes, which keeps a page quick to open.
+const MAX_BENCHMARK_NODES: usize = 500_000;
+
 #[derive(Default, Serialize)]
 pub struct Page {
     pub console: Vec<(u64, String)>,
@@ -16,7 +19,26 @@ pub struct Page {
     pub timed: Vec<Timed>,
     pub code: Code,
     pub summary: Option<Summary>,
+    pub suite: Option<Suite>,
 }
+
+/// The table of benchmarks.
+#[derive(Default, Serialize)]
+pub struct Suite {
+    pub headings: Vec<String>,
+    pub rows: Vec<SuiteRow>,
+    pub opened: String,
+}
+
+#[derive(Serialize)]
+pub struct SuiteRow {
+    pub name: String,
+    pub event: String,
+    pub cells: Vec<SuiteCell>,
+}
+
+/// A cell's text, the number that it is sorted by, its class, and the page of another case that it leads to.
+pub type SuiteCell = (String, Option<f64>, &'static str, Option<String>);
 
 /// The instructions of the functions that cost most.
 #[derive(Default, Serialize)]
@@ -57,6 +79,19 @@ pub struct Data {
     pub categories: Vec<String>,
     pub category_of: BTreeMap<String, usize>,
     pub sources: BTreeMap<u32, BTreeMap<u32, String>>,
+    pub benchmark: String,
+    pub benchmarks: Vec<Data>,
+}
+
+impl Data {
+    /// Adds the data of benchmarks, until they have [`MAX_BENCHMARK_NODES`].
+    pub fn add_benchmarks(&mut self, all: impl Iterator<Item = Self>) {
+        let mut nodes = 0;
+        self.benchmarks.extend(all.take_while(|it| {
+            nodes += it.calls.nodes.rows().len();
+            nodes <= MAX_BENCHMARK_NODES
+        }));
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -65,6 +100,7 @@ pub struct Tab {
     pub total: u64,
     pub note: String,
     pub span: Option<[u64; 2]>,
+    pub units: Option<(u64, String)>,
     pub change: Option<TabChange>,
 }
 

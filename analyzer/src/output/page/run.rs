@@ -1,11 +1,12 @@
 //! Builds the page of one run, `flamegraph.html`.
 
 use super::code::{code, listing};
-use super::data::{Data, Page, Tab};
+use super::data::{Data, Page, Suite, SuiteRow, Tab};
 use super::html::html;
 use super::stacks::Nodes;
 use super::timed::timed;
 use crate::model::Listing;
+use crate::output::benchmarks::headings;
 use crate::output::categories::Categories;
 use crate::output::overview::{ignored_note, method_notes, waiting_note};
 use crate::output::run_profiles::RunProfiles;
@@ -17,16 +18,59 @@ pub fn page(profiles: &RunProfiles) -> String {
     let (lines, listing) = (profiles.profile.raw().console.0.iter(), listing(profiles));
     html(&Page {
         console: lines.map(|line| (line.number, line.text.clone())).collect(),
-        events: profiles.events().map(|profile| data(profile, profiles.run, &listing)).collect(),
+        events: profiles
+            .events()
+            .map(|profile| with_benchmarks(profile, profiles.run, &listing))
+            .collect(),
+        suite: suite(profiles),
         timed: timed(profiles.profile),
         code: code(&listing, profiles.profile),
         summary: None,
     })
 }
 
+fn suite(profiles: &RunProfiles) -> Option<Suite> {
+    let rows = profiles.events().flat_map(|profile| {
+        profile.benchmark_costs().into_iter().map(|cost| {
+            let ([per_unit, unit, total, runs, spread, name], event) =
+                (cost.cells(), printable(profile.event_name()).into());
+            let ranks = [
+                None,
+                Some(cost.per_unit),
+                None,
+                Some(cost.total as f64),
+                Some(cost.runs as f64),
+                None,
+            ];
+            let cells = [name, per_unit, unit, total, runs, spread].into_iter().zip(ranks);
+            SuiteRow {
+                name: cost.name,
+                event,
+                cells: cells.map(|(text, rank)| (text, rank, "", None)).collect(),
+            }
+        })
+    });
+    let rows = Some(Vec::from_iter(rows)).filter(|rows| !rows.is_empty())?;
+    let [_, per, total, runs, spread, name] = headings(profiles.profile);
+    Some(Suite {
+        headings: [name, "cost", per, total, runs, spread].map(String::from).into(),
+        rows,
+        ..Suite::default()
+    })
+}
+
+fn with_benchmarks(profile: &Profile, run: &Run, listing: &Listing) -> Data {
+    let mut whole = data(profile, run, listing);
+    // The page takes these two from the whole run, since a copy for each benchmark would be large.
+    whole.console_line_micros = profile.line_micros();
+    let marks = profile.raw().named_marks();
+    whole.marks = marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect();
+    whole.add_benchmarks(profile.benchmarks().iter().map(|it| data(it, run, listing)));
+    whole
+}
+
 fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
     let whole = profile.view(Selection::Whole);
-    let marks = profile.raw().named_marks();
     let mut data = Data {
         event: printable(profile.event_name()).into(),
         title: profile.title(),
@@ -41,8 +85,7 @@ fn data(profile: &Profile, run: &Run, listing: &Listing) -> Data {
         is_sampled: !profile.event().samples_everything(),
         main_tab: profile.main_selection().name().into(),
         step_micros: profile.timeline.step_micros,
-        console_line_micros: profile.line_micros(),
-        marks: marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect(),
+        benchmark: profile.benchmark_name().unwrap_or_default().into(),
         ..Data::default()
     };
     let switches = profile.task_switches(Selection::Whole);
@@ -91,5 +134,13 @@ fn tab(view: &View) -> Tab {
         _ => String::new(),
     };
     let span = if let Selection::Phase(_) = view.selection { view.span_micros() } else { None };
-    Tab { name, total: view.total(), note, span: span.map(|it| [it.start, it.end]), change: None }
+    let units = view.units().map(|it| (it.amount, it.singular().into()));
+    Tab {
+        name,
+        total: view.total(),
+        note,
+        span: span.map(|it| [it.start, it.end]),
+        units,
+        change: None,
+    }
 }

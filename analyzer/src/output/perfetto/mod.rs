@@ -15,7 +15,7 @@ use crate::window::Phase;
 use builder::{Builder, TrackId};
 
 pub fn trace(profile: &Profile) -> Option<Vec<u8>> {
-    let spans = profile.raw().spans.as_ref()?;
+    let spans = profile.spans()?;
     let mut builder = Builder::default();
     let title = format!("{}, in {} time", profile.title(), profile.clock_name()?);
     let root = builder.track(&title, None);

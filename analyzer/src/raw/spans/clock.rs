@@ -7,6 +7,7 @@ use std::ops::Range;
 use qperf_format::recording::Moment;
 
 use crate::raw::console::Console;
+use crate::suite::Suite;
 use crate::window::{Phase, Window};
 
 pub struct Clock {
@@ -17,25 +18,52 @@ pub struct Clock {
     lines: Vec<Option<u64>>,
     /// The first reading after each mark.
     marks: Vec<Option<u64>>,
+    /// The first reading after each start and each stop of the suite's runs.
+    edges: Vec<Option<(u64, Moment)>>,
     /// `--start-sec` and `--stop-sec` in host seconds, each with its time on this clock.
     wanted: [(f64, Option<u64>); 2],
     pub end: u64,
 }
 
 impl Clock {
-    pub fn new(is_host_time: bool, console: &Console, marks: usize, seconds: &Range<f64>) -> Self {
+    pub fn new(
+        is_host_time: bool,
+        console: &Console,
+        marks: usize,
+        suite: &Suite,
+        seconds: &Range<f64>,
+    ) -> Self {
         let (lines, marks) = (vec![None; console.0.len()], vec![None; marks + 1]);
         let wanted = [(seconds.start, (seconds.start == 0.0).then_some(0)), (seconds.end, None)];
-        Self { is_host_time, phases: [None; 3], lines, marks, wanted, end: 0 }
+        Self {
+            is_host_time,
+            phases: [None; 3],
+            lines,
+            marks,
+            edges: vec![None; 2 * suite.runs.len()],
+            wanted,
+            end: 0,
+        }
     }
 
-    pub fn add(&mut self, (nanos, moment): (u64, Moment), window: &Window, console: &Console) {
+    pub fn add(
+        &mut self,
+        (nanos, moment): (u64, Moment),
+        window: &Window,
+        console: &Console,
+        suite: &Suite,
+    ) {
         let keep_earliest = |slot: &mut Option<u64>, nanos: u64| {
             *slot = Some(slot.map_or(nanos, |it| it.min(nanos)))
         };
         self.end = self.end.max(nanos);
         let phase = &mut self.phases[window.phase_at(moment) as usize];
         *phase = Some(phase.filter(|it| it.0 <= nanos).unwrap_or((nanos, moment)));
+        let started = suite.runs.partition_point(|run| run.start.0.precedes(moment));
+        let passed = 2 * started - usize::from(suite.run_at(moment).is_some());
+        let later =
+            self.edges[..passed].iter_mut().rev().take_while(|it| it.is_none_or(|it| it.0 > nanos));
+        later.for_each(|edge| *edge = Some((nanos, moment)));
         keep_earliest(&mut self.lines[console.line_at(moment.console) as usize], nanos);
         if let Some(mark) = self.marks.get_mut(moment.marks as usize) {
             keep_earliest(mark, nanos);
@@ -67,6 +95,19 @@ impl Clock {
         let parts = starts.iter().zip(ends).map(|(&(phase, moment, start), end)| {
             let end = end.min(time.end).min(until);
             (phase, moment, end.saturating_sub(start.max(time.start).max(from)))
+        });
+        parts.filter(|&(.., nanos)| nanos > 0).collect()
+    }
+
+    /// The same for the runs of benchmarks, each of which is given by its index.
+    pub fn in_runs(&self, time: Range<u64>) -> Vec<(usize, Moment, u64)> {
+        let [from, until] = self.wanted.map(|(_, nanos)| nanos.unwrap_or(u64::MAX));
+        let time = time.start.max(from)..time.end.min(until);
+        let first = self.edges.partition_point(|it| it.is_some_and(|it| it.0 <= time.start)) / 2;
+        let parts = self.edges.chunks(2).enumerate().skip(first).map_while(|(run, edges)| {
+            let (start, moment) = edges[0].filter(|it| it.0 < time.end)?;
+            let end = edges[1].map_or(self.end, |it| it.0).min(time.end);
+            Some((run, moment, end.saturating_sub(start.max(time.start))))
         });
         parts.filter(|&(.., nanos)| nanos > 0).collect()
     }

@@ -53,6 +53,8 @@ pub enum Hook {
     Mark,
     TaskSwitch,
     Counter,
+    BenchStart,
+    BenchStop,
 }
 
 /// The accesses that QEMU makes for each element of a repeated string instruction.
@@ -159,7 +161,7 @@ pub struct Arch {
     /// Call instructions, each with its length.
     pub calls: &'static [(u8, Pattern)],
     pub control: Control,
-    pub hooks: [(Hook, &'static [u8]); 5],
+    pub hooks: [(Hook, &'static [u8]); 7],
     /// Prefix bytes to skip before matching `unfailing` or `string_operations`.
     pub prefixes: &'static [Pattern],
     /// Common instructions that can neither fault nor reach a device.

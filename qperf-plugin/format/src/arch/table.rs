@@ -35,10 +35,11 @@ const fn twice(access: Access) -> Rounds {
     Rounds { access, is_doubled: true }
 }
 
-/// The five hooks, from the bytes of their no-op as a function of the hook's number.
+/// The hooks, from the bytes of their no-op as a function of the hook's number.
 macro_rules! hooks {
     (|$number:ident| $bytes:expr) => {
-        hooks!($number, $bytes; WorkloadStart 1, WorkloadStop 2, Mark 3, TaskSwitch 4, Counter 5)
+        hooks!($number, $bytes; WorkloadStart 1, WorkloadStop 2, Mark 3, TaskSwitch 4, Counter 5,
+            BenchStart 6, BenchStop 7)
     };
     ($number:ident, $bytes:expr; $($hook:ident $value:literal),*) => {
         [$((Hook::$hook, &const { let $number: u32 = $value; $bytes })),*]

@@ -17,17 +17,29 @@ pub enum MarkKind {
     Enter,
     /// The guest is stuck in a fault handler. The mark's name says in which, and why.
     Stuck,
+    /// A run of the benchmark with the mark's name has started, at a hook or a `--bench` function.
+    BenchStart,
+    /// That run has stopped. The mark's name is the unit of its amount.
+    BenchStop,
+    /// The time of `--stop-after` is over.
+    Deadline,
 }
+
+/// The most marks of each kind, so that a flood of one kind cannot crowd out another.
+pub const MAX_MARKS: u64 = 100_000;
 
 impl MarkKind {
     /// In the order of their numbers in a recording.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::WorkloadStart,
         Self::WorkloadStop,
         Self::Named,
         Self::Function,
         Self::Enter,
         Self::Stuck,
+        Self::BenchStart,
+        Self::BenchStop,
+        Self::Deadline,
     ];
 }
 
@@ -38,6 +50,8 @@ pub struct Mark {
     /// When the mark was made. `moment.marks` is this mark's own index.
     pub moment: Moment,
     pub cpu: Option<u32>,
+    /// How much a benchmark's run has handled, or zero.
+    pub amount: u64,
 }
 
 impl Mark {
@@ -49,6 +63,9 @@ impl Mark {
             [micros, console, marks].into_iter().for_each(|number| out.unsigned(number));
             self.cpu.put(out);
             out.unsigned(instructions);
+            if self.kind == MarkKind::BenchStop {
+                out.unsigned(self.amount);
+            }
         })
     }
 
@@ -56,6 +73,8 @@ impl Mark {
         let (kind, name) = (input.one_of(&MarkKind::ALL)?, input.text()?);
         let (micros, console, marks) = (input.unsigned()?, input.unsigned()?, input.unsigned()?);
         let (cpu, instructions) = (Option::get(input)?, input.unsigned()?);
-        Ok(Self { kind, name, moment: Moment { micros, instructions, console, marks }, cpu })
+        let amount = if kind == MarkKind::BenchStop { input.unsigned()? } else { 0 };
+        let moment = Moment { micros, instructions, console, marks };
+        Ok(Self { kind, name, moment, cpu, amount })
     }
 }

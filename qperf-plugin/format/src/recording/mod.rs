@@ -23,7 +23,7 @@ mod version1;
 pub use chunk::Chunk;
 pub use counts::{Counts, InstructionCount, SplitPoint};
 pub use header::{Header, MAGIC, VERSION};
-pub use mark::{Mark, MarkKind};
+pub use mark::{MAX_MARKS, Mark, MarkKind};
 pub use module::{Map, Module, Role};
 pub use path_counts::{Agreement, Difference, Instructions, PathCount, PathCounts, TaskDetail};
 pub use paths::{CallPath, MAX_PATHS, PathId, Paths, Transfer};

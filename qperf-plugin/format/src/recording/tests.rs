@@ -184,7 +184,13 @@ fn small_records() -> [Record; 5] {
     let moment = Moment { micros: 1, instructions: 2, console: 3, marks: 4 };
     let placement = Placement { module: LAST_MODULE, offset: 1 << 63 };
     [
-        Record::Mark(Mark { kind: MarkKind::Named, name: name.clone(), moment, cpu: None }),
+        Record::Mark(Mark {
+            kind: MarkKind::Named,
+            name: name.clone(),
+            moment,
+            cpu: None,
+            amount: 0,
+        }),
         Record::Counter(Counter { name: name.clone(), total: 8 }),
         Record::Module(Module {
             id: LAST_MODULE,

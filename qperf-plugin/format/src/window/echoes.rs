@@ -1,6 +1,8 @@
 //! Tells a shell's echo of typed commands from the guest's own output, so that a start or stop
 //! marker inside a command is not mistaken for output.
 
+use std::ops::Range;
+
 use super::spec::WindowSpec;
 use crate::console::Repaint;
 
@@ -16,10 +18,7 @@ impl Echoes {
     /// Says whether `byte` is echo. `length` is the console's length with this byte. The bytes of
     /// escape sequences must not be passed.
     pub fn is_echo(&mut self, spec: &WindowSpec, byte: u8, length: u64) -> bool {
-        let setups = spec.setup_echoes.iter().map(|echo| (&echo.bytes, &echo.repaint_starts));
-        let workload =
-            spec.typing.iter().filter_map(|it| Some((it.echo.as_ref()?, &it.repaint_starts)));
-        for (bytes, repaint_starts) in setups.chain(workload).skip(self.entered) {
+        while let Some((bytes, repaint_starts)) = echo_at(spec, self.entered) {
             if length <= bytes.start {
                 break;
             } else if length <= bytes.end {
@@ -30,4 +29,19 @@ impl Echoes {
         }
         self.repaint.includes(byte, length)
     }
+}
+
+/// The bytes of the echo with this index, and the characters with which its repaint may begin.
+fn echo_at(spec: &WindowSpec, index: usize) -> Option<(&Range<u64>, &Option<String>)> {
+    let echo = match index.checked_sub(spec.setup_echoes.len()) {
+        None => &spec.setup_echoes[index],
+        Some(0) => {
+            return spec
+                .typing
+                .as_ref()
+                .and_then(|it| Some((it.echo.as_ref()?, &it.repaint_starts)));
+        }
+        Some(later) => spec.workloads.get(later)?.echo.as_ref()?,
+    };
+    Some((&echo.bytes, &echo.repaint_starts))
 }

@@ -9,12 +9,16 @@
 //! can follow one run.
 
 mod echoes;
+mod lines;
 mod output;
 mod search;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod workloads;
 
 pub use echoes::Echoes;
+pub use lines::{Automaton, LinePatterns, MatchedLine, State};
 pub use search::{Boundary, Window};
-pub use spec::{Echo, PromptReturn, Trigger, Typing, WindowSpec};
+pub use spec::{Echo, PromptReturn, Trigger, Typing, WindowSpec, Workload};
+pub use workloads::Position;

@@ -7,12 +7,15 @@
 //! Enter until the shell's prompt returns.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::echoes::Echoes;
+use super::lines::{LinePatterns, LineWatch, MatchedLine};
 use super::spec::{PromptReturn, Trigger, Typing, WindowSpec};
+use super::workloads::{Position, WorkloadStarts};
 use crate::console::{Matcher, VisibleText};
 use crate::phase::Phase;
-use crate::recording::{Mark, MarkKind, Moment, SplitPoint};
+use crate::recording::{MAX_MARKS, Mark, MarkKind, Moment, SplitPoint};
 
 /// Where the workload starts or stops, and what made it do so.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,8 +34,10 @@ pub struct Window {
     pub stop: Option<Boundary>,
     /// A stop that came while the start was still awaited. The run then has no workload.
     pub stopped_early: Option<Trigger>,
-    /// How often the start hook or marker came again after the stop.
-    pub later_starts: u64,
+    /// The starts and stops, in turn, that hooks or markers made after the first stop.
+    pub repeats: Vec<Boundary>,
+    /// How many marks have started or stopped a benchmark.
+    pub benchmark_marks: u64,
     /// The fault handler in which the guest got stuck, and why. This is no boundary. It is kept
     /// here because the window is the harness's reader of marks, and such a mark ends the run.
     pub stuck_in: Option<String>,
@@ -51,6 +56,8 @@ pub struct Window {
     /// Whether the prompt's text has appeared in the workload, unconfirmed. It may be the command's
     /// own output, and only the harness can find out, by typing a question to the shell.
     may_have_seen_prompt: bool,
+    lines: Option<LineWatch>,
+    workloads: WorkloadStarts,
 }
 
 impl Window {
@@ -64,13 +71,25 @@ impl Window {
         window
     }
 
-    /// Scans the console's next bytes. Calls `split` with the console's length wherever a phase
-    /// begins, and after each text that the harness may later confirm as the shell's prompt.
+    /// Also looks for the lines that start and stop benchmarks.
+    pub fn with_lines(self, patterns: Option<Arc<LinePatterns>>) -> Self {
+        Self { lines: patterns.map(LineWatch::new), ..self }
+    }
+
+    /// Scans the console's next bytes. Calls `split` with the console's length wherever a phase or a
+    /// benchmark begins or ends, and after each text that the harness may later confirm as the shell's prompt.
     pub fn add_text(&mut self, text: &[u8], mut split: impl FnMut(u64)) {
         for &byte in text {
             self.scanned += 1;
-            if self.visible.shows(byte) && self.scan_byte(byte) {
-                split(self.scanned);
+            let length = self.scanned;
+            if self.visible.shows(byte) && !self.echoes.is_echo(&self.spec, byte, length) {
+                let is_line = self.lines.as_mut().is_some_and(|it| it.add_byte(byte, length));
+                if self.scan_byte(byte)
+                    | self.workloads.add_byte(&self.spec, byte, length)
+                    | is_line
+                {
+                    split(length);
+                }
             }
             self.apply_marks_up_to(self.scanned);
         }
@@ -85,6 +104,33 @@ impl Window {
     /// Applies the marks that still wait for console text, in a run whose console has ended.
     pub fn finish(&mut self) {
         self.apply_marks_up_to(u64::MAX);
+        self.lines.iter_mut().for_each(LineWatch::end_line);
+    }
+
+    pub fn matched_lines(&self) -> &[MatchedLine] {
+        self.lines.as_ref().map_or(&[], |lines| &lines.matched)
+    }
+
+    /// Where each of the spec's `workloads` has started so far.
+    pub fn workload_starts(&self) -> &[Position] {
+        &self.workloads.starts
+    }
+
+    /// Whether the guest has started more runs of benchmarks than can be recorded.
+    pub fn has_too_many_runs(&self) -> bool {
+        self.benchmark_marks >= 2 * MAX_MARKS || self.lines.as_ref().is_some_and(LineWatch::is_full)
+    }
+
+    /// Whether the workload has started again after its stop, and not stopped again.
+    pub fn is_repeating(&self) -> bool {
+        !self.repeats.len().is_multiple_of(2)
+    }
+
+    /// Whether a benchmark that starts now may count. None does outside boundaries that the user named.
+    pub fn takes_benchmarks(&self) -> bool {
+        let has_stopped =
+            self.stop.is_some() && (self.spec.stop.is_some() || self.spec.typing.is_some());
+        !self.awaits_start() && (!has_stopped || self.is_repeating())
     }
 
     /// How many console bytes have been added.
@@ -167,9 +213,6 @@ impl Window {
 
     /// Scans the latest visible byte, and says whether a phase begins or may begin after it.
     fn scan_byte(&mut self, byte: u8) -> bool {
-        if self.echoes.is_echo(&self.spec, byte, self.scanned) {
-            return false;
-        }
         let entered_at = self.workload_typing().and_then(Typing::entered_at);
         let follows_enter = entered_at.is_some_and(|entered_at| self.scanned > entered_at);
         self.has_responded |= follows_enter;
@@ -181,7 +224,11 @@ impl Window {
                 self.open(self.here(marker.clone()));
                 return self.start.is_some();
             }
-            Some(_) => self.later_starts += u64::from(is_start_marker && self.stop.is_some()),
+            Some(marker) if is_start_marker && self.may_repeat() => {
+                self.repeat(self.here(marker.clone()));
+                return true;
+            }
+            Some(_) => {}
             // A newline is the shell accepting the command, so the workload starts here. Any other
             // byte is the command's own output, which may come late, so the workload starts at
             // Enter.
@@ -211,10 +258,10 @@ impl Window {
             }
             _ => is_match,
         };
-        if !is_stop || self.stop.is_some() {
+        let trigger = is_stop.then(|| trigger.clone());
+        let Some(trigger) = trigger.filter(|_| self.stop.is_none() || self.is_repeating()) else {
             return false;
-        }
-        let trigger = trigger.clone();
+        };
         self.close(self.here(trigger));
         self.stop.is_some()
     }
@@ -234,12 +281,16 @@ impl Window {
         match kind {
             MarkKind::Enter => {
                 self.enter = Some(here(Trigger::Command));
+                self.workloads.add_enter(&self.spec, (point, moment.console));
                 // A shell without echo prints no newline for Enter, so the workload starts now.
                 let is_silent =
                     self.workload_typing().is_some_and(|typing| typing.repaint_starts.is_none());
                 if is_silent && self.start.is_none() && self.spec.start.is_none() {
                     self.open(here(Trigger::Command));
                 }
+            }
+            // Several typed commands make one workload, whatever hooks their programs call.
+            MarkKind::WorkloadStart | MarkKind::WorkloadStop if !self.spec.workloads.is_empty() => {
             }
             MarkKind::WorkloadStart if self.spec.start.is_none() => {
                 // A hook is more exact than a typed command and its prompt, so it replaces
@@ -249,8 +300,8 @@ impl Window {
                 {
                     self.stop = None;
                     self.open(here(Trigger::Hook));
-                } else if self.stop.is_some() {
-                    self.later_starts += 1;
+                } else if self.may_repeat() {
+                    self.repeat(here(Trigger::Hook));
                 }
             }
             MarkKind::WorkloadStop if self.spec.stop.is_none() && !self.awaits_start() => {
@@ -260,11 +311,20 @@ impl Window {
                 let function = Trigger::Function(name);
                 if self.start.is_none() && self.spec.start.as_ref() == Some(&function) {
                     self.open(here(function));
-                } else if self.spec.stop.as_ref() == Some(&function) && !self.awaits_start() {
+                } else if self.spec.stop.as_ref() == Some(&function)
+                    && !self.awaits_start()
+                    && self.stop.is_none()
+                {
                     // The stop function may also run during boot, so an early entry is ignored.
                     self.close(here(function));
                 }
             }
+            MarkKind::Deadline => {
+                if let Some(time @ Trigger::Time(_)) = &self.spec.stop {
+                    self.close(here(time.clone()));
+                }
+            }
+            MarkKind::BenchStart | MarkKind::BenchStop => self.benchmark_marks += 1,
             MarkKind::Stuck => self.stuck_in = Some(name),
             MarkKind::WorkloadStart | MarkKind::WorkloadStop | MarkKind::Named => {}
         }
@@ -298,8 +358,22 @@ impl Window {
         }
     }
 
+    fn may_repeat(&self) -> bool {
+        self.stop.is_some()
+            && !self.is_repeating()
+            && !self.spec.cuts_off()
+            && (self.repeats.len() as u64) < 2 * MAX_MARKS
+    }
+
+    fn repeat(&mut self, start: Boundary) {
+        self.repeats.push(start);
+        self.reset_stop_text();
+    }
+
     fn close(&mut self, boundary: Boundary) {
-        if !self.awaits_start() {
+        if self.is_repeating() {
+            return self.repeats.push(boundary);
+        } else if !self.awaits_start() {
             self.stop.get_or_insert(boundary);
             return;
         }

@@ -23,6 +23,8 @@ pub enum Trigger {
     Command,
     /// The shell's prompt came back after the typed command.
     Prompt(String),
+    /// This much of the guest's time had passed since the start.
+    Time(String),
 }
 
 impl fmt::Display for Trigger {
@@ -33,6 +35,7 @@ impl fmt::Display for Trigger {
             Self::Hook => f.write_str("hook"),
             Self::Command => f.write_str("command"),
             Self::Prompt(text) => write!(f, "prompt {text:?}"),
+            Self::Time(text) => write!(f, "time of {text}"),
         }
     }
 }
@@ -99,6 +102,25 @@ pub struct Echo {
     pub repaint_starts: Option<String>,
 }
 
+/// One of several commands that are typed in turn, each of which is a benchmark.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(Serialize, Deserialize))]
+pub struct Workload {
+    pub name: String,
+    pub command: String,
+    /// This is there once the typing has begun, and has an end of `u64::MAX` until Enter.
+    pub echo: Option<Echo>,
+    /// The console's length at the prompt that is proven to have followed the command.
+    pub returned: Option<u64>,
+}
+
+impl Workload {
+    /// The command's echo, once Enter has been pressed.
+    pub fn entered(&self) -> Option<&Echo> {
+        self.echo.as_ref().filter(|echo| echo.bytes.end != u64::MAX)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(Serialize, Deserialize))]
 pub struct WindowSpec {
@@ -106,7 +128,20 @@ pub struct WindowSpec {
     /// typed command and its prompt.
     pub start: Option<Trigger>,
     pub stop: Option<Trigger>,
+    /// Which entry of the stop function stops the workload, if the user has said.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub stop_count: Option<u64>,
+    /// With `workloads`, this has the first of their commands and the prompt after the last.
     pub typing: Option<Typing>,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub workloads: Vec<Workload>,
+    /// The values of `--bench`, `--bench-start` and `--bench-stop`.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub bench: Vec<String>,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub bench_start: Option<String>,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub bench_stop: Option<String>,
     /// The echo of each `--setup` command, in a run that types no workload.
     #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub setup_echoes: Vec<Echo>,
@@ -127,12 +162,31 @@ impl WindowSpec {
         if let Some(typing) = &mut spec.typing {
             (typing.command, typing.returned) = (String::new(), PromptReturn::Unproven);
         }
+        for workload in &mut spec.workloads {
+            *workload = Workload { echo: workload.echo.take(), ..Workload::default() };
+        }
         spec
+    }
+
+    /// Whether the stop cuts off a program that would run on, so that nothing after it is of interest.
+    pub fn cuts_off(&self) -> bool {
+        self.stop_count.is_some() || matches!(self.stop, Some(Trigger::Time(_)))
+    }
+
+    /// Whether the user has asked for benchmarks. A guest's hooks can have some without that.
+    pub fn names_benchmarks(&self) -> bool {
+        !self.workloads.is_empty() || !self.bench.is_empty() || self.bench_stop.is_some()
     }
 }
 
-wire_enum! { Trigger { Marker(text), Function(name), Hook, Command, Prompt(text) } }
+wire_enum! { Trigger { Marker(text), Function(name), Hook, Command, Prompt(text), Time(text) } }
 wire_struct! { Typing { prompt, command, echo, repaint_starts, returned, may_be_busy } }
 wire_enum! { PromptReturn { FirstSighting, Unproven, At(length) } }
 wire_struct! { Echo { bytes, repaint_starts } }
-wire_struct! { WindowSpec { start, stop, typing, setup_echoes, unentered, stops_in_boot } }
+wire_struct! { Workload { name, command, echo, returned } }
+wire_struct! {
+    WindowSpec {
+        start, stop, stop_count, typing, workloads, bench, bench_start, bench_stop, setup_echoes,
+        unentered, stops_in_boot
+    }
+}

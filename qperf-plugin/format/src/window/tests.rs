@@ -42,7 +42,7 @@ fn in_console(start: u64, stop: u64) -> [Option<SplitPoint>; 2] {
 fn feed(window: &mut Window, marks: &[(MarkKind, &str)]) {
     for (&(kind, name), marks) in marks.iter().zip(0..) {
         let moment = Moment { marks, ..Moment::default() };
-        window.add_mark(Mark { kind, name: name.into(), moment, cpu: None });
+        window.add_mark(Mark { kind, name: name.into(), moment, cpu: None, amount: 0 });
     }
 }
 
@@ -148,7 +148,13 @@ fn a_mark_waits_for_the_text_that_was_printed_before_it() {
     let stop = Some(Trigger::Function("f".into()));
     let mut window = Window::new(WindowSpec { start: marker("GO"), stop, ..Default::default() });
     let moment = Moment { console: 2, ..Moment::default() };
-    window.add_mark(Mark { kind: MarkKind::Function, name: "f".into(), moment, cpu: None });
+    window.add_mark(Mark {
+        kind: MarkKind::Function,
+        name: "f".into(),
+        moment,
+        cpu: None,
+        amount: 0,
+    });
     window.add_text(b"GO", |_| {});
     assert_eq!(boundaries(&window), [Some(SplitPoint::Console(2)), Some(SplitPoint::Mark(0))]);
 }
@@ -178,7 +184,7 @@ proptest! {
             for &word in &words {
                 let hooks = [("start", MarkKind::WorkloadStart), ("stop", MarkKind::WorkloadStop)];
                 if let Some((_, kind)) = hooks.into_iter().find(|hook| hook.0 == word) {
-                    window.add_mark(Mark { kind, name: String::new(), moment, cpu: None });
+                    window.add_mark(Mark { kind, name: String::new(), moment, cpu: None, amount: 0 });
                     splits.push(SplitPoint::Mark(moment.marks));
                     moment.marks += 1;
                 } else {

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst,
+};
 
 use qperf_format::address::Location;
 use qperf_format::arch::Mode;
@@ -20,6 +22,9 @@ use crate::sync::lock;
 
 /// When a thread has this many counters, they are written out and made anew.
 const CAPACITY: usize = 1 << 21;
+
+/// This many consecutive counters share a flag which says that one of them has run.
+const GROUP: usize = 64;
 
 pub type CounterId = u32;
 /// A counter without links, which counts nothing.
@@ -59,6 +64,8 @@ pub struct Tally {
 
 pub struct Counters {
     rows: &'static [[AtomicU64; 4]; CAPACITY],
+    /// The flag of each group. A suite has its counts taken thousands of times, and most of them stand still.
+    has_run: [AtomicBool; CAPACITY / GROUP],
     /// The counter of the segment that started last.
     running: AtomicU32,
     /// How many of that segment's instructions have not started. Translated code keeps this up to date.
@@ -83,6 +90,7 @@ impl Counters {
     pub fn new(unstarted: &'static AtomicU8) -> Self {
         Self {
             rows: zeroed_table(),
+            has_run: [const { AtomicBool::new(false) }; CAPACITY / GROUP],
             running: NO_COUNTER.into(),
             unstarted,
             table: Mutex::default(),
@@ -120,6 +128,7 @@ impl Counters {
     pub fn count(&self, id: CounterId, unstarted: u8) {
         let runs = &self.row(id)[RUNS];
         runs.store(runs.load(Relaxed) + 1, Relaxed);
+        self.has_run[id as usize % CAPACITY / GROUP].store(true, Relaxed);
         self.running.store(id, Relaxed);
         self.unstarted.store(unstarted, Relaxed);
     }
@@ -175,8 +184,9 @@ impl Counters {
             1;
     }
 
-    /// Passes on what was counted since the last call.
-    pub fn take(&self, agreement: &mut Agreement, add: &mut impl FnMut(Tally)) {
+    /// Passes on what was counted since the last call. Unless this `is_thorough`, the last count of a
+    /// thread that is running may be left for later.
+    pub fn take(&self, is_thorough: bool, agreement: &mut Agreement, add: &mut impl FnMut(Tally)) {
         let Table { subjects, early_exits, misses, checks, .. } = &mut *lock(&self.table);
         checks.take(agreement);
         // The running segment counts as left early for now, which the next call takes back.
@@ -184,10 +194,22 @@ impl Counters {
         let mut exits =
             std::mem::replace(early_exits, running.iter().map(|&it| (it, -1)).collect());
         running.inspect(|&it| *exits.entry(it).or_default() += 1);
+        for &(id, _) in exits.keys() {
+            self.has_run[id as usize / GROUP].store(true, Relaxed);
+        }
         let mut exits = exits.into_iter().filter(|((id, _), _)| *id != NO_COUNTER).peekable();
-        for ((subject, segment, written), id) in subjects.iter_mut().zip(1..) {
+        let end = subjects.len() + 1;
+        let groups = (0..end.div_ceil(GROUP)).filter(|&group| {
+            let flag = &self.has_run[group];
+            flag.load(Relaxed) && flag.swap(false, SeqCst) || is_thorough
+        });
+        for index in groups.flat_map(|group| (group * GROUP).max(1)..end.min((group + 1) * GROUP)) {
+            let (id, (subject, segment, written)) = (index as CounterId, &mut subjects[index - 1]);
             let (runs, sizes) = (self.row(id)[RUNS].load(Relaxed), &{ *segment }.shape.sizes);
             let runs = runs - std::mem::replace(written, runs);
+            if runs == 0 && exits.peek().is_none_or(|((it, _), _)| *it != id) {
+                continue;
+            }
             let own =
                 Vec::from_iter(std::iter::from_fn(|| exits.next_if(|((it, _), _)| *it == id)));
             let (mut first, mut left) = (0, runs.cast_signed());

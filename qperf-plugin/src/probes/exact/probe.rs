@@ -166,9 +166,11 @@ impl ExactCounts {
     }
 
     /// Passes on what was counted since the last call, and returns the results of `check` since then.
-    pub fn take(&self, mut add: impl FnMut(Tally)) -> Agreement {
+    pub fn take(&self, is_thorough: bool, mut add: impl FnMut(Tally)) -> Agreement {
         let mut agreement = Agreement::default();
-        self.counters.iter().for_each(|counters| counters.take(&mut agreement, &mut add));
+        self.counters
+            .iter()
+            .for_each(|counters| counters.take(is_thorough, &mut agreement, &mut add));
         agreement
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use qperf_format::recording::Moment;
 
 use super::one_phase::OnePhase;
+use super::stop_after::StopAfter;
 use super::tracker::{LastAction, PhaseTracker};
 use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers};
@@ -21,6 +22,7 @@ pub struct ConsoleWatch {
     pub marks: &'static Marks,
     pub tracker: &'static PhaseTracker,
     pub one_phase: Option<&'static OnePhase>,
+    pub stop_after: Option<&'static StopAfter>,
 }
 
 impl ConsoleWatch {
@@ -37,6 +39,7 @@ impl ConsoleWatch {
             let marks = self.samplers.clock.marks();
             one_phase.update(vcpu, Moment { console, marks, ..Moment::default() });
         }
+        self.stop_after.inspect(|it| _ = it.follow_start(vcpu));
         !growth.lengths.is_empty()
     }
 

@@ -2,7 +2,7 @@
 //! starts the workload and at the one call of the `--stop-at` function that stops it. Any other
 //! call costs a few loads, so these may be hot functions.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use qperf_format::plan::Plan;
 use qperf_format::recording::MarkKind;
@@ -36,7 +36,8 @@ pub struct MarkedFunctions {
 /// The entry of a function that is to start the workload, or the one that is to stop it.
 struct AwaitedEntry {
     back_jumps: BackJumps,
-    is_marked: AtomicBool,
+    /// How many more entries it takes. At zero, the mark is recorded.
+    entries_left: AtomicU64,
 }
 
 impl MarkedFunctions {
@@ -47,19 +48,19 @@ impl MarkedFunctions {
         tracker: &'static PhaseTracker,
         typing: &'static Typing,
     ) -> Self {
-        let awaited = |trigger: &Option<Trigger>, jumps| {
+        let awaited = |trigger: &Option<Trigger>, jumps, entries: u64| {
             matches!(trigger, Some(Trigger::Function(_))).then(|| AwaitedEntry {
                 back_jumps: BackJumps::new(samplers, jumps),
-                is_marked: false.into(),
+                entries_left: entries.into(),
             })
         };
         let spec = &plan.window;
-        let start = awaited(&spec.start, &plan.start_back_jumps);
+        let start = awaited(&spec.start, &plan.start_back_jumps, 1);
         Self {
             functions: &plan.settings.marked_functions,
             has_one_function: start.is_some() && spec.start == spec.stop,
             start,
-            stop: awaited(&spec.stop, &plan.stop_back_jumps),
+            stop: awaited(&spec.stop, &plan.stop_back_jumps, spec.stop_count.unwrap_or(1)),
             // A run that counts no instructions has no periodic polls, and then every entry must poll.
             polls_left: UNLIMITED.into(),
             spec,
@@ -80,7 +81,10 @@ impl MarkedFunctions {
         }
         // At a shell without echo, this call may be the first sign that Enter was pressed.
         self.marks.check_for_enter(vcpu);
-        if self.due(function).is_some_and(|entry| !entry.is_marked.swap(true, Relaxed)) {
+        let count_down = |it: &AwaitedEntry| {
+            it.entries_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+        };
+        if self.due(function).map(count_down) == Some(Ok(1)) {
             self.marks.record(vcpu, MarkKind::Function, function.name.clone());
         }
     }
@@ -88,7 +92,7 @@ impl MarkedFunctions {
     /// The awaited entry of the start or the stop function, unless its mark is already recorded.
     fn unmarked(&self, is_start: bool) -> Option<&AwaitedEntry> {
         let entry = if is_start { &self.start } else { &self.stop };
-        entry.as_ref().filter(|entry| !entry.is_marked.load(Relaxed))
+        entry.as_ref().filter(|entry| entry.entries_left.load(Relaxed) > 0)
     }
 
     /// Which awaited entry, if any, a call of this function would be at present.

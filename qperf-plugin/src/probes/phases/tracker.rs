@@ -4,13 +4,13 @@
 
 use std::mem;
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use qperf_format::phase::Phase;
 use qperf_format::recording::{Mark, SplitPoint};
-use qperf_format::window::{Window, WindowSpec};
+use qperf_format::window::{LinePatterns, Window, WindowSpec};
 
 use crate::sampling::{Console, Typing};
 use crate::sync::lock;
@@ -40,8 +40,10 @@ pub struct PhaseTracker {
     console: &'static Console,
     typing: &'static Typing,
     split_counts: Option<SplitCounts>,
-    /// A copy of what the window says, for callbacks in hot functions that must not take a lock.
+    lines: Option<Arc<LinePatterns>>,
+    /// Copies of what the window says, for callbacks in hot functions that must not take a lock.
     awaits_start: AtomicBool,
+    takes_benchmarks: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -61,12 +63,14 @@ struct State {
 impl PhaseTracker {
     pub fn new(
         spec: WindowSpec,
+        lines: Option<Arc<LinePatterns>>,
         console: &'static Console,
         typing: &'static Typing,
         split_counts: Option<SplitCounts>,
     ) -> Self {
-        let window = Window::new(spec);
-        let awaits_start = window.awaits_start().into();
+        let window = Window::new(spec).with_lines(lines.clone());
+        let [awaits_start, takes_benchmarks] =
+            [window.awaits_start(), window.takes_benchmarks()].map(Into::into);
         let state = Mutex::new(State {
             window,
             marks: Vec::new(),
@@ -75,12 +79,23 @@ impl PhaseTracker {
             last_poll: Instant::now(),
             is_text_expected: false,
         });
-        Self { console, typing, split_counts, awaits_start, state }
+        Self { console, typing, split_counts, lines, awaits_start, takes_benchmarks, state }
     }
 
     /// Whether the workload is still to start. See [`Window::awaits_start`].
     pub fn awaits_start(&self) -> bool {
         self.awaits_start.load(Relaxed)
+    }
+
+    pub fn takes_benchmarks(&self) -> bool {
+        self.takes_benchmarks.load(Relaxed)
+    }
+
+    /// Where the workload started, if it is running now. The guest's reset is before any console text.
+    pub fn open_since(&self) -> Option<SplitPoint> {
+        let window = &lock(&self.state).window;
+        let start = window.start.as_ref().map_or(SplitPoint::Console(0), |it| it.point);
+        (window.has_workload() && window.stop.is_none()).then_some(start)
     }
 
     /// For each phase in order, whether the guest may be in it now.
@@ -114,7 +129,7 @@ impl PhaseTracker {
         self.split(SplitPoint::Mark(mark.moment.marks), false);
         state.marks.push(mark.clone());
         state.window.add_mark(mark);
-        self.awaits_start.store(state.window.awaits_start(), Relaxed);
+        self.publish(&state.window);
     }
 
     /// Scans the console's new text, and splits the counts wherever a phase may begin in it.
@@ -133,7 +148,7 @@ impl PhaseTracker {
         // search starts over. The spec is taken after the length, so it is never older than the
         // text.
         if let Some(spec) = self.typing.take_new_spec() {
-            state.window = Window::new(spec);
+            state.window = Window::new(spec).with_lines(self.lines.clone());
             state.marks.iter().for_each(|mark| state.window.add_mark(mark.clone()));
         }
         while state.window.scanned() < length {
@@ -150,8 +165,13 @@ impl PhaseTracker {
                 }
             });
         }
-        self.awaits_start.store(state.window.awaits_start(), Relaxed);
+        self.publish(&state.window);
         Growth { lengths, is_from_sender, since_last_poll }
+    }
+
+    fn publish(&self, window: &Window) {
+        self.awaits_start.store(window.awaits_start(), Relaxed);
+        self.takes_benchmarks.store(window.takes_benchmarks(), Relaxed);
     }
 
     fn split(&self, point: SplitPoint, is_at_sender: bool) {

@@ -6,7 +6,6 @@ mod hit;
 mod hook;
 mod locks;
 mod open;
-mod sites;
 mod slowest;
 mod time_slice;
 mod tracker;
@@ -19,13 +18,13 @@ use qperf_format::recording::{Span, SpanKind, Task};
 use qperf_format::timing::{Purpose, Return, WatchedFunction};
 
 use super::probe::{Probe, Translation};
-use crate::guest::{ALIAS_ALIGNMENT, Machine, Point};
+use super::return_sites::{Site, Sites};
+use crate::guest::{Machine, Point};
 use crate::qemu::{Callback, Vcpu};
 use crate::sampling::{Sampler, Samplers, Timekeeper};
 use crate::sync::{forever, lock};
 use hit::Hit;
 use open::Call;
-use sites::{Site, Sites};
 use tracker::{End, Tracker};
 
 pub struct Timed {
@@ -57,7 +56,7 @@ impl Probe for Timed {
         if self.functions.is_empty() {
             return;
         }
-        if self.may_follow_call(translation) {
+        if self.sites.may_follow_call(translation) {
             let site = Site::at(first.address());
             self.sites.attach(&first, site, watch(0, Trigger::Returned(site)));
         }
@@ -135,15 +134,6 @@ impl Timed {
                 );
             }
         });
-    }
-
-    /// Whether a call instruction may come just before the block, so that calls can return there.
-    fn may_follow_call(&self, &Translation { arch, block, .. }: &Translation) -> bool {
-        let (address, mut before) = (block.address(), [0; 8]);
-        // The bytes before a page's start are not read, since that page may be unmapped or MMIO.
-        address % arch.page_size.min(ALIAS_ALIGNMENT) < before.len() as u64
-            || !self.samplers.guest.at_translation(block, |it| it.read(address - 8, &mut before))
-            || arch.ends_in_call(&before)
     }
 
     /// Called at a call instruction. An open call that it made earlier with the same stack pointer

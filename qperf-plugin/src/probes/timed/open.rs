@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use qperf_format::timing::WatchedFunction;
 
 use super::hit::SpanStart;
-use super::sites::{Site, Sites};
 use super::time_slice::SwitchedOut;
+use crate::probes::return_sites::{Site, Sites};
 
 /// Calls that never return pile up. At this many, the older half is evicted.
 const MOST_OPEN: usize = 1 << 16;

@@ -15,9 +15,9 @@ use super::contexts::Contexts;
 use super::hit::{Hit, SpanStart};
 use super::locks::{Lock, Locks, Release};
 use super::open::{Call, OpenCalls};
-use super::sites::Sites;
 use super::slowest::Slowest;
 use crate::guest::{Machine, Unwinder, evict_if_full};
+use crate::probes::return_sites::{Sites, return_of};
 
 /// Where a call's end was seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,13 +144,7 @@ impl Tracker {
         argument: Option<u64>,
     ) -> Option<()> {
         let (arch, machine) = (hit.guest.arch, &hit.machine());
-        let mut sp = machine.general(arch, arch.sp)?;
-        let link =
-            arch.link.map_or_else(|| machine.word(arch, sp), |it| machine.general(arch, it))?;
-        if arch.link.is_none() {
-            // On i386 a function may take its arguments off the stack too.
-            sp += function.returns.first().map_or(arch.word.into(), |it| u64::from(it.pops));
-        }
+        let (sp, link) = return_of(arch, machine, function.returns.first().map(|it| it.pops))?;
         let returns_to = link & !arch.instruction_set_bits;
         let address_space = (mode == Mode::User).then(|| machine.address_space(arch)).flatten();
         let is_uncalled = !self.is_called(hit, link);

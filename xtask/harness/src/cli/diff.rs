@@ -24,7 +24,7 @@ pub struct Diff {
     /// Compare only this event [default: all that both have]
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
-    /// Exit with 3 if the workload, or else the whole run, grew by more than this in any event
+    /// Exit with 3 if a benchmark, the workload or else the whole run grew by more than this in any event
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
     /// Compare shares, by scaling the base to the new total
@@ -46,6 +46,7 @@ impl Diff {
         if let Some(percent) = self.fail_above {
             let mut assessment = Assessment::new(Some(&before), &after, Terms::Growth(percent));
             verdict = conclude(&[case_result(&mut assessment, None)]);
+            comparison.benchmarks = assessment.benchmark_cells(&after, false);
             let judged = assessment.comparison.expect("`compare` accepted the same two sides");
             (comparison.limits, comparison.verdict) = (judged.limits, judged.verdict);
         }
@@ -56,6 +57,7 @@ impl Diff {
         write_diff(&mut comparison, after.origin.folder.as_deref(), &mut RunFolder::lock(&out)?)?;
         let terminal = &mut Terminal::new(true);
         terminal.warn(&comparison.warnings);
+        terminal.print(&comparison.benchmark_table().terminal(Some("diff.html")));
         show_comparison(terminal, &comparison, &out);
         verdict
     }

@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::compare::Measurement;
+use itertools::Itertools;
+use qperf_analyzer::Profile;
+use qperf_analyzer::internal::compare::{BenchmarkTable, Measurement};
+use qperf_analyzer::internal::run::Run;
 
 use super::live;
 use super::project::enter_with_flags;
 use super::repeat::repeat;
 use super::show::ShowFlags;
 use super::spreads::describe;
-use super::terminal::{Terminal, warn};
+use super::terminal::{Terminal, print, warn};
 use crate::error::{Error, UsageError};
 use crate::git::checked_out;
 use crate::job::{
@@ -66,7 +69,12 @@ impl RecordCommand {
         if self.config.is_none() {
             enter_with_flags(&mut self.flags.layer, &mut self.destination.out)?;
         }
-        let job = self.job(supply)?;
+        let config = Config::find(self.config.as_deref())?;
+        let cases = self.cases(&config);
+        if cases.len() > 1 {
+            return self.record_matrix(&cases);
+        }
+        let job = self.job(cases[0], supply)?;
         let recorder = Recorder::prepare(&job)?;
         if let (Some(out), Some(subfolder)) = (&mut self.destination.out, self.extras.subfolder) {
             out.push(subfolder(recorder.files.arch.name));
@@ -74,14 +82,40 @@ impl RecordCommand {
         let terminal = &mut Terminal::new(self.quiet);
         match self.live.is_live() {
             true => self.record_live(recorder, terminal),
-            false => self.record(recorder, terminal),
+            false => self.record(recorder, &self.destination, terminal).map(drop),
         }
     }
 
+    /// Records each case into a folder of its own, and ends with the table of them all.
+    fn record_matrix(&self, cases: &[&Case]) -> Result<(), Error> {
+        if let Some(flag) = self.single_run_flag() {
+            let (family, names) = (
+                cases[0].family.clone().unwrap_or_default(),
+                cases.iter().map(|it| &it.name).join(", "),
+            );
+            return Err(UsageError::MatrixWith(family, flag, names).into());
+        }
+        let mut columns = Vec::new();
+        for &case in cases {
+            let name = &case.name;
+            let terminal = &mut Terminal::new(self.quiet);
+            terminal.print(&format!("\ncase {name}\n"));
+            let out = self.destination.out.as_ref().map(|out| out.join(name));
+            let (job, destination) =
+                (self.job(case, None)?, Destination { out, case: Some(name.clone()) });
+            let (run, profile) = self.record(Recorder::prepare(&job)?, &destination, terminal)?;
+            let measurement = Measurement::of_run(&profile, &run)?;
+            let cells = Some(measurement.benchmark_cells()).filter(|it| !it.is_empty());
+            columns.push((name, cells.unwrap_or_else(|| measurement.main_cells())));
+        }
+        let table =
+            BenchmarkTable::new(columns.iter().map(|(name, cells)| (name.as_str(), &cells[..])));
+        print(&format!("\n{}\n", table.terminal(Some("each run's benchmarks.csv")).trim_end()));
+        Ok(())
+    }
+
     /// Builds the kernel, and makes the job that runs it.
-    fn job(&self, supply: Option<Supply>) -> Result<Job, Error> {
-        let config = Config::find(self.config.as_deref())?;
-        let case = self.case(&config);
+    fn job(&self, case: &Case, supply: Option<Supply>) -> Result<Job, Error> {
         let mut sources = Sources {
             live: self.live,
             host: self.host.clone(),
@@ -108,20 +142,25 @@ impl RecordCommand {
         }
     }
 
-    /// The case that `--case` names, or else the top-level keys.
-    fn case<'a>(&self, config: &'a Config) -> &'a Case {
-        let Some(wanted) = &self.destination.case else { return &config.shared };
-        config.case(wanted).unwrap_or_else(|| {
+    /// The case or the matrix of cases that `--case` names, or else the top-level keys.
+    fn cases<'a>(&self, config: &'a Config) -> Vec<&'a Case> {
+        let Some(wanted) = &self.destination.case else { return vec![&config.shared] };
+        Some(config.named(wanted)).filter(|it| !it.is_empty()).unwrap_or_else(|| {
             if !config.cases.is_empty() {
                 let names = config.case_names().join(", ");
                 warn(&[format!("{wanted:?} only names the run folder; the cases are {names}")]);
             }
-            &config.shared
+            vec![&config.shared]
         })
     }
 
-    fn record(&self, recorder: Recorder, terminal: &mut Terminal) -> Result<(), Error> {
-        let folder = Store::default().folder_for(&self.destination)?;
+    fn record(
+        &self,
+        recorder: Recorder,
+        destination: &Destination,
+        terminal: &mut Terminal,
+    ) -> Result<(Run, Profile), Error> {
+        let folder = Store::default().folder_for(destination)?;
         let mut recorded = recorder.record(&folder, terminal)?;
         terminal.progress("writing reports");
         if let Some((_, step)) = self.extras.before_reports {
@@ -158,7 +197,7 @@ impl RecordCommand {
         if let Some(name) = self.extras.last_path {
             terminal.print(&format!("{}\n", recorded.folder.path().join(name).display()));
         }
-        verdict
+        verdict.map(|()| (recorded.run, profile))
     }
 
     fn record_live(self, recorder: Recorder, terminal: &mut Terminal) -> Result<(), Error> {

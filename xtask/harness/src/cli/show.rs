@@ -6,16 +6,32 @@ use qperf_analyzer::internal::reports::{PAGE_FILE, terminal_summary};
 use qperf_analyzer::{Options, Phase, Profile, Selection};
 
 use super::terminal::Terminal;
+use crate::error::Error;
 use crate::job::GivenFlags;
 use crate::record::Recorded;
 
-/// The values of `--phase`.
-pub const SELECTIONS: [Selection; 4] = [
+/// The values of `--phase` that name no benchmark.
+const SELECTIONS: [Selection; 4] = [
     Selection::Whole,
     Selection::Phase(Phase::Boot),
     Selection::Phase(Phase::Workload),
     Selection::Phase(Phase::Post),
 ];
+
+/// The profile that `--phase` asks for, and the phase in it. A benchmark has a profile of its own.
+pub fn select(
+    profile: Profile,
+    phase: Option<&str>,
+) -> Result<(Profile, Option<Selection>), Error> {
+    Ok(match phase.map(|name| (name, SELECTIONS.into_iter().find(|it| it.name() == name))) {
+        Some((name, None)) => (profile.of_benchmark(name)?, None),
+        found => (profile, found.and_then(|it| it.1)),
+    })
+}
+
+pub fn names_benchmark(phase: &str) -> bool {
+    SELECTIONS.iter().all(|it| it.name() != phase)
+}
 
 #[derive(clap::Args)]
 pub struct ShowFlags {

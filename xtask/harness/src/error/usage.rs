@@ -40,6 +40,30 @@ pub enum UsageError {
     #[error("qperf needs the guest's prompt before it can type a command; set --shell-prefix")]
     CommandWithoutPrompt,
 
+    #[error(
+        "the reports cover every phase, so a --phase that is no benchmark needs --format, and no --focus"
+    )]
+    PhaseOfReport,
+
+    #[error("--stop-count counts the entries of a function; name one with --stop-at")]
+    CountWithoutFunction,
+
+    #[error("--bench-start needs --bench-stop, the console text that ends each benchmark")]
+    BenchStartWithoutStop,
+
+    #[error(
+        "--stop-after reads the guest's clock, which a run that samples host time cannot; use --stop-at or a marker"
+    )]
+    StopAfterWithWall,
+
+    #[error(
+        "--stop-after needs a fixed speed of the guest's clock; give -icount a number as its shift"
+    )]
+    StopAfterWithoutShift,
+
+    #[error("the case {0} has a matrix, so it is several runs; for {1}, name one of them: {2}")]
+    MatrixWith(String, &'static str, String),
+
     #[error("--shell-prefix needs --shell-init-cmd, the command to type")]
     PromptWithoutCommand,
 

@@ -1,16 +1,18 @@
-//! Decides whether one *case*, a benchmark in `qperf.toml`, passes the regression check.
+//! Decides whether one *case* of `qperf.toml` passes the regression check.
 //!
 //! The check compares two *sides*: the new measurement, and its *base*, which is a saved baseline or
 //! another commit. A [`Judgement`] says whether one figure is within one limit. A [`Finding`] is
 //! anything else that the check notices, such as a failed run. The verdict follows from both.
 
-use qperf_analyzer::internal::compare::{Comparison, Cost, Flaw, Key, Measurement};
+use qperf_analyzer::internal::compare::{
+    BenchmarkCell, Comparison, Cost, Flaw, Key, Measurement, Standing, benchmark_phase,
+};
 
 use super::finding::{Finding, Variation};
 use super::fitness::{false_gain, fitness};
 use super::judge::judge;
 use super::judgement::{Judgement, Ruling};
-use super::limits::{AppliedLimit, Terms};
+use super::limits::{AppliedLimit, Terms, held_totals};
 use super::sides::Sides;
 use crate::error::Class;
 
@@ -48,10 +50,22 @@ impl Assessment {
             return Self { comparison, ..this };
         }
         let base = if this.verdict().is_none() { base } else { None };
-        let sides = base.zip(comparison.as_ref()).map(|(base, it)| Sides::new(base, new, it));
-        for limit in terms.limits(new) {
+        let scaled = base.map(|base| base.scaled_to(new));
+        let sides =
+            scaled.as_deref().zip(comparison.as_ref()).map(|(base, it)| Sides::new(base, new, it));
+        for limit in terms.limits(base, new) {
             let judged = limit.and_then(|limit| this.add_limit(limit, sides.as_ref(), new, terms));
             this.findings.extend(judged.err());
+        }
+        let is_gone = |name: &&str| !new.events[0].phases.contains_key(&benchmark_phase(name));
+        let gone = base.into_iter().flat_map(Measurement::benchmark_names).filter(is_gone);
+        this.findings.extend(gone.map(|name| Finding::BenchmarkGone(name.into())));
+        let main = new.events[0].main_key();
+        if held_totals(None, new).contains(&main)
+            && this.judgements.iter().all(|it| it.limit.rule.key != main)
+            && this.verdict().is_none()
+        {
+            this.findings.push(Finding::SuiteChanged);
         }
         if this.judgements.iter().any(|it| it.limit.is_dropped) {
             this.findings.push(Finding::LimitsChanged);
@@ -69,6 +83,38 @@ impl Assessment {
             this.findings.push(Finding::NoWork);
         }
         Self { comparison, ..this }
+    }
+
+    /// The case's cells in the table of benchmarks, each with its ruling. `with_main` gives a case without
+    /// benchmarks a row for its main phase.
+    pub fn benchmark_cells(&self, new: &Measurement, with_main: bool) -> Vec<BenchmarkCell> {
+        let is_main = with_main && new.benchmark_names().next().is_none();
+        let mut cells = match &self.comparison {
+            Some(comparison) if is_main && comparison.benchmarks.is_empty() => {
+                comparison.main_cells(new)
+            }
+            Some(comparison) => comparison.benchmarks.clone(),
+            None if is_main => new.main_cells(),
+            None => new.benchmark_cells(),
+        };
+        for judgement in
+            self.judgements.iter().filter(|it| !(self.is_accepted && it.can_be_accepted()))
+        {
+            let (Some(class), key) = (judgement.class(), &judgement.limit.rule.key) else {
+                continue;
+            };
+            let name = if is_main { key.phase() } else { key.benchmark() };
+            let standing = if class == Class::Regression {
+                Standing::Regressed
+            } else {
+                Standing::CannotJudge
+            };
+            let own = cells.iter_mut().filter(|it| {
+                Some(&*it.name) == name && key.event().is_none_or(|event| event == it.event)
+            });
+            own.take(1).for_each(|cell| cell.standing = cell.standing.min(standing));
+        }
+        cells
     }
 
     /// Whether more runs could change the verdict.
@@ -109,7 +155,15 @@ impl Assessment {
     ) -> Result<(), Finding> {
         let key = &limit.rule.key;
         let with_figure = sides.filter(|sides| sides.base.find(key).is_ok_and(|it| it == *key));
-        if sides.is_some() && with_figure.is_none() && !matches!(terms, Terms::Commit(..)) {
+        let is_new_benchmark = key.benchmark().is_some()
+            && sides.is_some_and(|it| {
+                key.phase().is_some_and(|phase| !it.base.events[0].phases.contains_key(phase))
+            });
+        if sides.is_some()
+            && with_figure.is_none()
+            && !is_new_benchmark
+            && !matches!(terms, Terms::Commit(..))
+        {
             return Err(Finding::NotInBaseline(new.name_of(key)));
         }
         // A function's total cost comes from stacks, so it depends on how they were found.

@@ -42,6 +42,8 @@ pub struct Check<'a> {
 #[derive(Default)]
 pub struct CheckedCase {
     pub name: String,
+    /// Whether the case is one of a matrix.
+    pub is_in_matrix: bool,
     /// The change's measurement, unless its build or its run failed.
     pub measurement: Option<Measurement>,
     pub assessment: Assessment,
@@ -216,7 +218,16 @@ impl Check<'_> {
                     .filter(|_| is_free && (is_thin || assessment.needs_runs()))
             });
             let base = trial.base_figures.and_then(Result::ok);
-            CheckedCase { name, measurement, assessment, is_dropped, base, wanted_runs }
+            let is_in_matrix = trial.case.family.is_some();
+            CheckedCase {
+                name,
+                is_in_matrix,
+                measurement,
+                assessment,
+                is_dropped,
+                base,
+                wanted_runs,
+            }
         };
         Ok(trials.into_iter().map(check).collect())
     }

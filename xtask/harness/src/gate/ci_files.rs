@@ -7,7 +7,7 @@ use itertools::Itertools;
 use qperf_analyzer::internal::text::{json, printable, prose};
 use serde_json::json as object;
 
-use super::results::{CaseResult, Failure, RESULTS_FORMAT, Results, Test, Total};
+use super::results::{CaseResult, Failure, RESULTS_FORMAT, Results, Test, Total, benchmark_table};
 use crate::error::Class;
 
 pub const RESULTS_FILE: &str = "results.json";
@@ -30,6 +30,8 @@ pub const CI_FILES: [(&str, Writer); 5] = [
 /// The Markdown for a comment on the pull request.
 pub fn summary(results: &Results) -> String {
     let mut text = if results.merged { headline(&results.cases) } else { String::new() };
+    text +=
+        &benchmark_table(&results.cases).markdown("`results.json` and in each case's `diff.html`");
     for case @ CaseResult { name, markdown, .. } in &results.cases {
         let fits = !results.merged || text.len() + markdown.len() < COMMENT_BYTES;
         let body = if fits { markdown } else { "The details are in the job's artifacts.\n" };

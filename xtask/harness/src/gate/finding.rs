@@ -45,6 +45,10 @@ pub enum Finding {
         changed(values)
     )]
     Unlike { what: &'static str, values: [String; 2] },
+    #[error(
+        "the benchmark {0:?} is gone, and work that is skipped is no gain; make sure that the guest still runs it"
+    )]
+    BenchmarkGone(String),
     /// `near` has the names that the limit may have meant.
     #[error("{}", explain_missing(key, near))]
     Missing { key: Key, near: Vec<String> },
@@ -96,6 +100,10 @@ pub enum Finding {
     MachineChanged([String; 2]),
     #[error("the change edits the case's limits, so both the old and the new limits are enforced")]
     LimitsChanged,
+    #[error(
+        "the benchmarks or their amounts have changed, so each is judged and their workload's total is not"
+    )]
+    SuiteChanged,
     #[error("{name} moved by {}; save the baseline again, so that later changes cannot \
              lose that gain", change.describe())]
     Gain { name: String, change: Change },
@@ -138,6 +146,7 @@ impl Finding {
             | Self::NoWork
             | Self::MachineChanged(_)
             | Self::LimitsChanged
+            | Self::SuiteChanged
             | Self::Gain { .. } => None,
             _ => Some(Class::Failure),
         }
@@ -148,7 +157,14 @@ impl Finding {
     pub fn can_be_accepted(&self) -> bool {
         use Finding::{Deferred, GaveUp, OfDropped, SharedDependency};
         self.rules_out_base()
-            || matches!(self, OfDropped(_) | GaveUp(_) | Deferred(_) | SharedDependency { .. })
+            || matches!(
+                self,
+                OfDropped(_)
+                    | Self::BenchmarkGone(_)
+                    | GaveUp(_)
+                    | Deferred(_)
+                    | SharedDependency { .. }
+            )
     }
 
     /// Whether the base's figures are unfit to compare with.
@@ -194,6 +210,12 @@ fn explain_missing(key: &Key, near: &[String]) -> String {
         Key::Waiting { phase } => {
             format!(
                 "waiting is known only for a {phase} whose instructions are counted with their stacks; set exact = true"
+            )
+        }
+        Key::Total { .. } if key.benchmark().is_some() => {
+            format!(
+                "no benchmark matches {:?}; correct the limit",
+                key.benchmark().unwrap_or_default()
             )
         }
         Key::Total { phase, .. } => {

@@ -17,6 +17,7 @@ pub fn fitness(base: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
         (None, Some(new)) if base.method().is_some() => findings.extend(of_version_1(base, new)),
         _ => {}
     }
+    findings.extend(other_units(base, new));
     // A base that failed, or that did another job, does not show how a run should go.
     let usual = if findings.iter().any(Finding::rules_out_base) { None } else { base.conditions() };
     findings.extend(first_bad_run(new, usual));
@@ -46,6 +47,17 @@ pub fn false_gain(sides: &Sides) -> Option<Finding> {
     is_deferred.then(|| Finding::Deferred(sides.new.name_of(&in_post)))
 }
 
+/// The first benchmark whose cost is divided by another unit than it was.
+fn other_units(base: &Measurement, new: &Measurement) -> Option<Finding> {
+    base.events[0].phases.iter().find_map(|(phase, before)| {
+        let units = [before, new.events[0].phases.get(phase)?]
+            .map(|it| it.units.as_ref().map(|it| it.singular()));
+        let [Some(before), Some(after)] = units else { return None };
+        let values = [before, after].map(|unit| format!("{unit:?} in {phase}"));
+        (before != after).then_some(Finding::Unlike { what: "the unit", values })
+    })
+}
+
 /// What is wrong with the first run that failed. Every run must start, stop and end as the `usual`
 /// conditions say, or without those, as the side's own first run did.
 fn first_bad_run(side: &Measurement, usual: Option<&Conditions>) -> Vec<Finding> {
@@ -53,7 +65,11 @@ fn first_bad_run(side: &Measurement, usual: Option<&Conditions>) -> Vec<Finding>
     let is_fatal = |it: &&Flaw| {
         matches!(
             it,
-            Flaw::Truncated(_) | Flaw::Incomplete | Flaw::DoubledMetric(_) | Flaw::Leftover(_)
+            Flaw::Truncated(_)
+                | Flaw::Incomplete
+                | Flaw::DoubledMetric(_)
+                | Flaw::SometimesRuns(_)
+                | Flaw::Leftover(_)
         )
     };
     let mut per_run = side.runs.iter().enumerate().map(|(schedule, run)| {
@@ -128,6 +144,14 @@ fn differences(base: &Conditions, new: &Conditions) -> Vec<Finding> {
             findings.push(Finding::Unlike { what, values: [before, after] });
         }
     }
+    for (name, before) in &base.workloads {
+        let values = new
+            .workloads
+            .get(name)
+            .filter(|&after| after != before)
+            .map(|after| [before, after].map(|it| format!("{it:?}")));
+        findings.extend(values.map(|values| Finding::Unlike { what: "a typed command", values }));
+    }
     if base.machine != new.machine {
         findings.push(Finding::MachineChanged([base.machine.clone(), new.machine.clone()]));
     }
@@ -135,8 +159,9 @@ fn differences(base: &Conditions, new: &Conditions) -> Vec<Finding> {
 }
 
 /// The settings that must be equal on both sides, each with its name.
-fn job_settings(run: &Conditions) -> [(&'static str, String); 5] {
+fn job_settings(run: &Conditions) -> [(&'static str, String); 6] {
     [
+        ("--stop-count", run.stop_count.iter().map(u64::to_string).collect()),
         ("the typed command", run.command.iter().map(|text| format!("{text:?}")).collect()),
         ("the setup", Vec::from_iter(run.setup.iter().map(|it| masked_setup(it))).join(", ")),
         ("--only", run.only.clone().unwrap_or_default()),

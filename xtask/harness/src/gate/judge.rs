@@ -17,7 +17,7 @@ const MOST_NARROWING: f64 = 2.5;
 /// is no base, so only `min` and `max` apply. They hold a phase's whole total, and the other bounds
 /// hold its work, if that is known.
 pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> Option<Judgement> {
-    let (key, bounds) = (&limit.rule.key, limit.rule.bounds);
+    let (key, bounds) = (&limit.rule.key, limit.bounds());
     let before = sides.map_or(new, |sides| sides.base).figure(key)?;
     let mut whole = Change::between(before, new.figure(key)?);
     let is_in_range = bounds.range().contains(&whole.new);
@@ -26,14 +26,15 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
         .filter(|_| is_in_range && bounds.is_on_change());
     let work = phase.and_then(|phase| phase.work.clone());
     let mut change = work.as_ref().map_or(whole, |it| it.work);
-    let is_identical =
-        whole.delta() == 0 && change.delta() == 0 && sides.is_some_and(|sides| sides.are_identical);
+    let is_identical = whole.delta() == 0
+        && change.delta() == 0
+        && sides.is_some_and(|sides| sides.are_identical(key));
     if is_identical {
         (change.error, change.schedule_error, whole.error) = (0, 0, 0);
     }
     let on_change = if sides.is_some() { bounds } else { Default::default() };
     let amount = |percent: Option<f64>| percent.map_or(f64::INFINITY, |it| change.amount_for(it));
-    let max_absolute = on_change.absolute.map_or(f64::INFINITY, |it| it as f64);
+    let max_absolute = on_change.absolute.unwrap_or(f64::INFINITY);
     let max_growth = max_absolute.min(amount(on_change.relative));
     let max_fall = amount(on_change.shrink);
     let changes_too_much = |delta: i128| delta as f64 > max_growth || -delta as f64 > max_fall;

@@ -4,6 +4,7 @@
 use std::fmt;
 
 use qperf_analyzer::internal::compare::{Change, WorkChange};
+use qperf_analyzer::internal::run::RUN_UNIT;
 use qperf_analyzer::internal::text::{grouped, printable};
 
 use super::limits::AppliedLimit;
@@ -76,7 +77,7 @@ impl Judgement {
     pub fn can_be_accepted(&self) -> bool {
         self.limit.is_dropped
             || self.work.is_some()
-            || self.limit.rule.bounds.range().contains(&self.change.new)
+            || self.limit.bounds().range().contains(&self.change.new)
     }
 
     fn cure_for_error(&self) -> &'static str {
@@ -112,7 +113,7 @@ impl Judgement {
     }
 
     /// For a pass, the end of a sentence on the slowdown that it could have missed.
-    fn describe_blind_spot(&self) -> Option<String> {
+    pub fn describe_blind_spot(&self) -> Option<String> {
         let (size, function) =
             self.work.as_ref()?.blind_spot.as_ref().filter(|_| !self.is_identical)?;
         let percent = *size as f64 * 100.0 / self.change.base.max(1) as f64;
@@ -132,8 +133,20 @@ impl fmt::Display for Judgement {
             }
             _ => write!(f, "{} is {}, {change}", self.name, grouped(self.change.new))?,
         }
+        let units = self.limit.units.as_ref().filter(|it| it.amount > 1 || it.unit != RUN_UNIT);
+        let per = units.map(|it| format!(" per {}", it.singular())).unwrap_or_default();
+        if let Some(units) = units.filter(|_| !matches!(self.ruling, Ruling::MayBePaced(_))) {
+            let base = (self.change.delta() != 0).then(|| units.text_of(self.change.base) + " → ");
+            write!(
+                f,
+                "; that is {}{}{per}",
+                base.unwrap_or_default(),
+                units.text_of(self.change.new)
+            )?;
+        }
+        let per = if self.limit.rule.bounds.is_relative() { "" } else { &per };
         let whose = if self.limit.is_dropped { "the base's" } else { "the" };
-        let limit = format!("{whose} limit is {}", self.limit.rule.bounds);
+        let limit = format!("{whose} limit is {}{per}", self.limit.rule.bounds);
         match &self.ruling {
             Ruling::Holds => {
                 write!(f, "; {limit}{}", self.describe_blind_spot().unwrap_or_default())

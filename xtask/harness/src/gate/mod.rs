@@ -36,6 +36,9 @@ pub use fitness::fitness;
 pub use judgement::Ruling;
 pub use limits::Terms;
 pub use merge::{merge, read_job_results};
-pub use results::{CaseResult, Failure, FigureResult, Results, Total, Verdict, conclude};
+pub use results::{
+    CaseResult, Failure, FigureResult, MOST_FAILURES, Results, Total, Verdict, benchmark_table,
+    conclude,
+};
 pub use runner::Settings;
 pub use trials::DROPPED_SUFFIX;

@@ -2,6 +2,7 @@
 //! from these results, so that those of several CI jobs can be joined.
 
 use itertools::Itertools;
+use qperf_analyzer::internal::compare::{BenchmarkCell, BenchmarkTable};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{StoredFormat, printable, prose};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Class, Error};
 
 pub const RESULTS_FORMAT: StoredFormat =
-    StoredFormat { version: 1, max_bytes: 16 << 20, cure: "run that job again, with this qperf" };
+    StoredFormat { version: 1, max_bytes: 256 << 20, cure: "run that job again, with this qperf" };
+
+/// A message lists this many failures of one case. A suite can have one for each benchmark.
+pub const MOST_FAILURES: usize = 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {
@@ -33,6 +37,8 @@ pub struct CaseResult {
     pub totals: Vec<Total>,
     #[serde(default)]
     pub figures: Vec<FigureResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benchmarks: Vec<BenchmarkCell>,
     /// What would have failed the case, had it not been accepted.
     #[serde(default)]
     pub accepted: Vec<String>,
@@ -63,12 +69,12 @@ pub struct Failure {
     pub message: String,
 }
 
-/// A phase's total, or a metric that the guest counts or prints.
+/// A phase's total, a benchmark's cost for a unit, or a metric that the guest counts or prints.
 #[derive(Serialize, Deserialize)]
 pub struct Total {
     pub name: String,
     pub unit: String,
-    pub value: u64,
+    pub value: serde_json::Number,
 }
 
 /// A figure beside the base's. A figure that the base lacks has no `base` and no `change`.
@@ -81,6 +87,11 @@ pub struct FigureResult {
     pub error: u64,
 }
 
+/// The table of benchmark by case.
+pub fn benchmark_table(cases: &[CaseResult]) -> BenchmarkTable {
+    BenchmarkTable::new(cases.iter().map(|case| (&*case.name, &case.benchmarks[..])))
+}
+
 /// Gives one error for all `cases`, with a line for each failure, unless they all passed.
 pub fn conclude(cases: &[CaseResult]) -> Result<(), Error> {
     let Some(class) = cases.iter().filter_map(CaseResult::class).max() else { return Ok(()) };
@@ -88,10 +99,13 @@ pub fn conclude(cases: &[CaseResult]) -> Result<(), Error> {
     for CaseResult { name, tests, .. } in cases {
         // The one comparison of `diff` has no name.
         let label = if name.is_empty() { "" } else { &format!("case {}: ", printable(name)) };
-        for failure in tests.iter().flat_map(|test| &test.failure) {
+        let failures = tests.iter().flat_map(|test| &test.failure);
+        for failure in failures.clone().take(MOST_FAILURES) {
             let text = failure.message.lines().map(printable).join("\n");
             message += &format!("\n  {label}{text}");
         }
+        let more = failures.skip(MOST_FAILURES).count();
+        message.extend((more > 0).then(|| format!("\n  {label}{more} more failures")));
     }
     Err(Error::Verdict { class, message })
 }

@@ -12,18 +12,28 @@ pub struct Sides<'a> {
     pub base: &'a Measurement,
     pub new: &'a Measurement,
     comparison: &'a Comparison,
-    /// The main phase was counted exactly, and every function that the base lists has the same count.
-    pub are_identical: bool,
+    has_identical_main: bool,
 }
 
 impl<'a> Sides<'a> {
     pub fn new(base: &'a Measurement, new: &'a Measurement, comparison: &'a Comparison) -> Self {
-        let (sides, total) =
-            (Self { base, new, comparison, are_identical: false }, new.events[0].main_key());
-        let are_identical = new.method().is_some_and(|method| method.exact)
-            && sides.change(&total).is_some_and(|it| it.delta() == 0)
-            && sides.parts(&total).all(|(_, it)| it.delta() == 0 || it.base == 0);
-        Self { are_identical, ..sides }
+        let sides = Self { base, new, comparison, has_identical_main: false };
+        Self { has_identical_main: sides.is_identical(&new.events[0].main_key()), ..sides }
+    }
+
+    /// Whether the two sides did the same in the figure's benchmark, or else in the main phase.
+    pub fn are_identical(&self, key: &Key) -> bool {
+        match key.benchmark().and(key.phase()) {
+            Some(phase) => self.is_identical(&self.new.events[0].main_key().in_phase(phase)),
+            None => self.has_identical_main,
+        }
+    }
+
+    /// Whether the total was counted exactly, and every function that the base lists has the same count.
+    fn is_identical(&self, total: &Key) -> bool {
+        self.new.method().is_some_and(|method| method.exact)
+            && self.change(total).is_some_and(|it| it.delta() == 0)
+            && self.parts(total).all(|(_, it)| it.delta() == 0 || it.base == 0)
     }
 
     pub fn change(&self, key: &Key) -> Option<Change> {

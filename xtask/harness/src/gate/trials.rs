@@ -47,7 +47,7 @@ pub fn trials(
     accepted: &[String],
     is_first_job: bool,
 ) -> Result<Vec<Trial>, Error> {
-    let is_accepted = |case: &Case| accepted.contains(&case.name);
+    let is_accepted = |case: &Case| accepted.iter().any(|name| case.is_named(name));
     // A case that is gone counts as renamed to the new case that is most like it.
     let successor = |old: &Case| {
         let fresh = change.cases.iter().rev().filter(|it| base.case(&it.name).is_none());
@@ -100,7 +100,7 @@ impl Trial {
             base_figures: None,
             shared_dependency: None,
             standing: Standing::Established,
-            is_accepted: accepted.contains(&case.name),
+            is_accepted: accepted.iter().any(|name| case.is_named(name)),
         }
     }
 

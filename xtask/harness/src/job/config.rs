@@ -4,6 +4,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use qperf_analyzer::internal::text::read_text;
 use toml::{Table, Value};
 
@@ -11,6 +12,7 @@ use super::flags::{PATH, RecordFlags, Settings, WORD};
 use super::keys::{refuse_unknown, take};
 use super::layer::{Key, Layer};
 use super::limit::Limit;
+use super::matrix::combinations;
 use crate::error::{Error, InputError};
 
 pub const CONFIG_FILE: &str = "qperf.toml";
@@ -29,6 +31,8 @@ pub struct Config {
 #[derive(Clone, Debug)]
 pub struct Case {
     pub name: String,
+    /// The name of the table whose matrix has made this case.
+    pub family: Option<String>,
     pub limits: Vec<Limit>,
     /// The case's settings, with those that it inherits. The fields below are parsed from these.
     pub keys: Layer,
@@ -60,6 +64,11 @@ impl Config {
         self.cases.iter().find(|case| case.name == name)
     }
 
+    /// The case with this name, or all the cases of the matrix with this name.
+    pub fn named(&self, name: &str) -> Vec<&Case> {
+        self.cases.iter().filter(|case| case.is_named(name)).collect()
+    }
+
     pub fn case_names(&self) -> Vec<&str> {
         self.cases.iter().map(|case| case.name.as_str()).collect()
     }
@@ -69,17 +78,19 @@ impl Config {
         let mut table: Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
         let baselines = take(&mut table, "baselines")?.unwrap_or(DEFAULT_BASELINES.to_owned());
         let cases: Table = take(&mut table, "case")?.unwrap_or_default();
-        let shared = Case::of_table("", table, defaults, &["baselines", "case"])?;
-        let case = |(name, table): (String, Value)| {
-            let in_case = |reason: &str| format!("in [case.{name}]: {reason}");
-            case_name(&name).map_err(in_case)?;
-            let Value::Table(table) = table else { return Err(in_case("a case must be a table")) };
-            let mut case =
-                Case::of_table(&name, table, &shared.keys, &[]).map_err(|it| in_case(&it))?;
-            case.limits.splice(..0, shared.limits.iter().cloned());
-            Ok(case)
+        let shared = Case::of_table("", table.clone(), defaults, &["baselines", "case"])?;
+        let expand = |(name, own): (String, Value)| {
+            let cases = Case::expand(&name, own, &table, defaults);
+            cases.map_err(|reason| format!("in [case.{name}]: {reason}"))
         };
-        let cases = cases.into_iter().map(case).collect::<Result<_, _>>()?;
+        let cases: Vec<Case> =
+            cases.into_iter().map(expand).flatten_ok().collect::<Result<_, _>>()?;
+        let families = cases.iter().filter_map(|it| it.family.as_ref()).dedup();
+        if let Some(name) = cases.iter().map(|it| &it.name).chain(families).duplicates().next() {
+            return Err(format!(
+                "two cases are named {name}; rename a case, or a value of its matrix"
+            ));
+        }
         Ok(Self { baselines: expand_home(&baselines).into(), shared, cases })
     }
 }
@@ -88,7 +99,43 @@ impl Case {
     /// A case without limits.
     pub(super) fn new(name: &str, keys: Layer) -> Result<Self, String> {
         let Settings { build, include, flags, .. } = keys.parse()?;
-        Ok(Self { name: name.into(), limits: Vec::new(), keys, build, include, flags })
+        Ok(Self {
+            name: name.into(),
+            family: None,
+            limits: Vec::new(),
+            keys,
+            build,
+            include,
+            flags,
+        })
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.family.as_deref() == Some(name)
+    }
+
+    /// Parses a table of `[case]` into its one case, or into those of its matrix. `top` is the top level.
+    fn expand(name: &str, own: Value, top: &Table, defaults: &Layer) -> Result<Vec<Self>, String> {
+        case_name(name)?;
+        let Value::Table(mut own) = own else { return Err("a case must be a table".into()) };
+        let parse = |name: &str, top: Table, own: Table| {
+            let shared = Self::of_table("", top, defaults, &[])?;
+            let mut case = Self::of_table(name, own, &shared.keys, &["matrix"])?;
+            case.limits.splice(..0, shared.limits);
+            Ok::<_, String>(case)
+        };
+        let Some(matrix) = take(&mut own, "matrix")? else {
+            return Ok(vec![parse(name, top.clone(), own)?]);
+        };
+        let cases = combinations(matrix)?.into_iter().map(|mut values| {
+            let (top, own) = (values.fill(top)?, values.fill(&own)?);
+            values.check_used()?;
+            Ok(Self {
+                family: Some(name.into()),
+                ..parse(&format!("{name}-{}", values.suffix), top, own)?
+            })
+        });
+        cases.collect()
     }
 
     /// Parses one table. `taken` are keys that the caller has handled, which may be suggested for a typo.
@@ -152,6 +199,11 @@ fn flag_values(key: Key, value: Value) -> Result<Vec<String>, &'static str> {
         }
         Value::Array(values) => values.into_iter().map(text).collect(),
         _ if key.name() == "command" => Err(r#"must be a list of words, as in ["make", "qemu"]"#),
+        Value::Table(pairs)
+            if key.name() == "workloads" && pairs.keys().any(|it| it.contains('=')) =>
+        {
+            Err("has a name with '='; rename it")
+        }
         // A table is for a flag that takes NAME=VALUE.
         Value::Table(pairs) => {
             pairs.into_iter().map(|(name, value)| Ok(format!("{name}={}", text(value)?))).collect()

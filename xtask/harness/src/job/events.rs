@@ -22,6 +22,7 @@ pub struct SampledEvent {
 pub fn choose_events(
     given: &SamplingFlags,
     file: &SamplingFlags,
+    denominator: Option<EventSpec>,
     exact: bool,
 ) -> Result<Vec<SampledEvent>, UsageError> {
     let in_file = listed(file).unwrap_or(vec![EventSpec::new(EventKind::Instructions, None)]);
@@ -30,9 +31,10 @@ pub fn choose_events(
     let is_files_list = chosen.iter().map(without_settings).eq(file_names.clone());
     let has_kind = |kind| chosen.iter().any(|spec| spec.kind == kind);
     let has_weight = given.weight.is_some() || is_files_list && file.weight.is_some();
-    if chosen.len() > MAX_EVENTS {
-        return Err(UsageError::TooManyEvents(chosen.len()));
-    } else if has_kind(EventKind::Wall) && chosen.iter().any(|it| it.kind != EventKind::Wall) {
+    let all = chosen.iter().chain(&denominator);
+    if all.clone().count() > MAX_EVENTS {
+        return Err(UsageError::TooManyEvents(all.count()));
+    } else if has_kind(EventKind::Wall) && all.clone().any(|it| it.kind != EventKind::Wall) {
         return Err(UsageError::WallWithOthers);
     } else if has_weight && !has_kind(EventKind::Call) {
         return Err(UsageError::WeightWithoutCall);
@@ -53,6 +55,11 @@ pub fn choose_events(
             return Err(UsageError::RepeatedEvent(next.event.name));
         }
         events.push(next);
+    }
+    if let Some(calls) =
+        denominator.filter(|it| events.iter().all(|other| other.event.name != it.name()))
+    {
+        events.push(SampledEvent::new(calls, exact)?);
     }
     Ok(events)
 }

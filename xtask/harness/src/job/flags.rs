@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, value_parser};
-use qperf_analyzer::internal::run::Trigger;
+use qperf_analyzer::internal::run::{Trigger, Workload};
 use qperf_analyzer::{ElfArgument, Options};
 use qperf_format::arch::{self, Arch};
 use qperf_format::cache::Geometry;
@@ -20,7 +20,10 @@ use regex::{Regex, bytes};
 use super::cache::{CycleWeight, geometry};
 use super::script::Answer;
 use super::timed::{LockFlag, TraceFlag};
-use super::values::{console_text, one_of, output_pattern, schedule_count, seconds, shell_line};
+use super::values::{
+    console_text, guest_time, line_pattern, one_of, output_pattern, schedule_count, seconds,
+    shell_line, workload,
+};
 
 /// The flag adds to the list in `qperf.toml`. Any other flag replaces what the file has.
 pub const ADDS: &str = "qperf: adds";
@@ -59,6 +62,9 @@ pub struct Settings {
     /// Files that git ignores, which the build of any other commit gets too
     #[arg(long, group = HARMLESS)]
     pub include: Vec<PathBuf>,
+    /// Names and commands, which are typed in turn; each is a benchmark
+    #[arg(long, value_parser = workload, conflicts_with_all = ["shell_init_cmd", "start_marker", "start_at", "stop_marker", "stop_at", "stop_after", "stop_count"])]
+    pub workloads: Vec<Workload>,
 
     #[command(flatten)]
     pub flags: RecordFlags,
@@ -77,7 +83,11 @@ pub struct RecordFlags {
     #[command(flatten, next_help_heading = "Phases")]
     pub phases: PhaseFlags,
     #[command(flatten)]
+    pub cutoff: CutoffFlags,
+    #[command(flatten)]
     pub session: SessionFlags,
+    #[command(flatten)]
+    pub bench: BenchFlags,
     #[command(flatten, next_help_heading = "Sampling")]
     pub sampling: SamplingFlags,
 }
@@ -150,6 +160,29 @@ pub struct PhaseFlags {
 }
 
 #[derive(Clone, Debug, Args)]
+pub struct CutoffFlags {
+    /// Close the workload after this much of the guest's time, such as 2s; makes the run deterministic
+    #[arg(long, value_name = "TIME", group = BOUNDARY, value_parser = guest_time, conflicts_with_all = ["stop_marker", "stop_at", "stop_count"], hide_short_help = true)]
+    pub stop_after: Option<Duration>,
+    /// Close the workload at the Nth entry of --stop-at
+    #[arg(long, value_name = "N", group = BOUNDARY, value_parser = value_parser!(u64).range(1..=i64::MAX as u64), conflicts_with = "stop_marker", hide_short_help = true)]
+    pub stop_count: Option<u64>,
+}
+
+#[derive(Clone, Debug, Args)]
+pub struct BenchFlags {
+    /// Each function that matches is a benchmark; repeatable
+    #[arg(long, value_name = "GLOB")]
+    pub bench: Vec<String>,
+    /// Console text that starts a benchmark; it may have the groups name, amount and unit
+    #[arg(long, value_name = "REGEX", value_parser = line_pattern, allow_hyphen_values = true, hide_short_help = true)]
+    pub bench_start: Option<String>,
+    /// Console text that stops a benchmark; without --bench-start, the next starts after its line
+    #[arg(long, value_name = "REGEX", value_parser = line_pattern, allow_hyphen_values = true, hide_short_help = true)]
+    pub bench_stop: Option<String>,
+}
+
+#[derive(Clone, Debug, Args)]
 pub struct SessionFlags {
     /// The prompt at which to type a command
     #[arg(long, value_name = "TEXT", group = BEHAVIOR, value_parser = console_text, allow_hyphen_values = true)]
@@ -175,7 +208,7 @@ pub struct SessionFlags {
     #[arg(long, value_name = "SECONDS", group = HARMLESS, value_parser = seconds, hide_short_help = true)]
     pub workload_timeout: Option<Duration>,
 
-    /// How long the guest runs on after the workload [default: 3]
+    /// How long the guest runs on after the workload [default: 3, or 0 after --stop-after or --stop-count]
     #[arg(long, value_name = "SECONDS", group = HARMLESS, value_parser = seconds, hide_short_help = true)]
     pub post_timeout: Option<Duration>,
 

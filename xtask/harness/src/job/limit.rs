@@ -4,36 +4,53 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use qperf_analyzer::internal::compare::{CALL_FIGURES, Key, LOCK_FIGURES, PHASES, TimedFigure};
+use qperf_analyzer::internal::compare::{
+    CALL_FIGURES, Key, LOCK_FIGURES, PHASES, TimedFigure, benchmark_phase,
+};
 use qperf_analyzer::internal::text::grouped;
 use qperf_format::arch::Cause;
 use toml::Table;
 
 use super::keys::{refuse_unknown, take};
 
-const KEYS: [&str; 15] = [
-    "event", "phase", "function", "cost", "metric", "relative", "absolute", "max", "min", "shrink",
-    "trace", "key", "lock", "trap", "figure",
+const KEYS: [&str; 16] = [
+    "event",
+    "phase",
+    "benchmark",
+    "function",
+    "cost",
+    "metric",
+    "relative",
+    "absolute",
+    "max",
+    "min",
+    "shrink",
+    "trace",
+    "key",
+    "lock",
+    "trap",
+    "figure",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
-    /// An empty event stands for the run's first event, and an empty phase for its main phase.
+    /// An empty event stands for the run's first event, and an empty phase for its main phase. The
+    /// name of a benchmark is a glob.
     pub key: Key,
     pub bounds: Bounds,
 }
 
-/// A limit is broken if any of its bounds is.
+/// A limit is broken if any of its bounds is. Where a cost has an amount, the bounds are for one unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Bounds {
     /// The most by which the figure may grow, in percent of the base's figure.
     pub relative: Option<f64>,
     /// The most by which the figure may grow, in its own unit.
-    pub absolute: Option<u64>,
+    pub absolute: Option<f64>,
     /// The most by which the figure may fall, in percent of the base's figure.
     pub shrink: Option<f64>,
-    pub max: Option<u64>,
-    pub min: Option<u64>,
+    pub max: Option<f64>,
+    pub min: Option<f64>,
 }
 
 /// Parses a percentage. The `%` is required, so that 0.1 cannot be taken for a tenth.
@@ -66,7 +83,10 @@ impl Bounds {
         let bounds = Self { relative: relative?, absolute, shrink: shrink?, max, min };
         if bounds == Self::default() {
             Err("a limit needs relative, absolute or max, or else min or shrink".into())
-        } else if bounds.range().is_empty() {
+        } else if [absolute, max, min].iter().flatten().any(|it: &f64| !it.is_finite() || *it < 0.0)
+        {
+            Err("absolute, max and min must be numbers that are not negative".into())
+        } else if min.zip(max).is_some_and(|(min, max)| min > max) {
             Err("min is above max, so nothing could pass".into())
         } else {
             Ok(bounds)
@@ -78,18 +98,32 @@ impl Bounds {
         self.relative.or(self.shrink).is_some() || self.absolute.is_some()
     }
 
+    /// Whether every bound is a percentage, and so suits a figure of any size.
+    pub fn is_relative(&self) -> bool {
+        self.absolute.or(self.max).or(self.min).is_none()
+    }
+
+    /// The bounds for this many units.
+    pub fn times(self, amount: u64) -> Self {
+        let [absolute, max, min] =
+            [self.absolute, self.max, self.min].map(|it| it.map(|it| it * amount as f64));
+        Self { absolute, max, min, ..self }
+    }
+
     /// The values that `min` and `max` allow.
     pub fn range(&self) -> RangeInclusive<u64> {
-        self.min.unwrap_or(0)..=self.max.unwrap_or(u64::MAX)
+        self.min.map_or(0, |it| it.round() as u64)
+            ..=self.max.map_or(u64::MAX, |it| it.round() as u64)
     }
 }
 
 impl fmt::Display for Bounds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let grouped = |it: f64| if it.fract() == 0.0 { grouped(it as u64) } else { it.to_string() };
         let bounds = [
             self.relative.map(|percent| format!("+{percent}%")),
             self.absolute.map(|amount| format!("+{}", grouped(amount))),
-            self.max.map(|max| format!("{} in all", grouped(max))),
+            self.max.map(|max| format!("at most {}", grouped(max))),
             self.shrink.map(|percent| format!("-{percent}%")),
             self.min.map(|min| format!("at least {}", grouped(min))),
         ];
@@ -105,6 +139,9 @@ fn figure_key(keys: &mut Table) -> Result<Key, String> {
         keys.remove("figure");
         Key::Waiting { phase: phase(keys)? }
     } else if let Some(figure) = timed_figure(keys)? {
+        if keys.contains_key("benchmark") {
+            return Err("calls, locks and traps are timed by phase, and not by benchmark".into());
+        }
         Key::Timed { figure, phase: phase(keys)? }
     } else {
         let (event, phase) = (take(keys, "event")?.unwrap_or_default(), phase(keys)?);
@@ -127,10 +164,14 @@ fn figure_key(keys: &mut Table) -> Result<Key, String> {
 }
 
 fn phase(keys: &mut Table) -> Result<String, String> {
+    if let Some(name) = take::<String>(keys, "benchmark")? {
+        return Ok(benchmark_phase(&name));
+    }
     match take::<String>(keys, "phase")? {
-        Some(phase) if !PHASES.contains(&phase.as_str()) => {
-            Err(format!("there is no phase {phase:?}; the phases are {}", PHASES.join(", ")))
-        }
+        Some(phase) if !PHASES.contains(&phase.as_str()) => Err(format!(
+            "there is no phase {phase:?}; the phases are {}, and the key `benchmark` names a benchmark",
+            PHASES.join(", ")
+        )),
         phase => Ok(phase.unwrap_or_default()),
     }
 }

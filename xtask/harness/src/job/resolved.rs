@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use qperf_analyzer::internal::run::{Commit, Typing, WindowSpec};
+use qperf_analyzer::internal::run::{Commit, Trigger, Typing, WindowSpec, Workload};
 use qperf_analyzer::{Options, Phase};
+use qperf_format::event::EventKind;
 use regex::{Regex, bytes};
 
-use super::flags::{GuestFlags, HostFlags, LiveFlags, PhaseFlags, SessionFlags};
+use super::flags::{GuestFlags, HostFlags, LiveFlags, RecordFlags, SessionFlags};
 use super::sampling::Sampling;
 use super::script::Script;
 use super::surroundings::Surroundings;
@@ -21,6 +22,8 @@ pub struct Job {
     pub guest: GuestFlags,
     /// Where the workload starts and stops.
     pub window: WindowSpec,
+    /// The guest's time after which the workload stops.
+    pub stop_after: Option<Duration>,
     pub supervision: Supervision,
     pub sampling: Sampling,
     pub live: LiveFlags,
@@ -67,6 +70,8 @@ impl Job {
             return Err(UsageError::OnlyWhileLive);
         } else if !sampling.exact && !self.options.waiting.is_empty() {
             return Err(UsageError::WaitingWithoutExact);
+        } else if self.stop_after.is_some() && sampling.has(EventKind::Wall) {
+            return Err(UsageError::StopAfterWithWall);
         }
         // The simulated cache sees no accesses before the phase of `--only`, or the command `start`.
         let skips_boot = sampling.only.is_some_and(|phase| phase != Phase::Boot);
@@ -81,7 +86,8 @@ impl Job {
 
 impl Supervision {
     /// Fills in the defaults. A live run (`--interactive` or `--paused`) has no default time limits.
-    pub(super) fn new(session: SessionFlags, live: LiveFlags) -> Self {
+    pub(super) fn new(session: SessionFlags, window: &WindowSpec, live: LiveFlags) -> Self {
+        let usual_post = if window.cuts_off() { Duration::ZERO } else { DEFAULT_POST_TIMEOUT };
         let unless_live = |limit| if live.is_live() { Duration::MAX } else { limit };
         Self {
             timeout: match session.timeout {
@@ -89,7 +95,7 @@ impl Supervision {
                 timeout => timeout.unwrap_or(unless_live(DEFAULT_TIMEOUT)),
             },
             workload_timeout: session.workload_timeout.unwrap_or(Duration::MAX),
-            post_timeout: session.post_timeout.unwrap_or(unless_live(DEFAULT_POST_TIMEOUT)),
+            post_timeout: session.post_timeout.unwrap_or(unless_live(usual_post)),
             fail_on: match session.fail_on {
                 Some(pattern) if !pattern.as_str().is_empty() => FailOn::Own(pattern),
                 None if !live.interactive => FailOn::KnownLines,
@@ -109,16 +115,34 @@ impl Supervision {
 }
 
 pub(super) fn window(
-    phases: &PhaseFlags,
-    session: &SessionFlags,
+    RecordFlags { phases, cutoff, session, bench, .. }: &RecordFlags,
+    workloads: Vec<Workload>,
 ) -> Result<WindowSpec, UsageError> {
     let has_setup = !session.setup.is_empty();
-    let typing = match (session.shell_prefix.clone(), session.shell_init_cmd.clone()) {
+    let command = session.shell_init_cmd.clone().or(workloads.first().map(|it| it.command.clone()));
+    let typing = match (session.shell_prefix.clone(), command) {
         (Some(prompt), Some(command)) => Some(Typing::new(prompt, command)),
         (None, None) if !has_setup => None,
         (None, _) => return Err(UsageError::CommandWithoutPrompt),
         (Some(_), None) if has_setup => None,
         (Some(_), None) => return Err(UsageError::PromptWithoutCommand),
     };
-    Ok(WindowSpec { start: phases.start(), stop: phases.stop(), typing, ..WindowSpec::default() })
+    if cutoff.stop_count.is_some() && phases.stop_at.is_none() {
+        return Err(UsageError::CountWithoutFunction);
+    } else if bench.bench_start.is_some() && bench.bench_stop.is_none() {
+        return Err(UsageError::BenchStartWithoutStop);
+    }
+    let time =
+        cutoff.stop_after.map(|time| Trigger::Time(humantime::format_duration(time).to_string()));
+    Ok(WindowSpec {
+        start: phases.start(),
+        stop: phases.stop().or(time),
+        stop_count: cutoff.stop_count,
+        typing,
+        workloads,
+        bench: bench.bench.clone(),
+        bench_start: bench.bench_start.clone(),
+        bench_stop: bench.bench_stop.clone(),
+        ..WindowSpec::default()
+    })
 }

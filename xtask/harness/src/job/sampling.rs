@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use qperf_format::cache::CacheModel;
-use qperf_format::event::EventKind;
+use qperf_format::event::{EventKind, EventSpec};
 use qperf_format::timing::MAX_TIMED;
 
 use super::cache::cache_model;
@@ -30,14 +30,16 @@ impl Deref for Sampling {
 }
 
 impl Sampling {
-    /// `flags` is the merge of `given`, from the command line, and `file`, from `qperf.toml`.
+    /// `flags` is the merge of `given`, from the command line, and `file`, from `qperf.toml`. The
+    /// `denominator` is the calls that `--per` counts.
     pub(super) fn new(
         mut flags: SamplingFlags,
         given: &SamplingFlags,
         file: &SamplingFlags,
+        denominator: Option<EventSpec>,
     ) -> Result<Self, UsageError> {
         flags.deterministic = flags.is_deterministic();
-        let events = choose_events(given, file, flags.exact)?;
+        let events = choose_events(given, file, denominator, flags.exact)?;
         let has_model = events.iter().any(|it| it.event.kind.is_modelled());
         let model = has_model.then(|| cache_model(&flags.cache_levels, &flags.cycle_weight));
         let sampling = Self { flags, events, cache: model.transpose()? };

@@ -2,6 +2,7 @@
 //! the kernel that an embedding program supplies.
 
 use qperf_analyzer::internal::run::Commit;
+use qperf_format::event::EventKind;
 
 use super::flags::{HostFlags, LiveFlags, RecordFlags, Settings};
 use super::guest::Supply;
@@ -47,23 +48,48 @@ impl Sources {
         if merged.has("command") && (merged.has("image") || merged.has("qemu")) {
             return Err(UsageError::FlagsBesideCommand);
         }
-        merged.parse().map_err(UsageError::Flags)
+        let mut settings = merged.parse().map_err(UsageError::Flags)?;
+        let sampling = &mut settings.flags.sampling;
+        sampling.deterministic |= merged.has("stop-after");
+        // Most benchmarks are too short to sample, so they are counted wherever that is possible.
+        let has_benchmarks =
+            ["bench", "bench-stop", "workloads"].into_iter().any(|key| merged.has(key));
+        let is_wall =
+            sampling.freq.is_some() || sampling.event.iter().any(|it| it.kind == EventKind::Wall);
+        sampling.exact |=
+            has_benchmarks && !merged.has("exact") && !is_wall && !self.live.is_live();
+        Ok(settings)
     }
 
     /// What the job will sample. A supplied kernel has no say in that.
     pub fn sampling(&self) -> Result<Sampling, UsageError> {
         let alone = |layer: &Layer| layer.parse().map_err(UsageError::Flags);
         let (given, file) = (alone(&self.given)?.flags, alone(&self.file)?.flags);
-        Sampling::new(self.settings()?.flags.sampling, &given.sampling, &file.sampling)
+        let Settings { flags, options, .. } = self.settings()?;
+        let calls = options.per.and_then(|per| per.calls);
+        Sampling::new(flags.sampling, &given.sampling, &file.sampling, calls)
     }
 
     pub fn into_job(self) -> Result<Job, Error> {
-        let (Settings { flags, options, .. }, sampling) = (self.settings()?, self.sampling()?);
-        let RecordFlags { guest, phases, session, .. } = flags;
+        let (Settings { flags, options, workloads, .. }, sampling) =
+            (self.settings()?, self.sampling()?);
+        let window = window(&flags, workloads)?;
+        let RecordFlags { guest, cutoff, session, .. } = flags;
         let Self { live, host, commit, surroundings, .. } = self;
-        let (window, supervision) = (window(&phases, &session)?, Supervision::new(session, live));
-        let job =
-            Job { guest, window, supervision, sampling, live, host, options, commit, surroundings };
+        let (stop_after, supervision) =
+            (cutoff.stop_after, Supervision::new(session, &window, live));
+        let job = Job {
+            guest,
+            window,
+            stop_after,
+            supervision,
+            sampling,
+            live,
+            host,
+            options,
+            commit,
+            surroundings,
+        };
         Ok(job.checked()?)
     }
 }

@@ -188,7 +188,7 @@ fn a_mistake_in_the_file_is_named_with_its_cure() {
         (limit("function = 'f'"), "needs relative, absolute or max"),
         (limit("cost = 'total'\nmax = 1"), "limit on a function"),
         (limit("metric = 'm'\nevent = 'mmio'\nmax = 1"), "takes no event"),
-        (limit("absolute = -1"), "absolute: "),
+        (limit("absolute = -1"), "numbers that are not negative"),
     ] {
         let error = config(&text).unwrap_err().to_string();
         assert!(error.contains(cure), "{text}: {error}");

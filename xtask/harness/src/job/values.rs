@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qperf_analyzer::internal::run::{Workload, line_regex};
 use qperf_format::console::VisibleText;
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -54,4 +55,25 @@ pub fn output_pattern(text: &str) -> Result<Regex, regex::Error> {
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.0..MAX_SECONDS).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, such as 2.5")
+}
+
+/// A span of the guest's time.
+pub fn guest_time(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text)
+        .ok()
+        .filter(|it| !it.is_zero() && it.as_secs_f64() < MAX_SECONDS);
+    time.ok_or("write a time with its unit, such as 2s, 1.5ms or 200us")
+}
+
+/// A pattern for the lines that start or stop benchmarks.
+pub fn line_pattern(text: &str) -> Result<String, String> {
+    line_regex(text).map(|_| text.into())
+}
+
+/// An entry of the table `workloads`, as `NAME=COMMAND`.
+pub fn workload(text: &str) -> Result<Workload, String> {
+    let entry = text.split_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, command) =
+        entry.ok_or("write a table of names and commands, under [case.NAME.workloads]")?;
+    Ok(Workload { name: name.into(), command: shell_line(command)?, ..Workload::default() })
 }

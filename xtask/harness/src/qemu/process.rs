@@ -85,8 +85,8 @@ impl Process {
         command.add(&["-plugin", &format!("{},plan={plan_file}", scratch.plugin_option())]);
         command.add(&["-chardev", &scratch.chardev("qmp"), "-qmp", "chardev:qperf-qmp"]);
         let (keys, keyboard) = io::pipe().map_err(&cannot_run)?;
-        let reads_clock =
-            plan.settings.timing.as_ref().is_some_and(|it| it.instruction_shift.is_some());
+        let reads_clock = plan.deadline.is_some()
+            || plan.settings.timing.as_ref().is_some_and(|it| it.instruction_shift.is_some());
         let set_up = |slice_micros| {
             let keys = keys.try_clone().map_err(&cannot_run)?;
             SyncSetup::new(&mut command, scratch, keys, slice_micros, reads_clock)

@@ -154,5 +154,10 @@ fn wanted_functions(job: &Job) -> Vec<&String> {
     let locking = job.sampling.locks.iter().flat_map(|lock| &lock.functions);
     let measured = called.chain(traced).chain(locking);
     let shaped = job.options.ignore.iter().chain(&job.options.waiting);
-    boundaries.chain(measured).chain(shaped).chain(&job.guest.switch_at).collect()
+    boundaries
+        .chain(measured)
+        .chain(shaped)
+        .chain(&job.guest.switch_at)
+        .chain(&job.window.bench)
+        .collect()
 }

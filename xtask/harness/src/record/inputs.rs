@@ -11,6 +11,11 @@ use crate::error::{Error, InputError, UsageError};
 use crate::job::Job;
 use crate::qemu::CommandLine;
 
+/// Whether console text starts or stops the workload or a benchmark.
+pub fn reads_console(job: &Job, settings: &Settings) -> bool {
+    !settings.markers.is_empty() || job.window.bench_stop.is_some()
+}
+
 /// Refuses a job that needs a console which qperf cannot reach. A job needs the console to type into
 /// it, or to watch it for a marker, which is text at which a phase starts or stops.
 pub fn check_console(
@@ -22,7 +27,7 @@ pub fn check_console(
         Ok(())
     } else if job.live.interactive || !job.supervision.script.is_empty() {
         Err(UsageError::ConsoleTakesNoKeys)
-    } else if !settings.markers.is_empty() && command.logging_console_to(Path::new("")).is_none() {
+    } else if reads_console(job, settings) && command.logging_console_to(Path::new("")).is_none() {
         Err(UsageError::ConsoleNotLogged)
     } else {
         Ok(())

@@ -29,8 +29,9 @@ pub fn mask_run(masker: &Masker, run: &mut Run) {
     for text in texts.chain([&mut run.end.description]) {
         *text = mask_quotes(masker, text);
     }
-    if let Some(typing) = &mut run.window.typing {
-        typing.command = masker.environment.masked_workload(&typing.command);
+    let workloads = run.window.workloads.iter_mut().map(|it| &mut it.command);
+    for command in run.window.typing.iter_mut().map(|it| &mut it.command).chain(workloads) {
+        *command = masker.environment.masked_workload(command);
     }
 }
 

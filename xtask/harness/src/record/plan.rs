@@ -3,7 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use qperf_analyzer::internal::run::{CONSOLE_FILE, Functions, RECORDING_FILE, Trigger};
+use qperf_analyzer::internal::run::{
+    CONSOLE_FILE, Functions, RECORDING_FILE, Trigger, line_patterns,
+};
 use qperf_format::arch::Arch;
 use qperf_format::plan::{BackJump, CalledFunction, ModuleFile, Plan};
 use qperf_format::settings::{MarkedFunction, Settings};
@@ -14,7 +16,7 @@ use super::timing::{check_argument, plan_timing};
 use crate::error::Error;
 use crate::job::{Job, Sampling};
 
-/// The plan that all runs of a job share. It has no paths and no channels yet.
+/// The plan that all runs of a job share. It has no paths, no channels and no deadline yet.
 pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
     let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
     let (window, mut marked_functions) = (job.window.for_plugin(), Vec::new());
@@ -49,6 +51,9 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         modules: files.modules.iter().cloned().map(without_path).collect(),
         has_more_files: !files.catalog.is_empty(),
         called_functions: called_functions(sampling, arch, &functions)?,
+        bench_functions: functions.benchmarks(&window.bench)?,
+        bench_lines: line_patterns(&window)?,
+        deadline: None,
         window,
         start_back_jumps,
         stop_back_jumps,

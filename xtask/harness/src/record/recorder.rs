@@ -7,7 +7,7 @@ use qperf_binary::Binary;
 use qperf_format::plan::Plan;
 
 use super::files::Files;
-use super::inputs::check_console;
+use super::inputs::{check_console, reads_console};
 use super::plan::plan_job;
 use super::repeating::prepare_to_repeat;
 use crate::error::Error;
@@ -62,7 +62,8 @@ impl<'a> Recorder<'a> {
         if !job.live.interactive {
             command.end_at_shutdown();
         }
-        let needs_console = !plan.settings.markers.is_empty() || !job.supervision.script.is_empty();
+        let needs_console =
+            reads_console(job, &plan.settings) || !job.supervision.script.is_empty();
         notes.extend(command.console_warning().filter(|_| needs_console));
         if job.live.interactive {
             command.keep_escape_key();

@@ -10,7 +10,7 @@ use qperf_analyzer::internal::run::{
 };
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_format::Wire;
-use qperf_format::plan::{Channel, Plan};
+use qperf_format::plan::{Channel, Deadline, Plan};
 
 use super::masking::{MaskedObserver, mask_logs, mask_run};
 use super::plan::in_folder;
@@ -21,7 +21,7 @@ use super::repeating::{for_schedule, has_sync_points};
 use crate::error::{Error, InputError, QemuError, UsageError};
 use crate::qemu::{
     ChildTime, CommandLine, HOST_PERF_FILE, HOST_TIME_FILE, Link, MemoryMap, PLUGIN, PLUGIN_FILE,
-    PerfStat, Process, option_value, slow_down,
+    PerfStat, Process, instruction_shift, option_value, slow_down,
 };
 use crate::store::{QEMU_LOG, RunFolder, is_nearly_full};
 use crate::supervise::{Observer, Outcome, supervise};
@@ -91,6 +91,11 @@ impl Recorder<'_> {
             // QEMU writes the console's file itself, so its standard output joins its errors.
             command = logging;
             stdout = log.try_clone().map_err(Error::file("write in", path))?;
+        }
+        if let Some(time) = job.stop_after {
+            let instruction_shift =
+                instruction_shift(&command).ok_or(UsageError::StopAfterWithoutShift)?;
+            plan.deadline = Some(Deadline { nanos: time.as_nanos() as u64, instruction_shift });
         }
         let (repeating, hazards) = for_schedule(job, schedule, &mut command).unzip();
         let memory = MemoryMap::attach(&mut command, scratch)?;
@@ -223,6 +228,7 @@ impl Recorder<'_> {
             elfs,
             window: self.job.window.clone(),
             warnings: self.warnings.clone(),
+            per: self.job.options.per.as_ref().map(ToString::to_string),
             request: Some(Request { setup, guest_status }),
             commit: self.job.commit.clone(),
             ..Run::default()

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use qperf_analyzer::internal::compare::{Comparison, Measurement, Origin, Work};
+use qperf_analyzer::internal::compare::{BenchmarkCell, Comparison, Measurement, Origin, Work};
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{StoredFormat, json, write_atomically};
 use serde::{Deserialize, Serialize};
@@ -15,8 +15,7 @@ use super::files::children;
 use crate::error::Error;
 use crate::git::{CommitFacts, Repository};
 
-const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 1 << 20, cure: "remove it" };
-const WORK_FORMAT: StoredFormat = StoredFormat { max_bytes: 64 << 20, ..FORMAT };
+const FORMAT: StoredFormat = StoredFormat { version: 1, max_bytes: 64 << 20, cure: "remove it" };
 const WORK_EXTENSION: &str = "work";
 /// Beyond this many steps of one case, the steps that were measured longest ago are removed.
 const MAX_STEPS: usize = 100;
@@ -39,6 +38,8 @@ pub struct Step {
     /// The part of `total` that did not wait, if that is known, and the total of the boot.
     pub work: Option<u64>,
     pub boot: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benchmarks: Vec<BenchmarkCell>,
     /// The settings that shaped the figures. Steps that differ in them cannot be compared.
     pub measure: String,
     reuse: Option<Reuse>,
@@ -83,6 +84,7 @@ impl History {
             error: Comparison::new(measurement, measurement, false)?.main().total.error,
             work: event.main().work.as_ref().map(Work::mean),
             boot: event.phases.get("boot").map(|boot| boot.total.mean()),
+            benchmarks: measurement.benchmark_cells(),
             measure: describe_settings(measurement),
             reuse: key.map(|key| Reuse { key }),
             ancestor: None,
@@ -93,7 +95,7 @@ impl History {
         step.remove();
         write_atomically(&step.figures, baseline)?;
         if let Some(work) = &event.main().work {
-            let text = serde_json::to_string(&WORK_FORMAT.with_version(work)).expect("plain data");
+            let text = serde_json::to_string(&FORMAT.with_version(work)).expect("plain data");
             write_atomically(&entry.with_extension(WORK_EXTENSION), text)?;
         }
         write_atomically(&entry, json(&FORMAT.with_version(&step)))?;
@@ -170,7 +172,7 @@ impl Step {
 
     /// The work by function, which is quicker to read than the baseline that also has it.
     pub fn read_work(&self) -> Option<Work> {
-        WORK_FORMAT.read_json(&self.figures.with_extension(WORK_EXTENSION)).ok()
+        FORMAT.read_json(&self.figures.with_extension(WORK_EXTENSION)).ok()
     }
 
     fn read(entry: &Path) -> Option<Self> {

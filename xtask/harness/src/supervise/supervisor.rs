@@ -6,7 +6,9 @@ use std::mem;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use qperf_analyzer::internal::run::{CONSOLE_FILE, Ending, RunEnd, WindowScanner, WindowSpec};
+use qperf_analyzer::internal::run::{
+    CONSOLE_FILE, Ending, RunEnd, WindowScanner, WindowSpec, too_many_runs,
+};
 use qperf_format::checkpoint::CheckpointAction;
 use qperf_format::link::Command;
 
@@ -49,9 +51,11 @@ pub fn supervise(
 ) -> Result<Outcome, Error> {
     qemu.keyboard().into_iter().for_each(|keyboard| observer.keyboard(keyboard));
     let driver = Driver::of(&qemu);
-    let workload = scanner.window.spec.typing.as_ref().map(|typing| typing.command.as_str());
+    let WindowSpec { typing, workloads, .. } = &scanner.window.spec;
+    let later = workloads.iter().skip(1).map(|it| it.command.as_str());
+    let commands = Vec::from_iter(typing.iter().map(|it| it.command.as_str()).chain(later));
     let mut supervisor = Supervisor {
-        typist: Typist::new(&rules.script, workload, driver.pace(schedule)),
+        typist: Typist::new(&rules.script, &commands, driver.pace(schedule)),
         plugin_window: scanner.window.spec.for_plugin(),
         post: Post::default(),
         unread: Vec::new(),
@@ -257,7 +261,9 @@ impl Supervisor<'_> {
             Cause::new(Ending::StoppedBeforeStart, format!("the stop {stop} came first"))
         });
         let stuck = window.stuck_in.as_deref().map(Cause::of_fault);
-        early.or(stuck).into_iter().for_each(|cause| self.fail(cause));
+        let flood =
+            window.has_too_many_runs().then(|| Cause::new(Ending::FailurePattern, too_many_runs()));
+        early.or(stuck).or(flood).into_iter().for_each(|cause| self.fail(cause));
         Ok(!bytes.is_empty())
     }
 

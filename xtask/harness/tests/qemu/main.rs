@@ -3,6 +3,7 @@
 //! Tests marked `ignore` download Linux or other QEMU releases; `cargo xtask test --full` runs them.
 
 mod adoption;
+mod benchmarks;
 mod broken_guests;
 mod caches;
 mod counted;

@@ -42,6 +42,7 @@ fn uses(argument: &Arg) -> Vec<String> {
     }
     let traits = [
         (true, " VALUE"),
+        (argument.get_possible_values().is_empty(), " = ANY"),
         (matches!(argument.get_action(), ArgAction::Append), " can be repeated"),
         (argument.is_allow_hyphen_values_set(), " takes a value that starts with a hyphen"),
         (argument.is_positional() && !argument.is_required_set(), " can be left out"),
@@ -59,7 +60,10 @@ fn every_released_command_and_flag_is_still_there() {
     describe("perf", &command, &mut lines);
 
     let released = fs::read_to_string(fixtures().join("expected/flags.txt")).unwrap();
-    let lost: Vec<_> = released.lines().filter(|line| !lines.contains(*line)).collect();
+    let takes_any = |(flag, _): (&str, &str)| lines.contains(&format!("{flag} = ANY"));
+    let is_kept =
+        |line: &str| lines.contains(line) || line.split_once(" = ").is_some_and(takes_any);
+    let lost: Vec<_> = released.lines().filter(|line| !is_kept(line)).collect();
     assert!(released.contains("perf report --focus VALUE\n") && lost.is_empty(), "gone: {lost:#?}");
 }
 

@@ -163,9 +163,11 @@ fn blame(
     let overall = bisector.assess(culprit, case).expect("it was tried");
     let mut broken = overall.judgements.iter().filter(|it| it.class() == Some(Class::Regression));
     let mut text = String::from_iter(broken.clone().map(|it| format!("limit      {it}\n")));
-    let (phase, change) = (&step.main().name, step.main().headline());
-    text += &format!("change     {phase} {change}, against {parent:.10}\n");
     let key = &broken.next().expect("the culprit breaks a limit").limit.rule.key;
+    let benchmark = key.benchmark().and_then(|name| step.first().benchmarks.get(name));
+    let changed = benchmark.unwrap_or(step.main());
+    let (phase, change) = (&changed.name, changed.headline());
+    text += &format!("change     {phase} {change}, against {parent:.10}\n");
     text.extend([&step].into_iter().chain(&overall.comparison).find_map(|it| cause(key, it)));
     Ok(format!("{text}{}\n", folder.path().join("diff.md").display()))
 }

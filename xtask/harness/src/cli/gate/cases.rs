@@ -13,7 +13,7 @@ pub struct CaseFlags {
     /// The cases. Paths in it are relative to the current folder [default: qperf.toml, here or further up]
     #[arg(long, value_name = "PATH")]
     config: Option<PathBuf>,
-    /// Run only this case; repeat it for several
+    /// Run only this case, or those of this matrix; repeat it for several
     #[arg(long, value_name = "NAME")]
     pub case: Vec<String>,
     /// Run each case under N schedules, whose spread is its error [default: the config's, or auto, which adds runs until the verdict is sure]
@@ -43,14 +43,15 @@ impl CaseFlags {
         if config.cases.is_empty() {
             return Err(InputError::NoCases(self.config_path().into()));
         }
-        if let Some(wanted) = self.case.iter().find(|wanted| config.case(wanted).is_none()) {
+        if let Some(wanted) = self.case.iter().find(|wanted| config.named(wanted).is_empty()) {
             let near = nearest(wanted, config.case_names());
             let near = if near.is_empty() { config.case_names() } else { near };
             let near = near.into_iter().map(String::from).collect();
             let config = self.config_path().into();
             return Err(InputError::UnknownCase { config, wanted: wanted.clone(), near });
         }
-        let is_chosen = |case: &&Case| self.case.is_empty() || self.case.contains(&case.name);
+        let is_chosen =
+            |case: &&Case| self.case.is_empty() || self.case.iter().any(|name| case.is_named(name));
         Ok(config.cases.iter().filter(is_chosen).collect())
     }
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::num::NonZero;
 use std::path::{self, Path, PathBuf};
 
+use qperf_analyzer::internal::compare::BenchmarkTable;
 use qperf_analyzer::internal::run::Commit;
 use qperf_analyzer::internal::text::{grouped, printable};
 
@@ -87,6 +88,7 @@ impl Check {
         let outcome = self.cases.read().and_then(|config| match jobs {
             Some((jobs, folder)) => {
                 gate::merge(jobs?, folder, &self.cases.select(&config)?, &mut results)
+                    .inspect(|()| _ = show_table(&results.cases, terminal))
             }
             None => self.check(&config, &out, &mut results, terminal),
         });
@@ -137,7 +139,7 @@ impl Check {
             }
             for (name, id) in repository.trailers(ACCEPT_TRAILER, &base.id)? {
                 let unknown =
-                    config.case(&name).map_or(", which is no case of this config", |_| "");
+                    config.named(&name).first().map_or(", which is no case of this config", |_| "");
                 results.warnings.push(format!("commit {id:.10} accepts {name}{unknown}"));
                 accepted.push(name);
             }
@@ -159,23 +161,21 @@ impl Check {
             commit: results.commit.clone(),
             out,
         };
-        for mut checked in check.run(terminal)? {
-            let result = self.show(&mut checked, out, terminal);
-            results.cases.push(result.unwrap_or_else(|it| CaseResult::failed(&checked.name, &it)));
+        let mut all = check.run(terminal)?;
+        results.cases.extend(all.iter_mut().map(|checked| self.result(checked)));
+        let table = show_table(&results.cases, terminal);
+        for (checked, result) in all.iter_mut().zip(&mut results.cases) {
+            if let Err(error) = show(checked, result, &table, out, terminal) {
+                *result = CaseResult::failed(&checked.name, &error);
+            }
         }
         results.commit = check.commit;
         Ok(())
     }
 
-    /// Prints a case's figures, and writes its diff into its run folder.
-    fn show(
-        &self,
-        checked: &mut CheckedCase,
-        out: &Path,
-        terminal: &mut Terminal,
-    ) -> Result<CaseResult, Error> {
-        let CheckedCase { name, measurement, assessment, .. } = checked;
-        let (case, folder) = (name.trim_end_matches(DROPPED_SUFFIX), &out.join(&name));
+    fn result(&self, checked: &mut CheckedCase) -> CaseResult {
+        let CheckedCase { name, measurement, assessment, is_in_matrix, .. } = checked;
+        let case = name.trim_end_matches(DROPPED_SUFFIX);
         let how = match self.base {
             Some(_) => {
                 &format!("end a commit's message with the trailer \"{ACCEPT_TRAILER}: {case}\"")
@@ -183,23 +183,48 @@ impl Check {
             None => "save the baseline again",
         };
         let mut result = case_result(assessment, Some(&format!("{how}, or pass --accept {case}")));
-        terminal.print(&format!("\ncase {name}\n"));
-        if let Some(comparison) = &mut assessment.comparison {
-            write_diff(comparison, Some(folder), &mut RunFolder::lock(folder)?)?;
-            show_comparison(terminal, comparison, folder);
-        } else if let Some(event) = measurement.as_ref().map(|it| &it.events[0]) {
-            let total = grouped(event.main().total.mean());
-            terminal.print(&format!("{} {total}\n", event.main_phase()));
-        }
-        passes(assessment).iter().for_each(|it| terminal.print(&format!("{it}.\n")));
-        remarks(assessment).iter().for_each(|it| terminal.message(&format!("note: {it}")));
-        result.accepted.iter().for_each(|it| terminal.message(&format!("accepted: {it}")));
         if self.save_baseline && result.class().is_none() {
             result.verdict = Verdict::Saved;
         }
         if let Some(run) = measurement {
             (result.totals, result.figures) = (totals(name, run), figures(assessment, run));
+            result.benchmarks = assessment
+                .benchmark_cells(run, *is_in_matrix || run.events[0].main().units.is_some());
+            let compared = assessment.comparison.iter_mut().filter(|it| !it.benchmarks.is_empty());
+            compared.for_each(|it| it.benchmarks.clone_from(&result.benchmarks));
         }
-        Ok(CaseResult { name: name.clone(), ..result })
+        CaseResult { name: name.clone(), ..result }
     }
+}
+
+fn show_table(cases: &[CaseResult], terminal: &mut Terminal) -> BenchmarkTable {
+    let table = gate::benchmark_table(cases);
+    if !table.rows.is_empty() {
+        terminal.print(&format!("\n{}\n", table.terminal(Some(gate::RESULTS_FILE)).trim_end()));
+    }
+    table
+}
+
+/// Prints a case's figures, and writes its diff into its run folder.
+fn show(
+    CheckedCase { name, measurement, assessment, .. }: &mut CheckedCase,
+    result: &CaseResult,
+    table: &BenchmarkTable,
+    out: &Path,
+    terminal: &mut Terminal,
+) -> Result<(), Error> {
+    let folder = &out.join(&name);
+    terminal.print(&format!("\ncase {name}\n"));
+    if let Some(comparison) = &mut assessment.comparison {
+        comparison.all_targets = (table.targets.len() > 1).then(|| (table.clone(), name.clone()));
+        write_diff(comparison, Some(folder), &mut RunFolder::lock(folder)?)?;
+        show_comparison(terminal, comparison, folder);
+    } else if let Some(event) = measurement.as_ref().map(|it| &it.events[0]) {
+        let total = grouped(event.main().total.mean());
+        terminal.print(&format!("{} {total}\n", event.main_phase()));
+    }
+    passes(assessment).iter().for_each(|it| terminal.print(&format!("{it}.\n")));
+    remarks(assessment).iter().for_each(|it| terminal.message(&format!("note: {it}")));
+    result.accepted.iter().for_each(|it| terminal.message(&format!("accepted: {it}")));
+    Ok(())
 }

@@ -5,19 +5,21 @@ use std::path::Path;
 
 use itertools::Itertools;
 use qperf_analyzer::internal::compare::{
-    Change, Comparison, DIFF_NAMES, JudgedLimit, Key, Measurement, diff_files,
+    Change, Comparison, DIFF_NAMES, JudgedLimit, Key, Measurement, benchmark_phase, diff_files,
 };
 use qperf_analyzer::internal::text::{grouped, printable, prose};
+use serde_json::Number;
 
 use crate::cli::terminal::Terminal;
 use crate::error::{Class, Error};
 use crate::gate::{
-    Assessment, CaseResult, Failure, FigureResult, Finding, Ruling, Terms, Total, Variation,
-    Verdict, fitness,
+    Assessment, CaseResult, Failure, FigureResult, Finding, MOST_FAILURES, Ruling, Terms, Total,
+    Variation, Verdict, fitness,
 };
 use crate::store::RunFolder;
 
 const CAUSES_SHOWN: usize = 5;
+const BENCHMARKS_SHOWN: usize = 3;
 
 /// Compares two sides under no limit. Whatever would prevent a verdict becomes a warning.
 pub fn compare(
@@ -61,7 +63,9 @@ pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> 
         add_test(&it.name, it.class(), it.to_string(), it.can_be_accepted(), how);
     }
     for it in assessment.findings.iter().filter(|it| it.class().is_some()) {
-        add_test("run", it.class(), it.to_string(), it.can_be_accepted(), how_to_accept);
+        let name =
+            if let Finding::BenchmarkGone(name) = it { &benchmark_phase(name) } else { "run" };
+        add_test(name, it.class(), it.to_string(), it.can_be_accepted(), how_to_accept);
     }
     let is_new = assessment.findings.iter().any(|it| matches!(it, Finding::NewCase(_)));
     result.verdict = match result.class() {
@@ -73,7 +77,7 @@ pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> 
 
     let paragraph =
         |text: String| String::from_iter(text.lines().map(|it| prose(it.trim()) + "  \n")) + "\n";
-    result.markdown = obstacles.iter().cloned().map(paragraph).collect();
+    result.markdown = obstacles.iter().take(MOST_FAILURES).cloned().map(paragraph).collect();
     result.markdown.extend(passes(assessment).iter().map(|it| paragraph(it.clone() + ".")));
     if let Some(comparison) = &mut assessment.comparison {
         if result.verdict == Verdict::Error || !result.accepted.is_empty() {
@@ -84,20 +88,27 @@ pub fn case_result(assessment: &mut Assessment, how_to_accept: Option<&str>) -> 
             text: it.to_string(),
             is_broken: it.class() == Some(Class::Regression),
         }));
-        result.markdown += &(comparison.markdown() + "\n");
-        comparison.warnings.extend(obstacles);
+        result.markdown += &(comparison.markdown_after_table() + "\n");
+        comparison.warnings.extend(obstacles.into_iter().take(MOST_FAILURES));
     } else {
-        result.markdown.extend(assessment.judgements.iter().map(|it| paragraph(it.to_string())));
+        let listed = assessment
+            .judgements
+            .iter()
+            .filter(|it| it.limit.rule.key.benchmark().is_none() || it.class().is_some());
+        result.markdown.extend(listed.map(|it| paragraph(it.to_string())));
     }
     result.markdown.extend(remarks(assessment).iter().map(|it| format!("> {}.\n\n", prose(it))));
     result.markdown.extend(hint.map(paragraph));
     result
 }
 
-/// A sentence for each limit on work that holds, with what the pass could have missed.
+/// A sentence for each limit on work that holds, with what the pass could have missed. A benchmark has
+/// its row in the table, and gets a sentence only if the pass could have missed something.
 pub fn passes(assessment: &Assessment) -> Vec<String> {
     let held = assessment.judgements.iter().filter(|it| it.work.is_some() && it.class().is_none());
-    held.map(|it| it.to_string().replacen("the", "The", 1)).collect()
+    let told = held
+        .filter(|it| it.limit.rule.key.benchmark().is_none() || it.describe_blind_spot().is_some());
+    told.take(MOST_FAILURES).map(|it| it.to_string().replacen("the", "The", 1)).collect()
 }
 
 /// What is worth saying about a case, and does not affect its verdict.
@@ -110,6 +121,8 @@ pub fn remarks(assessment: &Assessment) -> Vec<String> {
         let new = assessment.judgements.iter().filter(|it| it.is_new);
         remarks.extend(new.map(|it| format!("{} is new, so only `min` and `max` apply", it.name)));
     }
+    let more = remarks.drain(MOST_FAILURES.min(remarks.len())..).count();
+    remarks.extend((more > 0).then(|| format!("there are {more} more such notes")));
     remarks
 }
 
@@ -154,14 +167,27 @@ pub fn totals(case: &str, run: &Measurement) -> Vec<Total> {
             Key::Total { event, phase } => {
                 let unit = run.event(Some(event)).ok()?.method.as_ref()?.unit.clone();
                 let is_first = event == run.events[0].name();
-                (if is_first { phase.clone() } else { format!("{event}/{phase}") }, unit)
+                let phase =
+                    key.benchmark().map_or(phase.clone(), |name| format!("benchmark/{name}"));
+                (if is_first { phase } else { format!("{event}/{phase}") }, unit)
             }
             Key::Metric(name) => (format!("metric/{name}"), "count".into()),
             _ => return None,
         };
-        Some(Total { name: format!("{case}/{name}"), unit, value: run.figure(&key)?.value })
+        let (name, value) = (format!("{case}/{name}"), run.figure(&key)?.value);
+        let divided = run.units(&key).and_then(|units| {
+            let name = if key.benchmark().is_some() {
+                name.clone()
+            } else {
+                format!("{name}/per {}", units.singular())
+            };
+            let unit = format!("{unit} per {}", units.singular());
+            Some(Total { name, unit, value: Number::from_f64(units.share_of(value))? })
+        });
+        let whole = key.benchmark().is_none().then(|| Total { name, unit, value: value.into() });
+        Some(whole.into_iter().chain(divided))
     };
-    run.headline_keys().filter_map(total).collect()
+    run.headline_keys().filter_map(total).flatten().collect()
 }
 
 /// Writes the files of a diff into `folder`. `run` is the new side's run folder, if it has one.
@@ -194,6 +220,16 @@ pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder:
         if comparison.events.len() > 1 {
             text += &format!("event {}\n", printable(&event.name));
         }
+        for benchmark in event.changed_benchmarks().into_iter().take(BENCHMARKS_SHOWN) {
+            text += &format!("{}: {}\n", printable(&benchmark.name), benchmark.headline());
+            text.extend(
+                benchmark
+                    .causes(BENCHMARKS_SHOWN)
+                    .iter()
+                    .map(|function| row(&function.name, function.own)),
+            );
+            text += &(benchmark.reasons_text() + "\n");
+        }
         text += &format!("{:<9}{:>16}{:>16}  change\n", "phase", "base", "new");
         for (name, change) in
             event.phases.iter().flat_map(|it| it.rows(it.name == event.main().name))
@@ -202,8 +238,13 @@ pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder:
                 ([change.base, change.new].map(grouped), change.describe_with_error());
             text += &format!("{name:<9}{base:>16}{new:>16}  {change}\n");
         }
-        let causes = event.main().causes(CAUSES_SHOWN);
+        text.extend(event.main().per_unit().map(|it| format!("that is {}\n", printable(&it))));
         text += "\n";
+        // The causes of the benchmarks that changed would only come again.
+        if !event.changed_benchmarks().is_empty() {
+            continue;
+        }
+        let causes = event.main().causes(CAUSES_SHOWN);
         text += &block(causes.iter().map(|function| row(&function.name, function.own)).collect());
         text += &block(event.main().reasons_text());
     }

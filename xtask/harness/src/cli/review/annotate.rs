@@ -9,10 +9,10 @@ use qperf_analyzer::{Options, Profile, Selection};
 
 use crate::cli::gate::compare;
 use crate::cli::project::enter_for_runs;
-use crate::cli::show::SELECTIONS;
+use crate::cli::show::select;
 use crate::cli::terminal::{print, warn};
 use crate::error::{Error, UsageError};
-use crate::job::{Config, GivenFlags, Layer, Sources, one_of};
+use crate::job::{Config, GivenFlags, Layer, Sources};
 use crate::store::Store;
 
 #[derive(clap::Args)]
@@ -24,9 +24,9 @@ pub struct Annotate {
     /// The event to show [default: the run's first]
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
-    /// The phase to show [default: the workload if the function ran there, or else the run]
-    #[arg(long, value_parser = one_of(SELECTIONS, Selection::name))]
-    phase: Option<Selection>,
+    /// The phase (boot, workload, post or run) or the benchmark to show [default: the workload if the function ran there, or else the run]
+    #[arg(long, value_name = "NAME")]
+    phase: Option<String>,
     #[command(flatten)]
     options: GivenFlags<Options>,
 }
@@ -56,8 +56,9 @@ impl Annotate {
             profile = profile.of_event(event)?;
         }
         warn(profile.warnings());
+        let (profile, phase) = select(profile, self.phase.as_deref())?;
         let of = |selection| annotation(&profile.view(selection), function);
-        Ok(match self.phase {
+        Ok(match phase {
             Some(phase) => of(phase)?,
             None => of(profile.main_selection()).or_else(|_| of(Selection::Whole))?,
         })
@@ -75,8 +76,8 @@ impl Annotate {
         warn(&comparison.warnings);
         let function = new.aliases.get(function).map_or(function, String::as_str);
         let of = |phase| changed_lines(&comparison, phase, function);
-        Ok(match self.phase {
-            Some(phase) => of(Some(phase.name()))?,
+        Ok(match &self.phase {
+            Some(phase) => of(Some(phase))?,
             None => of(None).or_else(|_| of(Some(Selection::Whole.name())))?,
         })
     }

@@ -2,12 +2,13 @@
 //! measured commit.
 
 use itertools::Itertools;
-use qperf_analyzer::internal::compare::{Change, Surroundings, WorkChange};
+use qperf_analyzer::internal::compare::{BenchmarkTable, Change, Surroundings, WorkChange};
 use qperf_analyzer::internal::text::{grouped, printable};
 
 use crate::store::Step;
 
 pub const HEADINGS: [&str; 4] = ["commit", "cost", "change", "subject"];
+const STEPS_WITH_BENCHMARKS: usize = 8;
 const BAR_WIDTH: f64 = 19.0;
 
 /// For each step, a cell for each of `HEADINGS`.
@@ -23,6 +24,15 @@ pub fn rows(steps: &[Step]) -> Vec<[String; 4]> {
             .map(|cell| printable(&cell).into_owned())
     };
     steps.iter().map(row).collect()
+}
+
+/// Each benchmark's cost at the latest steps.
+pub fn benchmarks(steps: &[Step]) -> BenchmarkTable {
+    let latest = &steps[steps.len().saturating_sub(STEPS_WITH_BENCHMARKS)..];
+    let commits = Vec::from_iter(latest.iter().map(|step| step.commit.to_string()));
+    BenchmarkTable::new(
+        commits.iter().zip(latest).map(|(commit, step)| (&**commit, &step.benchmarks[..])),
+    )
 }
 
 /// Describes the change between two steps. The history stores only a rough error, so the text leaves its

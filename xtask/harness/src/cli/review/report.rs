@@ -7,10 +7,10 @@ use qperf_analyzer::internal::run::{CONSOLE_FILE, Run, Trigger, WindowScanner, W
 use qperf_analyzer::{ElfArgument, Options, Profile, Selection};
 
 use crate::cli::project::enter_for_runs;
-use crate::cli::show::{SELECTIONS, ShowFlags};
+use crate::cli::show::{ShowFlags, names_benchmark, select};
 use crate::cli::terminal::Terminal;
-use crate::error::Error;
-use crate::job::{Config, PhaseFlags, Sources, one_of};
+use crate::error::{Error, UsageError};
+use crate::job::{Config, PhaseFlags, Sources};
 use crate::record::Recorded;
 use crate::store::{RunFolder, Store};
 use crate::supervise::Observer;
@@ -40,9 +40,9 @@ pub struct Report {
     /// Print the stacks, and write no file
     #[arg(long, value_enum, conflicts_with_all = ["out", "open"])]
     format: Option<Format>,
-    /// Which stacks to print [default: the focus, or else the workload, or else the run]
-    #[arg(long, value_parser = one_of(SELECTIONS, Selection::name), requires = "format", conflicts_with = "focus")]
-    phase: Option<Selection>,
+    /// A benchmark to report alone, or with --format, the phase to print [default: the focus, or else the workload, or else the run]
+    #[arg(long, value_name = "NAME")]
+    phase: Option<String>,
     #[command(flatten)]
     phases: PhaseFlags,
     #[command(flatten)]
@@ -51,6 +51,13 @@ pub struct Report {
 
 impl Report {
     pub fn run(mut self) -> Result<(), Error> {
+        let is_of_benchmark = self.phase.as_deref().is_some_and(names_benchmark);
+        if self.phase.is_some()
+            && !is_of_benchmark
+            && (self.format.is_none() || self.show.options.layer.has("focus"))
+        {
+            return Err(UsageError::PhaseOfReport.into());
+        }
         let paths = self.elf.iter_mut().map(|elf| &mut elf.path).chain(&mut self.out);
         enter_for_runs(vec![&mut self.run], paths)?;
         let (given, file) = (self.show.options.layer.clone(), Config::find(None)?.shared.keys);
@@ -60,6 +67,9 @@ impl Report {
         if let Some(format) = self.format {
             return self.print(&run, &options, format);
         }
+        if is_of_benchmark {
+            self.out.get_or_insert(Store::default().named("benchmark"));
+        }
         let mut folder = RunFolder::lock(self.out.as_ref().unwrap_or(&run.folder))?;
         if self.out.is_none() {
             folder.adopt_if_unlisted(&report_names());
@@ -67,7 +77,7 @@ impl Report {
         let mut recorded = Recorded { folder, run, last_lines: Vec::new() };
         let terminal = &mut Terminal::new(true);
         terminal.progress("writing reports");
-        let profile = self.profile(&recorded.run, &options)?;
+        let (profile, _) = self.profile(&recorded.run, &options)?;
         recorded.write_reports(&profile)?;
         self.show.summarize(terminal, &recorded, &profile);
         recorded.verdict(&profile)
@@ -77,6 +87,7 @@ impl Report {
     fn override_boundaries(&self, run: &mut Run) -> Result<(), Error> {
         let (start, stop) = (self.phases.start(), self.phases.stop());
         let recorded = run.window.clone();
+        run.window.stop_count.take_if(|_| self.phases.stop_marker.is_some());
         run.window.start = start.clone().or(recorded.start.clone());
         run.window.stop = stop.clone().or(recorded.stop);
         let stops_at_function = matches!(run.window.stop, Some(Trigger::Function(_)));
@@ -107,15 +118,17 @@ impl Report {
         Ok(())
     }
 
-    fn profile(&self, run: &Run, options: &Options) -> Result<Profile, Error> {
-        let first = Profile::of_run(run, &self.elf, options)?;
-        let Some(event) = &self.event else { return Ok(first) };
-        Ok(first.of_event(event)?)
+    fn profile(&self, run: &Run, options: &Options) -> Result<(Profile, Option<Selection>), Error> {
+        let mut profile = Profile::of_run(run, &self.elf, options)?;
+        if let Some(event) = &self.event {
+            profile = profile.of_event(event)?;
+        }
+        select(profile, self.phase.as_deref())
     }
 
     fn print(&self, run: &Run, options: &Options, format: Format) -> Result<(), Error> {
-        let profile = self.profile(run, options)?;
-        let view = profile.view(match self.phase {
+        let (profile, phase) = self.profile(run, options)?;
+        let view = profile.view(match phase {
             Some(phase) => phase,
             None if options.focus.is_some() => Selection::Focus,
             None => profile.main_selection(),

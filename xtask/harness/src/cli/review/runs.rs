@@ -38,6 +38,7 @@ impl Runs {
         let rows = plotted
             .map(|([commit, cost, change, subject], bar)| [commit, cost, change, bar, subject]);
         let [commit, cost, change, subject] = history::HEADINGS;
+        print(&history::benchmarks(&steps).terminal(None));
         print(&table([commit, cost, change, "least to most", subject], rows.collect()));
         Ok(())
     }

@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use qperf_analyzer::internal::run::{Trigger, WindowSpec, split_setup};
+use qperf_analyzer::internal::run::{Trigger, WindowSpec, line_regex, split_setup};
 use qperf_format::console::VisibleText;
-use regex::bytes::regex;
+use regex::bytes::{Regex, regex};
 
 use super::echo::{EchoFinder, WORD_BREAKS, line_end};
 use super::environment::Environment;
@@ -33,6 +33,8 @@ pub struct Masker {
     /// Finds the workload's command, which stays visible even if it shares words with a `--setup`
     /// command.
     workload: Finder,
+    /// Finds the lines that start and stop benchmarks.
+    bench_lines: Vec<Regex>,
     filler: u8,
 }
 
@@ -52,7 +54,9 @@ impl Masker {
         let prompt = script.prompt.as_deref().unwrap_or_default();
         let workload = window.typing.as_ref().map_or("", |typing| &typing.command);
         let mut values = environment.needles(qemu, &job.guest.command);
-        values.extend(environment.needles_of(workload, in_urls(workload).collect()));
+        for command in window.workloads.iter().skip(1).map(|it| &*it.command).chain([workload]) {
+            values.extend(environment.needles_of(command, in_urls(command).collect()));
+        }
 
         let mut echoes = Vec::new();
         let setups = script.setup.iter().map(|command| (prompt, split_setup(command), true));
@@ -85,6 +89,12 @@ impl Masker {
             filler: FILLERS.iter().copied().find(is_unused).unwrap_or(0x7f),
             markers: Finder::new(markers.into_iter().map(Needle::whole), 0),
             workload: Finder::new([Needle::whole(workload)], usize::MAX),
+            bench_lines: window
+                .bench_start
+                .iter()
+                .chain(&window.bench_stop)
+                .filter_map(|it| line_regex(it).ok())
+                .collect(),
             environment,
             echoes,
         }
@@ -175,10 +185,30 @@ impl Masker {
         let metric = regex!(r"(?-u)QPERF_METRIC +(?:[^\s=]+[ \t]+)?(?:[^\s=]+=\d+\b[ \t]*)*");
         let metrics = metric.find_iter(&text).map(|it| it.range());
         self.markers.find(&text).chain(metrics).for_each(|it| hidden[it].fill(false));
+        self.keep_bench_lines(&text, &mut hidden);
         for at in (0..text.len()).filter(|&at| hidden[at] && !text[at].is_ascii_whitespace()) {
             bytes[offsets[at]] = self.filler;
         }
         hidden.contains(&true)
+    }
+
+    /// Unmasks a match of a benchmark's pattern that the mask would undo, as in a test named after a user.
+    fn keep_bench_lines(&self, text: &[u8], hidden: &mut [bool]) {
+        let mut start = 0;
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            let hidden = &mut hidden[start..start + line.len()];
+            start += line.len();
+            for pattern in if hidden.contains(&true) { &self.bench_lines[..] } else { &[] } {
+                let mask = |(&byte, &is_hidden): (&u8, &bool)| {
+                    if is_hidden && !byte.is_ascii_whitespace() { self.filler } else { byte }
+                };
+                let masked = Vec::from_iter(line.iter().zip(&*hidden).map(mask));
+                let found = pattern.find(line).map(|it| it.range());
+                if pattern.find(&masked).map(|it| it.range()) != found {
+                    hidden[found.unwrap_or_default()].fill(false);
+                }
+            }
+        }
     }
 }
 

@@ -53,9 +53,10 @@ pub struct Typist {
     pace: Pace,
     state: State,
     prompt: Prompt,
-    /// The commands that are not yet entered. The workload's is the last.
+    /// The commands that are not yet entered. Those of the workload are the last.
     commands: VecDeque<String>,
-    has_workload: bool,
+    /// How many commands the workload has.
+    workloads: usize,
     /// The workload was entered while the guest still had other work.
     stayed_busy: bool,
     answers: Answers,
@@ -79,13 +80,18 @@ pub struct Typist {
 }
 
 impl Typist {
-    pub fn new(script: &Script, workload: Option<&str>, pace: Pace) -> Self {
+    pub fn new(script: &Script, workloads: &[&str], pace: Pace) -> Self {
         Self {
             pace,
             state: State::Watching,
             prompt: Prompt::new(script.prompt.as_deref().unwrap_or_default()),
-            commands: script.setup.iter().cloned().chain(workload.map(String::from)).collect(),
-            has_workload: workload.is_some(),
+            commands: script
+                .setup
+                .iter()
+                .cloned()
+                .chain(workloads.iter().map(|&it| it.into()))
+                .collect(),
+            workloads: workloads.len(),
             stayed_busy: false,
             answers: Answers::new(&script.answers),
             terminal: (!script.is_empty() && !script.has_real_terminal).then(Terminal::new),
@@ -265,6 +271,7 @@ impl Typist {
         if let Some((typing, end)) = window.typing.as_mut().zip(end) {
             typing.returned = PromptReturn::At(end);
         }
+        self.note_return(window, end.or(self.proven_end()));
         window.unentered = self.commands.front().map(|command| {
             let cause = match (&self.state, &self.inquiry) {
                 (State::Watching, Some(it)) if it.proven_end().is_none() => {
@@ -299,6 +306,7 @@ impl Typist {
     fn begin_command(&mut self, command: String, window: &mut WindowSpec) -> Option<u64> {
         // The previous inquiry is dropped here, so its notices must be saved first.
         self.notices = self.take_notices();
+        self.note_return(window, self.proven_end());
         if let Some(inquiry) = self.inquiry.take().filter(Inquiry::was_asked_at_prompt) {
             self.notices.push(Notice::Checkpoint(CheckpointAction::Discard));
             let echo = Echo { bytes: inquiry.asked_from..self.length, repaint_starts: None };
@@ -307,6 +315,10 @@ impl Typist {
         // Start and stop markers are ignored within an echo. With a workload, one echo lasts from the
         // first command's first key to the workload's Enter. Without one, each command has its own echo.
         let from_here = self.length..u64::MAX;
+        let index = self.workloads.checked_sub(self.commands.len());
+        if let Some(workload) = index.and_then(|index| window.workloads.get_mut(index)) {
+            workload.echo = Some(Echo { bytes: from_here.clone(), repaint_starts: None });
+        }
         match &mut window.typing {
             Some(typing) => {
                 typing.echo.get_or_insert(from_here);
@@ -319,6 +331,12 @@ impl Typist {
         self.state = State::Typing { line, repaint_starts, enter: None };
         (self.times.has_halted, self.times.silent_halts) = (false, 0);
         self.type_command(window)
+    }
+
+    /// Records where the prompt came back after the latest command, if that is one of several workloads.
+    fn note_return(&self, window: &mut WindowSpec, end: Option<u64>) {
+        let latest = window.workloads.iter_mut().rfind(|it| it.entered().is_some());
+        latest.into_iter().for_each(|it| it.returned = it.returned.or(end));
     }
 
     fn inquire(&mut self) -> Option<u64> {
@@ -365,7 +383,7 @@ impl Typist {
                 Next::Complete => {}
             }
         }
-        let is_workload = self.has_workload && self.commands.len() == 1;
+        let is_workload = self.commands.len() <= self.workloads;
         if is_workload
             && let Some(time) =
                 enter.get_or_insert(EnterTiming::new(now)).wait_until(self.times, &self.pace)
@@ -387,11 +405,18 @@ impl Typist {
     fn enter(&mut self, window: &mut WindowSpec) -> Option<u64> {
         let state = mem::replace(&mut self.state, State::Watching);
         let State::Typing { line, repaint_starts, .. } = state else { return None };
-        let has_echo = mem::take(&mut self.has_stray_reply) || line.has_echo();
-        let repaint_starts = has_echo.then_some(repaint_starts);
+        let is_erased = mem::take(&mut self.has_stray_reply);
+        let repaint_starts = (is_erased || line.has_echo()).then_some(repaint_starts);
         self.repaint = Repaint::after_enter(self.length, repaint_starts.as_deref());
         self.prompt.forget();
-        if self.commands.is_empty()
+        let index = self.workloads.checked_sub(self.commands.len() + 1).filter(|_| !is_erased);
+        if let Some(echo) = index.and_then(|index| window.workloads.get_mut(index)?.echo.as_mut()) {
+            *echo = Echo {
+                bytes: echo.bytes.start..self.length,
+                repaint_starts: repaint_starts.clone(),
+            };
+        }
+        if index == Some(0)
             && let Some(typing) = &mut window.typing
         {
             typing.echo.as_mut()?.end = self.length;

@@ -45,7 +45,7 @@ impl Scene<'_> {
         };
         let typing = self.workload.map(|command| Typing::new("$ ".into(), command.into()));
         let mut window = WindowSpec { typing, ..WindowSpec::default() };
-        let mut typist = Typist::new(&script, self.workload, Pace::guest(self.schedule));
+        let mut typist = Typist::new(&script, self.workload.as_slice(), Pace::guest(self.schedule));
         let (mut output, mut line, mut keys) = (self.banner.to_owned(), Vec::new(), Vec::new());
         let mut now = 0;
         if self.asks {
@@ -186,7 +186,7 @@ fn a_progress_bar_of_any_period_is_not_taken_for_a_shell_that_replies() {
         let script = Script { prompt: Some("# ".into()), ..Script::default() };
         let typing = Some(Typing::new("# ".into(), "go".into()));
         let mut window = WindowSpec { typing, ..WindowSpec::default() };
-        let mut typist = Typist::new(&script, Some("go"), Pace::guest(0));
+        let mut typist = Typist::new(&script, &["go"], Pace::guest(0));
         typist.final_permission = Permission::Always;
         let (mut output, mut entered) = (b"# ".to_vec(), 0);
         for poll in 1..20_000 {

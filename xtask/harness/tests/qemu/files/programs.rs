@@ -16,7 +16,7 @@ fn a_program_that_never_ran_names_nothing() {
     assert!(same + 2 >= ran.0.len(), "the two must differ in a constant alone");
     sandbox.loader(RISCV, &[ran], &[]);
     let printed = sandbox.profile(0, &["--elf", "grep", "--period", "100", "--exact"]);
-    printed.says(&["grep, which was never seen to run", "hottest addresses: 0x80800000..0x80800"]);
+    printed.says(&["grep, which was never seen to run", "hottest addresses: 0x80800100..0x80800"]);
     let own = sandbox.hotspots("run", "own");
     assert!(own["[unknown firmware code]"] > 200_000);
     let kernels = [
@@ -30,7 +30,7 @@ fn a_program_that_never_ran_names_nothing() {
     ];
     let total = sandbox.hotspots("run", "total");
     assert!(total.keys().all(|name| kernels.contains(&name.as_str())), "{total:?}");
-    assert_eq!(sandbox.json("run/report.json")["unnamed_ranges"][0]["start"], "0x80800000");
+    assert_eq!(sandbox.json("run/report.json")["unnamed_ranges"][0]["start"], "0x80800100");
 }
 
 #[test]

@@ -10,3 +10,5 @@ mod project;
 mod sides;
 mod verdicts;
 mod workloads;
+
+pub use project::Project;

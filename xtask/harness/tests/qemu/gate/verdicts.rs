@@ -210,7 +210,8 @@ fn a_metric_with_the_name_of_a_counter_is_an_error() {
 fn workloads_after_the_first_are_held_too() {
     let sandbox = saved(&scripted(b"{~}{~}"), "");
     check(&sandbox, 0, &scripted(b"{~}{~}"));
-    check(&sandbox, 3, &scripted(b"{~}{~~}")).says(&["case a: the same work in post"]);
+    check(&sandbox, 3, &scripted(b"{~}{~~}"))
+        .says(&["case a: the same work in benchmark workload costs 50.00% more"]);
 }
 
 #[test]

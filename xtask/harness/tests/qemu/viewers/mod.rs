@@ -49,7 +49,7 @@ fn report_into(sandbox: &Sandbox, folder: &str, flags: &[&str]) {
 
 /// Runs a script from `analyzer/page/tests` in the sandbox. It must succeed.
 #[track_caller]
-fn run_script(sandbox: &Sandbox, script: &str, arguments: &[&str]) {
+pub fn run_script(sandbox: &Sandbox, script: &str, arguments: &[&str]) {
     let sh = Shell::new().unwrap();
     sh.change_dir(sandbox.path(""));
     let command = viewers::script(&sh, &tools(), script).unwrap();

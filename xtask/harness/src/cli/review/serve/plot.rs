@@ -5,7 +5,7 @@ use html_escape::{encode_double_quoted_attribute, encode_text};
 use qperf_analyzer::internal::text::grouped;
 
 use super::url;
-use crate::cli::review::history::{HEADINGS, heights, range, rows};
+use crate::cli::review::history::{HEADINGS, benchmarks, heights, range, rows};
 use crate::store::Step;
 
 /// The size of the plot's area in pixels, and the room around that area for labels.
@@ -53,11 +53,25 @@ pub fn section(case: &str, steps: &[Step]) -> String {
     format!(
         "<h2>Case {}</h2>\n<svg viewBox=\"0 0 {} {}\"><polyline points=\"{line}\"/>{labels}{points}</svg>\n\
          <details><summary>{} commit(s), the oldest on the left; a point opens its diff</summary>\n\
-         <table>\n<tr><th>{}\n{table}</table>\n</details>\n",
+         <table>\n<tr><th>{}\n{table}</table>\n</details>\n{}",
         encode_text(case),
         LEFT + WIDTH + MARGIN,
         HEIGHT + 2.0 * MARGIN,
         steps.len(),
         HEADINGS.join("<th>"),
+        benchmark_rows(steps),
     )
+}
+
+fn benchmark_rows(steps: &[Step]) -> String {
+    let table = benchmarks(steps);
+    let row = |tag: &str, texts: Vec<String>| {
+        format!(
+            "<tr>{}\n",
+            String::from_iter(texts.iter().map(|it| format!("<{tag}>{}", encode_text(it))))
+        )
+    };
+    let headings = row("th", table.headings().into_iter().map(String::from).collect());
+    let rows = String::from_iter(table.texts().map(|texts| row("td", texts)));
+    if rows.is_empty() { rows } else { format!("<table>\n{headings}{rows}</table>\n") }
 }

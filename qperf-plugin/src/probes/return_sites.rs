@@ -7,7 +7,10 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use crate::guest::ALIAS_ALIGNMENT;
+use qperf_format::arch::Arch;
+
+use super::probe::Translation;
+use crate::guest::{ALIAS_ALIGNMENT, Machine};
 use crate::qemu::{Callback, Instruction, Scoreboard};
 use crate::sampling::Samplers;
 
@@ -38,6 +41,15 @@ impl Sites {
             samplers.clock.countdowns.are_inline().then(|| Scoreboard::new(count)).flatten();
         let states = (0..count).map(|_| Default::default()).collect();
         Self { samplers, flags, states, uncalled: 0.into() }
+    }
+
+    /// Whether a call instruction may come just before the block, so that calls can return there.
+    pub fn may_follow_call(&self, &Translation { arch, block, .. }: &Translation) -> bool {
+        let (address, mut before) = (block.address(), [0; 8]);
+        // The bytes before a page's start are not read, since that page may be unmapped or MMIO.
+        address % arch.page_size.min(ALIAS_ALIGNMENT) < before.len() as u64
+            || !self.samplers.guest.at_translation(block, |it| it.read(address - 8, &mut before))
+            || arch.ends_in_call(&before)
     }
 
     /// Makes the instruction call back, at least while an open call will return to the site.
@@ -76,4 +88,14 @@ impl Sites {
         self.uncalled.fetch_sub(is_uncalled.into(), Relaxed);
         self.states[site.0].1.fetch_sub(1, Relaxed);
     }
+}
+
+/// The stack pointer and the link with which a function that is just being entered will return. `pops`
+/// is what its return takes off the stack, which on i386 may include its arguments.
+pub fn return_of(arch: &Arch, machine: &impl Machine, pops: Option<u32>) -> Option<(u64, u64)> {
+    let sp = machine.general(arch, arch.sp)?;
+    Some(match arch.link {
+        Some(link) => (sp, machine.general(arch, link)?),
+        None => (sp + pops.map_or(arch.word.into(), u64::from), machine.word(arch, sp)?),
+    })
 }
