@@ -76,6 +76,13 @@ OUT_OF_LINE void odd_recursion(unsigned long depth)
     NO_TAIL_CALL();
 }
 
+/* The second call is a tail call, so no call instruction lies between the two entries. */
+OUT_OF_LINE void odd_twice(void)
+{
+    bench_extra(10);
+    bench_extra(20);
+}
+
 OUT_OF_LINE void odd_endless(void)
 {
     power_off();

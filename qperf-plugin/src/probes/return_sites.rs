@@ -55,7 +55,7 @@ impl Sites {
     /// Makes the instruction call back, at least while an open call will return to the site.
     pub fn attach(&self, instruction: &Instruction, site: Site, callback: impl Callback) {
         match self.flags {
-            Some(flags) => instruction.call_unless_zero(flags.slot(site.0), callback),
+            Some(flags) => instruction.call_unless(flags.slot(site.0), 0, callback),
             None => instruction.call(callback),
         }
     }

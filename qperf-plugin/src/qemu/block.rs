@@ -179,8 +179,8 @@ impl Instruction<'_> {
         self.call_if(LESS_THAN, slot, limit, callback);
     }
 
-    pub fn call_unless_zero<C: Callback>(&self, slot: Slot, callback: C) {
-        self.call_if(NOT_EQUAL, slot, 0, callback);
+    pub fn call_unless<C: Callback>(&self, slot: Slot, value: u64, callback: C) {
+        self.call_if(NOT_EQUAL, slot, value, callback);
     }
 
     fn call_if<C: Callback>(&self, test: c_int, slot: Slot, value: u64, callback: C) {

@@ -10,7 +10,7 @@ use super::tracker::{LastAction, PhaseTracker};
 use crate::guest::{LiveMachine, Machine, Point};
 use crate::probes::probe::{Probe, Translation};
 use crate::probes::return_sites::{Site, Sites, return_of};
-use crate::qemu::Vcpu;
+use crate::qemu::{Scoreboard, Vcpu};
 use crate::sampling::{Marks, Samplers};
 use crate::sync::lock;
 
@@ -23,6 +23,9 @@ pub struct BenchFunctions {
     marks: &'static Marks,
     tracker: &'static PhaseTracker,
     sites: Sites,
+    /// The number of the function that each vCPU has entered since its last call instruction, or zero. It
+    /// spares a callback for each round of a loop that begins at the function's first instruction.
+    entered: Option<Scoreboard>,
     /// The benchmark's call, and then those of the same function that were made while it ran.
     open: Mutex<Vec<Call>>,
 }
@@ -49,11 +52,16 @@ impl Probe for BenchFunctions {
         }
         // A call always leads to the start of a block.
         let (location, locator) = (origin.location(0), &self.samplers.guest.locator);
-        if let Some(function) = self.functions.iter().find(|it| locator.is(location, it.entry)) {
+        if let Some(index) = self.functions.iter().position(|it| locator.is(location, it.entry)) {
             let mode = origin.mode();
-            first.call(move |vcpu: &Vcpu| self.on_entry(vcpu, function, mode));
+            let on_entry = move |vcpu: &Vcpu| self.on_entry(vcpu, index, mode);
+            match self.entered {
+                Some(board) => first.call_unless(board.slot(0), index as u64 + 1, on_entry),
+                None => first.call(on_entry),
+            }
         }
         if last.with_bytes(|bytes| arch.is_call(bytes)) {
+            self.entered.inspect(|board| last.store(board.slot(0), 0));
             let site = Site::at(last.address() + last.size() as u64);
             self.sites.attach(&last, site, move |vcpu: &Vcpu| {
                 // The same call is made again, so the open one was left by a `longjmp` or the like.
@@ -72,7 +80,9 @@ impl BenchFunctions {
         marks: &'static Marks,
         tracker: &'static PhaseTracker,
     ) -> Self {
+        let entered = samplers.clock.countdowns.are_inline().then(|| Scoreboard::new(1)).flatten();
         Self {
+            entered,
             functions,
             samplers,
             marks,
@@ -82,14 +92,15 @@ impl BenchFunctions {
         }
     }
 
-    fn on_entry(&self, vcpu: &Vcpu, function: &'static BenchFunction, mode: Mode) {
+    fn on_entry(&self, vcpu: &Vcpu, index: usize, mode: Mode) {
         if self.tracker.awaits_start() {
             self.tracker.poll(LastAction::Unknown);
         }
         if !self.tracker.takes_benchmarks() {
             return;
         }
-        let arch = self.samplers.guest.arch;
+        self.set_entered(vcpu, index as u64 + 1);
+        let (arch, function) = (self.samplers.guest.arch, &self.functions[index]);
         let call = self.samplers.with(vcpu, |sampler| {
             let machine = &sampler.machine(vcpu);
             let (sp, link) = return_of(arch, machine, function.pops)?;
@@ -110,7 +121,13 @@ impl BenchFunctions {
         open.extend(call);
     }
 
+    fn set_entered(&self, vcpu: &Vcpu, number: u64) {
+        self.entered.inspect(|board| board.slot(0).set(vcpu.index(), number));
+    }
+
     fn on_return(&self, vcpu: &Vcpu, point: &Point) {
+        // The caller may enter the same function next by a tail call.
+        self.set_entered(vcpu, 0);
         let (arch, open) = (self.samplers.guest.arch, &mut *lock(&self.open));
         let Some((0, call)) =
             self.take(vcpu, open, |it, machine| point.runs_at(it.returns_to, arch, machine))

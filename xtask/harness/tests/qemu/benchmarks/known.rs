@@ -150,6 +150,14 @@ fn a_recursion_is_one_run_and_only_the_workloads_benchmarks_count() {
 }
 
 #[test]
+fn a_tail_call_right_after_a_return_is_another_run() {
+    let sandbox = Sandbox::with(&suite(Target::Riscv64, &["-DEXTRA=odd_twice()"]));
+    sandbox.profile(0, &["--bench", "bench_extra"]);
+    let row = &rows(&sandbox)["bench_extra"];
+    assert_eq!((row.runs, row.total), (2, 21 + 41));
+}
+
+#[test]
 fn a_thousand_benchmarks_are_each_exact() {
     let sandbox = Sandbox::with(&suite(Target::Riscv64, &["-DMANY=1000"]));
     sandbox.profile(0, &["--bench", "many_*"]).shows(&["950 more benchmarks"]);
