@@ -70,7 +70,8 @@ export function drawSuite({ profile }) {
   const isMissing = state.benchmark !== profile.benchmark;
   const notes = [
     listed.length < all.length && `${listed.length} of ${grouped(all.length)} are listed`,
-    isMissing && `this page has no graph of ${state.benchmark}; "report --phase" makes one of a run`,
+    isMissing &&
+      `this page has no graph of ${state.benchmark}; "report --phase" makes one of a run`,
   ];
   byId("suite-note").textContent = notes.filter(Boolean).join("; ");
   showButton(byId("whole-run"), Boolean(state.benchmark), byId("suite-filter"));
