@@ -65,13 +65,13 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
 }
 
 fn sampled_benchmarks(profile: &Profile) -> Option<String> {
-    let benchmarks = profile.benchmarks().iter();
-    if let Some(reason) = benchmarks.clone().find_map(|it| it.counts.as_ref()?.as_ref().err()) {
-        return matches!(profile.counts, Some(Ok(_)))
-            .then(|| format!("in the benchmarks, {}", about_unusable_counts(*reason, profile)));
+    if let Some(counts) = &profile.counts {
+        let mut benchmarks = profile.detailed_benchmarks().iter().filter(|_| counts.is_ok());
+        let reason = benchmarks.find_map(|it| it.counts.as_ref()?.as_ref().err())?;
+        return Some(format!("in the benchmarks, {}", about_unusable_counts(*reason, profile)));
     }
-    let views = benchmarks.map(|it| it.view(Selection::Whole));
-    let few = views.filter(|it| !it.is_exact() && it.sample_count() < FEW_SAMPLES).count();
+    let have_few = profile.map_benchmarks(|it| !it.is_exact() && it.sample_count() < FEW_SAMPLES);
+    let few = have_few.into_iter().filter(|&it| it).count();
     (few > 0 && profile.event().kind == EventKind::Instructions).then(|| format!(
         "{few} benchmark(s) have too few samples to show where their cost lies; record with --exact"
     ))

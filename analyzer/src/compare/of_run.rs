@@ -96,7 +96,7 @@ fn only_prints(profile: &Profile) -> bool {
 fn benchmarks_only_print(profile: &Profile) -> bool {
     let runs = &profile.raw().suite.runs;
     let bytes: u64 = runs.iter().map(|run| run.stop.1.saturating_sub(run.start.1)).sum();
-    let totals = profile.benchmarks().iter().map(|it| it.view(Selection::Whole).total());
+    let totals = profile.benchmark_costs().iter().map(|it| it.total);
     profile.window().spec.bench_start.is_some()
         && profile.event().kind == EventKind::Instructions
         && totals.fold(0, u64::saturating_add) <= BYTE_COST * bytes
@@ -123,8 +123,7 @@ fn selections(profile: &Profile) -> Vec<Selection> {
 fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
     let views = selections(profile).into_iter().map(|selection| profile.view(selection));
     let phases = views.map(|view| (view.selection.name().into(), phase_figures(&view, profile)));
-    let benchmarks = profile.benchmarks().iter().map(|it| it.view(Selection::Whole));
-    let benchmarks = benchmarks.map(|view| (view.name(), phase_figures(&view, profile)));
+    let benchmarks = profile.map_benchmarks(|view| (view.name(), phase_figures(view, profile)));
     EventFigures {
         method: Some(Method {
             arch: profile.settings().arch.name.into(),

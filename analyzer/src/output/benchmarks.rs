@@ -77,7 +77,7 @@ pub fn csv(profile: &Profile) -> Option<String> {
     let row = |it: BenchmarkCost| {
         (as_text(it.name), it.runs, it.total, it.units.amount, as_text(it.units.unit), it.per_unit)
     };
-    let rows = Vec::from_iter(profile.benchmark_costs().into_iter().map(row));
+    let rows = Vec::from_iter(profile.benchmark_costs().iter().cloned().map(row));
     (!rows.is_empty()).then(|| super::csv::table("name,runs,total,amount,unit,per_unit", rows))
 }
 
@@ -95,12 +95,12 @@ pub fn flame_graph(profile: &Profile) -> Option<String> {
 /// The stacks of each benchmark, beneath a root frame with its name.
 fn stacks(profile: &Profile) -> Option<Stacks> {
     let mut all = Stacks::default();
-    for benchmark in profile.benchmarks() {
+    for benchmark in profile.detailed_benchmarks() {
         let root = folded_name(benchmark.benchmark_name()?);
         let own = benchmark.view(Selection::Whole).stacks(folded_name);
         own.weights
             .iter()
             .for_each(|(&row, &weight)| all.add([&*root].into_iter().chain(own.path(row)), weight));
     }
-    (!profile.benchmarks().is_empty()).then_some(all)
+    (!profile.detailed_benchmarks().is_empty()).then_some(all)
 }

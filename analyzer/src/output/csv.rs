@@ -43,9 +43,9 @@ pub fn call_graph(profile: &Profile) -> Option<String> {
     Some(table("phase,caller,callee,calls,total", rows))
 }
 
-/// The phases, the focus and the benchmarks.
+/// The phases, the focus and the benchmarks that have details.
 fn views(profile: &Profile) -> Vec<View<'_>> {
-    let benchmarks = profile.benchmarks().iter().map(|it| it.view(Selection::Whole));
+    let benchmarks = profile.detailed_benchmarks().iter().map(|it| it.view(Selection::Whole));
     profile.views().into_iter().chain(benchmarks).collect()
 }
 

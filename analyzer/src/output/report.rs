@@ -144,7 +144,7 @@ pub fn report_json(&RunProfiles { profile, others, run }: &RunProfiles) -> Strin
         unnamed_ranges: unnamed.collect(),
         ignore: profile.ignored_names(),
         phases: phases(profile),
-        benchmarks: profile.benchmark_costs(),
+        benchmarks: profile.benchmark_costs().to_vec(),
         focus: focus.map(|pattern| Focus {
             pattern,
             overview: Overview::of(&profile.view(Selection::Focus)),
@@ -156,7 +156,7 @@ pub fn report_json(&RunProfiles { profile, others, run }: &RunProfiles) -> Strin
         other_events: Vec::from_iter(others.iter().map(|other| OtherEvent {
             event: header(other),
             phases: phases(other),
-            benchmarks: other.benchmark_costs(),
+            benchmarks: other.benchmark_costs().to_vec(),
             warnings: other.warnings(),
         })),
     })

@@ -5,34 +5,18 @@ use std::{panic, thread};
 use itertools::Itertools;
 use qperf_format::event::EventKind;
 use qperf_format::recording::SplitPoint;
-use serde::Serialize;
 
+use super::benchmark_cost::BenchmarkCost;
 use super::profile::{Profile, Query};
 use super::selection::Selection;
 use super::view::View;
 use crate::suite::{BENCHMARK_PREFIX, Per, RUN_UNIT, Units};
 use crate::support::{Error, nearest, printable};
 
-/// What one benchmark cost, in its profile's unit.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct BenchmarkCost {
-    pub name: String,
-    pub runs: u64,
-    pub total: u64,
-    #[serde(flatten)]
-    pub(crate) units: Units,
-    /// The total for each unit of the benchmark's amount, or for each run if it has none.
-    pub per_unit: f64,
-    /// Whether `total` was counted, and not estimated from samples.
-    pub exact: bool,
-    /// The cost of the cheapest, the median and the costliest run, if every run was counted whole.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub spread: Option<[u64; 3]>,
-    /// The part of `total` that only waited, if that is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub waiting: Option<u64>,
-}
+/// This many benchmarks have their details in a run's reports, however large they are.
+const ALWAYS_DETAILED: usize = 50;
+/// More have theirs while all of them together have at most this many distinct counts or samples.
+const MOST_DETAILED_COUNTS: usize = 200_000;
 
 impl Profile {
     /// The profile of the benchmark with this name. Its [`Selection::Whole`] is all runs of the benchmark.
@@ -54,11 +38,13 @@ impl Profile {
     }
 
     /// What each benchmark cost, in the order of their first runs.
-    pub fn benchmark_costs(&self) -> Vec<BenchmarkCost> {
-        let runs = self.raw().suite.runs.iter().enumerate();
-        let mut runs = runs.map(|(index, run)| (run.benchmark, index)).into_group_map();
-        let costs = self.benchmarks().iter().enumerate();
-        costs.map(|(index, it)| it.cost(index, &runs.remove(&index).unwrap_or_default())).collect()
+    pub fn benchmark_costs(&self) -> &[BenchmarkCost] {
+        self.benchmark_costs.get_or_init(|| {
+            let runs = self.raw().suite.runs.iter().enumerate();
+            let runs = runs.map(|(index, run)| (run.benchmark, index)).into_group_map();
+            self.detailed_benchmarks();
+            in_parallel(self.benchmark_count(), |index| self.cost(index, &runs[&index]))
+        })
     }
 
     /// Says why something that the user asked for was not measured, or only in part.
@@ -71,26 +57,41 @@ impl Profile {
             .or_else(|| self.missing_amount())
     }
 
-    pub(crate) fn benchmarks(&self) -> &[Self] {
-        self.benchmarks.get_or_init(|| {
-            let count =
-                if self.query.benchmark.is_none() { self.raw().suite.benchmarks.len() } else { 0 };
-            let threads = thread::available_parallelism().map_or(1, usize::from).min(count);
-            let part = |part: usize| {
-                let profiles = (part * count / threads..(part + 1) * count / threads)
-                    .map(|it| self.benchmark(it));
+    /// The profiles of the first benchmarks, whose stacks and functions go into the run's reports. Each of
+    /// a large kernel's benchmarks runs thousands of functions, so all of them would take gigabytes.
+    pub(crate) fn detailed_benchmarks(&self) -> &[Self] {
+        self.detailed_benchmarks.get_or_init(|| {
+            let mut size = 0;
+            let fitting = (0..self.benchmark_count()).take_while(|&index| {
+                let tally = self.raw().tally(self.query.event, Some(index));
+                let by_path = tally.counts.as_ref().and_then(|it| it.by_path.as_ref());
+                size += by_path.map_or(tally.samples.len(), |it| it.costs.all.len());
+                index < ALWAYS_DETAILED || size <= MOST_DETAILED_COUNTS
+            });
+            in_parallel(fitting.count(), |index| {
+                let profile = self.benchmark(index);
                 // Every report needs the functions' costs, which the profile keeps.
-                Vec::from_iter(profiles.inspect(|it| _ = it.view(Selection::Whole).costs()))
-            };
-            thread::scope(|scope| {
-                let parts =
-                    Vec::from_iter((0..threads).map(|index| scope.spawn(move || part(index))));
-                parts
-                    .into_iter()
-                    .flat_map(|it| it.join().unwrap_or_else(|it| panic::resume_unwind(it)))
-                    .collect()
+                profile.view(Selection::Whole).costs();
+                profile
             })
         })
+    }
+
+    /// Reads the profile of every benchmark, and keeps only the results.
+    pub(crate) fn map_benchmarks<T: Send>(&self, read: impl Fn(&View) -> T + Sync) -> Vec<T> {
+        self.detailed_benchmarks();
+        in_parallel(self.benchmark_count(), |index| self.read_benchmark(index, &read))
+    }
+
+    fn read_benchmark<T>(&self, index: usize, read: impl Fn(&View) -> T) -> T {
+        match self.detailed_benchmarks().get(index) {
+            Some(profile) => read(&profile.view(Selection::Whole)),
+            None => read(&self.benchmark(index).view(Selection::Whole)),
+        }
+    }
+
+    fn benchmark_count(&self) -> usize {
+        if self.query.benchmark.is_none() { self.raw().suite.benchmarks.len() } else { 0 }
     }
 
     /// The name of the benchmark that this profile holds alone.
@@ -112,33 +113,34 @@ impl Profile {
         Query { benchmark: Some(index), ..self.query.clone() }.answer(self.model.clone())
     }
 
-    /// The figures of a benchmark's profile. `runs` are the indexes of its runs in the suite.
+    /// The figures of one benchmark. `runs` are the indexes of its runs in the suite.
     fn cost(&self, index: usize, runs: &[usize]) -> BenchmarkCost {
-        let (view, raw) = (self.view(Selection::Whole), self.raw());
-        let own = &raw.benchmarks[self.query.event];
-        let of_run = |&run: &usize| match () {
-            () if self.options().picks_samples() => None,
-            () if view.has_counts() => Some(own.counted_runs[run]),
-            () if view.is_exact() || self.event().kind == EventKind::OffCpu => {
-                Some(own.sampled_runs[run])
+        let (raw, event) = (self.raw(), self.query.event);
+        let of_run = |&run: &usize| match self.model.counts.get(&(event, Some(index))) {
+            _ if self.options().picks_samples() => None,
+            Some(Ok(_)) => Some(raw.benchmarks[event].counted_runs[run]),
+            _ if self.event().samples_everything() || self.event().kind == EventKind::OffCpu => {
+                Some(raw.benchmarks[event].sampled_runs[run])
             }
-            () => self.instructions_between_marks(run),
+            _ => self.instructions_between_marks(run),
         };
         let costs = Option::<Vec<_>>::from_iter(runs.iter().map(of_run))
             .map(|it| it.into_iter().sorted().collect_vec());
-        let total = costs
-            .as_ref()
-            .map_or(view.total(), |it| it.iter().copied().fold(0, u64::saturating_add));
-        let units = view.units().expect("a benchmark has runs");
+        let (total, exact) = match &costs {
+            Some(costs) => (costs.iter().copied().fold(0, u64::saturating_add), true),
+            None => self.read_benchmark(index, |view| (view.total(), view.is_exact())),
+        };
+        let units = self.units(Some(index), Selection::Whole).expect("a benchmark has runs");
+        let detailed = self.detailed_benchmarks().get(index);
         BenchmarkCost {
             name: raw.suite.name(index).into(),
             runs: runs.len() as u64,
             total,
             per_unit: units.share_of(total),
             units,
-            exact: costs.is_some() || view.is_exact(),
+            exact,
             spread: costs.map(|it| [it[0], it[(it.len() - 1) / 2], it[it.len() - 1]]),
-            waiting: view.waiting(),
+            waiting: detailed.and_then(|it| it.view(Selection::Whole).waiting()),
         }
     }
 
@@ -187,23 +189,13 @@ impl Profile {
                 .into(),
         )
     }
-}
 
-impl View<'_> {
-    /// The amount by which the view's costs are divided. A benchmark has the guest's amount, or else that
-    /// of `--per`, or else its runs. Of the other views, only the main one can have an amount.
-    pub(crate) fn units(&self) -> Option<Units> {
-        let Self { profile, selection, .. } = *self;
-        if selection != profile.main_selection()
-            && (selection != Selection::Focus || profile.query.benchmark.is_none())
-        {
-            return None;
-        }
-        let own = profile.query.benchmark.map(|index| &profile.raw().suite.benchmarks[index]);
+    fn units(&self, benchmark: Option<usize>, selection: Selection) -> Option<Units> {
+        let own = benchmark.map(|index| &self.raw().suite.benchmarks[index]);
         let of_per = || {
-            let per = profile.options().per.as_ref()?;
+            let per = self.options().per.as_ref()?;
             Some(Units {
-                amount: self.amount_of(per).filter(|&it| it > 0)?,
+                amount: self.amount_of(per, benchmark, selection).filter(|&it| it > 0)?,
                 unit: printable(&per.unit).into(),
             })
         };
@@ -211,27 +203,16 @@ impl View<'_> {
         own.and_then(|it| it.units.clone()).or_else(of_per).or_else(of_runs)
     }
 
-    /// The name of the view in a table that has phases too. A benchmark named like a phase is told apart.
-    pub(crate) fn label(&self) -> String {
-        let name = self.name();
-        let plain = name
-            .strip_prefix(BENCHMARK_PREFIX)
-            .filter(|it| !["boot", "workload", "post", "run", "focus"].contains(it));
-        plain.map(String::from).unwrap_or(name)
-    }
-
-    fn amount_of(&self, per: &Per) -> Option<u64> {
-        let (raw, benchmark) = (self.profile.raw(), self.profile.query.benchmark);
+    fn amount_of(&self, per: &Per, benchmark: Option<usize>, selection: Selection) -> Option<u64> {
+        let raw = self.raw();
         if per.calls.is_some() {
-            let tally = raw.tally(
-                self.profile.event_names().iter().position(|it| *it == per.name)?,
-                benchmark,
-            );
+            let tally =
+                raw.tally(self.event_names().iter().position(|it| *it == per.name)?, benchmark);
             let is_inside = |context: u32| {
                 tally
                     .contexts
                     .get_index(context as usize)
-                    .is_some_and(|it| self.selection.includes(it.0.phase))
+                    .is_some_and(|it| selection.includes(it.0.phase))
             };
             let calls = tally.samples.iter().filter(|((context, _), _)| is_inside(*context));
             return Some(
@@ -247,4 +228,41 @@ impl View<'_> {
             .filter(|(run, _)| raw.suite.runs[**run].benchmark == benchmark);
         Some(values.map(|(_, &value)| value).fold(0, u64::saturating_add).min(i64::MAX as u64))
     }
+}
+
+impl View<'_> {
+    /// The amount by which the view's costs are divided. A benchmark has the guest's amount, or else that
+    /// of `--per`, or else its runs. Of the other views, only the main one can have an amount.
+    pub(crate) fn units(&self) -> Option<Units> {
+        let Self { profile, selection, .. } = *self;
+        if selection != profile.main_selection()
+            && (selection != Selection::Focus || profile.query.benchmark.is_none())
+        {
+            return None;
+        }
+        profile.units(profile.query.benchmark, selection)
+    }
+
+    /// The name of the view in a table that has phases too. A benchmark named like a phase is told apart.
+    pub(crate) fn label(&self) -> String {
+        let name = self.name();
+        let plain = name
+            .strip_prefix(BENCHMARK_PREFIX)
+            .filter(|it| !["boot", "workload", "post", "run", "focus"].contains(it));
+        plain.map(String::from).unwrap_or(name)
+    }
+}
+
+/// The results of `make` for each index, in order. Each thread takes every Nth index, as neighbours cost alike.
+fn in_parallel<T: Send>(count: usize, make: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (threads, make) =
+        (thread::available_parallelism().map_or(1, usize::from).min(count), &make);
+    thread::scope(|scope| {
+        let part =
+            |first| scope.spawn(move || Vec::from_iter((first..count).step_by(threads).map(make)));
+        let parts = Vec::from_iter((0..threads).map(part)).into_iter();
+        let parts = parts.map(|it| it.join().unwrap_or_else(|it| panic::resume_unwind(it)));
+        let mut parts = Vec::from_iter(parts.map(Vec::into_iter));
+        (0..count).filter_map(|index| parts[index % threads].next()).collect()
+    })
 }

@@ -29,7 +29,9 @@ impl Profile {
             return self.continued_work(Selection::Phase(Phase::Workload), &recent);
         }
         // Between several typed commands the guest is at its prompt, which no limit holds.
-        self.benchmarks().iter().find_map(|it| it.continued_work(Selection::Whole, &recent))
+        self.detailed_benchmarks()
+            .iter()
+            .find_map(|it| it.continued_work(Selection::Whole, &recent))
     }
 
     fn path_of(&self, stack: StackId) -> Vec<&str> {

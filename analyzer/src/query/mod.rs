@@ -6,6 +6,7 @@
 //! the stacks that match `--focus`. Reports take their figures from profiles and views.
 
 mod agreement;
+mod benchmark_cost;
 mod benchmarks;
 mod call_graph;
 mod call_tree;
@@ -33,7 +34,7 @@ mod waiting;
 mod work;
 
 pub use agreement::Agreement;
-pub use benchmarks::BenchmarkCost;
+pub use benchmark_cost::BenchmarkCost;
 pub use call_graph::Edge;
 pub use event_name::find_event;
 pub use function_detail::Neighbour;

@@ -8,6 +8,7 @@ use qperf_format::event::{Event, EventKind};
 use qperf_format::recording::WalkEnd;
 use qperf_format::settings::Settings;
 
+use super::benchmark_cost::BenchmarkCost;
 use super::call_tree::{CallTree, TreeKey};
 use super::counted::{self, Counted};
 use super::digests::Digests;
@@ -80,7 +81,8 @@ pub struct Profile {
     pub(super) sums: [Sums; 5],
     pub(super) function_tree: OnceLock<FunctionTree>,
     digests: OnceLock<Digests>,
-    pub(super) benchmarks: OnceLock<Vec<Profile>>,
+    pub(super) detailed_benchmarks: OnceLock<Vec<Profile>>,
+    pub(super) benchmark_costs: OnceLock<Vec<BenchmarkCost>>,
 }
 
 impl Query {
@@ -183,7 +185,8 @@ impl Query {
             sums: Default::default(),
             function_tree: OnceLock::new(),
             digests: OnceLock::new(),
-            benchmarks: OnceLock::new(),
+            detailed_benchmarks: OnceLock::new(),
+            benchmark_costs: OnceLock::new(),
         }
     }
 }

@@ -13,7 +13,7 @@ const CALLEE_WEIGHT: f64 = 0.01;
 
 /// Lists the functions with the largest shares of any phase, benchmark and event.
 pub fn listing(profiles: &RunProfiles) -> Listing {
-    let all = profiles.events().flat_map(|it| [it].into_iter().chain(it.benchmarks()));
+    let all = profiles.events().flat_map(|it| [it].into_iter().chain(it.detailed_benchmarks()));
     Listing::read(&profiles.profile.model.images, all.flat_map(wanted), MAX_BYTES)
 }
 

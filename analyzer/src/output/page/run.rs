@@ -31,7 +31,7 @@ pub fn page(profiles: &RunProfiles) -> String {
 
 fn suite(profiles: &RunProfiles) -> Option<Suite> {
     let rows = profiles.events().flat_map(|profile| {
-        profile.benchmark_costs().into_iter().map(|cost| {
+        profile.benchmark_costs().iter().map(|cost| {
             let ([per_unit, unit, total, runs, spread, name], event) =
                 (cost.cells(), printable(profile.event_name()).into());
             let ranks = [
@@ -44,7 +44,7 @@ fn suite(profiles: &RunProfiles) -> Option<Suite> {
             ];
             let cells = [name, per_unit, unit, total, runs, spread].into_iter().zip(ranks);
             SuiteRow {
-                name: cost.name,
+                name: cost.name.clone(),
                 event,
                 cells: cells.map(|(text, rank)| (text, rank, "", None)).collect(),
             }
@@ -65,7 +65,7 @@ fn with_benchmarks(profile: &Profile, run: &Run, listing: &Listing) -> Data {
     whole.console_line_micros = profile.line_micros();
     let marks = profile.raw().named_marks();
     whole.marks = marks.map(|mark| (printable(&mark.name).into(), mark.moment.micros)).collect();
-    whole.add_benchmarks(profile.benchmarks().iter().map(|it| data(it, run, listing)));
+    whole.add_benchmarks(profile.detailed_benchmarks().iter().map(|it| data(it, run, listing)));
     whole
 }
 
