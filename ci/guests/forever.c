@@ -8,6 +8,10 @@
 #define ROUNDS (1000 * round)
 #endif
 
+#ifndef STEP
+#define STEP 1000
+#endif
+
 WORKER(step);
 
 static volatile unsigned ticks;
@@ -47,6 +51,6 @@ void guest_main(unsigned long cpu)
             __asm__ volatile("wfi");
         }
 #endif
-        step(1000);
+        step(STEP);
     }
 }

@@ -21,6 +21,8 @@ pub struct BenchmarkCell {
     pub new: Option<f64>,
     /// The change for the same work, if it is beyond its error.
     pub percent: Option<f64>,
+    /// Whether `percent` leaves out a part of `base` and `new`, such as waiting.
+    pub is_of_work: bool,
     pub standing: Standing,
 }
 
@@ -45,9 +47,10 @@ pub struct BenchmarkTable {
 impl BenchmarkCell {
     pub fn text(&self) -> String {
         let [base, new] = [self.base, self.new].map(|it| it.map(Units::text).unwrap_or_default());
+        let of = if self.is_of_work { "same work " } else { "" };
         let figure = match self.percent {
-            Some(percent) if percent.abs() < 0.1 => format!("{base} → {new} ({percent:+.4}%)"),
-            Some(percent) => format!("{base} → {new} ({percent:+.2}%)"),
+            Some(percent) if percent.abs() < 0.1 => format!("{base} → {new} ({of}{percent:+.4}%)"),
+            Some(percent) => format!("{base} → {new} ({of}{percent:+.2}%)"),
             None => new,
         };
         match self.standing {

@@ -26,6 +26,7 @@ impl EventFigures {
             base: None,
             new: Some(units.share_of(figures.total.mean())),
             percent: None,
+            is_of_work: false,
             standing: Standing::Measured,
         }
     }
@@ -115,8 +116,11 @@ impl BenchmarkCell {
     fn compared(self, phase: &PhaseChange) -> Self {
         let (change, units) = (phase.judged(), phase.base.units.as_ref());
         let base = units.map_or(phase.total.base as f64, |it| it.share_of(phase.total.base));
+        let [of_work, of_total] =
+            [change, phase.total].map(|it| it.percent().map(|it| (it * 100.0).round()));
         Self {
             base: Some(base),
+            is_of_work: of_work != of_total,
             percent: change.percent().filter(|_| change.is_significant()),
             ..self
         }

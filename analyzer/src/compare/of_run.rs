@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use qperf_format::event::EventKind;
+use qperf_format::recording::MarkKind;
 use qperf_format::recording::SplitPoint;
 
 use super::callers::callers;
@@ -18,6 +19,7 @@ use crate::output::folded_name;
 use crate::query::{Profile, Selection, View};
 use crate::run::{Ending, MAY_NOT_REPEAT, Run};
 use crate::support::Error;
+use crate::window::Phase;
 use crate::window::{Boundary, Trigger};
 
 /// The most instructions by which a phase boundary can be late under `--exact`. It is late if it is
@@ -143,23 +145,37 @@ fn event_figures(profile: &Profile, run: &Run) -> EventFigures {
     }
 }
 
+/// `--stop-after` ends a running guest somewhere in a round of its loop. The total then follows from the time
+/// alone, and the number of rounds that it paid for is known only to within one.
+fn cutoff_error(view: &View, work: Option<&Work>) -> u64 {
+    let mut marks = view.profile.raw().contents.marks.iter();
+    if view.selection != Selection::Phase(Phase::Workload)
+        || !marks.any(|it| it.kind == MarkKind::Deadline && !it.name.is_empty())
+    {
+        return 0;
+    }
+    let unit = view.units().map_or(0.0, |it| it.share_of(view.total()));
+    work.map_or(0.0, Work::costliest_round).max(unit).ceil() as u64
+}
+
 /// `whole` is the profile of the whole run, of which the view's may hold only one benchmark.
 fn phase_figures(view: &View, whole: &Profile) -> PhaseFigures {
     let functions = view.costs().iter().map(|(id, cost)| {
         let costs = [cost.own, cost.self_cost, cost.total].map(Series::from);
         (view.profile.sites.full_name(*id).into(), costs)
     });
+    let work = Work::of(view, whole);
     PhaseFigures {
         total: view.total().into(),
         units: view.units(),
         repeats: repeats(view),
-        error: total_error(view),
+        error: total_error(view).saturating_add(cutoff_error(view, work.as_ref())),
         functions: functions.collect(),
         stacks: view.stacks(folded_name),
         stack_floor: view.function_stacks().floor,
         lines: lines(view),
         callers: callers(view),
-        work: Work::of(view, whole),
+        work,
         ..PhaseFigures::default()
     }
 }

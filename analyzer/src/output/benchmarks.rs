@@ -75,10 +75,20 @@ pub fn markdown(profile: &Profile) -> Option<String> {
 
 pub fn csv(profile: &Profile) -> Option<String> {
     let row = |it: BenchmarkCost| {
-        (as_text(it.name), it.runs, it.total, it.units.amount, as_text(it.units.unit), it.per_unit)
+        let spread = [0, 1, 2].map(|index| Some(it.spread?[index]));
+        (
+            as_text(it.name),
+            it.runs,
+            it.total,
+            it.units.amount,
+            as_text(it.units.unit),
+            it.per_unit,
+            spread,
+        )
     };
     let rows = Vec::from_iter(profile.benchmark_costs().iter().cloned().map(row));
-    (!rows.is_empty()).then(|| super::csv::table("name,runs,total,amount,unit,per_unit", rows))
+    (!rows.is_empty())
+        .then(|| super::csv::table("name,runs,total,amount,unit,per_unit,least,median,most", rows))
 }
 
 pub fn folded(profile: &Profile) -> Option<String> {

@@ -2,7 +2,7 @@
 //! typist cannot wait for such work to end in a guest that never halts.
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::profile::{Profile, StackId};
 use super::selection::Selection;
@@ -50,6 +50,16 @@ impl Profile {
         // Idling goes on too, so only what exceeds all waiting and its error of sampling is surely work.
         let (samples, weight) =
             continued.iter().fold((0, 0), |sum, (_, it)| (sum.0 + it.samples, sum.1 + it.weight));
+        // A path cost no more than the counted total of any function on it, however many samples it drew.
+        let totals = FxHashMap::from_iter(workload.costs().iter().map(|(id, it)| (*id, it.total)));
+        let narrowest = |stack| {
+            let functions =
+                self.sites_of(stack).iter().map(|&it| self.sites.get(it).frames[0].function);
+            functions.filter_map(|it| Some((*totals.get(&it)?, it))).min()
+        };
+        let bounds = FxHashSet::from_iter(continued.iter().map(|it| narrowest(it.0.stack)));
+        let bounds = bounds.into_iter().map(|it| it.map_or(u64::MAX, |(total, _)| total));
+        let weight = weight.min(bounds.fold(0, u64::saturating_add));
         let error = 3.0 * (waiting as f64 * weight as f64 / samples.max(1) as f64).sqrt();
         let work = weight.saturating_sub(waiting) as f64 - error;
         if samples < 2 || work < LEAST_SHARE * (workload.total() - waiting) as f64 {

@@ -47,10 +47,10 @@ fn the_lines_of_well_known_test_runners_bound_their_tests() {
     );
 
     let ktap =
-        "[ 1.0]     ok 1 a\n[ 1.1]     # b: said\n[ 1.2]     ok 2 b # SKIP\n[ 1.3] ok 1 suite\n";
+        "[ 1.0]     ok 1 a\n[ 1.1]         ok 1 c\n[ 1.2]     ok 2 b # SKIP\n[ 1.3] ok 1 suite\n";
     assert_eq!(
-        runs(None, r"    ok \d+ (?<name>\S+)", ktap).unwrap(),
-        ["a: [ 1.0]     ok 1 a", "b: [ 1.1]     # b: said\n[ 1.2]     ok 2 b"]
+        runs(None, r"^(\[.*\] )?    ok \d+ (?<name>\S+)", ktap).unwrap(),
+        ["a: [ 1.0]     ok 1 a", "b: [ 1.1]         ok 1 c\n[ 1.2]     ok 2 b"]
     );
 
     let rust = "running 2 tests\ntest a::look ... \x1b[32mok\x1b[m\ntest größe ... said\nok\ntest result: ok\n";

@@ -158,6 +158,18 @@ impl Function {
 }
 
 impl Work {
+    /// An upper estimate of what one round costs in the loop whose rounds cost most.
+    pub(in crate::compare) fn costliest_round(&self) -> f64 {
+        let share = |cost: &Counts, count: &Counts| {
+            if count.mean() >= 2.0 { cost.mean() / count.mean() } else { 0.0 }
+        };
+        let round = |it: &Function| {
+            share(&it.own, &it.rounds)
+                + it.calls().map(|(_, calls)| share(&calls.work, &calls.count)).sum::<f64>()
+        };
+        self.functions.values().map(round).fold(0.0, f64::max)
+    }
+
     pub(super) fn each_run(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
         (0..self.runs.max(1).into()).map(value).collect()
     }

@@ -21,7 +21,7 @@ pub enum MarkKind {
     BenchStart,
     /// That run has stopped. The mark's name is the unit of its amount.
     BenchStop,
-    /// The time of `--stop-after` is over.
+    /// The time of `--stop-after` is over. The mark has a name if the guest was running then, and not halted.
     Deadline,
 }
 

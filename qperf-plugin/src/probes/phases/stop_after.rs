@@ -10,6 +10,9 @@ use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers, Timekeeper};
 use crate::sync::lock;
 
+/// QEMU puts at most this many instructions into a block.
+const LONGEST_BLOCK: u64 = 512;
+
 pub struct StopAfter {
     pub deadline: Deadline,
     pub samplers: &'static Samplers,
@@ -35,8 +38,18 @@ impl StopAfter {
     /// which its time is up.
     pub fn poll(&self, vcpu: &Vcpu, marks: &Marks) {
         let Some(end) = self.follow_start(vcpu) else { return };
-        match end.checked_sub(self.timekeeper.now().0) {
-            None => marks.record(vcpu, MarkKind::Deadline, String::new()),
+        let now = self.timekeeper.now().0;
+        match end.checked_sub(now) {
+            None => {
+                // A guest that was halted is seen only when it wakes.
+                let was_running =
+                    (now - end) >> self.deadline.instruction_shift <= 2 * LONGEST_BLOCK;
+                marks.record(
+                    vcpu,
+                    MarkKind::Deadline,
+                    if was_running { "running" } else { "" }.into(),
+                );
+            }
             Some(left) => {
                 let instructions = (left >> self.deadline.instruction_shift) + 1;
                 self.samplers.with(vcpu, |sampler| sampler.add_alarm(instructions));

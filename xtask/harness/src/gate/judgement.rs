@@ -81,11 +81,13 @@ impl Judgement {
     }
 
     fn cure_for_error(&self) -> &'static str {
-        if self.change.schedule_error <= self.change.error / 2 {
+        if self.change.schedule_error > self.change.error / 2 {
+            "use a longer workload, or raise `schedules`: four times as many halve the error"
+        } else if self.work.is_some() {
+            "use a longer workload or a wider limit, or bound the workload with hooks, functions or stop-count"
+        } else {
             "use a shorter period, a longer workload or a wider limit; exact = true also works, \
              if hooks or functions bound the workload and there is no task or cpu filter"
-        } else {
-            "use a longer workload, or raise `schedules`: four times as many halve the error"
         }
     }
 

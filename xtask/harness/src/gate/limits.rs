@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use qperf_analyzer::internal::compare::{Cost, Flaw, Key, Measurement, WHOLE, benchmark_phase};
-use qperf_analyzer::internal::run::{GuestEnd, RUN_UNIT, Units, glob};
+use qperf_analyzer::internal::run::{GuestEnd, RUN_UNIT, Trigger, Units, glob};
 use qperf_analyzer::internal::text::nearest;
 
 use super::finding::Finding;
@@ -103,7 +103,8 @@ pub(super) fn held_totals(base: Option<&Measurement>, run: &Measurement) -> Vec<
 }
 
 /// Whether the main phase of a run with benchmarks is something to judge. Without a start it is boot and
-/// the test runner, and with other benchmarks or amounts than the base's it is other work.
+/// the test runner, and with other benchmarks or amounts than the base's it is other work. Under
+/// `--stop-after` its total only follows the time.
 fn has_workload_beside_suite(base: Option<&Measurement>, run: &Measurement) -> bool {
     let amounts = |side: &Measurement| {
         let is_divided = side.events[0].main().units.is_some();
@@ -112,8 +113,9 @@ fn has_workload_beside_suite(base: Option<&Measurement>, run: &Measurement) -> b
         });
         own.collect_vec()
     };
-    let has_start =
-        run.conditions().is_some_and(|it| it.start.is_some() && it.workloads.is_empty());
+    let has_start = run.conditions().is_some_and(|it| {
+        it.start.is_some() && it.workloads.is_empty() && !matches!(it.stop, Some(Trigger::Time(_)))
+    });
     let is_alike =
         base.map(amounts).is_none_or(|before| before.is_empty() || before == amounts(run));
     is_alike && (has_start || run.flaws().any(|flaw| *flaw == Flaw::OnlyPrints))

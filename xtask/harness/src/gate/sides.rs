@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use qperf_analyzer::internal::compare::{Change, Comparison, Key, Measurement, PhaseChange};
+use qperf_analyzer::internal::run::Trigger;
 
 pub type Part = (Key, Change);
 
@@ -31,7 +32,12 @@ impl<'a> Sides<'a> {
 
     /// Whether the total was counted exactly, and every function that the base lists has the same count.
     fn is_identical(&self, total: &Key) -> bool {
+        // A loop that a time cuts off has the same counts until its slowdown adds up to a whole round.
+        let is_timed =
+            self.new.conditions().is_some_and(|it| matches!(it.stop, Some(Trigger::Time(_))));
+        let work = self.phase_with_work(total).and_then(|it| it.work.as_ref());
         self.new.method().is_some_and(|method| method.exact)
+            && !(is_timed && work.is_some_and(|it| it.has_edits))
             && self.change(total).is_some_and(|it| it.delta() == 0)
             && self.parts(total).all(|(_, it)| it.delta() == 0 || it.base == 0)
     }

@@ -99,3 +99,27 @@ fn repeats_outlast_the_post_timeout_and_a_guest_that_repeats_for_ever_still_ends
     assert_eq!(sandbox.json("run/run.json")["end"]["reason"], "post_timeout");
     assert_near(rows(&sandbox)["workload"].per_unit, 800_001.0, 20.0, "each whole repeat");
 }
+
+#[test]
+fn a_round_that_the_time_cuts_off_decides_no_verdict() {
+    let build = |step| Build::new(Target::Riscv64, "forever.c").flags(&["-g", step]);
+    // The first step is 0.3% slower, which in 100 rounds changes neither the total nor the calls.
+    for (settings, verdicts) in [
+        ("stop-after = '201us'", [1, 1]),
+        ("stop-after = '201us'\nper = 'call:step'", [1, 1]),
+        ("stop-after = '12ms'\nper = 'call:step'", [3, 0]),
+        ("stop-after = '201us'\nbench = ['step']", [3, 0]),
+    ] {
+        let sandbox = forever(Target::Riscv64, &[]);
+        sandbox.write(
+            "qperf.toml",
+            format!("[case.s]\nelf = 'guest.elf'\nstart-at = 'begin'\n{settings}\n"),
+        );
+        sandbox.exits(0, &["check", "--save-baseline"]);
+        sandbox.exits(0, &["check"]);
+        for (step, status) in ["-DSTEP=1003", "-DSTEP=999"].into_iter().zip(verdicts) {
+            sandbox.build("guest.elf", &build(step));
+            sandbox.exits(status, &["check"]);
+        }
+    }
+}
