@@ -54,3 +54,13 @@ fn a_guest_that_never_halts_is_judged_only_if_its_boot_has_ended() {
         printed.says(&["the workload includes self_test"]);
     }
 }
+
+#[test]
+fn a_loop_that_only_idled_before_the_command_is_no_leftover_work() {
+    let sandbox = Sandbox::with(&Build::new(Target::Riscv64, "event_loop.c"));
+    let case = "[case.a]\nelf = 'guest.elf'\npost-timeout = 0.1\nshell-prefix = 'sh> '\n";
+    for commands in ["workload = 'go'", "workloads = { one = 'go', two = 'go' }"] {
+        sandbox.write("qperf.toml", format!("{case}{commands}"));
+        sandbox.exits(0, &["check", "--save-baseline"]);
+    }
+}
