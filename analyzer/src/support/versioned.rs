@@ -1,13 +1,14 @@
-//! Reads the stored files that carry a format version, and refuses those of a later release.
+//! Reads and writes the stored files that carry a format version, and refuses those of a later release.
 
 use std::fmt::Display;
+use std::io;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
-use super::files::read_text;
+use super::files::{read_text, write_atomically};
 use super::text::printable;
 
 /// One kind of stored file, such as `run.json`.
@@ -57,6 +58,17 @@ impl StoredFormat {
         Versioned { version: self.version, content }
     }
 
+    /// Replaces the file at `path`, unless `text` is too long to be read back. The error then ends with `cure`.
+    pub fn write(&self, path: &Path, text: &str, cure: &str) -> Result<(), Error> {
+        if text.len() as u64 > self.max_bytes {
+            let limit = self.max_bytes >> 20;
+            let reason =
+                format!("it would be over the limit of {limit} MiB for such a file; {cure}");
+            return Err(Error::Write { path: path.into(), reason: io::Error::other(reason) });
+        }
+        write_atomically(path, text)
+    }
+
     pub fn damaged(&self, path: &Path, what: impl Display) -> Error {
         let what = what.to_string();
         Error::stored(path, format!("it is damaged ({}); {}", printable(&what), self.cure))
@@ -67,5 +79,22 @@ impl StoredFormat {
             return Err(Error::later_version(path, found.version, self.version));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_could_not_be_read_back_does_not_replace_the_old_one() {
+        let format = StoredFormat { version: 1, max_bytes: 1 << 20, cure: "" };
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("stored");
+        let longest = "x".repeat(1 << 20);
+        format.write(&path, &longest, "split it").unwrap();
+        let error = format.write(&path, &format!("{longest}x"), "split it").unwrap_err();
+        assert!(error.to_string().ends_with("limit of 1 MiB for such a file; split it"), "{error}");
+        assert_eq!(read_text(&path, format.max_bytes).unwrap(), longest);
     }
 }

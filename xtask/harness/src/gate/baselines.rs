@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::compare::{BASELINE_FORMAT, Key, Measurement, is_baseline};
-use qperf_analyzer::internal::text::{read_text, write_atomically};
+use qperf_analyzer::internal::text::read_text;
 
 use crate::error::{Error, InputError};
 use crate::job::Config;
@@ -34,7 +34,7 @@ pub fn read(folder: &Path, case: &str, is_to_save: bool) -> Result<Option<Measur
 pub fn save(folder: &Path, case: &str, run: &Measurement, limited: &[Key]) -> Result<(), Error> {
     let text = run.to_baseline(Some(limited)).expect("a run was measured, not a folded file");
     fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
-    Ok(write_atomically(&path(folder, case), text)?)
+    Ok(BASELINE_FORMAT.write(&path(folder, case), &text, "divide its benchmarks among cases")?)
 }
 
 /// The baselines in the folder that belong to no case of the config, keyed by case name.
