@@ -28,9 +28,9 @@ mod symbols;
 pub use assembly::{AssemblyLine, Disassembler};
 pub use catalog::{Catalog, FileNumber, Scan};
 pub use dataflow::{Code, WaitingLoop};
-pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer, stack_switches};
+pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer};
 pub use error::{Error, Flaw};
-pub use expression::{ExpressionError, Expressions};
+pub use expression::{ExpressionError, Expressions, Proposal};
 pub use files::{Binary, ElfArgument, Symbol, SymbolTable, Variables};
 pub use rules::{Traps, code_map};
 pub use symbols::{

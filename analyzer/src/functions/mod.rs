@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use qperf_binary::{
-    Binary, Exits, Function, SymbolTable, demangle, has_parameters, inlined_copies, stack_switches,
+    Binary, Exits, Function, SymbolTable, demangle, has_parameters, inlined_copies,
 };
 use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
 use qperf_format::argument::Argument;
@@ -139,12 +139,6 @@ impl<'a> Functions<'a> {
         let binary = self.binaries[entry.module.0 as usize].1;
         has_parameters(binary, entry.address.0)
             .unwrap_or_else(|| self.function(entry).may_use_argument(binary.arch()))
-    }
-
-    /// The entries of a module's functions that swap stacks.
-    pub fn switches(&self, module: ModuleId) -> Vec<Code> {
-        let (binary, symbols) = self.file(module);
-        stack_switches(binary, symbols).into_iter().map(|it| code_at(module, it)).collect()
     }
 
     /// The entries of the functions in one executable whose path ends in `name`. There may be none.

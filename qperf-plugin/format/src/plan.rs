@@ -9,7 +9,7 @@ use crate::event::EventId;
 use crate::recording::Module;
 use crate::settings::Settings;
 use crate::tasks::TaskPlan;
-use crate::timing::TimingPlan;
+use crate::timing::{Purpose, TimingPlan};
 use crate::window::{LinePatterns, WindowSpec};
 use crate::wire::{wire_enum, wire_struct, wire_with};
 
@@ -99,6 +99,14 @@ pub struct Plan {
     /// Whether the harness stops and continues the guest after each pause and resume. QEMU then calls
     /// the plugin on each vCPU's thread, so a paused plugin needs no instrumentation at all.
     pub wakes_vcpus: bool,
+}
+
+impl Plan {
+    /// Whether the run is timed, and no function is known in which all its tasks switch.
+    pub fn needs_stacks_for_switches(&self) -> bool {
+        self.settings.timing.is_some()
+            && self.timing.functions.iter().all(|it| it.purpose != Purpose::Switch)
+    }
 }
 
 wire_struct! { ModuleFile { module, code_map } }

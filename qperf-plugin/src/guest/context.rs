@@ -1,6 +1,7 @@
 //! Everything that the plugin knows of the guest throughout a run. All threads share one [`Guest`].
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
 
 use qperf_format::arch::Arch;
 
@@ -16,6 +17,9 @@ use crate::qemu::Ram;
 /// The guest's RAM. The harness is asked where that is only when it is first needed.
 pub type LazyRam = LazyLock<Option<Ram>, Box<dyn FnOnce() -> Option<Ram> + Send>>;
 
+/// Finds a kernel's variable in QEMU's process, by its physical address.
+pub type VariableFinder = Box<dyn Fn(u64) -> Option<&'static AtomicU32> + Send + Sync>;
+
 pub struct Guest {
     pub arch: &'static Arch,
     pub vcpus: Vcpus,
@@ -25,6 +29,7 @@ pub struct Guest {
     pub traps: TrapFrames,
     pub memory: PhysicalMemory,
     pub ram: &'static LazyRam,
+    pub variable: VariableFinder,
     /// `None` under a QEMU that the user started. There is no harness to ask, so all reads pass.
     pub devices: Option<DeviceGuard>,
 }

@@ -50,6 +50,11 @@ impl Guest {
 }
 
 impl LiveMachine<'_> {
+    /// The physical address of a virtual one, if that is mapped and QEMU or the page tables tell.
+    pub fn physical(&self, address: u64) -> Option<u64> {
+        self.vcpu.translate(address).or_else(|| self.translate(address))?
+    }
+
     /// Translates by the guest's own registers and page tables, with the result of [`Vcpu::translate`].
     fn translate(&self, address: u64) -> Option<Option<u64>> {
         let Guest { arch, memory, .. } = self.guest;

@@ -40,6 +40,15 @@ impl TaskReader {
         steps.any(|step| matches!(step, Step::Register(_)))
     }
 
+    /// The address of the kernel's variable that points to the running task, unless a register leads there.
+    pub fn pointer_address(&self, view: &Viewpoint<impl Machine>) -> Option<u64> {
+        let Reading { id, name, .. } = &self.reading;
+        let steps = if id.is_empty() { name } else { id };
+        let before = &steps[..steps.iter().position(|it| matches!(it, Step::Load(_)))?];
+        let is_fixed = !before.iter().any(|it| matches!(it, Step::Register(_) | Step::PerCpuBase));
+        is_fixed.then(|| self.run(before, view).ok()?.pop().map(|it| self.arch.wrap(it)))?
+    }
+
     /// Reads the running task, or gives `None` if it cannot be read at this moment.
     pub fn read(&self, view: &Viewpoint<impl Machine>) -> Option<Task> {
         match self.observe(view) {

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::sync::atomic::AtomicU32;
 
 use qperf_format::link::RamBlock;
 
@@ -21,7 +22,7 @@ impl Ram {
     /// # Safety
     ///
     /// Each block that is mapped must stay readable for as long as QEMU runs, and no Rust value may own
-    /// it. Both hold for the main memory that this QEMU's own monitor describes.
+    /// it. Both hold for the board's memory that this QEMU's own monitor describes.
     pub unsafe fn new(mut blocks: Vec<RamBlock>) -> Self {
         blocks.retain(is_mapped);
         Self(blocks)
@@ -35,19 +36,28 @@ impl Ram {
         })
     }
 
+    /// The four bytes at an address, which can then be read at no more cost than a variable.
+    pub fn word(&self, address: u64) -> Option<&'static AtomicU32> {
+        let host_address = self.host_address(address, 4).filter(|it| it.is_multiple_of(4))?;
+        // SAFETY: the word is aligned and inside a block, for which the caller of `new` has vouched.
+        Some(unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(host_address as usize)) })
+    }
+
     /// Fills the buffer and gives `true`, if all of the range is RAM.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
-        let source = self.0.iter().find_map(|block| {
-            let offset = address.checked_sub(block.start)?;
-            let is_inside = offset.saturating_add(buffer.len() as u64) <= block.length;
-            is_inside.then(|| block.host_address + offset)
-        });
-        let Some(source) = source else { return false };
+        let Some(source) = self.host_address(address, buffer.len() as u64) else { return false };
         let source = ptr::with_exposed_provenance::<u8>(source as usize);
         // SAFETY: the range is inside a block, for which the caller of `new` has vouched. Another vCPU
         // may write meanwhile, as it may during QEMU's own reads.
         unsafe { source.copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
         true
+    }
+
+    fn host_address(&self, address: u64, length: u64) -> Option<u64> {
+        self.0.iter().find_map(|block| {
+            let offset = address.checked_sub(block.start)?;
+            (offset.saturating_add(length) <= block.length).then(|| block.host_address + offset)
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use qperf_format::recording::{Sample, Task, Value, WalkEnd};
 use super::returning::Returning;
 use super::sampler::Sampler;
 use crate::guest::{
-    Guest, LiveMachine, Machine, Point, TrapFrame, Viewpoint, WalkStart, fold_helpers,
+    Guest, LiveMachine, Machine, Point, TaskReader, TrapFrame, Viewpoint, WalkStart, fold_helpers,
 };
 use crate::qemu::Vcpu;
 
@@ -120,13 +120,30 @@ impl Sampler {
 
     /// Reads the running task from the kernel's own data, if that is possible at this point.
     pub fn read_task(&self, point: &Point, vcpu: &Vcpu, cpu: u32) -> Option<Task> {
+        self.with_reader(point, vcpu, cpu, |reader, view| reader.read(view))
+    }
+
+    /// The physical address of the kernel's pointer to the running task, if that is a plain variable.
+    pub fn task_pointer(&self, point: &Point, vcpu: &Vcpu, cpu: u32) -> Option<u64> {
+        self.with_reader(point, vcpu, cpu, |reader, view| {
+            view.machine.physical(reader.pointer_address(view)?)
+        })
+    }
+
+    fn with_reader<T>(
+        &self,
+        point: &Point,
+        vcpu: &Vcpu,
+        cpu: u32,
+        read: impl FnOnce(&TaskReader, &Viewpoint<LiveMachine>) -> Option<T>,
+    ) -> Option<T> {
         let (guest, machine) = (self.guest, &self.machine(vcpu));
         let reader = guest.tasks.as_ref()?;
         let WalkStart { pc, location, mode, .. } = point.locate(guest, machine);
         let Location::Known(code) = location else { return None };
         let offset = kernel_offset(guest, &[Placement::of(code, pc)]).or(self.kernel_offset)?;
         let is_readable = mode != Mode::User || !reader.needs_registers();
-        is_readable.then(|| reader.read(&Viewpoint { machine, mode, cpu: Some(cpu), offset }))?
+        is_readable.then(|| read(reader, &Viewpoint { machine, mode, cpu: Some(cpu), offset }))?
     }
 
     /// Stores all samples that wait for their task. `guess` supplies a task where none is known.

@@ -27,6 +27,8 @@ pub struct Stamp {
     /// The vCPU's own count, even where it shares a thread.
     pub instructions: u64,
     pub nanos: u64,
+    /// How often any vCPU has halted.
+    pub halts: u64,
 }
 
 pub struct Timekeeper {
@@ -36,6 +38,7 @@ pub struct Timekeeper {
     skipped_nanos: AtomicU64,
     /// Whether a vCPU has halted since the guest's clock was last read.
     has_halted: AtomicBool,
+    halts: AtomicU64,
     has_stamped: AtomicBool,
     shared_thread: Mutex<SharedThread>,
     /// The readings of the time that are still to be written, and the moment of the last one.
@@ -52,6 +55,7 @@ impl Timekeeper {
             skipped_nanos: 0.into(),
             // The harness measures the guest's clock from its first reading, so read it at once.
             has_halted: instruction_shift.is_some().into(),
+            halts: 0.into(),
             has_stamped: false.into(),
             shared_thread: Mutex::default(),
             times: Mutex::new((Times(vec![Default::default()]), Moment::default())),
@@ -70,7 +74,7 @@ impl Timekeeper {
             }
             false => (sampler.index as u32, counted),
         };
-        Some(Stamp { cpu, instructions, nanos: self.nanos(counted) })
+        Some(Stamp { cpu, instructions, nanos: self.nanos(counted), halts: self.halts.load(Relaxed) })
     }
 
     /// Whether `stamp` has been called on a shared thread. Until then nothing needs that thread's
@@ -91,6 +95,7 @@ impl Timekeeper {
     /// Called at a halt instruction. Sets an alarm, so that the next block reads the guest's clock.
     pub fn halt(&self, sampler: &mut Sampler) {
         self.observe(sampler);
+        self.halts.fetch_add(1, Relaxed);
         self.has_halted.store(self.instruction_shift.is_some(), Relaxed);
         sampler.set_alarm(sampler.instructions());
     }

@@ -17,7 +17,7 @@ pub struct CountsWriter {
     settings: &'static Settings,
     /// The output is locked throughout a write, so that the records of two split points cannot mix.
     output: Mutex<&'static Output>,
-    pub exact: ExactCounts,
+    exact: &'static ExactCounts,
     /// Whether some counts could not be written, as on a full disk.
     has_gap: AtomicBool,
 }
@@ -26,7 +26,7 @@ impl CountsWriter {
     pub fn new(
         settings: &'static Settings,
         output: &'static Output,
-        exact: ExactCounts,
+        exact: &'static ExactCounts,
     ) -> &'static Self {
         let writer =
             forever(Self { settings, output: output.into(), exact, has_gap: false.into() });
@@ -38,7 +38,7 @@ impl CountsWriter {
     pub fn write(&self, until: Option<SplitPoint>, is_at_sender: bool) {
         let output = lock(&self.output);
         let append = |chunk: Chunk| _ = self.has_gap.fetch_or(!output.append(&chunk), Relaxed);
-        let records = |(event, id)| (event, CountRecords::new(id, &self.exact, &append));
+        let records = |(event, id)| (event, CountRecords::new(id, self.exact, &append));
         let mut events = Vec::from_iter(self.events().map(records));
         let agreement = self.exact.take(until.is_none(), |tally| {
             for (event, records) in &mut events {

@@ -68,7 +68,8 @@ pub fn guest(
     };
     let questions = channel(plan, Channel::Questions)?.map(|it| forever(Questions(it.into())));
     let more_files = if plan.has_more_files { questions.map(file_source) } else { None };
-    let (arch, ram) = (plan.settings.arch, forever(ram(questions)));
+    let arch = plan.settings.arch;
+    let ram = forever(LazyRam::new(Box::new(move || ask_for_ram(questions?, &Question::Ram))));
     let guest = Guest {
         arch,
         vcpus: Vcpus::new(host, arch),
@@ -80,6 +81,7 @@ pub fn guest(
             ram.as_ref().is_some_and(|ram| ram.read(address, buffer))
         }),
         ram,
+        variable: Box::new(move |address| ask_for_ram(questions?, &Question::Variable(address))?.word(address)),
         devices: questions.map(|harness| DeviceGuard::new(arch, harness)),
     };
     Ok((guest, stack_aids))
@@ -98,13 +100,15 @@ fn file_source(questions: &'static Questions) -> FileSource {
 }
 
 #[allow(unsafe_code)]
-fn ram(questions: Option<&'static Questions>) -> LazyRam {
-    LazyRam::new(Box::new(move || match questions?.ask(&Question::Ram)? {
-        // SAFETY: the harness has these blocks from this QEMU's own monitor, and sends only those of
-        // main memory, which QEMU maps once and for as long as it runs.
-        Answer::Ram(blocks) => Some(unsafe { Ram::new(blocks) }),
-        _ => None,
-    }))
+fn ask_for_ram(questions: &Questions, question: &Question) -> Option<Ram> {
+    let blocks = match questions.ask(question)? {
+        Answer::Ram(blocks) => blocks,
+        Answer::Variable(block) => Vec::from_iter(block),
+        _ => return None,
+    };
+    // SAFETY: the harness has these blocks from this QEMU's own monitor. They are main memory, or the
+    // memory that holds a kernel's variables, which QEMU maps once and for as long as it runs.
+    Some(unsafe { Ram::new(blocks) })
 }
 
 fn module(file: &ModuleFile) -> Result<(Module, CodeMap), String> {

@@ -58,15 +58,13 @@ impl Running {
         let events = || settings.events.iter().zip(0..);
         let switches = (!plan.tasks.switches.is_empty())
             .then(|| forever(Switches::new(samplers, &plan.tasks)));
-        let counts = settings.events.iter().any(|event| event.has_counts).then(|| {
+        let has_counts = settings.events.iter().any(|event| event.has_counts);
+        let exact = (has_counts || plan.needs_stacks_for_switches()).then(|| {
             let numbered_task = Box::new(move |cpu| switches?.running(cpu));
-            CountsWriter::new(
-                settings,
-                samplers.output,
-                ExactCounts::new(samplers, plan, numbered_task),
-            )
+            forever(ExactCounts::new(samplers, plan, numbered_task))
         });
-        let exact = counts.map(|counts| &counts.exact);
+        let counted = if has_counts { exact } else { None };
+        let counts = counted.map(|exact| CountsWriter::new(settings, samplers.output, exact));
         let counts_misses = settings.events.iter().any(|it| it.has_counts && it.kind.is_modelled());
         let count_miss = exact.filter(|_| counts_misses).map(|exact| -> CountMiss {
             Box::new(|vcpu, level, location| exact.count_miss(vcpu, level, location))
@@ -124,7 +122,7 @@ impl Running {
                 (EventKind::Instructions, _) => {
                     let polls = mem::take(&mut polls);
                     let on_walk =
-                        exact.map(|exact| -> OnWalk { Box::new(|vcpu, it| exact.check(vcpu, it)) });
+                        counted.map(|exact| -> OnWalk { Box::new(|vcpu, it| exact.check(vcpu, it)) });
                     forever(Instructions { samplers, sampling: Some(sampling), polls, on_walk })
                 }
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),
@@ -140,8 +138,8 @@ impl Running {
         }
         probes.extend(exact.map(|exact| exact as &dyn Probe));
         if let Some((exact, timed)) = exact.zip(timed).filter(|(_, it)| it.follows_stacks) {
-            exact.on_switch(Box::new(|vcpu, point, ahead, tasks| {
-                timed.follow_stacks(vcpu, point, ahead, tasks)
+            exact.on_switch(Box::new(|vcpu, point, ahead, switch| {
+                timed.follow_stacks(vcpu, point, ahead, switch)
             }));
             probes.push(timed);
         }

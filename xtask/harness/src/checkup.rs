@@ -1,9 +1,10 @@
 //! The findings of `doctor`: what a QEMU and an ELF offer a profile, and what would make the profile better.
 
-use qperf_analyzer::internal::text::grouped;
-use qperf_binary::{Binary, code_map, sets_frame_pointer};
+use qperf_analyzer::internal::text::{grouped, printable};
+use qperf_binary::{Binary, Expressions, Proposal, code_map, sets_frame_pointer};
 use qperf_format::settings::FIRST_API_WITH_STACKS;
 
+use crate::kernels::KnownKernel;
 use crate::qemu::{Installation, Scratch};
 
 /// The share of functions that should have unwind rules. Hand-written assembly keeps any build below 100%.
@@ -110,7 +111,28 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
         format!("in {with_frame}% of functions{remark}"),
         advice,
     ));
+    findings.extend((has_dwarf && !binary.needs_loader()).then(|| of_tasks(binary)));
     findings
+}
+
+/// Says how the kernel's tasks get their names, or proposes flags that would name them.
+fn of_tasks(kernel: &Binary) -> Finding {
+    const MOST_PROPOSALS: usize = 3;
+    if let Some(known) = KnownKernel::of(kernel)
+        && let Some([_, name]) = known.reading(kernel)
+    {
+        let advice = name.is_empty().then_some("this build stores no names for them; turn those on in its configuration");
+        return finding("tasks", format!("read as in {}", known.name), advice);
+    }
+    let flags = |Proposal { id, name }: &Proposal| {
+        let name = name.as_ref().map(|name| format!(" --task-name '{name}'")).unwrap_or_default();
+        printable(&format!("--task-id '{id}'{name}")).into_owned()
+    };
+    let proposals = Expressions::over(kernel, |it| it.proposals());
+    match Vec::from_iter(proposals.iter().take(MOST_PROPOSALS).map(flags)).join("\n") {
+        none if none.is_empty() => finding("tasks", "none found; if the kernel has some, --task-id and --task-name can read them".into(), None),
+        lines => finding("tasks", "not a known kernel; its debug information suggests these flags:".into(), Some(&lines)),
+    }
 }
 
 /// Whether the name is mangled in Rust's v0 scheme, or in its legacy scheme, which ends in a hash.

@@ -27,6 +27,7 @@ mod error;
 mod gate;
 mod git;
 mod job;
+mod kernels;
 mod launcher;
 mod live;
 mod qemu;

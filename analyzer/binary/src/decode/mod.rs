@@ -7,7 +7,6 @@ mod function;
 mod helpers;
 mod isa;
 mod listing;
-mod task_switch;
 #[cfg(test)]
 mod tests;
 
@@ -18,4 +17,3 @@ pub use exits::Exits;
 pub use function::{Function, sets_frame_pointer};
 pub use helpers::Helpers;
 pub(crate) use listing::{Instruction, Listing};
-pub use task_switch::stack_switches;

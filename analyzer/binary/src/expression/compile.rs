@@ -47,7 +47,7 @@ impl<'a> Operand<'a> {
 /// A compiler for expressions over one kernel's variables and types.
 pub struct Expressions<'a> {
     kernel: &'a Binary,
-    types: Types<'a>,
+    pub(super) types: Types<'a>,
 }
 
 impl<'a> Expressions<'a> {
@@ -61,7 +61,11 @@ impl<'a> Expressions<'a> {
 
     /// Compiles `--task-id` into steps that push a number or a pointer.
     pub fn id(&self, text: &str) -> Compiled<Vec<Step>> {
-        let value = self.loaded(self.value(&parse(text)?)?, "a task's id")?;
+        let value = self.value(&parse(text)?)?;
+        if let Type::Array(..) = value.of_type {
+            return Err(value.wrong_type("a task's id", "a number or a pointer, as in `tasks[$cpu]`"));
+        }
+        let value = self.loaded(value, "a task's id")?;
         let is_pointer = matches!(value.of_type, Type::Pointer(_));
         Ok(value.steps.into_iter().chain(is_pointer.then_some(Step::NotNull)).collect())
     }

@@ -23,8 +23,17 @@ pub struct DieFinder<'a> {
 }
 
 impl<'a> DieFinder<'a> {
-    /// The entries with one of these tags whose names end in `path`, such as `sched::TASK`.
+    /// The entries with one of these tags whose names end in `path`, such as `sched::TASK`. A name's
+    /// generic arguments are left out.
     pub fn named(&self, tags: &[DwTag], path: &str) -> impl Iterator<Item = Die<'a>> {
+        self.matching(tags, move |whole| {
+            let bare = whole.split('<').next().unwrap_or_default();
+            bare.strip_suffix(path).is_some_and(|start| start.ends_with("::"))
+        })
+    }
+
+    /// The entries with one of these tags whose paths, such as `::sched::TASK`, are wanted.
+    pub fn matching(&self, tags: &[DwTag], is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Die<'a>> {
         units(&self.dwarf).flat_map(move |unit| {
             let (dwarf, unit) = match self.split.full_unit(&unit, &self.dwarf) {
                 Some((dwarf, full)) => (Rc::new(dwarf), full),
@@ -37,7 +46,7 @@ impl<'a> DieFinder<'a> {
                     let whole = format!("{prefix}::{}", child.name().unwrap_or_default());
                     if child.tag() == gimli::DW_TAG_namespace {
                         scopes.push((child, whole));
-                    } else if whole.strip_suffix(path).is_some_and(|start| start.ends_with("::")) {
+                    } else if is_wanted(&whole) {
                         found.push(child);
                     }
                 }

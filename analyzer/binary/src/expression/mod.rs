@@ -4,7 +4,9 @@ mod compile;
 mod dies;
 mod error;
 mod parser;
+mod proposals;
 mod types;
 
 pub use compile::Expressions;
 pub use error::ExpressionError;
+pub use proposals::Proposal;

@@ -177,6 +177,19 @@ impl Binary {
         })
     }
 
+    /// Those of these names that a symbol has. A Rust symbol has a name if its path ends in it.
+    pub fn symbols_among<'a>(&self, names: &[&'a str]) -> Vec<&'a str> {
+        let symbols = self.symbol_file().symbols();
+        let has = |wanted: &&str| {
+            let in_path = format!("{}{wanted}", wanted.len());
+            let is_in_path = |name: &[u8]| {
+                matches!(name, [b'_', b'Z' | b'R', ..]) && str::from_utf8(name).is_ok_and(|it| it.contains(&in_path))
+            };
+            symbols.iter().any(|(name, it)| it.st_shndx != 0 && (*name == wanted.as_bytes() || is_in_path(name)))
+        };
+        names.iter().copied().filter(has).collect()
+    }
+
     /// The file with the full symbol table, which may be the debug file.
     fn symbol_file(&self) -> &ElfFile {
         self.files().find(|file| file.section(".symtab").is_some()).unwrap_or(&self.code)

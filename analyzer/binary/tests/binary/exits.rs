@@ -1,6 +1,6 @@
-//! How a function's calls end, and which functions switch tasks.
+//! How a function's calls end.
 
-use qperf_binary::{Exits, stack_switches};
+use qperf_binary::Exits;
 use qperf_ci::Target::{self, Aarch64, Arm, CortexM, I386, Loongarch64, Riscv64, X86_64};
 use qperf_format::timing::Reentry;
 
@@ -58,37 +58,5 @@ fn a_return_has_what_it_pops_and_its_condition() {
         let [exit] = &exits.returns[..] else { panic!("{body} has no one return") };
         let outcomes = exit.condition.map(|it| [it.holds(ZERO), it.holds(0)]);
         assert_eq!((exit.pops, outcomes), (pops, if_zero.map(|it| [it, !it])), "{body}");
-    }
-}
-
-#[test]
-fn a_switch_saves_one_stack_pointer_and_returns_with_another() {
-    for (target, switch, other) in [
-        (Riscv64, "sd sp, 8(a0); ld sp, 8(a1); ret", "sd sp, 8(a0); ld sp, 8(a1); sret"),
-        (Riscv64, "sd sp, 0(a0); mv sp, a1; ret", "ld sp, 0(a0); ret"),
-        (
-            Aarch64,
-            "mov x9, sp; stp x9, x30, [x0]; ldp x9, x30, [x1]; mov sp, x9; ret",
-            "mov x9, sp; str x9, [x0]; ret",
-        ),
-        (
-            X86_64,
-            "push rbx; mov [rdi], rsp; mov rsp, [rsi]; pop rbx; ret",
-            "push rbp; mov rbp, rsp; mov [rdi], rsp; leave; ret",
-        ),
-        (
-            I386,
-            "mov eax, [esp + 4]; mov edx, [esp + 8]; mov [eax], esp; mov esp, edx; ret",
-            "mov [eax], esp; mov esp, edx; call f; ret",
-        ),
-        (Loongarch64, "st.d $sp, $a0, 8; ld.d $sp, $a1, 8; jr $ra", "jr $ra"),
-        (
-            Arm,
-            "push {r4, lr} \n str sp, [r0] \n ldr sp, [r1] \n pop {r4, pc}",
-            "str sp, [r0] \n bx lr",
-        ),
-    ] {
-        let binary = &assemble(target, &source([switch, other]), &[]).binary;
-        assert_eq!(stack_switches(binary, &binary.symbols()), [START], "{switch}");
     }
 }

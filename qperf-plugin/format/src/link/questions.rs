@@ -21,6 +21,8 @@ pub enum Question {
     Memory,
     /// Where in QEMU's process is the guest's main memory?
     Ram,
+    /// Where in QEMU's process are the four bytes of a kernel's variable at this physical address?
+    Variable(u64),
 }
 
 /// A range of guest-physical addresses, and the address at which QEMU's process has its bytes.
@@ -40,8 +42,9 @@ pub enum Answer {
     /// The list is empty if QEMU could not be asked.
     Memory(Vec<RangeInclusive<u64>>),
     Ram(Vec<RamBlock>),
+    Variable(Option<RamBlock>),
 }
 
-wire_enum! { Question { Files(page), Physical { address, registers }, Memory, Ram } }
+wire_enum! { Question { Files(page), Physical { address, registers }, Memory, Ram, Variable(address) } }
 wire_struct! { RamBlock { start, length, host_address } }
-wire_enum! { Answer { Files(files), Physical(address), Memory(ranges), Ram(blocks) } }
+wire_enum! { Answer { Files(files), Physical(address), Memory(ranges), Ram(blocks), Variable(block) } }

@@ -90,6 +90,14 @@ impl Task {
             Self::AddressSpace(_) | Self::Nobody => None,
         }
     }
+
+    /// The task without the page tables that were active when it was read.
+    pub fn in_any_address_space(self) -> Self {
+        match self {
+            Self::Observed { id, name, .. } => Self::Observed { id, name, address_space: None },
+            task => task,
+        }
+    }
 }
 
 /// The label of a sample of a halted vCPU.

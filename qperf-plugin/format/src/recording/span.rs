@@ -26,8 +26,8 @@ pub enum SpanKind {
     Sleep,
     /// A trap was taken. It has no length.
     Trap,
-    /// Calls overlapped in a way that only a task switch explains, but no switch was seen. The span
-    /// has no length.
+    /// Switches cannot be seen on this host, or calls overlapped in a way that only an unseen switch
+    /// explains. The span has no length.
     UnseenSwitch,
     /// A kind that a later release added.
     Unknown,
@@ -64,6 +64,8 @@ pub struct Span {
     pub host_micros: u64,
     /// The instructions that a call's task ran meanwhile, or for a lock, that the vCPU ran.
     pub instructions: u64,
+    /// For a lock, the instructions of the task that waited for it or held it, if they are known.
+    pub own_instructions: Option<u64>,
     /// A serial number that tells tasks apart, whatever they are called.
     pub context: u64,
     /// The moment and the vCPU of the start, the task, and a stack that may be empty. The sample's
@@ -77,6 +79,7 @@ const NEW_KIND: u8 = 1 << 2;
 const NEW_KEY: u8 = 1 << 3;
 const NEW_POSITION: u8 = 1 << 4;
 const NEW_OWNER: u8 = 1 << 5;
+const HAS_OWN: u8 = 1 << 6;
 
 pub type SpanEncoder = DeltaEncoder<Span, { chunk::SPANS }>;
 
@@ -94,6 +97,7 @@ impl SpanEncoder {
             (NEW_KEY, span.key != last.key),
             (NEW_POSITION, position(sample) != position(before)),
             (NEW_OWNER, !is_same_owner),
+            (HAS_OWN, span.own_instructions.is_some()),
         ];
         let flags: u8 = changes.iter().map(|&(flag, changed)| flag * u8::from(changed)).sum();
 
@@ -121,6 +125,7 @@ impl SpanEncoder {
         out.delta(&mut last.start_nanos, span.start_nanos);
         out.unsigned(span.elapsed_nanos);
         out.unsigned(span.instructions);
+        span.own_instructions.into_iter().for_each(|own| out.unsigned(own));
         if flags & HAS_STACK != 0 {
             out.unsigned(sample.mode as u8);
             out.unsigned(sample.end as u8);
@@ -167,6 +172,7 @@ impl<'a> SpanDecoder<'a> {
         input.delta(&mut sample.moment.micros)?;
         input.delta(&mut span.start_nanos)?;
         (span.elapsed_nanos, span.instructions) = (input.unsigned()?, input.unsigned()?);
+        span.own_instructions = (flags & HAS_OWN != 0).then(|| input.unsigned()).transpose()?;
         sample.stack.clear();
         (sample.mode, sample.end, span.host_micros) = Default::default();
         if flags & HAS_STACK != 0 {

@@ -4,18 +4,21 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
+use qperf_format::address::Location;
 use qperf_format::arch::Mode;
-use qperf_format::recording::Task;
+use qperf_format::recording::{Task, WalkEnd};
 
 use super::contexts::ContextId;
 use super::counters::CounterId;
-use super::follower::Follower;
+use super::follower::{Follower, Left};
+use super::running_task::{Occasion, Pointer, RunningTask};
 use super::segments::{Exit, Place, Shape};
 use super::shadow_stack::{Frame, MOST_FRAMES, ShadowStack, StackPointer};
 use super::site::{Common, Site};
 use super::target::{Here, Interrupted};
 use crate::guest::{Machine, cortex_m};
 use crate::qemu::{Identity, Vcpu};
+use crate::sampling::{Runner, Switch, TaskKey};
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -27,7 +30,11 @@ pub struct Cpu {
     number: Option<u32>,
     /// How often the vCPU's number was wanted and not known.
     misses: u64,
-    task: Option<Task>,
+    pub task: RunningTask,
+    /// How often the kernel's pointer to its task was looked for.
+    searches: u64,
+    /// The stack that the last switch left, until a timed run has been told of that switch.
+    sleeper: Option<(Vec<Location>, WalkEnd)>,
     pub context: ContextId,
     generation: u32,
     /// The stack pointer before the last segment, if that segment loads another.
@@ -35,8 +42,6 @@ pub struct Cpu {
     /// The exception that a Cortex-M is handling, and those whose handlers wait for it.
     exception: u64,
     preempted: Vec<u64>,
-    /// Whether the vCPU still runs the code that started it.
-    is_booting: bool,
 }
 
 impl Cpu {
@@ -57,12 +62,8 @@ impl Cpu {
         let (trap, has_left_handler) = self.trap(site, &here);
         let (last, pending) =
             self.stack.position.map_or((None, None), |it| (Some(it.place), it.pending));
-        let task_before = self.stack.task.iter().flatten().find_map(Task::id);
-        let left = common
-            .on_switch
-            .get()
-            .filter(|_| last.is_some())
-            .map(|it| (it, self.timed_task(common)));
+        // A stack gets its serial number before the follower can pass that on.
+        let runner = common.on_switch.get().and(last).map(|_| runner(common, &self.task, &mut self.stack));
         let (shared, stack, is_ordinary) = (&common.shared, &mut self.stack, true);
         let mut follower = Follower {
             shared,
@@ -71,6 +72,7 @@ impl Cpu {
             is_ordinary,
             has_switched: false,
             may_be_renamed: false,
+            left: Vec::new(),
         };
         let target = trap.map_or(here.target(), |trap| here.target_before(trap, pending));
         if let Some(before) = last.and(self.sp_before_load)
@@ -82,35 +84,62 @@ impl Cpu {
         follower.reach(&target, has_left_handler);
         let sp_before_load = self.sp_before_load.take();
         trap.inspect(|&trap| follower.take_trap(trap, shape.start, sp_before_load));
-        let Follower { is_ordinary, has_switched, may_be_renamed, .. } = follower;
+        let Follower { is_ordinary, has_switched, may_be_renamed, mut left, .. } = follower;
         if site.may_rename && !matches!(self.stack.frames.last(), Some(Frame::Rename)) {
             self.stack.frames.push(Frame::Rename);
         }
-        self.is_booting = self.index.is_none() || self.is_booting && !has_switched;
         let has_crossed_trap =
             trap.is_some() || pending.is_some_and(|it| it.shape.exit == Exit::TrapReturn);
-        let may_differ = self.number(common, vcpu)
+        let is_new = self.number(common, vcpu);
+        let may_differ = self.task.pointer.take_change()
+            || is_new
             || has_switched
             || may_be_renamed
             || site.names_task
             || has_crossed_trap && common.has_only_address_spaces
-            || is_sampled && self.is_booting && task_before.is_none();
-        if may_differ {
-            self.update_task(&here, common, task_before, has_switched, may_be_renamed);
+            || is_sampled && self.task.follows_pointer() && !self.task.pointer.is_watched();
+        if !may_differ {
+            return is_ordinary;
         }
-        if let Some((on_switch, left)) = left.filter(|_| has_switched) {
-            on_switch(vcpu, &site.point, site.ahead, [left, self.timed_task(common)]);
+        let occasion = match (has_switched, may_be_renamed) {
+            (true, _) => Occasion::Switch(left.first_mut()),
+            (false, true) => Occasion::Rename,
+            (false, false) => Occasion::Pointer,
+        };
+        self.update_task(&here, common, occasion);
+        if let Some(last) = runner {
+            self.report(site, vcpu, last, left.first());
+        }
+        for Left { stack, key, .. } in left {
+            if let Some(key) = key {
+                lock(&common.shared.parked).insert(key, stack);
+            }
         }
         is_ordinary
     }
 
-    /// The running task if it has an id, and otherwise a task that stands for the running stack.
-    fn timed_task(&mut self, common: &Common) -> Task {
-        self.task.clone().filter(|task| task.id().is_some()).unwrap_or_else(|| {
-            let id =
-                *self.stack.serial.get_or_insert_with(|| common.stacks.fetch_add(1, Relaxed) + 1);
-            Task::Observed { id: Some(id), name: String::new(), address_space: None }
-        })
+    /// Tells a timed run if the running task is no longer `last`. `left` is the stack that was replaced.
+    fn report(&mut self, site: &Site, vcpu: &Vcpu, mut last: Runner, left: Option<&Left>) {
+        let (common, is_same_stack) = (site.common, left.is_none());
+        if let Some(Left { stack, key, .. }) = left {
+            self.sleeper = key.map(|_| common.sleeping_stack(stack));
+            // The stack may have turned out to be an earlier task's.
+            if last.key != TaskKey::Idle {
+                last = Runner::of(stack.task.clone().flatten(), stack.serial.unwrap_or(0));
+            }
+        }
+        let next = runner(common, &self.task, &mut self.stack);
+        // A stack whose task becomes known has not switched.
+        let is_only_named = is_same_stack && matches!((last.key, next.key), (TaskKey::Stack(_), TaskKey::Id(_)));
+        if let Some(on_switch) = common.on_switch.get()
+            && last.key != next.key
+            && !is_only_named
+        {
+            let stack = self.sleeper.take().or_else(|| is_same_stack.then(|| common.sleeping_stack(&self.stack)));
+            on_switch(vcpu, &site.point, site.ahead, Switch { last, next, stack });
+        } else if !self.task.is_pointer_behind {
+            self.sleeper = None;
+        }
     }
 
     /// The trap that has led to the site, if any, and whether a Cortex-M's handler has returned.
@@ -183,47 +212,40 @@ impl Cpu {
         true
     }
 
-    /// Finds the running task. `before` is the id of the task that ran before this segment.
-    fn update_task(
-        &mut self,
-        here: &Here,
-        common: &Common,
-        before: Option<u64>,
-        has_switched: bool,
-        is_rename: bool,
-    ) {
+    /// Finds the running task, and the context in which it is counted.
+    fn update_task(&mut self, here: &Here, common: &Common, occasion: Occasion) {
         let Here { samplers, vcpu, point, .. } = *here;
-        let found = samplers.with(vcpu, |sampler| {
+        let (guest, stack, task) = (samplers.guest, &mut self.stack, &mut self.task);
+        samplers.with(vcpu, |sampler| {
             let known = self.number.and_then(|cpu| {
                 sampler.tasks.known(Some(cpu)).or_else(|| (common.numbered_task)(cpu))
             });
-            let read = || match sampler.read_task(point, vcpu, self.number?)? {
-                Task::Observed { id, name, .. } => {
-                    Some(Task::Observed { id, name, address_space: None })
-                }
-                task => Some(task),
-            };
-            let space =
-                || sampler.machine(vcpu).address_space(samplers.guest.arch).map(Task::AddressSpace);
-            match (known, &self.stack.task) {
-                (Some(task), _) => Some(task),
-                (None, _) if common.has_only_address_spaces => space(),
-                // A task cannot always be read in user mode, where a new program starts a new stack.
-                (None, None) => read().or(self.task.take()),
-                // A kernel may point to the next task before a switch, or to the last one after it.
-                (None, Some(own)) => {
-                    let is_own = |id: Option<u64>| {
-                        if has_switched {
-                            id != before || id.is_none()
-                        } else {
-                            !is_rename || id == before
-                        }
-                    };
-                    read().filter(|task| is_own(task.id())).or(own.clone())
+            if known.is_some() || common.has_only_address_spaces {
+                let space = || sampler.machine(vcpu).address_space(guest.arch).map(Task::AddressSpace);
+                return task.set(stack, known.or_else(space));
+            }
+            // The pointer's address is known only once the kernel runs, and may change as that boots.
+            if let Some(cpu) = self.number
+                && here.place.function.is_some()
+            {
+                self.searches += 1;
+                let find = || (guest.variable)(sampler.task_pointer(point, vcpu, cpu)?);
+                if let Some(word) = self.searches.is_power_of_two().then(find).flatten() {
+                    task.pointer = Pointer::at(word);
                 }
             }
+            let named = self.number.and_then(|cpu| sampler.read_task(point, vcpu, cpu));
+            task.update(stack, named.map(Task::in_any_address_space), occasion, sampler.instructions_run());
         });
-        self.context = lock(&common.contexts).find(self.index.unwrap_or(0), found.clone());
-        (self.stack.task, self.task) = (Some(found.clone()), found);
+        self.context = lock(&common.contexts).find(self.index.unwrap_or(0), self.task.task());
+    }
+}
+
+/// The running task as a timed run knows it.
+fn runner(common: &Common, task: &RunningTask, stack: &mut ShadowStack) -> Runner {
+    let serial = *stack.serial.get_or_insert_with(|| common.stacks.fetch_add(1, Relaxed) + 1);
+    match task.is_idle {
+        true => Runner { key: TaskKey::Idle, task: Some(Task::Nobody) },
+        false => Runner::of(task.task(), serial),
     }
 }

@@ -1,35 +1,46 @@
 //! Moves a shadow stack along one transfer of control: a call, a jump, a return, or a trap and its
 //! return. Where the transfer fits none of those, the stack is walked afresh.
 
-use std::collections::HashMap;
 use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use qperf_format::address::Location;
+use qperf_format::arch::Mode;
 use qperf_format::recording::{PathId, Transfer, WalkEnd};
 use qperf_format::rule::{Entry, Rule, Value};
 
 use super::counters::{CounterId, NO_COUNTER};
+use super::parked::{Parked, Restorer, Resumption};
 use super::paths::{Entered, PathTree};
 use super::segments::{Exit, Place, Segment, Segments, Shape, SymbolKind};
 use super::shadow_stack::{
-    Call, Frame, Position, Resumption, ShadowStack, StackPointer, Trap, callers,
+    Call, Frame, Position, ShadowStack, StackPointer, Trap, callers,
 };
 use super::target::{Interrupted, Target};
-use crate::guest::{Caller, Guest, evict_if_full};
+use crate::guest::{Caller, Guest};
 use crate::sync::lock;
 
 /// `alloca` moves the stack pointer by less than this.
 const LARGEST_ALLOCATION: u64 = 64 << 10;
+/// A trap's entry code takes fewer bytes of the interrupted stack than this.
+const LARGEST_TRAP_FRAME: u64 = 4096;
 
 /// What all threads share.
 pub struct Shared {
     pub guest: &'static Guest,
     pub segments: Segments,
     pub paths: Mutex<PathTree>,
-    /// The stacks of the tasks that are switched out.
-    pub parked: Mutex<HashMap<Resumption, ShadowStack>>,
+    pub parked: Mutex<Parked>,
+}
+
+/// A stack that another has replaced.
+pub struct Left {
+    pub stack: ShadowStack,
+    /// `None` if nothing can resume the stack.
+    pub key: Option<Resumption>,
+    /// Whether the next stack had been parked, and is not a new one.
+    pub has_resumed: bool,
 }
 
 pub struct Follower<'a> {
@@ -42,6 +53,8 @@ pub struct Follower<'a> {
     /// Whether the stack may now be another task's, and whether its task may have another name.
     pub has_switched: bool,
     pub may_be_renamed: bool,
+    /// The stacks that are still to be parked.
+    pub left: Vec<Left>,
 }
 
 impl Follower<'_> {
@@ -160,28 +173,54 @@ impl Follower<'_> {
         if before == after {
             return false;
         }
-        let key = |sp| Resumption::Load(from.shape.start.function, sp);
-        let resumed = lock(&self.shared.parked).remove(&key(after));
+        let key = |sp| Resumption::At(sp, Restorer::Load(from.shape.start.function));
+        let is_call = from.shape.exit == Exit::Call;
+        let resumed = lock(&self.shared.parked).remove(key(after));
+        let resumed = resumed.or_else(|| {
+            let sp = (!is_call).then(|| to.sp())??;
+            lock(&self.shared.parked).remove_near(sp, to.place)
+        });
         // A trap's entry code moves to a stack for handlers, and so does a call on another stack.
-        let is_in_entry_code = matches!(self.stack.top(), Some((_, Frame::Trap(_))));
-        if resumed.is_none() && (from.shape.exit == Exit::Call || is_in_entry_code) {
+        if resumed.is_none() && (is_call || self.is_in_entry_code(to)) {
             return false;
         }
         self.stack.frames.pop();
+        let key = match self.stack.top() {
+            // Code that has left the interrupted stack has stored all that the task needs there.
+            Some((_, Frame::Trap(trap))) => match trap.sp.filter(|sp| sp.0.wrapping_sub(before.0) > LARGEST_TRAP_FRAME) {
+                Some(sp) if trap.position.place.mode != Mode::User => Some(Resumption::At(sp, Restorer::TrapReturn)),
+                _ => Some(key(before)),
+            },
+            Some(_) => Some(key(before)),
+            None => None,
+        };
         let is_new = resumed.is_none();
-        self.park(Some(key(before)), resumed);
+        let next = resumed.unwrap_or_else(|| self.stack.clone());
+        self.replace(next, key, !is_new);
         if is_new {
             self.walk_to(to);
+            self.continue_if(key.is_none());
         }
         is_new
     }
 
-    /// Stores the stack until its task is resumed, and goes on with `next` if there is one.
-    fn park(&mut self, key: Option<Resumption>, next: Option<ShadowStack>) {
-        let next = next.unwrap_or_else(|| ShadowStack::clone(self.stack));
-        let stack = mem::replace(self.stack, next);
-        key.map(|key| evict_if_full(&mut lock(&self.shared.parked)).insert(key, stack));
+    /// Whether the running code is a trap's entry code, or a function that now returns to that.
+    fn is_in_entry_code(&self, to: &Target) -> bool {
+        let mut callers = self.stack.callers().map(|(_, transfer)| transfer);
+        let returns = to.place.is_some_and(|place| self.stack.returns_to(&place));
+        callers.nth(returns.into()) == Some(Transfer::Trap)
+    }
+
+    fn replace(&mut self, next: ShadowStack, key: Option<Resumption>, has_resumed: bool) {
+        self.left.push(Left { stack: mem::replace(self.stack, next), key, has_resumed });
         (self.has_switched, self.is_ordinary, self.counter) = (true, false, NO_COUNTER);
+    }
+
+    /// Gives a new stack the serial number of the stack that it replaced, if both are one task's.
+    fn continue_if(&mut self, is_same_task: bool) {
+        if let Some(left) = self.left.last().filter(|_| is_same_task) {
+            self.stack.serial = left.stack.serial;
+        }
     }
 
     /// Follows a jump into another symbol.
@@ -248,27 +287,7 @@ impl Follower<'_> {
                     || function.is_none_or(|it| it == trap.position.place.function)
             }
         });
-        let (index, trap) = match own {
-            Some(found) => found,
-            None => {
-                let keys = sp
-                    .map(Resumption::TrapReturn)
-                    .into_iter()
-                    .chain(function.map(Resumption::TrapReturnTo));
-                let resumed =
-                    keys.into_iter().find_map(|key| lock(&self.shared.parked).remove(&key));
-                let found = resumed.as_ref().and_then(|stack| stack.traps().next());
-                let key = self.stack.traps().next().map(|(_, Trap { sp, position, .. })| {
-                    sp.map_or(
-                        Resumption::TrapReturnTo(position.place.function),
-                        Resumption::TrapReturn,
-                    )
-                });
-                self.park(key, Some(resumed.unwrap_or_default()));
-                let Some(found) = found else { return self.walk_to(to) };
-                found
-            }
-        };
+        let Some((index, trap)) = own.or_else(|| self.return_to_another_task(to, sp)) else { return };
         self.stack.frames.truncate(index);
         (self.stack.position, self.counter) = (Some(trap.position), NO_COUNTER);
         if let Some((before, after)) = trap.sp_before_load.and_then(|it| Some((it, to.sp()?))) {
@@ -284,6 +303,42 @@ impl Follower<'_> {
         {
             self.confirm(to);
         }
+    }
+
+    /// Goes on with the stack that a trap's return resumes. Gives the trap that this stack returns
+    /// from, or `None` if the stack has been moved to the target in another way.
+    fn return_to_another_task(&mut self, to: &Target, sp: Option<StackPointer>) -> Option<(usize, Trap)> {
+        let key_for = |sp: Option<_>, function| {
+            sp.map_or(Resumption::TrapReturnTo(function), |sp| Resumption::At(sp, Restorer::TrapReturn))
+        };
+        let mut parked = lock(&self.shared.parked);
+        let resumed = (sp.and_then(|_| parked.remove(key_for(sp, None))))
+            .or_else(|| parked.remove(key_for(None, to.place?.function)))
+            .or_else(|| parked.remove_near(sp?, to.place));
+        // Such a kernel returns to another user stack for a signal or a new program.
+        let is_same_program =
+            parked.has_kernel_stacks && to.place.is_some_and(|it| it.mode == Mode::User);
+        drop(parked);
+        let key = match (self.stack.frames.last(), self.stack.traps().next()) {
+            // A function may switch by building a trap's frame for the next task.
+            (Some(&Frame::Load { before, .. }), _) if matches!(self.stack.top(), Some((_, Frame::Call(_)))) && self.stack.traps().next().is_none() => {
+                Some(Resumption::At(before, Restorer::TrapReturn))
+            }
+            (_, trap) => trap.map(|(_, it)| key_for(it.sp, it.position.place.function)),
+        };
+        let has_resumed = resumed.is_some();
+        self.replace(resumed.unwrap_or_default(), key, has_resumed);
+        let call = to.place.filter(|it| it.function.is_some() && self.stack.returns_to(it));
+        let awaited = (call.zip(self.stack.calls().next()), self.stack.traps().next());
+        match awaited {
+            (Some((place, (index, call))), _) => self.return_to(index, call.path, place),
+            (None, Some(trap)) => return Some(trap),
+            (None, None) => {
+                self.walk_to(to);
+                self.continue_if(!has_resumed && (key.is_none() || is_same_program));
+            }
+        }
+        None
     }
 
     /// Replaces the stack by a walked one if the two differ.

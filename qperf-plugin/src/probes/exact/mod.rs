@@ -1,4 +1,5 @@
-//! Counts how often every instruction runs beneath each call path, for `--exact`.
+//! Counts how often every instruction runs beneath each call path, for `--exact`. The same
+//! stacks show a timed run where tasks switch.
 //!
 //! Code is divided into *segments*, and each pair of a call path and a segment has a *counter*. A
 //! counter *links* to the counters that came next before, so most segments cost one comparison. Where
@@ -10,8 +11,10 @@ mod contexts;
 mod counters;
 mod cpu;
 mod follower;
+mod parked;
 mod paths;
 mod probe;
+mod running_task;
 mod segments;
 mod shadow_stack;
 mod site;

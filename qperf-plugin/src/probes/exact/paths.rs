@@ -122,6 +122,14 @@ impl PathTree {
         self.function(iter::successors(Some(path), |&id| self.node(id).parent).last()?)
     }
 
+    /// Why a path has no more callers.
+    pub fn end(&self, path: PathId) -> WalkEnd {
+        match self.last_step(path) {
+            (_, Step::Root(end)) => end,
+            (parent, Step::From { .. }) => self.end(parent.unwrap_or(Self::FLAT)),
+        }
+    }
+
     /// The paths that were added since the last call.
     pub fn take_new(&mut self) -> Vec<Paths> {
         let (first, end) =

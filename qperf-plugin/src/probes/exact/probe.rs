@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use qperf_format::address::Location;
 use qperf_format::arch::Hook;
 use qperf_format::cache::Level;
+use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Agreement, Paths, Sample, Task, TaskDetail, WalkEnd};
 use qperf_format::settings::Callchain;
@@ -16,6 +17,7 @@ use qperf_format::tasks::TaskPlan;
 use super::contexts::ContextId;
 use super::counters::{Counters, Tally};
 use super::follower::Shared;
+use super::parked::Parked;
 use super::paths::PathTree;
 use super::segments::{Exit, Segments, Shape, first_segment};
 use super::site::{Common, NumberedTask, OnSwitch, Site};
@@ -89,7 +91,7 @@ impl Probe for ExactCounts {
 
     fn on_enabled(&self) {
         self.generation.fetch_add(1, Relaxed);
-        lock(&self.common.shared.parked).clear();
+        *lock(&self.common.shared.parked) = Parked::default();
     }
 }
 
@@ -109,7 +111,10 @@ impl ExactCounts {
             None => &forever(Padded::default()).0,
         };
         let counters = Box::from_iter((0..threads).map(|it| forever(Counters::new(unstarted(it)))));
-        let wants_callers = settings.callchain != Callchain::Leaf || !settings.ignored.is_empty();
+        let wants_callers = settings.callchain != Callchain::Leaf
+            || !settings.ignored.is_empty()
+            || plan.needs_stacks_for_switches();
+        let has_sleeps = settings.events.iter().any(|it| it.kind == EventKind::OffCpu);
         let paths = PathTree::new(settings.max_depth).into();
         Self {
             threads: PerThread::new(counters.iter().map(|it| Thread::new(it)), &vcpus.threads),
@@ -129,6 +134,7 @@ impl ExactCounts {
                 has_only_address_spaces: plan.tasks == TaskPlan::default(),
                 unwinders: samplers.one_each(),
                 on_switch: OnceLock::new(),
+                sleep_depth: if has_sleeps { settings.max_depth as usize } else { 0 },
                 stacks: 0.into(),
                 write_counts: OnceLock::new(),
             },

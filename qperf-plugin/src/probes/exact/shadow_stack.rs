@@ -1,6 +1,7 @@
 //! The shadow stack: the calls and traps that one task has not returned from, as the plugin saw them.
 
-use qperf_format::address::{Code, Location};
+use qperf_format::address::Location;
+use qperf_format::arch::Mode;
 use qperf_format::recording::{PathId, Task, Transfer};
 
 use super::contexts::ContextId;
@@ -80,17 +81,6 @@ pub struct ShadowStack {
     counters_of: (ContextId, u32),
 }
 
-/// What a task that is switched out will come back with.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Resumption {
-    /// This function loads this stack pointer.
-    Load(Option<Code>, StackPointer),
-    /// A trap returns with this stack pointer.
-    TrapReturn(StackPointer),
-    /// A trap returns to this function, where the stack pointer could not be read.
-    TrapReturnTo(Option<Code>),
-}
-
 impl ShadowStack {
     /// The place of each call and of each interrupted instruction, innermost first.
     pub fn callers(&self) -> impl Iterator<Item = (Place, Transfer)> {
@@ -103,6 +93,16 @@ impl ShadowStack {
             .iter()
             .enumerate()
             .rfind(|(_, it)| matches!(it, Frame::Call(_) | Frame::Trap(_)))
+    }
+
+    /// Whether the innermost call or trap is a call that returns to this place.
+    pub fn returns_to(&self, place: &Place) -> bool {
+        matches!(self.top(), Some((_, Frame::Call(call))) if call.returns_to(place))
+    }
+
+    /// Whether the stack holds a trap from user mode.
+    pub fn serves_a_program(&self) -> bool {
+        self.traps().any(|(_, trap)| trap.position.place.mode == Mode::User)
     }
 
     /// The calls with their indexes, innermost first.

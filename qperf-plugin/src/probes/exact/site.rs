@@ -3,22 +3,24 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, OnceLock};
 
-use qperf_format::recording::Task;
+use qperf_format::address::Location;
+use qperf_format::recording::{Task, WalkEnd};
 
 use super::contexts::Contexts;
 use super::follower::Shared;
 use super::segments::Segment;
+use super::shadow_stack::ShadowStack;
 use super::target::Here;
 use crate::guest::{Point, TrapEntry, Unwinder};
 use crate::qemu::Vcpu;
-use crate::sampling::Samplers;
+use crate::sampling::{Samplers, Switch};
+use crate::sync::lock;
 
 /// The task that runs on a vCPU, in a kernel whose tasks are numbered as they switch.
 pub type NumberedTask = Box<dyn Fn(u32) -> Option<Task> + Send + Sync>;
 
-/// A callback for each place where the vCPU may have switched stacks. It gets the site's `ahead`, and the
-/// tasks before and after.
-pub type OnSwitch = Box<dyn Fn(&Vcpu, &Point, i64, [Task; 2]) + Send + Sync>;
+/// A callback for each switch of tasks. It also gets the site's `ahead`.
+pub type OnSwitch = Box<dyn Fn(&Vcpu, &Point, i64, Switch) + Send + Sync>;
 
 pub struct Common {
     /// If this is false, all code counts as having no callers.
@@ -31,10 +33,30 @@ pub struct Common {
     pub has_only_address_spaces: bool,
     pub unwinders: Box<[Mutex<Option<Unwinder>>]>,
     pub on_switch: OnceLock<OnSwitch>,
+    /// How many frames the stack of a sleeping task is stored with. Zero if it is not stored.
+    pub sleep_depth: usize,
     /// How many stacks have been numbered.
     pub stacks: AtomicU64,
     /// Writes all counts out, when a thread has no room for more counters.
     pub write_counts: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+impl Common {
+    /// The frames of a stack that waits, leaf first, as a walk would give them.
+    pub fn sleeping_stack(&self, stack: &ShadowStack) -> (Vec<Location>, WalkEnd) {
+        let Some(position) = stack.position.filter(|_| self.sleep_depth > 0) else {
+            return Default::default();
+        };
+        let places = [position.place].into_iter().chain(stack.callers().map(|(place, _)| place));
+        let mut frames = Vec::from_iter(places.map(|place| place.location));
+        let (depth, end) = match frames.iter().position(|it| it.module().is_none()) {
+            Some(0) => (1, WalkEnd::UnknownCode),
+            Some(known) => (known, WalkEnd::TrapFromUnknownCode),
+            None => (frames.len(), lock(&self.shared.paths).end(position.path)),
+        };
+        frames.truncate(depth.min(self.sleep_depth));
+        (frames, if depth > self.sleep_depth { WalkEnd::DepthLimit } else { end })
+    }
 }
 
 /// One translation of a segment. The fields that every run needs come first.

@@ -76,7 +76,11 @@ impl Thread {
         let counters = self.counters;
         let mut id = counters.linked(self.from, site.id ^ self.action);
         let is_same_vcpu = identity.is_none_or(|it| it == self.running.identity);
-        if id == NO_COUNTER || counters.unstarted.load(Relaxed) != 0 || !is_same_vcpu {
+        if id == NO_COUNTER
+            || counters.unstarted.load(Relaxed) != 0
+            || !is_same_vcpu
+            || self.running.task.pointer.has_changed()
+        {
             id = self.follow(site, vcpu, identity.unwrap_or(self.running.identity));
         }
         counters.count(id, site.unstarted);
@@ -125,6 +129,7 @@ impl Thread {
         if let Some((_, id)) = self.spare_links[slot].filter(|it| it.0 == link)
             && self.counters.unstarted.load(Relaxed) == 0
             && identity == self.running.identity
+            && !self.running.task.pointer.has_changed()
         {
             return id;
         }

@@ -1,66 +1,85 @@
 //! Follows tasks through context switches and from vCPU to vCPU, to count each task's own
 //! instructions and the time for which it is switched out.
 //!
-//! A task leaves when it enters a function that switches, and is back when that call returns. In
-//! between, its vCPU is given a new [`Context`]. If another task's call then returns on that vCPU,
-//! that task's context takes the place of the new one. If none does, the new context is a new task.
+//! When a task leaves, its vCPU is given a new [`Context`]. If another task then comes back on that
+//! vCPU, its context takes the place of the new one. If none does, the new context is a new task.
+//!
+//! The counted stacks tell where tasks leave and come back. Where one function is known to make all
+//! switches, its entries and returns do that at less cost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use qperf_format::address::Location;
 use qperf_format::event::EventKind;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Moment, Sample, Span, Task};
-use qperf_format::timing::Purpose;
+use qperf_format::recording::{Moment, Sample, Span, Task, WalkEnd};
+use qperf_format::settings::Callchain;
 
 use super::hit::{Hit, Reading, SpanStart};
 use super::hook::SwitchHook;
 use super::time_slice::{Context, SwitchedOut, TimeSlice};
-use crate::guest::Machine;
+use crate::guest::{Machine, evict_if_full, fold_helpers};
+use crate::sampling::{Switch, TaskKey};
 
 /// No switch takes more instructions than this. A context that ran for longer was a task.
 const LONGEST_SWITCH: u64 = 20_000;
+/// Between two tasks, code that runs for no task or on a stack of its own belongs to the switch if it
+/// has no more instructions than this.
+const LONGEST_INTERLUDE: u64 = 200;
 const MOST_SWITCHED_OUT: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Contexts {
+    pub follows_stacks: bool,
     records_sleeps: bool,
+    is_flat: bool,
     boot_becomes_idle: bool,
     /// Whether tasks get serial numbers as ids, because the kernel's own ids cannot be read.
     numbers_tasks: bool,
     hook: SwitchHook,
     /// The running time slice of each vCPU.
     slices: BTreeMap<u32, TimeSlice>,
-    /// By id, the tasks that were switched out with no call still open, as at `task_switch`. A task
-    /// that waits inside a function that switches is stored with that open call instead.
-    switched_out: BTreeMap<u64, SwitchedOut>,
+    /// The tasks that are switched out. One that waits inside a watched function that switches is
+    /// stored with that open call instead.
+    switched_out: BTreeMap<TaskKey, SwitchedOut>,
+    /// By serial number, the instructions that each context had run when it was last switched out.
+    instructions_at_switch: HashMap<u64, u64>,
     /// How many contexts there have been, and how many tasks have been given a number.
     serials: u64,
     numbers: u64,
 }
 
 impl Contexts {
-    pub fn new(Plan { settings, timing, tasks, .. }: &Plan) -> Self {
-        let has_switch_function = timing.functions.iter().any(|it| it.purpose == Purpose::Switch);
+    pub fn new(plan @ Plan { settings, timing, tasks, .. }: &Plan) -> Self {
         Self {
+            follows_stacks: plan.needs_stacks_for_switches(),
             records_sleeps: settings.events.iter().any(|it| it.kind == EventKind::OffCpu),
+            is_flat: settings.callchain == Callchain::Leaf,
             boot_becomes_idle: timing.boot_becomes_idle,
-            numbers_tasks: has_switch_function && tasks.reading.is_none(),
-            hook: SwitchHook::new(has_switch_function),
+            numbers_tasks: tasks.reading.is_none(),
             ..Self::default()
         }
     }
 
-    /// Whether switches are seen at a function that switches, and not at the `task_switch` hook.
-    pub fn follows_functions(&self) -> bool {
-        !self.hook.is_the_switch
+    /// Whether switches are seen at the `task_switch` hook, and nowhere else.
+    pub fn follows_hook(&self) -> bool {
+        self.hook.is_the_switch
     }
 
-    pub fn reading(&mut self, hit: &Hit) -> Reading {
+    pub fn reading(&mut self, hit: &Hit, out: &mut Vec<Span>) -> Reading {
+        self.switch_to_idle(hit, out);
         if self.slice(hit).context.task.as_deref().is_none_or(|it| *it == Task::Nobody) {
             self.update_task(hit);
         }
         self.slice(hit).reading(hit)
+    }
+
+    /// The instructions that the task of `start` has run from there until `end`, if they are known.
+    pub fn own_instructions(&self, start: &SpanStart, end: &Reading) -> Option<u64> {
+        let until_switch = || self.instructions_at_switch.get(&start.reading.context);
+        let since = start.reading.task_instructions;
+        start.task_instructions(end).or_else(|| Some(until_switch()?.saturating_sub(since)))
     }
 
     pub fn is_running(&self, serial: u64) -> bool {
@@ -80,12 +99,8 @@ impl Contexts {
 
     /// Called as the running task enters a function that switches.
     pub fn leave(&mut self, hit: &mut Hit, out: &mut Vec<Span>) -> SwitchedOut {
-        self.update_task(hit);
-        let since = self.slice(hit).start.reading.stamp.instructions;
-        if let Some(task) = self.hook.own_task(hit, since) {
-            self.slice(hit).context.task = task.map(Arc::new);
-        }
-        self.switch_out(hit, out)
+        self.name_leaving_task(hit);
+        self.switch_out_here(hit, out)
     }
 
     /// Called as a function that switches returns to the task that called it.
@@ -95,7 +110,10 @@ impl Contexts {
         let now = hit.read_task();
         match (has_stayed, now.as_ref().and_then(Task::id)) {
             // FreeRTOS's function only picks the next task, and the return from the trap switches.
-            (true, Some(id)) if Some(id) != caller.id() => self.swap(hit, caller, now, out),
+            (true, Some(id)) if Some(id) != caller.id() => {
+                self.arrive(hit, TaskKey::Id(id), now, out);
+                self.store(caller.id().map(TaskKey::Id), caller);
+            }
             (true, _) => self.stay(hit, caller),
             (false, _) => self.resume(hit, caller, now, out),
         }
@@ -103,29 +121,51 @@ impl Contexts {
 
     /// Called at the guest's hook, which has just named the task that runs from now on.
     pub fn follow_hook(&mut self, hit: &mut Hit, out: &mut Vec<Span>) {
-        // The hook's ids are not those that stacks were given.
-        if !self.hook.was_called() {
-            self.switched_out.clear();
-        }
         let (stated, is_the_switch) = (self.hook.follow(hit), self.hook.is_the_switch);
         let Some(id) = stated.as_ref().and_then(Task::id) else { return };
         let context = &mut self.slice(hit).context;
         match context.task.as_deref() {
             Some(&Task::Stated { id: running, .. }) if is_the_switch && running != id => {
-                let switched_out = self.switch_out(hit, out);
-                self.swap(hit, switched_out, stated, out);
+                let leaving = self.switch_out_here(hit, out);
+                self.arrive(hit, TaskKey::Id(id), stated, out);
+                self.store(Some(TaskKey::Id(running)), leaving);
             }
             _ => (context.task, context.is_idle) = (stated.map(Arc::new), false),
         }
     }
 
-    /// Called where the stack of `next` has taken the place of the stack of `last`. A guest that calls
-    /// the hook tells of its switches itself.
-    pub fn follow_stacks(&mut self, hit: &mut Hit, [last, next]: [Task; 2], out: &mut Vec<Span>) {
-        if last.id() != next.id() && !self.hook.was_called() {
-            self.slice(hit).context.task = Some(last.into());
-            let switched_out = self.switch_out(hit, out);
-            self.swap(hit, switched_out, Some(next), out);
+    /// Called where the counted stacks show a switch.
+    pub fn follow_stacks(&mut self, hit: &Hit, Switch { last, next, stack }: Switch, out: &mut Vec<Span>) {
+        if self.follows_hook() {
+            return;
+        }
+        self.switch_to_idle(hit, out);
+        let slice = self.slice(hit);
+        let (context, is_brief) = (&mut slice.context, slice.follows_switch);
+        if last.key != TaskKey::Idle && !matches!(context.key, Some(TaskKey::Id(_))) {
+            context.key = Some(last.key);
+            context.is_idle |= last.task == Some(Task::Nobody);
+            context.task = last.task.map(Arc::new).or(context.task.take());
+        }
+        let (key, now) = (context.key, slice.now(hit));
+        let is_brief = is_brief && slice.instructions(hit) <= LONGEST_INTERLUDE;
+        let (can_resume, stack) = (stack.is_some(), stack.and_then(|it| self.sleep_stack(hit, it)));
+        self.slice(hit).idle_since = None;
+        if next.key == TaskKey::Idle {
+            self.slice(hit).idle_since = Some((now, stack));
+        } else if key != Some(next.key) {
+            let leaving = (can_resume || !is_brief).then(|| {
+                if self.numbers_tasks || self.hook.was_called() {
+                    self.name_leaving_task(hit);
+                }
+                let since = self.slice(hit).now(hit);
+                self.switch_out(hit, since, stack, out)
+            });
+            // The kernel's own data also has the task's address space.
+            let id = next.task.as_ref().and_then(Task::id);
+            let task = hit.read_task().filter(|it| id.is_some() && it.id() == id).or(next.task);
+            self.arrive(hit, next.key, task, out);
+            leaving.into_iter().for_each(|it| self.store(key.filter(|_| can_resume), it));
         }
     }
 
@@ -153,7 +193,7 @@ impl Contexts {
         (nanos, moment): (u64, Moment),
     ) {
         for slice in self.slices.values_mut() {
-            (slice.previous, slice.follows_switch) = (None, false);
+            (slice.previous, slice.idle_since, slice.follows_switch) = (None, None, false);
         }
         let sleeps = others.chain(self.switched_out.values_mut()).map(|task| &mut task.since);
         for start in sleeps.chain(self.slices.values_mut().map(|slice| &mut slice.start)) {
@@ -168,7 +208,7 @@ impl Contexts {
             let context = Context { serial, is_idle, ..Context::default() };
             let mut start = SpanStart::default();
             start.reading.stamp.cpu = hit.stamp.cpu;
-            TimeSlice { context, start, follows_switch: false, previous: None }
+            TimeSlice::new(context, start, false)
         })
     }
 
@@ -197,21 +237,59 @@ impl Contexts {
         }
     }
 
-    /// Ends the running context's time slice, and starts a slice for a new context.
-    fn switch_out(&mut self, hit: &mut Hit, out: &mut Vec<Span>) -> SwitchedOut {
-        let since = SpanStart { reading: self.slice(hit).reading(hit), moment: hit.moment() };
+    /// Names the task whose time slice is about to end.
+    fn name_leaving_task(&mut self, hit: &Hit) {
+        self.update_task(hit);
+        let since = self.slice(hit).start.reading.stamp.instructions;
+        if let Some(task) = self.hook.own_task(hit, since) {
+            self.slice(hit).context.task = task.map(Arc::new);
+        }
+    }
+
+    /// The sample for a sleep on these frames, if the running context's sleeps are recorded.
+    fn sleep_stack(&mut self, hit: &Hit, (mut stack, mut end): (Vec<Location>, WalkEnd)) -> Option<Sample> {
+        fold_helpers(&hit.guest.locator, &mut stack, 0);
+        if self.is_flat {
+            (stack, end) = (Vec::from_iter(stack.first().copied()), WalkEnd::NotWalked);
+        }
+        let is_wanted = !stack.is_empty() && !self.slice(hit).context.is_idle;
+        is_wanted.then(|| Sample { mode: hit.machine().mode(hit.guest.arch), stack, end, ..Sample::default() })
+    }
+
+    /// Switches the running task out as of when the kernel said that none runs, if that has lasted.
+    fn switch_to_idle(&mut self, hit: &Hit, out: &mut Vec<Span>) {
+        let has_lasted = |(since, _): &mut (SpanStart, _)| {
+            let (then, now) = (since.reading.stamp, hit.stamp);
+            now.instructions.saturating_sub(then.instructions) > LONGEST_INTERLUDE || now.halts != then.halts
+        };
+        if let Some((since, stack)) = self.slice(hit).idle_since.take_if(has_lasted) {
+            let leaving = self.switch_out(hit, since, stack, out);
+            self.store(leaving.context.key, leaving);
+            let context = &mut self.slice(hit).context;
+            (context.task, context.is_idle) = (Some(Task::Nobody.into()), true);
+        }
+    }
+
+    /// Switches the running task out, on the stack that a walk finds now.
+    fn switch_out_here(&mut self, hit: &mut Hit, out: &mut Vec<Span>) -> SwitchedOut {
+        let since = self.slice(hit).now(hit);
         let wants_stack = self.records_sleeps && !self.slice(hit).context.is_idle;
         let mut stack = wants_stack.then(Sample::default);
         stack.iter_mut().for_each(|sample| hit.walk(sample));
+        self.switch_out(hit, since, stack, out)
+    }
 
+    /// Ends the running context's time slice at `since`, and starts a slice for a new context.
+    fn switch_out(&mut self, hit: &Hit, since: SpanStart, stack: Option<Sample>, out: &mut Vec<Span>) -> SwitchedOut {
         self.serials += 1;
         let context = Context { serial: self.serials, ..Context::default() };
         let slice = self.slice(hit);
         out.extend(slice.previous_span());
         let previous = Some((slice.named_start(), slice.follows_switch));
-        let next = TimeSlice { context, start: since.clone(), follows_switch: true, previous };
+        let next = TimeSlice { previous, ..TimeSlice::new(context, since.clone(), true) };
         let context = std::mem::replace(slice, next).context;
         let instructions = since.reading.task_instructions;
+        evict_if_full(&mut self.instructions_at_switch).insert(context.serial, instructions);
         SwitchedOut { context: Context { instructions, ..context }, since, stack }
     }
 
@@ -221,7 +299,7 @@ impl Contexts {
         if let Some((start, follows_switch)) = slice.previous.take() {
             let (began, left) = (start.reading.stamp, since.reading.stamp);
             context.instructions -= left.instructions.saturating_sub(began.instructions);
-            *slice = TimeSlice { context, start, follows_switch, previous: None };
+            *slice = TimeSlice::new(context, start, follows_switch);
         }
     }
 
@@ -233,7 +311,7 @@ impl Contexts {
         slice.previous = None;
         if slice.instructions(hit) > LONGEST_SWITCH {
             out.push(slice.span(hit.stamp.nanos));
-            slice.start = SpanStart { reading: slice.reading(hit), moment: hit.moment() };
+            slice.start = slice.now(hit);
             slice.follows_switch = true;
         }
         if now.is_some() && !task.context.is_idle {
@@ -243,16 +321,21 @@ impl Contexts {
         slice.context = task.context;
     }
 
-    /// Stores `leaving` under its id, and goes on with the task `next`, which may be a new one.
-    fn swap(&mut self, hit: &Hit, leaving: SwitchedOut, next: Option<Task>, out: &mut Vec<Span>) {
-        match next.as_ref().and_then(Task::id).and_then(|id| self.switched_out.remove(&id)) {
-            Some(switched_out) => self.resume(hit, switched_out, next, out),
-            None => self.slice(hit).context.task = next.map(Arc::new),
+    /// Goes on with the task that has this key, which may be a new one.
+    fn arrive(&mut self, hit: &Hit, key: TaskKey, task: Option<Task>, out: &mut Vec<Span>) {
+        match self.switched_out.remove(&key) {
+            Some(switched_out) => self.resume(hit, switched_out, task, out),
+            None => self.slice(hit).context.task = task.map(Arc::new),
         }
+        self.slice(hit).context.key = Some(key);
+    }
+
+    /// Stores a task until it comes back. One without a key cannot.
+    fn store(&mut self, key: Option<TaskKey>, task: SwitchedOut) {
         if self.switched_out.len() >= MOST_SWITCHED_OUT {
             self.switched_out.pop_first();
         }
-        self.switched_out.extend(leaving.id().map(|id| (id, leaving)));
+        self.switched_out.extend(key.map(|key| (key, task)));
     }
 }
 

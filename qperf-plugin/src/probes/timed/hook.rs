@@ -1,6 +1,5 @@
 //! Interprets `task_switch`, the *hook* that a guest calls to name its running task. A kernel may
-//! call it before or after it switches. So where a function that switches is known, that function
-//! is the switch, and the hook only names tasks. Otherwise the hook itself counts as the switch.
+//! call it before or after it switches. So the hook only names tasks, unless no switch goes with it.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +7,8 @@ use qperf_format::recording::Task;
 
 use super::hit::Hit;
 
-/// If the hook names this many tasks in a row and no function that switches is called, the kernel
-/// switches in some other way, and the hook becomes the switch.
+/// If the hook names this many tasks in a row and no switch is seen, the kernel switches in some
+/// other way, and the hook becomes the switch.
 const UNEXPLAINED_CHANGES: u32 = 3;
 
 #[derive(Default)]
@@ -28,10 +27,6 @@ struct Statement {
 }
 
 impl SwitchHook {
-    pub fn new(has_switch_function: bool) -> Self {
-        Self { is_the_switch: !has_switch_function, ..Self::default() }
-    }
-
     pub fn was_called(&self) -> bool {
         !self.statements.is_empty()
     }

@@ -14,14 +14,14 @@ use std::sync::{Mutex, Once};
 
 use qperf_format::arch::{Hook, Mode};
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Span, SpanKind, Task};
-use qperf_format::timing::{Purpose, Return, WatchedFunction};
+use qperf_format::recording::{Sample, Span, SpanKind};
+use qperf_format::timing::{Return, WatchedFunction};
 
 use super::probe::{Probe, Translation};
 use super::return_sites::{Site, Sites};
 use crate::guest::{Machine, Point};
 use crate::qemu::{Callback, Vcpu};
-use crate::sampling::{Sampler, Samplers, Timekeeper};
+use crate::sampling::{Sampler, Samplers, Switch, Timekeeper};
 use crate::sync::{forever, lock};
 use hit::Hit;
 use open::Call;
@@ -109,8 +109,11 @@ impl Timed {
         let mut returns = Vec::from_iter(functions.iter().flat_map(|it| &it.returns).copied());
         returns.sort_unstable_by_key(|it| it.code);
         returns.dedup();
-        let follows_stacks =
-            has_counted_stacks && functions.iter().all(|it| it.purpose != Purpose::Switch);
+        let follows_stacks = has_counted_stacks && plan.needs_stacks_for_switches();
+        if !has_counted_stacks && plan.needs_stacks_for_switches() {
+            let sample = Sample { cpu: Some(0), ..Sample::default() };
+            timekeeper.write(0, &Span { kind: SpanKind::UnseenSwitch, sample, ..Span::default() });
+        }
         let tracker = Mutex::new(Tracker::new(plan, sites));
         Self {
             samplers,
@@ -124,13 +127,13 @@ impl Timed {
         }
     }
 
-    /// Called where a counted stack may have taken the place of another, with the two tasks.
-    pub fn follow_stacks(&self, vcpu: &Vcpu, point: &Point, ahead: i64, tasks: [Task; 2]) {
+    /// Called where the counted stacks show a switch of tasks.
+    pub fn follow_stacks(&self, vcpu: &Vcpu, point: &Point, ahead: i64, switch: Switch) {
         self.with_tracker(vcpu, |tracker, sampler| {
             if let Some(stamp) = self.timekeeper.stamp(sampler, vcpu, ahead) {
                 tracker.follow_stacks(
                     &mut Hit { guest: self.samplers.guest, sampler, vcpu, point, stamp },
-                    tasks,
+                    switch,
                 );
             }
         });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use qperf_format::recording::{Sample, Span, SpanKind, Task};
 
 use super::hit::{Hit, Reading, SpanStart};
+use crate::sampling::TaskKey;
 
 /// One thread of execution in the guest, whether or not its name is known.
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Context {
     /// The instructions that the context ran before its present time slice.
     pub instructions: u64,
     pub task: Option<Arc<Task>>,
+    /// What the counted stacks know the task by.
+    pub key: Option<TaskKey>,
     /// Whether the context is a vCPU's idle or scheduler loop, which is no task.
     pub is_idle: bool,
     /// Whether the task has entered a function such as `do_exit`.
@@ -30,9 +33,21 @@ pub struct TimeSlice {
     /// The `start` and `follows_switch` of the slice before. That slice's span is deferred, since
     /// the function that switches may yet return without having switched.
     pub previous: Option<(SpanStart, bool)>,
+    /// Since when the kernel has said that no task runs, and the task's stack then. That is a switch
+    /// only if it lasts, since a kernel may say so during every switch.
+    pub idle_since: Option<(SpanStart, Option<Sample>)>,
 }
 
 impl TimeSlice {
+    pub fn new(context: Context, start: SpanStart, follows_switch: bool) -> Self {
+        Self { context, start, follows_switch, previous: None, idle_since: None }
+    }
+
+    /// This instant, as the start of a span.
+    pub fn now(&self, hit: &Hit) -> SpanStart {
+        SpanStart { reading: self.reading(hit), moment: hit.moment() }
+    }
+
     /// The instructions that the vCPU has run in this slice.
     pub fn instructions(&self, hit: &Hit) -> u64 {
         hit.stamp.instructions.saturating_sub(self.start.reading.stamp.instructions)

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use qperf_format::address::Location;
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Moment, Span, SpanKind, Task};
+use qperf_format::recording::{Moment, Span, SpanKind};
 use qperf_format::settings::Callchain;
 use qperf_format::timing::{Purpose, Reentry, WatchedFunction};
 
@@ -18,6 +18,7 @@ use super::open::{Call, OpenCalls};
 use super::slowest::Slowest;
 use crate::guest::{Machine, Unwinder, evict_if_full};
 use crate::probes::return_sites::{Sites, return_of};
+use crate::sampling::Switch;
 
 /// Where a call's end was seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl Tracker {
         let argument = function.argument.and_then(|it| hit.machine().argument_at(self.arch, it));
         match function.purpose {
             Purpose::TaskExit => self.contexts.expect_task_exit(hit),
-            Purpose::Switch if !self.contexts.follows_functions() => {}
+            Purpose::Switch if self.contexts.follows_hook() => {}
             // A lock is released on entry to the release function. The call is tracked only if that
             // function can loop to its first instruction, which would look like a second release.
             Purpose::Release(pair) if function.reentry != Reentry::Loop => {
@@ -80,8 +81,8 @@ impl Tracker {
         self.contexts.follow_hook(hit, &mut self.out);
     }
 
-    pub fn follow_stacks(&mut self, hit: &mut Hit, tasks: [Task; 2]) {
-        self.contexts.follow_stacks(hit, tasks, &mut self.out);
+    pub fn follow_stacks(&mut self, hit: &mut Hit, switch: Switch) {
+        self.contexts.follow_stacks(hit, switch, &mut self.out);
     }
 
     /// Removes and returns the open calls that pass `is_wanted`, and that return with the stack pointer
@@ -148,7 +149,7 @@ impl Tracker {
         let returns_to = link & !arch.instruction_set_bits;
         let address_space = (mode == Mode::User).then(|| machine.address_space(arch)).flatten();
         let is_uncalled = !self.is_called(hit, link);
-        let reading = self.contexts.reading(hit);
+        let reading = self.contexts.reading(hit, &mut self.out);
 
         let is_alike = |it: &Call| (it.returns_to, it.address_space) == (returns_to, address_space);
         let earlier =
@@ -200,14 +201,19 @@ impl Tracker {
 
     /// Makes the span of a traced call, or of the wait for a lock, that has just returned.
     fn measure(&mut self, hit: &mut Hit, call: &Call, end: End) {
-        let (reading, start) = (self.contexts.reading(hit), &call.start);
-        let by_task = start.task_instructions(&reading);
+        let (reading, start) = (self.contexts.reading(hit, &mut self.out), &call.start);
+        // A call ends in another task where the kernel changes its task without changing stacks.
+        let by_task = match self.contexts.follows_stacks {
+            true => self.contexts.own_instructions(start, &reading),
+            false => start.task_instructions(&reading),
+        };
         let counts = (start.reading.task_instructions, reading.task_instructions);
         // The instruction counts can reveal a context switch that the plugin missed.
-        let is_switch_unseen = match by_task {
-            Some(_) => self.contexts.ends_out_of_order(hit, counts),
-            None => self.contexts.is_running(start.reading.context),
-        };
+        let is_switch_unseen = !self.contexts.follows_stacks
+            && match by_task {
+                Some(_) => self.contexts.ends_out_of_order(hit, counts),
+                None => self.contexts.is_running(start.reading.context),
+            };
         self.out.extend(is_switch_unseen.then(|| start.span(SpanKind::UnseenSwitch, 0)));
         let instructions = match call.function.purpose {
             Purpose::Acquire(pair) => {
@@ -219,6 +225,7 @@ impl Tracker {
             _ => by_task,
         };
         let Some(mut span) = span_of(call, hit.stamp.nanos, instructions) else { return };
+        span.own_instructions = if span.kind == SpanKind::Wait { by_task } else { None };
         if self.add_stack(hit, &mut span) {
             // The stack was walked at the return, and is rewritten as it was on entry. A return address
             // less one is inside the call instruction.
@@ -234,14 +241,16 @@ impl Tracker {
     }
 
     fn release(&mut self, hit: &mut Hit, lock: Lock) {
-        let reading = self.contexts.reading(hit);
+        let reading = self.contexts.reading(hit, &mut self.out);
         let span = match self.locks.release(lock, &reading) {
             Release::Inner => return,
             Release::Stray => {
                 SpanStart { reading, moment: hit.moment() }.span(SpanKind::StrayRelease, 0)
             }
             Release::Of(holder) => {
-                holder.measured(SpanKind::Hold, hit.stamp.nanos, holder.vcpu_instructions(&reading))
+                let own_instructions = self.contexts.own_instructions(&holder, &reading);
+                let instructions = holder.vcpu_instructions(&reading);
+                Span { own_instructions, ..holder.measured(SpanKind::Hold, hit.stamp.nanos, instructions) }
             }
         };
         let mut span = lock.tag(span);

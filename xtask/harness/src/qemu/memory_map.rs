@@ -53,12 +53,16 @@ impl MemoryMap {
         let main = main.map(|it| it.name);
         let blocks = ram_regions().filter(|it| Some(it.name) == main).filter_map(|region| {
             let (start, last) = region.addresses.into_inner();
-            let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
-            let (_, address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
-            let host_address = u64::from_str_radix(address, 16).ok()?;
-            Some(RamBlock { start, length: last - start + 1, host_address })
+            self.block(start, last - start + 1)
         });
         blocks.collect()
+    }
+
+    /// Where QEMU's process has the bytes at a physical address, if those are RAM.
+    pub fn block(&mut self, start: u64, length: u64) -> Option<RamBlock> {
+        let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
+        let (_, address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
+        Some(RamBlock { start, length, host_address: u64::from_str_radix(address, 16).ok()? })
     }
 
     fn run(&mut self, lines: &[&str]) -> Option<String> {

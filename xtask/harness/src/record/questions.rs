@@ -40,6 +40,7 @@ pub fn answer_questions(
             }
             Question::Memory => Answer::Memory(memory.ranges()),
             Question::Ram => Answer::Ram(memory.ram()),
+            Question::Variable(address) => Answer::Variable(memory.block(address, 4)),
             Question::Files(page) => {
                 let likely = adder.files.catalog.with_page(&page).into_iter();
                 let new = likely.filter(|&number| sent.insert(number));

@@ -2,57 +2,14 @@
 
 use qperf_analyzer::internal::run::Functions;
 use qperf_binary::{Binary, Expressions};
-use qperf_format::address::{Code, LinkedAddress, ModuleId};
+use qperf_format::address::ModuleId;
 use qperf_format::recording::Role;
 use qperf_format::tasks::{Reading, TaskPlan};
 
 use super::files::Files;
 use crate::error::{Error, InputError};
 use crate::job::GuestFlags;
-
-/// Where a well-known kernel stores its running task, in the expression syntax of `--task-id`.
-struct Known {
-    /// A symbol that only this kernel has.
-    signature: &'static str,
-    /// A pointer to the running task.
-    current: &'static str,
-    /// The text that is appended to the pointer to get the task's id, and to get its name.
-    fields: [&'static str; 2],
-    /// The functions after which another task runs, or the same task under another name. Unused
-    /// slots are empty.
-    switches: [&'static str; 3],
-}
-
-const fn linux(signature: &'static str, current: &'static str) -> Known {
-    let switches = ["__switch_to", "__set_task_comm", ""];
-    Known { signature, current, fields: ["->pid", "->comm"], switches }
-}
-
-/// A kernel without an MMU. Its memory is always mapped, so the task can be read at any sample and
-/// switches need not be watched.
-const fn rtos(signature: &'static str, current: &'static str, name: &'static str) -> Known {
-    Known { signature, current, fields: ["", name], switches: [""; 3] }
-}
-
-/// The first entry whose expressions compile against the kernel's DWARF is used.
-const KNOWN: [Known; 8] = [
-    linux("pcpu_hot", "this_cpu(pcpu_hot).current_task"),
-    linux("current_task", "this_cpu(current_task)"),
-    linux("__entry_task", "this_cpu(__entry_task)"),
-    linux("linux_banner", "(struct task_struct *)$tp"),
-    // xv6
-    Known {
-        signature: "swtch",
-        current: "cpus[$cpu].proc",
-        fields: ["->pid", "->name"],
-        switches: ["swtch", "exec", "kexec"],
-    },
-    // FreeRTOS
-    rtos("pxCurrentTCB", "pxCurrentTCB", "->pcTaskName"),
-    rtos("pxCurrentTCBs", "pxCurrentTCBs[$cpu]", "->pcTaskName"),
-    // Zephyr
-    rtos("_kernel", "_kernel.cpus[$cpu].current", "->name"),
-];
+use crate::kernels::KnownKernel;
 
 pub fn plan_tasks(
     flags: &GuestFlags,
@@ -62,7 +19,7 @@ pub fn plan_tasks(
     let kernels = files.named().filter(|(module, _)| module.role == Role::Kernel);
     let kernels = Vec::from_iter(kernels.map(|(module, binary)| (module.id, binary)));
     let mut plan =
-        kernels.iter().find_map(|&(id, kernel)| recognize(id, kernel)).unwrap_or_default();
+        kernels.iter().find_map(|&(id, kernel)| recognize(id, kernel, functions)).unwrap_or_default();
     if flags.task_id.is_some() || flags.task_name.is_some() {
         // The flags apply to the first kernel for which they compile.
         let recognized = plan.reading.take();
@@ -87,23 +44,14 @@ pub fn plan_tasks(
     Ok(plan)
 }
 
-fn recognize(module: ModuleId, kernel: &Binary) -> Option<TaskPlan> {
-    let signatures = kernel.addresses_of(KNOWN.each_ref().map(|known| known.signature));
-    let mut likely =
-        KNOWN.iter().zip(signatures).filter(|(_, found)| found.is_some() && kernel.has_dwarf());
-    likely.find_map(|(known, _)| {
-        let [id, name] = known.fields.map(|field| format!("({}){field}", known.current));
-        // A kernel may be built without names for its tasks.
-        let (id, name) = Expressions::over(kernel, |it| {
-            Some((it.id(&id).ok()?, it.name(&name).unwrap_or_default()))
-        })?;
-        let switches = kernel.addresses_of(known.switches).into_iter().zip(known.switches);
-        let switches = switches.filter_map(|(address, name)| address.filter(|_| !name.is_empty()));
-        Some(TaskPlan {
-            reading: Some(Reading { kernel: module, id, name }),
-            switches: switches.map(|it| Code { module, address: LinkedAddress(it) }).collect(),
-            returns: Vec::new(),
-        })
+fn recognize(module: ModuleId, kernel: &Binary, functions: &Functions) -> Option<TaskPlan> {
+    let known = KnownKernel::of(kernel)?;
+    let [id, name] = known.reading(kernel)?;
+    let switches = known.switches.iter().chain(known.renames);
+    Some(TaskPlan {
+        reading: Some(Reading { kernel: module, id, name }),
+        switches: switches.flat_map(|name| functions.named(name, module)).collect(),
+        returns: Vec::new(),
     })
 }
 

@@ -12,21 +12,7 @@ use qperf_format::timing::{Purpose, Return, Timed, Timing, TimingPlan, WatchedFu
 use super::files::Files;
 use crate::error::{Error, InputError, UsageError};
 use crate::job::{Job, LockArgument};
-
-/// Linux switches tasks in the first of these functions that it has. In other kernels, the code is
-/// searched for functions that swap stacks, but Linux is too large for that to be quick.
-const LINUX_SWITCHES: [&str; 2] = ["__switch_to_asm", "__switch_to"];
-/// FreeRTOS, and Zephyr on Cortex-M, pick the next task in these functions and switch as they leave the trap.
-const PICKERS: [&str; 2] = ["vTaskSwitchContext", "z_arm_pendsv"];
-/// The functions in which a task ends, in Linux, xv6, rCore and ArceOS.
-const TASK_EXITS: [&str; 5] =
-    ["do_task_dead", "exit", "kexit", "exit_current_and_run_next", "exit_current"];
-/// The functions that may rename the current task.
-const RENAMES: [&str; 3] = ["__set_task_comm", "exec", "kexec"];
-/// The idle loops that each vCPU enters after boot, in Linux, xv6 and rCore. A row applies if the kernel
-/// has all of its functions.
-const IDLE_LOOPS: [&[&str]; 3] =
-    [&["cpu_startup_entry"], &["scheduler", "swtch", "forkret"], &["run_tasks", "__switch"]];
+use crate::kernels::{KnownKernel, TASK_EXITS};
 
 struct Planner<'a> {
     arch: &'static Arch,
@@ -72,8 +58,8 @@ pub fn plan_timing(
     for name in &job.guest.switch_at {
         planner.watch_named(name, Purpose::Switch, None)?;
     }
-    for (kernel, _) in files.named().filter(|(module, _)| module.role == Role::Kernel) {
-        planner.watch_tasks(kernel.id, tasks, job.guest.switch_at.is_empty());
+    for (kernel, binary) in files.named().filter(|(module, _)| module.role == Role::Kernel) {
+        planner.watch_tasks(kernel.id, KnownKernel::of(binary), tasks, job.guest.switch_at.is_empty());
     }
     Ok((Some(timing), planner.plan))
 }
@@ -107,29 +93,21 @@ impl Planner<'_> {
         }
     }
 
-    fn watch_tasks(&mut self, kernel: ModuleId, tasks: &TaskPlan, finds_switches: bool) {
+    fn watch_tasks(&mut self, kernel: ModuleId, known: Option<&KnownKernel>, tasks: &TaskPlan, finds_switch: bool) {
         let functions = self.functions;
-        let entries_of = |names: &[&str]| {
-            Vec::from_iter(names.iter().flat_map(|it| functions.named(it, kernel)))
-        };
-        let mut switches = Vec::new();
-        if finds_switches {
-            let pickers = if tasks.reading.is_some() { entries_of(&PICKERS) } else { Vec::new() };
-            let mut known =
-                LINUX_SWITCHES.map(|name| entries_of(&[name])).into_iter().chain([pickers]);
-            switches =
-                known.find(|it| !it.is_empty()).unwrap_or_else(|| functions.switches(kernel));
-        }
-        let renames =
-            entries_of(&RENAMES).into_iter().filter(|it| tasks.switches.contains(it)).collect();
-        let ends = entries_of(&TASK_EXITS);
-        let groups =
-            [(switches, Purpose::Switch), (ends, Purpose::TaskExit), (renames, Purpose::Rename)];
+        let entries_of = |name: &&str| functions.named(name, kernel);
+        let (only_switch, renames) = known.map_or(Default::default(), |it| (it.only_switch, it.renames));
+        let switch = only_switch.iter().map(entries_of).find(|it| finds_switch && !it.is_empty());
+        let renames = renames.iter().flat_map(entries_of).filter(|it| tasks.switches.contains(it));
+        let groups = [
+            (switch.unwrap_or_default(), Purpose::Switch),
+            (TASK_EXITS.iter().flat_map(entries_of).collect(), Purpose::TaskExit),
+            (renames.collect(), Purpose::Rename),
+        ];
         for (entries, purpose) in groups {
             entries.into_iter().for_each(|entry| _ = self.watch(entry, purpose, None));
         }
-        self.plan.boot_becomes_idle |=
-            IDLE_LOOPS.iter().any(|names| names.iter().all(|&it| !entries_of(&[it]).is_empty()));
+        self.plan.boot_becomes_idle |= known.is_some_and(|it| it.boot_becomes_idle);
     }
 
     /// Adds the function to the plan, and says whether it may return.

@@ -1,0 +1,141 @@
+//! What qperf knows of well-known kernels: where each stores its running task, and which of its
+//! functions matter to that. Supporting another kernel takes another row.
+
+use qperf_binary::{Binary, Expressions};
+use qperf_format::tasks::Step;
+
+pub struct KnownKernel {
+    pub name: &'static str,
+    /// Functions or variables that only this kernel has all of.
+    signature: &'static [&'static str],
+    /// Pointers to the running task, in the syntax of `--task-id`. The first that compiles is used.
+    current: &'static [&'static str],
+    /// The expressions for the task's id and its name, in which `@` stands for that pointer. Of each
+    /// list, the first that compiles is used.
+    id: &'static [&'static str],
+    task_name: &'static [&'static str],
+    /// The functions at which the running task can be read before another runs. Samples in user mode
+    /// wait for these. A kernel whose memory is always mapped needs none.
+    pub switches: &'static [&'static str],
+    /// The functions that give the running task another name.
+    pub renames: &'static [&'static str],
+    /// The first of these functions that the kernel has makes all its switches. Without one, a timed run
+    /// follows every call to find them.
+    pub only_switch: &'static [&'static str],
+    /// Whether the code that boots each vCPU becomes its scheduler or idle loop, and so is no task.
+    pub boot_becomes_idle: bool,
+}
+
+/// The functions in which a task ends. Many kernels share these names.
+pub const TASK_EXITS: [&str; 8] = [
+    "do_task_dead",
+    "exit",
+    "exit_current",
+    "exit_current_and_run_next",
+    "kexit",
+    "task_exit",
+    "thread_exit",
+    "up_exit",
+];
+
+const PLAIN: KnownKernel = KnownKernel {
+    name: "",
+    signature: &[],
+    current: &[],
+    id: &["@"],
+    task_name: &["@->name"],
+    switches: &[],
+    renames: &[],
+    only_switch: &[],
+    boot_becomes_idle: false,
+};
+
+const KERNELS: [KnownKernel; 9] = [
+    KnownKernel {
+        name: "Linux",
+        signature: &["linux_banner"],
+        current: &[
+            "this_cpu(pcpu_hot).current_task",
+            "this_cpu(current_task)",
+            "this_cpu(__entry_task)",
+            "(struct task_struct *)$tp",
+            // LoongArch keeps the address of the `thread_info` in a register.
+            "((struct thread_info *)$r2)->task",
+        ],
+        id: &["@->pid"],
+        task_name: &["@->comm"],
+        switches: &["__switch_to"],
+        renames: &["__set_task_comm"],
+        only_switch: &["__switch_to_asm", "__switch_to"],
+        boot_becomes_idle: true,
+    },
+    KnownKernel {
+        name: "xv6",
+        signature: &["swtch"],
+        current: &["cpus[$cpu].proc"],
+        id: &["@->pid"],
+        switches: &["swtch"],
+        renames: &["exec", "kexec"],
+        boot_becomes_idle: true,
+        ..PLAIN
+    },
+    KnownKernel { name: "rCore", signature: &["run_tasks", "__switch"], boot_becomes_idle: true, ..PLAIN },
+    KnownKernel {
+        name: "FreeRTOS",
+        signature: &["vTaskSwitchContext"],
+        current: &["pxCurrentTCBs[$cpu]", "pxCurrentTCB", "pxCurrentTCB[$cpu]"],
+        task_name: &["@->pcTaskName"],
+        ..PLAIN
+    },
+    KnownKernel { name: "Zephyr", signature: &["_kernel"], current: &["_kernel.cpus[$cpu].current"], ..PLAIN },
+    KnownKernel {
+        name: "NuttX",
+        signature: &["g_running_tasks"],
+        current: &["g_running_tasks[$cpu]"],
+        id: &["@->pid"],
+        ..PLAIN
+    },
+    KnownKernel {
+        name: "ThreadX",
+        signature: &["_tx_thread_current_ptr"],
+        current: &["_tx_thread_current_ptr", "_tx_thread_current_ptr[$cpu]"],
+        task_name: &["@->tx_thread_name"],
+        ..PLAIN
+    },
+    KnownKernel {
+        name: "LK",
+        signature: &["lk_main"],
+        current: &[
+            "_current_thread",
+            "((struct riscv_percpu *)$tp)->curr_thread",
+            "((struct x86_percpu *)$gs_base)->current_thread",
+            "(struct thread *)$TPIDR_EL1",
+            "(struct thread *)$TPIDRPRW",
+        ],
+        ..PLAIN
+    },
+    KnownKernel { name: "ArceOS", signature: &["__CPU_LOCAL_AREA_PREFIX"], ..PLAIN },
+];
+
+impl KnownKernel {
+    pub fn of(kernel: &Binary) -> Option<&'static Self> {
+        let wanted = Vec::from_iter(KERNELS.iter().flat_map(|it| it.signature).copied());
+        let present = kernel.symbols_among(&wanted);
+        KERNELS.iter().find(|it| it.signature.iter().all(|name| present.contains(name)))
+    }
+
+    /// The steps that read the running task's id and its name. A kernel may be built without names.
+    pub fn reading(&self, kernel: &Binary) -> Option<[Vec<Step>; 2]> {
+        if self.current.is_empty() || !kernel.has_dwarf() {
+            return None;
+        }
+        Expressions::over(kernel, |expressions| {
+            self.current.iter().find_map(|current| {
+                let of_task = |it: &&str| it.replace('@', &format!("({current})"));
+                let id = self.id.iter().find_map(|it| expressions.id(&of_task(it)).ok())?;
+                let name = self.task_name.iter().find_map(|it| expressions.name(&of_task(it)).ok());
+                Some([id, name.unwrap_or_default()])
+            })
+        })
+    }
+}
