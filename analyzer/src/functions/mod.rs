@@ -143,9 +143,10 @@ impl<'a> Functions<'a> {
 
     /// The entries of the functions in one executable whose path ends in `name`. There may be none.
     pub fn named(&self, name: &str, module: ModuleId) -> Vec<Code> {
+        let last_part = name.rsplit("::").next().unwrap_or(name);
         // Demangling is slow, so it is done only for the symbols that contain the name.
         let named = self.names_in(module).filter(|&(symbol, _)| {
-            symbol == name || symbol.contains(name) && path_ends_in(&demangle(symbol), name)
+            symbol == name || symbol.contains(last_part) && path_ends_in(&demangle(symbol), name)
         });
         named.map(|(_, entry)| entry).collect()
     }
@@ -239,7 +240,7 @@ impl<'a> Functions<'a> {
         for module in self.modules() {
             let (binary, table) = self.file(module);
             let code = |address| code_at(module, address);
-            let symbols = table.symbols.iter().flat_map(|symbol| {
+            let symbols = table.symbols.iter().chain(&table.labels).flat_map(|symbol| {
                 let body = symbol.start..symbol.end;
                 symbol.names.iter().map(move |name| (name.clone(), vec![body.clone()]))
             });
@@ -254,7 +255,8 @@ impl<'a> Functions<'a> {
     /// Each symbol's names with its start, except for the pieces that a compiler splits off.
     fn names_in(&self, module: ModuleId) -> impl Iterator<Item = (&str, Code)> {
         let is_whole = |name: &&String| !name.contains(".cold") && !name.contains(".part.");
-        self.file(module).1.symbols.iter().flat_map(move |symbol| {
+        let table = self.file(module).1;
+        table.symbols.iter().chain(&table.labels).flat_map(move |symbol| {
             let entry = code_at(module, symbol.start);
             symbol.names.iter().filter(is_whole).map(move |name| (name.as_str(), entry))
         })

@@ -66,6 +66,8 @@ pub struct CodeMap {
     /// `f.cold`, and those that are helpers.
     pub piece_starts: Vec<u64>,
     pub helper_starts: Vec<u64>,
+    /// The thunks, which only pass a call on to its target. One may lie inside a function.
+    pub thunks: Vec<Range<u64>>,
     /// The starts of uncalled functions that look like trap entry code or like a stack's root.
     pub jumped_to: Vec<(u64, Entry)>,
     pub entry_point: Option<EntryPoint>,
@@ -107,6 +109,12 @@ impl CodeMap {
         let after = self.function_starts.partition_point(|&start| start <= address);
         let start = self.function_starts[..after].last().copied().unwrap_or(0);
         start..self.function_starts.get(after).copied().unwrap_or(u64::MAX)
+    }
+
+    /// The start of the thunk that holds this address.
+    pub fn thunk_at(&self, address: u64) -> Option<u64> {
+        let thunk = self.thunks.get(self.thunks.partition_point(|it| it.end <= address))?;
+        thunk.contains(&address).then_some(thunk.start)
     }
 
     /// How the function at `address` was entered, given that it has no valid return address.
@@ -154,7 +162,7 @@ wire_struct! { EntryPoint { function, is_called } }
 wire_struct! { Callee { start, may_tail_call } }
 wire_struct! { HelperUse { returns_to, helper, site, is_call } }
 wire_struct! { CodeMap {
-    linkage, sections, function_starts, piece_starts, helper_starts, jumped_to, entry_point,
+    linkage, sections, function_starts, piece_starts, helper_starts, thunks, jumped_to, entry_point,
     last_calls, helper_uses, helper_jumps, may_hide_traps, rows, rules
 } }
 

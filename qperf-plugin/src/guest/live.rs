@@ -18,6 +18,8 @@ pub struct LiveMachine<'a> {
     host_page: Option<HostPage>,
     /// The translation regime of each part of the address space, found at first use.
     regimes: [OnceCell<Option<Regime>>; 2],
+    /// Whether the architecture's other bank of registers is in use, found at first use.
+    is_banked: OnceCell<bool>,
 }
 
 impl Guest {
@@ -28,7 +30,7 @@ impl Guest {
         registers: &'a RegisterSet,
         host_page: Option<HostPage>,
     ) -> LiveMachine<'a> {
-        LiveMachine { guest: self, vcpu, registers, host_page, regimes: Default::default() }
+        LiveMachine { guest: self, vcpu, registers, host_page, regimes: Default::default(), is_banked: OnceCell::new() }
     }
 
     /// The architecture by which to decode the block: on 32-bit Arm, either Arm or Thumb.
@@ -69,7 +71,15 @@ impl LiveMachine<'_> {
 
 impl Machine for LiveMachine<'_> {
     fn register(&self, name: &str) -> Option<u64> {
-        self.vcpu.register(*self.registers.get(name)?)
+        let read = |name: &str| self.vcpu.register(*self.registers.get(name)?);
+        let Some(bank) = &self.guest.arch.bank else { return read(name) };
+        let other = bank.names.iter().find(|(usual, _)| *usual == name).map(|it| it.1);
+        let is_status = bank.statuses.contains(&name);
+        if other.is_none() && !is_status || !self.is_banked.get_or_init(|| (bank.is_active)(&read)) {
+            return read(name);
+        }
+        let value = read(other.unwrap_or(name))?;
+        Some(if is_status { (bank.usual_status)(value) } else { value })
     }
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool {

@@ -3,9 +3,10 @@
 //!
 //! A trap starts at a *vector* and runs *entry code*, which saves registers and then calls or jumps
 //! to a *handler*, an ordinary function. While entry code runs, the trap frame belongs to the vCPU.
-//! From then on it is keyed by the handler's stack pointer, and so survives a switch of tasks.
+//! While a function that it called runs, the frame is keyed by that call's stack pointer, and so
+//! survives a switch of tasks. The code that runs after such a call is entry code again.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -21,8 +22,8 @@ use crate::sync::lock;
 /// How entry code reached the handler. A walk checks this before it trusts a trap frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HandlerEntry {
-    /// By a call from the function that starts at this address.
-    CallFrom(Code),
+    /// By a call from the function that starts at this address. The number is the return address.
+    CallFrom(Code, u64),
     /// By a jump to this handler. The number is what stood in the place of a return address.
     JumpTo(Code, u64),
 }
@@ -33,14 +34,14 @@ pub struct Entering {
     /// The entry code's mode, and a number that tells the vCPU from others on the same thread.
     owner: (Mode, u64),
     generation: u32,
-    /// The start of the function that holds the vector.
-    pub vector: Code,
     /// `None` if the interrupted registers are not known.
     pub frame: Option<TrapFrame>,
 }
 
 thread_local! {
     static ENTERING: RefCell<Vec<Entering>> = const { RefCell::new(Vec::new()) };
+    /// The last call that entry code made on this thread.
+    static LAST_CALL: Cell<Option<(HandlerEntry, TrapFrame)>> = const { Cell::new(None) };
 }
 
 pub struct TrapFrames {
@@ -50,6 +51,10 @@ pub struct TrapFrames {
     shares_thread: AtomicBool,
     /// Counts the calls of `forget`. Each thread drops its `ENTERING` of earlier generations.
     generation: AtomicU32,
+    /// The start of each function that has been seen to be entry code.
+    entry_code: Mutex<Vec<Code>>,
+    /// On a Cortex-M, the frame that each handler in assembly was last entered with, by its start.
+    stacked: Mutex<HashMap<Code, TrapFrame>>,
     /// The frames of traps that have reached their handler, by the handler's first stack pointer.
     handled: Mutex<HashMap<u64, (HandlerEntry, TrapFrame)>>,
     /// The user stack for each trap frame, walked when the frame was first seen. The handlers of
@@ -60,13 +65,15 @@ pub struct TrapFrames {
 impl TrapFrames {
     pub fn new(arch: &'static Arch) -> Self {
         let (is_in_use, shares_thread, generation, handled, user_stacks) = Default::default();
-        Self { arch, is_in_use, shares_thread, generation, handled, user_stacks }
+        let (entry_code, stacked) = Default::default();
+        Self { arch, is_in_use, shares_thread, generation, entry_code, stacked, handled, user_stacks }
     }
 
     /// Drops all frames. Call this after traps have gone unseen, as a stored frame may be stale.
     pub fn forget(&self) {
         self.generation.fetch_add(1, Relaxed);
         lock(&self.handled).clear();
+        lock(&self.stacked).clear();
         lock(&self.user_stacks).clear();
     }
 
@@ -80,8 +87,42 @@ impl TrapFrames {
         self.is_in_use.load(Relaxed)
     }
 
+    pub fn add_entry_code(&self, function: Code) {
+        lock(&self.entry_code).push(function);
+    }
+
+    pub fn is_entry_code(&self, function: Code) -> bool {
+        lock(&self.entry_code).contains(&function)
+    }
+
+    /// Called at a Cortex-M's handler. `None` says that it was called like a function.
+    pub fn enter_handler(&self, handler: Code, frame: Option<TrapFrame>) {
+        match frame {
+            Some(frame) => lock(&self.stacked).insert(handler, frame),
+            None => lock(&self.stacked).remove(&handler),
+        };
+    }
+
+    /// The frame that a Cortex-M's handler was last entered with.
+    pub fn stacked_for(&self, handler: Code) -> Option<TrapFrame> {
+        lock(&self.stacked).get(&handler).copied()
+    }
+
+    /// Called where the call `entry` returns to entry code, which goes on with the same trap.
+    pub fn return_to_entry_code(&self, entry: HandlerEntry, mode: Mode, vcpu: &impl Machine) -> Option<()> {
+        // Without a register that has the vCPU's number, nothing tells whose exit code runs.
+        if self.shares_thread.load(Relaxed) && self.arch.cpu_id.is_none() {
+            return None;
+        }
+        // The callee may have moved to the stack for handlers.
+        let calls = [self.handled_at(vcpu.general(self.arch, self.arch.sp)?), LAST_CALL.take()];
+        let (_, frame) = calls.into_iter().flatten().find(|it| it.0 == entry)?;
+        self.enter(mode, Some(frame), vcpu);
+        Some(())
+    }
+
     /// Called at a vector, when entry code starts.
-    pub fn enter(&self, vector: Code, mode: Mode, frame: Option<TrapFrame>, vcpu: &impl Machine) {
+    pub fn enter(&self, mode: Mode, frame: Option<TrapFrame>, vcpu: &impl Machine) {
         let Some(owner) = self.owner(mode, vcpu) else { return };
         // Unfinished entry code with the same owner may be another vCPU's, if no register tells
         // vCPUs apart. Then neither frame can be trusted.
@@ -89,7 +130,7 @@ impl TrapFrames {
             && self.shares_thread.load(Relaxed)
             && self.arch.cpu_id.is_none();
         let frame = if is_ambiguous { None } else { frame };
-        let entering = Entering { owner, generation: self.generation.load(Relaxed), vector, frame };
+        let entering = Entering { owner, generation: self.generation.load(Relaxed), frame };
         ENTERING.with_borrow_mut(|all| all.push(entering));
     }
 
@@ -116,6 +157,7 @@ impl TrapFrames {
     /// of an earlier trap.
     pub fn start_handler(&self, sp: u64, entry: HandlerEntry, frame: Option<TrapFrame>) {
         let mut handled = lock(&self.handled);
+        LAST_CALL.set(frame.map(|frame| (entry, frame)));
         match frame {
             Some(frame) => evict_if_full(&mut handled).insert(sp, (entry, frame)),
             None => handled.remove(&sp),

@@ -1,10 +1,10 @@
-//! Saves trap frames for the unwinder, at the vectors from which the unwind rules find no way back
-//! to the interrupted code. xv6 and rCore have such vectors, and Linux has none.
+//! Saves trap frames for the unwinder, in a kernel whose unwind rules do not always lead back to the
+//! interrupted code. xv6 and NuttX are such kernels, and Linux is not.
 //!
 //! A trap starts at a vector and runs *entry code*, which saves registers and then calls or jumps to a
-//! *handler*. This probe watches the vector, that call or jump, and the trap's return. QEMU translates
-//! a block just before it first runs, so any block that it translates after the vector and before the
-//! handler is entry code.
+//! *handler*. This probe watches the vector, each such call or jump, the call's return and the trap's
+//! return. QEMU translates a block just before it first runs, so any block that it translates
+//! between those points is entry code.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -12,10 +12,10 @@ use std::sync::Mutex;
 use qperf_format::address::{Code, LinkedAddress, Location};
 use qperf_format::arch::Mode;
 use qperf_format::recording::WalkEnd;
-use qperf_format::rule::{Entry, Rule};
+use qperf_format::rule::Rule;
 
 use super::probe::{Probe, Translation};
-use crate::guest::{HandlerEntry, Machine, Origin, Point, Vector};
+use crate::guest::{HandlerEntry, Machine, Origin, Point, Vector, cortex_m};
 use crate::qemu::{Block, Callback, Vcpu};
 use crate::sampling::Samplers;
 use crate::sync::lock;
@@ -28,10 +28,15 @@ pub struct Traps {
 
 /// What a watched instruction does.
 enum Action {
-    /// The instruction is a vector. `Code` is the start of its function.
-    Enter(Vector, Code, Point),
-    /// The instruction is a call in entry code. `Code` is the start of the calling function.
-    Call(Code),
+    /// The instruction is a vector.
+    Enter(Vector, Point),
+    /// The instruction starts a Cortex-M's handler.
+    EnterHandler(Code),
+    /// The instruction is a call in entry code, or follows one.
+    Call(HandlerEntry),
+    AfterCall(HandlerEntry),
+    /// The instruction leaves entry code by an ordinary return, as into a task that had made a call.
+    Leave,
     /// Entry code has jumped to this instruction of an ordinary function.
     Jump { address: u64, code: Code, starts_function: bool },
     /// The instruction returns from a trap.
@@ -41,20 +46,24 @@ enum Action {
 impl Probe for Traps {
     fn attach(&'static self, Translation { arch, block, origin, .. }: &Translation) {
         let watch = |action| Watch { samplers: self.samplers, mode: origin.mode(), action };
-        if let Some(action) = self.action_at_start(block, origin) {
-            block.instruction(0).call(watch(action));
+        if arch.stacks_exceptions {
+            return self.handler_at(origin).into_iter().for_each(|it| block.instruction(0).call(watch(it)));
         }
-        // Both a call and a return from a trap end their block.
+        let action = self.action_at_start(block, origin).or_else(|| self.after_call(block, origin));
+        action.into_iter().for_each(|action| block.instruction(0).call(watch(action)));
+        // Both a call and a return end their block.
         let last = block.last();
-        last.with_bytes(|bytes| {
-            if arch.is_call(bytes) {
-                if let Some(function) = self.entry_function(last.address()) {
-                    last.call(watch(Action::Call(function)));
-                }
-            } else if arch.is_trap_return(bytes) {
-                last.call(watch(Action::Return(Point::new(block, block.len() - 1))));
+        let entry_function = || self.entry_function(last.address());
+        let action = last.with_bytes(|bytes| match bytes {
+            _ if arch.is_trap_return(bytes) => Some(Action::Return(Point::new(block, block.len() - 1))),
+            _ if arch.is_call(bytes) => {
+                let returns_to = last.address() + bytes.len() as u64;
+                Some(Action::Call(HandlerEntry::CallFrom(entry_function()?, returns_to)))
             }
+            _ if arch.is_return(bytes) => entry_function().map(|_| Action::Leave),
+            _ => None,
         });
+        action.into_iter().for_each(|action| last.call(watch(action)));
     }
 
     fn on_enabled(&self) {
@@ -80,19 +89,19 @@ impl Traps {
         let map = guest.locator.map(code.module);
         let start = Code { address: LinkedAddress(map.function_start(linked)?), ..code };
         let rule = map.rule_at(linked);
-        let is_function = rule.is_some_and(Rule::is_of_function);
+        let is_function = rule.is_some_and(Rule::is_of_function) && !guest.traps.is_entry_code(start);
+        // Entry code that has not moved the stack pointer has saved nothing, whatever it jumps to.
+        let has_saved = || {
+            let sp = guest.at_translation(block, |it| it.general(guest.arch, guest.arch.sp));
+            entering.and_then(|it| it.frame).is_none_or(|frame| Some(frame.sp) != sp)
+        };
         let action = match vector {
+            Some(_) if !map.may_hide_traps || is_function && code != start => return None,
             Some(vector) => {
-                let rule_unwinds_trap =
-                    rule.is_some_and(|it| it.entry == Entry::Trap && it.sp.and(it.pc).is_some());
-                let is_mid_function = is_function && code != start;
-                if !map.may_hide_traps || rule_unwinds_trap || is_mid_function {
-                    return None;
-                }
                 guest.traps.begin(guest.vcpus.share_a_thread());
-                Some(Action::Enter(vector, start, Point::new(block, 0)))
+                Some(Action::Enter(vector, Point::new(block, 0)))
             }
-            None if entering?.vector != start && is_function => {
+            None if is_function && (code != start || has_saved()) => {
                 return Some(Action::Jump { address, code, starts_function: start == code });
             }
             None => None,
@@ -103,8 +112,30 @@ impl Traps {
         let mut entry_code = lock(&self.entry_code);
         if !entry_code.contains(&found) {
             entry_code.push(found);
+            guest.traps.add_entry_code(start);
         }
         action
+    }
+
+    /// Watches a block of entry code to which a call returns.
+    fn after_call(&self, block: &Block, origin: &Origin) -> Option<Action> {
+        let (guest, function) = (self.samplers.guest, self.entry_function(block.address().wrapping_sub(1))?);
+        let before = guest.locator.map(function.module).code_before(origin.start().bits());
+        let entry = HandlerEntry::CallFrom(function, block.address());
+        guest.arch.ends_in_call(before).then_some(Action::AfterCall(entry))
+    }
+
+    /// Watches a Cortex-M's handler if it is in assembly, as one that switches tasks is.
+    fn handler_at(&self, origin: &Origin) -> Option<Action> {
+        let guest = self.samplers.guest;
+        origin.trap_entry()?;
+        let Location::Known(code) = origin.start() else { return None };
+        let map = guest.locator.map(code.module);
+        let is_compiled = map.rule_at(code.address.0).is_some_and(|rule| !rule.derived);
+        (!is_compiled && map.function_start(code.address.0) == Some(code.address.0)).then(|| {
+            guest.traps.begin(guest.vcpus.share_a_thread());
+            Action::EnterHandler(code)
+        })
     }
 
     fn entry_function(&self, address: u64) -> Option<Code> {
@@ -126,15 +157,21 @@ impl Callback for Watch {
             return;
         }
         self.samplers.with(vcpu, |sampler| match &self.action {
-            Action::Enter(vector, function, point) => {
+            Action::Enter(vector, point) => {
                 let machine = &sampler.machine(vcpu);
                 let frame = guest.vectors.interrupted(*vector, machine);
-                traps.enter(*function, self.mode, frame, machine);
+                traps.enter(self.mode, frame, machine);
                 if let Some(frame) = frame.filter(|it| traps.wants_user_stack(it)) {
                     let (stack, end) = sampler.walk(point, vcpu);
                     traps.store_user_stack(frame, (end == WalkEnd::Root).then(|| &stack[1..]));
                 }
             }
+            Action::EnterHandler(handler) => {
+                let stacked = cortex_m::interrupted(guest.arch, &sampler.machine(vcpu));
+                traps.enter_handler(*handler, stacked.map(|(frame, _)| frame));
+            }
+            Action::AfterCall(entry) => _ = traps.return_to_entry_code(*entry, self.mode, &sampler.machine(vcpu)),
+            Action::Leave => _ = traps.leave(self.mode, &sampler.machine(vcpu)),
             Action::Return(point) => {
                 traps.leave(self.mode, &sampler.machine(vcpu));
                 sampler.return_from_trap(point, vcpu);
@@ -151,7 +188,7 @@ impl Watch {
         let frame = guest.traps.leave(self.mode, machine)?.frame;
         let sp = machine.general(arch, arch.sp)?;
         let (sp, entry, frame) = match self.action {
-            Action::Call(function) => (sp, HandlerEntry::CallFrom(function), frame),
+            Action::Call(entry) => (sp, entry, frame),
             Action::Jump { address, code, starts_function } => {
                 // On x86 the return address is on the stack, and the caller's frame is above it.
                 let (link, pushed_bytes) = match arch.link {
@@ -168,7 +205,7 @@ impl Watch {
                 let frame = if starts_function && !was_called { frame } else { None };
                 (sp.wrapping_add(pushed_bytes.into()), HandlerEntry::JumpTo(code, link), frame)
             }
-            Action::Enter(..) | Action::Return(_) => return None,
+            _ => return None,
         };
         guest.traps.start_handler(sp, entry, frame);
         Some(())

@@ -113,7 +113,7 @@ impl Sampler {
             let cpu = self.cpu(vcpu);
             let (mut stack, end) = self.walk(point, vcpu);
             fold_helpers(&self.guest.locator, &mut stack, 0);
-            self.returning.complete(cpu, &stack, end);
+            self.returning.complete(cpu, self.instructions_run(), &stack, end);
             self.returning.release(&mut self.tasks);
         }
     }

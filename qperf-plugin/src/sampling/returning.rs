@@ -9,6 +9,8 @@ use super::tasks::Tasks;
 
 /// The most bytes of code that restore registers before a return from a trap.
 const LONGEST_EXIT_CODE: u64 = 1024;
+/// The most instructions from a sample in a function that exit code calls until the return.
+const LONGEST_EXIT_CALL: u64 = 256;
 const MOST_WAITING: usize = 1024;
 
 #[derive(Default)]
@@ -18,25 +20,26 @@ pub struct Returning {
 }
 
 impl Returning {
-    /// Whether the walk failed at its first step, in the way that it does in exit code.
+    /// Whether the walk has failed in the way that it does in exit code.
     pub fn may_complete(sample: &Sample) -> bool {
         matches!(sample.end, WalkEnd::TrapStateLost | WalkEnd::TrapFromUnknownCode)
-            && sample.stack.len() == 1
             && sample.cpu.is_some()
     }
 
     /// Stops waiting if a later sample shows that no return is coming.
     pub fn expire(&mut self, later: &Sample, tasks: &mut Tasks) {
-        let is_overtaken = |(first, _): &(Sample, bool)| !is_on_the_way(first, later.stack[0]);
+        let is_overtaken = |(first, _): &(Sample, bool)| !is_on_the_way(first, outermost(later));
         if self.waiting.len() >= MOST_WAITING || self.waiting.first().is_some_and(is_overtaken) {
             self.release(tasks);
         }
     }
 
     /// Copies the callers in `stack`, which was walked at a return on this vCPU, to its samples.
-    pub fn complete(&mut self, cpu: Option<u32>, stack: &[Location], end: WalkEnd) {
+    /// `now` is the thread's instruction count.
+    pub fn complete(&mut self, cpu: Option<u32>, now: u64, stack: &[Location], end: WalkEnd) {
         for (sample, _) in &mut self.waiting {
-            if sample.cpu == cpu && is_on_the_way(sample, stack[0]) {
+            let is_near = sample.stack.len() == 1 || now.abs_diff(sample.moment.instructions) <= LONGEST_EXIT_CALL;
+            if sample.cpu == cpu && is_near && is_on_the_way(sample, stack[0]) {
                 sample.stack.extend(&stack[1..]);
                 sample.end = end;
             }
@@ -51,6 +54,10 @@ impl Returning {
 
 /// Whether `later` may be further along in the exit code in which the sample was taken.
 fn is_on_the_way(sample: &Sample, later: Location) -> bool {
-    let leaf = sample.stack[0];
-    later.module() == leaf.module() && later.bits().wrapping_sub(leaf.bits()) < LONGEST_EXIT_CODE
+    let exit_code = outermost(sample);
+    later.module() == exit_code.module() && later.bits().wrapping_sub(exit_code.bits()) < LONGEST_EXIT_CODE
+}
+
+fn outermost(sample: &Sample) -> Location {
+    sample.stack[sample.stack.len() - 1]
 }

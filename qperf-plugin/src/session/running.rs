@@ -97,7 +97,7 @@ impl Running {
         if samplers.clock.counts_instructions {
             probes.push(forever(Restarts::new(samplers)));
         }
-        if settings.arch.system.is_some() && stack_aids.traps {
+        if settings.arch.stacks_exceptions || settings.arch.system.is_some() && stack_aids.traps {
             probes.push(forever(Traps::new(samplers)));
         }
         probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, phases]);

@@ -50,7 +50,33 @@ const PLAIN: KnownKernel = KnownKernel {
     boot_becomes_idle: false,
 };
 
-const KERNELS: [KnownKernel; 9] = [
+/// StarryOS is built on ArceOS. The scheduler that a build has chosen wraps each task in a type of its own.
+const ARCEOS: KnownKernel = KnownKernel {
+    name: "ArceOS",
+    signature: &["__CPU_LOCAL_AREA_PREFIX"],
+    current: &[
+        "(CurrentThreadHeader *)$tp",
+        "(CurrentThreadHeader *)$SP_EL0",
+        "(CurrentThreadHeader *)((CpuAreaPrefix *)$gs_base)->runtime.current_thread",
+        "(CurrentThreadHeader *)$r2",
+    ],
+    id: &[
+        "((RRTask *)@->context)->inner.id",
+        "((CFSTask *)@->context)->inner.id",
+        "((FifoTask *)@->context)->inner.id",
+    ],
+    task_name: &[
+        "((RRTask *)@->context)->inner.name.data",
+        "((CFSTask *)@->context)->inner.name.data",
+        "((FifoTask *)@->context)->inner.name.data",
+    ],
+    switches: &["context_switch_raw"],
+    renames: &["TaskInner::set_name"],
+    ..PLAIN
+};
+
+/// The first row whose signature a kernel has applies to it.
+const KERNELS: [KnownKernel; 10] = [
     KnownKernel {
         name: "Linux",
         signature: &["linux_banner"],
@@ -114,7 +140,18 @@ const KERNELS: [KnownKernel; 9] = [
         ],
         ..PLAIN
     },
-    KnownKernel { name: "ArceOS", signature: &["__CPU_LOCAL_AREA_PREFIX"], ..PLAIN },
+    // With thread-local storage, only the per-CPU area leads to the header of the running task.
+    KnownKernel {
+        signature: &["__CPU_LOCAL_AREA_PREFIX", "TlsArea"],
+        current: &[
+            "(CurrentThreadHeader *)((CpuAreaPrefix *)$sscratch)->runtime.current_thread",
+            "(CurrentThreadHeader *)((CpuAreaPrefix *)$TPIDR_EL1)->runtime.current_thread",
+            "(CurrentThreadHeader *)((CpuAreaPrefix *)$gs_base)->runtime.current_thread",
+            "(CurrentThreadHeader *)((CpuAreaPrefix *)$r21)->runtime.current_thread",
+        ],
+        ..ARCEOS
+    },
+    ARCEOS,
 ];
 
 impl KnownKernel {

@@ -6,6 +6,7 @@ mod exits;
 mod function;
 mod helpers;
 mod isa;
+mod labels;
 mod listing;
 #[cfg(test)]
 mod tests;

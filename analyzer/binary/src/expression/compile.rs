@@ -170,7 +170,9 @@ impl<'a> Expressions<'a> {
         let [in_table] = self.kernel.addresses_of([name]);
         let found = self.types.entries.named(&[gimli::DW_TAG_variable], name).find_map(|entry| {
             let is_declaration = entry.has(gimli::DW_AT_declaration);
-            let address = entry.address().or(if is_declaration { in_table } else { None })?;
+            // A linker leaves a variable that it has discarded at address zero.
+            let address = entry.address().filter(|&it| it != 0 || in_table == Some(0));
+            let address = address.or(if is_declaration { in_table } else { None })?;
             let steps = vec![Step::KernelAddress(address)];
             Some(Operand { steps, of_type: Type::of(&entry), is_place: true })
         });

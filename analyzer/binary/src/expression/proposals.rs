@@ -23,7 +23,7 @@ impl<'a> Expressions<'a> {
     /// Expressions that compile and look as if they read the running task, the likeliest first.
     pub fn proposals(&self) -> Vec<Proposal> {
         let variables = self.types.entries.matching(&[gimli::DW_TAG_variable], |_| true);
-        let variables = variables.filter(|it| it.address().is_some());
+        let variables = variables.filter(|it| it.address().is_some_and(|address| address != 0));
         let mut level = Vec::from_iter(variables.filter_map(|it| Some((it.name()?, Type::of(&it)))));
         let mut found = Vec::new();
         for _ in 0..=DEEPEST {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use goblin::elf::Elf;
 use goblin::elf::header::{ELFMAG, ET_DYN};
+use itertools::Itertools;
 use qperf_format::arch::Arch;
 use qperf_format::code_map::Linkage;
 use qperf_format::section::Section;
@@ -58,6 +59,18 @@ impl Binary {
     /// Whether the file on disk is a PE image or a list of symbols, and not an ELF.
     pub fn is_converted(&self) -> bool {
         self.code.header.e_type == ET_CONVERTED
+    }
+
+    /// Whether the file is a 32-bit ELF with 64-bit code, which may have lost its addresses' high halves.
+    pub fn is_wrapper(&self) -> bool {
+        !self.code.context.is_big() && self.arch().word == 8
+    }
+
+    /// Whether this file has all the code of a wrapper, at the same addresses in the low 32 bits.
+    pub fn is_wrapped_in(&self, wrapper: &Self) -> bool {
+        let low = |(address, bytes)| (address as u32, bytes);
+        let own = Vec::from_iter(self.code_ranges().into_iter().map(low));
+        !self.is_wrapper() && wrapper.code_ranges().into_iter().all(|it| own.contains(&low(it)))
     }
 
     /// Whether the file on disk is a linked ELF that needed no decompression or conversion.
@@ -137,7 +150,9 @@ impl Binary {
     /// A hash of the code and its addresses, so stripping a file does not change it.
     pub fn identity(&self) -> String {
         let mut hash = Xxh3::new();
-        for (address, bytes) in self.code_ranges() {
+        let overlays = self.code.overlays.iter().map(|&index| &self.code.sections[index]);
+        let overlays = overlays.filter_map(|it| Some((it.sh_addr, self.code.stored(it)?)));
+        for (address, bytes) in self.code_ranges().into_iter().merge_by(overlays.sorted_by_key(|it| it.0), |a, b| a.0 <= b.0) {
             hash.update(&address.to_le_bytes());
             hash.update(bytes);
         }
@@ -159,7 +174,8 @@ impl Binary {
         self.code.build_id()
     }
 
-    pub fn symbols(&self) -> SymbolTable {
+    /// The symbols as the file lists them.
+    pub(crate) fn listed_symbols(&self) -> SymbolTable {
         SymbolTable::read(self.symbol_file(), &self.code)
     }
 
@@ -191,7 +207,7 @@ impl Binary {
     }
 
     /// The file with the full symbol table, which may be the debug file.
-    fn symbol_file(&self) -> &ElfFile {
+    pub(super) fn symbol_file(&self) -> &ElfFile {
         self.files().find(|file| file.section(".symtab").is_some()).unwrap_or(&self.code)
     }
 

@@ -9,10 +9,11 @@ use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB, ELFCO
 use goblin::elf::note::{NT_GNU_BUILD_ID, NoteDataIterator};
 use goblin::elf::reloc::{Reloc, RelocSection};
 use goblin::elf::section_header::{
-    SHF_COMPRESSED, SHT_DYNSYM, SHT_NOBITS, SHT_NOTE, SHT_REL, SHT_RELA, SHT_SYMTAB,
+    SHF_COMPRESSED, SHF_EXECINSTR, SHT_DYNSYM, SHT_NOBITS, SHT_NOTE, SHT_REL, SHT_RELA, SHT_SYMTAB,
 };
 use goblin::elf::sym::{Sym, Symtab};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header, program_header};
+use itertools::Itertools;
 use qperf_format::arch::{self, Arch, ArchId};
 
 use super::attributes::is_for_arm_code;
@@ -24,6 +25,8 @@ use crate::error::{Error, Flaw};
 /// sections qperf gave addresses, and an image that qperf converted from another format.
 pub const ET_LAID_OUT: u16 = 0xfe00;
 pub const ET_CONVERTED: u16 = 0xfe01;
+/// The `e_type` of an ELF that qperf builds of one overlay.
+pub const ET_OVERLAY: u16 = 0xfe02;
 /// In a file that qperf writes for 32-bit Arm, this flag means the A or R profile, and not M.
 pub const EF_ARM_CODE: u32 = 1;
 /// In a file that qperf writes, this section lists the ranges of code that a loader may change.
@@ -41,6 +44,9 @@ pub struct ElfFile {
     /// Only the `PT_LOAD` segments.
     pub segments: Vec<ProgramHeader>,
     pub sections: Vec<SectionHeader>,
+    /// The indexes of the sections of code that share their addresses with others. They are not
+    /// marked as code in `sections`, since an address alone does not tell them apart.
+    pub overlays: Vec<usize>,
 }
 
 impl ElfFile {
@@ -67,18 +73,32 @@ impl ElfFile {
         let mut segments = ProgramHeader::parse(&bytes, at, count, context).map_err(damaged)?;
         segments.retain(|segment| segment.p_type == program_header::PT_LOAD);
         let (at, count) = (header.e_shoff as usize, header.e_shnum.into());
-        let sections = SectionHeader::parse(&bytes, at, count, context).map_err(damaged)?;
-        let mut file = Self { path: path.into(), bytes, arch, header, context, segments, sections };
+        let mut sections = SectionHeader::parse(&bytes, at, count, context).map_err(damaged)?;
+        let overlays = if header.e_type == header::ET_EXEC { overlapping(&sections) } else { Vec::new() };
+        overlays.iter().for_each(|&index| sections[index].sh_flags &= !u64::from(SHF_EXECINSTR));
+        let mut file = Self { path: path.into(), bytes, arch, header, context, segments, sections, overlays };
         // The header does not tell the profiles of 32-bit Arm apart.
         if header.e_machine == header::EM_ARM {
             file.arch = if file.has_arm_code() { &arch::ARM } else { &arch::CORTEX_M };
         }
+        if file.arch.id == ArchId::I386 && file.has_x86_64_code() {
+            file.arch = &arch::X86_64;
+        }
         Ok(file)
+    }
+
+    /// Whether a file for i386 wraps 64-bit code, as one for a Multiboot loader may. Such code has a
+    /// REX prefix before many of its moves, where i386 code would seldom have a `dec`.
+    fn has_x86_64_code(&self) -> bool {
+        let code = || self.code_sections().filter_map(|section| self.stored(section));
+        let is_wide = |pair: &&[u8]| matches!(pair, [0x48 | 0x49 | 0x4c | 0x4d, 0x83 | 0x89 | 0x8b | 0x8d]);
+        let wide = code().flat_map(|it| it.windows(2)).filter(is_wide).count();
+        wide >= 8 && 100 * wide > code().flatten().filter(|&&byte| byte != 0).count()
     }
 
     /// Whether a file for 32-bit Arm is for the A or R profile, and not for Cortex-M.
     fn has_arm_code(&self) -> bool {
-        if matches!(self.header.e_type, ET_LAID_OUT | ET_CONVERTED) {
+        if matches!(self.header.e_type, ET_LAID_OUT | ET_CONVERTED | ET_OVERLAY) {
             return self.header.e_flags & EF_ARM_CODE != 0;
         }
         // Without attributes, a `$a` mapping symbol shows that there is Arm code.
@@ -192,6 +212,19 @@ impl ElfFile {
         let id = notes.find(|note| note.n_type == NT_GNU_BUILD_ID && note.name == "GNU")?.desc;
         Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
     }
+}
+
+/// The indexes of the sections of code that overlap another, in the order of the file.
+fn overlapping(sections: &[SectionHeader]) -> Vec<usize> {
+    let code = sections.iter().enumerate().filter(|(_, it)| holds_code(it));
+    let (mut found, mut furthest) = (Vec::new(), None);
+    for (index, section) in code.sorted_by_key(|(_, it)| it.sh_addr) {
+        if let Some((_, other)) = furthest.filter(|&(end, _)| section.sh_addr < end) {
+            found.extend([other, index]);
+        }
+        furthest = furthest.max(Some((section.sh_addr.saturating_add(section.sh_size), index)));
+    }
+    found.into_iter().sorted().dedup().collect()
 }
 
 /// The `e_machine` of an architecture's files.

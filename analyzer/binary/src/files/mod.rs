@@ -6,6 +6,7 @@ mod bytes;
 mod elf;
 mod elf_argument;
 mod elf_builder;
+mod overlays;
 mod patchable;
 mod plt;
 mod symbol_table;

@@ -86,8 +86,13 @@ fn mark(sections: &mut [Section], addresses: Range<u64>) {
 fn mark_table(sections: &mut [Section], name: &[u8], address: u64, table: &[u8]) {
     let known = TABLES.iter().filter(|(start, _)| name.starts_with(start.as_bytes()));
     let layouts = known.flat_map(|(_, layouts)| *layouts);
-    let readings = layouts.filter(|it| table.len().is_multiple_of(it.size)).map(|layout| {
-        let entries = table.chunks_exact(layout.size).zip((0..).step_by(layout.size));
+    // Where the assembler aligns each entry, the last one has no padding after it.
+    let fits = |it: &&Layout| match (table.len() % it.size, it.absolute, it.length) {
+        (rest, Some(_), Length::At(offset)) => rest == 0 || rest > offset,
+        (rest, ..) => rest == 0,
+    };
+    let readings = layouts.filter(fits).map(|layout| {
+        let entries = table.chunks(layout.size).zip((0..).step_by(layout.size));
         let sites = entries.filter_map(|(entry, at)| site(layout, address.wrapping_add(at), entry));
         Vec::from_iter(sites.filter(|site| section_at(sections, site.start).is_some()))
     });

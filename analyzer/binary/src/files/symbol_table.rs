@@ -15,6 +15,10 @@ pub struct Symbol {
     pub names: Vec<String>,
     /// Whether the symbol's type is `STT_FUNC`. Labels in assembly often have no type.
     pub is_function: bool,
+    /// Whether the symbol has a size. One without reaches to the next.
+    pub(crate) has_size: bool,
+    /// Whether this is a label in assembly that no other file can refer to.
+    pub(crate) is_local_label: bool,
 }
 
 impl Symbol {
@@ -25,12 +29,20 @@ impl Symbol {
         self.is_switch_helper() || HELPERS.iter().any(|start| self.names[0].starts_with(start))
     }
 
-    /// Whether this is code that x86 runs in place of an indirect jump or a return, against speculation.
+    /// Whether this is a thunk that passes a call on: x86's retpoline, a linker's veneer for a far
+    /// call, or the code that adjusts `this` for a virtual function of C++.
     pub fn is_thunk(&self) -> bool {
-        let is_thunk = |name: &str| {
-            name.starts_with("__x86_indirect_") || name.starts_with("__llvm_retpoline_")
+        /// A compiler may copy a whole function into its thunk.
+        const LONGEST_ADJUSTMENT: u64 = 24;
+        let is_thunk = |name: &str| match name.strip_prefix("__") {
+            Some(name) => {
+                ["x86_indirect_", "llvm_retpoline_"].iter().any(|it| name.starts_with(it))
+                    || ["_veneer", "_from_thumb", "_from_arm"].iter().any(|it| name.ends_with(it))
+                    || name.split('_').next().is_some_and(|kind| kind.ends_with("Thunk"))
+            }
+            None => ["_ZThn", "_ZTv0"].iter().any(|it| name.starts_with(it)) && self.end - self.start <= LONGEST_ADJUSTMENT,
         };
-        self.is_return_thunk() || self.names.iter().any(|name| is_thunk(name))
+        self.names.iter().any(|name| is_thunk(name))
     }
 
     /// Whether this is the thunk that stands for a return.
@@ -58,6 +70,8 @@ impl Symbol {
 pub struct SymbolTable {
     /// The symbols, sorted by address.
     pub symbols: Vec<Symbol>,
+    /// The local labels that are part of a function without a size. Flags may still name them.
+    pub labels: Vec<Symbol>,
     /// The ranges of data among the code, such as literal pools, sorted by address.
     pub data: Vec<Range<u64>>,
     /// The sorted ranges of Thumb code. Without `$t` symbols, a function with an odd address is
@@ -114,7 +128,10 @@ impl SymbolTable {
             if best.header.st_type() != STT_OBJECT && !is_inner_label {
                 let names = group.iter().map(|symbol| symbol.name.clone()).collect();
                 let end = end.min(best.section_end);
-                symbols.push(Symbol { start: best.start, end, names, is_function });
+                let has_size = best.header.st_size > 0;
+                let is_local = group.iter().all(|it| it.header.st_bind() == STB_LOCAL && it.header.st_shndx != 0);
+                let is_local_label = is_local && !is_function && !has_size;
+                symbols.push(Symbol { start: best.start, end, names, is_function, has_size, is_local_label });
             }
             if mappings.is_empty() && best.header.st_value != best.start {
                 thumb.push(best.start..end.min(next));
@@ -127,7 +144,7 @@ impl SymbolTable {
         if mappings.is_empty() && symbols.is_empty() && starts_in_thumb {
             thumb.push(0..u64::MAX);
         }
-        Self { symbols, data, thumb }
+        Self { symbols, labels: Vec::new(), data, thumb }
     }
 
     /// The innermost symbol that contains `address`. The name of a nearby symbol would mislead.

@@ -27,6 +27,8 @@ pub struct CodeAnalysis<'a> {
     /// Arm code built with `-pg` pushes its link register and calls `__gnu_mcount_nc`, which pops
     /// it. These are the addresses of both instructions.
     pub mcount_calls: FxHashSet<u64>,
+    /// The addresses of each retpoline that makes an indirect jump.
+    pub retpolines: Vec<Range<u64>>,
     pub returns_from_traps: bool,
     /// Whether a call may change the trap PC, as some function that is no trap handler writes it.
     pub calls_write_trap_pc: bool,
@@ -59,6 +61,7 @@ impl<'a> CodeAnalysis<'a> {
             helpers: Helpers::of(binary, symbols),
             calls: CallGraph::default(),
             mcount_calls: FxHashSet::default(),
+            retpolines: Vec::new(),
             returns_from_traps: false,
             calls_write_trap_pc: false,
             jumped_to: Vec::new(),
@@ -75,8 +78,10 @@ impl<'a> CodeAnalysis<'a> {
             }
             function.clear();
             function.decode(decoders, start, code);
+            let retpolines = function.straighten_retpolines(binary.arch(), start, code);
             analysis.add_mcount_calls(map, &function);
-            if analysis.needs_rules(cfi, start..end, &function) {
+            if analysis.needs_rules(cfi, start..end, &function) || !retpolines.is_empty() {
+                analysis.retpolines.extend(retpolines);
                 analysis.listing.append(&function);
             }
         }

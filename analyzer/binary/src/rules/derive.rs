@@ -28,6 +28,7 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
     }
     let from_exit = backward::rules(analysis, &is_start);
 
+    let leaves_by_trap = |index: usize| from_exit[index].is_some_and(|it| it.entry == Entry::Trap) && !has_cfi(index);
     let is_helper = |index| analysis.helpers.contains(address(index));
     let mut rules = vec![None; is_start.len()];
     let is_boot_called = call_targets.contains(&binary.entry());
@@ -53,6 +54,8 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
                 _ if is_handler => from_exit[index]
                     .filter(|rule| rule.entry == Entry::Trap)
                     .or(Some(Rule::blank(Entry::Trap))),
+                // The function has given up its frame, and leaves by a trap's return into another task.
+                Some(Rule { pc: None, .. }) | None if leaves_by_trap(index) => from_exit[index],
                 // The function has dropped its return address. It does have a caller, so the
                 // stack must end as unknown and not as complete.
                 Some(Rule { entry: Entry::Root, .. }) if is_called && !has_cfi(index) => {

@@ -1,5 +1,8 @@
 //! Assembles a file's [`CodeMap`], merging the unwind rules of all sources in order of trust.
 
+use std::ops::Range;
+
+use itertools::Itertools;
 use qperf_format::code_map::{CodeMap, EntryPoint, Linkage};
 use qperf_format::rule::Entry;
 use qperf_format::section::Section;
@@ -29,7 +32,8 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     };
     CodeMap {
         piece_starts: starts_of(Symbol::is_piece),
-        helper_starts: starts_of(|it| it.is_helper() || it.is_thunk()),
+        helper_starts: starts_of(|it| it.is_helper() || it.is_return_thunk()),
+        thunks: thunks(&analysis),
         linkage: binary.linkage(),
         sections: joined(map.sections, binary.linkage()),
         jumped_to: jumped_to(&analysis),
@@ -43,6 +47,13 @@ pub fn code_map(binary: &Binary) -> CodeMap {
         rules,
         ..map
     }
+}
+
+/// The thunks that have a symbol, and the retpolines inside functions that those functions call.
+fn thunks(CodeAnalysis { symbols, retpolines, calls, .. }: &CodeAnalysis) -> Vec<Range<u64>> {
+    let named = symbols.symbols.iter().filter(|it| it.is_thunk()).map(|it| it.start..it.end);
+    let is_inline = |it: &&Range<u64>| calls.targets.contains(&it.start) && symbols.at(it.start).is_none_or(|symbol| !symbol.is_thunk());
+    named.chain(retpolines.iter().filter(is_inline).cloned()).sorted_by_key(|it| it.start).collect()
 }
 
 /// The functions that are never called directly, and look like trap handlers or roots of stacks.

@@ -8,6 +8,8 @@ pub struct Control {
     /// The usual returns. These and `trap_returns` match an instruction without its prefixes.
     pub returns: &'static [Pattern],
     pub trap_returns: &'static [Pattern],
+    /// The calls of a fixed address, each with its length, where frame pointers have one form.
+    pub(super) direct_calls: &'static [(u8, Pattern)],
     /// Instructions that write the stack pointer.
     writes_sp: &'static [Pattern],
     /// Those of `writes_sp` whose source is the stack pointer or the frame pointer.
@@ -47,6 +49,8 @@ pub(super) const RISCV: Control = Control {
     ],
     // sret, mret
     trap_returns: &[bits(0xdfff_ffff, 0x1020_0073)],
+    // jal, and the jalr that follows an auipc
+    direct_calls: &[(4, bits(0xfff, 0x0ef)), (4, bits(0xf_ffff, 0x80e7))],
     writes_sp: &[
         bits(0xfff, 0x103),   // loads
         bits(0xfff, 0x173),   // reads of a CSR
@@ -64,6 +68,7 @@ pub(super) const AARCH64: Control = Control {
     // ret and eret, each with its signed forms
     returns: &[bits(0xffff_f000, 0xd65f_0000)],
     trap_returns: &[bits(0xffff_f3e0, 0xd69f_03e0)],
+    direct_calls: &[(4, bits(0xfc00_0000, 0x9400_0000))],
     // add and sub, of an immediate and of a register
     writes_sp: &[bits(0xbf80_001f, 0x9100_001f), bits(0xbfe0_001f, 0x8b20_001f)],
     from_register: &[bits(0x1f, 0x1f)],
@@ -81,6 +86,7 @@ pub(super) const X86_64: Control = Control {
         bits(0xffff, 0x350f),
         bits(0xffff, 0xaa0f),
     ],
+    direct_calls: &[(5, bits(0xff, 0xe8))],
     writes_sp: &[
         bits(0x38_fffc, 0x20_8b48),     // mov from memory
         bits(0x38ff_fcfe, 0x208b_4864), // the same, through fs or gs
@@ -115,6 +121,7 @@ pub(super) const LOONGARCH64: Control = Control {
     // jr ra, and ertn
     returns: &[bits(!0, 0x4c00_0020)],
     trap_returns: &[bits(!0, 0x0648_3800)],
+    direct_calls: &[(4, bits(0xfc00_0000, 0x5400_0000))],
     writes_sp: &[
         bits(0xffc0_001f, 0x28c0_0003), // ld.d
         bits(0xff00_001f, 0x2600_0003), // ldptr.d
@@ -142,6 +149,7 @@ pub(super) const THUMB: Control = Control {
         bits(0xffff_ffd0, 0xc000_e810), // rfedb
         bits(0xffff_ffd0, 0xc000_e990), // rfeia
     ],
+    direct_calls: &[],
     writes_sp: &[
         bits(0xff87, 0x4685),           // mov
         bits(0xf000_ff70, 0xd000_f850), // ldr
@@ -167,6 +175,7 @@ pub(super) const ARM: Control = Control {
         bits(0xfe50_ffff, 0xf810_0a00), // rfe
         bits(0x0fff_ffff, 0x0160_006e), // eret
     ],
+    direct_calls: &[],
     writes_sp: &[
         bits(0x0fef_fff0, 0x01a0_d000), // mov
         bits(0x0c50_f000, 0x0410_d000), // ldr

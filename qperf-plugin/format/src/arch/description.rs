@@ -1,5 +1,6 @@
 //! Defines [`Arch`], which describes a guest architecture, and the queries that it answers.
 
+use super::banks::Bank;
 use super::control::Control;
 use super::mode::Mode;
 use super::pattern::{Pattern, is_one_of};
@@ -130,6 +131,7 @@ pub struct Arch {
     pub per_cpu_bases: &'static [&'static str],
     /// Other system registers from which a kernel may find its current task.
     pub task_registers: &'static [&'static str],
+    pub bank: Option<Bank>,
     /// The root of the user page table.
     pub address_space: Option<Field>,
     /// How traps and page tables work, or `None` if QEMU does not show what a trap interrupts.
@@ -224,6 +226,14 @@ impl Arch {
             let start = code.len().checked_sub(length.into());
             start.is_some_and(|start| pattern.matches(&code[start..]))
         })
+    }
+
+    /// Whether the last instruction in `code` can be a call, but not one of a fixed address.
+    pub fn ends_in_indirect_call(&self, code: &[u8]) -> bool {
+        let is_direct = |&(length, pattern): &(u8, Pattern)| {
+            code.len().checked_sub(length.into()).is_some_and(|start| pattern.matches(&code[start..]))
+        };
+        self.ends_in_call(code) && !self.control.direct_calls.iter().any(is_direct)
     }
 
     pub fn is_call(&self, instruction: &[u8]) -> bool {

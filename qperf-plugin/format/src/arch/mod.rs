@@ -1,5 +1,6 @@
 //! Everything that differs between guest architectures, as data.
 
+mod banks;
 mod cause;
 mod condition;
 mod control;

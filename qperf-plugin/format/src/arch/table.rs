@@ -3,7 +3,7 @@
 use super::pattern::bits;
 use super::{
     Access, Arch, ArchId, Field, FrameRecord, Hook, Mode, ModeTest, Rounds, UserStack, WiderQemu,
-    control, system,
+    banks, control, system,
 };
 
 pub static ALL: [&Arch; 8] =
@@ -86,6 +86,7 @@ pub static RISCV64: Arch = Arch {
     cpu_id: Some("mhartid"),
     per_cpu_bases: &[],
     task_registers: &["sscratch", "mscratch"],
+    bank: None,
     address_space: field("satp", (1 << 44) - 1),
     system: Some(system::RISCV64),
     halts: &[bits(!0, 0x1050_0073)],
@@ -164,7 +165,8 @@ pub static AARCH64: Arch = Arch {
     mode_tests: &[mode_test("cpsr", 0xc, &[USER, KERNEL, HYPERVISOR, FIRMWARE])],
     cpu_id: None,
     per_cpu_bases: &["TPIDR_EL1", "TPIDR_EL2"],
-    task_registers: &["SP_EL0", "TPIDR_EL0"],
+    task_registers: &["SP_EL0", "TPIDR_EL0", "TPIDRRO_EL0"],
+    bank: Some(banks::HOST_AT_EL2),
     address_space: field("TTBR0_EL1", (1 << 48) - 2),
     system: Some(system::AARCH64),
     halts: &[bits(!0, 0xd503_207f)],
@@ -228,6 +230,7 @@ pub static X86_64: Arch = Arch {
     cpu_id: None,
     per_cpu_bases: &["gs_base", "k_gs_base"],
     task_registers: &["fs_base"],
+    bank: None,
     address_space: field("cr3", (1 << 52) - 4096),
     system: Some(system::X86_64),
     halts: &[bits(0xff, 0xf4), bits(0xff_ffff, 0xc9_010f)],
@@ -344,6 +347,7 @@ pub static LOONGARCH64: Arch = Arch {
     cpu_id: None,
     per_cpu_bases: &[],
     task_registers: &[],
+    bank: None,
     address_space: None,
     system: None,
     halts: &[bits(0xffff_8000, 0x0648_8000)],
@@ -404,6 +408,7 @@ pub static CORTEX_M: Arch = Arch {
     cpu_id: None,
     per_cpu_bases: &[],
     task_registers: &[],
+    bank: None,
     address_space: None,
     system: None,
     halts: &[bits(0xffff, 0xbf30), bits(!0, 0x8003_f3af)],
@@ -456,6 +461,7 @@ pub static ARM: Arch = Arch {
     )],
     per_cpu_bases: &["TPIDRPRW"],
     task_registers: &["TPIDRURO", "TPIDRURW"],
+    bank: Some(banks::SECURE),
     address_space: field("TTBR0", (1 << 40) - 128),
     halts: &[bits(!0, 0xe320_f003)],
     power_calls: (&[bits(0xffd0_00f0, 0xe140_0070)], PSCI_OFF_AND_RESET),

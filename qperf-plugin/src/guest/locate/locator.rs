@@ -162,12 +162,9 @@ impl Locator {
             return Some(callee);
         }
         let linkage = loaded.map.linkage;
-        let accepted = |kernel: &Kernel| {
-            kernel.known(address).into_iter().find(|it| kernel.has_accepted(it.offset, start))
-        };
         if linkage == Linkage::Unlinked
             && !is_interrupted
-            && let Some(placement) = self.kernels.iter().find_map(accepted)
+            && let Some(placement) = self.in_running_kernel(address)
         {
             return Some(placement);
         }
@@ -214,6 +211,19 @@ impl Locator {
             in_kernel().or_else(in_program)
         };
         found.or_else(|| self.as_stated(lookup))
+    }
+
+    /// The kernel whose code has been seen in the page of this address. This reads no guest memory.
+    pub fn in_running_kernel(&self, address: RunningAddress) -> Option<Placement> {
+        let page = Page::start_of(self.arch, address.0);
+        self.kernels.iter().find_map(|kernel| {
+            kernel.known(address).into_iter().find(|it| kernel.has_accepted(it.offset, page))
+        })
+    }
+
+    /// Some module at its linked addresses, if there is any.
+    pub fn any_placement(&self) -> Option<Placement> {
+        self.modules.first().map(|module| Placement { module, offset: 0 })
     }
 
     fn kernel(&self, module: ModuleId) -> Option<&Kernel> {

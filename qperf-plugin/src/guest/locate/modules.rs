@@ -41,6 +41,10 @@ impl Modules {
         self.loaded[module.0 as usize].get().expect("an id comes from a loaded module")
     }
 
+    pub fn first(&self) -> Option<ModuleId> {
+        self.loaded[0].get().map(|it| it.module.id)
+    }
+
     pub fn add(&self, module: Module, map: Arc<CodeMap>) {
         if module.role != Role::Found {
             (self.write_chunk)(module.chunk());

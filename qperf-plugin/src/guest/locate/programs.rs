@@ -58,6 +58,9 @@ pub struct Programs {
     /// The page-aligned sections of loadable kernel modules. Each is compared with every page,
     /// because relocations may leave such a section with no run of bytes to use as an anchor.
     aligned_sections: Vec<AnchorHit>,
+    /// The files that can run only where they were linked. Each is compared with the pages there,
+    /// because an overlay may be too small to have an anchor.
+    fixed: Vec<ModuleId>,
     /// The index of `anchors`, which is rebuilt after a file has been added.
     index: Option<AnchorIndex>,
     /// Caches `search` by the hash of a page's bytes.
@@ -78,6 +81,7 @@ impl Programs {
                 self.aligned_sections.push(AnchorHit { file: module.0, linked, anchor: linked });
             }
         }
+        self.fixed.extend((map.linkage == Linkage::Fixed).then_some(module));
         self.index = None;
         self.matches.retain(|_, matches| !matches.is_empty());
     }
@@ -168,6 +172,7 @@ impl Programs {
         let index = self.index.get_or_insert_with(|| AnchorIndex::new(&self.anchors));
         let mut hits = index.hits(&page.bytes, 0..page.bytes.len());
         hits.extend(&self.aligned_sections);
+        hits.extend(self.fixed.iter().map(|it| AnchorHit { file: it.0, linked: page.start, anchor: page.start }));
         hits.sort_unstable();
         hits.dedup_by_key(|hit| (hit.file, hit.linked));
         let mut matches = Vec::new();

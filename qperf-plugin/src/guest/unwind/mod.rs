@@ -8,6 +8,7 @@ mod stack;
 #[cfg(test)]
 mod tests;
 mod traps;
+mod unknown;
 mod unwinder;
 mod walk;
 

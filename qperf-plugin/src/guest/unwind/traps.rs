@@ -9,48 +9,54 @@ use qperf_format::rule::Rule;
 use super::frame::Frame;
 use super::stack::Reach;
 use super::walk::Walk;
-use crate::guest::cortex_m::{ON_PROCESS_STACK, frame_bytes};
+use crate::guest::cortex_m::{ON_PROCESS_STACK, active_exception, frame_bytes};
 use crate::guest::machine::Machine;
 use crate::guest::spaces::Space;
 use crate::guest::traps::HandlerEntry;
 use crate::guest::vectors::TrapFrame;
 
 impl<M: Machine> Walk<'_, M> {
-    /// The stored trap frame to go on from, if `frame` is the outermost frame of a trap.
-    pub(super) fn trap_frame(
-        &mut self,
-        frame: &Frame,
-        rule: Option<&Rule>,
-    ) -> Option<Result<TrapFrame, WalkEnd>> {
-        if !self.traps.is_in_use() {
-            return None;
-        }
+    /// The stored trap frame to go on from, if `frame` is the outermost frame of a trap. A trap cannot
+    /// have interrupted its own handler, so no trap frame is given twice.
+    pub(super) fn trap_frame(&mut self, frame: &Frame, rule: Option<&Rule>) -> Option<TrapFrame> {
+        let trap = self.traps.is_in_use().then(|| self.stored_trap_frame(frame, rule))??;
+        (!self.crossed.contains(&trap)).then(|| {
+            self.crossed.push(trap);
+            trap
+        })
+    }
+
+    fn stored_trap_frame(&mut self, frame: &Frame, rule: Option<&Rule>) -> Option<TrapFrame> {
         let start = self.map().function_start(self.linked(frame.instruction()))?;
         let function = Code { module: self.placement.module, address: LinkedAddress(start) };
+        if self.arch.stacks_exceptions {
+            let is_handling = || active_exception(self.machine).is_some_and(|it| it != 0);
+            return self.traps.stacked_for(function).filter(|_| is_handling());
+        }
         let is_function = rule.is_some_and(Rule::is_of_function);
 
-        // The frame may be entry code that has not reached its handler yet.
+        // The frame may be entry code that is running.
         if !frame.is_calling
             && let Some(mode) = self.handler_mode
             && let Some(entering) = self.traps.entering(mode, self.machine)
-            && (!is_function || entering.vector == function)
+            && (!is_function || self.traps.is_entry_code(function))
         {
-            return Some(entering.frame.ok_or(WalkEnd::TrapStateLost));
+            return entering.frame;
         }
         let rule = rule.filter(|rule| self.can_apply(frame, rule));
         let (saved_sp, saved_pc) = rule.map_or((None, None), |rule| (rule.sp, rule.pc));
         let reach = Reach::of(rule, frame);
         let caller_sp = self.evaluate(saved_sp, frame, None, reach).ok();
 
-        // The frame may be entry code that has called its handler. Only its first call stores a
-        // trap frame, so a stored one may be stale. Where the rule recovers the stack pointer of
-        // interrupted kernel code, the trap frame must agree.
-        if let Some((entry, trap)) = self.traps.handled_at(frame.sp)
-            && entry == HandlerEntry::CallFrom(function)
+        // The frame may be entry code that has called its handler. A call whose trap was not seen
+        // stores no trap frame, so a stored one may be stale. Where the rule recovers the stack pointer
+        // of interrupted kernel code, the trap frame must agree.
+        if let Some((HandlerEntry::CallFrom(caller, _), trap)) = self.traps.handled_at(frame.sp)
+            && caller == function
             && (is_function || trap.mode == Mode::User || caller_sp.is_none_or(|sp| sp == trap.sp))
             && (is_function || saved_pc.is_none() || frame.is_calling)
         {
-            return Some(Ok(trap));
+            return Some(trap);
         }
 
         // The frame may be a handler that entry code jumped to, or a function that the handler
@@ -66,7 +72,7 @@ impl<M: Machine> Walk<'_, M> {
             true => has_link != Some(false),
             false => has_link == Some(true) && link != 0 && self.arch.link.is_some(),
         };
-        (is_function && is_same_trap).then_some(Ok(trap))
+        (is_function && is_same_trap).then_some(trap)
     }
 
     /// The first step of a walk that starts at a vector. `vector` is the vector's own frame, or

@@ -1,9 +1,9 @@
 //! Walks whole stacks, one step of [`Walk`] at a time, and keeps the caches that walks share.
 
-use qperf_format::address::{Location, ModuleId, Placement, RunningAddress};
+use qperf_format::address::{Location, Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::recording::WalkEnd;
-use qperf_format::rule::{Entry, Rule};
+use qperf_format::rule::Entry;
 use qperf_format::settings::Callchain;
 
 use super::frame::Frame;
@@ -37,13 +37,6 @@ pub struct WalkStart<'a, M> {
     pub memory: &'a PhysicalMemory,
 }
 
-/// Adds a frame unless the stack is full, and says whether it did.
-fn push_within(max_depth: usize, frames: &mut Vec<Location>, frame: Location) -> bool {
-    let has_room = frames.len() < max_depth;
-    frames.extend(has_room.then_some(frame));
-    has_room
-}
-
 pub struct Unwinder {
     arch: &'static Arch,
     callchain: Callchain,
@@ -55,13 +48,15 @@ pub struct Unwinder {
     /// The number of frames before the last walk entered user code, and the trap frame that it
     /// crossed.
     user_trap: Option<(usize, TrapFrame)>,
+    /// The callers that the last walk found, innermost first.
+    callers: Vec<Caller>,
 }
 
 impl Unwinder {
     pub fn new(arch: &'static Arch, callchain: Callchain, max_depth: u32) -> Self {
         let (stack, max_depth) = (StackReader::new(arch), max_depth as usize);
-        let (rules, placements, user_trap) = Default::default();
-        Self { arch, callchain, max_depth, stack, rules, placements, user_trap }
+        let (rules, placements, user_trap, callers) = Default::default();
+        Self { arch, callchain, max_depth, stack, rules, placements, user_trap, callers }
     }
 
     /// Replaces `frames` with the running stack, leaf first.
@@ -73,20 +68,14 @@ impl Unwinder {
         frames.clear();
         frames.push(start.location);
         self.placements.clear();
-        let Location::Known(code) = start.location else { return WalkEnd::UnknownCode };
-        self.placements.push(Placement::of(code, start.pc));
-        if self.callchain == Callchain::Leaf {
-            return WalkEnd::NotWalked;
+        if let Location::Known(code) = start.location {
+            self.placements.push(Placement::of(code, start.pc));
+            if self.callchain == Callchain::Leaf {
+                return WalkEnd::NotWalked;
+            }
         }
-        // The rules do not fit narrower code, such as the 32-bit start of an x86-64 kernel.
-        if start.mode == Mode::Legacy {
-            return match start.locator.map(code.module).rule_at(code.address.0) {
-                Some(Rule { entry: Entry::Root, .. }) => WalkEnd::Root,
-                _ => WalkEnd::NoRule,
-            };
-        }
-        let max_depth = self.max_depth;
-        let end = self.walk(start, None, |_, location| push_within(max_depth, frames, location));
+        let end = self.walk(start, None, self.max_depth - 1);
+        frames.extend(self.callers.iter().map(|it| it.location));
         self.restore_user_stack(start.traps, frames, end).unwrap_or(end)
     }
 
@@ -99,9 +88,9 @@ impl Unwinder {
     ) -> WalkEnd {
         frames.clear();
         self.placements.clear();
-        let (max_depth, is_flat) = (self.max_depth, self.callchain == Callchain::Leaf);
-        let visit = |_: &Frame, location| push_within(max_depth, frames, location) && !is_flat;
-        let end = self.walk(vector, Some(trap), visit);
+        let is_flat = self.callchain == Callchain::Leaf;
+        let end = self.walk(vector, Some(trap), if is_flat { 1 } else { self.max_depth });
+        frames.extend(self.callers.iter().map(|it| it.location));
         if frames.is_empty() {
             frames.push(Location::Unknown(RunningAddress(trap.pc)));
             return WalkEnd::UnknownCode;
@@ -137,35 +126,38 @@ impl Unwinder {
         start: &WalkStart<impl Machine>,
         trap: Option<TrapFrame>,
     ) -> (Vec<Caller>, WalkEnd) {
-        let (mut callers, max_depth) = (Vec::new(), self.max_depth);
-        if start.mode == Mode::Legacy || start.location.module().is_none() && trap.is_none() {
-            return (callers, self.stack(start, &mut Vec::new()));
-        }
         self.placements.clear();
-        let end = self.walk(start, trap, |&Frame { is_calling, sp, .. }, location| {
-            callers.push(Caller { location, is_calling, sp });
-            callers.len() < max_depth
-        });
-        (callers, end)
+        let end = self.walk(start, trap, self.max_depth);
+        (self.callers.clone(), end)
     }
 
-    /// Visits the leaf's callers for as long as `visit` returns true. With `trap`, the leaf is a
-    /// vector, and the first frame to visit is the interrupted one.
-    fn walk(
-        &mut self,
-        start: &WalkStart<impl Machine>,
-        mut trap: Option<TrapFrame>,
-        mut visit: impl FnMut(&Frame, Location) -> bool,
-    ) -> WalkEnd {
+    /// Finds up to `most` of the leaf's callers. With `trap`, the leaf is a vector, and the first of
+    /// them is the interrupted frame.
+    fn walk(&mut self, start: &WalkStart<impl Machine>, mut trap: Option<TrapFrame>, most: usize) -> WalkEnd {
         self.stack.forget();
-        let Self { arch, callchain, ref mut stack, ref mut rules, ref mut placements, .. } = *self;
+        self.callers.clear();
+        self.user_trap = None;
+        let Self { arch, callchain, ref mut stack, ref mut rules, ref mut callers, .. } = *self;
         let WalkStart { pc, location: leaf, mode, machine, locator, traps, memory } = *start;
-        let machine = &InSpace { arch, machine, memory, space: Space::Running.into() };
+        // Firmware and programs run on top of other code whose frame pointer they may have kept.
+        let passes_unknown_code = matches!(callchain, Callchain::Auto | Callchain::FramePointer)
+            && matches!(mode, Mode::Kernel | Mode::Hypervisor | Mode::Unknown);
         let placement = match leaf {
-            Location::Known(code) => Placement::of(code, pc),
-            // `before_trap` replaces this placeholder before anything uses it.
-            Location::Unknown(_) => Placement { module: ModuleId(0), offset: 0 },
+            // The rules do not fit narrower code, such as the 32-bit start of an x86-64 kernel.
+            Location::Known(code) if mode == Mode::Legacy => {
+                let rule = locator.map(code.module).rule_at(code.address.0);
+                let is_root = rule.is_some_and(|it| it.entry == Entry::Root);
+                return if is_root { WalkEnd::Root } else { WalkEnd::NoRule };
+            }
+            Location::Known(code) => Some(Placement::of(code, pc)),
+            Location::Unknown(_) if trap.is_none() && !passes_unknown_code => return WalkEnd::UnknownCode,
+            Location::Unknown(_) => None,
         };
+        // A walk from unknown code replaces this placement before it uses any of the module's rules.
+        let Some(placement) = placement.or_else(|| locator.any_placement()) else {
+            return WalkEnd::UnknownCode;
+        };
+        let machine = &InSpace { arch, machine, memory, space: Space::Running.into() };
         let mut walk = Walk {
             arch,
             callchain,
@@ -177,27 +169,59 @@ impl Unwinder {
             placement,
             handler_mode: Some(mode),
             user_trap: None,
+            crossed: Vec::new(),
+            unknown_caller: None,
+            has_left_program: false,
+            has_met_zero: false,
         };
-        let Some(mut frame) = Frame::live(arch, pc, machine) else { return WalkEnd::BadStack };
-        let mut depth = 0;
-        self.user_trap = None;
-        loop {
-            let caller = match trap.take() {
-                Some(trap) => walk.before_trap(leaf.module().and(Some(&frame)), trap),
-                None => walk.caller(&frame),
+        let Some(mut frame) = Frame::live(arch, pc, machine) else {
+            return if leaf.module().is_some() { WalkEnd::BadStack } else { WalkEnd::UnknownCode };
+        };
+        let mut callers_in_program = None;
+        let end = loop {
+            let mut caller = match (trap.take(), leaf) {
+                (Some(trap), _) => walk.before_trap(leaf.module().and(Some(&frame)), trap),
+                (None, Location::Unknown(_)) if callers.is_empty() => {
+                    walk.beneath_unknown_code(&frame).ok_or(WalkEnd::UnknownCode)
+                }
+                (None, _) => walk.caller(&frame),
             };
-            depth += 1;
-            self.user_trap = self.user_trap.or(walk.user_trap.map(|trap| (depth, trap)));
+            if let Some(unknown) = walk.unknown_caller.take()
+                && passes_unknown_code
+                && walk.user_trap.is_none()
+                && caller.is_err_and(|end| end == WalkEnd::BadReturnAddress)
+                && locator.in_running_kernel(unknown.instruction()).is_none()
+                && let Some(known) = walk.beneath_unknown_code(&unknown)
+            {
+                let pc = ReturnAddress(walk.code_address(unknown.pc)).call();
+                callers.push(Caller { location: Location::Unknown(pc), is_calling: true, sp: unknown.sp });
+                caller = Ok(known);
+            }
+            self.user_trap = self.user_trap.or(walk.user_trap.map(|trap| (callers.len() + 1, trap)));
             frame = match caller {
                 Ok(caller) => caller,
-                Err(end) => return end,
+                Err(end) => break end,
             };
-            if placements.last() != Some(&walk.placement) {
-                placements.push(walk.placement);
+            if walk.has_left_program {
+                callers_in_program = callers_in_program.or(Some(callers.len()));
             }
-            if !visit(&frame, walk.placement.location(frame.instruction())) {
+            if self.placements.last() != Some(&walk.placement) {
+                self.placements.push(walk.placement);
+            }
+            let location = walk.placement.location(frame.instruction());
+            callers.push(Caller { location, is_calling: frame.is_calling, sp: frame.sp });
+            if callers.len() > most {
+                callers.truncate(most);
                 return WalkEnd::DepthLimit;
             }
+        };
+        // A boot loader that jumps to a program leaves a stale return address, and no frames behind it.
+        match callers_in_program {
+            Some(count) if end != WalkEnd::Root || walk.has_met_zero && callers.len() == count + 1 => {
+                callers.truncate(count);
+                WalkEnd::Root
+            }
+            _ => end,
         }
     }
 }

@@ -34,6 +34,14 @@ pub struct Walk<'a, M> {
     pub handler_mode: Option<Mode>,
     /// The trap frame that the walk crossed last, if it interrupted user code.
     pub user_trap: Option<TrapFrame>,
+    /// The stored trap frames that the walk has crossed.
+    pub crossed: Vec<TrapFrame>,
+    /// The caller that the last step refused, because no module has a call before its address.
+    pub unknown_caller: Option<Frame>,
+    /// Whether the last step left a program's entry point for another file, which may be its loader.
+    pub has_left_program: bool,
+    /// Whether the walk has ended at a return address of zero.
+    pub has_met_zero: bool,
 }
 
 impl<'a, M: Machine> Walk<'a, M> {
@@ -51,17 +59,22 @@ impl<'a, M: Machine> Walk<'a, M> {
         let module = self.placement.module;
         let rule = self.rules.at(map, module, address);
         let caller = match self.trap_frame(frame, rule) {
-            Some(trap) => self.cross_to(trap?),
-            None => self.unwind(frame, rule)?,
+            Some(trap) => Ok(self.cross_to(trap)),
+            None => self.unwind(frame, rule),
         };
-        let arrived = self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.pc));
+        let arrived = caller.and_then(|caller| {
+            self.arrive(frame, caller).inspect(|_| self.stack.confirm(caller.pc))
+        });
         // A file's entry point is the root, unless the file itself calls it or the caller is a
         // loader in another file.
-        if let Some(entry) = map.entry_point.as_ref().filter(|it| it.function.contains(&address))
-            && caller.is_calling
-            && (arrived.is_err() || !entry.is_called && self.placement.module == module)
-        {
+        let entry = map.entry_point.as_ref().filter(|it| it.function.contains(&address));
+        let entry = entry.filter(|_| caller.map_or(true, |it| it.is_calling));
+        self.has_left_program = entry.is_some() && self.placement.module != module;
+        if entry.is_some_and(|it| arrived.is_err() || !it.is_called && !self.has_left_program) {
             return Err(WalkEnd::Root);
+        }
+        if let (Ok(caller), Err(WalkEnd::BadReturnAddress)) = (caller, arrived) {
+            self.unknown_caller = Some(caller);
         }
         arrived.map_err(|end| match (end, map.entry_without_call(address)) {
             (WalkEnd::BadReturnAddress, Some(Entry::Root)) => WalkEnd::Root,
@@ -165,7 +178,7 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// Follows the frame pointer. If `rule` says where in the frame the caller's frame pointer is
     /// saved, the caller's `sp` is exact.
-    fn by_frame_pointer(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
+    pub(super) fn by_frame_pointer(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
         let arch = self.arch;
         let record = &arch.frame_record;
         let fp = frame.fp.ok_or(WalkEnd::NoRule)?;
@@ -240,6 +253,7 @@ impl<'a, M: Machine> Walk<'a, M> {
         let place_call = || self.place(frame, caller.instruction(), !caller.is_calling);
         let placement = may_be_code.then(place_call).flatten();
         if pc == 0 && placement.is_none_or(|found| found.module == self.placement.module) {
+            self.has_met_zero = true;
             return Err(WalkEnd::Root);
         }
         if !caller.is_calling {

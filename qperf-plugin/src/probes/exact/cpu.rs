@@ -36,6 +36,8 @@ pub struct Cpu {
     /// The stack that the last switch left, until a timed run has been told of that switch.
     sleeper: Option<(Vec<Location>, WalkEnd)>,
     pub context: ContextId,
+    /// Whether the last move has put another stack in place.
+    pub has_switched: bool,
     generation: u32,
     /// The stack pointer before the last segment, if that segment loads another.
     pub sp_before_load: Option<StackPointer>,
@@ -90,6 +92,7 @@ impl Cpu {
         }
         let has_crossed_trap =
             trap.is_some() || pending.is_some_and(|it| it.shape.exit == Exit::TrapReturn);
+        self.has_switched = has_switched;
         let is_new = self.number(common, vcpu);
         let may_differ = self.task.pointer.take_change()
             || is_new

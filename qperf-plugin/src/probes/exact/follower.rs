@@ -134,6 +134,9 @@ impl Follower<'_> {
         let stays = place.function == start.function;
         if stays && (exit == Exit::Plain || place.function.is_none()) {
             return self.stay(place);
+        } else if self.starts_program(exit, &place) {
+            self.has_switched = true;
+            return self.start_root(WalkEnd::Root, place);
         } else if self.switch_tasks(from, to) {
             return;
         }
@@ -144,9 +147,6 @@ impl Follower<'_> {
             _ => None,
         });
         match (exit, caller) {
-            _ if exit != Exit::Call && self.is_entry_point(&place) => {
-                self.start_root(WalkEnd::Root, place)
-            }
             (Exit::Call, _) if !stays || self.may_be_called(&place) => {
                 let (path, counter) = (self.position().path, self.counter);
                 self.stack.frames.push(Frame::Call(Call { path, segment: from, counter }));
@@ -439,6 +439,12 @@ impl Follower<'_> {
         let arch = self.shared.guest.arch;
         let on_entry = Value::sum(arch.sp, if arch.link.is_some() { 0 } else { arch.word.into() });
         place.starts_function() || self.rule(place).is_some_and(|rule| rule.sp == Some(on_entry))
+    }
+
+    /// Whether this transfer enters a program for good: by a jump, or by a call on a new stack.
+    fn starts_program(&self, exit: Exit, place: &Place) -> bool {
+        let has_new_stack = || matches!(self.stack.frames.last(), Some(Frame::Load { before, after }) if before != after);
+        self.is_entry_point(place) && (exit != Exit::Call || has_new_stack())
     }
 
     /// Whether a program starts here, so that code which jumps here is not its caller.

@@ -45,9 +45,11 @@ impl Place {
             return Self { location, mode, function: None, kind: SymbolKind::Function };
         };
         let map = locator.map(code.module);
-        let start = map.function_at(code.address.0).start;
+        let thunk = map.thunk_at(code.address.0);
+        let start = thunk.unwrap_or_else(|| map.function_at(code.address.0).start);
         let kind = match [&map.helper_starts, &map.piece_starts].map(|it| it.binary_search(&start))
         {
+            _ if thunk.is_some() => SymbolKind::Helper,
             [Ok(_), _] => SymbolKind::Helper,
             [_, Ok(_)] => SymbolKind::Piece,
             _ => SymbolKind::Function,

@@ -140,19 +140,25 @@ impl Thread {
         if common.follows_calls {
             let counter = if is_same_vcpu { self.counters.running() } else { NO_COUNTER };
             is_ordinary &= self.running.follow(site, vcpu, counter, !self.walks.is_empty());
-            let Cpu { stack, context, .. } = &mut self.running;
+            let Cpu { stack, context, has_switched, .. } = &mut self.running;
+            let now = || common.samplers.with(vcpu, |sampler| sampler.instructions_run());
+            if *has_switched {
+                let now = now();
+                lock(&self.counters.table).checks.compare_with_next(stack.callers(), now);
+            }
             is_ordinary &= !stack.move_to(*context, self.epoch);
             let Position { path, entered_by, .. } = stack.position.expect("the follower has moved");
             subject = Subject { context: *context, path, entered_by };
             for (walked, end) in self.walks.drain(..) {
                 let locator = &common.samplers.guest.locator;
                 let root = lock(&common.shared.paths).root_function(path);
+                let now = now();
                 lock(&self.counters.table).checks.compare(
                     locator,
                     stack.callers(),
                     root,
                     &walked,
-                    end,
+                    (end, now),
                 );
             }
         }

@@ -54,8 +54,13 @@ impl Files {
                 if is_booted && !binary.needs_loader() { Role::Kernel } else { Role::Program };
             files.add(binary.name(), binary, role, offset);
         }
+        let has_programs = files.binaries.len() > 1 || !files.catalog.is_empty();
+        let overlays = files.binaries.iter().map(Binary::overlays).collect::<Result<Vec<_>, _>>()?;
+        for overlay in overlays.into_iter().flatten() {
+            files.add(overlay.name(), overlay, Role::Found, None);
+        }
         // Only a user program calls into Linux's vDSOs, so a run without programs needs none.
-        if files.binaries.len() > 1 || !files.catalog.is_empty() {
+        if has_programs {
             let kernel = files.binaries.iter().find(|binary| binary.is_linux_kernel());
             for vdso in kernel.map(Binary::vdsos).unwrap_or_default() {
                 files.add(vdso.name(), vdso, Role::Found, None);

@@ -1,7 +1,9 @@
 //! Checks that a job, its ELFs and QEMU's command go together.
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::{self, Path, PathBuf};
 
+use itertools::Itertools;
 use qperf_analyzer::ElfArgument;
 use qperf_binary::Binary;
 use qperf_format::arch::Arch;
@@ -38,12 +40,26 @@ pub fn check_console(
 /// `kernel.elf` or `kernel` beside it. A wrong guess is harmless, since the plugin uses a file only
 /// where its bytes match the guest's.
 pub fn booted_elf(command: &CommandLine) -> Vec<(Binary, Option<u64>)> {
-    let open = |path| Binary::open_all(&[ElfArgument { path, address: None }]).ok();
     let elf_of = |file: PathBuf| {
         let candidates = [file.clone(), file.with_extension("elf"), file.with_extension("")];
-        candidates.into_iter().find_map(open)
+        let binary = candidates.into_iter().find_map(open)?;
+        Some(binary.is_wrapper().then(|| unwrapped(&binary)).flatten().unwrap_or(binary))
     };
-    command.booted_files().into_iter().filter_map(elf_of).flatten().collect()
+    let elfs = command.booted_files().into_iter().filter_map(elf_of);
+    elfs.unique_by(|it| it.path().to_owned()).map(|binary| (binary, None)).collect()
+}
+
+fn open(path: PathBuf) -> Option<Binary> {
+    Some(Binary::open_all(&[ElfArgument { path, address: None }]).ok()?.pop()?.0)
+}
+
+/// The 64-bit ELF beside a wrapper that it was made from. Of several, the shortest name is taken, as
+/// the others are a linker's trial runs.
+fn unwrapped(wrapper: &Binary) -> Option<Binary> {
+    let folder = fs::read_dir(path::absolute(wrapper.path()).ok()?.parent()?).ok()?;
+    let files = folder.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
+    let mut files = files.sorted_by_key(|path| (path.as_os_str().len(), path.clone()));
+    files.find_map(|path| open(path).filter(|it| it.is_wrapped_in(wrapper)))
 }
 
 /// The architecture of `--arch`, or else of the first ELF or of QEMU's name. All ELFs must have it.

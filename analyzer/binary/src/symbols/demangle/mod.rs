@@ -1,6 +1,7 @@
 //! Turns linker symbols into names that read well and stay the same between builds.
 
 mod brackets;
+mod cpp;
 mod rust;
 
 pub use brackets::split_outside_brackets;
@@ -16,10 +17,25 @@ pub fn demangle(symbol: &str) -> String {
     {
         return rust::normalize(&format!("{rust:#}"));
     }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    cpp.and_then(|cpp| cpp.demangle_with_options(&options).ok())
-        .unwrap_or_else(|| symbol.to_owned())
+    let cpp = symbol.starts_with("_Z").then(|| cpp::name(symbol)).flatten();
+    cpp.unwrap_or_else(|| without_zig_serials(symbol))
+}
+
+/// Removes the serial numbers that Zig gives to the instances of generic functions and to anonymous
+/// types, as in `fmt.format__anon_1234`. Any edit of a program renumbers them.
+fn without_zig_serials(symbol: &str) -> String {
+    let (mut name, mut parts) = (String::new(), symbol.split("__"));
+    name.extend(parts.next());
+    for part in parts {
+        let after_serial = ["anon_", "struct_", "enum_", "union_", "opaque_"].iter().find_map(|kind| {
+            let numbered = part.strip_prefix(kind)?;
+            let rest = numbered.trim_start_matches(|it: char| it.is_ascii_digit());
+            let is_whole = !rest.starts_with(|it: char| it.is_alphanumeric() || it == '_');
+            (rest.len() < numbered.len() && is_whole).then_some(rest)
+        });
+        name.extend(after_serial.map_or(["__", part], |rest| ["", rest]));
+    }
+    name
 }
 
 /// Removes the suffix that an optimizer gives to a copy or a piece of a function, so that its cost
@@ -55,6 +71,21 @@ mod tests {
             ("_ZN2fs5Inode4readEPci.cold", "fs::Inode::read"),
             ("vfs_read.part.0.isra.0", "vfs_read"),
             ("_ZN2fs5Inode4readEPci@plt", "fs::Inode::read@plt"),
+            ("_ZN3net4pullIjQ5SmallIT_EEEvS2_", "net::pull"),
+            ("_ZN3net4pushITkNS_5SmallEjEEvT_", "net::push"),
+            ("_ZNK3net5QueueIiLi4EE4sizeEv", "net::Queue::size"),
+            ("_ZN3net5QueueIiElsIcEEvT_", "net::Queue::operator<<"),
+            ("_ZN3net6PacketltERKS0_", "net::Packet::operator<"),
+            ("_ZN3net6PacketptEv", "net::Packet::operator->"),
+            ("_ZNK3net6PacketcvbEv", "net::Packet::operator bool"),
+            ("_ZN3net6PacketnwEm", "net::Packet::operator new"),
+            ("_ZN12_GLOBAL__N_14stepB5cxx11Ev", "(anonymous namespace)::step"),
+            ("_ZZN3net4pollEiENKUliE0_clEi", "net::poll::{lambda#2}::operator()"),
+            ("_ZZN3net4pollEiENK3$_1clEi", "net::poll::{lambda#2}::operator()"),
+            ("_ZN3net5serveEi.resume", "net::serve"),
+            ("fmt.format__anon_1234", "fmt.format"),
+            ("io.Writer(main.main__struct_77,null).write__anon_9", "io.Writer(main.main,null).write"),
+            ("__anon_vma_prepare", "__anon_vma_prepare"),
             ("i", "i"),
         ] {
             assert_eq!(demangle(symbol), name);
