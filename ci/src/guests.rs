@@ -39,6 +39,8 @@ pub struct Build {
     address: u64,
     form: Form,
     has_libgcc: bool,
+    script: &'static str,
+    entry: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,6 +133,8 @@ impl Build {
             board_flags: &[],
             form: Form::Kernel,
             has_libgcc: false,
+            script: "guest.ld",
+            entry: None,
             address: board(target).code,
         }
     }
@@ -168,6 +172,16 @@ impl Build {
     /// Links the guest somewhere other than where its board starts.
     pub fn at(self, address: u64) -> Self {
         Self { address, ..self }
+    }
+
+    /// Links the guest by another script in `ci/guests`.
+    pub fn script(self, script: &'static str) -> Self {
+        Self { script, ..self }
+    }
+
+    /// Makes this function the ELF's entry point, in place of the board's.
+    pub fn entry(self, function: &'static str) -> Self {
+        Self { entry: Some(function), ..self }
     }
 
     /// Writes the guest to `elf`. It is compiled only if the cache has no build of these sources
@@ -238,7 +252,7 @@ impl Build {
             command::read(cmd!(sh, "{gcc} {machine...} {variant...} -print-libgcc-file-name"))
         };
         let libgcc = self.gcc(tools)?.map(ask).transpose()?;
-        let (lld, script) = (tools.rust_lld()?, source_dir().join("guest.ld"));
+        let (lld, script) = (tools.rust_lld()?, source_dir().join(self.script));
         if sh.path_exists(SPLIT_DWARF) {
             sh.copy_file(SPLIT_DWARF, elf.with_file_name(SPLIT_DWARF))?;
         }
@@ -255,9 +269,10 @@ impl Build {
             format!("--defsym=CODE={:#x}", self.address),
             format!("--defsym=DATA={:#x}", board.data),
         ];
+        let entry = self.entry.map(|function| format!("--entry={function}"));
         command::run(cmd!(
             sh,
-            "{lld} --gc-sections {addresses...} -T {script} {inputs...} {libgcc...} -o {elf}"
+            "{lld} --gc-sections {entry...} {addresses...} -T {script} {inputs...} {libgcc...} -o {elf}"
         ))
     }
 }
@@ -329,6 +344,10 @@ fn run_linters(tools: &Tools) -> Result<()> {
                     "{tidy} --quiet {source} -- --target={target} {C_FLAGS...} {macros...} -I {include}"
                 ))?
             }
+            Some("cc") => command::run(cmd!(
+                sh,
+                "{tidy} --quiet {source} -- --target=riscv64 -std=c++20 -DSERIAL=\"1\" {C_FLAGS...} -I {include}"
+            ))?,
             Some("rs") => {
                 command::run(cmd!(sh, "rustfmt --edition=2024 --check {source}"))?;
                 compile_rust(

@@ -16,11 +16,11 @@ pub fn timing_warnings(profile: &Profile) -> Vec<String> {
         "no call, lock or switch was timed, because the vCPUs shared a host thread and could not be \
          told apart; use --deterministic, or `-accel tcg,thread=multi` without -icount".into()
     }));
-    warnings.extend((spans.unseen_switches > 0).then(|| format!(
-        "{} call(s) overlapped, which implies a task switch, but no switch was seen, so they include \
-         other tasks' instructions; name the function that switches with --switch-at",
-        grouped(spans.unseen_switches)
-    )));
+    warnings.extend(spans.has_unseen_switches.then(|| {
+        "tasks switched where qperf could not see it, so calls have times but no instructions, and \
+         switches are not counted; leave out --switch-at, or give it every function that switches"
+            .into()
+    }));
     warnings
 }
 
@@ -63,7 +63,7 @@ pub fn missing_figures(profile: &Profile) -> Vec<String> {
     if profile.event().kind == EventKind::OffCpu
         && profile.task_switches(Selection::Whole) == Some(0)
     {
-        gaps.push("no switch of tasks was seen; name the function that switches with --switch-at, or call the task_switch hook".into());
+        gaps.push("no switch of tasks was seen; if the guest has tasks that share a stack, name them with --task-id or the task_switch hook".into());
     }
     gaps
 }

@@ -8,7 +8,6 @@ use qperf_format::arch::Cause;
 use qperf_format::event::EventKind;
 
 use crate::query::{CALL_FIGURES, LOCK_FIGURES, Profile, Selection, TracedCalls, call_label};
-use crate::raw::Row;
 use crate::support::number_or_address;
 
 /// One figure of a phase.
@@ -71,7 +70,8 @@ pub(super) fn timed_figures(
     let is_guest_time = profile.clock_name() == Some("guest");
     for keyed in timings.calls.chunk_by(|a, b| a.function == b.function) {
         let function = keyed[0].function.clone();
-        let mut all = TracedCalls { function, key: String::new(), row: Row::default() };
+        let has_unseen_switches = keyed[0].has_unseen_switches;
+        let mut all = TracedCalls { function, has_unseen_switches, ..TracedCalls::default() };
         keyed.iter().for_each(|calls| all.row.merge(&calls.row));
         for calls in keyed.iter().filter(|it| !it.key.is_empty()).chain([&all]) {
             let named = CALL_FIGURES.into_iter().zip(calls.figures());
@@ -83,7 +83,7 @@ pub(super) fn timed_figures(
     }
     for lock in timings.locks.iter().filter(|lock| lock.is_named) {
         let key = |name: &str| TimedFigure::Lock { lock: lock.name.clone(), figure: name.into() };
-        figures.extend(LOCK_FIGURES.map(key).into_iter().zip(lock.figures()));
+        figures.extend(lock.known_figures().map(|(name, value)| (key(name), value)));
     }
     figures.extend(profile.task_switches(selection).map(|it| (TimedFigure::TaskSwitches, it)));
     let traps = events.iter().find(|it| it.event().kind == EventKind::Trap);

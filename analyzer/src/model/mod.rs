@@ -2,6 +2,7 @@
 //! that needs an executable to work out, such as which code is ignored.
 
 mod counts;
+mod handlers;
 mod ignored;
 mod listing;
 mod locks;

@@ -1,5 +1,6 @@
 //! Builds the [`Model`] from a raw profile and the guest's executables.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use itertools::Itertools;
@@ -7,6 +8,7 @@ use qperf_binary::ElfArgument;
 use rustc_hash::FxHashMap;
 
 use super::counts::{self, ExactCounts};
+use super::handlers::handlers;
 use super::ignored::{IgnoreOutcome, Ignored, sites_of_functions};
 use super::locks::lock_names;
 use super::loops::Loops;
@@ -38,6 +40,8 @@ pub struct Model {
     pub notable: Vec<Vec<SiteId>>,
     /// The names of locks, by running address.
     pub lock_names: FxHashMap<u64, String>,
+    /// The handler that each traced function chose for each key, by that function's index.
+    pub handlers: BTreeMap<(u8, u64), String>,
     /// Warnings about the run's set-up and about the ELFs that were given.
     pub warnings: Vec<String>,
     pub sources: Sources,
@@ -85,6 +89,7 @@ impl Model {
         let notable = raw.places.code.iter().map(|places| of_code(places)).collect();
         let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored, &loops);
         let lock_names = lock_names(&raw, &modules);
+        let handlers = handlers(&raw, &names);
         let quotes = OnceLock::new();
         Ok(Self {
             raw,
@@ -98,6 +103,7 @@ impl Model {
             loops,
             notable,
             lock_names,
+            handlers,
             warnings,
             sources,
             quotes,

@@ -28,7 +28,8 @@ impl Profile {
     /// The number of task switches, if recorded. The focus has none, since switches have no stacks.
     pub(crate) fn task_switches(&self, selection: Selection) -> Option<u64> {
         let spans = self.spans()?;
-        let is_known = selection != Selection::Focus && !spans.lacks_vcpus;
+        let is_known =
+            selection != Selection::Focus && !spans.lacks_vcpus && !spans.has_unseen_switches;
         is_known.then(|| selection.phase_indexes().map(|phase| spans.switches[phase]).sum())
     }
 

@@ -210,6 +210,7 @@ impl RawProfile {
                     if span.kind == SpanKind::Sleep {
                         self.add_sleep(span, phase);
                     } else if let Some(spans) = &mut self.spans
+                        && !spans.add_to_run(span, &mut self.places)
                         && is_in_time(sample)
                         && self.header.settings.only.is_none_or(|only| only == phase)
                         && (reading.includes)(sample.cpu, sample.task.as_ref())

@@ -45,6 +45,16 @@ pub struct Callee {
     pub may_tail_call: bool,
 }
 
+/// A function that never returns, and whose stack may not tell its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endless {
+    pub start: u64,
+    /// Whether the file calls the function directly.
+    pub is_called: bool,
+    /// Whether the function makes calls without having saved its link register.
+    pub drops_link: bool,
+}
+
 /// One path from a function into a helper. The return address that the helper sees identifies it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HelperUse {
@@ -68,6 +78,7 @@ pub struct CodeMap {
     pub helper_starts: Vec<u64>,
     /// The thunks, which only pass a call on to its target. One may lie inside a function.
     pub thunks: Vec<Range<u64>>,
+    pub endless: Vec<Endless>,
     /// The starts of uncalled functions that look like trap entry code or like a stack's root.
     pub jumped_to: Vec<(u64, Entry)>,
     pub entry_point: Option<EntryPoint>,
@@ -109,6 +120,12 @@ impl CodeMap {
         let after = self.function_starts.partition_point(|&start| start <= address);
         let start = self.function_starts[..after].last().copied().unwrap_or(0);
         start..self.function_starts.get(after).copied().unwrap_or(u64::MAX)
+    }
+
+    /// The function at this address, if it is one of `endless`.
+    pub fn endless_at(&self, address: u64) -> Option<&Endless> {
+        let before = self.endless.partition_point(|it| it.start <= address);
+        self.endless[..before].last().filter(|it| self.function_start(address) == Some(it.start))
     }
 
     /// The start of the thunk that holds this address.
@@ -159,10 +176,11 @@ impl CodeMap {
 
 wire_enum! { Linkage { Fixed, Movable, Unlinked } }
 wire_struct! { EntryPoint { function, is_called } }
+wire_struct! { Endless { start, is_called, drops_link } }
 wire_struct! { Callee { start, may_tail_call } }
 wire_struct! { HelperUse { returns_to, helper, site, is_call } }
 wire_struct! { CodeMap {
-    linkage, sections, function_starts, piece_starts, helper_starts, thunks, jumped_to, entry_point,
+    linkage, sections, function_starts, piece_starts, helper_starts, thunks, endless, jumped_to, entry_point,
     last_calls, helper_uses, helper_jumps, may_hide_traps, rows, rules
 } }
 

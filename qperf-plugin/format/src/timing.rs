@@ -8,6 +8,8 @@ use crate::wire::{wire_enum, wire_struct, wire_with};
 
 /// The most functions that a run traces, and the most pairs of lock functions.
 pub const MAX_TIMED: usize = 64;
+/// How many keys of one function get their own rows. A key is the argument that `--trace FN:argN` names.
+pub const MAX_KEYS: usize = 1024;
 /// How many of a function's slowest calls are stored with their stacks. The limit applies to each
 /// `:argN` value, once by instructions and once by time.
 pub const SLOWEST_KEPT: usize = 3;

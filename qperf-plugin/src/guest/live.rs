@@ -30,7 +30,14 @@ impl Guest {
         registers: &'a RegisterSet,
         host_page: Option<HostPage>,
     ) -> LiveMachine<'a> {
-        LiveMachine { guest: self, vcpu, registers, host_page, regimes: Default::default(), is_banked: OnceCell::new() }
+        LiveMachine {
+            guest: self,
+            vcpu,
+            registers,
+            host_page,
+            regimes: Default::default(),
+            is_banked: OnceCell::new(),
+        }
     }
 
     /// The architecture by which to decode the block: on 32-bit Arm, either Arm or Thumb.
@@ -75,7 +82,8 @@ impl Machine for LiveMachine<'_> {
         let Some(bank) = &self.guest.arch.bank else { return read(name) };
         let other = bank.names.iter().find(|(usual, _)| *usual == name).map(|it| it.1);
         let is_status = bank.statuses.contains(&name);
-        if other.is_none() && !is_status || !self.is_banked.get_or_init(|| (bank.is_active)(&read)) {
+        if other.is_none() && !is_status || !self.is_banked.get_or_init(|| (bank.is_active)(&read))
+        {
             return read(name);
         }
         let value = read(other.unwrap_or(name))?;

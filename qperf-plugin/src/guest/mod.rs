@@ -4,6 +4,7 @@
 mod context;
 pub mod cortex_m;
 mod devices;
+mod endless;
 mod eviction;
 mod live;
 mod locate;
@@ -21,6 +22,7 @@ mod vectors;
 
 pub use context::{Guest, LazyRam};
 pub use devices::DeviceGuard;
+pub use endless::Link;
 pub use eviction::evict_if_full;
 pub use live::LiveMachine;
 pub use locate::{FileSource, Locator};

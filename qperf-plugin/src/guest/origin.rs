@@ -45,6 +45,12 @@ impl<'a> Origin<'a> {
         *self.start.get_or_init(|| self.guest.at_translation(self.block, locate))
     }
 
+    /// Like `start`, but much quicker, as it trusts a page that was a kernel's to be so still.
+    pub fn likely_start(&self) -> Location {
+        let placement = self.guest.locator.in_running_kernel(self.address);
+        placement.map_or_else(|| self.start(), |it| it.location(self.address))
+    }
+
     pub fn location(&self, index: usize) -> Location {
         self.start().plus(self.block.offset(index))
     }

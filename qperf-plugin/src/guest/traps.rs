@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use qperf_format::address::{Code, Location};
 use qperf_format::arch::{Arch, Mode};
 
+use super::endless::EndlessCalls;
 use super::eviction::evict_if_full;
 use super::machine::Machine;
 use super::vectors::TrapFrame;
@@ -46,6 +47,8 @@ thread_local! {
 
 pub struct TrapFrames {
     arch: &'static Arch,
+    /// A walk needs these for the same reason as trap frames: the stack does not have them.
+    pub endless: EndlessCalls,
     is_in_use: AtomicBool,
     /// Whether several vCPUs take their traps on one thread.
     shares_thread: AtomicBool,
@@ -65,8 +68,18 @@ pub struct TrapFrames {
 impl TrapFrames {
     pub fn new(arch: &'static Arch) -> Self {
         let (is_in_use, shares_thread, generation, handled, user_stacks) = Default::default();
-        let (entry_code, stacked) = Default::default();
-        Self { arch, is_in_use, shares_thread, generation, entry_code, stacked, handled, user_stacks }
+        let (endless, entry_code, stacked) = Default::default();
+        Self {
+            arch,
+            endless,
+            is_in_use,
+            shares_thread,
+            generation,
+            entry_code,
+            stacked,
+            handled,
+            user_stacks,
+        }
     }
 
     /// Drops all frames. Call this after traps have gone unseen, as a stored frame may be stale.
@@ -109,7 +122,12 @@ impl TrapFrames {
     }
 
     /// Called where the call `entry` returns to entry code, which goes on with the same trap.
-    pub fn return_to_entry_code(&self, entry: HandlerEntry, mode: Mode, vcpu: &impl Machine) -> Option<()> {
+    pub fn return_to_entry_code(
+        &self,
+        entry: HandlerEntry,
+        mode: Mode,
+        vcpu: &impl Machine,
+    ) -> Option<()> {
         // Without a register that has the vCPU's number, nothing tells whose exit code runs.
         if self.shares_thread.load(Relaxed) && self.arch.cpu_id.is_none() {
             return None;

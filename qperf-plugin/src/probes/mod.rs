@@ -4,6 +4,7 @@
 mod caches;
 mod calls;
 mod causes;
+mod endless;
 mod exact;
 mod faults;
 mod helpers;
@@ -25,6 +26,7 @@ mod wall;
 pub use caches::{Caches, CountMiss};
 pub use calls::Calls;
 pub use causes::Causes;
+pub use endless::EndlessFunctions;
 pub use exact::{ExactCounts, Source, Tally};
 pub use faults::Faults;
 pub use helpers::HelperJumps;

@@ -38,7 +38,11 @@ enum Action {
     /// The instruction leaves entry code by an ordinary return, as into a task that had made a call.
     Leave,
     /// Entry code has jumped to this instruction of an ordinary function.
-    Jump { address: u64, code: Code, starts_function: bool },
+    Jump {
+        address: u64,
+        code: Code,
+        starts_function: bool,
+    },
     /// The instruction returns from a trap.
     Return(Point),
 }
@@ -47,7 +51,10 @@ impl Probe for Traps {
     fn attach(&'static self, Translation { arch, block, origin, .. }: &Translation) {
         let watch = |action| Watch { samplers: self.samplers, mode: origin.mode(), action };
         if arch.stacks_exceptions {
-            return self.handler_at(origin).into_iter().for_each(|it| block.instruction(0).call(watch(it)));
+            return self
+                .handler_at(origin)
+                .into_iter()
+                .for_each(|it| block.instruction(0).call(watch(it)));
         }
         let action = self.action_at_start(block, origin).or_else(|| self.after_call(block, origin));
         action.into_iter().for_each(|action| block.instruction(0).call(watch(action)));
@@ -55,7 +62,9 @@ impl Probe for Traps {
         let last = block.last();
         let entry_function = || self.entry_function(last.address());
         let action = last.with_bytes(|bytes| match bytes {
-            _ if arch.is_trap_return(bytes) => Some(Action::Return(Point::new(block, block.len() - 1))),
+            _ if arch.is_trap_return(bytes) => {
+                Some(Action::Return(Point::new(block, block.len() - 1)))
+            }
             _ if arch.is_call(bytes) => {
                 let returns_to = last.address() + bytes.len() as u64;
                 Some(Action::Call(HandlerEntry::CallFrom(entry_function()?, returns_to)))
@@ -89,7 +98,8 @@ impl Traps {
         let map = guest.locator.map(code.module);
         let start = Code { address: LinkedAddress(map.function_start(linked)?), ..code };
         let rule = map.rule_at(linked);
-        let is_function = rule.is_some_and(Rule::is_of_function) && !guest.traps.is_entry_code(start);
+        let is_function =
+            rule.is_some_and(Rule::is_of_function) && !guest.traps.is_entry_code(start);
         // Entry code that has not moved the stack pointer has saved nothing, whatever it jumps to.
         let has_saved = || {
             let sp = guest.at_translation(block, |it| it.general(guest.arch, guest.arch.sp));
@@ -119,7 +129,8 @@ impl Traps {
 
     /// Watches a block of entry code to which a call returns.
     fn after_call(&self, block: &Block, origin: &Origin) -> Option<Action> {
-        let (guest, function) = (self.samplers.guest, self.entry_function(block.address().wrapping_sub(1))?);
+        let (guest, function) =
+            (self.samplers.guest, self.entry_function(block.address().wrapping_sub(1))?);
         let before = guest.locator.map(function.module).code_before(origin.start().bits());
         let entry = HandlerEntry::CallFrom(function, block.address());
         guest.arch.ends_in_call(before).then_some(Action::AfterCall(entry))
@@ -170,7 +181,9 @@ impl Callback for Watch {
                 let stacked = cortex_m::interrupted(guest.arch, &sampler.machine(vcpu));
                 traps.enter_handler(*handler, stacked.map(|(frame, _)| frame));
             }
-            Action::AfterCall(entry) => _ = traps.return_to_entry_code(*entry, self.mode, &sampler.machine(vcpu)),
+            Action::AfterCall(entry) => {
+                _ = traps.return_to_entry_code(*entry, self.mode, &sampler.machine(vcpu))
+            }
             Action::Leave => _ = traps.leave(self.mode, &sampler.machine(vcpu)),
             Action::Return(point) => {
                 traps.leave(self.mode, &sampler.machine(vcpu));

@@ -40,7 +40,9 @@ impl Ram {
     pub fn word(&self, address: u64) -> Option<&'static AtomicU32> {
         let host_address = self.host_address(address, 4).filter(|it| it.is_multiple_of(4))?;
         // SAFETY: the word is aligned and inside a block, for which the caller of `new` has vouched.
-        Some(unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(host_address as usize)) })
+        Some(unsafe {
+            AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(host_address as usize))
+        })
     }
 
     /// Fills the buffer and gives `true`, if all of the range is RAM.

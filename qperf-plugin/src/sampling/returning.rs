@@ -38,7 +38,8 @@ impl Returning {
     /// `now` is the thread's instruction count.
     pub fn complete(&mut self, cpu: Option<u32>, now: u64, stack: &[Location], end: WalkEnd) {
         for (sample, _) in &mut self.waiting {
-            let is_near = sample.stack.len() == 1 || now.abs_diff(sample.moment.instructions) <= LONGEST_EXIT_CALL;
+            let is_near = sample.stack.len() == 1
+                || now.abs_diff(sample.moment.instructions) <= LONGEST_EXIT_CALL;
             if sample.cpu == cpu && is_near && is_on_the_way(sample, stack[0]) {
                 sample.stack.extend(&stack[1..]);
                 sample.end = end;
@@ -55,7 +56,8 @@ impl Returning {
 /// Whether `later` may be further along in the exit code in which the sample was taken.
 fn is_on_the_way(sample: &Sample, later: Location) -> bool {
     let exit_code = outermost(sample);
-    later.module() == exit_code.module() && later.bits().wrapping_sub(exit_code.bits()) < LONGEST_EXIT_CODE
+    later.module() == exit_code.module()
+        && later.bits().wrapping_sub(exit_code.bits()) < LONGEST_EXIT_CODE
 }
 
 fn outermost(sample: &Sample) -> Location {

@@ -34,6 +34,9 @@ impl Runner {
     /// moment than the stack does, so only what was read from the kernel identifies the task.
     pub fn of(task: Option<Task>, serial: u64) -> Self {
         let task = task.filter(|it| matches!(it, Task::Observed { .. } | Task::Nobody));
-        Self { key: task.as_ref().and_then(Task::id).map_or(TaskKey::Stack(serial), TaskKey::Id), task }
+        Self {
+            key: task.as_ref().and_then(Task::id).map_or(TaskKey::Stack(serial), TaskKey::Id),
+            task,
+        }
     }
 }

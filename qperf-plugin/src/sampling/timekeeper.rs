@@ -74,7 +74,12 @@ impl Timekeeper {
             }
             false => (sampler.index as u32, counted),
         };
-        Some(Stamp { cpu, instructions, nanos: self.nanos(counted), halts: self.halts.load(Relaxed) })
+        Some(Stamp {
+            cpu,
+            instructions,
+            nanos: self.nanos(counted),
+            halts: self.halts.load(Relaxed),
+        })
     }
 
     /// Whether `stamp` has been called on a shared thread. Until then nothing needs that thread's

@@ -65,6 +65,7 @@ pub fn guest(
     let stack_aids = StackAids {
         traps: has_stacks && modules.iter().any(|(_, map)| map.may_hide_traps),
         helper_jumps: has_stacks && modules.iter().any(|(_, map)| !map.helper_jumps.is_empty()),
+        endless_functions: has_stacks && modules.iter().any(|(_, map)| !map.endless.is_empty()),
     };
     let questions = channel(plan, Channel::Questions)?.map(|it| forever(Questions(it.into())));
     let more_files = if plan.has_more_files { questions.map(file_source) } else { None };
@@ -81,7 +82,9 @@ pub fn guest(
             ram.as_ref().is_some_and(|ram| ram.read(address, buffer))
         }),
         ram,
-        variable: Box::new(move |address| ask_for_ram(questions?, &Question::Variable(address))?.word(address)),
+        variable: Box::new(move |address| {
+            ask_for_ram(questions?, &Question::Variable(address))?.word(address)
+        }),
         devices: questions.map(|harness| DeviceGuard::new(arch, harness)),
     };
     Ok((guest, stack_aids))

@@ -11,20 +11,22 @@ use qperf_format::recording::{Chunk, SpanEncoder};
 
 use super::counts::CountsWriter;
 use crate::probes::{
-    Caches, Calls, Causes, CountMiss, ExactCounts, Faults, Halts, HelperJumps, Hooks, Instructions,
-    Mmio, OnWalk, Phases, Probe, Restarts, Sampling, SetDisabled, SplitCounts, Switches,
-    SyncPoints, Time, Timed, Translation, Traps, VectorTables, Wall,
+    Caches, Calls, Causes, CountMiss, EndlessFunctions, ExactCounts, Faults, Halts, HelperJumps,
+    Hooks, Instructions, Mmio, OnWalk, Phases, Probe, Restarts, Sampling, SetDisabled, SplitCounts,
+    Switches, SyncPoints, Time, Timed, Translation, Traps, VectorTables, Wall,
 };
 use crate::qemu::{Vcpu, translate_anew};
 use crate::sampling::{CHUNK_BYTES, Marks, Sampler, Samplers, Timekeeper, Typing};
 use crate::sync::forever;
 
 /// What the plugin must record as it happens, because this guest's stacks cannot be walked through it
-/// afterwards: the registers that a trap interrupted, and jumps into a compiler's shared helpers.
+/// afterwards: the registers that a trap interrupted, jumps into a compiler's shared helpers, and the
+/// return addresses of functions that never return.
 #[derive(Clone, Copy)]
 pub struct StackAids {
     pub traps: bool,
     pub helper_jumps: bool,
+    pub endless_functions: bool,
 }
 
 /// The probes and samplers of a guest that has started. They are made at the first translation, because
@@ -100,6 +102,9 @@ impl Running {
         if settings.arch.stacks_exceptions || settings.arch.system.is_some() && stack_aids.traps {
             probes.push(forever(Traps::new(samplers)));
         }
+        if stack_aids.endless_functions {
+            probes.push(forever(EndlessFunctions(samplers)));
+        }
         probes.extend([forever(Hooks::new(samplers, marks)) as &dyn Probe, phases]);
         probes.extend(phases.bench_functions(plan));
         if settings.arch.stacks_exceptions {
@@ -121,8 +126,8 @@ impl Running {
                 (_, Some(function)) => forever(Calls::new(sampling, function)),
                 (EventKind::Instructions, _) => {
                     let polls = mem::take(&mut polls);
-                    let on_walk =
-                        counted.map(|exact| -> OnWalk { Box::new(|vcpu, it| exact.check(vcpu, it)) });
+                    let on_walk = counted
+                        .map(|exact| -> OnWalk { Box::new(|vcpu, it| exact.check(vcpu, it)) });
                     forever(Instructions { samplers, sampling: Some(sampling), polls, on_walk })
                 }
                 (EventKind::Wall, _) => forever(Wall::new(sampling)),

@@ -121,7 +121,9 @@ fn of_tasks(kernel: &Binary) -> Finding {
     if let Some(known) = KnownKernel::of(kernel)
         && let Some([_, name]) = known.reading(kernel)
     {
-        let advice = name.is_empty().then_some("this build stores no names for them; turn those on in its configuration");
+        let advice = name
+            .is_empty()
+            .then_some("this build stores no names for them; turn those on in its configuration");
         return finding("tasks", format!("read as in {}", known.name), advice);
     }
     let flags = |Proposal { id, name }: &Proposal| {
@@ -130,8 +132,16 @@ fn of_tasks(kernel: &Binary) -> Finding {
     };
     let proposals = Expressions::over(kernel, |it| it.proposals());
     match Vec::from_iter(proposals.iter().take(MOST_PROPOSALS).map(flags)).join("\n") {
-        none if none.is_empty() => finding("tasks", "none found; if the kernel has some, --task-id and --task-name can read them".into(), None),
-        lines => finding("tasks", "not a known kernel; its debug information suggests these flags:".into(), Some(&lines)),
+        none if none.is_empty() => finding(
+            "tasks",
+            "none found; if the kernel has some, --task-id and --task-name can read them".into(),
+            None,
+        ),
+        lines => finding(
+            "tasks",
+            "not a known kernel; its debug information suggests these flags:".into(),
+            Some(&lines),
+        ),
     }
 }
 

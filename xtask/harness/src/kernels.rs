@@ -50,6 +50,14 @@ const PLAIN: KnownKernel = KnownKernel {
     boot_becomes_idle: false,
 };
 
+const FREERTOS: KnownKernel = KnownKernel {
+    name: "FreeRTOS",
+    signature: &["pxCurrentTCB"],
+    current: &["pxCurrentTCB", "pxCurrentTCB[$cpu]"],
+    task_name: &["@->pcTaskName"],
+    ..PLAIN
+};
+
 /// StarryOS is built on ArceOS. The scheduler that a build has chosen wraps each task in a type of its own.
 const ARCEOS: KnownKernel = KnownKernel {
     name: "ArceOS",
@@ -76,7 +84,7 @@ const ARCEOS: KnownKernel = KnownKernel {
 };
 
 /// The first row whose signature a kernel has applies to it.
-const KERNELS: [KnownKernel; 10] = [
+const KERNELS: [KnownKernel; 11] = [
     KnownKernel {
         name: "Linux",
         signature: &["linux_banner"],
@@ -105,15 +113,20 @@ const KERNELS: [KnownKernel; 10] = [
         boot_becomes_idle: true,
         ..PLAIN
     },
-    KnownKernel { name: "rCore", signature: &["run_tasks", "__switch"], boot_becomes_idle: true, ..PLAIN },
     KnownKernel {
-        name: "FreeRTOS",
-        signature: &["vTaskSwitchContext"],
-        current: &["pxCurrentTCBs[$cpu]", "pxCurrentTCB", "pxCurrentTCB[$cpu]"],
-        task_name: &["@->pcTaskName"],
+        name: "rCore",
+        signature: &["run_tasks", "__switch"],
+        boot_becomes_idle: true,
         ..PLAIN
     },
-    KnownKernel { name: "Zephyr", signature: &["_kernel"], current: &["_kernel.cpus[$cpu].current"], ..PLAIN },
+    KnownKernel { signature: &["pxCurrentTCBs"], current: &["pxCurrentTCBs[$cpu]"], ..FREERTOS },
+    FREERTOS,
+    KnownKernel {
+        name: "Zephyr",
+        signature: &["_kernel"],
+        current: &["_kernel.cpus[$cpu].current"],
+        ..PLAIN
+    },
     KnownKernel {
         name: "NuttX",
         signature: &["g_running_tasks"],
@@ -132,11 +145,12 @@ const KERNELS: [KnownKernel; 10] = [
         name: "LK",
         signature: &["lk_main"],
         current: &[
-            "_current_thread",
             "((struct riscv_percpu *)$tp)->curr_thread",
             "((struct x86_percpu *)$gs_base)->current_thread",
             "(struct thread *)$TPIDR_EL1",
             "(struct thread *)$TPIDRPRW",
+            // Every build has this variable, but only one without such a register uses it.
+            "_current_thread",
         ],
         ..PLAIN
     },

@@ -159,10 +159,18 @@ impl<'a> SymbolList<'a> {
         let fits = |&shift: &u64| {
             are_nearly_all(&targets, |target| starts.contains(&target.wrapping_add(shift)))
         };
-        let by_calls = || starts.iter().map(|start| start.wrapping_sub(targets[0])).filter(fits).exactly_one().ok();
+        let by_calls = || {
+            starts
+                .iter()
+                .map(|start| start.wrapping_sub(targets[0]))
+                .filter(fits)
+                .exactly_one()
+                .ok()
+        };
         // A tiny kernel has too few calls to tell, but it runs where it was linked.
         let linked = if start == 0 { starts.iter().min().copied() } else { Some(0) };
-        let by_ends = || linked.filter(|shift| fits(shift) && start_after_ends(&listing, &starts, *shift));
+        let by_ends =
+            || linked.filter(|shift| fits(shift) && start_after_ends(&listing, &starts, *shift));
         (targets.len() >= FEWEST_TARGETS).then(by_calls).flatten().or_else(by_ends)
     }
 }
@@ -173,8 +181,11 @@ fn start_after_ends(listing: &Listing, starts: &FxHashSet<u64>, shift: u64) -> b
     let follows_end = |start| {
         let Some(index) = listing.index_of(start) else { return false };
         // Padding has no effects.
-        let is_padding = |&it: &usize| listing.instructions[it].flow == Flow::Next && listing.effects(it).is_empty();
-        let last = (0..index).rev().find(|it| !is_padding(it)).map(|it| listing.instructions[it].flow);
+        let is_padding = |&it: &usize| {
+            listing.instructions[it].flow == Flow::Next && listing.effects(it).is_empty()
+        };
+        let last =
+            (0..index).rev().find(|it| !is_padding(it)).map(|it| listing.instructions[it].flow);
         !matches!(last, Some(Flow::Next | Flow::Branch(_)))
     };
     let later = Vec::from_iter(starts.iter().sorted().skip(1).map(|it| it.wrapping_sub(shift)));

@@ -12,7 +12,9 @@ impl Binary {
     /// jumps into the label, and does not call it.
     pub fn symbols(&self) -> SymbolTable {
         let mut table = self.listed_symbols();
-        let is_run = |one: &Symbol, next: &Symbol| !one.has_size && one.end == next.start && next.is_local_label;
+        let is_run = |one: &Symbol, next: &Symbol| {
+            !one.has_size && one.end == next.start && next.is_local_label
+        };
         let runs = table.symbols.chunk_by(is_run).filter(|run| run.len() > 1);
         let inner = FxHashSet::from_iter(runs.flat_map(|run| inner_labels(self, &table, run)));
         for symbol in table.symbols.split_off(0) {
@@ -33,7 +35,9 @@ fn inner_labels(binary: &Binary, table: &SymbolTable, run: &[Symbol]) -> Vec<u64
     let addresses = run[0].start..run[run.len() - 1].end;
     let code = binary.code(addresses.clone()).unwrap_or_default();
     let listing = Listing::of(Decoders::of(binary, table), addresses.start, code);
-    let is_called = |label: &Symbol| listing.instructions.iter().any(|it| it.flow == Flow::Call(Some(label.start)));
+    let is_called = |label: &Symbol| {
+        listing.instructions.iter().any(|it| it.flow == Flow::Call(Some(label.start)))
+    };
     let (mut inner, mut reached) = (Vec::new(), FxHashSet::default());
     for symbol in run {
         let Some(first) = listing.index_of(symbol.start) else { continue };

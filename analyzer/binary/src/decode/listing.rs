@@ -47,17 +47,31 @@ impl Listing {
 
     /// Turns the call in each retpoline into what it does: it pushes a word, and jumps over a loop that
     /// traps speculation. Returns the addresses of each retpoline that ends in an indirect jump.
-    pub fn straighten_retpolines(&mut self, arch: &Arch, start: u64, code: &[u8]) -> Vec<Range<u64>> {
+    pub fn straighten_retpolines(
+        &mut self,
+        arch: &Arch,
+        start: u64,
+        code: &[u8],
+    ) -> Vec<Range<u64>> {
         const PAUSE_AND_LFENCE: [u8; 5] = [0xf3, 0x90, 0x0f, 0xae, 0xe8];
         let mut found = Vec::new();
         for index in 0..if arch.link.is_none() { self.instructions.len() } else { 0 } {
-            let Instruction { address, end, flow: Flow::Call(Some(target)), .. } = self.instructions[index] else { continue };
+            let Instruction { address, end, flow: Flow::Call(Some(target)), .. } =
+                self.instructions[index]
+            else {
+                continue;
+            };
             if code[(end - start) as usize..].starts_with(&PAUSE_AND_LFENCE)
                 && let Some(landing) = self.index_of(target)
             {
                 let first = self.effects.len() as u32;
                 self.effects.push(Effect::bump(arch.sp, -i32::from(arch.word)));
-                self.instructions[index] = Instruction { address, end, flow: Flow::Jump(target), effects: first..first + 1 };
+                self.instructions[index] = Instruction {
+                    address,
+                    end,
+                    flow: Flow::Jump(target),
+                    effects: first..first + 1,
+                };
                 let is_jump = matches!(self.effects(landing), [Effect::Store { .. }]);
                 let last = self.instructions.get(landing + 1).filter(|_| is_jump);
                 found.extend(last.map(|last| address..last.end));

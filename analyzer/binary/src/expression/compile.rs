@@ -63,7 +63,9 @@ impl<'a> Expressions<'a> {
     pub fn id(&self, text: &str) -> Compiled<Vec<Step>> {
         let value = self.value(&parse(text)?)?;
         if let Type::Array(..) = value.of_type {
-            return Err(value.wrong_type("a task's id", "a number or a pointer, as in `tasks[$cpu]`"));
+            return Err(
+                value.wrong_type("a task's id", "a number or a pointer, as in `tasks[$cpu]`")
+            );
         }
         let value = self.loaded(value, "a task's id")?;
         let is_pointer = matches!(value.of_type, Type::Pointer(_));

@@ -33,7 +33,11 @@ impl<'a> DieFinder<'a> {
     }
 
     /// The entries with one of these tags whose paths, such as `::sched::TASK`, are wanted.
-    pub fn matching(&self, tags: &[DwTag], is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Die<'a>> {
+    pub fn matching(
+        &self,
+        tags: &[DwTag],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Die<'a>> {
         units(&self.dwarf).flat_map(move |unit| {
             let (dwarf, unit) = match self.split.full_unit(&unit, &self.dwarf) {
                 Some((dwarf, full)) => (Rc::new(dwarf), full),

@@ -24,15 +24,23 @@ impl<'a> Expressions<'a> {
     pub fn proposals(&self) -> Vec<Proposal> {
         let variables = self.types.entries.matching(&[gimli::DW_TAG_variable], |_| true);
         let variables = variables.filter(|it| it.address().is_some_and(|address| address != 0));
-        let mut level = Vec::from_iter(variables.filter_map(|it| Some((it.name()?, Type::of(&it)))));
+        let mut level =
+            Vec::from_iter(variables.filter_map(|it| Some((it.name()?, Type::of(&it)))));
         let mut found = Vec::new();
         for _ in 0..=DEEPEST {
             for (path, of_type) in std::mem::take(&mut level) {
                 match self.unwrapped(of_type) {
                     _ if has_word(&path, &OTHER) => {}
                     Type::Pointer(task) => found.extend(self.propose(&path, &task)),
-                    Type::Array(element, _) if !path.contains('[') => level.push((format!("{path}[$cpu]"), *element)),
-                    record => level.extend(self.types.fields(&record).into_iter().map(|it| (format!("{path}.{}", it.name), it.of_type))),
+                    Type::Array(element, _) if !path.contains('[') => {
+                        level.push((format!("{path}[$cpu]"), *element))
+                    }
+                    record => level.extend(
+                        self.types
+                            .fields(&record)
+                            .into_iter()
+                            .map(|it| (format!("{path}.{}", it.name), it.of_type)),
+                    ),
                 }
             }
         }
@@ -43,16 +51,22 @@ impl<'a> Expressions<'a> {
     fn propose(&self, pointer: &str, task: &Type<'a>) -> Option<([bool; 2], Proposal)> {
         let last_part = pointer.rsplit('.').next().unwrap_or_default();
         let says_current = has_word(last_part, &CURRENT);
-        let is_cpus_task = has_word(&pointer.replace("$cpu", ""), &["cpu", "hart", "core"]) && has_word(last_part, &TASK);
+        let is_cpus_task = has_word(&pointer.replace("$cpu", ""), &["cpu", "hart", "core"])
+            && has_word(last_part, &TASK);
         let Type::Record(record) = task else { return None };
-        if !(says_current || is_cpus_task) || !has_word(&format!("{last_part} {}", record.name().unwrap_or_default()), &TASK) {
+        if !(says_current || is_cpus_task)
+            || !has_word(&format!("{last_part} {}", record.name().unwrap_or_default()), &TASK)
+        {
             return None;
         }
         let fields = self.types.fields(&self.unwrapped(task.clone()));
         let of_task = |field: &Field| format!("{pointer}->{}", field.name);
-        let names = fields.iter().filter(|it| has_word(&it.name, &["name", "comm", "title", "label"]));
+        let names =
+            fields.iter().filter(|it| has_word(&it.name, &["name", "comm", "title", "label"]));
         let name = names.map(of_task).find(|it| self.name(it).is_ok());
-        let ids = IDS.iter().flat_map(|id| fields.iter().filter(move |it| it.name.eq_ignore_ascii_case(id)));
+        let ids = IDS
+            .iter()
+            .flat_map(|id| fields.iter().filter(move |it| it.name.eq_ignore_ascii_case(id)));
         let id = ids.map(of_task).chain([pointer.into()]).find(|it| self.id(it).is_ok())?;
         Some(([!says_current, name.is_none()], Proposal { id, name }))
     }

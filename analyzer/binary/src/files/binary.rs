@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use goblin::elf::Elf;
-use goblin::elf::header::{ELFMAG, ET_DYN};
+use goblin::elf::header::{ELFMAG, EM_386, ET_DYN};
 use itertools::Itertools;
 use qperf_format::arch::Arch;
 use qperf_format::code_map::Linkage;
@@ -61,16 +61,16 @@ impl Binary {
         self.code.header.e_type == ET_CONVERTED
     }
 
-    /// Whether the file is a 32-bit ELF with 64-bit code, which may have lost its addresses' high halves.
-    pub fn is_wrapper(&self) -> bool {
-        !self.code.context.is_big() && self.arch().word == 8
+    /// Whether the file is a 32-bit ELF for x86, which may be a *wrapper* around 64-bit code.
+    pub fn is_x86_elf32(&self) -> bool {
+        self.code.header.e_machine == EM_386
     }
 
     /// Whether this file has all the code of a wrapper, at the same addresses in the low 32 bits.
     pub fn is_wrapped_in(&self, wrapper: &Self) -> bool {
         let low = |(address, bytes)| (address as u32, bytes);
         let own = Vec::from_iter(self.code_ranges().into_iter().map(low));
-        !self.is_wrapper() && wrapper.code_ranges().into_iter().all(|it| own.contains(&low(it)))
+        wrapper.code_ranges().into_iter().all(|it| own.contains(&low(it)))
     }
 
     /// Whether the file on disk is a linked ELF that needed no decompression or conversion.
@@ -152,7 +152,11 @@ impl Binary {
         let mut hash = Xxh3::new();
         let overlays = self.code.overlays.iter().map(|&index| &self.code.sections[index]);
         let overlays = overlays.filter_map(|it| Some((it.sh_addr, self.code.stored(it)?)));
-        for (address, bytes) in self.code_ranges().into_iter().merge_by(overlays.sorted_by_key(|it| it.0), |a, b| a.0 <= b.0) {
+        for (address, bytes) in self
+            .code_ranges()
+            .into_iter()
+            .merge_by(overlays.sorted_by_key(|it| it.0), |a, b| a.0 <= b.0)
+        {
             hash.update(&address.to_le_bytes());
             hash.update(bytes);
         }
@@ -199,9 +203,12 @@ impl Binary {
         let has = |wanted: &&str| {
             let in_path = format!("{}{wanted}", wanted.len());
             let is_in_path = |name: &[u8]| {
-                matches!(name, [b'_', b'Z' | b'R', ..]) && str::from_utf8(name).is_ok_and(|it| it.contains(&in_path))
+                matches!(name, [b'_', b'Z' | b'R', ..])
+                    && str::from_utf8(name).is_ok_and(|it| it.contains(&in_path))
             };
-            symbols.iter().any(|(name, it)| it.st_shndx != 0 && (*name == wanted.as_bytes() || is_in_path(name)))
+            symbols.iter().any(|(name, it)| {
+                it.st_shndx != 0 && (*name == wanted.as_bytes() || is_in_path(name))
+            })
         };
         names.iter().copied().filter(has).collect()
     }

@@ -74,9 +74,11 @@ impl ElfFile {
         segments.retain(|segment| segment.p_type == program_header::PT_LOAD);
         let (at, count) = (header.e_shoff as usize, header.e_shnum.into());
         let mut sections = SectionHeader::parse(&bytes, at, count, context).map_err(damaged)?;
-        let overlays = if header.e_type == header::ET_EXEC { overlapping(&sections) } else { Vec::new() };
+        let overlays =
+            if header.e_type == header::ET_EXEC { overlapping(&sections) } else { Vec::new() };
         overlays.iter().for_each(|&index| sections[index].sh_flags &= !u64::from(SHF_EXECINSTR));
-        let mut file = Self { path: path.into(), bytes, arch, header, context, segments, sections, overlays };
+        let mut file =
+            Self { path: path.into(), bytes, arch, header, context, segments, sections, overlays };
         // The header does not tell the profiles of 32-bit Arm apart.
         if header.e_machine == header::EM_ARM {
             file.arch = if file.has_arm_code() { &arch::ARM } else { &arch::CORTEX_M };
@@ -91,7 +93,8 @@ impl ElfFile {
     /// REX prefix before many of its moves, where i386 code would seldom have a `dec`.
     fn has_x86_64_code(&self) -> bool {
         let code = || self.code_sections().filter_map(|section| self.stored(section));
-        let is_wide = |pair: &&[u8]| matches!(pair, [0x48 | 0x49 | 0x4c | 0x4d, 0x83 | 0x89 | 0x8b | 0x8d]);
+        let is_wide =
+            |pair: &&[u8]| matches!(pair, [0x48 | 0x49 | 0x4c | 0x4d, 0x83 | 0x89 | 0x8b | 0x8d]);
         let wide = code().flat_map(|it| it.windows(2)).filter(is_wide).count();
         wide >= 8 && 100 * wide > code().flatten().filter(|&&byte| byte != 0).count()
     }

@@ -14,10 +14,14 @@ impl Binary {
         let (file, mut overlays) = (&self.code, Vec::new());
         for &index in &file.overlays {
             let section = &file.sections[index];
-            let (name, Some(bytes)) = (file.name_of(section), file.stored(section)) else { continue };
+            let (name, Some(bytes)) = (file.name_of(section), file.stored(section)) else {
+                continue;
+            };
             let mut elf = ElfBuilder::new(file.arch, ET_OVERLAY);
             elf.sections.push(NewSection::new(name, CODE, section.sh_addr, bytes.into()));
-            for (name, symbol) in self.symbol_file().symbols().into_iter().filter(|(_, it)| it.st_shndx == index) {
+            for (name, symbol) in
+                self.symbol_file().symbols().into_iter().filter(|(_, it)| it.st_shndx == index)
+            {
                 elf.add_symbol(name, symbol.st_value, symbol.st_size, symbol.st_info);
             }
             let name = String::from_utf8_lossy(name).replace('/', "_");

@@ -40,7 +40,10 @@ impl Symbol {
                     || ["_veneer", "_from_thumb", "_from_arm"].iter().any(|it| name.ends_with(it))
                     || name.split('_').next().is_some_and(|kind| kind.ends_with("Thunk"))
             }
-            None => ["_ZThn", "_ZTv0"].iter().any(|it| name.starts_with(it)) && self.end - self.start <= LONGEST_ADJUSTMENT,
+            None => {
+                ["_ZThn", "_ZTv0"].iter().any(|it| name.starts_with(it))
+                    && self.end - self.start <= LONGEST_ADJUSTMENT
+            }
         };
         self.names.iter().any(|name| is_thunk(name))
     }
@@ -129,9 +132,18 @@ impl SymbolTable {
                 let names = group.iter().map(|symbol| symbol.name.clone()).collect();
                 let end = end.min(best.section_end);
                 let has_size = best.header.st_size > 0;
-                let is_local = group.iter().all(|it| it.header.st_bind() == STB_LOCAL && it.header.st_shndx != 0);
+                let is_local = group
+                    .iter()
+                    .all(|it| it.header.st_bind() == STB_LOCAL && it.header.st_shndx != 0);
                 let is_local_label = is_local && !is_function && !has_size;
-                symbols.push(Symbol { start: best.start, end, names, is_function, has_size, is_local_label });
+                symbols.push(Symbol {
+                    start: best.start,
+                    end,
+                    names,
+                    is_function,
+                    has_size,
+                    is_local_label,
+                });
             }
             if mappings.is_empty() && best.header.st_value != best.start {
                 thumb.push(best.start..end.min(next));

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::calls::CallGraph;
 use super::table::RuleTable;
 use crate::decode::{Decoders, Effect, Flow, Helpers, Instruction, Listing, range_at};
-use crate::files::{Binary, SymbolTable};
+use crate::files::{Binary, Symbol, SymbolTable};
 
 /// A run of this many equal bytes is padding, and is not decoded. Linux for x86 has megabytes of
 /// one-byte instructions between its functions.
@@ -27,6 +27,9 @@ pub struct CodeAnalysis<'a> {
     /// Arm code built with `-pg` pushes its link register and calls `__gnu_mcount_nc`, which pops
     /// it. These are the addresses of both instructions.
     pub mcount_calls: FxHashSet<u64>,
+    /// The start of each function that never returns, and whether it makes calls without having saved
+    /// its link register.
+    pub endless: Vec<(u64, bool)>,
     /// The addresses of each retpoline that makes an indirect jump.
     pub retpolines: Vec<Range<u64>>,
     pub returns_from_traps: bool,
@@ -61,6 +64,7 @@ impl<'a> CodeAnalysis<'a> {
             helpers: Helpers::of(binary, symbols),
             calls: CallGraph::default(),
             mcount_calls: FxHashSet::default(),
+            endless: Vec::new(),
             retpolines: Vec::new(),
             returns_from_traps: false,
             calls_write_trap_pc: false,
@@ -120,6 +124,16 @@ impl<'a> CodeAnalysis<'a> {
             reads_trap_pc |= effect.reads_trap_pc();
             let writes_trap_pc = effect.written() == Some(TRAP_PC);
             self.calls_write_trap_pc |= writes_trap_pc && !exits.returns_from_trap;
+        }
+        let saves_link =
+            |it: &Effect| matches!(*it, Effect::Store { from, .. } if Some(from) == arch.link);
+        let is_whole = |it: &Symbol| it.start == function.start && it.is_function && !it.is_cold();
+        if !(exits.may_return || exits.returns_from_trap || exits.uses_helper || reads_trap_pc)
+            && self.symbols.at(function.start).is_some_and(is_whole)
+        {
+            let drops_link = code.iter().any(|it| matches!(it.flow, Flow::Call(_)))
+                && !listing.iter().flat_map(|(_, effects)| effects).any(saves_link);
+            self.endless.push((function.start, drops_link));
         }
         if reads_trap_pc {
             self.jumped_to.push((function.start, Entry::Trap));

@@ -28,7 +28,9 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
     }
     let from_exit = backward::rules(analysis, &is_start);
 
-    let leaves_by_trap = |index: usize| from_exit[index].is_some_and(|it| it.entry == Entry::Trap) && !has_cfi(index);
+    let leaves_by_trap = |index: usize| {
+        from_exit[index].is_some_and(|it| it.entry == Entry::Trap) && !has_cfi(index)
+    };
     let is_helper = |index| analysis.helpers.contains(address(index));
     let mut rules = vec![None; is_start.len()];
     let is_boot_called = call_targets.contains(&binary.entry());
@@ -58,8 +60,8 @@ pub fn rules(analysis: &CodeAnalysis, cfi: &RuleTable) -> RuleTable {
                 Some(Rule { pc: None, .. }) | None if leaves_by_trap(index) => from_exit[index],
                 // The function has dropped its return address. It does have a caller, so the
                 // stack must end as unknown and not as complete.
-                Some(Rule { entry: Entry::Root, .. }) if is_called && !has_cfi(index) => {
-                    Some(Rule::blank(Entry::Call))
+                Some(Rule { entry: Entry::Root, sp, .. }) if is_called && !has_cfi(index) => {
+                    Some(Rule { sp, ..Rule::blank(Entry::Call) })
                 }
                 Some(rule) if has_cfi(index) => {
                     (rule.entry == Entry::Call).then_some(Rule { switches_stack: false, ..rule })

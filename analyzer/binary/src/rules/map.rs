@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use qperf_format::code_map::{CodeMap, EntryPoint, Linkage};
+use qperf_format::code_map::{CodeMap, Endless, EntryPoint, Linkage};
 use qperf_format::rule::Entry;
 use qperf_format::section::Section;
 
@@ -34,6 +34,7 @@ pub fn code_map(binary: &Binary) -> CodeMap {
         piece_starts: starts_of(Symbol::is_piece),
         helper_starts: starts_of(|it| it.is_helper() || it.is_return_thunk()),
         thunks: thunks(&analysis),
+        endless: endless(&analysis),
         linkage: binary.linkage(),
         sections: joined(map.sections, binary.linkage()),
         jumped_to: jumped_to(&analysis),
@@ -49,10 +50,27 @@ pub fn code_map(binary: &Binary) -> CodeMap {
     }
 }
 
+/// The functions that never return, and whose link register may be lost or stale. Linux saves it in
+/// every function, and starts its tasks in assembly that says so.
+fn endless(CodeAnalysis { binary, endless, calls, .. }: &CodeAnalysis) -> Vec<Endless> {
+    if binary.arch().link.is_none() || binary.is_linux_kernel() {
+        return Vec::new();
+    }
+    let all = endless.iter().map(|&(start, drops_link)| Endless {
+        start,
+        drops_link,
+        is_called: calls.targets.contains(&start),
+    });
+    all.filter(|it| it.start != binary.entry() && (it.drops_link || !it.is_called)).collect()
+}
+
 /// The thunks that have a symbol, and the retpolines inside functions that those functions call.
 fn thunks(CodeAnalysis { symbols, retpolines, calls, .. }: &CodeAnalysis) -> Vec<Range<u64>> {
     let named = symbols.symbols.iter().filter(|it| it.is_thunk()).map(|it| it.start..it.end);
-    let is_inline = |it: &&Range<u64>| calls.targets.contains(&it.start) && symbols.at(it.start).is_none_or(|symbol| !symbol.is_thunk());
+    let is_inline = |it: &&Range<u64>| {
+        calls.targets.contains(&it.start)
+            && symbols.at(it.start).is_none_or(|symbol| !symbol.is_thunk())
+    };
     named.chain(retpolines.iter().filter(is_inline).cloned()).sorted_by_key(|it| it.start).collect()
 }
 

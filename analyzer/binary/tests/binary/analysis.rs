@@ -115,3 +115,26 @@ fn the_calls_that_a_32_bit_linux_lists_for_patching_are_patchable() {
     let patchable = Vec::from_iter((0..11).filter(|&index| map.sections[0].is_patchable(index)));
     assert!(patchable.ends_with(&[5, 6, 7, 8, 9]) && !patchable.contains(&0), "{patchable:?}");
 }
+
+#[test]
+fn the_last_entry_of_a_table_of_patch_sites_may_lack_its_padding() {
+    let source = "
+        call elsewhere
+        8: call elsewhere
+        9: call elsewhere
+        elsewhere: ret
+        .section .parainstructions, \"a\"
+        .irp site, 8b, 9b
+        .balign 8
+        .quad \\site
+        .byte 0, 5
+        .short 0
+        .endr
+    ";
+    let map = code_map(&assemble(X86_64, source, &[]).binary);
+    let patchable = Vec::from_iter((0..16).filter(|&index| map.sections[0].is_patchable(index)));
+    assert!(
+        patchable.ends_with(&Vec::from_iter(5..15)) && !patchable.contains(&0),
+        "{patchable:?}"
+    );
+}

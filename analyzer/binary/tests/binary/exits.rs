@@ -1,7 +1,7 @@
 //! How a function's calls end.
 
 use qperf_binary::Exits;
-use qperf_ci::Target::{self, Aarch64, Arm, CortexM, I386, Loongarch64, Riscv64, X86_64};
+use qperf_ci::Target::{self, Aarch64, Arm, CortexM, I386, X86_64};
 use qperf_format::timing::Reentry;
 
 use crate::assemble::{START, assemble};

@@ -44,10 +44,13 @@ pub fn timed(profile: &Profile) -> Vec<Timed> {
 }
 
 fn rows(timings: &Timings) -> Vec<Timed> {
-    let calls = timings.top_calls(MOST_ROWS).map(|it| (it.label(), &it.row));
+    let calls = timings
+        .top_calls(MOST_ROWS)
+        .filter(|it| !it.has_unseen_switches)
+        .map(|it| (it.title(), &it.row));
     let busiest = timings.locks.iter().take(MOST_ROWS / 4);
     let locks =
-        busiest.flat_map(|it| it.rows().map(|(what, row)| (format!("{what} {}", it.name), row)));
+        busiest.flat_map(|it| it.rows().map(|(what, row)| (format!("{what} {}", it.title()), row)));
     let row = |(label, row): (_, &Row)| Timed {
         tab: timings.selection.name(),
         label,

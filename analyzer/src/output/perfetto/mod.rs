@@ -125,7 +125,11 @@ impl Timeline<'_> {
             let name = call_label(&printable(&traced.name), &key);
             match call.is_unfinished {
                 true => builder.instant(track, call.nanos().start, format!("{name}, unfinished")),
-                false => builder.slice(track, call.nanos(), name, Some(call.instructions)),
+                false => {
+                    let instructions =
+                        (!self.spans.has_unseen_switches).then_some(call.instructions);
+                    builder.slice(track, call.nanos(), name, instructions);
+                }
             }
         }
     }

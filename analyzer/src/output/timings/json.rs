@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::output::overview::seconds;
-use crate::query::{CALL_FIGURES, LOCK_FIGURES, Profile, Timings};
+use crate::query::{CALL_FIGURES, Profile, Timings};
 use crate::raw::SlowSpan;
 
 /// The report lists this many of the busiest locks. `locks.csv` has them all.
@@ -23,6 +23,8 @@ struct Calls {
     phase: &'static str,
     function: String,
     key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    handler: Option<String>,
     #[serde(flatten)]
     figures: IndexMap<&'static str, Option<u64>>,
     slowest: Vec<Call>,
@@ -32,6 +34,8 @@ struct Calls {
 struct Lock {
     phase: &'static str,
     lock: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    taken_by: Option<String>,
     #[serde(flatten)]
     figures: IndexMap<&'static str, u64>,
     longest_waits: Vec<Call>,
@@ -61,13 +65,15 @@ impl Timed {
                 phase,
                 function: calls.function.clone(),
                 key: Some(calls.key.clone()).filter(|key| !key.is_empty()),
+                handler: calls.handler.clone(),
                 figures: CALL_FIGURES.into_iter().zip(calls.figures()).collect(),
                 slowest: calls.row.all_slowest().map(call).collect(),
             }));
             locks.extend(timings.locks.iter().take(LOCKS_LISTED).map(|lock| Lock {
                 phase,
                 lock: lock.name.clone(),
-                figures: LOCK_FIGURES.into_iter().zip(lock.figures()).collect(),
+                taken_by: lock.taken_by.clone(),
+                figures: lock.known_figures().collect(),
                 longest_waits: lock.wait.slowest[0].iter().map(call).collect(),
                 longest_holds: lock.hold.slowest[0].iter().map(call).collect(),
             }));

@@ -43,12 +43,12 @@ fn calls(timings: &Timings, top: usize, clock: &str) -> Vec<String> {
         let counts = [count, unfinished, total, median, p99, max].map(|it| it.map(grouped));
         let cells = counts.into_iter().chain(times.map(|it| it.map(duration)));
         let cells = cells.map(Option::unwrap_or_default).join(" | ");
-        format!("| {} | {cells} |", code(&calls.label()))
+        format!("| {} | {cells} |", code(&calls.title()))
     }));
     lines.push(String::new());
     for calls in called().take(ROWS_WITH_STACKS) {
         let [most, longest] = calls.row.slowest.each_ref().map(|list| list.first());
-        let describe = |what, slow| describe(timings, what, &calls.label(), slow);
+        let describe = |what, slow| describe(timings, what, &calls.title(), slow);
         lines.extend(most.map(|slow| describe("dearest call of", slow)));
         if longest != most {
             lines.extend(longest.map(|slow| describe("longest call of", slow)));
@@ -61,20 +61,30 @@ fn locks(timings: &Timings, top: usize) -> Vec<String> {
     if timings.locks.is_empty() {
         return Vec::new();
     }
+    let (more, own_columns) = match timings.has_locks_across_switches() {
+        true => {
+            (" An own figure leaves out what other tasks ran meanwhile.", " Own wait | Own hold |")
+        }
+        false => ("", ""),
+    };
     let mut lines = vec![
         format!("\n## Locks in the {}\n", timings.selection.name()),
-        "In instructions of the vCPU that waits or holds.\n".into(),
-        "| Lock | Acquisitions | Wait | Longest wait | Hold | Longest hold |\n|---|--:|--:|--:|--:|--:|".into(),
+        format!("In instructions of the vCPU that waits or holds.{more}\n"),
+        format!("| Lock | Acquisitions | Wait | Longest wait | Hold | Longest hold |{own_columns}"),
+        format!("|---|{}", "--:|".repeat(5 + own_columns.matches('|').count())),
     ];
     for lock in timings.locks.iter().take(top) {
-        let figures = lock.figures().map(grouped).join(" | ");
-        lines.push(format!("| {} | {figures} |", code(&lock.name)));
+        let [of_vcpu @ .., own_wait, _, own_hold, _] = lock.figures();
+        let own = if own_columns.is_empty() { &[][..] } else { &[own_wait, own_hold] };
+        let figures =
+            of_vcpu.iter().chain(own).map(|it| it.map(grouped).unwrap_or_default()).join(" | ");
+        lines.push(format!("| {} | {figures} |", code(&lock.title())));
     }
     lines.push(String::new());
     for lock in timings.locks.iter().take(top.min(ROWS_WITH_STACKS)) {
         for (what, row) in lock.rows() {
             let Some(slow) = row.slowest[0].first() else { continue };
-            lines.push(describe(timings, &format!("longest {what}"), &lock.name, slow));
+            lines.push(describe(timings, &format!("longest {what}"), &lock.title(), slow));
         }
     }
     lines

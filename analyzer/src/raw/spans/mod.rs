@@ -6,7 +6,10 @@ mod distribution;
 mod rows;
 mod slices;
 
+use std::collections::BTreeMap;
+
 use qperf_format::recording::{Span, SpanKind};
+pub use qperf_format::timing::MAX_KEYS;
 use qperf_format::timing::Timing;
 
 use super::places::Places;
@@ -14,7 +17,7 @@ use crate::window::Phase;
 pub use clock::Clock;
 pub use distribution::Distribution;
 use rows::Rows;
-pub use rows::{MAX_KEYS, MAX_LOCKS, Row, RowKey, SlowSpan};
+pub use rows::{MAX_LOCKS, Row, RowKey, SlowSpan};
 use slices::Slices;
 pub use slices::{MAX_SLICES, Slice};
 
@@ -26,19 +29,47 @@ pub struct Spans {
     /// The time slices of tasks.
     pub tasks: Slices,
     pub traps: Slices,
+    /// By traced function and key, the stacks of the first call's callees, in order.
+    pub callees: BTreeMap<(u8, u64), Vec<u32>>,
     /// The number of task switches in each phase.
     pub switches: [u64; 3],
-    /// How many calls overlapped in a way that implies a task switch, which the plugin did not see.
-    pub unseen_switches: u64,
+    /// Whether tasks have switched in a way that the plugin did not see.
+    pub has_unseen_switches: bool,
     /// The vCPUs could not be told apart, so nothing was timed.
     pub lacks_vcpus: bool,
 }
 
 impl Spans {
     pub fn new(timing: Timing, clock: Clock) -> Self {
-        let (rows, calls, tasks, traps, switches, unseen_switches, lacks_vcpus) =
+        let (rows, calls, tasks, traps, callees, switches, has_unseen_switches, lacks_vcpus) =
             Default::default();
-        Self { timing, clock, rows, calls, tasks, traps, switches, unseen_switches, lacks_vcpus }
+        Self {
+            timing,
+            clock,
+            rows,
+            calls,
+            tasks,
+            traps,
+            callees,
+            switches,
+            has_unseen_switches,
+            lacks_vcpus,
+        }
+    }
+
+    /// Adds a span that says something of the whole run, whatever is selected. Says whether it was one.
+    pub fn add_to_run(&mut self, span: &Span, places: &mut Places) -> bool {
+        match span.kind {
+            SpanKind::UnseenSwitch if span.sample.cpu.is_none() => self.lacks_vcpus = true,
+            SpanKind::UnseenSwitch => self.has_unseen_switches = true,
+            SpanKind::Callee => self
+                .callees
+                .entry((span.subject, span.key))
+                .or_default()
+                .push(places.stack(&span.sample)),
+            _ => return false,
+        }
+        true
     }
 
     /// Adds any span but a sleep, which becomes a sample of the event `off-cpu` instead.
@@ -61,8 +92,6 @@ impl Spans {
                 self.tasks.add(span, is_in_workload, places);
             }
             SpanKind::Trap => self.traps.add(span, is_in_workload, places),
-            SpanKind::UnseenSwitch if span.sample.cpu.is_none() => self.lacks_vcpus = true,
-            SpanKind::UnseenSwitch => self.unseen_switches += 1,
             _ => {}
         }
     }

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use qperf_format::recording::{Moment, Span, SpanKind};
-use qperf_format::timing::SLOWEST_KEPT;
+use qperf_format::timing::{MAX_KEYS, SLOWEST_KEPT};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::distribution::Distribution;
@@ -12,8 +12,6 @@ use crate::raw::places::Places;
 use crate::support::Map;
 use crate::window::Phase;
 
-/// How many keys of one function get their own rows. A key is the argument that `--trace FN:argN` names.
-pub const MAX_KEYS: usize = 1024;
 /// How many locks of one `--lock` pair of functions get their own rows.
 pub const MAX_LOCKS: usize = 16_384;
 
@@ -54,6 +52,8 @@ pub struct SlowSpan {
 pub struct Row {
     pub instructions: Distribution,
     pub elapsed: Distribution,
+    /// For a lock, the instructions of the tasks that waited or held, where the recording has those.
+    pub own: Distribution,
     pub unfinished: u64,
     /// The slowest spans by instructions, and the slowest by time. Each list starts with its slowest.
     pub slowest: [Vec<SlowSpan>; 2],
@@ -63,6 +63,7 @@ impl Row {
     pub fn merge(&mut self, other: &Self) {
         self.instructions.merge(&other.instructions);
         self.elapsed.merge(&other.elapsed);
+        self.own.merge(&other.own);
         self.unfinished += other.unfinished;
         for (measure, slowest) in other.slowest.iter().enumerate() {
             slowest.iter().for_each(|&slow| self.insert_slow(measure, slow));
@@ -120,6 +121,7 @@ impl Rows {
         let add = if is_call { Distribution::add } else { Distribution::add_to_totals };
         add(&mut row.instructions, span.instructions);
         add(&mut row.elapsed, span.elapsed_nanos);
+        span.own_instructions.into_iter().for_each(|own| row.own.add_to_totals(own));
         for measure in 0..row.slowest.len() {
             if row.is_among_slowest(measure, span) {
                 let slow = SlowSpan {

@@ -37,7 +37,8 @@ pub(super) const HOST_AT_EL2: Bank = Bank {
 pub(super) const SECURE: Bank = Bank {
     is_active: |read| {
         const MONITOR: u64 = 0x16;
-        let is_secure = |it: u64| it & 1 == 0 || read("cpsr").is_some_and(|it| it & 0x1f == MONITOR);
+        let is_secure =
+            |it: u64| it & 1 == 0 || read("cpsr").is_some_and(|it| it & 0x1f == MONITOR);
         read("SCTLR_S").is_some() && read("SCR").is_some_and(is_secure)
     },
     names: &[

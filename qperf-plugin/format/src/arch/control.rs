@@ -8,7 +8,7 @@ pub struct Control {
     /// The usual returns. These and `trap_returns` match an instruction without its prefixes.
     pub returns: &'static [Pattern],
     pub trap_returns: &'static [Pattern],
-    /// The calls of a fixed address, each with its length, where frame pointers have one form.
+    /// The calls of a fixed address, each with its length.
     pub(super) direct_calls: &'static [(u8, Pattern)],
     /// Instructions that write the stack pointer.
     writes_sp: &'static [Pattern],
@@ -149,7 +149,7 @@ pub(super) const THUMB: Control = Control {
         bits(0xffff_ffd0, 0xc000_e810), // rfedb
         bits(0xffff_ffd0, 0xc000_e990), // rfeia
     ],
-    direct_calls: &[],
+    direct_calls: &[(4, bits(0xc000_f800, 0xc000_f000))],
     writes_sp: &[
         bits(0xff87, 0x4685),           // mov
         bits(0xf000_ff70, 0xd000_f850), // ldr
@@ -175,7 +175,7 @@ pub(super) const ARM: Control = Control {
         bits(0xfe50_ffff, 0xf810_0a00), // rfe
         bits(0x0fff_ffff, 0x0160_006e), // eret
     ],
-    direct_calls: &[],
+    direct_calls: &[(4, bits(0x0e00_0000, 0x0a00_0000))],
     writes_sp: &[
         bits(0x0fef_fff0, 0x01a0_d000), // mov
         bits(0x0c50_f000, 0x0410_d000), // ldr

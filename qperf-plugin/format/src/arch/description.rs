@@ -231,7 +231,9 @@ impl Arch {
     /// Whether the last instruction in `code` can be a call, but not one of a fixed address.
     pub fn ends_in_indirect_call(&self, code: &[u8]) -> bool {
         let is_direct = |&(length, pattern): &(u8, Pattern)| {
-            code.len().checked_sub(length.into()).is_some_and(|start| pattern.matches(&code[start..]))
+            code.len()
+                .checked_sub(length.into())
+                .is_some_and(|start| pattern.matches(&code[start..]))
         };
         self.ends_in_call(code) && !self.control.direct_calls.iter().any(is_direct)
     }

@@ -29,13 +29,16 @@ pub enum SpanKind {
     /// Switches cannot be seen on this host, or calls overlapped in a way that only an unseen switch
     /// explains. The span has no length.
     UnseenSwitch,
+    /// The first call of a traced function with this key has entered the stack's leaf. The stack ends
+    /// at the traced function, and the span has no length.
+    Callee,
     /// A kind that a later release added.
     Unknown,
 }
 
 impl SpanKind {
     /// In the order of their numbers in a recording.
-    pub const KNOWN: [Self; 8] = [
+    pub const KNOWN: [Self; 9] = [
         Self::Call,
         Self::Wait,
         Self::Hold,
@@ -44,6 +47,7 @@ impl SpanKind {
         Self::Sleep,
         Self::Trap,
         Self::UnseenSwitch,
+        Self::Callee,
     ];
 }
 

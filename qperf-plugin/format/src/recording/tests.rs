@@ -122,7 +122,7 @@ proptest! {
             let bare = Sample { moment: Moment { instructions: 0, ..moment }, cpu, task, ..Sample::default() };
             times.0.push((start_nanos, bare.moment));
             let (sample, host_micros) = if has_stack { (Sample { mode, end, stack, ..bare }, key) } else { (bare, 0) };
-            let span = Span { kind, subject, key, is_unfinished, start_nanos, elapsed_nanos, host_micros, instructions, context, sample };
+            let span = Span { kind, subject, key, is_unfinished, start_nanos, elapsed_nanos, host_micros, instructions, own_instructions: is_unfinished.then_some(instructions / 2), context, sample };
             encoder.push(&span);
             spans.push(span);
         }

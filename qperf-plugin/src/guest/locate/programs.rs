@@ -172,7 +172,11 @@ impl Programs {
         let index = self.index.get_or_insert_with(|| AnchorIndex::new(&self.anchors));
         let mut hits = index.hits(&page.bytes, 0..page.bytes.len());
         hits.extend(&self.aligned_sections);
-        hits.extend(self.fixed.iter().map(|it| AnchorHit { file: it.0, linked: page.start, anchor: page.start }));
+        hits.extend(self.fixed.iter().map(|it| AnchorHit {
+            file: it.0,
+            linked: page.start,
+            anchor: page.start,
+        }));
         hits.sort_unstable();
         hits.dedup_by_key(|hit| (hit.file, hit.linked));
         let mut matches = Vec::new();

@@ -10,7 +10,8 @@ use crate::guest::locate::Locator;
 pub fn fold_helpers(locator: &Locator, stack: &mut Vec<Location>, last_jump: u64) {
     let mut depth = 0;
     while let Some(&[frame, caller]) = stack.get(depth..depth + 2) {
-        if matches!(frame, Location::Known(it) if locator.map(it.module).thunk_at(it.address.0).is_some()) {
+        if matches!(frame, Location::Known(it) if locator.map(it.module).thunk_at(it.address.0).is_some())
+        {
             stack.remove(depth);
             continue;
         }

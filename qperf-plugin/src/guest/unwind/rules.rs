@@ -13,6 +13,7 @@ struct Slot {
     address: u64,
     rule: Option<u32>,
     precedes_function: bool,
+    is_endless: bool,
 }
 
 pub struct RecentRules(Box<[Option<Slot>]>);
@@ -34,13 +35,24 @@ impl RecentRules {
         self.slot(map, module, address.wrapping_sub(1)).precedes_function
     }
 
+    pub fn is_endless(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> bool {
+        self.slot(map, module, address).is_endless
+    }
+
     fn slot(&mut self, map: &CodeMap, module: ModuleId, address: u64) -> Slot {
         let slot = &mut self.0[address as usize % SLOTS];
         slot.take_if(|slot| (slot.module, slot.address) != (module, address));
         *slot.get_or_insert_with(|| {
             let precedes_function =
                 map.function_starts.binary_search(&address.wrapping_add(1)).is_ok();
-            Slot { module, address, rule: map.rule_index_at(address), precedes_function }
+            let is_endless = map.endless_at(address).is_some();
+            Slot {
+                module,
+                address,
+                rule: map.rule_index_at(address),
+                precedes_function,
+                is_endless,
+            }
         })
     }
 }

@@ -14,7 +14,9 @@ impl<M: Machine> Walk<'_, M> {
     /// The first caller beneath `unknown` that a module holds. That caller becomes the current frame.
     pub(super) fn beneath_unknown_code(&mut self, unknown: &Frame) -> Option<Frame> {
         // Arm and Thumb code have different frame pointers, and only a rule tells which is in use.
-        if self.arch.instruction_set_bits != 0 || unknown.is_calling && !self.runs_a_call_before(unknown.pc) {
+        if self.arch.instruction_set_bits != 0
+            || unknown.is_calling && !self.runs_a_call_before(unknown.pc)
+        {
             return None;
         }
         let mut caller = self.by_frame_pointer(unknown, None).ok();
@@ -31,11 +33,15 @@ impl<M: Machine> Walk<'_, M> {
             if let Some(placement) = self.locator.in_running_kernel(ReturnAddress(pc).call()) {
                 // A direct call leads to the module's own code. The frame pointer was then that
                 // code's, and the unknown code has none.
-                let before = self.locator.map(placement.module).code_before(placement.linked(RunningAddress(pc)).0);
+                let before = self
+                    .locator
+                    .map(placement.module)
+                    .code_before(placement.linked(RunningAddress(pc)).0);
                 self.placement = placement;
                 return self.arch.ends_in_indirect_call(before).then_some(Frame { pc, ..frame });
             }
-            caller = self.runs_a_call_before(pc).then(|| self.by_frame_pointer(&frame, None).ok())?;
+            caller =
+                self.runs_a_call_before(pc).then(|| self.by_frame_pointer(&frame, None).ok())?;
         }
         None
     }

@@ -133,7 +133,12 @@ impl Unwinder {
 
     /// Finds up to `most` of the leaf's callers. With `trap`, the leaf is a vector, and the first of
     /// them is the interrupted frame.
-    fn walk(&mut self, start: &WalkStart<impl Machine>, mut trap: Option<TrapFrame>, most: usize) -> WalkEnd {
+    fn walk(
+        &mut self,
+        start: &WalkStart<impl Machine>,
+        mut trap: Option<TrapFrame>,
+        most: usize,
+    ) -> WalkEnd {
         self.stack.forget();
         self.callers.clear();
         self.user_trap = None;
@@ -150,7 +155,9 @@ impl Unwinder {
                 return if is_root { WalkEnd::Root } else { WalkEnd::NoRule };
             }
             Location::Known(code) => Some(Placement::of(code, pc)),
-            Location::Unknown(_) if trap.is_none() && !passes_unknown_code => return WalkEnd::UnknownCode,
+            Location::Unknown(_) if trap.is_none() && !passes_unknown_code => {
+                return WalkEnd::UnknownCode;
+            }
             Location::Unknown(_) => None,
         };
         // A walk from unknown code replaces this placement before it uses any of the module's rules.
@@ -194,10 +201,15 @@ impl Unwinder {
                 && let Some(known) = walk.beneath_unknown_code(&unknown)
             {
                 let pc = ReturnAddress(walk.code_address(unknown.pc)).call();
-                callers.push(Caller { location: Location::Unknown(pc), is_calling: true, sp: unknown.sp });
+                callers.push(Caller {
+                    location: Location::Unknown(pc),
+                    is_calling: true,
+                    sp: unknown.sp,
+                });
                 caller = Ok(known);
             }
-            self.user_trap = self.user_trap.or(walk.user_trap.map(|trap| (callers.len() + 1, trap)));
+            self.user_trap =
+                self.user_trap.or(walk.user_trap.map(|trap| (callers.len() + 1, trap)));
             frame = match caller {
                 Ok(caller) => caller,
                 Err(end) => break end,
@@ -217,7 +229,9 @@ impl Unwinder {
         };
         // A boot loader that jumps to a program leaves a stale return address, and no frames behind it.
         match callers_in_program {
-            Some(count) if end != WalkEnd::Root || walk.has_met_zero && callers.len() == count + 1 => {
+            Some(count)
+                if end != WalkEnd::Root || walk.has_met_zero && callers.len() == count + 1 =>
+            {
                 callers.truncate(count);
                 WalkEnd::Root
             }

@@ -1,7 +1,7 @@
 //! One step of a stack walk: recovers the registers of a frame's caller, and checks that the result
 //! can be a caller.
 
-use qperf_format::address::{Placement, ReturnAddress, RunningAddress};
+use qperf_format::address::{Code, LinkedAddress, Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode, UserStack};
 use qperf_format::code_map::CodeMap;
 use qperf_format::recording::WalkEnd;
@@ -60,6 +60,9 @@ impl<'a, M: Machine> Walk<'a, M> {
         let rule = self.rules.at(map, module, address);
         let caller = match self.trap_frame(frame, rule) {
             Some(trap) => Ok(self.cross_to(trap)),
+            None if self.rules.is_endless(map, module, address) => {
+                self.by_entry(frame, rule).map_or_else(|| self.unwind(frame, rule), Ok)
+            }
             None => self.unwind(frame, rule),
         };
         let arrived = caller.and_then(|caller| {
@@ -105,6 +108,16 @@ impl<'a, M: Machine> Walk<'a, M> {
             None if !frame.is_calling => self.without_rule(frame),
             rule => self.by_frame_pointer(frame, rule),
         }
+    }
+
+    /// The caller of an endless function, as it was saved when the function was entered.
+    fn by_entry(&mut self, frame: &Frame, rule: Option<&Rule>) -> Option<Frame> {
+        let start = self.map().function_start(self.linked(frame.instruction()))?;
+        let function = Code { module: self.placement.module, address: LinkedAddress(start) };
+        let rule = rule.filter(|it| self.can_apply(frame, it))?;
+        let sp = self.evaluate(rule.sp, frame, None, Reach::Above(frame.sp)).ok()?;
+        let link = self.traps.endless.get(function, sp)?;
+        Some(Frame::calling(link.return_address, sp, true, link.fp))
     }
 
     /// A rule that is based on the stack pointer needs the pointer's exact value.
@@ -178,7 +191,11 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// Follows the frame pointer. If `rule` says where in the frame the caller's frame pointer is
     /// saved, the caller's `sp` is exact.
-    pub(super) fn by_frame_pointer(&mut self, frame: &Frame, rule: Option<&Rule>) -> Result<Frame, WalkEnd> {
+    pub(super) fn by_frame_pointer(
+        &mut self,
+        frame: &Frame,
+        rule: Option<&Rule>,
+    ) -> Result<Frame, WalkEnd> {
         let arch = self.arch;
         let record = &arch.frame_record;
         let fp = frame.fp.ok_or(WalkEnd::NoRule)?;

@@ -71,7 +71,11 @@ impl Checks {
 
     /// Called after a switch, with the callers of the next task. The last instructions of a switch
     /// count for the task that leaves, but the unwinder already finds these callers.
-    pub fn compare_with_next(&mut self, counted: impl Iterator<Item = (Place, Transfer)>, now: u64) {
+    pub fn compare_with_next(
+        &mut self,
+        counted: impl Iterator<Item = (Place, Transfer)>,
+        now: u64,
+    ) {
         self.give_up_before(now.saturating_sub(LONGEST_RESTORE));
         if self.pending.is_empty() {
             return;
@@ -81,7 +85,9 @@ impl Checks {
             let is_same = |((site, transfer), frame): (&(Place, Transfer), &Location)| {
                 site.location == *frame || *transfer == Transfer::Trap
             };
-            walked.len() > counted.len() && !counted.is_empty() && counted.iter().rev().zip(walked.iter().rev()).all(is_same)
+            walked.len() > counted.len()
+                && !counted.is_empty()
+                && counted.iter().rev().zip(walked.iter().rev()).all(is_same)
         };
         self.same += self.pending.extract_if(.., fits).count() as u64;
     }

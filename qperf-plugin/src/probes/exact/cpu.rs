@@ -65,7 +65,8 @@ impl Cpu {
         let (last, pending) =
             self.stack.position.map_or((None, None), |it| (Some(it.place), it.pending));
         // A stack gets its serial number before the follower can pass that on.
-        let runner = common.on_switch.get().and(last).map(|_| runner(common, &self.task, &mut self.stack));
+        let runner =
+            common.on_switch.get().and(last).map(|_| runner(common, &self.task, &mut self.stack));
         let (shared, stack, is_ordinary) = (&common.shared, &mut self.stack, true);
         let mut follower = Follower {
             shared,
@@ -133,12 +134,16 @@ impl Cpu {
         }
         let next = runner(common, &self.task, &mut self.stack);
         // A stack whose task becomes known has not switched.
-        let is_only_named = is_same_stack && matches!((last.key, next.key), (TaskKey::Stack(_), TaskKey::Id(_)));
+        let is_only_named =
+            is_same_stack && matches!((last.key, next.key), (TaskKey::Stack(_), TaskKey::Id(_)));
         if let Some(on_switch) = common.on_switch.get()
             && last.key != next.key
             && !is_only_named
         {
-            let stack = self.sleeper.take().or_else(|| is_same_stack.then(|| common.sleeping_stack(&self.stack)));
+            let stack = self
+                .sleeper
+                .take()
+                .or_else(|| is_same_stack.then(|| common.sleeping_stack(&self.stack)));
             on_switch(vcpu, &site.point, site.ahead, Switch { last, next, stack });
         } else if !self.task.is_pointer_behind {
             self.sleeper = None;
@@ -224,7 +229,8 @@ impl Cpu {
                 sampler.tasks.known(Some(cpu)).or_else(|| (common.numbered_task)(cpu))
             });
             if known.is_some() || common.has_only_address_spaces {
-                let space = || sampler.machine(vcpu).address_space(guest.arch).map(Task::AddressSpace);
+                let space =
+                    || sampler.machine(vcpu).address_space(guest.arch).map(Task::AddressSpace);
                 return task.set(stack, known.or_else(space));
             }
             // The pointer's address is known only once the kernel runs, and may change as that boots.
@@ -238,7 +244,12 @@ impl Cpu {
                 }
             }
             let named = self.number.and_then(|cpu| sampler.read_task(point, vcpu, cpu));
-            task.update(stack, named.map(Task::in_any_address_space), occasion, sampler.instructions_run());
+            task.update(
+                stack,
+                named.map(Task::in_any_address_space),
+                occasion,
+                sampler.instructions_run(),
+            );
         });
         self.context = lock(&common.contexts).find(self.index.unwrap_or(0), self.task.task());
     }

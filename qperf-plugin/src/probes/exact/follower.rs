@@ -14,9 +14,7 @@ use super::counters::{CounterId, NO_COUNTER};
 use super::parked::{Parked, Restorer, Resumption};
 use super::paths::{Entered, PathTree};
 use super::segments::{Exit, Place, Segment, Segments, Shape, SymbolKind};
-use super::shadow_stack::{
-    Call, Frame, Position, ShadowStack, StackPointer, Trap, callers,
-};
+use super::shadow_stack::{Call, Frame, Position, ShadowStack, StackPointer, Trap, callers};
 use super::target::{Interrupted, Target};
 use crate::guest::{Caller, Guest};
 use crate::sync::lock;
@@ -187,10 +185,14 @@ impl Follower<'_> {
         self.stack.frames.pop();
         let key = match self.stack.top() {
             // Code that has left the interrupted stack has stored all that the task needs there.
-            Some((_, Frame::Trap(trap))) => match trap.sp.filter(|sp| sp.0.wrapping_sub(before.0) > LARGEST_TRAP_FRAME) {
-                Some(sp) if trap.position.place.mode != Mode::User => Some(Resumption::At(sp, Restorer::TrapReturn)),
-                _ => Some(key(before)),
-            },
+            Some((_, Frame::Trap(trap))) => {
+                match trap.sp.filter(|sp| sp.0.wrapping_sub(before.0) > LARGEST_TRAP_FRAME) {
+                    Some(sp) if trap.position.place.mode != Mode::User => {
+                        Some(Resumption::At(sp, Restorer::TrapReturn))
+                    }
+                    _ => Some(key(before)),
+                }
+            }
             Some(_) => Some(key(before)),
             None => None,
         };
@@ -271,6 +273,12 @@ impl Follower<'_> {
             (Some((_, Frame::Trap(trap))), _) if trap.sp.is_some() && trap.sp == to.sp() => {
                 self.return_from_trap(to);
             }
+            // Entry code that jumps to its handler gives it a return address in the exit code.
+            (Some((_, Frame::Trap(_))), _)
+                if self.rule(&place).is_some_and(|it| it.entry == Entry::Trap) =>
+            {
+                self.jump(from, place, to)
+            }
             (_, Some((index, call))) => self.return_to(index, call.path, place),
             (_, None) => self.walk_to(to),
         }
@@ -280,6 +288,8 @@ impl Follower<'_> {
         self.is_ordinary = false;
         let (sp, function) = (to.sp(), to.place.map(|place| place.function));
         let own = self.stack.traps().find(|(_, trap)| match (trap.sp, sp) {
+            // A new task may start on the stack of one that has just ended.
+            _ if to.place.is_some_and(|place| trap.is_redirected_to(&place)) => false,
             // A walk does not tell an interrupted frame's address space.
             (Some(left), Some(now)) => left == now || left == (now.0, None),
             _ => {
@@ -287,7 +297,9 @@ impl Follower<'_> {
                     || function.is_none_or(|it| it == trap.position.place.function)
             }
         });
-        let Some((index, trap)) = own.or_else(|| self.return_to_another_task(to, sp)) else { return };
+        let Some((index, trap)) = own.or_else(|| self.return_to_another_task(to, sp)) else {
+            return;
+        };
         self.stack.frames.truncate(index);
         (self.stack.position, self.counter) = (Some(trap.position), NO_COUNTER);
         if let Some((before, after)) = trap.sp_before_load.and_then(|it| Some((it, to.sp()?))) {
@@ -307,9 +319,15 @@ impl Follower<'_> {
 
     /// Goes on with the stack that a trap's return resumes. Gives the trap that this stack returns
     /// from, or `None` if the stack has been moved to the target in another way.
-    fn return_to_another_task(&mut self, to: &Target, sp: Option<StackPointer>) -> Option<(usize, Trap)> {
+    fn return_to_another_task(
+        &mut self,
+        to: &Target,
+        sp: Option<StackPointer>,
+    ) -> Option<(usize, Trap)> {
         let key_for = |sp: Option<_>, function| {
-            sp.map_or(Resumption::TrapReturnTo(function), |sp| Resumption::At(sp, Restorer::TrapReturn))
+            sp.map_or(Resumption::TrapReturnTo(function), |sp| {
+                Resumption::At(sp, Restorer::TrapReturn)
+            })
         };
         let mut parked = lock(&self.shared.parked);
         let resumed = (sp.and_then(|_| parked.remove(key_for(sp, None))))
@@ -321,7 +339,10 @@ impl Follower<'_> {
         drop(parked);
         let key = match (self.stack.frames.last(), self.stack.traps().next()) {
             // A function may switch by building a trap's frame for the next task.
-            (Some(&Frame::Load { before, .. }), _) if matches!(self.stack.top(), Some((_, Frame::Call(_)))) && self.stack.traps().next().is_none() => {
+            (Some(&Frame::Load { before, .. }), _)
+                if matches!(self.stack.top(), Some((_, Frame::Call(_))))
+                    && self.stack.traps().next().is_none() =>
+            {
                 Some(Resumption::At(before, Restorer::TrapReturn))
             }
             (_, trap) => trap.map(|(_, it)| key_for(it.sp, it.position.place.function)),

@@ -55,7 +55,8 @@ impl Parked {
     /// below, and waits in a call that returns to `place` or in a trap that interrupted `sp`.
     pub fn remove_near(&mut self, sp: StackPointer, place: Option<Place>) -> Option<ShadowStack> {
         let lowest = (sp.0.saturating_sub(LARGEST_CONTEXT), None);
-        let near = Resumption::At(lowest, Restorer::Load(None))..=Resumption::At(sp, Restorer::TrapReturn);
+        let near =
+            Resumption::At(lowest, Restorer::Load(None))..=Resumption::At(sp, Restorer::TrapReturn);
         let (&key, stack) = self.stacks.range(near).next_back()?;
         let is_awaited = stack.traps().next().is_some_and(|(_, trap)| trap.sp == Some(sp))
             || place.is_some_and(|place| place.function.is_some() && stack.returns_to(&place));

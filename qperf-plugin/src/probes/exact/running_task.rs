@@ -90,19 +90,32 @@ impl RunningTask {
     }
 
     /// `named` is the task that the pointer names, and `now` is the thread's instruction count.
-    pub fn update(&mut self, stack: &mut ShadowStack, named: Option<Task>, occasion: Occasion, now: u64) {
+    pub fn update(
+        &mut self,
+        stack: &mut ShadowStack,
+        named: Option<Task>,
+        occasion: Occasion,
+        now: u64,
+    ) {
         let (own, is_null) = (stack.task.clone().flatten(), named == Some(Task::Nobody));
         let (last, was_idle) = (id(&self.owner), self.is_idle);
         let (takes_named, stays_idle) = match occasion {
             Occasion::Switch(left) => {
                 let last = left.map_or(last, |left| self.leave(left, &named, now));
-                let is_new = if is_null { id(&own).is_none() } else { id(&named).is_none_or(|it| Some(it) != last) };
+                let is_new = if is_null {
+                    id(&own).is_none()
+                } else {
+                    id(&named).is_none_or(|it| Some(it) != last)
+                };
                 (is_new || stack.task.is_none(), false)
             }
             Occasion::Rename => (id(&named) == last, was_idle),
             Occasion::Pointer => {
-                let is_other = named.is_some() && (id(&named), is_null) != (last, own == Some(Task::Nobody));
-                let adopts = is_other && self.follows_pointer() && (!is_null || self.is_pointer_behind || last.is_none());
+                let is_other =
+                    named.is_some() && (id(&named), is_null) != (last, own == Some(Task::Nobody));
+                let adopts = is_other
+                    && self.follows_pointer()
+                    && (!is_null || self.is_pointer_behind || last.is_none());
                 if adopts {
                     (self.adoption, self.is_pointer_behind) = (Some((now, own.clone())), false);
                 }

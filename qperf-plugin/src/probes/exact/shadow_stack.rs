@@ -6,7 +6,8 @@ use qperf_format::recording::{PathId, Task, Transfer};
 
 use super::contexts::ContextId;
 use super::counters::{CounterId, NO_COUNTER};
-use super::segments::{Place, Segment};
+use super::segments::{Exit, Place, Segment};
+use crate::guest::ALIAS_ALIGNMENT;
 
 /// A stack with more frames than this holds calls that never return.
 pub const MOST_FRAMES: usize = 1 << 18;
@@ -53,6 +54,19 @@ pub struct Trap {
     pub pc: Option<u64>,
     /// Set if the code had just loaded the stack pointer, and the trap hides the new value.
     pub sp_before_load: Option<StackPointer>,
+}
+
+impl Trap {
+    /// Whether `place` starts a function that the interrupted code was not about to enter.
+    pub fn is_redirected_to(&self, place: &Place) -> bool {
+        let Position { place: last, pending, .. } = self.position;
+        let is_elsewhere =
+            |pc: u64| !pc.wrapping_sub(place.location.bits()).is_multiple_of(ALIAS_ALIGNMENT);
+        place.starts_function()
+            && place.function != last.function
+            && self.pc.is_some_and(is_elsewhere)
+            && pending.is_none_or(|it| it.end != place.location && it.shape.exit == Exit::Plain)
+    }
 }
 
 #[derive(Clone)]

@@ -135,7 +135,12 @@ impl Contexts {
     }
 
     /// Called where the counted stacks show a switch.
-    pub fn follow_stacks(&mut self, hit: &Hit, Switch { last, next, stack }: Switch, out: &mut Vec<Span>) {
+    pub fn follow_stacks(
+        &mut self,
+        hit: &Hit,
+        Switch { last, next, stack }: Switch,
+        out: &mut Vec<Span>,
+    ) {
         if self.follows_hook() {
             return;
         }
@@ -247,20 +252,30 @@ impl Contexts {
     }
 
     /// The sample for a sleep on these frames, if the running context's sleeps are recorded.
-    fn sleep_stack(&mut self, hit: &Hit, (mut stack, mut end): (Vec<Location>, WalkEnd)) -> Option<Sample> {
+    fn sleep_stack(
+        &mut self,
+        hit: &Hit,
+        (mut stack, mut end): (Vec<Location>, WalkEnd),
+    ) -> Option<Sample> {
         fold_helpers(&hit.guest.locator, &mut stack, 0);
         if self.is_flat {
             (stack, end) = (Vec::from_iter(stack.first().copied()), WalkEnd::NotWalked);
         }
         let is_wanted = !stack.is_empty() && !self.slice(hit).context.is_idle;
-        is_wanted.then(|| Sample { mode: hit.machine().mode(hit.guest.arch), stack, end, ..Sample::default() })
+        is_wanted.then(|| Sample {
+            mode: hit.machine().mode(hit.guest.arch),
+            stack,
+            end,
+            ..Sample::default()
+        })
     }
 
     /// Switches the running task out as of when the kernel said that none runs, if that has lasted.
     fn switch_to_idle(&mut self, hit: &Hit, out: &mut Vec<Span>) {
         let has_lasted = |(since, _): &mut (SpanStart, _)| {
             let (then, now) = (since.reading.stamp, hit.stamp);
-            now.instructions.saturating_sub(then.instructions) > LONGEST_INTERLUDE || now.halts != then.halts
+            now.instructions.saturating_sub(then.instructions) > LONGEST_INTERLUDE
+                || now.halts != then.halts
         };
         if let Some((since, stack)) = self.slice(hit).idle_since.take_if(has_lasted) {
             let leaving = self.switch_out(hit, since, stack, out);
@@ -280,7 +295,13 @@ impl Contexts {
     }
 
     /// Ends the running context's time slice at `since`, and starts a slice for a new context.
-    fn switch_out(&mut self, hit: &Hit, since: SpanStart, stack: Option<Sample>, out: &mut Vec<Span>) -> SwitchedOut {
+    fn switch_out(
+        &mut self,
+        hit: &Hit,
+        since: SpanStart,
+        stack: Option<Sample>,
+        out: &mut Vec<Span>,
+    ) -> SwitchedOut {
         self.serials += 1;
         let context = Context { serial: self.serials, ..Context::default() };
         let slice = self.slice(hit);

@@ -2,6 +2,7 @@
 //! of those that switch tasks. This file attaches the callbacks, and [`Tracker`] records the times.
 
 mod contexts;
+mod dispatch;
 mod hit;
 mod hook;
 mod locks;
@@ -12,6 +13,7 @@ mod tracker;
 
 use std::sync::{Mutex, Once};
 
+use qperf_format::address::Location;
 use qperf_format::arch::{Hook, Mode};
 use qperf_format::plan::Plan;
 use qperf_format::recording::{Sample, Span, SpanKind};
@@ -23,6 +25,7 @@ use crate::guest::{Machine, Point};
 use crate::qemu::{Callback, Vcpu};
 use crate::sampling::{Sampler, Samplers, Switch, Timekeeper};
 use crate::sync::{forever, lock};
+use dispatch::EntryFlag;
 use hit::Hit;
 use open::Call;
 use tracker::{End, Tracker};
@@ -33,6 +36,8 @@ pub struct Timed {
     functions: &'static [WatchedFunction],
     returns: Vec<Return>,
     sites: &'static Sites,
+    /// Set if a traced function has a key.
+    entries: Option<&'static EntryFlag>,
     tracker: Mutex<Tracker>,
     /// Whether the counted stacks show the switches, as no function that switches is known. This
     /// probe must then be attached after the one that counts stacks.
@@ -60,6 +65,7 @@ impl Probe for Timed {
             let site = Site::at(first.address());
             self.sites.attach(&first, site, watch(0, Trigger::Returned(site)));
         }
+        self.entries.inspect(|flag| self.watch_entry(translation, flag));
         for (index, function) in origin.find(self.functions.iter().map(|it| it.entry)) {
             let trigger = Trigger::Enters(&self.functions[function], origin.mode());
             block.instruction(index).call(watch(index, trigger));
@@ -114,13 +120,17 @@ impl Timed {
             let sample = Sample { cpu: Some(0), ..Sample::default() };
             timekeeper.write(0, &Span { kind: SpanKind::UnseenSwitch, sample, ..Span::default() });
         }
-        let tracker = Mutex::new(Tracker::new(plan, sites));
+        let entries = forever(EntryFlag::new(samplers));
+        let has_keys =
+            plan.settings.timing.iter().flat_map(|it| &it.traced).any(|it| it.argument.is_some());
+        let tracker = Mutex::new(Tracker::new(plan, sites, entries));
         Self {
             samplers,
             timekeeper,
             functions,
             returns,
             sites,
+            entries: has_keys.then_some(entries),
             tracker,
             follows_stacks,
             unknown_vcpu: Once::new(),
@@ -137,6 +147,26 @@ impl Timed {
                 );
             }
         });
+    }
+
+    /// If the block starts a function, reports its entries while `flag` is raised.
+    fn watch_entry(
+        &'static self,
+        Translation { block, origin, .. }: &Translation,
+        flag: &'static EntryFlag,
+    ) {
+        let guest = self.samplers.guest;
+        let Location::Known(code) = origin.likely_start() else { return };
+        if guest.locator.map(code.module).function_start(code.address.0) == Some(code.address.0) {
+            let point = Point::new(block, 0);
+            flag.attach(&block.instruction(0), move |vcpu: &Vcpu| {
+                if flag.is_raised() {
+                    self.with_tracker(vcpu, |tracker, sampler| {
+                        tracker.enter_callee(&point.locate(guest, &sampler.machine(vcpu)));
+                    });
+                }
+            });
+        }
     }
 
     /// Called at a call instruction. An open call that it made earlier with the same stack pointer

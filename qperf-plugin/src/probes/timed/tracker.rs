@@ -12,11 +12,12 @@ use qperf_format::settings::Callchain;
 use qperf_format::timing::{Purpose, Reentry, WatchedFunction};
 
 use super::contexts::Contexts;
+use super::dispatch::{DEEPEST, Dispatches, EntryFlag};
 use super::hit::{Hit, SpanStart};
 use super::locks::{Lock, Locks, Release};
 use super::open::{Call, OpenCalls};
 use super::slowest::Slowest;
-use crate::guest::{Machine, Unwinder, evict_if_full};
+use crate::guest::{Machine, Unwinder, WalkStart, evict_if_full};
 use crate::probes::return_sites::{Sites, return_of};
 use crate::sampling::Switch;
 
@@ -33,11 +34,12 @@ pub struct Tracker {
     arch: &'static Arch,
     open: OpenCalls,
     contexts: Contexts,
+    dispatches: Dispatches,
     locks: Locks,
     slowest: Slowest,
     /// By return address, whether a call instruction precedes it.
     follows_call: HashMap<u64, bool>,
-    /// Fills `follows_call` by walking one frame, whatever `--callchain` says.
+    /// Walks a few frames for `follows_call` and `dispatches`, whatever `--callchain` says.
     unwinder: Unwinder,
     has_all_stacks: bool,
     max_depth: usize,
@@ -46,15 +48,20 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(plan @ Plan { settings, .. }: &Plan, sites: &'static Sites) -> Self {
+    pub fn new(
+        plan @ Plan { settings, .. }: &Plan,
+        sites: &'static Sites,
+        entries: &'static EntryFlag,
+    ) -> Self {
         Self {
             arch: settings.arch,
             open: OpenCalls::new(sites),
             contexts: Contexts::new(plan),
+            dispatches: Dispatches::new(entries),
             locks: Locks::default(),
             slowest: Slowest::default(),
             follows_call: HashMap::new(),
-            unwinder: Unwinder::new(settings.arch, Callchain::Auto, 1),
+            unwinder: Unwinder::new(settings.arch, Callchain::Auto, DEEPEST + 1),
             has_all_stacks: settings.timing.as_ref().is_some_and(|it| it.has_all_stacks),
             max_depth: settings.max_depth as usize,
             out: Vec::new(),
@@ -74,6 +81,12 @@ impl Tracker {
             }
             _ => drop(self.open(hit, function, mode, argument)),
         }
+    }
+
+    /// Called at the entry of any function, while the callees of a traced call are wanted.
+    pub fn enter_callee(&mut self, start: &WalkStart<impl Machine>) {
+        let (callers, _) = self.unwinder.callers(start, None);
+        self.dispatches.enter(start.location, &callers, &mut self.out);
     }
 
     /// Called when the guest reports a switch of tasks through its `task_switch` hook.
@@ -176,6 +189,9 @@ impl Tracker {
             // These calls make no span, so they skip the system call that `hit.moment()` makes.
             Purpose::TaskExit | Purpose::Rename => {}
         }
+        if let (Purpose::Trace(subject), Some(key)) = (function.purpose, argument) {
+            self.dispatches.begin(subject, key, sp);
+        }
         let call = Call {
             function,
             returns_to,
@@ -201,6 +217,9 @@ impl Tracker {
 
     /// Makes the span of a traced call, or of the wait for a lock, that has just returned.
     fn measure(&mut self, hit: &mut Hit, call: &Call, end: End) {
+        if let (Purpose::Trace(subject), Some(key)) = (call.function.purpose, call.argument) {
+            self.dispatches.end(subject, key);
+        }
         let (reading, start) = (self.contexts.reading(hit, &mut self.out), &call.start);
         // A call ends in another task where the kernel changes its task without changing stacks.
         let by_task = match self.contexts.follows_stacks {
@@ -250,7 +269,10 @@ impl Tracker {
             Release::Of(holder) => {
                 let own_instructions = self.contexts.own_instructions(&holder, &reading);
                 let instructions = holder.vcpu_instructions(&reading);
-                Span { own_instructions, ..holder.measured(SpanKind::Hold, hit.stamp.nanos, instructions) }
+                Span {
+                    own_instructions,
+                    ..holder.measured(SpanKind::Hold, hit.stamp.nanos, instructions)
+                }
             }
         };
         let mut span = lock.tag(span);

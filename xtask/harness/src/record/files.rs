@@ -55,7 +55,8 @@ impl Files {
             files.add(binary.name(), binary, role, offset);
         }
         let has_programs = files.binaries.len() > 1 || !files.catalog.is_empty();
-        let overlays = files.binaries.iter().map(Binary::overlays).collect::<Result<Vec<_>, _>>()?;
+        let overlays =
+            files.binaries.iter().map(Binary::overlays).collect::<Result<Vec<_>, _>>()?;
         for overlay in overlays.into_iter().flatten() {
             files.add(overlay.name(), overlay, Role::Found, None);
         }

@@ -1,12 +1,13 @@
 //! Checks that a job, its ELFs and QEMU's command go together.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{self, Path, PathBuf};
 
 use itertools::Itertools;
 use qperf_analyzer::ElfArgument;
 use qperf_binary::Binary;
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, X86_64};
 use qperf_format::settings::Settings;
 
 use crate::error::{Error, InputError, UsageError};
@@ -43,7 +44,8 @@ pub fn booted_elf(command: &CommandLine) -> Vec<(Binary, Option<u64>)> {
     let elf_of = |file: PathBuf| {
         let candidates = [file.clone(), file.with_extension("elf"), file.with_extension("")];
         let binary = candidates.into_iter().find_map(open)?;
-        Some(binary.is_wrapper().then(|| unwrapped(&binary)).flatten().unwrap_or(binary))
+        let may_wrap = binary.is_x86_elf32() && command.arch() == Some(&X86_64);
+        Some(may_wrap.then(|| unwrapped(&binary)).flatten().unwrap_or(binary))
     };
     let elfs = command.booted_files().into_iter().filter_map(elf_of);
     elfs.unique_by(|it| it.path().to_owned()).map(|binary| (binary, None)).collect()
@@ -53,12 +55,18 @@ fn open(path: PathBuf) -> Option<Binary> {
     Some(Binary::open_all(&[ElfArgument { path, address: None }]).ok()?.pop()?.0)
 }
 
-/// The 64-bit ELF beside a wrapper that it was made from. Of several, the shortest name is taken, as
-/// the others are a linker's trial runs.
+/// The 64-bit ELF from which a 32-bit one was made for a Multiboot loader, if it is in the same folder.
+/// Of several, the shortest name is taken, as the others are a linker's trial runs.
 fn unwrapped(wrapper: &Binary) -> Option<Binary> {
     let folder = fs::read_dir(path::absolute(wrapper.path()).ok()?.parent()?).ok()?;
     let files = folder.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-    let mut files = files.sorted_by_key(|path| (path.as_os_str().len(), path.clone()));
+    let is_elf64 = |path: &PathBuf| {
+        let mut start = [0; 5];
+        File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok()
+            && start == *b"\x7fELF\x02"
+    };
+    let mut files =
+        files.filter(is_elf64).sorted_by_key(|path| (path.as_os_str().len(), path.clone()));
     files.find_map(|path| open(path).filter(|it| it.is_wrapped_in(wrapper)))
 }
 

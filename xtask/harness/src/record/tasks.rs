@@ -18,8 +18,10 @@ pub fn plan_tasks(
 ) -> Result<TaskPlan, Error> {
     let kernels = files.named().filter(|(module, _)| module.role == Role::Kernel);
     let kernels = Vec::from_iter(kernels.map(|(module, binary)| (module.id, binary)));
-    let mut plan =
-        kernels.iter().find_map(|&(id, kernel)| recognize(id, kernel, functions)).unwrap_or_default();
+    let mut plan = kernels
+        .iter()
+        .find_map(|&(id, kernel)| recognize(id, kernel, functions))
+        .unwrap_or_default();
     if flags.task_id.is_some() || flags.task_name.is_some() {
         // The flags apply to the first kernel for which they compile.
         let recognized = plan.reading.take();

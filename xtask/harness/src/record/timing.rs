@@ -59,7 +59,12 @@ pub fn plan_timing(
         planner.watch_named(name, Purpose::Switch, None)?;
     }
     for (kernel, binary) in files.named().filter(|(module, _)| module.role == Role::Kernel) {
-        planner.watch_tasks(kernel.id, KnownKernel::of(binary), tasks, job.guest.switch_at.is_empty());
+        planner.watch_tasks(
+            kernel.id,
+            KnownKernel::of(binary),
+            tasks,
+            job.guest.switch_at.is_empty(),
+        );
     }
     Ok((Some(timing), planner.plan))
 }
@@ -93,10 +98,17 @@ impl Planner<'_> {
         }
     }
 
-    fn watch_tasks(&mut self, kernel: ModuleId, known: Option<&KnownKernel>, tasks: &TaskPlan, finds_switch: bool) {
+    fn watch_tasks(
+        &mut self,
+        kernel: ModuleId,
+        known: Option<&KnownKernel>,
+        tasks: &TaskPlan,
+        finds_switch: bool,
+    ) {
         let functions = self.functions;
         let entries_of = |name: &&str| functions.named(name, kernel);
-        let (only_switch, renames) = known.map_or(Default::default(), |it| (it.only_switch, it.renames));
+        let (only_switch, renames) =
+            known.map_or(Default::default(), |it| (it.only_switch, it.renames));
         let switch = only_switch.iter().map(entries_of).find(|it| finds_switch && !it.is_empty());
         let renames = renames.iter().flat_map(entries_of).filter(|it| tasks.switches.contains(it));
         let groups = [

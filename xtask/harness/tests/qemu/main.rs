@@ -16,6 +16,7 @@ mod failures;
 mod files;
 mod gate;
 mod ignored;
+mod kernels;
 mod leaks;
 mod linux;
 mod markers;

@@ -50,10 +50,25 @@ fn known_kernels_need_no_flags() {
         assert_shares(&by_task(&tasks(target, &["-DAS_FREERTOS"]), "work", &[]), &unnumbered);
     }
     assert_shares(&by_task(&tasks(Target::CortexM, &["-DAS_ZEPHYR"]), "work", &[]), &unnumbered);
+    assert_shares(&by_task(&tasks(Target::Arm, &["-DAS_FREERTOS_SMP"]), "work", &[]), &unnumbered);
+    for target in [Target::Riscv64, Target::Aarch64, Target::Arm, Target::CortexM] {
+        assert_shares(&by_task(&tasks(target, &["-DAS_LK"]), "work", &[]), &unnumbered);
+    }
+    let secure = ["--qemu-arg=-M secure=on"];
+    assert_shares(&by_task(&tasks(Target::Arm, &["-DAS_LK"]), "work", &secure), &unnumbered);
+    let arceos = Sandbox::with(&Build::new(Target::Riscv64, "arceos.rs").flags(&["-g"]));
+    assert_shares(
+        &by_task(&arceos, "arceos::work", &[]),
+        &[("task 7 init", 1), ("task 8 shell", 2)],
+    );
+
     let xv6 = tasks(Target::Riscv64, &["-DAS_XV6"]);
     let numbered =
         [("task 11 one", 1), ("task 12 two", 2), (r"task 13 thr:\nee", 3), ("[no task]", 1)];
     assert_shares(&by_task(&xv6, "work", &[]), &numbered);
+    for (target, kernel) in [(Target::Riscv32, "-DAS_NUTTX"), (Target::Loongarch64, "-DAS_LINUX")] {
+        assert_shares(&by_task(&tasks(target, &[kernel]), "work", &[]), &numbered);
+    }
     assert_eq!(
         Vec::from_iter(by_task(&xv6, "work", &["--task", "two", "--task", "11"]).keys()),
         ["task 11 one", "task 12 two"]
@@ -117,6 +132,7 @@ fn a_wrong_expression_is_refused_before_anything_runs() {
         ("--task-id", "current->pid", "no variable `current`"),
         ("--task-id", "(struct thread *)$tp", "no type `thread`"),
         ("--task-id", "$rax", "there are $cpu, $zero"),
+        ("--task-id", "running[1]", "array"),
         ("--task-id", "running[1", "expected `]`"),
         ("--switch-at", "power_off", "has no return instruction"),
     ] {

@@ -30,7 +30,8 @@ fn before_constraints(symbol: &str) -> Option<String> {
 fn without_arguments(mut rest: &str) -> String {
     let (mut kept, mut depth) = (String::new(), 0_u32);
     while let Some(next) = rest.chars().next() {
-        let operator = BRACKETS.into_iter().find(|it| kept.ends_with(OPERATOR) && rest.starts_with(it));
+        let operator =
+            BRACKETS.into_iter().find(|it| kept.ends_with(OPERATOR) && rest.starts_with(it));
         let literal = operator.or(rest.starts_with(ANONYMOUS).then_some(ANONYMOUS));
         let piece = literal.filter(|_| depth == 0).unwrap_or(&rest[..next.len_utf8()]);
         match piece {
@@ -47,7 +48,9 @@ fn without_arguments(mut rest: &str) -> String {
 
 /// A part of a path without its qualifiers. Clang's `$_0` is GCC's `{lambda#1}`.
 fn segment(mut text: &str) -> String {
-    while let Some(bare) = [" const", " volatile", " &&", " &", " "].iter().find_map(|it| text.strip_suffix(it)) {
+    while let Some(bare) =
+        [" const", " volatile", " &&", " &", " "].iter().find_map(|it| text.strip_suffix(it))
+    {
         text = bare;
     }
     match text.strip_prefix("$_").and_then(|number| number.parse::<u32>().ok()) {

@@ -27,12 +27,13 @@ fn without_zig_serials(symbol: &str) -> String {
     let (mut name, mut parts) = (String::new(), symbol.split("__"));
     name.extend(parts.next());
     for part in parts {
-        let after_serial = ["anon_", "struct_", "enum_", "union_", "opaque_"].iter().find_map(|kind| {
-            let numbered = part.strip_prefix(kind)?;
-            let rest = numbered.trim_start_matches(|it: char| it.is_ascii_digit());
-            let is_whole = !rest.starts_with(|it: char| it.is_alphanumeric() || it == '_');
-            (rest.len() < numbered.len() && is_whole).then_some(rest)
-        });
+        let after_serial =
+            ["anon_", "struct_", "enum_", "union_", "opaque_"].iter().find_map(|kind| {
+                let numbered = part.strip_prefix(kind)?;
+                let rest = numbered.trim_start_matches(|it: char| it.is_ascii_digit());
+                let is_whole = !rest.starts_with(|it: char| it.is_alphanumeric() || it == '_');
+                (rest.len() < numbered.len() && is_whole).then_some(rest)
+            });
         name.extend(after_serial.map_or(["__", part], |rest| ["", rest]));
     }
     name
@@ -84,7 +85,10 @@ mod tests {
             ("_ZZN3net4pollEiENK3$_1clEi", "net::poll::{lambda#2}::operator()"),
             ("_ZN3net5serveEi.resume", "net::serve"),
             ("fmt.format__anon_1234", "fmt.format"),
-            ("io.Writer(main.main__struct_77,null).write__anon_9", "io.Writer(main.main,null).write"),
+            (
+                "io.Writer(main.main__struct_77,null).write__anon_9",
+                "io.Writer(main.main,null).write",
+            ),
             ("__anon_vma_prepare", "__anon_vma_prepare"),
             ("i", "i"),
         ] {

@@ -8,4 +8,4 @@ mod pieces;
 mod programs;
 mod search;
 
-pub use loading::load_address;
+pub use loading::{applet, load_address};

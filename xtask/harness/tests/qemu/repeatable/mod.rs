@@ -13,3 +13,5 @@ mod memory_files;
 mod reruns;
 mod stalls;
 mod vcpus;
+
+pub use reruns::assert_repeats;

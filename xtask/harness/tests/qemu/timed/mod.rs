@@ -39,10 +39,10 @@ fn profile_with_ticks(sandbox: &Sandbox, flags: &str) -> Printed {
 }
 
 /// The rows of one phase of `calls.csv` or `locks.csv`, by their function or lock. A key follows its function.
-struct Table(BTreeMap<String, BTreeMap<String, String>>);
+pub struct Table(BTreeMap<String, BTreeMap<String, String>>);
 
 impl Table {
-    fn read(sandbox: &Sandbox, path: &str, phase: &str) -> Self {
+    pub fn read(sandbox: &Sandbox, path: &str, phase: &str) -> Self {
         let rows = csv::Reader::from_path(sandbox.path(path)).unwrap().into_deserialize();
         let rows =
             rows.map(Result::unwrap).filter(|row: &BTreeMap<String, String>| row["phase"] == phase);
@@ -54,18 +54,18 @@ impl Table {
     }
 
     #[track_caller]
-    fn get<const N: usize>(&self, name: &str, columns: [&str; N]) -> [u64; N] {
+    pub fn get<const N: usize>(&self, name: &str, columns: [&str; N]) -> [u64; N] {
         let row = self.0.get(name).unwrap_or_else(|| panic!("no {name} in {:?}", self.0.keys()));
         columns.map(|column| row[column].parse().unwrap())
     }
 
-    fn names(&self) -> Vec<&str> {
+    pub fn names(&self) -> Vec<&str> {
         self.0.keys().map(String::as_str).collect()
     }
 }
 
 /// The entry of `report.json`'s list of calls or locks, in the workload, with this value in a field.
-fn reported(sandbox: &Sandbox, list: &str, (field, value): (&str, &str)) -> Value {
+pub fn reported(sandbox: &Sandbox, list: &str, (field, value): (&str, &str)) -> Value {
     let report = sandbox.json("run/report.json");
     let mut entries = report["timed"][list].as_array().unwrap().iter();
     entries.find(|it| it["phase"] == "workload" && it[field] == value).unwrap().clone()

@@ -100,7 +100,7 @@ fn a_sleep_is_divided_among_the_phases() {
 }
 
 #[test]
-fn a_hook_a_picker_or_a_flag_tells_of_switches_and_tasks() {
+fn tasks_are_told_apart_by_their_stacks_a_hook_the_kernels_data_or_a_flag() {
     let flags = "--deterministic --event off-cpu --group-by task --trace transfer";
     for (macros, more, task) in [
         ("-DHIDDEN -DWITH_HOOK", "", "task 1 mover"),
@@ -108,6 +108,7 @@ fn a_hook_a_picker_or_a_flag_tells_of_switches_and_tasks() {
         ("-DWITH_LATE_HOOK", "", "task 1 mover"),
         ("-DHIDDEN -DAS_FREERTOS -g", "", " mover"),
         ("-DHIDDEN", "--switch-at hand_over", "task 2"),
+        ("-DHIDDEN", "", "task 2"),
     ] {
         let sandbox = guest(Target::Riscv64, "timed_tasks.c", &format!("-DHARTS=1 {macros}"));
         profile(&sandbox, Target::Riscv64, &format!("{flags} {more}"));
@@ -118,7 +119,4 @@ fn a_hook_a_picker_or_a_flag_tells_of_switches_and_tasks() {
             .with("block")
             .assert_each_stack(|it| it[0].ends_with(task), macros);
     }
-    let sandbox = guest(Target::Riscv64, "timed_tasks.c", "-DHARTS=1 -DHIDDEN");
-    profile(&sandbox, Target::Riscv64, "--trace hand_over")
-        .says(&["no switch was seen", "--switch-at"]);
 }

@@ -1,0 +1,26 @@
+//! The ways in which kernels differ, each on a small guest: how they switch tasks, what else runs at
+//! their addresses, where their stacks begin, and what their functions are called.
+
+mod contexts;
+mod names;
+mod roots;
+mod switches;
+
+use crate::support::Sandbox;
+
+/// Every sample of a run with `--exact` must reach a root, on the stack that was also counted.
+#[track_caller]
+fn assert_whole_stacks(sandbox: &Sandbox, what: &str) {
+    let statistics = sandbox.json("run/resolve.stats.json");
+    let (ends, agreement) = (&statistics["walk_ends"], &statistics["agreement"]);
+    assert!(statistics["samples"].as_u64().unwrap() > 1000, "{what}: {statistics}");
+    assert_eq!(ends["root"]["samples"], statistics["samples"], "{what}: {ends}");
+    assert_eq!(agreement["same"], statistics["samples"], "{what}: {agreement}");
+}
+
+/// The instructions of each stack that ends in `function`.
+fn stacks_of(sandbox: &Sandbox, function: &str) -> Vec<(String, u64)> {
+    let stacks = sandbox.folded("run/stack.folded").0.into_iter();
+    let own = stacks.filter(|(stack, _)| stack.last().unwrap() == function);
+    own.map(|(stack, weight)| (stack.join(";"), weight)).collect()
+}
