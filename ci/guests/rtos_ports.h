@@ -84,9 +84,14 @@ static inline void start_port(void)
 #endif
 
 #elif defined(__x86_64__)
+#ifdef WITHOUT_HANDLER_STACK
+#define LEAVE_STACK "sub $64, %rsp\n"
+#else
+#define LEAVE_STACK "mov $" HANDLER_STACK ", %esp\n"
+#endif
 /* A task leaves by a call, and comes back by a trap's return. */
 __asm__(".text\n" ENTRY ".irp register, rbp,rbx,r12,r13,r14,r15\n push %\\register\n.endr\n"
-        "mov %rsp, %rsi\n mov $" HANDLER_STACK ", %esp\n"
+        "mov %rsp, %rsi\n" LEAVE_STACK
         "on_handler_stack: call pick\n mov %rax, %rbx\n call on_resume\n mov %rbx, %rax\n lea 56(%rax), %rdx\n"
         "push $0\n push %rdx\n pushf\n push $8\n push 48(%rax)\n .set .Lat, 0\n"
         "restored: .irp register, r15,r14,r13,r12,rbx,rbp\n mov .Lat(%rax), %\\register\n.set .Lat, .Lat + 8\n.endr\n iretq\n");

@@ -25,7 +25,7 @@ mod open;
 mod rules;
 mod symbols;
 
-pub use assembly::{AssemblyLine, Disassembler};
+pub use assembly::{AssemblyLine, Disassembler, may_use_argument};
 pub use catalog::{Catalog, FileNumber, Scan};
 pub use dataflow::{Code, WaitingLoop};
 pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer};

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use qperf_binary::{
     Binary, Exits, Function, SymbolTable, demangle, has_parameters, inlined_copies,
+    may_use_argument,
 };
 use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
 use qperf_format::argument::Argument;
@@ -136,9 +137,9 @@ impl<'a> Functions<'a> {
 
     /// Whether the function takes an argument, as its DWARF says or else as its instructions suggest.
     pub fn takes_argument(&self, entry: Code) -> bool {
-        let binary = self.binaries[entry.module.0 as usize].1;
+        let (binary, symbols) = self.file(entry.module);
         has_parameters(binary, entry.address.0)
-            .unwrap_or_else(|| self.function(entry).may_use_argument(binary.arch()))
+            .unwrap_or_else(|| may_use_argument(binary, symbols, entry.address.0))
     }
 
     /// The entries of the functions in one executable whose path ends in `name`. There may be none.

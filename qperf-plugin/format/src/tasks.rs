@@ -65,6 +65,8 @@ pub struct TaskPlan {
     pub switches: Vec<Code>,
     /// Where those functions return. Without a `reading`, the stack pointer there names the task.
     pub returns: Vec<Code>,
+    /// Whether the kernel is known to give each task a stack of its own.
+    pub has_stacks: bool,
 }
 
 wire_enum! { Operator { Add, Subtract, Multiply, And, Or, ShiftLeft, ShiftRight } }
@@ -73,4 +75,4 @@ wire_enum! { Step {
     Binary(operator)
 } }
 wire_struct! { Reading { kernel, id, name } }
-wire_struct! { TaskPlan { reading, switches, returns } }
+wire_struct! { TaskPlan { reading, switches, returns, has_stacks } }

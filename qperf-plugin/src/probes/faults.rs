@@ -9,7 +9,7 @@ use qperf_format::recording::MarkKind;
 
 use super::probe::{Probe, Translation};
 use crate::guest::Machine;
-use crate::guest::cortex_m::{self, CFSR, ON_PROCESS_STACK};
+use crate::guest::cortex_m::{self, CFSR};
 use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers};
 use crate::sync::lock;
@@ -115,8 +115,7 @@ fn active_fault(machine: &impl Machine) -> Option<(u64, &'static str)> {
 
 /// At a handler's entry, the registers that the processor has stacked, and then `r4` to `r11`.
 fn faulting_registers(arch: &Arch, machine: &impl Machine) -> Option<Vec<u64>> {
-    let link = cortex_m::exception_return(machine)?;
-    let frame = machine.register(if link & ON_PROCESS_STACK == 0 { "sp" } else { "psp" })?;
+    let frame = cortex_m::exception_return(machine)?.frame(machine)?;
     let stacked = (0..STACKED_WORDS).map(|index| machine.word(arch, frame + 4 * index));
     stacked.chain((4..12).map(|number| machine.general(arch, number))).collect()
 }

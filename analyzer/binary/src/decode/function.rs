@@ -6,10 +6,9 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use qperf_format::arch::Arch;
 
 use super::decoders::Decoders;
-use super::effect::{Effect, Flow};
+use super::effect::Flow;
 use super::listing::{Instruction, Listing};
 use crate::files::{Binary, SymbolTable};
 
@@ -36,21 +35,6 @@ impl Function {
     pub fn returns(&self) -> impl Iterator<Item = u64> {
         let instructions = self.listing.instructions.iter();
         instructions.filter(|it| matches!(it.flow, Flow::Return(_))).map(|it| it.address)
-    }
-
-    /// Whether the function may use its first argument. It does not if it runs straight to a return
-    /// and never reads the argument's register.
-    pub fn may_use_argument(&self, arch: &Arch) -> bool {
-        let source = arch.arguments.first().copied().unwrap_or(arch.sp);
-        let reads = |effect: &Effect| match *effect {
-            Effect::Add { from, .. } => from == source,
-            Effect::AddScaled { from, other, .. } => from == source || other == source,
-            Effect::Load { base, .. } | Effect::Store { base, .. } => base == source,
-            Effect::Set { .. } | Effect::Clobber(_) => false,
-        };
-        let mut body =
-            self.listing.iter().take_while(|(it, _)| !matches!(it.flow, Flow::Return(_)));
-        body.any(|(it, effects)| it.flow != Flow::Next || effects.iter().any(reads))
     }
 
     /// How often the function was entered, given how often the instruction at each address ran.

@@ -11,6 +11,7 @@ const DEEPEST: usize = 4;
 const CURRENT: [&str; 4] = ["cur", "running", "active", "this"];
 const OTHER: [&str; 6] = ["idle", "next", "prev", "last", "init", "head"];
 const TASK: [&str; 5] = ["task", "thread", "tcb", "proc", "fiber"];
+const NAMES: [&str; 4] = ["name", "comm", "title", "label"];
 const IDS: [&str; 3] = ["tid", "pid", "id"];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -62,7 +63,7 @@ impl<'a> Expressions<'a> {
         let fields = self.types.fields(&self.unwrapped(task.clone()));
         let of_task = |field: &Field| format!("{pointer}->{}", field.name);
         let names =
-            fields.iter().filter(|it| has_word(&it.name, &["name", "comm", "title", "label"]));
+            NAMES.iter().flat_map(|word| fields.iter().filter(|it| has_word(&it.name, &[*word])));
         let name = names.map(of_task).find(|it| self.name(it).is_ok());
         let ids = IDS
             .iter()

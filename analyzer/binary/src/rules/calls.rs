@@ -53,7 +53,8 @@ impl CallGraph {
         let (mut exits, mut may_tail_call) = (WaysOut::default(), false);
         for (instruction, effects) in listing.iter() {
             match instruction.flow {
-                Flow::Call(Some(target)) if target != instruction.end => {
+                // A call of the function's own next instruction only reads the program counter.
+                Flow::Call(Some(target)) if target != instruction.end || target == function.end => {
                     let clobbers = |register| effects.contains(&Effect::Clobber(register));
                     let link = arch.other_link.filter(|&it| clobbers(it) && clobbers(arch.sp));
                     exits.uses_helper |= helpers.contains(target);

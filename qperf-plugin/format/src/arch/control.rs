@@ -94,6 +94,11 @@ pub(super) const X86_64: Control = Control {
         bits(0x38_fffc, 0x20_8748),     // xchg
         bits(0xc7_fffb, 0xc4_8748),
         bits(0xff, 0x5c), // pop
+        bits(0xff, 0xbc), // mov of a constant
+        bits(0xffff, 0xbc48),
+        bits(0xff_ffff, 0xc4_c748),
+        bits(0xff_ffff, 0x25_8d48), // lea from rip
+        bits(0xffff, 0xcf48),       // iret
     ],
     from_register: &[bits(0xc7_fffb, 0xc4_8948), bits(0xf8_fffc, 0xe0_8b48)],
     near_calls: &[bits(0xffff_f0ff, 0xe8)],
@@ -110,6 +115,7 @@ pub(super) const I386: Control = Control {
         bits(0x38ff, 0x2087),
         bits(0xc7ff, 0xc487),
         bits(0xff, 0x5c),
+        bits(0xff, 0xbc),
     ],
     from_register: &[bits(0xc7ff, 0xc489), bits(0xf8ff, 0xe08b)],
     return_address_stores: &[bits(0xff_c7ff, 0x24_0489)],

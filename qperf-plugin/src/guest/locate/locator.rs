@@ -32,6 +32,8 @@ pub struct Arrival {
     /// The address and the placement of the frame that was just unwound.
     pub from: (RunningAddress, Placement),
     pub is_interrupted: bool,
+    /// Whether the address is translated otherwise than that frame's, and so may hold other code.
+    pub is_in_other_space: bool,
 }
 
 pub struct Locator {
@@ -142,14 +144,14 @@ impl Locator {
         arrival: Arrival,
         machine: &impl Machine,
     ) -> Option<Placement> {
-        let Arrival { from: (from, callee), is_interrupted } = arrival;
+        let Arrival { from: (from, callee), is_interrupted, is_in_other_space } = arrival;
         let lookup = &Lookup { address, arch: self.arch, modules: &self.modules, machine };
         let (loaded, section) = (self.modules.get(callee.module), lookup.section(callee));
         let start = Page::start_of(self.arch, address.0);
         let is_same_page = start == Page::start_of(self.arch, from.0);
         let is_same_section = || section == loaded.map.section_index_at(callee.linked(from).0);
         let is_placed_as_callee = match (self.kernel(callee.module), &loaded.module.role) {
-            _ if section.is_none() => false,
+            _ if section.is_none() || is_in_other_space => false,
             // An earlier match of the page does not count after a trap, since a program may now run
             // at an address where the kernel once was.
             (Some(kernel), _) => {

@@ -104,6 +104,11 @@ impl Programs {
         // show it. A cached match could then be stale, so each is checked anew.
         let may_use_cache = may_use_cache && found.len() == 1;
         found.retain(|&it| self.section_matches(lookup, it, may_use_cache));
+        // A small overlay may also match a part of another, though it runs only where it was linked.
+        let is_fixed = |it: &Placement| modules.get(it.module).map.linkage == Linkage::Fixed;
+        if found.iter().any(|it| is_fixed(it) && it.offset == 0) {
+            found.retain(|it| !is_fixed(it) || it.offset == 0);
+        }
         // An object file also matches a program that it was linked into, so programs are preferred.
         let is_linked = |it: &Placement| modules.get(it.module).map.linkage != Linkage::Unlinked;
         if found.iter().any(is_linked) {

@@ -114,7 +114,7 @@ fn a_page_that_is_mapped_a_second_time_says_nothing_of_its_neighbours() {
     let from = RunningAddress(0xa234);
     assert_eq!(locator.location(from, &machine), found_in(0));
     let alias = Placement { module: ModuleId(0), offset: 0x9000_u64.wrapping_sub(LINKED) };
-    let arrival = Arrival { from: (from, alias), is_interrupted: false };
+    let arrival = Arrival { from: (from, alias), is_interrupted: false, is_in_other_space: false };
     let caller = |address| locator.caller(RunningAddress(address), arrival, &machine);
     assert_eq!([0x9800, 0xa800, 0xb800].map(caller), [None, Some(alias), None]);
     assert!(!locator.is_whole_at(alias));

@@ -1,6 +1,7 @@
 //! Walks a guest stack by the unwind rules in each module's code map, or by frame pointers where
 //! there are no rules.
 
+mod cortex_m;
 mod frame;
 mod helpers;
 mod rules;

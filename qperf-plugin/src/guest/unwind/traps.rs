@@ -9,7 +9,7 @@ use qperf_format::rule::Rule;
 use super::frame::Frame;
 use super::stack::Reach;
 use super::walk::Walk;
-use crate::guest::cortex_m::{ON_PROCESS_STACK, active_exception, frame_bytes};
+use crate::guest::cortex_m::active_exception;
 use crate::guest::machine::Machine;
 use crate::guest::spaces::Space;
 use crate::guest::traps::HandlerEntry;
@@ -121,27 +121,5 @@ impl<M: Machine> Walk<'_, M> {
             (None, _) => Space::WithUserPages,
         });
         self.stack.leave_page();
-    }
-
-    /// Reads the frame that a Cortex-M pushed as it took an exception. The pc of `returning` is the
-    /// handler's `EXC_RETURN`, whose bits say where that frame is and how large.
-    pub(super) fn cortex_m_frame(&mut self, returning: &Frame) -> Result<Frame, WalkEnd> {
-        const AFTER_RESET: u64 = 0xffff_fffe;
-        let exception_return = returning.pc;
-        if exception_return >= AFTER_RESET {
-            return Err(WalkEnd::Root);
-        }
-        let base = match exception_return & ON_PROCESS_STACK {
-            0 => returning.sp_is_exact.then_some(returning.sp),
-            _ => self.machine.register("psp"),
-        };
-        let base = base.ok_or(WalkEnd::TrapStateLost)?;
-        let mut word = |index: u64| {
-            let word = self.stack.word(base + 4 * index, Reach::Above(base), self.machine);
-            word.map_err(|_| WalkEnd::TrapStateLost)
-        };
-        let (link, pc, status) = (word(5)?, word(6)?, word(7)?);
-        let sp = base + frame_bytes(exception_return, status);
-        Ok(Frame::interrupted(pc, sp, returning.fp, Some(link)))
     }
 }

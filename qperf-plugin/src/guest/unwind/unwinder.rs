@@ -17,6 +17,9 @@ use crate::guest::spaces::{InSpace, Space};
 use crate::guest::traps::TrapFrames;
 use crate::guest::vectors::TrapFrame;
 
+/// The function that calls a program has a smaller frame than this.
+const LARGEST_LOADER_FRAME: u64 = 4096;
+
 /// A frame beneath the running one.
 #[derive(Clone, Copy)]
 pub struct Caller {
@@ -180,6 +183,7 @@ impl Unwinder {
             unknown_caller: None,
             has_left_program: false,
             has_met_zero: false,
+            has_reached_thread: false,
         };
         let Some(mut frame) = Frame::live(arch, pc, machine) else {
             return if leaf.module().is_some() { WalkEnd::BadStack } else { WalkEnd::UnknownCode };
@@ -227,11 +231,15 @@ impl Unwinder {
                 return WalkEnd::DepthLimit;
             }
         };
-        // A boot loader that jumps to a program leaves a stale return address, and no frames behind it.
+        // A boot loader that starts a program for good leaves a return address, but its frames are
+        // gone, or are on another stack.
+        let is_left_behind = |loader: &[Caller]| match loader {
+            _ if end != WalkEnd::Root => true,
+            [first, second, ..] => first.sp.abs_diff(second.sp) > LARGEST_LOADER_FRAME,
+            _ => walk.has_met_zero,
+        };
         match callers_in_program {
-            Some(count)
-                if end != WalkEnd::Root || walk.has_met_zero && callers.len() == count + 1 =>
-            {
+            Some(count) if is_left_behind(&callers[count..]) => {
                 callers.truncate(count);
                 WalkEnd::Root
             }

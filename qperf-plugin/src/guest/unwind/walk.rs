@@ -11,10 +11,9 @@ use qperf_format::settings::Callchain;
 use super::frame::Frame;
 use super::rules::RecentRules;
 use super::stack::{Reach, StackReader};
-use crate::guest::cortex_m::EXCEPTION_RETURNS;
 use crate::guest::locate::{Arrival, Locator};
 use crate::guest::machine::Machine;
-use crate::guest::spaces::InSpace;
+use crate::guest::spaces::{InSpace, Space};
 use crate::guest::traps::TrapFrames;
 use crate::guest::vectors::TrapFrame;
 
@@ -42,6 +41,8 @@ pub struct Walk<'a, M> {
     pub has_left_program: bool,
     /// Whether the walk has ended at a return address of zero.
     pub has_met_zero: bool,
+    /// Whether the walk has crossed a Cortex-M's exception into thread mode.
+    pub has_reached_thread: bool,
 }
 
 impl<'a, M: Machine> Walk<'a, M> {
@@ -253,15 +254,21 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// Finds the module at an address that the walk has reached from a frame.
     fn place(&self, from: &Frame, to: RunningAddress, is_interrupted: bool) -> Option<Placement> {
-        let arrival = Arrival { from: (from.instruction(), self.placement), is_interrupted };
+        let is_in_other_space =
+            is_interrupted && matches!(self.machine.space.get(), Space::Other(_));
+        let arrival = Arrival {
+            from: (from.instruction(), self.placement),
+            is_interrupted,
+            is_in_other_space,
+        };
         self.locator.caller(to, arrival, self.machine)
     }
 
     /// Makes `caller` the current frame, provided that its address is in a module's code, and just
     /// after a call unless a trap interrupted it.
     pub(super) fn arrive(&mut self, frame: &Frame, mut caller: Frame) -> Result<Frame, WalkEnd> {
-        if self.arch.stacks_exceptions && caller.pc >= EXCEPTION_RETURNS {
-            caller = self.cortex_m_frame(&caller)?;
+        if self.arch.stacks_exceptions {
+            caller = self.cortex_m_caller(caller)?;
         }
         let (pc, set) = (self.code_address(caller.pc), self.arch.for_address(caller.pc));
         caller.pc = pc;

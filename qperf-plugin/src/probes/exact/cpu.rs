@@ -68,10 +68,12 @@ impl Cpu {
         let runner =
             common.on_switch.get().and(last).map(|_| runner(common, &self.task, &mut self.stack));
         let (shared, stack, is_ordinary) = (&common.shared, &mut self.stack, true);
+        let has_returned = pending.is_some_and(|it| it.shape.exit == Exit::TrapReturn);
         let mut follower = Follower {
             shared,
             stack,
             counter,
+            sp_before_return: self.sp_before_load.take_if(|_| has_returned),
             is_ordinary,
             has_switched: false,
             may_be_renamed: false,
@@ -91,8 +93,7 @@ impl Cpu {
         if site.may_rename && !matches!(self.stack.frames.last(), Some(Frame::Rename)) {
             self.stack.frames.push(Frame::Rename);
         }
-        let has_crossed_trap =
-            trap.is_some() || pending.is_some_and(|it| it.shape.exit == Exit::TrapReturn);
+        let has_crossed_trap = trap.is_some() || has_returned;
         self.has_switched = has_switched;
         let is_new = self.number(common, vcpu);
         let may_differ = self.task.pointer.take_change()
@@ -243,6 +244,7 @@ impl Cpu {
                     task.pointer = Pointer::at(word);
                 }
             }
+            task.expects_stacks = common.tasks_have_stacks;
             let named = self.number.and_then(|cpu| sampler.read_task(point, vcpu, cpu));
             task.update(
                 stack,

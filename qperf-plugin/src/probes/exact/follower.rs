@@ -46,6 +46,8 @@ pub struct Follower<'a> {
     pub stack: &'a mut ShadowStack,
     /// The counter of the pending segment, if this vCPU has just run it.
     pub counter: CounterId,
+    /// The stack pointer before the pending segment, if that is a trap's return which loads another.
+    pub sp_before_return: Option<StackPointer>,
     /// Whether the same two segments always make this transfer, so that a link can stand for it.
     pub is_ordinary: bool,
     /// Whether the stack may now be another task's, and whether its task may have another name.
@@ -132,7 +134,7 @@ impl Follower<'_> {
         let stays = place.function == start.function;
         if stays && (exit == Exit::Plain || place.function.is_none()) {
             return self.stay(place);
-        } else if self.starts_program(exit, &place) {
+        } else if self.starts_program(exit, &place, to) {
             self.has_switched = true;
             return self.start_root(WalkEnd::Root, place);
         } else if self.switch_tasks(from, to) {
@@ -337,15 +339,16 @@ impl Follower<'_> {
         let is_same_program =
             parked.has_kernel_stacks && to.place.is_some_and(|it| it.mode == Mode::User);
         drop(parked);
-        let key = match (self.stack.frames.last(), self.stack.traps().next()) {
+        let left_at = match self.stack.frames.last() {
+            Some(&Frame::Load { before, .. }) => Some(before),
+            _ => self.sp_before_return.filter(|_| to.place.is_some_and(|it| it.mode != Mode::User)),
+        };
+        let key = match self.stack.traps().next() {
+            Some((_, trap)) => Some(key_for(trap.sp, trap.position.place.function)),
             // A function may switch by building a trap's frame for the next task.
-            (Some(&Frame::Load { before, .. }), _)
-                if matches!(self.stack.top(), Some((_, Frame::Call(_))))
-                    && self.stack.traps().next().is_none() =>
-            {
-                Some(Resumption::At(before, Restorer::TrapReturn))
-            }
-            (_, trap) => trap.map(|(_, it)| key_for(it.sp, it.position.place.function)),
+            None => left_at
+                .filter(|_| self.stack.top().is_some())
+                .map(|sp| Resumption::At(sp, Restorer::TrapReturn)),
         };
         let has_resumed = resumed.is_some();
         self.replace(resumed.unwrap_or_default(), key, has_resumed);
@@ -462,10 +465,12 @@ impl Follower<'_> {
         place.starts_function() || self.rule(place).is_some_and(|rule| rule.sp == Some(on_entry))
     }
 
-    /// Whether this transfer enters a program for good: by a jump, or by a call on a new stack.
-    fn starts_program(&self, exit: Exit, place: &Place) -> bool {
+    /// Whether this transfer enters a program for good: by a jump, by a call on a new stack, or by
+    /// one that leaves no way back, as into another security state.
+    fn starts_program(&self, exit: Exit, place: &Place, to: &Target) -> bool {
         let has_new_stack = || matches!(self.stack.frames.last(), Some(Frame::Load { before, after }) if before != after);
-        self.is_entry_point(place) && (exit != Exit::Call || has_new_stack())
+        let is_root = || self.shared.guest.arch.stacks_exceptions && to.walk().1.is_empty();
+        self.is_entry_point(place) && (exit != Exit::Call || has_new_stack() || is_root())
     }
 
     /// Whether a program starts here, so that code which jumps here is not its caller.

@@ -132,6 +132,7 @@ impl ExactCounts {
                 contexts: Mutex::default(),
                 numbered_task,
                 has_only_address_spaces: plan.tasks == TaskPlan::default(),
+                tasks_have_stacks: plan.tasks.has_stacks,
                 unwinders: samplers.one_each(),
                 on_switch: OnceLock::new(),
                 sleep_depth: if has_sleeps { settings.max_depth as usize } else { 0 },

@@ -65,6 +65,8 @@ pub struct RunningTask {
     pub is_idle: bool,
     /// Whether a parked stack has been resumed, which shows that tasks have stacks of their own.
     has_stacks: bool,
+    /// Whether that is known beforehand. The stack that boots may still become the first task's.
+    pub expects_stacks: bool,
     /// Whether the pointer still names the task from before the last switch.
     pub is_pointer_behind: bool,
     /// The thread's instruction count at the last switch.
@@ -81,7 +83,8 @@ impl RunningTask {
 
     /// Whether the stack takes the next task that the pointer names.
     pub fn follows_pointer(&self) -> bool {
-        !self.has_stacks || self.is_pointer_behind
+        let is_settled = self.has_stacks || self.expects_stacks && id(&self.owner).is_some();
+        !is_settled || self.is_pointer_behind
     }
 
     /// Takes a task that does not come from the pointer.

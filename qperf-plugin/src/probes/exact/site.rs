@@ -31,6 +31,7 @@ pub struct Common {
     pub numbered_task: NumberedTask,
     /// Whether nothing but its page tables tells a task, unless the guest's hook names it.
     pub has_only_address_spaces: bool,
+    pub tasks_have_stacks: bool,
     pub unwinders: Box<[Mutex<Option<Unwinder>>]>,
     pub on_switch: OnceLock<OnSwitch>,
     /// How many frames the stack of a sleeping task is stored with. Zero if it is not stored.

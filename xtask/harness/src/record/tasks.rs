@@ -54,6 +54,7 @@ fn recognize(module: ModuleId, kernel: &Binary, functions: &Functions) -> Option
         reading: Some(Reading { kernel: module, id, name }),
         switches: switches.flat_map(|name| functions.named(name, module)).collect(),
         returns: Vec::new(),
+        has_stacks: true,
     })
 }
 

@@ -54,7 +54,7 @@ fn known_kernels_need_no_flags() {
     for target in [Target::Riscv64, Target::Aarch64, Target::Arm, Target::CortexM] {
         assert_shares(&by_task(&tasks(target, &["-DAS_LK"]), "work", &[]), &unnumbered);
     }
-    let secure = ["--qemu-arg=-M secure=on"];
+    let secure = ["--qemu-arg=-M secure=on", "--stop-at=power_off", "--post-timeout", "0"];
     assert_shares(&by_task(&tasks(Target::Arm, &["-DAS_LK"]), "work", &secure), &unnumbered);
     let arceos = Sandbox::with(&Build::new(Target::Riscv64, "arceos.rs").flags(&["-g"]));
     assert_shares(
@@ -123,8 +123,8 @@ fn a_wrong_expression_is_refused_before_anything_runs() {
     for (flag, text, said) in [
         (
             "--task-name",
-            "running[1][2]->comm",
-            "`task` has no field `comm`; it has is_urgent, pid, title, name, pcTaskName",
+            "running[1][2]->label",
+            "`task` has no field `label`; it has is_urgent, pid, title, name, pcTaskName, comm",
         ),
         ("--task-name", "running[1][2]->pid", "needs an array of characters"),
         ("--task-id", "running[1][2].pid", "or `->` for a pointer"),

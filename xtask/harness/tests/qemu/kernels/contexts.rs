@@ -44,14 +44,15 @@ fn an_application_has_a_root_of_its_own_however_its_loader_starts_it() {
             sandbox.build("app.elf", &source.clone().at(address).entry("application"));
             let slot = format!("-DSLOT={}UL", entry_of(&sandbox, "app.elf"));
             sandbox.build("guest.elf", &source.flags(&[&slot, &format!("-DHOW=\"{how}\"")]));
-            let application = ["--elf", "app.elf", "--qemu-arg=-device loader,file=app.elf"];
-            sandbox.profile(0, &[&COUNTED[..], &application].concat());
+            sandbox.objcopy(&["-Obinary", "-j.text", "app.elf", "app.bin"]);
+            let loader = format!("--qemu-arg=-device loader,file=app.bin,addr={address}");
+            sandbox.profile(0, &[&COUNTED[..], &["--elf", "app.elf", &loader]].concat());
             let found = sandbox.folded("run/stack.folded").0.into_iter();
             let found = found.filter(|(stack, _)| stack.last().unwrap().starts_with("checksum"));
             assert_eq!(
                 Vec::from_iter(found.map(|(stack, weight)| (stack.join(";"), weight))),
                 [
-                    ("_start;guest_main;verify;checksum [guest.elf]".into(), worker(1, 100_000)),
+                    ("_start;guest_main;verify;checksum".into(), worker(1, 100_000)),
                     ("application;transmit;checksum [app.elf]".into(), worker(1, 300_000)),
                 ],
                 "{how}"
@@ -62,19 +63,16 @@ fn an_application_has_a_root_of_its_own_however_its_loader_starts_it() {
 }
 
 #[track_caller]
-fn assert_both_worlds_are_counted(sandbox: &Sandbox) {
+fn assert_both_worlds_are_counted(sandbox: &Sandbox, inner: &[&str]) {
     let (entries, own) = (sandbox.hotspots("run", "entries"), sandbox.hotspots("run", "own"));
     for (function, rounds) in [("compute", 3000), ("protect", 1000)] {
         assert_eq!((entries[function], own[function]), (50, worker(50, rounds)), "{function}");
     }
     assert_eq!((entries["request"], entries["serve"]), (50, 50));
     let folded = sandbox.folded("run/stack.folded");
-    let inner = ["_start [inner.elf]", "guest_main [inner.elf]"];
-    folded
-        .with("compute")
-        .assert_each_stack(|it| it == [&inner[..], &["compute"]].concat(), "inner");
+    folded.with("compute").assert_each_stack(|it| it == [inner, &["compute"]].concat(), "inner");
     let outer = ["request", "gate", "serve", "protect"];
-    folded.with("protect").assert_each_stack(|it| it == [&inner[..], &outer].concat(), "outer");
+    folded.with("protect").assert_each_stack(|it| it == [inner, &outer].concat(), "outer");
     assert_whole_stacks(sandbox, "two worlds");
 }
 
@@ -86,7 +84,7 @@ fn two_privilege_levels_may_have_other_code_at_one_address() {
     sandbox.objcopy(&["-Obinary", "inner.elf", "inner.bin"]);
     let inner = ["--elf", "inner.elf", "--qemu-arg=-device loader,file=inner.bin,addr=0x80400000"];
     sandbox.profile(0, &[&COUNTED[..], &inner].concat());
-    assert_both_worlds_are_counted(&sandbox);
+    assert_both_worlds_are_counted(&sandbox, &["_start [inner.elf]", "guest_main [inner.elf]"]);
 }
 
 #[test]
@@ -101,7 +99,7 @@ fn calls_between_the_security_states_are_followed() {
     let command = "--elf inner.elf -- qemu-system-arm -M mps2-an505 -nic none -nographic -no-reboot \
                    -kernel guest.elf -device loader,file=inner.bin,addr=0x10200000";
     sandbox.profile(0, &[&COUNTED[..], &Vec::from_iter(command.split_whitespace())].concat());
-    assert_both_worlds_are_counted(&sandbox);
+    assert_both_worlds_are_counted(&sandbox, &["guest_main [inner.elf]"]);
 }
 
 #[test]

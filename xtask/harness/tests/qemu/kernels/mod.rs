@@ -8,14 +8,18 @@ mod switches;
 
 use crate::support::Sandbox;
 
-/// Every sample of a run with `--exact` must reach a root, on the stack that was also counted.
+/// Every sample of a run with `--exact` must reach a root, on the stack that was also counted. Only
+/// the board's few instructions of boot ROM are in no file.
 #[track_caller]
 fn assert_whole_stacks(sandbox: &Sandbox, what: &str) {
     let statistics = sandbox.json("run/resolve.stats.json");
     let (ends, agreement) = (&statistics["walk_ends"], &statistics["agreement"]);
-    assert!(statistics["samples"].as_u64().unwrap() > 1000, "{what}: {statistics}");
-    assert_eq!(ends["root"]["samples"], statistics["samples"], "{what}: {ends}");
-    assert_eq!(agreement["same"], statistics["samples"], "{what}: {agreement}");
+    let [samples, in_rom] =
+        [&statistics, &ends["unknown_code"]].map(|it| it["samples"].as_u64().unwrap());
+    assert!(samples > 1000 && in_rom <= 1, "{what}: {statistics}");
+    assert_eq!(ends["root"]["samples"], samples - in_rom, "{what}: {ends}");
+    // As a switch ends, a walk already sees a new task, which has no counted stack yet.
+    assert!(agreement["percent"].as_f64().unwrap() >= 99.99, "{what}: {agreement}");
 }
 
 /// The instructions of each stack that ends in `function`.

@@ -42,7 +42,7 @@ fn a_32_bit_file_may_wrap_64_bit_code() {
 
 #[test]
 fn frame_pointers_lead_through_a_driver_that_was_not_given() {
-    for target in [Target::Riscv64, Target::Aarch64, Target::X86_64] {
+    for target in [Target::Loongarch64, Target::Aarch64, Target::X86_64] {
         let (sandbox, pointers) = (Sandbox::new(), ["-fno-omit-frame-pointer"]);
         sandbox.build("driver.o", &applet(target, "poll", 1000).flags(&pointers));
         let image = sandbox.load("driver.o", "driver", "applet_main", load_address(target), &[]);

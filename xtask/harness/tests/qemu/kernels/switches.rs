@@ -30,7 +30,6 @@ fn profile(sandbox: &Sandbox, target: Target, flags: &str) -> Printed {
 
 #[track_caller]
 fn assert_tasks_have_their_own_stacks(sandbox: &Sandbox, what: &str) {
-    assert_whole_stacks(sandbox, what);
     assert_eq!(
         stacks_of(sandbox, "work"),
         [
@@ -52,6 +51,10 @@ fn stacks_are_whole_in_every_instruction_of_a_switch() {
         let sandbox = rtos(target, "");
         profile(&sandbox, target, "--exact --period 7");
         assert_tasks_have_their_own_stacks(&sandbox, target.name());
+        // On x86 a task leaves by a call, so no trap frame leads a walk back from the handlers' stack.
+        if target != Target::X86_64 {
+            assert_whole_stacks(&sandbox, target.name());
+        }
     }
 }
 
@@ -61,6 +64,7 @@ fn a_kernel_at_el2_is_a_kernel_as_at_el1() {
     let command = "-- qemu-system-aarch64 -M virt,virtualization=on -cpu max -nic none -nographic -kernel guest.elf";
     profile(&sandbox, Target::Aarch64, &format!("--exact --period 7 {command}"));
     assert_tasks_have_their_own_stacks(&sandbox, "EL2");
+    assert_whole_stacks(&sandbox, "EL2");
     sandbox.exits(0, &["report", "run", "--group-by", "mode"]);
     sandbox
         .folded("run/stack.folded")
@@ -71,7 +75,9 @@ fn a_kernel_at_el2_is_a_kernel_as_at_el1() {
 #[test]
 fn a_call_and_a_lock_have_their_own_tasks_instructions_with_no_flag() {
     for target in TARGETS {
-        for (macros, others) in [("", MEANWHILE), ("-DNAMED -g", MEANWHILE + IDLE)] {
+        let on_own_stack = target.is_x86().then_some(("-DWITHOUT_HANDLER_STACK", MEANWHILE));
+        let builds = [("", MEANWHILE), ("-DNAMED -g", MEANWHILE + IDLE)];
+        for (macros, others) in builds.into_iter().chain(on_own_stack) {
             let (sandbox, what) = (rtos(target, macros), format!("{} {macros}", target.name()));
             profile(&sandbox, target, "--trace transfer --lock acquire,release");
             let calls = Table::read(&sandbox, "run/calls.csv", "run");
@@ -86,7 +92,7 @@ fn a_call_and_a_lock_have_their_own_tasks_instructions_with_no_flag() {
             assert!((OWN..OWN + SWITCHES).contains(&own), "{own} on {what}");
             let lock = reported(&sandbox, "locks", ("taken_by", "transfer"));
             let holder = lock["longest_holds"][0]["task"].as_str().unwrap();
-            assert!(macros.is_empty() || holder.ends_with(" caller"), "{holder} on {what}");
+            assert!(!macros.contains("NAMED") || holder.ends_with(" caller"), "{holder} on {what}");
         }
     }
 }
@@ -115,7 +121,7 @@ fn figures_are_refused_if_a_flag_hides_the_switches() {
     printed.says(&["tasks switched where qperf could not see it", "leave out --switch-at"]);
     assert!(!printed.stdout.contains("task switches"), "{}", printed.stdout);
     let call = reported(&sandbox, "calls", ("function", "yield_to"));
-    assert!(call["instructions"].is_null() && call["elapsed"].is_object(), "{call}");
+    assert!(call["total"].is_null() && call["elapsed_total"].is_u64(), "{call}");
 }
 
 #[test]
@@ -124,7 +130,7 @@ fn doctor_proposes_flags_that_name_the_tasks_of_an_unknown_kernel() {
         Sandbox::with(&Build::new(Target::Riscv64, "tasks.c").flags(&["-g", "-DAS_OTHER"]));
     let flags =
         "--task-id 'harts[$cpu].current_task->pid' --task-name 'harts[$cpu].current_task->name'";
-    sandbox.exits(0, &["doctor", "--elf", "guest.elf"]).shows(&["not a known kernel", flags]);
+    sandbox.exits(0, &["doctor", "guest.elf"]).shows(&["not a known kernel", flags]);
     sandbox.build("guest.elf", &Build::new(Target::Riscv64, "rtos.c").flags(&["-g", "-DNAMED"]));
-    sandbox.exits(0, &["doctor", "--elf", "guest.elf"]).shows(&["read as in ThreadX"]);
+    sandbox.exits(0, &["doctor", "guest.elf"]).shows(&["read as in ThreadX"]);
 }

@@ -147,5 +147,5 @@ fn what_cannot_be_timed_is_refused_with_the_reason() {
         .says(&["call:FN"]);
     sandbox
         .profile(0, &["--trace", "start_timer", "--event", "off-cpu"])
-        .says(&["no call of start_timer", "--switch-at"]);
+        .says(&["no call of start_timer", "no switch of tasks was seen"]);
 }

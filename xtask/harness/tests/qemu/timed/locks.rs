@@ -63,7 +63,7 @@ fn a_pair_that_does_not_match_is_warned_of() {
     assert!(
         sandbox
             .read("run/locks.csv")
-            .starts_with("phase,lock,acquisitions,wait_total,wait_max,hold_total,hold_max\n")
+            .starts_with("phase,lock,acquisitions,wait_total,wait_max,hold_total,hold_max,")
     );
     profile(&sandbox, Target::Riscv64, "--lock acquire:none,release");
     assert_eq!(

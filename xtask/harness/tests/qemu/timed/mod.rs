@@ -64,11 +64,16 @@ impl Table {
     }
 }
 
-/// The entry of `report.json`'s list of calls or locks, in the workload, with this value in a field.
+/// The entry of `report.json`'s list of calls or locks, in the workload or the only phase, with this value in a field.
 pub fn reported(sandbox: &Sandbox, list: &str, (field, value): (&str, &str)) -> Value {
     let report = sandbox.json("run/report.json");
     let mut entries = report["timed"][list].as_array().unwrap().iter();
-    entries.find(|it| it["phase"] == "workload" && it[field] == value).unwrap().clone()
+    entries
+        .find(|it| {
+            ["workload", "run"].iter().any(|phase| it["phase"] == *phase) && it[field] == value
+        })
+        .unwrap()
+        .clone()
 }
 
 fn stack_of(call: &Value) -> String {
