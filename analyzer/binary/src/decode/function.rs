@@ -8,7 +8,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::decoders::Decoders;
-use super::effect::Flow;
+use super::effect::{Effect, Flow};
 use super::listing::{Instruction, Listing};
 use crate::files::{Binary, SymbolTable};
 
