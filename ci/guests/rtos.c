@@ -1,7 +1,7 @@
 /*
  * A small RTOS that switches tasks as it returns from a trap. Each call of `transfer` takes a lock and
  * then lets the worker run. With NAMED it stores its tasks as ThreadX does, and idles on the caller's
- * stack before the worker starts. For RISC-V, AArch64, x86_64 and Cortex-M.
+ * stack before the worker starts. For RISC-V, Arm of every profile, and x86_64.
  */
 
 #include "exactly.h"

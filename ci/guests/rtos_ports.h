@@ -14,7 +14,22 @@ void on_resume(void);
 
 #define HANDLER_STACK "stack_top - 4096"
 #define ENTRY ".global switch_entry\n.type switch_entry, %function\nswitch_entry:\n"
+#define BY_CALL ".global switch_by_call\n.type switch_by_call, %function\nswitch_by_call:\n"
 #define STOP() power_off()
+
+/* Where a port has both ways, a task may leave by one and be resumed by the other. */
+void switch_by_call(void);
+#define BY_EITHER_WAY()          \
+    do {                         \
+        static unsigned turn;    \
+        if (turn == 2) {         \
+            turn = 0;            \
+            switch_by_call();    \
+        } else {                 \
+            turn++;              \
+            TRAP();              \
+        }                        \
+    } while (0)
 
 #if defined(__riscv)
 #if __riscv_xlen == 64
@@ -34,9 +49,11 @@ __asm__(".text\n.balign 4\n.global vector\nvector: j switch_entry\n" ENTRY ".cfi
         "addi sp, sp, -16 * " WORD "\n csrr t0, mepc\n addi t0, t0, 4\n" EACH(SAVE) "mv a1, sp\n la sp, " HANDLER_STACK "\n"
         "on_handler_stack: call pick\n mv s0, a0\n call on_resume\n mv sp, s0\n .cfi_endproc\n"
         ".global switch_exit\n.type switch_exit, %function\nswitch_exit:\n" EACH(LOAD)
-        "restored: csrw mepc, t0\n li t0, 0x1800\n csrs mstatus, t0\n addi sp, sp, 16 * " WORD "\n mret\n");
-#define RESCHEDULE() \
+        "restored: csrw mepc, t0\n li t0, 0x1800\n csrs mstatus, t0\n addi sp, sp, 16 * " WORD "\n mret\n"
+        BY_CALL "addi sp, sp, -16 * " WORD "\n mv t0, ra\n" EACH(SAVE) "mv a1, sp\n call pick\n mv sp, a0\n j switch_exit\n");
+#define TRAP() \
     __asm__ volatile("ecall" ::: "memory", "t0", "t1", "t2", "t3", "t4", "t5", "t6", "a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7")
+#define RESCHEDULE() BY_EITHER_WAY()
 enum { FRAME_WORDS = 16 };
 
 /* A new task's link register has a stale return address. */
@@ -105,6 +122,30 @@ static inline void start_at(unsigned long *frame, unsigned long entry)
 }
 
 static inline void start_port(void) {}
+
+#elif !defined(__thumb__)
+/* An undefined instruction stands for an interrupt. Its vector cannot see the task's stack pointer. */
+#define RESUME "pop {r3-r11, lr}\n rfeia sp!\n"
+__asm__(".text\n.balign 32\n.global vector_table\nvector_table: nop\n" ENTRY
+        "srsdb sp!, #0x13\n cps #0x13\n push {r3-r11, lr}\n mov r1, sp\n"
+        "movw r0, :lower16:stack_top\n movt r0, :upper16:stack_top\n sub sp, r0, #4096\n"
+        "on_handler_stack: bl pick\n mov r4, r0\n bl on_resume\n mov sp, r4\n restored:" RESUME
+        BY_CALL "mov r0, lr\n mrs r1, cpsr\n push {r0, r1}\n push {r3-r11, lr}\n mov r1, sp\n bl pick\n mov sp, r0\n" RESUME);
+#define TRAP() __asm__ volatile("udf 0" ::: "memory", "r0", "r1", "r2", "r12")
+#define RESCHEDULE() BY_EITHER_WAY()
+enum { FRAME_WORDS = 12 };
+
+static inline void start_at(unsigned long *frame, unsigned long entry)
+{
+    frame[10] = entry;
+    frame[11] = 0x1d3;
+}
+
+static inline void start_port(void)
+{
+    extern char vector_table[];
+    __asm__ volatile("mcr p15, 0, %0, c12, c0, 0" ::"r"(vector_table));
+}
 
 #else
 /* PendSV stores its link register with the task, so nothing on its own stack leads back. */

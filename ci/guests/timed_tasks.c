@@ -73,6 +73,20 @@ OUT_OF_LINE void vTaskSwitchContext(struct task *next)
 }
 #endif
 
+#ifdef AS_XV6
+/* The loop points at the next task long before it switches, and clears the pointer once it is back. */
+struct {
+    struct process {
+        int pid;
+        char name[8];
+    } *volatile proc;
+} cpus[1];
+struct process swtch = {7, "mover"};
+#define POINT_AT(process) cpus[0].proc = (process)
+#else
+#define POINT_AT(process)
+#endif
+
 static inline void state(const struct task *task)
 {
     qperf_task_switch(task == &mover ? 1 : task == &visitor ? 2 : 0, task->pcTaskName);
@@ -175,9 +189,12 @@ void guest_main(unsigned long cpu)
         while (__atomic_load_n(&round_due, __ATOMIC_ACQUIRE) != round) {
             spin(20);
         }
+        POINT_AT(round == 0 ? 0 : &swtch);
         wait_a_while();
         loop = &loops[cpu];
+        POINT_AT(&swtch);
         hand_over(loop, &mover);
+        POINT_AT(0);
         __atomic_store_n(&round_due, round + 1, __ATOMIC_RELEASE);
     }
     if (cpu != ROUNDS % HARTS) {

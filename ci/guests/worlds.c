@@ -21,12 +21,19 @@ OUT_OF_LINE void request(unsigned long gate, unsigned long is_last)
     NO_TAIL_CALL();
 }
 
-void guest_main(unsigned long gate)
+OUT_OF_LINE void guest_main(unsigned long gate)
 {
     for (int call = 1; call <= CALLS; call++) {
         compute(INNER_ROUNDS);
         request(gate, call == CALLS);
     }
+}
+
+/* The Non-secure program starts here. */
+void enter(unsigned long gate)
+{
+    guest_main(gate);
+    NO_TAIL_CALL();
 }
 #else
 WORKER(protect);

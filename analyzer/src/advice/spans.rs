@@ -18,7 +18,7 @@ pub fn timing_warnings(profile: &Profile) -> Vec<String> {
     }));
     warnings.extend(spans.has_unseen_switches.then(|| {
         "tasks switched where qperf could not see it, so calls have times but no instructions, and \
-         switches are not counted; leave out --switch-at, or give it every function that switches"
+         switches are not counted; leave out --switch-at, or name the tasks with --task-id"
             .into()
     }));
     warnings

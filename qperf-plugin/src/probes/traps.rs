@@ -69,7 +69,9 @@ impl Probe for Traps {
                 let returns_to = last.address() + bytes.len() as u64;
                 Some(Action::Call(HandlerEntry::CallFrom(entry_function()?, returns_to)))
             }
-            _ if arch.is_return(bytes) => entry_function().map(|_| Action::Leave),
+            _ if arch.is_return(bytes) && !arch.control.may_be_jump(bytes) => {
+                entry_function().map(|_| Action::Leave)
+            }
             _ => None,
         });
         action.into_iter().for_each(|action| last.call(watch(action)));

@@ -27,7 +27,8 @@ pub struct KnownKernel {
 }
 
 /// The functions in which a task ends. Many kernels share these names.
-pub const TASK_EXITS: [&str; 8] = [
+pub const TASK_EXITS: [&str; 9] = [
+    "_thread_exit",
     "do_task_dead",
     "exit",
     "exit_current",

@@ -41,7 +41,11 @@ fn inner_labels(binary: &Binary, table: &SymbolTable, run: &[Symbol]) -> Vec<u64
     let (mut inner, mut reached) = (Vec::new(), FxHashSet::default());
     for symbol in run {
         let Some(first) = listing.index_of(symbol.start) else { continue };
-        if reached.contains(&first) && !is_called(symbol) {
+        // A jump to the very next instruction shows that other functions jump there too.
+        let is_shared = listing.instructions[..first]
+            .last()
+            .is_some_and(|it| it.flow == Flow::Jump(symbol.start));
+        if reached.contains(&first) && !is_called(symbol) && !is_shared {
             inner.push(symbol.start);
             continue;
         }

@@ -138,3 +138,17 @@ fn the_last_entry_of_a_table_of_patch_sites_may_lack_its_padding() {
         "{patchable:?}"
     );
 }
+
+#[test]
+fn a_label_that_only_a_jump_leads_to_is_code_that_functions_share() {
+    let source = "
+        .global one, other
+        one: j shared
+        other: nop
+        inner: j shared
+        shared: ret
+    ";
+    let symbols = assemble(Riscv64, source, &[]).binary.symbols().symbols;
+    let names = Vec::from_iter(symbols.iter().map(|it| it.names[0].as_str()));
+    assert!(names.contains(&"shared") && !names.contains(&"inner"), "{names:?}");
+}

@@ -239,8 +239,8 @@ fn the_entry_point_is_a_root_and_a_called_function_never_is() {
             unimp
          func forever
             nop             | sp ra fp
-            jalr a0         | ? ? ?
-         1: j 1b            | ? ? ?",
+            jalr a0         | sp ? ?
+         1: j 1b            | sp ? ?",
     );
 }
 

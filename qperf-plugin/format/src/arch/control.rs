@@ -8,6 +8,8 @@ pub struct Control {
     /// The usual returns. These and `trap_returns` match an instruction without its prefixes.
     pub returns: &'static [Pattern],
     pub trap_returns: &'static [Pattern],
+    /// Those of `returns` with which entry code may also jump to a handler.
+    also_jumps: &'static [Pattern],
     /// The calls of a fixed address, each with its length.
     pub(super) direct_calls: &'static [(u8, Pattern)],
     /// Instructions that write the stack pointer.
@@ -26,6 +28,10 @@ impl Control {
     /// Whether the instruction may move the stack pointer to another stack.
     pub fn loads_sp(&self, instruction: &[u8]) -> bool {
         is_one_of(self.writes_sp, instruction) && !is_one_of(self.stays_on_stack, instruction)
+    }
+
+    pub fn may_be_jump(&self, instruction: &[u8]) -> bool {
+        is_one_of(self.also_jumps, instruction)
     }
 
     pub fn is_near_call(&self, instruction: &[u8]) -> bool {
@@ -59,6 +65,7 @@ pub(super) const RISCV: Control = Control {
         bits(0xcf83, 0x4102), // c.lwsp, c.ldsp
     ],
     from_register: &[bits(0xfdb, 0x113), bits(0xff83, 0x8102)],
+    also_jumps: &[bits(!0, 0x2_8067), bits(0xffff, 0x8282)],
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0xf_805f, 0x1_0013), bits(0xf_805f, 0x4_0013), bits(0xffff, 0x8122)],
@@ -72,6 +79,7 @@ pub(super) const AARCH64: Control = Control {
     // add and sub, of an immediate and of a register
     writes_sp: &[bits(0xbf80_001f, 0x9100_001f), bits(0xbfe0_001f, 0x8b20_001f)],
     from_register: &[bits(0x1f, 0x1f)],
+    also_jumps: &[],
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0x3a0, 0x3a0)],
@@ -101,6 +109,7 @@ pub(super) const X86_64: Control = Control {
         bits(0xffff, 0xcf48),       // iret
     ],
     from_register: &[bits(0xc7_fffb, 0xc4_8948), bits(0xf8_fffc, 0xe0_8b48)],
+    also_jumps: &[],
     near_calls: &[bits(0xffff_f0ff, 0xe8)],
     return_address_stores: &[bits(0xffc7_fffb, 0x2404_8948)],
     stays_on_stack: &[bits(0xff_ffff, 0xec_8948), bits(0xff_ffff, 0xe5_8b48)],
@@ -136,6 +145,7 @@ pub(super) const LOONGARCH64: Control = Control {
         bits(0xffc0_001f, 0x02c0_0003), // addi.d
     ],
     from_register: &[bits(0xfff0_001f, 0x0010_0003), bits(0xffc0_001f, 0x02c0_0003)],
+    also_jumps: &[],
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0xfc00_03e0, 3 << 5), bits(0xfc00_03e0, 22 << 5)],
@@ -162,6 +172,7 @@ pub(super) const THUMB: Control = Control {
         bits(0xfffe_fff0, 0x8808_f380), // msr msp, msr psp
     ],
     from_register: &[bits(0xff87, 0x4685)],
+    also_jumps: &[],
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0xffff, 0x46bd)],
@@ -188,6 +199,7 @@ pub(super) const ARM: Control = Control {
         bits(0x0e50_2000, 0x0810_2000), // ldm
     ],
     from_register: &[bits(0x0fef_fff0, 0x01a0_d000)],
+    also_jumps: &[],
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[

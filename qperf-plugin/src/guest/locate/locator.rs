@@ -115,14 +115,17 @@ impl Locator {
 
     /// Called for each block that QEMU translates, with its first and its last instruction.
     pub fn record_translation(&self, first: u64, last: u64) {
-        if self.has_programs {
-            let translations = &mut lock(&self.programs).translations;
-            let [page, last_page] = [first, last].map(|address| Page::start_of(self.arch, address));
-            translations.record(page, first);
-            if last_page != page {
-                translations.record(last_page, last);
-            }
+        let translations = &mut lock(&self.programs).translations;
+        let [page, last_page] = [first, last].map(|address| Page::start_of(self.arch, address));
+        translations.record(page, first);
+        if last_page != page {
+            translations.record(last_page, last);
         }
+    }
+
+    /// Whether code has run in the page of this address, which therefore is no device's.
+    pub fn has_run_near(&self, address: u64) -> bool {
+        lock(&self.programs).translations.has(Page::start_of(self.arch, address))
     }
 
     /// What the code at `address` is, given that the vCPU is about to run it.

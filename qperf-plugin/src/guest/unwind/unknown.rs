@@ -53,7 +53,8 @@ impl<M: Machine> Walk<'_, M> {
     /// Whether the guest's memory has a call just before this return address.
     fn runs_a_call_before(&self, return_address: u64) -> bool {
         let (address, mut code) = (self.code_address(return_address), [0; 8]);
-        self.machine.read_across_pages(self.arch, address.wrapping_sub(8), &mut code)
+        [8, 1].iter().all(|&back| self.locator.has_run_near(address.wrapping_sub(back)))
+            && self.machine.read_across_pages(self.arch, address.wrapping_sub(8), &mut code)
             && self.arch.ends_in_call(&code)
     }
 }

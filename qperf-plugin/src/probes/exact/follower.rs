@@ -134,7 +134,7 @@ impl Follower<'_> {
         let stays = place.function == start.function;
         if stays && (exit == Exit::Plain || place.function.is_none()) {
             return self.stay(place);
-        } else if self.starts_program(exit, &place, to) {
+        } else if self.starts_program(exit, &place) {
             self.has_switched = true;
             return self.start_root(WalkEnd::Root, place);
         } else if self.switch_tasks(from, to) {
@@ -170,7 +170,10 @@ impl Follower<'_> {
     /// task, this goes on with that task's stack. Returns whether the transfer is done with.
     fn switch_tasks(&mut self, from: &Segment, to: &Target) -> bool {
         let Some(&Frame::Load { before, after }) = self.stack.frames.last() else { return false };
-        if before == after {
+        // Exit code that several switches share is still the leaving task's, until the trap's return.
+        let is_exit_code =
+            |place: Place| self.rule(&place).is_some_and(|it| it.entry == Entry::Trap);
+        if before == after || from.shape.exit == Exit::Plain && to.place.is_some_and(is_exit_code) {
             return false;
         }
         let key = |sp| Resumption::At(sp, Restorer::Load(from.shape.start.function));
@@ -289,11 +292,19 @@ impl Follower<'_> {
     fn return_from_trap(&mut self, to: &Target) {
         self.is_ordinary = false;
         let (sp, function) = (to.sp(), to.place.map(|place| place.function));
-        let own = self.stack.traps().find(|(_, trap)| match (trap.sp, sp) {
+        let own = self.stack.traps().find(|(index, trap)| match (trap.sp, sp) {
             // A new task may start on the stack of one that has just ended.
             _ if to.place.is_some_and(|place| trap.is_redirected_to(&place)) => false,
             // A walk does not tell an interrupted frame's address space.
             (Some(left), Some(now)) => left == now || left == (now.0, None),
+            (None, Some(now)) if self.stack.load_above(*index).is_some() => {
+                to.place.is_none_or(|place| trap.may_resume_at(&place))
+                    && !lock(&self.shared.parked).has_nearer(
+                        now,
+                        to.place,
+                        self.stack.load_above(*index),
+                    )
+            }
             _ => {
                 trap.position.pending.is_some()
                     || function.is_none_or(|it| it == trap.position.place.function)
@@ -326,15 +337,8 @@ impl Follower<'_> {
         to: &Target,
         sp: Option<StackPointer>,
     ) -> Option<(usize, Trap)> {
-        let key_for = |sp: Option<_>, function| {
-            sp.map_or(Resumption::TrapReturnTo(function), |sp| {
-                Resumption::At(sp, Restorer::TrapReturn)
-            })
-        };
         let mut parked = lock(&self.shared.parked);
-        let resumed = (sp.and_then(|_| parked.remove(key_for(sp, None))))
-            .or_else(|| parked.remove(key_for(None, to.place?.function)))
-            .or_else(|| parked.remove_near(sp?, to.place));
+        let resumed = parked.remove_for_trap_return(sp, to.place);
         // Such a kernel returns to another user stack for a signal or a new program.
         let is_same_program =
             parked.has_kernel_stacks && to.place.is_some_and(|it| it.mode == Mode::User);
@@ -344,7 +348,11 @@ impl Follower<'_> {
             _ => self.sp_before_return.filter(|_| to.place.is_some_and(|it| it.mode != Mode::User)),
         };
         let key = match self.stack.traps().next() {
-            Some((_, trap)) => Some(key_for(trap.sp, trap.position.place.function)),
+            Some((_, Trap { sp: Some(sp), .. })) => Some(Resumption::At(sp, Restorer::TrapReturn)),
+            Some((index, trap)) => Some(Resumption::Above(
+                self.stack.load_above(index).map_or(0, |it| it.0),
+                trap.position.place.function,
+            )),
             // A function may switch by building a trap's frame for the next task.
             None => left_at
                 .filter(|_| self.stack.top().is_some())
@@ -369,6 +377,7 @@ impl Follower<'_> {
     fn confirm(&mut self, to: &Target) {
         let (place, walked, end) = to.walk();
         if !has_callers(&self.stack.frames, &walked, end) {
+            self.has_switched = true;
             self.seed(place, &walked, end);
         }
     }
@@ -465,12 +474,10 @@ impl Follower<'_> {
         place.starts_function() || self.rule(place).is_some_and(|rule| rule.sp == Some(on_entry))
     }
 
-    /// Whether this transfer enters a program for good: by a jump, by a call on a new stack, or by
-    /// one that leaves no way back, as into another security state.
-    fn starts_program(&self, exit: Exit, place: &Place, to: &Target) -> bool {
+    /// Whether this transfer enters a program for good: by a jump, or by a call on a new stack.
+    fn starts_program(&self, exit: Exit, place: &Place) -> bool {
         let has_new_stack = || matches!(self.stack.frames.last(), Some(Frame::Load { before, after }) if before != after);
-        let is_root = || self.shared.guest.arch.stacks_exceptions && to.walk().1.is_empty();
-        self.is_entry_point(place) && (exit != Exit::Call || has_new_stack() || is_root())
+        self.is_entry_point(place) && (exit != Exit::Call || has_new_stack())
     }
 
     /// Whether a program starts here, so that code which jumps here is not its caller.

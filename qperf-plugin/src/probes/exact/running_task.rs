@@ -69,6 +69,7 @@ pub struct RunningTask {
     pub expects_stacks: bool,
     /// Whether the pointer still names the task from before the last switch.
     pub is_pointer_behind: bool,
+    left_task: Option<u64>,
     /// The thread's instruction count at the last switch.
     switched_at: u64,
     /// When the stack last took the task that the pointer named, and its task before that.
@@ -122,6 +123,7 @@ impl RunningTask {
                 if adopts {
                     (self.adoption, self.is_pointer_behind) = (Some((now, own.clone())), false);
                 }
+                self.is_pointer_behind &= named.is_none() || id(&named) == self.left_task;
                 (adopts || id(&named) == last, was_idle)
             }
         };
@@ -144,7 +146,7 @@ impl RunningTask {
             left.stack.task = Some(former);
         }
         let last = left.stack.task.as_ref().and_then(id);
-        self.is_pointer_behind = last.is_some() && last == id(named);
+        (self.is_pointer_behind, self.left_task) = (last.is_some() && last == id(named), last);
         self.has_stacks |= left.has_resumed;
         last
     }

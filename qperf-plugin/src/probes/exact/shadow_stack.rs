@@ -57,6 +57,13 @@ pub struct Trap {
 }
 
 impl Trap {
+    /// Whether the interrupted code can go on at `place`.
+    pub fn may_resume_at(&self, place: &Place) -> bool {
+        let Position { place: last, pending, .. } = self.position;
+        place.function == last.function
+            || pending.is_some_and(|it| it.shape.exit != Exit::Plain || it.end == place.location)
+    }
+
     /// Whether `place` starts a function that the interrupted code was not about to enter.
     pub fn is_redirected_to(&self, place: &Place) -> bool {
         let Position { place: last, pending, .. } = self.position;
@@ -112,6 +119,14 @@ impl ShadowStack {
     /// Whether the innermost call or trap is a call that returns to this place.
     pub fn returns_to(&self, place: &Place) -> bool {
         matches!(self.top(), Some((_, Frame::Call(call))) if call.returns_to(place))
+    }
+
+    /// The stack pointer that was first replaced after the frame with this index, if any was.
+    pub fn load_above(&self, index: usize) -> Option<StackPointer> {
+        self.frames[index..].iter().find_map(|frame| match frame {
+            Frame::Load { before, .. } => Some(*before),
+            _ => None,
+        })
     }
 
     /// Whether the stack holds a trap from user mode.

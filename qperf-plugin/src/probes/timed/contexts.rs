@@ -82,6 +82,12 @@ impl Contexts {
         start.task_instructions(end).or_else(|| Some(until_switch()?.saturating_sub(since)))
     }
 
+    /// Whether a call that began at `start` ends on what was taken for another task's stack.
+    pub fn has_lost_track(&mut self, hit: &Hit, start: &SpanStart) -> bool {
+        let context = &self.slice(hit).context;
+        context.serial != start.reading.context && matches!(context.key, Some(TaskKey::Stack(_)))
+    }
+
     pub fn is_running(&self, serial: u64) -> bool {
         self.slices.values().any(|slice| slice.context.serial == serial)
     }
@@ -186,7 +192,9 @@ impl Contexts {
             out.extend(slice.previous_span());
             out.push(Span { is_unfinished: true, ..slice.span(nanos) });
         }
-        let sleeps = others.chain(self.switched_out.values()).filter(|it| !it.context.is_ending);
+        let sleeps = others
+            .chain(self.switched_out.values())
+            .filter(|it| !it.context.is_ending && !it.context.is_boot);
         let sleeps = sleeps.filter_map(|switched_out| switched_out.sleep(nanos));
         out.extend(sleeps.map(|sleep| Span { is_unfinished: true, ..sleep }));
     }
@@ -210,7 +218,7 @@ impl Contexts {
         self.slices.entry(hit.stamp.cpu).or_insert_with(|| {
             self.serials += 1;
             let (serial, is_idle) = (self.serials, self.boot_becomes_idle);
-            let context = Context { serial, is_idle, ..Context::default() };
+            let context = Context { serial, is_idle, is_boot: true, ..Context::default() };
             let mut start = SpanStart::default();
             start.reading.stamp.cpu = hit.stamp.cpu;
             TimeSlice::new(context, start, false)
@@ -339,7 +347,7 @@ impl Contexts {
             task.context.task = now.map(Arc::new);
         }
         out.extend(task.sleep(slice.start.reading.stamp.nanos));
-        slice.context = task.context;
+        slice.context = Context { is_boot: false, ..task.context };
     }
 
     /// Goes on with the task that has this key, which may be a new one.

@@ -20,6 +20,8 @@ pub struct Context {
     pub key: Option<TaskKey>,
     /// Whether the context is a vCPU's idle or scheduler loop, which is no task.
     pub is_idle: bool,
+    /// Whether the context has booted its vCPU, and has not been resumed since. Many kernels abandon it.
+    pub is_boot: bool,
     /// Whether the task has entered a function such as `do_exit`.
     pub is_ending: bool,
     /// The context's instruction counts at the entry and the return of the call that ended last.

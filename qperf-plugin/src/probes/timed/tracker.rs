@@ -228,11 +228,11 @@ impl Tracker {
         };
         let counts = (start.reading.task_instructions, reading.task_instructions);
         // The instruction counts can reveal a context switch that the plugin missed.
-        let is_switch_unseen = !self.contexts.follows_stacks
-            && match by_task {
-                Some(_) => self.contexts.ends_out_of_order(hit, counts),
-                None => self.contexts.is_running(start.reading.context),
-            };
+        let is_switch_unseen = match by_task {
+            _ if self.contexts.follows_stacks => self.contexts.has_lost_track(hit, start),
+            Some(_) => self.contexts.ends_out_of_order(hit, counts),
+            None => self.contexts.is_running(start.reading.context),
+        };
         self.out.extend(is_switch_unseen.then(|| start.span(SpanKind::UnseenSwitch, 0)));
         let instructions = match call.function.purpose {
             Purpose::Acquire(pair) => {

@@ -65,7 +65,7 @@ pub enum InputError {
     TasksWithoutKernel,
 
     #[error(
-        "--switch-at {0:?} has no return instruction; name the function that swaps the stack pointer and returns"
+        "--switch-at {0:?} has no return instruction; name the function that swaps the stack pointer and returns. If there is none, leave the flag out, and name tasks with --task-id"
     )]
     SwitchNeverReturns(String),
 

@@ -91,15 +91,14 @@ fn two_privilege_levels_may_have_other_code_at_one_address() {
 fn calls_between_the_security_states_are_followed() {
     let (sandbox, source) = (Sandbox::new(), Build::new(Target::CortexM, "worlds.c"));
     let source = source.flags(&["-mcpu=cortex-m33", "-mfloat-abi=soft"]);
-    sandbox
-        .build("inner.elf", &source.clone().flags(&["-DINNER"]).at(0x20_0000).entry("guest_main"));
+    sandbox.build("inner.elf", &source.clone().flags(&["-DINNER"]).at(0x20_0000).entry("enter"));
     let entry = format!("-DENTRY={}", entry_of(&sandbox, "inner.elf"));
     sandbox.build("guest.elf", &source.flags(&[&entry]).at(0x1000_0000));
     sandbox.objcopy(&["-Obinary", "-j.text", "inner.elf", "inner.bin"]);
     let command = "--elf inner.elf -- qemu-system-arm -M mps2-an505 -nic none -nographic -no-reboot \
                    -kernel guest.elf -device loader,file=inner.bin,addr=0x10200000";
     sandbox.profile(0, &[&COUNTED[..], &Vec::from_iter(command.split_whitespace())].concat());
-    assert_both_worlds_are_counted(&sandbox, &["guest_main [inner.elf]"]);
+    assert_both_worlds_are_counted(&sandbox, &["enter", "guest_main [inner.elf]"]);
 }
 
 #[test]

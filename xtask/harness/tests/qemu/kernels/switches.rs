@@ -7,8 +7,14 @@ use super::{assert_whole_stacks, stacks_of};
 use crate::support::{Printed, Sandbox, assert_near, quick_boot};
 use crate::timed::{Table, reported};
 
-const TARGETS: [Target; 5] =
-    [Target::Riscv64, Target::Riscv32, Target::Aarch64, Target::X86_64, Target::CortexM];
+const TARGETS: [Target; 6] = [
+    Target::Riscv64,
+    Target::Riscv32,
+    Target::Aarch64,
+    Target::X86_64,
+    Target::CortexM,
+    Target::Arm,
+];
 const ROUNDS: u64 = 20;
 /// The instructions of `work` in each call of `transfer`, and in each turn of the worker.
 const OWN: u64 = 6001 + 4001;
@@ -51,8 +57,8 @@ fn stacks_are_whole_in_every_instruction_of_a_switch() {
         let sandbox = rtos(target, "");
         profile(&sandbox, target, "--exact --period 7");
         assert_tasks_have_their_own_stacks(&sandbox, target.name());
-        // On x86 a task leaves by a call, so no trap frame leads a walk back from the handlers' stack.
-        if target != Target::X86_64 {
+        // These two ports have no trap frame that leads a walk back from the handlers' stack.
+        if !matches!(target, Target::X86_64 | Target::Arm) {
             assert_whole_stacks(&sandbox, target.name());
         }
     }
@@ -112,6 +118,16 @@ fn each_instruction_belongs_to_the_task_that_the_kernel_names() {
         }
         folded.with("idle").assert_each_stack(|stack| stack[0] == "[no task]", target.name());
     }
+}
+
+#[test]
+fn a_stack_that_was_abandoned_after_boot_is_no_sleeping_task() {
+    let sandbox = rtos(Target::Riscv64, "");
+    profile(&sandbox, Target::Riscv64, "--event off-cpu");
+    let sleeps = sandbox.folded("run/stack.folded");
+    sleeps.assert_each_stack(|stack| stack[0].starts_with("run_"), "sleeps");
+    let (slept, worked) = (sleeps.with("transfer").total() as f64, (ROUNDS * MEANWHILE) as f64);
+    assert_near(slept, worked, worked / 100.0, "the caller's sleeps");
 }
 
 #[test]

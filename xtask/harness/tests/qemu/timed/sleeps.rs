@@ -107,6 +107,7 @@ fn tasks_are_told_apart_by_their_stacks_a_hook_the_kernels_data_or_a_flag() {
         ("-DWITH_HOOK", "", "task 1 mover"),
         ("-DWITH_LATE_HOOK", "", "task 1 mover"),
         ("-DHIDDEN -DAS_FREERTOS -g", "", " mover"),
+        ("-DAS_XV6 -g", "", "task 7 mover"),
         ("-DHIDDEN", "--switch-at hand_over", "task 2"),
         ("-DHIDDEN", "", "task 2"),
     ] {
