@@ -28,7 +28,8 @@ impl Returning {
 
     /// Stops waiting if a later sample shows that no return is coming.
     pub fn expire(&mut self, later: &Sample, tasks: &mut Tasks) {
-        let is_overtaken = |(first, _): &(Sample, bool)| !is_on_the_way(first, outermost(later));
+        let is_overtaken =
+            |(first, _): &(Sample, bool)| !later.stack.iter().any(|&it| is_on_the_way(first, it));
         if self.waiting.len() >= MOST_WAITING || self.waiting.first().is_some_and(is_overtaken) {
             self.release(tasks);
         }
@@ -55,11 +56,7 @@ impl Returning {
 
 /// Whether `later` may be further along in the exit code in which the sample was taken.
 fn is_on_the_way(sample: &Sample, later: Location) -> bool {
-    let exit_code = outermost(sample);
+    let exit_code = sample.stack[sample.stack.len() - 1];
     later.module() == exit_code.module()
         && later.bits().wrapping_sub(exit_code.bits()) < LONGEST_EXIT_CODE
-}
-
-fn outermost(sample: &Sample) -> Location {
-    sample.stack[sample.stack.len() - 1]
 }

@@ -197,12 +197,17 @@ pub(super) const ARM: Control = Control {
         bits(0x0fef_fff0, 0x01a0_d000), // mov
         bits(0x0c50_f000, 0x0410_d000), // ldr
         bits(0x0e50_2000, 0x0810_2000), // ldm
+        bits(0x0fe0_f000, 0x0280_d000), // add of a constant
+        bits(0x0fe0_f000, 0x0240_d000), // sub of a constant
+        bits(0x0fb0_f000, 0x0300_d000), // movw, movt
     ],
     from_register: &[bits(0x0fef_fff0, 0x01a0_d000)],
     also_jumps: &[],
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[
+        bits(0x0f2f_f000, 0x020d_d000),
+        bits(0x0f2f_f000, 0x020b_d000),
         bits(0x0fef_ffff, 0x01a0_d00b),
         bits(0x0e1f_0000, 0x081b_0000),
         bits(0x0e1f_0000, 0x081d_0000),
