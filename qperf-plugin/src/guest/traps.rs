@@ -47,7 +47,7 @@ thread_local! {
 
 pub struct TrapFrames {
     arch: &'static Arch,
-    /// A walk needs these for the same reason as trap frames: the stack does not have them.
+    /// The return addresses of functions that never return. Like trap frames, they are not on the stack.
     pub endless: EndlessCalls,
     is_in_use: AtomicBool,
     /// Whether several vCPUs take their traps on one thread.

@@ -1,7 +1,7 @@
 //! Saves how each *endless* function was entered: one that never returns, and whose stack does not tell
 //! its caller. Such a function is entered about once for each task.
 
-use qperf_format::address::{Code, Location, ReturnAddress, RunningAddress};
+use qperf_format::address::{Code, Location, ReturnAddress};
 use qperf_format::arch::Mode;
 use qperf_format::code_map::Endless;
 
@@ -45,11 +45,7 @@ impl EndlessFunctions {
         // A jump leaves a stale return address, which shows if its call has a fixed target.
         let follows_indirect_call = || {
             let pc = return_address & !arch.instruction_set_bits;
-            let placement = guest.locator.in_running_kernel(ReturnAddress(pc).call())?;
-            let before = guest
-                .locator
-                .map(placement.module)
-                .code_before(placement.linked(RunningAddress(pc)).0);
+            let (_, before) = guest.locator.kernel_call(ReturnAddress(pc))?;
             Some(arch.for_address(return_address).ends_in_indirect_call(before))
         };
         let mut trap_pcs = arch.trap_pc.iter().filter(|(handler, _)| *handler >= mode);

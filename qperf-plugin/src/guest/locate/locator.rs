@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use qperf_format::address::{Code, Location, ModuleId, Placement, RunningAddress};
+use qperf_format::address::{Code, Location, ModuleId, Placement, ReturnAddress, RunningAddress};
 use qperf_format::arch::{Arch, Mode};
 use qperf_format::code_map::{CodeMap, Linkage};
 use qperf_format::recording::{Chunk, Module, Role};
@@ -224,6 +224,13 @@ impl Locator {
         self.kernels.iter().find_map(|kernel| {
             kernel.known(address).into_iter().find(|it| kernel.has_accepted(it.offset, page))
         })
+    }
+
+    /// The kernel that holds the call before a return address, and that kernel's code up to there.
+    pub fn kernel_call(&self, returns_to: ReturnAddress) -> Option<(Placement, &[u8])> {
+        let placement = self.in_running_kernel(returns_to.call())?;
+        let linked = placement.linked(RunningAddress(returns_to.0));
+        Some((placement, self.map(placement.module).code_before(linked.0)))
     }
 
     /// Some module at its linked addresses, if there is any.

@@ -1,7 +1,7 @@
 //! The step of a stack walk that crosses a trap: from the trap's entry code or handler to the code
 //! that was interrupted.
 
-use qperf_format::address::{Code, LinkedAddress, Location, Placement};
+use qperf_format::address::{Location, Placement};
 use qperf_format::arch::Mode;
 use qperf_format::recording::WalkEnd;
 use qperf_format::rule::Rule;
@@ -27,8 +27,7 @@ impl<M: Machine> Walk<'_, M> {
     }
 
     fn stored_trap_frame(&mut self, frame: &Frame, rule: Option<&Rule>) -> Option<TrapFrame> {
-        let start = self.map().function_start(self.linked(frame.instruction()))?;
-        let function = Code { module: self.placement.module, address: LinkedAddress(start) };
+        let function = self.function(frame)?;
         if self.arch.stacks_exceptions {
             let is_handling = || active_exception(self.machine).is_some_and(|it| it != 0);
             return self.traps.stacked_for(function).filter(|_| is_handling());

@@ -1,7 +1,7 @@
 //! The step of a stack walk that passes a kernel's code which no module holds, such as a driver that
 //! was not given. Only frame pointers lead through it, and it counts as one frame.
 
-use qperf_format::address::{ReturnAddress, RunningAddress};
+use qperf_format::address::ReturnAddress;
 
 use super::frame::Frame;
 use super::walk::Walk;
@@ -23,20 +23,16 @@ impl<M: Machine> Walk<'_, M> {
         // Until a function has made its frame, its caller is in the link register.
         if let Some(link) = unknown.link.map(|link| self.code_address(link))
             && caller.is_none_or(|it| self.code_address(it.pc) != link)
-            && self.is_known(link)
+            && self.locator.kernel_call(ReturnAddress(link)).is_some()
         {
             caller = Some(Frame::calling(link, unknown.sp, false, unknown.fp));
         }
         for _ in 0..MOST_FRAMES {
             let frame = caller?;
             let pc = self.code_address(frame.pc);
-            if let Some(placement) = self.locator.in_running_kernel(ReturnAddress(pc).call()) {
-                // A direct call leads to the module's own code. The frame pointer was then that
-                // code's, and the unknown code has none.
-                let before = self
-                    .locator
-                    .map(placement.module)
-                    .code_before(placement.linked(RunningAddress(pc)).0);
+            if let Some((placement, before)) = self.locator.kernel_call(ReturnAddress(pc)) {
+                // Known code reaches unknown code only by an indirect call. After a direct call, the
+                // walk has skipped a frame that has no frame pointer.
                 self.placement = placement;
                 return self.arch.ends_in_indirect_call(before).then_some(Frame { pc, ..frame });
             }
@@ -44,10 +40,6 @@ impl<M: Machine> Walk<'_, M> {
                 self.runs_a_call_before(pc).then(|| self.by_frame_pointer(&frame, None).ok())?;
         }
         None
-    }
-
-    fn is_known(&self, return_address: u64) -> bool {
-        self.locator.in_running_kernel(ReturnAddress(return_address).call()).is_some()
     }
 
     /// Whether the guest's memory has a call just before this return address.

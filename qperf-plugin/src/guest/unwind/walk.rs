@@ -55,6 +55,12 @@ impl<'a, M: Machine> Walk<'a, M> {
         self.placement.linked(address).0
     }
 
+    /// The start of the current frame's function.
+    pub(super) fn function(&self, frame: &Frame) -> Option<Code> {
+        let start = self.map().function_start(self.linked(frame.instruction()))?;
+        Some(Code { module: self.placement.module, address: LinkedAddress(start) })
+    }
+
     pub fn caller(&mut self, frame: &Frame) -> Result<Frame, WalkEnd> {
         let (map, address) = (self.map(), self.linked(frame.instruction()));
         let module = self.placement.module;
@@ -113,8 +119,7 @@ impl<'a, M: Machine> Walk<'a, M> {
 
     /// The caller of an endless function, as it was saved when the function was entered.
     fn by_entry(&mut self, frame: &Frame, rule: Option<&Rule>) -> Option<Frame> {
-        let start = self.map().function_start(self.linked(frame.instruction()))?;
-        let function = Code { module: self.placement.module, address: LinkedAddress(start) };
+        let function = self.function(frame)?;
         let rule = rule.filter(|it| self.can_apply(frame, it))?;
         let sp = self.evaluate(rule.sp, frame, None, Reach::Above(frame.sp)).ok()?;
         let link = self.traps.endless.get(function, sp)?;

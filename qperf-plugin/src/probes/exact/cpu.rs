@@ -10,7 +10,8 @@ use qperf_format::recording::{Task, WalkEnd};
 
 use super::contexts::ContextId;
 use super::counters::CounterId;
-use super::follower::{Follower, Left};
+use super::follower::Follower;
+use super::parked::Left;
 use super::running_task::{Occasion, Pointer, RunningTask};
 use super::segments::{Exit, Place, Shape};
 use super::shadow_stack::{Frame, MOST_FRAMES, ShadowStack, StackPointer};

@@ -1,17 +1,15 @@
 //! Moves a shadow stack along one transfer of control: a call, a jump, a return, or a trap and its
 //! return. Where the transfer fits none of those, the stack is walked afresh.
 
-use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use qperf_format::address::Location;
-use qperf_format::arch::Mode;
 use qperf_format::recording::{PathId, Transfer, WalkEnd};
 use qperf_format::rule::{Entry, Rule, Value};
 
 use super::counters::{CounterId, NO_COUNTER};
-use super::parked::{Parked, Restorer, Resumption};
+use super::parked::{Left, Parked};
 use super::paths::{Entered, PathTree};
 use super::segments::{Exit, Place, Segment, Segments, Shape, SymbolKind};
 use super::shadow_stack::{Call, Frame, Position, ShadowStack, StackPointer, Trap, callers};
@@ -21,8 +19,6 @@ use crate::sync::lock;
 
 /// `alloca` moves the stack pointer by less than this.
 const LARGEST_ALLOCATION: u64 = 64 << 10;
-/// A trap's entry code takes fewer bytes of the interrupted stack than this.
-const LARGEST_TRAP_FRAME: u64 = 4096;
 
 /// What all threads share.
 pub struct Shared {
@@ -30,15 +26,6 @@ pub struct Shared {
     pub segments: Segments,
     pub paths: Mutex<PathTree>,
     pub parked: Mutex<Parked>,
-}
-
-/// A stack that another has replaced.
-pub struct Left {
-    pub stack: ShadowStack,
-    /// `None` if nothing can resume the stack.
-    pub key: Option<Resumption>,
-    /// Whether the next stack had been parked, and is not a new one.
-    pub has_resumed: bool,
 }
 
 pub struct Follower<'a> {
@@ -166,70 +153,6 @@ impl Follower<'_> {
         }
     }
 
-    /// Called as control leaves a function. If that function has loaded the stack pointer of a parked
-    /// task, this goes on with that task's stack. Returns whether the transfer is done with.
-    fn switch_tasks(&mut self, from: &Segment, to: &Target) -> bool {
-        let Some(&Frame::Load { before, after }) = self.stack.frames.last() else { return false };
-        // Exit code that several switches share is still the leaving task's, until the trap's return.
-        let is_exit_code =
-            |place: Place| self.rule(&place).is_some_and(|it| it.entry == Entry::Trap);
-        if before == after || from.shape.exit == Exit::Plain && to.place.is_some_and(is_exit_code) {
-            return false;
-        }
-        let key = |sp| Resumption::At(sp, Restorer::Load(from.shape.start.function));
-        let is_call = from.shape.exit == Exit::Call;
-        let resumed = lock(&self.shared.parked).remove(key(after));
-        let resumed = resumed.or_else(|| {
-            let sp = (!is_call).then(|| to.sp())??;
-            lock(&self.shared.parked).remove_near(sp, to.place)
-        });
-        // A trap's entry code moves to a stack for handlers, and so does a call on another stack.
-        if resumed.is_none() && (is_call || self.is_in_entry_code(to)) {
-            return false;
-        }
-        self.stack.frames.pop();
-        let key = match self.stack.top() {
-            // Code that has left the interrupted stack has stored all that the task needs there.
-            Some((_, Frame::Trap(trap))) => {
-                match trap.sp.filter(|sp| sp.0.wrapping_sub(before.0) > LARGEST_TRAP_FRAME) {
-                    Some(sp) if trap.position.place.mode != Mode::User => {
-                        Some(Resumption::At(sp, Restorer::TrapReturn))
-                    }
-                    _ => Some(key(before)),
-                }
-            }
-            Some(_) => Some(key(before)),
-            None => None,
-        };
-        let is_new = resumed.is_none();
-        let next = resumed.unwrap_or_else(|| self.stack.clone());
-        self.replace(next, key, !is_new);
-        if is_new {
-            self.walk_to(to);
-            self.continue_if(key.is_none());
-        }
-        is_new
-    }
-
-    /// Whether the running code is a trap's entry code, or a function that now returns to that.
-    fn is_in_entry_code(&self, to: &Target) -> bool {
-        let mut callers = self.stack.callers().map(|(_, transfer)| transfer);
-        let returns = to.place.is_some_and(|place| self.stack.returns_to(&place));
-        callers.nth(returns.into()) == Some(Transfer::Trap)
-    }
-
-    fn replace(&mut self, next: ShadowStack, key: Option<Resumption>, has_resumed: bool) {
-        self.left.push(Left { stack: mem::replace(self.stack, next), key, has_resumed });
-        (self.has_switched, self.is_ordinary, self.counter) = (true, false, NO_COUNTER);
-    }
-
-    /// Gives a new stack the serial number of the stack that it replaced, if both are one task's.
-    fn continue_if(&mut self, is_same_task: bool) {
-        if let Some(left) = self.left.last().filter(|_| is_same_task) {
-            self.stack.serial = left.stack.serial;
-        }
-    }
-
     /// Follows a jump into another symbol.
     fn jump(&mut self, from: &Segment, place: Place, to: &Target) {
         let (path, is_outermost) = (self.position().path, self.stack.top().is_none());
@@ -279,9 +202,7 @@ impl Follower<'_> {
                 self.return_from_trap(to);
             }
             // Entry code that jumps to its handler gives it a return address in the exit code.
-            (Some((_, Frame::Trap(_))), _)
-                if self.rule(&place).is_some_and(|it| it.entry == Entry::Trap) =>
-            {
+            (Some((_, Frame::Trap(_))), _) if self.is_exit_code(&place) => {
                 self.jump(from, place, to)
             }
             (_, Some((index, call))) => self.return_to(index, call.path, place),
@@ -289,92 +210,8 @@ impl Follower<'_> {
         }
     }
 
-    fn return_from_trap(&mut self, to: &Target) {
-        self.is_ordinary = false;
-        let (sp, function) = (to.sp(), to.place.map(|place| place.function));
-        let own = self.stack.traps().find(|(index, trap)| match (trap.sp, sp) {
-            // A new task may start on the stack of one that has just ended.
-            _ if to.place.is_some_and(|place| trap.is_redirected_to(&place)) => false,
-            // A walk does not tell an interrupted frame's address space.
-            (Some(left), Some(now)) => left == now || left == (now.0, None),
-            (None, Some(now)) if self.stack.load_above(*index).is_some() => {
-                to.place.is_none_or(|place| trap.may_resume_at(&place))
-                    && !lock(&self.shared.parked).has_nearer(
-                        now,
-                        to.place,
-                        self.stack.load_above(*index),
-                    )
-            }
-            _ => {
-                trap.position.pending.is_some()
-                    || function.is_none_or(|it| it == trap.position.place.function)
-            }
-        });
-        let Some((index, trap)) = own.or_else(|| self.return_to_another_task(to, sp)) else {
-            return;
-        };
-        self.stack.frames.truncate(index);
-        (self.stack.position, self.counter) = (Some(trap.position), NO_COUNTER);
-        if let Some((before, after)) = trap.sp_before_load.and_then(|it| Some((it, to.sp()?))) {
-            self.load_sp(before, after);
-        }
-        self.reach(to, false);
-        // Without the stack pointer, only a walk shows whether this is the task that was interrupted.
-        // In the middle of a switch, the walk would show the next task too early.
-        let is_switching = matches!(self.stack.frames.last(), Some(Frame::Load { .. }));
-        if trap.sp.is_none()
-            && !is_switching
-            && to.place.is_some_and(|place| place.function.is_some())
-        {
-            self.confirm(to);
-        }
-    }
-
-    /// Goes on with the stack that a trap's return resumes. Gives the trap that this stack returns
-    /// from, or `None` if the stack has been moved to the target in another way.
-    fn return_to_another_task(
-        &mut self,
-        to: &Target,
-        sp: Option<StackPointer>,
-    ) -> Option<(usize, Trap)> {
-        let mut parked = lock(&self.shared.parked);
-        let resumed = parked.remove_for_trap_return(sp, to.place);
-        // Such a kernel returns to another user stack for a signal or a new program.
-        let is_same_program =
-            parked.has_kernel_stacks && to.place.is_some_and(|it| it.mode == Mode::User);
-        drop(parked);
-        let left_at = match self.stack.frames.last() {
-            Some(&Frame::Load { before, .. }) => Some(before),
-            _ => self.sp_before_return.filter(|_| to.place.is_some_and(|it| it.mode != Mode::User)),
-        };
-        let key = match self.stack.traps().next() {
-            Some((_, Trap { sp: Some(sp), .. })) => Some(Resumption::At(sp, Restorer::TrapReturn)),
-            Some((index, trap)) => Some(Resumption::Above(
-                self.stack.load_above(index).map_or(0, |it| it.0),
-                trap.position.place.function,
-            )),
-            // A function may switch by building a trap's frame for the next task.
-            None => left_at
-                .filter(|_| self.stack.top().is_some())
-                .map(|sp| Resumption::At(sp, Restorer::TrapReturn)),
-        };
-        let has_resumed = resumed.is_some();
-        self.replace(resumed.unwrap_or_default(), key, has_resumed);
-        let call = to.place.filter(|it| it.function.is_some() && self.stack.returns_to(it));
-        let awaited = (call.zip(self.stack.calls().next()), self.stack.traps().next());
-        match awaited {
-            (Some((place, (index, call))), _) => self.return_to(index, call.path, place),
-            (None, Some(trap)) => return Some(trap),
-            (None, None) => {
-                self.walk_to(to);
-                self.continue_if(!has_resumed && (key.is_none() || is_same_program));
-            }
-        }
-        None
-    }
-
     /// Replaces the stack by a walked one if the two differ.
-    fn confirm(&mut self, to: &Target) {
+    pub(super) fn confirm(&mut self, to: &Target) {
         let (place, walked, end) = to.walk();
         if !has_callers(&self.stack.frames, &walked, end) {
             self.has_switched = true;
@@ -384,7 +221,7 @@ impl Follower<'_> {
 
     /// Walks the stack. If the target is in an outer frame, as after a `longjmp`, that frame is kept
     /// with the tail calls that led to it. Otherwise the walked stack replaces the shadow stack.
-    fn walk_to(&mut self, to: &Target) {
+    pub(super) fn walk_to(&mut self, to: &Target) {
         let (place, walked, end) = to.walk();
         let is_target = |&(index, call): &(usize, Call)| {
             call.segment.shape.start.function == place.function
@@ -444,7 +281,7 @@ impl Follower<'_> {
     }
 
     /// Drops the frame with this index and those above it.
-    fn return_to(&mut self, index: usize, path: PathId, place: Place) {
+    pub(super) fn return_to(&mut self, index: usize, path: PathId, place: Place) {
         self.may_be_renamed |=
             self.stack.frames.drain(index..).any(|it| matches!(it, Frame::Rename));
         self.go_to(path, place, None);
@@ -465,6 +302,11 @@ impl Follower<'_> {
 
     fn rule(&self, place: &Place) -> Option<&Rule> {
         self.shared.guest.locator.map(place.function?.module).rule_at(place.location.bits())
+    }
+
+    /// Whether the code here goes on to return from a trap.
+    pub(super) fn is_exit_code(&self, place: &Place) -> bool {
+        self.rule(place).is_some_and(|rule| rule.entry == Entry::Trap)
     }
 
     /// Whether a function starts here. A stripped file shows that only in its unwind rules.

@@ -18,6 +18,7 @@ mod running_task;
 mod segments;
 mod shadow_stack;
 mod site;
+mod switches;
 mod target;
 mod thread;
 

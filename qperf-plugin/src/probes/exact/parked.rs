@@ -31,6 +31,15 @@ pub enum Restorer {
     TrapReturn,
 }
 
+/// A stack that another has replaced.
+pub struct Left {
+    pub stack: ShadowStack,
+    /// `None` if nothing can resume the stack.
+    pub key: Option<Resumption>,
+    /// Whether the next stack had been parked, and is not a new one.
+    pub has_resumed: bool,
+}
+
 #[derive(Default)]
 pub struct Parked {
     stacks: BTreeMap<Resumption, ShadowStack>,

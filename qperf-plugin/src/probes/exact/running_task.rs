@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use qperf_format::recording::Task;
 
-use super::follower::Left;
+use super::parked::Left;
 use super::shadow_stack::ShadowStack;
 
 /// The low half of the kernel's pointer in QEMU's own memory, and the value that it had last.
