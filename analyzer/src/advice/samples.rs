@@ -4,7 +4,7 @@ use itertools::Itertools;
 use qperf_format::arch::{Mode, UserStack};
 use qperf_format::event::EventKind;
 use qperf_format::recording::{MAX_PATHS, Module, Role, Summary, WalkEnd};
-use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
+use qperf_format::settings::Callchain;
 
 use crate::model::Naming;
 use crate::query::{Agreement, GroupBy, Options, Profile, SampleKey, Selection, View};
@@ -43,7 +43,7 @@ pub fn warnings(profile: &Profile) -> Vec<String> {
         format!("{overweight} call(s) had an argument over 2^40 and weigh nothing; check that --weight names a size")
     }));
     if let Some(Err(reason)) = profile.counts {
-        warnings.push(about_unusable_counts(reason, profile));
+        warnings.push(about_unusable_counts(reason));
     }
     for (name, defects) in &profile.model.names.defects {
         warnings.extend(defects.is_damaged.then(|| format!(
@@ -68,7 +68,7 @@ fn sampled_benchmarks(profile: &Profile) -> Option<String> {
     if let Some(counts) = &profile.counts {
         let mut benchmarks = profile.detailed_benchmarks().iter().filter(|_| counts.is_ok());
         let reason = benchmarks.find_map(|it| it.counts.as_ref()?.as_ref().err())?;
-        return Some(format!("in the benchmarks, {}", about_unusable_counts(*reason, profile)));
+        return Some(format!("in the benchmarks, {}", about_unusable_counts(*reason)));
     }
     let have_few = profile.map_benchmarks(|it| !it.is_exact() && it.sample_count() < FEW_SAMPLES);
     let few = have_few.into_iter().filter(|&it| it).count();
@@ -77,17 +77,12 @@ fn sampled_benchmarks(profile: &Profile) -> Option<String> {
     ))
 }
 
-fn about_unusable_counts(reason: UnusableCounts, profile: &Profile) -> String {
+fn about_unusable_counts(reason: UnusableCounts) -> String {
     let reason = match reason {
         UnusableCounts::Filtered => "they cannot be divided by time, or by that task or vCPU",
         UnusableCounts::Incomplete => "the recording is incomplete",
         UnusableCounts::SplitElsewhere => {
             "they were not split at the phase boundaries; record with these markers, hooks or functions"
-        }
-        UnusableCounts::CallsNotWatched
-            if profile.raw().header.plugin_api < FIRST_API_WITH_STACKS =>
-        {
-            "only QEMU 9.2 or newer shows what runs beneath an ignored function"
         }
         UnusableCounts::CallsNotWatched => {
             "they do not show what ran beneath the ignored functions; record with the same --ignore"
@@ -111,13 +106,6 @@ fn about_losses(&Contents { summary, damaged_chunks, .. }: &Contents) -> Vec<Str
 fn about_quality(profile: &Profile) -> Vec<String> {
     let main = profile.view(profile.main_selection());
     let mut warnings = Vec::new();
-    if profile.raw().header.plugin_api < FIRST_API_WITH_STACKS {
-        warnings.push(
-            "this QEMU does not let plugins read memory, so the profile is flat; QEMU 9.2 or newer adds \
-             call stacks and the names of marks"
-                .into(),
-        );
-    }
     let Options { task, cpu, .. } = profile.options();
     if profile.tree.weights.is_empty() && !(task.is_empty() && cpu.is_empty()) {
         warnings.push("no sample has that task or vCPU; --group-by task or --group-by cpu lists those that have samples".into());

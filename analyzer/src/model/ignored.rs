@@ -4,7 +4,7 @@
 
 use qperf_binary::{Traps, is_call};
 use qperf_format::address::{Code, CodeRanges, ModuleId};
-use qperf_format::settings::FIRST_API_WITH_STACKS;
+use qperf_format::settings::FIRST_API_WITH_MEMORY;
 
 use super::modules::{Instruction, Modules};
 use super::names::{Names, SiteId};
@@ -50,7 +50,7 @@ impl<'a> Ignored<'a> {
         };
         let known = recorded.iter().filter(|function| wanted.contains(&function.name));
         let is_known = by_recorded_id(CodeRanges::union(known.map(|function| &function.code)));
-        let can_watch = raw.header.plugin_api >= FIRST_API_WITH_STACKS;
+        let can_watch = raw.header.plugin_api >= FIRST_API_WITH_MEMORY;
         let watched = if can_watch { &recorded[..] } else { &[] };
         let was_watched = by_recorded_id(CodeRanges::union(watched.iter().map(|it| &it.code)));
 

@@ -99,6 +99,9 @@ pub struct Plan {
     /// Whether the harness stops and continues the guest after each pause and resume. QEMU then calls
     /// the plugin on each vCPU's thread, so a paused plugin needs no instrumentation at all.
     pub wakes_vcpus: bool,
+    /// Whether only a block's last instruction can reach a device. When another instruction tries
+    /// to, QEMU runs it again as a block of its own. Releases before 8.2 do so only under `-icount`.
+    pub devices_end_blocks: bool,
 }
 
 impl Plan {
@@ -118,7 +121,7 @@ wire_enum! { Channel { Commands, Questions, SyncPoints } }
 wire_struct! { Plan {
     settings, modules, has_more_files, called_functions, window, start_back_jumps, stop_back_jumps,
         deadline, bench_functions, bench_lines,
-    tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus
+    tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus, devices_end_blocks
 } }
 
 wire_with!(

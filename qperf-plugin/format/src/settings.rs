@@ -12,8 +12,9 @@ use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_struct};
 pub const API_VARIABLE: &str = "QPERF_PLUGIN_API";
 /// The newest version of QEMU's plugin API that the plugin was written for.
 pub const NEWEST_API: u32 = 7;
-/// The first version that can read guest memory, and so walk a stack.
-pub const FIRST_API_WITH_STACKS: u32 = 4;
+/// The first versions that read a vCPU's registers and the guest's memory, in QEMU 9.0 and 9.2.
+pub const FIRST_API_WITH_REGISTERS: u32 = 2;
+pub const FIRST_API_WITH_MEMORY: u32 = 4;
 
 pub const MAX_DEPTH: u32 = 4096;
 

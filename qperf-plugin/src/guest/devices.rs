@@ -97,8 +97,7 @@ impl DeviceGuard {
         if !times.is_power_of_two() {
             return false;
         }
-        let registers =
-            self.arch.registers.iter().filter_map(|name| machine.register(name)).collect();
+        let registers = machine.general_registers(self.arch);
         let answer = self.harness.ask(&Question::Physical { address: page, registers });
         let Some(Answer::Physical(Some(physical))) = answer else { return false };
         let is_memory = self.is_memory(physical, self.arch.page_size - 1);

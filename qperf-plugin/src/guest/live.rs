@@ -6,6 +6,7 @@ use qperf_format::arch::Arch;
 
 use super::context::Guest;
 use super::machine::Machine;
+use super::old_qemu::Listing;
 use super::paging::{Regime, walk};
 use super::vcpus::RegisterSet;
 use crate::qemu::{Block, HostPage, Vcpu};
@@ -14,8 +15,10 @@ pub struct LiveMachine<'a> {
     guest: &'a Guest,
     vcpu: &'a Vcpu,
     registers: &'a RegisterSet,
-    /// The page of the code that is being translated. An old QEMU lets a plugin read no other memory.
+    /// The page of the block's own code, on a QEMU whose plugin API reads no memory.
     host_page: Option<HostPage>,
+    /// The registers as QEMU's monitor shows them, where there is no other way to read them.
+    listing: OnceCell<Option<Listing>>,
     /// The translation regime of each part of the address space, found at first use.
     regimes: [OnceCell<Option<Regime>>; 2],
     /// Whether the architecture's other bank of registers is in use, found at first use.
@@ -34,7 +37,9 @@ impl Guest {
             guest: self,
             vcpu,
             registers,
-            host_page,
+            // The block may be running at another address, so its page is a last resort.
+            host_page: host_page.filter(|_| self.hidden_memory.is_none()),
+            listing: OnceCell::new(),
             regimes: Default::default(),
             is_banked: OnceCell::new(),
         }
@@ -54,18 +59,40 @@ impl Guest {
     /// Runs `read` on the registers and memory of the vCPU that is translating the block.
     pub fn at_translation<T>(&self, block: &Block, read: impl FnOnce(&LiveMachine) -> T) -> T {
         let (vcpu, registers) = (&block.vcpu(), &self.vcpus.common_registers());
-        read(&self.machine(vcpu, registers, block.host_page()))
+        // The monitor cannot tell which vCPU is translating.
+        let (host_page, listing) = (block.host_page(), OnceCell::from(None));
+        read(&LiveMachine { host_page, listing, ..self.machine(vcpu, registers, None) })
     }
 }
 
 impl LiveMachine<'_> {
     /// The physical address of a virtual one, if that is mapped and QEMU or the page tables tell.
     pub fn physical(&self, address: u64) -> Option<u64> {
-        self.vcpu.translate(address).or_else(|| self.translate(address))?
+        self.translate(address)?
     }
 
-    /// Translates by the guest's own registers and page tables, with the result of [`Vcpu::translate`].
+    /// Translates in the first way that is at hand, with the result of [`Vcpu::translate`].
     fn translate(&self, address: u64) -> Option<Option<u64>> {
+        let Guest { memory, hidden_memory, .. } = self.guest;
+        (self.vcpu.translate(address))
+            .or_else(|| self.translate_by_regime(address))
+            .or_else(|| hidden_memory.as_ref()?.translate(self, memory, address))
+    }
+
+    /// Reads a register by QEMU's own name for it, whichever bank is in use.
+    #[inline]
+    fn unbanked(&self, name: &str) -> Option<u64> {
+        match &self.guest.hidden_registers {
+            None => self.vcpu.register(*self.registers.get(name)?),
+            Some(hidden) if hidden.are_at_hand() => hidden.read(self.vcpu, name),
+            Some(hidden) => {
+                let listing = self.listing.get_or_init(|| hidden.ask(self.vcpu));
+                listing.as_ref()?.register(self.guest.arch, name)
+            }
+        }
+    }
+
+    fn translate_by_regime(&self, address: u64) -> Option<Option<u64>> {
         let Guest { arch, memory, .. } = self.guest;
         let part = Regime::part(arch, address);
         match (*self.regimes[part].get_or_init(|| Regime::of(arch, self, part)))? {
@@ -78,7 +105,7 @@ impl LiveMachine<'_> {
 
 impl Machine for LiveMachine<'_> {
     fn register(&self, name: &str) -> Option<u64> {
-        let read = |name: &str| self.vcpu.register(*self.registers.get(name)?);
+        let read = |name: &str| self.unbanked(name);
         let Some(bank) = &self.guest.arch.bank else { return read(name) };
         let other = bank.names.iter().find(|(usual, _)| *usual == name).map(|it| it.1);
         let is_status = bank.statuses.contains(&name);
@@ -91,13 +118,16 @@ impl Machine for LiveMachine<'_> {
     }
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
-        if let Some(page) = self.host_page {
-            return page.read(address, buffer);
+        let Guest { memory, devices, hidden_memory, .. } = self.guest;
+        if self.host_page.is_some_and(|page| page.read(address, buffer)) {
+            return true;
         }
-        let translate = || self.vcpu.translate(address).or_else(|| self.translate(address));
-        let guard = self.guest.devices.as_ref();
-        self.vcpu.can_read()
-            && guard.is_none_or(|guard| guard.allows(self, address, buffer.len(), translate))
+        if let Some((hidden, guard)) = hidden_memory.as_ref().zip(devices.as_ref()) {
+            return hidden.read(self, (memory, guard), (address, self.translate(address)), buffer);
+        }
+        let (length, translate) = (buffer.len(), || self.translate(address));
+        Vcpu::can_read()
+            && devices.as_ref().is_none_or(|guard| guard.allows(self, address, length, translate))
             && self.vcpu.read(address, buffer)
     }
 }

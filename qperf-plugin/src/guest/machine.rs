@@ -39,6 +39,11 @@ pub trait Machine {
         self.register(arch.registers.get(usize::from(number))?)
     }
 
+    /// The values by which the harness finds this vCPU among those that QEMU's monitor lists.
+    fn general_registers(&self, arch: &Arch) -> Vec<u64> {
+        arch.registers.iter().filter_map(|name| self.register(name)).collect()
+    }
+
     /// The root of the user page table, if there is one.
     fn address_space(&self, arch: &Arch) -> Option<u64> {
         Some(self.root_register(arch)? & arch.address_space.as_ref()?.mask).filter(|&it| it != 0)

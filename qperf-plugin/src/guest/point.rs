@@ -47,8 +47,9 @@ impl Point {
     pub fn locate<'a, M: Machine>(&self, guest: &'a Guest, machine: &'a M) -> WalkStart<'a, M> {
         let (Guest { locator, traps, memory, .. }, mode) = (guest, machine.mode(guest.arch));
         // Only the pc register tells which alias is running. In a legacy x86 mode it may be relative
-        // to a segment, and a QEMU that gives a `host_page` can read no other alias.
-        let is_pc_usable = mode != Mode::Legacy && self.host_page.is_none();
+        // to a segment, and a plugin that has only the `host_page` can read no other alias.
+        let can_read_aliases = self.host_page.is_none() || guest.hidden_memory.is_some();
+        let is_pc_usable = mode != Mode::Legacy && can_read_aliases;
         let register = if is_pc_usable { guest.arch.pc } else { None };
         let running = register.and_then(|name| machine.register(name));
         let page = |address: u64| address & !(ALIAS_ALIGNMENT - 1);

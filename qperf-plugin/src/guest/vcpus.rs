@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use qperf_format::arch::Arch;
+use qperf_format::settings::FIRST_API_WITH_REGISTERS;
 
 use crate::hash::QuickMap;
 use crate::qemu::{Host, RegisterHandle, Threads, Vcpu};
@@ -18,6 +19,8 @@ pub type RegisterSet = QuickMap<String, RegisterHandle>;
 pub struct Vcpus {
     /// Set if the machine starts with one vCPU and may get more, which might then share its thread.
     pub undecided: bool,
+    /// Whether a callback gets the right index even on a shared thread, as it does before QEMU 9.0.
+    pub have_true_indexes: bool,
     pub threads: Threads,
     /// Pairs of a register's name and its name in a 64-bit QEMU, such as `eax` and `rax`.
     aliases: &'static [(&'static str, &'static str)],
@@ -35,6 +38,7 @@ impl Vcpus {
     pub fn new(host: &Host, arch: &Arch) -> Self {
         Self {
             undecided: host.vcpus == 1 && host.max_vcpus > 1,
+            have_true_indexes: host.api < FIRST_API_WITH_REGISTERS,
             threads: Threads::default(),
             aliases: arch.wider_qemu.as_ref().map_or(&[], |wider| wider.names),
             known: Mutex::default(),

@@ -7,7 +7,7 @@ use qperf_format::arch::Access;
 
 use super::probe::{Probe, Sampling, Translation};
 use crate::guest::{LiveMachine, Machine, Point};
-use crate::qemu::{Block, MemoryAccess, Vcpu};
+use crate::qemu::{MemoryAccess, Vcpu};
 
 const PAGE: u64 = 4096;
 
@@ -24,7 +24,7 @@ impl Probe for Mmio {
     }
 
     fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
-        let first = if Block::ends_at_devices() { block.len() - 1 } else { 0 };
+        let first = if self.0.samplers.guest.devices_end_blocks { block.len() - 1 } else { 0 };
         for index in first..block.len() {
             let instruction = block.instruction(index);
             instruction.with_bytes(|bytes| {

@@ -127,6 +127,13 @@ functions! {
 }
 
 functions! {
+    /// An addition to one counter for all vCPUs, which only version 1 compiles into translated code.
+    Shared {
+        add = c"qemu_plugin_register_vcpu_insn_exec_inline": fn(Opaque, c_int, *mut u64, u64);
+    }
+}
+
+functions! {
     /// Access to the guest's memory, from version 4.
     Memory {
         read = c"qemu_plugin_read_memory_vaddr": fn(u64, *mut GArray, usize) -> bool;
@@ -146,6 +153,7 @@ pub struct Api {
     pub core: Core,
     pub registers: Option<Registers>,
     pub inline: Option<Inline>,
+    pub shared: Option<Shared>,
     pub memory: Option<Memory>,
     pub mmu: Option<Mmu>,
 }
@@ -154,7 +162,8 @@ static API: OnceLock<Api> = OnceLock::new();
 
 pub fn load(version: u32) -> Option<&'static Api> {
     let (registers, inline, memory) = (Registers::find(), Inline::find(), Memory::find());
-    let api = Api { version, core: Core::find()?, registers, inline, memory, mmu: Mmu::find() };
+    let (shared, mmu) = (Shared::find(), Mmu::find());
+    let api = Api { version, core: Core::find()?, registers, inline, shared, memory, mmu };
     Some(API.get_or_init(|| api))
 }
 

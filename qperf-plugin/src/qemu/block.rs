@@ -4,10 +4,11 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 use std::thread::LocalKey;
 
 use qperf_format::arch::{Access, Rounds};
-use qperf_format::settings::FIRST_API_WITH_STACKS;
+use qperf_format::settings::FIRST_API_WITH_MEMORY;
 
 use super::access::MemoryAccess;
 use super::api::{Opaque, Slot, api, inline};
@@ -55,12 +56,6 @@ impl Block {
 
     pub fn sizes(&self, indexes: Range<usize>) -> Box<[u8]> {
         indexes.map(|index| self.instruction(index).size() as u8).collect()
-    }
-
-    /// Whether only a block's last instruction can reach a device. When another instruction tries
-    /// to, QEMU runs it again as a block of its own. Old releases do so only under `-icount`.
-    pub fn ends_at_devices() -> bool {
-        api().version >= FIRST_API_WITH_STACKS
     }
 
     /// The vCPU that is translating. QEMU does not say which it is, so its index means nothing.
@@ -208,7 +203,22 @@ impl Instruction<'_> {
         });
     }
 
-    pub fn watch_accesses<C: AccessCallback>(&self, kinds: &[Access], callback: C) {
+    pub fn watch_accesses(&self, kinds: &[Access], callback: impl AccessCallback) {
+        match *kinds {
+            // Old releases mix up loads and stores when a plugin asks for only one kind.
+            [kind] if api().version < FIRST_API_WITH_MEMORY => {
+                let filtered = move |vcpu: &Vcpu, access: &MemoryAccess| {
+                    if access.kind() == kind {
+                        callback.run(vcpu, access);
+                    }
+                };
+                self.attach_to_accesses(&[Access::Load, Access::Store], filtered);
+            }
+            _ => self.attach_to_accesses(kinds, callback),
+        }
+    }
+
+    fn attach_to_accesses<C: AccessCallback>(&self, kinds: &[Access], callback: C) {
         let attach = api().core.call_per_access;
         let kinds = kinds.iter().copied().map(access_flag).sum();
         // SAFETY: as in `call`.
@@ -217,6 +227,14 @@ impl Instruction<'_> {
 
     pub fn add(&self, slot: Slot, amount: u64) {
         self.operate(ADD, slot, amount);
+    }
+
+    /// Adds to a word that is the same for all vCPUs. This runs after all the instruction's calls.
+    pub(super) fn add_shared(&self, word: &'static AtomicU64, amount: u64) {
+        if let Some(shared) = &api().shared {
+            // SAFETY: the handle is valid, and the word is never freed.
+            unsafe { (shared.add)(self.handle, ADD, word.as_ptr(), amount) }
+        }
     }
 
     pub fn store(&self, slot: Slot, value: u64) {

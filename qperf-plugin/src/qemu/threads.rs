@@ -16,12 +16,17 @@ pub struct Threads {
 
 impl Threads {
     /// Called for each vCPU as QEMU announces it. A QEMU that shows no registers does so on its main
-    /// thread, so this must not be called there. Such a QEMU's callbacks always get the right index.
+    /// thread, so this must not be called there.
     pub fn add(&self, vcpu: &Vcpu) {
         let first_vcpus = &mut *lock(&self.first_vcpus);
         if *first_vcpus.entry(thread::current().id()).or_insert(vcpu.index()) != vcpu.index() {
-            self.is_shared.store(true, Relaxed);
+            self.set_shared();
         }
+    }
+
+    /// Says that one thread runs all vCPUs. No guest code may have run yet.
+    pub fn set_shared(&self) {
+        self.is_shared.store(true, Relaxed);
     }
 
     #[inline]

@@ -76,7 +76,8 @@ impl Vcpu {
         Some(u64::from_le_bytes(value))
     }
 
-    pub fn can_read(&self) -> bool {
+    /// Whether the plugin API reads the guest's memory.
+    pub fn can_read() -> bool {
         api().memory.is_some()
     }
 

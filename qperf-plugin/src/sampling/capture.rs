@@ -49,6 +49,13 @@ impl Sampler {
     ) {
         let began = Instant::now();
         let (guest, cpu, moment) = (self.guest, self.cpu(vcpu), self.moment(began));
+        if let Some(Err(reason)) = guest.hidden_registers.as_ref().map(|it| it.check(vcpu)) {
+            // Earlier samples may be wrong too, and an orderly exit would wait for this sampler.
+            eprintln!(
+                "qperf plugin: this QEMU's registers were misread, as {reason}; install QEMU 9.0 or newer"
+            );
+            std::process::abort();
+        }
         let machine = &guest.machine(vcpu, &self.registers, point.host_page);
         let (start, sample) = (point.locate(guest, machine), &mut self.sample);
         sample.end = match trap {

@@ -71,7 +71,7 @@ impl Identities {
         {
             return Some(vcpu);
         }
-        let vcpu = ask(general_registers(arch, machine))?;
+        let vcpu = ask(machine.general_registers(arch))?;
         match known {
             Some(None) => {}
             Some(Some(owner)) if owner == vcpu => self.agreements += 1,
@@ -86,10 +86,6 @@ impl Identities {
         }
         Some(vcpu)
     }
-}
-
-pub fn general_registers(arch: &Arch, machine: &impl Machine) -> Vec<u64> {
-    arch.registers.iter().filter_map(|name| machine.register(name)).collect()
 }
 
 fn key(arch: &Arch, machine: &impl Machine) -> Option<Key> {

@@ -10,7 +10,7 @@ use qperf_format::plan::Plan;
 use qperf_format::recording::{Moment, Sample};
 
 use super::clock::Clock;
-use super::identity::{Identities, general_registers};
+use super::identity::Identities;
 use super::output::Output;
 use super::picker::Picker;
 use super::returning::Returning;
@@ -139,6 +139,9 @@ impl Sampler {
         if !self.guest.vcpus.share_a_thread() {
             return Some(self.index as u32);
         }
+        if self.guest.vcpus.have_true_indexes {
+            return Some(vcpu.index() as u32);
+        }
         let machine = self.guest.machine(vcpu, &self.registers, None);
         if let Some(register) = self.guest.arch.cpu_id {
             return machine.register(register)?.try_into().ok();
@@ -150,7 +153,7 @@ impl Sampler {
         };
         match uses_cache {
             true => self.identities.find(self.guest.arch, &machine, ask),
-            false => ask(general_registers(self.guest.arch, &machine)),
+            false => ask(machine.general_registers(self.guest.arch)),
         }
     }
 }

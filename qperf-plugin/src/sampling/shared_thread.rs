@@ -41,7 +41,7 @@ impl SharedThread {
         }
         self.seen_at = self.seen_at.max(now);
         let (guest, arch) = (sampler.guest, sampler.guest.arch);
-        if arch.cpu_id.is_some() {
+        if arch.cpu_id.is_some() || guest.vcpus.have_true_indexes {
             self.running = sampler.cpu(vcpu);
         } else if !self.seems_unchanged(arch, sampler, vcpu) {
             // Asking the harness is slow, but one wrong answer would spoil all later counts.

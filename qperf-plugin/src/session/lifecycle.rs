@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{process, thread};
 
 use qperf_format::checkpoint::CheckpointAction;
 use qperf_format::event::EventKind;
@@ -16,7 +16,7 @@ use qperf_format::recording::{Chunk, Header, Summary};
 use super::load::{self, failed};
 use super::running::{Running, StackAids};
 use crate::guest::{Guest, Origin};
-use crate::link::SyncChannel;
+use crate::link::{Questions, SyncChannel};
 use crate::probes::Translation;
 use crate::qemu::{self, Block, Host, Plugin, Scoreboard, Vcpu};
 use crate::sampling::{Clock, Console, Countdowns, Output, Sampler, Samplers, Typing};
@@ -28,6 +28,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Session {
     plan: Plan,
     guest: Guest,
+    questions: Option<&'static Questions>,
     stack_aids: StackAids,
     console: Console,
     output: &'static Output,
@@ -50,7 +51,9 @@ impl Plugin for Session {
         let start = Header { settings: plan.settings.clone(), plugin_api: host.api }.bytes();
         let output =
             forever(Output::create(&plan.recording, &start).map_err(failed(&plan.recording))?);
-        let (guest, stack_aids) = load::guest(&plan, host, output)?;
+        let questions = load::channel(&plan, Channel::Questions)?;
+        let questions = questions.map(|connection| forever(Questions(connection.into())));
+        let (guest, stack_aids) = load::guest(&plan, host, output, questions)?;
         let mut commands = load::channel(&plan, Channel::Commands)?;
         // A live guest must not run an instruction before the plugin knows whether to sample it.
         if plan.is_live
@@ -61,6 +64,7 @@ impl Plugin for Session {
         }
         Ok(Self {
             guest,
+            questions,
             stack_aids,
             console: Console(File::open(&plan.console).map_err(failed(&plan.console))?),
             output,
@@ -91,7 +95,7 @@ impl Plugin for Session {
     }
 
     fn translate(&'static self, block: &Block) {
-        let running = self.running.get_or_init(|| self.start());
+        let running = self.running.get_or_init(|| self.start(&block.vcpu()));
         if block.len() == 0 {
             return;
         }
@@ -123,8 +127,14 @@ impl Plugin for Session {
 }
 
 impl Session {
-    fn start(&'static self) -> Running {
+    fn start(&'static self, vcpu: &Vcpu) -> Running {
         let Self { plan, guest, output, max_samplers, .. } = self;
+        if let Some(Err(reason)) =
+            self.questions.map(|it| load::inspect_old_qemu(plan, guest, it, vcpu))
+        {
+            eprintln!("qperf plugin: {reason}");
+            process::exit(1);
+        }
         let (settings, sync_channel) = (&plan.settings, self.sync_channel.as_ref());
         let has = |kind| settings.events.iter().any(|event| event.kind == kind);
         // Inline counters live in QEMU's scoreboards, which are reallocated when many vCPUs start.

@@ -6,22 +6,26 @@ use std::path::Path;
 
 use qperf_format::Wire;
 use qperf_format::code_map::CodeMap;
-use qperf_format::link::{Answer, Connection, Question};
+use qperf_format::link::{Answer, Connection, Question, RamBlock};
 use qperf_format::plan::{Channel, ModuleFile, Plan};
 use qperf_format::recording::Module;
-use qperf_format::settings::{Callchain, FIRST_API_WITH_STACKS};
+use qperf_format::settings::{Callchain, FIRST_API_WITH_MEMORY, FIRST_API_WITH_REGISTERS};
 use qperf_format::tasks::TaskPlan;
 
 use super::running::StackAids;
 use crate::guest::{
-    DeviceGuard, FileSource, Guest, LazyRam, Locator, TaskReader, TrapFrames, Vcpus, VectorFinder,
+    DeviceGuard, FileSource, Guest, HiddenMemory, HiddenRegisters, LazyRam, Locator, TaskReader,
+    TrapFrames, Vcpus, VectorFinder,
 };
 use crate::link::Questions;
-use crate::qemu::{Host, Ram};
+use crate::qemu::{Host, Ram, Vcpu};
 use crate::sampling::Output;
 use crate::sync::forever;
 
-/// Reads the plan, and refuses what this QEMU cannot do. An old QEMU gets samples without stacks.
+const TIMED: &str = "--trace, --lock, the events off-cpu and trap,";
+
+/// Reads the plan, and refuses what this QEMU cannot do. An old QEMU that the user has
+/// started gets samples without stacks, as there is no harness to find the guest's memory.
 pub fn plan(path: &Path, host: &Host) -> Result<Plan, String> {
     let mut plan = decoded::<Plan>(path)?;
     let (arch, target) = (plan.settings.arch.name, plan.settings.arch.qemu_target);
@@ -29,19 +33,13 @@ pub fn plan(path: &Path, host: &Host) -> Result<Plan, String> {
     if host.target != target && wider != Some(&host.target) {
         return Err(format!("a {arch} guest needs qemu-system-{target}, not {}", host.target));
     }
-    if host.api < FIRST_API_WITH_STACKS {
-        if plan.called_functions.iter().any(|function| function.weight.is_some()) {
-            return Err("--weight needs QEMU 9.2 or newer".into());
+    if host.api < FIRST_API_WITH_MEMORY && !plan.channels.contains(&Channel::Questions) {
+        let has_weight = plan.called_functions.iter().any(|function| function.weight.is_some());
+        if has_weight || plan.settings.timing.is_some() {
+            return Err(format!(
+                "{TIMED} and --weight need QEMU 9.2 or newer, unless qperf starts QEMU"
+            ));
         }
-        if plan.settings.timing.is_some() {
-            return Err(
-                "--trace, --lock and the events off-cpu and trap need QEMU 9.2 or newer".into()
-            );
-        }
-        if plan.settings.only.is_some() {
-            return Err("--only needs QEMU 9.2 or newer".into());
-        }
-        plan.wakes_vcpus = false;
         plan.settings.callchain = Callchain::Leaf;
         plan.tasks = TaskPlan::default();
     }
@@ -59,6 +57,7 @@ pub fn guest(
     plan: &Plan,
     host: &Host,
     output: &'static Output,
+    questions: Option<&'static Questions>,
 ) -> Result<(Guest, StackAids), String> {
     let modules = plan.modules.iter().map(module).collect::<Result<Vec<_>, _>>()?;
     let has_stacks = plan.settings.callchain != Callchain::Leaf;
@@ -67,10 +66,10 @@ pub fn guest(
         helper_jumps: has_stacks && modules.iter().any(|(_, map)| !map.helper_jumps.is_empty()),
         endless_functions: has_stacks && modules.iter().any(|(_, map)| !map.endless.is_empty()),
     };
-    let questions = channel(plan, Channel::Questions)?.map(|it| forever(Questions(it.into())));
     let more_files = if plan.has_more_files { questions.map(file_source) } else { None };
     let arch = plan.settings.arch;
     let ram = forever(LazyRam::new(Box::new(move || ask_for_ram(questions?, &Question::Ram))));
+    let before = |api| questions.filter(|_| host.api < api);
     let guest = Guest {
         arch,
         vcpus: Vcpus::new(host, arch),
@@ -83,11 +82,38 @@ pub fn guest(
         }),
         ram,
         variable: Box::new(move |address| {
-            ask_for_ram(questions?, &Question::Variable(address))?.word(address)
+            ask_for_ram(questions?, &Question::HostAddress(address))?.word(address)
         }),
         devices: questions.map(|harness| DeviceGuard::new(arch, harness)),
+        hidden_registers: before(FIRST_API_WITH_REGISTERS).map(|it| HiddenRegisters::new(arch, it)),
+        hidden_memory: before(FIRST_API_WITH_MEMORY).map(|it| HiddenMemory::new(arch, it)),
+        devices_end_blocks: plan.devices_end_blocks,
     };
     Ok((guest, stack_aids))
+}
+
+/// Finds what a QEMU before 9.0 does not tell a plugin: whether its vCPUs share a thread, and where
+/// their registers are. This needs a vCPU's thread, and no guest code may have run.
+pub fn inspect_old_qemu(
+    plan: &Plan,
+    guest: &Guest,
+    harness: &Questions,
+    vcpu: &Vcpu,
+) -> Result<(), String> {
+    let Some(registers) = &guest.hidden_registers else { return Ok(()) };
+    if harness.ask(&Question::SharesThread) == Some(Answer::SharesThread(true)) {
+        guest.vcpus.threads.set_shared();
+    }
+    let Err(reason) = registers.locate(vcpu) else { return Ok(()) };
+    let problem = format!("only this QEMU's monitor can read its registers, as {reason}");
+    if plan.settings.timing.is_some() {
+        return Err(format!("{problem}; {TIMED} therefore need QEMU 9.0 or newer"));
+    }
+    harness.ask(&Question::Warn(format!(
+        "{problem}. Samples are slow, stacks may end at a trap, and --exact counts no callers; \
+         install QEMU 9.0 or newer"
+    )));
+    Ok(())
 }
 
 /// Makes the message for an error about a file.
@@ -104,9 +130,11 @@ fn file_source(questions: &'static Questions) -> FileSource {
 
 #[allow(unsafe_code)]
 fn ask_for_ram(questions: &Questions, question: &Question) -> Option<Ram> {
-    let blocks = match questions.ask(question)? {
-        Answer::Ram(blocks) => blocks,
-        Answer::Variable(block) => Vec::from_iter(block),
+    let blocks = match (question, questions.ask(question)?) {
+        (_, Answer::Ram(blocks)) => blocks,
+        (&Question::HostAddress(start), Answer::HostAddress(address)) => {
+            vec![RamBlock { start, length: 4, host_address: address? }]
+        }
         _ => return None,
     };
     // SAFETY: the harness has these blocks from this QEMU's own monitor. They are main memory, or the

@@ -2,7 +2,6 @@
 
 use qperf_analyzer::internal::text::{grouped, printable};
 use qperf_binary::{Binary, Expressions, Proposal, code_map, sets_frame_pointer};
-use qperf_format::settings::FIRST_API_WITH_STACKS;
 
 use crate::kernels::KnownKernel;
 use crate::qemu::{Installation, Scratch};
@@ -36,18 +35,16 @@ fn finding(subject: &'static str, fact: String, advice: Option<&str>) -> Finding
 }
 
 pub fn of_qemu(program: &str, scratch: &Scratch) -> Vec<Finding> {
-    let Installation { version, api } = match Installation::probe(program, scratch) {
+    let Installation { version, api, .. } = match Installation::probe(program, scratch) {
         Ok(installation) => installation,
         Err(error) => {
             let text = error.to_string();
             return vec![Finding { grade: Grade::Broken, subject: "QEMU", text }];
         }
     };
-    let flat = "profiles are flat, as it cannot read stacks; install QEMU 9.2 or newer";
-    let advice = (api < FIRST_API_WITH_STACKS).then_some(flat);
     vec![
         finding("QEMU", format!("{program} {version}"), None),
-        finding("plugin", format!("loads, with API {api}"), advice),
+        finding("plugin", format!("loads, with API {api}"), None),
     ]
 }
 

@@ -21,8 +21,16 @@ pub enum Question {
     Memory,
     /// Where in QEMU's process is the guest's main memory?
     Ram,
-    /// Where in QEMU's process are the four bytes of a kernel's variable at this physical address?
-    Variable(u64),
+    /// Where in QEMU's process is the byte at this physical address?
+    HostAddress(u64),
+    /// What are the bytes at this virtual address, on the vCPU with these general registers?
+    Bytes { address: u64, length: u64, registers: Vec<u64> },
+    /// Which registers does QEMU's monitor show for each vCPU?
+    Registers,
+    /// Does one thread run several vCPUs?
+    SharesThread,
+    /// The run's reports should have this warning.
+    Warn(String),
 }
 
 /// A range of guest-physical addresses, and the address at which QEMU's process has its bytes.
@@ -42,9 +50,21 @@ pub enum Answer {
     /// The list is empty if QEMU could not be asked.
     Memory(Vec<RangeInclusive<u64>>),
     Ram(Vec<RamBlock>),
-    Variable(Option<RamBlock>),
+    HostAddress(Option<u64>),
+    /// There are fewer bytes than were asked for if some cannot be read.
+    Bytes(Vec<u8>),
+    /// Each register has its name in lower case, without zeros before a number in it.
+    Registers(Vec<Vec<(String, u64)>>),
+    SharesThread(bool),
+    Warn,
 }
 
-wire_enum! { Question { Files(page), Physical { address, registers }, Memory, Ram, Variable(address) } }
+wire_enum! { Question {
+    Files(page), Physical { address, registers }, Memory, Ram, HostAddress(address),
+    Bytes { address, length, registers }, Registers, SharesThread, Warn(text)
+} }
 wire_struct! { RamBlock { start, length, host_address } }
-wire_enum! { Answer { Files(files), Physical(address), Memory(ranges), Ram(blocks), Variable(block) } }
+wire_enum! { Answer {
+    Files(files), Physical(address), Memory(ranges), Ram(blocks), HostAddress(address), Bytes(bytes),
+    Registers(listings), SharesThread(is_shared), Warn
+} }

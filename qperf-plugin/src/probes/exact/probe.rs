@@ -24,7 +24,7 @@ use super::site::{Common, NumberedTask, OnSwitch, Site};
 use super::thread::{KEEPS, POPS, PUSHES, STOPS, Thread};
 use crate::guest::{Point, cortex_m};
 use crate::probes::probe::{BlockPart, Probe, Translation};
-use crate::qemu::{Block, IdentifiedCallback, Identity, Instruction, PerThread, ThreadBytes, Vcpu};
+use crate::qemu::{IdentifiedCallback, Identity, Instruction, PerThread, ThreadBytes, Vcpu};
 use crate::sampling::Samplers;
 use crate::sync::{forever, lock};
 
@@ -120,7 +120,7 @@ impl ExactCounts {
             threads: PerThread::new(counters.iter().map(|it| Thread::new(it)), &vcpus.threads),
             common: Common {
                 follows_calls: wants_callers
-                    && Block::ends_at_devices()
+                    && guest.is_quick_to_read()
                     && (Identity::IS_KNOWN || !vcpus.share_a_thread()),
                 samplers,
                 shared: Shared {
@@ -232,13 +232,17 @@ impl ExactCounts {
             _ => first.call_identified(Step::<KEEPS>(&self.threads, site)),
         }
         for pair in ends.windows(2) {
-            self.store_progress(&block.instruction(pair[0]), unstarted(pair[1]));
+            self.store_progress(
+                &block.instruction(pair[0]),
+                unstarted(pair[0]),
+                unstarted(pair[1]),
+            );
         }
     }
 
-    fn store_progress(&'static self, instruction: &Instruction, unstarted: u8) {
+    fn store_progress(&'static self, instruction: &Instruction, before: u8, unstarted: u8) {
         match self.progress {
-            Some(bytes) => bytes.attach(instruction, unstarted),
+            Some(bytes) => bytes.attach(instruction, before, unstarted),
             None => instruction.call(move |vcpu: &Vcpu| {
                 let thread = self.common.samplers.guest.vcpus.sampler(vcpu);
                 self.counters[thread].unstarted.store(unstarted, Relaxed);

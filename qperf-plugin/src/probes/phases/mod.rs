@@ -18,7 +18,7 @@ use qperf_format::recording::Mark;
 use qperf_format::window::Trigger;
 
 use super::probe::{Poll, Probe, Translation};
-use crate::qemu::{Block, Vcpu};
+use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers, Timekeeper, Typing};
 use crate::sync::forever;
 use bench_functions::BenchFunctions;
@@ -84,13 +84,14 @@ impl Phases {
         let follows_text = (split_counts.is_some() || one_phase.is_some() || stop_after.is_some())
             && (starts_at_text || stops_at_text || plan.bench_lines.is_some());
         let text_arms_function = starts_at_text && matches!(spec.stop, Some(Trigger::Function(_)));
-        let poll_period = if text_arms_function || follows_text && !Block::ends_at_devices() {
-            Some(MAX_POLL_DELAY)
-        } else if follows_text {
-            Some(STRAY_TEXT_PERIOD)
-        } else {
-            (is_typed || stop_after.is_some()).then_some(SAMPLES_ONLY)
-        };
+        let poll_period =
+            if text_arms_function || follows_text && !samplers.guest.devices_end_blocks {
+                Some(MAX_POLL_DELAY)
+            } else if follows_text {
+                Some(STRAY_TEXT_PERIOD)
+            } else {
+                (is_typed || stop_after.is_some()).then_some(SAMPLES_ONLY)
+            };
         Self {
             marks,
             watch: forever(ConsoleWatch { samplers, marks, tracker, one_phase, stop_after }),
@@ -106,7 +107,7 @@ impl Phases {
 
     /// The probe on the instructions that reach the console, if the run needs it.
     pub fn senders(&self) -> Option<&'static dyn Probe> {
-        (self.follows_text && Block::ends_at_devices()).then(|| forever(Senders(self.watch)) as _)
+        self.follows_text.then(|| forever(Senders(self.watch)) as _)
     }
 
     /// The probe on the functions of `--bench`, if there are any.

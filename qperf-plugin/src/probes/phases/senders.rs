@@ -6,7 +6,7 @@ use qperf_format::arch::{Access, Arch, is_one_of};
 use super::console_watch::ConsoleWatch;
 use crate::guest::{LiveMachine, Machine};
 use crate::probes::probe::{Probe, Translation};
-use crate::qemu::{Callback, MemoryAccess, Vcpu};
+use crate::qemu::{Callback, Instruction, MemoryAccess, Vcpu};
 
 /// A longer semihosted text is not read, and is assumed to contain the marker.
 const LONGEST_TEXT: u64 = 4096;
@@ -16,28 +16,13 @@ const LONGEST_TEXT: u64 = 4096;
 pub struct Senders(pub(super) &'static ConsoleWatch);
 
 impl Probe for Senders {
-    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
-        const IS_OUTPUT: u8 = 2;
-        const OUTSB: u8 = 0x6e;
-        let (watch, last) = (self.0, block.last());
-        let awaits_enter = watch.marks.awaits_enter();
-        last.with_bytes(|bytes| {
-            if arch.port_access(bytes).is_some() {
-                match arch.opcode(bytes)[0] {
-                    OUTSB => last.call(self.before_output(|_, _| None)),
-                    opcode if opcode & IS_OUTPUT != 0 => last.call(self.before_output(port_text)),
-                    _ if awaits_enter => last.call(|vcpu: &Vcpu| watch.marks.check_for_enter(vcpu)),
-                    _ => {}
-                }
-            } else if is_one_of(arch.semihosting_calls, bytes) {
-                last.call(self.before_output(semihosted_text));
-            } else if arch.may_reach_device(bytes) && arch.rounds(bytes).is_none() {
-                // An x86 `rep` is not watched: it feeds no console, and each round would call back.
-                let kinds = [Access::Store, Access::Load];
-                let callback = |vcpu: &Vcpu, access: &MemoryAccess| self.after_access(vcpu, access);
-                last.watch_accesses(&kinds[..1 + usize::from(awaits_enter)], callback);
-            }
-        });
+    fn attach(&'static self, &Translation { arch, block, is_disabled, .. }: &Translation) {
+        // Watching every access is slow, so where any may reach a device, polls are used if they can be.
+        if self.0.samplers.guest.devices_end_blocks {
+            self.watch(arch, &block.last());
+        } else if is_disabled {
+            (0..block.len()).for_each(|index| self.watch(arch, &block.instruction(index)));
+        }
     }
 
     fn stays_while_disabled(&self) -> bool {
@@ -49,6 +34,33 @@ impl Probe for Senders {
 type ReadText = fn(&Arch, &LiveMachine) -> Option<Vec<u8>>;
 
 impl Senders {
+    fn watch(&'static self, arch: &Arch, instruction: &Instruction) {
+        const IS_OUTPUT: u8 = 2;
+        const OUTSB: u8 = 0x6e;
+        let (watch, awaits_enter) = (self.0, self.0.marks.awaits_enter());
+        instruction.with_bytes(|bytes| {
+            if arch.port_access(bytes).is_some() {
+                match arch.opcode(bytes)[0] {
+                    OUTSB => instruction.call(self.before_output(|_, _| None)),
+                    opcode if opcode & IS_OUTPUT != 0 => {
+                        instruction.call(self.before_output(port_text))
+                    }
+                    _ if awaits_enter => {
+                        instruction.call(|vcpu: &Vcpu| watch.marks.check_for_enter(vcpu))
+                    }
+                    _ => {}
+                }
+            } else if is_one_of(arch.semihosting_calls, bytes) {
+                instruction.call(self.before_output(semihosted_text));
+            } else if arch.may_reach_device(bytes) && arch.rounds(bytes).is_none() {
+                // An x86 `rep` is not watched: it feeds no console, and each round would call back.
+                let kinds = [Access::Store, Access::Load];
+                let callback = |vcpu: &Vcpu, access: &MemoryAccess| self.after_access(vcpu, access);
+                instruction.watch_accesses(&kinds[..1 + usize::from(awaits_enter)], callback);
+            }
+        });
+    }
+
     fn after_access(&self, vcpu: &Vcpu, access: &MemoryAccess) {
         match access.device().map(|_| access.kind()) {
             Some(Access::Load) => self.0.marks.check_for_enter(vcpu),

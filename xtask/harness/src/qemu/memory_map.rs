@@ -1,15 +1,18 @@
-//! Asks QEMU where the guest's memory is. The plugin cannot probe for it, as an address may be MMIO.
+//! Asks QEMU's monitor what the plugin API does not tell: where the guest's memory is, which the plugin
+//! cannot probe for as an address may be MMIO, and on an old QEMU also what memory and registers hold.
 
 use std::ops::RangeInclusive;
 use std::os::unix::net::UnixListener;
 
+use itertools::Itertools;
 use qperf_format::link::{Bus, RamBlock};
+use regex::regex;
 
 use super::command::CommandLine;
 use super::human_monitor::HumanMonitor;
 use super::regions::{memory_of_vcpus, regions};
+use super::registers::{named_registers, vcpu_with};
 use super::scratch::Scratch;
-use super::sync_points::vcpu_with;
 use crate::error::Error;
 
 const HOST_ADDRESS: &str = "Host virtual address";
@@ -30,13 +33,27 @@ impl MemoryMap {
     /// Translates a virtual address on the vCPU that has these general registers. Gives `None` if the
     /// address is not mapped.
     pub fn physical(&mut self, address: u64, registers: &[u64]) -> Option<u64> {
-        if !self.has_one_vcpu {
-            let listing = self.run(&["info registers -a"])?;
-            self.has_one_vcpu = listing.matches("CPU#").count() == 1;
-            self.run(&[&format!("cpu {}", vcpu_with(&listing, registers).unwrap_or(0))])?;
-        }
+        self.choose_vcpu(registers)?;
         let said = self.run(&[&format!("gva2gpa {address:#x}")])?;
         u64::from_str_radix(said.trim().strip_prefix("gpa: ")?.trim_start_matches("0x"), 16).ok()
+    }
+
+    /// Reads at a virtual address on the vCPU that has these general registers, as far as it can.
+    pub fn bytes(&mut self, address: u64, length: u64, registers: &[u64]) -> Option<Vec<u8>> {
+        self.choose_vcpu(registers)?;
+        let said = self.run(&[&format!("x /{length}xb {address:#x}")])?;
+        let bytes = said.split_whitespace().filter_map(|word| word.strip_prefix("0x"));
+        bytes.map(|digits| u8::from_str_radix(digits, 16).ok()).collect()
+    }
+
+    /// Each vCPU's registers, by name.
+    pub fn registers(&mut self) -> Vec<Vec<(String, u64)>> {
+        named_registers(&self.run(&["info registers -a"]).unwrap_or_default())
+    }
+
+    pub fn shares_thread(&mut self) -> bool {
+        let said = self.run(&["info cpus"]).unwrap_or_default();
+        !regex!(r"thread_id=\d+").find_iter(&said).map(|it| it.as_str()).all_unique()
     }
 
     /// The physical addresses that can be read without reaching a device.
@@ -53,16 +70,29 @@ impl MemoryMap {
         let main = main.map(|it| it.name);
         let blocks = ram_regions().filter(|it| Some(it.name) == main).filter_map(|region| {
             let (start, last) = region.addresses.into_inner();
-            self.block(start, last - start + 1)
+            Some(RamBlock {
+                start,
+                length: last - start + 1,
+                host_address: self.host_address(start)?,
+            })
         });
         blocks.collect()
     }
 
-    /// Where QEMU's process has the bytes at a physical address, if those are RAM.
-    pub fn block(&mut self, start: u64, length: u64) -> Option<RamBlock> {
-        let said = self.run(&[&format!("gpa2hva {start:#x}")])?;
+    /// Where QEMU's process has the byte at a physical address, if that is RAM or ROM.
+    pub fn host_address(&mut self, physical: u64) -> Option<u64> {
+        let said = self.run(&[&format!("gpa2hva {physical:#x}")])?;
         let (_, address) = said.strip_prefix(HOST_ADDRESS)?.trim().rsplit_once(" is 0x")?;
-        Some(RamBlock { start, length, host_address: u64::from_str_radix(address, 16).ok()? })
+        u64::from_str_radix(address, 16).ok()
+    }
+
+    fn choose_vcpu(&mut self, registers: &[u64]) -> Option<()> {
+        if !self.has_one_vcpu {
+            let listing = self.run(&["info registers -a"])?;
+            self.has_one_vcpu = listing.matches("CPU#").count() == 1;
+            self.run(&[&format!("cpu {}", vcpu_with(&listing, registers).unwrap_or(0))])?;
+        }
+        Some(())
     }
 
     fn run(&mut self, lines: &[&str]) -> Option<String> {

@@ -17,6 +17,7 @@ mod monitor;
 mod probe;
 mod process;
 mod regions;
+mod registers;
 mod scratch;
 mod sync_points;
 mod threads;

@@ -10,7 +10,7 @@ use qperf_format::settings::{API_VARIABLE, NEWEST_API};
 use regex::regex;
 use wait_timeout::ChildExt;
 
-use super::{Scratch, Watchdog};
+use super::{CommandLine, Scratch, Watchdog};
 use crate::error::{Error, QemuError};
 
 const OLDEST: (u32, u32) = (7, 2);
@@ -21,6 +21,8 @@ pub struct Installation {
     pub version: String,
     /// The version of the plugin API to declare.
     pub api: u32,
+    /// The major and the minor number of the version.
+    release: (u32, u32),
 }
 
 impl Installation {
@@ -29,7 +31,8 @@ impl Installation {
         let found = regex!(r"QEMU emulator version ((\d+)\.(\d+)[.\d]*)").captures(&banner);
         let (_, [version, major, minor]) =
             found.ok_or(QemuError::NotQemu(program.into()))?.extract();
-        if (major.parse().unwrap_or(0), minor.parse().unwrap_or(0)) < OLDEST {
+        let release = (major.parse().unwrap_or(0), minor.parse().unwrap_or(0));
+        if release < OLDEST {
             let (program, version) = (program.into(), version.into());
             return Err(QemuError::TooOld { program, version, oldest: OLDEST }.into());
         }
@@ -41,13 +44,18 @@ impl Installation {
         let answer = output(&mut load, program)?;
         let found = regex!(r"supports only up to version (\d+)").captures(&answer);
         if let Some(api) = found.and_then(|found| found[1].parse().ok()) {
-            return Ok(Self { version: version.into(), api: NEWEST_API.min(api) });
+            return Ok(Self { version: version.into(), api: NEWEST_API.min(api), release });
         }
         if answer.contains("invalid option") || answer.contains("not enabled") {
             return Err(QemuError::NoPlugins(program.into()).into());
         }
         let said = printable(answer.trim()).into();
         Err(QemuError::PluginNotLoaded { program: program.into(), said }.into())
+    }
+
+    /// Whether only the last instruction of a block can reach a device, in a run of this command.
+    pub fn devices_end_blocks(&self, command: &CommandLine) -> bool {
+        self.release >= (8, 2) || command.has_any(&["icount"])
     }
 }
 

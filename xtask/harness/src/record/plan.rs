@@ -65,6 +65,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         channels: Vec::new(),
         is_live: job.live.is_live(),
         wakes_vcpus: job.live.is_live() && !sampling.deterministic,
+        devices_end_blocks: false,
     })
 }
 

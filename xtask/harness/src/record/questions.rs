@@ -40,7 +40,16 @@ pub fn answer_questions(
             }
             Question::Memory => Answer::Memory(memory.ranges()),
             Question::Ram => Answer::Ram(memory.ram()),
-            Question::Variable(address) => Answer::Variable(memory.block(address, 4)),
+            Question::HostAddress(address) => Answer::HostAddress(memory.host_address(address)),
+            Question::Bytes { address, length, registers } => {
+                Answer::Bytes(memory.bytes(address, length, &registers).unwrap_or_default())
+            }
+            Question::Registers => Answer::Registers(memory.registers()),
+            Question::SharesThread => Answer::SharesThread(memory.shares_thread()),
+            Question::Warn(text) => {
+                adder.run.warnings.push(text);
+                Answer::Warn
+            }
             Question::Files(page) => {
                 let likely = adder.files.catalog.with_page(&page).into_iter();
                 let new = likely.filter(|&number| sent.insert(number));

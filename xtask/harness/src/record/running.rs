@@ -11,6 +11,7 @@ use qperf_analyzer::internal::run::{
 use qperf_analyzer::internal::text::{json, printable};
 use qperf_format::Wire;
 use qperf_format::plan::{Channel, Deadline, Plan};
+use qperf_format::settings::FIRST_API_WITH_MEMORY;
 
 use super::masking::{MaskedObserver, mask_logs, mask_run};
 use super::plan::in_folder;
@@ -98,6 +99,7 @@ impl Recorder<'_> {
             plan.deadline = Some(Deadline { nanos: time.as_nanos() as u64, instruction_shift });
         }
         let (repeating, hazards) = for_schedule(job, schedule, &mut command).unzip();
+        plan.devices_end_blocks = installation.devices_end_blocks(&command);
         let memory = MemoryMap::attach(&mut command, scratch)?;
         plan.channels.push(Channel::Questions);
         plan.channels.extend(has_sync_points(job).then_some(Channel::SyncPoints));
@@ -180,6 +182,7 @@ impl Recorder<'_> {
         // Without a connection to QEMU's monitor, the harness can neither wake the vCPUs nor answer the
         // plugin's questions about memory.
         plan.wakes_vcpus = false;
+        plan.devices_end_blocks = self.installation.devices_end_blocks(&self.command);
         plan.channels.extend(plan.is_live.then_some(Channel::Commands));
         let (link, _) = Link::listen(&mut plan, self.job.live.paused, &self.scratch)?;
         if plan.tasks.reading.is_some() {
@@ -190,6 +193,11 @@ impl Recorder<'_> {
         folder.write(PLUGIN_FILE, PLUGIN)?;
         folder.write(PLAN_FILE, &plan.to_bytes())?;
         run.command.clear();
+        if self.installation.api < FIRST_API_WITH_MEMORY {
+            run.warnings.push(
+                "a QEMU before 9.2 that is started by hand gives no call stacks; let qperf start it".into(),
+            );
+        }
         (run.end.reason, run.end.description) =
             (Ending::GuestExited, "QEMU was run by hand".into());
         run.save()?;

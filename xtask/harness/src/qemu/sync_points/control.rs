@@ -11,9 +11,10 @@ use qperf_format::link::{Bus, SyncReply};
 use serde_json::json;
 
 use super::clock::GuestClock;
-use super::{devices, registers};
+use super::devices;
 use crate::qemu::human_monitor::{HumanMonitor, Silence};
 use crate::qemu::monitor::Monitor;
+use crate::qemu::registers;
 use crate::qemu::threads::Threads;
 
 /// A command that does nothing, but takes a few rounds of QEMU's main loop.

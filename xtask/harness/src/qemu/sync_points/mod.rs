@@ -9,11 +9,9 @@ mod control;
 mod devices;
 #[cfg(target_os = "linux")]
 mod rcu;
-mod registers;
 mod server;
 mod setup;
 mod sleep;
 
-pub use registers::vcpu_with;
 pub use server::{PollPoint, Release, SyncServer};
 pub use setup::SyncSetup;
