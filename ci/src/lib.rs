@@ -25,4 +25,5 @@ pub use base::side_by_side::side_by_side;
 pub use base::target::Target;
 pub use install::packages::Program;
 pub use install::qemu_release::QemuRelease;
+pub use install::rust::oldest::OTHER_HOSTS;
 pub use tools::{Install, Tools};

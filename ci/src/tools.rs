@@ -14,7 +14,7 @@ use crate::install::missing::Missing;
 use crate::install::packages::{Need, Program};
 use crate::install::platform::Platform;
 use crate::install::qemu_release::QemuRelease;
-use crate::install::rust::Toolchain;
+use crate::install::rust::{Toolchain, oldest};
 use crate::install::{conda, package_manager};
 
 /// Whether missing system packages and Rust targets may be installed.
@@ -61,6 +61,12 @@ impl Tools {
     /// unpacked in the cache, so it is fetched under [`Install::Forbidden`] too.
     pub fn qemu_release(&self, release: QemuRelease, target: Target) -> Result<PathBuf> {
         release.fetch(&self.cache, target)
+    }
+
+    /// The folder of `cargo`, `rustc` and `clippy-driver` of the oldest Rust that qperf supports. That
+    /// is only unpacked in the cache too.
+    pub fn oldest_rust(&self) -> Result<PathBuf> {
+        oldest::fetch(&self.cache)
     }
 
     /// The path of `program`.

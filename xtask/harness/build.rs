@@ -1,27 +1,41 @@
-//! Builds the QEMU plugin, for the library to embed: `cargo install` installs no shared library.
+//! Builds the QEMU plugin and the library that launchers preload, for the harness to embed:
+//! `cargo install` installs no shared library.
 //!
-//! Calling rustc itself keeps the plugin optimized, and out of reach of a kernel's cargo config.
+//! Calling rustc itself keeps both optimized, and out of reach of a kernel's cargo config.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
+
+const SHARED_LIBRARY: [&str; 3] = ["--crate-type=cdylib", "-Clto", "-Cstrip=debuginfo"];
 
 fn main() {
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let format = out.join("libqperf_format.rlib");
-    compile("qperf_format", &format, &["--crate-type=rlib".into()]);
-    let plugin_flags = [
-        "--crate-type=cdylib".into(),
-        "-Clto".into(),
-        "-Cstrip=debuginfo".into(),
-        format!("--extern=qperf_format={}", format.display()),
-    ];
-    compile("qperf_plugin", &out.join("plugin"), &plugin_flags);
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let [format, plugin, preload] =
+        ["libqperf_format.rlib", "plugin", "preload"].map(|name| out.join(name));
+    println!("cargo::rerun-if-env-changed=DOCS_RS");
+    for library in [&plugin, &preload] {
+        fs::write(library, "").expect("OUT_DIR is writable");
+    }
+    // A build that only documents or checks the code may have no linker for its target.
+    if env::var_os("DOCS_RS").is_some() {
+        return;
+    }
+    compile("qperf_format", &variable("DEP_QPERF_FORMAT_SOURCE"), &format, &["--crate-type=rlib"]);
+    let with_format = format!("--extern=qperf_format={}", format.display());
+    let flags = [&SHARED_LIBRARY[..], &[&with_format]].concat();
+    compile("qperf_plugin", &variable("DEP_QPERF_PLUGIN_SOURCE"), &plugin, &flags);
+    if variable("CARGO_CFG_TARGET_OS") == "linux" {
+        let flags = [&SHARED_LIBRARY[..], &["-Cpanic=abort"]].concat();
+        compile("qperf_preload", "preload", &preload, &flags);
+    }
 }
 
-fn compile(name: &str, output: &Path, flags: &[String]) {
-    let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
-    let source = variable(&format!("DEP_{}_SOURCE", name.to_uppercase()));
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
+}
+
+fn compile(name: &str, source: &str, output: &Path, flags: &[&str]) {
     println!("cargo::rerun-if-changed={source}");
     let status = Command::new(variable("RUSTC"))
         .args(["--edition=2024", "-Copt-level=3", "--cap-lints=allow", "--crate-name", name])
@@ -30,7 +44,7 @@ fn compile(name: &str, output: &Path, flags: &[String]) {
         .args(flags)
         .arg("-o")
         .arg(output)
-        .arg(Path::new(&source).join("lib.rs"))
+        .arg(Path::new(source).join("lib.rs"))
         .status();
     assert!(status.is_ok_and(|status| status.success()), "rustc could not build {name}");
 }

@@ -11,14 +11,20 @@ use xshell::{Shell, cmd};
 
 use crate::setup::Setup;
 
-const SHELL_SCRIPTS: [&str; 7] = [
+const SHELL_SCRIPTS: [&str; 13] = [
     ".ci/run",
+    "ci/jobs/comment.sh",
+    "ci/jobs/gate.sh",
+    "ci/jobs/install.sh",
     "ci/prove-gate.sh",
+    "ci/release/build.sh",
+    "ci/release/pack.sh",
     "examples/linux/disk-workload.sh",
     "examples/linux/init",
     "examples/linux/mount-disk.sh",
     "examples/linux/system-workload.sh",
     "examples/linux/workload.sh",
+    "xtask/harness/src/launcher/stand-in.sh",
 ];
 
 type Lint = fn(&Tools) -> Result<()>;
@@ -98,5 +104,5 @@ fn shellcheck(tools: &Tools) -> Result<()> {
 
 fn actionlint(tools: &Tools) -> Result<()> {
     let (sh, actionlint) = (shell_in_checkout()?, tools.program(Program::Actionlint)?);
-    quietly(cmd!(sh, "{actionlint} ci/github-workflow.yml ci/github-comment.yml"))
+    quietly(cmd!(sh, "{actionlint} .github/workflows/release.yml ci/github-comment.yml"))
 }

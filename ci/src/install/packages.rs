@@ -36,6 +36,14 @@ pub enum Program {
     RiscvGcc,
     /// GCC for bare-metal 32-bit Arm.
     ArmGcc,
+    /// CMake, which calls QEMU by its full path.
+    Cmake,
+    /// jq, which the CI jobs use.
+    Jq,
+    /// curl, which the CI jobs use.
+    Curl,
+    /// Git LFS, which the CI jobs use.
+    GitLfs,
     /// A GDB that knows every architecture.
     Gdb,
     /// ShellCheck.
@@ -63,13 +71,17 @@ type Packages = [&'static str; Platform::ALL.len()];
 
 impl Program {
     /// Every program.
-    pub const ALL: [Program; 16] = [
+    pub const ALL: [Program; 20] = [
         Program::Clang,
         Program::Lld,
         Program::ClangTidy,
         Program::Objdump,
         Program::RiscvGcc,
         Program::ArmGcc,
+        Program::Cmake,
+        Program::Jq,
+        Program::Curl,
+        Program::GitLfs,
         Program::Gdb,
         Program::Shellcheck,
         Program::Actionlint,
@@ -104,6 +116,10 @@ impl Program {
             Program::Mke2fs     => ["e2fsprogs",     "e2fsprogs",     "e2fsprogs",     "e2fsprogs",             "e2fsprogs",       "e2fsprogs"],
             Program::Xz         => ["xz-utils",      "xz-utils",      "xz-utils",      "xz",                    "xz",              "xz"],
             Program::Valgrind   => ["valgrind",      "valgrind",      "valgrind",      "valgrind",              "valgrind",        "valgrind"],
+            Program::Cmake      => ["cmake"; _],
+            Program::Jq         => ["jq"; _],
+            Program::Curl       => ["curl"; _],
+            Program::GitLfs     => ["git-lfs"; _],
             Program::Actionlint => return None,
         })
     }
@@ -123,6 +139,10 @@ impl Program {
                 &["gdb-multiarch"]
             }
             Program::Gdb => &["gdb-multiarch", "gdb"],
+            Program::Cmake => &["cmake"],
+            Program::Jq => &["jq"],
+            Program::Curl => &["curl"],
+            Program::GitLfs => &["git-lfs"],
             Program::Shellcheck => &["shellcheck"],
             Program::Actionlint => &["actionlint"],
             Program::Chromium => &["chromium", "chromium-browser", "google-chrome"],

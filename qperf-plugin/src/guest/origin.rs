@@ -61,6 +61,12 @@ impl<'a> Origin<'a> {
         *self.mode.get_or_init(|| self.guest.at_translation(self.block, read))
     }
 
+    /// Whether a callback in mid-block may see a register's earlier value. Before QEMU 9.0, a write is
+    /// not stored if another follows it with no access to memory and no end of the block between them.
+    pub fn may_lag(&self) -> bool {
+        self.guest.hidden_registers.is_some()
+    }
+
     /// How traps enter the guest's code at this block, if they do.
     pub fn trap_entry(&self) -> Option<TrapEntry> {
         let find =

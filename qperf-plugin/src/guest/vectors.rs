@@ -130,8 +130,12 @@ impl VectorFinder {
         }
     }
 
-    fn is_loongarch_vector(&self, address: u64) -> bool {
+    fn is_loongarch_vector(&self, address: u64, machine: &impl Machine) -> bool {
         const VECTORS: u64 = 128;
+        // An old QEMU shows the registers themselves, and may not show what is written to them.
+        for (number, name) in Self::PLACING_CSRS.into_iter().zip(["ecfg", "eentry", "tlbrentry"]) {
+            machine.register(name).filter(|&it| it != 0).inspect(|&it| self.write_csr(number, it));
+        }
         let [entry, refill_entry, spacing] = *lock(&self.entries);
         let offset = address.wrapping_sub(entry);
         [entry, refill_entry].contains(&address)
@@ -142,7 +146,11 @@ impl VectorFinder {
     pub fn at(&self, address: u64, mode: Mode, machine: &impl Machine) -> Option<Vector> {
         let Some(system) = &self.arch.system else {
             let kind = VectorKind::Hidden;
-            return self.is_loongarch_vector(address).then_some(Vector { address, mode, kind });
+            return self.is_loongarch_vector(address, machine).then_some(Vector {
+                address,
+                mode,
+                kind,
+            });
         };
         let kind = match &system.vectors {
             Some(vectors) => (vectors.is_vector)(address, mode, &|name| machine.register(name))

@@ -45,8 +45,11 @@ impl VectorTables {
     /// Watches a LoongArch instruction, if it is a `csrwr` or a `csrxchg` that may place vectors.
     fn watch_csr(&'static self, instruction: &Instruction, word: u32) {
         let (number, is_write) = (word >> 10 & 0x3fff, word >> 24 == 4 && word >> 5 & 31 != 0);
-        if is_write && VectorFinder::PLACING_CSRS.contains(&number) {
-            let guest = self.0.guest;
+        let guest = self.0.guest;
+        if is_write
+            && VectorFinder::PLACING_CSRS.contains(&number)
+            && guest.hidden_registers.is_none()
+        {
             instruction.call(self.0.callback(move |sampler, vcpu| {
                 if let Some(value) = sampler.machine(vcpu).general(guest.arch, word as u8 & 31) {
                     guest.vectors.write_csr(number, value);

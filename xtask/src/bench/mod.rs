@@ -6,6 +6,7 @@ mod counted;
 mod guest;
 mod interval;
 mod names;
+mod oldest_qemu;
 mod overhead;
 mod page;
 mod qemu_time;
@@ -29,10 +30,11 @@ use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 11] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 12] = [
     ("counted memory", counted::run),
     ("timed", timed::run),
     ("repeatable", repeatable::run),
+    ("oldest QEMU", oldest_qemu::run),
     ("suite", suite::run),
     ("names", names::run),
     ("start-up", start_up::run),

@@ -1,6 +1,7 @@
 //! Bare-metal Rust targets: from rustup, or else built from the library's source.
 
 mod cargo;
+pub(crate) mod oldest;
 mod rustup;
 mod sysroot;
 mod toolchain;

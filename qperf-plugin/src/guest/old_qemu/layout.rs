@@ -71,7 +71,9 @@ impl Layout {
     pub(super) fn of_loongarch(arch: &Arch, tables: &Tables) -> Option<Self> {
         let mut layout = Self::default();
         layout.add_array(arch.registers, tables.field("env.gpr")?);
-        layout.add("crmd", tables.field("env.CSR_CRMD")?);
+        for name in ["crmd", "ecfg", "eentry", "tlbrentry"] {
+            layout.add(name, tables.field(&format!("env.CSR_{}", name.to_uppercase()))?);
+        }
         Some(layout)
     }
 }

@@ -83,7 +83,7 @@ pub struct Shape {
     pub start: Place,
     pub sizes: Box<[u8]>,
     pub exit: Exit,
-    /// Whether the segment is one instruction that may move the stack pointer to another stack.
+    /// Whether the segment is an instruction that may move the stack pointer to another stack.
     pub loads_sp: bool,
     /// Whether that instruction looks like `alloca`.
     pub may_allocate: bool,
@@ -168,8 +168,15 @@ pub fn first_segment(
             && block.instruction(index).with_bytes(|it| arch.control.loads_sp(it))
     };
     let is_load = !indexes.is_empty() && loads_sp(indexes.start);
+    // Where registers lag, the new stack pointer is sure to show only after the arithmetic that follows.
+    let hides_sp = |index: usize| {
+        origin.may_lag()
+            && index + 1 < block.len()
+            && !block.instruction(index).with_bytes(|it| arch.may_fail(it))
+    };
     let is_next = |&index: &usize| {
-        is_load || loads_sp(index) || origin.location(index).bits() >= function_end
+        let is_apart = if is_load { !hides_sp(index) } else { loads_sp(index) };
+        is_apart || origin.location(index).bits() >= function_end
     };
     let most = indexes.end.min(indexes.start + LONGEST_SEGMENT);
     let own = indexes.start..(indexes.start + 1..most).find(is_next).unwrap_or(most);

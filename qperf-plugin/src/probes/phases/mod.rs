@@ -84,14 +84,13 @@ impl Phases {
         let follows_text = (split_counts.is_some() || one_phase.is_some() || stop_after.is_some())
             && (starts_at_text || stops_at_text || plan.bench_lines.is_some());
         let text_arms_function = starts_at_text && matches!(spec.stop, Some(Trigger::Function(_)));
-        let poll_period =
-            if text_arms_function || follows_text && !samplers.guest.devices_end_blocks {
-                Some(MAX_POLL_DELAY)
-            } else if follows_text {
-                Some(STRAY_TEXT_PERIOD)
-            } else {
-                (is_typed || stop_after.is_some()).then_some(SAMPLES_ONLY)
-            };
+        let poll_period = if text_arms_function {
+            Some(MAX_POLL_DELAY)
+        } else if follows_text {
+            Some(STRAY_TEXT_PERIOD)
+        } else {
+            (is_typed || stop_after.is_some()).then_some(SAMPLES_ONLY)
+        };
         Self {
             marks,
             watch: forever(ConsoleWatch { samplers, marks, tracker, one_phase, stop_after }),

@@ -4,6 +4,7 @@
 use qperf_format::arch::{Access, Arch, is_one_of};
 
 use super::console_watch::ConsoleWatch;
+use super::tracker::LastAction;
 use crate::guest::{LiveMachine, Machine};
 use crate::probes::probe::{Probe, Translation};
 use crate::qemu::{Callback, Instruction, MemoryAccess, Vcpu};
@@ -16,12 +17,16 @@ const LONGEST_TEXT: u64 = 4096;
 pub struct Senders(pub(super) &'static ConsoleWatch);
 
 impl Probe for Senders {
-    fn attach(&'static self, &Translation { arch, block, is_disabled, .. }: &Translation) {
-        // Watching every access is slow, so where any may reach a device, polls are used if they can be.
-        if self.0.samplers.guest.devices_end_blocks {
-            self.watch(arch, &block.last());
-        } else if is_disabled {
-            (0..block.len()).for_each(|index| self.watch(arch, &block.instruction(index)));
+    fn attach(&'static self, &Translation { arch, block, .. }: &Translation) {
+        let (watch, last) = (self.0, block.len() - 1);
+        let first = if watch.samplers.guest.devices_end_blocks { last } else { 0 };
+        for index in first..=last {
+            self.watch(arch, &block.instruction(index));
+            // Where a block goes on after an `out`, the poll need not wait for the next block.
+            if index < last && block.instruction(index).with_bytes(|it| arch.drives_port(it)) {
+                let poll = |vcpu: &Vcpu| _ = watch.poll(vcpu, LastAction::Unknown);
+                block.instruction(index + 1).call(poll);
+            }
         }
     }
 

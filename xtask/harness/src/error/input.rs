@@ -12,8 +12,14 @@ use super::usage::pid_flags;
 /// Why a kernel could not be built.
 pub type BuildError = Box<dyn std::error::Error + Send + Sync>;
 
-const USE_PATH: &str = "have it call qemu-system-* by name, so that it is looked up in PATH, or give \
-                        QEMU's own command line after --";
+/// What a launcher must do for qperf to see it start QEMU.
+const BE_SEEN: &str = if cfg!(target_os = "linux") {
+    "have it run a qemu-system-* with the variables LD_PRELOAD and QPERF_STAND_IN as it got them, and \
+     not through sudo or in a container; or give QEMU's own command line after --"
+} else {
+    "have it call qemu-system-* by name, so that it is looked up in PATH, or give QEMU's own command \
+     line after --"
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
@@ -87,15 +93,13 @@ pub enum InputError {
     #[error("cannot monitor `{launcher}`: {reason}")]
     LauncherLost { launcher: String, reason: io::Error },
 
-    #[error("`{0}` ended, and never started QEMU through PATH\n  {USE_PATH}")]
+    #[error("`{0}` ended, and qperf never saw it start QEMU\n  {BE_SEEN}")]
     LauncherEnded(String),
 
-    #[error(
-        "`{launcher}` failed ({status}), and never started QEMU through PATH; its messages say why"
-    )]
+    #[error("`{launcher}` failed ({status}), and never started QEMU; its messages say why")]
     LauncherFailed { launcher: String, status: ExitStatus },
 
-    #[error("`{launcher}` started {program} itself, where qperf cannot attach\n  {USE_PATH}")]
+    #[error("`{launcher}` started {program} where qperf cannot attach\n  {BE_SEEN}")]
     LauncherBypassed { launcher: String, program: String },
 
     #[error("another qperf is using {}; wait for it, or choose another --out", .0.display())]

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-const GET_QEMU: &str = "install QEMU 9.2 or newer (Debian 13 and bookworm-backports, Fedora, Arch and \
-                        Homebrew have it), or name one with --qemu";
+const GET_QEMU: &str = "install your system's QEMU (Debian 12, Ubuntu 24.04, Fedora, Arch and Homebrew \
+                        have one that works), or name one with --qemu";
 
 #[derive(Debug, thiserror::Error)]
 pub enum QemuError {
@@ -21,8 +21,9 @@ pub enum QemuError {
     TooOld { program: String, version: String, oldest: (u32, u32) },
 
     #[error(
-        "{0} was built without plugin support\n  use a distribution's QEMU, or configure your own \
-         with --enable-plugins"
+        "{0} was built without plugin support\n  install the package qemu-system of Debian or \
+         Ubuntu, or qemu of Fedora, Arch or Homebrew, or configure your own with --enable-plugins; then \
+         name it with --qemu, which also replaces the QEMU that a launcher starts"
     )]
     NoPlugins(String),
 

@@ -28,7 +28,7 @@ pub enum UsageError {
     #[error("give at most {MAX_MODULES} ELFs")]
     TooManyElfs,
 
-    #[error("--image and --qemu do not apply to a command of your own; put them in that command")]
+    #[error("--image does not apply to a command of your own; put the image in that command")]
     FlagsBesideCommand,
 
     #[error("{0} does not apply when two runs are compared; annotate one run to use it")]

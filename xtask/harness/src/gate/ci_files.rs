@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use html_escape::encode_quoted_attribute;
 use itertools::Itertools;
 use qperf_analyzer::internal::text::{json, printable, prose};
-use serde_json::json as object;
+use serde_json::{Value, json as object};
 
 use super::results::{CaseResult, Failure, RESULTS_FORMAT, Results, Test, Total, benchmark_table};
 use crate::error::Class;
@@ -18,11 +18,13 @@ const COMMENT_BYTES: usize = 50_000;
 
 type Writer = fn(&Results) -> String;
 
-pub const CI_FILES: [(&str, Writer); 5] = [
+pub const CI_FILES: [(&str, Writer); 6] = [
     (RESULTS_FILE, |results| json(&RESULTS_FORMAT.with_version(results))),
     ("summary.md", summary),
     ("junit.xml", junit),
-    ("bencher.json", bencher),
+    // A Bencher project takes only the version of the format that it is set to.
+    ("bencher.json", |results| bencher(results, |measures| measures)),
+    ("bencher-v1.json", |results| bencher(results, |measures| object!([{ "measures": measures }]))),
     // The totals are already in github-action-benchmark's format `customSmallerIsBetter`.
     ("benchmark.json", |results| json(&Vec::from_iter(totals(results)))),
 ];
@@ -89,8 +91,8 @@ fn totals(results: &Results) -> impl Iterator<Item = &Total> {
     results.cases.iter().flat_map(|case| &case.totals)
 }
 
-/// The totals in the Bencher Metric Format.
-fn bencher(results: &Results) -> String {
-    let metric = |it: &Total| (it.name.clone(), object!({ &it.unit: { "value": it.value } }));
-    json(&BTreeMap::from_iter(totals(results).map(metric)))
+/// The totals in the Bencher Metric Format. `entry` makes a benchmark's value from its measures.
+fn bencher(results: &Results, entry: fn(Value) -> Value) -> String {
+    let measures = |it: &Total| object!({ &it.unit: { "value": it.value } });
+    json(&BTreeMap::from_iter(totals(results).map(|it| (&it.name, entry(measures(it))))))
 }

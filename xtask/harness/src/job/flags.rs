@@ -114,8 +114,8 @@ pub struct GuestFlags {
     #[arg(long, value_name = "N", group = BOARD, hide_short_help = true, value_parser = value_parser!(u32).range(1..))]
     pub smp: Option<u32>,
 
-    /// The QEMU to run [default: qemu-system-ARCH]
-    #[arg(long, value_name = "PATH", groups = [WORD, BOARD], conflicts_with = "command", hide_short_help = true)]
+    /// The QEMU to run, also in place of the one that your command starts [default: qemu-system-ARCH]
+    #[arg(long, value_name = "PATH", groups = [WORD, BOARD], hide_short_help = true)]
     pub qemu: Option<PathBuf>,
 
     /// One more for QEMU, such as "-m 2G"

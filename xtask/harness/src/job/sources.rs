@@ -45,7 +45,7 @@ impl Sources {
     /// The layers, merged and parsed.
     pub fn settings(&self) -> Result<Settings, UsageError> {
         let merged = self.given.over(&self.file).over(&self.supplied);
-        if merged.has("command") && (merged.has("image") || merged.has("qemu")) {
+        if merged.has("command") && merged.has("image") {
             return Err(UsageError::FlagsBesideCommand);
         }
         let mut settings = merged.parse().map_err(UsageError::Flags)?;

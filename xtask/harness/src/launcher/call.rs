@@ -7,12 +7,24 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use qperf_analyzer::internal::qemu_options::options;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::job::Surroundings;
 
+pub const QEMU_PREFIX: &str = "qemu-system-";
+
+pub fn is_launcher(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or(program);
+    !name.contains(QEMU_PREFIX) && name != "qemu-kvm"
+}
+
+pub fn boots_guest(arguments: &[String]) -> bool {
+    !options(arguments).any(|option| option.is_query())
+}
+
 pub struct Call {
-    /// The name by which the script was called, such as `qemu-system-arm`.
+    /// The path of the QEMU that was meant, or else its name, such as `qemu-system-arm`.
     pub name: String,
     pub arguments: Vec<String>,
     pub surroundings: Surroundings,
@@ -54,13 +66,14 @@ impl Call {
         self.process.is_none_or(|process| test_kill_process(process).is_ok())
     }
 
-    /// The program that the launcher would have got without the stand-ins.
-    pub fn real_program(&self, stand_ins: &Path) -> Option<PathBuf> {
+    /// The program that the launcher would have got without the stand-in.
+    pub fn real_program(&self) -> Option<PathBuf> {
         let Surroundings { folder, environment, .. } = &self.surroundings;
-        let own = std::env::var_os("PATH");
-        let launchers = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-        let folders = launchers.into_iter().chain(&own).flat_map(std::env::split_paths);
-        let folders = folders.filter(|candidate| candidate != stand_ins);
+        if self.name.contains('/') {
+            return Some(folder.join(&self.name));
+        }
+        let path = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
+        let folders = path.into_iter().flat_map(std::env::split_paths);
         folders.map(|it| folder.join(it).join(&self.name)).find(|program| program.is_file())
     }
 

@@ -1,14 +1,15 @@
 //! Runs a launcher: a Makefile, script or xtask that starts QEMU.
 //!
-//! The launcher's PATH starts with stand-ins, which are scripts named like each QEMU. The stand-in that
-//! is called passes its command line to the harness, which then starts QEMU itself, as in any other run.
+//! Where the launcher means to run QEMU, it runs a stand-in. That passes its command line to the harness,
+//! which then starts QEMU itself, as in any other run.
 
+mod bypass;
 mod call;
+mod diversion;
 
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -22,11 +23,11 @@ use crate::error::{Error, InputError, UsageError};
 use crate::job::Surroundings;
 use crate::job::secrets::Environment;
 use crate::qemu::{CommandLine, Scratch, Watchdog};
-use call::Call;
-use qperf_analyzer::internal::qemu_options::options;
+use bypass::BypassSearch;
+pub use call::is_launcher;
+use call::{Call, boots_guest};
+use diversion::Diversion;
 
-const STAND_IN: &str = include_str!("stand-in.sh");
-const QEMU_PREFIX: &str = "qemu-system-";
 /// The launcher gets this variable. If it starts qperf in turn, as when qperf is cargo's runner, the inner
 /// qperf sees the variable and refuses to recurse.
 const INSIDE_VARIABLE: &str = "QPERF_LAUNCHER";
@@ -37,11 +38,6 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 /// How long the launcher's steps after QEMU may take.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
-
-pub fn is_launcher(program: &str) -> bool {
-    let name = program.rsplit('/').next().unwrap_or(program);
-    !name.contains(QEMU_PREFIX) && name != "qemu-kvm"
-}
 
 pub fn refuse_nesting() -> Result<(), Error> {
     let Some(outer) = env::var_os(INSIDE_VARIABLE) else { return Ok(()) };
@@ -58,6 +54,7 @@ pub struct Launcher {
     answered: Vec<Call>,
     /// QEMU's exit status and the console's file, once the guest has run.
     result: RefCell<(i32, PathBuf)>,
+    diversion: Diversion,
     watchdog: Watchdog,
     scratch: Scratch,
 }
@@ -69,8 +66,14 @@ impl Launcher {
         surroundings: Option<&Surroundings>,
     ) -> Result<(Self, CommandLine), Error> {
         let scratch = Scratch::new()?;
-        let path =
-            place_stand_ins(scratch.path()).map_err(Error::file("write in", scratch.path()))?;
+        let environment =
+            surroundings.map_or(env::vars_os().collect(), |it| it.environment.clone());
+        let divert = || {
+            fs::create_dir(scratch.path().join("calls"))?;
+            let diversion = Diversion::new(scratch.path())?;
+            Ok((diversion.variables(&environment)?, diversion))
+        };
+        let (variables, diversion) = divert().map_err(Error::file("write in", scratch.path()))?;
         let watchdog = Watchdog::patient()?;
         let shown = printable(&Environment::new(surroundings).masked_launcher(words)).into_owned();
         let mut command = Command::new(&words[0]);
@@ -78,14 +81,15 @@ impl Launcher {
         surroundings.iter().for_each(|it| it.apply(&mut command));
         let child = command
             .args(&words[1..])
-            .env("PATH", path)
+            .envs(variables)
             .env(INSIDE_VARIABLE, &shown)
             .process_group(watchdog.group())
             .stdin(Stdio::null())
             .spawn()
             .map_err(Error::file("run", words[0].as_ref()))?;
         let (answered, result) = (Vec::new(), RefCell::new((1, PathBuf::new())));
-        let mut launcher = Self { shown, child, boot: None, answered, result, watchdog, scratch };
+        let mut launcher =
+            Self { shown, child, boot: None, answered, result, diversion, watchdog, scratch };
         let (call, program) = launcher.await_boot()?;
         let command = CommandLine {
             program: program.display().to_string(),
@@ -130,7 +134,7 @@ impl Launcher {
     }
 
     fn await_boot(&mut self) -> Result<(Call, PathBuf), InputError> {
-        let (mut searched, mut ended) = (Instant::now(), None);
+        let (mut searched, mut ended, mut bypass) = (Instant::now(), None, BypassSearch::default());
         loop {
             let launcher = self.shown.clone();
             let lost = |reason| InputError::LauncherLost { launcher: launcher.clone(), reason };
@@ -147,7 +151,8 @@ impl Launcher {
             }
             if searched.elapsed() > SEARCH_INTERVAL {
                 searched = Instant::now();
-                if let Some(program) = self.unprofiled_qemu() {
+                if let Some(program) = bypass.find(self.child.id(), self.watchdog.group()) {
+                    let program = printable(&program).into_owned();
                     return Err(InputError::LauncherBypassed { launcher, program });
                 }
             }
@@ -158,7 +163,8 @@ impl Launcher {
     /// The next call that boots a guest, and its real QEMU. Queries such as `--version` are run at once.
     fn next_boot(&mut self) -> io::Result<Option<(Call, PathBuf)>> {
         while let Some(mut call) = Call::take(&self.scratch.path().join("calls"))? {
-            let program = call.real_program(&self.scratch.path().join("bin"));
+            self.diversion.undo(&mut call.surroundings.environment);
+            let program = call.real_program();
             let program =
                 program.ok_or_else(|| io::Error::other(format!("{} is gone", call.name)))?;
             if boots_guest(&call.arguments) {
@@ -169,19 +175,6 @@ impl Launcher {
         }
         Ok(None)
     }
-
-    /// Finds a QEMU that the launcher started without a stand-in. qperf would otherwise wait forever.
-    fn unprofiled_qemu(&self) -> Option<String> {
-        let listing =
-            Command::new("ps").args(["-Aww", "-o", "pgid=", "-o", "args="]).output().ok()?;
-        let group = self.watchdog.group().to_string();
-        String::from_utf8_lossy(&listing.stdout).lines().find_map(|line| {
-            let words: Vec<_> = line.split_whitespace().map(String::from).collect();
-            let [its_group, program, arguments @ ..] = &words[..] else { return None };
-            let boots = *its_group == group && !is_launcher(program) && boots_guest(arguments);
-            boots.then(|| printable(program).into_owned())
-        })
-    }
 }
 
 impl Drop for Launcher {
@@ -189,10 +182,6 @@ impl Drop for Launcher {
         self.finish();
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
-}
-
-fn boots_guest(arguments: &[String]) -> bool {
-    !options(arguments).any(|option| option.is_query())
 }
 
 /// Copies the console, escaping any text that a CI service would obey as a command. The stand-in prints
@@ -205,20 +194,4 @@ fn copy_for_log(console: &Path, copy: &Path) -> io::Result<()> {
         line.clear();
     }
     copy.flush()
-}
-
-/// Places a stand-in for each QEMU on PATH, so that a launcher sees the same choice. Returns the new PATH.
-fn place_stand_ins(scratch: &Path) -> io::Result<std::ffi::OsString> {
-    let bin = scratch.join("bin");
-    fs::create_dir(&bin)?;
-    fs::create_dir(scratch.join("calls"))?;
-    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(QEMU_PREFIX) && entry.path().is_file() {
-            let stand_in = bin.join(entry.file_name());
-            fs::write(&stand_in, STAND_IN)?;
-            fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o700))?;
-        }
-    }
-    env::join_paths([bin].into_iter().chain(folders)).map_err(io::Error::other)
 }

@@ -2,9 +2,13 @@
 # Stands in for qemu-system-*: tells qperf how it was called, and acts on the answer.
 # It is a script because qperf may be a library inside someone else's program.
 
+# The preloaded library names the program, and must not replace the real one in its turn.
+program=${QPERF_PROGRAM:-${0##*/}}
+unset QPERF_PROGRAM QPERF_STAND_IN
+
 call=${0%/*}/../calls/$$
 mkdir "$call" && mkfifo "$call/answer" || exit 1
-printf '%s\0' "$PWD" "${0##*/}" "$@" >"$call/arguments"
+printf '%s\0' "$PWD" "$program" "$@" >"$call/arguments"
 env -0 >"$call/environment"
 : >"$call/ready"
 { read -r verb && read -r path; } <"$call/answer" || exit 1

@@ -154,10 +154,15 @@ impl CommandLine {
     /// The files that QEMU loads into the guest's memory.
     pub fn booted_files(&self) -> Vec<PathBuf> {
         let path = |file: &str| self.folder().join(file);
-        let loaders = self.settings("device").filter(|it| it.get("driver") == Some("loader"));
+        let whole = self.with_config_files();
+        let loaders = whole.settings("device").filter(|it| it.get("driver") == Some("loader"));
         let loaded = loaders.filter_map(|loader| loader.get("file").map(path));
-        let files_of = |name| self.uses(name).map(|option| path(option.value));
-        files_of("kernel").chain(loaded).chain(files_of("bios")).collect()
+        // `-kernel` and `-bios` are short for settings of the machine.
+        let files_of = |name, key| {
+            let set = whole.settings("machine").filter_map(move |it| it.get(key).map(path));
+            self.uses(name).map(|option| path(option.value)).chain(set)
+        };
+        files_of("kernel", "kernel").chain(loaded).chain(files_of("bios", "firmware")).collect()
     }
 
     /// Every file that the command or its `-readconfig` files name, and the backing files of disks.
@@ -238,6 +243,8 @@ pub mod tests {
         let (plain, doubled) = (file.display(), crate::qemu::option_value(&file));
         for line in [
             format!("--kernel {plain}"),
+            format!("-M virt,kernel={doubled}"),
+            format!("-machine firmware={doubled}"),
             format!("-device loader,file={doubled}"),
             format!("-device file={doubled},driver=loader"),
             format!(r#"-device {{"driver":"loader","file":"{plain}"}}"#),

@@ -3,7 +3,7 @@
 //! QEMU's standard output is that file, so a console on `stdio` needs nothing more. A console on any
 //! other character device is given the file as its `logfile`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use qperf_analyzer::internal::text::printable;
 
@@ -42,6 +42,13 @@ impl CommandLine {
                 printable(first.value)
             )
         })
+    }
+
+    /// The file of the first serial port, if that has one while another device is on stdio.
+    pub fn unread_serial_file(&self) -> Option<PathBuf> {
+        let first = self.uses("serial").find(|serial| !["none", "null"].contains(&serial.value))?;
+        let file = first.value.strip_prefix("file:").filter(|_| self.writes_console_to_stdout())?;
+        Some(self.folder().join(file))
     }
 
     /// The names of the options that use the character device which `opener` opens. Any option but

@@ -27,6 +27,10 @@ impl CommandLine {
         if let Some(name) = whole.accelerators().into_iter().chain(kvm).find(|name| name != "tcg") {
             return Err(QemuError::Accelerator(name));
         }
+        // A QEMU whose name ends like this prefers KVM, unless it is told otherwise.
+        if self.program.ends_with("kvm") && whole.accelerators().is_empty() {
+            self.add(&["-accel", "tcg"]);
+        }
         if self.has_any(&["daemonize"]) {
             return Err(QemuError::Daemonize);
         }

@@ -27,6 +27,12 @@ impl CommandLine {
         self
     }
 
+    /// Replaces the command's QEMU with that of `--qemu`. The command may run in another folder.
+    pub fn with_program_of(self, flags: &GuestFlags) -> Result<Self, Error> {
+        let Some(program) = &flags.qemu else { return Ok(self) };
+        Ok(Self { program: text(program)?, ..self.clone() }.within(self.surroundings.as_ref()))
+    }
+
     pub fn program_for(flags: &GuestFlags, arch: &Arch) -> Result<String, Error> {
         flags.qemu.as_deref().map_or(Ok(format!("qemu-system-{}", arch.qemu_target)), text)
     }

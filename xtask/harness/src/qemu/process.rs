@@ -1,7 +1,7 @@
 //! Starts QEMU with the plugin, serves it while it runs, and ends it. QEMU never outlives this process.
 
 use std::fs::File;
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
@@ -43,6 +43,8 @@ pub struct Repeating {
 pub struct Process {
     qemu: Child,
     keyboard: PipeWriter,
+    /// The other end of that pipe. On macOS, only that end tells how much is unread.
+    keys: PipeReader,
     pub monitor: Monitor,
     launch: Option<Launch>,
     pub link: Link,
@@ -103,7 +105,7 @@ impl Process {
             .args(starts_guest.then_some("-S"))
             .env(API_VARIABLE, installation.api.to_string())
             .process_group(watchdog.group())
-            .stdin(keys)
+            .stdin(keys.try_clone().map_err(&cannot_run)?)
             .stdout(console)
             .stderr(log)
             .spawn()
@@ -112,6 +114,7 @@ impl Process {
         Ok(Self {
             qemu,
             keyboard,
+            keys,
             monitor,
             link,
             has_sync_points: sync_setup.is_some(),
@@ -205,7 +208,7 @@ impl Process {
     }
 
     pub fn has_unread_keys(&self) -> bool {
-        rustix::io::ioctl_fionread(&self.keyboard).is_ok_and(|waiting| waiting > 0)
+        rustix::io::ioctl_fionread(&self.keys).is_ok_and(|waiting| waiting > 0)
     }
 
     pub fn type_text(&mut self, text: &str) {

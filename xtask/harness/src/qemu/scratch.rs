@@ -23,7 +23,9 @@ impl Scratch {
     /// Makes the folder, with the plugin in it.
     pub fn new() -> Result<Self, Error> {
         let is_usable = |parent: &PathBuf| {
-            parent.is_absolute() && parent.to_str().is_some_and(|p| p.len() <= LONGEST_PARENT)
+            // `LD_PRELOAD` cannot name a file whose path has a space or a colon.
+            let fits = |path: &str| path.len() <= LONGEST_PARENT && !path.contains([' ', ':']);
+            parent.is_absolute() && parent.to_str().is_some_and(fits)
         };
         let parent = Some(env::temp_dir()).filter(is_usable).unwrap_or("/tmp".into());
         let mut builder = tempfile::Builder::new();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use qperf_binary::Binary;
 use qperf_format::plan::Plan;
@@ -29,6 +30,8 @@ pub struct Recorder<'a> {
     pub(super) warnings: Vec<String>,
     /// Messages for the user before the guest starts. Unlike warnings, they are not stored.
     pub(super) notes: Vec<String>,
+    /// Whether a run has shown that the console is a serial port's file, and not the device on stdio.
+    pub(super) reads_serial_file: AtomicBool,
 }
 
 impl<'a> Recorder<'a> {
@@ -45,6 +48,7 @@ impl<'a> Recorder<'a> {
             }
             command => (None, command.map(|it| it.within(surroundings))),
         };
+        let own_command = own_command.map(|it| it.with_program_of(&job.guest)).transpose()?;
         let own_command = own_command.map(|command| command.completed(&job.guest));
         let files = Files::open(job, own_command.as_ref())?;
         let mut plan = plan_job(job, &files)?;
@@ -90,6 +94,7 @@ impl<'a> Recorder<'a> {
             masker,
             warnings,
             notes,
+            reads_serial_file: false.into(),
         })
     }
 

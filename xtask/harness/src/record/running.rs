@@ -1,7 +1,8 @@
 //! Runs a checked job: sets up its folder, starts QEMU with the plugin, and stores what the run leaves.
 
 use std::path::{self, Path, PathBuf};
-use std::thread;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, thread};
 
 use qperf_analyzer::internal::reports::{SOURCES_FILE, is_optional_report, report_names};
 use qperf_analyzer::internal::run::{
@@ -68,7 +69,34 @@ impl Recorder<'_> {
         self.record_command(command, 1, path, observer)
     }
 
+    /// A guest may print on a port that goes to a file while another port is on stdio. Both cannot be read
+    /// at once, as some guests send each byte to both, so the first run shows which has the markers.
     fn record_command(
+        &self,
+        command: CommandLine,
+        schedule: u32,
+        path: &Path,
+        observer: &mut dyn Observer,
+    ) -> Result<Recorded, Error> {
+        let recorded = self.record_once(command.clone(), schedule, path, observer)?;
+        let has_marker = |file: &Path| {
+            let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
+            self.plan.settings.markers.iter().any(|marker| text.contains(marker))
+        };
+        let is_misread = command.unread_serial_file().is_some_and(|file| has_marker(&file))
+            && self.job.supervision.script.is_empty()
+            && !has_marker(&path.join(CONSOLE_FILE));
+        if !is_misread || observer.is_interrupted() || self.reads_serial_file.swap(true, Relaxed) {
+            return Ok(recorded);
+        }
+        observer.message(
+            "note: the markers went to the serial port's file; running again to read that",
+        );
+        drop(recorded);
+        self.record_once(command, schedule, path, observer)
+    }
+
+    fn record_once(
         &self,
         mut command: CommandLine,
         schedule: u32,
@@ -86,7 +114,7 @@ impl Recorder<'_> {
             return Err(InputError::InterruptedBeforeStart.into());
         }
         let (mut stdout, log) = (folder.create(CONSOLE_FILE)?, folder.create(QEMU_LOG)?);
-        if !command.writes_console_to_stdout()
+        if (!command.writes_console_to_stdout() || self.reads_serial_file.load(Relaxed))
             && let Some(logging) = command.logging_console_to(&plan.console)
         {
             // QEMU writes the console's file itself, so its standard output joins its errors.

@@ -1,6 +1,9 @@
 //! Inserts the two images of [`super::layers`] between each disk device and the user's image.
 //! The monitor does so before the guest starts, so it does not matter how the command named the disk.
 
+use std::path::Path;
+
+use qperf_analyzer::internal::qemu_options::{QemuOption, options};
 use qperf_analyzer::internal::text::printable;
 use serde_json::{Value, json};
 
@@ -41,18 +44,31 @@ const WITH_IOEVENTFD: [&str; 9] = [
 /// it end. Also makes QEMU open the image files read-only.
 pub fn tie_devices_to_vcpus(command: &mut CommandLine, scratch: &Scratch) -> Result<(), Error> {
     command.edit_settings_everywhere("device", scratch, |device| {
-        ["iothread", "ioeventfd"].into_iter().for_each(|key| device.remove(key));
+        ["iothread", "iothread-vq-mapping", "ioeventfd"]
+            .into_iter()
+            .for_each(|key| device.remove(key));
     })?;
     let refuses_global = WITHOUT_IOEVENTFD.iter().any(|prefix| command.has_device(prefix));
     let over_pci = if refuses_global { &WITH_IOEVENTFD[..] } else { &["virtio-pci"] };
     for kind in ["virtio-mmio"].iter().chain(over_pci) {
         command.add(&["-global", &format!("{kind}.ioeventfd=off")]);
     }
-    // QEMU refuses `-snapshot` if a disk is a writable host folder, as in `file=fat:rw:DIR`.
-    if !command.arguments.iter().any(|it| it.contains("fat:") && it.contains(":rw:")) {
+    // QEMU refuses `-snapshot` if a disk is a writable host folder.
+    if !options(&command.with_config_files().arguments).any(|it| is_writable_folder(&it)) {
         command.add(&["-snapshot"]);
     }
     Ok(())
+}
+
+/// Whether the option has `fat:rw:DIR`, or the same as `driver=vvfat,rw=on`.
+fn is_writable_folder(option: &QemuOption) -> bool {
+    let settings = option.settings();
+    let is_spelled_out = |prefix: &str| {
+        settings.get(&format!("{prefix}driver")) == Some("vvfat")
+            && settings.switch(&format!("{prefix}rw")) == Some(true)
+    };
+    option.value.contains("fat:") && option.value.contains(":rw:")
+        || ["", "file."].into_iter().any(is_spelled_out)
 }
 
 /// Inserts the images for each disk in use. Returns one item per disk: a warning if that failed.
@@ -96,6 +112,8 @@ fn cover(disk: &Value, name: &str, monitor: &mut Monitor, scratch: &Scratch) -> 
     if let Some(complaint) = complaint.as_str().map(str::trim).filter(|it| !it.is_empty()) {
         return Err(complaint.into());
     }
-    let change = json!({ "path": disk["qdev"], "property": "drive", "value": name });
+    // A device's bare id can also be the name of another object, such as the bus `ide`.
+    let path = Path::new("/machine/peripheral").join(disk["qdev"].as_str().unwrap_or_default());
+    let change = json!({ "path": path, "property": "drive", "value": name });
     monitor.call("qom-set", change).map(drop)
 }

@@ -31,7 +31,7 @@ const FIX_IO_THREADS: &str =
 const FLUSH_PAUSE: Duration = Duration::from_micros(200);
 
 const RCU_HAZARD: &str = "this QEMU's RCU thread can end a vCPU's time slice at any time, and qperf \
-    could not stop that thread; allow ptrace, or use one vCPU or QEMU 10.0";
+    could not stop that thread; allow ptrace, or use one vCPU or a QEMU before 10.2";
 const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at any time, and each start ends a vCPU's \
     time slice; remove -object main-loop from the command";
 const CLOCK_HAZARD: &str = "QEMU did not show the guest's clock, so elapsed times leave out the time in \
@@ -79,7 +79,7 @@ impl Control {
         self.are_slices_on = Some(true);
         let version = qmp.call("query-version", json!({})).unwrap_or_default();
         let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
-        if (number("major"), number("minor")) > (10, 0) {
+        if (number("major"), number("minor")) >= (10, 2) {
             #[cfg(target_os = "linux")]
             if let Some(stopped) = super::rcu::StoppedRcuThread::stop(qemu) {
                 self.stopped_rcu = Some(Box::new(stopped));

@@ -1,7 +1,7 @@
 //! Keeps QEMU's RCU thread stopped while several vCPUs share one thread in time slices.
 //!
-//! QEMU frees old memory maps and hash tables on that thread, once no vCPU can be using them. In
-//! QEMU 11.1 the RCU thread ends the running vCPU's time slice when it has waited for 50 ms or has
+//! QEMU frees old memory maps and hash tables on that thread, once no vCPU can be using them. Since
+//! QEMU 10.2 the RCU thread ends the running vCPU's time slice when it has waited for 50 ms or has
 //! much to free, which differs from run to run. While the thread is stopped, that memory stays in use.
 
 use std::path::Path;
@@ -26,8 +26,11 @@ impl StoppedRcuThread {
         let says = |task: &Path, file, text| {
             fs::read_to_string(task.join(file)).is_ok_and(|content| content.contains(text))
         };
-        let mut tasks = fs::read_dir(format!("/proc/{qemu}/task")).ok()?.flatten();
-        let task = tasks.find(|task| says(&task.path(), "comm", THREAD_NAME))?;
+        let tasks = Vec::from_iter(fs::read_dir(format!("/proc/{qemu}/task")).ok()?.flatten());
+        // The thread has no name before QEMU 11.0. It is the first that QEMU starts, and Linux lists
+        // threads in that order.
+        let named = tasks.iter().find(|task| says(&task.path(), "comm", THREAD_NAME));
+        let task = named.or(tasks.get(1))?;
         let id = Pid::from_raw(task.file_name().to_str()?.parse().ok()?);
         let mut pauses = (0..PAUSES).inspect(|_| thread::sleep(PAUSE));
         pauses.find(|_| says(&task.path(), "stat", ") S "))?;

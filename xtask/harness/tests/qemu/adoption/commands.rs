@@ -61,9 +61,45 @@ fn the_console_is_found_beside_a_monitor_and_in_a_config_file() {
 }
 
 #[test]
+fn markers_in_a_serial_ports_file_are_found_beside_another_port_on_stdio() {
+    let sandbox = marked();
+    run(&sandbox, 0, MARKERS, "-serial file:first.log -serial stdio").says(&["running again"]);
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 0]);
+
+    let sandbox = Sandbox::with(&Build::new(Target::X86_64, "counts.S"));
+    let ports = ["--qemu-arg=-debugcon stdio", "--qemu-arg=-serial file:serial.log"];
+    let flags = ["--exact", "--start-at=hot", "--stop-marker=END", "--qemu-arg=-bios qboot.rom"];
+    sandbox.profile(0, &[&ports[..], &flags].concat());
+    assert_eq!(sandbox.hotspots("workload", "own")["hot"], 6_000_003);
+}
+
+#[test]
 fn a_console_on_a_port_that_is_not_read_is_named() {
-    let printed = run(&marked(), 4, MARKERS, "-serial file:first.log -serial stdio");
-    printed.says(&["the console is empty: the first serial port goes to file:first.log"]);
+    let printed = run(&marked(), 4, MARKERS, "-serial null -serial stdio");
+    printed.says(&["the console is empty: the first serial port goes to null"]);
+}
+
+#[test]
+fn the_elf_is_found_in_every_spelling() {
+    let (sandbox, qemu) = (marked(), QEMU.trim_end_matches(" -kernel guest.elf"));
+    sandbox.write("a,b.elf", sandbox.bytes("guest.elf"));
+    for option in [
+        "-M kernel=a,,b.elf",
+        "-device driver=loader,file=a,,b.elf",
+        r#"-device {"driver":"loader","file":"a,b.elf"}"#,
+        "-M firmware=guest.elf",
+    ] {
+        let qemu = if option.contains("firmware") { &qemu.replace("-bios none", "") } else { qemu };
+        let line = format!("--out run {MARKERS} -- {qemu} {option}");
+        sandbox.exits(0, &unhurried(&Vec::from_iter(line.split_whitespace())));
+        assert_eq!(work_per_phase(&sandbox), [1, 2, 0], "{option}");
+    }
+}
+
+#[test]
+fn a_kernels_own_dash_is_no_option() {
+    let printed = run(&marked(), 0, MARKERS, "-append -S");
+    assert!(!printed.stderr.contains("the guest waits"), "{}", printed.stderr);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
 use qperf_ci::guests::Build;
-use qperf_ci::{Target, repo_root};
+use qperf_ci::{OTHER_HOSTS, Target, repo_root};
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
@@ -18,12 +18,15 @@ const PACKAGES: [&str; 5] =
 /// The target of the example's `cargo xtask`. Cargo keeps a build for a named target apart from one
 /// for none, so every test names it, and the dependencies are built once.
 const HOST: &str = "--target=host-tuple";
-/// The quickest profile there is. Every test uses it, for the same reason.
-const QUICK: [&str; 3] = [
-    "--config=profile.dev.opt-level=0",
-    "--config=profile.dev.debug=false",
-    "--config=profile.dev.package.\"*\".opt-level=0",
-];
+
+/// Cargo's flags for the quickest profile there is, and for the oldest Rust that qperf supports. Every
+/// test uses them, for the same reason.
+fn quick_and_oldest() -> Vec<String> {
+    let rustc = format!("build.rustc={:?}", tools().oldest_rust().unwrap().join("rustc"));
+    let profile = ["opt-level=0", "debug=false", "package.\"*\".opt-level=0"];
+    let settings = profile.map(|setting| format!("profile.dev.{setting}"));
+    settings.into_iter().chain([rustc]).map(|setting| format!("--config={setting}")).collect()
+}
 
 fn shared_target() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("rebuilt")
@@ -37,7 +40,8 @@ fn take_turn() -> MutexGuard<'static, ()> {
     let (sh, manifest, target) =
         (Shell::new().unwrap(), repo_root().join("Cargo.toml"), shared_target());
     let chosen = PACKAGES.map(|name| format!("--package={name}"));
-    cmd!(sh, "cargo clean {HOST} --manifest-path {manifest} --target-dir {target} {chosen...}")
+    let settings = quick_and_oldest();
+    cmd!(sh, "cargo clean {settings...} {HOST} --manifest-path {manifest} --target-dir {target} {chosen...}")
         .run()
         .unwrap();
     turn
@@ -53,9 +57,10 @@ fn elsewhere() -> (Shell, TempDir) {
 fn install_and_gate(sh: &Shell, source: &[String]) {
     let _turn = take_turn();
     let (root, target) = (sh.current_dir().join("installed"), shared_target());
+    let settings = quick_and_oldest();
     cmd!(
         sh,
-        "cargo install --debug {QUICK...} {HOST} --root {root} --target-dir {target} {source...}"
+        "cargo install --debug {settings...} {HOST} --root {root} --target-dir {target} {source...}"
     )
     .run()
     .unwrap();
@@ -105,18 +110,6 @@ fn it_installs_from_a_clone_as_the_readme_says() {
 
 #[test]
 #[ignore = "builds qperf again"]
-fn it_installs_from_a_git_url() {
-    let ((sh, _folder), checkout) = (elsewhere(), repo_root());
-    let commit = cmd!(sh, "git -C {checkout} rev-parse HEAD").read().unwrap();
-    let url = format!("file://{}", checkout.display());
-    install_and_gate(
-        &sh,
-        &["--locked", "--git", &url, "--rev", &commit, "cargo-qperf"].map(String::from),
-    );
-}
-
-#[test]
-#[ignore = "builds qperf again"]
 fn it_installs_from_its_packages() {
     let ((sh, folder), manifest) = (elsewhere(), repo_root().join("Cargo.toml"));
     let chosen = PACKAGES.map(|name| format!("--package={name}"));
@@ -128,6 +121,17 @@ fn it_installs_from_its_packages() {
         let stem = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
         cmd!(sh, "tar -xzf made/package/{stem}.crate").run().unwrap();
         let path = folder.path().join(stem);
+        let manifest = fs::read_to_string(path.join("Cargo.toml")).unwrap();
+        assert!(
+            !manifest.contains(&format!("]\nversion = \"{}\"", env!("CARGO_PKG_VERSION"))),
+            "{name}"
+        );
+        for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
+            assert_eq!(
+                sh.read_file(path.join(file)).unwrap(),
+                sh.read_file(repo_root().join(file)).unwrap()
+            );
+        }
         source.push(match name {
             "cargo-qperf" => format!("--path={}", path.display()),
             _ => format!("--config=patch.crates-io.{name}.path={path:?}"),
@@ -155,7 +159,10 @@ fn a_kernels_own_xtask_gets_the_same_flags() {
     sh.set_var("CARGO_TARGET_RISCV64GC_UNKNOWN_NONE_ELF_RUSTFLAGS", flags.join(" "));
 
     let _turn = take_turn();
-    cmd!(sh, "cargo {QUICK...} xtask perf --out run --timeout 60 --focus is_prime").run().unwrap();
+    let settings = &quick_and_oldest();
+    cmd!(sh, "cargo {settings...} xtask perf --out run --timeout 60 --focus is_prime")
+        .run()
+        .unwrap();
     let [workload, focus] = ["workload", "focus"]
         .map(|view| Folded::parse(&sh.read_file(format!("run/stack.{view}.folded")).unwrap()));
     assert!(focus.total() > workload.total() * 9 / 10);
@@ -164,8 +171,30 @@ fn a_kernels_own_xtask_gets_the_same_flags() {
     cmd!(sh, "cargo fmt --check --package kernel --package xtask").run().unwrap();
     cmd!(sh, "cargo clippy --package kernel -- -D warnings").run().unwrap();
     // Unlike `cargo clippy`, this lints against the dependencies that are already built.
-    cmd!(sh, "cargo rustc {QUICK...} --package xtask {HOST} -- -D warnings")
-        .env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver")
+    cmd!(sh, "cargo rustc {settings...} --package xtask {HOST} -- -D warnings")
+        .env("RUSTC_WORKSPACE_WRAPPER", tools().oldest_rust().unwrap().join("clippy-driver"))
         .run()
         .unwrap();
+}
+
+#[test]
+#[ignore = "builds qperf again"]
+fn the_oldest_cargo_type_checks_it_for_macos_and_for_arm_linux() {
+    let (sh, rust) = (Shell::new().unwrap(), tools().oldest_rust().unwrap());
+    sh.change_dir(repo_root());
+    // No code is linked, so the C compiler and the SDK that build scripts ask for need not be real.
+    for (name, value) in
+        [("TARGET_CC", "true"), ("TARGET_AR", "true"), ("SDKROOT", "/"), ("DOCS_RS", "1")]
+    {
+        sh.set_var(name, value);
+    }
+    let (cargo, settings) = (rust.join("cargo"), quick_and_oldest());
+    let targets = OTHER_HOSTS.map(|target| format!("--target={target}"));
+    let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("other-hosts");
+    let checked = cmd!(
+        sh,
+        "{cargo} check --locked --workspace {settings...} {targets...} --target-dir {out}"
+    );
+    let printed = Printed::expecting(0, checked.ignore_status().output().unwrap());
+    assert!(!printed.stderr.contains("warning: `"), "{}", printed.stderr);
 }

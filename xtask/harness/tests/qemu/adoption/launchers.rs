@@ -1,10 +1,10 @@
 //! Makefiles, scripts and cargo as the ones that start QEMU.
 
-use std::fs;
 use std::process::Command;
 use std::time::Instant;
+use std::{env, fs};
 
-use qperf_ci::{Target, repo_root};
+use qperf_ci::{Program, Target, repo_root};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{QEMU, words};
@@ -68,9 +68,10 @@ fn a_script_gets_the_console_that_it_captures() {
 }
 
 #[test]
-fn a_launcher_that_starts_no_qemu_through_path_is_reported() {
+fn a_launcher_that_starts_no_qemu_in_sight_is_reported() {
     let sandbox = marked_guest();
-    launch(&sandbox, 1, "true").says(&["`true` ended, and never started QEMU", "PATH"]);
+    launch(&sandbox, 1, "true")
+        .says(&["`true` ended, and qperf never saw it start QEMU", "after --"]);
     launch(&sandbox, 1, "sh -c 'exit 7'").says(&["failed (exit status: 7)"]);
     launch(&sandbox, 1, "no-such-launcher").says(&["cannot run no-such-launcher"]);
     let again = format!("'{}' --elf guest.elf", env!("CARGO_BIN_EXE_cargo-qperf"));
@@ -80,13 +81,70 @@ fn a_launcher_that_starts_no_qemu_through_path_is_reported() {
     // The id is on file before there is a QEMU for qperf to find.
     sandbox.write_script(
         "boot",
-        &format!("echo $$ >pid; exec '{qemu}' -M none -display none -nic none"),
+        &format!("echo $$ >pid; exec env -i '{qemu}' -M none -display none -nic none"),
     );
     sandbox.write_script("direct", "./boot &\nsleep 60; kill $!");
-    launch(&sandbox, 1, "./direct").says(&["itself, where qperf cannot attach"]);
+    sandbox.write_script("bin/ps", "exit 1");
+    let mut qperf = sandbox.command(&words(&format!("{MARKED} -- ./direct")));
+    qperf.env("PATH", format!("{}:{}", text(&sandbox.path("bin")), env::var("PATH").unwrap()));
+    Printed::expecting(1, qperf.output().unwrap())
+        .says(&["where qperf cannot attach", "LD_PRELOAD"]);
     let qemu = sandbox.await_pid("pid");
     wait_until("QEMU's end", || has_ended(qemu));
     assert!(!sandbox.path("run").exists());
+}
+
+#[test]
+fn a_launcher_may_name_qemu_by_any_path_or_through_a_script() {
+    let (sandbox, qemu) = (marked_guest(), text(&tools().qemu(Target::Riscv64).unwrap()));
+    let arguments = QEMU.split_once(' ').unwrap().1;
+    sandbox.write_script("sdk/qemu-system-riscv64", &format!("exec '{qemu}' -name wrapped \"$@\""));
+    sandbox.write("sdk/qemu-kvm", format!("#!/usr/bin/env sh\nexec '{qemu}' \"$@\"\n"));
+    sandbox.run("chmod".as_ref(), &["+x", "sdk/qemu-kvm"]);
+    for program in [&*qemu, "sdk/qemu-system-riscv64", "./sdk/qemu-kvm"] {
+        sandbox.write_script(
+            "run.sh",
+            &format!("'{program}' --version >version; '{program}' {arguments}"),
+        );
+        launch(&sandbox, 0, "./run.sh");
+        assert_eq!(work_per_phase(&sandbox), [1, 2, 3], "{program}");
+        assert!(sandbox.read("version").contains("QEMU emulator version"));
+        let command = sandbox.json("run/run.json")["command"].to_string();
+        assert!(command.contains(program) && !command.contains("wrapped"), "{command}");
+        assert_eq!(command.contains(r#""-accel","tcg""#), program.ends_with("kvm"), "{command}");
+    }
+}
+
+#[test]
+fn a_folder_that_cmake_configures_under_qperf_works_without_it() {
+    let (sandbox, cmake) = (marked_guest(), tools().program(Program::Cmake).unwrap());
+    let arguments =
+        QEMU.split_once(' ').unwrap().1.replace("guest.elf", "${CMAKE_SOURCE_DIR}/guest.elf");
+    sandbox.write(
+        "CMakeLists.txt",
+        format!(
+            "cmake_minimum_required(VERSION 3.20)\nproject(guest NONE)\nfind_program(QEMU qemu-system-riscv64)\n\
+             add_custom_target(run timeout 60 ${{QEMU}} {arguments} -serial stdio USES_TERMINAL)\n"
+        ),
+    );
+    sandbox.write_script(
+        "run.sh",
+        &format!("'{0}' -B build && '{0}' --build build --target run", text(&cmake)),
+    );
+    launch(&sandbox, 0, "./run.sh");
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
+    sandbox.run(&cmake, &["--build", "build", "--target", "run"]).shows(&["BEGINEND"]);
+}
+
+#[test]
+fn a_launchers_qemu_that_has_no_plugins_can_be_replaced() {
+    let sandbox = marked_guest();
+    let refusal = r#"[ "$1" = --version ] && echo QEMU emulator version 9.0.0 || echo "-plugin: invalid option""#;
+    sandbox.write_script("sdk/qemu-system-riscv64", refusal);
+    sandbox.write_script("run.sh", &format!("sdk/{QEMU}"));
+    launch(&sandbox, 1, "./run.sh").says(&["built without plugin support", "Ubuntu", "--qemu"]);
+    sandbox.exits(0, &words(&format!("{MARKED} --qemu qemu-system-riscv64 -- ./run.sh")));
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
 }
 
 #[test]

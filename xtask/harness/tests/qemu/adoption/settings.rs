@@ -57,7 +57,7 @@ fn flags_override_a_case_which_overrides_the_top_level() {
     sandbox.write("other.toml", "command = ['make']");
     sandbox
         .exits(2, &["--config", "other.toml", "--image", "guest.elf"])
-        .says(&["--image and --qemu do not apply"]);
+        .says(&["--image does not apply"]);
 }
 
 #[test]

@@ -195,6 +195,11 @@ fn results_are_written_for_ci_systems() {
         "{summary}"
     );
     let value = &sandbox.json("out/bencher.json")["two/workload"]["instructions"]["value"];
+    let entries = &sandbox.json("out/bencher-v1.json")["two/workload"];
+    assert_eq!(
+        *entries,
+        serde_json::json!([{ "measures": { "instructions": { "value": value } } }])
+    );
     assert_near(value.as_f64().unwrap(), 6e6, 200.0, "Bencher's figure");
     let entry =
         serde_json::json!({ "name": "two/workload", "unit": "instructions", "value": value });

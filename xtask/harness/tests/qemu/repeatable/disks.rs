@@ -153,3 +153,24 @@ fn disks_repeat_on_the_newest_qemu() {
         assert_disk_repeats(Qemu::Newest, Target::Riscv64, waiting, device, drive);
     }
 }
+
+#[test]
+fn devices_and_disks_are_taken_in_every_spelling() {
+    let sandbox = Sandbox::with(&Build::new(Target::X86_64, "counts.S"));
+    sandbox.write("disk.img", images::raw());
+    sandbox.write("folder/file", "");
+    let in_json = r#"-device {"driver":"virtio-blk-pci","drive":"disk","iothread":"io"}"#;
+    let inputs =
+        ["keyboard", "mouse", "tablet", "iommu"].map(|it| format!("-device virtio-{it}-pci"));
+    let folder = "-drive if=virtio,driver=vvfat,dir=folder,rw=on";
+    for options in [
+        &[RAW.argument, "-object iothread,id=io", in_json][..],
+        &[RAW.argument, "-device ide-hd,id=ide,drive=disk", folder],
+        &[RAW.argument, PCI[0], &inputs[0], &inputs[1], &inputs[2], &inputs[3]],
+    ] {
+        let options = options.iter().chain(&["-bios qboot.rom"]).flat_map(|it| ["--qemu-arg", it]);
+        let flags = ["--deterministic", "--timeout=120"].into_iter().chain(options);
+        let printed = sandbox.profile(0, &Vec::from_iter(flags));
+        assert!(!printed.stderr.contains("may not repeat"), "{}", printed.stderr);
+    }
+}

@@ -1,5 +1,6 @@
 //! Runs qperf as a user does, each time in a folder of its own.
 
+mod ci_service;
 mod folded;
 mod printed;
 mod processes;
@@ -14,6 +15,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use ci_service::{CiService, FORK, TOKEN};
 use flate2::read::GzDecoder;
 pub use folded::Folded;
 pub use printed::Printed;
