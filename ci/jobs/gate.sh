@@ -54,8 +54,8 @@ gitlab_base() {
     echo "${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$(git rev-parse HEAD^1)}}"
 }
 
-if [ "$(id -u)" = 0 ]; then
-    # In a container, the checkout belongs to the runner's own user.
+# In a container, the checkout belongs to the runner's own user, and git refuses to read it.
+if [ "$(id -u)" = 0 ] && [[ $(LC_ALL=C git rev-parse HEAD 2>&1) == *"dubious ownership"* ]]; then
     git config --global --add safe.directory '*'
 fi
 git rev-parse --verify HEAD >/dev/null || fail "there is no git checkout here; install git, and check the repository out before this step"

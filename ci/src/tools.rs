@@ -10,8 +10,9 @@ use crate::base::cache::Cache;
 use crate::base::checkout::repo_root;
 use crate::base::content_key::ContentKey;
 use crate::base::target::Target;
+use crate::base::version::Version;
 use crate::install::missing::Missing;
-use crate::install::packages::{Need, Program};
+use crate::install::packages::{Need, OLDEST_QEMU, OLDEST_QEMU_FOR_TESTS, Program};
 use crate::install::platform::Platform;
 use crate::install::qemu_release::QemuRelease;
 use crate::install::rust::{Toolchain, oldest};
@@ -47,14 +48,23 @@ impl Tools {
     /// Makes sure of QEMU and the Rust target for each of `targets`, and of `programs`, with one
     /// run of the package manager, or one error that lists all that is missing.
     pub fn prepare(&self, targets: &[Target], programs: &[Program]) -> Result<()> {
-        let qemus = targets.iter().copied().map(Need::Qemu);
+        self.prepare_with(OLDEST_QEMU, targets, programs)
+    }
+
+    /// Makes sure of all that the tests need.
+    pub fn prepare_for_tests(&self) -> Result<()> {
+        self.prepare_with(OLDEST_QEMU_FOR_TESTS, &Target::ALL, &Program::ALL)
+    }
+
+    fn prepare_with(&self, qemu: Version, targets: &[Target], programs: &[Program]) -> Result<()> {
+        let qemus = targets.iter().map(|&target| Need::Qemu(target, qemu));
         let programs = programs.iter().copied().map(Need::Program);
         self.provide(&qemus.chain(programs).collect::<Vec<_>>(), targets)
     }
 
-    /// The target's `qemu-system-*` on `PATH`, version 9.2 or newer.
+    /// The target's `qemu-system-*` on `PATH`, version 7.2 or newer.
     pub fn qemu(&self, target: Target) -> Result<PathBuf> {
-        self.executable(Need::Qemu(target))
+        self.executable(Need::Qemu(target, OLDEST_QEMU))
     }
 
     /// A script that runs the target's QEMU from one particular release. The release is only

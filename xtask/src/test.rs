@@ -5,7 +5,7 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 use qperf_ci::{
-    Program, Target, Tools, demo, guests, quietly, repo_root, side_by_side, viewers, yardsticks,
+    Program, Tools, demo, guests, quietly, repo_root, side_by_side, viewers, yardsticks,
 };
 use xshell::{Shell, cmd};
 
@@ -53,7 +53,7 @@ pub struct Test {
 impl Test {
     pub fn run(self) -> Result<()> {
         let (sh, tools) = (shell_in_checkout()?, self.setup.tools());
-        tools.prepare(&Target::ALL, &Program::ALL)?;
+        tools.prepare_for_tests()?;
         viewers::prepare(&tools)?;
         if sh.var_os("RUST_TEST_THREADS").is_none() {
             // The extra thread keeps the cores busy while a test waits for a time limit.

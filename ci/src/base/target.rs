@@ -72,7 +72,8 @@ impl Target {
         }
     }
 
-    pub(crate) fn qemu_program(self) -> String {
+    /// The name of the target's QEMU.
+    pub fn qemu_program(self) -> String {
         match self {
             Target::CortexM => "qemu-system-arm".into(),
             _ => format!("qemu-system-{}", self.name()),

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 
 use super::command;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Version {
     pub major: u32,
     pub minor: u32,

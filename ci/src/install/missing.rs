@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::packages::{Need, packages_for};
+use super::packages::{Need, OLDEST_QEMU, packages_for};
 use super::platform::Platform;
 use crate::base::target::Target;
 
@@ -50,12 +50,14 @@ impl Missing {
     }
 
     fn install_command(&self, platform: Platform) -> String {
-        let needs_qemu = self.system.iter().any(|need| need.is_qemu());
+        let qemu = self.system.iter().filter_map(|need| need.oldest_qemu()).max();
         let (installer, note) = match platform {
-            Platform::Debian12 if needs_qemu => {
+            Platform::Debian12 if qemu.is_some() => {
                 ("apt-get install -t bookworm-backports", "  # with backports enabled")
             }
-            Platform::Ubuntu if needs_qemu => ("apt-get install", "  # 25.04 or newer"),
+            Platform::Ubuntu if qemu > Some(OLDEST_QEMU) => {
+                ("apt-get install", "  # 25.04 or newer")
+            }
             Platform::Debian12 | Platform::Debian13 | Platform::Ubuntu => ("apt-get install", ""),
             Platform::Fedora => ("dnf install", ""),
             Platform::Arch => ("pacman -S", ""),
@@ -78,14 +80,14 @@ impl fmt::Display for Missing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::install::packages::Program;
+    use crate::install::packages::{OLDEST_QEMU_FOR_TESTS, Program};
 
     #[test]
     fn the_refusal_names_the_flag_and_each_platforms_packages_once() {
         let missing = Missing {
             system: vec![
-                Need::Qemu(Target::Aarch64),
-                Need::Qemu(Target::CortexM),
+                Need::Qemu(Target::Aarch64, OLDEST_QEMU_FOR_TESTS),
+                Need::Qemu(Target::CortexM, OLDEST_QEMU_FOR_TESTS),
                 Need::Program(Program::Clang),
             ],
             rust_targets: vec![Target::Aarch64],

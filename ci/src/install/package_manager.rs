@@ -15,8 +15,8 @@ pub(crate) fn install(platform: Platform, needs: &[Need]) -> Result<()> {
     eprintln!("qperf: installing {}", packages.join(" "));
     let installer = match platform {
         Platform::Debian12 | Platform::Debian13 | Platform::Ubuntu => {
-            let includes_qemu = needs.iter().any(|need| need.is_qemu());
-            return apt::system::install(platform, &packages, includes_qemu);
+            let oldest_qemu = needs.iter().filter_map(|need| need.oldest_qemu()).max();
+            return apt::system::install(platform, &packages, oldest_qemu);
         }
         Platform::Fedora => as_root(&sh, "dnf")?.args(["install", "-y"]),
         Platform::Arch => as_root(&sh, "pacman")?.args(["-S", "--needed", "--noconfirm"]),

@@ -8,8 +8,9 @@ use crate::base::command;
 use crate::base::target::Target;
 use crate::base::version::Version;
 
-/// The first QEMU whose plugins can read guest memory, and so walk a stack.
-pub(crate) const OLDEST_QEMU: Version = Version::new(9, 2);
+pub(crate) const OLDEST_QEMU: Version = Version::new(7, 2);
+/// The tests use boards and processor features that older releases lack.
+pub(crate) const OLDEST_QEMU_FOR_TESTS: Version = Version::new(9, 2);
 /// The first LLVM with a LoongArch back end.
 const OLDEST_LLVM: Version = Version::new(16, 0);
 /// Homebrew keeps its LLVM off `PATH`.
@@ -172,13 +173,16 @@ fn qemu_packages(target: Target) -> Packages {
         Target::Arm |
         Target::CortexM     => ("qemu-system-arm",   "qemu-system-arm",         "qemu-system-arm"),
     };
-    [debian, debian, debian, fedora, arch, "qemu"]
+    // Ubuntu 24.04 has RISC-V in another package than later releases, but each provides this name.
+    let ubuntu = if debian == "qemu-system-riscv" { "qemu-system-riscv64" } else { debian };
+    [debian, debian, ubuntu, fedora, arch, "qemu"]
 }
 
 /// Something that a system package provides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Need {
-    Qemu(Target),
+    /// The target's QEMU, of this version or newer.
+    Qemu(Target, Version),
     Program(Program),
 }
 
@@ -193,7 +197,7 @@ impl Need {
 
     pub fn describe(self) -> String {
         let name = match self {
-            Need::Qemu(target) => target.qemu_program(),
+            Need::Qemu(target, _) => target.qemu_program(),
             Need::Program(program) => program.executables()[0].to_owned(),
         };
         match self.oldest_version() {
@@ -202,8 +206,8 @@ impl Need {
         }
     }
 
-    pub fn is_qemu(self) -> bool {
-        matches!(self, Need::Qemu(_))
+    pub fn oldest_qemu(self) -> Option<Version> {
+        if let Need::Qemu(_, oldest) = self { Some(oldest) } else { None }
     }
 
     /// The package's name on conda-forge, if no system package manager has it.
@@ -218,14 +222,14 @@ impl Need {
 
     fn oldest_version(self) -> Option<Version> {
         match self {
-            Need::Qemu(_) => Some(OLDEST_QEMU),
+            Need::Qemu(_, oldest) => Some(oldest),
             Need::Program(program) => program.is_llvm().then_some(OLDEST_LLVM),
         }
     }
 
     fn candidates(self) -> Vec<PathBuf> {
         match self {
-            Need::Qemu(target) => command::on_path(&target.qemu_program()),
+            Need::Qemu(target, _) => command::on_path(&target.qemu_program()),
             Need::Program(program) if program.is_llvm() => {
                 llvm_candidates(program.executables()[0])
             }
@@ -261,7 +265,7 @@ pub(crate) fn packages_for(needs: &[Need], platform: Platform) -> Vec<&'static s
     let mut names: Vec<_> = needs
         .iter()
         .filter_map(|need| match *need {
-            Need::Qemu(target) => Some(qemu_packages(target)),
+            Need::Qemu(target, _) => Some(qemu_packages(target)),
             Need::Program(program) => program.packages(),
         })
         .map(|packages| packages[platform as usize])

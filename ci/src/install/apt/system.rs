@@ -7,24 +7,29 @@ use super::mirror::Sources;
 use super::output::field;
 use crate::base::command::{self, as_root};
 use crate::base::version::Version;
-use crate::install::packages::OLDEST_QEMU;
 use crate::install::platform::Platform;
 
 /// Debian 12 itself has only QEMU 7.2.
 const BACKPORTS: &str = "bookworm-backports";
 const BACKPORTS_LIST: &str = "/etc/apt/sources.list.d/qperf-backports.list";
 
-pub(crate) fn install(platform: Platform, packages: &[&str], includes_qemu: bool) -> Result<()> {
+pub(crate) fn install(
+    platform: Platform,
+    packages: &[&str],
+    oldest_qemu: Option<Version>,
+) -> Result<()> {
     let sh = Shell::new()?;
     update(&sh)?;
     let mut install = apt_get(&sh)?.args(["install", "--yes", "--no-install-recommends"]);
-    if includes_qemu && platform == Platform::Debian12 {
+    if oldest_qemu.is_some() && platform == Platform::Debian12 {
         enable_backports(&sh)?;
         install = install.args(["--target-release", BACKPORTS]);
-    } else if includes_qemu && let Some(offered) = offered_qemu(&sh)? {
+    } else if let Some(oldest) = oldest_qemu
+        && let Some(offered) = offered_qemu(&sh)?
+    {
         ensure!(
-            offered >= OLDEST_QEMU,
-            "this release offers QEMU {offered}; put a build of {OLDEST_QEMU} or newer on PATH"
+            offered >= oldest,
+            "this release offers QEMU {offered}; put a build of {oldest} or newer on PATH"
         );
     }
     command::run(install.args(packages))

@@ -7,6 +7,7 @@ use qperf_format::recording::Moment;
 use super::one_phase::OnePhase;
 use super::stop_after::StopAfter;
 use super::tracker::{LastAction, PhaseTracker};
+use crate::guest::Machine;
 use crate::qemu::Vcpu;
 use crate::sampling::{Marks, Samplers};
 
@@ -43,10 +44,20 @@ impl ConsoleWatch {
         !growth.lengths.is_empty()
     }
 
-    /// Called after the guest has stored a value with this low byte to a device.
-    pub fn after_store(&self, vcpu: &Vcpu, byte: Option<u8>) {
+    /// Called after the guest has stored a value with this low byte to a device. Where QEMU does not
+    /// show the byte, it is known only to be that of a general register.
+    pub fn after_store(&self, vcpu: &Vcpu, low_byte: Option<u8>) {
+        let is_stored = |byte: u8| match low_byte {
+            Some(stored) => stored == byte,
+            None => {
+                let (guest, registers) =
+                    (self.samplers.guest, &self.samplers.guest.vcpus.common_registers());
+                let values = guest.machine(vcpu, registers, None).general_registers(guest.arch);
+                values.iter().any(|&it| it as u8 == byte)
+            }
+        };
         // Some UARTs send from a timer, a moment after the store, so another poll follows soon.
-        if !self.poll(vcpu, LastAction::Store(byte)) && self.can_poll_later() {
+        if !self.poll(vcpu, LastAction::Store(&is_stored)) && self.can_poll_later() {
             self.samplers.with(vcpu, |sampler| sampler.add_alarm(MAX_POLL_DELAY));
         }
     }

@@ -70,7 +70,12 @@ impl OnePhase {
     /// If instrumentation is to change, records that and gives whether it is to be disabled.
     fn record_change(&self, before: Moment) -> Option<bool> {
         let (mut state, possible) = (lock(&self.state), self.tracker.possible_phases());
-        let is_disabled = !possible[self.wanted as usize] && state.foreseen_in != Some(possible);
+        // If a block can go on after it has sent a marker, its rest must already be instrumented.
+        let may_begin_in_block = !self.samplers.guest.devices_end_blocks
+            && possible[..self.wanted as usize].contains(&true);
+        let is_disabled = !possible[self.wanted as usize]
+            && !may_begin_in_block
+            && state.foreseen_in != Some(possible);
         if state.is_disabled == is_disabled {
             return None;
         }

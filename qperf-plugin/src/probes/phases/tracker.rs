@@ -21,10 +21,10 @@ pub type SplitCounts = &'static (dyn Fn(SplitPoint, bool) + Send + Sync);
 
 /// What the guest did just before the console is polled.
 #[derive(Clone, Copy)]
-pub enum LastAction {
+pub enum LastAction<'a> {
     Unknown,
-    /// The guest stored to a device, and this was the low byte of the value, if QEMU shows it.
-    Store(Option<u8>),
+    /// The guest stored to a device, and the function says whether a byte can have been that value.
+    Store(&'a dyn Fn(u8) -> bool),
 }
 
 /// How the console has grown between two polls.
@@ -142,8 +142,8 @@ impl PhaseTracker {
         let lengths = mem::replace(&mut state.polled, length)..length;
         let since_last_poll = mem::replace(&mut state.last_poll, Instant::now()).elapsed();
         let is_from_sender = mem::take(&mut state.is_text_expected)
-            || matches!(last_action, LastAction::Store(stored) if length == lengths.start + 1
-                && self.console.read_at(lengths.start, &mut [0]).first() == stored.as_ref());
+            || matches!(last_action, LastAction::Store(is_stored) if length == lengths.start + 1
+                && self.console.read_at(lengths.start, &mut [0]).first().is_some_and(|&it| is_stored(it)));
         // A new spec can change which text is echo, even text that was already scanned, so the
         // search starts over. The spec is taken after the length, so it is never older than the
         // text.

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-const GET_QEMU: &str = "install your system's QEMU (Debian 12, Ubuntu 24.04, Fedora, Arch and Homebrew \
-                        have one that works), or name one with --qemu";
+const GET_QEMU: &str = "install your system's QEMU (that of Debian 12, Ubuntu 24.04 or any later release \
+                        works), or name one with --qemu";
 
 #[derive(Debug, thiserror::Error)]
 pub enum QemuError {
@@ -22,7 +22,7 @@ pub enum QemuError {
 
     #[error(
         "{0} was built without plugin support\n  install the package qemu-system of Debian or \
-         Ubuntu, or qemu of Fedora, Arch or Homebrew, or configure your own with --enable-plugins; then \
+         Ubuntu, or configure your own with --enable-plugins; then \
          name it with --qemu, which also replaces the QEMU that a launcher starts"
     )]
     NoPlugins(String),

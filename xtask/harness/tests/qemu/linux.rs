@@ -82,7 +82,7 @@ fn with(flags: &[String], more: &[&str]) -> Vec<String> {
 /// With `--nocapture`, this prints the figures in `docs/stacks.md`.
 #[test]
 #[ignore = "downloads Linux"]
-fn kernel_samples_are_named_and_reach_an_entry_point() {
+pub fn kernel_samples_are_named_and_reach_an_entry_point() {
     for (target, cpu) in [
         (Target::X86_64, "qemu64"),
         (Target::Aarch64, "max,pauth-impdef=on"),

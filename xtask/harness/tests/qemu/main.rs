@@ -21,6 +21,7 @@ mod leaks;
 mod linux;
 mod markers;
 mod names;
+mod oldest_qemu;
 mod one_phase;
 mod placement;
 mod process;

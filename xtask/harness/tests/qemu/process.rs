@@ -174,10 +174,10 @@ fn a_qemu_that_cannot_be_used_gets_one_message_with_the_cure() {
         sandbox.write_script(name, &script);
         text(&sandbox.path(name))
     };
-    refuses(&["--qemu", "no-such-qemu"], &["was not found", "install QEMU 9.2"]);
+    refuses(&["--qemu", "no-such-qemu"], &["was not found", "install your system's QEMU"]);
     refuses(
         &["--qemu", &mock("old", "6.2.0")],
-        &["QEMU 6.2.0", "at least 7.2", "install QEMU 9.2"],
+        &["QEMU 6.2.0", "at least 7.2", "install your system's QEMU"],
     );
     refuses(&["--qemu", &mock("bare", "10.0.0")], &["without plugin support", "--enable-plugins"]);
     refuses(&["--qemu-arg=-enable-kvm"], &["kvm", "remove -enable-kvm"]);

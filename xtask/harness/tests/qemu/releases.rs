@@ -8,7 +8,7 @@ use crate::counts::assert_shares;
 use crate::one_phase::assert_cut_at_senders;
 use crate::placement::assert_harts_are_told_apart;
 use crate::stacks::{calls, is_right, percent_right};
-use crate::support::{Sandbox, demo, text, tools};
+use crate::support::{Sandbox, text, tools};
 
 fn qemu(release: QemuRelease, target: Target) -> String {
     text(&tools().qemu_release(release, target).unwrap())
@@ -56,29 +56,4 @@ fn other_releases_give_the_same_misses_and_cuts() {
         assert_known_misses(target, &["--qemu", &newest, "--only", "workload"]);
         assert_cut_at_senders(target, &["--qemu", &newest]);
     }
-}
-
-#[test]
-#[ignore = "downloads QEMU"]
-fn the_oldest_qemu_gives_a_right_flat_profile_and_says_what_it_lacks() {
-    for target in Target::ALL {
-        let sandbox = Sandbox::with(&Build::new(target, "counts.S"));
-        let printed = sandbox.profile(
-            0,
-            &["--qemu", &qemu(QemuRelease::V7_2, target), "--period", "251", "--exact"],
-        );
-
-        printed.says(&["the profile is flat", "QEMU 9.2 or newer adds call stacks"]);
-        assert_shares(&sandbox, target.name());
-        assert_eq!(sandbox.hotspots("workload", "own")["hot"], 6_000_003, "{}", target.name());
-    }
-    let qemu = qemu(QemuRelease::V7_2, Target::Riscv64);
-    assert_harts_are_told_apart(&["--qemu", &qemu]);
-
-    let sandbox = Sandbox::new();
-    sandbox.record(&["--qemu", &qemu, "--elf", &demo(Target::Riscv64)]);
-    assert!(
-        sandbox.json("run/resolve.stats.json")["unresolved"]["no_elf"]["percent"].as_f64().unwrap()
-            < 1.0
-    );
 }

@@ -8,7 +8,7 @@ use qperf_ci::guests::{Build, Compiler};
 use super::call_graph;
 use crate::files::load_address;
 use crate::stacks::{calls, is_right, record_traps};
-use crate::support::{Folded, Sandbox, quick_boot};
+use crate::support::{Folded, Sandbox, quick_boot, tested};
 
 const ROUNDS: u64 = 20_000;
 const LEAF: u64 = 23;
@@ -95,8 +95,8 @@ fn assert_ticks(folded: &Folded, what: &str) {
 }
 
 #[test]
-fn every_stack_is_right_to_the_instruction_and_repeats() {
-    for target in Target::ALL {
+pub fn every_stack_is_right_to_the_instruction_and_repeats() {
+    for target in tested(Target::ALL) {
         let (sandbox, what) = (Sandbox::with(&Build::new(target, "stacks.S")), target.name());
         sandbox.profile(0, &["--exact", "--deterministic", "--period=997", "--focus=^recurse$"]);
         let folded = sandbox.folded("run/stack.workload.folded");
@@ -131,8 +131,8 @@ fn every_stack_is_right_to_the_instruction_and_repeats() {
 }
 
 #[test]
-fn each_vcpu_has_its_own_stacks_whether_or_not_they_share_a_thread() {
-    for target in Target::ALL.into_iter().filter(|&target| target != Target::CortexM) {
+pub fn each_vcpu_has_its_own_stacks_whether_or_not_they_share_a_thread() {
+    for target in tested(Target::ALL).filter(|&target| target != Target::CortexM) {
         let sandbox = Sandbox::with(&Build::new(target, "stacks.S").flags(&["-DTWO_CPUS"]));
         for threads in ["--deterministic", "--qemu-arg=-accel tcg,thread=multi"] {
             let what = format!("{} {threads}", target.name());
@@ -153,8 +153,8 @@ fn each_vcpu_has_its_own_stacks_whether_or_not_they_share_a_thread() {
 }
 
 #[test]
-fn a_modules_stacks_are_right_to_the_instruction() {
-    for target in Target::ALL {
+pub fn a_modules_stacks_are_right_to_the_instruction() {
+    for target in tested(Target::ALL) {
         let sandbox = Sandbox::new();
         sandbox
             .build("cases.ko", &Build::new(target, "stacks.S").flags(&["-DAS_MODULE"]).unlinked());
@@ -216,8 +216,8 @@ fn programs_keep_their_stacks_through_system_calls_and_preemption() {
 
 /// Nothing names the function that switches, so only the counted stacks can show the switches.
 #[test]
-fn a_traced_call_has_none_of_the_work_of_the_task_that_it_switches_to() {
-    for target in Target::ALL {
+pub fn a_traced_call_has_none_of_the_work_of_the_task_that_it_switches_to() {
+    for target in tested(Target::ALL) {
         let sandbox = Sandbox::with(&Build::new(target, "stacks.S").flags(&["-DROUNDS=500"]));
         sandbox.profile(0, &["--exact", "--deterministic", "--trace=cases"]);
         let cases = rounds().into_iter().filter(|(stack, _)| stack.starts_with("cases"));

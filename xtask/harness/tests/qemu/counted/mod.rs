@@ -5,6 +5,13 @@ mod early_exits;
 mod known;
 mod reasons;
 
+pub use known::{
+    a_modules_stacks_are_right_to_the_instruction,
+    a_traced_call_has_none_of_the_work_of_the_task_that_it_switches_to,
+    each_vcpu_has_its_own_stacks_whether_or_not_they_share_a_thread,
+    every_stack_is_right_to_the_instruction_and_repeats,
+};
+
 use std::collections::BTreeMap;
 
 use crate::support::Sandbox;

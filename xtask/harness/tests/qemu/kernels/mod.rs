@@ -6,6 +6,8 @@ mod names;
 mod roots;
 mod switches;
 
+pub use switches::each_instruction_belongs_to_the_task_that_the_kernel_names;
+
 use crate::support::Sandbox;
 
 /// Every sample of a run with `--exact` must reach a root, on the stack that was also counted. Only

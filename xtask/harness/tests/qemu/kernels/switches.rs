@@ -4,7 +4,7 @@ use qperf_ci::Target;
 use qperf_ci::guests::Build;
 
 use super::{assert_whole_stacks, stacks_of};
-use crate::support::{Printed, Sandbox, assert_near, quick_boot};
+use crate::support::{Printed, Sandbox, assert_near, quick_boot, tested};
 use crate::timed::{Table, reported};
 
 const TARGETS: [Target; 6] = [
@@ -104,8 +104,8 @@ fn a_call_and_a_lock_have_their_own_tasks_instructions_with_no_flag() {
 }
 
 #[test]
-fn each_instruction_belongs_to_the_task_that_the_kernel_names() {
-    for target in TARGETS {
+pub fn each_instruction_belongs_to_the_task_that_the_kernel_names() {
+    for target in tested(TARGETS) {
         let sandbox = rtos(target, "-DNAMED -g");
         profile(&sandbox, target, "--exact --group-by task");
         let folded = sandbox.folded("run/stack.folded");

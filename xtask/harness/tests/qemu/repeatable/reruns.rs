@@ -19,7 +19,7 @@ pub enum Qemu {
 }
 
 impl Qemu {
-    fn program(self, target: Target) -> String {
+    pub fn program(self, target: Target) -> String {
         let program = match self {
             Self::OnPath => tools().qemu(target),
             Self::Newest => tools().qemu_release(QemuRelease::V11_1, target),

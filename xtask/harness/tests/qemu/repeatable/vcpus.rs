@@ -1,5 +1,7 @@
 //! Three vCPUs that contend for a spin lock, with no timer to end their turns.
 
+use std::fs;
+
 use qperf_ci::Target;
 use qperf_ci::guests::Build;
 
@@ -51,4 +53,17 @@ fn contending_vcpus_repeat_and_are_told_apart_on_the_newest_qemu() {
     for target in [Target::Riscv64, Target::Aarch64, Target::X86_64, Target::Loongarch64] {
         assert_contention_repeats(Qemu::Newest, target);
     }
+}
+
+/// Before QEMU 11.0 the RCU thread has no name, and qperf knows it by its place.
+#[test]
+#[ignore = "downloads QEMU"]
+fn the_rcu_thread_is_the_first_that_qemu_starts() {
+    let (sandbox, qemu) = (Sandbox::scripted(b"up^"), Qemu::Newest.program(Target::Riscv64));
+    let mut qperf = sandbox.start_profile(&["--qemu", &qemu, "--qemu-arg=-pidfile pid"]);
+    sandbox.await_bytes("run/console.log", 2);
+    let threads = fs::read_dir(format!("/proc/{}/task", sandbox.read("pid").trim())).unwrap();
+    let name = fs::read_to_string(threads.flatten().nth(1).unwrap().path().join("comm"));
+    qperf.kill().and_then(|()| qperf.wait()).unwrap();
+    assert_eq!(name.unwrap(), "call_rcu\n");
 }

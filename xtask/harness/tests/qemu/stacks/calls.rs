@@ -3,7 +3,7 @@
 use qperf_ci::Target;
 use qperf_ci::guests::{Build, Compiler};
 
-use crate::support::{Folded, Sandbox, quick_boot};
+use crate::support::{Folded, Sandbox, quick_boot, tested};
 
 /// In the `calls` guests, each function's name is its caller's plus a word.
 fn is_chain_from(root: &str, frames: &[String]) -> bool {
@@ -129,7 +129,7 @@ fn a_32_bit_guest_is_walked_on_the_qemu_for_64_bits() {
 }
 
 #[test]
-fn signed_return_addresses_are_stripped() {
+pub fn signed_return_addresses_are_stripped() {
     let guest = calls(Target::Aarch64, Compiler::Clang, true, true)
         .flags(&["-mbranch-protection=pac-ret+leaf", "-DSIGNED"]);
     let sandbox = Sandbox::with(&guest);
@@ -150,8 +150,8 @@ pub(super) fn is_right_through_trap(target: Target, stack: &[String]) -> bool {
 
 /// Under `-icount` the timer interrupts at any instruction, in prologues and epilogues too.
 #[test]
-fn a_timer_handler_is_on_top_of_what_it_interrupted() {
-    for target in Target::ALL {
+pub fn a_timer_handler_is_on_top_of_what_it_interrupted() {
+    for target in tested(Target::ALL) {
         for has_cfi in [true, false] {
             let sandbox = Sandbox::with(
                 &calls(target, Compiler::Clang, false, has_cfi).flags(&["-DWITH_TIMER"]),

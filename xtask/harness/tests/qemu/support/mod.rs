@@ -2,6 +2,7 @@
 
 mod ci_service;
 mod folded;
+mod oldest_qemu;
 mod printed;
 mod processes;
 mod server;
@@ -18,6 +19,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 pub use ci_service::{CiService, FORK, TOKEN};
 use flate2::read::GzDecoder;
 pub use folded::Folded;
+pub use oldest_qemu::{SHORT_SLICES, tested, use_oldest_qemu};
 pub use printed::Printed;
 pub use processes::{has_ended, interrupt, wait_until};
 use qperf_ci::demo::{Edit, build_edited};
@@ -225,6 +227,7 @@ impl Sandbox {
             .env_remove("GIT_DIR")
             .env_remove("GIT_INDEX_FILE");
         command.args(arguments).current_dir(&self.0).env_remove("GITHUB_STEP_SUMMARY");
+        command.envs(oldest_qemu::path().map(|path| ("PATH", path)));
         command.env("XDG_CACHE_HOME", self.1.path());
         // The sandbox is inside this folder, which the gate would take for the project's own.
         command.env_remove("CARGO_TARGET_DIR");
@@ -272,8 +275,8 @@ impl Sandbox {
     /// Replaces every occurrence in a file by bytes that are no longer, padded with zeros.
     pub fn patch(&self, name: &str, old: &[u8], new: &[u8]) {
         let mut bytes = fs::read(self.path(name)).unwrap();
-        let starts: Vec<_> =
-            (0..bytes.len()).filter(|&start| bytes[start..].starts_with(old)).collect();
+        let finder = aho_corasick::AhoCorasick::new([old]).unwrap();
+        let starts = Vec::from_iter(finder.find_iter(&bytes).map(|found| found.start()));
         assert!(!starts.is_empty() && new.len() <= old.len());
         for start in starts {
             bytes[start..start + old.len()].fill(0);

@@ -53,12 +53,11 @@ fn a_sleep_is_charged_to_the_stack_that_left_also_while_the_guest_is_halted() {
 
 #[test]
 #[ignore = "downloads QEMU"]
-fn the_newest_qemu_shows_its_clock_too_and_the_oldest_is_refused() {
-    let qemu = |release, target| text(&tools().qemu_release(release, target).unwrap());
-    assert_sleeps_across_halts(|target| format!("--qemu={}", qemu(QemuRelease::V11_1, target)));
-    let (sandbox, oldest) =
-        (guest(Target::Riscv64, "timed_calls.c", ""), qemu(QemuRelease::V7_2, Target::Riscv64));
-    sandbox.profile(1, &["--qemu", &oldest, "--trace=serve"]).says(&["need QEMU 9.2 or newer"]);
+fn the_newest_and_the_oldest_qemu_show_their_clocks_too() {
+    for release in [QemuRelease::V11_1, QemuRelease::V7_2] {
+        let qemu = |target| text(&tools().qemu_release(release, target).unwrap());
+        assert_sleeps_across_halts(|target| format!("--qemu={}", qemu(target)));
+    }
 }
 
 fn assert_sleeps_across_halts(flag_for: impl Fn(Target) -> String) {

@@ -13,7 +13,7 @@ use crate::support::{Printed, Sandbox};
 const CASE: &str = "[case.a]\nelf = 'guest.elf'\npost-timeout = 60\n";
 
 /// A project with the case `a`, which has these further keys, and its baseline.
-fn saved(guest: &Build, keys: &str) -> Sandbox {
+pub fn saved(guest: &Build, keys: &str) -> Sandbox {
     let sandbox = Sandbox::with(guest);
     sandbox.write("qperf.toml", format!("{CASE}{keys}"));
     sandbox.exits(0, &["check", "--save-baseline"]);
@@ -22,7 +22,7 @@ fn saved(guest: &Build, keys: &str) -> Sandbox {
 
 /// What the check printed, and the workload's part of its diff.
 #[track_caller]
-fn check(sandbox: &Sandbox, status: i32, guest: &Build) -> (Printed, Value) {
+pub fn check(sandbox: &Sandbox, status: i32, guest: &Build) -> (Printed, Value) {
     sandbox.build("guest.elf", guest);
     let printed = sandbox.exits(status, &["check"]);
     (printed, sandbox.json("target/qperf/check/a/diff.json")["phases"][0].take())
