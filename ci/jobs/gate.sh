@@ -25,19 +25,21 @@ is_shallow() {
     [ "$(git rev-parse --is-shallow-repository)" = true ]
 }
 
+# Says whether a shallow checkout ends among the commits that came after the base.
+lacks_commits() {
+    is_shallow && grep -qFf "$(git rev-parse --git-path shallow)" <<<"$(git rev-list "$base..HEAD")"
+}
+
 # A pull request is checked out merged into its base, which is thus the first parent.
 github_base() {
     local head
     head=$(git rev-parse HEAD)
-    # The branch's last commit may accept a change, and a merge commit's parents are two deep.
     if is_shallow && ! git cat-file -e HEAD^1 2>/dev/null; then fetch --depth=2 origin "$head"; fi
     case $GITHUB_EVENT_NAME in
         merge_group) jq --raw-output .merge_group.base_sha "$GITHUB_EVENT_PATH" ;;
         push) jq --raw-output '.before | select(test("[^0]"))' "$GITHUB_EVENT_PATH" | grep . || git rev-parse HEAD^1 ;;
         pull_request | pull_request_target)
             if [ "$head" = "$(jq --raw-output .pull_request.head.sha "$GITHUB_EVENT_PATH")" ]; then
-                # The branch is not merged, so qperf needs the history in which it finds the fork point.
-                if is_shallow; then fetch --unshallow origin "$head"; fi
                 jq --raw-output .pull_request.base.sha "$GITHUB_EVENT_PATH"
             elif [ "$GITHUB_EVENT_NAME $head" = "pull_request $GITHUB_SHA" ]; then
                 git rev-parse HEAD^1
@@ -63,6 +65,10 @@ if [ -n "${GITLAB_CI:-}" ]; then base=$(gitlab_base); else base=$(github_base); 
 if ! git cat-file -e "$base^{commit}" 2>/dev/null; then
     if is_shallow; then fetch --depth=1 origin "$base"; else fetch origin "$base"; fi
 fi
+# Any commit since the base may accept a change, and qperf needs them all to find a fork point.
+for depth in 16 256 4096 1000000; do
+    if lacks_commits; then fetch --deepen="$depth" origin "$(git rev-parse HEAD)" "$base"; fi
+done
 
 # Without Git LFS, both sides would be built from the files that only point to the large ones.
 if git grep --quiet filter=lfs HEAD "$base" -- ':(top,glob)**/.gitattributes'; then

@@ -102,6 +102,8 @@ pub struct Plan {
     /// Whether only a block's last instruction can reach a device. When another instruction tries
     /// to, QEMU runs it again as a block of its own. Releases before 8.2 do so only under `-icount`.
     pub devices_end_blocks: bool,
+    /// Whether QEMU may hang if the plugin watches the accesses of certain x86 instructions.
+    pub hangs_in_page_walks: bool,
 }
 
 impl Plan {
@@ -121,7 +123,8 @@ wire_enum! { Channel { Commands, Questions, SyncPoints } }
 wire_struct! { Plan {
     settings, modules, has_more_files, called_functions, window, start_back_jumps, stop_back_jumps,
         deadline, bench_functions, bench_lines,
-    tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus, devices_end_blocks
+    tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus, devices_end_blocks,
+    hangs_in_page_walks
 } }
 
 wire_with!(

@@ -15,6 +15,7 @@ use super::api::{Opaque, Slot, api, inline};
 use super::callback::{AccessCallback, Callback, retain, run, run_on_access};
 use super::identity::{IdentifiedCallback, identify};
 use super::vcpu::Vcpu;
+use super::walk_hang::WalkHang;
 
 const READS_REGISTERS: c_int = 1;
 const ADD: c_int = 0;
@@ -196,6 +197,13 @@ impl Instruction<'_> {
         is_mid_round: &'static LocalKey<Cell<bool>>,
         callback: impl Callback,
     ) {
+        if let Some(WalkHang { has_rounds_left, .. }) = self.walk_hang() {
+            return self.call(move |vcpu: &Vcpu| {
+                if has_rounds_left(vcpu) {
+                    callback.run(vcpu);
+                }
+            });
+        }
         self.call_per_access(access, move |vcpu: &Vcpu| {
             if !is_doubled || is_mid_round.with(|flag| flag.replace(!flag.get())) {
                 callback.run(vcpu);
@@ -203,8 +211,18 @@ impl Instruction<'_> {
         });
     }
 
+    /// Whether QEMU can safely report the instruction's accesses. If not, watching them does nothing.
+    pub fn shows_accesses(&self) -> bool {
+        self.walk_hang().is_none()
+    }
+
+    fn walk_hang(&self) -> Option<&'static WalkHang> {
+        WalkHang::get().filter(|hang| self.with_bytes(|bytes| hang.threatens(bytes)))
+    }
+
     pub fn watch_accesses(&self, kinds: &[Access], callback: impl AccessCallback) {
         match *kinds {
+            _ if !self.shows_accesses() => {}
             // Old releases mix up loads and stores when a plugin asks for only one kind.
             [kind] if api().version < FIRST_API_WITH_MEMORY => {
                 let filtered = move |vcpu: &Vcpu, access: &MemoryAccess| {

@@ -17,6 +17,7 @@ mod threads;
 mod usage;
 mod vcpu;
 pub mod waiting;
+mod walk_hang;
 
 pub use access::MemoryAccess;
 pub use block::{Block, HostPage, Instruction};
@@ -34,3 +35,4 @@ pub use thread_bytes::ThreadBytes;
 pub use threads::Threads;
 pub use usage::usage;
 pub use vcpu::{RegisterHandle, Vcpu};
+pub use walk_hang::WalkHang;

@@ -93,16 +93,18 @@ impl Program {
             alignment: u64,
         }
 
-        type Visit = extern "C" fn(&Object, usize, &mut Program) -> c_int;
+        type Visit = extern "C" fn(&Object, usize, *mut c_void) -> c_int;
         unsafe extern "C" {
             fn dl_iterate_phdr(visit: Visit, program: *mut c_void) -> c_int;
         }
 
         /// The program is the first object, and a result other than zero ends the search.
-        extern "C" fn visit(object: &Object, _: usize, program: &mut Program) -> c_int {
-            // SAFETY: the loader passes this many headers.
-            let segments =
-                unsafe { std::slice::from_raw_parts(object.segments, object.count.into()) };
+        extern "C" fn visit(object: &Object, _: usize, program: *mut c_void) -> c_int {
+            // SAFETY: the loader passes this many headers, and the pointer that it was given.
+            let (segments, program) = unsafe {
+                let segments = std::slice::from_raw_parts(object.segments, object.count.into());
+                (segments, &mut *program.cast::<Program>())
+            };
             for segment in segments {
                 let start = object.base + segment.address;
                 let stored = start..start + segment.file_size;

@@ -107,7 +107,7 @@ impl Countdowns {
         thread_local!(static IS_MID_ROUND: Cell<bool> = const { Cell::new(false) });
         let address = instruction.address();
         match &self.storage {
-            Storage::Inline(board) if !rounds.is_doubled => {
+            Storage::Inline(board) if !rounds.is_doubled && instruction.shows_accesses() => {
                 instruction.store(board.slot(LAST_REPEAT), address);
                 instruction.add_per_access(rounds.access, board.slot(COUNTDOWN));
             }

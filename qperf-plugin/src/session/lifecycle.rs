@@ -135,6 +135,9 @@ impl Session {
             eprintln!("qperf plugin: {reason}");
             process::exit(1);
         }
+        if plan.hangs_in_page_walks {
+            load::avoid_walk_hang(guest);
+        }
         let (settings, sync_channel) = (&plan.settings, self.sync_channel.as_ref());
         let has = |kind| settings.events.iter().any(|event| event.kind == kind);
         // Inline counters live in QEMU's scoreboards, which are reallocated when many vCPUs start.

@@ -14,11 +14,11 @@ use qperf_format::tasks::TaskPlan;
 
 use super::running::StackAids;
 use crate::guest::{
-    DeviceGuard, FileSource, Guest, HiddenMemory, HiddenRegisters, LazyRam, Locator, TaskReader,
-    TrapFrames, Vcpus, VectorFinder,
+    DeviceGuard, FileSource, Guest, HiddenMemory, HiddenRegisters, LazyRam, Locator, Machine,
+    TaskReader, TrapFrames, Vcpus, VectorFinder,
 };
 use crate::link::Questions;
-use crate::qemu::{Host, Ram, Vcpu};
+use crate::qemu::{Host, Ram, Vcpu, WalkHang};
 use crate::sampling::Output;
 use crate::sync::forever;
 
@@ -114,6 +114,17 @@ pub fn inspect_old_qemu(
          install QEMU 9.0 or newer"
     )));
     Ok(())
+}
+
+/// Works around the fault of [`WalkHang`], on a QEMU that has it.
+pub fn avoid_walk_hang(guest: &'static Guest) {
+    let (arch, registers) = (guest.arch, guest.vcpus.common_registers());
+    let has_rounds_left = Box::new(move |vcpu: &Vcpu| {
+        let counter =
+            arch.repeat_counter.and_then(|it| guest.machine(vcpu, &registers, None).register(it));
+        counter != Some(0)
+    });
+    WalkHang { arch, has_rounds_left }.avoid();
 }
 
 /// Makes the message for an error about a file.

@@ -39,6 +39,12 @@ pub enum QemuError {
     )]
     Accelerator(String),
 
+    #[error(
+        "QEMU {0} can hang if a plugin watches every access of an x86 guest, as the events of the cache \
+         model need\n  use QEMU 9.2 or newer, or leave those events out"
+    )]
+    HangsWithCaches(String),
+
     #[error("with -daemonize, QEMU would outlive qperf; remove that option")]
     Daemonize,
 

@@ -17,8 +17,9 @@ pub struct BypassSearch {
 }
 
 impl BypassSearch {
-    /// The program of a QEMU that descends from the launcher or is in its process group.
-    pub fn find(&mut self, launcher: u32, group: i32) -> Option<String> {
+    /// Ends a QEMU that descends from the launcher or is in its process group, and gives its program.
+    /// It may have a process group of its own, and would then outlive qperf.
+    pub fn end_qemu(&mut self, launcher: u32, group: i32) -> Option<String> {
         let mut system = System::new();
         let details = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
@@ -38,6 +39,8 @@ impl BypassSearch {
                 .then(|| (process.pid(), program.clone()))
         }));
         let earlier = std::mem::replace(&mut self.suspects, found.iter().map(|it| it.0).collect());
-        found.into_iter().find(|(id, _)| earlier.contains(id)).map(|(_, program)| program)
+        let (id, program) = found.into_iter().find(|(id, _)| earlier.contains(id))?;
+        system.process(id)?.kill();
+        Some(program)
     }
 }

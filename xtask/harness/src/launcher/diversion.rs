@@ -43,7 +43,9 @@ impl Diversion {
             let library = self.folder.join("preload.so");
             fs::write(&library, PRELOAD)?;
             let stand_in = ("QPERF_STAND_IN".into(), self.stand_in().into());
-            return Ok(vec![with_first("LD_PRELOAD", library)?, stand_in]);
+            // A build's tool that has AddressSanitizer would refuse to run behind any other library.
+            let for_sanitizer = with_first("ASAN_OPTIONS", "verify_asan_link_order=0".into())?;
+            return Ok(vec![with_first("LD_PRELOAD", library)?, stand_in, for_sanitizer]);
         }
         let path = old("PATH").unwrap_or_default();
         for entry in env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten() {

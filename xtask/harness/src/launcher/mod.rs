@@ -10,9 +10,10 @@ mod diversion;
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{self, Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
@@ -70,6 +71,12 @@ impl Launcher {
             surroundings.map_or(env::vars_os().collect(), |it| it.environment.clone());
         let divert = || {
             fs::create_dir(scratch.path().join("calls"))?;
+            // The stand-in compares its output with this file, to tell whether the launcher captures it.
+            let log = surroundings.and_then(|it| it.log.clone());
+            symlink(
+                log.unwrap_or(format!("/proc/{}/fd/2", process::id()).into()),
+                scratch.path().join("output"),
+            )?;
             let diversion = Diversion::new(scratch.path())?;
             Ok((diversion.variables(&environment)?, diversion))
         };
@@ -151,7 +158,7 @@ impl Launcher {
             }
             if searched.elapsed() > SEARCH_INTERVAL {
                 searched = Instant::now();
-                if let Some(program) = bypass.find(self.child.id(), self.watchdog.group()) {
+                if let Some(program) = bypass.end_qemu(self.child.id(), self.watchdog.group()) {
                     let program = printable(&program).into_owned();
                     return Err(InputError::LauncherBypassed { launcher, program });
                 }

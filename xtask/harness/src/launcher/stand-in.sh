@@ -18,7 +18,10 @@ rm -rf "$call"
 # A launcher that captures QEMU's output still gets it. A pipe may end in a CI job's log, so it gets
 # a copy that holds no command to the CI service.
 [ -f /dev/fd/1 ] || path=${0%/*}/../console
-if [ -f "$path" ] && ! [ /dev/fd/1 -ef /dev/fd/2 ]; then
+uncaptured=${0%/*}/../output
+[ -e "$uncaptured" ] || uncaptured=/dev/fd/2
+# shellcheck disable=SC3013 # Every shell has -ef, which POSIX took in only in 2024.
+if [ -f "$path" ] && ! [ /dev/fd/1 -ef "$uncaptured" ]; then
     cat "$path"
 fi
 exit "$verb"

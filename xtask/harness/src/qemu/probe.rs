@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use qperf_analyzer::internal::text::printable;
+use qperf_format::arch::ArchId;
+use qperf_format::plan::Plan;
 use qperf_format::settings::{API_VARIABLE, NEWEST_API};
 use regex::regex;
 use wait_timeout::ChildExt;
@@ -53,9 +55,15 @@ impl Installation {
         Err(QemuError::PluginNotLoaded { program: program.into(), said }.into())
     }
 
-    /// Whether only the last instruction of a block can reach a device, in a run of this command.
-    pub fn devices_end_blocks(&self, command: &CommandLine) -> bool {
-        self.release >= (8, 2) || command.has_any(&["icount"])
+    /// Tells the plugin how this release differs from later ones, in a run of this command.
+    pub fn adapt(&self, plan: &mut Plan, command: &CommandLine) -> Result<(), QemuError> {
+        let is_x86 = matches!(plan.settings.arch.id, ArchId::I386 | ArchId::X86_64);
+        plan.devices_end_blocks = self.release >= (8, 2) || command.has_any(&["icount"]);
+        plan.hangs_in_page_walks = is_x86 && ((8, 1)..(9, 2)).contains(&self.release);
+        if plan.hangs_in_page_walks && plan.settings.cache.is_some() {
+            return Err(QemuError::HangsWithCaches(self.version.clone()));
+        }
+        Ok(())
     }
 }
 

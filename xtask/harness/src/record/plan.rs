@@ -66,6 +66,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         is_live: job.live.is_live(),
         wakes_vcpus: job.live.is_live() && !sampling.deterministic,
         devices_end_blocks: false,
+        hangs_in_page_walks: false,
     })
 }
 

@@ -81,6 +81,7 @@ impl<'a> Recorder<'a> {
             }
         }
         let installation = Installation::probe(&command.program, &scratch)?;
+        installation.adapt(&mut plan, &command)?;
         let environment = Environment::new(command.surroundings.as_ref());
         let masker = Arc::new(Masker::new(job, &command.words(), environment));
         Ok(Self {

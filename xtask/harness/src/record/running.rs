@@ -127,7 +127,6 @@ impl Recorder<'_> {
             plan.deadline = Some(Deadline { nanos: time.as_nanos() as u64, instruction_shift });
         }
         let (repeating, hazards) = for_schedule(job, schedule, &mut command).unzip();
-        plan.devices_end_blocks = installation.devices_end_blocks(&command);
         let memory = MemoryMap::attach(&mut command, scratch)?;
         plan.channels.push(Channel::Questions);
         plan.channels.extend(has_sync_points(job).then_some(Channel::SyncPoints));
@@ -171,6 +170,12 @@ impl Recorder<'_> {
             return Err(QemuError::DidNotStart { said, command }.into());
         }
         if let Some(launcher) = &self.launcher {
+            if launcher.has_given_up()
+                && end.reason == Ending::Interrupted
+                && !observer.is_interrupted()
+            {
+                run.warnings.push(format!("the run is cut short, as {}", end.description));
+            }
             if observer.is_interrupted() {
                 launcher.interrupt();
             }
@@ -210,7 +215,6 @@ impl Recorder<'_> {
         // Without a connection to QEMU's monitor, the harness can neither wake the vCPUs nor answer the
         // plugin's questions about memory.
         plan.wakes_vcpus = false;
-        plan.devices_end_blocks = self.installation.devices_end_blocks(&self.command);
         plan.channels.extend(plan.is_live.then_some(Channel::Commands));
         let (link, _) = Link::listen(&mut plan, self.job.live.paused, &self.scratch)?;
         if plan.tasks.reading.is_some() {

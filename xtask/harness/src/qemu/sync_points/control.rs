@@ -2,7 +2,6 @@
 //!
 //! Whatever cannot be made to repeat is reported as a *hazard*, which becomes a warning of the run.
 
-use std::any::Any;
 use std::sync::mpsc::Sender;
 use std::thread;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use serde_json::json;
 
 use super::clock::GuestClock;
 use super::devices;
+use super::rcu::StoppedRcuThread;
 use crate::qemu::human_monitor::{HumanMonitor, Silence};
 use crate::qemu::monitor::Monitor;
 use crate::qemu::registers;
@@ -31,7 +31,7 @@ const FIX_IO_THREADS: &str =
 const FLUSH_PAUSE: Duration = Duration::from_micros(200);
 
 const RCU_HAZARD: &str = "this QEMU's RCU thread can end a vCPU's time slice at any time, and qperf \
-    could not stop that thread; allow ptrace, or use one vCPU or a QEMU before 10.2";
+    could not stop that thread; allow ptrace on Linux, or use one vCPU or a QEMU before 10.2";
 const IO_THREAD_HAZARD: &str = "QEMU may start I/O threads at any time, and each start ends a vCPU's \
     time slice; remove -object main-loop from the command";
 const CLOCK_HAZARD: &str = "QEMU did not show the guest's clock, so elapsed times leave out the time in \
@@ -46,7 +46,7 @@ pub struct Control {
     /// Whether the timer that ends time slices runs. A guest with one vCPU has no such timer.
     are_slices_on: Option<bool>,
     /// Keeps QEMU's RCU thread stopped until this is dropped.
-    stopped_rcu: Option<Box<dyn Any>>,
+    stopped_rcu: Option<StoppedRcuThread>,
     hazards: Sender<String>,
 }
 
@@ -80,12 +80,10 @@ impl Control {
         let version = qmp.call("query-version", json!({})).unwrap_or_default();
         let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
         if (number("major"), number("minor")) >= (10, 2) {
-            #[cfg(target_os = "linux")]
-            if let Some(stopped) = super::rcu::StoppedRcuThread::stop(qemu) {
-                self.stopped_rcu = Some(Box::new(stopped));
-                return;
+            self.stopped_rcu = StoppedRcuThread::stop(qemu);
+            if self.stopped_rcu.is_none() {
+                self.warn(RCU_HAZARD);
             }
-            self.warn(RCU_HAZARD);
         }
     }
 

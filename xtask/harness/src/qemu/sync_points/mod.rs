@@ -9,6 +9,17 @@ mod control;
 mod devices;
 #[cfg(target_os = "linux")]
 mod rcu;
+/// Only Linux lets one thread of another process be stopped.
+#[cfg(not(target_os = "linux"))]
+mod rcu {
+    pub enum StoppedRcuThread {}
+
+    impl StoppedRcuThread {
+        pub fn stop(_: u32) -> Option<Self> {
+            None
+        }
+    }
+}
 mod server;
 mod setup;
 mod sleep;

@@ -65,6 +65,25 @@ fn a_script_gets_the_console_that_it_captures() {
     sandbox.write_script("run.sh", &format!("{QEMU} -serial stdio >captured; echo $? >status"));
     launch(&sandbox, 0, "./run.sh");
     assert_eq!([sandbox.read("captured"), sandbox.read("status")], ["BEGINEND\n", "0\n"]);
+    sandbox.write_script("run.sh", &format!("{QEMU} -serial stdio >both 2>&1"));
+    launch(&sandbox, 0, "./run.sh");
+    assert_eq!(sandbox.read("both"), "BEGINEND\n");
+    sandbox.write_script("run.sh", &format!("{QEMU} -serial stdio"));
+    let printed = launch(&sandbox, 0, "./run.sh");
+    assert_eq!((printed.stdout + &printed.stderr).matches("BEGINEND").count(), 1);
+}
+
+#[test]
+fn a_builds_tool_may_have_addresssanitizer() {
+    let sandbox = marked_guest();
+    sandbox.write("tool.c", "int main(void) { return 0; }\n");
+    sandbox.run("gcc".as_ref(), &["-fsanitize=address", "tool.c", "-o", "tool"]);
+    sandbox.write_script(
+        "run.sh",
+        &format!("ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 ./tool && {QEMU}"),
+    );
+    launch(&sandbox, 0, "./run.sh");
+    assert_eq!(work_per_phase(&sandbox), [1, 2, 3]);
 }
 
 #[test]
@@ -83,7 +102,7 @@ fn a_launcher_that_starts_no_qemu_in_sight_is_reported() {
         "boot",
         &format!("echo $$ >pid; exec env -i '{qemu}' -M none -display none -nic none"),
     );
-    sandbox.write_script("direct", "./boot &\nsleep 60; kill $!");
+    sandbox.write_script("direct", "timeout 600 ./boot &\nsleep 60; kill $!");
     sandbox.write_script("bin/ps", "exit 1");
     let mut qperf = sandbox.command(&words(&format!("{MARKED} -- ./direct")));
     qperf.env("PATH", format!("{}:{}", text(&sandbox.path("bin")), env::var("PATH").unwrap()));
@@ -177,7 +196,8 @@ fn neither_qemu_nor_its_launcher_outlives_the_other_or_qperf() {
         }
         assert_eq!(qperf.wait().unwrap().success(), !kills_qperf);
         wait_until("their end", || processes.into_iter().all(has_ended));
-        assert_eq!(sandbox.read("run/run.json").contains("its launcher ended it"), !kills_qperf);
+        let warning = "the run is cut short, as its launcher ended it";
+        assert_eq!(sandbox.read("run/run.json").contains(warning), !kills_qperf);
     }
 }
 

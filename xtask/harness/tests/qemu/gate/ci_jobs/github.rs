@@ -175,6 +175,7 @@ fn the_action_gates_a_pull_request_keeps_one_comment_and_caches_qperf_and_the_ba
     assert_eq!(request.comment(), comment);
 
     request.push("accept it\n\nQperf-Accept: a", |_| {});
+    (0..20).for_each(|_| request.push("a later commit", |_| {}));
     job("merged").run(".", true, &["accepted"]);
 }
 
