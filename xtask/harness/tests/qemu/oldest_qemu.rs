@@ -117,3 +117,30 @@ fn registers_come_from_the_monitor_if_qemus_tables_are_missing_or_wrong() {
     patch(&[("gpr", "xpr"), ("fpr", "gpr")]);
     sandbox.profile(4, &flags).says(&["registers were misread", "install QEMU 9.0"]);
 }
+
+/// No such release is at hand, so 7.2 passes for one. With `-icount` it ends blocks as they do.
+#[test]
+#[ignore = "downloads QEMU"]
+fn rounds_and_devices_are_counted_alike_where_x86_accesses_may_not_be_watched() {
+    let sandbox = Sandbox::with(&Build::new(Target::X86_64, "repeat.S"));
+    let real = qemu(Target::X86_64);
+    let claim = r#"[ "$1" = --version ] && echo QEMU emulator version 8.2.2 && exit"#;
+    sandbox.write_script("qemu", &format!("{claim}\nexec '{real}' \"$@\""));
+    let counts = |qemu: &str| {
+        let record = |flags: &[&str]| {
+            let common = ["--qemu", qemu, "--deterministic"];
+            sandbox.profile(0, &[&common, flags, quick_boot(Target::X86_64)].concat())
+        };
+        record(&["--exact"]);
+        let own = sandbox.hotspots("workload", "own");
+        record(&["--event=mmio", "--period=97"]);
+        (own, sandbox.read("run/stack.folded"))
+    };
+    let (own, accesses) = counts("./qemu");
+    assert!(
+        own["read_port"] == 4 + 300_000 && accesses.contains("read_port;[port"),
+        "{own:?} {accesses}"
+    );
+    assert_eq!((own, accesses), counts(&real));
+    sandbox.profile(1, &["--qemu=./qemu", "--event=cycles"]).says(&["can hang", "QEMU 9.2"]);
+}
