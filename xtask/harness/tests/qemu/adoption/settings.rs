@@ -108,7 +108,10 @@ fn the_doctor_names_the_flags_that_a_build_lacks() {
     assert!(finding(&sandbox.exits(0, &["doctor", "rust.elf"]), "DWARF").contains("debug = true"));
 
     let broken = sandbox.exits(1, &["doctor", "guest.elf", "--qemu", "no-such-qemu"]);
-    assert!(finding(&broken, "QEMU").starts_with("FAIL") && broken.stdout.contains("install QEMU"));
+    assert!(
+        finding(&broken, "QEMU").starts_with("FAIL")
+            && broken.stdout.contains("install your system's QEMU")
+    );
     assert!(finding(&sandbox.exits(0, &["doctor"]), "plugin").starts_with("ok"));
 }
 
