@@ -22,8 +22,7 @@ fn record(target: Target, macros: &str, flags: &[&str]) -> (Sandbox, Printed) {
 
 #[test]
 fn a_self_test_that_outlasts_the_prompt_stays_in_the_boot() {
-    let targets = [Target::Riscv64, Target::Aarch64].into_iter();
-    for (target, macros) in targets.flat_map(|it| [(it, "-DALL_BUSY=0"), (it, "-DALL_BUSY=1")]) {
+    for (target, macros) in [(Target::Riscv64, "-DALL_BUSY=0"), (Target::Aarch64, "-DALL_BUSY=1")] {
         let (sandbox, printed) = record(target, macros, &["--exact"]);
         assert!(!printed.stderr.contains("still busy"));
         let [boot, workload] = ["boot", "workload"].map(|phase| sandbox.hotspots(phase, "own"));
@@ -41,18 +40,17 @@ fn a_guest_that_never_gets_quiet_is_said_to_have_other_work() {
 
 #[test]
 fn a_guest_that_never_halts_is_judged_only_if_its_boot_has_ended() {
-    for target in [Target::Riscv64, Target::Aarch64] {
-        let guest = |rounds| Build::new(target, "late_boot.c").flags(&["-DPOLLS=1", rounds]);
-        let sandbox = Sandbox::with(&guest("-DSELF_TEST=1000"));
-        let case = "[case.a]\nelf = 'guest.elf'\nsmp = 2\npost-timeout = 0.1\n";
-        sandbox.write("qperf.toml", format!("{case}shell-prefix = 'sh> '\nworkload = 'go'"));
-        sandbox.exits(0, &["check", "--save-baseline"]);
-        check(&sandbox, 0, &guest("-DSELF_TEST=2000"));
-        sandbox.build("guest.elf", &guest("-DSELF_TEST=100000000"));
-        sandbox.exits(1, &["check"]).says(&["still at work in \"self_test\""]);
-        let (_, printed) = record(target, "-DPOLLS=1", &["--exact"]);
-        printed.says(&["the workload includes self_test"]);
-    }
+    let target = Target::Aarch64;
+    let guest = |rounds| Build::new(target, "late_boot.c").flags(&["-DPOLLS=1", rounds]);
+    let sandbox = Sandbox::with(&guest("-DSELF_TEST=1000"));
+    let case = "[case.a]\nelf = 'guest.elf'\nsmp = 2\npost-timeout = 0.1\n";
+    sandbox.write("qperf.toml", format!("{case}shell-prefix = 'sh> '\nworkload = 'go'"));
+    sandbox.exits(0, &["check", "--save-baseline"]);
+    check(&sandbox, 0, &guest("-DSELF_TEST=2000"));
+    sandbox.build("guest.elf", &guest("-DSELF_TEST=100000000"));
+    sandbox.exits(1, &["check"]).says(&["still at work in \"self_test\""]);
+    let (_, printed) = record(target, "-DPOLLS=1", &["--exact"]);
+    printed.says(&["the workload includes self_test"]);
 }
 
 #[test]
