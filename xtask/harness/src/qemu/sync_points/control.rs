@@ -43,7 +43,7 @@ pub struct Control {
     clock: Option<GuestClock>,
     /// A virtio-pmem device flushes its file on a thread for which no drain waits.
     has_virtio_pmem: bool,
-    /// Whether the timer that ends time slices runs. A guest with one vCPU has no such timer.
+    /// Whether the timer that ends time slices runs. A guest with one vCPU mostly has no such timer.
     are_slices_on: Option<bool>,
     /// Keeps QEMU's RCU thread stopped until this is dropped.
     stopped_rcu: Option<StoppedRcuThread>,
@@ -66,7 +66,13 @@ impl Control {
     /// nothing serves as a timer that the guest cannot see.
     pub fn prepare_vcpus(&mut self, qemu: u32, slice_micros: u64, qmp: &mut Monitor) {
         let vcpus = qmp.call("query-cpus-fast", json!({})).unwrap_or_default();
-        if vcpus.as_array().is_none_or(|vcpus| vcpus.len() < 2) {
+        let version = qmp.call("query-version", json!({})).unwrap_or_default();
+        let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
+        let release = (number("major"), number("minor"));
+        // QEMU 8.2 can skip to the end of time, and hang there, if Arm's timer is the only one that is set.
+        let needs_timer =
+            release == (8, 2) && matches!(vcpus[0]["target"].as_str(), Some("arm" | "aarch64"));
+        if vcpus.as_array().is_none_or(|vcpus| vcpus.len() < 2) && !needs_timer {
             return;
         }
         if !self.run(&[FIX_IO_THREADS], qmp).trim().is_empty() {
@@ -77,9 +83,7 @@ impl Control {
         );
         self.run(&["netdev_add hubport,id=qperf-hub,hubid=9999", &filter, DRAIN_RCU], qmp);
         self.are_slices_on = Some(true);
-        let version = qmp.call("query-version", json!({})).unwrap_or_default();
-        let number = |part| version["qemu"][part].as_u64().unwrap_or(0);
-        if (number("major"), number("minor")) >= (10, 2) {
+        if release >= (10, 2) {
             self.stopped_rcu = StoppedRcuThread::stop(qemu);
             if self.stopped_rcu.is_none() {
                 self.warn(RCU_HAZARD);
