@@ -50,14 +50,14 @@ pub mod internal {
         pub use crate::output::{code, prose};
         pub use crate::support::{
             StoredFormat, check_printed, grouped, invocation, json, nearest, print, print_message,
-            print_verbatim, printable, read_text, set_invocation, with_cure, without_commands,
-            write_and_rename, write_atomically,
+            print_verbatim, printable, read_text, set_invocation, text_columns, with_cure,
+            without_commands, write_and_rename, write_atomically,
         };
     }
 
     /// The files of a run folder, and what the harness needs to record a run.
     pub mod run {
-        pub use crate::functions::{Functions, glob, split_off_file};
+        pub use crate::functions::{Functions, glob, path_ends_in, split_off_file};
         pub use crate::line_patterns::{line_patterns, line_regex};
         pub use crate::query::find_event;
         pub use crate::raw::open_recording;

@@ -113,6 +113,8 @@ fn a_version_2_run_opens_with_its_spans_and_equals_its_baseline() {
         Measurement::open_pair(&fixture("baseline-v2-timed.toml"), &fixture("timed-v2")).unwrap();
     let [stored, figures] = [&baseline, &run].map(|side| {
         let keys = side.headline_keys().chain(side.scalars.keys().cloned());
+        // The baseline is older than sizes.
+        let keys = keys.filter(|key| key.memory().is_none());
         BTreeMap::from_iter(keys.map(|key| (key.name(""), side.figure(&key).unwrap().value)))
     });
     assert_eq!(stored, figures);
@@ -281,5 +283,16 @@ fn a_version_3_run_opens_with_its_counted_stacks_and_its_baseline_with_their_cal
         assert_eq!(workload.stacks.folded()[stack], 20_000 * 23);
         let caller = &workload.callers["plain_cases"];
         assert_eq!((caller.entries, caller.callees["middle"][0].calls), (20_000, 40_000));
+    }
+}
+
+#[test]
+fn a_version_3_run_and_its_baseline_open_with_their_memory() {
+    let pair = Measurement::open_pair(&fixture("baseline-v2-memory.toml"), &fixture("memory-v3"));
+    for side in pair.unwrap() {
+        let figures = side.memory_keys().map(|key| (key.name(""), side.figure(key).unwrap().value));
+        let figures = BTreeMap::from_iter(figures);
+        let names = ["heap peak in workload", "leaks in workload", "stack of _start"];
+        assert_eq!(names.map(|name| figures[name]), [1360, 72, 96]);
     }
 }

@@ -19,6 +19,8 @@ SECTIONS {
 }
 
 PROVIDE(on_tick = power_off);
+/* A guest that names this symbol defines `room`. */
+PROVIDE(stack_limit = stack_top - room);
 /* Only the discarded tables name these. */
 PROVIDE(__aeabi_unwind_cpp_pr0 = 0);
 PROVIDE(__aeabi_unwind_cpp_pr1 = 0);

@@ -148,8 +148,13 @@ static inline void start_port(void)
 }
 
 #else
+#ifdef SAVES_LAST_ALONE
+#define SAVE "stmdb r1!, {r4-r11, lr}\n str r3, [r1, #-4]!\n"
+#else
+#define SAVE "stmdb r1!, {r3-r11, lr}\n"
+#endif
 /* PendSV stores its link register with the task, so nothing on its own stack leads back. */
-__asm__(".text\n.thumb_func\n" ENTRY "mrs r1, psp\n stmdb r1!, {r3-r11, lr}\n"
+__asm__(".text\n.thumb_func\n" ENTRY "mrs r1, psp\n" SAVE
         "on_handler_stack: bl pick\n mov r4, r0\n bl on_resume\n mov r0, r4\n ldmia r0!, {r3-r11, lr}\n"
         "restored: msr psp, r0\n bx lr\n");
 void switch_entry(void);

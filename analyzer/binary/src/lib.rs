@@ -12,10 +12,12 @@
 //! 7. `expression` compiles the expressions that read a kernel's current task.
 //! 8. `assembly` disassembles code into text.
 //! 9. `dataflow` finds the loops that only wait, and gives each function a digest of its code.
+//! 10. `coverage` turns the counts of instructions into counts of source lines and functions.
 
 mod assembly;
 mod catalog;
 mod convert;
+mod coverage;
 mod dataflow;
 pub mod decode;
 mod error;
@@ -27,13 +29,14 @@ mod symbols;
 
 pub use assembly::{AssemblyLine, Disassembler, may_use_argument};
 pub use catalog::{Catalog, FileNumber, Scan};
+pub use coverage::{FunctionCount, SourceCounts, line_counts};
 pub use dataflow::{Code, WaitingLoop};
 pub use decode::{Exits, Function, Helpers, is_call, sets_frame_pointer};
 pub use error::{Error, Flaw};
 pub use expression::{ExpressionError, Expressions, Proposal};
-pub use files::{Binary, ElfArgument, Symbol, SymbolTable, Variables};
+pub use files::{Binary, ElfArgument, Size, Symbol, SymbolTable, Variables};
 pub use rules::{Traps, code_map};
 pub use symbols::{
-    DwarfDefects, SourceFrame, SplitFile, demangle, has_parameters, inlined_copies, source_files,
-    split_file, split_outside_brackets, symbolize,
+    DwarfDefects, Parameter, ParameterKind, SourceFrame, SplitFile, demangle, has_parameters,
+    inlined_copies, parameter, source_files, split_file, split_outside_brackets, symbolize,
 };

@@ -12,6 +12,7 @@ import { drawFlame, setUpFlame } from "./flame.js";
 import { drawFunctions } from "./functions.js";
 import { drawHeader, setUpHeader, showTab } from "./header.js";
 import { drawLegends } from "./legend.js";
+import { setUpMemory } from "./memory.js";
 import { currentProfile } from "./profile.js";
 import { drawScope, setUpScope } from "./scope.js";
 import { clearSelection, currentlyShown, invert } from "./selection.js";
@@ -64,7 +65,7 @@ function handleKey(event) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
-  if (byId("keys").matches(":popover-open") && event.key === "Escape") return;
+  if (document.querySelector(":popover-open") && event.key === "Escape") return;
   const tab = currentProfile().tabs[Number(event.key) - 1];
   /** @type {Record<string, (() => void) | undefined>} */
   const actions = {
@@ -95,6 +96,7 @@ setUpHeader();
 setUpSwitcher();
 setUpSuite();
 setUpSummary();
+setUpMemory();
 setUpScope();
 setUpTextFields();
 setUpFinds();

@@ -8,9 +8,20 @@ interface Page {
   events: Data[];
   /** Empty unless the run traced calls or locks. */
   timed: Timed[];
+  /** The tables of stacks, the heap and sizes. A diff has none. */
+  memory: MemoryTable[];
   code: Code;
   /** Only a diff has a summary. */
   summary: Summary | null;
+}
+
+interface MemoryTable {
+  headings: string[];
+  /** This many columns come first and hold figures. The others hold text. */
+  figures: number;
+  rows: string[][];
+  /** The file beside the page that has the table's flame graph. */
+  graph: string | null;
 }
 
 /** The instructions of the functions that cost most. */

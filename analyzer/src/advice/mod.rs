@@ -8,5 +8,7 @@ pub use spans::timing_warnings;
 
 /// Each warning is a sentence with a cause and a cure.
 pub fn warnings(profile: &Profile) -> Vec<String> {
-    [samples::warnings(profile), timing_warnings(profile), spans::missing_figures(profile)].concat()
+    let heap = Vec::from_iter(profile.checked_heap().err());
+    [samples::warnings(profile), timing_warnings(profile), spans::missing_figures(profile), heap]
+        .concat()
 }

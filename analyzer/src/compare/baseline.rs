@@ -15,6 +15,7 @@ use super::lines::Line;
 use super::measurement::{
     EventFigures, Measurement, Method, Origin, PhaseFigures, WHOLE, WORKLOAD, benchmark_of,
 };
+use super::memory::{MemoryFigure, Parts};
 use super::scalars::{of_tables, tables};
 use super::work::Work;
 use crate::query::Options;
@@ -30,6 +31,8 @@ const FLOOR_RATIO: u64 = 5000;
 /// Stack frames, and the source lines of functions, below one part in this many are left out too.
 const MAIN_PHASE_DETAIL_RATIO: u64 = 1000;
 const OTHER_PHASE_DETAIL_RATIO: u64 = 200;
+/// A figure of memory that no limit holds keeps only its large parts, since a file has thousands of symbols.
+const UNLIMITED_MEMORY_RATIO: u64 = 50;
 const HEADING: &str =
     "# Written by `qperf check --save-baseline`. Functions are [own, self, total].\n";
 
@@ -50,6 +53,12 @@ struct Stored {
     timed: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     timed_deviations: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    memory: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    memory_deviations: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    memory_parts: BTreeMap<String, Parts>,
     phase: BTreeMap<String, StoredPhase>,
     /// The other events, by name.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -108,10 +117,20 @@ impl Measurement {
         let others = events.map(|event| event.map(|it| (it.method.event.clone(), it)));
         let scalars = self.scalars.iter().filter(|(key, _)| {
             key.phase().is_none_or(|phase| phase == self.events[0].main_phase())
+                || key.memory().is_some() && key.phase().and_then(benchmark_of).is_some()
                 || limited.is_none_or(|keys| keys.contains(key))
         });
-        let [metrics, timed] = tables(scalars.clone().map(|(key, it)| (key, it.mean())));
-        let [metric_deviations, timed_deviations] =
+        let memory_parts = scalars.clone().filter_map(|(key, series)| {
+            let floor = limited.map_or(0, |keys| {
+                let is_held = keys.contains(key) || key.memory() == Some(MemoryFigure::Leaks);
+                let ratio = if is_held { MAIN_PHASE_DETAIL_RATIO } else { UNLIMITED_MEMORY_RATIO };
+                round_down(series.mean() / ratio)
+            });
+            Some((key.name(""), self.memory_parts.get(key)?.above(floor)))
+        });
+        let memory_parts = memory_parts.collect();
+        let [metrics, timed, memory] = tables(scalars.clone().map(|(key, it)| (key, it.mean())));
+        let [metric_deviations, timed_deviations, memory_deviations] =
             tables(scalars.map(|(key, it)| (key, it.deviation())).filter(|it| it.1 > 0));
         let stored = Stored {
             version: if self.conditions().is_some() { BASELINE_FORMAT.version } else { 1 },
@@ -122,6 +141,9 @@ impl Measurement {
             metric_deviations,
             timed,
             timed_deviations,
+            memory,
+            memory_deviations,
+            memory_parts,
             phase,
             event: others.collect::<Option<_>>()?,
         };
@@ -150,7 +172,12 @@ impl Measurement {
             return Err(damaged("it lacks its conditions"));
         }
         let metrics = (stored.metrics, stored.metric_deviations);
-        let scalars = [metrics, (stored.timed, stored.timed_deviations)].map(|(means, spread)| {
+        let scalars = [
+            metrics,
+            (stored.timed, stored.timed_deviations),
+            (stored.memory, stored.memory_deviations),
+        ]
+        .map(|(means, spread)| {
             BTreeMap::from_iter(means.into_iter().map(|(name, mean)| {
                 let deviation = spread.get(&name).copied().unwrap_or(0);
                 (name, Series::Summary { mean, deviation, runs })
@@ -160,6 +187,11 @@ impl Measurement {
             runs: vec![Outcome { conditions, flaws: Vec::new() }],
             events,
             scalars: of_tables(scalars).ok_or_else(|| damaged("a figure is unknown"))?,
+            memory_parts: stored
+                .memory_parts
+                .into_iter()
+                .filter_map(|(name, it)| Some((Key::of_memory(&name)?, it)))
+                .collect(),
             commit,
             origin: Origin::of_file("baseline", path),
             ..Self::default()

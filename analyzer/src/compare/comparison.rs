@@ -13,6 +13,7 @@ use super::figure::Key;
 use super::measurement::{
     EventFigures, Measurement, Method, WHOLE, WORKLOAD, benchmark_of, benchmark_phase,
 };
+use super::memory::Parts;
 use super::phase::PhaseChange;
 use crate::query::Options;
 use crate::support::{Error, printable};
@@ -52,8 +53,12 @@ pub struct Comparison {
     pub schedules: [u32; 2],
     /// The events that both sides have, in the new run's order. Never empty.
     pub events: Vec<EventChange>,
-    /// The guest's metrics and the timed figures that both sides have. These belong to no event.
+    /// The guest's metrics, the timed figures and memory, where both sides have them. These belong to no event.
     pub scalars: BTreeMap<Key, Change>,
+    /// For each figure of memory that changed, the parts that explain it.
+    pub memory_causes: BTreeMap<Key, String>,
+    /// The figures of memory that reports show if they changed.
+    memory_keys: Vec<Key>,
     /// Every benchmark of either side, in each of `events`.
     pub benchmarks: Vec<BenchmarkCell>,
     /// If a check had several cases with benchmarks, their table, and the name of this comparison's case.
@@ -86,6 +91,13 @@ impl Comparison {
         };
         let scalar =
             |key: &Key| Some((key.clone(), Change::between(base.figure(key)?, new.figure(key)?)));
+        let cause = |(key, parts): (&Key, _)| {
+            let (_, change) = scalar(key).filter(|(_, it)| it.delta() != 0)?;
+            Some((
+                key.clone(),
+                Parts::explain([base.memory_parts.get(key)?, parts], change.delta() > 0)?,
+            ))
+        };
         let metrics = [base, new].map(|it| it.scalars.keys().filter_map(metric).collect());
         let one_sided =
             [one_sided("event", [base, new].map(event_names)), one_sided("metric", metrics)];
@@ -98,6 +110,8 @@ impl Comparison {
             schedules: [base, new].map(Measurement::schedules),
             events: pairs(base, new).map(event).collect(),
             scalars: base.scalars.keys().filter_map(scalar).collect(),
+            memory_causes: new.memory_parts.iter().filter_map(cause).collect(),
+            memory_keys: new.memory_keys().cloned().collect(),
             warnings: one_sided.into_iter().flatten().collect(),
             limits: Vec::new(),
             verdict: None,
@@ -138,12 +152,24 @@ impl Comparison {
 
     /// The main phase's timed figures that changed significantly, by the largest factor first.
     pub fn changed_timed(&self) -> Vec<(String, Change)> {
-        let is_main = |key: &Key| key.phase() == Some(&self.main().name);
+        let is_main = |key: &Key| key.phase() == Some(&self.main().name) && key.memory().is_none();
         let changed = self.scalars.iter().filter(|(key, it)| is_main(key) && it.is_significant());
         let named = changed.map(|(key, &change)| (key.name(""), change));
         let factor =
             |it: &Change| (it.base.max(it.new) as f64 + 1.0) / (it.base.min(it.new) as f64 + 1.0);
         named.sorted_by(|a, b| factor(&b.1).total_cmp(&factor(&a.1)).then(a.0.cmp(&b.0))).collect()
+    }
+
+    /// The name, the change and the cause of each figure of memory that changed significantly, the largest first.
+    pub fn changed_memory(&self) -> Vec<(String, Change, Option<&str>)> {
+        let changes =
+            self.memory_keys.iter().filter_map(|key| Some((key, *self.scalars.get(key)?)));
+        let changed = changes
+            .filter(|(_, it)| it.is_significant())
+            .sorted_by_key(|(_, it)| std::cmp::Reverse(it.size()));
+        changed
+            .map(|(key, it)| (key.name(""), it, self.memory_causes.get(key).map(String::as_str)))
+            .collect()
     }
 
     pub fn metrics(&self) -> impl Iterator<Item = (&str, Change)> {

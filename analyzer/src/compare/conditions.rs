@@ -57,6 +57,9 @@ pub enum Flaw {
     /// The text says why the figures of calls, locks and switches are wrong.
     #[error("{0}")]
     Mistimed(String),
+    /// The text says why `--memory` has no figures for the heap, without which a leak would pass.
+    #[error("{0}")]
+    UnknownHeap(String),
 }
 
 /// What must be equal before two runs can be compared, and how the run ended.

@@ -3,6 +3,7 @@
 
 use serde::Deserialize;
 
+use super::memory::MemoryFigure;
 use super::statistics::{Confidence, Scatter, deviation, mean};
 use super::timed::TimedFigure;
 
@@ -33,6 +34,8 @@ pub enum Key {
     Metric(String),
     /// A figure of the traced calls, locks, traps or task switches in a phase.
     Timed { figure: TimedFigure, phase: String },
+    /// Bytes of memory. The subject is a phase, a task or a file, as the figure needs.
+    Memory { figure: MemoryFigure, subject: String },
 }
 
 impl Key {
@@ -48,12 +51,13 @@ impl Key {
     /// The same figure in another phase, if the figure is of a phase.
     pub fn in_phase(&self, other: &str) -> Self {
         let mut key = self.clone();
-        if let Self::Total { phase, .. }
-        | Self::Function { phase, .. }
-        | Self::Waiting { phase }
-        | Self::Timed { phase, .. } = &mut key
-        {
-            *phase = other.into();
+        match &mut key {
+            Self::Total { phase, .. }
+            | Self::Function { phase, .. }
+            | Self::Waiting { phase }
+            | Self::Timed { phase, .. } => *phase = other.into(),
+            Self::Memory { figure, subject } if figure.is_of_phase() => *subject = other.into(),
+            Self::Memory { .. } | Self::Metric(_) => {}
         }
         key
     }
@@ -66,14 +70,25 @@ impl Key {
 
     /// The figure's phase, if it has one. A limit that names no phase has an empty name, and so none.
     pub fn phase(&self) -> Option<&str> {
-        let (Self::Total { phase, .. }
-        | Self::Function { phase, .. }
-        | Self::Waiting { phase }
-        | Self::Timed { phase, .. }) = self
-        else {
-            return None;
+        let phase = match self {
+            Self::Total { phase, .. }
+            | Self::Function { phase, .. }
+            | Self::Waiting { phase }
+            | Self::Timed { phase, .. } => phase,
+            Self::Memory { figure, subject } if figure.is_of_phase() => subject,
+            Self::Memory { .. } | Self::Metric(_) => return None,
         };
         (!phase.is_empty()).then_some(phase)
+    }
+
+    pub fn memory(&self) -> Option<MemoryFigure> {
+        if let Self::Memory { figure, .. } = self { Some(*figure) } else { None }
+    }
+
+    /// The key of the figure of memory that has this name.
+    pub(super) fn of_memory(name: &str) -> Option<Self> {
+        MemoryFigure::named(name)
+            .map(|(figure, subject)| Self::Memory { figure, subject: subject.into() })
     }
 
     pub fn function(&self) -> Option<&str> {
@@ -95,6 +110,7 @@ impl Key {
             Self::Waiting { phase } => format!("waiting in {phase}"),
             Self::Metric(name) => format!("metric {name}"),
             Self::Timed { figure, phase } => format!("{figure} in {phase}"),
+            Self::Memory { figure, subject } => figure.name(subject),
         }
     }
 }

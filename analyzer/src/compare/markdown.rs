@@ -50,6 +50,15 @@ impl Comparison {
         lines.extend(table("Guest figure", changed.map(|(metric, change)| (name(metric), change))));
         let timed = self.changed_timed().into_iter().take(MAIN_ROWS);
         lines.extend(table("Timed", timed.map(|(figure, change)| (name(&figure), change))));
+        let memory = Vec::from_iter(self.changed_memory().into_iter().take(MAIN_ROWS));
+        lines.extend(table(
+            "Bytes",
+            memory.iter().map(|(figure, change, _)| (name(figure), *change)),
+        ));
+        let causes_of_memory = memory.iter().filter_map(|(figure, _, cause)| {
+            Some(format!("- {}: {}\n", name(figure), code((*cause)?)))
+        });
+        lines.extend(Some(String::from_iter(causes_of_memory)).filter(|it| !it.is_empty()));
         for phase in first.phases[1..].iter().filter(|it| it.name != WHOLE) {
             if phase.total.is_significant() {
                 lines.push(format!("#### {}\n", phase.name));

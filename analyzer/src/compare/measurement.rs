@@ -11,6 +11,7 @@ use super::callers::Caller;
 use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Cost, Figure, Key, Series};
 use super::lines::{Line, is_edited};
+use super::memory::{MemoryFigure, Parts};
 use super::scalars::{self, Scalars};
 use super::statistics::Confidence;
 use super::work::Work;
@@ -119,6 +120,8 @@ pub struct Measurement {
     /// There is at least one. The first event is the default wherever no event is named.
     pub events: Vec<EventFigures>,
     pub scalars: Scalars,
+    /// What the first run's figures of memory consist of.
+    pub memory_parts: BTreeMap<Key, Parts>,
     pub commit: Option<Commit>,
     pub origin: Origin,
     /// Maps each alias of a function to the function's name in reports. A baseline has none.
@@ -211,13 +214,30 @@ impl Measurement {
         phases.all(PhaseFigures::is_steady) && self.scalars.values().all(|it| it.deviation() == 0)
     }
 
-    /// The keys of each event's totals and of the guest's metrics.
+    /// The keys of each event's totals, of the guest's metrics, and of memory.
     pub fn headline_keys(&self) -> impl Iterator<Item = Key> {
         let totals = self
             .events
             .iter()
             .flat_map(|event| event.phases.keys().map(|phase| event.main_key().in_phase(phase)));
-        totals.chain(self.scalars.keys().filter(|key| matches!(key, Key::Metric(_))).cloned())
+        totals.chain(
+            self.scalars
+                .keys()
+                .filter(|key| matches!(key, Key::Metric(_)))
+                .chain(self.memory_keys())
+                .cloned(),
+        )
+    }
+
+    /// The figures of memory that reports show unasked: all but margins, and the heap outside the main
+    /// phase and the benchmarks.
+    pub fn memory_keys(&self) -> impl Iterator<Item = &Key> {
+        let is_shown =
+            |phase| phase == self.events[0].main_phase() || benchmark_of(phase).is_some();
+        self.scalars.keys().filter(move |key| {
+            key.memory().is_some_and(|it| it != MemoryFigure::Margin)
+                && key.phase().is_none_or(is_shown)
+        })
     }
 
     /// The key under which this side has the figure that a user means by `wanted`. The error has

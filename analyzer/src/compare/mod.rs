@@ -18,6 +18,7 @@ mod line_report;
 mod lines;
 mod markdown;
 mod measurement;
+mod memory;
 mod of_run;
 mod open;
 mod outputs;
@@ -47,6 +48,7 @@ pub use measurement::{
     EventFigures, Measurement, Origin, PHASES, PhaseFigures, WHOLE, WORKLOAD, benchmark_of,
     benchmark_phase,
 };
+pub use memory::MemoryFigure;
 pub use outputs::{DIFF_NAMES, diff_files};
 pub use phase::PhaseChange;
 pub use schedules::SCHEDULES_FILE;

@@ -11,6 +11,7 @@ use super::conditions::{Conditions, Flaw, Outcome};
 use super::figure::{Key, Series};
 use super::lines::{Line, digest};
 use super::measurement::{EventFigures, Measurement, Method, Origin, PhaseFigures};
+use super::memory::{MemoryFigure, memory_figures};
 use super::statistics::sampling_error;
 use super::timed::timed_figures;
 use super::work::Work;
@@ -40,11 +41,19 @@ impl Measurement {
             let key = move |figure| Key::Timed { figure, phase: selection.name().into() };
             timed_figures(&events, selection).into_iter().map(move |it| (key(it.0), it.1))
         });
+        let memory =
+            memory_figures(profile).into_iter().map(|((figure, subject), (bytes, parts))| {
+                let key = Key::Memory { figure, subject };
+                ((key.clone(), bytes), (key, parts))
+            });
+        let (memory, mut memory_parts): (Vec<_>, BTreeMap<_, _>) = memory.unzip();
+        memory_parts.retain(|key, _| key.memory() != Some(MemoryFigure::Margin));
         let conditions = Conditions::of_run(profile, run)?;
         Ok(Self {
             runs: vec![Outcome { conditions, flaws: flaws(profile, run) }],
             events: events.iter().map(|it| event_figures(it, run)).collect(),
-            scalars: metrics.chain(timed).map(|(key, it)| (key, it.into())).collect(),
+            scalars: metrics.chain(timed).chain(memory).map(|(key, it)| (key, it.into())).collect(),
+            memory_parts,
             commit: run.commit.clone(),
             origin: Origin {
                 folder: Some(run.folder.clone()),
@@ -79,6 +88,7 @@ fn flaws(profile: &Profile, run: &Run) -> Vec<Flaw> {
         profile.leftover_work().map(|function| Flaw::Leftover(function.into())),
         has_hazard.then_some(Flaw::MayNotRepeat),
         timing_warnings(profile).pop().map(Flaw::Mistimed),
+        profile.checked_heap().err().map(Flaw::UnknownHeap),
     ];
     flaws.into_iter().flatten().collect()
 }

@@ -35,6 +35,10 @@ struct Diff<'a> {
     metrics: BTreeMap<String, Figure>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     timed: BTreeMap<String, Figure>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    memory: BTreeMap<String, Figure>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    memory_causes: BTreeMap<String, &'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     benchmarks: &'a [BenchmarkCell],
     warnings: &'a [String],
@@ -212,7 +216,8 @@ fn phase_entry(phase: &PhaseChange) -> PhaseEntry<'_> {
 
 fn diff_json(comparison: &Comparison) -> String {
     let [base, new] = comparison.schedules;
-    let [metrics, timed] = tables(comparison.scalars.iter().map(|(key, &it)| (key, it.into())));
+    let [metrics, timed, memory] =
+        tables(comparison.scalars.iter().map(|(key, &it)| (key, it.into())));
     json(&Diff {
         version: 1,
         first: event_entry(comparison.first()),
@@ -220,6 +225,12 @@ fn diff_json(comparison: &Comparison) -> String {
         schedules: (base > 1 || new > 1).then(|| [("base", base), ("new", new)].into()),
         metrics,
         timed,
+        memory,
+        memory_causes: comparison
+            .memory_causes
+            .iter()
+            .map(|(key, it)| (key.name(""), it.as_str()))
+            .collect(),
         benchmarks: &comparison.benchmarks,
         warnings: &comparison.warnings,
         other_events: comparison.events[1..].iter().map(event_entry).collect(),

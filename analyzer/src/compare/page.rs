@@ -99,7 +99,11 @@ fn summary(comparison: &Comparison) -> Summary {
     let limits = limits.iter().sorted_by_key(|limit| !limit.is_broken);
     let metrics = comparison.metrics().map(|(name, change)| (name.to_owned(), change));
     let metrics = metrics.chain(comparison.changed_timed().into_iter().take(MOST_TIMED));
-    let metrics = metrics.sorted_by_key(|(_, change)| !change.is_significant());
+    let memory =
+        comparison.changed_memory().into_iter().take(MOST_TIMED).map(|(name, change, cause)| {
+            (cause.map_or(name.clone(), |cause| format!("{name}: {cause}")), change)
+        });
+    let metrics = metrics.chain(memory).sorted_by_key(|(_, change)| !change.is_significant());
     let compared = comparison.compared.iter().cloned();
     Summary {
         verdict,

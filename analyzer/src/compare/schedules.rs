@@ -35,6 +35,8 @@ struct Stored {
     metrics: BTreeMap<String, Vec<u64>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     timed: BTreeMap<String, Vec<u64>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    memory: BTreeMap<String, Vec<u64>>,
     /// By event, then by phase.
     events: BTreeMap<String, BTreeMap<String, StoredPhase>>,
 }
@@ -70,7 +72,8 @@ impl Measurement {
             )
         };
         let event = |it: &EventFigures| (it.name().into(), it.phases.iter().map(phase).collect());
-        let [metrics, timed] = tables(self.scalars.iter().map(|it| (it.0, it.1.values().into())));
+        let [metrics, timed, memory] =
+            tables(self.scalars.iter().map(|it| (it.0, it.1.values().into())));
         let stored = Stored {
             schedules: self.schedules(),
             compared_with,
@@ -78,6 +81,7 @@ impl Measurement {
             flaw: None,
             metrics,
             timed,
+            memory,
             events: self.events.iter().map(event).collect(),
         };
         serde_json::to_string(&FORMAT.with_version(stored)).expect("plain data with text keys")
@@ -124,7 +128,8 @@ impl Stored {
             }
         }
         let series = |table: BTreeMap<_, _>| table.into_iter().map(|it| (it.0, Series::Runs(it.1)));
-        first.scalars = of_tables([self.metrics, self.timed].map(|it| series(it).collect()))?;
+        first.scalars =
+            of_tables([self.metrics, self.timed, self.memory].map(|it| series(it).collect()))?;
         first.runs[0].flaws.extend(self.flaw.map(Flaw::Truncated));
         first.runs.extend(self.runs.into_iter().skip(1));
         Some(first)

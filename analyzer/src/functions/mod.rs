@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use qperf_binary::{
-    Binary, Exits, Function, SymbolTable, demangle, has_parameters, inlined_copies,
-    may_use_argument,
+    Binary, Exits, Function, ParameterKind, SymbolTable, demangle, has_parameters, inlined_copies,
+    may_use_argument, parameter,
 };
 use qperf_format::address::{Code, CodeRanges, LinkedAddress, ModuleId};
 use qperf_format::argument::Argument;
@@ -21,8 +21,8 @@ use qperf_format::settings::IgnoredFunction;
 use crate::support::{Error, nearest, printable};
 use globs::function_glob;
 pub use globs::glob;
-pub use names::{find_by_name, no_such_function, split_off_file};
-use names::{not_in_file, only_path_ending_in, path_ends_in};
+pub use names::{find_by_name, no_such_function, path_ends_in, split_off_file};
+use names::{not_in_file, only_path_ending_in};
 
 /// Searches some executables, each of which has its index as its [`ModuleId`]. Symbols are read lazily.
 pub struct Functions<'a> {
@@ -106,6 +106,40 @@ impl<'a> Functions<'a> {
         Ok(found.into_iter().map(function).collect())
     }
 
+    /// The path and the entry of each function in one executable whose path `is_wanted`.
+    pub fn with_paths(
+        &self,
+        module: ModuleId,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<(String, Code)> {
+        let unaltered = self.names_in(module).filter(|(symbol, _)| !is_altered(symbol));
+        unaltered
+            .map(|(symbol, entry)| (demangle(symbol), entry))
+            .filter(|it| is_wanted(&it.0))
+            .collect()
+    }
+
+    /// The paths of the wanted functions that were inlined into an unwanted one, or copied with other arguments.
+    pub fn with_hidden_calls(
+        &self,
+        module: ModuleId,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> BTreeSet<String> {
+        let ((binary, symbols), is_wanted) =
+            (self.file(module), |symbol: &str| is_wanted(&demangle(symbol)));
+        let is_elsewhere = |start| {
+            symbols.at(start).is_some_and(|host| !host.names.iter().any(|it| is_wanted(it)))
+        };
+        let copies = inlined_copies(binary, is_wanted).into_iter();
+        let inlined = copies.filter(|(_, copies)| copies.iter().any(|it| is_elsewhere(it.start)));
+        let altered =
+            self.names_in(module).filter(|(symbol, _)| is_altered(symbol) && is_wanted(symbol));
+        inlined
+            .map(|(name, _)| demangle(&name))
+            .chain(altered.map(|(symbol, _)| demangle(symbol)))
+            .collect()
+    }
+
     /// The return instructions of the functions with these entries.
     pub fn returns(&self, entries: &[Code]) -> Vec<Code> {
         let mut returns = Vec::new();
@@ -133,6 +167,45 @@ impl<'a> Functions<'a> {
         }
         let register = [0, 2, 1].get(usize::from(index));
         register.map_or_else(|| Argument::Usual(index - 3), |&it| Argument::In(it))
+    }
+
+    /// Like `argument`, for a function whose arguments a compiler may have dropped or moved. Gives `None`
+    /// if it has, and DWARF does not say where this one has gone.
+    pub fn checked_argument(&self, entry: Code, index: u8) -> Option<Argument> {
+        let binary = self.binaries[entry.module.0 as usize].1;
+        let usual = self.argument(entry, index);
+        if binary.is_linux_kernel() {
+            Some(usual)
+        } else if parameter(binary, entry.address.0, index.into(), None).has_other_convention {
+            self.described_argument(entry, index, None)
+        } else if binary.arch().arguments.is_empty() {
+            // On i386 a compiler may pass the arguments of a static function in registers, and not say so.
+            self.described_argument(entry, index, None).or(Some(usual))
+        } else {
+            Some(usual)
+        }
+    }
+
+    pub fn parameter_kind(&self, entry: Code, index: u8) -> ParameterKind {
+        parameter(self.binaries[entry.module.0 as usize].1, entry.address.0, index.into(), None)
+            .kind
+    }
+
+    /// The register in which DWARF says that an argument arrives, or one `field` of it.
+    pub fn described_argument(
+        &self,
+        entry: Code,
+        index: u8,
+        field: Option<&str>,
+    ) -> Option<Argument> {
+        const OF_I386: &[u8] = &[0, 1, 2];
+        let binary = self.binaries[entry.module.0 as usize].1;
+        let registers =
+            Some(binary.arch().arguments).filter(|it| !it.is_empty()).unwrap_or(OF_I386);
+        parameter(binary, entry.address.0, index.into(), field)
+            .register
+            .filter(|it| registers.contains(it))
+            .map(Argument::In)
     }
 
     /// Whether the function takes an argument, as its DWARF says or else as its instructions suggest.
@@ -262,6 +335,11 @@ impl<'a> Functions<'a> {
             symbol.names.iter().filter(is_whole).map(move |name| (name.as_str(), entry))
         })
     }
+}
+
+/// Whether a symbol is a compiler's copy of a function, which may take other arguments than the function.
+fn is_altered(symbol: &str) -> bool {
+    [".constprop.", ".isra.", ".specialized."].iter().any(|suffix| symbol.contains(suffix))
 }
 
 fn code_at(module: ModuleId, address: u64) -> Code {

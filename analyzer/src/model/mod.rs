@@ -2,6 +2,7 @@
 //! that needs an executable to work out, such as which code is ignored.
 
 mod counts;
+mod coverage;
 mod handlers;
 mod ignored;
 mod listing;
@@ -12,6 +13,7 @@ mod named;
 mod names;
 mod paths;
 mod sources;
+mod stack_bounds;
 mod symbolize;
 
 pub use counts::{ExactCount, ExactCounts};

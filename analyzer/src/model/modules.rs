@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use itertools::Itertools;
-use qperf_binary::{Binary, ElfArgument, SymbolTable};
+use qperf_binary::{Binary, ElfArgument, Size, SymbolTable};
 use qperf_format::address::{Code, LinkedAddress, ModuleId, RunningAddress};
 use qperf_format::recording::Role;
 use rustc_hash::FxHashMap;
@@ -43,6 +43,10 @@ pub struct Image {
     pub is_named: bool,
     /// The linked addresses of the file's code.
     pub code: Range<u64>,
+    /// A shared module has no size, and neither has a file that was only found and did not run.
+    pub size: Option<Size>,
+    /// For a shared module: each file's module index, and what to subtract to get that file's addresses.
+    pub(super) members: Vec<(u32, u64)>,
     /// How to open the file again, and the identity that the file must still have.
     files: Option<(Vec<ElfArgument>, String)>,
 }
@@ -77,9 +81,15 @@ impl Module {
         });
         Image {
             files,
+            members: self.members.clone(),
             name: self.name.clone(),
             build_id: self.binary.as_deref().and_then(Binary::build_id),
             is_named: self.is_named,
+            size: self
+                .binary
+                .as_deref()
+                .filter(|_| !self.is_shared() && (self.is_named || self.has_run))
+                .and_then(Binary::size),
             code: ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default(),
         }
     }

@@ -1,13 +1,16 @@
 //! Builds the [`Model`] from a raw profile and the guest's executables.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use itertools::Itertools;
-use qperf_binary::ElfArgument;
+use qperf_binary::{ElfArgument, SourceCounts};
 use rustc_hash::FxHashMap;
 
 use super::counts::{self, ExactCounts};
+use super::coverage::source_counts;
 use super::handlers::handlers;
 use super::ignored::{IgnoreOutcome, Ignored, sites_of_functions};
 use super::locks::lock_names;
@@ -16,6 +19,7 @@ use super::modules::{Image, Module, Modules};
 use super::names::{Names, SiteId};
 use super::paths::PathStacks;
 use super::sources::{Quotes, Sources};
+use super::stack_bounds::stack_bounds;
 use crate::raw::{RawProfile, UnusableCounts};
 use crate::support::Error;
 
@@ -42,6 +46,8 @@ pub struct Model {
     pub lock_names: FxHashMap<u64, String>,
     /// The handler that each traced function chose for each key, by that function's index.
     pub handlers: BTreeMap<(u8, u64), String>,
+    /// The memory of each stack for which that is known, by the stack's id.
+    pub stack_bounds: BTreeMap<u64, Range<u64>>,
     /// Warnings about the run's set-up and about the ELFs that were given.
     pub warnings: Vec<String>,
     pub sources: Sources,
@@ -90,6 +96,7 @@ impl Model {
         let paths = PathStacks::new(&raw.places.paths, &mut names, &is_ignored, &loops);
         let lock_names = lock_names(&raw, &modules);
         let handlers = handlers(&raw, &names);
+        let stack_bounds = stack_bounds(&raw, &modules);
         let quotes = OnceLock::new();
         Ok(Self {
             raw,
@@ -104,10 +111,16 @@ impl Model {
             notable,
             lock_names,
             handlers,
+            stack_bounds,
             warnings,
             sources,
             quotes,
         })
+    }
+
+    /// How often the lines and functions of each source file ran. This reads all the DWARF again.
+    pub fn source_counts(&self) -> BTreeMap<PathBuf, SourceCounts> {
+        source_counts(&self.raw, &self.names, &self.images)
     }
 
     /// The text of each source line that the profile refers to. The files are read on first use.

@@ -4,8 +4,8 @@ use std::{panic, thread};
 
 use super::run_profiles::RunProfiles;
 use super::{
-    benchmarks, callgrind, categories, csv, firefox, markdown, page, perfetto, pprof, report,
-    speedscope, timings, window,
+    benchmarks, callgrind, categories, coverage, csv, firefox, markdown, memory, page, perfetto,
+    pprof, report, speedscope, timings, window,
 };
 use crate::query::{Profile, Selection, View};
 use crate::run::Run;
@@ -24,6 +24,8 @@ const VIEW_FILES: [(&str, &str, ViewWriter); 4] = [
 ];
 
 pub const PAGE_FILE: &str = "flamegraph.html";
+/// Only a run with exact counts and line tables has this file.
+const COVERAGE_FILE: &str = "coverage.lcov";
 
 const RUN_FILES: [(&str, RunWriter); 8] = [
     ("window.json", |profiles| window::window_json(profiles).into()),
@@ -36,8 +38,8 @@ const RUN_FILES: [(&str, RunWriter); 8] = [
     ("profile.firefox.json", |profiles| firefox::json(profiles.profile)),
 ];
 
-/// The files that a run has only if it has benchmarks, counted calls, or timed calls, locks or tasks.
-const OPTIONAL_FILES: [(&str, OptionalWriter); 8] = [
+/// The files that a run has only if it has benchmarks, counted calls, `--memory`, or timed calls, locks or tasks.
+const OPTIONAL_FILES: [(&str, OptionalWriter); 11] = [
     ("benchmarks.csv", |profile| benchmarks::csv(profile).map(Vec::from)),
     ("stack.benchmarks.folded", |profile| benchmarks::folded(profile).map(Vec::from)),
     ("flamegraph.benchmarks.svg", |profile| benchmarks::flame_graph(profile).map(Vec::from)),
@@ -45,6 +47,9 @@ const OPTIONAL_FILES: [(&str, OptionalWriter); 8] = [
     ("callgrind.out", |profile| callgrind::text(profile).map(Vec::from)),
     ("calls.csv", |profile| timings::csv::calls(profile).map(Vec::from)),
     ("locks.csv", |profile| timings::csv::locks(profile).map(Vec::from)),
+    ("stack-usage.csv", |profile| memory::files::stack_usage(profile).map(Vec::from)),
+    ("heap.csv", |profile| memory::files::heap(profile).map(Vec::from)),
+    ("leaks.csv", |profile| memory::files::leaks(profile).map(Vec::from)),
     ("profile.perfetto-trace", perfetto::trace),
 ];
 
@@ -62,12 +67,17 @@ pub fn report_names() -> Vec<String> {
         VIEW_FILES.map(|(stem, ending, _)| view_file(stem, selection, ending))
     });
     let others = RUN_FILES.map(|it| it.0).into_iter().chain(OPTIONAL_FILES.map(|it| it.0));
-    per_view.chain(others.chain([PAGE_FILE]).map(String::from)).collect()
+    per_view
+        .chain(others.chain([PAGE_FILE, COVERAGE_FILE]).map(String::from))
+        .chain(memory::files::graph_names())
+        .collect()
 }
 
 /// Whether only some runs have the report with this name.
 pub fn is_optional_report(name: &str) -> bool {
-    OPTIONAL_FILES.iter().any(|it| it.0 == name)
+    name == COVERAGE_FILE
+        || OPTIONAL_FILES.iter().any(|it| it.0 == name)
+        || memory::files::graph_names().any(|it| it == name)
 }
 
 /// Makes each report in turn, and hands it to `write` with its file name.
@@ -77,16 +87,26 @@ pub fn report_files<E>(
     mut write: impl FnMut(&str, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
     let profiles = RunProfiles { profile, others: &profile.of_other_events(), run };
-    // The page gets a thread, as it reads DWARF again, which takes as long as all the other reports.
+    // The page and the coverage get threads, as each reads DWARF again, which takes as long as all the
+    // other reports.
     thread::scope(|scope| {
         let page = scope.spawn(|| page::page(&profiles));
+        let coverage = scope.spawn(|| coverage::lcov(profile));
         view_files(profile, &mut write)?;
         for (name, writer) in OPTIONAL_FILES {
             writer(profile).map_or(Ok(()), |content| write(name, &content))?;
         }
+        memory::files::graphs(profile)
+            .iter()
+            .try_for_each(|(name, svg)| write(name, svg.as_bytes()))?;
         RUN_FILES.into_iter().try_for_each(|(name, writer)| write(name, &writer(&profiles)))?;
-        write(PAGE_FILE, page.join().unwrap_or_else(|it| panic::resume_unwind(it)).as_bytes())
+        joined(coverage).map_or(Ok(()), |text| write(COVERAGE_FILE, text.as_bytes()))?;
+        write(PAGE_FILE, joined(page).as_bytes())
     })
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|it| panic::resume_unwind(it))
 }
 
 fn view_files<E>(

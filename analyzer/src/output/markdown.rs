@@ -76,6 +76,7 @@ pub fn report(&RunProfiles { profile, others, run }: &RunProfiles) -> String {
     }
     lines.push("\nOwn is a function with the code inlined into it, self is without, and total adds what it calls.".into());
     lines.extend(timings::markdown::sections(profile));
+    lines.extend(super::memory::tables::markdown(profile));
     lines.join("\n") + "\n"
 }
 

@@ -8,6 +8,7 @@ use qperf_format::event::Event;
 use qperf_format::recording::{Module, Role};
 use serde::Serialize;
 
+use super::memory::json::Memory;
 use super::overview::{Overview, Usage};
 use super::run_profiles::RunProfiles;
 use super::timings::json::Timed;
@@ -41,6 +42,8 @@ struct ReportFile<'a> {
     metrics: &'a BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timed: Option<Timed>,
+    #[serde(flatten)]
+    memory: Memory<'a>,
     qemu: Usage,
     warnings: &'a [String],
     other_events: Vec<OtherEvent<'a>>,
@@ -151,6 +154,7 @@ pub fn report_json(&RunProfiles { profile, others, run }: &RunProfiles) -> Strin
         }),
         metrics: &profile.raw().metrics.values,
         timed: Timed::of(profile),
+        memory: Memory::of(profile),
         qemu: Usage::of(profile, run),
         warnings: profile.warnings(),
         other_events: Vec::from_iter(others.iter().map(|other| OtherEvent {

@@ -5,7 +5,7 @@ use qperf_format::event::EventKind;
 
 use super::overview::{Overview, floor_note, ignored_note, method_notes, unit_note, waiting_note};
 use super::run_profiles::own_warnings;
-use super::{benchmarks, timings};
+use super::{benchmarks, memory, timings};
 use crate::model::SiteId;
 use crate::query::{Neighbour, Profile, Selection, View};
 use crate::support::{columns, duration, grouped, heaviest_first, percent, printable, share};
@@ -31,6 +31,7 @@ pub fn terminal_summary(profile: &Profile) -> String {
         + &function_tables(profile)
         + &timings::terminal::tables(profile)
         + &other_events_table(profile)
+        + &memory::tables::terminal(profile)
 }
 
 /// Tables of the focus if the focus has stacks, and otherwise of the main phase.

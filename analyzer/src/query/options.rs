@@ -46,7 +46,14 @@ pub struct Options {
     #[arg(long, value_name = "WHAT", hide_short_help = true)]
     pub per: Option<Per>,
     /// Add a root frame
-    #[arg(long, value_name = "WHAT", value_enum, default_value_t, hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "WHAT",
+        value_enum,
+        default_value_t,
+        hide_default_value = true,
+        hide_short_help = true
+    )]
     pub group_by: GroupBy,
 
     /// Use only this task: an id, a name or an address space. It can be repeated

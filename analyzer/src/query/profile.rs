@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
+use qperf_binary::Size;
 use qperf_format::arch::Mode;
 use qperf_format::event::{Event, EventKind};
 use qperf_format::recording::WalkEnd;
@@ -18,7 +19,7 @@ use super::sites::{FunctionId, SiteCopier, Sites};
 use super::sums::Sums;
 use super::transform::Transform;
 use super::waiting::Waiting;
-use crate::model::{ExactCounts, Frame, IgnoreOutcome, Model, Naming, Site, SiteId};
+use crate::model::{ExactCounts, Frame, IgnoreOutcome, Image, Model, Naming, Site, SiteId};
 use crate::raw::{
     Amount, Context, EventSamples, RawProfile, SampleStats, Spans, TRAP, Timeline, UnusableCounts,
     merge_equal,
@@ -308,6 +309,21 @@ impl Profile {
         let named = self.model.images.iter().filter(|image| image.is_named);
         let names: Vec<_> = named.map(|image| image.name.as_str()).collect();
         if names.is_empty() { "a guest".into() } else { printable(&names.join(", ")).into() }
+    }
+
+    /// The files that have a size, those that the user named first.
+    pub(crate) fn sized_images(&self) -> impl Iterator<Item = (&Image, Size)> {
+        let sized = self.model.images.iter().filter_map(|image| Some((image, image.size?)));
+        sized.sorted_by_key(|(image, _)| (!image.is_named).then_some(&image.name))
+    }
+
+    /// How reports show a function of the model.
+    pub(super) fn name_of(&self, function: u32) -> String {
+        let options = self.options();
+        let name = self.model.names.functions[function as usize].text(!options.no_demangle);
+        options
+            .symbol_style
+            .apply(&printable(&options.replace.iter().fold(name, |name, rule| rule.apply(name))))
     }
 
     /// For each console line, the host time of the first sample after it.

@@ -4,6 +4,7 @@ mod benchmarks;
 mod console;
 mod context;
 mod counts;
+mod heap;
 mod metrics;
 mod path_counts;
 mod places;
@@ -14,8 +15,9 @@ mod timeline;
 
 pub use context::Context;
 pub use counts::{CountsByPlace, Executions, UnusableCounts};
+pub use heap::{HeapScope, LiveBlocks, RawHeap, ScopeBlocks};
 pub use path_counts::CountsByPath;
-pub use places::{Place, PlaceId, Places, RawPath, TRAP};
+pub use places::{Place, PlaceId, Places, RawPath, TRAP, task_label};
 pub use profile::{Contents, RawProfile, Reading, open_recording};
 pub use samples::{EventSamples, SampleStats};
 pub use spans::{

@@ -130,18 +130,22 @@ impl Places {
 
     /// The name under which the outputs show a task.
     pub fn task_label(&self, index: Option<u32>) -> String {
-        let label = match index.map(|index| &self.tasks[index as usize]) {
-            None => "[unknown task]".into(),
-            Some(Task::Stated { id, name }) => format!("task {id} {name}"),
-            Some(Task::Observed { id: Some(id), name, .. }) => {
-                format!("task {} {name}", number_or_address(*id))
-            }
-            Some(Task::Observed { id: None, name, .. }) => format!("task {name}"),
-            Some(Task::AddressSpace(root)) => format!("address space {root:#x}"),
-            Some(Task::Nobody) => "[no task]".into(),
-        };
-        printable(label.trim_end()).replace(';', ":")
+        task_label(index.map(|index| &self.tasks[index as usize]))
     }
+}
+
+pub fn task_label(task: Option<&Task>) -> String {
+    let label = match task {
+        None => "[unknown task]".into(),
+        Some(Task::Stated { id, name }) => format!("task {id} {name}"),
+        Some(Task::Observed { id: Some(id), name, .. }) => {
+            format!("task {} {name}", number_or_address(*id))
+        }
+        Some(Task::Observed { id: None, name, .. }) => format!("task {name}"),
+        Some(Task::AddressSpace(root)) => format!("address space {root:#x}"),
+        Some(Task::Nobody) => "[no task]".into(),
+    };
+    printable(label.trim_end()).replace(';', ":")
 }
 
 fn ending(end: WalkEnd) -> Option<Place> {

@@ -12,13 +12,14 @@ use qperf_format::address::Placement;
 use qperf_format::event::EventKind;
 use qperf_format::recording::{
     Disabled, Header, Mark, MarkKind, Module, Moment, OpenError, Reader, Record, Sample, Span,
-    SpanKind, Summary, Task, VERSION, Value,
+    SpanKind, StackUse, Summary, Task, VERSION, Value,
 };
 
 use super::benchmarks::EventBenchmarks;
 use super::console::Console;
 use super::context::Context;
 use super::counts::PhasedCounts;
+use super::heap::RawHeap;
 use super::metrics::Metrics;
 use super::places::Places;
 use super::samples::EventSamples;
@@ -64,6 +65,7 @@ pub struct RawProfile {
     pub benchmarks: Vec<EventBenchmarks>,
     /// The timed calls, locks, time slices and traps, if the run timed anything.
     pub spans: Option<Spans>,
+    pub heap: RawHeap,
 }
 
 /// A recording's small records.
@@ -73,6 +75,8 @@ pub struct Contents {
     pub modules: Vec<Module>,
     pub placements: Vec<Placement>,
     pub marks: Vec<Mark>,
+    /// The stacks of `--memory`, by their ids.
+    pub stacks: BTreeMap<u64, StackUse>,
     disabled: Vec<Disabled>,
     counters: BTreeMap<String, u64>,
     pub summary: Option<Summary>,
@@ -113,6 +117,7 @@ impl RawProfile {
             suite,
             has_gap: only.is_some_and(|phase| was_disabled_in(&contents.disabled, phase, &window)),
             spans,
+            heap: RawHeap::default(),
             console,
             places: Places::default(),
             header,
@@ -131,6 +136,11 @@ impl RawProfile {
         let counts = profile.samples.iter_mut().filter_map(|it| it.counts.as_mut());
         counts.for_each(|counts| counts.merge(!profile.suite.runs.is_empty()));
         profile.benchmarks.iter_mut().for_each(|it| it.finish(&profile.suite));
+        profile.heap.finish();
+        for stack in profile.contents.stacks.values() {
+            let frames = stack.moments().into_iter().flatten();
+            frames.for_each(|frame| _ = profile.places.of_location(frame.0, stack.mode));
+        }
         Ok(profile)
     }
 
@@ -194,6 +204,20 @@ impl RawProfile {
                     (phased.ok_or(Malformed)?, &mut self.benchmarks[usize::from(counts.event)]);
                 own.add_by_path(&counts, &self.suite, phased.phase, &mut self.places);
                 phased.add_by_path(&counts, &mut self.places);
+                Ok(())
+            }),
+            Record::HeapChanges(chunk) => reader.heap_changes(chunk)?.and_then(|record| {
+                let paths = record
+                    .changes
+                    .iter()
+                    .map(|it| it.path)
+                    .chain(record.unreleased.iter().map(|it| it.0));
+                paths
+                    .max()
+                    .is_none_or(|last| (last as usize) < self.places.paths.len())
+                    .then_some(())
+                    .ok_or(Malformed)?;
+                self.heap.add(record, &self.window, &self.suite, &self.contents.marks);
                 Ok(())
             }),
             Record::Times(chunk) => reader.times(chunk)?.map(|times| {
@@ -280,7 +304,9 @@ impl Contents {
                 | Record::Paths(_)
                 | Record::PathCounts(_)
                 | Record::Spans(_)
+                | Record::HeapChanges(_)
                 | Record::Times(_) => unread.push(record),
+                Record::StackUse(stack) => _ = contents.stacks.insert(stack.id, stack),
                 Record::Module(module) => contents.modules.push(module),
                 Record::Map(map) => contents.placements.push(map.placement),
                 Record::Mark(mark) => contents.marks.push(mark),

@@ -23,6 +23,6 @@ pub use stdout::{check_printed, print, print_message, print_verbatim};
 pub use table::{Map, Table, heaviest_first, insert, intern};
 pub use text::{
     columns, duration, file_and_line, grouped, nearest, number_or_address, percent, printable,
-    share,
+    share, text_columns,
 };
 pub use versioned::StoredFormat;

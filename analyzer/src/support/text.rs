@@ -80,11 +80,24 @@ pub fn columns<const COUNT: usize>(
     heading: [&str; COUNT],
     rows: impl IntoIterator<Item = [String; COUNT]>,
 ) -> String {
-    let rows = [heading.map(String::from)].into_iter().chain(rows).collect_vec();
+    text_columns(
+        [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect(),
+        COUNT - 1,
+    )
+}
+
+/// The same for a heading and its rows, of which this many columns are figures and the rest are text.
+pub fn text_columns(rows: Vec<Vec<String>>, figures: usize) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths = (0..COUNT - 1).filter_map(width).chain([0]).collect_vec();
-    let line = |row: &[String; COUNT]| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("  {cell:>width$}"));
+    let widths = (0..rows[0].len()).filter_map(width).collect_vec();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+                match column < figures {
+                    true => format!("  {cell:>width$}"),
+                    false => format!("  {cell:<width$}"),
+                }
+            });
         format!("\n{}", String::from_iter(cells).trim_end())
     };
     if rows.len() > 1 { String::from_iter(rows.iter().map(line)) + "\n" } else { String::new() }

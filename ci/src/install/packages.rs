@@ -65,6 +65,10 @@ pub enum Program {
     Xz,
     /// Valgrind, whose cachegrind the cache model is compared with.
     Valgrind,
+    /// GCC for the host. The `gcov` beside it is what coverage is compared with.
+    Gcc,
+    /// lcov, with `genhtml` beside it.
+    Lcov,
 }
 
 /// Package names for each [`Platform`], in the order of [`Platform::ALL`].
@@ -72,7 +76,7 @@ type Packages = [&'static str; Platform::ALL.len()];
 
 impl Program {
     /// Every program.
-    pub const ALL: [Program; 20] = [
+    pub const ALL: [Program; 22] = [
         Program::Clang,
         Program::Lld,
         Program::ClangTidy,
@@ -93,6 +97,8 @@ impl Program {
         Program::Mke2fs,
         Program::Xz,
         Program::Valgrind,
+        Program::Gcc,
+        Program::Lcov,
     ];
 
     /// The program's system packages, or `None` if it comes from conda-forge.
@@ -117,6 +123,8 @@ impl Program {
             Program::Mke2fs     => ["e2fsprogs",     "e2fsprogs",     "e2fsprogs",     "e2fsprogs",             "e2fsprogs",       "e2fsprogs"],
             Program::Xz         => ["xz-utils",      "xz-utils",      "xz-utils",      "xz",                    "xz",              "xz"],
             Program::Valgrind   => ["valgrind",      "valgrind",      "valgrind",      "valgrind",              "valgrind",        "valgrind"],
+            Program::Gcc        => ["gcc"; _],
+            Program::Lcov       => ["lcov"; _],
             Program::Cmake      => ["cmake"; _],
             Program::Jq         => ["jq"; _],
             Program::Curl       => ["curl"; _],
@@ -153,6 +161,8 @@ impl Program {
             Program::Mke2fs => &["mke2fs"],
             Program::Xz => &["xz"],
             Program::Valgrind => &["valgrind"],
+            Program::Gcc => &["gcc"],
+            Program::Lcov => &["lcov"],
         }
     }
 

@@ -14,6 +14,7 @@ pub mod code_map;
 pub mod console;
 pub mod event;
 pub mod link;
+pub mod memory;
 pub mod phase;
 pub mod plan;
 pub mod recording;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::address::Code;
 use crate::argument::Argument;
 use crate::event::EventId;
+use crate::memory::Allocator;
 use crate::recording::Module;
 use crate::settings::Settings;
 use crate::tasks::TaskPlan;
@@ -88,6 +89,7 @@ pub struct Plan {
     pub bench_lines: Option<LinePatterns>,
     pub tasks: TaskPlan,
     pub timing: TimingPlan,
+    pub allocators: Vec<Allocator>,
     pub recording: PathBuf,
     /// The file that QEMU writes the console to.
     pub console: PathBuf,
@@ -123,7 +125,7 @@ wire_enum! { Channel { Commands, Questions, SyncPoints } }
 wire_struct! { Plan {
     settings, modules, has_more_files, called_functions, window, start_back_jumps, stop_back_jumps,
         deadline, bench_functions, bench_lines,
-    tasks, timing, recording, console, socket, channels, is_live, wakes_vcpus, devices_end_blocks,
+    tasks, timing, allocators, recording, console, socket, channels, is_live, wakes_vcpus, devices_end_blocks,
     hangs_in_page_walks
 } }
 

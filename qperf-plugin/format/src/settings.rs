@@ -4,6 +4,7 @@ use crate::address::{Code, CodeRanges};
 use crate::arch::Arch;
 use crate::cache::CacheModel;
 use crate::event::{Event, MAX_EVENTS, MAX_PERIOD};
+use crate::memory::Memory;
 use crate::phase::Phase;
 use crate::timing::Timing;
 use crate::wire::{Decoder, Encoder, Malformed, Wire, wire_struct};
@@ -72,6 +73,8 @@ pub struct Settings {
     pub cache: Option<CacheModel>,
     /// The phase that `--only` named, outside which nothing is recorded.
     pub only: Option<Phase>,
+    /// Set if the run measures stacks and the heap.
+    pub memory: Option<Memory>,
 }
 
 wire_struct! { MarkedFunction { name, entry, once } }
@@ -91,6 +94,7 @@ impl Wire for Settings {
             out.list(self.timing.as_slice(), |out, timing| out.bytes(timing.to_bytes()));
             out.list(self.cache.as_slice(), |out, cache| cache.encode(out));
             out.list(self.only.as_slice(), |out, &phase| out.unsigned(phase as u8));
+            out.list(self.memory.as_slice(), |out, memory| out.bytes(memory.to_bytes()));
         });
     }
 
@@ -107,6 +111,7 @@ impl Wire for Settings {
             timing: input.trailing_list(|input| Timing::from_bytes(input.bytes()?))?.pop(),
             cache: input.trailing_list(CacheModel::decode)?.pop(),
             only: input.trailing_list(|input| input.one_of(&Phase::ALL))?.pop(),
+            memory: input.trailing_list(|input| Memory::from_bytes(input.bytes()?))?.pop(),
         };
         settings.checked()
     }

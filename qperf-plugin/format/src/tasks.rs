@@ -48,7 +48,7 @@ impl Operator {
     }
 }
 
-/// The stack machine's programs that read the running task from a kernel. At most one is empty.
+/// The stack machine's programs that read the running task from a kernel. One of the first two has steps.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reading {
     pub kernel: ModuleId,
@@ -56,6 +56,9 @@ pub struct Reading {
     pub id: Vec<Step>,
     /// These steps leave the address of the task's name, and then the name's greatest length.
     pub name: Vec<Step>,
+    /// Under `--memory`, these leave the lowest address of the task's stack, and its size.
+    pub stack_start: Vec<Step>,
+    pub stack_size: Vec<Step>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,5 +77,5 @@ wire_enum! { Step {
     Number(number), KernelAddress(address), Register(name), Cpu, PerCpuBase, Load(size), NotNull,
     Binary(operator)
 } }
-wire_struct! { Reading { kernel, id, name } }
+wire_struct! { Reading { kernel, id, name, stack_start, stack_size } }
 wire_struct! { TaskPlan { reading, switches, returns, has_stacks } }

@@ -58,6 +58,16 @@ impl TaskReader {
         }
     }
 
+    pub fn read_stack_bounds(
+        &self,
+        view: &Viewpoint<impl Machine>,
+    ) -> Option<(Task, u64, Option<u64>)> {
+        let Reading { stack_start, stack_size, .. } = &self.reading;
+        let (start, size) =
+            (self.run(stack_start, view).ok()?.pop()?, self.run(stack_size, view).ok()?.pop());
+        Some((self.observe(view).ok()?, start, size))
+    }
+
     fn observe(&self, view: &Viewpoint<impl Machine>) -> Result<Task, Stop> {
         let id = self.run(&self.reading.id, view)?.pop();
         let name = match self.run(&self.reading.name, view)?[..] {

@@ -130,6 +130,17 @@ impl Sampler {
         self.with_reader(point, vcpu, cpu, |reader, view| reader.read(view))
     }
 
+    /// The running task with the lowest address and the size of its stack, as far as the kernel's data says.
+    pub fn read_stack_bounds(
+        &self,
+        point: &Point,
+        vcpu: &Vcpu,
+        cpu: u32,
+    ) -> Option<(Task, u64, Option<u64>)> {
+        self.guest.tasks.as_ref()?.reading.stack_start.first()?;
+        self.with_reader(point, vcpu, cpu, |reader, view| reader.read_stack_bounds(view))
+    }
+
     /// The physical address of the kernel's pointer to the running task, if that is a plain variable.
     pub fn task_pointer(&self, point: &Point, vcpu: &Vcpu, cpu: u32) -> Option<u64> {
         self.with_reader(point, vcpu, cpu, |reader, view| {

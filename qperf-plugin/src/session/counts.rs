@@ -50,6 +50,7 @@ impl CountsWriter {
             let agreement = if is_checked { agreement.clone() } else { Default::default() };
             records.finish(agreement, until, is_at_sender);
         }
+        self.exact.heap_changes(until).iter().for_each(|changes| append(changes.chunk()));
         self.exact.new_paths().iter().for_each(|paths| append(paths.chunk()));
     }
 

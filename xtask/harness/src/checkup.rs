@@ -116,7 +116,7 @@ pub fn of_elf(binary: &Binary) -> Vec<Finding> {
 fn of_tasks(kernel: &Binary) -> Finding {
     const MOST_PROPOSALS: usize = 3;
     if let Some(known) = KnownKernel::of(kernel)
-        && let Some([_, name]) = known.reading(kernel)
+        && let Some([_, name, ..]) = known.reading(kernel, false)
     {
         let advice = name
             .is_empty()

@@ -14,6 +14,8 @@ pub struct KnownKernel {
     /// list, the first that compiles is used.
     id: &'static [&'static str],
     task_name: &'static [&'static str],
+    /// The expressions for the lowest address of the task's stack and for its size, as far as it has them.
+    stack: &'static [&'static str],
     /// The functions at which the running task can be read before another runs. Samples in user mode
     /// wait for these. A kernel whose memory is always mapped needs none.
     pub switches: &'static [&'static str],
@@ -45,6 +47,7 @@ const PLAIN: KnownKernel = KnownKernel {
     current: &[],
     id: &["@"],
     task_name: &["@->name"],
+    stack: &[],
     switches: &[],
     renames: &[],
     only_switch: &[],
@@ -56,6 +59,7 @@ const FREERTOS: KnownKernel = KnownKernel {
     signature: &["pxCurrentTCB"],
     current: &["pxCurrentTCB", "pxCurrentTCB[$cpu]"],
     task_name: &["@->pcTaskName"],
+    stack: &["@->pxStack"],
     ..PLAIN
 };
 
@@ -99,6 +103,7 @@ const KERNELS: [KnownKernel; 11] = [
         ],
         id: &["@->pid"],
         task_name: &["@->comm"],
+        stack: &["@->stack"],
         switches: &["__switch_to"],
         renames: &["__set_task_comm"],
         only_switch: &["__switch_to_asm", "__switch_to"],
@@ -109,6 +114,7 @@ const KERNELS: [KnownKernel; 11] = [
         signature: &["swtch"],
         current: &["cpus[$cpu].proc"],
         id: &["@->pid"],
+        stack: &["@->kstack", "4096"],
         switches: &["swtch"],
         renames: &["exec", "kexec"],
         boot_becomes_idle: true,
@@ -126,12 +132,14 @@ const KERNELS: [KnownKernel; 11] = [
         name: "Zephyr",
         signature: &["_kernel"],
         current: &["_kernel.cpus[$cpu].current"],
+        stack: &["@->stack_info.start", "@->stack_info.size"],
         ..PLAIN
     },
     KnownKernel {
         name: "NuttX",
         signature: &["g_running_tasks"],
         current: &["g_running_tasks[$cpu]"],
+        stack: &["@->stack_base_ptr", "@->adj_stack_size"],
         id: &["@->pid"],
         ..PLAIN
     },
@@ -140,6 +148,7 @@ const KERNELS: [KnownKernel; 11] = [
         signature: &["_tx_thread_current_ptr"],
         current: &["_tx_thread_current_ptr", "_tx_thread_current_ptr[$cpu]"],
         task_name: &["@->tx_thread_name"],
+        stack: &["@->tx_thread_stack_start", "@->tx_thread_stack_size"],
         ..PLAIN
     },
     KnownKernel {
@@ -153,6 +162,7 @@ const KERNELS: [KnownKernel; 11] = [
             // Every build has this variable, but only one without such a register uses it.
             "_current_thread",
         ],
+        stack: &["@->stack", "@->stack_size"],
         ..PLAIN
     },
     // With thread-local storage, only the per-CPU area leads to the header of the running task.
@@ -176,8 +186,9 @@ impl KnownKernel {
         KERNELS.iter().find(|it| it.signature.iter().all(|name| present.contains(name)))
     }
 
-    /// The steps that read the running task's id and its name. A kernel may be built without names.
-    pub fn reading(&self, kernel: &Binary) -> Option<[Vec<Step>; 2]> {
+    /// The steps that read the running task's id, its name and, `with_stacks`, the start and the size of its
+    /// stack. A kernel may be built without any but the first.
+    pub fn reading(&self, kernel: &Binary, with_stacks: bool) -> Option<[Vec<Step>; 4]> {
         if self.current.is_empty() || !kernel.has_dwarf() {
             return None;
         }
@@ -186,8 +197,25 @@ impl KnownKernel {
                 let of_task = |it: &&str| it.replace('@', &format!("({current})"));
                 let id = self.id.iter().find_map(|it| expressions.id(&of_task(it)).ok())?;
                 let name = self.task_name.iter().find_map(|it| expressions.name(&of_task(it)).ok());
-                Some([id, name.unwrap_or_default()])
+                let bounds = self.stack.iter().filter(|_| with_stacks);
+                let mut bounds = bounds.map_while(|it| expressions.id(&of_task(it)).ok());
+                let start = bounds.next();
+                let size =
+                    start.as_ref().and_then(|_| bounds.next().or_else(|| linux_stack_size(kernel)));
+                Some([
+                    id,
+                    name.unwrap_or_default(),
+                    start.unwrap_or_default(),
+                    size.unwrap_or_default(),
+                ])
             })
         })
     }
+}
+
+/// All of Linux's stacks are as large as that of its first task, which the linker lays out.
+fn linux_stack_size(kernel: &Binary) -> Option<Vec<Step>> {
+    let [start, end, older_end] =
+        kernel.addresses_of(["init_stack", "__end_init_stack", "__end_init_task"]);
+    Some(vec![Step::Number(end.or(older_end)?.checked_sub(start?)?)])
 }

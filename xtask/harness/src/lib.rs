@@ -21,6 +21,7 @@
 
 // The layers, lowest first: error, job, qemu, git, launcher and checkup, store, sides, supervise,
 // record, live and gate, cli. Each layer uses only the layers before it.
+mod allocators;
 mod checkup;
 mod cli;
 mod error;

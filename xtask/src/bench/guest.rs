@@ -22,6 +22,8 @@ pub enum Guest {
     LongBoot,
     /// A guest that calls the function `serve` this many times.
     Serving(u64),
+    /// A guest that allocates and releases a block this many times.
+    Allocating(u64),
     /// A guest with 1,000 functions `many_N`, each of which runs this many rounds of two instructions.
     Suite(u64),
     /// This guest does little but system calls. The plugin has to save its trap frames to unwind them.
@@ -64,6 +66,7 @@ impl Guest {
             Self::Calls => vec![small("calls.c", &["-DLENGTH=3000000"])?],
             Self::Maze => vec![small("maze.c", &["-DLENGTH=1000000"])?],
             Self::Serving(calls) => vec![small("timed_calls.c", &[&format!("-DCALLS={calls}")])?],
+            Self::Allocating(rounds) => vec![small("heap.c", &[&format!("-DROUNDS={rounds}")])?],
             Self::Suite(rounds) => {
                 vec![small("suite.c", &["-DMANY=1000", &format!("-DMANY_ROUNDS={rounds}")])?]
             }

@@ -5,8 +5,10 @@ mod base;
 mod counted;
 mod guest;
 mod interval;
+mod memory;
 mod names;
 mod oldest_qemu;
+mod on_linux;
 mod overhead;
 mod page;
 mod qemu_time;
@@ -30,8 +32,9 @@ use rig::{CACHE, Plan, Qperf, Rig};
 
 type Measurement = fn(&Rig) -> Result<()>;
 
-const AFTER_OVERHEAD: [(&str, Measurement); 12] = [
+const AFTER_OVERHEAD: [(&str, Measurement); 13] = [
     ("counted memory", counted::run),
+    ("stacks and heap", memory::run),
     ("timed", timed::run),
     ("repeatable", repeatable::run),
     ("oldest QEMU", oldest_qemu::run),

@@ -18,7 +18,7 @@ pub const CACHE: &str = "cache";
 /// The flags that say what is measured.
 #[derive(clap::Args)]
 pub struct Plan {
-    /// Run only timed, repeatable, oldest QEMU, suite, names, start-up, analysis, scale, page, verdicts, soak, or the overhead rows with this text in their names
+    /// Run only counted memory, stacks and heap, timed, repeatable, oldest QEMU, suite, names, start-up, analysis, scale, page, verdicts, soak, or the overhead rows with this text in their names
     #[arg(long, value_name = "TEXT")]
     pub only: Vec<String>,
     /// How often each row runs at least

@@ -1,15 +1,12 @@
 //! What it costs to time calls, locks, sleeps and traps, over a default run.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result};
 use qperf_ci::{Target, quietly};
 
 use super::analysis::report;
 use super::guest::Guest;
-use super::qemu_time::{USUAL_FILE, cpu_seconds, timed};
+use super::on_linux::on_linux;
 use super::rig::Rig;
-use super::spread::{ratios, shown};
 
 /// The function that dispatches system calls, with the argument that has their number.
 const X86_64_CALLS: &str = "--trace do_syscall_64:arg1";
@@ -29,37 +26,6 @@ pub fn run(rig: &Rig) -> Result<()> {
         "\n| Traced calls | Recording | QEMU's peak memory | Analysis | Its peak memory |\n|--:|--:|--:|--:|--:|"
     );
     CALL_COUNTS.into_iter().try_for_each(|calls| at_scale(rig, calls))
-}
-
-/// Compares runs of Linux that have the `shared` flags and one each of `own`. The first is the reference.
-fn on_linux<const SIDES: usize>(
-    rig: &Rig,
-    target: Target,
-    shared: &str,
-    own: [&str; SIDES],
-) -> Result<()> {
-    let mut common = rig.flags(Guest::Linux(target))?;
-    common.extend(["--qemu".into(), timed(&rig.tools.qemu(target)?, rig.folder())?]);
-    let sides = own.map(|own| {
-        let more = shared.split_whitespace().chain(own.split_whitespace());
-        let flags = Vec::from_iter(common.iter().cloned().chain(more.map(String::from)));
-        move || {
-            let began = Instant::now();
-            quietly(rig.record(&rig.this, &flags))?;
-            Ok((cpu_seconds(&rig.sh, USUAL_FILE)?, began.elapsed().as_secs_f64()))
-        }
-    });
-    // The first run fills the caches.
-    sides[0]()?;
-    let times = rig.interleave(sides.each_ref().map(|side| side as &dyn Fn() -> Result<_>))?;
-    let times: [(Vec<_>, Vec<_>); SIDES] = times.map(|rounds| rounds.into_iter().unzip());
-    for (flags, (cpu, wall)) in own.iter().zip(&times).skip(1) {
-        let [cpu, wall] =
-            [ratios(cpu, &times[0].0), ratios(wall, &times[0].1)].map(|it| shown(it, 2, "×"));
-        let linux = format!("{} {shared}", target.name());
-        println!("| {} | `{flags}` | {cpu} | {wall} |", linux.trim_end());
-    }
-    Ok(())
 }
 
 fn at_scale(rig: &Rig, calls: u64) -> Result<()> {

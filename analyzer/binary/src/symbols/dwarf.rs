@@ -30,11 +30,22 @@ impl<'a> DebugInfo<'a> {
 
     /// Loads the DWARF without checking each unit, for a caller that skips broken units itself.
     pub fn unchecked(binary: &'a Binary) -> Self {
-        let content = |id: SectionId| match id {
-            SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro => None,
-            _ => binary.content(id.name()).map(|(_, content)| content),
+        Self::without(
+            binary,
+            &[SectionId::DebugLoc, SectionId::DebugLocLists, SectionId::DebugMacro],
+        )
+    }
+
+    /// Like `unchecked`, with the lists of where variables are. Those are large, and may need unpacking.
+    pub fn with_locations(binary: &'a Binary) -> Self {
+        Self::without(binary, &[SectionId::DebugMacro])
+    }
+
+    fn without(binary: &'a Binary, unwanted: &[SectionId]) -> Self {
+        let content = |id: SectionId| {
+            Some(id).filter(|id| !unwanted.contains(id)).and_then(|id| binary.content(id.name()))
         };
-        let load = |id| Ok::<_, Infallible>(content(id).unwrap_or_default());
+        let load = |id| Ok::<_, Infallible>(content(id).map(|it| it.1).unwrap_or_default());
         let Ok(sections) = DwarfSections::load(load);
         Self { sections, repaired: None, batch_starts: Vec::new() }
     }

@@ -11,7 +11,7 @@ use super::split::{SplitFile, split_file};
 use crate::files::Binary;
 
 /// How many references are followed to find a function's name. Only broken DWARF needs more.
-const LONGEST_CHAIN: usize = 16;
+pub const LONGEST_CHAIN: usize = 16;
 
 /// The mangled name of each inlined function, with the addresses of its copies if the name
 /// `is_wanted`. That is called once for each name. A broken unit is read up to its first error.

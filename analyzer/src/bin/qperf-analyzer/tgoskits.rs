@@ -103,6 +103,7 @@ fn start(binaries: &[(Binary, Option<u64>)]) -> Vec<u8> {
         timing: None,
         cache: None,
         only: None,
+        memory: None,
     };
     let mut bytes = Header { settings, plugin_api: NEWEST_API }.bytes();
     for (&(ref binary, fixed_offset), id) in binaries.iter().zip((0..).map(ModuleId)) {

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::diff::{Summary, TabChange};
 use super::timed::Timed;
+use crate::output::memory::tables::Table as MemoryTable;
 use crate::support::{StackRow, StackTable, Table, insert, intern};
 
 /// The benchmarks of one event get this many nodes, which keeps a page quick to open.
@@ -17,6 +18,7 @@ pub struct Page {
     pub console: Vec<(u64, String)>,
     pub events: Vec<Data>,
     pub timed: Vec<Timed>,
+    pub memory: Vec<MemoryTable>,
     pub code: Code,
     pub summary: Option<Summary>,
     pub suite: Option<Suite>,

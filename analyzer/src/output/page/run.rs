@@ -8,6 +8,7 @@ use super::timed::timed;
 use crate::model::Listing;
 use crate::output::benchmarks::headings;
 use crate::output::categories::Categories;
+use crate::output::memory::tables::{Room, tables};
 use crate::output::overview::{ignored_note, method_notes, waiting_note};
 use crate::output::run_profiles::RunProfiles;
 use crate::query::{Profile, Selection, View};
@@ -24,6 +25,7 @@ pub fn page(profiles: &RunProfiles) -> String {
             .collect(),
         suite: suite(profiles),
         timed: timed(profiles.profile),
+        memory: tables(profiles.profile, Room { rows: 100, frames: 40 }),
         code: code(&listing, profiles.profile),
         summary: None,
     })

@@ -2,6 +2,7 @@
 //! loads of another stack pointer. `--exact` follows these.
 
 use super::pattern::{Pattern, bits, is_one_of};
+use super::stack_moves::{self, StackMove};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Control {
@@ -22,12 +23,34 @@ pub struct Control {
     /// uses the two to make an indirect jump out of a call and a return.
     near_calls: &'static [Pattern],
     return_address_stores: &'static [Pattern],
+    pub stack_move: fn(&[u8]) -> Option<StackMove>,
+    /// Instructions that compute another register from the stack pointer, and those of them that only
+    /// set the frame pointer.
+    sp_copies: [&'static [Pattern]; 2],
+    /// Instructions of four bytes that put the upper part of an address into the stack pointer.
+    upper_sp_loads: &'static [Pattern],
+    /// The usual ways in which a prologue saves a register in its frame without a push.
+    saves: &'static [Pattern],
 }
 
 impl Control {
     /// Whether the instruction may move the stack pointer to another stack.
     pub fn loads_sp(&self, instruction: &[u8]) -> bool {
         is_one_of(self.writes_sp, instruction) && !is_one_of(self.stays_on_stack, instruction)
+    }
+
+    pub fn copies_sp(&self, instruction: &[u8]) -> bool {
+        let [copies, to_frame_pointer] = self.sp_copies.map(|it| is_one_of(it, instruction));
+        copies && !to_frame_pointer
+    }
+
+    /// Whether an addition to the stack pointer that follows this code completes an address.
+    pub fn ends_in_upper_sp_load(&self, code: &[u8]) -> bool {
+        code.last_chunk::<4>().is_some_and(|last| is_one_of(self.upper_sp_loads, last))
+    }
+
+    pub fn saves_to_stack(&self, instruction: &[u8]) -> bool {
+        is_one_of(self.saves, instruction)
     }
 
     pub fn may_be_jump(&self, instruction: &[u8]) -> bool {
@@ -69,6 +92,13 @@ pub(super) const RISCV: Control = Control {
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0xf_805f, 0x1_0013), bits(0xf_805f, 0x4_0013), bits(0xffff, 0x8122)],
+    stack_move: stack_moves::riscv,
+    sp_copies: [
+        &[bits(0xf_f05f, 0x1_0013), bits(0xf07f, 0x800a), bits(0xf_f07f, 0x1_5013)],
+        &[bits(0xfff, 0x413), bits(0xfdf, 0x113), bits(0xffff, 0x840a)],
+    ],
+    upper_sp_loads: &[bits(0xfdf, 0x117)],
+    saves: &[bits(0xf_807f, 0x1_0023), bits(0xc003, 0xc002)],
 };
 
 pub(super) const AARCH64: Control = Control {
@@ -83,6 +113,13 @@ pub(super) const AARCH64: Control = Control {
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0x3a0, 0x3a0)],
+    stack_move: stack_moves::aarch64,
+    sp_copies: [
+        &[bits(0xbf80_03e0, 0x9100_03e0), bits(0xbfe0_03e0, 0x8b20_03e0)],
+        &[bits(0x1d, 0x1d)],
+    ],
+    upper_sp_loads: &[],
+    saves: &[bits(0x0a40_03e0, 0x0800_03e0)],
 };
 
 pub(super) const X86_64: Control = Control {
@@ -113,6 +150,10 @@ pub(super) const X86_64: Control = Control {
     near_calls: &[bits(0xffff_f0ff, 0xe8)],
     return_address_stores: &[bits(0xffc7_fffb, 0x2404_8948)],
     stays_on_stack: &[bits(0xff_ffff, 0xec_8948), bits(0xff_ffff, 0xe5_8b48)],
+    stack_move: stack_moves::x86,
+    sp_copies: [&[bits(0xf8_fffe, 0xe0_8948)], &[bits(0xff_ffff, 0xe5_8948)]],
+    upper_sp_loads: &[],
+    saves: &[],
 };
 
 pub(super) const I386: Control = Control {
@@ -129,6 +170,7 @@ pub(super) const I386: Control = Control {
     from_register: &[bits(0xc7ff, 0xc489), bits(0xf8ff, 0xe08b)],
     return_address_stores: &[bits(0xff_c7ff, 0x24_0489)],
     stays_on_stack: &[bits(0xffff, 0xec89), bits(0xffff, 0xe58b)],
+    sp_copies: [&[bits(0xf8ff, 0xe089)], &[bits(0xffff, 0xe589)]],
     ..X86_64
 };
 
@@ -149,6 +191,17 @@ pub(super) const LOONGARCH64: Control = Control {
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0xfc00_03e0, 3 << 5), bits(0xfc00_03e0, 22 << 5)],
+    stack_move: stack_moves::loongarch,
+    sp_copies: [
+        &[
+            bits(0xfff0_03e0, 0x0010_0060),
+            bits(0xffc0_03e0, 0x02c0_0060),
+            bits(0xffff_03e0, 0x0045_0060),
+        ],
+        &[bits(0x1f, 22), bits(0x1f, 3)],
+    ],
+    upper_sp_loads: &[bits(0xf000_001f, 0x1000_0003)],
+    saves: &[bits(0xff00_03e0, 0x2900_0060)],
 };
 
 /// A Cortex-M has no instruction that returns from a trap. Any return to `EXC_RETURN` does.
@@ -176,6 +229,13 @@ pub(super) const THUMB: Control = Control {
     near_calls: &[],
     return_address_stores: &[],
     stays_on_stack: &[bits(0xffff, 0x46bd)],
+    stack_move: stack_moves::thumb,
+    sp_copies: [
+        &[bits(0xff78, 0x4668), bits(0xffef, 0xebad), bits(0xfbef, 0xf1ad)],
+        &[bits(0xffff, 0x466f), bits(0x0f00_f000, 0x0d00_e000), bits(0x0f00_f000, 0x0d00_f000)],
+    ],
+    upper_sp_loads: &[],
+    saves: &[],
 };
 
 pub(super) const ARM: Control = Control {
@@ -212,4 +272,11 @@ pub(super) const ARM: Control = Control {
         bits(0x0e1f_0000, 0x081b_0000),
         bits(0x0e1f_0000, 0x081d_0000),
     ],
+    stack_move: stack_moves::arm,
+    sp_copies: [
+        &[bits(0x0fef_0fff, 0x01a0_000d), bits(0x0def_0000, 0x004d_0000)],
+        &[bits(0xf000, 0xb000), bits(0xf000, 0xd000)],
+    ],
+    upper_sp_loads: &[],
+    saves: &[],
 };

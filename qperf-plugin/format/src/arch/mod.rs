@@ -7,6 +7,7 @@ mod control;
 mod description;
 mod mode;
 mod pattern;
+mod stack_moves;
 mod system;
 mod table;
 
@@ -18,6 +19,7 @@ pub use description::{
 };
 pub use mode::Mode;
 pub use pattern::{Pattern, is_one_of};
+pub use stack_moves::StackMove;
 pub use system::{System, Tables, Vectors};
 pub use table::{AARCH64, ALL, ARM, CORTEX_M, I386, LOONGARCH64, RISCV32, RISCV64, X86_64};
 

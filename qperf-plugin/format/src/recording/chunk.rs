@@ -23,6 +23,8 @@ pub(super) const DISABLED: u8 = 11;
 const VOID: u8 = 12;
 pub(super) const PATHS: u8 = 13;
 pub(super) const PATH_COUNTS: u8 = 14;
+pub(super) const STACK_USE: u8 = 15;
+pub(super) const HEAP_CHANGES: u8 = 16;
 
 /// A record in its envelope, ready to be appended to a recording.
 pub struct Chunk(Vec<u8>);

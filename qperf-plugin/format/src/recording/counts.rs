@@ -5,7 +5,7 @@ use super::sample::Moment;
 use crate::address::Location;
 use crate::arch::Mode;
 use crate::event::EventId;
-use crate::wire::{Decoder, Malformed, Wire};
+use crate::wire::{Decoder, Encoder, Malformed, Wire};
 
 /// A place in a run at which the plugin wrote out its exact counts. Exact figures exist only for
 /// phases whose boundaries are split points.
@@ -60,14 +60,7 @@ impl Counts {
                 out.unsigned(instruction.mode as u8);
                 out.delta(&mut count, instruction.count);
             });
-            let (kind, position) = match self.until {
-                None => (0_u8, 0),
-                Some(SplitPoint::Console(length)) => (1, length),
-                Some(SplitPoint::Mark(index)) => (2, index),
-                Some(SplitPoint::End) => (3, 0),
-            };
-            out.unsigned(position);
-            out.unsigned(kind);
+            encode_until(out, self.until);
             let beneath = self.instructions.iter().map(|it| it.beneath_ignored).zip(0_u64..);
             let beneath: Vec<_> = beneath.filter(|&(count, _)| count > 0).collect();
             out.list(&beneath, |out, &(count, index)| {
@@ -90,14 +83,7 @@ impl Counts {
                 beneath_ignored: 0,
             })
         })?;
-        let position = input.unsigned()?;
-        let split_points = [
-            None,
-            Some(SplitPoint::Console(position)),
-            Some(SplitPoint::Mark(position)),
-            Some(SplitPoint::End),
-        ];
-        let until = input.one_of(&split_points)?;
+        let until = decode_until(input)?;
         input.trailing_list(|input| {
             let instruction = instructions.get_mut(input.unsigned::<usize>()?).ok_or(Malformed)?;
             let beneath = Some(input.unsigned()?).filter(|&part| part <= instruction.count);
@@ -107,4 +93,21 @@ impl Counts {
         let is_at_sender = !input.0.is_empty() && input.flag()?;
         Ok(Self { event, instructions, until, is_at_sender })
     }
+}
+
+pub(super) fn encode_until(out: &mut Encoder, until: Option<SplitPoint>) {
+    let (kind, position) = match until {
+        None => (0_u8, 0),
+        Some(SplitPoint::Console(length)) => (1, length),
+        Some(SplitPoint::Mark(index)) => (2, index),
+        Some(SplitPoint::End) => (3, 0),
+    };
+    out.unsigned(position);
+    out.unsigned(kind);
+}
+
+pub(super) fn decode_until(input: &mut Decoder) -> Result<Option<SplitPoint>, Malformed> {
+    let position = input.unsigned()?;
+    let (console, mark) = (SplitPoint::Console(position), SplitPoint::Mark(position));
+    input.one_of(&[None, Some(console), Some(mark), Some(SplitPoint::End)])
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use super::chunk::{self, ENVELOPE_LENGTH, Envelope, MAX_PAYLOAD};
 use super::counts::Counts;
 use super::header::{Header, MAGIC, VERSION};
+use super::memory::HeapChanges;
 use super::path_counts::PathCounts;
 use super::paths::Paths;
 use super::records::{Record, Unread};
@@ -78,6 +79,7 @@ impl<R: Read + Seek> Reader<R> {
                 chunk::PATH_COUNTS => Ok(Some(Record::PathCounts(chunk))),
                 chunk::SPANS => Ok(Some(Record::Spans(chunk))),
                 chunk::TIMES => Ok(Some(Record::Times(chunk))),
+                chunk::HEAP_CHANGES => Ok(Some(Record::HeapChanges(chunk))),
                 kind => {
                     self.chunks.payload(chunk)?.and_then(|mut it| Record::decode(kind, &mut it))
                 }
@@ -106,6 +108,10 @@ impl<R: Read + Seek> Reader<R> {
 
     pub fn paths(&mut self, chunk: Unread) -> io::Result<Result<Paths, Malformed>> {
         Ok(self.chunks.payload(chunk)?.and_then(|mut input| Paths::decode(&mut input)))
+    }
+
+    pub fn heap_changes(&mut self, chunk: Unread) -> io::Result<Result<HeapChanges, Malformed>> {
+        Ok(self.chunks.payload(chunk)?.and_then(|mut input| HeapChanges::decode(&mut input)))
     }
 
     pub fn path_counts(&mut self, chunk: Unread) -> io::Result<Result<PathCounts, Malformed>> {

@@ -3,6 +3,7 @@
 
 use super::chunk::{self, Chunk, Envelope};
 use super::mark::Mark;
+use super::memory::StackUse;
 use super::module::{Map, Module};
 use super::sample::Moment;
 use crate::wire::{Decoder, Malformed, Wire, wire_struct};
@@ -15,6 +16,8 @@ pub enum Record {
     PathCounts(Unread),
     Spans(Unread),
     Times(Unread),
+    HeapChanges(Unread),
+    StackUse(StackUse),
     Module(Module),
     Map(Map),
     Mark(Mark),
@@ -43,6 +46,7 @@ impl Record {
             chunk::COUNTER => Self::Counter(Counter::get(input)?),
             chunk::SUMMARY => Self::Summary(Summary::get(input)?),
             chunk::DISABLED => Self::Disabled(Disabled::decode(input)?),
+            chunk::STACK_USE => Self::StackUse(StackUse::decode(input)?),
             _ => return Ok(None),
         }))
     }

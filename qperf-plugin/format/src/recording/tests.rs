@@ -33,6 +33,7 @@ fn header() -> Header {
         ignored: vec![IgnoredFunction { name: "wait".into(), code: CodeRanges::new([entry..end]) }],
         cache: Some(crate::cache::CacheModel { starts_cold: true, ..Default::default() }),
         only: Some(crate::phase::Phase::Workload),
+        memory: Some(crate::memory::Memory { allocators: vec!["malloc".into()], refusal: None }),
         timing: Some(Timing {
             traced: vec![Timed { name: "read".into(), argument: Some(1) }],
             instruction_shift: Some(0),

@@ -48,6 +48,7 @@ pub fn decode_header(input: &mut Decoder) -> Result<(Header, Vec<Record>), Malfo
         timing: None,
         cache: None,
         only: None,
+        memory: None,
     };
     Ok((Header { settings: settings.checked()?, plugin_api: input.unsigned()? }, modules))
 }

@@ -35,7 +35,7 @@ impl HiddenRegisters {
         let layout = layout.ok_or("it does not describe them as QEMU 7.2 to 8.2 do")?;
         let current = CurrentCpu::find(&memory, vcpu).ok_or("its running vCPU was not found")?;
         let object = (current, layout);
-        self.compare(&object, vcpu)?;
+        self.compare(&object, vcpu, &Listing::of_all(self.harness))?;
         self.object.get_or_init(|| object);
         Ok(())
     }
@@ -61,26 +61,36 @@ impl HiddenRegisters {
     /// is repeated whenever the number of samples has doubled.
     pub fn check(&self, vcpu: &Vcpu) -> Result<(), String> {
         let is_due = (self.samples.fetch_add(1, Relaxed) + 1).is_power_of_two();
-        self.object.get().filter(|_| is_due).map_or(Ok(()), |object| self.compare(object, vcpu))
+        let Some(object) = self.object.get().filter(|_| is_due) else { return Ok(()) };
+        // The monitor no longer answers once QEMU is shutting down.
+        let listings = Listing::of_all(self.harness);
+        if listings.is_empty() { Ok(()) } else { self.compare(object, vcpu, &listings) }
     }
 
     /// Tests that some vCPU's listing agrees with the object, since a vCPU that translates has no index.
-    fn compare(&self, (current, layout): &(CurrentCpu, Layout), vcpu: &Vcpu) -> Result<(), String> {
+    fn compare(
+        &self,
+        (current, layout): &(CurrentCpu, Layout),
+        vcpu: &Vcpu,
+        listings: &[Listing],
+    ) -> Result<(), String> {
         let object = current.object(vcpu).ok_or("no vCPU is running")?;
-        let first_difference = |listing: &Listing| {
-            let differing = layout.0.iter().filter(|(name, read)| {
-                listing.register(self.arch, name).is_some_and(|listed| {
-                    read(object).is_none_or(|value| (value ^ listed) & COMPARED_BITS != 0)
-                })
+        let mut complaint = "its monitor shows no registers".to_owned();
+        for listing in listings {
+            let listed = layout.0.iter().filter_map(|(name, read)| {
+                Some((name, read(object), listing.register(self.arch, name)?))
             });
-            differing.map(|(name, _)| name).min()
-        };
-        let differences =
-            Listing::of_all(self.harness).iter().map(first_difference).collect::<Option<Vec<_>>>();
-        match differences.as_deref() {
-            Some([name, ..]) => Err(format!("its monitor shows another value of {name}")),
-            _ => Ok(()),
+            let listed = Vec::from_iter(listed);
+            let differing = listed.iter().filter(|(_, value, shown)| {
+                value.is_none_or(|value| (value ^ shown) & COMPARED_BITS != 0)
+            });
+            match differing.map(|it| it.0).min() {
+                Some(name) => complaint = format!("its monitor shows another value of {name}"),
+                None if !listed.is_empty() => return Ok(()),
+                None => {}
+            }
         }
+        Err(complaint)
     }
 }
 

@@ -12,6 +12,10 @@ const MOST_TASKS: usize = 256;
 
 pub type ContextId = u32;
 
+/// What tells a program's addresses from those of others: the root of its page table, and its task, since
+/// a later program may get the same root. The kernel's addresses have `None`.
+pub type Space = Option<(u64, Option<u64>)>;
+
 #[derive(Default)]
 pub struct Contexts {
     /// The number of each vCPU that has run, in the order in which they first did. Where vCPUs share

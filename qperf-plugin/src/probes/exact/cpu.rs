@@ -8,6 +8,7 @@ use qperf_format::address::Location;
 use qperf_format::arch::Mode;
 use qperf_format::recording::{Task, WalkEnd};
 
+use super::allocators;
 use super::contexts::ContextId;
 use super::counters::CounterId;
 use super::follower::Follower;
@@ -16,6 +17,7 @@ use super::running_task::{Occasion, Pointer, RunningTask};
 use super::segments::{Exit, Place, Shape};
 use super::shadow_stack::{Frame, MOST_FRAMES, ShadowStack, StackPointer};
 use super::site::{Common, Site};
+use super::stack_watch::{Crossing, StackWatch};
 use super::target::{Here, Interrupted};
 use crate::guest::{Machine, cortex_m};
 use crate::qemu::{Identity, Vcpu};
@@ -28,7 +30,7 @@ pub struct Cpu {
     pub stack: ShadowStack,
     /// The vCPU's index among the contexts' vCPUs, once it has run.
     pub index: Option<usize>,
-    number: Option<u32>,
+    pub number: Option<u32>,
     /// How often the vCPU's number was wanted and not known.
     misses: u64,
     pub task: RunningTask,
@@ -45,6 +47,8 @@ pub struct Cpu {
     /// The exception that a Cortex-M is handling, and those whose handlers wait for it.
     exception: u64,
     preempted: Vec<u64>,
+    pub watch: StackWatch,
+    pub sp_at_call: u64,
 }
 
 impl Cpu {
@@ -79,6 +83,8 @@ impl Cpu {
             has_switched: false,
             may_be_renamed: false,
             left: Vec::new(),
+            sp_at_call: self.sp_at_call,
+            served: None,
         };
         let target = trap.map_or(here.target(), |trap| here.target_before(trap, pending));
         if let Some(before) = last.and(self.sp_before_load)
@@ -90,7 +96,14 @@ impl Cpu {
         follower.reach(&target, has_left_handler);
         let sp_before_load = self.sp_before_load.take();
         trap.inspect(|&trap| follower.take_trap(trap, shape.start, sp_before_load));
-        let Follower { is_ordinary, has_switched, may_be_renamed, mut left, .. } = follower;
+        let Follower { is_ordinary, has_switched, may_be_renamed, mut left, served, .. } = follower;
+        if let Some(heap) = &common.heap {
+            served.into_iter().for_each(|request| allocators::leave(heap, request, &here));
+            let is_entered = self.stack.position.is_some_and(|it| it.entered_by.is_some());
+            if let Some(allocator) = site.allocator.filter(|_| is_entered) {
+                allocators::enter(heap, allocator, &here, &mut self.stack);
+            }
+        }
         if site.may_rename && !matches!(self.stack.frames.last(), Some(Frame::Rename)) {
             self.stack.frames.push(Frame::Rename);
         }
@@ -104,16 +117,23 @@ impl Cpu {
             || site.names_task
             || has_crossed_trap && common.has_only_address_spaces
             || is_sampled && self.task.follows_pointer() && !self.task.pointer.is_watched();
-        if !may_differ {
-            return is_ordinary;
+        if may_differ {
+            let occasion = match (has_switched, may_be_renamed) {
+                (true, _) => Occasion::Switch(left.first_mut()),
+                (false, true) => Occasion::Rename,
+                (false, false) => Occasion::Pointer,
+            };
+            self.update_task(&here, common, occasion);
         }
-        let occasion = match (has_switched, may_be_renamed) {
-            (true, _) => Occasion::Switch(left.first_mut()),
-            (false, true) => Occasion::Rename,
-            (false, false) => Occasion::Pointer,
-        };
-        self.update_task(&here, common, occasion);
-        if let Some(last) = runner {
+        if let Some(table) = &common.stack_table
+            && (may_differ || has_crossed_trap || has_left_handler || self.watch.owed.is_some())
+        {
+            let (has_left_trap, task) =
+                (has_returned || has_left_handler, self.stack.task.as_ref().unwrap_or(&None));
+            let crossing = Crossing { trap, has_left_trap, left: left.last(), task };
+            self.watch.visit(table, here, &self.stack.frames, self.number).cross(crossing);
+        }
+        if let Some(last) = runner.filter(|_| may_differ) {
             self.report(site, vcpu, last, left.first());
         }
         for Left { stack, key, .. } in left {

@@ -9,6 +9,7 @@ use qperf_format::recording::{PathId, Transfer, WalkEnd};
 use qperf_format::rule::{Entry, Rule, Value};
 
 use super::counters::{CounterId, NO_COUNTER};
+use super::heap::Request;
 use super::parked::{Left, Parked};
 use super::paths::{Entered, PathTree};
 use super::segments::{Exit, Place, Segment, Segments, Shape, SymbolKind};
@@ -42,6 +43,9 @@ pub struct Follower<'a> {
     pub may_be_renamed: bool,
     /// The stacks that are still to be parked.
     pub left: Vec<Left>,
+    /// The stack pointer at the pending segment's call, and the call of an allocator that has returned.
+    pub sp_at_call: u64,
+    pub served: Option<Request>,
 }
 
 impl Follower<'_> {
@@ -136,7 +140,12 @@ impl Follower<'_> {
         match (exit, caller) {
             (Exit::Call, _) if !stays || self.may_be_called(&place) => {
                 let (path, counter) = (self.position().path, self.counter);
-                self.stack.frames.push(Frame::Call(Call { path, segment: from, counter }));
+                self.stack.frames.push(Frame::Call(Call {
+                    path,
+                    segment: from,
+                    counter,
+                    sp: self.sp_at_call,
+                }));
                 self.enter(Transfer::Call, from.call_site(), place);
             }
             (Exit::Return | Exit::Plain, Some((index, call))) if call.returns_to(&place) => {
@@ -248,7 +257,12 @@ impl Follower<'_> {
             let (frame, transfer) = if caller.is_calling {
                 let segment = segments.of_shape(Shape::new(site, [1].into(), Exit::Call));
                 (
-                    Frame::Call(Call { path: position.path, segment, counter: NO_COUNTER }),
+                    Frame::Call(Call {
+                        path: position.path,
+                        segment,
+                        counter: NO_COUNTER,
+                        sp: caller.sp,
+                    }),
                     Transfer::Call,
                 )
             } else {
@@ -282,6 +296,11 @@ impl Follower<'_> {
 
     /// Drops the frame with this index and those above it.
     pub(super) fn return_to(&mut self, index: usize, path: PathId, place: Place) {
+        if let [Frame::Call(call), Frame::Allocation(request), ..] = &self.stack.frames[index..]
+            && call.returns_to(&place)
+        {
+            self.served = Some(Request::clone(request));
+        }
         self.may_be_renamed |=
             self.stack.frames.drain(index..).any(|it| matches!(it, Frame::Rename));
         self.go_to(path, place, None);

@@ -9,8 +9,11 @@ use qperf_format::address::Location;
 use qperf_format::arch::Hook;
 use qperf_format::cache::Level;
 use qperf_format::event::EventKind;
+use qperf_format::memory::Allocator;
 use qperf_format::plan::Plan;
-use qperf_format::recording::{Agreement, Paths, Sample, Task, TaskDetail, WalkEnd};
+use qperf_format::recording::{
+    Agreement, HeapChanges, Paths, Sample, SplitPoint, Task, TaskDetail, WalkEnd,
+};
 use qperf_format::settings::Callchain;
 use qperf_format::tasks::TaskPlan;
 
@@ -21,6 +24,8 @@ use super::parked::Parked;
 use super::paths::PathTree;
 use super::segments::{Exit, Segments, Shape, first_segment};
 use super::site::{Common, NumberedTask, OnSwitch, Site};
+use super::sp_probe;
+use super::stack_table::StackTable;
 use super::thread::{KEEPS, POPS, PUSHES, STOPS, Thread};
 use crate::guest::{Point, cortex_m};
 use crate::probes::probe::{BlockPart, Probe, Translation};
@@ -32,6 +37,7 @@ pub struct ExactCounts {
     threads: PerThread<Thread>,
     common: Common,
     tasks: &'static TaskPlan,
+    allocators: &'static [Allocator],
     counters: Box<[&'static Counters]>,
     /// `None` where a callback must record how far a segment has got.
     progress: Option<ThreadBytes>,
@@ -87,6 +93,15 @@ impl Probe for ExactCounts {
                 );
             }
         }
+        sp_probe::attach(&self.threads, &self.common, translation);
+    }
+
+    fn flush(&self) {
+        self.common.stack_table.iter().for_each(|table| lock(table).write());
+    }
+
+    fn finish(&self) {
+        self.flush();
     }
 
     fn on_enabled(&self) {
@@ -113,15 +128,18 @@ impl ExactCounts {
         let counters = Box::from_iter((0..threads).map(|it| forever(Counters::new(unstarted(it)))));
         let wants_callers = settings.callchain != Callchain::Leaf
             || !settings.ignored.is_empty()
+            || settings.memory.is_some()
             || plan.needs_stacks_for_switches();
         let has_sleeps = settings.events.iter().any(|it| it.kind == EventKind::OffCpu);
         let paths = PathTree::new(settings.max_depth).into();
+        let follows_calls = wants_callers
+            && guest.is_quick_to_read()
+            && (Identity::IS_KNOWN || !vcpus.share_a_thread());
+        let has_memory = follows_calls && settings.memory.is_some();
         Self {
             threads: PerThread::new(counters.iter().map(|it| Thread::new(it)), &vcpus.threads),
             common: Common {
-                follows_calls: wants_callers
-                    && guest.is_quick_to_read()
-                    && (Identity::IS_KNOWN || !vcpus.share_a_thread()),
+                follows_calls,
                 samplers,
                 shared: Shared {
                     guest,
@@ -137,9 +155,12 @@ impl ExactCounts {
                 on_switch: OnceLock::new(),
                 sleep_depth: if has_sleeps { settings.max_depth as usize } else { 0 },
                 stacks: 0.into(),
+                stack_table: has_memory.then(|| StackTable::new(samplers.output).into()),
+                heap: (has_memory && !plan.allocators.is_empty()).then(Mutex::default),
                 write_counts: OnceLock::new(),
             },
             tasks: &plan.tasks,
+            allocators: &plan.allocators,
             counters,
             progress,
             generation: 0.into(),
@@ -179,6 +200,11 @@ impl ExactCounts {
             .iter()
             .for_each(|counters| counters.take(is_thorough, &mut agreement, &mut add));
         agreement
+    }
+
+    /// How the heap has changed since the last call.
+    pub fn heap_changes(&self, until: Option<SplitPoint>) -> Vec<HeapChanges> {
+        self.common.heap.as_ref().map(|heap| lock(heap).split(until)).unwrap_or_default()
     }
 
     /// The paths that were found since the last call.
@@ -269,6 +295,11 @@ impl ExactCounts {
         let may_rename = is_watchable
             && self.tasks.reading.is_some()
             && matches!(shape.start.location, Location::Known(code) if is_switch(code));
+        let may_allocate = is_watchable && shape.start.starts_function();
+        let allocator = self
+            .allocators
+            .iter()
+            .find(|it| may_allocate && guest.locator.is(shape.start.location, it.entry));
         let is_isolated = starts_block && *is_disabled;
         let is_in_handler = guest.arch.stacks_exceptions
             && guest
@@ -276,7 +307,11 @@ impl ExactCounts {
                 .is_some_and(|it| it != 0);
         let segment = self.common.shared.segments.of_shape(Shape {
             is_in_handler,
-            is_watched: entry.is_some() || names_task || may_rename || is_isolated,
+            is_watched: entry.is_some()
+                || names_task
+                || may_rename
+                || is_isolated
+                || allocator.is_some(),
             generation: self.generation.load(Relaxed),
             ..shape
         });
@@ -290,6 +325,7 @@ impl ExactCounts {
             names_task,
             may_rename,
             entry,
+            allocator,
             point,
             ahead: translation.counted_ahead(index, true),
         }

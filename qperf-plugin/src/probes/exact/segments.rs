@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicI32;
 
 use qperf_format::address::{Code, LinkedAddress, Location};
-use qperf_format::arch::Mode;
+use qperf_format::arch::{Arch, Mode};
 use qperf_format::rule::Entry;
 
 use crate::guest::Locator;
@@ -205,16 +205,13 @@ pub fn first_segment(
     };
     let ends_block = !own.is_empty() && own.end == block.len();
     let exit = if ends_block { block.last().with_bytes(exit) } else { Exit::Plain };
-    // Only a frame pointer lets a function find its frame again after `alloca`.
-    let has_frame_pointer = |function: Code| {
-        let next = start.location.bits() + block.instruction(own.start).size() as u64;
-        let rule = locator.map(function.module).rule_at(next).filter(|it| it.entry == Entry::Call);
-        rule.and_then(|it| it.sp)
-            .is_some_and(|it| it.base == arch.fp || Some(it.base) == arch.other_fp)
-    };
     let may_allocate = is_load
         && block.instruction(own.start).with_bytes(|it| arch.control.takes_sp_from_register(it))
-        && start.function.is_some_and(has_frame_pointer);
+        && has_frame_pointer(
+            locator,
+            arch,
+            start.location.plus(block.instruction(own.start).size() as u64),
+        );
     (
         Shape {
             loads_sp: is_load,
@@ -223,4 +220,12 @@ pub fn first_segment(
         },
         own,
     )
+}
+
+/// Whether the function finds its frame by a frame pointer here, as it must after `alloca`.
+pub fn has_frame_pointer(locator: &Locator, arch: &Arch, location: Location) -> bool {
+    let Location::Known(code) = location else { return false };
+    let rule =
+        locator.map(code.module).rule_at(code.address.0).filter(|it| it.entry == Entry::Call);
+    rule.and_then(|it| it.sp).is_some_and(|it| it.base == arch.fp || Some(it.base) == arch.other_fp)
 }

@@ -6,6 +6,7 @@ use qperf_format::recording::{PathId, Task, Transfer};
 
 use super::contexts::ContextId;
 use super::counters::{CounterId, NO_COUNTER};
+use super::heap::Request;
 use super::segments::{Exit, Place, Segment};
 use crate::guest::ALIAS_ALIGNMENT;
 
@@ -31,6 +32,8 @@ pub struct Call {
     pub segment: &'static Segment,
     /// That segment's counter, which links to what follows the return. This is only a cache.
     pub counter: CounterId,
+    /// The stack pointer at the call, which only `--memory` reads.
+    pub sp: u64,
 }
 
 impl Call {
@@ -87,6 +90,19 @@ pub enum Frame {
     },
     /// The running function may give its task another name.
     Rename,
+    /// The running function is an allocator.
+    Allocation(Box<Request>),
+}
+
+impl Frame {
+    /// For a call or a trap, where it happened and the stack pointer there, if that is known.
+    pub fn site_and_sp(&self) -> Option<(Location, Option<u64>)> {
+        match self {
+            Self::Call(call) => Some((call.segment.call_site().location, Some(call.sp))),
+            Self::Trap(trap) => Some((trap.position.place.location, trap.sp.map(|it| it.0))),
+            Self::Load { .. } | Self::Rename | Self::Allocation(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -170,6 +186,6 @@ pub fn callers(frames: &[Frame]) -> impl Iterator<Item = (Place, Transfer)> {
     frames.iter().rev().filter_map(|frame| match frame {
         Frame::Call(call) => Some((call.segment.call_site(), Transfer::Call)),
         Frame::Trap(trap) => Some((trap.position.place, Transfer::Trap)),
-        Frame::Load { .. } | Frame::Rename => None,
+        Frame::Load { .. } | Frame::Rename | Frame::Allocation(_) => None,
     })
 }

@@ -4,12 +4,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, OnceLock};
 
 use qperf_format::address::Location;
+use qperf_format::memory::Allocator;
 use qperf_format::recording::{Task, WalkEnd};
 
 use super::contexts::Contexts;
 use super::follower::Shared;
+use super::heap::Heap;
 use super::segments::Segment;
 use super::shadow_stack::ShadowStack;
+use super::stack_table::StackTable;
 use super::target::Here;
 use crate::guest::{Point, TrapEntry, Unwinder};
 use crate::qemu::Vcpu;
@@ -38,6 +41,9 @@ pub struct Common {
     pub sleep_depth: usize,
     /// How many stacks have been numbered.
     pub stacks: AtomicU64,
+    /// The first is there under `--memory`, and the second if the guest has allocators too.
+    pub stack_table: Option<Mutex<StackTable>>,
+    pub heap: Option<Mutex<Heap>>,
     /// Writes all counts out, when a thread has no room for more counters.
     pub write_counts: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
@@ -73,6 +79,7 @@ pub struct Site {
     pub names_task: bool,
     pub may_rename: bool,
     pub entry: Option<TrapEntry>,
+    pub allocator: Option<&'static Allocator>,
     pub common: &'static Common,
     pub point: Point,
     /// How many instructions are already counted when this site is reached, but have not run yet.

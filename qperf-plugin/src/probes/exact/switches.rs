@@ -24,7 +24,15 @@ impl Follower<'_> {
         let Some(&Frame::Load { before, after }) = self.stack.frames.last() else { return false };
         // Exit code that several switches share is still the leaving task's, until the trap's return.
         let enters_exit_code = || to.place.is_some_and(|place| self.is_exit_code(&place));
-        if before == after || from.shape.exit == Exit::Plain && enters_exit_code() {
+        // A function that only borrows a stack comes back through its frame pointer, which is no load.
+        let is_back = || {
+            let height =
+                |base: StackPointer| to.sp().map_or(u64::MAX, |sp| sp.0.wrapping_sub(base.0));
+            to.place.is_some_and(|place| self.stack.returns_to(&place))
+                && before.1 == after.1
+                && height(before) < height(after).min(LARGEST_TRAP_FRAME)
+        };
+        if before == after || from.shape.exit == Exit::Plain && enters_exit_code() || is_back() {
             return false;
         }
         let key = |sp| Resumption::At(sp, Restorer::Load(from.shape.start.function));

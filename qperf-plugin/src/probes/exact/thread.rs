@@ -2,6 +2,7 @@
 //! finds its counter by a link. The rest of this file runs where no link fits.
 
 use std::mem;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use qperf_format::address::Location;
@@ -13,6 +14,10 @@ use super::paths::PathTree;
 use super::segments::Segment;
 use super::shadow_stack::{Call, Frame, MOST_FRAMES, Position};
 use super::site::{Common, Site};
+use super::sp_reads::Cause;
+use super::stack_table::StackTable;
+use super::stack_watch::{StackWatch, Visit};
+use super::target::Here;
 use crate::hash::mix;
 use crate::qemu::{Identity, Vcpu};
 use crate::sync::lock;
@@ -93,6 +98,7 @@ impl Thread {
                     path: counters.path(id),
                     segment: site.segment,
                     counter: id,
+                    sp: 0,
                 }));
                 (id, PUSHES)
             }
@@ -111,6 +117,41 @@ impl Thread {
     /// Called at a segment that loads the stack pointer, after [`Self::run`].
     pub fn before_load(&mut self, site: &Site, vcpu: &Vcpu) {
         self.running.sp_before_load = site.here(vcpu).sp();
+    }
+
+    /// The running vCPU's watch, given the stack pointer that `--memory` has just read.
+    #[inline(always)]
+    pub fn watch_at(&mut self, sp: u64, is_at_call: bool) -> &mut StackWatch {
+        if is_at_call {
+            self.running.sp_at_call = sp;
+            if let (PUSHES, Some(Frame::Call(call))) =
+                (self.action, self.running.stack.frames.last_mut())
+            {
+                call.sp = sp;
+            }
+        }
+        &mut self.running.watch
+    }
+
+    /// Has the stack pointer read once the next segment is reached.
+    pub fn owe_read(&mut self, cause: Cause) {
+        (self.running.watch.owed, self.from) = (Some(cause), NO_COUNTER);
+    }
+
+    /// Looks at the stack in mid-segment, where the segment's call or return has not happened yet.
+    #[cold]
+    pub fn visit_stack(
+        &mut self,
+        table: &Mutex<StackTable>,
+        here: Here,
+        look: impl FnOnce(&mut Visit),
+    ) {
+        let Cpu { stack, watch, number, .. } = &mut self.running;
+        let length = stack.frames.len();
+        stack.frames.extend(self.popped.filter(|_| self.action == POPS).map(Frame::Call));
+        let frames = &stack.frames[..stack.frames.len() - usize::from(self.action == PUSHES)];
+        look(&mut watch.visit(table, here, frames, *number));
+        stack.frames.truncate(length);
     }
 
     /// Has the shadow stack compared with a walked one, once the next segment is reached.

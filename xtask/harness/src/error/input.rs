@@ -81,6 +81,22 @@ pub enum InputError {
     )]
     NeverReturns(String),
 
+    #[error(
+        "{0:?} is inlined or has other arguments than in its source, so some of its calls cannot be seen; keep it out of line with #[inline(never)] or \
+         __attribute__((noipa)), build without LTO, or name the functions that it calls with --allocator"
+    )]
+    InlinedAllocator(String),
+
+    #[error(
+        "arg{index} of {function:?} {flaw}; correct --allocator, which counts arguments from arg0"
+    )]
+    AllocatorArgument { function: String, index: u8, flaw: &'static str },
+
+    #[error(
+        "{0} has no debug information, without which an inlined allocator would go unseen; build it with -g, or in Rust with debug = true"
+    )]
+    AllocatorWithoutDwarf(String),
+
     #[error("the path {} is not UTF-8; rename it", .0.display())]
     PathNotUtf8(PathBuf),
 

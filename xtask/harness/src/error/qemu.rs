@@ -45,6 +45,11 @@ pub enum QemuError {
     )]
     HangsWithCaches(String),
 
+    #[error(
+        "QEMU {0} does not show a plugin every value of the stack pointer\n  use QEMU 9.0 or newer, or drop --memory"
+    )]
+    HidesStackPointer(String),
+
     #[error("with -daemonize, QEMU would outlive qperf; remove that option")]
     Daemonize,
 

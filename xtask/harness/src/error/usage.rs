@@ -169,6 +169,12 @@ pub enum UsageError {
     #[error("waiting is told from work only in counted instructions; add --exact to --waiting")]
     WaitingWithoutExact,
 
+    #[error(
+        "--memory follows every instruction from the guest's start to its end; keep the event instructions, \
+         drop --only, --freq, --paused and --interactive, or set memory = false"
+    )]
+    MemoryWithoutCounts,
+
     #[error("--freq is for --event wall; use --period with this event")]
     FrequencyWithoutWall,
 

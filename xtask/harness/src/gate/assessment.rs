@@ -5,7 +5,8 @@
 //! anything else that the check notices, such as a failed run. The verdict follows from both.
 
 use qperf_analyzer::internal::compare::{
-    BenchmarkCell, Comparison, Cost, Flaw, Key, Measurement, Standing, benchmark_phase,
+    BenchmarkCell, Comparison, Cost, Flaw, Key, Measurement, MemoryFigure, Standing,
+    benchmark_phase,
 };
 
 use super::finding::{Finding, Variation};
@@ -159,9 +160,14 @@ impl Assessment {
             && sides.is_some_and(|it| {
                 key.phase().is_some_and(|phase| !it.base.events[0].phases.contains_key(phase))
             });
+        let is_new_task = key.memory().is_some_and(MemoryFigure::is_of_stack)
+            && sides.is_some_and(|it| {
+                it.base.memory_keys().any(|it| it.memory() == Some(MemoryFigure::Stack))
+            });
         if sides.is_some()
             && with_figure.is_none()
             && !is_new_benchmark
+            && !is_new_task
             && !matches!(terms, Terms::Commit(..))
         {
             return Err(Finding::NotInBaseline(new.name_of(key)));

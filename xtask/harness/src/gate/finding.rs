@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use qperf_analyzer::internal::compare::{Change, Flaw, Key};
+use qperf_analyzer::internal::compare::{Change, Flaw, Key, MemoryFigure};
 use qperf_analyzer::internal::run::{GuestEnd, Trigger};
 use qperf_analyzer::internal::text::printable;
 
@@ -223,6 +223,23 @@ fn explain_missing(key: &Key, near: &[String]) -> String {
         }
         Key::Function { name, phase, .. } => {
             format!("{name:?} matches no function of the {phase}, or several; correct the limit")
+        }
+        Key::Memory { figure, .. } => {
+            let cure = match figure {
+                MemoryFigure::Flash | MemoryFigure::Ram => {
+                    "leave `elf` out for the first ELF, or name another"
+                }
+                MemoryFigure::Stack => {
+                    "it needs memory = true, and a `name` from `stacks` in report.json"
+                }
+                MemoryFigure::Margin => {
+                    "it needs memory = true, and a task whose stack has a known size"
+                }
+                MemoryFigure::Heap | MemoryFigure::Leaks => {
+                    "it needs memory = true, and `allocator` for one that is not known"
+                }
+            };
+            format!("the run has no figure {:?}; {cure}", key.name(""))
         }
         _ => format!(
             "the run has no figure {:?}; set the `trace`, `lock` or `event` that records it",

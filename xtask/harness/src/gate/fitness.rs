@@ -70,6 +70,7 @@ fn first_bad_run(side: &Measurement, usual: Option<&Conditions>) -> Vec<Finding>
                 | Flaw::DoubledMetric(_)
                 | Flaw::SometimesRuns(_)
                 | Flaw::Leftover(_)
+                | Flaw::UnknownHeap(_)
         )
     };
     let mut per_run = side.runs.iter().enumerate().map(|(schedule, run)| {

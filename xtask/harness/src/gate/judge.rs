@@ -1,7 +1,9 @@
 //! Rules on one figure under one limit. The rules apply to every kind of figure, and touch no file
 //! or process.
 
-use qperf_analyzer::internal::compare::{Change, Measurement, PhaseChange, WorkChange};
+use qperf_analyzer::internal::compare::{
+    Change, Measurement, MemoryFigure, PhaseChange, WorkChange,
+};
 
 use super::doubts::Doubts;
 use super::judgement::{Judgement, Ruling};
@@ -50,8 +52,11 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
 
     let doubts = match (sides, &work) {
         (_, Some(work)) => Doubts::of_work(work, max_growth, breaks),
-        (Some(sides), None) => sides.doubts(key, change, max_growth, breaks),
-        (None, None) => Doubts::default(),
+        // No timing changes the size of a file.
+        (Some(sides), None) if !key.memory().is_some_and(MemoryFigure::is_of_file) => {
+            sides.doubts(key, change, max_growth, breaks)
+        }
+        _ => Doubts::default(),
     };
     let ruling = if let Some(ruling) = doubts.overruling {
         ruling
@@ -82,6 +87,7 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
             }
         };
     let changed = phase.filter(|_| change.is_significant());
+    let cause = changed.and_then(PhaseChange::cause).or_else(|| sides?.memory_cause(key));
     Some(Judgement {
         name: new.name_of(key),
         limit,
@@ -90,7 +96,7 @@ pub fn judge(limit: AppliedLimit, sides: Option<&Sides>, new: &Measurement) -> O
         is_identical,
         is_sure,
         may_be_timing: doubts.may_be_timing,
-        cause: changed.and_then(PhaseChange::cause),
+        cause,
         hint: changed.and_then(PhaseChange::cause_outside_code),
         work,
         ruling,

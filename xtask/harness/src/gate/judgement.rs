@@ -28,7 +28,7 @@ pub struct Judgement {
     pub is_sure: bool,
     /// If this is there, `change` is that of the work.
     pub work: Option<WorkChange>,
-    /// Why the work changed, as a clause, and a sentence on where else to look.
+    /// Why the work or the memory changed, as a clause, and a sentence on where else to look.
     pub cause: Option<String>,
     pub hint: Option<&'static str>,
     pub ruling: Ruling,
@@ -132,6 +132,11 @@ impl fmt::Display for Judgement {
         match &self.work {
             Some(work) if !matches!(self.ruling, Ruling::MayBePaced(_)) => {
                 f.write_str(&self.describe_work(work))?
+            }
+            _ if self.limit.rule.key.memory().is_some() => {
+                let cause =
+                    self.cause.as_ref().map(|it| format!(", with {it}")).unwrap_or_default();
+                write!(f, "{}: {} bytes, {change}{cause}", self.name, grouped(self.change.new))?
             }
             _ => write!(f, "{} is {}, {change}", self.name, grouped(self.change.new))?,
         }

@@ -1,7 +1,9 @@
 //! Decides which limits apply to a run: the case's own, the default ones, and those of the base.
 
 use itertools::Itertools;
-use qperf_analyzer::internal::compare::{Cost, Flaw, Key, Measurement, WHOLE, benchmark_phase};
+use qperf_analyzer::internal::compare::{
+    Cost, Flaw, Key, Measurement, MemoryFigure, WHOLE, benchmark_phase,
+};
 use qperf_analyzer::internal::run::{GuestEnd, RUN_UNIT, Trigger, Units, glob};
 use qperf_analyzer::internal::text::nearest;
 
@@ -43,7 +45,16 @@ impl Terms<'_> {
         run: &Measurement,
     ) -> Vec<Result<AppliedLimit, Finding>> {
         let held = &held_totals(base, run);
-        let with_defaults = |limits, run| with_defaults(limits, held, run);
+        let with_defaults = |limits, run| {
+            let mut all = with_defaults(limits, held, run);
+            let is_free = |key: &&Key| all.iter().flatten().all(|it| it.rule.key != **key);
+            let leaks = steady_leaks(base, run).filter(is_free).cloned().collect_vec();
+            let bounds = Bounds { absolute: Some(0.0), ..Bounds::default() };
+            all.extend(
+                leaks.into_iter().map(|key| Ok(AppliedLimit::new(Limit { key, bounds }, run))),
+            );
+            all
+        };
         let (mut all, of_base) = match self {
             Self::Growth(percent) => {
                 return held
@@ -74,7 +85,7 @@ impl Terms<'_> {
 impl AppliedLimit {
     fn new(rule: Limit, run: &Measurement) -> Self {
         Self {
-            units: run.units(&rule.key).cloned(),
+            units: run.units(&rule.key).filter(|_| rule.key.memory().is_none()).cloned(),
             rule,
             forbids_halving: false,
             is_dropped: false,
@@ -100,6 +111,30 @@ pub(super) fn held_totals(base: Option<&Measurement>, run: &Measurement) -> Vec<
         holds_main.then(|| event.main_key()).into_iter().chain(benchmarks)
     });
     of_event.collect()
+}
+
+/// The leaks of the workload and of each benchmark, which by default may not grow. Leaks that vary with
+/// the timing have no default, as they are mostly caches and deferred releases. Nor have those of a whole
+/// run, which include all that boot has allocated.
+fn steady_leaks<'a>(
+    base: Option<&'a Measurement>,
+    run: &'a Measurement,
+) -> impl Iterator<Item = &'a Key> {
+    run.memory_keys().filter(move |key| {
+        let is_steady =
+            |side: &Measurement| side.scalars.get(key).is_some_and(|it| it.deviation() == 0);
+        let has_same_amount = |base: &Measurement| {
+            let phase = key.phase().unwrap_or_default();
+            [base, run]
+                .map(|side| side.events[0].phases.get(phase).map(|it| (&it.units, it.repeats)))
+                .iter()
+                .all_equal()
+        };
+        key.memory() == Some(MemoryFigure::Leaks)
+            && key.phase() != Some(WHOLE)
+            && is_steady(run)
+            && base.is_some_and(|base| is_steady(base) && has_same_amount(base))
+    })
 }
 
 /// Whether the main phase of a run with benchmarks is something to judge. Without a start it is boot and
@@ -181,7 +216,7 @@ fn with_defaults(
     all.into_iter().map(|limit| refuse_meaningless(limit?, run)).collect()
 }
 
-/// Finds a limit's figure, or if it names benchmarks, that figure in each of them that has it.
+/// Finds a limit's figure, or if it names benchmarks or tasks, that figure in each of them that has it.
 fn apply(Limit { key, bounds }: &Limit, run: &Measurement) -> Vec<Result<AppliedLimit, Finding>> {
     let event = match run.event(key.event()) {
         Ok(event) => event,
@@ -192,6 +227,14 @@ fn apply(Limit { key, bounds }: &Limit, run: &Measurement) -> Vec<Result<Applied
         Ok(key) => Ok(AppliedLimit::new(Limit { key, bounds: *bounds }, run)),
         Err(near) => Err(Finding::Missing { key, near }),
     };
+    if let Key::Memory { figure, subject } = &key
+        && figure.is_of_stack()
+    {
+        let pattern = glob(subject);
+        let is_meant = |it: &&Key| matches!(it, Key::Memory { figure: own, subject } if own == figure && pattern.is_match(subject));
+        let found = run.scalars.keys().filter(is_meant).cloned().map(find).collect_vec();
+        return if found.is_empty() { vec![find(key)] } else { found };
+    }
     let Some(pattern) = key.benchmark().map(glob) else { return vec![find(key)] };
     let names = run.benchmark_names().filter(|name| pattern.is_match(name));
     let (found, missing): (Vec<_>, Vec<_>) =

@@ -46,6 +46,11 @@ impl<'a> Sides<'a> {
         Some(Change::between(self.base.figure(key)?, self.new.figure(key)?))
     }
 
+    /// For a figure of memory, the frames, allocations or symbols that explain its change.
+    pub fn memory_cause(&self, key: &Key) -> Option<String> {
+        self.comparison.memory_causes.get(key).cloned()
+    }
+
     /// The parts of a figure that changed by more than their error.
     pub fn changed_parts(&self, key: &Key) -> Vec<Part> {
         self.parts(key).filter(|(_, change)| change.is_significant()).collect()

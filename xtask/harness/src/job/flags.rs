@@ -17,6 +17,7 @@ use qperf_format::phase::Phase;
 use qperf_format::settings::{Callchain, MAX_DEPTH};
 use regex::{Regex, bytes};
 
+use super::allocator::AllocatorFlag;
 use super::cache::{CycleWeight, geometry};
 use super::script::Answer;
 use super::timed::{LockFlag, TraceFlag};
@@ -270,6 +271,14 @@ pub struct SamplingFlags {
     /// Count every instruction and function entry, as well as sampling
     #[arg(long)]
     pub exact: bool,
+
+    /// Measure each stack's depth, and the heap's peak and leaks
+    #[arg(long)]
+    pub memory: bool,
+
+    /// An allocator that is not known, for --memory, or none to turn the known ones off; repeatable
+    #[arg(long = "allocator", value_name = "ALLOC:argN,FREE", hide_short_help = true)]
+    pub allocators: Vec<AllocatorFlag>,
 
     /// Record this phase alone, and let the others run at full speed
     #[arg(long, value_name = "PHASE", hide_short_help = true, value_parser = one_of(Phase::ALL, Phase::name))]

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use qperf_analyzer::internal::compare::{
-    CALL_FIGURES, Key, LOCK_FIGURES, PHASES, TimedFigure, benchmark_phase,
+    CALL_FIGURES, Key, LOCK_FIGURES, MemoryFigure, PHASES, TimedFigure, benchmark_phase,
 };
 use qperf_analyzer::internal::text::grouped;
 use qperf_format::arch::Cause;
@@ -13,7 +13,7 @@ use toml::Table;
 
 use super::keys::{refuse_unknown, take};
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 18] = [
     "event",
     "phase",
     "benchmark",
@@ -30,12 +30,14 @@ const KEYS: [&str; 16] = [
     "lock",
     "trap",
     "figure",
+    "task",
+    "elf",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
     /// An empty event stands for the run's first event, and an empty phase for its main phase. The
-    /// name of a benchmark is a glob.
+    /// name of a benchmark or of a task is a glob.
     pub key: Key,
     pub bounds: Bounds,
 }
@@ -138,6 +140,8 @@ fn figure_key(keys: &mut Table) -> Result<Key, String> {
     } else if keys.get("figure").is_some_and(|figure| figure.as_str() == Some("waiting")) {
         keys.remove("figure");
         Key::Waiting { phase: phase(keys)? }
+    } else if let Some(key) = memory_key(keys)? {
+        key
     } else if let Some(figure) = timed_figure(keys)? {
         if keys.contains_key("benchmark") {
             return Err("calls, locks and traps are timed by phase, and not by benchmark".into());
@@ -157,7 +161,8 @@ fn figure_key(keys: &mut Table) -> Result<Key, String> {
         Some("cost") => "cost is for a limit on a function".into(),
         Some("key") => "key is for a limit on a trace".into(),
         Some("event" | "function") => {
-            "a limit on a metric, a timed figure or waiting takes no event or function".into()
+            "a limit on a metric, a timed figure, memory or waiting takes no event or function"
+                .into()
         }
         Some(other) => format!("{other} does not go with the limit's other keys"),
     })
@@ -176,11 +181,28 @@ fn phase(keys: &mut Table) -> Result<String, String> {
     }
 }
 
+fn memory_key(keys: &mut Table) -> Result<Option<Key>, String> {
+    let word = keys.get("figure").and_then(|figure| figure.as_str());
+    let Some((figure, ..)) = MemoryFigure::ALL.into_iter().find(|it| Some(it.1) == word) else {
+        return Ok(None);
+    };
+    keys.remove("figure");
+    let subject = match figure {
+        MemoryFigure::Heap | MemoryFigure::Leaks => phase(keys)?,
+        MemoryFigure::Stack | MemoryFigure::Margin => take(keys, "task")?.unwrap_or("*".into()),
+        MemoryFigure::Flash | MemoryFigure::Ram => take(keys, "elf")?.unwrap_or_default(),
+    };
+    Ok(Some(Key::Memory { figure, subject }))
+}
+
 fn timed_figure(keys: &mut Table) -> Result<Option<TimedFigure>, String> {
     let figure = |keys: &mut Table, subject: &str, known: &[&str]| {
-        let figure = take::<String>(keys, "figure")?.filter(|it| known.contains(&it.as_str()));
-        let known = known.join(", ");
-        figure.ok_or(format!("a limit {subject} needs one of these as its figure: {known}"))
+        let figure = take::<String>(keys, "figure")?;
+        let wrong = figure.as_ref().map(|it| format!(", and not {it:?}")).unwrap_or_default();
+        let all = known.join(", ");
+        figure
+            .filter(|it| known.contains(&it.as_str()))
+            .ok_or(format!("a limit {subject} needs one of these as its figure: {all}{wrong}"))
     };
     Ok(Some(if let Some(function) = take::<String>(keys, "trace")? {
         let figure = figure(keys, "on a trace", &CALL_FIGURES)?;
@@ -193,7 +215,9 @@ fn timed_figure(keys: &mut Table) -> Result<Option<TimedFigure>, String> {
             "there is no trap {cause:?}; the causes are {known}, interrupt N and exception N"
         ))?)
     } else if keys.contains_key("figure") {
-        figure(keys, "without a trace or a lock", &["task_switches", "waiting"])?;
+        let known =
+            ["task_switches", "waiting"].into_iter().chain(MemoryFigure::ALL.map(|it| it.1));
+        figure(keys, "without a trace or a lock", &Vec::from_iter(known))?;
         TimedFigure::TaskSwitches
     } else {
         return Ok(None);

@@ -5,6 +5,7 @@
 //! the job from the result.
 
 mod across_commits;
+mod allocator;
 mod build_command;
 mod cache;
 mod config;

@@ -64,6 +64,8 @@ impl Job {
         let (is_live, sampling) = (self.live.is_live(), &mut self.sampling);
         if is_live && (self.host.host_time || self.host.host_perf) {
             return Err(UsageError::HostCostWhileLive);
+        } else if is_live && sampling.memory {
+            return Err(UsageError::MemoryWithoutCounts);
         } else if is_live && sampling.exact {
             return Err(UsageError::ExactWhileLive);
         } else if is_live && sampling.only.is_some() {

@@ -39,6 +39,13 @@ impl Sampling {
         denominator: Option<EventSpec>,
     ) -> Result<Self, UsageError> {
         flags.deterministic = flags.is_deterministic();
+        flags.memory |= !flags.allocators.is_empty();
+        flags.exact |= flags.memory;
+        if flags.memory
+            && (flags.freq.is_some() || flags.event.iter().any(|it| it.kind == EventKind::Wall))
+        {
+            return Err(UsageError::MemoryWithoutCounts);
+        }
         let events = choose_events(given, file, denominator, flags.exact)?;
         let has_model = events.iter().any(|it| it.event.kind.is_modelled());
         let model = has_model.then(|| cache_model(&flags.cache_levels, &flags.cycle_weight));
@@ -82,6 +89,8 @@ impl Sampling {
             UsageError::RepeatedTimed { flag: "--trace", name }
         } else if let Some(name) = first_repeated(&locks) {
             UsageError::RepeatedTimed { flag: "--lock", name }
+        } else if self.memory && (self.only.is_some() || !self.has(EventKind::Instructions)) {
+            UsageError::MemoryWithoutCounts
         } else if self.is_timed() && self.has(EventKind::Wall) {
             UsageError::WallWithTimed
         } else {

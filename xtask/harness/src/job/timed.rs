@@ -31,7 +31,7 @@ pub struct LockFlag {
 }
 
 /// Splits `read:arg0` at its colon. The double colon of `fs::read` is part of the name.
-fn split_suffix(text: &str) -> (&str, Option<&str>) {
+pub(super) fn split_suffix(text: &str) -> (&str, Option<&str>) {
     let parts = text.rsplit_once(':').filter(|(function, suffix)| {
         !function.ends_with(':') && suffix.chars().all(char::is_alphanumeric)
     });

@@ -8,7 +8,7 @@ use std::time::Duration;
 use qperf_analyzer::internal::text::printable;
 use qperf_format::arch::ArchId;
 use qperf_format::plan::Plan;
-use qperf_format::settings::{API_VARIABLE, NEWEST_API};
+use qperf_format::settings::{API_VARIABLE, FIRST_API_WITH_REGISTERS, NEWEST_API};
 use regex::regex;
 use wait_timeout::ChildExt;
 
@@ -62,6 +62,8 @@ impl Installation {
         plan.hangs_in_page_walks = is_x86 && ((8, 1)..(9, 2)).contains(&self.release);
         if plan.hangs_in_page_walks && plan.settings.cache.is_some() {
             return Err(QemuError::HangsWithCaches(self.version.clone()));
+        } else if self.api < FIRST_API_WITH_REGISTERS && plan.settings.memory.is_some() {
+            return Err(QemuError::HidesStackPointer(self.version.clone()));
         }
         Ok(())
     }

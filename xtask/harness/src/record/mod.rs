@@ -3,6 +3,7 @@
 mod files;
 mod inputs;
 mod masking;
+mod memory;
 mod plan;
 mod questions;
 mod recorded;

@@ -11,13 +11,14 @@ use qperf_format::plan::{BackJump, CalledFunction, ModuleFile, Plan};
 use qperf_format::settings::{MarkedFunction, Settings};
 
 use super::files::Files;
+use super::memory::{MemoryPlan, plan_memory};
 use super::tasks::plan_tasks;
 use super::timing::{check_argument, plan_timing};
 use crate::error::Error;
 use crate::job::{Job, Sampling};
 
-/// The plan that all runs of a job share. It has no paths, no channels and no deadline yet.
-pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
+/// The plan that all runs of a job share, and perhaps a warning. It has no paths, no channels and no deadline yet.
+pub fn plan_job(job: &Job, files: &Files) -> Result<(Plan, Option<String>), Error> {
     let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
     let (window, mut marked_functions) = (job.window.for_plugin(), Vec::new());
     // A function that both starts and stops the workload is marked only as the stop. Every entry of a
@@ -30,12 +31,13 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         Some(Trigger::Marker(text)) => Some(text.clone()),
         _ => None,
     });
-    let tasks = plan_tasks(&job.guest, files, &functions)?;
+    let tasks = plan_tasks(&job.guest, files, &functions, sampling.memory)?;
+    let MemoryPlan { memory, allocators, warning } = plan_memory(job, files, &functions)?;
     let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
     // A name that no function has is refused now, and not after the run.
     functions.ignored(&job.options.waiting)?;
     let without_path = |module| ModuleFile { module, code_map: PathBuf::new() };
-    Ok(Plan {
+    let plan = Plan {
         settings: Settings {
             arch,
             events: sampling.events.iter().map(|sampled| sampled.event.clone()).collect(),
@@ -47,6 +49,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
             timing,
             cache: sampling.cache.clone(),
             only: sampling.only,
+            memory,
         },
         modules: files.modules.iter().cloned().map(without_path).collect(),
         has_more_files: !files.catalog.is_empty(),
@@ -59,6 +62,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         stop_back_jumps,
         tasks,
         timing: timing_plan,
+        allocators,
         recording: PathBuf::new(),
         console: PathBuf::new(),
         socket: PathBuf::new(),
@@ -67,7 +71,8 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
         wakes_vcpus: job.live.is_live() && !sampling.deterministic,
         devices_end_blocks: false,
         hangs_in_page_walks: false,
-    })
+    };
+    Ok((plan, warning))
 }
 
 /// Fills in the plan's paths for one run. `folder` must be absolute, and `code_maps` are relative to it.

@@ -55,8 +55,9 @@ impl Recorded {
         }
         let has_failed =
             matches!(end.reason, Ending::QemuFailed | Ending::FailurePattern | Ending::Garbled);
-        let window = profile.window();
+        let (window, overflow) = (profile.window(), profile.overflow());
         let cause = match (window.outstanding(), &window.stopped_early, &window.spec.unentered) {
+            _ if overflow.is_some() => overflow.unwrap_or_default(),
             _ if has_failed => end.description.clone(),
             (Some(missing), Some(stop), _) => {
                 format!("{missing} had not appeared when the stop {stop} did")

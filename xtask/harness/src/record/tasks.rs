@@ -15,12 +15,13 @@ pub fn plan_tasks(
     flags: &GuestFlags,
     files: &Files,
     functions: &Functions,
+    with_stacks: bool,
 ) -> Result<TaskPlan, Error> {
     let kernels = files.named().filter(|(module, _)| module.role == Role::Kernel);
     let kernels = Vec::from_iter(kernels.map(|(module, binary)| (module.id, binary)));
     let mut plan = kernels
         .iter()
-        .find_map(|&(id, kernel)| recognize(id, kernel, functions))
+        .find_map(|&(id, kernel)| recognize(id, kernel, functions, with_stacks))
         .unwrap_or_default();
     if flags.task_id.is_some() || flags.task_name.is_some() {
         // The flags apply to the first kernel for which they compile.
@@ -46,12 +47,17 @@ pub fn plan_tasks(
     Ok(plan)
 }
 
-fn recognize(module: ModuleId, kernel: &Binary, functions: &Functions) -> Option<TaskPlan> {
+fn recognize(
+    module: ModuleId,
+    kernel: &Binary,
+    functions: &Functions,
+    with_stacks: bool,
+) -> Option<TaskPlan> {
     let known = KnownKernel::of(kernel)?;
-    let [id, name] = known.reading(kernel)?;
+    let [id, name, stack_start, stack_size] = known.reading(kernel, with_stacks)?;
     let switches = known.switches.iter().chain(known.renames);
     Some(TaskPlan {
-        reading: Some(Reading { kernel: module, id, name }),
+        reading: Some(Reading { kernel: module, id, name, stack_start, stack_size }),
         switches: switches.flat_map(|name| functions.named(name, module)).collect(),
         returns: Vec::new(),
         has_stacks: true,
@@ -65,7 +71,8 @@ fn compile_flags(
     kernel: &Binary,
     recognized: &Option<Reading>,
 ) -> Result<Reading, InputError> {
-    let empty = Reading { kernel: module, id: Vec::new(), name: Vec::new() };
+    let [id, name, stack_start, stack_size] = Default::default();
+    let empty = Reading { kernel: module, id, name, stack_start, stack_size };
     let mut reading = recognized.clone().filter(|it| it.kernel == module).unwrap_or(empty);
     let invalid =
         |flag, text: &str, reason| InputError::Expression { flag, text: text.into(), reason };

@@ -102,6 +102,8 @@ fn copy(
             }
             Record::Module(module) => out.write_all(module.chunk().bytes())?,
             Record::Map(map) => out.write_all(map.chunk().bytes())?,
+            // A live run cannot have `--memory`.
+            Record::HeapChanges(_) | Record::StackUse(_) => {}
             Record::Damaged => return Err(damaged()),
         }
     }

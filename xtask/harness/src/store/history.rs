@@ -2,6 +2,7 @@
 //! show them, and `check --base` uses them as a cache. One measurement is a *step*, which is stored as
 //! a small JSON entry for listings, a whole baseline for comparisons, and its work if that is known.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -40,6 +41,9 @@ pub struct Step {
     pub boot: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub benchmarks: Vec<BenchmarkCell>,
+    /// The bytes of each figure of memory, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub memory: BTreeMap<String, u64>,
     /// The settings that shaped the figures. Steps that differ in them cannot be compared.
     pub measure: String,
     reuse: Option<Reuse>,
@@ -85,6 +89,11 @@ impl History {
             work: event.main().work.as_ref().map(Work::mean),
             boot: event.phases.get("boot").map(|boot| boot.total.mean()),
             benchmarks: measurement.benchmark_cells(),
+            memory: BTreeMap::from_iter(
+                measurement
+                    .memory_keys()
+                    .map(|key| (measurement.name_of(key), measurement.scalars[key].mean())),
+            ),
             measure: describe_settings(measurement),
             reuse: key.map(|key| Reuse { key }),
             ancestor: None,

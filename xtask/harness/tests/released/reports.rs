@@ -15,15 +15,34 @@ fn add_command(
     is_pinned: impl Fn(&str) -> bool,
 ) {
     let printed = transcript.run(status, &format!("{arguments} --out out"));
-    transcript.add(format!("{arguments}: standard output"), printed);
+    transcript.add(format!("{arguments}: standard output"), without_sizes(&printed));
     let out = transcript.path("out");
     for name in files_under(&out).iter().filter(|name| is_pinned(name)) {
         let content = decode::comparable(name, &fs::read(out.join(name)).unwrap());
+        let content = if name.ends_with(".md") { without_sizes(&content) } else { content };
         // An export has been decoded into text, so its title must not end as a JSON file's does.
         let suffix = if name.starts_with("profile.") { ", decoded" } else { "" };
         transcript.add(format!("{arguments}: {name}{suffix}"), content);
     }
     fs::remove_dir_all(out).unwrap();
+}
+
+/// Leaves out the paragraphs on flash and RAM, which no release had. The tests of memory check those.
+fn without_sizes(text: &str) -> String {
+    let signs = [
+        "## Memory",
+        "bytes in",
+        "| Bytes |",
+        "- `flash`",
+        "- `RAM`",
+        "bytes of flash",
+        "bytes of RAM",
+    ];
+    let is_old = |it: &&str| {
+        !signs.iter().any(|sign| it.trim_start().lines().next().unwrap_or("").contains(sign))
+    };
+    let kept = Vec::from_iter(text.split("\n\n").filter(is_old)).join("\n\n");
+    if text.ends_with('\n') && !kept.ends_with('\n') { kept + "\n" } else { kept }
 }
 
 fn stacks_and_functions(name: &str) -> bool {

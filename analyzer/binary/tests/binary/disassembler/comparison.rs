@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use qperf_binary::Binary;
 use qperf_binary::decode::{Decoder, Decoders, Effect, Flow};
 use qperf_ci::Target;
-use qperf_format::arch::Arch;
+use qperf_format::arch::{Arch, ArchId, StackMove};
 
 use super::meaning::Meaning;
 use super::objdump::{Line, disassemble};
@@ -33,6 +33,8 @@ pub enum Kind {
 
 pub struct Comparison {
     target: Target,
+    /// Random bytes also put the stack pointer where no program has it, as in the result of a division.
+    is_real_code: bool,
     counts: BTreeMap<Kind, u64>,
     /// How often each mnemonic was wrong in each way, with the first example.
     disagreements: BTreeMap<(&'static str, String), (u64, String)>,
@@ -44,8 +46,12 @@ pub struct Comparison {
 pub fn check(targets: &[Target], floors: &[(Kind, u64)], fill: impl Fn(Target, &mut Comparison)) {
     let mut problems = Vec::new();
     for &target in targets {
-        let mut comparison =
-            Comparison { target, counts: BTreeMap::new(), disagreements: BTreeMap::new() };
+        let mut comparison = Comparison {
+            target,
+            is_real_code: false,
+            counts: BTreeMap::new(),
+            disagreements: BTreeMap::new(),
+        };
         fill(target, &mut comparison);
         println!("{}: {:?}", target.name(), comparison.counts);
         problems.extend(comparison.problems(floors));
@@ -73,6 +79,7 @@ impl Comparison {
         };
         let (sections, table) = (binary.sections(), binary.symbols());
         let decoders = Decoders::of(binary, &table);
+        self.is_real_code = !table.symbols.is_empty();
         disassemble(self.target, binary.path(), symbols, |lines| {
             let mut index = 0;
             while let Some(line) = lines.get(index) {
@@ -83,8 +90,9 @@ impl Comparison {
                 };
                 let section = sections.iter().rfind(|it| it.address <= line.address).unwrap();
                 let code = &section.bytes[(line.address - section.address) as usize..];
+                let is_thumb = table.thumb.iter().any(|it| it.contains(&line.address));
                 self.compare(
-                    binary.arch(),
+                    binary.arch().thumb.filter(|_| is_thumb).unwrap_or(binary.arch()),
                     decoders.decoder_at(line.address),
                     &lines[index..][..meaning.lines],
                     &meaning,
@@ -129,6 +137,12 @@ impl Comparison {
         let disagreement = match decoded {
             Some((decoded_length, _)) if decoded_length != length => Some("the length is wrong"),
             Some((_, flow)) if flow != meaning.flow => Some("the flow is wrong"),
+            Some(_)
+                if self.is_real_code
+                    && hides_stack_move(arch, meaning, &code[..lines[0].length]) =>
+            {
+                Some("--memory would not read the stack pointer")
+            }
             Some(_) => meaning.disagreement(arch, &effects),
             None => Some("it is not decoded"),
         };
@@ -146,6 +160,22 @@ impl Comparison {
     fn count(&mut self, kind: Kind) {
         *self.counts.entry(kind).or_default() += 1;
     }
+}
+
+/// Whether the instruction may lower the stack pointer, although the plugin's own table says that it cannot.
+fn hides_stack_move(arch: &Arch, meaning: &Meaning, instruction: &[u8]) -> bool {
+    let Some(effect) = meaning.effects.iter().rfind(|it| it.written() == Some(arch.sp)) else {
+        return false;
+    };
+    let is_seen = match ((arch.control.stack_move)(instruction), *effect) {
+        (_, Effect::Add { from, offset: 0.., .. }) if from == arch.sp => true,
+        // The table says why it takes this sum for a pop.
+        (Some(StackMove::Pop), _) if arch.id == ArchId::Aarch64 => {
+            !matches!(effect, Effect::Add { .. })
+        }
+        (change, _) => change.is_some_and(|it| it != StackMove::Pop),
+    };
+    !is_seen && meaning.flow == Flow::Next
 }
 
 fn kinds(arch: &Arch, meaning: &Meaning) -> impl Iterator<Item = Kind> + use<> {

@@ -126,7 +126,7 @@ pub fn remarks(assessment: &Assessment) -> Vec<String> {
     remarks
 }
 
-/// Each figure that has a limit, then each other total and metric.
+/// Each figure that has a limit, then each other total, metric and figure of memory.
 pub fn figures(assessment: &Assessment, new: &Measurement) -> Vec<FigureResult> {
     let judged = assessment.judgements.iter().flat_map(|it| match &it.work {
         Some(work) => {
@@ -172,10 +172,12 @@ pub fn totals(case: &str, run: &Measurement) -> Vec<Total> {
                 (if is_first { phase } else { format!("{event}/{phase}") }, unit)
             }
             Key::Metric(name) => (format!("metric/{name}"), "count".into()),
+            Key::Memory { .. } => (format!("memory/{}", run.name_of(&key)), "bytes".into()),
             _ => return None,
         };
         let (name, value) = (format!("{case}/{name}"), run.figure(&key)?.value);
-        let divided = run.units(&key).and_then(|units| {
+        let is_memory = key.memory().is_some();
+        let divided = run.units(&key).filter(|_| !is_memory).and_then(|units| {
             let name = if key.benchmark().is_some() {
                 name.clone()
             } else {
@@ -184,7 +186,11 @@ pub fn totals(case: &str, run: &Measurement) -> Vec<Total> {
             let unit = format!("{unit} per {}", units.singular());
             Some(Total { name, unit, value: Number::from_f64(units.share_of(value))? })
         });
-        let whole = key.benchmark().is_none().then(|| Total { name, unit, value: value.into() });
+        let whole = (is_memory || key.benchmark().is_none()).then(|| Total {
+            name,
+            unit,
+            value: value.into(),
+        });
         Some(whole.into_iter().chain(divided))
     };
     run.headline_keys().filter_map(total).flatten().collect()
@@ -210,7 +216,7 @@ pub fn remove_diff(run: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// Prints each event's totals and largest causes, the timed figures that changed, and the diff's path.
+/// Prints each event's totals and largest causes, the timed figures and the memory that changed, and the diff's path.
 pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder: &Path) {
     let mut text = String::from_iter(comparison.schedules_note().map(|note| note + "\n"));
     let row =
@@ -250,5 +256,15 @@ pub fn show_comparison(terminal: &mut Terminal, comparison: &Comparison, folder:
     }
     let timed = comparison.changed_timed().into_iter().take(CAUSES_SHOWN);
     text += &block(timed.map(|(name, change)| row(&name, change)).collect());
+    let memory =
+        comparison.changed_memory().into_iter().take(CAUSES_SHOWN).map(|(name, change, cause)| {
+            row(
+                &cause.map_or(format!("bytes of {name}"), |cause| {
+                    format!("bytes of {name}: {cause}")
+                }),
+                change,
+            )
+        });
+    text += &block(memory.collect());
     terminal.print(&format!("{text}{}\n", folder.join("diff.md").display()));
 }

@@ -35,6 +35,22 @@ pub fn benchmarks(steps: &[Step]) -> BenchmarkTable {
     )
 }
 
+/// A heading, and then a row for each figure of memory that differs among the latest steps. A row has the
+/// bytes at each step, and ends in the figure's name.
+pub fn memory(steps: &[Step]) -> Vec<Vec<String>> {
+    let latest = &steps[steps.len().saturating_sub(STEPS_WITH_BENCHMARKS)..];
+    let values = |name| latest.iter().map(move |step| step.memory.get(name));
+    let names = latest.iter().flat_map(|step| step.memory.keys()).sorted().dedup();
+    let rows = names.filter(|&name| !values(name).flatten().all_equal()).map(|name| {
+        values(name)
+            .map(|it| it.map_or("-".into(), |&bytes| grouped(bytes)))
+            .chain([printable(name).into()])
+            .collect()
+    });
+    let heading = latest.iter().map(|step| step.commit.to_string()).chain(["bytes of".into()]);
+    [heading.collect()].into_iter().chain(rows).collect()
+}
+
 /// Describes the change between two steps. The history stores only a rough error, so the text leaves its
 /// size to the diff of the two steps.
 fn describe_change(before: &Step, after: &Step) -> String {

@@ -1,6 +1,6 @@
 //! `runs` lists the stored runs or a case's history, and `clean` removes them.
 
-use qperf_analyzer::internal::text::printable;
+use qperf_analyzer::internal::text::{printable, text_columns};
 
 use super::history;
 use super::listing::{HEADINGS, describe};
@@ -40,6 +40,9 @@ impl Runs {
         let [commit, cost, change, subject] = history::HEADINGS;
         print(&history::benchmarks(&steps).terminal(None));
         print(&table([commit, cost, change, "least to most", subject], rows.collect()));
+        let memory = history::memory(&steps);
+        let figures = memory[0].len() - 1;
+        print(&text_columns(memory, figures));
         Ok(())
     }
 }

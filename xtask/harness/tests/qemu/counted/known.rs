@@ -266,3 +266,17 @@ fn a_call_through_a_retpoline_is_a_call_of_its_target() {
         assert_eq!(calls, 2 * 12_000, "{target:?}");
     }
 }
+
+#[test]
+fn a_call_on_a_borrowed_stack_returns_to_its_own_callers() {
+    for target in [Target::Aarch64, Target::Riscv64] {
+        let sandbox = Sandbox::with(&Build::new(target, "borrowed_stack.c").flags(&["-g"]));
+        sandbox.profile(0, &["--exact", "--deterministic"]);
+        let folded = sandbox.folded("run/stack.folded");
+        for (caller, rounds) in [("first", 100), ("second", 300)] {
+            let own =
+                folded.with(caller).weight(|it| it.ends_with(&["borrows".into(), "worker".into()]));
+            assert_eq!(own, 50 * (2 * rounds + 1), "{target:?}: {:?}", folded.stacks());
+        }
+    }
+}

@@ -5,7 +5,7 @@ use html_escape::{encode_double_quoted_attribute, encode_text};
 use qperf_analyzer::internal::text::grouped;
 
 use super::url;
-use crate::cli::review::history::{HEADINGS, benchmarks, heights, range, rows};
+use crate::cli::review::history::{HEADINGS, benchmarks, heights, memory, range, rows};
 use crate::store::Step;
 
 /// The size of the plot's area in pixels, and the room around that area for labels.
@@ -59,19 +59,28 @@ pub fn section(case: &str, steps: &[Step]) -> String {
         HEIGHT + 2.0 * MARGIN,
         steps.len(),
         HEADINGS.join("<th>"),
-        benchmark_rows(steps),
+        benchmark_rows(steps) + &html_table(memory(steps)),
     )
 }
 
 fn benchmark_rows(steps: &[Step]) -> String {
     let table = benchmarks(steps);
-    let row = |tag: &str, texts: Vec<String>| {
+    let headings = table.headings().into_iter().map(String::from).collect();
+    html_table([headings].into_iter().chain(table.texts()).collect())
+}
+
+/// A table of a heading and its rows, or nothing if there are no rows.
+fn html_table(rows: Vec<Vec<String>>) -> String {
+    let row = |(index, texts): (usize, &Vec<String>)| {
+        let tag = if index == 0 { "th" } else { "td" };
         format!(
             "<tr>{}\n",
             String::from_iter(texts.iter().map(|it| format!("<{tag}>{}", encode_text(it))))
         )
     };
-    let headings = row("th", table.headings().into_iter().map(String::from).collect());
-    let rows = String::from_iter(table.texts().map(|texts| row("td", texts)));
-    if rows.is_empty() { rows } else { format!("<table>\n{headings}{rows}</table>\n") }
+    if rows.len() > 1 {
+        format!("<table>\n{}</table>\n", String::from_iter(rows.iter().enumerate().map(row)))
+    } else {
+        String::new()
+    }
 }

@@ -1,0 +1,35 @@
+/* A function that tells how deep the stack has been, by reading the stack pointer itself. */
+
+#ifndef DEPTH_H
+#define DEPTH_H
+
+#include "exactly.h"
+
+#if defined(__riscv)
+#define READ_SP "mv %0, sp"
+#elif defined(__x86_64__)
+#define READ_SP "mov %%rsp, %0"
+#elif defined(__i386__)
+#define READ_SP "mov %%esp, %0"
+#elif defined(__loongarch64)
+#define READ_SP "move %0, $sp"
+#else
+#define READ_SP "mov %0, sp"
+#endif
+
+/* Lowers `lowest` to the stack pointer, once `space` has been reserved. Nothing writes to that space. */
+#define NOTE_SP(lowest, space)                                            \
+    do {                                                                  \
+        unsigned long sp = 0;                                             \
+        __asm__ volatile(READ_SP : "=r"(sp) : "r"(space) : "memory");     \
+        *(lowest) = sp < *(lowest) || *(lowest) == 0 ? sp : *(lowest);    \
+    } while (0)
+
+#define FRAME_OF(name, bytes)                              \
+    OUT_OF_LINE void name(volatile unsigned long *lowest)  \
+    {                                                      \
+        char space[bytes];                                 \
+        NOTE_SP(lowest, space);                            \
+    }
+
+#endif
