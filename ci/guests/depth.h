@@ -4,18 +4,7 @@
 #define DEPTH_H
 
 #include "exactly.h"
-
-#if defined(__riscv)
-#define READ_SP "mv %0, sp"
-#elif defined(__x86_64__)
-#define READ_SP "mov %%rsp, %0"
-#elif defined(__i386__)
-#define READ_SP "mov %%esp, %0"
-#elif defined(__loongarch64)
-#define READ_SP "move %0, $sp"
-#else
-#define READ_SP "mov %0, sp"
-#endif
+#include "stack_pointer.h"
 
 /* Lowers `lowest` to the stack pointer, once `space` has been reserved. Nothing writes to that space. */
 #define NOTE_SP(lowest, space)                                            \

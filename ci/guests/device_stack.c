@@ -4,20 +4,9 @@
 
 #include "board.h"
 #include "device.h"
+#include "stack_pointer.h"
 #include "swap.h"
 #include "window.h"
-
-#if defined(__riscv)
-#define READ_SP "mv %0, sp"
-#elif defined(__x86_64__)
-#define READ_SP "mov %%rsp, %0"
-#elif defined(__i386__)
-#define READ_SP "mov %%esp, %0"
-#elif defined(__loongarch__)
-#define READ_SP "move %0, $sp"
-#else
-#define READ_SP "mov %0, sp"
-#endif
 
 enum { SHORT = 200, LONG = 20000, LARGEST_FRAME = 64 };
 

@@ -31,7 +31,7 @@ pub(super) fn riscv(bytes: &[u8]) -> Option<StackMove> {
     if bits & 3 != 3 {
         let (is_high, has_source) = (bits & 1 << 12 != 0, bits & 0x7c != 0);
         return Some(match (bits & 3, bits >> 13 & 7) {
-            // cm.push, and the forms of cm.pop
+            // This arm has cm.push and the forms of cm.pop.
             (2, 5) if bits & 0x1900 == 0x1800 => push_if(bits & 0x600 == 0),
             _ if to != SP => return None,
             (1, 0 | 3) => push_if(is_high),
@@ -62,10 +62,10 @@ pub(super) fn aarch64(bytes: &[u8]) -> Option<StackMove> {
         _ if is(0xffe0_03ff, 0xcb20_03ff) || is(0xffa0_f81f, 0x0420_501f) => Adjust,
         _ if is(0xbf80_001f, 0x9100_001f) || is(0xbfe0_001f, 0x8b20_001f) => Load,
         _ if is(0x9f80_001f, 0x9200_001f) && !(bit(30) && bit(29)) => Load,
-        // Loads and stores that write their base back, of a pair and of one register
+        // These loads and stores, of a pair and of one register, write their base back.
         _ if is(0x3a80_03e0, 0x2880_03e0) => push_if(bit(21)),
         _ if is(0x3b20_07e0, 0x3800_07e0) => push_if(bit(20)),
-        // msr spsel
+        // An msr to spsel chooses another stack pointer.
         _ if is(0xffff_f0ff, 0xd500_40bf) || is(0xffff_ffe0, 0xd518_4200) => Load,
         _ => return None,
     })
@@ -115,7 +115,7 @@ pub(super) fn loongarch(bytes: &[u8]) -> Option<StackMove> {
     let is_from_sp = bits >> 5 & 31 == SP;
     Some(match bits >> 22 {
         _ if bits & 31 != SP => return None,
-        // addi.d; then arithmetic on registers, bstrins.d and addu16i.d
+        // The first arm is addi.d. The next two have arithmetic on registers, addu16i.d and bstrins.d.
         0x0b if is_from_sp => push_if(bits & 1 << 21 != 0),
         0x00 | 0x40..0x50 if is_from_sp => Adjust,
         0x02 => Adjust,
@@ -133,18 +133,18 @@ pub(super) fn thumb(bytes: &[u8]) -> Option<StackMove> {
         _ if is(0xfe00, 0xbc00) || is(0xff80, 0xb000) => Pop,
         _ if is(0xff87, 0x4485) => Adjust,
         _ if is(0xff87, 0x4685) || is(0xf000_ff70, 0xd000_f850) => Load,
-        // Transfers that write their base back: of several registers, of floats, and of one register
+        // These transfers write their base back. They move several registers, floats, or one register.
         _ if is(0xfe2f, 0xe82d) || is(0xfe2f, 0xec2d) => push_if(!bit(7)),
         _ if is(0x0900_fe8f, 0x0900_f80d) => push_if(!bit(25)),
         _ if is_arithmetic && (is(0xfbef, 0xf1ad) || is(0xfbff, 0xf2ad)) => Push,
         _ if is_arithmetic && (is(0xfbef, 0xf10d) || is(0xfbff, 0xf20d)) => Pop,
         _ if is_arithmetic && is(0xf, 0xd) && !is(0xfa00, 0xf200) => Adjust,
         _ if is_arithmetic => Load,
-        // ldrd, mrc, mrs and mla into the pointer
+        // These are ldrd, mrc, mrs and mla with the pointer as their target.
         _ if is(0xf000_fe50, 0xd000_e850) || is(0x0f00_fe50, 0x0d00_e850) => Load,
         _ if is(0xf010_ff10, 0xd010_ee10) || is(0xff00_ffe0, 0x8d00_f3e0) => Load,
         _ if is(0x0f00_fff0, 0x0d00_fb00) => Load,
-        // msr of a stack pointer, of control and of the mode; cps with a mode
+        // An msr can set a stack pointer, and an msr or a cps can change to a mode that has its own.
         _ if is(0xf07e_ffe0, 0x8008_f380) || is(0xf07f_ffe0, 0x8014_f380) => Load,
         _ if is(0xf1ff_ffe0, 0x8100_f380) || is(0xf900_ffff, 0x8100_f3af) => Load,
         _ => return None,
@@ -156,16 +156,16 @@ pub(super) fn arm(bytes: &[u8]) -> Option<StackMove> {
     let (is, bit) = (|mask, value| bits & mask == value, |at: u32| bits >> at & 1 != 0);
     let is_double = is(0x0e4f_0090, 0x004d_0090) && !is(0x60, 0);
     Some(match () {
-        // cps with a mode, msr of the mode, and loads into the pointer
+        // A cps or an msr changes to a mode that has its own pointer, and the rest are loads into it.
         _ if is(0xfff2_0020, 0xf102_0000) || is(0x0df1_f000, 0x0121_f000) => Load,
         _ if is(0x0c10_f000, 0x0410_d000) && !is(0x0200_0010, 0x0200_0010) => Load,
         _ if is(0x0e50_2000, 0x0810_2000) => Load,
-        // Transfers that write their base back: of several registers, of floats, and of one or two
+        // These transfers write their base back. They move several registers, floats, or one or two.
         _ if is(0x0e2f_0000, 0x082d_0000) || is(0x0e2f_0e00, 0x0c2d_0a00) => push_if(!bit(23)),
         _ if (is(0x0c0f_0000, 0x040d_0000) || is_double) && (bit(21) || !bit(24)) => {
             push_if(!bit(23))
         }
-        // bfc, which aligns a frame; then mrc, mul and mla into the pointer
+        // A bfc aligns a frame. The next arm has mrc, mul and mla with the pointer as their target.
         _ if is(0x0fe0_f070, 0x07c0_d010) => Adjust,
         _ if is(0x0f10_f010, 0x0e10_d010) || is(0x0fcf_00f0, 0x000d_0090) => Load,
         _ if !is(0x0c00_f000, 0x0000_d000) => return None,
