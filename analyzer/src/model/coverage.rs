@@ -21,17 +21,32 @@ pub fn source_counts(raw: &RawProfile, names: &Names, images: &[Image]) -> Files
     let read = |image: &Image, counts: &ByAddress| {
         image.open().map(|binary| line_counts(&binary, counts)).unwrap_or_default()
     };
+    let mut doubtful = Files::new();
     for (image, counts) in images.iter().zip(counts) {
         if counts.is_empty() && !image.is_named {
             continue;
         }
         let mut own = if image.members.is_empty() { read(image, &counts) } else { Files::new() };
-        // Shared code ran in only one of its files each time, so a line that several have counts once.
-        for &(member, offset) in &image.members {
+        let members = Vec::from_iter(image.members.iter().map(|&(member, offset)| {
             let moved = counts.iter().map(|(address, &it)| (address.wrapping_sub(offset), it));
-            merge(&mut own, read(&images[member as usize], &moved.collect()), u64::max);
+            read(&images[member as usize], &moved.collect())
+        }));
+        // Shared code ran in only one of its files each time, so a line that several have counts once.
+        for member in &members {
+            let (mut sure, mut unsure) = (Files::new(), Files::new());
+            for (path, counts) in member {
+                let all = Vec::from_iter(members.iter().map(|it| it.get(path)));
+                let (agreed, disputed) = counts.split_by_agreement(&all);
+                sure.insert(path.clone(), agreed);
+                unsure.insert(path.clone(), disputed);
+            }
+            merge(&mut own, sure, u64::max);
+            merge(&mut doubtful, unsure, u64::max);
         }
         merge(&mut files, own, u64::saturating_add);
+    }
+    for (path, counts) in &mut files {
+        doubtful.get(path).into_iter().for_each(|it| counts.forget_unless_run(it));
     }
     files
 }

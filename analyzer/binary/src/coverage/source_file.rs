@@ -35,6 +35,38 @@ impl SourceCounts {
         }
     }
 
+    /// Divides the counts of code that several programs have, of which an unknown one ran. `all` has this
+    /// source file in each of them. The second part has what ran here and not in all, and so may not have run.
+    pub fn split_by_agreement(&self, all: &[Option<&Self>]) -> (Self, Self) {
+        let in_all = |has_run: &dyn Fn(&Self) -> bool| all.iter().all(|it| it.is_some_and(has_run));
+        let lines = self.lines.iter().map(|(&line, &count)| (line, count));
+        let lines =
+            lines.partition(|(line, count)| *count == 0 || in_all(&|it| it.has_line_run(line)));
+        let functions = self.functions.clone().into_iter().partition(|(key, _)| {
+            !self.has_function_run(key) || in_all(&|it| it.has_function_run(key))
+        });
+        (
+            Self { lines: lines.0, functions: functions.0 },
+            Self { lines: lines.1, functions: functions.1 },
+        )
+    }
+
+    /// Leaves out the `doubtful` lines and functions that are not known to have run, as a zero would be a guess.
+    pub fn forget_unless_run(&mut self, doubtful: &Self) {
+        self.lines.retain(|line, count| *count > 0 || !doubtful.lines.contains_key(line));
+        self.functions.retain(|key, it| {
+            it.has_run || it.entries > 0 || !doubtful.functions.contains_key(key)
+        });
+    }
+
+    fn has_line_run(&self, line: &u32) -> bool {
+        self.lines.get(line).is_some_and(|&count| count > 0)
+    }
+
+    fn has_function_run(&self, key: &(u32, String)) -> bool {
+        self.functions.get(key).is_some_and(|it| it.has_run || it.entries > 0)
+    }
+
     pub(super) fn add_function(
         &mut self,
         key: (u32, String),

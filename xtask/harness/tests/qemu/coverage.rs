@@ -230,4 +230,6 @@ fn code_that_two_programs_share_counts_once() {
     let covered = count(&sandbox, &["--symbols", "bin"], "applet.c");
     assert_eq!(covered.functions["library_hash"], 1000);
     assert_eq!(covered.line("call();"), Some(100));
+    // The two have the same bytes, so nothing shows which of these ran.
+    assert_eq!(["succeed", "fail"].map(|name| covered.functions.get(name)), [None; 2]);
 }
