@@ -115,7 +115,7 @@ impl Profile {
         let memory = self.settings().memory.as_ref().filter(|_| self.query.benchmark.is_none());
         let refuse = |cause: &str| {
             Err(format!(
-                "there are no figures for the heap, as {cause}. To measure only stacks, give --allocator none"
+                "there are no figures for the heap, as {cause}. To measure only stacks and the allocators that you name, give --allocator none"
             ))
         };
         match memory {

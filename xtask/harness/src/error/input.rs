@@ -83,7 +83,7 @@ pub enum InputError {
 
     #[error(
         "{0:?} is inlined or has other arguments than in its source, so some of its calls cannot be seen; keep it out of line with #[inline(never)] or \
-         __attribute__((noipa)), build without LTO, or name the functions that it calls with --allocator"
+         __attribute__((noipa)), build without LTO, or name the functions that it calls with --allocator, and add --allocator none"
     )]
     InlinedAllocator(String),
 

@@ -1,5 +1,7 @@
 //! Finds the allocators that `--memory` watches, and refuses those whose calls cannot all be seen.
 
+use std::collections::BTreeSet;
+
 use qperf_analyzer::internal::run::{Functions, path_ends_in, split_off_file};
 use qperf_binary::{Binary, Expressions, ParameterKind};
 use qperf_format::address::{Code, ModuleId};
@@ -21,8 +23,6 @@ use crate::kernels::KnownKernel;
 pub struct MemoryPlan {
     pub memory: Option<Memory>,
     pub allocators: Vec<Allocator>,
-    /// Why the known allocators are not watched beside the named ones.
-    pub warning: Option<String>,
 }
 
 pub fn plan_memory(job: &Job, files: &Files, functions: &Functions) -> Result<MemoryPlan, Error> {
@@ -35,18 +35,17 @@ pub fn plan_memory(job: &Job, files: &Files, functions: &Functions) -> Result<Me
         let mut names = named.iter().map(|it| split_off_file(&it.0).0);
         names.any(|name| path == name || path_ends_in(path, name))
     };
+    let mut checked = BTreeSet::new();
     for (name, signature) in &named {
         if let Signature::Allocates(index) | Signature::Releases(index) = signature {
             check_argument(files.arch, Some(*index))?;
         }
         for entry in functions.entries(name)? {
-            check_calls(
-                functions,
-                entry.module,
-                &files.binaries[entry.module.0 as usize],
-                is_named,
-                |_| false,
-            )?;
+            // One pass over a file's DWARF checks all the named functions.
+            if checked.insert(entry.module) {
+                let binary = &files.binaries[entry.module.0 as usize];
+                check_calls(functions, entry.module, binary, is_named, |_| false)?;
+            }
             check_parameter(functions, name, entry, *signature)?;
             let (name, allocator) = allocator(functions, (name.clone(), entry), *signature, None)?;
             found.push((name, Allocator { is_named: true, ..allocator }));
@@ -69,16 +68,12 @@ pub fn plan_memory(job: &Job, files: &Files, functions: &Functions) -> Result<Me
         })
     });
     let known = Result::<Vec<_>, _>::from_iter(known);
-    let cause = known.as_ref().err().map(ToString::to_string);
-    let (refusal, warning) = match found.is_empty() {
-        true => (cause, None),
-        false => (None, cause.map(|it| format!("the known allocators are not watched, as {it}"))),
-    };
+    let refusal = known.as_ref().err().map(ToString::to_string);
     let (mut names, allocators): (Vec<_>, _) =
         found.into_iter().chain(known.into_iter().flatten().flatten()).unzip();
     names.sort();
     names.dedup();
-    Ok(MemoryPlan { memory: Some(Memory { allocators: names, refusal }), allocators, warning })
+    Ok(MemoryPlan { memory: Some(Memory { allocators: names, refusal }), allocators })
 }
 
 /// The functions of these tables that a kernel has, each with its name, unless none of them allocates.

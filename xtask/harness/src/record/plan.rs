@@ -17,8 +17,8 @@ use super::timing::{check_argument, plan_timing};
 use crate::error::Error;
 use crate::job::{Job, Sampling};
 
-/// The plan that all runs of a job share, and perhaps a warning. It has no paths, no channels and no deadline yet.
-pub fn plan_job(job: &Job, files: &Files) -> Result<(Plan, Option<String>), Error> {
+/// The plan that all runs of a job share. It has no paths, no channels and no deadline yet.
+pub fn plan_job(job: &Job, files: &Files) -> Result<Plan, Error> {
     let (sampling, arch, functions) = (&job.sampling, files.arch, files.functions());
     let (window, mut marked_functions) = (job.window.for_plugin(), Vec::new());
     // A function that both starts and stops the workload is marked only as the stop. Every entry of a
@@ -32,12 +32,12 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<(Plan, Option<String>), Erro
         _ => None,
     });
     let tasks = plan_tasks(&job.guest, files, &functions, sampling.memory)?;
-    let MemoryPlan { memory, allocators, warning } = plan_memory(job, files, &functions)?;
+    let MemoryPlan { memory, allocators } = plan_memory(job, files, &functions)?;
     let (timing, timing_plan) = plan_timing(job, files, &functions, &tasks)?;
     // A name that no function has is refused now, and not after the run.
     functions.ignored(&job.options.waiting)?;
     let without_path = |module| ModuleFile { module, code_map: PathBuf::new() };
-    let plan = Plan {
+    Ok(Plan {
         settings: Settings {
             arch,
             events: sampling.events.iter().map(|sampled| sampled.event.clone()).collect(),
@@ -71,8 +71,7 @@ pub fn plan_job(job: &Job, files: &Files) -> Result<(Plan, Option<String>), Erro
         wakes_vcpus: job.live.is_live() && !sampling.deterministic,
         devices_end_blocks: false,
         hangs_in_page_walks: false,
-    };
-    Ok((plan, warning))
+    })
 }
 
 /// Fills in the plan's paths for one run. `folder` must be absolute, and `code_maps` are relative to it.

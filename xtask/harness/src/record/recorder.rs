@@ -51,7 +51,7 @@ impl<'a> Recorder<'a> {
         let own_command = own_command.map(|it| it.with_program_of(&job.guest)).transpose()?;
         let own_command = own_command.map(|command| command.completed(&job.guest));
         let files = Files::open(job, own_command.as_ref())?;
-        let (mut plan, plan_warning) = plan_job(job, &files)?;
+        let mut plan = plan_job(job, &files)?;
 
         let scratch = Arc::new(Scratch::new()?);
         let mut command = match own_command {
@@ -73,7 +73,7 @@ impl<'a> Recorder<'a> {
             command.keep_escape_key();
         }
         check_console(job, &plan.settings, &command)?;
-        let mut warnings = Vec::from_iter(files.warning().into_iter().chain(plan_warning));
+        let mut warnings = Vec::from_iter(files.warning());
         if job.sampling.deterministic {
             warnings.extend(prepare_to_repeat(job, &mut command)?);
             if let Some(timing) = &mut plan.settings.timing {

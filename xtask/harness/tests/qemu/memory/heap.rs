@@ -150,6 +150,11 @@ fn a_heap_whose_calls_cannot_all_be_seen_has_no_figures() {
         );
         assert_eq!(rows(&sandbox, "run/stack-usage.csv").len(), 1);
     }
+    // A named allocator's blocks alone would pass for the whole heap.
+    let sandbox = Sandbox::with(&guest(target, "heap.c", "-DINLINED"));
+    measure(&sandbox, target, 0, "--allocator also_forgets:8,put_byte")
+        .says(&["no figures for the heap, as \"malloc\" is inlined", "--allocator none"]);
+    assert!(!sandbox.path("run/heap.csv").exists());
     let sandbox = Sandbox::with(&guest(target, "heap.c", "-DINLINED -DUNKNOWN"));
     measure(&sandbox, target, 1, "--allocator pool_get:arg0,pool_put")
         .says(&["pool_get", "inlined"]);
